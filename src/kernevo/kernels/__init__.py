@@ -1,0 +1,18 @@
+"""What a kernel is: base kernels, their algebra, trees over x and z, and the formula language."""
+
+from kernevo.kernels.algebra import Constant, FittedKernel, Kernel, Operation, Power
+from kernevo.kernels.parser import as_kernel, parse_kernel
+from kernevo.kernels.spaces import Embedding, Rows, Space
+
+__all__ = [
+    "Constant",
+    "Embedding",
+    "FittedKernel",
+    "Kernel",
+    "Operation",
+    "Power",
+    "Rows",
+    "Space",
+    "as_kernel",
+    "parse_kernel",
+]

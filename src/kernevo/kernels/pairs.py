@@ -1,0 +1,178 @@
+"""Gram matrices in float64 NumPy: the definition of every kernel, and the path that predicts.
+
+Work goes in tiles that fit the processor's cache. No array has an axis for each of rows, rows and columns.
+"""
+
+import sys
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kernevo.errors import InputError
+from kernevo.kernels.expression import Expression, evaluate, summand
+from kernevo.kernels.spaces import Embedding, Rows, Space, is_sparse
+
+TILE_ROWS, TILE_COLUMNS = 128, 512
+
+#: Sparse rows with more columns than this stay sparse.
+WIDE = 1024
+
+
+def as_rows(matrix: Any) -> Rows:
+    if is_sparse(matrix):
+        if matrix.shape[1] <= WIDE:
+            return matrix.toarray().astype(float, copy=False)
+        rows = matrix.tocsr().astype(float)
+        rows.sum_duplicates()
+        return rows
+    try:
+        rows = np.asarray(matrix, dtype=float)
+    except (TypeError, ValueError) as problem:
+        raise InputError(f"A kernel takes rows of numbers ({problem}). For raw tables use model.gram.") from None
+    if rows.ndim not in (1, 2):
+        raise InputError(f"A kernel takes a matrix of rows, not an array with {rows.ndim} dimensions.")
+    return np.atleast_2d(rows)
+
+
+def embed(rows: Rows, spaces: Iterable[Space], embeddings: Mapping[Space, Embedding]) -> dict[Space, Rows]:
+    return {space: rows if space.is_given else embeddings[space](rows) for space in spaces}
+
+
+def spaces_of(expression: Expression) -> set[Space]:
+    return {space for leaf in expression.leaves() for space in (leaf.space, *spaces_of(leaf.args[0]))}
+
+
+def gram(expression: Expression, A: Rows, B: Rows, embeddings: Mapping[Space, Embedding]) -> np.ndarray:
+    if A.shape[1] != B.shape[1]:
+        raise InputError(f"The two matrices have {A.shape[1]} and {B.shape[1]} columns; they must have the same.")
+    for embedding in embeddings.values():
+        if len(embedding.centre) != A.shape[1]:
+            raise InputError(f"The kernel was fitted on {len(embedding.centre)} columns, and is given {A.shape[1]}.")
+    spaces = spaces_of(expression)
+    return embedded_gram(expression, embed(A, spaces, embeddings), embed(B, spaces, embeddings), A.shape[0], B.shape[0])
+
+
+def embedded_gram(
+    expression: Expression, left: Mapping[Space, Rows], right: Mapping[Space, Rows], n: int, m: int, dtype: type = float
+) -> np.ndarray:
+    matrix: np.ndarray = np.empty((n, m), dtype)
+    for columns, references in reference_tiles(right, m):
+        for rows in row_tiles(left, n):
+            with np.errstate(over="ignore"):
+                matrix[rows, columns] = Tile({s: r[rows] for s, r in left.items()}, references, n * m).of(expression)
+    return matrix
+
+
+def row_tiles(embedded: Mapping[Space, Rows], count: int, size: int = TILE_ROWS) -> list[slice]:
+    size *= 8 if any(map(is_sparse, embedded.values())) else 1  # slicing sparse rows is slow
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def reference_tiles(embedded: Mapping[Space, Rows], count: int) -> list[tuple[slice, dict[Space, "Reference"]]]:
+    return [
+        (tile, {space: Reference(rows[tile]) for space, rows in embedded.items()})
+        for tile in row_tiles(embedded, count, TILE_COLUMNS)
+    ]
+
+
+class Reference:
+    """The rows on the z side of a tile, with what every tile against them shares."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        return np.sort(self.rows, axis=0)[len(self.rows) // 2]
+
+    @cached_property
+    def lifted(self) -> np.ndarray:
+        """[−2z, 1, z·z] about the centre, so that one product with [x, x·x, 1] gives squared distances."""
+        z = self.rows - self.centre
+        return np.vstack([-2 * z.T, np.ones(len(z)), np.einsum("ij,ij->i", z, z)])
+
+    @cached_property
+    def ends(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.rows.min(axis=0), self.rows.max(axis=0)
+
+    @cached_property
+    def two_valued(self) -> np.ndarray:
+        low, high = self.ends
+        return ((self.rows == low) | (self.rows == high)).all(axis=0)
+
+    @cached_property
+    def indicators(self) -> np.ndarray:
+        """For the two-valued columns: which rows have the low value, then which have the other."""
+        is_low = (self.rows == self.ends[0])[:, self.two_valued].T
+        return np.vstack([is_low, ~is_low]).astype(float)
+
+    @cached_property
+    def other_columns(self) -> np.ndarray:
+        return np.ascontiguousarray(self.rows[:, ~self.two_valued].T)
+
+    @cached_property
+    def by_column(self) -> Any:
+        from scipy import sparse
+
+        return sparse.csr_array(self.rows.T)
+
+
+class Tile:
+    """All pairs of a few rows and a few references. Each column sum is worked out once, for any number of kernels."""
+
+    def __init__(self, rows: Mapping[Space, Rows], references: Mapping[Space, Reference], job_pairs: int) -> None:
+        self._rows, self._references, self._job_pairs = rows, references, job_pairs
+        self._sums: dict[str, np.ndarray] = {}
+
+    def of(self, expression: Expression) -> Any:
+        with np.errstate(all="ignore"):
+            return evaluate(expression, self._leaf)
+
+    def _leaf(self, leaf: Expression) -> np.ndarray:
+        if leaf.key not in self._sums:
+            self._sums[leaf.key] = self._sum(leaf, self._rows[leaf.space], self._references[leaf.space])
+        return self._sums[leaf.key]
+
+    def _sum(self, leaf: Expression, x: Rows, z: Reference) -> np.ndarray:
+        if leaf.op == "sum" and leaf.is_nested:
+            return self._nested_sum(leaf, x, z.rows)
+        if is_sparse(x) or is_sparse(z.rows):
+            from kernevo.kernels.sparse_pairs import sparse_sum
+
+            return sparse_sum(leaf, x, z.by_column)
+        if leaf.op == "dot":
+            return x @ z.rows.T
+        if leaf.op == "squared":
+            return _squared_distances(x, z)
+        pairs, others = x[:, z.two_valued], np.ascontiguousarray(x[:, ~z.two_valued])
+        total = np.hstack([summand(leaf, pairs, end[z.two_valued]) for end in z.ends]) @ z.indicators
+        # Importing numba takes as long as NumPy needs for about 10⁸ terms.
+        if leaf.op != "sum" and self._job_pairs * others.shape[1] > (1e6 if "numba" in sys.modules else 2e8):
+            from kernevo.kernels.column_loops import add_columns
+
+            if add_columns(leaf, others, z.other_columns, total):
+                return total
+        for x_column, z_column in zip(others.T, z.other_columns, strict=True):
+            total += summand(leaf, x_column[:, None], z_column)
+        return total
+
+    def _nested_sum(self, leaf: Expression, x: Rows, z: Rows) -> np.ndarray:
+        total = np.zeros((x.shape[0], z.shape[0]))
+        for k in range(x.shape[1]):
+            u, v = (rows[:, [k]].toarray() if is_sparse(rows) else rows[:, [k]] for rows in (x, z))
+            column = {"x": u, "z": v.T}
+            total += evaluate(leaf.args[0], lambda n, column=column: self._leaf(n) if n.args else column[n.op])  # type: ignore[misc]
+        return total
+
+
+def _squared_distances(x: np.ndarray, z: Reference) -> np.ndarray:
+    centred = x - z.centre
+    norms = np.einsum("ij,ij->i", centred, centred)
+    distances = np.column_stack([centred, norms, np.ones(len(x))]) @ z.lifted
+    # The product loses the digits of very near pairs, which a square root would magnify.
+    for i in np.flatnonzero(distances.min(axis=1) < 1e-7 * norms):
+        near = np.flatnonzero(distances[i] < 1e-7 * norms[i])
+        distances[i, near] = np.square(z.rows[near] - x[i]).sum(axis=1)
+    return distances

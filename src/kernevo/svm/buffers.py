@@ -1,0 +1,68 @@
+"""Aligned memory for the compiled loops. Large blocks are reused, because fresh pages cost more than filling them."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from kernevo.svm.native.lanes import WIDTH
+
+_KEPT_BYTES = 256 * 2**20
+_idle: list[np.ndarray] = []
+_lock = threading.Lock()
+
+
+def padded(count: int) -> int:
+    return -(-count // WIDTH) * WIDTH
+
+
+def address(array: np.ndarray) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def aligned(*shape: int, dtype: type = np.float32) -> np.ndarray:
+    """Zeros that start on a cache line. Pages that are never touched take no memory."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    return raw[-address(raw) % 64 :][:size].view(dtype).reshape(shape)
+
+
+def pad(values: np.ndarray, rows: int | None = None, dtype: type = np.float32) -> np.ndarray:
+    """An aligned copy whose last axis is filled to whole lanes with its last value, so that padding is a real row."""
+    count = values.shape[-1]
+    out = aligned(*(values.shape[:-1] if rows is None else (rows,)), padded(count), dtype=dtype)
+    filled = out if rows is None else out[: len(values)]
+    with np.errstate(over="ignore"):
+        filled[..., :count], filled[..., count:] = values, values[..., -1:]
+    return out
+
+
+@contextmanager
+def borrowed(size: int) -> Iterator[int]:
+    """The address of `size` bytes with arbitrary contents."""
+    with _lock:
+        fitting = [k for k, block in enumerate(_idle) if block.size >= size]
+        block = _idle.pop(min(fitting, key=lambda k: _idle[k].size)) if fitting else aligned(size, dtype=np.uint8)
+    try:
+        yield address(block)
+    finally:
+        with _lock:
+            if block.size <= _KEPT_BYTES:
+                _idle.append(block)
+            while len(_idle) > 64 or sum(kept.size for kept in _idle) > _KEPT_BYTES:
+                _idle.pop(0)
+
+
+class Allowance:
+    """Bytes that caches may still take. It is first come, first served: what is cached never changes a result."""
+
+    def __init__(self, size: int) -> None:
+        self._left = size
+        self._lock = threading.Lock()
+
+    def take(self, size: int) -> bool:
+        with self._lock:
+            granted = size <= self._left
+            self._left -= size * granted
+        return granted

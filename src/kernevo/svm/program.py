@@ -1,0 +1,161 @@
+"""Translates a kernel's expression into a program for the row machine."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from kernevo.errors import InputError
+from kernevo.kernels.expression import LEAVES, Expression
+from kernevo.kernels.pairs import embedded_gram, spaces_of
+from kernevo.kernels.spaces import Space, is_sparse
+from kernevo.svm.buffers import address, aligned, padded
+from kernevo.svm.columns import Columns, Leaf
+from kernevo.svm.native import rows as native
+
+_FUNCTIONS = {name: getattr(native, name.upper()) for name in ("exp", "sqrt", "abs", "tanh", "log", "sin", "cos")}
+_MATRIX_ROWS = 16_000  # the most for a column sum that needs its whole matrix at once
+_PRODUCT_COLUMNS, _PRODUCT_ROWS = 192, 6_000  # with so many columns, one matrix product beats rows on demand
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Makes rows of K / `scale`. Dividing a kernel by s and multiplying C by s changes nothing."""
+
+    count: int
+    leaves: tuple[Leaf, ...]  # these own the memory that `records` points to
+    records: np.ndarray
+    code: np.ndarray
+    start: int
+    registers: int
+    scale: float
+
+    def machine(self) -> tuple[native.Machine, np.ndarray]:
+        """A machine for one thread, and its scratch rows."""
+        width = padded(self.count)
+        machine = native.Machine(self.records, self.code, self.start, np.empty(self.registers, np.int64), width)
+        return machine, aligned(self.registers, width)
+
+    def rows(self, wanted: np.ndarray) -> np.ndarray:
+        """Rows of K / `scale`, in float32."""
+        machine, scratch = self.machine()
+        out = aligned(len(wanted), machine.width)
+        native.fill_rows(machine, address(scratch), np.array(wanted, np.int64), address(out))
+        return out[:, : self.count]
+
+
+def program_for(expression: Expression, columns: Callable[[Space], Columns], count: int) -> Program:
+    nodes = {node.key: node for node in expression.leaves()}
+    leaves = {key: _leaf(node, columns, count) for key, node in nodes.items()}
+    return _Translator(leaves).program(expression, count)
+
+
+def program_for_matrix(matrix: np.ndarray) -> Program:
+    node = Expression("sum")
+    return _Translator({node.key: Leaf.of_matrix(matrix)}).program(node, len(matrix))
+
+
+def _leaf(node: Expression, columns: Callable[[Space], Columns], count: int) -> Leaf:
+    own = columns(node.space)
+    is_product = node.op in ("dot", "squared")
+    needs_matrix = node.is_nested or (is_sparse(own.rows) and node.op in ("sum", "decay"))
+    if not needs_matrix and not (is_product and own.dense_count >= _PRODUCT_COLUMNS and count <= _PRODUCT_ROWS):
+        return own.leaf(node)
+    if count > _MATRIX_ROWS:
+        raise InputError(
+            f"On these rows this formula needs a whole Gram matrix, which is limited to {_MATRIX_ROWS:,} rows. "
+            "Kernels made of dot products and distances have no such limit."
+        )
+    rows = {space: columns(space).rows for space in spaces_of(node)}
+    return own.whole_leaf(node, lambda: embedded_gram(node, rows, rows, count, count))
+
+
+class _Value(NamedTuple):
+    """scale · register + shift. Weights and offsets ride along until an instruction applies them for free."""
+
+    register: int
+    scale: float = 1.0
+    shift: float = 0.0
+
+
+class _Translator:
+    def __init__(self, leaves: dict[str, Leaf]) -> None:
+        self.leaves = leaves
+        self.values = {key: _Value(native.FIRST_LEAF + k, leaf.scale) for k, (key, leaf) in enumerate(leaves.items())}
+        self.first_temporary = self.registers = native.FIRST_LEAF + len(leaves)
+        self.free: list[int] = []
+        self.code: list[tuple[float, ...]] = []
+
+    def program(self, expression: Expression, count: int) -> Program:
+        records = []
+        for key, leaf in self.leaves.items():
+            start, total = len(self.code), _Value(self.values[key].register)
+            if leaf.body is not None and leaf.record["dense_count"]:
+                self.emit(native.ADD, self.value(leaf.body), total, out=total.register)
+            records.append(tuple((leaf.record | {"body_start": start, "body_end": len(self.code)}).values()))
+        start = len(self.code)
+        result = self.value(expression)
+        scale = max(abs(result.scale), abs(result.shift))
+        scale = scale if 0 < scale < math.inf else 1.0
+        result = _Value(result.register, result.scale / scale, result.shift / scale)
+        if result[1:] == (1, 0) and result.register >= self.first_temporary and len(self.code) > start:
+            self.code[-1] = (self.code[-1][0], native.RESULT, *self.code[-1][2:])
+        else:
+            self.emit(native.COPY, result, out=native.RESULT)
+        with np.errstate(over="ignore"):
+            code = np.array(self.code, native.INSTRUCTION)
+        leaves = tuple(self.leaves.values())
+        return Program(count, leaves, np.array(records, native.LEAF), code, start, self.registers, scale)
+
+    def emit(self, op: int, a: _Value, b: _Value | None = None, out: int | None = None) -> _Value:
+        b = b or _Value(native.ZEROS)
+        self.free += [value.register for value in (b, a) if value.register >= self.first_temporary]
+        if out is None:
+            out = self.free.pop() if self.free else self.registers
+            self.registers = max(self.registers, out + 1)
+        self.code.append((op, out, a.register, b.register, a.scale, a.shift, b.scale, b.shift))
+        return _Value(out)
+
+    def value(self, node: Expression) -> _Value:
+        if node.op in LEAVES:
+            return self.values[node.key]
+        if node.op == "constant":
+            return _Value(native.ZEROS, 0.0, node.value)
+        if not node.args:
+            return _Value(native.X if node.op == "x" else native.Z)
+        if node.op == "exp" and (square := _weighted_square(node.args[0])):
+            return self.emit(native.GAUSS, self.value(square[1]), _Value(native.ZEROS, square[0]))
+        total = self.value(node.args[0])
+        if node.op in _FUNCTIONS:
+            return self.emit(_FUNCTIONS[node.op], total)
+        if node.op == "power":
+            return self.power(total, node.value)
+        for arg in node.args[1:]:
+            total = self.combine(node.op, total, self.value(arg))
+        return total
+
+    def combine(self, op: str, a: _Value, b: _Value) -> _Value:
+        if op in ("divide", "ratio"):
+            return self.emit(native.DIVIDE if op == "divide" else native.RATIO, a, b)
+        if a.register == native.ZEROS:  # constants are folded, and sort before all but "abs" and "add"
+            a, b = b, a
+        if b.register != native.ZEROS:
+            return self.emit(native.ADD if op == "add" else native.MULTIPLY, a, b)
+        if op == "add":
+            return a._replace(shift=a.shift + b.shift)
+        return _Value(a.register, a.scale * b.shift, a.shift * b.shift)
+
+    def power(self, base: _Value, exponent: float) -> _Value:
+        if not exponent.is_integer():
+            return self.emit(native.POWER, base, _Value(native.ZEROS, exponent))
+        raised = self.emit(native.WHOLE_POWER, base, _Value(native.ZEROS, abs(exponent)))
+        return raised if exponent >= 0 else self.emit(native.DIVIDE, _Value(native.ZEROS, 0.0, 1.0), raised)
+
+
+def _weighted_square(node: Expression) -> tuple[float, Expression] | None:
+    """(w, u) if the node is w·u²."""
+    if node.op == "multiply" and [arg.op for arg in node.args] == ["constant", "power"] and node.args[1].value == 2:
+        return node.args[0].value, node.args[1].args[0]
+    return None

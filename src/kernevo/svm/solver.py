@@ -1,0 +1,112 @@
+"""Solves a batch of SVM problems that share one Gram matrix. `native/smo.py` states the problem."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+
+from kernevo.machine import in_threads
+from kernevo.svm.buffers import address, borrowed, padded
+from kernevo.svm.native import smo
+from kernevo.svm.program import Program
+from kernevo.svm.stopping import Stop
+
+_COMPACT_ROWS = 4096
+_QUICK_ROWS = 1000  # a solve on fewer ends too soon to be worth watching for Ctrl-C
+
+
+class Ending(IntEnum):
+    """Why a solve ended, from best to worst."""
+
+    CONVERGED = smo.CONVERGED
+    DEADLINE = smo.DEADLINE
+    STOPPED = smo.STOPPED
+    ITERATION_CAP = smo.ITERATION_CAP
+    IMPRECISE = smo.IMPRECISE
+    NON_FINITE = smo.NON_FINITE
+
+    @property
+    def reason(self) -> str:
+        return {
+            Ending.CONVERGED: "it converged",
+            Ending.DEADLINE: "the time limit was reached",
+            Ending.STOPPED: "it was interrupted",
+            Ending.ITERATION_CAP: "it reached its iteration cap",
+            Ending.IMPRECISE: "the kernel's values are too large for their differences to be resolved",
+            Ending.NON_FINITE: "the kernel's values overflow or are not numbers",
+        }[self]
+
+
+@dataclass(frozen=True)
+class Problems:
+    """One problem in each row. The bounds are for C = 1."""
+
+    y: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    epsilon: float = 0.0
+
+    @classmethod
+    def of_signs(cls, signs: np.ndarray, weight: np.ndarray) -> "Problems":
+        """Classification. A row whose sign or weight is 0 is held out."""
+        bound = signs * weight
+        return cls(np.broadcast_to(signs, bound.shape).astype(float), np.minimum(bound, 0), np.maximum(bound, 0))
+
+    @classmethod
+    def of_values(cls, y: np.ndarray, weight: np.ndarray, epsilon: float) -> "Problems":
+        """Regression. `weight` has a row for each problem."""
+        return cls(np.broadcast_to(y, weight.shape).astype(float), -weight, weight, epsilon)
+
+    def __getitem__(self, chosen: slice) -> "Problems":
+        return Problems(self.y[chosen], self.lower[chosen], self.upper[chosen], self.epsilon)
+
+
+@dataclass(frozen=True)
+class Effort:
+    """What a solve may spend. With no `iterations`, the cap is far beyond any problem that converges."""
+
+    tol: float = 1e-3
+    iterations: int | None = None
+    memory: int = 2**30
+    threads: int = 1
+    stop: Stop = field(default_factory=Stop)
+
+
+@dataclass(frozen=True)
+class Solution:
+    """For each problem: a coefficient and a decision value for every row, and how the solve went."""
+
+    coefficients: np.ndarray
+    values: np.ndarray
+    intercepts: np.ndarray
+    iterations: np.ndarray
+    ending: Ending
+
+
+def solve(program: Program, problems: Problems, C: float, effort: Effort) -> Solution:
+    n, row_bytes = program.count, 4 * padded(program.count)
+    # The compact size shapes the path of a solve, so it must not depend on memory.
+    compact_size = min(padded(n // 2), _COMPACT_ROWS)
+    compact_bytes = 4 * compact_size**2
+    capacity = min(n, max(8, (effort.memory - compact_bytes) // row_bytes))
+    most = max(2_000_000, 100 * n) if effort.iterations is None else effort.iterations
+    slots, owners, recent = np.zeros(n, "i4"), np.full(capacity, -1, "i4"), np.zeros(capacity + 1, "i4")
+    count, bound = len(problems.y), min(C * program.scale, 1e300)
+    beta, values, results = np.empty((count, n)), np.empty((count, n)), np.empty((count, 3))
+    threads = min(effort.threads, count) if capacity == n else 1
+
+    def run(part: slice) -> None:
+        machine, scratch = program.machine()
+        with borrowed(compact_bytes) as compact:
+            flag = address(effort.stop.flag)
+            store = smo.Store(machine, address(scratch), rows, slots, owners, recent, flag, compact, compact_size)
+            y, lower, upper = problems.y[part], problems.lower[part] * bound, problems.upper[part] * bound
+            arrays = (np.ascontiguousarray(array) for array in (y, lower, upper))
+            settings = float(problems.epsilon), float(effort.tol), int(most)
+            smo.solve_all(store, *arrays, *settings, beta[part], values[part], results[part])
+
+    step = count if threads == 1 else max(1, count // (4 * threads))
+    parts = [slice(start, start + step) for start in range(0, count, step)]
+    with borrowed(capacity * row_bytes) as rows:
+        in_threads(run, parts, threads, effort.stop.request if n > _QUICK_ROWS else None)
+    return Solution(beta / program.scale, values, results[:, 0], results[:, 2].astype(int), Ending(results[:, 1].max()))
