@@ -14,8 +14,8 @@ class KernevoWarning(UserWarning):
     """Something was inferred, left out or approximated."""
 
 
-def warn(message: str) -> None:
-    warnings.warn(message, KernevoWarning, stacklevel=3)
+def warn(message: str, category: type[Warning] = KernevoWarning) -> None:
+    warnings.warn(message, category, stacklevel=3)
 
 
 def quoted(value: object) -> str:

@@ -149,6 +149,21 @@ class Laplace(Atom):
 
 
 @atom
+class Matern(Atom):
+    """(1 + gamma·‖x−z‖)·exp(−gamma·‖x−z‖), the Matérn kernel of order 3/2"""
+
+    name = "matern"
+    notation = r"\left(1 + <gamma> \Vert <x> - <z> \Vert\right) \exp\left(-<gamma> \Vert <x> - <z> \Vert\right)"
+    meaning = "they are close in all columns at once, which gives a surface that bends but has no kinks"
+
+    gamma: float = 1.0
+
+    def _expression(self) -> Expression:
+        distance = ex.squared_distance(self.space).apply("sqrt")
+        return (self.gamma * distance + 1.0) * (-self.gamma * distance).apply("exp")
+
+
+@atom
 class Sigmoid(Atom):
     """tanh(gamma·x·z + coef0)"""
 

@@ -12,7 +12,7 @@ from kernevo.kernels.spaces import Embedding, Rows, Space, Unit, is_sparse
 
 _KNOTS = 64
 _NORMALISING_ROWS = 4096
-_MAPPED_COLUMNS = 1024
+MAPPED_COLUMNS = 1024
 
 
 class Learner:
@@ -20,7 +20,7 @@ class Learner:
 
     def __init__(self, rows: Rows, targets: np.ndarray | None, weight: np.ndarray, views: "Learner | None" = None):
         """Views see no labels, so a fold's learner may take them from `views`, the learner of all rows."""
-        self._rows, self._targets, self._weight, self._views = rows, targets, weight, views or self
+        self._rows, self._targets, self._weight, self._views = rows, targets, weight, views
         self._learned: dict[tuple[str | None, str | None], Embedding] = {}
         self._locks: dict[tuple[str | None, str | None], Any] = {}
 
@@ -47,9 +47,12 @@ class Learner:
             spread /= _spread(self.learn(space.view, None)(rows), weight, space.unit)
         return replace(unscaled, projection=unscaled.projection / spread)
 
+    def has(self, view: str | None, metric: str | None) -> bool:
+        return (view, metric) in self._learned
+
     def learn(self, view: str | None, metric: str | None) -> Embedding:
         """The embedding before it is scaled to a unit."""
-        if metric is None and self._views is not self:
+        if metric is None and self._views:
             return self._views.learn(view, None)
         with self._locks.setdefault((view, metric), threading.Lock()):
             if (view, metric) not in self._learned:
@@ -78,8 +81,8 @@ class Learner:
     def _metric(self, view: str | None, metric: str) -> Embedding:
         if self._targets is None:
             raise InputError(f"metric={metric} is learned from labels: pass y to fit.")
-        if is_sparse(self._rows) or (metric == "linear" and self._rows.shape[1] > _MAPPED_COLUMNS):
-            raise InputError(f"metric={metric} needs dense rows, and metric=linear at most {_MAPPED_COLUMNS:,} columns.")
+        if is_sparse(self._rows) or (metric == "linear" and self._rows.shape[1] > MAPPED_COLUMNS):
+            raise InputError(f"metric={metric} needs dense rows, and metric=linear at most {MAPPED_COLUMNS:,} columns.")
         plain = self.learn(view, None)
         sample = _sample(len(self._rows), _NORMALISING_ROWS)
         rows, targets = plain(self._rows[sample]), self._targets[sample]

@@ -130,6 +130,20 @@ class Tile:
         with np.errstate(all="ignore"):
             return evaluate(expression, self._leaf)
 
+    def times(self, expression: Expression, coefficients: np.ndarray) -> Any:
+        """The tile's Gram matrix times `coefficients`. Sums and weights are applied after the product, where they are cheap."""
+        if expression.op == "constant":
+            return expression.value * coefficients.sum(axis=0)
+        if expression.op == "add":
+            return sum(self.times(term, coefficients) for term in expression.args)
+        if expression.op == "multiply" and expression.args[0].op == "constant":
+            weight, *rest = expression.args
+            return weight.value * self.times(
+                rest[0] if len(rest) == 1 else Expression("multiply", tuple(rest)), coefficients
+            )
+        with np.errstate(all="ignore"):
+            return self.of(expression) @ coefficients
+
     def _leaf(self, leaf: Expression) -> np.ndarray:
         if leaf.key not in self._sums:
             self._sums[leaf.key] = self._sum(leaf, self._rows[leaf.space], self._references[leaf.space])

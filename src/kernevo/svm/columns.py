@@ -41,7 +41,9 @@ class Leaf:
         largest = float(max(matrix.max(), -matrix.min()))
         scale = _range_scale(largest)
         matrix = matrix if scale == 1 else matrix / scale
-        return cls({"memo": pad(matrix), "memoised": np.ones(len(matrix), "i4"), "diagonal": pad(matrix.diagonal())}, scale)
+        return cls(
+            {"memo": pad(matrix), "memoised": np.ones(len(matrix), "i4"), "diagonal": pad(matrix.diagonal())}, scale
+        )
 
 
 def _range_scale(largest: float) -> float:

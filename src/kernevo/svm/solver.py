@@ -1,5 +1,6 @@
 """Solves a batch of SVM problems that share one Gram matrix. `native/smo.py` states the problem."""
 
+import time
 from dataclasses import dataclass, field
 from enum import IntEnum
 
@@ -8,7 +9,7 @@ import numpy as np
 from kernevo.machine import in_threads
 from kernevo.svm.buffers import address, borrowed, padded
 from kernevo.svm.native import smo
-from kernevo.svm.program import Program
+from kernevo.svm.program import Program, program_for_matrix
 from kernevo.svm.stopping import Stop
 
 _COMPACT_ROWS = 4096
@@ -70,6 +71,7 @@ class Effort:
     memory: int = 2**30
     threads: int = 1
     stop: Stop = field(default_factory=Stop)
+    persist: bool = True  # whether to go on to the next problem once one has failed
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ def solve(program: Program, problems: Problems, C: float, effort: Effort) -> Sol
     most = max(2_000_000, 100 * n) if effort.iterations is None else effort.iterations
     slots, owners, recent = np.zeros(n, "i4"), np.full(capacity, -1, "i4"), np.zeros(capacity + 1, "i4")
     count, bound = len(problems.y), min(C * program.scale, 1e300)
-    beta, values, results = np.empty((count, n)), np.empty((count, n)), np.empty((count, 3))
+    beta, values, results = np.zeros((count, n)), np.zeros((count, n)), np.zeros((count, 3))
     threads = min(effort.threads, count) if capacity == n else 1
 
     def run(part: slice) -> None:
@@ -102,7 +104,7 @@ def solve(program: Program, problems: Problems, C: float, effort: Effort) -> Sol
             store = smo.Store(machine, address(scratch), rows, slots, owners, recent, flag, compact, compact_size)
             y, lower, upper = problems.y[part], problems.lower[part] * bound, problems.upper[part] * bound
             arrays = (np.ascontiguousarray(array) for array in (y, lower, upper))
-            settings = float(problems.epsilon), float(effort.tol), int(most)
+            settings = float(problems.epsilon), float(effort.tol), int(most), effort.persist
             smo.solve_all(store, *arrays, *settings, beta[part], values[part], results[part])
 
     step = count if threads == 1 else max(1, count // (4 * threads))
@@ -110,3 +112,12 @@ def solve(program: Program, problems: Problems, C: float, effort: Effort) -> Sol
     with borrowed(capacity * row_bytes) as rows:
         in_threads(run, parts, threads, effort.stop.request if n > _QUICK_ROWS else None)
     return Solution(beta / program.scale, values, results[:, 0], results[:, 2].astype(int), Ending(results[:, 1].max()))
+
+
+def compile_engine() -> float:
+    """Loads or compiles the solver, and returns the seconds that this took."""
+    start = time.monotonic()
+    if not smo.solve_all.signatures:
+        problems = Problems.of_signs(np.array([[-1.0, 1.0]]), np.ones((1, 2)))
+        solve(program_for_matrix(np.eye(2)), problems, 1.0, Effort())
+    return time.monotonic() - start

@@ -312,6 +312,7 @@ def solve_all(
     epsilon: float,
     tol: float,
     most: int,
+    persist: bool,
     beta: np.ndarray,
     values: np.ndarray,
     results: np.ndarray,
@@ -351,5 +352,6 @@ def solve_all(
         if ending == CONVERGED and rounding > (0.3 * largest) ** 2:
             ending = IMPRECISE
         results[p, 0], results[p, 1], results[p, 2] = intercept, ending, steps
-        finite = ending != NON_FINITE
+        if ending == NON_FINITE or (ending != CONVERGED and not persist):
+            break
     lanes.set_float_mode(mode)

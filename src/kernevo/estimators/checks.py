@@ -1,0 +1,63 @@
+"""Checks of the parameters and weights that estimators share."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from kernevo import limits
+from kernevo.errors import InputError, listed, quoted
+from kernevo.tables.targets import class_codes
+
+
+def check_positive(name: str, value: Any, *, whole: bool = False, zero: bool = False, optional: bool = False) -> None:
+    if value is None and optional:
+        return
+    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+    if not (is_number and (value >= 0 if zero else value > 0) and value < math.inf):
+        wanted = f"{'whole ' * whole}number {'of 0 or more' if zero else 'above 0'}"
+        raise InputError(f"{name} must be a {wanted}, not {value!r}.")
+
+
+def row_weights(sample_weight: Any, count: int) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(count)
+    weight = np.array(np.asarray(sample_weight), dtype=float)
+    weight = np.full(count, weight) if weight.ndim == 0 else weight
+    if weight.shape != (count,):
+        raise InputError(f"sample_weight must have one value for each of the {count:,} rows, not shape {weight.shape}.")
+    if not (fine := np.isfinite(weight) & (weight >= 0)).all():
+        row = int(np.argmin(fine))
+        raise InputError(f"Weights must be finite and not negative, but row {row + 1:,} has {weight[row]}.")
+    if not weight.any():
+        raise InputError("Sample weights must contain at least one non-zero number.")
+    return weight
+
+
+def check_classes(classes: np.ndarray) -> None:
+    if len(classes) < 2:
+        raise InputError(f"The target has only one class, {listed(classes)}. At least two are needed.")
+    if len(classes) > limits.CLASSES:
+        raise InputError(
+            f"The target has {len(classes):,} classes; the limit is {limits.CLASSES:,}. "
+            "Check that it is the right column, and whether the task is regression."
+        )
+
+
+def class_weights(class_weight: Any, classes: np.ndarray, codes: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    if class_weight is None:
+        return np.ones(len(classes))
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return np.asarray(weight.sum() / (len(classes) * np.bincount(codes, weight, len(classes))))
+    if not isinstance(class_weight, dict):
+        raise InputError(f"class_weight must be 'balanced' or a weight for each class, not {quoted(class_weight)}.")
+    weights = np.ones(len(classes))
+    places = class_codes(np.array(list(class_weight), dtype=object), classes)
+    for place, (label, value) in zip(places, class_weight.items(), strict=True):
+        check_positive(f"The weight of class {quoted(label)}", value)
+        if place >= 0:
+            weights[place] = value
+        elif len(set(places) - {-1}) < len(classes):  # a fold may lack a class that has a weight
+            raise InputError(f"class_weight names {quoted(label)}, but the classes are {listed(classes)}.")
+    return weights

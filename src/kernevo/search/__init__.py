@@ -1,0 +1,1 @@
+"""Finding a kernel: one loop, one evaluator, a module for each method, executors and checkpoints."""

@@ -1,0 +1,224 @@
+"""From labelled rows to the kernels worth fitting: search on a sample, confirm on more rows, blend, calibrate."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from kernevo.errors import InputError, counted, warn
+from kernevo.kernels import Kernel
+from kernevo.kernels.atoms import Matern
+from kernevo.kernels.spaces import is_sparse
+from kernevo.model.fitted import Blended
+from kernevo.model.heads import ClassHead, ValueHead
+from kernevo.search.blending import blend_weights
+from kernevo.search.candidates import Proposal, Record, ranked
+from kernevo.search.checkpoint import Checkpoint
+from kernevo.search.evaluator import Trial
+from kernevo.search.executors import Executor
+from kernevo.search.folds import Splitting
+from kernevo.search.loop import Budget, Proposals, Search
+from kernevo.search.methods.base import Rules, Setting, Strategy
+from kernevo.search.methods.grid import Given
+from kernevo.search.progress import Progress
+from kernevo.search.scoring import Scoring
+from kernevo.svm.problems import Formulation, Sample, even_draw
+from kernevo.svm.solver import Effort, Ending
+from kernevo.svm.stopping import Stop
+
+_CONFIRMING_ROWS, _CONFIRMING_FOLDS, _FINALISTS, _REFINING_ROUNDS = 12_000, 3, 6, 3
+_BLEND_POOL = 48
+_BALANCE = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What to search for, and with what. `deadline` is that of the whole fit."""
+
+    strategy: Strategy
+    scoring: Scoring
+    class_weight: np.ndarray
+    seed: int
+    ensemble_size: int
+    budget: Budget
+    may_stop_early: bool
+    threads: int
+    memory: int
+    C: float | None = None
+    seeds: tuple[Kernel, ...] = ()
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        return np.random.default_rng([self.seed, *purpose.encode()])
+
+
+@dataclass(frozen=True, eq=False)
+class Discovery:
+    """`trial` is the search's own; `tuned_rows` is how many rows taught the candidates that were finally compared."""
+
+    best: Proposal
+    score: float
+    blend: list[Blended]
+    head: ClassHead | ValueHead
+    trial: Trial
+    tuned_rows: int
+    history: list[Record] = field(default_factory=list)
+    interrupted: bool = False
+
+
+def draw(sample: Sample, rules: Rules, most: int, rng: np.random.Generator) -> np.ndarray:
+    """The rows that a search or a balanced fit sees."""
+    if rules.balanced and sample.classes:
+        counts = np.bincount(sample.y)
+        most = min(most // sample.classes, max(counts.min(), 3)) * sample.classes
+    return even_draw(sample.strata, most, rng) if most < len(sample) else np.arange(len(sample))
+
+
+def discover(
+    sample: Sample,
+    splitting: Splitting,
+    plan: Plan,
+    executor: Executor,
+    progress: Progress,
+    checkpoint: Checkpoint | None,
+) -> Discovery:
+    rules, deadline = plan.strategy.rules, plan.budget.deadline
+    rows = draw(sample, rules, rules.rows, plan.rng("sample"))
+    is_sampled = len(rows) < len(sample) and not rules.balanced
+    search = Search(_first_trial(sample, splitting, rows, plan), executor, progress, checkpoint)
+    setting = Setting(search.trial.sample, plan.rng("strategy"), plan.seeds, plan.may_stop_early)
+    share = 0.85 if not is_sampled else max(0.25, 0.7 * (len(rows) / len(sample)) ** 0.5)
+    search.run(_with_C(plan.strategy.propose(setting), plan.C), Budget(plan.budget.count, _share_of(deadline, share)))
+    final = search
+    if is_sampled and search.best and not search.interrupted:
+        progress.stage("Confirming the finalists on more rows")
+        final = _confirmation(sample, splitting, plan, search)
+        final = final if final.best else search
+    if is_sampled:
+        confirmed = f", and its finalists {len(final.trial.sample):,}" if final is not search else ""
+        warn(f"The search saw a stratified sample of {len(rows):,} of the {len(sample):,} rows{confirmed}.")
+    interrupted = search.interrupted or final.interrupted
+    most = min(plan.ensemble_size, 3) if len(sample) > _CONFIRMING_ROWS else plan.ensemble_size
+    with Stop(time.monotonic() + 0.3 if interrupted else _share_of(deadline, 0.3)) as stop:
+        best, score, blend, values = _blended(final, 1 if interrupted else most, stop, isinstance(plan.strategy, Given))
+    head = plan.scoring.head(values, final.trial.held)
+    tuned_rows = int(final.trial.folds.learning.sum(axis=1).mean())
+    return Discovery(best, score, blend, head, replace(search.trial), tuned_rows, search.history, interrupted)
+
+
+def _share_of(deadline: float | None, share: float) -> float | None:
+    return None if deadline is None else time.monotonic() + share * (deadline - time.monotonic())
+
+
+def _with_C(proposals: Proposals, C: float | None) -> Proposals:
+    records = None
+    while True:
+        try:
+            batch = proposals.send(records)  # type: ignore[arg-type]
+        except StopIteration:
+            return
+        records = yield [replace(proposal, C=float(C or proposal.C)) for proposal in batch]
+
+
+def _first_trial(sample: Sample, splitting: Splitting, rows: np.ndarray, plan: Plan) -> Trial:
+    rules, part = plan.strategy.rules, sample.at_true_rate(rows)
+    class_weight = plan.class_weight
+    if sample.classes:
+        # The hinge loss gives up on a rare class, and then ranks it poorly. Calibration undoes the tilt.
+        tilt = sample.shares ** -(1.0 if rules.balanced else 0.0 if rules.native or np.ptp(class_weight) else _BALANCE)
+        class_weight = class_weight * tilt / (tilt @ sample.shares)
+    folds = splitting[rows].folds(part.strata, rules.folds, plan.rng("folds"))
+    formulation, iterations = Formulation(class_weight, rules.native), rules.steps * max(len(part), 500)
+    trial = Trial(part, folds, formulation, plan.scoring, rules.tol, iterations, rules.mercer, plan.memory)
+    return trial if sample.classes or rules.native else _with_fitting_epsilon(trial, plan)
+
+
+def _with_fitting_epsilon(trial: Trial, plan: Plan) -> Trial:
+    """ε and the tolerance follow the noise, as a first model's held-out error shows it."""
+    pilot = replace(trial, formulation=replace(trial.formulation, epsilon=0.03))
+    metric = None if is_sparse(trial.sample.rows) else "weights"
+    proposal = Proposal(Matern(2.0, view="standard", metric=metric), 4 / trial.sample.weight.mean())
+    with Stop(_share_of(plan.budget.deadline, 0.2)) as stop:
+        values, _ = pilot.evaluator.held_out_values(
+            proposal, Effort(0.01, trial.iterations, plan.memory, stop=stop), True
+        )
+    error = float(np.sqrt(np.average(np.square(values[:, 0] - pilot.held.y), weights=pilot.held.weight)))
+    error = float(f"{np.clip(np.nan_to_num(error, nan=1), 0.003, 1):.2g}")
+    return replace(trial, formulation=replace(trial.formulation, epsilon=0.3 * error), tol=0.15 * error)
+
+
+def _confirmation(sample: Sample, splitting: Splitting, plan: Plan, search: Search) -> Search:
+    """The search's best few, and then the neighbours of the best of those, on as many rows as is affordable."""
+    rules, rows = plan.strategy.rules, even_draw(sample.strata, _CONFIRMING_ROWS, plan.rng("confirmation"))
+    part = sample.at_true_rate(rows)
+    folds = replace(splitting[rows], count=None).folds(part.strata, _CONFIRMING_FOLDS, plan.rng("confirming folds"))
+    trial = replace(search.trial, sample=part, folds=folds, iterations=rules.steps * len(part), mercer=False)
+    confirmation = Search(trial, search.executor)
+    pool = ranked(search.history)[: _BLEND_POOL if plan.ensemble_size > 1 else 0]
+    with Stop(_share_of(plan.budget.deadline, 0.2)) as stop:
+        helpful = [part for part, _ in _weighted(search, pool, _FINALISTS - 2, stop)] if pool else []
+    finalists = list(dict.fromkeys([*helpful, *ranked(search.history)]))[: _FINALISTS if pool else 3]
+
+    def proposals() -> Proposals:
+        yield [record.proposal for record in finalists]
+        for _ in range(_REFINING_ROUNDS):
+            leader = confirmation.best
+            if not leader or not (neighbours := plan.strategy.refinements(leader.proposal)):
+                return
+            yield neighbours
+            if confirmation.best is leader:
+                return
+
+    confirmation.run(_with_C(proposals(), plan.C), Budget(None, _share_of(plan.budget.deadline, 0.4)))
+    return confirmation
+
+
+def _weighted(search: Search, pool: list[Record], most: int, stop: Stop) -> list[tuple[Record, float]]:
+    known = [(r, values) for r, values in zip(pool, search.values_of(pool, stop), strict=True) if values is not None]
+    if len(known) < 2 or known[0][0] is not pool[0]:
+        return [(pool[0], 1.0)]
+    weights = blend_weights([values for _, values in known], search.trial.held, search.trial.formulation.pairwise, most)
+    return [(record, float(weight)) for (record, _), weight in zip(known, weights, strict=True) if weight]
+
+
+def _blended(
+    search: Search, most: int, stop: Stop, is_given: bool
+) -> tuple[Proposal, float, list[Blended], np.ndarray]:
+    """The best candidate and its score, the blend, and the blend's held-out values."""
+    if search.best:
+        chosen = _weighted(
+            search, ranked(search.history)[: _BLEND_POOL if most > 1 and not is_given else 1], most, stop
+        )
+        parts = search.values_of([record for record, _ in chosen], stop)
+        if all(part is not None for part in parts):
+            values = sum(weight * part for (_, weight), part in zip(chosen, parts, strict=True))  # type: ignore[operator]
+            blend = [Blended(record.kernel, record.C, weight) for record, weight in chosen]
+            return search.best.proposal, search.best.score, blend, np.asarray(values)
+    best, values = _last_resort(search, is_given)
+    score = search.best.score if search.best else search.trial.scoring.score(values, search.trial.held)
+    return best, score, [Blended(best.kernel, best.C, 1.0)], values
+
+
+def _last_resort(search: Search, is_given: bool) -> tuple[Proposal, np.ndarray]:
+    """With no finished candidate, a few solver steps on the first still give a usable model."""
+    statuses = Counter(record.status for record in search.history if record.status != "repeat")
+    unfinished = next((record for record in search.history if record.status == "not_converged"), None)
+    leader = search.best or unfinished
+    best = leader.proposal if leader else search.first
+    if best is None:
+        raise KeyboardInterrupt
+    if not search.history:
+        warn("No candidate was finished in the time given, so the model is a first guess.")
+        best = best if is_given else Proposal(Matern(2.0, view="standard"), 1.0)
+    if leader or not search.history:
+        effort = Effort(search.trial.tol, min(search.trial.iterations, 2000), search.trial.memory)
+        values, ending = search.trial.evaluator.held_out_values(best, effort, persist=True)
+        if ending != Ending.NON_FINITE:
+            return best, values
+    if is_given:
+        raise InputError(f"Cannot fit {best.kernel}: {Ending.NON_FINITE.reason}. Lower its degree or gamma.")
+    counts = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
+    raise InputError(
+        f"None of the {counted(len(search.history), 'candidate')} was a usable kernel ({counts}). "
+        "Give the search more time or evaluations."
+    )

@@ -1,0 +1,1 @@
+"""The search methods. Each is one class, and `kernevo.strategies` lists them."""

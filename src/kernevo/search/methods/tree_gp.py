@@ -1,0 +1,120 @@
+"""`gp`: typed genetic programming (Dioşan, Rogozan and Pécuchet, 2008). docs/papers.md lists each reading."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+from typing import TypeAlias
+
+import numpy as np
+
+from kernevo.kernels import Kernel, Operation
+from kernevo.kernels.trees import FUNCTIONS, GN_GAMMA, NORMS, Function, Norm, Row
+from kernevo.search.candidates import Proposal
+from kernevo.search.loop import Proposals
+from kernevo.search.methods.base import Rules, Setting, Strategy, pick, tournament, within
+
+Path: TypeAlias = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class SteadyState(Strategy):
+    """The paper's loop: one child at a time, which replaces the worst tree only if it is strictly better."""
+
+    population: int = within(50, 2, 100_000)
+    generations: int = within(50, 0)
+    crossover: float = within(0.8, 0, 1)
+    mutation: float = within(0.3, 0, 1)
+    max_depth: int = within(10, 2, 17)
+
+    @property
+    def planned(self) -> int:
+        return self.population * (1 + self.generations)
+
+    def grow(self, rng: np.random.Generator, depth: int, like: Kernel | None = None) -> Kernel:
+        """A random tree of at most `depth` levels that can stand in for `like`, or for a root."""
+        raise NotImplementedError
+
+    def fits(self, part: Kernel, hole: Kernel) -> bool:
+        return part.is_vector == hole.is_vector
+
+    def express(self, tree: Kernel) -> Kernel:
+        return tree
+
+    def start(self, setting: Setting) -> list[Kernel]:
+        return [self.grow(setting.rng, self.max_depth) for _ in range(self.population)]
+
+    def propose(self, setting: Setting) -> Proposals:
+        rng, trees = setting.rng, self.start(setting)
+        records = yield [Proposal(self.express(tree), 1.0) for tree in trees]
+        for born in count():
+            fitness = [record.score for record in records]
+            mother, father = tournament(rng, fitness), tournament(rng, fitness)
+            child, parents = trees[mother], [mother]
+            if rng.random() < self.crossover:
+                child, parents = self._crossed(rng, child, trees[father]), [mother, father]
+            if rng.random() < self.mutation:
+                child = self._mutated(rng, child)
+            lineage = tuple(records[parent].index for parent in parents)
+            (record,) = yield [Proposal(self.express(child), 1.0, 1 + born // self.population, lineage)]
+            worst = int(np.argmin(fitness))
+            if record.score > fitness[worst]:
+                trees[worst], records[worst] = child, record
+
+    def _crossed(self, rng: np.random.Generator, mother: Kernel, father: Kernel) -> Kernel:
+        holes, parts = list(_subtrees(mother)), [part for _, part in _subtrees(father)]
+        for _ in range(100):
+            path, hole = pick(rng, holes)
+            matching = [part for part in parts if self.fits(part, hole)]
+            if matching and len(path) + (part := pick(rng, matching)).depth <= self.max_depth:
+                return _grafted(mother, path, part)
+        return mother
+
+    def _mutated(self, rng: np.random.Generator, tree: Kernel) -> Kernel:
+        path, hole = pick(rng, list(_subtrees(tree)))
+        return _grafted(tree, path, self.grow(rng, self.max_depth - len(path), hole if path else None))
+
+
+@dataclass(frozen=True)
+class TreeGP(SteadyState):
+    """Trees over x and z, with vector and scalar nodes. `gamma` is that of the Gaussian norm GN."""
+
+    name = "gp"
+
+    gamma: float = GN_GAMMA
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(preparation="unit", folds=None, mercer=True)
+
+    def start(self, setting: Setting) -> list[Kernel]:
+        return [*setting.seeds, *super().start(setting)[len(setting.seeds) :]]
+
+    def grow(self, rng: np.random.Generator, depth: int, like: Kernel | None = None) -> Kernel:
+        return self._vector(rng, depth) if like and like.is_vector else self._scalar(rng, depth)
+
+    def _vector(self, rng: np.random.Generator, depth: int) -> Kernel:
+        if depth <= 1 or rng.random() < 0.5:
+            return Row(pick(rng, "xz"))
+        return Operation(pick(rng, "+-*"), self._vector(rng, depth - 1), self._vector(rng, depth - 1))
+
+    def _scalar(self, rng: np.random.Generator, depth: int) -> Kernel:
+        name = pick(rng, NORMS if depth <= 2 else (*NORMS, *FUNCTIONS, *"+-*/"))
+        if name in NORMS:
+            return Norm(name, self._vector(rng, depth - 1), self._vector(rng, depth - 1), self.gamma)
+        if name in FUNCTIONS:
+            return Function(name, self._scalar(rng, depth - 1))
+        return Operation(name, self._scalar(rng, depth - 1), self._scalar(rng, depth - 1))
+
+
+def _subtrees(tree: Kernel, path: Path = ()) -> Iterator[tuple[Path, Kernel]]:
+    yield path, tree
+    for k, child in enumerate(tree.children):
+        yield from _subtrees(child, (*path, k))
+
+
+def _grafted(tree: Kernel, path: Path, part: Kernel) -> Kernel:
+    if not path:
+        return part
+    children = list(tree.children)
+    children[path[0]] = _grafted(children[path[0]], path[1:], part)
+    return tree.with_children(*children)

@@ -1,0 +1,118 @@
+"""Telling a person how the search is going, on standard error."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from kernevo import compiling
+from kernevo.search.candidates import Record
+
+_SECONDS_BETWEEN_LINES = 5.0
+
+
+@dataclass(frozen=True)
+class Standing:
+    generation: int
+    judged: int
+    planned: int | None
+    deadline: float | None
+    started: float
+    metric: str
+    best: Record | None
+
+    @property
+    def done(self) -> float:
+        """The share of the budget that is spent."""
+        by_time = (time.monotonic() - self.started) / max(self.deadline - self.started, 1e-9) if self.deadline else 0
+        return min(1.0, max(by_time, self.judged / self.planned if self.planned else 0))
+
+    def __str__(self) -> str:
+        elapsed = max(time.monotonic() - self.started, 1e-9)
+        count = f"{self.judged:,}" + (f"/{self.planned:,}" if self.planned else "")
+        left = f", {elapsed * (1 - self.done) / self.done:.0f} s left" if self.done else ""
+        return f"generation {self.generation}, {count} candidates, {self.judged / elapsed:,.0f} a second{left}"
+
+    @property
+    def leader(self) -> str:
+        return f"best {self.metric} {self.best.score:.4g}: {self.best.kernel}" if self.best else "no valid kernel yet"
+
+
+class Progress:
+    """Silent. Subclasses show it."""
+
+    def update(self, standing: Standing) -> None:
+        pass
+
+    def stage(self, doing: str) -> None:
+        pass
+
+
+class _Lines(Progress):
+    def __init__(self, console: Any) -> None:
+        self._console, self._shown_at = console, -float("inf")
+
+    def update(self, standing: Standing) -> None:
+        if standing.best and time.monotonic() - self._shown_at > _SECONDS_BETWEEN_LINES:
+            self._shown_at = time.monotonic()
+            self._console.out(f"{standing}; {standing.leader}"[:300])
+
+    def stage(self, doing: str) -> None:
+        self._console.out(doing)
+
+
+class _Live(Progress):
+    def __init__(self) -> None:
+        from rich.spinner import Spinner
+
+        self._standing: Standing | None = None
+        self._spinner, self._is_searching = Spinner("dots", "Starting"), False
+
+    def update(self, standing: Standing) -> None:
+        self._standing, self._is_searching = standing, True
+
+    def stage(self, doing: str) -> None:
+        self._spinner.update(text=doing)
+        self._is_searching = False
+
+    def __rich__(self) -> Any:
+        from rich.console import Group
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        if not self._standing:
+            return self._spinner
+        line = Table.grid(padding=(0, 1))
+        line.add_row(ProgressBar(1, self._standing.done, width=16), Text(str(self._standing), no_wrap=True))
+        return Group(line if self._is_searching else self._spinner, Text(self._standing.leader[:240], style="cyan"))
+
+
+@contextmanager
+def shown(verbose: int) -> Iterator[Progress]:
+    """A live display on a terminal or in a notebook, and a line every few seconds elsewhere."""
+    if not verbose:
+        yield Progress()
+        return
+    from rich.console import Console
+    from rich.live import Live
+
+    console = Console(stderr=True, highlight=False)
+
+    def announce() -> None:
+        if announce in compiling.on_compile:
+            compiling.on_compile.remove(announce)
+            console.out("Compiling the engine for this machine. This happens once, and takes up to half a minute.")
+
+    compiling.on_compile.append(announce)
+    try:
+        if console.is_terminal or console.is_jupyter:
+            progress = _Live()
+            with Live(progress, console=console, transient=True, refresh_per_second=6, redirect_stdout=False):
+                yield progress
+        else:
+            yield _Lines(console)
+    finally:
+        if announce in compiling.on_compile:
+            compiling.on_compile.remove(announce)

@@ -1,0 +1,103 @@
+"""Labelled rows, and how they become problems for the solver."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kernevo.kernels import Rows
+from kernevo.kernels.learning import Learner
+from kernevo.kernels.spaces import is_sparse
+from kernevo.model.heads import pair_signs
+from kernevo.svm.solver import Problems
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Encoded rows. `y` holds class codes, or a standardised target if there are no `classes`."""
+
+    rows: Rows
+    y: np.ndarray
+    weight: np.ndarray
+    classes: int
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, chosen: np.ndarray) -> "Sample":
+        return replace(self, rows=self.rows[chosen], y=self.y[chosen], weight=self.weight[chosen])
+
+    @property
+    def strata(self) -> np.ndarray:
+        return self.y if self.classes else np.zeros(len(self), int)
+
+    @property
+    def shares(self) -> np.ndarray:
+        return np.bincount(self.strata, self.weight, self.classes) / self.weight.sum()
+
+    def at_true_rate(self, chosen: np.ndarray) -> "Sample":
+        """Some rows, weighted so that each class has the share that it has in the whole."""
+        part = self[chosen]
+        return replace(part, weight=part.weight * self.shares[part.strata] / part.shares[part.strata])
+
+    def learner(self, views: Learner | None = None) -> Learner:
+        return Learner(self.rows, np.eye(self.classes)[self.y] if self.classes else self.y[:, None], self.weight, views)
+
+
+def even_draw(strata: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    """At most `most` rows, with the strata as equal as their sizes allow, so that a rare class is kept whole."""
+    order = rng.permutation(len(strata))
+    return np.sort(order[np.argsort(places_within(strata[order]), kind="stable")[:most]])
+
+
+def distinct_rows(rows: Rows, keys: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The first of each set of rows that are equal, and equal in `keys`; and each row's set.
+
+    The sets are in the order of a hash of their values, so the order of the input does not matter.
+    """
+    rng = np.random.default_rng(0)
+
+    def scrambled(values: np.ndarray) -> np.ndarray:
+        bits = (values + 0.0).view(np.uint64)
+        bits ^= bits >> np.uint64(32)
+        bits *= np.uint64(0x9E3779B97F4A7C15)
+        return bits ^ (bits >> np.uint64(29))
+
+    odd = rng.integers(0, 2**64, rows.shape[1] + len(keys), dtype=np.uint64) | np.uint64(1)
+    if is_sparse(rows):
+        totals = np.r_[np.uint64(0), np.cumsum(scrambled(rows.data) * odd[rows.indices])]
+        hashes = totals[rows.indptr[1:]] - totals[rows.indptr[:-1]]
+    else:
+        blocks = np.array_split(rows, 1 + rows.size // 2**20)
+        hashes = np.concatenate([scrambled(block) @ odd[: rows.shape[1]] for block in blocks])
+    hashes += scrambled(np.array(keys, float)).T @ odd[rows.shape[1] :]
+    return np.unique(hashes, return_index=True, return_inverse=True)[1:]
+
+
+def places_within(strata: np.ndarray) -> np.ndarray:
+    """For each row, how many earlier rows are in its stratum."""
+    order = np.argsort(strata, kind="stable")
+    places = np.empty(len(strata), int)
+    places[order] = np.arange(len(strata)) - np.searchsorted(strata[order], strata[order])
+    return places
+
+
+@dataclass(frozen=True, eq=False)
+class Formulation:
+    """One SVM for regression or two classes; else one for each pair of classes, or for each class against the rest."""
+
+    class_weight: np.ndarray  # empty for regression
+    pairwise: bool = False
+    epsilon: float = 0.1
+
+    @property
+    def signs(self) -> np.ndarray:
+        """Each class's side in each problem."""
+        classes = len(self.class_weight)
+        return pair_signs(classes) if self.pairwise or classes == 2 else 2 * np.eye(classes) - 1
+
+    def problems(self, sample: Sample, learning: np.ndarray) -> Problems:
+        """The problems of each fold in turn. `learning` has a row of flags for each fold."""
+        if not sample.classes:
+            return Problems.of_values(sample.y, learning * sample.weight, self.epsilon)
+        signs, weight = self.signs[:, sample.y], learning * (sample.weight * self.class_weight[sample.y])
+        return Problems.of_signs(np.tile(signs, (len(learning), 1)), np.repeat(weight, len(signs), axis=0))

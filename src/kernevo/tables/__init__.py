@@ -1,0 +1,1 @@
+"""Files and frames to numbers: readers, column types and encoding."""

@@ -1,0 +1,222 @@
+"""Tables to rows of numbers: filled and scaled numbers, flags for missing values, then one column for each level."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from kernevo import limits
+from kernevo.errors import InputError, quoted, warn
+from kernevo.tables.schema import Schema, Table
+
+#: "standard" scales every number; "unit" leaves a table that lies in [−1, 1] as given; "mixed" leaves 0/1 columns
+#: as given, and flags missing numbers.
+Preparation: TypeAlias = Literal["standard", "unit", "mixed"]
+
+MOST_LEVELS = 50
+DAY = 86_400.0
+_WEEK, _YEAR = 7 * DAY, 365.2425 * DAY
+_WIDE = 1024
+_NO_COLUMNS = "No column is left to learn from: each is constant, empty or an identifier."
+
+
+@dataclass(frozen=True)
+class Levels:
+    """A category's kept levels, with "" for missing, and the rare ones that share one more column."""
+
+    column: str
+    kept: tuple[str, ...]
+    pooled: tuple[str, ...]
+
+    @property
+    def width(self) -> int:
+        return len(self.kept) + bool(self.pooled)
+
+    @property
+    def codes(self) -> dict[str, int]:
+        return dict.fromkeys(self.pooled, len(self.kept)) | {level: k for k, level in enumerate(self.kept)}
+
+    @property
+    def unseen_code(self) -> int:
+        """An unseen level is a rare one. Where none was rare, it has no column."""
+        return len(self.kept)
+
+
+@dataclass(frozen=True)
+class Wave:
+    """sin(2π·seconds / period + phase): where a date falls in the day, the week or the year."""
+
+    column: str
+    period: float
+    phase: float
+
+    def __call__(self, seconds: np.ndarray) -> np.ndarray:
+        return np.sin(seconds * (2 * np.pi / self.period) + self.phase)
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """`kept` and `flagged` index the numeric columns followed by the waves. The other arrays follow `kept`."""
+
+    kept: np.ndarray
+    fill: np.ndarray
+    centre: np.ndarray
+    scale: np.ndarray
+    flagged: np.ndarray
+    waves: tuple[Wave, ...] = ()
+    levels: tuple[Levels, ...] = ()
+    sparse: bool = False
+
+    @classmethod
+    def fit(cls, table: Table, preparation: Preparation, weight: np.ndarray) -> "Encoder":
+        data = table.data
+        if hasattr(data, "tocsr") and data.shape[1] > _WIDE:
+            return cls._fit_sparse(data)
+        used = table.schema.used
+        waves = tuple(wave for column in used if column.type == "date" for wave in _waves(data[column.name]))
+        levels = tuple(_levels(data[column.name], weight) for column in used if column.type == "category")
+        numbers = _numbers(table, waves)
+        fill, centre, scale, low, high, is_binary = np.array([_summary(c, weight) for c in numbers.T]).reshape(-1, 6).T
+        # Equal to rounding is constant; a column that truly varies at 1e-12 is not.
+        kept = np.flatnonzero((high - low > 4e-16 * np.maximum(abs(low), abs(high))) & (scale > 0))
+        is_unit = preparation == "unit" and bool((low[kept] >= -1).all() and (high[kept] <= 1).all())
+        as_given = is_unit | ((is_binary > 0) & (preparation == "mixed"))
+        if is_unit:  # the papers' kernels are not shift-invariant, so a constant column counts
+            kept = np.arange(len(low)) if kept.size else kept
+        gaps = np.isnan(numbers[:, : numbers.shape[1] - len(waves)])
+        flagged = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0) & (preparation == "mixed"))
+        centre, scale = np.where(as_given, 0, centre), np.where(as_given, 1, scale)
+        encoder = cls(kept, fill[kept], centre[kept], scale[kept], flagged, waves, levels)
+        if not encoder.width:
+            raise InputError(_NO_COLUMNS)
+        if encoder.width > limits.TABLE_COLUMNS:
+            raise InputError(f"The table encodes to {encoder.width:,} columns; the limit is {limits.TABLE_COLUMNS:,}.")
+        return encoder
+
+    @classmethod
+    def _fit_sparse(cls, data: Any) -> "Encoder":
+        """Centring would fill the matrix, so columns are only scaled into [−1, 1], if they are not there already."""
+        kept, column = np.unique(data.indices, return_inverse=True)
+        if not kept.size:
+            raise InputError(_NO_COLUMNS)
+        largest = np.zeros(len(kept))
+        np.fmax.at(largest, column, np.abs(data.data))
+        scale = np.where(largest > 0, largest, 1) if largest.max() > 1 else np.ones(len(kept))
+        return cls(kept.astype(int), np.zeros(len(kept)), np.zeros(len(kept)), scale, np.empty(0, int), sparse=True)
+
+    @property
+    def width(self) -> int:
+        return len(self.kept) + len(self.flagged) + sum(levels.width for levels in self.levels)
+
+    def origins(self, schema: Schema) -> np.ndarray:
+        """For each encoded column, the place of the column that it came from."""
+        if not schema.columns:
+            return np.r_[self.kept, self.flagged]
+        place = {name: k for k, name in enumerate(schema.names)}
+        sources = np.array([place[name] for name in schema.numeric + [wave.column for wave in self.waves]], dtype=int)
+        categories = [place[levels.column] for levels in self.levels for _ in range(levels.width)]
+        return np.r_[sources[self.kept], sources[self.flagged], categories].astype(int)
+
+    def __call__(self, table: Table, unseen: Counter[str] | None = None) -> Any:
+        """Encoded rows. Cells with a level that training never saw are counted in `unseen`."""
+        if self.sparse:
+            return self._sparse_rows(table.data)
+        numbers = _numbers(table, self.waves)
+        rows = np.zeros((len(table), self.width))
+        values, start = numbers[:, self.kept], len(self.kept) + len(self.flagged)
+        np.copyto(values, self.fill, where=np.isnan(values))
+        values -= self.centre
+        np.divide(values, self.scale, out=rows[:, : len(self.kept)])
+        rows[:, len(self.kept) : start] = np.isnan(numbers[:, self.flagged])
+        for levels in self.levels:
+            cells = table.data[levels.column].fill_null("")
+            codes = _codes(cells, levels)
+            if unseen is not None and (count := int(((codes < 0) & (cells != "").to_numpy()).sum())):
+                unseen[levels.column] += count
+            codes = np.where(codes < 0, levels.unseen_code, codes)
+            placed = np.flatnonzero(codes < levels.width)
+            rows[placed, start + codes[placed]] = 1
+            start += levels.width
+        return rows
+
+    def _sparse_rows(self, data: Any) -> Any:
+        from scipy import sparse
+
+        rows = sparse.csr_array(data)[:, self.kept]
+        if np.isinf(rows.data).any():
+            raise InputError("X contains an infinite value.")
+        rows.data = np.nan_to_num(rows.data) / self.scale[rows.indices]
+        return rows
+
+
+def warn_of_unseen(unseen: Counter[str]) -> None:
+    if unseen:
+        counts = ", ".join(f"{count:,} in {quoted(name)}" for name, count in unseen.items())
+        warn(f"Categories not seen in training are treated as rare ones: {counts}.")
+
+
+def _numbers(table: Table, waves: tuple[Wave, ...]) -> np.ndarray:
+    data = table.data
+    if isinstance(data, pl.DataFrame):
+        columns = [data[name].to_numpy() for name in table.schema.numeric]
+        columns += [wave(data[wave.column].to_numpy()) for wave in waves]
+        numbers = np.array(columns, dtype=float).reshape(len(columns), len(table)).T
+    else:
+        numbers = data.toarray() if hasattr(data, "toarray") else data
+    if (too_large := np.abs(numbers) > 1e150).any():
+        row, column = np.argwhere(too_large)[0]
+        raise InputError(
+            f"Column {quoted(table.schema.numeric[column])} has an infinite or huge value ({numbers[row, column]}). "
+            "Leave the cell empty (NaN) if the value is unknown."
+        )
+    return np.asarray(numbers)
+
+
+def _summary(column: np.ndarray, weight: np.ndarray) -> tuple[float, ...]:
+    """Median, mean, deviation, ends, and whether it is all 0 and 1. Distinct values make it blind to row order."""
+    known = ~np.isnan(column)
+    if not known.any():
+        return 0, 0, 0, 0, 0, 0
+    values, index = np.unique(column[known], return_inverse=True)
+    mass = np.bincount(index, weight[known])
+    below = np.cumsum(mass)
+    middle = values[np.searchsorted(below, below[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12]))]
+    is_binary = values.tolist() == [0, 1]
+    fill = middle[0] if is_binary else middle.mean()
+    share = np.r_[mass, weight[~known].sum()]
+    share, shifted = share / share.sum(), np.r_[values, fill] - fill
+    mean = share @ shifted
+    return fill, fill + mean, np.sqrt(share @ np.square(shifted - mean)), values[0], values[-1], is_binary
+
+
+def _waves(seconds: pl.Series) -> list[Wave]:
+    known = seconds.drop_nulls().to_numpy()
+    if not known.size:
+        return []
+    span = np.ptp(known)
+    wanted = {DAY: np.ptp(known % DAY) > 0, _WEEK: span > 2 * _WEEK and np.ptp(known % _WEEK) > 0, _YEAR: span > _YEAR}
+    return [Wave(seconds.name, period, phase) for period in wanted if wanted[period] for phase in (0.0, np.pi / 2)]
+
+
+def _levels(cells: pl.Series, weight: np.ndarray) -> Levels:
+    text = cells.fill_null("")
+    names = text.unique().sort().to_list()
+    if len(names) <= MOST_LEVELS:
+        return Levels(cells.name, tuple(names), ())
+    mass = np.bincount(text.rank("dense").to_numpy().astype(int) - 1, weight)
+    common = set(np.argsort(-mass, kind="stable")[: MOST_LEVELS - 1].tolist())
+    kept, pooled = ([name for k, name in enumerate(names) if (k in common) == side] for side in (True, False))
+    return Levels(cells.name, tuple(kept), tuple(pooled))
+
+
+def _codes(cells: pl.Series, levels: Levels) -> np.ndarray:
+    """−1 for an unseen level. A level that differs from a known one only in case is that one."""
+    known = levels.codes
+    distinct = cells.unique().to_list()
+    if not distinct:
+        return np.empty(0, int)
+    folded = {} if all(cell in known for cell in distinct) else {level.casefold(): k for level, k in known.items()}
+    codes = [known.get(cell, folded.get(cell.casefold(), -1)) for cell in distinct]
+    return cells.replace_strict(distinct, codes, return_dtype=pl.Int64).to_numpy()
