@@ -23,7 +23,7 @@ from kernevo.tables.schema import (
 )
 
 _KEY_NAME = re.compile(
-    r"(?i:(?:^|[\W_])(?:id|uuid|key|no|nr|num|number|index|code|ref|row|customer|account|unnamed: 0)\W*$)|[a-z](?:ID|Id|No|Number)$"
+    r"(?i:(?:^|[\W_])(?:id|uuid|key|no|nr|num|number|index|code|ref|row|customer|account|unnamed: 0|unnamed1)\W*$)|[a-z](?:ID|Id|No|Number)$"
 )
 _FEWEST_FOR_IDENTIFIER = 20
 _FEW_VALUES = 30
@@ -68,7 +68,7 @@ def read_columns(frame: pl.DataFrame, hints: Hints) -> tuple[list[Column], dict[
     for name, (kind, reading) in read.items():
         spelling, strays = "", 0
         if not isinstance(reading, pl.Series):
-            spelling = _spelling(name, reading, shared[type(reading)], hints)
+            spelling = settled_spelling(name, reading, shared[type(reading)], hints)
             strays = _count_strays(name, kind, reading, spelling)
             reading = reading.values(spelling)
         values[name] = reading
@@ -101,7 +101,7 @@ def _first_reading(cells: pl.Series, given: str | None) -> tuple[str, pl.Series 
     return "category", text
 
 
-def _spelling(name: str, reading: Reading, shared: str | None, hints: Hints) -> str:
+def settled_spelling(name: str, reading: Reading, shared: str | None, hints: Hints) -> str:
     is_date = isinstance(reading, SpelledDates)
     if settled := (hints.date_order if is_date else hints.decimal) or reading.evidence or shared:
         return settled

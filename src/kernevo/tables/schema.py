@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from kernevo.errors import InputError, counted, listed, quoted, warn
-from kernevo.tables.dates import SpelledDates
+from kernevo.tables.dates import ORDERS, SpelledDates
 from kernevo.tables.frames import as_data, as_text, has_names
 from kernevo.tables.numbers import SpelledNumbers
 
@@ -23,6 +23,12 @@ class Hints:
     decimal: str | None = None
     date_order: str | None = None
     separator: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"The decimal mark must be '.' or ',', not {quoted(self.decimal)}.")
+        if self.date_order not in (None, *ORDERS):
+            raise InputError(f"The date order must be dmy or mdy, not {quoted(self.date_order)}.")
 
 
 @dataclass(frozen=True)
@@ -106,7 +112,7 @@ def find_name(name: str, names: Sequence[str]) -> str | None:
     """The name itself, or the only one that differs from it just in case and spacing."""
     if name in names:
         return name
-    near = [other for other in names if _plain(other) == _plain(name)]
+    near = [other for other in names if plain_name(other) == plain_name(name)]
     return near[0] if len(near) == 1 else None
 
 
@@ -121,7 +127,7 @@ def require_name(name: str, names: Sequence[str], role: str) -> str:
     return found
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     return "".join(name.casefold().replace("_", " ").split())
 
 

@@ -1,0 +1,98 @@
+"""LIBSVM and svmlight: a label, then index:value pairs."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from kernevo import limits
+from kernevo.errors import counted, quoted, warn
+from kernevo.tables.formats.source import CHUNK_CELLS, Cells, Layout, Source
+
+LABEL = "label"
+
+_NUMBER = r"[-+]?(?:(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?\d++)?|(?i:nan))"
+_PAIR = re.compile(rf"\d{{1,18}}:{_NUMBER}", re.ASCII)
+_LINE = re.compile(rf"(?:({_NUMBER})(?:\s++|$))?(?:qid:\d++(?:\s++|$))?((?:{_PAIR.pattern}(?:\s++|$))*+)", re.ASCII)
+_LOOK = re.compile(r"(?:[-+.,\w]{1,60}\s+)?(?:qid:\d+\s+)?\d+:[^\s,;:|]+(?:\s+\d+:[^\s:]*(?:\s.*)?)?", re.ASCII)
+
+
+def _content(source: Source) -> Iterator[tuple[int, str]]:
+    stripped = ((number, line.partition("#")[0].strip()) for number, line in enumerate(source.lines(), start=1))
+    return ((number, line) for number, line in stripped if line)
+
+
+def is_libsvm(source: Source) -> bool:
+    """The first line that is more than a label decides."""
+    lines = (line for _, line in islice(_content(source), 1000) if not re.fullmatch(r"[-+.\d]+(?:\s+qid:\d+)?", line))
+    return bool(_LOOK.fullmatch(next(lines, "")[:300]))
+
+
+def chunks(source: Source, layout: Layout) -> Iterator[Cells]:
+    labels: list[str | None] = []
+    numbers: list[int] = []
+    pairs: list[str] = []
+    size, repeats, is_first = 0, [], True
+    for number, line in _content(source):
+        match = _LINE.fullmatch(line)
+        if not match:
+            raise source.fault(_fault(line), number)
+        labels.append(match[1])
+        numbers.append(number)
+        pairs.append(match[2])
+        size += 20 + len(line)
+        if size > 8 * CHUNK_CELLS:
+            yield _chunk(labels, numbers, pairs, source, repeats)
+            labels, numbers, pairs, size, is_first = [], [], [], 0, False
+    if labels:
+        yield _chunk(labels, numbers, pairs, source, repeats)
+    elif is_first:
+        raise source.fault("it is empty.")
+    if repeats:
+        warn(f"{source.name}: an index is repeated in {counted(len(repeats), 'row')}, from line {repeats[0]:,}. The last value is used.")
+
+
+def _fault(line: str) -> str:
+    label, *rest = line.split()
+    if re.fullmatch(r"[-+.\d]*,[-+.,\d]*", label):
+        return f"{quoted(label)} is several labels. Multilabel files are not supported: give each row one label."
+    if ":" not in label and not re.fullmatch(_NUMBER, label, re.ASCII):
+        return f"the label {quoted(label)} is not a number."
+    wrong = (item for item in [label][: ":" in label] + rest if not _PAIR.fullmatch(item) and not item.startswith("qid:"))
+    return f"expected index:value, with a whole index and a finite number, but found {quoted(next(wrong, line))}."
+
+
+def _chunk(labels: list[str | None], numbers: list[int], pairs: list[str], source: Source, repeats: list[int]) -> Cells:
+    from scipy import sparse
+
+    flat = np.array(" ".join(pairs).replace(":", " ").split(), dtype=float)
+    index, values = flat[0::2], flat[1::2]
+    row = np.repeat(np.arange(len(pairs)), [text.count(":") for text in pairs])
+    if (wrong := (index > limits.SPARSE_COLUMNS) | np.isinf(values)).any():
+        k = int(wrong.argmax())
+        fault = "a value is infinite" if np.isinf(values[k]) else f"index {index[k]:,.0f} is past the limit of {limits.SPARSE_COLUMNS:,} columns"
+        raise source.fault(f"{fault}.", numbers[row[k]])
+    width = int(index.max(initial=0)) + 1
+    place = row * width + index.astype(int)
+    order = np.argsort(place, kind="stable")
+    is_last = np.diff(place[order], append=-1) != 0
+    repeats += [numbers[k] for k in np.unique(row[order[~is_last]])]
+    kept = order[is_last]
+    starts = np.searchsorted(row[kept], np.arange(len(pairs) + 1))
+    matrix = sparse.csr_array((values[kept], index[kept].astype(int), starts), shape=(len(pairs), width))
+    return Cells(pl.DataFrame({LABEL: pl.Series(labels, dtype=pl.String)}), matrix)
+
+
+def index_base(matrix: Any) -> int:
+    return 0 if (matrix.indices == 0).any() else 1
+
+
+def fitted_to(matrix: Any, base: int, width: int) -> tuple[Any, int]:
+    """The matrix with `width` columns from index `base`, and how many values lay outside them."""
+    padded = matrix.copy()
+    padded.resize(matrix.shape[0], max(matrix.shape[1], base + width))
+    inside = padded[:, base : base + width]
+    return inside, int(np.count_nonzero(matrix.data) - np.count_nonzero(inside.data))

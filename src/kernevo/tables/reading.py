@@ -1,0 +1,63 @@
+"""Any supported file, recognised by its content."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from importlib import import_module
+
+import polars as pl
+
+from kernevo.errors import InputError, listed, quoted
+from kernevo.files import PathLike
+from kernevo.tables.formats import arff, libsvm
+from kernevo.tables.formats.source import Cells, Layout, Source
+
+FORMATS = {"csv": "delimited", "excel": "excel", "parquet": "parquet", "libsvm": "libsvm", "arff": "arff"}
+
+
+def read_chunks(path: PathLike, layout: Layout) -> Iterator[Cells]:
+    """At least one chunk, even of a file with only a header."""
+    name = os.fspath(path)
+    if not os.path.exists(name) or os.path.isdir(name):
+        raise InputError(f"Cannot read {name}: " + ("it is a folder." if os.path.isdir(name) else "no such file."))
+    if layout.format and layout.format not in FORMATS:
+        raise InputError(f"The format must be one of {listed(FORMATS)}, not {quoted(layout.format)}.")
+    if (layout.skip_rows or 0) < 0:
+        raise InputError(f"--skip-rows cannot be negative, and is {layout.skip_rows}.")
+    with ExitStack() as stack:
+        source = Source(name, name, layout.encoding)
+        if not os.path.isfile(name):  # a pipe can be read only once
+            copy = stack.enter_context(tempfile.NamedTemporaryFile())
+            with open(name, "rb") as pipe:
+                while block := pipe.read(2**20):
+                    source.check_size(copy.tell() + copy.write(block))
+            copy.flush()
+            source = Source(copy.name, name, layout.encoding)
+        kind = layout.format or _recognised(source)
+        yield from import_module(f"kernevo.tables.formats.{FORMATS[kind]}").chunks(source, layout)
+
+
+def _recognised(source: Source) -> str:
+    if source.head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return "excel"
+    if source.head.startswith(b"PAR1") and not source.head[4:5].isalnum() and source.head[4:5] not in b",;\t_ ":
+        return "parquet"
+    if source.head.lstrip()[:20].lower().startswith((b"<!doctype", b"<html", b"<?xml", b'{"', b"[{", b"%pdf")):
+        raise source.fault("it holds HTML, XML, JSON or PDF, not a table. Save it as CSV.")
+    return "arff" if arff.is_arff(source) else "libsvm" if libsvm.is_libsvm(source) else "csv"
+
+
+def read_cells(path: PathLike, layout: Layout) -> Cells:
+    chunks = list(read_chunks(path, layout))
+    frame, matrix = pl.concat(chunk.frame for chunk in chunks).rechunk(), None
+    if not frame.height:
+        raise InputError(f"{os.fspath(path)} has a header but no rows.")
+    if chunks[0].matrix is not None:
+        from scipy import sparse
+
+        width = max(chunk.matrix.shape[1] for chunk in chunks)
+        for chunk in chunks:
+            chunk.matrix.resize(chunk.matrix.shape[0], width)
+        matrix = sparse.vstack([chunk.matrix for chunk in chunks], format="csr")
+    return Cells(frame, matrix, chunks[0].separator)
