@@ -1,7 +1,8 @@
 """What kernevo raises and warns, and how messages quote users' text."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 
@@ -16,6 +17,22 @@ class KernevoWarning(UserWarning):
 
 def warn(message: str, category: type[Warning] = KernevoWarning) -> None:
     warnings.warn(message, category, stacklevel=3)
+
+
+@contextmanager
+def recorded_warnings(show: Callable[[str], None] = lambda _: None) -> Iterator[list[str]]:
+    """Collects each distinct warning's text, and passes it to `show` as it comes."""
+    said: list[str] = []
+
+    def record(message: object, *_: object, **__: object) -> None:
+        if str(message) not in said:
+            said.append(str(message))
+            show(str(message))
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", KernevoWarning)
+        warnings.showwarning = record
+        yield said
 
 
 def quoted(value: object) -> str:

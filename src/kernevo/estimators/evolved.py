@@ -3,23 +3,22 @@
 import copy
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from kernevo import __version__
-from kernevo.errors import InputError, listed, quoted, warn
-from kernevo.estimators.checks import check_positive, class_weights
+from kernevo.errors import InputError, listed, warn
+from kernevo.estimators.checks import class_weights
+from kernevo.estimators.planning import judging_settings, plan_of, stated_settings, strategy_of
 from kernevo.estimators.training import Labelled
 from kernevo.files import PathLike
-from kernevo.kernels import FittedKernel, Kernel, as_kernel
-from kernevo.machine import memory_bytes, serial_blas, thread_count
+from kernevo.kernels import Kernel
+from kernevo.machine import serial_blas, thread_count
 from kernevo.model.fitted import Model, Origin
 from kernevo.model.heads import ClassHead, ValueHead
 from kernevo.model.importance import column_importances
@@ -28,15 +27,14 @@ from kernevo.search.checkpoint import Checkpoint
 from kernevo.search.discovery import Discovery, Plan, discover
 from kernevo.search.executors import Cluster, Threads, client_address, connected
 from kernevo.search.final import fit_found
-from kernevo.search.loop import Budget
-from kernevo.search.methods.base import METHODS
-from kernevo.search.methods.grid import Given
 from kernevo.search.progress import shown
-from kernevo.search.scoring import Scoring, metric_name
 from kernevo.strategies import Strategy
 from kernevo.svm.problems import Sample
 from kernevo.svm.solver import compile_engine
 from kernevo.tables.encoding import Encoder
+
+if TYPE_CHECKING:
+    from kernevo.report.generations import GenerationTable
 
 
 class SizedKernel(NamedTuple):
@@ -46,15 +44,21 @@ class SizedKernel(NamedTuple):
     score: float
 
 
-def as_strategy(method: str | Strategy) -> Strategy:
-    if isinstance(method, Strategy):
-        return method
-    if not isinstance(method, str) or method not in METHODS:
-        raise InputError(f"Unknown method {quoted(method)}. Use one of {listed(METHODS, 20)}.")
-    return METHODS[method]()
+@dataclass(frozen=True, eq=False)
+class Run:
+    """What `refit` and the analyses need of a finished search. A pickle leaves out the `training` rows."""
+
+    plan: Plan
+    found: Discovery
+    search_encoder: Encoder
+    training: Labelled | None
+    final_seconds: float = 0.0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"training": None}
 
 
-class _Evolved(BaseEstimator):  # type: ignore[misc]
+class Evolved(BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
         method: str | Strategy = "auto",
@@ -91,110 +95,52 @@ class _Evolved(BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Searches, and fits the winners on all rows. Ctrl-C ends the search early and keeps the best so far."""
-        started = time.monotonic()
-        strategy = self._strategy()
+        started, strategy = time.monotonic(), strategy_of(self)
         labelled = Labelled.read(X, y, sample_weight, groups, self.cv, self.column_types)
-        plan = self._plan(strategy, labelled, started)
-        checkpoint = None
+        plan, checkpoint = plan_of(self, *self._blank_head(labelled, strategy), started), None
         if self.checkpoint is not None:
-            settings = {"data": labelled.digest(), **self._settings(plan, for_checkpoint=True)}
+            settings = {"data": labelled.digest(), **judging_settings(self, plan)}
             checkpoint = Checkpoint(self.checkpoint, settings, plan.seed, self.random_state is not None)
             plan = replace(plan, seed=checkpoint.seed)
         with shown(self.verbose) as progress, connected(self.client) as client, serial_blas():
-            encoder, sample, splitting = labelled.encoded(plan.scoring.blank, strategy.rules, self._merges(strategy))
+            encoder, sample, splitting = labelled.encoded(plan.scoring.blank, strategy.rules, plan.merges)
             if (compiling := compile_engine()) > 2 and plan.budget.deadline:  # compiling is not the search's time
                 plan = replace(plan, budget=replace(plan.budget, deadline=plan.budget.deadline + compiling))
             executor = Threads(plan.threads) if client is None else Cluster(client)
             found = discover(sample, splitting, plan, executor, progress, checkpoint)
             progress.stage("Fitting the winner")
-            self._finish(found, plan, labelled, encoder, sample, getattr(y, "name", None))
+            name = getattr(y, "name", None)
+            self._finish(Run(plan, found, encoder, labelled), encoder, sample, str(name) if name else None)
+        self.best_score_ = found.score
+        self.history_ = [record.as_row() for record in found.history]
+        self.best_by_size_ = [
+            SizedKernel(r.kernel.size, r.kernel, r.C, r.score) for r in best_of_each_size(found.history)
+        ]
+        self.n_features_in_ = self.model_.schema.width
+        vars(self).pop("feature_names_in_", None)
+        if self.model_.schema.named:
+            self.feature_names_in_ = np.array(self.model_.schema.names, dtype=object)
         return self
 
     def refit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fits the kernels that `fit` found on other rows with the same columns and classes, without a search."""
+        """Fits the blend that `fit` found on other rows with the same columns and classes, without a search."""
         check_is_fitted(self)
         labelled = Labelled.read(self.model_.schema.table(X), y, sample_weight, None, None, None)
-        plan, strategy = self._searched_plan, self._searched_plan.strategy
-        plan = replace(plan, budget=Budget(deadline=self.time_limit and time.monotonic() + self.time_limit))
-        if isinstance(plan.scoring.blank, ClassHead) and set(labelled.targets(plan.scoring.blank)) != set(
-            range(len(self.classes_))
-        ):
-            raise InputError(f"refit needs rows of each class that fit saw, and no others: {listed(self.classes_)}.")
+        plan, head = self.run_.plan, self.model_.head
+        if isinstance(head, ClassHead) and set(labelled.targets(head)) != set(range(len(head.classes))):
+            raise InputError(f"refit needs rows of each class that fit saw, and no others: {listed(head.classes)}.")
+        deadline = self.time_limit and time.monotonic() + self.time_limit
+        plan = replace(plan, budget=replace(plan.budget, deadline=deadline))
         with shown(self.verbose) as progress, serial_blas():
             progress.stage("Refitting on all rows")
-            encoder, sample, _ = labelled.encoded(plan.scoring.blank, strategy.rules, self._merges(strategy))
-            self._finish(self.discovery_, plan, labelled, encoder, sample, self.model_.origin.target)
+            encoder, sample, _ = labelled.encoded(head, plan.strategy.rules, plan.merges)
+            run = replace(self.run_, plan=plan, training=labelled, found=replace(self.run_.found, interrupted=False))
+            self._finish(run, encoder, sample, self.model_.origin.target)
         return self
 
-    def _merges(self, strategy: Strategy) -> bool:
-        return not strategy.rules.native and not callable(self.scoring)  # a user's function may take no weights
-
-    def _strategy(self) -> Strategy:
-        check_positive("C", self.C, optional=True)
-        check_positive("time_limit (--time)", self.time_limit, optional=True)
-        check_positive("max_evaluations (--evaluations)", self.max_evaluations, whole=True, optional=True)
-        check_positive("ensemble_size (--ensemble-size)", self.ensemble_size, whole=True, optional=True)
-        strategy = as_strategy(self.method)
-        return strategy if self.kernel is None else Given(strategy, _recipe(self.kernel), self.C)
-
-    def _plan(self, strategy: Strategy, labelled: Labelled, started: float) -> Plan:
-        rules, (blank, class_weight) = strategy.rules, self._blank_head(labelled, strategy)
-        is_classes, metric = isinstance(blank, ClassHead), self.scoring
-        if metric is None:
-            metric = rules.metric if is_classes else "neg_mean_squared_error"
-        elif not callable(metric):
-            metric = metric_name(str(metric), is_classes)
-        seeds = [self.seed_kernels] if isinstance(self.seed_kernels, str | Kernel) else self.seed_kernels or ()
-        is_whole = isinstance(self.random_state, Integral)
-        if is_whole:
-            check_positive("random_state (--seed)", self.random_state, whole=True, zero=True)
-        return Plan(
-            strategy,
-            Scoring(metric, blank, rules.native, rules.balanced),
-            class_weight,
-            seed=int(self.random_state if is_whole else _random_seed(self.random_state)),
-            ensemble_size=self.ensemble_size or rules.ensemble_size,
-            budget=Budget(
-                strategy.budget(self.max_evaluations, self.time_limit, len(seeds)),
-                self.time_limit and started + self.time_limit,
-            ),
-            may_stop_early=self.max_evaluations is None and self.time_limit is None and not strategy.has_set_length,
-            threads=thread_count(self.n_jobs),
-            memory=memory_bytes(self.memory_limit),
-            C=self.C,
-            seeds=tuple(map(_recipe, seeds)),
-        )
-
-    def _settings(self, plan: Plan, for_checkpoint: bool = False) -> dict[str, Any]:
-        """As plain values. A search may be resumed with another budget, so a checkpoint leaves that out."""
-        method, blank = as_strategy(self.method), plan.scoring.blank
-        options = {option.name: np.asarray(getattr(method, option.name)).tolist() for option in fields(method)}
-        settings = {
-            "method": method.name,
-            **{name: value if isinstance(value, int | float | list) else str(value) for name, value in options.items()},
-            "metric": plan.scoring.name,
-            "kernel": None if self.kernel is None else str(as_kernel(self.kernel)),
-            "C": self.C and float(self.C),
-            "seed kernels": [str(seed) for seed in plan.seeds],
-            "folds": int(self.cv) if isinstance(self.cv, Integral) else None if self.cv is None else "given",
-            "class weights": plan.class_weight.tolist() if np.ptp(np.r_[1, plan.class_weight]) else None,
-            "positive class": str(blank.classes[blank.positive]) if isinstance(blank, ClassHead) else None,
-        }
-        if for_checkpoint:
-            return {name: value for name, value in settings.items() if name not in ("generations", "patience")}
-        budget = {
-            "evaluations": self.max_evaluations and int(self.max_evaluations),
-            "time limit": self.time_limit and float(self.time_limit),
-        }
-        return {
-            name: value
-            for name, value in (settings | budget | {"ensemble size": int(plan.ensemble_size)}).items()
-            if value not in (None, [])
-        }
-
-    def _finish(
-        self, found: Discovery, plan: Plan, labelled: Labelled, encoder: Encoder, sample: Sample, target: Any
-    ) -> None:
+    def _finish(self, run: Run, encoder: Encoder, sample: Sample, target: str | None) -> None:
+        found, plan, started = run.found, run.plan, time.monotonic()
+        assert run.training
         try:
             expansion, head = fit_found(found, sample, plan)
         except KeyboardInterrupt:
@@ -202,25 +148,15 @@ class _Evolved(BaseEstimator):  # type: ignore[misc]
             expansion, head = fit_found(found, sample, plan)
         if found.interrupted:
             warn("Interrupted: the model is the best so far, fitted on no more rows than the search saw.")
-        settings = self._settings(plan)
+        settings = stated_settings(self, plan)
         origin = Origin(
             *(found.best.kernel, found.best.C, settings["method"], plan.scoring.name, finite_or_none(found.score)),
-            *(len(labelled.y), len(found.history), plan.seed, __version__, str(target) if target else None, settings),
+            *(len(run.training.y), len(found.history), plan.seed, __version__, target, settings),
         )
-        schema = labelled.table.schema
-        self.model_ = Model(schema, encoder, expansion, head, origin)
-        self.discovery_, self._searched_plan, self.interrupted_ = found, plan, found.interrupted
+        self.model_ = Model(run.training.table.schema, encoder, expansion, head, origin)
+        self.run_, self.interrupted_ = replace(run, final_seconds=time.monotonic() - started), found.interrupted
         self.kernel_, self.C_, self.ensemble_ = self.model_.kernel_, self.model_.C_, self.model_.ensemble_
-        self.best_score_ = found.score
-        self.history_ = [record.as_row() for record in found.history]
-        self.best_by_size_ = [
-            SizedKernel(r.kernel.size, r.kernel, r.C, r.score) for r in best_of_each_size(found.history)
-        ]
-        self.n_features_in_ = schema.width
-        for stale in ("feature_names_in_", "feature_importances_"):
-            vars(self).pop(stale, None)
-        if schema.named:
-            self.feature_names_in_ = np.array(schema.names, dtype=object)
+        vars(self).pop("feature_importances_", None)
 
     @cached_property
     def feature_importances_(self) -> np.ndarray:
@@ -256,6 +192,20 @@ class _Evolved(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         write_report(self, path, X_test, y_test)
 
+    def generations(self) -> list[dict[str, Any]]:
+        """For each generation: its best and mean fitness, and how many candidates use each base kernel and operator."""
+        from kernevo.report.generations import by_generation
+
+        check_is_fitted(self)
+        return by_generation(self.history_)
+
+    def generation_table(self, X_test: Any, y_test: Any) -> "GenerationTable":
+        """The second paper's table of learning, validation and test scores. It fits every candidate once more."""
+        from kernevo.estimators.evidence import generation_table
+
+        check_is_fitted(self)
+        return generation_table(self, X_test, y_test)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
@@ -272,18 +222,7 @@ class _Evolved(BaseEstimator):  # type: ignore[misc]
         return BaseEstimator.__sklearn_clone__(twin)  # type: ignore[no-any-return]
 
 
-def _recipe(kernel: Kernel | str) -> Kernel:
-    kernel = as_kernel(kernel)
-    return as_kernel(str(kernel)) if any(isinstance(node, FittedKernel) for node in kernel.nodes()) else kernel
-
-
-def _random_seed(random_state: Any) -> int:
-    if isinstance(random_state, np.random.Generator):
-        return int(random_state.integers(2**31))
-    return int(check_random_state(random_state).randint(2**31))
-
-
-class EvolvedSVC(ClassifierMixin, _Evolved):  # type: ignore[misc]
+class EvolvedSVC(ClassifierMixin, Evolved):  # type: ignore[misc]
     """A classifier that finds its own kernel. It takes raw tables: text, missing values, any scale.
 
     docs/python.md describes the parameters and the fitted attributes.
@@ -325,7 +264,7 @@ class EvolvedSVC(ClassifierMixin, _Evolved):  # type: ignore[misc]
     def _blank_head(self, labelled: Labelled, strategy: Strategy) -> tuple[ClassHead | ValueHead, np.ndarray]:
         head = labelled.class_head(self.pos_label, strategy.rules.native)
         weights = class_weights(self.class_weight, head.classes, labelled.targets(head), labelled.weight)
-        return replace(head, offsets=np.log(weights / weights[0])), weights
+        return head.tilted(weights), weights
 
     @property
     def classes_(self) -> np.ndarray:
@@ -345,7 +284,7 @@ class EvolvedSVC(ClassifierMixin, _Evolved):  # type: ignore[misc]
         return self.model_.class_head.decisions(values)
 
 
-class EvolvedSVR(RegressorMixin, _Evolved):  # type: ignore[misc]
+class EvolvedSVR(RegressorMixin, Evolved):  # type: ignore[misc]
     """A regressor that finds its own kernel. It takes raw tables: text, missing values, any scale.
 
     docs/python.md describes the parameters and the fitted attributes.

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ class Labelled:
     table: Table
     y: np.ndarray
     weight: np.ndarray
-    splitting: Splitting
+    splitting: Splitting = field(default_factory=Splitting)
 
     @classmethod
     def read(

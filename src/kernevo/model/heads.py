@@ -1,6 +1,6 @@
 """From an SVM's decision values to what a user asked for: labels and probabilities, or numbers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -43,6 +43,10 @@ class ClassHead:
     slope: float
     biases: np.ndarray
     offsets: np.ndarray
+
+    def tilted(self, class_weight: np.ndarray) -> "ClassHead":
+        """With the decisions that these costs call for. The probabilities stay true."""
+        return replace(self, offsets=np.log(class_weight / class_weight[0]))
 
     def logits(self, values: np.ndarray) -> np.ndarray:
         return self.slope * class_scores(values, len(self.classes), self.pairwise) + self.biases

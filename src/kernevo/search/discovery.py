@@ -48,6 +48,11 @@ class Plan:
     C: float | None = None
     seeds: tuple[Kernel, ...] = ()
 
+    @property
+    def merges(self) -> bool:
+        """Whether equal rows become one weighted row. The papers do not, and a user's scorer may take no weights."""
+        return not self.strategy.rules.native and not callable(self.scoring.metric)
+
     def rng(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng([self.seed, *purpose.encode()])
 

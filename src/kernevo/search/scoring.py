@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from kernevo.errors import InputError, quoted
 from kernevo.model.heads import ClassHead, ValueHead, class_scores
-from kernevo.svm.calibration import confusion, fit_softmax, tuned_offsets
+from kernevo.svm.calibration import confusion, confusion_merit, fit_softmax, tuned_offsets
 from kernevo.svm.problems import Sample
 
 THRESHOLDED = ("g_mean", "f1", "balanced_accuracy")
@@ -31,21 +31,6 @@ _OF_POSITIVE = {
     "recall": metrics.recall_score,
     "jaccard": metrics.jaccard_score,
 }
-
-
-def confusion_merit(name: str, matrices: np.ndarray, positive: int) -> np.ndarray:
-    """A metric of confusion matrices, over the last two axes. Classes without rows are left out."""
-    hits, actual = np.diagonal(matrices, axis1=-2, axis2=-1), matrices.sum(axis=-1)
-    present = actual > 0
-    if name == "accuracy":
-        return np.asarray(hits.sum(axis=-1) / actual.sum(axis=-1))
-    if name == "f1":
-        each = 2 * hits / np.maximum(actual + matrices.sum(axis=-2), 1e-300)
-        return np.asarray(each[..., positive] if hits.shape[-1] == 2 else each.sum(axis=-1) / present.sum(axis=-1))
-    recalls = hits / np.where(present, actual, 1)
-    if name == "balanced_accuracy":
-        return np.asarray(recalls.sum(axis=-1) / present.sum(axis=-1))
-    return np.asarray(np.prod(np.where(present, recalls, 1) ** (1 / present.sum(axis=-1, keepdims=True)), axis=-1))
 
 
 def metric_name(scoring: str, is_classes: bool) -> str:
@@ -99,26 +84,22 @@ class Scoring:
             return replace(head, offsets=tuned_offsets(head.logits(values), held.y, held.weight, self._merit))
         return head
 
-    def score(self, values: np.ndarray, held: Sample) -> float:
-        """Pooled over all held-out rows. Greater is better."""
+    def score(self, values: np.ndarray, held: Sample, head: ClassHead | ValueHead | None = None) -> float:
+        """Pooled over all held-out rows. Greater is better. Without a `head`, one is calibrated on these values."""
         blank = self.blank
         if isinstance(blank, ValueHead):
             if self.metric == "neg_mean_squared_error":
                 return -float(np.average(np.square(values[:, 0] - held.y), weights=held.weight)) * blank.scale**2
             return self._ask(_Values(blank, values), held, blank.predictions(held.y[:, None]))
-        if self.metric == "neg_log_loss":
+        if self.metric == "neg_log_loss" and head is None:
             return -fit_softmax(self._scores(values), held.y, held.weight)[2]
-        if self.metric in _BY_CONFUSION:
-            predicted = (
-                self._scores(values).argmax(axis=1) if self.native else self._class_head(values, held).codes(values)
-            )
-            return float(self._merit(confusion(held.y, predicted, held.weight, held.classes)))
-        return self._ask(_Classes(self._class_head(values, held), values), held, blank.classes[held.y])
-
-    def _class_head(self, values: np.ndarray, held: Sample) -> ClassHead:
-        head = self.head(values, held)
+        if self.metric in _BY_CONFUSION and self.native:
+            return float(self._merit(confusion(held.y, self._scores(values).argmax(axis=1), held.weight, held.classes)))
+        head = head or self.head(values, held)
         assert isinstance(head, ClassHead)
-        return head
+        if self.metric in _BY_CONFUSION:
+            return float(self._merit(confusion(held.y, head.codes(values), held.weight, held.classes)))
+        return self._ask(_Classes(head, values), held, blank.classes[held.y])
 
     def _scores(self, values: np.ndarray) -> np.ndarray:
         assert isinstance(self.blank, ClassHead)

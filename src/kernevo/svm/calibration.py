@@ -95,3 +95,18 @@ def tuned_offsets(
 def confusion(y: np.ndarray, predicted: np.ndarray, weight: np.ndarray, classes: int) -> np.ndarray:
     """True classes down, predicted classes across."""
     return np.bincount(y * classes + predicted, weight, classes * classes).reshape(classes, classes)
+
+
+def confusion_merit(name: str, matrices: np.ndarray, positive: int) -> np.ndarray:
+    """A metric of confusion matrices, over the last two axes. Classes without rows are left out."""
+    hits, actual = np.diagonal(matrices, axis1=-2, axis2=-1), matrices.sum(axis=-1)
+    present = actual > 0
+    if name == "accuracy":
+        return np.asarray(hits.sum(axis=-1) / actual.sum(axis=-1))
+    if name == "f1":
+        each = 2 * hits / np.maximum(actual + matrices.sum(axis=-2), 1e-300)
+        return np.asarray(each[..., positive] if hits.shape[-1] == 2 else each.sum(axis=-1) / present.sum(axis=-1))
+    recalls = hits / np.where(present, actual, 1)
+    if name == "balanced_accuracy":
+        return np.asarray(recalls.sum(axis=-1) / present.sum(axis=-1))
+    return np.asarray(np.prod(np.where(present, recalls, 1) ** (1 / present.sum(axis=-1, keepdims=True)), axis=-1))

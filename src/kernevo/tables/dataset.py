@@ -20,6 +20,12 @@ from kernevo.tables.schema import Hints, Schema, Table, find_name, require_name,
 from kernevo.tables.targets import infer_task, read_target
 
 
+def named_columns(asked: Sequence[str], names: Sequence[str], flag: str) -> tuple[str, ...]:
+    """The columns as the file names them. Several may be joined by commas."""
+    parts = (part for name in asked for part in ([name] if find_name(name, names) else name.split(",")))
+    return tuple(dict.fromkeys(require_name(part, names, flag) for part in parts))
+
+
 @dataclass(frozen=True)
 class Roles:
     """With no `target`, it is the last column that has no other role."""
@@ -32,9 +38,8 @@ class Roles:
     time: str | None = None
 
     def among(self, names: Sequence[str]) -> "Roles":
-        """With each name as the file has it. Several to drop may be joined by commas."""
-        asked = [part for name in self.drop for part in ([name] if find_name(name, names) else name.split(","))]
-        drop = tuple(require_name(name, names, "--drop") for name in asked)
+        """With each name as the file has it."""
+        drop = named_columns(self.drop, names, "--drop")
         flags = {"weight": "--weight", "group": "--group", "time": "--time-column", "target": "the target"}
         found = {role: require_name(name, names, flag) for role, flag in flags.items() if (name := getattr(self, role))}
         target = found.pop("target", None)
@@ -94,11 +99,15 @@ def dataset_of(cells: Cells, roles: Roles, hints: Hints) -> Dataset:
     if roles.group:
         named = as_text(cells.frame[roles.group])
         # A row without a group is a group of its own.
-        groups = np.where(named.is_null().to_numpy(), -1 - np.arange(len(named)), named.rank("dense").fill_null(0).to_numpy())
+        groups = np.where(
+            named.is_null().to_numpy(), -1 - np.arange(len(named)), named.rank("dense").fill_null(0).to_numpy()
+        )
     if roles.time:
         times = _full_numbers(cells, roles.time, hints, ("date", "number"), "--time-column")
     weight = _full_numbers(cells, roles.weight, hints, ("number",), "--weight") if roles.weight else None
-    return Dataset(features_of(cells, roles, hints), y, roles.task or infer_task(y), roles.target, weight, groups, times)
+    return Dataset(
+        features_of(cells, roles, hints), y, roles.task or infer_task(y), roles.target, weight, groups, times
+    )
 
 
 def _target_decimal(cells: Cells, target: str, hints: Hints) -> str | None:
@@ -119,7 +128,9 @@ def _with_target(cells: Cells, target: str, task: str | None, hints: Hints) -> t
         raise InputError(f"The target {quoted(target)} is empty in every row.")
     if not known.all():
         warn(f"Left out {counted(int((~known).sum()), 'row')} with no value for the target {quoted(target)}.")
-        cells = replace(cells, frame=cells.frame.filter(known), matrix=None if cells.matrix is None else cells.matrix[known])
+        cells = replace(
+            cells, frame=cells.frame.filter(known), matrix=None if cells.matrix is None else cells.matrix[known]
+        )
     return cells, y
 
 
@@ -128,7 +139,9 @@ def _full_numbers(cells: Cells, name: str, hints: Hints, kinds: tuple[str, ...],
     if column.type not in kinds or column.missing:
         row = int(values[name].is_null().arg_max() or 0)
         cell = cells.frame[name][row]
-        raise InputError(f"{flag} needs a {' or '.join(kinds)} in every row of {quoted(name)}, but row {row + 1:,} has {quoted(cell or '')}.")
+        raise InputError(
+            f"{flag} needs a {' or '.join(kinds)} in every row of {quoted(name)}, but row {row + 1:,} has {quoted(cell or '')}."
+        )
     return values[name].to_numpy()
 
 
@@ -174,7 +187,9 @@ def _conformed(cells: Cells, schema: Schema, hints: Hints, target: str | None) -
         frame = cells.frame
         if not schema.named:
             frame = frame[[name for name in frame.columns if name != target]]
-            frame = frame[schema.names] if frame.width > schema.width and set(schema.names) <= set(frame.columns) else frame
+            frame = (
+                frame[schema.names] if frame.width > schema.width and set(schema.names) <= set(frame.columns) else frame
+            )
         return schema.table(frame, hints), 0
     if schema.named:
         raise InputError("This is a LIBSVM file, but the model was fitted on named columns.")
@@ -203,7 +218,10 @@ def read_table(
     `separator`, `encoding`, `header`, `skip_rows` and `format`.
     """
     cells = read_cells(path, Layout(**layout, expected=(target,) if target else ()))
-    roles, hints = Roles(target).among(cells.frame.columns), Hints(column_types or {}, decimal, date_order, cells.separator)
+    roles, hints = (
+        Roles(target).among(cells.frame.columns),
+        Hints(column_types or {}, decimal, date_order, cells.separator),
+    )
     assert roles.target
     known, y = read_target(cells.frame[roles.target], None, _target_decimal(cells, roles.target, hints), strict=False)
     if not known.all():

@@ -15,7 +15,9 @@ _NO_LABEL = ("?", "n/a", "#n/a", "nan", "null")
 _LEAK_ROWS = 20_000
 
 
-def read_target(cells: pl.Series, task: str | None = None, decimal: str | None = None, strict: bool = True) -> tuple[np.ndarray, np.ndarray]:
+def read_target(
+    cells: pl.Series, task: str | None = None, decimal: str | None = None, strict: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
     """Which rows have a target, and their values: whole numbers, floats or text. If `strict`, stray text among many numbers is refused."""
     if cells.dtype == pl.Boolean and task != "regression":
         return cells.is_not_null().to_numpy(), cells.drop_nulls().to_numpy()
@@ -23,7 +25,9 @@ def read_target(cells: pl.Series, task: str | None = None, decimal: str | None =
     reading = SpelledNumbers(text)
     numbers = reading.values("." if cells.dtype.is_numeric() else decimal or reading.evidence or ".")
     words = reading.cells.filter(numbers.is_null()).drop_nulls()
-    if len(words) and (task == "regression" or (strict and not task and numbers.n_unique() > 2 * _MOST_NUMBERED_CLASSES)):
+    if len(words) and (
+        task == "regression" or (strict and not task and numbers.n_unique() > 2 * _MOST_NUMBERED_CLASSES)
+    ):
         row = (text == words[0]).arg_true()[0] + 1
         raise InputError(
             f"Regression needs numbers, but the target {quoted(cells.name)} has {quoted(words[0])} in row {row:,}. "

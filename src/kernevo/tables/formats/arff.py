@@ -44,7 +44,11 @@ def chunks(source: Source, layout: Layout) -> Iterator[Cells]:
         series = []
         for attribute, values in zip(attributes, columns, strict=True):
             text = pl.Series(attribute.name, values, pl.String)
-            series.append(text.cast({"number": pl.Float64, "nominal": pl.Categorical}.get(attribute.kind, pl.String), strict=False))
+            series.append(
+                text.cast(
+                    {"number": pl.Float64, "nominal": pl.Categorical}.get(attribute.kind, pl.String), strict=False
+                )
+            )
             if len(wrong := (series[-1].is_null() & text.is_not_null()).arg_true()):
                 fault = f"{quoted(attribute.name)} is numeric, but has {quoted(text[wrong[0]])}."
                 raise source.fault(fault, chunk[wrong[0]][0])
@@ -116,6 +120,8 @@ def _sparse_row(line: str, attributes: list[_Attribute], source: Source, number:
     while place < len(entries):
         match = _ENTRY.match(entries, place)
         if not match or int(match[1]) >= len(row):
-            raise source.fault(f"expected an index below {len(row)} and a value, but found {quoted(entries[place:])}.", number)
+            raise source.fault(
+                f"expected an index below {len(row)} and a value, but found {quoted(entries[place:])}.", number
+            )
         row[int(match[1])], place = _unquoted(match[2].strip()), match.end()
     return row

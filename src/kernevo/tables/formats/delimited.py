@@ -52,8 +52,14 @@ def _numbered(source: Source, separator: str) -> Iterator[Line]:
     try:
         for row in _reader(counted_lines(), separator):
             # A cell of several lines that each look like a row is two stray quotes, with the rows between them swallowed.
-            swallows = count > start + 1 and len(row) > 2 and any(
-                len(inner := cell.splitlines()[1:-1]) and all(line.count(separator) == len(row) - 1 for line in inner) for cell in row
+            swallows = (
+                count > start + 1
+                and len(row) > 2
+                and any(
+                    len(inner := cell.splitlines()[1:-1])
+                    and all(line.count(separator) == len(row) - 1 for line in inner)
+                    for cell in row
+                )
             )
             if has_ended or swallows:
                 raise source.fault('a quote (") opens here and is not closed.', start)

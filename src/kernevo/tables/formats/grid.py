@@ -31,10 +31,14 @@ def frames_of(lines: Iterator[Line], source: Source, layout: Layout) -> Iterator
     rows = [[cell.strip() for cell in row] for _, row in head]
     start = 0 if layout.skip_rows is not None else _first_row(rows, [number for number, _ in head], layout.expected)
     if start:
-        warn(f"{source.name}: skipped {counted(start, 'title row')}, from {quoted(next(filter(None, rows[0])))}. --skip-rows sets the number.")
+        warn(
+            f"{source.name}: skipped {counted(start, 'title row')}, from {quoted(next(filter(None, rows[0])))}. --skip-rows sets the number."
+        )
     has_header = _is_header(rows[start], rows[start + 1 :], layout.expected) if layout.header is None else layout.header
     if not has_header and layout.header is None:
-        warn(f"{source.name} seems to have no header, so its columns are column1, column2 and so on. --header overrides.")
+        warn(
+            f"{source.name} seems to have no header, so its columns are column1, column2 and so on. --header overrides."
+        )
     body = rows[start + has_header :]
     usual = Counter(map(len, body)).most_common(1)[0][0] if body else 0
     header = rows[start] if has_header else [""] * usual
@@ -77,7 +81,9 @@ def _first_row(rows: list[list[str]], numbers: list[int], expected: Sequence[str
     widest = sorted(map(_fullness, rows))[len(rows) * 3 // 4]
     figures, best = _figure_columns(rows[len(rows) // 2 :]), None
     for k, row in enumerate(top):
-        is_wide = _fullness(row) >= max(0.6 * widest, min(2, widest)) or (_fullness(row) == 1 and not row[0] and widest == 2)
+        is_wide = _fullness(row) >= max(0.6 * widest, min(2, widest)) or (
+            _fullness(row) == 1 and not row[0] and widest == 2
+        )
         in_figures = [bool(_FIGURE.fullmatch(row[j])) for j in figures if j < len(row) and row[j].lower() not in BLANKS]
         is_data = 2 * sum(in_figures) > len(in_figures)
         if is_data and len(row) > max(figures) and (is_wide or _fullness(row) > 2):
@@ -135,7 +141,12 @@ class _Cleaner:
         unused = sorted(set(range(self.width)) - set(self.kept))
         first, note = self.kept[0], None
         for number, row in lines:
-            if self.header and len(row) > first and row[first].strip() == self.header[first] and self._repeats_header(row):
+            if (
+                self.header
+                and len(row) > first
+                and row[first].strip() == self.header[first]
+                and self._repeats_header(row)
+            ):
                 self.skipped += [note[0], number] if note else [number]
                 note = None
                 continue

@@ -52,7 +52,9 @@ def chunks(source: Source, layout: Layout) -> Iterator[Cells]:
     elif is_first:
         raise source.fault("it is empty.")
     if repeats:
-        warn(f"{source.name}: an index is repeated in {counted(len(repeats), 'row')}, from line {repeats[0]:,}. The last value is used.")
+        warn(
+            f"{source.name}: an index is repeated in {counted(len(repeats), 'row')}, from line {repeats[0]:,}. The last value is used."
+        )
 
 
 def _fault(line: str) -> str:
@@ -61,7 +63,9 @@ def _fault(line: str) -> str:
         return f"{quoted(label)} is several labels. Multilabel files are not supported: give each row one label."
     if ":" not in label and not re.fullmatch(_NUMBER, label, re.ASCII):
         return f"the label {quoted(label)} is not a number."
-    wrong = (item for item in [label][: ":" in label] + rest if not _PAIR.fullmatch(item) and not item.startswith("qid:"))
+    wrong = (
+        item for item in [label][: ":" in label] + rest if not _PAIR.fullmatch(item) and not item.startswith("qid:")
+    )
     return f"expected index:value, with a whole index and a finite number, but found {quoted(next(wrong, line))}."
 
 
@@ -73,7 +77,11 @@ def _chunk(labels: list[str | None], numbers: list[int], pairs: list[str], sourc
     row = np.repeat(np.arange(len(pairs)), [text.count(":") for text in pairs])
     if (wrong := (index > limits.SPARSE_COLUMNS) | np.isinf(values)).any():
         k = int(wrong.argmax())
-        fault = "a value is infinite" if np.isinf(values[k]) else f"index {index[k]:,.0f} is past the limit of {limits.SPARSE_COLUMNS:,} columns"
+        fault = (
+            "a value is infinite"
+            if np.isinf(values[k])
+            else f"index {index[k]:,.0f} is past the limit of {limits.SPARSE_COLUMNS:,} columns"
+        )
         raise source.fault(f"{fault}.", numbers[row[k]])
     width = int(index.max(initial=0)) + 1
     place = row * width + index.astype(int)

@@ -78,7 +78,9 @@ class Source:
                     if head.startswith(magic) and (magic != b"BZh" or head[4:] == b"1AY&SY"):
                         stream = stack.enter_context(unpack(stream))
                 if head.startswith(b"PK\x03\x04"):
-                    stream = stack.enter_context(self._only_member(stack.enter_context(zipfile.ZipFile(self.path)), stream))
+                    stream = stack.enter_context(
+                        self._only_member(stack.enter_context(zipfile.ZipFile(self.path)), stream)
+                    )
                 yield stream
             except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError, OSError) as problem:
                 if isinstance(problem, OSError) and problem.errno:
@@ -93,7 +95,9 @@ class Source:
         if "kernevo.json" in archive.namelist():
             raise self.fault("this is a kernevo model or checkpoint, where a data file is wanted.")
         if len(members) != 1:
-            raise self.fault(f"a zip archive must hold one data file, and this has {listed(m.filename for m in members) or 'none'}.")
+            raise self.fault(
+                f"a zip archive must hold one data file, and this has {listed(m.filename for m in members) or 'none'}."
+            )
         if members[0].flag_bits & 1:
             raise self.fault("the archive is encrypted. Unpack it first.")
         return archive.open(members[0])

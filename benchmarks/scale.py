@@ -1,0 +1,132 @@
+"""Large tables and prediction, one thread each.
+
+python benchmarks/scale.py DATA_FOLDER [bank] [caravan] [ijcnn1] [a9a] [simulated] [wide] [prediction]
+"""
+
+import resource
+import subprocess
+import sys
+import warnings
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from protocol import preprocessor
+from scipy import sparse
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import train_test_split
+from sklearn.svm import SVC
+from threadpoolctl import threadpool_limits
+from timing import geometric_mean, seconds, verdict
+
+from kernevo import EvolvedSVC, cross_val_decision, read_table
+
+
+def fitted(X, y, **settings):
+    model = EvolvedSVC(random_state=0, n_jobs=1, **settings)
+    taken = seconds(partial(model.fit, X, y))
+    print(f"  {len(y):,} rows in {taken:.1f} s: {model.kernel_}, C = {model.C_}", flush=True)
+    return model, taken
+
+
+def peak_gib():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def libsvm_pair(data, name):
+    (X, y), (X_test, y_test) = (read_table(data / "large" / f"{name}{end}.gz") for end in ("", ".t"))
+    X_test.resize(len(y_test), X.shape[1])
+    return X, y, X_test, y_test
+
+
+def bank(data):
+    X = pd.read_csv(data / "marketing" / "bank-full.csv.gz", sep=";").drop(columns="duration")
+    y = X.pop("y")
+    X, X_test, y, y_test = train_test_split(X, y, test_size=0.25, stratify=y, random_state=0)
+    model, taken = fitted(X, y)
+    verdict("bank-full, ROC AUC", roc_auc_score(y_test, model.predict_proba(X_test)[:, 1]), least=0.80)
+    verdict(
+        "bank-full, time in SVC fits", taken / seconds(partial(SVC().fit, preprocessor(X).fit_transform(X), y)), most=3
+    )
+
+
+def caravan(data):
+    X, y = read_table(data / "marketing" / "coil2000-caravan.csv.gz", "CARAVAN")
+    model, _ = fitted(X[:5822], y[:5822])
+    top = np.argsort(-model.predict_proba(X[5822:])[:, list(model.classes_).index("insurance")])[:800]
+    verdict("coil2000-caravan, buyers in the top 800", (y[5822:][top] == "insurance").sum(), least=115)
+
+
+def ijcnn1(data):
+    X, y, X_test, y_test = libsvm_pair(data, "ijcnn1")
+    verdict("ijcnn1, accuracy", fitted(X, y)[0].score(X_test, y_test), least=0.987)
+
+
+def a9a(data):
+    X, y, X_test, y_test = libsvm_pair(data, "a9a")
+    model, taken = fitted(X, y)
+    verdict("a9a, accuracy", model.score(X_test, y_test), least=0.85)
+    peer = min(seconds(partial(SVC().fit, rows, y)) for rows in (X, X.toarray()))
+    verdict("a9a, time in SVC fits", taken / peer, most=3)
+
+
+def customers(count, seed):
+    """The marketing paper's shape: 9 numeric and 19 categorical columns, and 1.35% responders."""
+    rng, world = np.random.default_rng(seed), np.random.default_rng(0)
+    numbers = rng.normal(size=(count, 9))
+    logit = 0.7 * numbers[:, 0] + 0.5 * np.sin(2 * numbers[:, 1]) + 0.4 * numbers[:, 2] * numbers[:, 3]
+    columns = {f"n{k}": np.exp(values) if k % 3 == 0 else values for k, values in enumerate(numbers.T)}
+    for k in range(19):
+        levels = rng.integers(2 + k % 9, size=count)
+        logit += (k < 8) * 0.35 * world.normal(size=10)[levels]
+        columns[f"c{k}"] = np.array(list("abcdefghij"))[levels]
+    noisy = logit + rng.logistic(size=count)
+    return pd.DataFrame(columns), noisy > np.quantile(noisy, 1 - 0.0135), logit
+
+
+def simulated(data):
+    (_, small), (model, large) = (fitted(*customers(count, 1)[:2]) for count in (30_000, 300_000))
+    X, y, logit = customers(100_000, 2)
+    probability = model.predict_proba(X)[:, 1]
+    print(f"  ROC AUC {roc_auc_score(y, probability):.3f}; the true model's is {roc_auc_score(y, logit):.3f}")
+    verdict("300,000 rows, time over that of 30,000", large / small, most=10)
+    verdict("300,000 rows, error of the mean probability", abs(probability.mean() / y.mean() - 1), most=0.1)
+    verdict("300,000 rows, peak GiB", peak_gib(), most=4)
+
+
+def wide(data):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((5_000, 50_000), density=0.002, format="csr", rng=rng)
+    signal = X @ rng.normal(size=50_000)
+    fitted(X, signal > np.median(signal))[0].predict(X)
+    verdict("5,000 by 50,000 sparse, peak GiB", peak_gib(), most=2)
+
+
+def prediction(data):
+    ratios = {1: [], None: []}
+    for name in ("phoneme", "spambase", "credit-scoring", "cells"):
+        X, y = read_table(data / "classification" / f"{name}.csv.gz")
+        X_new = X.sample(20_000, with_replacement=True, seed=0)
+        encode = preprocessor(X.to_pandas()).fit(X.to_pandas())
+        peer, rows = SVC().fit(encode.transform(X.to_pandas()), y), encode.transform(X_new.to_pandas())
+        each = seconds(partial(peer.predict, rows), 2) / len(peer.support_)
+        for size, own in ratios.items():
+            model = fitted(X, y, ensemble_size=size)[0]
+            own.append(each * len(model.model_.expansion.support_vectors) / seconds(partial(model.predict, X_new), 3))
+        print(f"  {name}: one kernel {ratios[1][-1]:.1f}x, blend {ratios[None][-1]:.1f}x")
+    verdict("One kernel, times as fast as SVC with as many support vectors", geometric_mean(ratios[1]), least=5)
+    verdict("The default blend, times as fast", geometric_mean(ratios[None]), least=0.2)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (bank, caravan, ijcnn1, a9a, simulated, wide, prediction)}
+    chosen = sys.argv[2:] or list(parts)
+    if len(chosen) > 1:  # a process for each, so that each has its own peak memory
+        for name in chosen:
+            subprocess.run([sys.executable, __file__, sys.argv[1], name], check=True)
+    else:
+        warnings.simplefilter("ignore")
+        cross_val_decision("rbf()", np.eye(10), np.arange(10) % 2)  # compiles
+        with threadpool_limits(1):
+            parts[chosen[0]](Path(sys.argv[1]))

@@ -1,0 +1,49 @@
+"""Whole processes beside `python -c "import sklearn.svm"`, and the time limit.
+
+python benchmarks/startup.py DATA_FOLDER
+"""
+
+import compileall
+import subprocess
+import sys
+import tempfile
+import warnings
+from functools import partial
+from pathlib import Path
+
+from timing import seconds, verdict
+
+import kernevo
+
+
+def process(*arguments):
+    return seconds(partial(subprocess.run, [sys.executable, *map(str, arguments)], check=True, capture_output=True), 7)
+
+
+def main(data):
+    compileall.compile_dir(Path(kernevo.__file__).parent, quiet=1)
+    peer = process("-c", "import sklearn.svm")
+    verdict("kernevo --help, over the import", process("-m", "kernevo", "--help") / peer, most=1 / 3)
+    X, y = kernevo.read_table(data / "marketing" / "telco-churn.csv.gz", "Churn")
+    with tempfile.TemporaryDirectory() as folder:
+        model, rows = Path(folder, "model.kev"), Path(folder, "rows.csv")
+        kernevo.EvolvedSVC(random_state=0).fit(X, y).save(model)
+        X.head(100).write_csv(rows)
+        verdict(
+            "kernevo predict on 100 rows, over the import",
+            process("-m", "kernevo", "predict", model, rows) / peer,
+            most=2,
+        )
+    for path in (
+        "classification/spambase.csv.gz",
+        "classification/mfeat-fourier.csv.gz",
+        "large/ijcnn1.gz",
+        "large/w8a.gz",
+    ):
+        fit = partial(kernevo.EvolvedSVC(time_limit=10, random_state=0).fit, *kernevo.read_table(data / path))
+        verdict(f"Seconds with time_limit=10 on {Path(path).name}", seconds(fit), most=12)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    main(Path(sys.argv[1]))

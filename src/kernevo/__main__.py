@@ -1,0 +1,3 @@
+from kernevo.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,23 @@
+"""kernevo evaluate"""
+
+from argparse import Namespace
+
+from kernevo.cli.files import hints_of, layout_of
+from kernevo.cli.output import score_table, show, show_json
+from kernevo.errors import InputError, quoted
+from kernevo.model import load
+from kernevo.report.scores import Outcome
+from kernevo.tables.dataset import Roles, read_scored
+
+
+def run(options: Namespace) -> None:
+    model = load(options.model)
+    roles = Roles(options.target or model.origin.target, model.task, weight=options.weight)
+    data = read_scored(options.data, model.schema, roles, layout_of(options), hints_of(options))
+    if options.weight and data.weight is None:
+        raise InputError(f"There is no column {quoted(options.weight)} for --weight.")
+    scores = Outcome.of(model, data.table, data.y, data.weight, options.jobs).scores
+    if options.json:
+        show_json(scores | {"warnings": options.warnings})
+    else:
+        show(score_table(f"On {scores['rows']:,} rows", {"kernevo": scores}))

@@ -1,0 +1,195 @@
+"""kernevo fit"""
+
+import copy
+import time
+from argparse import Namespace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from kernevo.cli.files import training_and_test
+from kernevo.cli.output import check_outputs, score_table, show, show_json, tell
+from kernevo.cli.settings import announce, configured, estimator_settings
+from kernevo.comparison.splits import fitted_on, held_out
+from kernevo.errors import InputError, counted, quoted, warn
+from kernevo.estimators.evidence import write_report
+from kernevo.estimators.evolved import Evolved
+from kernevo.estimators.planning import as_strategy
+from kernevo.files import replacing
+from kernevo.model.heads import ClassHead
+from kernevo.report.generations import MEASURES, anova_sentence
+from kernevo.report.scores import Outcome
+from kernevo.search.progress import shown
+from kernevo.spreadsheets import write_csv
+from kernevo.svm.solver import compile_engine
+from kernevo.tables.dataset import Dataset
+from kernevo.tables.targets import class_codes
+from kernevo.terminal import aligned
+
+_SUFFIXES = (".gz", ".bz2", ".xz", ".zip", ".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".parquet", ".arff", ".svm")
+_SEARCH_SHARE = 0.85  # of --time, when a refit follows
+
+
+def run(options: Namespace) -> None:
+    settings = fit_settings(options)
+    outputs = [options.out or _free_name(options.data), options.report, options.history, options.checkpoint]
+    check_outputs(outputs, [options.data, options.test])
+    fit_and_show(*training_and_test(options), settings, options)
+
+
+def fit_settings(options: Namespace) -> dict[str, Any]:
+    method = as_strategy(configured([as_strategy(options.method).name], options)[0])
+    return estimator_settings(options) | {
+        "method": method,
+        "random_state": options.seed,
+        "checkpoint": options.checkpoint,
+    }
+
+
+def _free_name(data: str) -> str:
+    name = Path(data)
+    while name.suffix.lower() in _SUFFIXES:
+        name = name.with_suffix("")
+    return next(path for k in count(1) if not Path(path := f"{name.name}{f'-{k}' * (k > 1)}.kev").exists())
+
+
+def fit_and_show(data: Dataset, test: Dataset | None, settings: dict[str, Any], options: Namespace) -> None:
+    announce(data, options)
+    train = data
+    if test is None and (held := held_out(data, options.holdout, options.seed)).any():
+        train, test = data[~held], data[held]
+    elif test is None and options.holdout:
+        warn("There are too few rows or groups to hold any out, so there is no test score.")
+    if options.generation_table and test is None:
+        raise InputError("--generation-table needs unseen rows: give --test, or a --holdout above 0.")
+    if options.time:
+        with shown(settings["verbose"]):
+            compile_engine()
+        settings["time_limit"] *= 1 if train is data else _SEARCH_SHARE
+    started = time.monotonic()
+    searched = final = fitted_on(train, settings)
+    if train is not data and not searched.interrupted_:
+        final = _refitted(searched, data, options.time and options.time - (time.monotonic() - started))
+    seconds, is_interrupted = time.monotonic() - started, final.interrupted_
+    final = searched if is_interrupted else final
+    path = options.out or (_free_name(options.data) if options.command == "fit" else None)
+    if path:
+        final.save(path)
+        if is_interrupted:
+            tell(f"The best so far is saved in {path}.")
+    if options.history:
+        with replacing(options.history) as stream:
+            write_csv(pl.DataFrame(searched.history_), stream)
+    origin = final.model_.origin
+    result = {
+        **{
+            "method": origin.method,
+            "task": data.task,
+            "target": data.target,
+            "kernel": str(origin.kernel),
+            "C": origin.C,
+        },
+        **{"rows": len(data), "evaluations": origin.evaluations, "seconds": seconds, "metric": origin.scoring},
+        **{"search_score": origin.search_score, **_test_scores(searched, train, test), "model": path},
+        "ensemble": [{"kernel": str(part.kernel), "C": part.C, "weight": part.weight} for part in final.ensemble_],
+        "best_by_size": [best._asdict() | {"kernel": str(best.kernel)} for best in final.best_by_size_],
+        "generations": searched.generations(),
+        "threshold": getattr(final, "threshold_", None),
+        "interrupted": is_interrupted,
+    }
+    if not is_interrupted:
+        result |= _analyses(searched, final, test, options)
+    if options.json:
+        show_json(result | {"warnings": options.warnings})
+    else:
+        show(*_summary(result, final, final is not searched, options))
+    if is_interrupted:
+        raise KeyboardInterrupt
+
+
+def _refitted(searched: Evolved, data: Dataset, seconds: float | None) -> Evolved:
+    if seconds is not None and seconds < 1.5 * searched.run_.final_seconds:
+        warn("There was no time left to refit on all rows, so the model has not seen the held-out ones.")
+        return searched
+    final = copy.copy(searched).set_params(time_limit=seconds)
+    try:
+        return final.refit(data.table, data.y, data.weight)  # type: ignore[no-any-return]
+    except KeyboardInterrupt:
+        final.interrupted_ = True
+        return final  # type: ignore[no-any-return]
+    except InputError as problem:
+        warn(f"The model has not seen the held-out rows, because refitting on all rows failed. {problem}")
+        return searched
+
+
+def _test_scores(searched: Evolved, train: Dataset, test: Dataset | None) -> dict[str, Any]:
+    if test is None:
+        return {"test": None, "baseline": None}
+    outcome, head = Outcome.of(searched.model_, test.table, test.y, test.weight, searched.n_jobs), searched.model_.head
+    y = class_codes(train.y, head.classes) if isinstance(head, ClassHead) else train.y
+    known = y >= 0 if isinstance(head, ClassHead) else slice(None)
+    constant = outcome.of_constant(y[known], None if train.weight is None else train.weight[known])
+    return {"test": outcome.scores, "baseline": constant.scores}
+
+
+def _analyses(searched: Evolved, final: Evolved, test: Dataset | None, options: Namespace) -> dict[str, Any]:
+    table = None
+    with shown(not options.quiet) as progress:
+        if options.generation_table and test:
+            progress.stage("Scoring every candidate on the test rows")
+            table = searched.generation_table(test.table, test.y)
+        if options.report:
+            progress.stage("Writing the report, with its baselines")
+            notes = ("The saved model was then refitted on all rows, the held-out ones included.",) * (
+                final is not searched
+            )
+            X, y, weight = (test.table, test.y, test.weight) if test else (None, None, None)
+            write_report(searched, options.report, X, y, weight=weight, generations=table, notes=notes)
+    return {"generation_table": table.as_dict()} if table else {}
+
+
+def _summary(result: dict[str, Any], final: Evolved, is_refitted: bool, options: Namespace) -> list[str | None]:
+    lines = [f"Kernel   {result['kernel']}", f"C        {result['C']:g}"]
+    if len(result["ensemble"]) > 1:
+        lines.append(
+            f"Model    a blend of {len(result['ensemble'])} kernels (--ensemble-size 1 gives the one above alone)"
+        )
+    if (sizes := result["best_by_size"]) and sizes[0]["kernel"] != result["kernel"]:
+        lines.append(f"Simplest {sizes[0]['kernel']} with C {sizes[0]['C']:g}, search score {sizes[0]['score']:.4g}")
+    score = (
+        ""
+        if result["search_score"] is None
+        else f"; best {result['metric']} {result['search_score']:.4g} (not a test score)"
+    )
+    lines.append(
+        f"Search   {result['method']}, {counted(result['evaluations'], 'candidate')} in {result['seconds']:.1f} s{score}"
+    )
+    head = final.model_.head
+    if isinstance(head, ClassHead) and head.threshold is not None:
+        lines.append(
+            f"Predicts {quoted(head.classes[head.positive])} above the probability threshold {head.threshold:.3g}"
+        )
+    elif isinstance(head, ClassHead) and head.offsets.any():
+        lines.append("Predicts with a threshold for each class that favours the rarer ones (see kernevo inspect)")
+    scores = "No rows were held out, so there is no test score."
+    if test := result["test"]:
+        rows = {"kernevo": test, "majority class" if isinstance(head, ClassHead) else "mean": result["baseline"]}
+        scores = score_table(f"On {test['rows']:,} unseen rows", rows)
+    generations = None
+    if table := result.get("generation_table"):
+        body = [
+            [
+                row["generation"],
+                row["candidates"],
+                *(f"{row[f'{m}_mean']:.3f} ± {row[f'{m}_sd']:.3f}" for m in MEASURES),
+            ]
+            for row in table["rows"]
+        ]
+        generations = (
+            f"{aligned([['generation', 'usable', *MEASURES], *body])}\n{anova_sentence(table['anova']['test'])}"
+        )
+    files = [f"Saved {result['model']}" + ", refitted on all rows" * is_refitted + "."] * bool(result["model"])
+    files += [f"Wrote {path}." for path in (None if result["interrupted"] else options.report, options.history) if path]
+    return ["\n".join(lines), scores, generations, "\n".join(files)]

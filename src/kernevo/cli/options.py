@@ -1,0 +1,146 @@
+"""Every command's flags."""
+
+import argparse
+from typing import Any, NoReturn
+
+from kernevo import __version__
+from kernevo.errors import InputError
+
+#: Flags that are settings of a method.
+METHOD_SETTINGS = ("population", "generations", "crossover", "mutation", "max_depth")
+
+_EXAMPLES = """examples:
+  kernevo demo
+  kernevo fit customers.csv --target churn --report report.html
+  kernevo predict customers.kev new.csv --keep id --top 500 --out best.csv
+
+Each command has its own --help."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See {self.prog} --help.")
+
+
+def parser() -> argparse.ArgumentParser:
+    root = _Parser(prog="kernevo", description="Find the SVM kernel for a table by evolution.", epilog=_EXAMPLES)
+    root.add_argument("--version", action="version", version=f"kernevo {__version__}")
+    commands = root.add_subparsers(dest="command", title="commands", metavar="COMMAND")
+
+    def command(name: str, job: str, **operands: str) -> argparse.ArgumentParser:
+        usage = " ".join(["kernevo", name, *map(str.upper, operands), "[options]"])
+        own = commands.add_parser(name, help=job, description=f"{job[0].upper()}{job[1:]}.", usage=usage)
+        for operand, meaning in operands.items():
+            own.add_argument(operand, metavar=operand.upper(), help=meaning)
+        return own
+
+    data, model = "a CSV, TSV, Excel, Parquet, LIBSVM or ARFF file, compressed or not", "a .kev file"
+    demo = command("demo", "run the main job on a table that ships with scikit-learn")
+    fit = command("fit", "search for a kernel, score it on unseen rows and save the model", data=data)
+    predict = command("predict", "write a prediction for each row, as CSV", model=model, data=data)
+    evaluate = command("evaluate", "score a model on labelled rows", model=model, data=data)
+    inspect = command("inspect", "show how a data file is read, or what a model holds", file=f"{data}; or {model}")
+    compare = command("compare", "run methods side by side on the same splits, with statistics", data=data)
+    export = command("export", "write a model as ONNX", model=model)
+
+    for own in (fit, compare, inspect):
+        _columns(own.add_argument_group("columns").add_argument)
+    for own in (fit, compare, demo):
+        _search(own.add_argument_group("search").add_argument, own is compare)
+        add = own.add_argument_group("unseen rows").add_argument
+        add("--holdout", type=float, default=0.2, metavar="FRACTION", help="rows held out for the score (default 0.2)")
+        if own is not demo:
+            add("--test", metavar="FILE", help="score on this file, and hold nothing out")
+    for own in (fit, demo):
+        _fit_outputs(own.add_argument_group("output").add_argument, own is fit)
+    add = compare.add_argument_group("output").add_argument
+    add("--report", metavar="FILE", help="write an HTML report")
+    add("--csv", "--out", metavar="FILE", help="write a row for each method and repeat")
+    add = predict.add_argument
+    add("--out", metavar="FILE", help="where to write (default: standard output)")
+    add("--keep", action="append", default=[], metavar="COL", help="copy a column through; may be repeated")
+    add("--top", type=int, metavar="N", help="only the N best prospects, ranked")
+    add("--positive", metavar="LABEL", help="the class that --top ranks by (default: the model's positive class)")
+    evaluate.add_argument("--target", metavar="COL", help="the true values (default: the model's target)")
+    evaluate.add_argument("--weight", metavar="COL", help="a weight for each row")
+    export.add_argument("--onnx", required=True, metavar="FILE", help="the file to write")
+    for own in (fit, compare, demo, predict, evaluate):
+        own.add_argument("--jobs", type=int, metavar="N", help="threads (default: all cores)")
+    for own in commands.choices.values():
+        own.add_argument("--quiet", action="store_true", help="no progress; warnings still show")
+        if own is not predict:
+            own.add_argument("--json", action="store_true", help="print one JSON object")
+        if own not in (demo, export):
+            _file(own.add_argument_group("file layout (recognised unless given)").add_argument)
+    return root
+
+
+def _columns(add: Any) -> None:
+    several = {"action": "append", "default": [], "metavar": "COL"}
+    add("--target", metavar="COL", help="what to predict (default: the last column)")
+    add("--task", choices=("classification", "regression"), help="default: inferred from the target")
+    add("--drop", **several, help="leave a column out; may be repeated")
+    add("--weight", metavar="COL", help="a weight for each row")
+    add("--group", metavar="COL", help="rows of one group are never split between learning and scoring")
+    add("--time-column", metavar="COL", help="learn from earlier rows and score on later ones")
+    for kind in ("number", "category", "date", "identifier"):
+        add(f"--{kind}", **several, help=f"read a column as {'an' if kind == 'identifier' else 'a'} {kind}")
+
+
+def _search(add: Any, is_comparison: bool) -> None:
+    if is_comparison:
+        add(
+            "--methods",
+            default="auto,grid,logistic,boosting,majority",
+            metavar="A,B,C",
+            help="of auto, random, gp, gk, ga, and the baselines grid, majority, logistic, boosting, poly, rbf, "
+            "sigmoid, radial-grid, poly-grid (default: %(default)s)",
+        )
+        add("--repeats", type=int, default=1, metavar="N", help="so many splits; with --test, so many seeds")
+    else:
+        add("--method", default="auto", metavar="NAME", help="auto (default), gp, gk, ga, grid (tuned RBF) or random")
+        add("--checkpoint", metavar="FILE", help="save the search as it goes, and resume from there")
+    add("--kernel", metavar="FORMULA", help="fit this kernel, with no search of structure")
+    add("--C", "-C", type=float, help="fix C instead of tuning it")
+    add(
+        "--metric",
+        metavar="NAME",
+        help="accuracy, g_mean, f1, roc_auc, log_loss, rmse, mae, r2 or a scikit-learn scorer",
+    )
+    add("--positive", metavar="LABEL", help="the class of interest (default: the rarer one)")
+    add("--class-weight", nargs="?", const="balanced", metavar="WEIGHTS", help="balanced, or such as yes=5,no=1")
+    add("--evaluations", type=int, metavar="N", help="judge so many candidates")
+    add("--time", type=float, metavar="SECONDS", help="the most time that a fit may take")
+    add("--folds", type=int, metavar="N", help="cross-validation folds")
+    add("--ensemble-size", type=int, metavar="N", help="blend at most N kernels; 1 gives one formula")
+    add("--seed-kernel", action="append", default=[], metavar="FORMULA", help="start the search with this too")
+    add("--population", type=int, metavar="N", help="candidates in a generation")
+    add("--generations", type=int, metavar="N", help="generations after the first")
+    add("--crossover", type=float, metavar="P", help="crossover probability (gp, gk, ga)")
+    add("--mutation", type=float, metavar="P", help="mutation probability (gp, gk, ga)")
+    add("--max-depth", type=int, metavar="N", help="tree depth (gp, gk)")
+    add("--set", action="append", default=[], metavar="NAME=VALUE", help="any other setting of the method")
+    add("--seed", type=int, default=0, metavar="N", help="one seed gives one result (default 0)")
+    add("--memory", metavar="SIZE", help="memory for Gram rows, such as 4GB (default: a safe share)")
+    add("--scheduler", metavar="ADDRESS", help="judge candidates on a Dask cluster")
+
+
+def _fit_outputs(add: Any, saves: bool) -> None:
+    add("--out", metavar="FILE", help="the model file" + " (default: the data's name with .kev)" * saves)
+    add("--report", metavar="FILE", help="write an HTML report")
+    add("--history", metavar="FILE", help="write every candidate as CSV")
+    add("--generation-table", action="store_true", help="test scores by generation, with an analysis of variance")
+
+
+def _file(add: Any) -> None:
+    add("--format", choices=("csv", "excel", "parquet", "libsvm", "arff"), metavar="NAME", help="%(choices)s")
+    add("--sheet", metavar="NAME", help="a workbook's sheet, by name or number")
+    add("--separator", "--sep", "--delimiter", metavar="CHAR", help="such as ';' or tab")
+    add("--encoding", metavar="NAME", help="such as utf-8 or cp1250")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether the first row holds names")
+    add("--skip-rows", type=int, metavar="N", help="title lines above the table")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
+    add("--date-order", choices=("dmy", "mdy"), help="day or month first")

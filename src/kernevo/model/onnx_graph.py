@@ -1,0 +1,206 @@
+"""A fitted model as an ONNX graph, built from double-precision primitives.
+
+The kernel part is a Scan over rows, so memory stays flat and a row's result cannot depend on its batch.
+"""
+
+from collections.abc import Iterator
+from itertools import count
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+from kernevo.kernels import Embedding, Rows, Space
+from kernevo.kernels.expression import FUNCTIONS, LEAVES, Expression
+from kernevo.kernels.pairs import embed
+from kernevo.kernels.spaces import is_sparse
+from kernevo.model.expansion import Expansion
+from kernevo.model.fitted import Model
+from kernevo.model.heads import ClassHead, pair_signs
+from kernevo.tables.encoding import Levels
+
+_DOUBLE = TensorProto.DOUBLE
+_ML = "ai.onnx.ml"
+
+
+class _Graph:
+    """Calling it adds a node and gives the name of its output. An argument that is not a name becomes a constant."""
+
+    def __init__(self, names: Iterator[str]) -> None:
+        self.names = names
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+
+    def constant(self, value: Any) -> str:
+        self.constants.append(numpy_helper.from_array(np.asarray(value), next(self.names)))
+        return str(self.constants[-1].name)
+
+    def __call__(self, op: str, *inputs: Any, out: str | None = None, **attributes: Any) -> str:
+        out, names = out or next(self.names), [v if isinstance(v, str) else self.constant(v) for v in inputs]
+        self.nodes.append(helper.make_node(op, names, [out], **attributes))
+        return out
+
+    def real(self, flags: str) -> str:
+        return self("Cast", flags, to=_DOUBLE)
+
+    def finished(self, name: str, inputs: list[Any], outputs: list[Any]) -> Any:
+        return helper.make_graph(self.nodes, name, inputs, outputs, self.constants)
+
+
+def onnx_model(model: Model) -> Any:
+    prefix = "k"
+    while any(column.name.startswith(prefix) for column in model.schema.used):
+        prefix += "/"
+    graph = _Graph(f"{prefix}{k}" for k in count())
+    inputs = [
+        helper.make_tensor_value_info(c.name, TensorProto.STRING if c.type == "category" else _DOUBLE, ["N"])
+        for c in model.schema.used
+    ] or [helper.make_tensor_value_info("X", _DOUBLE, ["N", model.schema.width])]
+    body = _Row(_Graph(graph.names), model.expansion, model.encoder.width).body
+    outputs = _outputs(graph, model, graph("Scan", _encoded(graph, model), body=body, num_scan_inputs=1))
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_ML, 2)]
+    return helper.make_model(
+        graph.finished("kernevo", inputs, outputs), opset_imports=opsets, ir_version=8, producer_name="kernevo"
+    )
+
+
+def _encoded(g: _Graph, model: Model) -> str:
+    encoder, parts = model.encoder, []
+    if encoder.kept.size or encoder.flagged.size:
+        numbers = "X"
+        if model.schema.columns:
+            waves = [g("Sin", g("Add", g("Mul", w.column, 2 * np.pi / w.period), w.phase)) for w in encoder.waves]
+            numbers = g("Concat", *(g("Unsqueeze", name, [1]) for name in model.schema.numeric + waves), axis=1)
+        if encoder.kept.size:
+            kept = g("Gather", numbers, encoder.kept, axis=1)
+            filled = g("Where", g("IsNaN", kept), encoder.fill, kept)
+            parts.append(g("Div", g("Sub", filled, encoder.centre), encoder.scale))
+        if encoder.flagged.size:
+            parts.append(g.real(g("IsNaN", g("Gather", numbers, encoder.flagged, axis=1))))
+    return g("Concat", *parts, *(_one_hot(g, levels) for levels in encoder.levels), axis=1)
+
+
+def _one_hot(g: _Graph, levels: Levels) -> str:
+    """A graph cannot trim text, so the usual paddings are listed beside each level."""
+    codes = {form % level: code for form in (" %s", "%s ", "%s") for level, code in levels.codes.items()}
+    keys, values = list(codes), list(codes.values())
+    code = g(
+        "LabelEncoder",
+        levels.column,
+        domain=_ML,
+        keys_strings=keys,
+        values_int64s=values,
+        default_int64=levels.unseen_code,
+    )
+    return g.real(g("Equal", g("Unsqueeze", code, [1]), np.arange(levels.width)))
+
+
+class _Row:
+    """The decision values of one encoded row."""
+
+    def __init__(self, g: _Graph, expansion: Expansion, width: int) -> None:
+        self.g, row = g, next(g.names)
+        self.count = expansion.support_vectors.shape[0]
+        self.support: dict[Space, Rows] = embed(expansion.support_vectors, expansion.spaces, expansion.embeddings)
+        self.rows = {s: row if s.is_given else self._embedded(row, expansion.embeddings[s]) for s in self.support}
+        self.dense: dict[Space, str] = {}
+        self.sums: dict[str, str] = {}
+        total = g("Identity", sum(member.weight * member.intercepts for member in expansion.members))
+        for member in expansion.members if self.count else ():
+            column = g("Expand", self._value(member.kernel.expression, {}), [self.count, 1])
+            total = g("Add", total, g("MatMul", g("Reshape", column, [-1]), member.weight * member.coefficients))
+        inputs = [helper.make_tensor_value_info(row, _DOUBLE, [width])]
+        self.body = g.finished(
+            "row", inputs, [helper.make_tensor_value_info(total, _DOUBLE, [len(expansion.members[0].intercepts)])]
+        )
+
+    def _embedded(self, row: str, embedding: Embedding) -> str:
+        g = self.g
+        if embedding.bent.size:  # the first height, plus the part of each step that the value has climbed
+            gaps, rises = np.diff(embedding.knots), np.diff(embedding.heights)
+            past = g("Sub", g("Gather", row, embedding.bent[:, None]), embedding.knots[:, :-1])
+            climbed = g("Mul", g("Min", g("Max", g("Div", past, np.where(gaps > 0, gaps, 1)), 0.0), 1.0), rises)
+            heights = g("Add", g("ReduceSum", climbed, [1], keepdims=0), embedding.heights[:, 0])
+            row = g("ScatterElements", row, embedding.bent, heights)
+        return g(
+            "Mul" if embedding.projection.ndim == 1 else "MatMul", g("Sub", row, embedding.centre), embedding.projection
+        )
+
+    def _value(self, node: Expression, columns: dict[str, str]) -> str:
+        """A column with a value for each support vector. Inside a sum, `columns` has x and z."""
+        g = self.g
+        if node.op == "constant":
+            return g.constant(node.value)
+        if node.op in LEAVES:
+            if node.key not in self.sums:
+                self.sums[node.key] = self._sum(node)
+            return self.sums[node.key]
+        if not node.args:
+            return columns[node.op]
+        first, *rest = [self._value(arg, columns) for arg in node.args]
+        if node.op == "cos":  # onnxruntime has a double-precision sine only
+            half = g("Sin", g("Mul", first, 0.5))
+            return g("Sub", 1.0, g("Mul", g("Mul", half, half), 2.0))
+        if node.op in FUNCTIONS:
+            return g(node.op.capitalize(), first)
+        if node.op == "power":
+            return g("Pow", first, node.value)
+        if node.op == "ratio":
+            return g("Where", g("Equal", rest[0], 0.0), 1.0, g("Div", first, rest[0]))
+        for other in rest:
+            first = g({"add": "Add", "multiply": "Mul", "divide": "Div"}[node.op], first, other)
+        return first
+
+    def _sum(self, leaf: Expression) -> str:
+        g, x, support = self.g, self.rows[leaf.space], self.support[leaf.space]
+        if is_sparse(support) and not leaf.is_nested:
+            return self._sparse_sum(leaf, x, support)
+        if leaf.space not in self.dense:
+            self.dense[leaf.space] = g.constant(support.toarray() if is_sparse(support) else support)
+        z = self.dense[leaf.space]
+        if leaf.op == "dot":
+            return g("MatMul", z, g("Unsqueeze", x, [1]))
+        if leaf.op in ("squared", "manhattan"):
+            return g("ReduceSumSquare" if leaf.op == "squared" else "ReduceL1", g("Sub", z, x), axes=[1])
+        return g("ReduceSum", g("Expand", self._value(leaf.args[0], {"x": x, "z": z}), support.shape), [1])
+
+    def _sparse_sum(self, leaf: Expression, x: str, support: Rows) -> str:
+        """The sum against a row of zeros, corrected at each entry of each support vector."""
+        g, zero = self.g, self.g.constant(0.0)
+        alone = g("Expand", self._value(leaf.args[0], {"x": x, "z": zero}), [support.shape[1]])
+        indices = g.constant(support.indices.astype(np.int64))
+        paired = self._value(leaf.args[0], {"x": g("Gather", x, indices), "z": g.constant(support.data)})
+        owners = np.repeat(np.arange(self.count), np.diff(support.indptr))
+        apart, extra = g("ReduceSum", alone), g("Sub", paired, g("Gather", alone, indices))
+        total = g("ScatterElements", g("Expand", apart, [self.count]), owners, extra, reduction="add")
+        if leaf.op in ("squared", "manhattan"):  # equal rows, but for rounding
+            total = g("Where", g("Less", total, g("Mul", apart, 1e-13)), zero, total)
+        return g("Unsqueeze", total, [1])
+
+
+def _outputs(g: _Graph, model: Model, values: str) -> list[Any]:
+    head = model.head
+    if not isinstance(head, ClassHead):
+        g("Add", g("Mul", g("Reshape", values, [-1]), head.scale), head.centre, out="prediction")
+        return [helper.make_tensor_value_info("prediction", _DOUBLE, ["N"])]
+    classes = len(head.classes)
+    if classes == 2:
+        values = g("Mul", values, [-0.5, 0.5])
+    elif head.pairwise:
+        signs = pair_signs(classes)
+        margins = g("MatMul", values, signs)
+        votes = g("Add", g("MatMul", g.real(g("Greater", values, 0.0)), signs), (signs < 0).sum(axis=0).astype(float))
+        values = g("Add", votes, g("Div", margins, g("Mul", g("Add", g("Abs", margins), 1.0), 3.0)))
+    logits = g("Add", g("Mul", values, head.slope), head.biases)
+    g("Softmax", logits, axis=1, out="probabilities")
+    labels = onnx_labels(head)
+    g("Gather", labels, g("ArgMax", g("Add", logits, head.offsets), axis=1, keepdims=0), out="prediction")
+    return [
+        helper.make_tensor_value_info("prediction", helper.np_dtype_to_tensor_dtype(labels.dtype), ["N"]),
+        helper.make_tensor_value_info("probabilities", _DOUBLE, ["N", classes]),
+    ]
+
+
+def onnx_labels(head: ClassHead) -> np.ndarray:
+    labels = np.array(head.classes.tolist())
+    return labels if labels.dtype.kind in "bif" else np.array([str(label) for label in head.classes], dtype=object)

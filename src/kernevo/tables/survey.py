@@ -1,0 +1,67 @@
+"""How a file would be read, with or without a usable target."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kernevo import limits
+from kernevo.errors import InputError, quoted, recorded_warnings, warn
+from kernevo.tables.dataset import Roles, dataset_of, features_of
+from kernevo.tables.encoding import MOST_LEVELS
+from kernevo.tables.formats.source import Cells
+from kernevo.tables.inference import infer_table
+from kernevo.tables.schema import Column, Hints, Table
+from kernevo.tables.targets import warn_of_leaks
+
+_MOST_LISTED = 100_000
+_SPELLINGS = {",": "decimal comma", "dmy": "day first", "mdy": "month first"}
+
+
+def survey(cells: Cells, roles: Roles, hints: Hints) -> dict[str, Any]:
+    task, classes = None, None
+    try:
+        data = dataset_of(cells, roles, hints)
+        table, (labels, codes, counts) = data.table, np.unique(data.y, return_inverse=True, return_counts=True)
+        if len(labels) < 2 or (data.task == "classification" and len(labels) > limits.CLASSES):
+            warn(f"{quoted(roles.target)} cannot be the target of a fit: it has {len(labels):,} distinct values.")
+        else:
+            task = data.task
+            warn_of_leaks(table, codes, task == "classification")
+            classes = dict(zip(map(str, labels), counts.tolist(), strict=True)) if task == "classification" else None
+    except InputError as problem:
+        table = features_of(cells, roles, hints)
+        warn(f"A fit would be refused: {problem}")
+    columns = _sparse_columns(table) if cells.matrix is not None else _named_columns(cells, table, roles)
+    facts = {"rows": cells.frame.height, "target": roles.target, "task": task, "classes": classes}
+    return facts | {"index_base": table.schema.index_base, "columns": [vars(column) for column in columns]}
+
+
+def _sparse_columns(table: Table) -> list[Column]:
+    matrix, base = table.data, table.schema.index_base or 0
+    filled = set(matrix.indices[matrix.data != 0].tolist())
+    missing = np.bincount(matrix.indices[np.isnan(matrix.data)], minlength=matrix.shape[1])
+    listed = range(matrix.shape[1]) if matrix.shape[1] <= _MOST_LISTED else sorted(filled)
+    return [
+        Column(f"x{k + base}", "number", int(missing[k]), k in filled, "" if k in filled else "constant")
+        for k in listed
+    ]
+
+
+def _named_columns(cells: Cells, table: Table, roles: Roles) -> list[Column]:
+    columns = {column.name: _described(column, table) for column in table.schema.columns}
+    for name, role in roles.set_aside.items():
+        if name != roles.target:
+            with recorded_warnings():  # how a column that is not used would be read is no cause for alarm
+                (column,) = infer_table(cells.frame[[name]]).schema.columns
+            columns[name] = replace(column, used=False, note=role)
+    return [columns[name] for name in cells.frame.columns if name in columns]
+
+
+def _described(column: Column, table: Table) -> Column:
+    if not column.used:
+        return column
+    if column.type != "category":
+        return replace(column, note=_SPELLINGS.get(column.spelling, ""))
+    levels = table.data[column.name].n_unique()
+    return replace(column, note=f"{levels:,} levels" + f", all but {MOST_LEVELS - 1} pooled" * (levels > MOST_LEVELS))
