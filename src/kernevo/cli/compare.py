@@ -1,5 +1,6 @@
 """kernevo compare"""
 
+import sys
 from argparse import Namespace
 
 from kernevo.cli.files import training_and_test
@@ -14,6 +15,7 @@ def run(options: Namespace) -> None:
     check_outputs([options.report, options.csv], [options.data, options.test])
     data, test = training_and_test(options)
     announce(data, options)
+    settings["verbose"] &= sys.stderr.isatty()  # in a log, a line for each run is enough
     say = (lambda _: None) if options.quiet else tell
     comparison = run_comparison(data, test, methods, options.holdout, options.repeats, options.seed, settings, say)
     if options.csv:

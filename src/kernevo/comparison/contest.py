@@ -131,7 +131,7 @@ def _learner_outcome(name: str, train: Dataset, test: Dataset, settings: dict[st
         head, codes = head.tilted(tilt), true_codes(test.y, head.classes)
         truth = Outcome(codes, codes, weight, np.empty((len(codes), len(head.classes))), head.positive)
     return baseline_outcome(
-        name, training, head, settings.get("scoring"), test.table, truth, thread_count(settings.get("n_jobs"))
+        name, training, head, settings.get("scoring"), test.table, truth
     )
 
 

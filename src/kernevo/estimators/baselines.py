@@ -22,7 +22,7 @@ from kernevo.tables.schema import Table
 
 
 def baseline_outcome(
-    name: str, training: Labelled, head: ClassHead | ValueHead, metric: Any, test: Table, truth: Outcome, threads: int
+    name: str, training: Labelled, head: ClassHead | ValueHead, metric: Any, test: Table, truth: Outcome
 ) -> Outcome:
     """A baseline on the test rows. A metric that gives kernevo a tuned threshold gives the baseline one too."""
     if name == "majority":

@@ -60,7 +60,7 @@ def _baselines(
     estimator: "Evolved", training: Labelled, test: Table, y: np.ndarray, own: Outcome
 ) -> dict[str, Outcome]:
     plan = estimator.run_.plan
-    shared = training, plan.scoring.blank, plan.scoring.name, test, own, plan.threads
+    shared = training, plan.scoring.blank, plan.scoring.name, test, own
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", KernevoWarning)  # the model's own fit has said all this
         outcomes = {

@@ -1,0 +1,50 @@
+import json
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize="FUZZ" not in os.environ,
+    deadline=None,
+    database=None,
+    max_examples=int(os.environ.get("FUZZ", 60)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_sessionstart(session):
+    """Compiles once, before any parallel workers start."""
+    if not hasattr(session.config, "workerinput"):
+        from kernevo.svm.solver import compile_engine
+
+        compile_engine()
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(os.environ.get("KERNEVO_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the public data is absent: put it in ../shared/data, or set KERNEVO_DATA")
+    return folder.resolve()
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs a command in this process, in an empty folder."""
+    from kernevo.cli import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        returned = main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        assert returned == status, err
+        return SimpleNamespace(out=out, err=err, json=json.loads(out) if "--json" in arguments and out else None)
+
+    return run

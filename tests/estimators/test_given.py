@@ -1,0 +1,90 @@
+"""KernelSVC, KernelSVR and cross_val_decision against scikit-learn."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.datasets import load_iris
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import cross_val_predict
+from sklearn.svm import SVC, SVR
+
+from examples import documents, standardised
+from kernevo import InputError, KernelSVC, KernelSVR, cross_val_decision, parse_kernel, read_table
+
+SETTINGS = [{}, {"C": 30, "gamma": 0.01}, {"kernel": "linear", "C": 0.1}, {"kernel": "poly", "coef0": 1, "degree": 2}]
+
+
+@pytest.mark.parametrize("settings", [*SETTINGS, {"class_weight": "balanced"}, {"decision_function_shape": "ovo"}], ids=str)
+@pytest.mark.parametrize("name", ["breast_cancer", "wine"])
+def test_classification(name, settings):
+    X, y = standardised(name)
+    weight = np.random.default_rng(0).uniform(0.2, 3, len(y))
+    settings = {"gamma": 0.05, "tol": 1e-5, **settings}
+    own, peer = (kind(**settings).fit(X[::2], y[::2], weight[::2]) for kind in (KernelSVC, SVC))
+    if "class_weight" in settings:
+        peer = SVC(**settings | {"class_weight": dict(enumerate(own.class_weight_))}).fit(X[::2], y[::2], weight[::2])
+    np.testing.assert_allclose(own.decision_function(X), peer.decision_function(X), atol=2e-3)
+    np.testing.assert_array_equal(own.predict(X), peer.predict(X))
+    for attribute in ("support_", "n_support_", "support_vectors_", "dual_coef_", "intercept_"):
+        np.testing.assert_allclose(getattr(own, attribute), getattr(peer, attribute), atol=5e-3, err_msg=attribute)
+    if settings.get("kernel") == "linear":
+        np.testing.assert_allclose(own.coef_, peer.coef_, atol=2e-3)
+
+
+@pytest.mark.parametrize("settings", SETTINGS, ids=str)
+def test_regression(settings):
+    X, y = standardised("diabetes")
+    own, peer = (kind(**settings).fit(X[::2], y[::2] / 50 + 1000) for kind in (KernelSVR, SVR))
+    np.testing.assert_allclose(own.predict(X), peer.predict(X), atol=1e-2, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["breast_cancer", "wine"])
+def test_out_of_fold_values(name):
+    X, y = standardised(name)
+    peer = cross_val_predict(SVC(C=3, gamma=0.05), X, y, method="decision_function")
+    np.testing.assert_allclose(cross_val_decision("rbf(gamma=0.05)", X, y, C=3), peer, atol=5e-3)
+    gram = parse_kernel("rbf(gamma=0.05)")(X, X)
+    np.testing.assert_allclose(cross_val_decision("precomputed", gram, y, C=3), peer, atol=5e-3)
+
+
+def test_public_data(shared):
+    X, y = read_table(shared / "paper" / "a1a.gz")
+    np.testing.assert_allclose(KernelSVC().fit(X, y).decision_function(X), SVC().fit(X, y).decision_function(X), atol=5e-3)
+
+
+def test_precomputed():
+    X, y = standardised("wine")
+    gram = parse_kernel("laplace(gamma=0.1)")(X, X[::2])
+    own, peer = (kind(kernel="precomputed").fit(gram[::2], y[::2]) for kind in (KernelSVC, SVC))
+    np.testing.assert_allclose(own.decision_function(gram), peer.decision_function(gram), atol=3e-3)
+
+
+def test_wide_sparse_rows_with_64_bit_indices():
+    X, y = documents()
+    long = sparse.csr_array((X.data, X.indices.astype("i8"), X.indptr.astype("i8")), X.shape)
+    peer = SVC().fit(X.toarray(), y).decision_function(X.toarray())
+    np.testing.assert_allclose(KernelSVC().fit(long, y).decision_function(long), peer, atol=3e-3)
+
+
+def test_zero_weights_leave_rows_out():
+    X, y = standardised("breast_cancer")
+    kept = np.arange(len(y)) % 3 > 0
+    weighted, cut = KernelSVC().fit(X, y, kept), KernelSVC().fit(X[kept], y[kept])
+    np.testing.assert_allclose(weighted.decision_function(X), cut.decision_function(X), atol=1e-9)
+    np.testing.assert_array_equal(weighted.support_, np.flatnonzero(kept)[cut.support_])
+
+
+def test_hopeless_scale_ends_with_a_warning():
+    with pytest.warns(ConvergenceWarning, match="did not converge"):
+        KernelSVC("poly(gamma=1, degree=2)").fit([[1e5, 0.1], [1e5 + 1, 0.4]], [0, 1])
+
+
+@pytest.mark.parametrize("formula", ["poly(gamma=4000, degree=7)", "exp(exp(SP(x, z)))"])
+def test_overflow_is_a_clear_error(formula):
+    with pytest.raises(InputError, match="overflow"):
+        KernelSVC(formula).fit(*load_iris(return_X_y=True))
+
+
+def test_a_steep_sigmoid_ends():
+    X, y = load_iris(return_X_y=True)
+    assert np.isfinite(KernelSVC("sigmoid(gamma=50, coef0=-1500)", C=100).fit(X, y).decision_function(X)).all()

@@ -1,0 +1,66 @@
+"""Small tables that the tests share."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn import datasets
+from sklearn.preprocessing import scale
+
+from kernevo import EvolvedSVC, EvolvedSVR
+from kernevo.strategies import CombinedGA, GeneticKernel, Grid, TreeGP
+
+QUICK = {
+    "auto": {"max_evaluations": 42},
+    "random": {"method": "random", "max_evaluations": 12},
+    "grid": {"method": Grid(Cs=(1, 4), gammas=(0.25, 1))},
+    "gp": {"method": TreeGP(population=60, generations=1, max_depth=4)},
+    "gk": {"method": GeneticKernel(population=12, generations=1, max_depth=4)},
+    "ga": {"method": CombinedGA(population=10, generations=2)},
+}
+TASKS = ("binary", "multiclass", "regression")
+
+
+def standardised(name):
+    X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    return scale(X), y
+
+
+def customers(count=240, task="binary", seed=0):
+    """Numbers of several scales, missing values, text and dates. `age` and `plan` drive the target."""
+    rng = np.random.default_rng(seed)
+    age, plan = rng.uniform(18, 80, count).round(1), rng.choice(["basic", "plus", "premium"], count)
+    X = pd.DataFrame(
+        {
+            "age": age,
+            "income": np.where(rng.random(count) < 0.1, np.nan, rng.lognormal(10, 1, count).round(2)),
+            "plan": plan,
+            "region": rng.choice(np.array(["north", "südwest", "NA", None], dtype=object), count),
+            "joined": pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 1500, count), unit="D"),
+        }
+    )
+    signal = 2 * np.sin(age / 12) + 1.5 * (plan == "plus") + rng.normal(0, 0.4, count)
+    targets = {
+        "binary": np.where(signal > 0.8, "yes", "no"),
+        "multiclass": np.array([3, 7, 9])[np.digitize(signal, [-1, 1])],
+        "regression": (100 + 10 * signal).round(2),
+    }
+    return X, targets[task]
+
+
+def documents(count=200, width=3000):
+    """Wide sparse rows. Each class favours its own thirty columns."""
+    rng = np.random.default_rng(0)
+    y = np.arange(count) % 2
+    X = sparse.random_array((count, width), density=0.003, rng=rng).tolil()
+    for row, label in enumerate(y):
+        X[row, 30 * label + rng.choice(30, 5, replace=False)] = 1
+    return X.tocsr(), y
+
+
+def estimator(task="binary", method="auto", **settings):
+    return (EvolvedSVR if task == "regression" else EvolvedSVC)(**{"random_state": 0, **QUICK[method], **settings})
+
+
+def trail(model):
+    """A search's history, without its timings."""
+    return [{key: value for key, value in row.items() if key != "seconds"} for row in model.history_]

@@ -1,0 +1,82 @@
+"""The report, in a real browser."""
+
+import os
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+
+from examples import TASKS, customers, documents, estimator
+from kernevo import compare
+
+pytestmark = pytest.mark.xdist_group("browser")
+
+AGE, PLAN = '<script>alert("x")</script> $a^2$ & 年齢', "_план {{ 7 * 7 }}"
+LABELS = np.array(["<b>$5</b>", "_نعم $x$", r"\frac{1} &amp;"])
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
+    with playwright.sync_playwright() as driver:
+        try:
+            launched = driver.chromium.launch(executable_path=shutil.which("chromium") or shutil.which("google-chrome"))
+        except playwright.Error:
+            if os.environ.get("KERNEVO_NEEDS_BROWSER"):
+                raise
+            pytest.skip("Chromium is not installed")
+        yield launched
+
+
+def opened(browser, path):
+    page, faults = browser.new_page(viewport={"width": 380, "height": 800}), []
+    page.on("console", lambda message: faults.append(message.text))
+    page.on("pageerror", faults.append)
+    page.on("dialog", faults.append)
+    page.on("request", lambda request: request.url == path.as_uri() or faults.append(request.url))
+    page.goto(path.as_uri(), wait_until="networkidle")
+    assert faults == []
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+    assert page.locator("math").first.bounding_box()["width"] > 20
+    assert path.stat().st_size < 2**20
+    return page
+
+
+def awkward(task, seed):
+    X, y = customers(task=task, seed=seed)
+    X = X.assign(plan=X.plan.replace("plus", "<i>$9$</i>")).rename(columns={"age": AGE, "plan": PLAN})
+    return X, y if task == "regression" else LABELS[np.unique(y, return_inverse=True)[1]]
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_models_page(browser, task, tmp_path):
+    (X, y), (X_test, y_test) = awkward(task, 0), awkward(task, 1)
+    model = estimator(task).fit(X, y)
+    model.report(tmp_path / "report.html", X_test, y_test)
+    page = opened(browser, tmp_path / "report.html")
+    assert page.locator("svg").count() >= 10
+    assert all(chart.bounding_box()["height"] > 150 for chart in page.locator("svg").all())
+    text, verdict = page.text_content("body"), page.inner_text("#verdict")
+    assert all(typed in text for typed in (AGE, PLAN, "<i>$9$</i>", str(model.kernel_), *getattr(model, "classes_", ())))
+    assert all(words in verdict for words in ("Tuned RBF", "Linear model", "It beats the"))
+    assert task == "regression" or f"{model.score(X_test, y_test):.2%}" in verdict
+    assert page.locator("script").count() == 0
+    assert not any(f"{income:.2f}" in text for income in X.income.dropna())
+
+
+def test_a_comparisons_page(browser, tmp_path):
+    compare(*customers(), {"<u>tuned</u>": "grid", "majority": "majority"}).report(tmp_path / "report.html")
+    assert "<u>tuned</u> came first" in opened(browser, tmp_path / "report.html").inner_text("#verdict")
+
+
+@pytest.mark.parametrize("method", ["gp", "gk", "ga"])
+def test_without_test_rows_no_score_is_claimed(browser, method, tmp_path):
+    pickle.loads(pickle.dumps(estimator(method=method).fit(*customers()))).report(tmp_path / "report.html")
+    assert "no test score" in opened(browser, tmp_path / "report.html").inner_text("#verdict")
+
+
+def test_sparse_rows(tmp_path):
+    X, y = documents()
+    estimator().fit(X[:150], y[:150]).report(tmp_path / "report.html", X[150:], y[150:])
+    assert "3,000 unnamed columns" in (tmp_path / "report.html").read_text()

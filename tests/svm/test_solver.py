@@ -1,0 +1,95 @@
+import os
+import platform
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numba import njit
+
+from kernevo import parse_kernel
+from kernevo.svm.native import smo
+from kernevo.svm.solver import Effort, Ending, Problems, solve
+from kernevo.svm.stopping import Stop
+from kernevo.svm.workspace import program_on
+
+
+def noisy(count, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(count, 4))
+    return X, np.sign(X[:, 0] * X[:, 1] + rng.normal(size=count))
+
+
+@given(st.integers(0, 10**6), st.integers(2, 150), st.sampled_from([0.01, 1, 50]), st.booleans())
+def test_a_solution_meets_the_optimality_conditions(seed, count, C, is_regression):
+    (X, signs), kernel = noisy(count, seed), parse_kernel("rbf(gamma=0.5) + 0.1 * linear()")
+    weight = np.random.default_rng(seed).choice([0, 0.5, 1, 3], (1, count))
+    problems = Problems.of_values(X[:, 0] + signs, weight, 0.1) if is_regression else Problems.of_signs(signs, weight)
+    solution = solve(program_on(kernel, X), problems, C, Effort())
+    beta, lower, upper = solution.coefficients[0], C * problems.lower[0], C * problems.upper[0]
+    values = kernel(X, X) @ beta + solution.intercepts[0]
+    residual = problems.y[0] - values
+    assert solution.ending == Ending.CONVERGED
+    assert abs(beta.sum()) < 1e-8
+    assert ((lower - 1e-9 <= beta) & (beta <= upper + 1e-9)).all()
+    assert (residual - np.where(beta >= 0, 1, -1) * problems.epsilon)[beta < upper - 1e-9].max(initial=0) < 3e-3
+    assert (residual + np.where(beta <= 0, 1, -1) * problems.epsilon)[beta > lower + 1e-9].min(initial=0) > -3e-3
+    np.testing.assert_allclose(solution.values[0], values, atol=2e-3)
+
+
+def test_memory_and_threads_change_nothing():
+    X, signs = noisy(1200)
+    problems = Problems.of_signs(signs, np.arange(1200) % 3 != np.arange(3)[:, None])
+    program = program_on(parse_kernel("rbf(gamma=0.5)"), X)
+    plain, cramped, threaded = (solve(program, problems, 5, e) for e in (Effort(), Effort(memory=2**20), Effort(threads=2)))
+    np.testing.assert_array_equal(plain.values, cramped.values)
+    np.testing.assert_array_equal(plain.values, threaded.values)
+
+
+def test_a_solve_says_why_it_ended():
+    X, signs = noisy(1500)
+    program, problems = program_on(parse_kernel("rbf(gamma=0.3)"), X), Problems.of_signs(signs, np.ones((1, 1500)))
+    capped = solve(program, problems, 1e4, Effort(iterations=50))
+    assert (capped.ending, capped.iterations[0]) == (Ending.ITERATION_CAP, 50)
+    with Stop(time.monotonic() + 0.05) as stop:
+        assert solve(program, problems, 1e7, Effort(iterations=10**9, stop=stop)).ending == Ending.DEADLINE
+    stop.request()
+    assert solve(program, problems, 1, Effort(stop=stop)).ending == Ending.STOPPED
+    assert solve(program_on(parse_kernel("exp(exp(SP(x, z)))"), X), problems, 1, Effort()).ending == Ending.NON_FINITE
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it reads x86 assembly")
+def test_the_inner_loop_is_vectorised():
+    single, double = np.zeros(16, "f4"), np.zeros(16)
+    frame = smo.Frame(double, double, double, single, single, single, single, np.zeros(0, "i4"), np.zeros(0, "i8"))
+    step = njit(lambda frame, row: smo._move_and_find_top(frame, row, row, 0.5))
+    step(frame, single.ctypes.data)
+    assert re.search(r"\bv?(fn?m(add|sub)\d+|mul)ps\b", step.inspect_asm(step.signatures[0]))
+    assert smo.solve_all.targetoptions["nogil"]
+
+
+def run_compiled(folder, **environment):
+    script = folder / "job.py"
+    if not script.exists():
+        script.write_text("from kernevo.compiling import compiled\n@compiled\ndef f(x): return x + 1\nprint(f(1), len(f.stats.cache_hits))")
+    done = subprocess.run([sys.executable, script], env=os.environ | environment, capture_output=True, text=True)
+    return done.stdout.strip() or done.stderr
+
+
+def test_compiled_code_is_cached_and_survives_a_damaged_cache(tmp_path):
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    assert [run_compiled(tmp_path, **cache) for _ in range(2)] == ["2 0", "2 1"]
+    for index in Path(tmp_path, "cache").rglob("*.nbi"):
+        index.write_bytes(b"")
+    assert run_compiled(tmp_path, **cache) == "2 0"
+
+
+def test_it_runs_where_no_cache_can_be_written(tmp_path):
+    (tmp_path / "__pycache__").write_text("a file, so that no folder can be made")
+    nowhere = str(tmp_path / "__pycache__" / "home")
+    assert run_compiled(tmp_path, NUMBA_CACHE_DIR=nowhere, HOME=nowhere, XDG_CACHE_HOME=nowhere) == "2 0"

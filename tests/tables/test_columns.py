@@ -1,0 +1,92 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from examples import customers, estimator
+from kernevo import InputError, KernevoWarning
+from kernevo.errors import recorded_warnings
+from kernevo.tables.encoding import MOST_LEVELS, Encoder
+from kernevo.tables.inference import infer_table
+from kernevo.tables.schema import Hints
+
+RNG = np.random.default_rng(0)
+COLUMNS = {
+    "amount": (["1.5", "?", "N/A", "", "2"] * 20, "number"),
+    "zip": (["01234", "10115"] * 50, "category"),
+    "country": (["NA", "None", "DE", "FR"] * 25, "category"),
+    "when": (["2020-01-31", "2021-06-01 10:30"] * 50, "date"),
+    "clock": (["18.00.00", "09.30.00"] * 50, "date"),
+    "email": ([f"user{k}@example.org" for k in range(100)], "identifier"),
+    "line": (RNG.permutation(100), "identifier"),
+    "CustomerID": (RNG.choice(10**6, 100, replace=False), "identifier"),
+    "salary": (RNG.choice(10**6, 100, replace=False), "number"),
+}
+
+
+def test_types():
+    frame = pd.DataFrame({name: cells for name, (cells, _) in COLUMNS.items()}).assign(same=1)
+    with recorded_warnings() as said:
+        columns = infer_table(frame).schema.columns
+    assert [column.type for column in columns[:-1]] == [kind for _, kind in COLUMNS.values()]
+    assert [column.name for column in columns if not column.used] == ["email", "line", "CustomerID", "same"]
+    assert [column.missing for column in columns[:3]] == [60, 0, 0]
+    assert [message.partition(":")[0] for message in said] == ["Left out 'email', 'line', 'CustomerID'", "Left out 'same'"]
+    given = {"line": "number", "zip": "number", "salary": "identifier", "amount": "category"}
+    assert given.items() <= {c.name: c.type for c in infer_table(frame, Hints(given)).schema.columns}.items()
+
+
+def encoded(X, preparation):
+    table = infer_table(X)
+    return Encoder.fit(table, preparation, np.ones(len(X)))(table)
+
+
+def test_encoding_matches_scikit_learn():
+    X = customers()[0][["age", "income", "plan"]]
+    numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
+    peer = make_column_transformer((numbers, ["age", "income"]), (OneHotEncoder(), ["plan"]))
+    np.testing.assert_allclose(encoded(X, "standard"), peer.fit_transform(X), atol=1e-12)
+
+
+def test_rare_levels_are_pooled():
+    assert encoded(pd.DataFrame({"postcode": [f"P{k % 900}" for k in range(3000)]}), "mixed").shape == (3000, MOST_LEVELS)
+
+
+def test_a_date_gives_its_season():
+    days = pd.Timestamp("2015-01-01") + pd.to_timedelta(np.random.default_rng(0).integers(0, 3000, 400), unit="D")
+    X, y = pd.DataFrame({"day": days}), days.month.isin([6, 7, 8])
+    assert estimator().fit(X, y).predict(pd.DataFrame({"day": ["2019-07-15", "15 Jan 2020"]})).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
+def test_a_leak_is_flagged_and_an_honest_column_is_not(task):
+    X, y = customers(task=task)
+    leak = y * 1.19 if task == "regression" else np.char.add("was ", y.astype(str))
+    with recorded_warnings() as said:
+        estimator(task, "grid").fit(X.assign(outcome=leak), y)
+    assert [message.partition(" alone")[0] for message in said] == ["Possible leak: 'outcome'"]
+
+
+def test_new_rows_are_matched_by_name():
+    X, y = customers()
+    model = estimator().fit(X, y)
+    shuffled = X[X.columns[::-1]].assign(extra="new").rename(columns={"age": " AGE"}).assign(plan=X.plan.str.upper())
+    np.testing.assert_array_equal(model.predict_proba(shuffled), model.predict_proba(X))
+    with pytest.raises(InputError, match="needs 'plan'"):
+        model.predict(X.drop(columns="plan"))
+    with pytest.raises(InputError, match="'age' should hold numbers, but has 'old'"):
+        model.predict(X.assign(age="old"))
+    with pytest.raises(InputError, match="'age' has an infinite"):
+        model.predict(X.assign(age=np.inf))
+    with pytest.warns(KernevoWarning, match="3 in 'plan', 3 in 'region'") as said:
+        assert len(model.predict(X[:3].assign(plan="gold", region="east"))) == 3
+    assert len(said) == 1
+
+
+def test_the_stored_type_and_spelling_hold_for_a_single_row():
+    frame = pd.DataFrame({"price": ["1.234,5", "2,5"] * 5, "code": ["007", "12"] * 5, "day": ["13/01/2020", "02/03/2020"] * 5})
+    row = infer_table(frame).schema.table(pd.DataFrame({"price": ["1.234"], "code": [12.0], "day": ["02/01/1970"]}))
+    assert row.data.row(0) == (1234, "12", 86_400)
