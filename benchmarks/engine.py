@@ -9,13 +9,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from protocol import load, preprocessor, rbf_grid, split
 from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
-from timing import geometric_mean, seconds, verdict
 
 from kernevo import EvolvedSVC, cross_val_decision, read_table
+from protocol import load, preprocessor, rbf_grid, split
+from timing import geometric_mean, seconds, verdict
 
 
 def engine_sets(data):

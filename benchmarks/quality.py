@@ -13,8 +13,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from protocol import SEEDS, catboost, losses, split, tuned_rbf
 from threadpoolctl import threadpool_limits
+
+from protocol import SEEDS, catboost, losses, split, tuned_rbf
 
 PEERS = {"rbf": tuned_rbf, "catboost": catboost}
 TARGETS = {

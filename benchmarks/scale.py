@@ -12,15 +12,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from protocol import preprocessor
 from scipy import sparse
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
-from timing import geometric_mean, seconds, verdict
 
 from kernevo import EvolvedSVC, cross_val_decision, read_table
+from protocol import preprocessor
+from timing import geometric_mean, seconds, verdict
 
 
 def fitted(X, y, **settings):

@@ -11,9 +11,8 @@ import warnings
 from functools import partial
 from pathlib import Path
 
-from timing import seconds, verdict
-
 import kernevo
+from timing import seconds, verdict
 
 
 def process(*arguments):

@@ -13,6 +13,13 @@ from numba.core.caching import FunctionCache
 #: Called when a function is not in the cache, so that a front end can explain the wait.
 on_compile: list[Callable[[], None]] = []
 
+_INTERNAL: dict[str, Any] = {
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
+
 
 @cache
 def _fingerprint() -> str:
@@ -65,10 +72,9 @@ def compiled_loop(function: Callable[..., Any]) -> Any:
 
 def subroutine(function: Callable[..., Any]) -> Any:
     """A function that only compiled code calls. It is cached inside its callers."""
-    return njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+    return njit(**_INTERNAL)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A subroutine that is always expanded in its caller's loop."""
-    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-    return njit(error_model="numpy", **options)(function)  # type: ignore[call-overload]
+    return njit(**_INTERNAL, forceinline=True)(function)

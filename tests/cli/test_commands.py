@@ -38,7 +38,9 @@ def test_fit_predict_evaluate_inspect_export(cli, data):
     output = pd.read_csv(io.StringIO(cli("predict", "shop.kev", "shop.csv", "--keep", "id").out))
     assert list(output) == ["id", "prediction", "probability_no", "probability_yes"]
     np.testing.assert_allclose(output.iloc[:, 2:], model.predict_proba(data))
-    assert cli("evaluate", "shop.kev", "shop.csv", "--json").json["accuracy"] == (output.prediction == data.bought).mean()
+    assert (
+        cli("evaluate", "shop.kev", "shop.csv", "--json").json["accuracy"] == (output.prediction == data.bought).mean()
+    )
     assert fit.json["kernel"] in cli("inspect", "shop.kev").out
     assert "'plan'" in cli("export", "shop.kev", "--onnx", "shop.onnx").out
 
@@ -52,7 +54,9 @@ def test_nothing_is_replaced_and_held_out_labels_steer_nothing(cli, data):
 
 
 def test_regression_is_inferred_and_the_roles_are_kept_out(cli, data):
-    data.assign(bought=customers(task="regression")[1], weight=2, shop=np.arange(240) // 4).to_csv("spend.csv", index=False)
+    data.assign(bought=customers(task="regression")[1], weight=2, shop=np.arange(240) // 4).to_csv(
+        "spend.csv", index=False
+    )
     flags = "--weight", "weight", "--group", "shop", "--time-column", "joined", "--drop", "id,region"
     result = cli("fit", "spend.csv", *FAST, *flags[:4], *flags[6:])
     assert "'bought' (the last column; --target picks another): regression" in result.err
@@ -64,7 +68,9 @@ def test_regression_is_inferred_and_the_roles_are_kept_out(cli, data):
 def test_a_papers_method_with_its_analyses(cli, data):
     flags = "--method", "ga", "--population", 8, "--generations", 2, "--set", "max_exponent=1"
     result = cli("fit", "shop.csv", *flags, "--generation-table", "--report", "report.html")
-    assert all(words in result.out for words in ("24 candidates", "majority class", "threshold", "Analysis of variance"))
+    assert all(
+        words in result.out for words in ("24 candidates", "majority class", "threshold", "Analysis of variance")
+    )
     assert "**" not in result.out
     assert "g_mean by generation" in Path("report.html").read_text()
 
@@ -120,7 +126,12 @@ def test_inspect_with_or_without_a_usable_target(cli, data, target):
     facts = cli("inspect", "shop.csv", "--target", target, "--drop", "region", "--category", "income", "--json").json
     columns = {c["name"]: (c["type"], c["used"]) for c in facts["columns"]}
     assert (facts["rows"], facts["target"], facts["task"] is None) == (240, target, target != "bought")
-    expected = {"age": ("number", True), "income": ("category", True), "region": ("category", False), "joined": ("date", True)}
+    expected = {
+        "age": ("number", True),
+        "income": ("category", True),
+        "region": ("category", False),
+        "joined": ("date", True),
+    }
     assert expected.items() <= columns.items()
 
 
@@ -157,7 +168,9 @@ def test_bad_input_gets_one_message(cli, data, command, message):
 
 
 def imported_by(*arguments):
-    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "kernevo", *arguments], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "kernevo", *arguments], capture_output=True, text=True
+    )
     assert done.returncode == 0
     return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
 
@@ -173,12 +186,16 @@ def test_help_and_predict_import_little(cli, data):
 def test_the_demo_shows_live_progress_on_a_terminal(tmp_path):
     screen, terminal = pty.openpty()
     command = [sys.executable, "-m", "kernevo", "demo", "--time", "2"]
-    process = subprocess.Popen(command, cwd=tmp_path, stdout=terminal, stderr=terminal, env=os.environ | {"TERM": "xterm"})
+    process = subprocess.Popen(
+        command, cwd=tmp_path, stdout=terminal, stderr=terminal, env=os.environ | {"TERM": "xterm"}
+    )
     os.close(terminal)
     shown = b""
     with suppress(OSError):
         while block := os.read(screen, 4096):
             shown += block
     assert process.wait() == 0
-    assert all(words in shown for words in (b"generation", b"a second", b"s left", b"best neg_log_loss", b"majority class"))
+    assert all(
+        words in shown for words in (b"generation", b"a second", b"s left", b"best neg_log_loss", b"majority class")
+    )
     assert not list(tmp_path.iterdir())

@@ -15,9 +15,15 @@ def test_the_fixed_kernels_are_scikit_learns():
     X, y = standardised("breast_cancer")
     X = np.tanh(X)
     result = compare(X[:300], y[:300], "poly,rbf,sigmoid", X_test=X[300:], y_test=y[300:])
-    peers = {"poly": SVC(kernel="poly", gamma=1, degree=2), "rbf": SVC(gamma=0.01), "sigmoid": SVC(kernel="sigmoid", gamma=0.01)}
+    peers = {
+        "poly": SVC(kernel="poly", gamma=1, degree=2),
+        "rbf": SVC(gamma=0.01),
+        "sigmoid": SVC(kernel="sigmoid", gamma=0.01),
+    }
     for name, peer in peers.items():
-        assert result.methods[name]["test"]["accuracy"] == pytest.approx(peer.fit(X[:300], y[:300]).score(X[300:], y[300:]), abs=0.004)
+        assert result.methods[name]["test"]["accuracy"] == pytest.approx(
+            peer.fit(X[:300], y[:300]).score(X[300:], y[300:]), abs=0.004
+        )
     assert {pair["test"] for pair in result.pairs} == {"McNemar"}
 
 
@@ -37,7 +43,9 @@ def test_it_says_when_a_baseline_won_and_when_nothing_is_shown():
 
 
 def test_the_second_papers_methods():
-    result = compare(*customers(), [CombinedGA(population=6, generations=1), "radial-grid", "logistic"], scoring="g_mean")
+    result = compare(
+        *customers(), [CombinedGA(population=6, generations=1), "radial-grid", "logistic"], scoring="g_mean"
+    )
     grid = result.methods["radial-grid"]
     assert 0 < grid["grid_mean"]["score"] < grid["test"]["g_mean"]
     assert result.methods["logistic"]["test"]["g_mean"] > 0.6
@@ -48,7 +56,9 @@ def test_regression_and_its_files(tmp_path):
     result = compare(*customers(task="regression"), ["auto", "logistic", "majority"], max_evaluations=30)
     assert json.loads(json.dumps(result.as_dict(), allow_nan=False))["best"] == "auto"
     result.to_csv(tmp_path / "scores.csv")
-    assert (tmp_path / "scores.csv").read_text().startswith("method,repeat,rows,rmse,mae,r2,seconds,kernel,C\nauto,0,48,")
+    assert (
+        (tmp_path / "scores.csv").read_text().startswith("method,repeat,rows,rmse,mae,r2,seconds,kernel,C\nauto,0,48,")
+    )
 
 
 def test_an_unknown_method():

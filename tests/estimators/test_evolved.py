@@ -66,7 +66,9 @@ def test_the_winner_scores_the_same_again(method):
 
 
 def test_a_given_kernel_has_its_C_tuned():
-    model = EvolvedSVC(kernel="rbf(gamma=0.0002)", scoring="accuracy", random_state=0).fit(*standardised("breast_cancer"))
+    model = EvolvedSVC(kernel="rbf(gamma=0.0002)", scoring="accuracy", random_state=0).fit(
+        *standardised("breast_cancer")
+    )
     assert {row["kernel"] for row in model.history_} == {"rbf(gamma=0.0002)"}
     assert model.C_ > 4
 
@@ -115,7 +117,9 @@ def own_scorer(model, X, y):
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
-@pytest.mark.parametrize("scoring", ["roc_auc", "f1", "f1_macro", "recall", "neg_log_loss", "g_mean", own_scorer, accuracy_score])
+@pytest.mark.parametrize(
+    "scoring", ["roc_auc", "f1", "f1_macro", "recall", "neg_log_loss", "g_mean", own_scorer, accuracy_score]
+)
 def test_any_metric_with_a_papers_method(scoring, task):
     model = estimator(task, "ga", scoring=scoring).fit(*customers(task=task))
     assert -1.1 < model.best_score_ < 0 if scoring == "neg_log_loss" else 0.45 < model.best_score_ <= 1
@@ -166,7 +170,9 @@ def test_zero_weights_and_missing_targets_leave_rows_out(method):
     expected = estimator(method=method).fit(X[kept], y[kept]).predict_proba(X)
     np.testing.assert_array_equal(estimator(method=method).fit(X, y, sample_weight=kept).predict_proba(X), expected)
     with pytest.warns(KernevoWarning, match="60 rows with no target"):
-        np.testing.assert_array_equal(estimator(method=method).fit(X, np.where(kept, y, None)).predict_proba(X), expected)
+        np.testing.assert_array_equal(
+            estimator(method=method).fit(X, np.where(kept, y, None)).predict_proba(X), expected
+        )
 
 
 @pytest.mark.parametrize("method", ["auto", "grid", "ga"])

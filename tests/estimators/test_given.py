@@ -14,15 +14,17 @@ from kernevo import InputError, KernelSVC, KernelSVR, cross_val_decision, parse_
 SETTINGS = [{}, {"C": 30, "gamma": 0.01}, {"kernel": "linear", "C": 0.1}, {"kernel": "poly", "coef0": 1, "degree": 2}]
 
 
-@pytest.mark.parametrize("settings", [*SETTINGS, {"class_weight": "balanced"}, {"decision_function_shape": "ovo"}], ids=str)
+@pytest.mark.parametrize(
+    "settings", [*SETTINGS, {"class_weight": "balanced"}, {"decision_function_shape": "ovo"}], ids=str
+)
 @pytest.mark.parametrize("name", ["breast_cancer", "wine"])
 def test_classification(name, settings):
     X, y = standardised(name)
-    weight = np.random.default_rng(0).uniform(0.2, 3, len(y))
+    weight = np.random.default_rng(0).uniform(0.2, 3, len(y[::2]))
     settings = {"gamma": 0.05, "tol": 1e-5, **settings}
-    own, peer = (kind(**settings).fit(X[::2], y[::2], weight[::2]) for kind in (KernelSVC, SVC))
+    own, peer = (kind(**settings).fit(X[::2], y[::2], weight) for kind in (KernelSVC, SVC))
     if "class_weight" in settings:
-        peer = SVC(**settings | {"class_weight": dict(enumerate(own.class_weight_))}).fit(X[::2], y[::2], weight[::2])
+        peer = SVC(**settings | {"class_weight": dict(enumerate(own.class_weight_))}).fit(X[::2], y[::2], weight)
     np.testing.assert_allclose(own.decision_function(X), peer.decision_function(X), atol=2e-3)
     np.testing.assert_array_equal(own.predict(X), peer.predict(X))
     for attribute in ("support_", "n_support_", "support_vectors_", "dual_coef_", "intercept_"):
@@ -49,7 +51,9 @@ def test_out_of_fold_values(name):
 
 def test_public_data(shared):
     X, y = read_table(shared / "paper" / "a1a.gz")
-    np.testing.assert_allclose(KernelSVC().fit(X, y).decision_function(X), SVC().fit(X, y).decision_function(X), atol=5e-3)
+    np.testing.assert_allclose(
+        KernelSVC().fit(X, y).decision_function(X), SVC().fit(X, y).decision_function(X), atol=5e-3
+    )
 
 
 def test_precomputed():

@@ -51,7 +51,9 @@ def test_a_model_predicts_the_same_loaded_alone_and_from_onnx(method, task, tmp_
     expected = getattr(model, output)(X)
     np.testing.assert_array_equal(getattr(loaded, output)(X), expected)
     assert (loaded.kernel_, loaded.ensemble_) == (model.kernel_, model.ensemble_)
-    np.testing.assert_allclose(np.concatenate([getattr(loaded, output)(X[k : k + 1]) for k in range(6)]), expected[:6], atol=1e-9)
+    np.testing.assert_allclose(
+        np.concatenate([getattr(loaded, output)(X[k : k + 1]) for k in range(6)]), expected[:6], atol=1e-9
+    )
     outputs = onnx_outputs(loaded, X, tmp_path)
     np.testing.assert_allclose(outputs[-1], expected, rtol=1e-5, atol=1e-12)
     assert task == "regression" or outputs[0].tolist() == model.predict(X).tolist() == loaded.predict(X).tolist()
@@ -60,7 +62,11 @@ def test_a_model_predicts_the_same_loaded_alone_and_from_onnx(method, task, tmp_
 @pytest.mark.parametrize("rows", ["dense", "sparse"])
 @pytest.mark.parametrize(
     "formula",
-    ["tanimoto() + laplace(gamma=0.1, p=2)", "anova(gamma=0.1) + 0.1 * laplace()", "cos(0.1 * EN(x, z)) + SP(x * GN(x, z), z)"],
+    [
+        "tanimoto() + laplace(gamma=0.1, p=2)",
+        "anova(gamma=0.1) + 0.1 * laplace()",
+        "cos(0.1 * EN(x, z)) + SP(x * GN(x, z), z)",
+    ],
 )
 def test_matrices_and_every_operation(formula, rows, tmp_path):
     X, y = documents(40, 1100) if rows == "sparse" else standardised("iris")
@@ -76,14 +82,18 @@ def test_matrices_and_every_operation(formula, rows, tmp_path):
 def test_files_of_format_version_1_still_predict(task):
     golden = json.loads((GOLDEN / "version-1.json").read_text())
     model, X = load(GOLDEN / f"version-1-{task}.kev"), pd.DataFrame(golden["rows"])
-    np.testing.assert_allclose(model.predict(X) if task == "regression" else model.predict_proba(X), golden[task], rtol=1e-9)
+    np.testing.assert_allclose(
+        model.predict(X) if task == "regression" else model.predict_proba(X), golden[task], rtol=1e-9
+    )
     assert task == "regression" or model.predict(X).tolist() == golden[f"{task} labels"]
 
 
 def test_a_checkpoint_of_format_version_1_still_resumes(tmp_path):
     rows = pd.DataFrame(json.loads((GOLDEN / "version-1.json").read_text())["rows"])
     (tmp_path / "run").write_bytes((GOLDEN / "version-1.checkpoint").read_bytes())
-    resumed, fresh = (estimator(method="grid", checkpoint=path).fit(rows, rows.age > 50) for path in (tmp_path / "run", None))
+    resumed, fresh = (
+        estimator(method="grid", checkpoint=path).fit(rows, rows.age > 50) for path in (tmp_path / "run", None)
+    )
     stored = json.loads(zipfile.ZipFile(GOLDEN / "version-1.checkpoint").read("kernevo.json"))["verdicts"]
     assert sorted(row["seconds"] for row in resumed.history_) == sorted(verdict[4] for verdict in stored)
     assert trail(resumed) == trail(fresh)

@@ -58,7 +58,9 @@ def test_a_models_page(browser, task, tmp_path):
     assert page.locator("svg").count() >= 10
     assert all(chart.bounding_box()["height"] > 150 for chart in page.locator("svg").all())
     text, verdict = page.text_content("body"), page.inner_text("#verdict")
-    assert all(typed in text for typed in (AGE, PLAN, "<i>$9$</i>", str(model.kernel_), *getattr(model, "classes_", ())))
+    assert all(
+        typed in text for typed in (AGE, PLAN, "<i>$9$</i>", str(model.kernel_), *getattr(model, "classes_", ()))
+    )
     assert all(words in verdict for words in ("Tuned RBF", "Linear model", "It beats the"))
     assert task == "regression" or f"{model.score(X_test, y_test):.2%}" in verdict
     assert page.locator("script").count() == 0

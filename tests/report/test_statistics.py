@@ -7,8 +7,8 @@ from sklearn import metrics
 from statsmodels.stats import contingency_tables, multitest, oneway
 
 from examples import customers, estimator, trail
-from kernevo.report.generations import GenerationTable, by_generation
 from kernevo.report.effects import decile_lift
+from kernevo.report.generations import GenerationTable, by_generation
 from kernevo.report.scores import Outcome
 from kernevo.report.significance import corrected_t_test, holm, mcnemar, one_split_test, tukey_pairs
 
@@ -70,7 +70,9 @@ def test_analysis_of_variance_and_tukey():
     groups = [rng.normal(mean, 1, size) for mean, size in ((0, 12), (0.3, 20), (1.2, 9), (1.5, 15))]
     expected = [tuple(pair) for pair in np.argwhere(np.triu(stats.tukey_hsd(*groups).pvalue < 0.05))]
     assert tukey_pairs(groups) == expected != []
-    table = GenerationTable("accuracy", np.repeat(range(4), list(map(len, groups))), np.tile(np.concatenate(groups), (4, 1)).T)
+    table = GenerationTable(
+        "accuracy", np.repeat(range(4), list(map(len, groups))), np.tile(np.concatenate(groups), (4, 1)).T
+    )
     assert table.analysis("test")["p"] == pytest.approx(oneway.anova_oneway(groups, use_var="equal").pvalue)
 
 
@@ -82,7 +84,11 @@ def test_lift():
 
 
 def test_generations():
-    rows = [("0.5 * rbf(gamma=1e-05) + imq(b=1) ** 2", "ok", 0.6), ("SP(x, x - z)", "asymmetric", 0), ("rbf(gamma=2)", "ok", 0.8)]
+    rows = [
+        ("0.5 * rbf(gamma=1e-05) + imq(b=1) ** 2", "ok", 0.6),
+        ("SP(x, x - z)", "asymmetric", 0),
+        ("rbf(gamma=2)", "ok", 0.8),
+    ]
     (only,) = by_generation([{"generation": 0, "kernel": k, "status": s, "score": v} for k, s, v in rows])
     assert (only["best"], only["mean"], only["rejected"]) == (0.8, 0.7, 1)
     assert only["usage"] == {"rbf": 2, "imq": 1, "SP": 1, "+": 1, "-": 1, "**": 1}

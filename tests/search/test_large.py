@@ -19,7 +19,8 @@ def responders(count, seed):
 
 @pytest.fixture(params=["exact", "averaged"])
 def regime(request, monkeypatch):
-    monkeypatch.setattr(discovery, "_CONFIRMING_ROWS", 2500)
+    for module in (discovery, final):
+        monkeypatch.setattr(module, "CONFIRMING_ROWS", 2500)
     if request.param == "averaged":
         monkeypatch.setattr(final, "EXACT_ROWS", 3000)
         monkeypatch.setattr(averaging, "PART_ROWS", 1500)
@@ -29,7 +30,9 @@ def regime(request, monkeypatch):
 
 def test_a_rare_class_is_ranked_and_calibrated(regime):
     with pytest.warns(KernevoWarning) as said:
-        model = EvolvedSVC(Auto(rows=600), max_evaluations=50, random_state=0).fit(*responders(20_000 if regime == "averaged" else 8000, 0)[:2])
+        model = EvolvedSVC(Auto(rows=600), max_evaluations=50, random_state=0).fit(
+            *responders(20_000 if regime == "averaged" else 8000, 0)[:2]
+        )
     said = " ".join(str(warning.message) for warning in said)
     assert "stratified sample of 600" in said
     assert ("average of SVMs" in said) == (regime == "averaged")
@@ -43,5 +46,7 @@ def test_a_rare_class_is_ranked_and_calibrated(regime):
 def test_regression_gains_from_all_rows(regime):
     (X, _, y), (X_new, _, y_new) = responders(5000, 0), responders(2000, 1)
     noisy = y + np.random.default_rng(0).normal(0, 2, len(y))
-    whole, part = (EvolvedSVR(Auto(rows=300), max_evaluations=50, random_state=0).fit(X[:n], noisy[:n]) for n in (5000, 300))
+    whole, part = (
+        EvolvedSVR(Auto(rows=300), max_evaluations=50, random_state=0).fit(X[:n], noisy[:n]) for n in (5000, 300)
+    )
     assert r2_score(y_new, whole.predict(X_new)) > max(0.9, r2_score(y_new, part.predict(X_new)))

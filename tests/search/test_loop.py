@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -20,7 +21,10 @@ from kernevo.strategies import Auto, CombinedGA, TreeGP
 @pytest.mark.parametrize("method", QUICK)
 def test_one_seed_gives_one_result_whatever_the_threads_and_memory(method):
     X, y = customers(task="multiclass")
-    one, two = estimator(method=method, n_jobs=1, memory_limit="1MB").fit(X, y), estimator(method=method, n_jobs=2).fit(X, y)
+    one, two = (
+        estimator(method=method, n_jobs=1, memory_limit="1MB").fit(X, y),
+        estimator(method=method, n_jobs=2).fit(X, y),
+    )
     assert trail(one) == trail(two)
     np.testing.assert_array_equal(one.predict_proba(X), two.predict_proba(X))
 
@@ -38,8 +42,19 @@ def test_auto_stops_early_only_without_a_budget():
 
 def test_a_rejected_candidate_has_the_worst_score_and_a_reason():
     seeds = ["poly(gamma=4000, degree=9)", "exp(exp(exp(SP(x, z))))", "SP(x, x)", "EN(x, z)", "EN(z, x)", "rbf()"]
-    history = EvolvedSVC("gp", seed_kernels=seeds, max_evaluations=6, random_state=0).fit(*load_iris(return_X_y=True)).history_
-    assert [row["status"] for row in history] == ["non_finite", "non_finite", "asymmetric", "indefinite", "repeat", "ok"]
+    history = (
+        EvolvedSVC("gp", seed_kernels=seeds, max_evaluations=6, random_state=0)
+        .fit(*load_iris(return_X_y=True))
+        .history_
+    )
+    assert [row["status"] for row in history] == [
+        "non_finite",
+        "non_finite",
+        "asymmetric",
+        "indefinite",
+        "repeat",
+        "ok",
+    ]
     assert all(row["score"] == 0 and row["reason"] for row in history[:5])
 
 
@@ -77,7 +92,9 @@ def test_resuming_equals_an_unbroken_run_and_repeats_no_work(method, tmp_path):
     np.testing.assert_array_equal(resumed.predict_proba(X), unbroken.predict_proba(X))
 
 
-@pytest.mark.parametrize(("change", "name"), [({"random_state": 1}, "seed"), ({"scoring": "f1"}, "metric"), ({}, "data")])
+@pytest.mark.parametrize(
+    ("change", "name"), [({"random_state": 1}, "seed"), ({"scoring": "f1"}, "metric"), ({}, "data")]
+)
 def test_a_checkpoint_of_another_search_is_refused_and_kept(change, name, tmp_path):
     X, y = customers(80)
     estimator(checkpoint=tmp_path / "run").fit(X, y)
@@ -91,10 +108,9 @@ def test_a_checkpoint_of_another_search_is_refused_and_kept(change, name, tmp_pa
 
 def test_caches_stay_within_their_bytes():
     X, y = customers(400)
-    trial = estimator(memory_limit="4MB").fit(X, y).run_.found.trial
-    evaluator = Evaluator(trial)
-    model = estimator(max_evaluations=120).fit(X, y)
-    for record in model.run_.found.history:
+    found = estimator().fit(X, y).run_.found
+    evaluator = Evaluator(replace(found.trial, memory=4 * 2**20))
+    for record in found.history:
         for workspace in evaluator._by_fold:
             workspace.program(record.kernel)
     kept = [c for workspace in (evaluator._shared, *evaluator._by_fold) for c in workspace._columns.values()]
@@ -106,7 +122,9 @@ def started_fit(folder, *flags, **environment):
     X, y = customers(500)
     X.assign(y=y).to_csv(folder / "data.csv", index=False)
     command = [sys.executable, "-m", "kernevo", "fit", "data.csv", "--jobs", "1", *map(str, flags)]
-    return subprocess.Popen(command, cwd=folder, env=os.environ | environment, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL)
+    return subprocess.Popen(
+        command, cwd=folder, env=os.environ | environment, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL
+    )
 
 
 def wait_for(path, process):

@@ -52,7 +52,9 @@ def test_gk_kernels_are_symmetric():
 
 def test_ga_decoding():
     kernel, C = decode(np.r_[[2, 1, 0, 3, 1], [1, 1, 0, 1], np.full(15, 0.4), 1])
-    expected = "poly(gamma=0.01, coef0=0.4, degree=3) ** 2 * rbf(gamma=0.01) + imq(b=4.06) ** 3 * anova(gamma=0.01, degree=3)"
+    expected = (
+        "poly(gamma=0.01, coef0=0.4, degree=3) ** 2 * rbf(gamma=0.01) + imq(b=4.06) ** 3 * anova(gamma=0.01, degree=3)"
+    )
     assert (kernel, C) == (parse_kernel(expected), 1000)
 
 

@@ -57,7 +57,9 @@ def test_merits_match_scikit_learn():
         "balanced_accuracy": recalls.mean(),
         "g_mean": recalls.prod() ** (1 / 3),
     }
-    assert {name: confusion_merit(name, confusion(y, predicted, weight, 3), 0) for name in expected} == pytest.approx(expected)
+    assert {name: confusion_merit(name, confusion(y, predicted, weight, 3), 0) for name in expected} == pytest.approx(
+        expected
+    )
 
 
 def test_samples_keep_a_rare_class_and_parts_cover_every_row():

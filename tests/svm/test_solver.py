@@ -46,7 +46,9 @@ def test_memory_and_threads_change_nothing():
     X, signs = noisy(1200)
     problems = Problems.of_signs(signs, np.arange(1200) % 3 != np.arange(3)[:, None])
     program = program_on(parse_kernel("rbf(gamma=0.5)"), X)
-    plain, cramped, threaded = (solve(program, problems, 5, e) for e in (Effort(), Effort(memory=2**20), Effort(threads=2)))
+    plain, cramped, threaded = (
+        solve(program, problems, 5, e) for e in (Effort(), Effort(memory=2**20), Effort(threads=2))
+    )
     np.testing.assert_array_equal(plain.values, cramped.values)
     np.testing.assert_array_equal(plain.values, threaded.values)
 
@@ -76,7 +78,10 @@ def test_the_inner_loop_is_vectorised():
 def run_compiled(folder, **environment):
     script = folder / "job.py"
     if not script.exists():
-        script.write_text("from kernevo.compiling import compiled\n@compiled\ndef f(x): return x + 1\nprint(f(1), len(f.stats.cache_hits))")
+        script.write_text(
+            "from kernevo.compiling import compiled\n@compiled\ndef f(x): return x + 1\n"
+            "print(f(1), len(f.stats.cache_hits))"
+        )
     done = subprocess.run([sys.executable, script], env=os.environ | environment, capture_output=True, text=True)
     return done.stdout.strip() or done.stderr
 

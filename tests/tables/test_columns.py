@@ -34,7 +34,10 @@ def test_types():
     assert [column.type for column in columns[:-1]] == [kind for _, kind in COLUMNS.values()]
     assert [column.name for column in columns if not column.used] == ["email", "line", "CustomerID", "same"]
     assert [column.missing for column in columns[:3]] == [60, 0, 0]
-    assert [message.partition(":")[0] for message in said] == ["Left out 'email', 'line', 'CustomerID'", "Left out 'same'"]
+    assert [message.partition(":")[0] for message in said] == [
+        "Left out 'email', 'line', 'CustomerID'",
+        "Left out 'same'",
+    ]
     given = {"line": "number", "zip": "number", "salary": "identifier", "amount": "category"}
     assert given.items() <= {c.name: c.type for c in infer_table(frame, Hints(given)).schema.columns}.items()
 
@@ -52,7 +55,10 @@ def test_encoding_matches_scikit_learn():
 
 
 def test_rare_levels_are_pooled():
-    assert encoded(pd.DataFrame({"postcode": [f"P{k % 900}" for k in range(3000)]}), "mixed").shape == (3000, MOST_LEVELS)
+    assert encoded(pd.DataFrame({"postcode": [f"P{k % 900}" for k in range(3000)]}), "mixed").shape == (
+        3000,
+        MOST_LEVELS,
+    )
 
 
 def test_a_date_gives_its_season():
@@ -87,6 +93,8 @@ def test_new_rows_are_matched_by_name():
 
 
 def test_the_stored_type_and_spelling_hold_for_a_single_row():
-    frame = pd.DataFrame({"price": ["1.234,5", "2,5"] * 5, "code": ["007", "12"] * 5, "day": ["13/01/2020", "02/03/2020"] * 5})
+    frame = pd.DataFrame(
+        {"price": ["1.234,5", "2,5"] * 5, "code": ["007", "12"] * 5, "day": ["13/01/2020", "02/03/2020"] * 5}
+    )
     row = infer_table(frame).schema.table(pd.DataFrame({"price": ["1.234"], "code": [12.0], "day": ["02/01/1970"]}))
     assert row.data.row(0) == (1234, "12", 86_400)

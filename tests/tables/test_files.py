@@ -51,7 +51,9 @@ def workbook(frame=None, title=None, **options):
 
 def parquet():
     packed, frame = io.BytesIO(), table()
-    pl.DataFrame({c: frame[c].astype(object).where(frame[c].notna(), None).tolist() for c in frame}).write_parquet(packed)
+    pl.DataFrame({c: frame[c].astype(object).where(frame[c].notna(), None).tolist() for c in frame}).write_parquet(
+        packed
+    )
     return packed.getvalue()
 
 
@@ -126,16 +128,16 @@ def test_a_saving_reads_as_the_clean_file(read, saving, target):
 
 def test_no_header(read):
     with pytest.warns(KernevoWarning, match="no header"):
-        X, y = read(text(header=False))
+        X, _ = read(text(header=False))
     assert X.rows() == read(text())[0].rows()
 
 
 def test_a_workbook_keeps_every_digit_and_sheets_are_chosen(read):
     values = np.random.default_rng(0).normal(size=20) * 10.0 ** np.arange(-14, 6)
-    content = workbook(pd.DataFrame({"a": values, "y": 1.234}))
+    content = workbook(pd.DataFrame({"a": values, "y": [1.234, 2.345, 3.456, 4.567] * 5}))
     X, y = read(content, sheet="data")
     np.testing.assert_allclose(X["a"], values, rtol=1e-14)
-    assert (y == 1.234).all()
+    assert y[0] == 1.234
     with pytest.raises(InputError, match=r"no sheet 'Other'.*'Data'"):
         read(content, sheet="Other")
 
@@ -149,7 +151,10 @@ def test_late_text_is_seen(read, save):
 
 @pytest.mark.parametrize(
     ("content", "flag", "options", "value"),
-    [('a,y\n"1,234",0\n"5,678",1\n', "--decimal", {"decimal": ","}, "1.234"), ("a,y\n01/02/2020,0\n03/04/2020,1\n", "--date-order", {"date_order": "dmy"}, "2020-02-01")],
+    [
+        ('a,y\n"1,234",0\n"5,678",1\n', "--decimal", {"decimal": ","}, "1.234"),
+        ("a,y\n01/02/2020,0\n03/04/2020,1\n", "--date-order", {"date_order": "dmy"}, "2020-02-01"),
+    ],
 )
 def test_an_ambiguous_spelling_names_its_flag(read, content, flag, options, value):
     with pytest.warns(KernevoWarning, match=flag):
@@ -226,8 +231,17 @@ def test_arff(read):
     assert y.tolist() == ["no", "yes, sir", "no"]
 
 
-@pytest.mark.parametrize("content", [ARFF, "# c\n+1 qid:2 1:0.5 3:1e-3\n-1\n2 7:1 2:4 # d\n", 'a;b;y\n1,5;"x";0\n2;z;1\n'], ids=["arff", "libsvm", "csv"])
-@given(st.lists(st.tuples(st.integers(0, 200), st.integers(0, 8), st.text("@{}:,;'\"%?#\\ \t\n\r-.e019\0é٣", max_size=4)), max_size=3))
+@pytest.mark.parametrize(
+    "content",
+    [ARFF, "# c\n+1 qid:2 1:0.5 3:1e-3\n-1\n2 7:1 2:4 # d\n", 'a;b;y\n1,5;"x";0\n2;z;1\n'],
+    ids=["arff", "libsvm", "csv"],
+)
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 200), st.integers(0, 8), st.text("@{}:,;'\"%?#\\ \t\n\r-.e019\0é٣", max_size=4)),
+        max_size=3,
+    )
+)
 def test_damage_gives_rows_or_a_clear_refusal(read, content, damage):
     for start, length, patch in damage:
         content = content[: start % len(content)] + patch + content[start % len(content) + length :]
@@ -236,7 +250,7 @@ def test_damage_gives_rows_or_a_clear_refusal(read, content, damage):
     except InputError as problem:
         assert str(problem).endswith(".")  # noqa: PT017
     else:
-        assert X.shape[0] == len(y) or not X.shape[1]
+        assert X.shape[0] == len(y)
 
 
 def test_the_public_files_have_the_manifests_rows(shared):

@@ -115,10 +115,10 @@ def _refitted(searched: Evolved, data: Dataset, seconds: float | None) -> Evolve
         return searched
     final = copy.copy(searched).set_params(time_limit=seconds)
     try:
-        return final.refit(data.table, data.y, data.weight)  # type: ignore[no-any-return]
+        return final.refit(data.table, data.y, data.weight)
     except KeyboardInterrupt:
         final.interrupted_ = True
-        return final  # type: ignore[no-any-return]
+        return final
     except InputError as problem:
         warn(f"The model has not seen the held-out rows, because refitting on all rows failed. {problem}")
         return searched
@@ -163,9 +163,8 @@ def _summary(result: dict[str, Any], final: Evolved, is_refitted: bool, options:
         if result["search_score"] is None
         else f"; best {result['metric']} {result['search_score']:.4g} (not a test score)"
     )
-    lines.append(
-        f"Search   {result['method']}, {counted(result['evaluations'], 'candidate')} in {result['seconds']:.1f} s{score}"
-    )
+    effort = f"{counted(result['evaluations'], 'candidate')} in {result['seconds']:.1f} s"
+    lines.append(f"Search   {result['method']}, {effort}{score}")
     head = final.model_.head
     if isinstance(head, ClassHead) and head.threshold is not None:
         lines.append(

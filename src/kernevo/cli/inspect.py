@@ -47,8 +47,8 @@ def _model_facts(model: Model) -> dict[str, Any]:
 def _model_text(facts: dict[str, Any]) -> list[str]:
     lines = [
         f"A {facts['task']} model of {quoted(facts['target'] or 'the target')}, from kernevo {facts['version']}.",
-        f"Fitted on {counted(facts['rows'], 'row')} and {counted(facts['width'], 'column')} by {facts['method']} with seed "
-        f"{facts['seed']}; {counted(facts['support_vectors'], 'support vector')}.",
+        f"Fitted on {counted(facts['rows'], 'row')} and {counted(facts['width'], 'column')} by {facts['method']} "
+        f"with seed {facts['seed']}; {counted(facts['support_vectors'], 'support vector')}.",
         f"Best single kernel: {facts['kernel']} with C {facts['C']:g}",
     ]
     if "classes" in facts:

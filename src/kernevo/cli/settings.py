@@ -67,7 +67,8 @@ def configured(names: list[str], options: Namespace) -> list[str | Strategy]:
         known += own
     if unknown := [name for name in given if name not in known and name not in METHOD_SETTINGS]:
         raise InputError(
-            f"{', '.join(names)} has no setting {listed(unknown)}. There are {listed(dict.fromkeys(known), 20) or 'none'}."
+            f"{', '.join(names)} has no setting {listed(unknown)}. "
+            f"There are {listed(dict.fromkeys(known), 20) or 'none'}."
         )
     if idle := [f"--{name.replace('_', '-')}" for name in given if name not in known]:
         warn(f"{' and '.join(idle)} has no effect on {', '.join(names)}.")

@@ -14,7 +14,6 @@ from kernevo.estimators.baselines import baseline_outcome
 from kernevo.estimators.checks import check_positive, class_weights
 from kernevo.estimators.planning import as_strategy, seed_of
 from kernevo.estimators.training import Labelled, labels_of
-from kernevo.machine import thread_count
 from kernevo.model.heads import ClassHead, ValueHead
 from kernevo.report.scores import Outcome, metric_of, true_codes
 from kernevo.search.executors import connected, results, share
@@ -130,9 +129,7 @@ def _learner_outcome(name: str, train: Dataset, test: Dataset, settings: dict[st
         tilt = class_weights(settings.get("class_weight"), head.classes, training.targets(head), training.weight)
         head, codes = head.tilted(tilt), true_codes(test.y, head.classes)
         truth = Outcome(codes, codes, weight, np.empty((len(codes), len(head.classes))), head.positive)
-    return baseline_outcome(
-        name, training, head, settings.get("scoring"), test.table, truth
-    )
+    return baseline_outcome(name, training, head, settings.get("scoring"), test.table, truth)
 
 
 def _named(methods: Any) -> dict[str, str | Strategy]:

@@ -125,7 +125,7 @@ class Comparison:
             f"{opening} {title} {score}.",
             *([f"It is better than {', '.join(beaten)}."] if beaten else []),
             *([f"No difference is shown between it and {', '.join(level)}."] if level else []),
-            f"Its 95% interval is disjoint from {'those of ' + ', '.join(apart) if apart else 'no other'}, which is the first paper's rule.",
+            f"Its 95% interval lies clear of {', '.join(apart) or 'no other'} (disjoint intervals).",
         ]
 
     @property

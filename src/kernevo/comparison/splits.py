@@ -27,7 +27,7 @@ def held_out(data: Dataset, fraction: float, seed: int) -> np.ndarray:
             held &= ~np.isin(data.groups, data.groups[~held])
         if len(np.unique(strata[~held])) <= strata.max():
             raise InputError("A class occurs only in the latest rows, which are held out. Lower --holdout.")
-        return held  # type: ignore[no-any-return]
+        return held
     unit = np.arange(len(data)) if data.groups is None else group_codes(data.groups)
     # A group counts under its rarest class.
     rarity, kind = np.argsort(np.argsort(np.bincount(strata))), np.full(unit.max() + 1, len(data))

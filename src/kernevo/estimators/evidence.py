@@ -43,7 +43,7 @@ def write_report(
     if (X_test is None) != (y_test is None):
         raise InputError("Give both X_test and y_test, or neither.")
     model, training, outcomes = estimator.model_, estimator.run_.training, {}
-    table = training and training.table
+    table = training.table if training else None
     if X_test is not None:
         table, y = model.schema.table(X_test), labels_of(y_test)
         outcomes[OWN] = Outcome.of(model, table, y, weight, estimator.n_jobs)

@@ -58,7 +58,7 @@ class Run:
         return vars(self) | {"training": None}
 
 
-class Evolved(BaseEstimator):  # type: ignore[misc]
+class Evolved(BaseEstimator):
     def __init__(
         self,
         method: str | Strategy = "auto",
@@ -117,7 +117,7 @@ class Evolved(BaseEstimator):  # type: ignore[misc]
             SizedKernel(r.kernel.size, r.kernel, r.C, r.score) for r in best_of_each_size(found.history)
         ]
         self.n_features_in_ = self.model_.schema.width
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if self.model_.schema.named:
             self.feature_names_in_ = np.array(self.model_.schema.names, dtype=object)
         return self
@@ -150,13 +150,22 @@ class Evolved(BaseEstimator):  # type: ignore[misc]
             warn("Interrupted: the model is the best so far, fitted on no more rows than the search saw.")
         settings = stated_settings(self, plan)
         origin = Origin(
-            *(found.best.kernel, found.best.C, settings["method"], plan.scoring.name, finite_or_none(found.score)),
-            *(len(run.training.y), len(found.history), plan.seed, __version__, target, settings),
+            kernel=found.best.kernel,
+            C=found.best.C,
+            method=settings["method"],
+            scoring=plan.scoring.name,
+            search_score=finite_or_none(found.score),
+            rows=len(run.training.y),
+            evaluations=len(found.history),
+            seed=plan.seed,
+            version=__version__,
+            target=target,
+            settings=settings,
         )
         self.model_ = Model(run.training.table.schema, encoder, expansion, head, origin)
         self.run_, self.interrupted_ = replace(run, final_seconds=time.monotonic() - started), found.interrupted
         self.kernel_, self.C_, self.ensemble_ = self.model_.kernel_, self.model_.C_, self.model_.ensemble_
-        vars(self).pop("feature_importances_", None)
+        self.__dict__.pop("feature_importances_", None)
 
     @cached_property
     def feature_importances_(self) -> np.ndarray:
@@ -219,10 +228,10 @@ class Evolved(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_clone__(self) -> Self:
         twin = copy.copy(self)  # goes through `__getstate__`, which leaves only the client's address
-        return BaseEstimator.__sklearn_clone__(twin)  # type: ignore[no-any-return]
+        return BaseEstimator.__sklearn_clone__(twin)
 
 
-class EvolvedSVC(ClassifierMixin, Evolved):  # type: ignore[misc]
+class EvolvedSVC(ClassifierMixin, Evolved):
     """A classifier that finds its own kernel. It takes raw tables: text, missing values, any scale.
 
     docs/python.md describes the parameters and the fitted attributes.
@@ -284,7 +293,7 @@ class EvolvedSVC(ClassifierMixin, Evolved):  # type: ignore[misc]
         return self.model_.class_head.decisions(values)
 
 
-class EvolvedSVR(RegressorMixin, Evolved):  # type: ignore[misc]
+class EvolvedSVR(RegressorMixin, Evolved):
     """A regressor that finds its own kernel. It takes raw tables: text, missing values, any scale.
 
     docs/python.md describes the parameters and the fitted attributes.

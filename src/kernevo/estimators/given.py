@@ -26,7 +26,7 @@ from kernevo.svm.workspace import program_on
 _NUMERIC = {"accept_sparse": "csr", "dtype": np.float64}
 
 
-class _Given(BaseEstimator):  # type: ignore[misc]
+class _Given(BaseEstimator):
     kernel: Kernel | str
     degree: int
     gamma: float | str
@@ -128,7 +128,7 @@ class _Given(BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-class KernelSVC(ClassifierMixin, _Given):  # type: ignore[misc]
+class KernelSVC(ClassifierMixin, _Given):
     """C-support vector classification, one against one, with the parameters and fitted attributes of `SVC`.
 
     `kernel` is a kernel, a formula, "precomputed", or one of SVC's names, which take `gamma`, `degree` and `coef0`.
@@ -218,7 +218,7 @@ class KernelSVC(ClassifierMixin, _Given):  # type: ignore[misc]
         )
 
 
-class KernelSVR(RegressorMixin, _Given):  # type: ignore[misc]
+class KernelSVR(RegressorMixin, _Given):
     """Epsilon-support vector regression, with the parameters and fitted attributes of `SVR`."""
 
     def __init__(

@@ -17,6 +17,7 @@ from kernevo.search.folds import Splitting
 from kernevo.search.methods.base import Rules
 from kernevo.svm.problems import Sample, distinct_rows
 from kernevo.tables.encoding import Encoder
+from kernevo.tables.frames import objects_of
 from kernevo.tables.inference import infer_table
 from kernevo.tables.schema import Hints, Table
 from kernevo.tables.targets import class_codes, is_missing, warn_of_leaks
@@ -118,7 +119,7 @@ class Labelled:
 
 def labels_of(y: Any) -> np.ndarray:
     if hasattr(y, "isna") and np.ndim(y) == 1 and y.isna().any():
-        return np.where(y.isna(), None, y.astype(object))  # type: ignore[call-overload,no-any-return]
+        return objects_of(y)
     if isinstance(y, list) and len(set(map(type, y))) > 1 and any(isinstance(label, str) for label in y):
         y = np.array(y, dtype=object)
     y = np.asarray(y)

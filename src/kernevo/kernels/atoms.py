@@ -14,8 +14,6 @@ from kernevo.kernels.spaces import GIVEN, METRICS, VIEWS, Space, Unit
 
 ATOMS: dict[str, type["Atom"]] = {}
 
-atom = dataclass(frozen=True, eq=False, repr=False)
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Atom(Kernel):
@@ -37,7 +35,7 @@ class Atom(Kernel):
     def __post_init__(self) -> None:
         for option, value, choices in (("view", self.view, VIEWS), ("metric", self.metric, METRICS)):
             if value is not None and value not in choices:
-                raise InputError(f"{option} must be {' or '.join(choices)}, not {value}")
+                raise InputError(f"{option} must be one of {', '.join(choices)}, not {value}")
         for name, number in self.parameters.items():
             if not isinstance(number, Real) or not math.isfinite(number):
                 raise InputError(f"{name} must be a finite number, not {number}")
@@ -81,7 +79,7 @@ class Atom(Kernel):
         return text.replace("+ -", "- ")
 
 
-@atom
+@dataclass(frozen=True, eq=False, repr=False)
 class Linear(Atom):
     """x·z"""
 
@@ -93,7 +91,7 @@ class Linear(Atom):
         return ex.dot(self.space)
 
 
-@atom
+@dataclass(frozen=True, eq=False, repr=False)
 class Poly(Atom):
     """(gamma·x·z + coef0) ^ degree"""
 
@@ -109,7 +107,7 @@ class Poly(Atom):
         return (self.gamma * ex.dot(self.space) + self.coef0) ** self.degree
 
 
-@atom
+@dataclass(frozen=True, eq=False, repr=False)
 class RBF(Atom):
     """exp(−gamma·‖x−z‖²)"""
 
@@ -123,7 +121,7 @@ class RBF(Atom):
         return (-self.gamma * ex.squared_distance(self.space)).apply("exp")
 
 
-@atom
+@dataclass(frozen=True, eq=False, repr=False)
 class Laplace(Atom):
     """exp(−gamma·‖x−z‖ₚ)"""
 
@@ -148,7 +146,7 @@ class Laplace(Atom):
         return (-self.gamma * distance).apply("exp")
 
 
-@atom
+@dataclass(frozen=True, eq=False, repr=False)
 class Matern(Atom):
     """(1 + gamma·‖x−z‖)·exp(−gamma·‖x−z‖), the Matérn kernel of order 3/2"""
 
@@ -163,7 +161,7 @@ class Matern(Atom):
         return (self.gamma * distance + 1.0) * (-self.gamma * distance).apply("exp")
 
 
-@atom
+@dataclass(frozen=True, eq=False, repr=False)
 class Sigmoid(Atom):
     """tanh(gamma·x·z + coef0)"""
 
@@ -178,7 +176,7 @@ class Sigmoid(Atom):
         return (self.gamma * ex.dot(self.space) + self.coef0).apply("tanh")
 
 
-@atom
+@dataclass(frozen=True, eq=False, repr=False)
 class IMQ(Atom):
     """1 / √(‖x−z‖² + b²)"""
 
@@ -192,7 +190,7 @@ class IMQ(Atom):
         return ex.constant(1) / (ex.squared_distance(self.space) + self.b * self.b).apply("sqrt")
 
 
-@atom
+@dataclass(frozen=True, eq=False, repr=False)
 class Anova(Atom):
     """(Σₖ exp(−gamma·(xₖ−zₖ)²)) ^ degree"""
 
@@ -211,7 +209,7 @@ class Anova(Atom):
         return ex.column_sum((-self.gamma * (X - Z) ** 2).apply("exp"), self.space) ** self.degree
 
 
-@atom
+@dataclass(frozen=True, eq=False, repr=False)
 class Additive(Atom):
     """Σₖ exp(−gamma·|xₖ−zₖ|)"""
 
@@ -229,7 +227,7 @@ class Additive(Atom):
         return ex.decay(self.space, self.gamma)
 
 
-@atom
+@dataclass(frozen=True, eq=False, repr=False)
 class Tanimoto(Atom):
     """x·z / (x·x + z·z − x·z), and 1 for two zero rows"""
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from kernevo.errors import InputError
-from kernevo.kernels.metrics import column_weights, linear_map
+from kernevo.kernels.metrics import column_weights, drawn, linear_map
 from kernevo.kernels.spaces import Embedding, Rows, Space, Unit, is_sparse
 
+_METRIC_ROWS = 6000
 _KNOTS = 64
 _NORMALISING_ROWS = 4096
 MAPPED_COLUMNS = 1024
@@ -68,7 +69,7 @@ class Learner:
             if view == "rank":
                 raise InputError("view=rank would make wide sparse rows dense. Use view=standard.")
             return plain
-        numbers = ~((rows == 0) | (rows == 1)).all(axis=0) & (np.ptp(rows, axis=0) > 0)
+        numbers = ~((rows == 0) | (rows == 1)).all(axis=0) & (np.ptp(rows, axis=0) > 0) & (view != "plain")
         if view == "rank" and numbers.any():
             knots, heights = zip(*(_ranks(rows[:, k], share) for k in np.flatnonzero(numbers)), strict=True)
             plain = replace(plain, bent=np.flatnonzero(numbers), knots=np.array(knots), heights=np.array(heights))
@@ -84,16 +85,20 @@ class Learner:
         if is_sparse(self._rows) or (metric == "linear" and self._rows.shape[1] > MAPPED_COLUMNS):
             raise InputError(f"metric={metric} needs dense rows, and metric=linear at most {MAPPED_COLUMNS:,} columns.")
         plain = self.learn(view, None)
-        sample = _sample(len(self._rows), _NORMALISING_ROWS)
+        # Rows of a rare class say the most about a metric, so they are drawn more readily.
+        is_classes = self._targets.shape[1] > 1
+        appeal = 1 / (self._targets @ self._targets.sum(axis=0)) if is_classes else np.ones(len(self._rows))
+        sample = drawn(appeal, _METRIC_ROWS, np.random.default_rng(0))
         rows, targets = plain(self._rows[sample]), self._targets[sample]
+        appeal = (targets @ targets.sum(axis=0)) ** -0.5 if is_classes else appeal[sample]
         targets = targets - targets.mean(axis=0)
         targets = targets[:, 1:] if targets.shape[1] == 2 else targets
         if not targets.any() or not np.ptp(rows, axis=0).any():
             return plain
         targets /= np.sqrt(np.square(targets).mean())
         if metric == "weights":
-            return replace(plain, projection=plain.projection * column_weights(rows, targets))
-        return replace(plain, projection=plain.projection[:, None] * linear_map(rows, targets))
+            return replace(plain, projection=plain.projection * column_weights(rows, targets, appeal))
+        return replace(plain, projection=plain.projection[:, None] * linear_map(rows, targets, appeal))
 
 
 def _sample(count: int, most: int) -> slice | np.ndarray:
@@ -103,6 +108,8 @@ def _sample(count: int, most: int) -> slice | np.ndarray:
 def _ranks(column: np.ndarray, share: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Knots at evenly spaced quantiles, and the mid-rank of each. The last is repeated to fill the table."""
     values, index = np.unique(column, return_inverse=True)
+    is_new = np.diff(values, prepend=-np.inf) > 1e-10 * np.ptp(values)  # rounding is no change of rank
+    values, index = values[is_new], (np.cumsum(is_new) - 1)[index]
     mass = np.bincount(index, share)
     ranks = np.cumsum(mass) - mass / 2
     kept = np.arange(len(values))

@@ -7,18 +7,24 @@ _BATCH, _STEPS, _RATE = 192, 24, 0.2
 _MAP_ROWS, _MAP_ROUNDS = 700, 2
 
 
-def column_weights(rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def drawn(appeal: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """At most `count` distinct rows, each drawn with a chance in proportion to its appeal."""
+    return np.argsort(rng.exponential(size=len(appeal)) / appeal)[:count]
+
+
+def column_weights(rows: np.ndarray, targets: np.ndarray, appeal: np.ndarray) -> np.ndarray:
     """A weight for each column, by Adam steps on the marginal likelihood of a Gaussian process.
 
-    The kernel is Matérn 3/2. Each step sees a small batch of rows, so the cost does not grow with the table.
+    The kernel is Matérn 3/2. Each step sees a small batch of rows, so the cost grows slowly with the table.
     """
     rng = np.random.default_rng(0)
     rows = (rows / np.sqrt(2 * rows.var(axis=0).sum())).astype(np.float32)
     targets = targets.astype(np.float32)
     logs = np.r_[np.zeros(rows.shape[1]), 0.0, np.log(0.2)]  # the weights, then the signal and noise variances
     momentum, energy = np.zeros_like(logs), np.zeros_like(logs)
-    for step in range(1, _STEPS + 1):
-        batch = rng.permutation(len(rows))[:_BATCH]
+    ample = max(1, len(rows) / 1500)  # more rows can bear more, smaller steps
+    for step in range(1, int(_STEPS * ample**0.5) + 1):
+        batch = drawn(appeal, int(_BATCH * ample**0.5), rng)
         slope = _likelihood_slope(rows[batch], targets[batch], np.exp(logs).astype(np.float32))
         if slope is None:
             break
@@ -26,7 +32,7 @@ def column_weights(rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
         energy += 0.1 * (slope * slope - energy)
         size = np.sqrt(energy / (1 - 0.9**step))
         # The shared term keeps a column that the labels say little about from moving at full speed.
-        logs += _RATE * momentum / (1 - 0.7**step) / (size + 0.2 * size[:-2].mean() + 1e-9)
+        logs += _RATE / ample**0.25 * momentum / (1 - 0.7**step) / (size + 0.2 * size[:-2].mean() + 1e-9)
         logs[-1] = max(logs[-1], logs[-2] - 8)
     return np.exp(logs[:-2])
 
@@ -64,13 +70,13 @@ def _likelihood_slope(rows: np.ndarray, targets: np.ndarray, parameters: np.ndar
     return np.r_[by_weight, by_signal, by_noise]
 
 
-def linear_map(rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def linear_map(rows: np.ndarray, targets: np.ndarray, appeal: np.ndarray) -> np.ndarray:
     """A linear map that stretches the directions in which a fitted function changes.
 
     It is the root of the average gradient outer product of a Laplace kernel ridge fit, as in the recursive feature
     machines of Radhakrishnan, Beaglehole, Pandit and Belkin (2024).
     """
-    kept = np.random.default_rng(0).permutation(len(rows))[:_MAP_ROWS]
+    kept = drawn(appeal, max(_MAP_ROWS, len(rows) // 3), np.random.default_rng(0))
     rows, targets = rows[kept].astype(np.float32), targets[kept].astype(np.float32)
     projection = np.eye(rows.shape[1], dtype=np.float32)
     for _ in range(_MAP_ROUNDS):

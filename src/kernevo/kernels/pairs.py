@@ -131,7 +131,7 @@ class Tile:
             return evaluate(expression, self._leaf)
 
     def times(self, expression: Expression, coefficients: np.ndarray) -> Any:
-        """The tile's Gram matrix times `coefficients`. Sums and weights are applied after the product, where they are cheap."""
+        """The tile's Gram matrix times `coefficients`. Sums and weights are cheaper after the product."""
         if expression.op == "constant":
             return expression.value * coefficients.sum(axis=0)
         if expression.op == "add":

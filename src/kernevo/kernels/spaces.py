@@ -10,7 +10,7 @@ Rows: TypeAlias = Any
 
 Unit: TypeAlias = Literal["euclidean", "manhattan", "column"]
 
-VIEWS = ("standard", "rank")
+VIEWS = ("standard", "rank", "plain")
 METRICS = ("weights", "linear")
 
 

@@ -55,7 +55,9 @@ def _probes(model: Model) -> Table:
     encoder, schema, rng = model.encoder, model.schema, np.random.default_rng(0)
     support = model.expansion.support_vectors
     count = max(2, min(_PROBES, 2**24 // schema.width))
-    rows = support[rng.integers(support.shape[0], size=count)] if support.shape[0] else np.zeros((count, encoder.width))
+    rows: Any = (
+        support[rng.integers(support.shape[0], size=count)] if support.shape[0] else np.zeros((count, encoder.width))
+    )
     rows = rows.toarray() if is_sparse(rows) else rows
     numbers = np.zeros((count, (len(schema.numeric) if schema.columns else schema.width) + len(encoder.waves)))
     numbers[:, encoder.kept] = rows[:, : len(encoder.kept)] * encoder.scale + encoder.centre

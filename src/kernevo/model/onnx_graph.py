@@ -138,7 +138,7 @@ class _Row:
         if not node.args:
             return columns[node.op]
         first, *rest = [self._value(arg, columns) for arg in node.args]
-        if node.op == "cos":  # onnxruntime has a double-precision sine only
+        if node.op == "cos":  # older onnxruntimes have a double-precision sine only
             half = g("Sin", g("Mul", first, 0.5))
             return g("Sub", 1.0, g("Mul", g("Mul", half, half), 2.0))
         if node.op in FUNCTIONS:

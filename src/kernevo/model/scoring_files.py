@@ -40,7 +40,7 @@ def predicted_chunks(
 def best_prospects(
     model: Model, chunks: Iterator[pl.DataFrame], count: int, positive: str | None = None
 ) -> pl.DataFrame:
-    """The rows most likely to be of the positive class, or with the highest prediction, with their rank and row number."""
+    """The rows with the highest prediction, or probability of the positive class, with their rank and row number."""
     if count < 1:
         raise InputError(f"--top must be at least 1, not {count}.")
     merit, head = "prediction", model.head

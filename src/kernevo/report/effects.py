@@ -17,7 +17,7 @@ _FEWEST_FOR_LEVEL = 3
 
 @dataclass(frozen=True, eq=False)
 class Effect:
-    """Partial dependence: the mean prediction, or the mean probability of each class, with the column set to each point."""
+    """Partial dependence: the mean prediction, or probability of each class, with the column set to each point."""
 
     name: str
     type: str
@@ -60,9 +60,10 @@ def _points(cells: pl.Series, kind: str) -> list[Any]:
     known = cells.drop_nulls().to_numpy()
     distinct = np.unique(known)
     if len(distinct) <= _POINTS:
-        return distinct.tolist()  # type: ignore[no-any-return]
+        return distinct.tolist()
     low, high = np.percentile(known, [3, 97])
-    return np.linspace(*((low, high) if low < high else distinct[[0, -1]]), _POINTS).tolist()  # type: ignore[no-any-return]
+    low, high = (low, high) if low < high else distinct[[0, -1]]
+    return np.linspace(low, high, _POINTS).tolist()
 
 
 def gains_curve(outcome: Outcome, code: int) -> tuple[np.ndarray, np.ndarray]:

@@ -17,6 +17,7 @@ _NORMS = {
 }
 _LEARNED = {
     ("view", "standard"): "Numbers are standardised, and distances are relative to the mean distance between rows.",
+    ("view", "plain"): "Columns keep the scales that they came with, and distances are relative to the mean distance.",
     ("view", "rank"): "r(x) replaces each number by its rank, so outliers and skew do not matter.",
     ("metric", "weights"): "W holds a learned weight for each column.",
     ("metric", "linear"): "M is a learned mix of the columns, which stretches the directions that matter.",

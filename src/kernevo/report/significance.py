@@ -45,7 +45,7 @@ def holm(p_values: list[float]) -> list[float]:
 def tukey_pairs(groups: list[np.ndarray]) -> list[tuple[int, int]]:
     """The pairs of groups whose means differ by the Tukey-Kramer test.
 
-    One critical value serves all pairs; SciPy's `tukey_hsd` integrates a p for each, which takes a minute for 50 groups.
+    One critical value serves all pairs; SciPy's `tukey_hsd` integrates a p for each, which is slow for 50 groups.
     """
     sizes, means = np.array([len(group) for group in groups]), np.array([group.mean() for group in groups])
     freedom = sizes.sum() - len(groups)

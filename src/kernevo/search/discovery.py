@@ -27,9 +27,11 @@ from kernevo.svm.problems import Formulation, Sample, even_draw
 from kernevo.svm.solver import Effort, Ending
 from kernevo.svm.stopping import Stop
 
-_CONFIRMING_ROWS, _CONFIRMING_FOLDS, _FINALISTS, _REFINING_ROUNDS = 12_000, 3, 6, 3
+CONFIRMING_ROWS, _CONFIRMING_FOLDS, _FINALISTS, _REFINING_ROUNDS = 12_000, 3, 6, 3
 _BLEND_POOL = 48
-_BALANCE = 0.5
+_BALANCE = 0.5  # how far rare classes are evened out
+_SMOOTHING = 2.0  # in margins, or for regression in a first model's errors
+_EPSILON = 0.15  # in a first model's errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +105,7 @@ def discover(
         confirmed = f", and its finalists {len(final.trial.sample):,}" if final is not search else ""
         warn(f"The search saw a stratified sample of {len(rows):,} of the {len(sample):,} rows{confirmed}.")
     interrupted = search.interrupted or final.interrupted
-    most = min(plan.ensemble_size, 3) if len(sample) > _CONFIRMING_ROWS else plan.ensemble_size
+    most = min(plan.ensemble_size, 3) if len(sample) > CONFIRMING_ROWS else plan.ensemble_size
     with Stop(time.monotonic() + 0.3 if interrupted else _share_of(deadline, 0.3)) as stop:
         best, score, blend, values = _blended(final, 1 if interrupted else most, stop, isinstance(plan.strategy, Given))
     head = plan.scoring.head(values, final.trial.held)
@@ -130,17 +132,20 @@ def _first_trial(sample: Sample, splitting: Splitting, rows: np.ndarray, plan: P
     class_weight = plan.class_weight
     if sample.classes:
         # The hinge loss gives up on a rare class, and then ranks it poorly. Calibration undoes the tilt.
-        tilt = sample.shares ** -(1.0 if rules.balanced else 0.0 if rules.native or np.ptp(class_weight) else _BALANCE)
-        class_weight = class_weight * tilt / (tilt @ sample.shares)
+        tilt = sample.evening ** (0.0 if rules.native or np.ptp(class_weight) else _BALANCE)
+        class_weight = class_weight * (sample.evening if rules.balanced else tilt / (tilt @ sample.shares))
     folds = splitting[rows].folds(part.strata, rules.folds, plan.rng("folds"))
-    formulation, iterations = Formulation(class_weight, rules.native), rules.steps * max(len(part), 500)
+    formulation, iterations = (
+        Formulation(class_weight, rules.native, smoothing=0 if rules.native else _SMOOTHING),
+        rules.steps * max(len(part), 500),
+    )
     trial = Trial(part, folds, formulation, plan.scoring, rules.tol, iterations, rules.mercer, plan.memory)
     return trial if sample.classes or rules.native else _with_fitting_epsilon(trial, plan)
 
 
 def _with_fitting_epsilon(trial: Trial, plan: Plan) -> Trial:
     """ε and the tolerance follow the noise, as a first model's held-out error shows it."""
-    pilot = replace(trial, formulation=replace(trial.formulation, epsilon=0.03))
+    pilot = replace(trial, formulation=replace(trial.formulation, epsilon=0.03, smoothing=0))
     metric = None if is_sparse(trial.sample.rows) else "weights"
     proposal = Proposal(Matern(2.0, view="standard", metric=metric), 4 / trial.sample.weight.mean())
     with Stop(_share_of(plan.budget.deadline, 0.2)) as stop:
@@ -149,20 +154,26 @@ def _with_fitting_epsilon(trial: Trial, plan: Plan) -> Trial:
         )
     error = float(np.sqrt(np.average(np.square(values[:, 0] - pilot.held.y), weights=pilot.held.weight)))
     error = float(f"{np.clip(np.nan_to_num(error, nan=1), 0.003, 1):.2g}")
-    return replace(trial, formulation=replace(trial.formulation, epsilon=0.3 * error), tol=0.15 * error)
+    return replace(
+        trial,
+        formulation=replace(trial.formulation, epsilon=_EPSILON * error, smoothing=_SMOOTHING * error),
+        tol=0.15 * error,
+    )
 
 
 def _confirmation(sample: Sample, splitting: Splitting, plan: Plan, search: Search) -> Search:
     """The search's best few, and then the neighbours of the best of those, on as many rows as is affordable."""
-    rules, rows = plan.strategy.rules, even_draw(sample.strata, _CONFIRMING_ROWS, plan.rng("confirmation"))
+    rules, rows = plan.strategy.rules, even_draw(sample.strata, CONFIRMING_ROWS, plan.rng("confirmation"))
     part = sample.at_true_rate(rows)
     folds = replace(splitting[rows], count=None).folds(part.strata, _CONFIRMING_FOLDS, plan.rng("confirming folds"))
     trial = replace(search.trial, sample=part, folds=folds, iterations=rules.steps * len(part), mercer=False)
     confirmation = Search(trial, search.executor)
-    pool = ranked(search.history)[: _BLEND_POOL if plan.ensemble_size > 1 else 0]
+    pool = _distinct(search)[: _BLEND_POOL if plan.ensemble_size > 1 else 0]
     with Stop(_share_of(plan.budget.deadline, 0.2)) as stop:
         helpful = [part for part, _ in _weighted(search, pool, _FINALISTS - 2, stop)] if pool else []
-    finalists = list(dict.fromkeys([*helpful, *ranked(search.history)]))[: _FINALISTS if pool else 3]
+    finalists = list(dict.fromkeys([*helpful, *(_distinct(search) if pool else ranked(search.history))]))[
+        : _FINALISTS if pool else 3
+    ]
 
     def proposals() -> Proposals:
         yield [record.proposal for record in finalists]
@@ -178,6 +189,12 @@ def _confirmation(sample: Sample, splitting: Splitting, plan: Plan, search: Sear
     return confirmation
 
 
+def _distinct(search: Search) -> list[Record]:
+    """Each kernel with its best C, the best first."""
+    best = {record.kernel.canonical: record for record in reversed(ranked(search.history))}
+    return ranked(list(best.values()))
+
+
 def _weighted(search: Search, pool: list[Record], most: int, stop: Stop) -> list[tuple[Record, float]]:
     known = [(r, values) for r, values in zip(pool, search.values_of(pool, stop), strict=True) if values is not None]
     if len(known) < 2 or known[0][0] is not pool[0]:
@@ -191,14 +208,12 @@ def _blended(
 ) -> tuple[Proposal, float, list[Blended], np.ndarray]:
     """The best candidate and its score, the blend, and the blend's held-out values."""
     if search.best:
-        chosen = _weighted(
-            search, ranked(search.history)[: _BLEND_POOL if most > 1 and not is_given else 1], most, stop
-        )
+        chosen = _weighted(search, _distinct(search)[: _BLEND_POOL if most > 1 else 1], most, stop)
         parts = search.values_of([record for record, _ in chosen], stop)
         if all(part is not None for part in parts):
-            values = sum(weight * part for (_, weight), part in zip(chosen, parts, strict=True))  # type: ignore[operator]
+            values = np.tensordot([weight for _, weight in chosen], np.array(parts), 1)
             blend = [Blended(record.kernel, record.C, weight) for record, weight in chosen]
-            return search.best.proposal, search.best.score, blend, np.asarray(values)
+            return search.best.proposal, search.best.score, blend, values
     best, values = _last_resort(search, is_given)
     score = search.best.score if search.best else search.trial.scoring.score(values, search.trial.held)
     return best, score, [Blended(best.kernel, best.C, 1.0)], values

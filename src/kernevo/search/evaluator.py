@@ -55,7 +55,7 @@ class Trial:
 
 
 class Evaluator:
-    """All folds share one Gram matrix, unless the kernel has a metric: that sees labels, so each fold learns its own."""
+    """All folds share one Gram matrix, unless the kernel has a metric: it sees labels, so each fold learns one."""
 
     def __init__(self, trial: Trial) -> None:
         self.trial = replace(trial)  # a copy, so that no cycle keeps the caches alive

@@ -84,7 +84,7 @@ def _seconds_left(stop: Stop) -> float | None:
 
 def _judge_remotely(trial: _Sealed, proposal: _Sealed, seconds: float | None) -> Verdict | None:
     with Stop(None if seconds is None else time.monotonic() + seconds) as stop:
-        return trial.content.evaluator.judge(proposal.content, stop)  # type: ignore[no-any-return]
+        return trial.content.evaluator.judge(proposal.content, stop)
 
 
 def share(client: Any, content: Any) -> Any:
@@ -100,7 +100,8 @@ def results(client: Any, futures: list[Any], stop: Stop) -> Iterator[tuple[Any, 
     try:
         while waiting and not stop.is_set:
             try:
-                done, waiting = distributed.wait(waiting, timeout=0.25, return_when="FIRST_COMPLETED")
+                with client.as_current():
+                    done, waiting = distributed.wait(waiting, timeout=0.25, return_when="FIRST_COMPLETED")
             except TimeoutError:
                 continue
             yield from zip(done, client.gather(list(done)), strict=True)

@@ -62,7 +62,7 @@ class Splitting:
         if cv is None or isinstance(cv, Integral):
             if cv is not None and int(cv) < 2:
                 raise InputError(f"cv (--folds) must be at least 2, not {cv}.")
-            return cls(cv and int(cv), None, None if groups is None else group_codes(groups))
+            return cls(None if cv is None else int(cv), None, None if groups is None else group_codes(groups))
         is_splitter = hasattr(cv, "split") and not isinstance(cv, str)
         return cls(given=Folds.of_pairs(cv.split(X, y, groups) if is_splitter else cv, len(y)))
 

@@ -19,7 +19,7 @@ from kernevo.svm.stopping import Stop
 #: A strategy yields a batch of proposals, and is sent their records.
 Proposals: TypeAlias = Generator[list[Proposal], list[Record], None]
 
-_KEPT_VALUES = 64
+_KEPT_VALUES = 96
 
 
 @dataclass(frozen=True)

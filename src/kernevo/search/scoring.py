@@ -52,7 +52,7 @@ def metric_name(scoring: str, is_classes: bool) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Scoring:
-    """`blank` is the head before calibration. With `native`, fitness is that of the SVM's own votes, as in the papers."""
+    """`blank` is the head before calibration. With `native`, fitness is that of the SVM's own votes."""
 
     metric: str | Callable[..., float]
     blank: ClassHead | ValueHead
@@ -114,19 +114,19 @@ class Scoring:
         if not isinstance(self.metric, str):
             parameters = inspect.signature(self.metric).parameters.values()
             required = [p for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
-            return metrics.make_scorer(self.metric) if len(required) == 2 else self.metric  # type: ignore[no-any-return]
+            return metrics.make_scorer(self.metric) if len(required) == 2 else self.metric
         if isinstance(self.blank, ClassHead):
             positive, is_binary = self.blank.classes[self.blank.positive], len(self.blank.classes) == 2
             if self.metric in _OF_POSITIVE:
                 options = {"pos_label": positive} if is_binary else {"average": "macro"}
-                return metrics.make_scorer(_OF_POSITIVE[self.metric], zero_division=0, **options)  # type: ignore[no-any-return]
+                return metrics.make_scorer(_OF_POSITIVE[self.metric], zero_division=0, **options)
             if is_binary and self.metric in ("average_precision", "neg_brier_score"):
                 function = metrics.brier_score_loss if "brier" in self.metric else metrics.average_precision_score
                 options = {"greater_is_better": "brier" not in self.metric, "pos_label": positive}
-                return metrics.make_scorer(function, response_method="predict_proba", **options)  # type: ignore[no-any-return]
+                return metrics.make_scorer(function, response_method="predict_proba", **options)
             if self.metric == "roc_auc" and not is_binary:
-                return metrics.get_scorer("roc_auc_ovr")  # type: ignore[no-any-return]
-        return metrics.get_scorer(self.metric)  # type: ignore[no-any-return]
+                return metrics.get_scorer("roc_auc_ovr")
+        return metrics.get_scorer(self.metric)
 
     def _ask(self, model: "_Values | _Classes", held: Sample, truth: np.ndarray) -> float:
         is_weighted = bool(np.ptp(held.weight)) and self._takes_weights
@@ -145,7 +145,7 @@ class Scoring:
         return "sample_weight" in inspect.signature(function).parameters
 
 
-class _Values(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class _Values(RegressorMixin, BaseEstimator):
     """What a scorer takes for a fitted model. It answers with the held-out values, whatever rows it is shown."""
 
     def __init__(self, head: ValueHead, values: np.ndarray) -> None:
@@ -155,7 +155,7 @@ class _Values(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self.head.predictions(self.values)
 
 
-class _Classes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class _Classes(ClassifierMixin, BaseEstimator):
     def __init__(self, head: ClassHead, values: np.ndarray) -> None:
         self.head, self.values, self.classes_ = head, values, head.classes
 

@@ -35,9 +35,18 @@ class Sample:
         return np.bincount(self.strata, self.weight, self.classes) / self.weight.sum()
 
     def at_true_rate(self, chosen: np.ndarray) -> "Sample":
-        """Some rows, weighted so that each class has the share that it has in the whole."""
+        """Some rows, weighted so that each class has the share that it has in the whole.
+
+        The class that is best represented keeps its weights, so that a C which suits the part also suits the whole.
+        """
         part = self[chosen]
-        return replace(part, weight=part.weight * self.shares[part.strata] / part.shares[part.strata])
+        factors = self.shares[part.strata] / part.shares[part.strata]
+        return replace(part, weight=part.weight * factors / factors.min())
+
+    @property
+    def evening(self) -> np.ndarray:
+        """Class weights that make the classes equal, and leave the rarest as it is."""
+        return self.shares.min() / self.shares
 
     def learner(self, views: Learner | None = None) -> Learner:
         return Learner(self.rows, np.eye(self.classes)[self.y] if self.classes else self.y[:, None], self.weight, views)
@@ -88,6 +97,8 @@ class Formulation:
     class_weight: np.ndarray  # empty for regression
     pairwise: bool = False
     epsilon: float = 0.1
+    #: The loss is quadratic for violations up to this, and then linear. 0 is the plain SVM's loss.
+    smoothing: float = 0.0
 
     @property
     def signs(self) -> np.ndarray:
@@ -97,7 +108,12 @@ class Formulation:
 
     def problems(self, sample: Sample, learning: np.ndarray) -> Problems:
         """The problems of each fold in turn. `learning` has a row of flags for each fold."""
-        if not sample.classes:
-            return Problems.of_values(sample.y, learning * sample.weight, self.epsilon)
-        signs, weight = self.signs[:, sample.y], learning * (sample.weight * self.class_weight[sample.y])
-        return Problems.of_signs(np.tile(signs, (len(learning), 1)), np.repeat(weight, len(signs), axis=0))
+        weight = sample.weight * self.class_weight[sample.y] if sample.classes else sample.weight
+        if sample.classes:
+            signs = self.signs[:, sample.y]
+            problems = Problems.of_signs(
+                np.tile(signs, (len(learning), 1)), np.repeat(learning * weight, len(signs), 0)
+            )
+        else:
+            problems = Problems.of_values(sample.y, learning * weight, self.epsilon)
+        return replace(problems, ridge=self.smoothing / np.where(weight > 0, weight, np.inf))

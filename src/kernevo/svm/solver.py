@@ -1,7 +1,7 @@
 """Solves a batch of SVM problems that share one Gram matrix. `native/smo.py` states the problem."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 import numpy as np
@@ -46,6 +46,7 @@ class Problems:
     lower: np.ndarray
     upper: np.ndarray
     epsilon: float = 0.0
+    ridge: np.ndarray | float = 0.0  # for each row, and for C = 1
 
     @classmethod
     def of_signs(cls, signs: np.ndarray, weight: np.ndarray) -> "Problems":
@@ -59,7 +60,7 @@ class Problems:
         return cls(np.broadcast_to(y, weight.shape).astype(float), -weight, weight, epsilon)
 
     def __getitem__(self, chosen: slice) -> "Problems":
-        return Problems(self.y[chosen], self.lower[chosen], self.upper[chosen], self.epsilon)
+        return replace(self, y=self.y[chosen], lower=self.lower[chosen], upper=self.upper[chosen])
 
 
 @dataclass(frozen=True)
@@ -95,13 +96,16 @@ def solve(program: Program, problems: Problems, C: float, effort: Effort) -> Sol
     slots, owners, recent = np.zeros(n, "i4"), np.full(capacity, -1, "i4"), np.zeros(capacity + 1, "i4")
     count, bound = len(problems.y), min(C * program.scale, 1e300)
     beta, values, results = np.zeros((count, n)), np.zeros((count, n)), np.zeros((count, 3))
+    ridge = np.full(n, np.minimum(problems.ridge / max(bound, 1e-300), 1e30), "f4")
     threads = min(effort.threads, count) if capacity == n else 1
 
     def run(part: slice) -> None:
         machine, scratch = program.machine()
         with borrowed(compact_bytes) as compact:
             flag = address(effort.stop.flag)
-            store = smo.Store(machine, address(scratch), rows, slots, owners, recent, flag, compact, compact_size)
+            store = smo.Store(
+                machine, address(scratch), rows, slots, owners, recent, flag, compact, compact_size, address(ridge)
+            )
             y, lower, upper = problems.y[part], problems.lower[part] * bound, problems.upper[part] * bound
             arrays = (np.ascontiguousarray(array) for array in (y, lower, upper))
             settings = float(problems.epsilon), float(effort.tol), int(most), effort.persist

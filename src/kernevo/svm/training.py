@@ -50,9 +50,13 @@ def fit_exactly(
     blend: Sequence[Blended],
     embeddings: Mapping[Space, Embedding],
     effort: Effort,
-) -> Expansion:
+    aside: np.ndarray,
+) -> tuple[Expansion, np.ndarray | None]:
+    """The blend on all rows; and, for the rows flagged `aside`, the values of a twin that did not learn from them."""
     workspace = Workspace(sample.rows, embeddings.__getitem__)
-    problems = formulation.problems(sample, np.ones((1, len(sample)), bool))
+    learning = np.array([np.ones(len(sample), bool), ~aside][: 1 + bool(aside.any())])
+    problems = formulation.problems(sample, learning)
+    own = len(problems.y) // len(learning)
     abreast = min(effort.threads, len(blend))
     each = replace(effort, threads=effort.threads // abreast, memory=effort.memory // abreast)
     solutions = in_threads(
@@ -60,9 +64,12 @@ def fit_exactly(
     )
     for part, solution in zip(blend, solutions, strict=True):
         check_ending(solution.ending, part.kernel)
-    support = np.flatnonzero(np.any([solution.coefficients.any(axis=0) for solution in solutions], axis=0))
+    support = np.flatnonzero(np.any([solution.coefficients[:own].any(axis=0) for solution in solutions], axis=0))
     members = tuple(
-        Member(*part, np.ascontiguousarray(solution.coefficients[:, support].T), solution.intercepts.copy())
+        Member(*part, np.ascontiguousarray(solution.coefficients[:own, support].T), solution.intercepts[:own].copy())
         for part, solution in zip(blend, solutions, strict=True)
     )
-    return Expansion(sample.rows[support], embeddings, members)
+    values = None
+    if aside.any() and not effort.stop.is_set:
+        values = np.tensordot([part.weight for part in blend], [s.values[own:, aside].T for s in solutions], 1)
+    return Expansion(sample.rows[support], embeddings, members), values

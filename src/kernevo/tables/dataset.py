@@ -91,9 +91,7 @@ def features_of(cells: Cells, roles: Roles, hints: Hints) -> Table:
 def dataset_of(cells: Cells, roles: Roles, hints: Hints) -> Dataset:
     """`roles` has the file's own names."""
     assert roles.target
-    if cells.matrix is None and len(roles.set_aside) == cells.frame.width:
-        hint = " If that is not so, name the separator with --separator." if cells.frame.width == 1 else ""
-        raise InputError(f"There is no column to learn from, only {listed(cells.frame.columns)}.{hint}")
+    _check_features(cells, roles)
     cells, y = _with_target(cells, roles.target, roles.task, hints)
     groups = times = None
     if roles.group:
@@ -108,6 +106,12 @@ def dataset_of(cells: Cells, roles: Roles, hints: Hints) -> Dataset:
     return Dataset(
         features_of(cells, roles, hints), y, roles.task or infer_task(y), roles.target, weight, groups, times
     )
+
+
+def _check_features(cells: Cells, roles: Roles) -> None:
+    if cells.matrix is None and len(roles.set_aside) == cells.frame.width:
+        hint = " If that is not so, name the separator with --separator." if cells.frame.width == 1 else ""
+        raise InputError(f"There is no column to learn from, only {listed(cells.frame.columns)}.{hint}")
 
 
 def _target_decimal(cells: Cells, target: str, hints: Hints) -> str | None:
@@ -140,7 +144,8 @@ def _full_numbers(cells: Cells, name: str, hints: Hints, kinds: tuple[str, ...],
         row = int(values[name].is_null().arg_max() or 0)
         cell = cells.frame[name][row]
         raise InputError(
-            f"{flag} needs a {' or '.join(kinds)} in every row of {quoted(name)}, but row {row + 1:,} has {quoted(cell or '')}."
+            f"{flag} needs a {' or '.join(kinds)} in every row of {quoted(name)}, "
+            f"but row {row + 1:,} has {quoted(cell or '')}."
         )
     return values[name].to_numpy()
 
@@ -223,6 +228,7 @@ def read_table(
         Hints(column_types or {}, decimal, date_order, cells.separator),
     )
     assert roles.target
+    _check_features(cells, roles)
     known, y = read_target(cells.frame[roles.target], None, _target_decimal(cells, roles.target, hints), strict=False)
     if not known.all():
         y, labelled = np.full(len(known), np.nan if y.dtype.kind in "fi" else None), y

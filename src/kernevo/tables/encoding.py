@@ -11,8 +11,8 @@ from kernevo import limits
 from kernevo.errors import InputError, quoted, warn
 from kernevo.tables.schema import Schema, Table
 
-#: "standard" scales every number; "unit" leaves a table that lies in [−1, 1] as given; "mixed" leaves 0/1 columns
-#: as given, and flags missing numbers.
+#: "standard" scales every number; "unit" leaves a table that lies in [−1, 1] as given; "mixed" does so too, leaves any
+#: 0/1 column as given, and flags missing numbers.
 Preparation: TypeAlias = Literal["standard", "unit", "mixed"]
 
 MOST_LEVELS = 50
@@ -81,9 +81,11 @@ class Encoder:
         fill, centre, scale, low, high, is_binary = np.array([_summary(c, weight) for c in numbers.T]).reshape(-1, 6).T
         # Equal to rounding is constant; a column that truly varies at 1e-12 is not.
         kept = np.flatnonzero((high - low > 4e-16 * np.maximum(abs(low), abs(high))) & (scale > 0))
-        is_unit = preparation == "unit" and bool((low[kept] >= -1).all() and (high[kept] <= 1).all())
+        is_unit = preparation != "standard" and bool((low[kept] >= -1).all() and (high[kept] <= 1).all())
         as_given = is_unit | ((is_binary > 0) & (preparation == "mixed"))
-        if is_unit:  # the papers' kernels are not shift-invariant, so a constant column counts
+        if (
+            is_unit and preparation == "unit"
+        ):  # the papers' kernels are not shift-invariant, so a constant column counts
             kept = np.arange(len(low)) if kept.size else kept
         gaps = np.isnan(numbers[:, : numbers.shape[1] - len(waves)])
         flagged = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0) & (preparation == "mixed"))

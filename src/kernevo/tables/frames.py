@@ -87,7 +87,7 @@ def _frame(X: Any) -> pl.DataFrame:
 
         X = narwhals.from_native(X, eager_only=True).to_polars()
     check_width(X.width)
-    return X  # type: ignore[no-any-return]
+    return X
 
 
 def _from_pandas(name: str, column: Any) -> pl.Series:
@@ -101,8 +101,15 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
         return pl.Series(name, column.to_numpy(dtype=float, na_value=np.nan))
     if kind in "mM" and isinstance(column.values, np.ndarray):
         return _series(name, column.values)
-    series = _series(name, np.where(column.isna(), None, column.to_numpy(dtype=object)))
+    series = _series(name, objects_of(column))
     return as_text(series).cast(pl.Categorical) if column.dtype.name == "category" else series
+
+
+def objects_of(column: Any) -> np.ndarray:
+    """A pandas column as objects, with None for each of pandas' kinds of missing value."""
+    values: np.ndarray = column.to_numpy(dtype=object, copy=True)
+    values[np.asarray(column.isna())] = None
+    return values
 
 
 def _series(name: str, values: np.ndarray) -> pl.Series:

@@ -23,7 +23,8 @@ from kernevo.tables.schema import (
 )
 
 _KEY_NAME = re.compile(
-    r"(?i:(?:^|[\W_])(?:id|uuid|key|no|nr|num|number|index|code|ref|row|customer|account|unnamed: 0|unnamed1)\W*$)|[a-z](?:ID|Id|No|Number)$"
+    r"(?i:(?:^|[\W_])(?:id|uuid|key|no|nr|num|number|index|code|ref|row|customer|unnamed: 0|unnamed1)\W*$)"
+    r"|[a-z](?:ID|Id|No|Number)$"
 )
 _FEWEST_FOR_IDENTIFIER = 20
 _FEW_VALUES = 30
@@ -141,7 +142,7 @@ def _judged(column: Column, values: pl.Series) -> Column:
 
 
 def _is_key(column: Column, filled: pl.Series, distinct: int) -> bool:
-    """Text that is new in nearly every row; or whole numbers that are, and that count the rows or are named as a key."""
+    """New in nearly every row, and either text, or whole numbers that count the rows or are named as a key."""
     if column.type == "date" or len(filled) < _FEWEST_FOR_IDENTIFIER or distinct < 0.9 * len(filled):
         return False
     if column.type == "category":

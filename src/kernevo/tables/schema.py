@@ -158,7 +158,7 @@ def spelled(cells: pl.Series, kind: str) -> SpelledNumbers | SpelledDates:
 
 def shared_evidence(readings: Iterable[SpelledNumbers | SpelledDates], kind: type) -> str | None:
     """The spelling that a table's columns agree on."""
-    seen = {reading.evidence for reading in readings if isinstance(reading, kind)} - {None}  # type: ignore[attr-defined]
+    seen = {reading.evidence for reading in readings if isinstance(reading, kind)} - {None}
     return seen.pop() if len(seen) == 1 else None
 
 
@@ -179,7 +179,8 @@ def typed(series: Sequence[pl.Series], columns: Sequence[Column], hints: Hints) 
         read = reading.values(forced or reading.evidence or shared[type(reading)] or column.spelling or usual)
         strays = reading.cells.filter(read.is_null()).drop_nulls()
         if len(strays):
-            fault = f"Column {quoted(column.name)} should hold {column.type}s, but has {listed(strays.unique(maintain_order=True), 3)}"
+            words = listed(strays.unique(maintain_order=True), 3)
+            fault = f"Column {quoted(column.name)} should hold {column.type}s, but has {words}"
             if 2 * len(strays) > reading.cells.count() and not column.strays:
                 raise InputError(f"{fault}.")
             warn(f"{fault}: {counted(len(strays), 'cell')} taken as missing.")

@@ -18,7 +18,10 @@ _LEAK_ROWS = 20_000
 def read_target(
     cells: pl.Series, task: str | None = None, decimal: str | None = None, strict: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Which rows have a target, and their values: whole numbers, floats or text. If `strict`, stray text among many numbers is refused."""
+    """Which rows have a target, and their values: whole numbers, floats or text.
+
+    If `strict`, the values are for a fit: stray text among many numbers is refused, and fractional classes are text.
+    """
     if cells.dtype == pl.Boolean and task != "regression":
         return cells.is_not_null().to_numpy(), cells.drop_nulls().to_numpy()
     text = as_text(cells)
@@ -38,7 +41,7 @@ def read_target(
         if not np.isfinite(values).all():
             raise InputError(f"The target {quoted(cells.name)} has an infinite value.")
         is_whole = not (values % 1).any() and np.abs(values).max() < 2**53
-        if is_whole or (task or infer_task(values)) == "regression":
+        if is_whole or not strict or (task or infer_task(values)) == "regression":
             return numbers.is_not_null().to_numpy(), values.astype(int) if is_whole else values
         text = as_text(numbers)
     known = ~text.str.to_lowercase().is_in(_NO_LABEL).fill_null(True)

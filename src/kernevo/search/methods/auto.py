@@ -14,6 +14,7 @@ from kernevo.search.methods.base import Rules, Setting, Strategy, after_seeds, p
 from kernevo.search.methods.genome import MOST_FACTORS, SHAPES, Factor, Genome, Palette, Term, tidied
 
 _USUAL_C = 2.0
+_PROGRESS = 0.003  # of the loss
 
 
 @dataclass(frozen=True)
@@ -74,9 +75,9 @@ class Auto(_OverGenomes):
             pool += [(self._fitness(r), genome, r) for (genome, _), r in zip(brood, records, strict=True)]
             pool = sorted(pool, key=lambda entry: -entry[0])[: self.parents]
             bests.append(pool[0][0])
-            if setting.may_stop_early and len(bests) > self.patience:
-                if not bests[-1] - bests[-1 - self.patience] > 0.003 * _loss(bests[-1]):
-                    return
+            gain = bests[-1] - bests[-1 - self.patience] if len(bests) > self.patience else math.inf
+            if setting.may_stop_early and not gain > _PROGRESS * _loss(bests[-1]):
+                return
             brood = []
             for _ in range(self.population):
                 for _ in range(10):

@@ -85,7 +85,7 @@ class Strategy:
         return getattr(self, "generations", None) != getattr(type(self), "generations", None)
 
     def budget(self, evaluations: int | None, seconds: float | None, seeds: int) -> int | None:
-        """The count at which the search ends. A user's count replaces the method's own, but not their own generations."""
+        """Where the search ends. A user's count replaces the method's own, but not generations that they set."""
         own = self.planned + seeds
         return own if evaluations is None else min(evaluations, own) if self.has_set_length else evaluations
 

@@ -82,12 +82,18 @@ class Palette:
             self.shapes.remove("additive")
         else:
             self.metrics += ["weights", "linear"][: (rows.shape[1] > 1) * (1 + (rows.shape[1] <= MAPPED_COLUMNS // 4))]
-            if ((rows != rows.min(axis=0)) & (rows != rows.max(axis=0))).any():
-                self.views.append("rank")
+            is_number = ((rows != rows.min(axis=0)) & (rows != rows.max(axis=0))).any(axis=0)
+            # The encoder leaves a table in [−1, 1] as it is. Someone scaled that, perhaps for a reason.
+            is_prescaled = np.abs(rows).max() <= 1 and rows.std(axis=0).max() > 2 * rows[:, is_number].std(axis=0).min(
+                initial=1
+            )
+            self.views += ["rank", "plain"][: is_number.any() * (1 + is_prescaled)]
         self._differences = cache(self._sample_differences)
 
     def allows(self, factor: Factor) -> bool:
         """A linear map mixes columns, which defeats the shapes that go column by column, and adds nothing to a line."""
+        if factor.view == "plain" and (factor.metric == "linear" or factor.shape == "additive"):
+            return False
         return factor.metric != "linear" or factor.shape in ("rbf", "matern", "laplace2")
 
     def factors(self) -> list[Factor]:

@@ -8,6 +8,8 @@ by SMO with second-order pair selection (Fan, Chen and Lin, JMLR 6, 2005).
     regression        bounds [−C, C]
     held-out row      bounds [0, 0]: it takes no part, and its decision value comes free
 
+A ridge on K's diagonal rounds off the corner of the loss: with s / C, the loss is quadratic for violations up to s.
+
 The residual is y − Kβ. `rise` and `fall` are what a row adds to its residual when its β moves up or down, or a
 huge value where a bound bars the move, so the passes have no branches. Gram rows are made when first read.
 A long solve goes on in a compact copy of the rows that can still move.
@@ -25,6 +27,8 @@ from kernevo.svm.native.rows import Machine, fill_row
 CONVERGED, DEADLINE, STOPPED, ITERATION_CAP, IMPRECISE, NON_FINITE = range(6)
 
 _BARRED = np.float32(1e30)
+# Row numbers are all int64, and no literals: numba would compile every callee again for each other type.
+_NONE = np.int64(-1)
 
 
 class Store(NamedTuple):
@@ -39,6 +43,7 @@ class Store(NamedTuple):
     stop: int  # the address of a flag that holds DEADLINE or STOPPED once set
     compact: int
     compact_size: int
+    ridge: int  # the address of what each row adds to its diagonal entry
 
 
 class Frame(NamedTuple):
@@ -78,6 +83,7 @@ def _full_row(gram: Store, i: int, keep: int) -> int:
             gram.owners[slot] = i
         if not fill_row(gram.machine, gram.scratch, i, gram.rows + size * slot):
             return 0
+        lanes.set_real(gram.rows + size * slot, i, real_at(gram.rows + size * slot, i) + real_at(gram.ridge, i))
         lanes.publish(slots, i, slot + 1)
     gram.recent[slot] = 1
     return int(gram.rows + size * slot)
@@ -92,7 +98,7 @@ def _row(gram: Store, frame: Frame, i: int, keep: int) -> int:
             return int(gram.rows + 4 * gram.machine.width * slot)
         return int(_full_row(gram, i, keep))
     if not places[i]:
-        source, place = _full_row(gram, members[i], -1), places[-1]
+        source, place = _full_row(gram, np.int64(members[i]), _NONE), places[-1]
         if not source:
             return 0
         for t in range(members.size):
@@ -109,7 +115,7 @@ def _set_offsets(frame: Frame, t: int, epsilon: float) -> None:
 
 
 @inlined
-def _move_and_find_top(frame: Frame, row_i: int, row_j: int, step: float) -> tuple[int, Any]:
+def _move_and_find_top(frame: Frame, row_i: int, row_j: int, step: float) -> tuple[Any, Any]:
     """Updates the residuals, and finds the row that most wants to rise."""
     residual, rise, length = _address(frame.residual), _address(frame.rise), splat(step)
     best, place = splat(-np.inf), splat(0.0)
@@ -125,7 +131,7 @@ def _move_and_find_top(frame: Frame, row_i: int, row_j: int, step: float) -> tup
 
 
 @inlined
-def _find_partner(frame: Frame, i: int, row_i: int, top: Any, mask: int) -> tuple[int, Any]:
+def _find_partner(frame: Frame, i: int, row_i: int, top: Any, mask: int) -> tuple[Any, Any]:
     """The row whose fall gains most, by slope² / curvature, and the largest slope.
 
     A float's bits are nearly its logarithm, so a subtraction of integers ranks the ratios well enough, and the low
@@ -170,7 +176,7 @@ def _descend(gram: Store, frame: Frame, epsilon: float, tol: float, most: int) -
             return index_at(gram.stop, 0), done
         if top < -_BARRED / 2:
             return CONVERGED, done
-        row_i = _row(gram, frame, i, -1)
+        row_i = _row(gram, frame, i, _NONE)
         if not row_i or not top < _BARRED / 2:
             return NON_FINITE, done
         j, gap = _find_partner(frame, i, row_i, top, mask)
@@ -204,7 +210,7 @@ def _extremes(frame: Frame) -> tuple[float, float]:
 
 @subroutine
 def _subtract_row(gram: Store, i: int, weight: float, residual: np.ndarray) -> None:
-    row, length = _full_row(gram, i, -1), splat(weight)
+    row, length = _full_row(gram, i, _NONE), splat(weight)
     for t in range(0, residual.size if row else 0, WIDTH):
         store(_address(residual), t, load(_address(residual), t) - length * load(row, t))
 
@@ -231,7 +237,7 @@ def _descend_compactly(
     small.places[m] = gram.compact
     ending, steps = _descend(gram, small, epsilon, tol, most)
     for t in range(count):
-        i = members[t]
+        i = np.int64(members[t])
         if b[t] != full.beta[i]:
             if not index_at(gram.stop, 0):
                 _subtract_row(gram, i, b[t] - full.beta[i], full.residual)
@@ -283,7 +289,7 @@ def _refresh(gram: Store, frame: Frame, y: np.ndarray, exact: np.ndarray) -> Non
     for i in range(y.size):
         weight = frame.beta[i]
         if weight and not index_at(gram.stop, 0):
-            row = _full_row(gram, i, -1)
+            row = _full_row(gram, i, _NONE)
             for t in range(y.size):
                 exact[t] -= weight * real_at(row, t)
     for t in range(0 if index_at(gram.stop, 0) else y.size):
@@ -319,16 +325,18 @@ def solve_all(
 ) -> None:
     """Solves each row of `y`, filling `beta`, the decision `values`, and `results`: intercept, ending and steps."""
     n, width, spares = y.shape[1], gram.machine.width, gram.compact_size + WIDTH
-    wide, narrow = np.zeros((4, width)), np.zeros(4 * width + WIDTH, np.float32)
-    narrow = narrow[(-_address(narrow) % 64) // 4 :][: 4 * width].reshape(4, width)
+    wide, loose = np.zeros((4, width)), np.zeros(4 * width + WIDTH, np.float32)
+    narrow = loose[(-_address(loose) % 64) // 4 :][: 4 * width].reshape(4, width)
     no_members, no_places = np.zeros(0, np.int32), np.zeros(0, np.int64)
     frame = Frame(wide[0], wide[1], wide[2], narrow[0], narrow[1], narrow[2], narrow[3], no_members, no_places)
-    a, b = np.empty((3, spares)), np.empty(4 * spares + WIDTH, np.float32)
-    b = b[(-_address(b) % 64) // 4 :][: 4 * spares].reshape(4, spares)
+    a, loose_spares = np.empty((3, spares)), np.empty(4 * spares + WIDTH, np.float32)
+    b = loose_spares[(-_address(loose_spares) % 64) // 4 :][: 4 * spares].reshape(4, spares)
     spare = Frame(a[0], a[1], a[2], b[0], b[1], b[2], b[3], np.empty(spares, np.int32), np.empty(spares, np.int64))
     mode = lanes.float_mode()
     lanes.set_float_mode(mode | lanes.FLUSH_SUBNORMALS)
-    finite = fill_row(gram.machine, gram.scratch, np.int64(-1), _address(frame.diagonal))
+    finite = fill_row(gram.machine, gram.scratch, _NONE, _address(frame.diagonal))
+    for t in range(n):
+        frame.diagonal[t] += real_at(gram.ridge, t)
     for p in range(len(y)):
         largest = 0.0
         for t in range(width):
@@ -345,7 +353,8 @@ def solve_all(
             steps += more
         intercept, rounding = _intercept(frame), 0.0
         for t in range(n):
-            beta[p, t], values[p, t] = frame.beta[t], y[p, t] - frame.residual[t] + intercept
+            beta[p, t] = frame.beta[t]
+            values[p, t] = y[p, t] - frame.residual[t] - real_at(gram.ridge, t) * frame.beta[t] + intercept
             rounding += (6e-8 * frame.beta[t] * frame.diagonal[t]) ** 2
             if not np.isfinite(values[p, t]):
                 ending = NON_FINITE

@@ -13,7 +13,7 @@ from kernevo.tables.frames import check_width
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(.+)", re.IGNORECASE)
-_VALUE = re.compile(rf"""\s*+({_QUOTED}|[^,'"][^,]*+|)\s*+(,|$|%.*)""")
+_VALUE = re.compile(rf"""\s*+({_QUOTED}|(?:[^,'"](?:(?!\s%)[^,])*+)|)\s*+(,|$|%.*)""")
 _ENTRY = re.compile(rf"""\s*+([0-9]{{1,9}})\s++({_QUOTED}|[^,'"][^,]*+)\s*+(?:,|$)""")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 

@@ -51,7 +51,7 @@ def _numbered(source: Source, separator: str) -> Iterator[Line]:
     start = 1
     try:
         for row in _reader(counted_lines(), separator):
-            # A cell of several lines that each look like a row is two stray quotes, with the rows between them swallowed.
+            # A cell whose lines each look like a row is two stray quotes that swallowed the rows between them.
             swallows = (
                 count > start + 1
                 and len(row) > 2

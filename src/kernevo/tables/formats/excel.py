@@ -44,7 +44,7 @@ def _chosen_sheet(book: Any, source: Source, wanted: str | int | None) -> tuple[
     names = book.sheet_names
 
     def load(name: str, kind: str) -> pl.DataFrame:
-        return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind).to_polars()  # type: ignore[no-any-return]
+        return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind).to_polars()
 
     if wanted is None:
         sheets = {name: book.load_sheet(name, header_row=None, dtypes="string") for name in names}

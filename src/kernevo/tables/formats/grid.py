@@ -32,7 +32,8 @@ def frames_of(lines: Iterator[Line], source: Source, layout: Layout) -> Iterator
     start = 0 if layout.skip_rows is not None else _first_row(rows, [number for number, _ in head], layout.expected)
     if start:
         warn(
-            f"{source.name}: skipped {counted(start, 'title row')}, from {quoted(next(filter(None, rows[0])))}. --skip-rows sets the number."
+            f"{source.name}: skipped {counted(start, 'title row')}, from {quoted(next(filter(None, rows[0])))}. "
+            "--skip-rows sets the number."
         )
     has_header = _is_header(rows[start], rows[start + 1 :], layout.expected) if layout.header is None else layout.header
     if not has_header and layout.header is None:

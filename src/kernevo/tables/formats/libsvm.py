@@ -35,7 +35,8 @@ def chunks(source: Source, layout: Layout) -> Iterator[Cells]:
     labels: list[str | None] = []
     numbers: list[int] = []
     pairs: list[str] = []
-    size, repeats, is_first = 0, [], True
+    repeats: list[int] = []
+    size, is_first = 0, True
     for number, line in _content(source):
         match = _LINE.fullmatch(line)
         if not match:
@@ -53,7 +54,8 @@ def chunks(source: Source, layout: Layout) -> Iterator[Cells]:
         raise source.fault("it is empty.")
     if repeats:
         warn(
-            f"{source.name}: an index is repeated in {counted(len(repeats), 'row')}, from line {repeats[0]:,}. The last value is used."
+            f"{source.name}: an index is repeated in {counted(len(repeats), 'row')}, from line {repeats[0]:,}. "
+            "The last value is used."
         )
 
 
