@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import cross_val_predict
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.svm import SVC, SVR
 
 from examples import documents, standardised
@@ -47,6 +49,14 @@ def test_out_of_fold_values(name):
     np.testing.assert_allclose(cross_val_decision("rbf(gamma=0.05)", X, y, C=3), peer, atol=5e-3)
     gram = parse_kernel("rbf(gamma=0.05)")(X, X)
     np.testing.assert_allclose(cross_val_decision("precomputed", gram, y, C=3), peer, atol=5e-3)
+
+
+@given(st.lists(st.integers(0, 3), min_size=8, max_size=60), st.integers(2, 5))
+def test_a_fold_count_means_scikit_learns_folds(labels, count):
+    y = np.r_[labels, np.repeat(range(4), count)]
+    X = np.random.default_rng(0).normal(size=(len(y), 2))
+    own, given_folds = (cross_val_decision("rbf()", X, y, cv=cv) for cv in (count, StratifiedKFold(count)))
+    np.testing.assert_array_equal(own, given_folds)
 
 
 def test_public_data(shared):

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -12,6 +13,7 @@ from kernevo.errors import recorded_warnings
 from kernevo.tables.encoding import MOST_LEVELS, Encoder
 from kernevo.tables.inference import infer_table
 from kernevo.tables.schema import Hints
+from kernevo.tables.targets import read_target
 
 RNG = np.random.default_rng(0)
 COLUMNS = {
@@ -98,3 +100,25 @@ def test_the_stored_type_and_spelling_hold_for_a_single_row():
     )
     row = infer_table(frame).schema.table(pd.DataFrame({"price": ["1.234"], "code": [12.0], "day": ["02/01/1970"]}))
     assert row.data.row(0) == (1234, "12", 86_400)
+
+
+@pytest.mark.parametrize("cell", [43861, "43861", 20200131, "20200131", 1580428800.0, "31.01.2020"])
+def test_a_date_column_may_hold_numbers(cell):
+    schema = infer_table(pd.DataFrame({"day": ["2019-01-01", "2021-01-01"]})).schema
+    assert schema.table(pd.DataFrame({"day": [cell]})).data.item() == pd.Timestamp("2020-01-31").timestamp()
+
+
+def test_accountants_negatives():
+    assert infer_table(pd.DataFrame({"sum": ["(1,200.50)", "3.5-", "−2", "4"]})).data["sum"].to_list() == [
+        -1200.5,
+        -3.5,
+        -2,
+        4,
+    ]
+
+
+def test_words_that_differ_only_in_case_are_not_passed_over():
+    with pytest.warns(KernevoWarning, match="both 'basic' and 'Basic'"):
+        infer_table(pd.DataFrame({"plan": ["basic", "Basic", "basic", "plus"]}))
+    with pytest.warns(KernevoWarning, match="'YES' counts as 'yes'"):
+        assert read_target(pl.Series(["yes", "no", "YES", "yes"]))[1].tolist() == ["yes", "no", "yes", "yes"]

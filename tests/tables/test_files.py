@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import lzma
+import unicodedata
 import zipfile
 
 import numpy as np
@@ -83,6 +84,8 @@ SAVINGS = {
         "income", lambda v: f"{v:,.2f} €".translate(str.maketrans(",.", ".,")), sep=";", decimal=","
     ),
     "spaced thousands": lambda: spelled("income", lambda v: f"{v:,.2f}".replace(",", "\u00a0")),
+    "decomposed accents": lambda: unicodedata.normalize("NFD", text()),
+    "full-width digits": lambda: spelled("age", lambda v: str(v).translate(str.maketrans("0123.", "０１２３．"))),
     "percentages": lambda: spelled("share", "{:.3%}".format),
     "day first": lambda: text(date_format="%d/%m/%Y"),
     "month first": lambda: text(date_format="%m/%d/%y"),

@@ -30,11 +30,15 @@ def cross_val_decision(
     """
     check_positive("C", C)
     check_positive("tol", tol)
-    X, y = check_X_y(X, y, accept_sparse="csr", dtype=np.float64)
-    check_classification_targets(y)
-    classes, codes = np.unique(y, return_inverse=True)
+    if not _is_plain(X, y):
+        X, y = check_X_y(X, y, accept_sparse="csr", dtype=np.float64)
+        check_classification_targets(y)
+    classes, first, codes, counts = np.unique(y, return_index=True, return_inverse=True, return_counts=True)
     check_classes(classes)
-    folds = Folds.of_pairs(check_cv(cv, y, classifier=True).split(X, y), len(y))
+    if isinstance(cv, int) and 2 <= cv <= counts.min():
+        folds = _stratified(np.argsort(np.argsort(first))[codes], cv)
+    else:
+        folds = Folds.of_pairs(check_cv(cv, y, classifier=True).split(X, y), len(y))
     if not (folds.held.sum(axis=0) == 1).all():
         raise InputError("cv must hold out each row exactly once.")
     sample = Sample(as_rows(X), codes, np.ones(len(y)), len(classes))
@@ -58,3 +62,20 @@ def cross_val_decision(
         held = folds.held[together]
         values[np.nonzero(held)[1]] = solution.values.reshape(len(together), pairs, -1).transpose(0, 2, 1)[held]
     return values[:, 0] if len(classes) == 2 else class_scores(values, len(classes), True)
+
+
+def _is_plain(X: Any, y: Any) -> bool:
+    """Input that needs none of scikit-learn's checks, which on a small table take longer than the SVMs do."""
+    if type(X) is not np.ndarray or type(y) is not np.ndarray or X.dtype != float or y.dtype.kind not in "biuU":
+        return False
+    return X.ndim == 2 and X.size > 0 and y.shape == X.shape[:1] and bool(np.isfinite(X.sum()))
+
+
+def _stratified(strata: np.ndarray, count: int) -> Folds:
+    """The folds of `StratifiedKFold`, for strata numbered in order of first appearance."""
+    order = np.argsort(strata, kind="stable")
+    dealt = np.arange(len(strata)) % count
+    fold = np.empty(len(strata), int)
+    fold[order] = np.sort(strata[order] * count + dealt) % count
+    held = fold == np.arange(count)[:, None]
+    return Folds(~held, held)

@@ -1,5 +1,6 @@
 """Aligned memory for the compiled loops. Large blocks are reused, because fresh pages cost more than filling them."""
 
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,18 +24,24 @@ def address(array: np.ndarray) -> int:
 
 def aligned(*shape: int, dtype: type = np.float32) -> np.ndarray:
     """Zeros that start on a cache line. Pages that are never touched take no memory."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
     return raw[-address(raw) % 64 :][:size].view(dtype).reshape(shape)
 
 
-def pad(values: np.ndarray, rows: int | None = None, dtype: type = np.float32) -> np.ndarray:
+def pad(
+    values: np.ndarray, rows: int | None = None, dtype: type = np.float32, less: np.ndarray | None = None
+) -> np.ndarray:
     """An aligned copy whose last axis is filled to whole lanes with its last value, so that padding is a real row."""
     count = values.shape[-1]
     out = aligned(*(values.shape[:-1] if rows is None else (rows,)), padded(count), dtype=dtype)
     filled = out if rows is None else out[: len(values)]
     with np.errstate(over="ignore"):
-        filled[..., :count], filled[..., count:] = values, values[..., -1:]
+        if less is None:
+            filled[..., :count] = values
+        else:  # subtracted before rounding, and with no copy in between
+            np.subtract(values, less, out=filled[..., :count], casting="same_kind")
+    filled[..., count:] = filled[..., count - 1 : count]
     return out
 
 

@@ -88,13 +88,15 @@ class Columns:
     @cached_property
     def _split(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """The other columns, one to a row; then the two-valued columns' flags, common values and rarer values."""
-        low, high = self.rows.min(axis=0), self.rows.max(axis=0)
-        is_low = self.rows == low
-        paired = (is_low | (self.rows == high)).all(axis=0)
-        flags, low, high = ~is_low[:, paired], low[paired], high[paired]
-        flip = 2 * flags.sum(axis=0) > self.count
-        dense = np.ascontiguousarray(self.rows[:, ~paired].T)
-        return dense, flags ^ flip, np.where(flip, high, low), np.where(flip, low, high)
+        steps = np.diff(np.sort(self.rows[:32], axis=0), axis=0)
+        paired = np.count_nonzero(steps, axis=0) < 2  # a few rows rule most columns out
+        maybe = self.rows if paired.all() else self.rows[:, paired]
+        low, high = maybe.min(axis=0), maybe.max(axis=0)
+        flags = maybe != low
+        paired[paired] = are = (flags == (maybe == high)).all(axis=0) | (low == high)
+        flags, low, high = flags[:, are], low[are], high[are]
+        flip = 2 * np.count_nonzero(flags, axis=0) > self.count
+        return self.rows.T[~paired], flags ^ flip, np.where(flip, high, low), np.where(flip, low, high)
 
     @property
     def dense_count(self) -> int:
@@ -123,9 +125,12 @@ class Columns:
         kind = _KINDS.get(node.op, native.GENERAL)
         parts: dict[str, Any] = {"kind": kind, "dense_count": len(dense)}
         scale = 1.0
-        centred = dense if kind in (native.DOT, native.GENERAL) else dense - dense.mean(axis=1, keepdims=True)
-        if kind == native.DECAY and node.value * np.abs(centred).max(initial=0) < 40:
-            up = np.exp(node.value * centred)
+        centre = dense.mean(axis=1, keepdims=True) * (kind not in (native.DOT, native.GENERAL))
+        reach = max(
+            (dense.max(axis=1) - centre[:, 0]).max(initial=0), (centre[:, 0] - dense.min(axis=1)).max(initial=0)
+        )
+        if kind == native.DECAY and node.value * reach < 40:
+            up = np.exp(node.value * (dense - centre))
             parts |= {"dense": pad(up), "dense_inverse": pad(1 / up)}
         elif kind >= native.DECAY:
             is_shift_invariant = _depends_on_difference_only(node.args[0])
@@ -133,11 +138,15 @@ class Columns:
             parts |= {"kind": native.GENERAL, "dense": shifted}
         else:
             sizes = np.r_[common, rare] if kind == native.DOT else rare - common
-            unit = _range_scale(float(max(np.abs(centred).max(initial=0), np.abs(sizes).max(initial=0))))
+            unit = _range_scale(float(max(reach, np.abs(sizes).max(initial=0))))
             scale = unit if kind == native.MANHATTAN else unit * unit
-            parts["dense"] = pad(centred / unit, rows=-(-len(dense) // 4) * 4)
-        diagonal = summand(node, dense, dense).sum(axis=0) / scale
-        left = right = np.zeros(self.count)
+            values, centre = (dense, centre) if unit == 1 else (dense / unit, centre / unit)
+            parts["dense"] = pad(values, rows=-(-len(dense) // 4) * 4, less=centre)
+        left = right = diagonal = np.zeros(self.count)
+        if kind == native.DECAY:
+            diagonal = diagonal + len(dense)
+        elif kind in (native.DOT, native.GENERAL):
+            diagonal = summand(node, dense, dense).sum(axis=0) / scale
         if flags.shape[1]:
             x, z = np.array([common, rare, common, rare]), np.array([common, common, rare, rare])
             neither, x_only, z_only, both = summand(node, x, z) / scale

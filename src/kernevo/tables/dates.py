@@ -22,6 +22,7 @@ _DAYS = (
     r"(?P<first>\d\d?)[-/.] ?(?P<next>\d\d?)[-/.] ?(?P<year>\d{4}|\d\d)",
     r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[-/ ]?(?P<month>[a-z]{3,9})[.,]?[-/ ]?(?P<year>\d{4}|\d\d)",
     r"(?P<month>[a-z]{3,9})\.?[- ](?P<day>\d\d?)(?:st|nd|rd|th)?,?[- ](?P<year>\d{4})",
+    r"(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)",
     r"(?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d)",
     r"(?P<month>[a-z]{3,9})[- ](?P<year>\d{4})",
 )
@@ -29,13 +30,25 @@ _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _PATTERNS = [re.compile(rf"{_WEEKDAY}{day}(?:(?:t|,? +){_CLOCK})?", re.ASCII) for day in _DAYS]
 _PATTERNS.append(re.compile(_CLOCK, re.ASCII))
 _DOTTED_CLOCK = re.compile(r"(?P<hour>\d\d?)\.(?P<minute>\d\d)\.(?P<second>\d\d)", re.ASCII)
-_EPOCH = date(1970, 1, 1).toordinal()
+_EPOCH, _SPREADSHEET_EPOCH = date(1970, 1, 1).toordinal(), 25_569
 
 
 def looks_like_dates(cells: pl.Series) -> bool:
     """A quick look at a few cells, before all of them are read."""
     filled = cells.drop_nulls()
     return SpelledDates(filled.gather_every(1 + len(filled) // 40)).share > 0.5
+
+
+def numbered_dates(cells: pl.Series) -> pl.Series | None:
+    """Seconds, if a column of dates holds plain numbers: a spreadsheet's day counts, 20240131, or seconds themselves."""
+    numbers = cells.cast(pl.Float64, strict=False).fill_nan(None)
+    if cells.dtype == pl.String and numbers.null_count() > without_blanks(cells).null_count():
+        return None
+    if numbers.drop_nulls().is_between(1e4, 1e5).all():
+        return (numbers - _SPREADSHEET_EPOCH) * 86400
+    if numbers.drop_nulls().is_between(1900_01_01, 2099_12_31).all():
+        return SpelledDates(numbers.cast(pl.Int64).cast(pl.String)).values("dmy")
+    return numbers
 
 
 class SpelledDates:

@@ -56,8 +56,19 @@ def as_text(cells: pl.Series) -> pl.Series:
     """Trimmed text, with null for an empty cell. 3.0 is "3", so that a code is the same however it is stored."""
     if cells.dtype.is_float():
         cells = cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    text = cells.cast(pl.String).str.strip_chars()
+    text = cells.cast(pl.String).str.strip_chars().str.normalize("NFC")
     return text.set((text == "").fill_null(False), None)
+
+
+def case_twins(text: pl.Series) -> dict[str, str]:
+    """Each word that differs from a commoner one only in case, with that one. Short codes such as "a" and "A" differ."""
+    counts = text.drop_nulls().alias("word").value_counts().sort("count", "word", descending=[True, False])
+    usual: dict[str, str] = {}
+    return {
+        word: first
+        for word in counts["word"]
+        if len(word) > 1 and (first := usual.setdefault(word.casefold(), word)) != word
+    }
 
 
 def _sparse(X: Any) -> Any:

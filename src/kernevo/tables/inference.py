@@ -8,7 +8,7 @@ import polars as pl
 
 from kernevo.errors import InputError, counted, listed, quoted, warn
 from kernevo.tables.dates import SpelledDates, looks_like_dates
-from kernevo.tables.frames import as_data, as_text, has_names
+from kernevo.tables.frames import as_data, as_text, case_twins, has_names
 from kernevo.tables.numbers import SpelledNumbers, are_codes, without_blanks
 from kernevo.tables.schema import (
     TYPES,
@@ -53,6 +53,10 @@ def infer_table(X: Any, hints: Hints | None = None) -> Table:
         hint = " To use one, give its type (--number, --category or column_types)." if "identifier" in note else ""
         if not set(names) <= given:
             warn(f"Left out {listed(names)}: {note}.{hint}")
+    for column in columns:
+        if column.used and column.type == "category" and (twins := case_twins(values[column.name])):
+            rare, usual = next(iter(twins.items()))
+            warn(f"Column {quoted(column.name)} has both {quoted(usual)} and {quoted(rare)}, as separate levels.")
     frame = pl.DataFrame({column.name: values[column.name] for column in columns if column.used} or values)
     return Table(frame, Schema(data.width, tuple(columns), has_names(X)))
 
@@ -78,7 +82,7 @@ def read_columns(frame: pl.DataFrame, hints: Hints) -> tuple[list[Column], dict[
 
 
 def _first_reading(cells: pl.Series, given: str | None) -> tuple[str, pl.Series | Reading]:
-    numbers = stored_numbers(cells)
+    numbers = stored_numbers(cells, given)
     if given in ("category", "identifier") or (not given and cells.dtype in (pl.Categorical, pl.Enum)):
         return given or "category", as_text(cells)
     if numbers is not None:

@@ -63,8 +63,8 @@ class SpelledNumbers:
 
 
 def _read(cells: pl.Series, mark: str) -> pl.Series:
-    cell = pl.first().str.replace_many(["−", "’", "\u00a0", "\u202f", "\u2009"], ["-", "'", " ", " ", " "])
-    cell = cell.str.replace(r"^\((.*[0-9].*)\)$", "-$1").str.replace(r"\s*[$€£¥₹]\s*", "")
+    cell = pl.first().str.normalize("NFKC").str.replace_many(["−", "’"], ["-", "'"])
+    cell = cell.str.replace(r"^\((.*[0-9].*)\)$|^(.*[0-9])-$", "-${1}${2}").str.replace(r"\s*[$€£¥₹]\s*", "")
     frame = cells.to_frame().select(bare=cell.str.strip_suffix("%").str.strip_chars(), percent=cell.str.ends_with("%"))
     bare = pl.col("bare")
     digits = bare.str.replace_all("[,' ]" if mark == "." else "[.' ]", "").str.replace(",", ".", literal=True)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from kernevo.errors import InputError, counted, listed, quoted, warn
-from kernevo.tables.dates import ORDERS, SpelledDates
+from kernevo.tables.dates import ORDERS, SpelledDates, numbered_dates
 from kernevo.tables.frames import as_data, as_text, has_names
 from kernevo.tables.numbers import SpelledNumbers
 
@@ -131,12 +131,14 @@ def plain_name(name: str) -> str:
     return "".join(name.casefold().replace("_", " ").split())
 
 
-def stored_numbers(cells: pl.Series) -> pl.Series | None:
+def stored_numbers(cells: pl.Series, kind: str | None = None) -> pl.Series | None:
     """The floats of a column that is not stored as text. Dates and durations are in seconds."""
     if cells.dtype in (pl.Date, pl.Datetime):
         return cells.dt.epoch("us") / 1e6
     if cells.dtype in (pl.Duration, pl.Time):
         return cells.cast(pl.Duration("us")).dt.total_microseconds() / 1e6
+    if kind == "date" and (cells.dtype.is_numeric() or cells.dtype == pl.String):
+        return numbered_dates(cells)
     if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
         return cells.cast(pl.Float64).fill_nan(None)
     if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary):
@@ -167,7 +169,7 @@ def typed(series: Sequence[pl.Series], columns: Sequence[Column], hints: Hints) 
     values = {}
     readings = {}
     for cells, column in zip(series, columns, strict=True):
-        if (numbers := stored_numbers(cells)) is not None and column.type != "category":
+        if (numbers := stored_numbers(cells, column.type)) is not None and column.type != "category":
             values[column.name] = numbers
         elif column.type == "category":
             values[column.name] = as_text(cells)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from kernevo.errors import InputError, listed, quoted, warn
-from kernevo.tables.frames import as_text
+from kernevo.tables.frames import as_text, case_twins
 from kernevo.tables.numbers import SpelledNumbers, are_codes
 from kernevo.tables.schema import Table
 
@@ -44,6 +44,9 @@ def read_target(
         if is_whole or not strict or (task or infer_task(values)) == "regression":
             return numbers.is_not_null().to_numpy(), values.astype(int) if is_whole else values
         text = as_text(numbers)
+    if strict and (twins := case_twins(text)):
+        warn(f"In the target {quoted(cells.name)}, {listed(twins)} counts as {listed(dict.fromkeys(twins.values()))}.")
+        text = text.replace(twins)
     known = ~text.str.to_lowercase().is_in(_NO_LABEL).fill_null(True)
     return known.to_numpy(), text.filter(known).to_numpy()
 

@@ -23,7 +23,7 @@ class _OverGenomes(Strategy):
 
     population: int = within(12, 1, 100_000)
     generations: int = within(10, 0)
-    rows: int = within(2_000, 10)
+    rows: int = within(3_000, 10)
 
     @property
     def rules(self) -> Rules:
