@@ -106,6 +106,14 @@ def test_distances_keep_their_digits_far_from_the_origin(offset):
     np.testing.assert_allclose(compiled_gram(kernel, X + offset), kernel(X, X), atol=1e-4)
 
 
+def test_few_valued_columns_come_from_a_table():
+    X = np.random.default_rng(0).normal(size=(2100, 3)).round(2) * [1, 100, 1] // [0.5, 1, 0.2] / 20
+    kernel = parse_kernel("anova(gamma=0.5) + SP(x * x, z - x)")
+    program = program_on(kernel, X)
+    assert [leaf.parts["table_count"] for leaf in program.leaves] == [2, 2]
+    np.testing.assert_allclose(program.scale * program.rows(np.arange(50)), kernel(X[:50], X), rtol=1e-4, atol=1e-3)
+
+
 def test_large_jobs_agree_with_small_ones():
     X, kernel = np.random.default_rng(0).normal(size=(700, 7)), parse_kernel("laplace(gamma=0.2) + additive()")
     np.testing.assert_allclose(kernel(X, X)[:3], kernel(X[:3], X), rtol=1e-12)

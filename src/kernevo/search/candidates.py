@@ -88,3 +88,8 @@ def rounded(value: float, digits: int = 2) -> float:
 
 def finite_or_none(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
+
+
+def loss_of(score: float) -> float:
+    """The distance to a perfect score, which is 0 for a negated loss and 1 for the rest."""
+    return abs(score if score <= 0 else 1 - score) if math.isfinite(score) else 1.0

@@ -1,18 +1,16 @@
 """From labelled rows to the kernels worth fitting: search on a sample, confirm on more rows, blend, calibrate."""
 
 import time
-from collections import Counter
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from kernevo.errors import InputError, counted, warn
+from kernevo.errors import warn
 from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import Matern
 from kernevo.kernels.spaces import is_sparse
 from kernevo.model.fitted import Blended
 from kernevo.model.heads import ClassHead, ValueHead
-from kernevo.search.blending import blend_weights
 from kernevo.search.candidates import Proposal, Record, ranked
 from kernevo.search.checkpoint import Checkpoint
 from kernevo.search.evaluator import Trial
@@ -23,12 +21,12 @@ from kernevo.search.methods.base import Rules, Setting, Strategy
 from kernevo.search.methods.grid import Given
 from kernevo.search.progress import Progress
 from kernevo.search.scoring import Scoring
+from kernevo.search.selection import BLEND_POOL, blended, distinct, hedges, weighted
 from kernevo.svm.problems import Formulation, Sample, even_draw
-from kernevo.svm.solver import Effort, Ending
+from kernevo.svm.solver import Effort
 from kernevo.svm.stopping import Stop
 
 CONFIRMING_ROWS, _CONFIRMING_FOLDS, _FINALISTS, _REFINING_ROUNDS = 12_000, 3, 6, 3
-_BLEND_POOL = 48
 _BALANCE = 0.5  # how far rare classes are evened out
 _SMOOTHING = 2.0  # in margins, or for regression in a first model's errors
 _EPSILON = 0.15  # in a first model's errors
@@ -78,6 +76,8 @@ def draw(sample: Sample, rules: Rules, most: int, rng: np.random.Generator) -> n
     if rules.balanced and sample.classes:
         counts = np.bincount(sample.y)
         most = min(most // sample.classes, max(counts.min(), 3)) * sample.classes
+    elif not rules.balanced and len(sample) <= 1.5 * most:  # too few more to be worth a second stage
+        most = len(sample)
     return even_draw(sample.strata, most, rng) if most < len(sample) else np.arange(len(sample))
 
 
@@ -105,9 +105,10 @@ def discover(
         confirmed = f", and its finalists {len(final.trial.sample):,}" if final is not search else ""
         warn(f"The search saw a stratified sample of {len(rows):,} of the {len(sample):,} rows{confirmed}.")
     interrupted = search.interrupted or final.interrupted
-    most = min(plan.ensemble_size, 3) if len(sample) > CONFIRMING_ROWS else plan.ensemble_size
+    is_large = len(sample) > CONFIRMING_ROWS
+    most = 1 if interrupted else min(plan.ensemble_size, 3) if is_large else plan.ensemble_size
     with Stop(time.monotonic() + 0.3 if interrupted else _share_of(deadline, 0.3)) as stop:
-        best, score, blend, values = _blended(final, 1 if interrupted else most, stop, isinstance(plan.strategy, Given))
+        best, score, blend, values = blended(final, most, stop, isinstance(plan.strategy, Given), is_large)
     head = plan.scoring.head(values, final.trial.held)
     tuned_rows = int(final.trial.folds.learning.sum(axis=1).mean())
     return Discovery(best, score, blend, head, replace(search.trial), tuned_rows, search.history, interrupted)
@@ -168,77 +169,27 @@ def _confirmation(sample: Sample, splitting: Splitting, plan: Plan, search: Sear
     folds = replace(splitting[rows], count=None).folds(part.strata, _CONFIRMING_FOLDS, plan.rng("confirming folds"))
     trial = replace(search.trial, sample=part, folds=folds, iterations=rules.steps * len(part), mercer=False)
     confirmation = Search(trial, search.executor)
-    pool = _distinct(search)[: _BLEND_POOL if plan.ensemble_size > 1 else 0]
+    pool = distinct(search)[: BLEND_POOL if plan.ensemble_size > 1 else 0]
     with Stop(_share_of(plan.budget.deadline, 0.2)) as stop:
-        helpful = [part for part, _ in _weighted(search, pool, _FINALISTS - 2, stop)] if pool else []
-    finalists = list(dict.fromkeys([*helpful, *(_distinct(search) if pool else ranked(search.history))]))[
+        helpful = [part for part, _ in weighted(search, pool, _FINALISTS - 2, stop)] if pool else []
+    finalists = list(dict.fromkeys([*helpful, *(distinct(search) if pool else ranked(search.history))]))[
         : _FINALISTS if pool else 3
     ]
 
+    is_hedged = bool(pool) and len(sample) > CONFIRMING_ROWS
+
+    def leaders() -> list[Record]:
+        return list(dict.fromkeys([*distinct(confirmation)[:1], *hedges(confirmation)[:is_hedged]]))
+
     def proposals() -> Proposals:
-        yield [record.proposal for record in finalists]
+        yield [record.proposal for record in dict.fromkeys([*finalists, *hedges(search)[: 2 * is_hedged]])]
+        refined: list[Record] = []
         for _ in range(_REFINING_ROUNDS):
-            leader = confirmation.best
-            if not leader or not (neighbours := plan.strategy.refinements(leader.proposal)):
+            fresh = [leader for leader in leaders() if leader not in refined]
+            if not (neighbours := [near for leader in fresh for near in plan.strategy.refinements(leader.proposal)]):
                 return
+            refined += fresh
             yield neighbours
-            if confirmation.best is leader:
-                return
 
     confirmation.run(_with_C(proposals(), plan.C), Budget(None, _share_of(plan.budget.deadline, 0.4)))
     return confirmation
-
-
-def _distinct(search: Search) -> list[Record]:
-    """Each kernel with its best C, the best first."""
-    best = {record.kernel.canonical: record for record in reversed(ranked(search.history))}
-    return ranked(list(best.values()))
-
-
-def _weighted(search: Search, pool: list[Record], most: int, stop: Stop) -> list[tuple[Record, float]]:
-    known = [(r, values) for r, values in zip(pool, search.values_of(pool, stop), strict=True) if values is not None]
-    if len(known) < 2 or known[0][0] is not pool[0]:
-        return [(pool[0], 1.0)]
-    weights = blend_weights([values for _, values in known], search.trial.held, search.trial.formulation.pairwise, most)
-    return [(record, float(weight)) for (record, _), weight in zip(known, weights, strict=True) if weight]
-
-
-def _blended(
-    search: Search, most: int, stop: Stop, is_given: bool
-) -> tuple[Proposal, float, list[Blended], np.ndarray]:
-    """The best candidate and its score, the blend, and the blend's held-out values."""
-    if search.best:
-        chosen = _weighted(search, _distinct(search)[: _BLEND_POOL if most > 1 else 1], most, stop)
-        parts = search.values_of([record for record, _ in chosen], stop)
-        if all(part is not None for part in parts):
-            values = np.tensordot([weight for _, weight in chosen], np.array(parts), 1)
-            blend = [Blended(record.kernel, record.C, weight) for record, weight in chosen]
-            return search.best.proposal, search.best.score, blend, values
-    best, values = _last_resort(search, is_given)
-    score = search.best.score if search.best else search.trial.scoring.score(values, search.trial.held)
-    return best, score, [Blended(best.kernel, best.C, 1.0)], values
-
-
-def _last_resort(search: Search, is_given: bool) -> tuple[Proposal, np.ndarray]:
-    """With no finished candidate, a few solver steps on the first still give a usable model."""
-    statuses = Counter(record.status for record in search.history if record.status != "repeat")
-    unfinished = next((record for record in search.history if record.status == "not_converged"), None)
-    leader = search.best or unfinished
-    best = leader.proposal if leader else search.first
-    if best is None:
-        raise KeyboardInterrupt
-    if not search.history:
-        warn("No candidate was finished in the time given, so the model is a first guess.")
-        best = best if is_given else Proposal(Matern(2.0, view="standard"), 1.0)
-    if leader or not search.history:
-        effort = Effort(search.trial.tol, min(search.trial.iterations, 2000), search.trial.memory)
-        values, ending = search.trial.evaluator.held_out_values(best, effort, persist=True)
-        if ending != Ending.NON_FINITE:
-            return best, values
-    if is_given:
-        raise InputError(f"Cannot fit {best.kernel}: {Ending.NON_FINITE.reason}. Lower its degree or gamma.")
-    counts = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
-    raise InputError(
-        f"None of the {counted(len(search.history), 'candidate')} was a usable kernel ({counts}). "
-        "Give the search more time or evaluations."
-    )

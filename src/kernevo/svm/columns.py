@@ -20,6 +20,7 @@ from kernevo.svm.native import rows as native
 _KINDS = {"dot": native.DOT, "squared": native.SQUARED, "manhattan": native.MANHATTAN, "decay": native.DECAY}
 _WORTH_A_MEMO = 12  # passes over a row; below this, making it again is as fast as reading it from memory
 _KEPT_LEAVES = 32
+_TABLED_VALUES, _TABLED_ROWS, _TABLED_CELLS = 100, 2000, 2**17  # a table pays from so many rows, and stays under 50 MB
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,8 +118,25 @@ class Columns:
         return sparse.csr_array((np.ones(len(columns)), columns, starts), shape=self._split[1].shape)
 
     @cached_property
-    def _plain(self) -> np.ndarray:
-        return pad(self._split[0])
+    def _few_valued(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        """The distinct values of each dense column that has few, and each row's place among them."""
+        if self.count < _TABLED_ROWS or self.count * len(self._split[0]) > _TABLED_CELLS:
+            return {}
+        distinct = (np.unique(column, return_inverse=True) for column in self._split[0])
+        return {k: (values, places) for k, (values, places) in enumerate(distinct) if len(values) <= _TABLED_VALUES}
+
+    def _general_parts(self, node: Expression) -> dict[str, Any]:
+        """Any summand. What a few-valued column adds to a Gram row is worked out once for each of its values."""
+        tabled = self._few_valued
+        dense = np.delete(self._split[0], list(tabled), axis=0)
+        centre = dense.mean(axis=1, keepdims=True) if _depends_on_difference_only(node.args[0]) else None
+        parts = {"kind": native.GENERAL, "dense": pad(dense, less=centre), "dense_count": len(dense)}
+        if tabled:
+            blocks = [summand(node, v[:, None], v).astype("f4").take(places, axis=1) for v, places in tabled.values()]
+            starts = np.cumsum([0, *map(len, blocks[:-1])])
+            places = np.array([places for _, places in tabled.values()]) + starts[:, None]
+            parts |= {"table": pad(np.vstack(blocks)), "table_places": pad(places, dtype=np.int32)}
+        return parts | {"table_count": len(tabled)}
 
     def _dense_parts(self, node: Expression) -> tuple[dict[str, Any], float]:
         dense, flags, common, rare = self._split
@@ -133,9 +151,7 @@ class Columns:
             up = np.exp(node.value * (dense - centre))
             parts |= {"dense": pad(up), "dense_inverse": pad(1 / up)}
         elif kind >= native.DECAY:
-            is_shift_invariant = _depends_on_difference_only(node.args[0])
-            shifted = pad(dense - dense.mean(axis=1, keepdims=True)) if is_shift_invariant else self._plain
-            parts |= {"kind": native.GENERAL, "dense": shifted}
+            parts |= self._general_parts(node)
         else:
             sizes = np.r_[common, rare] if kind == native.DOT else rare - common
             unit = _range_scale(float(max(reach, np.abs(sizes).max(initial=0))))

@@ -40,7 +40,7 @@ def looks_like_dates(cells: pl.Series) -> bool:
 
 
 def numbered_dates(cells: pl.Series) -> pl.Series | None:
-    """Seconds, if a column of dates holds plain numbers: a spreadsheet's day counts, 20240131, or seconds themselves."""
+    """Seconds, if a column of dates holds plain numbers: a spreadsheet's day counts, 20240131, or seconds."""
     numbers = cells.cast(pl.Float64, strict=False).fill_nan(None)
     if cells.dtype == pl.String and numbers.null_count() > without_blanks(cells).null_count():
         return None

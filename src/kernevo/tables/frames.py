@@ -61,7 +61,7 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 
 def case_twins(text: pl.Series) -> dict[str, str]:
-    """Each word that differs from a commoner one only in case, with that one. Short codes such as "a" and "A" differ."""
+    """Each word that differs from a commoner one only in case, with that one. Letters such as "a" and "A" differ."""
     counts = text.drop_nulls().alias("word").value_counts().sort("count", "word", descending=[True, False])
     usual: dict[str, str] = {}
     return {

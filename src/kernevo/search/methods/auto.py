@@ -8,7 +8,7 @@ import numpy as np
 
 from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import Atom
-from kernevo.search.candidates import Proposal, Record, rounded
+from kernevo.search.candidates import Proposal, Record, loss_of, rounded
 from kernevo.search.loop import Proposals
 from kernevo.search.methods.base import Rules, Setting, Strategy, after_seeds, pick, tournament, within
 from kernevo.search.methods.genome import MOST_FACTORS, SHAPES, Factor, Genome, Palette, Term, tidied
@@ -23,7 +23,7 @@ class _OverGenomes(Strategy):
 
     population: int = within(12, 1, 100_000)
     generations: int = within(10, 0)
-    rows: int = within(3_000, 10)
+    rows: int = within(2_000, 10)
 
     @property
     def rules(self) -> Rules:
@@ -76,7 +76,7 @@ class Auto(_OverGenomes):
             pool = sorted(pool, key=lambda entry: -entry[0])[: self.parents]
             bests.append(pool[0][0])
             gain = bests[-1] - bests[-1 - self.patience] if len(bests) > self.patience else math.inf
-            if setting.may_stop_early and not gain > _PROGRESS * _loss(bests[-1]):
+            if setting.may_stop_early and not gain > _PROGRESS * loss_of(bests[-1]):
                 return
             brood = []
             for _ in range(self.population):
@@ -89,12 +89,7 @@ class Auto(_OverGenomes):
                 brood.append((child, (mother[2].index, father[2].index)[: 1 + has_father]))
 
     def _fitness(self, record: Record) -> float:
-        return record.score - self.size_charge * record.kernel.size * _loss(record.score)
-
-
-def _loss(score: float) -> float:
-    """The distance to a perfect score, which is 0 for a negated loss and 1 for the rest."""
-    return abs(score if score <= 0 else 1 - score) if math.isfinite(score) else 1.0
+        return record.score - self.size_charge * record.kernel.size * loss_of(record.score)
 
 
 class _Breeder:

@@ -36,7 +36,7 @@ class CombinedGA(Strategy):
 
     @property
     def rules(self) -> Rules:
-        return Rules(metric="g_mean", folds=None, rows=self.rows, balanced=True, steps=10)
+        return Rules(metric="g_mean", folds=None, rows=self.rows, balanced=True, steps=7)
 
     @property
     def planned(self) -> int:

@@ -16,14 +16,15 @@ from kernevo.svm.native.lanes import WIDTH, absolute, at_least, at_most, index_a
 INSTRUCTION = np.dtype([(name, "i4") for name in ("op", "out", "a", "b")] + [(name, "f4") for name in "pqrs"])
 COPY, ADD, MULTIPLY, DIVIDE, RATIO, EXP, SQRT, ABS, TANH, LOG, SIN, COS, WHOLE_POWER, POWER, GAUSS = range(15)
 
-#: A leaf's row i is left[i] + right + the sum over its dense, two-valued and sparse columns. Fields are addresses
-#: (0 for a part that is absent) or counts. `memo` keeps whole rows for later kernels, as flagged in `memoised`.
+#: A leaf's row i is left[i] + right + the sum over its dense, tabled, two-valued and sparse columns. Fields are
+#: addresses (0 for a part that is absent) or counts. `memo` keeps whole rows for later kernels, if `memoised`.
 LEAF = np.dtype(
     [
         (name, "i8")
         for name in (
             *("kind", "left", "right", "diagonal", "memo", "memoised"),
             *("dense", "dense_inverse", "dense_count", "body_start", "body_end"),
+            *("table", "table_places", "table_count"),
             *("flags", "flag_weights", "row_starts", "row_columns"),
             *("row_values", "column_starts", "column_rows", "column_values"),
         )
@@ -182,6 +183,10 @@ def _leaf_row(leaf: Any, i: int, out: int, machine: Machine) -> int:
         store(out, t, left + load(leaf.right, t))
     if leaf.flags:
         _add_flags(leaf, i, out, width)
+    for k in range(leaf.table_count):
+        tabled = leaf.table + 4 * width * index_at(leaf.table_places, k * width + i)
+        for t in range(0, width, WIDTH):
+            store(out, t, load(out, t) + load(tabled, t))
     if leaf.row_values:
         _add_sparse(leaf, i, out)
     if leaf.dense_count:

@@ -1,0 +1,92 @@
+"""Choosing, from a finished search, the kernels that will predict."""
+
+from collections import Counter
+
+import numpy as np
+
+from kernevo.errors import InputError, counted, warn
+from kernevo.kernels.atoms import Matern
+from kernevo.model.fitted import Blended
+from kernevo.search.blending import blend_weights
+from kernevo.search.candidates import Proposal, Record, loss_of, ranked
+from kernevo.search.loop import Search
+from kernevo.svm.solver import Effort, Ending
+from kernevo.svm.stopping import Stop
+
+BLEND_POOL = 48
+_HEDGE_SHARE, _HEDGE_SLACK = 1 / 3, 1.3
+
+
+def hedges(search: Search) -> list[Record]:
+    """The kernels without a learned metric, the best first, as long as their loss is near the leader's.
+
+    A metric stakes much on a few columns, and large tables tend to span time, in which columns drift.
+    """
+    records = distinct(search)
+    near = [record for record in records if loss_of(record.score) <= _HEDGE_SLACK * loss_of(records[0].score)]
+    return [record for record in near if not any(space.metric for space in record.kernel.spaces)]
+
+
+def distinct(search: Search) -> list[Record]:
+    """Each kernel with its best C, the best first."""
+    best = {record.kernel.canonical: record for record in reversed(ranked(search.history))}
+    return ranked(list(best.values()))
+
+
+def weighted(search: Search, pool: list[Record], most: int, stop: Stop) -> list[tuple[Record, float]]:
+    known = [(r, values) for r, values in zip(pool, search.values_of(pool, stop), strict=True) if values is not None]
+    if len(known) < 2 or known[0][0] is not pool[0]:
+        return [(pool[0], 1.0)]
+    weights = blend_weights([values for _, values in known], search.trial.held, search.trial.formulation.pairwise, most)
+    return [(record, float(weight)) for (record, _), weight in zip(known, weights, strict=True) if weight]
+
+
+def blended(
+    search: Search, most: int, stop: Stop, is_given: bool, is_hedged: bool
+) -> tuple[Proposal, float, list[Blended], np.ndarray]:
+    """The best candidate and its score, the blend, and the blend's held-out values."""
+    if search.best:
+        pool, hedge = distinct(search)[: BLEND_POOL if most > 1 else 1], hedges(search)[:1]
+        chosen = weighted(search, pool, most, stop)
+        if (
+            is_hedged
+            and most > 1
+            and hedge
+            and dict(chosen).get(hedge[0], 0) < _HEDGE_SHARE
+            and hedge[0] is not pool[0]
+        ):
+            others = weighted(search, [record for record in pool if record is not hedge[0]], most - 1, stop)
+            chosen = [*((record, (1 - _HEDGE_SHARE) * weight) for record, weight in others), (hedge[0], _HEDGE_SHARE)]
+        parts = search.values_of([record for record, _ in chosen], stop)
+        if all(part is not None for part in parts):
+            values = np.tensordot([weight for _, weight in chosen], np.array(parts), 1)
+            blend = [Blended(record.kernel, record.C, weight) for record, weight in chosen]
+            return search.best.proposal, search.best.score, blend, values
+    best, values = _last_resort(search, is_given)
+    score = search.best.score if search.best else search.trial.scoring.score(values, search.trial.held)
+    return best, score, [Blended(best.kernel, best.C, 1.0)], values
+
+
+def _last_resort(search: Search, is_given: bool) -> tuple[Proposal, np.ndarray]:
+    """With no finished candidate, a few solver steps on the first still give a usable model."""
+    statuses = Counter(record.status for record in search.history if record.status != "repeat")
+    unfinished = next((record for record in search.history if record.status == "not_converged"), None)
+    leader = search.best or unfinished
+    best = leader.proposal if leader else search.first
+    if best is None:
+        raise KeyboardInterrupt
+    if not search.history:
+        warn("No candidate was finished in the time given, so the model is a first guess.")
+        best = best if is_given else Proposal(Matern(2.0, view="standard"), 1.0)
+    if leader or not search.history:
+        effort = Effort(search.trial.tol, min(search.trial.iterations, 2000), search.trial.memory)
+        values, ending = search.trial.evaluator.held_out_values(best, effort, persist=True)
+        if ending != Ending.NON_FINITE:
+            return best, values
+    if is_given:
+        raise InputError(f"Cannot fit {best.kernel}: {Ending.NON_FINITE.reason}. Lower its degree or gamma.")
+    counts = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
+    raise InputError(
+        f"None of the {counted(len(search.history), 'candidate')} was a usable kernel ({counts}). "
+        "Give the search more time or evaluations."
+    )
