@@ -21,4 +21,4 @@ def geometric_mean(values):
 
 def verdict(name, value, least=-np.inf, most=np.inf):
     target = f"at least {least:g}" if np.isfinite(least) else f"at most {most:g}"
-    print(f"{name}: {value:.4g} (target {target}){'' if least <= value <= most else '  MISSED'}", flush=True)
+    print(f"{name}: {value:.5g} (target {target}){'' if least <= value <= most else '  MISSED'}", flush=True)

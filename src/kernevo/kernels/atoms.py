@@ -96,7 +96,7 @@ class Poly(Atom):
     """(gamma·x·z + coef0) ^ degree"""
 
     name = "poly"
-    notation = r"\left(<gamma> \langle <x>, <z> \rangle + <coef0>\right)^{<degree>}"
+    notation = r"(<gamma> \langle <x>, <z> \rangle + <coef0>)^{<degree>}"
     meaning = "they lean the same way, which gives a trend with interactions up to the degree"
 
     gamma: float = 1.0
@@ -112,7 +112,7 @@ class RBF(Atom):
     """exp(−gamma·‖x−z‖²)"""
 
     name = "rbf"
-    notation = r"\exp\left(-<gamma> \Vert <x> - <z> \Vert^2\right)"
+    notation = r"\exp(-<gamma> \Vert <x> - <z> \Vert^2)"
     meaning = "they are close in all columns at once, which gives a smooth surface"
 
     gamma: float = 1.0
@@ -126,7 +126,7 @@ class Laplace(Atom):
     """exp(−gamma·‖x−z‖ₚ)"""
 
     name = "laplace"
-    notation = r"\exp\left(-<gamma> \Vert <x> - <z> \Vert_{<p>}\right)"
+    notation = r"\exp(-<gamma> \Vert <x> - <z> \Vert_{<p>})"
     meaning = "they are close, with near neighbours counting most, which allows sharp changes"
 
     gamma: float = 1.0
@@ -151,7 +151,7 @@ class Matern(Atom):
     """(1 + gamma·‖x−z‖)·exp(−gamma·‖x−z‖), the Matérn kernel of order 3/2"""
 
     name = "matern"
-    notation = r"\left(1 + <gamma> \Vert <x> - <z> \Vert\right) \exp\left(-<gamma> \Vert <x> - <z> \Vert\right)"
+    notation = r"(1 + <gamma> \Vert <x> - <z> \Vert) \exp(-<gamma> \Vert <x> - <z> \Vert)"
     meaning = "they are close in all columns at once, which gives a surface that bends but has no kinks"
 
     gamma: float = 1.0
@@ -166,7 +166,7 @@ class Sigmoid(Atom):
     """tanh(gamma·x·z + coef0)"""
 
     name = "sigmoid"
-    notation = r"\tanh\left(<gamma> \langle <x>, <z> \rangle + <coef0>\right)"
+    notation = r"\tanh(<gamma> \langle <x>, <z> \rangle + <coef0>)"
     meaning = "they lean the same way, up to a ceiling"
 
     gamma: float = 1.0

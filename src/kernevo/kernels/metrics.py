@@ -22,9 +22,8 @@ def column_weights(rows: np.ndarray, targets: np.ndarray, appeal: np.ndarray) ->
     targets = targets.astype(np.float32)
     logs = np.r_[np.zeros(rows.shape[1]), 0.0, np.log(0.2)]  # the weights, then the signal and noise variances
     momentum, energy = np.zeros_like(logs), np.zeros_like(logs)
-    ample = max(1, len(rows) / 1500)  # more rows can bear more, smaller steps
-    for step in range(1, int(_STEPS * ample**0.5) + 1):
-        batch = drawn(appeal, int(_BATCH * ample**0.5), rng)
+    for step in range(1, _STEPS + 1):
+        batch = drawn(appeal, max(_BATCH, len(rows) // 12), rng)
         slope = _likelihood_slope(rows[batch], targets[batch], np.exp(logs).astype(np.float32))
         if slope is None:
             break
@@ -32,7 +31,7 @@ def column_weights(rows: np.ndarray, targets: np.ndarray, appeal: np.ndarray) ->
         energy += 0.1 * (slope * slope - energy)
         size = np.sqrt(energy / (1 - 0.9**step))
         # The shared term keeps a column that the labels say little about from moving at full speed.
-        logs += _RATE / ample**0.25 * momentum / (1 - 0.7**step) / (size + 0.2 * size[:-2].mean() + 1e-9)
+        logs += _RATE * momentum / (1 - 0.7**step) / (size + 0.2 * size[:-2].mean() + 1e-9)
         logs[-1] = max(logs[-1], logs[-2] - 8)
     return np.exp(logs[:-2])
 

@@ -95,14 +95,14 @@ def progress(axes: Axes, generations: Sequence[Mapping[str, Any]], metric: str) 
         axes.plot(steps, np.array([row[key] for row in generations], float), color=colour, marker=marker, markersize=3)
     _legend(axes, ["best so far", "generation's best", "generation's mean"])
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.set(xlabel="generation", ylabel=f"search score ({metric})")
+    axes.set(xlabel="generation", ylabel=metric.replace("_", " "))
 
 
 @chart
 def sizes(axes: Axes, best: Sequence[tuple[int, float]], metric: str) -> None:
     axes.plot(*zip(*best, strict=True), "o-")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.set(xlabel="base kernels in the formula", ylabel=f"search score ({metric})")
+    axes.set(xlabel="base kernels in the formula", ylabel=metric.replace("_", " "))
 
 
 @chart

@@ -21,7 +21,7 @@ from kernevo.search.methods.base import Rules, Setting, Strategy
 from kernevo.search.methods.grid import Given
 from kernevo.search.progress import Progress
 from kernevo.search.scoring import Scoring
-from kernevo.search.selection import BLEND_POOL, blended, distinct, hedges, weighted
+from kernevo.search.selection import BLEND_POOL, blended, distinct, weighted
 from kernevo.svm.problems import Formulation, Sample, even_draw
 from kernevo.svm.solver import Effort
 from kernevo.svm.stopping import Stop
@@ -108,7 +108,7 @@ def discover(
     is_large = len(sample) > CONFIRMING_ROWS
     most = 1 if interrupted else min(plan.ensemble_size, 3) if is_large else plan.ensemble_size
     with Stop(time.monotonic() + 0.3 if interrupted else _share_of(deadline, 0.3)) as stop:
-        best, score, blend, values = blended(final, most, stop, isinstance(plan.strategy, Given), is_large)
+        best, score, blend, values = blended(final, most, stop, isinstance(plan.strategy, Given))
     head = plan.scoring.head(values, final.trial.held)
     tuned_rows = int(final.trial.folds.learning.sum(axis=1).mean())
     return Discovery(best, score, blend, head, replace(search.trial), tuned_rows, search.history, interrupted)
@@ -176,20 +176,18 @@ def _confirmation(sample: Sample, splitting: Splitting, plan: Plan, search: Sear
         : _FINALISTS if pool else 3
     ]
 
-    is_hedged = bool(pool) and len(sample) > CONFIRMING_ROWS
-
-    def leaders() -> list[Record]:
-        return list(dict.fromkeys([*distinct(confirmation)[:1], *hedges(confirmation)[:is_hedged]]))
+    # A small sample favours learned metrics, so the best kernels without one get their chance on more rows too.
+    plain = [record for record in distinct(search) if not any(space.metric for space in record.kernel.spaces)]
 
     def proposals() -> Proposals:
-        yield [record.proposal for record in dict.fromkeys([*finalists, *hedges(search)[: 2 * is_hedged]])]
-        refined: list[Record] = []
+        yield [record.proposal for record in dict.fromkeys([*finalists, *plain[:2]])]
         for _ in range(_REFINING_ROUNDS):
-            fresh = [leader for leader in leaders() if leader not in refined]
-            if not (neighbours := [near for leader in fresh for near in plan.strategy.refinements(leader.proposal)]):
+            leader = confirmation.best
+            if not leader or not (neighbours := plan.strategy.refinements(leader.proposal)):
                 return
-            refined += fresh
             yield neighbours
+            if confirmation.best is leader:
+                return
 
     confirmation.run(_with_C(proposals(), plan.C), Budget(None, _share_of(plan.budget.deadline, 0.4)))
     return confirmation

@@ -8,23 +8,12 @@ from kernevo.errors import InputError, counted, warn
 from kernevo.kernels.atoms import Matern
 from kernevo.model.fitted import Blended
 from kernevo.search.blending import blend_weights
-from kernevo.search.candidates import Proposal, Record, loss_of, ranked
+from kernevo.search.candidates import Proposal, Record, ranked
 from kernevo.search.loop import Search
 from kernevo.svm.solver import Effort, Ending
 from kernevo.svm.stopping import Stop
 
 BLEND_POOL = 48
-_HEDGE_SHARE, _HEDGE_SLACK = 1 / 3, 1.3
-
-
-def hedges(search: Search) -> list[Record]:
-    """The kernels without a learned metric, the best first, as long as their loss is near the leader's.
-
-    A metric stakes much on a few columns, and large tables tend to span time, in which columns drift.
-    """
-    records = distinct(search)
-    near = [record for record in records if loss_of(record.score) <= _HEDGE_SLACK * loss_of(records[0].score)]
-    return [record for record in near if not any(space.metric for space in record.kernel.spaces)]
 
 
 def distinct(search: Search) -> list[Record]:
@@ -41,22 +30,10 @@ def weighted(search: Search, pool: list[Record], most: int, stop: Stop) -> list[
     return [(record, float(weight)) for (record, _), weight in zip(known, weights, strict=True) if weight]
 
 
-def blended(
-    search: Search, most: int, stop: Stop, is_given: bool, is_hedged: bool
-) -> tuple[Proposal, float, list[Blended], np.ndarray]:
+def blended(search: Search, most: int, stop: Stop, is_given: bool) -> tuple[Proposal, float, list[Blended], np.ndarray]:
     """The best candidate and its score, the blend, and the blend's held-out values."""
     if search.best:
-        pool, hedge = distinct(search)[: BLEND_POOL if most > 1 else 1], hedges(search)[:1]
-        chosen = weighted(search, pool, most, stop)
-        if (
-            is_hedged
-            and most > 1
-            and hedge
-            and dict(chosen).get(hedge[0], 0) < _HEDGE_SHARE
-            and hedge[0] is not pool[0]
-        ):
-            others = weighted(search, [record for record in pool if record is not hedge[0]], most - 1, stop)
-            chosen = [*((record, (1 - _HEDGE_SHARE) * weight) for record, weight in others), (hedge[0], _HEDGE_SHARE)]
+        chosen = weighted(search, distinct(search)[: BLEND_POOL if most > 1 else 1], most, stop)
         parts = search.values_of([record for record, _ in chosen], stop)
         if all(part is not None for part in parts):
             values = np.tensordot([weight for _, weight in chosen], np.array(parts), 1)
