@@ -17,7 +17,7 @@ from kernevo.svm.stopping import Stop
 from kernevo.svm.training import EXACT_ROWS, fit_exactly, learn_embeddings
 
 _CALIBRATING_ROWS, _FEWEST_TO_CALIBRATE = 30_000, 100
-_SECONDS_WHEN_INTERRUPTED = 1.0
+_SECONDS_WHEN_INTERRUPTED = _SECONDS_TO_AVERAGE = 1.0
 _SECONDS_A_PAIR = 6e-9  # about the most that an exact fit takes for each pair of rows, kernel and problem
 
 
@@ -35,7 +35,10 @@ def fit_found(found: Discovery, sample: Sample, plan: Plan) -> tuple[Expansion, 
     work = _SECONDS_A_PAIR * len(sample) ** 2 * len(found.blend) * (len(formulation.signs) if sample.classes else 1)
     is_hurried = deadline is not None and len(sample) > 2 * averaging.PART_ROWS and time.monotonic() + work > deadline
     is_exact = len(sample) <= EXACT_ROWS and not is_hurried
-    aside = _set_aside(sample, 0.2 if is_exact else 0.1, plan.rng("calibration"))
+    if deadline is not None and not is_exact:
+        deadline -= _SECONDS_TO_AVERAGE
+    share = 0.2 if is_exact else min(0.1, (4_000 if is_hurried else _CALIBRATING_ROWS) / len(sample))
+    aside = _set_aside(sample, share, plan.rng("calibration"))
     rest = sample[~aside] if aside.any() else sample
     with serial_blas(), Stop(deadline) as stop:
         embeddings = learn_embeddings(rest, [found.best.kernel, *(part.kernel for part in found.blend)], plan.threads)
@@ -51,7 +54,7 @@ def fit_found(found: Discovery, sample: Sample, plan: Plan) -> tuple[Expansion, 
             values = expansion(sample.rows[aside], plan.threads) if aside.any() else None
             warn(
                 f"With {len(sample):,} rows the model is an average of SVMs on parts of {averaging.PART_ROWS:,} rows, "
-                f"approximated on {averaging.LANDMARKS:,} support vectors."
+                f"approximated on {expansion.support_vectors.shape[0]:,} support vectors."
                 + f" {aside.sum():,} rows were kept apart to calibrate it."
                 * bool(aside.any())
             )
@@ -62,6 +65,6 @@ def _set_aside(sample: Sample, share: float, rng: np.random.Generator) -> np.nda
     """Rows to calibrate on. With many more rows than were cross-validated, decision values have another scale."""
     aside, counts = np.zeros(len(sample), bool), np.bincount(sample.strata)
     if sample.classes and len(sample) > 1.25 * CONFIRMING_ROWS and counts.min() >= _FEWEST_TO_CALIBRATE:
-        order, quotas = rng.permutation(len(sample)), np.minimum(share * counts, _CALIBRATING_ROWS / sample.classes)
+        order, quotas = rng.permutation(len(sample)), np.maximum(share * counts, np.minimum(0.1 * counts, 500))
         aside[order] = places_within(sample.y[order]) < quotas[sample.y[order]]
     return aside

@@ -20,7 +20,7 @@ from kernevo.svm.training import check_ending
 from kernevo.svm.workspace import Workspace
 
 PART_ROWS = 12_000
-LANDMARKS = 4_000
+LANDMARKS = 4_000  # half as many under a time limit, since solving for them cannot be cut short
 
 
 def parts_of(strata: np.ndarray, size: int, rng: np.random.Generator) -> list[np.ndarray]:
@@ -44,7 +44,7 @@ def fit_average(
     rng: np.random.Generator,
 ) -> Expansion:
     """Each member's C is that for one part. Once the stop flag is set, the parts that are done make the average."""
-    landmarks = even_draw(sample.strata, LANDMARKS, rng)
+    landmarks = even_draw(sample.strata, LANDMARKS // (1 + (effort.stop.deadline is not None)), rng)
     each = replace(effort, threads=1, memory=effort.memory // effort.threads)
 
     def solve_part(part: np.ndarray) -> list[Solution]:
