@@ -1,6 +1,7 @@
 """numba compilation, with a disk cache that is never stale and never fatal."""
 
 import hashlib
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -10,8 +11,20 @@ from typing import Any
 from numba import njit
 from numba.core.caching import FunctionCache
 
-#: Called when a function is not in the cache, so that a front end can explain the wait.
-on_compile: list[Callable[[], None]] = []
+
+class _Notice:
+    """Explains the wait for the compiler, once: on a terminal, in a notebook, or wherever progress is shown."""
+
+    is_wanted = is_given = False
+
+    def give(self) -> None:
+        is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        if (self.is_wanted or is_watched) and not self.is_given:
+            self.is_given = True
+            print("kernevo is compiling for this machine. It takes up to half a minute, once.", file=sys.stderr)
+
+
+notice = _Notice()
 
 _INTERNAL: dict[str, Any] = {
     "error_model": "numpy",
@@ -44,8 +57,7 @@ class _ForgivingCache(FunctionCache):
             with suppress(OSError):
                 self.flush()
         if found is None:
-            for announce in on_compile:
-                announce()
+            notice.give()
         return found
 
     def save_overload(self, signature: Any, result: Any) -> None:

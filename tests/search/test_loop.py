@@ -15,7 +15,7 @@ from sklearn.datasets import load_iris
 from examples import QUICK, customers, estimator, trail
 from kernevo import EvolvedSVC, InputError, KernevoWarning, load
 from kernevo.search.evaluator import Evaluator
-from kernevo.strategies import Auto, CombinedGA, TreeGP
+from kernevo.strategies import Auto, CombinedGA, Random, TreeGP
 
 
 @pytest.mark.parametrize("method", QUICK)
@@ -32,6 +32,12 @@ def test_one_seed_gives_one_result_whatever_the_threads_and_memory(method):
 @pytest.mark.parametrize("method", ["auto", "random", "gp", "gk", "ga"])
 def test_the_count_is_exact(method):
     assert len(EvolvedSVC(method, max_evaluations=67, random_state=0).fit(*customers(60)).history_) == 67
+
+
+@pytest.mark.parametrize("method", [Auto, Random, TreeGP, CombinedGA])
+def test_generations_are_those_after_the_first(method):
+    model = EvolvedSVC(method(population=40, generations=2), random_state=0).fit(*customers(60))
+    assert [row["candidates"] for row in model.generations()][1:] == [40, 40]
 
 
 def test_auto_stops_early_only_without_a_budget():

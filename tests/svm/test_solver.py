@@ -94,6 +94,13 @@ def test_compiled_code_is_cached_and_survives_a_damaged_cache(tmp_path):
     assert run_compiled(tmp_path, **cache) == "2 0"
 
 
+def test_the_first_run_says_that_it_is_compiling(tmp_path):
+    command = [sys.executable, "-m", "kernevo", "demo"]
+    with subprocess.Popen(command, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, stderr=subprocess.PIPE) as first:
+        assert any(b"compiling" in line for line in first.stderr)
+        first.kill()
+
+
 def test_it_runs_where_no_cache_can_be_written(tmp_path):
     (tmp_path / "__pycache__").write_text("a file, so that no folder can be made")
     nowhere = str(tmp_path / "__pycache__" / "home")

@@ -104,6 +104,9 @@ def discover(
     if is_sampled:
         confirmed = f", and its finalists {len(final.trial.sample):,}" if final is not search else ""
         warn(f"The search saw a stratified sample of {len(rows):,} of the {len(sample):,} rows{confirmed}.")
+    elif len(rows) < len(sample):
+        kind = "balanced sample" if sample.classes else "sample"
+        warn(f"As in its paper, this method learns from a {kind} of {len(rows):,} of the {len(sample):,} rows.")
     interrupted = search.interrupted or final.interrupted
     is_large = len(sample) > CONFIRMING_ROWS
     most = 1 if interrupted else min(plan.ensemble_size, 3) if is_large else plan.ensemble_size

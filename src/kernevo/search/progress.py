@@ -100,19 +100,10 @@ def shown(verbose: int) -> Iterator[Progress]:
 
     console = Console(stderr=True, highlight=False)
 
-    def announce() -> None:
-        if announce in compiling.on_compile:
-            compiling.on_compile.remove(announce)
-            console.out("Compiling the engine for this machine. This happens once, and takes up to half a minute.")
-
-    compiling.on_compile.append(announce)
-    try:
-        if console.is_terminal or console.is_jupyter:
-            progress = _Live()
-            with Live(progress, console=console, transient=True, refresh_per_second=6, redirect_stdout=False):
-                yield progress
-        else:
-            yield _Lines(console)
-    finally:
-        if announce in compiling.on_compile:
-            compiling.on_compile.remove(announce)
+    compiling.notice.is_wanted = True
+    if console.is_terminal or console.is_jupyter:
+        progress = _Live()
+        with Live(progress, console=console, transient=True, refresh_per_second=6, redirect_stdout=False):
+            yield progress
+    else:
+        yield _Lines(console)

@@ -1,6 +1,7 @@
 """`auto`, the default: evolution over kernels that are valid by construction. `random` is its control."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import count
 
@@ -34,9 +35,13 @@ class _OverGenomes(Strategy):
         return 24 + self.population * self.generations
 
     def budget(self, evaluations: int | None, seconds: float | None, seeds: int) -> int | None:
-        """Given only time, it uses the time."""
-        is_timed = seconds is not None and evaluations is None and not self.has_set_length
-        return None if is_timed else super().budget(evaluations, seconds, seeds)
+        """Given only time, it uses the time. Given generations, it ends by itself: the first has no fixed size."""
+        if self.has_set_length:
+            return evaluations or self.planned + seeds + max(24, self.population)
+        return None if seconds is not None and evaluations is None else super().budget(evaluations, seconds, seeds)
+
+    def _generations(self) -> Iterable[int]:
+        return range(self.generations + 1) if self.has_set_length else count()
 
     def refinements(self, proposal: Proposal) -> list[Proposal]:
         """More rows can carry a narrower kernel and a different C."""
@@ -65,7 +70,7 @@ class Auto(_OverGenomes):
         seen: set[tuple[str, float]] = set()
         pool: list[tuple[float, Genome, Record]] = []
         bests: list[float] = []
-        for generation in count():
+        for generation in self._generations():
             batch = [Proposal(*palette.express(genome), generation, parents) for genome, parents in brood]
             seen |= {proposal.key for proposal in batch}
             records = yield batch
@@ -173,7 +178,7 @@ class Random(_OverGenomes):
             terms = tuple(Term(math.exp(rng.normal(0, 1)), tuple(product)) for product in products)
             return tidied(Genome(terms, _USUAL_C * math.exp(rng.normal(0, 1.5))))
 
-        for generation in count():
+        for generation in self._generations():
             yield [Proposal(*palette.express(genome()), generation) for _ in range(self.population)]
 
 

@@ -78,7 +78,7 @@ def _first_row(rows: list[list[str]], numbers: list[int], expected: Sequence[str
     top = rows[:_MOST_TITLES]
     found = [names_found(row, expected) * (_fullness(row) > 1 or len(rows[-1]) == 1) for row in top]
     if max(found):
-        return found.index(max(found))
+        return max(range(len(top)), key=lambda k: (found[k], _fullness(top[k])))
     widest = sorted(map(_fullness, rows))[len(rows) * 3 // 4]
     figures, best = _figure_columns(rows[len(rows) // 2 :]), None
     for k, row in enumerate(top):
