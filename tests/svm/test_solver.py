@@ -96,7 +96,9 @@ def test_compiled_code_is_cached_and_survives_a_damaged_cache(tmp_path):
 
 def test_the_first_run_says_that_it_is_compiling(tmp_path):
     command = [sys.executable, "-m", "kernevo", "demo"]
-    with subprocess.Popen(command, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, stderr=subprocess.PIPE) as first:
+    with subprocess.Popen(
+        command, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, stderr=subprocess.PIPE
+    ) as first:
         assert any(b"compiling" in line for line in first.stderr)
         first.kill()
 

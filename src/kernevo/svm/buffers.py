@@ -29,20 +29,26 @@ def aligned(*shape: int, dtype: type = np.float32) -> np.ndarray:
     return raw[-address(raw) % 64 :][:size].view(dtype).reshape(shape)
 
 
-def pad(
-    values: np.ndarray, rows: int | None = None, dtype: type = np.float32, less: np.ndarray | None = None
-) -> np.ndarray:
+def pad(values: np.ndarray, dtype: type = np.float32, less: np.ndarray | None = None) -> np.ndarray:
     """An aligned copy whose last axis is filled to whole lanes with its last value, so that padding is a real row."""
     count = values.shape[-1]
-    out = aligned(*(values.shape[:-1] if rows is None else (rows,)), padded(count), dtype=dtype)
-    filled = out if rows is None else out[: len(values)]
+    filled = aligned(*values.shape[:-1], padded(count), dtype=dtype)
     with np.errstate(over="ignore"):
         if less is None:
             filled[..., :count] = values
         else:  # subtracted before rounding, and with no copy in between
             np.subtract(values, less, out=filled[..., :count], casting="same_kind")
     filled[..., count:] = filled[..., count - 1 : count]
-    return out
+    return filled
+
+
+def in_blocks(columns: np.ndarray, size: int) -> np.ndarray:
+    """Indexed by block of rows, column, and row within the block."""
+    whole, rest = divmod(columns.shape[1], size)
+    blocks = aligned(whole + 1, len(columns), size)
+    blocks[:whole] = columns[:, : whole * size].reshape(len(columns), whole, size).transpose(1, 0, 2)
+    blocks[whole, :, :rest] = columns[:, whole * size :]
+    return blocks
 
 
 @contextmanager

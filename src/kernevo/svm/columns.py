@@ -14,7 +14,7 @@ import numpy as np
 
 from kernevo.kernels.expression import Expression, X, Z, summand
 from kernevo.kernels.spaces import Rows, is_sparse
-from kernevo.svm.buffers import Allowance, address, aligned, pad, padded
+from kernevo.svm.buffers import Allowance, address, aligned, in_blocks, pad, padded
 from kernevo.svm.native import rows as native
 
 _KINDS = {"dot": native.DOT, "squared": native.SQUARED, "manhattan": native.MANHATTAN, "decay": native.DECAY}
@@ -157,7 +157,7 @@ class Columns:
             unit = _range_scale(float(max(reach, np.abs(sizes).max(initial=0))))
             scale = unit if kind == native.MANHATTAN else unit * unit
             values, centre = (dense, centre) if unit == 1 else (dense / unit, centre / unit)
-            parts["dense"] = pad(values, rows=-(-len(dense) // 4) * 4, less=centre)
+            parts["dense"] = in_blocks(pad(values, less=centre), native.BLOCK)
         left = right = diagonal = np.zeros(self.count)
         if kind == native.DECAY:
             diagonal = diagonal + len(dense)

@@ -180,8 +180,17 @@ def to_real(builder: Any, value: Any) -> Any:
 
 @_primitive(types.float32, reals)
 def largest(builder: Any, value: Any) -> Any:
-    """NaN if any lane is."""
-    return _call(builder, f"llvm.vector.reduce.fmaximum.v{WIDTH}f32", _FLOAT, value)
+    """Of lanes that are not NaN. LLVM's own reduction spends most of its time on those."""
+    while (half := value.type.count // 2) >= 1:
+        masks = (ir.Constant(ir.VectorType(_INT, half), list(range(start, start + half))) for start in (0, half))
+        low, high = [builder.shuffle_vector(value, value, mask) for mask in masks]
+        value = builder.select(builder.fcmp_ordered(">", low, high), low, high)
+    return builder.extract_element(value, _INT(0))
+
+
+@_primitive(types.float32, types.int32)
+def real_of_bits(builder: Any, value: Any) -> Any:
+    return builder.bitcast(value, _FLOAT)
 
 
 @_primitive(types.int32, wholes)

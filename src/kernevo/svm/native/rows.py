@@ -31,6 +31,7 @@ LEAF = np.dtype(
     ]
 )
 DOT, SQUARED, MANHATTAN, DECAY, GENERAL = range(5)
+BLOCK = 4 * WIDTH  # the first three kinds keep their dense columns in blocks of so many rows
 
 #: Registers with a fixed role: zeros, one column's x and z, and the Gram row. The leaves' registers follow.
 ZEROS, X, Z, RESULT, FIRST_LEAF = range(5)
@@ -105,12 +106,26 @@ def _term(kind: int, x: Any, z: Any) -> Any:
 
 
 @inlined
-def _add_four(kind: int, a: int, i: int, out: int, width: int) -> None:
-    b, c, d = a + 4 * width, a + 8 * width, a + 12 * width
-    xa, xb, xc, xd = splat(real_at(a, i)), splat(real_at(b, i)), splat(real_at(c, i)), splat(real_at(d, i))
-    for t in range(0, width, WIDTH):
-        total = load(out, t) + _term(kind, xa, load(a, t)) + _term(kind, xb, load(b, t))
-        store(out, t, total + _term(kind, xc, load(c, t)) + _term(kind, xd, load(d, t)))
+def _add_blocks(kind: int, leaf: Any, i: int, out: int, width: int) -> None:
+    """Each block of rows has its columns side by side: one stream through memory, with the sums in registers."""
+    size, x = BLOCK * leaf.dense_count, leaf.dense + 4 * (i // BLOCK * BLOCK * leaf.dense_count + i % BLOCK)
+    whole = width // BLOCK * BLOCK
+    for t in range(0, whole, BLOCK):
+        z = leaf.dense + 4 * t * leaf.dense_count
+        a, b, c, d = load(out, t), load(out, t + WIDTH), load(out, t + 2 * WIDTH), load(out, t + 3 * WIDTH)
+        for k in range(0, size, BLOCK):
+            own = splat(real_at(x, k))
+            a, b = a + _term(kind, own, load(z, k)), b + _term(kind, own, load(z, k + WIDTH))
+            c, d = c + _term(kind, own, load(z, k + 2 * WIDTH)), d + _term(kind, own, load(z, k + 3 * WIDTH))
+        store(out, t, a)
+        store(out, t + WIDTH, b)
+        store(out, t + 2 * WIDTH, c)
+        store(out, t + 3 * WIDTH, d)
+    for t in range(whole, width, WIDTH):
+        z, a = leaf.dense + 4 * (whole * leaf.dense_count + t - whole), load(out, t)
+        for k in range(0, size, BLOCK):
+            a = a + _term(kind, splat(real_at(x, k)), load(z, k))
+        store(out, t, a)
 
 
 @subroutine
@@ -129,14 +144,12 @@ def _add_dense(leaf: Any, i: int, out: int, machine: Machine) -> None:
             x_up, x_down = splat(real_at(up, i)), splat(real_at(down, i))
             for t in range(0, width, WIDTH):
                 store(out, t, load(out, t) + at_most(x_up * load(down, t), x_down * load(up, t)))
+    elif leaf.kind == DOT:
+        _add_blocks(DOT, leaf, i, out, width)
+    elif leaf.kind == SQUARED:
+        _add_blocks(SQUARED, leaf, i, out, width)
     else:
-        for k in range(0, leaf.dense_count, 4):
-            if leaf.kind == DOT:
-                _add_four(DOT, leaf.dense + 4 * width * k, i, out, width)
-            elif leaf.kind == SQUARED:
-                _add_four(SQUARED, leaf.dense + 4 * width * k, i, out, width)
-            else:
-                _add_four(MANHATTAN, leaf.dense + 4 * width * k, i, out, width)
+        _add_blocks(MANHATTAN, leaf, i, out, width)
 
 
 @inlined

@@ -153,7 +153,7 @@ def _find_partner(frame: Frame, i: int, row_i: int, top: Any, mask: int) -> tupl
     behind = lanes.to_real(splat_whole(key) - best)
     numbers = lanes.from_bits(lanes.lane_numbers())
     lane = lanes.largest_whole(bits_of(lanes.if_greater(lanes.absolute(behind), zero, zero, numbers)))
-    gap = lanes.largest(lanes.from_bits(splat_whole(lanes.largest_whole(steepest))))
+    gap = lanes.real_of_bits(lanes.largest_whole(steepest))
     return np.int64((key & mask) * WIDTH + lane), gap
 
 
