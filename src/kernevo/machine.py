@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import cache
 from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeVar
@@ -40,6 +41,7 @@ def memory_bytes(limit: float | str | None) -> int:
     return count
 
 
+@cache
 def _usable_memory() -> int:
     sizes = [8 * 2**30]
     for control in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):

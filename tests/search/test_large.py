@@ -22,7 +22,7 @@ def regime(request, monkeypatch):
     for module in (discovery, final):
         monkeypatch.setattr(module, "CONFIRMING_ROWS", 2500)
     if request.param == "averaged":
-        monkeypatch.setattr(final, "EXACT_ROWS", 3000)
+        monkeypatch.setattr(final, "EXACT_PAIRS", 10**6)
         monkeypatch.setattr(averaging, "PART_ROWS", 1500)
         monkeypatch.setattr(averaging, "LANDMARKS", 400)
     return request.param

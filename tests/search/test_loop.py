@@ -64,6 +64,12 @@ def test_a_rejected_candidate_has_the_worst_score_and_a_reason():
     assert all(row["score"] == 0 and row["reason"] for row in history[:5])
 
 
+def test_with_no_usable_candidate_it_says_so_and_fits_a_default():
+    X, y = load_iris(return_X_y=True)
+    with pytest.warns(KernevoWarning, match=r"No candidate was usable \(1 asymmetric\)"):
+        assert EvolvedSVC("gp", seed_kernels=["SP(x, x)"], max_evaluations=1).fit(X, y).score(X, y) > 0.9
+
+
 def endless():
     """A candidate that would take hours."""
     rng = np.random.default_rng(0)

@@ -59,14 +59,14 @@ class Plan:
 
 @dataclass(frozen=True, eq=False)
 class Discovery:
-    """`trial` is the search's own; `tuned_rows` is how many rows taught the candidates that were finally compared."""
+    """`trial` is the search's own; `support_share` is about how many of all rows will be support vectors."""
 
     best: Proposal
     score: float
     blend: list[Blended]
     head: ClassHead | ValueHead
     trial: Trial
-    tuned_rows: int
+    support_share: float
     history: list[Record] = field(default_factory=list)
     interrupted: bool = False
 
@@ -113,8 +113,8 @@ def discover(
     with Stop(time.monotonic() + 0.3 if interrupted else _share_of(deadline, 0.3)) as stop:
         best, score, blend, values = blended(final, most, stop, isinstance(plan.strategy, Given))
     head = plan.scoring.head(values, final.trial.held)
-    tuned_rows = int(final.trial.folds.learning.sum(axis=1).mean())
-    return Discovery(best, score, blend, head, replace(search.trial), tuned_rows, search.history, interrupted)
+    support_share = final.trial.formulation.support_share(values, final.trial.held)
+    return Discovery(best, score, blend, head, replace(search.trial), support_share, search.history, interrupted)
 
 
 def _share_of(deadline: float | None, share: float) -> float | None:

@@ -14,7 +14,7 @@ from kernevo.svm import averaging
 from kernevo.svm.problems import Sample, places_within
 from kernevo.svm.solver import Effort
 from kernevo.svm.stopping import Stop
-from kernevo.svm.training import EXACT_ROWS, fit_exactly, learn_embeddings
+from kernevo.svm.training import EXACT_PAIRS, fit_exactly, learn_embeddings
 
 _CALIBRATING_ROWS, _FEWEST_TO_CALIBRATE = 30_000, 100
 _SECONDS_WHEN_INTERRUPTED = _SECONDS_TO_AVERAGE = 1.0
@@ -34,7 +34,7 @@ def fit_found(found: Discovery, sample: Sample, plan: Plan) -> tuple[Expansion, 
         formulation = replace(formulation, class_weight=plan.class_weight * sample.evening)
     work = _SECONDS_A_PAIR * len(sample) ** 2 * len(found.blend) * (len(formulation.signs) if sample.classes else 1)
     is_hurried = deadline is not None and len(sample) > 2 * averaging.PART_ROWS and time.monotonic() + work > deadline
-    is_exact = len(sample) <= EXACT_ROWS and not is_hurried
+    is_exact = max(found.support_share, 0.05) * len(sample) ** 2 <= EXACT_PAIRS and not is_hurried
     if deadline is not None and not is_exact:
         deadline -= _SECONDS_TO_AVERAGE
     share = 0.2 if is_exact else min(0.1, (4_000 if is_hurried else _CALIBRATING_ROWS) / len(sample))

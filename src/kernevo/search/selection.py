@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from kernevo.errors import InputError, counted, warn
+from kernevo.errors import InputError, warn
 from kernevo.kernels.atoms import Matern
 from kernevo.model.fitted import Blended
 from kernevo.search.blending import blend_weights
@@ -14,6 +14,7 @@ from kernevo.svm.solver import Effort, Ending
 from kernevo.svm.stopping import Stop
 
 BLEND_POOL = 48
+_SAFE = Proposal(Matern(2.0, view="standard"), 1.0)
 
 
 def distinct(search: Search) -> list[Record]:
@@ -45,25 +46,16 @@ def blended(search: Search, most: int, stop: Stop, is_given: bool) -> tuple[Prop
 
 
 def _last_resort(search: Search, is_given: bool) -> tuple[Proposal, np.ndarray]:
-    """With no finished candidate, a few solver steps on the first still give a usable model."""
-    statuses = Counter(record.status for record in search.history if record.status != "repeat")
-    unfinished = next((record for record in search.history if record.status == "not_converged"), None)
-    leader = search.best or unfinished
-    best = leader.proposal if leader else search.first
-    if best is None:
+    """With no finished candidate, a few solver steps on the given kernel or a safe one still give a model."""
+    if search.first is None:
         raise KeyboardInterrupt
-    if not search.history:
-        warn("No candidate was finished in the time given, so the model is a first guess.")
-        best = best if is_given else Proposal(Matern(2.0, view="standard"), 1.0)
-    if leader or not search.history:
-        effort = Effort(search.trial.tol, min(search.trial.iterations, 2000), search.trial.memory)
-        values, ending = search.trial.evaluator.held_out_values(best, effort, persist=True)
-        if ending != Ending.NON_FINITE:
-            return best, values
-    if is_given:
-        raise InputError(f"Cannot fit {best.kernel}: {Ending.NON_FINITE.reason}. Lower its degree or gamma.")
-    counts = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
-    raise InputError(
-        f"None of the {counted(len(search.history), 'candidate')} was a usable kernel ({counts}). "
-        "Give the search more time or evaluations."
-    )
+    best = search.best.proposal if search.best else search.first if is_given else _SAFE
+    if best is _SAFE:
+        statuses = Counter(record.status for record in search.history)
+        counts = ", ".join(f"{count:,} {status}" for status, count in statuses.items()) or "none was finished"
+        warn(f"No candidate was usable ({counts}), so the model is a default kernel. Give the search a larger budget.")
+    effort = Effort(search.trial.tol, min(search.trial.iterations, 2000), search.trial.memory)
+    values, ending = search.trial.evaluator.held_out_values(best, effort, persist=True)
+    if ending == Ending.NON_FINITE:
+        raise InputError(f"Cannot fit {best.kernel}: {ending.reason}. Lower its degree or gamma.")
+    return best, values

@@ -106,6 +106,15 @@ class Formulation:
         classes = len(self.class_weight)
         return pair_signs(classes) if self.pairwise or classes == 2 else 2 * np.eye(classes) - 1
 
+    def support_share(self, values: np.ndarray, held: Sample) -> float:
+        """The share of held-out rows that lie inside a margin, or outside the tube."""
+        if held.classes:
+            signs = self.signs.T[held.y]
+            is_support = ((signs * values < 1) & (signs != 0)).any(axis=1)
+        else:
+            is_support = np.abs(values[:, 0] - held.y) > self.epsilon
+        return float(np.average(is_support, weights=held.weight))
+
     def problems(self, sample: Sample, learning: np.ndarray) -> Problems:
         """The problems of each fold in turn. `learning` has a row of flags for each fold."""
         weight = sample.weight * self.class_weight[sample.y] if sample.classes else sample.weight
@@ -116,4 +125,6 @@ class Formulation:
             )
         else:
             problems = Problems.of_values(sample.y, learning * weight, self.epsilon)
+        if not self.smoothing:
+            return problems
         return replace(problems, ridge=self.smoothing / np.where(weight > 0, weight, np.inf))

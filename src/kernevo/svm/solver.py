@@ -13,7 +13,7 @@ from kernevo.svm.program import Program, program_for_matrix
 from kernevo.svm.stopping import Stop
 
 _COMPACT_ROWS = 4096
-_QUICK_ROWS = 1000  # a solve on fewer ends too soon to be worth watching for Ctrl-C
+_QUICK_WORK = 1e9  # rows² · C · problems; less ends too soon to be worth a thread that watches for Ctrl-C
 
 
 class Ending(IntEnum):
@@ -114,7 +114,7 @@ def solve(program: Program, problems: Problems, C: float, effort: Effort) -> Sol
     step = count if threads == 1 else max(1, count // (4 * threads))
     parts = [slice(start, start + step) for start in range(0, count, step)]
     with borrowed(capacity * row_bytes) as rows:
-        in_threads(run, parts, threads, effort.stop.request if n > _QUICK_ROWS else None)
+        in_threads(run, parts, threads, effort.stop.request if n * n * max(bound, 30) * count > _QUICK_WORK else None)
     return Solution(beta / program.scale, values, results[:, 0], results[:, 2].astype(int), Ending(results[:, 1].max()))
 
 

@@ -14,8 +14,8 @@ from kernevo.svm.problems import Formulation, Sample
 from kernevo.svm.solver import Effort, Ending, solve
 from kernevo.svm.workspace import Workspace
 
-#: Up to here a fit is one SVM on all rows. Its cost grows with the square of the rows.
-EXACT_ROWS = 60_000
+#: An exact fit makes a Gram row for each support vector. So many values fill 2 GiB.
+EXACT_PAIRS = 2**29
 
 
 def learn_embeddings(sample: Sample, kernels: Sequence[Kernel], threads: int) -> dict[Space, Embedding]:
