@@ -70,6 +70,13 @@ def test_with_no_usable_candidate_it_says_so_and_fits_a_default():
         assert EvolvedSVC("gp", seed_kernels=["SP(x, x)"], max_evaluations=1).fit(X, y).score(X, y) > 0.9
 
 
+def test_ctrl_c_after_the_search_keeps_its_result(monkeypatch):
+    monkeypatch.setattr("kernevo.search.selection.blend_weights", lambda *_: signal.raise_signal(signal.SIGINT))
+    model = estimator().fit(*customers())
+    assert model.interrupted_
+    assert [part.kernel for part in model.ensemble_] == [model.kernel_]
+
+
 def endless():
     """A candidate that would take hours."""
     rng = np.random.default_rng(0)

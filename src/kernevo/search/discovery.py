@@ -96,22 +96,27 @@ def discover(
     setting = Setting(search.trial.sample, plan.rng("strategy"), plan.seeds, plan.may_stop_early)
     share = 0.85 if not is_sampled else max(0.25, 0.7 * (len(rows) / len(sample)) ** 0.5)
     search.run(_with_C(plan.strategy.propose(setting), plan.C), Budget(plan.budget.count, _share_of(deadline, share)))
-    final = search
-    if is_sampled and search.best and not search.interrupted:
-        progress.stage("Confirming the finalists on more rows")
-        final = _confirmation(sample, splitting, plan, search)
-        final = final if final.best else search
+    final, interrupted, is_given = search, search.interrupted, isinstance(plan.strategy, Given)
+    try:
+        if is_sampled and search.best and not interrupted:
+            progress.stage("Confirming the finalists on more rows")
+            confirmation = _confirmation(sample, splitting, plan, search)
+            final, interrupted = confirmation if confirmation.best else search, confirmation.interrupted
+        if not interrupted:
+            most = min(plan.ensemble_size, 3) if len(sample) > CONFIRMING_ROWS else plan.ensemble_size
+            with Stop(_share_of(deadline, 0.3)) as stop:
+                best, score, blend, values = blended(final, most, stop, is_given)
+    except KeyboardInterrupt:
+        interrupted = True
+    if interrupted:
+        with Stop(time.monotonic() + 0.3) as stop:
+            best, score, blend, values = blended(final, 1, stop, is_given)
     if is_sampled:
         confirmed = f", and its finalists {len(final.trial.sample):,}" if final is not search else ""
         warn(f"The search saw a stratified sample of {len(rows):,} of the {len(sample):,} rows{confirmed}.")
     elif len(rows) < len(sample):
         kind = "balanced sample" if sample.classes else "sample"
         warn(f"As in its paper, this method learns from a {kind} of {len(rows):,} of the {len(sample):,} rows.")
-    interrupted = search.interrupted or final.interrupted
-    is_large = len(sample) > CONFIRMING_ROWS
-    most = 1 if interrupted else min(plan.ensemble_size, 3) if is_large else plan.ensemble_size
-    with Stop(time.monotonic() + 0.3 if interrupted else _share_of(deadline, 0.3)) as stop:
-        best, score, blend, values = blended(final, most, stop, isinstance(plan.strategy, Given))
     head = plan.scoring.head(values, final.trial.held)
     support_share = final.trial.formulation.support_share(values, final.trial.held)
     return Discovery(best, score, blend, head, replace(search.trial), support_share, search.history, interrupted)
@@ -139,10 +144,8 @@ def _first_trial(sample: Sample, splitting: Splitting, rows: np.ndarray, plan: P
         tilt = sample.evening ** (0.0 if rules.native or np.ptp(class_weight) else _BALANCE)
         class_weight = class_weight * (sample.evening if rules.balanced else tilt / (tilt @ sample.shares))
     folds = splitting[rows].folds(part.strata, rules.folds, plan.rng("folds"))
-    formulation, iterations = (
-        Formulation(class_weight, rules.native, smoothing=0 if rules.native else _SMOOTHING),
-        rules.steps * max(len(part), 500),
-    )
+    formulation = Formulation(class_weight, rules.native, smoothing=0 if rules.native else _SMOOTHING)
+    iterations = rules.steps * max(len(part), 500)
     trial = Trial(part, folds, formulation, plan.scoring, rules.tol, iterations, rules.mercer, plan.memory)
     return trial if sample.classes or rules.native else _with_fitting_epsilon(trial, plan)
 
@@ -175,10 +178,7 @@ def _confirmation(sample: Sample, splitting: Splitting, plan: Plan, search: Sear
     pool = distinct(search)[: BLEND_POOL if plan.ensemble_size > 1 else 0]
     with Stop(_share_of(plan.budget.deadline, 0.2)) as stop:
         helpful = [part for part, _ in weighted(search, pool, _FINALISTS - 2, stop)] if pool else []
-    finalists = list(dict.fromkeys([*helpful, *(distinct(search) if pool else ranked(search.history))]))[
-        : _FINALISTS if pool else 3
-    ]
-
+    finalists = list(dict.fromkeys([*helpful, *pool]))[:_FINALISTS] or ranked(search.history)[:3]
     # A small sample favours learned metrics, so the best kernels without one get their chance on more rows too.
     plain = [record for record in distinct(search) if not any(space.metric for space in record.kernel.spaces)]
 
