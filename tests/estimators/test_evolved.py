@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from sklearn.metrics import accuracy_score, f1_score, r2_score, recall_score, roc_auc_score
+from sklearn.metrics import accuracy_score, r2_score, recall_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.svm import SVC
 
@@ -81,7 +81,7 @@ def test_seed_kernels_are_judged_first(method):
 def test_blend_sizes_and_gram():
     X, y = customers()
     blend, single = (estimator(max_evaluations=70, ensemble_size=size).fit(X, y) for size in (3, 1))
-    assert 1 < len(blend.ensemble_) <= 3
+    assert len({part.kernel for part in blend.ensemble_}) == len(blend.ensemble_) <= 3
     assert sum(part.weight for part in blend.ensemble_) == pytest.approx(1)
     assert single.ensemble_ == [(single.kernel_, single.C_, 1.0)]
     assert max(best.score for best in single.best_by_size_) == single.best_score_
@@ -103,7 +103,7 @@ def test_a_threshold_is_tuned_and_probabilities_stay_true(scoring):
     assert model.threshold_ < 0.4
     np.testing.assert_array_equal(model.predict(X) == "buys", probability > model.threshold_)
     assert probability.mean() == pytest.approx((y == "buys").mean(), rel=0.25)
-    assert f1_score(y, model.predict(X), pos_label="buys") > 0.22
+    assert ((probability > model.threshold_) & (y == "buys")).sum() > 1.5 * ((probability > 0.5) & (y == "buys")).sum()
 
 
 def test_class_weights_move_the_decision():

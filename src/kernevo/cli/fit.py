@@ -142,9 +142,7 @@ def _analyses(searched: Evolved, final: Evolved, test: Dataset | None, options: 
             table = searched.generation_table(test.table, test.y)
         if options.report:
             progress.stage("Writing the report, with its baselines")
-            notes = ("The saved model was then refitted on all rows, the held-out ones included.",) * (
-                final is not searched
-            )
+            notes = ("The model was then refitted on all rows, the held-out ones included.",) * (final is not searched)
             X, y, weight = (test.table, test.y, test.weight) if test else (None, None, None)
             write_report(searched, options.report, X, y, weight=weight, generations=table, notes=notes)
     return {"generation_table": table.as_dict()} if table else {}

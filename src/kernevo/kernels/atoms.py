@@ -76,7 +76,7 @@ class Atom(Kernel):
         text = self.notation
         for name, value in (values | {"x": row % "x", "z": row % "z"}).items():
             text = text.replace(f"<{name}>", value)
-        return text.replace("+ -", "- ")
+        return text.replace("+ -", "- ").replace("^{1}", "")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

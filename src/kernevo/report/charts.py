@@ -82,8 +82,10 @@ def intervals(axes: Axes, rows: Sequence[tuple[str, float, float, float, bool]],
     axes.set_yticks(range(len(rows)), [_short(row[0]) for row in rows])
     axes.set(ylim=(len(rows) - 0.5, -0.7), xlabel=f"{title}, with 95% interval")
     axes.margins(x=0.12)
-    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     if metric == "accuracy":
+        left, right = axes.get_xlim()
+        axes.set_xticks([tick for tick in axes.get_xticks() if max(left, 0) <= tick <= min(right, 1) + 1e-9])
         axes.xaxis.set_major_formatter(PercentFormatter(1))
 
 

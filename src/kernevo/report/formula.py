@@ -68,7 +68,7 @@ def _sentence(term: Kernel) -> str:
     if not clauses:
         return "A constant, which the intercept absorbs."
     if all(isinstance(factor, Atom | Norm) or not factor.size for factor in _operands(term, "*")):
-        return f"Two rows count as alike when {'; and also when '.join(dict.fromkeys(clauses))}."
+        return f"Two rows count as alike when {'; and at the same time '.join(dict.fromkeys(clauses))}."
     return f"A function of how far {'; and of how far '.join(dict.fromkeys(clauses))}."
 
 

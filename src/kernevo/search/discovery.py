@@ -145,7 +145,7 @@ def _first_trial(sample: Sample, splitting: Splitting, rows: np.ndarray, plan: P
         class_weight = class_weight * (sample.evening if rules.balanced else tilt / (tilt @ sample.shares))
     folds = splitting[rows].folds(part.strata, rules.folds, plan.rng("folds"))
     formulation = Formulation(class_weight, rules.native, smoothing=0 if rules.native else _SMOOTHING)
-    iterations = rules.steps * max(len(part), 500)
+    iterations = max(rules.steps * max(len(part), 500), 15_000)
     trial = Trial(part, folds, formulation, plan.scoring, rules.tol, iterations, rules.mercer, plan.memory)
     return trial if sample.classes or rules.native else _with_fitting_epsilon(trial, plan)
 
