@@ -19,7 +19,7 @@ from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 from kernevo import EvolvedSVC, cross_val_decision, read_table
-from protocol import preprocessor
+from protocol import preprocessor, split
 from timing import geometric_mean, seconds, verdict
 
 
@@ -104,19 +104,21 @@ def wide(data):
 
 
 def prediction(data):
-    ratios = {1: [], None: []}
+    """Against an RBF SVC with as many support vectors, by time for each pair of a row and a support vector."""
+    kinds = {"one base kernel": {"method": "grid"}, "one evolved formula": {"ensemble_size": 1}, "the blend": {}}
+    ratios = {kind: [] for kind in kinds}
     for name in ("phoneme", "spambase", "credit-scoring", "cells"):
-        X, y = read_table(data / "classification" / f"{name}.csv.gz")
-        X_new = X.sample(20_000, with_replacement=True, seed=0)
-        encode = preprocessor(X.to_pandas()).fit(X.to_pandas())
-        peer, rows = SVC().fit(encode.transform(X.to_pandas()), y), encode.transform(X_new.to_pandas())
-        each = seconds(partial(peer.predict, rows), 2) / len(peer.support_)
-        for size, own in ratios.items():
-            model = fitted(X, y, ensemble_size=size)[0]
-            own.append(each * len(model.model_.expansion.support_vectors) / seconds(partial(model.predict, X_new), 3))
-        print(f"  {name}: one kernel {ratios[1][-1]:.1f}x, blend {ratios[None][-1]:.1f}x")
-    verdict("One kernel, times as fast as SVC with as many support vectors", geometric_mean(ratios[1]), least=5)
-    verdict("The default blend, times as fast", geometric_mean(ratios[None]), least=0.2)
+        X, X_new, y, _ = split(data / "classification" / f"{name}.csv.gz", 0)
+        X_new, encode = X_new.sample(20_000, replace=True, random_state=0), preprocessor(X).fit(X)
+        peer = SVC().fit(encode.transform(X), y)
+        each = seconds(partial(peer.predict, encode.transform(X_new)), 3) / len(peer.support_)
+        for kind, settings in kinds.items():
+            model = fitted(X, y, **settings)[0]
+            own = seconds(partial(model.predict, X_new), 3) / len(model.model_.expansion.support_vectors)
+            ratios[kind].append(each / own)
+    for kind, values in ratios.items():
+        print(" ", np.round(values, 1))
+        verdict(f"Prediction by {kind}, times as fast", geometric_mean(values), least=0.2 if "blend" in kind else 5)
 
 
 if __name__ == "__main__":

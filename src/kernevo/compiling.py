@@ -78,8 +78,8 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 
 def compiled_loop(function: Callable[..., Any]) -> Any:
-    """As `compiled`, for code that allocates nothing and so can skip reference counting."""
-    return _compile(function, _nrt=False)
+    """As `compiled`, for code that allocates nothing and so skips reference counting. It may use FMA."""
+    return _compile(function, _nrt=False, fastmath={"contract"})
 
 
 def subroutine(function: Callable[..., Any]) -> Any:

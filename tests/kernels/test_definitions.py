@@ -11,6 +11,7 @@ from examples import standardised
 from kernevo import InputError, parse_kernel
 from kernevo.kernels import Constant, Operation
 from kernevo.kernels.atoms import ATOMS
+from kernevo.kernels.column_loops import exponentials
 from kernevo.kernels.mercer import is_psd_by_construction, mercer_fault
 from kernevo.kernels.trees import Function, Row
 from kernevo.strategies import GeneticKernel, TreeGP
@@ -115,8 +116,18 @@ def test_few_valued_columns_come_from_a_table():
 
 
 def test_large_jobs_agree_with_small_ones():
-    X, kernel = np.random.default_rng(0).normal(size=(700, 7)), parse_kernel("laplace(gamma=0.2) + additive()")
+    X, kernel = (
+        np.random.default_rng(0).normal(size=(700, 7)),
+        parse_kernel("laplace(gamma=0.2) + additive() * matern()"),
+    )
     np.testing.assert_allclose(kernel(X, X)[:3], kernel(X[:3], X), rtol=1e-12)
+
+
+def test_the_compiled_exponential():
+    values = np.r_[np.linspace(-590, 700, 9999), np.nan, np.inf, -np.inf, 800, 0]
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(exponentials(values, 1.0, False), np.exp(values), rtol=1e-13)
+        np.testing.assert_allclose(exponentials(values, -2.0, True), np.exp(-2 * np.sqrt(values)), rtol=1e-13)
 
 
 def test_scikit_learn_takes_a_kernel():

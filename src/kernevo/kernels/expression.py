@@ -5,7 +5,7 @@ The leaves are sums over the columns of a space; inside such a sum, `X` and `Z` 
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -78,13 +78,13 @@ def constant(value: float) -> Expression:
     return Expression("constant", value=float(value))
 
 
-def evaluate(node: Expression, terminal: Callable[[Expression], Any]) -> Any:
-    """The float64 definition of each operation. `terminal` gives the values of leaves, `X` and `Z`."""
+def evaluate(node: Expression, terminal: Callable[[Expression], Any], own: Collection[str] = ()) -> Any:
+    """The float64 definition of each operation. `terminal` gives the values of leaves, `X`, `Z` and `own` ops."""
     if node.op == "constant":
         return np.float64(node.value)
-    if node.op in LEAVES or not node.args:
+    if node.op in LEAVES or node.op in own or not node.args:
         return terminal(node)
-    first, *rest = [evaluate(arg, terminal) for arg in node.args]
+    first, *rest = [evaluate(arg, terminal, own) for arg in node.args]
     if node.op in FUNCTIONS:
         return FUNCTIONS[node.op](first)
     if node.op == "power":

@@ -14,7 +14,8 @@ from kernevo.errors import InputError
 from kernevo.kernels.expression import Expression, evaluate, summand
 from kernevo.kernels.spaces import Embedding, Rows, Space, is_sparse
 
-TILE_ROWS, TILE_COLUMNS = 128, 512
+TILE_ROWS, TILE_COLUMNS = 512, 256
+_FEW_COLUMNS = 16  # up to here a compiled loop makes squared distances faster than a matrix product does
 
 #: Sparse rows with more columns than this stay sparse.
 WIDE = 1024
@@ -66,7 +67,7 @@ def embedded_gram(
 
 
 def row_tiles(embedded: Mapping[Space, Rows], count: int, size: int = TILE_ROWS) -> list[slice]:
-    size *= 8 if any(map(is_sparse, embedded.values())) else 1  # slicing sparse rows is slow
+    size *= 4 if any(map(is_sparse, embedded.values())) else 1  # slicing sparse rows is slow
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
@@ -128,7 +129,21 @@ class Tile:
 
     def of(self, expression: Expression) -> Any:
         with np.errstate(all="ignore"):
-            return evaluate(expression, self._leaf)
+            return evaluate(expression, self._part, ("exp",) if self._is_worth_compiling(4) else ())
+
+    def _is_worth_compiling(self, terms: int) -> bool:
+        """Importing numba takes as long as NumPy needs for about 10⁸ terms."""
+        return self._job_pairs * terms > (1e6 if "numba" in sys.modules else 2e8)
+
+    def _part(self, node: Expression) -> np.ndarray:
+        if node.op != "exp":
+            return self._leaf(node)
+        from kernevo.kernels.column_loops import exponentials
+
+        weight, inner = 1.0, node.args[0]
+        if inner.op == "multiply" and len(inner.args) == 2 and inner.args[0].op == "constant":
+            weight, inner = inner.args[0].value, inner.args[1]
+        return exponentials(self.of(inner.args[0] if inner.op == "sqrt" else inner), weight, inner.op == "sqrt")
 
     def times(self, expression: Expression, coefficients: np.ndarray) -> Any:
         """The tile's Gram matrix times `coefficients`. Sums and weights are cheaper after the product."""
@@ -158,12 +173,14 @@ class Tile:
             return sparse_sum(leaf, x, z.by_column)
         if leaf.op == "dot":
             return x @ z.rows.T
-        if leaf.op == "squared":
+        if leaf.op == "squared" and not (x.shape[1] <= _FEW_COLUMNS and self._is_worth_compiling(4)):
             return _squared_distances(x, z)
         pairs, others = x[:, z.two_valued], np.ascontiguousarray(x[:, ~z.two_valued])
-        total = np.hstack([summand(leaf, pairs, end[z.two_valued]) for end in z.ends]) @ z.indicators
-        # Importing numba takes as long as NumPy needs for about 10⁸ terms.
-        if leaf.op != "sum" and self._job_pairs * others.shape[1] > (1e6 if "numba" in sys.modules else 2e8):
+        if pairs.size:
+            total = np.hstack([summand(leaf, pairs, end[z.two_valued]) for end in z.ends]) @ z.indicators
+        else:
+            total = np.zeros((len(x), len(z.rows)))
+        if leaf.op != "sum" and self._is_worth_compiling(max(4, others.shape[1])):
             from kernevo.kernels.column_loops import add_columns
 
             if add_columns(leaf, others, z.other_columns, total):

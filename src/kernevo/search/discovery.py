@@ -178,6 +178,7 @@ def _confirmation(sample: Sample, splitting: Splitting, plan: Plan, search: Sear
     pool = distinct(search)[: BLEND_POOL if plan.ensemble_size > 1 else 0]
     with Stop(_share_of(plan.budget.deadline, 0.2)) as stop:
         helpful = [part for part, _ in weighted(search, pool, _FINALISTS - 2, stop)] if pool else []
+    search.trial = replace(search.trial)  # a copy has no evaluator, which frees the distances that it kept
     finalists = list(dict.fromkeys([*helpful, *pool]))[:_FINALISTS] or ranked(search.history)[:3]
     # A small sample favours learned metrics, so the best kernels without one get their chance on more rows too.
     plain = [record for record in distinct(search) if not any(space.metric for space in record.kernel.spaces)]
