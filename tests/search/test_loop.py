@@ -18,6 +18,14 @@ from kernevo.search.evaluator import Evaluator
 from kernevo.strategies import Auto, CombinedGA, Random, TreeGP
 
 
+@pytest.fixture(autouse=True)
+def ctrl_c_interrupts():
+    """A shell starts a background job with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.parametrize("method", QUICK)
 def test_one_seed_gives_one_result_whatever_the_threads_and_memory(method):
     X, y = customers(task="multiclass")

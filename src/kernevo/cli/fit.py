@@ -155,7 +155,9 @@ def _summary(result: dict[str, Any], final: Evolved, is_refitted: bool, options:
             f"Model    a blend of {len(result['ensemble'])} kernels (--ensemble-size 1 gives the one above alone)"
         )
     if (sizes := result["best_by_size"]) and sizes[0]["kernel"] != result["kernel"]:
-        lines.append(f"Simplest {sizes[0]['kernel']} with C {sizes[0]['C']:g}, search score {sizes[0]['score']:.4g}")
+        is_comparable = any(best["score"] == result["search_score"] for best in sizes)  # not after a confirmation
+        own = f", search score {sizes[0]['score']:.4g}" * is_comparable
+        lines.append(f"Simplest {sizes[0]['kernel']} with C {sizes[0]['C']:g}{own}")
     score = (
         ""
         if result["search_score"] is None
@@ -174,6 +176,10 @@ def _summary(result: dict[str, Any], final: Evolved, is_refitted: bool, options:
     if test := result["test"]:
         rows = {"kernevo": test, "majority class" if isinstance(head, ClassHead) else "mean": result["baseline"]}
         scores = score_table(f"On {test['rows']:,} unseen rows", rows)
+        if test.get("g_mean", 1) < 0.3 and result["metric"] in ("neg_log_loss", "accuracy"):
+            scores += (
+                "\nA class is seldom predicted. Rank rows with predict --top, or tune for it with --metric g_mean."
+            )
     generations = None
     if table := result.get("generation_table"):
         body = [

@@ -11,7 +11,7 @@ from kernevo.kernels import Embedding, FittedKernel, Kernel, Rows, Space
 from kernevo.kernels.pairs import Reference, Tile, embed, reference_tiles, row_tiles
 from kernevo.machine import in_threads, serial_blas
 
-_BLOCK_ROWS = 1024
+_BLOCK_ROWS = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +52,9 @@ class Expansion:
         count, tiles = rows.shape[0], self._tiles
         values = np.zeros((count, 1)) + sum(member.weight * member.intercepts for member in self.members)
         pairs = count * self.support_vectors.shape[0]
+
+        # Once glibc has freed a block this large it keeps smaller ones for reuse; else every tile faults in new pages.
+        np.empty(24 * 2**20, np.uint8)
 
         def add_block(start: int) -> None:
             block = values[start : start + _BLOCK_ROWS]

@@ -53,6 +53,9 @@ class Plan:
         """Whether equal rows become one weighted row. The papers do not, and a user's scorer may take no weights."""
         return not self.strategy.rules.native and not callable(self.scoring.metric)
 
+    def counted(self, sample: Sample) -> str:
+        return f"{len(sample):,} {'distinct ' * self.merges}rows"
+
     def rng(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng([self.seed, *purpose.encode()])
 
@@ -113,7 +116,7 @@ def discover(
             best, score, blend, values = blended(final, 1, stop, is_given)
     if is_sampled:
         confirmed = f", and its finalists {len(final.trial.sample):,}" if final is not search else ""
-        warn(f"The search saw a stratified sample of {len(rows):,} of the {len(sample):,} rows{confirmed}.")
+        warn(f"The search saw a stratified sample of {len(rows):,} of the {plan.counted(sample)}{confirmed}.")
     elif len(rows) < len(sample):
         kind = "balanced sample" if sample.classes else "sample"
         warn(f"As in its paper, this method learns from a {kind} of {len(rows):,} of the {len(sample):,} rows.")

@@ -53,7 +53,7 @@ def fit_found(found: Discovery, sample: Sample, plan: Plan) -> tuple[Expansion, 
             expansion = averaging.fit_average(rest, formulation, found.blend, embeddings, effort, plan.rng("parts"))
             values = expansion(sample.rows[aside], plan.threads) if aside.any() else None
             warn(
-                f"With {len(sample):,} rows the model is an average of SVMs on parts of {averaging.PART_ROWS:,} rows, "
+                f"With {plan.counted(sample)} the model is an average of SVMs on parts of {averaging.PART_ROWS:,}, "
                 f"approximated on {expansion.support_vectors.shape[0]:,} support vectors."
                 + f" {aside.sum():,} rows were kept apart to calibrate it."
                 * bool(aside.any())
