@@ -4,7 +4,7 @@ import os
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from functools import cache
 from numbers import Integral
@@ -99,7 +99,13 @@ def in_threads(
         return [work(item) for item in items]
     pool = ThreadPoolExecutor(threads)
     try:
-        return list(pool.map(work, items))
+        futures = [pool.submit(work, item) for item in items]
+        for future in futures:
+            # polars' handler for SIGINT restarts an untimed wait, so Python would never get to raise.
+            while not wait([future], timeout=0.1).done:
+                pass
+            future.result()
+        return [future.result() for future in futures]
     except BaseException:
         if cancel:
             cancel()

@@ -20,8 +20,9 @@ from kernevo.strategies import Auto, CombinedGA, Random, TreeGP
 
 @pytest.fixture(autouse=True)
 def ctrl_c_interrupts():
-    """A shell starts a background job with SIGINT ignored."""
+    """A background job starts with SIGINT ignored. Importing polars makes it restart system calls."""
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.siginterrupt(signal.SIGINT, False)
     yield
     signal.signal(signal.SIGINT, before)
 
