@@ -4,6 +4,7 @@ FORMULA_LENGTH = 100_000
 FORMULA_DEPTH = 120
 EXPONENT = 1_000
 TABLE_COLUMNS = 20_000
+WIDE = 1024  # sparse rows with more columns than this stay sparse
 SPARSE_COLUMNS = 10_000_000
 CLASSES = 200
 DATA_BYTES = 2 * 2**30

@@ -259,15 +259,24 @@ class EvolvedSVC(ClassifierMixin, Evolved):
         client: Any = None,
         verbose: int = 0,
     ) -> None:
-        self.method, self.scoring, self.kernel, self.C, self.seed_kernels = method, scoring, kernel, C, seed_kernels
-        self.max_evaluations, self.time_limit, self.cv, self.ensemble_size = (
-            max_evaluations,
-            time_limit,
-            cv,
-            ensemble_size,
+        super().__init__(
+            method,
+            scoring=scoring,
+            kernel=kernel,
+            C=C,
+            seed_kernels=seed_kernels,
+            max_evaluations=max_evaluations,
+            time_limit=time_limit,
+            cv=cv,
+            ensemble_size=ensemble_size,
+            column_types=column_types,
+            n_jobs=n_jobs,
+            memory_limit=memory_limit,
+            random_state=random_state,
+            checkpoint=checkpoint,
+            client=client,
+            verbose=verbose,
         )
-        self.column_types, self.n_jobs, self.memory_limit = column_types, n_jobs, memory_limit
-        self.random_state, self.checkpoint, self.client, self.verbose = random_state, checkpoint, client, verbose
         self.class_weight, self.pos_label = class_weight, pos_label
 
     def _blank_head(self, labelled: Labelled, strategy: Strategy) -> tuple[ClassHead | ValueHead, np.ndarray]:

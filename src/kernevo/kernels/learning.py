@@ -26,8 +26,8 @@ class Learner:
         self._locks: dict[tuple[str | None, str | None], Any] = {}
 
     @classmethod
-    def from_labels(cls, rows: Rows, y: Any, weight: Any = None, *, classes: bool | None = None) -> "Learner":
-        """Unless told, labels are classes if they are not numbers, or are a few whole numbers."""
+    def from_labels(cls, rows: Rows, y: Any, weight: Any = None) -> "Learner":
+        """Labels are classes if they are not numbers, or are a few whole numbers."""
         weight = np.ones(rows.shape[0]) if weight is None else np.asarray(weight, dtype=float)
         if y is None:
             return cls(rows, None, weight)
@@ -35,8 +35,7 @@ class Learner:
         if len(y) != rows.shape[0]:
             raise InputError(f"There are {rows.shape[0]:,} rows but {len(y):,} labels.")
         labels, codes = np.unique(y, return_inverse=True)
-        if classes is None:
-            classes = y.dtype.kind not in "fiu" or (len(labels) <= 20 and not (labels % 1).any())
+        classes = y.dtype.kind not in "fiu" or (len(labels) <= 20 and not (labels % 1).any())
         return cls(rows, np.eye(len(labels))[codes] if classes else y[:, None].astype(float), weight)
 
     def embedding(self, space: Space) -> Embedding:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from kernevo import limits
 from kernevo.errors import InputError
 from kernevo.kernels.expression import Expression, evaluate, summand
 from kernevo.kernels.spaces import Embedding, Rows, Space, is_sparse
@@ -17,13 +18,10 @@ from kernevo.kernels.spaces import Embedding, Rows, Space, is_sparse
 TILE_ROWS, TILE_COLUMNS = 512, 256
 _FEW_COLUMNS = 16  # up to here a compiled loop makes squared distances faster than a matrix product does
 
-#: Sparse rows with more columns than this stay sparse.
-WIDE = 1024
-
 
 def as_rows(matrix: Any) -> Rows:
     if is_sparse(matrix):
-        if matrix.shape[1] <= WIDE:
+        if matrix.shape[1] <= limits.WIDE:
             return matrix.toarray().astype(float, copy=False)
         rows = matrix.tocsr().astype(float)
         rows.sum_duplicates()

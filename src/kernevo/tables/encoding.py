@@ -18,7 +18,6 @@ Preparation: TypeAlias = Literal["standard", "unit", "mixed"]
 MOST_LEVELS = 50
 DAY = 86_400.0
 _WEEK, _YEAR = 7 * DAY, 365.2425 * DAY
-_WIDE = 1024
 _NO_COLUMNS = "No column is left to learn from: each is constant, empty or an identifier."
 
 
@@ -72,7 +71,7 @@ class Encoder:
     @classmethod
     def fit(cls, table: Table, preparation: Preparation, weight: np.ndarray) -> "Encoder":
         data = table.data
-        if hasattr(data, "tocsr") and data.shape[1] > _WIDE:
+        if hasattr(data, "tocsr") and data.shape[1] > limits.WIDE:
             return cls._fit_sparse(data)
         used = table.schema.used
         waves = tuple(wave for column in used if column.type == "date" for wave in _waves(data[column.name]))
