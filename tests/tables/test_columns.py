@@ -10,8 +10,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from examples import customers, estimator
 from kernevo import InputError, KernevoWarning
 from kernevo.errors import recorded_warnings
-from kernevo.tables.encoding import MOST_LEVELS, Encoder
+from kernevo.tables.encoding import Encoder
 from kernevo.tables.inference import infer_table
+from kernevo.tables.levels import MOST_LEVELS
 from kernevo.tables.schema import Hints
 from kernevo.tables.targets import read_target
 

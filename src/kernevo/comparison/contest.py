@@ -12,8 +12,9 @@ from kernevo.comparison.splits import fitted_on, held_out
 from kernevo.errors import InputError, listed, quoted, recorded_warnings, warn
 from kernevo.estimators.baselines import baseline_outcome
 from kernevo.estimators.checks import check_positive, class_weights
+from kernevo.estimators.labels import labels_of
 from kernevo.estimators.planning import as_strategy, seed_of
-from kernevo.estimators.training import Labelled, labels_of
+from kernevo.estimators.training import Labelled
 from kernevo.model.heads import ClassHead, ValueHead
 from kernevo.report.scores import Outcome, metric_of, true_codes
 from kernevo.search.executors import connected, results, share

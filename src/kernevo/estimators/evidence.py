@@ -8,7 +8,8 @@ import numpy as np
 
 from kernevo.errors import InputError, KernevoWarning
 from kernevo.estimators.baselines import baseline_outcome
-from kernevo.estimators.training import Labelled, labels_of
+from kernevo.estimators.labels import labels_of
+from kernevo.estimators.training import Labelled
 from kernevo.files import PathLike, check_writable
 from kernevo.kernels.spaces import is_sparse
 from kernevo.machine import in_threads, serial_blas

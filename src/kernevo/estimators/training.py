@@ -6,18 +6,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import polars as pl
-from sklearn.utils.validation import column_or_1d
 
 from kernevo.errors import InputError, counted, listed, quoted, warn
 from kernevo.estimators.checks import check_classes, row_weights
+from kernevo.estimators.labels import labels_of
 from kernevo.kernels.spaces import is_sparse
 from kernevo.model.heads import ClassHead, ValueHead
 from kernevo.search.folds import Splitting
 from kernevo.search.methods.base import Rules
 from kernevo.svm.problems import Sample, distinct_rows
 from kernevo.tables.encoding import Encoder
-from kernevo.tables.frames import objects_of
 from kernevo.tables.inference import infer_table
 from kernevo.tables.schema import Hints, Table
 from kernevo.tables.targets import class_codes, is_missing, warn_of_leaks
@@ -109,23 +107,13 @@ class Labelled:
         """Tells whether a checkpoint was made from the same rows."""
         data, digest = self.table.data, hashlib.sha256()
         parts = [data.data, data.indices.astype(int), data.indptr.astype(int)] if is_sparse(data) else [data]
-        parts = [column.to_numpy() for column in data] if isinstance(data, pl.DataFrame) else parts
+        if self.table.schema.columns:
+            parts = [self.table.column(column.name) for column in self.table.schema.used]
         for part in (*parts, self.y, self.weight, *self.splitting.keys):
             digest.update(
                 repr(part.tolist()).encode() if part.dtype.kind in "OU" else np.ascontiguousarray(part).tobytes()
             )
         return digest.hexdigest()
-
-
-def labels_of(y: Any) -> np.ndarray:
-    if hasattr(y, "isna") and np.ndim(y) == 1 and y.isna().any():
-        return objects_of(y)
-    if isinstance(y, list) and len(set(map(type, y))) > 1 and any(isinstance(label, str) for label in y):
-        y = np.array(y, dtype=object)
-    y = np.asarray(y)
-    if y.dtype.kind == "c":
-        raise InputError("Complex data not supported.")
-    return y if y.ndim == 1 else np.asarray(column_or_1d(y, warn=True))
 
 
 def _is_uniform(y: np.ndarray) -> bool:

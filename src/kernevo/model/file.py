@@ -1,4 +1,4 @@
-"""The model file. docs/files.md describes the format."""
+"""The model file. docs/models.md describes the format."""
 
 import math
 from collections.abc import Mapping
@@ -14,7 +14,8 @@ from kernevo.model.archive import Archive, reading_archive, require, write_archi
 from kernevo.model.expansion import Expansion, Member
 from kernevo.model.fitted import Model, Origin
 from kernevo.model.heads import ClassHead, ValueHead
-from kernevo.tables.encoding import Encoder, Levels, Wave
+from kernevo.tables.encoding import Encoder, Wave
+from kernevo.tables.levels import Levels
 from kernevo.tables.schema import TYPES, Column, Schema
 
 _ENCODER_ARRAYS = ("kept", "fill", "centre", "scale", "flagged")

@@ -17,7 +17,7 @@ from kernevo.kernels.spaces import is_sparse
 from kernevo.model.expansion import Expansion
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead, pair_signs
-from kernevo.tables.encoding import Levels
+from kernevo.tables.levels import Levels
 
 _DOUBLE = TensorProto.DOUBLE
 _ML = "ai.onnx.ml"

@@ -5,42 +5,19 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-import polars as pl
 
 from kernevo import limits
 from kernevo.errors import InputError, quoted, warn
+from kernevo.tables.levels import Levels, level_codes, levels_of
 from kernevo.tables.schema import Schema, Table
 
 #: "standard" scales every number; "unit" leaves a table that lies in [−1, 1] as given; "mixed" does so too, leaves any
 #: 0/1 column as given, and flags missing numbers.
 Preparation: TypeAlias = Literal["standard", "unit", "mixed"]
 
-MOST_LEVELS = 50
 DAY = 86_400.0
 _WEEK, _YEAR = 7 * DAY, 365.2425 * DAY
 _NO_COLUMNS = "No column is left to learn from: each is constant, empty or an identifier."
-
-
-@dataclass(frozen=True)
-class Levels:
-    """A category's kept levels, with "" for missing, and the rare ones that share one more column."""
-
-    column: str
-    kept: tuple[str, ...]
-    pooled: tuple[str, ...]
-
-    @property
-    def width(self) -> int:
-        return len(self.kept) + bool(self.pooled)
-
-    @property
-    def codes(self) -> dict[str, int]:
-        return dict.fromkeys(self.pooled, len(self.kept)) | {level: k for k, level in enumerate(self.kept)}
-
-    @property
-    def unseen_code(self) -> int:
-        """An unseen level is a rare one. Where none was rare, it has no column."""
-        return len(self.kept)
 
 
 @dataclass(frozen=True)
@@ -74,8 +51,8 @@ class Encoder:
         if hasattr(data, "tocsr") and data.shape[1] > limits.WIDE:
             return cls._fit_sparse(data)
         used = table.schema.used
-        waves = tuple(wave for column in used if column.type == "date" for wave in _waves(data[column.name]))
-        levels = tuple(_levels(data[column.name], weight) for column in used if column.type == "category")
+        waves = tuple(wave for column in used if column.type == "date" for wave in _waves(table, column.name))
+        levels = tuple(levels_of(table, column.name, weight) for column in used if column.type == "category")
         numbers = _numbers(table, waves)
         fill, centre, scale, low, high, is_binary = np.array([_summary(c, weight) for c in numbers.T]).reshape(-1, 6).T
         # Equal to rounding is constant; a column that truly varies at 1e-12 is not.
@@ -132,11 +109,9 @@ class Encoder:
         np.divide(values, self.scale, out=rows[:, : len(self.kept)])
         rows[:, len(self.kept) : start] = np.isnan(numbers[:, self.flagged])
         for levels in self.levels:
-            cells = table.data[levels.column].fill_null("")
-            codes = _codes(cells, levels)
-            if unseen is not None and (count := int(((codes < 0) & (cells != "").to_numpy()).sum())):
-                unseen[levels.column] += count
-            codes = np.where(codes < 0, levels.unseen_code, codes)
+            codes, unseen_count = level_codes(table, levels)
+            if unseen is not None and unseen_count:
+                unseen[levels.column] += unseen_count
             placed = np.flatnonzero(codes < levels.width)
             rows[placed, start + codes[placed]] = 1
             start += levels.width
@@ -159,13 +134,9 @@ def warn_of_unseen(unseen: Counter[str]) -> None:
 
 
 def _numbers(table: Table, waves: tuple[Wave, ...]) -> np.ndarray:
-    data = table.data
-    if isinstance(data, pl.DataFrame):
-        columns = [data[name].to_numpy() for name in table.schema.numeric]
-        columns += [wave(data[wave.column].to_numpy()) for wave in waves]
-        numbers = np.array(columns, dtype=float).reshape(len(columns), len(table)).T
-    else:
-        numbers = data.toarray() if hasattr(data, "toarray") else data
+    numbers = table.numbers()
+    if waves:
+        numbers = np.column_stack([numbers, *(wave(table.column(wave.column)) for wave in waves)])
     if (too_large := np.abs(numbers) > 1e150).any():
         row, column = np.argwhere(too_large)[0]
         raise InputError(
@@ -192,32 +163,11 @@ def _summary(column: np.ndarray, weight: np.ndarray) -> tuple[float, ...]:
     return fill, fill + mean, np.sqrt(share @ np.square(shifted - mean)), values[0], values[-1], is_binary
 
 
-def _waves(seconds: pl.Series) -> list[Wave]:
-    known = seconds.drop_nulls().to_numpy()
+def _waves(table: Table, name: str) -> list[Wave]:
+    seconds = table.column(name)
+    known = seconds[~np.isnan(seconds)]
     if not known.size:
         return []
     span = np.ptp(known)
     wanted = {DAY: np.ptp(known % DAY) > 0, _WEEK: span > 2 * _WEEK and np.ptp(known % _WEEK) > 0, _YEAR: span > _YEAR}
-    return [Wave(seconds.name, period, phase) for period in wanted if wanted[period] for phase in (0.0, np.pi / 2)]
-
-
-def _levels(cells: pl.Series, weight: np.ndarray) -> Levels:
-    text = cells.fill_null("")
-    names = text.unique().sort().to_list()
-    if len(names) <= MOST_LEVELS:
-        return Levels(cells.name, tuple(names), ())
-    mass = np.bincount(text.rank("dense").to_numpy().astype(int) - 1, weight)
-    common = set(np.argsort(-mass, kind="stable")[: MOST_LEVELS - 1].tolist())
-    kept, pooled = ([name for k, name in enumerate(names) if (k in common) == side] for side in (True, False))
-    return Levels(cells.name, tuple(kept), tuple(pooled))
-
-
-def _codes(cells: pl.Series, levels: Levels) -> np.ndarray:
-    """−1 for an unseen level. A level that differs from a known one only in case is that one."""
-    known = levels.codes
-    distinct = cells.unique().to_list()
-    if not distinct:
-        return np.empty(0, int)
-    folded = {} if all(cell in known for cell in distinct) else {level.casefold(): k for level, k in known.items()}
-    codes = [known.get(cell, folded.get(cell.casefold(), -1)) for cell in distinct]
-    return cells.replace_strict(distinct, codes, return_dtype=pl.Int64).to_numpy()
+    return [Wave(name, period, phase) for period in wanted if wanted[period] for phase in (0.0, np.pi / 2)]

@@ -107,6 +107,17 @@ class Table:
         is_mask = isinstance(rows, np.ndarray) and rows.dtype == bool
         return replace(self, data=self.data[np.flatnonzero(rows) if is_mask else rows])  # type: ignore[arg-type]
 
+    def column(self, name: str) -> np.ndarray:
+        """A used column of a frame: floats with NaN for a gap, or for a category text with None."""
+        return np.asarray(self.data[name].to_numpy())
+
+    def numbers(self) -> np.ndarray:
+        """The columns of `schema.numeric`, dense and of shape (n_rows, n_numeric), with NaN for a gap."""
+        if isinstance(self.data, pl.DataFrame):
+            columns = [self.column(name) for name in self.schema.numeric]
+            return np.array(columns, dtype=float).reshape(len(columns), len(self)).T
+        return np.asarray(self.data.toarray() if hasattr(self.data, "toarray") else self.data)
+
 
 def find_name(name: str, names: Sequence[str]) -> str | None:
     """The name itself, or the only one that differs from it just in case and spacing."""

@@ -8,9 +8,9 @@ import numpy as np
 from kernevo import limits
 from kernevo.errors import InputError, quoted, recorded_warnings, warn
 from kernevo.tables.dataset import Roles, dataset_of, features_of
-from kernevo.tables.encoding import MOST_LEVELS
 from kernevo.tables.formats.source import Cells
 from kernevo.tables.inference import infer_table
+from kernevo.tables.levels import MOST_LEVELS
 from kernevo.tables.schema import Column, Hints, Table
 from kernevo.tables.targets import warn_of_leaks
 
