@@ -48,3 +48,14 @@ def cli(capsys, tmp_path, monkeypatch):
         return SimpleNamespace(out=out, err=err, json=json.loads(out) if "--json" in arguments and out else None)
 
     return run
+
+
+@pytest.fixture
+def own_kernel_names():
+    """The parser forgets any base kernel that the test defines."""
+    from kernevo.kernels.atoms import ATOMS
+
+    before = dict(ATOMS)
+    yield
+    ATOMS.clear()
+    ATOMS.update(before)

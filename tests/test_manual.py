@@ -9,7 +9,6 @@ import pytest
 
 from examples import customers
 from kernevo.cli.options import parser
-from kernevo.kernels.atoms import ATOMS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -19,11 +18,12 @@ EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
 )
+@pytest.mark.usefixtures("own_kernel_names")
 def test_examples(page, cli):
     for name, seed in (("customers.csv", 0), ("new.csv", 1)):
         X, y = customers(150, seed=seed)
         X.assign(id=np.arange(150), churn=y).to_csv(name, index=False)
-    names, atoms = {"__name__": __name__}, dict(ATOMS)
+    names = {"__name__": __name__}
     for language, text in EXAMPLE.findall(page.read_text()):
         if language == "python":
             exec(compile(text, page.name, "exec"), names)
@@ -31,8 +31,6 @@ def test_examples(page, cli):
             if line.startswith("kernevo "):
                 arguments = shlex.split(line, comments=True)[1:]
                 assert parser().parse_args(arguments) if "$" in line else cli(*arguments)
-    ATOMS.clear()
-    ATOMS.update(atoms)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -74,7 +74,9 @@ def by_hand(node, x, z):
         return node.value if isinstance(node, Constant) else {"x": x, "z": z}[node.name]
     u, *rest = [by_hand(child, x, z) for child in node.children]
     if isinstance(node, Operation):
-        return {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}[node.symbol](u, rest[0])
+        for symbol, v in zip(node.symbols, rest, strict=True):
+            u = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}[symbol](u, v)
+        return u
     if isinstance(node, Function):
         return getattr(np, node.name)(u)
     total = (u * rest[0] if node.name == "SP" else (u - rest[0]) ** 2) + 0 * x * z

@@ -51,7 +51,7 @@ def test_canonical_form_ignores_order_and_nothing_else():
         ("", "the end"),
         ("__import__('os').getcwd()", "Unknown name"),
         ("(" * 5000 + "1" + ")" * 5000, "deeper than the limit"),
-        ("1" + " + 1" * 5000, "deeper than the limit"),
+        ("1 + (" * 200 + "1" + ")" * 200, "deeper than the limit"),
         (" " * (limits.FORMULA_LENGTH + 1), "the limit is"),
         ("rbf() ** 1e9", "exponent"),
     ],

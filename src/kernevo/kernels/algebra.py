@@ -1,22 +1,25 @@
 """The kernel object, and kernels made from others by arithmetic."""
 
 import math
-import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from kernevo import limits
 from kernevo.errors import InputError
-from kernevo.kernels.expression import Expression, constant
-from kernevo.kernels.pairs import as_rows, gram
-from kernevo.kernels.spaces import Embedding, Space
+from kernevo.kernels.expression import Expression, constant, product_of, sum_of
+from kernevo.kernels.pairs import as_rows, embedded_gram
+from kernevo.kernels.spaces import GIVEN, Embedding, Reader, Rows, Space
+
+if TYPE_CHECKING:
+    from kernevo.kernels.fitted import FittedKernel
 
 SUM, PRODUCT, POWER, ATOM = range(4)
+_PRECEDENCES = {"+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT}
 
 
 def number_text(value: float) -> str:
@@ -90,47 +93,96 @@ class Kernel:
         for child in self.children:
             yield from child.nodes()
 
+    def unfitted(self) -> "Kernel":
+        """The formula alone, without what any part of it has learned."""
+        return self.with_children(*[child.unfitted() for child in self.children])
+
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "FittedKernel":
-        """This kernel with its views and metrics learned from numeric rows."""
+        """This kernel with all its views and metrics learned afresh from numeric rows."""
+        from kernevo.kernels.fitted import FittedKernel
         from kernevo.kernels.learning import Learner
 
         learner = Learner.from_labels(as_rows(X), y, sample_weight)
-        recipe = self.recipe if isinstance(self, FittedKernel) else self
-        return FittedKernel(recipe, {space: learner.embedding(space) for space in self.spaces if not space.is_given})
+        recipe = self.unfitted()
+        return FittedKernel(recipe, {space: learner.embedding(space) for space in recipe.unlearned})
 
     @property
     def embeddings(self) -> Mapping[Space, Embedding]:
         """The fitted map for each space that has one."""
-        fitted = (child.embeddings for child in self.children)
-        return {space: embedding for embeddings in fitted for space, embedding in embeddings.items()}
+        return {space: embedding for child in self.children for space, embedding in child.embeddings.items()}
+
+    @property
+    def readers(self) -> Mapping[Space, Reader]:
+        """For each space that came from a model: how that model turns a raw table into numbers."""
+        return {space: reader for child in self.children for space, reader in child.readers.items()}
+
+    @property
+    def unlearned(self) -> list[Space]:
+        """The spaces that have yet to be learned from data."""
+        embeddings = self.embeddings
+        return [space for space in self.spaces if not space.is_given and space not in embeddings]
+
+    def embedded(self, X: Any) -> dict[Space, Rows]:
+        """The rows of X in each space in which this kernel compares them."""
+        if self.unlearned:
+            raise InputError(f"{self} has parts that are learned from data and is not fitted: use kernel.fit(X, y).")
+        embeddings = self.embeddings
+        readers = self.readers
+        numbers: dict[Reader, Rows] = {}
+        embedded = {}
+        for space in self.spaces or (GIVEN,):
+            read = readers.get(space, as_rows)
+            if read not in numbers:
+                numbers[read] = read(X)
+            embedded[space] = numbers[read] if space.is_given else embeddings[space](numbers[read])
+        return embedded
 
     def __call__(self, A: Any, B: Any = None) -> np.ndarray:
-        embeddings = self.embeddings
-        if any(not space.is_given and space not in embeddings for space in self.spaces):
-            raise InputError(f"{self} has parts that are learned from data and is not fitted: use kernel.fit(X, y).")
-        left = as_rows(A)
-        return gram(self.expression, left, left if B is None else as_rows(B), embeddings)
+        left = self.embedded(A)
+        right = left if B is None or B is A else self.embedded(B)
+        for space in left:
+            n_left, left_width = left[space].shape
+            n_right, right_width = right[space].shape
+            if left_width != right_width:
+                raise InputError(
+                    f"The two matrices have {left_width} and {right_width} columns; they must have the same."
+                )
+        return embedded_gram(self.expression, left, right, n_left, n_right)
 
     def __add__(self, other: "Kernel | float") -> "Kernel":
-        return Operation("+", self, _operand(other))
+        return _joined(self, "+", other)
 
     def __radd__(self, other: float) -> "Kernel":
-        return Operation("+", _operand(other), self)
+        if isinstance(other, int) and other == 0:  # where `sum` starts
+            return self
+        return _joined(other, "+", self)
 
     def __sub__(self, other: "Kernel | float") -> "Kernel":
-        return Operation("-", self, _operand(other))
+        return _joined(self, "-", other)
+
+    def __rsub__(self, other: float) -> "Kernel":
+        return _joined(other, "-", self)
 
     def __mul__(self, other: "Kernel | float") -> "Kernel":
-        return Operation("*", self, _operand(other))
+        return _joined(self, "*", other)
 
     def __rmul__(self, other: float) -> "Kernel":
-        return Operation("*", _operand(other), self)
+        return _joined(other, "*", self)
 
     def __truediv__(self, other: "Kernel | float") -> "Kernel":
-        return Operation("/", self, _operand(other))
+        return _joined(self, "/", other)
+
+    def __rtruediv__(self, other: float) -> "Kernel":
+        return _joined(other, "/", self)
+
+    def __neg__(self) -> "Kernel":
+        return -1 * self
+
+    def __pos__(self) -> "Kernel":
+        return self
 
     def __pow__(self, exponent: float) -> "Kernel":
-        return Power(self, exponent)
+        return Power(_operand(self), exponent)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Kernel) and self.text == other.text
@@ -150,10 +202,19 @@ class Kernel:
 
 def _operand(value: Kernel | float) -> Kernel:
     if isinstance(value, Kernel):
+        if value.depth >= limits.FORMULA_DEPTH:
+            raise InputError(f"The formula is deeper than the limit of {limits.FORMULA_DEPTH} levels")
         return value
     if not isinstance(value, Real):
         raise TypeError(f"A kernel combines with kernels and numbers, not with {type(value).__name__}.")
     return Constant(float(value))
+
+
+def _joined(left: Kernel | float, symbol: str, right: Kernel | float) -> Kernel:
+    """left `symbol` right. A sum or product on the left grows longer, not deeper."""
+    if isinstance(left, Operation) and left.precedence == _PRECEDENCES[symbol]:
+        return Operation(left.symbols + symbol, *left.operands, _operand(right))
+    return Operation(symbol, _operand(left), _operand(right))
 
 
 def bracketed(node: Kernel, least: int) -> str:
@@ -185,50 +246,85 @@ class Constant(Kernel):
     def latex(self) -> str:
         return number_latex(self.value)
 
-
-_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
-}
+    def __neg__(self) -> Kernel:
+        return Constant(-self.value)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, init=False)
 class Operation(Kernel):
-    """left + − * / right: element-wise if either is a vector."""
+    """A sum (+ −) or a product (* /) of any length: element-wise if an operand is a vector.
 
-    symbol: str
-    left: Kernel
-    right: Kernel
+    `symbols` has a character for each gap between operands, so `Operation("+-", a, b, c)` is a + b − c.
+    """
+
+    symbols: str
+    operands: tuple[Kernel, ...]
+
+    def __init__(self, symbols: str, *operands: Kernel) -> None:
+        object.__setattr__(self, "symbols", symbols)
+        object.__setattr__(self, "operands", operands)
 
     @property
     def children(self) -> tuple[Kernel, ...]:
-        return self.left, self.right
+        return self.operands
 
     def with_children(self, *children: Kernel) -> Kernel:
-        return Operation(self.symbol, *children)
+        return Operation(self.symbols, *children)
 
     @property
     def precedence(self) -> int:
-        return SUM if self.symbol in "+-" else PRODUCT
+        return _PRECEDENCES[self.symbols[0]]
 
     @cached_property
     def is_vector(self) -> bool:
-        return self.left.is_vector or self.right.is_vector
+        return any(operand.is_vector for operand in self.operands)
+
+    @property
+    def rest(self) -> list[tuple[str, Kernel]]:
+        """Each operand after the first, with the symbol before it."""
+        return list(zip(self.symbols, self.operands[1:], strict=True))
 
     def _text(self) -> str:
-        return f"{bracketed(self.left, self.precedence)} {self.symbol} {bracketed(self.right, self.precedence + 1)}"
+        words = [bracketed(self.operands[0], self.precedence)]
+        for symbol, operand in self.rest:
+            words += [symbol, bracketed(operand, self.precedence + 1)]
+        return " ".join(words)
 
     def _expression(self) -> Expression:
-        return _OPERATORS[self.symbol](self.left.expression, self.right.expression)
+        parts = [self.operands[0].expression]
+        divisors = []
+        for symbol, operand in self.rest:
+            if symbol == "/":
+                divisors.append(operand.expression)
+            elif symbol == "-":
+                parts.append(operand.expression * -1.0)
+            else:
+                parts.append(operand.expression)
+        if self.precedence == SUM:
+            return sum_of(parts)
+        if divisors:
+            return product_of(parts) / product_of(divisors)
+        return product_of(parts)
 
     def latex(self) -> str:
-        if self.symbol == "/":
-            return rf"\frac{{{self.left.latex()}}}{{{self.right.latex()}}}"
-        times = r"\odot" if self.left.is_vector and self.right.is_vector else r"\cdot"
-        left, right = bracketed_latex(self.left, self.precedence), bracketed_latex(self.right, self.precedence + 1)
-        return f"{left} {times if self.symbol == '*' else self.symbol} {right}"
+        if "/" in self.symbols:
+            factors = [self.operands[0]] + [operand for symbol, operand in self.rest if symbol == "*"]
+            divisors = [operand for symbol, operand in self.rest if symbol == "/"]
+            return rf"\frac{{{_product(factors).latex()}}}{{{_product(divisors).latex()}}}"
+        words = [bracketed_latex(self.operands[0], self.precedence)]
+        follows_vector = self.operands[0].is_vector
+        for symbol, operand in self.rest:
+            if symbol == "*":
+                symbol = r"\odot" if follows_vector and operand.is_vector else r"\cdot"
+            words += [symbol, bracketed_latex(operand, self.precedence + 1)]
+            follows_vector = follows_vector or operand.is_vector
+        return " ".join(words)
+
+
+def _product(factors: list[Kernel]) -> Kernel:
+    if len(factors) == 1:
+        return factors[0]
+    return Operation("*" * (len(factors) - 1), *factors)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -263,32 +359,3 @@ class Power(Kernel):
 
     def latex(self) -> str:
         return rf"\left[{self.base.latex()}\right]^{{{number_latex(self.exponent)}}}"
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class FittedKernel(Kernel):
-    """A recipe with its learned parts. It prints as the recipe, and equals it."""
-
-    recipe: Kernel
-    learned: Mapping[Space, Embedding]
-
-    @property
-    def children(self) -> tuple[Kernel, ...]:
-        return (self.recipe,)
-
-    @property
-    def embeddings(self) -> Mapping[Space, Embedding]:
-        return self.learned
-
-    @property
-    def precedence(self) -> int:
-        return self.recipe.precedence
-
-    def _text(self) -> str:
-        return self.recipe.text
-
-    def _expression(self) -> Expression:
-        return self.recipe.expression
-
-    def latex(self) -> str:
-        return self.recipe.latex()

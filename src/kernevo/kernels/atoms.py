@@ -1,18 +1,21 @@
 """The base kernels. A new one is a new class here: it parses, prints, compiles and exports with no other edit."""
 
 import math
+import re
 from dataclasses import KW_ONLY, dataclass, fields
 from numbers import Real
 from typing import ClassVar
 
 from kernevo import limits
-from kernevo.errors import InputError
+from kernevo.errors import InputError, quoted
 from kernevo.kernels import expression as ex
 from kernevo.kernels.algebra import Kernel, number_latex, number_text
 from kernevo.kernels.expression import Expression, X, Z
 from kernevo.kernels.spaces import GIVEN, METRICS, VIEWS, Space, Unit
+from kernevo.kernels.trees import FUNCTIONS, NORMS
 
 ATOMS: dict[str, type["Atom"]] = {}
+_RESERVED_NAMES = frozenset({"x", "z", "precomputed", *NORMS, *FUNCTIONS})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +33,16 @@ class Atom(Kernel):
     metric: str | None = None
 
     def __init_subclass__(cls) -> None:
+        """Makes the class known to the parser. A class that is defined again, as in a notebook, replaces itself."""
+        if "name" not in vars(cls):  # under its parent's name it would be saved, and read back, as the parent
+            cls.name = cls.__name__
+        if cls._expression is Atom._expression:  # only a base for other classes
+            return
+        if not isinstance(cls.name, str) or not re.fullmatch(r"[A-Za-z_]\w*", cls.name):
+            raise InputError(f"A kernel's name must be one word that starts with a letter, not {quoted(cls.name)}.")
+        is_built_in = cls.name in ATOMS and ATOMS[cls.name].__module__ == __name__ != cls.__module__
+        if is_built_in or cls.name in _RESERVED_NAMES:
+            raise InputError(f"The name {quoted(cls.name)} is taken in formulas. Give {cls.__name__} another `name`.")
         ATOMS[cls.name] = cls
 
     def __post_init__(self) -> None:

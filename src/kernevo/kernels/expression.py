@@ -5,7 +5,7 @@ The leaves are sums over the columns of a space; inside such a sum, `X` and `Z` 
 """
 
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -60,6 +60,12 @@ class Expression:
         """Division in which 0 / 0 is 1."""
         return Expression("ratio", (self, other))
 
+    def in_spaces(self, rename: Callable[[Space], Space]) -> "Expression":
+        """The same arithmetic, with each column sum taken in the space that `rename` gives for its own."""
+        args = tuple([arg.in_spaces(rename) for arg in self.args])
+        space = rename(self.space) if self.op in LEAVES else self.space
+        return Expression(self.op, args, self.value, space)
+
     def leaves(self) -> "Iterator[Expression]":
         """The outermost column sums."""
         if self.op in LEAVES:
@@ -78,23 +84,35 @@ def constant(value: float) -> Expression:
     return Expression("constant", value=float(value))
 
 
+def sum_of(terms: Iterable[Expression]) -> Expression:
+    return _gather("add", *terms)
+
+
+def product_of(factors: Iterable[Expression]) -> Expression:
+    return _gather("multiply", *factors)
+
+
 def evaluate(node: Expression, terminal: Callable[[Expression], Any], own: Collection[str] = ()) -> Any:
     """The float64 definition of each operation. `terminal` gives the values of leaves, `X`, `Z` and `own` ops."""
     if node.op == "constant":
         return np.float64(node.value)
     if node.op in LEAVES or node.op in own or not node.args:
         return terminal(node)
-    first, *rest = [evaluate(arg, terminal, own) for arg in node.args]
+    first = evaluate(node.args[0], terminal, own)
     if node.op in FUNCTIONS:
         return FUNCTIONS[node.op](first)
     if node.op == "power":
         return _power(first, node.value)
-    if node.op == "divide":
-        return first / rest[0]
-    if node.op == "ratio":
-        return np.where(rest[0] == 0, 1.0, first / rest[0])
-    for other in rest:
-        first = first + other if node.op == "add" else first * other
+    for arg in node.args[1:]:  # one at a time, since a long sum's terms would not fit in memory together
+        other = evaluate(arg, terminal, own)
+        if node.op == "add":
+            first = first + other
+        elif node.op == "multiply":
+            first = first * other
+        elif node.op == "divide":
+            first = first / other
+        else:
+            first = np.where(other == 0, 1.0, first / other)
     return first
 
 

@@ -16,6 +16,7 @@ from kernevo.kernels.expression import Expression, evaluate, summand
 from kernevo.kernels.spaces import Embedding, Rows, Space, is_sparse
 
 TILE_ROWS, TILE_COLUMNS = 512, 256
+_KEPT_SUMS = 64  # a tile of each takes 1 MB, and a long formula can have thousands
 _FEW_COLUMNS = 16  # up to here a compiled loop makes squared distances faster than a matrix product does
 
 
@@ -23,13 +24,15 @@ def as_rows(matrix: Any) -> Rows:
     if is_sparse(matrix):
         if matrix.shape[1] <= limits.WIDE:
             return matrix.toarray().astype(float, copy=False)
-        rows = matrix.tocsr().astype(float)
+        from scipy import sparse
+
+        rows = sparse.csr_array(matrix, dtype=float, copy=True)  # on a `csr_matrix`, * and ** are matrix products
         rows.sum_duplicates()
         return rows
     try:
         rows = np.asarray(matrix, dtype=float)
     except (TypeError, ValueError) as problem:
-        raise InputError(f"A kernel takes rows of numbers ({problem}). For raw tables use model.gram.") from None
+        raise InputError(f"A kernel takes rows of numbers ({problem}). A model's kernel_ takes raw tables.") from None
     if rows.ndim not in (1, 2):
         raise InputError(f"A kernel takes a matrix of rows, not an array with {rows.ndim} dimensions.")
     return np.atleast_2d(rows)
@@ -41,16 +44,6 @@ def embed(rows: Rows, spaces: Iterable[Space], embeddings: Mapping[Space, Embedd
 
 def spaces_of(expression: Expression) -> set[Space]:
     return {space for leaf in expression.leaves() for space in (leaf.space, *spaces_of(leaf.args[0]))}
-
-
-def gram(expression: Expression, A: Rows, B: Rows, embeddings: Mapping[Space, Embedding]) -> np.ndarray:
-    if A.shape[1] != B.shape[1]:
-        raise InputError(f"The two matrices have {A.shape[1]} and {B.shape[1]} columns; they must have the same.")
-    for embedding in embeddings.values():
-        if len(embedding.centre) != A.shape[1]:
-            raise InputError(f"The kernel was fitted on {len(embedding.centre)} columns, and is given {A.shape[1]}.")
-    spaces = spaces_of(expression)
-    return embedded_gram(expression, embed(A, spaces, embeddings), embed(B, spaces, embeddings), A.shape[0], B.shape[0])
 
 
 def embedded_gram(
@@ -158,9 +151,12 @@ class Tile:
             return self.of(expression) @ coefficients
 
     def _leaf(self, leaf: Expression) -> np.ndarray:
-        if leaf.key not in self._sums:
-            self._sums[leaf.key] = self._sum(leaf, self._rows[leaf.space], self._references[leaf.space])
-        return self._sums[leaf.key]
+        if leaf.key in self._sums:
+            return self._sums[leaf.key]
+        total = self._sum(leaf, self._rows[leaf.space], self._references[leaf.space])
+        if len(self._sums) < _KEPT_SUMS or leaf.op == "sum":  # a nested sum asks for its inner ones at every column
+            self._sums[leaf.key] = total
+        return total
 
     def _sum(self, leaf: Expression, x: Rows, z: Reference) -> np.ndarray:
         if leaf.op == "sum" and leaf.is_nested:

@@ -40,8 +40,16 @@ def parse_kernel(text: str) -> Kernel:
     return _Parser(text).formula()
 
 
-def as_kernel(kernel: Kernel | str) -> Kernel:
-    return kernel if isinstance(kernel, Kernel) else parse_kernel(kernel)
+def as_kernel(kernel: Any) -> Kernel:
+    """A kernel or formula, to be fitted. Its printed form, which a model file holds, must read back."""
+    if not isinstance(kernel, Kernel):
+        kernel = parse_kernel(kernel)
+    if len(kernel.text) > limits.FORMULA_LENGTH:
+        raise FormulaError(
+            f"With every parameter written out, the formula has {len(kernel.text):,} characters; "
+            f"the limit is {limits.FORMULA_LENGTH:,}."
+        )
+    return kernel
 
 
 class _Parser:
@@ -94,16 +102,25 @@ class _Parser:
         return kernel
 
     def sum(self) -> Kernel:
-        node = self.product()
+        symbols = []
+        terms = [self.product()]
         while symbol := self.take("+", "-"):
-            node = self.build(symbol, Operation, symbol.text, node, self.product())
-        return node
+            symbols.append(symbol)
+            terms.append(self.product())
+        return self.joined(symbols, terms)
 
     def product(self) -> Kernel:
-        node = self.factor()
+        symbols = []
+        factors = [self.factor()]
         while symbol := self.take("*", "/"):
-            node = self.build(symbol, Operation, symbol.text, node, self.factor())
-        return node
+            symbols.append(symbol)
+            factors.append(self.factor())
+        return self.joined(symbols, factors)
+
+    def joined(self, symbols: list[_Token], operands: list[Kernel]) -> Kernel:
+        if not symbols:
+            return operands[0]
+        return self.build(symbols[0], Operation, "".join(symbol.text for symbol in symbols), *operands)
 
     def factor(self) -> Kernel:
         self.nesting += 1
@@ -112,7 +129,7 @@ class _Parser:
         if sign := self.take("-", "+"):
             node = self.factor()
             if sign.text == "-":
-                node = Constant(-node.value) if isinstance(node, Constant) else self.build(sign, node.__rmul__, -1)
+                node = self.build(sign, node.__neg__)
         else:
             node = self.primary()
             if stars := self.take("**"):

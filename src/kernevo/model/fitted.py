@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kernevo.errors import InputError
-from kernevo.kernels import Kernel
+from kernevo.kernels import Kernel, Rows
 from kernevo.machine import thread_count
 from kernevo.model.expansion import Expansion
 from kernevo.model.heads import ClassHead, ValueHead
@@ -43,6 +44,17 @@ class Origin:
 
 
 @dataclass(frozen=True, eq=False)
+class TableReader:
+    """Turns a raw table into the rows of numbers that a model's kernels compare."""
+
+    schema: Schema
+    encoder: Encoder
+
+    def __call__(self, X: Any) -> Rows:
+        return self.encoder(self.schema.table(X))
+
+
+@dataclass(frozen=True, eq=False)
 class Model:
     """What `load` returns. It takes raw tables, as the estimator that made it does."""
 
@@ -72,7 +84,8 @@ class Model:
 
     @property
     def kernel_(self) -> Kernel:
-        return self.expansion.fitted(self.origin.kernel)
+        """The best single kernel, fitted. It takes raw rows."""
+        return self._on_raw_rows(self.origin.kernel)
 
     @property
     def C_(self) -> float:
@@ -80,7 +93,15 @@ class Model:
 
     @property
     def ensemble_(self) -> list[Blended]:
-        return [Blended(self.expansion.fitted(m.kernel), m.C, m.weight) for m in self.expansion.members]
+        return [Blended(self._on_raw_rows(m.kernel), m.C, m.weight) for m in self.expansion.members]
+
+    @cached_property
+    def _reader(self) -> TableReader:
+        """One for all the model's kernels, so that a sum of them reads a table once."""
+        return TableReader(self.schema, self.encoder)
+
+    def _on_raw_rows(self, recipe: Kernel) -> Kernel:
+        return replace(self.expansion.fitted(recipe), reader=self._reader)
 
     def values(self, X: Any, n_jobs: int | None = None, unseen: Counter[str] | None = None) -> np.ndarray:
         """The SVMs' blended decision values. A caller that passes `unseen` warns of those categories itself."""
@@ -108,8 +129,7 @@ class Model:
 
     def gram(self, X: Any, Z: Any = None) -> np.ndarray:
         """The best single kernel between raw rows."""
-        left = self.encoder(self.schema.table(X))
-        return self.kernel_(left, left if Z is None else self.encoder(self.schema.table(Z)))
+        return self.kernel_(X, Z)
 
     def save(self, path: str | PathLike[str]) -> None:
         from kernevo.model.file import save

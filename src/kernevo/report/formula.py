@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from latex2mathml.converter import convert
 from markupsafe import Markup
 
-from kernevo.kernels import FittedKernel, Kernel, Operation
+from kernevo.kernels import Kernel, Operation
+from kernevo.kernels.algebra import SUM
 from kernevo.kernels.atoms import Atom
 from kernevo.kernels.trees import Norm
 
@@ -31,11 +32,14 @@ class Term:
 
 
 def _operands(kernel: Kernel, symbol: str) -> list[Kernel]:
-    if isinstance(kernel, FittedKernel):
-        return _operands(kernel.recipe, symbol)
-    if isinstance(kernel, Operation) and kernel.symbol == symbol:
-        return [*_operands(kernel.left, symbol), *_operands(kernel.right, symbol)]
-    return [kernel]
+    """The terms (for "+") or the factors (for "*"). A difference or a quotient stays in one piece."""
+    if not isinstance(kernel, Operation):
+        return [kernel]
+    head = kernel.symbols.rstrip(symbol)
+    if head == kernel.symbols:
+        return [kernel]
+    first = Operation(head, *kernel.operands[: len(head) + 1]) if head else kernel.operands[0]
+    return [part for operand in (first, *kernel.operands[len(head) + 1 :]) for part in _operands(operand, symbol)]
 
 
 def _mathml(latex: str) -> Markup:
@@ -46,10 +50,10 @@ def _mathml(latex: str) -> Markup:
 
 def terms_of(kernel: Kernel) -> list[Term]:
     terms = []
-    for k, term in enumerate(_operands(kernel, "+")):
+    for k, term in enumerate(_operands(kernel.unfitted(), "+")):
         pieces = []
         for j, factor in enumerate(_operands(term, "*")):
-            is_sum = isinstance(factor, Operation) and factor.symbol in "+-"
+            is_sum = factor.precedence == SUM
             lead = r"\cdot\;" if j else r"+\;" if k else r"K(x, z) =\;"
             pieces.append(_mathml(lead + (rf"\left({factor.latex()}\right)" if is_sum else factor.latex())))
         terms.append(Term(pieces, _sentence(term)))
