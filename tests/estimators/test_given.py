@@ -5,13 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.svm import SVC, SVR
 
 from examples import documents, standardised
-from kernevo import InputError, KernelSVC, KernelSVR, cross_val_decision, parse_kernel, read_table
+from kernevo import InputError, KernelSVC, KernelSVR, KernevoWarning, cross_val_decision, parse_kernel, read_table
 
 SETTINGS = [{}, {"C": 30, "gamma": 0.01}, {"kernel": "linear", "C": 0.1}, {"kernel": "poly", "coef0": 1, "degree": 2}]
 
@@ -102,3 +103,92 @@ def test_overflow_is_a_clear_error(formula):
 def test_a_steep_sigmoid_ends():
     X, y = load_iris(return_X_y=True)
     assert np.isfinite(KernelSVC("sigmoid(gamma=50, coef0=-1500)", C=100).fit(X, y).decision_function(X)).all()
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly"])
+@pytest.mark.parametrize(
+    "kind", [sparse.csr_matrix, sparse.csc_matrix, sparse.coo_matrix, sparse.lil_matrix, sparse.dok_array]
+)
+def test_wide_sparse_rows_of_any_format(kind, kernel):
+    X, y = documents(60, 1100)
+    dense = X.toarray()
+    own = KernelSVC(kernel).fit(kind(X), y)
+    truth = SVC(kernel=kernel).fit(dense, y).decision_function(dense)
+    np.testing.assert_allclose(own.decision_function(kind(X)), truth, atol=3e-3)
+    np.testing.assert_allclose(own.decision_function(dense), truth, atol=3e-3)
+    values = KernelSVR(kernel).fit(kind(X), y).predict(kind(X))
+    np.testing.assert_allclose(values, SVR(kernel=kernel).fit(dense, y).predict(dense), atol=3e-3)
+    out_of_fold = cross_val_predict(SVC(kernel=kernel), dense, y, method="decision_function")
+    np.testing.assert_allclose(cross_val_decision(kernel, kind(X), y), out_of_fold, atol=5e-3)
+
+
+@pytest.mark.parametrize("formula", ["laplace(view=standard)", "tanimoto() + additive(gamma=0.1)"])
+def test_a_csr_matrix_with_repeated_and_unsorted_entries(formula):
+    X, y = documents(60, 1100)
+    order = np.lexsort([-X.indices, np.repeat(np.arange(60), np.diff(X.indptr))]).repeat(2)
+    halves = sparse.csr_matrix((X.data[order] / 2, X.indices[order], 2 * X.indptr), X.shape)
+    own, tidy = (KernelSVC(formula).fit(rows, y).decision_function(rows) for rows in (halves, X))
+    np.testing.assert_allclose(own, tidy, atol=1e-9)
+    assert halves.nnz == 2 * X.nnz
+
+
+@pytest.mark.parametrize(("kind", "peer"), [(KernelSVC, SVC), (KernelSVR, SVR)])
+def test_coefficients_are_sparse_after_a_sparse_fit(kind, peer):
+    X, y = standardised("wine")
+    X = sparse.csr_matrix(X)
+    own, peer = (make(kernel="linear", C=0.05, tol=1e-5).fit(X, y) for make in (kind, peer))
+    np.testing.assert_allclose(own.coef_.toarray(), peer.coef_.toarray(), atol=2e-3)
+    np.testing.assert_allclose(own.dual_coef_.toarray(), peer.dual_coef_.toarray(), atol=2e-3)
+
+
+@pytest.mark.parametrize(("kind", "peer"), [(KernelSVC, SVC), (KernelSVR, SVR)])
+def test_all_of_scikit_learns_parameters(kind, peer):
+    X, y = standardised("wine")
+    peer = peer(shrinking=False, cache_size=0.01).fit(X, y)
+    np.testing.assert_allclose(kind(**peer.get_params()).fit(X, y).predict(X), peer.predict(X), atol=3e-3)
+
+
+def test_probabilities_are_refused_with_a_way_that_works():
+    X, y = standardised("wine")
+    with pytest.raises(InputError, match="CalibratedClassifierCV"):
+        KernelSVC(probability=True).fit(X, y)
+    own, peer = (CalibratedClassifierCV(kind(), ensemble=False).fit(X, y) for kind in (KernelSVC, SVC))
+    np.testing.assert_allclose(own.predict_proba(X), peer.predict_proba(X), atol=5e-3)
+
+
+def test_a_hard_margin():
+    X, y = standardised("wine")
+    X, y = np.r_[X, X[:30]], np.r_[y, y[:30]]
+    hard = SVC(C=np.inf, gamma=0.1)
+    own = KernelSVC(C=np.inf, gamma=0.1).fit(X, y)
+    np.testing.assert_allclose(own.decision_function(X), hard.fit(X, y).decision_function(X), atol=3e-3)
+    out_of_fold = cross_val_predict(hard, X, y, method="decision_function")
+    np.testing.assert_allclose(cross_val_decision("rbf(gamma=0.1)", X, y, C=np.inf), out_of_fold, atol=5e-3)
+    np.testing.assert_allclose(KernelSVR(C=np.inf).fit(X, y).predict(X), y, atol=0.102)
+
+
+def shared_letters(words, others):
+    return np.array([[len(set(word) & set(other)) for other in others] for word in words])
+
+
+def test_a_function_gets_the_rows_as_they_are():
+    rng = np.random.default_rng(0)
+    words = ["".join(rng.choice(list("abcdefgh"), 4)) for _ in range(60)]
+    y = np.array(["a" in word or "b" in word for word in words], int)
+    gram = shared_letters(words, words)
+    peer = SVC(kernel="precomputed")
+    own = KernelSVC(shared_letters).fit(words, y).decision_function(words[:9])
+    np.testing.assert_allclose(own, peer.fit(gram, y).decision_function(gram[:9]), atol=3e-3)
+    values = KernelSVR(shared_letters).fit(words, y).predict(words)
+    np.testing.assert_allclose(values, SVR(kernel="precomputed").fit(gram, y).predict(gram), atol=5e-3)
+    out_of_fold = cross_val_predict(peer, gram, y, method="decision_function")
+    np.testing.assert_allclose(cross_val_decision(shared_letters, words, y), out_of_fold, atol=5e-3)
+    with pytest.raises(InputError, match="each pair of rows"):
+        KernelSVC(lambda a, b: 1.0).fit(words, y)
+
+
+def test_a_class_without_weight_is_named():
+    X, y = standardised("wine")
+    with pytest.warns(KernevoWarning, match="class '1' has a sample_weight of 0"):
+        model = KernelSVC().fit(X, y, y != 1)
+    assert model.classes_.tolist() == [0, 2]

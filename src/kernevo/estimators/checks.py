@@ -10,14 +10,25 @@ from kernevo import limits
 from kernevo.errors import InputError, listed, quoted
 from kernevo.tables.targets import class_codes
 
+_HARD_MARGIN = 1e100  # its sums and its products with weights still fit in float64
+
 
 def check_positive(name: str, value: Any, *, whole: bool = False, zero: bool = False, optional: bool = False) -> None:
     if value is None and optional:
         return
     is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
     if not (is_number and (value >= 0 if zero else value > 0) and value < math.inf):
-        wanted = f"{'whole ' * whole}number {'of 0 or more' if zero else 'above 0'}"
-        raise InputError(f"{name} must be a {wanted}, not {value!r}.")
+        kind = "whole number" if whole else "number"
+        least = "of 0 or more" if zero else "above 0"
+        raise InputError(f"{name} must be a {kind} {least}, not {value!r}.")
+
+
+def finite_C(C: Any) -> float:
+    """C, checked. A hard margin, C = inf, becomes a bound that no coefficient reaches."""
+    if isinstance(C, Real) and math.isinf(C) and float(C) > 0:
+        return _HARD_MARGIN
+    check_positive("C", C)
+    return float(C)
 
 
 def row_weights(sample_weight: Any, count: int) -> np.ndarray:

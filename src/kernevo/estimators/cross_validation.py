@@ -5,32 +5,46 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import check_cv
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_X_y
+from sklearn.utils.validation import check_consistent_length, check_X_y, column_or_1d
 
 from kernevo.errors import InputError
-from kernevo.estimators.checks import check_classes, check_positive
+from kernevo.estimators.checks import check_classes, check_positive, finite_C
+from kernevo.estimators.kernel_argument import (
+    KernelArgument,
+    called_gram,
+    is_precomputed,
+    is_svc_name,
+    named_kernel,
+    square_gram,
+    takes_raw_rows,
+)
 from kernevo.kernels import Kernel, as_kernel
 from kernevo.kernels.pairs import as_rows
 from kernevo.machine import memory_bytes, thread_count
 from kernevo.model.heads import class_scores
 from kernevo.search.folds import Folds
 from kernevo.svm.problems import Formulation, Sample
-from kernevo.svm.program import program_for_matrix
+from kernevo.svm.program import Program, program_for_matrix
 from kernevo.svm.solver import Effort, solve
 from kernevo.svm.training import check_ending, fitted_kernel
 from kernevo.svm.workspace import program_on
 
 
 def cross_val_decision(
-    kernel: Kernel | str, X: Any, y: Any, *, C: float = 1.0, cv: Any = 5, tol: float = 1e-3, n_jobs: int | None = None
+    kernel: KernelArgument, X: Any, y: Any, *, C: float = 1.0, cv: Any = 5, tol: float = 1e-3, n_jobs: int | None = None
 ) -> np.ndarray:
     """Out-of-fold decision values, as `cross_val_predict(SVC(...), method="decision_function")` gives them.
 
-    The folds share one Gram matrix. Views and metrics that the kernel names are learned inside each fold.
+    `kernel` is anything that `KernelSVC` takes. The folds share one Gram matrix.
+    Views and metrics that the kernel names are learned inside each fold.
     """
-    check_positive("C", C)
+    C = finite_C(C)
     check_positive("tol", tol)
-    if not _is_plain(X, y):
+    if takes_raw_rows(kernel):
+        check_consistent_length(X, y)
+        y = column_or_1d(y, warn=True)
+        check_classification_targets(y)
+    elif not _is_plain(X, y):
         X, y = check_X_y(X, y, accept_sparse="csr", dtype=np.float64)
         check_classification_targets(y)
     classes, first, codes, counts = np.unique(y, return_index=True, return_inverse=True, return_counts=True)
@@ -41,27 +55,36 @@ def cross_val_decision(
         folds = Folds.of_pairs(check_cv(cv, y, classifier=True).split(X, y), len(y))
     if not (folds.held.sum(axis=0) == 1).all():
         raise InputError("cv must hold out each row exactly once.")
-    sample = Sample(as_rows(X), codes, np.ones(len(y)), len(classes))
-    formulation, effort = (
-        Formulation(np.ones(len(classes)), True),
-        Effort(tol, None, memory_bytes(None), thread_count(n_jobs)),
-    )
-    values, pairs = np.empty((len(y), len(formulation.signs))), len(formulation.signs)
-    recipe = None if isinstance(kernel, str) and kernel == "precomputed" else as_kernel(kernel)
-    if recipe is None and X.shape[0] != X.shape[1]:
-        raise InputError(f"A precomputed kernel must be a square matrix, not {X.shape[0]}x{X.shape[1]}.")
-    is_learned = recipe and any(not space.is_given and space not in recipe.embeddings for space in recipe.spaces)
+    if isinstance(kernel, str) and not (is_precomputed(kernel) or is_svc_name(kernel)):
+        kernel = as_kernel(kernel)
+    is_learned = bool(kernel.unlearned) if isinstance(kernel, Kernel) else is_svc_name(kernel)
+    needs_numbers = is_learned or not (is_precomputed(kernel) or takes_raw_rows(kernel))
+    sample = Sample(as_rows(X) if needs_numbers else None, codes, np.ones(len(y)), len(classes))
+    formulation = Formulation(np.ones(len(classes)), True)
+    effort = Effort(tol, None, memory_bytes(None), thread_count(n_jobs))
+    pairs = len(formulation.signs)
+    values = np.empty((len(y), pairs))
     is_large = len(folds) * pairs * len(y) > 2**23
     for together in np.array_split(np.arange(len(folds)), len(folds) if is_learned or is_large else 1):
-        if recipe:
-            program = program_on(fitted_kernel(recipe, sample, folds.learning[together[0]]), sample.rows)
-        else:
-            program = program_for_matrix(X.toarray() if hasattr(X, "toarray") else X)
+        program = _program(kernel, X, sample, folds.learning[together[0]])
         solution = solve(program, formulation.problems(sample, folds.learning[together]), C, effort)
         check_ending(solution.ending, kernel)
         held = folds.held[together]
         values[np.nonzero(held)[1]] = solution.values.reshape(len(together), pairs, -1).transpose(0, 2, 1)[held]
     return values[:, 0] if len(classes) == 2 else class_scores(values, len(classes), True)
+
+
+def _program(kernel: KernelArgument, X: Any, sample: Sample, training: np.ndarray) -> Program:
+    """The Gram matrix of all rows. Whatever the kernel learns, it learns from the rows flagged in `training`."""
+    if is_precomputed(kernel):
+        return program_for_matrix(square_gram(X))
+    if is_svc_name(kernel):
+        kernel = named_kernel(str(kernel), sample.rows, training * sample.weight)
+    if isinstance(kernel, Kernel):
+        kernel = fitted_kernel(kernel, sample, training)
+    if callable(kernel) and takes_raw_rows(kernel):
+        return program_for_matrix(called_gram(kernel, X, X))
+    return program_on(as_kernel(kernel), sample.rows)
 
 
 def _is_plain(X: Any, y: Any) -> bool:

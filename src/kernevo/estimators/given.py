@@ -1,5 +1,6 @@
 """SVMs with a given kernel, on numbers as given: scikit-learn's SVC and SVR on the fast engine."""
 
+import math
 from dataclasses import replace
 from typing import Any, Self
 
@@ -7,12 +8,21 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from kernevo.errors import InputError
-from kernevo.estimators.checks import check_classes, check_positive, class_weights, row_weights
+from kernevo.errors import InputError, listed, warn
+from kernevo.estimators.checks import check_classes, check_positive, class_weights, finite_C, row_weights
+from kernevo.estimators.kernel_argument import (
+    KernelArgument,
+    called_gram,
+    is_precomputed,
+    is_svc_name,
+    named_kernel,
+    square_gram,
+    takes_raw_rows,
+)
 from kernevo.kernels import Kernel, Rows, as_kernel
-from kernevo.kernels.atoms import RBF, Linear, Poly, Sigmoid
+from kernevo.kernels.atoms import Linear
 from kernevo.kernels.pairs import as_rows
 from kernevo.machine import in_threads, memory_bytes, thread_count
 from kernevo.model.expansion import Expansion, Member
@@ -27,62 +37,64 @@ _NUMERIC = {"accept_sparse": "csr", "dtype": np.float64}
 
 
 class _Given(BaseEstimator):
-    kernel: Kernel | str
+    kernel: KernelArgument
     degree: int
     gamma: float | str
     coef0: float
     tol: float
     C: float
+    cache_size: float | None
     max_iter: int
     n_jobs: int | None
     memory_limit: float | str | None
 
     @property
-    def _is_precomputed(self) -> bool:
-        return isinstance(self.kernel, str) and self.kernel == "precomputed"
+    def _uses_whole_gram(self) -> bool:
+        """Whether the solver is handed a finished Gram matrix, where with a formula it makes rows as it needs them."""
+        return is_precomputed(self.kernel) or takes_raw_rows(self.kernel)
 
-    def _prepare(self, X: Any, y: np.ndarray, weight: np.ndarray, classes: int) -> tuple[Rows, Effort]:
-        """Sets `kernel_`, with whatever it learns from the rows."""
-        check_positive("C", self.C)
+    def _validated(self, X: Any, y: Any, y_numeric: bool) -> tuple[Any, np.ndarray]:
+        if not takes_raw_rows(self.kernel):
+            return validate_data(self, X, y, y_numeric=y_numeric, **_NUMERIC)
+        check_consistent_length(X, y)
+        return X, validate_data(self, y=y, y_numeric=y_numeric)
+
+    def _effort(self) -> Effort:
         check_positive("tol", self.tol)
+        iterations = None
         if self.max_iter != -1:
             check_positive("max_iter", self.max_iter, whole=True, zero=True)
-        rows = X.toarray() if self._is_precomputed and sparse.issparse(X) else as_rows(X)
-        if self._is_precomputed:
-            if X.shape[0] != X.shape[1]:
-                raise InputError(
-                    f"Precomputed matrix must be a square matrix. Input is a {X.shape[0]}x{X.shape[1]} matrix."
-                )
+            iterations = self.max_iter
+        check_positive("cache_size", self.cache_size, optional=True)
+        if self.memory_limit is None and self.cache_size is not None:
+            memory = math.ceil(self.cache_size * 2**20)
         else:
-            kernel, kept = self._formula(rows, weight), weight > 0
-            self.kernel_ = fitted_kernel(kernel, Sample(rows, y, weight, classes), kept)
-        self.shape_fit_ = X.shape
-        iterations = None if self.max_iter == -1 else self.max_iter
-        return rows, Effort(self.tol, iterations, memory_bytes(self.memory_limit), thread_count(self.n_jobs))
+            memory = memory_bytes(self.memory_limit)
+        return Effort(self.tol, iterations, memory, thread_count(self.n_jobs))
 
-    def _formula(self, rows: Rows, weight: np.ndarray) -> Kernel:
-        if not isinstance(self.kernel, str) or self.kernel not in ("linear", "poly", "rbf", "sigmoid"):
-            return as_kernel(self.kernel)
-        gamma = self.gamma
-        if gamma == "scale":
-            share = weight / (weight.sum() * rows.shape[1])
-            mean = (rows.T @ share).sum()
-            squares = rows * rows if sparse.issparse(rows) else np.square(rows - mean)
-            variance = (squares.T @ share).sum() - sparse.issparse(rows) * mean**2
-            gamma = 1 / (rows.shape[1] * variance) if variance > 0 else 1.0
-        elif gamma == "auto":
-            gamma = 1 / rows.shape[1]
-        check_positive("gamma ('scale', 'auto' or a number)", gamma, zero=True)
-        scale = float(gamma)
-        if self.kernel == "poly":
-            return Poly(scale, self.coef0, self.degree)
-        return {"linear": Linear(), "rbf": RBF(scale), "sigmoid": Sigmoid(scale, self.coef0)}[self.kernel]
+    def _prepare(self, X: Any, y: np.ndarray, weight: np.ndarray, classes: int) -> Rows:
+        """Sets `kernel_`, with whatever it learns. Returns the rows, or their Gram matrix if that is used whole."""
+        self.shape_fit_ = getattr(X, "shape", (len(y),))
+        if is_precomputed(self.kernel):
+            return square_gram(X)
+        if takes_raw_rows(self.kernel):
+            self.kernel_: Any = self.kernel
+            if isinstance(self.kernel, Kernel) and self.kernel.unlearned:
+                self.kernel_ = fitted_kernel(self.kernel, Sample(as_rows(X), y, weight, classes), weight > 0)
+            self._training_rows = X
+            return called_gram(self.kernel_, X, X)
+        rows = as_rows(X)
+        if is_svc_name(self.kernel):
+            self.kernel_ = named_kernel(str(self.kernel), rows, weight, self.gamma, self.degree, self.coef0)
+        else:
+            self.kernel_ = fitted_kernel(as_kernel(self.kernel), Sample(rows, y, weight, classes), weight > 0)
+        return rows
 
     def _solve(
         self, rows: Rows, chosen: np.ndarray, y: np.ndarray, weight: np.ndarray, epsilon: float | None, effort: Effort
     ) -> Solution:
         """One SVM on the chosen rows. Equal rows are solved as one, so that a weight of 2 is exactly a repeated row."""
-        if self._is_precomputed:
+        if self._uses_whole_gram:
             first = index = np.arange(len(chosen))
             program = program_for_matrix(rows if len(chosen) == len(rows) else rows[np.ix_(chosen, chosen)])
         else:
@@ -94,78 +106,120 @@ class _Given(BaseEstimator):
             if epsilon is None
             else Problems.of_values(y[first], total[None], epsilon)
         )
-        solution = solve(program, problems, self.C, effort)
-        return replace(solution, coefficients=_dealt(solution.coefficients[0], index, self.C * weight))
+        C = finite_C(self.C)
+        solution = solve(program, problems, C, effort)
+        return replace(solution, coefficients=_dealt(solution.coefficients[0], index, C * weight))
 
     def _keep(
         self, X: Any, rows: Rows, coefficients: np.ndarray, intercepts: np.ndarray, solutions: list[Solution]
     ) -> None:
         """`coefficients` has a row for each of `support_`."""
         ending = max(solution.ending for solution in solutions)
-        check_ending(ending, "the precomputed kernel" if self._is_precomputed else self.kernel_)
+        check_ending(ending, "the precomputed kernel" if is_precomputed(self.kernel) else self.kernel_)
         self.fit_status_ = int(ending != Ending.CONVERGED)
-        self.support_vectors_ = np.empty((0, 0)) if self._is_precomputed else X[self.support_]
-        self._coefficients, self._intercepts = coefficients, intercepts
-        if not self._is_precomputed:
-            member = Member(self.kernel_, self.C, 1.0, coefficients, intercepts)
-            self._expansion = Expansion(rows[self.support_], self.kernel_.embeddings, (member,))
+        self._coefficients = coefficients
+        self._intercepts = intercepts
+        if self._uses_whole_gram:
+            self.support_vectors_ = np.empty((0, 0))
+            return
+        self.support_vectors_ = X[self.support_]
+        member = Member(self.kernel_, self.C, 1.0, coefficients, intercepts)
+        self._expansion = Expansion(rows[self.support_], self.kernel_.embeddings, (member,))
 
     def _values(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        X = validate_data(self, X, reset=False, **_NUMERIC)
-        if self._is_precomputed:
+        check_is_fitted(self, "support_vectors_")
+        if takes_raw_rows(self.kernel):
+            X = called_gram(self.kernel_, X, self._training_rows)
+        else:
+            X = validate_data(self, X, reset=False, **_NUMERIC)
+        if self._uses_whole_gram:
             return np.asarray(X[:, self.support_] @ self._coefficients + self._intercepts)
         return self._expansion(as_rows(X), thread_count(self.n_jobs))
 
     def _slopes(self) -> np.ndarray:
-        if not isinstance(getattr(self, "kernel_", None), Linear) or not self.kernel_.spaces[0].is_given:
+        kernel = getattr(self, "kernel_", None)
+        if type(kernel) is not Linear or self._uses_whole_gram:
             raise AttributeError("coef_ is only available when using a linear kernel")
         return np.asarray(self.support_vectors_.T @ self._coefficients).T
 
+    def _like_rows(self, coefficients: np.ndarray) -> Any:
+        """As in scikit-learn, coefficients are sparse after a fit on sparse rows."""
+        return sparse.csr_matrix(coefficients) if sparse.issparse(self.support_vectors_) else coefficients
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse, tags.input_tags.pairwise = True, self._is_precomputed
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = is_precomputed(self.kernel)
         return tags
 
 
 class KernelSVC(ClassifierMixin, _Given):
     """C-support vector classification, one against one, with the parameters and fitted attributes of `SVC`.
 
-    `kernel` is a kernel, a formula, "precomputed", or one of SVC's names, which take `gamma`, `degree` and `coef0`.
+    `kernel` is a kernel, a formula, a function, "precomputed", or one of SVC's names, which take `gamma`, `degree` and
+    `coef0`. `cache_size`, in MiB, holds where there is no `memory_limit`. `shrinking`, `verbose` and `random_state`
+    change nothing, and `probability=True` is refused.
     """
 
     def __init__(
         self,
-        kernel: Kernel | str = "rbf",
+        kernel: KernelArgument = "rbf",
         *,
         C: float = 1.0,
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
         tol: float = 1e-3,
+        cache_size: float | None = None,
         class_weight: Any = None,
+        verbose: bool = False,
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
+        random_state: Any = None,
         n_jobs: int | None = None,
         memory_limit: float | str | None = None,
     ) -> None:
-        self.kernel, self.C, self.degree, self.gamma, self.coef0, self.tol = kernel, C, degree, gamma, coef0, tol
-        self.class_weight, self.max_iter, self.decision_function_shape = class_weight, max_iter, decision_function_shape
-        self.break_ties, self.n_jobs, self.memory_limit = break_ties, n_jobs, memory_limit
+        self.kernel = kernel
+        self.C = C
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.memory_limit = memory_limit
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         if self.decision_function_shape not in ("ovr", "ovo"):
             raise InputError(f"decision_function_shape must be 'ovr' or 'ovo', not {self.decision_function_shape!r}.")
-        X, y = validate_data(self, X, y, **_NUMERIC)
+        if self.probability and self.probability != "deprecated":  # the default in the newest `SVC.get_params()`
+            raise InputError(
+                "KernelSVC has no probability=True. For probabilities, use scikit-learn's "
+                "CalibratedClassifierCV(KernelSVC(...), ensemble=False), or EvolvedSVC(kernel=..., C=...)."
+            )
+        effort = self._effort()
+        X, y = self._validated(X, y, y_numeric=False)
         check_classification_targets(y)
         weight = row_weights(sample_weight, len(y))
         self.classes_ = np.unique(y[weight > 0])
         check_classes(self.classes_)
+        if len(weightless := np.setdiff1d(y[weight == 0], self.classes_)):
+            warn(f"Every row of class {listed(weightless)} has a sample_weight of 0, so it is never predicted.")
         count = len(self.classes_)
         codes = np.searchsorted(self.classes_, y).clip(max=count - 1)
         self.class_weight_ = class_weights(self.class_weight, self.classes_, codes, weight)
-        rows, effort = self._prepare(X, codes, weight, count)
+        rows = self._prepare(X, codes, weight, count)
         weight = weight * self.class_weight_[codes]
         pairs = class_pairs(count)
         members = [np.flatnonzero(((codes == a) | (codes == b)) & (weight > 0)) for a, b in pairs]
@@ -188,12 +242,12 @@ class KernelSVC(ClassifierMixin, _Given):
             coefficients[:, k] = np.bincount(members[k], solution.coefficients, len(y))[self.support_]
         self._keep(X, rows, coefficients, np.concatenate([s.intercepts for s in solutions]), solutions)
         self.intercept_ = self._sign * self._intercepts
-        self.dual_coef_ = np.zeros((count - 1, len(used)))
+        dual = np.zeros((count - 1, len(used)))
         for k, (a, b) in enumerate(pairs):  # LIBSVM's layout
             for own, row in ((a, b - 1), (b, a)):
-                self.dual_coef_[row, codes[self.support_] == own] = (
-                    self._sign * coefficients[codes[self.support_] == own, k]
-                )
+                is_own = codes[self.support_] == own
+                dual[row, is_own] = self._sign * coefficients[is_own, k]
+        self.dual_coef_ = self._like_rows(dual)
         return self
 
     @property
@@ -202,8 +256,8 @@ class KernelSVC(ClassifierMixin, _Given):
         return 1.0 if len(self.classes_) == 2 else -1.0
 
     @property
-    def coef_(self) -> np.ndarray:
-        return self._slopes() * self._sign
+    def coef_(self) -> Any:
+        return self._like_rows(self._slopes() * self._sign)
 
     def decision_function(self, X: Any) -> np.ndarray:
         values = self._values(X)
@@ -219,50 +273,64 @@ class KernelSVC(ClassifierMixin, _Given):
 
 
 class KernelSVR(RegressorMixin, _Given):
-    """Epsilon-support vector regression, with the parameters and fitted attributes of `SVR`."""
+    """Epsilon-support vector regression, with the parameters and fitted attributes of `SVR`.
+
+    `kernel`, `cache_size`, `shrinking` and `verbose` are as in `KernelSVC`.
+    """
 
     def __init__(
         self,
-        kernel: Kernel | str = "rbf",
+        kernel: KernelArgument = "rbf",
         *,
         C: float = 1.0,
         epsilon: float = 0.1,
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
+        shrinking: bool = True,
         tol: float = 1e-3,
+        cache_size: float | None = None,
+        verbose: bool = False,
         max_iter: int = -1,
         n_jobs: int | None = None,
         memory_limit: float | str | None = None,
     ) -> None:
-        self.kernel, self.C, self.epsilon, self.degree, self.gamma, self.coef0 = (
-            kernel,
-            C,
-            epsilon,
-            degree,
-            gamma,
-            coef0,
-        )
-        self.tol, self.max_iter, self.n_jobs, self.memory_limit = tol, max_iter, n_jobs, memory_limit
+        self.kernel = kernel
+        self.C = C
+        self.epsilon = epsilon
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.tol = tol
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.memory_limit = memory_limit
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         check_positive("epsilon", self.epsilon, zero=True)
-        X, y = validate_data(self, X, y, y_numeric=True, **_NUMERIC)
-        y, weight = y.astype(float), row_weights(sample_weight, len(y))
-        rows, effort = self._prepare(X, y, weight, 0)
+        effort = self._effort()
+        X, y = self._validated(X, y, y_numeric=True)
+        y = y.astype(float)
+        weight = row_weights(sample_weight, len(y))
+        rows = self._prepare(X, y, weight, 0)
         chosen = np.flatnonzero(weight)
         centre = y[chosen].min() / 2 + y[chosen].max() / 2  # the solver's residuals are float32
         solution = self._solve(rows, chosen, y[chosen] - centre, weight[chosen], self.epsilon, effort)
         used = solution.coefficients != 0
         self.support_, self.n_support_ = chosen[used].astype(np.int32), np.array([used.sum()], np.int32)
-        self.dual_coef_, self.intercept_ = solution.coefficients[None, used], solution.intercepts + centre
+        self.intercept_ = solution.intercepts + centre
         self.n_iter_ = int(solution.iterations[0])
-        self._keep(X, rows, self.dual_coef_.T, self.intercept_, [solution])
+        coefficients = solution.coefficients[used, None]
+        self._keep(X, rows, coefficients, self.intercept_, [solution])
+        self.dual_coef_ = self._like_rows(coefficients.T)
         return self
 
     @property
-    def coef_(self) -> np.ndarray:
-        return self._slopes()
+    def coef_(self) -> Any:
+        return self._like_rows(self._slopes())
 
     def predict(self, X: Any) -> np.ndarray:
         return self._values(X)[:, 0]
