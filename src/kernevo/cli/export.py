@@ -12,7 +12,7 @@ def run(options: Namespace) -> None:
     model = load(options.model)
     model.to_onnx(options.onnx)
     inputs = {c.name: "string" if c.type == "category" else "double" for c in model.schema.used} or {"X": "double"}
-    outputs = ["prediction", "probabilities"][: 1 + (model.task == "classification")]
+    outputs = ["prediction", "probabilities"] if model.task == "classification" else ["prediction"]
     if options.json:
         show_json({"onnx": options.onnx, "inputs": inputs, "outputs": outputs})
         return

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from kernevo.cli.files import training_and_test
-from kernevo.cli.output import check_outputs, score_table, show, show_json, tell
+from kernevo.cli.output import Steps, check_outputs, score_table, show, show_json, tell
 from kernevo.cli.settings import announce, configured, estimator_settings
 from kernevo.comparison.splits import fitted_on, held_out
 from kernevo.errors import InputError, counted, quoted, warn
@@ -29,6 +29,7 @@ from kernevo.tables.targets import class_codes
 from kernevo.terminal import aligned
 
 _SUFFIXES = (".gz", ".bz2", ".xz", ".zip", ".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".parquet", ".arff", ".svm")
+_REFITTED_NOTE = "The model was then refitted on all rows, the held-out ones included."
 _SEARCH_SHARE = 0.85  # of --time, when a refit follows
 
 
@@ -75,38 +76,51 @@ def fit_and_show(data: Dataset, test: Dataset | None, settings: dict[str, Any], 
     seconds, is_interrupted = time.monotonic() - started, final.interrupted_
     final = searched if is_interrupted else final
     path = options.out or (_free_name(options.data) if options.command == "fit" else None)
-    if path:
-        final.save(path)
-        if is_interrupted:
-            tell(f"The best so far is saved in {path}.")
-    if options.history:
-        with replacing(options.history) as stream:
-            write_csv(pl.DataFrame(searched.history_), stream)
+    with Steps() as steps:
+        if path:
+            with steps.writing(path, "model"):
+                final.save(path)
+                if is_interrupted:
+                    tell(f"The best so far is saved in {path}.")
+        if options.history:
+            with steps.writing(options.history, "history"), replacing(options.history) as stream:
+                write_csv(pl.DataFrame(searched.history_), stream)
+        steps.is_interrupted |= is_interrupted
+        result = _result(searched, final, data, seconds, path if path in steps.written else None)
+        try:
+            with steps.attempt("The unseen rows could not be scored."):
+                result |= _test_scores(searched, train, test)
+            result |= _analyses(searched, final, test, options, steps)
+        finally:
+            result["interrupted"] = steps.is_interrupted
+            if options.json:
+                show_json(result | {"warnings": options.warnings})
+            else:
+                show(*_summary(result, final, test is not None), _files(result, final is not searched, steps))
+
+
+def _result(searched: Evolved, final: Evolved, data: Dataset, seconds: float, path: str | None) -> dict[str, Any]:
+    """What `--json` prints, so far without the scores on unseen rows."""
     origin = final.model_.origin
-    result = {
-        **{
-            "method": origin.method,
-            "task": data.task,
-            "target": data.target,
-            "kernel": str(origin.kernel),
-            "C": origin.C,
-        },
-        **{"rows": len(data), "evaluations": origin.evaluations, "seconds": seconds, "metric": origin.scoring},
-        **{"search_score": origin.search_score, **_test_scores(searched, train, test), "model": path},
+    return {
+        "method": origin.method,
+        "task": data.task,
+        "target": data.target,
+        "kernel": str(origin.kernel),
+        "C": origin.C,
+        "rows": len(data),
+        "evaluations": origin.evaluations,
+        "seconds": seconds,
+        "metric": origin.scoring,
+        "search_score": origin.search_score,
+        "test": None,
+        "baseline": None,
+        "model": path,
         "ensemble": [{"kernel": str(part.kernel), "C": part.C, "weight": part.weight} for part in final.ensemble_],
         "best_by_size": [best._asdict() | {"kernel": str(best.kernel)} for best in final.best_by_size_],
         "generations": searched.generations(),
         "threshold": getattr(final, "threshold_", None),
-        "interrupted": is_interrupted,
     }
-    if not is_interrupted:
-        result |= _analyses(searched, final, test, options)
-    if options.json:
-        show_json(result | {"warnings": options.warnings})
-    else:
-        show(*_summary(result, final, final is not searched, options))
-    if is_interrupted:
-        raise KeyboardInterrupt
 
 
 def _refitted(searched: Evolved, data: Dataset, seconds: float | None) -> Evolved:
@@ -134,21 +148,25 @@ def _test_scores(searched: Evolved, train: Dataset, test: Dataset | None) -> dic
     return {"test": outcome.scores, "baseline": constant.scores}
 
 
-def _analyses(searched: Evolved, final: Evolved, test: Dataset | None, options: Namespace) -> dict[str, Any]:
+def _analyses(
+    searched: Evolved, final: Evolved, test: Dataset | None, options: Namespace, steps: Steps
+) -> dict[str, Any]:
     table = None
     with shown(not options.quiet) as progress:
-        if options.generation_table and test:
+        if options.generation_table and test and not steps.is_interrupted:
             progress.stage("Scoring every candidate on the test rows")
-            table = searched.generation_table(test.table, test.y)
-        if options.report:
+            with steps.attempt("The generation table could not be made."):
+                table = searched.generation_table(test.table, test.y)
+        if options.report and not steps.is_interrupted:
             progress.stage("Writing the report, with its baselines")
-            notes = ("The model was then refitted on all rows, the held-out ones included.",) * (final is not searched)
+            notes = (_REFITTED_NOTE,) if final is not searched else ()
             X, y, weight = (test.table, test.y, test.weight) if test else (None, None, None)
-            write_report(searched, options.report, X, y, weight=weight, generations=table, notes=notes)
+            with steps.writing(options.report, "report"):
+                write_report(searched, options.report, X, y, weight=weight, generations=table, notes=notes)
     return {"generation_table": table.as_dict()} if table else {}
 
 
-def _summary(result: dict[str, Any], final: Evolved, is_refitted: bool, options: Namespace) -> list[str | None]:
+def _summary(result: dict[str, Any], final: Evolved, has_test_rows: bool) -> list[str | None]:
     lines = [f"Kernel   {result['kernel']}", f"C        {result['C']:g}"]
     if len(result["ensemble"]) > 1:
         lines.append(
@@ -156,7 +174,7 @@ def _summary(result: dict[str, Any], final: Evolved, is_refitted: bool, options:
         )
     if (sizes := result["best_by_size"]) and sizes[0]["kernel"] != result["kernel"]:
         is_comparable = any(best["score"] == result["search_score"] for best in sizes)  # not after a confirmation
-        own = f", search score {sizes[0]['score']:.4g}" * is_comparable
+        own = f", search score {sizes[0]['score']:.4g}" if is_comparable else ""
         lines.append(f"Simplest {sizes[0]['kernel']} with C {sizes[0]['C']:g}{own}")
     score = (
         ""
@@ -172,7 +190,7 @@ def _summary(result: dict[str, Any], final: Evolved, is_refitted: bool, options:
         )
     elif isinstance(head, ClassHead) and head.offsets.any():
         lines.append("Predicts with a threshold for each class that favours the rarer ones (see kernevo inspect)")
-    scores = "No rows were held out, so there is no test score."
+    scores = "" if has_test_rows else "No rows were held out, so there is no test score."
     if test := result["test"]:
         rows = {"kernevo": test, "majority class" if isinstance(head, ClassHead) else "mean": result["baseline"]}
         scores = score_table(f"On {test['rows']:,} unseen rows", rows)
@@ -193,6 +211,16 @@ def _summary(result: dict[str, Any], final: Evolved, is_refitted: bool, options:
         generations = (
             f"{aligned([['generation', 'usable', *MEASURES], *body])}\n{anova_sentence(table['anova']['test'])}"
         )
-    files = [f"Saved {result['model']}" + ", refitted on all rows" * is_refitted + "."] * bool(result["model"])
-    files += [f"Wrote {path}." for path in (None if result["interrupted"] else options.report, options.history) if path]
-    return ["\n".join(lines), scores, generations, "\n".join(files)]
+    return ["\n".join(lines), scores, generations]
+
+
+def _files(result: dict[str, Any], is_refitted: bool, steps: Steps) -> str:
+    lines = []
+    for path in steps.written:
+        if path != result["model"]:
+            lines.append(f"Wrote {path}.")
+        elif is_refitted:
+            lines.append(f"Saved {path}, refitted on all rows.")
+        else:
+            lines.append(f"Saved {path}.")
+    return "\n".join(lines)

@@ -11,7 +11,7 @@ from kernevo.model import Model, load
 from kernevo.model.archive import is_archive
 from kernevo.model.heads import ClassHead
 from kernevo.tables.survey import survey
-from kernevo.terminal import aligned
+from kernevo.terminal import aligned, one_line
 
 _MOST_SHOWN = 200
 
@@ -60,7 +60,7 @@ def _model_text(facts: dict[str, Any]) -> list[str]:
         elif any(facts["offsets"]):
             lines.append(f"Added to the log probabilities to decide: {', '.join(f'{o:.2f}' for o in facts['offsets'])}")
     members = [[f"{part['weight']:.2f}", f"{part['C']:g}", part["kernel"]] for part in facts["ensemble"]]
-    return ["\n".join(lines), aligned([["weight", "C", "kernel"], *members], left=(2,))]
+    return ["\n".join(map(one_line, lines)), aligned([["weight", "C", "kernel"], *members], left=(2,))]
 
 
 def _data_text(facts: dict[str, Any], options: Namespace) -> list[str]:

@@ -1,21 +1,18 @@
 """kernevo predict"""
 
-import sys
 import time
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import nullcontext
 
 import polars as pl
 
 from kernevo.cli.files import hints_of, layout_of
-from kernevo.cli.output import check_outputs, tell
+from kernevo.cli.output import check_outputs, rows_output, tell
 from kernevo.errors import counted
-from kernevo.files import replacing
 from kernevo.model import load
 from kernevo.model.scoring_files import best_prospects, predicted_chunks
 from kernevo.spreadsheets import write_csv
-from kernevo.terminal import printable
+from kernevo.terminal import one_line
 
 _SECONDS_BETWEEN_LINES = 2.0
 
@@ -28,19 +25,22 @@ def run(options: Namespace) -> None:
     if options.top is not None:
         chunks = iter([best_prospects(model, chunks, options.top, options.positive)])
     rows = 0
-    with replacing(options.out) if options.out else nullcontext(sys.stdout.buffer) as stream:
+    with rows_output(options.out) as stream:
         for k, chunk in enumerate(chunks):
-            if stream.isatty():
-                chunk = pl.DataFrame(
-                    {
-                        printable(c.name): c.map_elements(printable, pl.String) if c.dtype == pl.String else c
-                        for c in chunk
-                    }
-                )
-            write_csv(chunk, stream, header=k == 0)
+            write_csv(_for_terminal(chunk) if stream.isatty() else chunk, stream, header=k == 0)
+            stream.flush()
             rows += chunk.height
     if options.out and not options.quiet:
         tell(f"Wrote {counted(rows, 'row')} to {options.out}.")
+
+
+def _for_terminal(chunk: pl.DataFrame) -> pl.DataFrame:
+    columns = {}
+    for cells in chunk:
+        if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
+            cells = pl.Series([cell and one_line(cell) for cell in cells.to_list()], dtype=pl.String)
+        columns[one_line(cells.name)] = cells
+    return pl.DataFrame(columns)
 
 
 def _with_progress(chunks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:

@@ -1,5 +1,6 @@
 """Telling a person how the search is going, on standard error."""
 
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,8 +9,11 @@ from typing import Any
 
 from kernevo import compiling
 from kernevo.search.candidates import Record
+from kernevo.terminal import standard_error
 
 _SECONDS_BETWEEN_LINES = 5.0
+_SECONDS_BETWEEN_REDRAWS = 0.5  # each is a message to the browser
+_LONGEST_LINE = 300
 
 
 @dataclass(frozen=True)
@@ -50,16 +54,34 @@ class Progress:
 
 
 class _Lines(Progress):
-    def __init__(self, console: Any) -> None:
-        self._console, self._shown_at = console, -float("inf")
+    def __init__(self) -> None:
+        self._shown_at = -float("inf")
 
     def update(self, standing: Standing) -> None:
         if standing.best and time.monotonic() - self._shown_at > _SECONDS_BETWEEN_LINES:
             self._shown_at = time.monotonic()
-            self._console.out(f"{standing}; {standing.leader}"[:300])
+            self.stage(f"{standing}; {standing.leader}"[:_LONGEST_LINE])
 
     def stage(self, doing: str) -> None:
-        self._console.out(doing)
+        print(doing, file=standard_error(), flush=True)
+
+
+class _Notebook(Progress):
+    """One output of the cell, redrawn in place. It needs no widgets, which rich's live display does."""
+
+    def __init__(self) -> None:
+        from IPython.display import display
+
+        self._output = display({"text/plain": "Starting"}, raw=True, display_id=True)
+        self._shown_at = -float("inf")
+
+    def update(self, standing: Standing) -> None:
+        if time.monotonic() - self._shown_at > _SECONDS_BETWEEN_REDRAWS:
+            self._shown_at = time.monotonic()
+            self.stage(f"{standing.done:.0%}: {standing}\n{standing.leader[:_LONGEST_LINE]}")
+
+    def stage(self, doing: str) -> None:
+        self._output.update({"text/plain": doing}, raw=True)
 
 
 class _Live(Progress):
@@ -98,12 +120,17 @@ def shown(verbose: int) -> Iterator[Progress]:
     from rich.console import Console
     from rich.live import Live
 
-    console = Console(stderr=True, highlight=False)
-
+    console = Console(file=standard_error(), highlight=False)
     compiling.notice.is_wanted = True
-    if console.is_terminal or console.is_jupyter:
+    if console.is_jupyter and "IPython" in sys.modules:
+        notebook = _Notebook()
+        try:
+            yield notebook
+        finally:
+            notebook.stage("")
+    elif console.is_terminal and not console.is_jupyter:
         progress = _Live()
         with Live(progress, console=console, transient=True, refresh_per_second=6, redirect_stdout=False):
             yield progress
     else:
-        yield _Lines(console)
+        yield _Lines()
