@@ -3,29 +3,38 @@
 import os
 import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cache
 from numbers import Integral
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from kernevo import containers
+from kernevo.blas import serial_blas
 from kernevo.errors import InputError, quoted
+
+__all__ = ["in_threads", "memory_bytes", "serial_blas", "thread_count"]
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """None honours affinity and OMP_NUM_THREADS; -1 is every core, -2 all but one."""
+    """None honours OMP_NUM_THREADS; -1 is every core that affinity and a container allow, and -2 all but one."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = min([cores, *_core_quotas()])
     if n_jobs is None:
         allowed = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
         return min(cores, int(allowed)) if allowed.isdecimal() and int(allowed) else cores
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise InputError(f"n_jobs (--jobs) must be a number of threads, or -1 for all cores, not {n_jobs!r}.")
     return int(n_jobs) if n_jobs > 0 else max(1, cores + 1 + int(n_jobs))
+
+
+@cache
+def _core_quotas() -> list[int]:
+    return containers.core_limits()
 
 
 def memory_bytes(limit: float | str | None) -> int:
@@ -43,48 +52,13 @@ def memory_bytes(limit: float | str | None) -> int:
 
 @cache
 def _usable_memory() -> int:
-    sizes = [8 * 2**30]
-    for control in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            sizes.append(int(Path(control).read_text()))
+    sizes = [8 * 2**30, *containers.memory_limits()]
     with suppress(AttributeError, ValueError, ImportError):
         import resource
 
         sizes.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
         sizes.append(resource.getrlimit(resource.RLIMIT_AS)[0])
     return min(size for size in sizes if size > 0)
-
-
-class _SerialBlas:
-    """Holds BLAS to one thread while any caller needs that, so that results do not depend on the core count."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-        self._controller: Any = None
-        self._limiter: Any = None
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if self._controller is None:
-                import scipy.linalg  # noqa: F401  (SciPy brings its own BLAS, which must be loaded to be found)
-                from threadpoolctl import ThreadpoolController
-
-                self._controller = ThreadpoolController()
-            if not self._users:
-                self._limiter = self._controller.limit(limits=1, user_api="blas")
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    self._limiter.restore_original_limits()
-
-
-serial_blas = _SerialBlas()
 
 
 def in_threads(

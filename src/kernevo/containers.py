@@ -1,0 +1,57 @@
+"""The limits that Linux control groups put on this process, as under Docker, Kubernetes, Slurm and systemd."""
+
+import math
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+_MEMBERSHIPS = Path("/proc/self/cgroup")
+_MOUNT = Path("/sys/fs/cgroup")
+
+
+def memory_limits() -> list[int]:
+    """In bytes, for each group that has one."""
+    limits = []
+    for group in _groups("memory"):
+        for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):  # the last is version 1's
+            with suppress(ValueError):  # no file, or "max"
+                limits.append(int(_text(group / name)))
+    return [limit for limit in limits if limit > 0]
+
+
+def core_limits() -> list[int]:
+    """In cores' worth of time, rounded up, for each group that has a quota."""
+    limits = []
+    for group in _groups("cpu"):
+        words = _text(group / "cpu.max").split()
+        if not words:  # version 1
+            words = [_text(group / "cpu.cfs_quota_us"), _text(group / "cpu.cfs_period_us")]
+        with suppress(ValueError, ZeroDivisionError):
+            quota, period = map(int, words)
+            limits.append(math.ceil(quota / period))
+    return [limit for limit in limits if limit > 0]
+
+
+def _groups(controller: str) -> set[Path]:
+    """The folders of the process's own group and of those above it, since the limit of each holds.
+
+    Inside a container the process's group is often mounted as the root, whatever path it is listed with.
+    """
+    groups = {_MOUNT, _MOUNT / controller}
+    for line in _text(_MEMBERSHIPS).splitlines():
+        controllers, _, path = line.partition(":")[2].partition(":")
+        if controllers == "":  # version 2 has one tree for all
+            roots = [_MOUNT]
+        elif controller in controllers.split(","):
+            roots = [_MOUNT / controller, _MOUNT / controllers]
+        else:
+            continue
+        own = PurePosixPath(path.lstrip("/"))
+        groups.update(root / group for root in roots for group in (own, *own.parents))
+    return groups
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(errors="surrogateescape")
+    except OSError:
+        return ""

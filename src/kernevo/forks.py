@@ -1,0 +1,34 @@
+"""What keeps a forked child working. Only the thread that forks lives on, so a lock that another held stays held."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from functools import cached_property
+
+
+def in_forked_children(repair: Callable[[], None]) -> None:
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=repair)
+
+
+def fork_safe_lock() -> threading.Lock:
+    """A lock for the life of the process. A fork waits for it, so the child finds it free, and what it guards whole."""
+    lock = threading.Lock()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    return lock
+
+
+def _free_cached_properties() -> None:
+    """Python 3.11 gives each `cached_property` one lock for all instances, and holds it while a value is made."""
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith("kernevo.") and module]
+    classes = {value for module in modules for value in vars(module).values() if isinstance(value, type)}
+    for kind in classes:
+        for member in vars(kind).values():
+            if isinstance(member, cached_property):
+                vars(member)["lock"] = threading.RLock()
+
+
+if sys.version_info < (3, 12):
+    in_forked_children(_free_cached_properties)
