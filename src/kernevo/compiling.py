@@ -4,12 +4,13 @@ import hashlib
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from numba import njit
-from numba.core.caching import FunctionCache
+
+from kernevo.terminal import standard_error
 
 
 class _Notice:
@@ -18,10 +19,10 @@ class _Notice:
     is_wanted = is_given = False
 
     def give(self) -> None:
-        is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        is_watched = "ipykernel" in sys.modules or standard_error().isatty()
         if (self.is_wanted or is_watched) and not self.is_given:
             self.is_given = True
-            print("kernevo is compiling for this machine. It takes up to half a minute, once.", file=sys.stderr)
+            print("kernevo is compiling for this machine. It takes up to half a minute, once.", file=standard_error())
 
 
 notice = _Notice()
@@ -45,30 +46,42 @@ def _fingerprint() -> str:
     return digest.hexdigest()
 
 
-class _ForgivingCache(FunctionCache):
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return super()._index_key(signature, codegen), _fingerprint()
+def _harden(disk_cache: Any) -> None:
+    """Keys numba's cache by the fingerprint too, and makes a damaged or unwritable one a miss.
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
+    Nothing here is public in numba. So no class is named, arguments pass through, and what is absent is left out.
+    """
+
+    def index_key(original: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        return original(*args, **options), _fingerprint()
+
+    def load(original: Callable[..., Any], *args: Any, **options: Any) -> Any:
         try:
-            found = super().load_overload(signature, context)
+            found = original(*args, **options)
         except Exception:  # a damaged index raises whatever pickle does
             found = None
-            with suppress(OSError):
-                self.flush()
+            with suppress(Exception):
+                disk_cache.flush()
         if found is None:
             notice.give()
         return found
 
-    def save_overload(self, signature: Any, result: Any) -> None:
+    def save(original: Callable[..., Any], *args: Any, **options: Any) -> None:
         with suppress(Exception):
-            super().save_overload(signature, result)
+            original(*args, **options)
+
+    for name, wrapper in (("_index_key", index_key), ("load_overload", load), ("save_overload", save)):
+        with suppress(AttributeError):
+            setattr(disk_cache, name, partial(wrapper, getattr(disk_cache, name)))
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
-    dispatcher: Any = njit(nogil=True, error_model="numpy", **options)(function)
-    with suppress(RuntimeError):  # no folder is writable: compile in each process
-        dispatcher._cache = _ForgivingCache(function)
+    options |= {"nogil": True, "error_model": "numpy"}
+    try:
+        dispatcher = njit(cache=True, **options)(function)
+    except Exception:  # as when no folder is writable: compile in each process
+        return njit(**options)(function)
+    _harden(getattr(dispatcher, "_cache", None))
     return dispatcher
 
 
