@@ -17,7 +17,7 @@ from kernevo.estimators.planning import as_strategy, seed_of
 from kernevo.estimators.training import Labelled
 from kernevo.model.heads import ClassHead, ValueHead
 from kernevo.report.scores import Outcome, metric_of, true_codes
-from kernevo.search.executors import connected, results, share
+from kernevo.search.connection import Job, connected
 from kernevo.search.methods.base import METHODS
 from kernevo.search.progress import shown
 from kernevo.search.scoring import metric_name
@@ -148,9 +148,9 @@ def _named(methods: Any) -> dict[str, str | Strategy]:
     return named
 
 
-def _remote_entry(contest: Any, name: str, repeat: int) -> tuple[Entry, list[str]]:
+def _remote_entry(contest: _Contest, task: tuple[str, int]) -> tuple[Entry, list[str]]:
     with recorded_warnings() as said:
-        return contest.content.entry(name, repeat, n_jobs=1, verbose=0), said
+        return contest.entry(*task, n_jobs=1, verbose=0), said
 
 
 def run_comparison(
@@ -175,22 +175,20 @@ def run_comparison(
     named, address = _named(methods), settings.pop("client", None)
     contest, entries = _Contest(data, test, named, holdout, seed, settings), {}
     tasks = [(name, repeat) for repeat in range(repeats) for name in named]
-    with connected(address) as client:
-        if client is not None and repeats > 1:
-            remote = share(client, contest)
-            futures = {client.submit(_remote_entry, remote, *task, pure=False): task for task in tasks}
-            for future, (entry, said) in results(client, list(futures), Stop()):
-                entries[futures[future]] = entry
+    with connected(address) as connection:
+        if connection is not None and repeats > 1:
+            for place, (entry, said) in connection.results(Job(_remote_entry, contest), tasks, Stop()):
+                entries[tasks[place]] = entry
                 announce(f"Finished {len(entries)} of {len(tasks)} runs")
                 for message in said:
                     warn(message)
-        else:
-            if any(method not in LEARNERS for method in named.values()):
-                with shown(settings.get("verbose", 0)):
-                    compile_engine()  # so that it is in no method's time
-            for name, repeat in tasks:
-                announce(f"Running {name}" + (f", repeat {repeat + 1} of {repeats}" if repeats > 1 else ""))
-                entries[name, repeat] = contest.entry(name, repeat, client=client)
+        undone = [task for task in tasks if task not in entries]
+        if any(named[name] not in LEARNERS for name, _ in undone):
+            with shown(settings.get("verbose", 0)):
+                compile_engine()  # so that it is in no method's time
+        for name, repeat in undone:
+            announce(f"Running {name}" + (f", repeat {repeat + 1} of {repeats}" if repeats > 1 else ""))
+            entries[name, repeat] = contest.entry(name, repeat, client=connection)
     baselines = frozenset(name for name, method in named.items() if method in BASELINES)
     by_name = {name: [entries[name, repeat] for repeat in range(repeats)] for name in named}
     return Comparison(by_name, metric, baselines, test is not None or data.times is not None, seed, data.target)
