@@ -48,9 +48,23 @@ def _recognised(source: Source) -> str:
     return "arff" if arff.is_arff(source) else "libsvm" if libsvm.is_libsvm(source) else "csv"
 
 
+def _joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    if len(frames) == 1:
+        return frames[0]
+    # An ARFF attribute gains a level when a row has one that was not declared.
+    kinds = frames[-1].dtypes
+    for frame in frames:
+        for place, (own, kind) in enumerate(zip(frame.dtypes, kinds, strict=True)):
+            if own != kind:
+                frame.replace_column(place, frame.to_series(place).cast(pl.String).cast(kind))
+    return pl.concat(frames).rechunk()
+
+
 def read_cells(path: PathLike, layout: Layout) -> Cells:
+    """The whole file."""
     chunks = list(read_chunks(path, layout))
-    frame, matrix = pl.concat(chunk.frame for chunk in chunks).rechunk(), None
+    frame = _joined([chunk.frame for chunk in chunks])
+    matrix = None
     if not frame.height:
         raise InputError(f"{os.fspath(path)} has a header but no rows.")
     if chunks[0].matrix is not None:

@@ -5,85 +5,133 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import islice
+from typing import NamedTuple
 
 from kernevo import limits
 from kernevo.errors import InputError, quoted
-from kernevo.tables.formats.grid import HEAD_ROWS, Line, frames_of, names_found
+from kernevo.tables.formats.figures import is_figure
+from kernevo.tables.formats.grid import HEAD_ROWS, table_in
+from kernevo.tables.formats.header import MOST_TITLES, Line, names_found
 from kernevo.tables.formats.source import Cells, Layout, Source
+from kernevo.tables.schema import plain_name
 
 # A tie goes to the earlier, because a comma may also be a decimal mark.
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _SPOKEN = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+# Each separator is tried on the first lines. Of long lines a few will do.
+_SNIFFED_CHARACTERS = 2**19
+_FEWEST_LONG_LINES = 8
 
 
 def chunks(source: Source, layout: Layout) -> Iterator[Cells]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_LENGTH))
-    head = list(islice(source.lines(), HEAD_ROWS))
-    if stated := head and re.fullmatch(r'"?sep=(.)"?\s*', head[0]):  # as Excel writes it
-        layout = replace(layout, separator=layout.separator or stated[1])
-    separator = _SPOKEN.get(layout.separator or "", layout.separator) or _sniffed(head[layout.skip_rows or 0 :], layout)
+    first = next(source.lines(), "")
+    stated = re.fullmatch(r'"?sep=(.)"?\s*', first)  # as Excel writes it
+    separator = layout.separator or (stated[1] if stated else _sniffed(source, layout))
+    separator = _SPOKEN.get(separator, separator)
     if len(separator) != 1 or separator in '"\r\n':
         raise InputError(f"--separator must be one character, or 'tab' or 'space', not {quoted(separator)}.")
-    lines = islice(_numbered(source, separator), bool(stated), None)
-    for frame in frames_of(lines, source, layout):
-        yield Cells(frame, separator=separator)
+    lines = _numbered(source, separator)
+    if stated:
+        next(lines)
+    header, blocks = table_in(lines, source, layout)
+    for block in blocks:
+        yield Cells(block.frame(header.kept, header.names), separator=separator)
 
 
-def _reader(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[list[str]]:
     if separator == " ":
         lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def _numbered(source: Source, separator: str) -> Iterator[Line]:
-    """The reader is lenient about stray quotes, so one that never closes is caught here."""
-    count, has_ended = 0, False
+    """Each row with its first line. The reader is lenient about stray quotes, so they are caught here."""
+    record: list[str] = []  # the lines of the row that is being read
+    has_ended = False
 
-    def counted_lines() -> Iterator[str]:
-        nonlocal count, has_ended
+    def recorded_lines() -> Iterator[str]:
+        nonlocal has_ended
         for line in source.lines():
-            count += 1
+            record.append(line)
             yield line
         has_ended = True
 
     start = 1
+    width = 0
+    doubtful = []
     try:
-        for row in _reader(counted_lines(), separator):
-            # A cell whose lines each look like a row is two stray quotes that swallowed the rows between them.
-            swallows = (
-                count > start + 1
-                and len(row) > 2
-                and any(
-                    len(inner := cell.splitlines()[1:-1])
-                    and all(line.count(separator) == len(row) - 1 for line in inner)
-                    for cell in row
-                )
-            )
-            if has_ended or swallows:
+        for row in _reader(recorded_lines(), separator):
+            is_multiline = len(record) > 1
+            if has_ended or (is_multiline and _swallows_rows(record, separator, width or len(row))):
                 raise source.fault('a quote (") opens here and is not closed.', start)
+            if is_multiline and _look_like_rows(record, separator, len(row)):
+                doubtful.append(start)
             yield start, row
-            start = count + 1
+            start += len(record)
+            width = len(row) or width
+            record.clear()
     except csv.Error as problem:
         raise source.fault(f"{problem}. Check for a quote that is not closed.", start) from None
+    source.warn(doubtful, 'a quoted cell holds lines that look like rows. If they are, remove the stray quotes (").')
 
 
-def _sniffed(head: list[str], layout: Layout) -> str:
+def _swallows_rows(record: list[str], separator: str, width: int) -> bool:
+    """Whether each line is as wide as a row, and the quote that ends the cell stands where the format allows none."""
+    if width < 2 or any(line.strip() and line.count(separator) < width - 1 for line in record):
+        return False
+    try:
+        list(_reader(record, separator, strict=True))
+    except csv.Error:
+        return True
+    return False
+
+
+def _look_like_rows(record: list[str], separator: str, width: int) -> bool:
+    """Whether each line, without its quotes, is a row with figures in the same places."""
+    if width < 2 or any(line.count(separator) != width - 1 for line in record):
+        return False
+    rows = (line.replace('"', "").split(separator) for line in record)
+    places = [{k for k, cell in enumerate(row) if is_figure(cell.strip())} for row in rows]
+    return bool(set.intersection(*places))
+
+
+def _first_lines(source: Source, layout: Layout) -> list[str]:
+    lines = []
+    size = 0
+    skipped = layout.skip_rows or 0
+    for line in islice(source.lines(), skipped, skipped + HEAD_ROWS):
+        lines.append(line)
+        size += len(line)
+        if size > _SNIFFED_CHARACTERS and len(line) * _FEWEST_LONG_LINES < size:
+            break
+    return lines
+
+
+def _sniffed(source: Source, layout: Layout) -> str:
     """The separator that shows the expected names, or else that gives most rows the same number of fields."""
-
-    def merit(separator: str) -> tuple[int, int]:
-        rows: list[list[str]] = []
-        with suppress(csv.Error):
-            rows.extend(row for row in _reader(head, separator) if any(row))
-        if not rows:
-            return 0, 0
-        width, agreeing = Counter(map(len, rows)).most_common(1)[0]
-        if separator == " " and agreeing < len(rows):
-            return 0, 0
-        named = max(rows[:30], key=lambda row: names_found(row, layout.expected))
-        return names_found(named, layout.expected) * (len(named) >= width or width > 2), agreeing * (width > 1)
-
-    merits = {separator: merit(separator) for separator in _SEPARATORS}
+    head = _first_lines(source, layout)
+    expected = set(map(plain_name, layout.expected))
+    merits = {separator: _merit(head, separator, expected) for separator in _SEPARATORS}
     best = max(merits, key=merits.__getitem__)
-    return best if merits[best][1] else "\t"
+    return best if merits[best].agreeing_rows else "\t"
+
+
+class _Merit(NamedTuple):
+    names: int
+    agreeing_rows: int
+
+
+def _merit(head: list[str], separator: str, expected: set[str]) -> _Merit:
+    rows: list[list[str]] = []
+    with suppress(csv.Error):
+        rows.extend(row for row in _reader(head, separator) if any(row))
+    if not rows:
+        return _Merit(0, 0)
+    width, agreeing = Counter(map(len, rows)).most_common(1)[0]
+    if separator == " " and agreeing < len(rows):
+        return _Merit(0, 0)
+    named = max(rows[:MOST_TITLES], key=lambda row: names_found(row, expected))
+    is_header = len(named) >= width or width > 2
+    return _Merit(names_found(named, expected) if is_header else 0, agreeing if width > 1 else 0)

@@ -1,91 +1,116 @@
 """Excel and OpenDocument workbooks."""
 
-import io
-import re
-import zipfile
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from kernevo import limits
 from kernevo.errors import InputError, listed, quoted, warn
-from kernevo.tables.formats.grid import frames_of
+from kernevo.tables.formats.grid import CHUNK_CELLS, chunk_rows, table_in
+from kernevo.tables.formats.header import Line
+from kernevo.tables.formats.merging import Filling, filling_of
+from kernevo.tables.formats.sheets import Merge, check_extent, is_open_document, merges_in
 from kernevo.tables.formats.source import Cells, Layout, Source
-from kernevo.tables.numbers import are_codes
+from kernevo.tables.formats.stored import StoredCells, stored_cells
 
-_FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})([0-9]{1,7})"[^>/]{0,200}>')
+_NEAR_DAY_ZERO = r"^(?:18|190)\d+-\d\d-\d\d \d\d:"  # how fastexcel spells a time or a duration
+_COVER_RATIO = 5  # a sheet so many times shorter than the longest is a cover
 
 
 def chunks(source: Source, layout: Layout) -> Iterator[Cells]:
+    cells, shape, merges = _read(source, layout)
+    filling = filling_of((cells.text != "").to_numpy().reshape(shape, order="F"), merges or [])
+    header, blocks = table_in(_lines(cells, filling), source, layout, filling.spanning)
+    rows = np.concatenate([block.lines for block in blocks]) - 1
+    has_commas = cells.text.str.contains("[0-9],[0-9]").any()
+    places = filling.origins[rows][:, header.kept].T
+    columns = {name: cells[own].column(has_commas) for name, own in zip(header.names, places, strict=True)}
+    if merges is None:
+        _warn_of_gaps(columns, source)
+    frame = pl.DataFrame(columns)
+    step = chunk_rows(frame.width)
+    for start in range(0, max(1, frame.height), step):
+        yield Cells(frame.slice(start, step))
+
+
+def _read(source: Source, layout: Layout) -> tuple[StoredCells, tuple[int, int], list[Merge] | None]:
+    """The chosen sheet's cells, column after column; its shape; and its merges, counted from its first column."""
     import fastexcel
 
     content = source.read()
     try:
-        _check_extent(content, source)
+        check_extent(content, source)
         book = fastexcel.read_excel(content)
-        text, numbers = _chosen_sheet(book, source, layout.sheet)
+        sheet = _chosen_sheet(book, source, layout.sheet)
+        if not sheet.height or not sheet.width:
+            raise source.fault("it is empty.")
+        text = _stacked(sheet)
+        floats = _stacked(_load(book, sheet.name, "float"))
+        flags = _stacked(_load(book, sheet.name, "boolean"))
+        may_have_times = is_open_document(content) or text.str.contains(_NEAR_DAY_ZERO).any()
+        spans = _stacked(_load(book, sheet.name, "duration")) if may_have_times else None
+        merges = merges_in(content, sheet.name)
+        if merges:
+            left = sheet.selected_columns[0].absolute_index
+            merges = [Merge(rows, range(columns.start - left, columns.stop - left)) for rows, columns in merges]
     except InputError:
         raise
     except (Exception, pl.exceptions.PanicException) as problem:
         cause = str(problem).splitlines()[0] if str(problem) else type(problem).__name__
         raise source.fault(f"the workbook is damaged, or has a password ({cause[:200]}).") from None
-    # As text a number keeps only nine decimals, so numbers are taken from a second reading.
-    exact = []
-    for cells, floats in zip(text, numbers, strict=True):
-        is_rounded = cells.str.contains(r"^-?[0-9]+(?:\.[0-9]+)?$") & (cells.cast(pl.Float64, strict=False) != floats)
-        exact.append(floats.cast(pl.String).zip_with(is_rounded.fill_null(False), cells).fill_null(""))
-    lines = enumerate(pl.DataFrame(exact).iter_rows(), start=1)
-    frame = pl.concat(frames_of(lines, source, layout))
-    yield Cells(pl.DataFrame([_as_numbers(cells) for cells in frame]))
+    return stored_cells(text, floats, flags, spans), (sheet.height, sheet.width), merges
 
 
-def _chosen_sheet(book: Any, source: Source, wanted: str | int | None) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _load(book: Any, name: str, kind: str) -> Any:
+    return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind)
+
+
+def _stacked(sheet: Any) -> pl.Series:
+    return pl.concat(sheet.to_polars().get_columns(), rechunk=True)
+
+
+def _chosen_sheet(book: Any, source: Source, wanted: str | int | None) -> Any:
+    """The sheet, loaded as text."""
     names = book.sheet_names
-
-    def load(name: str, kind: str) -> pl.DataFrame:
-        return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind).to_polars()
-
-    if wanted is None:
-        sheets = {name: book.load_sheet(name, header_row=None, dtypes="string") for name in names}
-        tables = [name for name, sheet in sheets.items() if sheet.height > 1 and sheet.visible == "visible"]
-        tables = [name for name in tables if sheets[name].width > 1] or tables or names[:1]
-        largest = max(sheets[name].height for name in tables)
-        name = next(name for name in tables if 5 * sheets[name].height >= largest)  # a cover sheet is passed over
-        if len(tables) > 1:
-            warn(f"{source.name} has the sheets {listed(tables)}; reading {quoted(name)}. --sheet picks another.")
-    else:
+    if wanted is not None:
         by_name = {str(k + 1): name for k, name in enumerate(names)} | {name.strip().casefold(): name for name in names}
-        if (name := by_name.get(str(wanted).strip().casefold(), "")) == "":
+        name = by_name.get(str(wanted).strip().casefold())
+        if name is None:
             raise source.fault(f"there is no sheet {quoted(wanted)}. The sheets are {listed(names)}.")
-    return load(name, "string"), load(name, "float")
+        return _load(book, name, "string")
+    if len(names) == 1:
+        return _load(book, names[0], "string")
+    sheets = {name: book.load_sheet(name, header_row=None, dtypes="string") for name in names}
+    tables = [name for name, sheet in sheets.items() if sheet.height > 1 and sheet.visible == "visible"]
+    tables = [name for name in tables if sheets[name].width > 1] or tables or names[:1]
+    largest = max(sheets[name].height for name in tables)
+    name = next(name for name in tables if _COVER_RATIO * sheets[name].height >= largest)
+    if len(tables) > 1:
+        warn(f"{source.name} has the sheets {listed(tables)}; reading {quoted(name)}. --sheet picks another.")
+    return _load(book, name, "string")
 
 
-def _as_numbers(cells: pl.Series) -> pl.Series:
-    """A column of true numbers has no spelling to guess."""
-    text = cells.set(cells == "", None)
-    numbers = text.cast(pl.Float64, strict=False)
-    is_numeric = numbers.null_count() == text.null_count() and not are_codes(text)
-    return numbers if is_numeric and not text.str.contains(r"\.[0-9]{2}0$").any() else cells
+def _lines(cells: StoredCells, filling: Filling) -> Iterator[Line]:
+    height, width = filling.origins.shape
+    step = 1 + CHUNK_CELLS // width
+    for start in range(0, height, step):
+        text = cells.text.gather(filling.origins[start : start + step].ravel()).to_list()
+        for number, first in enumerate(range(0, len(text), width), start=start + 1):
+            row = text[first : first + width]
+            yield number, [next(filter(None, row))] if number in filling.banners else row
 
 
-def _check_extent(content: bytes, source: Source) -> None:
-    """One stray cell far from the table would make the reader lay out every cell in between."""
-    if not content.startswith(b"PK"):
-        return
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        source.check_size(sum(member.file_size for member in archive.infolist()))
-        for name in archive.namelist():
-            if name.startswith("xl/worksheets/") and name.endswith(".xml"):
-                rows, letters = 0, set()
-                with archive.open(name) as sheet:
-                    while block := sheet.read(2**22):
-                        places = _FILLED_CELL.findall(block)
-                        letters |= {letter for letter, _ in places}
-                        rows = max(rows, int(places[-1][1]) if places else 0)
-                last = max(letters, key=lambda letter: (len(letter), letter), default=b"A")
-                if rows * sum(26**k * (code - 64) for k, code in enumerate(reversed(last))) > limits.SHEET_CELLS:
-                    raise source.fault(
-                        f"a sheet reaches column {last.decode()} and row {rows:,}, past the limit of "
-                        f"{limits.SHEET_CELLS:,} cells. Clear any stray cells, or save it as CSV."
-                    )
+def _warn_of_gaps(columns: dict[str, pl.Series], source: Source) -> None:
+    """Where a format's merges cannot be read, names the columns in which each label stands once, above a gap."""
+    names = []
+    for name, cells in columns.items():
+        if cells.dtype == pl.String and len(cells) and cells[0]:
+            labels = cells.filter(cells != "")
+            if 2 * len(labels) <= len(cells) and labels.n_unique() == len(labels) > 1:
+                names.append(name)
+    if names:
+        warn(
+            f"{source.name}: {listed(names)} may have merged cells, which this format leaves empty. "
+            "If so, save it as .xlsx or .ods."
+        )

@@ -10,10 +10,11 @@ import polars as pl
 
 from kernevo import limits
 from kernevo.errors import counted, quoted, warn
-from kernevo.tables.formats.source import CHUNK_CELLS, Cells, Layout, Source
+from kernevo.tables.formats.source import Cells, Layout, Source
 
 LABEL = "label"
 
+_CHUNK_CHARACTERS = 2**22
 _NUMBER = r"[-+]?(?:(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?\d++)?|(?i:nan))"
 _PAIR = re.compile(rf"\d{{1,18}}:{_NUMBER}", re.ASCII)
 _LINE = re.compile(rf"(?:({_NUMBER})(?:\s++|$))?(?:qid:\d++(?:\s++|$))?((?:{_PAIR.pattern}(?:\s++|$))*+)", re.ASCII)
@@ -45,7 +46,7 @@ def chunks(source: Source, layout: Layout) -> Iterator[Cells]:
         numbers.append(number)
         pairs.append(match[2])
         size += 20 + len(line)
-        if size > 8 * CHUNK_CELLS:
+        if size > _CHUNK_CHARACTERS:
             yield _chunk(labels, numbers, pairs, source, repeats)
             labels, numbers, pairs, size, is_first = [], [], [], 0, False
     if labels:

@@ -5,8 +5,13 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from kernevo.tables.formats.source import CHUNK_CELLS, Cells, Layout, Source
+from kernevo.tables.formats.grid import chunk_bytes, chunk_rows
+from kernevo.tables.formats.source import Cells, Layout, Source
 from kernevo.tables.frames import check_width
+
+_PANDAS_INDEX = "__index_level_0__"
+_LARGER_CHUNKS = 4  # than those of text: each slice of the file costs a visit to its row group
+_PROBE_ROWS = 64
 
 
 def chunks(source: Source, layout: Layout) -> Iterator[Cells]:
@@ -15,14 +20,36 @@ def chunks(source: Source, layout: Layout) -> Iterator[Cells]:
     try:
         # An absolute path, so that no name is taken for an address or a pattern.
         table = pl.scan_parquet(os.path.abspath(source.path) if is_plain else source.read(), glob=False)
-        table = table.drop("__index_level_0__", strict=False)
-        rows, width = table.select(pl.len()).collect().item(), max(1, table.collect_schema().len())
-        check_width(width)
-        source.check_size(4 * rows * width)
-        step, size = max(16, 4 * CHUNK_CELLS // width), 0
-        for start in range(0, rows or 1, step):
-            frame = table.slice(start, step).collect()
-            source.check_size(size := size + int(frame.estimated_size()))
+        for frame in _slices(table, source):
+            if _PANDAS_INDEX in frame.columns:
+                frame.drop_in_place(_PANDAS_INDEX)
             yield Cells(frame)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as problem:
         raise source.fault(f"the Parquet file is damaged or cut short ({str(problem)[:200]!r}).") from None
+
+
+def _slices(table: pl.LazyFrame, source: Source) -> Iterator[pl.DataFrame]:
+    """At least one. Each is as long as the rows before it suggest, so that long cells make short slices."""
+    rows = table.select(pl.len()).collect().item()
+    schema = table.collect_schema()
+    width = max(1, len(schema))
+    check_width(width - (_PANDAS_INDEX in schema))
+    source.check_size(4 * rows * width)
+    most_rows = _LARGER_CHUNKS * chunk_rows(width)
+    most_bytes = _LARGER_CHUNKS * chunk_bytes(width)
+    has_fixed_size = all(kind.is_numeric() or kind.is_temporal() or kind == pl.Boolean for kind in schema.dtypes())
+    row_bytes = 1 if has_fixed_size else _row_bytes(table.head(_PROBE_ROWS).collect())
+    start = 0
+    size = 0
+    while start < max(rows, 1):
+        step = min(most_rows, 1 + most_bytes // row_bytes)
+        frame = table.slice(start, step).collect()
+        size += int(frame.estimated_size())
+        source.check_size(size)
+        row_bytes = _row_bytes(frame)
+        start += step
+        yield frame
+
+
+def _row_bytes(frame: pl.DataFrame) -> int:
+    return 1 + int(frame.estimated_size()) // max(1, frame.height)

@@ -1,34 +1,33 @@
 """A file's bytes and text: unpacked, within the size limit, and decoded."""
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import dropwhile, islice
 from typing import IO, Any
 
 import polars as pl
 
 from kernevo import limits
-from kernevo.errors import InputError, listed, quoted
-
-CHUNK_CELLS = 2**19
+from kernevo.errors import InputError, listed, quoted, warn
 
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ\x00": lzma.open}
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+# Given every encoding that it knows, chardet misreads many small files.
+_MARKED_ENCODINGS = ("utf-8-sig", "utf-16", "utf-32")
+_ENCODINGS = (*_MARKED_ENCODINGS, "utf-8", "utf-16-le", "utf-16-be", "cp1252")
+# chardet expects prose: it takes digits in UTF-16 for Chinese in the other byte order, and a first column "BMI" for the
+# signature of an image. Which printable ASCII character a byte is says nothing of the encoding, so it sees a letter.
+_AS_LETTERS = bytes.maketrans(bytes(range(ord("!"), ord("~") + 1)), b"e" * (ord("~") + 1 - ord("!")))
+_BLOCK_BYTES = 2**16  # two blocks fit in what chardet examines
+_LINES_NAMED = 5
 _WORKBOOK_PARTS = ("xl/workbook.xml", "xl/workbook.bin", "content.xml")
 
 
@@ -43,6 +42,7 @@ class Layout:
     skip_rows: int | None = None
     sheet: str | int | None = None
     expected: tuple[str, ...] = ()
+    all_rows: bool = False  # keep the rows that look like totals or units
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +55,24 @@ class Cells:
 
 
 class Source:
+    """The file at `path`, which messages call `name`."""
+
     def __init__(self, path: str, name: str, encoding: str | None = None) -> None:
-        self.path, self.name, self._encoding = path, name, encoding
+        self.path = path
+        self.name = name
+        self._encoding = encoding
 
     def fault(self, problem: str, line: int | None = None) -> InputError:
         return InputError(f"{self.name}{f', line {line:,}' if line else ''}: {problem}")
+
+    def warn(self, lines: Sequence[int], remark: str) -> None:
+        """One warning for several lines."""
+        if not lines:
+            return
+        numbers = ", ".join(map(str, lines[:_LINES_NAMED]))
+        if len(lines) > _LINES_NAMED:
+            numbers += f" and {len(lines) - _LINES_NAMED:,} more"
+        warn(f"{self.name}, line {numbers}: {remark}")
 
     def check_size(self, size: int) -> None:
         if size > limits.DATA_BYTES:
@@ -105,49 +118,60 @@ class Source:
     @cached_property
     def head(self) -> bytes:
         with self.unpacked() as stream:
-            return stream.read(2**16)
+            return stream.read(_BLOCK_BYTES)
 
     def read(self) -> bytes:
         with self.unpacked() as stream:
-            self._scan(stream)
+            self._check_rest(stream)
             stream.seek(0)
             return stream.read()
 
-    def _scan(self, stream: IO[bytes]) -> bool:
-        """Checks the unpacked size without keeping anything, and says whether it is all UTF-8."""
-        decoder, size, is_utf8 = codecs.getincrementaldecoder("utf-8")(), 0, True
-        while block := stream.read(2**22):
-            self.check_size(size := size + len(block))
-            try:
-                if is_utf8 and not (block.isascii() and not decoder.getstate()[0]):
-                    decoder.decode(block)
-            except UnicodeDecodeError:
-                is_utf8 = False
-        return is_utf8 and not decoder.getstate()[0]
+    def _blocks(self, stream: IO[bytes]) -> Iterator[bytes]:
+        while block := stream.read(_BLOCK_BYTES):
+            self.check_size(stream.tell())
+            yield block
+
+    def _check_rest(self, stream: IO[bytes]) -> None:
+        """Checks the unpacked size without keeping anything."""
+        for _ in self._blocks(stream):
+            pass
+
+    def _telling_bytes(self) -> bytes:
+        """The first block that is not plain ASCII, and the next, which ends any character that was cut in two."""
+        with self.unpacked() as stream:
+            blocks = self._blocks(stream)
+            if b"\0" not in self.head:  # UTF-16 is ASCII with NULs
+                blocks = dropwhile(bytes.isascii, blocks)
+            sample = b"".join(islice(blocks, 2))
+            self._check_rest(stream)
+        return sample
 
     @cached_property
     def encoding(self) -> str:
-        """By byte order mark, then strict UTF-8, then cp1252. Charset detectors misread small files."""
-        head = self.head
-        known = next((name for mark, name in _MARKS.items() if head.startswith(mark)), None)
+        """The encoding that a byte order mark states, or else the user's, or else the one that chardet finds."""
         if self._encoding:
             try:
                 io.TextIOWrapper(io.BytesIO(), self._encoding)
             except LookupError:
                 raise InputError(f"Unknown encoding {quoted(self._encoding)}. Try utf-8, cp1252 or utf-16.") from None
-            known = known or self._encoding
-        if not known and b"\0" in head:
-            even, odd = (head[start::2].count(0) / len(head) * 2 for start in (0, 1))
-            if max(even, odd) < 0.5 or min(even, odd) > 0.1:
-                raise self.fault("it is not text, Excel or Parquet. Save it as CSV.")
-            known = "utf-16-be" if even > odd else "utf-16-le"
-        with self.unpacked() as stream:
-            is_utf8 = self._scan(stream)
-        return known or ("utf-8" if is_utf8 else "cp1252")
+        sample = self._telling_bytes()
+        if not sample:
+            return self._encoding or "ascii"
+        import chardet  # only now, because it takes a tenth of a second
+
+        found = chardet.detect(sample.translate(_AS_LETTERS), include_encodings=_ENCODINGS, compat_names=False)[
+            "encoding"
+        ]
+        if self._encoding and found not in _MARKED_ENCODINGS:
+            return self._encoding
+        if found is None:
+            raise self.fault("it is not text, Excel or Parquet. Save it as CSV, or name its encoding with --encoding.")
+        return found
 
     def lines(self) -> Iterator[str]:
         """With their ends, of whatever kind."""
-        encoding, number = self.encoding, 0
+        encoding = self.encoding
+        number = 0
         with self.unpacked() as stream:
             text = io.TextIOWrapper(stream, encoding, newline="")
             try:

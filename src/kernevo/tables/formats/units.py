@@ -1,0 +1,49 @@
+"""Rows that describe the columns: units, types, or a second line of the header."""
+
+import re
+from collections.abc import Sequence
+
+from kernevo.tables.formats.figures import figure_columns, is_blank, is_figure, outer
+
+_SYMBOL = (
+    r"[nµμumcdhkg]?(?:m|g|l|s|w|wh|j|v|a|n|pa|hz|mol|bar|cal|b|t|eq|iu|u)(?:\^?-?[123]|[²³])?"
+    r"|(?:[°º]|deg ?)[cf]?|[cfk%‰#$€£¥]|[kmt]?(?:eur|usd|gbp|chf|jpy|€|\$)|pp[mb]|[mk]ph|[rb]pm|psi|mmhg|hp|cc|ha"
+    r"|(?:sq ?)?ft|in|mi|oz|[hdy]|(?:lb|sec|min|hr|yr|pc|second|minute|hour|day|week|month|year|unit|degree)s?"
+    r"|percent|count|int(?:eger)?|float|double|real|numeric|number|continuous|date"
+)
+_UNIT = re.compile(
+    rf"[(\[{{][^\d].{{0,30}}[)\]}}]|(?:in |1/|(?:1000|'?000|10\^\d)[ /]?)?(?:{_SYMBOL})(?:[/·* ](?:{_SYMBOL})){{0,3}}",
+    re.IGNORECASE,
+)
+# What a row of data may have in place of a number: a bound, a number with a mark, or a reason for the gap.
+_VALUE = re.compile(
+    r"[-+−<>=≤≥~(\[$€£ ]*[.,]?\d|\W*(?:inf|unknown|undefined|not |no |n\.?d\b|tb[acd]|pending|refused|withheld|err)",
+    re.IGNORECASE,
+)
+
+
+def are_mostly_units(row: Sequence[str]) -> bool:
+    filled = [row[k] for k in outer(range(len(row))) if not is_blank(row[k])]
+    return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in filled) > len(filled)
+
+
+def describing_word(row: Sequence[str], header: Sequence[str], body: Sequence[Sequence[str]]) -> str | None:
+    """A telling cell of `row`, if it describes the columns of `body` and is no row of data.
+
+    Such a row has words where the data has figures, and none of its cells comes again in its column.
+    """
+    columns = outer(range(min(len(row), len(header))))
+    cells = {k: row[k] for k in columns if not is_blank(row[k]) and row[k] != header[k]}
+    figures = set(figure_columns(body))
+    over_figures = [cell for k, cell in cells.items() if k in figures]
+    units = [cell for cell in over_figures if _UNIT.fullmatch(cell)]
+    values = [cell for cell in over_figures if cell not in units and (is_figure(cell) or _VALUE.match(cell))]
+    if not over_figures or 2 * len(values) > len(units):  # among units, a 1 stands for a pure number
+        return None
+    if any(k < len(other) and other[k] == cell for k, cell in cells.items() if cell not in values for other in body):
+        return None
+    if units:
+        return units[0]
+    if len(over_figures) == 1 and len(cells) > 1:  # more likely a row with one mistyped cell
+        return None
+    return over_figures[0]
