@@ -132,7 +132,7 @@ def pickled_array():
         (lambda: packed(parts())[:900], "damaged or cut short"),
         (lambda: b"age,plan\n", "not a kernevo model"),
         (lambda: packed({"other.txt": ""}), "not a kernevo model"),
-        (lambda: packed({"kernevo.json": '{"format": "kernevo model", "format_version": 2}'}), "newer kernevo"),
+        (lambda: packed({"kernevo.json": '{"format": "kernevo model", "format_version": 99}'}), "newer kernevo"),
         (lambda: packed(parts() | {"support/rows.npy": pickled_array()}), "holds object"),
         (lambda: packed(parts() | {"padding": bytes(2**21)}), "more than the limit"),
     ],

@@ -12,7 +12,7 @@ import polars as pl
 from kernevo.cli.files import training_and_test
 from kernevo.cli.output import Steps, check_outputs, score_table, show, show_json, tell
 from kernevo.cli.settings import announce, configured, estimator_settings
-from kernevo.comparison.splits import fitted_on, held_out
+from kernevo.comparison.splits import audit_dataset, fitted_on, forward_labelled, train_and_test
 from kernevo.errors import InputError, counted, quoted, warn
 from kernevo.estimators.evidence import write_report
 from kernevo.estimators.evolved import Evolved
@@ -30,6 +30,7 @@ from kernevo.terminal import aligned
 
 _SUFFIXES = (".gz", ".bz2", ".xz", ".zip", ".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".parquet", ".arff", ".svm")
 _REFITTED_NOTE = "The model was then refitted on all rows, the held-out ones included."
+_NO_TIME_TO_REFIT = "There was no time left to refit on all rows, so the model has not seen the held-out ones."
 _SEARCH_SHARE = 0.85  # of --time, when a refit follows
 
 
@@ -58,10 +59,11 @@ def _free_name(data: str) -> str:
 
 def fit_and_show(data: Dataset, test: Dataset | None, settings: dict[str, Any], options: Namespace) -> None:
     announce(data, options)
+    audit_dataset(data, test, settings)
     train = data
-    if test is None and (held := held_out(data, options.holdout, options.seed)).any():
-        train, test = data[~held], data[held]
-    elif test is None and options.holdout:
+    if test is None:
+        train, test = train_and_test(data, options.holdout, options.seed)
+    if test is None and options.holdout:
         warn("There are too few rows or groups to hold any out, so there is no test score.")
     if options.generation_table and test is None:
         raise InputError("--generation-table needs unseen rows: give --test, or a --holdout above 0.")
@@ -125,17 +127,21 @@ def _result(searched: Evolved, final: Evolved, data: Dataset, seconds: float, pa
 
 def _refitted(searched: Evolved, data: Dataset, seconds: float | None) -> Evolved:
     if seconds is not None and seconds < 1.5 * searched.run_.final_seconds:
-        warn("There was no time left to refit on all rows, so the model has not seen the held-out ones.")
+        warn(_NO_TIME_TO_REFIT)
         return searched
     final = copy.copy(searched).set_params(time_limit=seconds)
     try:
-        return final.refit(data.table, data.y, data.weight)
+        final.refit_audited(forward_labelled(data))
     except KeyboardInterrupt:
         final.interrupted_ = True
         return final
     except InputError as problem:
         warn(f"The model has not seen the held-out rows, because refitting on all rows failed. {problem}")
         return searched
+    if seconds is not None and final.run_.fitted_rows < searched.run_.fitted_rows:
+        warn(_NO_TIME_TO_REFIT)
+        return searched
+    return final
 
 
 def _test_scores(searched: Evolved, train: Dataset, test: Dataset | None) -> dict[str, Any]:

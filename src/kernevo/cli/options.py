@@ -112,6 +112,7 @@ def _search(add: Any, is_comparison: bool) -> None:
     )
     add("--positive", metavar="LABEL", help="the class of interest (default: the rarer one)")
     add("--class-weight", nargs="?", const="balanced", metavar="WEIGHTS", help="balanced, or such as yes=5,no=1")
+    add("--keep-outliers", action="store_true", help="learn from outlying targets, cells and weights as they are")
     add("--evaluations", type=int, metavar="N", help="judge so many candidates")
     add("--time", type=float, metavar="SECONDS", help="the most time that a fit may take")
     add("--folds", type=int, metavar="N", help="cross-validation folds")

@@ -34,6 +34,7 @@ def estimator_settings(options: Namespace) -> dict[str, Any]:
         "n_jobs": options.jobs,
         "memory_limit": options.memory,
         "client": options.scheduler,
+        "keep_outliers": options.keep_outliers,
         "verbose": int(not options.quiet),
     }
 

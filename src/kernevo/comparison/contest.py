@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from kernevo.comparison.results import Comparison, Entry
-from kernevo.comparison.splits import fitted_on, held_out
+from kernevo.comparison.splits import audit_dataset, fitted_on, forward_labelled, train_and_test
 from kernevo.errors import InputError, listed, quoted, recorded_warnings, warn
 from kernevo.estimators.baselines import baseline_outcome
 from kernevo.estimators.checks import check_positive, class_weights
 from kernevo.estimators.labels import labels_of
 from kernevo.estimators.planning import as_strategy, seed_of
-from kernevo.estimators.training import Labelled
+from kernevo.estimators.screening import screened
 from kernevo.model.heads import ClassHead, ValueHead
 from kernevo.report.scores import Outcome, metric_of, true_codes
 from kernevo.search.connection import Job, connected
@@ -92,10 +92,10 @@ class _Contest:
     def split(self, repeat: int) -> tuple[Dataset, Dataset]:
         if self.test is not None:
             return self.data, self.test
-        held = held_out(self.data, self.holdout, self.seed + repeat)
-        if not held.any():
+        train, test = train_and_test(self.data, self.holdout, self.seed + repeat)
+        if test is None:
             raise InputError("No row is held out to compare on. Raise --holdout, or give --test.")
-        return self.data[~held], self.data[held]
+        return train, test
 
     def entry(self, name: str, repeat: int, **overrides: Any) -> Entry:
         (train, test), method, started = self.split(repeat), self.methods[name], time.perf_counter()
@@ -119,7 +119,9 @@ class _Contest:
 
 
 def _learner_outcome(name: str, train: Dataset, test: Dataset, settings: dict[str, Any]) -> Outcome:
-    training = Labelled.read(train.table, train.y, train.weight, train.groups, None, None)
+    training = forward_labelled(train)
+    if not settings.get("keep_outliers"):
+        training = screened(training, train.task == "classification")[0]
     weight = np.ones(len(test)) if test.weight is None else test.weight
     head: ClassHead | ValueHead
     if train.task == "regression":
@@ -173,6 +175,7 @@ def run_comparison(
     if settings.get("scoring") and not metric_of(str(settings["scoring"])):
         warn(f"The searches use the metric given, and the methods are ranked by {metric}.")
     named, address = _named(methods), settings.pop("client", None)
+    audit_dataset(data, test, settings)
     contest, entries = _Contest(data, test, named, holdout, seed, settings), {}
     tasks = [(name, repeat) for repeat in range(repeats) for name in named]
     with connected(address) as connection:

@@ -28,7 +28,7 @@ def baseline_outcome(
     if name == "majority":
         y = training.targets(head) if isinstance(head, ClassHead) else training.y.astype(float)
         return truth.of_constant(y, training.weight)
-    encoder, sample, splitting = training.encoded(head, Rules(), merge=False)
+    encoder, sample, splitting = training.encoded(head, Rules())
     if name == "boosting" and is_sparse(sample.rows):
         raise InputError("boosting needs dense rows, and these are wide and sparse. Leave it out of the methods.")
     # One thread, because OpenMP slows a hundredfold on a busy machine.

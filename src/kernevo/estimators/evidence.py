@@ -16,7 +16,7 @@ from kernevo.machine import in_threads, serial_blas
 from kernevo.report.generations import GenerationTable, is_usable
 from kernevo.report.scores import Outcome
 from kernevo.search.candidates import Proposal
-from kernevo.search.folds import Folds
+from kernevo.search.folds import Folds, Splitting
 from kernevo.svm.problems import Sample, even_draw
 from kernevo.svm.solver import Effort
 from kernevo.tables.schema import Table
@@ -68,12 +68,10 @@ def _baselines(
             "Mean" if own.probabilities is None else "Majority class": baseline_outcome("majority", *shared),
             "Linear model": baseline_outcome("logistic", *shared),
         }
-        kept = ("scoring", "class_weight", "pos_label", "n_jobs", "memory_limit", "time_limit")
+        kept = ("scoring", "class_weight", "pos_label", "n_jobs", "memory_limit", "time_limit", "keep_outliers")
         settings = {name: value for name, value in estimator.get_params(deep=False).items() if name in kept}
-        given, groups = training.splitting.given, training.splitting.groups
-        cv = given and [tuple(map(np.flatnonzero, pair)) for pair in zip(given.learning, given.held, strict=True)]
-        tuned = type(estimator)("grid", cv=cv, random_state=plan.seed, **settings)
-        tuned.fit(training.table, training.y, training.weight, groups)
+        tuned = type(estimator)("grid", random_state=plan.seed, **settings)
+        tuned.fit_audited(replace(training, splitting=replace(training.splitting, count=None)), None)
         if tuned.interrupted_:
             raise KeyboardInterrupt
         return outcomes | {"Tuned RBF": Outcome.of(tuned.model_, test, y, own.weight, estimator.n_jobs)}
@@ -86,7 +84,10 @@ def generation_table(estimator: "Evolved", X_test: Any, y_test: Any) -> Generati
     table = estimator.model_.schema.table(X_test)
     if len(table) != len(y):
         raise InputError(f"There are {len(table):,} test rows but {len(y):,} true values.")
-    test = Labelled(table[~is_missing(y)], y[~is_missing(y)], np.ones((~is_missing(y)).sum()))
+    if run.training is None:
+        raise InputError("The table by generation needs the search's rows, which a pickled estimator does not keep.")
+    rows = np.flatnonzero(~is_missing(y))
+    test = Labelled(table[rows], y[rows], np.ones(len(rows)), Splitting(), rows + 1)
     targets = test.targets(scoring.blank)
     known = np.flatnonzero(targets >= 0 if trial.sample.classes else np.ones(len(targets)))
     if not known.size:
@@ -111,11 +112,11 @@ def generation_table(estimator: "Evolved", X_test: Any, y_test: Any) -> Generati
         again = in_threads(
             scores, [record.proposal for record in firsts.values()], run.plan.threads, effort.stop.request
         )
-    rows = {
+    by_key = {
         key: (r.seconds, learned, r.score, tested)
         for (key, r), (learned, tested) in zip(firsts.items(), again, strict=True)
     }
-    measures = np.array([rows[record.proposal.key] for record in records]).reshape(-1, 4)
+    measures = np.array([by_key[record.proposal.key] for record in records]).reshape(-1, 4)
     return GenerationTable(scoring.name, np.array([record.generation for record in records]), measures)
 
 

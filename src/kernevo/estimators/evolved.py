@@ -1,6 +1,7 @@
 """The estimators that search for a kernel and fit it."""
 
 import copy
+import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,13 +9,15 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from kernevo import __version__
 from kernevo.errors import InputError, listed, warn
+from kernevo.estimators.audit import audit
 from kernevo.estimators.checks import class_weights
 from kernevo.estimators.planning import judging_settings, plan_of, stated_settings, strategy_of
+from kernevo.estimators.screening import screened
 from kernevo.estimators.training import Labelled
 from kernevo.files import PathLike
 from kernevo.kernels import Kernel
@@ -27,14 +30,22 @@ from kernevo.search.checkpoint import Checkpoint
 from kernevo.search.discovery import Discovery, Plan, discover
 from kernevo.search.executors import Cluster, Threads, client_address, connected
 from kernevo.search.final import fit_found
+from kernevo.search.folds import Splitting
+from kernevo.search.pacing import rows_to_keep
 from kernevo.search.progress import shown
 from kernevo.strategies import Strategy
 from kernevo.svm.problems import Sample
 from kernevo.svm.solver import compile_engine
-from kernevo.tables.encoding import Encoder
+from kernevo.tables.encoding import Encoder, is_wide
+from kernevo.tables.ranges import Ranges
+from kernevo.tables.time_order import trending_columns
 
 if TYPE_CHECKING:
     from kernevo.report.generations import GenerationTable
+
+#: One against one keeps a value for each pair of classes and each row, up to about so many rows.
+_ROWS_OF_PAIRS = 24_000
+_MOST_PAIR_VALUES = 2**23
 
 
 class SizedKernel(NamedTuple):
@@ -46,16 +57,21 @@ class SizedKernel(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """What `refit` and the analyses need of a finished search. A pickle leaves out the `training` rows."""
+    """What `refit` and the analyses need of a finished search. A pickle leaves out all rows.
+
+    `had_tied_rows` is whether the search's splits kept groups together, or were the user's own.
+    """
 
     plan: Plan
     found: Discovery
     search_encoder: Encoder
     training: Labelled | None
+    had_tied_rows: bool
     final_seconds: float = 0.0
+    fitted_rows: int = 0
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"training": None}
+        return vars(self) | {"training": None, "found": replace(self.found, trial=self.found.trial.without_rows())}
 
 
 class Evolved(BaseEstimator):
@@ -78,6 +94,7 @@ class Evolved(BaseEstimator):
         checkpoint: PathLike | None = None,
         client: Any = None,
         verbose: int = 0,
+        keep_outliers: bool = False,
     ) -> None:
         self.method, self.scoring, self.kernel, self.C, self.seed_kernels = method, scoring, kernel, C, seed_kernels
         self.max_evaluations, self.time_limit, self.cv, self.ensemble_size = (
@@ -88,6 +105,7 @@ class Evolved(BaseEstimator):
         )
         self.column_types, self.n_jobs, self.memory_limit = column_types, n_jobs, memory_limit
         self.random_state, self.checkpoint, self.client, self.verbose = random_state, checkpoint, client, verbose
+        self.keep_outliers = keep_outliers
 
     def _blank_head(self, labelled: Labelled, strategy: Strategy) -> tuple[ClassHead | ValueHead, np.ndarray]:
         """The head before calibration, and the classes' weights."""
@@ -95,22 +113,53 @@ class Evolved(BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Searches, and fits the winners on all rows. Ctrl-C ends the search early and keeps the best so far."""
-        started, strategy = time.monotonic(), strategy_of(self)
-        labelled = Labelled.read(X, y, sample_weight, groups, self.cv, self.column_types)
-        plan, checkpoint = plan_of(self, *self._blank_head(labelled, strategy), started), None
+        started = time.monotonic()
+        strategy_of(self)  # bad parameters are refused before any rows are read
+        labelled = Labelled.read(X, y, sample_weight, groups, self.cv, self.column_types, is_classifier(self))
+        labelled = self._affordable(labelled)
+        audit(labelled, is_classifier(self), self.keep_outliers, has_time_order=labelled.splitting.given is not None)
+        name = getattr(y, "name", None)
+        return self._search(labelled, str(name) if name else None, started)
+
+    def fit_audited(self, labelled: Labelled, target: str | None) -> Self:
+        """As `fit`, on part of a table whose faults the caller has warned of. It is not public."""
+        started = time.monotonic()
+        strategy_of(self)
+        return self._search(self._affordable(labelled), target, started)
+
+    def _affordable(self, labelled: Labelled) -> Labelled:
+        """All rows, unless only preparing them would overrun the time limit. A checkpoint may resume with more time."""
+        if self.time_limit is None or self.checkpoint is not None:
+            return labelled
+        table = labelled.table
+        columns = table.data.nnz / len(table) if is_wide(table) else len(table.schema.used) or table.schema.width
+        most = rows_to_keep(self.time_limit, columns)
+        if most >= len(labelled):
+            return labelled
+        warn(f"The time limit (--time) leaves time to prepare only {most:,} of the {len(labelled):,} rows.")
+        return labelled.sampled(most, is_classifier(self))
+
+    def _screened(self, labelled: Labelled) -> Labelled:
+        return labelled if self.keep_outliers else screened(labelled, is_classifier(self))[0]
+
+    def _search(self, given: Labelled, target: str | None, started: float) -> Self:
+        labelled = self._screened(given)
+        strategy = strategy_of(self)
+        plan = plan_of(self, *self._blank_head(labelled, strategy), started)
+        checkpoint = None
         if self.checkpoint is not None:
-            settings = {"data": labelled.digest(), **judging_settings(self, plan)}
+            settings = {"data": given.digest(), **judging_settings(self, plan)}
             checkpoint = Checkpoint(self.checkpoint, settings, plan.seed, self.random_state is not None)
             plan = replace(plan, seed=checkpoint.seed)
         with shown(self.verbose) as progress, connected(self.client) as client, serial_blas():
-            encoder, sample, splitting = labelled.encoded(plan.scoring.blank, strategy.rules, plan.merges)
-            if (compiling := compile_engine()) > 2 and plan.budget.deadline:  # compiling is not the search's time
-                plan = replace(plan, budget=replace(plan.budget, deadline=plan.budget.deadline + compiling))
+            encoder, sample, splitting = labelled.encoded(plan.scoring.blank, strategy.rules)
+            if (compiling := compile_engine()) > 2 and plan.deadline:  # compiling is not the search's time
+                plan = replace(plan, deadline=plan.deadline + compiling)
             executor = Threads(plan.threads) if client is None else Cluster(client)
             found = discover(sample, splitting, plan, executor, progress, checkpoint)
             progress.stage("Fitting the winner")
-            name = getattr(y, "name", None)
-            self._finish(Run(plan, found, encoder, labelled), encoder, sample, str(name) if name else None)
+            run = Run(plan, found, encoder, labelled, labelled.splitting.ties_rows_together)
+            self._finish(run, encoder, sample, splitting, target)
         self.best_score_ = found.score
         self.history_ = [record.as_row() for record in found.history]
         self.best_by_size_ = [
@@ -122,30 +171,41 @@ class Evolved(BaseEstimator):
             self.feature_names_in_ = np.array(self.model_.schema.names, dtype=object)
         return self
 
-    def refit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def refit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fits the blend that `fit` found on other rows with the same columns and classes, without a search."""
         check_is_fitted(self)
-        labelled = Labelled.read(self.model_.schema.table(X), y, sample_weight, None, None, None)
-        plan, head = self.run_.plan, self.model_.head
+        table = self.model_.schema.table(X)
+        labelled = Labelled.read(table, y, sample_weight, groups, None, None, is_classifier(self))
+        audit(labelled, is_classifier(self), self.keep_outliers, has_time_order=True)
+        return self.refit_audited(labelled)
+
+    def refit_audited(self, labelled: Labelled) -> Self:
+        """As `refit`, on rows whose faults the caller has warned of. It is not public."""
+        plan = replace(self.run_.plan, deadline=self.time_limit and time.monotonic() + self.time_limit)
+        head = self.model_.head
         if isinstance(head, ClassHead) and set(labelled.targets(head)) != set(range(len(head.classes))):
             raise InputError(f"refit needs rows of each class that fit saw, and no others: {listed(head.classes)}.")
-        deadline = self.time_limit and time.monotonic() + self.time_limit
-        plan = replace(plan, budget=replace(plan.budget, deadline=deadline))
+        labelled = self._screened(self._affordable(labelled))
         with shown(self.verbose) as progress, serial_blas():
             progress.stage("Refitting on all rows")
-            encoder, sample, _ = labelled.encoded(head, plan.strategy.rules, plan.merges)
-            run = replace(self.run_, plan=plan, training=labelled, found=replace(self.run_.found, interrupted=False))
-            self._finish(run, encoder, sample, self.model_.origin.target)
+            encoder, sample, splitting = labelled.encoded(head, plan.strategy.rules)
+            found = replace(self.run_.found, head=head, interrupted=False)
+            run = replace(self.run_, plan=plan, training=labelled, found=found)
+            # A split that knew nothing of the search's groups or times would calibrate on rows that it had seen.
+            can_split = labelled.splitting.ties_rows_together or not run.had_tied_rows
+            self._finish(run, encoder, sample, splitting if can_split else None, self.model_.origin.target)
         return self
 
-    def _finish(self, run: Run, encoder: Encoder, sample: Sample, target: str | None) -> None:
+    def _finish(
+        self, run: Run, encoder: Encoder, sample: Sample, splitting: Splitting | None, target: str | None
+    ) -> None:
         found, plan, started = run.found, run.plan, time.monotonic()
         assert run.training
         try:
-            expansion, head = fit_found(found, sample, plan)
+            fitted = fit_found(found, sample, splitting, plan)
         except KeyboardInterrupt:
             found = replace(found, interrupted=True)
-            expansion, head = fit_found(found, sample, plan)
+            fitted = fit_found(found, sample, splitting, plan)
         if found.interrupted:
             warn("Interrupted: the model is the best so far, fitted on no more rows than the search saw.")
         settings = stated_settings(self, plan)
@@ -162,8 +222,15 @@ class Evolved(BaseEstimator):
             target=target,
             settings=settings,
         )
-        self.model_ = Model(run.training.table.schema, encoder, expansion, head, origin)
-        self.run_, self.interrupted_ = replace(run, final_seconds=time.monotonic() - started), found.interrupted
+        table = run.training.table
+        ranges = None
+        if not encoder.sparse:
+            ranges = Ranges.of(
+                table, encoder, trending_columns(table, run.training.ranked_targets(is_classifier(self)))
+            )
+        self.model_ = Model(table.schema, encoder, fitted.expansion, fitted.head, origin, ranges)
+        self.run_ = replace(run, final_seconds=time.monotonic() - started, fitted_rows=fitted.rows)
+        self.interrupted_ = found.interrupted
         self.kernel_, self.C_, self.ensemble_ = self.model_.kernel_, self.model_.C_, self.model_.ensemble_
         self.__dict__.pop("feature_importances_", None)
 
@@ -173,13 +240,9 @@ class Evolved(BaseEstimator):
         check_is_fitted(self)
         return column_importances(self.model_, thread_count(self.n_jobs))
 
-    def _values(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        return self.model_.values(X, self.n_jobs)
-
     def predict(self, X: Any) -> np.ndarray:
-        values = self._values(X)
-        return self.model_.head.predictions(values)
+        check_is_fitted(self)
+        return self.model_.values(X, self.n_jobs, finish=self.model_.head.predictions)
 
     def gram(self, X: Any, Z: Any = None) -> np.ndarray:
         """The Gram matrix of `kernel_` between raw rows."""
@@ -258,6 +321,7 @@ class EvolvedSVC(ClassifierMixin, Evolved):
         checkpoint: PathLike | None = None,
         client: Any = None,
         verbose: int = 0,
+        keep_outliers: bool = False,
     ) -> None:
         super().__init__(
             method,
@@ -276,11 +340,16 @@ class EvolvedSVC(ClassifierMixin, Evolved):
             checkpoint=checkpoint,
             client=client,
             verbose=verbose,
+            keep_outliers=keep_outliers,
         )
         self.class_weight, self.pos_label = class_weight, pos_label
 
     def _blank_head(self, labelled: Labelled, strategy: Strategy) -> tuple[ClassHead | ValueHead, np.ndarray]:
         head = labelled.class_head(self.pos_label, strategy.rules.native)
+        pairs = math.comb(len(head.classes), 2)
+        if head.pairwise and pairs * min(len(labelled), _ROWS_OF_PAIRS) > _MOST_PAIR_VALUES:
+            warn(f"One SVM for each of {pairs:,} pairs of classes would be too large, so each class faces the rest.")
+            head = replace(head, pairwise=False)
         weights = class_weights(self.class_weight, head.classes, labelled.targets(head), labelled.weight)
         return head.tilted(weights), weights
 
@@ -294,12 +363,12 @@ class EvolvedSVC(ClassifierMixin, Evolved):
         return self.model_.threshold_
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        values = self._values(X)
-        return self.model_.class_head.probabilities(values)
+        check_is_fitted(self)
+        return self.model_.values(X, self.n_jobs, finish=self.model_.class_head.probabilities)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        values = self._values(X)
-        return self.model_.class_head.decisions(values)
+        check_is_fitted(self)
+        return self.model_.values(X, self.n_jobs, finish=self.model_.class_head.decisions)
 
 
 class EvolvedSVR(RegressorMixin, Evolved):

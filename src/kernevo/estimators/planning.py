@@ -1,5 +1,6 @@
 """An estimator's parameters, checked and turned into a plan."""
 
+from collections.abc import Callable
 from dataclasses import fields
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -7,16 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from kernevo.errors import InputError, listed, quoted
+from kernevo.errors import InputError, listed, quoted, warn
 from kernevo.estimators.checks import check_positive
 from kernevo.kernels import FittedKernel, Kernel, as_kernel
 from kernevo.machine import memory_bytes, thread_count
 from kernevo.model.heads import ClassHead, ValueHead
 from kernevo.search.discovery import Plan
-from kernevo.search.loop import Budget
-from kernevo.search.methods.base import METHODS
+from kernevo.search.methods.base import METHODS, Rules
 from kernevo.search.methods.grid import Given
-from kernevo.search.scoring import Scoring, metric_name
+from kernevo.search.scoring import Scoring, known_metric, metric_name, name_of_callable
 from kernevo.strategies import Strategy
 
 if TYPE_CHECKING:
@@ -41,27 +41,36 @@ def strategy_of(estimator: "Evolved") -> Strategy:
 
 
 def plan_of(estimator: "Evolved", blank: ClassHead | ValueHead, class_weight: np.ndarray, started: float) -> Plan:
-    strategy, metric, is_classes = strategy_of(estimator), estimator.scoring, isinstance(blank, ClassHead)
-    rules, count, seconds = strategy.rules, estimator.max_evaluations, estimator.time_limit
-    if metric is None:
-        metric = rules.metric if is_classes else "neg_mean_squared_error"
-    elif not callable(metric):
-        metric = metric_name(str(metric), is_classes)
+    strategy = strategy_of(estimator)
+    rules = strategy.rules
     given = estimator.seed_kernels
     seeds = tuple(map(_recipe, [given] if isinstance(given, str | Kernel) else given or ()))
+    if seeds and estimator.kernel is not None:
+        warn("seed_kernels (--seed-kernel) has no effect beside kernel (--kernel), which is fitted with no search.")
+    class_weight_given = getattr(estimator, "class_weight", None)
     return Plan(
         strategy,
-        Scoring(metric, blank, rules.native, rules.balanced),
+        Scoring(_metric(estimator.scoring, rules, isinstance(blank, ClassHead)), blank, rules.native, rules.balanced),
         class_weight,
         seed=seed_of(estimator.random_state),
         ensemble_size=int(estimator.ensemble_size or rules.ensemble_size),
-        budget=Budget(strategy.budget(count, seconds, len(seeds)), seconds and started + seconds),
-        may_stop_early=count is None and seconds is None and not strategy.has_set_length,
+        max_evaluations=estimator.max_evaluations,
+        time_limit=estimator.time_limit,
+        deadline=estimator.time_limit and started + estimator.time_limit,
         threads=thread_count(estimator.n_jobs),
         memory=memory_bytes(estimator.memory_limit),
         C=estimator.C and float(estimator.C),
         seeds=seeds,
+        rebalances=not rules.native and class_weight_given is None,
     )
+
+
+def _metric(scoring: Any, rules: Rules, is_classes: bool) -> str | Callable[..., float]:
+    if scoring is None:
+        return rules.metric if is_classes else "neg_mean_squared_error"
+    if callable(scoring):
+        scoring = known_metric(scoring) or scoring
+    return scoring if callable(scoring) else metric_name(str(scoring), is_classes)
 
 
 def seed_of(random_state: Any) -> int:
@@ -91,13 +100,15 @@ def judging_settings(estimator: "Evolved", plan: Plan) -> dict[str, Any]:
             for name, value in options.items()
             if name not in ("generations", "patience")
         },
-        "metric": plan.scoring.name,
+        "metric": name_of_callable(estimator.scoring) if callable(estimator.scoring) else plan.scoring.name,
         "kernel": None if estimator.kernel is None else str(as_kernel(estimator.kernel)),
         "C": plan.C,
         "seed kernels": [str(seed) for seed in plan.seeds] or None,
         "folds": int(cv) if isinstance(cv, Integral) else None if cv is None else "given",
         "class weights": plan.class_weight.tolist() if np.ptp(np.r_[1, plan.class_weight]) else None,
         "positive class": str(blank.classes[blank.positive]) if isinstance(blank, ClassHead) else None,
+        "class weights given": getattr(estimator, "class_weight", None) is not None or None,
+        "outliers kept": bool(estimator.keep_outliers) or None,
     }
 
 

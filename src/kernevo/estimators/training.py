@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy.stats import rankdata
 
 from kernevo.errors import InputError, counted, listed, quoted, warn
 from kernevo.estimators.checks import check_classes, row_weights
@@ -14,25 +15,48 @@ from kernevo.kernels.spaces import is_sparse
 from kernevo.model.heads import ClassHead, ValueHead
 from kernevo.search.folds import Splitting
 from kernevo.search.methods.base import Rules
-from kernevo.svm.problems import Sample, distinct_rows
+from kernevo.search.repeats import copy_sets, tallied_counts, with_copies_merged
+from kernevo.svm.problems import Sample, even_draw
 from kernevo.tables.encoding import Encoder
 from kernevo.tables.inference import infer_table
+from kernevo.tables.outliers import Fence
 from kernevo.tables.schema import Hints, Table
 from kernevo.tables.targets import class_codes, is_missing, warn_of_leaks
+
+_FEW_ROWS_OF_A_CLASS = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Labelled:
-    """The rows that have a target and a weight above zero."""
+    """The rows that have a target and a weight above zero.
+
+    `row_numbers` are their places in the user's table, from 1. `fences` are keyed by place among the numeric columns.
+    """
 
     table: Table
     y: np.ndarray
     weight: np.ndarray
-    splitting: Splitting = field(default_factory=Splitting)
+    splitting: Splitting
+    row_numbers: np.ndarray
+    fences: Mapping[int, Fence] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: np.ndarray) -> "Labelled":
+        parts = {name: getattr(self, name)[rows] for name in ("table", "y", "weight", "splitting", "row_numbers")}
+        return replace(self, **parts)
 
     @classmethod
     def read(
-        cls, X: Any, y: Any, sample_weight: Any, groups: Any, cv: Any, types: Mapping[str, str] | None
+        cls,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        cv: Any,
+        types: Mapping[str, str] | None,
+        is_classes: bool,
     ) -> "Labelled":
         if y is None:
             raise InputError("This estimator requires y to be passed, but the target y is None.")
@@ -56,18 +80,49 @@ class Labelled:
         kept = np.flatnonzero(~missing & (weight > 0))
         if not kept.size:
             raise InputError("No row has both a target and a weight above zero.")
-        return cls(table if len(kept) == len(y) else table[kept], y[kept], weight[kept], splitting[kept])
+        if weightless := _weightless_classes(y[~missing], weight[~missing]) if is_classes else []:
+            warn(f"Every row of {listed(weightless)} has a weight of 0, so the model does not know that class.")
+        return cls(table if len(kept) == len(y) else table[kept], y[kept], weight[kept], splitting[kept], kept + 1)
 
-    def class_head(self, pos_label: Any, pairwise: bool) -> ClassHead:
-        """The head before calibration."""
+    def sampled(self, most: int, is_classes: bool) -> "Labelled":
+        """So many rows, with rare classes kept whole and all classes weighted back to their shares."""
+        strata = self.strata(is_classes)
+        rows = even_draw(strata, most, np.random.default_rng(0))
+        factors = np.bincount(strata, self.weight) / np.bincount(strata[rows], self.weight[rows])
+        return replace(self[rows], weight=self.weight[rows] * factors[strata[rows]] / factors.min())
+
+    def strata(self, is_classes: bool) -> np.ndarray:
+        """Each row's class as a code, or 0 for regression."""
+        if not is_classes:
+            return np.zeros(len(self), int)
         if self.y.dtype.kind == "f" and (self.y % 1).any():
             raise InputError("Unknown label type: continuous. For a numeric target use EvolvedSVR (--task regression).")
         if self.y.dtype.kind == "O" and not _is_uniform(self.y):
             raise InputError("Unknown label type: the labels mix text and numbers. Make them all one or the other.")
-        classes, codes, counts = np.unique(self.y, return_inverse=True, return_counts=True)
+        classes, codes = np.unique(self.y, return_inverse=True)
         check_classes(classes)
-        if (counts < 3).any():
-            warn(f"Too few rows to learn or to check these classes well: {listed(classes[counts < 3])}.")
+        return codes
+
+    def numeric_targets(self) -> np.ndarray:
+        try:
+            return self.y.astype(float)
+        except (TypeError, ValueError) as problem:
+            raise InputError(f"Regression needs a numeric target ({problem}). For classes use EvolvedSVC.") from None
+
+    def ranked_targets(self, is_classes: bool) -> np.ndarray:
+        """Of shape (n_rows, n_outputs): a flag for each class, or the ranks of a numeric target."""
+        if is_classes:
+            codes = self.strata(is_classes)
+            return np.eye(codes.max() + 1, dtype=np.float32)[codes]
+        return rankdata(self.numeric_targets())[:, None]
+
+    def class_head(self, pos_label: Any, pairwise: bool) -> ClassHead:
+        """The head before calibration."""
+        codes = self.strata(is_classes=True)
+        classes = np.unique(self.y)
+        is_scarce = np.bincount(codes) < _FEW_ROWS_OF_A_CLASS
+        if is_scarce.any() and tallied_counts(self.table, self.y, self.weight) is None:
+            warn(f"Too few rows to learn or to check these classes well: {listed(classes[is_scarce])}.")
         positive = len(classes) - 1 - int(np.bincount(codes, self.weight)[::-1].argmin())
         if pos_label is not None and (positive := int(class_codes([pos_label], classes)[0])) < 0:
             raise InputError(f"The positive class {quoted(pos_label)} is not among the classes {listed(classes)}.")
@@ -75,10 +130,7 @@ class Labelled:
         return ClassHead(classes, positive, pairwise, 1.0, np.zeros(len(classes)), np.zeros(len(classes)))
 
     def value_head(self) -> ValueHead:
-        try:
-            y = self.y.astype(float)
-        except ValueError as problem:
-            raise InputError(f"Regression needs a numeric target ({problem}). For classes use EvolvedSVC.") from None
+        y = self.numeric_targets()
         values, index = np.unique(y, return_inverse=True)
         if not np.abs(values).max() < 1e150:
             raise InputError("Input y contains infinity or a value too large to square.")
@@ -92,16 +144,19 @@ class Labelled:
             return class_codes(self.y, head.classes)
         return (self.y.astype(float) - head.centre) / head.scale
 
-    def encoded(self, head: ClassHead | ValueHead, rules: Rules, merge: bool) -> tuple[Encoder, Sample, Splitting]:
-        """With `merge`, equal rows become one weighted row, so that none is scored by a model that learned its twin."""
-        encoder = Encoder.fit(self.table, rules.preparation, self.weight)
+    def encoded(self, head: ClassHead | ValueHead, rules: Rules) -> tuple[Encoder, Sample, Splitting]:
+        """The encoder, the rows as numbers, and what their splits must honour. The papers take rows as they come."""
+        is_classes = isinstance(head, ClassHead)
+        encoder = Encoder.fit(self.table, rules.preparation, self.weight, self.fences)
         classes = len(head.classes) if isinstance(head, ClassHead) else 0
         sample = Sample(encoder(self.table), self.targets(head), self.weight, classes)
-        if not merge:
+        if rules.native:
             return encoder, sample, self.splitting
-        first, index = distinct_rows(sample.rows, [sample.y, *self.splitting.keys])
-        merged = Sample(sample.rows[first], sample.y[first], np.bincount(index, self.weight), classes)
-        return encoder, merged, self.splitting[first]
+        counts = tallied_counts(self.table, sample.y, self.weight)
+        if counts is None:
+            return encoder, *with_copies_merged(sample, self.splitting, copy_sets(self.table, sample.y, is_classes))
+        rows = np.repeat(np.arange(len(counts)), counts)
+        return encoder, replace(sample, weight=self.weight / counts)[rows], self.splitting[rows]
 
     def digest(self) -> str:
         """Tells whether a checkpoint was made from the same rows."""
@@ -114,6 +169,11 @@ class Labelled:
                 repr(part.tolist()).encode() if part.dtype.kind in "OU" else np.ascontiguousarray(part).tobytes()
             )
         return digest.hexdigest()
+
+
+def _weightless_classes(y: np.ndarray, weight: np.ndarray) -> list[Any]:
+    weighted = set(y[weight > 0].tolist()) if not weight.all() else set()
+    return [label for label in dict.fromkeys(y[weight == 0].tolist()) if label not in weighted]
 
 
 def _is_uniform(y: np.ndarray) -> bool:

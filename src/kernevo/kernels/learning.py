@@ -107,7 +107,9 @@ def _sample(count: int, most: int) -> slice | np.ndarray:
 def _ranks(column: np.ndarray, share: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Knots at evenly spaced quantiles, and the mid-rank of each. The last is repeated to fill the table."""
     values, index = np.unique(column, return_inverse=True)
-    is_new = np.diff(values, prepend=-np.inf) > 1e-10 * np.ptp(values)  # rounding is no change of rank
+    # Rounding is no change of rank. It is measured against the middle half, which no outlier stretches.
+    middle_half = values[-1 - len(values) // 4] - values[len(values) // 4]
+    is_new = np.diff(values, prepend=-np.inf) > 1e-10 * middle_half
     values, index = values[is_new], (np.cumsum(is_new) - 1)[index]
     mass = np.bincount(index, share)
     ranks = np.cumsum(mass) - mass / 2

@@ -16,7 +16,7 @@ from kernevo.errors import InputError
 from kernevo.files import PathLike, replacing
 
 MANIFEST = "kernevo.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _MOST_MEMBERS = 10_000
 

@@ -14,8 +14,11 @@ from kernevo.model.archive import Archive, reading_archive, require, write_archi
 from kernevo.model.expansion import Expansion, Member
 from kernevo.model.fitted import Model, Origin
 from kernevo.model.heads import ClassHead, ValueHead
+from kernevo.model.labels import restored_labels, stored_labels
 from kernevo.tables.encoding import Encoder, Wave
 from kernevo.tables.levels import Levels
+from kernevo.tables.outliers import Fence
+from kernevo.tables.ranges import Ranges
 from kernevo.tables.schema import TYPES, Column, Schema
 
 _ENCODER_ARRAYS = ("kept", "fill", "centre", "scale", "flagged")
@@ -41,21 +44,32 @@ def save(model: Model, path: PathLike) -> None:
             "waves": [vars(wave) for wave in encoder.waves],
             "levels": [vars(levels) for levels in encoder.levels],
             "sparse": encoder.sparse,
+            "fences": [_fence_record(place, fence) for place, fence in encoder.fences.items()],
         },
         "embeddings": [
             space._asdict() | {"dimensions": embedding.projection.ndim}
             for space, embedding in expansion.embeddings.items()
         ],
         "members": [{"kernel": str(m.kernel), "C": m.C, "weight": m.weight} for m in expansion.members],
-        "head": {name: _plain(value) for name, value in vars(head).items()},
+        "head": _head_record(head),
+        "ranges": None if model.ranges is None else {"trending": model.ranges.trending},
     }
+    if model.ranges is not None:
+        arrays |= {f"ranges/{name}": getattr(model.ranges, name) for name in ("low", "high", "blank")}
     write_archive(path, "model", manifest, arrays)
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return [item if isinstance(item, str | int | float) else str(item) for item in map(_plain, value.tolist())]
-    return value.item() if isinstance(value, np.generic) else value
+def _head_record(head: ClassHead | ValueHead) -> dict[str, Any]:
+    record = {name: np.asarray(value).tolist() for name, value in vars(head).items() if name != "classes"}
+    if isinstance(head, ClassHead):
+        record["classes"], record["class_type"] = stored_labels(head.classes)
+    return record
+
+
+def _fence_record(place: int, fence: Fence) -> dict[str, Any]:
+    """JSON has no infinity, so an open side is left out."""
+    sides = {side: getattr(fence, side) for side in ("low", "high")}
+    return {"place": place} | {side: value for side, value in sides.items() if math.isfinite(value)}
 
 
 def load(path: PathLike) -> Model:
@@ -71,7 +85,7 @@ def load(path: PathLike) -> Model:
         _check_types(origin, C=int | float, search_score=int | float | None, target=str | None)
         spaces = [*expansion.spaces, *origin.kernel.spaces]
         require(all(space.is_given or space in expansion.embeddings for space in spaces), "a learned part is absent")
-        return Model(schema, encoder, expansion, head, origin)
+        return Model(schema, encoder, expansion, head, origin, _ranges(archive, schema))
 
 
 def _check_types(record: Any, **kinds: Any) -> None:
@@ -114,7 +128,11 @@ def _encoder(archive: Archive, schema: Schema) -> Encoder:
     count = (len(schema.numeric) if schema.columns else schema.width) + len(waves)
     require(all(((index >= 0) & (index < count)).all() for index in (kept, flagged)), "a column is out of range")
     fill, centre, scale = (archive.array(f"encoder/{name}", float, len(kept)) for name in ("fill", "centre", "scale"))
-    encoder = Encoder(kept, fill, centre, scale, flagged, waves, levels, record["sparse"])
+    fences = {}
+    for part in record.get("fences", ()):  # version 1 has none
+        require(type(part["place"]) is int and 0 <= part["place"] < count - len(waves), "a fence is out of range")
+        fences[part["place"]] = Fence(float(part.get("low", -math.inf)), float(part.get("high", math.inf)))
+    encoder = Encoder(kept, fill, centre, scale, flagged, waves, levels, record["sparse"], fences)
     _check_types(encoder, sparse=bool)
     require(encoder.width and (scale > 0).all(), "the scales are invalid")
     require(
@@ -124,6 +142,15 @@ def _encoder(archive: Archive, schema: Schema) -> Encoder:
     return encoder
 
 
+def _ranges(archive: Archive, schema: Schema) -> Ranges | None:
+    record = archive.manifest.get("ranges")
+    if record is None:
+        return None
+    low, high = (archive.array(f"ranges/{name}", float, len(schema.numeric)) for name in ("low", "high"))
+    blank = archive.array("ranges/blank", float, len(schema.used) or schema.width)
+    return Ranges(low, high, blank, tuple(map(str, record["trending"])))
+
+
 def _head(task: str, record: Mapping[str, Any]) -> ClassHead | ValueHead:
     if task == "regression":
         values = ValueHead(**record)
@@ -131,9 +158,8 @@ def _head(task: str, record: Mapping[str, Any]) -> ClassHead | ValueHead:
         return values
     labels = record["classes"]
     require(task == "classification" and isinstance(labels, list), "the task is unknown")
-    require(all(isinstance(label, str | int | float) for label in labels), "the classes are invalid")
     require(2 <= len(set(map(str, labels))) == len(labels) <= limits.CLASSES, "the classes are invalid")
-    classes = np.array(labels, dtype=object if any(isinstance(label, str) for label in labels) else None)
+    classes = restored_labels(labels, record.get("class_type"))
     biases, offsets = (np.array(record[name], float).reshape(len(labels)) for name in ("biases", "offsets"))
     head = ClassHead(classes, record["positive"], record["pairwise"], record["slope"], biases, offsets)
     _check_types(head, positive=int, pairwise=bool, slope=float)

@@ -1,7 +1,6 @@
 """The fitted model: everything that prediction needs, and the story of how it was found."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
@@ -14,10 +13,14 @@ from kernevo.kernels import Kernel, Rows
 from kernevo.machine import thread_count
 from kernevo.model.expansion import Expansion
 from kernevo.model.heads import ClassHead, ValueHead
-from kernevo.tables.encoding import Encoder, warn_of_unseen
+from kernevo.tables.encoding import Encoder
+from kernevo.tables.ranges import Ranges, Watch
 from kernevo.tables.schema import Schema
 
 _CHUNK_CELLS = 2**22
+_LEAST_CHUNK_ROWS = 4096
+_SPARSE_CHUNK_ROWS = 2**16
+_CHUNK_VALUES = 2**23  # one against one has thousands of values for a row of many classes
 
 
 class Blended(NamedTuple):
@@ -63,6 +66,7 @@ class Model:
     expansion: Expansion
     head: ClassHead | ValueHead
     origin: Origin
+    ranges: Ranges | None = None  # none for wide sparse rows, or from a file of format version 1
 
     @property
     def task(self) -> str:
@@ -103,29 +107,50 @@ class Model:
     def _on_raw_rows(self, recipe: Kernel) -> Kernel:
         return replace(self.expansion.fitted(recipe), reader=self._reader)
 
-    def values(self, X: Any, n_jobs: int | None = None, unseen: Counter[str] | None = None) -> np.ndarray:
-        """The SVMs' blended decision values. A caller that passes `unseen` warns of those categories itself."""
-        table, counts = self.schema.table(X), Counter[str]() if unseen is None else unseen
-        step = 2**16 if self.encoder.sparse else max(4096, _CHUNK_CELLS // self.encoder.width)
-        chunks = (self.encoder(table[start : start + step], counts) for start in range(0, len(table) or 1, step))
-        values = np.concatenate([self.expansion(rows, thread_count(n_jobs)) for rows in chunks])
-        if unseen is None:
-            warn_of_unseen(counts)
-        if not np.isfinite(values).all():
+    def watch(self) -> Watch:
+        return Watch(self.schema, self.encoder, self.ranges)
+
+    def values(
+        self,
+        X: Any,
+        n_jobs: int | None = None,
+        watch: Watch | None = None,
+        finish: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    ) -> np.ndarray:
+        """The SVMs' blended decision values, of shape (n_rows, n_outputs), or what `finish` makes of them.
+
+        A caller that passes a `watch` has it warn of unfamiliar cells itself, after the last of its chunks.
+        """
+        table = self.schema.table(X)
+        own_watch = watch or self.watch()
+        step = _SPARSE_CHUNK_ROWS if self.encoder.sparse else max(_LEAST_CHUNK_ROWS, _CHUNK_CELLS // self.encoder.width)
+        step = min(step, max(1, _CHUNK_VALUES // len(self.expansion.members[0].intercepts)))
+        chunks = []
+        overflows = 0
+        for start in range(0, len(table) or 1, step):
+            chunk = table[start : start + step]
+            values = self.expansion(self.encoder(chunk, own_watch.unseen), thread_count(n_jobs))
+            own_watch.see(chunk)
+            overflows += int(np.count_nonzero(~np.isfinite(values).all(axis=1)))
+            if not overflows:
+                chunks.append(finish(values))
+        if watch is None:
+            own_watch.warn()
+        if overflows:
             raise InputError(
-                f"The kernel overflows or is undefined for {np.count_nonzero(~np.isfinite(values).all(axis=1)):,} of "
-                "the rows, whose values lie far from those of the training rows."
+                f"The kernel overflows or is undefined for {overflows:,} of the rows, whose values lie far from those "
+                "of the training rows."
             )
-        return values
+        return np.concatenate(chunks)
 
     def predict(self, X: Any) -> np.ndarray:
-        return self.head.predictions(self.values(X))
+        return self.values(X, finish=self.head.predictions)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return self.class_head.probabilities(self.values(X))
+        return self.values(X, finish=self.class_head.probabilities)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        return self.class_head.decisions(self.values(X))
+        return self.values(X, finish=self.class_head.decisions)
 
     def gram(self, X: Any, Z: Any = None) -> np.ndarray:
         """The best single kernel between raw rows."""

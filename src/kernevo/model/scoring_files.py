@@ -1,6 +1,5 @@
 """Predictions for a file of any length, a chunk at a time."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -11,7 +10,6 @@ from kernevo.files import PathLike
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.tables.dataset import named_columns, new_tables
-from kernevo.tables.encoding import warn_of_unseen
 from kernevo.tables.formats.source import Layout
 from kernevo.tables.schema import Hints
 from kernevo.tables.targets import class_codes
@@ -21,9 +19,9 @@ def predicted_chunks(
     model: Model, path: PathLike, layout: Layout, hints: Hints, keep: Sequence[str] = (), n_jobs: int | None = None
 ) -> Iterator[pl.DataFrame]:
     """The kept columns, `prediction`, and `probability_<class>` for each class."""
-    unseen, head = Counter[str](), model.head
+    watch, head = model.watch(), model.head
     for cells, table in new_tables(path, model.schema, layout, hints):
-        values = model.values(table, n_jobs, unseen)
+        values = model.values(table, n_jobs, watch)
         if isinstance(head, ClassHead):
             names = [str(label) for label in head.classes.tolist()]
             columns = {"prediction": pl.Series(names).gather(head.codes(values))}
@@ -34,7 +32,7 @@ def predicted_chunks(
             columns = {"prediction": pl.Series(head.predictions(values))}
         kept = named_columns(keep, cells.frame.columns, "--keep")
         yield pl.DataFrame({f"input_{name}" if name in columns else name: cells.frame[name] for name in kept} | columns)
-    warn_of_unseen(unseen)
+    watch.warn()
 
 
 def best_prospects(

@@ -14,10 +14,10 @@ from kernevo.kernels.pairs import embedded_gram
 from kernevo.machine import serial_blas
 from kernevo.search.candidates import Proposal, Verdict
 from kernevo.search.folds import Folds
-from kernevo.search.scoring import Scoring
+from kernevo.search.scoring import Scoring, UnscorableError
 from kernevo.svm.buffers import Allowance
 from kernevo.svm.problems import Formulation, Sample
-from kernevo.svm.solver import Effort, Ending, Problems, solve
+from kernevo.svm.solver import Effort, Ending, solve
 from kernevo.svm.stopping import Stop
 from kernevo.svm.workspace import Workspace
 
@@ -50,6 +50,13 @@ class Trial:
     def evaluator(self) -> "Evaluator":
         return Evaluator(self)
 
+    def without_rows(self) -> "Trial":
+        """Only its rules, which a later fit of the same blend needs."""
+        none = np.empty(0, int)
+        return replace(
+            self, sample=self.sample[none], folds=Folds(self.folds.learning[:, none], self.folds.held[:, none])
+        )
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
@@ -64,7 +71,6 @@ class Evaluator:
         self.learners = [sample[learning].learner(views) for learning in trial.folds.learning]
         self._shared = shared = Workspace(sample.rows, views.embedding, memos)
         self._by_fold = [Workspace(sample.rows, learner.embedding, memos, shared) for learner in self.learners]
-        self._problems = trial.formulation.problems(sample, trial.folds.learning)
 
     def preparations(self, kernels: list[Kernel]) -> list[partial[Any]]:
         """The metric learning that these kernels will wait for, in pieces that threads can share."""
@@ -84,7 +90,10 @@ class Evaluator:
             values, ending = self.held_out_values(proposal, effort)
             if ending in (Ending.DEADLINE, Ending.STOPPED):
                 return None
-            score = trial.scoring.score(values, trial.held) if ending == Ending.CONVERGED else np.nan
+            try:
+                score = trial.scoring.score(values, trial.held) if ending == Ending.CONVERGED else np.nan
+            except UnscorableError as problem:
+                return Verdict("non_finite", trial.scoring.worst, time.perf_counter() - start, str(problem))
         seconds = time.perf_counter() - start
         if np.isfinite(score):
             return Verdict("ok", score, seconds, values=values)
@@ -99,20 +108,28 @@ class Evaluator:
 
     def held_out_values(self, proposal: Proposal, effort: Effort, persist: bool = False) -> tuple[np.ndarray, Ending]:
         """A row for each of `folds.scored`. Unless told to `persist`, the first failed solve ends the work."""
-        folds, kernel = self.trial.folds, proposal.kernel
-        each = len(self._problems.y) // len(folds)
-        jobs: list[tuple[Workspace, Problems]] = [(self._shared, self._problems)]
-        if any(space.metric for space in kernel.spaces):
-            jobs = [(space, self._problems[k * each : (k + 1) * each]) for k, space in enumerate(self._by_fold)]
-        parts, ending = [], Ending.CONVERGED
-        for workspace, problems in jobs:
-            solution = solve(workspace.program(kernel), problems, proposal.C, replace(effort, persist=persist))
-            parts.append(solution.values)
-            ending = max(ending, solution.ending)
-            if ending != Ending.CONVERGED and not persist:
-                return np.empty(0), ending
-        values = np.concatenate(parts).reshape(len(folds), each, -1).transpose(0, 2, 1)
-        return values[folds.held], ending
+        trial = self.trial
+        folds = trial.folds
+        jobs = [(self._shared, slice(None))]
+        if any(space.metric for space in proposal.kernel.spaces):
+            jobs = [(workspace, slice(fold, fold + 1)) for fold, workspace in enumerate(self._by_fold)]
+        values = np.empty((len(folds.scored), trial.formulation.outputs))
+        ending = Ending.CONVERGED
+        start = 0
+        for workspace, chosen in jobs:
+            program = workspace.program(proposal.kernel)
+            learning = folds.learning[chosen]
+            held = folds.held[chosen]
+            rows = slice(start, start := start + held.sum())
+            for outputs in trial.formulation.batches(len(trial.sample), len(learning), effort.memory // 2):
+                problems = trial.formulation.problems(trial.sample, learning, outputs)
+                solution = solve(program, problems, proposal.C, replace(effort, persist=persist))
+                ending = max(ending, solution.ending)
+                if ending != Ending.CONVERGED and not persist:
+                    return np.empty(0), ending
+                by_fold = solution.values.reshape(len(learning), -1, len(trial.sample))
+                values[rows, outputs] = by_fold.transpose(0, 2, 1)[held]
+        return values, ending
 
     def _mercer_fault(self, kernel: Kernel) -> Fault | None:
         """On the learning rows. A fault among a few of them is a proof, and costs almost nothing."""

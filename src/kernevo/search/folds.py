@@ -1,5 +1,6 @@
 """Which rows teach and which rows score."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -9,6 +10,11 @@ import numpy as np
 
 from kernevo.errors import InputError
 from kernevo.svm.problems import places_within
+
+#: A rare class gives more than its share of a calibrating split: a tenth of its rows, up to so many.
+_RARE_CLASS_SHARE = 0.1
+_RARE_CLASS_ROWS = 500
+_FEWEST_ON_A_SIDE = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +78,10 @@ class Splitting:
         )
 
     @property
+    def ties_rows_together(self) -> bool:
+        return self.given is not None or self.groups is not None
+
+    @property
     def keys(self) -> list[np.ndarray]:
         """Columns in which two rows must agree before they may be merged."""
         if self.given:
@@ -89,6 +99,35 @@ class Splitting:
         else:
             held = last_third(strata, rng)[None] if self.groups is None else (fold == fold.max())[None]
         return Folds(~held, held)
+
+    def calibrating_split(self, strata: np.ndarray, share: float, rng: np.random.Generator) -> Folds | None:
+        """One split that holds out about `share` of the rows; or None if a class would be scarce on either side.
+
+        Of a user's splits it is the last, which in time order is the latest.
+        """
+        counts = np.bincount(strata)
+        if self.given:
+            split = Folds(self.given.learning[-1:], self.given.held[-1:])
+        else:
+            quotas = np.maximum(share * counts, np.minimum(_RARE_CLASS_SHARE * counts, _RARE_CLASS_ROWS))
+            held = _drawn_by_unit(strata, self.groups, quotas, rng)
+            split = Folds(~held[None], held[None])
+        fewest = min(np.bincount(strata, side[0], len(counts)).min() for side in (split.learning, split.held))
+        return split if fewest >= _FEWEST_ON_A_SIDE else None
+
+
+def _drawn_by_unit(
+    strata: np.ndarray, groups: np.ndarray | None, quotas: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Flags about each stratum's quota of rows. Whole groups are drawn at one rate, since they may mix the strata."""
+    if groups is not None:
+        units = np.unique(groups, return_inverse=True)[1]
+        count = math.ceil((units.max() + 1) * (quotas / np.bincount(strata)).max())
+        return np.asarray(rng.permutation(units.max() + 1)[units] < count)
+    order = rng.permutation(len(strata))
+    held = np.empty(len(strata), bool)
+    held[order] = places_within(strata[order]) < quotas[strata[order]]
+    return held
 
 
 def group_codes(groups: Any) -> np.ndarray:

@@ -20,6 +20,7 @@ from kernevo.svm.stopping import Stop
 Proposals: TypeAlias = Generator[list[Proposal], list[Record], None]
 
 _KEPT_VALUES = 96
+_LEAST_KEPT_BYTES = 32 * 2**20
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,8 @@ class Search:
         if verdict.values is not None:
             self._values[record.index] = verdict.values
             heapq.heappush(self._worst_kept, (record.score, -record.index))
-            if len(self._worst_kept) > _KEPT_VALUES:
+            kept_bytes = len(self._worst_kept) * verdict.values.nbytes
+            is_too_large = len(self._worst_kept) > 1 and kept_bytes > max(self.trial.memory // 4, _LEAST_KEPT_BYTES)
+            if len(self._worst_kept) > _KEPT_VALUES or is_too_large:
                 del self._values[-heapq.heappop(self._worst_kept)[1]]
         return record

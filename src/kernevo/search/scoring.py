@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from kernevo.errors import InputError, quoted
 from kernevo.model.heads import ClassHead, ValueHead, class_scores
 from kernevo.svm.calibration import confusion, confusion_merit, fit_softmax, tuned_offsets
-from kernevo.svm.problems import Sample
+from kernevo.svm.problems import Formulation, Sample
 
 THRESHOLDED = ("g_mean", "f1", "balanced_accuracy")
 _BY_CONFUSION = ("accuracy", *THRESHOLDED)
@@ -31,6 +31,33 @@ _OF_POSITIVE = {
     "recall": metrics.recall_score,
     "jaccard": metrics.jaccard_score,
 }
+_MOST_REPEATED_ROWS = 30_000
+_MOST_REPEATED_CELLS = 2**22
+_REPEATS_OF_LIGHTEST = 4  # so that weights which are no whole numbers are rounded finely
+
+UNSCORABLE = "the metric cannot score its predictions"
+
+
+class UnscorableError(InputError):
+    """A scorer refused some predictions, as a logarithmic error refuses negative ones."""
+
+
+def name_of_callable(scorer: Callable[..., float]) -> str:
+    return getattr(scorer, "__name__", None) or repr(scorer).split(" at 0x")[0]
+
+
+def known_metric(scorer: Callable[..., float]) -> str | None:
+    """The name of the scorer for one of scikit-learn's metric functions. It knows the sign, and what to pass."""
+    name = getattr(scorer, "__name__", "")
+    if getattr(metrics, name, None) is not scorer:
+        return None
+    spellings = (name, name.removesuffix("_score"), f"neg_{name}", f"neg_{name.removesuffix('_loss')}")
+    known = next((spelling for spelling in spellings if spelling in metrics.get_scorer_names()), None)
+    if known is None and name.endswith(("_loss", "_error", "_deviance")):
+        raise InputError(
+            f"{name} is a loss, and a greater score must be better. Give make_scorer({name}, greater_is_better=False)."
+        )
+    return known
 
 
 def metric_name(scoring: str, is_classes: bool) -> str:
@@ -61,11 +88,7 @@ class Scoring:
 
     @property
     def name(self) -> str:
-        return (
-            self.metric
-            if isinstance(self.metric, str)
-            else getattr(self.metric, "__name__", None) or repr(self.metric).split(" at 0x")[0]
-        )
+        return self.metric if isinstance(self.metric, str) else name_of_callable(self.metric)
 
     @property
     def worst(self) -> float:
@@ -90,7 +113,7 @@ class Scoring:
         if isinstance(blank, ValueHead):
             if self.metric == "neg_mean_squared_error":
                 return -float(np.average(np.square(values[:, 0] - held.y), weights=held.weight)) * blank.scale**2
-            return self._ask(_Values(blank, values), held, blank.predictions(held.y[:, None]))
+            return self._ask(blank, values, held)
         if self.metric == "neg_log_loss" and head is None:
             return -fit_softmax(self._scores(values), held.y, held.weight)[2]
         if self.metric in _BY_CONFUSION and self.native:
@@ -99,7 +122,7 @@ class Scoring:
         assert isinstance(head, ClassHead)
         if self.metric in _BY_CONFUSION:
             return float(self._merit(confusion(held.y, head.codes(values), held.weight, held.classes)))
-        return self._ask(_Classes(head, values), held, blank.classes[held.y])
+        return self._ask(head, values, held)
 
     def _scores(self, values: np.ndarray) -> np.ndarray:
         assert isinstance(self.blank, ClassHead)
@@ -112,13 +135,11 @@ class Scoring:
     @cached_property
     def _scorer(self) -> Callable[..., float]:
         if not isinstance(self.metric, str):
-            parameters = inspect.signature(self.metric).parameters.values()
-            required = [p for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
-            return metrics.make_scorer(self.metric) if len(required) == 2 else self.metric
+            return self.metric if _takes_an_estimator(self.metric) else metrics.make_scorer(self.metric)
         if isinstance(self.blank, ClassHead):
             positive, is_binary = self.blank.classes[self.blank.positive], len(self.blank.classes) == 2
             if self.metric in _OF_POSITIVE:
-                options = {"pos_label": positive} if is_binary else {"average": "macro"}
+                options = {"pos_label": positive} if is_binary else {"pos_label": None, "average": "macro"}
                 return metrics.make_scorer(_OF_POSITIVE[self.metric], zero_division=0, **options)
             if is_binary and self.metric in ("average_precision", "neg_brier_score"):
                 function = metrics.brier_score_loss if "brier" in self.metric else metrics.average_precision_score
@@ -128,21 +149,73 @@ class Scoring:
                 return metrics.get_scorer("roc_auc_ovr")
         return metrics.get_scorer(self.metric)
 
-    def _ask(self, model: "_Values | _Classes", held: Sample, truth: np.ndarray) -> float:
-        is_weighted = bool(np.ptp(held.weight)) and self._takes_weights
+    def _ask(self, head: ClassHead | ValueHead, values: np.ndarray, held: Sample) -> float:
+        """The scorer's answer. One that takes no weights is shown each row as often as its weight says."""
+        options = {}
+        if np.ptp(held.weight) and self._takes_weights:
+            options["sample_weight"] = held.weight
+        elif np.ptp(held.weight):
+            rows = _repeated_by_weight(held)
+            values = values[rows]
+            held = held[rows]
+        model = _Classes(head, values) if isinstance(head, ClassHead) else _Values(head, values)
+        truth = head.classes[held.y] if isinstance(head, ClassHead) else head.predictions(held.y[:, None])
+        scorer = self._scorer
         try:
-            return float(
-                self._scorer(model, held.rows, truth, **({"sample_weight": held.weight} if is_weighted else {}))
-            )
-        except ValueError as problem:
-            if not isinstance(self.metric, str):
-                raise
-            raise InputError(f"The metric {self.metric} cannot score these rows: {problem}") from None
+            return float(scorer(model, held.rows, truth, **options))
+        except (ValueError, ArithmeticError) as problem:
+            raise UnscorableError(f"{UNSCORABLE} ({self.name}: {problem})") from problem
+
+    def probe(self, held: Sample) -> float | None:
+        """What a user's scorer gives some fixed, middling values. It tells one callable from another of the same name.
+
+        None for a metric with a name, and for a scorer whose answer is no number or is left to chance.
+        """
+        if isinstance(self.metric, str):
+            return None
+        rng = np.random.default_rng(0)
+        if isinstance(self.blank, ClassHead):
+            signs = Formulation(np.ones(held.classes), self.blank.pairwise).signs.T[held.y]
+            values = signs + rng.normal(0, 1.5, signs.shape)
+        else:
+            values = (0.7 * held.y + 0.3 * rng.permutation(held.y))[:, None]
+        try:
+            first, second = (self._ask(self.blank, values, held) for _ in range(2))
+        except UnscorableError:
+            return None
+        return first if first == second and math.isfinite(first) else None
 
     @cached_property
     def _takes_weights(self) -> bool:
         function = getattr(self._scorer, "_score_func", self._scorer)
         return "sample_weight" in inspect.signature(function).parameters
+
+
+def _takes_an_estimator(scorer: Callable[..., float]) -> bool:
+    """Whether a callable is `(estimator, X, y)`, and not `(y_true, y_pred)`."""
+    parameters = inspect.signature(scorer).parameters.values()
+    positional = [parameter for parameter in parameters if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD]
+    if len(positional) > 2:
+        return positional[2].default is positional[2].empty or positional[2].name in ("y", "y_true")
+    if len(positional) == 2:
+        return False
+    if any(parameter.kind == parameter.VAR_POSITIONAL for parameter in parameters):
+        return True
+    raise InputError("A scoring callable takes (estimator, X, y), or (y_true, y_pred).")
+
+
+def _repeated_by_weight(held: Sample) -> np.ndarray:
+    """Row numbers, each as often as its weight is large. Rounding is carried from row to row within a class."""
+    cells_a_row = max(1, held.rows.size // len(held))
+    most = max(2 * len(held), min(_MOST_REPEATED_ROWS, _MOST_REPEATED_CELLS // cells_a_row))
+    unit = held.weight.min()
+    if (held.weight % unit).any():
+        unit /= _REPEATS_OF_LIGHTEST
+    order = np.argsort(held.strata, kind="stable")
+    totals = np.round(np.cumsum(held.weight[order]) / max(unit, held.weight.sum() / most))
+    counts = np.empty(len(held), int)
+    counts[order] = np.diff(totals, prepend=0)
+    return np.repeat(np.arange(len(held)), counts)
 
 
 class _Values(RegressorMixin, BaseEstimator):

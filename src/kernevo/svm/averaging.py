@@ -16,7 +16,6 @@ from kernevo.model.expansion import Expansion, Member
 from kernevo.model.fitted import Blended
 from kernevo.svm.problems import Formulation, Sample, even_draw
 from kernevo.svm.solver import Effort, Ending, Solution, solve
-from kernevo.svm.training import check_ending
 from kernevo.svm.workspace import Workspace
 
 PART_ROWS = 12_000
@@ -42,8 +41,11 @@ def fit_average(
     embeddings: Mapping[Space, Embedding],
     effort: Effort,
     rng: np.random.Generator,
-) -> Expansion:
-    """Each member's C is that for one part. Once the stop flag is set, the parts that are done make the average."""
+) -> tuple[Expansion, list[Ending], float]:
+    """The average, why each member's solves ended, and the share of the parts that it holds.
+
+    Each member's C is that for one part. Once the stop flag is set, the parts that are done make the average.
+    """
     landmarks = even_draw(sample.strata, LANDMARKS // (1 + (effort.stop.deadline is not None)), rng)
     each = replace(effort, threads=1, memory=effort.memory // effort.threads)
 
@@ -66,8 +68,9 @@ def fit_average(
     done = [solutions for solutions in begun if all(s.ending != Ending.DEADLINE for s in solutions)] or begun[:1]
     workspace = Workspace(sample.rows[landmarks], embeddings.__getitem__)
     members = []
+    endings = []
     for member, solutions in zip(blend, zip(*done, strict=True), strict=True):
-        check_ending(max(Ending(len(done) < len(parts)), *(s.ending for s in solutions)), member.kernel)
+        endings.append(max(s.ending for s in solutions))
         intercepts = np.mean([s.intercepts for s in solutions], axis=0)
         values = np.mean([s.values for s in solutions], axis=0).T - intercepts
         program = workspace.program(member.kernel)
@@ -75,4 +78,4 @@ def fit_average(
         gram[np.diag_indices_from(gram)] += 1e-4 * np.abs(gram.diagonal()).mean()
         coefficients = linalg.lu_solve(linalg.lu_factor(gram.T, overwrite_a=True), values) / program.scale
         members.append(Member(*member, np.ascontiguousarray(coefficients), intercepts))
-    return Expansion(sample.rows[landmarks], embeddings, tuple(members))
+    return Expansion(sample.rows[landmarks], embeddings, tuple(members)), endings, len(done) / len(parts)

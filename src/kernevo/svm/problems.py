@@ -1,6 +1,7 @@
 """Labelled rows, and how they become problems for the solver."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from kernevo.kernels.learning import Learner
 from kernevo.kernels.spaces import is_sparse
 from kernevo.model.heads import pair_signs
 from kernevo.svm.solver import Problems
+
+_BYTES_A_ROW = 80  # that one problem and its solution take while it is solved
+_LEAST_BATCH_BYTES = 32 * 2**20  # each batch may make the Gram rows again, so a smaller one would be slow
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +82,8 @@ def distinct_rows(rows: Rows, keys: list[np.ndarray]) -> tuple[np.ndarray, np.nd
     else:
         blocks = np.array_split(rows, 1 + rows.size // 2**20)
         hashes = np.concatenate([scrambled(block) @ odd[: rows.shape[1]] for block in blocks])
-    hashes += scrambled(np.array(keys, float)).T @ odd[rows.shape[1] :]
+    if keys:
+        hashes += scrambled(np.array(keys, float)).T @ odd[rows.shape[1] :]
     return np.unique(hashes, return_index=True, return_inverse=True)[1:]
 
 
@@ -100,7 +105,7 @@ class Formulation:
     #: The loss is quadratic for violations up to this, and then linear. 0 is the plain SVM's loss.
     smoothing: float = 0.0
 
-    @property
+    @cached_property
     def signs(self) -> np.ndarray:
         """Each class's side in each problem."""
         classes = len(self.class_weight)
@@ -115,11 +120,21 @@ class Formulation:
             is_support = np.abs(values[:, 0] - held.y) > self.epsilon
         return float(np.average(is_support, weights=held.weight))
 
-    def problems(self, sample: Sample, learning: np.ndarray) -> Problems:
-        """The problems of each fold in turn. `learning` has a row of flags for each fold."""
+    @property
+    def outputs(self) -> int:
+        """How many SVMs one model has."""
+        return len(self.signs) if len(self.class_weight) else 1
+
+    def batches(self, rows: int, folds: int, memory: int) -> list[slice]:
+        """The outputs, in batches whose problems and solutions fit in memory together."""
+        size = max(1, max(memory, _LEAST_BATCH_BYTES) // (_BYTES_A_ROW * rows * folds))
+        return [slice(start, start + size) for start in range(0, self.outputs, size)]
+
+    def problems(self, sample: Sample, learning: np.ndarray, outputs: slice = slice(None)) -> Problems:
+        """The problems of each fold in turn, for these outputs. `learning` has a row of flags for each fold."""
         weight = sample.weight * self.class_weight[sample.y] if sample.classes else sample.weight
         if sample.classes:
-            signs = self.signs[:, sample.y]
+            signs = self.signs[outputs][:, sample.y]
             problems = Problems.of_signs(
                 np.tile(signs, (len(learning), 1)), np.repeat(learning * weight, len(signs), 0)
             )

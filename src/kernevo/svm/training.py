@@ -50,26 +50,37 @@ def fit_exactly(
     blend: Sequence[Blended],
     embeddings: Mapping[Space, Embedding],
     effort: Effort,
-    aside: np.ndarray,
-) -> tuple[Expansion, np.ndarray | None]:
-    """The blend on all rows; and, for the rows flagged `aside`, the values of a twin that did not learn from them."""
+    twin: tuple[np.ndarray, np.ndarray] | None,
+) -> tuple[Expansion, np.ndarray | None, list[Ending]]:
+    """Fits each member of the blend on all rows.
+
+    `twin` flags the learning and the held-out rows of a second model, which is there to calibrate the first. Returns
+    the blend, the twin's values of shape (n_held, n_outputs), and why each member's solves ended.
+    """
     workspace = Workspace(sample.rows, embeddings.__getitem__)
-    learning = np.array([np.ones(len(sample), bool), ~aside][: 1 + bool(aside.any())])
-    problems = formulation.problems(sample, learning)
-    own = len(problems.y) // len(learning)
+    everything = np.ones(len(sample), bool)
+    learning = np.array([everything, twin[0]] if twin else [everything])
+    held = twin[1] if twin else ~everything
     abreast = min(effort.threads, len(blend))
     each = replace(effort, threads=effort.threads // abreast, memory=effort.memory // abreast)
-    solutions = in_threads(
-        lambda part: solve(workspace.program(part.kernel), problems, part.C, each), blend, abreast, effort.stop.request
-    )
-    for part, solution in zip(blend, solutions, strict=True):
-        check_ending(solution.ending, part.kernel)
-    support = np.flatnonzero(np.any([solution.coefficients[:own].any(axis=0) for solution in solutions], axis=0))
-    members = tuple(
-        Member(*part, np.ascontiguousarray(solution.coefficients[:own, support].T), solution.intercepts[:own].copy())
-        for part, solution in zip(blend, solutions, strict=True)
-    )
-    values = None
-    if aside.any() and not effort.stop.is_set:
-        values = np.tensordot([part.weight for part in blend], [s.values[own:, aside].T for s in solutions], 1)
-    return Expansion(sample.rows[support], embeddings, members), values
+
+    def fit_member(blended: Blended) -> tuple[Member, np.ndarray, Ending]:
+        program = workspace.program(blended.kernel)
+        coefficients = np.empty((len(sample), formulation.outputs))
+        intercepts = np.empty(formulation.outputs)
+        values = np.empty((held.sum(), formulation.outputs))
+        ending = Ending.CONVERGED
+        for outputs in formulation.batches(len(sample), len(learning), each.memory // 2):
+            solution = solve(program, formulation.problems(sample, learning, outputs), blended.C, each)
+            count = len(solution.intercepts) // len(learning)
+            coefficients[:, outputs] = solution.coefficients[:count].T
+            intercepts[outputs] = solution.intercepts[:count]
+            values[:, outputs] = solution.values[-count:, held].T
+            ending = max(ending, solution.ending)
+        return Member(*blended, coefficients, intercepts), values, ending
+
+    members, values, endings = zip(*in_threads(fit_member, blend, abreast, effort.stop.request), strict=True)
+    support = np.flatnonzero(np.any([member.coefficients.any(axis=1) for member in members], axis=0))
+    members = tuple(replace(member, coefficients=member.coefficients[support]) for member in members)
+    blended_values = np.tensordot([member.weight for member in blend], values, 1) if twin else None
+    return Expansion(sample.rows[support], embeddings, members), blended_values, list(endings)

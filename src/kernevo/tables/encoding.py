@@ -1,14 +1,16 @@
 """Tables to rows of numbers: filled and scaled numbers, flags for missing values, then one column for each level."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from kernevo import limits
-from kernevo.errors import InputError, quoted, warn
+from kernevo.errors import InputError, quoted
 from kernevo.tables.levels import Levels, level_codes, levels_of
+from kernevo.tables.outliers import Fence
 from kernevo.tables.schema import Schema, Table
 
 #: "standard" scales every number; "unit" leaves a table that lies in [−1, 1] as given; "mixed" does so too, leaves any
@@ -34,7 +36,10 @@ class Wave:
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """`kept` and `flagged` index the numeric columns followed by the waves. The other arrays follow `kept`."""
+    """`kept` and `flagged` index the numeric columns followed by the waves. The other arrays follow `kept`.
+
+    `fences` are keyed by place among the numeric columns. A value beyond its column's fence is missing.
+    """
 
     kept: np.ndarray
     fill: np.ndarray
@@ -44,16 +49,19 @@ class Encoder:
     waves: tuple[Wave, ...] = ()
     levels: tuple[Levels, ...] = ()
     sparse: bool = False
+    fences: Mapping[int, Fence] = field(default_factory=dict)
 
     @classmethod
-    def fit(cls, table: Table, preparation: Preparation, weight: np.ndarray) -> "Encoder":
-        data = table.data
-        if hasattr(data, "tocsr") and data.shape[1] > limits.WIDE:
-            return cls._fit_sparse(data)
+    def fit(
+        cls, table: Table, preparation: Preparation, weight: np.ndarray, fences: Mapping[int, Fence] | None = None
+    ) -> "Encoder":
+        fences = fences or {}
+        if is_wide(table):
+            return cls._fit_sparse(_sparse_within(table.data, fences), fences)
         used = table.schema.used
-        waves = tuple(wave for column in used if column.type == "date" for wave in _waves(table, column.name))
+        waves = tuple(wave for column in used if column.type == "date" for wave in _waves(table, column.name, fences))
         levels = tuple(levels_of(table, column.name, weight) for column in used if column.type == "category")
-        numbers = _numbers(table, waves)
+        numbers = _numbers(table, waves, fences)
         fill, centre, scale, low, high, is_binary = np.array([_summary(c, weight) for c in numbers.T]).reshape(-1, 6).T
         # Equal to rounding is constant; a column that truly varies at 1e-12 is not.
         kept = np.flatnonzero((high - low > 4e-16 * np.maximum(abs(low), abs(high))) & (scale > 0))
@@ -66,7 +74,7 @@ class Encoder:
         gaps = np.isnan(numbers[:, : numbers.shape[1] - len(waves)])
         flagged = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0) & (preparation == "mixed"))
         centre, scale = np.where(as_given, 0, centre), np.where(as_given, 1, scale)
-        encoder = cls(kept, fill[kept], centre[kept], scale[kept], flagged, waves, levels)
+        encoder = cls(kept, fill[kept], centre[kept], scale[kept], flagged, waves, levels, fences=fences)
         if not encoder.width:
             raise InputError(_NO_COLUMNS)
         if encoder.width > limits.TABLE_COLUMNS:
@@ -74,7 +82,7 @@ class Encoder:
         return encoder
 
     @classmethod
-    def _fit_sparse(cls, data: Any) -> "Encoder":
+    def _fit_sparse(cls, data: Any, fences: Mapping[int, Fence]) -> "Encoder":
         """Centring would fill the matrix, so columns are only scaled into [−1, 1], if they are not there already."""
         kept, column = np.unique(data.indices, return_inverse=True)
         if not kept.size:
@@ -82,7 +90,15 @@ class Encoder:
         largest = np.zeros(len(kept))
         np.fmax.at(largest, column, np.abs(data.data))
         scale = np.where(largest > 0, largest, 1) if largest.max() > 1 else np.ones(len(kept))
-        return cls(kept.astype(int), np.zeros(len(kept)), np.zeros(len(kept)), scale, np.empty(0, int), sparse=True)
+        return cls(
+            kept.astype(int),
+            np.zeros(len(kept)),
+            np.zeros(len(kept)),
+            scale,
+            np.empty(0, int),
+            sparse=True,
+            fences=fences,
+        )
 
     @property
     def width(self) -> int:
@@ -100,8 +116,8 @@ class Encoder:
     def __call__(self, table: Table, unseen: Counter[str] | None = None) -> Any:
         """Encoded rows. Cells with a level that training never saw are counted in `unseen`."""
         if self.sparse:
-            return self._sparse_rows(table.data)
-        numbers = _numbers(table, self.waves)
+            return self._sparse_rows(_sparse_within(table.data, self.fences))
+        numbers = _numbers(table, self.waves, self.fences)
         rows = np.zeros((len(table), self.width))
         values, start = numbers[:, self.kept], len(self.kept) + len(self.flagged)
         np.copyto(values, self.fill, where=np.isnan(values))
@@ -117,6 +133,10 @@ class Encoder:
             start += levels.width
         return rows
 
+    def fenced(self, table: Table) -> np.ndarray:
+        """The numeric columns, dense, with NaN for each value that is missing or beyond its fence."""
+        return _fenced(table, self.fences)
+
     def _sparse_rows(self, data: Any) -> Any:
         from scipy import sparse
 
@@ -127,16 +147,23 @@ class Encoder:
         return rows
 
 
-def warn_of_unseen(unseen: Counter[str]) -> None:
-    if unseen:
-        counts = ", ".join(f"{count:,} in {quoted(name)}" for name, count in unseen.items())
-        warn(f"Categories not seen in training are treated as rare ones: {counts}.")
+def is_wide(table: Table) -> bool:
+    """Whether the rows stay sparse."""
+    return hasattr(table.data, "tocsr") and table.schema.width > limits.WIDE
 
 
-def _numbers(table: Table, waves: tuple[Wave, ...]) -> np.ndarray:
-    numbers = table.numbers()
+def _fenced(table: Table, fences: Mapping[int, Fence]) -> np.ndarray:
+    numbers = table.numbers().copy() if fences else table.numbers()
+    for place, fence in fences.items():
+        numbers[fence.excludes(numbers[:, place]), place] = np.nan
+    return numbers
+
+
+def _numbers(table: Table, waves: tuple[Wave, ...], fences: Mapping[int, Fence]) -> np.ndarray:
+    numbers = _fenced(table, fences)
     if waves:
-        numbers = np.column_stack([numbers, *(wave(table.column(wave.column)) for wave in waves)])
+        places = {name: place for place, name in enumerate(table.schema.numeric)}
+        numbers = np.column_stack([numbers, *(wave(numbers[:, places[wave.column]]) for wave in waves)])
     if (too_large := np.abs(numbers) > 1e150).any():
         row, column = np.argwhere(too_large)[0]
         raise InputError(
@@ -144,6 +171,18 @@ def _numbers(table: Table, waves: tuple[Wave, ...]) -> np.ndarray:
             "Leave the cell empty (NaN) if the value is unknown."
         )
     return np.asarray(numbers)
+
+
+def _sparse_within(matrix: Any, fences: Mapping[int, Fence]) -> Any:
+    """The matrix with 0, which is how a sparse one lacks a value, for each value beyond its column's fence."""
+    if not fences:
+        return matrix
+    from scipy import sparse
+
+    matrix = sparse.csr_array(matrix, copy=True)
+    for place, fence in fences.items():
+        matrix.data[(matrix.indices == place) & fence.excludes(matrix.data)] = 0
+    return matrix
 
 
 def _summary(column: np.ndarray, weight: np.ndarray) -> tuple[float, ...]:
@@ -163,9 +202,10 @@ def _summary(column: np.ndarray, weight: np.ndarray) -> tuple[float, ...]:
     return fill, fill + mean, np.sqrt(share @ np.square(shifted - mean)), values[0], values[-1], is_binary
 
 
-def _waves(table: Table, name: str) -> list[Wave]:
+def _waves(table: Table, name: str, fences: Mapping[int, Fence]) -> list[Wave]:
     seconds = table.column(name)
-    known = seconds[~np.isnan(seconds)]
+    fence = fences.get(table.schema.numeric.index(name), Fence())
+    known = seconds[~np.isnan(seconds) & ~fence.excludes(seconds)]
     if not known.size:
         return []
     span = np.ptp(known)

@@ -11,7 +11,7 @@ from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import Atom
 from kernevo.search.candidates import Proposal, Record, loss_of, rounded
 from kernevo.search.loop import Proposals
-from kernevo.search.methods.base import Rules, Setting, Strategy, after_seeds, pick, tournament, within
+from kernevo.search.methods.base import Rules, Setting, Strategy, Unset, after_seeds, pick, tournament, within
 from kernevo.search.methods.genome import MOST_FACTORS, SHAPES, Factor, Genome, Palette, Term, tidied
 
 _USUAL_C = 2.0
@@ -23,7 +23,7 @@ class _OverGenomes(Strategy):
     """Each generation after the first has `population` candidates."""
 
     population: int = within(12, 1, 100_000)
-    generations: int = within(10, 0)
+    generations: int = within(Unset(10), 0)
     rows: int = within(2_000, 10)
 
     @property

@@ -20,6 +20,10 @@ Item = TypeVar("Item")
 METHODS: dict[str, type["Strategy"]] = {}
 
 
+class Unset(int):
+    """A default, which can be told from the same number given by a user."""
+
+
 @dataclass(frozen=True)
 class Rules:
     preparation: Preparation = "standard"
@@ -82,7 +86,9 @@ class Strategy:
 
     @property
     def has_set_length(self) -> bool:
-        return getattr(self, "generations", None) != getattr(type(self), "generations", None)
+        generations = getattr(self, "generations", None)
+        default = getattr(type(self), "generations", None)
+        return not isinstance(generations, Unset) if isinstance(default, Unset) else generations != default
 
     def budget(self, evaluations: int | None, seconds: float | None, seeds: int) -> int | None:
         """Where the search ends. A user's count replaces the method's own, but not generations that they set."""

@@ -14,7 +14,7 @@ from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import IMQ, RBF, Anova, Poly, Sigmoid
 from kernevo.search.candidates import Proposal, rounded
 from kernevo.search.loop import Proposals
-from kernevo.search.methods.base import Rules, Setting, Strategy, after_seeds, pick, tournament, within
+from kernevo.search.methods.base import Rules, Setting, Strategy, Unset, after_seeds, pick, tournament, within
 
 # The genotype: five exponents, four operator bits, then sixteen reals, each stored as its place from 0 to 1 in its
 # range. They are (a, b, c) for each base kernel, and C.
@@ -28,7 +28,7 @@ class CombinedGA(Strategy):
     name = "ga"
 
     population: int = within(50, 2, 100_000)
-    generations: int = within(14, 0)
+    generations: int = within(Unset(14), 0)
     crossover: float = within(0.7, 0, 1)
     mutation: float = within(0.3, 0, 1)
     max_exponent: int = within(3, 1, 20)

@@ -11,7 +11,7 @@ from kernevo.kernels import Kernel, Operation
 from kernevo.kernels.trees import FUNCTIONS, GN_GAMMA, NORMS, Function, Norm, Row
 from kernevo.search.candidates import Proposal
 from kernevo.search.loop import Proposals
-from kernevo.search.methods.base import Rules, Setting, Strategy, pick, tournament, within
+from kernevo.search.methods.base import Rules, Setting, Strategy, Unset, pick, tournament, within
 
 Path: TypeAlias = tuple[int, ...]
 
@@ -21,7 +21,7 @@ class SteadyState(Strategy):
     """The paper's loop: one child at a time, which replaces the worst tree only if it is strictly better."""
 
     population: int = within(50, 2, 100_000)
-    generations: int = within(50, 0)
+    generations: int = within(Unset(50), 0)
     crossover: float = within(0.8, 0, 1)
     mutation: float = within(0.3, 0, 1)
     max_depth: int = within(10, 2, 17)

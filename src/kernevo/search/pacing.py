@@ -1,0 +1,37 @@
+"""How many rows a time limit leaves room for.
+
+Only the solver can be cut short. Encoding, distances and learned metrics cannot, so they are kept small from the start.
+"""
+
+import math
+
+from kernevo.kernels.spaces import is_sparse
+from kernevo.svm.problems import Sample
+
+#: About what one candidate takes on one thread: for each pair of rows and column, for each pair of rows and SVM, and
+#: for each cell of the table.
+_SECONDS_A_TERM = 2.5e-10
+_SECONDS_A_PAIR = 1e-9
+_SECONDS_A_CELL = 1e-7
+_FEWEST_CANDIDATES = 12
+_FEWEST_ROWS = 200
+_FEWEST_ROWS_A_CLASS = 5
+
+#: Checking and encoding this much of a table takes about a quarter of a second.
+_CELLS_A_SECOND = 1_000_000
+_CELLS_A_ROW = 10  # what a row costs beside its cells
+_FEWEST_KEPT_ROWS = 1_000
+
+
+def rows_to_keep(seconds: float, columns: float) -> int:
+    """The most rows that a fit in this time can afford to prepare."""
+    return max(_FEWEST_KEPT_ROWS, int(seconds * _CELLS_A_SECOND / (columns + _CELLS_A_ROW)))
+
+
+def rows_to_search(seconds: float, sample: Sample, svms: int) -> int:
+    """The most rows on which a search in this time still judges some candidates, each with so many SVMs."""
+    columns = sample.rows.nnz / len(sample) if is_sparse(sample.rows) else sample.rows.shape[1]
+    quadratic = columns * _SECONDS_A_TERM + svms * _SECONDS_A_PAIR
+    linear = columns * _SECONDS_A_CELL
+    rows = (math.sqrt(linear**2 + 4 * quadratic * seconds / _FEWEST_CANDIDATES) - linear) / (2 * quadratic)
+    return max(_FEWEST_ROWS, _FEWEST_ROWS_A_CLASS * sample.classes, int(rows))

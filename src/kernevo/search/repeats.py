@@ -1,0 +1,167 @@
+"""Telling rows that were copied from rows that repeat by nature.
+
+A table of a few categories is bound to repeat itself, and new rows will repeat it too: its rows are split like any
+others. Copies, from a join, an append or oversampling, stay on one side of a split, or they would score themselves.
+"""
+
+import hashlib
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from kernevo.kernels.spaces import Rows, is_sparse
+from kernevo.search.folds import Splitting
+from kernevo.svm.problems import Sample, distinct_rows
+from kernevo.tables.encoding import is_wide
+from kernevo.tables.outliers import heavy_rows
+from kernevo.tables.schema import Table
+
+_FAR_ABOVE_CHANCE = 1.25
+_STANDARD_ERRORS = 3.0
+#: So few distinct rows, each so often, are the levels of one category, however many columns spell them out.
+_MOST_LEVELS = 50
+_ROWS_A_LEVEL = 5
+#: Equal rows whose targets differ at least this often, over how often random rows' do, were observed one by one.
+_LEAST_DISAGREEMENT = 0.7
+_MOST_TALLIED_ROWS = 5_000
+
+
+def copy_sets(table: Table, y: np.ndarray, is_classes: bool) -> np.ndarray | None:
+    """A number for each row, which its copies share; or None if the table has no copies.
+
+    Copies are repeats far above what the columns' value counts give by chance.
+    """
+    return _copy_sets(cells_of(table), y, is_classes)
+
+
+def _copy_sets(cells: Rows, y: np.ndarray, is_classes: bool) -> np.ndarray | None:
+    sets = distinct_rows(cells, [])[1]
+    sizes = np.bincount(sets)
+    repeats = len(sets) - len(sizes)
+    if not repeats or len(sizes) <= min(_MOST_LEVELS, len(sets) / _ROWS_A_LEVEL):
+        return None
+    by_chance = _repeats_by_chance(cells)
+    if repeats <= _FAR_ABOVE_CHANCE * by_chance + _STANDARD_ERRORS * np.sqrt(by_chance):
+        return None
+    targets = np.unique(y, return_inverse=True)[1]
+    if _were_observed_apart(sets, targets):
+        return None
+    # One row that is far commoner than any other, such as all zeros, will be as common among new rows.
+    strata = np.zeros(len(sizes), int)
+    strata[sets] = targets if is_classes else 0
+    is_natural = heavy_rows(sizes.astype(float), strata)[sets]
+    sets[is_natural] = len(sizes) + np.arange(is_natural.sum())
+    return sets if count_copies(sets) else None
+
+
+def count_copies(sets: np.ndarray) -> int:
+    return len(sets) - len(np.unique(sets))
+
+
+def count_copied_from(train: Table, y: np.ndarray, test: Table, y_test: np.ndarray) -> int:
+    """How many test rows are copies of training rows."""
+    parts = [cells_of(train), cells_of(test)]
+    cells = sparse.vstack(parts, "csr") if is_sparse(parts[0]) else np.vstack(parts)
+    are_numbers = y.dtype.kind in "fiu" and y_test.dtype.kind in "fiu"
+    targets = np.r_[y, y_test] if are_numbers else np.r_[y.astype(str), y_test.astype(str)]
+    sets = _copy_sets(cells, targets, False)
+    return 0 if sets is None else int(np.isin(sets[len(y) :], sets[: len(y)]).sum())
+
+
+def cells_of(table: Table) -> Rows:
+    """The table as a matrix in which equal cells are equal numbers: a column for each of its own, and no NaN."""
+    if is_wide(table):
+        return table.data
+    numbers = table.numbers()
+    columns = [np.where(np.isnan(numbers), np.inf, numbers)]
+    for column in table.schema.used:
+        if column.type == "category":
+            cells = table.column(column.name).tolist()
+            numbered = {level: _number_for(level) for level in set(cells)}
+            columns.append(np.array([numbered[cell] for cell in cells], float))
+    return np.column_stack(columns) if len(columns) > 1 else columns[0]
+
+
+def with_copies_merged(sample: Sample, splitting: Splitting, copies: np.ndarray | None) -> tuple[Sample, Splitting]:
+    """Copies with one target become one weighted row, and those with different targets share a group.
+
+    The rows come in the order of a hash of their values, so the order of the input does not matter.
+    """
+    sets = distinct_rows(sample.rows, [sample.y, *splitting.keys])[1]
+    owners = np.arange(len(sample)) if copies is None else copies
+    _, first, index = np.unique(sets * (owners.max() + 1) + owners, return_index=True, return_inverse=True)
+    merged = replace(sample[first], weight=np.bincount(index, sample.weight))
+    splitting = splitting[first]
+    if copies is None or splitting.given or not count_copies(copies[first]):
+        return merged, splitting
+    _, leaders, sets = np.unique(copies[first], return_index=True, return_inverse=True)
+    return merged, replace(splitting, groups=joined_units(splitting.groups, leaders[sets]))
+
+
+def joined_units(groups: np.ndarray | None, copies: np.ndarray | None) -> np.ndarray | None:
+    """Numbers for the sets of rows that no split may part: groups, joined wherever a row has a copy in another."""
+    if groups is None or copies is None:
+        return copies if groups is None else groups
+    count = groups.max() + copies.max() + 2
+    links = sparse.coo_array((np.ones(len(groups)), (groups, groups.max() + 1 + copies)), shape=(count, count))
+    units = connected_components(links, directed=False)[1][groups]
+    leaves_nothing_to_split = np.bincount(units).max() > len(units) / 2
+    return groups if leaves_nothing_to_split else units
+
+
+def tallied_counts(table: Table, y: np.ndarray, weight: np.ndarray) -> np.ndarray | None:
+    """For a table of counts, how many rows each row stands for; else None.
+
+    Such a table lists a combination of values once for each class, with its frequency as the weight. Large frequencies
+    are scaled down, since a few thousand rows split as evenly as millions do.
+    """
+    if not np.ptp(weight):
+        return None
+    cells = cells_of(table)
+    sets = distinct_rows(cells, [])[1]
+    labels, targets = np.unique(y, return_inverse=True)
+    is_listed_once = _count_pairs(sets, targets) == len(y) >= 2 * len(labels)
+    is_shared = np.bincount(sets)[sets] > 1
+    if not is_listed_once or weight[is_shared].sum() < weight.sum() / 2:
+        return None
+    unit = max(min(1.0, weight.min()), weight.sum() / max(_MOST_TALLIED_ROWS, 2 * len(y)))
+    return np.maximum(np.round(weight / unit), 1).astype(int)
+
+
+def _number_for(level: str | None) -> int:
+    """The same in any table and any process, and exact as a float."""
+    return int.from_bytes(hashlib.blake2b(ascii(level).encode(), digest_size=6).digest())
+
+
+def _repeats_by_chance(cells: Rows) -> int:
+    """How many rows repeat an earlier one once each column is shuffled by itself."""
+    if is_sparse(cells):
+        return 0
+    shuffled = np.random.default_rng(0).permuted(_without_indicators(cells), axis=0)
+    return len(cells) - len(distinct_rows(shuffled, [])[0])
+
+
+def _without_indicators(cells: np.ndarray) -> np.ndarray:
+    """With each run of one-hot columns as the one category that it spells, since those do not vary by themselves."""
+    is_indicator = ((cells == 0) | (cells == 1)).all(axis=0)
+    categories: list[np.ndarray] = []
+    for place in np.flatnonzero(is_indicator):
+        is_set = cells[:, place] == 1
+        if not categories or categories[-1][is_set].any():
+            categories.append(np.zeros(len(cells)))
+        categories[-1][is_set] = 1 + place
+    return np.column_stack([cells[:, ~is_indicator], *categories])
+
+
+def _were_observed_apart(sets: np.ndarray, targets: np.ndarray) -> bool:
+    """Whether the targets of equal rows differ, as those of copies cannot."""
+    distinct = sets.max() + 1
+    conflicts = _count_pairs(sets, targets) - distinct
+    by_chance = _count_pairs(sets, np.random.default_rng(0).permutation(targets)) - distinct
+    return bool(conflicts > _LEAST_DISAGREEMENT * by_chance)
+
+
+def _count_pairs(sets: np.ndarray, targets: np.ndarray) -> int:
+    return len(np.unique(sets * (targets.max() + 1) + targets))

@@ -1,0 +1,152 @@
+"""Values that lie far from all the others of their column: slips of unit or of the hand, and stand-ins for missing.
+
+A heavy tail thins out by steps, and a slip lies beyond a gap. So a value is judged by the gap below it, against the
+steps of the tail that remains. Distinct values are compared, so that a stand-in counts once however often it is used.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+#: How many times as far from the middle as any other value an outlier lies. Ranks shield a fit from a column's mild
+#: outliers, and nothing shields it from the target's.
+COLUMN_RATIO = 30.0
+TARGET_RATIO = 4.0
+_WEIGHT_RATIO = 20.0
+_NINES_RATIO = 2.5
+_ABSURD_RATIO = 1000.0  # one value so far out is a stand-in, in however many rows
+
+FEWEST_ROWS = 20
+_FEW_VALUES = 3  # so many are few in any table
+_FEW_VALUES_SHARE = 0.03
+_FEW_ROWS_SHARE = 0.05
+_TAIL_VALUES = 20
+_TAIL_STEPS = 6.0  # a Pareto tail leaves a gap of so many typical steps once in 200 samples
+_SMALLEST_HARMFUL_WEIGHT = 0.1  # of all the weight
+_LAST_SECOND = 1e12  # beyond the year 9999
+_NINES = re.compile(r"-?9{2,}(?:\.9+)?|-?9{2,}8")
+
+
+@dataclass(frozen=True)
+class Fence:
+    """Values below `low` or above `high` are outliers. A stand-in is one even if other columns account for it."""
+
+    low: float = -np.inf
+    high: float = np.inf
+    is_stand_in: bool = False
+
+    def excludes(self, values: np.ndarray) -> np.ndarray:
+        return (values < self.low) | (values > self.high)
+
+
+def fence_of(values: np.ndarray, least_ratio: float, is_date: bool = False) -> Fence | None:
+    """The fence between a column's few outliers and its other values, or None if it has none. NaN is passed over."""
+    known = values[~np.isnan(values)]
+    distinct, counts = np.unique(known, return_counts=True)
+    if len(known) < FEWEST_ROWS or len(distinct) < 3:
+        return None
+    middle = distinct[len(distinct) // 2]
+    order = np.argsort(-np.abs(distinct - middle))[:-1]
+    outermost = distinct[order]
+    distances = np.abs(outermost - middle)
+
+    slips = _beyond_a_gap(distances, least_ratio, _few(len(known)))
+    if counts[order[:slips]].sum() > max(_FEW_VALUES, _FEW_ROWS_SHARE * len(known)):
+        slips = 0
+    stand_ins = _count_stand_ins(outermost, distances, is_date)
+    far = outermost[: max(slips, stand_ins)]
+    if not far.size:
+        return _fence_of_lone_negative(distinct)
+
+    reach = np.sqrt(distances[len(far) - 1]) * np.sqrt(distances[len(far)])
+    low = middle - reach if far.min() < middle else -np.inf
+    high = middle + reach if far.max() > middle else np.inf
+    return Fence(float(low), float(high), is_stand_in=stand_ins >= slips)
+
+
+def heavy_rows(weight: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """Flags the few rows whose weights dwarf the rest. Weights that even out a whole rare class are meant."""
+    distinct = np.unique(weight)[::-1]
+    count = _beyond_a_gap(distinct, _WEIGHT_RATIO, _few(len(weight)))
+    is_heavy = weight > distinct[count]
+    is_few = len(weight) >= FEWEST_ROWS and is_heavy.sum() <= _few(len(weight))
+    is_harmful = weight[is_heavy].sum() > _SMALLEST_HARMFUL_WEIGHT * weight.sum()
+    if not (is_few and is_harmful):
+        return np.zeros(len(weight), bool)
+    return is_heavy & np.isin(strata, strata[~is_heavy])
+
+
+def columns_with_gaps(numbers: Any) -> Iterator[tuple[int, np.ndarray]]:
+    """The place and the values of each column that may have outliers. It spares a wide table the full test."""
+    if hasattr(numbers, "tocsc"):
+        yield from _sparse_columns_with_gaps(numbers.tocsc())
+        return
+    if len(numbers) < FEWEST_ROWS:
+        return
+    step = max(1, 2**22 // len(numbers))
+    for start in range(0, numbers.shape[1], step):
+        ordered = np.sort(numbers[:, start : start + step].T, axis=1)  # NaN goes last
+        last = np.maximum(np.count_nonzero(~np.isnan(ordered), axis=1) - 1, 0)
+        low, lower_quartile, upper_quartile, high = (
+            ordered[np.arange(len(ordered)), last * quarters // 4] for quarters in (0, 1, 3, 4)
+        )
+        widest = np.fmax.reduce(np.diff(ordered, axis=1), axis=1)
+        has_gap = widest > np.minimum(1.5 * (upper_quartile - lower_quartile), (high - low) / 4)
+        has_lone_negative = (low <= -99) & (high > 0) & (low % 1 == 0)
+        for place in start + np.flatnonzero((has_gap | has_lone_negative) & (widest < high - low)):
+            yield int(place), numbers[:, place]
+
+
+def shown_number(value: float, is_date: bool) -> str:
+    """A cell for a message. A date is held as seconds since 1970."""
+    if is_date and abs(value) < _LAST_SECOND:
+        return str(np.datetime64(round(value), "s")).removesuffix("T00:00:00")
+    return f"{value:.10g}"
+
+
+def _sparse_columns_with_gaps(by_column: Any) -> Iterator[tuple[int, np.ndarray]]:
+    """In a sparse matrix a zero says nothing of a column's scale, so only the stored values are compared."""
+    for place in np.flatnonzero(np.diff(by_column.indptr) >= FEWEST_ROWS):
+        values = by_column.data[by_column.indptr[place] : by_column.indptr[place + 1]]
+        sizes = np.abs(values)
+        if sizes.max() > COLUMN_RATIO * sizes.min():
+            yield int(place), values
+
+
+def _few(rows: int) -> int:
+    return max(_FEW_VALUES, int(_FEW_VALUES_SHARE * rows))
+
+
+def _beyond_a_gap(distances: np.ndarray, least_ratio: float, most: int, steps: float = _TAIL_STEPS) -> int:
+    """How many of these falling, positive distances lie beyond a gap that the rest of their tail does not explain."""
+    logs = np.log(distances[: most + _TAIL_VALUES + 1])
+    gaps = -np.diff(logs[: most + 1])
+    for count in np.flatnonzero(gaps >= np.log(least_ratio))[::-1] + 1:
+        tail = logs[count : count + 1 + np.clip((len(distances) - count) // 5, 1, _TAIL_VALUES)]
+        typical_step = np.mean(tail[:-1] - tail[-1]) if len(tail) > 1 else 0.0  # Hill's estimate of the tail index
+        if gaps[count - 1] > steps * typical_step:
+            return int(count)
+    return 0
+
+
+def _count_stand_ins(outermost: np.ndarray, distances: np.ndarray, is_date: bool) -> int:
+    """How many of the outermost values stand for "unknown", as 9999, 2147483647 and 9999-12-31 do."""
+    nines = 0
+    while nines < _FEW_VALUES and nines < len(outermost) and _is_nines(outermost[nines]):
+        nines += 1
+    ratio = COLUMN_RATIO if is_date else _ABSURD_RATIO
+    return max(_beyond_a_gap(distances, _NINES_RATIO, nines, _TAIL_STEPS / 2), _beyond_a_gap(distances, ratio, 1))
+
+
+def _fence_of_lone_negative(distinct: np.ndarray) -> Fence | None:
+    """Among values that are never negative, −999 is a stand-in even where it is not far."""
+    if distinct[0] < 0 <= distinct[1] and _is_nines(distinct[0]):
+        return Fence(low=float(distinct[0]) / 2, is_stand_in=True)
+    return None
+
+
+def _is_nines(value: float) -> bool:
+    return bool(_NINES.fullmatch(f"{value:.15g}"))

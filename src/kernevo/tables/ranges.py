@@ -1,0 +1,141 @@
+"""What the training rows spanned, and warnings about new rows that are not like them.
+
+A kernel machine knows nothing beyond its rows. It answers there all the same, with its mean or a straight line.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernevo.errors import counted, listed, quoted, warn
+from kernevo.tables.encoding import Encoder
+from kernevo.tables.outliers import shown_number
+from kernevo.tables.schema import Schema, Table
+
+#: Distances beyond a column's training range, in widths of that range. A heavy tail puts a few honest cells far out.
+_FAR = 5.0
+_FAR_SHARE = 0.05
+_ABSURD = 300.0
+_FEWEST_TO_COMPARE = 20  # rows, before it is telling that most of them lie outside
+_EMPTIER = 0.25  # the least rise in the share of missing cells
+_FEWEST_BLANKS = 3
+_STANDARD_ERRORS = 3.0
+_LATER = 0.02  # of the training span, so that a forecast of the very next rows is not warned of
+_NAMED_COLUMNS = 3  # each gets a warning of its own, and the rest share one
+
+
+@dataclass(frozen=True, eq=False)
+class Ranges:
+    """`low` and `high` follow `schema.numeric`. `blank`, the share of missing cells, follows those and then the
+    categories. The target rose or fell along the `trending` columns."""
+
+    low: np.ndarray
+    high: np.ndarray
+    blank: np.ndarray
+    trending: tuple[str, ...]
+
+    @classmethod
+    def of(cls, table: Table, encoder: Encoder, trending: tuple[str, ...]) -> "Ranges":
+        numbers = encoder.fenced(table)
+        low = np.nan_to_num(np.fmin.reduce(numbers, axis=0))
+        high = np.nan_to_num(np.fmax.reduce(numbers, axis=0))
+        return cls(low, high, _count_blanks(table, numbers) / len(table), trending)
+
+
+class Watch:
+    """Counts the cells that training did not prepare a model for, over any number of chunks, and then warns once."""
+
+    def __init__(self, schema: Schema, encoder: Encoder, ranges: Ranges | None) -> None:
+        self._schema = schema
+        self._encoder = encoder
+        self._ranges = ranges
+        self._rows = 0
+        self.unseen = Counter[str]()
+        width = 0 if ranges is None else len(ranges.low)
+        self._blanks = np.zeros(0 if ranges is None else len(ranges.blank), int)
+        self._outside, self._far, self._later = np.zeros((3, width), int)
+        self._farthest = np.zeros(width)  # in widths
+        self._examples = np.zeros(width)
+
+    def see(self, table: Table) -> None:
+        ranges = self._ranges
+        if ranges is None or not len(table):
+            return
+        numbers = self._encoder.fenced(table)
+        self._rows += len(table)
+        self._blanks += _count_blanks(table, numbers)
+        is_outside = (numbers < ranges.low) | (numbers > ranges.high)
+        places = np.flatnonzero(is_outside.any(axis=0) & (ranges.high > ranges.low))
+        if not places.size:
+            return
+        values = numbers[:, places]
+        low = ranges.low[places]
+        high = ranges.high[places]
+        with np.errstate(over="ignore"):
+            above = (values - high) / (high - low)
+            beyond = np.nan_to_num(np.maximum(above, (low - values) / (high - low)))
+        self._outside[places] += (beyond > 0).sum(axis=0)
+        self._far[places] += (beyond > _FAR).sum(axis=0)
+        self._later[places] += (above > _LATER).sum(axis=0)
+        farthest = beyond.max(axis=0)
+        examples = values[beyond.argmax(axis=0), np.arange(len(places))]
+        self._examples[places] = np.where(farthest > self._farthest[places], examples, self._examples[places])
+        self._farthest[places] = np.maximum(farthest, self._farthest[places])
+
+    def warn(self) -> None:
+        if self.unseen:
+            counts = ", ".join(f"{count:,} in {quoted(name)}" for name, count in self.unseen.items())
+            warn(f"Categories not seen in training are treated as rare ones: {counts}.")
+        if self._ranges is None or not (self._blanks.any() or self._outside.any()):
+            return
+        faults = self._emptier(self._ranges) | self._out_of_range(self._ranges)
+        for fault in list(faults.values())[:_NAMED_COLUMNS]:
+            warn(fault)
+        if others := list(faults)[_NAMED_COLUMNS:]:
+            warn(f"The values of {listed(others)} are unlike those of the training rows too.")
+
+    def _emptier(self, ranges: Ranges) -> dict[str, str]:
+        shares = self._blanks / self._rows
+        has_risen = shares - ranges.blank > max(_EMPTIER, _STANDARD_ERRORS * 0.5 / np.sqrt(self._rows))
+        is_newly_empty = (shares == 1) & (ranges.blank**self._rows < 1e-3)
+        names = self._schema.numeric + _categories(self._schema)
+        return {
+            names[place]: f"Column {quoted(names[place])} is missing in {shares[place]:.0%} of these rows, and was in "
+            f"{ranges.blank[place]:.0%} of the training rows. Check that it was filled, and is spelled as it was."
+            for place in np.flatnonzero((has_risen | is_newly_empty) & (self._blanks >= _FEWEST_BLANKS))
+        }
+
+    def _out_of_range(self, ranges: Ranges) -> dict[str, str]:
+        names = self._schema.numeric
+        dates = {column.name for column in self._schema.used if column.type == "date"}
+        faults = {}
+        for place in np.flatnonzero(self._outside):
+            name = names[place]
+            filled = self._rows - self._blanks[place]
+            is_far = self._far[place] >= _FAR_SHARE * filled or self._farthest[place] > _ABSURD
+            has_moved = filled >= _FEWEST_TO_COMPARE and self._outside[place] > filled / 2 and name not in dates
+            is_past_trend = name in ranges.trending and self._later[place] > filled / 2
+            if not (is_far or has_moved or is_past_trend):
+                continue
+            example, low, high = (
+                shown_number(value, name in dates)
+                for value in (self._examples[place], ranges.low[place], ranges.high[place])
+            )
+            advice = "Check its unit, and any stand-in for missing: predictions there are guesses."
+            if is_past_trend:
+                advice = "The target had a trend along it, which the model may not carry on."
+            faults[name] = (
+                f"Column {quoted(name)} lies outside its training range ({low} to {high}) in "
+                f"{counted(int(self._outside[place]), 'row')}, as far as {example}. {advice}"
+            )
+        return faults
+
+
+def _categories(schema: Schema) -> list[str]:
+    return [column.name for column in schema.used if column.type == "category"]
+
+
+def _count_blanks(table: Table, numbers: np.ndarray) -> np.ndarray:
+    in_categories = [table.column(name).tolist().count(None) for name in _categories(table.schema)]
+    return np.r_[np.isnan(numbers).sum(axis=0), in_categories].astype(int)
