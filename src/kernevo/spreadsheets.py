@@ -11,12 +11,23 @@ _NUMBER = r"^\s*[+-](?:[$€£]?[0-9.,][0-9.,' ]*(?:[eE][+-]?[0-9]+)?%?|inf)?\s*
 
 def write_csv(frame: pl.DataFrame, stream: IO[bytes], header: bool = True) -> None:
     """Text that would start a formula gets a leading apostrophe. Numbers such as -1 and +1 stay as they are."""
-    columns = []
-    for cells in frame:
-        if not (cells.dtype.is_numeric() or cells.dtype.is_temporal() or cells.dtype == pl.Boolean):
-            is_plain = not cells.dtype.is_nested() and cells.dtype != pl.Binary
-            text = cells.cast(pl.String) if is_plain else pl.Series([str(cell) for cell in cells.to_list()])
-            is_live = (text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)).fill_null(False)
-            cells = ("'" + text).zip_with(is_live, text.set((text == "").fill_null(False), None)).alias(cells.name)
-        columns.append(cells.alias("'" + cells.name) if re.search(_FORMULA, cells.name) else cells)
-    stream.write(pl.DataFrame(columns).write_csv(include_header=header).encode())
+    # polars takes a name such as ^a$ for a pattern, so it works on columns with names of no meaning.
+    columns = [_writable(cells.alias(f"c{k}")) for k, cells in enumerate(frame.get_columns())]
+    if header:
+        names = ["'" + name if re.search(_FORMULA, name) else name for name in frame.columns]
+        stream.write(pl.DataFrame([names], orient="row").write_csv(include_header=False).encode())
+    stream.write(pl.DataFrame(columns).write_csv(include_header=False).encode())
+
+
+def _writable(cells: pl.Series) -> pl.Series:
+    """A duration is written in seconds, as it is read."""
+    if cells.dtype == pl.Duration:
+        return cells.dt.total_microseconds() / 1e6
+    if cells.dtype.is_numeric() or cells.dtype.is_temporal() or cells.dtype == pl.Boolean:
+        return cells
+    if cells.dtype.is_nested() or cells.dtype == pl.Binary:
+        text = pl.Series(cells.name, [str(cell) for cell in cells.to_list()], pl.String)
+    else:
+        text = cells.cast(pl.String)
+    is_live = (text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)).fill_null(False)
+    return ("'" + text).zip_with(is_live, text.set((text == "").fill_null(False), None)).alias(cells.name)

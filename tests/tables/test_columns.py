@@ -1,6 +1,5 @@
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -14,7 +13,6 @@ from kernevo.tables.encoding import Encoder
 from kernevo.tables.inference import infer_table
 from kernevo.tables.levels import MOST_LEVELS
 from kernevo.tables.schema import Hints
-from kernevo.tables.targets import read_target
 
 RNG = np.random.default_rng(0)
 COLUMNS = {
@@ -42,7 +40,9 @@ def test_types():
         "Left out 'same'",
     ]
     given = {"line": "number", "zip": "number", "salary": "identifier", "amount": "category"}
-    assert given.items() <= {c.name: c.type for c in infer_table(frame, Hints(given)).schema.columns}.items()
+    with pytest.warns(KernevoWarning, match="Left out"):
+        columns = infer_table(frame, Hints(given)).schema.columns
+    assert given.items() <= {column.name: column.type for column in columns}.items()
 
 
 def encoded(X, preparation):
@@ -88,8 +88,6 @@ def test_new_rows_are_matched_by_name():
         model.predict(X.drop(columns="plan"))
     with pytest.raises(InputError, match="'age' should hold numbers, but has 'old'"):
         model.predict(X.assign(age="old"))
-    with pytest.raises(InputError, match="'age' has an infinite"):
-        model.predict(X.assign(age=np.inf))
     with pytest.warns(KernevoWarning, match="3 in 'plan', 3 in 'region'") as said:
         assert len(model.predict(X[:3].assign(plan="gold", region="east"))) == 3
     assert len(said) == 1
@@ -100,17 +98,17 @@ def test_the_stored_type_and_spelling_hold_for_a_single_row():
         {"price": ["1.234,5", "2,5"] * 5, "code": ["007", "12"] * 5, "day": ["13/01/2020", "02/03/2020"] * 5}
     )
     row = infer_table(frame).schema.table(pd.DataFrame({"price": ["1.234"], "code": [12.0], "day": ["02/01/1970"]}))
-    assert row.data.row(0) == (1234, "12", 86_400)
+    assert [row.column(name).item() for name in frame] == [1234, "12", 86_400]
 
 
 @pytest.mark.parametrize("cell", [43861, "43861", 20200131, "20200131", 1580428800.0, "31.01.2020"])
 def test_a_date_column_may_hold_numbers(cell):
     schema = infer_table(pd.DataFrame({"day": ["2019-01-01", "2021-01-01"]})).schema
-    assert schema.table(pd.DataFrame({"day": [cell]})).data.item() == pd.Timestamp("2020-01-31").timestamp()
+    assert schema.table(pd.DataFrame({"day": [cell]})).column("day").item() == pd.Timestamp("2020-01-31").timestamp()
 
 
 def test_accountants_negatives():
-    assert infer_table(pd.DataFrame({"sum": ["(1,200.50)", "3.5-", "−2", "4"]})).data["sum"].to_list() == [
+    assert infer_table(pd.DataFrame({"sum": ["(1,200.50)", "3.5-", "−2", "4"]})).column("sum").tolist() == [
         -1200.5,
         -3.5,
         -2,
@@ -118,8 +116,10 @@ def test_accountants_negatives():
     ]
 
 
-def test_words_that_differ_only_in_case_are_not_passed_over():
+def test_words_that_differ_only_in_case_are_not_passed_over(cli):
     with pytest.warns(KernevoWarning, match="both 'basic' and 'Basic'"):
         infer_table(pd.DataFrame({"plan": ["basic", "Basic", "basic", "plus"]}))
-    with pytest.warns(KernevoWarning, match="'YES' counts as 'yes'"):
-        assert read_target(pl.Series(["yes", "no", "YES", "yes"]))[1].tolist() == ["yes", "no", "yes", "yes"]
+    pd.DataFrame({"a": [0.5, 1.5, 2.5, 3.5], "y": ["yes", "no", "YES", "yes"]}).to_csv("t.csv", index=False)
+    facts = cli("inspect", "t.csv", "--json").json
+    assert facts["classes"] == {"no": 1, "yes": 3}
+    assert "'YES' counts as 'yes'" in facts["warnings"][0]

@@ -4,14 +4,14 @@ import json
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from kernevo.errors import InputError, listed, optional
 from kernevo.files import PathLike, check_writable, replacing
 from kernevo.kernels.spaces import is_sparse
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
-from kernevo.tables.schema import Table
+from kernevo.tables.table import Columns, Table
+from kernevo.tables.text import Text
 
 _PROBES = 48
 
@@ -64,15 +64,15 @@ def _probes(model: Model) -> Table:
     numbers[rng.random(numbers.shape) < 0.1] = np.nan
     if not schema.columns:
         return Table(numbers, schema)
-    columns = {name: pl.Series(values) for name, values in zip(schema.numeric, numbers.T, strict=False)}
+    columns: dict[str, np.ndarray | Text] = dict(zip(schema.numeric, numbers.T, strict=False))
     for levels in encoder.levels:
         choices = [*levels.kept, *levels.pooled[:5], "", "(a level that was never seen)"]
-        columns[levels.column] = pl.Series([choices[k] for k in rng.integers(len(choices), size=count)])
-    return Table(pl.DataFrame(columns), schema)
+        columns[levels.column] = Text.of([choices[k] for k in rng.integers(len(choices), size=count)])
+    return Table(Columns.of(count, columns), schema)
 
 
 def _feeds(table: Table) -> dict[str, Any]:
     if not table.schema.columns:
         return {"X": table.data}
-    texts = {c.name: table.data[c.name].to_numpy() for c in table.schema.used if c.type == "category"}
-    return {name: table.data[name].to_numpy() for name in table.schema.numeric} | texts
+    texts = {name: np.array(text.values, dtype=object)[text.codes] for name, text in table.data.texts.items()}
+    return {name: table.column(name) for name in table.schema.numeric} | texts

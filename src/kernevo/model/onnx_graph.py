@@ -3,7 +3,7 @@
 The kernel part is a Scan over rows, so memory stays flat and a row's result cannot depend on its batch.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any
 
@@ -17,6 +17,7 @@ from kernevo.kernels.spaces import is_sparse
 from kernevo.model.expansion import Expansion
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead, pair_signs
+from kernevo.model.onnx_spellings import listed_spellings
 from kernevo.tables.levels import Levels
 
 _DOUBLE = TensorProto.DOUBLE
@@ -57,11 +58,19 @@ def onnx_model(model: Model) -> Any:
         for c in model.schema.used
     ] or [helper.make_tensor_value_info("X", _DOUBLE, ["N", model.schema.width])]
     body = _Row(_Graph(graph.names), model.expansion, model.encoder.width).body
-    outputs = _outputs(graph, model, graph("Scan", _encoded(graph, model), body=body, num_scan_inputs=1))
+    outputs = _outputs(graph, model, _scanned(graph, _encoded(graph, model), body, model.encoder.width))
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_ML, 2)]
     return helper.make_model(
         graph.finished("kernevo", inputs, outputs), opset_imports=opsets, ir_version=8, producer_name="kernevo"
     )
+
+
+def _scanned(g: _Graph, rows: str, body: Any, width: int) -> str:
+    """The body's values for each row. onnxruntime cannot Scan no rows, so an empty batch gets a spare one."""
+    count = g("Shape", rows, start=0, end=1)
+    spare = g("Slice", np.zeros((1, width)), g("Min", count, [1]), [1], [0])
+    values = g("Scan", g("Concat", rows, spare, axis=0), body=body, num_scan_inputs=1)
+    return g("Slice", values, [0], count, [0])
 
 
 def _encoded(g: _Graph, model: Model) -> str:
@@ -71,18 +80,20 @@ def _encoded(g: _Graph, model: Model) -> str:
         if model.schema.columns:
             waves = [g("Sin", g("Add", g("Mul", w.column, 2 * np.pi / w.period), w.phase)) for w in encoder.waves]
             numbers = g("Concat", *(g("Unsqueeze", name, [1]) for name in model.schema.numeric + waves), axis=1)
+        numbers = g("Where", g("Less", g("Abs", numbers), np.inf), numbers, np.nan)  # an infinity is missing
         if encoder.kept.size:
             kept = g("Gather", numbers, encoder.kept, axis=1)
             filled = g("Where", g("IsNaN", kept), encoder.fill, kept)
             parts.append(g("Div", g("Sub", filled, encoder.centre), encoder.scale))
         if encoder.flagged.size:
             parts.append(g.real(g("IsNaN", g("Gather", numbers, encoder.flagged, axis=1))))
-    return g("Concat", *parts, *(_one_hot(g, levels) for levels in encoder.levels), axis=1)
+    variants = {column.name: column.variants for column in model.schema.used}
+    parts += [_one_hot(g, levels, variants[levels.column]) for levels in encoder.levels]
+    return g("Concat", *parts, axis=1)
 
 
-def _one_hot(g: _Graph, levels: Levels) -> str:
-    """A graph cannot trim text, so the usual paddings are listed beside each level."""
-    codes = {form % level: code for form in (" %s", "%s ", "%s") for level, code in levels.codes.items()}
+def _one_hot(g: _Graph, levels: Levels, variants: Sequence[str]) -> str:
+    codes = listed_spellings(levels, variants)
     keys, values = list(codes), list(codes.values())
     code = g(
         "LabelEncoder",

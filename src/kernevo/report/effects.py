@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.report.scores import Outcome
-from kernevo.tables.schema import Table
+from kernevo.tables.table import Columns, Table
+from kernevo.tables.text import Text
 
 _ROWS, _POINTS, _LEVELS = 150, 12, 8
 _FEWEST_FOR_LEVEL = 3
@@ -30,22 +30,15 @@ def column_effect(model: Model, table: Table, place: int) -> Effect | None:
     name, kind = schema.names[place], schema.columns[place].type if schema.columns else "number"
     few = table[np.random.default_rng(0).permutation(len(table))[: max(2, min(_ROWS, 2**22 // schema.width))]]
     if schema.columns:
-        cells = table.data[name]
+        points = _levels(table.text(name)) if kind == "category" else _points(table.column(name))
     else:
-        few = replace(few, data=few.data.toarray() if hasattr(few.data, "toarray") else few.data)
-        column = table.data[:, [place]]
-        cells = pl.Series((column.toarray() if hasattr(column, "toarray") else column).ravel(), nan_to_null=True)
-    points = _points(cells, kind)
+        few = replace(few, data=few.numbers())
+        points = _points(replace(table, data=table.data[:, [place]]).numbers().ravel())
     if len(points) < 2:
         return None
     responses = []
     for point in points:
-        if schema.columns:
-            data = few.data.with_columns(pl.Series(name, [point] * len(few)))
-        else:
-            data = few.data.copy()
-            data[:, place] = point
-        values = model.expansion(model.encoder(Table(data, schema)))
+        values = model.expansion(model.encoder(_with_value(few, place, point)))
         outputs = (
             model.head.probabilities(values) if isinstance(model.head, ClassHead) else model.head.predictions(values)
         )
@@ -53,11 +46,28 @@ def column_effect(model: Model, table: Table, place: int) -> Effect | None:
     return Effect(name, kind, points, np.array(responses))
 
 
-def _points(cells: pl.Series, kind: str) -> list[Any]:
-    if kind == "category":
-        levels, counts = np.unique(cells.fill_null("").to_numpy(), return_counts=True)
-        return [levels[k] for k in np.argsort(-counts, kind="stable")[:_LEVELS] if counts[k] >= _FEWEST_FOR_LEVEL]
-    known = cells.drop_nulls().to_numpy()
+def _with_value(table: Table, place: int, value: Any) -> Table:
+    """The rows with one value throughout a column."""
+    data = table.data
+    if not isinstance(data, Columns):
+        data = data.copy()
+        data[:, place] = value
+        return replace(table, data=data)
+    name = table.schema.names[place]
+    if name in data.texts:
+        return replace(table, data=replace(data, texts={**data.texts, name: Text.of([value] * len(table))}))
+    numbers = data.numbers.copy()
+    numbers[:, data.places[name]] = value
+    return replace(table, data=replace(data, numbers=numbers))
+
+
+def _levels(text: Text) -> list[Any]:
+    counts = text.counts()
+    return [text.values[k] for k in np.argsort(-counts, kind="stable")[:_LEVELS] if counts[k] >= _FEWEST_FOR_LEVEL]
+
+
+def _points(values: np.ndarray) -> list[Any]:
+    known = values[~np.isnan(values)]
     distinct = np.unique(known)
     if len(distinct) <= _POINTS:
         return distinct.tolist()

@@ -1,5 +1,5 @@
 """Files and frames to numbers: readers, column types and encoding."""
 
-from kernevo.tables.dataset import read_table
+from kernevo.tables.typed_frames import read_table
 
 __all__ = ["read_table"]

@@ -3,9 +3,10 @@
 import re
 from datetime import date
 
-import polars as pl
+import numpy as np
 
-from kernevo.tables.numbers import without_blanks
+from kernevo.tables.spelled import BLANKS, Spelled, count_votes, first_doubtful, leader
+from kernevo.tables.text import Text, tidy
 
 ORDERS = ("dmy", "mdy")
 
@@ -30,64 +31,44 @@ _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _PATTERNS = [re.compile(rf"{_WEEKDAY}{day}(?:(?:t|,? +){_CLOCK})?", re.ASCII) for day in _DAYS]
 _PATTERNS.append(re.compile(_CLOCK, re.ASCII))
 _DOTTED_CLOCK = re.compile(r"(?P<hour>\d\d?)\.(?P<minute>\d\d)\.(?P<second>\d\d)", re.ASCII)
-_EPOCH, _SPREADSHEET_EPOCH = date(1970, 1, 1).toordinal(), 25_569
+_DOTTED_DAY = re.compile(r"\d\d?\. ?\d\d?\.", re.ASCII)
+_EPOCH = date(1970, 1, 1).toordinal()
+_SPREADSHEET_EPOCH = 25_569
 
 
-def looks_like_dates(cells: pl.Series) -> bool:
-    """A quick look at a few cells, before all of them are read."""
-    filled = cells.drop_nulls()
-    return SpelledDates(filled.gather_every(1 + len(filled) // 40)).share > 0.5
-
-
-def numbered_dates(cells: pl.Series) -> pl.Series | None:
-    """Seconds, if a column of dates holds plain numbers: a spreadsheet's day counts, 20240131, or seconds."""
-    numbers = cells.cast(pl.Float64, strict=False).fill_nan(None)
-    if cells.dtype == pl.String and numbers.null_count() > without_blanks(cells).null_count():
-        return None
-    if numbers.drop_nulls().is_between(1e4, 1e5).all():
+def numbered_dates(numbers: np.ndarray) -> np.ndarray:
+    """Seconds, for a column of dates that holds plain numbers: a spreadsheet's day counts, 20240131, or seconds."""
+    known = numbers[np.isfinite(numbers)]
+    if ((known >= 1e4) & (known <= 1e5)).all():
         return (numbers - _SPREADSHEET_EPOCH) * 86400
-    if numbers.drop_nulls().is_between(1900_01_01, 2099_12_31).all():
-        return SpelledDates(numbers.cast(pl.Int64).cast(pl.String)).values("dmy")
+    if ((known >= 1900_01_01) & (known <= 2099_12_31)).all():
+        days, codes = np.unique(numbers, return_inverse=True)
+        return np.array([_seconds(_parts(f"{np.floor(day):.0f}"), "dmy") for day in days], dtype=float)[codes]
     return numbers
 
 
-class SpelledDates:
-    """A text column, read day first and month first. A cell that is no date is null."""
+def read_dates(text: Text) -> Spelled:
+    """Reads each distinct cell day first and month first."""
+    cells = [tidy(cell) for cell in text.values]
+    is_filled = np.array([cell.lower() not in BLANKS for cell in cells])
+    both = np.array([_under_each_order(cell) for cell in cells], dtype=float)
+    readings = dict(zip(ORDERS, both.T, strict=True))
+    clocks = [_DOTTED_CLOCK.fullmatch(cell) for cell in cells]
+    if sum(map(bool, clocks)) == is_filled.sum() and np.isnan(both[is_filled]).any(axis=0).all():  # 18.00.00 is no day
+        times = np.array([_seconds(clock and clock.groupdict(), "dmy") for clock in clocks], dtype=float)
+        readings = dict.fromkeys(ORDERS, times)
+    codes = text.codes
+    votes = count_votes(readings, text.counts())
+    if leader(votes) is None and any(map(_DOTTED_DAY.match, cells)):  # these are written day first everywhere
+        votes["dmy"] += 1
+    doubtful = first_doubtful(readings, text.values, codes)
+    return Spelled(lambda order: readings[order][codes], is_filled[codes], votes, doubtful, is_date=True)
 
-    def __init__(self, cells: pl.Series) -> None:
-        self.cells = without_blanks(cells)
-        distinct = self.cells.drop_nulls().unique().to_list()
-        parts = [_parts(cell) for cell in distinct]
-        readings = {order: [_seconds(part, order) for part in parts] for order in ORDERS}
-        clocks = [_DOTTED_CLOCK.fullmatch(cell) for cell in distinct]
-        if all(clocks) and all(None in reading for reading in readings.values()):  # 18.00.00 is no day
-            readings = dict.fromkeys(ORDERS, [_seconds(clock and clock.groupdict(), "dmy") for clock in clocks])  # noqa: RUF024
-        self.readings = {
-            order: self.cells.replace_strict(distinct, reading, default=None, return_dtype=pl.Float64)
-            if distinct
-            else self.cells.cast(pl.Float64)
-            for order, reading in readings.items()
-        }
 
-    @property
-    def evidence(self) -> str | None:
-        """The order that reads more of the cells. Dates with dots are written day first everywhere."""
-        day_first, month_first = (self.readings[order].null_count() for order in ORDERS)
-        if day_first == month_first:
-            return "dmy" if self.cells.str.contains(r"^\d\d?\. ?\d\d?\.").any() else None
-        return "dmy" if day_first < month_first else "mdy"
-
-    @property
-    def share(self) -> float:
-        return self.readings[self.evidence or "dmy"].count() / max(1, self.cells.count())
-
-    @property
-    def doubtful(self) -> str | None:
-        differs = (self.readings["dmy"] != self.readings["mdy"]).fill_null(False)
-        return self.cells.filter(differs)[0] if differs.any() else None
-
-    def values(self, order: str) -> pl.Series:
-        return self.readings[order]
+def _under_each_order(cell: str) -> tuple[float | None, float | None]:
+    part = _parts(cell)
+    day_first = _seconds(part, "dmy")
+    return day_first, _seconds(part, "mdy") if part and "first" in part else day_first
 
 
 def _parts(cell: str) -> dict[str, str] | None:

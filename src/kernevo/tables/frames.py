@@ -1,8 +1,10 @@
-"""Whatever a user passes as X, as a polars frame or a numeric matrix."""
+"""Whatever a user passes as X, as a frame of stored columns or a numeric matrix."""
 
 from collections import Counter
-from datetime import date
-from numbers import Real
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,38 +12,106 @@ import polars as pl
 
 from kernevo import limits
 from kernevo.errors import InputError, listed, quoted
+from kernevo.tables.names import Names
+from kernevo.tables.provenance import ColumnSource, column_sources
+from kernevo.tables.stored import (
+    Storage,
+    Stored,
+    from_arrow,
+    from_numpy,
+    from_objects,
+    from_pandas,
+    from_polars,
+    unmasked,
+)
 
 
-def is_frame(X: Any) -> bool:
-    return hasattr(X, "columns") and not isinstance(X, np.ndarray)
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Columns, each taken from its library only when it is asked for. Those without names are x0, x1 and so on."""
+
+    names: list[str]
+    height: int
+    column: Callable[[int], Stored]
+    named: bool = True
+    sources: Mapping[str, ColumnSource] = field(default_factory=dict)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, len(self.names)
+
+    @cached_property
+    def index(self) -> Names:
+        return Names(self.names)
+
+    def __iter__(self) -> Iterator[Stored]:
+        return map(self.column, range(len(self.names)))
+
+    def __getitem__(self, name: str) -> Stored:
+        return self.column(self.index.places[name])
+
+    def select(self, names: Sequence[str]) -> "Frame":
+        places = [self.index.places[name] for name in names]
+        return replace(self, names=list(names), column=lambda k: self.column(places[k]))
 
 
-def has_names(X: Any) -> bool:
-    return is_frame(X) and (not hasattr(X, "iloc") or any(isinstance(name, str) for name in X.columns))
+def collected(X: Any) -> Any:
+    """The rows of a lazy polars frame or a Dask frame. Anything else is as it came."""
+    if isinstance(X, pl.LazyFrame):
+        return X.collect()
+    if hasattr(type(X), "__dask_graph__"):
+        return X.compute()
+    return X
 
 
 def as_data(X: Any) -> Any:
-    """A polars frame, a float64 array or a CSR matrix. Columns without names are called x0, x1 and so on."""
-    if hasattr(X, "tocsr"):
+    """A `Frame`, a float64 array or a CSR matrix."""
+    X = collected(X)
+    if isinstance(X, Frame):
+        return X
+    if hasattr(type(X), "tocsr"):
         return _sparse(X)
-    if has_names(X):
-        return _frame(X)
-    try:
-        array = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
-    except ValueError as problem:
-        raise InputError(f"X must be a table with as many values in every row ({problem}).") from None
-    if array.ndim != 2:
-        raise InputError(
-            f"Expected a 2D table of rows and columns, got a {array.ndim}D array. Reshape your data with "
-            "X.reshape(-1, 1) for a single column, or X.reshape(1, -1) for a single row."
-        )
-    check_width(array.shape[1])
-    if array.dtype.kind == "c":
-        raise InputError("Complex data not supported.")
-    if array.dtype.kind in "fiub":
-        return array.astype(float, copy=False)
-    frame = pl.DataFrame([_series(f"x{k}", array[:, k]) for k in range(array.shape[1])])
-    return frame.to_numpy() if frame.width and all(kind == pl.Float64 for kind in frame.dtypes) else frame
+    if isinstance(X, pl.DataFrame):
+        return polars_frame(X)
+    if _is_pandas_frame(X):
+        return _pandas_frame(X)
+    if hasattr(type(X), "column_names") and hasattr(type(X), "to_struct_array"):  # Arrow's tables and record batches
+        return _named(X.column_names, X.num_rows, lambda name, k: from_arrow(name, X.column(k)))
+    if isinstance(X, np.ndarray) and X.dtype.names:
+        records = np.atleast_1d(X)
+        return _named(X.dtype.names, len(records), lambda name, _: from_numpy(name, records[name]))
+    if isinstance(X, Mapping):
+        return _dictionary_frame(X)
+    if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+        names = dict.fromkeys(name for row in X for name in row)
+        return _dictionary_frame({name: [row.get(name) for row in X] for name in names})
+    if hasattr(type(X), "columns"):
+        return _foreign_frame(X)
+    return _array(X)
+
+
+def has_default_names(X: Any) -> bool:
+    """Whether X is a pandas frame with the names 0, 1, 2 and so on, which it has when nobody gave it any."""
+    if not _is_pandas_frame(X):
+        return False
+    return all(isinstance(name, Integral) and name == k for k, name in enumerate(X.columns))
+
+
+def unnamed(count: int) -> list[str]:
+    return [f"x{k}" for k in range(count)]
+
+
+def matrix_frame(matrix: Any) -> Frame:
+    check_width(matrix.shape[1])
+    array = matrix.toarray() if hasattr(matrix, "toarray") else matrix
+    names = unnamed(array.shape[1])
+    return Frame(names, len(array), lambda k: from_numpy(names[k], array[:, k]), named=False)
+
+
+def polars_frame(X: pl.DataFrame) -> Frame:
+    series = X.get_columns()
+    frame = _named(X.columns, X.height, lambda name, k: from_polars(name, series[k]))
+    return replace(frame, sources=column_sources(X))
 
 
 def check_width(count: int) -> None:
@@ -52,23 +122,107 @@ def check_width(count: int) -> None:
         )
 
 
-def as_text(cells: pl.Series) -> pl.Series:
-    """Trimmed text, with null for an empty cell. 3.0 is "3", so that a code is the same however it is stored."""
-    if cells.dtype.is_float():
-        cells = cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    text = cells.cast(pl.String).str.strip_chars().str.normalize("NFC")
-    return text.set((text == "").fill_null(False), None)
+def _is_pandas_frame(X: Any) -> bool:
+    return hasattr(type(X), "iloc") and hasattr(type(X), "columns")
 
 
-def case_twins(text: pl.Series) -> dict[str, str]:
-    """Each word that differs from a commoner one only in case, with that one. Letters such as "a" and "A" differ."""
-    counts = text.drop_nulls().alias("word").value_counts().sort("count", "word", descending=[True, False])
-    usual: dict[str, str] = {}
-    return {
-        word: first
-        for word in counts["word"]
-        if len(word) > 1 and (first := usual.setdefault(word.casefold(), word)) != word
-    }
+def _named(labels: Sequence[Any], height: int, column: Callable[[str, int], Stored]) -> Frame:
+    check_width(len(labels))
+    names = [str(label) for label in labels]
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise InputError(f"More than one column is named {listed(repeated)}. Give each its own name.")
+    return Frame(names, height, lambda k: column(names[k], k))
+
+
+def _pandas_frame(X: Any) -> Any:
+    check_width(X.shape[1])
+    dtypes = list(X.dtypes)
+    places: dict[np.dtype, dict[int, int]] = {}
+    for k, dtype in enumerate(dtypes):
+        if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+            alike = places.setdefault(dtype, {})
+            alike[k] = len(alike)
+
+    @cache
+    def block(dtype: np.dtype) -> np.ndarray:
+        """All the columns of one plain type at once, since pandas is slow to hand out each."""
+        return np.asarray((X if len(places[dtype]) == len(dtypes) else X.iloc[:, list(places[dtype])]).to_numpy())
+
+    def column(name: str, k: int) -> Stored:
+        if isinstance(dtypes[k], np.dtype) and dtypes[k] in places:
+            return from_numpy(name, block(dtypes[k])[:, places[dtypes[k]][k]])
+        return from_pandas(name, X.iloc[:, k])
+
+    if not has_default_names(X):
+        return _named(list(X.columns), len(X), column)
+    if sum(map(len, places.values())) == len(dtypes):
+        return X.to_numpy(dtype=float)
+    return _matrix_if_numeric(replace(_named(unnamed(len(dtypes)), len(X), column), named=False))
+
+
+def _dictionary_frame(X: Mapping[Any, Any]) -> Frame:
+    """Each value is a column, or else they are the cells of one row."""
+    columns = list(X.values())
+    if not any(hasattr(cells, "__len__") and not isinstance(cells, str | bytes) for cells in columns):
+        columns = [[cell] for cell in columns]
+    for name, cells in zip(X, columns, strict=True):
+        is_column = isinstance(cells, list | tuple | range) or len(getattr(cells, "shape", ())) == 1
+        if not is_column or len(cells) != len(columns[0]):
+            raise InputError(f"A dictionary's values must be columns of one length, and {quoted(name)} is not.")
+
+    def column(name: str, k: int) -> Stored:
+        cells = columns[k]
+        if isinstance(cells, pl.Series):
+            return from_polars(name, cells)
+        if hasattr(cells, "iloc"):
+            return from_pandas(name, cells)
+        return from_numpy(name, cells) if isinstance(cells, np.ndarray) else from_objects(name, list(cells))
+
+    return _named(list(X), len(columns[0]) if columns else 0, column)
+
+
+def _foreign_frame(X: Any) -> Frame:
+    import narwhals
+
+    try:
+        frame = narwhals.from_native(X)
+    except TypeError:
+        raise InputError(
+            f"X is a {type(X).__name__}, which cannot be read. Make it an array, or a pandas or polars frame."
+        ) from None
+    if isinstance(frame, narwhals.LazyFrame):
+        frame = frame.collect()
+    return polars_frame(frame.to_polars())
+
+
+def _array(X: Any) -> Any:
+    if isinstance(X, np.ma.MaskedArray):
+        X = unmasked(X.astype(float) if X.dtype.kind in "iub" else X)
+    try:
+        array = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
+    except ValueError as problem:
+        raise InputError(f"X must be a table with as many values in every row ({problem}).") from None
+    if array.ndim != 2:
+        raise InputError(
+            f"Expected a 2D table of rows and columns, got a {array.ndim}D {type(X).__name__}. Reshape your data with "
+            "X.reshape(-1, 1) for a single column, or X.reshape(1, -1) for a single row; a Series has to_frame()."
+        )
+    check_width(array.shape[1])
+    if array.dtype.kind == "c":
+        raise InputError("Complex data not supported.")
+    if array.dtype.kind in "fiub":
+        return array.astype(float, copy=False)
+    return _matrix_if_numeric(matrix_frame(array))
+
+
+def _matrix_if_numeric(frame: Frame) -> Any:
+    numbers = []
+    for column in frame:
+        if column.storage is not Storage.NUMBER:
+            return frame
+        numbers.append(column.numbers)
+    return np.array(numbers).T if numbers else frame
 
 
 def _sparse(X: Any) -> Any:
@@ -82,64 +236,3 @@ def _sparse(X: Any) -> Any:
     rows.sum_duplicates()
     rows.eliminate_zeros()
     return rows
-
-
-def _frame(X: Any) -> pl.DataFrame:
-    if hasattr(X, "iloc"):
-        names = [str(name) for name in X.columns]
-        check_width(len(names))
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise InputError(f"More than one column is named {listed(repeated)}. Give each its own name.")
-        return pl.DataFrame([_from_pandas(name, X.iloc[:, k]) for k, name in enumerate(names)])
-    if isinstance(X, pl.LazyFrame):
-        X = X.collect()
-    elif not isinstance(X, pl.DataFrame):
-        import narwhals
-
-        X = narwhals.from_native(X, eager_only=True).to_polars()
-    check_width(X.width)
-    return X
-
-
-def _from_pandas(name: str, column: Any) -> pl.Series:
-    """Column by column, because polars' own conversion needs pyarrow."""
-    kind = column.dtype.kind
-    if kind == "c":
-        raise InputError(f"Complex data not supported, as in column {quoted(name)}.")
-    if kind in "iu" and not column.hasnans:
-        return pl.Series(name, column.to_numpy(dtype=f"{kind}8"))
-    if kind in "fiu":
-        return pl.Series(name, column.to_numpy(dtype=float, na_value=np.nan))
-    if kind in "mM" and isinstance(column.values, np.ndarray):
-        return _series(name, column.values)
-    series = _series(name, objects_of(column))
-    return as_text(series).cast(pl.Categorical) if column.dtype.name == "category" else series
-
-
-def objects_of(column: Any) -> np.ndarray:
-    """A pandas column as objects, with None for each of pandas' kinds of missing value."""
-    values: np.ndarray = column.to_numpy(dtype=object, copy=True)
-    values[np.asarray(column.isna())] = None
-    return values
-
-
-def _series(name: str, values: np.ndarray) -> pl.Series:
-    if values.dtype.kind in "mM":
-        return pl.Series(name, values.astype(f"{values.dtype.kind}8[us]"))
-    cells = values.tolist()
-    kinds = set(map(type, cells)) - {type(None)}
-    if kinds <= {str} or kinds == {bool}:
-        return pl.Series(name, cells, dtype=pl.Boolean if bool in kinds else pl.String)
-    if all(issubclass(kind, Real) for kind in kinds):
-        return pl.Series(name, np.array(cells, dtype=float))
-    return pl.Series(name, [_cell_text(cell) for cell in cells], dtype=pl.String)
-
-
-def _cell_text(cell: Any) -> str | None:
-    if cell is None or type(cell).__name__ in ("NAType", "NaTType") or (isinstance(cell, float) and cell != cell):
-        return None
-    if isinstance(cell, bytes):
-        return cell.decode(errors="replace")
-    if isinstance(cell, float):
-        return str(cell).removesuffix(".0")
-    return cell.isoformat() if isinstance(cell, date) else str(cell)

@@ -1,158 +1,282 @@
 """Deciding what each column is. Labels play no part."""
 
 import re
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any
 
-import polars as pl
+import numpy as np
 
 from kernevo.errors import InputError, counted, listed, quoted, warn
-from kernevo.tables.dates import SpelledDates, looks_like_dates
-from kernevo.tables.frames import as_data, as_text, case_twins, has_names
-from kernevo.tables.numbers import SpelledNumbers, are_codes, without_blanks
-from kernevo.tables.schema import (
-    TYPES,
-    Column,
-    Hints,
-    Schema,
-    Table,
-    require_name,
-    shared_evidence,
-    spelled,
-    stored_numbers,
-)
+from kernevo.tables.dates import read_dates
+from kernevo.tables.frames import Frame, as_data, has_default_names, matrix_frame
+from kernevo.tables.lookalikes import FEW_VALUES
+from kernevo.tables.new_rows import Reading, read_as_dates
+from kernevo.tables.numbers import SpelledNumbers, marked_numbers, plain_numbers, read_numbers
+from kernevo.tables.provenance import noted_index_base
+from kernevo.tables.schema import TYPES, Column, Hints, Schema
+from kernevo.tables.spelled import Spelled, agreed, guessed_spelling, sample_of
+from kernevo.tables.stored import Storage, Stored
+from kernevo.tables.table import Columns, Table, warn_of_infinities, without_infinities
+from kernevo.tables.text import Text
+from kernevo.tables.units import conversion
 
 _KEY_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|key|no|nr|num|number|index|code|ref|row|customer|unnamed: 0|unnamed1)\W*$)"
     r"|[a-z](?:ID|Id|No|Number)$"
 )
 _FEWEST_FOR_IDENTIFIER = 20
-_FEW_VALUES = 30
+#: The share of the filled cells that makes a column one of numbers, of dates, or of distinct keys.
+_NEARLY_ALL = 0.9
+#: A column whose sample has a smaller share of numbers, or of dates, is not read through.
+_PROMISING = 0.4
+_MOST_VARIANTS = 1000
 
-Reading = SpelledNumbers | SpelledDates
+
+@dataclass(frozen=True, eq=False)
+class ReadColumn:
+    """A column's type and values. Where its spelling was a guess, `guessed` can give the other reading."""
+
+    column: Column
+    values: np.ndarray | Text
+    guessed: Spelled | None = None
 
 
 def infer_table(X: Any, hints: Hints | None = None) -> Table:
     """Reads training rows. Whatever is guessed or left out is said in a warning."""
     if isinstance(X, Table):
         return X
-    data, hints = as_data(X), hints or Hints()
-    if not isinstance(data, pl.DataFrame):
-        if not hints.types:
-            return Table(data, Schema(data.shape[1]))
-        dense = data.toarray() if hasattr(data, "toarray") else data
-        data = pl.from_numpy(dense, schema=Schema(data.shape[1]).names, orient="row")
-    columns, values = read_columns(data, hints)
-    given = {require_name(name, data.columns, "a column type") for name in hints.types}
-    columns = [c if c.name in given and c.type != "identifier" else _judged(c, values[c.name]) for c in columns]
-    if not any(column.used for column in columns):  # a lone counter is more likely the input than a key
-        counters = {c.name for c in columns if c.type == "identifier" and values[c.name].dtype.is_float()} - given
-        columns = [replace(c, type="number", used=True, note="") if c.name in counters else c for c in columns]
-    for note in dict.fromkeys(column.note for column in columns if not column.used):
-        names = [column.name for column in columns if not column.used and column.note == note]
-        hint = " To use one, give its type (--number, --category or column_types)." if "identifier" in note else ""
-        if not set(names) <= given:
-            warn(f"Left out {listed(names)}: {note}.{hint}")
-    for column in columns:
-        if column.used and column.type == "category" and (twins := case_twins(values[column.name])):
+    hints = hints or Hints()
+    data = as_data(X)
+    if not isinstance(data, Frame) and not hints.types:
+        return matrix_table(data, Schema(data.shape[1], index_base=noted_index_base(X), numbered=has_default_names(X)))
+    frame = data if isinstance(data, Frame) else matrix_frame(data)
+    given = given_types(frame, hints.types)
+    read = read_columns(frame, replace(hints, types=given))
+    columns = _chosen(read, given)
+    values = {column.name: part.values for column, part in zip(columns, read, strict=True) if column.used}
+    for name, text in values.items():
+        if isinstance(text, Text) and (twins := text.case_twins()):
             rare, usual = next(iter(twins.items()))
-            warn(f"Column {quoted(column.name)} has both {quoted(usual)} and {quoted(rare)}, as separate levels.")
-    frame = pl.DataFrame({column.name: values[column.name] for column in columns if column.used} or values)
-    return Table(frame, Schema(data.width, tuple(columns), has_names(X)))
+            warn(f"Column {quoted(name)} has both {quoted(usual)} and {quoted(rare)}, as separate levels.")
+    schema = Schema(len(columns), tuple(columns), frame.named, numbered=has_default_names(X))
+    return Table(Columns.of(frame.height, values), schema)
 
 
-def read_columns(frame: pl.DataFrame, hints: Hints) -> tuple[list[Column], dict[str, pl.Series]]:
-    """Each column as numbers, dates or text."""
-    given = {require_name(name, frame.columns, "a column type"): kind for name, kind in hints.types.items()}
-    if unknown := [kind for kind in given.values() if kind not in TYPES]:
+def matrix_table(matrix: Any, schema: Schema) -> Table:
+    infinities = Counter[str]()
+    table = Table(without_infinities(matrix, schema, infinities), schema)
+    warn_of_infinities(infinities)
+    return table
+
+
+def given_types(frame: Frame, types: Mapping[Any, str]) -> dict[str, str]:
+    """The types that the user gave, under the frame's own names. A column without a name may go by its number."""
+    if unknown := [kind for kind in types.values() if kind not in TYPES]:
         raise InputError(f"A column's type is one of {listed(TYPES)}, not {listed(unknown)}.")
-    read = {cells.name: _first_reading(cells, given.get(cells.name)) for cells in frame}
-    readings = [reading for _, reading in read.values() if not isinstance(reading, pl.Series)]
-    shared = {kind: shared_evidence(readings, kind) for kind in (SpelledNumbers, SpelledDates)}
-    columns, values = [], {}
-    for name, (kind, reading) in read.items():
-        spelling, strays = "", 0
-        if not isinstance(reading, pl.Series):
-            spelling = settled_spelling(name, reading, shared[type(reading)], hints)
-            strays = _count_strays(name, kind, reading, spelling)
-            reading = reading.values(spelling)
-        values[name] = reading
-        columns.append(Column(name, kind, reading.null_count(), spelling=spelling, strays=strays))
-    return columns, values
+    given = {}
+    for label, kind in types.items():
+        name = f"x{label}" if isinstance(label, Integral) and not frame.named else str(label)
+        given[frame.index.require(name, "a column type")] = kind
+    return given
 
 
-def _first_reading(cells: pl.Series, given: str | None) -> tuple[str, pl.Series | Reading]:
-    numbers = stored_numbers(cells, given)
-    if given in ("category", "identifier") or (not given and cells.dtype in (pl.Categorical, pl.Enum)):
-        return given or "category", as_text(cells)
-    if numbers is not None:
-        return given or ("date" if cells.dtype in (pl.Date, pl.Datetime, pl.Time) else "number"), numbers
+def read_columns(frame: Frame, hints: Hints) -> list[ReadColumn]:
+    """Each column as numbers, dates or text. `hints.types` has the frame's own names."""
+    first = [(stored, *_first_reading(stored, hints.types.get(stored.name))) for stored in frame]
+    spelled = [reading for _, _, reading in first if isinstance(reading, Spelled)]
+    shared = {
+        is_date: agreed(reading.evidence for reading in spelled if reading.is_date == is_date)
+        for is_date in (False, True)
+    }
+    infinities = Counter[str]()
+    columns = []
+    for stored, kind, reading in first:
+        if isinstance(reading, Text):
+            columns.append(_category(stored, kind, reading))
+            continue
+        if isinstance(reading, Spelled):
+            read = _settled(stored, kind, reading, shared[reading.is_date], hints)
+        else:
+            read = _typed(stored, kind, reading, frame)
+        columns.append(_with_gaps_counted(read, infinities))
+    warn_of_infinities(infinities)
+    return columns
+
+
+def likely_numbers(stored: Stored, cells: list[str | None]) -> SpelledNumbers | None:
+    """The reading of a column of text as numbers, unless a look at it shows that few of its cells are numbers."""
+    if plain := plain_numbers(stored, cells):
+        return plain
+    sample = marked_numbers(stored, Text.of(sample_of(cells)))
+    if sample.share < _PROMISING and sample.filled.any():
+        return None
+    return marked_numbers(stored, Text.of(cells), wary=True)
+
+
+def _first_reading(stored: Stored, given: str | None) -> tuple[str, Reading]:
+    if given in ("category", "identifier") or (not given and stored.storage is Storage.CATEGORY):
+        return given or "category", Text.of(stored.cells())
+    if given == "date":
+        return given, read_as_dates(stored)
+    if stored.numbers is not None:
+        return given or ("date" if stored.storage is Storage.DATE else "number"), stored.numbers
     if given:
-        return given, spelled(cells, given)
-    text = as_text(cells)
-    distinct = text.drop_nulls().unique()
-    if not len(distinct) or distinct.str.contains("[0-9]|^(?i:true|false)$").any():
-        reading = spelled(text, "number")
-        if not reading.cells.count() or (reading.share >= 0.9 and not are_codes(distinct)):
-            if reading.share in (0, 1) or len(distinct) > _FEW_VALUES:
-                return "number", reading
-            words = reading.cells.filter(reading.values(reading.evidence or ".").is_null()).drop_nulls()
-            warn(
-                f"Column {quoted(cells.name)} mixes numbers with {listed(words.unique(maintain_order=True), 3)}, "
-                "and is read as categories. If that text means missing, use --number."
-            )
-        elif looks_like_dates(without_blanks(text)) and (reading := SpelledDates(text)).share >= 0.9:
-            return "date", reading
+        return given, read_numbers(stored)
+    cells = stored.cells()
+    numbers = likely_numbers(stored, cells)
+    if numbers and not numbers.are_codes and numbers.share == 1:
+        return "number", numbers
+    text = Text.of(cells)
+    are_figures = numbers and not numbers.are_codes and numbers.share >= _NEARLY_ALL
+    if not are_figures and read_dates(Text.of(sample_of(cells))).share > _PROMISING:
+        dates = read_dates(text)
+        if dates.share >= _NEARLY_ALL:
+            return "date", dates
+    if numbers and not numbers.are_codes and _are_numbers(stored, numbers, text):
+        return "number", numbers
     return "category", text
 
 
-def settled_spelling(name: str, reading: Reading, shared: str | None, hints: Hints) -> str:
-    is_date = isinstance(reading, SpelledDates)
-    if settled := (hints.date_order if is_date else hints.decimal) or reading.evidence or shared:
-        return settled
-    cell, is_continental = reading.doubtful, hints.separator == ";"
-    if is_date:
-        if cell:
-            first = "day" if is_continental else "month"
-            warn(f"Column {quoted(name)}: {quoted(cell)} is read {first} first. --date-order dmy or mdy settles it.")
-        return "dmy" if is_continental else "mdy"
-    mark = "," if cell and "," in cell and is_continental else "."
-    if cell and ("," in cell or is_continental):
-        meaning = "decimal" if mark in cell else "thousands"
-        warn(f"Column {quoted(name)}: {quoted(cell)} is read with a {meaning} mark. --decimal . or , settles it.")
-    return mark
-
-
-def _count_strays(name: str, kind: str, reading: Reading, spelling: str) -> int:
-    rows = (reading.values(spelling).is_null() & reading.cells.is_not_null()).arg_true()
-    if len(rows):
-        fault = (
-            f"Column {quoted(name)} is read as {kind}s, but row {rows[0] + 1:,} has {quoted(reading.cells[rows[0]])}"
+def _are_numbers(stored: Stored, numbers: SpelledNumbers, text: Text) -> bool:
+    """Whether a column that has other text too is one of numbers. If it nearly is, that is said."""
+    if not numbers.filled.any():  # words for "no value" alone are categories
+        return text.values == [""]
+    is_varied = len(text.values) - 1 > FEW_VALUES
+    if numbers.share >= _NEARLY_ALL and is_varied:
+        return True
+    values = numbers.likely_values()
+    is_measured = bool((values[np.isfinite(values)] % 1).any()) or numbers.has_letters
+    if numbers.share >= _NEARLY_ALL or (numbers.share >= 0.5 and is_varied and is_measured):
+        words = dict.fromkeys(text.values[code] for code in text.codes[numbers.strays(values)])
+        warn(
+            f"Column {quoted(stored.name)} mixes numbers with {listed(words, 3)}, "
+            "and is read as categories. If that text means missing, use --number."
         )
-        if len(rows) == reading.cells.count():
-            raise InputError(f"{fault}, and no cell is a {kind}. Check its type, --decimal and --date-order.")
-        warn(f"{fault}. {counted(len(rows), 'such cell')} taken as missing; --category keeps the column as text.")
-    return len(rows)
+    return False
 
 
-def _judged(column: Column, values: pl.Series) -> Column:
-    filled = values.drop_nulls()
-    distinct = filled.n_unique()
-    if column.type == "identifier" or _is_key(column, filled, distinct):
-        return replace(column, type="identifier", used=False, note="an identifier")
+def _category(stored: Stored, kind: str, text: Text) -> ReadColumn:
+    text = text.merged()
+    variants: list[str] = []
+    if stored.numbers is None and kind == "category":
+        variants = sorted(filter(None, set(stored.cells()).difference(text.values)))
+    missing = int(np.count_nonzero(text.codes == 0))
+    return ReadColumn(Column(stored.name, kind, missing, variants=tuple(variants[:_MOST_VARIANTS])), text)
+
+
+def _typed(stored: Stored, kind: str, values: np.ndarray, frame: Frame) -> ReadColumn:
+    source = frame.sources.get(stored.name)
+    if source and source.describes(stored.numbers) and (kind == "date") == (stored.storage is Storage.DATE):
+        return ReadColumn(Column(stored.name, kind, spelling=source.spelling, unit=source.unit), values)
+    return ReadColumn(Column(stored.name, kind), values)
+
+
+def _settled(stored: Stored, kind: str, reading: Spelled, shared: str | None, hints: Hints) -> ReadColumn:
+    known = hints.spelling(reading.is_date) or reading.evidence or shared
+    spelling = known or guessed_spelling(stored.name, reading.doubtful, reading.is_date, hints.separator)
+    values = reading.values(spelling)
+    strays = reading.strays(values)
+    if len(strays):
+        _warn_of_strays(stored, kind, reading, strays)
+    unit = ""
+    if isinstance(reading, SpelledNumbers):
+        _warn_of_marks(stored, reading, values)
+        unit = reading.unit
+    column = Column(
+        stored.name, kind, spelling=spelling if known or reading.doubtful else "", strays=len(strays), unit=unit
+    )
+    return ReadColumn(column, values, reading if reading.doubtful and not known else None)
+
+
+def _warn_of_strays(stored: Stored, kind: str, reading: Spelled, rows: np.ndarray) -> None:
+    unit = f" in {quoted(reading.unit)}" if isinstance(reading, SpelledNumbers) and reading.unit else ""
+    cell = quoted(stored.cell(rows[0]))
+    fault = f"Column {quoted(stored.name)} is read as {kind}s{unit}, but row {rows[0] + 1:,} has {cell}"
+    if len(rows) == np.count_nonzero(reading.filled):
+        raise InputError(f"{fault}, and no cell is a {kind}. Check its type, --decimal and --date-order.")
+    warn(f"{fault}. {counted(len(rows), 'such cell')} taken as missing; --category keeps the column as text.")
+
+
+def _warn_of_marks(stored: Stored, reading: SpelledNumbers, values: np.ndarray) -> None:
+    """Names a cell whose number is not simply the one that it shows."""
+    converted = [row for unit, row in reading.units.items() if unit != reading.unit and conversion(unit, reading.unit)]
+    if converted:
+        row = min(converted)
+        remark = f"Other units are converted to {quoted(reading.unit)}"
+    elif reading.rough_rows is not None:
+        row = int(reading.rough_rows[0])
+        remark = f"{counted(len(reading.rough_rows), 'cell')} with a bound, a range or a note taken as plain numbers"
+    else:
+        return
+    warn(
+        f"Column {quoted(stored.name)}: {quoted(stored.cell(row))} in row {row + 1:,} is read as {values[row]:g}. "
+        f"{remark}; --category keeps the column as text."
+    )
+
+
+def _with_gaps_counted(read: ReadColumn, infinities: Counter[str]) -> ReadColumn:
+    """With infinities as gaps."""
+    assert isinstance(read.values, np.ndarray)
+    is_finite = np.isfinite(read.values)
+    missing = len(is_finite) - int(np.count_nonzero(is_finite))
+    if not missing:
+        return read
+    values = read.values
+    if count := int(np.count_nonzero(np.isinf(values))):
+        infinities[read.column.name] = count
+        values = np.where(is_finite, values, np.nan)
+    return replace(read, column=replace(read.column, missing=missing), values=values)
+
+
+def _chosen(read: list[ReadColumn], given: Mapping[str, str]) -> list[Column]:
+    """The columns, with those that nothing can be learned from marked as not used."""
+    columns = [
+        part.column if given.get(part.column.name, "identifier") != "identifier" else _judged(part) for part in read
+    ]
+    if not any(column.used for column in columns):  # a lone counter is more likely the input than a key
+        for k, part in enumerate(read):
+            if columns[k].type == "identifier" and part.column.type == "number":
+                columns[k] = part.column
+    _warn_of_unused((column for column in columns if not column.used), given)
+    return columns
+
+
+def _warn_of_unused(columns: Iterable[Column], given: Mapping[str, str]) -> None:
+    by_reason: dict[str, list[str]] = {}
+    for column in columns:
+        by_reason.setdefault(column.note, []).append(column.name)
+    for note, names in by_reason.items():
+        hint = " To use one, give its type (--number, --category or column_types)." if "identifier" in note else ""
+        if not all(name in given for name in names):
+            warn(f"Left out {listed(names)}: {note}.{hint}")
+
+
+def _judged(read: ReadColumn) -> Column:
+    column = read.column
+    filled = len(read.values) - column.missing
+    if isinstance(read.values, Text):
+        distinct = len(read.values.values) - 1
+        is_key = filled >= _FEWEST_FOR_IDENTIFIER and distinct >= _NEARLY_ALL * filled
+    else:
+        numbers = read.values[~np.isnan(read.values)] if column.missing else read.values
+        distinct = 1 + int(numbers.min() < numbers.max()) if filled else 0  # as far as it matters
+        is_key = column.type == "number" and not column.unit and _are_keys(column.name, numbers)
+    if column.type == "identifier" or is_key:
+        return replace(column, type="identifier", used=False, note="an identifier", variants=())
     if distinct + bool(column.missing) <= 1:
         return replace(column, used=False, note="constant" if distinct else "empty")
     return column
 
 
-def _is_key(column: Column, filled: pl.Series, distinct: int) -> bool:
-    """New in nearly every row, and either text, or whole numbers that count the rows or are named as a key."""
-    if column.type == "date" or len(filled) < _FEWEST_FOR_IDENTIFIER or distinct < 0.9 * len(filled):
+def _are_keys(name: str, numbers: np.ndarray) -> bool:
+    """Whole numbers that are new in nearly every row, and count the rows or are named as a key."""
+    if len(numbers) < _FEWEST_FOR_IDENTIFIER or numbers[0] % 1 or (numbers % 1).any():
         return False
-    if column.type == "category":
-        return True
-    numbers = filled.to_numpy()
-    if not filled.is_finite().all() or (numbers % 1).any():
+    distinct = len(np.unique(numbers))
+    if distinct < _NEARLY_ALL * len(numbers):
         return False
     is_counter = distinct == len(numbers) and numbers.max() - numbers.min() < 1.05 * len(numbers)
-    return bool(is_counter or _KEY_NAME.search(column.name))
+    return bool(is_counter or _KEY_NAME.search(name))

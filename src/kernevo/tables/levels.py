@@ -1,11 +1,15 @@
 """A category's levels: which of them get a column, and which level a new cell is."""
 
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
-import polars as pl
 
-from kernevo.tables.schema import Table
+from kernevo.tables.dates import read_dates
+from kernevo.tables.figures import bare_values
+from kernevo.tables.table import Table
+from kernevo.tables.text import Text, spelling_key
 
 MOST_LEVELS = 50
 
@@ -31,33 +35,81 @@ class Levels:
         """An unseen level is a rare one. Where none was rare, it has no column."""
         return len(self.kept)
 
+    def codes_of(self, cells: Sequence[str]) -> np.ndarray:
+        """Each cell's place among the levels, or −1."""
+        known = self.codes
+        return np.array([known[level] if level is not None else -1 for level in same_values(cells, known)], int)
+
 
 def levels_of(table: Table, name: str, weight: np.ndarray) -> Levels:
-    cells = table.data[name]
-    text = cells.fill_null("")
-    names = text.unique().sort().to_list()
-    if len(names) <= MOST_LEVELS:
-        return Levels(cells.name, tuple(names), ())
-    mass = np.bincount(text.rank("dense").to_numpy().astype(int) - 1, weight)
-    common = set(np.argsort(-mass, kind="stable")[: MOST_LEVELS - 1].tolist())
-    kept, pooled = ([name for k, name in enumerate(names) if (k in common) == side] for side in (True, False))
-    return Levels(cells.name, tuple(kept), tuple(pooled))
+    text = table.text(name)
+    present = np.flatnonzero(text.counts())
+    if len(present) <= MOST_LEVELS:
+        return Levels(name, tuple(text.values[k] for k in present), ())
+    mass = np.bincount(text.codes, weight)[present]
+    by_mass = present[np.argsort(-mass, kind="stable")]
+    kept = tuple(text.values[k] for k in np.sort(by_mass[: MOST_LEVELS - 1]))
+    pooled = tuple(text.values[k] for k in np.sort(by_mass[MOST_LEVELS - 1 :]))
+    return Levels(name, kept, pooled)
 
 
 def level_codes(table: Table, levels: Levels) -> tuple[np.ndarray, int]:
     """Each row's place among the levels, and how many filled cells hold a level that training never saw."""
-    cells = table.data[levels.column].fill_null("")
-    codes = _codes(cells, levels)
-    unseen = int(((codes < 0) & (cells != "").to_numpy()).sum())
+    text = table.text(levels.column)
+    present = np.flatnonzero(text.counts())
+    places = np.full(len(text.values), -1)
+    places[present] = levels.codes_of([text.values[k] for k in present])
+    codes = places[text.codes]
+    unseen = int(np.count_nonzero((codes < 0) & (text.codes > 0)))
     return np.where(codes < 0, levels.unseen_code, codes), unseen
 
 
-def _codes(cells: pl.Series, levels: Levels) -> np.ndarray:
-    """−1 for an unseen level. A level that differs from a known one only in case is that one."""
-    known = levels.codes
-    distinct = cells.unique().to_list()
-    if not distinct:
-        return np.empty(0, int)
-    folded = {} if all(cell in known for cell in distinct) else {level.casefold(): k for level, k in known.items()}
-    codes = [known.get(cell, folded.get(cell.casefold(), -1)) for cell in distinct]
-    return cells.replace_strict(distinct, codes, return_dtype=pl.Int64).to_numpy()
+def same_values(cells: Sequence[str], known: Iterable[str]) -> list[str | None]:
+    """For each cell, the known text that it is, however another program has saved it, or None.
+
+    The closest likeness counts: the text itself, another spelling, another case, and last the same number or date,
+    where only one known text has it.
+    """
+    exact = dict.fromkeys(known)
+    found = [cell if cell in exact else None for cell in cells]
+    for keys_of, may_tie in ((_spellings, True), (_cases, True), (_meanings, False)):
+        places = [k for k, match in enumerate(found) if match is None and cells[k]]
+        if not places:
+            break
+        holders = _holders(tuple(exact), keys_of)
+        for k, keys in zip(places, keys_of([cells[k] for k in places]), strict=True):
+            matches = [text for key in keys for text in holders.get(key, ())]
+            if matches and (may_tie or len(set(matches)) == 1):
+                found[k] = matches[-1]
+    return found
+
+
+_Keys = Callable[[Sequence[str]], list[set[Hashable]]]
+
+
+@lru_cache(maxsize=96)  # each chunk of a file asks again for each category
+def _holders(known: tuple[str, ...], keys_of: _Keys) -> dict[Hashable, list[str]]:
+    holders: dict[Hashable, list[str]] = {}
+    for text, keys in zip(known, keys_of(known), strict=True):
+        for key in keys:
+            holders.setdefault(key, []).append(text)
+    return holders
+
+
+def _spellings(cells: Sequence[str]) -> list[set[Hashable]]:
+    return [{spelling_key(cell)} for cell in cells]
+
+
+def _cases(cells: Sequence[str]) -> list[set[Hashable]]:
+    return [{spelling_key(cell).casefold()} for cell in cells]
+
+
+def _meanings(cells: Sequence[str]) -> list[set[Hashable]]:
+    """The numbers and the moments that each cell may stand for."""
+    dates = read_dates(Text.of(cells))
+    readings = [dates.values(order) for order in ([dates.evidence] if dates.evidence else dates.votes)]
+    meanings: list[set[Hashable]] = [set(bare_values(cell)) for cell in cells]
+    for seconds in readings:
+        for k in np.flatnonzero(~np.isnan(seconds)):
+            meanings[k].add(("date", seconds[k]))
+    return meanings

@@ -1,73 +1,167 @@
-"""Numbers as people spell them: decimal commas, thousands marks, currency signs, percentages and blanks."""
+"""A column of text as numbers: all at once where they are plain, and else each distinct cell by itself."""
 
-import polars as pl
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
-#: In a column of numbers or dates these mean "no value". Among other text they are text.
-BLANKS = (
-    *("", "?", "-", "--", ".", "–", "—", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "nil", "missing", "<na>"),
-    *("#n/a", "#na", "#nv", "#div/0!", "#value!", "#null!", "#num!", "#ref!", r"\n"),
-)
+import numpy as np
 
-_GROUPED = r"[1-9][0-9]{0,2}(?:<T>[0-9]{3})+|[1-9][0-9]?(?:<T>[0-9]{2})+<T>[0-9]{3}"
-_NUMBER = rf"^[+-]?(?:(?:[0-9]+|{_GROUPED})(?:<D>[0-9]*)?|<D>[0-9]+)(?:[eE][+-]?[0-9]+)?$|^(?i:[+-]?inf(?:inity)?)$"
-_PATTERNS = {
-    ".": _NUMBER.replace("<T>", "[,' ]").replace("<D>", r"\."),
-    ",": _NUMBER.replace("<T>", "[.' ]").replace("<D>", ","),
+from kernevo.tables.figures import BARE, BLANK, TRUTHS, Figure, figure_of
+from kernevo.tables.lookalikes import Groups, believable
+from kernevo.tables.spelled import BLANKS, Spelled, count_votes, first_doubtful
+from kernevo.tables.stored import Stored
+from kernevo.tables.text import Text, tidy
+from kernevo.tables.units import CURRENCY_SIGNS, Marks, conversion
+
+DECIMAL_MARKS = (".", ",")
+
+_CODE = re.compile(r"0[0-9]+|[0-9]{17,}")
+_AS_NAN: dict[str | None, str] = {None: "nan"} | {
+    spelling: "nan" for blank in BLANKS for spelling in (blank, blank.upper(), blank.title())
 }
+# These two look at a whole column at once, with a line for each cell.
+_CODE_LINE = re.compile(rf"\n *(?:{_CODE.pattern}) *\n")
+# A thousands mark has three digits after it, and one to three before it that do not start with 0.
+_NOT_THOUSANDS = re.compile(r"[.,](?:(?!\d{3} *\n)|(?<!\d.)|(?<=\d{4}.)|(?<=\D0.)|(?<=\D0\d.)|(?<=\D0\d\d.))")
 
 
-def without_blanks(cells: pl.Series) -> pl.Series:
-    return cells.set(cells.str.to_lowercase().is_in(BLANKS).fill_null(False), None)
+@dataclass(frozen=True, eq=False)
+class SpelledNumbers(Spelled):
+    """A column's cells as numbers, in `unit`.
+
+    Attributes
+    ----------
+    are_codes
+        Whether digits would be lost as numbers.
+    units
+        The first row with each unit that the column has.
+    rough_rows
+        The rows whose number is a bound, the middle of a range, or has a footnote mark.
+    has_letters
+        Whether a cell has more than a sign, a currency sign or a percent sign beside its digits.
+    """
+
+    are_codes: bool = False
+    unit: str = ""
+    units: Mapping[str, int] = field(default_factory=dict)
+    rough_rows: np.ndarray | None = None
+    has_letters: bool = False
 
 
-def are_codes(cells: pl.Series) -> bool:
+def are_codes(cells: Iterable[str | None]) -> bool:
     """Whether digits would be lost as numbers: a leading zero, as in 01234, or more than a float holds."""
-    distinct = cells.drop_nulls().unique()
-    return bool(distinct.str.contains(r"^(?:0[0-9]+|[0-9]{17,})$").any()) and not distinct.str.contains("[.,]").any()
+    figures = [cell for cell in cells if cell and cell.lower() not in BLANKS]
+    return any(map(_CODE.fullmatch, figures)) and not any("." in cell or "," in cell for cell in figures)
 
 
-class SpelledNumbers:
-    """A text column, read with each decimal mark. A cell that is no number is null."""
+def plain_numbers(column: Stored, cells: list[str | None]) -> SpelledNumbers | None:
+    """The reading of a column of bare numbers and blanks, all at once. It is None for any other column."""
+    if column.exact:
+        return None
+    figures: list[str] = list(map(_AS_NAN.get, cells, cells))  # type: ignore[arg-type]
+    lines = "\n" + "\n".join(figures) + "\n"
+    mark = "," if "," in lines else "."
+    if "_" in lines or not lines.isascii() or (mark == "," and "." in lines):
+        return None
+    if mark == ",":
+        figures = [figure.replace(",", ".") for figure in figures]
+    try:
+        values = np.fromiter(map(float, figures), float, len(figures))
+    except ValueError:
+        return None
+    filled = ~np.isnan(values)
+    votes = dict.fromkeys(DECIMAL_MARKS, 0)
+    place = lines.find(mark)
+    if place < 0:
+        return SpelledNumbers(lambda _: values, filled, votes, None, are_codes=bool(_CODE_LINE.search(lines)))
+    if _NOT_THOUSANDS.search(lines):
+        votes[mark] = lines.count(mark)
+    doubtful = lines[lines.rfind("\n", 0, place) : lines.find("\n", place)].strip()
 
-    def __init__(self, cells: pl.Series) -> None:
-        self.cells = cells
-        plain = cells.cast(pl.Float64, strict=False).fill_nan(None)
-        if plain.null_count() > cells.null_count():
-            self.cells = without_blanks(cells)
-        is_plain = plain.null_count() == self.cells.null_count()
-        if is_plain and not (self.cells.str.contains(r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$").any()):
-            whole = plain.set(self.cells.str.contains(".", literal=True).fill_null(False), None)
-            self.readings = {".": plain, ",": whole}
-        else:
-            self.readings = {mark: _read(self.cells, mark) for mark in _PATTERNS}
+    def values_under(spelling: str) -> np.ndarray:
+        return values if spelling == mark else marked_numbers(column, Text.of(column.cells())).values(spelling)
 
-    @property
-    def evidence(self) -> str | None:
-        """The mark that reads more of the cells, if one does."""
-        point, comma = (self.readings[mark].null_count() for mark in ".,")
-        return None if point == comma else "." if point < comma else ","
-
-    @property
-    def share(self) -> float:
-        """How many of the filled cells are numbers."""
-        return self.readings[self.evidence or "."].count() / max(1, self.cells.count())
-
-    @property
-    def doubtful(self) -> str | None:
-        """A cell such as 1,234 that the two marks read differently."""
-        differs = (self.readings["."] != self.readings[","]).fill_null(False)
-        return self.cells.filter(differs)[0] if differs.any() else None
-
-    def values(self, mark: str) -> pl.Series:
-        return self.readings[mark]
+    return SpelledNumbers(values_under, filled, votes, doubtful)
 
 
-def _read(cells: pl.Series, mark: str) -> pl.Series:
-    cell = pl.first().str.normalize("NFKC").str.replace_many(["−", "’"], ["-", "'"])
-    cell = cell.str.replace(r"^\((.*[0-9].*)\)$|^(.*[0-9])-$", "-${1}${2}").str.replace(r"\s*[$€£¥₹]\s*", "")
-    frame = cells.to_frame().select(bare=cell.str.strip_suffix("%").str.strip_chars(), percent=cell.str.ends_with("%"))
-    bare = pl.col("bare")
-    digits = bare.str.replace_all("[,' ]" if mark == "." else "[.' ]", "").str.replace(",", ".", literal=True)
-    # As an exponent, so that 12.3% is the same float as 0.123.
-    digits = pl.when("percent").then(digits + "e-2").otherwise(digits)
-    return frame.select(pl.when(bare.str.contains(_PATTERNS[mark])).then(digits.cast(pl.Float64, strict=False)))[:, 0]
+def read_numbers(column: Stored, unit: str | None = None) -> SpelledNumbers:
+    """The reading of a column that is known to hold numbers. With no `unit`, they are in the commonest one."""
+    cells = column.cells()
+    return plain_numbers(column, cells) or marked_numbers(column, Text.of(cells), unit)
+
+
+def marked_numbers(column: Stored, text: Text, unit: str | None = None, wary: bool = False) -> SpelledNumbers:
+    """Reads each distinct cell, in `unit` or else in the commonest one.
+
+    If `wary`, marks that could be part of a code or of a band are not read.
+    """
+    figures = _figures(text.values, column.exact)
+    counts = text.counts()
+    readings = {mark: np.array([figure[k] for figure in figures]) for k, mark in enumerate(DECIMAL_MARKS)}
+    is_filled = np.array([figure[2] is not BLANK for figure in figures])
+    sizes = np.fmin(*map(np.abs, readings.values()))
+    groups = _by_marks(figures, np.flatnonzero(~np.isnan(sizes)))
+    if wary:
+        groups = believable(groups, sizes, counts)
+    rows_in_unit = Counter[str]()
+    for marks, places in groups.items():
+        if marks.unit:
+            rows_in_unit[marks.unit] += int(counts[places].sum())
+    if unit is None:
+        unit = max(rows_in_unit, key=rows_in_unit.__getitem__, default="")
+    factors = np.full(len(figures), np.nan)
+    for marks, places in groups.items():
+        factors[places] = conversion(marks.unit, unit) or np.nan
+    readings = {mark: values * factors for mark, values in readings.items()}
+    codes = text.codes
+
+    def rows_with(chosen: Iterable[Marks]) -> np.ndarray | None:
+        is_chosen = np.zeros(len(figures), bool)
+        for marks in chosen:
+            is_chosen[groups[marks]] = True
+        return np.flatnonzero(is_chosen[codes]) if is_chosen.any() else None
+
+    return SpelledNumbers(
+        lambda mark: readings[mark][codes],
+        is_filled[codes],
+        count_votes(readings, counts),
+        first_doubtful(readings, text.values, codes),
+        are_codes=are_codes(text.values),
+        unit=unit,
+        units=_first_rows(groups, text) if rows_in_unit else {},
+        rough_rows=rows_with(marks for marks in groups if marks.rough),
+        has_letters=any(m.rough or m.exponent > 0 or m.unit not in ("", *CURRENCY_SIGNS) for m in groups),
+    )
+
+
+def _figures(cells: list[str], exact: Mapping[str, float]) -> list[Figure]:
+    """True and false are 1 and 0 in a column that has no other values."""
+    figures = [(exact[cell], exact[cell], BARE) if cell in exact else figure_of(cell) for cell in cells]
+    truths = {}
+    for k, (value, _, marks) in enumerate(figures):
+        if marks is not BLANK and value not in (0, 1):
+            if (truth := TRUTHS.get(tidy(cells[k]).lower())) is None:
+                return figures
+            truths[k] = truth
+    for k, truth in truths.items():
+        figures[k] = (truth, truth, BARE)
+    return figures
+
+
+def _by_marks(figures: list[Figure], places: np.ndarray) -> Groups:
+    groups: dict[Marks, list[int]] = {}
+    for k in places.tolist():
+        groups.setdefault(figures[k][2], []).append(k)
+    return {marks: np.array(group) for marks, group in groups.items()}
+
+
+def _first_rows(groups: Groups, text: Text) -> dict[str, int]:
+    """The first row with each unit."""
+    first_of_cell = np.full(len(text.values), len(text))
+    np.minimum.at(first_of_cell, text.codes, np.arange(len(text)))
+    rows: dict[str, int] = {}
+    for marks, places in groups.items():
+        if marks.unit:
+            rows[marks.unit] = min(rows.get(marks.unit, len(text)), int(first_of_cell[places].min()))
+    return rows

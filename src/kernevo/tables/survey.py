@@ -9,6 +9,7 @@ from kernevo import limits
 from kernevo.errors import InputError, quoted, recorded_warnings, warn
 from kernevo.tables.dataset import Roles, dataset_of, features_of
 from kernevo.tables.formats.source import Cells
+from kernevo.tables.frames import polars_frame
 from kernevo.tables.inference import infer_table
 from kernevo.tables.levels import MOST_LEVELS
 from kernevo.tables.schema import Column, Hints, Table
@@ -50,10 +51,11 @@ def _sparse_columns(table: Table) -> list[Column]:
 
 def _named_columns(cells: Cells, table: Table, roles: Roles) -> list[Column]:
     columns = {column.name: _described(column, table) for column in table.schema.columns}
+    frame = polars_frame(cells.frame)
     for name, role in roles.set_aside.items():
         if name != roles.target:
             with recorded_warnings():  # how a column that is not used would be read is no cause for alarm
-                (column,) = infer_table(cells.frame[[name]]).schema.columns
+                (column,) = infer_table(frame.select([name])).schema.columns
             columns[name] = replace(column, used=False, note=role)
     return [columns[name] for name in cells.frame.columns if name in columns]
 
@@ -62,6 +64,9 @@ def _described(column: Column, table: Table) -> Column:
     if not column.used:
         return column
     if column.type != "category":
-        return replace(column, note=_SPELLINGS.get(column.spelling, ""))
-    levels = table.data[column.name].n_unique()
-    return replace(column, note=f"{levels:,} levels" + f", all but {MOST_LEVELS - 1} pooled" * (levels > MOST_LEVELS))
+        remarks = [_SPELLINGS.get(column.spelling), column.unit and f"in {column.unit}"]
+        return replace(column, note=", ".join(filter(None, remarks))) if any(remarks) else column
+    levels = np.count_nonzero(table.text(column.name).counts())
+    if levels > MOST_LEVELS:
+        return replace(column, note=f"{levels:,} levels, all but {MOST_LEVELS - 1} pooled")
+    return replace(column, note=f"{levels:,} levels")

@@ -1,86 +1,150 @@
-"""The target column: its values, its task, and columns that give it away."""
+"""The target column: its values, its labels, and columns that give it away."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from kernevo.errors import InputError, listed, quoted, warn
-from kernevo.tables.frames import as_text, case_twins
-from kernevo.tables.numbers import SpelledNumbers, are_codes
-from kernevo.tables.schema import Table
+from kernevo.errors import InputError, counted, listed, quoted, warn
+from kernevo.tables.levels import same_values
+from kernevo.tables.no_label import gaps_among
+from kernevo.tables.numbers import SpelledNumbers, are_codes, marked_numbers, plain_numbers
+from kernevo.tables.stored import Storage, Stored, is_gap
+from kernevo.tables.table import Table
+from kernevo.tables.tasks import MOST_NUMBERED_CLASSES, infer_task, task_of
+from kernevo.tables.text import Text
 
-_MOST_NUMBERED_CLASSES = 20
-_NO_LABEL = ("?", "n/a", "#n/a", "nan", "null")
+__all__ = ["SETTLED_LABELS", "Target", "class_codes", "infer_task", "is_missing", "read_target", "warn_of_leaks"]
+
+#: The type of labels whose gaps and spellings have been settled, so that an estimator does not judge them again.
+SETTLED_LABELS = np.dtype(object, metadata={"settled": True})
+
 _LEAK_ROWS = 20_000
 
 
-def read_target(
-    cells: pl.Series, task: str | None = None, decimal: str | None = None, strict: bool = True
-) -> tuple[np.ndarray, np.ndarray]:
-    """Which rows have a target, and their values: whole numbers, floats or text.
+@dataclass(frozen=True, eq=False)
+class Target:
+    """Which rows have a target, their values, and the task if the column's stored type states it."""
+
+    known: np.ndarray
+    y: np.ndarray
+    task: str | None = None
+
+
+def target_numbers(column: Stored, task: str | None) -> SpelledNumbers:
+    """The reading of a target of text as numbers."""
+    cells = column.cells()
+    return plain_numbers(column, cells) or marked_numbers(column, Text.of(cells), wary=task != "regression")
+
+
+def read_target(column: Stored, task: str | None = None, decimal: str | None = None, strict: bool = True) -> Target:
+    """A file's target, as whole numbers, floats, truth values or text.
 
     If `strict`, the values are for a fit: stray text among many numbers is refused, and fractional classes are text.
     """
-    if cells.dtype == pl.Boolean and task != "regression":
-        return cells.is_not_null().to_numpy(), cells.drop_nulls().to_numpy()
-    text = as_text(cells)
-    reading = SpelledNumbers(text)
-    numbers = reading.values("." if cells.dtype.is_numeric() else decimal or reading.evidence or ".")
-    words = reading.cells.filter(numbers.is_null()).drop_nulls()
-    if len(words) and (
-        task == "regression" or (strict and not task and numbers.n_unique() > 2 * _MOST_NUMBERED_CLASSES)
-    ):
-        row = (text == words[0]).arg_true()[0] + 1
+    if column.storage is Storage.CATEGORY and task != "regression":
+        return _declared(Text.of(column.cells()))
+    if column.numbers is not None:
+        return _typed(column, column.numbers, task, strict)
+    reading = target_numbers(column, task)
+    numbers = reading.values(decimal or reading.evidence or ".")
+    words = reading.strays(numbers)
+    distinct = len(np.unique(numbers))
+    if len(words) and (task == "regression" or (strict and not task and distinct > 2 * MOST_NUMBERED_CLASSES)):
         raise InputError(
-            f"Regression needs numbers, but the target {quoted(cells.name)} has {quoted(words[0])} in row {row:,}. "
-            "Mend that, or use --task classification."
+            f"Regression needs numbers, but the target {quoted(column.name)} has {quoted(column.cell(words[0]))} in "
+            f"row {words[0] + 1:,}. Mend that, or use --task classification."
         )
-    if not len(words) and numbers.count() and (task == "regression" or not are_codes(text)):
-        values = numbers.drop_nulls().to_numpy()
-        if not np.isfinite(values).all():
-            raise InputError(f"The target {quoted(cells.name)} has an infinite value.")
-        is_whole = not (values % 1).any() and np.abs(values).max() < 2**53
-        if is_whole or not strict or (task or infer_task(values)) == "regression":
-            return numbers.is_not_null().to_numpy(), values.astype(int) if is_whole else values
-        text = as_text(numbers)
-    if strict and (twins := case_twins(text)):
-        warn(f"In the target {quoted(cells.name)}, {listed(twins)} counts as {listed(dict.fromkeys(twins.values()))}.")
-        text = text.replace(twins)
-    known = ~text.str.to_lowercase().is_in(_NO_LABEL).fill_null(True)
-    return known.to_numpy(), text.filter(known).to_numpy()
+    # A few values such as "36 months" are the names of classes.
+    are_names = reading.has_letters and (task == "classification" or distinct <= MOST_NUMBERED_CLASSES)
+    if len(words) or not reading.filled.any() or ((reading.are_codes or are_names) and task != "regression"):
+        return _labelled(column, strict)
+    _warn_of_marks(column, reading, numbers)
+    return _numbered(column.name, numbers, task, strict)
 
 
-def infer_task(y: np.ndarray) -> str:
-    """Text, two values, or a few whole numbers that repeat are classes."""
-    if y.dtype.kind not in "fiu":
-        return "classification"
-    count = len(np.unique(y))
-    is_few = count <= _MOST_NUMBERED_CLASSES and 1.5 * count <= len(y) and not (y % 1).any()
-    return "classification" if count <= 2 or is_few else "regression"
+def _typed(column: Stored, numbers: np.ndarray, task: str | None, strict: bool) -> Target:
+    known = ~np.isnan(numbers)
+    if column.storage is Storage.TRUTH and task != "regression":
+        return Target(known, numbers[known].astype(bool))
+    if column.storage is Storage.DATE:
+        if (task or task_of(numbers[known])) == "classification":
+            return _labelled(column, strict)
+        warn(f"The target {quoted(column.name)} holds dates, which are taken as seconds since 1970.")
+    if task != "regression" and (np.abs(numbers) >= 2**53).any() and are_codes(column.cells()):
+        return _labelled(column, strict)
+    target = _numbered(column.name, numbers, task, strict)
+    is_time = column.storage is Storage.DURATION and task != "classification"
+    return Target(target.known, numbers[target.known], "regression") if is_time else target
+
+
+def _numbered(name: str, numbers: np.ndarray, task: str | None, strict: bool) -> Target:
+    if count := int(np.isinf(numbers).sum()):
+        warn(f"The target {quoted(name)} has {counted(count, 'infinite value')} (inf), taken as missing.")
+    known = np.isfinite(numbers)
+    values = numbers[known]
+    if not (values % 1).any() and np.abs(values).max(initial=0) < 2**53:
+        return Target(known, values.astype(int))
+    if not strict or (task or task_of(values)) == "regression":
+        return Target(known, values)
+    return Target(known, np.array([repr(value).removesuffix(".0") for value in values.tolist()], SETTLED_LABELS))
+
+
+def _declared(text: Text) -> Target:
+    """The classes that a file declares, exactly. Those that are plain whole numbers are given as numbers."""
+    known = text.codes > 0
+    labels = text.values[1:]
+    if all(label.lstrip("+-").isdecimal() and len(label) < 16 and label[1:2] not in ("+", "-") for label in labels):
+        numbers = [int(label) for label in labels]
+        are_plain = [str(number) for number in numbers] == [label.removeprefix("+") for label in labels]
+        if are_plain and len(set(numbers)) == len(numbers):
+            return Target(known, np.array(numbers, int)[text.codes[known] - 1], "classification")
+    return Target(known, text.objects()[known].view(SETTLED_LABELS), "classification")
+
+
+def _labelled(column: Stored, strict: bool) -> Target:
+    text = Text.of(column.cells()).merged()
+    text = text.replaced(dict.fromkeys(gaps_among(text.values[1:], f"the target {quoted(column.name)}"), ""))
+    if strict and (twins := text.case_twins()):
+        warn(f"In the target {quoted(column.name)}, {listed(twins)} counts as {listed(dict.fromkeys(twins.values()))}.")
+        text = text.replaced(twins)
+    known = text.codes > 0
+    return Target(known, text.objects()[known].view(SETTLED_LABELS))
+
+
+def _warn_of_marks(column: Stored, reading: SpelledNumbers, numbers: np.ndarray) -> None:
+    rows = [row for unit, row in reading.units.items() if unit != reading.unit]
+    if reading.rough_rows is not None:
+        rows.append(int(reading.rough_rows[0]))
+    if rows:
+        row = min(rows)
+        value = f"{numbers[row]:g} {reading.unit}".strip()
+        warn(f"In the target {quoted(column.name)}, {quoted(column.cell(row))} in row {row + 1:,} is read as {value}.")
 
 
 def is_missing(y: np.ndarray) -> np.ndarray:
-    if y.dtype.kind != "O":
-        return np.isnan(y) if y.dtype.kind == "f" else np.zeros(len(y), bool)
-    return np.array([v is None or type(v).__name__ == "NAType" or v != v for v in y], dtype=bool)
+    if y.dtype.kind == "O":
+        return np.array([is_gap(label) for label in y], dtype=bool)
+    return np.isnan(y) if y.dtype.kind in "fmM" else np.zeros(len(y), bool)
 
 
 def class_codes(labels: Any, classes: np.ndarray) -> np.ndarray:
     """Each label's place in `classes`, or −1. Spellings such as "+1" for 1 and "TRUE" for True match."""
-    places = {_label_key(label): k for k, label in enumerate(classes.tolist())}
-    exact = {label: k for k, label in enumerate(classes.tolist())}
-    values = np.asarray(labels).tolist()
-    found = {label: exact.get(label, places.get(_label_key(label), -1)) for label in set(values)}
-    return np.array([found[label] for label in values], dtype=int)
+    places = {label: k for k, label in enumerate(classes.tolist())}
+    values = np.asarray(labels)
+    if values.dtype.kind == classes.dtype.kind and values.dtype.kind in "mM":  # they may differ in their unit
+        values = values.astype(classes.dtype)
+    cells = values.tolist()
+    found = {label: places.get(label, -1) for label in set(cells)}
+    if others := [label for label, place in found.items() if place < 0]:
+        by_text = {_label_text(label): k for label, k in places.items()}
+        for label, match in zip(others, same_values(list(map(_label_text, others)), by_text), strict=True):
+            found[label] = -1 if match is None else by_text[match]
+    return np.array([found[label] for label in cells], dtype=int)
 
 
-def _label_key(label: Any) -> str | float:
-    text = str(label).strip().casefold()
-    try:
-        return float(text)
-    except ValueError:
-        return text
+def _label_text(label: Any) -> str:
+    return label.decode(errors="replace") if isinstance(label, bytes) else str(label)
 
 
 def warn_of_leaks(table: Table, y: np.ndarray, is_classes: bool) -> None:
@@ -89,20 +153,23 @@ def warn_of_leaks(table: Table, y: np.ndarray, is_classes: bool) -> None:
         return
     rows = np.random.default_rng(0).permutation(len(y))[:_LEAK_ROWS]  # shuffled, so that ties tell nothing
     ranks = np.unique(y[rows], return_inverse=True)[1]
+    steps_needed = ranks.max()
 
     def roughness(ordered: np.ndarray) -> float:
-        steps = np.diff(ordered).astype(float)
-        return float(np.count_nonzero(steps) - ranks.max() if is_classes else steps @ steps)
+        steps = ordered[1:] - ordered[:-1]
+        return float(np.count_nonzero(steps) - steps_needed if is_classes else steps @ steps)
 
     chance = roughness(ranks)
     if chance < 10:
         return
     leaks = []
-    for cells in table.data[rows]:
-        if roughness(ranks[np.argsort(cells.rank("dense").fill_null(0).to_numpy(), kind="stable")]) < chance * (
-            0.04 if is_classes else 0.002
-        ):
-            leaks.append(cells.name)
+    for column in table.schema.used:
+        if column.type == "category":
+            keys = table.text(column.name).codes[rows]
+        else:
+            keys = np.fmax(table.column(column.name)[rows], -np.inf)  # gaps come first
+        if roughness(ranks[keys.argsort(kind="stable")]) < chance * (0.04 if is_classes else 0.002):
+            leaks.append(column.name)
     if leaks:
         warn(
             f"Possible leak: {listed(leaks)} alone gives the target away almost exactly. "

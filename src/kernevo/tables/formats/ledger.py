@@ -10,7 +10,8 @@ from kernevo.tables.formats.blocks import Block
 from kernevo.tables.formats.figures import figure_columns, outer
 from kernevo.tables.formats.header import Header
 from kernevo.tables.formats.labels import is_only_words, label_places, word_in
-from kernevo.tables.numbers import SpelledNumbers
+from kernevo.tables.numbers import read_numbers
+from kernevo.tables.stored import from_polars
 
 #: So many rows at the top and at the bottom are looked at even if nothing marks them.
 EDGE_ROWS = 10
@@ -127,11 +128,11 @@ class Ledger:
     def _numbers(self, block: Block, column: int) -> np.ndarray:
         cells = block.column(column)
         numbers = cells.cast(pl.Float64, strict=False)
-        if self.marks[column] == "," or numbers.null_count() > (cells == "").sum():
-            reading = SpelledNumbers(cells.str.strip_chars())
-            self.marks[column] = reading.evidence or self.marks[column]
-            numbers = reading.values(self.marks[column])
         values = numbers.to_numpy()
+        if self.marks[column] == "," or numbers.null_count() > (cells == "").sum():
+            reading = read_numbers(from_polars("", cells))
+            self.marks[column] = reading.evidence or self.marks[column]
+            values = reading.values(self.marks[column])
         return np.where(np.isfinite(values), values, np.nan)
 
 

@@ -1,0 +1,101 @@
+"""One cell as a number: decimal commas, thousands marks, units, percentages, bounds and ranges."""
+
+import re
+from dataclasses import replace
+from functools import lru_cache
+from math import inf, nan
+from typing import TypeAlias
+
+from kernevo.tables.spelled import BLANKS
+from kernevo.tables.text import tidy
+from kernevo.tables.units import CURRENCY_SIGNS, Marks, marks_of
+
+#: A cell's value with a decimal point, its value with a decimal comma, and its marks. A plain tuple is the fastest.
+Figure: TypeAlias = tuple[float, float, Marks]
+
+BARE = Marks()
+#: The marks of a cell that says "no value", and of any other that is no number. They are told apart by identity.
+BLANK = Marks()
+WORD = Marks()
+TRUTHS = {"true": 1.0, "false": 0.0}
+
+_LONGEST_CELL = 400
+_GROUPED = r"[1-9][0-9]{0,2}(?:<T>[0-9]{3})+|[1-9][0-9]?(?:<T>[0-9]{2})+<T>[0-9]{3}"
+_NUMBER = rf"(?:(?:[0-9]+|{_GROUPED})(?:<D>[0-9]*)?|<D>[0-9]+)(?:[eE][+-]?[0-9]+)?"
+_WITH_POINT = re.compile(_NUMBER.replace("<T>", "[,' ]").replace("<D>", r"\."))
+_WITH_COMMA = re.compile(_NUMBER.replace("<T>", "[.' ]").replace("<D>", ","))
+_DIGITS = r"(?:(?<![A-Za-z])[.,])?[0-9](?:[0-9.,' ]*[0-9])?[.,]?(?:[eE][+-]?[0-9]+)?"
+_CELL = re.compile(rf"([^0-9]{{0,16}}?)({_DIGITS})(.{{0,60}})", re.DOTALL)
+_RANGE_END = re.compile(rf" ?(?:-|to) ?[{CURRENCY_SIGNS}]?(?!0[0-9])({_DIGITS})(.*)")
+_TOLERANCE = re.compile(rf" ?(?:±|\+/-) ?{_DIGITS}(.*)")
+_RAISED_NOTE = re.compile(r"(?<=[0-9%])[⁰¹²³⁴-⁹ᵃᵇᶜᵈᵉ]+\)?$")
+_INFINITY = re.compile(r"(?i:([+-]?)(?:inf|infinity|∞|1\.#inf0*))")
+_DURATION = re.compile(r"(-?[0-9]{1,9}) days?,? \+?([0-9]{1,2}):([0-9]{2}):([0-9]{2}(?:\.[0-9]+)?)")
+
+
+def figure_of(cell: str) -> Figure:
+    """Reads a trimmed cell. A value is NaN where the cell is no number with that decimal mark."""
+    if len(cell) > _LONGEST_CELL:
+        return nan, nan, WORD
+    if not cell.isascii() or "  " in cell:
+        cell = tidy(_RAISED_NOTE.sub("*", cell))
+    parts = _CELL.match(cell)
+    if not parts or parts.end() < len(cell):
+        return _unusual(cell)
+    before, digits, after = parts.groups()
+    if not before and not after:
+        return _valued(digits, BARE)
+    if marks := marks_of(before, after):
+        return _valued(digits, marks)
+    if (rest := _TOLERANCE.fullmatch(after)) and (marks := marks_of(before, rest[1] + "*")):
+        return _valued(digits, marks)
+    if (end := _RANGE_END.fullmatch(after)) and (marks := _range_marks(before, end[2])):
+        low = _valued(digits, marks)
+        high = _valued(end[1], marks)
+        return _middle(low[0], high[0]), _middle(low[1], high[1]), marks
+    return _unusual(cell)
+
+
+def bare_values(cell: str) -> set[float]:
+    """The numbers that a cell without units or bounds may be, under either decimal mark."""
+    if cell.lower() in TRUTHS:
+        return {TRUTHS[cell.lower()]}
+    point, comma, marks = figure_of(cell.strip())
+    if marks.unit or marks.rough or marks.exponent > 0:
+        return set()
+    return {value for value in (point, comma) if abs(value) < 2**53}  # past that, two codes are one float
+
+
+def _valued(digits: str, marks: Marks) -> Figure:
+    bare = digits.replace("'", "").replace(" ", "")
+    if marks.exponent:
+        if "e" in digits.lower():
+            return nan, nan, WORD
+        bare += f"e{marks.exponent}"  # so that 12.3% is the same float as 0.123
+    point = float(bare.replace(",", "")) if _WITH_POINT.fullmatch(digits) else nan
+    comma = float(bare.replace(".", "").replace(",", ".")) if _WITH_COMMA.fullmatch(digits) else nan
+    return marks.sign * point, marks.sign * comma, marks
+
+
+@lru_cache(maxsize=256)
+def _range_marks(before: str, after: str) -> Marks | None:
+    marks = marks_of(before, after)
+    return marks and replace(marks, rough=True, is_range=True)
+
+
+def _middle(low: float, high: float) -> float:
+    return (low + high) / 2 if low < high else nan
+
+
+def _unusual(cell: str) -> Figure:
+    """A blank, an infinity, a duration as Python and pandas write it, or a word."""
+    if cell.lower() in BLANKS:
+        return nan, nan, BLANK
+    if infinity := _INFINITY.fullmatch(cell):
+        value = -inf if infinity[1] == "-" else inf
+        return value, value, BARE
+    if duration := _DURATION.fullmatch(cell):
+        days, hours, minutes, seconds = map(float, duration.groups())
+        value = 86_400 * days + 3600 * hours + 60 * minutes + seconds
+        return value, value, BARE
+    return nan, nan, WORD

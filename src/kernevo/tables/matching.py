@@ -1,0 +1,97 @@
+"""Which of the columns of new rows is which of a model's."""
+
+from dataclasses import replace
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+from kernevo.errors import InputError, listed, warn
+from kernevo.tables.frames import Frame, as_data, has_default_names, matrix_frame
+from kernevo.tables.provenance import noted_index_base
+from kernevo.tables.stored import Stored, from_numpy, from_objects
+from kernevo.tables.table import Columns, Table
+
+if TYPE_CHECKING:
+    from kernevo.tables.schema import Schema
+
+
+def matched(X: Any, schema: "Schema") -> Any:
+    """A frame of the model's used columns, in its order. A matrix for a model of a matrix stays one."""
+    data = _data_of(X.data, X.schema.named) if isinstance(X, Table) else as_data(X)
+    if has_default_names(X) and schema.named and _are_positions(schema, data.shape[1]):
+        frame = data if isinstance(data, Frame) else matrix_frame(data)
+        data = replace(frame, names=[str(k) for k in range(data.shape[1])], named=True)
+    if isinstance(data, Frame) and data.named:
+        if schema.named:
+            return _by_name(data, [column.name for column in schema.used])
+        if schema.numbered and all(isinstance(name, Integral) for name in getattr(X, "columns", [None])):
+            data = _by_number(data, schema.width)
+    if data.shape[1] != schema.width:
+        raise InputError(f"X has {data.shape[1]} features, but kernevo is expecting {schema.width} features as input.")
+    if not schema.columns:
+        return data
+    frame = data if isinstance(data, Frame) else matrix_frame(data)
+    return frame.select([name for name, column in zip(frame.names, schema.columns, strict=True) if column.used])
+
+
+def aligned(matrix: Any, first_index: int, schema: "Schema") -> tuple[Any, int]:
+    """LIBSVM rows, whose first column has `first_index`, in a model's columns, and how many values lie outside them."""
+    from scipy import sparse
+
+    if schema.named:
+        raise InputError("This is a LIBSVM file, but the model was fitted on named columns.")
+    entries = sparse.coo_array(matrix)
+    places = entries.col + first_index - (schema.index_base or 0)
+    inside = (places >= 0) & (places < schema.width)
+    shape = matrix.shape[0], schema.width
+    rows = sparse.csr_array((entries.data[inside], (entries.row[inside], places[inside])), shape=shape)
+    return rows, int((entries.data[~inside] != 0).sum())
+
+
+def libsvm_shift(X: Any, schema: "Schema") -> int | None:
+    """The `first_index` with which to align X, if it is a LIBSVM file from `read_table` that needs it."""
+    base = noted_index_base(X)
+    if base is None or schema.named:
+        return None
+    if schema.index_base is not None:
+        return base
+    if X.shape[1] == schema.width:
+        return None
+    warn(
+        f"The LIBSVM rows have {X.shape[1]:,} columns and the model {schema.width:,}. The model does not know the "
+        f"index of its first column, which is taken to be {base}, as in these rows."
+    )
+    return 0
+
+
+def _data_of(data: Any, named: bool) -> Any:
+    if not isinstance(data, Columns):
+        return data
+    names = [*data.places, *data.texts]
+
+    def column(k: int) -> Stored:
+        values = data[names[k]]
+        return from_objects(names[k], values.tolist()) if names[k] in data.texts else from_numpy(names[k], values)
+
+    frame = Frame(names, len(data), column, named)
+    return frame if named else frame.select(sorted(names, key=lambda name: int(name.removeprefix("x"))))
+
+
+def _are_positions(schema: "Schema", width: int) -> bool:
+    """Whether the model's columns have names such as 2 and 0, which a frame with default names has too."""
+    return {column.name for column in schema.used} <= set(map(str, range(width)))
+
+
+def _by_name(frame: Frame, wanted: list[str]) -> Frame:
+    found = [frame.index.find(name) for name in wanted]
+    if absent := [name for name, match in zip(wanted, found, strict=True) if match is None]:
+        raise InputError(f"The model needs {listed(absent)}, but the columns are {listed(frame.names)}.")
+    return frame.select([name for name in found if name is not None])
+
+
+def _by_number(frame: Frame, width: int) -> Frame:
+    wanted = [str(k) for k in range(width)]
+    if set(wanted) <= set(frame.names):
+        return frame.select(wanted)
+    if len(frame.names) == width:
+        warn(f"The model's columns are {listed(wanted)}, but these are {listed(frame.names)}. They are taken in order.")
+    return frame

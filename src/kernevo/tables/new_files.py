@@ -1,0 +1,134 @@
+"""A file of new rows for a fitted model, with one reading for the whole of it."""
+
+import os
+import pickle
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+
+from kernevo.errors import InputError
+from kernevo.files import PathLike
+from kernevo.tables.formats.libsvm import LABEL, index_base
+from kernevo.tables.formats.source import Cells, Layout
+from kernevo.tables.frames import polars_frame
+from kernevo.tables.matching import matched
+from kernevo.tables.names import Names
+from kernevo.tables.new_rows import Chunk, NewRows
+from kernevo.tables.reading import read_cells, read_chunks
+from kernevo.tables.roles import Dataset, Roles, full_numbers, with_target
+from kernevo.tables.schema import Hints, Schema, Table
+from kernevo.tables.spelled import agreed
+from kernevo.tables.targets import infer_task
+
+
+def layout_for(schema: Schema, layout: Layout, *more: str | None) -> Layout:
+    """The layout of a file of new rows, helped by what the training file was like."""
+    names = [column.name for column in schema.used]
+    if names and all(name.removeprefix("column").isdigit() and name.startswith("column") for name in names):
+        return replace(layout, header=layout.header or False)
+    return replace(layout, expected=(*names, *filter(None, more)))
+
+
+def new_tables(path: PathLike, schema: Schema, layout: Layout, hints: Hints) -> Iterator[tuple[Cells, Table]]:
+    """Chunks of new rows, read as a model's training rows were."""
+    chunks = read_chunks(path, layout_for(schema, layout))
+    first = next(chunks)
+    rows = NewRows(schema, replace(hints, separator=first.separator))
+    read = _frame_tables if first.matrix is None else _libsvm_tables
+    chunks = chain([first], chunks)
+    del first  # memory holds one chunk at a time
+    yield from read(chunks, rows)
+    rows.warn()
+
+
+def read_scored(path: PathLike, schema: Schema, roles: Roles, layout: Layout, hints: Hints) -> Dataset:
+    """New rows with their targets."""
+    cells = read_cells(path, layout_for(schema, layout, roles.target))
+    names = Names(cells.frame.columns)
+    name = LABEL if cells.matrix is not None else roles.target or _spare_column(path, cells, schema)
+    name = names.require(name, f"the target in {os.fspath(path)}")
+    usual_mark = agreed(column.spelling for column in schema.used if column.type == "number")
+    cells, target = with_target(cells, name, roles.task, hints, usual_mark)
+    rows = NewRows(schema, replace(hints, separator=cells.separator))
+    if cells.matrix is None:
+        chunk = _chunk(cells, rows, name)
+        rows.count(chunk)
+        table = rows.settled(chunk)
+    else:
+        ((_, table),) = _libsvm_tables(iter([cells]), rows)
+    rows.warn()
+    weight = roles.weight and names.find(roles.weight)
+    weights = full_numbers(cells, weight, hints, ("number",), "--weight") if weight else None
+    return Dataset(table, target.y, roles.task or target.task or infer_task(target.y, name), name, weights)
+
+
+def _spare_column(path: PathLike, cells: Cells, schema: Schema) -> str:
+    names = cells.frame.columns
+    if schema.named:
+        known = Names(schema.names)
+        spare = [name for name in names if not known.find(name)]
+    else:
+        spare = names[schema.width :]
+    if len(spare) != 1:
+        raise InputError(f"{os.fspath(path)}: name the column with the true values, with --target.")
+    return spare[0]
+
+
+def _chunk(cells: Cells, rows: NewRows, target: str | None = None) -> Chunk:
+    frame = polars_frame(cells.frame)
+    schema = rows.schema
+    if not schema.named:
+        frame = frame.select([name for name in frame.names if name != target])
+        if len(frame.names) > schema.width and set(schema.names) <= set(frame.names):
+            frame = frame.select(schema.names)
+    return rows.read(matched(frame, schema))
+
+
+def _frame_tables(chunks: Iterator[Cells], rows: NewRows) -> Iterator[tuple[Cells, Table]]:
+    for cells in chunks:
+        chunk = _chunk(cells, rows)
+        rows.count(chunk)
+        if not rows.is_open(chunk):
+            yield cells, rows.settled(chunk)
+            continue
+        with _Spool() as rest:  # the cell that decides may be anywhere
+            for later in chunks:
+                rows.count(_chunk(later, rows))
+                rest.append(later)
+            yield cells, rows.settled(chunk)
+            for later in rest:
+                yield later, rows.settled(_chunk(later, rows))
+
+
+def _libsvm_tables(chunks: Iterator[Cells], rows: NewRows) -> Iterator[tuple[Cells, Table]]:
+    if rows.schema.index_base is not None:
+        yield from ((cells, rows.libsvm_table(cells.matrix, 0)) for cells in chunks)
+        return
+    with _Spool() as whole:  # a model of a plain matrix takes the file's own base, which any row may show to be 0
+        base = 1
+        for cells in chunks:
+            base = min(base, index_base(cells.matrix))
+            whole.append(cells)
+        yield from ((cells, rows.libsvm_table(cells.matrix, -base)) for cells in whole)
+
+
+class _Spool:
+    """Chunks that wait in a nameless temporary file: memory stays flat, and a pipe is read only once."""
+
+    def __enter__(self) -> "_Spool":
+        self.file = tempfile.TemporaryFile()
+        self.count = 0
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.file.close()
+
+    def append(self, cells: Cells) -> None:
+        pickle.dump(cells, self.file)
+        self.count += 1
+
+    def __iter__(self) -> Iterator[Cells]:
+        self.file.seek(0)
+        for _ in range(self.count):
+            yield pickle.load(self.file)

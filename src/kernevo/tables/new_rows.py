@@ -1,0 +1,225 @@
+"""New rows, read as a model's training rows were: all at once, or a chunk at a time with one reading for all."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from kernevo.errors import InputError, counted, listed, quoted, warn
+from kernevo.tables.dates import numbered_dates, read_dates
+from kernevo.tables.frames import Frame
+from kernevo.tables.matching import aligned, libsvm_shift, matched
+from kernevo.tables.numbers import SpelledNumbers, plain_numbers, read_numbers
+from kernevo.tables.provenance import ColumnSource
+from kernevo.tables.spelled import Spelled, agreed, guessed_spelling, leader
+from kernevo.tables.stored import Storage, Stored
+from kernevo.tables.table import Columns, Table, warn_of_infinities, without_infinities
+from kernevo.tables.text import Text
+from kernevo.tables.units import CURRENCY_SIGNS, conversion
+
+if TYPE_CHECKING:
+    from kernevo.tables.schema import Hints, Schema
+
+#: A spelling that leads by this many cells is no slip of the pen, so the rest of the file need not be seen.
+_DECISIVE_LEAD = 10
+_MOST_QUOTED = 3
+
+Reading: TypeAlias = np.ndarray | Text | Spelled
+
+
+@dataclass(eq=False)
+class _Column:
+    """One of the model's columns, and what the new rows have shown of it so far."""
+
+    name: str
+    type: str = "number"
+    trained_spelling: str = "."
+    unit: str = ""
+    had_strays: bool = False
+    votes: Counter[str] = field(default_factory=Counter)
+    spelling: str | None = None  # once it may change no more
+    filled: int = 0
+    stray_count: int = 0
+    strays: dict[str, None] = field(default_factory=dict)
+    other_units: dict[str, str] = field(default_factory=dict)  # a cell with each
+    rough: str | None = None
+
+    @property
+    def evidence(self) -> str | None:
+        return leader(self.votes) if self.votes else None
+
+    @property
+    def stray_fault(self) -> str:
+        kind = f"numbers in {quoted(self.unit)}" if self.unit else f"{self.type}s"
+        return f"Column {quoted(self.name)} should hold {kind}, but has {listed(self.strays)}"
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    """Rows whose text has been read under each spelling. `frame` has the model's columns."""
+
+    frame: Frame
+    readings: list[Reading]
+
+
+class NewRows:
+    """The reading of one file or frame. Its own cells settle a spelling where they can, and else the model's holds.
+
+    Whatever is odd is noted as the rows come, and said once by `warn`.
+    """
+
+    def __init__(self, schema: "Schema", hints: "Hints") -> None:
+        self.schema = schema
+        self.hints = hints
+        self.columns = [_Column(c.name, c.type, c.spelling, c.unit, bool(c.strays)) for c in schema.used]
+        self.infinities = Counter[str]()
+        self.outside = 0
+
+    def table(self, X: Any) -> Table:
+        """Reads rows that are all at hand."""
+        if (shift := libsvm_shift(X, self.schema)) is not None:
+            return self.libsvm_table(X, shift)
+        data = matched(X, self.schema)
+        if not isinstance(data, Frame):
+            return Table(without_infinities(data, self.schema, self.infinities), self.schema)
+        chunk = self.read(data)
+        self.count(chunk)
+        return self.settled(chunk)
+
+    def libsvm_table(self, matrix: Any, first_index: int) -> Table:
+        rows, outside = aligned(matrix, first_index, self.schema)
+        self.outside += outside
+        return self.table(rows)
+
+    def read(self, frame: Frame) -> Chunk:
+        """`frame` has the model's columns, as `matched` gives them."""
+        if not self.schema.columns and not self.columns:
+            self.columns = [_Column(name) for name in self.schema.names]
+        readings: list[Reading] = []
+        for column, stored in zip(self.columns, frame, strict=True):
+            source = frame.sources.get(stored.name)
+            if source and column.type != "category" and source.describes(stored.numbers):
+                readings.append(_reread(column, source))
+            else:
+                readings.append(_reading(column, stored))
+        return Chunk(frame, readings)
+
+    def count(self, chunk: Chunk) -> None:
+        """Takes a chunk's evidence for each spelling."""
+        for column, reading in zip(self.columns, chunk.readings, strict=True):
+            if isinstance(reading, Spelled) and column.spelling is None:
+                for spelling, count in reading.votes.items():
+                    column.votes[spelling] += count
+                if max(column.votes.values()) - min(column.votes.values()) >= _DECISIVE_LEAD:
+                    column.spelling = column.evidence
+
+    def is_open(self, chunk: Chunk) -> bool:
+        """Whether later rows could still change the reading of this chunk."""
+        return any(
+            isinstance(reading, Spelled)
+            and reading.doubtful
+            and not (column.spelling or self.hints.spelling(reading.is_date))
+            for column, reading in zip(self.columns, chunk.readings, strict=True)
+        )
+
+    def settled(self, chunk: Chunk) -> Table:
+        """The chunk's table, under the evidence counted so far."""
+        shared = {
+            is_date: agreed(column.evidence for column in self.columns if (column.type == "date") == is_date)
+            for is_date in (False, True)
+        }
+        values: dict[str, np.ndarray | Text] = {}
+        for k, (column, reading) in enumerate(zip(self.columns, chunk.readings, strict=True)):
+            if isinstance(reading, Spelled):
+                numbers = reading.values(self._spelling(column, reading, shared[reading.is_date]))
+                _note_faults(column, reading, numbers, chunk.frame, k)
+                values[column.name] = numbers
+            else:
+                values[column.name] = reading
+        columns = Columns.of(chunk.frame.height, values)
+        columns = replace(columns, numbers=without_infinities(columns.numbers, self.schema, self.infinities))
+        return Table(columns if self.schema.columns else columns.numbers, self.schema)
+
+    def _spelling(self, column: _Column, reading: Spelled, shared: str | None) -> str:
+        forced = self.hints.spelling(reading.is_date)
+        if settled := forced or column.spelling or column.evidence or shared or column.trained_spelling:
+            return settled
+        guess = guessed_spelling(column.name, reading.doubtful, reading.is_date, self.hints.separator)
+        if reading.doubtful:
+            column.spelling = guess
+        return guess
+
+    def warn(self) -> None:
+        for column in self.columns:
+            if column.stray_count:
+                warn(f"{column.stray_fault}: {counted(column.stray_count, 'cell')} taken as missing.")
+            if column.other_units:
+                _warn_of_units(column)
+            if column.rough:
+                warn(f"Column {quoted(column.name)}: cells such as {quoted(column.rough)} are read as plain numbers.")
+        warn_of_infinities(self.infinities)
+        if self.outside:
+            warn(f"Ignored {counted(self.outside, 'value')} at indices that the training file does not reach.")
+
+
+def read_as_dates(stored: Stored) -> np.ndarray | Spelled:
+    """A column that is known to hold dates. Plain numbers are dates too."""
+    if stored.numbers is not None:
+        return stored.numbers if stored.storage in (Storage.DATE, Storage.DURATION) else numbered_dates(stored.numbers)
+    cells = stored.cells()
+    if plain := plain_numbers(stored, cells):
+        return numbered_dates(plain.likely_values())
+    return read_dates(Text.of(cells))
+
+
+def _reading(column: _Column, stored: Stored) -> Reading:
+    if column.type == "category":
+        return Text.of(stored.cells())
+    if column.type == "date":
+        return read_as_dates(stored)
+    return read_numbers(stored, column.unit) if stored.numbers is None else stored.numbers
+
+
+def _reread(column: _Column, source: ColumnSource) -> np.ndarray:
+    """A column that `read_table` has read without knowing the model."""
+    values = source.values
+    if source.guessed and column.trained_spelling in source.guessed.votes:
+        values = source.guessed.values(column.trained_spelling)
+    factor = conversion(source.unit, column.unit)
+    if factor is None:
+        units = f"{quoted(column.unit)}, but these are in {quoted(source.unit)}"
+        raise InputError(f"Column {quoted(column.name)} should hold numbers in {units}.")
+    if source.unit and column.unit and source.unit != column.unit:
+        column.other_units[source.unit] = source.unit
+    return values * factor
+
+
+def _note_faults(column: _Column, reading: Spelled, values: np.ndarray, frame: Frame, place: int) -> None:
+    column.filled += int(np.count_nonzero(reading.filled))
+    strays = reading.strays(values)
+    if len(strays):
+        cells = frame.column(place).cells()
+        column.stray_count += len(strays)
+        for row in strays:
+            if len(column.strays) == _MOST_QUOTED:
+                break
+            column.strays[str(cells[row]).strip()] = None
+        if 2 * column.stray_count > column.filled and not column.had_strays:
+            raise InputError(f"{column.stray_fault}.")
+    if not isinstance(reading, SpelledNumbers):
+        return
+    for unit, row in reading.units.items():
+        is_new = unit != column.unit and unit not in column.other_units
+        if is_new and len(column.other_units) < _MOST_QUOTED and conversion(unit, column.unit):
+            column.other_units[unit] = frame.column(place).cell(row)
+    if reading.rough_rows is not None and not column.rough:
+        column.rough = frame.column(place).cell(reading.rough_rows[0])
+
+
+def _warn_of_units(column: _Column) -> None:
+    found = f"Column {quoted(column.name)} has {listed(column.other_units.values())}"
+    if column.unit:
+        warn(f"{found}, converted to the model's unit, {quoted(column.unit)}.")
+    elif len(column.other_units) > 1 or next(iter(column.other_units)) not in CURRENCY_SIGNS:
+        warn(f"{found}, but the model was fitted on bare numbers. The unit is ignored: check that it is the same.")

@@ -1,0 +1,104 @@
+"""Columns of text, held as their distinct values and a code for each row."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+_INVISIBLE = "\u00ad\u200b\u200c\u200d\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2060\ufeff"
+_TYPOGRAPHY = str.maketrans("‘’ʼ´“”‐‑–—−", "''''\"\"-----", _INVISIBLE)
+# Three zeros may be thousands.
+_WHOLE = re.compile(r"(-?[0-9]+)[.,]0(?:0|000+)?")
+# With the exponent's sign and two digits, as programs write it: 1E5 may be a code.
+_SCIENTIFIC = re.compile(r"-?[0-9](?:\.[0-9]+)?[eE]\+(?:0[0-9]|1[0-4])")
+
+
+def tidy(text: str) -> str:
+    """Text without the differences that typography and spacing make."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text.translate(_TYPOGRAPHY))
+    return " ".join(text.split())
+
+
+def spelling_key(text: str) -> str:
+    """The same for two spellings that are surely one value, such as 3 and 3.0, or TRUE and True."""
+    text = tidy(text)
+    if text[-1:].isdigit():
+        if whole := _WHOLE.fullmatch(text):
+            return whole[1]
+        if _SCIENTIFIC.fullmatch(text):
+            return repr(float(text)).removesuffix(".0")
+    elif text.lower() in ("true", "false"):
+        return text.lower()
+    return text
+
+
+def trimmed(cell: str | None) -> str:
+    """A cell as it is shown and stored. An empty one is ""."""
+    if cell is None or cell.isascii():
+        return (cell or "").strip()
+    return unicodedata.normalize("NFC", cell.strip()) if tidy(cell) else ""
+
+
+@dataclass(frozen=True, eq=False)
+class Text:
+    """`codes` index `values`, which are sorted and distinct. The first is always "", for an empty cell."""
+
+    codes: np.ndarray
+    values: list[str]
+
+    @classmethod
+    def of(cls, cells: Sequence[str | None]) -> "Text":
+        places = {cell: k for k, cell in enumerate(dict.fromkeys(cells))}
+        codes = np.fromiter(map(places.__getitem__, cells), np.int32, len(cells))
+        return cls._sorted(codes, [trimmed(cell) for cell in places])
+
+    @classmethod
+    def _sorted(cls, codes: np.ndarray, values: Sequence[str]) -> "Text":
+        distinct = sorted({"", *values})
+        places = {value: k for k, value in enumerate(distinct)}
+        return cls(np.array([places[value] for value in values], np.int32)[codes], distinct)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Text":
+        return Text(self.codes[rows], self.values)
+
+    def counts(self) -> np.ndarray:
+        """The number of rows with each value."""
+        return np.bincount(self.codes, minlength=len(self.values))
+
+    def objects(self) -> np.ndarray:
+        """Each row's text, with None for an empty cell."""
+        return np.array([None, *self.values[1:]], dtype=object)[self.codes]
+
+    def replaced(self, changes: dict[str, str]) -> "Text":
+        if not changes:
+            return self
+        return self._sorted(self.codes, [changes.get(value, value) for value in self.values])
+
+    def merged(self) -> "Text":
+        """With the spellings of one value replaced by the commonest of them."""
+        keys = [spelling_key(value) for value in self.values]
+        return self.replaced(rarer_twins(self.values, keys, self.counts()))
+
+    def case_twins(self) -> dict[str, str]:
+        """Each word that differs from a commoner one only in case, with that one. The letters "a" and "A" differ."""
+        keys = [value.casefold() if len(value) > 1 else value for value in self.values]
+        return rarer_twins(self.values, keys, self.counts())
+
+
+def rarer_twins(values: Sequence[str], keys: Sequence[str], counts: np.ndarray) -> dict[str, str]:
+    """Each value that shares its key with a commoner value, with the commonest of those."""
+    if len(set(keys)) == len(keys):
+        return {}
+    usual: dict[str, str] = {}
+    twins = {}
+    for k in np.argsort(-counts, kind="stable").tolist():
+        commonest = usual.setdefault(keys[k], values[k])
+        if commonest != values[k]:
+            twins[values[k]] = commonest
+    return twins

@@ -1,0 +1,91 @@
+"""`read_table`: a file as a polars frame or a sparse matrix, and its target."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from kernevo.files import PathLike
+from kernevo.tables.dataset import features_of
+from kernevo.tables.formats.source import Layout
+from kernevo.tables.frames import Frame, polars_frame
+from kernevo.tables.inference import ReadColumn, given_types, read_columns
+from kernevo.tables.provenance import ColumnSource, note_columns, note_index_base
+from kernevo.tables.reading import read_cells
+from kernevo.tables.roles import Roles, check_features, target_of
+from kernevo.tables.schema import Hints
+from kernevo.tables.stored import Storage, Stored
+from kernevo.tables.targets import Target
+from kernevo.tables.text import Text
+
+
+def read_table(
+    path: PathLike,
+    target: str | None = None,
+    *,
+    column_types: Mapping[str, str] | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
+    **layout: Any,
+) -> tuple[Any, np.ndarray]:
+    """(X, y) from any supported file, with every row. The target is by default the last column.
+
+    X is a polars frame, or for LIBSVM a sparse matrix. A missing target is NaN or None. `layout` takes `sheet`,
+    `separator`, `encoding`, `header`, `skip_rows` and `format`.
+    """
+    cells = read_cells(path, Layout(**layout, expected=(target,) if target else ()))
+    roles = Roles(target).among(cells.frame.columns)
+    hints = Hints(column_types or {}, decimal, date_order, cells.separator)
+    assert roles.target
+    check_features(cells, roles)
+    y = _every_row(target_of(cells, roles.target, None, hints, strict=False))
+    if cells.matrix is not None:
+        from scipy import sparse
+
+        table = features_of(cells, roles, hints)
+        matrix = sparse.csr_matrix(table.data)
+        note_index_base(matrix, table.schema.index_base)
+        return matrix, y
+    frame = polars_frame(cells.frame)
+    return _typed_frame(frame.select([name for name in frame.names if name != roles.target]), hints), y
+
+
+def _every_row(target: Target) -> np.ndarray:
+    if target.known.all():
+        return target.y
+    if target.y.dtype.kind in "fi":
+        y = np.full(len(target.known), np.nan)
+    else:
+        y = np.full(len(target.known), None, target.y.dtype if target.y.dtype.kind == "O" else object)
+    y[target.known] = target.y
+    return y
+
+
+def _typed_frame(frame: Frame, hints: Hints) -> pl.DataFrame:
+    given = given_types(frame, hints.types)
+    series = []
+    sources = {}
+    for stored, read in zip(frame, read_columns(frame, replace(hints, types=given)), strict=True):
+        column = read.column
+        series.append(_series(stored, read, column.name in given))
+        if isinstance(read.values, np.ndarray) and (column.spelling or column.unit):
+            sources[column.name] = ColumnSource(read.values, column.spelling, column.unit, read.guessed)
+    typed = pl.DataFrame(series)
+    note_columns(typed, sources)
+    return typed
+
+
+def _series(stored: Stored, read: ReadColumn, is_given: bool) -> pl.Series:
+    name = stored.name
+    if isinstance(read.values, Text):
+        text = pl.Series(name, read.values.objects().tolist(), pl.String)
+        is_stated = read.column.type == "category" and (is_given or stored.storage is Storage.CATEGORY)
+        return text.cast(pl.Categorical) if is_stated else text
+    if read.column.strays and not is_given:  # nothing is lost: the estimator reads it as numbers in its turn
+        return pl.Series(name, Text.of(stored.cells()).objects().tolist(), pl.String)
+    if read.column.type == "date":
+        microseconds = pl.Series(name, np.round(read.values * 1e6), nan_to_null=True)
+        return microseconds.cast(pl.Int64).cast(pl.Datetime("us"))
+    return pl.Series(name, np.array(read.values), nan_to_null=True)
