@@ -14,7 +14,8 @@ from kernevo.tables.units import CURRENCY_SIGNS, Marks, marks_of
 Figure: TypeAlias = tuple[float, float, Marks]
 
 BARE = Marks()
-#: The marks of a cell that says "no value", and of any other that is no number. They are told apart by identity.
+#: The marks of true and false, of a cell that says "no value", and of any other that is no number.
+TRUTH = Marks()
 BLANK = Marks()
 WORD = Marks()
 TRUTHS = {"true": 1.0, "false": 0.0}

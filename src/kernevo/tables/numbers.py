@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from kernevo.tables.figures import BARE, BLANK, TRUTHS, Figure, figure_of
+from kernevo.tables.figures import BARE, BLANK, TRUTH, TRUTHS, Figure, figure_of
 from kernevo.tables.lookalikes import Groups, believable
 from kernevo.tables.spelled import BLANKS, Spelled, count_votes, first_doubtful
 from kernevo.tables.stored import Stored
@@ -131,8 +131,12 @@ def marked_numbers(column: Stored, text: Text, unit: str | None = None, wary: bo
         unit=unit,
         units=_first_rows(groups, text) if rows_in_unit else {},
         rough_rows=rows_with(marks for marks in groups if marks.rough),
-        has_letters=any(m.rough or m.exponent > 0 or m.unit not in ("", *CURRENCY_SIGNS) for m in groups),
+        has_letters=any(map(_has_letters, groups)),
     )
+
+
+def _has_letters(marks: Marks) -> bool:
+    return marks is TRUTH or marks.rough or marks.exponent > 0 or marks.unit not in ("", *CURRENCY_SIGNS)
 
 
 def _figures(cells: list[str], exact: Mapping[str, float]) -> list[Figure]:
@@ -145,7 +149,7 @@ def _figures(cells: list[str], exact: Mapping[str, float]) -> list[Figure]:
                 return figures
             truths[k] = truth
     for k, truth in truths.items():
-        figures[k] = (truth, truth, BARE)
+        figures[k] = (truth, truth, TRUTH)
     return figures
 
 

@@ -55,7 +55,7 @@ def read_target(column: Stored, task: str | None = None, decimal: str | None = N
             f"Regression needs numbers, but the target {quoted(column.name)} has {quoted(column.cell(words[0]))} in "
             f"row {words[0] + 1:,}. Mend that, or use --task classification."
         )
-    # A few values such as "36 months" are the names of classes.
+    # A few values such as "36 months", or true and false, are the names of classes.
     are_names = reading.has_letters and (task == "classification" or distinct <= MOST_NUMBERED_CLASSES)
     if len(words) or not reading.filled.any() or ((reading.are_codes or are_names) and task != "regression"):
         return _labelled(column, strict)
