@@ -7,15 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec
 
-import matplotlib
 import numpy as np
 from markupsafe import Markup
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn import metrics
 
 from kernevo.report.effects import Effect
+from kernevo.report.plotting import Axes, Figure, MaxNLocator, PercentFormatter, matplotlib
 from kernevo.report.scores import Outcome, score_text
 
 BLUE, GREY, ORANGE = "#1f5fbf", "#8a94a3", "#d9730d"
@@ -31,13 +28,16 @@ _STYLE: Any = {
     "axes.grid": True,
     "axes.axisbelow": True,
     "axes.prop_cycle": matplotlib.cycler(color=_PALETTE),  # type: ignore[attr-defined]
-    "axes.formatter.useoffset": False,
+    "axes.formatter.offset_threshold": 6,  # years and prices are written out; only digits that would not fit are not
     "grid.color": "#e9edf2",
     "xtick.color": "#5c6b7a",
     "ytick.color": "#5c6b7a",
     "legend.frameon": False,
     "legend.fontsize": 8.5,
 }
+
+_DAY = 86_400
+_DENSITY_CELLS = 36  # along each axis
 
 Arguments = ParamSpec("Arguments")
 
@@ -129,14 +129,26 @@ def effect(axes: Axes, column: Effect, names: Sequence[object], meaning: str) ->
         axes.set(xlabel=meaning, ylim=(len(column.points) - 0.5, -0.5))
         axes.xaxis.set_major_locator(MaxNLocator(4))
     else:
-        is_days = column.type == "date" and np.ptp(column.points) > 86_400
-        axes.plot(
-            np.array(column.points).astype("M8[s]") if is_days else column.points, column.responses, "o-", markersize=3
-        )
+        axes.plot(column.points, column.responses, "o-", markersize=3)
         axes.set(ylabel=meaning)
-        axes.xaxis.set_major_locator(MaxNLocator(3 if is_days else 5))
+        if column.type == "date":
+            _label_dates(axes, min(column.points), max(column.points))
+        else:
+            axes.xaxis.set_major_locator(MaxNLocator(5))
     if len(names) > 1:
         _legend(axes, names)
+
+
+def _label_dates(axes: Axes, first: float, last: float) -> None:
+    """The axis is in seconds. matplotlib's own dates fail as soon as a margin reaches past the years 1 to 9999."""
+    ticks = np.linspace(first, last, 3)
+    dates_and_times = [text.partition("T") for text in np.datetime_as_string(ticks.astype("M8[s]"))]
+    if last - first > 2 * _DAY:
+        axes.set_xticks(ticks, [date for date, _, _ in dates_and_times])
+    elif first >= 0 and last < _DAY:  # times of day, with no date
+        axes.set_xticks(ticks, [time for _, _, time in dates_and_times])
+    else:
+        axes.set_xticks(ticks, [f"{date}\n{time}" for date, _, time in dates_and_times])
 
 
 def _thinned(*curves: np.ndarray) -> list[np.ndarray]:
@@ -219,8 +231,14 @@ def residuals(axes: Axes, outcome: Outcome) -> None:
 
 def _density(axes: Axes, across: np.ndarray, up: np.ndarray) -> None:
     """Counts in cells, so that the page holds no single row's values."""
-    counts, *edges = np.histogram2d(across, up, bins=36)
-    cells = np.nonzero(counts)
-    centres = [((edge[1:] + edge[:-1]) / 2)[cell] for edge, cell in zip(edges, cells, strict=True)]
-    axes.scatter(*centres, s=8 + 45 * counts[cells] / counts.max(), color=BLUE, alpha=0.6, linewidths=0)  # type: ignore[misc]
+    centres, counts = np.unique([_cell_centres(across), _cell_centres(up)], axis=1, return_counts=True)
+    axes.scatter(centres[0], centres[1], s=8 + 45 * counts / counts.max(), color=BLUE, alpha=0.6, linewidths=0)
     axes.xaxis.set_major_locator(MaxNLocator(4))
+
+
+def _cell_centres(values: np.ndarray) -> np.ndarray:
+    width = np.ptp(values) / _DENSITY_CELLS
+    if width == 0:
+        return values
+    cells = np.minimum((values - values.min()) // width, _DENSITY_CELLS - 1)
+    return np.asarray(values.min() + (cells + 0.5) * width)
