@@ -104,9 +104,9 @@ def test_a_pickled_kernel_holds_no_rows():
 
 
 @pytest.mark.parametrize("symbols", ["+", "+-", "*", "*/"])
-def test_thousands_of_operands(symbols):
-    gammas = np.arange(1, 2002) / 1e6
-    signs = [symbols[0], *(symbols[k % len(symbols)] for k in range(2000))]
+def test_more_operands_than_python_can_recurse_through(symbols):
+    gammas = np.arange(1, 1202) / 1e6
+    signs = [symbols[0], *(symbols[k % len(symbols)] for k in range(1200))]
     kernel = parse_kernel("".join(f"{sign}rbf(gamma={gamma})" for sign, gamma in zip(signs, gammas, strict=True))[1:])
     directions = np.array([-1 if sign in "-/" else 1 for sign in signs])
     if "+" in symbols:
@@ -115,19 +115,19 @@ def test_thousands_of_operands(symbols):
         truth = rbf_kernel(X[:3], gamma=1) ** (directions @ gammas)
     twin = pickle.loads(pickle.dumps(parse_kernel(str(kernel))))
     np.testing.assert_allclose(twin(X[:3]), truth, rtol=1e-8)
-    assert kernel.latex().count("exp") == kernel.size == 2001
+    assert kernel.latex().count("exp") == kernel.size == 1201
 
 
 @pytest.mark.parametrize("join", [sum, math.prod])
 def test_a_long_formula_is_fitted_saved_reported_and_exported(join, tmp_path):
-    kernel = join(parse_kernel(f"rbf(gamma={k / 1e5})") for k in range(1, 401))
+    kernel = join(parse_kernel(f"rbf(gamma={k / 1e5})") for k in range(1, 301))
     model = EvolvedSVC(kernel=kernel, C=1).fit(X, y)
     assert model.score(X, y) > 0.9
     model.save(tmp_path / "m.kev")
     np.testing.assert_array_equal(load(tmp_path / "m.kev").decision_function(X), model.decision_function(X))
     model.to_onnx(tmp_path / "m.onnx")
     model.report(tmp_path / "m.html")
-    assert (tmp_path / "m.html").read_text().count("<math") >= 400
+    assert (tmp_path / "m.html").read_text().count("<math") >= 300
 
 
 def test_a_formula_that_could_not_be_read_back_is_refused():

@@ -1,7 +1,7 @@
 """A connection to a Dask cluster that may be empty, may fail, or may fall silent at any moment.
 
-Any call into Dask can wait for minutes on a peer that is gone. So each is made on a daemon thread, and the caller's
-own thread only ever waits on a queue, for a bounded time.
+A call that needs an answer can wait for minutes on a peer that is gone. So each is made on a daemon thread, and the
+caller's own thread only ever waits on a queue, for a bounded time.
 """
 
 import logging
@@ -18,6 +18,7 @@ from typing import Any
 from kernevo import __version__
 from kernevo.errors import InputError, optional, quoted, warn
 from kernevo.svm.stopping import Stop
+from kernevo.terminal import one_line
 
 _SECONDS_TO_CONNECT = 10
 _SECONDS_TO_CLOSE = 0.5  # a scheduler that answers needs a few milliseconds
@@ -27,6 +28,7 @@ _PATIENCE = 10.0  # in seconds: two heartbeats of a worker in a large cluster
 _LEAST_PATIENCE = 1.0  # two heartbeats in a small one
 _PATIENT_SHARE = 0.15  # of a time limit, for a sign of life
 _FIRST_RESULT_SHARE = 0.5  # of a time limit, for workers that are alive but busy, or still compiling
+_LONGEST_CAUSE = 150
 #: These log a traceback when the scheduler goes.
 _CLIENT_LOGGERS = ("distributed.client", "distributed.batched")
 
@@ -72,10 +74,15 @@ class Connection:
         started = time.monotonic()
         if self._has_failed or (self._has_warned and self._is_silent):
             return
+        try:
+            remote_job = self._shared(job)
+        except Exception as problem:  # the client is closed, or the job does not pickle
+            self._fail(_described(problem))
+            return
         first_due = self._first_result_due(stop)
         arrivals: queue.SimpleQueue[tuple[int, Any] | BaseException] = queue.SimpleQueue()
         abandoned = Stop()
-        threading.Thread(target=self._run, args=(job, items, arrivals.put, abandoned), daemon=True).start()
+        threading.Thread(target=self._run, args=(remote_job, items, arrivals.put, abandoned), daemon=True).start()
         waiting = len(items)
         try:
             while waiting and not stop.is_set:
@@ -92,7 +99,7 @@ class Connection:
                 if isinstance(arrival, InputError):
                     raise arrival
                 if isinstance(arrival, BaseException):
-                    self._fail(f"failed with {type(arrival).__name__} ({_first_line(arrival)})")
+                    self._fail(_described(arrival))
                     return
                 self._has_delivered = True
                 self._alive_at = time.monotonic()
@@ -134,14 +141,13 @@ class Connection:
                     self._alive_at = time.monotonic()
             self._closed.wait(_SECONDS_BETWEEN_PINGS)
 
-    def _run(self, job: Job, items: Sequence[Any], deliver: Callable[[Any], None], abandoned: Stop) -> None:
+    def _run(self, remote_job: Any, items: Sequence[Any], deliver: Callable[[Any], None], abandoned: Stop) -> None:
         """Tasks name only the standard library, so that one on a worker without kernevo is an error, not a crash."""
         import cloudpickle
         import distributed
 
         waiting: set[Any] = set()
         try:
-            remote_job = self._shared(job)
             places = {
                 self.client.submit(operator.call, remote_job, cloudpickle.dumps(item), pure=False): place
                 for place, item in enumerate(items)
@@ -173,8 +179,8 @@ class Connection:
         return self._remote_job
 
 
-def _first_line(problem: BaseException) -> str:
-    return str(problem).partition("\n")[0][:150].rstrip(".")
+def _described(problem: BaseException) -> str:
+    return f"failed with {type(problem).__name__}: {one_line(str(problem)[:_LONGEST_CAUSE]).rstrip('.')}"
 
 
 def client_address(client: Any) -> str | None:
