@@ -1,5 +1,6 @@
 import json
 import os
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,6 +17,11 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+#: In CI, a test that lacks its data or an extra fails. A skip there would pass unseen.
+IS_CI = os.environ.get("CI", "").lower() not in ("", "0", "false")
+if IS_CI:
+    pytest.importorskip = lambda name, *_, **__: import_module(name)
+
 
 def pytest_sessionstart(session):
     """Compiles once, before any parallel workers start."""
@@ -29,7 +35,8 @@ def pytest_sessionstart(session):
 def shared():
     folder = Path(os.environ.get("KERNEVO_DATA", Path(__file__).parents[2] / "shared" / "data"))
     if not folder.is_dir():
-        pytest.skip("the public data is absent: put it in ../shared/data, or set KERNEVO_DATA")
+        give_up = pytest.fail if IS_CI else pytest.skip
+        give_up("the public data is absent: put it in ../shared/data, or set KERNEVO_DATA")
     return folder.resolve()
 
 
