@@ -5,8 +5,13 @@ import csv
 import gzip
 import io
 import lzma
+import re
 import unicodedata
+import warnings
 import zipfile
+from contextlib import nullcontext
+from datetime import datetime
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -19,6 +24,9 @@ from sklearn.datasets import dump_svmlight_file
 
 from examples import customers, documents
 from kernevo import InputError, KernevoWarning, limits, read_table
+from kernevo.tables.formats import grid
+
+pytestmark = pytest.mark.filterwarnings("error::kernevo.errors.KernevoWarning")
 
 
 def table():
@@ -101,6 +109,13 @@ SAVINGS = {
     "workbook with a title": lambda: workbook(title="Customers", startrow=3, startcol=1),
     "workbook of text": lambda: workbook(pd.read_csv(io.StringIO(text(decimal=",")), dtype=str, keep_default_na=False)),
 }
+WARNINGS = {
+    "title rows": "skipped 2 title rows",
+    "padded title": "skipped 1 title row",
+    "workbook with a title": "skipped 1 title row",
+    "remark below": "line 63: skipped",
+    "header again": "line 32, 33: skipped",
+}
 
 
 @pytest.fixture
@@ -124,9 +139,78 @@ def test_the_clean_file(read):
 @pytest.mark.parametrize("target", [None, "y"])
 @pytest.mark.parametrize("saving", SAVINGS)
 def test_a_saving_reads_as_the_clean_file(read, saving, target):
-    (X, y), (clean, clean_y) = read(SAVINGS[saving](), target), read(text())
+    with pytest.warns(KernevoWarning, match=WARNINGS[saving]) if saving in WARNINGS else nullcontext():
+        X, y = read(SAVINGS[saving](), target)
+    clean, clean_y = read(text())
     assert_frame_equal(X, clean, check_exact=True)
     np.testing.assert_array_equal(y, clean_y)
+
+
+@pytest.mark.parametrize("first", ["name", "BMI", "ID3", "MZ"])
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        *((name, "é Köln 20°C €x “a” São Ærø naïve") for name in ("utf-8", "cp1252")),
+        *((name, "plain é Москва 東京 Łódź שלום 🙂") for name in ("utf-8", "utf-8-sig", "utf-16", "utf-32")),
+        *((name, "plain é Москва 東京") for name in ("utf-16-le", "utf-16-be")),
+    ],
+)
+def test_a_small_file_in_any_encoding(read, first, encoding, words):
+    for word in words.split():
+        for rows, end in ((1, ""), (40, "\r\n")):
+            content = f"{first},y\n" + "123.456,x\n" * rows + f"7,{word}{end}"
+            X, y = read(content.encode(encoding))
+            assert (X.columns, y[-1]) == ([first], word)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("place", [2**16 - 2, 2**16 - 1, 2**16, 2**18 - 1, 300_001])
+def test_one_late_accent(read, encoding, place):
+    start = "a,y\n" + f"1,{'x' * 97}\n" * (place // 100 - 1) + "2,"
+    word = "y" * (place - len(start)) + "€"
+    assert read(f"{start}{word}\n".encode(encoding))[1][-1] == word
+
+
+@pytest.mark.parametrize(
+    ("saved", "given"),
+    [("utf-8-sig", "utf-8"), ("utf-8-sig", "cp1252"), ("utf-16", "utf-16-le"), ("cp1251", "cp1251")],
+)
+def test_a_given_encoding_holds_unless_the_file_has_a_mark(read, saved, given):
+    X, _ = read("город,y\nМосква,1\nКиев,2\n".encode(saved), encoding=given)
+    assert X.to_dict(as_series=False) == {"город": ["Москва", "Киев"]}
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+@pytest.mark.parametrize(
+    "cell", ["Acme Ltd\n12 High St, Soho, London\nUK", "a, b\nc, d, e\nf, g", 'say "hi"\r\n\r\nbye', "x;y\n" * 9 + "z"]
+)
+def test_a_quoted_cell_may_hold_line_breaks(read, cell, separator):
+    frame = pd.DataFrame({"n": [1, 2, 3], "note": ["u", "v", "w"], "y": [cell, "b", cell]})
+    assert read(text(frame, sep=separator))[1].tolist() == [cell, "b", cell]
+    assert read(text(frame[["n", "y", "note"]], sep=separator), "y")[1].tolist() == [cell, "b", cell]
+
+
+def test_two_stray_quotes_that_pair_up_are_named(read):
+    with pytest.warns(KernevoWarning, match="line 2: a quoted cell holds lines that look like rows"):
+        read('a,b,y\n1,"two,3\n4,five,6\n7,eight",9\n1,x,2\n')
+
+
+@pytest.mark.parametrize("kind", ["csv", "excel", "parquet", "arff"])
+def test_a_name_is_never_a_pattern(read, kind, monkeypatch):
+    monkeypatch.setattr(grid, "CHUNK_CELLS", 1)
+    frame = pd.DataFrame(np.arange(400).reshape(100, 4) % 7 + 0.5, columns=["^GSPC close $", "*", "^.*$", "y"])
+    declared = "".join(f"@attribute '{name}' real\n" for name in frame)
+    savings = {"csv": text, "excel": workbook, "parquet": pd.DataFrame.to_parquet}
+    savings["arff"] = lambda frame: f"{declared}@data\n{text(frame, header=False)}"
+    X, _ = read(savings[kind](frame))
+    assert X.to_dict(as_series=False) == frame.iloc[:, :3].to_dict("list")
+
+
+def test_parquet_keeps_its_stored_types(read):
+    frame = pd.DataFrame({"price": [Decimal("1.234"), Decimal("2.345")], "text": ["1,5", "2,25"]}, index=[7, 3])
+    X, y = read(frame.assign(day=pd.to_datetime(["2020-02-01", "2020-03-04"]), y=[True, False]).to_parquet())
+    assert X.row(0) == (1.234, 1.5, datetime(2020, 2, 1))
+    assert y.tolist() == [True, False]
 
 
 def test_no_header(read):
@@ -172,6 +256,12 @@ def test_an_ambiguous_spelling_names_its_flag(read, content, flag, options, valu
         ("a,b,y\n1,2,5,3\n1,2,3\n4,5,6\n", "line 2: it has 4 fields"),
         ("a,b,y\n1,2,3\n1,2,5,\n4,5,6\n", "line 3: it has 4 fields"),
         ('a,b,y\n1,"two,3\n4,5,6\n', "line 2: a quote"),
+        ('a,b,y\n1,"two,3\n4,5,6\n7,"eight",9\n', "line 2: a quote"),
+        ('a,y\n"one,2\n"three",4\n5,6\n', "line 2: a quote"),
+        (np.random.default_rng(0).bytes(5000), "not text"),
+        (b"\0" * 100, "not text"),
+        (b"a,y\n\x81,1\n", "--encoding"),
+        ('@relation r\n@attribute d date "yyyy-MM"\n@data\n2020-01\n2020-13\n', "line 5: 'd' holds dates.*'2020-13'"),
         ("", "empty"),
         ("a,b\n", "no rows"),
         (bytes(range(256)) * 4, "not text"),
@@ -235,25 +325,86 @@ def test_arff(read):
 
 
 @pytest.mark.parametrize(
-    "content",
-    [ARFF, "# c\n+1 qid:2 1:0.5 3:1e-3\n-1\n2 7:1 2:4 # d\n", 'a;b;y\n1,5;"x";0\n2;z;1\n'],
-    ids=["arff", "libsvm", "csv"],
+    "row", ["'p q'\ta", "'p q' a % note", "'p q',a%note, it's", "p q,a", "p q\ta", "{1 a} % note", '"p q" ,\t a']
 )
+def test_arff_delimiters_and_comments(read, row):
+    X, y = read(f"@attribute s {{'p q' '5%'}} % {{s}}\n@attribute y {{b,a}}%c\n@data\n{row}\n'5%',b\n")
+    assert (X["s"].to_list(), y.tolist()) == (["p q", "5%"], ["a", "b"])
+
+
+def test_arff_levels_with_a_bare_percent_sign(read):
+    assert read("@attribute a real\n@attribute y {low%,high%}\n@data\n1,high% % note\n")[1].tolist() == ["high%"]
+
+
+@pytest.mark.parametrize(
+    ("form", "cell", "expected"),
+    [
+        ("yy-MM-dd", "20-02-01", datetime(2020, 2, 1)),
+        ('"dd/MM/yyyy"', "01/02/2020", datetime(2020, 2, 1)),
+        ("yyyyMMdd % note", "20200201", datetime(2020, 2, 1)),
+        ("yyyy", "2020", datetime(2020, 1, 1)),
+        ("'d MMM yyyy h:mm a'", "'1 Feb 2020 3:04 PM'", datetime(2020, 2, 1, 15, 4)),
+        ("\"yyyy-MM-dd'T'HH:mm:ss.SSSZ\"", "2020-02-01T03:04:05.250+0100", datetime(2020, 2, 1, 2, 4, 5, 250_000)),
+        ("HH:mm", "10:30", datetime(1970, 1, 1, 10, 30)),
+        ("", "2020-02-01T03:04:05", datetime(2020, 2, 1, 3, 4, 5)),
+    ],
+)
+def test_arff_dates_follow_their_format(read, form, cell, expected):
+    X, _ = read(f"@attribute d date {form}\n@attribute y real\n@data\n{cell},1\n?,2\n")
+    assert X["d"].to_list() == [expected, None]
+
+
+def test_an_undeclared_arff_level_is_kept_with_a_warning(read, monkeypatch):
+    monkeypatch.setattr(grid, "CHUNK_CELLS", 1)
+    with pytest.warns(KernevoWarning, match="line 44: 'y' does not declare 'c'"):
+        _, y = read("@attribute a real\n@attribute y {a,b}\n@data\n" + "1,a\n2,b\n" * 20 + "3,c\n")
+    assert y.tolist() == ["a", "b"] * 20 + ["c"]
+
+
+#: For each format: what comes before the rows, a row to damage, and the row with the label k.
+DAMAGEABLE = {
+    "arff": (
+        "@attribute a real\n@attribute s string\n@attribute y real\n@data\n",
+        "1.5, 'it\\'s, here', 7 % a remark",
+        "{0}.5,'w',{0}\n",
+    ),
+    "libsvm": ("# c\n", "+7 qid:2 1:0.5 3:1e-3 # d", "{0} 1:2 2:4\n"),
+    "csv": ("a;b;y\n", '1,5;"x";7', '{0},5;"w";{0}\n'),
+}
+#: What a refusal of one damaged row may say. Each names the line or the column.
+REFUSALS = r"data, line \d+: \w*\W.{12,}|Column '\w+' .*row \d+|data: it is not text"
+
+
+@pytest.mark.parametrize("kind", DAMAGEABLE)
 @given(
     st.lists(
-        st.tuples(st.integers(0, 200), st.integers(0, 8), st.text("@{}:,;'\"%?#\\ \t\n\r-.e019\0é٣", max_size=4)),
+        st.tuples(st.integers(0, 40), st.integers(0, 8), st.text("@{}:,;'\"%?#\\ \t\n\r-.e019\0é٣", max_size=4)),
         max_size=3,
     )
 )
-def test_damage_gives_rows_or_a_clear_refusal(read, content, damage):
+def test_damage_gives_rows_or_a_clear_refusal(read, kind, damage):
+    """Damage to one row is refused with its line, or else costs no other row."""
+    head, row, sound = DAMAGEABLE[kind]
     for start, length, patch in damage:
-        content = content[: start % len(content)] + patch + content[start % len(content) + length :]
-    try:
-        X, y = read(content)
-    except InputError as problem:
-        assert str(problem).endswith(".")  # noqa: PT017
-    else:
+        start %= len(row) + 1
+        row = row[:start] + patch + row[start + length :]
+    before = head + "".join(map(sound.format, range(100, 110)))
+    after = "".join(map(sound.format, range(110, 120)))
+    refusal = None
+    with warnings.catch_warnings(action="ignore", category=KernevoWarning):
+        try:
+            X, y = read(f"{before}{row}\n{after}")
+        except InputError as problem:
+            refusal = str(problem)
+    if refusal is None:
+        labels = [str(label).removesuffix(".0") for label in y]
+        assert labels[:10] + labels[-10:] == [str(label) for label in range(100, 120)]
         assert X.shape[0] == len(y)
+        return
+    assert damage
+    assert re.search(REFUSALS, refusal)
+    if line := re.search(r"line (\d+):", refusal):
+        assert 1 <= int(line[1]) - before.count("\n") <= len(f"{row}\n".splitlines())
 
 
 def test_the_public_files_have_the_manifests_rows(shared):
@@ -265,4 +416,6 @@ def test_the_public_files_have_the_manifests_rows(shared):
             with pytest.raises(InputError, match=r"line 2: .*Multilabel"):
                 read_table(shared / file.path)
         else:
-            assert read_table(shared / file.path)[0].shape[0] == int(file.rows), file.path
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*(title row|a repeated header|too few fields)", KernevoWarning)
+                assert read_table(shared / file.path)[0].shape[0] == int(file.rows), file.path

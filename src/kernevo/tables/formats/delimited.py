@@ -115,18 +115,21 @@ def _sniffed(source: Source, layout: Layout) -> str:
     expected = set(map(plain_name, layout.expected))
     merits = {separator: _merit(head, separator, expected) for separator in _SEPARATORS}
     best = max(merits, key=merits.__getitem__)
-    return best if merits[best].agreeing_rows else "\t"
+    return best if merits[best].agreeing_lines else "\t"
 
 
 class _Merit(NamedTuple):
     names: int
-    agreeing_rows: int
+    agreeing_lines: int
 
 
 def _merit(head: list[str], separator: str, expected: set[str]) -> _Merit:
     rows: list[list[str]] = []
+    lines = Counter[int]()  # by the width of their row; a wrong separator makes several rows of a cell's lines
     with suppress(csv.Error):
-        rows.extend(row for row in _reader(head, separator) if any(row))
+        for row in filter(any, _reader(head, separator)):
+            rows.append(row)
+            lines[len(row)] += max(1, len("".join(row).splitlines()))
     if not rows:
         return _Merit(0, 0)
     width, agreeing = Counter(map(len, rows)).most_common(1)[0]
@@ -134,4 +137,4 @@ def _merit(head: list[str], separator: str, expected: set[str]) -> _Merit:
         return _Merit(0, 0)
     named = max(rows[:MOST_TITLES], key=lambda row: names_found(row, expected))
     is_header = len(named) >= width or width > 2
-    return _Merit(names_found(named, expected) if is_header else 0, agreeing if width > 1 else 0)
+    return _Merit(names_found(named, expected) if is_header else 0, lines[width] if width > 1 else 0)

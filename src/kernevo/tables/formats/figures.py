@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from statistics import median_low
 
 from kernevo.tables.numbers import BLANKS
 
@@ -30,8 +31,9 @@ def outer(columns: Sequence[int], most: int = _SAMPLED_COLUMNS) -> list[int]:
 def figure_columns(rows: Sequence[Sequence[str]]) -> list[int]:
     """The outer columns that hold figures in the last of these rows, whose cells are trimmed."""
     sample = rows[-_SAMPLED_ROWS:]
+    width = median_low(map(len, sample)) if sample else 0  # one row with a field too many makes no column
     found = []
-    for k in outer(range(max(map(len, sample), default=0))):
+    for k in outer(range(width)):
         filled = [row[k] for row in sample if k < len(row) and not is_blank(row[k])]
         if sum(map(is_figure, filled)) > _FIGURE_SHARE * len(filled):
             found.append(k)
