@@ -417,5 +417,7 @@ def test_the_public_files_have_the_manifests_rows(shared):
                 read_table(shared / file.path)
         else:
             with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", ".*(title row|a repeated header|too few fields)", KernevoWarning)
+                warnings.filterwarnings(
+                    "ignore", ".*(title row|a repeated header|too few fields|'14.6 9')", KernevoWarning
+                )
                 assert read_table(shared / file.path)[0].shape[0] == int(file.rows), file.path

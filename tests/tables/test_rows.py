@@ -80,6 +80,7 @@ SUMMARIES = {
     "no label, above": (lambda t: stacked(summary(t, None), t), "line 2: "),
     "rounded": (lambda t: stacked(t, summary(t, "TOTAL", digits=0).assign(kind="mall")), "line 62: "),
     "one column": (lambda t: stacked(t, summary(t, "Total")[["region", "sales"]]), "line 62: "),
+    "formulas never worked out": (lambda t: stacked(t, summary(t, "Total")[["region"]]), "line 62: .*'Total'"),
     "stale": (lambda t: stacked(t, summary(t[3:], "Total").assign(kind="mall")), "line 62: "),
     "mean": (lambda t: stacked(t, summary(t, "Average", "mean", 1).assign(kind="mall")), "line 62: .*'Average'"),
     "several": (
@@ -93,6 +94,7 @@ SUMMARIES = {
     "subtotals without a word": (lambda t: grouped(t, "{}"), "sums or means"),
     "units": (lambda t: described(t, [None, None, "m²", "people", "EUR"]), "line 2: .*'m²'"),
     "bracketed units": (lambda t: described(t, ["[-]", "[-]", "(sq m)", "[1]", "[k€]"]), "line 2: .*units"),
+    "dashes": (lambda t: described(t, [None, None, "-", "-", "-"]), "line 2: .*'-'"),
     "one unit": (lambda t: described(t, ["Unit", None, None, None, "kg"]), "line 2: .*'kg'"),
     "second header": (lambda t: described(t, ["Gebiet", "Art", "Fläche", "Personal", "Umsatz"]), "line 2: .*'Fläche'"),
     "units below": (lambda t: stacked(t, described(t, [None, None, "m2", None, "$"])[:1]), "line 62: .*'m2'"),
@@ -106,6 +108,23 @@ def test_rows_that_are_not_data_are_skipped(read, name):
         found = read(added(shops()))
     assert len(caught) == 1
     assert_same(found, read(shops()))
+
+
+def test_footnotes_under_a_total_are_skipped(read):
+    table = shops()
+    notes = pd.DataFrame({"region": ["Source: the tills", "* before tax"]})
+    with pytest.warns(KernevoWarning, match="line 62: skipped as totals|line 63, 64: .*a remark"):
+        found = read(stacked(table, summary(table, "Total"), notes))
+    assert_same(found, read(table))
+
+
+def test_units_may_come_again_with_the_header(read):
+    table = shops()
+    again = pd.DataFrame([table.columns], columns=table.columns)
+    pages = [described(page, [None, None, "m2", "persons", "EUR"]) for page in (table[:30], table[30:])]
+    with pytest.warns(KernevoWarning, match="line 2: skipped as units|line 33, 34: .*repeated header"):
+        found = read(stacked(pages[0], again, pages[1]))
+    assert_same(found, read(table))
 
 
 def test_a_table_of_numbers_alone_loses_its_sums_and_means(read):

@@ -78,11 +78,12 @@ def _numbered(source: Source, separator: str) -> Iterator[Line]:
 
 
 def _swallows_rows(record: list[str], separator: str, width: int) -> bool:
-    """Whether each line is as wide as a row, and the quote that ends the cell stands where the format allows none."""
-    if width < 2 or any(line.strip() and line.count(separator) < width - 1 for line in record):
+    """Whether the later lines are as wide as rows, and the closing quote stands where the format allows none."""
+    if width < 2 or any(line.strip() and line.count(separator) < width - 1 for line in record[1:]):
         return False
     try:
-        list(_reader(record, separator, strict=True))
+        unpadded = record if separator == " " else [re.sub('" +', '"', line) for line in record]
+        list(_reader(unpadded, separator, strict=True))
     except csv.Error:
         return True
     return False

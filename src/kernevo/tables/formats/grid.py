@@ -1,5 +1,6 @@
 """From a grid of text cells to chunks of a table's rows."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
 
@@ -20,6 +21,7 @@ _WIDE = 512
 _FEWEST_CHUNK_ROWS = 16
 _BYTES_PER_CELL = 16  # of a number in full; longer cells make chunks shorter
 _FEWEST_HEAD_ROWS = 40  # however long they are, because titles may come first
+_PROSE = re.compile(r"^[*#†]|\w: |^\S+(?: \S+){4}")  # a footnote's mark, "Source: ...", or five words
 
 
 def chunk_rows(width: int) -> int:
@@ -42,7 +44,7 @@ def table_in(
     if not head:
         raise source.fault("it is empty.")
     header = header_of(head, source, layout, spanning)
-    rows = _Cleaner(source, header).rows(chain(head[len(head) - len(header.body) :], filled))
+    rows = _Cleaner(source, header, layout.all_rows).rows(chain(head[len(head) - len(header.body) :], filled))
     if layout.all_rows:
         return header, _blocks(rows, header.width)
     blocks = _blocks(_without_last_units(rows, header, source), header.width)
@@ -104,11 +106,14 @@ def _next_block(lines: Iterator[Line], width: int) -> Block:
 class _Cleaner:
     """Passes on the rows of data, each at the header's width, and warns of the lines that are something else."""
 
-    def __init__(self, source: Source, header: Header) -> None:
+    def __init__(self, source: Source, header: Header, all_rows: bool) -> None:
         self.source = source
         self.header = header
         self.usual_width = header.usual_width
         self.unused = sorted(set(range(header.width)) - set(header.kept))
+        first = header.kept[0]
+        labels = (row[first] for row in header.body if any(row[first + 1 :]))
+        self.skips_prose = not all_rows and not any(map(_PROSE.search, labels))
         self.skipped: list[int] = []
         self.short: list[int] = []
 
@@ -159,9 +164,9 @@ class _Cleaner:
             raise self.source.fault("it has a value in a column without a name. Name that column.", number)
 
     def _settled(self, note: Line) -> Iterator[Line]:
-        """A lone cell with its separators is a row with missing values. Without them it is a remark."""
+        """A lone cell is a remark if it lacks its separators, or is prose among labels. Else it is a row with gaps."""
         number, row = note
-        if len(row) == 1:
+        if len(row) == 1 or (self.skips_prose and _PROSE.search(row[self.header.kept[0]].strip())):
             self.skipped.append(number)
         else:
             yield number, self._fitted(number, row)

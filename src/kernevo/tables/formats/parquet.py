@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from kernevo.tables.formats.grid import chunk_bytes, chunk_rows
+from kernevo.tables.formats.grid import chunk_rows
 from kernevo.tables.formats.source import Cells, Layout, Source
 from kernevo.tables.frames import check_width
 
 _PANDAS_INDEX = "__index_level_0__"
 _LARGER_CHUNKS = 4  # than those of text: each slice of the file costs a visit to its row group
+_STORED_BYTES = 8  # of a number; longer cells make slices shorter
 _PROBE_ROWS = 64
 
 
@@ -36,7 +37,7 @@ def _slices(table: pl.LazyFrame, source: Source) -> Iterator[pl.DataFrame]:
     check_width(width - (_PANDAS_INDEX in schema))
     source.check_size(4 * rows * width)
     most_rows = _LARGER_CHUNKS * chunk_rows(width)
-    most_bytes = _LARGER_CHUNKS * chunk_bytes(width)
+    most_bytes = _STORED_BYTES * width * most_rows
     has_fixed_size = all(kind.is_numeric() or kind.is_temporal() or kind == pl.Boolean for kind in schema.dtypes())
     row_bytes = 1 if has_fixed_size else _row_bytes(table.head(_PROBE_ROWS).collect())
     start = 0

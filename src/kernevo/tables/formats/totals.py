@@ -70,6 +70,7 @@ def _verdicts(ledger: Ledger) -> tuple[list[Candidate], list[Candidate]]:
         return [], []
     with np.errstate(all="ignore"):
         rows = {candidate.row for candidate in _summaries(ledger, candidates) if _is_statistic(candidate, ledger)}
+        rows |= {candidate.row for candidate in candidates if _is_empty_total(candidate, ledger)}
         rows |= proven_totals(ledger, rows)
         rest = [candidate for candidate in candidates if candidate.row not in rows]
         summaries = _summaries(ledger, rest)
@@ -114,6 +115,18 @@ def _is_statistic(candidate: Candidate, ledger: Ledger) -> bool:
     return bool(is_filled.sum() > 1 and (candidate.values == extremes)[is_filled].all())
 
 
+def _is_empty_total(candidate: Candidate, ledger: Ledger) -> bool:
+    """Whether it has the label and no number, as when a program wrote the formulas and nothing worked them out."""
+    if not np.isnan(candidate.values).all() or not candidate.label or candidate.word in ledger.levels:
+        return False
+    if candidate.is_bare and is_sum(candidate.word):
+        return True
+    has_other_text = len(ledger.text) > 1 and not candidate.is_bare
+    if has_other_text or not candidate.is_only_words or is_extreme(candidate.word):
+        return False
+    return _is_in_margin(candidate, ledger)
+
+
 def _stands_apart(candidate: Candidate, ledger: Ledger, totals: set[int]) -> bool:
     """Whether a labelled row in the margin is no data, although its numbers do not add up."""
     if candidate.is_bare:
@@ -148,6 +161,6 @@ def _warn(totals: list[Candidate], doubtful: list[Candidate], source: Source) ->
     labels = dict.fromkeys(candidate.label for candidate in doubtful)
     source.warn(
         [candidate.line for candidate in doubtful],
-        f"{listed(labels, 3)} may label totals, but the numbers do not add up, so it is kept as data. "
+        f"{listed(labels, 3)} may label totals, but the numbers do not prove it, so it is kept as data. "
         "Delete it if it is not; --all-rows says that it is.",
     )

@@ -15,6 +15,7 @@ _UNIT = re.compile(
     rf"[(\[{{][^\d].{{0,30}}[)\]}}]|(?:in |1/|(?:1000|'?000|10\^\d)[ /]?)?(?:{_SYMBOL})(?:[/·* ](?:{_SYMBOL})){{0,3}}",
     re.IGNORECASE,
 )
+_DASHES = re.compile(r"[-–—=:]+")  # for "no unit", or as a rule under the header
 # What a row of data may have in place of a number: a bound, a number with a mark, or a reason for the gap.
 _VALUE = re.compile(
     r"[-+−<>=≤≥~(\[$€£ ]*[.,]?\d|\W*(?:inf|unknown|undefined|not |no |n\.?d\b|tb[acd]|pending|refused|withheld|err)",
@@ -34,7 +35,11 @@ def describing_word(row: Sequence[str], header: Sequence[str], body: Sequence[Se
     """
     columns = outer(range(min(len(row), len(header))))
     cells = {k: row[k] for k in columns if not is_blank(row[k]) and row[k] != header[k]}
+    body = [other for other in body if other != row and other != header]  # both may come again on each page
     figures = set(figure_columns(body))
+    filled = [row[k] for k in columns if row[k]]
+    if figures and len(header) > 1 and filled and all(map(_DASHES.fullmatch, filled)):
+        return filled[0]
     over_figures = [cell for k, cell in cells.items() if k in figures]
     units = [cell for cell in over_figures if _UNIT.fullmatch(cell)]
     values = [cell for cell in over_figures if cell not in units and (is_figure(cell) or _VALUE.match(cell))]
