@@ -418,6 +418,6 @@ def test_the_public_files_have_the_manifests_rows(shared):
         else:
             with warnings.catch_warnings():
                 warnings.filterwarnings(
-                    "ignore", ".*(title row|a repeated header|too few fields|'14.6 9')", KernevoWarning
+                    "ignore", ".*(title row|a repeated header|too few fields|row 166 has)", KernevoWarning
                 )
                 assert read_table(shared / file.path)[0].shape[0] == int(file.rows), file.path
