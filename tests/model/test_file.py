@@ -1,6 +1,8 @@
 import io
 import json
 import os
+import re
+import tempfile
 import zipfile
 from functools import cache
 from pathlib import Path
@@ -12,8 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from examples import QUICK, TASKS, customers, documents, estimator, standardised, trail
-from kernevo import InputError, limits, load
+from kernevo import InputError, KernevoWarning, limits, load
 
+pytestmark = pytest.mark.filterwarnings("ignore:Categories not seen in training")  # the new rows have one
 GOLDEN = Path(__file__).parent / "golden"
 
 
@@ -107,8 +110,8 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"model.kev": "old"}
 
 
-def parts():
-    with zipfile.ZipFile(GOLDEN / "version-1-multiclass.kev") as archive:
+def parts(file=GOLDEN / "version-1-multiclass.kev"):
+    with zipfile.ZipFile(file) as archive:
         return {name: archive.read(name) for name in archive.namelist()}
 
 
@@ -144,31 +147,82 @@ def test_refusals(content, message, tmp_path, monkeypatch):
         load(tmp_path / "model.kev")
 
 
-def predicts_or_is_refused(content, folder):
+#: What a damaged file may be refused with: on loading, or when its columns or numbers turn out not to suit the rows.
+ON_LOADING = r"model\.kev (is damaged or cut short \(.+\)|is not a kernevo|has format version \d|unpacks|is compressed)"
+ON_PREDICTING = r"The model needs '|The kernel overflows|Column '\w+' should hold|X has 5 features"
+
+
+def loaded_or_none(content, folder):
     (folder / "model.kev").write_bytes(content)
     try:
-        assert len(load(folder / "model.kev").predict(new_rows())) == 40
+        return load(folder / "model.kev")
     except InputError as problem:
-        assert str(problem).endswith(".")  # noqa: PT017
+        refusal = str(problem)
+    assert re.search(ON_LOADING, refusal, re.DOTALL)
+    return None
+
+
+def predicts_or_is_refused(content, folder):
+    model = loaded_or_none(content, folder)
+    if model is None:
+        return
+    try:
+        probabilities = model.predict_proba(new_rows())
+    except InputError as problem:
+        refusal = str(problem)
+    else:
+        np.testing.assert_allclose(probabilities.sum(axis=1), np.ones(40))
+        assert set(model.predict(new_rows()).tolist()) <= set(model.classes_.tolist())
+        return
+    assert re.match(ON_PREDICTING, refusal)
+
+
+@cache
+def todays_file():
+    """With all that format version 2 adds."""
+    X, y = customers(150, "multiclass")
+    X.loc[3, "age"] = 1e9
+    with pytest.warns(KernevoWarning, match="outlier"):
+        model = estimator(max_evaluations=30).fit(X, y.astype("M8[D]"))
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(Path(folder) / "model.kev")
+        return (Path(folder) / "model.kev").read_bytes()
+
+
+def parts_of_any_version(data):
+    return parts(io.BytesIO(todays_file())) if data.draw(st.booleans()) else parts()
+
+
+def damaged(content, data):
+    start = data.draw(st.integers(0, len(content) - 1))
+    return content[:start] + data.draw(st.binary(max_size=4)) + content[start + data.draw(st.integers(0, 4)) :]
 
 
 @given(st.data())
-def test_damaged_bytes(tmp_path, data):
-    members = parts()
-    name = data.draw(st.sampled_from([None, *members]))
-    content = bytearray(members[name] if name else packed(members))
-    start = data.draw(st.integers(0, len(content) - 1))
-    content[start : start + data.draw(st.integers(0, 4))] = data.draw(st.binary(max_size=4))
-    predicts_or_is_refused(packed(members | {name: bytes(content)}) if name else content, tmp_path)
+def test_a_damaged_file_is_refused_or_predicts_as_before(tmp_path, data):
+    content = packed(parts_of_any_version(data))
+    expected = loaded_or_none(content, tmp_path).predict_proba(new_rows())
+    if model := loaded_or_none(damaged(content, data), tmp_path):
+        np.testing.assert_array_equal(model.predict_proba(new_rows()), expected)
 
 
+@pytest.mark.filterwarnings("ignore::kernevo.errors.KernevoWarning")  # changed ranges and levels are warned of
+@given(st.data())
+def test_damaged_members(tmp_path, data):
+    members = parts_of_any_version(data)
+    name = data.draw(st.sampled_from(list(members)))
+    predicts_or_is_refused(packed(members | {name: damaged(members[name], data)}), tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore::kernevo.errors.KernevoWarning")
 @given(st.data())
 def test_damaged_manifest(tmp_path, data):
-    node = manifest = json.loads(parts()["kernevo.json"])
+    members = parts_of_any_version(data)
+    node = manifest = json.loads(members["kernevo.json"])
     while True:
         key = data.draw(st.sampled_from(list(node) if isinstance(node, dict) else range(len(node))))
         if not (node[key] and isinstance(node[key], dict | list) and data.draw(st.integers(0, 5))):
             break
         node = node[key]
     node[key] = data.draw(st.sampled_from([None, -1, 0, 10**30, 1e308, "", "age", "date", True, False, [], {}, [[]]]))
-    predicts_or_is_refused(packed(parts() | {"kernevo.json": json.dumps(manifest)}), tmp_path)
+    predicts_or_is_refused(packed(members | {"kernevo.json": json.dumps(manifest)}), tmp_path)

@@ -14,6 +14,7 @@ from sklearn.datasets import load_iris
 
 from examples import QUICK, customers, estimator, trail
 from kernevo import EvolvedSVC, InputError, KernevoWarning, load
+from kernevo.errors import recorded_warnings
 from kernevo.search.evaluator import Evaluator
 from kernevo.strategies import Auto, CombinedGA, Random, TreeGP
 
@@ -95,9 +96,11 @@ def endless():
 
 def test_the_deadline_reaches_inside_the_solver_and_the_final_fit():
     model, X, y = endless()
-    with pytest.warns((KernevoWarning, UserWarning)) as said:
-        model.set_params(time_limit=0.5).fit(X, y)
-    assert "the time limit was reached" in " ".join(str(warning.message) for warning in said)
+    started = time.process_time()  # a busy machine can only lower this
+    with recorded_warnings() as said:
+        model.set_params(time_limit=0.5, n_jobs=1).fit(X, y)
+    assert time.process_time() - started < 2
+    assert "time limit" in " ".join(said)
     assert np.isfinite(model.predict_proba(X[:5])).all()
 
 

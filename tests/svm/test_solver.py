@@ -14,6 +14,7 @@ from numba import njit
 
 from kernevo import parse_kernel
 from kernevo.svm.native import smo
+from kernevo.svm.problems import Formulation, Sample
 from kernevo.svm.solver import Effort, Ending, Problems, solve
 from kernevo.svm.stopping import Stop
 from kernevo.svm.workspace import program_on
@@ -40,6 +41,30 @@ def test_a_solution_meets_the_optimality_conditions(seed, count, C, is_regressio
     assert (residual - np.where(beta >= 0, 1, -1) * problems.epsilon)[beta < upper - 1e-9].max(initial=0) < 3e-3
     assert (residual + np.where(beta <= 0, 1, -1) * problems.epsilon)[beta > lower + 1e-9].min(initial=0) > -3e-3
     np.testing.assert_allclose(solution.values[0], values, atol=2e-3)
+
+
+@given(
+    st.integers(0, 10**6), st.integers(4, 150), st.sampled_from([0.05, 1, 50]), st.sampled_from([0.3, 2]), st.booleans()
+)
+def test_a_solution_minimises_the_huber_loss(seed, count, C, width, is_regression):
+    """At the optimum each coefficient is C times its row's weight times the slope of the loss at its violation."""
+    (X, signs), kernel = noisy(count, seed), parse_kernel("rbf(gamma=0.5) + 0.1 * linear()")
+    weight = np.random.default_rng(seed).choice([0.5, 1, 3], count)
+    sample = Sample(X, X[:, 0] + signs, weight, 0) if is_regression else Sample(X, (signs > 0) * 1, weight, 2)
+    formulation = Formulation(np.ones(sample.classes), epsilon=0.1, smoothing=width)
+    problems = formulation.problems(sample, np.ones((1, count), bool))
+    solution = solve(program_on(kernel, X), problems, C, Effort(tol=1e-4))
+    beta = solution.coefficients[0]
+    values = kernel(X, X) @ beta + solution.intercepts[0]
+    if is_regression:
+        directions = np.sign(sample.y - values)
+        violations = np.abs(sample.y - values) - 0.1
+    else:
+        directions = signs
+        violations = 1 - signs * values
+    assert solution.ending == Ending.CONVERGED
+    assert abs(beta.sum()) < 1e-8
+    np.testing.assert_allclose(beta / (C * weight), directions * np.clip(violations / width, 0, 1), atol=3e-3)
 
 
 def test_memory_and_threads_change_nothing():

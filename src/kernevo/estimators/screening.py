@@ -7,6 +7,7 @@ import numpy as np
 from kernevo.errors import counted, listed, quoted
 from kernevo.estimators.training import Labelled
 from kernevo.search.repeats import cells_of, tallied_counts
+from kernevo.svm.problems import distinct_rows
 from kernevo.tables.encoding import is_wide
 from kernevo.tables.outliers import (
     COLUMN_RATIO,
@@ -39,7 +40,8 @@ def _without_outlying_targets(labelled: Labelled, messages: list[str]) -> Labell
     if fence is None:
         return labelled
     is_outlier = fence.excludes(y)
-    if not fence.is_stand_in and not is_wide(labelled.table) and _stand_apart(is_outlier, _timeless_cells(labelled)):
+    may_be_explained = not fence.is_stand_in and not is_wide(labelled.table)
+    if may_be_explained and _stand_apart(_without_copies(labelled, is_outlier, y), _timeless_cells(labelled)):
         return labelled
     messages.append(
         f"The target has {_described(labelled, y, is_outlier)}. "
@@ -77,7 +79,7 @@ def _with_fences(labelled: Labelled, is_classes: bool, messages: list[str]) -> L
             continue
         # Far values that go with far targets, or with one class, carry the signal.
         targets = labelled.strata(is_classes) if is_classes else labelled.numeric_targets()
-        if not fence.is_stand_in and _stand_apart(is_outlier, targets[:, None]):
+        if not fence.is_stand_in and _stand_apart(_without_copies(labelled, is_outlier, targets), targets[:, None]):
             continue
         fences[place] = fence
         if len(fences) <= _NAMED_COLUMNS:
@@ -98,13 +100,19 @@ def _timeless_cells(labelled: Labelled) -> np.ndarray:
     return np.delete(cells_of(labelled.table), places, axis=1)
 
 
-def _stand_apart(is_flagged: np.ndarray, others: np.ndarray) -> bool:
-    """Whether the flagged rows lie closer together in one of the other columns than chance would put them."""
-    count = int(is_flagged.sum())
+def _without_copies(labelled: Labelled, is_flagged: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The places of the flagged rows, each once: a slip that was copied is one slip."""
+    rows = np.flatnonzero(is_flagged)
+    return rows[distinct_rows(cells_of(labelled.table[rows]), [targets[rows]])[0]]
+
+
+def _stand_apart(rows: np.ndarray, others: np.ndarray) -> bool:
+    """Whether these rows lie closer together in one of the other columns than chance would put them."""
+    count = len(rows)
     if count < 2 or not others.shape[1]:
         return False
-    low = others[is_flagged].min(axis=0)
-    high = others[is_flagged].max(axis=0)
+    low = others[rows].min(axis=0)
+    high = others[rows].max(axis=0)
     share_between = ((others >= low) & (others <= high)).mean(axis=0)
     chance = np.where(low == high, share_between**count, count * share_between ** (count - 1))
     return bool(chance.min() * others.shape[1] < _COINCIDENCE)

@@ -98,7 +98,7 @@ def _check_types(record: Any, **kinds: Any) -> None:
 
 def _schema(record: Mapping[str, Any]) -> Schema:
     schema = Schema(**{**record, "columns": tuple(Column(**column) for column in record["columns"])})
-    _check_types(schema, width=int, named=bool, index_base=int | None)
+    _check_types(schema, width=int, named=bool, numbered=bool, index_base=int | None)
     require(0 < schema.width <= limits.SPARSE_COLUMNS and schema.index_base in (None, 0, 1), "the width is invalid")
     for column in schema.columns:
         _check_types(column, name=str, missing=int, used=bool, note=str, strays=int)

@@ -25,7 +25,7 @@ _MOST_LEVELS = 50
 _ROWS_A_LEVEL = 5
 #: Equal rows whose targets differ at least this often, over how often random rows' do, were observed one by one.
 _LEAST_DISAGREEMENT = 0.7
-_MOST_TALLIED_ROWS = 5_000
+_MOST_TALLIED_ROWS = 2_500
 
 
 def copy_sets(table: Table, y: np.ndarray, is_classes: bool) -> np.ndarray | None:
@@ -78,9 +78,8 @@ def cells_of(table: Table) -> Rows:
     columns = [np.where(np.isnan(numbers), np.inf, numbers)]
     for column in table.schema.used:
         if column.type == "category":
-            cells = table.column(column.name).tolist()
-            numbered = {level: _number_for(level) for level in set(cells)}
-            columns.append(np.array([numbered[cell] for cell in cells], float))
+            text = table.text(column.name)
+            columns.append(np.array([_number_for(level) for level in text.values], float)[text.codes])
     return np.column_stack(columns) if len(columns) > 1 else columns[0]
 
 
@@ -126,11 +125,13 @@ def tallied_counts(table: Table, y: np.ndarray, weight: np.ndarray) -> np.ndarra
     is_shared = np.bincount(sets)[sets] > 1
     if not is_listed_once or weight[is_shared].sum() < weight.sum() / 2:
         return None
-    unit = max(min(1.0, weight.min()), weight.sum() / max(_MOST_TALLIED_ROWS, 2 * len(y)))
+    unit = weight.sum() / max(_MOST_TALLIED_ROWS, _ROWS_A_LEVEL * len(y))
+    if not (weight % 1).any():
+        unit = max(unit, 1.0)
     return np.maximum(np.round(weight / unit), 1).astype(int)
 
 
-def _number_for(level: str | None) -> int:
+def _number_for(level: str) -> int:
     """The same in any table and any process, and exact as a float."""
     return int.from_bytes(hashlib.blake2b(ascii(level).encode(), digest_size=6).digest())
 

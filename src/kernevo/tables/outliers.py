@@ -93,10 +93,12 @@ def columns_with_gaps(numbers: Any) -> Iterator[tuple[int, np.ndarray]]:
         low, lower_quartile, upper_quartile, high = (
             ordered[np.arange(len(ordered)), last * quarters // 4] for quarters in (0, 1, 3, 4)
         )
-        widest = np.fmax.reduce(np.diff(ordered, axis=1), axis=1)
+        steps = np.diff(ordered, axis=1)
+        widest = np.fmax.reduce(steps, axis=1)
+        has_three_values = (steps > 0).sum(axis=1) > 1
         has_gap = widest > np.minimum(1.5 * (upper_quartile - lower_quartile), (high - low) / 4)
         has_lone_negative = (low <= -99) & (high > 0) & (low % 1 == 0)
-        for place in start + np.flatnonzero((has_gap | has_lone_negative) & (widest < high - low)):
+        for place in start + np.flatnonzero((has_gap | has_lone_negative) & has_three_values):
             yield int(place), numbers[:, place]
 
 

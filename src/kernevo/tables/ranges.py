@@ -137,5 +137,5 @@ def _categories(schema: Schema) -> list[str]:
 
 
 def _count_blanks(table: Table, numbers: np.ndarray) -> np.ndarray:
-    in_categories = [table.column(name).tolist().count(None) for name in _categories(table.schema)]
+    in_categories = [np.count_nonzero(table.text(name).codes == 0) for name in _categories(table.schema)]
     return np.r_[np.isnan(numbers).sum(axis=0), in_categories].astype(int)

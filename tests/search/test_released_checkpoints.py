@@ -1,0 +1,46 @@
+"""Checkpoints of format version 1, on tables that are now read or split differently."""
+
+import json
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from kernevo import EvolvedSVC, InputError, KernevoWarning
+from kernevo.strategies import Grid
+
+GOLDEN = Path(__file__).parents[1] / "model" / "golden"
+PLACES = np.arange(90)
+Y = (PLACES % 9 + PLACES * 7 % 4) > 5
+#: What the release was fitted on, and how, when it wrote each `version-1-NAME.checkpoint`.
+SEARCHES = {
+    "units": (
+        pd.DataFrame({"engine": [f"{1000 + 100 * (k % 9)} cc" for k in PLACES], "a": PLACES * 37 % 91 / 8}),
+        Grid(Cs=(1, 4), gammas=(0.25, 1)),
+    ),
+    "repeats": (pd.DataFrame({"size": PLACES % 9}), "auto"),
+}
+
+
+def fitted(name, path, **settings):
+    X, method = SEARCHES[name]
+    return EvolvedSVC(method, max_evaluations=10, checkpoint=path, **{"random_state": 0, **settings}).fit(X, Y)
+
+
+@pytest.mark.parametrize("name", SEARCHES)
+def test_its_best_kernels_seed_a_search_that_resumes_in_its_turn(name, tmp_path):
+    golden = GOLDEN / f"version-1-{name}.checkpoint"
+    path = shutil.copy(golden, tmp_path / "run")
+    with pytest.raises(InputError, match="different seed"):
+        fitted(name, path, random_state=1)
+    with pytest.warns(KernevoWarning, match="earlier release.*best kernels seed"):
+        seeded = fitted(name, path)
+    with zipfile.ZipFile(golden) as archive:
+        verdicts = json.loads(archive.read("kernevo.json"))["verdicts"]
+    assert seeded.history_[0]["kernel"] == max(verdicts, key=lambda verdict: verdict[3])[0]
+    assert not {row["seconds"] for row in seeded.history_} & {verdict[4] for verdict in verdicts}
+    assert (tmp_path / "run.version-1").read_bytes() == golden.read_bytes()
+    assert fitted(name, path).history_ == seeded.history_
