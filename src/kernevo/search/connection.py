@@ -180,7 +180,10 @@ class Connection:
 
 
 def _described(problem: BaseException) -> str:
-    return f"failed with {type(problem).__name__}: {one_line(str(problem)[:_LONGEST_CAUSE]).rstrip('.')}"
+    if "Cancelled" in type(problem).__name__:  # Dask has had several such classes, not all with one base
+        return "has lost its tasks, as it does when its scheduler ends"
+    cause = one_line(str(problem).partition("\n")[0][:_LONGEST_CAUSE])
+    return f"failed with {type(problem).__name__}: {cause.rstrip('.')}"
 
 
 def client_address(client: Any) -> str | None:
