@@ -19,6 +19,7 @@ EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
     "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
 )
 @pytest.mark.usefixtures("own_kernel_names")
+@pytest.mark.filterwarnings("ignore:Left out 'id'", "ignore:As in its paper, this method learns from a balanced sample")
 def test_examples(page, cli):
     for name, seed in (("customers.csv", 0), ("new.csv", 1)):
         X, y = customers(150, seed=seed)

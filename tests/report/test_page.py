@@ -73,6 +73,7 @@ def test_a_comparisons_page(browser, tmp_path):
 
 
 @pytest.mark.parametrize("method", ["gp", "gk", "ga"])
+@pytest.mark.filterwarnings("ignore:As in its paper, this method learns from a balanced sample")
 def test_without_test_rows_no_score_is_claimed(browser, method, tmp_path):
     pickle.loads(pickle.dumps(estimator(method=method).fit(*customers()))).report(tmp_path / "report.html")
     assert "no test score" in opened(browser, tmp_path / "report.html").inner_text("#verdict")

@@ -95,6 +95,7 @@ def test_generations():
 
 
 @pytest.mark.parametrize(("task", "method"), [("binary", "ga"), ("multiclass", "auto"), ("regression", "gk")])
+@pytest.mark.filterwarnings("ignore:As in its paper, this method learns from a balanced sample")
 def test_the_generation_table_scores_test_rows_and_steers_nothing(task, method):
     model, (X, y) = estimator(task, method).fit(*customers(task=task)), customers(task=task, seed=1)
     before = trail(model)
