@@ -3,10 +3,13 @@ DATA ?= ../shared/data
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
 LOWEST := .venv/lowest
-# From every layer, and above all where kernevo leans on another library. They take two minutes, compiling included.
-QUICK_TESTS := tests/kernels/test_definitions.py tests/tables tests/model tests/svm/test_calibration.py \
-	tests/search/test_cluster_failures.py tests/report/test_charts.py tests/estimators/test_given.py \
-	tests/comparison tests/cli/test_commands.py tests/test_processes.py
+# A quick part of every layer, and all of the tables, where kernevo leans most on other libraries.
+QUICK_TESTS := tests/tables tests/kernels/test_definitions.py tests/model/test_file.py tests/svm/test_calibration.py \
+	tests/estimators/test_given.py tests/estimators/test_scorers.py tests/comparison \
+	tests/search/test_cluster_failures.py::test_a_death_mid_search_gives_the_local_model \
+	tests/report/test_charts.py::test_dates_at_the_ends_of_the_calendar \
+	tests/cli/test_commands.py::test_fit_predict_evaluate_inspect_export \
+	tests/test_processes.py::test_blas_is_restored_after_overlapping_calls
 
 .PHONY: demo test test-lowest lint benchmarks
 
