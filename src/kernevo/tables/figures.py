@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from kernevo.tables.spelled import BLANKS
 from kernevo.tables.text import tidy
-from kernevo.tables.units import CURRENCY_SIGNS, Marks, marks_of
+from kernevo.tables.units import CURRENCY_SIGNS, Belief, Marks, marks_of
 
 #: A cell's value with a decimal point, its value with a decimal comma, and its marks. A plain tuple is the fastest.
 Figure: TypeAlias = tuple[float, float, Marks]
@@ -25,6 +25,10 @@ _GROUPED = r"[1-9][0-9]{0,2}(?:<T>[0-9]{3})+|[1-9][0-9]?(?:<T>[0-9]{2})+<T>[0-9]
 _NUMBER = rf"(?:(?:[0-9]+|{_GROUPED})(?:<D>[0-9]*)?|<D>[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _WITH_POINT = re.compile(_NUMBER.replace("<T>", "[,' ]").replace("<D>", r"\."))
 _WITH_COMMA = re.compile(_NUMBER.replace("<T>", "[.' ]").replace("<D>", ","))
+_LINES = {
+    ".": re.compile(rf"(?:\n(?:-?{_WITH_POINT.pattern}|nan)(?=\n))*+\n"),
+    ",": re.compile(rf"(?:\n(?:-?{_WITH_COMMA.pattern}|nan)(?=\n))*+\n"),
+}
 _DIGITS = r"(?:(?<![A-Za-z])[.,])?[0-9](?:[0-9.,' ]*[0-9])?[.,]?(?:[eE][+-]?[0-9]+)?"
 _CELL = re.compile(rf"([^0-9]{{0,16}}?)({_DIGITS})(.{{0,60}})", re.DOTALL)
 _RANGE_END = re.compile(rf" ?(?:-|to) ?[{CURRENCY_SIGNS}]?(?!0[0-9])({_DIGITS})(.*)")
@@ -55,6 +59,38 @@ def figure_of(cell: str) -> Figure:
         high = _valued(end[1], marks)
         return _middle(low[0], high[0]), _middle(low[1], high[1]), marks
     return _unusual(cell)
+
+
+def uniform_figures(lines: str, example: str) -> tuple[str, list[str], Marks] | None:
+    """Reads a column at once, if all its cells have the marks of one `example` and only one decimal mark fits them.
+
+    `lines` has each cell between line breaks, with "nan" for a blank. Returns the mark, each cell as `float` takes
+    it, and the marks.
+    """
+    parts = _CELL.fullmatch(example)
+    if not parts:
+        return None
+    before = parts[1].removeprefix("-")
+    after = parts[3]
+    marks = marks_of(tidy(before + "0")[:-1], tidy("0" + after)[1:])
+    if not marks or marks.belief is not Belief.SURE or marks.rough or marks.sign < 0 or marks.exponent > 0:
+        return None
+    if marks.exponent and (
+        lines.count(after + "\n") + lines.count("nan") != lines.count("\n") - 1 or "e" in lines.lower()
+    ):
+        return None
+    lines = lines.replace("\n" + before, "\n").replace("\n-" + before, "\n-")
+    bare = lines.replace(after + "\n", "\n").replace("\u00a0", " ").replace("\u202f", " ")
+    fitting = [mark for mark, pattern in _LINES.items() if pattern.fullmatch(bare)]
+    if len(fitting) != 1:
+        return None
+    (mark,) = fitting
+    for thousands in ",.' ".replace(mark, ""):
+        bare = bare.replace(thousands, "")
+    figures = bare.replace(",", ".").split("\n")[1:-1]
+    if marks.exponent:
+        figures = [figure if figure == "nan" else f"{figure}e{marks.exponent}" for figure in figures]
+    return mark, figures, marks
 
 
 def bare_values(cell: str) -> set[float]:

@@ -14,7 +14,7 @@ from kernevo.tables.dates import read_dates
 from kernevo.tables.frames import Frame, as_data, has_default_names, matrix_frame
 from kernevo.tables.lookalikes import FEW_VALUES
 from kernevo.tables.new_rows import Reading, read_as_dates
-from kernevo.tables.numbers import SpelledNumbers, marked_numbers, plain_numbers, read_numbers
+from kernevo.tables.numbers import SpelledNumbers, marked_numbers, plain_numbers, read_numbers, uniform_numbers
 from kernevo.tables.provenance import noted_index_base
 from kernevo.tables.schema import TYPES, Column, Hints, Schema
 from kernevo.tables.spelled import Spelled, agreed, guessed_spelling, sample_of
@@ -113,7 +113,7 @@ def likely_numbers(stored: Stored, cells: list[str | None]) -> SpelledNumbers | 
     sample = marked_numbers(stored, Text.of(sample_of(cells)))
     if sample.share < _PROMISING and sample.filled.any():
         return None
-    return marked_numbers(stored, Text.of(cells), wary=True)
+    return uniform_numbers(stored, cells) or marked_numbers(stored, Text.of(cells), wary=True)
 
 
 def _first_reading(stored: Stored, given: str | None) -> tuple[str, Reading]:
@@ -127,7 +127,11 @@ def _first_reading(stored: Stored, given: str | None) -> tuple[str, Reading]:
         return given, read_numbers(stored)
     cells = stored.cells()
     numbers = likely_numbers(stored, cells)
-    if numbers and not numbers.are_codes and numbers.share == 1:
+    if (
+        numbers
+        and not numbers.are_codes
+        and ((numbers.is_plain and np.count_nonzero(numbers.filled)) or numbers.share == 1)
+    ):
         return "number", numbers
     text = Text.of(cells)
     are_figures = numbers and not numbers.are_codes and numbers.share >= _NEARLY_ALL

@@ -4,10 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
-from kernevo.tables.figures import BARE, BLANK, TRUTH, TRUTHS, Figure, figure_of
+from kernevo.tables.figures import BARE, BLANK, TRUTH, TRUTHS, Figure, figure_of, uniform_figures
 from kernevo.tables.lookalikes import Groups, believable
 from kernevo.tables.spelled import BLANKS, Spelled, count_votes, first_doubtful
 from kernevo.tables.stored import Stored
@@ -40,6 +42,8 @@ class SpelledNumbers(Spelled):
         The rows whose number is a bound, the middle of a range, or has a footnote mark.
     has_letters
         Whether a cell has more than a sign, a currency sign or a percent sign beside its digits.
+    is_plain
+        Whether every cell is blank or a bare number.
     """
 
     are_codes: bool = False
@@ -47,6 +51,7 @@ class SpelledNumbers(Spelled):
     units: Mapping[str, int] = field(default_factory=dict)
     rough_rows: np.ndarray | None = None
     has_letters: bool = False
+    is_plain: bool = False
 
 
 def are_codes(cells: Iterable[str | None]) -> bool:
@@ -59,36 +64,95 @@ def plain_numbers(column: Stored, cells: list[str | None]) -> SpelledNumbers | N
     """The reading of a column of bare numbers and blanks, all at once. It is None for any other column."""
     if column.exact:
         return None
-    figures: list[str] = list(map(_AS_NAN.get, cells, cells))  # type: ignore[arg-type]
-    lines = "\n" + "\n".join(figures) + "\n"
+    read = _read_by_library(column, cells) or _read_by_python(cells)
+    if read is None:
+        return None
+    values, lines = read
     mark = "," if "," in lines else "."
-    if "_" in lines or not lines.isascii() or (mark == "," and "." in lines):
-        return None
-    if mark == ",":
-        figures = [figure.replace(",", ".") for figure in figures]
-    try:
-        values = np.fromiter(map(float, figures), float, len(figures))
-    except ValueError:
-        return None
     filled = ~np.isnan(values)
     votes = dict.fromkeys(DECIMAL_MARKS, 0)
     place = lines.find(mark)
     if place < 0:
-        return SpelledNumbers(lambda _: values, filled, votes, None, are_codes=bool(_CODE_LINE.search(lines)))
+        are_coded = bool(_CODE_LINE.search(lines))
+        return SpelledNumbers(lambda _: values, filled, votes, None, are_codes=are_coded, is_plain=True)
     if _NOT_THOUSANDS.search(lines):
         votes[mark] = lines.count(mark)
     doubtful = lines[lines.rfind("\n", 0, place) : lines.find("\n", place)].strip()
 
     def values_under(spelling: str) -> np.ndarray:
-        return values if spelling == mark else marked_numbers(column, Text.of(column.cells())).values(spelling)
+        if spelling == mark:
+            return values
+        if votes[mark]:
+            return marked_numbers(column, Text.of(column.cells())).values(spelling)
+        return np.array([float(_AS_NAN.get(cell) or str(cell).replace(mark, "")) for cell in column.cells()])
 
-    return SpelledNumbers(values_under, filled, votes, doubtful)
+    return SpelledNumbers(values_under, filled, votes, doubtful, is_plain=True)
+
+
+def _read_by_library(column: Stored, cells: list[str | None]) -> tuple[np.ndarray, str] | None:
+    """The values and the cells' lines, if the column's own library can read all that are not blank. It is faster."""
+    if column.cast is None:
+        return None
+    values = column.cast()
+    is_gap = np.isnan(values)
+    if not np.count_nonzero(is_gap):
+        return values, _lines(cells)
+    if all(cells[row] in _AS_NAN for row in np.flatnonzero(is_gap)):
+        return values, _lines(compress(cells, (~is_gap).tolist()))
+    return None
+
+
+def _read_by_python(cells: list[str | None]) -> tuple[np.ndarray, str] | None:
+    """The values and the cells' lines, if all are blank or plain numbers with one decimal mark."""
+    figures: list[str] = list(map(_AS_NAN.get, cells, cells))  # type: ignore[arg-type]
+    lines = _lines(figures)
+    if "_" in lines or not lines.isascii() or ("," in lines and "." in lines):
+        return None
+    if "," in lines:
+        figures = [figure.replace(",", ".") for figure in figures]
+    try:
+        return np.fromiter(map(float, figures), float, len(figures)), lines
+    except ValueError:
+        return None
+
+
+def _lines(figures: Iterable[Any]) -> str:
+    return "\n" + "\n".join(figures) + "\n"
 
 
 def read_numbers(column: Stored, unit: str | None = None) -> SpelledNumbers:
     """The reading of a column that is known to hold numbers. With no `unit`, they are in the commonest one."""
     cells = column.cells()
-    return plain_numbers(column, cells) or marked_numbers(column, Text.of(cells), unit)
+    quick = plain_numbers(column, cells) or uniform_numbers(column, cells, unit)
+    return quick or marked_numbers(column, Text.of(cells), unit)
+
+
+def uniform_numbers(column: Stored, cells: list[str | None], unit: str | None = None) -> SpelledNumbers | None:
+    """The reading of a column whose cells all have the same marks, as in $1,200.50, all at once. Else it is None."""
+    cleaned: list[str] = list(map(_AS_NAN.get, cells, cells))  # type: ignore[arg-type]
+    first = next((row for row, cell in enumerate(cleaned) if cell != "nan"), None)
+    read = None if first is None or column.exact else uniform_figures(_lines(cleaned), cleaned[first])
+    if read is None or first is None:
+        return None
+    mark, figures, marks = read
+    if len(figures) != len(cells) or (unit and marks.unit not in ("", unit)):
+        return None
+    values = np.fromiter(map(float, figures), float, len(figures))
+    votes = dict.fromkeys(DECIMAL_MARKS, 0)
+    votes[mark] = max(1, sum(mark in cell for cell in cleaned))
+
+    def values_under(spelling: str) -> np.ndarray:
+        return values if spelling == mark else marked_numbers(column, Text.of(column.cells()), unit).values(spelling)
+
+    return SpelledNumbers(
+        values_under,
+        ~np.isnan(values),
+        votes,
+        cleaned[first],
+        unit=marks.unit if unit is None else unit,
+        units={marks.unit: first} if marks.unit else {},
+        has_letters=_has_letters(marks),
+    )
 
 
 def marked_numbers(column: Stored, text: Text, unit: str | None = None, wary: bool = False) -> SpelledNumbers:

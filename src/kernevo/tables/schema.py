@@ -49,6 +49,8 @@ class Column:
 
     def __post_init__(self) -> None:
         """Checks the fields as a model file gives them, with a list for a tuple."""
+        if self.unit == "" and self.variants == ():
+            return
         is_listed = isinstance(self.variants, list | tuple)
         if not is_listed or not all(isinstance(text, str) for text in (self.unit, *self.variants)):
             raise ValueError("a column's unit or spellings are invalid")

@@ -52,7 +52,7 @@ class Spelled:
 
     def strays(self, values: np.ndarray) -> np.ndarray:
         """The rows that are not blank, and still have no value."""
-        return np.flatnonzero(np.isnan(values) & self.filled)
+        return (np.isnan(values) & self.filled).nonzero()[0]
 
     @cached_property
     def share(self) -> float:

@@ -1,6 +1,6 @@
 """One column as NumPy, pandas, polars or Arrow stores it.
 
-Values are only copied out here. Nothing asks polars to compute, because its threads are dead in a forked child.
+Values are only copied and cast here. Nothing builds a polars expression, whose threads are dead in a forked child.
 """
 
 from collections.abc import Callable, Mapping
@@ -18,6 +18,7 @@ import polars as pl
 from kernevo.errors import InputError, quoted
 
 _SECOND = np.timedelta64(1, "s")
+_POLARS_FLOAT = pl.Float64()
 
 
 class Storage(Enum):
@@ -35,6 +36,7 @@ class Stored:
 
     `cells` gives the column as text, afresh, so that a table's cells are never all in memory as Python strings.
     `exact` has the value of each such text that stands for a number stored among other things.
+    `cast` gives text as the floats that its library reads in it, with NaN elsewhere.
     """
 
     name: str
@@ -42,6 +44,7 @@ class Stored:
     numbers: np.ndarray | None
     cells: Callable[[], list[str | None]]
     exact: Mapping[str, float] = field(default_factory=dict)
+    cast: Callable[[], np.ndarray] | None = None
 
     def cell(self, row: int) -> str:
         return (self.cells()[row] or "").strip()
@@ -87,7 +90,7 @@ def from_objects(name: str, cells: list[Any]) -> Stored:
 def from_polars(name: str, series: pl.Series) -> Stored:
     dtype = series.dtype
     if isinstance(dtype, pl.String):
-        return Stored(name, Storage.TEXT, None, series.to_list)
+        return Stored(name, Storage.TEXT, None, series.to_list, cast=partial(_cast, series))
     if isinstance(dtype, pl.Categorical | pl.Enum):
         return Stored(name, Storage.CATEGORY, None, series.to_list)
     if dtype.is_nested():
@@ -164,6 +167,10 @@ def is_gap(cell: Any) -> bool:
     if isinstance(cell, Decimal):
         return cell.is_nan()
     return isinstance(cell, float | np.floating | np.datetime64 | np.timedelta64) and bool(cell != cell)
+
+
+def _cast(series: pl.Series) -> np.ndarray:
+    return series.cast(_POLARS_FLOAT, strict=False).to_numpy()
 
 
 def _as_category(column: Stored) -> Stored:

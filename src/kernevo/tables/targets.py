@@ -8,7 +8,7 @@ import numpy as np
 from kernevo.errors import InputError, counted, listed, quoted, warn
 from kernevo.tables.levels import same_values
 from kernevo.tables.no_label import gaps_among
-from kernevo.tables.numbers import SpelledNumbers, are_codes, marked_numbers, plain_numbers
+from kernevo.tables.numbers import SpelledNumbers, are_codes, marked_numbers, plain_numbers, uniform_numbers
 from kernevo.tables.stored import Storage, Stored, is_gap
 from kernevo.tables.table import Table
 from kernevo.tables.tasks import MOST_NUMBERED_CLASSES, infer_task, task_of
@@ -34,7 +34,8 @@ class Target:
 def target_numbers(column: Stored, task: str | None) -> SpelledNumbers:
     """The reading of a target of text as numbers."""
     cells = column.cells()
-    return plain_numbers(column, cells) or marked_numbers(column, Text.of(cells), wary=task != "regression")
+    quick = plain_numbers(column, cells) or uniform_numbers(column, cells)
+    return quick or marked_numbers(column, Text.of(cells), wary=task != "regression")
 
 
 def read_target(column: Stored, task: str | None = None, decimal: str | None = None, strict: bool = True) -> Target:

@@ -1,0 +1,70 @@
+"""Reading a wide table beside polars, and how the cost of prediction grows with the columns.
+
+python benchmarks/reading.py
+"""
+
+import compileall
+import subprocess
+import sys
+import tempfile
+import warnings
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+import kernevo
+from kernevo.cli import main as command
+from timing import seconds, verdict
+
+WIDTH = 15_000
+REPEATS = 3
+
+
+def process(*arguments):
+    run = partial(subprocess.run, [sys.executable, *map(str, arguments)], check=True, capture_output=True)
+    return seconds(run, REPEATS)
+
+
+def table(rows, width):
+    return pl.DataFrame(np.random.default_rng(0).normal(size=(rows, width)).round(3))
+
+
+def inspection(folder):
+    path = folder / "wide.csv"
+    table(100, WIDTH).write_csv(path)
+    peer = process("-c", "import sys, polars; polars.read_csv(sys.argv[1])", path)
+    own = process("-m", "kernevo", "inspect", path)
+    verdict(f"kernevo inspect on 100 rows by {WIDTH:,} columns, over polars.read_csv", own / peer, most=5)
+
+
+def prediction_seconds(folder, width):
+    """For 400 rows from each kind of source."""
+    rows = table(400, width)
+    model = kernevo.EvolvedSVC(kernel="linear()", C=1, n_jobs=1).fit(rows[:40], np.arange(40) % 2)
+    model.save(folder / "model.kev")
+    rows.write_csv(folder / "rows.csv")
+    arguments = ["predict", folder / "model.kev", folder / "rows.csv", "--out", folder / "out.csv", "--quiet"]
+    jobs = {
+        "a CSV file": partial(command, list(map(str, arguments))),
+        "a polars frame": partial(model.predict, rows),
+        "a pandas frame": partial(model.predict, pd.DataFrame(rows.to_numpy(), columns=rows.columns)),
+    }
+    return {source: seconds(job, REPEATS) for source, job in jobs.items()}
+
+
+def main():
+    compileall.compile_dir(Path(kernevo.__file__).parent, quiet=1)
+    with tempfile.TemporaryDirectory() as name:
+        inspection(Path(name))
+        narrow = prediction_seconds(Path(name), WIDTH // 10)
+        wide = prediction_seconds(Path(name), WIDTH)
+    for source in wide:
+        verdict(f"Predicting {source} at ten times the columns", wide[source] / narrow[source], most=12)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    main()
