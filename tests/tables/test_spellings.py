@@ -192,3 +192,27 @@ def test_an_infinity_is_missing(form):
         model = fitted(rows(np.inf), NOISE + SIZES / 20)
     with pytest.warns(KernevoWarning, match="2 infinite values .* in 'x1'"):
         np.testing.assert_array_equal(model.predict(rows(np.inf)), expected)
+
+
+def test_cells_that_are_left_as_categories_name_a_flag_that_works(column):
+    ranges = [f"{low}-{low + 10}" for low in range(40)]
+    with pytest.warns(KernevoWarning, match="such as '0-10'.*--number"):
+        assert column(ranges) == ranges
+    with pytest.warns(KernevoWarning, match="'0-10' in row 1 is read as 5"):
+        assert column(ranges, column_types={"a": "number"}) == list(range(5, 45))
+    prices = ["$5", "€6", "£7", "$8", "¥9", "₹3"]
+    with pytest.warns(KernevoWarning, match="mixes units, as in '.5', '€6'.*--number"):
+        assert column(prices) == prices
+
+
+def test_a_formatted_gap_is_missing(column):
+    assert column(["12 kg", "nan kg", "15 kg"]) == [12, None, 15]
+
+
+def test_levels_that_read_table_takes_for_numbers_are_still_known(tmp_path):
+    rows = with_levels(["36 months", "60 months", "12 months"])
+    model = level_model(rows.level[:3].tolist())
+    rows.assign(y=0).to_csv(tmp_path / "t.csv", index=False)
+    X, _ = read_table(tmp_path / "t.csv")
+    np.testing.assert_array_equal(model.predict(X), model.predict(rows))
+    np.testing.assert_array_equal(model.predict(X[:9]), model.predict(rows[:9]))

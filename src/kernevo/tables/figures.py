@@ -34,6 +34,7 @@ _CELL = re.compile(rf"([^0-9]{{0,16}}?)({_DIGITS})(.{{0,60}})", re.DOTALL)
 _RANGE_END = re.compile(rf" ?(?:-|to) ?[{CURRENCY_SIGNS}]?(?!0[0-9])({_DIGITS})(.*)")
 _TOLERANCE = re.compile(rf" ?(?:±|\+/-) ?{_DIGITS}(.*)")
 _RAISED_NOTE = re.compile(r"(?<=[0-9%])[⁰¹²³⁴-⁹ᵃᵇᶜᵈᵉ]+\)?$")
+_MARKED_GAP = re.compile(r"(\W*|[A-Z]{3} )(?:nan|NaN|null|None|NA|N/A)((?:\W.*)?)")  # as a program formats a gap
 _INFINITY = re.compile(r"(?i:([+-]?)(?:inf|infinity|∞|1\.#inf0*))")
 _DURATION = re.compile(r"(-?[0-9]{1,9}) days?,? \+?([0-9]{1,2}):([0-9]{2}):([0-9]{2}(?:\.[0-9]+)?)")
 
@@ -103,6 +104,12 @@ def bare_values(cell: str) -> set[float]:
     return {value for value in (point, comma) if abs(value) < 2**53}  # past that, two codes are one float
 
 
+def amounts(cell: str) -> set[float]:
+    """The numbers that a cell such as "36 months" may become where it is read as a number."""
+    point, comma, marks = figure_of(cell.strip())
+    return {value for value in (point, comma) if abs(value) < 2**53 and marks.belief >= Belief.WORD}
+
+
 def _valued(digits: str, marks: Marks) -> Figure:
     bare = digits.replace("'", "").replace(" ", "")
     if marks.exponent:
@@ -127,6 +134,14 @@ def _middle(low: float, high: float) -> float:
 def _unusual(cell: str) -> Figure:
     """A blank, an infinity, a duration as Python and pandas write it, or a word."""
     if cell.lower() in BLANKS:
+        return nan, nan, BLANK
+    gap = _MARKED_GAP.fullmatch(cell)
+    if (
+        gap
+        and (marks := marks_of(gap[1], gap[2]))
+        and marks.belief is Belief.SURE
+        and (marks.unit or marks.exponent < 0)
+    ):
         return nan, nan, BLANK
     if infinity := _INFINITY.fullmatch(cell):
         value = -inf if infinity[1] == "-" else inf

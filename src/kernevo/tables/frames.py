@@ -13,7 +13,7 @@ import polars as pl
 from kernevo import limits
 from kernevo.errors import InputError, listed, quoted
 from kernevo.tables.names import Names
-from kernevo.tables.provenance import ColumnSource, column_sources
+from kernevo.tables.provenance import ColumnSource, checksum_of, column_sources
 from kernevo.tables.stored import (
     Storage,
     Stored,
@@ -49,6 +49,16 @@ class Frame:
 
     def __getitem__(self, name: str) -> Stored:
         return self.column(self.index.places[name])
+
+    def source_of(self, column: Stored) -> ColumnSource | None:
+        """What `read_table` noted of a column, if that is still as it was read."""
+        source = self.sources.get(column.name)
+        return source if source and source.checksum == checksum_of(column) else None
+
+    def as_written(self, column: Stored) -> Stored:
+        """A column that is to be a category, with the text that `read_table` took for numbers."""
+        source = self.source_of(column)
+        return source.text if source and source.text else column
 
     def select(self, names: Sequence[str]) -> "Frame":
         places = [self.index.places[name] for name in names]

@@ -27,6 +27,8 @@ _KEY_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|key|no|nr|num|number|index|code|ref|row|customer|unnamed: 0|unnamed1)\W*$)"
     r"|[a-z](?:ID|Id|No|Number)$"
 )
+#: As in telephone numbers, postcodes and seasons, which are no ranges.
+_DASHED_CODE = re.compile(r"[0-9]{3}-[0-9]{4}$|^0[0-9]")
 _FEWEST_FOR_IDENTIFIER = 20
 #: The share of the filled cells that makes a column one of numbers, of dates, or of distinct keys.
 _NEARLY_ALL = 0.9
@@ -42,6 +44,7 @@ class ReadColumn:
     column: Column
     values: np.ndarray | Text
     guessed: Spelled | None = None
+    has_letters: bool = False
 
 
 def infer_table(X: Any, hints: Hints | None = None) -> Table:
@@ -85,7 +88,11 @@ def given_types(frame: Frame, types: Mapping[Any, str]) -> dict[str, str]:
 
 def read_columns(frame: Frame, hints: Hints) -> list[ReadColumn]:
     """Each column as numbers, dates or text. `hints.types` has the frame's own names."""
-    first = [(stored, *_first_reading(stored, hints.types.get(stored.name))) for stored in frame]
+    first = []
+    for stored in frame:
+        given = hints.types.get(stored.name)
+        written = frame.as_written(stored) if given == "category" else stored
+        first.append((written, *_first_reading(written, given)))
     spelled = [reading for _, _, reading in first if isinstance(reading, Spelled)]
     shared = {
         is_date: agreed(reading.evidence for reading in spelled if reading.is_date == is_date)
@@ -110,7 +117,7 @@ def likely_numbers(stored: Stored, cells: list[str | None]) -> SpelledNumbers | 
     """The reading of a column of text as numbers, unless a look at it shows that few of its cells are numbers."""
     if plain := plain_numbers(stored, cells):
         return plain
-    sample = marked_numbers(stored, Text.of(sample_of(cells)))
+    sample = marked_numbers(stored, Text.of(sample_of(cells)), unit="")
     if sample.share < _PROMISING and sample.filled.any():
         return None
     return uniform_numbers(stored, cells) or marked_numbers(stored, Text.of(cells), wary=True)
@@ -159,6 +166,19 @@ def _are_numbers(stored: Stored, numbers: SpelledNumbers, text: Text) -> bool:
             f"Column {quoted(stored.name)} mixes numbers with {listed(words, 3)}, "
             "and is read as categories. If that text means missing, use --number."
         )
+    elif len(numbers.units) > 1 and marked_numbers(stored, text, unit="", wary=True).share >= _NEARLY_ALL:
+        examples = [stored.cell(row) for row in sorted(numbers.units.values())[:3]]
+        warn(
+            f"Column {quoted(stored.name)} mixes units, as in {listed(examples)}, and is read as categories. "
+            f"--number keeps the cells in {quoted(numbers.unit)}, and takes the others as missing."
+        )
+    elif is_varied and not any(map(_DASHED_CODE.search, text.values)):
+        bold = marked_numbers(stored, text)
+        if bold.rough_rows is not None and bold.share >= _NEARLY_ALL:
+            warn(
+                f"Column {quoted(stored.name)} has ranges or bounds such as {quoted(stored.cell(bold.rough_rows[0]))}, "
+                "and is read as categories. --number reads a range as its middle."
+            )
     return False
 
 
@@ -172,8 +192,8 @@ def _category(stored: Stored, kind: str, text: Text) -> ReadColumn:
 
 
 def _typed(stored: Stored, kind: str, values: np.ndarray, frame: Frame) -> ReadColumn:
-    source = frame.sources.get(stored.name)
-    if source and source.describes(stored.numbers) and (kind == "date") == (stored.storage is Storage.DATE):
+    source = frame.source_of(stored)
+    if source and (kind == "date") == (stored.storage is Storage.DATE):
         return ReadColumn(Column(stored.name, kind, spelling=source.spelling, unit=source.unit), values)
     return ReadColumn(Column(stored.name, kind), values)
 
@@ -192,7 +212,8 @@ def _settled(stored: Stored, kind: str, reading: Spelled, shared: str | None, hi
     column = Column(
         stored.name, kind, spelling=spelling if known or reading.doubtful else "", strays=len(strays), unit=unit
     )
-    return ReadColumn(column, values, reading if reading.doubtful and not known else None)
+    guessed = reading if reading.doubtful and not known else None
+    return ReadColumn(column, values, guessed, isinstance(reading, SpelledNumbers) and reading.has_letters)
 
 
 def _warn_of_strays(stored: Stored, kind: str, reading: Spelled, rows: np.ndarray) -> None:

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from kernevo.tables.dates import read_dates
-from kernevo.tables.figures import bare_values
+from kernevo.tables.figures import amounts, bare_values
 from kernevo.tables.table import Table
 from kernevo.tables.text import Text, spelling_key
 
@@ -72,11 +72,11 @@ def same_values(cells: Sequence[str], known: Iterable[str]) -> list[str | None]:
     """
     exact = dict.fromkeys(known)
     found = [cell if cell in exact else None for cell in cells]
-    for keys_of, may_tie in ((_spellings, True), (_cases, True), (_meanings, False)):
+    for keys_of, known_keys_of, may_tie in _LIKENESSES:
         places = [k for k, match in enumerate(found) if match is None and cells[k]]
         if not places:
             break
-        holders = _holders(tuple(exact), keys_of)
+        holders = _holders(tuple(exact), known_keys_of)
         for k, keys in zip(places, keys_of([cells[k] for k in places]), strict=True):
             matches = [text for key in keys for text in holders.get(key, ())]
             if matches and (may_tie or len(set(matches)) == 1):
@@ -113,3 +113,16 @@ def _meanings(cells: Sequence[str]) -> list[set[Hashable]]:
         for k in np.flatnonzero(~np.isnan(seconds)):
             meanings[k].add(("date", seconds[k]))
     return meanings
+
+
+def _amounts(cells: Sequence[str]) -> list[set[Hashable]]:
+    return [set(amounts(cell)) for cell in cells]
+
+
+#: The keys of the new cells and of the known texts, and whether a cell may match several of those.
+_LIKENESSES = (
+    (_spellings, _spellings, True),
+    (_cases, _cases, True),
+    (_meanings, _meanings, False),
+    (_meanings, _amounts, False),
+)

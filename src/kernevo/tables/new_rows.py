@@ -98,9 +98,10 @@ class NewRows:
             self.columns = [_Column(name) for name in self.schema.names]
         readings: list[Reading] = []
         for column, stored in zip(self.columns, frame, strict=True):
-            source = frame.sources.get(stored.name)
-            if source and column.type != "category" and source.describes(stored.numbers):
-                readings.append(_reread(column, source))
+            if column.type == "category":
+                readings.append(Text.of(frame.as_written(stored).cells()))
+            elif (source := frame.source_of(stored)) and (column.type == "date") == (stored.storage is Storage.DATE):
+                readings.append(_reread(column, stored, source))
             else:
                 readings.append(_reading(column, stored))
         return Chunk(frame, readings)
@@ -174,16 +175,14 @@ def read_as_dates(stored: Stored) -> np.ndarray | Spelled:
 
 
 def _reading(column: _Column, stored: Stored) -> Reading:
-    if column.type == "category":
-        return Text.of(stored.cells())
     if column.type == "date":
         return read_as_dates(stored)
     return read_numbers(stored, column.unit) if stored.numbers is None else stored.numbers
 
 
-def _reread(column: _Column, source: ColumnSource) -> np.ndarray:
+def _reread(column: _Column, stored: Stored, source: ColumnSource) -> np.ndarray:
     """A column that `read_table` has read without knowing the model."""
-    values = source.values
+    values = np.asarray(stored.numbers)
     if source.guessed and column.trained_spelling in source.guessed.votes:
         values = source.guessed.values(column.trained_spelling)
     factor = conversion(source.unit, column.unit)

@@ -1,5 +1,6 @@
 """What `read_table` saw in a file and cannot put into a plain frame or matrix, kept on that object for a model."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernevo.tables.spelled import Spelled
+from kernevo.tables.stored import Stored
 
 _COLUMNS = "_kernevo_columns"
 _INDEX_BASE = "_kernevo_index_base"
@@ -14,16 +16,24 @@ _INDEX_BASE = "_kernevo_index_base"
 
 @dataclass(frozen=True, eq=False)
 class ColumnSource:
-    """How a column of text became `values`. Where its spelling was a guess, `guessed` can give the other reading."""
+    """How a column of text became numbers or dates.
 
-    values: np.ndarray
+    `guessed` can give the other reading where the spelling was a guess. `text` is the column as the file had it, where
+    its cells had letters, and so may be the levels of a model's category.
+    """
+
+    checksum: int
     spelling: str
     unit: str
     guessed: Spelled | None
+    text: Stored | None
 
-    def describes(self, numbers: np.ndarray | None) -> bool:
-        """False once the user has changed the column in place."""
-        return numbers is not None and np.array_equal(numbers, self.values, equal_nan=True)
+
+def checksum_of(column: Stored) -> int:
+    """Tells whether the user has changed a column in place."""
+    if column.numbers is None:
+        return -1
+    return zlib.crc32(np.fmax(column.numbers, -np.inf).tobytes())  # NaN has many bit patterns
 
 
 def note_columns(frame: Any, sources: Mapping[str, ColumnSource]) -> None:

@@ -12,11 +12,11 @@ from kernevo.tables.dataset import features_of
 from kernevo.tables.formats.source import Layout
 from kernevo.tables.frames import Frame, polars_frame
 from kernevo.tables.inference import ReadColumn, given_types, read_columns
-from kernevo.tables.provenance import ColumnSource, note_columns, note_index_base
+from kernevo.tables.provenance import ColumnSource, checksum_of, note_columns, note_index_base
 from kernevo.tables.reading import read_cells
 from kernevo.tables.roles import Roles, check_features, target_of
 from kernevo.tables.schema import Hints
-from kernevo.tables.stored import Storage, Stored
+from kernevo.tables.stored import Storage, Stored, from_polars
 from kernevo.tables.targets import Target
 from kernevo.tables.text import Text
 
@@ -70,8 +70,10 @@ def _typed_frame(frame: Frame, hints: Hints) -> pl.DataFrame:
     for stored, read in zip(frame, read_columns(frame, replace(hints, types=given)), strict=True):
         column = read.column
         series.append(_series(stored, read, column.name in given))
-        if isinstance(read.values, np.ndarray) and (column.spelling or column.unit):
-            sources[column.name] = ColumnSource(read.values, column.spelling, column.unit, read.guessed)
+        if series[-1].dtype != pl.String and (column.spelling or column.unit or read.has_letters):
+            checksum = checksum_of(from_polars(column.name, series[-1]))
+            text = stored if read.has_letters else None
+            sources[column.name] = ColumnSource(checksum, column.spelling, column.unit, read.guessed, text)
     typed = pl.DataFrame(series)
     note_columns(typed, sources)
     return typed
