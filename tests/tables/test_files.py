@@ -418,6 +418,8 @@ def test_the_public_files_have_the_manifests_rows(shared):
         else:
             with warnings.catch_warnings():
                 warnings.filterwarnings(
-                    "ignore", ".*(title row|a repeated header|too few fields|row 166 has)", KernevoWarning
+                    "ignore",
+                    ".*(title row|a repeated header|too few fields|row 166 has|index is repeated)",
+                    KernevoWarning,
                 )
                 assert read_table(shared / file.path)[0].shape[0] == int(file.rows), file.path

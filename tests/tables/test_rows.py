@@ -192,6 +192,14 @@ def test_small_whole_numbers_do_not_add_up_by_chance(tmp_path, seed):
     np.testing.assert_array_equal(read_table(tmp_path / "table")[1], table.y)
 
 
+def test_a_true_total_does_not_vouch_for_a_row_that_adds_up_by_chance(read):
+    table = pd.DataFrame({"name": list("abcdefghijklmnopqrst"), "a": [0, 1] * 10, "y": [0, 1, 900, 70] * 5})
+    table.loc[2] = [None, 1, 1]
+    total = pd.DataFrame({"a": [table.a.sum()], "y": [table.y.sum()]})
+    with pytest.warns(KernevoWarning, match="line 22: skipped"):
+        np.testing.assert_array_equal(read(stacked(table, total))[1], table.y)
+
+
 def test_a_row_that_may_be_either_is_kept_with_a_warning(read):
     table = renamed(shops(), [59], "Total")
     with pytest.warns(KernevoWarning, match="line 61: 'Total' may label totals"):

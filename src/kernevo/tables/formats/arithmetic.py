@@ -47,7 +47,8 @@ def proven_totals(ledger: Ledger, known: Collection[int] = ()) -> set[int]:
 
 def _means_totals(word: str, chances: list[float], rows: int) -> bool:
     bound = _CERTAIN if word == NO_LABEL else _CERTAIN_OF_WORD
-    return len(chances) >= _USUAL_MATCH * rows and prod(chances) <= bound
+    weaker = sorted(chances)[1:] or chances  # one true total must not vouch for a row of data
+    return len(chances) >= _USUAL_MATCH * rows and prod(weaker) <= bound
 
 
 def _last_digits(values: np.ndarray) -> np.ndarray:

@@ -63,13 +63,13 @@ def _numbered(source: Source, separator: str) -> Iterator[Line]:
     doubtful = []
     try:
         for row in _reader(recorded_lines(), separator):
-            is_multiline = len(record) > 1
-            if has_ended or (is_multiline and _swallows_rows(record, separator, width or len(row))):
+            count = len(record)
+            if has_ended or (count > 1 and _swallows_rows(record, separator, width or len(row))):
                 raise source.fault('a quote (") opens here and is not closed.', start)
-            if is_multiline and _look_like_rows(record, separator, len(row)):
+            if count > 1 and _look_like_rows(record, separator, len(row)):
                 doubtful.append(start)
             yield start, row
-            start += len(record)
+            start += count
             width = len(row) or width
             record.clear()
     except csv.Error as problem:

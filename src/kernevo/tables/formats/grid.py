@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 import polars as pl
@@ -39,7 +39,7 @@ def table_in(
 ) -> tuple[Header, Iterator[Block]]:
     """The header, and the rows of data in at least one block. The `spanning` lines have cells merged across columns."""
     skipped = layout.skip_rows or 0
-    filled = ((number, row) for number, row in lines if number > skipped and any(map(str.strip, row)))
+    filled = (line for line in lines if line[0] > skipped and "".join(line[1]).strip())
     head = _head(filled)
     if not head:
         raise source.fault("it is empty.")
@@ -85,16 +85,15 @@ def _blocks(lines: Iterator[Line], width: int) -> Iterator[Block]:
 
 
 def _next_block(lines: Iterator[Line], width: int) -> Block:
-    most_rows = chunk_rows(width)
     room = chunk_bytes(width)
     numbers: list[int] = []
     cells: list[str] = []
     parts = []
-    for number, row in lines:
+    for number, row in islice(lines, chunk_rows(width)):
         numbers.append(number)
         cells += row
         room -= len("".join(row))
-        if len(numbers) == most_rows or room < 0:
+        if room < 0:
             break
         if len(cells) > CHUNK_CELLS:  # Python's strings take four times the memory
             parts.append(pl.Series(cells, dtype=pl.String))
@@ -133,7 +132,7 @@ class _Cleaner:
                 note = None
             if len(row) > width or self.unused:
                 self._check_surplus(number, row)
-            if may_have_notes and not any(row[first + 1 :]):
+            if may_have_notes and not (len(row) == width and row[-1]) and not any(row[first + 1 :]):
                 note = number, row  # a title, if the header comes again next
             else:
                 yield number, row if len(row) == width else self._fitted(number, row)

@@ -21,8 +21,10 @@ _LONGEST_LABEL = 160  # bytes
 
 def label_places(cells: pl.Series) -> list[int]:
     """The places of the cells that may label a row of totals."""
-    short = (cells.str.len_bytes() <= _LONGEST_LABEL).arg_true()
-    return short.filter(cells.gather(short).str.strip_chars().str.contains(_LABEL)).to_list()
+    is_short_text = (cells.str.len_bytes() <= _LONGEST_LABEL) & cells.cast(pl.Float64, strict=False).is_null()
+    distinct = cells.filter(is_short_text).unique()
+    labels = distinct.filter(distinct.str.strip_chars().str.contains(_LABEL)).to_list()
+    return cells.is_in(labels).arg_true().to_list() if labels else []
 
 
 def word_in(label: str) -> str:

@@ -22,7 +22,7 @@ _SUMMED_COLUMNS = 32  # more would add cost and no certainty
 _LABEL_COLUMNS = 32
 _SAMPLED_ROWS = 256
 _USUALLY_FILLED = 0.5
-_FEWEST_TO_JUDGE = 64  # rows with one word; no more are noted until the word is known to mean totals
+_FEWEST_TO_JUDGE = 32  # rows with one word; no more are noted until the word is known to mean totals
 
 
 @dataclass(frozen=True, eq=False)

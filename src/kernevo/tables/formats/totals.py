@@ -16,6 +16,7 @@ from kernevo.tables.formats.ledger import EDGE_ROWS, NO_LABEL, Candidate, Ledger
 from kernevo.tables.formats.source import Source
 
 _FEWEST_PROVEN = 8  # of the first rows with a common word; with fewer, the word is a level
+_MOST_LABELS = 2  # a row that fills more columns of text is data, unless its numbers are outsize
 _OUTSIZE = 1.5  # times the largest value of the other rows
 _STALE_SHARE = 0.8  # of the column's sum, in a total from before a few rows were added
 _FEWEST_ROWS_STALE = 10  # of fewer rows, one may well outweigh the rest
@@ -142,7 +143,9 @@ def _stands_apart(candidate: Candidate, ledger: Ledger, totals: set[int]) -> boo
 def _is_doubtful(candidate: Candidate, ledger: Ledger, is_summary: bool) -> bool:
     if candidate.word in ("", NO_LABEL) or is_extreme(candidate.word) or np.isnan(candidate.values).all():
         return False
-    return is_summary or (is_sum(candidate.word) and _is_outsize(candidate, ledger))
+    if is_summary and len(ledger.text) <= _MOST_LABELS:
+        return True
+    return is_sum(candidate.word) and _is_outsize(candidate, ledger)
 
 
 def _is_outsize(candidate: Candidate, ledger: Ledger) -> bool:
