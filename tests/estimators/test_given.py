@@ -62,9 +62,8 @@ def test_a_fold_count_means_scikit_learns_folds(labels, count):
 
 def test_public_data(shared):
     X, y = read_table(shared / "paper" / "a1a.gz")
-    np.testing.assert_allclose(
-        KernelSVC().fit(X, y).decision_function(X), SVC().fit(X, y).decision_function(X), atol=5e-3
-    )
+    peer = SVC().fit(X.toarray(), y).decision_function(X.toarray())
+    np.testing.assert_allclose(KernelSVC().fit(X, y).decision_function(X), peer, atol=5e-3)
 
 
 def test_precomputed():
