@@ -36,6 +36,26 @@ def test_wild_targets(rows, value, method):
     assert model.score(*smooth(500, 1)) > 0.9
 
 
+def prices(count, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(count, 3))
+    return X, np.exp(10 + 0.8 * X[:, 0] + 0.5 * X[:, 1] + rng.normal(0, 0.2, count))
+
+
+def test_a_price_in_cents_does_not_hide_in_a_skewed_target():
+    X, y = prices(300, 0)
+    y[7] *= 100
+    with pytest.warns(KernevoWarning, match="in row 8,.* 1 such row left out"):
+        assert estimator("regression").fit(X, y).score(*prices(500, 1)) > 0.8
+
+
+def test_a_batch_in_another_unit_is_named():
+    X, y = smooth(300, 0)
+    y[100:140] *= 1000
+    with pytest.warns(KernevoWarning, match="in row 101,.* 40 such rows .* another unit"):
+        EvolvedSVR(**ONE_KERNEL).fit(X, y)
+
+
 def test_outliers_can_be_kept():
     X, y = smooth(300, 0)
     y[7] = 21_500

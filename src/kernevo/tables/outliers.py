@@ -21,9 +21,9 @@ _ABSURD_RATIO = 1000.0  # one value so far out is a stand-in, in however many ro
 
 FEWEST_ROWS = 20
 _FEW_VALUES = 3  # so many are few in any table
-_FEW_VALUES_SHARE = 0.03
-_FEW_ROWS_SHARE = 0.05
-_TAIL_VALUES = 20
+_FEW_SHARE = 0.05
+_LEAST_TAIL_VALUES = 4
+_TAIL_VALUES = 20  # or the outer fifth of the values, if that is fewer
 _TAIL_STEPS = 6.0  # a Pareto tail leaves a gap of so many typical steps once in 200 samples
 _SMALLEST_HARMFUL_WEIGHT = 0.1  # of all the weight
 _LAST_SECOND = 1e12  # beyond the year 9999
@@ -42,8 +42,8 @@ class Fence:
         return (values < self.low) | (values > self.high)
 
 
-def fence_of(values: np.ndarray, least_ratio: float, is_date: bool = False) -> Fence | None:
-    """The fence between a column's few outliers and its other values, or None if it has none. NaN is passed over."""
+def fence_of(values: np.ndarray, least_ratio: float, is_date: bool = False, share: float = _FEW_SHARE) -> Fence | None:
+    """The fence between a column's outliers, in at most `share` of the rows, and the rest; or None if it has none."""
     known = values[~np.isnan(values)]
     distinct, counts = np.unique(known, return_counts=True)
     if len(known) < FEWEST_ROWS or len(distinct) < 3:
@@ -53,8 +53,8 @@ def fence_of(values: np.ndarray, least_ratio: float, is_date: bool = False) -> F
     outermost = distinct[order]
     distances = np.abs(outermost - middle)
 
-    slips = _beyond_a_gap(distances, least_ratio, _few(len(known)))
-    if counts[order[:slips]].sum() > max(_FEW_VALUES, _FEW_ROWS_SHARE * len(known)):
+    slips = _beyond_a_gap(distances, least_ratio, _few(len(known), share))
+    if counts[order[:slips]].sum() > _few(len(known), share):
         slips = 0
     stand_ins = _count_stand_ins(outermost, distances, is_date)
     far = outermost[: max(slips, stand_ins)]
@@ -118,8 +118,8 @@ def _sparse_columns_with_gaps(by_column: Any) -> Iterator[tuple[int, np.ndarray]
             yield int(place), values
 
 
-def _few(rows: int) -> int:
-    return max(_FEW_VALUES, int(_FEW_VALUES_SHARE * rows))
+def _few(rows: int, share: float = _FEW_SHARE) -> int:
+    return max(_FEW_VALUES, int(share * rows))
 
 
 def _beyond_a_gap(distances: np.ndarray, least_ratio: float, most: int, steps: float = _TAIL_STEPS) -> int:
@@ -127,7 +127,7 @@ def _beyond_a_gap(distances: np.ndarray, least_ratio: float, most: int, steps: f
     logs = np.log(distances[: most + _TAIL_VALUES + 1])
     gaps = -np.diff(logs[: most + 1])
     for count in np.flatnonzero(gaps >= np.log(least_ratio))[::-1] + 1:
-        tail = logs[count : count + 1 + np.clip((len(distances) - count) // 5, 1, _TAIL_VALUES)]
+        tail = logs[count : count + 1 + np.clip((len(distances) - count) // 5, _LEAST_TAIL_VALUES, _TAIL_VALUES)]
         typical_step = np.mean(tail[:-1] - tail[-1]) if len(tail) > 1 else 0.0  # Hill's estimate of the tail index
         if gaps[count - 1] > steps * typical_step:
             return int(count)

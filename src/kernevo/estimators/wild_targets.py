@@ -1,0 +1,102 @@
+"""Which numeric targets are slips. Far targets that the columns account for are not."""
+
+import numpy as np
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from kernevo.estimators.training import Labelled
+from kernevo.search.repeats import cells_of
+from kernevo.svm.problems import distinct_rows
+from kernevo.tables.encoding import is_wide
+from kernevo.tables.outliers import FEWEST_ROWS, TARGET_RATIO, fence_of
+
+#: Far values count as a kind of row, and no slip, if another column would single out their rows so rarely by chance.
+_COINCIDENCE = 0.01
+#: Too many to leave out unasked: a batch in another unit, or else a second kind of row that no column marks.
+_SECOND_SCALE_SHARE = 0.3
+_SECOND_SCALE_RATIO = 10.0
+_SKEWED = 3.0  # the largest target over the median, from which a slip could hide in the tail
+_TAIL = 0.9  # the quantile above which a slip does harm
+_MOST_LEVELS = 12
+_MOST_COLUMNS = 100
+
+
+def outlying_targets(labelled: Labelled) -> np.ndarray:
+    """Flags the few rows whose targets lie beyond a gap, by themselves or for what their columns lead one to expect."""
+    y = labelled.numeric_targets()
+    fence = fence_of(y, TARGET_RATIO)
+    is_outlier = np.zeros(len(y), bool) if fence is None else fence.excludes(y)
+    if fence and not fence.is_stand_in and _are_explained(labelled, is_outlier):
+        return np.zeros(len(y), bool)
+    is_hidden = _hidden_in_the_tail(labelled, np.where(is_outlier, np.nan, y))
+    if is_hidden.any() and not _are_explained(labelled, is_hidden):
+        is_outlier |= is_hidden
+    return is_outlier
+
+
+def on_a_second_scale(labelled: Labelled) -> np.ndarray:
+    """Flags a minority of targets, more than a few, that lie far from the rest for no reason that a column gives."""
+    y = labelled.numeric_targets()
+    fence = fence_of(y, _SECOND_SCALE_RATIO, share=_SECOND_SCALE_SHARE)
+    if fence is None or _are_explained(labelled, fence.excludes(y)):
+        return np.zeros(len(y), bool)
+    return fence.excludes(y)
+
+
+def stand_apart(labelled: Labelled, is_flagged: np.ndarray, targets: np.ndarray, others: np.ndarray) -> bool:
+    """Whether the flagged rows lie closer together in one of the `others` than chance would put them."""
+    rows = np.flatnonzero(is_flagged)
+    rows = rows[distinct_rows(cells_of(labelled.table[rows]), [targets[rows]])[0]]  # a slip that was copied is one
+    count = len(rows)
+    if count < 2 or not others.shape[1]:
+        return False
+    low = others[rows].min(axis=0)
+    high = others[rows].max(axis=0)
+    share_between = ((others >= low) & (others <= high)).mean(axis=0)
+    chance = np.where(low == high, share_between**count, count * share_between ** (count - 1))
+    return bool(chance.min() * others.shape[1] < _COINCIDENCE)
+
+
+def _are_explained(labelled: Labelled, is_flagged: np.ndarray) -> bool:
+    """Dates explain nothing, since slips that were made on the same day are slips still."""
+    table = labelled.table
+    if is_wide(table):
+        return False
+    dates = {column.name for column in table.schema.used if column.type == "date"}
+    places = [place for place, name in enumerate(table.schema.numeric) if name in dates]
+    return stand_apart(labelled, is_flagged, labelled.numeric_targets(), np.delete(cells_of(table), places, axis=1))
+
+
+def _hidden_in_the_tail(labelled: Labelled, y: np.ndarray) -> np.ndarray:
+    """A price in cents leaves no gap above a skewed target. It does above the targets over their expected values."""
+    is_hidden = np.zeros(len(y), bool)
+    rows = np.flatnonzero(y > 0)
+    if is_wide(labelled.table) or len(rows) < FEWEST_ROWS or y[rows].max() < _SKEWED * np.median(y[rows]):
+        return is_hidden
+    y = y[rows]
+    ratios = y / _expected(labelled[rows], y)
+    fence = fence_of(ratios, TARGET_RATIO)
+    if fence and ratios[y.argmax()] > fence.high:
+        is_hidden[rows] = (ratios > fence.high) & (y > np.quantile(y, _TAIL))
+    return is_hidden
+
+
+def _expected(labelled: Labelled, y: np.ndarray) -> np.ndarray:
+    """A ridge regression of log y on the columns' normal scores and levels, fitted again without its worst misses."""
+    table = labelled.table
+    numbers = table.numbers()[:, :_MOST_COLUMNS]
+    ranks = rankdata(numbers, axis=0, nan_policy="omit")
+    columns = [np.nan_to_num(ndtri(ranks / (1 + np.isfinite(ranks).sum(axis=0))))]
+    for column in table.schema.used[:_MOST_COLUMNS]:
+        if column.type == "category":
+            codes = table.text(column.name).codes
+            columns.append(codes[:, None] == np.argsort(-np.bincount(codes), kind="stable")[:_MOST_LEVELS])
+    design = np.hstack(columns)
+    logs = np.log(y)
+    is_kept = np.ones(len(y), bool)
+    for _ in range(2):
+        centred = design - design[is_kept].mean(axis=0)
+        gram = centred[is_kept].T @ centred[is_kept] + np.eye(design.shape[1])
+        fitted = logs[is_kept].mean() + centred @ np.linalg.solve(gram, centred[is_kept].T @ logs[is_kept])
+        is_kept = logs - fitted <= np.quantile(logs - fitted, _TAIL)
+    return np.asarray(np.exp(fitted))
