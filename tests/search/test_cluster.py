@@ -24,6 +24,7 @@ def client():
 
 
 @pytest.mark.parametrize(("task", "method"), [("binary", "auto"), ("regression", "auto"), ("multiclass", "ga")])
+@pytest.mark.filterwarnings("ignore:As in its paper, this method learns from a balanced sample")
 def test_workers_give_the_local_model(client, task, method):
     X, y = customers(task=task)
     local, remote = estimator(task, method).fit(X, y), estimator(task, method, client=client).fit(X, y)
