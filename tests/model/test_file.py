@@ -1,3 +1,4 @@
+import datetime
 import io
 import json
 import os
@@ -89,6 +90,12 @@ def test_files_of_format_version_1_still_predict(task):
         model.predict(X) if task == "regression" else model.predict_proba(X), golden[task], rtol=1e-9
     )
     assert task == "regression" or model.predict(X).tolist() == golden[f"{task} labels"]
+
+
+def test_a_version_1_model_of_a_workbooks_times_still_knows_them():
+    """The release fitted it on a workbook of times of day, with the hour as the target."""
+    times = pd.DataFrame({"at": [datetime.time(6), datetime.time(17, 30)]})
+    np.testing.assert_allclose(load(GOLDEN / "version-1-times.kev").predict(times), [6, 17.5], atol=0.2)
 
 
 def test_a_checkpoint_of_format_version_1_still_resumes(tmp_path):

@@ -64,7 +64,6 @@ def test_rare_levels_are_pooled():
     )
 
 
-@pytest.mark.filterwarnings("ignore:The target follows the order of")
 def test_a_date_gives_its_season():
     days = pd.Timestamp("2015-01-01") + pd.to_timedelta(np.random.default_rng(0).integers(0, 3000, 400), unit="D")
     X, y = pd.DataFrame({"day": days}), days.month.isin([6, 7, 8])

@@ -10,7 +10,15 @@ from kernevo.tables.schema import TYPES, Hints
 
 
 def layout_of(options: Namespace) -> Layout:
-    return Layout(options.format, options.separator, options.encoding, options.header, options.skip_rows, options.sheet)
+    return Layout(
+        options.format,
+        options.separator,
+        options.encoding,
+        options.header,
+        options.skip_rows,
+        options.sheet,
+        all_rows=options.all_rows,
+    )
 
 
 def hints_of(options: Namespace) -> Hints:

@@ -143,5 +143,6 @@ def _file(add: Any) -> None:
     add("--encoding", metavar="NAME", help="such as utf-8 or cp1250")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row holds names")
     add("--skip-rows", type=int, metavar="N", help="title lines above the table")
+    add("--all-rows", action="store_true", help="keep rows that look like totals or units")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
     add("--date-order", choices=("dmy", "mdy"), help="day or month first")

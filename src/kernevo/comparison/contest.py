@@ -12,7 +12,7 @@ from kernevo.comparison.splits import audit_dataset, fitted_on, forward_labelled
 from kernevo.errors import InputError, listed, quoted, recorded_warnings, warn
 from kernevo.estimators.baselines import baseline_outcome
 from kernevo.estimators.checks import check_positive, class_weights
-from kernevo.estimators.labels import labels_of
+from kernevo.estimators.labels import groups_of, labels_of
 from kernevo.estimators.planning import as_strategy, seed_of
 from kernevo.estimators.screening import screened
 from kernevo.model.heads import ClassHead, ValueHead
@@ -70,14 +70,16 @@ def compare(
 
 def _dataset(table: Any, y: Any, task: str | None, weight: Any = None, groups: Any = None) -> Dataset:
     name, y = getattr(y, "name", None), labels_of(y)
-    weight, groups = (None if part is None else np.asarray(part) for part in (weight, groups))
+    weight, groups = (None if part is None else np.asarray(part) for part in (weight, groups_of(groups)))
     if any(part is not None and len(part) != len(table) for part in (y, weight, groups)):
         raise InputError(f"y, sample_weight and groups must have a value for each of the {len(table):,} rows.")
     known = ~is_missing(y)
     if not known.all():
         warn(f"Left out {(~known).sum():,} rows with no target.")
     values = np.array(y[known].tolist()) if y.dtype.kind == "O" else y[known]
-    return Dataset(table, y, task or infer_task(values), str(name) if name else None, weight, groups)[known]
+    target = str(name) if name else None
+    row_numbers = 1 + np.arange(len(y))
+    return Dataset(table, y, task or infer_task(values, target), target, weight, groups, None, row_numbers)[known]
 
 
 @dataclass(frozen=True, eq=False)

@@ -108,7 +108,10 @@ def time_folds(data: Dataset, count: int | None) -> list[tuple[np.ndarray, np.nd
 
 
 def labelled_of(data: Dataset, cv: Any) -> Labelled:
-    return Labelled.read(data.table, data.y, data.weight, data.groups, cv, None, data.task == "classification")
+    labelled = Labelled.read(data.table, data.y, data.weight, data.groups, cv, None, data.task == "classification")
+    if data.row_numbers is None:
+        return labelled
+    return replace(labelled, row_numbers=data.row_numbers[labelled.row_numbers - 1])
 
 
 def fitted_on(data: Dataset, settings: dict[str, Any]) -> Evolved:

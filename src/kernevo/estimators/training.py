@@ -10,7 +10,7 @@ from scipy.stats import rankdata
 
 from kernevo.errors import InputError, counted, listed, quoted, warn
 from kernevo.estimators.checks import check_classes, row_weights
-from kernevo.estimators.labels import labels_of
+from kernevo.estimators.labels import groups_of, labels_of
 from kernevo.kernels.spaces import is_sparse
 from kernevo.model.heads import ClassHead, ValueHead
 from kernevo.search.folds import Splitting
@@ -18,6 +18,7 @@ from kernevo.search.methods.base import Rules
 from kernevo.search.repeats import copy_sets, tallied_counts, with_copies_merged
 from kernevo.svm.problems import Sample, even_draw
 from kernevo.tables.encoding import Encoder
+from kernevo.tables.frames import collected
 from kernevo.tables.inference import infer_table
 from kernevo.tables.outliers import Fence
 from kernevo.tables.schema import Hints, Table
@@ -60,6 +61,8 @@ class Labelled:
     ) -> "Labelled":
         if y is None:
             raise InputError("This estimator requires y to be passed, but the target y is None.")
+        X = collected(X)
+        groups = groups_of(groups)
         table, y = infer_table(X, Hints(types or {})), labels_of(y)
         if not table.schema.width:
             raise InputError(f"Found 0 feature(s) (shape=({len(table)}, 0)) while a minimum of 1 is required.")
@@ -76,7 +79,7 @@ class Labelled:
         y = np.array(y.tolist()) if y.dtype.kind == "O" and not isinstance(y[0], str) and _is_uniform(y) else y
         if y.dtype.kind == "f" and np.isinf(y).any():
             raise InputError("Input y contains infinity.")
-        splitting = Splitting.of(cv, table.data if isinstance(X, Table) else X, y, groups)
+        splitting = Splitting.of(cv, table.data if isinstance(X, Table | Mapping) else X, y, groups)
         kept = np.flatnonzero(~missing & (weight > 0))
         if not kept.size:
             raise InputError("No row has both a target and a weight above zero.")

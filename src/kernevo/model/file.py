@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,13 @@ from kernevo.model.expansion import Expansion, Member
 from kernevo.model.fitted import Model, Origin
 from kernevo.model.heads import ClassHead, ValueHead
 from kernevo.model.labels import restored_labels, stored_labels
-from kernevo.tables.encoding import Encoder, Wave
+from kernevo.tables.encoding import DAY, Encoder, Wave
 from kernevo.tables.levels import Levels
 from kernevo.tables.outliers import Fence
 from kernevo.tables.ranges import Ranges
 from kernevo.tables.schema import TYPES, Column, Schema
 
+_WORKBOOK_MIDNIGHT = -25_568 * DAY
 _ENCODER_ARRAYS = ("kept", "fill", "centre", "scale", "flagged")
 
 
@@ -78,6 +79,8 @@ def load(path: PathLike) -> Model:
         manifest = archive.manifest
         schema = _schema(manifest["schema"])
         encoder = _encoder(archive, schema)
+        if manifest["format_version"] == 1:
+            encoder = _with_times_from_midnight(encoder, schema)
         head = _head(manifest["task"], manifest["head"])
         expansion = _expansion(archive, encoder, _outputs(head))
         origin = Origin(**manifest["origin"] | {"kernel": parse_kernel(manifest["origin"]["kernel"])})
@@ -101,7 +104,7 @@ def _schema(record: Mapping[str, Any]) -> Schema:
     _check_types(schema, width=int, named=bool, numbered=bool, index_base=int | None)
     require(0 < schema.width <= limits.SPARSE_COLUMNS and schema.index_base in (None, 0, 1), "the width is invalid")
     for column in schema.columns:
-        _check_types(column, name=str, missing=int, used=bool, note=str, strays=int)
+        _check_types(column, name=str, missing=int, used=bool, note=str, strays=int, counts_rows=bool)
         spellings = ("", "dmy", "mdy") if column.type == "date" else ("", ".", ",")
         require(column.type in TYPES and column.spelling in spellings, "a column's type is unknown")
         require(column.type != "identifier" or not column.used, "an identifier is used")
@@ -140,6 +143,15 @@ def _encoder(archive: Archive, schema: Schema) -> Encoder:
         "the encoding is invalid",
     )
     return encoder
+
+
+def _with_times_from_midnight(encoder: Encoder, schema: Schema) -> Encoder:
+    """Version 1 read a workbook's times of day as moments of 1899-12-31. They now count from midnight."""
+    dates = {column.name for column in schema.used if column.type == "date"}
+    places = [place for place, name in enumerate(schema.numeric) if name in dates] if dates else []
+    is_on_that_day = (encoder.centre >= _WORKBOOK_MIDNIGHT) & (encoder.centre < _WORKBOOK_MIDNIGHT + DAY)
+    shift = np.where(np.isin(encoder.kept, places) & is_on_that_day & (encoder.scale < DAY), _WORKBOOK_MIDNIGHT, 0)
+    return replace(encoder, fill=encoder.fill - shift, centre=encoder.centre - shift)
 
 
 def _ranges(archive: Archive, schema: Schema) -> Ranges | None:

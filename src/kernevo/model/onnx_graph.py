@@ -78,9 +78,15 @@ def _encoded(g: _Graph, model: Model) -> str:
     if encoder.kept.size or encoder.flagged.size:
         numbers = "X"
         if model.schema.columns:
-            waves = [g("Sin", g("Add", g("Mul", w.column, 2 * np.pi / w.period), w.phase)) for w in encoder.waves]
-            numbers = g("Concat", *(g("Unsqueeze", name, [1]) for name in model.schema.numeric + waves), axis=1)
+            numbers = g("Concat", *(g("Unsqueeze", name, [1]) for name in model.schema.numeric), axis=1)
         numbers = g("Where", g("Less", g("Abs", numbers), np.inf), numbers, np.nan)  # an infinity is missing
+        if encoder.fences:
+            numbers = _fenced(g, numbers, model)
+        waves = []
+        for wave in encoder.waves:
+            seconds = g("Gather", numbers, [model.schema.numeric.index(wave.column)], axis=1)
+            waves.append(g("Sin", g("Add", g("Mul", seconds, 2 * np.pi / wave.period), wave.phase)))
+        numbers = g("Concat", numbers, *waves, axis=1)
         if encoder.kept.size:
             kept = g("Gather", numbers, encoder.kept, axis=1)
             filled = g("Where", g("IsNaN", kept), encoder.fill, kept)
@@ -90,6 +96,16 @@ def _encoded(g: _Graph, model: Model) -> str:
     variants = {column.name: column.variants for column in model.schema.used}
     parts += [_one_hot(g, levels, variants[levels.column]) for levels in encoder.levels]
     return g("Concat", *parts, axis=1)
+
+
+def _fenced(g: _Graph, numbers: str, model: Model) -> str:
+    """An outlier is missing."""
+    low = np.full(len(model.schema.numeric), -np.inf)
+    high = np.full(len(model.schema.numeric), np.inf)
+    for place, fence in model.encoder.fences.items():
+        low[place] = fence.low
+        high[place] = fence.high
+    return g("Where", g("Or", g("Less", numbers, low), g("Greater", numbers, high)), np.nan, numbers)
 
 
 def _one_hot(g: _Graph, levels: Levels, variants: Sequence[str]) -> str:

@@ -40,7 +40,7 @@ def dataset_of(cells: Cells, roles: Roles, hints: Hints) -> Dataset:
     weight = full_numbers(cells, roles.weight, hints, ("number",), "--weight") if roles.weight else None
     table = features_of(cells, roles, hints)
     task = roles.task or target.task or infer_task(target.y, roles.target)
-    return Dataset(table, target.y, task, roles.target, weight, groups, times)
+    return Dataset(table, target.y, task, roles.target, weight, groups, times, 1 + np.flatnonzero(target.known))
 
 
 def _groups(column: Stored) -> np.ndarray:

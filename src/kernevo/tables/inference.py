@@ -290,7 +290,10 @@ def _judged(read: ReadColumn) -> Column:
         distinct = 1 + int(numbers.min() < numbers.max()) if filled else 0  # as far as it matters
         is_key = column.type == "number" and not column.unit and _are_keys(column.name, numbers)
     if column.type == "identifier" or is_key:
-        return replace(column, type="identifier", used=False, note="an identifier", variants=())
+        counts_rows = not isinstance(read.values, Text) and len(np.unique(np.sign(np.diff(read.values)))) == 1
+        return replace(
+            column, type="identifier", used=False, note="an identifier", counts_rows=counts_rows, variants=()
+        )
     if distinct + bool(column.missing) <= 1:
         return replace(column, used=False, note="constant" if distinct else "empty")
     return column

@@ -62,7 +62,7 @@ class Roles:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """The rows that have a target."""
+    """The rows that have a target. `row_numbers` are their places among all the rows that were given, from 1."""
 
     table: Table
     y: np.ndarray
@@ -71,12 +71,13 @@ class Dataset:
     weight: np.ndarray | None = None
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
+    row_numbers: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, rows: np.ndarray) -> "Dataset":
-        parts = {name: getattr(self, name) for name in ("table", "y", "weight", "groups", "times")}
+        parts = {name: getattr(self, name) for name in ("table", "y", "weight", "groups", "times", "row_numbers")}
         return replace(self, **{name: part[rows] for name, part in parts.items() if part is not None})
 
 

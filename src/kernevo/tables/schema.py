@@ -45,6 +45,7 @@ class Column:
     spelling: str = ""  # the decimal mark, or the order of day and month, if the training rows had one
     strays: int = 0  # cells of other text, taken as missing
     unit: str = ""
+    counts_rows: bool = False  # an identifier whose numbers only rise, or only fall, from row to row
     variants: tuple[str, ...] = ()  # other spellings of a category's levels in the training rows, for ONNX
 
     def __post_init__(self) -> None:

@@ -19,7 +19,8 @@ _TIME_NAME = re.compile(
 #: files are often sorted by something else, so it takes more.
 _FOLLOWS_TIME = 0.3
 _FOLLOWS_KEY = 0.8
-_LEAST_SHARE_OF_VARIANCE = 0.1
+_LEAST_SHARE_OF_VARIANCE = 0.06
+_HARMONICS = 8  # of a season; enough to follow one that goes by months
 _IN_ORDER = 0.9  # of the steps from row to row; several series may stand one below the other
 _TREND = 0.3  # the least correlation with time
 
@@ -29,16 +30,17 @@ def followed_column(table: Table, targets: np.ndarray) -> str | None:
 
     `targets` has shape (n_rows, n_outputs): the target's ranks, or a flag for each class.
     """
+    variance = float(targets.var(axis=0).sum())
     for name, times, is_in_order in _time_columns(table):
         # Where dates only describe shuffled rows, a smooth dependence on them is an ordinary effect.
         unexplained = targets if is_in_order else _without_trend_and_seasons(targets, times)
-        if _follows(unexplained, times, _FOLLOWS_TIME) and not _is_sorted_by_class(targets):
+        if _follows(unexplained, times, _FOLLOWS_TIME, variance) and not _is_sorted_by_class(targets):
             return name
     if _is_sorted_by_class(targets) or (np.diff(targets, axis=0) >= 0).all() or (np.diff(targets, axis=0) <= 0).all():
         return None
     for column in table.schema.columns:
         least = _FOLLOWS_TIME if _TIME_NAME.search(column.name) else _FOLLOWS_KEY
-        if column.type == "identifier" and _follows(targets, np.arange(len(targets)), least):
+        if column.counts_rows and not column.used and _follows(targets, np.arange(len(targets)), least, variance):
             return column.name
     return None
 
@@ -78,8 +80,8 @@ def _time_columns(table: Table) -> Iterator[tuple[str, np.ndarray, bool]]:
             yield name, times, bool(is_in_order[place])
 
 
-def _follows(targets: np.ndarray, times: np.ndarray, least: float) -> bool:
-    """Whether the mean target at one time is like that at the next, and that likeness is much of its variance."""
+def _follows(targets: np.ndarray, times: np.ndarray, least: float, variance: float) -> bool:
+    """Whether the mean target at one time is like that at the next, and that likeness is much of the `variance`."""
     is_known = ~np.isnan(times)
     centred = targets[is_known] - targets[is_known].mean(axis=0)
     places = np.unique(times[is_known], return_inverse=True)[1]
@@ -87,7 +89,7 @@ def _follows(targets: np.ndarray, times: np.ndarray, least: float) -> bool:
     covariance = (means[1:] * means[:-1]).mean(axis=0).sum()
     correlation = max(least, _STANDARD_ERRORS / np.sqrt(len(means)))
     is_correlated = covariance > correlation * np.square(means).mean(axis=0).sum()
-    return bool(is_correlated and covariance > _LEAST_SHARE_OF_VARIANCE * centred.var(axis=0).sum())
+    return bool(is_correlated and covariance > _LEAST_SHARE_OF_VARIANCE * variance)
 
 
 def _without_trend_and_seasons(targets: np.ndarray, seconds: np.ndarray) -> np.ndarray:
@@ -96,10 +98,10 @@ def _without_trend_and_seasons(targets: np.ndarray, seconds: np.ndarray) -> np.n
     columns = [np.vander(ranks / ranks.max(), 3)]
     for period in _SEASONS:
         if np.ptp(seconds) > 2 * period:
-            angles = np.outer(2 * np.pi * seconds / period, (1, 2, 3))
+            angles = np.outer(2 * np.pi * seconds / period, 1 + np.arange(_HARMONICS))
             columns += [np.sin(angles), np.cos(angles)]
     design = np.hstack(columns)
-    return targets - design @ np.linalg.lstsq(design, targets)[0]
+    return targets - design @ np.linalg.lstsq(design, targets, rcond=1e-6)[0]
 
 
 def _is_sorted_by_class(targets: np.ndarray) -> bool:

@@ -33,7 +33,7 @@ def read_table(
     """(X, y) from any supported file, with every row. The target is by default the last column.
 
     X is a polars frame, or for LIBSVM a sparse matrix. A missing target is NaN or None. `layout` takes `sheet`,
-    `separator`, `encoding`, `header`, `skip_rows` and `format`.
+    `separator`, `encoding`, `header`, `skip_rows`, `all_rows` and `format`.
     """
     cells = read_cells(path, Layout(**layout, expected=(target,) if target else ()))
     roles = Roles(target).among(cells.frame.columns)

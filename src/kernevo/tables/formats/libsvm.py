@@ -15,7 +15,7 @@ from kernevo.tables.formats.source import Cells, Layout, Source
 LABEL = "label"
 
 _CHUNK_CHARACTERS = 2**22
-_NUMBER = r"[-+]?(?:(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?\d++)?|(?i:nan))"
+_NUMBER = r"[-+]?(?:(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?\d++)?|(?i:nan|inf(?:inity)?))"
 _PAIR = re.compile(rf"\d{{1,18}}:{_NUMBER}", re.ASCII)
 _LINE = re.compile(rf"(?:({_NUMBER})(?:\s++|$))?(?:qid:\d++(?:\s++|$))?((?:{_PAIR.pattern}(?:\s++|$))*+)", re.ASCII)
 _LOOK = re.compile(r"(?:[-+.,\w]{1,60}\s+)?(?:qid:\d+\s+)?\d+:[^\s,;:|]+(?:\s+\d+:[^\s:]*(?:\s.*)?)?", re.ASCII)
@@ -69,7 +69,7 @@ def _fault(line: str) -> str:
     wrong = (
         item for item in [label][: ":" in label] + rest if not _PAIR.fullmatch(item) and not item.startswith("qid:")
     )
-    return f"expected index:value, with a whole index and a finite number, but found {quoted(next(wrong, line))}."
+    return f"expected index:value, with a whole index and a number, but found {quoted(next(wrong, line))}."
 
 
 def _chunk(labels: list[str | None], numbers: list[int], pairs: list[str], source: Source, repeats: list[int]) -> Cells:
@@ -78,14 +78,10 @@ def _chunk(labels: list[str | None], numbers: list[int], pairs: list[str], sourc
     flat = np.array(" ".join(pairs).replace(":", " ").split(), dtype=float)
     index, values = flat[0::2], flat[1::2]
     row = np.repeat(np.arange(len(pairs)), [text.count(":") for text in pairs])
-    if (wrong := (index > limits.SPARSE_COLUMNS) | np.isinf(values)).any():
+    if (wrong := index > limits.SPARSE_COLUMNS).any():
         k = int(wrong.argmax())
-        fault = (
-            "a value is infinite"
-            if np.isinf(values[k])
-            else f"index {index[k]:,.0f} is past the limit of {limits.SPARSE_COLUMNS:,} columns"
-        )
-        raise source.fault(f"{fault}.", numbers[row[k]])
+        fault = f"index {index[k]:,.0f} is past the limit of {limits.SPARSE_COLUMNS:,} columns."
+        raise source.fault(fault, numbers[row[k]])
     width = int(index.max(initial=0)) + 1
     place = row * width + index.astype(int)
     order = np.argsort(place, kind="stable")
