@@ -51,7 +51,7 @@ def documents(count=200, width=3000):
     """Wide sparse rows. Each class favours its own thirty columns."""
     rng = np.random.default_rng(0)
     y = np.arange(count) % 2
-    X = sparse.random_array((count, width), density=0.003, rng=rng).tolil()
+    X = sparse.random_array((count, width), density=0.003, random_state=rng).tolil()
     for row, label in enumerate(y):
         X[row, 30 * label + rng.choice(30, 5, replace=False)] = 1
     return X.tocsr(), y

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from kernevo.errors import InputError
 from kernevo.estimators.training import Labelled
 from kernevo.kernels.spaces import is_sparse
+from kernevo.machine import serial_blas
 from kernevo.model.heads import ClassHead, ValueHead
 from kernevo.report.scores import Outcome
 from kernevo.search.methods.base import Rules
@@ -32,7 +33,7 @@ def baseline_outcome(
     if name == "boosting" and is_sparse(sample.rows):
         raise InputError("boosting needs dense rows, and these are wide and sparse. Leave it out of the methods.")
     # One thread, because OpenMP slows a hundredfold on a busy machine.
-    with threadpool_limits(1), warnings.catch_warnings():
+    with serial_blas(), threadpool_limits(1, user_api="openmp"), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         outputs = _outputs(name, sample, encoder(test))
         if isinstance(head, ValueHead):

@@ -155,7 +155,7 @@ class Evolved(BaseEstimator):
             encoder, sample, splitting = labelled.encoded(plan.scoring.blank, strategy.rules)
             if (compiling := compile_engine()) > 2 and plan.deadline:  # compiling is not the search's time
                 plan = replace(plan, deadline=plan.deadline + compiling)
-            executor = Threads(plan.threads) if client is None else Cluster(client)
+            executor = Threads(plan.threads) if client is None else Cluster(client, plan.threads)
             found = discover(sample, splitting, plan, executor, progress, checkpoint)
             progress.stage("Fitting the winner")
             run = Run(plan, found, encoder, labelled, labelled.splitting.ties_rows_together)

@@ -48,7 +48,7 @@ def save(model: Model, path: PathLike) -> None:
             "fences": [_fence_record(place, fence) for place, fence in encoder.fences.items()],
         },
         "embeddings": [
-            space._asdict() | {"dimensions": embedding.projection.ndim}
+            {"view": space.view, "metric": space.metric, "unit": space.unit, "dimensions": embedding.projection.ndim}
             for space, embedding in expansion.embeddings.items()
         ],
         "members": [{"kernel": str(m.kernel), "C": m.C, "weight": m.weight} for m in expansion.members],

@@ -48,7 +48,7 @@ class Threads:
 class Cluster:
     """Dask workers. What they leave undone is judged here, on `threads` threads, and the verdicts are the same."""
 
-    def __init__(self, connection: Connection, threads: int = 1) -> None:
+    def __init__(self, connection: Connection, threads: int) -> None:
         self.connection = connection
         self._local = Threads(threads)
         self._job: Job | None = None

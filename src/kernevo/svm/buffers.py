@@ -7,11 +7,12 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from kernevo.forks import fork_safe_lock
 from kernevo.svm.native.lanes import WIDTH
 
 _KEPT_BYTES = 256 * 2**20
 _idle: list[np.ndarray] = []
-_lock = threading.Lock()
+_lock = fork_safe_lock()
 
 
 def padded(count: int) -> int:
