@@ -19,8 +19,6 @@ Preparation: TypeAlias = Literal["standard", "unit", "mixed"]
 
 DAY = 86_400.0
 _WEEK, _YEAR = 7 * DAY, 365.2425 * DAY
-_BLOCK_CELLS = 2**17
-_HALVES = (0.5 - 5e-10, 0.5 + 5e-10)  # to either side of the middle, by more than the rounding of a long sum
 _NO_COLUMNS = "No column is left to learn from: each is constant, empty or an identifier."
 
 
@@ -64,7 +62,7 @@ class Encoder:
         waves = tuple(wave for column in used if column.type == "date" for wave in _waves(table, column.name, fences))
         levels = tuple(levels_of(table, column.name, weight) for column in used if column.type == "category")
         numbers = _numbers(table, waves, fences)
-        fill, centre, scale, low, high, is_binary = _summaries(numbers, weight)
+        fill, centre, scale, low, high, is_binary = np.array([_summary(c, weight) for c in numbers.T]).reshape(-1, 6).T
         # Equal to rounding is constant; a column that truly varies at 1e-12 is not.
         kept = np.flatnonzero((high - low > 4e-16 * np.maximum(abs(low), abs(high))) & (scale > 0))
         is_unit = preparation != "standard" and bool((low[kept] >= -1).all() and (high[kept] <= 1).all())
@@ -187,30 +185,24 @@ def _sparse_within(matrix: Any, fences: Mapping[int, Fence]) -> Any:
     return matrix
 
 
-def _summaries(numbers: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Of shape (6, n_columns): median, mean, deviation, ends, and whether a column is all 0 and 1. All 0 if empty."""
-    step = max(1, _BLOCK_CELLS // len(numbers))
-    blocks = [_summary(numbers[:, start : start + step].T, weight) for start in range(0, numbers.shape[1], step)]
-    return np.nan_to_num(np.hstack([np.empty((6, 0)), *blocks]))
+def _summary(column: np.ndarray, weight: np.ndarray) -> tuple[float, ...]:
+    """Median, mean, deviation, ends, and whether it is all 0 and 1. Distinct values make it blind to row order.
 
-
-def _summary(columns: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """The sums run over sorted values, which makes them blind to the order of the rows."""
-    order = np.argsort(columns, axis=1)  # NaN goes last
-    values = np.take_along_axis(np.ascontiguousarray(columns), order, axis=1)
-    share = weight[order] / weight.sum()
-    is_gap = np.isnan(values)
-    each = np.arange(len(values))
-    below = np.cumsum(np.where(is_gap, 0, share), axis=1)
-    lower, upper = (values[each, (below < below[:, -1:] * half).sum(axis=1)] for half in _HALVES)
-    low = values[:, 0]
-    high = np.fmax.reduce(values, axis=1)
-    is_binary = (low == 0) & (high == 1) & ((values == 0) | (values == 1) | is_gap).all(axis=1)
-    fill = np.where(is_binary, lower, (lower + upper) / 2)
-    shifted = np.where(is_gap, 0, values - fill[:, None])
-    mean = (share * shifted).sum(axis=1)
-    deviation = np.sqrt((share * np.square(shifted - mean[:, None])).sum(axis=1))
-    return np.array([fill, fill + mean, deviation, low, high, is_binary])
+    `auto` deals its folds by a hash of the encoded rows, so even another rounding here outdates its checkpoints.
+    """
+    known = ~np.isnan(column)
+    if not known.any():
+        return 0, 0, 0, 0, 0, 0
+    values, index = np.unique(column[known], return_inverse=True)
+    mass = np.bincount(index, weight[known])
+    below = np.cumsum(mass)
+    middle = values[np.searchsorted(below, below[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12]))]
+    is_binary = len(values) == 2 and values.tolist() == [0, 1]
+    fill = middle[0] if is_binary else middle.mean()
+    share = np.append(mass, weight[~known].sum())
+    share, shifted = share / share.sum(), np.append(values, fill) - fill
+    mean = share @ shifted
+    return fill, fill + mean, np.sqrt(share @ np.square(shifted - mean)), values[0], values[-1], is_binary
 
 
 def _waves(table: Table, name: str, fences: Mapping[int, Fence]) -> list[Wave]:
