@@ -102,7 +102,7 @@ def test_libsvm_keeps_its_base_and_width(cli):
     narrow, wide = (cli("evaluate", "train.kev", name, "--json").json for name in ("narrow", "wide"))
     assert narrow["accuracy"] == wide["accuracy"] == 1
     assert narrow["warnings"] == []
-    assert "ignored 1 value" in wide["warnings"][0]
+    assert "ignored 1 value" in wide["warnings"][0].lower()
 
 
 def test_files_without_a_header(cli, data):

@@ -16,6 +16,7 @@ from kernevo import EvolvedSVC, EvolvedSVR, InputError, KernelSVC, KernelSVR
 @pytest.mark.parametrize(
     "model", [KernelSVC(), KernelSVR(), EvolvedSVC(max_evaluations=8), EvolvedSVR(max_evaluations=8)], ids=repr
 )
+@pytest.mark.filterwarnings("ignore::kernevo.errors.KernevoWarning")  # the checks pass odd tables on purpose
 def test_scikit_learns_checks(model):
     results = check_estimator(model, on_fail=None, on_skip=None)
     assert len(results) > 50

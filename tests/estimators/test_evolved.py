@@ -65,6 +65,11 @@ def test_the_winner_scores_the_same_again(method):
     assert again.best_score_ == pytest.approx(found.best_score_, abs=1e-9)
 
 
+def test_ga_says_that_it_keeps_to_a_balanced_sample():
+    with pytest.warns(KernevoWarning, match="balanced sample of 164 of the 240 rows"):
+        estimator(method="ga").fit(*customers())
+
+
 def test_a_given_kernel_has_its_C_tuned():
     model = EvolvedSVC(kernel="rbf(gamma=0.0002)", scoring="accuracy", random_state=0).fit(
         *standardised("breast_cancer")
@@ -144,6 +149,7 @@ def test_a_class_of_one_row_stays(method):
     np.testing.assert_allclose(model.predict_proba(X) @ np.ones(3), 1)
 
 
+@pytest.mark.filterwarnings("ignore:Column .* lies outside its training range")
 def test_few_imbalanced_rows_predict_the_largest_probability():
     X, y = np.random.default_rng(0).normal(size=(30, 3)), np.repeat([0, 1, 2], [22, 5, 3])
     model = estimator().fit(X, y)

@@ -94,7 +94,7 @@ def _with_fences(labelled: Labelled, is_classes: bool, messages: list[str]) -> L
 def _described(labelled: Labelled, values: np.ndarray, is_outlier: np.ndarray, is_date: bool = False) -> str:
     first = int(is_outlier.argmax())
     rest = values[~is_outlier]
-    shown = [shown_number(value, is_date) for value in (values[first], np.nanmin(rest), np.nanmax(rest))]
-    return (
-        f"the outlier {shown[0]} in row {labelled.row_numbers[first]:,}, far from the rest ({shown[1]} to {shown[2]})"
-    )
+    outlier = shown_number(values[first], is_date, digits=10)  # enough to find it by
+    low = shown_number(np.nanmin(rest), is_date)
+    high = shown_number(np.nanmax(rest), is_date)
+    return f"the outlier {outlier} in row {labelled.row_numbers[first]:,}, far from the rest ({low} to {high})"

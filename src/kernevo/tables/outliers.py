@@ -102,11 +102,11 @@ def columns_with_gaps(numbers: Any) -> Iterator[tuple[int, np.ndarray]]:
             yield int(place), numbers[:, place]
 
 
-def shown_number(value: float, is_date: bool) -> str:
+def shown_number(value: float, is_date: bool, digits: int = 6) -> str:
     """A cell for a message. A date is held as seconds since 1970."""
     if is_date and abs(value) < _LAST_SECOND:
         return str(np.datetime64(round(value), "s")).removesuffix("T00:00:00")
-    return f"{value:.10g}"
+    return f"{value:.{digits}g}"
 
 
 def _sparse_columns_with_gaps(by_column: Any) -> Iterator[tuple[int, np.ndarray]]:
