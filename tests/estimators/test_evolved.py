@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from sklearn.metrics import accuracy_score, r2_score, recall_score, roc_auc_score
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.metrics import accuracy_score, f1_score, r2_score, recall_score, roc_auc_score
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_predict
 from sklearn.svm import SVC
 
 from examples import QUICK, TASKS, customers, documents, estimator, standardised
@@ -121,13 +121,42 @@ def own_scorer(model, X, y):
     return accuracy_score(y, model.predict(X))
 
 
+def scikit_learns_scores(y, predicted, decisions):
+    """The positive class of two is the rarer one, which in the breast cancer table is 0."""
+    is_binary = decisions.ndim == 1
+    options = {"pos_label": 0} if is_binary else {"average": "macro"}
+    recalls = recall_score(y, predicted, average=None)
+    scores = {
+        "f1": f1_score(y, predicted, **options),
+        "f1_macro": f1_score(y, predicted, average="macro"),
+        "recall": recall_score(y, predicted, **options),
+        "g_mean": recalls.prod() ** (1 / len(recalls)),
+        own_scorer: accuracy_score(y, predicted),
+        accuracy_score: accuracy_score(y, predicted),
+    }
+    return scores | ({"roc_auc": roc_auc_score(y, decisions)} if is_binary else {})
+
+
+@pytest.mark.parametrize("name", ["breast_cancer", "wine"])
+def test_each_metric_is_scikit_learns_on_the_same_folds(name):
+    X, y = standardised(name)
+    X = X[:, :2]  # so that the classes overlap, and the metrics differ
+    cv = StratifiedKFold(3, shuffle=True, random_state=0)
+    predicted, decisions = (
+        cross_val_predict(SVC(gamma=0.5, break_ties=True), X, y, cv=cv, method=method)
+        for method in ("predict", "decision_function")
+    )
+    for scoring, expected in scikit_learns_scores(y, predicted, decisions).items():
+        model = EvolvedSVC("grid", kernel="rbf(gamma=0.5)", C=1, cv=cv, scoring=scoring).fit(X, y)
+        assert model.best_score_ == pytest.approx(expected, abs=1e-4), scoring
+
+
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
-@pytest.mark.parametrize(
-    "scoring", ["roc_auc", "f1", "f1_macro", "recall", "neg_log_loss", "g_mean", own_scorer, accuracy_score]
-)
-def test_any_metric_with_a_papers_method(scoring, task):
-    model = estimator(task, "ga", scoring=scoring).fit(*customers(task=task))
-    assert -1.1 < model.best_score_ < 0 if scoring == "neg_log_loss" else 0.45 < model.best_score_ <= 1
+@pytest.mark.parametrize("scoring", ["roc_auc", "f1_macro", "neg_log_loss", "g_mean", own_scorer])
+def test_any_metric_with_a_papers_method_tells_signal_from_noise(scoring, task):
+    X, y = customers(task=task)
+    signal, noise = (estimator(task, "ga", scoring=scoring).fit(X[["age", "plan"]], labels) for labels in (y, y[::-1]))
+    assert signal.best_score_ > noise.best_score_ + 0.15
 
 
 @pytest.mark.parametrize("labels", [["no", "yes"], [False, True], [1, 2], [3, 7, 9], [-1.0, 1.0]], ids=str)

@@ -43,6 +43,9 @@ def test_a_rare_class_is_ranked_and_calibrated(regime):
     assert len(model.history_) == 50
 
 
+@pytest.mark.filterwarnings(
+    "ignore:The search saw a stratified sample", "ignore:With 5,000 rows the model is an average"
+)
 def test_regression_gains_from_all_rows(regime):
     (X, _, y), (X_new, _, y_new) = responders(5000, 0), responders(2000, 1)
     noisy = y + np.random.default_rng(0).normal(0, 2, len(y))

@@ -82,7 +82,8 @@ def test_with_no_usable_candidate_it_says_so_and_fits_a_default():
 
 def test_ctrl_c_after_the_search_keeps_its_result(monkeypatch):
     monkeypatch.setattr("kernevo.search.selection.blend_weights", lambda *_: signal.raise_signal(signal.SIGINT))
-    model = estimator().fit(*customers())
+    with pytest.warns(KernevoWarning, match="Interrupted"):
+        model = estimator().fit(*customers())
     assert model.interrupted_
     assert [part.kernel for part in model.ensemble_] == [model.kernel_]
 
@@ -107,7 +108,8 @@ def test_the_deadline_reaches_inside_the_solver_and_the_final_fit():
 def test_ctrl_c_in_mid_solve_leaves_a_model():
     model, X, y = endless()
     threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
-    assert model.fit(X, y).interrupted_
+    with pytest.warns(KernevoWarning, match="Interrupted"):
+        assert model.fit(X, y).interrupted_
     assert np.isfinite(model.predict_proba(X[:5])).all()
 
 

@@ -25,6 +25,7 @@ from kernevo.tables.schema import Hints, Table
 from kernevo.tables.targets import class_codes, is_missing, warn_of_leaks
 
 _FEW_ROWS_OF_A_CLASS = 3
+_FLAGGED_CLASSES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,10 +114,11 @@ class Labelled:
             raise InputError(f"Regression needs a numeric target ({problem}). For classes use EvolvedSVC.") from None
 
     def ranked_targets(self, is_classes: bool) -> np.ndarray:
-        """Of shape (n_rows, n_outputs): a flag for each class, or the ranks of a numeric target."""
+        """Of shape (n_rows, n_outputs): a flag for each of the commonest classes, or the ranks of a numeric target."""
         if is_classes:
             codes = self.strata(is_classes)
-            return np.eye(codes.max() + 1, dtype=np.float32)[codes]
+            commonest = np.argsort(-np.bincount(codes), kind="stable")[:_FLAGGED_CLASSES]
+            return (codes[:, None] == commonest).astype(float)
         return rankdata(self.numeric_targets())[:, None]
 
     def class_head(self, pos_label: Any, pairwise: bool) -> ClassHead:

@@ -105,5 +105,5 @@ def _without_trend_and_seasons(targets: np.ndarray, seconds: np.ndarray) -> np.n
 
 
 def _is_sorted_by_class(targets: np.ndarray) -> bool:
-    changes = np.count_nonzero(np.diff(targets, axis=0).any(axis=1))
-    return bool(changes < targets.shape[1])
+    """Whether each class is one run of rows."""
+    return bool(np.count_nonzero(np.diff(targets, axis=0), axis=0).max() <= 2)
