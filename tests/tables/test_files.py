@@ -231,8 +231,9 @@ def test_a_workbook_keeps_every_digit_and_sheets_are_chosen(read):
 
 @pytest.mark.parametrize("save", [text, workbook])
 def test_late_text_is_seen(read, save):
-    with pytest.warns(KernevoWarning, match="row 30,001 has 'twelve'"):
-        X, _ = read(save(pd.DataFrame({"a": [*range(30_000), "twelve"], "y": 1})))
+    """The libraries guess a column's type from its first 100 or 1,000 rows."""
+    with pytest.warns(KernevoWarning, match="row 3,001 has 'twelve'"):
+        X, _ = read(save(pd.DataFrame({"a": [*range(3000), "twelve"], "y": 1})))
     assert X["a"][-1] == "twelve"
 
 

@@ -128,6 +128,19 @@ def test_columns_go_by_name_whatever_its_type(names):
         np.testing.assert_allclose(model.predict(X), expected, atol=1e-9)
 
 
+def test_numbers_for_names_go_by_position_in_a_model_of_words():
+    model = fitted(pd.DataFrame(NUMBERS, columns=["a", "b", "c"]))
+    with pytest.warns(KernevoWarning, match="taken in order"):
+        np.testing.assert_array_equal(model.predict(pd.DataFrame(NUMBERS, columns=[1, 2, 3])), model.predict(NUMBERS))
+
+
+def test_default_names_do_not_shift_a_model_whose_last_column_is_unused():
+    values = np.c_[NUMBERS, np.ones(60)]
+    with pytest.warns(KernevoWarning, match="constant"):
+        model = fitted(pd.DataFrame(values, columns=[1, 2, 3, 4]))
+    np.testing.assert_array_equal(model.predict(pd.DataFrame(values)), model.predict(values))
+
+
 @pytest.mark.parametrize("names", [[0, 1], [5, 9]], ids=str)
 def test_numbered_columns_keep_their_types(names):
     plain = pd.DataFrame({"a": NUMBERS[:, 0], "b": [7, 8, 11] * 20})

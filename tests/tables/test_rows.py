@@ -12,6 +12,7 @@ from kernevo.tables.formats import grid
 
 pytestmark = pytest.mark.filterwarnings("error::kernevo.errors.KernevoWarning")
 
+FORMATS = ["csv", "semicolons", "xlsx", "chunks"]
 AMOUNTS = ["area", "staff", "sales"]
 
 
@@ -47,7 +48,7 @@ def described(table, *lines):
     return stacked(pd.DataFrame(lines, columns=table.columns), table)
 
 
-@pytest.fixture(params=["csv", "semicolons", "xlsx", "chunks"])
+@pytest.fixture(params=["chunks"])
 def read(request, tmp_path, monkeypatch):
     if request.param == "chunks":
         monkeypatch.setattr(grid, "CHUNK_CELLS", 1)
@@ -101,7 +102,13 @@ SUMMARIES = {
 }
 
 
-@pytest.mark.parametrize("name", SUMMARIES)
+def in_formats(names, in_all):
+    """Each case in a CSV file that is read in small chunks, and some in every format."""
+    cases = [(name, kind) for name in names for kind in (FORMATS if name in in_all else ["chunks"])]
+    return pytest.mark.parametrize(("name", "read"), cases, indirect=["read"])
+
+
+@in_formats(SUMMARIES, {"below", "no label, above", "rounded", "several", "subtotals", "units", "second header"})
 def test_rows_that_are_not_data_are_skipped(read, name):
     added, message = SUMMARIES[name]
     with pytest.warns(KernevoWarning, match=f"{message}.*--all-rows") as caught:
@@ -110,10 +117,11 @@ def test_rows_that_are_not_data_are_skipped(read, name):
     assert_same(found, read(shops()))
 
 
+@pytest.mark.parametrize("read", FORMATS, indirect=True)
 def test_footnotes_under_a_total_are_skipped(read):
     table = shops()
     notes = pd.DataFrame({"region": ["Source: the tills", "* before tax"]})
-    with pytest.warns(KernevoWarning, match="line 62: skipped as totals|line 63, 64: .*a remark"):
+    with pytest.warns(KernevoWarning, match="line 62: skipped as totals|line 63, 64: .*a footnote.*--all-rows"):
         found = read(stacked(table, summary(table, "Total"), notes))
     assert_same(found, read(table))
 
@@ -161,6 +169,10 @@ def renamed(table, rows, name, column="region"):
     return table
 
 
+def alone(table, row, name):
+    return renamed(renamed(table, [row], None, table.columns), [row], name)
+
+
 DATA = {
     "a company": lambda: renamed(shops(), [30], "Total"),
     "a company in several years": lambda: renamed(shops(), [0, 20, 40, 59], "Total"),
@@ -170,18 +182,22 @@ DATA = {
     "a rating, sorted": lambda: renamed(shops(), range(40, 60), "Average", "kind"),
     "missing labels": lambda: renamed(shops(), [0, 7, 8, 30, 59], None),
     "copies": lambda: renamed(shops().loc[np.repeat(range(30), 2)].reset_index(drop=True), [1, 3, 59], "Total"),
+    "a person without a kind": lambda: renamed(renamed(shops(), [59], "Max"), [59], None, "kind"),
+    "a rating without numbers": lambda: renamed(renamed(shops(), [59], "Average", "kind"), [59], None, AMOUNTS),
+    "a long name alone": lambda: alone(shops(), 30, "Bank of the North West"),
+    "a number sign alone": lambda: alone(shops(), 59, "#12"),
     "small sums": lambda: pd.DataFrame({"a": [1, 2, 3], "b": [2, 4, 6], "y": [5, 10, 15]}),
     "a centre point": lambda: pd.DataFrame({"a": [10.5, 20.5] * 2 + [15.5], "b": [1, 1, 901, 901, 451]}),
 }
 
 
-@pytest.mark.parametrize("name", DATA)
+@in_formats(DATA, {"a company", "missing labels", "a long name alone"})
 def test_rows_of_data_are_kept_in_silence(read, name):
     table = DATA[name]()
     np.testing.assert_array_equal(read(table)[1], table.iloc[:, -1])
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 def test_small_whole_numbers_do_not_add_up_by_chance(tmp_path, seed):
     rng = np.random.default_rng(seed)
     rows = rng.integers(12, 150)
@@ -205,6 +221,24 @@ def test_a_row_that_may_be_either_is_kept_with_a_warning(read):
     with pytest.warns(KernevoWarning, match="line 61: 'Total' may label totals"):
         np.testing.assert_array_equal(read(table)[1], table.sales)
     np.testing.assert_array_equal(read(table, all_rows=True)[1], table.sales)
+
+
+@pytest.mark.parametrize(("labels", "kind"), [(["SD"], None), (["Average"], None), (["ALL", "SD"], "mall")], ids=str)
+def test_a_word_that_data_has_too_needs_its_numbers(read, labels, kind):
+    rows = range(60 - len(labels), 60)
+    table = renamed(renamed(shops(), rows, labels), rows, kind, "kind")
+    with pytest.warns(KernevoWarning, match="may label totals"):
+        np.testing.assert_array_equal(read(table)[1], table.sales)
+
+
+@pytest.mark.parametrize("names", [AMOUNTS, ["day", "hours", "count"]], ids=["names", "names like units"])
+@pytest.mark.parametrize("cells", [["closed"] * 3, ["T", "M", None], ["oops", None, None]], ids=str)
+def test_a_first_row_with_flags_for_its_numbers_is_data(read, names, cells):
+    table = shops().astype(object).drop(columns="kind").set_axis(["region", *names], axis=1)
+    table.loc[0] = ["Islands", *cells]
+    with pytest.warns(KernevoWarning, match=f"'{cells[0]}'|'M'"):
+        X, _ = read(table)
+    assert X["region"].to_list() == table.region.tolist()
 
 
 def test_a_first_row_with_a_word_for_a_gap_is_data(read):

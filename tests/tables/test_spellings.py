@@ -130,6 +130,10 @@ def test_numbers_with_one_unit_are_numbers(column, form):
         ["<18", "18-24", "25-34", "65+"],
         ["<=50K", ">50K"],
         ["4 Elm", "12 Oak"],
+        ["10.5N", "20.5S", "30.2N"],
+        ["1", "1+", "2-", "2", "2+", "3-", "3"],
+        pytest.param([f"rs{977 * k}" for k in range(1, 20)], id="variants"),
+        pytest.param([f"ca{k}" for k in range(40)], id="ca"),
     ],
     ids=str,
 )
@@ -152,6 +156,8 @@ def test_multipliers_and_mixed_units_are_converted(column):
     assert column(["1.2k", "350", "2M", "3.5 million"]) == [1200, 350, 2e6, 3.5e6]
     with pytest.warns(KernevoWarning, match="'500 g' in row 3 is read as 0.5"):
         assert column(["1.2 kg", "3 Kgs", "500 g"]) == [1.2, 3, 0.5]
+    with pytest.warns(KernevoWarning, match="converted to 'mW'"):
+        assert column(["5 mW", "7 mW", "2 MW"]) == [5, 7, 2e9]
     with pytest.warns(KernevoWarning, match="row 61 has '€5'"):
         column([f"${size}" for size in SIZES] + ["€5"])
 

@@ -9,8 +9,9 @@ from kernevo.errors import InputError, listed, quoted
 from kernevo.files import PathLike
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
-from kernevo.tables.dataset import named_columns, new_tables
 from kernevo.tables.formats.source import Layout
+from kernevo.tables.new_files import new_tables
+from kernevo.tables.roles import named_columns
 from kernevo.tables.schema import Hints
 from kernevo.tables.targets import class_codes
 

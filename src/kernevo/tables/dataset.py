@@ -8,14 +8,15 @@ from kernevo.tables.formats.libsvm import fitted_to, index_base
 from kernevo.tables.formats.source import Cells
 from kernevo.tables.frames import polars_frame
 from kernevo.tables.inference import given_types, infer_table, matrix_table
-from kernevo.tables.new_files import new_tables, read_scored
-from kernevo.tables.roles import Dataset, Roles, check_features, full_numbers, named_columns, with_target
-from kernevo.tables.schema import Hints, Schema, Table
+from kernevo.tables.new_files import read_scored
+from kernevo.tables.roles import Dataset, Roles, check_features, full_numbers, with_target
+from kernevo.tables.schema import Hints, Schema
 from kernevo.tables.stored import Stored
-from kernevo.tables.targets import infer_task
+from kernevo.tables.table import Table
+from kernevo.tables.tasks import infer_task
 from kernevo.tables.text import Text
 
-__all__ = ["Dataset", "Roles", "dataset_of", "features_of", "named_columns", "new_tables", "read_scored"]
+__all__ = ["Dataset", "Roles", "dataset_of", "features_of", "read_scored"]
 
 
 def features_of(cells: Cells, roles: Roles, hints: Hints) -> Table:

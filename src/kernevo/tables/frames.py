@@ -100,11 +100,14 @@ def as_data(X: Any) -> Any:
     return _array(X)
 
 
+def has_integer_names(X: Any) -> bool:
+    """Whether X is a pandas frame whose names are all integers."""
+    return _is_pandas_frame(X) and all(isinstance(name, Integral) for name in X.columns)
+
+
 def has_default_names(X: Any) -> bool:
     """Whether X is a pandas frame with the names 0, 1, 2 and so on, which it has when nobody gave it any."""
-    if not _is_pandas_frame(X):
-        return False
-    return all(isinstance(name, Integral) and name == k for k, name in enumerate(X.columns))
+    return has_integer_names(X) and list(X.columns) == list(range(len(X.columns)))
 
 
 def unnamed(count: int) -> list[str]:

@@ -51,7 +51,10 @@ def _are_estimates(groups: Groups, sizes: np.ndarray, counts: np.ndarray) -> boo
     are_measured = len(exact) > _FEW_CODES or _has_fractions(sizes[exact])
     if len(ranges):
         return are_measured and bool(counts[exact].sum() > counts[ranges].sum())
-    return are_measured or len(exact) > len(bounds) + 1 or len(bounds) > FEW_VALUES
+    if are_measured or len(bounds) > FEW_VALUES:
+        return True
+    are_grades = any(marks.sign < 0 for marks in groups)  # as in 2+, 2 and 2-
+    return len(exact) > len(bounds) + 1 and not are_grades
 
 
 def _places(groups: Groups, chosen: Iterable[Marks]) -> np.ndarray:

@@ -1,11 +1,10 @@
 """Which of the columns of new rows is which of a model's."""
 
 from dataclasses import replace
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from kernevo.errors import InputError, listed, warn
-from kernevo.tables.frames import Frame, as_data, has_default_names, matrix_frame
+from kernevo.tables.frames import Frame, as_data, has_default_names, has_integer_names, matrix_frame
 from kernevo.tables.provenance import noted_index_base
 from kernevo.tables.stored import Stored, from_numpy, from_objects
 from kernevo.tables.table import Columns, Table
@@ -21,9 +20,12 @@ def matched(X: Any, schema: "Schema") -> Any:
         frame = data if isinstance(data, Frame) else matrix_frame(data)
         data = replace(frame, names=[str(k) for k in range(data.shape[1])], named=True)
     if isinstance(data, Frame) and data.named:
-        if schema.named:
+        is_numbered = has_integer_names(X)
+        if is_numbered and schema.named and not any(name.isdecimal() for name in schema.names):
+            _warn_of_order(data, schema.names)
+        elif schema.named:
             return _by_name(data, [column.name for column in schema.used])
-        if schema.numbered and all(isinstance(name, Integral) for name in getattr(X, "columns", [None])):
+        elif is_numbered and schema.numbered:
             data = _by_number(data, schema.width)
     if data.shape[1] != schema.width:
         raise InputError(f"X has {data.shape[1]} features, but kernevo is expecting {schema.width} features as input.")
@@ -78,7 +80,8 @@ def _data_of(data: Any, named: bool) -> Any:
 
 def _are_positions(schema: "Schema", width: int) -> bool:
     """Whether the model's columns have names such as 2 and 0, which a frame with default names has too."""
-    return {column.name for column in schema.used} <= set(map(str, range(width)))
+    names = schema.names if width == schema.width else [column.name for column in schema.used]
+    return set(names) <= set(map(str, range(width)))
 
 
 def _by_name(frame: Frame, wanted: list[str]) -> Frame:
@@ -92,6 +95,10 @@ def _by_number(frame: Frame, width: int) -> Frame:
     wanted = [str(k) for k in range(width)]
     if set(wanted) <= set(frame.names):
         return frame.select(wanted)
-    if len(frame.names) == width:
-        warn(f"The model's columns are {listed(wanted)}, but these are {listed(frame.names)}. They are taken in order.")
+    _warn_of_order(frame, wanted)
     return frame
+
+
+def _warn_of_order(frame: Frame, wanted: list[str]) -> None:
+    if len(frame.names) == len(wanted):
+        warn(f"The model's columns are {listed(wanted)}, but these are {listed(frame.names)}. They are taken in order.")

@@ -1,9 +1,8 @@
 """A file of new rows for a fitted model, with one reading for the whole of it."""
 
 import os
-import pickle
-import tempfile
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 from itertools import chain
 
@@ -11,15 +10,17 @@ from kernevo.errors import InputError
 from kernevo.files import PathLike
 from kernevo.tables.formats.libsvm import LABEL, index_base
 from kernevo.tables.formats.source import Cells, Layout
+from kernevo.tables.formats.spool import Spool
 from kernevo.tables.frames import polars_frame
 from kernevo.tables.matching import matched
 from kernevo.tables.names import Names
 from kernevo.tables.new_rows import Chunk, NewRows
 from kernevo.tables.reading import read_cells, read_chunks
 from kernevo.tables.roles import Dataset, Roles, full_numbers, with_target
-from kernevo.tables.schema import Hints, Schema, Table
+from kernevo.tables.schema import Hints, Schema
 from kernevo.tables.spelled import agreed
-from kernevo.tables.targets import infer_task
+from kernevo.tables.table import Table
+from kernevo.tables.tasks import infer_task
 
 
 def layout_for(schema: Schema, layout: Layout, *more: str | None) -> Layout:
@@ -92,7 +93,7 @@ def _frame_tables(chunks: Iterator[Cells], rows: NewRows) -> Iterator[tuple[Cell
         if not rows.is_open(chunk):
             yield cells, rows.settled(chunk)
             continue
-        with _Spool() as rest:  # the cell that decides may be anywhere
+        with closing(Spool[Cells]()) as rest:  # the cell that decides may be anywhere
             for later in chunks:
                 rows.count(_chunk(later, rows))
                 rest.append(later)
@@ -105,30 +106,10 @@ def _libsvm_tables(chunks: Iterator[Cells], rows: NewRows) -> Iterator[tuple[Cel
     if rows.schema.index_base is not None:
         yield from ((cells, rows.libsvm_table(cells.matrix, 0)) for cells in chunks)
         return
-    with _Spool() as whole:  # a model of a plain matrix takes the file's own base, which any row may show to be 0
+    # A model of a plain matrix takes the file's own base, which any row may show to be 0.
+    with closing(Spool[Cells]()) as whole:
         base = 1
         for cells in chunks:
             base = min(base, index_base(cells.matrix))
             whole.append(cells)
         yield from ((cells, rows.libsvm_table(cells.matrix, -base)) for cells in whole)
-
-
-class _Spool:
-    """Chunks that wait in a nameless temporary file: memory stays flat, and a pipe is read only once."""
-
-    def __enter__(self) -> "_Spool":
-        self.file = tempfile.TemporaryFile()
-        self.count = 0
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.file.close()
-
-    def append(self, cells: Cells) -> None:
-        pickle.dump(cells, self.file)
-        self.count += 1
-
-    def __iter__(self) -> Iterator[Cells]:
-        self.file.seek(0)
-        for _ in range(self.count):
-            yield pickle.load(self.file)

@@ -7,11 +7,10 @@ from typing import Any
 
 from kernevo.errors import InputError, quoted
 from kernevo.tables.dates import ORDERS
-from kernevo.tables.names import plain_name
 from kernevo.tables.new_rows import NewRows
 from kernevo.tables.table import Table
 
-__all__ = ["TYPES", "Column", "Hints", "Schema", "Table", "plain_name"]
+__all__ = ["TYPES", "Column", "Hints", "Schema", "Table"]
 
 TYPES = ("number", "category", "date", "identifier")
 

@@ -43,7 +43,7 @@ _MEASURES = {
         "yr y year": 31_556_952,
     },
     "speed": {"km/h kmh kph": 1, "mph": 1.609344, "m/s": 3.6},
-    "power": {"W watt": 1, "kW": 1e3},
+    "power": {"mW": 1e-3, "W watt": 1, "kW": 1e3, "MW": 1e6},
     "energy": {"Wh": 1, "kWh": 1e3, "MWh": 1e6},
     "frequency": {"Hz": 1, "kHz": 1e3, "MHz": 1e6, "GHz": 1e9},
     "pressure": {"Pa": 1, "hPa mbar": 100, "kPa": 1e3, "MPa": 1e6, "bar": 1e5, "psi": 6894.757, "mmHg": 133.322},
@@ -56,25 +56,8 @@ _CURRENCIES = (
 )
 _OTHER_UNITS = (
     *("°C degC", "°F degF", "° deg degree", "C", "F", "V volt", "A amp", "N", "J", "x ×", "‰", "Ω ohm", "Nm", "mV"),
-    *(
-        "mA",
-        "mAh",
-        "hp",
-        "bhp",
-        "PS",
-        "rpm",
-        "bpm",
-        "mpg",
-        "kmpl",
-        "kcal",
-        "cal",
-        "kJ",
-        "dB",
-        "ppm",
-        "ppb",
-        "px",
-        "pcs",
-    ),
+    *("mA", "mAh", "hp", "bhp", "PS", "rpm", "bpm", "mpg", "kmpl"),
+    *("kcal", "cal", "kJ", "dB", "ppm", "ppb", "px", "pcs"),
 )
 _MULTIPLIERS = {"k": 3, "K": 3, "thousand": 3, "M": 6, "mn": 6, "million": 6, "B": 9, "bn": 9, "billion": 9}
 
@@ -88,7 +71,7 @@ _SIZES = {key.split()[0]: (measure, size) for measure, sizes in _MEASURES.items(
 _MONEY = {spellings.split()[0] for spellings in _CURRENCIES}
 
 _BEFORE = re.compile(
-    r"(?P<bound>[<>]=?|[≤≥~≈]|[cC]a\.?|(?i:approx\.?|about|over|under|up to|less than|more than))? ?"
+    r"(?P<bound>[<>]=?|[≤≥~≈]|[cC]a\.|ca(?= )|(?i:approx\.?|about|over|under|up to|less than|more than))? ?"
     r"(?P<sign>[+-]?) ?(?P<unit>[^-+ ]*) ?(?P<late_sign>[+-]?)"
 )
 _AFTER = re.compile(
@@ -141,8 +124,8 @@ def marks_of(before: str, after: str) -> Marks | None:
         return None
     unit = suffix.unit if suffix.unit == currency else currency + suffix.unit
     belief = suffix.belief
-    if head["unit"].isalpha() and not before.endswith(" "):  # CAD12 may be a code
-        belief = min(belief, Belief.KNOWN_LETTER)
+    if head["unit"].isalpha() and not before.endswith(" "):  # CAD12 may be a code, and KR12 or rs12 is one
+        belief = min(belief, Belief.KNOWN_LETTER if head["unit"] in _USUAL else Belief.LETTER)
     sign = -1 if in_brackets or signs == ["-"] else 1
     return Marks(sign, suffix.exponent, unit, belief, rough=bool(head["bound"] or tail["bound"] or tail["note"]))
 
@@ -185,4 +168,5 @@ def _suffix(text: str, is_spaced: bool, is_money: bool) -> Marks | None:
     if _NO_UNIT.fullmatch(text) or not _WORD.fullmatch(text):
         return None
     is_word = (is_spaced and len(text) > 1) or not text.isascii()
-    return Marks(unit=text.casefold().rstrip(".").removesuffix("s"), belief=Belief.WORD if is_word else Belief.LETTER)
+    word = text.casefold().rstrip(".")
+    return Marks(unit=word.removesuffix("s") or word, belief=Belief.WORD if is_word else Belief.LETTER)

@@ -1,14 +1,11 @@
 """Rows of text in one series, so that work on them costs nothing for each column."""
 
-import io
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
-
-_SHELF_MEMORY = 2**24  # bytes; a table of middling size needs no disk
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,28 +34,11 @@ class Block:
         by_column = self.cells.gather(order.ravel())
         return pl.DataFrame([by_column.slice(k * height, height).alias(name) for k, name in enumerate(names)])
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles the cells compressed, since each takes at least 16 bytes."""
+        packed = self.cells.to_frame("cells").write_ipc(None, compression="lz4")
+        return _unpacked, (self.lines, packed.getvalue(), self.width)
 
-class Shelf:
-    """Blocks that wait in a temporary file, so that they take little memory."""
 
-    def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_SHELF_MEMORY)  # noqa: SIM115
-        self._shapes: list[tuple[int, int, int]] = []  # rows, width, and bytes of cells
-
-    def __len__(self) -> int:
-        return len(self._shapes)
-
-    def put(self, block: Block) -> None:
-        packed = io.BytesIO()
-        block.cells.to_frame("cells").write_ipc(packed, compression="lz4")
-        self._file.write(block.lines.astype(np.int64).tobytes())
-        self._shapes.append((len(block), block.width, self._file.write(packed.getbuffer())))
-
-    def blocks(self) -> Iterator[Block]:
-        self._file.seek(0)
-        for rows, width, size in self._shapes:
-            lines = np.frombuffer(self._file.read(8 * rows), np.int64)
-            yield Block(lines, pl.read_ipc(io.BytesIO(self._file.read(size))).to_series().rechunk(), width)
-
-    def close(self) -> None:
-        self._file.close()
+def _unpacked(lines: np.ndarray, packed: bytes, width: int) -> Block:
+    return Block(lines, pl.read_ipc(packed).to_series().rechunk(), width)

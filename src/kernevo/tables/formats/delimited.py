@@ -14,7 +14,7 @@ from kernevo.tables.formats.figures import is_figure
 from kernevo.tables.formats.grid import HEAD_ROWS, table_in
 from kernevo.tables.formats.header import MOST_TITLES, Line, names_found
 from kernevo.tables.formats.source import Cells, Layout, Source
-from kernevo.tables.schema import plain_name
+from kernevo.tables.names import plain_name
 
 # A tie goes to the earlier, because a comma may also be a decimal mark.
 _SEPARATORS = ("\t", ";", "|", ",", " ")

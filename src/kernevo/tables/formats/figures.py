@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from statistics import median_low
 
-from kernevo.tables.numbers import BLANKS
+from kernevo.tables.spelled import BLANKS
 
 _FIGURE = re.compile(r"[-+−($€£ ]*[.,]?\d[\d.,:/'’ \u00a0\u202f+-]*(?:[eET][\d:.+Z-]+)?[ %)$€£]*")
 _BLANKS = frozenset(BLANKS)

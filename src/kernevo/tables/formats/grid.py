@@ -21,7 +21,7 @@ _WIDE = 512
 _FEWEST_CHUNK_ROWS = 16
 _BYTES_PER_CELL = 16  # of a number in full; longer cells make chunks shorter
 _FEWEST_HEAD_ROWS = 40  # however long they are, because titles may come first
-_PROSE = re.compile(r"^[*#†]|\w: |^\S+(?: \S+){4}")  # a footnote's mark, "Source: ...", or five words
+_PROSE = re.compile(r"^[*†]|^# |\w: |^\S+(?: \S+){4}")  # a footnote's mark, "Source: ...", or five words
 
 
 def chunk_rows(width: int) -> int:
@@ -44,11 +44,11 @@ def table_in(
     if not head:
         raise source.fault("it is empty.")
     header = header_of(head, source, layout, spanning)
-    rows = _Cleaner(source, header, layout.all_rows).rows(chain(head[len(head) - len(header.body) :], filled))
+    rows = _Cleaner(source, header).rows(chain(head[len(head) - len(header.body) :], filled))
     if layout.all_rows:
         return header, _blocks(rows, header.width)
-    blocks = _blocks(_without_last_units(rows, header, source), header.width)
-    return header, without_totals(blocks, header, source)
+    rows = _without_last_units(_without_footnotes(rows, header, source), header, source)
+    return header, without_totals(_blocks(rows, header.width), header, source)
 
 
 def _head(lines: Iterator[Line]) -> list[Line]:
@@ -60,6 +60,26 @@ def _head(lines: Iterator[Line]) -> list[Line]:
         if len(head) == HEAD_ROWS or (len(head) >= _FEWEST_HEAD_ROWS and size > chunk_bytes(len(row))):
             break
     return head
+
+
+def _without_footnotes(lines: Iterator[Line], header: Header, source: Source) -> Iterator[Line]:
+    """Leaves out the last rows that have only prose in the first cell, unless the data has such labels too."""
+    first = header.kept[0]
+    labels = [row[first] for row in header.body if any(row[first + 1 :])]
+    if len(header.kept) <= 2 or not labels or any(map(_PROSE.search, labels)):
+        yield from lines
+        return
+    notes: list[Line] = []
+    for line in lines:
+        row = line[1]
+        if not row[-1] and not any(row[first + 1 :]) and _PROSE.search(row[first].strip()):
+            notes.append(line)
+            continue
+        if notes:
+            yield from notes
+            notes.clear()
+        yield line
+    source.warn([number for number, _ in notes], "skipped as a footnote. --all-rows keeps such rows.")
 
 
 def _without_last_units(lines: Iterator[Line], header: Header, source: Source) -> Iterator[Line]:
@@ -105,14 +125,11 @@ def _next_block(lines: Iterator[Line], width: int) -> Block:
 class _Cleaner:
     """Passes on the rows of data, each at the header's width, and warns of the lines that are something else."""
 
-    def __init__(self, source: Source, header: Header, all_rows: bool) -> None:
+    def __init__(self, source: Source, header: Header) -> None:
         self.source = source
         self.header = header
         self.usual_width = header.usual_width
         self.unused = sorted(set(range(header.width)) - set(header.kept))
-        first = header.kept[0]
-        labels = (row[first] for row in header.body if any(row[first + 1 :]))
-        self.skips_prose = not all_rows and not any(map(_PROSE.search, labels))
         self.skipped: list[int] = []
         self.short: list[int] = []
 
@@ -163,9 +180,9 @@ class _Cleaner:
             raise self.source.fault("it has a value in a column without a name. Name that column.", number)
 
     def _settled(self, note: Line) -> Iterator[Line]:
-        """A lone cell is a remark if it lacks its separators, or is prose among labels. Else it is a row with gaps."""
+        """A lone cell is a remark if it lacks its separators. Else it is a row with gaps."""
         number, row = note
-        if len(row) == 1 or (self.skips_prose and _PROSE.search(row[self.header.kept[0]].strip())):
+        if len(row) == 1:
             self.skipped.append(number)
         else:
             yield number, self._fitted(number, row)

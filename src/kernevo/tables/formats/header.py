@@ -11,7 +11,7 @@ from kernevo.tables.formats.labels import word_in
 from kernevo.tables.formats.source import Layout, Source
 from kernevo.tables.formats.units import are_mostly_units, describing_word
 from kernevo.tables.frames import check_width
-from kernevo.tables.schema import plain_name
+from kernevo.tables.names import plain_name
 
 #: A row's line number and its cells.
 Line: TypeAlias = tuple[int, Sequence[str]]
@@ -169,7 +169,8 @@ def _is_total_above_header(rows: Rows, figures: list[int], widest: int) -> bool:
 def _is_better_header(row: list[str], earlier: list[str], follows_gap: bool, has_figures: bool) -> bool:
     if has_figures and are_mostly_units(row) != are_mostly_units(earlier):
         names, units = (earlier, row) if are_mostly_units(row) else (row, earlier)
-        if _fullness(names) >= _fullness(units) and not (names is earlier and follows_gap and all(row)):
+        distinct_names = len(set(filter(None, names)))  # a row of data may have one word for each of its gaps
+        if distinct_names >= _fullness(units) and not (names is earlier and follows_gap and all(row)):
             return names is row
     if follows_gap:
         return _fullness(row) >= _fullness(earlier)

@@ -17,6 +17,7 @@ _LABEL = rf"(?i)^\W{{0,4}}(?:{_WORD})\b.{{0,40}}$|^.{{0,40}}\b(?:{_SUMS}|{_MEANS
 _ONLY_WORDS = re.compile(rf"\W*(?:(?:grand|sub|column)\W+)?(?:{_WORD})(?:\W+(?:{_WORD}|g[eé]n[eé]ral|geral))?\W*")
 _ANY_WORD = re.compile(rf"\b(?:{_WORD})\b")
 _LONGEST_LABEL = 160  # bytes
+_ALSO_VALUES = frozenset({"all", "average", "media", "count", "sd", "std", "min", "max", "minimum", "maximum"})
 
 
 def label_places(cells: pl.Series) -> list[int]:
@@ -36,6 +37,11 @@ def word_in(label: str) -> str:
 def is_only_words(label: str) -> bool:
     """True of "Grand total:", and false of "Total Wine", which may be a name."""
     return bool(_ONLY_WORDS.fullmatch(label.lower()))
+
+
+def may_be_a_value(word: str) -> bool:
+    """Whether data has the word too: as a rating, a person or a state, or as "all" or "max" in place of a number."""
+    return word in _ALSO_VALUES
 
 
 def is_sum(word: str) -> bool:

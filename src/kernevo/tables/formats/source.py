@@ -154,14 +154,10 @@ class Source:
                 io.TextIOWrapper(io.BytesIO(), self._encoding)
             except LookupError:
                 raise InputError(f"Unknown encoding {quoted(self._encoding)}. Try utf-8, cp1252 or utf-16.") from None
-        sample = self._telling_bytes()
-        if not sample:
-            return self._encoding or "ascii"
-        import chardet  # only now, because it takes a tenth of a second
+        import chardet  # only now, so that work on frames and binary files does not wait for it
 
-        found = chardet.detect(sample.translate(_AS_LETTERS), include_encodings=_ENCODINGS, compat_names=False)[
-            "encoding"
-        ]
+        sample = self._telling_bytes().translate(_AS_LETTERS)  # none of a plain ASCII file, which is then UTF-8
+        found = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
         if self._encoding and found not in _MARKED_ENCODINGS:
             return self._encoding
         if found is None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from kernevo.tables.numbers import BLANKS
+from kernevo.tables.spelled import BLANKS
 
 _DAY = 86_400
 _YEAR = 366 * _DAY

@@ -9,11 +9,12 @@ import numpy as np
 
 from kernevo.errors import listed
 from kernevo.tables.formats.arithmetic import proven_totals
-from kernevo.tables.formats.blocks import Block, Shelf
+from kernevo.tables.formats.blocks import Block
 from kernevo.tables.formats.header import Header
-from kernevo.tables.formats.labels import is_extreme, is_spread, is_sum
+from kernevo.tables.formats.labels import is_extreme, is_spread, is_sum, may_be_a_value
 from kernevo.tables.formats.ledger import EDGE_ROWS, NO_LABEL, Candidate, Ledger
 from kernevo.tables.formats.source import Source
+from kernevo.tables.formats.spool import Spool
 
 _FEWEST_PROVEN = 8  # of the first rows with a common word; with fewer, the word is a level
 _MOST_LABELS = 2  # a row that fills more columns of text is data, unless its numbers are outsize
@@ -32,20 +33,20 @@ def without_totals(blocks: Iterator[Block], header: Header, source: Source) -> I
         yield from blocks
         return
     recent: deque[Block] = deque()
-    with closing(Shelf()) as shelf:
+    with closing(Spool[Block]()) as waiting:
         for block in blocks:
             _enter(block, ledger)
             recent.append(block)
             while sum(map(len, recent)) - len(recent[0]) >= EDGE_ROWS:
-                if ledger.has_suspects or len(shelf):
-                    shelf.put(recent.popleft())
+                if ledger.has_suspects or waiting.count:
+                    waiting.append(recent.popleft())
                 else:
                     yield recent.popleft()
         totals, doubtful = _verdicts(ledger)
         _warn(totals, doubtful, source)
         lines = np.array([total.line for total in totals], dtype=int)
         is_first = True
-        for block in chain(shelf.blocks(), recent):
+        for block in chain(waiting, recent):
             rest = block.without(lines)
             if len(rest) or is_first:
                 yield rest
@@ -70,9 +71,14 @@ def _verdicts(ledger: Ledger) -> tuple[list[Candidate], list[Candidate]]:
     if not candidates:
         return [], []
     with np.errstate(all="ignore"):
-        rows = {candidate.row for candidate in _summaries(ledger, candidates) if _is_statistic(candidate, ledger)}
+        summaries = _summaries(ledger, candidates)
+        spreads = {candidate.row for candidate in summaries if is_spread(candidate.word)}
+        rows = {candidate.row for candidate in summaries if _holds_extremes(candidate, ledger)}
         rows |= {candidate.row for candidate in candidates if _is_empty_total(candidate, ledger)}
-        rows |= proven_totals(ledger, rows)
+        rows |= proven_totals(ledger, rows | spreads) - spreads
+        # Nothing checks a median or a deviation, so it must stand among rows that are known to be no data.
+        while beside := {row for row in spreads - rows if row - 1 in rows or row + 1 in rows}:
+            rows |= beside
         rest = [candidate for candidate in candidates if candidate.row not in rows]
         summaries = _summaries(ledger, rest)
         rows |= {candidate.row for candidate in summaries if _stands_apart(candidate, ledger, rows)}
@@ -105,10 +111,8 @@ def _is_in_margin(candidate: Candidate, ledger: Ledger) -> bool:
     return False
 
 
-def _is_statistic(candidate: Candidate, ledger: Ledger) -> bool:
-    """Whether it is the columns' minimum or maximum, or a median or the like beside another labelled row."""
-    if is_spread(candidate.word):
-        return any(abs(other.row - candidate.row) == 1 and other.is_only_words for other in ledger.candidates)
+def _holds_extremes(candidate: Candidate, ledger: Ledger) -> bool:
+    """Whether it is the columns' minimum or maximum."""
     if not is_extreme(candidate.word) or ledger.rows < _FEWEST_ROWS_STALE:
         return False
     extremes = ledger.lows if candidate.word.startswith("min") else ledger.highs
@@ -120,17 +124,19 @@ def _is_empty_total(candidate: Candidate, ledger: Ledger) -> bool:
     """Whether it has the label and no number, as when a program wrote the formulas and nothing worked them out."""
     if not np.isnan(candidate.values).all() or not candidate.label or candidate.word in ledger.levels:
         return False
+    if may_be_a_value(candidate.word):
+        return False
     if candidate.is_bare and is_sum(candidate.word):
         return True
     has_other_text = len(ledger.text) > 1 and not candidate.is_bare
-    if has_other_text or not candidate.is_only_words or is_extreme(candidate.word):
+    if has_other_text or not candidate.is_only_words:
         return False
     return _is_in_margin(candidate, ledger)
 
 
 def _stands_apart(candidate: Candidate, ledger: Ledger, totals: set[int]) -> bool:
     """Whether a labelled row in the margin is no data, although its numbers do not add up."""
-    if candidate.is_bare:
+    if candidate.is_bare and not may_be_a_value(candidate.word):
         return True
     if candidate.row >= ledger.rows / 2 and candidate.row - 1 in totals and candidate.row > _FEWEST_ROWS_STALE:
         return not is_extreme(candidate.word)  # it follows a total; but Max may be a group of one
@@ -143,7 +149,7 @@ def _stands_apart(candidate: Candidate, ledger: Ledger, totals: set[int]) -> boo
 def _is_doubtful(candidate: Candidate, ledger: Ledger, is_summary: bool) -> bool:
     if candidate.word in ("", NO_LABEL) or is_extreme(candidate.word) or np.isnan(candidate.values).all():
         return False
-    if is_summary and len(ledger.text) <= _MOST_LABELS:
+    if is_summary and (candidate.is_bare or len(ledger.text) <= _MOST_LABELS):
         return True
     return is_sum(candidate.word) and _is_outsize(candidate, ledger)
 
@@ -165,5 +171,5 @@ def _warn(totals: list[Candidate], doubtful: list[Candidate], source: Source) ->
     source.warn(
         [candidate.line for candidate in doubtful],
         f"{listed(labels, 3)} may label totals, but the numbers do not prove it, so it is kept as data. "
-        "Delete it if it is not; --all-rows says that it is.",
+        "Delete the row if it is a total; --all-rows says that it is data.",
     )

@@ -15,6 +15,7 @@ _UNIT = re.compile(
     rf"[(\[{{][^\d].{{0,30}}[)\]}}]|(?:in |1/|(?:1000|'?000|10\^\d)[ /]?)?(?:{_SYMBOL})(?:[/·* ](?:{_SYMBOL})){{0,3}}",
     re.IGNORECASE,
 )
+_FLAGS = frozenset("BDGHMSTUY")  # as in T for a trace or M for missing; as units they are small letters
 _DASHES = re.compile(r"[-–—=:]+")  # for "no unit", or as a rule under the header
 # What a row of data may have in place of a number: a bound, a number with a mark, or a reason for the gap.
 _VALUE = re.compile(
@@ -41,7 +42,7 @@ def describing_word(row: Sequence[str], header: Sequence[str], body: Sequence[Se
     if figures and len(header) > 1 and filled and all(map(_DASHES.fullmatch, filled)):
         return filled[0]
     over_figures = [cell for k, cell in cells.items() if k in figures]
-    units = [cell for cell in over_figures if _UNIT.fullmatch(cell)]
+    units = [cell for cell in over_figures if _UNIT.fullmatch(cell) and cell not in _FLAGS]
     values = [cell for cell in over_figures if cell not in units and (is_figure(cell) or _VALUE.match(cell))]
     if not over_figures or 2 * len(values) > len(units):  # among units, a 1 stands for a pure number
         return None
@@ -49,6 +50,11 @@ def describing_word(row: Sequence[str], header: Sequence[str], body: Sequence[Se
         return None
     if units:
         return units[0]
-    if len(over_figures) == 1 and len(cells) > 1:  # more likely a row with one mistyped cell
-        return None
-    return over_figures[0]
+    return over_figures[0] if _are_names(over_figures, has_label=len(cells) > len(over_figures)) else None
+
+
+def _are_names(words: list[str], has_label: bool) -> bool:
+    """Whether words over figures name their columns. One alone is a slip, and a shop may be "closed" in each."""
+    if len(words) == 1 or all(len(word) == 1 for word in words):
+        return False
+    return len(set(words)) > 1 or not has_label
