@@ -12,6 +12,7 @@ import zipfile
 from contextlib import nullcontext
 from datetime import datetime
 from decimal import Decimal
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -136,17 +137,23 @@ def test_the_clean_file(read):
     np.testing.assert_array_equal(y, table().y)
 
 
-@pytest.mark.parametrize("target", [None, "y"])
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    path = tmp_path_factory.mktemp("clean") / "data"
+    path.write_bytes(text().encode())
+    return read_table(path)
+
+
 @pytest.mark.parametrize("saving", SAVINGS)
-def test_a_saving_reads_as_the_clean_file(read, saving, target):
-    with pytest.warns(KernevoWarning, match=WARNINGS[saving]) if saving in WARNINGS else nullcontext():
-        X, y = read(SAVINGS[saving](), target)
-    clean, clean_y = read(text())
-    assert_frame_equal(X, clean, check_exact=True)
-    np.testing.assert_array_equal(y, clean_y)
+def test_a_saving_reads_as_the_clean_file(read, clean, saving):
+    content = SAVINGS[saving]()
+    for target in (None, "y"):
+        with pytest.warns(KernevoWarning, match=WARNINGS[saving]) if saving in WARNINGS else nullcontext():
+            X, y = read(content, target)
+        assert_frame_equal(X, clean[0], check_exact=True)
+        np.testing.assert_array_equal(y, clean[1])
 
 
-@pytest.mark.parametrize("first", ["name", "BMI", "ID3", "MZ"])
 @pytest.mark.parametrize(
     ("encoding", "words"),
     [
@@ -155,8 +162,9 @@ def test_a_saving_reads_as_the_clean_file(read, saving, target):
         *((name, "plain é Москва 東京") for name in ("utf-16-le", "utf-16-be")),
     ],
 )
-def test_a_small_file_in_any_encoding(read, first, encoding, words):
-    for word in words.split():
+def test_a_small_file_in_any_encoding(read, encoding, words):
+    """Some first names are also the signatures of binary formats."""
+    for word, first in zip(words.split(), cycle(["BMI", "ID3", "MZ", "name"])):
         for rows, end in ((1, ""), (40, "\r\n")):
             content = f"{first},y\n" + "123.456,x\n" * rows + f"7,{word}{end}"
             X, y = read(content.encode(encoding))

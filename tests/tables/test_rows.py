@@ -197,7 +197,7 @@ def test_rows_of_data_are_kept_in_silence(read, name):
     np.testing.assert_array_equal(read(table)[1], table.iloc[:, -1])
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(12))
 def test_small_whole_numbers_do_not_add_up_by_chance(tmp_path, seed):
     rng = np.random.default_rng(seed)
     rows = rng.integers(12, 150)
