@@ -93,7 +93,9 @@ def test_wild_cells_are_missing_in_every_back_end(rows, value, tmp_path):
     exported = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(
         None, {name: wild[name].to_numpy() for name in wild}
     )
-    for predicted in (model.predict(wild), load(tmp_path / "m.kev").predict(wild), exported[0]):
+    with recorded_warnings():  # a slip is warned of at prediction too
+        predictions = [model.predict(wild), load(tmp_path / "m.kev").predict(wild), exported[0]]
+    for predicted in predictions:
         np.testing.assert_allclose(predicted, expected, rtol=1e-6)
 
 
@@ -164,6 +166,27 @@ def test_far_targets_that_a_column_explains_stay():
     X["plan"] = np.where(X.index % 40 == 0, "enterprise", "basic")
     y *= np.where(X.plan == "enterprise", 100, 1)
     assert estimator("regression").fit(X, y).score(X, y) > 0.9
+
+
+@pytest.mark.parametrize("tiers", [(9, 29, 99), (9.99, 19.99, 99.99), (0, 0.01, 50), (9, 19, 29, 49, 999)], ids=str)
+def test_tiers_are_no_stand_ins(tiers):
+    X, y = smooth(300, 0)
+    tier = np.arange(300) % len(tiers)
+    X["price"] = np.array(tiers)[tier]
+    assert (
+        EvolvedSVR("grid", **ONE_KERNEL).fit(X, y + 30 * (tier == tier.max())).score(X, y + 30 * (tier == tier.max()))
+        > 0.95
+    )
+
+
+def test_a_slip_in_training_does_not_silence_new_ones_but_a_stand_in_is_known():
+    X, y = smooth(300, 0)
+    X.loc[7, "a"] = 1e4
+    X.loc[::10, "b"] = -999
+    with pytest.warns(KernevoWarning, match="has the outlier"):
+        model = EvolvedSVR(**ONE_KERNEL).fit(X, y)
+    (message,) = warnings_for(model, X[100:].assign(a=X.a.mask(X.index % 50 == 0, 1e5)))
+    assert message.startswith("Column 'a' lies outside")
 
 
 def warnings_for(model, X):

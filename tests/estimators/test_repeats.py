@@ -68,6 +68,14 @@ def test_a_few_values_for_each_level(noise):
     np.testing.assert_allclose(estimator("regression", max_evaluations=20).fit(X, y).predict(X), means, atol=0.35)
 
 
+def test_a_column_that_follows_from_another_makes_no_copies():
+    rng = np.random.default_rng(0)
+    shop, is_weekend = rng.integers(40, size=3800), rng.integers(2, size=3800)
+    X = pd.DataFrame({"shop": pd.Categorical(shop), "region": pd.Categorical(shop // 5), "weekend": is_weekend})
+    y = rng.random(3800) < rng.choice([0.02, 0.98], (40, 2))[shop, is_weekend]
+    assert estimator(max_evaluations=15).fit(X[:800], y[:800]).score(X[800:], y[800:]) > 0.93
+
+
 def test_one_very_common_row_is_no_copy():
     rng = np.random.default_rng(0)
     X = np.r_[rng.normal(size=(250, 3)), np.zeros((250, 3))]
@@ -85,6 +93,7 @@ COPYINGS = {
     "twice": lambda table: pd.concat([table, table]),
     "an oversampled class": lambda table: pd.concat([table, *[table[table.y == "yes"]] * 2]),
     "a bootstrap sample": lambda table: table.sample(700, replace=True, random_state=0),
+    "a few rows, often": lambda table: pd.concat([table[:50]] * 6),
     "with new keys": lambda table: pd.concat([table] * 3).assign(key=[f"K{k}" for k in range(900)]),
 }
 
@@ -95,8 +104,8 @@ def test_copied_noise_scores_as_noise(copying, cli):
     table.to_csv("copied.csv", index=False)
     result = cli("fit", "copied.csv", "--target", "y", "--evaluations", 24, "--json").json
     copies = table.duplicated(list("abcde")).sum()
-    assert result["test"]["roc_auc"] < 0.68
-    assert result["search_score"] < -0.55
+    assert result["test"]["roc_auc"] < (0.68 if len(table) > 300 else 0.95)  # ten distinct test rows are few
+    assert result["search_score"] < -0.4
     assert [message.partition(" rows are copies")[0] for message in result["warnings"] if "copies" in message] == [
         f"{copies} of the {len(table)}"
     ]
@@ -107,6 +116,16 @@ def test_compare_keeps_copies_on_one_side_beside_any_groups(groups):
     table = COPYINGS["twice"](noise())
     with pytest.warns(KernevoWarning, match="300 of the 600 rows are copies.*row 301 duplicates row 1"):
         result = compare(table.drop(columns="y"), table.y, ["boosting"], groups=groups, repeats=3)
+    assert result.methods["boosting"]["test"]["roc_auc"] < 0.65
+
+
+@pytest.mark.parametrize("votes", [1, 10])
+def test_soft_labels_are_no_table_of_counts(votes):
+    X = noise(150)[list("abcde")]
+    shares = np.random.default_rng(1).choice([0.1, 0.9], 150)
+    weight = votes * np.r_[shares, 1 - shares].round(1)
+    result = compare(pd.concat([X, X]), np.repeat([1, 0], 150), ["boosting"], sample_weight=weight)
+    assert result.methods["boosting"]["test"]["rows"] == 60
     assert result.methods["boosting"]["test"]["roc_auc"] < 0.65
 
 

@@ -45,7 +45,7 @@ def test_a_callable_scores_as_the_name_does(case, scorer, monkeypatch):
         ("binary", metrics.log_loss, "neg_log_loss"),
         ("binary", metrics.roc_auc_score, "roc_auc"),
         ("binary", metrics.brier_score_loss, "neg_brier_score"),
-        ("multiclass", metrics.f1_score, "f1"),
+        ("multiclass", metrics.accuracy_score, "accuracy"),
         ("regression", metrics.mean_absolute_error, "mae"),
     ],
 )
@@ -59,6 +59,12 @@ def test_scikit_learns_functions_mean_their_scorers(task, function, name):
 def test_a_callable_that_cannot_be_a_score_is_refused(scorer, message):
     with pytest.raises(InputError, match=message):
         estimator(scoring=scorer).fit(*customers(60))
+
+
+def test_a_function_of_labels_keeps_its_own_positive_class():
+    X, y = imbalanced(300)
+    model = EvolvedSVC(scoring=metrics.recall_score, **ONE_KERNEL).fit(X, 1 - y)
+    assert model.best_score_ == pytest.approx(metrics.recall_score(1 - y, model.predict(X)), abs=0.03)
 
 
 def skewed():

@@ -12,7 +12,7 @@ import polars as pl
 from kernevo.cli.files import training_and_test
 from kernevo.cli.output import Steps, check_outputs, score_table, show, show_json, tell
 from kernevo.cli.settings import announce, configured, estimator_settings
-from kernevo.comparison.splits import audit_dataset, fitted_on, forward_labelled, train_and_test
+from kernevo.comparison.splits import audited, fitted_on, forward_labelled, train_and_test
 from kernevo.errors import InputError, counted, quoted, warn
 from kernevo.estimators.evidence import write_report
 from kernevo.estimators.evolved import Evolved
@@ -59,7 +59,7 @@ def _free_name(data: str) -> str:
 
 def fit_and_show(data: Dataset, test: Dataset | None, settings: dict[str, Any], options: Namespace) -> None:
     announce(data, options)
-    audit_dataset(data, test, settings)
+    data = audited(data, test, settings)
     train = data
     if test is None:
         train, test = train_and_test(data, options.holdout, options.seed)

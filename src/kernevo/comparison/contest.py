@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernevo.comparison.results import Comparison, Entry
-from kernevo.comparison.splits import audit_dataset, fitted_on, forward_labelled, train_and_test
+from kernevo.comparison.splits import audited, fitted_on, forward_labelled, train_and_test
 from kernevo.errors import InputError, listed, quoted, recorded_warnings, warn
 from kernevo.estimators.baselines import baseline_outcome
 from kernevo.estimators.checks import check_positive, class_weights
@@ -123,7 +123,7 @@ class _Contest:
 def _learner_outcome(name: str, train: Dataset, test: Dataset, settings: dict[str, Any]) -> Outcome:
     training = forward_labelled(train)
     if not settings.get("keep_outliers"):
-        training = screened(training, train.task == "classification")[0]
+        training = screened(training, train.task == "classification")
     weight = np.ones(len(test)) if test.weight is None else test.weight
     head: ClassHead | ValueHead
     if train.task == "regression":
@@ -177,7 +177,7 @@ def run_comparison(
     if settings.get("scoring") and not metric_of(str(settings["scoring"])):
         warn(f"The searches use the metric given, and the methods are ranked by {metric}.")
     named, address = _named(methods), settings.pop("client", None)
-    audit_dataset(data, test, settings)
+    data = audited(data, test, settings)
     contest, entries = _Contest(data, test, named, holdout, seed, settings), {}
     tasks = [(name, repeat) for repeat in range(repeats) for name in named]
     with connected(address) as connection:

@@ -20,16 +20,17 @@ _FORWARD_FOLDS = 3
 _UNEVEN = 2.0  # times as many, or as few, held-out rows as were asked for
 
 
-def audit_dataset(data: Dataset, test: Dataset | None, settings: dict[str, Any]) -> None:
+def audited(data: Dataset, test: Dataset | None, settings: dict[str, Any]) -> Dataset:
     """Warns of the faults of the whole table, so that the fits on its parts need not."""
     labelled = labelled_of(data, None)
     is_classes = data.task == "classification"
     has_time_order = data.times is not None or not isinstance(settings.get("cv"), Integral | None)
-    audit(labelled, is_classes, settings.get("keep_outliers", False), has_time_order)
+    warned = audit(labelled, is_classes, settings.get("keep_outliers", False), has_time_order)
     if test is not None and (count := count_copied_from(data.table, data.y, test.table, test.y)) > MANY_COPIES * len(
         test
     ):
         warn(f"{count:,} of the {len(test):,} test rows are copies of training rows, so the test score flatters.")
+    return replace(data, warned=warned)
 
 
 def train_and_test(data: Dataset, fraction: float, seed: int) -> tuple[Dataset, Dataset | None]:
@@ -109,6 +110,7 @@ def time_folds(data: Dataset, count: int | None) -> list[tuple[np.ndarray, np.nd
 
 def labelled_of(data: Dataset, cv: Any) -> Labelled:
     labelled = Labelled.read(data.table, data.y, data.weight, data.groups, cv, None, data.task == "classification")
+    labelled = replace(labelled, warned=data.warned)
     if data.row_numbers is None:
         return labelled
     return replace(labelled, row_numbers=data.row_numbers[labelled.row_numbers - 1])

@@ -12,12 +12,13 @@ from kernevo.tables.time_order import followed_column
 MANY_COPIES = 0.2  # of the rows
 
 
-def audit(labelled: Labelled, is_classes: bool, keep_outliers: bool, has_time_order: bool) -> None:
-    """Warns of outliers, copied rows, pooled levels and, unless the splits have a time order, of rows in time."""
+def audit(labelled: Labelled, is_classes: bool, keep_outliers: bool, has_time_order: bool) -> frozenset[str]:
+    """Warns of outliers, copied rows, pooled levels and, unless the splits have a time order, of rows in time.
+
+    Returns the repairs that it warned of, so that a fit on these rows need not.
+    """
     if not keep_outliers:
-        labelled, repairs = screened(labelled, is_classes)
-        for repair in repairs:
-            warn(repair)
+        labelled = screened(labelled, is_classes)
     _warn_of_copies(labelled, is_classes)
     _warn_of_pooled_levels(labelled)
     if not has_time_order and (name := followed_column(labelled.table, labelled.ranked_targets(is_classes))):
@@ -25,6 +26,7 @@ def audit(labelled: Labelled, is_classes: bool, keep_outliers: bool, has_time_or
             f"The target follows the order of {quoted(name)}, so scores on shuffled rows will be better than on later "
             f"ones. To predict later rows, use --time-column {quoted(name)} (in Python, a cv such as TimeSeriesSplit)."
         )
+    return labelled.warned
 
 
 def _warn_of_copies(labelled: Labelled, is_classes: bool) -> None:

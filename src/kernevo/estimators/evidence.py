@@ -84,7 +84,7 @@ def generation_table(estimator: "Evolved", X_test: Any, y_test: Any) -> Generati
     table = estimator.model_.schema.table(X_test)
     if len(table) != len(y):
         raise InputError(f"There are {len(table):,} test rows but {len(y):,} true values.")
-    if run.training is None:
+    if not len(trial.sample):
         raise InputError("The table by generation needs the search's rows, which a pickled estimator does not keep.")
     rows = np.flatnonzero(~is_missing(y))
     test = Labelled(table[rows], y[rows], np.ones(len(rows)), Splitting(), rows + 1)

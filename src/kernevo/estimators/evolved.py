@@ -117,9 +117,11 @@ class Evolved(BaseEstimator):
         strategy_of(self)  # bad parameters are refused before any rows are read
         labelled = Labelled.read(X, y, sample_weight, groups, self.cv, self.column_types, is_classifier(self))
         labelled = self._affordable(labelled)
-        audit(labelled, is_classifier(self), self.keep_outliers, has_time_order=labelled.splitting.given is not None)
+        warned = audit(
+            labelled, is_classifier(self), self.keep_outliers, has_time_order=labelled.splitting.given is not None
+        )
         name = getattr(y, "name", None)
-        return self._search(labelled, str(name) if name else None, started)
+        return self._search(replace(labelled, warned=warned), str(name) if name else None, started)
 
     def fit_audited(self, labelled: Labelled, target: str | None) -> Self:
         """As `fit`, on part of a table whose faults the caller has warned of. It is not public."""
@@ -140,7 +142,7 @@ class Evolved(BaseEstimator):
         return labelled.sampled(most, is_classifier(self))
 
     def _screened(self, labelled: Labelled) -> Labelled:
-        return labelled if self.keep_outliers else screened(labelled, is_classifier(self))[0]
+        return labelled if self.keep_outliers else screened(labelled, is_classifier(self))
 
     def _search(self, given: Labelled, target: str | None, started: float) -> Self:
         labelled = self._screened(given)
@@ -176,8 +178,8 @@ class Evolved(BaseEstimator):
         check_is_fitted(self)
         table = self.model_.schema.table(X)
         labelled = Labelled.read(table, y, sample_weight, groups, None, None, is_classifier(self))
-        audit(labelled, is_classifier(self), self.keep_outliers, has_time_order=True)
-        return self.refit_audited(labelled)
+        warned = audit(labelled, is_classifier(self), self.keep_outliers, has_time_order=True)
+        return self.refit_audited(replace(labelled, warned=warned))
 
     def refit_audited(self, labelled: Labelled) -> Self:
         """As `refit`, on rows whose faults the caller has warned of. It is not public."""

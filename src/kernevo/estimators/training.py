@@ -41,6 +41,7 @@ class Labelled:
     splitting: Splitting
     row_numbers: np.ndarray
     fences: Mapping[int, Fence] = field(default_factory=dict)
+    warned: frozenset[str] = frozenset()  # the repairs that the user has been told of
 
     def __len__(self) -> int:
         return len(self.y)

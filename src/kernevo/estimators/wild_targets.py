@@ -15,6 +15,7 @@ _COINCIDENCE = 0.01
 #: Too many to leave out unasked: a batch in another unit, or else a second kind of row that no column marks.
 _SECOND_SCALE_SHARE = 0.3
 _SECOND_SCALE_RATIO = 10.0
+_LEAST_CODE = 9_999  # a smaller run of nines that a column explains is more likely a price than a stand-in
 _SKEWED = 3.0  # the largest target over the median, from which a slip could hide in the tail
 _TAIL = 0.9  # the quantile above which a slip does harm
 _MOST_LEVELS = 12
@@ -26,7 +27,8 @@ def outlying_targets(labelled: Labelled) -> np.ndarray:
     y = labelled.numeric_targets()
     fence = fence_of(y, TARGET_RATIO)
     is_outlier = np.zeros(len(y), bool) if fence is None else fence.excludes(y)
-    if fence and not fence.is_stand_in and _are_explained(labelled, is_outlier):
+    is_code = fence is not None and any(not 0 < value < _LEAST_CODE for value in fence.stand_ins)
+    if fence and not is_code and _are_explained(labelled, is_outlier):
         return np.zeros(len(y), bool)
     is_hidden = _hidden_in_the_tail(labelled, np.where(is_outlier, np.nan, y))
     if is_hidden.any() and not _are_explained(labelled, is_hidden):

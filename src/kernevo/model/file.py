@@ -70,7 +70,9 @@ def _head_record(head: ClassHead | ValueHead) -> dict[str, Any]:
 def _fence_record(place: int, fence: Fence) -> dict[str, Any]:
     """JSON has no infinity, so an open side is left out."""
     sides = {side: getattr(fence, side) for side in ("low", "high")}
-    return {"place": place} | {side: value for side, value in sides.items() if math.isfinite(value)}
+    return {"place": place, "stand_ins": fence.stand_ins} | {
+        side: value for side, value in sides.items() if math.isfinite(value)
+    }
 
 
 def load(path: PathLike) -> Model:
@@ -134,7 +136,9 @@ def _encoder(archive: Archive, schema: Schema) -> Encoder:
     fences = {}
     for part in record.get("fences", ()):  # version 1 has none
         require(type(part["place"]) is int and 0 <= part["place"] < count - len(waves), "a fence is out of range")
-        fences[part["place"]] = Fence(float(part.get("low", -math.inf)), float(part.get("high", math.inf)))
+        fences[part["place"]] = Fence(
+            float(part.get("low", -math.inf)), float(part.get("high", math.inf)), tuple(map(float, part["stand_ins"]))
+        )
     encoder = Encoder(kept, fill, centre, scale, flagged, waves, levels, record["sparse"], fences)
     _check_types(encoder, sparse=bool)
     require(encoder.width and (scale > 0).all(), "the scales are invalid")

@@ -49,7 +49,10 @@ class Folds:
         learning, held = self.learning[:, rows], self.held[:, rows]
         usable = learning.any(axis=1) & held.any(axis=1)
         if not usable.any():
-            raise InputError("cv has no split with both training and test rows. Give a list, not a used-up generator.")
+            raise InputError(
+                "cv has no split with both training and test rows. "
+                "Its rows may all have been left out, or it is a used-up generator."
+            )
         return Folds(learning[usable], held[usable])
 
 

@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from kernevo.kernels.spaces import Rows, is_sparse
+from kernevo.search.chance import repeats_by_chance
 from kernevo.search.folds import Splitting
 from kernevo.svm.problems import Sample, distinct_rows
 from kernevo.tables.encoding import is_wide
@@ -20,12 +21,13 @@ from kernevo.tables.schema import Table
 
 _FAR_ABOVE_CHANCE = 1.25
 _STANDARD_ERRORS = 3.0
-#: So few distinct rows, each so often, are the levels of one category, however many columns spell them out.
+#: So few distinct rows, each so often, are levels if their targets differ at all, or a category names them.
 _MOST_LEVELS = 50
 _ROWS_A_LEVEL = 5
 #: Equal rows whose targets differ at least this often, over how often random rows' do, were observed one by one.
-_LEAST_DISAGREEMENT = 0.7
+_LEAST_DISAGREEMENT = 0.4
 _MOST_TALLIED_ROWS = 2_500
+_TOTALS_OF_SHARES = (1, 100)
 
 
 def copy_sets(table: Table, y: np.ndarray, is_classes: bool) -> np.ndarray | None:
@@ -33,20 +35,23 @@ def copy_sets(table: Table, y: np.ndarray, is_classes: bool) -> np.ndarray | Non
 
     Copies are repeats far above what the columns' value counts give by chance.
     """
-    return _copy_sets(cells_of(table), y, is_classes)
+    return _copy_sets(cells_of(table), y, is_classes, _most_levels(table))
 
 
-def _copy_sets(cells: Rows, y: np.ndarray, is_classes: bool) -> np.ndarray | None:
+def _copy_sets(cells: Rows, y: np.ndarray, is_classes: bool, levels: int) -> np.ndarray | None:
+    """`levels` is the most that one of the table's categories has."""
     sets = distinct_rows(cells, [])[1]
     sizes = np.bincount(sets)
     repeats = len(sets) - len(sizes)
-    if not repeats or len(sizes) <= min(_MOST_LEVELS, len(sets) / _ROWS_A_LEVEL):
-        return None
-    by_chance = _repeats_by_chance(cells)
-    if repeats <= _FAR_ABOVE_CHANCE * by_chance + _STANDARD_ERRORS * np.sqrt(by_chance):
+    if not repeats or not _is_far_above(repeats, repeats_by_chance(cells)):
         return None
     targets = np.unique(y, return_inverse=True)[1]
-    if _were_observed_apart(sets, targets):
+    conflicts = _count_pairs(sets, targets) - len(sizes)
+    conflicts_by_chance = _count_pairs(sets, np.random.default_rng(0).permutation(targets)) - len(sizes)
+    if conflicts > _LEAST_DISAGREEMENT * conflicts_by_chance:
+        return None
+    is_one_category = len(sizes) <= min(_MOST_LEVELS, len(sets) / _ROWS_A_LEVEL)
+    if is_one_category and (conflicts or levels >= len(sizes)):
         return None
     # One row that is far commoner than any other, such as all zeros, will be as common among new rows.
     strata = np.zeros(len(sizes), int)
@@ -66,7 +71,7 @@ def count_copied_from(train: Table, y: np.ndarray, test: Table, y_test: np.ndarr
     cells = sparse.vstack(parts, "csr") if is_sparse(parts[0]) else np.vstack(parts)
     are_numbers = y.dtype.kind in "fiu" and y_test.dtype.kind in "fiu"
     targets = np.r_[y, y_test] if are_numbers else np.r_[y.astype(str), y_test.astype(str)]
-    sets = _copy_sets(cells, targets, False)
+    sets = _copy_sets(cells, targets, False, _most_levels(train))
     return 0 if sets is None else int(np.isin(sets[len(y) :], sets[: len(y)]).sum())
 
 
@@ -113,10 +118,12 @@ def joined_units(groups: np.ndarray | None, copies: np.ndarray | None) -> np.nda
 def tallied_counts(table: Table, y: np.ndarray, weight: np.ndarray) -> np.ndarray | None:
     """For a table of counts, how many rows each row stands for; else None.
 
-    Such a table lists a combination of values once for each class, with its frequency as the weight. Large frequencies
+    Such a table lists a combination of values once for each class, with its count or share as the weight. Large counts
     are scaled down, since a few thousand rows split as evenly as millions do.
     """
-    if not np.ptp(weight):
+    are_whole = not (weight % 1).any()
+    are_shares = np.isclose(weight.sum(), _TOTALS_OF_SHARES, rtol=0.01).any()
+    if not np.ptp(weight) or not (are_whole or are_shares):
         return None
     cells = cells_of(table)
     sets = distinct_rows(cells, [])[1]
@@ -125,8 +132,10 @@ def tallied_counts(table: Table, y: np.ndarray, weight: np.ndarray) -> np.ndarra
     is_shared = np.bincount(sets)[sets] > 1
     if not is_listed_once or weight[is_shared].sum() < weight.sum() / 2:
         return None
+    if repeats_by_chance(cells) < (len(y) - sets.max() - 1) / 2:  # measured rows, each with its votes for each class
+        return None
     unit = weight.sum() / max(_MOST_TALLIED_ROWS, _ROWS_A_LEVEL * len(y))
-    if not (weight % 1).any():
+    if are_whole:
         unit = max(unit, 1.0)
     return np.maximum(np.round(weight / unit), 1).astype(int)
 
@@ -136,32 +145,13 @@ def _number_for(level: str) -> int:
     return int.from_bytes(hashlib.blake2b(ascii(level).encode(), digest_size=6).digest())
 
 
-def _repeats_by_chance(cells: Rows) -> int:
-    """How many rows repeat an earlier one once each column is shuffled by itself."""
-    if is_sparse(cells):
-        return 0
-    shuffled = np.random.default_rng(0).permuted(_without_indicators(cells), axis=0)
-    return len(cells) - len(distinct_rows(shuffled, [])[0])
+def _is_far_above(repeats: int, by_chance: int) -> bool:
+    return bool(repeats > _FAR_ABOVE_CHANCE * by_chance + _STANDARD_ERRORS * np.sqrt(by_chance))
 
 
-def _without_indicators(cells: np.ndarray) -> np.ndarray:
-    """With each run of one-hot columns as the one category that it spells, since those do not vary by themselves."""
-    is_indicator = ((cells == 0) | (cells == 1)).all(axis=0)
-    categories: list[np.ndarray] = []
-    for place in np.flatnonzero(is_indicator):
-        is_set = cells[:, place] == 1
-        if not categories or categories[-1][is_set].any():
-            categories.append(np.zeros(len(cells)))
-        categories[-1][is_set] = 1 + place
-    return np.column_stack([cells[:, ~is_indicator], *categories])
-
-
-def _were_observed_apart(sets: np.ndarray, targets: np.ndarray) -> bool:
-    """Whether the targets of equal rows differ, as those of copies cannot."""
-    distinct = sets.max() + 1
-    conflicts = _count_pairs(sets, targets) - distinct
-    by_chance = _count_pairs(sets, np.random.default_rng(0).permutation(targets)) - distinct
-    return bool(conflicts > _LEAST_DISAGREEMENT * by_chance)
+def _most_levels(table: Table) -> int:
+    categories = [column.name for column in table.schema.used if column.type == "category"]
+    return max((int(np.count_nonzero(table.text(name).counts())) for name in categories), default=0)
 
 
 def _count_pairs(sets: np.ndarray, targets: np.ndarray) -> int:

@@ -31,6 +31,7 @@ _OF_POSITIVE = {
     "recall": metrics.recall_score,
     "jaccard": metrics.jaccard_score,
 }
+_OF_RANKINGS = ("roc_auc_score", "average_precision_score")
 _MOST_REPEATED_ROWS = 30_000
 _MOST_REPEATED_CELLS = 2**22
 _REPEATS_OF_LIGHTEST = 4  # so that weights which are no whole numbers are rounded finely
@@ -47,13 +48,14 @@ def name_of_callable(scorer: Callable[..., float]) -> str:
 
 
 def known_metric(scorer: Callable[..., float]) -> str | None:
-    """The name of the scorer for one of scikit-learn's metric functions. It knows the sign, and what to pass."""
+    """The scorer's name for a function of scikit-learn's that is a loss, or that needs scores and not labels."""
     name = getattr(scorer, "__name__", "")
-    if getattr(metrics, name, None) is not scorer:
+    is_loss = name.endswith(("_loss", "_error", "_deviance"))
+    if getattr(metrics, name, None) is not scorer or not (is_loss or name in _OF_RANKINGS):
         return None
-    spellings = (name, name.removesuffix("_score"), f"neg_{name}", f"neg_{name.removesuffix('_loss')}")
+    spellings = (name.removesuffix("_score"), f"neg_{name}", f"neg_{name.removesuffix('_loss')}")
     known = next((spelling for spelling in spellings if spelling in metrics.get_scorer_names()), None)
-    if known is None and name.endswith(("_loss", "_error", "_deviance")):
+    if known is None:
         raise InputError(
             f"{name} is a loss, and a greater score must be better. Give make_scorer({name}, greater_is_better=False)."
         )

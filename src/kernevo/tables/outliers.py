@@ -22,6 +22,7 @@ _ABSURD_RATIO = 1000.0  # one value so far out is a stand-in, in however many ro
 FEWEST_ROWS = 20
 _FEW_VALUES = 3  # so many are few in any table
 _FEW_SHARE = 0.05
+_FEWEST_BESIDE_A_STAND_IN = 4  # other values, if it is in more than a few rows
 _LEAST_TAIL_VALUES = 4
 _TAIL_VALUES = 20  # or the outer fifth of the values, if that is fewer
 _TAIL_STEPS = 6.0  # a Pareto tail leaves a gap of so many typical steps once in 200 samples
@@ -32,11 +33,11 @@ _NINES = re.compile(r"-?9{2,}(?:\.9+)?|-?9{2,}8")
 
 @dataclass(frozen=True)
 class Fence:
-    """Values below `low` or above `high` are outliers. A stand-in is one even if other columns account for it."""
+    """Values below `low` or above `high` are outliers. `stand_ins` are those of them that stand for missing."""
 
     low: float = -np.inf
     high: float = np.inf
-    is_stand_in: bool = False
+    stand_ins: tuple[float, ...] = ()
 
     def excludes(self, values: np.ndarray) -> np.ndarray:
         return (values < self.low) | (values > self.high)
@@ -57,6 +58,9 @@ def fence_of(values: np.ndarray, least_ratio: float, is_date: bool = False, shar
     if counts[order[:slips]].sum() > _few(len(known), share):
         slips = 0
     stand_ins = _count_stand_ins(outermost, distances, is_date)
+    is_common = counts[order[:stand_ins]].sum() > _few(len(known))
+    if is_common and len(distinct) - stand_ins < _FEWEST_BESIDE_A_STAND_IN:  # it is one of a few tiers
+        stand_ins = 0
     far = outermost[: max(slips, stand_ins)]
     if not far.size:
         return _fence_of_lone_negative(distinct)
@@ -64,7 +68,8 @@ def fence_of(values: np.ndarray, least_ratio: float, is_date: bool = False, shar
     reach = np.sqrt(distances[len(far) - 1]) * np.sqrt(distances[len(far)])
     low = middle - reach if far.min() < middle else -np.inf
     high = middle + reach if far.max() > middle else np.inf
-    return Fence(float(low), float(high), is_stand_in=stand_ins >= slips)
+    is_code = (counts[order[:stand_ins]] > 1) | np.array([_is_nines(value) for value in outermost[:stand_ins]], bool)
+    return Fence(float(low), float(high), tuple(outermost[:stand_ins][is_code].tolist()))
 
 
 def heavy_rows(weight: np.ndarray, strata: np.ndarray) -> np.ndarray:
@@ -139,6 +144,9 @@ def _count_stand_ins(outermost: np.ndarray, distances: np.ndarray, is_date: bool
     nines = 0
     while nines < _FEW_VALUES and nines < len(outermost) and _is_nines(outermost[nines]):
         nines += 1
+    are_price_points = all(f"{value:.15g}".endswith("9") for value in outermost[nines : nines + _FEW_VALUES])
+    if are_price_points and outermost[0] > 0:
+        nines = 0
     ratio = COLUMN_RATIO if is_date else _ABSURD_RATIO
     return max(_beyond_a_gap(distances, _NINES_RATIO, nines, _TAIL_STEPS / 2), _beyond_a_gap(distances, ratio, 1))
 
@@ -146,7 +154,7 @@ def _count_stand_ins(outermost: np.ndarray, distances: np.ndarray, is_date: bool
 def _fence_of_lone_negative(distinct: np.ndarray) -> Fence | None:
     """Among values that are never negative, −999 is a stand-in even where it is not far."""
     if distinct[0] < 0 <= distinct[1] and _is_nines(distinct[0]):
-        return Fence(low=float(distinct[0]) / 2, is_stand_in=True)
+        return Fence(low=float(distinct[0]) / 2, stand_ins=(float(distinct[0]),))
     return None
 
 

@@ -62,7 +62,9 @@ class Watch:
         ranges = self._ranges
         if ranges is None or not len(table):
             return
-        numbers = self._encoder.fenced(table)
+        numbers = table.numbers().copy() if self._encoder.fences else table.numbers()
+        for place, fence in self._encoder.fences.items():
+            numbers[np.isin(numbers[:, place], fence.stand_ins), place] = np.nan
         self._rows += len(table)
         self._blanks += _count_blanks(table, numbers)
         is_outside = (numbers < ranges.low) | (numbers > ranges.high)

@@ -72,6 +72,7 @@ class Dataset:
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
     row_numbers: np.ndarray | None = None
+    warned: frozenset[str] = frozenset()  # the repairs that the user has been told of
 
     def __len__(self) -> int:
         return len(self.y)
