@@ -189,6 +189,28 @@ def test_a_slip_in_training_does_not_silence_new_ones_but_a_stand_in_is_known():
     assert message.startswith("Column 'a' lies outside")
 
 
+SHARED = {
+    "a site": lambda X: X.assign(site=np.where(X.index % 10 == 0, "C", "A")),
+    "a day": lambda X: X.assign(day=X.index // 21),
+    "a gap": lambda X: X.assign(c=X.c.mask(X.index.isin([0, 10, 20]))),
+}
+
+
+@pytest.mark.parametrize("shared", SHARED)
+def test_slips_that_share_something_with_sound_rows_are_slips(shared):
+    X, y = smooth(300, 0)
+    y[[0, 10, 20]] *= 100
+    with pytest.warns(KernevoWarning, match="3 such rows left out"):
+        EvolvedSVR(**ONE_KERNEL).fit(SHARED[shared](X), y)
+
+
+def test_a_fraction_for_a_percentage_is_warned_of():
+    X, y = smooth(300, 0)
+    X["rate"] = np.random.default_rng(0).integers(0, 100, 300)
+    (message,) = warnings_for(EvolvedSVR(**ONE_KERNEL).fit(X, y), X.assign(rate=X.rate / 100))
+    assert message.startswith("Column 'rate' is at most 0.99")
+
+
 def warnings_for(model, X):
     with recorded_warnings() as said:
         model.predict(X)
@@ -209,6 +231,7 @@ CHANGES = {
     "too large": ("age", lambda X: 100 * X.age, "lies outside"),
     "too small": ("income", lambda X: X.income / 100, "lies outside"),
     "a new stand-in": ("age", lambda X: X.age.mask(X.index % 10 == 0, -999), "as far as -999"),
+    "one stand-in": ("age", lambda X: X.age.mask(X.index == 5, -999), "as far as -999"),
     "one wild cell": ("age", lambda X: X.age.mask(X.index == 5, 1e9), "in 1 row,"),
     "another epoch": ("joined", lambda X: X.joined - pd.DateOffset(years=70), "as far as 1950-"),
 }

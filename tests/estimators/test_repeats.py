@@ -93,6 +93,7 @@ COPYINGS = {
     "twice": lambda table: pd.concat([table, table]),
     "an oversampled class": lambda table: pd.concat([table, *[table[table.y == "yes"]] * 2]),
     "a bootstrap sample": lambda table: table.sample(700, replace=True, random_state=0),
+    "through single precision": lambda table: pd.concat([table, table.astype({"a": "f4"}).astype({"a": "f8"})]),
     "a few rows, often": lambda table: pd.concat([table[:50]] * 6),
     "with new keys": lambda table: pd.concat([table] * 3).assign(key=[f"K{k}" for k in range(900)]),
 }
@@ -103,7 +104,7 @@ def test_copied_noise_scores_as_noise(copying, cli):
     table = COPYINGS[copying](noise())
     table.to_csv("copied.csv", index=False)
     result = cli("fit", "copied.csv", "--target", "y", "--evaluations", 24, "--json").json
-    copies = table.duplicated(list("abcde")).sum()
+    copies = table.duplicated(list("bcde")).sum()
     assert result["test"]["roc_auc"] < (0.68 if len(table) > 300 else 0.95)  # ten distinct test rows are few
     assert result["search_score"] < -0.4
     assert [message.partition(" rows are copies")[0] for message in result["warnings"] if "copies" in message] == [
@@ -111,7 +112,7 @@ def test_copied_noise_scores_as_noise(copying, cli):
     ]
 
 
-@pytest.mark.parametrize("groups", [None, np.arange(600) // 3])
+@pytest.mark.parametrize("groups", [None, np.arange(600) // 3, np.arange(600) * 7 % 101], ids=range(3))
 def test_compare_keeps_copies_on_one_side_beside_any_groups(groups):
     table = COPYINGS["twice"](noise())
     with pytest.warns(KernevoWarning, match="300 of the 600 rows are copies.*row 301 duplicates row 1"):

@@ -55,6 +55,14 @@ def test_a_pickle_holds_no_rows_but_the_support_vectors_and_can_refit():
     assert model.generation_table(X, y).rows
 
 
+@pytest.mark.parametrize("spellings", [("1", "1.0", "0"), ("yes", "yes ", "no")])
+def test_score_reads_labels_as_fit_does(spellings):
+    X, y = customers()
+    labels = np.where(y == "no", spellings[2], np.resize(spellings[:2], len(y))).astype(object)
+    expected = estimator(kernel="rbf(gamma=0.1)", C=1).fit(X, y).score(X, y)
+    assert estimator(kernel="rbf(gamma=0.1)", C=1).fit(X, labels).score(X, labels) == expected
+
+
 def test_a_refit_is_the_same_svm_on_the_new_rows():
     X, y = standardised("diabetes")
     model = EvolvedSVR("grid", kernel="rbf(gamma=0.05)", C=2).fit(X[:100], y[:100]).refit(X[100:], y[100:])

@@ -22,7 +22,7 @@ def walk(count=200):
 def advice(table, kind=EvolvedSVR, **settings):
     with recorded_warnings() as said:
         kind(**ONE_KERNEL, **settings).fit(table.drop(columns="y"), table.y)
-    return [message.partition("--time-column ")[2].split()[0] for message in said if "--time-column" in message]
+    return [message.partition("--time-column ")[2].partition(",")[0] for message in said if "--time-column" in message]
 
 
 SERIES = {
@@ -31,6 +31,9 @@ SERIES = {
     "shuffled": lambda table: table.sample(frac=1, random_state=0),
     "a counter that is left out": lambda table: table.assign(when=np.arange(len(table))),
     "a counter in steps": lambda table: table.assign(when=60 * np.arange(len(table))),
+    "a date as a number": lambda table: table.assign(when=table.when.dt.strftime("%Y%m%d").astype(int)),
+    "milliseconds": lambda table: table.assign(when=16 * 10**11 + (table.a.abs() * 9000).cumsum().round()),
+    "cycles of each unit": lambda table: table.assign(when=table.index % 50, unit=table.index // 50),
     "two shops": lambda table: pd.concat([table.assign(shop="p"), table.assign(shop="q", y=table.y + 3, a=-table.a)]),
 }
 
@@ -38,6 +41,12 @@ SERIES = {
 @pytest.mark.parametrize("series", SERIES)
 def test_a_walk_is_warned_of(series):
     assert advice(SERIES[series](walk())) == ["'when'"]
+
+
+def test_a_date_in_three_columns():
+    table = walk()
+    parts = {part: getattr(table.when.dt, part) for part in ("year", "month", "day")}
+    assert advice(table.drop(columns="when").assign(**parts)) == ["'day'"]
 
 
 def test_decimal_years_and_classes():
@@ -49,6 +58,12 @@ OTHERS = {
     "noise in time": lambda table: table.assign(y=table.a),
     "an effect of a date": lambda table: table.assign(y=table.index + 9 * table.a).sample(frac=1, random_state=0),
     "sorted by a column": lambda table: table.drop(columns="when").assign(y=np.sin(table.a)).sort_values("a"),
+    "sorted by a duration": lambda table: (
+        table[["a"]].assign(hours=abs(table.a), y=abs(table.a)).sort_values("hours")[["hours", "y"]]
+    ),
+    "sorted by a category": lambda table: table[["a"]].assign(
+        id=table.index, shop=np.repeat(list("pqrs"), 50), y=table.index // 50 + table.a / 9
+    ),
     "sorted by the target": lambda table: table.drop(columns="when").sort_values("y").assign(id=range(len(table))),
 }
 

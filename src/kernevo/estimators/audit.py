@@ -24,7 +24,8 @@ def audit(labelled: Labelled, is_classes: bool, keep_outliers: bool, has_time_or
     if not has_time_order and (name := followed_column(labelled.table, labelled.ranked_targets(is_classes))):
         warn(
             f"The target follows the order of {quoted(name)}, so scores on shuffled rows will be better than on later "
-            f"ones. To predict later rows, use --time-column {quoted(name)} (in Python, a cv such as TimeSeriesSplit)."
+            f"ones. To predict later rows, use --time-column {quoted(name)}, or a whole date if that is part of one "
+            "(in Python, a cv such as TimeSeriesSplit)."
         )
     return labelled.warned
 

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from kernevo import __version__
 from kernevo.errors import InputError, listed, warn
 from kernevo.estimators.audit import audit
-from kernevo.estimators.checks import class_weights
+from kernevo.estimators.checks import class_weights, row_weights
+from kernevo.estimators.labels import labels_of
 from kernevo.estimators.planning import judging_settings, plan_of, stated_settings, strategy_of
 from kernevo.estimators.screening import screened
 from kernevo.estimators.training import Labelled
@@ -38,6 +40,7 @@ from kernevo.svm.problems import Sample
 from kernevo.svm.solver import compile_engine
 from kernevo.tables.encoding import Encoder, is_wide
 from kernevo.tables.ranges import Ranges
+from kernevo.tables.targets import class_codes, is_missing
 from kernevo.tables.time_order import trending_columns
 
 if TYPE_CHECKING:
@@ -246,6 +249,17 @@ class Evolved(BaseEstimator):
         check_is_fitted(self)
         return self.model_.values(X, self.n_jobs, finish=self.model_.head.predictions)
 
+    def _beside_truth(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The predictions, targets and weights of the rows that have a target."""
+        predicted = self.predict(X)
+        truth = labels_of(y)
+        if len(truth) != len(predicted):
+            raise InputError(f"X and y have inconsistent numbers of samples: {len(predicted):,} and {len(truth):,}.")
+        known = ~is_missing(truth)
+        if not known.any():
+            raise InputError("No row has a target to score.")
+        return predicted[known], truth[known], row_weights(sample_weight, len(truth))[known]
+
     def gram(self, X: Any, Z: Any = None) -> np.ndarray:
         """The Gram matrix of `kernel_` between raw rows."""
         check_is_fitted(self)
@@ -368,6 +382,13 @@ class EvolvedSVC(ClassifierMixin, Evolved):
         check_is_fitted(self)
         return self.model_.values(X, self.n_jobs, finish=self.model_.class_head.probabilities)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the rows that have a label. Labels are read as `fit` reads them."""
+        predicted, truth, weight = self._beside_truth(X, y, sample_weight)
+        return float(
+            np.average(class_codes(predicted, self.classes_) == class_codes(truth, self.classes_), weights=weight)
+        )
+
     def decision_function(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         return self.model_.values(X, self.n_jobs, finish=self.model_.class_head.decisions)
@@ -381,3 +402,8 @@ class EvolvedSVR(RegressorMixin, Evolved):
 
     def _blank_head(self, labelled: Labelled, strategy: Strategy) -> tuple[ClassHead | ValueHead, np.ndarray]:
         return labelled.value_head(), np.empty(0)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² on the rows that have a target. Targets are read as `fit` reads them."""
+        predicted, truth, weight = self._beside_truth(X, y, sample_weight)
+        return float(r2_score(truth.astype(float), predicted, sample_weight=weight))

@@ -85,7 +85,7 @@ def _with_fences(labelled: Labelled, is_classes: bool, messages: dict[str, str])
             continue
         # Far values that go with far targets, or with one class, carry the signal.
         targets = labelled.strata(is_classes) if is_classes else labelled.numeric_targets()
-        if not fence.stand_ins and stand_apart(labelled, is_outlier, targets, targets[:, None]):
+        if not fence.stand_ins and stand_apart(labelled, is_outlier, targets, targets[:, None]).any():
             continue
         fences[place] = fence
         if len(fences) <= _NAMED_COLUMNS:

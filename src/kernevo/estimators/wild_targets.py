@@ -16,6 +16,7 @@ _COINCIDENCE = 0.01
 _SECOND_SCALE_SHARE = 0.3
 _SECOND_SCALE_RATIO = 10.0
 _LEAST_CODE = 9_999  # a smaller run of nines that a column explains is more likely a price than a stand-in
+_LEAST_SHARE_OF_KIND = 1 / 3  # of the rows that those columns single out
 _SKEWED = 3.0  # the largest target over the median, from which a slip could hide in the tail
 _TAIL = 0.9  # the quantile above which a slip does harm
 _MOST_LEVELS = 12
@@ -45,28 +46,40 @@ def on_a_second_scale(labelled: Labelled) -> np.ndarray:
     return fence.excludes(y)
 
 
-def stand_apart(labelled: Labelled, is_flagged: np.ndarray, targets: np.ndarray, others: np.ndarray) -> bool:
-    """Whether the flagged rows lie closer together in one of the `others` than chance would put them."""
+def stand_apart(labelled: Labelled, is_flagged: np.ndarray, targets: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Flags each of the `others`, a matrix of columns, in which the flagged rows lie closer together than by chance."""
     rows = np.flatnonzero(is_flagged)
     rows = rows[distinct_rows(cells_of(labelled.table[rows]), [targets[rows]])[0]]  # a slip that was copied is one
     count = len(rows)
-    if count < 2 or not others.shape[1]:
-        return False
+    if count < 2:
+        return np.zeros(others.shape[1], bool)
     low = others[rows].min(axis=0)
     high = others[rows].max(axis=0)
     share_between = ((others >= low) & (others <= high)).mean(axis=0)
     chance = np.where(low == high, share_between**count, count * share_between ** (count - 1))
-    return bool(chance.min() * others.shape[1] < _COINCIDENCE)
+    return np.asarray(chance * others.shape[1] < _COINCIDENCE)
 
 
 def _are_explained(labelled: Labelled, is_flagged: np.ndarray) -> bool:
-    """Dates explain nothing, since slips that were made on the same day are slips still."""
+    """Whether some columns single the flagged rows out, and few other rows with them.
+
+    Gaps explain nothing. Nor do dates and counters, since slips that were made on the same day are slips still.
+    """
     table = labelled.table
     if is_wide(table):
         return False
+    cells = cells_of(table)
+    is_telling = stand_apart(labelled, is_flagged, labelled.numeric_targets(), cells)
+    is_telling &= np.isfinite(cells[is_flagged]).all(axis=0)
     dates = {column.name for column in table.schema.used if column.type == "date"}
-    places = [place for place, name in enumerate(table.schema.numeric) if name in dates]
-    return stand_apart(labelled, is_flagged, labelled.numeric_targets(), np.delete(cells_of(table), places, axis=1))
+    for place in np.flatnonzero(is_telling[: len(table.schema.numeric)]):
+        values = cells[:, place]
+        counts_off = (values[1:] >= values[:-1]).all() and not (values[np.isfinite(values)] % 1).any()
+        if table.schema.numeric[place] in dates or (counts_off and len(np.unique(values)) >= FEWEST_ROWS):
+            is_telling[place] = False
+    telling = cells[:, is_telling]
+    is_alike = (telling >= telling[is_flagged].min(axis=0)) & (telling <= telling[is_flagged].max(axis=0))
+    return bool(is_telling.any() and is_flagged.sum() >= _LEAST_SHARE_OF_KIND * is_alike.all(axis=1).sum())
 
 
 def _hidden_in_the_tail(labelled: Labelled, y: np.ndarray) -> np.ndarray:

@@ -80,7 +80,9 @@ def cells_of(table: Table) -> Rows:
     if is_wide(table):
         return table.data
     numbers = table.numbers()
-    columns = [np.where(np.isnan(numbers), np.inf, numbers)]
+    with np.errstate(over="ignore"):  # a copy may have been through single precision; whole numbers may be keys
+        rounded = np.where(numbers == np.rint(numbers), numbers, numbers.astype(np.float32))
+    columns = [np.where(np.isnan(numbers), np.inf, rounded)]
     for column in table.schema.used:
         if column.type == "category":
             text = table.text(column.name)
@@ -105,14 +107,19 @@ def with_copies_merged(sample: Sample, splitting: Splitting, copies: np.ndarray 
 
 
 def joined_units(groups: np.ndarray | None, copies: np.ndarray | None) -> np.ndarray | None:
-    """Numbers for the sets of rows that no split may part: groups, joined wherever a row has a copy in another."""
+    """Numbers for the sets of rows that no split may part: groups, joined wherever a row has a copy in another.
+
+    Where that would join most of the table, each copy goes with the group of its first occurrence instead.
+    """
     if groups is None or copies is None:
         return copies if groups is None else groups
     count = groups.max() + copies.max() + 2
     links = sparse.coo_array((np.ones(len(groups)), (groups, groups.max() + 1 + copies)), shape=(count, count))
     units = connected_components(links, directed=False)[1][groups]
-    leaves_nothing_to_split = np.bincount(units).max() > len(units) / 2
-    return groups if leaves_nothing_to_split else units
+    if np.bincount(units).max() <= len(units) / 2:
+        return units
+    _, firsts, sets = np.unique(copies, return_index=True, return_inverse=True)
+    return groups[firsts[sets]]
 
 
 def tallied_counts(table: Table, y: np.ndarray, weight: np.ndarray) -> np.ndarray | None:

@@ -28,6 +28,7 @@ _TAIL_VALUES = 20  # or the outer fifth of the values, if that is fewer
 _TAIL_STEPS = 6.0  # a Pareto tail leaves a gap of so many typical steps once in 200 samples
 _SMALLEST_HARMFUL_WEIGHT = 0.1  # of all the weight
 _LAST_SECOND = 1e12  # beyond the year 9999
+_INTEGER_ENDS = (-(2**15), 2**15 - 1, 2**16 - 1, -(2**31), 2**31 - 1, 2**32 - 1)
 _NINES = re.compile(r"-?9{2,}(?:\.9+)?|-?9{2,}8")
 
 
@@ -68,7 +69,9 @@ def fence_of(values: np.ndarray, least_ratio: float, is_date: bool = False, shar
     reach = np.sqrt(distances[len(far) - 1]) * np.sqrt(distances[len(far)])
     low = middle - reach if far.min() < middle else -np.inf
     high = middle + reach if far.max() > middle else np.inf
-    is_code = (counts[order[:stand_ins]] > 1) | np.array([_is_nines(value) for value in outermost[:stand_ins]], bool)
+    is_code = (counts[order[:stand_ins]] > 1) | np.array(
+        [is_usual_stand_in(value) for value in outermost[:stand_ins]], bool
+    )
     return Fence(float(low), float(high), tuple(outermost[:stand_ins][is_code].tolist()))
 
 
@@ -142,7 +145,7 @@ def _beyond_a_gap(distances: np.ndarray, least_ratio: float, most: int, steps: f
 def _count_stand_ins(outermost: np.ndarray, distances: np.ndarray, is_date: bool) -> int:
     """How many of the outermost values stand for "unknown", as 9999, 2147483647 and 9999-12-31 do."""
     nines = 0
-    while nines < _FEW_VALUES and nines < len(outermost) and _is_nines(outermost[nines]):
+    while nines < _FEW_VALUES and nines < len(outermost) and is_usual_stand_in(outermost[nines]):
         nines += 1
     are_price_points = all(f"{value:.15g}".endswith("9") for value in outermost[nines : nines + _FEW_VALUES])
     if are_price_points and outermost[0] > 0:
@@ -153,10 +156,11 @@ def _count_stand_ins(outermost: np.ndarray, distances: np.ndarray, is_date: bool
 
 def _fence_of_lone_negative(distinct: np.ndarray) -> Fence | None:
     """Among values that are never negative, −999 is a stand-in even where it is not far."""
-    if distinct[0] < 0 <= distinct[1] and _is_nines(distinct[0]):
+    if distinct[0] < 0 <= distinct[1] and is_usual_stand_in(distinct[0]):
         return Fence(low=float(distinct[0]) / 2, stand_ins=(float(distinct[0]),))
     return None
 
 
-def _is_nines(value: float) -> bool:
-    return bool(_NINES.fullmatch(f"{value:.15g}"))
+def is_usual_stand_in(value: float) -> bool:
+    """A run of nines, or the end of an integer type."""
+    return value in _INTEGER_ENDS or bool(_NINES.fullmatch(f"{value:.15g}"))

@@ -10,7 +10,7 @@ import numpy as np
 
 from kernevo.errors import counted, listed, quoted, warn
 from kernevo.tables.encoding import Encoder
-from kernevo.tables.outliers import shown_number
+from kernevo.tables.outliers import is_usual_stand_in, shown_number
 from kernevo.tables.schema import Schema, Table
 
 #: Distances beyond a column's training range, in widths of that range. A heavy tail puts a few honest cells far out.
@@ -18,6 +18,7 @@ _FAR = 5.0
 _FAR_SHARE = 0.05
 _ABSURD = 300.0
 _FEWEST_TO_COMPARE = 20  # rows, before it is telling that most of them lie outside
+_SMALLER = 20.0  # times below the training median, for all of the rows
 _EMPTIER = 0.25  # the least rise in the share of missing cells
 _FEWEST_BLANKS = 3
 _STANDARD_ERRORS = 3.0
@@ -57,6 +58,7 @@ class Watch:
         self._outside, self._far, self._later = np.zeros((3, width), int)
         self._farthest = np.zeros(width)  # in widths
         self._examples = np.zeros(width)
+        self._largest = np.zeros(width)
 
     def see(self, table: Table) -> None:
         ranges = self._ranges
@@ -67,6 +69,7 @@ class Watch:
             numbers[np.isin(numbers[:, place], fence.stand_ins), place] = np.nan
         self._rows += len(table)
         self._blanks += _count_blanks(table, numbers)
+        self._largest = np.fmax(self._largest, np.fmax.reduce(np.abs(numbers), axis=0))
         is_outside = (numbers < ranges.low) | (numbers > ranges.high)
         places = np.flatnonzero(is_outside.any(axis=0) & (ranges.high > ranges.low))
         if not places.size:
@@ -89,13 +92,28 @@ class Watch:
         if self.unseen:
             counts = ", ".join(f"{count:,} in {quoted(name)}" for name, count in self.unseen.items())
             warn(f"Categories not seen in training are treated as rare ones: {counts}.")
-        if self._ranges is None or not (self._blanks.any() or self._outside.any()):
+        if self._ranges is None or not self._rows:
             return
-        faults = self._emptier(self._ranges) | self._out_of_range(self._ranges)
+        faults = self._shrunk() | self._emptier(self._ranges) | self._out_of_range(self._ranges)
         for fault in list(faults.values())[:_NAMED_COLUMNS]:
             warn(fault)
         if others := list(faults)[_NAMED_COLUMNS:]:
             warn(f"The values of {listed(others)} are unlike those of the training rows too.")
+
+    def _shrunk(self) -> dict[str, str]:
+        """A fraction for a percentage, or zeros for gaps, may stay within the training range."""
+        encoder = self._encoder
+        is_column = encoder.kept < len(self._largest)  # and not a wave
+        places = encoder.kept[is_column]
+        medians = encoder.fill[is_column]
+        has_shrunk = self._largest[places] < np.abs(medians) / _SMALLER
+        has_shrunk &= (self._rows - self._blanks[places] >= _FEWEST_TO_COMPARE) & (np.abs(medians) != 1)  # no flag
+        names = self._schema.numeric
+        return {
+            names[place]: f"Column {quoted(names[place])} is at most {self._largest[place]:.6g} in these rows, where "
+            f"its training median was {median:.6g}. Check its unit, and that it was filled."
+            for place, median in zip(places[has_shrunk], medians[has_shrunk], strict=True)
+        }
 
     def _emptier(self, ranges: Ranges) -> dict[str, str]:
         shares = self._blanks / self._rows
@@ -116,6 +134,7 @@ class Watch:
             name = names[place]
             filled = self._rows - self._blanks[place]
             is_far = self._far[place] >= _FAR_SHARE * filled or self._farthest[place] > _ABSURD
+            is_far |= self._far[place] > 0 and is_usual_stand_in(self._examples[place])
             has_moved = filled >= _FEWEST_TO_COMPARE and self._outside[place] > filled / 2 and name not in dates
             is_past_trend = name in ranges.trending and self._later[place] > filled / 2
             if not (is_far or has_moved or is_past_trend):
