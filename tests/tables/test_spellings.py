@@ -222,3 +222,61 @@ def test_levels_that_read_table_takes_for_numbers_are_still_known(tmp_path):
     X, _ = read_table(tmp_path / "t.csv")
     np.testing.assert_array_equal(model.predict(X), model.predict(rows))
     np.testing.assert_array_equal(model.predict(X[:9]), model.predict(rows[:9]))
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["34,-", "41,58", "1.052,–", "7,--"], [34, 41.58, 1052, 7]),
+        (["CHF 34.-", "CHF 41.58", "CHF 1'052.—"], [34, 41.58, 1052]),
+        (["34,- €", "5,- €"], [34, 5]),
+        (["3.5-", "34-", "2.25"], [-3.5, -34, 2.25]),
+        (["293.1 K", "300.2 K", "310 K"], [293.1, 300.2, 310]),
+        (["1.5 K", "2.5 M", "310"], [1500, 2.5e6, 310]),
+        (['="34.27"', "'-5.5", "2"], [34.27, -5.5, 2]),
+        (['="007"', '="12"'], ['="007"', '="12"']),
+        (["41.2%", "0.385", "0"], [0.412, 0.385, 0]),
+    ],
+    ids=str,
+)
+def test_marks_of_prices_temperatures_and_spreadsheets(column, cells, values):
+    assert column(cells) == values
+
+
+def test_a_column_written_in_two_ways_is_named(column):
+    with pytest.warns(KernevoWarning, match="'38.5' in row 2 is read as 38.5. Cells with %"):
+        column(["41.2%", "38.5", "12%"])
+    with pytest.warns(KernevoWarning, match="'4,5' in row 5 is read as 4.5. Both"):
+        found = column(["1.5", "2.5", "3.5", "3.75", "4,5", "5,5", "-6,5", "7,125", "8.125"])
+    assert found == [1.5, 2.5, 3.5, 3.75, 4.5, 5.5, -6.5, 7.125, 8.125]
+
+
+def test_number_is_not_advised_for_an_identifier_of_words():
+    with pytest.warns(KernevoWarning, match=r"an identifier.*\(--category or"):
+        fitted(with_levels([f"user {k}" for k in range(60)]), NOISE)
+
+
+@pytest.mark.parametrize("others", [["V58.6"], ["250.1", "250.10"]], ids=str)
+def test_zeros_count_among_codes(others):
+    levels = ["250", "250.0", "250.00", *others]
+    predicted = level_model(levels).predict(with_levels(levels))
+    np.testing.assert_allclose((predicted - NOISE)[:3], [0, 1, 2], atol=0.3)
+
+
+@pytest.mark.parametrize(
+    ("cells", "days"),
+    [
+        (["1950Q1", "1950-Q2", "Q4 1950"], ["1950-01-01", "1950-04-01", "1950-10-01"]),
+        (["2010-W01", "2009W53"], ["2010-01-04", "2009-12-28"]),
+        (["1995M01", "1995m2"], ["1995-01-01", "1995-02-01"]),
+    ],
+    ids=str,
+)
+def test_a_period_is_its_first_day(column, cells, days):
+    assert column(cells) == column(days)
+
+
+def test_numbered_columns_go_by_name_once_their_names_are_text():
+    X = pd.DataFrame(np.c_[NOISE, SIZES])
+    model = fitted(X, NOISE + SIZES / 20)
+    np.testing.assert_array_equal(model.predict(X.rename(columns=str)[["1", "0"]]), model.predict(X))

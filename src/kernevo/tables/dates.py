@@ -26,6 +26,10 @@ _DAYS = (
     r"(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)",
     r"(?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d)",
     r"(?P<month>[a-z]{3,9})[- ](?P<year>\d{4})",
+    r"(?P<year>[12]\d{3})[-/: ]?q(?P<quarter>[1-4])",
+    r"q(?P<quarter>[1-4])[-/ ]?(?P<year>[12]\d{3})",
+    r"(?P<year>[12]\d{3})[- ]?w(?P<week>\d\d)(?:-(?P<weekday>[1-7]))?",
+    r"(?P<year>[12]\d{3})[- ]?m(?P<month>\d\d?)",
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _PATTERNS = [re.compile(rf"{_WEEKDAY}{day}(?:(?:t|,? +){_CLOCK})?", re.ASCII) for day in _DAYS]
@@ -95,6 +99,10 @@ def _seconds(part: dict[str, str] | None, order: str) -> float | None:
 
 def _day(part: dict[str, str], order: str) -> int:
     day, month, year = part.get("day", "1"), part.get("month", ""), int(part["year"])
+    if "week" in part:
+        return date.fromisocalendar(year, int(part["week"]), int(part["weekday"] or 1)).toordinal() - _EPOCH
+    if "quarter" in part:
+        month = str(3 * int(part["quarter"]) - 2)
     if "first" in part:
         day, month = (part["first"], part["next"]) if order == "dmy" else (part["next"], part["first"])
     number = int(month) if month.isdigit() else 1 + [name.startswith(month) for name in _MONTHS].index(True)

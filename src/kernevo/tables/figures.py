@@ -35,6 +35,7 @@ _RANGE_END = re.compile(rf" ?(?:-|to) ?[{CURRENCY_SIGNS}]?(?!0[0-9])({_DIGITS})(
 _TOLERANCE = re.compile(rf" ?(?:±|\+/-) ?{_DIGITS}(.*)")
 _RAISED_NOTE = re.compile(r"(?<=[0-9%])[⁰¹²³⁴-⁹ᵃᵇᶜᵈᵉ]+\)?$")
 _MARKED_GAP = re.compile(r"(\W*|[A-Z]{3} )(?:nan|NaN|null|None|NA|N/A)((?:\W.*)?)")  # as a program formats a gap
+_NO_CENTS = re.compile(rf"(?<=[0-9][.,])--?(?=$|[ ){CURRENCY_SIGNS}]|[A-Z]{{3}}$)")  # as in the price 34,-
 _INFINITY = re.compile(r"(?i:([+-]?)(?:inf|infinity|∞|1\.#inf0*))")
 _DURATION = re.compile(r"(-?[0-9]{1,9}) days?,? \+?([0-9]{1,2}):([0-9]{2}):([0-9]{2}(?:\.[0-9]+)?)")
 
@@ -45,6 +46,9 @@ def figure_of(cell: str) -> Figure:
         return nan, nan, WORD
     if not cell.isascii() or "  " in cell:
         cell = tidy(_RAISED_NOTE.sub("*", cell))
+    cell = unprotected(cell)
+    if "-" in cell:
+        cell = _NO_CENTS.sub("00", cell)
     parts = _CELL.match(cell)
     if not parts or parts.end() < len(cell):
         return _unusual(cell)
@@ -60,6 +64,13 @@ def figure_of(cell: str) -> Figure:
         high = _valued(end[1], marks)
         return _middle(low[0], high[0]), _middle(low[1], high[1]), marks
     return _unusual(cell)
+
+
+def unprotected(cell: str) -> str:
+    """A cell without the marks with which a spreadsheet keeps it as text: ="12" or '12."""
+    if cell.startswith('="') and cell.endswith('"'):
+        return cell[2:-1]
+    return cell.removeprefix("'")
 
 
 def uniform_figures(lines: str, example: str) -> tuple[str, list[str], Marks] | None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from kernevo.errors import InputError, counted, listed, quoted, warn
 from kernevo.tables.dates import read_dates
+from kernevo.tables.figures import amounts
 from kernevo.tables.frames import Frame, as_data, has_default_names, matrix_frame
 from kernevo.tables.lookalikes import FEW_VALUES
 from kernevo.tables.new_rows import Reading, read_as_dates
@@ -231,6 +232,8 @@ def _warn_of_marks(stored: Stored, reading: SpelledNumbers, values: np.ndarray) 
     if converted:
         row = min(converted)
         remark = f"Other units are converted to {quoted(reading.unit)}"
+    elif reading.mixture:
+        row, remark = reading.mixture
     elif reading.rough_rows is not None:
         row = int(reading.rough_rows[0])
         remark = f"{counted(len(reading.rough_rows), 'cell')} with a bound, a range or a note taken as plain numbers"
@@ -265,16 +268,28 @@ def _chosen(read: list[ReadColumn], given: Mapping[str, str]) -> list[Column]:
         for k, part in enumerate(read):
             if columns[k].type == "identifier" and part.column.type == "number":
                 columns[k] = part.column
-    _warn_of_unused((column for column in columns if not column.used), given)
+    unused = [(column, part) for column, part in zip(columns, read, strict=True) if not column.used]
+    wordy = {column.name for column, part in unused if not _has_numbers(part.values)}
+    _warn_of_unused((column for column, _ in unused), given, wordy)
     return columns
 
 
-def _warn_of_unused(columns: Iterable[Column], given: Mapping[str, str]) -> None:
+def _has_numbers(values: np.ndarray | Text) -> bool:
+    """Whether --number would read most of a column."""
+    if not isinstance(values, Text):
+        return True
+    sample = sample_of(list(values.values))
+    return 2 * sum(bool(cell and amounts(cell)) for cell in sample) > len(sample)
+
+
+def _warn_of_unused(columns: Iterable[Column], given: Mapping[str, str], wordy: set[str]) -> None:
+    """The `wordy` columns cannot be read as numbers."""
     by_reason: dict[str, list[str]] = {}
     for column in columns:
         by_reason.setdefault(column.note, []).append(column.name)
     for note, names in by_reason.items():
-        hint = " To use one, give its type (--number, --category or column_types)." if "identifier" in note else ""
+        flags = "--number, --category" if wordy.isdisjoint(names) else "--category"
+        hint = f" To use one, give its type ({flags} or column_types)." if "identifier" in note else ""
         if not all(name in given for name in names):
             warn(f"Left out {listed(names)}: {note}.{hint}")
 

@@ -25,7 +25,7 @@ def matched(X: Any, schema: "Schema") -> Any:
             _warn_of_order(data, schema.names)
         elif schema.named:
             return _by_name(data, [column.name for column in schema.used])
-        elif is_numbered and schema.numbered:
+        elif schema.numbered and (is_numbered or any(map(str.isdecimal, data.names))):
             data = _by_number(data, schema.width)
     if data.shape[1] != schema.width:
         raise InputError(f"X has {data.shape[1]} features, but kernevo is expecting {schema.width} features as input.")

@@ -44,6 +44,7 @@ class _Column:
     strays: dict[str, None] = field(default_factory=dict)
     other_units: dict[str, str] = field(default_factory=dict)  # a cell with each
     rough: str | None = None
+    mixture: str | None = None
 
     @property
     def evidence(self) -> str | None:
@@ -159,6 +160,8 @@ class NewRows:
                 _warn_of_units(column)
             if column.rough:
                 warn(f"Column {quoted(column.name)}: cells such as {quoted(column.rough)} are read as plain numbers.")
+            if column.mixture:
+                warn(f"Column {quoted(column.name)}: {column.mixture}.")
         warn_of_infinities(self.infinities)
         if self.outside:
             warn(f"Ignored {counted(self.outside, 'value')} at indices that the training file does not reach.")
@@ -212,6 +215,9 @@ def _note_faults(column: _Column, reading: Spelled, values: np.ndarray, frame: F
         is_new = unit != column.unit and unit not in column.other_units
         if is_new and len(column.other_units) < _MOST_QUOTED and conversion(unit, column.unit):
             column.other_units[unit] = frame.column(place).cell(row)
+    if reading.mixture and not column.mixture:
+        row, remark = reading.mixture
+        column.mixture = f"{quoted(frame.column(place).cell(row))} is read as {values[row]:g}. {remark}"
     if reading.rough_rows is not None and not column.rough:
         column.rough = frame.column(place).cell(reading.rough_rows[0])
 

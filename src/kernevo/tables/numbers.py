@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kernevo.tables.figures import BARE, BLANK, TRUTH, TRUTHS, Figure, figure_of, uniform_figures
+from kernevo.tables.figures import BARE, BLANK, TRUTH, TRUTHS, Figure, figure_of, uniform_figures, unprotected
 from kernevo.tables.lookalikes import Groups, believable
 from kernevo.tables.spelled import BLANKS, Spelled, count_votes, first_doubtful
 from kernevo.tables.stored import Stored
@@ -17,6 +17,12 @@ from kernevo.tables.text import Text, tidy
 from kernevo.tables.units import CURRENCY_SIGNS, Marks, conversion
 
 DECIMAL_MARKS = (".", ",")
+
+#: A decimal mark that alone reads so many cells, and such a share of the telling ones, is no slip of the pen.
+_FEWEST_OF_SECOND_MARK = 3
+_SHARE_OF_SECOND_MARK = 0.1
+#: Halfway, as a factor, between a fraction and the same number of percent.
+_NEARER_TO_PERCENT = 10
 
 _CODE = re.compile(r"0[0-9]+|[0-9]{17,}")
 _AS_NAN: dict[str | None, str] = {None: "nan"} | {
@@ -40,6 +46,8 @@ class SpelledNumbers(Spelled):
         The first row with each unit that the column has.
     rough_rows
         The rows whose number is a bound, the middle of a range, or has a footnote mark.
+    mixture
+        Where the cells are written in two ways, a row that shows it, and what there is to say.
     has_letters
         Whether a cell has more than a sign, a currency sign or a percent sign beside its digits.
     is_plain
@@ -50,13 +58,14 @@ class SpelledNumbers(Spelled):
     unit: str = ""
     units: Mapping[str, int] = field(default_factory=dict)
     rough_rows: np.ndarray | None = None
+    mixture: tuple[int, str] | None = None
     has_letters: bool = False
     is_plain: bool = False
 
 
 def are_codes(cells: Iterable[str | None]) -> bool:
     """Whether digits would be lost as numbers: a leading zero, as in 01234, or more than a float holds."""
-    figures = [cell for cell in cells if cell and cell.lower() not in BLANKS]
+    figures = [unprotected(cell) for cell in cells if cell and cell.lower() not in BLANKS]
     return any(map(_CODE.fullmatch, figures)) and not any("." in cell or "," in cell for cell in figures)
 
 
@@ -160,7 +169,7 @@ def marked_numbers(column: Stored, text: Text, unit: str | None = None, wary: bo
 
     If `wary`, marks that could be part of a code or of a band are not read.
     """
-    figures = _figures(text.values, column.exact)
+    figures = _figures(_with_kelvins(text.values, unit), column.exact)
     counts = text.counts()
     readings = {mark: np.array([figure[k] for figure in figures]) for k, mark in enumerate(DECIMAL_MARKS)}
     is_filled = np.array([figure[2] is not BLANK for figure in figures])
@@ -179,6 +188,15 @@ def marked_numbers(column: Stored, text: Text, unit: str | None = None, wary: bo
         factors[places] = conversion(marks.unit, unit) or np.nan
     readings = {mark: values * factors for mark, values in readings.items()}
     codes = text.codes
+    votes = count_votes(readings, counts)
+    mixture = _lost_percent_sign(groups, sizes, codes)
+    if _has_both_marks(votes, text.values):
+        point, comma = readings.values()
+        rarer = readings[min(votes, key=votes.__getitem__)]
+        is_telling = ~np.isnan(rarer) & np.isnan(point + comma)
+        mixture = int(is_telling[codes].argmax()), "Both the point and the comma are taken as decimal marks"
+        is_comma = np.isnan(point) | (np.abs(comma) < np.abs(point))
+        readings = dict.fromkeys(DECIMAL_MARKS, np.where(is_comma, comma, point))
 
     def rows_with(chosen: Iterable[Marks]) -> np.ndarray | None:
         is_chosen = np.zeros(len(figures), bool)
@@ -189,14 +207,42 @@ def marked_numbers(column: Stored, text: Text, unit: str | None = None, wary: bo
     return SpelledNumbers(
         lambda mark: readings[mark][codes],
         is_filled[codes],
-        count_votes(readings, counts),
+        votes,
         first_doubtful(readings, text.values, codes),
         are_codes=are_codes(text.values),
         unit=unit,
         units=_first_rows(groups, text) if rows_in_unit else {},
         rough_rows=rows_with(marks for marks in groups if marks.rough),
+        mixture=mixture,
         has_letters=any(map(_has_letters, groups)),
     )
+
+
+def _with_kelvins(cells: list[str], unit: str | None) -> list[str]:
+    """A lone K is spelled out as a unit if every number has it, or the model's unit is K. Else it is a thousand."""
+    numbers = (cell for cell in cells if any(map(str.isdigit, cell)))
+    if unit == "K" or (unit is None and all(cell.split()[-1] == "K" for cell in numbers)):
+        return [cell + "elvin" if cell.endswith("K") else cell for cell in cells]
+    return cells
+
+
+def _has_both_marks(votes: Mapping[str, int], cells: list[str]) -> bool:
+    """Whether some cells have a decimal point and others a decimal comma, and none has a thousands mark beside it."""
+    fewest = max(_FEWEST_OF_SECOND_MARK, _SHARE_OF_SECOND_MARK * sum(votes.values()))
+    return min(votes.values()) >= fewest and not any("." in cell and "," in cell for cell in cells)
+
+
+def _lost_percent_sign(groups: Groups, sizes: np.ndarray, codes: np.ndarray) -> tuple[int, str] | None:
+    """The first bare number among percentages, if the bare ones are too large to be their fractions."""
+    percents = [places for marks, places in groups.items() if marks.exponent < 0]
+    if not percents or BARE not in groups:
+        return None
+    bare = groups[BARE][sizes[groups[BARE]] > 0]
+    usual = np.median(sizes[np.concatenate(percents)])
+    if not len(bare) or np.median(sizes[bare]) <= _NEARER_TO_PERCENT * usual:
+        return None
+    row = int(np.isin(codes, bare).argmax())
+    return row, "Cells with % are divided by 100 and bare ones are not, so write the sign in all or in none"
 
 
 def _has_letters(marks: Marks) -> bool:

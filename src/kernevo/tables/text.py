@@ -13,6 +13,8 @@ _TYPOGRAPHY = str.maketrans("‘’ʼ´“”‐‑–—−", "''''\"\"-----", 
 _WHOLE = re.compile(r"(-?[0-9]+)[.,]0(?:0|000+)?")
 # With the exponent's sign and two digits, as programs write it: 1E5 may be a code.
 _SCIENTIFIC = re.compile(r"-?[0-9](?:\.[0-9]+)?[eE]\+(?:0[0-9]|1[0-4])")
+_LETTERED_CODE = re.compile(r"[A-Za-z]{1,3}[0-9]+(?:\.[0-9A-Za-z]+)*")
+_PADDED_FRACTION = re.compile(r"([0-9]+\.[0-9]*[1-9])0+")
 
 
 def tidy(text: str) -> str:
@@ -33,6 +35,20 @@ def spelling_key(text: str) -> str:
     elif text.lower() in ("true", "false"):
         return text.lower()
     return text
+
+
+def level_keys(values: Sequence[str]) -> list[str]:
+    """The `spelling_key` of each of a column's values. Among codes such as V58.6, though, 250 and 250.0 differ."""
+    keys = [spelling_key(value) for value in values]
+    if len(set(keys)) == len(keys) or not _do_zeros_count(values):
+        return keys
+    return [tidy(value) if key[-1:].isdigit() else key for value, key in zip(values, keys, strict=True)]
+
+
+def _do_zeros_count(values: Sequence[str]) -> bool:
+    """Whether there are codes with letters, or a pair such as 250.1 and 250.10."""
+    unpadded = {match[1] for match in map(_PADDED_FRACTION.fullmatch, values) if match}
+    return any(map(_LETTERED_CODE.fullmatch, values)) or not unpadded.isdisjoint(values)
 
 
 def trimmed(cell: str | None) -> str:
@@ -82,8 +98,7 @@ class Text:
 
     def merged(self) -> "Text":
         """With the spellings of one value replaced by the commonest of them."""
-        keys = [spelling_key(value) for value in self.values]
-        return self.replaced(rarer_twins(self.values, keys, self.counts()))
+        return self.replaced(rarer_twins(self.values, level_keys(self.values), self.counts()))
 
     def case_twins(self) -> dict[str, str]:
         """Each word that differs from a commoner one only in case, with that one. The letters "a" and "A" differ."""

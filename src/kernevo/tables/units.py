@@ -55,7 +55,23 @@ _CURRENCIES = (
     *("₩ KRW", "₽ RUB", "₺ TRY", "₪ ILS", "₫ VND", "฿ THB", "₱"),
 )
 _OTHER_UNITS = (
-    *("°C degC", "°F degF", "° deg degree", "C", "F", "V volt", "A amp", "N", "J", "x ×", "‰", "Ω ohm", "Nm", "mV"),
+    *(
+        "°C degC",
+        "°F degF",
+        "K kelvin",
+        "° deg degree",
+        "C",
+        "F",
+        "V volt",
+        "A amp",
+        "N",
+        "J",
+        "x ×",
+        "‰",
+        "Ω ohm",
+        "Nm",
+        "mV",
+    ),
     *("mA", "mAh", "hp", "bhp", "PS", "rpm", "bpm", "mpg", "kmpl"),
     *("kcal", "cal", "kJ", "dB", "ppm", "ppb", "px", "pcs"),
 )

@@ -6,7 +6,7 @@ from statistics import median_low
 
 from kernevo.tables.spelled import BLANKS
 
-_FIGURE = re.compile(r"[-+−($€£ ]*[.,]?\d[\d.,:/'’ \u00a0\u202f+-]*(?:[eET][\d:.+Z-]+)?[ %)$€£]*")
+_FIGURE = re.compile(r"[-+−($€£ ]*[.,]?\d[\d.,:/'’ \u00a0\u202f–—+-]*(?:[eET][\d:.+Z-]+)?[ %)$€£]*")
 _BLANKS = frozenset(BLANKS)
 _SAMPLED_ROWS = 40
 _SAMPLED_COLUMNS = 256  # as telling as all columns of a wide table, at a fraction of the cost
