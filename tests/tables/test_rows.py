@@ -93,6 +93,7 @@ SUMMARIES = {
     "subtotals above": (lambda t: stacked(grouped(t, "Subtotal", above=True), summary(t, "Total")), "line 2, "),
     "total above subtotals": (lambda t: stacked(summary(t, "Total"), grouped(t, "Total {}")), "line 2, "),
     "subtotals without a word": (lambda t: grouped(t, "{}"), "sums or means"),
+    "describe": (lambda t: stacked(t, t.describe().reset_index(names="region")), "line 62, .*'count' to 'max'"),
     "units": (lambda t: described(t, [None, None, "m²", "people", "EUR"]), "line 2: .*'m²'"),
     "bracketed units": (lambda t: described(t, ["[-]", "[-]", "(sq m)", "[1]", "[k€]"]), "line 2: .*units"),
     "dashes": (lambda t: described(t, [None, None, "-", "-", "-"]), "line 2: .*'-'"),
@@ -266,3 +267,21 @@ def test_the_commands_skip_totals_and_units(cli, monkeypatch):
     found = cli("predict", "m.kev", "full.csv")
     assert "'East Total'" in found.err
     np.testing.assert_allclose(pd.read_csv(io.StringIO(found.out)), pd.read_csv(io.StringIO(clean.out)))
+
+
+WRITTEN = {
+    "own name": lambda t: grouped(t, "{}").fillna({"kind": "mall"}).to_csv(index=False),
+    "own name, above": lambda t: grouped(t, "{}", above=True).fillna({"kind": "mall"}).to_csv(index=False),
+    "summary": lambda t: t.to_csv(index=False) + "\nSummary\n" + t.groupby("region")[AMOUNTS].mean().to_csv(),
+    "two exports": lambda t: "".join("\ufeff" + part.to_csv(index=False, quoting=1) for part in (t[:30], t[30:])),
+    "titled pages": lambda t: "".join("Summary\n" + part.to_csv(index=False) for part in (t[:50], t[50:])),
+}
+
+
+@pytest.mark.parametrize("read", ["csv"], indirect=True)
+@pytest.mark.parametrize("name", WRITTEN)
+def test_only_the_data_of_a_report_is_read(tmp_path, read, name):
+    (tmp_path / "report").write_text(WRITTEN[name](shops()), encoding="utf-8")
+    with pytest.warns(KernevoWarning, match="skipped"):
+        found = read_table(tmp_path / "report")
+    assert_same(found, read(shops()))

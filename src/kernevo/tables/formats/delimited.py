@@ -55,7 +55,7 @@ def _numbered(source: Source, separator: str) -> Iterator[Line]:
         nonlocal has_ended
         for line in source.lines():
             record.append(line)
-            yield line
+            yield line.removeprefix("\ufeff")  # joined files each bring their byte order mark
         has_ended = True
 
     start = 1

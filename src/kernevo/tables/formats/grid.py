@@ -7,6 +7,7 @@ from itertools import chain, islice
 import numpy as np
 import polars as pl
 
+from kernevo.tables.formats.appendices import without_appendices
 from kernevo.tables.formats.blocks import Block
 from kernevo.tables.formats.header import Header, Line, header_of, warn_of_description
 from kernevo.tables.formats.source import Layout, Source
@@ -44,9 +45,12 @@ def table_in(
     if not head:
         raise source.fault("it is empty.")
     header = header_of(head, source, layout, spanning)
-    rows = _Cleaner(source, header).rows(chain(head[len(head) - len(header.body) :], filled))
+    start = len(head) - len(header.body)
+    body = chain(head[start:], filled)
+    cleaner = _Cleaner(source, header)
     if layout.all_rows:
-        return header, _blocks(rows, header.width)
+        return header, _blocks(cleaner.rows(body), header.width)
+    rows = cleaner.rows(without_appendices(body, header, head[:start], source))
     rows = _without_last_units(_without_footnotes(rows, header, source), header, source)
     return header, without_totals(_blocks(rows, header.width), header, source)
 

@@ -22,6 +22,9 @@ _SUMMED_COLUMNS = 32  # more would add cost and no certainty
 _LABEL_COLUMNS = 32
 _SAMPLED_ROWS = 256
 _USUALLY_FILLED = 0.5
+_FEWEST_GROUP_ROWS = 3  # two and their subtotal
+_USUALLY_SUMMED = 0.75  # of the groups, if they have subtotals
+_SUBTOTAL_ERROR = 0.01  # relative; this only picks the rows that the arithmetic then judges
 _FEWEST_TO_JUDGE = 32  # rows with one word; no more are noted until the word is known to mean totals
 
 
@@ -159,17 +162,35 @@ class Page:
             for row, cell in zip(places, cells.gather(places).to_list(), strict=True):
                 self.labels[row] = (column, cell.strip())
         self.words = {label: word_in(label) for label in {label for _, label in self.labels.values()}}
-        self.suspects = self._suspects()
+        self.suspects = self._suspects(block)
 
-    def _suspects(self) -> dict[int, str]:
-        """By row, the word of each row that is labelled, lacks a label, or stands out at the top."""
+    def _suspects(self, block: Block) -> dict[int, str]:
+        """By row, the word of each row that is labelled, lacks a label, sums its group, or stands out at the top."""
         suspects = {}
         if not self.first_row and self._opens_with_outsize_row():
             suspects = dict.fromkeys(range(len(self.lines))[:EDGE_ROWS], "")
         for is_empty in self.is_empty.values():
             suspects |= dict.fromkeys(np.flatnonzero(is_empty).tolist(), NO_LABEL)
+        for column in self.ledger.keys:
+            suspects |= dict.fromkeys(self._subtotals(block.column(column)), NO_LABEL)
         suspects |= {row: self.words[label] for row, (_, label) in self.labels.items()}
         return dict(sorted(suspects.items()))
+
+    def _subtotals(self, keys: pl.Series) -> list[int]:
+        """The last or the first row of each run of one key, if in most runs it is about the sum of the others."""
+        changes = np.flatnonzero((keys[1:] != keys[:-1]).to_numpy()) + 1
+        starts = np.append(0, changes)
+        ends = np.append(changes, len(keys))
+        is_group = ends - starts >= _FEWEST_GROUP_ROWS
+        if is_group.sum() < 2:
+            return []
+        sums = (self.sums[ends] - self.sums[starts])[is_group]
+        for rows in (ends - 1, starts):
+            values = self.values[rows[is_group]]
+            is_sum = (values != 0) & np.isclose(sums - values, values, rtol=_SUBTOTAL_ERROR)
+            if np.mean(2 * is_sum.sum(axis=1) >= values.shape[1]) >= _USUALLY_SUMMED:
+                return list(rows[ends - starts > 1].tolist())
+        return []
 
     def _opens_with_outsize_row(self) -> bool:
         sizes = np.abs(self.values)
