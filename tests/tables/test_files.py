@@ -274,7 +274,7 @@ def test_an_ambiguous_spelling_names_its_flag(read, content, flag, options, valu
         ("", "empty"),
         ("a,b\n", "no rows"),
         (bytes(range(256)) * 4, "not text"),
-        (gzip.compress(b"a,b\n1,2\n" * 999)[:40], "cut short"),
+        (gzip.compress(b"a,b\n1,2\n" * 999, mtime=0)[:40], "cut short"),
         ("<!DOCTYPE html><p>Not found", "HTML"),
         (b"PAR1\x15\x00\x15", "Parquet file is damaged"),
         ("1 1:2\n1,0 2:3\n", "line 2: .*Multilabel"),

@@ -15,7 +15,7 @@ from kernevo.tables.frames import collected
 from kernevo.tables.no_label import gaps_among
 from kernevo.tables.stored import is_gap, objects_of, unmasked
 from kernevo.tables.targets import SETTLED_LABELS
-from kernevo.tables.text import Text, rarer_twins, spelling_key
+from kernevo.tables.text import Text, level_keys, rarer_twins
 
 
 def labels_of(y: Any) -> np.ndarray:
@@ -84,7 +84,7 @@ def _settled(labels: np.ndarray) -> np.ndarray:
     counts = Counter(cell for cell in cells if isinstance(cell, str))
     words = list(counts)
     changes: dict[Any, Any] = {}
-    changes |= rarer_twins(words, [spelling_key(word) for word in words], np.array(list(counts.values())))
+    changes |= rarer_twins(words, level_keys(words), np.array(list(counts.values())))
     others = {str(cell) for cell in cells if isinstance(cell, Real) and not is_gap(cell)}
     changes |= dict.fromkeys(gaps_among([*words, *others], "the target"))
     if b"?" in cells:  # as SciPy's ARFF reader gives a gap
