@@ -20,7 +20,7 @@ from kernevo.cli import main as command
 from timing import seconds, verdict
 
 WIDTH = 15_000
-REPEATS = 3
+REPEATS = 5
 
 
 def process(*arguments):
@@ -40,29 +40,38 @@ def inspection(folder):
     verdict(f"kernevo inspect on 100 rows by {WIDTH:,} columns, over polars.read_csv", own / peer, most=5)
 
 
-def prediction_seconds(folder, width):
+def prediction_jobs(folder, width):
     """For 400 rows from each kind of source."""
+    folder = folder / str(width)
+    folder.mkdir()
     rows = table(400, width)
     model = kernevo.EvolvedSVC(kernel="linear()", C=1, n_jobs=1).fit(rows[:40], np.arange(40) % 2)
     model.save(folder / "model.kev")
     rows.write_csv(folder / "rows.csv")
     arguments = ["predict", folder / "model.kev", folder / "rows.csv", "--out", folder / "out.csv", "--quiet"]
-    jobs = {
+    return {
         "a CSV file": partial(command, list(map(str, arguments))),
         "a polars frame": partial(model.predict, rows),
         "a pandas frame": partial(model.predict, pd.DataFrame(rows.to_numpy(), columns=rows.columns)),
     }
-    return {source: seconds(job, REPEATS) for source, job in jobs.items()}
+
+
+def ten_times(job):
+    for _ in range(10):
+        job()
 
 
 def main():
     compileall.compile_dir(Path(kernevo.__file__).parent, quiet=1)
     with tempfile.TemporaryDirectory() as name:
         inspection(Path(name))
-        narrow = prediction_seconds(Path(name), WIDTH // 10)
-        wide = prediction_seconds(Path(name), WIDTH)
-    for source in wide:
-        verdict(f"Predicting {source} at ten times the columns", wide[source] / narrow[source], most=12)
+        narrow = prediction_jobs(Path(name), WIDTH // 10)
+        wide = prediction_jobs(Path(name), WIDTH)
+        for source in wide:  # in turns, since a machine's speed drifts
+            ratios = [
+                seconds(wide[source]) / (seconds(partial(ten_times, narrow[source])) / 10) for _ in range(REPEATS)
+            ]
+            verdict(f"Predicting {source} at ten times the columns", np.median(ratios), most=12)
 
 
 if __name__ == "__main__":

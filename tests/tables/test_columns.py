@@ -57,6 +57,13 @@ def test_encoding_matches_scikit_learn():
     np.testing.assert_allclose(encoded(X, "standard"), peer.fit_transform(X), atol=1e-12)
 
 
+def test_a_wide_table_is_encoded_as_its_narrow_parts_are():
+    X = np.random.default_rng(0).integers(0, [2, 3, 50] * 400, (30, 1200)).astype(float)
+    X[np.random.default_rng(1).random(X.shape) < 0.1] = np.nan
+    parts = [encoded(part, "standard") for part in np.hsplit(X, 2)]
+    np.testing.assert_allclose(encoded(X, "standard"), np.hstack(parts), atol=1e-12)
+
+
 def test_rare_levels_are_pooled():
     assert encoded(pd.DataFrame({"postcode": [f"P{k % 900}" for k in range(3000)]}), "mixed").shape == (
         3000,

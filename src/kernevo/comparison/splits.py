@@ -25,7 +25,7 @@ def audited(data: Dataset, test: Dataset | None, settings: dict[str, Any]) -> Da
     labelled = labelled_of(data, None)
     is_classes = data.task == "classification"
     has_time_order = data.times is not None or not isinstance(settings.get("cv"), Integral | None)
-    warned = audit(labelled, is_classes, settings.get("keep_outliers", False), has_time_order)
+    warned = audit(labelled, is_classes, settings.get("keep_outliers", False), has_time_order).warned
     if test is not None and (count := count_copied_from(data.table, data.y, test.table, test.y)) > MANY_COPIES * len(
         test
     ):

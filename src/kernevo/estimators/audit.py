@@ -12,10 +12,10 @@ from kernevo.tables.time_order import followed_column
 MANY_COPIES = 0.2  # of the rows
 
 
-def audit(labelled: Labelled, is_classes: bool, keep_outliers: bool, has_time_order: bool) -> frozenset[str]:
+def audit(labelled: Labelled, is_classes: bool, keep_outliers: bool, has_time_order: bool) -> Labelled:
     """Warns of outliers, copied rows, pooled levels and, unless the splits have a time order, of rows in time.
 
-    Returns the repairs that it warned of, so that a fit on these rows need not.
+    Returns the rows as they are to be fitted.
     """
     if not keep_outliers:
         labelled = screened(labelled, is_classes)
@@ -27,7 +27,7 @@ def audit(labelled: Labelled, is_classes: bool, keep_outliers: bool, has_time_or
             f"ones. To predict later rows, use --time-column {quoted(name)}, or a whole date if that is part of one "
             "(in Python, a cv such as TimeSeriesSplit)."
         )
-    return labelled.warned
+    return labelled
 
 
 def _warn_of_copies(labelled: Labelled, is_classes: bool) -> None:

@@ -119,18 +119,18 @@ class Evolved(BaseEstimator):
         started = time.monotonic()
         strategy_of(self)  # bad parameters are refused before any rows are read
         labelled = Labelled.read(X, y, sample_weight, groups, self.cv, self.column_types, is_classifier(self))
-        labelled = self._affordable(labelled)
-        warned = audit(
-            labelled, is_classifier(self), self.keep_outliers, has_time_order=labelled.splitting.given is not None
-        )
+        given = self._affordable(labelled)
+        has_time_order = given.splitting.given is not None
+        labelled = audit(given, is_classifier(self), self.keep_outliers, has_time_order)
         name = getattr(y, "name", None)
-        return self._search(replace(labelled, warned=warned), str(name) if name else None, started)
+        return self._search(given, labelled, str(name) if name else None, started)
 
     def fit_audited(self, labelled: Labelled, target: str | None) -> Self:
         """As `fit`, on part of a table whose faults the caller has warned of. It is not public."""
         started = time.monotonic()
         strategy_of(self)
-        return self._search(self._affordable(labelled), target, started)
+        given = self._affordable(labelled)
+        return self._search(given, self._screened(given), target, started)
 
     def _affordable(self, labelled: Labelled) -> Labelled:
         """All rows, unless only preparing them would overrun the time limit. A checkpoint may resume with more time."""
@@ -147,8 +147,8 @@ class Evolved(BaseEstimator):
     def _screened(self, labelled: Labelled) -> Labelled:
         return labelled if self.keep_outliers else screened(labelled, is_classifier(self))
 
-    def _search(self, given: Labelled, target: str | None, started: float) -> Self:
-        labelled = self._screened(given)
+    def _search(self, given: Labelled, labelled: Labelled, target: str | None, started: float) -> Self:
+        """`labelled` are the `given` rows once they are screened for outliers."""
         strategy = strategy_of(self)
         plan = plan_of(self, *self._blank_head(labelled, strategy), started)
         checkpoint = None
@@ -181,7 +181,7 @@ class Evolved(BaseEstimator):
         check_is_fitted(self)
         table = self.model_.schema.table(X)
         labelled = Labelled.read(table, y, sample_weight, groups, None, None, is_classifier(self))
-        warned = audit(labelled, is_classifier(self), self.keep_outliers, has_time_order=True)
+        warned = audit(labelled, is_classifier(self), self.keep_outliers, has_time_order=True).warned
         return self.refit_audited(replace(labelled, warned=warned))
 
     def refit_audited(self, labelled: Labelled) -> Self:

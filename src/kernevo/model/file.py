@@ -164,7 +164,8 @@ def _ranges(archive: Archive, schema: Schema) -> Ranges | None:
         return None
     low, high = (archive.array(f"ranges/{name}", float, len(schema.numeric)) for name in ("low", "high"))
     blank = archive.array("ranges/blank", float, len(schema.used) or schema.width)
-    return Ranges(low, high, blank, tuple(map(str, record["trending"])))
+    require(set(record["trending"]) <= set(schema.numeric), "a column with a trend is unknown")
+    return Ranges(low, high, blank, tuple(record["trending"]))
 
 
 def _head(task: str, record: Mapping[str, Any]) -> ClassHead | ValueHead:

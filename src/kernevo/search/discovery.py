@@ -19,7 +19,7 @@ from kernevo.search.folds import Splitting
 from kernevo.search.loop import Budget, Proposals, Search
 from kernevo.search.methods.base import Rules, Setting, Strategy
 from kernevo.search.methods.grid import Given
-from kernevo.search.pacing import rows_to_search
+from kernevo.search.pacing import affords_ranks, rows_to_search
 from kernevo.search.progress import Progress
 from kernevo.search.scoring import Scoring
 from kernevo.search.selection import blend_pool, blended, distinct, weighted
@@ -108,7 +108,8 @@ def discover(
     if checkpoint:
         checkpoint.match(search.trial)
         plan = replace(plan, seeds=(*plan.seeds, *checkpoint.inherited))
-    setting = Setting(search.trial.sample, plan.rng("strategy"), plan.seeds, plan.may_stop_early)
+    has_ranks = affords_ranks(plan.time_limit, sample)
+    setting = Setting(search.trial.sample, plan.rng("strategy"), plan.seeds, plan.may_stop_early, has_ranks)
     share = 0.85 if not is_sampled else max(0.25, 0.7 * (len(rows) / len(sample)) ** 0.5)
     search.run(_with_C(plan.strategy.propose(setting), plan.C), Budget(plan.budget.count, _share_of(deadline, share)))
     final, interrupted, is_given = search, search.interrupted, isinstance(plan.strategy, Given)

@@ -13,6 +13,7 @@ from kernevo.svm.problems import Sample
 _SECONDS_A_TERM = 2.5e-10
 _SECONDS_A_PAIR = 1e-9
 _SECONDS_A_CELL = 1e-7
+_SECONDS_A_RANKED_COLUMN = 4e-3  # ten times what it takes, so that ranks get a tenth of the time at most
 _FEWEST_CANDIDATES = 12
 _FEWEST_ROWS = 200
 _FEWEST_ROWS_A_CLASS = 5
@@ -26,6 +27,11 @@ _FEWEST_KEPT_ROWS = 1_000
 def rows_to_keep(seconds: float, columns: float) -> int:
     """The most rows that a fit in this time can afford to prepare."""
     return max(_FEWEST_KEPT_ROWS, int(seconds * _CELLS_A_SECOND / (columns + _CELLS_A_ROW)))
+
+
+def affords_ranks(seconds: float | None, sample: Sample) -> bool:
+    """Whether there is time to learn the columns' ranks, which is done one column after another."""
+    return seconds is None or sample.rows.shape[1] * _SECONDS_A_RANKED_COLUMN < seconds
 
 
 def rows_to_search(seconds: float, sample: Sample, svms: int) -> int:

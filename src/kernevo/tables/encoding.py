@@ -12,6 +12,7 @@ from kernevo.errors import InputError, quoted
 from kernevo.tables.levels import Levels, level_codes, levels_of
 from kernevo.tables.outliers import Fence
 from kernevo.tables.schema import Schema, Table
+from kernevo.tables.summaries import summaries
 
 #: "standard" scales every number; "unit" leaves a table that lies in [−1, 1] as given; "mixed" does so too, leaves any
 #: 0/1 column as given, and flags missing numbers.
@@ -19,6 +20,8 @@ Preparation: TypeAlias = Literal["standard", "unit", "mixed"]
 
 DAY = 86_400.0
 _WEEK, _YEAR = 7 * DAY, 365.2425 * DAY
+_LARGEST = 1e150  # so that it can be squared
+_BLOCK_COLUMNS = 128  # so that the copies of a wide table stay in the processor's cache
 _NO_COLUMNS = "No column is left to learn from: each is constant, empty or an identifier."
 
 
@@ -62,7 +65,7 @@ class Encoder:
         waves = tuple(wave for column in used if column.type == "date" for wave in _waves(table, column.name, fences))
         levels = tuple(levels_of(table, column.name, weight) for column in used if column.type == "category")
         numbers = _numbers(table, waves, fences)
-        fill, centre, scale, low, high, is_binary = np.array([_summary(c, weight) for c in numbers.T]).reshape(-1, 6).T
+        fill, centre, scale, low, high, is_binary = summaries(numbers, weight)
         # Equal to rounding is constant; a column that truly varies at 1e-12 is not.
         kept = np.flatnonzero((high - low > 4e-16 * np.maximum(abs(low), abs(high))) & (scale > 0))
         is_unit = preparation != "standard" and bool((low[kept] >= -1).all() and (high[kept] <= 1).all())
@@ -119,10 +122,13 @@ class Encoder:
             return self._sparse_rows(_sparse_within(table.data, self.fences))
         numbers = _numbers(table, self.waves, self.fences)
         rows = np.zeros((len(table), self.width))
-        values, start = numbers[:, self.kept], len(self.kept) + len(self.flagged)
-        np.copyto(values, self.fill, where=np.isnan(values))
-        values -= self.centre
-        np.divide(values, self.scale, out=rows[:, : len(self.kept)])
+        for first in range(0, len(self.kept), _BLOCK_COLUMNS):
+            block = slice(first, min(first + _BLOCK_COLUMNS, len(self.kept)))
+            values = numbers[:, self.kept[block]]
+            np.copyto(values, self.fill[block], where=np.isnan(values))
+            values -= self.centre[block]
+            np.divide(values, self.scale[block], out=rows[:, block])
+        start = len(self.kept) + len(self.flagged)
         rows[:, len(self.kept) : start] = np.isnan(numbers[:, self.flagged])
         for levels in self.levels:
             codes, unseen_count = level_codes(table, levels)
@@ -164,7 +170,8 @@ def _numbers(table: Table, waves: tuple[Wave, ...], fences: Mapping[int, Fence])
     if waves:
         places = {name: place for place, name in enumerate(table.schema.numeric)}
         numbers = np.column_stack([numbers, *(wave(numbers[:, places[wave.column]]) for wave in waves)])
-    if (too_large := np.abs(numbers) > 1e150).any():
+    too_large = (numbers > _LARGEST) | (numbers < -_LARGEST)
+    if too_large.any():
         row, column = np.argwhere(too_large)[0]
         raise InputError(
             f"Column {quoted(table.schema.numeric[column])} has an infinite or huge value ({numbers[row, column]}). "
@@ -183,26 +190,6 @@ def _sparse_within(matrix: Any, fences: Mapping[int, Fence]) -> Any:
     for place, fence in fences.items():
         matrix.data[(matrix.indices == place) & fence.excludes(matrix.data)] = 0
     return matrix
-
-
-def _summary(column: np.ndarray, weight: np.ndarray) -> tuple[float, ...]:
-    """Median, mean, deviation, ends, and whether it is all 0 and 1. Distinct values make it blind to row order.
-
-    `auto` deals its folds by a hash of the encoded rows, so even another rounding here outdates its checkpoints.
-    """
-    known = ~np.isnan(column)
-    if not known.any():
-        return 0, 0, 0, 0, 0, 0
-    values, index = np.unique(column[known], return_inverse=True)
-    mass = np.bincount(index, weight[known])
-    below = np.cumsum(mass)
-    middle = values[np.searchsorted(below, below[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12]))]
-    is_binary = len(values) == 2 and values.tolist() == [0, 1]
-    fill = middle[0] if is_binary else middle.mean()
-    share = np.append(mass, weight[~known].sum())
-    share, shifted = share / share.sum(), np.append(values, fill) - fill
-    mean = share @ shifted
-    return fill, fill + mean, np.sqrt(share @ np.square(shifted - mean)), values[0], values[-1], is_binary
 
 
 def _waves(table: Table, name: str, fences: Mapping[int, Fence]) -> list[Wave]:

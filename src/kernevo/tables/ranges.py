@@ -56,9 +56,7 @@ class Watch:
         width = 0 if ranges is None else len(ranges.low)
         self._blanks = np.zeros(0 if ranges is None else len(ranges.blank), int)
         self._outside, self._far, self._later = np.zeros((3, width), int)
-        self._farthest = np.zeros(width)  # in widths
-        self._examples = np.zeros(width)
-        self._largest = np.zeros(width)
+        self._least, self._most = np.full((2, width), np.nan)
 
     def see(self, table: Table) -> None:
         ranges = self._ranges
@@ -69,24 +67,19 @@ class Watch:
             numbers[np.isin(numbers[:, place], fence.stand_ins), place] = np.nan
         self._rows += len(table)
         self._blanks += _count_blanks(table, numbers)
-        self._largest = np.fmax(self._largest, np.fmax.reduce(np.abs(numbers), axis=0))
-        is_outside = (numbers < ranges.low) | (numbers > ranges.high)
-        places = np.flatnonzero(is_outside.any(axis=0) & (ranges.high > ranges.low))
-        if not places.size:
-            return
-        values = numbers[:, places]
-        low = ranges.low[places]
-        high = ranges.high[places]
-        with np.errstate(over="ignore"):
-            above = (values - high) / (high - low)
-            beyond = np.nan_to_num(np.maximum(above, (low - values) / (high - low)))
-        self._outside[places] += (beyond > 0).sum(axis=0)
-        self._far[places] += (beyond > _FAR).sum(axis=0)
-        self._later[places] += (above > _LATER).sum(axis=0)
-        farthest = beyond.max(axis=0)
-        examples = values[beyond.argmax(axis=0), np.arange(len(places))]
-        self._examples[places] = np.where(farthest > self._farthest[places], examples, self._examples[places])
-        self._farthest[places] = np.maximum(farthest, self._farthest[places])
+        self._outside += ((numbers < ranges.low) | (numbers > ranges.high)).sum(axis=0)
+        least = np.fmin.reduce(numbers, axis=0)
+        most = np.fmax.reduce(numbers, axis=0)
+        self._least = np.fmin(self._least, least)
+        self._most = np.fmax(self._most, most)
+        widths = ranges.high - ranges.low
+        low = ranges.low - _FAR * widths
+        high = ranges.high + _FAR * widths
+        places = np.flatnonzero((least < low) | (most > high))
+        self._far[places] += ((numbers[:, places] < low[places]) | (numbers[:, places] > high[places])).sum(axis=0)
+        for name in ranges.trending:
+            place = self._schema.numeric.index(name)
+            self._later[place] += np.count_nonzero(numbers[:, place] > ranges.high[place] + _LATER * widths[place])
 
     def warn(self) -> None:
         if self.unseen:
@@ -103,14 +96,15 @@ class Watch:
     def _shrunk(self) -> dict[str, str]:
         """A fraction for a percentage, or zeros for gaps, may stay within the training range."""
         encoder = self._encoder
-        is_column = encoder.kept < len(self._largest)  # and not a wave
+        largest = np.maximum(np.abs(self._least), np.abs(self._most))
+        is_column = encoder.kept < len(largest)  # and not a wave
         places = encoder.kept[is_column]
         medians = encoder.fill[is_column]
-        has_shrunk = self._largest[places] < np.abs(medians) / _SMALLER
+        has_shrunk = largest[places] < np.abs(medians) / _SMALLER
         has_shrunk &= (self._rows - self._blanks[places] >= _FEWEST_TO_COMPARE) & (np.abs(medians) != 1)  # no flag
         names = self._schema.numeric
         return {
-            names[place]: f"Column {quoted(names[place])} is at most {self._largest[place]:.6g} in these rows, where "
+            names[place]: f"Column {quoted(names[place])} is at most {largest[place]:.6g} in these rows, where "
             f"its training median was {median:.6g}. Check its unit, and that it was filled."
             for place, median in zip(places[has_shrunk], medians[has_shrunk], strict=True)
         }
@@ -129,19 +123,24 @@ class Watch:
     def _out_of_range(self, ranges: Ranges) -> dict[str, str]:
         names = self._schema.numeric
         dates = {column.name for column in self._schema.used if column.type == "date"}
+        filled = self._rows - self._blanks[: len(names)]
+        is_above = self._most - ranges.high > ranges.low - self._least
+        examples = np.where(is_above, self._most, self._least)
+        beyond = np.where(is_above, self._most - ranges.high, ranges.low - self._least)
+        may_be_unlike = (self._far > 0) | (np.maximum(self._outside, self._later) > filled / 2)
         faults = {}
-        for place in np.flatnonzero(self._outside):
+        for place in np.flatnonzero(may_be_unlike & (ranges.high > ranges.low)):
             name = names[place]
-            filled = self._rows - self._blanks[place]
-            is_far = self._far[place] >= _FAR_SHARE * filled or self._farthest[place] > _ABSURD
-            is_far |= self._far[place] > 0 and is_usual_stand_in(self._examples[place])
-            has_moved = filled >= _FEWEST_TO_COMPARE and self._outside[place] > filled / 2 and name not in dates
-            is_past_trend = name in ranges.trending and self._later[place] > filled / 2
-            if not (is_far or has_moved or is_past_trend):
+            is_far = self._far[place] >= _FAR_SHARE * filled[place]
+            is_absurd = beyond[place] > _ABSURD * (ranges.high[place] - ranges.low[place])
+            is_stand_in = self._far[place] > 0 and is_usual_stand_in(float(examples[place]))
+            is_mostly_outside = filled[place] >= _FEWEST_TO_COMPARE and self._outside[place] > filled[place] / 2
+            is_past_trend = self._later[place] > filled[place] / 2
+            if not (is_far or is_absurd or is_stand_in or is_past_trend or (is_mostly_outside and name not in dates)):
                 continue
             example, low, high = (
-                shown_number(value, name in dates)
-                for value in (self._examples[place], ranges.low[place], ranges.high[place])
+                shown_number(float(value), name in dates)
+                for value in (examples[place], ranges.low[place], ranges.high[place])
             )
             advice = "Check its unit, and any stand-in for missing: predictions there are guesses."
             if is_past_trend:

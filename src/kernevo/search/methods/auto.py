@@ -64,7 +64,7 @@ class Auto(_OverGenomes):
     size_charge: float = within(0.002, 0, 0.2)
 
     def propose(self, setting: Setting) -> Proposals:
-        rng, palette = setting.rng, Palette(setting.sample)
+        rng, palette = setting.rng, Palette(setting.sample, setting.affords_ranks)
         factors = [Factor("seed", formula=seed) for seed in setting.seeds] + palette.factors()
         brood: list[tuple[Genome, tuple[int, ...]]] = [(Genome((Term(1, (f,)),), _USUAL_C), ()) for f in factors]
         seen: set[tuple[str, float]] = set()
@@ -163,7 +163,7 @@ class Random(_OverGenomes):
     name = "random"
 
     def propose(self, setting: Setting) -> Proposals:
-        return after_seeds(setting, self._sample(setting.rng, Palette(setting.sample)))
+        return after_seeds(setting, self._sample(setting.rng, Palette(setting.sample, setting.affords_ranks)))
 
     def _sample(self, rng: np.random.Generator, palette: Palette) -> Proposals:
         factors = palette.factors()

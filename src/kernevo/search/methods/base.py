@@ -52,6 +52,7 @@ class Setting:
     rng: np.random.Generator
     seeds: tuple[Kernel, ...] = ()
     may_stop_early: bool = True
+    affords_ranks: bool = True
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ class Genome:
 class Palette:
     """The factors that suit a table, and how a genome becomes a formula for it."""
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: Sample, has_ranks: bool = True) -> None:
         rows, self._mean_weight = sample.rows, float(sample.weight.mean())
         self._learner, self._rows = sample.learner(), rows
         self.shapes, self.views = list(SHAPES), ["standard"]
@@ -87,7 +87,10 @@ class Palette:
             is_prescaled = np.abs(rows).max() <= 1 and rows.std(axis=0).max() > 2 * rows[:, is_number].std(axis=0).min(
                 initial=1
             )
-            self.views += ["rank", "plain"][: is_number.any() * (1 + is_prescaled)]
+            if is_number.any() and has_ranks:
+                self.views.append("rank")
+            if is_number.any() and is_prescaled:
+                self.views.append("plain")
         self._differences = cache(self._sample_differences)
 
     def allows(self, factor: Factor) -> bool:
