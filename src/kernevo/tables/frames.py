@@ -122,8 +122,7 @@ def matrix_frame(matrix: Any) -> Frame:
 
 
 def polars_frame(X: pl.DataFrame) -> Frame:
-    series = X.get_columns()
-    frame = _named(X.columns, X.height, lambda name, k: from_polars(name, series[k]))
+    frame = _named(X.columns, X.height, lambda name, k: from_polars(name, X.to_series(k)))
     return replace(frame, sources=column_sources(X))
 
 

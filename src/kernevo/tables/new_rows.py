@@ -1,6 +1,7 @@
 """New rows, read as a model's training rows were: all at once, or a chunk at a time with one reading for all."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -73,7 +74,7 @@ class NewRows:
     def __init__(self, schema: "Schema", hints: "Hints") -> None:
         self.schema = schema
         self.hints = hints
-        self.columns = [_Column(c.name, c.type, c.spelling, c.unit, bool(c.strays)) for c in schema.used]
+        self.columns: dict[int, _Column] = {}  # by place, and only those whose cells have needed reading
         self.infinities = Counter[str]()
         self.outside = 0
 
@@ -95,22 +96,42 @@ class NewRows:
 
     def read(self, frame: Frame) -> Chunk:
         """`frame` has the model's columns, as `matched` gives them."""
-        if not self.schema.columns and not self.columns:
-            self.columns = [_Column(name) for name in self.schema.names]
-        readings: list[Reading] = []
-        for column, stored in zip(self.columns, frame, strict=True):
-            if column.type == "category":
-                readings.append(Text.of(frame.as_written(stored).cells()))
-            elif (source := frame.source_of(stored)) and (column.type == "date") == (stored.storage is Storage.DATE):
-                readings.append(_reread(column, stored, source))
-            else:
-                readings.append(_reading(column, stored))
-        return Chunk(frame, readings)
+        return Chunk(frame, [self._read_column(frame, place) for place in range(len(frame.names))])
+
+    def _read_column(self, frame: Frame, place: int) -> Reading:
+        stored = frame.column(place)
+        column_type = self.schema.used[place].type if self.schema.columns else "number"
+        if column_type == "category":
+            return Text.of(frame.as_written(stored).cells())
+        source = frame.source_of(stored)
+        if source and (column_type == "date") == (stored.storage is Storage.DATE):
+            return _reread(self._column(place), stored, source)
+        if column_type == "date":
+            return read_as_dates(stored)
+        return read_numbers(stored, self._column(place).unit) if stored.numbers is None else stored.numbers
+
+    def _column(self, place: int) -> _Column:
+        """Made at first need: thousands of idle records would keep the garbage collector busy on a wide table."""
+        if place in self.columns:
+            return self.columns[place]
+        if self.schema.columns:
+            trained = self.schema.used[place]
+            column = _Column(trained.name, trained.type, trained.spelling, trained.unit, bool(trained.strays))
+        else:
+            column = _Column(self.schema.names[place])
+        self.columns[place] = column
+        return column
+
+    def _spelled(self, chunk: Chunk) -> Iterator[tuple[_Column, Spelled]]:
+        """The columns that were read from text."""
+        for place, reading in enumerate(chunk.readings):
+            if isinstance(reading, Spelled):
+                yield self._column(place), reading
 
     def count(self, chunk: Chunk) -> None:
         """Takes a chunk's evidence for each spelling."""
-        for column, reading in zip(self.columns, chunk.readings, strict=True):
-            if isinstance(reading, Spelled) and column.spelling is None:
+        for column, reading in self._spelled(chunk):
+            if column.spelling is None:
                 for spelling, count in reading.votes.items():
                     column.votes[spelling] += count
                 if max(column.votes.values()) - min(column.votes.values()) >= _DECISIVE_LEAD:
@@ -119,26 +140,26 @@ class NewRows:
     def is_open(self, chunk: Chunk) -> bool:
         """Whether later rows could still change the reading of this chunk."""
         return any(
-            isinstance(reading, Spelled)
-            and reading.doubtful
-            and not (column.spelling or self.hints.spelling(reading.is_date))
-            for column, reading in zip(self.columns, chunk.readings, strict=True)
+            reading.doubtful and not (column.spelling or self.hints.spelling(reading.is_date))
+            for column, reading in self._spelled(chunk)
         )
 
     def settled(self, chunk: Chunk) -> Table:
         """The chunk's table, under the evidence counted so far."""
         shared = {
-            is_date: agreed(column.evidence for column in self.columns if (column.type == "date") == is_date)
+            is_date: agreed(column.evidence for column in self.columns.values() if (column.type == "date") == is_date)
             for is_date in (False, True)
         }
+        names = [column.name for column in self.schema.used] or self.schema.names
         values: dict[str, np.ndarray | Text] = {}
-        for k, (column, reading) in enumerate(zip(self.columns, chunk.readings, strict=True)):
+        for place, (name, reading) in enumerate(zip(names, chunk.readings, strict=True)):
             if isinstance(reading, Spelled):
+                column = self._column(place)
                 numbers = reading.values(self._spelling(column, reading, shared[reading.is_date]))
-                _note_faults(column, reading, numbers, chunk.frame, k)
-                values[column.name] = numbers
+                _note_faults(column, reading, numbers, chunk.frame, place)
+                values[name] = numbers
             else:
-                values[column.name] = reading
+                values[name] = reading
         columns = Columns.of(chunk.frame.height, values)
         columns = replace(columns, numbers=without_infinities(columns.numbers, self.schema, self.infinities))
         return Table(columns if self.schema.columns else columns.numbers, self.schema)
@@ -153,7 +174,7 @@ class NewRows:
         return guess
 
     def warn(self) -> None:
-        for column in self.columns:
+        for _, column in sorted(self.columns.items()):
             if column.stray_count:
                 warn(f"{column.stray_fault}: {counted(column.stray_count, 'cell')} taken as missing.")
             if column.other_units:
@@ -175,12 +196,6 @@ def read_as_dates(stored: Stored) -> np.ndarray | Spelled:
     if plain := plain_numbers(stored, cells):
         return numbered_dates(plain.likely_values())
     return read_dates(Text.of(cells))
-
-
-def _reading(column: _Column, stored: Stored) -> Reading:
-    if column.type == "date":
-        return read_as_dates(stored)
-    return read_numbers(stored, column.unit) if stored.numbers is None else stored.numbers
 
 
 def _reread(column: _Column, stored: Stored, source: ColumnSource) -> np.ndarray:
