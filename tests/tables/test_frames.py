@@ -12,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from scipy import sparse
+from sklearn.svm import SVC
 
 from kernevo import EvolvedSVR, InputError, KernevoWarning, load, read_table
 
@@ -204,6 +205,13 @@ def test_a_reading_that_nothing_settles_is_said():
         model.predict(pd.DataFrame({"day": ["01/02/2023"], "count": [1010]}))
     with pytest.warns(KernevoWarning, match="'1,010' is read with a thousands mark. --decimal"):
         model.predict(pd.DataFrame({"day": ["2023-01-02"], "count": ["1,010"]}))
+
+
+@pytest.mark.parametrize("first_index", [0, 1])
+def test_scikit_learn_fits_a_libsvm_file_as_it_is_read(tmp_path, first_index):
+    (tmp_path / "t.svm").write_text(f"1 {first_index}:2\n-1 {first_index + 1}:3\n")
+    X, y = read_table(tmp_path / "t.svm")
+    assert SVC().fit(X, y).predict(X).tolist() == [1, -1]
 
 
 def test_a_second_libsvm_file_gets_the_base_and_width_of_the_first(tmp_path):

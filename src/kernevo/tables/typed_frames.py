@@ -45,7 +45,9 @@ def read_table(
         from scipy import sparse
 
         table = features_of(cells, roles, hints)
-        matrix = sparse.csr_matrix(table.data)
+        rows = table.data
+        # Built from its parts, the matrix gets 32-bit indices, the only kind that scikit-learn's SVC takes.
+        matrix = sparse.csr_matrix((rows.data, rows.indices, rows.indptr), shape=rows.shape)
         note_index_base(matrix, table.schema.index_base)
         return matrix, y
     frame = polars_frame(cells.frame)
