@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
@@ -142,10 +141,6 @@ class _Given(BaseEstimator):
             raise AttributeError("coef_ is only available when using a linear kernel")
         return np.asarray(self.support_vectors_.T @ self._coefficients).T
 
-    def _like_rows(self, coefficients: np.ndarray) -> Any:
-        """As in scikit-learn, coefficients are sparse after a fit on sparse rows."""
-        return sparse.csr_matrix(coefficients) if sparse.issparse(self.support_vectors_) else coefficients
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -247,7 +242,7 @@ class KernelSVC(ClassifierMixin, _Given):
             for own, row in ((a, b - 1), (b, a)):
                 is_own = codes[self.support_] == own
                 dual[row, is_own] = self._sign * coefficients[is_own, k]
-        self.dual_coef_ = self._like_rows(dual)
+        self.dual_coef_ = dual
         return self
 
     @property
@@ -256,8 +251,8 @@ class KernelSVC(ClassifierMixin, _Given):
         return 1.0 if len(self.classes_) == 2 else -1.0
 
     @property
-    def coef_(self) -> Any:
-        return self._like_rows(self._slopes() * self._sign)
+    def coef_(self) -> np.ndarray:
+        return self._slopes() * self._sign
 
     def decision_function(self, X: Any) -> np.ndarray:
         values = self._values(X)
@@ -325,12 +320,12 @@ class KernelSVR(RegressorMixin, _Given):
         self.n_iter_ = int(solution.iterations[0])
         coefficients = solution.coefficients[used, None]
         self._keep(X, rows, coefficients, self.intercept_, [solution])
-        self.dual_coef_ = self._like_rows(coefficients.T)
+        self.dual_coef_ = coefficients.T
         return self
 
     @property
-    def coef_(self) -> Any:
-        return self._like_rows(self._slopes())
+    def coef_(self) -> np.ndarray:
+        return self._slopes()
 
     def predict(self, X: Any) -> np.ndarray:
         return self._values(X)[:, 0]
