@@ -272,6 +272,21 @@ class Operation(Kernel):
         return Operation(self.symbols, *children)
 
     @property
+    def symbol(self) -> str:
+        """The last operator. With `left` and `right`, it shows the chain as a binary tree: (a + b) − c."""
+        return self.symbols[-1]
+
+    @property
+    def left(self) -> Kernel:
+        if len(self.operands) == 2:
+            return self.operands[0]
+        return Operation(self.symbols[:-1], *self.operands[:-1])
+
+    @property
+    def right(self) -> Kernel:
+        return self.operands[-1]
+
+    @property
     def precedence(self) -> int:
         return _PRECEDENCES[self.symbols[0]]
 
