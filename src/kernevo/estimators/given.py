@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
@@ -141,6 +142,10 @@ class _Given(BaseEstimator):
             raise AttributeError("coef_ is only available when using a linear kernel")
         return np.asarray(self.support_vectors_.T @ self._coefficients).T
 
+    def _like_rows(self, coefficients: np.ndarray) -> Any:
+        """As in scikit-learn, `coef_` is sparse after a fit on sparse rows."""
+        return sparse.csr_matrix(coefficients) if sparse.issparse(self.support_vectors_) else coefficients
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -251,8 +256,8 @@ class KernelSVC(ClassifierMixin, _Given):
         return 1.0 if len(self.classes_) == 2 else -1.0
 
     @property
-    def coef_(self) -> np.ndarray:
-        return self._slopes() * self._sign
+    def coef_(self) -> Any:
+        return self._like_rows(self._slopes() * self._sign)
 
     def decision_function(self, X: Any) -> np.ndarray:
         values = self._values(X)
@@ -324,8 +329,8 @@ class KernelSVR(RegressorMixin, _Given):
         return self
 
     @property
-    def coef_(self) -> np.ndarray:
-        return self._slopes()
+    def coef_(self) -> Any:
+        return self._like_rows(self._slopes())
 
     def predict(self, X: Any) -> np.ndarray:
         return self._values(X)[:, 0]
