@@ -34,10 +34,10 @@ class _Column:
     """One of the model's columns, and what the new rows have shown of it so far."""
 
     name: str
-    type: str = "number"
-    trained_spelling: str = "."
-    unit: str = ""
-    had_strays: bool = False
+    type: str
+    trained_spelling: str
+    unit: str
+    had_strays: bool
     votes: Counter[str] = field(default_factory=Counter)
     spelling: str | None = None  # once it may change no more
     filled: int = 0
@@ -100,7 +100,7 @@ class NewRows:
 
     def _read_column(self, frame: Frame, place: int) -> Reading:
         stored = frame.column(place)
-        column_type = self.schema.used[place].type if self.schema.columns else "number"
+        column_type = self.schema.inputs[place].type
         if column_type == "category":
             return Text.of(frame.as_written(stored).cells())
         source = frame.source_of(stored)
@@ -112,15 +112,11 @@ class NewRows:
 
     def _column(self, place: int) -> _Column:
         """Made at first need: thousands of idle records would keep the garbage collector busy on a wide table."""
-        if place in self.columns:
-            return self.columns[place]
-        if self.schema.columns:
-            trained = self.schema.used[place]
-            column = _Column(trained.name, trained.type, trained.spelling, trained.unit, bool(trained.strays))
-        else:
-            column = _Column(self.schema.names[place])
-        self.columns[place] = column
-        return column
+        if place not in self.columns:
+            trained = self.schema.inputs[place]
+            had_strays = bool(trained.strays)
+            self.columns[place] = _Column(trained.name, trained.type, trained.spelling, trained.unit, had_strays)
+        return self.columns[place]
 
     def _spelled(self, chunk: Chunk) -> Iterator[tuple[_Column, Spelled]]:
         """The columns that were read from text."""
@@ -150,16 +146,15 @@ class NewRows:
             is_date: agreed(column.evidence for column in self.columns.values() if (column.type == "date") == is_date)
             for is_date in (False, True)
         }
-        names = [column.name for column in self.schema.used] or self.schema.names
         values: dict[str, np.ndarray | Text] = {}
-        for place, (name, reading) in enumerate(zip(names, chunk.readings, strict=True)):
+        for place, (trained, reading) in enumerate(zip(self.schema.inputs, chunk.readings, strict=True)):
             if isinstance(reading, Spelled):
                 column = self._column(place)
                 numbers = reading.values(self._spelling(column, reading, shared[reading.is_date]))
                 _note_faults(column, reading, numbers, chunk.frame, place)
-                values[name] = numbers
+                values[trained.name] = numbers
             else:
-                values[name] = reading
+                values[trained.name] = reading
         columns = Columns.of(chunk.frame.height, values)
         columns = replace(columns, numbers=without_infinities(columns.numbers, self.schema, self.infinities))
         return Table(columns if self.schema.columns else columns.numbers, self.schema)

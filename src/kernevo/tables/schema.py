@@ -76,6 +76,11 @@ class Schema:
         return [column for column in self.columns if column.used]
 
     @cached_property
+    def inputs(self) -> list[Column]:
+        """The columns that are read from new rows: a frame's used ones, or all of a matrix's, as numbers."""
+        return self.used if self.columns else [Column(name, "number", spelling=".") for name in self.names]
+
+    @cached_property
     def numeric(self) -> list[str]:
         """The used columns that hold numbers or dates."""
         return [column.name for column in self.used if column.type != "category"] if self.columns else self.names
