@@ -5,7 +5,6 @@ import csv
 import gzip
 import io
 import lzma
-import re
 import unicodedata
 import warnings
 import zipfile
@@ -18,12 +17,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
-from sklearn.datasets import dump_svmlight_file
 
-from examples import customers, documents
+from examples import customers
 from kernevo import InputError, KernevoWarning, limits, read_table
 from kernevo.tables.formats import grid
 
@@ -117,15 +113,6 @@ WARNINGS = {
     "remark below": "line 63: skipped",
     "header again": "line 32, 33: skipped",
 }
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, *arguments, **options):
-        (tmp_path / "data").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(tmp_path / "data", *arguments, **options)
-
-    return read
 
 
 def test_the_clean_file(read):
@@ -304,116 +291,6 @@ def test_a_stray_far_cell_is_refused(read):
     book.save(packed)
     with pytest.raises(InputError, match="column XFD"):
         read(packed.getvalue())
-
-
-@pytest.mark.parametrize("zero_based", [True, False])
-def test_libsvm_matches_scikit_learns_writer(read, zero_based):
-    (X, y), packed = documents(50, 80), io.BytesIO()
-    dump_svmlight_file(X.toarray(), y, packed, zero_based=zero_based, comment="a remark", query_id=y)
-    found, labels = read(packed.getvalue())
-    np.testing.assert_allclose(found.toarray(), X.toarray()[:, : found.shape[1]])
-    assert (found.nnz, labels.tolist()) == (X.nnz, y.tolist())
-
-
-ARFF = """% a remark
-@RELATION r
-@attribute 'the size' REAL
-@attribute note string
-@attribute y {no, 'yes, sir'}
-@data
-1.5, 'it\\'s, here', no % a remark
-?,plain,'yes, sir'
-{0 3, 1 "sparse"}
-"""
-
-
-def test_arff(read):
-    X, y = read(ARFF)
-    assert X.to_dict(as_series=False) == {"the size": [1.5, None, 3], "note": ["it's, here", "plain", "sparse"]}
-    assert y.tolist() == ["no", "yes, sir", "no"]
-
-
-@pytest.mark.parametrize(
-    "row", ["'p q'\ta", "'p q' a % note", "'p q',a%note, it's", "p q,a", "p q\ta", "{1 a} % note", '"p q" ,\t a']
-)
-def test_arff_delimiters_and_comments(read, row):
-    X, y = read(f"@attribute s {{'p q' '5%'}} % {{s}}\n@attribute y {{b,a}}%c\n@data\n{row}\n'5%',b\n")
-    assert (X["s"].to_list(), y.tolist()) == (["p q", "5%"], ["a", "b"])
-
-
-def test_arff_levels_with_a_bare_percent_sign(read):
-    assert read("@attribute a real\n@attribute y {low%,high%}\n@data\n1,high% % note\n")[1].tolist() == ["high%"]
-
-
-@pytest.mark.parametrize(
-    ("form", "cell", "expected"),
-    [
-        ("yy-MM-dd", "20-02-01", datetime(2020, 2, 1)),
-        ('"dd/MM/yyyy"', "01/02/2020", datetime(2020, 2, 1)),
-        ("yyyyMMdd % note", "20200201", datetime(2020, 2, 1)),
-        ("yyyy", "2020", datetime(2020, 1, 1)),
-        ("'d MMM yyyy h:mm a'", "'1 Feb 2020 3:04 PM'", datetime(2020, 2, 1, 15, 4)),
-        ("\"yyyy-MM-dd'T'HH:mm:ss.SSSZ\"", "2020-02-01T03:04:05.250+0100", datetime(2020, 2, 1, 2, 4, 5, 250_000)),
-        ("HH:mm", "10:30", datetime(1970, 1, 1, 10, 30)),
-        ("", "2020-02-01T03:04:05", datetime(2020, 2, 1, 3, 4, 5)),
-    ],
-)
-def test_arff_dates_follow_their_format(read, form, cell, expected):
-    X, _ = read(f"@attribute d date {form}\n@attribute y real\n@data\n{cell},1\n?,2\n")
-    assert X["d"].to_list() == [expected, None]
-
-
-def test_an_undeclared_arff_level_is_kept_with_a_warning(read, monkeypatch):
-    monkeypatch.setattr(grid, "CHUNK_CELLS", 1)
-    with pytest.warns(KernevoWarning, match="line 44: 'y' does not declare 'c'"):
-        _, y = read("@attribute a real\n@attribute y {a,b}\n@data\n" + "1,a\n2,b\n" * 20 + "3,c\n")
-    assert y.tolist() == ["a", "b"] * 20 + ["c"]
-
-
-#: For each format: what comes before the rows, a row to damage, and the row with the label k.
-DAMAGEABLE = {
-    "arff": (
-        "@attribute a real\n@attribute s string\n@attribute y real\n@data\n",
-        "1.5, 'it\\'s, here', 7 % a remark",
-        "{0}.5,'w',{0}\n",
-    ),
-    "libsvm": ("# c\n", "+7 qid:2 1:0.5 3:1e-3 # d", "{0} 1:2 2:4\n"),
-    "csv": ("a;b;y\n", '1,5;"x";7', '{0},5;"w";{0}\n'),
-}
-#: What a refusal of one damaged row may say. Each names the line or the column.
-REFUSALS = r"data, line \d+: \w*\W.{12,}|Column '\w+' .*row \d+|data: it is not text"
-
-
-@pytest.mark.parametrize("kind", DAMAGEABLE)
-@given(
-    st.lists(
-        st.tuples(st.integers(0, 40), st.integers(0, 8), st.text("@{}:,;'\"%?#\\ \t\n\r-.e019\0é٣", max_size=4)),
-        max_size=3,
-    )
-)
-def test_damage_gives_rows_or_a_clear_refusal(read, kind, damage):
-    """Damage to one row is refused with its line, or else costs no other row."""
-    head, row, sound = DAMAGEABLE[kind]
-    for start, length, patch in damage:
-        start %= len(row) + 1
-        row = row[:start] + patch + row[start + length :]
-    before = head + "".join(map(sound.format, range(100, 110)))
-    after = "".join(map(sound.format, range(110, 120)))
-    refusal = None
-    with warnings.catch_warnings(action="ignore", category=KernevoWarning):
-        try:
-            X, y = read(f"{before}{row}\n{after}")
-        except InputError as problem:
-            refusal = str(problem)
-    if refusal is None:
-        labels = [str(label).removesuffix(".0") for label in y]
-        assert labels[:10] + labels[-10:] == [str(label) for label in range(100, 120)]
-        assert X.shape[0] == len(y)
-        return
-    assert damage
-    assert re.search(REFUSALS, refusal)
-    if line := re.search(r"line (\d+):", refusal):
-        assert 1 <= int(line[1]) - before.count("\n") <= len(f"{row}\n".splitlines())
 
 
 def test_the_public_files_have_the_manifests_rows(shared):
