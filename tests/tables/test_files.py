@@ -253,6 +253,8 @@ def test_an_ambiguous_spelling_names_its_flag(read, content, flag, options, valu
         ("a,b,y\n1,2,3\n1,2,5,\n4,5,6\n", "line 3: it has 4 fields"),
         ('a,b,y\n1,"two,3\n4,5,6\n', "line 2: a quote"),
         ('a,b,y\n1,"two,3\n4,5,6\n7,"eight",9\n', "line 2: a quote"),
+        ('a,b,y\n1,2,3\na remark\n1,"two,3\n7,"eight",9\n', "line 4: a quote"),
+        ('a,b,y\n1,2,3\n4,5,6,,\n1,"two,3\n7,"eight",9\n', "line 4: a quote"),
         ('a,y\n"one,2\n"three",4\n5,6\n', "line 2: a quote"),
         (np.random.default_rng(0).bytes(5000), "not text"),
         (b"\0" * 100, "not text"),

@@ -59,22 +59,27 @@ def _numbered(source: Source, separator: str) -> Iterator[Line]:
         has_ended = True
 
     start = 1
-    width = 0
+    widths = Counter[int]()  # of the rows so far, without blank lines and remarks
     doubtful = []
     try:
         for row in _reader(recorded_lines(), separator):
             count = len(record)
-            if has_ended or (count > 1 and _swallows_rows(record, separator, width or len(row))):
+            if has_ended or (count > 1 and _swallows_rows(record, separator, _usual(widths) or len(row))):
                 raise source.fault('a quote (") opens here and is not closed.', start)
             if count > 1 and _look_like_rows(record, separator, len(row)):
                 doubtful.append(start)
             yield start, row
             start += count
-            width = len(row) or width
+            if len(row) > 1:
+                widths[len(row)] += 1
             record.clear()
     except csv.Error as problem:
         raise source.fault(f"{problem}. Check for a quote that is not closed.", start) from None
     source.warn(doubtful, 'a quoted cell holds lines that look like rows. If they are, remove the stray quotes (").')
+
+
+def _usual(widths: Counter[int]) -> int:
+    return max(widths, key=widths.__getitem__, default=0)
 
 
 def _swallows_rows(record: list[str], separator: str, width: int) -> bool:
