@@ -185,6 +185,15 @@ def test_a_quoted_cell_may_hold_line_breaks(read, cell, separator):
     assert read(text(frame[["n", "y", "note"]], sep=separator), "y")[1].tolist() == [cell, "b", cell]
 
 
+@pytest.mark.parametrize("separator", [";", "\t", "|"])
+def test_commas_in_footnotes_do_not_make_a_decimal_comma_the_separator(read, separator):
+    rows = "".join(f"{k},5;{k % 3};{k}\n" for k in range(20))
+    content = f"a;b;y\n{rows}Source: survey, first wave\nPreliminary, not audited\n"
+    with pytest.warns(KernevoWarning, match="line 22"):
+        X, y = read(content.replace(";", separator))
+    assert (X["a"].to_list(), y.tolist()) == ([k + 0.5 for k in range(20)], list(range(20)))
+
+
 def test_two_stray_quotes_that_pair_up_are_named(read):
     with pytest.warns(KernevoWarning, match="line 2: a quoted cell holds lines that look like rows"):
         read('a,b,y\n1,"two,3\n4,five,6\n7,eight",9\n1,x,2\n')

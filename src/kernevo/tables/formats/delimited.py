@@ -116,7 +116,7 @@ def _first_lines(source: Source, layout: Layout) -> list[str]:
 
 
 def _sniffed(source: Source, layout: Layout) -> str:
-    """The separator that shows the expected names, or else that gives most rows the same number of fields."""
+    """The separator that shows the expected names, or else decimal commas, or else gives most rows one width."""
     head = _first_lines(source, layout)
     expected = set(map(plain_name, layout.expected))
     merits = {separator: _merit(head, separator, expected) for separator in _SEPARATORS}
@@ -126,6 +126,7 @@ def _sniffed(source: Source, layout: Layout) -> str:
 
 class _Merit(NamedTuple):
     names: int
+    has_decimal_commas: bool
     agreeing_lines: int
 
 
@@ -137,10 +138,22 @@ def _merit(head: list[str], separator: str, expected: set[str]) -> _Merit:
             rows.append(row)
             lines[len(row)] += max(1, len("".join(row).splitlines()))
     if not rows:
-        return _Merit(0, 0)
+        return _Merit(0, False, 0)
     width, agreeing = Counter(map(len, rows)).most_common(1)[0]
     if separator == " " and agreeing < len(rows):
-        return _Merit(0, 0)
+        return _Merit(0, False, 0)
     named = max(rows[:MOST_TITLES], key=lambda row: names_found(row, expected))
     is_header = len(named) >= width or width > 2
-    return _Merit(names_found(named, expected) if is_header else 0, lines[width] if width > 1 else 0)
+    return _Merit(
+        names=names_found(named, expected) if is_header else 0,
+        has_decimal_commas=width > 1 and _has_decimal_commas([row for row in rows if len(row) == width]),
+        agreeing_lines=lines[width] if width > 1 else 0,
+    )
+
+
+def _has_decimal_commas(table: list[list[str]]) -> bool:
+    """Whether the header has no comma, and figures below it do. Such commas do not separate, however regular."""
+    header, *rows = table
+    if any("," in name for name in header):
+        return False
+    return any("," in cell and is_figure(cell.strip()) for row in rows for cell in row)
