@@ -6,6 +6,8 @@ Names load on first use, so that prediction never imports scikit-learn or the se
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from kernevo.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from kernevo import strategies
     from kernevo.comparison import compare
@@ -14,8 +16,6 @@ if TYPE_CHECKING:
     from kernevo.kernels import Kernel, parse_kernel
     from kernevo.model import load
     from kernevo.tables import read_table
-
-__version__ = "0.1.0"
 
 __all__ = [
     "EvolvedSVC",

@@ -3,8 +3,8 @@
 import argparse
 from typing import Any, NoReturn
 
-from kernevo import __version__
 from kernevo.errors import InputError
+from kernevo.version import __version__
 
 #: Flags that are settings of a method.
 METHOD_SETTINGS = ("population", "generations", "crossover", "mutation", "max_depth")

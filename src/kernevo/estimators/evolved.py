@@ -13,7 +13,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_clas
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from kernevo import __version__
 from kernevo.errors import InputError, listed, warn
 from kernevo.estimators.audit import audit
 from kernevo.estimators.checks import class_weights, row_weights
@@ -42,6 +41,7 @@ from kernevo.tables.encoding import Encoder, is_wide
 from kernevo.tables.ranges import Ranges
 from kernevo.tables.targets import class_codes, is_missing
 from kernevo.tables.time_order import trending_columns
+from kernevo.version import __version__
 
 if TYPE_CHECKING:
     from kernevo.report.generations import GenerationTable

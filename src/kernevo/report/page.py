@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from kernevo import __version__
 from kernevo.files import PathLike, replacing
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
@@ -21,6 +20,7 @@ from kernevo.report.scores import LOSSES, TITLES, Outcome, metric_of, score_text
 from kernevo.report.significance import ALPHA, holm, one_split_test
 from kernevo.svm.calibration import confusion
 from kernevo.tables.schema import Table
+from kernevo.version import __version__
 
 OWN = "Evolved kernel"
 _MOST_CURVES, _MOST_IN_MATRIX, _MOST_COLUMNS, _MOST_GENERATIONS = 6, 30, 500, 120

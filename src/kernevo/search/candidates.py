@@ -1,6 +1,7 @@
-"""A candidate, from proposal to record."""
+"""A candidate kernel: proposed by a strategy, evaluated on validation rows, and kept in the search's history."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -8,11 +9,14 @@ import numpy as np
 
 from kernevo.kernels import Kernel
 
+#: These are the words of `history_`, and of checkpoints.
 Status: TypeAlias = Literal["ok", "repeat", "not_converged", "asymmetric", "indefinite", "non_finite"]
 
 
 @dataclass(frozen=True)
 class Proposal:
+    """A kernel and a C to evaluate. `parents` are the indices of the candidates that it was bred from."""
+
     kernel: Kernel
     C: float
     generation: int = 0
@@ -20,12 +24,13 @@ class Proposal:
 
     @property
     def key(self) -> tuple[str, float]:
+        """What proposals share that must get the same score."""
         return self.kernel.canonical, self.C
 
 
 @dataclass(frozen=True, eq=False)
-class Verdict:
-    """`values` are the held-out decision values, where they are at hand."""
+class Evaluation:
+    """How a proposal did. `values` are its out-of-fold decision values, where they are at hand."""
 
     status: Status
     score: float
@@ -35,8 +40,8 @@ class Verdict:
 
 
 @dataclass(frozen=True, eq=False)
-class Record:
-    """A judged candidate. A rejected one has the worst score; a repeat has the score of the first."""
+class Candidate:
+    """An evaluated proposal. A rejected one has the worst score; a repeat has the score of its `original`."""
 
     index: int
     generation: int
@@ -47,10 +52,16 @@ class Record:
     score: float
     seconds: float
     reason: str
+    original: "Candidate | None" = None
 
     @property
     def proposal(self) -> Proposal:
         return Proposal(self.kernel, self.C, self.generation, self.parents)
+
+    @property
+    def is_usable(self) -> bool:
+        """Whether it has a real score, its own or its original's."""
+        return (self.original or self).status == "ok"
 
     @property
     def rank(self) -> tuple[float, int, int]:
@@ -58,6 +69,7 @@ class Record:
         return -self.score, self.kernel.size, self.index
 
     def as_row(self) -> dict[str, Any]:
+        """The candidate as `history_` shows it."""
         return {
             "candidate": self.index,
             "generation": self.generation,
@@ -72,17 +84,21 @@ class Record:
         }
 
 
-def ranked(history: list[Record]) -> list[Record]:
-    return sorted((record for record in history if record.status == "ok"), key=lambda record: record.rank)
+def ranked(history: Sequence[Candidate]) -> list[Candidate]:
+    """The candidates that were neither rejected nor repeats, the best first."""
+    scored = [candidate for candidate in history if candidate.status == "ok"]
+    return sorted(scored, key=lambda candidate: candidate.rank)
 
 
-def best_of_each_size(history: list[Record]) -> list[Record]:
-    best = {record.kernel.size: record for record in reversed(ranked(history))}
+def best_of_each_size(history: Sequence[Candidate]) -> list[Candidate]:
+    best: dict[int, Candidate] = {}
+    for candidate in ranked(history):
+        best.setdefault(candidate.kernel.size, candidate)
     return [best[size] for size in sorted(best)]
 
 
 def rounded(value: float, digits: int = 2) -> float:
-    """Few digits keep formulas readable, and let the cache see repeats."""
+    """The value to so many significant digits. Few keep formulas readable, and let the search see repeats."""
     return float(f"{value:.{digits}g}")
 
 
@@ -92,4 +108,8 @@ def finite_or_none(value: float) -> float | None:
 
 def loss_of(score: float) -> float:
     """The distance to a perfect score, which is 0 for a negated loss and 1 for the rest."""
-    return abs(score if score <= 0 else 1 - score) if math.isfinite(score) else 1.0
+    if not math.isfinite(score):
+        return 1.0
+    if score <= 0:
+        return -score
+    return abs(1 - score)

@@ -15,7 +15,7 @@ from kernevo.errors import InputError, warn
 from kernevo.files import PathLike, check_writable, replacing
 from kernevo.kernels import Kernel, parse_kernel
 from kernevo.model.archive import reading_archive, require, write_archive
-from kernevo.search.candidates import Proposal, Status, Verdict, finite_or_none
+from kernevo.search.candidates import Evaluation, Proposal, Status, finite_or_none
 from kernevo.search.evaluator import Trial
 from kernevo.svm.stopping import Stop
 
@@ -37,7 +37,7 @@ class Checkpoint:
         self.rows: int | None = None
         self.inherited: tuple[Kernel, ...] = ()
         self.is_resumed = os.path.exists(path) and os.path.getsize(path) > 0
-        self._verdicts: dict[tuple[str, float], Verdict] = {}
+        self._verdicts: dict[tuple[str, float], Evaluation] = {}
         self._probe: float | None = None
         self._is_version_1 = False
         self._is_table_changed = False
@@ -70,7 +70,7 @@ class Checkpoint:
             for formula, C, status, score, seconds, reason in manifest["verdicts"]:
                 require(status in get_args(Status) and (score is not None or status != "ok"), "a verdict is invalid")
                 score = -math.inf if score is None else float(score)
-                self._verdicts[str(formula), float(C)] = Verdict(status, score, float(seconds), str(reason))
+                self._verdicts[str(formula), float(C)] = Evaluation(status, score, float(seconds), str(reason))
             if not self._is_version_1:
                 self.rows = manifest["rows"]
                 require(self.rows is None or (type(self.rows) is int and self.rows > 1), "the sample size is invalid")
@@ -111,11 +111,11 @@ class Checkpoint:
             f"rows as they are now read and split. Its best kernels seed a new search, and it is kept as {copy}."
         )
 
-    def recall(self, proposal: Proposal) -> Verdict | None:
+    def recall(self, proposal: Proposal) -> Evaluation | None:
         return self._verdicts.get((str(proposal.kernel), proposal.C))
 
-    def note(self, proposal: Proposal, verdict: Verdict) -> None:
-        self._verdicts[str(proposal.kernel), proposal.C] = Verdict(
+    def note(self, proposal: Proposal, verdict: Evaluation) -> None:
+        self._verdicts[str(proposal.kernel), proposal.C] = Evaluation(
             verdict.status, verdict.score, verdict.seconds, verdict.reason
         )
         self._unsaved = True

@@ -15,10 +15,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from kernevo import __version__
 from kernevo.errors import InputError, optional, quoted, warn
 from kernevo.svm.stopping import Stop
 from kernevo.terminal import one_line
+from kernevo.version import __version__
 
 _SECONDS_TO_CONNECT = 10
 _SECONDS_TO_CLOSE = 0.5  # a scheduler that answers needs a few milliseconds

@@ -11,7 +11,7 @@ from kernevo.kernels.atoms import Matern
 from kernevo.kernels.spaces import is_sparse
 from kernevo.model.fitted import Blended
 from kernevo.model.heads import ClassHead, ValueHead
-from kernevo.search.candidates import Proposal, Record, ranked
+from kernevo.search.candidates import Candidate, Proposal, ranked
 from kernevo.search.checkpoint import Checkpoint
 from kernevo.search.evaluator import Trial
 from kernevo.search.executors import Executor
@@ -79,7 +79,7 @@ class Discovery:
     head: ClassHead | ValueHead
     trial: Trial
     support_share: float
-    history: list[Record] = field(default_factory=list)
+    history: list[Candidate] = field(default_factory=list)
     interrupted: bool = False
 
 

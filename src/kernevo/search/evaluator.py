@@ -12,7 +12,7 @@ from kernevo.kernels.learning import Learner
 from kernevo.kernels.mercer import Fault, is_psd_by_construction, mercer_fault
 from kernevo.kernels.pairs import embedded_gram
 from kernevo.machine import serial_blas
-from kernevo.search.candidates import Proposal, Verdict
+from kernevo.search.candidates import Evaluation, Proposal
 from kernevo.search.folds import Folds
 from kernevo.search.scoring import Scoring, UnscorableError
 from kernevo.svm.buffers import Allowance
@@ -77,7 +77,7 @@ class Evaluator:
         parts = dict.fromkeys((s.view, s.metric) for kernel in kernels for s in kernel.spaces if s.metric)
         return [partial(Learner.learn, one, *part) for part in parts for one in self.learners if not one.has(*part)]
 
-    def judge(self, proposal: Proposal, stop: Stop, threads: int = 1, abreast: int = 1) -> Verdict | None:
+    def judge(self, proposal: Proposal, stop: Stop, threads: int = 1, abreast: int = 1) -> Evaluation | None:
         """None if it was stopped. `abreast` candidates share the memory."""
         trial, start = self.trial, time.perf_counter()
         if stop.is_set:
@@ -85,7 +85,7 @@ class Evaluator:
         with serial_blas():
             fault = self._mercer_fault(proposal.kernel) if trial.mercer else None
             if fault:
-                return Verdict(fault, trial.scoring.worst, time.perf_counter() - start, _FAULTS[fault])
+                return Evaluation(fault, trial.scoring.worst, time.perf_counter() - start, _FAULTS[fault])
             effort = Effort(trial.tol, trial.iterations, trial.memory // (2 * abreast), threads, stop)
             values, ending = self.held_out_values(proposal, effort)
             if ending in (Ending.DEADLINE, Ending.STOPPED):
@@ -93,13 +93,13 @@ class Evaluator:
             try:
                 score = trial.scoring.score(values, trial.held) if ending == Ending.CONVERGED else np.nan
             except UnscorableError as problem:
-                return Verdict("non_finite", trial.scoring.worst, time.perf_counter() - start, str(problem))
+                return Evaluation("non_finite", trial.scoring.worst, time.perf_counter() - start, str(problem))
         seconds = time.perf_counter() - start
         if np.isfinite(score):
-            return Verdict("ok", score, seconds, values=values)
+            return Evaluation("ok", score, seconds, values=values)
         if ending == Ending.CONVERGED:
-            return Verdict("non_finite", trial.scoring.worst, seconds, "its score is not a number")
-        return Verdict(
+            return Evaluation("non_finite", trial.scoring.worst, seconds, "its score is not a number")
+        return Evaluation(
             "non_finite" if ending == Ending.NON_FINITE else "not_converged",
             trial.scoring.worst,
             seconds,

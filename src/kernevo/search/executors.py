@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeAlias
 
 from kernevo.machine import in_threads, serial_blas
-from kernevo.search.candidates import Proposal, Verdict
+from kernevo.search.candidates import Evaluation, Proposal
 from kernevo.search.connection import Connection, Job, client_address, connected
 from kernevo.search.evaluator import Trial
 from kernevo.svm.stopping import Stop
 
 __all__ = ["Cluster", "Executor", "Threads", "client_address", "connected"]
 
-Report: TypeAlias = Callable[[Proposal, Verdict], None]
+Report: TypeAlias = Callable[[Proposal, Evaluation], None]
 
 
 class Executor(Protocol):
@@ -65,7 +65,7 @@ class Cluster:
             self._local.judge(trial, list(undone.values()), stop, report)
 
 
-def _judge_remotely(trial: Trial, task: tuple[Proposal, float | None]) -> Verdict | None:
+def _judge_remotely(trial: Trial, task: tuple[Proposal, float | None]) -> Evaluation | None:
     proposal, seconds = task
     with Stop(None if seconds is None else time.monotonic() + seconds) as stop:
         return trial.evaluator.judge(proposal, stop)

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kernevo.search.candidates import Proposal, Record, Verdict
+from kernevo.search.candidates import Candidate, Evaluation, Proposal
 from kernevo.search.checkpoint import Checkpoint
 from kernevo.search.evaluator import Trial
 from kernevo.search.executors import Executor
@@ -17,7 +17,7 @@ from kernevo.search.progress import Progress, Standing
 from kernevo.svm.stopping import Stop
 
 #: A strategy yields a batch of proposals, and is sent their records.
-Proposals: TypeAlias = Generator[list[Proposal], list[Record], None]
+Proposals: TypeAlias = Generator[list[Proposal], list[Candidate], None]
 
 _KEPT_VALUES = 96
 _LEAST_KEPT_BYTES = 32 * 2**20
@@ -39,11 +39,11 @@ class Search:
     checkpoint: Checkpoint | None = None
 
     def __post_init__(self) -> None:
-        self.history: list[Record] = []
+        self.history: list[Candidate] = []
         self.first: Proposal | None = None
-        self.best: Record | None = None
+        self.best: Candidate | None = None
         self.interrupted = False
-        self._judged: dict[tuple[str, float], Record] = {}
+        self._judged: dict[tuple[str, float], Candidate] = {}
         self._values: dict[int, np.ndarray] = {}
         self._worst_kept: list[tuple[float, int]] = []
 
@@ -68,11 +68,11 @@ class Search:
                 if self.checkpoint:
                     self.checkpoint.save()
 
-    def values_of(self, records: Sequence[Record], stop: Stop) -> list[np.ndarray | None]:
+    def values_of(self, records: Sequence[Candidate], stop: Stop) -> list[np.ndarray | None]:
         """Held-out values. Those that were not kept are worked out again, unless `stop` comes first."""
         absent = {record.proposal.key: record for record in records if record.index not in self._values}
 
-        def keep(proposal: Proposal, verdict: Verdict) -> None:
+        def keep(proposal: Proposal, verdict: Evaluation) -> None:
             if verdict.values is not None:
                 self._values[absent[proposal.key].index] = verdict.values
 
@@ -80,7 +80,7 @@ class Search:
             self.executor.judge(self.trial, [record.proposal for record in absent.values()], stop, keep)
         return [self._values.get(record.index) for record in records]
 
-    def _judge(self, batch: list[Proposal], stop: Stop, standing: Standing) -> list[Record]:
+    def _judge(self, batch: list[Proposal], stop: Stop, standing: Standing) -> list[Candidate]:
         fresh = {p.key: p for p in reversed(batch) if p.key not in self._judged}
         recalled = {key: self.checkpoint and self.checkpoint.recall(p) for key, p in fresh.items()}
         verdicts = {key: verdict for key, verdict in recalled.items() if verdict}
@@ -90,7 +90,7 @@ class Search:
             judged = len(self.history) + pending
             self.progress.update(replace(standing, generation=batch[-1].generation, judged=judged, best=self.best))
 
-        def report(proposal: Proposal, verdict: Verdict) -> None:
+        def report(proposal: Proposal, verdict: Evaluation) -> None:
             with lock:
                 verdicts[proposal.key] = verdict
                 show(len(verdicts))
@@ -111,15 +111,15 @@ class Search:
             self.checkpoint.save_if_due()
         return records
 
-    def _record(self, proposal: Proposal, verdict: Verdict | None) -> Record:
+    def _record(self, proposal: Proposal, verdict: Evaluation | None) -> Candidate:
         if first := self._judged.get(proposal.key):
-            verdict = Verdict(
+            verdict = Evaluation(
                 "repeat", first.score, reason=f"the same as candidate {first.index}, which was {first.status}"
             )
         assert verdict
-        record = Record(
+        record = Candidate(
             *(len(self.history), proposal.generation, proposal.kernel, proposal.C, proposal.parents),
-            *(verdict.status, verdict.score, verdict.seconds, verdict.reason),
+            *(verdict.status, verdict.score, verdict.seconds, verdict.reason, first),
         )
         self.history.append(record)
         self._judged.setdefault(proposal.key, record)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kernevo import compiling
-from kernevo.search.candidates import Record
+from kernevo.search.candidates import Candidate
 from kernevo.terminal import standard_error
 
 _SECONDS_BETWEEN_LINES = 5.0
@@ -24,7 +24,7 @@ class Standing:
     deadline: float | None
     started: float
     metric: str
-    best: Record | None
+    best: Candidate | None
 
     @property
     def done(self) -> float:

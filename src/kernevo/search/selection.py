@@ -8,7 +8,7 @@ from kernevo.errors import InputError, warn
 from kernevo.kernels.atoms import Matern
 from kernevo.model.fitted import Blended
 from kernevo.search.blending import blend_weights
-from kernevo.search.candidates import Proposal, Record, ranked
+from kernevo.search.candidates import Candidate, Proposal, ranked
 from kernevo.search.loop import Search
 from kernevo.search.scoring import UNSCORABLE
 from kernevo.svm.solver import Effort, Ending
@@ -20,19 +20,19 @@ _FEWEST_IN_POOL = 6
 _SAFE = Proposal(Matern(2.0, view="standard"), 1.0)
 
 
-def distinct(search: Search) -> list[Record]:
+def distinct(search: Search) -> list[Candidate]:
     """Each kernel with its best C, the best first."""
     best = {record.kernel.canonical: record for record in reversed(ranked(search.history))}
     return ranked(list(best.values()))
 
 
-def blend_pool(search: Search) -> list[Record]:
+def blend_pool(search: Search) -> list[Candidate]:
     """The kernels among which a blend is chosen."""
     values_each = len(search.trial.folds.scored) * search.trial.formulation.outputs
     return distinct(search)[: min(_BLEND_POOL, max(_FEWEST_IN_POOL, _BLEND_VALUES // values_each))]
 
 
-def weighted(search: Search, pool: list[Record], most: int, stop: Stop) -> list[tuple[Record, float]]:
+def weighted(search: Search, pool: list[Candidate], most: int, stop: Stop) -> list[tuple[Candidate, float]]:
     known = [(r, values) for r, values in zip(pool, search.values_of(pool, stop), strict=True) if values is not None]
     if len(known) < 2 or known[0][0] is not pool[0]:
         return [(pool[0], 1.0)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import Atom
-from kernevo.search.candidates import Proposal, Record, loss_of, rounded
+from kernevo.search.candidates import Candidate, Proposal, loss_of, rounded
 from kernevo.search.loop import Proposals
 from kernevo.search.methods.base import Rules, Setting, Strategy, Unset, after_seeds, pick, tournament, within
 from kernevo.search.methods.genome import MOST_FACTORS, SHAPES, Factor, Genome, Palette, Term, tidied
@@ -68,7 +68,7 @@ class Auto(_OverGenomes):
         factors = [Factor("seed", formula=seed) for seed in setting.seeds] + palette.factors()
         brood: list[tuple[Genome, tuple[int, ...]]] = [(Genome((Term(1, (f,)),), _USUAL_C), ()) for f in factors]
         seen: set[tuple[str, float]] = set()
-        pool: list[tuple[float, Genome, Record]] = []
+        pool: list[tuple[float, Genome, Candidate]] = []
         bests: list[float] = []
         for generation in self._generations():
             batch = [Proposal(*palette.express(genome), generation, parents) for genome, parents in brood]
@@ -93,7 +93,7 @@ class Auto(_OverGenomes):
                 seen.add(key)
                 brood.append((child, (mother[2].index, father[2].index)[: 1 + has_father]))
 
-    def _fitness(self, record: Record) -> float:
+    def _fitness(self, record: Candidate) -> float:
         return record.score - self.size_charge * record.kernel.size * loss_of(record.score)
 
 
