@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
 from kernevo import limits
 from kernevo.errors import InputError, listed, quoted
+from kernevo.tables.matrices import Matrix, SparseRows
 from kernevo.tables.names import Names
 from kernevo.tables.provenance import ColumnSource, checksum_of, column_sources
 from kernevo.tables.stored import (
@@ -65,6 +66,9 @@ class Frame:
         return replace(self, names=list(names), column=lambda k: self.column(places[k]))
 
 
+Data: TypeAlias = "Frame | Matrix"
+
+
 def collected(X: Any) -> Any:
     """The rows of a lazy polars frame or a Dask frame. Anything else is as it came."""
     if isinstance(X, pl.LazyFrame):
@@ -74,8 +78,8 @@ def collected(X: Any) -> Any:
     return X
 
 
-def as_data(X: Any) -> Any:
-    """A `Frame`, a float64 array or a CSR matrix."""
+def as_data(X: Any) -> Data:
+    """Takes rows from any library, as a `Frame`, a float64 array or a CSR matrix."""
     X = collected(X)
     if isinstance(X, Frame):
         return X
@@ -114,9 +118,12 @@ def unnamed(count: int) -> list[str]:
     return [f"x{k}" for k in range(count)]
 
 
-def matrix_frame(matrix: Any) -> Frame:
-    check_width(matrix.shape[1])
-    array = matrix.toarray() if hasattr(matrix, "toarray") else matrix
+def as_frame(data: Data) -> Frame:
+    """A matrix as a frame of unnamed columns. A frame is as it came."""
+    if isinstance(data, Frame):
+        return data
+    check_width(data.shape[1])
+    array = data.toarray() if hasattr(data, "toarray") else data
     names = unnamed(array.shape[1])
     return Frame(names, len(array), lambda k: from_numpy(names[k], array[:, k]), named=False)
 
@@ -147,7 +154,7 @@ def _named(labels: Sequence[Any], height: int, column: Callable[[str, int], Stor
     return Frame(names, height, lambda k: column(names[k], k))
 
 
-def _pandas_frame(X: Any) -> Any:
+def _pandas_frame(X: Any) -> Frame | np.ndarray:
     check_width(X.shape[1])
     dtypes = list(X.dtypes)
     places: dict[np.dtype, dict[int, int]] = {}
@@ -208,7 +215,7 @@ def _foreign_frame(X: Any) -> Frame:
     return polars_frame(frame.to_polars())
 
 
-def _array(X: Any) -> Any:
+def _array(X: Any) -> Frame | np.ndarray:
     if isinstance(X, np.ma.MaskedArray):
         X = unmasked(X.astype(float) if X.dtype.kind in "iub" else X)
     try:
@@ -225,10 +232,10 @@ def _array(X: Any) -> Any:
         raise InputError("Complex data not supported.")
     if array.dtype.kind in "fiub":
         return array.astype(float, copy=False)
-    return _matrix_if_numeric(matrix_frame(array))
+    return _matrix_if_numeric(as_frame(array))
 
 
-def _matrix_if_numeric(frame: Frame) -> Any:
+def _matrix_if_numeric(frame: Frame) -> Frame | np.ndarray:
     numbers = []
     for column in frame:
         if column.storage is not Storage.NUMBER:
@@ -237,7 +244,7 @@ def _matrix_if_numeric(frame: Frame) -> Any:
     return np.array(numbers).T if numbers else frame
 
 
-def _sparse(X: Any) -> Any:
+def _sparse(X: Any) -> SparseRows:
     from scipy import sparse
 
     if X.ndim != 2 or X.dtype.kind == "c":

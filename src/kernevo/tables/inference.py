@@ -12,17 +12,18 @@ import numpy as np
 from kernevo.errors import InputError, counted, listed, quoted, warn
 from kernevo.tables.dates import read_dates
 from kernevo.tables.figures import amounts
-from kernevo.tables.frames import Frame, as_data, has_default_names, matrix_frame
+from kernevo.tables.frames import Frame, as_data, as_frame, has_default_names
 from kernevo.tables.lookalikes import FEW_VALUES
+from kernevo.tables.matrices import Matrix
 from kernevo.tables.new_rows import Reading, read_as_dates
 from kernevo.tables.numbers import SpelledNumbers, marked_numbers, plain_numbers, read_numbers, uniform_numbers
 from kernevo.tables.provenance import noted_index_base
-from kernevo.tables.schema import TYPES, Column, Hints, Schema
+from kernevo.tables.schema import TYPES, Column, Hints, Schema, Table
 from kernevo.tables.spelled import Spelled, agreed, guessed_spelling, sample_of
 from kernevo.tables.stored import Storage, Stored
-from kernevo.tables.table import Columns, Table, warn_of_infinities, without_infinities
 from kernevo.tables.text import Text
 from kernevo.tables.units import conversion
+from kernevo.tables.values import Columns, warn_of_infinities, without_infinities
 
 _KEY_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|key|no|nr|num|number|index|code|ref|row|customer|unnamed: 0|unnamed1)\W*$)"
@@ -56,7 +57,7 @@ def infer_table(X: Any, hints: Hints | None = None) -> Table:
     data = as_data(X)
     if not isinstance(data, Frame) and not hints.types:
         return matrix_table(data, Schema(data.shape[1], index_base=noted_index_base(X), numbered=has_default_names(X)))
-    frame = data if isinstance(data, Frame) else matrix_frame(data)
+    frame = as_frame(data)
     given = given_types(frame, hints.types)
     read = read_columns(frame, replace(hints, types=given))
     columns = _chosen(read, given)
@@ -69,7 +70,8 @@ def infer_table(X: Any, hints: Hints | None = None) -> Table:
     return Table(Columns.of(frame.height, values), schema)
 
 
-def matrix_table(matrix: Any, schema: Schema) -> Table:
+def matrix_table(matrix: Matrix, schema: Schema) -> Table:
+    """A matrix of training rows as a table, with its infinities taken as missing."""
     infinities = Counter[str]()
     table = Table(without_infinities(matrix, schema, infinities), schema)
     warn_of_infinities(infinities)

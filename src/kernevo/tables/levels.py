@@ -8,7 +8,7 @@ import numpy as np
 
 from kernevo.tables.dates import read_dates
 from kernevo.tables.figures import amounts, bare_values
-from kernevo.tables.table import Table
+from kernevo.tables.schema import Table
 from kernevo.tables.text import Text, spelling_key
 
 MOST_LEVELS = 50

@@ -1,26 +1,35 @@
 """Which of the columns of new rows is which of a model's."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from kernevo.errors import InputError, listed, warn
-from kernevo.tables.frames import Frame, as_data, has_default_names, has_integer_names, matrix_frame
+from kernevo.tables.frames import Data, Frame, as_data, as_frame, has_default_names, has_integer_names
+from kernevo.tables.matrices import SparseRows
 from kernevo.tables.provenance import noted_index_base
 from kernevo.tables.stored import Stored, from_numpy, from_objects
-from kernevo.tables.table import Columns, Table
-
-if TYPE_CHECKING:
-    from kernevo.tables.schema import Schema
+from kernevo.tables.structure import Structure
+from kernevo.tables.values import Columns, Values
 
 
-def matched(X: Any, schema: "Schema") -> Any:
+def matched(X: Any, schema: Structure) -> Data:
     """A frame of the model's used columns, in its order. A matrix for a model of a matrix stays one."""
-    data = _data_of(X.data, X.schema.named) if isinstance(X, Table) else as_data(X)
+    data = as_data(X)
     if has_default_names(X) and schema.named and _are_positions(schema, data.shape[1]):
-        frame = data if isinstance(data, Frame) else matrix_frame(data)
-        data = replace(frame, names=[str(k) for k in range(data.shape[1])], named=True)
+        data = replace(as_frame(data), names=[str(k) for k in range(data.shape[1])], named=True)
+    is_named = isinstance(data, Frame) and data.named
+    return _in_order(data, schema, is_numbered=is_named and has_integer_names(X))
+
+
+def rematched(values: Values, named: bool, schema: Structure) -> Data:
+    """As `matched`, for rows that were read under another schema. `named` says whether that one has names."""
+    data = _frame_of(values, named) if isinstance(values, Columns) else values
+    return _in_order(data, schema, is_numbered=False)
+
+
+def _in_order(data: Data, schema: Structure, is_numbered: bool) -> Data:
+    """Picks the model's columns by name, by number or by place. `is_numbered` says that the names were integers."""
     if isinstance(data, Frame) and data.named:
-        is_numbered = has_integer_names(X)
         if is_numbered and schema.named and not any(name.isdecimal() for name in schema.names):
             _warn_of_order(data, schema.names)
         elif schema.named:
@@ -31,11 +40,11 @@ def matched(X: Any, schema: "Schema") -> Any:
         raise InputError(f"X has {data.shape[1]} features, but kernevo is expecting {schema.width} features as input.")
     if not schema.columns:
         return data
-    frame = data if isinstance(data, Frame) else matrix_frame(data)
+    frame = as_frame(data)
     return frame.select([name for name, column in zip(frame.names, schema.columns, strict=True) if column.used])
 
 
-def aligned(matrix: Any, first_index: int, schema: "Schema") -> tuple[Any, int]:
+def aligned(matrix: SparseRows, first_index: int, schema: Structure) -> tuple[SparseRows, int]:
     """LIBSVM rows, whose first column has `first_index`, in a model's columns, and how many values lie outside them."""
     from scipy import sparse
 
@@ -49,7 +58,7 @@ def aligned(matrix: Any, first_index: int, schema: "Schema") -> tuple[Any, int]:
     return rows, int((entries.data[~inside] != 0).sum())
 
 
-def libsvm_shift(X: Any, schema: "Schema") -> int | None:
+def libsvm_shift(X: Any, schema: Structure) -> int | None:
     """The `first_index` with which to align X, if it is a LIBSVM file from `read_table` that needs it."""
     base = noted_index_base(X)
     if base is None or schema.named:
@@ -65,20 +74,22 @@ def libsvm_shift(X: Any, schema: "Schema") -> int | None:
     return 0
 
 
-def _data_of(data: Any, named: bool) -> Any:
-    if not isinstance(data, Columns):
-        return data
+def _frame_of(data: Columns, named: bool) -> Frame:
     names = [*data.places, *data.texts]
 
     def column(k: int) -> Stored:
-        values = data[names[k]]
-        return from_objects(names[k], values.tolist()) if names[k] in data.texts else from_numpy(names[k], values)
+        name = names[k]
+        if name in data.texts:
+            return from_objects(name, data[name].tolist())
+        return from_numpy(name, data[name])
 
     frame = Frame(names, len(data), column, named)
-    return frame if named else frame.select(sorted(names, key=lambda name: int(name.removeprefix("x"))))
+    if named:
+        return frame
+    return frame.select(sorted(names, key=lambda name: int(name.removeprefix("x"))))
 
 
-def _are_positions(schema: "Schema", width: int) -> bool:
+def _are_positions(schema: Structure, width: int) -> bool:
     """Whether the model's columns have names such as 2 and 0, which a frame with default names has too."""
     names = schema.names if width == schema.width else [column.name for column in schema.used]
     return set(names) <= set(map(str, range(width)))

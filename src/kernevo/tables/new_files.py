@@ -11,15 +11,14 @@ from kernevo.files import PathLike
 from kernevo.tables.formats.libsvm import LABEL, index_base
 from kernevo.tables.formats.source import Cells, Layout
 from kernevo.tables.formats.spool import Spool
-from kernevo.tables.frames import polars_frame
+from kernevo.tables.frames import as_frame, polars_frame
 from kernevo.tables.matching import matched
 from kernevo.tables.names import Names
 from kernevo.tables.new_rows import Chunk, NewRows
 from kernevo.tables.reading import read_cells, read_chunks
 from kernevo.tables.roles import Dataset, Roles, full_numbers, with_target
-from kernevo.tables.schema import Hints, Schema
+from kernevo.tables.schema import Hints, Schema, Table
 from kernevo.tables.spelled import agreed
-from kernevo.tables.table import Table
 from kernevo.tables.tasks import infer_task
 
 
@@ -39,7 +38,7 @@ def new_tables(path: PathLike, schema: Schema, layout: Layout, hints: Hints) -> 
     read = _frame_tables if first.matrix is None else _libsvm_tables
     chunks = chain([first], chunks)
     del first  # memory holds one chunk at a time
-    yield from read(chunks, rows)
+    yield from read(chunks, rows, schema)
     rows.warn()
 
 
@@ -55,9 +54,9 @@ def read_scored(path: PathLike, schema: Schema, roles: Roles, layout: Layout, hi
     if cells.matrix is None:
         chunk = _chunk(cells, rows, name)
         rows.count(chunk)
-        table = rows.settled(chunk)
+        table = Table(rows.settled(chunk), schema)
     else:
-        ((_, table),) = _libsvm_tables(iter([cells]), rows)
+        ((_, table),) = _libsvm_tables(iter([cells]), rows, schema)
     rows.warn()
     weight = roles.weight and names.find(roles.weight)
     weights = full_numbers(cells, weight, hints, ("number",), "--weight") if weight else None
@@ -83,28 +82,29 @@ def _chunk(cells: Cells, rows: NewRows, target: str | None = None) -> Chunk:
         frame = frame.select([name for name in frame.names if name != target])
         if len(frame.names) > schema.width and set(schema.names) <= set(frame.names):
             frame = frame.select(schema.names)
-    return rows.read(matched(frame, schema))
+    return rows.read(as_frame(matched(frame, schema)))
 
 
-def _frame_tables(chunks: Iterator[Cells], rows: NewRows) -> Iterator[tuple[Cells, Table]]:
+def _frame_tables(chunks: Iterator[Cells], rows: NewRows, schema: Schema) -> Iterator[tuple[Cells, Table]]:
     for cells in chunks:
         chunk = _chunk(cells, rows)
         rows.count(chunk)
         if not rows.is_open(chunk):
-            yield cells, rows.settled(chunk)
+            yield cells, Table(rows.settled(chunk), schema)
             continue
         with closing(Spool[Cells]()) as rest:  # the cell that decides may be anywhere
             for later in chunks:
                 rows.count(_chunk(later, rows))
                 rest.append(later)
-            yield cells, rows.settled(chunk)
+            yield cells, Table(rows.settled(chunk), schema)
             for later in rest:
-                yield later, rows.settled(_chunk(later, rows))
+                yield later, Table(rows.settled(_chunk(later, rows)), schema)
 
 
-def _libsvm_tables(chunks: Iterator[Cells], rows: NewRows) -> Iterator[tuple[Cells, Table]]:
-    if rows.schema.index_base is not None:
-        yield from ((cells, rows.libsvm_table(cells.matrix, 0)) for cells in chunks)
+def _libsvm_tables(chunks: Iterator[Cells], rows: NewRows, schema: Schema) -> Iterator[tuple[Cells, Table]]:
+    if schema.index_base is not None:
+        for cells in chunks:
+            yield cells, Table(rows.libsvm_values(cells.matrix, 0), schema)
         return
     # A model of a plain matrix takes the file's own base, which any row may show to be 0.
     with closing(Spool[Cells]()) as whole:
@@ -112,4 +112,5 @@ def _libsvm_tables(chunks: Iterator[Cells], rows: NewRows) -> Iterator[tuple[Cel
         for cells in chunks:
             base = min(base, index_base(cells.matrix))
             whole.append(cells)
-        yield from ((cells, rows.libsvm_table(cells.matrix, -base)) for cells in whole)
+        for cells in whole:
+            yield cells, Table(rows.libsvm_values(cells.matrix, -base), schema)

@@ -3,24 +3,23 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from kernevo.errors import InputError, counted, listed, quoted, warn
 from kernevo.tables.dates import numbered_dates, read_dates
-from kernevo.tables.frames import Frame
+from kernevo.tables.frames import Data, Frame
 from kernevo.tables.matching import aligned, libsvm_shift, matched
+from kernevo.tables.matrices import SparseRows
 from kernevo.tables.numbers import SpelledNumbers, plain_numbers, read_numbers
 from kernevo.tables.provenance import ColumnSource
 from kernevo.tables.spelled import Spelled, agreed, guessed_spelling, leader
 from kernevo.tables.stored import Storage, Stored
-from kernevo.tables.table import Columns, Table, warn_of_infinities, without_infinities
+from kernevo.tables.structure import Hints, Structure
 from kernevo.tables.text import Text
 from kernevo.tables.units import CURRENCY_SIGNS, conversion
-
-if TYPE_CHECKING:
-    from kernevo.tables.schema import Hints, Schema
+from kernevo.tables.values import Columns, Values, warn_of_infinities, without_infinities
 
 #: A spelling that leads by this many cells is no slip of the pen, so the rest of the file need not be seen.
 _DECISIVE_LEAD = 10
@@ -71,31 +70,35 @@ class NewRows:
     Whatever is odd is noted as the rows come, and said once by `warn`.
     """
 
-    def __init__(self, schema: "Schema", hints: "Hints") -> None:
+    def __init__(self, schema: Structure, hints: Hints) -> None:
         self.schema = schema
         self.hints = hints
         self.columns: dict[int, _Column] = {}  # by place, and only those whose cells have needed reading
         self.infinities = Counter[str]()
         self.outside = 0
 
-    def table(self, X: Any) -> Table:
+    def values(self, X: Any) -> Values:
         """Reads rows that are all at hand."""
         if (shift := libsvm_shift(X, self.schema)) is not None:
-            return self.libsvm_table(X, shift)
-        data = matched(X, self.schema)
+            return self.libsvm_values(X, shift)
+        return self.matched_values(matched(X, self.schema))
+
+    def matched_values(self, data: Data) -> Values:
+        """Reads rows that are all at hand, and have the model's columns already."""
         if not isinstance(data, Frame):
-            return Table(without_infinities(data, self.schema, self.infinities), self.schema)
+            return without_infinities(data, self.schema, self.infinities)
         chunk = self.read(data)
         self.count(chunk)
         return self.settled(chunk)
 
-    def libsvm_table(self, matrix: Any, first_index: int) -> Table:
+    def libsvm_values(self, matrix: SparseRows, first_index: int) -> Values:
+        """Reads LIBSVM rows whose first column has the index `first_index`."""
         rows, outside = aligned(matrix, first_index, self.schema)
         self.outside += outside
-        return self.table(rows)
+        return self.values(rows)
 
     def read(self, frame: Frame) -> Chunk:
-        """`frame` has the model's columns, as `matched` gives them."""
+        """Reads a frame's text under each spelling. It has the model's columns, as `matched` gives them."""
         return Chunk(frame, [self._read_column(frame, place) for place in range(len(frame.names))])
 
     def _read_column(self, frame: Frame, place: int) -> Reading:
@@ -140,8 +143,8 @@ class NewRows:
             for column, reading in self._spelled(chunk)
         )
 
-    def settled(self, chunk: Chunk) -> Table:
-        """The chunk's table, under the evidence counted so far."""
+    def settled(self, chunk: Chunk) -> Values:
+        """The chunk's values, under the evidence counted so far."""
         shared = {
             is_date: agreed(column.evidence for column in self.columns.values() if (column.type == "date") == is_date)
             for is_date in (False, True)
@@ -157,7 +160,7 @@ class NewRows:
                 values[trained.name] = reading
         columns = Columns.of(chunk.frame.height, values)
         columns = replace(columns, numbers=without_infinities(columns.numbers, self.schema, self.infinities))
-        return Table(columns if self.schema.columns else columns.numbers, self.schema)
+        return columns if self.schema.columns else columns.numbers
 
     def _spelling(self, column: _Column, reading: Spelled, shared: str | None) -> str:
         forced = self.hints.spelling(reading.is_date)

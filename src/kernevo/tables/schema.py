@@ -1,102 +1,85 @@
-"""How each column is read. It is settled when a model is fitted, stored in it, and reused on new rows."""
+"""A table of rows, and its schema: settled when a model is fitted, stored in it, and reused on new rows."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Any
 
-from kernevo.errors import InputError, quoted
-from kernevo.tables.dates import ORDERS
+import numpy as np
+
+from kernevo.tables.matching import rematched
 from kernevo.tables.new_rows import NewRows
-from kernevo.tables.table import Table
+from kernevo.tables.structure import TYPES, Column, Hints, Structure
+from kernevo.tables.text import Text
+from kernevo.tables.values import Columns
 
 __all__ = ["TYPES", "Column", "Hints", "Schema", "Table"]
 
-TYPES = ("number", "category", "date", "identifier")
-
 
 @dataclass(frozen=True)
-class Hints:
-    """What the user or the file says about the columns. Anything else is inferred."""
+class Schema(Structure):
+    """The structure of the training rows, which reads new rows into tables like theirs."""
 
-    types: Mapping[Any, str] = field(default_factory=dict)
-    decimal: str | None = None
-    date_order: str | None = None
-    separator: str | None = None
+    def table(self, X: Any, hints: Hints | None = None) -> "Table":
+        """Reads new rows as the training rows were read.
 
-    def __post_init__(self) -> None:
-        if self.decimal not in (None, ".", ","):
-            raise InputError(f"The decimal mark must be '.' or ',', not {quoted(self.decimal)}.")
-        if self.date_order not in (None, *ORDERS):
-            raise InputError(f"The date order must be dmy or mdy, not {quoted(self.date_order)}.")
+        Parameters
+        ----------
+        X : frame, array, sparse matrix or Table
+            The rows. Columns are matched by name where both sides have names, and else by place.
+        hints : Hints, optional
+            The decimal mark and date order of these rows, if their cells should not decide.
 
-    def spelling(self, is_date: bool) -> str | None:
-        return self.date_order if is_date else self.decimal
-
-
-@dataclass(frozen=True)
-class Column:
-    name: str
-    type: str
-    missing: int = 0
-    used: bool = True
-    note: str = ""
-    spelling: str = ""  # the decimal mark, or the order of day and month, if the training rows had one
-    strays: int = 0  # cells of other text, taken as missing
-    unit: str = ""
-    counts_rows: bool = False  # an identifier whose numbers only rise, or only fall, from row to row
-    variants: tuple[str, ...] = ()  # other spellings of a category's levels in the training rows, for ONNX
-
-    def __post_init__(self) -> None:
-        """Checks the fields as a model file gives them, with a list for a tuple."""
-        if self.unit == "" and self.variants == ():
-            return
-        is_listed = isinstance(self.variants, list | tuple)
-        if not is_listed or not all(isinstance(text, str) for text in (self.unit, *self.variants)):
-            raise ValueError("a column's unit or spellings are invalid")
-        object.__setattr__(self, "variants", tuple(self.variants))
-
-
-@dataclass(frozen=True)
-class Schema:
-    """A numeric matrix has a width and no columns."""
-
-    width: int
-    columns: tuple[Column, ...] = ()
-    named: bool = False
-    index_base: int | None = None  # of a LIBSVM file
-    numbered: bool = False  # fitted on a pandas frame with the default names 0, 1, 2 and so on
-
-    @cached_property
-    def names(self) -> list[str]:
-        return [column.name for column in self.columns] or [self.numeric_name(k) for k in range(self.width)]
-
-    @cached_property
-    def used(self) -> list[Column]:
-        return [column for column in self.columns if column.used]
-
-    @cached_property
-    def inputs(self) -> list[Column]:
-        """The columns that are read from new rows: a frame's used ones, or all of a matrix's, as numbers."""
-        return self.used if self.columns else [Column(name, "number", spelling=".") for name in self.names]
-
-    @cached_property
-    def numeric(self) -> list[str]:
-        """The used columns that hold numbers or dates."""
-        return [column.name for column in self.used if column.type != "category"] if self.columns else self.names
-
-    def numeric_name(self, place: int) -> str:
-        """`numeric[place]`, without listing the names of a matrix that may have millions."""
-        return self.numeric[place] if self.columns else f"x{place + (self.index_base or 0)}"
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("names", "used", "numeric")}
-
-    def table(self, X: Any, hints: Hints | None = None) -> Table:
-        """New rows, read as the training rows were. Columns are matched by name where both sides have names."""
+        Returns
+        -------
+        Table
+            The used columns, with this schema.
+        """
         if isinstance(X, Table) and (X.schema is self or X.schema == self):
             return X
         rows = NewRows(self, hints or Hints())
-        table = rows.table(X)
+        if isinstance(X, Table):
+            data = rematched(X.data, X.schema.named, self)
+            values = rows.matched_values(data)
+        else:
+            values = rows.values(X)
         rows.warn()
-        return table
+        return Table(values, self)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows that have been read.
+
+    Attributes
+    ----------
+    data
+        The `Columns` of a frame if the schema has columns, and else a dense or CSR matrix.
+    schema
+        How they were read.
+    """
+
+    data: Any
+    schema: Schema
+
+    def __len__(self) -> int:
+        return int(self.data.shape[0])
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Table":
+        if isinstance(rows, np.ndarray) and rows.dtype == bool:
+            rows = np.flatnonzero(rows)
+        return replace(self, data=self.data[rows])
+
+    def column(self, name: str) -> np.ndarray:
+        """A used column of a frame: floats with NaN for a gap, or for a category text with None."""
+        return np.asarray(self.data[name])
+
+    def text(self, name: str) -> Text:
+        """A category's distinct values and codes."""
+        return self.data.texts[name]
+
+    def numbers(self) -> np.ndarray:
+        """The columns of `schema.numeric`, dense and of shape (n_rows, n_numeric), with NaN for a gap."""
+        if isinstance(self.data, Columns):
+            return np.asfortranarray(self.data.numbers)
+        if hasattr(self.data, "toarray"):
+            return np.asarray(self.data.toarray())
+        return np.asarray(self.data)

@@ -9,8 +9,8 @@ from kernevo.errors import InputError, counted, listed, quoted, warn
 from kernevo.tables.levels import same_values
 from kernevo.tables.no_label import gaps_among
 from kernevo.tables.numbers import SpelledNumbers, are_codes, marked_numbers, plain_numbers, uniform_numbers
+from kernevo.tables.schema import Table
 from kernevo.tables.stored import Storage, Stored, is_gap
-from kernevo.tables.table import Table
 from kernevo.tables.tasks import MOST_NUMBERED_CLASSES, infer_task, task_of
 from kernevo.tables.text import Text
 
