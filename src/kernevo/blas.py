@@ -5,15 +5,14 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 from kernevo.forks import fork_safe_lock, in_forked_children
 
 
 class _SerialBlas:
-    """Calls may nest, and overlap on several threads.
+    """A context in which BLAS runs on one thread. Calls may nest, and overlap on several threads.
 
     Most libraries have one limit for the whole process, and the last call to end restores it. Those that have one
     for each thread (MKL, and OpenBLAS on OpenMP) are restored by the call that changed them.
@@ -22,15 +21,15 @@ class _SerialBlas:
     def __init__(self) -> None:
         self._lock = fork_safe_lock()
         self._calls: Counter[int] = Counter()  # by thread
-        self._process_limits: dict[Any, int] = {}
+        self._process_limits: dict[LibController, int] = {}
         self._is_process_wide: dict[str, bool] = {}
-        self._controllers: dict[bool, Any] = {}
+        self._controllers: dict[bool, ThreadpoolController] = {}  # by whether SciPy is loaded
         in_forked_children(self._forget_other_threads)
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
         thread = threading.get_ident()
-        thread_limits: dict[Any, int] = {}
+        thread_limits: dict[LibController, int] = {}
         with self._lock:
             self._calls[thread] += 1
         try:
@@ -47,8 +46,11 @@ class _SerialBlas:
                     self._restore(self._process_limits)
 
     @property
-    def _controller(self) -> Any:
-        """Finding the libraries takes milliseconds. SciPy brings its own, which only a fit loads."""
+    def _controller(self) -> ThreadpoolController:
+        """The loaded BLAS libraries.
+
+        They are kept, since finding them takes milliseconds. SciPy brings its own, which only a fit loads.
+        """
         has_scipy = "scipy.linalg" in sys.modules
         if has_scipy not in self._controllers:
             if has_scipy:
@@ -56,8 +58,8 @@ class _SerialBlas:
             self._controllers[has_scipy] = ThreadpoolController().select(user_api="blas")
         return self._controllers[has_scipy]
 
-    def _lower(self, thread_limits: dict[Any, int]) -> None:
-        """Notes the limit that each library had, in `thread_limits` if it is this thread's alone."""
+    def _lower(self, thread_limits: dict[LibController, int]) -> None:
+        """Sets each library to one thread, and notes its old limit: in `thread_limits` if it is this thread's alone."""
         threaded = [library for library in self._controller.lib_controllers if (library.num_threads or 1) > 1]
         for library in threaded:
             limit = library.num_threads
@@ -71,7 +73,7 @@ class _SerialBlas:
         if threaded:
             self._give_up_control()
 
-    def _restore(self, limits: dict[Any, int]) -> None:
+    def _restore(self, limits: dict[LibController, int]) -> None:
         for library, limit in limits.items():
             if library.num_threads == 1:  # else the user has set another since
                 library.set_num_threads(limit)
@@ -80,18 +82,24 @@ class _SerialBlas:
         limits.clear()
 
     def _give_up_control(self) -> None:
-        """From threadpoolctl 3.8, a thread that sets OpenBLAS's limit shuts out others until it leaves a `with`."""
+        """Lets other threads set limits again.
+
+        From threadpoolctl 3.8, a thread that sets OpenBLAS's limit shuts out others until it leaves a `with`.
+        """
         with self._controller.limit(limits=None):
             pass
 
     def _forget_other_threads(self) -> None:
         thread = threading.get_ident()
-        self._calls = +Counter({thread: self._calls[thread]})
-        if not self._calls:
+        own_calls = self._calls[thread]
+        self._calls = Counter()
+        if own_calls:
+            self._calls[thread] = own_calls
+        else:
             self._restore(self._process_limits)
 
 
-def _limit_on_another_thread(library: Any) -> int:
+def _limit_on_another_thread(library: LibController) -> int:
     seen = []
     thread = threading.Thread(target=lambda: seen.append(library.num_threads))
     thread.start()

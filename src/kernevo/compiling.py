@@ -16,7 +16,8 @@ from kernevo.terminal import standard_error
 class _Notice:
     """Explains the wait for the compiler, once: on a terminal, in a notebook, or wherever progress is shown."""
 
-    is_wanted = is_given = False
+    is_wanted = False
+    is_given = False
 
     def give(self) -> None:
         is_watched = "ipykernel" in sys.modules or standard_error().isatty()
@@ -37,7 +38,7 @@ _INTERNAL: dict[str, Any] = {
 
 @cache
 def _fingerprint() -> str:
-    """numba only notices changes to a function's own file; this covers every file that it may call into."""
+    """A hash of every file that compiled code may call into, since numba only watches a function's own file."""
     digest = hashlib.sha256()
     package = Path(__file__).parent
     for path in [Path(__file__), *sorted((package / "svm" / "native").glob("*.py"))]:

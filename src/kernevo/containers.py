@@ -9,7 +9,7 @@ _MOUNT = Path("/sys/fs/cgroup")
 
 
 def memory_limits() -> list[int]:
-    """In bytes, for each group that has one."""
+    """The memory limit, in bytes, of each of the process's groups that has one."""
     limits = []
     for group in _groups("memory"):
         for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):  # the last is version 1's
@@ -19,7 +19,7 @@ def memory_limits() -> list[int]:
 
 
 def core_limits() -> list[int]:
-    """In cores' worth of time, rounded up, for each group that has a quota."""
+    """The CPU quota of each of the process's groups that has one, in cores and rounded up."""
     limits = []
     for group in _groups("cpu"):
         words = _text(group / "cpu.max").split()
@@ -38,7 +38,8 @@ def _groups(controller: str) -> set[Path]:
     """
     groups = {_MOUNT, _MOUNT / controller}
     for line in _text(_MEMBERSHIPS).splitlines():
-        controllers, _, path = line.partition(":")[2].partition(":")
+        _, _, membership = line.partition(":")  # a line is hierarchy:controllers:path
+        controllers, _, path = membership.partition(":")
         if controllers == "":  # version 2 has one tree for all
             roots = [_MOUNT]
         elif controller in controllers.split(","):

@@ -6,6 +6,9 @@ from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 
+_LONGEST_QUOTE = 60  # characters, so that a long cell does not bury the message
+_ELLIPSIS = "..."
+
 
 class InputError(ValueError):
     """Bad input. The message names the cause and what to do."""
@@ -16,6 +19,7 @@ class KernevoWarning(UserWarning):
 
 
 def warn(message: str, category: type[Warning] = KernevoWarning) -> None:
+    """Issues a warning, located at the caller of the function that warns."""
     warnings.warn(message, category, stacklevel=3)
 
 
@@ -38,20 +42,30 @@ def recorded_warnings(show: Callable[[str], None] = lambda _: None) -> Iterator[
 def quoted(value: object) -> str:
     """Users' text for a message: short, and with control characters escaped."""
     text = str(value)
-    return repr(text if len(text) <= 60 else text[:57] + "...")
+    if len(text) > _LONGEST_QUOTE:
+        text = text[: _LONGEST_QUOTE - len(_ELLIPSIS)] + _ELLIPSIS
+    return repr(text)
 
 
 def listed(values: Iterable[object], most: int = 8) -> str:
+    """Values for a message: the first `most` of them quoted, and a count of the rest."""
     items = list(values)
-    more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(map(quoted, items[:most])) + more
+    text = ", ".join(map(quoted, items[:most]))
+    if len(items) > most:
+        text += f" and {len(items) - most:,} more"
+    return text
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+    """A count with its noun, as in "1 row", "2 rows" and "3 classes"."""
+    if count == 1:
+        return f"{count:,} {noun}"
+    ending = "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{ending}"
 
 
 def optional(module: str, extra: str) -> ModuleType:
+    """Imports a module that comes with one of kernevo's extras, or says how to install that."""
     try:
         return import_module(module)
     except ImportError:

@@ -71,7 +71,7 @@ def _is_device_or_pipe(path: PathLike) -> bool:
 
 @contextmanager
 def naming(path: PathLike) -> Iterator[None]:
-    """An OSError in the block names this file, where it would name none, or a draft."""
+    """Makes an OSError in the block name this file, where it would name none, or a draft."""
     try:
         yield
     except OSError as problem:
@@ -79,7 +79,7 @@ def naming(path: PathLike) -> Iterator[None]:
 
 
 class _File(io.FileIO):
-    """Its errors name the path that the user gave."""
+    """A file whose errors name the path that the user gave."""
 
     def __init__(self, file: PathLike | int, mode: str, shown_as: PathLike) -> None:
         self._shown_as = shown_as
@@ -92,7 +92,10 @@ class _File(io.FileIO):
 
 
 class _Stream(_File):
-    """Written front to back. A file that the shell opened with >> lets a writer seek, and then appends all the same."""
+    """A file that is written front to back.
+
+    It refuses to seek, since a file that the shell opened with >> lets a writer seek, and then appends all the same.
+    """
 
     def seekable(self) -> bool:
         return False
@@ -115,7 +118,8 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     check_writable(path)
     descriptor = descriptor_of(path)
     if descriptor is not None or _is_device_or_pipe(path):
-        with streaming(path if descriptor is None else descriptor, path) as stream:
+        file = path if descriptor is None else descriptor
+        with streaming(file, shown_as=path) as stream:
             yield stream
         return
     target = Path(os.path.realpath(path))

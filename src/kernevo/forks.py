@@ -8,6 +8,7 @@ from functools import cached_property
 
 
 def in_forked_children(repair: Callable[[], None]) -> None:
+    """Has each forked child call `repair` first, on systems that fork."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=repair)
 
@@ -21,7 +22,10 @@ def fork_safe_lock() -> threading.Lock:
 
 
 def _free_cached_properties() -> None:
-    """Python 3.11 gives each `cached_property` one lock for all instances, and holds it while a value is made."""
+    """Gives each of kernevo's cached properties a new lock.
+
+    Python 3.11 gives each `cached_property` one lock for all instances, and holds it while a value is made.
+    """
     modules = [module for name, module in list(sys.modules.items()) if name.startswith("kernevo.") and module]
     classes = {value for module in modules for value in vars(module).values() if isinstance(value, type)}
     for kind in classes:

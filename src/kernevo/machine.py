@@ -16,20 +16,40 @@ from kernevo.errors import InputError, quoted
 
 __all__ = ["in_threads", "memory_bytes", "serial_blas", "thread_count"]
 
+_DEFAULT_MEMORY_DIVISOR = 4  # the rest is left to the rows and to other programs
+_MOST_DEFAULT_BYTES = 2 * 2**30
+_ASSUMED_BYTES = _DEFAULT_MEMORY_DIVISOR * _MOST_DEFAULT_BYTES  # where the system does not say; more changes nothing
+_LEAST_BYTES = 2**20  # a smaller limit is a number whose unit was forgotten
+_SIZE = re.compile(r"\s*(?P<number>\d+\.?\d*(?:e\+?\d{1,2})?)\s*(?:(?P<prefix>[kmgt])i?)?b?\s*")
+_PREFIX_BYTES = {None: 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+_POLL_SECONDS = 0.1  # the longest that Ctrl-C goes unseen
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """None honours OMP_NUM_THREADS; -1 is every core that affinity and a container allow, and -2 all but one."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    cores = min([cores, *_core_quotas()])
+    """The number of threads that `n_jobs` asks for.
+
+    None honours OMP_NUM_THREADS; -1 is every core that affinity and a container allow, and -2 all but one.
+    """
+    cores = _usable_cores()
     if n_jobs is None:
         allowed = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-        return min(cores, int(allowed)) if allowed.isdecimal() and int(allowed) else cores
+        if allowed.isdecimal() and int(allowed) > 0:
+            return min(cores, int(allowed))
+        return cores
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise InputError(f"n_jobs (--jobs) must be a number of threads, or -1 for all cores, not {n_jobs!r}.")
-    return int(n_jobs) if n_jobs > 0 else max(1, cores + 1 + int(n_jobs))
+    if n_jobs > 0:
+        return int(n_jobs)
+    return max(1, cores + 1 + int(n_jobs))
+
+
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return min([len(os.sched_getaffinity(0)), *_core_quotas()])
+    return min([os.cpu_count() or 1, *_core_quotas()])
 
 
 @cache
@@ -40,19 +60,19 @@ def _core_quotas() -> list[int]:
 def memory_bytes(limit: float | str | None) -> int:
     """Bytes from a number or from text such as "4GB". None is a quarter of what the process may use, at most 2 GiB."""
     if limit is None:
-        return min(_usable_memory() // 4, 2 * 2**30)
-    size = re.fullmatch(r"\s*(\d+\.?\d*(?:e\+?\d{1,2})?)\s*(?:([kmgt])i?)?b?\s*", str(limit).lower())
+        return min(_usable_memory() // _DEFAULT_MEMORY_DIVISOR, _MOST_DEFAULT_BYTES)
+    size = _SIZE.fullmatch(str(limit).lower())
     if not size:
         raise InputError(f"memory_limit (--memory) must be a size such as 500MB or 4GB, not {quoted(limit)}.")
-    count = int(float(size[1]) * 1024 ** " kmgt".index(size[2] or " "))
-    if count < 2**20:
+    count = int(float(size["number"]) * _PREFIX_BYTES[size["prefix"]])
+    if count < _LEAST_BYTES:
         raise InputError(f"memory_limit (--memory) is only {count:,} bytes. Give a size with its unit, such as 4GB.")
     return count
 
 
 @cache
 def _usable_memory() -> int:
-    sizes = [8 * 2**30, *containers.memory_limits()]
+    sizes = [_ASSUMED_BYTES, *containers.memory_limits()]
     with suppress(AttributeError, ValueError, ImportError):
         import resource
 
@@ -64,7 +84,7 @@ def _usable_memory() -> int:
 def in_threads(
     work: Callable[[Item], Result], items: Sequence[Item], threads: int, cancel: Callable[[], None] | None = None
 ) -> list[Result]:
-    """`work` on each item, in order.
+    """Runs `work` on each item, on up to `threads` threads, and returns the results in order.
 
     Compiled loops do not see Ctrl-C. Given `cancel`, the work leaves the main thread, which waits and calls it.
     """
@@ -76,7 +96,7 @@ def in_threads(
         futures = [pool.submit(work, item) for item in items]
         for future in futures:
             # polars' handler for SIGINT restarts an untimed wait, so Python would never get to raise.
-            while not wait([future], timeout=0.1).done:
+            while not wait([future], timeout=_POLL_SECONDS).done:
                 pass
             future.result()
         return [future.result() for future in futures]

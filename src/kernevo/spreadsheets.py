@@ -10,7 +10,10 @@ _NUMBER = r"^\s*[+-](?:[$€£]?[0-9.,][0-9.,' ]*(?:[eE][+-]?[0-9]+)?%?|inf)?\s*
 
 
 def write_csv(frame: pl.DataFrame, stream: IO[bytes], header: bool = True) -> None:
-    """Text that would start a formula gets a leading apostrophe. Numbers such as -1 and +1 stay as they are."""
+    """Writes a frame as CSV, with an apostrophe before any text that would start a formula.
+
+    Numbers such as -1 and +1 stay as they are.
+    """
     # polars takes a name such as ^a$ for a pattern, so it works on columns with names of no meaning.
     columns = [_writable(cells.alias(f"c{k}")) for k, cells in enumerate(frame.get_columns())]
     if header:
@@ -20,7 +23,7 @@ def write_csv(frame: pl.DataFrame, stream: IO[bytes], header: bool = True) -> No
 
 
 def _writable(cells: pl.Series) -> pl.Series:
-    """A duration is written in seconds, as it is read."""
+    """A column as it is safe to write. A duration is in seconds, as it is read."""
     if cells.dtype == pl.Duration:
         return cells.dt.total_microseconds() / 1e6
     if cells.dtype.is_numeric() or cells.dtype.is_temporal() or cells.dtype == pl.Boolean:
@@ -30,4 +33,7 @@ def _writable(cells: pl.Series) -> pl.Series:
     else:
         text = cells.cast(pl.String)
     is_live = (text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)).fill_null(False)
-    return ("'" + text).zip_with(is_live, text.set((text == "").fill_null(False), None)).alias(cells.name)
+    is_empty = (text == "").fill_null(False)
+    escaped = "'" + text
+    plain = text.set(is_empty, None)
+    return escaped.zip_with(is_live, plain).alias(cells.name)

@@ -4,13 +4,16 @@ import sys
 import unicodedata
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TextIO, cast
 
 _UNPRINTABLE = ("Cc", "Cf", "Cs", "Zl", "Zp")  # controls, formatting, surrogates, and separators of lines
+_DOUBLE_WIDTH = ("W", "F")  # East Asian wide and full-width characters
 
 
 class _ForgivingStream:
-    def __init__(self, stream: Any) -> None:
+    """A text stream that drops what it cannot write."""
+
+    def __init__(self, stream: TextIO) -> None:
         self._stream = stream
 
     def write(self, text: str) -> int:
@@ -31,13 +34,20 @@ class _ForgivingStream:
         return getattr(self._stream, name)
 
 
-def standard_error() -> Any:
-    """`sys.stderr`, for messages that are not worth a fit: if it is closed, full or has no reader, they are dropped."""
-    return _ForgivingStream(sys.stderr)
+def standard_error() -> TextIO:
+    """`sys.stderr`, for messages that must not end a fit: if it is closed, full or has no reader, they are dropped."""
+    return cast(TextIO, _ForgivingStream(sys.stderr))
 
 
 def printable(text: object) -> str:
-    return "".join(c if c == "\n" or unicodedata.category(c) not in _UNPRINTABLE else ascii(c)[1:-1] for c in str(text))
+    """Users' text with its control characters escaped. Line breaks stay."""
+    characters = []
+    for character in str(text):
+        if character != "\n" and unicodedata.category(character) in _UNPRINTABLE:
+            characters.append(ascii(character)[1:-1])
+        else:
+            characters.append(character)
+    return "".join(characters)
 
 
 def one_line(text: object) -> str:
@@ -49,16 +59,23 @@ def aligned(rows: Sequence[Sequence[object]], left: Collection[int] = (0,)) -> s
     """A table whose first row is its header. Columns are set to the right, except those in `left`."""
     cells = [[printable(cell).replace("\n", " ") for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    lines = []
-    for row in [cells[0], ["-" * width for width in widths], *cells[1:]]:
-        gaps = (" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
-        lines.append(
-            "  ".join(
-                cell + gap if k in left else gap + cell for k, (cell, gap) in enumerate(zip(row, gaps, strict=True))
-            ).rstrip()
-        )
-    return "\n".join(lines)
+    header, *body = cells
+    rule = ["-" * width for width in widths]
+    return "\n".join(_line(row, widths, left) for row in [header, rule, *body])
+
+
+def _line(row: Sequence[str], widths: Sequence[int], left: Collection[int]) -> str:
+    padded = []
+    for place, cell in enumerate(row):
+        gap = " " * (widths[place] - _width(cell))
+        padded.append(cell + gap if place in left else gap + cell)
+    return "  ".join(padded).rstrip()
 
 
 def _width(text: str) -> int:
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+    """How many of a terminal's columns the text takes."""
+    width = 0
+    for character in text:
+        if not unicodedata.combining(character):
+            width += 2 if unicodedata.east_asian_width(character) in _DOUBLE_WIDTH else 1
+    return width
