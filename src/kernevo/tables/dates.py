@@ -10,6 +10,9 @@ from kernevo.tables.text import Text, tidy
 
 ORDERS = ("dmy", "mdy")
 
+_HOUR = 3600
+_DAY = 24 * _HOUR
+
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
@@ -37,18 +40,26 @@ _PATTERNS.append(re.compile(_CLOCK, re.ASCII))
 _DOTTED_CLOCK = re.compile(r"(?P<hour>\d\d?)\.(?P<minute>\d\d)\.(?P<second>\d\d)", re.ASCII)
 _DOTTED_DAY = re.compile(r"\d\d?\. ?\d\d?\.", re.ASCII)
 _EPOCH = date(1970, 1, 1).toordinal()
-_SPREADSHEET_EPOCH = 25_569
+_SPREADSHEET_EPOCH = 25_569  # a spreadsheet's day count for 1 January 1970
+_SPREADSHEET_DAYS = (1e4, 1e5)  # the day counts from 1927 to 2173
+_COMPACT_DATES = (1900_01_01, 2099_12_31)
+_LONGEST_CELL = 80  # characters; no date is as long
+_CENTURY_PIVOT = 50  # a year of two digits is from 1950 to 2049
 
 
 def numbered_dates(numbers: np.ndarray) -> np.ndarray:
     """Seconds, for a column of dates that holds plain numbers: a spreadsheet's day counts, 20240131, or seconds."""
     known = numbers[np.isfinite(numbers)]
-    if ((known >= 1e4) & (known <= 1e5)).all():
-        return (numbers - _SPREADSHEET_EPOCH) * 86400
-    if ((known >= 1900_01_01) & (known <= 2099_12_31)).all():
+    if _are_within(known, *_SPREADSHEET_DAYS):
+        return (numbers - _SPREADSHEET_EPOCH) * _DAY
+    if _are_within(known, *_COMPACT_DATES):
         days, codes = np.unique(numbers, return_inverse=True)
         return np.array([_seconds(_parts(f"{np.floor(day):.0f}"), "dmy") for day in days], dtype=float)[codes]
     return numbers
+
+
+def _are_within(numbers: np.ndarray, low: float, high: float) -> bool:
+    return bool(((numbers >= low) & (numbers <= high)).all())
 
 
 def read_dates(text: Text) -> Spelled:
@@ -58,7 +69,8 @@ def read_dates(text: Text) -> Spelled:
     both = np.array([_under_each_order(cell) for cell in cells], dtype=float)
     readings = dict(zip(ORDERS, both.T, strict=True))
     clocks = [_DOTTED_CLOCK.fullmatch(cell) for cell in cells]
-    if sum(map(bool, clocks)) == is_filled.sum() and np.isnan(both[is_filled]).any(axis=0).all():  # 18.00.00 is no day
+    may_be_clocks = sum(map(bool, clocks)) == is_filled.sum()
+    if may_be_clocks and np.isnan(both[is_filled]).any(axis=0).all():  # 18.00.00 is a day in neither order
         times = np.array([_seconds(clock and clock.groupdict(), "dmy") for clock in clocks], dtype=float)
         readings = dict.fromkeys(ORDERS, times)
     codes = text.codes
@@ -72,40 +84,70 @@ def read_dates(text: Text) -> Spelled:
 def _under_each_order(cell: str) -> tuple[float | None, float | None]:
     part = _parts(cell)
     day_first = _seconds(part, "dmy")
-    return day_first, _seconds(part, "mdy") if part and "first" in part else day_first
+    if part and "first" in part:
+        return day_first, _seconds(part, "mdy")
+    return day_first, day_first
 
 
 def _parts(cell: str) -> dict[str, str] | None:
-    lowered = cell[:80].lower()
-    return next((match.groupdict() for pattern in _PATTERNS if (match := pattern.fullmatch(lowered))), None)
+    """The named parts of a cell under the first pattern that fits it."""
+    lowered = cell[:_LONGEST_CELL].lower()
+    for pattern in _PATTERNS:
+        if match := pattern.fullmatch(lowered):
+            return match.groupdict()
+    return None
 
 
 def _seconds(part: dict[str, str] | None, order: str) -> float | None:
+    """Seconds since 1970 in UTC, or None if the parts make no valid moment."""
     if part is None:
         return None
-    hour, minute = int(part["hour"] or 0), int(part["minute"] or 0)
+    hour = int(part["hour"] or 0)
+    minute = int(part["minute"] or 0)
     second = float((part["second"] or "0").replace(",", "."))
-    if part.get("half"):
-        hour = hour % 12 + 12 * (part["half"] == "pm")
-    if hour > 24 or minute > 59 or second >= 61:
+    if half := part.get("half"):
+        hour %= 12
+        if half == "pm":
+            hour += 12
+    if hour > 24 or minute > 59 or second >= 61:  # 24:00 and a leap second are valid
         return None
     if zone := part.get("zone"):
-        minute -= 60 * int(zone) + int(zone[0] + (part["zone_minutes"] or "0"))
+        sign = zone[0]
+        zone_minutes = part["zone_minutes"] or "0"
+        minute -= 60 * int(zone) + int(sign + zone_minutes)
     try:
-        return 86400 * (_day(part, order) if "year" in part else 0) + 3600 * hour + 60 * minute + second
+        day = _day(part, order) if "year" in part else 0
     except ValueError:
         return None
+    return _DAY * day + _HOUR * hour + 60 * minute + second
 
 
 def _day(part: dict[str, str], order: str) -> int:
-    day, month, year = part.get("day", "1"), part.get("month", ""), int(part["year"])
+    """Days since 1970. Raises ValueError if there is no such day."""
+    day = part.get("day", "1")
+    month = part.get("month", "")
+    year = int(part["year"])
     if "week" in part:
         return date.fromisocalendar(year, int(part["week"]), int(part["weekday"] or 1)).toordinal() - _EPOCH
     if "quarter" in part:
         month = str(3 * int(part["quarter"]) - 2)
     if "first" in part:
-        day, month = (part["first"], part["next"]) if order == "dmy" else (part["next"], part["first"])
-    number = int(month) if month.isdigit() else 1 + [name.startswith(month) for name in _MONTHS].index(True)
+        if order == "dmy":
+            day = part["first"]
+            month = part["next"]
+        else:
+            month = part["first"]
+            day = part["next"]
     if len(part["year"]) == 2:
-        year += 2000 if year < 50 else 1900
-    return date(year, number, int(day)).toordinal() - _EPOCH
+        year += 2000 if year < _CENTURY_PIVOT else 1900
+    return date(year, _month_number(month), int(day)).toordinal() - _EPOCH
+
+
+def _month_number(month: str) -> int:
+    """The number of a month, from its digits or from the start of its English name."""
+    if month.isdigit():
+        return int(month)
+    for number, name in enumerate(_MONTHS, start=1):
+        if name.startswith(month):
+            return number
+    raise ValueError(f"{month!r} is no month")

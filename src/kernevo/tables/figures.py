@@ -19,6 +19,8 @@ TRUTH = Marks()
 BLANK = Marks()
 WORD = Marks()
 TRUTHS = {"true": 1.0, "false": 0.0}
+#: From this size, two whole numbers may be one float.
+EXACT_INTEGERS = 2**53
 
 _LONGEST_CELL = 400
 _GROUPED = r"[1-9][0-9]{0,2}(?:<T>[0-9]{3})+|[1-9][0-9]?(?:<T>[0-9]{2})+<T>[0-9]{3}"
@@ -87,10 +89,11 @@ def uniform_figures(lines: str, example: str) -> tuple[str, list[str], Marks] | 
     marks = marks_of(tidy(before + "0")[:-1], tidy("0" + after)[1:])
     if not marks or marks.belief is not Belief.SURE or marks.rough or marks.sign < 0 or marks.exponent > 0:
         return None
-    if marks.exponent and (
-        lines.count(after + "\n") + lines.count("nan") != lines.count("\n") - 1 or "e" in lines.lower()
-    ):
-        return None
+    if marks.exponent:
+        n_cells = lines.count("\n") - 1
+        are_all_marked = lines.count(after + "\n") + lines.count("nan") == n_cells
+        if not are_all_marked or "e" in lines.lower():
+            return None
     lines = lines.replace("\n" + before, "\n").replace("\n-" + before, "\n-")
     bare = lines.replace(after + "\n", "\n").replace("\u00a0", " ").replace("\u202f", " ")
     fitting = [mark for mark, pattern in _LINES.items() if pattern.fullmatch(bare)]
@@ -112,13 +115,13 @@ def bare_values(cell: str) -> set[float]:
     point, comma, marks = figure_of(cell.strip())
     if marks.unit or marks.rough or marks.exponent > 0:
         return set()
-    return {value for value in (point, comma) if abs(value) < 2**53}  # past that, two codes are one float
+    return {value for value in (point, comma) if abs(value) < EXACT_INTEGERS}
 
 
 def amounts(cell: str) -> set[float]:
     """The numbers that a cell such as "36 months" may become where it is read as a number."""
     point, comma, marks = figure_of(cell.strip())
-    return {value for value in (point, comma) if abs(value) < 2**53 and marks.belief >= Belief.WORD}
+    return {value for value in (point, comma) if abs(value) < EXACT_INTEGERS and marks.belief >= Belief.WORD}
 
 
 def _valued(digits: str, marks: Marks) -> Figure:
@@ -146,14 +149,10 @@ def _unusual(cell: str) -> Figure:
     """A blank, an infinity, a duration as Python and pandas write it, or a word."""
     if cell.lower() in BLANKS:
         return nan, nan, BLANK
-    gap = _MARKED_GAP.fullmatch(cell)
-    if (
-        gap
-        and (marks := marks_of(gap[1], gap[2]))
-        and marks.belief is Belief.SURE
-        and (marks.unit or marks.exponent < 0)
-    ):
-        return nan, nan, BLANK
+    if gap := _MARKED_GAP.fullmatch(cell):
+        marks = marks_of(gap[1], gap[2])
+        if marks and marks.belief is Belief.SURE and (marks.unit or marks.exponent < 0):
+            return nan, nan, BLANK
     if infinity := _INFINITY.fullmatch(cell):
         value = -inf if infinity[1] == "-" else inf
         return value, value, BARE

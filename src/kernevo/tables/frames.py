@@ -141,11 +141,11 @@ def check_width(count: int) -> None:
         )
 
 
-def _is_pandas_frame(X: Any) -> bool:
+def _is_pandas_frame(X: object) -> bool:
     return hasattr(type(X), "iloc") and hasattr(type(X), "columns")
 
 
-def _named(labels: Sequence[Any], height: int, column: Callable[[str, int], Stored]) -> Frame:
+def _named(labels: Sequence[object], height: int, column: Callable[[str, int], Stored]) -> Frame:
     check_width(len(labels))
     names = [str(label) for label in labels]
     if len(set(names)) < len(names):
@@ -157,7 +157,7 @@ def _named(labels: Sequence[Any], height: int, column: Callable[[str, int], Stor
 def _pandas_frame(X: Any) -> Frame | np.ndarray:
     check_width(X.shape[1])
     dtypes = list(X.dtypes)
-    places: dict[np.dtype, dict[int, int]] = {}
+    places: dict[np.dtype, dict[int, int]] = {}  # for each plain type, from a place in X to one in the type's block
     for k, dtype in enumerate(dtypes):
         if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
             alike = places.setdefault(dtype, {})
@@ -166,22 +166,26 @@ def _pandas_frame(X: Any) -> Frame | np.ndarray:
     @cache
     def block(dtype: np.dtype) -> np.ndarray:
         """All the columns of one plain type at once, since pandas is slow to hand out each."""
-        return np.asarray((X if len(places[dtype]) == len(dtypes) else X.iloc[:, list(places[dtype])]).to_numpy())
+        if len(places[dtype]) == len(dtypes):
+            return np.asarray(X.to_numpy())
+        return np.asarray(X.iloc[:, list(places[dtype])].to_numpy())
 
     def column(name: str, k: int) -> Stored:
-        if isinstance(dtypes[k], np.dtype) and dtypes[k] in places:
-            return from_numpy(name, block(dtypes[k])[:, places[dtypes[k]][k]])
+        dtype = dtypes[k]
+        if isinstance(dtype, np.dtype) and dtype in places:
+            return from_numpy(name, block(dtype)[:, places[dtype][k]])
         return from_pandas(name, X.iloc[:, k])
 
     if not has_default_names(X):
         return _named(list(X.columns), len(X), column)
     if sum(map(len, places.values())) == len(dtypes):
         return X.to_numpy(dtype=float)
-    return _matrix_if_numeric(replace(_named(unnamed(len(dtypes)), len(X), column), named=False))
+    frame = _named(unnamed(len(dtypes)), len(X), column)
+    return _matrix_if_numeric(replace(frame, named=False))
 
 
 def _dictionary_frame(X: Mapping[Any, Any]) -> Frame:
-    """Each value is a column, or else they are the cells of one row."""
+    """A frame from a dictionary whose values are columns, or else the cells of one row."""
     columns = list(X.values())
     if not any(hasattr(cells, "__len__") and not isinstance(cells, str | bytes) for cells in columns):
         columns = [[cell] for cell in columns]
@@ -196,9 +200,12 @@ def _dictionary_frame(X: Mapping[Any, Any]) -> Frame:
             return from_polars(name, cells)
         if hasattr(cells, "iloc"):
             return from_pandas(name, cells)
-        return from_numpy(name, cells) if isinstance(cells, np.ndarray) else from_objects(name, list(cells))
+        if isinstance(cells, np.ndarray):
+            return from_numpy(name, cells)
+        return from_objects(name, list(cells))
 
-    return _named(list(X), len(columns[0]) if columns else 0, column)
+    height = len(columns[0]) if columns else 0
+    return _named(list(X), height, column)
 
 
 def _foreign_frame(X: Any) -> Frame:
@@ -217,7 +224,9 @@ def _foreign_frame(X: Any) -> Frame:
 
 def _array(X: Any) -> Frame | np.ndarray:
     if isinstance(X, np.ma.MaskedArray):
-        X = unmasked(X.astype(float) if X.dtype.kind in "iub" else X)
+        if X.dtype.kind in "iub":
+            X = X.astype(float)
+        X = unmasked(X)
     try:
         array = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
     except ValueError as problem:

@@ -36,7 +36,12 @@ _FEWEST_FOR_IDENTIFIER = 20
 _NEARLY_ALL = 0.9
 #: A column whose sample has a smaller share of numbers, or of dates, is not read through.
 _PROMISING = 0.4
-_MOST_VARIANTS = 1000
+#: From this share of numbers, a column that is read as categories is worth a warning.
+_MOSTLY = 0.5
+#: A counter's numbers span less than so many times its rows, which allows for a few deleted rows.
+_COUNTER_SPAN = 1.05
+_MOST_VARIANTS = 1000  # they are stored in the model
+_MOST_QUOTED = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +55,29 @@ class ReadColumn:
 
 
 def infer_table(X: Any, hints: Hints | None = None) -> Table:
-    """Reads training rows. Whatever is guessed or left out is said in a warning."""
+    """Reads training rows, and decides what each column is.
+
+    Whatever is guessed or left out is said in a warning.
+
+    Parameters
+    ----------
+    X : frame, array, sparse matrix or Table
+        The rows. A `Table` is returned as it is.
+    hints : Hints, optional
+        The types and spellings that are not to be inferred.
+
+    Returns
+    -------
+    Table
+        The used columns, with a schema that reads new rows in the same way.
+    """
     if isinstance(X, Table):
         return X
     hints = hints or Hints()
     data = as_data(X)
     if not isinstance(data, Frame) and not hints.types:
-        return matrix_table(data, Schema(data.shape[1], index_base=noted_index_base(X), numbered=has_default_names(X)))
+        schema = Schema(data.shape[1], index_base=noted_index_base(X), numbered=has_default_names(X))
+        return matrix_table(data, schema)
     frame = as_frame(data)
     given = given_types(frame, hints.types)
     read = read_columns(frame, replace(hints, types=given))
@@ -95,7 +116,8 @@ def read_columns(frame: Frame, hints: Hints) -> list[ReadColumn]:
     for stored in frame:
         given = hints.types.get(stored.name)
         written = frame.as_written(stored) if given == "category" else stored
-        first.append((written, *_first_reading(written, given)))
+        kind, reading = _first_reading(written, given)
+        first.append((written, kind, reading))
     spelled = [reading for _, _, reading in first if isinstance(reading, Spelled)]
     shared = {
         is_date: agreed(reading.evidence for reading in spelled if reading.is_date == is_date)
@@ -127,29 +149,42 @@ def likely_numbers(stored: Stored, cells: list[str | None]) -> SpelledNumbers | 
 
 
 def _first_reading(stored: Stored, given: str | None) -> tuple[str, Reading]:
-    if given in ("category", "identifier") or (not given and stored.storage is Storage.CATEGORY):
-        return given or "category", Text.of(stored.cells())
-    if given == "date":
-        return given, read_as_dates(stored)
-    if stored.numbers is not None:
-        return given or ("date" if stored.storage is Storage.DATE else "number"), stored.numbers
+    """A column's type and its reading, before the other columns have had a say in its spelling."""
     if given:
-        return given, read_numbers(stored)
+        return given, _reading_as(stored, given)
+    if stored.storage is Storage.CATEGORY:
+        return "category", Text.of(stored.cells())
+    if stored.numbers is None:
+        return _inferred_from_text(stored)
+    if stored.storage is Storage.DATE:
+        return "date", stored.numbers
+    return "number", stored.numbers
+
+
+def _reading_as(stored: Stored, kind: str) -> Reading:
+    if kind in ("category", "identifier"):
+        return Text.of(stored.cells())
+    if kind == "date":
+        return read_as_dates(stored)
+    if stored.numbers is None:
+        return read_numbers(stored)
+    return stored.numbers
+
+
+def _inferred_from_text(stored: Stored) -> tuple[str, Reading]:
     cells = stored.cells()
     numbers = likely_numbers(stored, cells)
-    if (
-        numbers
-        and not numbers.are_codes
-        and ((numbers.is_plain and np.count_nonzero(numbers.filled)) or numbers.share == 1)
-    ):
+    if numbers and numbers.are_codes:
+        numbers = None
+    if numbers and ((numbers.is_plain and np.count_nonzero(numbers.filled)) or numbers.share == 1):
         return "number", numbers
     text = Text.of(cells)
-    are_figures = numbers and not numbers.are_codes and numbers.share >= _NEARLY_ALL
+    are_figures = numbers and numbers.share >= _NEARLY_ALL
     if not are_figures and read_dates(Text.of(sample_of(cells))).share > _PROMISING:
         dates = read_dates(text)
         if dates.share >= _NEARLY_ALL:
             return "date", dates
-    if numbers and not numbers.are_codes and _are_numbers(stored, numbers, text):
+    if numbers and _are_numbers(stored, numbers, text):
         return "number", numbers
     return "category", text
 
@@ -163,14 +198,14 @@ def _are_numbers(stored: Stored, numbers: SpelledNumbers, text: Text) -> bool:
         return True
     values = numbers.likely_values()
     is_measured = bool((values[np.isfinite(values)] % 1).any()) or numbers.has_letters
-    if numbers.share >= _NEARLY_ALL or (numbers.share >= 0.5 and is_varied and is_measured):
+    if numbers.share >= _NEARLY_ALL or (numbers.share >= _MOSTLY and is_varied and is_measured):
         words = dict.fromkeys(text.values[code] for code in text.codes[numbers.strays(values)])
         warn(
-            f"Column {quoted(stored.name)} mixes numbers with {listed(words, 3)}, "
+            f"Column {quoted(stored.name)} mixes numbers with {listed(words, _MOST_QUOTED)}, "
             "and is read as categories. If that text means missing, use --number."
         )
     elif len(numbers.units) > 1 and marked_numbers(stored, text, unit="", wary=True).share >= _NEARLY_ALL:
-        examples = [stored.cell(row) for row in sorted(numbers.units.values())[:3]]
+        examples = [stored.cell(row) for row in sorted(numbers.units.values())[:_MOST_QUOTED]]
         warn(
             f"Column {quoted(stored.name)} mixes units, as in {listed(examples)}, and is read as categories. "
             f"--number keeps the cells in {quoted(numbers.unit)}, and takes the others as missing."
@@ -209,14 +244,15 @@ def _settled(stored: Stored, kind: str, reading: Spelled, shared: str | None, hi
     if len(strays):
         _warn_of_strays(stored, kind, reading, strays)
     unit = ""
+    has_letters = False
     if isinstance(reading, SpelledNumbers):
         _warn_of_marks(stored, reading, values)
         unit = reading.unit
-    column = Column(
-        stored.name, kind, spelling=spelling if known or reading.doubtful else "", strays=len(strays), unit=unit
-    )
+        has_letters = reading.has_letters
+    noted_spelling = spelling if known or reading.doubtful else ""
+    column = Column(stored.name, kind, spelling=noted_spelling, strays=len(strays), unit=unit)
     guessed = reading if reading.doubtful and not known else None
-    return ReadColumn(column, values, guessed, isinstance(reading, SpelledNumbers) and reading.has_letters)
+    return ReadColumn(column, values, guessed, has_letters)
 
 
 def _warn_of_strays(stored: Stored, kind: str, reading: Spelled, rows: np.ndarray) -> None:
@@ -248,7 +284,7 @@ def _warn_of_marks(stored: Stored, reading: SpelledNumbers, values: np.ndarray) 
 
 
 def _with_gaps_counted(read: ReadColumn, infinities: Counter[str]) -> ReadColumn:
-    """With infinities as gaps."""
+    """The column with its missing cells counted. Infinities become missing, and are counted in `infinities` too."""
     assert isinstance(read.values, np.ndarray)
     is_finite = np.isfinite(read.values)
     missing = len(is_finite) - int(np.count_nonzero(is_finite))
@@ -263,9 +299,8 @@ def _with_gaps_counted(read: ReadColumn, infinities: Counter[str]) -> ReadColumn
 
 def _chosen(read: list[ReadColumn], given: Mapping[str, str]) -> list[Column]:
     """The columns, with those that nothing can be learned from marked as not used."""
-    columns = [
-        part.column if given.get(part.column.name, "identifier") != "identifier" else _judged(part) for part in read
-    ]
+    insisted = {name for name, kind in given.items() if kind != "identifier"}
+    columns = [part.column if part.column.name in insisted else _judged(part) for part in read]
     if not any(column.used for column in columns):  # a lone counter is more likely the input than a key
         for k, part in enumerate(read):
             if columns[k].type == "identifier" and part.column.type == "number":
@@ -285,7 +320,7 @@ def _has_numbers(values: np.ndarray | Text) -> bool:
 
 
 def _warn_of_unused(columns: Iterable[Column], given: Mapping[str, str], wordy: set[str]) -> None:
-    """The `wordy` columns cannot be read as numbers."""
+    """Warns once for each reason why columns are left out. The `wordy` ones cannot be read as numbers."""
     by_reason: dict[str, list[str]] = {}
     for column in columns:
         by_reason.setdefault(column.note, []).append(column.name)
@@ -297,6 +332,7 @@ def _warn_of_unused(columns: Iterable[Column], given: Mapping[str, str], wordy: 
 
 
 def _judged(read: ReadColumn) -> Column:
+    """The column, marked as not used if it is an identifier, constant or empty."""
     column = read.column
     filled = len(read.values) - column.missing
     if isinstance(read.values, Text):
@@ -304,16 +340,25 @@ def _judged(read: ReadColumn) -> Column:
         is_key = filled >= _FEWEST_FOR_IDENTIFIER and distinct >= _NEARLY_ALL * filled
     else:
         numbers = read.values[~np.isnan(read.values)] if column.missing else read.values
-        distinct = 1 + int(numbers.min() < numbers.max()) if filled else 0  # as far as it matters
+        distinct = _distinct_up_to_two(numbers)
         is_key = column.type == "number" and not column.unit and _are_keys(column.name, numbers)
     if column.type == "identifier" or is_key:
         counts_rows = not isinstance(read.values, Text) and len(np.unique(np.sign(np.diff(read.values)))) == 1
         return replace(
             column, type="identifier", used=False, note="an identifier", counts_rows=counts_rows, variants=()
         )
-    if distinct + bool(column.missing) <= 1:
-        return replace(column, used=False, note="constant" if distinct else "empty")
+    if distinct == 0:
+        return replace(column, used=False, note="empty")
+    if distinct == 1 and not column.missing:
+        return replace(column, used=False, note="constant")
     return column
+
+
+def _distinct_up_to_two(numbers: np.ndarray) -> int:
+    """Counts distinct numbers without sorting them, and stops at two."""
+    if not len(numbers):
+        return 0
+    return 2 if numbers.min() < numbers.max() else 1
 
 
 def _are_keys(name: str, numbers: np.ndarray) -> bool:
@@ -323,5 +368,5 @@ def _are_keys(name: str, numbers: np.ndarray) -> bool:
     distinct = len(np.unique(numbers))
     if distinct < _NEARLY_ALL * len(numbers):
         return False
-    is_counter = distinct == len(numbers) and numbers.max() - numbers.min() < 1.05 * len(numbers)
+    is_counter = distinct == len(numbers) and numbers.max() - numbers.min() < _COUNTER_SPAN * len(numbers)
     return bool(is_counter or _KEY_NAME.search(name))

@@ -24,7 +24,10 @@ class Levels:
 
     @property
     def width(self) -> int:
-        return len(self.kept) + bool(self.pooled)
+        """The number of encoded columns."""
+        if self.pooled:
+            return len(self.kept) + 1
+        return len(self.kept)
 
     @property
     def codes(self) -> dict[str, int]:
@@ -32,7 +35,7 @@ class Levels:
 
     @property
     def unseen_code(self) -> int:
-        """An unseen level is a rare one. Where none was rare, it has no column."""
+        """The code of a level that training never saw: that of the rare ones. Where none was rare, it has no column."""
         return len(self.kept)
 
     def codes_of(self, cells: Sequence[str]) -> np.ndarray:
@@ -42,6 +45,7 @@ class Levels:
 
 
 def levels_of(table: Table, name: str, weight: np.ndarray) -> Levels:
+    """A category's levels. Past `MOST_LEVELS`, those with the least weight are pooled."""
     text = table.text(name)
     present = np.flatnonzero(text.counts())
     if len(present) <= MOST_LEVELS:
@@ -107,7 +111,8 @@ def _cases(cells: Sequence[str]) -> list[set[Hashable]]:
 def _meanings(cells: Sequence[str]) -> list[set[Hashable]]:
     """The numbers and the moments that each cell may stand for."""
     dates = read_dates(Text.of(cells))
-    readings = [dates.values(order) for order in ([dates.evidence] if dates.evidence else dates.votes)]
+    orders = [dates.evidence] if dates.evidence else list(dates.votes)
+    readings = [dates.values(order) for order in orders]
     meanings: list[set[Hashable]] = [set(bare_values(cell)) for cell in cells]
     for seconds in readings:
         for k in np.flatnonzero(~np.isnan(seconds)):

@@ -6,6 +6,8 @@ from functools import cached_property
 from kernevo.errors import InputError, listed, quoted
 from kernevo.tables.text import tidy
 
+_MOST_LISTED = 30
+
 
 def plain_name(name: str) -> str:
     """What is left of a name without its case and spacing."""
@@ -33,11 +35,14 @@ class Names:
         return self._by_plain_name.get(plain_name(name))
 
     def require(self, name: str, role: str) -> str:
+        """As `find`, but a name that is not there is refused. `role` says what the column was wanted for."""
         found = self.find(name)
         if found is None:
             import difflib
 
-            near = difflib.get_close_matches(name, self.places, n=1)
-            hint = f"Did you mean {quoted(near[0])}?" if near else f"The columns are {listed(self.places, 30)}."
+            if near := difflib.get_close_matches(name, self.places, n=1):
+                hint = f"Did you mean {quoted(near[0])}?"
+            else:
+                hint = f"The columns are {listed(self.places, _MOST_LISTED)}."
             raise InputError(f"There is no column {quoted(name)} for {role}. {hint}")
         return found

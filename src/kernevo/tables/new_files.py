@@ -46,8 +46,7 @@ def read_scored(path: PathLike, schema: Schema, roles: Roles, layout: Layout, hi
     """New rows with their targets."""
     cells = read_cells(path, layout_for(schema, layout, roles.target))
     names = Names(cells.frame.columns)
-    name = LABEL if cells.matrix is not None else roles.target or _spare_column(path, cells, schema)
-    name = names.require(name, f"the target in {os.fspath(path)}")
+    name = names.require(_target_name(path, cells, schema, roles), f"the target in {os.fspath(path)}")
     usual_mark = agreed(column.spelling for column in schema.used if column.type == "number")
     cells, target = with_target(cells, name, roles.task, hints, usual_mark)
     rows = NewRows(schema, replace(hints, separator=cells.separator))
@@ -60,10 +59,16 @@ def read_scored(path: PathLike, schema: Schema, roles: Roles, layout: Layout, hi
     rows.warn()
     weight = roles.weight and names.find(roles.weight)
     weights = full_numbers(cells, weight, hints, ("number",), "--weight") if weight else None
-    return Dataset(table, target.y, roles.task or target.task or infer_task(target.y, name), name, weights)
+    task = roles.task or target.task or infer_task(target.y, name)
+    return Dataset(table, target.y, task, name, weights)
 
 
-def _spare_column(path: PathLike, cells: Cells, schema: Schema) -> str:
+def _target_name(path: PathLike, cells: Cells, schema: Schema, roles: Roles) -> str:
+    """The column with the true values: LIBSVM's label, the one that was named, or the one that the model lacks."""
+    if cells.matrix is not None:
+        return LABEL
+    if roles.target:
+        return roles.target
     names = cells.frame.columns
     if schema.named:
         known = Names(schema.names)

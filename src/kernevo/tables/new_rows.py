@@ -111,10 +111,12 @@ class NewRows:
             return _reread(self._column(place), stored, source)
         if column_type == "date":
             return read_as_dates(stored)
-        return read_numbers(stored, self._column(place).unit) if stored.numbers is None else stored.numbers
+        if stored.numbers is None:
+            return read_numbers(stored, self._column(place).unit)
+        return stored.numbers
 
     def _column(self, place: int) -> _Column:
-        """Made at first need: thousands of idle records would keep the garbage collector busy on a wide table."""
+        """A column's record, made at first need: thousands of idle ones would keep the garbage collector busy."""
         if place not in self.columns:
             trained = self.schema.inputs[place]
             had_strays = bool(trained.strays)
@@ -172,6 +174,7 @@ class NewRows:
         return guess
 
     def warn(self) -> None:
+        """Says whatever was odd in the rows so far."""
         for _, column in sorted(self.columns.items()):
             if column.stray_count:
                 warn(f"{column.stray_fault}: {counted(column.stray_count, 'cell')} taken as missing.")
@@ -189,7 +192,9 @@ class NewRows:
 def read_as_dates(stored: Stored) -> np.ndarray | Spelled:
     """A column that is known to hold dates. Plain numbers are dates too."""
     if stored.numbers is not None:
-        return stored.numbers if stored.storage in (Storage.DATE, Storage.DURATION) else numbered_dates(stored.numbers)
+        if stored.storage in (Storage.DATE, Storage.DURATION):
+            return stored.numbers
+        return numbered_dates(stored.numbers)
     cells = stored.cells()
     if plain := plain_numbers(stored, cells):
         return numbered_dates(plain.likely_values())

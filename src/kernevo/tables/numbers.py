@@ -140,8 +140,10 @@ def uniform_numbers(column: Stored, cells: list[str | None], unit: str | None = 
     """The reading of a column whose cells all have the same marks, as in $1,200.50, all at once. Else it is None."""
     cleaned: list[str] = list(map(_AS_NAN.get, cells, cells))  # type: ignore[arg-type]
     first = next((row for row, cell in enumerate(cleaned) if cell != "nan"), None)
-    read = None if first is None or column.exact else uniform_figures(_lines(cleaned), cleaned[first])
-    if read is None or first is None:
+    if first is None or column.exact:
+        return None
+    read = uniform_figures(_lines(cleaned), cleaned[first])
+    if read is None:
         return None
     mark, figures, marks = read
     if len(figures) != len(cells) or (unit and marks.unit not in ("", unit)):
@@ -151,7 +153,9 @@ def uniform_numbers(column: Stored, cells: list[str | None], unit: str | None = 
     votes[mark] = max(1, sum(mark in cell for cell in cleaned))
 
     def values_under(spelling: str) -> np.ndarray:
-        return values if spelling == mark else marked_numbers(column, Text.of(column.cells()), unit).values(spelling)
+        if spelling == mark:
+            return values
+        return marked_numbers(column, Text.of(column.cells()), unit).values(spelling)
 
     return SpelledNumbers(
         values_under,
@@ -219,7 +223,7 @@ def marked_numbers(column: Stored, text: Text, unit: str | None = None, wary: bo
 
 
 def _with_kelvins(cells: list[str], unit: str | None) -> list[str]:
-    """A lone K is spelled out as a unit if every number has it, or the model's unit is K. Else it is a thousand."""
+    """Spells out a lone K as a unit if every number has it, or the model's unit is K. Else it is a thousand."""
     numbers = (cell for cell in cells if any(map(str.isdigit, cell)))
     if unit == "K" or (unit is None and all(cell.split()[-1] == "K" for cell in numbers)):
         return [cell + "elvin" if cell.endswith("K") else cell for cell in cells]
@@ -250,7 +254,7 @@ def _has_letters(marks: Marks) -> bool:
 
 
 def _figures(cells: list[str], exact: Mapping[str, float]) -> list[Figure]:
-    """True and false are 1 and 0 in a column that has no other values."""
+    """Reads each cell. True and false are 1 and 0 in a column that has no other values."""
     figures = [(exact[cell], exact[cell], BARE) if cell in exact else figure_of(cell) for cell in cells]
     truths = {}
     for k, (value, _, marks) in enumerate(figures):

@@ -7,9 +7,10 @@ steps of the tail that remains. Distinct values are compared, so that a stand-in
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+
+from kernevo.tables.matrices import Matrix, SparseRows
 
 #: How many times as far from the middle as any other value an outlier lies. Ranks shield a fit from a column's mild
 #: outliers, and nothing shields it from the target's.
@@ -24,10 +25,17 @@ _FEW_VALUES = 3  # so many are few in any table
 _FEW_SHARE = 0.05
 _FEWEST_BESIDE_A_STAND_IN = 4  # other values, if it is in more than a few rows
 _LEAST_TAIL_VALUES = 4
-_TAIL_VALUES = 20  # or the outer fifth of the values, if that is fewer
+_TAIL_VALUES = 20
+_TAIL_DIVISOR = 5  # the tail is the outer fifth of the values, within those two bounds
 _TAIL_STEPS = 6.0  # a Pareto tail leaves a gap of so many typical steps once in 200 samples
 _SMALLEST_HARMFUL_WEIGHT = 0.1  # of all the weight
 _LAST_SECOND = 1e12  # beyond the year 9999
+_FEWEST_DISTINCT = 3  # a middle, an outlier, and a value to compare it with
+_BLOCK_CELLS = 2**22  # sorted at a time, which bounds the memory
+# The quick look passes a column with a gap of so many interquartile ranges, or of such a share of its whole range.
+_GAP_IN_QUARTILE_RANGES = 1.5
+_GAP_SHARE_OF_RANGE = 0.25
+_MILDEST_NEGATIVE_STAND_IN = -99
 _INTEGER_ENDS = (-(2**15), 2**15 - 1, 2**16 - 1, -(2**31), 2**31 - 1, 2**32 - 1)
 _NINES = re.compile(r"-?9{2,}(?:\.9+)?|-?9{2,}8")
 
@@ -48,7 +56,7 @@ def fence_of(values: np.ndarray, least_ratio: float, is_date: bool = False, shar
     """The fence between a column's outliers, in at most `share` of the rows, and the rest; or None if it has none."""
     known = values[~np.isnan(values)]
     distinct, counts = np.unique(known, return_counts=True)
-    if len(known) < FEWEST_ROWS or len(distinct) < 3:
+    if len(known) < FEWEST_ROWS or len(distinct) < _FEWEST_DISTINCT:
         return None
     middle = distinct[len(distinct) // 2]
     order = np.argsort(-np.abs(distinct - middle))[:-1]
@@ -69,10 +77,10 @@ def fence_of(values: np.ndarray, least_ratio: float, is_date: bool = False, shar
     reach = np.sqrt(distances[len(far) - 1]) * np.sqrt(distances[len(far)])
     low = middle - reach if far.min() < middle else -np.inf
     high = middle + reach if far.max() > middle else np.inf
-    is_code = (counts[order[:stand_ins]] > 1) | np.array(
-        [is_usual_stand_in(value) for value in outermost[:stand_ins]], bool
-    )
-    return Fence(float(low), float(high), tuple(outermost[:stand_ins][is_code].tolist()))
+    suspects = outermost[:stand_ins]
+    is_repeated = counts[order[:stand_ins]] > 1
+    is_usual = np.array([is_usual_stand_in(value) for value in suspects], bool)
+    return Fence(float(low), float(high), tuple(suspects[is_repeated | is_usual].tolist()))
 
 
 def heavy_rows(weight: np.ndarray, strata: np.ndarray) -> np.ndarray:
@@ -87,14 +95,14 @@ def heavy_rows(weight: np.ndarray, strata: np.ndarray) -> np.ndarray:
     return is_heavy & np.isin(strata, strata[~is_heavy])
 
 
-def columns_with_gaps(numbers: Any) -> Iterator[tuple[int, np.ndarray]]:
+def columns_with_gaps(numbers: Matrix) -> Iterator[tuple[int, np.ndarray]]:
     """The place and the values of each column that may have outliers. It spares a wide table the full test."""
     if hasattr(numbers, "tocsc"):
-        yield from _sparse_columns_with_gaps(numbers.tocsc())
+        yield from _sparse_columns_with_gaps(numbers)
         return
     if len(numbers) < FEWEST_ROWS:
         return
-    step = max(1, 2**22 // len(numbers))
+    step = max(1, _BLOCK_CELLS // len(numbers))
     for start in range(0, numbers.shape[1], step):
         ordered = np.sort(numbers[:, start : start + step].T, axis=1)  # NaN goes last
         last = np.maximum(np.count_nonzero(~np.isnan(ordered), axis=1) - 1, 0)
@@ -104,8 +112,9 @@ def columns_with_gaps(numbers: Any) -> Iterator[tuple[int, np.ndarray]]:
         steps = np.diff(ordered, axis=1)
         widest = np.fmax.reduce(steps, axis=1)
         has_three_values = (steps > 0).sum(axis=1) > 1
-        has_gap = widest > np.minimum(1.5 * (upper_quartile - lower_quartile), (high - low) / 4)
-        has_lone_negative = (low <= -99) & (high > 0) & (low % 1 == 0)
+        quartile_range = upper_quartile - lower_quartile
+        has_gap = widest > np.minimum(_GAP_IN_QUARTILE_RANGES * quartile_range, _GAP_SHARE_OF_RANGE * (high - low))
+        has_lone_negative = (low <= _MILDEST_NEGATIVE_STAND_IN) & (high > 0) & (low % 1 == 0)
         for place in start + np.flatnonzero((has_gap | has_lone_negative) & has_three_values):
             yield int(place), numbers[:, place]
 
@@ -117,8 +126,9 @@ def shown_number(value: float, is_date: bool, digits: int = 6) -> str:
     return f"{value:.{digits}g}"
 
 
-def _sparse_columns_with_gaps(by_column: Any) -> Iterator[tuple[int, np.ndarray]]:
-    """In a sparse matrix a zero says nothing of a column's scale, so only the stored values are compared."""
+def _sparse_columns_with_gaps(numbers: SparseRows) -> Iterator[tuple[int, np.ndarray]]:
+    """Compares only the stored values, since in a sparse matrix a zero says nothing of a column's scale."""
+    by_column = numbers.tocsc()
     for place in np.flatnonzero(np.diff(by_column.indptr) >= FEWEST_ROWS):
         values = by_column.data[by_column.indptr[place] : by_column.indptr[place + 1]]
         sizes = np.abs(values)
@@ -135,7 +145,8 @@ def _beyond_a_gap(distances: np.ndarray, least_ratio: float, most: int, steps: f
     logs = np.log(distances[: most + _TAIL_VALUES + 1])
     gaps = -np.diff(logs[: most + 1])
     for count in np.flatnonzero(gaps >= np.log(least_ratio))[::-1] + 1:
-        tail = logs[count : count + 1 + np.clip((len(distances) - count) // 5, _LEAST_TAIL_VALUES, _TAIL_VALUES)]
+        tail_size = np.clip((len(distances) - count) // _TAIL_DIVISOR, _LEAST_TAIL_VALUES, _TAIL_VALUES)
+        tail = logs[count : count + 1 + tail_size]
         typical_step = np.mean(tail[:-1] - tail[-1]) if len(tail) > 1 else 0.0  # Hill's estimate of the tail index
         if gaps[count - 1] > steps * typical_step:
             return int(count)
@@ -151,11 +162,13 @@ def _count_stand_ins(outermost: np.ndarray, distances: np.ndarray, is_date: bool
     if are_price_points and outermost[0] > 0:
         nines = 0
     ratio = COLUMN_RATIO if is_date else _ABSURD_RATIO
-    return max(_beyond_a_gap(distances, _NINES_RATIO, nines, _TAIL_STEPS / 2), _beyond_a_gap(distances, ratio, 1))
+    far_nines = _beyond_a_gap(distances, _NINES_RATIO, most=nines, steps=_TAIL_STEPS / 2)
+    absurd = _beyond_a_gap(distances, ratio, most=1)
+    return max(far_nines, absurd)
 
 
 def _fence_of_lone_negative(distinct: np.ndarray) -> Fence | None:
-    """Among values that are never negative, −999 is a stand-in even where it is not far."""
+    """A fence that shuts out a stand-in such as −999, however near, among values that are never negative."""
     if distinct[0] < 0 <= distinct[1] and is_usual_stand_in(distinct[0]):
         return Fence(low=float(distinct[0]) / 2, stand_ins=(float(distinct[0]),))
     return None

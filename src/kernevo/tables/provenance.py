@@ -3,9 +3,9 @@
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+import polars as pl
 
 from kernevo.tables.spelled import Spelled
 from kernevo.tables.stored import Stored
@@ -36,18 +36,18 @@ def checksum_of(column: Stored) -> int:
     return zlib.crc32(np.fmax(column.numbers, -np.inf).tobytes())  # NaN has many bit patterns
 
 
-def note_columns(frame: Any, sources: Mapping[str, ColumnSource]) -> None:
+def note_columns(frame: pl.DataFrame, sources: Mapping[str, ColumnSource]) -> None:
     setattr(frame, _COLUMNS, sources)
 
 
-def column_sources(frame: Any) -> Mapping[str, ColumnSource]:
+def column_sources(frame: pl.DataFrame) -> Mapping[str, ColumnSource]:
     return getattr(frame, _COLUMNS, {})
 
 
-def note_index_base(matrix: Any, base: int | None) -> None:
+def note_index_base(matrix: object, base: int | None) -> None:
     setattr(matrix, _INDEX_BASE, base)
 
 
-def noted_index_base(matrix: Any) -> int | None:
+def noted_index_base(matrix: object) -> int | None:
     """The LIBSVM index of the first column, if the matrix came straight from `read_table`."""
     return getattr(matrix, _INDEX_BASE, None)

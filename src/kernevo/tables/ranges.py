@@ -22,14 +22,25 @@ _SMALLER = 20.0  # times below the training median, for all of the rows
 _EMPTIER = 0.25  # the least rise in the share of missing cells
 _FEWEST_BLANKS = 3
 _STANDARD_ERRORS = 3.0
+_LARGEST_DEVIATION = 0.5  # of a flag, such as whether a cell is missing
+_UNLIKELY = 1e-3  # the chance of an empty column, at the training rows' share of missing cells, that is no accident
 _LATER = 0.02  # of the training span, so that a forecast of the very next rows is not warned of
 _NAMED_COLUMNS = 3  # each gets a warning of its own, and the rest share one
 
 
 @dataclass(frozen=True, eq=False)
 class Ranges:
-    """`low` and `high` follow `schema.numeric`. `blank`, the share of missing cells, follows those and then the
-    categories. The target rose or fell along the `trending` columns."""
+    """What the training rows spanned.
+
+    Attributes
+    ----------
+    low, high
+        The ends of each column of `schema.numeric`, without its outliers.
+    blank
+        The share of missing cells in each of those columns, and then in each category.
+    trending
+        The columns along which the target rose or fell.
+    """
 
     low: np.ndarray
     high: np.ndarray
@@ -55,10 +66,14 @@ class Watch:
         self.unseen = Counter[str]()
         width = 0 if ranges is None else len(ranges.low)
         self._blanks = np.zeros(0 if ranges is None else len(ranges.blank), int)
-        self._outside, self._far, self._later = np.zeros((3, width), int)
-        self._least, self._most = np.full((2, width), np.nan)
+        self._outside = np.zeros(width, int)
+        self._far = np.zeros(width, int)
+        self._later = np.zeros(width, int)
+        self._least = np.full(width, np.nan)
+        self._most = np.full(width, np.nan)
 
     def see(self, table: Table) -> None:
+        """Counts a chunk's cells that are missing or outside the training ranges."""
         ranges = self._ranges
         if ranges is None or not len(table):
             return
@@ -82,6 +97,7 @@ class Watch:
             self._later[place] += np.count_nonzero(numbers[:, place] > ranges.high[place] + _LATER * widths[place])
 
     def warn(self) -> None:
+        """Names the columns in which the rows so far are unlike the training rows."""
         if self.unseen:
             counts = ", ".join(f"{count:,} in {quoted(name)}" for name, count in self.unseen.items())
             warn(f"Categories not seen in training are treated as rare ones: {counts}.")
@@ -94,7 +110,10 @@ class Watch:
             warn(f"The values of {listed(others)} are unlike those of the training rows too.")
 
     def _shrunk(self) -> dict[str, str]:
-        """A fraction for a percentage, or zeros for gaps, may stay within the training range."""
+        """A warning for each column whose values are all far smaller than in training.
+
+        A fraction for a percentage, or zeros for gaps, may stay within the training range.
+        """
         encoder = self._encoder
         largest = np.maximum(np.abs(self._least), np.abs(self._most))
         is_column = encoder.kept < len(largest)  # and not a wave
@@ -111,8 +130,9 @@ class Watch:
 
     def _emptier(self, ranges: Ranges) -> dict[str, str]:
         shares = self._blanks / self._rows
-        has_risen = shares - ranges.blank > max(_EMPTIER, _STANDARD_ERRORS * 0.5 / np.sqrt(self._rows))
-        is_newly_empty = (shares == 1) & (ranges.blank**self._rows < 1e-3)
+        noise = _STANDARD_ERRORS * _LARGEST_DEVIATION / np.sqrt(self._rows)
+        has_risen = shares - ranges.blank > max(_EMPTIER, noise)
+        is_newly_empty = (shares == 1) & (ranges.blank**self._rows < _UNLIKELY)
         names = self._schema.numeric + _categories(self._schema)
         return {
             names[place]: f"Column {quoted(names[place])} is missing in {shares[place]:.0%} of these rows, and was in "
@@ -138,10 +158,9 @@ class Watch:
             is_past_trend = self._later[place] > filled[place] / 2
             if not (is_far or is_absurd or is_stand_in or is_past_trend or (is_mostly_outside and name not in dates)):
                 continue
-            example, low, high = (
-                shown_number(float(value), name in dates)
-                for value in (examples[place], ranges.low[place], ranges.high[place])
-            )
+            example = shown_number(float(examples[place]), name in dates)
+            low = shown_number(float(ranges.low[place]), name in dates)
+            high = shown_number(float(ranges.high[place]), name in dates)
             advice = "Check its unit, and any stand-in for missing: predictions there are guesses."
             if is_past_trend:
                 advice = "The target had a trend along it, which the model may not carry on."

@@ -15,12 +15,20 @@ from kernevo.tables.formats.source import Cells, Layout, Source
 
 FORMATS = {"csv": "delimited", "excel": "excel", "parquet": "parquet", "libsvm": "libsvm", "arff": "arff"}
 
+_PIPE_BYTES = 2**20  # copied at a time
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # a zip archive, and the container of xls
+_PARQUET_SIGNATURE = b"PAR1"
+_DOCUMENT_OPENINGS = (b"<!doctype", b"<html", b"<?xml", b'{"', b"[{", b"%pdf")
+_LONGEST_OPENING = max(map(len, _DOCUMENT_OPENINGS))
+
 
 def read_chunks(path: PathLike, layout: Layout) -> Iterator[Cells]:
-    """At least one chunk, even of a file with only a header."""
+    """Reads a file a chunk at a time. There is at least one, even of a file with only a header."""
     name = os.fspath(path)
-    if not os.path.exists(name) or os.path.isdir(name):
-        raise InputError(f"Cannot read {name}: " + ("it is a folder." if os.path.isdir(name) else "no such file."))
+    if not os.path.exists(name):
+        raise InputError(f"Cannot read {name}: no such file.")
+    if os.path.isdir(name):
+        raise InputError(f"Cannot read {name}: it is a folder.")
     if layout.format and layout.format not in FORMATS:
         raise InputError(f"The format must be one of {listed(FORMATS)}, not {quoted(layout.format)}.")
     if (layout.skip_rows or 0) < 0:
@@ -30,8 +38,9 @@ def read_chunks(path: PathLike, layout: Layout) -> Iterator[Cells]:
         if not os.path.isfile(name):  # a pipe can be read only once
             copy = stack.enter_context(tempfile.NamedTemporaryFile())
             with open(name, "rb") as pipe:
-                while block := pipe.read(2**20):
-                    source.check_size(copy.tell() + copy.write(block))
+                while block := pipe.read(_PIPE_BYTES):
+                    copy.write(block)
+                    source.check_size(copy.tell())
             copy.flush()
             source = Source(copy.name, name, layout.encoding)
         kind = layout.format or _recognised(source)
@@ -39,13 +48,26 @@ def read_chunks(path: PathLike, layout: Layout) -> Iterator[Cells]:
 
 
 def _recognised(source: Source) -> str:
-    if source.head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    """The key in `FORMATS` that fits the file's content."""
+    if source.head.startswith(_WORKBOOK_SIGNATURES):
         return "excel"
-    if source.head.startswith(b"PAR1") and not source.head[4:5].isalnum() and source.head[4:5] not in b",;\t_ ":
+    if _is_parquet(source.head):
         return "parquet"
-    if source.head.lstrip()[:20].lower().startswith((b"<!doctype", b"<html", b"<?xml", b'{"', b"[{", b"%pdf")):
+    if source.head.lstrip()[:_LONGEST_OPENING].lower().startswith(_DOCUMENT_OPENINGS):
         raise source.fault("it holds HTML, XML, JSON or PDF, not a table. Save it as CSV.")
-    return "arff" if arff.is_arff(source) else "libsvm" if libsvm.is_libsvm(source) else "csv"
+    if arff.is_arff(source):
+        return "arff"
+    if libsvm.is_libsvm(source):
+        return "libsvm"
+    return "csv"
+
+
+def _is_parquet(head: bytes) -> bool:
+    """Whether a file opens with Parquet's signature, and not with a column's name such as PAR1 or PAR10."""
+    if not head.startswith(_PARQUET_SIGNATURE):
+        return False
+    next_byte = head.removeprefix(_PARQUET_SIGNATURE)[:1]
+    return not next_byte.isalnum() and next_byte not in b",;\t_ "
 
 
 def _joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
@@ -61,7 +83,7 @@ def _joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
 
 
 def read_cells(path: PathLike, layout: Layout) -> Cells:
-    """The whole file."""
+    """Reads a whole file. One without rows is refused."""
     chunks = list(read_chunks(path, layout))
     frame = _joined([chunk.frame for chunk in chunks])
     matrix = None

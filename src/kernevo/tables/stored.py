@@ -96,7 +96,9 @@ def from_polars(name: str, series: pl.Series) -> Stored:
     if dtype.is_nested():
         raise InputError(f"Column {quoted(name)} holds {dtype} values, not single numbers or text. Drop it.")
     if isinstance(dtype, pl.Time):
-        seconds = np.floor(series.to_physical().to_numpy() / 1e3) / 1e6
+        nanoseconds = series.to_physical().to_numpy()
+        microseconds = np.floor(nanoseconds / 1e3)
+        seconds = microseconds / 1e6
         return Stored(name, Storage.DATE, seconds, lambda: _object_cells(series.to_list()))
     if isinstance(dtype, pl.Int128 | pl.Decimal):
         return from_objects(name, series.to_list())
@@ -155,12 +157,13 @@ def unmasked(array: np.ndarray) -> np.ndarray:
     data = np.ma.getdata(array)
     if not mask.any():
         return data
-    values = np.array(data, dtype=None if array.dtype.kind in "fcmM" else object)
+    has_missing_value = array.dtype.kind in "fcmM"
+    values = np.array(data, dtype=None if has_missing_value else object)
     values[mask] = None
     return values
 
 
-def is_gap(cell: Any) -> bool:
+def is_gap(cell: object) -> bool:
     """Whether a Python object is one of the libraries' missing values."""
     if cell is None or type(cell).__name__ in ("NAType", "NaTType", "MaskedConstant"):
         return True
@@ -200,7 +203,7 @@ def _object_cells(cells: list[Any]) -> list[str | None]:
 
 
 def _cell_text(cell: Any) -> str:
-    """3.0 is "3", so that a code is the same however it is stored."""
+    """A cell as text. 3.0 is "3", so that a code is the same however it is stored."""
     if isinstance(cell, bytes):
         return cell.decode(errors="replace")
     if isinstance(cell, bool | np.bool_):

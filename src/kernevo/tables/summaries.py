@@ -4,25 +4,29 @@ import numpy as np
 
 from kernevo import limits
 
+_N_SUMMARIES = 6
 _BLOCK_CELLS = 2**17
 _HALVES = np.array([1 - 1e-12, 1 + 1e-12])  # of half the weight: to either side of the middle
 
 
 def summaries(numbers: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Of shape (6, n_columns): median, mean, deviation, both ends, and whether it is all 0 and 1. All 0 if empty.
+    """Summarises each column: one at a time or, in a wide table, in blocks.
+
+    Returns shape (6, n_columns): median, mean, deviation, both ends, and whether it is all 0 and 1. An empty column
+    has 0 for each.
 
     The two ways differ only in rounding. But `auto` deals its folds by a hash of the encoded rows, so its released
     checkpoints hold only for the first; and that one is too slow for thousands of columns.
     """
     if numbers.shape[1] <= limits.WIDE:
-        return np.array([_of_column(column, weight) for column in numbers.T]).reshape(-1, 6).T
+        return np.array([_of_column(column, weight) for column in numbers.T]).reshape(-1, _N_SUMMARIES).T
     step = max(1, _BLOCK_CELLS // len(numbers))
     blocks = [_of_block(numbers[:, start : start + step].T, weight) for start in range(0, numbers.shape[1], step)]
     return np.nan_to_num(np.hstack(blocks))
 
 
 def _of_column(column: np.ndarray, weight: np.ndarray) -> tuple[float, ...]:
-    """Distinct values make it blind to the order of the rows."""
+    """One column's summaries. They come from its distinct values, and so are blind to the order of the rows."""
     known = ~np.isnan(column)
     if not known.any():
         return 0, 0, 0, 0, 0, 0

@@ -7,7 +7,7 @@ import numpy as np
 
 from kernevo import limits
 from kernevo.errors import InputError, quoted, recorded_warnings, warn
-from kernevo.tables.dataset import Roles, dataset_of, features_of
+from kernevo.tables.dataset import Dataset, Roles, dataset_of, features_of
 from kernevo.tables.formats.source import Cells
 from kernevo.tables.frames import polars_frame
 from kernevo.tables.inference import infer_table
@@ -15,38 +15,57 @@ from kernevo.tables.levels import MOST_LEVELS
 from kernevo.tables.schema import Column, Hints, Table
 from kernevo.tables.targets import warn_of_leaks
 
-_MOST_LISTED = 100_000
+_MOST_LISTED = 100_000  # of a wider matrix, only the columns with values are listed
 _SPELLINGS = {",": "decimal comma", "dmy": "day first", "mdy": "month first"}
 
 
 def survey(cells: Cells, roles: Roles, hints: Hints) -> dict[str, Any]:
-    task, classes = None, None
+    """Describes a file's rows, target and columns, ready for JSON. What a fit would refuse is only a warning."""
+    task = None
+    classes = None
     try:
         data = dataset_of(cells, roles, hints)
-        table, (labels, codes, counts) = data.table, np.unique(data.y, return_inverse=True, return_counts=True)
-        if len(labels) < 2 or (data.task == "classification" and len(labels) > limits.CLASSES):
-            warn(f"{quoted(roles.target)} cannot be the target of a fit: it has {len(labels):,} distinct values.")
-        else:
-            task = data.task
-            warn_of_leaks(table, codes, task == "classification")
-            classes = dict(zip(map(str, labels), counts.tolist(), strict=True)) if task == "classification" else None
+        table = data.table
+        task, classes = _task_and_classes(data, roles)
     except InputError as problem:
         table = features_of(cells, roles, hints)
         warn(f"A fit would be refused: {problem}")
     columns = _sparse_columns(table) if cells.matrix is not None else _named_columns(cells, table, roles)
-    facts = {"rows": cells.frame.height, "target": roles.target, "task": task, "classes": classes}
-    return facts | {"index_base": table.schema.index_base, "columns": [vars(column) for column in columns]}
+    return {
+        "rows": cells.frame.height,
+        "target": roles.target,
+        "task": task,
+        "classes": classes,
+        "index_base": table.schema.index_base,
+        "columns": [vars(column) for column in columns],
+    }
+
+
+def _task_and_classes(data: Dataset, roles: Roles) -> tuple[str | None, dict[str, int] | None]:
+    """The task, unless the target cannot be fitted, and for a classification the rows in each class."""
+    labels, codes, counts = np.unique(data.y, return_inverse=True, return_counts=True)
+    is_classes = data.task == "classification"
+    if len(labels) < 2 or (is_classes and len(labels) > limits.CLASSES):
+        warn(f"{quoted(roles.target)} cannot be the target of a fit: it has {len(labels):,} distinct values.")
+        return None, None
+    warn_of_leaks(data.table, codes, is_classes)
+    if not is_classes:
+        return data.task, None
+    return data.task, dict(zip(map(str, labels), counts.tolist(), strict=True))
 
 
 def _sparse_columns(table: Table) -> list[Column]:
-    matrix, base = table.data, table.schema.index_base or 0
+    matrix = table.data
+    base = table.schema.index_base or 0
     filled = set(matrix.indices[matrix.data != 0].tolist())
     missing = np.bincount(matrix.indices[np.isnan(matrix.data)], minlength=matrix.shape[1])
     listed = range(matrix.shape[1]) if matrix.shape[1] <= _MOST_LISTED else sorted(filled)
-    return [
-        Column(f"x{k + base}", "number", int(missing[k]), k in filled, "" if k in filled else "constant")
-        for k in listed
-    ]
+    columns = []
+    for k in listed:
+        is_used = k in filled
+        note = "" if is_used else "constant"
+        columns.append(Column(f"x{k + base}", "number", missing=int(missing[k]), used=is_used, note=note))
+    return columns
 
 
 def _named_columns(cells: Cells, table: Table, roles: Roles) -> list[Column]:

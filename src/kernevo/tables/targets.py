@@ -1,11 +1,12 @@
 """The target column: its values, its labels, and columns that give it away."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kernevo.errors import InputError, counted, listed, quoted, warn
+from kernevo.tables.figures import EXACT_INTEGERS
 from kernevo.tables.levels import same_values
 from kernevo.tables.no_label import gaps_among
 from kernevo.tables.numbers import SpelledNumbers, are_codes, marked_numbers, plain_numbers, uniform_numbers
@@ -19,7 +20,14 @@ __all__ = ["SETTLED_LABELS", "Target", "class_codes", "infer_task", "is_missing"
 #: The type of labels whose gaps and spellings have been settled, so that an estimator does not judge them again.
 SETTLED_LABELS = np.dtype(object, metadata={"settled": True})
 
-_LEAK_ROWS = 20_000
+_MOST_DIGITS = 15  # of a whole number that a float surely holds
+
+_LEAK_ROWS = 20_000  # a sample of so many shows a leak
+_FEWEST_LEAK_ROWS = 30
+_LEAST_CHANCE_ROUGHNESS = 10  # below this, a column may put the target in order by luck
+#: A leak leaves less than this share of the roughness of a random order: of changes of class, or of squared steps.
+_CLASS_LEAK_SHARE = 0.04
+_RANK_LEAK_SHARE = 0.002
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,11 +80,12 @@ def _typed(column: Stored, numbers: np.ndarray, task: str | None, strict: bool) 
         if (task or task_of(numbers[known])) == "classification":
             return _labelled(column, strict)
         warn(f"The target {quoted(column.name)} holds dates, which are taken as seconds since 1970.")
-    if task != "regression" and (np.abs(numbers) >= 2**53).any() and are_codes(column.cells()):
+    if task != "regression" and (np.abs(numbers) >= EXACT_INTEGERS).any() and are_codes(column.cells()):
         return _labelled(column, strict)
     target = _numbered(column.name, numbers, task, strict)
-    is_time = column.storage is Storage.DURATION and task != "classification"
-    return Target(target.known, numbers[target.known], "regression") if is_time else target
+    if column.storage is Storage.DURATION and task != "classification":
+        return Target(target.known, numbers[target.known], "regression")
+    return target
 
 
 def _numbered(name: str, numbers: np.ndarray, task: str | None, strict: bool) -> Target:
@@ -84,7 +93,7 @@ def _numbered(name: str, numbers: np.ndarray, task: str | None, strict: bool) ->
         warn(f"The target {quoted(name)} has {counted(count, 'infinite value')} (inf), taken as missing.")
     known = np.isfinite(numbers)
     values = numbers[known]
-    if not (values % 1).any() and np.abs(values).max(initial=0) < 2**53:
+    if not (values % 1).any() and np.abs(values).max(initial=0) < EXACT_INTEGERS:
         return Target(known, values.astype(int))
     if not strict or (task or task_of(values)) == "regression":
         return Target(known, values)
@@ -95,7 +104,7 @@ def _declared(text: Text) -> Target:
     """The classes that a file declares, exactly. Those that are plain whole numbers are given as numbers."""
     known = text.codes > 0
     labels = text.values[1:]
-    if all(label.lstrip("+-").isdecimal() and len(label) < 16 and label[1:2] not in ("+", "-") for label in labels):
+    if all(map(_is_whole_number, labels)):
         numbers = [int(label) for label in labels]
         are_plain = [str(number) for number in numbers] == [label.removeprefix("+") for label in labels]
         if are_plain and len(set(numbers)) == len(numbers):
@@ -103,9 +112,15 @@ def _declared(text: Text) -> Target:
     return Target(known, text.objects()[known].view(SETTLED_LABELS), "classification")
 
 
+def _is_whole_number(label: str) -> bool:
+    has_second_sign = label[1:2] in ("+", "-")
+    return label.lstrip("+-").isdecimal() and len(label) <= _MOST_DIGITS and not has_second_sign
+
+
 def _labelled(column: Stored, strict: bool) -> Target:
     text = Text.of(column.cells()).merged()
-    text = text.replaced(dict.fromkeys(gaps_among(text.values[1:], f"the target {quoted(column.name)}"), ""))
+    gaps = gaps_among(text.values[1:], f"the target {quoted(column.name)}")
+    text = text.replaced(dict.fromkeys(gaps, ""))
     if strict and (twins := text.case_twins()):
         warn(f"In the target {quoted(column.name)}, {listed(twins)} counts as {listed(dict.fromkeys(twins.values()))}.")
         text = text.replaced(twins)
@@ -124,12 +139,15 @@ def _warn_of_marks(column: Stored, reading: SpelledNumbers, numbers: np.ndarray)
 
 
 def is_missing(y: np.ndarray) -> np.ndarray:
+    """Flags the targets that are missing, in any library's way."""
     if y.dtype.kind == "O":
         return np.array([is_gap(label) for label in y], dtype=bool)
-    return np.isnan(y) if y.dtype.kind in "fmM" else np.zeros(len(y), bool)
+    if y.dtype.kind in "fmM":
+        return np.isnan(y)
+    return np.zeros(len(y), bool)
 
 
-def class_codes(labels: Any, classes: np.ndarray) -> np.ndarray:
+def class_codes(labels: ArrayLike, classes: np.ndarray) -> np.ndarray:
     """Each label's place in `classes`, or −1. Spellings such as "+1" for 1 and "TRUE" for True match."""
     places = {label: k for k, label in enumerate(classes.tolist())}
     values = np.asarray(labels)
@@ -144,13 +162,13 @@ def class_codes(labels: Any, classes: np.ndarray) -> np.ndarray:
     return np.array([found[label] for label in cells], dtype=int)
 
 
-def _label_text(label: Any) -> str:
+def _label_text(label: object) -> str:
     return label.decode(errors="replace") if isinstance(label, bytes) else str(label)
 
 
 def warn_of_leaks(table: Table, y: np.ndarray, is_classes: bool) -> None:
-    """In the order of a column that gives the target away, neighbouring rows have nearly the same target."""
-    if not table.schema.named or len(table.schema.used) < 2 or len(y) < 30:
+    """Warns of each column that gives the target away: in its order, neighbouring rows have nearly the same target."""
+    if not table.schema.named or len(table.schema.used) < 2 or len(y) < _FEWEST_LEAK_ROWS:
         return
     rows = np.random.default_rng(0).permutation(len(y))[:_LEAK_ROWS]  # shuffled, so that ties tell nothing
     ranks = np.unique(y[rows], return_inverse=True)[1]
@@ -158,18 +176,21 @@ def warn_of_leaks(table: Table, y: np.ndarray, is_classes: bool) -> None:
 
     def roughness(ordered: np.ndarray) -> float:
         steps = ordered[1:] - ordered[:-1]
-        return float(np.count_nonzero(steps) - steps_needed if is_classes else steps @ steps)
+        if is_classes:
+            return float(np.count_nonzero(steps) - steps_needed)
+        return float(steps @ steps)
 
     chance = roughness(ranks)
-    if chance < 10:
+    if chance < _LEAST_CHANCE_ROUGHNESS:
         return
+    share = _CLASS_LEAK_SHARE if is_classes else _RANK_LEAK_SHARE
     leaks = []
     for column in table.schema.used:
         if column.type == "category":
             keys = table.text(column.name).codes[rows]
         else:
             keys = np.fmax(table.column(column.name)[rows], -np.inf)  # gaps come first
-        if roughness(ranks[keys.argsort(kind="stable")]) < chance * (0.04 if is_classes else 0.002):
+        if roughness(ranks[keys.argsort(kind="stable")]) < chance * share:
             leaks.append(column.name)
     if leaks:
         warn(

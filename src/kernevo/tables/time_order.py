@@ -28,6 +28,10 @@ _LEAST_SHARE_OF_VARIANCE = 0.06
 _HARMONICS = 8  # of a season; enough to follow one that goes by months
 _IN_ORDER = 0.9  # of the steps from row to row; several series may stand one below the other
 _TREND = 0.3  # the least correlation with time
+_TREND_TERMS = 3  # a parabola
+_ORDER_ROWS = 2000  # the first so many show whether a column is in order
+_LEAST_SPREAD = 1e-300  # so that a constant target divides by no zero
+_RCOND = 1e-6  # harmonics coincide where the times are coarse, as the days of a week are
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +66,8 @@ def followed_column(table: Table, targets: np.ndarray) -> str | None:
         return None
     unexplained = _without_blocks(targets, table)
     for name in names:
-        if _follows(unexplained, rows, _FOLLOWS_TIME if _has_time_word(name) else _FOLLOWS_KEY, variance):
+        least = _FOLLOWS_TIME if _has_time_word(name) else _FOLLOWS_KEY
+        if _follows(unexplained, rows, least, variance):
             return name
     return None
 
@@ -75,7 +80,7 @@ def trending_columns(table: Table, targets: np.ndarray) -> tuple[str, ...]:
         is_known = ~np.isnan(clock.times)
         places = np.unique(clock.times[is_known], return_inverse=True)[1]
         places = (places - places.mean()) / places.std()
-        spread = np.sqrt(np.square(centred[is_known]).mean(axis=0)).clip(min=1e-300)
+        spread = np.sqrt(np.square(centred[is_known]).mean(axis=0)).clip(min=_LEAST_SPREAD)
         correlation = np.abs(places @ centred[is_known] / len(places) / spread).max()
         if correlation > max(_TREND, _STANDARD_ERRORS / np.sqrt(len(places))):
             names.append(clock.name)
@@ -87,7 +92,7 @@ def _clocks(table: Table) -> Iterator[_Clock]:
     if is_wide(table) or len(table) < _FEWEST_TIMES:
         return
     numbers = table.numbers()
-    steps = np.diff(numbers[:2000], axis=0)
+    steps = np.diff(numbers[:_ORDER_ROWS], axis=0)
     rises = (steps > 0).sum(axis=0)
     falls = (steps < 0).sum(axis=0)
     is_in_order = np.maximum(rises, falls) > _IN_ORDER * (rises + falls)
@@ -114,7 +119,7 @@ def _has_time_word(name: str) -> bool:
 
 
 def _without_blocks(targets: np.ndarray, table: Table) -> np.ndarray:
-    """Less the mean of each long run of rows that share a level, since files are often sorted by a category."""
+    """The targets less the mean of each long run of one level, since files are often sorted by a category."""
     is_start = np.zeros(len(targets) - 1, bool)
     for column in table.schema.used:
         if column.type == "category":
@@ -144,13 +149,13 @@ def _follows(targets: np.ndarray, times: np.ndarray, least: float, variance: flo
 def _without_trend_and_seasons(targets: np.ndarray, seconds: np.ndarray) -> np.ndarray:
     seconds = np.nan_to_num(seconds, nan=np.nanmedian(seconds))
     ranks = np.unique(seconds, return_inverse=True)[1]
-    columns = [np.vander(ranks / ranks.max(), 3)]
+    columns = [np.vander(ranks / ranks.max(), _TREND_TERMS)]
     for period in _SEASONS:
         if np.ptp(seconds) > 2 * period:
             angles = np.outer(2 * np.pi * seconds / period, 1 + np.arange(_HARMONICS))
             columns += [np.sin(angles), np.cos(angles)]
     design = np.hstack(columns)
-    return targets - design @ np.linalg.lstsq(design, targets, rcond=1e-6)[0]
+    return targets - design @ np.linalg.lstsq(design, targets, rcond=_RCOND)[0]
 
 
 def _is_sorted_by_class(targets: np.ndarray) -> bool:

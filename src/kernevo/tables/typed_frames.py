@@ -30,12 +30,37 @@ def read_table(
     date_order: str | None = None,
     **layout: Any,
 ) -> tuple[Any, np.ndarray]:
-    """(X, y) from any supported file, with every row. The target is by default the last column.
+    """Reads the features and the target from a CSV, Excel, Parquet, ARFF or LIBSVM file.
 
-    X is a polars frame, or for LIBSVM a sparse matrix. A missing target is NaN or None. `layout` takes `sheet`,
-    `separator`, `encoding`, `header`, `skip_rows`, `all_rows` and `format`.
+    Parameters
+    ----------
+    path : str or path
+        The file. Its format is recognised by its content.
+    target : str, optional
+        The name of the target's column. By default it is the last column.
+    column_types : dict, optional
+        "number", "category", "date" or "identifier", by column name. Other columns' types are inferred.
+    decimal : {".", ","}, optional
+        The decimal mark. By default it is inferred.
+    date_order : {"dmy", "mdy"}, optional
+        Whether the day or the month comes first. By default it is inferred.
+    **layout
+        What is not to be recognised: `sheet`, `separator`, `encoding`, `header`, `skip_rows`, `all_rows` and `format`.
+
+    Returns
+    -------
+    X : polars.DataFrame, or scipy.sparse.csr_matrix for LIBSVM
+        The other columns, with every row, even one without a target.
+    y : ndarray of shape (n_rows,)
+        The target, with NaN or None where it is missing.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be read as a table. The message names the cause.
     """
-    cells = read_cells(path, Layout(**layout, expected=(target,) if target else ()))
+    expected = (target,) if target else ()
+    cells = read_cells(path, Layout(**layout, expected=expected))
     roles = Roles(target).among(cells.frame.columns)
     hints = Hints(column_types or {}, decimal, date_order, cells.separator)
     assert roles.target
@@ -59,8 +84,10 @@ def _every_row(target: Target) -> np.ndarray:
         return target.y
     if target.y.dtype.kind in "fi":
         y = np.full(len(target.known), np.nan)
+    elif target.y.dtype.kind == "O":
+        y = np.full(len(target.known), None, target.y.dtype)  # its metadata marks the labels as settled
     else:
-        y = np.full(len(target.known), None, target.y.dtype if target.y.dtype.kind == "O" else object)
+        y = np.full(len(target.known), None, object)
     y[target.known] = target.y
     return y
 

@@ -77,6 +77,8 @@ _OTHER_UNITS = (
 )
 _MULTIPLIERS = {"k": 3, "K": 3, "thousand": 3, "M": 6, "mn": 6, "million": 6, "B": 9, "bn": 9, "billion": 9}
 
+_LONGEST_DOUBTFUL_RATE = 3  # characters: a/b may be part of a code
+
 _USUAL = {
     spelling: spellings.split()[0]
     for spellings in (*(key for sizes in _MEASURES.values() for key in sizes), *_CURRENCIES, *_OTHER_UNITS)
@@ -133,7 +135,9 @@ def marks_of(before: str, after: str) -> Marks | None:
         return None
     signs = [sign for sign in (head["sign"], head["late_sign"], tail["minus"]) if sign]
     currency = _known_unit(head["unit"]) if head["unit"] else ""
-    if len(signs) + in_brackets > 1 or currency is None or (currency and currency not in _MONEY):
+    if in_brackets:  # as accountants write a minus
+        signs.append("-")
+    if len(signs) > 1 or currency is None or (currency and currency not in _MONEY):
         return None
     suffix = _suffix(tail["unit"], is_spaced=bool(tail["space"]), is_money=bool(currency))
     if suffix is None:
@@ -141,8 +145,9 @@ def marks_of(before: str, after: str) -> Marks | None:
     unit = suffix.unit if suffix.unit == currency else currency + suffix.unit
     belief = suffix.belief
     if head["unit"].isalpha() and not before.endswith(" "):  # CAD12 may be a code, and KR12 or rs12 is one
-        belief = min(belief, Belief.KNOWN_LETTER if head["unit"] in _USUAL else Belief.LETTER)
-    sign = -1 if in_brackets or signs == ["-"] else 1
+        prefix_belief = Belief.KNOWN_LETTER if head["unit"] in _USUAL else Belief.LETTER
+        belief = min(belief, prefix_belief)
+    sign = -1 if signs == ["-"] else 1
     return Marks(sign, suffix.exponent, unit, belief, rough=bool(head["bound"] or tail["bound"] or tail["note"]))
 
 
@@ -150,9 +155,11 @@ def conversion(unit: str, wanted: str) -> float | None:
     """The factor from one unit to another, if there is one. A bare number is in any unit."""
     if unit == wanted or not unit or not wanted:
         return 1.0
-    if unit in _SIZES and wanted in _SIZES and _SIZES[unit][0] == _SIZES[wanted][0]:
-        return _SIZES[unit][1] / _SIZES[wanted][1]
-    return None
+    if unit not in _SIZES or wanted not in _SIZES:
+        return None
+    measure, size = _SIZES[unit]
+    wanted_measure, wanted_size = _SIZES[wanted]
+    return size / wanted_size if measure == wanted_measure else None
 
 
 def _known_unit(text: str) -> str | None:
@@ -180,7 +187,8 @@ def _suffix(text: str, is_spaced: bool, is_money: bool) -> Marks | None:
         is_capitals = text.isupper() and text not in _USUAL and not is_spaced  # 12MM, as in a code
         return Marks(unit=unit, belief=Belief.KNOWN_LETTER if is_letter or is_capitals else Belief.SURE)
     if _RATE.fullmatch(text):
-        return Marks(unit=text.casefold(), belief=Belief.SURE if len(text) > 3 else Belief.WORD)
+        is_sure = len(text) > _LONGEST_DOUBTFUL_RATE
+        return Marks(unit=text.casefold(), belief=Belief.SURE if is_sure else Belief.WORD)
     if _NO_UNIT.fullmatch(text) or not _WORD.fullmatch(text):
         return None
     is_word = (is_spaced and len(text) > 1) or not text.isascii()
