@@ -4,31 +4,45 @@ import signal
 import sys
 import threading
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 
 from kernevo.cli.options import parser
 from kernevo.cli.output import FAILURES, Unfinished, message_of, standard_streams, tell
 from kernevo.errors import InputError, recorded_warnings
 
-BAD_INPUT, INTERRUPTED = 2, 130
+# Exit statuses
+BAD_INPUT = 2  # as argparse gives for a bad flag
+INTERRUPTED = 130  # as a shell gives for Ctrl-C
 
+#: The options that name a file to write.
 _FILE_OPTIONS = ("out", "report", "history", "csv", "onnx")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    stops = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    handlers = {number: signal.signal(number, signal.default_int_handler) for number in stops}
+    """Runs the command in `arguments`, or else in `sys.argv`, and returns its exit status."""
     has_stdout = sys.stdout is not None
+    with _interruptible(), standard_streams():
+        return _exit_status(arguments, has_stdout)
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Makes both SIGINT and SIGTERM raise KeyboardInterrupt, so that a search keeps its best so far."""
+    previous_handlers = {}
+    if threading.current_thread() is threading.main_thread():  # no other may set a handler
+        for number in (signal.SIGINT, signal.SIGTERM):
+            previous_handlers[number] = signal.signal(number, signal.default_int_handler)
     try:
-        with standard_streams():
-            return _status(arguments, has_stdout)
+        yield
     finally:
-        for number, handler in handlers.items():
+        for number, handler in previous_handlers.items():
             signal.signal(number, handler)
 
 
-def _status(arguments: Sequence[str] | None, has_stdout: bool) -> int:
+def _exit_status(arguments: Sequence[str] | None, has_stdout: bool) -> int:
+    """Runs the command, and turns a failure that is no bug into a message."""
     try:
         _run(parser().parse_args(arguments), has_stdout)
     except Unfinished:
@@ -49,5 +63,7 @@ def _run(options: Namespace, has_stdout: bool) -> None:
     writes_file = options.command == "fit" or any(getattr(options, name, None) for name in _FILE_OPTIONS)
     if not has_stdout and not writes_file:
         raise InputError("Standard output is closed, so the result would be lost.")
-    with recorded_warnings(lambda message: tell(f"warning: {message}")) as options.warnings:
-        import_module(f"kernevo.cli.{options.command}").run(options)
+    with recorded_warnings(lambda message: tell(f"warning: {message}")) as warnings:
+        options.warnings = warnings  # it grows as the command runs, and --json prints it
+        command = import_module(f"kernevo.cli.{options.command}")
+        command.run(options)

@@ -1,4 +1,4 @@
-"""kernevo compare"""
+"""kernevo compare: several methods on the same splits of a data file."""
 
 from argparse import Namespace
 
@@ -6,18 +6,30 @@ from kernevo.cli.files import training_and_test
 from kernevo.cli.output import Steps, check_outputs, show, show_json, tell
 from kernevo.cli.settings import announce, configured, estimator_settings
 from kernevo.comparison.contest import run_comparison
+from kernevo.comparison.results import Comparison
 from kernevo.terminal import standard_error
 
 
 def run(options: Namespace) -> None:
     settings = estimator_settings(options)
-    methods = configured([name.strip() for name in options.methods.split(",") if name.strip()], options)
+    names = [name.strip() for name in options.methods.split(",") if name.strip()]
+    methods = configured(names, options)
     check_outputs([options.report, options.csv], [options.data, options.test])
     data, test = training_and_test(options)
     announce(data, options)
-    settings["verbose"] &= standard_error().isatty()  # in a log, a line for each run is enough
-    say = (lambda _: None) if options.quiet else tell
+    if not standard_error().isatty():
+        settings["verbose"] = 0  # in a log, a line for each run is enough
+
+    def say(message: str) -> None:
+        if not options.quiet:
+            tell(message)
+
     comparison = run_comparison(data, test, methods, options.holdout, options.repeats, options.seed, settings, say)
+    _write_and_show(comparison, options)
+
+
+def _write_and_show(comparison: Comparison, options: Namespace) -> None:
+    """Writes the files that were asked for, and prints the result even if that fails."""
     with Steps() as steps:
         try:
             if options.csv:

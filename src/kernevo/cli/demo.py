@@ -1,4 +1,4 @@
-"""kernevo demo"""
+"""kernevo demo: a fit on a table that comes with scikit-learn."""
 
 from argparse import Namespace
 
@@ -14,12 +14,16 @@ from kernevo.tables.inference import infer_table
 def run(options: Namespace) -> None:
     settings = fit_settings(options)
     check_outputs([options.out, options.report, options.history, options.checkpoint], [])
-    source = load_breast_cancer()
-    table = infer_table(pl.from_numpy(source.data, schema=source.feature_names.tolist(), orient="row"))
+    data = _breast_cancer()
     if not options.quiet:
         tell("The Wisconsin breast cancer table (Wolberg, Street and Mangasarian), from scikit-learn.")
-    fit_and_show(
-        Dataset(table, source.target_names[source.target], "classification", "diagnosis"), None, settings, options
-    )
+    fit_and_show(data, None, settings, options)
     if not options.quiet:
         tell("\nOn a table of your own: kernevo fit FILE --target COLUMN --report report.html")
+
+
+def _breast_cancer() -> Dataset:
+    source = load_breast_cancer()
+    frame = pl.from_numpy(source.data, schema=source.feature_names.tolist(), orient="row")
+    labels = source.target_names[source.target]
+    return Dataset(infer_table(frame), labels, "classification", "diagnosis")

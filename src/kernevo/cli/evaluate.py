@@ -1,4 +1,4 @@
-"""kernevo evaluate"""
+"""kernevo evaluate: a saved model's scores on a data file."""
 
 from argparse import Namespace
 
@@ -12,7 +12,8 @@ from kernevo.tables.dataset import Roles, read_scored
 
 def run(options: Namespace) -> None:
     model = load(options.model)
-    roles = Roles(options.target or model.origin.target, model.task, weight=options.weight)
+    target = options.target or model.origin.target
+    roles = Roles(target, model.task, weight=options.weight)
     data = read_scored(options.data, model.schema, roles, layout_of(options), hints_of(options))
     if options.weight and data.weight is None:
         raise InputError(f"There is no column {quoted(options.weight)} for --weight.")

@@ -1,21 +1,37 @@
-"""kernevo export"""
+"""kernevo export: a saved model as an ONNX file."""
 
 from argparse import Namespace
 
 from kernevo.cli.output import check_outputs, show, show_json
 from kernevo.errors import listed
 from kernevo.model import load
+from kernevo.tables.schema import Schema
+
+_MOST_LISTED_INPUTS = 40  # of each type; --json lists them all
 
 
 def run(options: Namespace) -> None:
     check_outputs([options.onnx], [options.model])
     model = load(options.model)
     model.to_onnx(options.onnx)
-    inputs = {c.name: "string" if c.type == "category" else "double" for c in model.schema.used} or {"X": "double"}
-    outputs = ["prediction", "probabilities"] if model.task == "classification" else ["prediction"]
+    inputs = _input_types(model.schema)
+    outputs = ["prediction"]
+    if model.task == "classification":
+        outputs.append("probabilities")
     if options.json:
         show_json({"onnx": options.onnx, "inputs": inputs, "outputs": outputs})
         return
-    kinds = {kind: [name for name in inputs if inputs[name] == kind] for kind in ("double", "string")}
-    lines = [f"Inputs of type {kind}: {listed(names, 40)}" for kind, names in kinds.items() if names]
-    show("\n".join([f"Wrote {options.onnx}, checked with onnxruntime.", *lines, f"Outputs: {', '.join(outputs)}"]))
+    lines = [f"Wrote {options.onnx}, checked with onnxruntime."]
+    for onnx_type in ("double", "string"):
+        names = [name for name in inputs if inputs[name] == onnx_type]
+        if names:
+            lines.append(f"Inputs of type {onnx_type}: {listed(names, _MOST_LISTED_INPUTS)}")
+    lines.append(f"Outputs: {', '.join(outputs)}")
+    show("\n".join(lines))
+
+
+def _input_types(schema: Schema) -> dict[str, str]:
+    """The ONNX type of each input, by name. A model of a plain matrix has the one input X."""
+    if not schema.used:
+        return {"X": "double"}
+    return {column.name: "string" if column.type == "category" else "double" for column in schema.used}

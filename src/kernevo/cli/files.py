@@ -10,6 +10,7 @@ from kernevo.tables.schema import TYPES, Hints
 
 
 def layout_of(options: Namespace) -> Layout:
+    """Where the cells are in a file."""
     return Layout(
         options.format,
         options.separator,
@@ -22,24 +23,29 @@ def layout_of(options: Namespace) -> Layout:
 
 
 def hints_of(options: Namespace) -> Hints:
-    types = {name: kind for kind in TYPES for name in getattr(options, kind, ())}
+    """How to read the cells. Each column type has a flag of its own name, which only some commands take."""
+    types = {}
+    for column_type in TYPES:
+        for name in getattr(options, column_type, ()):
+            types[name] = column_type
     return Hints(types, options.decimal, options.date_order)
 
 
 def cells_and_roles(path: str, options: Namespace) -> tuple[Cells, Roles]:
+    """Reads a file, and finds the columns that the flags give a role."""
     roles = Roles(options.target, options.task, options.drop, options.weight, options.group, options.time_column)
-    named = (roles.target, *roles.drop, roles.weight, roles.group, roles.time)
-    cells = read_cells(
-        path, replace(layout_of(options), expected=tuple(name for name in named if name and not name.isdigit()))
-    )
+    mentioned = (roles.target, *roles.drop, roles.weight, roles.group, roles.time)
+    header_names = tuple(name for name in mentioned if name and not name.isdigit())  # digits may be a position
+    cells = read_cells(path, replace(layout_of(options), expected=header_names))
     return cells, roles.among(cells.frame.columns)
 
 
 def training_and_test(options: Namespace) -> tuple[Dataset, Dataset | None]:
+    """Reads the data file, and the --test file, if any, in the same way."""
     cells, roles = cells_and_roles(options.data, options)
     data = dataset_of(cells, roles, hints_of(options))
     if not options.test:
         return data, None
-    return data, read_scored(
-        options.test, data.table.schema, replace(roles, task=data.task), layout_of(options), hints_of(options)
-    )
+    test_roles = replace(roles, task=data.task)
+    test = read_scored(options.test, data.table.schema, test_roles, layout_of(options), hints_of(options))
+    return data, test

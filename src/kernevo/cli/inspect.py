@@ -1,7 +1,7 @@
-"""kernevo inspect"""
+"""kernevo inspect: what a model file holds, or how a data file would be read."""
 
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kernevo.cli.files import cells_and_roles, hints_of
@@ -13,72 +13,114 @@ from kernevo.model.heads import ClassHead
 from kernevo.tables.survey import survey
 from kernevo.terminal import aligned, one_line
 
-_MOST_SHOWN = 200
+# These keep the text fit for a terminal; --json has everything.
+_MOST_COLUMNS = 200
+_MOST_CLASSES = 20
+_LONGEST_NAME = 40
 
 
 def run(options: Namespace) -> None:
-    is_model = is_archive(options.file) or options.file.endswith(".kev")
-    facts = (
-        _model_facts(load(options.file))
-        if is_model
-        else survey(*cells_and_roles(options.file, options), hints_of(options))
-    )
+    if is_archive(options.file) or options.file.endswith(".kev"):
+        _inspect_model(options)
+    else:
+        _inspect_data(options)
+
+
+def _inspect_model(options: Namespace) -> None:
+    model = load(options.file)
+    facts = _model_facts(model)
     if options.json:
         show_json(facts | {"warnings": options.warnings})
     else:
-        show(*(_model_text(facts) if is_model else _data_text(facts, options)), _column_table(facts["columns"]))
+        show(_model_text(model), _blend_table(model), _column_table(facts["columns"]))
+
+
+def _inspect_data(options: Namespace) -> None:
+    cells, roles = cells_and_roles(options.file, options)
+    facts = survey(cells, roles, hints_of(options))
+    if options.json:
+        show_json(facts | {"warnings": options.warnings})
+    else:
+        show(_data_text(facts, options), _column_table(facts["columns"]))
 
 
 def _model_facts(model: Model) -> dict[str, Any]:
-    facts = {"task": model.task, **vars(model.origin), "kernel": str(model.origin.kernel)}
-    facts["ensemble"] = [{"kernel": str(part.kernel), "C": part.C, "weight": part.weight} for part in model.ensemble_]
-    if isinstance(head := model.head, ClassHead):
-        labels = head.classes.tolist()
-        facts |= {
-            "classes": labels,
-            "positive": labels[head.positive],
-            "threshold": head.threshold,
-            "offsets": head.offsets.tolist(),
-        }
-    size = {"support_vectors": model.expansion.support_vectors.shape[0], "width": model.schema.width}
-    return facts | size | {"columns": [vars(column) for column in model.schema.columns]}
-
-
-def _model_text(facts: dict[str, Any]) -> list[str]:
-    lines = [
-        f"A {facts['task']} model of {quoted(facts['target'] or 'the target')}, from kernevo {facts['version']}.",
-        f"Fitted on {counted(facts['rows'], 'row')} and {counted(facts['width'], 'column')} by {facts['method']} "
-        f"with seed {facts['seed']}; {counted(facts['support_vectors'], 'support vector')}.",
-        f"Best single kernel: {facts['kernel']} with C {facts['C']:g}",
+    """What `--json` prints of a model."""
+    facts = {"task": model.task, **vars(model.origin)}
+    facts["kernel"] = str(model.origin.kernel)
+    facts["ensemble"] = [
+        {"kernel": str(member.kernel), "C": member.C, "weight": member.weight} for member in model.ensemble_
     ]
-    if "classes" in facts:
-        lines.append(f"Classes: {', '.join(map(str, facts['classes']))}")
-        if facts["threshold"] is not None:
-            lines.append(
-                f"It predicts {quoted(facts['positive'])} above the probability threshold {facts['threshold']:.3g}."
-            )
-        elif any(facts["offsets"]):
-            lines.append(f"Added to the log probabilities to decide: {', '.join(f'{o:.2f}' for o in facts['offsets'])}")
-    members = [[f"{part['weight']:.2f}", f"{part['C']:g}", part["kernel"]] for part in facts["ensemble"]]
-    return ["\n".join(map(one_line, lines)), aligned([["weight", "C", "kernel"], *members], left=(2,))]
+    head = model.head
+    if isinstance(head, ClassHead):
+        labels = head.classes.tolist()
+        facts["classes"] = labels
+        facts["positive"] = labels[head.positive]
+        facts["threshold"] = head.threshold
+        facts["offsets"] = head.offsets.tolist()
+    facts["support_vectors"] = model.expansion.support_vectors.shape[0]
+    facts["width"] = model.schema.width
+    facts["columns"] = [vars(column) for column in model.schema.columns]
+    return facts
 
 
-def _data_text(facts: dict[str, Any], options: Namespace) -> list[str]:
-    guess = "" if options.target or facts["index_base"] is not None else " (the last column; --target picks another)"
-    lines = [f"{counted(facts['rows'], 'row')}, {counted(len(facts['columns']), 'column')} beside the target."]
-    lines.append(f"Target {quoted(facts['target'])}{guess}: {facts['task'] or 'not usable'}.")
+def _model_text(model: Model) -> str:
+    origin = model.origin
+    n_support = model.expansion.support_vectors.shape[0]
+    lines = [
+        f"A {model.task} model of {quoted(origin.target or 'the target')}, from kernevo {origin.version}.",
+        f"Fitted on {counted(origin.rows, 'row')} and {counted(model.schema.width, 'column')} by {origin.method} "
+        f"with seed {origin.seed}; {counted(n_support, 'support vector')}.",
+        f"Best single kernel: {origin.kernel} with C {origin.C:g}",
+    ]
+    if isinstance(model.head, ClassHead):
+        lines += _class_lines(model.head)
+    return "\n".join(map(one_line, lines))
+
+
+def _class_lines(head: ClassHead) -> list[str]:
+    """The classes, and how the model decides between them."""
+    labels = head.classes.tolist()
+    lines = [f"Classes: {', '.join(map(str, labels))}"]
+    if head.threshold is not None:
+        positive = quoted(labels[head.positive])
+        lines.append(f"It predicts {positive} above the probability threshold {head.threshold:.3g}.")
+    elif head.offsets.any():
+        offsets = ", ".join(f"{offset:.2f}" for offset in head.offsets)
+        lines.append(f"Added to the log probabilities to decide: {offsets}")
+    return lines
+
+
+def _blend_table(model: Model) -> str:
+    rows = [[f"{member.weight:.2f}", f"{member.C:g}", str(member.kernel)] for member in model.ensemble_]
+    return aligned([["weight", "C", "kernel"], *rows], left=(2,))
+
+
+def _data_text(facts: Mapping[str, Any], options: Namespace) -> str:
+    """Puts what `survey` found into words."""
+    target = quoted(facts["target"])
+    is_libsvm = facts["index_base"] is not None
+    if not options.target and not is_libsvm:
+        target += " (the last column; --target picks another)"
+    lines = [
+        f"{counted(facts['rows'], 'row')}, {counted(len(facts['columns']), 'column')} beside the target.",
+        f"Target {target}: {facts['task'] or 'not usable'}.",
+    ]
     if facts["classes"]:
-        lines.append(
-            "Classes: " + ", ".join(f"{quoted(name)} {rows:,}" for name, rows in list(facts["classes"].items())[:20])
-        )
-    return ["\n".join(lines)]
+        counts = [f"{quoted(label)} {n_rows:,}" for label, n_rows in facts["classes"].items()]
+        lines.append(f"Classes: {', '.join(counts[:_MOST_CLASSES])}")
+    return "\n".join(lines)
 
 
-def _column_table(columns: Sequence[dict[str, Any]]) -> str | None:
-    rows = [[c["name"][:40], c["type"], f"{c['missing']:,}", "yes" if c["used"] else "no", c["note"]] for c in columns]
-    more = f"\n... and {len(rows) - _MOST_SHOWN:,} more; --json lists them all." * (len(rows) > _MOST_SHOWN)
-    return (
-        aligned([["column", "type", "missing", "used", "note"], *rows[:_MOST_SHOWN]], left=(0, 1, 3, 4)) + more
-        if rows
-        else None
-    )
+def _column_table(columns: Sequence[Mapping[str, Any]]) -> str | None:
+    """Tabulates the columns that `--json` lists, if there are any."""
+    if not columns:
+        return None
+    rows = [["column", "type", "missing", "used", "note"]]
+    for column in columns[:_MOST_COLUMNS]:
+        used = "yes" if column["used"] else "no"
+        rows.append([column["name"][:_LONGEST_NAME], column["type"], f"{column['missing']:,}", used, column["note"]])
+    text = aligned(rows, left=(0, 1, 3, 4))
+    if len(columns) > _MOST_COLUMNS:
+        text += f"\n... and {len(columns) - _MOST_COLUMNS:,} more; --json lists them all."
+    return text

@@ -15,13 +15,17 @@ from kernevo.terminal import aligned, printable, standard_error
 #: What a command reports in one line, with no traceback.
 FAILURES = (InputError, OSError, MemoryError)
 _STANDARD_OUTPUT = "standard output"
+_STANDARD_OUTPUT_DESCRIPTOR = 1
 
 
 def message_of(problem: Exception) -> str:
+    """What to tell the user of one of `FAILURES`."""
     if isinstance(problem, MemoryError):
         return "Out of memory. Use fewer rows or columns, or a lower --memory."
     if isinstance(problem, OSError) and problem.strerror:
-        return f"{problem.filename}: {problem.strerror}." if problem.filename else f"{problem.strerror}."
+        if problem.filename:
+            return f"{problem.filename}: {problem.strerror}."
+        return f"{problem.strerror}."
     return str(problem)
 
 
@@ -45,11 +49,14 @@ def standard_streams() -> Iterator[None]:
 
 
 def tell(message: str) -> None:
+    """Prints progress, a warning or an error."""
     print(printable(message), file=standard_error(), flush=True)
 
 
 def show(*paragraphs: str | None) -> None:
-    _print(printable("\n\n".join(filter(None, paragraphs))))
+    """Prints a result, leaving out the paragraphs that are empty."""
+    text = "\n\n".join(paragraph for paragraph in paragraphs if paragraph)
+    _print(printable(text))
 
 
 def show_json(result: Mapping[str, Any]) -> None:
@@ -63,8 +70,8 @@ def _print(text: str) -> None:
 
 @contextmanager
 def rows_output(path: str | None) -> Iterator[IO[bytes]]:
-    """A file, or else standard output, whose reader may leave early and so end the block."""
-    if path and descriptor_of(path) != 1:
+    """Opens a file for rows, or else standard output, whose reader may leave early and so end the block."""
+    if path and descriptor_of(path) != _STANDARD_OUTPUT_DESCRIPTOR:
         with replacing(path) as stream:
             yield stream
         return
@@ -97,6 +104,7 @@ class Steps:
 
     @contextmanager
     def attempt(self, failure: str) -> Iterator[None]:
+        """Runs a step. If it fails, the sentence `failure` and the cause are told at the end."""
         try:
             yield
         except FAILURES as problem:
@@ -106,6 +114,7 @@ class Steps:
 
     @contextmanager
     def writing(self, path: str, content: str) -> Iterator[None]:
+        """Runs a step that writes `content`, such as "report", and adds the path to `written` if it succeeds."""
         with self.attempt(f"The {content} was not written to {path}."):
             try:
                 yield
@@ -118,25 +127,33 @@ class Steps:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         for failure in self._failures:
             tell(f"error: {failure}")
-        if kind is None and self._failures:
+        if kind is not None:  # the exception on its way out decides the status
+            return
+        if self._failures:
             raise Unfinished
-        if kind is None and self.is_interrupted:
+        if self.is_interrupted:
             raise KeyboardInterrupt
 
 
 def score_table(corner: str, rows: Mapping[str, Mapping[str, Any]]) -> str:
+    """Tabulates each method's `Outcome.scores`, by its name. `corner` heads the column of names."""
     from kernevo.report.scores import TITLES, score_text
 
-    metrics = [metric for metric in next(iter(rows.values())) if metric in TITLES and metric != "balanced_accuracy"]
-    body = [[name, *(score_text(metric, scores[metric]) for metric in metrics)] for name, scores in rows.items()]
-    return aligned([[corner, *(TITLES[metric] for metric in metrics)], *body])
+    first_scores = next(iter(rows.values()))
+    metrics = [metric for metric in first_scores if metric in TITLES and metric != "balanced_accuracy"]
+    table = [[corner, *(TITLES[metric] for metric in metrics)]]
+    for name, scores in rows.items():
+        table.append([name, *(score_text(metric, scores[metric]) for metric in metrics)])
+    return aligned(table)
 
 
 def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
-    """Before any work: each can be written, and none would replace an input or another."""
+    """Checks, before any work, that each output can be written and would replace no input or other output."""
     taken = {os.path.realpath(path) for path in inputs if path}
     for path in filter(None, outputs):
         check_writable(path)
-        if os.path.realpath(path) in taken and not os.path.realpath(path).startswith("/dev/"):
+        real_path = os.path.realpath(path)
+        is_device = real_path.startswith("/dev/")
+        if real_path in taken and not is_device:
             raise InputError(f"Cannot write {path}: this command already uses that file. Give another name.")
-        taken.add(os.path.realpath(path))
+        taken.add(real_path)
