@@ -113,7 +113,7 @@ def test_few_valued_columns_come_from_a_table():
     X = np.random.default_rng(0).normal(size=(2100, 3)).round(2) * [1, 100, 1] // [0.5, 1, 0.2] / 20
     kernel = parse_kernel("anova(gamma=0.5) + SP(x * x, z - x)")
     program = program_on(kernel, X)
-    assert [leaf.parts["table_count"] for leaf in program.leaves] == [2, 2]
+    assert [leaf.record["table_count"] for leaf in program.leaves] == [2, 2]
     np.testing.assert_allclose(program.scale * program.rows(np.arange(50)), kernel(X[:50], X), rtol=1e-4, atol=1e-3)
 
 

@@ -147,7 +147,7 @@ def test_caches_stay_within_their_bytes():
         for workspace in evaluator._by_fold:
             workspace.program(record.kernel)
     kept = [c for workspace in (evaluator._shared, *evaluator._by_fold) for c in workspace._columns.values()]
-    memos = [leaf.parts["memo"].nbytes for c in kept for leaf in c._leaves.values() if "memo" in leaf.parts]
+    memos = [leaf.memo.rows.nbytes for c in kept for leaf in c._leaves.values() if leaf.memo]
     assert 0 < sum(memos) + sum(columns.rows.nbytes for columns in kept) <= 4 * 2**20
 
 

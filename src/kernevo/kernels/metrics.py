@@ -1,103 +1,168 @@
-"""Metrics learned from labels. Rows and targets come centred, and the targets have unit variance."""
+"""Metrics learned from labels: a length scale for each column (ARD), or a full linear map.
+
+Rows have shape (n_rows, n_columns), and targets (n_rows, n_outputs). Both come centred, and the targets have unit
+variance. Sampling weights have shape (n_rows,).
+"""
 
 import numpy as np
 from scipy.linalg import lapack
 
-_BATCH, _STEPS, _RATE = 192, 24, 0.2
-_MAP_ROWS, _MAP_ROUNDS = 700, 2
+_LARGEST_DISTANCE = 30  # exp(−30) is as good as 0, and products of less would be slow subnormal numbers
+
+# Length scales. The parameters are the inverse length scales, and then these two.
+_SIGNAL = -2
+_NOISE = -1
+_INITIAL_NOISE_VARIANCE = 0.2  # beside a signal variance of 1
+_LEAST_LOG_NOISE_RATIO = -8  # of noise to signal, so that float32 can factorise the covariance
+
+# Adam takes a few long steps on small batches, since each step costs the cube of its batch.
+_ADAM_STEPS = 24
+_LEARNING_RATE = 0.2
+_LEAST_BATCH_ROWS = 192
+_BATCHES_PER_EPOCH = 12
+_FIRST_MOMENT_RATE = 0.3  # 1 − β₁. Both moments forget quickly, to suit so few steps
+_SECOND_MOMENT_RATE = 0.1  # 1 − β₂
+_ADAM_EPSILON = 1e-9
+_SHARED_DAMPING = 0.2  # keeps a column that the labels say little about from moving at full speed
+
+# The linear map. Each round costs the cube of its rows.
+_MAP_ROUNDS = 2
+_LEAST_MAP_ROWS = 700
+_MAP_SUBSAMPLING = 3  # of a larger table it sees one row in so many
+_MAP_RIDGE = 0.03
+_COINCIDENT_DISTANCE = 1e-3  # the Laplace kernel has no gradient at 0, so nearer rows are left out of each other's
+_LEAST_EIGENVALUE_SHARE = 1e-4  # of the largest: weaker directions are dropped
 
 
-def drawn(appeal: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """At most `count` distinct rows, each drawn with a chance in proportion to its appeal."""
-    return np.argsort(rng.exponential(size=len(appeal)) / appeal)[:count]
+def drawn(sampling_weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """The indices of at most `count` rows, drawn without replacement with chances in proportion to their weights."""
+    arrival_times = rng.exponential(size=len(sampling_weights)) / sampling_weights
+    return np.argsort(arrival_times)[:count]
 
 
-def column_weights(rows: np.ndarray, targets: np.ndarray, appeal: np.ndarray) -> np.ndarray:
-    """A weight for each column, by Adam steps on the marginal likelihood of a Gaussian process.
+def column_weights(rows: np.ndarray, targets: np.ndarray, sampling_weights: np.ndarray) -> np.ndarray:
+    """Learns each column's inverse length scale (ARD), with shape (n_columns,) and up to a common factor.
 
-    The kernel is Matérn 3/2. Each step sees a small batch of rows, so the cost grows slowly with the table.
+    It takes Adam steps up the marginal likelihood of a Gaussian process with a Matérn 3/2 kernel. Each step sees a
+    small batch of rows, so the cost grows slowly with the table.
     """
     rng = np.random.default_rng(0)
-    rows = (rows / np.sqrt(2 * rows.var(axis=0).sum())).astype(np.float32)
+    rows = (rows / _root_mean_square_distance(rows)).astype(np.float32)
     targets = targets.astype(np.float32)
-    logs = np.r_[np.zeros(rows.shape[1]), 0.0, np.log(0.2)]  # the weights, then the signal and noise variances
-    momentum, energy = np.zeros_like(logs), np.zeros_like(logs)
-    for step in range(1, _STEPS + 1):
-        batch = drawn(appeal, max(_BATCH, len(rows) // 12), rng)
-        slope = _likelihood_slope(rows[batch], targets[batch], np.exp(logs).astype(np.float32))
-        if slope is None:
+    batch_size = max(_LEAST_BATCH_ROWS, len(rows) // _BATCHES_PER_EPOCH)
+    log_parameters = np.zeros(rows.shape[1] + 2)
+    log_parameters[_NOISE] = np.log(_INITIAL_NOISE_VARIANCE)
+    first_moment = np.zeros_like(log_parameters)
+    second_moment = np.zeros_like(log_parameters)
+    for step in range(1, _ADAM_STEPS + 1):
+        batch = drawn(sampling_weights, batch_size, rng)
+        gradient = _likelihood_gradient(rows[batch], targets[batch], np.exp(log_parameters).astype(np.float32))
+        if gradient is None:
             break
-        momentum += 0.3 * (slope - momentum)
-        energy += 0.1 * (slope * slope - energy)
-        size = np.sqrt(energy / (1 - 0.9**step))
-        # The shared term keeps a column that the labels say little about from moving at full speed.
-        logs += _RATE * momentum / (1 - 0.7**step) / (size + 0.2 * size[:-2].mean() + 1e-9)
-        logs[-1] = max(logs[-1], logs[-2] - 8)
-    return np.exp(logs[:-2])
+        first_moment += _FIRST_MOMENT_RATE * (gradient - first_moment)
+        second_moment += _SECOND_MOMENT_RATE * (gradient * gradient - second_moment)
+        first_bias_correction = 1 - (1 - _FIRST_MOMENT_RATE) ** step
+        second_bias_correction = 1 - (1 - _SECOND_MOMENT_RATE) ** step
+        gradient_size = np.sqrt(second_moment / second_bias_correction)
+        damped_size = gradient_size + _SHARED_DAMPING * gradient_size[:_SIGNAL].mean() + _ADAM_EPSILON
+        log_parameters += _LEARNING_RATE * first_moment / first_bias_correction / damped_size
+        log_parameters[_NOISE] = max(log_parameters[_NOISE], log_parameters[_SIGNAL] + _LEAST_LOG_NOISE_RATIO)
+    return np.exp(log_parameters[:_SIGNAL])
 
 
-def _distances(rows: np.ndarray) -> np.ndarray:
-    norms = np.einsum("ij,ij->i", rows, rows)[:, None]
-    ones = np.ones_like(norms)
-    squared = np.hstack([rows, norms, ones]) @ np.hstack([-2 * rows, ones, norms]).T
-    np.fill_diagonal(squared, 0)
-    return np.sqrt(np.abs(squared, out=squared), out=squared)
+def _likelihood_gradient(rows: np.ndarray, targets: np.ndarray, parameters: np.ndarray) -> np.ndarray | None:
+    """The gradient of L, the outputs' mean log marginal likelihood, by the logarithms of the parameters.
 
-
-def _likelihood_slope(rows: np.ndarray, targets: np.ndarray, parameters: np.ndarray) -> np.ndarray | None:
-    """The gradient by the logs of the parameters, or None if the covariance is singular."""
-    signal, noise = parameters[-2:]
-    scaled = rows * parameters[:-2]
+    K = signal·(1 + d)·exp(−d) + noise·I, where d is the distance between scaled rows. With α = K⁻¹y,
+    dL/dK = (ααᵀ − K⁻¹) / 2. Returns None if K is singular.
+    """
+    signal = parameters[_SIGNAL]
+    noise = parameters[_NOISE]
+    scaled = rows * parameters[:_SIGNAL]
     distance = _distances(scaled)
-    decay = np.exp(-np.minimum(distance, 30))
+    decay = np.exp(-np.minimum(distance, _LARGEST_DISTANCE))
     decay *= signal
     covariance = decay * (1 + distance)
     np.fill_diagonal(covariance, signal + noise)
-    factor, failed = lapack.spotrf(covariance.T, lower=True, overwrite_a=True)
+
+    cholesky, failed = lapack.spotrf(covariance.T, lower=True, overwrite_a=True)
     if failed:
         return None
-    root = lapack.strtri(factor, lower=True, overwrite_c=True)[0]
-    inverse = root.T @ root
-    alpha = inverse @ targets
-    outputs = targets.shape[1]
-    pull = np.dot(alpha / outputs, alpha.T)
-    pull -= inverse
-    by_noise = noise * np.trace(pull) / 2
-    by_signal = (np.vdot(alpha, targets) / outputs - len(rows)) / 2 - by_noise
-    pull *= decay
-    by_weight = (scaled * (pull @ scaled)).sum(axis=0) - pull.sum(axis=1) @ np.square(scaled)
-    return np.r_[by_weight, by_signal, by_noise]
+    inverse_cholesky, _ = lapack.strtri(cholesky, lower=True, overwrite_c=True)
+    precision = inverse_cholesky.T @ inverse_cholesky
+    alpha = precision @ targets
+    n_outputs = targets.shape[1]
+    twice_dl_dk = np.dot(alpha / n_outputs, alpha.T)
+    twice_dl_dk -= precision
+
+    by_noise = noise * np.trace(twice_dl_dk) / 2
+    by_both_variances = (np.vdot(alpha, targets) / n_outputs - len(rows)) / 2
+    by_signal = by_both_variances - by_noise
+    # dK/d(log of a column's weight) is −decay·(x − z)², and the square is expanded so that matrix products sum it.
+    pair_weights = np.multiply(twice_dl_dk, decay, out=twice_dl_dk)
+    by_column = (scaled * (pair_weights @ scaled)).sum(axis=0) - pair_weights.sum(axis=1) @ np.square(scaled)
+    return np.r_[by_column, by_signal, by_noise]
 
 
-def linear_map(rows: np.ndarray, targets: np.ndarray, appeal: np.ndarray) -> np.ndarray:
-    """A linear map that stretches the directions in which a fitted function changes.
+def linear_map(rows: np.ndarray, targets: np.ndarray, sampling_weights: np.ndarray) -> np.ndarray:
+    """Learns a map of shape (n_columns, n_directions) that stretches the directions in which the targets change.
 
     It is the root of the average gradient outer product of a Laplace kernel ridge fit, as in the recursive feature
     machines of Radhakrishnan, Beaglehole, Pandit and Belkin (2024).
     """
-    kept = drawn(appeal, max(_MAP_ROWS, len(rows) // 3), np.random.default_rng(0))
-    rows, targets = rows[kept].astype(np.float32), targets[kept].astype(np.float32)
+    sample_size = max(_LEAST_MAP_ROWS, len(rows) // _MAP_SUBSAMPLING)
+    sample = drawn(sampling_weights, sample_size, np.random.default_rng(0))
+    rows = rows[sample].astype(np.float32)
+    targets = targets[sample].astype(np.float32)
     projection = np.eye(rows.shape[1], dtype=np.float32)
     for _ in range(_MAP_ROUNDS):
-        spread = np.sqrt(2 * (rows @ projection).var(axis=0).sum())
+        spread = _root_mean_square_distance(rows @ projection)
         if not spread > 0:
             break
-        projection /= 2 * spread
-        mapped = rows @ projection
-        distance = _distances(mapped)
-        similarity = np.exp(-np.minimum(distance, 30))
-        slopes = similarity / np.where(distance > 1e-3, distance, np.inf)
-        np.fill_diagonal(similarity, 1.03)
-        _, alpha, failed = lapack.sposv(similarity.T, targets, lower=True, overwrite_a=True)
-        if failed:
+        projection /= 2 * spread  # the kernel's bandwidth is twice the typical distance
+        outer_product = _gradient_outer_product(rows, targets, projection)
+        if outer_product is None:
             break
-        outer = np.zeros((rows.shape[1], rows.shape[1]))
-        for a in alpha.T:
-            gradients = (slopes @ (a[:, None] * mapped) - (slopes @ a)[:, None] * mapped) @ projection.T
-            outer += gradients.T @ gradients
-        values, vectors = np.linalg.eigh(outer)
-        if not values[-1] > 0:
+        eigenvalues, eigenvectors = np.linalg.eigh(outer_product)
+        largest = eigenvalues[-1]
+        if not largest > 0:
             break
-        strong = values > 1e-4 * values[-1]
-        projection = (vectors[:, strong] * np.sqrt(values[strong] / values[-1])).astype(np.float32)
+        is_strong = eigenvalues > _LEAST_EIGENVALUE_SHARE * largest
+        projection = (eigenvectors[:, is_strong] * np.sqrt(eigenvalues[is_strong] / largest)).astype(np.float32)
     return projection.astype(float)
+
+
+def _gradient_outer_product(rows: np.ndarray, targets: np.ndarray, projection: np.ndarray) -> np.ndarray | None:
+    """Σ ∇f ∇fᵀ over the rows and outputs, for the kernel ridge fit f to the projected rows.
+
+    Returns shape (n_columns, n_columns), or None if the Gram matrix is singular.
+    """
+    mapped = rows @ projection
+    distance = _distances(mapped)
+    gram = np.exp(-np.minimum(distance, _LARGEST_DISTANCE))
+    # The gradient of exp(−‖x − z‖) by x is this times z − x.
+    pair_weights = gram / np.where(distance > _COINCIDENT_DISTANCE, distance, np.inf)
+    np.fill_diagonal(gram, 1 + _MAP_RIDGE)
+    _, coefficients, failed = lapack.sposv(gram.T, targets, lower=True, overwrite_a=True)
+    if failed:
+        return None
+    outer_product = np.zeros((rows.shape[1], rows.shape[1]))
+    for alpha in coefficients.T:
+        mapped_gradients = pair_weights @ (alpha[:, None] * mapped) - (pair_weights @ alpha)[:, None] * mapped
+        gradients = mapped_gradients @ projection.T
+        outer_product += gradients.T @ gradients
+    return outer_product
+
+
+def _root_mean_square_distance(rows: np.ndarray) -> np.floating:
+    return np.sqrt(2 * rows.var(axis=0).sum())
+
+
+def _distances(rows: np.ndarray) -> np.ndarray:
+    """Euclidean distances, with shape (n_rows, n_rows). One matrix product gives all of ‖x‖² − 2·x·z + ‖z‖²."""
+    squared_norms = np.einsum("ij,ij->i", rows, rows)[:, None]
+    ones = np.ones_like(squared_norms)
+    squared = np.hstack([rows, squared_norms, ones]) @ np.hstack([-2 * rows, ones, squared_norms]).T
+    np.fill_diagonal(squared, 0)
+    np.abs(squared, out=squared)  # rounding can leave a small square negative
+    return np.sqrt(squared, out=squared)

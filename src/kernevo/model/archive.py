@@ -18,20 +18,28 @@ from kernevo.files import PathLike, replacing
 MANIFEST = "kernevo.json"
 FORMAT_VERSION = 2
 
-_MOST_MEMBERS = 10_000
+_MOST_MEMBERS = 10_000  # far more than a model has; it bounds the work that a damaged file can cause
+_FASTEST_COMPRESSION = 1  # higher levels gain little on floating-point numbers
+_ZIP_SIGNATURE = b"PK"
+_ZIP_HEADER_BYTES = 30  # what comes before the first member's name
+_NPY_VERSION = (1, 0)
+_LONGEST_CAUSE = 200  # in characters: a library's message may quote much of the file
+_KINDS_BY_FORMAT = {"kernevo model": "model", "kernevo checkpoint": "checkpoint"}
 
 
 def write_archive(path: PathLike, kind: str, manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+    """Writes a file of this `kind`, "model" or "checkpoint". An existing file is replaced only by a complete one."""
     text = json.dumps({"format": f"kernevo {kind}", "format_version": FORMAT_VERSION, **manifest}, allow_nan=False)
-    size = sum(array.nbytes for array in arrays.values())
-    if len(text) > limits.MODEL_JSON_BYTES or size + len(text) > limits.MODEL_BYTES:
-        raise InputError(f"The {kind} would unpack to more than the limit of {limits.MODEL_BYTES >> 20:,} MiB.")
+    array_bytes = sum(array.nbytes for array in arrays.values())
+    if len(text) > limits.MODEL_JSON_BYTES or array_bytes + len(text) > limits.MODEL_BYTES:
+        raise InputError(f"The {kind} would unpack to more than the limit of {_in_mebibytes(limits.MODEL_BYTES)}.")
     with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         archive.writestr(zipfile.ZipInfo(MANIFEST), text, zipfile.ZIP_DEFLATED)
         for name, array in arrays.items():
             packed = io.BytesIO()
             np.save(packed, np.ascontiguousarray(array), allow_pickle=False)
-            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), packed.getvalue(), zipfile.ZIP_DEFLATED, 1)
+            member = zipfile.ZipInfo(f"{name}.npy")
+            archive.writestr(member, packed.getvalue(), zipfile.ZIP_DEFLATED, _FASTEST_COMPRESSION)
 
 
 def is_archive(path: PathLike) -> bool:
@@ -39,11 +47,13 @@ def is_archive(path: PathLike) -> bool:
     if not os.path.isfile(path):
         return False
     with open(path, "rb") as stream:
-        head = stream.read(30 + len(MANIFEST))
-    return head.startswith(b"PK") and head.endswith(MANIFEST.encode())
+        head = stream.read(_ZIP_HEADER_BYTES + len(MANIFEST))
+    return head.startswith(_ZIP_SIGNATURE) and head.endswith(MANIFEST.encode())
 
 
 class Archive:
+    """An open file: its parsed `manifest`, and its arrays, each checked as it is read."""
+
     def __init__(self, zipped: zipfile.ZipFile) -> None:
         self._zipped = zipped
         self.manifest = json.loads(self._read(MANIFEST), parse_constant=_refuse_constant)
@@ -53,19 +63,29 @@ class Archive:
             return member.read(self._zipped.getinfo(name).file_size + 1)
 
     def array(self, name: str, dtype: type, *shape: int | None) -> np.ndarray:
-        """A finite array of this kind and shape. None is any length."""
-        stream = io.BytesIO(data := self._read(f"{name}.npy"))
-        require(np.lib.format.read_magic(stream) == (1, 0), f"{name} has an unknown header")
-        found, by_column, stored = np.lib.format.read_array_header_1_0(stream)
-        require(stored.kind == np.dtype(dtype).kind, f"{name} holds {stored} values")
-        fits = len(found) == len(shape) and all(want in (None, size) for want, size in zip(shape, found, strict=False))
-        require(fits and math.prod(found) * stored.itemsize == len(data) - stream.tell(), f"{name} has the wrong shape")
-        array = np.frombuffer(data, stored, offset=stream.tell()).reshape(found, order="F" if by_column else "C")
+        """Reads an array, which must be finite and of this kind and shape. None in `shape` allows any length."""
+        data = self._read(f"{name}.npy")
+        stream = io.BytesIO(data)
+        require(np.lib.format.read_magic(stream) == _NPY_VERSION, f"{name} has an unknown header")
+        stored_shape, is_fortran_order, stored_dtype = np.lib.format.read_array_header_1_0(stream)
+        header_bytes = stream.tell()
+        require(stored_dtype.kind == np.dtype(dtype).kind, f"{name} holds {stored_dtype} values")
+        is_complete = math.prod(stored_shape) * stored_dtype.itemsize == len(data) - header_bytes
+        require(_matches(stored_shape, shape) and is_complete, f"{name} has the wrong shape")
+        values = np.frombuffer(data, stored_dtype, offset=header_bytes)
+        array = values.reshape(stored_shape, order="F" if is_fortran_order else "C")
         require(np.isfinite(array).all(), f"{name} is not finite")
         return np.array(array, dtype, order="C")
 
 
-def require(condition: Any, fault: str) -> None:
+def _matches(shape: tuple[int, ...], pattern: tuple[int | None, ...]) -> bool:
+    if len(shape) != len(pattern):
+        return False
+    return all(wanted in (None, size) for size, wanted in zip(shape, pattern, strict=True))
+
+
+def require(condition: object, fault: str) -> None:
+    """Checks something read from a file. Inside `reading_archive`, the `fault` is reported as damage."""
     if not condition:
         raise ValueError(fault)
 
@@ -76,16 +96,15 @@ def _refuse_constant(name: str) -> None:
 
 @contextmanager
 def reading_archive(path: PathLike, kind: str) -> Iterator[Archive]:
-    """Whatever goes wrong in the block is reported as damage to the file."""
+    """Opens a file of this `kind`. Whatever goes wrong in the `with` block is reported as damage to the file."""
     name = os.fspath(path)
     if not os.path.isfile(path):
-        raise InputError(
-            f"Cannot read the {kind} {name}: " + ("it is a folder." if os.path.isdir(path) else "no such file.")
-        )
+        reason = "it is a folder" if os.path.isdir(path) else "no such file"
+        raise InputError(f"Cannot read the {kind} {name}: {reason}.")
     refusal = None
     try:
         with zipfile.ZipFile(path) as zipped:
-            refusal = _size_fault(zipped, kind)
+            refusal = _container_fault(zipped, kind)
             if not refusal:
                 archive = Archive(zipped)
                 refusal = _format_fault(archive.manifest, kind)
@@ -96,33 +115,48 @@ def reading_archive(path: PathLike, kind: str) -> Iterator[Archive]:
     except Exception as problem:  # zipfile, zlib, json and NumPy each raise their own kinds
         if isinstance(problem, zipfile.BadZipFile) and not is_archive(path):
             raise InputError(f"{name} is not a kernevo {kind} file.") from None
-        cause = f"it lacks {problem}" if isinstance(problem, KeyError) else str(problem) or type(problem).__name__
-        raise InputError(f"The {kind} file {name} is damaged or cut short ({cause[:200]!r}).") from None
+        cause = _cause(problem)[:_LONGEST_CAUSE]
+        raise InputError(f"The {kind} file {name} is damaged or cut short ({cause!r}).") from None
     if refusal:
         raise InputError(f"{name} {refusal}.")
 
 
-def _size_fault(zipped: zipfile.ZipFile, kind: str) -> str | None:
+def _cause(problem: Exception) -> str:
+    if isinstance(problem, KeyError):
+        return f"it lacks {problem}"
+    return str(problem) or type(problem).__name__
+
+
+def _in_mebibytes(size: int) -> str:
+    return f"{size // 2**20:,} MiB"
+
+
+def _container_fault(zipped: zipfile.ZipFile, kind: str) -> str | None:
+    """Why the zip archive must not be unpacked, as words that follow the file's name; or None."""
     members = zipped.infolist()
     if MANIFEST not in zipped.namelist():
         return f"is not a kernevo {kind} file"
     if len(members) > _MOST_MEMBERS or sum(member.file_size for member in members) > limits.MODEL_BYTES:
-        return f"unpacks to more than the limit of {limits.MODEL_BYTES >> 20:,} MiB in {_MOST_MEMBERS:,} parts"
+        return f"unpacks to more than the limit of {_in_mebibytes(limits.MODEL_BYTES)} in {_MOST_MEMBERS:,} parts"
     if zipped.getinfo(MANIFEST).file_size > limits.MODEL_JSON_BYTES:
-        return f"has a manifest beyond the limit of {limits.MODEL_JSON_BYTES >> 20:,} MiB"
+        return f"has a manifest beyond the limit of {_in_mebibytes(limits.MODEL_JSON_BYTES)}"
     if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
         return "is compressed by a method that kernevo does not write"
     return None
 
 
 def _format_fault(manifest: Mapping[str, Any], kind: str) -> str | None:
+    """Why this version cannot read the file as a `kind`, as words that follow the file's name; or None."""
     if manifest["format"] != f"kernevo {kind}":
-        other = {"kernevo model": "a model, ", "kernevo checkpoint": "a checkpoint, "}.get(manifest["format"], "")
-        return f"is {other}not a kernevo {kind} file"
-    require(type(manifest["format_version"]) is int and manifest["format_version"] >= 1, "it has no format version")
-    if manifest["format_version"] > FORMAT_VERSION:
+        actual_kind = _KINDS_BY_FORMAT.get(manifest["format"])
+        if actual_kind:
+            return f"is a {actual_kind}, not a kernevo {kind} file"
+        return f"is not a kernevo {kind} file"
+    version = manifest["format_version"]
+    require(type(version) is int and version >= 1, "it has no format version")
+    if version > FORMAT_VERSION:
         return (
-            f"has format version {manifest['format_version']}, from a newer kernevo; "
+            f"has format version {version}, from a newer kernevo; "
             f"this one reads up to {FORMAT_VERSION}. Upgrade kernevo"
         )
     return None

@@ -10,18 +10,26 @@ from kernevo.tables.text import spelling_key, trimmed
 #: Text is padded on either side up to this width, which covers the usual CHAR(n) and fixed-width fields.
 _PADDED_WIDTH = 64
 _WIDER_FIELDS = (80, 100, 128, 255, 256)
+#: White space and invisible characters that are left before or after a cell.
 _EDGES = ("", " ", "  ", "   ", "\t", "\r", "\n", "\r\n", "\u00a0", "\u200b", "\ufeff")
+#: A usual character, and what editors and locales put in its place.
 _RESPELLINGS = (
-    *((" ", "\u00a0"), (" ", "\u202f"), (" ", "  "), (" ", "\u200b ")),
-    *(("'", "’"), ("-", "–"), (".", ",")),
+    (" ", "\u00a0"),  # no-break space
+    (" ", "\u202f"),  # narrow no-break space
+    (" ", "  "),
+    (" ", "\u200b "),  # zero-width space
+    ("'", "’"),
+    ("-", "–"),
+    (".", ","),
 )
-_MOST_LEADING_ZEROS = 10
+_LONGEST_NUMBER = 15  # in characters: a float64 holds so many digits exactly
+_WIDEST_ZERO_PADDING = 10  # in digits, which covers postcodes and the usual account numbers
 
 
 def listed_spellings(levels: Levels, variants: Sequence[str]) -> dict[str, int]:
-    """The code that the model itself gives to each likely spelling. `variants` are those seen in training.
+    """Lists the likely spellings of the levels, each with the code that the model itself gives it.
 
-    A pooled level needs no other spellings, since unseen text gets its code.
+    `variants` are the spellings seen in training. A pooled level needs no others, since unseen text gets its code.
     """
     spellings = {*levels.codes, *variants}
     for level in levels.kept:
@@ -34,6 +42,7 @@ def listed_spellings(levels: Levels, variants: Sequence[str]) -> dict[str, int]:
 
 
 def _paddings(level: str) -> Iterator[str]:
+    """The level as a fixed-width field holds it, or with stray characters at its edges."""
     for width in (*range(_PADDED_WIDTH + 1), *_WIDER_FIELDS):
         yield level.ljust(width)
         yield level.rjust(width)
@@ -47,7 +56,8 @@ def _forms(level: str) -> Iterator[str]:
     yield from (key, level.lower(), level.upper(), level.title(), unicodedata.normalize("NFD", level))
     for usual, other in _RESPELLINGS:
         yield key.replace(usual, other)
-    if key.removeprefix("-").isdecimal() and len(key) < 16:
+    if key.removeprefix("-").isdecimal() and len(key) <= _LONGEST_NUMBER:
         number = int(key)
         yield from (f"{number}.0", f"{number},0", f"{number}.00", f"{number:g}", f"{number:.0e}")
-        yield from (f"{number:0{width}}" for width in range(1, _MOST_LEADING_ZEROS + 1))
+        for width in range(1, _WIDEST_ZERO_PADDING + 1):
+            yield f"{number:0{width}}"

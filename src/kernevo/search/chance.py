@@ -1,61 +1,74 @@
 """How often a table's rows would repeat if its columns varied freely."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from kernevo.kernels.spaces import Rows, is_sparse
 from kernevo.svm.problems import distinct_rows
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+#: Sparse rows with more entries than this are taken never to repeat by chance.
 _MOST_SPARSE_CATEGORIES = 30
-#: Looking for columns that follow from others takes time in the square of their number.
+#: Looking for columns that follow from others takes time in the square of their number, times the rows.
 _MOST_COMPARED_COLUMNS = 100
-_COMPARED_ROWS = 4_000
+_MOST_COMPARED_ROWS = 4_000
 #: A column can be said to fix another only if its values recur in rows that differ.
 _MOST_LEVELS_SHARE = 0.75
 
 
 def repeats_by_chance(cells: Rows) -> int:
-    """How many rows repeat an earlier one once each column is shuffled by itself.
+    """Counts the rows that repeat an earlier one once each column is shuffled by itself.
 
     Columns that cannot vary by themselves count as one: a run of one-hot columns, or a shop and its region.
     """
-    if is_sparse(cells):
-        cells = _sparse_categories(cells)
-        if cells is None:
-            return 0
-    free = _without_consequences(_without_indicators(cells))
-    shuffled = np.random.default_rng(0).permuted(free, axis=0)
-    return len(shuffled) - len(distinct_rows(shuffled, [])[0])
+    dense = _sparse_categories(cells) if is_sparse(cells) else cells
+    if dense is None:
+        return 0
+    independent = _without_dependent_columns(_with_one_hot_decoded(dense))
+    shuffled = np.random.default_rng(0).permuted(independent, axis=0)
+    distinct, _ = distinct_rows(shuffled, [])
+    return len(shuffled) - len(distinct)
 
 
-def _sparse_categories(cells: Rows) -> np.ndarray | None:
-    """For one-hot rows, each with as many entries, the place of each entry; else None."""
-    counts = np.diff(cells.indptr)
-    if np.ptp(counts) or not 0 < counts[0] <= _MOST_SPARSE_CATEGORIES or np.ptp(cells.data):
+def _sparse_categories(cells: "csr_array") -> np.ndarray | None:
+    """Decodes one-hot rows as the column of each entry, with shape (n_rows, n_categories). None for other rows."""
+    entries_by_row = np.diff(cells.indptr)
+    n_categories = entries_by_row[0]
+    if (entries_by_row != n_categories).any() or not 0 < n_categories <= _MOST_SPARSE_CATEGORIES:
         return None
-    return np.asarray(cells.sorted_indices().indices.reshape(len(counts), -1), float)
+    if np.ptp(cells.data) != 0:
+        return None
+    return np.asarray(cells.sorted_indices().indices.reshape(-1, n_categories), float)
 
 
-def _without_indicators(cells: np.ndarray) -> np.ndarray:
-    """With each run of one-hot columns as the one category that it spells."""
+def _with_one_hot_decoded(cells: np.ndarray) -> np.ndarray:
+    """Replaces each run of one-hot columns with the one category that it spells."""
     is_indicator = ((cells == 0) | (cells == 1)).all(axis=0)
-    categories: list[np.ndarray] = []
-    for place in np.flatnonzero(is_indicator):
-        is_set = cells[:, place] == 1
-        if not categories or categories[-1][is_set].any():
+    categories: list[np.ndarray] = []  # each has a level for each row, or 0 for none
+    for column in np.flatnonzero(is_indicator):
+        is_set = cells[:, column] == 1
+        starts_a_run = not categories or categories[-1][is_set].any()
+        if starts_a_run:
             categories.append(np.zeros(len(cells)))
-        categories[-1][is_set] = 1 + place
+        categories[-1][is_set] = 1 + column
     return np.column_stack([cells[:, ~is_indicator], *categories])
 
 
-def _without_consequences(cells: np.ndarray) -> np.ndarray:
-    """Without each column whose value another column's value fixes."""
-    if cells.shape[1] > _MOST_COMPARED_COLUMNS:
+def _without_dependent_columns(cells: np.ndarray) -> np.ndarray:
+    """Drops each column whose value another column's value fixes."""
+    n_columns = cells.shape[1]
+    if n_columns > _MOST_COMPARED_COLUMNS:
         return cells
-    distinct = cells[distinct_rows(cells, [])[0][:_COMPARED_ROWS]]
-    is_kept = np.ones(cells.shape[1], bool)
-    for place in range(cells.shape[1]):
-        _, first, levels = np.unique(distinct[:, place], return_index=True, return_inverse=True)
-        if is_kept[place] and len(first) <= _MOST_LEVELS_SHARE * len(distinct):
-            is_kept &= (distinct != distinct[first[levels]]).any(axis=0)
-            is_kept[place] = True
+    distinct, _ = distinct_rows(cells, [])
+    compared = cells[distinct[:_MOST_COMPARED_ROWS]]
+    is_kept = np.ones(n_columns, bool)
+    for column in range(n_columns):
+        _, first_rows, levels = np.unique(compared[:, column], return_index=True, return_inverse=True)
+        if is_kept[column] and len(first_rows) <= _MOST_LEVELS_SHARE * len(compared):
+            varies_within_a_level = (compared != compared[first_rows[levels]]).any(axis=0)
+            is_kept &= varies_within_a_level
+            is_kept[column] = True
     return cells[:, is_kept]

@@ -5,6 +5,7 @@ caller's own thread only ever waits on a queue, for a bounded time.
 """
 
 import logging
+import math
 import operator
 import pickle
 import queue
@@ -13,35 +14,46 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 from kernevo.errors import InputError, optional, quoted, warn
 from kernevo.svm.stopping import Stop
 from kernevo.terminal import one_line
 from kernevo.version import __version__
 
-_SECONDS_TO_CONNECT = 10
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
+_SECONDS_TO_CONNECT = 10  # a mistyped address should fail soon
 _SECONDS_TO_CLOSE = 0.5  # a scheduler that answers needs a few milliseconds
-_SECONDS_BETWEEN_LOOKS = 0.05
-_SECONDS_BETWEEN_PINGS = 0.25
-_PATIENCE = 10.0  # in seconds: two heartbeats of a worker in a large cluster
+_SECONDS_BETWEEN_LOOKS = 0.05  # at the stop flag: it bounds the overrun of a time limit
+_SECONDS_BETWEEN_PINGS = 0.25  # half a heartbeat in a small cluster
+# Patience is how long a cluster may show no sign of life, in seconds.
+_PATIENCE = 10.0  # two heartbeats of a worker in a large cluster
 _LEAST_PATIENCE = 1.0  # two heartbeats in a small one
-_PATIENT_SHARE = 0.15  # of a time limit, for a sign of life
+_PATIENCE_SHARE = 0.15  # of a time limit, between those two
 _FIRST_RESULT_SHARE = 0.5  # of a time limit, for workers that are alive but busy, or still compiling
-_LONGEST_CAUSE = 150
+_LONGEST_CAUSE = 150  # in characters, so that a warning stays readable
 #: These log a traceback when the scheduler goes.
 _CLIENT_LOGGERS = ("distributed.client", "distributed.batched")
 
+_Shared = TypeVar("_Shared")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
-class Job:
-    """A function with its large first argument, which each worker fetches once."""
+#: An item's index and result, or what went wrong.
+_Arrival: TypeAlias = tuple[int, _Result] | BaseException
 
-    def __init__(self, function: Callable[[Any, Any], Any], shared: Any) -> None:
+
+class Job(Generic[_Shared, _Item, _Result]):
+    """`function(shared, item)`, to be run on many items. Each worker fetches the large `shared` argument once."""
+
+    def __init__(self, function: Callable[[_Shared, _Item], _Result], shared: _Shared) -> None:
         self.function = function
         self.shared = shared
         self.version = __version__
 
-    def __call__(self, pickled_item: bytes) -> Any:
+    def __call__(self, pickled_item: bytes) -> _Result:
         if self.version != __version__:
             raise RuntimeError(f"a worker has kernevo {__version__}, and this machine {self.version}")
         return self.function(self.shared, pickle.loads(pickled_item))
@@ -50,50 +62,54 @@ class Job:
 class Connection:
     """Runs jobs on the workers for as long as that works. The caller does whatever is left undone."""
 
-    def __init__(self, client: Any) -> None:
+    def __init__(self, client: "Client") -> None:
         self.client = client
         self._job: Job | None = None
-        self._remote_job: Any = None
-        self._alive_at = time.monotonic()
+        self._remote_job: Future | None = None
+        self._last_sign_of_life = time.monotonic()
         self._patience = _PATIENCE
         self._has_delivered = False
         self._has_failed = False
         self._has_warned = False
         self._closed = threading.Event()
-        threading.Thread(target=self._listen, daemon=True).start()
+        threading.Thread(target=self._watch_heartbeats, daemon=True).start()
 
     def close(self) -> None:
+        """Stops watching the cluster and releases the job. The client stays open."""
         self._closed.set()
         self._remote_job = None
 
-    def results(self, job: Job, items: Sequence[Any], stop: Stop) -> Iterator[tuple[int, Any]]:
-        """The place and result of each item, as they come. It ends early at `stop`, or if the cluster is of no use.
+    def results(
+        self, job: Job[Any, _Item, _Result], items: Sequence[_Item], stop: Stop
+    ) -> Iterator[tuple[int, _Result]]:
+        """Runs the job on each item, and yields the item's index and result as they come.
 
-        A cluster that was silent is tried again once it has a live worker. One that has failed is not.
+        It ends early at `stop`, or if the cluster is of no use. A cluster that was silent is tried again once it has a
+        live worker. One that has failed is not.
         """
         started = time.monotonic()
         if self._has_failed or (self._has_warned and self._is_silent):
             return
         try:
-            remote_job = self._shared(job)
+            remote_job = self._upload(job)
         except Exception as problem:  # the client is closed, or the job does not pickle
             self._fail(_described(problem))
             return
-        first_due = self._first_result_due(stop)
-        arrivals: queue.SimpleQueue[tuple[int, Any] | BaseException] = queue.SimpleQueue()
-        abandoned = Stop()
+        first_result_due = math.inf
+        if stop.deadline is not None and not self._has_delivered:
+            seconds_left = stop.deadline - time.monotonic()
+            self._patience = min(_PATIENCE, max(_LEAST_PATIENCE, _PATIENCE_SHARE * seconds_left))
+            first_result_due = time.monotonic() + _FIRST_RESULT_SHARE * seconds_left
+        arrivals: queue.SimpleQueue[_Arrival[_Result]] = queue.SimpleQueue()
+        abandoned = threading.Event()
         threading.Thread(target=self._run, args=(remote_job, items, arrivals.put, abandoned), daemon=True).start()
-        waiting = len(items)
+        n_pending = len(items)
         try:
-            while waiting and not stop.is_set:
+            while n_pending and not stop.is_set:
                 try:
                     arrival = arrivals.get(timeout=_SECONDS_BETWEEN_LOOKS)
                 except queue.Empty:
-                    if self._is_silent and time.monotonic() - started > self._patience:
-                        self._warn("has no live worker, or does not answer")
-                        return
-                    if not self._has_delivered and time.monotonic() > first_due:
-                        self._fail("gave no result in half of the time")
+                    if self._gives_up(started, first_result_due):
                         return
                     continue
                 if isinstance(arrival, InputError):
@@ -102,25 +118,28 @@ class Connection:
                     self._fail(_described(arrival))
                     return
                 self._has_delivered = True
-                self._alive_at = time.monotonic()
-                waiting -= 1
+                self._last_sign_of_life = time.monotonic()
+                n_pending -= 1
                 yield arrival
         finally:
-            abandoned.request()
+            abandoned.set()
 
-    def _first_result_due(self, stop: Stop) -> float:
-        """The first job with a deadline also settles how long a silence may last."""
-        if stop.deadline is None or self._has_delivered:
-            return float("inf")
-        seconds = stop.deadline - time.monotonic()
-        self._patience = min(_PATIENCE, max(_LEAST_PATIENCE, _PATIENT_SHARE * seconds))
-        return time.monotonic() + _FIRST_RESULT_SHARE * seconds
+    def _gives_up(self, started: float, first_result_due: float) -> bool:
+        """Decides whether the wait for results has gone on too long, and warns if so."""
+        if self._is_silent and time.monotonic() - started > self._patience:
+            self._warn("has no live worker, or does not answer")
+            return True
+        if not self._has_delivered and time.monotonic() > first_result_due:
+            self._fail("gave no result in half of the time")
+            return True
+        return False
 
     @property
     def _is_silent(self) -> bool:
-        return time.monotonic() - self._alive_at > self._patience
+        return time.monotonic() - self._last_sign_of_life > self._patience
 
     def _fail(self, fault: str) -> None:
+        """Gives the cluster up for good."""
         self._has_failed = True
         self._warn(fault)
 
@@ -129,49 +148,61 @@ class Connection:
             self._has_warned = True
             warn(f"The Dask cluster {fault}. The work goes on locally.")
 
-    def _listen(self) -> None:
+    def _watch_heartbeats(self) -> None:
         """Notes each time that the scheduler has heard from a worker."""
-        heard = None
+        last_heartbeat = None
         while not self._closed.is_set():
             with suppress(Exception):  # no answer is no sign of life
                 workers = self.client.scheduler_info()["workers"].values()
                 latest = max(worker["last_seen"] for worker in workers)
-                if latest != heard:
-                    heard = latest
-                    self._alive_at = time.monotonic()
+                if latest != last_heartbeat:
+                    last_heartbeat = latest
+                    self._last_sign_of_life = time.monotonic()
             self._closed.wait(_SECONDS_BETWEEN_PINGS)
 
-    def _run(self, remote_job: Any, items: Sequence[Any], deliver: Callable[[Any], None], abandoned: Stop) -> None:
-        """Tasks name only the standard library, so that one on a worker without kernevo is an error, not a crash."""
+    def _run(
+        self,
+        remote_job: "Future",
+        items: Sequence[object],
+        deliver: Callable[[_Arrival], None],
+        abandoned: threading.Event,
+    ) -> None:
+        """Submits a task for each item and delivers the results, until all have come or they are `abandoned`.
+
+        Tasks name only the standard library, so that one on a worker without kernevo is an error, not a crash.
+        """
         import cloudpickle
         import distributed
 
-        waiting: set[Any] = set()
+        pending: set[Future] = set()
         try:
-            places = {
-                self.client.submit(operator.call, remote_job, cloudpickle.dumps(item), pure=False): place
-                for place, item in enumerate(items)
+            indices = {
+                self.client.submit(operator.call, remote_job, cloudpickle.dumps(item), pure=False): index
+                for index, item in enumerate(items)
             }
-            waiting = set(places)
-            while waiting and not abandoned.is_set:
+            pending = set(indices)
+            while pending and not abandoned.is_set():
                 try:
                     with self.client.as_current():
-                        done, waiting = distributed.wait(waiting, _SECONDS_BETWEEN_PINGS, "FIRST_COMPLETED")
+                        done, pending = distributed.wait(pending, _SECONDS_BETWEEN_PINGS, "FIRST_COMPLETED")
                 except TimeoutError:
                     continue
                 for future, result in zip(done, self.client.gather(list(done)), strict=True):
-                    deliver((places[future], result))
+                    deliver((indices[future], result))
         except BaseException as problem:  # a cancelled future raises no ordinary exception
             deliver(problem)
         with suppress(BaseException):
-            if waiting:
-                self.client.cancel(list(waiting))
+            if pending:
+                self.client.cancel(list(pending))
 
-    def _shared(self, job: Job) -> Any:
-        """The job as a task's result. Scattered data would die with its worker, and make no adaptive cluster grow."""
+    def _upload(self, job: Job) -> "Future":
+        """Puts the job on the cluster, once, as a task's result.
+
+        Scattered data would die with its worker, and make no adaptive cluster grow.
+        """
         import cloudpickle
 
-        if job is not self._job:
+        if job is not self._job or self._remote_job is None:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
                 self._remote_job = self.client.submit(pickle.loads, cloudpickle.dumps(job), pure=False)
@@ -180,13 +211,16 @@ class Connection:
 
 
 def _described(problem: BaseException) -> str:
+    """What went wrong, as words that follow "The Dask cluster"."""
     if "Cancelled" in type(problem).__name__:  # Dask has had several such classes, not all with one base
         return "has lost its tasks, as it does when its scheduler ends"
-    cause = one_line(str(problem).partition("\n")[0][:_LONGEST_CAUSE])
+    first_line, _, _ = str(problem).partition("\n")
+    cause = one_line(first_line[:_LONGEST_CAUSE])
     return f"failed with {type(problem).__name__}: {cause.rstrip('.')}"
 
 
-def client_address(client: Any) -> str | None:
+def client_address(client: "Client | Connection | str | None") -> str | None:
+    """The address of the client's scheduler. Unlike a client, it can be pickled."""
     if isinstance(client, Connection):
         client = client.client
     if client is None or isinstance(client, str):
@@ -195,7 +229,7 @@ def client_address(client: Any) -> str | None:
 
 
 @contextmanager
-def connected(client: Any) -> Iterator[Connection | None]:
+def connected(client: "Client | Connection | str | None") -> Iterator[Connection | None]:
     """A connection, for the length of the block, through a Dask client or to a scheduler's address."""
     if client is None or isinstance(client, Connection):
         yield client
@@ -213,16 +247,17 @@ def connected(client: Any) -> Iterator[Connection | None]:
 
 
 @contextmanager
-def _own_client(address: str) -> Iterator[Any]:
+def _own_client(address: str) -> Iterator["Client"]:
+    """Opens a client for the length of the block, with its logging muted. Closing never waits long on the scheduler."""
     distributed = optional("distributed", "dask")
     try:
         client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError):
         raise InputError(f"No Dask scheduler answers at {quoted(address)}. Start one with: dask scheduler") from None
-    thread = client.sync(_this_thread)
+    client_thread = client.sync(_this_thread)
 
     def is_from_another_client(record: logging.LogRecord) -> bool:
-        return record.thread != thread
+        return record.thread != client_thread
 
     def close() -> None:
         with suppress(BaseException):
@@ -241,4 +276,5 @@ def _own_client(address: str) -> Iterator[Any]:
 
 
 async def _this_thread() -> int:
+    """A coroutine, so that a client runs it on the thread of its event loop."""
     return threading.get_ident()

@@ -8,20 +8,21 @@ import math
 from kernevo.kernels.spaces import is_sparse
 from kernevo.svm.problems import Sample
 
-#: About what one candidate takes on one thread: for each pair of rows and column, for each pair of rows and SVM, and
-#: for each cell of the table.
-_SECONDS_A_TERM = 2.5e-10
-_SECONDS_A_PAIR = 1e-9
-_SECONDS_A_CELL = 1e-7
+# About what one candidate takes on one thread.
+_SECONDS_A_TERM = 2.5e-10  # the Gram matrix: for each pair of rows and each column
+_SECONDS_A_PAIR = 1e-9  # the solver: for each pair of rows and each SVM
+_SECONDS_A_CELL = 1e-7  # the layout: for each cell of the table
+
 _SECONDS_A_RANKED_COLUMN = 4e-3  # ten times what it takes, so that ranks get a tenth of the time at most
+
+# With less than these, a search cannot tell good kernels from bad.
 _FEWEST_CANDIDATES = 12
 _FEWEST_ROWS = 200
 _FEWEST_ROWS_A_CLASS = 5
 
-#: Checking and encoding this much of a table takes about a quarter of a second.
-_CELLS_A_SECOND = 1_000_000
+_CELLS_A_SECOND = 1_000_000  # for each second of the limit: checking and encoding them takes about a quarter of it
 _CELLS_A_ROW = 10  # what a row costs beside its cells
-_FEWEST_KEPT_ROWS = 1_000
+_FEWEST_KEPT_ROWS = 1_000  # so few are quick to prepare under any limit
 
 
 def rows_to_keep(seconds: float, columns: float) -> int:
@@ -35,9 +36,13 @@ def affords_ranks(seconds: float | None, sample: Sample) -> bool:
 
 
 def rows_to_search(seconds: float, sample: Sample, svms: int) -> int:
-    """The most rows on which a search in this time still judges some candidates, each with so many SVMs."""
-    columns = sample.rows.nnz / len(sample) if is_sparse(sample.rows) else sample.rows.shape[1]
-    quadratic = columns * _SECONDS_A_TERM + svms * _SECONDS_A_PAIR
-    linear = columns * _SECONDS_A_CELL
-    rows = (math.sqrt(linear**2 + 4 * quadratic * seconds / _FEWEST_CANDIDATES) - linear) / (2 * quadratic)
-    return max(_FEWEST_ROWS, _FEWEST_ROWS_A_CLASS * sample.classes, int(rows))
+    """The most rows on which a search in this time can evaluate `_FEWEST_CANDIDATES`, each with so many SVMs.
+
+    A candidate on n rows takes quadratic·n² + linear·n seconds, so this solves a quadratic equation.
+    """
+    cells_a_row = sample.rows.nnz / len(sample) if is_sparse(sample.rows) else sample.rows.shape[1]
+    quadratic = cells_a_row * _SECONDS_A_TERM + svms * _SECONDS_A_PAIR
+    linear = cells_a_row * _SECONDS_A_CELL
+    discriminant = linear**2 + 4 * quadratic * seconds / _FEWEST_CANDIDATES
+    n_rows = (math.sqrt(discriminant) - linear) / (2 * quadratic)
+    return max(_FEWEST_ROWS, _FEWEST_ROWS_A_CLASS * sample.classes, int(n_rows))

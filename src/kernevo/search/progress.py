@@ -5,22 +5,33 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 from kernevo import compiling
 from kernevo.search.candidates import Candidate
 from kernevo.terminal import standard_error
 
-_SECONDS_BETWEEN_LINES = 5.0
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+_SECONDS_BETWEEN_LINES = 5.0  # so that a long search leaves a short log
 _SECONDS_BETWEEN_REDRAWS = 0.5  # each is a message to the browser
+_LIVE_REDRAWS_A_SECOND = 6  # enough for the spinner to look alive
+_SHORTEST_SECONDS = 1e-9  # in place of a duration of 0 in a denominator
+
+# In characters. An evolved formula can run to thousands.
 _LONGEST_LINE = 300
+_LONGEST_LIVE_LEADER = 240  # three lines of a narrow terminal
+_BAR_WIDTH = 16
 
 
 @dataclass(frozen=True)
 class Standing:
+    """The state of a search at one moment. Times are on `time.monotonic`'s clock."""
+
     generation: int
-    judged: int
-    planned: int | None
+    judged: int  # the candidates evaluated so far
+    planned: int | None  # the most that will be, if there is such a limit
     deadline: float | None
     started: float
     metric: str
@@ -28,32 +39,45 @@ class Standing:
 
     @property
     def done(self) -> float:
-        """The share of the budget that is spent."""
-        by_time = (time.monotonic() - self.started) / max(self.deadline - self.started, 1e-9) if self.deadline else 0
-        return min(1.0, max(by_time, self.judged / self.planned if self.planned else 0))
+        """The share of the budget that is spent: of the time or of the candidates, whichever is larger."""
+        by_time = 0.0
+        if self.deadline:
+            by_time = (time.monotonic() - self.started) / max(self.deadline - self.started, _SHORTEST_SECONDS)
+        by_count = self.judged / self.planned if self.planned else 0.0
+        return min(1.0, max(by_time, by_count))
 
     def __str__(self) -> str:
-        elapsed = max(time.monotonic() - self.started, 1e-9)
-        count = f"{self.judged:,}" + (f"/{self.planned:,}" if self.planned else "")
-        left = f", {elapsed * (1 - self.done) / self.done:.0f} s left" if self.done else ""
-        return f"generation {self.generation}, {count} candidates, {self.judged / elapsed:,.0f} a second{left}"
+        elapsed = max(time.monotonic() - self.started, _SHORTEST_SECONDS)
+        count = f"{self.judged:,}"
+        if self.planned:
+            count += f"/{self.planned:,}"
+        text = f"generation {self.generation}, {count} candidates, {self.judged / elapsed:,.0f} a second"
+        done = self.done
+        if done:
+            text += f", {elapsed * (1 - done) / done:.0f} s left"
+        return text
 
     @property
     def leader(self) -> str:
-        return f"best {self.metric} {self.best.score:.4g}: {self.best.kernel}" if self.best else "no valid kernel yet"
+        """The best score so far, and its kernel."""
+        if not self.best:
+            return "no valid kernel yet"
+        return f"best {self.metric} {self.best.score:.4g}: {self.best.kernel}"
 
 
 class Progress:
-    """Silent. Subclasses show it."""
+    """Receives news of a fit. This class shows nothing, and its subclasses each suit one kind of output."""
 
     def update(self, standing: Standing) -> None:
-        pass
+        """Called as the search's candidates are evaluated."""
 
     def stage(self, doing: str) -> None:
-        pass
+        """Called when the fit moves on to a step outside the search, with a phrase that names it."""
 
 
 class _Lines(Progress):
+    """A plain line every few seconds, for a log or a pipe."""
+
     def __init__(self) -> None:
         self._shown_at = -float("inf")
 
@@ -85,20 +109,24 @@ class _Notebook(Progress):
 
 
 class _Live(Progress):
+    """A bar or a spinner above the best kernel, which rich redraws on a terminal."""
+
     def __init__(self) -> None:
         from rich.spinner import Spinner
 
         self._standing: Standing | None = None
-        self._spinner, self._is_searching = Spinner("dots", "Starting"), False
+        self._spinner = Spinner("dots", "Starting")
+        self._is_searching = False
 
     def update(self, standing: Standing) -> None:
-        self._standing, self._is_searching = standing, True
+        self._standing = standing
+        self._is_searching = True
 
     def stage(self, doing: str) -> None:
         self._spinner.update(text=doing)
         self._is_searching = False
 
-    def __rich__(self) -> Any:
+    def __rich__(self) -> "RenderableType":
         from rich.console import Group
         from rich.progress_bar import ProgressBar
         from rich.table import Table
@@ -106,14 +134,18 @@ class _Live(Progress):
 
         if not self._standing:
             return self._spinner
+        leader = Text(self._standing.leader[:_LONGEST_LIVE_LEADER], style="cyan")
+        if not self._is_searching:
+            return Group(self._spinner, leader)
+        bar = ProgressBar(total=1, completed=self._standing.done, width=_BAR_WIDTH)
         line = Table.grid(padding=(0, 1))
-        line.add_row(ProgressBar(1, self._standing.done, width=16), Text(str(self._standing), no_wrap=True))
-        return Group(line if self._is_searching else self._spinner, Text(self._standing.leader[:240], style="cyan"))
+        line.add_row(bar, Text(str(self._standing), no_wrap=True))
+        return Group(line, leader)
 
 
 @contextmanager
 def shown(verbose: int) -> Iterator[Progress]:
-    """A live display on a terminal or in a notebook, and a line every few seconds elsewhere."""
+    """Shows progress if `verbose`: live on a terminal or in a notebook, and as a line every few seconds elsewhere."""
     if not verbose:
         yield Progress()
         return
@@ -130,7 +162,9 @@ def shown(verbose: int) -> Iterator[Progress]:
             notebook.stage("")
     elif console.is_terminal and not console.is_jupyter:
         progress = _Live()
-        with Live(progress, console=console, transient=True, refresh_per_second=6, redirect_stdout=False):
+        with Live(
+            progress, console=console, transient=True, refresh_per_second=_LIVE_REDRAWS_A_SECOND, redirect_stdout=False
+        ):
             yield progress
     else:
         yield _Lines()

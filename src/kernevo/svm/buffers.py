@@ -8,64 +8,82 @@ from contextlib import contextmanager
 import numpy as np
 
 from kernevo.forks import fork_safe_lock
-from kernevo.svm.native.lanes import WIDTH
+from kernevo.svm.native.lanes import CACHE_LINE_BYTES, WIDTH, Address
 
-_KEPT_BYTES = 256 * 2**20
-_idle: list[np.ndarray] = []
+_MOST_IDLE_BYTES = 256 * 2**20  # what the process may hold on to between solves
+_MOST_IDLE_BLOCKS = 64  # every loan looks through them all
+_idle: list[np.ndarray] = []  # oldest first
 _lock = fork_safe_lock()
 
 
 def padded(count: int) -> int:
-    return -(-count // WIDTH) * WIDTH
+    """`count`, rounded up to whole vectors."""
+    return (count + WIDTH - 1) // WIDTH * WIDTH
 
 
-def address(array: np.ndarray) -> int:
+def address(array: np.ndarray) -> Address:
+    """Where the array's data starts. The caller must keep the array alive."""
     return int(array.__array_interface__["data"][0])
 
 
 def aligned(*shape: int, dtype: type = np.float32) -> np.ndarray:
     """Zeros that start on a cache line. Pages that are never touched take no memory."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    return raw[-address(raw) % 64 :][:size].view(dtype).reshape(shape)
+    raw = np.zeros(size + CACHE_LINE_BYTES, np.uint8)
+    start = -address(raw) % CACHE_LINE_BYTES
+    return raw[start : start + size].view(dtype).reshape(shape)
 
 
-def pad(values: np.ndarray, dtype: type = np.float32, less: np.ndarray | None = None) -> np.ndarray:
-    """An aligned copy whose last axis is filled to whole lanes with its last value, so that padding is a real row."""
+def pad(values: np.ndarray, dtype: type = np.float32, centre: np.ndarray | None = None) -> np.ndarray:
+    """An aligned copy of `values`, less any `centre`, with shape (..., padded(n)) for (..., n).
+
+    The last value fills the padding, so that the loops see a real row there.
+    """
     count = values.shape[-1]
     filled = aligned(*values.shape[:-1], padded(count), dtype=dtype)
     with np.errstate(over="ignore"):
-        if less is None:
+        if centre is None:
             filled[..., :count] = values
         else:  # subtracted before rounding, and with no copy in between
-            np.subtract(values, less, out=filled[..., :count], casting="same_kind")
+            np.subtract(values, centre, out=filled[..., :count], casting="same_kind")
     filled[..., count:] = filled[..., count - 1 : count]
     return filled
 
 
 def in_blocks(columns: np.ndarray, size: int) -> np.ndarray:
-    """Indexed by block of rows, column, and row within the block."""
-    whole, rest = divmod(columns.shape[1], size)
-    blocks = aligned(whole + 1, len(columns), size)
-    blocks[:whole] = columns[:, : whole * size].reshape(len(columns), whole, size).transpose(1, 0, 2)
-    blocks[whole, :, :rest] = columns[:, whole * size :]
+    """Regroups (n_columns, n_rows) as (n_blocks, n_columns, size): blocks of rows, the last filled with zeros."""
+    n_full, rest = divmod(columns.shape[1], size)
+    blocks = aligned(n_full + 1, len(columns), size)
+    blocks[:n_full] = columns[:, : n_full * size].reshape(len(columns), n_full, size).transpose(1, 0, 2)
+    blocks[n_full, :, :rest] = columns[:, n_full * size :]
     return blocks
 
 
 @contextmanager
-def borrowed(size: int) -> Iterator[int]:
-    """The address of `size` bytes with arbitrary contents."""
-    with _lock:
-        fitting = [k for k, block in enumerate(_idle) if block.size >= size]
-        block = _idle.pop(min(fitting, key=lambda k: _idle[k].size)) if fitting else aligned(size, dtype=np.uint8)
+def borrowed(size: int) -> Iterator[Address]:
+    """Lends `size` aligned bytes, with arbitrary contents, for the length of the `with` block."""
+    block = _take_block(size)
     try:
         yield address(block)
     finally:
-        with _lock:
-            if block.size <= _KEPT_BYTES:
-                _idle.append(block)
-            while len(_idle) > 64 or sum(kept.size for kept in _idle) > _KEPT_BYTES:
-                _idle.pop(0)
+        _give_back(block)
+
+
+def _take_block(size: int) -> np.ndarray:
+    """The smallest idle block that is large enough, or a new one."""
+    with _lock:
+        large_enough = [k for k, block in enumerate(_idle) if block.size >= size]
+        if large_enough:
+            return _idle.pop(min(large_enough, key=lambda k: _idle[k].size))
+        return aligned(size, dtype=np.uint8)
+
+
+def _give_back(block: np.ndarray) -> None:
+    with _lock:
+        if block.size <= _MOST_IDLE_BYTES:
+            _idle.append(block)
+        while len(_idle) > _MOST_IDLE_BLOCKS or sum(idle.size for idle in _idle) > _MOST_IDLE_BYTES:
+            _idle.pop(0)
 
 
 class Allowance:
@@ -76,7 +94,9 @@ class Allowance:
         self._lock = threading.Lock()
 
     def take(self, size: int) -> bool:
+        """Reserves `size` bytes for good. Returns False, and reserves nothing, if fewer are left."""
         with self._lock:
-            granted = size <= self._left
-            self._left -= size * granted
-        return granted
+            if size > self._left:
+                return False
+            self._left -= size
+            return True

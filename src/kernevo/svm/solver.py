@@ -103,7 +103,7 @@ def solve(program: Program, problems: Problems, C: float, effort: Effort) -> Sol
         machine, scratch = program.machine()
         with borrowed(compact_bytes) as compact:
             flag = address(effort.stop.flag)
-            store = smo.Store(
+            store = smo.KernelCache(
                 machine, address(scratch), rows, slots, owners, recent, flag, compact, compact_size, address(ridge)
             )
             y, lower, upper = problems.y[part], problems.lower[part] * bound, problems.upper[part] * bound

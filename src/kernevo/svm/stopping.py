@@ -9,22 +9,26 @@ from kernevo.svm.native.smo import DEADLINE, STOPPED
 
 
 class Stop:
-    """Use it in a `with` block if it has a deadline, which is a time on `time.monotonic`'s clock."""
+    """Ends solves early, from any thread.
+
+    A `deadline` is a time on `time.monotonic`'s clock. It takes effect only inside a `with` block.
+    """
 
     def __init__(self, deadline: float | None = None) -> None:
-        self.flag = np.zeros(1, np.int32)
+        self.flag = np.zeros(1, np.int32)  # 0, or the status with which a solve is to end
         self.deadline = deadline
         self._timer: threading.Timer | None = None
 
     def __enter__(self) -> "Stop":
-        if self.deadline is not None:
-            wait = min(self.deadline - time.monotonic(), threading.TIMEOUT_MAX)
-            if wait <= 0:
-                self.flag[0] = DEADLINE
-            else:
-                self._timer = threading.Timer(wait, self.flag.fill, [DEADLINE])
-                self._timer.daemon = True
-                self._timer.start()
+        if self.deadline is None:
+            return self
+        seconds_left = min(self.deadline - time.monotonic(), threading.TIMEOUT_MAX)
+        if seconds_left <= 0:
+            self.flag[0] = DEADLINE
+        else:
+            self._timer = threading.Timer(seconds_left, self.flag.fill, [DEADLINE])
+            self._timer.daemon = True
+            self._timer.start()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -32,6 +36,7 @@ class Stop:
             self._timer.cancel()
 
     def request(self) -> None:
+        """Ends every solve that reads this flag at its next iteration."""
         self.flag[0] = STOPPED
 
     @property

@@ -1,10 +1,13 @@
-"""Elementary functions on lanes, to a few units in float32's last place. NaN and infinity pass through."""
+"""Elementary functions on lanes, to a few units in float32's last place. NaN and infinity pass through.
+
+Each reduces its argument to a short interval, and sums a Taylor series there by Horner's rule.
+"""
 
 import math
-from typing import Any
 
 from kernevo.compiling import inlined
 from kernevo.svm.native.lanes import (
+    Floats,
     absolute,
     at_least,
     at_most,
@@ -12,62 +15,88 @@ from kernevo.svm.native.lanes import (
     from_bits,
     if_greater,
     splat,
-    splat_whole,
-    to_real,
+    splat_int,
+    to_float,
 )
 
+# The layout of a float32.
+_MANTISSA_BITS = 23
+_EXPONENT_BIAS = 127
+_SIGN_BIT = 31
+_EXPONENT_UNIT = 2**_MANTISSA_BITS
+
 # Adding this rounds to a whole number, which then sits in the sum's low bits.
-_ROUNDER = 1.5 * 2**23
+_ROUNDER = 1.5 * _EXPONENT_UNIT
+
+# Cody and Waite's reduction: the high part has so few bits that its product with a whole number is exact.
+_LN2_HIGH = 0.693359375
+_LN2_LOW = math.log(2) - _LN2_HIGH
+_PI_HIGH = 3.140625
+_PI_LOW = math.pi - _PI_HIGH
+
+_EXP_UNDERFLOW = -88.0  # here 2ᵏ has the bits of zero
+_EXP_OVERFLOW = 88.72  # and here those of infinity
+_TANH_SERIES_SQUARE = 0.09  # for x² up to this, the formula with exp loses digits to cancellation
+_NEARLY_INFINITE = 3e38
+_LARGEST_ANGLE = 1e6  # beyond it a float32 has no phase left
 
 
 @inlined
-def exp(x: Any) -> Any:
-    """eˣ = 2ᵏ·eʳ with |r| ≤ ln(2) / 2. At the clamps the exponent's bits are those of zero and infinity."""
-    x = at_most(at_least(x, splat(-88.0)), splat(88.72))
+def exp(x: Floats) -> Floats:
+    """eˣ = 2ᵏ·eʳ with |r| ≤ ln(2) / 2."""
+    x = at_most(at_least(x, splat(_EXP_UNDERFLOW)), splat(_EXP_OVERFLOW))
     rounded = x * splat(1 / math.log(2)) + splat(_ROUNDER)
     k = rounded - splat(_ROUNDER)
-    r = x - k * splat(0.693359375) - k * splat(math.log(2) - 0.693359375)
+    r = x - k * splat(_LN2_HIGH) - k * splat(_LN2_LOW)
     tail = splat(1 / 6) + r * (splat(1 / 24) + r * (splat(1 / 120) + r * splat(1 / 720)))
     series = splat(1.0) + r * (splat(1.0) + r * (splat(0.5) + r * tail))
-    return series * from_bits((bits_of(rounded) + splat_whole(127)) << splat_whole(23))
+    power_of_two = from_bits((bits_of(rounded) + splat_int(_EXPONENT_BIAS)) << splat_int(_MANTISSA_BITS))
+    return series * power_of_two
 
 
 @inlined
-def tanh(x: Any) -> Any:
+def tanh(x: Floats) -> Floats:
+    """1 − 2 / (e²ˣ + 1), or a series near zero."""
     square = x * x
     tail = splat(2 / 15) + square * (splat(-17 / 315) + square * splat(62 / 2835))
     near_zero = x + x * square * (splat(-1 / 3) + square * tail)
-    return if_greater(square, splat(0.09), splat(1.0) - splat(2.0) / (exp(x + x) + splat(1.0)), near_zero)
+    elsewhere = splat(1.0) - splat(2.0) / (exp(x + x) + splat(1.0))
+    return if_greater(square, splat(_TANH_SERIES_SQUARE), elsewhere, near_zero)
 
 
 @inlined
-def log(x: Any) -> Any:
+def log(x: Floats) -> Floats:
     """ln(2ᵏ·m) = k·ln(2) + 2·artanh((m − 1) / (m + 1)), with m between √½ and √2."""
-    exponent = (bits_of(x) - bits_of(splat(math.sqrt(0.5)))) & splat_whole(-(2**23))
-    m = from_bits(bits_of(x) - exponent)
+    shifted_k = (bits_of(x) - bits_of(splat(math.sqrt(0.5)))) & splat_int(-_EXPONENT_UNIT)
+    m = from_bits(bits_of(x) - shifted_k)
     s = (m - splat(1.0)) / (m + splat(1.0))
     square = s * s
     tail = splat(2 / 3) + square * (splat(2 / 5) + square * (splat(2 / 7) + square * splat(2 / 9)))
-    value = to_real(exponent) * splat(math.log(2) / 2**23) + s * (splat(2.0) + square * tail)
-    outside = if_greater(splat(0.0), x, splat(math.nan), x * splat(0.0) - splat(math.inf))
-    return if_greater(x, splat(0.0), if_greater(x, splat(3e38), x, value), outside)
+    value = to_float(shifted_k) * splat(math.log(2) / _EXPONENT_UNIT) + s * (splat(2.0) + square * tail)
+    at_zero = x * splat(0.0) - splat(math.inf)  # the product keeps a NaN
+    if_not_positive = if_greater(splat(0.0), x, splat(math.nan), at_zero)
+    if_positive = if_greater(x, splat(_NEARLY_INFINITE), x, value)
+    return if_greater(x, splat(0.0), if_positive, if_not_positive)
 
 
 @inlined
-def sine(x: Any, half_turns: float) -> Any:
-    """sin(x + π·half_turns), reduced to |r| ≤ π/2. Beyond 10⁶ a float32 has no phase left, and the result is 0."""
-    x = if_greater(absolute(x), splat(1e6), x * splat(0.0) - splat(math.pi * half_turns), x)
+def sine(x: Floats, half_turns: float) -> Floats:
+    """sin(x + π·half_turns) = ±sin(r) with |r| ≤ π/2. Beyond `_LARGEST_ANGLE` the result is 0."""
+    root = x * splat(0.0) - splat(math.pi * half_turns)  # the product turns infinity into NaN
+    x = if_greater(absolute(x), splat(_LARGEST_ANGLE), root, x)
     rounded = (x * splat(1 / math.pi) + splat(half_turns)) + splat(_ROUNDER)
     k = (rounded - splat(_ROUNDER)) - splat(half_turns)
-    r = x - k * splat(3.140625) - k * splat(math.pi - 3.140625)
+    r = x - k * splat(_PI_HIGH) - k * splat(_PI_LOW)
     square = r * r
     tail = splat(-1 / 5040) + square * (splat(1 / 362880) + square * splat(-1 / 39916800))
     value = r + r * square * (splat(-1 / 6) + square * (splat(1 / 120) + square * tail))
-    return from_bits(bits_of(value) + (bits_of(rounded) << splat_whole(31)))
+    sign_flip = bits_of(rounded) << splat_int(_SIGN_BIT)  # set after an odd number of half turns
+    return from_bits(bits_of(value) + sign_flip)
 
 
 @inlined
-def whole_power(x: Any, exponent: int) -> Any:
+def whole_power(x: Floats, exponent: int) -> Floats:
+    """xⁿ for a whole n ≥ 0, by repeated squaring."""
     result = splat(1.0)
     while exponent:
         if exponent & 1:

@@ -3,218 +3,276 @@
 LLVM splits a value over as many registers as the processor needs. Written this way a loop is vectorised by
 construction, with no `fastmath`, so NaN keeps its meaning. Rows are padded to a multiple of `WIDTH`.
 
-The functions here exist only inside compiled code.
+The primitives here exist only inside compiled code, which calls them without their first argument, `builder`.
+An `index` counts items from an `address`, not bytes.
 """
 
 import operator
 import platform
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol, Self, TypeAlias
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.datamodel import DataModelManager
 from numba.core.typing.templates import ConcreteTemplate, infer_global, signature
 from numba.extending import lower_builtin, models, register_model
 
 WIDTH = 16
+FLOAT_BYTES = 4
+CACHE_LINE_BYTES = 64
 
-_FLOAT, _INT, _BYTE = ir.FloatType(), ir.IntType(32), ir.IntType(8)
-_FLOATS, _INTS = ir.VectorType(_FLOAT, WIDTH), ir.VectorType(_INT, WIDTH)
+#: The place of an array's data in memory. 0 stands for no array.
+Address: TypeAlias = int
+
+
+class Floats(Protocol):
+    """`WIDTH` float32 values, as compiled code sees them. A product and a sum may be fused into one FMA."""
+
+    def __add__(self, other: Self) -> Self: ...
+    def __sub__(self, other: Self) -> Self: ...
+    def __mul__(self, other: Self) -> Self: ...
+    def __truediv__(self, other: Self) -> Self: ...
+
+
+_FLOAT = ir.FloatType()
+_INT = ir.IntType(32)
+_BYTE = ir.IntType(8)
+_FLOAT_VECTOR = ir.VectorType(_FLOAT, WIDTH)
+_INT_VECTOR = ir.VectorType(_INT, WIDTH)
+
+#: Takes an `ir.IRBuilder` and the operands, adds LLVM instructions, and returns their result.
+_Emitter: TypeAlias = Callable[..., ir.Value]
 
 
 class _Lanes(types.Type):
-    pass
+    """The numba type of a vector."""
 
 
-reals, wholes = _Lanes("float32_lanes"), _Lanes("int32_lanes")
-_address = _index = types.int64
+_floats = _Lanes("float32_lanes")
+_ints = _Lanes("int32_lanes")
+_address = types.int64
+_index = types.int64
 
 
 @register_model(_Lanes)
 class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes: _Lanes) -> None:
-        super().__init__(manager, lanes, _FLOATS if lanes == reals else _INTS)
+    def __init__(self, manager: DataModelManager, lanes: _Lanes) -> None:
+        super().__init__(manager, lanes, _FLOAT_VECTOR if lanes == _floats else _INT_VECTOR)
 
 
-def _define(function: Any, result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any]) -> None:
+def _define(function: object, result: types.Type, arguments: tuple[types.Type, ...], emit: _Emitter) -> None:
+    """Tells numba the signature of `function`, and that `emit` generates its code."""
     template = type("Template", (ConcreteTemplate,), {"key": function, "cases": [signature(result, *arguments)]})
     infer_global(function, types.Function(template))
     lower_builtin(function, *arguments)(lambda context, builder, _, values: emit(builder, *values))
 
 
-def _primitive(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]:
+def _primitive(result: types.Type, *arguments: types.Type) -> Callable[[_Emitter], Callable[..., Any]]:
     """Turns a function that emits LLVM instructions into one that compiled code can call."""
 
-    def register(emit: Callable[..., Any]) -> Any:
+    def register(emit: _Emitter) -> _Emitter:
         _define(emit, result, arguments, emit)
         return emit
 
     return register
 
 
-def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
-    kind = ir.FunctionType(result, [value.type for value in values])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+def _define_operator(function: object, lanes: _Lanes, instruction: str, **options: list[str]) -> None:
+    """Makes a Python operator on two vectors one LLVM instruction."""
+
+    def emit(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
+        return getattr(builder, instruction)(a, b, **options)
+
+    _define(function, lanes, (lanes, lanes), emit)
 
 
-def _pointer(builder: Any, address: Any, index: Any, item: Any, target: Any) -> Any:
-    return builder.bitcast(builder.gep(builder.inttoptr(address, item.as_pointer()), [index]), target.as_pointer())
+_define_operator(operator.add, _floats, "fadd", flags=["contract"])
+_define_operator(operator.sub, _floats, "fsub", flags=["contract"])
+_define_operator(operator.mul, _floats, "fmul", flags=["contract"])
+_define_operator(operator.truediv, _floats, "fdiv", flags=["contract"])
+_define_operator(operator.add, _ints, "add")
+_define_operator(operator.sub, _ints, "sub")
+_define_operator(operator.and_, _ints, "and_")
+_define_operator(operator.or_, _ints, "or_")
+_define_operator(operator.lshift, _ints, "shl")
 
 
-def _broadcast(builder: Any, value: Any) -> Any:
+def _call_intrinsic(builder: ir.IRBuilder, name: str, result: ir.Type, *values: ir.Value) -> ir.Value:
+    function_type = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), values)
+
+
+def _pointer(builder: ir.IRBuilder, address: ir.Value, index: ir.Value, item: ir.Type, target: ir.Type) -> ir.Value:
+    """A pointer to a `target` that starts `index` items after `address`."""
+    first_item = builder.inttoptr(address, item.as_pointer())
+    return builder.bitcast(builder.gep(first_item, [index]), target.as_pointer())
+
+
+def _broadcast(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
     empty = ir.Constant(ir.VectorType(value.type, WIDTH), ir.Undefined)
-    return builder.shuffle_vector(builder.insert_element(empty, value, _INT(0)), empty, ir.Constant(_INTS, None))
+    in_first_lane = builder.insert_element(empty, value, _INT(0))
+    return builder.shuffle_vector(in_first_lane, empty, ir.Constant(_INT_VECTOR, None))
 
 
-def _arithmetic(name: str, **options: Any) -> Callable[..., Any]:
-    return lambda builder, a, b: getattr(builder, name)(a, b, **options)
+def _slice(builder: ir.IRBuilder, vector: ir.Value, start: int, count: int) -> ir.Value:
+    wanted = ir.Constant(ir.VectorType(_INT, count), list(range(start, start + count)))
+    return builder.shuffle_vector(vector, vector, wanted)
 
 
-for _operator, _name in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-    _define(getattr(operator, _operator), reals, (reals, reals), _arithmetic(_name, flags=["contract"]))
-for _operator, _name in {"add": "add", "sub": "sub", "and_": "and_", "or_": "or_", "lshift": "shl"}.items():
-    _define(getattr(operator, _operator), wholes, (wholes, wholes), _arithmetic(_name))
+@_primitive(_floats, _address, _index)
+def load(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir.Value:
+    return builder.load(_pointer(builder, address, index, _FLOAT, _FLOAT_VECTOR), align=4)
 
 
-@_primitive(reals, _address, _index)
-def load(builder: Any, address: Any, index: Any) -> Any:
-    return builder.load(_pointer(builder, address, index, _FLOAT, _FLOATS), align=4)
-
-
-@_primitive(reals, _address, _index)
-def load_bytes(builder: Any, address: Any, index: Any) -> Any:
+@_primitive(_floats, _address, _index)
+def load_bytes(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir.Value:
+    """`WIDTH` unsigned bytes, converted to floats."""
     packed = builder.load(_pointer(builder, address, index, _BYTE, ir.VectorType(_BYTE, WIDTH)), align=1)
-    return builder.sitofp(builder.zext(packed, _INTS), _FLOATS)
+    return builder.sitofp(builder.zext(packed, _INT_VECTOR), _FLOAT_VECTOR)
 
 
-@_primitive(_address, _address, _index, reals)
-def store(builder: Any, address: Any, index: Any, value: Any) -> Any:
-    builder.store(value, _pointer(builder, address, index, _FLOAT, _FLOATS), align=4)
+@_primitive(_address, _address, _index, _floats)
+def store(builder: ir.IRBuilder, address: ir.Value, index: ir.Value, value: ir.Value) -> ir.Value:
+    builder.store(value, _pointer(builder, address, index, _FLOAT, _FLOAT_VECTOR), align=4)
     return address
 
 
 @_primitive(types.float32, _address, _index)
-def real_at(builder: Any, address: Any, index: Any) -> Any:
+def float_at(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir.Value:
     return builder.load(_pointer(builder, address, index, _FLOAT, _FLOAT))
 
 
 @_primitive(_address, _address, _index, types.float32)
-def set_real(builder: Any, address: Any, index: Any, value: Any) -> Any:
+def set_float(builder: ir.IRBuilder, address: ir.Value, index: ir.Value, value: ir.Value) -> ir.Value:
     builder.store(value, _pointer(builder, address, index, _FLOAT, _FLOAT))
     return address
 
 
 @_primitive(_index, _address, _index)
-def index_at(builder: Any, address: Any, index: Any) -> Any:
+def int_at(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir.Value:
     """An int32, read so that what another thread wrote before `publish` is seen too."""
-    return builder.sext(builder.load_atomic(_pointer(builder, address, index, _INT, _INT), "acquire", 4), index.type)
+    value = builder.load_atomic(_pointer(builder, address, index, _INT, _INT), "acquire", align=4)
+    return builder.sext(value, index.type)
 
 
 @_primitive(_address, _address, _index, types.int32)
-def publish(builder: Any, address: Any, index: Any, value: Any) -> Any:
-    builder.store_atomic(value, _pointer(builder, address, index, _INT, _INT), "release", 4)
+def publish(builder: ir.IRBuilder, address: ir.Value, index: ir.Value, value: ir.Value) -> ir.Value:
+    """Writes an int32, so that a thread that reads it with `int_at` also sees this thread's earlier writes."""
+    builder.store_atomic(value, _pointer(builder, address, index, _INT, _INT), "release", align=4)
     return address
 
 
-@_primitive(reals, types.float32)
-def splat(builder: Any, value: Any) -> Any:
+@_primitive(_floats, types.float32)
+def splat(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    """The same float in every lane."""
     return _broadcast(builder, value)
 
 
-@_primitive(wholes, types.int32)
-def splat_whole(builder: Any, value: Any) -> Any:
+@_primitive(_ints, types.int32)
+def splat_int(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
     return _broadcast(builder, value)
 
 
-@_primitive(wholes)
-def lane_numbers(builder: Any) -> Any:
-    return ir.Constant(_INTS, list(range(WIDTH)))
+@_primitive(_ints)
+def lane_numbers(builder: ir.IRBuilder) -> ir.Value:
+    """0, 1, …, `WIDTH` − 1."""
+    return ir.Constant(_INT_VECTOR, list(range(WIDTH)))
 
 
-@_primitive(reals, reals, reals)
-def at_least(builder: Any, value: Any, floor: Any) -> Any:
-    """NaN in `value` passes through, here and in `at_most`."""
+@_primitive(_floats, _floats, _floats)
+def at_least(builder: ir.IRBuilder, value: ir.Value, floor: ir.Value) -> ir.Value:
+    """The larger of the two in each lane. NaN in `value` passes through."""
     return builder.select(builder.fcmp_ordered(">", floor, value), floor, value)
 
 
-@_primitive(reals, reals, reals)
-def at_most(builder: Any, value: Any, ceiling: Any) -> Any:
+@_primitive(_floats, _floats, _floats)
+def at_most(builder: ir.IRBuilder, value: ir.Value, ceiling: ir.Value) -> ir.Value:
+    """The smaller of the two in each lane. NaN in `value` passes through."""
     return builder.select(builder.fcmp_ordered("<", ceiling, value), ceiling, value)
 
 
-@_primitive(reals, reals, reals, reals, reals)
-def if_greater(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+@_primitive(_floats, _floats, _floats, _floats, _floats)
+def if_greater(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, then: ir.Value, otherwise: ir.Value) -> ir.Value:
+    """In each lane, `then` where a > b, and `otherwise` elsewhere, as where either is NaN."""
     return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
 
 
-@_primitive(wholes, wholes, wholes)
-def larger_whole(builder: Any, a: Any, b: Any) -> Any:
+@_primitive(_ints, _ints, _ints)
+def max_int(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
     return builder.select(builder.icmp_signed(">", a, b), a, b)
 
 
-@_primitive(reals, reals)
-def absolute(builder: Any, value: Any) -> Any:
-    return _call(builder, f"llvm.fabs.v{WIDTH}f32", _FLOATS, value)
+@_primitive(_floats, _floats)
+def absolute(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    return _call_intrinsic(builder, f"llvm.fabs.v{WIDTH}f32", _FLOAT_VECTOR, value)
 
 
-@_primitive(reals, reals)
-def square_root(builder: Any, value: Any) -> Any:
-    return _call(builder, f"llvm.sqrt.v{WIDTH}f32", _FLOATS, value)
+@_primitive(_floats, _floats)
+def square_root(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    return _call_intrinsic(builder, f"llvm.sqrt.v{WIDTH}f32", _FLOAT_VECTOR, value)
 
 
-@_primitive(wholes, reals)
-def bits_of(builder: Any, value: Any) -> Any:
-    return builder.bitcast(value, _INTS)
+@_primitive(_ints, _floats)
+def bits_of(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    """The same bits, read as integers. Floats that are not negative keep their order."""
+    return builder.bitcast(value, _INT_VECTOR)
 
 
-@_primitive(reals, wholes)
-def from_bits(builder: Any, value: Any) -> Any:
-    return builder.bitcast(value, _FLOATS)
+@_primitive(_floats, _ints)
+def from_bits(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    """The same bits, read as floats."""
+    return builder.bitcast(value, _FLOAT_VECTOR)
 
 
-@_primitive(reals, wholes)
-def to_real(builder: Any, value: Any) -> Any:
-    return builder.sitofp(value, _FLOATS)
+@_primitive(_floats, _ints)
+def to_float(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    """The same numbers, converted to floats."""
+    return builder.sitofp(value, _FLOAT_VECTOR)
 
 
-@_primitive(types.float32, reals)
-def largest(builder: Any, value: Any) -> Any:
-    """Of lanes that are not NaN. LLVM's own reduction spends most of its time on those."""
-    while (half := value.type.count // 2) >= 1:
-        masks = (ir.Constant(ir.VectorType(_INT, half), list(range(start, start + half))) for start in (0, half))
-        low, high = [builder.shuffle_vector(value, value, mask) for mask in masks]
+@_primitive(types.float32, _floats)
+def reduce_max(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    """The largest lane, given that none is NaN. LLVM's own reduction spends most of its time on NaN."""
+    while value.type.count > 1:
+        half = value.type.count // 2
+        low = _slice(builder, value, 0, half)
+        high = _slice(builder, value, half, half)
         value = builder.select(builder.fcmp_ordered(">", low, high), low, high)
     return builder.extract_element(value, _INT(0))
 
 
 @_primitive(types.float32, types.int32)
-def real_of_bits(builder: Any, value: Any) -> Any:
+def float_of_bits(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    """`from_bits` for one value."""
     return builder.bitcast(value, _FLOAT)
 
 
-@_primitive(types.int32, wholes)
-def largest_whole(builder: Any, value: Any) -> Any:
-    return _call(builder, f"llvm.vector.reduce.smax.v{WIDTH}i32", _INT, value)
+@_primitive(types.int32, _ints)
+def reduce_max_int(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    return _call_intrinsic(builder, f"llvm.vector.reduce.smax.v{WIDTH}i32", _INT, value)
 
 
 # Subnormal numbers cost x86 processors over a hundred cycles each, and products of narrow kernels are full of them.
-FLUSH_SUBNORMALS = 0x8040
+FLUSH_SUBNORMALS = 0x8040  # the flush-to-zero and denormals-are-zero bits
 
 
-def _control_word(builder: Any, instruction: str, value: Any) -> Any:
+def _control_word(builder: ir.IRBuilder, instruction: str, value: ir.Value) -> ir.Value:
+    """Runs an instruction on x86's MXCSR register, through memory that holds `value`. Elsewhere it does nothing."""
     if platform.machine().lower() not in ("x86_64", "amd64"):
         return value
     slot = cgutils.alloca_once_value(builder, value)
-    _call(builder, f"llvm.x86.sse.{instruction}", ir.VoidType(), builder.bitcast(slot, _BYTE.as_pointer()))
+    _call_intrinsic(builder, f"llvm.x86.sse.{instruction}", ir.VoidType(), builder.bitcast(slot, _BYTE.as_pointer()))
     return builder.load(slot)
 
 
 @_primitive(types.int32)
-def float_mode(builder: Any) -> Any:
+def float_mode(builder: ir.IRBuilder) -> ir.Value:
+    """This thread's floating-point control bits."""
     return _control_word(builder, "stmxcsr", _INT(0))
 
 
 @_primitive(types.int32, types.int32)
-def set_float_mode(builder: Any, mode: Any) -> Any:
+def set_float_mode(builder: ir.IRBuilder, mode: ir.Value) -> ir.Value:
     return _control_word(builder, "ldmxcsr", mode)

@@ -2,55 +2,135 @@
 
 A register is the address of a float32 row. A program first fills one register for each of its leaves, the sums
 over columns, and then runs its instructions, each a single vectorised pass over a row that is still in cache.
+
+Throughout, `i` is the Gram row being made, x is a value of data row i, z one of another data row, and `t` runs along
+the Gram row.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from kernevo.compiling import compiled_loop, inlined, subroutine
 from kernevo.svm.native import elementary, lanes
-from kernevo.svm.native.lanes import WIDTH, absolute, at_least, at_most, index_at, load, real_at, splat, store
+from kernevo.svm.native.lanes import (
+    FLOAT_BYTES,
+    WIDTH,
+    Address,
+    Floats,
+    absolute,
+    at_least,
+    at_most,
+    float_at,
+    int_at,
+    load,
+    splat,
+    store,
+)
 
 #: With u = p·a + q and v = r·b + s, an instruction writes f(u) or f(u, v) to register `out`.
-INSTRUCTION = np.dtype([(name, "i4") for name in ("op", "out", "a", "b")] + [(name, "f4") for name in "pqrs"])
-COPY, ADD, MULTIPLY, DIVIDE, RATIO, EXP, SQRT, ABS, TANH, LOG, SIN, COS, WHOLE_POWER, POWER, GAUSS = range(15)
+INSTRUCTION = np.dtype(
+    [("op", "i4"), ("out", "i4"), ("a", "i4"), ("b", "i4"), ("p", "f4"), ("q", "f4"), ("r", "f4"), ("s", "f4")]
+)
 
-#: A leaf's row i is left[i] + right + the sum over its dense, tabled, two-valued and sparse columns. Fields are
-#: addresses (0 for a part that is absent) or counts. `memo` keeps whole rows for later kernels, if `memoised`.
+# The operations.
+COPY = 0  # u
+ADD = 1
+MULTIPLY = 2
+DIVIDE = 3
+RATIO = 4  # u / v, or 1 where v is 0
+EXP = 5
+SQRT = 6  # √max(u, 0)
+ABS = 7
+TANH = 8
+LOG = 9
+SIN = 10
+COS = 11
+WHOLE_POWER = 12  # uʳ for a whole r ≥ 0
+POWER = 13  # uʳ
+GAUSS = 14  # exp(r·u²)
+
+#: A leaf's row i is left[i] + right + the sum over its dense, tabled, two-valued and sparse columns. Fields are counts,
+#: or addresses of the arrays that `svm/leaf.py` describes, with 0 for one that is absent.
 LEAF = np.dtype(
     [
-        (name, "i8")
-        for name in (
-            *("kind", "left", "right", "diagonal", "memo", "memoised"),
-            *("dense", "dense_inverse", "dense_count", "body_start", "body_end"),
-            *("table", "table_places", "table_count"),
-            *("flags", "flag_weights", "row_starts", "row_columns"),
-            *("row_values", "column_starts", "column_rows", "column_values"),
-        )
+        ("kind", "i8"),
+        ("left", "i8"),
+        ("right", "i8"),
+        ("diagonal", "i8"),
+        # Whole rows, kept for later kernels.
+        ("memo", "i8"),
+        ("memoised", "i8"),
+        # Dense columns, and the instructions of a GENERAL summand.
+        ("dense", "i8"),
+        ("dense_inverse", "i8"),
+        ("dense_count", "i8"),
+        ("body_start", "i8"),
+        ("body_end", "i8"),
+        # Few-valued columns.
+        ("table", "i8"),
+        ("table_places", "i8"),
+        ("table_count", "i8"),
+        # Two-valued columns.
+        ("flags", "i8"),
+        ("flag_weights", "i8"),
+        # Each row's flags or sparse entries, as in a CSR matrix.
+        ("row_starts", "i8"),
+        ("row_columns", "i8"),
+        ("row_values", "i8"),
+        # Each column's sparse entries, as in a CSC matrix.
+        ("column_starts", "i8"),
+        ("column_rows", "i8"),
+        ("column_values", "i8"),
     ]
 )
-DOT, SQUARED, MANHATTAN, DECAY, GENERAL = range(5)
-BLOCK = 4 * WIDTH  # the first three kinds keep their dense columns in blocks of so many rows
 
-#: Registers with a fixed role: zeros, one column's x and z, and the Gram row. The leaves' registers follow.
-ZEROS, X, Z, RESULT, FIRST_LEAF = range(5)
+# The kinds of leaf, by their summand.
+DOT = 0  # x·z
+SQUARED = 1  # (x − z)²
+MANHATTAN = 2  # |x − z|
+DECAY = 3  # exp(−γ·|x − z|)
+GENERAL = 4  # any, given as instructions
+
+#: DOT, SQUARED and MANHATTAN leaves keep their dense columns in blocks of so many rows: one for each of four sums.
+BLOCK = 4 * WIDTH
+
+# Registers with a fixed role.
+ZEROS = 0
+X = 1  # one column's x, in every place
+Z = 2  # that column
+RESULT = 3  # the Gram row
+FIRST_LEAF = 4  # the other leaves follow, and then the temporaries
+
+#: In place of a row's number, it asks for the diagonal.
+DIAGONAL = np.int64(-1)
+
+_OVERFLOW_BITS = 0x7E000000  # the float32 of about 4e37, which leaves room for a sum of four
 
 
 class Machine(NamedTuple):
-    leaves: np.ndarray
-    code: np.ndarray  # the leaves' bodies, then the main program
-    start: int
-    registers: np.ndarray
-    width: int
+    """A program, with registers for one thread."""
+
+    leaves: np.ndarray  # of LEAF
+    code: np.ndarray  # of INSTRUCTION: the leaves' bodies, then the main program
+    start: int  # where the main program starts in `code`
+    registers: np.ndarray  # each register's address
+    width: int  # the length of a Gram row, with its padding
 
 
 @subroutine
 def _execute(code: np.ndarray, start: int, end: int, registers: np.ndarray, width: int) -> None:
+    """Runs `code[start:end]`. Each operation has its own loop, so that no pass has a branch in it."""
     for position in range(start, end):
-        step = code[position]
-        op, out, a, b = step.op, registers[step.out], registers[step.a], registers[step.b]
-        p, q, r, s = splat(step.p), splat(step.q), splat(step.r), splat(step.s)
+        instruction = code[position]
+        op = instruction.op
+        out = registers[instruction.out]
+        a = registers[instruction.a]
+        b = registers[instruction.b]
+        p = splat(instruction.p)
+        q = splat(instruction.q)
+        r = splat(instruction.r)
+        s = splat(instruction.s)
         if op == COPY:
             for t in range(0, width, WIDTH):
                 store(out, t, p * load(a, t) + q)
@@ -70,7 +150,7 @@ def _execute(code: np.ndarray, start: int, end: int, registers: np.ndarray, widt
         elif op == EXP:
             for t in range(0, width, WIDTH):
                 store(out, t, elementary.exp(p * load(a, t) + q))
-        elif op == GAUSS:  # exp(r·u²)
+        elif op == GAUSS:
             for t in range(0, width, WIDTH):
                 u = p * load(a, t) + q
                 store(out, t, elementary.exp(r * u * u))
@@ -87,63 +167,80 @@ def _execute(code: np.ndarray, start: int, end: int, registers: np.ndarray, widt
             for t in range(0, width, WIDTH):
                 store(out, t, elementary.log(p * load(a, t) + q))
         elif op == WHOLE_POWER:
-            exponent = int(step.r)
+            exponent = int(instruction.r)
             for t in range(0, width, WIDTH):
                 store(out, t, elementary.whole_power(p * load(a, t) + q, exponent))
         elif op == POWER:
             for t in range(0, width, WIDTH):
                 store(out, t, elementary.exp(r * elementary.log(p * load(a, t) + q)))
         else:
+            half_turns = 0.5 if op == COS else 0.0
             for t in range(0, width, WIDTH):
-                store(out, t, elementary.sine(p * load(a, t) + q, 0.5 if op == COS else 0.0))
+                store(out, t, elementary.sine(p * load(a, t) + q, half_turns))
 
 
 @inlined
-def _term(kind: int, x: Any, z: Any) -> Any:
+def _summand(kind: int, x: Floats, z: Floats) -> Floats:
     if kind == DOT:
         return x * z
-    return (x - z) * (x - z) if kind == SQUARED else absolute(x - z)
+    if kind == SQUARED:
+        return (x - z) * (x - z)
+    return absolute(x - z)
 
 
 @inlined
-def _add_blocks(kind: int, leaf: Any, i: int, out: int, width: int) -> None:
-    """Each block of rows has its columns side by side: one stream through memory, with the sums in registers."""
-    size, x = BLOCK * leaf.dense_count, leaf.dense + 4 * (i // BLOCK * BLOCK * leaf.dense_count + i % BLOCK)
-    whole = width // BLOCK * BLOCK
-    for t in range(0, whole, BLOCK):
-        z = leaf.dense + 4 * t * leaf.dense_count
-        a, b, c, d = load(out, t), load(out, t + WIDTH), load(out, t + 2 * WIDTH), load(out, t + 3 * WIDTH)
-        for k in range(0, size, BLOCK):
-            own = splat(real_at(x, k))
-            a, b = a + _term(kind, own, load(z, k)), b + _term(kind, own, load(z, k + WIDTH))
-            c, d = c + _term(kind, own, load(z, k + 2 * WIDTH)), d + _term(kind, own, load(z, k + 3 * WIDTH))
-        store(out, t, a)
-        store(out, t + WIDTH, b)
-        store(out, t + 2 * WIDTH, c)
-        store(out, t + 3 * WIDTH, d)
-    for t in range(whole, width, WIDTH):
-        z, a = leaf.dense + 4 * (whole * leaf.dense_count + t - whole), load(out, t)
-        for k in range(0, size, BLOCK):
-            a = a + _term(kind, splat(real_at(x, k)), load(z, k))
-        store(out, t, a)
+def _add_blocks(kind: int, leaf: np.record, i: int, out: Address, width: int) -> None:
+    """Adds the dense columns of a DOT, SQUARED or MANHATTAN leaf.
+
+    Each block of rows has its columns side by side: one stream through memory, with the sums in registers.
+    """
+    block_size = BLOCK * leaf.dense_count
+    row_i = leaf.dense + FLOAT_BYTES * (i // BLOCK * BLOCK * leaf.dense_count + i % BLOCK)
+    blocks_end = width // BLOCK * BLOCK
+    for t in range(0, blocks_end, BLOCK):
+        block = leaf.dense + FLOAT_BYTES * t * leaf.dense_count
+        sum_0 = load(out, t)
+        sum_1 = load(out, t + WIDTH)
+        sum_2 = load(out, t + 2 * WIDTH)
+        sum_3 = load(out, t + 3 * WIDTH)
+        for k in range(0, block_size, BLOCK):
+            x = splat(float_at(row_i, k))
+            sum_0 = sum_0 + _summand(kind, x, load(block, k))
+            sum_1 = sum_1 + _summand(kind, x, load(block, k + WIDTH))
+            sum_2 = sum_2 + _summand(kind, x, load(block, k + 2 * WIDTH))
+            sum_3 = sum_3 + _summand(kind, x, load(block, k + 3 * WIDTH))
+        store(out, t, sum_0)
+        store(out, t + WIDTH, sum_1)
+        store(out, t + 2 * WIDTH, sum_2)
+        store(out, t + 3 * WIDTH, sum_3)
+    for t in range(blocks_end, width, WIDTH):
+        rest = leaf.dense + FLOAT_BYTES * (blocks_end * leaf.dense_count + t - blocks_end)
+        total = load(out, t)
+        for k in range(0, block_size, BLOCK):
+            total = total + _summand(kind, splat(float_at(row_i, k)), load(rest, k))
+        store(out, t, total)
 
 
 @subroutine
-def _add_dense(leaf: Any, i: int, out: int, machine: Machine) -> None:
-    width, registers = machine.width, machine.registers
+def _add_dense(leaf: np.record, i: int, out: Address, machine: Machine) -> None:
+    """Adds the dense columns. `_add_blocks` is given its kind as a constant, so that each kind gets its own loop."""
+    width = machine.width
+    registers = machine.registers
     if leaf.kind == GENERAL:
         for k in range(leaf.dense_count):
-            registers[Z] = leaf.dense + 4 * width * k
-            x = splat(real_at(registers[Z], i))
+            registers[Z] = leaf.dense + FLOAT_BYTES * width * k
+            x = splat(float_at(registers[Z], i))
             for t in range(0, width, WIDTH):
                 store(registers[X], t, x)
-            _execute(machine.code, leaf.body_start, leaf.body_end, registers, width)
+            _execute(machine.code, leaf.body_start, leaf.body_end, registers, width)  # its last step adds to `out`
     elif leaf.kind == DECAY:  # exp(−|u − v|) is the lesser of eᵘe⁻ᵛ and e⁻ᵘeᵛ
         for k in range(leaf.dense_count):
-            up, down = leaf.dense + 4 * width * k, leaf.dense_inverse + 4 * width * k
-            x_up, x_down = splat(real_at(up, i)), splat(real_at(down, i))
+            exp_z = leaf.dense + FLOAT_BYTES * width * k
+            exp_minus_z = leaf.dense_inverse + FLOAT_BYTES * width * k
+            exp_x = splat(float_at(exp_z, i))
+            exp_minus_x = splat(float_at(exp_minus_z, i))
             for t in range(0, width, WIDTH):
-                store(out, t, load(out, t) + at_most(x_up * load(down, t), x_down * load(up, t)))
+                store(out, t, load(out, t) + at_most(exp_x * load(exp_minus_z, t), exp_minus_x * load(exp_z, t)))
     elif leaf.kind == DOT:
         _add_blocks(DOT, leaf, i, out, width)
     elif leaf.kind == SQUARED:
@@ -153,51 +250,63 @@ def _add_dense(leaf: Any, i: int, out: int, machine: Machine) -> None:
 
 
 @inlined
-def _flag_column(leaf: Any, entry: int, end: int, width: int) -> tuple[int, Any]:
-    k = index_at(leaf.row_columns, min(entry, end - 1))
-    return leaf.flags + k * width, splat(real_at(leaf.flag_weights, k) if entry < end else np.float32(0))
+def _flag_column(leaf: np.record, entry: int, end: int, width: int) -> tuple[Address, Floats]:
+    """The flags of an entry's column, and its weight. From `end` on, the last column stands in with a weight of 0."""
+    column = int_at(leaf.row_columns, min(entry, end - 1))
+    flags = leaf.flags + column * width
+    weight = float_at(leaf.flag_weights, column) if entry < end else np.float32(0)
+    return flags, splat(weight)
 
 
 @subroutine
-def _add_flags(leaf: Any, i: int, out: int, width: int) -> None:
-    """Only the two-valued columns in which row i has the rarer value add anything."""
-    end = index_at(leaf.row_starts, i + 1)
-    for entry in range(index_at(leaf.row_starts, i), end, 4):
-        a, wa = _flag_column(leaf, entry, end, width)
-        b, wb = _flag_column(leaf, entry + 1, end, width)
-        c, wc = _flag_column(leaf, entry + 2, end, width)
-        d, wd = _flag_column(leaf, entry + 3, end, width)
+def _add_flags(leaf: np.record, i: int, out: Address, width: int) -> None:
+    """Adds the two-valued columns, four in a pass. Only those in which row i has the rarer value add anything."""
+    end = int_at(leaf.row_starts, i + 1)
+    for entry in range(int_at(leaf.row_starts, i), end, 4):
+        flags_0, weight_0 = _flag_column(leaf, entry, end, width)
+        flags_1, weight_1 = _flag_column(leaf, entry + 1, end, width)
+        flags_2, weight_2 = _flag_column(leaf, entry + 2, end, width)
+        flags_3, weight_3 = _flag_column(leaf, entry + 3, end, width)
         for t in range(0, width, WIDTH):
-            total = load(out, t) + wa * lanes.load_bytes(a, t) + wb * lanes.load_bytes(b, t)
-            store(out, t, total + wc * lanes.load_bytes(c, t) + wd * lanes.load_bytes(d, t))
+            total = load(out, t)
+            total = total + weight_0 * lanes.load_bytes(flags_0, t)
+            total = total + weight_1 * lanes.load_bytes(flags_1, t)
+            total = total + weight_2 * lanes.load_bytes(flags_2, t)
+            total = total + weight_3 * lanes.load_bytes(flags_3, t)
+            store(out, t, total)
 
 
 @subroutine
-def _add_sparse(leaf: Any, i: int, out: int) -> None:
-    """`left` and `right` hold each row's sum against zeros; this corrects it wherever both rows have an entry."""
-    for entry in range(index_at(leaf.row_starts, i), index_at(leaf.row_starts, i + 1)):
-        k, x = index_at(leaf.row_columns, entry), real_at(leaf.row_values, entry)
+def _add_sparse(leaf: np.record, i: int, out: Address) -> None:
+    """Corrects the sum wherever both rows have an entry. `left` and `right` gave each row's sum against zeros."""
+    for entry in range(int_at(leaf.row_starts, i), int_at(leaf.row_starts, i + 1)):
+        column = int_at(leaf.row_columns, entry)
+        x = float_at(leaf.row_values, entry)
         weight = x if leaf.kind == DOT else np.float32(-2) * x
-        for partner in range(index_at(leaf.column_starts, k), index_at(leaf.column_starts, k + 1)):
-            j, z = index_at(leaf.column_rows, partner), real_at(leaf.column_values, partner)
-            extra = abs(x - z) - abs(x) - abs(z) if leaf.kind == MANHATTAN else weight * z
-            lanes.set_real(out, j, real_at(out, j) + extra)
+        for other_entry in range(int_at(leaf.column_starts, column), int_at(leaf.column_starts, column + 1)):
+            j = int_at(leaf.column_rows, other_entry)
+            z = float_at(leaf.column_values, other_entry)
+            correction = abs(x - z) - abs(x) - abs(z) if leaf.kind == MANHATTAN else weight * z
+            lanes.set_float(out, j, float_at(out, j) + correction)
 
 
 @subroutine
-def _leaf_row(leaf: Any, i: int, out: int, machine: Machine) -> int:
-    """The address of the leaf's row i. Two threads may both memoise a row: they write the same values."""
+def _leaf_row(leaf: np.record, i: int, out: Address, machine: Machine) -> Address:
+    """Finds the leaf's row i in its memo, or makes it at `out`. Returns where it is.
+
+    Two threads may both memoise a row: they write the same values.
+    """
     width = machine.width
-    memo = leaf.memo + 4 * width * i
-    if leaf.memo and index_at(leaf.memoised, i):
+    memo = leaf.memo + FLOAT_BYTES * width * i
+    if leaf.memo and int_at(leaf.memoised, i):
         return int(memo)
-    left = splat(real_at(leaf.left, i))
+    left = splat(float_at(leaf.left, i))
     for t in range(0, width, WIDTH):
         store(out, t, left + load(leaf.right, t))
     if leaf.flags:
         _add_flags(leaf, i, out, width)
     for k in range(leaf.table_count):
-        tabled = leaf.table + 4 * width * index_at(leaf.table_places, k * width + i)
+        tabled = leaf.table + FLOAT_BYTES * width * int_at(leaf.table_places, k * width + i)
         for t in range(0, width, WIDTH):
             store(out, t, load(out, t) + load(tabled, t))
     if leaf.row_values:
@@ -205,7 +314,7 @@ def _leaf_row(leaf: Any, i: int, out: int, machine: Machine) -> int:
     if leaf.dense_count:
         _add_dense(leaf, i, out, machine)
     if leaf.kind == SQUARED or leaf.kind == MANHATTAN:
-        lanes.set_real(out, i, 0.0)
+        lanes.set_float(out, i, 0.0)  # a row's distance from itself, free of rounding
     if leaf.memo:
         for t in range(0, width, WIDTH):
             store(memo, t, load(out, t))
@@ -214,26 +323,34 @@ def _leaf_row(leaf: Any, i: int, out: int, machine: Machine) -> int:
 
 
 @subroutine
-def fill_row(machine: Machine, scratch: int, i: int, out: int) -> bool:
-    """Writes row i of the Gram matrix at `out`, or its diagonal if i is −1. False if a value is not finite."""
-    registers, width = machine.registers, machine.width
+def fill_row(machine: Machine, scratch: Address, i: int, out: Address) -> bool:
+    """Writes row i of the Gram matrix, or its `DIAGONAL`, at `out`. Returns whether all its values are finite.
+
+    `scratch` has room for float32 of shape (n_registers, width).
+    """
+    registers = machine.registers
+    width = machine.width
     for k in range(registers.size):
-        registers[k] = scratch + 4 * width * k
+        registers[k] = scratch + FLOAT_BYTES * width * k
     registers[RESULT] = out
     for k in range(machine.leaves.size):
         leaf = machine.leaves[k]
-        registers[FIRST_LEAF + k] = leaf.diagonal if i < 0 else _leaf_row(leaf, i, registers[FIRST_LEAF + k], machine)
+        if i < 0:
+            registers[FIRST_LEAF + k] = leaf.diagonal
+        else:
+            registers[FIRST_LEAF + k] = _leaf_row(leaf, i, registers[FIRST_LEAF + k], machine)
     _execute(machine.code, machine.start, machine.code.size, registers, width)
-    magnitude = lanes.splat_whole(0)
+    largest_bits = lanes.splat_int(0)  # as integers, infinity and NaN are larger than every finite value
     for t in range(0, width, WIDTH):
-        magnitude = lanes.larger_whole(magnitude, lanes.bits_of(absolute(load(out, t))))
-    return bool(lanes.largest_whole(magnitude) < 0x7E000000)  # about 4e37, which leaves room for a sum of four
+        largest_bits = lanes.max_int(largest_bits, lanes.bits_of(absolute(load(out, t))))
+    return bool(lanes.reduce_max_int(largest_bits) < _OVERFLOW_BITS)
 
 
 @compiled_loop
-def fill_rows(machine: Machine, scratch: int, wanted: np.ndarray, out: int) -> None:
+def fill_rows(machine: Machine, scratch: Address, wanted: np.ndarray, out: Address) -> None:
+    """Writes the `wanted` rows of the Gram matrix at `out`, as float32 of shape (n_wanted, width)."""
     mode = lanes.float_mode()
     lanes.set_float_mode(mode | lanes.FLUSH_SUBNORMALS)
     for k in range(wanted.size):
-        fill_row(machine, scratch, wanted[k], out + 4 * machine.width * k)
+        fill_row(machine, scratch, wanted[k], out + FLOAT_BYTES * machine.width * k)
     lanes.set_float_mode(mode)
