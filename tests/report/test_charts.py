@@ -52,7 +52,7 @@ def test_huge_tiny_and_constant_values(tmp_path, offset, scale):
 def test_any_backend_in_the_environment(backend, is_installed):
     script = (
         "import os; from kernevo.report import charts; import matplotlib\n"
-        "assert '<svg' in charts.sizes([(1, 0.5), (2, 0.7)], 'accuracy')\n"
+        "assert '<svg' in charts.sizes({1: 0.5, 2: 0.7}, 'accuracy')\n"
         f"assert os.environ['MPLBACKEND'] == {backend!r}\n"
     )
     if is_installed:

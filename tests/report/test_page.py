@@ -12,7 +12,9 @@ from kernevo import compare
 
 pytestmark = pytest.mark.xdist_group("browser")
 
-AGE, PLAN = '<script>alert("x")</script> $a^2$ & 年齢', "_план {{ 7 * 7 }}"
+PHONE_WIDTH = 380
+AGE = '<script>alert("x")</script> $a^2$ & 年齢'
+PLAN = "_план {{ 7 * 7 }}"
 LABELS = np.array(["<b>$5</b>", "_نعم $x$", r"\frac{1} &amp;"])
 
 
@@ -30,39 +32,50 @@ def browser():
 
 
 def opened(browser, path):
-    page, faults = browser.new_page(viewport={"width": 380, "height": 800}), []
+    """Opens a page at a phone's width, and checks that it fits, raises no fault and fetches nothing."""
+    page = browser.new_page(viewport={"width": PHONE_WIDTH, "height": 800})
+    faults = []
+    requested = []
     page.on("console", lambda message: faults.append(message.text))
     page.on("pageerror", faults.append)
     page.on("dialog", faults.append)
-    page.on("request", lambda request: request.url == path.as_uri() or faults.append(request.url))
+    page.on("request", lambda request: requested.append(request.url))
     page.goto(path.as_uri(), wait_until="networkidle")
     assert faults == []
-    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+    assert set(requested) <= {path.as_uri()}
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE_WIDTH
     assert page.locator("math").first.bounding_box()["width"] > 20
     assert path.stat().st_size < 2**20
     return page
 
 
 def awkward(task, seed):
+    """The customers, with markup in their column names, levels and labels."""
     X, y = customers(task=task, seed=seed)
     X = X.assign(plan=X.plan.replace("plus", "<i>$9$</i>")).rename(columns={"age": AGE, "plan": PLAN})
-    return X, y if task == "regression" else LABELS[np.unique(y, return_inverse=True)[1]]
+    if task == "regression":
+        return X, y
+    _, codes = np.unique(y, return_inverse=True)
+    return X, LABELS[codes]
 
 
 @pytest.mark.parametrize("task", TASKS)
 def test_a_models_page(browser, task, tmp_path):
-    (X, y), (X_test, y_test) = awkward(task, 0), awkward(task, 1)
+    X, y = awkward(task, seed=0)
+    X_test, y_test = awkward(task, seed=1)
     model = estimator(task).fit(X, y)
     model.report(tmp_path / "report.html", X_test, y_test)
     page = opened(browser, tmp_path / "report.html")
     assert page.locator("svg").count() >= 10
     assert all(chart.bounding_box()["height"] > 150 for chart in page.locator("svg").all())
-    text, verdict = page.text_content("body"), page.inner_text("#verdict")
+    text = page.text_content("body")
+    verdict = page.inner_text("#verdict")
     assert all(
         typed in text for typed in (AGE, PLAN, "<i>$9$</i>", str(model.kernel_), *getattr(model, "classes_", ()))
     )
     assert all(words in verdict for words in ("Tuned RBF", "Linear model", "It beats the"))
-    assert task == "regression" or f"{model.score(X_test, y_test):.2%}" in verdict
+    if task != "regression":
+        assert f"{model.score(X_test, y_test):.2%}" in verdict
     assert page.locator("script").count() == 0
     assert not any(f"{income:.2f}" in text for income in X.income.dropna())
 
@@ -75,7 +88,8 @@ def test_a_comparisons_page(browser, tmp_path):
 @pytest.mark.parametrize("method", ["gp", "gk", "ga"])
 @pytest.mark.filterwarnings("ignore:As in its paper, this method learns from a balanced sample")
 def test_without_test_rows_no_score_is_claimed(browser, method, tmp_path):
-    pickle.loads(pickle.dumps(estimator(method=method).fit(*customers()))).report(tmp_path / "report.html")
+    model = estimator(method=method).fit(*customers())
+    pickle.loads(pickle.dumps(model)).report(tmp_path / "report.html")
     assert "no test score" in opened(browser, tmp_path / "report.html").inner_text("#verdict")
 
 

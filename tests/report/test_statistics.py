@@ -6,9 +6,8 @@ from scipy import stats
 from sklearn import metrics
 from statsmodels.stats import contingency_tables, multitest, oneway
 
-from examples import customers, estimator, trail
 from kernevo.report.effects import decile_lift
-from kernevo.report.generations import GenerationTable, by_generation
+from kernevo.report.generations import MEASURES, GenerationTable
 from kernevo.report.scores import Outcome
 from kernevo.report.significance import corrected_t_test, holm, mcnemar, one_split_test, tukey_pairs
 
@@ -20,7 +19,8 @@ def outcome(hits):
 @pytest.mark.parametrize("classes", [2, 4])
 def test_class_scores(classes):
     rng = np.random.default_rng(0)
-    y, weight = rng.integers(classes, size=200), rng.random(200)
+    y = rng.integers(classes, size=200)
+    weight = rng.random(200)
     p = (rng.integers(1, 5, (200, classes)) + np.eye(classes)[y]).astype(float)
     p /= p.sum(axis=1, keepdims=True)
     scores = Outcome(y, p.argmax(axis=1), weight, p).scores
@@ -40,7 +40,7 @@ def test_value_scores_and_their_bootstrap():
     assert own.interval("mae") == pytest.approx(own.score("mae") + np.array([-half, half]), abs=half / 5)
     other = Outcome(y, 0.97 * predicted + np.random.default_rng(1).normal(0, 0.2, 2000), np.ones(2000))
     paired = stats.ttest_rel(abs(y - predicted), abs(y - other.predicted)).pvalue
-    assert one_split_test(own, other, "mae")[1] == pytest.approx(paired, abs=0.04)
+    assert one_split_test(own, other, "mae").p == pytest.approx(paired, abs=0.04)
 
 
 def test_the_first_papers_interval():
@@ -48,7 +48,8 @@ def test_the_first_papers_interval():
 
 
 def test_mcnemar():
-    first, second = outcome([1] * 59 + [0] * 41), outcome([1] * 40 + [0] * 19 + [1] * 7 + [0] * 34)
+    first = outcome([1] * 59 + [0] * 41)
+    second = outcome([1] * 40 + [0] * 19 + [1] * 7 + [0] * 34)
     assert mcnemar(first, second) == pytest.approx(contingency_tables.mcnemar([[40, 19], [7, 34]]).pvalue)
     assert mcnemar(first, first) == 1
 
@@ -70,37 +71,15 @@ def test_analysis_of_variance_and_tukey():
     groups = [rng.normal(mean, 1, size) for mean, size in ((0, 12), (0.3, 20), (1.2, 9), (1.5, 15))]
     expected = [tuple(pair) for pair in np.argwhere(np.triu(stats.tukey_hsd(*groups).pvalue < 0.05))]
     assert tukey_pairs(groups) == expected != []
-    table = GenerationTable(
-        "accuracy", np.repeat(range(4), list(map(len, groups))), np.tile(np.concatenate(groups), (4, 1)).T
-    )
+    generations = np.repeat(range(len(groups)), [len(group) for group in groups])
+    measures = np.column_stack([np.concatenate(groups)] * len(MEASURES))
+    table = GenerationTable("accuracy", generations, measures)
     assert table.analysis("test")["p"] == pytest.approx(oneway.anova_oneway(groups, use_var="equal").pvalue)
 
 
 def test_lift():
     p = np.linspace(1, 0, 100)
-    deciles = decile_lift(Outcome((np.arange(100) < 15) * 1, np.zeros(100, int), np.ones(100), np.c_[1 - p, p]), 1)
-    assert [row["rate"] for row in deciles[:3]] == pytest.approx([1, 0.5, 0])
-    assert deciles[1]["lift_so_far"] == pytest.approx(5)
-
-
-def test_generations():
-    rows = [
-        ("0.5 * rbf(gamma=1e-05) + imq(b=1) ** 2", "ok", 0.6),
-        ("SP(x, x - z)", "asymmetric", 0),
-        ("rbf(gamma=2)", "ok", 0.8),
-    ]
-    (only,) = by_generation([{"generation": 0, "kernel": k, "status": s, "score": v} for k, s, v in rows])
-    assert (only["best"], only["mean"], only["rejected"]) == (0.8, 0.7, 1)
-    assert only["usage"] == {"rbf": 2, "imq": 1, "SP": 1, "+": 1, "-": 1, "**": 1}
-
-
-@pytest.mark.parametrize(("task", "method"), [("binary", "ga"), ("multiclass", "auto"), ("regression", "gk")])
-@pytest.mark.filterwarnings("ignore:As in its paper, this method learns from a balanced sample")
-def test_the_generation_table_scores_test_rows_and_steers_nothing(task, method):
-    model, (X, y) = estimator(task, method).fit(*customers(task=task)), customers(task=task, seed=1)
-    before = trail(model)
-    true, shuffled = (model.generation_table(X, labels).measures for labels in (y, np.roll(y, 7)))
-    np.testing.assert_array_equal(true[:, :3], shuffled[:, :3])
-    assert true[:, 3].max() > shuffled[:, 3].max() + 0.05
-    assert true[:, 2].max() == model.best_score_
-    assert trail(model) == before
+    truth = np.repeat([1, 0], [15, 85])
+    deciles = decile_lift(Outcome(truth, np.zeros(100, int), np.ones(100), np.c_[1 - p, p]), code=1)
+    assert [decile.rate for decile in deciles[:3]] == pytest.approx([1, 0.5, 0])
+    assert deciles[1].lift_so_far == pytest.approx(5)

@@ -8,30 +8,41 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from kernevo.comparison.summaries import Entry, GridMean, MethodSummary, Pair, finite_mean
 from kernevo.files import PathLike, replacing
-from kernevo.kernels import Kernel
-from kernevo.report.scores import LOSSES, TITLES, Outcome, metric_of, score_text
-from kernevo.report.significance import ALPHA, corrected_t_test, holm, mcnemar, one_split_test
+from kernevo.report.scores import LOSSES, TITLES, Outcome, score_text
+from kernevo.report.significance import NEGLIGIBLE_SPREAD, PairedTest, corrected_t_test, holm, mcnemar, one_split_test
 from kernevo.spreadsheets import write_csv
 from kernevo.terminal import aligned
 
+__all__ = ["Comparison", "Entry"]
 
-@dataclass(frozen=True, eq=False)
-class Entry:
-    """One method on one split. `grid_mean` is the mean test score of a paper's grid, by its `fitness`."""
-
-    outcome: Outcome
-    seconds: float
-    training_rows: int
-    kernel: Kernel | None = None
-    C: float | None = None
-    grid_mean: float | None = None
-    fitness: str = ""
+#: The table of scores has room for these, beside the metric that ranks the methods.
+_TABULATED_METRICS = ("accuracy", "g_mean", "roc_auc", "log_loss", "rmse", "mae", "r2")
+_SMALLEST_PRINTED_P = 0.001
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """`print` it, or use `methods`, `pairs`, `verdict`, `as_dict`, `to_csv` and `report`."""
+    """Several methods' scores on the same unseen rows, with a test of each difference. `compare` returns one.
+
+    `print` it, or use `methods`, `pairs`, `verdict`, `as_dict`, `to_csv` and `report`.
+
+    Attributes
+    ----------
+    entries : dict of str to list of Entry
+        Each method's runs, one for each repeat.
+    metric : str
+        The score that ranks the methods.
+    baselines : frozenset of str
+        The names of the methods that are baselines.
+    is_split_fixed : bool
+        Whether all repeats have the same test rows, and so differ only in their seeds.
+    seed : int
+        The seed of the first repeat.
+    target : str or None
+        The name of the target, if it has one.
+    """
 
     entries: dict[str, list[Entry]]
     metric: str
@@ -41,169 +52,237 @@ class Comparison:
     target: str | None = None
 
     @property
-    def _first(self) -> list[Entry]:
-        return next(iter(self.entries.values()))
-
-    @property
     def repeats(self) -> int:
-        return len(self._first)
+        """How many times each method was run."""
+        return len(next(iter(self.entries.values())))
 
     @cached_property
     def methods(self) -> dict[str, dict[str, Any]]:
-        """For each name: its mean `test` scores and `seconds`, the metric's `interval`, and each repeat."""
-        summary = {}
-        for name, entries in self.entries.items():
-            runs = [
-                {"test": e.outcome.scores, "seconds": e.seconds, "kernel": e.kernel and str(e.kernel), "C": e.C}
-                for e in entries
-            ]
-            test = {metric: _mean([e.outcome.score(metric) for e in entries]) for metric in entries[0].outcome.metrics}
-            ends = np.transpose([entry.outcome.interval(self.metric) for entry in entries])
-            summary[name] = runs[0] | {
-                "test": {"rows": len(entries[0].outcome.truth), **test},
-                "seconds": _mean([entry.seconds for entry in entries]),
-                "interval": [_mean(end) for end in ends],
-                "repeats": runs,
-            }
-            if entries[0].grid_mean is not None:
-                summary[name]["grid_mean"] = {
-                    "metric": entries[0].fitness,
-                    "score": _mean([e.grid_mean for e in entries]),
-                }
-        return summary
+        """The results of each method, by name.
+
+        Returns
+        -------
+        dict of str to dict
+            `test` (the scores), `seconds` and `interval` (95%, of `metric`) are means over the repeats. `kernel` and
+            `C` are the first repeat's, and `repeats` lists them all. A paper's grid also has `grid_mean`.
+        """
+        return {name: summary.as_dict() for name, summary in self._summaries.items()}
 
     @cached_property
     def ranking(self) -> list[str]:
-        def badness(name: str) -> float:
-            score = self.methods[name]["test"][self.metric]
-            return np.inf if score is None else float(score if self.metric in LOSSES else -score)
+        """The methods' names, the best first. One whose score is undefined comes last."""
 
-        return sorted(self.entries, key=badness)
+        def loss(name: str) -> float:
+            score = self._summaries[name].scores[self.metric]
+            if score is None:
+                return np.inf
+            return score if self.metric in LOSSES else -score
+
+        return sorted(self.entries, key=loss)
 
     @cached_property
     def pairs(self) -> list[dict[str, Any]]:
-        """Every pair, with the one that scored better first."""
-        pairs = [self._pair(first, second) for first, second in combinations(self.ranking, 2)]
-        adjusted = holm([pair["p"] for pair in pairs])
-        return [pair | {"p_holm": p, "significant": p < ALPHA} for pair, p in zip(pairs, adjusted, strict=True)]
+        """The test of each pair of methods.
 
-    def _pair(self, first: str, second: str) -> dict[str, Any]:
-        both = [(a.outcome, b.outcome) for a, b in zip(self.entries[first], self.entries[second], strict=True)]
-        differences = np.array([a.score(self.metric) - b.score(self.metric) for a, b in both])
-        if not self.is_split_fixed and np.ptp(differences) > 1e-12:
-            share = len(both[0][0].truth) / self._first[0].training_rows
-            test, p = "corrected resampled t", corrected_t_test(differences, share)
-        else:  # one split, or repeats that show nothing of how the difference varies with the rows
-            tests = [one_split_test(a, b, self.metric) for a, b in both]
-            test, p = tests[0][0], float(np.median([p for _, p in tests]))
-        ends = [self.methods[name]["interval"] for name in (first, second)]
-        is_disjoint = None not in ends[0] + ends[1] and (ends[0][0] > ends[1][1] or ends[1][0] > ends[0][1])
-        pair = {
-            "first": first,
-            "second": second,
-            "difference": _mean(differences),
-            "disjoint": is_disjoint,
-            "test": test,
-            "p": p,
-        }
-        return pair | (
-            {"mcnemar_p": mcnemar(*both[0])} if self.repeats == 1 and both[0][0].probabilities is not None else {}
-        )
+        Returns
+        -------
+        list of dict
+            `first` (which scored better), `second`, their mean `difference`, whether their intervals are `disjoint`,
+            the name of the `test`, its `p`, `p_holm` after Holm's correction, and whether that is `significant` at 5%.
+            For classes on a single split there is also `mcnemar_p`.
+        """
+        return [pair.as_dict() for pair in self._pairs]
 
     @property
     def verdict(self) -> list[str]:
-        best, title = self.ranking[0], TITLES[self.metric]
-        score = score_text(self.metric, self.methods[best]["test"][self.metric])
+        """Sentences that say which method came first, and which others it is shown to beat."""
+        best = self.ranking[0]
+        score = f"{TITLES[self.metric]} {score_text(self.metric, self._summaries[best].scores[self.metric])}"
         if len(self.ranking) == 1:
-            return [f"{best} has {title} {score}. There is nothing to compare it with."]
-        is_upset = best in self.baselines and not self.baselines.issuperset(self.ranking)
-        opening = f"A baseline came first: {best}, with" if is_upset else f"{best} came first, with"
-        own = [pair for pair in self.pairs if pair["first"] == best]
-        beaten, level = ([pair["second"] for pair in own if pair["significant"] == side] for side in (True, False))
-        apart = [pair["second"] for pair in own if pair["disjoint"]]
-        return [
-            f"{opening} {title} {score}.",
-            *([f"It is better than {', '.join(beaten)}."] if beaten else []),
-            *([f"No difference is shown between it and {', '.join(level)}."] if level else []),
-            f"Its 95% interval lies clear of {', '.join(apart) or 'no other'} (disjoint intervals).",
-        ]
+            return [f"{best} has {score}. There is nothing to compare it with."]
+        if best in self.baselines and not self.baselines.issuperset(self.ranking):
+            sentences = [f"A baseline came first: {best}, with {score}."]
+        else:
+            sentences = [f"{best} came first, with {score}."]
+
+        pairs = [pair for pair in self._pairs if pair.first == best]
+        beaten = [pair.second for pair in pairs if pair.is_significant]
+        if beaten:
+            sentences.append(f"It is better than {', '.join(beaten)}.")
+        tied = [pair.second for pair in pairs if not pair.is_significant]
+        if tied:
+            sentences.append(f"No difference is shown between it and {', '.join(tied)}.")
+        disjoint = ", ".join(pair.second for pair in pairs if pair.is_disjoint)
+        sentences.append(f"Its 95% interval lies clear of {disjoint or 'no other'} (disjoint intervals).")
+        return sentences
 
     @property
     def setup(self) -> str:
-        rows = f"{self._first[0].training_rows:,} training and {len(self._first[0].outcome.truth):,} test rows"
-        repeats = f", mean of {self.repeats} {'seeds' if self.is_split_fixed else 'splits'}" if self.repeats > 1 else ""
-        tests = " or ".join(dict.fromkeys(pair["test"] for pair in self.pairs))
-        test = f" Pairs are judged by the {tests} test, at 5% after Holm's correction." if tests else ""
-        return f"{rows}{repeats}, seed {self.seed}.{test}"
+        """The rows, repeats, seed and tests, in words."""
+        entry = self._first_entry
+        text = f"{entry.training_rows:,} training and {entry.outcome.n_rows:,} test rows"
+        if self.repeats > 1:
+            varied = "seeds" if self.is_split_fixed else "splits"
+            text += f", mean of {self.repeats} {varied}"
+        text += f", seed {self.seed}."
+        if self._pairs:
+            tests = " or ".join(dict.fromkeys(pair.test.name for pair in self._pairs))
+            text += f" Pairs are judged by the {tests} test, at 5% after Holm's correction."
+        return text
 
     @property
     def score_table(self) -> list[list[str]]:
-        usual = ("accuracy", "g_mean", "roc_auc", "log_loss", "rmse", "mae", "r2")
-        others = [metric for metric in self._first[0].outcome.metrics if metric in usual and metric != self.metric]
+        """The methods' scores as rows of text, the header first."""
+        metrics = self._first_entry.outcome.metrics
+        others = [metric for metric in metrics if metric in _TABULATED_METRICS and metric != self.metric]
         table = [["method", TITLES[self.metric], "95% interval", *(TITLES[metric] for metric in others), "seconds"]]
-        for name, result in self.methods.items():
-            interval = " to ".join(score_text(self.metric, end) for end in result["interval"])
-            own, *rest = (score_text(metric, result["test"][metric]) for metric in (self.metric, *others))
-            table.append([name, own, interval, *rest, f"{result['seconds']:.1f}"])
-            if mean := result.get("grid_mean"):
-                shown = [
-                    score_text(metric, mean["score"]) if metric == mean["metric"] == metric_of(mean["metric"]) else ""
-                    for metric in (self.metric, *others)
-                ]
-                table += [["  its mean", shown[0], "", *shown[1:], ""]] if any(shown) else []
+        for name, summary in self._summaries.items():
+            score = score_text(self.metric, summary.scores[self.metric])
+            interval = f"{score_text(self.metric, summary.low)} to {score_text(self.metric, summary.high)}"
+            other_scores = [score_text(metric, summary.scores[metric]) for metric in others]
+            table.append([name, score, interval, *other_scores, f"{summary.seconds:.1f}"])
+            grid_mean = summary.grid_mean
+            if grid_mean is not None and grid_mean.metric in (self.metric, *others):
+                other_cells = [_grid_mean_cell(grid_mean, metric) for metric in others]
+                table.append(["  its mean", _grid_mean_cell(grid_mean, self.metric), "", *other_cells, ""])
         return table
 
     @property
     def pair_table(self) -> list[list[str]]:
-        return [["pair", "difference", "intervals", "p", "p (Holm)", "shown"]] + [
-            [
-                f"{pair['first']} − {pair['second']}",
-                score_text(self.metric, pair["difference"] and abs(pair["difference"])),
-                "disjoint" if pair["disjoint"] else "overlap",
-                *(f"{p:.3f}" if p >= 0.001 else "<0.001" for p in (pair["p"], pair["p_holm"])),
-                "yes" if pair["significant"] else "no",
-            ]
-            for pair in self.pairs
-        ]
+        """The pairs' tests as rows of text, the header first."""
+        table = [["pair", "difference", "intervals", "p", "p (Holm)", "shown"]]
+        for pair in self._pairs:
+            gap = None if pair.difference is None else abs(pair.difference)
+            table.append(
+                [
+                    f"{pair.first} − {pair.second}",
+                    score_text(self.metric, gap),
+                    "disjoint" if pair.is_disjoint else "overlap",
+                    _p_text(pair.test.p),
+                    _p_text(pair.p_holm),
+                    "yes" if pair.is_significant else "no",
+                ]
+            )
+        return table
 
     def __repr__(self) -> str:
-        tables = [aligned(table) for table in (self.score_table, self.pair_table) if len(table) > 1]
-        return "\n\n".join([self.setup, *tables, "\n".join(self.verdict)])
+        paragraphs = [self.setup, aligned(self.score_table)]
+        if self._pairs:
+            paragraphs.append(aligned(self.pair_table))
+        paragraphs.append("\n".join(self.verdict))
+        return "\n\n".join(paragraphs)
 
     def as_dict(self) -> dict[str, Any]:
-        summary = {"metric": self.metric, "repeats": self.repeats, "seed": self.seed, "best": self.ranking[0]}
-        return summary | {"methods": self.methods, "pairs": self.pairs, "verdict": " ".join(self.verdict)}
+        """The comparison as plain values, fit for JSON.
+
+        Returns
+        -------
+        dict
+            `metric`, `repeats`, `seed`, the name of the `best` method, `methods`, `pairs`, and `verdict` as one string.
+        """
+        return {
+            "metric": self.metric,
+            "repeats": self.repeats,
+            "seed": self.seed,
+            "best": self.ranking[0],
+            "methods": self.methods,
+            "pairs": self.pairs,
+            "verdict": " ".join(self.verdict),
+        }
 
     def to_csv(self, path: PathLike) -> None:
-        """A row for each method and repeat."""
-        rows = [
-            {"method": name, "repeat": k, **run["test"], **{key: run[key] for key in ("seconds", "kernel", "C")}}
-            for name, result in self.methods.items()
-            for k, run in enumerate(result["repeats"])
-        ]
+        """Writes a row for each method and repeat, with its scores, seconds, kernel and C.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write. One that exists is replaced.
+        """
+        rows = []
+        for name, entries in self.entries.items():
+            for repeat, entry in enumerate(entries):
+                rows.append(
+                    {
+                        "method": name,
+                        "repeat": repeat,
+                        **entry.outcome.scores,
+                        "seconds": entry.seconds,
+                        "kernel": entry.formula,
+                        "C": entry.C,
+                    }
+                )
         with replacing(path) as stream:
             write_csv(pl.DataFrame(rows, infer_schema_length=None), stream)
 
     def report(self, path: PathLike) -> None:
+        """Writes one self-contained HTML page, with the verdict, the tables and the first repeat's kernels.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write. One that exists is replaced.
+        """
         from kernevo.report import charts
         from kernevo.report.formula import terms_of
         from kernevo.report.page import write_page
 
-        rows: Any = [
-            (
-                name,
-                *np.array([self.methods[name]["test"][self.metric], *self.methods[name]["interval"]], float),
-                name not in self.baselines,
-            )
-            for name in self.ranking
-        ]
-        kernels = [
-            (name, kernel, terms_of(kernel)) for name, runs in self.entries.items() if (kernel := runs[0].kernel)
-        ]
-        chart = charts.intervals(rows, self.metric, TITLES[self.metric])
-        write_page(path, "comparison.html", comparison=self, target=self.target, chart=chart, kernels=kernels)
+        estimates = []
+        for name in self.ranking:
+            summary = self._summaries[name]
+            score, low, high = np.array([summary.scores[self.metric], summary.low, summary.high], float)  # None is NaN
+            estimates.append(charts.Estimate(name, score, low, high, is_highlighted=name not in self.baselines))
+        chart = charts.intervals(estimates, self.metric)
+        kernels = {name: entries[0].kernel for name, entries in self.entries.items() if entries[0].kernel is not None}
+        write_page(path, "comparison.html", comparison=self, chart=chart, kernels=kernels, terms_of=terms_of)
+
+    @property
+    def _first_entry(self) -> Entry:
+        """It stands for all methods in the sizes of the split and the metrics on offer."""
+        return next(iter(self.entries.values()))[0]
+
+    @cached_property
+    def _summaries(self) -> dict[str, MethodSummary]:
+        return {name: MethodSummary.of(entries, self.metric) for name, entries in self.entries.items()}
+
+    @cached_property
+    def _pairs(self) -> list[Pair]:
+        names = list(combinations(self.ranking, 2))
+        tests = [self._test(first, second) for first, second in names]
+        adjusted = holm([test.p for test in tests])
+        pairs = []
+        for (first, second), test, p_holm in zip(names, tests, adjusted, strict=True):
+            difference = finite_mean(self._differences(first, second))
+            is_disjoint = self._summaries[first].is_disjoint_from(self._summaries[second])
+            pairs.append(Pair(first, second, difference, is_disjoint, test, p_holm, self._mcnemar_p(first, second)))
+        return pairs
+
+    def _outcomes(self, first: str, second: str) -> list[tuple[Outcome, Outcome]]:
+        """Two methods' outcomes side by side, for each repeat."""
+        return [(a.outcome, b.outcome) for a, b in zip(self.entries[first], self.entries[second], strict=True)]
+
+    def _differences(self, first: str, second: str) -> np.ndarray:
+        """One method's score less the other's, of shape (n_repeats,)."""
+        return np.array([a.score(self.metric) - b.score(self.metric) for a, b in self._outcomes(first, second)])
+
+    def _test(self, first: str, second: str) -> PairedTest:
+        """Tests a difference across the splits, if they show how it varies with the rows, or else within each."""
+        differences = self._differences(first, second)
+        if not self.is_split_fixed and np.ptp(differences) > NEGLIGIBLE_SPREAD:
+            test_share = self.entries[first][0].outcome.n_rows / self._first_entry.training_rows
+            return PairedTest("corrected resampled t", corrected_t_test(differences, test_share))
+        tests = [one_split_test(a, b, self.metric) for a, b in self._outcomes(first, second)]
+        return PairedTest(tests[0].name, float(np.median([test.p for test in tests])))
+
+    def _mcnemar_p(self, first: str, second: str) -> float | None:
+        a, b = self._outcomes(first, second)[0]
+        if self.repeats > 1 or a.probabilities is None:
+            return None
+        return mcnemar(a, b)
 
 
-def _mean(values: Any) -> float | None:
-    finite = [value for value in values if np.isfinite(value)]
-    return float(np.mean(finite)) if finite else None
+def _grid_mean_cell(grid_mean: GridMean, metric: str) -> str:
+    return score_text(metric, grid_mean.score) if metric == grid_mean.metric else ""
+
+
+def _p_text(p: float) -> str:
+    return f"{p:.3f}" if p >= _SMALLEST_PRINTED_P else f"<{_SMALLEST_PRINTED_P}"

@@ -13,7 +13,7 @@ from kernevo.estimators.training import Labelled
 from kernevo.files import PathLike, check_writable
 from kernevo.kernels.spaces import is_sparse
 from kernevo.machine import in_threads, serial_blas
-from kernevo.report.generations import GenerationTable, is_usable
+from kernevo.report.generations import GenerationTable
 from kernevo.report.scores import Outcome
 from kernevo.search.candidates import Proposal
 from kernevo.search.folds import Folds, Splitting
@@ -53,7 +53,8 @@ def write_report(
             outcomes |= _baselines(estimator, training, table, y[~is_missing(y)], outcomes[OWN])
         else:
             notes += ("There are no baselines: they need the training rows, which a pickled estimator does not keep.",)
-    evidence = Evidence(model, estimator.history_, estimator.feature_importances_, table, outcomes, generations, notes)
+    history = estimator.run_.found.history
+    evidence = Evidence(model, history, estimator.feature_importances_, table, outcomes, generations, notes)
     write_model_page(path, evidence)
 
 
@@ -106,7 +107,7 @@ def generation_table(estimator: "Evolved", X_test: Any, y_test: Any) -> Generati
         head = scoring.head(values[:count][held], parts[0])
         return scoring.score(values[:count][learning], parts[1], head), scoring.score(values[count:], unseen, head)
 
-    records = [record for record, row in zip(run.found.history, estimator.history_, strict=True) if is_usable(row)]
+    records = [record for record in run.found.history if record.is_usable]
     firsts = {record.proposal.key: record for record in reversed(records)}
     with serial_blas():
         again = in_threads(

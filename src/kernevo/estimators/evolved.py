@@ -285,7 +285,7 @@ class Evolved(BaseEstimator):
         from kernevo.report.generations import by_generation
 
         check_is_fitted(self)
-        return by_generation(self.history_)
+        return [generation.as_dict() for generation in by_generation(self.run_.found.history)]
 
     def generation_table(self, X_test: Any, y_test: Any) -> "GenerationTable":
         """The second paper's table of learning, validation and test scores. It fits every candidate once more."""

@@ -1,7 +1,7 @@
 """What a model does with one column, and how well its ranking concentrates a class."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -11,91 +11,140 @@ from kernevo.report.scores import Outcome
 from kernevo.tables.table import Columns, Table
 from kernevo.tables.text import Text
 
-_ROWS, _POINTS, _LEVELS = 150, 12, 8
-_FEWEST_FOR_LEVEL = 3
+# Each point of an effect costs a prediction for each background row.
+_MOST_BACKGROUND_ROWS = 150
+_MOST_BACKGROUND_CELLS = 2**22  # sparse rows are made dense
+_FEWEST_BACKGROUND_ROWS = 2
+_MOST_POINTS = 12
+_MOST_LEVELS = 8
+
+_FEWEST_ROWS_OF_LEVEL = 3  # a rarer level could identify a row
+_GRID_PERCENTILES = (3, 97)  # so that outliers do not stretch the axis
+_DECILES = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Effect:
-    """Partial dependence: the mean prediction, or probability of each class, with the column set to each point."""
+    """Partial dependence: the model's mean output with one column set to each of some points.
+
+    `points` are a category's levels, or rising numbers; dates are in seconds. `responses` has shape
+    (n_points, n_classes) for probabilities, and (n_points, 1) for a regression.
+    """
 
     name: str
     type: str
-    points: list[Any]
+    points: Sequence[float | str]
     responses: np.ndarray
 
 
 def column_effect(model: Model, table: Table, place: int) -> Effect | None:
+    """The partial dependence on the schema's column at `place`, or None if it has fewer than two values to show."""
     schema = model.schema
-    name, kind = schema.names[place], schema.columns[place].type if schema.columns else "number"
-    few = table[np.random.default_rng(0).permutation(len(table))[: max(2, min(_ROWS, 2**22 // schema.width))]]
-    if schema.columns:
-        points = _levels(table.text(name)) if kind == "category" else _points(table.column(name))
+    name = schema.names[place]
+    background = _background(table, schema.width)
+    points: Sequence[float | str]
+    if not schema.columns:
+        column_type = "number"
+        background = replace(background, data=background.numbers())
+        column = replace(table, data=table.data[:, [place]])
+        points = _grid(column.numbers().ravel())
+    elif schema.columns[place].type == "category":
+        column_type = "category"
+        points = _commonest_levels(table.text(name))
     else:
-        few = replace(few, data=few.numbers())
-        points = _points(replace(table, data=table.data[:, [place]]).numbers().ravel())
+        column_type = schema.columns[place].type
+        points = _grid(table.column(name))
     if len(points) < 2:
         return None
-    responses = []
-    for point in points:
-        values = model.expansion(model.encoder(_with_value(few, place, point)))
-        outputs = (
-            model.head.probabilities(values) if isinstance(model.head, ClassHead) else model.head.predictions(values)
-        )
-        responses.append(np.atleast_1d(outputs.mean(axis=0)))
-    return Effect(name, kind, points, np.array(responses))
+    responses = [_mean_output(model, _with_value(background, place, point)) for point in points]
+    return Effect(name, column_type, points, np.array(responses))
 
 
-def _with_value(table: Table, place: int, value: Any) -> Table:
+def _background(table: Table, width: int) -> Table:
+    """The random rows over which an effect is averaged."""
+    affordable = min(_MOST_BACKGROUND_ROWS, _MOST_BACKGROUND_CELLS // width)
+    n_rows = max(_FEWEST_BACKGROUND_ROWS, affordable)
+    shuffled = np.random.default_rng(0).permutation(len(table))
+    return table[shuffled[:n_rows]]
+
+
+def _mean_output(model: Model, table: Table) -> np.ndarray:
+    """The mean probabilities, of shape (n_classes,), or the mean prediction, of shape (1,)."""
+    values = model.expansion(model.encoder(table))
+    if isinstance(model.head, ClassHead):
+        return model.head.probabilities(values).mean(axis=0)
+    return model.head.predictions(values).mean(keepdims=True)
+
+
+def _with_value(table: Table, place: int, value: float | str) -> Table:
     """The rows with one value throughout a column."""
     data = table.data
     if not isinstance(data, Columns):
-        data = data.copy()
-        data[:, place] = value
-        return replace(table, data=data)
+        matrix = data.copy()
+        matrix[:, place] = value
+        return replace(table, data=matrix)
     name = table.schema.names[place]
-    if name in data.texts:
-        return replace(table, data=replace(data, texts={**data.texts, name: Text.of([value] * len(table))}))
+    if isinstance(value, str):
+        texts = {**data.texts, name: Text.of([value] * len(table))}
+        return replace(table, data=replace(data, texts=texts))
     numbers = data.numbers.copy()
     numbers[:, data.places[name]] = value
     return replace(table, data=replace(data, numbers=numbers))
 
 
-def _levels(text: Text) -> list[Any]:
+def _commonest_levels(text: Text) -> list[str]:
     counts = text.counts()
-    return [text.values[k] for k in np.argsort(-counts, kind="stable")[:_LEVELS] if counts[k] >= _FEWEST_FOR_LEVEL]
+    commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
+    return [text.values[code] for code in commonest if counts[code] >= _FEWEST_ROWS_OF_LEVEL]
 
 
-def _points(values: np.ndarray) -> list[Any]:
+def _grid(values: np.ndarray) -> list[float]:
+    """A column's distinct values if they are few, and otherwise even steps across most of its range."""
     known = values[~np.isnan(values)]
     distinct = np.unique(known)
-    if len(distinct) <= _POINTS:
+    if len(distinct) <= _MOST_POINTS:
         return distinct.tolist()
-    low, high = np.percentile(known, [3, 97])
-    low, high = (low, high) if low < high else distinct[[0, -1]]
-    return np.linspace(low, high, _POINTS).tolist()
+    low, high = np.percentile(known, _GRID_PERCENTILES)
+    if low < high:
+        return np.linspace(low, high, _MOST_POINTS).tolist()
+    return np.linspace(distinct[0], distinct[-1], _MOST_POINTS).tolist()
 
 
 def gains_curve(outcome: Outcome, code: int) -> tuple[np.ndarray, np.ndarray]:
-    """The share of rows taken, most probable first, and the share of the class reached. Tied rows go together."""
+    """The share of rows taken, most probable first, and the share of the class that they reach.
+
+    Tied rows are taken together, so both have shape (n_distinct_probabilities + 1,), and rise from 0 to 1.
+    """
     assert outcome.probabilities is not None
-    places = np.unique(-outcome.probabilities[:, code], return_inverse=True)[1]
-    taken, reached = (
-        np.r_[0, np.cumsum(np.bincount(places, outcome.weight * side))] for side in (1, outcome.truth == code)
-    )
-    return taken / taken[-1], reached / reached[-1]
+    _, ranks = np.unique(-outcome.probabilities[:, code], return_inverse=True)
+    class_weight = np.where(outcome.truth == code, outcome.weight, 0)
+    return _cumulative_share(ranks, outcome.weight), _cumulative_share(ranks, class_weight)
 
 
-def decile_lift(outcome: Outcome, code: int) -> list[dict[str, float]]:
-    reached = np.interp(np.linspace(0, 1, 11), *gains_curve(outcome, code))
-    rate = float(np.average(outcome.truth == code, weights=outcome.weight))
-    return [
-        {
-            "decile": k,
-            "rate": 10 * gain * rate,
-            "lift": 10 * gain,
-            "reached": reached[k],
-            "lift_so_far": 10 * reached[k] / k,
-        }
-        for k, gain in enumerate(np.diff(reached), start=1)
-    ]
+def _cumulative_share(ranks: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    totals = np.r_[0, np.cumsum(np.bincount(ranks, weight))]
+    return totals / totals[-1]
+
+
+@dataclass(frozen=True)
+class Decile:
+    """A tenth of the rows. Number 1 has the highest probabilities of a class."""
+
+    number: int
+    rate: float  # the share of these rows that are in the class
+    lift: float  # that rate over the rate in all rows
+    reached: float  # the share of the class that is in this decile or an earlier one
+    lift_so_far: float
+
+
+def decile_lift(outcome: Outcome, code: int) -> list[Decile]:
+    """The lift table of the class with this code."""
+    edges = np.linspace(0, 1, _DECILES + 1)
+    reached = np.interp(edges, *gains_curve(outcome, code))
+    base_rate = outcome.base_rate(code)
+    deciles = []
+    for number, gain in enumerate(np.diff(reached), start=1):
+        lift = _DECILES * gain
+        lift_so_far = _DECILES * reached[number] / number
+        deciles.append(Decile(number, lift * base_rate, lift, reached[number], lift_so_far))
+    return deciles

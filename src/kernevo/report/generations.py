@@ -1,102 +1,186 @@
 """The papers' analyses of a search, generation by generation."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import asdict, dataclass
+from typing import Any, TypedDict
 
 import numpy as np
 from scipy import stats
 
 from kernevo.report.significance import tukey_pairs
+from kernevo.report.usage import parts_of
+from kernevo.search.candidates import Candidate
 
-History: TypeAlias = Sequence[Mapping[str, Any]]
-
+#: The columns of the second paper's table. "learning" is its word for the score on the training rows.
 MEASURES = ("seconds", "learning", "validation", "test")
-_PART = re.compile(r"\w+(?=\()|(?<= )(?:\*\*|[-+*/])(?= )")
-_WEIGHT = re.compile(r"(?:^|(?<=\+ ))[\d.e+-]+ \* (?=[a-z]{3})")
+_SCORES = ("learning", "validation", "test")
 
 
-def is_usable(row: Mapping[str, Any]) -> bool:
-    return bool(row["status"] == "ok" or (row["status"] == "repeat" and row["reason"].endswith(" ok")))
+@dataclass(frozen=True)
+class Generation:
+    """A summary of one generation's candidates.
 
-
-def by_generation(history: History) -> list[dict[str, Any]]:
-    """Each generation's best and mean fitness, the best so far, and how many candidates use each kernel and operator.
-
-    The best and the mean are over the candidates that were not rejected.
+    `best` and `mean` are the fitness of those that were not rejected, and None if all were. `usage` says how many
+    candidates, rejected or not, use each base kernel and operator.
     """
-    groups: dict[int, list[Mapping[str, Any]]] = defaultdict(list)
-    for row in history:
-        groups[row["generation"]].append(row)
-    table, leader = [], None
-    for generation, rows in sorted(groups.items()):
-        scores = [row["score"] for row in rows if is_usable(row)]
-        leader = max([*scores, *([] if leader is None else [leader])], default=None)
-        usage = Counter(part for row in rows for part in set(_PART.findall(_WEIGHT.sub("", row["kernel"]))))
-        table.append(
-            {
-                "generation": generation,
-                "candidates": len(rows),
-                "rejected": len(rows) - len(scores),
-                "best": max(scores, default=None),
-                "mean": float(np.mean(scores)) if scores else None,
-                "best_so_far": leader,
-                "usage": dict(sorted(usage.items())),
-            }
+
+    generation: int
+    candidates: int
+    rejected: int
+    best: float | None
+    mean: float | None
+    best_so_far: float | None
+    usage: Mapping[str, int]
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def by_generation(history: Sequence[Candidate]) -> list[Generation]:
+    """Summarises each generation of a search, the earliest first."""
+    populations: dict[int, list[Candidate]] = defaultdict(list)
+    for candidate in history:
+        populations[candidate.generation].append(candidate)
+
+    generations = []
+    bests = []
+    for number, population in sorted(populations.items()):
+        scores = [candidate.score for candidate in population if candidate.is_usable]
+        if scores:
+            bests.append(max(scores))
+        usage = Counter(part for candidate in population for part in parts_of(candidate.kernel))
+        generations.append(
+            Generation(
+                generation=number,
+                candidates=len(population),
+                rejected=len(population) - len(scores),
+                best=max(scores, default=None),
+                mean=float(np.mean(scores)) if scores else None,
+                best_so_far=max(bests, default=None),
+                usage=dict(sorted(usage.items())),
+            )
         )
-    return table
+    return generations
+
+
+@dataclass(frozen=True)
+class MeasureSummary:
+    """The mean and standard deviation of one of `MEASURES` over a generation."""
+
+    name: str
+    mean: float
+    sd: float
+
+    @classmethod
+    def of(cls, name: str, values: np.ndarray) -> "MeasureSummary":
+        sd = float(values.std(ddof=1)) if len(values) > 1 else 0.0
+        return cls(name, float(values.mean()), sd)
+
+
+@dataclass(frozen=True)
+class GenerationRow:
+    """One row of the second paper's table."""
+
+    generation: int
+    candidates: int
+    measures: tuple[MeasureSummary, ...]
+
+    def as_dict(self) -> dict[str, float]:
+        row: dict[str, float] = {"generation": self.generation, "candidates": self.candidates}
+        for measure in self.measures:
+            row[f"{measure.name}_mean"] = measure.mean
+            row[f"{measure.name}_sd"] = measure.sd
+        return row
+
+
+class Analysis(TypedDict):
+    """What `GenerationTable.analysis` returns, and `--json` prints."""
+
+    F: float
+    p: float
+    tukey: list[list[int]]
 
 
 @dataclass(frozen=True, eq=False)
 class GenerationTable:
-    """The second paper's table. `measures` has a row of `MEASURES` for each candidate that was not rejected."""
+    """The second paper's table of training, validation and test scores by generation.
+
+    Attributes
+    ----------
+    metric : str
+        The name of the score.
+    generations : ndarray of shape (n_candidates,)
+        The generation of each candidate that was not rejected.
+    measures : ndarray of shape (n_candidates, 4)
+        Its "seconds", and its "learning" (training), "validation" and "test" scores.
+    """
 
     metric: str
     generations: np.ndarray
     measures: np.ndarray
 
     @property
-    def rows(self) -> list[dict[str, Any]]:
-        table = []
+    def summaries(self) -> list[GenerationRow]:
+        """`rows`, as records."""
+        rows = []
         for generation in np.unique(self.generations):
-            own = self.measures[self.generations == generation]
-            row: dict[str, Any] = {"generation": int(generation), "candidates": len(own)}
-            for name, values in zip(MEASURES, own.T, strict=True):
-                row |= {
-                    f"{name}_mean": float(values.mean()),
-                    f"{name}_sd": float(values.std(ddof=1)) if len(own) > 1 else 0.0,
-                }
-            table.append(row)
-        return table
+            measures = self.measures[self.generations == generation]
+            summaries = [MeasureSummary.of(name, values) for name, values in zip(MEASURES, measures.T, strict=True)]
+            rows.append(GenerationRow(int(generation), len(measures), tuple(summaries)))
+        return rows
 
-    def analysis(self, measure: str) -> dict[str, Any] | None:
-        """A one-way analysis of variance across generations, and the pairs that Tukey's test tells apart at 5%."""
-        names, values = np.unique(self.generations), self.measures[:, MEASURES.index(measure)]
-        groups = [values[self.generations == name] for name in names]
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        """For each generation: `generation`, `candidates`, and for each measure keys like `test_mean` and `test_sd`."""
+        return [row.as_dict() for row in self.summaries]
+
+    def analysis(self, measure: str) -> Analysis | None:
+        """Tests whether a measure differs between generations, by one-way analysis of variance.
+
+        Parameters
+        ----------
+        measure : {"seconds", "learning", "validation", "test"}
+
+        Returns
+        -------
+        dict or None
+            `F`, `p`, and under `tukey` the pairs of generations that Tukey's test tells apart at 5%. None if there is
+            only one generation, or the measure varies within none.
+        """
+        numbers = np.unique(self.generations)
+        values = self.measures[:, MEASURES.index(measure)]
+        groups = [values[self.generations == number] for number in numbers]
         if len(groups) < 2 or not any(np.ptp(group) for group in groups):
             return None
         result = stats.f_oneway(*groups)
-        pairs = [[int(names[a]), int(names[b])] for a, b in tukey_pairs(groups)]
-        return {"F": float(result.statistic), "p": float(result.pvalue), "tukey": pairs}
+        pairs = [[int(numbers[first]), int(numbers[second])] for first, second in tukey_pairs(groups)]
+        return Analysis(F=float(result.statistic), p=float(result.pvalue), tukey=pairs)
 
     def as_dict(self) -> dict[str, Any]:
-        return {"metric": self.metric, "rows": self.rows, "anova": {name: self.analysis(name) for name in MEASURES[1:]}}
+        """The table as plain values, fit for JSON.
+
+        Returns
+        -------
+        dict
+            `metric`, `rows`, and under `anova` the `analysis` of each of the three scores.
+        """
+        return {"metric": self.metric, "rows": self.rows, "anova": {name: self.analysis(name) for name in _SCORES}}
 
 
-def anova_sentence(analysis: Mapping[str, Any] | None) -> str:
+def anova_sentence(analysis: Analysis | None) -> str:
+    """Puts the analysis of the test score into words."""
     if analysis is None:
         return "There is too little variation between candidates for an analysis of variance."
-    pairs = analysis["tukey"]
     opening = (
         f"Analysis of variance of the test score across generations: F = {analysis['F']:.2f}, p = {analysis['p']:.2g}."
     )
+    pairs = analysis["tukey"]
     if not pairs:
         return f"{opening} Tukey's test tells no two generations apart."
-    first = min(a for a, _ in pairs)
-    others = ", ".join(str(b) for a, b in pairs if a == first)
+    earliest = min(first for first, _ in pairs)
+    others = ", ".join(str(second) for first, second in pairs if first == earliest)
     return (
-        f"{opening} Tukey's test tells {len(pairs)} pairs apart; generation {first} differs from {others}. "
+        f"{opening} Tukey's test tells {len(pairs)} pairs apart; generation {earliest} differs from {others}. "
         "Candidates share ancestors and rows, so these tests overstate the evidence."
     )

@@ -8,7 +8,9 @@ import os
 import sys
 from contextlib import suppress
 
-_backend = None if "matplotlib" in sys.modules else os.environ.pop("MPLBACKEND", None)
+_backend = None
+if "matplotlib" not in sys.modules:
+    _backend = os.environ.pop("MPLBACKEND", None)
 try:
     import matplotlib
     from matplotlib.axes import Axes

@@ -33,7 +33,12 @@ _OF_SCORER = {
     "neg_root_mean_squared_error": "rmse",
     "neg_mean_absolute_error": "mae",
 }
-RESAMPLES = 400
+RESAMPLES = 400  # enough for the ends of a 95% interval, and each costs a pass over the rows
+
+_Z_95 = 1.96
+_PERCENTILES_95 = (2.5, 97.5)
+_LEAST_PROBABILITY = 1e-15  # keeps the log loss of a confident mistake finite
+_LEAST_WHOLE_ERROR = 1000  # from here on, four significant digits leave no decimals
 
 
 def metric_of(scorer: str) -> str | None:
@@ -42,18 +47,26 @@ def metric_of(scorer: str) -> str | None:
 
 
 def score_text(metric: str, value: float | None) -> str:
+    """A score as it is printed, or a dash if it is undefined."""
     if value is None or not np.isfinite(value):
         return "–"
     if metric == "accuracy":
         return f"{value:.2%}"
-    if metric in ("rmse", "mae"):
-        return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
-    return f"{value:.3f}"
+    if metric not in ("rmse", "mae"):
+        return f"{value:.3f}"
+    if value >= _LEAST_WHOLE_ERROR:
+        return f"{value:,.0f}"
+    return f"{value:.4g}"
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """Truth beside prediction. For classes both are codes, and a class that training never saw is one past the last."""
+    """One method's predictions on test rows, beside the truth.
+
+    `truth`, `predicted` and `weight` have shape (n_rows,). For classes the first two are codes, and a class that
+    training never saw is one past the last. `probabilities` has shape (n_rows, n_classes), and is None for a
+    regression. `positive` is the code of the positive class.
+    """
 
     truth: np.ndarray
     predicted: np.ndarray
@@ -63,7 +76,9 @@ class Outcome:
 
     @classmethod
     def of(cls, model: Model, X: Any, y: Any, weight: np.ndarray | None = None, n_jobs: int | None = None) -> "Outcome":
-        table, y = model.schema.table(X), np.ravel(y)
+        """Predicts the rows of X that have a target."""
+        table = model.schema.table(X)
+        y = np.ravel(y)
         if len(table) != len(y):
             raise InputError(f"There are {len(table):,} test rows but {len(y):,} true values.")
         known = ~is_missing(y)
@@ -74,24 +89,31 @@ class Outcome:
         weight = np.ones(known.sum()) if weight is None else weight[known]
         if (weight < 0).any() or not weight.any():
             raise InputError("The test rows' weights must not be negative, nor all zero.")
-        values, head = model.values(table[known], n_jobs), model.head
+
+        values = model.values(table[known], n_jobs)
+        head = model.head
         if isinstance(head, ClassHead):
-            return cls(
-                true_codes(y[known], head.classes),
-                head.codes(values),
-                weight,
-                head.probabilities(values),
-                head.positive,
-            )
+            truth = true_codes(y[known], head.classes)
+            return cls(truth, head.codes(values), weight, head.probabilities(values), head.positive)
         return cls(y[known].astype(float), head.predictions(values), weight)
 
     def of_constant(self, y: np.ndarray, weight: np.ndarray | None = None) -> "Outcome":
         """What always answering the majority class, or the mean, of these training targets gives on the same rows."""
         if self.probabilities is None:
-            return replace(self, predicted=np.full(len(self.truth), np.average(y, weights=weight)))
-        shares = np.bincount(y, weight, self.probabilities.shape[1])
-        rates = np.broadcast_to(shares / shares.sum(), self.probabilities.shape)
-        return replace(self, predicted=np.full(len(self.truth), shares.argmax()), probabilities=rates)
+            return replace(self, predicted=np.full(self.n_rows, np.average(y, weights=weight)))
+        totals = np.bincount(y, weight, self.n_classes)
+        priors = np.broadcast_to(totals / totals.sum(), self.probabilities.shape)
+        return replace(self, predicted=np.full(self.n_rows, totals.argmax()), probabilities=priors)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.truth)
+
+    @property
+    def n_classes(self) -> int:
+        """How many classes training saw."""
+        assert self.probabilities is not None
+        return self.probabilities.shape[1]
 
     @property
     def metrics(self) -> tuple[str, ...]:
@@ -99,75 +121,119 @@ class Outcome:
 
     @property
     def scores(self) -> dict[str, Any]:
-        """As plain values, with None for a score that these rows do not define."""
-        values = {metric: self.score(metric) for metric in self.metrics}
-        return {"rows": len(self.truth)} | {
-            name: value if np.isfinite(value) else None for name, value in values.items()
-        }
+        """The number of `rows` and every metric, fit for JSON: a score that these rows do not define is None."""
+        scores: dict[str, Any] = {"rows": self.n_rows}
+        for metric in self.metrics:
+            score = self.score(metric)
+            scores[metric] = score if np.isfinite(score) else None
+        return scores
+
+    def base_rate(self, code: int) -> float:
+        """A class's share of the rows' weight."""
+        return float(np.average(self.truth == code, weights=self.weight))
 
     def score(self, metric: str, weight: np.ndarray | None = None) -> float:
-        weight = self.weight if weight is None else weight
+        """One of `metrics`, or NaN if these rows do not define it. `weight` stands in for the rows' own."""
+        if weight is None:
+            weight = self.weight
         if not weight.any():
             return np.nan
         if self.probabilities is None:
-            errors = self.predicted - self.truth
-            if metric == "mae":
-                return float(np.average(np.abs(errors), weights=weight))
-            squared = np.average(errors**2, weights=weight)
-            variance = np.average((self.truth - np.average(self.truth, weights=weight)) ** 2, weights=weight)
-            return float(np.sqrt(squared) if metric == "rmse" else 1 - squared / variance if variance else np.nan)
-        classes = self.probabilities.shape[1]
+            return self._regression_score(metric, weight)
         if metric == "log_loss":
-            own = np.c_[self.probabilities, np.zeros(len(self.truth))][np.arange(len(self.truth)), self.truth]
-            return float(-np.average(np.log(own.clip(min=1e-15)), weights=weight))
+            return self._log_loss(weight)
         if metric == "roc_auc":
-            areas = [area for k in self._ranks if np.isfinite(area := self._area(k, weight))]
-            return float(np.mean(areas)) if areas else np.nan
-        matrix = confusion(self.truth, self.predicted, weight, classes + 1)
-        if metric == "f1" and classes == 2:
-            matrix = confusion((self.truth == self.positive) * 1, (self.predicted == self.positive) * 1, weight, 2)
-            return float(confusion_merit("f1", matrix, 1))
+            return self._mean_roc_auc(weight)
+        if metric == "f1" and self.n_classes == 2:
+            return self._binary_f1(weight)
+        matrix = confusion(self.truth, self.predicted, weight, self.n_classes + 1)
         return float(confusion_merit(metric, matrix, self.positive))
+
+    def _regression_score(self, metric: str, weight: np.ndarray) -> float:
+        errors = self.predicted - self.truth
+        if metric == "mae":
+            return float(np.average(np.abs(errors), weights=weight))
+        mean_squared_error = np.average(errors**2, weights=weight)
+        if metric == "rmse":
+            return float(np.sqrt(mean_squared_error))
+        deviations = self.truth - np.average(self.truth, weights=weight)
+        variance = np.average(deviations**2, weights=weight)
+        if variance == 0:
+            return np.nan
+        return float(1 - mean_squared_error / variance)
+
+    def _log_loss(self, weight: np.ndarray) -> float:
+        with_unseen_class = np.c_[self.probabilities, np.zeros(self.n_rows)]
+        likelihoods = with_unseen_class[np.arange(self.n_rows), self.truth]
+        return float(-np.average(np.log(likelihoods.clip(min=_LEAST_PROBABILITY)), weights=weight))
+
+    def _binary_f1(self, weight: np.ndarray) -> float:
+        """The positive class's F1. A class that training never saw counts as negative."""
+        truth = (self.truth == self.positive).astype(int)
+        predicted = (self.predicted == self.positive).astype(int)
+        return float(confusion_merit("f1", confusion(truth, predicted, weight, classes=2), positive=1))
+
+    def _mean_roc_auc(self, weight: np.ndarray) -> float:
+        areas = [self._roc_auc(code, weight) for code in self._ranks]
+        defined = [area for area in areas if np.isfinite(area)]
+        return float(np.mean(defined)) if defined else np.nan
 
     @cached_property
     def _ranks(self) -> dict[int, np.ndarray]:
+        """For each class with a ROC curve, the rows' dense ranks by its probability. All resamples share them."""
         assert self.probabilities is not None
-        classes = [self.positive] if self.probabilities.shape[1] == 2 else range(self.probabilities.shape[1])
-        return {k: np.unique(self.probabilities[:, k], return_inverse=True)[1] for k in classes}
+        codes = [self.positive] if self.n_classes == 2 else range(self.n_classes)
+        return {code: np.unique(self.probabilities[:, code], return_inverse=True)[1] for code in codes}
 
-    def _area(self, k: int, weight: np.ndarray) -> float:
-        """The chance that a row of class k outranks one of another, with ties counting half."""
-        hits, others = (np.bincount(self._ranks[k], weight * side) for side in (self.truth == k, self.truth != k))
-        pairs = hits.sum() * others.sum()
-        return float(hits @ (np.cumsum(others) - others / 2) / pairs) if pairs else np.nan
+    def _roc_auc(self, code: int, weight: np.ndarray) -> float:
+        """The chance that a row of this class outranks one of another, with ties counting half."""
+        in_class = self.truth == code
+        positives = np.bincount(self._ranks[code], np.where(in_class, weight, 0))
+        negatives = np.bincount(self._ranks[code], np.where(in_class, 0, weight))
+        pairs = positives.sum() * negatives.sum()
+        if pairs == 0:
+            return np.nan
+        outranked = np.cumsum(negatives) - negatives / 2
+        return float(positives @ outranked / pairs)
 
     def resampled(self, metric: str) -> np.ndarray:
-        """The score on bootstrap samples of the rows. Outcomes on the same rows get the same samples."""
-        return np.array([self.score(metric, self.weight * counts) for counts in _resamples(len(self.truth))])
+        """The score on bootstrap samples, of shape (RESAMPLES,). Outcomes on the same rows get the same samples."""
+        return np.array([self.score(metric, self.weight * counts) for counts in _bootstrap_counts(self.n_rows)])
 
     def interval(self, metric: str) -> tuple[float, float]:
-        """95%: for accuracy the first paper's ±1.96·√(a(1−a)/N), and otherwise by bootstrap."""
+        """The score's 95% interval: for accuracy the first paper's, and otherwise by bootstrap."""
         if metric == "accuracy":
-            accuracy, rows = self.score(metric), self.weight.sum() ** 2 / np.square(self.weight).sum()
-            half = 1.96 * np.sqrt(accuracy * (1 - accuracy) / rows)
-            return max(0.0, float(accuracy - half)), min(1.0, float(accuracy + half))
+            return self._wald_interval()
         scores = self.resampled(metric)
-        low, high = (
-            np.percentile(scores[np.isfinite(scores)], [2.5, 97.5]) if np.isfinite(scores).any() else (np.nan, np.nan)
-        )
+        defined = scores[np.isfinite(scores)]
+        if len(defined) == 0:
+            return np.nan, np.nan
+        low, high = np.percentile(defined, _PERCENTILES_95)
         return float(low), float(high)
 
+    def _wald_interval(self) -> tuple[float, float]:
+        """a ± 1.96·√(a(1−a)/N) for the accuracy a, where N is the effective number of weighted rows."""
+        accuracy = self.score("accuracy")
+        effective_rows = self.weight.sum() ** 2 / np.square(self.weight).sum()
+        margin = float(_Z_95 * np.sqrt(accuracy * (1 - accuracy) / effective_rows))
+        return max(0.0, accuracy - margin), min(1.0, accuracy + margin)
 
-def _resamples(rows: int) -> Iterator[np.ndarray]:
+
+def _bootstrap_counts(n_rows: int) -> Iterator[np.ndarray]:
+    """For each bootstrap sample, how often it draws each row."""
     rng = np.random.default_rng(0)
-    return (np.bincount(rng.integers(rows, size=rows), minlength=rows) for _ in range(RESAMPLES))
+    for _ in range(RESAMPLES):
+        yield np.bincount(rng.integers(n_rows, size=n_rows), minlength=n_rows)
 
 
 def true_codes(y: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Each label's index in `classes`. Unknown labels get `len(classes)` and a warning, unless all are unknown."""
     codes = class_codes(y, classes)
-    if (codes < 0).any():
-        fault = f"{listed(dict.fromkeys(y[codes < 0].tolist()))}, while the model's classes are {listed(classes)}"
-        if (codes < 0).all():
-            raise InputError(f"The true labels are {fault}.")
-        warn(f"{counted(int((codes < 0).sum()), 'row')} counted as errors, with the labels {fault}.")
-    return np.where(codes < 0, len(classes), codes)
+    is_unknown = codes < 0
+    if is_unknown.any():
+        unknown_labels = dict.fromkeys(y[is_unknown].tolist())
+        mismatch = f"{listed(unknown_labels)}, while the model's classes are {listed(classes)}"
+        if is_unknown.all():
+            raise InputError(f"The true labels are {mismatch}.")
+        warn(f"{counted(int(is_unknown.sum()), 'row')} counted as errors, with the labels {mismatch}.")
+    return np.where(is_unknown, len(classes), codes)

@@ -1,0 +1,70 @@
+"""Drawing a chart as inline SVG.
+
+Text stays text, so that the browser draws every script, and none of it is read as mathematics.
+"""
+
+import io
+import re
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec
+
+from markupsafe import Markup
+
+from kernevo.report.plotting import Axes, Figure, matplotlib
+
+BLUE = "#1f5fbf"
+GREY = "#8a94a3"
+ORANGE = "#d9730d"
+_PALETTE = [BLUE, ORANGE, "#1a936f", "#b5338a", "#7a5bd1", "#c23b3b", "#5c6b7a", "#a38b00"]
+_STYLE: Any = {
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "font.size": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#b8c0cc",
+    "axes.labelcolor": "#39424e",
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.prop_cycle": matplotlib.cycler(color=_PALETTE),  # type: ignore[attr-defined]
+    "axes.formatter.offset_threshold": 6,  # years and prices are written out; only digits that would not fit are not
+    "grid.color": "#e9edf2",
+    "xtick.color": "#5c6b7a",
+    "ytick.color": "#5c6b7a",
+    "legend.frameon": False,
+    "legend.fontsize": 8.5,
+}
+_FIGURE_INCHES = (4.4, 3.0)
+_NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+
+Arguments = ParamSpec("Arguments")
+
+
+def chart(draw: Callable[Concatenate[Axes, Arguments], None]) -> Callable[Arguments, Markup]:
+    """Turns a function that draws on axes into one that takes its other arguments and returns an <svg> element."""
+
+    @wraps(draw)
+    def render(*args: Arguments.args, **options: Arguments.kwargs) -> Markup:
+        document = io.StringIO()
+        with (
+            matplotlib.rc_context(matplotlib.rcParamsDefault),
+            matplotlib.rc_context(_STYLE),
+            warnings.catch_warnings(),
+        ):
+            warnings.simplefilter("ignore", UserWarning)  # glyphs that only the browser's fonts have
+            figure = Figure(_FIGURE_INCHES, layout="constrained")
+            draw(figure.subplots(), *args, **options)
+            figure.savefig(document, format="svg", metadata=_NO_METADATA)
+        return _inline(document.getvalue())
+
+    return render
+
+
+def _inline(document: str) -> Markup:
+    """A document's <svg> element, without its fixed size, and without the group ids that other charts would repeat."""
+    element = document[document.index("<svg ") :]
+    element = re.sub(r'<svg .*?(viewBox="[^"]*")[^>]*>', r'<svg role="img" \1>', element, count=1)
+    element = re.sub(r'<g id="[^"]*"', "<g", element)
+    return Markup(element)
