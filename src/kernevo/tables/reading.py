@@ -10,14 +10,13 @@ import polars as pl
 
 from kernevo.errors import InputError, listed, quoted
 from kernevo.files import PathLike
-from kernevo.tables.formats import arff, libsvm
+from kernevo.tables.formats import arff, libsvm, parquet
 from kernevo.tables.formats.source import Cells, Layout, Source
 
 FORMATS = {"csv": "delimited", "excel": "excel", "parquet": "parquet", "libsvm": "libsvm", "arff": "arff"}
 
 _PIPE_BYTES = 2**20  # copied at a time
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # a zip archive, and the container of xls
-_PARQUET_SIGNATURE = b"PAR1"
 _DOCUMENT_OPENINGS = (b"<!doctype", b"<html", b"<?xml", b'{"', b"[{", b"%pdf")
 _LONGEST_OPENING = max(map(len, _DOCUMENT_OPENINGS))
 
@@ -64,9 +63,9 @@ def _recognised(source: Source) -> str:
 
 def _is_parquet(head: bytes) -> bool:
     """Whether a file opens with Parquet's signature, and not with a column's name such as PAR1 or PAR10."""
-    if not head.startswith(_PARQUET_SIGNATURE):
+    if not head.startswith(parquet.SIGNATURE):
         return False
-    next_byte = head.removeprefix(_PARQUET_SIGNATURE)[:1]
+    next_byte = head.removeprefix(parquet.SIGNATURE)[:1]
     return not next_byte.isalnum() and next_byte not in b",;\t_ "
 
 

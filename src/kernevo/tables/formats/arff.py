@@ -22,6 +22,9 @@ _BETWEEN_COMMAS = re.compile(rf"""\s*+({_QUOTED}|[^,'"][^,]*+|)\s*+(,|$)""")
 _BETWEEN_SPACES = re.compile(rf"""[\s,]*+({_QUOTED}|[^\s,'"][^\s,]*+)[\s,]*+""")
 _ENTRY = re.compile(rf"""\s*+([0-9]{{1,9}})\s++({_QUOTED}|[^,'"][^,]*+)\s*+(?:,|$)""")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
+_CELL_BYTES = 8  # of a float; a sparse row takes as much as a full one once it is read
+_WEIGHT_CHARACTERS = 60  # an instance weight is looked for only so near the end of a long row
+_MOST_QUOTED = 3
 
 _Line = tuple[int, str]
 
@@ -42,7 +45,8 @@ def _content(source: Source) -> Iterator[_Line]:
 
 
 def is_arff(source: Source) -> bool:
-    return next(_content(source), (0, ""))[1].lower().startswith(("@relation", "@attribute"))
+    _, first_line = next(_content(source), (0, ""))
+    return first_line.lower().startswith(("@relation", "@attribute"))
 
 
 def chunks(source: Source, layout: Layout) -> Iterator[Cells]:
@@ -53,7 +57,7 @@ def chunks(source: Source, layout: Layout) -> Iterator[Cells]:
     cells = 0
     for batch in _batches(lines, len(attributes)):
         cells += len(batch) * len(attributes)
-        source.check_size(8 * cells)
+        source.check_size(_CELL_BYTES * cells)
         numbers = [number for number, _ in batch]
         rows = [_row(_uncommented(line, before_comment), attributes, source, number) for number, line in batch]
         columns = list(zip(*rows, strict=True)) or [()] * len(attributes)
@@ -62,7 +66,7 @@ def chunks(source: Source, layout: Layout) -> Iterator[Cells]:
 
 
 def _batches(lines: Iterator[_Line], width: int) -> Iterator[list[_Line]]:
-    """At least one."""
+    """The lines in batches of a chunk's size. There is at least one, which may be empty."""
     most_rows = chunk_rows(width)
     most_bytes = chunk_bytes(width)
     batch: list[_Line] = []
@@ -103,7 +107,8 @@ def _admit_undeclared(attribute: _Attribute, values: Sequence[str | None], numbe
     others = [value for value in dict.fromkeys(values) if value is not None and value not in declared]
     if others:
         attribute.levels += others
-        remark = f"{quoted(attribute.name)} does not declare {listed(others, 3)}, which is read as one more level."
+        undeclared = listed(others, _MOST_QUOTED)
+        remark = f"{quoted(attribute.name)} does not declare {undeclared}, which is read as one more level."
         source.warn([numbers[values.index(others[0])]], remark)
 
 
@@ -193,7 +198,7 @@ def _unquoted(value: str) -> str | None:
 
 
 def _row(line: str, attributes: list[_Attribute], source: Source, number: int) -> list[str | None]:
-    if line.endswith("}") and re.search(r"[,\s]\{[0-9.]+\}$", line[-60:]):
+    if line.endswith("}") and re.search(r"[,\s]\{[0-9.]+\}$", line[-_WEIGHT_CHARACTERS:]):
         raise source.fault("instance weights are not supported. Put them in a column, and use --weight.", number)
     if line.startswith("{"):
         return _sparse_row(line, attributes, source, number)

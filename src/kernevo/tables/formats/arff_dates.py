@@ -20,8 +20,8 @@ def strptime_format(pattern: str) -> str | None:
             parts.append(field)
         else:
             parts.append((match[1] or match[0]).replace("''", "'").replace("%", "%%"))
-    if "%p" not in parts:  # writers put hh where they mean HH, and Java reads 13 as 13
-        parts = ["%H" if part == "%I" and "%H" not in parts else part for part in parts]
+    if "%p" not in parts and "%H" not in parts:  # writers put hh where they mean HH, and Java reads 13 as 13
+        parts = ["%H" if part == "%I" else part for part in parts]
     return "".join(parts)
 
 

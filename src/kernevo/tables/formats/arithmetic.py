@@ -22,6 +22,7 @@ _MOST_STARTS = 64  # subtotals within one higher total
 _FEWEST_ROWS_UNLABELLED = 4  # 1 + 2 = 3 is no total
 _ROUNDING = 0.87  # three deviations of the error in a rounded number, in units of its last digit
 _FLOAT_ERROR = 1e-11
+_WHOLE_ERROR = 1e-14  # relative; what dividing by a power of ten leaves of a whole number
 _DIGITS = 10.0 ** -np.arange(10)
 
 
@@ -54,7 +55,7 @@ def _means_totals(word: str, chances: list[float], rows: int) -> bool:
 def _last_digits(values: np.ndarray) -> np.ndarray:
     """The worth of each number's last digit: 0.01 for 3.25, and at most 1."""
     scaled = np.nan_to_num(values)[..., None] / _DIGITS
-    is_whole = np.abs(scaled - scaled.round()) <= 1e-14 * np.abs(scaled)
+    is_whole = np.abs(scaled - scaled.round()) <= _WHOLE_ERROR * np.abs(scaled)
     return np.where(is_whole, _DIGITS, 0).max(axis=-1)
 
 

@@ -1,8 +1,7 @@
 """Rows of text in one series, so that work on them costs nothing for each column."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -30,11 +29,12 @@ class Block:
 
     def frame(self, places: Sequence[int], names: Sequence[str]) -> pl.DataFrame:
         height = len(self)
-        order = np.add.outer(np.array(places, np.uint32), np.arange(height, dtype=np.uint32) * np.uint32(self.width))
+        row_starts = np.arange(height, dtype=np.uint32) * np.uint32(self.width)
+        order = np.add.outer(np.array(places, np.uint32), row_starts)
         by_column = self.cells.gather(order.ravel())
         return pl.DataFrame([by_column.slice(k * height, height).alias(name) for k, name in enumerate(names)])
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Callable[..., "Block"], tuple[np.ndarray, bytes, int]]:
         """Pickles the cells compressed, since each takes at least 16 bytes."""
         packed = self.cells.to_frame("cells").write_ipc(None, compression="lz4")
         return _unpacked, (self.lines, packed.getvalue(), self.width)

@@ -28,7 +28,12 @@ def chunks(source: Source, layout: Layout) -> Iterator[Cells]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_LENGTH))
     first = next(source.lines(), "")
     stated = re.fullmatch(r'"?sep=(.)"?\s*', first)  # as Excel writes it
-    separator = layout.separator or (stated[1] if stated else _sniffed(source, layout))
+    if layout.separator:
+        separator = layout.separator
+    elif stated:
+        separator = stated[1]
+    else:
+        separator = _sniffed(source, layout)
     separator = _SPOKEN.get(separator, separator)
     if len(separator) != 1 or separator in '"\r\n':
         raise InputError(f"--separator must be one character, or 'tab' or 'space', not {quoted(separator)}.")

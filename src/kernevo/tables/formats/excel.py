@@ -1,7 +1,7 @@
 """Excel and OpenDocument workbooks."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import polars as pl
@@ -11,8 +11,11 @@ from kernevo.tables.formats.grid import CHUNK_CELLS, chunk_rows, table_in
 from kernevo.tables.formats.header import Line
 from kernevo.tables.formats.merging import Filling, filling_of
 from kernevo.tables.formats.sheets import Merge, check_extent, is_open_document, merges_in
-from kernevo.tables.formats.source import Cells, Layout, Source
+from kernevo.tables.formats.source import LONGEST_CAUSE, Cells, Layout, Source
 from kernevo.tables.formats.stored import StoredCells, stored_cells
+
+if TYPE_CHECKING:
+    from fastexcel import ExcelReader, ExcelSheet
 
 _NEAR_DAY_ZERO = r"^(?:18|190)\d+-\d\d-\d\d \d\d:"  # how fastexcel spells a time or a duration
 _COVER_RATIO = 5  # a sheet so many times shorter than the longest is a cover
@@ -20,7 +23,8 @@ _COVER_RATIO = 5  # a sheet so many times shorter than the longest is a cover
 
 def chunks(source: Source, layout: Layout) -> Iterator[Cells]:
     cells, shape, merges = _read(source, layout)
-    filling = filling_of((cells.text != "").to_numpy().reshape(shape, order="F"), merges or [])
+    is_filled = (cells.text != "").to_numpy().reshape(shape, order="F")
+    filling = filling_of(is_filled, merges or [])
     header, blocks = table_in(_lines(cells, filling), source, layout, filling.spanning)
     rows = np.concatenate([block.lines for block in blocks]) - 1
     has_commas = cells.text.str.contains("[0-9],[0-9]").any()
@@ -58,23 +62,24 @@ def _read(source: Source, layout: Layout) -> tuple[StoredCells, tuple[int, int],
         raise
     except (Exception, pl.exceptions.PanicException) as problem:
         cause = str(problem).splitlines()[0] if str(problem) else type(problem).__name__
-        raise source.fault(f"the workbook is damaged, or has a password ({cause[:200]}).") from None
+        raise source.fault(f"the workbook is damaged, or has a password ({cause[:LONGEST_CAUSE]}).") from None
     return stored_cells(text, floats, flags, spans), (sheet.height, sheet.width), merges
 
 
-def _load(book: Any, name: str, kind: str) -> Any:
+def _load(book: "ExcelReader", name: str, kind: Literal["string", "float", "boolean", "duration"]) -> "ExcelSheet":
     return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind)
 
 
-def _stacked(sheet: Any) -> pl.Series:
+def _stacked(sheet: "ExcelSheet") -> pl.Series:
     return pl.concat(sheet.to_polars().get_columns(), rechunk=True)
 
 
-def _chosen_sheet(book: Any, source: Source, wanted: str | int | None) -> Any:
-    """The sheet, loaded as text."""
+def _chosen_sheet(book: "ExcelReader", source: Source, wanted: str | int | None) -> "ExcelSheet":
+    """The wanted sheet, or else the first that holds a table, loaded as text."""
     names = book.sheet_names
     if wanted is not None:
-        by_name = {str(k + 1): name for k, name in enumerate(names)} | {name.strip().casefold(): name for name in names}
+        by_name = {str(number): name for number, name in enumerate(names, start=1)}
+        by_name |= {name.strip().casefold(): name for name in names}
         name = by_name.get(str(wanted).strip().casefold())
         if name is None:
             raise source.fault(f"there is no sheet {quoted(wanted)}. The sheets are {listed(names)}.")
@@ -98,7 +103,9 @@ def _lines(cells: StoredCells, filling: Filling) -> Iterator[Line]:
         text = cells.text.gather(filling.origins[start : start + step].ravel()).to_list()
         for number, first in enumerate(range(0, len(text), width), start=start + 1):
             row = text[first : first + width]
-            yield number, [next(filter(None, row))] if number in filling.banners else row
+            if number in filling.banners:
+                row = [next(filter(None, row))]
+            yield number, row
 
 
 def _warn_of_gaps(columns: dict[str, pl.Series], source: Source) -> None:

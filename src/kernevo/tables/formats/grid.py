@@ -142,10 +142,12 @@ class _Cleaner:
         first = self.header.kept[0]
         may_have_notes = len(self.header.kept) > 2
         openings = {row[first] for row in self._header_lines() if first < len(row)}
-        note = None
+        note: Line | None = None
         for number, row in lines:
             if len(row) > first and row[first].strip() in openings and self._repeats_header(row):
-                self.skipped += [note[0], number] if note else [number]
+                if note:
+                    self.skipped.append(note[0])
+                self.skipped.append(number)
                 note = None
                 continue
             if note:
@@ -155,8 +157,10 @@ class _Cleaner:
                 self._check_surplus(number, row)
             if may_have_notes and not (len(row) == width and row[-1]) and not any(row[first + 1 :]):
                 note = number, row  # a title, if the header comes again next
+            elif len(row) == width:
+                yield number, row
             else:
-                yield number, row if len(row) == width else self._fitted(number, row)
+                yield number, self._fitted(number, row)
         if note:
             yield from self._settled(note)
         self.source.warn(self.skipped, "skipped as a title, a remark or a repeated header.")
@@ -184,7 +188,7 @@ class _Cleaner:
             raise self.source.fault("it has a value in a column without a name. Name that column.", number)
 
     def _settled(self, note: Line) -> Iterator[Line]:
-        """A lone cell is a remark if it lacks its separators. Else it is a row with gaps."""
+        """Skips a lone cell as a remark if it lacks its separators. Else it is a row with gaps."""
         number, row = note
         if len(row) == 1:
             self.skipped.append(number)
@@ -194,4 +198,5 @@ class _Cleaner:
     def _fitted(self, number: int, row: Sequence[str]) -> Sequence[str]:
         if len(row) <= self.header.kept[-1]:
             self.short.append(number)
-        return [*row[: self.header.width], *[""] * (self.header.width - len(row))]
+        padding = [""] * (self.header.width - len(row))
+        return [*row[: self.header.width], *padding]

@@ -21,6 +21,8 @@ MOST_TITLES = 30
 _MOST_DESCRIBING_LINES = 3  # such as a long name, a unit and a type
 _MOST_TOTALS_ABOVE = 3
 _WIDE_SHARE = 0.6  # of the cells that a row of data fills; a title fills fewer
+_COUNTED_NAMES = 4  # so many names are checked for being 0, 1, 2 and so on
+_ROWS_FOR_A_LEVEL = 4  # on average, in a column of a few levels
 
 
 @dataclass(frozen=True)
@@ -100,9 +102,10 @@ def _fullness(row: Sequence[str]) -> int:
 
 def _heads_a_header(rows: Rows) -> bool:
     """Whether the first row only groups the names in the second."""
-    if len(rows) < 3 or are_mostly_units(rows[1]):
+    body = rows[2:]
+    if not body or are_mostly_units(rows[1]):
         return False
-    return describing_word(rows[1], rows[0], rows[2:]) is not None
+    return describing_word(rows[1], rows[0], body) is not None
 
 
 def _count_descriptions(header: list[str], body: Rows, numbers: list[int], source: Source) -> int:
@@ -125,7 +128,7 @@ def _first_row(rows: Rows, numbers: list[int], expected: set[str]) -> int:
     found = [names_found(row, expected) if is_one_column or _fullness(row) > 1 else 0 for row in top]
     if max(found):
         return max(range(len(top)), key=lambda k: (found[k], _fullness(top[k])))
-    widest = sorted(map(_fullness, rows))[len(rows) * 3 // 4]
+    widest = sorted(map(_fullness, rows))[len(rows) * 3 // 4]  # the upper quartile, so that no odd row decides
     figures = figure_columns(rows[len(rows) // 2 :])
     best = None
     for k, row in enumerate(top):
@@ -168,7 +171,12 @@ def _is_total_above_header(rows: Rows, figures: list[int], widest: int) -> bool:
 
 def _is_better_header(row: list[str], earlier: list[str], follows_gap: bool, has_figures: bool) -> bool:
     if has_figures and are_mostly_units(row) != are_mostly_units(earlier):
-        names, units = (earlier, row) if are_mostly_units(row) else (row, earlier)
+        if are_mostly_units(row):
+            names = earlier
+            units = row
+        else:
+            names = row
+            units = earlier
         distinct_names = len(set(filter(None, names)))  # a row of data may have one word for each of its gaps
         if distinct_names >= _fullness(units) and not (names is earlier and follows_gap and all(row)):
             return names is row
@@ -180,7 +188,7 @@ def _is_better_header(row: list[str], earlier: list[str], follows_gap: bool, has
 def _is_header(first: list[str], body: Rows, expected: set[str]) -> bool:
     if names_found(first, expected) or not body:
         return True
-    counting = [cell for cell in first if cell][:4]
+    counting = [cell for cell in first if cell][:_COUNTED_NAMES]
     if len(counting) > 2 and counting == [str(k) for k in range(len(counting))]:  # as pandas names a matrix's columns
         return True
     figures = figure_columns(body)
@@ -190,7 +198,7 @@ def _is_header(first: list[str], body: Rows, expected: set[str]) -> bool:
     recurs = []
     for k in set(outer(range(len(first)))) - set(figures):
         cells = [row[k] for row in body if k < len(row)]
-        if first[k] and 4 * len(set(cells)) <= len(cells):  # a column of a few levels
+        if first[k] and _ROWS_FOR_A_LEVEL * len(set(cells)) <= len(cells):
             recurs.append(first[k] in cells)
     if over_figures:
         return bool(recurs) and not any(recurs)

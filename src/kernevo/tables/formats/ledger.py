@@ -20,6 +20,7 @@ NO_LABEL = "(none)"
 
 _SUMMED_COLUMNS = 32  # more would add cost and no certainty
 _LABEL_COLUMNS = 32
+_EDGE_COLUMNS = 4  # the first two and the last two may hold a label even among figures
 _SAMPLED_ROWS = 256
 _USUALLY_FILLED = 0.5
 _FEWEST_GROUP_ROWS = 3  # two and their subtotal
@@ -55,7 +56,7 @@ class Ledger:
         self.summed = outer(self.figures, _SUMMED_COLUMNS)
         text = [k for k in outer(header.kept) if k not in self.figures]
         self.text = [k for k in outer(text, _LABEL_COLUMNS) if _is_usually_filled(header, k)]
-        self.labelled = sorted({*outer(header.kept, 4), *outer(text, _LABEL_COLUMNS)})
+        self.labelled = sorted({*outer(header.kept, _EDGE_COLUMNS), *outer(text, _LABEL_COLUMNS)})
         self.keys = self.text or [k for k in header.kept[:1] if _is_usually_filled(header, k)]
         self.marks = dict.fromkeys(self.summed, ".")
         self.rows = 0

@@ -6,36 +6,40 @@ from collections.abc import Iterator
 import polars as pl
 
 from kernevo.tables.formats.grid import chunk_rows
-from kernevo.tables.formats.source import Cells, Layout, Source
+from kernevo.tables.formats.source import LONGEST_CAUSE, Cells, Layout, Source
 from kernevo.tables.frames import check_width
+
+SIGNATURE = b"PAR1"
 
 _PANDAS_INDEX = "__index_level_0__"
 _LARGER_CHUNKS = 4  # than those of text: each slice of the file costs a visit to its row group
 _STORED_BYTES = 8  # of a number; longer cells make slices shorter
+_LEAST_CELL_BYTES = 4  # assumed of each cell, to refuse a huge table before any of it is read
 _PROBE_ROWS = 64
 
 
 def chunks(source: Source, layout: Layout) -> Iterator[Cells]:
     with open(source.path, "rb") as stream:
-        is_plain = stream.read(4) == b"PAR1"
+        is_plain = stream.read(len(SIGNATURE)) == SIGNATURE
     try:
         # An absolute path, so that no name is taken for an address or a pattern.
-        table = pl.scan_parquet(os.path.abspath(source.path) if is_plain else source.read(), glob=False)
+        file = os.path.abspath(source.path) if is_plain else source.read()
+        table = pl.scan_parquet(file, glob=False)
         for frame in _slices(table, source):
             if _PANDAS_INDEX in frame.columns:
                 frame.drop_in_place(_PANDAS_INDEX)
             yield Cells(frame)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as problem:
-        raise source.fault(f"the Parquet file is damaged or cut short ({str(problem)[:200]!r}).") from None
+        raise source.fault(f"the Parquet file is damaged or cut short ({str(problem)[:LONGEST_CAUSE]!r}).") from None
 
 
 def _slices(table: pl.LazyFrame, source: Source) -> Iterator[pl.DataFrame]:
-    """At least one. Each is as long as the rows before it suggest, so that long cells make short slices."""
+    """The table in at least one slice. Each is as long as the rows before it suggest, so long cells make it short."""
     rows = table.select(pl.len()).collect().item()
     schema = table.collect_schema()
     width = max(1, len(schema))
-    check_width(width - (_PANDAS_INDEX in schema))
-    source.check_size(4 * rows * width)
+    check_width(width - 1 if _PANDAS_INDEX in schema else width)
+    source.check_size(_LEAST_CELL_BYTES * rows * width)
     most_rows = _LARGER_CHUNKS * chunk_rows(width)
     most_bytes = _STORED_BYTES * width * most_rows
     has_fixed_size = all(kind.is_numeric() or kind.is_temporal() or kind == pl.Boolean for kind in schema.dtypes())

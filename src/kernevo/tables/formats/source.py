@@ -19,6 +19,10 @@ import polars as pl
 from kernevo import limits
 from kernevo.errors import InputError, listed, quoted, warn
 
+#: So much of a library's own message is quoted for a damaged file.
+LONGEST_CAUSE = 200
+
+_SIGNATURE_BYTES = 10  # the longest is bzip2's: BZh, a digit, and the mark of its first block
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ\x00": lzma.open}
 # Given every encoding that it knows, chardet misreads many small files.
 _MARKED_ENCODINGS = ("utf-8-sig", "utf-16", "utf-32")
@@ -28,6 +32,7 @@ _ENCODINGS = (*_MARKED_ENCODINGS, "utf-8", "utf-16-le", "utf-16-be", "cp1252")
 _AS_LETTERS = bytes.maketrans(bytes(range(ord("!"), ord("~") + 1)), b"e" * (ord("~") + 1 - ord("!")))
 _BLOCK_BYTES = 2**16  # two blocks fit in what chardet examines
 _LINES_NAMED = 5
+_ENCRYPTED = 0x1  # among the flags of a zip archive's member
 _WORKBOOK_PARTS = ("xl/workbook.xml", "xl/workbook.bin", "content.xml")
 
 
@@ -63,7 +68,10 @@ class Source:
         self._encoding = encoding
 
     def fault(self, problem: str, line: int | None = None) -> InputError:
-        return InputError(f"{self.name}{f', line {line:,}' if line else ''}: {problem}")
+        """The error to raise for a problem in the file, or on one of its lines."""
+        if line:
+            return InputError(f"{self.name}, line {line:,}: {problem}")
+        return InputError(f"{self.name}: {problem}")
 
     def warn(self, lines: Sequence[int], remark: str) -> None:
         """One warning for several lines."""
@@ -75,15 +83,17 @@ class Source:
         warn(f"{self.name}, line {numbers}: {remark}")
 
     def check_size(self, size: int) -> None:
+        """Refuses the file if `size`, in unpacked bytes, is past the limit."""
         if size > limits.DATA_BYTES:
             raise self.fault(f"it unpacks to more than the limit of {limits.DATA_BYTES >> 20:,} MiB.")
 
     @contextmanager
     def unpacked(self) -> Iterator[IO[bytes]]:
+        """Opens the file's bytes, through gzip, bzip2, xz or zip if it is packed."""
         self.check_size(os.path.getsize(self.path))
         with ExitStack() as stack:
             stream: Any = stack.enter_context(open(self.path, "rb"))
-            head = stream.peek(10)[:10]
+            head = stream.peek(_SIGNATURE_BYTES)[:_SIGNATURE_BYTES]
             if head.startswith(b"\x28\xb5\x2f\xfd"):
                 raise self.fault("Zstandard files are not read. Unpack it, or use gzip, bzip2, xz or zip.")
             try:
@@ -91,9 +101,8 @@ class Source:
                     if head.startswith(magic) and (magic != b"BZh" or head[4:] == b"1AY&SY"):
                         stream = stack.enter_context(unpack(stream))
                 if head.startswith(b"PK\x03\x04"):
-                    stream = stack.enter_context(
-                        self._only_member(stack.enter_context(zipfile.ZipFile(self.path)), stream)
-                    )
+                    archive = stack.enter_context(zipfile.ZipFile(self.path))
+                    stream = stack.enter_context(self._only_member(archive, stream))
                 yield stream
             except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError, OSError) as problem:
                 if isinstance(problem, OSError) and problem.errno:
@@ -111,7 +120,7 @@ class Source:
             raise self.fault(
                 f"a zip archive must hold one data file, and this has {listed(m.filename for m in members) or 'none'}."
             )
-        if members[0].flag_bits & 1:
+        if members[0].flag_bits & _ENCRYPTED:
             raise self.fault("the archive is encrypted. Unpack it first.")
         return archive.open(members[0])
 
@@ -165,7 +174,7 @@ class Source:
         return found
 
     def lines(self) -> Iterator[str]:
-        """With their ends, of whatever kind."""
+        """The file's lines of text, with their ends, of whatever kind."""
         encoding = self.encoding
         number = 0
         with self.unpacked() as stream:

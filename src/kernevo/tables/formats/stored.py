@@ -53,20 +53,24 @@ class StoredCells:
     def _times(self, is_time: np.ndarray) -> pl.Series:
         seconds = self.seconds[is_time]
         are_whole_days = not (seconds % _DAY).any()
-        if seconds.max() > (_YEAR if are_whole_days else _LONGEST_DURATION):
+        longest = _YEAR if are_whole_days else _LONGEST_DURATION
+        if seconds.max() > longest:
             return self.text
-        spans = pl.Series(self.seconds * 1e6, nan_to_null=True).round().cast(pl.Int64)
+        microseconds = pl.Series(self.seconds * 1e6, nan_to_null=True).round().cast(pl.Int64)
         is_clock = seconds.min() >= 0 and seconds.max() < _DAY
         if not self.is_word.any():
-            return (spans * 1000).cast(pl.Time) if is_clock else spans.cast(pl.Duration("us"))
+            if is_clock:
+                nanoseconds = microseconds * 1000
+                return nanoseconds.cast(pl.Time)
+            return microseconds.cast(pl.Duration("us"))
         if is_clock:
             return _clock_text(self.seconds).fill_null(self.text)
         if self.text.filter(self.is_word).str.contains(r"^\d{4}-\d\d-\d\d").any():  # early dates among later ones
             return self.text
-        return _in_full(spans / 1e6).fill_null(self.text)
+        return _in_full(microseconds / 1e6).fill_null(self.text)
 
     def _mixed(self, is_fraction: np.ndarray, has_commas: bool) -> pl.Series:
-        """Among text, 1.234 is spelled 1234e-3, which is the same number whatever the decimal mark is taken to be."""
+        """Numbers and text as text. 1.234 is spelled 1234e-3, which is the same number under either decimal mark."""
         is_numeric = self.text.str.contains(r"^\W{0,3}[0-9]")
         if 2 * is_numeric.sum() < (self.text != "").sum():  # a column of levels
             return self.text
@@ -98,7 +102,8 @@ def stored_cells(text: pl.Series, floats: pl.Series, flags: pl.Series, spans: pl
     is_number = flags.is_not_null() & ~is_truth
     seconds = np.full(len(text), np.nan)
     if spans is not None:
-        stored = spans.cast(pl.Int64).to_numpy() / 1000
+        milliseconds = spans.cast(pl.Int64).to_numpy()
+        stored = milliseconds / 1000
         seconds = np.where(stored <= _LONGEST_DURATION, stored, np.nan)
         # An OpenDocument time has no string.
         text = text.fill_null(_clock_text(seconds))

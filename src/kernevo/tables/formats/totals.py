@@ -21,6 +21,7 @@ _MOST_LABELS = 2  # a row that fills more columns of text is data, unless its nu
 _OUTSIZE = 1.5  # times the largest value of the other rows
 _STALE_SHARE = 0.8  # of the column's sum, in a total from before a few rows were added
 _FEWEST_ROWS_STALE = 10  # of fewer rows, one may well outweigh the rest
+_MOST_QUOTED = 3
 
 
 def without_totals(blocks: Iterator[Block], header: Header, source: Source) -> Iterator[Block]:
@@ -165,11 +166,11 @@ def _is_true_of_most(by_column: np.ndarray, candidate: Candidate) -> bool:
 
 def _warn(totals: list[Candidate], doubtful: list[Candidate], source: Source) -> None:
     labels = dict.fromkeys(total.label for total in totals if total.label)
-    reason = f"labelled {listed(labels, 3)}" if labels else "the sums or means of other rows"
+    reason = f"labelled {listed(labels, _MOST_QUOTED)}" if labels else "the sums or means of other rows"
     source.warn([total.line for total in totals], f"skipped as totals, {reason}. --all-rows keeps such rows.")
     labels = dict.fromkeys(candidate.label for candidate in doubtful)
     source.warn(
         [candidate.line for candidate in doubtful],
-        f"{listed(labels, 3)} may label totals, but the numbers do not prove it, so it is kept as data. "
+        f"{listed(labels, _MOST_QUOTED)} may label totals, but the numbers do not prove it, so it is kept as data. "
         "Delete the row if it is a total; --all-rows says that it is data.",
     )
