@@ -56,6 +56,10 @@ def grid(data):
     verdict("One grid, times as fast as GridSearchCV", geometric_mean(ratios), least=25)
 
 
+def one_svc(train, validation):
+    return SVC().fit(train.features.matrix, train.y).score(validation.features.matrix, validation.y)
+
+
 def papers(data):
     bank, response = read_table(data / "marketing" / "bank-full.csv.gz", "y")
     for method, (X, y) in {
@@ -64,9 +68,8 @@ def papers(data):
     }.items():
         model = EvolvedSVC(method, n_jobs=1, random_state=0)
         whole = seconds(partial(model.fit, X, y))
-        trial = model.run_.found.trial
-        learning, validation = trial.sample[trial.folds.learning[0]], trial.held
-        peer = seconds(lambda a=learning, b=validation: SVC().fit(a.rows, a.y).score(b.rows, b.y), 3)
+        objective = model.run_.objective
+        peer = seconds(partial(one_svc, objective.data[objective.folds.train[0]], objective.validation), 3)
         print(f"{method}: {len(model.history_)} candidates in {whole:.1f} s; one SVC takes {1000 * peer:.0f} ms")
         verdict(f"A {method} candidate, times as fast as one SVC", peer * len(model.history_) / whole, least=8)
 

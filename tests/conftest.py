@@ -26,7 +26,7 @@ if IS_CI:
 def pytest_sessionstart(session):
     """Compiles once, before any parallel workers start."""
     if not hasattr(session.config, "workerinput"):
-        from kernevo.svm.solver import compile_engine
+        from kernevo.svm.smo import compile_engine
 
         compile_engine()
 

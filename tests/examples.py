@@ -7,7 +7,9 @@ from sklearn import datasets
 from sklearn.preprocessing import scale
 
 from kernevo import EvolvedSVC, EvolvedSVR
+from kernevo.kernels.reading import read_matrix
 from kernevo.strategies import CombinedGA, GeneticKernel, Grid, TreeGP
+from kernevo.svm.gram import gram_on
 
 QUICK = {
     "auto": {"max_evaluations": 42},
@@ -64,3 +66,8 @@ def estimator(task="binary", method="auto", **settings):
 def trail(model):
     """A search's history, without its timings."""
     return [{key: value for key, value in row.items() if key != "seconds"} for row in model.history_]
+
+
+def program_on(kernel, X):
+    """The engine's program for a kernel with nothing to learn, on a matrix."""
+    return gram_on(kernel, read_matrix(X)).program

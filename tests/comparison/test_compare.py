@@ -6,7 +6,7 @@ from sklearn.svm import SVC
 
 from examples import customers, standardised
 from kernevo import InputError, compare
-from kernevo.comparison.splits import held_out, time_folds
+from kernevo.comparison.splits import held_out
 from kernevo.strategies import CombinedGA
 from kernevo.tables.dataset import Dataset
 
@@ -67,7 +67,7 @@ def test_an_unknown_method():
 
 
 def dataset(y, **roles):
-    return Dataset(None, np.asarray(y), "classification", **roles)
+    return Dataset.of(None, np.asarray(y), "classification", **roles)
 
 
 def test_the_holdout_is_stratified_and_keeps_every_class():
@@ -82,5 +82,8 @@ def test_groups_and_later_rows_stay_out_of_training():
     assert (len(set(groups[held])), set(groups[held]) & set(groups[~held])) == (8, set())
     held = held_out(dataset(y, times=times), 0.2, 0)
     assert times[held].min() > times[~held].max()
-    folds = time_folds(dataset(y, times=times), 4)
-    assert [times[learning].max() < times[scored].min() for learning, scored in folds] == [True] * 4
+    folds = dataset(y, times=times).splitting.with_cv(4, None, y, None).given
+    assert [
+        times[learning].max() < times[scored].min()
+        for learning, scored in zip(folds.train, folds.validation, strict=True)
+    ] == [True] * 4

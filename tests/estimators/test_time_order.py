@@ -8,7 +8,6 @@ from sklearn.model_selection import GroupKFold, TimeSeriesSplit
 
 from kernevo import EvolvedSVC, EvolvedSVR, KernevoWarning
 from kernevo.errors import recorded_warnings
-from kernevo.search import final
 
 ONE_KERNEL = {"kernel": "matern(view=standard)", "C": 3, "random_state": 0}
 
@@ -113,7 +112,7 @@ def near_twins(seed, count):
 @pytest.fixture
 def large(monkeypatch):
     """Tables of over 1,000 rows are calibrated anew, as large ones are."""
-    monkeypatch.setattr(final, "CONFIRMING_ROWS", 800)
+    monkeypatch.setattr("kernevo.fitting.fit.CONFIRMING_ROWS", 800)
     return {"kernel": "laplace(view=standard)", "C": 10, "random_state": 0}
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.svm import SVC
 
-from examples import standardised
+from examples import program_on, standardised
 from kernevo import InputError, parse_kernel
 from kernevo.kernels import Constant, Operation
 from kernevo.kernels.atoms import ATOMS
@@ -15,7 +15,6 @@ from kernevo.kernels.column_loops import exponentials
 from kernevo.kernels.mercer import is_psd_by_construction, mercer_fault
 from kernevo.kernels.trees import Function, Row
 from kernevo.strategies import GeneticKernel, TreeGP
-from kernevo.svm.workspace import program_on
 
 norm = np.linalg.norm
 FORMULAS = {
@@ -29,6 +28,10 @@ FORMULAS = {
     "imq(b=1.5)": lambda x, z: 1 / np.sqrt(norm(x - z) ** 2 + 2.25),
     "anova(gamma=0.5, degree=2)": lambda x, z: np.exp(-0.5 * (x - z) ** 2).sum() ** 2,
     "additive(gamma=0.5)": lambda x, z: np.exp(-0.5 * abs(x - z)).sum(),
+    "periodic(column1, column3, period=1.7, gamma=0.5)": lambda x, z: np.exp(
+        -0.5 * (np.sin(np.pi * (x - z)[[0, 2]] / 1.7) ** 2).sum()
+    ),
+    "rbf(column2, column7) * linear(column10)": lambda x, z: np.exp(-(norm((x - z)[[1, 6]]) ** 2)) * x[9] * z[9],
     "tanimoto()": lambda x, z: x @ z / (x @ x + z @ z - x @ z) if x.any() or z.any() else 1,
     "0.7 * rbf(gamma=0.1) ** 2 + 2 * linear() * imq()": lambda x, z: (
         0.7 * np.exp(-0.2 * norm(x - z) ** 2) + 2 * (x @ z) / np.sqrt(norm(x - z) ** 2 + 1)

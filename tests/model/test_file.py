@@ -155,7 +155,10 @@ def test_refusals(content, message, tmp_path, monkeypatch):
 
 
 #: What a damaged file may be refused with: on loading, or when its columns or numbers turn out not to suit the rows.
-ON_LOADING = r"model\.kev (is damaged or cut short \(.+\)|is not a kernevo|has format version \d|unpacks|is compressed)"
+ON_LOADING = (
+    r"model\.kev (is damaged or cut short \(.+\)|is not a kernevo|has format version \d|unpacks|is compressed"
+    r"|has the base kernel)"
+)
 ON_PREDICTING = r"The model needs '|The kernel overflows|Column '\w+' should hold|X has 5 features"
 
 

@@ -1,14 +1,17 @@
 import numpy as np
 import pytest
 
+from kernevo.features import Features
 from kernevo.search.blending import blend_weights
-from kernevo.svm.problems import Sample
+from kernevo.svm.data import TrainingData
 
 
 @pytest.mark.parametrize("classes", [0, 2])
 def test_independent_errors_are_averaged_and_noise_is_left_out(classes):
     truth, first, second, noise = np.random.default_rng(0).normal(size=(4, 3000, 1))
-    held = Sample(truth, (truth[:, 0] > 0) * 1 if classes else truth[:, 0], np.ones(3000), classes)
+    held = TrainingData(
+        Features.unnamed(truth), (truth[:, 0] > 0) * 1 if classes else truth[:, 0], np.ones(3000), classes
+    )
     values = [truth + first, 3 * noise, truth + second]
     np.testing.assert_allclose(blend_weights(values, held, False, 3), [0.5, 0, 0.5], atol=0.12)
     assert blend_weights(values, held, False, 1).tolist() == [1, 0, 0]

@@ -45,7 +45,7 @@ def test_a_killed_worker_costs_only_its_tasks(client, monkeypatch):
     local, doomed = estimator(max_evaluations=90).fit(X, y), list(client.run(os.getpid).values())[:1]
 
     def kill_once(_, standing):
-        if standing.judged > 35 and doomed:
+        if standing.evaluated > 35 and doomed:
             os.kill(doomed.pop(), signal.SIGKILL)
 
     monkeypatch.setattr(Progress, "update", kill_once)

@@ -60,7 +60,7 @@ def mid_search(monkeypatch, action):
     actions = [action]
 
     def update(_, standing):
-        if standing.judged > 5 and actions:
+        if standing.evaluated > 5 and actions:
             actions.pop()()
 
     monkeypatch.setattr(Progress, "update", update)

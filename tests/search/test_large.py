@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import r2_score, roc_auc_score
 
 from kernevo import EvolvedSVC, EvolvedSVR, KernevoWarning
-from kernevo.search import discovery, final
+from kernevo.fitting import confirm, fit, pipeline
 from kernevo.strategies import Auto
 from kernevo.svm import averaging
 
@@ -19,12 +19,12 @@ def responders(count, seed):
 
 @pytest.fixture(params=["exact", "averaged"])
 def regime(request, monkeypatch):
-    for module in (discovery, final):
+    for module in (confirm, fit, pipeline):
         monkeypatch.setattr(module, "CONFIRMING_ROWS", 2500)
     if request.param == "averaged":
-        monkeypatch.setattr(final, "EXACT_PAIRS", 10**6)
+        monkeypatch.setattr(fit, "EXACT_PAIRS", 10**6)
         monkeypatch.setattr(averaging, "PART_ROWS", 1500)
-        monkeypatch.setattr(averaging, "LANDMARKS", 400)
+        monkeypatch.setattr(averaging, "CENTRES", 400)
     return request.param
 
 

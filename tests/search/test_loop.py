@@ -81,7 +81,7 @@ def test_with_no_usable_candidate_it_says_so_and_fits_a_default():
 
 
 def test_ctrl_c_after_the_search_keeps_its_result(monkeypatch):
-    monkeypatch.setattr("kernevo.search.selection.blend_weights", lambda *_: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr("kernevo.fitting.select.blend_weights", lambda *_: signal.raise_signal(signal.SIGINT))
     with pytest.warns(KernevoWarning, match="Interrupted"):
         model = estimator().fit(*customers())
     assert model.interrupted_
@@ -141,11 +141,11 @@ def test_a_checkpoint_of_another_search_is_refused_and_kept(change, name, tmp_pa
 
 def test_caches_stay_within_their_bytes():
     X, y = customers(400)
-    found = estimator().fit(X, y).run_.found
-    evaluator = Evaluator(replace(found.trial, memory=4 * 2**20))
-    for record in found.history:
+    run = estimator().fit(X, y).run_
+    evaluator = Evaluator(replace(run.objective, memory=4 * 2**20))
+    for record in run.history:
         for workspace in evaluator._by_fold:
-            workspace.program(record.kernel)
+            assert workspace.gram(record.kernel).program
     kept = [c for workspace in (evaluator._shared, *evaluator._by_fold) for c in workspace._columns.values()]
     memos = [leaf.memo.rows.nbytes for c in kept for leaf in c._leaves.values() if leaf.memo]
     assert 0 < sum(memos) + sum(columns.rows.nbytes for columns in kept) <= 4 * 2**20

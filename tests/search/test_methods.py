@@ -21,7 +21,7 @@ def test_the_papers_sizes():
 
 def test_gp_is_steady_state_within_its_depth():
     model = EvolvedSVC(TreeGP(population=20, generations=8, max_depth=5), random_state=0).fit(*standardised("wine"))
-    records = model.run_.found.history
+    records = model.run_.history
     assert Counter(record.generation for record in records) == dict.fromkeys(range(9), 20)
     assert all(record.kernel.depth <= 5 and not record.kernel.is_vector and record.C == 1 for record in records)
     living = records[:20]
@@ -36,7 +36,7 @@ def test_gp_fitness_is_an_svms_accuracy_on_a_third_of_the_rows_as_given():
     X, y = standardised("breast_cancer")
     X = np.tanh(X)
     model = EvolvedSVC("gp", kernel="GN(x, z) + SP(z, x)", C=1, random_state=0).fit(X, y)
-    held = model.run_.found.trial.folds.held[0]
+    held = model.run_.objective.folds.validation[0]
     assert held.sum() == 189
     assert model.best_score_ == pytest.approx(SVC(kernel=model.kernel_).fit(X[~held], y[~held]).score(X[held], y[held]))
     assert (model.predict(X) == SVC(kernel=model.kernel_).fit(X, y).predict(X)).all()
@@ -63,9 +63,9 @@ def test_ga_balances_its_sample_and_keeps_an_elite():
     X = rng.normal(size=(3000, 3))
     y = X[:, 0] + rng.normal(size=3000) > 1.8
     model = EvolvedSVC(CombinedGA(population=8, generations=4, rows=300), random_state=0).fit(X, y)
-    trial = model.run_.found.trial
-    assert np.bincount(trial.held.y).tolist() == [50, 50]
-    assert len(trial.sample) == 300 >= len(model.model_.expansion.support_vectors)
+    objective = model.run_.objective
+    assert np.bincount(objective.validation.y).tolist() == [50, 50]
+    assert len(objective.data) == 300 >= len(model.model_.expansion.support_vectors)
     bests = [row["best"] for row in model.generations()]
     assert bests == sorted(bests)
     assert model.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), rel=0.3)

@@ -4,9 +4,9 @@ from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
 from kernevo.model.heads import softmax
+from kernevo.splits import even_draw
 from kernevo.svm.averaging import parts_of
 from kernevo.svm.calibration import confusion, confusion_merit, fit_softmax, tuned_offsets
-from kernevo.svm.problems import even_draw
 
 
 def margins(count=5000):

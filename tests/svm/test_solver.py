@@ -12,12 +12,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numba import njit
 
+from examples import program_on
 from kernevo import parse_kernel
+from kernevo.features import Features
+from kernevo.svm.data import TrainingData
+from kernevo.svm.formulation import Formulation
+from kernevo.svm.gram import gram_on
 from kernevo.svm.native import smo
-from kernevo.svm.problems import Formulation, Sample
-from kernevo.svm.solver import Effort, Ending, Problems, solve
+from kernevo.svm.smo import SMO, Problems, solve
+from kernevo.svm.solver import SolverOptions, Status
 from kernevo.svm.stopping import Stop
-from kernevo.svm.workspace import program_on
 
 
 def noisy(count, seed=0):
@@ -31,11 +35,11 @@ def test_a_solution_meets_the_optimality_conditions(seed, count, C, is_regressio
     (X, signs), kernel = noisy(count, seed), parse_kernel("rbf(gamma=0.5) + 0.1 * linear()")
     weight = np.random.default_rng(seed).choice([0, 0.5, 1, 3], (1, count))
     problems = Problems.of_values(X[:, 0] + signs, weight, 0.1) if is_regression else Problems.of_signs(signs, weight)
-    solution = solve(program_on(kernel, X), problems, C, Effort())
+    solution = solve(program_on(kernel, X), problems, C, SolverOptions())
     beta, lower, upper = solution.coefficients[0], C * problems.lower[0], C * problems.upper[0]
     values = kernel(X, X) @ beta + solution.intercepts[0]
     residual = problems.y[0] - values
-    assert solution.ending == Ending.CONVERGED
+    assert solution.status == Status.CONVERGED
     assert abs(beta.sum()) < 1e-8
     assert ((lower - 1e-9 <= beta) & (beta <= upper + 1e-9)).all()
     assert (residual - np.where(beta >= 0, 1, -1) * problems.epsilon)[beta < upper - 1e-9].max(initial=0) < 3e-3
@@ -50,11 +54,14 @@ def test_a_solution_minimises_the_huber_loss(seed, count, C, width, is_regressio
     """At the optimum each coefficient is C times its row's weight times the slope of the loss at its violation."""
     (X, signs), kernel = noisy(count, seed), parse_kernel("rbf(gamma=0.5) + 0.1 * linear()")
     weight = np.random.default_rng(seed).choice([0.5, 1, 3], count)
-    sample = Sample(X, X[:, 0] + signs, weight, 0) if is_regression else Sample(X, (signs > 0) * 1, weight, 2)
-    formulation = Formulation(np.ones(sample.classes), epsilon=0.1, smoothing=width)
-    problems = formulation.problems(sample, np.ones((1, count), bool))
-    solution = solve(program_on(kernel, X), problems, C, Effort(tol=1e-4))
-    beta = solution.coefficients[0]
+    sample = (
+        TrainingData(Features.unnamed(X), X[:, 0] + signs, weight, 0)
+        if is_regression
+        else TrainingData(Features.unnamed(X), (signs > 0) * 1, weight, 2)
+    )
+    formulation = Formulation(np.ones(sample.n_classes), epsilon=0.1, huber_width=width)
+    solution = SMO(formulation).fit(gram_on(kernel, sample.features), sample, C, SolverOptions(tol=1e-4))
+    beta = solution.coefficients[:, 0]
     values = kernel(X, X) @ beta + solution.intercepts[0]
     if is_regression:
         directions = np.sign(sample.y - values)
@@ -62,7 +69,7 @@ def test_a_solution_minimises_the_huber_loss(seed, count, C, width, is_regressio
     else:
         directions = signs
         violations = 1 - signs * values
-    assert solution.ending == Ending.CONVERGED
+    assert solution.status == Status.CONVERGED
     assert abs(beta.sum()) < 1e-8
     np.testing.assert_allclose(beta / (C * weight), directions * np.clip(violations / width, 0, 1), atol=3e-3)
 
@@ -72,7 +79,7 @@ def test_memory_and_threads_change_nothing():
     problems = Problems.of_signs(signs, np.arange(1200) % 3 != np.arange(3)[:, None])
     program = program_on(parse_kernel("rbf(gamma=0.5)"), X)
     plain, cramped, threaded = (
-        solve(program, problems, 5, e) for e in (Effort(), Effort(memory=2**20), Effort(threads=2))
+        solve(program, problems, 5, e) for e in (SolverOptions(), SolverOptions(memory=2**20), SolverOptions(threads=2))
     )
     np.testing.assert_array_equal(plain.values, cramped.values)
     np.testing.assert_array_equal(plain.values, threaded.values)
@@ -81,13 +88,16 @@ def test_memory_and_threads_change_nothing():
 def test_a_solve_says_why_it_ended():
     X, signs = noisy(1500)
     program, problems = program_on(parse_kernel("rbf(gamma=0.3)"), X), Problems.of_signs(signs, np.ones((1, 1500)))
-    capped = solve(program, problems, 1e4, Effort(iterations=50))
-    assert (capped.ending, capped.iterations[0]) == (Ending.ITERATION_CAP, 50)
+    capped = solve(program, problems, 1e4, SolverOptions(iterations=50))
+    assert (capped.status, capped.iterations[0]) == (Status.ITERATION_CAP, 50)
     with Stop(time.monotonic() + 0.05) as stop:
-        assert solve(program, problems, 1e7, Effort(iterations=10**9, stop=stop)).ending == Ending.DEADLINE
+        assert solve(program, problems, 1e7, SolverOptions(iterations=10**9, stop=stop)).status == Status.DEADLINE
     stop.request()
-    assert solve(program, problems, 1, Effort(stop=stop)).ending == Ending.STOPPED
-    assert solve(program_on(parse_kernel("exp(exp(SP(x, z)))"), X), problems, 1, Effort()).ending == Ending.NON_FINITE
+    assert solve(program, problems, 1, SolverOptions(stop=stop)).status == Status.STOPPED
+    assert (
+        solve(program_on(parse_kernel("exp(exp(SP(x, z)))"), X), problems, 1, SolverOptions()).status
+        == Status.NON_FINITE
+    )
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it reads x86 assembly")

@@ -47,7 +47,7 @@ def test_types():
 
 def encoded(X, preparation):
     table = infer_table(X)
-    return Encoder.fit(table, preparation, np.ones(len(X)))(table)
+    return Encoder.fit(table, preparation, np.ones(len(X)))(table).matrix
 
 
 def test_encoding_matches_scikit_learn():

@@ -26,4 +26,4 @@ def _breast_cancer() -> Dataset:
     source = load_breast_cancer()
     frame = pl.from_numpy(source.data, schema=source.feature_names.tolist(), orient="row")
     labels = source.target_names[source.target]
-    return Dataset(infer_table(frame), labels, "classification", "diagnosis")
+    return Dataset.of(infer_table(frame), labels, "classification", "diagnosis")

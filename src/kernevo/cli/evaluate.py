@@ -4,19 +4,17 @@ from argparse import Namespace
 
 from kernevo.cli.files import hints_of, layout_of
 from kernevo.cli.output import score_table, show, show_json
-from kernevo.errors import InputError, quoted
 from kernevo.model import load
 from kernevo.report.scores import Outcome
-from kernevo.tables.dataset import Roles, read_scored
+from kernevo.tables.new_files import read_scored
+from kernevo.tables.roles import Roles
 
 
 def run(options: Namespace) -> None:
     model = load(options.model)
     target = options.target or model.origin.target
     roles = Roles(target, model.task, weight=options.weight)
-    data = read_scored(options.data, model.schema, roles, layout_of(options), hints_of(options))
-    if options.weight and data.weight is None:
-        raise InputError(f"There is no column {quoted(options.weight)} for --weight.")
+    data = read_scored(options.data, model.schema, roles, layout_of(options), hints_of(options), bool(options.weight))
     scores = Outcome.of(model, data.table, data.y, data.weight, options.jobs).scores
     if options.json:
         show_json(scores | {"warnings": options.warnings})

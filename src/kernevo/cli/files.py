@@ -3,10 +3,13 @@
 from argparse import Namespace
 from dataclasses import replace
 
-from kernevo.tables.dataset import Dataset, Roles, dataset_of, read_scored
+from kernevo.tables.dataset import Dataset
 from kernevo.tables.formats.source import Cells, Layout
+from kernevo.tables.new_files import read_scored
 from kernevo.tables.reading import read_cells
+from kernevo.tables.roles import Roles
 from kernevo.tables.schema import TYPES, Hints
+from kernevo.tables.training_files import dataset_of
 
 
 def layout_of(options: Namespace) -> Layout:

@@ -1,10 +1,14 @@
 """Every command's flags."""
 
 import argparse
-from typing import Any, NoReturn
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeAlias
 
 from kernevo.errors import InputError
 from kernevo.version import __version__
+
+#: The `add_argument` of a command, or of a group of its flags.
+Add: TypeAlias = Callable[..., argparse.Action]
 
 #: Flags that are settings of a method.
 METHOD_SETTINGS = ("population", "generations", "crossover", "mutation", "max_depth")
@@ -37,7 +41,8 @@ def parser() -> argparse.ArgumentParser:
             own.add_argument(operand, metavar=operand.upper(), help=meaning)
         return own
 
-    data, model = "a CSV, TSV, Excel, Parquet, LIBSVM or ARFF file, compressed or not", "a .kev file"
+    data = "a CSV, TSV, Excel, Parquet, LIBSVM or ARFF file, compressed or not"
+    model = "a .kev file"
     demo = command("demo", "run the main job on a table that ships with scikit-learn")
     fit = command("fit", "search for a kernel, score it on unseen rows and save the model", data=data)
     predict = command("predict", "write a prediction for each row, as CSV", model=model, data=data)
@@ -49,21 +54,12 @@ def parser() -> argparse.ArgumentParser:
     for own in (fit, compare, inspect):
         _columns(own.add_argument_group("columns").add_argument)
     for own in (fit, compare, demo):
-        _search(own.add_argument_group("search").add_argument, own is compare)
-        add = own.add_argument_group("unseen rows").add_argument
-        add("--holdout", type=float, default=0.2, metavar="FRACTION", help="rows held out for the score (default 0.2)")
-        if own is not demo:
-            add("--test", metavar="FILE", help="score on this file, and hold nothing out")
-    for own in (fit, demo):
-        _fit_outputs(own.add_argument_group("output").add_argument, own is fit)
-    add = compare.add_argument_group("output").add_argument
-    add("--report", metavar="FILE", help="write an HTML report")
-    add("--csv", "--out", metavar="FILE", help="write a row for each method and repeat")
-    add = predict.add_argument
-    add("--out", metavar="FILE", help="where to write (default: standard output)")
-    add("--keep", action="append", default=[], metavar="COL", help="copy a column through; may be repeated")
-    add("--top", type=int, metavar="N", help="only the N best prospects, ranked")
-    add("--positive", metavar="LABEL", help="the class that --top ranks by (default: the model's positive class)")
+        _search(own.add_argument_group("search").add_argument, is_comparison=own is compare)
+        _unseen_rows(own.add_argument_group("unseen rows").add_argument, takes_files=own is not demo)
+    _fit_outputs(fit.add_argument_group("output").add_argument, "the model file (default: the data's name with .kev)")
+    _fit_outputs(demo.add_argument_group("output").add_argument, "the model file")
+    _comparison_outputs(compare.add_argument_group("output").add_argument)
+    _prediction_outputs(predict.add_argument)
     evaluate.add_argument("--target", metavar="COL", help="the true values (default: the model's target)")
     evaluate.add_argument("--weight", metavar="COL", help="a weight for each row")
     export.add_argument("--onnx", required=True, metavar="FILE", help="the file to write")
@@ -78,19 +74,39 @@ def parser() -> argparse.ArgumentParser:
     return root
 
 
-def _columns(add: Any) -> None:
+def _columns(add: Add) -> None:
     several = {"action": "append", "default": [], "metavar": "COL"}
     add("--target", metavar="COL", help="what to predict (default: the last column)")
     add("--task", choices=("classification", "regression"), help="default: inferred from the target")
     add("--drop", **several, help="leave a column out; may be repeated")
     add("--weight", metavar="COL", help="a weight for each row")
-    add("--group", metavar="COL", help="rows of one group are never split between learning and scoring")
+    add("--group", metavar="COL", help="rows of one group are never split between training and scoring")
     add("--time-column", metavar="COL", help="learn from earlier rows and score on later ones")
-    for kind in ("number", "category", "date", "identifier"):
-        add(f"--{kind}", **several, help=f"read a column as {'an' if kind == 'identifier' else 'a'} {kind}")
+    add("--number", **several, help="read a column as a number")
+    add("--category", **several, help="read a column as a category")
+    add("--date", **several, help="read a column as a date")
+    add("--identifier", **several, help="read a column as an identifier")
 
 
-def _search(add: Any, is_comparison: bool) -> None:
+def _unseen_rows(add: Add, takes_files: bool) -> None:
+    add("--holdout", type=float, default=0.2, metavar="FRACTION", help="rows held out for the score (default 0.2)")
+    if takes_files:
+        add("--test", metavar="FILE", help="score on this file, and hold nothing out")
+
+
+def _comparison_outputs(add: Add) -> None:
+    add("--report", metavar="FILE", help="write an HTML report")
+    add("--csv", "--out", metavar="FILE", help="write a row for each method and repeat")
+
+
+def _prediction_outputs(add: Add) -> None:
+    add("--out", metavar="FILE", help="where to write (default: standard output)")
+    add("--keep", action="append", default=[], metavar="COL", help="copy a column through; may be repeated")
+    add("--top", type=int, metavar="N", help="only the N best prospects, ranked")
+    add("--positive", metavar="LABEL", help="the class that --top ranks by (default: the model's positive class)")
+
+
+def _search(add: Add, is_comparison: bool) -> None:
     if is_comparison:
         add(
             "--methods",
@@ -104,6 +120,7 @@ def _search(add: Any, is_comparison: bool) -> None:
         add("--method", default="auto", metavar="NAME", help="auto (default), gp, gk, ga, grid (tuned RBF) or random")
         add("--checkpoint", metavar="FILE", help="save the search as it goes, and resume from there")
     add("--kernel", metavar="FORMULA", help="fit this kernel, with no search of structure")
+    add("--tune", action="store_true", help="with --kernel: keep its structure, and tune its numbers")
     add("--C", "-C", type=float, help="fix C instead of tuning it")
     add(
         "--metric",
@@ -113,7 +130,7 @@ def _search(add: Any, is_comparison: bool) -> None:
     add("--positive", metavar="LABEL", help="the class of interest (default: the rarer one)")
     add("--class-weight", nargs="?", const="balanced", metavar="WEIGHTS", help="balanced, or such as yes=5,no=1")
     add("--keep-outliers", action="store_true", help="learn from outlying targets, cells and weights as they are")
-    add("--evaluations", type=int, metavar="N", help="judge so many candidates")
+    add("--evaluations", type=int, metavar="N", help="evaluate so many candidates")
     add("--time", type=float, metavar="SECONDS", help="the most time that a fit may take")
     add("--folds", type=int, metavar="N", help="cross-validation folds")
     add("--ensemble-size", type=int, metavar="N", help="blend at most N kernels; 1 gives one formula")
@@ -126,17 +143,17 @@ def _search(add: Any, is_comparison: bool) -> None:
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="any other setting of the method")
     add("--seed", type=int, default=0, metavar="N", help="one seed gives one result (default 0)")
     add("--memory", metavar="SIZE", help="memory for Gram rows, such as 4GB (default: a safe share)")
-    add("--scheduler", metavar="ADDRESS", help="judge candidates on a Dask cluster")
+    add("--scheduler", metavar="ADDRESS", help="evaluate candidates on a Dask cluster")
 
 
-def _fit_outputs(add: Any, saves: bool) -> None:
-    add("--out", metavar="FILE", help="the model file" + " (default: the data's name with .kev)" * saves)
+def _fit_outputs(add: Add, model_help: str) -> None:
+    add("--out", metavar="FILE", help=model_help)
     add("--report", metavar="FILE", help="write an HTML report")
     add("--history", metavar="FILE", help="write every candidate as CSV")
     add("--generation-table", action="store_true", help="test scores by generation, with an analysis of variance")
 
 
-def _file(add: Any) -> None:
+def _file(add: Add) -> None:
     add("--format", choices=("csv", "excel", "parquet", "libsvm", "arff"), metavar="NAME", help="%(choices)s")
     add("--sheet", metavar="NAME", help="a workbook's sheet, by name or number")
     add("--separator", "--sep", "--delimiter", metavar="CHAR", help="such as ';' or tab")

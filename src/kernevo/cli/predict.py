@@ -42,7 +42,7 @@ def _for_terminal(chunk: pl.DataFrame) -> pl.DataFrame:
     for cells in chunk:
         if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
             texts = [None if cell is None else one_line(cell) for cell in cells.to_list()]
-            cells = pl.Series(texts, dtype=pl.String)
+            cells = pl.Series(cells.name, texts, dtype=pl.String)
         columns[one_line(cells.name)] = cells
     return pl.DataFrame(columns)
 

@@ -10,7 +10,7 @@ from kernevo.cli.options import METHOD_SETTINGS
 from kernevo.cli.output import tell
 from kernevo.errors import InputError, counted, listed, quoted, warn
 from kernevo.estimators.checks import check_positive
-from kernevo.estimators.planning import as_strategy
+from kernevo.estimators.parameters import as_strategy
 from kernevo.kernels import parse_kernel
 from kernevo.search.methods.base import METHODS
 from kernevo.strategies import Strategy
@@ -18,13 +18,21 @@ from kernevo.tables.dataset import Dataset
 
 
 def estimator_settings(options: Namespace) -> dict[str, Any]:
+    """The parameters that the flags give. What can be refused before a file is read, is."""
     check_positive("--seed", options.seed, whole=True, zero=True)
     check_positive("--time", options.time, optional=True)
+    if options.kernel is not None:
+        parse_kernel(options.kernel)
+    elif options.tune:
+        raise InputError("--tune tunes the numbers of a formula. Give one with --kernel.")
+    for formula in options.seed_kernel:
+        parse_kernel(formula)
     return {
         "scoring": options.metric,
-        "kernel": None if options.kernel is None else parse_kernel(options.kernel),
+        "kernel": options.kernel,
+        "tune_kernel": options.tune,
         "C": options.C,
-        "seed_kernels": [parse_kernel(formula) for formula in options.seed_kernel],
+        "seed_kernels": options.seed_kernel,
         "max_evaluations": options.evaluations,
         "time_limit": options.time,
         "cv": options.folds,
@@ -40,10 +48,12 @@ def estimator_settings(options: Namespace) -> dict[str, Any]:
 
 
 def _class_weight(text: str | None) -> str | dict[str, float] | None:
-    if text in (None, "balanced", "none"):
-        return "balanced" if text == "balanced" else None
+    if text is None or text == "none":
+        return None
+    if text == "balanced":
+        return text
     try:
-        pairs = (part.rpartition("=" if "=" in part else ":") for part in str(text).split(","))
+        pairs = (part.rpartition("=" if "=" in part else ":") for part in text.split(","))
         return {label.strip(): float(weight) for label, _, weight in pairs}
     except ValueError:
         raise InputError(f"--class-weight takes balanced, or weights such as yes=5,no=1, not {quoted(text)}.") from None
@@ -52,13 +62,7 @@ def _class_weight(text: str | None) -> str | dict[str, float] | None:
 def configured(names: list[str], options: Namespace) -> list[str | Strategy]:
     """Each method with those of the given settings that it has. One without any stays a name."""
     given = {name: getattr(options, name) for name in METHOD_SETTINGS if getattr(options, name) is not None}
-    for setting in options.set:
-        name, _, text = setting.partition("=")
-        try:
-            numbers = [int(part) if part.strip().isdecimal() else float(part) for part in text.split(",")]
-        except ValueError:
-            raise InputError(f"--set takes a name and numbers, such as gamma=0.1, not {quoted(setting)}.") from None
-        given[name.strip().replace("-", "_")] = numbers[0] if len(numbers) == 1 else tuple(numbers)
+    given |= dict(map(_name_and_value, options.set))
     methods: list[str | Strategy] = []
     known: list[str] = []
     for name in names:
@@ -76,14 +80,29 @@ def configured(names: list[str], options: Namespace) -> list[str | Strategy]:
     return methods
 
 
+def _name_and_value(setting: str) -> tuple[str, float | tuple[float, ...]]:
+    """From what follows --set."""
+    name, _, text = setting.partition("=")
+    try:
+        numbers = [int(part) if part.strip().isdecimal() else float(part) for part in text.split(",")]
+    except ValueError:
+        raise InputError(f"--set takes a name and numbers, such as gamma=0.1, not {quoted(setting)}.") from None
+    return name.strip().replace("-", "_"), numbers[0] if len(numbers) == 1 else tuple(numbers)
+
+
 def announce(data: Dataset, options: Namespace) -> None:
     """Says what was taken as the target and the task. A guess is said even with --quiet."""
-    is_guess = not getattr(options, "target", True) and data.table.schema.named
+    schema = data.table.schema
+    is_guess = not getattr(options, "target", True) and schema.named
+    if options.quiet and not is_guess:
+        return
+    target = quoted(data.target)
+    if is_guess:
+        target += " (the last column; --target picks another)"
     task = data.task
-    if task == "classification":
+    if data.is_classification:
         task += f" with {counted(len(np.unique(data.y)), 'class')}"
-    if is_guess or not options.quiet:
-        where = " (the last column; --target picks another)" if is_guess else ""
-        how = " (--task overrides)" if data.y.dtype.kind in "fi" and not getattr(options, "task", True) else ""
-        columns = counted(len(data.table.schema.used) or data.table.schema.width, "column")
-        tell(f"Target {quoted(data.target)}{where}: {task}{how}. {counted(len(data), 'row')}, {columns}.")
+    if data.y.dtype.kind in "fi" and not getattr(options, "task", True):
+        task += " (--task overrides)"
+    columns = counted(len(schema.used) or schema.width, "column")
+    tell(f"Target {target}: {task}. {counted(len(data), 'row')}, {columns}.")

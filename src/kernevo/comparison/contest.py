@@ -3,30 +3,32 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kernevo.comparison.results import Comparison, Entry
-from kernevo.comparison.splits import audited, fitted_on, forward_labelled, train_and_test
+from kernevo.comparison.splits import audited, fitted_on, train_and_test
 from kernevo.errors import InputError, listed, quoted, recorded_warnings, warn
+from kernevo.estimators.arguments import trainable
 from kernevo.estimators.baselines import baseline_outcome
-from kernevo.estimators.checks import check_positive, class_weights
+from kernevo.estimators.checks import check_positive
+from kernevo.estimators.heads import uncalibrated_head
 from kernevo.estimators.labels import groups_of, labels_of
-from kernevo.estimators.planning import as_strategy, seed_of
+from kernevo.estimators.parameters import as_strategy, seed_of
 from kernevo.estimators.screening import screened
-from kernevo.model.heads import ClassHead, ValueHead
+from kernevo.model.heads import ClassHead
 from kernevo.report.scores import Outcome, metric_of, true_codes
-from kernevo.search.connection import Job, connected
+from kernevo.search.connection import Connection, Job, connected
 from kernevo.search.methods.base import METHODS
+from kernevo.search.metric_names import metric_name
 from kernevo.search.progress import shown
-from kernevo.search.scoring import metric_name
 from kernevo.strategies import Strategy
-from kernevo.svm.solver import compile_engine
+from kernevo.svm.smo import compile_engine
 from kernevo.svm.stopping import Stop
 from kernevo.tables.dataset import Dataset
 from kernevo.tables.inference import infer_table
-from kernevo.tables.schema import Hints
+from kernevo.tables.schema import Hints, Table
 from kernevo.tables.targets import infer_task, is_missing
 
 DEFAULT_METHODS = ("auto", "grid", "logistic", "boosting", "majority")
@@ -35,7 +37,8 @@ LEARNERS = ("majority", "logistic", "boosting")
 FIXED_KERNELS = {"poly": "poly(degree=2)", "rbf": "rbf(gamma=0.01)", "sigmoid": "sigmoid(gamma=0.01)"}
 PAPER_GRIDS = ("radial-grid", "poly-grid")
 BASELINES = (*LEARNERS, *FIXED_KERNELS, *PAPER_GRIDS, "grid")
-_BUDGET = ("kernel", "max_evaluations", "time_limit", "ensemble_size", "seed_kernels", "C")
+#: A baseline is what it is, whatever budget or formula the searches get.
+_FOR_SEARCHES_ONLY = ("kernel", "tune_kernel", "max_evaluations", "time_limit", "ensemble_size", "seed_kernels", "C")
 
 
 def compare(
@@ -56,8 +59,27 @@ def compare(
 ) -> Comparison:
     """Fits each method on the same rows and scores it on the same unseen rows, `repeats` times.
 
-    A method is a name or a strategy; a mapping gives them names of your own. `settings` are parameters of
-    `EvolvedSVC`, such as `scoring`, `max_evaluations`, `n_jobs` and `client`.
+    Parameters
+    ----------
+    X, y : table of shape (n_rows, n_columns), and array of shape (n_rows,)
+    methods : sequence or mapping of str or Strategy
+        Search methods and baselines. A mapping gives them names of your own.
+    X_test, y_test : optional
+        The unseen rows. Without them, each repeat holds out other rows of X.
+    holdout : float, default=0.2
+    repeats : int, default=1
+    task : {"classification", "regression"}, optional
+        By default it is inferred from y.
+    sample_weight, groups : array of shape (n_rows,), optional
+    random_state : int, default=0
+    column_types : mapping, optional
+    **settings
+        Parameters of `EvolvedSVC`, such as `scoring`, `max_evaluations`, `n_jobs` and `client`.
+
+    Returns
+    -------
+    Comparison
+        It has `methods`, `pairs`, `verdict`, `as_dict()`, `to_csv(path)` and `report(path)`.
     """
     if (X_test is None) != (y_test is None):
         raise InputError("Give both X_test and y_test, or neither.")
@@ -68,18 +90,27 @@ def compare(
     return run_comparison(data, test, methods, holdout, repeats, seed_of(random_state), settings)
 
 
-def _dataset(table: Any, y: Any, task: str | None, weight: Any = None, groups: Any = None) -> Dataset:
-    name, y = getattr(y, "name", None), labels_of(y)
-    weight, groups = (None if part is None else np.asarray(part) for part in (weight, groups_of(groups)))
-    if any(part is not None and len(part) != len(table) for part in (y, weight, groups)):
+def _dataset(table: Table, y: Any, task: str | None, weight: Any = None, groups: Any = None) -> Dataset:
+    """The rows that have a target."""
+    name = getattr(y, "name", None)
+    target = str(name) if name else None
+    y = labels_of(y)
+    if weight is not None:
+        weight = np.asarray(weight)
+    if groups is not None:
+        groups = np.asarray(groups_of(groups))
+    if any(part is not None and part.shape != (len(table),) for part in (y, weight, groups)):
         raise InputError(f"y, sample_weight and groups must have a value for each of the {len(table):,} rows.")
     known = ~is_missing(y)
     if not known.all():
         warn(f"Left out {(~known).sum():,} rows with no target.")
     values = np.array(y[known].tolist()) if y.dtype.kind == "O" else y[known]
-    target = str(name) if name else None
-    row_numbers = 1 + np.arange(len(y))
-    return Dataset(table, y, task or infer_task(values, target), target, weight, groups, None, row_numbers)[known]
+    return Dataset.of(table, y, task or infer_task(values, target), target, weight=weight, groups=groups)[known]
+
+
+class _Task(NamedTuple):
+    method: str
+    repeat: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,62 +130,73 @@ class _Contest:
             raise InputError("No row is held out to compare on. Raise --holdout, or give --test.")
         return train, test
 
-    def entry(self, name: str, repeat: int, **overrides: Any) -> Entry:
-        (train, test), method, started = self.split(repeat), self.methods[name], time.perf_counter()
-        settings = {**self.settings, "random_state": self.seed + repeat, **overrides}
+    def entry(self, task: _Task, **overrides: Any) -> Entry:
+        """Fits one method on one split, and scores it."""
+        train, test = self.split(task.repeat)
+        method = self.methods[task.method]
+        settings = {**self.settings, "random_state": self.seed + task.repeat, **overrides}
+        started = time.perf_counter()
         if method in LEARNERS:
-            return Entry(
-                _learner_outcome(str(method), train, test, settings), time.perf_counter() - started, len(train)
-            )
-        if method in BASELINES:  # a baseline is what it is, whatever budget the searches get
-            settings = {key: value for key, value in settings.items() if key not in _BUDGET}
-        fixed = {"method": "gp", "kernel": FIXED_KERNELS[str(method)], "C": 1.0} if method in FIXED_KERNELS else {}
-        estimator = fitted_on(train, {**settings, "method": method, **fixed})
+            outcome = _learner_outcome(str(method), train, test, settings)
+            return Entry(outcome, time.perf_counter() - started, len(train))
+        estimator = fitted_on(train, _with_method(settings, method))
         if estimator.interrupted_:
             raise KeyboardInterrupt
-        seconds, mean = time.perf_counter() - started, None
+        seconds = time.perf_counter() - started
+        grid_mean = None
         if method in PAPER_GRIDS:
-            mean = float(estimator.generation_table(test.table, test.y).measures[:, -1].mean())
+            grid_mean = float(estimator.generation_table(test.table, test.y).measures[:, -1].mean())
         outcome = Outcome.of(estimator.model_, test.table, test.y, test.weight, estimator.n_jobs)
-        kernel = estimator.model_.origin.kernel
-        return Entry(outcome, seconds, len(train), kernel, estimator.C_, mean, estimator.model_.origin.scoring)
+        origin = estimator.model_.origin
+        return Entry(outcome, seconds, len(train), origin.kernel, origin.C, grid_mean, origin.scoring)
+
+
+def _with_method(settings: dict[str, Any], method: str | Strategy) -> dict[str, Any]:
+    if method in BASELINES:
+        settings = {name: value for name, value in settings.items() if name not in _FOR_SEARCHES_ONLY}
+    if method in FIXED_KERNELS:
+        return settings | {"method": "gp", "kernel": FIXED_KERNELS[str(method)], "C": 1.0}
+    return settings | {"method": method}
 
 
 def _learner_outcome(name: str, train: Dataset, test: Dataset, settings: dict[str, Any]) -> Outcome:
-    training = forward_labelled(train)
+    training = trainable(train)
     if not settings.get("keep_outliers"):
-        training = screened(training, train.task == "classification")
-    weight = np.ones(len(test)) if test.weight is None else test.weight
-    head: ClassHead | ValueHead
-    if train.task == "regression":
-        head, values = training.value_head(), test.y.astype(float)
-        truth = Outcome(values, values, weight)
+        training = screened(training)
+    head, _ = uncalibrated_head(training, settings.get("pos_label"), settings.get("class_weight"), pairwise=False)
+    if isinstance(head, ClassHead):
+        codes = true_codes(test.y, head.classes)
+        truth = Outcome(codes, codes, test.weight, np.empty((len(codes), head.n_classes)), head.positive)
     else:
-        head = training.class_head(settings.get("pos_label"), False)
-        tilt = class_weights(settings.get("class_weight"), head.classes, training.targets(head), training.weight)
-        head, codes = head.tilted(tilt), true_codes(test.y, head.classes)
-        truth = Outcome(codes, codes, weight, np.empty((len(codes), len(head.classes))), head.positive)
+        values = test.numeric_targets()
+        truth = Outcome(values, values, test.weight)
     return baseline_outcome(name, training, head, settings.get("scoring"), test.table, truth)
 
 
 def _named(methods: Any) -> dict[str, str | Strategy]:
+    """The methods by the names that the results will show."""
     if isinstance(methods, str):
         methods = [name.strip() for name in methods.split(",") if name.strip()]
-    named = dict(methods) if isinstance(methods, Mapping) else {}
-    for method in () if named else methods:
-        name = base = method if isinstance(method, str) else as_strategy(method).name
-        while name in named and named[name] != method:
-            name = f"{base}-{len(named) + 1}"
-        named[name] = method
+    named = dict(methods) if isinstance(methods, Mapping) else _under_own_names(methods)
     known = list(dict.fromkeys([*METHODS, *BASELINES]))
-    if unknown := [m for m in named.values() if not isinstance(m, Strategy) and m not in known] or (not named and [""]):
-        raise InputError(f"Unknown method {listed(unknown)}. Use any of {listed(known, 20)}.")
+    unknown = [method for method in named.values() if not isinstance(method, Strategy) and method not in known]
+    if unknown or not named:
+        raise InputError(f"Unknown method {listed(unknown or [''])}. Use any of {listed(known, 20)}.")
     return named
 
 
-def _remote_entry(contest: _Contest, task: tuple[str, int]) -> tuple[Entry, list[str]]:
-    with recorded_warnings() as said:
-        return contest.entry(*task, n_jobs=1, verbose=0), said
+def _under_own_names(methods: Sequence[str | Strategy]) -> dict[str, str | Strategy]:
+    """A second strategy of one name gets a number."""
+    named: dict[str, str | Strategy] = {}
+    for method in methods:
+        own_name = method if isinstance(method, str) else as_strategy(method).name
+        name = own_name
+        number = len(named)
+        while name in named and named[name] != method:
+            number += 1
+            name = f"{own_name}-{number}"
+        named[name] = method
+    return named
 
 
 def run_comparison(
@@ -167,33 +209,57 @@ def run_comparison(
     settings: dict[str, Any],
     announce: Callable[[str], None] = lambda _: None,
 ) -> Comparison:
+    """`compare`, on rows that have been read. `announce` is told of each run."""
     check_positive("repeats", repeats, whole=True)
     if "checkpoint" in settings or "method" in settings:
         raise InputError("compare takes `methods`, and no checkpoint.")
-    settings, is_classes = dict(settings), data.task == "classification"
+    settings = dict(settings)
     if isinstance(settings.get("scoring"), str):
-        settings["scoring"] = metric_name(settings["scoring"], is_classes)
-    metric = metric_of(str(settings.get("scoring"))) or ("accuracy" if is_classes else "rmse")
-    if settings.get("scoring") and not metric_of(str(settings["scoring"])):
-        warn(f"The searches use the metric given, and the methods are ranked by {metric}.")
-    named, address = _named(methods), settings.pop("client", None)
-    data = audited(data, test, settings)
-    contest, entries = _Contest(data, test, named, holdout, seed, settings), {}
-    tasks = [(name, repeat) for repeat in range(repeats) for name in named]
-    with connected(address) as connection:
-        if connection is not None and repeats > 1:
-            for place, (entry, said) in connection.results(Job(_remote_entry, contest), tasks, Stop()):
-                entries[tasks[place]] = entry
-                announce(f"Finished {len(entries)} of {len(tasks)} runs")
-                for message in said:
-                    warn(message)
-        undone = [task for task in tasks if task not in entries]
-        if any(named[name] not in LEARNERS for name, _ in undone):
-            with shown(settings.get("verbose", 0)):
-                compile_engine()  # so that it is in no method's time
-        for name, repeat in undone:
-            announce(f"Running {name}" + (f", repeat {repeat + 1} of {repeats}" if repeats > 1 else ""))
-            entries[name, repeat] = contest.entry(name, repeat, client=connection)
+        settings["scoring"] = metric_name(settings["scoring"], data.is_classification)
+    metric = _ranking_metric(settings.get("scoring"), data.is_classification)
+    named = _named(methods)
+    client = settings.pop("client", None)
+    contest = _Contest(audited(data, test, settings), test, named, holdout, seed, settings)
+    with connected(client) as connection:
+        entries = _entries(contest, repeats, connection, announce)
+    by_name = {name: [entries[_Task(name, repeat)] for repeat in range(repeats)] for name in named}
     baselines = frozenset(name for name, method in named.items() if method in BASELINES)
-    by_name = {name: [entries[name, repeat] for repeat in range(repeats)] for name in named}
-    return Comparison(by_name, metric, baselines, test is not None or data.times is not None, seed, data.target)
+    has_one_split = test is not None or data.splitting.times is not None
+    return Comparison(by_name, metric, baselines, has_one_split, seed, data.target)
+
+
+def _ranking_metric(scoring: Any, is_classification: bool) -> str:
+    if metric := metric_of(str(scoring)):
+        return metric
+    metric = "accuracy" if is_classification else "rmse"
+    if scoring:
+        warn(f"The searches use the metric given, and the methods are ranked by {metric}.")
+    return metric
+
+
+def _entries(
+    contest: _Contest, repeats: int, connection: Connection | None, announce: Callable[[str], None]
+) -> dict[_Task, Entry]:
+    """With repeats, a cluster takes whole runs. What it leaves undone runs here."""
+    tasks = [_Task(name, repeat) for repeat in range(repeats) for name in contest.methods]
+    entries = {}
+    if connection is not None and repeats > 1:
+        for place, (entry, warnings) in connection.results(Job(_remote_entry, contest), tasks, Stop()):
+            entries[tasks[place]] = entry
+            announce(f"Finished {len(entries)} of {len(tasks)} runs")
+            for message in warnings:
+                warn(message)
+    undone = [task for task in tasks if task not in entries]
+    if any(contest.methods[task.method] not in LEARNERS for task in undone):
+        with shown(contest.settings.get("verbose", 0)):
+            compile_engine()  # so that it is in no method's time
+    for task in undone:
+        which = f", repeat {task.repeat + 1} of {repeats}" if repeats > 1 else ""
+        announce(f"Running {task.method}{which}")
+        entries[task] = contest.entry(task, client=connection)
+    return entries
+
+
+def _remote_entry(contest: _Contest, task: _Task) -> tuple[Entry, list[str]]:
+    with recorded_warnings() as warnings:
+        return contest.entry(task, n_jobs=1, verbose=0), warnings

@@ -1,6 +1,7 @@
-"""What people would use instead: a linear model and scikit-learn's gradient boosting."""
+"""What people would use instead: a constant, a linear model and scikit-learn's gradient boosting."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,55 +11,72 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from threadpoolctl import threadpool_limits
 
 from kernevo.errors import InputError
-from kernevo.estimators.training import Labelled
-from kernevo.kernels.spaces import is_sparse
+from kernevo.features import Features, is_sparse
+from kernevo.fitting.prepare import prepare
 from kernevo.machine import serial_blas
-from kernevo.model.heads import ClassHead, ValueHead
+from kernevo.model.heads import ClassHead, Head, ValueHead
 from kernevo.report.scores import Outcome
-from kernevo.search.methods.base import Rules
-from kernevo.search.scoring import THRESHOLDED
-from kernevo.svm.calibration import confusion_merit, tuned_offsets
-from kernevo.svm.problems import Sample
+from kernevo.search.metric_names import THRESHOLDED
+from kernevo.search.rules import PAPERS
+from kernevo.svm.calibration import tuned_offsets
+from kernevo.svm.confusion import confusion_merit
+from kernevo.svm.data import TrainingData
+from kernevo.tables.dataset import Dataset
 from kernevo.tables.schema import Table
 
+_THRESHOLD_FOLDS = 3
+_LEAST_PROBABILITY = 1e-15  # whose logarithm is finite
+_FEWEST_TO_STOP_EARLY = 11  # rows of each class: boosting then holds out a tenth of them
+_LOGISTIC_ITERATIONS = 500
 
-def baseline_outcome(
-    name: str, training: Labelled, head: ClassHead | ValueHead, metric: Any, test: Table, truth: Outcome
-) -> Outcome:
+
+def baseline_outcome(name: str, training: Dataset, head: Head, metric: Any, test: Table, truth: Outcome) -> Outcome:
     """A baseline on the test rows. A metric that gives kernevo a tuned threshold gives the baseline one too."""
     if name == "majority":
-        y = training.targets(head) if isinstance(head, ClassHead) else training.y.astype(float)
+        y = head.targets(training.y) if head.n_classes else training.numeric_targets()
         return truth.of_constant(y, training.weight)
-    encoder, sample, splitting = training.encoded(head, Rules())
-    if name == "boosting" and is_sparse(sample.rows):
+    encoder, data = prepare(training, head, PAPERS)
+    if name == "boosting" and is_sparse(data.features.matrix):
         raise InputError("boosting needs dense rows, and these are wide and sparse. Leave it out of the methods.")
     # One thread, because OpenMP slows a hundredfold on a busy machine.
     with serial_blas(), threadpool_limits(1, user_api="openmp"), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        outputs = _outputs(name, sample, encoder(test))
         if isinstance(head, ValueHead):
-            return Outcome(truth.truth, head.predictions(outputs), truth.weight)
-        offsets = head.offsets
-        if metric in THRESHOLDED:
-            folds = splitting.folds(sample.y, 3, np.random.default_rng(0))
-            pairs = zip(folds.learning, folds.held, strict=True)
-            logits = np.log(np.concatenate([_outputs(name, sample[a], sample.rows[b]) for a, b in pairs]))
-            held = sample[folds.scored]
-            offsets = tuned_offsets(logits, held.y, held.weight, lambda m: confusion_merit(metric, m, head.positive))
-    return Outcome(truth.truth, (np.log(outputs) + offsets).argmax(axis=1), truth.weight, outputs, head.positive)
+            return Outcome(truth.truth, head.labels(_values(name, data, encoder(test))), truth.weight)
+        probabilities = _probabilities(name, data, encoder(test))
+        offsets = _tuned_offsets(name, data, head, metric) if metric in THRESHOLDED else head.offsets
+    predicted = (np.log(probabilities) + offsets).argmax(axis=1)
+    return Outcome(truth.truth, predicted, truth.weight, probabilities, head.positive)
 
 
-def _outputs(name: str, sample: Sample, rows: Any) -> np.ndarray:
-    if not sample.classes:
-        model = HistGradientBoostingRegressor(random_state=0) if name == "boosting" else Ridge()
-        return np.asarray(model.fit(sample.rows, sample.y, sample.weight).predict(rows))[:, None]
-    probabilities, counts = np.full((rows.shape[0], sample.classes), 1e-15), np.bincount(sample.y)
+def _tuned_offsets(name: str, data: TrainingData, head: ClassHead, metric: str) -> np.ndarray:
+    folds = data.folds(_THRESHOLD_FOLDS, np.random.default_rng(0))
+    out_of_fold = [
+        _probabilities(name, data[train], data.features[validation])
+        for train, validation in zip(folds.train, folds.validation, strict=True)
+    ]
+    scored = data[folds.validation_rows]
+    merit = partial(confusion_merit, metric, positive=head.positive)
+    return tuned_offsets(np.log(np.concatenate(out_of_fold)), scored.y, scored.weight, merit)
+
+
+def _values(name: str, data: TrainingData, test: Features) -> np.ndarray:
+    model = HistGradientBoostingRegressor(random_state=0) if name == "boosting" else Ridge()
+    return np.asarray(model.fit(data.features.matrix, data.y, data.weight).predict(test.matrix))
+
+
+def _probabilities(name: str, data: TrainingData, test: Features) -> np.ndarray:
+    """Of shape (n_test_rows, n_classes), even if the training rows lack a class."""
+    probabilities = np.full((len(test), data.n_classes), _LEAST_PROBABILITY)
+    counts = np.bincount(data.y)
     if np.count_nonzero(counts) == 1:
-        probabilities[:, sample.y[0]] = 1
+        probabilities[:, data.y[0]] = 1
         return probabilities
-    booster = HistGradientBoostingClassifier(random_state=0, early_stopping="auto" if counts.min() > 10 else False)
-    model = (booster if name == "boosting" else LogisticRegression(max_iter=500)).fit(
-        sample.rows, sample.y, sample.weight
-    )
-    probabilities[:, model.classes_] = model.predict_proba(rows).clip(min=1e-15)
+    if name == "boosting":
+        early_stopping = "auto" if counts.min() >= _FEWEST_TO_STOP_EARLY else False
+        model = HistGradientBoostingClassifier(random_state=0, early_stopping=early_stopping)
+    else:
+        model = LogisticRegression(max_iter=_LOGISTIC_ITERATIONS)
+    model.fit(data.features.matrix, data.y, data.weight)
+    probabilities[:, model.classes_] = model.predict_proba(test.matrix).clip(min=_LEAST_PROBABILITY)
     return probabilities

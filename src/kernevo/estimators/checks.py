@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from kernevo import limits
 from kernevo.errors import InputError, listed, quoted
 from kernevo.tables.targets import class_codes
 
@@ -35,7 +34,8 @@ def row_weights(sample_weight: Any, count: int) -> np.ndarray:
     if sample_weight is None:
         return np.ones(count)
     weight = np.array(np.asarray(sample_weight), dtype=float)
-    weight = np.full(count, weight) if weight.ndim == 0 else weight
+    if weight.ndim == 0:
+        weight = np.full(count, weight)
     if weight.shape != (count,):
         raise InputError(f"sample_weight must have one value for each of the {count:,} rows, not shape {weight.shape}.")
     if not (fine := np.isfinite(weight) & (weight >= 0)).all():
@@ -44,16 +44,6 @@ def row_weights(sample_weight: Any, count: int) -> np.ndarray:
     if not weight.any():
         raise InputError("Sample weights must contain at least one non-zero number.")
     return weight
-
-
-def check_classes(classes: np.ndarray) -> None:
-    if len(classes) < 2:
-        raise InputError(f"The target has only one class, {listed(classes)}. At least two are needed.")
-    if len(classes) > limits.CLASSES:
-        raise InputError(
-            f"The target has {len(classes):,} classes; the limit is {limits.CLASSES:,}. "
-            "Check that it is the right column, and whether the task is regression."
-        )
 
 
 def class_weights(class_weight: Any, classes: np.ndarray, codes: np.ndarray, weight: np.ndarray) -> np.ndarray:

@@ -11,28 +11,36 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from kernevo.errors import InputError, listed, warn
-from kernevo.estimators.checks import check_classes, check_positive, class_weights, finite_C, row_weights
+from kernevo.estimators.checks import check_positive, class_weights, finite_C, row_weights
 from kernevo.estimators.kernel_argument import (
     KernelArgument,
     called_gram,
+    column_reader,
     is_precomputed,
     is_svc_name,
     named_kernel,
+    no_features,
     square_gram,
     takes_raw_rows,
 )
-from kernevo.kernels import Kernel, Rows, as_kernel
+from kernevo.features import Features
+from kernevo.kernels import Kernel, as_kernel
 from kernevo.kernels.atoms import Linear
-from kernevo.kernels.pairs import as_rows
+from kernevo.kernels.parser import kernel_on
+from kernevo.kernels.reading import read_matrix
 from kernevo.machine import in_threads, memory_bytes, thread_count
 from kernevo.model.expansion import Expansion, Member
 from kernevo.model.heads import class_pairs, class_scores
-from kernevo.svm.problems import Sample, distinct_rows
-from kernevo.svm.program import program_for_matrix
-from kernevo.svm.solver import Effort, Ending, Problems, Solution, solve
-from kernevo.svm.training import check_ending, fitted_kernel
-from kernevo.svm.workspace import program_on
+from kernevo.svm.data import TrainingData, distinct_rows
+from kernevo.svm.formulation import Formulation
+from kernevo.svm.gram import Gram, PrecomputedGram, gram_on
+from kernevo.svm.smo import SMO
+from kernevo.svm.solver import Solution, SolverOptions, Status
+from kernevo.svm.training import fitted_kernel
+from kernevo.tables.dataset import check_classes
 
+_QUICK_ROWS = 1000  # a fit on so few ends too soon to be worth a thread that watches for Ctrl-C
+_ROUNDING = 1e-9  # of a coefficient: a smaller remainder makes no copy a support vector
 _NUMERIC = {"accept_sparse": "csr", "dtype": np.float64}
 
 
@@ -54,12 +62,15 @@ class _Given(BaseEstimator):
         return is_precomputed(self.kernel) or takes_raw_rows(self.kernel)
 
     def _validated(self, X: Any, y: Any, y_numeric: bool) -> tuple[Any, np.ndarray]:
-        if not takes_raw_rows(self.kernel):
+        self._reader = column_reader(self.kernel, X)
+        if self._reader:
+            validate_data(self, X, skip_check_array=True)
+        elif not takes_raw_rows(self.kernel):
             return validate_data(self, X, y, y_numeric=y_numeric, **_NUMERIC)
         check_consistent_length(X, y)
-        return X, validate_data(self, y=y, y_numeric=y_numeric)
+        return X, validate_data(self, y=y, y_numeric=y_numeric, reset=not self._reader)
 
-    def _effort(self) -> Effort:
+    def _options(self) -> SolverOptions:
         check_positive("tol", self.tol)
         iterations = None
         if self.max_iter != -1:
@@ -70,75 +81,85 @@ class _Given(BaseEstimator):
             memory = math.ceil(self.cache_size * 2**20)
         else:
             memory = memory_bytes(self.memory_limit)
-        return Effort(self.tol, iterations, memory, thread_count(self.n_jobs))
+        return SolverOptions(self.tol, iterations, memory, thread_count(self.n_jobs))
 
-    def _prepare(self, X: Any, y: np.ndarray, weight: np.ndarray, classes: int) -> Rows:
+    def _prepare(self, X: Any, y: np.ndarray, weight: np.ndarray, n_classes: int) -> Features:
         """Sets `kernel_`, with whatever it learns. Returns the rows, or their Gram matrix if that is used whole."""
         self.shape_fit_ = getattr(X, "shape", (len(y),))
         if is_precomputed(self.kernel):
-            return square_gram(X)
+            return Features.unnamed(square_gram(X))
         if takes_raw_rows(self.kernel):
             self.kernel_: Any = self.kernel
             if isinstance(self.kernel, Kernel) and self.kernel.unlearned:
-                self.kernel_ = fitted_kernel(self.kernel, Sample(as_rows(X), y, weight, classes), weight > 0)
+                data = TrainingData(read_matrix(X), y, weight, n_classes)
+                self.kernel_ = fitted_kernel(self.kernel, data, weight > 0)
             self._training_rows = X
-            return called_gram(self.kernel_, X, X)
-        rows = as_rows(X)
+            return Features.unnamed(called_gram(self.kernel_, X, X))
+        features = (self._reader or read_matrix)(X)
         if is_svc_name(self.kernel):
-            self.kernel_ = named_kernel(str(self.kernel), rows, weight, self.gamma, self.degree, self.coef0)
-        else:
-            self.kernel_ = fitted_kernel(as_kernel(self.kernel), Sample(rows, y, weight, classes), weight > 0)
-        return rows
+            self.kernel_ = named_kernel(str(self.kernel), features.matrix, weight, self.gamma, self.degree, self.coef0)
+            return features
+        kernel_on(self.kernel, features)  # type: ignore[arg-type]  # refuses a bad column, pointing at it
+        self.kernel_ = fitted_kernel(as_kernel(self.kernel), TrainingData(features, y, weight, n_classes), weight > 0)
+        return features
 
     def _solve(
-        self, rows: Rows, chosen: np.ndarray, y: np.ndarray, weight: np.ndarray, epsilon: float | None, effort: Effort
+        self,
+        features: Features,
+        chosen: np.ndarray,
+        y: np.ndarray,
+        weight: np.ndarray,
+        formulation: Formulation,
+        options: SolverOptions,
     ) -> Solution:
-        """One SVM on the chosen rows. Equal rows are solved as one, so that a weight of 2 is exactly a repeated row."""
+        """One SVM on the chosen rows, whose targets and weights are given. Its coefficients have shape (n_chosen,).
+
+        Equal rows are solved as one, so that a weight of 2 is exactly a repeated row.
+        """
+        gram: Gram
         if self._uses_whole_gram:
             first = index = np.arange(len(chosen))
-            program = program_for_matrix(rows if len(chosen) == len(rows) else rows[np.ix_(chosen, chosen)])
+            whole = features.matrix
+            gram = PrecomputedGram(whole if len(chosen) == len(whole) else whole[np.ix_(chosen, chosen)])
         else:
-            first, index = distinct_rows(rows[chosen], [y])
-            program = program_on(self.kernel_, rows[chosen[first]])
-        total = np.bincount(index, weight)
-        problems = (
-            Problems.of_signs(y[None, first], total[None])
-            if epsilon is None
-            else Problems.of_values(y[first], total[None], epsilon)
-        )
+            first, index = distinct_rows(features.matrix[chosen], [2.0 * y - 1 if formulation.n_classes else y])
+            gram = gram_on(self.kernel_, features[chosen[first]])
+        data = TrainingData(no_features(len(first)), y[first], np.bincount(index, weight), formulation.n_classes)
         C = finite_C(self.C)
-        solution = solve(program, problems, C, effort)
-        return replace(solution, coefficients=_dealt(solution.coefficients[0], index, C * weight))
+        solution = SMO(formulation).fit(gram, data, C, options)
+        return replace(solution, coefficients=_dealt(solution.coefficients[:, 0], index, C * weight))
 
     def _keep(
-        self, X: Any, rows: Rows, coefficients: np.ndarray, intercepts: np.ndarray, solutions: list[Solution]
+        self, X: Any, features: Features, coefficients: np.ndarray, intercepts: np.ndarray, status: Status
     ) -> None:
-        """`coefficients` has a row for each of `support_`."""
-        ending = max(solution.ending for solution in solutions)
-        check_ending(ending, "the precomputed kernel" if is_precomputed(self.kernel) else self.kernel_)
-        self.fit_status_ = int(ending != Ending.CONVERGED)
+        """Keeps what predicts. `coefficients` has a row for each of `support_`."""
+        status.check("the precomputed kernel" if is_precomputed(self.kernel) else self.kernel_)
+        self.fit_status_ = int(status != Status.CONVERGED)
         self._coefficients = coefficients
         self._intercepts = intercepts
         if self._uses_whole_gram:
             self.support_vectors_ = np.empty((0, 0))
             return
-        self.support_vectors_ = X[self.support_]
+        support = features[self.support_]
+        self.support_vectors_ = support.matrix if self._reader else X[self.support_]
         member = Member(self.kernel_, self.C, 1.0, coefficients, intercepts)
-        self._expansion = Expansion(rows[self.support_], self.kernel_.embeddings, (member,))
+        self._expansion = Expansion(support, self.kernel_.embeddings, (member,))
 
     def _values(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "support_vectors_")
+        if self._reader:
+            return self._expansion(self._reader(X), thread_count(self.n_jobs))
         if takes_raw_rows(self.kernel):
             X = called_gram(self.kernel_, X, self._training_rows)
         else:
             X = validate_data(self, X, reset=False, **_NUMERIC)
         if self._uses_whole_gram:
             return np.asarray(X[:, self.support_] @ self._coefficients + self._intercepts)
-        return self._expansion(as_rows(X), thread_count(self.n_jobs))
+        return self._expansion(read_matrix(X), thread_count(self.n_jobs))
 
     def _slopes(self) -> np.ndarray:
         kernel = getattr(self, "kernel_", None)
-        if type(kernel) is not Linear or self._uses_whole_gram:
+        if type(kernel) is not Linear or kernel.columns or self._uses_whole_gram:
             raise AttributeError("coef_ is only available when using a linear kernel")
         return np.asarray(self.support_vectors_.T @ self._coefficients).T
 
@@ -156,9 +177,27 @@ class _Given(BaseEstimator):
 class KernelSVC(ClassifierMixin, _Given):
     """C-support vector classification, one against one, with the parameters and fitted attributes of `SVC`.
 
-    `kernel` is a kernel, a formula, a function, "precomputed", or one of SVC's names, which take `gamma`, `degree` and
-    `coef0`. `cache_size`, in MiB, holds where there is no `memory_limit`. `shrinking`, `verbose` and `random_state`
-    change nothing, and `probability=True` is refused.
+    Parameters
+    ----------
+    kernel : str, Kernel or callable, default="rbf"
+        A formula, a kernel, a function, "precomputed", or one of scikit-learn's names. A formula may name the columns
+        of a data frame.
+    C : float, default=1.0
+    degree, gamma, coef0
+        As in scikit-learn, for its kernels "poly", "rbf" and "sigmoid".
+    tol : float, default=1e-3
+    max_iter : int, default=-1
+    cache_size : float, optional
+        In MiB. It holds where there is no `memory_limit`.
+    memory_limit : float or str, optional
+        The memory for Gram rows, in bytes or such as "4GB".
+    n_jobs : int, optional
+    class_weight, decision_function_shape, break_ties
+        As in scikit-learn.
+    shrinking, verbose, random_state
+        They are taken, and change nothing.
+    probability : bool, default=False
+        True is refused: use `CalibratedClassifierCV`.
     """
 
     def __init__(
@@ -201,6 +240,7 @@ class KernelSVC(ClassifierMixin, _Given):
         self.memory_limit = memory_limit
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fits on the numbers as given: nothing is scaled or filled in."""
         if self.decision_function_shape not in ("ovr", "ovo"):
             raise InputError(f"decision_function_shape must be 'ovr' or 'ovo', not {self.decision_function_shape!r}.")
         if self.probability and self.probability != "deprecated":  # the default in the newest `SVC.get_params()`
@@ -208,7 +248,7 @@ class KernelSVC(ClassifierMixin, _Given):
                 "KernelSVC has no probability=True. For probabilities, use scikit-learn's "
                 "CalibratedClassifierCV(KernelSVC(...), ensemble=False), or EvolvedSVC(kernel=..., C=...)."
             )
-        effort = self._effort()
+        options = self._options()
         X, y = self._validated(X, y, y_numeric=False)
         check_classification_targets(y)
         weight = row_weights(sample_weight, len(y))
@@ -216,39 +256,41 @@ class KernelSVC(ClassifierMixin, _Given):
         check_classes(self.classes_)
         if len(weightless := np.setdiff1d(y[weight == 0], self.classes_)):
             warn(f"Every row of class {listed(weightless)} has a sample_weight of 0, so it is never predicted.")
-        count = len(self.classes_)
-        codes = np.searchsorted(self.classes_, y).clip(max=count - 1)
+        n_classes = len(self.classes_)
+        codes = np.searchsorted(self.classes_, y).clip(max=n_classes - 1)
         self.class_weight_ = class_weights(self.class_weight, self.classes_, codes, weight)
-        rows = self._prepare(X, codes, weight, count)
-        weight = weight * self.class_weight_[codes]
-        pairs = class_pairs(count)
-        members = [np.flatnonzero(((codes == a) | (codes == b)) & (weight > 0)) for a, b in pairs]
-        abreast = min(effort.threads, len(pairs))
-        each = replace(effort, memory=effort.memory // abreast)
+        features = self._prepare(X, codes, weight, n_classes)
+        by_pair = self._solve_pairs(features, codes, weight * self.class_weight_[codes], options)
 
-        def solve_pair(k: int) -> Solution:
-            signs = np.where(codes[members[k]] == pairs[k, 1], 1.0, -1.0)
-            return self._solve(rows, members[k], signs, weight[members[k]], None, each)
-
-        solutions = in_threads(solve_pair, range(len(pairs)), abreast, effort.stop.request if len(y) > 1000 else None)
-        used = np.unique(
-            np.concatenate([chosen[s.coefficients != 0] for chosen, s in zip(members, solutions, strict=True)])
-        )
+        used = np.unique(np.concatenate([rows[solution.coefficients != 0] for rows, solution in by_pair]))
         self.support_ = used[np.argsort(codes[used], kind="stable")].astype(np.int32)
-        self.n_support_ = np.bincount(codes[used], minlength=count).astype(np.int32)
-        self.n_iter_ = np.concatenate([solution.iterations for solution in solutions]).astype(np.int32)
-        coefficients = np.zeros((len(used), len(pairs)))
-        for k, solution in enumerate(solutions):
-            coefficients[:, k] = np.bincount(members[k], solution.coefficients, len(y))[self.support_]
-        self._keep(X, rows, coefficients, np.concatenate([s.intercepts for s in solutions]), solutions)
-        self.intercept_ = self._sign * self._intercepts
-        dual = np.zeros((count - 1, len(used)))
-        for k, (a, b) in enumerate(pairs):  # LIBSVM's layout
-            for own, row in ((a, b - 1), (b, a)):
-                is_own = codes[self.support_] == own
-                dual[row, is_own] = self._sign * coefficients[is_own, k]
-        self.dual_coef_ = dual
+        self.n_support_ = np.bincount(codes[used], minlength=n_classes).astype(np.int32)
+        self.n_iter_ = np.concatenate([solution.iterations for _, solution in by_pair]).astype(np.int32)
+        coefficients = np.zeros((len(used), len(by_pair)))
+        for pair, (rows, solution) in enumerate(by_pair):
+            coefficients[:, pair] = np.bincount(rows, solution.coefficients, len(y))[self.support_]
+        intercepts = np.concatenate([solution.intercepts for _, solution in by_pair])
+        self._keep(X, features, coefficients, intercepts, max(solution.status for _, solution in by_pair))
+        self.intercept_ = self._sign * intercepts
+        self.dual_coef_ = _in_libsvm_layout(self._sign * coefficients, codes[self.support_], n_classes)
         return self
+
+    def _solve_pairs(
+        self, features: Features, codes: np.ndarray, weight: np.ndarray, options: SolverOptions
+    ) -> list[tuple[np.ndarray, Solution]]:
+        """For each pair of classes, its rows and their SVM."""
+        pairs = class_pairs(len(self.classes_))
+        concurrent = min(options.threads, len(pairs))
+        each = replace(options, memory=options.memory // concurrent)
+        two_classes = Formulation(np.ones(2))
+
+        def solve_pair(pair: np.ndarray) -> tuple[np.ndarray, Solution]:
+            rows = np.flatnonzero(((codes == pair[0]) | (codes == pair[1])) & (weight > 0))
+            is_second = (codes[rows] == pair[1]).astype(int)
+            return rows, self._solve(features, rows, is_second, weight[rows], two_classes, each)
+
+        on_interrupt = options.stop.request if len(codes) > _QUICK_ROWS else None
+        return in_threads(solve_pair, list(pairs), concurrent, on_interrupt)
 
     @property
     def _sign(self) -> float:
@@ -260,22 +302,44 @@ class KernelSVC(ClassifierMixin, _Given):
         return self._like_rows(self._slopes() * self._sign)
 
     def decision_function(self, X: Any) -> np.ndarray:
+        """Of shape (n_rows,) for two classes; else with a column for each class, or with "ovo" for each pair."""
         values = self._values(X)
         if len(self.classes_) == 2:
             return values[:, 0]
-        return -values if self.decision_function_shape == "ovo" else class_scores(values, len(self.classes_), True)
+        if self.decision_function_shape == "ovo":
+            return -values
+        return class_scores(values, len(self.classes_), pairwise=True)
 
     def predict(self, X: Any) -> np.ndarray:
-        scores = class_scores(self._values(X), len(self.classes_), True)
-        return np.asarray(
-            self.classes_[(scores if self.break_ties or len(self.classes_) == 2 else scores.round()).argmax(axis=1)]
-        )
+        """The class with the most votes for each row, in shape (n_rows,)."""
+        scores = class_scores(self._values(X), len(self.classes_), pairwise=True)
+        if len(self.classes_) > 2 and not self.break_ties:
+            scores = scores.round()  # the votes alone
+        return np.asarray(self.classes_[scores.argmax(axis=1)])
 
 
 class KernelSVR(RegressorMixin, _Given):
     """Epsilon-support vector regression, with the parameters and fitted attributes of `SVR`.
 
-    `kernel`, `cache_size`, `shrinking` and `verbose` are as in `KernelSVC`.
+    Parameters
+    ----------
+    kernel : str, Kernel or callable, default="rbf"
+        A formula, a kernel, a function, "precomputed", or one of scikit-learn's names. A formula may name the columns
+        of a data frame.
+    C : float, default=1.0
+    degree, gamma, coef0
+        As in scikit-learn, for its kernels "poly", "rbf" and "sigmoid".
+    tol : float, default=1e-3
+    max_iter : int, default=-1
+    cache_size : float, optional
+        In MiB. It holds where there is no `memory_limit`.
+    memory_limit : float or str, optional
+        The memory for Gram rows, in bytes or such as "4GB".
+    n_jobs : int, optional
+    epsilon : float, default=0.1
+        The half-width of the tube in which errors cost nothing.
+    shrinking, verbose
+        They are taken, and change nothing.
     """
 
     def __init__(
@@ -310,21 +374,24 @@ class KernelSVR(RegressorMixin, _Given):
         self.memory_limit = memory_limit
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fits on the numbers as given: nothing is scaled or filled in."""
         check_positive("epsilon", self.epsilon, zero=True)
-        effort = self._effort()
+        options = self._options()
         X, y = self._validated(X, y, y_numeric=True)
         y = y.astype(float)
         weight = row_weights(sample_weight, len(y))
-        rows = self._prepare(X, y, weight, 0)
-        chosen = np.flatnonzero(weight)
-        centre = y[chosen].min() / 2 + y[chosen].max() / 2  # the solver's residuals are float32
-        solution = self._solve(rows, chosen, y[chosen] - centre, weight[chosen], self.epsilon, effort)
-        used = solution.coefficients != 0
-        self.support_, self.n_support_ = chosen[used].astype(np.int32), np.array([used.sum()], np.int32)
+        features = self._prepare(X, y, weight, n_classes=0)
+        rows = np.flatnonzero(weight)
+        centre = y[rows].min() / 2 + y[rows].max() / 2  # the solver's residuals are float32
+        formulation = Formulation(np.empty(0), epsilon=self.epsilon)
+        solution = self._solve(features, rows, y[rows] - centre, weight[rows], formulation, options)
+        is_used = solution.coefficients != 0
+        self.support_ = rows[is_used].astype(np.int32)
+        self.n_support_ = np.array([is_used.sum()], np.int32)
         self.intercept_ = solution.intercepts + centre
         self.n_iter_ = int(solution.iterations[0])
-        coefficients = solution.coefficients[used, None]
-        self._keep(X, rows, coefficients, self.intercept_, [solution])
+        coefficients = solution.coefficients[is_used, None]
+        self._keep(X, features, coefficients, self.intercept_, solution.status)
         self.dual_coef_ = coefficients.T
         return self
 
@@ -333,7 +400,17 @@ class KernelSVR(RegressorMixin, _Given):
         return self._like_rows(self._slopes())
 
     def predict(self, X: Any) -> np.ndarray:
+        """A number for each row, in shape (n_rows,)."""
         return self._values(X)[:, 0]
+
+
+def _in_libsvm_layout(coefficients: np.ndarray, codes: np.ndarray, n_classes: int) -> np.ndarray:
+    """From shape (n_support, n_pairs) to (n_classes − 1, n_support): a row for each class but a vector's own."""
+    dual = np.zeros((n_classes - 1, len(codes)))
+    for pair, (first, second) in enumerate(class_pairs(n_classes)):
+        for own, row in ((first, second - 1), (second, first)):
+            dual[row, codes == own] = coefficients[codes == own, pair]
+    return dual
 
 
 def _dealt(merged: np.ndarray, index: np.ndarray, bounds: np.ndarray) -> np.ndarray:
@@ -345,4 +422,4 @@ def _dealt(merged: np.ndarray, index: np.ndarray, bounds: np.ndarray) -> np.ndar
     before -= before[np.searchsorted(index[order], index[order])]
     sizes = np.empty(len(index))
     sizes[order] = np.clip(np.abs(merged[index[order]]) - before, 0, bounds[order])
-    return np.asarray(np.sign(merged[index]) * np.where(sizes > 1e-9 * np.abs(merged[index]), sizes, 0))
+    return np.asarray(np.sign(merged[index]) * np.where(sizes > _ROUNDING * np.abs(merged[index]), sizes, 0))

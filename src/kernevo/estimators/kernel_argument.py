@@ -8,8 +8,11 @@ from scipy import sparse
 
 from kernevo.errors import InputError
 from kernevo.estimators.checks import check_positive
-from kernevo.kernels import Kernel, Rows
+from kernevo.features import Features, Rows, is_sparse
+from kernevo.kernels import Kernel, as_kernel
 from kernevo.kernels.atoms import RBF, Linear, Poly, Sigmoid
+from kernevo.kernels.reading import read_matrix, reader_for
+from kernevo.kernels.spaces import Reader
 
 KernelArgument: TypeAlias = Kernel | str | Callable[[Any, Any], Any]
 
@@ -27,6 +30,19 @@ def takes_raw_rows(kernel: KernelArgument) -> bool:
     if isinstance(kernel, Kernel):
         return bool(kernel.readers)
     return callable(kernel)
+
+
+def column_reader(kernel: KernelArgument, X: Any) -> Reader | None:
+    """For a formula on the named columns of a frame, what picks them out. None where X is just a matrix."""
+    if is_precomputed(kernel) or is_svc_name(kernel) or takes_raw_rows(kernel):
+        return None
+    reader = reader_for(as_kernel(kernel).spaces, X)
+    return None if reader is read_matrix else reader
+
+
+def no_features(n_rows: int) -> Features:
+    """Stands for rows whose Gram matrix is all that the solver needs."""
+    return Features.unnamed(np.empty((n_rows, 0)))
 
 
 def named_kernel(
@@ -52,7 +68,7 @@ def _variance(rows: Rows, weight: np.ndarray) -> float:
     """Of all the cells together."""
     share = weight / (weight.sum() * rows.shape[1])
     mean = (rows.T @ share).sum()
-    if sparse.issparse(rows):
+    if is_sparse(rows):
         return float((rows.multiply(rows).T @ share).sum() - mean**2)
     return float((np.square(rows - mean).T @ share).sum())
 

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from kernevo.estimators.training import Labelled
 from kernevo.search.repeats import cells_of
-from kernevo.svm.problems import distinct_rows
+from kernevo.svm.data import distinct_rows
+from kernevo.tables.dataset import Dataset
 from kernevo.tables.encoding import is_wide
 from kernevo.tables.outliers import FEWEST_ROWS, TARGET_RATIO, fence_of
 
@@ -23,33 +23,33 @@ _MOST_LEVELS = 12
 _MOST_COLUMNS = 100
 
 
-def outlying_targets(labelled: Labelled) -> np.ndarray:
+def outlying_targets(dataset: Dataset) -> np.ndarray:
     """Flags the few rows whose targets lie beyond a gap, by themselves or for what their columns lead one to expect."""
-    y = labelled.numeric_targets()
+    y = dataset.numeric_targets()
     fence = fence_of(y, TARGET_RATIO)
     is_outlier = np.zeros(len(y), bool) if fence is None else fence.excludes(y)
     is_code = fence is not None and any(not 0 < value < _LEAST_CODE for value in fence.stand_ins)
-    if fence and not is_code and _are_explained(labelled, is_outlier):
+    if fence and not is_code and _are_explained(dataset, is_outlier):
         return np.zeros(len(y), bool)
-    is_hidden = _hidden_in_the_tail(labelled, np.where(is_outlier, np.nan, y))
-    if is_hidden.any() and not _are_explained(labelled, is_hidden):
+    is_hidden = _hidden_in_the_tail(dataset, np.where(is_outlier, np.nan, y))
+    if is_hidden.any() and not _are_explained(dataset, is_hidden):
         is_outlier |= is_hidden
     return is_outlier
 
 
-def on_a_second_scale(labelled: Labelled) -> np.ndarray:
+def on_a_second_scale(dataset: Dataset) -> np.ndarray:
     """Flags a minority of targets, more than a few, that lie far from the rest for no reason that a column gives."""
-    y = labelled.numeric_targets()
+    y = dataset.numeric_targets()
     fence = fence_of(y, _SECOND_SCALE_RATIO, share=_SECOND_SCALE_SHARE)
-    if fence is None or _are_explained(labelled, fence.excludes(y)):
+    if fence is None or _are_explained(dataset, fence.excludes(y)):
         return np.zeros(len(y), bool)
     return fence.excludes(y)
 
 
-def stand_apart(labelled: Labelled, is_flagged: np.ndarray, targets: np.ndarray, others: np.ndarray) -> np.ndarray:
+def stand_apart(dataset: Dataset, is_flagged: np.ndarray, targets: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Flags each of the `others`, a matrix of columns, in which the flagged rows lie closer together than by chance."""
     rows = np.flatnonzero(is_flagged)
-    rows = rows[distinct_rows(cells_of(labelled.table[rows]), [targets[rows]])[0]]  # a slip that was copied is one
+    rows = rows[distinct_rows(cells_of(dataset.table[rows]), [targets[rows]])[0]]  # a slip that was copied is one
     count = len(rows)
     if count < 2:
         return np.zeros(others.shape[1], bool)
@@ -60,16 +60,16 @@ def stand_apart(labelled: Labelled, is_flagged: np.ndarray, targets: np.ndarray,
     return np.asarray(chance * others.shape[1] < _COINCIDENCE)
 
 
-def _are_explained(labelled: Labelled, is_flagged: np.ndarray) -> bool:
+def _are_explained(dataset: Dataset, is_flagged: np.ndarray) -> bool:
     """Whether some columns single the flagged rows out, and few other rows with them.
 
     Gaps explain nothing. Nor do dates and counters, since slips that were made on the same day are slips still.
     """
-    table = labelled.table
+    table = dataset.table
     if is_wide(table):
         return False
     cells = cells_of(table)
-    is_telling = stand_apart(labelled, is_flagged, labelled.numeric_targets(), cells)
+    is_telling = stand_apart(dataset, is_flagged, dataset.numeric_targets(), cells)
     is_telling &= np.isfinite(cells[is_flagged]).all(axis=0)
     dates = {column.name for column in table.schema.used if column.type == "date"}
     for place in np.flatnonzero(is_telling[: len(table.schema.numeric)]):
@@ -82,23 +82,23 @@ def _are_explained(labelled: Labelled, is_flagged: np.ndarray) -> bool:
     return bool(is_telling.any() and is_flagged.sum() >= _LEAST_SHARE_OF_KIND * is_alike.all(axis=1).sum())
 
 
-def _hidden_in_the_tail(labelled: Labelled, y: np.ndarray) -> np.ndarray:
+def _hidden_in_the_tail(dataset: Dataset, y: np.ndarray) -> np.ndarray:
     """A price in cents leaves no gap above a skewed target. It does above the targets over their expected values."""
     is_hidden = np.zeros(len(y), bool)
     rows = np.flatnonzero(y > 0)
-    if is_wide(labelled.table) or len(rows) < FEWEST_ROWS or y[rows].max() < _SKEWED * np.median(y[rows]):
+    if is_wide(dataset.table) or len(rows) < FEWEST_ROWS or y[rows].max() < _SKEWED * np.median(y[rows]):
         return is_hidden
     y = y[rows]
-    ratios = y / _expected(labelled[rows], y)
+    ratios = y / _expected(dataset[rows], y)
     fence = fence_of(ratios, TARGET_RATIO)
     if fence and ratios[y.argmax()] > fence.high:
         is_hidden[rows] = (ratios > fence.high) & (y > np.quantile(y, _TAIL))
     return is_hidden
 
 
-def _expected(labelled: Labelled, y: np.ndarray) -> np.ndarray:
+def _expected(dataset: Dataset, y: np.ndarray) -> np.ndarray:
     """A ridge regression of log y on the columns' normal scores and levels, fitted again without its worst misses."""
-    table = labelled.table
+    table = dataset.table
     numbers = table.numbers()[:, :_MOST_COLUMNS]
     ranks = rankdata(numbers, axis=0, nan_policy="omit")
     columns = [np.nan_to_num(ndtri(ranks / (1 + np.isfinite(ranks).sum(axis=0))))]

@@ -1,9 +1,9 @@
 """What a kernel is: base kernels, their algebra, trees over x and z, and the formula language."""
 
-from kernevo.kernels.algebra import Constant, Kernel, Operation, Power
-from kernevo.kernels.fitted import FittedKernel
+from kernevo.features import Rows
+from kernevo.kernels.algebra import Constant, FittedKernel, Kernel, Operation, Power
 from kernevo.kernels.parser import as_kernel, parse_kernel
-from kernevo.kernels.spaces import Embedding, Rows, Space
+from kernevo.kernels.spaces import Embedding, Space
 
 __all__ = [
     "Constant",

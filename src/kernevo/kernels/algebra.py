@@ -1,41 +1,46 @@
-"""The kernel object, and kernels made from others by arithmetic."""
+"""The kernel object, and kernels made from others: by arithmetic, or by fitting."""
 
+import copy
+import hashlib
 import math
-from collections.abc import Iterator, Mapping
+import pickle
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 from numbers import Real
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kernevo import limits
 from kernevo.errors import InputError
-from kernevo.kernels.expression import Expression, constant, product_of, sum_of
-from kernevo.kernels.pairs import as_rows, embedded_gram
-from kernevo.kernels.spaces import GIVEN, Embedding, Reader, Rows, Space
-
-if TYPE_CHECKING:
-    from kernevo.kernels.fitted import FittedKernel
+from kernevo.features import Features, Rows
+from kernevo.kernels import expression as ex
+from kernevo.kernels.expression import Expression
+from kernevo.kernels.gradients import chained_gradient, gram_gradient
+from kernevo.kernels.pairs import embedded_gram
+from kernevo.kernels.parameters import Parameter, declared_parameters
+from kernevo.kernels.printing import number_latex, number_text
+from kernevo.kernels.reading import read_matrix, reader_for
+from kernevo.kernels.spaces import GIVEN, Embedding, Reader, Space, embed
 
 SUM, PRODUCT, POWER, ATOM = range(4)
 _PRECEDENCES = {"+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT}
-
-
-def number_text(value: float) -> str:
-    """The shortest text that reads back as this number."""
-    return repr(float(value) + 0.0).removesuffix(".0")
-
-
-def number_latex(value: float) -> str:
-    digits, _, exponent = f"{value:.4g}".partition("e")
-    return rf"{digits} \times 10^{{{int(exponent)}}}" if exponent else digits
+_LARGEST_THETA = 700.0  # whose exponential float64 still holds
 
 
 class Kernel:
-    """An immutable formula. `kernel(A, B)` is its Gram matrix, and `str(kernel)` parses back to an equal kernel."""
+    """An immutable formula.
+
+    `kernel(A, B)` is its Gram matrix, and `str(kernel)` parses back to an equal kernel. Kernels and numbers combine
+    with `+ - * / **`.
+    """
 
     __array_ufunc__: ClassVar[None] = None  # a NumPy number on the left defers to `__rmul__`
+
+    # What each kind of node says of itself.
 
     @property
     def children(self) -> "tuple[Kernel, ...]":
@@ -43,6 +48,11 @@ class Kernel:
 
     def with_children(self, *children: "Kernel") -> "Kernel":
         return self
+
+    @property
+    def own_parameters(self) -> tuple[Parameter, ...]:
+        """The continuous parameters of this node, without its children's."""
+        return ()
 
     @property
     def precedence(self) -> int:
@@ -60,7 +70,10 @@ class Kernel:
         raise NotImplementedError
 
     def latex(self) -> str:
+        """The formula as LaTeX, for maths mode."""
         raise NotImplementedError
+
+    # The formula as a whole.
 
     @cached_property
     def text(self) -> str:
@@ -88,23 +101,130 @@ class Kernel:
     def spaces(self) -> tuple[Space, ...]:
         return tuple(dict.fromkeys(space for child in self.children for space in child.spaces))
 
+    @property
+    def has_metric(self) -> bool:
+        """Whether any part of it is learned from labels."""
+        return any(space.metric for space in self.spaces)
+
     def nodes(self) -> "Iterator[Kernel]":
+        """This node, and then each of its children's nodes in turn."""
         yield self
         for child in self.children:
             yield from child.nodes()
 
+    # Its continuous parameters.
+
+    @cached_property
+    def all_parameters(self) -> tuple[Parameter, ...]:
+        """What each entry of `theta` stands for."""
+        return tuple(parameter for node in self.nodes() for parameter in node.own_parameters)
+
+    @property
+    def theta(self) -> np.ndarray:
+        """The log of the size of each continuous parameter, of shape (n_parameters,).
+
+        They are the weights and the base kernels' numbers. Degrees, exponents and zeros are not among them.
+        """
+        return np.array([parameter.theta for parameter in self.all_parameters])
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """The least and the greatest value for each entry of `theta`, of shape (n_parameters, 2)."""
+        return np.array([parameter.theta_bounds for parameter in self.all_parameters]).reshape(-1, 2)
+
+    def with_theta(self, theta: ArrayLike) -> "Kernel":
+        """The same formula with other numbers. What it has learned from data stays.
+
+        Parameters
+        ----------
+        theta : array of shape (n_parameters,)
+            The log of each number's size. Signs do not change.
+        """
+        theta = np.asarray(theta, dtype=float)
+        if theta.shape != (len(self.all_parameters),):
+            raise InputError(f"theta must have shape ({len(self.all_parameters)},) for {self}, not {theta.shape}.")
+        if not (np.abs(theta) <= np.maximum(_LARGEST_THETA, np.abs(self.theta))).all():
+            raise InputError(f"theta holds logarithms, each within ±{_LARGEST_THETA:g}, and cannot be {theta}.")
+        pairs = zip(self.all_parameters, theta, strict=True)
+        return self.with_values(parameter.value_at(entry) for parameter, entry in pairs)
+
+    def with_values(self, values: Iterable[float]) -> "Kernel":
+        """The same formula with exactly these values for `all_parameters`."""
+        return self._with_values(iter(values))
+
+    def _with_values(self, values: Iterator[float]) -> "Kernel":
+        own = {parameter.name: next(values) for parameter in self.own_parameters}
+        node = replace(self, **own) if own else self  # type: ignore[type-var]
+        return node.with_children(*[child._with_values(values) for child in self.children])
+
+    @cached_property
+    def _differentiable_expression(self) -> Expression:
+        """The expression with a "parameter" node in place of each number of `theta`."""
+        try:
+            return self._with_parameter_nodes(count()).expression
+        except TypeError as problem:
+            raise InputError(
+                f"{self} has no gradient: `_expression` may use only + - * / and ** on a parameter ({problem})."
+            ) from None
+
+    def _with_parameter_nodes(self, indices: Iterator[int]) -> "Kernel":
+        own = {parameter.name: ex.parameter(next(indices)) for parameter in self.own_parameters}
+        node = self.with_children(*[child._with_parameter_nodes(indices) for child in self.children])
+        node = copy.copy(node)  # which drops cached expressions, and skips the checks that want numbers
+        vars(node).update(own)
+        return node
+
+    def gradient(self, A: Any, B: Any = None) -> np.ndarray:
+        """The derivative of the Gram matrix by `theta`.
+
+        Parameters
+        ----------
+        A, B : matrix or data frame
+            As for the kernel's call.
+
+        Returns
+        -------
+        ndarray of shape (n_rows_A, n_rows_B, n_parameters)
+        """
+        values = [parameter.value for parameter in self.all_parameters]
+        return gram_gradient(self._differentiable_expression, values, *self._embedded_sides(A, B))
+
+    def chained_gradient(self, embedded: Mapping[Space, Rows], by_gram: np.ndarray) -> np.ndarray:
+        """dL/dθ, from dL/dK on rows that are already in the kernel's spaces."""
+        values = [parameter.value for parameter in self.all_parameters]
+        return chained_gradient(self._differentiable_expression, values, embedded, by_gram)
+
+    def to_sklearn(self) -> Any:
+        """The same kernel as a `sklearn.gaussian_process.kernels.Kernel`, with the same `theta` and `bounds`."""
+        from kernevo.kernels.gaussian_process import GaussianProcessKernel
+
+        self._check_fitted()
+        return GaussianProcessKernel(self)
+
+    # What it learns from data.
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "FittedKernel":
+        """This kernel with all its views and metrics learned afresh.
+
+        Parameters
+        ----------
+        X : matrix or data frame
+            Numbers as given. A frame's names are kept, so that the fitted kernel takes arrays by position.
+        y : array of shape (n_rows,), optional
+            Classes or numbers. Only a metric needs them.
+        sample_weight : array of shape (n_rows,), optional
+        """
+        from kernevo.kernels.learning import Learner
+
+        recipe = self.unfitted()
+        reader = reader_for(recipe.spaces, X)
+        learner = Learner.from_labels(reader(X), y, sample_weight)
+        learned = {space: learner.embedding(space) for space in recipe.unlearned}
+        return FittedKernel(recipe, learned, None if reader is read_matrix else reader)
+
     def unfitted(self) -> "Kernel":
         """The formula alone, without what any part of it has learned."""
         return self.with_children(*[child.unfitted() for child in self.children])
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "FittedKernel":
-        """This kernel with all its views and metrics learned afresh from numeric rows."""
-        from kernevo.kernels.fitted import FittedKernel
-        from kernevo.kernels.learning import Learner
-
-        learner = Learner.from_labels(as_rows(X), y, sample_weight)
-        recipe = self.unfitted()
-        return FittedKernel(recipe, {space: learner.embedding(space) for space in recipe.unlearned})
 
     @property
     def embeddings(self) -> Mapping[Space, Embedding]:
@@ -113,41 +233,64 @@ class Kernel:
 
     @property
     def readers(self) -> Mapping[Space, Reader]:
-        """For each space that came from a model: how that model turns a raw table into numbers."""
+        """For each space that was fitted on a table: how such a table becomes numbers."""
         return {space: reader for child in self.children for space, reader in child.readers.items()}
 
     @property
     def unlearned(self) -> list[Space]:
         """The spaces that have yet to be learned from data."""
         embeddings = self.embeddings
-        return [space for space in self.spaces if not space.is_given and space not in embeddings]
+        return [space for space in self.spaces if space.is_learned and space not in embeddings]
 
-    def embedded(self, X: Any) -> dict[Space, Rows]:
-        """The rows of X in each space in which this kernel compares them."""
+    def _check_fitted(self) -> None:
         if self.unlearned:
             raise InputError(f"{self} has parts that are learned from data and is not fitted: use kernel.fit(X, y).")
-        embeddings = self.embeddings
-        readers = self.readers
-        numbers: dict[Reader, Rows] = {}
-        embedded = {}
-        for space in self.spaces or (GIVEN,):
-            read = readers.get(space, as_rows)
-            if read not in numbers:
-                numbers[read] = read(X)
-            embedded[space] = numbers[read] if space.is_given else embeddings[space](numbers[read])
-        return embedded
+
+    # Its values.
 
     def __call__(self, A: Any, B: Any = None) -> np.ndarray:
-        left = self.embedded(A)
-        right = left if B is None or B is A else self.embedded(B)
-        for space in left:
-            n_left, left_width = left[space].shape
-            n_right, right_width = right[space].shape
+        """The Gram matrix.
+
+        Parameters
+        ----------
+        A, B : matrix or data frame
+            Rows of numbers, as given; for a model's kernel, raw rows. With no `B`, it is `A` again.
+
+        Returns
+        -------
+        ndarray of shape (n_rows_A, n_rows_B)
+        """
+        left, right = self._embedded_sides(A, B)
+        space = next(iter(left))
+        return embedded_gram(self.expression, left, right, left[space].shape[0], right[space].shape[0])
+
+    def _embedded_sides(self, A: Any, B: Any) -> tuple[dict[Space, Rows], dict[Space, Rows]]:
+        """The rows of A and of B, in each space in which this kernel compares them."""
+        self._check_fitted()
+        tables = [A] if B is None or B is A else [A, B]
+        spaces = self.spaces or (GIVEN,)
+        own_readers = self.readers
+        plain_reader = reader_for([space for space in spaces if space not in own_readers], *tables)
+        readers = {space: own_readers.get(space, plain_reader) for space in spaces}
+        sides = [self._embedded(table, readers) for table in tables]
+        for space in spaces:
+            left_width = sides[0][space].shape[1]
+            right_width = sides[-1][space].shape[1]
             if left_width != right_width:
                 raise InputError(
                     f"The two matrices have {left_width} and {right_width} columns; they must have the same."
                 )
-        return embedded_gram(self.expression, left, right, n_left, n_right)
+        return sides[0], sides[-1]
+
+    def _embedded(self, table: Any, readers: Mapping[Space, Reader]) -> dict[Space, Rows]:
+        features: dict[Reader, Features] = {reader: reader(table) for reader in dict.fromkeys(readers.values())}
+        embeddings = self.embeddings
+        embedded: dict[Space, Rows] = {}
+        for space, reader in readers.items():
+            embedded |= embed(features[reader], [space], embeddings)
+        return embedded
+
+    # Arithmetic.
 
     def __add__(self, other: "Kernel | float") -> "Kernel":
         return _joined(self, "+", other)
@@ -227,11 +370,17 @@ def bracketed_latex(node: Kernel, least: int) -> str:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Constant(Kernel):
+    """A number: a term's weight, or an offset."""
+
     value: float
 
     def __post_init__(self) -> None:
         if not math.isfinite(self.value):
             raise InputError(f"A number in a formula must be finite, not {self.value}")
+
+    @property
+    def own_parameters(self) -> tuple[Parameter, ...]:
+        return declared_parameters(self)
 
     @property
     def precedence(self) -> int:
@@ -241,7 +390,7 @@ class Constant(Kernel):
         return number_text(self.value)
 
     def _expression(self) -> Expression:
-        return constant(self.value)
+        return ex.constant(self.value)
 
     def latex(self) -> str:
         return number_latex(self.value)
@@ -316,10 +465,10 @@ class Operation(Kernel):
             else:
                 parts.append(operand.expression)
         if self.precedence == SUM:
-            return sum_of(parts)
+            return ex.sum_of(parts)
         if divisors:
-            return product_of(parts) / product_of(divisors)
-        return product_of(parts)
+            return ex.product_of(parts) / ex.product_of(divisors)
+        return ex.product_of(parts)
 
     def latex(self) -> str:
         if "/" in self.symbols:
@@ -344,6 +493,8 @@ def _product(factors: list[Kernel]) -> Kernel:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Power(Kernel):
+    """base ** exponent. The exponent is no part of `theta`: only a whole one keeps a kernel valid."""
+
     base: Kernel
     exponent: float
 
@@ -374,3 +525,73 @@ class Power(Kernel):
 
     def latex(self) -> str:
         return rf"\left[{self.base.latex()}\right]^{{{number_latex(self.exponent)}}}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedKernel(Kernel):
+    """A recipe with its learned parts. It prints as the recipe, and equals it.
+
+    Its spaces carry its fingerprint, so that two fits of one recipe stay apart in a sum or product. A model's kernel
+    has a `reader`, and takes raw tables. Any part of the recipe that is already fitted stays as it is.
+    """
+
+    recipe: Kernel
+    learned: Mapping[Space, Embedding]
+    reader: Reader | None = None
+
+    @property
+    def children(self) -> tuple[Kernel, ...]:
+        return (self.recipe,)
+
+    def with_children(self, *children: Kernel) -> Kernel:
+        """Other numbers on the same spaces keep what was learned, and its fingerprint."""
+        fitted = replace(self, recipe=children[0])
+        vars(fitted)["fingerprint"] = self.fingerprint
+        return fitted
+
+    def unfitted(self) -> Kernel:
+        return self.recipe.unfitted()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(pickle.dumps((dict(self.learned), self.reader))).hexdigest()[:16]
+
+    def _own(self, space: Space) -> Space:
+        """The name that one of the recipe's spaces has in this fit."""
+        if space.fit or (not space.is_learned and self.reader is None):
+            return space
+        return space._replace(fit=self.fingerprint)
+
+    @cached_property
+    def spaces(self) -> tuple[Space, ...]:
+        if self.reader is not None and not self.recipe.spaces:
+            return (self._own(GIVEN),)  # a constant still has to count the table's rows
+        return tuple(map(self._own, self.recipe.spaces))
+
+    @property
+    def embeddings(self) -> Mapping[Space, Embedding]:
+        own = {self._own(space): embedding for space, embedding in self.learned.items()}
+        return {**self.recipe.embeddings, **own}
+
+    @property
+    def readers(self) -> Mapping[Space, Reader]:
+        if self.reader is None:
+            return self.recipe.readers
+        return {**dict.fromkeys(self.spaces, self.reader), **self.recipe.readers}
+
+    @property
+    def precedence(self) -> int:
+        return self.recipe.precedence
+
+    def _text(self) -> str:
+        return self.recipe.text
+
+    def _expression(self) -> Expression:
+        return self.recipe.expression.in_spaces(self._own)
+
+    def latex(self) -> str:
+        return self.recipe.latex()
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Whatever is pickled beside this kernel names its spaces by the fingerprint, so that must not be made anew.
+        return super().__getstate__() | {"fingerprint": self.fingerprint}

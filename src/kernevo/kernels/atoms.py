@@ -1,34 +1,85 @@
-"""The base kernels. A new one is a new class here: it parses, prints, compiles and exports with no other edit."""
+"""The base kernels.
+
+A new one is one class: it then parses, prints, compiles, exports and has a gradient. With `shapes`, `auto` tries it.
+"""
 
 import math
 import re
-from dataclasses import KW_ONLY, dataclass, fields
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field, fields
 from numbers import Real
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from kernevo import limits
 from kernevo.errors import InputError, quoted
 from kernevo.kernels import expression as ex
-from kernevo.kernels.algebra import Kernel, number_latex, number_text
+from kernevo.kernels.algebra import Kernel
 from kernevo.kernels.expression import Expression, X, Z
+from kernevo.kernels.parameters import Parameter, declared_parameters, parameter
+from kernevo.kernels.printing import column_latex, column_text, number_latex, number_text
 from kernevo.kernels.spaces import GIVEN, METRICS, VIEWS, Space, Unit
 from kernevo.kernels.trees import FUNCTIONS, NORMS
 
+#: Every base kernel by its name, in the order of definition.
 ATOMS: dict[str, type["Atom"]] = {}
+
 _RESERVED_NAMES = frozenset({"x", "z", "precomputed", *NORMS, *FUNCTIONS})
+_METRIC_SYMBOLS = {None: "", "weights": "W", "linear": "M"}
+
+
+class ParameterError(InputError):
+    """A base kernel was given a bad value for the parameter `name`. The parser points at it."""
+
+    name = ""
+
+    @classmethod
+    def of(cls, name: str, problem: str) -> "ParameterError":
+        error = cls(f"{name} {problem}")
+        error.name = name
+        return error
+
+
+@dataclass(frozen=True)
+class Shape:
+    """One way in which `auto` and `random` try a base kernel.
+
+    Attributes
+    ----------
+    name : str
+        Tells it from every other shape.
+    gamma : float
+        A bandwidth that suits most tables, where the mean distance between two rows is 1.
+    is_radial : bool
+        Whether it depends only on Euclidean distance, and so gains from a learned mix of the columns.
+    settings : mapping
+        The base kernel's other parameters.
+    """
+
+    name: str
+    gamma: float = 1.0
+    is_radial: bool = False
+    settings: Mapping[str, float] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Atom(Kernel):
-    """A shape, on a view of the columns, under a metric."""
+    """A base kernel: a shape, on a view of some columns, under a metric.
+
+    A subclass is a frozen dataclass whose fields are its parameters, and whose `_expression` states its formula on
+    `self.space`. Each `float` field is part of `theta`; `parameter` gives it bounds of its own.
+    """
 
     name: ClassVar[str]
     #: LaTeX, in which <x>, <z> and each <parameter> are filled in.
     notation: ClassVar[str]
-    #: Completes "Two rows count as alike when ...".
+    #: Completes "Two rows count as alike when ...". <columns> and each <parameter> are filled in.
     meaning: ClassVar[str]
+    #: How `auto` tries it, if it has a `gamma` and is positive semi-definite. A subclass starts with none.
+    shapes: ClassVar[tuple[Shape, ...]] = ()
 
     _: KW_ONLY
+    columns: tuple[str, ...] = ()
     view: str | None = None
     metric: str | None = None
 
@@ -36,30 +87,53 @@ class Atom(Kernel):
         """Makes the class known to the parser. A class that is defined again, as in a notebook, replaces itself."""
         if "name" not in vars(cls):  # under its parent's name it would be saved, and read back, as the parent
             cls.name = cls.__name__
+        if "shapes" not in vars(cls):
+            cls.shapes = ()
         if cls._expression is Atom._expression:  # only a base for other classes
             return
         if not isinstance(cls.name, str) or not re.fullmatch(r"[A-Za-z_]\w*", cls.name):
             raise InputError(f"A kernel's name must be one word that starts with a letter, not {quoted(cls.name)}.")
         is_built_in = cls.name in ATOMS and ATOMS[cls.name].__module__ == __name__ != cls.__module__
-        if is_built_in or cls.name in _RESERVED_NAMES:
+        # A program may have had a `periodic` of its own since before there was one here.
+        if (is_built_in and cls.name != "periodic") or cls.name in _RESERVED_NAMES:
             raise InputError(f"The name {quoted(cls.name)} is taken in formulas. Give {cls.__name__} another `name`.")
         ATOMS[cls.name] = cls
 
     def __post_init__(self) -> None:
+        if self.columns:
+            self._check_columns()
         for option, value, choices in (("view", self.view, VIEWS), ("metric", self.metric, METRICS)):
             if value is not None and value not in choices:
-                raise InputError(f"{option} must be one of {', '.join(choices)}, not {value}")
+                raise ParameterError.of(option, f"must be one of {', '.join(choices)}, not {value}")
         for name, number in self.parameters.items():
             if not isinstance(number, Real) or not math.isfinite(number):
-                raise InputError(f"{name} must be a finite number, not {number}")
+                raise ParameterError.of(name, f"must be a finite number, not {number}")
             if name == "degree" and not (number == int(number) and 0 <= number <= limits.EXPONENT):
-                raise InputError(f"degree must be a whole number from 0 to {limits.EXPONENT:,}, not {number:g}")
+                raise ParameterError.of(name, f"must be a whole number from 0 to {limits.EXPONENT:,}, not {number:g}")
             if name == "gamma" and number < 0:
-                raise InputError(f"gamma cannot be negative, and is {number:g}")
+                raise ParameterError.of(name, f"cannot be negative, and is {number:g}")
+
+    def _check_columns(self) -> None:
+        if isinstance(self.columns, str) or not all(isinstance(name, str) for name in self.columns):
+            raise InputError(f"columns must be a list of names, not {self.columns!r}")
+        object.__setattr__(self, "columns", tuple(self.columns))
+        name, times = Counter(self.columns).most_common(1)[0]
+        if times > 1:
+            raise InputError(f"{self.name} names the column {quoted(name)} twice")
+
+    @classmethod
+    def for_search(cls, shape: Shape, gamma: float, is_alone: bool, **place: Any) -> "Atom":
+        """The base kernel that stands for a shape, alone in its term or as one factor of a product."""
+        return cls(gamma=gamma, **shape.settings, **place)  # type: ignore[call-arg, arg-type]
 
     @property
     def parameters(self) -> dict[str, float]:
-        return {field.name: getattr(self, field.name) for field in fields(self) if not field.kw_only}
+        """Every number that the formula prints, whole numbers too."""
+        return {option.name: getattr(self, option.name) for option in fields(self) if not option.kw_only}
+
+    @property
+    def own_parameters(self) -> tuple[Parameter, ...]:
+        return declared_parameters(self)
 
     @property
     def unit(self) -> Unit:
@@ -67,7 +141,10 @@ class Atom(Kernel):
 
     @property
     def space(self) -> Space:
-        return Space(self.view or "standard", self.metric, self.unit) if self.view or self.metric else GIVEN
+        columns = tuple(sorted(self.columns))
+        if self.view or self.metric:
+            return Space(self.view or "standard", self.metric, self.unit, columns=columns)
+        return Space(columns=columns) if columns else GIVEN
 
     @property
     def spaces(self) -> tuple[Space, ...]:
@@ -78,18 +155,110 @@ class Atom(Kernel):
         return 1
 
     def _text(self) -> str:
-        settings = [f"{name}={number_text(value)}" for name, value in self.parameters.items()]
-        settings += [f"{name}={value}" for name, value in (("view", self.view), ("metric", self.metric)) if value]
-        return f"{self.name}({', '.join(settings)})"
+        arguments = [column_text(name) for name in self.columns]
+        arguments += [f"{name}={number_text(value)}" for name, value in self.parameters.items()]
+        if self.view:
+            arguments.append(f"view={self.view}")
+        if self.metric:
+            arguments.append(f"metric={self.metric}")
+        return f"{self.name}({', '.join(arguments)})"
 
     def latex(self) -> str:
-        metric = {None: "", "weights": "W", "linear": "M"}[self.metric]
-        row = metric + (r"\,r(%s)" if self.view == "rank" else " %s")
-        values = {name: number_latex(value) for name, value in self.parameters.items()}
         text = self.notation
-        for name, value in (values | {"x": row % "x", "z": row % "z"}).items():
-            text = text.replace(f"<{name}>", value)
-        return text.replace("+ -", "- ").replace("^{1}", "")
+        for name, value in self.parameters.items():
+            text = text.replace(f"<{name}>", number_latex(value))
+        text = text.replace("+ -", "- ").replace("^{1}", "")
+        # Columns go in last and in one pass, so that nothing in a name is taken for notation.
+        return re.sub("<([xz])>", lambda row: self._row_latex(row[1]), text)
+
+    def _row_latex(self, row: str) -> str:
+        if self.columns:
+            row += "_{" + r",\, ".join(map(column_latex, self.columns)) + "}"
+        metric = _METRIC_SYMBOLS[self.metric]
+        return rf"{metric}\,r({row})" if self.view == "rank" else f"{metric} {row}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RBF(Atom):
+    """exp(−gamma·‖x−z‖²)"""
+
+    name = "rbf"
+    notation = r"\exp(-<gamma> \Vert <x> - <z> \Vert^2)"
+    meaning = "they are close in <columns>, which gives a smooth surface"
+    shapes = (Shape("rbf", 1.5, is_radial=True),)
+
+    gamma: float = parameter(1.0)
+
+    def _expression(self) -> Expression:
+        return (-self.gamma * ex.squared_distance(self.space)).apply("exp")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Matern(Atom):
+    """(1 + gamma·‖x−z‖)·exp(−gamma·‖x−z‖), the Matérn kernel of order 3/2"""
+
+    name = "matern"
+    notation = r"(1 + <gamma> \Vert <x> - <z> \Vert) \exp(-<gamma> \Vert <x> - <z> \Vert)"
+    meaning = "they are close in <columns>, which gives a surface that bends but has no kinks"
+    shapes = (Shape("matern", 2.0, is_radial=True),)
+
+    gamma: float = parameter(1.0)
+
+    def _expression(self) -> Expression:
+        distance = ex.squared_distance(self.space).apply("sqrt")
+        return (self.gamma * distance + 1.0) * (-self.gamma * distance).apply("exp")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Laplace(Atom):
+    """exp(−gamma·‖x−z‖ₚ)"""
+
+    name = "laplace"
+    notation = r"\exp(-<gamma> \Vert <x> - <z> \Vert_{<p>})"
+    meaning = "they are close, with near neighbours counting most, which allows sharp changes"
+    shapes = (Shape("laplace2", 0.8, is_radial=True, settings={"p": 2}), Shape("laplace1", 0.8, settings={"p": 1}))
+
+    gamma: float = parameter(1.0)
+    p: int = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.p not in (1, 2):
+            raise ParameterError.of("p", f"must be 1 or 2, not {self.p:g}")
+
+    @property
+    def unit(self) -> Unit:
+        return "manhattan" if self.p == 1 else "euclidean"
+
+    def _expression(self) -> Expression:
+        if self.p == 1:
+            return (-self.gamma * ex.manhattan_distance(self.space)).apply("exp")
+        return (-self.gamma * ex.squared_distance(self.space).apply("sqrt")).apply("exp")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Additive(Atom):
+    """Σₖ exp(−gamma·|xₖ−zₖ|)"""
+
+    name = "additive"
+    notation = r"\sum_k \exp\left(-<gamma> \vert <x> - <z> \vert_k\right)"
+    meaning = "single columns are close, which gives each column a curve of its own"
+    shapes = (Shape("additive", 0.5),)
+
+    gamma: float = parameter(1.0)
+
+    @classmethod
+    def for_search(cls, shape: Shape, gamma: float, is_alone: bool, **place: Any) -> Atom:
+        """Only powers of two, since each bandwidth needs its own pass over the columns."""
+        power_of_two = 2.0 ** round(math.log2(gamma))
+        return cls(float(f"{power_of_two:.3g}"), **place)
+
+    @property
+    def unit(self) -> Unit:
+        return "column"
+
+    def _expression(self) -> Expression:
+        return ex.decay(self.space, self.gamma)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,6 +268,12 @@ class Linear(Atom):
     name = "linear"
     notation = r"\langle <x>, <z> \rangle"
     meaning = "they lean the same way, which gives a straight-line trend"
+    shapes = (Shape("linear"),)
+
+    @classmethod
+    def for_search(cls, shape: Shape, gamma: float, is_alone: bool, **place: Any) -> Atom:
+        """In a product it gains a constant, so that the other factors still count by themselves."""
+        return cls(**place) if is_alone else Poly(gamma, coef0=1, degree=1, **place)
 
     def _expression(self) -> Expression:
         return ex.dot(self.space)
@@ -112,8 +287,8 @@ class Poly(Atom):
     notation = r"(<gamma> \langle <x>, <z> \rangle + <coef0>)^{<degree>}"
     meaning = "they lean the same way, which gives a trend with interactions up to the degree"
 
-    gamma: float = 1.0
-    coef0: float = 0.0
+    gamma: float = parameter(1.0)
+    coef0: float = parameter(0.0)
     degree: int = 3
 
     def _expression(self) -> Expression:
@@ -121,57 +296,30 @@ class Poly(Atom):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RBF(Atom):
-    """exp(−gamma·‖x−z‖²)"""
+class Periodic(Atom):
+    """exp(−gamma·Σₖ sin²(π(xₖ−zₖ) / period)), in the columns' own units, which for a date are days"""
 
-    name = "rbf"
-    notation = r"\exp(-<gamma> \Vert <x> - <z> \Vert^2)"
-    meaning = "they are close in all columns at once, which gives a smooth surface"
+    name = "periodic"
+    notation = r"\exp\left(-<gamma> \left\Vert \sin \frac{\pi (<x> - <z>)}{<period>} \right\Vert^2\right)"
+    meaning = "they are at the same point of a cycle of <period> in <columns>, which gives a pattern that repeats"
 
-    gamma: float = 1.0
-
-    def _expression(self) -> Expression:
-        return (-self.gamma * ex.squared_distance(self.space)).apply("exp")
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Laplace(Atom):
-    """exp(−gamma·‖x−z‖ₚ)"""
-
-    name = "laplace"
-    notation = r"\exp(-<gamma> \Vert <x> - <z> \Vert_{<p>})"
-    meaning = "they are close, with near neighbours counting most, which allows sharp changes"
-
-    gamma: float = 1.0
-    p: int = 1
+    period: float = parameter(1.0, bounds=(1e-9, 1e12))  # in any units
+    gamma: float = parameter(1.0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.p not in (1, 2):
-            raise InputError(f"p must be 1 or 2, not {self.p:g}")
+        if not self.period > 0:
+            raise ParameterError.of("period", f"must be above 0, not {self.period:g}")
+        if self.view or self.metric:
+            option = "view" if self.view else "metric"
+            raise ParameterError.of(option, "cannot be set in periodic, whose period is in the column's own units")
 
     @property
-    def unit(self) -> Unit:
-        return "manhattan" if self.p == 1 else "euclidean"
+    def space(self) -> Space:
+        return Space(columns=tuple(sorted(self.columns)), in_own_units=True)
 
     def _expression(self) -> Expression:
-        distance = ex.manhattan_distance(self.space) if self.p == 1 else ex.squared_distance(self.space).apply("sqrt")
-        return (-self.gamma * distance).apply("exp")
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Matern(Atom):
-    """(1 + gamma·‖x−z‖)·exp(−gamma·‖x−z‖), the Matérn kernel of order 3/2"""
-
-    name = "matern"
-    notation = r"(1 + <gamma> \Vert <x> - <z> \Vert) \exp(-<gamma> \Vert <x> - <z> \Vert)"
-    meaning = "they are close in all columns at once, which gives a surface that bends but has no kinks"
-
-    gamma: float = 1.0
-
-    def _expression(self) -> Expression:
-        distance = ex.squared_distance(self.space).apply("sqrt")
-        return (self.gamma * distance + 1.0) * (-self.gamma * distance).apply("exp")
+        return (-self.gamma * ex.cycle(self.space, self.period)).apply("exp")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -182,8 +330,8 @@ class Sigmoid(Atom):
     notation = r"\tanh(<gamma> \langle <x>, <z> \rangle + <coef0>)"
     meaning = "they lean the same way, up to a ceiling"
 
-    gamma: float = 1.0
-    coef0: float = 0.0
+    gamma: float = parameter(1.0)
+    coef0: float = parameter(0.0)
 
     def _expression(self) -> Expression:
         return (self.gamma * ex.dot(self.space) + self.coef0).apply("tanh")
@@ -197,7 +345,7 @@ class IMQ(Atom):
     notation = r"\frac{1}{\sqrt{\Vert <x> - <z> \Vert^2 + {<b>}^2}}"
     meaning = "they are close, with distant rows still counting a little"
 
-    b: float = 1.0
+    b: float = parameter(1.0)
 
     def _expression(self) -> Expression:
         return ex.constant(1) / (ex.squared_distance(self.space) + self.b * self.b).apply("sqrt")
@@ -211,7 +359,7 @@ class Anova(Atom):
     notation = r"\left(\sum_k \exp\left(-<gamma> (<x> - <z>)_k^2\right)\right)^{<degree>}"
     meaning = "many single columns are close, with interactions up to the degree"
 
-    gamma: float = 1.0
+    gamma: float = parameter(1.0)
     degree: int = 1
 
     @property
@@ -220,24 +368,6 @@ class Anova(Atom):
 
     def _expression(self) -> Expression:
         return ex.column_sum((-self.gamma * (X - Z) ** 2).apply("exp"), self.space) ** self.degree
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Additive(Atom):
-    """Σₖ exp(−gamma·|xₖ−zₖ|)"""
-
-    name = "additive"
-    notation = r"\sum_k \exp\left(-<gamma> \vert <x> - <z> \vert_k\right)"
-    meaning = "single columns are close, which gives each column a curve of its own"
-
-    gamma: float = 1.0
-
-    @property
-    def unit(self) -> Unit:
-        return "column"
-
-    def _expression(self) -> Expression:
-        return ex.decay(self.space, self.gamma)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,12 +1,13 @@
 """The arithmetic of a kernel, in a canonical form.
 
-Each kernel states its formula once, as an `Expression`. NumPy, the compiled engine and ONNX each evaluate that.
-The leaves are sums over the columns of a space; inside such a sum, `X` and `Z` stand for one column's two values.
+Each kernel states its formula once, as an `Expression`. NumPy, the compiled engine and ONNX each evaluate that, and
+`gradients.py` differentiates it. The leaves are sums over the columns of a space; inside such a sum, `X` and `Z` stand
+for one column's two values.
 """
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -23,17 +24,29 @@ FUNCTIONS: dict[str, Callable[[Any], Any]] = {
 }
 
 #: Column sums. Every back end can do "sum"; the others are the same with a faster way.
-LEAVES = frozenset({"sum", "dot", "squared", "manhattan", "decay"})
+LEAVES = frozenset({"sum", "dot", "squared", "manhattan", "decay", "cycle"})
+
+#: The coefficient of each xᵃzᵇ, by (a, b).
+Polynomial: TypeAlias = dict[tuple[int, int], float]
+
+_MOST_MONOMIALS = 200  # in one step of multiplying out, beyond which a node is no short polynomial
 
 
 class Expression:
-    """A node. Equal keys mean equal values: sums and products are flat and sorted, and constants are folded."""
+    """A node. Equal keys mean equal values: sums and products are flat and sorted, and constants are folded.
+
+    `value` is a constant, an exponent, a rate of decay, a period, or the place in `theta` of a "parameter".
+    """
 
     __slots__ = ("args", "key", "op", "space", "value")
 
     def __init__(self, op: str, args: "tuple[Expression, ...]" = (), value: float = 0.0, space: Space = GIVEN) -> None:
-        self.op, self.args, self.value, self.space = op, args, value, space
-        self.key: str = f"{op}{value or ''}{space}({','.join([arg.key for arg in args])})"
+        self.op = op
+        self.args = args
+        self.value = value
+        self.space = space
+        place = "" if space is GIVEN else space
+        self.key: str = f"{op}{value or ''}{place}({','.join([arg.key for arg in args])})"
 
     def __add__(self, other: "Expression | float") -> "Expression":
         return _gather("add", self, other)
@@ -44,16 +57,36 @@ class Expression:
     __radd__ = __add__
     __rmul__ = __mul__
 
-    def __sub__(self, other: "Expression") -> "Expression":
+    def __neg__(self) -> "Expression":
+        return self * -1.0
+
+    def __sub__(self, other: "Expression | float") -> "Expression":
         return self + other * -1.0
 
-    def __truediv__(self, other: "Expression") -> "Expression":
-        return _folded(Expression("divide", (self, other)))
+    def __rsub__(self, other: float) -> "Expression":
+        return -self + other
 
-    def __pow__(self, exponent: float) -> "Expression":
-        return self if exponent == 1 else _folded(Expression("power", (self,), float(exponent)))
+    def __truediv__(self, other: "Expression | float") -> "Expression":
+        return _folded(Expression("divide", (self, constant(other))))
+
+    def __rtruediv__(self, other: float) -> "Expression":
+        return constant(other) / self
+
+    def __pow__(self, exponent: "Expression | float") -> "Expression":
+        if isinstance(exponent, Expression):
+            return (exponent * self.apply("log")).apply("exp")
+        if exponent == 1:
+            return self
+        return _folded(Expression("power", (self,), float(exponent)))
+
+    def __rpow__(self, base: float) -> "Expression":
+        return constant(base) ** self
+
+    def __abs__(self) -> "Expression":
+        return self.apply("abs")
 
     def apply(self, function: str) -> "Expression":
+        """One of `FUNCTIONS`, of this."""
         return _folded(Expression(function, (self,)))
 
     def over(self, other: "Expression") -> "Expression":
@@ -65,6 +98,14 @@ class Expression:
         args = tuple([arg.in_spaces(rename) for arg in self.args])
         space = rename(self.space) if self.op in LEAVES else self.space
         return Expression(self.op, args, self.value, space)
+
+    def with_numbers(self, values: Sequence[float]) -> "Expression":
+        """The same arithmetic, with these numbers for its parameters."""
+        if self.op == "parameter":
+            return constant(values[int(self.value)])
+        if not self.has_parameters:
+            return self
+        return Expression(self.op, tuple([arg.with_numbers(values) for arg in self.args]), self.value, self.space)
 
     def leaves(self) -> "Iterator[Expression]":
         """The outermost column sums."""
@@ -79,9 +120,20 @@ class Expression:
         """Whether this column sum's summand holds another."""
         return any(True for _ in self.args[0].leaves())
 
+    @property
+    def has_parameters(self) -> bool:
+        return self.op == "parameter" or any(arg.has_parameters for arg in self.args)
 
-def constant(value: float) -> Expression:
+
+def constant(value: "Expression | float") -> Expression:
+    """A number as a node. While a kernel is differentiated, its numbers are nodes already."""
+    if isinstance(value, Expression):
+        return value
     return Expression("constant", value=float(value))
+
+
+def parameter(index: int) -> Expression:
+    return Expression("parameter", value=index)
 
 
 def sum_of(terms: Iterable[Expression]) -> Expression:
@@ -93,27 +145,34 @@ def product_of(factors: Iterable[Expression]) -> Expression:
 
 
 def evaluate(node: Expression, terminal: Callable[[Expression], Any], own: Collection[str] = ()) -> Any:
-    """The float64 definition of each operation. `terminal` gives the values of leaves, `X`, `Z` and `own` ops."""
+    """A node's value in float64. `terminal` gives the values of leaves, `X`, `Z` and `own` ops."""
     if node.op == "constant":
         return np.float64(node.value)
     if node.op in LEAVES or node.op in own or not node.args:
         return terminal(node)
-    first = evaluate(node.args[0], terminal, own)
+    return operate(node, (evaluate(arg, terminal, own) for arg in node.args))
+
+
+def operate(node: Expression, operands: Iterator[Any]) -> Any:
+    """The float64 definition of each operation.
+
+    Operands are taken one at a time, since a long sum's terms would not fit in memory together.
+    """
+    result = next(operands)
     if node.op in FUNCTIONS:
-        return FUNCTIONS[node.op](first)
+        return FUNCTIONS[node.op](result)
     if node.op == "power":
-        return _power(first, node.value)
-    for arg in node.args[1:]:  # one at a time, since a long sum's terms would not fit in memory together
-        other = evaluate(arg, terminal, own)
+        return _power(result, node.value)
+    for other in operands:
         if node.op == "add":
-            first = first + other
+            result = result + other
         elif node.op == "multiply":
-            first = first * other
+            result = result * other
         elif node.op == "divide":
-            first = first / other
+            result = result / other
         else:
-            first = np.where(other == 0, 1.0, first / other)
-    return first
+            result = np.where(other == 0, 1.0, result / other)
+    return result
 
 
 def summand(leaf: Expression, x: Any, z: Any) -> Any:
@@ -124,10 +183,12 @@ def summand(leaf: Expression, x: Any, z: Any) -> Any:
 
 
 def _power(base: Any, exponent: float) -> Any:
+    if exponent == 1:
+        return base
     if exponent > 2 and exponent.is_integer():  # repeated squaring is many times as fast as pow
         half = _power(base, exponent // 2)
         return half * half * base if exponent % 2 else half * half
-    return base if exponent == 1 else base**exponent
+    return base**exponent
 
 
 def _folded(node: Expression) -> Expression:
@@ -138,40 +199,73 @@ def _folded(node: Expression) -> Expression:
 
 
 def _gather(op: str, *operands: Expression | float) -> Expression:
-    neutral = folded = 0.0 if op == "add" else 1.0
+    """A flat, sorted sum or product, with its constants folded into one."""
+    neutral = 0.0 if op == "add" else 1.0
+    folded = neutral
     parts = []
     for operand in operands:
-        node = operand if isinstance(operand, Expression) else constant(operand)
+        node = constant(operand)
         for part in node.args if node.op == op else (node,):
             if part.op != "constant":
                 parts.append(part)
+            elif op == "add":
+                folded += part.value
             else:
-                folded = folded + part.value if op == "add" else folded * part.value
+                folded *= part.value
     if folded != neutral or not parts:
         parts.append(constant(folded))
-    return parts[0] if len(parts) == 1 else Expression(op, tuple(sorted(parts, key=lambda part: part.key)))
+    if len(parts) == 1:
+        return parts[0]
+    return Expression(op, tuple(sorted(parts, key=lambda part: part.key)))
 
 
-X, Z = Expression("x"), Expression("z")
-_PRODUCT, _DIFFERENCE = X * Z, X - Z
-_SQUARE, _DISTANCE = _DIFFERENCE**2, _DIFFERENCE.apply("abs")
+X = Expression("x")
+Z = Expression("z")
+_PRODUCT = X * Z
+_DIFFERENCE = X - Z
+_SQUARE = _DIFFERENCE**2
+_DISTANCE = _DIFFERENCE.apply("abs")
 
 
 def dot(space: Space) -> Expression:
+    """Σₖ xₖzₖ"""
     return Expression("dot", (_PRODUCT,), space=space)
 
 
 def squared_distance(space: Space) -> Expression:
+    """Σₖ (xₖ − zₖ)²"""
     return Expression("squared", (_SQUARE,), space=space)
 
 
 def manhattan_distance(space: Space) -> Expression:
+    """Σₖ |xₖ − zₖ|"""
     return Expression("manhattan", (_DISTANCE,), space=space)
 
 
-def decay(space: Space, rate: float) -> Expression:
+def decay(space: Space, rate: Expression | float) -> Expression:
     """Σₖ exp(−rate·|xₖ − zₖ|)"""
-    return Expression("decay", ((_DISTANCE * -rate).apply("exp"),), float(rate), space)
+    term = (_DISTANCE * -rate).apply("exp")
+    if isinstance(rate, Expression):
+        return Expression("sum", (term,), space=space)
+    return Expression("decay", (term,), float(rate), space)
+
+
+def cycle(space: Space, period: Expression | float) -> Expression:
+    """Σₖ sin²(π(xₖ − zₖ) / period)"""
+    term = (_DIFFERENCE * (math.pi / period)).apply("sin") ** 2
+    if isinstance(period, Expression):
+        return Expression("sum", (term,), space=space)
+    return Expression("cycle", (term,), float(period), space)
+
+
+def on_circles(rows: np.ndarray, period: float) -> np.ndarray:
+    """Each column wrapped round a circle of diameter 1, in shape (n_rows, 2·width).
+
+    Squared distances there are the sum that `cycle` states, with no sine for each pair, and no loss of digits far
+    from zero.
+    """
+    angles = np.mod(rows, period) * (2 * math.pi / period)
+    return np.hstack([np.cos(angles), np.sin(angles)]) / 2
 
 
 def column_sum(term: Expression, space: Space = GIVEN) -> Expression:
@@ -188,16 +282,24 @@ def column_sum(term: Expression, space: Space = GIVEN) -> Expression:
     return Expression("sum", (term,), space=space)
 
 
-def polynomial(node: Expression) -> dict[tuple[int, int], float] | None:
-    """The coefficient of each xᵃzᵇ, if the node is a short polynomial."""
-    if node.op in ("x", "z", "constant"):
-        return {"x": {(1, 0): 1.0}, "z": {(0, 1): 1.0}, "constant": {(0, 0): node.value}}[node.op]
-    if node.op not in ("add", "multiply") and (node.op, node.value) != ("power", 2):
+def polynomial(node: Expression) -> Polynomial | None:
+    """The node multiplied out, if it is a short polynomial in x and z."""
+    if node.op == "x":
+        return {(1, 0): 1.0}
+    if node.op == "z":
+        return {(0, 1): 1.0}
+    if node.op == "constant":
+        return {(0, 0): node.value}
+    if node.op in ("add", "multiply"):
+        parts = [polynomial(arg) for arg in node.args]
+    elif node.op == "power" and node.value == 2:
+        base = polynomial(node.args[0])
+        parts = [base, base]
+    else:
         return None
-    total: dict[tuple[int, int], float] = {} if node.op == "add" else {(0, 0): 1.0}
-    parts = [polynomial(arg) for arg in node.args]
-    for part in parts * 2 if node.op == "power" else parts:
-        if part is None or len(part) * len(total) > 200:
+    total: Polynomial = {} if node.op == "add" else {(0, 0): 1.0}
+    for part in parts:
+        if part is None or len(part) * len(total) > _MOST_MONOMIALS:
             return None
         if node.op == "add":
             terms = [*total.items(), *part.items()]

@@ -7,110 +7,148 @@ from typing import Any
 import numpy as np
 
 from kernevo.errors import InputError
+from kernevo.features import Features, Rows, is_sparse
 from kernevo.kernels.metrics import column_weights, drawn, linear_map
-from kernevo.kernels.spaces import Embedding, Rows, Space, Unit, is_sparse
+from kernevo.kernels.spaces import Embedding, Space, Unit
 
-_METRIC_ROWS = 6000
-_KNOTS = 64
-_NORMALISING_ROWS = 4096
-MAPPED_COLUMNS = 1024
+MAPPED_COLUMNS = 1024  # the most for metric=linear, whose map has their square
+
+_METRIC_ROWS = 6000  # the most that a metric is learned from
+_NORMALISING_ROWS = 4096  # enough to measure the mean distance to about 1%
+_KNOTS = 64  # of a rank view
+_MOST_CLASSES = 20  # more whole numbers than this are a numeric target
+_ROUNDING = 1e-10  # of the middle half of a column, which no outlier stretches: a smaller step is no change of rank
 
 
 class Learner:
-    """Learns embeddings from one set of rows, each at most once. `targets` has a column for each class, or one."""
+    """Learns embeddings from one set of rows, each at most once.
 
-    def __init__(self, rows: Rows, targets: np.ndarray | None, weight: np.ndarray, views: "Learner | None" = None):
-        """Views see no labels, so a fold's learner may take them from `views`, the learner of all rows."""
-        self._rows, self._targets, self._weight, self._views = rows, targets, weight, views
-        self._learned: dict[tuple[str | None, str | None], Embedding] = {}
-        self._locks: dict[tuple[str | None, str | None], Any] = {}
+    `targets` has shape (n_rows, n_classes), one-hot, or (n_rows, 1). Views see no labels, so a fold's learner may take
+    them from `views`, the learner of all rows.
+    """
+
+    def __init__(
+        self, features: Features, targets: np.ndarray | None, weight: np.ndarray, views: "Learner | None" = None
+    ) -> None:
+        self._features = features
+        self._targets = targets
+        self._weight = weight
+        self._views = views
+        self._learned: dict[Space, Embedding] = {}
+        self._locks: dict[Space, threading.Lock] = {}
 
     @classmethod
-    def from_labels(cls, rows: Rows, y: Any, weight: Any = None) -> "Learner":
+    def from_labels(cls, features: Features, y: Any, weight: Any = None) -> "Learner":
         """Labels are classes if they are not numbers, or are a few whole numbers."""
-        weight = np.ones(rows.shape[0]) if weight is None else np.asarray(weight, dtype=float)
+        weight = np.ones(len(features)) if weight is None else np.asarray(weight, dtype=float)
         if y is None:
-            return cls(rows, None, weight)
+            return cls(features, None, weight)
         y = np.ravel(y)
-        if len(y) != rows.shape[0]:
-            raise InputError(f"There are {rows.shape[0]:,} rows but {len(y):,} labels.")
+        if len(y) != len(features):
+            raise InputError(f"There are {len(features):,} rows but {len(y):,} labels.")
         labels, codes = np.unique(y, return_inverse=True)
-        classes = y.dtype.kind not in "fiu" or (len(labels) <= 20 and not (labels % 1).any())
-        return cls(rows, np.eye(len(labels))[codes] if classes else y[:, None].astype(float), weight)
+        if y.dtype.kind not in "fiu" or (len(labels) <= _MOST_CLASSES and not (labels % 1).any()):
+            return cls(features, np.eye(len(labels))[codes], weight)
+        return cls(features, y[:, None].astype(float), weight)
 
     def embedding(self, space: Space) -> Embedding:
-        unscaled = self.learn(space.view, space.metric)
-        sample = _sample(self._rows.shape[0], _NORMALISING_ROWS)
-        rows, weight = self._rows[sample], self._weight[sample]
+        """The map from the space's columns into it, scaled to its unit."""
+        unscaled = self.learn(space)
+        sample = _sample(len(self._features), _NORMALISING_ROWS)
+        rows = space.select(self._features[sample])
+        weight = self._weight[sample]
         spread = _spread(unscaled(rows), weight, space.unit)
         if space.unit == "column":
-            spread /= _spread(self.learn(space.view, None)(rows), weight, space.unit)
+            view = self.learn(space._replace(metric=None))
+            spread /= _spread(view(rows), weight, space.unit)
         return replace(unscaled, projection=unscaled.projection / spread)
 
-    def has(self, view: str | None, metric: str | None) -> bool:
-        return (view, metric) in self._learned
+    def has(self, space: Space) -> bool:
+        return without_unit(space) in self._learned
 
-    def learn(self, view: str | None, metric: str | None) -> Embedding:
+    def learn(self, space: Space) -> Embedding:
         """The embedding before it is scaled to a unit."""
-        if metric is None and self._views:
-            return self._views.learn(view, None)
-        with self._locks.setdefault((view, metric), threading.Lock()):
-            if (view, metric) not in self._learned:
-                self._learned[view, metric] = self._metric(view, metric) if metric else self._view(view)
-        return self._learned[view, metric]
+        if space.metric is None and self._views:
+            return self._views.learn(space)
+        space = without_unit(space)
+        with self._locks.setdefault(space, threading.Lock()):
+            if space not in self._learned:
+                self._learned[space] = self._metric(space) if space.metric else self._view(space)
+        return self._learned[space]
 
-    def _view(self, view: str | None) -> Embedding:
+    def _view(self, space: Space) -> Embedding:
         """Numbers, or their ranks, at unit variance. Columns of 0 and 1 keep their scale, so rare levels stay small."""
-        rows, share = self._rows, self._weight / self._weight.sum()
-        width, no_knots = rows.shape[1], np.empty((0, _KNOTS))
-        plain = Embedding(np.zeros(width), np.ones(width), np.empty(0, int), no_knots, no_knots)
+        rows = space.select(self._features)
+        share = self._weight / self._weight.sum()
+        width = rows.shape[1]
+        no_knots = np.empty((0, _KNOTS))
+        embedding = Embedding(np.zeros(width), np.ones(width), np.empty(0, int), no_knots, no_knots)
         if is_sparse(rows):
-            if view == "rank":
+            if space.view == "rank":
                 raise InputError("view=rank would make wide sparse rows dense. Use view=standard.")
-            return plain
-        numbers = ~((rows == 0) | (rows == 1)).all(axis=0) & (np.ptp(rows, axis=0) > 0) & (view != "plain")
-        if view == "rank" and numbers.any():
-            knots, heights = zip(*(_ranks(rows[:, k], share) for k in np.flatnonzero(numbers)), strict=True)
-            plain = replace(plain, bent=np.flatnonzero(numbers), knots=np.array(knots), heights=np.array(heights))
-            rows = plain(rows)
-        centre, scale = share @ rows, np.ones(width)
-        deviation = np.sqrt(share @ np.square(rows[:, numbers] - centre[numbers]))
-        scale[numbers] = 1 / np.where(deviation > 0, deviation, 1)
-        return replace(plain, centre=centre, projection=scale)
+            return embedding
+        is_flag = ((rows == 0) | (rows == 1)).all(axis=0)
+        is_scaled = ~is_flag & (np.ptp(rows, axis=0) > 0) & (space.view != "plain")
+        if space.view == "rank" and is_scaled.any():
+            warped = np.flatnonzero(is_scaled)
+            knots, heights = zip(*(_ranks(rows[:, place], share) for place in warped), strict=True)
+            embedding = replace(embedding, warped=warped, knots=np.array(knots), heights=np.array(heights))
+            rows = embedding(rows)
+        centre = share @ rows
+        deviation = np.sqrt(share @ np.square(rows[:, is_scaled] - centre[is_scaled]))
+        scale = np.ones(width)
+        scale[is_scaled] = 1 / np.where(deviation > 0, deviation, 1)
+        return replace(embedding, centre=centre, projection=scale)
 
-    def _metric(self, view: str | None, metric: str) -> Embedding:
+    def _metric(self, space: Space) -> Embedding:
         if self._targets is None:
-            raise InputError(f"metric={metric} is learned from labels: pass y to fit.")
-        if is_sparse(self._rows) or (metric == "linear" and self._rows.shape[1] > MAPPED_COLUMNS):
-            raise InputError(f"metric={metric} needs dense rows, and metric=linear at most {MAPPED_COLUMNS:,} columns.")
-        plain = self.learn(view, None)
+            raise InputError(f"metric={space.metric} is learned from labels: pass y to fit.")
+        all_rows = space.select(self._features)
+        if is_sparse(all_rows) or (space.metric == "linear" and all_rows.shape[1] > MAPPED_COLUMNS):
+            raise InputError(
+                f"metric={space.metric} needs dense rows, and metric=linear at most {MAPPED_COLUMNS:,} columns."
+            )
+        view = self.learn(space._replace(metric=None))
         # Rows of a rare class say the most about a metric, so they are drawn more readily.
-        is_classes = self._targets.shape[1] > 1
-        appeal = 1 / (self._targets @ self._targets.sum(axis=0)) if is_classes else np.ones(len(self._rows))
-        sample = drawn(appeal, _METRIC_ROWS, np.random.default_rng(0))
-        rows, targets = plain(self._rows[sample]), self._targets[sample]
-        appeal = (targets @ targets.sum(axis=0)) ** -0.5 if is_classes else appeal[sample]
-        targets = targets - targets.mean(axis=0)
-        targets = targets[:, 1:] if targets.shape[1] == 2 else targets
+        sample = drawn(1 / _class_sizes(self._targets), _METRIC_ROWS, np.random.default_rng(0))
+        rows = view(all_rows[sample])
+        sampling_weight = _class_sizes(self._targets[sample]) ** -0.5
+        targets = self._targets[sample] - self._targets[sample].mean(axis=0)
+        if targets.shape[1] == 2:  # one class's flag says it all
+            targets = targets[:, 1:]
         if not targets.any() or not np.ptp(rows, axis=0).any():
-            return plain
+            return view
         targets /= np.sqrt(np.square(targets).mean())
-        if metric == "weights":
-            return replace(plain, projection=plain.projection * column_weights(rows, targets, appeal))
-        return replace(plain, projection=plain.projection[:, None] * linear_map(rows, targets, appeal))
+        if space.metric == "weights":
+            return replace(view, projection=view.projection * column_weights(rows, targets, sampling_weight))
+        return replace(view, projection=view.projection[:, None] * linear_map(rows, targets, sampling_weight))
+
+
+def without_unit(space: Space) -> Space:
+    """What the spaces share that have one view and metric to learn."""
+    return Space(space.view, space.metric, columns=space.columns)
+
+
+def _class_sizes(targets: np.ndarray) -> np.ndarray:
+    """For each row, how many rows its class has; or 1 for a numeric target."""
+    if targets.shape[1] == 1:
+        return np.ones(len(targets))
+    return np.asarray(targets @ targets.sum(axis=0))
 
 
 def _sample(count: int, most: int) -> slice | np.ndarray:
-    return slice(None) if count <= most else np.sort(np.random.default_rng(0).permutation(count)[:most])
+    if count <= most:
+        return slice(None)
+    return np.sort(np.random.default_rng(0).permutation(count)[:most])
 
 
 def _ranks(column: np.ndarray, share: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Knots at evenly spaced quantiles, and the mid-rank of each. The last is repeated to fill the table."""
     values, index = np.unique(column, return_inverse=True)
-    # Rounding is no change of rank. It is measured against the middle half, which no outlier stretches.
     middle_half = values[-1 - len(values) // 4] - values[len(values) // 4]
-    is_new = np.diff(values, prepend=-np.inf) > 1e-10 * middle_half
-    values, index = values[is_new], (np.cumsum(is_new) - 1)[index]
+    is_new = np.diff(values, prepend=-np.inf) > _ROUNDING * middle_half
+    values = values[is_new]
+    index = (np.cumsum(is_new) - 1)[index]
     mass = np.bincount(index, share)
     ranks = np.cumsum(mass) - mass / 2
     kept = np.arange(len(values))
@@ -123,9 +161,11 @@ def _ranks(column: np.ndarray, share: np.ndarray) -> tuple[np.ndarray, np.ndarra
 def _spread(rows: Rows, weight: np.ndarray, unit: Unit) -> float:
     """The mean L1 distance between two rows, or the root of their mean squared distance."""
     share = weight / weight.sum()
-    if is_sparse(rows):
-        squared = share @ np.ravel(rows.multiply(rows).sum(axis=1)) - np.square(rows.T @ share).sum()
-        spread = 2 * abs(rows).sum() / rows.shape[0] if unit == "manhattan" else np.sqrt(2 * max(squared, 0))
+    if is_sparse(rows) and unit == "manhattan":
+        spread = 2 * abs(rows).sum() / rows.shape[0]
+    elif is_sparse(rows):
+        variance = share @ np.ravel(rows.multiply(rows).sum(axis=1)) - np.square(rows.T @ share).sum()
+        spread = np.sqrt(2 * max(variance, 0))
     elif unit == "manhattan":
         below = np.arange(1, len(rows)) / len(rows)
         spread = 2 * (below * (1 - below) @ np.diff(np.sort(rows, axis=0), axis=0)).sum()

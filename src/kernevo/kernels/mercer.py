@@ -8,6 +8,13 @@ from kernevo.kernels.expression import Expression, polynomial
 
 Fault: TypeAlias = Literal["non_finite", "asymmetric", "indefinite"]
 
+_STRIP_ROWS = 128  # so that the transposed reads stay in cache
+#: How far from symmetric a matrix may be, over its largest entry, by the bytes of an entry.
+_ASYMMETRY = {4: 1e-4, 8: 1e-6}
+#: Rounding each entry by a relative ε moves an eigenvalue by up to n·ε of the largest entry.
+_JITTER = 2e-5
+_JITTER_A_ROW = 2e-7
+
 
 def is_psd_by_construction(node: Expression) -> bool:
     """True where the closure rules of kernels prove it for any data. False proves nothing."""
@@ -27,7 +34,7 @@ def _is_negative_distance(node: Expression) -> bool:
     if node.op != "multiply" or len(node.args) != 2:
         return False
     weight, distance = node.args
-    return weight.op == "constant" and weight.value <= 0 and distance.op in ("squared", "manhattan")
+    return weight.op == "constant" and weight.value <= 0 and distance.op in ("squared", "manhattan", "cycle")
 
 
 def mercer_fault(gram: np.ndarray) -> Fault | None:
@@ -43,11 +50,11 @@ def mercer_fault(gram: np.ndarray) -> Fault | None:
     if largest == 0:
         return None
     gram /= largest
-    for start in range(0, len(gram), 128):  # in strips, which keeps the transposed reads in cache
-        strip = slice(start, start + 128)
-        if np.abs(gram[strip, start:] - gram[start:, strip].T).max() > (1e-4 if gram.itemsize == 4 else 1e-6):
+    for start in range(0, len(gram), _STRIP_ROWS):
+        strip = slice(start, start + _STRIP_ROWS)
+        if np.abs(gram[strip, start:] - gram[start:, strip].T).max() > _ASYMMETRY[gram.itemsize]:
             return "asymmetric"
-    # Rounding each entry by a relative ε moves an eigenvalue by up to n·ε of the largest entry.
-    gram[np.diag_indices_from(gram)] += 2e-5 + 2e-7 * len(gram)
+    gram[np.diag_indices_from(gram)] += _JITTER + _JITTER_A_ROW * len(gram)
     (cholesky,) = get_lapack_funcs(("potrf",), (gram,))
-    return "indefinite" if cholesky(gram.T, lower=True, clean=False, overwrite_a=True)[1] else None
+    _, has_failed = cholesky(gram.T, lower=True, clean=False, overwrite_a=True)
+    return "indefinite" if has_failed else None

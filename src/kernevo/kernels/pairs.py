@@ -4,42 +4,26 @@ Work goes in tiles that fit the processor's cache. No array has an axis for each
 """
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from kernevo import limits
-from kernevo.errors import InputError
-from kernevo.kernels.expression import Expression, evaluate, summand
-from kernevo.kernels.spaces import Embedding, Rows, Space, is_sparse
+from kernevo.features import Rows, dense, is_sparse
+from kernevo.kernels.expression import Expression, evaluate, on_circles, summand
+from kernevo.kernels.spaces import Space
 
-TILE_ROWS, TILE_COLUMNS = 512, 256
+TILE_ROWS = 512
+TILE_COLUMNS = 256
+_SPARSE_TILE_GROWTH = 4  # slicing sparse rows is slow, so their tiles are larger
 _KEPT_SUMS = 64  # a tile of each takes 1 MB, and a long formula can have thousands
 _FEW_COLUMNS = 16  # up to here a compiled loop makes squared distances faster than a matrix product does
-
-
-def as_rows(matrix: Any) -> Rows:
-    if is_sparse(matrix):
-        if matrix.shape[1] <= limits.WIDE:
-            return matrix.toarray().astype(float, copy=False)
-        from scipy import sparse
-
-        rows = sparse.csr_array(matrix, dtype=float, copy=True)  # on a `csr_matrix`, * and ** are matrix products
-        rows.sum_duplicates()
-        return rows
-    try:
-        rows = np.asarray(matrix, dtype=float)
-    except (TypeError, ValueError) as problem:
-        raise InputError(f"A kernel takes rows of numbers ({problem}). A model's kernel_ takes raw tables.") from None
-    if rows.ndim not in (1, 2):
-        raise InputError(f"A kernel takes a matrix of rows, not an array with {rows.ndim} dimensions.")
-    return np.atleast_2d(rows)
-
-
-def embed(rows: Rows, spaces: Iterable[Space], embeddings: Mapping[Space, Embedding]) -> dict[Space, Rows]:
-    return {space: rows if space.is_given else embeddings[space](rows) for space in spaces}
+_TERMS_AN_EXPONENTIAL = 4  # what a function of a pair costs, in terms of a distance
+#: Compiled loops pay from so many terms in a job: the first if numba is loaded, the second if it has yet to be.
+_TERMS_TO_CALL_NUMBA = 1e6
+_TERMS_TO_IMPORT_NUMBA = 2e8
+_NEAR = 1e-7  # a squared distance, over the squared norm, below which a matrix product has lost half its digits
 
 
 def spaces_of(expression: Expression) -> set[Space]:
@@ -49,16 +33,19 @@ def spaces_of(expression: Expression) -> set[Space]:
 def embedded_gram(
     expression: Expression, left: Mapping[Space, Rows], right: Mapping[Space, Rows], n: int, m: int, dtype: type = float
 ) -> np.ndarray:
+    """The Gram matrix, of shape (n, m), between rows that are already in the expression's spaces."""
     matrix: np.ndarray = np.empty((n, m), dtype)
     for columns, references in reference_tiles(right, m):
         for rows in row_tiles(left, n):
+            few = {space: embedded[rows] for space, embedded in left.items()}
             with np.errstate(over="ignore"):
-                matrix[rows, columns] = Tile({s: r[rows] for s, r in left.items()}, references, n * m).of(expression)
+                matrix[rows, columns] = Tile(few, references, n * m).of(expression)
     return matrix
 
 
 def row_tiles(embedded: Mapping[Space, Rows], count: int, size: int = TILE_ROWS) -> list[slice]:
-    size *= 4 if any(map(is_sparse, embedded.values())) else 1  # slicing sparse rows is slow
+    if any(map(is_sparse, embedded.values())):
+        size *= _SPARSE_TILE_GROWTH
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
@@ -74,6 +61,12 @@ class Reference:
 
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
+        self._circles: dict[float, Reference] = {}
+
+    def on_circles(self, period: float) -> "Reference":
+        if period not in self._circles:
+            self._circles[period] = Reference(on_circles(self.rows, period))
+        return self._circles[period]
 
     @cached_property
     def centre(self) -> np.ndarray:
@@ -115,26 +108,39 @@ class Tile:
     """All pairs of a few rows and a few references. Each column sum is worked out once, for any number of kernels."""
 
     def __init__(self, rows: Mapping[Space, Rows], references: Mapping[Space, Reference], job_pairs: int) -> None:
-        self._rows, self._references, self._job_pairs = rows, references, job_pairs
+        self._rows = rows
+        self._references = references
+        self._job_pairs = job_pairs
         self._sums: dict[str, np.ndarray] = {}
 
     def of(self, expression: Expression) -> Any:
+        """The expression's values, in a shape that broadcasts to (n_rows, n_references)."""
+        compiled = ("exp",) if self._is_worth_compiling() else ()
         with np.errstate(all="ignore"):
-            return evaluate(expression, self._part, ("exp",) if self._is_worth_compiling(4) else ())
+            return evaluate(expression, self._part, compiled)
 
-    def _is_worth_compiling(self, terms: int) -> bool:
-        """Importing numba takes as long as NumPy needs for about 10⁸ terms."""
-        return self._job_pairs * terms > (1e6 if "numba" in sys.modules else 2e8)
+    def sides(self, space: Space) -> tuple[Rows, Rows]:
+        """The rows and the references, in this space."""
+        return self._rows[space], self._references[space].rows
+
+    def _is_worth_compiling(self, terms_a_pair: int = 0) -> bool:
+        least = _TERMS_TO_CALL_NUMBA if "numba" in sys.modules else _TERMS_TO_IMPORT_NUMBA
+        return self._job_pairs * max(terms_a_pair, _TERMS_AN_EXPONENTIAL) > least
 
     def _part(self, node: Expression) -> np.ndarray:
         if node.op != "exp":
             return self._leaf(node)
         from kernevo.kernels.column_loops import exponentials
 
-        weight, inner = 1.0, node.args[0]
+        weight = 1.0
+        inner = node.args[0]
         if inner.op == "multiply" and len(inner.args) == 2 and inner.args[0].op == "constant":
-            weight, inner = inner.args[0].value, inner.args[1]
-        return exponentials(self.of(inner.args[0] if inner.op == "sqrt" else inner), weight, inner.op == "sqrt")
+            weight = inner.args[0].value
+            inner = inner.args[1]
+        is_root = inner.op == "sqrt"
+        if is_root:
+            inner = inner.args[0]
+        return exponentials(self.of(inner), weight, is_root)
 
     def times(self, expression: Expression, coefficients: np.ndarray) -> Any:
         """The tile's Gram matrix times `coefficients`. Sums and weights are cheaper after the product."""
@@ -144,9 +150,8 @@ class Tile:
             return sum(self.times(term, coefficients) for term in expression.args)
         if expression.op == "multiply" and expression.args[0].op == "constant":
             weight, *rest = expression.args
-            return weight.value * self.times(
-                rest[0] if len(rest) == 1 else Expression("multiply", tuple(rest)), coefficients
-            )
+            unweighted = rest[0] if len(rest) == 1 else Expression("multiply", tuple(rest))
+            return weight.value * self.times(unweighted, coefficients)
         with np.errstate(all="ignore"):
             return self.of(expression) @ coefficients
 
@@ -161,20 +166,23 @@ class Tile:
     def _sum(self, leaf: Expression, x: Rows, z: Reference) -> np.ndarray:
         if leaf.op == "sum" and leaf.is_nested:
             return self._nested_sum(leaf, x, z.rows)
+        if leaf.op == "cycle":
+            return _squared_distances(on_circles(x, leaf.value), z.on_circles(leaf.value))
         if is_sparse(x) or is_sparse(z.rows):
             from kernevo.kernels.sparse_pairs import sparse_sum
 
             return sparse_sum(leaf, x, z.by_column)
         if leaf.op == "dot":
             return x @ z.rows.T
-        if leaf.op == "squared" and not (x.shape[1] <= _FEW_COLUMNS and self._is_worth_compiling(4)):
+        if leaf.op == "squared" and not (x.shape[1] <= _FEW_COLUMNS and self._is_worth_compiling()):
             return _squared_distances(x, z)
-        pairs, others = x[:, z.two_valued], np.ascontiguousarray(x[:, ~z.two_valued])
-        if pairs.size:
-            total = np.hstack([summand(leaf, pairs, end[z.two_valued]) for end in z.ends]) @ z.indicators
+        two_valued = x[:, z.two_valued]
+        others = np.ascontiguousarray(x[:, ~z.two_valued])
+        if two_valued.size:
+            total = np.hstack([summand(leaf, two_valued, end[z.two_valued]) for end in z.ends]) @ z.indicators
         else:
             total = np.zeros((len(x), len(z.rows)))
-        if leaf.op != "sum" and self._is_worth_compiling(max(4, others.shape[1])):
+        if leaf.op != "sum" and self._is_worth_compiling(others.shape[1]):
             from kernevo.kernels.column_loops import add_columns
 
             if add_columns(leaf, others, z.other_columns, total):
@@ -185,10 +193,15 @@ class Tile:
 
     def _nested_sum(self, leaf: Expression, x: Rows, z: Rows) -> np.ndarray:
         total = np.zeros((x.shape[0], z.shape[0]))
-        for k in range(x.shape[1]):
-            u, v = (rows[:, [k]].toarray() if is_sparse(rows) else rows[:, [k]] for rows in (x, z))
-            column = {"x": u, "z": v.T}
-            total += evaluate(leaf.args[0], lambda n, column=column: self._leaf(n) if n.args else column[n.op])  # type: ignore[misc]
+        column: dict[str, np.ndarray] = {}
+
+        def terminal(node: Expression) -> np.ndarray:
+            return self._leaf(node) if node.args else column[node.op]
+
+        for place in range(x.shape[1]):
+            column["x"] = dense(x[:, [place]])
+            column["z"] = dense(z[:, [place]]).T
+            total += evaluate(leaf.args[0], terminal)
         return total
 
 
@@ -197,7 +210,7 @@ def _squared_distances(x: np.ndarray, z: Reference) -> np.ndarray:
     norms = np.einsum("ij,ij->i", centred, centred)
     distances = np.column_stack([centred, norms, np.ones(len(x))]) @ z.lifted
     # The product loses the digits of very near pairs, which a square root would magnify.
-    for i in np.flatnonzero(distances.min(axis=1) < 1e-7 * norms):
-        near = np.flatnonzero(distances[i] < 1e-7 * norms[i])
+    for i in np.flatnonzero(distances.min(axis=1) < _NEAR * norms):
+        near = np.flatnonzero(distances[i] < _NEAR * norms[i])
         distances[i, near] = np.square(z.rows[near] - x[i]).sum(axis=1)
     return distances

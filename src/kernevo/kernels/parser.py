@@ -1,28 +1,55 @@
 """The formula language.
 
-sum     = product (("+" | "-") product)*
-product = factor (("*" | "/") factor)*
-factor  = ("-" | "+") factor | primary ["**" factor]
-primary = number | "x" | "z" | "(" sum ")" | name "(" arguments ")"
+sum       = product (("+" | "-") product)*
+product   = factor (("*" | "/") factor)*
+factor    = ("-" | "+") factor | primary ["**" factor]
+primary   = number | "x" | "z" | "(" sum ")" | name "(" [argument ("," argument)*] ")"
+argument  = name "=" (factor | name) | sum | column
+column    = name | a string in double quotes, as in JSON
 """
 
 import difflib
+import json
 import re
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 from kernevo import limits
 from kernevo.errors import InputError, quoted
+from kernevo.features import ColumnError, Features
 from kernevo.kernels.algebra import Constant, Kernel, Operation, Power
-from kernevo.kernels.atoms import ATOMS
+from kernevo.kernels.atoms import ATOMS, Atom, ParameterError
+from kernevo.kernels.printing import WORD
 from kernevo.kernels.trees import FUNCTIONS, NORMS, Function, Norm, Row
 
-_TOKEN = re.compile(r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)|(?P<name>[A-Za-z_]\w*)|\*\*|\S")
+_TOKEN = re.compile(
+    r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
+    rf"|(?P<name>{WORD})"
+    r'|(?P<string>"(?:[^"\\]|\\.)*+"?)'
+    r"|\*\*|\S"
+)
+#: How much of the formula an error shows, before and after its place.
+_SHOWN_BEFORE = 50
+_SHOWN_AFTER = 25
+_LONGEST_WORD = 40  # that a message repeats
+_QUOTING = 'a column whose name is more than one word, or is a number, x or z, goes in double quotes: "unit price"'
 
 
 class FormulaError(InputError):
-    """A formula that does not parse. The message points at the place."""
+    """A formula that does not parse, or does not suit its table. The message points at the place."""
+
+
+class UnknownKernelError(FormulaError):
+    """A formula calls something by a `name` that no base kernel has."""
+
+    name = ""
+
+    @classmethod
+    def of(cls, name: str, message: str) -> "UnknownKernelError":
+        error = cls(message)
+        error.name = name
+        return error
 
 
 class _Token(NamedTuple):
@@ -31,8 +58,29 @@ class _Token(NamedTuple):
     place: int
 
 
+@dataclass
+class _Arguments:
+    """What stands between a call's brackets. `tokens` has the place of each setting."""
+
+    operands: list[Kernel] = field(default_factory=list)
+    columns: dict[str, _Token] = field(default_factory=dict)
+    settings: dict[str, float | str] = field(default_factory=dict)
+    tokens: dict[str, _Token] = field(default_factory=dict)
+
+
 def parse_kernel(text: str) -> Kernel:
-    """The kernel that a formula describes. Nothing in the text is ever executed."""
+    """The kernel that a formula describes. Nothing in the text is ever executed.
+
+    Parameters
+    ----------
+    text : str
+        Such as ``'0.6 * matern(longitude, latitude) + periodic("order date", period=7)'``.
+
+    Raises
+    ------
+    InputError
+        If it does not parse. The message points at the place.
+    """
     if not isinstance(text, str):
         raise FormulaError(f"A formula is text, such as 'rbf(gamma=0.1)', not {type(text).__name__}.")
     if len(text) > limits.FORMULA_LENGTH:
@@ -52,9 +100,18 @@ def as_kernel(kernel: Any) -> Kernel:
     return kernel
 
 
+def kernel_on(formula: Kernel | str, features: Features) -> Kernel:
+    """The formula, with each column checked against these features and spelled as they spell it."""
+    kernel = as_kernel(formula)
+    if not any(space.needs_blocks for space in kernel.spaces):
+        return kernel
+    return _Parser(str(formula), features).formula()
+
+
 class _Parser:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, features: Features | None = None) -> None:
         self.text = text
+        self.features = features
         self.tokens = [_Token(match.lastgroup, match[0], match.start()) for match in _TOKEN.finditer(text)]
         self.tokens += [_Token("end", "", len(text))] * 2
         self.position = 0
@@ -70,16 +127,24 @@ class _Parser:
         self.position += 1
         return self.tokens[self.position - 1]
 
-    def error(self, problem: str, token: _Token) -> FormulaError:
-        start = max(0, token.place - 50)
-        excerpt = "".join(c if c.isprintable() else " " for c in self.text[start : token.place + 25])
-        pointer = " " * (token.place - start) + "^"
-        return FormulaError(f"{problem}, at character {token.place + 1} of the formula:\n  {excerpt}\n  {pointer}")
+    def pointing(self, problem: str, token: _Token) -> str:
+        from rich.cells import cell_len
 
-    def unexpected(self, wanted: str) -> FormulaError:
+        start = max(0, token.place - _SHOWN_BEFORE)
+        excerpt = "".join(c if c.isprintable() else " " for c in self.text[start : token.place + _SHOWN_AFTER])
+        pointer = " " * cell_len(excerpt[: token.place - start]) + "^"
+        return f"{problem}, at character {token.place + 1} of the formula:\n  {excerpt}\n  {pointer}"
+
+    def error(self, problem: str, token: _Token) -> FormulaError:
+        return FormulaError(self.pointing(problem, token))
+
+    def unexpected(self, wanted: str, hint: str = "") -> FormulaError:
         found = "the end" if self.ahead.kind == "end" else quoted(self.ahead.text)
-        hint = " (a power is written **)" if self.ahead.text == "^" else ""
-        return self.error(f"Expected {wanted} but found {found}{hint}", self.ahead)
+        if self.ahead.text == "^":
+            hint = "a power is written **"
+        if hint:
+            found += f" ({hint})"
+        return self.error(f"Expected {wanted} but found {found}", self.ahead)
 
     def build(self, token: _Token, make: Callable[..., Kernel], *args: Any, **settings: Any) -> Kernel:
         try:
@@ -138,7 +203,8 @@ class _Parser:
         return node
 
     def number(self, role: str) -> float:
-        start, node = self.ahead, self.factor()
+        start = self.ahead
+        node = self.factor()
         if not isinstance(node, Constant):
             raise self.error(f"{role} must be a number", start)
         return node.value
@@ -158,50 +224,101 @@ class _Parser:
         return Row(token.text) if token.text in ("x", "z") else self.call(token)
 
     def call(self, name: _Token) -> Kernel:
-        known = [*ATOMS, *NORMS, *FUNCTIONS]
-        if name.text not in known:
-            near = difflib.get_close_matches(name.text[:40].lower(), known, n=1)
-            hint = f"did you mean {near[0]}?" if near else f"known: {', '.join(known)}"
-            raise self.error(f"Unknown name {quoted(name.text)} ({hint})", name)
+        if name.text not in (*ATOMS, *NORMS, *FUNCTIONS):
+            raise self.unknown(name)
         if not self.take("("):
             raise self.unexpected(f"'(' after {name.text}")
         if name.text in ATOMS:
-            shape = ATOMS[name.text]
-            allowed = [field.name for field in sorted(fields(shape), key=lambda field: bool(field.kw_only))]
-            return self.build(name, shape, **self.arguments(name, 0, allowed)[1])
+            return self.atom(name)
         if name.text in FUNCTIONS:
-            return self.build(name, Function, name.text, *self.arguments(name, 1, [])[0])
-        operands, settings = self.arguments(name, 2, ["gamma"] if name.text == "GN" else [])
-        return self.build(name, Norm, name.text, *operands, **settings)
+            return self.build(name, Function, name.text, *self.arguments(name, ["u"], []).operands)
+        arguments = self.arguments(name, ["u", "v"], ["gamma"] if name.text == "GN" else [])
+        return self.build(name, Norm, name.text, *arguments.operands, **arguments.settings)
 
-    def arguments(self, name: _Token, count: int, allowed: list[str]) -> tuple[list[Kernel], dict[str, float | str]]:
-        operands: list[Kernel] = []
-        settings: dict[str, float | str] = {}
-        takes = ", ".join(["u", "v"][:count] + [f"{setting}=" for setting in allowed])
+    def unknown(self, name: _Token) -> UnknownKernelError:
+        known = [*ATOMS, *NORMS, *FUNCTIONS]
+        near = difflib.get_close_matches(name.text[:_LONGEST_WORD].lower(), known, n=1)
+        hint = f"did you mean {near[0]}?" if near else f"known: {', '.join(known)}"
+        return UnknownKernelError.of(name.text, self.pointing(f"Unknown name {quoted(name.text)} ({hint})", name))
+
+    def atom(self, name: _Token) -> Atom:
+        kind = ATOMS[name.text]
+        options = sorted(fields(kind), key=lambda option: bool(option.kw_only))
+        arguments = self.arguments(name, [], [option.name for option in options if option.name != "columns"])
+        try:
+            atom = kind(columns=tuple(arguments.columns), **arguments.settings)  # type: ignore[arg-type]
+        except ParameterError as problem:
+            raise self.error(str(problem), arguments.tokens.get(problem.name, name)) from None
+        except InputError as problem:
+            raise self.error(str(problem), name) from None
+        if self.features is not None and atom.space.in_own_units:
+            self.check_own_units(self.features, name, arguments.columns)
+        return atom
+
+    def check_own_units(self, features: Features, name: _Token, columns: dict[str, _Token]) -> None:
+        asked = [([column], token) for column, token in columns.items()] or [([], name)]
+        for selected, token in asked:
+            try:
+                features.selection(selected, in_own_units=True)
+            except ColumnError as problem:
+                raise self.error(str(problem), token) from None
+
+    def arguments(self, name: _Token, operands: list[str], allowed: list[str]) -> _Arguments:
+        """Up to the closing bracket. A call with no `operands` is a base kernel's, and takes columns."""
+        arguments = _Arguments()
+        signature = f"{name.text}({', '.join(operands + [f'{setting}=' for setting in allowed])})"
         while not self.take(")"):
             token = self.ahead
+            hint = ""
             if token.kind == "name" and self.tokens[self.position + 1].text == "=":
-                if token.text in settings:
+                if token.text in arguments.settings:
                     raise self.error(f"{token.text} is given twice", token)
                 if token.text not in allowed:
-                    raise self.error(f"{name.text}({takes}) has no parameter {quoted(token.text)}", token)
+                    raise self.error(f"{signature} has no parameter {quoted(token.text)}", token)
                 self.position += 2
-                settings[token.text] = self.setting(token.text)
-            elif len(operands) < count:
-                operands.append(self.sum())
+                arguments.tokens[token.text] = token
+                arguments.settings[token.text] = self.setting(token.text)
+            elif len(arguments.operands) < len(operands):
+                arguments.operands.append(self.sum())
             elif token.kind == "end":
                 raise self.unexpected("')'")
+            elif operands:
+                raise self.error(f"Expected a named parameter of {signature}", token)
             else:
-                raise self.error(f"Expected a named parameter of {name.text}({takes})", token)
+                column = self.column(signature)
+                if column in arguments.columns:
+                    raise self.error(f"{name.text} names the column {quoted(column)} twice", token)
+                arguments.columns[column] = token
+                hint = _QUOTING if token.kind == "name" and self.ahead.kind != "end" else ""
             if not self.take(",") and self.ahead.text != ")":
-                raise self.unexpected("',' or ')'")
-        if len(operands) < count:
-            raise self.error(f"{name.text}({takes}) lacks an operand", name)
-        return operands, settings
+                raise self.unexpected("',' or ')'", hint)
+        if len(arguments.operands) < len(operands):
+            raise self.error(f"{signature} lacks an operand", name)
+        return arguments
+
+    def column(self, signature: str) -> str:
+        token = self.ahead
+        if token.kind == "string":
+            try:
+                name = json.loads(token.text, strict=False)
+            except json.JSONDecodeError:
+                problem = r"A quoted column needs its closing quote, with \" for a quote and \\ for a backslash inside"
+                raise self.error(problem, token) from None
+        elif token.kind == "name" and token.text.isidentifier() and token.text not in ("x", "z"):
+            name = token.text
+        else:
+            raise self.error(f"Expected a named parameter of {signature} or a column ({_QUOTING})", token)
+        self.position += 1
+        if self.features is None:
+            return str(name)
+        try:
+            return self.features.blocks[name].name
+        except ColumnError as problem:
+            raise self.error(str(problem), token) from None
 
     def setting(self, name: str) -> float | str:
         token = self.ahead
         if token.kind != "name":
             return self.number(name)
         self.position += 1
-        return token.text[:40]
+        return token.text[:_LONGEST_WORD]

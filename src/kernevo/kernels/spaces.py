@@ -1,18 +1,17 @@
 """The spaces in which kernels compare rows, and the fitted maps into them."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from kernevo.errors import InputError
+from kernevo.features import Features, Rows, is_sparse
 
-#: A float64 array or a SciPy CSR matrix. SciPy is imported only where a matrix is sparse.
-Rows: TypeAlias = Any
-
-#: Turns what a user passes into rows of numbers.
-Reader: TypeAlias = Callable[[Any], Rows]
+#: Turns what a user passes into features.
+Reader: TypeAlias = Callable[[Any], Features]
 
 Unit: TypeAlias = Literal["euclidean", "manhattan", "column"]
 
@@ -20,29 +19,44 @@ VIEWS = ("standard", "rank", "plain")
 METRICS = ("weights", "linear")
 
 
-def is_sparse(rows: Rows) -> bool:
-    return hasattr(rows, "tocsr")
-
-
 class Space(NamedTuple):
-    """A view of the columns and a learned metric. With neither, the rows as given.
+    """Some columns, a view of them and a learned metric. With none of those, the rows as given.
 
     `unit` is what fitting scales to 1: the mean squared distance, the mean L1 distance, or the typical column weight.
     `fit` is empty in a recipe; in a fitted kernel it tells that fit from others.
+    `columns` are sorted names, and none means all. `in_own_units` undoes a model's scaling of them.
     """
 
     view: str | None = None
     metric: str | None = None
     unit: Unit = "euclidean"
     fit: str = ""
+    columns: tuple[str, ...] = ()
+    in_own_units: bool = False
 
     @property
-    def is_given(self) -> bool:
-        return self.view is None and self.metric is None
+    def is_learned(self) -> bool:
+        """Whether it needs an `Embedding`."""
+        return self.view is not None or self.metric is not None
+
+    @property
+    def needs_blocks(self) -> bool:
+        """Whether it must know which of the user's columns each number came from."""
+        return bool(self.columns) or self.in_own_units
+
+    def select(self, features: Features) -> Rows:
+        """The numbers of its columns, before any view or metric."""
+        return features.select(self.columns, self.in_own_units)
 
     def __str__(self) -> str:
-        name = "" if self.is_given else f"{self.view}/{self.metric}/{self.unit}"
-        return f"{name}#{self.fit}" if self.fit else name
+        name = f"{self.view}/{self.metric}/{self.unit}" if self.is_learned else ""
+        if self.columns:
+            name += json.dumps(self.columns)
+        if self.in_own_units:
+            name += "@own"
+        if self.fit:
+            name += f"#{self.fit}"
+        return name
 
 
 GIVEN = Space()
@@ -50,14 +64,15 @@ GIVEN = Space()
 
 @dataclass(frozen=True, eq=False)
 class Embedding:
-    """rows ↦ (bend(rows) − centre) · projection, where `bend` is piecewise linear in each of the `bent` columns.
+    """rows ↦ (warp(rows) − centre) · projection, where `warp` is piecewise linear in each of the `warped` columns.
 
-    A one-dimensional projection scales each column. Sparse rows are only scaled.
+    `knots` and `heights` have shape (n_warped, n_knots). A one-dimensional projection scales each column. Sparse rows
+    are only scaled.
     """
 
     centre: np.ndarray
     projection: np.ndarray
-    bent: np.ndarray
+    warped: np.ndarray
     knots: np.ndarray
     heights: np.ndarray
 
@@ -65,13 +80,24 @@ class Embedding:
         if rows.shape[1] != len(self.centre):
             raise InputError(f"The kernel was fitted on {len(self.centre)} columns, and is given {rows.shape[1]}.")
         if is_sparse(rows):
-            if self.projection.ndim == 1 and not self.bent.size and not self.centre.any():
+            if self.projection.ndim == 1 and not self.warped.size and not self.centre.any():
                 scaled = rows.tocsr(copy=True)
                 scaled.data *= self.projection[scaled.indices]
                 return scaled
             rows = rows.toarray()
         viewed = np.array(rows, dtype=float)
-        for column, knots, heights in zip(self.bent, self.knots, self.heights, strict=True):
+        for column, knots, heights in zip(self.warped, self.knots, self.heights, strict=True):
             viewed[:, column] = np.interp(viewed[:, column], knots, heights)
         viewed -= self.centre
-        return viewed * self.projection if self.projection.ndim == 1 else viewed @ self.projection
+        if self.projection.ndim == 1:
+            return viewed * self.projection
+        return viewed @ self.projection
+
+
+def embed(features: Features, spaces: Iterable[Space], embeddings: Mapping[Space, Embedding]) -> dict[Space, Rows]:
+    """The rows in each of the spaces."""
+    embedded = {}
+    for space in spaces:
+        rows = space.select(features)
+        embedded[space] = embeddings[space](rows) if space.is_learned else rows
+    return embedded

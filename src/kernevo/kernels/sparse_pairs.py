@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
+from kernevo.features import Rows
 from kernevo.kernels.expression import Expression, summand
-from kernevo.kernels.spaces import Rows
 
 _PAIRS_AT_ONCE = 2**21  # an array over them takes 16 MiB
 _CANCELLATION = 1e-13  # a distance below this share of the rows' own sums is only rounding

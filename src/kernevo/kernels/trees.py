@@ -6,13 +6,15 @@ from functools import cached_property
 
 from kernevo.errors import InputError
 from kernevo.kernels import expression as ex
-from kernevo.kernels.algebra import PRODUCT, Kernel, bracketed_latex, number_latex, number_text
+from kernevo.kernels.algebra import PRODUCT, Kernel, bracketed_latex
 from kernevo.kernels.expression import Expression
+from kernevo.kernels.parameters import Parameter, declared_parameters, parameter
+from kernevo.kernels.printing import number_latex, number_text
 from kernevo.kernels.spaces import GIVEN, Space
 
 NORMS = ("EN", "SP", "GN")
 FUNCTIONS = ("sin", "cos", "exp", "log")
-GN_GAMMA = 0.01
+GN_GAMMA = 0.01  # the paper's
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,7 +44,7 @@ class Norm(Kernel):
     name: str
     u: Kernel
     v: Kernel
-    gamma: float = GN_GAMMA
+    gamma: float = parameter(GN_GAMMA)
 
     def __post_init__(self) -> None:
         if not (self.u.is_vector or self.v.is_vector):
@@ -56,6 +58,10 @@ class Norm(Kernel):
 
     def with_children(self, *children: Kernel) -> Kernel:
         return Norm(self.name, children[0], children[1], self.gamma)
+
+    @property
+    def own_parameters(self) -> tuple[Parameter, ...]:
+        return declared_parameters(self) if self.name == "GN" else ()
 
     @cached_property
     def size(self) -> int:

@@ -1,6 +1,5 @@
 """The fitted artefact: prediction, its file and ONNX. Nothing here needs scikit-learn."""
 
-from kernevo.model.file import load
-from kernevo.model.fitted import Model
+from kernevo.model.fitted import Model, load
 
 __all__ = ["Model", "load"]

@@ -1,32 +1,46 @@
 """The model file. docs/models.md describes the format."""
 
 import math
+import os
 from collections.abc import Mapping
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
 from kernevo import limits
+from kernevo.errors import InputError, quoted
+from kernevo.features import Features, Rows
 from kernevo.files import PathLike
-from kernevo.kernels import Embedding, Rows, Space, parse_kernel
+from kernevo.kernels import Embedding, Kernel, Space, parse_kernel
+from kernevo.kernels.atoms import Periodic
+from kernevo.kernels.parser import UnknownKernelError
 from kernevo.model.archive import Archive, reading_archive, require, write_archive
 from kernevo.model.expansion import Expansion, Member
-from kernevo.model.fitted import Model, Origin
-from kernevo.model.heads import ClassHead, ValueHead
+from kernevo.model.heads import ClassHead, Head, ValueHead
 from kernevo.model.labels import restored_labels, stored_labels
+from kernevo.model.parts import ModelParts, Origin
 from kernevo.tables.encoding import DAY, Encoder, Wave
 from kernevo.tables.levels import Levels
 from kernevo.tables.outliers import Fence
 from kernevo.tables.ranges import Ranges
 from kernevo.tables.schema import TYPES, Column, Schema
 
-_WORKBOOK_MIDNIGHT = -25_568 * DAY
+_WORKBOOK_MIDNIGHT = -25_568 * DAY  # 1899-12-31
 _ENCODER_ARRAYS = ("kept", "fill", "centre", "scale", "flagged")
+#: Each array of an embedding by its name in the file.
+_EMBEDDING_ARRAYS = {
+    "centre": "centre",
+    "projection": "projection",
+    "bent": "warped",
+    "knots": "knots",
+    "heights": "heights",
+}
 
 
-def save(model: Model, path: PathLike) -> None:
-    encoder, expansion, head = model.encoder, model.expansion, model.head
+def write_model(model: ModelParts, path: PathLike) -> None:
+    encoder = model.encoder
+    expansion = model.expansion
     arrays = {f"encoder/{name}": getattr(encoder, name) for name in _ENCODER_ARRAYS}
     support = expansion.support_vectors
     if encoder.sparse:
@@ -34,7 +48,7 @@ def save(model: Model, path: PathLike) -> None:
     else:
         arrays["support/rows"] = support
     for k, embedding in enumerate(expansion.embeddings.values()):
-        arrays |= {f"embeddings/{k}/{field.name}": getattr(embedding, field.name) for field in fields(embedding)}
+        arrays |= {f"embeddings/{k}/{stored}": getattr(embedding, name) for stored, name in _EMBEDDING_ARRAYS.items()}
     for k, member in enumerate(expansion.members):
         arrays |= {f"members/{k}/coefficients": member.coefficients, f"members/{k}/intercepts": member.intercepts}
     manifest = {
@@ -47,12 +61,9 @@ def save(model: Model, path: PathLike) -> None:
             "sparse": encoder.sparse,
             "fences": [_fence_record(place, fence) for place, fence in encoder.fences.items()],
         },
-        "embeddings": [
-            {"view": space.view, "metric": space.metric, "unit": space.unit, "dimensions": embedding.projection.ndim}
-            for space, embedding in expansion.embeddings.items()
-        ],
+        "embeddings": [_embedding_record(space, embedding) for space, embedding in expansion.embeddings.items()],
         "members": [{"kernel": str(m.kernel), "C": m.C, "weight": m.weight} for m in expansion.members],
-        "head": _head_record(head),
+        "head": _head_record(model.head),
         "ranges": None if model.ranges is None else {"trending": model.ranges.trending},
     }
     if model.ranges is not None:
@@ -60,7 +71,17 @@ def save(model: Model, path: PathLike) -> None:
     write_archive(path, "model", manifest, arrays)
 
 
-def _head_record(head: ClassHead | ValueHead) -> dict[str, Any]:
+def _embedding_record(space: Space, embedding: Embedding) -> dict[str, Any]:
+    return {
+        "view": space.view,
+        "metric": space.metric,
+        "unit": space.unit,
+        "columns": space.columns,
+        "dimensions": embedding.projection.ndim,
+    }
+
+
+def _head_record(head: Head) -> dict[str, Any]:
     record = {name: np.asarray(value).tolist() for name, value in vars(head).items() if name != "classes"}
     if isinstance(head, ClassHead):
         record["classes"], record["class_type"] = stored_labels(head.classes)
@@ -75,22 +96,43 @@ def _fence_record(place: int, fence: Fence) -> dict[str, Any]:
     }
 
 
-def load(path: PathLike) -> Model:
-    """A saved model. It has `predict` and, for classes, `predict_proba`, `decision_function` and `classes_`."""
+def read_model(path: PathLike) -> ModelParts:
     with reading_archive(path, "model") as archive:
-        manifest = archive.manifest
-        schema = _schema(manifest["schema"])
-        encoder = _encoder(archive, schema)
-        if manifest["format_version"] == 1:
-            encoder = _with_times_from_midnight(encoder, schema)
-        head = _head(manifest["task"], manifest["head"])
-        expansion = _expansion(archive, encoder, _outputs(head))
-        origin = Origin(**manifest["origin"] | {"kernel": parse_kernel(manifest["origin"]["kernel"])})
-        _check_types(origin, method=str, scoring=str, version=str, rows=int, evaluations=int, seed=int, settings=dict)
-        _check_types(origin, C=int | float, search_score=int | float | None, target=str | None)
-        spaces = [*expansion.spaces, *origin.kernel.spaces]
-        require(all(space.is_given or space in expansion.embeddings for space in spaces), "a learned part is absent")
-        return Model(schema, encoder, expansion, head, origin, _ranges(archive, schema))
+        try:
+            return _model(archive)
+        except UnknownKernelError as problem:  # the file is sound, and must not be reported as damaged
+            unknown = problem.name
+    raise InputError(
+        f"The model {os.fspath(path)} has the base kernel {quoted(unknown)}, which this kernevo lacks. "
+        "Upgrade kernevo; or, if that kernel is your own, import its class before you load the model."
+    )
+
+
+def _model(archive: Archive) -> ModelParts:
+    manifest = archive.manifest
+    origin = Origin(**manifest["origin"] | {"kernel": _kernel(archive, manifest["origin"]["kernel"])})
+    _check_types(origin, method=str, scoring=str, version=str, rows=int, evaluations=int, seed=int, settings=dict)
+    _check_types(origin, C=int | float, search_score=int | float | None, target=str | None)
+    schema = _schema(manifest["schema"])
+    encoder = _encoder(archive, schema)
+    if manifest["format_version"] == 1:
+        encoder = _with_times_from_midnight(encoder, schema)
+    head = _head(manifest["task"], manifest["head"])
+    support = Features(_support_vectors(archive, encoder), encoder.blocks(schema))
+    members = _members(archive, len(support), head.n_outputs)
+    expansion = Expansion(support, _embeddings(archive, support), members)
+    for space in [*expansion.spaces, *origin.kernel.spaces]:
+        support.selection(space.columns, space.in_own_units)  # refuses a column that the schema lacks
+        require(not space.is_learned or space in expansion.embeddings, "a learned part is absent")
+    return ModelParts(schema, encoder, expansion, head, origin, _ranges(archive, schema))
+
+
+def _kernel(archive: Archive, formula: str) -> Kernel:
+    """Version 1 had no `periodic`, so there that name is a user's own kernel, whose class must be at hand."""
+    kernel = parse_kernel(formula)
+    if archive.manifest["format_version"] == 1 and any(type(node) is Periodic for node in kernel.nodes()):
+        raise UnknownKernelError.of(Periodic.name, "")
+    return kernel
 
 
 def _check_types(record: Any, **kinds: Any) -> None:
@@ -142,10 +184,10 @@ def _encoder(archive: Archive, schema: Schema) -> Encoder:
     encoder = Encoder(kept, fill, centre, scale, flagged, waves, levels, record["sparse"], fences)
     _check_types(encoder, sparse=bool)
     require(encoder.width and (scale > 0).all(), "the scales are invalid")
-    require(
-        not (schema.columns or flagged.size) if encoder.sparse else encoder.width <= limits.TABLE_COLUMNS,
-        "the encoding is invalid",
-    )
+    if encoder.sparse:
+        require(not schema.columns and not flagged.size, "the encoding is invalid")
+    else:
+        require(encoder.width <= limits.TABLE_COLUMNS, "the encoding is invalid")
     return encoder
 
 
@@ -168,7 +210,7 @@ def _ranges(archive: Archive, schema: Schema) -> Ranges | None:
     return Ranges(low, high, blank, tuple(record["trending"]))
 
 
-def _head(task: str, record: Mapping[str, Any]) -> ClassHead | ValueHead:
+def _head(task: str, record: Mapping[str, Any]) -> Head:
     if task == "regression":
         values = ValueHead(**record)
         _check_types(values, centre=float, scale=float)
@@ -184,34 +226,34 @@ def _head(task: str, record: Mapping[str, Any]) -> ClassHead | ValueHead:
     return head
 
 
-def _outputs(head: ClassHead | ValueHead) -> int:
-    classes = len(head.classes) if isinstance(head, ClassHead) else 2
-    is_pairs = not isinstance(head, ClassHead) or head.pairwise or classes == 2
-    return classes * (classes - 1) // 2 if is_pairs else classes
-
-
-def _expansion(archive: Archive, encoder: Encoder, outputs: int) -> Expansion:
-    support, width = _support_vectors(archive, encoder), encoder.width
+def _embeddings(archive: Archive, support: Features) -> dict[Space, Embedding]:
     embeddings = {}
     for k, record in enumerate(archive.manifest["embeddings"]):
+        columns = tuple(record.get("columns", ()))  # version 1 has none
+        space = Space(record["view"], record["metric"], record["unit"], columns=columns)
+        width = space.select(support[:0]).shape[1]
         centre = archive.array(f"embeddings/{k}/centre", float, width)
         shape = (width,) if record["dimensions"] == 1 else (width, None)
         projection = archive.array(f"embeddings/{k}/projection", float, *shape)
-        bent = archive.array(f"embeddings/{k}/bent", int, None)
-        knots = archive.array(f"embeddings/{k}/knots", float, len(bent), None)
+        warped = archive.array(f"embeddings/{k}/bent", int, None)
+        knots = archive.array(f"embeddings/{k}/knots", float, len(warped), None)
         heights = archive.array(f"embeddings/{k}/heights", float, *knots.shape)
-        require(((bent >= 0) & (bent < width)).all() and knots.shape[1], "a view is invalid")
+        require(((warped >= 0) & (warped < width)).all() and knots.shape[1], "a view is invalid")
         require(0 < projection.size <= width * width, "a metric is invalid")
-        space = Space(record["view"], record["metric"], record["unit"])
-        embeddings[space] = Embedding(centre, projection, bent, knots, heights)
+        embeddings[space] = Embedding(centre, projection, warped, knots, heights)
+    return embeddings
+
+
+def _members(archive: Archive, n_support: int, n_outputs: int) -> tuple[Member, ...]:
     members = []
     for k, record in enumerate(archive.manifest["members"]):
-        coefficients = archive.array(f"members/{k}/coefficients", float, support.shape[0], outputs)
-        intercepts = archive.array(f"members/{k}/intercepts", float, outputs)
-        members.append(Member(parse_kernel(record["kernel"]), record["C"], record["weight"], coefficients, intercepts))
-        _check_types(members[-1], C=int | float, weight=int | float)
+        coefficients = archive.array(f"members/{k}/coefficients", float, n_support, n_outputs)
+        intercepts = archive.array(f"members/{k}/intercepts", float, n_outputs)
+        member = Member(_kernel(archive, record["kernel"]), record["C"], record["weight"], coefficients, intercepts)
+        _check_types(member, C=int | float, weight=int | float)
+        members.append(member)
     require(members, "it has no kernel")
-    return Expansion(support, embeddings, tuple(members))
+    return tuple(members)
 
 
 def _support_vectors(archive: Archive, encoder: Encoder) -> Rows:
@@ -219,9 +261,9 @@ def _support_vectors(archive: Archive, encoder: Encoder) -> Rows:
         return archive.array("support/rows", float, None, encoder.width)
     from scipy import sparse
 
-    data, starts = archive.array("support/data", float, None), archive.array("support/indptr", int, None)
-    rows = sparse.csr_array(
-        (data, archive.array("support/indices", int, len(data)), starts), shape=(len(starts) - 1, encoder.width)
-    )
+    data = archive.array("support/data", float, None)
+    indices = archive.array("support/indices", int, len(data))
+    starts = archive.array("support/indptr", int, None)
+    rows = sparse.csr_array((data, indices, starts), shape=(len(starts) - 1, encoder.width))
     rows.check_format(full_check=True)
     return rows

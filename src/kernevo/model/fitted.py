@@ -1,76 +1,58 @@
-"""The fitted model: everything that prediction needs, and the story of how it was found."""
+"""The fitted model, as users call it."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
-from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from kernevo.errors import InputError
-from kernevo.kernels import Kernel, Rows
+from kernevo.features import Features
+from kernevo.files import PathLike
+from kernevo.kernels import Kernel
 from kernevo.machine import thread_count
-from kernevo.model.expansion import Expansion
-from kernevo.model.heads import ClassHead, ValueHead
+from kernevo.model.expansion import Blended
+from kernevo.model.file import read_model, write_model
+from kernevo.model.heads import ClassHead
+from kernevo.model.parts import ModelParts
 from kernevo.tables.encoding import Encoder
-from kernevo.tables.ranges import Ranges, Watch
+from kernevo.tables.ranges import Watch
 from kernevo.tables.schema import Schema
 
+#: Rows are encoded and scored in chunks, so that memory stays flat.
 _CHUNK_CELLS = 2**22
 _LEAST_CHUNK_ROWS = 4096
 _SPARSE_CHUNK_ROWS = 2**16
 _CHUNK_VALUES = 2**23  # one against one has thousands of values for a row of many classes
 
 
-class Blended(NamedTuple):
-    kernel: Kernel
-    C: float
-    weight: float
-
-
-@dataclass(frozen=True)
-class Origin:
-    """How a model came about. `kernel` and `C` are the best single candidate, which need not be in the blend."""
-
-    kernel: Kernel
-    C: float
-    method: str
-    scoring: str
-    search_score: float | None
-    rows: int
-    evaluations: int
-    seed: int
-    version: str
-    target: str | None = None
-    settings: Mapping[str, Any] = field(default_factory=dict)
-
-
 @dataclass(frozen=True, eq=False)
 class TableReader:
-    """Turns a raw table into the rows of numbers that a model's kernels compare."""
+    """Turns a raw table into the features that a model's kernels compare."""
 
     schema: Schema
     encoder: Encoder
 
-    def __call__(self, X: Any) -> Rows:
+    def __call__(self, X: Any) -> Features:
         return self.encoder(self.schema.table(X))
 
 
-@dataclass(frozen=True, eq=False)
-class Model:
-    """What `load` returns. It takes raw tables, as the estimator that made it does."""
+class Model(ModelParts):
+    """What `load` returns. It takes raw tables, as the estimator that made it does.
 
-    schema: Schema
-    encoder: Encoder
-    expansion: Expansion
-    head: ClassHead | ValueHead
-    origin: Origin
-    ranges: Ranges | None = None  # none for wide sparse rows, or from a file of format version 1
-
-    @property
-    def task(self) -> str:
-        return "classification" if isinstance(self.head, ClassHead) else "regression"
+    Attributes
+    ----------
+    kernel_ : Kernel
+        The best single kernel, fitted. It takes raw rows.
+    C_ : float
+        That kernel's C.
+    ensemble_ : list of (kernel, C, weight)
+        The blend that predicts.
+    classes_ : ndarray of shape (n_classes,)
+    threshold_ : float or None
+        With two classes, the probability of the positive class above which it is predicted.
+    """
 
     @property
     def class_head(self) -> ClassHead:
@@ -88,8 +70,7 @@ class Model:
 
     @property
     def kernel_(self) -> Kernel:
-        """The best single kernel, fitted. It takes raw rows."""
-        return self._on_raw_rows(self.origin.kernel)
+        return self.expansion.fitted(self.origin.kernel, self._reader)
 
     @property
     def C_(self) -> float:
@@ -97,15 +78,15 @@ class Model:
 
     @property
     def ensemble_(self) -> list[Blended]:
-        return [Blended(self._on_raw_rows(m.kernel), m.C, m.weight) for m in self.expansion.members]
+        return [
+            Blended(self.expansion.fitted(member.kernel, self._reader), member.C, member.weight)
+            for member in self.expansion.members
+        ]
 
     @cached_property
     def _reader(self) -> TableReader:
         """One for all the model's kernels, so that a sum of them reads a table once."""
         return TableReader(self.schema, self.encoder)
-
-    def _on_raw_rows(self, recipe: Kernel) -> Kernel:
-        return replace(self.expansion.fitted(recipe), reader=self._reader)
 
     def watch(self) -> Watch:
         return Watch(self.schema, self.encoder, self.ranges)
@@ -123,8 +104,7 @@ class Model:
         """
         table = self.schema.table(X)
         own_watch = watch or self.watch()
-        step = _SPARSE_CHUNK_ROWS if self.encoder.sparse else max(_LEAST_CHUNK_ROWS, _CHUNK_CELLS // self.encoder.width)
-        step = min(step, max(1, _CHUNK_VALUES // len(self.expansion.members[0].intercepts)))
+        step = self._chunk_rows
         chunks = []
         overflows = 0
         for start in range(0, len(table) or 1, step):
@@ -143,26 +123,51 @@ class Model:
             )
         return np.concatenate(chunks)
 
+    @property
+    def _chunk_rows(self) -> int:
+        most = max(1, _CHUNK_VALUES // self.expansion.n_outputs)
+        if self.encoder.sparse:
+            return min(most, _SPARSE_CHUNK_ROWS)
+        return min(most, max(_LEAST_CHUNK_ROWS, _CHUNK_CELLS // self.encoder.width))
+
     def predict(self, X: Any) -> np.ndarray:
+        """A label or a number for each raw row, in shape (n_rows,)."""
         return self.values(X, finish=self.head.predictions)
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Calibrated probabilities, of shape (n_rows, n_classes), in the order of `classes_`."""
         return self.values(X, finish=self.class_head.probabilities)
 
     def decision_function(self, X: Any) -> np.ndarray:
+        """Values whose sign, in shape (n_rows,), or whose largest, in shape (n_rows, n_classes), is the prediction."""
         return self.values(X, finish=self.class_head.decisions)
 
     def gram(self, X: Any, Z: Any = None) -> np.ndarray:
-        """The best single kernel between raw rows."""
+        """The Gram matrix of `kernel_` between raw rows, of shape (n_rows_X, n_rows_Z)."""
         return self.kernel_(X, Z)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        from kernevo.model.file import save
+    def save(self, path: PathLike) -> None:
+        """Writes a model file, which `kernevo.load` reads. It holds no pickle."""
+        write_model(self, path)
 
-        save(self, path)
-
-    def to_onnx(self, path: str | PathLike[str]) -> None:
+    def to_onnx(self, path: PathLike) -> None:
         """Writes an ONNX model, once onnxruntime has agreed with this one on probe rows."""
         from kernevo.model.onnx_export import export
 
         export(self, path)
+
+
+def load(path: PathLike) -> Model:
+    """Reads a saved model.
+
+    Parameters
+    ----------
+    path : str or path
+        A file that `save` or `kernevo fit` wrote, in this release or an earlier one.
+
+    Returns
+    -------
+    Model
+        It has `predict` and, for classes, `predict_proba`, `decision_function` and `classes_`.
+    """
+    return Model(**vars(read_model(path)))

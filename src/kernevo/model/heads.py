@@ -1,9 +1,13 @@
 """From an SVM's decision values to what a user asked for: labels and probabilities, or numbers."""
 
+import math
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import TypeAlias
 
 import numpy as np
+
+from kernevo.tables.targets import class_codes
 
 
 def class_pairs(classes: int) -> np.ndarray:
@@ -25,7 +29,8 @@ def class_scores(values: np.ndarray, classes: int, pairwise: bool) -> np.ndarray
         return values
     signs = pair_signs(classes)
     margins = values @ signs
-    return (values > 0) @ signs + (signs < 0).sum(axis=0) + margins / (3 * (np.abs(margins) + 1))
+    votes = (values > 0) @ signs + (signs < 0).sum(axis=0)
+    return votes + margins / (3 * (np.abs(margins) + 1))  # within a third of a vote, as in scikit-learn
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
@@ -44,19 +49,41 @@ class ClassHead:
     biases: np.ndarray
     offsets: np.ndarray
 
-    def tilted(self, class_weight: np.ndarray) -> "ClassHead":
+    @property
+    def n_classes(self) -> int:
+        return len(self.classes)
+
+    @property
+    def n_outputs(self) -> int:
+        """How many SVMs' values it takes."""
+        if self.pairwise or self.n_classes == 2:
+            return math.comb(self.n_classes, 2)
+        return self.n_classes
+
+    def targets(self, labels: np.ndarray) -> np.ndarray:
+        """Each label's code, or −1 for one that is no class."""
+        return class_codes(labels, self.classes)
+
+    def labels(self, targets: np.ndarray) -> np.ndarray:
+        return self.classes[targets]
+
+    def with_class_weights(self, class_weight: np.ndarray) -> "ClassHead":
         """With the decisions that these costs call for. The probabilities stay true."""
         return replace(self, offsets=np.log(class_weight / class_weight[0]))
 
+    def scores(self, values: np.ndarray) -> np.ndarray:
+        """Uncalibrated, of shape (n_rows, n_classes)."""
+        return class_scores(values, self.n_classes, self.pairwise)
+
     def logits(self, values: np.ndarray) -> np.ndarray:
-        return self.slope * class_scores(values, len(self.classes), self.pairwise) + self.biases
+        return self.slope * self.scores(values) + self.biases
 
     def probabilities(self, values: np.ndarray) -> np.ndarray:
         return softmax(self.logits(values))
 
     def decisions(self, values: np.ndarray) -> np.ndarray:
         logits = self.logits(values) + self.offsets
-        return logits[:, 1] - logits[:, 0] if len(self.classes) == 2 else logits
+        return logits[:, 1] - logits[:, 0] if self.n_classes == 2 else logits
 
     def codes(self, values: np.ndarray) -> np.ndarray:
         return (self.logits(values) + self.offsets).argmax(axis=1)
@@ -67,7 +94,7 @@ class ClassHead:
     @property
     def threshold(self) -> float | None:
         """With two classes, the probability of the positive class above which it is predicted."""
-        return float(softmax(-self.offsets[None])[0, self.positive]) if len(self.classes) == 2 else None
+        return float(softmax(-self.offsets[None])[0, self.positive]) if self.n_classes == 2 else None
 
 
 @dataclass(frozen=True)
@@ -77,5 +104,28 @@ class ValueHead:
     centre: float
     scale: float
 
+    @property
+    def n_classes(self) -> int:
+        return 0
+
+    @property
+    def n_outputs(self) -> int:
+        return 1
+
+    @property
+    def pairwise(self) -> bool:
+        return False
+
+    def targets(self, labels: np.ndarray) -> np.ndarray:
+        """The standardised target."""
+        return (labels.astype(float) - self.centre) / self.scale
+
+    def labels(self, targets: np.ndarray) -> np.ndarray:
+        return self.centre + self.scale * targets
+
     def predictions(self, values: np.ndarray) -> np.ndarray:
-        return self.centre + self.scale * values[:, 0]
+        return self.labels(values[:, 0])
+
+
+#: Both turn labels into `targets` and back, and decision values of shape (n_rows, n_outputs) into `predictions`.
+Head: TypeAlias = ClassHead | ValueHead

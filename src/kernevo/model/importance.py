@@ -1,35 +1,65 @@
 """How much each original column matters to a fitted model. It needs no data beyond the support vectors."""
 
+import math
+
 import numpy as np
 
-from kernevo.kernels.spaces import is_sparse
-from kernevo.model.fitted import Model
+from kernevo.features import Features, is_sparse
+from kernevo.model.expansion import Expansion
+from kernevo.model.parts import ModelParts
 
-_MOST_SHUFFLED = 400
+_MOST_SHUFFLED = 400  # columns; each costs a prediction of the probe rows
+_FEW_COLUMNS = 64
+_PROBE_ROWS = 256  # a quarter as many beyond a few columns
+_COLUMNS_A_BATCH = 16
 
 
-def column_importances(model: Model, threads: int = 1) -> np.ndarray:
+def column_importances(model: ModelParts, threads: int = 1) -> np.ndarray:
     """Each column's share of the squared change in the decision values when that column alone is shuffled.
 
-    With very many columns it is the column's share of the model's linear part.
+    With very many columns it is the column's share of the model's linear part. The shape is (n_columns,).
     """
-    support, origins = model.expansion.support_vectors, model.encoder.origins(model.schema)
-    columns, count = np.unique(origins), support.shape[0]
+    expansion = model.expansion
+    origins = model.encoder.origins(model.schema)
+    is_seen = _seen_places(expansion)
+    columns = np.unique(origins[is_seen])
     effects = np.zeros(model.schema.width)
-    if count < 2:
-        effects[columns] = 1
-    elif is_sparse(support) or len(columns) > _MOST_SHUFFLED:
-        slopes = support.T @ sum(member.weight * member.coefficients for member in model.expansion.members)
-        variances = (support * support).mean(axis=0) - support.mean(axis=0) ** 2
-        np.add.at(effects, origins, np.square(slopes).sum(axis=1) * variances.clip(min=0))
-    else:
-        rng, size = np.random.default_rng(0), 256 if len(columns) <= 64 else 64
-        rows, donors = (support[np.resize(rng.permutation(count), size)] for _ in range(2))
-        before = model.expansion(rows)
-        for group in np.array_split(columns, -(-len(columns) // 16)):
-            shuffled = np.concatenate([np.where(origins == column, donors, rows) for column in group])
-            after = model.expansion(shuffled, threads).reshape(len(group), *before.shape)
-            effects[group] = np.nan_to_num(np.square(after - before), posinf=0).mean(axis=(1, 2))
+    if len(expansion.support) > 1:
+        if is_sparse(expansion.support_vectors) or len(columns) > _MOST_SHUFFLED:
+            np.add.at(effects, origins[is_seen], _linear_effects(expansion)[is_seen])
+        elif columns.size:
+            effects[columns] = _shuffled_effects(expansion, origins, columns, threads)
     if not effects.any():
-        effects[columns] = 1
+        effects[columns if columns.size else origins] = 1
     return effects / effects.sum()
+
+
+def _seen_places(expansion: Expansion) -> np.ndarray:
+    """Flags the encoded columns that any of the kernels looks at."""
+    is_seen = np.zeros(expansion.support.width, bool)
+    for space in expansion.spaces:
+        selection = expansion.support.selection(space.columns, space.in_own_units)
+        is_seen[slice(None) if selection is None else selection.places] = True
+    return is_seen
+
+
+def _linear_effects(expansion: Expansion) -> np.ndarray:
+    support = expansion.support_vectors
+    slopes = support.T @ sum(member.weight * member.coefficients for member in expansion.members)
+    variances = (support * support).mean(axis=0) - support.mean(axis=0) ** 2
+    return np.asarray(np.square(slopes).sum(axis=1) * variances.clip(min=0))
+
+
+def _shuffled_effects(expansion: Expansion, origins: np.ndarray, columns: np.ndarray, threads: int) -> np.ndarray:
+    rng = np.random.default_rng(0)
+    support = expansion.support
+    size = _PROBE_ROWS if len(columns) <= _FEW_COLUMNS else _PROBE_ROWS // 4
+    probes = support[np.resize(rng.permutation(len(support)), size)]
+    donors = support[np.resize(rng.permutation(len(support)), size)]
+    before = expansion(probes)
+    effects = []
+    for batch in np.array_split(columns, math.ceil(len(columns) / _COLUMNS_A_BATCH)):
+        shuffled = np.concatenate([np.where(origins == column, donors.matrix, probes.matrix) for column in batch])
+        after = expansion(Features(shuffled, support.blocks), threads).reshape(len(batch), *before.shape)
+        effects.append(np.nan_to_num(np.square(after - before), posinf=0).mean(axis=(1, 2)))
+    return np.concatenate(effects)

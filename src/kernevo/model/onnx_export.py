@@ -6,18 +6,25 @@ from typing import Any
 import numpy as np
 
 from kernevo.errors import InputError, listed, optional
+from kernevo.features import dense
 from kernevo.files import PathLike, check_writable, replacing
-from kernevo.kernels.spaces import is_sparse
-from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
-from kernevo.tables.table import Columns, Table
+from kernevo.model.parts import ModelParts
+from kernevo.tables.schema import Table
 from kernevo.tables.text import Text
+from kernevo.tables.values import Columns
 
 _PROBES = 48
+_MOST_PROBE_CELLS = 2**24
+_MISSING_SHARE = 0.1  # of the probes' cells
+_POOLED_PROBES = 5  # levels of each category, among those that share one code
+_TOLERANCE = 1e-5  # relative
+_LARGEST_FILE = 2**31  # protobuf's limit
 
 
-def export(model: Model, path: PathLike) -> None:
-    onnx, runtime = optional("onnx", "onnx"), optional("onnxruntime", "onnx")
+def export(model: ModelParts, path: PathLike) -> None:
+    onnx = optional("onnx", "onnx")
+    runtime = optional("onnxruntime", "onnx")
     from kernevo.model.onnx_graph import onnx_labels, onnx_model
 
     check_writable(path)
@@ -28,21 +35,14 @@ def export(model: Model, path: PathLike) -> None:
     if isinstance(model.head, ClassHead):
         notes["classes"] = json.dumps(onnx_labels(model.head).tolist())
     onnx.helper.set_model_props(proto, notes)
-    if proto.ByteSize() >= 2**31:
+    if proto.ByteSize() >= _LARGEST_FILE:
         raise InputError("The model is past ONNX's limit of 2 GiB.")
-    content, options = proto.SerializeToString(), runtime.SessionOptions()
-    options.log_severity_level = 3
+    content = proto.SerializeToString()
+    options = runtime.SessionOptions()
+    options.log_severity_level = 3  # errors only
     table = _probes(model)
     outputs = runtime.InferenceSession(content, options, providers=["CPUExecutionProvider"]).run(None, _feeds(table))
-    values = model.expansion(model.encoder(table))
-    finite = np.isfinite(values).all(axis=1)
-    if isinstance(model.head, ClassHead):
-        agrees = np.allclose(outputs[1][finite], model.head.probabilities(values[finite]), rtol=1e-5, atol=1e-9)
-    else:
-        agrees = np.allclose(
-            outputs[0][finite], model.head.predictions(values[finite]), rtol=1e-5, atol=1e-7 * model.head.scale
-        )
-    if not agrees:
+    if not _agrees(model, model.expansion(model.encoder(table)), outputs):
         raise InputError(
             "onnxruntime does not reproduce this model to 1e-5, so nothing was written. Its kernel magnifies rounding."
         )
@@ -50,23 +50,32 @@ def export(model: Model, path: PathLike) -> None:
         stream.write(content)
 
 
-def _probes(model: Model) -> Table:
+def _agrees(model: ModelParts, values: np.ndarray, outputs: list[np.ndarray]) -> bool:
+    is_finite = np.isfinite(values).all(axis=1)
+    if isinstance(model.head, ClassHead):
+        return np.allclose(outputs[1][is_finite], model.head.probabilities(values[is_finite]), _TOLERANCE, atol=1e-9)
+    expected = model.head.predictions(values[is_finite])
+    return np.allclose(outputs[0][is_finite], expected, _TOLERANCE, atol=1e-7 * model.head.scale)
+
+
+def _probes(model: ModelParts) -> Table:
     """Raw rows made from the support vectors, with some values missing and some levels unseen."""
-    encoder, schema, rng = model.encoder, model.schema, np.random.default_rng(0)
-    support = model.expansion.support_vectors
-    count = max(2, min(_PROBES, 2**24 // schema.width))
-    rows: Any = (
-        support[rng.integers(support.shape[0], size=count)] if support.shape[0] else np.zeros((count, encoder.width))
-    )
-    rows = rows.toarray() if is_sparse(rows) else rows
+    encoder = model.encoder
+    schema = model.schema
+    support = model.expansion.support
+    rng = np.random.default_rng(0)
+    count = max(2, min(_PROBES, _MOST_PROBE_CELLS // schema.width))
+    rows = np.zeros((count, encoder.width))
+    if len(support):
+        rows = dense(support.matrix[rng.integers(len(support), size=count)])
     numbers = np.zeros((count, (len(schema.numeric) if schema.columns else schema.width) + len(encoder.waves)))
     numbers[:, encoder.kept] = rows[:, : len(encoder.kept)] * encoder.scale + encoder.centre
-    numbers[rng.random(numbers.shape) < 0.1] = np.nan
+    numbers[rng.random(numbers.shape) < _MISSING_SHARE] = np.nan
     if not schema.columns:
         return Table(numbers, schema)
     columns: dict[str, np.ndarray | Text] = dict(zip(schema.numeric, numbers.T, strict=False))
     for levels in encoder.levels:
-        choices = [*levels.kept, *levels.pooled[:5], "", "(a level that was never seen)"]
+        choices = [*levels.kept, *levels.pooled[:_POOLED_PROBES], "", "(a level that was never seen)"]
         columns[levels.column] = Text.of([choices[k] for k in rng.integers(len(choices), size=count)])
     return Table(Columns.of(count, columns), schema)
 

@@ -5,23 +5,28 @@ The kernel part is a Scan over rows, so memory stays flat and a row's result can
 
 from collections.abc import Iterator, Sequence
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from kernevo.kernels import Embedding, Rows, Space
+from kernevo.features import Rows, dense, is_sparse
+from kernevo.kernels import Embedding, Space
 from kernevo.kernels.expression import FUNCTIONS, LEAVES, Expression
-from kernevo.kernels.pairs import embed
-from kernevo.kernels.spaces import is_sparse
+from kernevo.kernels.spaces import embed
 from kernevo.model.expansion import Expansion
-from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead, pair_signs
 from kernevo.model.onnx_spellings import listed_spellings
+from kernevo.model.parts import ModelParts
 from kernevo.tables.levels import Levels
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _DOUBLE = TensorProto.DOUBLE
 _ML = "ai.onnx.ml"
+_OPERATORS = {"add": "Add", "multiply": "Mul", "divide": "Div"}
+_ROUNDING = 1e-13  # of a sparse distance's parts, below which two rows are equal
 
 
 class _Graph:
@@ -29,26 +34,27 @@ class _Graph:
 
     def __init__(self, names: Iterator[str]) -> None:
         self.names = names
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
 
     def constant(self, value: Any) -> str:
         self.constants.append(numpy_helper.from_array(np.asarray(value), next(self.names)))
         return str(self.constants[-1].name)
 
     def __call__(self, op: str, *inputs: Any, out: str | None = None, **attributes: Any) -> str:
-        out, names = out or next(self.names), [v if isinstance(v, str) else self.constant(v) for v in inputs]
+        out = out or next(self.names)
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
         self.nodes.append(helper.make_node(op, names, [out], **attributes))
         return out
 
     def real(self, flags: str) -> str:
         return self("Cast", flags, to=_DOUBLE)
 
-    def finished(self, name: str, inputs: list[Any], outputs: list[Any]) -> Any:
+    def finished(self, name: str, inputs: list[ValueInfoProto], outputs: list[ValueInfoProto]) -> GraphProto:
         return helper.make_graph(self.nodes, name, inputs, outputs, self.constants)
 
 
-def onnx_model(model: Model) -> Any:
+def onnx_model(model: ModelParts) -> ModelProto:
     prefix = "k"
     while any(column.name.startswith(prefix) for column in model.schema.used):
         prefix += "/"
@@ -57,7 +63,7 @@ def onnx_model(model: Model) -> Any:
         helper.make_tensor_value_info(c.name, TensorProto.STRING if c.type == "category" else _DOUBLE, ["N"])
         for c in model.schema.used
     ] or [helper.make_tensor_value_info("X", _DOUBLE, ["N", model.schema.width])]
-    body = _Row(_Graph(graph.names), model.expansion, model.encoder.width).body
+    body = _Row(_Graph(graph.names), model.expansion).body
     outputs = _outputs(graph, model, _scanned(graph, _encoded(graph, model), body, model.encoder.width))
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_ML, 2)]
     return helper.make_model(
@@ -65,7 +71,7 @@ def onnx_model(model: Model) -> Any:
     )
 
 
-def _scanned(g: _Graph, rows: str, body: Any, width: int) -> str:
+def _scanned(g: _Graph, rows: str, body: GraphProto, width: int) -> str:
     """The body's values for each row. onnxruntime cannot Scan no rows, so an empty batch gets a spare one."""
     count = g("Shape", rows, start=0, end=1)
     spare = g("Slice", np.zeros((1, width)), g("Min", count, [1]), [1], [0])
@@ -73,8 +79,9 @@ def _scanned(g: _Graph, rows: str, body: Any, width: int) -> str:
     return g("Slice", values, [0], count, [0])
 
 
-def _encoded(g: _Graph, model: Model) -> str:
-    encoder, parts = model.encoder, []
+def _encoded(g: _Graph, model: ModelParts) -> str:
+    encoder = model.encoder
+    parts = []
     if encoder.kept.size or encoder.flagged.size:
         numbers = "X"
         if model.schema.columns:
@@ -98,7 +105,7 @@ def _encoded(g: _Graph, model: Model) -> str:
     return g("Concat", *parts, axis=1)
 
 
-def _fenced(g: _Graph, numbers: str, model: Model) -> str:
+def _fenced(g: _Graph, numbers: str, model: ModelParts) -> str:
     """An outlier is missing."""
     low = np.full(len(model.schema.numeric), -np.inf)
     high = np.full(len(model.schema.numeric), np.inf)
@@ -110,13 +117,12 @@ def _fenced(g: _Graph, numbers: str, model: Model) -> str:
 
 def _one_hot(g: _Graph, levels: Levels, variants: Sequence[str]) -> str:
     codes = listed_spellings(levels, variants)
-    keys, values = list(codes), list(codes.values())
     code = g(
         "LabelEncoder",
         levels.column,
         domain=_ML,
-        keys_strings=keys,
-        values_int64s=values,
+        keys_strings=list(codes),
+        values_int64s=list(codes.values()),
         default_int64=levels.unseen_code,
     )
     return g.real(g("Equal", g("Unsqueeze", code, [1]), np.arange(levels.width)))
@@ -125,33 +131,40 @@ def _one_hot(g: _Graph, levels: Levels, variants: Sequence[str]) -> str:
 class _Row:
     """The decision values of one encoded row."""
 
-    def __init__(self, g: _Graph, expansion: Expansion, width: int) -> None:
-        self.g, row = g, next(g.names)
-        self.count = expansion.support_vectors.shape[0]
-        self.support: dict[Space, Rows] = embed(expansion.support_vectors, expansion.spaces, expansion.embeddings)
-        self.rows = {s: row if s.is_given else self._embedded(row, expansion.embeddings[s]) for s in self.support}
+    def __init__(self, g: _Graph, expansion: Expansion) -> None:
+        row = next(g.names)
+        self.g = g
+        self.count = len(expansion.support)
+        self.support: dict[Space, Rows] = embed(expansion.support, expansion.spaces, expansion.embeddings)
+        self.rows = {space: self._in_space(row, space, expansion) for space in self.support}
         self.dense: dict[Space, str] = {}
         self.sums: dict[str, str] = {}
         total = g("Identity", sum(member.weight * member.intercepts for member in expansion.members))
         for member in expansion.members if self.count else ():
             column = g("Expand", self._value(member.kernel.expression, {}), [self.count, 1])
             total = g("Add", total, g("MatMul", g("Reshape", column, [-1]), member.weight * member.coefficients))
-        inputs = [helper.make_tensor_value_info(row, _DOUBLE, [width])]
-        self.body = g.finished(
-            "row", inputs, [helper.make_tensor_value_info(total, _DOUBLE, [len(expansion.members[0].intercepts)])]
-        )
+        inputs = [helper.make_tensor_value_info(row, _DOUBLE, [expansion.support.width])]
+        self.body = g.finished("row", inputs, [helper.make_tensor_value_info(total, _DOUBLE, [expansion.n_outputs])])
+
+    def _in_space(self, row: str, space: Space, expansion: Expansion) -> str:
+        g = self.g
+        selection = expansion.support.selection(space.columns, space.in_own_units)
+        if selection is not None and selection.places.size:
+            row = g("Add", g("Mul", g("Gather", row, selection.places), selection.scale), selection.centre)
+        elif selection is not None:
+            row = g.constant(np.zeros(1))
+        return self._embedded(row, expansion.embeddings[space]) if space.is_learned else row
 
     def _embedded(self, row: str, embedding: Embedding) -> str:
         g = self.g
-        if embedding.bent.size:  # the first height, plus the part of each step that the value has climbed
-            gaps, rises = np.diff(embedding.knots), np.diff(embedding.heights)
-            past = g("Sub", g("Gather", row, embedding.bent[:, None]), embedding.knots[:, :-1])
-            climbed = g("Mul", g("Min", g("Max", g("Div", past, np.where(gaps > 0, gaps, 1)), 0.0), 1.0), rises)
-            heights = g("Add", g("ReduceSum", climbed, [1], keepdims=0), embedding.heights[:, 0])
-            row = g("ScatterElements", row, embedding.bent, heights)
-        return g(
-            "Mul" if embedding.projection.ndim == 1 else "MatMul", g("Sub", row, embedding.centre), embedding.projection
-        )
+        if embedding.warped.size:  # the first height, plus the part of each step that the value has climbed
+            gaps = np.diff(embedding.knots)
+            past = g("Sub", g("Gather", row, embedding.warped[:, None]), embedding.knots[:, :-1])
+            shares = g("Min", g("Max", g("Div", past, np.where(gaps > 0, gaps, 1)), 0.0), 1.0)
+            climbed = g("ReduceSum", g("Mul", shares, np.diff(embedding.heights)), [1], keepdims=0)
+            row = g("ScatterElements", row, embedding.warped, g("Add", climbed, embedding.heights[:, 0]))
+        projecting = "Mul" if embedding.projection.ndim == 1 else "MatMul"
+        return g(projecting, g("Sub", row, embedding.centre), embedding.projection)
 
     def _value(self, node: Expression, columns: dict[str, str]) -> str:
         """A column with a value for each support vector. Inside a sum, `columns` has x and z."""
@@ -175,15 +188,17 @@ class _Row:
         if node.op == "ratio":
             return g("Where", g("Equal", rest[0], 0.0), 1.0, g("Div", first, rest[0]))
         for other in rest:
-            first = g({"add": "Add", "multiply": "Mul", "divide": "Div"}[node.op], first, other)
+            first = g(_OPERATORS[node.op], first, other)
         return first
 
     def _sum(self, leaf: Expression) -> str:
-        g, x, support = self.g, self.rows[leaf.space], self.support[leaf.space]
+        g = self.g
+        x = self.rows[leaf.space]
+        support = self.support[leaf.space]
         if is_sparse(support) and not leaf.is_nested:
             return self._sparse_sum(leaf, x, support)
         if leaf.space not in self.dense:
-            self.dense[leaf.space] = g.constant(support.toarray() if is_sparse(support) else support)
+            self.dense[leaf.space] = g.constant(dense(support))
         z = self.dense[leaf.space]
         if leaf.op == "dot":
             return g("MatMul", z, g("Unsqueeze", x, [1]))
@@ -191,21 +206,23 @@ class _Row:
             return g("ReduceSumSquare" if leaf.op == "squared" else "ReduceL1", g("Sub", z, x), axes=[1])
         return g("ReduceSum", g("Expand", self._value(leaf.args[0], {"x": x, "z": z}), support.shape), [1])
 
-    def _sparse_sum(self, leaf: Expression, x: str, support: Rows) -> str:
+    def _sparse_sum(self, leaf: Expression, x: str, support: "csr_array") -> str:
         """The sum against a row of zeros, corrected at each entry of each support vector."""
-        g, zero = self.g, self.g.constant(0.0)
+        g = self.g
+        zero = g.constant(0.0)
         alone = g("Expand", self._value(leaf.args[0], {"x": x, "z": zero}), [support.shape[1]])
         indices = g.constant(support.indices.astype(np.int64))
         paired = self._value(leaf.args[0], {"x": g("Gather", x, indices), "z": g.constant(support.data)})
         owners = np.repeat(np.arange(self.count), np.diff(support.indptr))
-        apart, extra = g("ReduceSum", alone), g("Sub", paired, g("Gather", alone, indices))
+        apart = g("ReduceSum", alone)
+        extra = g("Sub", paired, g("Gather", alone, indices))
         total = g("ScatterElements", g("Expand", apart, [self.count]), owners, extra, reduction="add")
         if leaf.op in ("squared", "manhattan"):  # equal rows, but for rounding
-            total = g("Where", g("Less", total, g("Mul", apart, 1e-13)), zero, total)
+            total = g("Where", g("Less", total, g("Mul", apart, _ROUNDING)), zero, total)
         return g("Unsqueeze", total, [1])
 
 
-def _outputs(g: _Graph, model: Model, values: str) -> list[Any]:
+def _outputs(g: _Graph, model: ModelParts, values: str) -> list[ValueInfoProto]:
     head = model.head
     if not isinstance(head, ClassHead):
         g("Add", g("Mul", g("Reshape", values, [-1]), head.scale), head.centre, out="prediction")

@@ -20,7 +20,8 @@ def predicted_chunks(
     model: Model, path: PathLike, layout: Layout, hints: Hints, keep: Sequence[str] = (), n_jobs: int | None = None
 ) -> Iterator[pl.DataFrame]:
     """The kept columns, `prediction`, and `probability_<class>` for each class."""
-    watch, head = model.watch(), model.head
+    watch = model.watch()
+    head = model.head
     for cells, table in new_tables(path, model.schema, layout, hints):
         values = model.values(table, n_jobs, watch)
         if isinstance(head, ClassHead):
@@ -42,13 +43,15 @@ def best_prospects(
     """The rows with the highest prediction, or probability of the positive class, with their rank and row number."""
     if count < 1:
         raise InputError(f"--top must be at least 1, not {count}.")
-    merit, head = "prediction", model.head
+    merit = "prediction"
+    head = model.head
     if isinstance(head, ClassHead):
         code = head.positive if positive is None else class_codes([positive], head.classes)[0]
         if code < 0:
             raise InputError(f"--positive {quoted(positive)} is not among the classes {listed(head.classes)}.")
         merit = f"probability_{head.classes.tolist()[code]}"
-    best, seen = [], 0
+    best = []
+    seen = 0
     for chunk in chunks:
         chunk = chunk.rename({name: f"input_{name}" for name in ("rank", "row") if name in chunk.columns})
         best.append(chunk.insert_column(0, pl.Series("row", seen + 1 + np.arange(chunk.height))))

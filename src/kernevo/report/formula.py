@@ -1,27 +1,23 @@
 """A kernel, typeset term by term, with a plain sentence on each."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 from latex2mathml.converter import convert
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
-from kernevo.kernels import Kernel, Operation
+from kernevo.kernels import Kernel, descriptions
 from kernevo.kernels.algebra import SUM
 from kernevo.kernels.atoms import Atom
-from kernevo.kernels.trees import Norm
 
-_LONGEST_TYPESET = 4000
-_NORMS = {
-    "SP": "a dot product of vectors built from the two rows is large",
-    "EN": "a squared distance between vectors built from the two rows is large",
-    "GN": "vectors built from the two rows are close",
-}
+_LONGEST_TYPESET = 4000  # characters of LaTeX in one factor
 _LEARNED = {
     ("view", "standard"): "Numbers are standardised, and distances are relative to the mean distance between rows.",
     ("view", "plain"): "Columns keep the scales that they came with, and distances are relative to the mean distance.",
     ("view", "rank"): "r(x) replaces each number by its rank, so outliers and skew do not matter.",
     ("metric", "weights"): "W holds a learned weight for each column.",
     ("metric", "linear"): "M is a learned mix of the columns, which stretches the directions that matter.",
+    ("in_own_units", True): "A period is in its column's own units, which for a date are days.",
 }
 
 
@@ -31,49 +27,42 @@ class Term:
     sentence: str
 
 
-def _operands(kernel: Kernel, symbol: str) -> list[Kernel]:
-    """The terms (for "+") or the factors (for "*"). A difference or a quotient stays in one piece."""
-    if not isinstance(kernel, Operation):
-        return [kernel]
-    head = kernel.symbols.rstrip(symbol)
-    if head == kernel.symbols:
-        return [kernel]
-    first = Operation(head, *kernel.operands[: len(head) + 1]) if head else kernel.operands[0]
-    return [part for operand in (first, *kernel.operands[len(head) + 1 :]) for part in _operands(operand, symbol)]
-
-
-def _mathml(latex: str) -> Markup:
-    if len(latex) > _LONGEST_TYPESET:
-        return Markup("<em>(too long to typeset; see the formula below)</em>")
-    return Markup(convert(latex).replace(' xmlns="http://www.w3.org/1998/Math/MathML"', ""))
-
-
 def terms_of(kernel: Kernel) -> list[Term]:
     terms = []
-    for k, term in enumerate(_operands(kernel.unfitted(), "+")):
+    lead = r"K(x, z) =\;"
+    for term in descriptions.terms_of(kernel.unfitted()):
         pieces = []
-        for j, factor in enumerate(_operands(term, "*")):
-            is_sum = factor.precedence == SUM
-            lead = r"\cdot\;" if j else r"+\;" if k else r"K(x, z) =\;"
-            pieces.append(_mathml(lead + (rf"\left({factor.latex()}\right)" if is_sum else factor.latex())))
-        terms.append(Term(pieces, _sentence(term)))
+        for factor in descriptions.factors_of(term):
+            pieces.append(_mathml(lead, factor))
+            lead = r"\cdot\;"
+        terms.append(Term(pieces, descriptions.describe(term)))
+        lead = r"+\;"
     return terms
 
 
-def _sentence(term: Kernel) -> str:
-    clauses = []
-    for node in term.nodes():
-        if isinstance(node, Atom):
-            ways = {"rank": "by rank", "weights": "with learned column weights", "linear": "in learned directions"}
-            how = " and ".join(ways[part] for part in (node.view, node.metric) if part in ways)
-            clauses.append(node.meaning + (f" (compared {how})" if how else ""))
-        elif isinstance(node, Norm):
-            clauses.append(_NORMS[node.name])
-    if not clauses:
-        return "A constant, which the intercept absorbs."
-    if all(isinstance(factor, Atom | Norm) or not factor.size for factor in _operands(term, "*")):
-        return f"Two rows count as alike when {'; and at the same time '.join(dict.fromkeys(clauses))}."
-    return f"A function of how far {'; and of how far '.join(dict.fromkeys(clauses))}."
+def _mathml(lead: str, factor: Kernel) -> Markup:
+    """The converter knows few of LaTeX's escapes and none of HTML's, so it sees stand-ins for the column names."""
+    names: list[str] = []
+    latex = _with_stand_ins(factor, names).latex()
+    if factor.precedence == SUM:
+        latex = rf"\left({latex}\right)"
+    if len(latex) > _LONGEST_TYPESET:
+        return Markup("<em>(too long to typeset; see the formula below)</em>")
+    mathml = convert(lead + latex).replace(' xmlns="http://www.w3.org/1998/Math/MathML"', "")
+    return Markup(re.sub(r"<mtext>column(\d+)</mtext>", lambda found: _text(names[int(found[1])]), mathml))
+
+
+def _with_stand_ins(node: Kernel, names: list[str]) -> Kernel:
+    """The formula with `column<k>` for each name, which is appended to `names` at place k."""
+    if not isinstance(node, Atom):
+        return node.with_children(*[_with_stand_ins(child, names) for child in node.children])
+    first = len(names)
+    names += node.columns
+    return replace(node, columns=tuple(f"column{place}" for place in range(first, len(names))))
+
+
+def _text(name: str) -> str:
+    return f"<mtext>{escape(name)}</mtext>"
 
 
 def legend(kernel: Kernel) -> list[str]:

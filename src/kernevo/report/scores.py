@@ -10,7 +10,7 @@ import numpy as np
 from kernevo.errors import InputError, counted, listed, warn
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
-from kernevo.svm.calibration import confusion, confusion_merit
+from kernevo.svm.confusion import confusion, confusion_merit
 from kernevo.tables.targets import class_codes, is_missing
 
 CLASS_METRICS = ("accuracy", "g_mean", "f1", "balanced_accuracy", "roc_auc", "log_loss")

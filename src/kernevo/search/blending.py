@@ -1,4 +1,4 @@
-"""Blending candidates by greedy forward selection on their held-out values (Caruana and others, 2004)."""
+"""Blending candidates by greedy forward selection on their out-of-fold values (Caruana and others, 2004)."""
 
 from collections.abc import Sequence
 
@@ -6,49 +6,65 @@ import numpy as np
 
 from kernevo.model.heads import class_scores
 from kernevo.svm.calibration import fit_softmax
-from kernevo.svm.problems import Sample
+from kernevo.svm.data import TrainingData
 from kernevo.svm.stopping import Stop
 
-_ROUNDS_A_MEMBER = 2
+_ROUNDS_A_MEMBER = 2  # a member may be chosen again, which is how it gains weight
+_LEAST_GAIN = 1e-4  # of the loss, for a larger blend to be worth its cost in prediction
+_LARGEST_LOGIT = 60  # whose exponential float32 still holds
 
 
 def blend_weights(
-    values: Sequence[np.ndarray], held: Sample, pairwise: bool, most: int, stop: Stop | None = None
+    values: Sequence[np.ndarray], validation: TrainingData, pairwise: bool, most: int, stop: Stop | None = None
 ) -> np.ndarray:
     """A weight for each candidate's decision values. They sum to 1, and at most `most` are not 0.
 
     It starts from the first candidate, and goes by log loss or squared error, which are smooth whatever the metric.
     Once `stop` is set, the best weights so far stand.
     """
-    share, slopes = held.weight / held.weight.sum(), np.ones(len(values))
-    if held.classes:
-        outputs = []
-        for k, candidate in enumerate(values):
-            if stop and stop.is_set:
-                return np.eye(len(values))[0]
-            scores = class_scores(candidate, held.classes, pairwise)
-            slopes[k], biases, _ = fit_softmax(scores, held.y, held.weight)
-            outputs.append((slopes[k] * scores + biases).T)
-        logits = np.array(outputs)
-        # Measured from the true class's logit, the log loss is the log of a sum of exponentials.
-        errors = (logits - logits[:, held.y, np.arange(len(held))][:, None]).astype(np.float32)
-    else:
-        errors = np.array([candidate.T - held.y for candidate in values])
+    stop = stop or Stop()
+    counts = np.eye(len(values))[0]
+    slopes = np.ones(len(values))
+    each_error = []
+    for place, candidate in enumerate(values):
+        if not validation.n_classes:
+            each_error.append(candidate.T - validation.y)
+        elif stop.is_set:
+            return counts
+        else:
+            slopes[place], margins = _logits_over_true_class(candidate, validation, pairwise)
+            each_error.append(margins)
+    errors = np.array(each_error)  # (n_candidates, n_classes or 1, n_validation)
 
-    def losses(mixed: np.ndarray) -> np.ndarray:
-        each = np.log(np.exp(np.minimum(mixed, 60)).sum(axis=1)) if held.classes else np.square(mixed[:, 0])
-        return np.asarray(each @ share)
-
-    counts, total = np.eye(len(values))[0], errors[0].copy()
-    best, least = counts.copy(), losses(total[None])[0]
+    total = errors[0].copy()
+    best_counts = counts.copy()
+    least_loss = _losses(total[None], validation)[0]
     for size in range(2, _ROUNDS_A_MEMBER * most + 1):
-        if stop and stop.is_set:
+        if stop.is_set:
             break
         allowed = np.flatnonzero((counts > 0) | (np.count_nonzero(counts) < most))
-        tried = losses((total + errors[allowed]) / size)
-        chosen = allowed[tried.argmin()]
+        losses = _losses((total + errors[allowed]) / size, validation)
+        chosen = allowed[losses.argmin()]
         counts[chosen] += 1
         total += errors[chosen]
-        if tried.min() < least * (1 - 1e-4):
-            best, least = counts.copy(), tried.min()
-    return np.asarray(best * slopes / (best @ slopes))
+        if losses.min() < least_loss * (1 - _LEAST_GAIN):
+            best_counts = counts.copy()
+            least_loss = losses.min()
+    return np.asarray(best_counts * slopes / (best_counts @ slopes))
+
+
+def _logits_over_true_class(values: np.ndarray, validation: TrainingData, pairwise: bool) -> tuple[float, np.ndarray]:
+    """The calibration's slope; and each class's logit less the true class's, of shape (n_classes, n_validation)."""
+    scores = class_scores(values, validation.n_classes, pairwise)
+    softmax = fit_softmax(scores, validation.y, validation.weight)
+    logits = (softmax.slope * scores + softmax.biases).T
+    true_logits = logits[validation.y, np.arange(len(validation))]
+    return softmax.slope, (logits - true_logits).astype(np.float32)
+
+
+def _losses(errors: np.ndarray, validation: TrainingData) -> np.ndarray:
+    """The loss of each blend. Measured from the true class's logit, the log loss is a log of a sum of exponentials."""
+    shares = validation.weight / validation.weight.sum()
+    if validation.n_classes:
+        return np.asarray(np.log(np.exp(np.minimum(errors, _LARGEST_LOGIT)).sum(axis=1)) @ shares)
+    return np.asarray(np.square(errors[:, 0]) @ shares)

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kernevo.kernels.spaces import Rows, is_sparse
-from kernevo.svm.problems import distinct_rows
+from kernevo.features import Rows, is_sparse
+from kernevo.svm.data import distinct_rows
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -1,6 +1,6 @@
-"""A search's verdicts on disk.
+"""A search's evaluations on disk.
 
-Strategies are deterministic, so a search resumes by running again from its seed and looking its verdicts up.
+Strategies are deterministic, so a search resumes by running again from its seed and looking its evaluations up.
 """
 
 import json
@@ -16,39 +16,61 @@ from kernevo.files import PathLike, check_writable, replacing
 from kernevo.kernels import Kernel, parse_kernel
 from kernevo.model.archive import reading_archive, require, write_archive
 from kernevo.search.candidates import Evaluation, Proposal, Status, finite_or_none
-from kernevo.search.evaluator import Trial
+from kernevo.search.evaluator import Objective
 from kernevo.svm.stopping import Stop
 
 _SECONDS_BETWEEN_SAVES = 2.0
-_REJUDGED = 3
-_INHERITED = 6
+_CHECKED = 3  # of a version-1 file's best candidates, which are evaluated again
+_INHERITED = 6  # half a population of `auto`
 #: The settings that change when a table is read differently. A target that is read anew may change the default metric.
 _FROM_THE_TABLE = {"data", "positive class", "class weights", "metric"}
 
 
 class Checkpoint:
-    """`seed` and `rows`, the size of the search's sample, are those of the file. `inherited` seed the search."""
+    """A file that a search saves to and resumes from.
 
-    def __init__(self, path: PathLike, settings: Mapping[str, Any], seed: int, is_seed_given: bool) -> None:
-        """`settings` is all that the verdicts depend on. A file made with others is refused."""
+    Parameters
+    ----------
+    path : str or path
+    settings : mapping
+        All that the evaluations depend on, as plain values. A file made with others is refused.
+    seed : int
+    is_seed_given : bool
+        If not, the file's seed is taken.
+    revision : int
+        The strategy's. A file made by another revision cannot be replayed.
+
+    Attributes
+    ----------
+    seed : int
+    rows : int or None
+        The size of the search's sample, where a time limit cut it.
+    inherited : tuple of Kernel
+        The best kernels of a file that could not be replayed. They seed the search.
+    """
+
+    def __init__(
+        self, path: PathLike, settings: Mapping[str, Any], seed: int, is_seed_given: bool, revision: int = 1
+    ) -> None:
         self.path = path
         self.settings = json.loads(json.dumps(settings))
         self.seed = seed
         self.rows: int | None = None
         self.inherited: tuple[Kernel, ...] = ()
         self.is_resumed = os.path.exists(path) and os.path.getsize(path) > 0
-        self._verdicts: dict[tuple[str, float], Evaluation] = {}
+        self._revision = revision
+        self._evaluations: dict[tuple[str, float], Evaluation] = {}
         self._probe: float | None = None
-        self._is_version_1 = False
-        self._is_table_changed = False
+        self._format_version: int | None = None
+        self._can_replay = True
         self._saved_at = -math.inf
-        self._unsaved = False
+        self._is_unsaved = False
         check_writable(path)
         if not self.is_resumed:
             return
         changed = [name for name, value in self._read().items() if self.settings.get(name) != value]
-        if self._is_version_1 and "data" in changed:
-            self._is_table_changed = True
+        if self._format_version == 1 and "data" in changed:  # it is from before the repairs of tables
+            self._can_replay = False
             changed = [name for name in changed if name not in _FROM_THE_TABLE]
         if is_seed_given and self.seed != seed:
             changed.append("seed")
@@ -62,85 +84,89 @@ class Checkpoint:
         )
 
     def _read(self) -> dict[str, Any]:
+        """Takes over the file's state, and returns its settings."""
         with reading_archive(self.path, "checkpoint") as archive:
             manifest = archive.manifest
-            self._is_version_1 = manifest["format_version"] == 1
+            self._format_version = manifest["format_version"]
+            self._can_replay = manifest.get("revision", 1) == self._revision
             self.seed = manifest["seed"]
             require(type(self.seed) is int and self.seed >= 0, "the seed is invalid")
             for formula, C, status, score, seconds, reason in manifest["verdicts"]:
-                require(status in get_args(Status) and (score is not None or status != "ok"), "a verdict is invalid")
+                is_valid = status in get_args(Status) and (score is not None or status != "ok")
+                require(is_valid, "an evaluation is invalid")
                 score = -math.inf if score is None else float(score)
-                self._verdicts[str(formula), float(C)] = Evaluation(status, score, float(seconds), str(reason))
-            if not self._is_version_1:
+                self._evaluations[str(formula), float(C)] = Evaluation(status, score, float(seconds), str(reason))
+            if self._format_version != 1:
                 self.rows = manifest["rows"]
                 require(self.rows is None or (type(self.rows) is int and self.rows > 1), "the sample size is invalid")
                 self._probe = None if manifest["probe"] is None else float(manifest["probe"])
                 self.inherited = tuple(map(parse_kernel, manifest["inherited"]))
             return dict(manifest["settings"])
 
-    def match(self, trial: Trial) -> None:
-        """Makes sure that the stored verdicts are what this trial would give.
+    def match(self, objective: Objective) -> None:
+        """Makes sure that the stored evaluations are what this objective would give.
 
-        A scorer of the user's is known only by its answers. Version 1 is from before the repairs of tables, so where
-        one of those applies, its best kernels are inherited and its verdicts are not.
+        A scorer of the user's is known only by its answers. Where a file from an earlier release no longer holds, its
+        best kernels are inherited and its evaluations are not.
         """
-        probe = trial.scoring.probe(trial.held)
+        probe = objective.scoring.probe(objective.validation)
         if probe is not None and self._probe is not None and not _is_same_score(probe, self._probe):
             raise self._refusal(["scores from its scorer"])
         self._probe = probe
-        if not self._is_version_1:
-            return
-        usable = [key for key, verdict in self._verdicts.items() if verdict.status == "ok"]
-        usable.sort(key=lambda key: -self._verdicts[key].score)
-        if self._is_table_changed or not all(self._holds(key, trial) for key in usable[:_REJUDGED]):
-            self._inherit(list(dict.fromkeys(formula for formula, _ in usable))[:_INHERITED])
+        best_first = [key for key, evaluation in self._evaluations.items() if evaluation.status == "ok"]
+        best_first.sort(key=lambda key: -self._evaluations[key].score)
+        if self._can_replay and self._format_version == 1:
+            self._can_replay = all(self._holds(key, objective) for key in best_first[:_CHECKED])
+        if not self._can_replay:
+            formulas = list(dict.fromkeys(formula for formula, _ in best_first))
+            self._inherit(formulas[:_INHERITED])
 
-    def _holds(self, key: tuple[str, float], trial: Trial) -> bool:
+    def _holds(self, key: tuple[str, float], objective: Objective) -> bool:
         formula, C = key
-        verdict = trial.evaluator.judge(Proposal(parse_kernel(formula), C), Stop())
-        return verdict is not None and _is_same_score(verdict.score, self._verdicts[key].score)
+        evaluation = objective.evaluator.evaluate(Proposal(parse_kernel(formula), C), Stop())
+        return evaluation is not None and _is_same_score(evaluation.score, self._evaluations[key].score)
 
     def _inherit(self, formulas: list[str]) -> None:
-        copy = f"{os.fspath(self.path)}.version-1"
+        copy = f"{os.fspath(self.path)}.version-{self._format_version}"
         with replacing(copy) as stream:
             stream.write(Path(self.path).read_bytes())
         self.inherited = tuple(map(parse_kernel, formulas))
-        self._verdicts.clear()
+        self._evaluations.clear()
         warn(
-            f"The checkpoint {os.fspath(self.path)} is from an earlier release, and its scores do not hold for these "
-            f"rows as they are now read and split. Its best kernels seed a new search, and it is kept as {copy}."
+            f"The checkpoint {os.fspath(self.path)} is from an earlier release, which read, split or searched these "
+            f"rows in another way. Its best kernels seed a new search, and it is kept as {copy}."
         )
 
     def recall(self, proposal: Proposal) -> Evaluation | None:
-        return self._verdicts.get((str(proposal.kernel), proposal.C))
+        return self._evaluations.get((str(proposal.kernel), proposal.C))
 
-    def note(self, proposal: Proposal, verdict: Evaluation) -> None:
-        self._verdicts[str(proposal.kernel), proposal.C] = Evaluation(
-            verdict.status, verdict.score, verdict.seconds, verdict.reason
-        )
-        self._unsaved = True
+    def note(self, proposal: Proposal, evaluation: Evaluation) -> None:
+        without_values = Evaluation(evaluation.status, evaluation.score, evaluation.seconds, evaluation.reason)
+        self._evaluations[str(proposal.kernel), proposal.C] = without_values
+        self._is_unsaved = True
 
     def save_if_due(self) -> None:
         if time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
             self.save()
 
     def save(self) -> None:
-        if not self._unsaved:
+        if not self._is_unsaved:
             return
         manifest = {
             "seed": self.seed,
             "settings": self.settings,
+            "revision": self._revision,
             "rows": self.rows,
             "probe": self._probe,
             "inherited": [str(kernel) for kernel in self.inherited],
             "verdicts": [
-                [*key, verdict.status, finite_or_none(verdict.score), verdict.seconds, verdict.reason]
-                for key, verdict in self._verdicts.items()
+                [*key, evaluation.status, finite_or_none(evaluation.score), evaluation.seconds, evaluation.reason]
+                for key, evaluation in self._evaluations.items()
             ],
         }
         try:
             write_archive(self.path, "checkpoint", manifest, {})
-            self._unsaved = False
+            self._is_unsaved = False
         except (OSError, InputError) as problem:  # a full disk must not cost the search itself
             warn(f"The checkpoint could not be saved: {problem}")
         self._saved_at = time.monotonic()

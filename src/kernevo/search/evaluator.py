@@ -1,41 +1,46 @@
-"""Judging one candidate. A verdict depends on the candidate and the trial alone, never on a cache or on timing."""
+"""Evaluating one candidate. Its score depends on it and the objective alone, never on a cache or on timing."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from kernevo.kernels import Kernel, Space
-from kernevo.kernels.learning import Learner
+from kernevo.kernels import Kernel
+from kernevo.kernels.learning import without_unit
 from kernevo.kernels.mercer import Fault, is_psd_by_construction, mercer_fault
 from kernevo.kernels.pairs import embedded_gram
 from kernevo.machine import serial_blas
+from kernevo.search import candidates
 from kernevo.search.candidates import Evaluation, Proposal
-from kernevo.search.folds import Folds
-from kernevo.search.scoring import Scoring, UnscorableError
+from kernevo.search.scorers import UnscorableError
+from kernevo.search.scoring import Scoring
+from kernevo.splits import Folds
 from kernevo.svm.buffers import Allowance
-from kernevo.svm.problems import Formulation, Sample
-from kernevo.svm.solver import Effort, Ending, solve
+from kernevo.svm.data import TrainingData
+from kernevo.svm.gram import Workspace
+from kernevo.svm.solver import CrossValidation, Solver, SolverOptions, Status
 from kernevo.svm.stopping import Stop
-from kernevo.svm.workspace import Workspace
 
 _FAULTS = {
     "non_finite": "the Gram matrix has values that are not finite",
     "asymmetric": "the Gram matrix is not symmetric",
     "indefinite": "the Gram matrix is not positive semi-definite",
 }
-_MERCER_STAGES = (12, 96)
+#: Any other failed solve is "not_converged".
+_REJECTIONS: dict[Status, candidates.Status] = {Status.NON_FINITE: "non_finite", Status.INDEFINITE: "indefinite"}
+_MERCER_STAGES = (12, 96)  # rows; most faults show among so few
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
-    """The rows and rules by which candidates are judged. It is all that a worker on another machine needs."""
+class Objective:
+    """What a search maximises: the score of a kernel's out-of-fold values. It is all that a worker needs."""
 
-    sample: Sample
+    data: TrainingData
     folds: Folds
-    formulation: Formulation
+    solver: Solver
     scoring: Scoring
     tol: float
     iterations: int
@@ -43,110 +48,111 @@ class Trial:
     memory: int = 2**30
 
     @cached_property
-    def held(self) -> Sample:
-        return self.sample[self.folds.scored]
+    def validation(self) -> TrainingData:
+        """The rows that out-of-fold values belong to, in their order."""
+        return self.data[self.folds.validation_rows]
 
     @cached_property
     def evaluator(self) -> "Evaluator":
         return Evaluator(self)
 
-    def without_rows(self) -> "Trial":
-        """Only its rules, which a later fit of the same blend needs."""
-        none = np.empty(0, int)
-        return replace(
-            self, sample=self.sample[none], folds=Folds(self.folds.learning[:, none], self.folds.held[:, none])
-        )
+    def without_caches(self) -> "Objective":
+        """A copy has no evaluator, and so none of the distances that it kept."""
+        return replace(self)
+
+    def without_rows(self) -> "Objective":
+        """Only its settings, which a later fit of the same blend needs."""
+        no_rows = np.empty(0, int)
+        return replace(self, data=self.data[no_rows], folds=self.folds.among(no_rows))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
 
 class Evaluator:
-    """All folds share one Gram matrix, unless the kernel has a metric: it sees labels, so each fold learns one."""
+    """All folds share one Gram matrix, unless the kernel has a metric: that sees labels, so each fold learns one."""
 
-    def __init__(self, trial: Trial) -> None:
-        self.trial = replace(trial)  # a copy, so that no cycle keeps the caches alive
-        sample, memos = trial.sample, Allowance(trial.memory // 2)
-        views = sample.learner()
-        self.learners = [sample[learning].learner(views) for learning in trial.folds.learning]
-        self._shared = shared = Workspace(sample.rows, views.embedding, memos)
-        self._by_fold = [Workspace(sample.rows, learner.embedding, memos, shared) for learner in self.learners]
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective.without_caches()  # so that no cycle keeps the caches alive
+        data = objective.data
+        memos = Allowance(objective.memory // 2)
+        views = data.learner()
+        self.learners = [data[train].learner(views) for train in objective.folds.train]
+        self._shared = Workspace(data.features, views.embedding, memos)
+        self._by_fold = [Workspace(data.features, learner.embedding, memos, self._shared) for learner in self.learners]
 
-    def preparations(self, kernels: list[Kernel]) -> list[partial[Any]]:
+    def preparations(self, kernels: list[Kernel]) -> list[Callable[[], object]]:
         """The metric learning that these kernels will wait for, in pieces that threads can share."""
-        parts = dict.fromkeys((s.view, s.metric) for kernel in kernels for s in kernel.spaces if s.metric)
-        return [partial(Learner.learn, one, *part) for part in parts for one in self.learners if not one.has(*part)]
+        spaces = dict.fromkeys(without_unit(space) for kernel in kernels for space in kernel.spaces if space.metric)
+        return [
+            partial(learner.learn, space) for space in spaces for learner in self.learners if not learner.has(space)
+        ]
 
-    def judge(self, proposal: Proposal, stop: Stop, threads: int = 1, abreast: int = 1) -> Evaluation | None:
-        """None if it was stopped. `abreast` candidates share the memory."""
-        trial, start = self.trial, time.perf_counter()
+    def evaluate(self, proposal: Proposal, stop: Stop, threads: int = 1, concurrent: int = 1) -> Evaluation | None:
+        """The proposal's evaluation, or None if it was stopped. So many `concurrent` candidates share the memory."""
         if stop.is_set:
             return None
+        objective = self.objective
+        memory = objective.memory // (2 * concurrent)
+        options = SolverOptions(objective.tol, objective.iterations, memory, threads, stop, persist=False)
+        start = time.perf_counter()
         with serial_blas():
-            fault = self._mercer_fault(proposal.kernel) if trial.mercer else None
-            if fault:
-                return Evaluation(fault, trial.scoring.worst, time.perf_counter() - start, _FAULTS[fault])
-            effort = Effort(trial.tol, trial.iterations, trial.memory // (2 * abreast), threads, stop)
-            values, ending = self.held_out_values(proposal, effort)
-            if ending in (Ending.DEADLINE, Ending.STOPPED):
-                return None
-            try:
-                score = trial.scoring.score(values, trial.held) if ending == Ending.CONVERGED else np.nan
-            except UnscorableError as problem:
-                return Evaluation("non_finite", trial.scoring.worst, time.perf_counter() - start, str(problem))
-        seconds = time.perf_counter() - start
-        if np.isfinite(score):
-            return Evaluation("ok", score, seconds, values=values)
-        if ending == Ending.CONVERGED:
-            return Evaluation("non_finite", trial.scoring.worst, seconds, "its score is not a number")
-        return Evaluation(
-            "non_finite" if ending == Ending.NON_FINITE else "not_converged",
-            trial.scoring.worst,
-            seconds,
-            ending.reason,
+            evaluation = self._evaluation(proposal, options)
+        return evaluation and replace(evaluation, seconds=time.perf_counter() - start)
+
+    def _evaluation(self, proposal: Proposal, options: SolverOptions) -> Evaluation | None:
+        scoring = self.objective.scoring
+        if self.objective.mercer and (fault := self._mercer_fault(proposal.kernel)):
+            return Evaluation(fault, scoring.worst, reason=_FAULTS[fault])
+        result = self.cross_validate(proposal, options)
+        if result.status.was_cut_short:
+            return None
+        if result.status != Status.CONVERGED:
+            rejection = _REJECTIONS.get(result.status, "not_converged")
+            return Evaluation(rejection, scoring.worst, reason=result.status.reason)
+        try:
+            score = scoring.score(result.values, self.objective.validation)
+        except UnscorableError as problem:
+            return Evaluation("non_finite", scoring.worst, reason=str(problem))
+        if not np.isfinite(score):
+            return Evaluation("non_finite", scoring.worst, reason="its score is not a number")
+        return Evaluation("ok", score, values=result.values)
+
+    def cross_validate(self, proposal: Proposal, options: SolverOptions) -> CrossValidation:
+        """The proposal's out-of-fold values. Unless told to persist, the first failed solve ends the work."""
+        data = self.objective.data
+        folds = self.objective.folds
+        solver = self.objective.solver
+        if not proposal.kernel.has_metric:
+            return solver.cross_validate(self._shared.gram(proposal.kernel), data, folds, proposal.C, options)
+        results = []
+        for fold, workspace in enumerate(self._by_fold):
+            gram = workspace.gram(proposal.kernel)
+            result = solver.cross_validate(gram, data, folds[fold : fold + 1], proposal.C, options)
+            if result.status != Status.CONVERGED and not options.persist:
+                return result
+            results.append(result)
+        return CrossValidation(
+            np.concatenate([result.values for result in results]),
+            np.concatenate([result.intercepts for result in results]),
+            max(result.status for result in results),
         )
 
-    def held_out_values(self, proposal: Proposal, effort: Effort, persist: bool = False) -> tuple[np.ndarray, Ending]:
-        """A row for each of `folds.scored`. Unless told to `persist`, the first failed solve ends the work."""
-        trial = self.trial
-        folds = trial.folds
-        jobs = [(self._shared, slice(None))]
-        if any(space.metric for space in proposal.kernel.spaces):
-            jobs = [(workspace, slice(fold, fold + 1)) for fold, workspace in enumerate(self._by_fold)]
-        values = np.empty((len(folds.scored), trial.formulation.outputs))
-        ending = Ending.CONVERGED
-        start = 0
-        for workspace, chosen in jobs:
-            program = workspace.program(proposal.kernel)
-            learning = folds.learning[chosen]
-            held = folds.held[chosen]
-            rows = slice(start, start := start + held.sum())
-            for outputs in trial.formulation.batches(len(trial.sample), len(learning), effort.memory // 2):
-                problems = trial.formulation.problems(trial.sample, learning, outputs)
-                solution = solve(program, problems, proposal.C, replace(effort, persist=persist))
-                ending = max(ending, solution.ending)
-                if ending != Ending.CONVERGED and not persist:
-                    return np.empty(0), ending
-                by_fold = solution.values.reshape(len(learning), -1, len(trial.sample))
-                values[rows, outputs] = by_fold.transpose(0, 2, 1)[held]
-        return values, ending
-
     def _mercer_fault(self, kernel: Kernel) -> Fault | None:
-        """On the learning rows. A fault among a few of them is a proof, and costs almost nothing."""
+        """Tests the Gram matrix of the training rows. A fault among a few of them is a proof, and costs very little."""
         if is_psd_by_construction(kernel.expression):
             return None
         workspace = self._by_fold[0]
-        learning = self._learning_rows
+        train = self._shuffled_training_rows
         for count in _MERCER_STAGES:
-            few: dict[Space, Any] = {space: workspace.columns(space).rows[learning[:count]] for space in kernel.spaces}
-            size = len(learning[:count])
-            if fault := mercer_fault(embedded_gram(kernel.expression, few, few, size, size)):
+            rows = train[:count]
+            few = {space: workspace.columns(space).rows[rows] for space in kernel.spaces}
+            fault = mercer_fault(embedded_gram(kernel.expression, few, few, len(rows), len(rows)))
+            if fault or len(rows) == len(train):
                 return fault
-            if size == len(learning):
-                return None
-        learning = np.sort(learning)
-        return mercer_fault(workspace.program(kernel).rows(learning).take(learning, axis=1))
+        train = np.sort(train)
+        return mercer_fault(workspace.gram(kernel).program.rows(train).take(train, axis=1))
 
     @cached_property
-    def _learning_rows(self) -> np.ndarray:
-        return np.random.default_rng(0).permutation(np.flatnonzero(self.trial.folds.learning.any(axis=0)))
+    def _shuffled_training_rows(self) -> np.ndarray:
+        return np.random.default_rng(0).permutation(np.flatnonzero(self.objective.folds.train.any(axis=0)))

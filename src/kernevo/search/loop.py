@@ -4,60 +4,77 @@ import heapq
 import threading
 import time
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
 
 from kernevo.search.candidates import Candidate, Evaluation, Proposal
 from kernevo.search.checkpoint import Checkpoint
-from kernevo.search.evaluator import Trial
+from kernevo.search.evaluator import Objective
 from kernevo.search.executors import Executor
 from kernevo.search.progress import Progress, Standing
 from kernevo.svm.stopping import Stop
 
-#: A strategy yields a batch of proposals, and is sent their records.
+#: A strategy yields a batch of proposals, and is sent them back as evaluated candidates.
 Proposals: TypeAlias = Generator[list[Proposal], list[Candidate], None]
 
+#: The out-of-fold values of the best candidates are kept for the blend: twice its pool, in a quarter of the memory.
 _KEPT_VALUES = 96
 _LEAST_KEPT_BYTES = 32 * 2**20
 
 
 @dataclass(frozen=True)
 class Budget:
-    """`deadline` is on `time.monotonic`'s clock."""
+    """A count of candidates, and a deadline on `time.monotonic`'s clock."""
 
     count: int | None = None
     deadline: float | None = None
 
 
-@dataclass
 class Search:
-    trial: Trial
-    executor: Executor
-    progress: Progress = field(default_factory=Progress)
-    checkpoint: Checkpoint | None = None
+    """Evaluates what a strategy proposes, and remembers it.
 
-    def __post_init__(self) -> None:
+    Attributes
+    ----------
+    history : list of Candidate
+    first : Proposal or None
+        The first that was proposed, whether or not it was evaluated.
+    best : Candidate or None
+    interrupted : bool
+    """
+
+    def __init__(
+        self,
+        objective: Objective,
+        executor: Executor,
+        progress: Progress | None = None,
+        checkpoint: Checkpoint | None = None,
+    ) -> None:
+        self.objective = objective
+        self.executor = executor
         self.history: list[Candidate] = []
         self.first: Proposal | None = None
         self.best: Candidate | None = None
         self.interrupted = False
-        self._judged: dict[tuple[str, float], Candidate] = {}
+        self._progress = progress or Progress()
+        self._checkpoint = checkpoint
+        self._originals: dict[tuple[str, float], Candidate] = {}
         self._values: dict[int, np.ndarray] = {}
         self._worst_kept: list[tuple[float, int]] = []
 
     def run(self, proposals: Proposals, budget: Budget) -> None:
         """Ends when the strategy, the budget or the user says so."""
-        started, records = time.monotonic(), None
-        standing = Standing(0, 0, budget.count, budget.deadline, started, self.trial.scoring.name, None)
+        standing = Standing(0, 0, budget.count, budget.deadline, time.monotonic(), self.objective.scoring.name, None)
+        candidates = None
         with Stop(budget.deadline) as stop:
             try:
                 while budget.count is None or len(self.history) < budget.count:
-                    batch = proposals.send(records)  # type: ignore[arg-type]
+                    batch = next(proposals) if candidates is None else proposals.send(candidates)
                     self.first = self.first or batch[0]
-                    batch = batch[: budget.count and budget.count - len(self.history)]
-                    records = self._judge(batch, stop, standing)
+                    if budget.count is not None:
+                        batch = batch[: budget.count - len(self.history)]
+                    candidates = self._evaluate(batch, stop, standing)
                     if stop.is_set:
                         break
             except StopIteration:
@@ -65,71 +82,94 @@ class Search:
             except KeyboardInterrupt:
                 self.interrupted = True
             finally:
-                if self.checkpoint:
-                    self.checkpoint.save()
+                if self._checkpoint:
+                    self._checkpoint.save()
 
-    def values_of(self, records: Sequence[Candidate], stop: Stop) -> list[np.ndarray | None]:
-        """Held-out values. Those that were not kept are worked out again, unless `stop` comes first."""
-        absent = {record.proposal.key: record for record in records if record.index not in self._values}
+    def values_of(self, candidates: Sequence[Candidate], stop: Stop) -> list[np.ndarray | None]:
+        """Out-of-fold values. Those that were not kept are worked out again, unless `stop` comes first."""
+        absent = {candidate.proposal.key: candidate for candidate in candidates if candidate.index not in self._values}
 
-        def keep(proposal: Proposal, verdict: Evaluation) -> None:
-            if verdict.values is not None:
-                self._values[absent[proposal.key].index] = verdict.values
+        def keep(proposal: Proposal, evaluation: Evaluation) -> None:
+            if evaluation.values is not None:
+                self._values[absent[proposal.key].index] = evaluation.values
 
         if absent:
-            self.executor.judge(self.trial, [record.proposal for record in absent.values()], stop, keep)
-        return [self._values.get(record.index) for record in records]
+            self.executor.evaluate(self.objective, [candidate.proposal for candidate in absent.values()], stop, keep)
+        return [self._values.get(candidate.index) for candidate in candidates]
 
-    def _judge(self, batch: list[Proposal], stop: Stop, standing: Standing) -> list[Candidate]:
-        fresh = {p.key: p for p in reversed(batch) if p.key not in self._judged}
-        recalled = {key: self.checkpoint and self.checkpoint.recall(p) for key, p in fresh.items()}
-        verdicts = {key: verdict for key, verdict in recalled.items() if verdict}
+    def _evaluate(self, batch: list[Proposal], stop: Stop, standing: Standing) -> list[Candidate]:
+        """The batch as candidates, in its order, without those that `stop` cut short."""
+        checkpoint = self._checkpoint
+        fresh: dict[tuple[str, float], Proposal] = {}
+        evaluations: dict[tuple[str, float], Evaluation] = {}
+        for proposal in batch:
+            if proposal.key not in self._originals:
+                fresh.setdefault(proposal.key, proposal)
+        for key, proposal in fresh.items():
+            if checkpoint and (recalled := checkpoint.recall(proposal)):
+                evaluations[key] = recalled
         lock = threading.Lock()
 
         def show(pending: int) -> None:
-            judged = len(self.history) + pending
-            self.progress.update(replace(standing, generation=batch[-1].generation, judged=judged, best=self.best))
+            evaluated = len(self.history) + pending
+            generation = batch[-1].generation
+            self._progress.update(replace(standing, generation=generation, evaluated=evaluated, best=self.best))
 
-        def report(proposal: Proposal, verdict: Evaluation) -> None:
+        def report(proposal: Proposal, evaluation: Evaluation) -> None:
             with lock:
-                verdicts[proposal.key] = verdict
-                show(len(verdicts))
-                if self.checkpoint:
-                    self.checkpoint.note(proposal, verdict)
+                evaluations[proposal.key] = evaluation
+                show(len(evaluations))
+                if checkpoint:
+                    checkpoint.note(proposal, evaluation)
                     if self.history:
-                        self.checkpoint.save_if_due()
+                        checkpoint.save_if_due()
 
+        candidates = []
         try:
-            if waiting := [proposal for key, proposal in reversed(fresh.items()) if key not in verdicts]:
-                self.executor.judge(self.trial, waiting, stop, report)
+            if waiting := [proposal for key, proposal in fresh.items() if key not in evaluations]:
+                self.executor.evaluate(self.objective, waiting, stop, report)
         finally:
-            records = [
-                self._record(p, verdicts.get(p.key)) for p in batch if p.key in verdicts or p.key in self._judged
-            ]
+            for proposal in batch:
+                if proposal.key in self._originals:
+                    candidates.append(self._record_repeat(proposal))
+                elif proposal.key in evaluations:
+                    candidates.append(self._record(proposal, evaluations[proposal.key]))
         show(0)
-        if self.checkpoint:
-            self.checkpoint.save_if_due()
-        return records
+        if checkpoint:
+            checkpoint.save_if_due()
+        return candidates
 
-    def _record(self, proposal: Proposal, verdict: Evaluation | None) -> Candidate:
-        if first := self._judged.get(proposal.key):
-            verdict = Evaluation(
-                "repeat", first.score, reason=f"the same as candidate {first.index}, which was {first.status}"
-            )
-        assert verdict
-        record = Candidate(
-            *(len(self.history), proposal.generation, proposal.kernel, proposal.C, proposal.parents),
-            *(verdict.status, verdict.score, verdict.seconds, verdict.reason, first),
+    def _record_repeat(self, proposal: Proposal) -> Candidate:
+        original = self._originals[proposal.key]
+        reason = f"the same as candidate {original.index}, which was {original.status}"
+        return self._record(proposal, Evaluation("repeat", original.score, reason=reason), original)
+
+    def _record(self, proposal: Proposal, evaluation: Evaluation, original: Candidate | None = None) -> Candidate:
+        candidate = Candidate(
+            index=len(self.history),
+            generation=proposal.generation,
+            kernel=proposal.kernel,
+            C=proposal.C,
+            parents=proposal.parents,
+            status=evaluation.status,
+            score=evaluation.score,
+            seconds=evaluation.seconds,
+            reason=evaluation.reason,
+            original=original,
         )
-        self.history.append(record)
-        self._judged.setdefault(proposal.key, record)
-        if record.status == "ok" and (not self.best or record.rank < self.best.rank):
-            self.best = record
-        if verdict.values is not None:
-            self._values[record.index] = verdict.values
-            heapq.heappush(self._worst_kept, (record.score, -record.index))
-            kept_bytes = len(self._worst_kept) * verdict.values.nbytes
-            is_too_large = len(self._worst_kept) > 1 and kept_bytes > max(self.trial.memory // 4, _LEAST_KEPT_BYTES)
-            if len(self._worst_kept) > _KEPT_VALUES or is_too_large:
-                del self._values[-heapq.heappop(self._worst_kept)[1]]
-        return record
+        self.history.append(candidate)
+        self._originals.setdefault(proposal.key, candidate)
+        if candidate.status == "ok" and (not self.best or candidate.rank < self.best.rank):
+            self.best = candidate
+        if evaluation.values is not None:
+            self._keep(candidate, evaluation.values)
+        return candidate
+
+    def _keep(self, candidate: Candidate, values: np.ndarray) -> None:
+        self._values[candidate.index] = values
+        heapq.heappush(self._worst_kept, (candidate.score, -candidate.index))
+        kept_bytes = len(self._worst_kept) * values.nbytes
+        is_too_large = len(self._worst_kept) > 1 and kept_bytes > max(self.objective.memory // 4, _LEAST_KEPT_BYTES)
+        if len(self._worst_kept) > _KEPT_VALUES or is_too_large:
+            _, negated_index = heapq.heappop(self._worst_kept)
+            del self._values[-negated_index]

@@ -5,8 +5,8 @@ Only the solver can be cut short. Encoding, distances and learned metrics cannot
 
 import math
 
-from kernevo.kernels.spaces import is_sparse
-from kernevo.svm.problems import Sample
+from kernevo.features import is_sparse
+from kernevo.svm.data import TrainingData
 
 # About what one candidate takes on one thread.
 _SECONDS_A_TERM = 2.5e-10  # the Gram matrix: for each pair of rows and each column
@@ -30,19 +30,20 @@ def rows_to_keep(seconds: float, columns: float) -> int:
     return max(_FEWEST_KEPT_ROWS, int(seconds * _CELLS_A_SECOND / (columns + _CELLS_A_ROW)))
 
 
-def affords_ranks(seconds: float | None, sample: Sample) -> bool:
+def affords_ranks(seconds: float | None, data: TrainingData) -> bool:
     """Whether there is time to learn the columns' ranks, which is done one column after another."""
-    return seconds is None or sample.rows.shape[1] * _SECONDS_A_RANKED_COLUMN < seconds
+    return seconds is None or data.features.width * _SECONDS_A_RANKED_COLUMN < seconds
 
 
-def rows_to_search(seconds: float, sample: Sample, svms: int) -> int:
+def rows_to_search(seconds: float, data: TrainingData, svms: int) -> int:
     """The most rows on which a search in this time can evaluate `_FEWEST_CANDIDATES`, each with so many SVMs.
 
     A candidate on n rows takes quadratic·n² + linear·n seconds, so this solves a quadratic equation.
     """
-    cells_a_row = sample.rows.nnz / len(sample) if is_sparse(sample.rows) else sample.rows.shape[1]
+    matrix = data.features.matrix
+    cells_a_row = matrix.nnz / len(data) if is_sparse(matrix) else matrix.shape[1]
     quadratic = cells_a_row * _SECONDS_A_TERM + svms * _SECONDS_A_PAIR
     linear = cells_a_row * _SECONDS_A_CELL
     discriminant = linear**2 + 4 * quadratic * seconds / _FEWEST_CANDIDATES
     n_rows = (math.sqrt(discriminant) - linear) / (2 * quadratic)
-    return max(_FEWEST_ROWS, _FEWEST_ROWS_A_CLASS * sample.classes, int(n_rows))
+    return max(_FEWEST_ROWS, _FEWEST_ROWS_A_CLASS * data.n_classes, int(n_rows))

@@ -30,7 +30,7 @@ class Standing:
     """The state of a search at one moment. Times are on `time.monotonic`'s clock."""
 
     generation: int
-    judged: int  # the candidates evaluated so far
+    evaluated: int  # candidates so far
     planned: int | None  # the most that will be, if there is such a limit
     deadline: float | None
     started: float
@@ -43,15 +43,15 @@ class Standing:
         by_time = 0.0
         if self.deadline:
             by_time = (time.monotonic() - self.started) / max(self.deadline - self.started, _SHORTEST_SECONDS)
-        by_count = self.judged / self.planned if self.planned else 0.0
+        by_count = self.evaluated / self.planned if self.planned else 0.0
         return min(1.0, max(by_time, by_count))
 
     def __str__(self) -> str:
         elapsed = max(time.monotonic() - self.started, _SHORTEST_SECONDS)
-        count = f"{self.judged:,}"
+        count = f"{self.evaluated:,}"
         if self.planned:
             count += f"/{self.planned:,}"
-        text = f"generation {self.generation}, {count} candidates, {self.judged / elapsed:,.0f} a second"
+        text = f"generation {self.generation}, {count} candidates, {self.evaluated / elapsed:,.0f} a second"
         done = self.done
         if done:
             text += f", {elapsed * (1 - done) / done:.0f} s left"

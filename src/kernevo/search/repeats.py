@@ -9,12 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
-from kernevo.kernels.spaces import Rows, is_sparse
+from kernevo.features import Rows, is_sparse
 from kernevo.search.chance import repeats_by_chance
-from kernevo.search.folds import Splitting
-from kernevo.svm.problems import Sample, distinct_rows
+from kernevo.splits import joined_units
+from kernevo.svm.data import TrainingData, distinct_rows
 from kernevo.tables.encoding import is_wide
 from kernevo.tables.outliers import heavy_rows
 from kernevo.tables.schema import Table
@@ -90,36 +89,20 @@ def cells_of(table: Table) -> Rows:
     return np.column_stack(columns) if len(columns) > 1 else columns[0]
 
 
-def with_copies_merged(sample: Sample, splitting: Splitting, copies: np.ndarray | None) -> tuple[Sample, Splitting]:
+def with_copies_merged(data: TrainingData, copies: np.ndarray | None) -> TrainingData:
     """Copies with one target become one weighted row, and those with different targets share a group.
 
     The rows come in the order of a hash of their values, so the order of the input does not matter.
     """
-    sets = distinct_rows(sample.rows, [sample.y, *splitting.keys])[1]
-    owners = np.arange(len(sample)) if copies is None else copies
+    _, sets = distinct_rows(data.features.matrix, [data.y, *data.splitting.keys])
+    owners = np.arange(len(data)) if copies is None else copies
     _, first, index = np.unique(sets * (owners.max() + 1) + owners, return_index=True, return_inverse=True)
-    merged = replace(sample[first], weight=np.bincount(index, sample.weight))
-    splitting = splitting[first]
-    if copies is None or splitting.given or not count_copies(copies[first]):
-        return merged, splitting
+    merged = replace(data[first], weight=np.bincount(index, data.weight))
+    if copies is None or data.splitting.given is not None or not count_copies(copies[first]):
+        return merged
     _, leaders, sets = np.unique(copies[first], return_index=True, return_inverse=True)
-    return merged, replace(splitting, groups=joined_units(splitting.groups, leaders[sets]))
-
-
-def joined_units(groups: np.ndarray | None, copies: np.ndarray | None) -> np.ndarray | None:
-    """Numbers for the sets of rows that no split may part: groups, joined wherever a row has a copy in another.
-
-    Where that would join most of the table, each copy goes with the group of its first occurrence instead.
-    """
-    if groups is None or copies is None:
-        return copies if groups is None else groups
-    count = groups.max() + copies.max() + 2
-    links = sparse.coo_array((np.ones(len(groups)), (groups, groups.max() + 1 + copies)), shape=(count, count))
-    units = connected_components(links, directed=False)[1][groups]
-    if np.bincount(units).max() <= len(units) / 2:
-        return units
-    _, firsts, sets = np.unique(copies, return_index=True, return_inverse=True)
-    return groups[firsts[sets]]
+    groups = joined_units(merged.splitting.groups, leaders[sets])
+    return replace(merged, splitting=replace(merged.splitting, groups=groups))
 
 
 def tallied_counts(table: Table, y: np.ndarray, weight: np.ndarray) -> np.ndarray | None:

@@ -1,244 +1,158 @@
-"""The fitness of held-out decision values, and the calibration that goes with it."""
+"""The fitness of out-of-fold decision values, and the calibration that goes with it."""
 
-import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from sklearn import metrics
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
-from kernevo.errors import InputError, quoted
-from kernevo.model.heads import ClassHead, ValueHead, class_scores
-from kernevo.svm.calibration import confusion, confusion_merit, fit_softmax, tuned_offsets
-from kernevo.svm.problems import Formulation, Sample
+from kernevo.model.heads import ClassHead, Head, ValueHead
+from kernevo.search.metric_names import THRESHOLDED, Metric, name_of
+from kernevo.search.rules import CalibrationSettings
+from kernevo.search.scorers import Scorer, UnscorableError
+from kernevo.svm.calibration import fit_softmax, tuned_offsets
+from kernevo.svm.confusion import confusion, confusion_merit
+from kernevo.svm.data import TrainingData
+from kernevo.svm.formulation import Formulation
 
-THRESHOLDED = ("g_mean", "f1", "balanced_accuracy")
 _BY_CONFUSION = ("accuracy", *THRESHOLDED)
-_ALIASES = {
-    "log_loss": "neg_log_loss",
-    "rmse": "neg_root_mean_squared_error",
-    "mse": "neg_mean_squared_error",
-    "mae": "neg_mean_absolute_error",
-    "auc": "roc_auc",
-    "gmean": "g_mean",
-}
 _OF_POSITIVE = {
     "precision": metrics.precision_score,
     "recall": metrics.recall_score,
     "jaccard": metrics.jaccard_score,
 }
-_OF_RANKINGS = ("roc_auc_score", "average_precision_score")
-_MOST_REPEATED_ROWS = 30_000
-_MOST_REPEATED_CELLS = 2**22
-_REPEATS_OF_LIGHTEST = 4  # so that weights which are no whole numbers are rounded finely
-
-UNSCORABLE = "the metric cannot score its predictions"
-
-
-class UnscorableError(InputError):
-    """A scorer refused some predictions, as a logarithmic error refuses negative ones."""
-
-
-def name_of_callable(scorer: Callable[..., float]) -> str:
-    return getattr(scorer, "__name__", None) or repr(scorer).split(" at 0x")[0]
-
-
-def known_metric(scorer: Callable[..., float]) -> str | None:
-    """The scorer's name for a function of scikit-learn's that is a loss, or that needs scores and not labels."""
-    name = getattr(scorer, "__name__", "")
-    is_loss = name.endswith(("_loss", "_error", "_deviance"))
-    if getattr(metrics, name, None) is not scorer or not (is_loss or name in _OF_RANKINGS):
-        return None
-    spellings = (name.removesuffix("_score"), f"neg_{name}", f"neg_{name.removesuffix('_loss')}")
-    known = next((spelling for spelling in spellings if spelling in metrics.get_scorer_names()), None)
-    if known is None:
-        raise InputError(
-            f"{name} is a loss, and a greater score must be better. Give make_scorer({name}, greater_is_better=False)."
-        )
-    return known
-
-
-def metric_name(scoring: str, is_classes: bool) -> str:
-    name = _ALIASES.get(scoring.lower().replace("-", "_"), scoring.lower().replace("-", "_"))
-    if name != "g_mean" and name not in metrics.get_scorer_names():
-        raise InputError(
-            f"Unknown metric {quoted(scoring)}. Use accuracy, g_mean, f1, balanced_accuracy, roc_auc, neg_log_loss, "
-            "rmse, mae, r2, or another of scikit-learn's scorer names."
-        )
-    is_of_values = name.endswith(("_error", "_deviance")) or name in (
-        "r2",
-        "explained_variance",
-        "d2_absolute_error_score",
-    )
-    if is_of_values == is_classes:
-        raise InputError(f"The metric {quoted(scoring)} is for {'regression' if is_classes else 'classification'}.")
-    return name
+#: A probe's values must be neither perfect nor useless, or many scorers would give the same answer.
+_PROBE_NOISE = 1.5  # in margins
+_PROBE_SIGNAL = 0.7
+_PROBE_SHUFFLED = 0.3
 
 
 @dataclass(frozen=True, eq=False)
 class Scoring:
-    """`blank` is the head before calibration. With `native`, fitness is that of the SVM's own votes."""
+    """A metric, and the head before calibration. `values` always have shape (n_validation, n_outputs)."""
 
-    metric: str | Callable[..., float]
-    blank: ClassHead | ValueHead
-    native: bool = False
-    resampled: bool = False
+    metric: Metric
+    uncalibrated: Head
+
+    @staticmethod
+    def of(metric: Metric, uncalibrated: Head, calibration: CalibrationSettings) -> "Scoring":
+        if isinstance(uncalibrated, ClassHead):
+            return ClassScoring(metric, uncalibrated, calibration)
+        return ValueScoring(metric, uncalibrated)
 
     @property
     def name(self) -> str:
-        return self.metric if isinstance(self.metric, str) else name_of_callable(self.metric)
+        return name_of(self.metric)
 
     @property
     def worst(self) -> float:
+        """The score of a rejected candidate."""
         return 0.0 if self.metric in (*_BY_CONFUSION, "roc_auc") else -math.inf
 
-    def head(self, values: np.ndarray, held: Sample) -> ClassHead | ValueHead:
-        """Calibrated at the true class rate, with a tuned threshold where the metric calls for one."""
-        blank = self.blank
-        if isinstance(blank, ValueHead):
-            return blank
-        # With no biases the largest probability is the SVM's own answer, which already reflects class weights.
-        is_plain = self.native and not self.resampled and not blank.offsets.any() and self.metric not in THRESHOLDED
-        slope, biases, _ = fit_softmax(self._scores(values), held.y, held.weight, biased=not is_plain)
-        head = replace(blank, slope=slope, biases=biases)
-        if self.metric in THRESHOLDED:
-            return replace(head, offsets=tuned_offsets(head.logits(values), held.y, held.weight, self._merit))
-        return head
+    def calibrated(self, values: np.ndarray, validation: TrainingData) -> Head:
+        """The head that suits these values."""
+        raise NotImplementedError
 
-    def score(self, values: np.ndarray, held: Sample, head: ClassHead | ValueHead | None = None) -> float:
-        """Pooled over all held-out rows. Greater is better. Without a `head`, one is calibrated on these values."""
-        blank = self.blank
-        if isinstance(blank, ValueHead):
-            if self.metric == "neg_mean_squared_error":
-                return -float(np.average(np.square(values[:, 0] - held.y), weights=held.weight)) * blank.scale**2
-            return self._ask(blank, values, held)
-        if self.metric == "neg_log_loss" and head is None:
-            return -fit_softmax(self._scores(values), held.y, held.weight)[2]
-        if self.metric in _BY_CONFUSION and self.native:
-            return float(self._merit(confusion(held.y, self._scores(values).argmax(axis=1), held.weight, held.classes)))
-        head = head or self.head(values, held)
-        assert isinstance(head, ClassHead)
-        if self.metric in _BY_CONFUSION:
-            return float(self._merit(confusion(held.y, head.codes(values), held.weight, held.classes)))
-        return self._ask(head, values, held)
+    def score(self, values: np.ndarray, validation: TrainingData, head: Head | None = None) -> float:
+        """Pooled over all validation rows. Greater is better. Without a `head`, one is calibrated on these values."""
+        raise NotImplementedError
 
-    def _scores(self, values: np.ndarray) -> np.ndarray:
-        assert isinstance(self.blank, ClassHead)
-        return class_scores(values, len(self.blank.classes), self.blank.pairwise)
-
-    def _merit(self, matrices: np.ndarray) -> np.ndarray:
-        assert isinstance(self.blank, ClassHead)
-        return confusion_merit(self.name, matrices, self.blank.positive)
-
-    @cached_property
-    def _scorer(self) -> Callable[..., float]:
-        if not isinstance(self.metric, str):
-            return self.metric if _takes_an_estimator(self.metric) else metrics.make_scorer(self.metric)
-        if isinstance(self.blank, ClassHead):
-            positive, is_binary = self.blank.classes[self.blank.positive], len(self.blank.classes) == 2
-            if self.metric in _OF_POSITIVE:
-                options = {"pos_label": positive} if is_binary else {"pos_label": None, "average": "macro"}
-                return metrics.make_scorer(_OF_POSITIVE[self.metric], zero_division=0, **options)
-            if is_binary and self.metric in ("average_precision", "neg_brier_score"):
-                function = metrics.brier_score_loss if "brier" in self.metric else metrics.average_precision_score
-                options = {"greater_is_better": "brier" not in self.metric, "pos_label": positive}
-                return metrics.make_scorer(function, response_method="predict_proba", **options)
-            if self.metric == "roc_auc" and not is_binary:
-                return metrics.get_scorer("roc_auc_ovr")
-        return metrics.get_scorer(self.metric)
-
-    def _ask(self, head: ClassHead | ValueHead, values: np.ndarray, held: Sample) -> float:
-        """The scorer's answer. One that takes no weights is shown each row as often as its weight says."""
-        options = {}
-        if np.ptp(held.weight) and self._takes_weights:
-            options["sample_weight"] = held.weight
-        elif np.ptp(held.weight):
-            rows = _repeated_by_weight(held)
-            values = values[rows]
-            held = held[rows]
-        model = _Classes(head, values) if isinstance(head, ClassHead) else _Values(head, values)
-        truth = head.classes[held.y] if isinstance(head, ClassHead) else head.predictions(held.y[:, None])
-        scorer = self._scorer
-        try:
-            return float(scorer(model, held.rows, truth, **options))
-        except (ValueError, ArithmeticError) as problem:
-            raise UnscorableError(f"{UNSCORABLE} ({self.name}: {problem})") from problem
-
-    def probe(self, held: Sample) -> float | None:
+    def probe(self, validation: TrainingData) -> float | None:
         """What a user's scorer gives some fixed, middling values. It tells one callable from another of the same name.
 
         None for a metric with a name, and for a scorer whose answer is no number or is left to chance.
         """
         if isinstance(self.metric, str):
             return None
-        rng = np.random.default_rng(0)
-        if isinstance(self.blank, ClassHead):
-            signs = Formulation(np.ones(held.classes), self.blank.pairwise).signs.T[held.y]
-            values = signs + rng.normal(0, 1.5, signs.shape)
-        else:
-            values = (0.7 * held.y + 0.3 * rng.permutation(held.y))[:, None]
+        values = self._middling_values(validation, np.random.default_rng(0))
         try:
-            first, second = (self._ask(self.blank, values, held) for _ in range(2))
+            first = self._scorer(self.uncalibrated, values, validation)
+            second = self._scorer(self.uncalibrated, values, validation)
         except UnscorableError:
             return None
         return first if first == second and math.isfinite(first) else None
 
+    def _middling_values(self, validation: TrainingData, rng: np.random.Generator) -> np.ndarray:
+        raise NotImplementedError
+
     @cached_property
-    def _takes_weights(self) -> bool:
-        function = getattr(self._scorer, "_score_func", self._scorer)
-        return "sample_weight" in inspect.signature(function).parameters
+    def _scorer(self) -> Scorer:
+        return Scorer(self._named_scorer(self.metric) if isinstance(self.metric, str) else self.metric, self.name)
+
+    def _named_scorer(self, name: str) -> Callable[..., float]:
+        return metrics.get_scorer(name)
 
 
-def _takes_an_estimator(scorer: Callable[..., float]) -> bool:
-    """Whether a callable is `(estimator, X, y)`, and not `(y_true, y_pred)`."""
-    parameters = inspect.signature(scorer).parameters.values()
-    positional = [parameter for parameter in parameters if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD]
-    if len(positional) > 2:
-        return positional[2].default is positional[2].empty or positional[2].name in ("y", "y_true")
-    if len(positional) == 2:
-        return False
-    if any(parameter.kind == parameter.VAR_POSITIONAL for parameter in parameters):
-        return True
-    raise InputError("A scoring callable takes (estimator, X, y), or (y_true, y_pred).")
+@dataclass(frozen=True, eq=False)
+class ValueScoring(Scoring):
+    uncalibrated: ValueHead
+
+    def calibrated(self, values: np.ndarray, validation: TrainingData) -> ValueHead:
+        return self.uncalibrated
+
+    def score(self, values: np.ndarray, validation: TrainingData, head: Head | None = None) -> float:
+        if self.metric == "neg_mean_squared_error":
+            error = np.average(np.square(values[:, 0] - validation.y), weights=validation.weight)
+            return -float(error) * self.uncalibrated.scale**2
+        return self._scorer(self.uncalibrated, values, validation)
+
+    def _middling_values(self, validation: TrainingData, rng: np.random.Generator) -> np.ndarray:
+        return (_PROBE_SIGNAL * validation.y + _PROBE_SHUFFLED * rng.permutation(validation.y))[:, None]
 
 
-def _repeated_by_weight(held: Sample) -> np.ndarray:
-    """Row numbers, each as often as its weight is large. Rounding is carried from row to row within a class."""
-    cells_a_row = max(1, held.rows.size // len(held))
-    most = max(2 * len(held), min(_MOST_REPEATED_ROWS, _MOST_REPEATED_CELLS // cells_a_row))
-    unit = held.weight.min()
-    if (held.weight % unit).any():
-        unit /= _REPEATS_OF_LIGHTEST
-    order = np.argsort(held.strata, kind="stable")
-    totals = np.round(np.cumsum(held.weight[order]) / max(unit, held.weight.sum() / most))
-    counts = np.empty(len(held), int)
-    counts[order] = np.diff(totals, prepend=0)
-    return np.repeat(np.arange(len(held)), counts)
+@dataclass(frozen=True, eq=False)
+class ClassScoring(Scoring):
+    uncalibrated: ClassHead
+    calibration: CalibrationSettings
 
+    def calibrated(self, values: np.ndarray, validation: TrainingData) -> ClassHead:
+        """At the true class rate, with a tuned threshold where the metric calls for one."""
+        head = self.uncalibrated
+        is_thresholded = self.metric in THRESHOLDED
+        needs_true_rate = is_thresholded or bool(head.offsets.any())
+        has_biases = self.calibration.biases or needs_true_rate
+        softmax = fit_softmax(head.scores(values), validation.y, validation.weight, has_biases)
+        head = replace(head, slope=softmax.slope, biases=softmax.biases)
+        if not is_thresholded:
+            return head
+        return replace(head, offsets=tuned_offsets(head.logits(values), validation.y, validation.weight, self._merit))
 
-class _Values(RegressorMixin, BaseEstimator):
-    """What a scorer takes for a fitted model. It answers with the held-out values, whatever rows it is shown."""
+    def score(self, values: np.ndarray, validation: TrainingData, head: Head | None = None) -> float:
+        if self.metric == "neg_log_loss" and head is None:
+            return -fit_softmax(self.uncalibrated.scores(values), validation.y, validation.weight).log_loss
+        if self.metric in _BY_CONFUSION and not self.calibration.in_fitness:
+            return self._merit_of(self.uncalibrated.scores(values).argmax(axis=1), validation)
+        head = head or self.calibrated(values, validation)
+        assert isinstance(head, ClassHead)
+        if self.metric in _BY_CONFUSION:
+            return self._merit_of(head.codes(values), validation)
+        return self._scorer(head, values, validation)
 
-    def __init__(self, head: ValueHead, values: np.ndarray) -> None:
-        self.head, self.values = head, values
+    def _merit_of(self, predicted: np.ndarray, validation: TrainingData) -> float:
+        return float(self._merit(confusion(validation.y, predicted, validation.weight, validation.n_classes)))
 
-    def predict(self, X: Any) -> np.ndarray:
-        return self.head.predictions(self.values)
+    def _merit(self, matrices: np.ndarray) -> np.ndarray:
+        return confusion_merit(self.name, matrices, self.uncalibrated.positive)
 
+    def _middling_values(self, validation: TrainingData, rng: np.random.Generator) -> np.ndarray:
+        signs = Formulation(np.ones(validation.n_classes), self.uncalibrated.pairwise).targets(validation).T
+        return signs + rng.normal(0, _PROBE_NOISE, signs.shape)
 
-class _Classes(ClassifierMixin, BaseEstimator):
-    def __init__(self, head: ClassHead, values: np.ndarray) -> None:
-        self.head, self.values, self.classes_ = head, values, head.classes
-
-    def predict(self, X: Any) -> np.ndarray:
-        return self.head.predictions(self.values)
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        return self.head.probabilities(self.values)
-
-    def decision_function(self, X: Any) -> np.ndarray:
-        return self.head.decisions(self.values)
+    def _named_scorer(self, name: str) -> Callable[..., float]:
+        """scikit-learn's scorers take the label 1 as positive, and some know only two classes."""
+        head = self.uncalibrated
+        if head.n_classes > 2:
+            if name in _OF_POSITIVE:
+                return metrics.make_scorer(_OF_POSITIVE[name], zero_division=0, pos_label=None, average="macro")
+            return metrics.get_scorer("roc_auc_ovr" if name == "roc_auc" else name)
+        positive = head.classes[head.positive]
+        if name in _OF_POSITIVE:
+            return metrics.make_scorer(_OF_POSITIVE[name], zero_division=0, pos_label=positive)
+        of_probabilities = {"response_method": "predict_proba", "pos_label": positive}
+        if name == "average_precision":
+            return metrics.make_scorer(metrics.average_precision_score, **of_probabilities)
+        if name == "neg_brier_score":
+            return metrics.make_scorer(metrics.brier_score_loss, greater_is_better=False, **of_probabilities)
+        return metrics.get_scorer(name)

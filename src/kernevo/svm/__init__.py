@@ -1,1 +1,1 @@
-"""Given a kernel, fit: Gram rows, the solver, classes, calibration, and fits beyond memory."""
+"""Given a kernel, fit: the training data, Gram rows, the solvers, calibration, and fits beyond memory."""

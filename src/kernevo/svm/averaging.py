@@ -1,9 +1,10 @@
 """Fits beyond one SVM's reach: an average of SVMs on parts of the rows, in time that grows with the rows.
 
-The average is kept as a kernel expansion on a fixed number of landmark rows, so that prediction stays fast. Landmarks
-ride along in each part as held-out rows, where their decision values cost nothing more.
+The average is kept as a kernel expansion on a fixed number of Nyström centres, so that prediction stays fast. The
+centres ride along in each part as validation rows, where their decision values cost nothing more.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -12,14 +13,18 @@ from scipy import linalg
 
 from kernevo.kernels import Embedding, Space
 from kernevo.machine import in_threads
-from kernevo.model.expansion import Expansion, Member
-from kernevo.model.fitted import Blended
-from kernevo.svm.problems import Formulation, Sample, even_draw
-from kernevo.svm.solver import Effort, Ending, Solution, solve
-from kernevo.svm.workspace import Workspace
+from kernevo.model.expansion import Blended, Expansion, Member
+from kernevo.splits import Folds, even_draw
+from kernevo.svm.data import TrainingData
+from kernevo.svm.gram import Workspace
+from kernevo.svm.program import Program
+from kernevo.svm.solver import CrossValidation, Solver, SolverOptions, Status
+from kernevo.svm.training import BlendFit
 
-PART_ROWS = 12_000
-LANDMARKS = 4_000  # half as many under a time limit, since solving for them cannot be cut short
+PART_ROWS = 12_000  # whose Gram matrix a thread can cache
+CENTRES = 4_000  # half as many under a time limit, since solving for them cannot be cut short
+
+_JITTER = 1e-4  # of the mean diagonal, which covers the rounding of float32 Gram rows
 
 
 def parts_of(strata: np.ndarray, size: int, rng: np.random.Generator) -> list[np.ndarray]:
@@ -27,7 +32,7 @@ def parts_of(strata: np.ndarray, size: int, rng: np.random.Generator) -> list[np
     quotas = np.bincount(strata[even_draw(strata, size, rng)])
     members = [rng.permutation(np.flatnonzero(strata == stratum)) for stratum in range(len(quotas))]
     dealt = [(rows, quota) for rows, quota in zip(members, quotas, strict=True) if quota]
-    count = max(-(-len(rows) // quota) for rows, quota in dealt)
+    count = max(math.ceil(len(rows) / quota) for rows, quota in dealt)
     return [
         np.concatenate([rows.take(range(k * quota, (k + 1) * quota), mode="wrap") for rows, quota in dealt])
         for k in range(count)
@@ -35,47 +40,47 @@ def parts_of(strata: np.ndarray, size: int, rng: np.random.Generator) -> list[np
 
 
 def fit_average(
-    sample: Sample,
-    formulation: Formulation,
+    data: TrainingData,
+    solver: Solver,
     blend: Sequence[Blended],
     embeddings: Mapping[Space, Embedding],
-    effort: Effort,
+    options: SolverOptions,
     rng: np.random.Generator,
-) -> tuple[Expansion, list[Ending], float]:
-    """The average, why each member's solves ended, and the share of the parts that it holds.
+) -> BlendFit:
+    """Fits each member of the blend on each part, and averages the parts.
 
     Each member's C is that for one part. Once the stop flag is set, the parts that are done make the average.
     """
-    landmarks = even_draw(sample.strata, LANDMARKS // (1 + (effort.stop.deadline is not None)), rng)
-    each = replace(effort, threads=1, memory=effort.memory // effort.threads)
+    centres = even_draw(data.strata, CENTRES if options.stop.deadline is None else CENTRES // 2, rng)
+    parts = parts_of(data.strata, PART_ROWS, rng)
+    each = replace(options, threads=1, memory=options.memory // options.threads)
 
-    def solve_part(part: np.ndarray) -> list[Solution]:
-        joined = sample[np.r_[landmarks, part]]
-        joined = replace(joined, weight=np.r_[np.zeros(len(landmarks)), sample.at_true_rate(part).weight])
-        workspace = Workspace(joined.rows, embeddings.__getitem__)
-        problems = formulation.problems(joined, np.ones((1, len(joined)), bool))
-        solutions = (solve(workspace.program(member.kernel), problems, member.C, each) for member in blend)
-        return [replace(s, values=s.values[:, : len(landmarks)].copy(), coefficients=np.empty(0)) for s in solutions]
+    def solve_part(part: np.ndarray) -> list[CrossValidation]:
+        if options.stop.is_set and part is not parts[0]:
+            return []
+        weight = np.r_[np.zeros(len(centres)), data.at_true_rate(part).weight]
+        joined = replace(data[np.r_[centres, part]], weight=weight)
+        split = Folds.holding_out(np.arange(len(joined)) < len(centres))
+        workspace = Workspace(joined.features, embeddings.__getitem__)
+        return [solver.cross_validate(workspace.gram(one.kernel), joined, split, one.C, each) for one in blend]
 
-    parts = parts_of(sample.strata, PART_ROWS, rng)
-    solved = in_threads(
-        lambda k: None if k and effort.stop.is_set else solve_part(parts[k]),
-        range(len(parts)),
-        effort.threads,
-        effort.stop.request,
-    )
-    begun = [solutions for solutions in solved if solutions]
-    done = [solutions for solutions in begun if all(s.ending != Ending.DEADLINE for s in solutions)] or begun[:1]
-    workspace = Workspace(sample.rows[landmarks], embeddings.__getitem__)
+    begun = [results for results in in_threads(solve_part, parts, options.threads, options.stop.request) if results]
+    done = [results for results in begun if all(result.status != Status.DEADLINE for result in results)] or begun[:1]
+    workspace = Workspace(data.features[centres], embeddings.__getitem__)
     members = []
-    endings = []
-    for member, solutions in zip(blend, zip(*done, strict=True), strict=True):
-        endings.append(max(s.ending for s in solutions))
-        intercepts = np.mean([s.intercepts for s in solutions], axis=0)
-        values = np.mean([s.values for s in solutions], axis=0).T - intercepts
-        program = workspace.program(member.kernel)
-        gram = program.rows(np.arange(len(landmarks))).astype(float)
-        gram[np.diag_indices_from(gram)] += 1e-4 * np.abs(gram.diagonal()).mean()
-        coefficients = linalg.lu_solve(linalg.lu_factor(gram.T, overwrite_a=True), values) / program.scale
-        members.append(Member(*member, np.ascontiguousarray(coefficients), intercepts))
-    return Expansion(sample.rows[landmarks], embeddings, tuple(members)), endings, len(done) / len(parts)
+    statuses = []
+    for blended, by_part in zip(blend, zip(*done, strict=True), strict=True):
+        intercepts = np.mean([result.intercepts[0] for result in by_part], axis=0)
+        values = np.mean([result.values for result in by_part], axis=0)
+        coefficients = _interpolating(workspace.gram(blended.kernel).program, values - intercepts)
+        members.append(Member(*blended, coefficients, intercepts))
+        statuses.append(max(result.status for result in by_part))
+    expansion = Expansion(workspace.features, embeddings, tuple(members))
+    return BlendFit(expansion, statuses, share_done=len(done) / len(parts))
+
+
+def _interpolating(program: Program, values: np.ndarray) -> np.ndarray:
+    """The coefficients that give these values at the centres, of shape (n_centres, n_outputs)."""
+    gram = program.rows(np.arange(program.count)).astype(float)
+    gram[np.diag_indices_from(gram)] += _JITTER * np.abs(gram.diagonal()).mean()
+    return np.ascontiguousarray(linalg.lu_solve(linalg.lu_factor(gram.T, overwrite_a=True), values) / program.scale)

@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
+from kernevo.features import Rows, is_sparse
 from kernevo.kernels.expression import Expression
-from kernevo.kernels.spaces import Rows, is_sparse
 from kernevo.svm.buffers import Allowance, padded
 from kernevo.svm.layouts import DenseLayout, sparse_leaf
 from kernevo.svm.leaf import Leaf, Memo

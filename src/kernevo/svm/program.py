@@ -8,16 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from kernevo.errors import InputError
-from kernevo.kernels.expression import LEAVES, Expression
+from kernevo.features import is_sparse
+from kernevo.kernels.expression import LEAVES, Expression, on_circles, squared_distance
 from kernevo.kernels.pairs import embedded_gram, spaces_of
-from kernevo.kernels.spaces import Space, is_sparse
+from kernevo.kernels.spaces import Space
 from kernevo.svm.buffers import address, aligned, padded
 from kernevo.svm.columns import Columns, Leaf
 from kernevo.svm.native import rows as native
 
 _FUNCTIONS = {name: getattr(native, name.upper()) for name in ("exp", "sqrt", "abs", "tanh", "log", "sin", "cos")}
 _MATRIX_ROWS = 16_000  # the most for a column sum that needs its whole matrix at once
-_PRODUCT_COLUMNS, _PRODUCT_ROWS = 192, 6_000  # with so many columns, one matrix product beats rows on demand
+#: From so many columns, and up to so many rows, one matrix product beats rows on demand.
+_PRODUCT_COLUMNS = 192
+_PRODUCT_ROWS = 6_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +50,7 @@ class Program:
 
 
 def program_for(expression: Expression, columns: Callable[[Space], Columns], count: int) -> Program:
+    """The program that makes an expression's Gram rows. `columns` gives the `count` rows in each space."""
     nodes = {node.key: node for node in expression.leaves()}
     leaves = {key: _leaf(node, columns, count) for key, node in nodes.items()}
     return _Translator(leaves).program(expression, count)
@@ -59,9 +63,11 @@ def program_for_matrix(matrix: np.ndarray) -> Program:
 
 def _leaf(node: Expression, columns: Callable[[Space], Columns], count: int) -> Leaf:
     own = columns(node.space)
-    is_product = node.op in ("dot", "squared")
+    if node.op == "cycle":  # float32 could not hold a large value's place within its period
+        return Columns(on_circles(own.rows, node.value)).leaf(squared_distance(node.space))
     needs_matrix = node.is_nested or (is_sparse(own.rows) and node.op in ("sum", "decay"))
-    if not needs_matrix and not (is_product and own.dense_count >= _PRODUCT_COLUMNS and count <= _PRODUCT_ROWS):
+    prefers_matrix = node.op in ("dot", "squared") and own.dense_count >= _PRODUCT_COLUMNS and count <= _PRODUCT_ROWS
+    if not needs_matrix and not prefers_matrix:
         return own.leaf(node)
     if count > _MATRIX_ROWS:
         raise InputError(
@@ -84,24 +90,29 @@ class _Translator:
     def __init__(self, leaves: dict[str, Leaf]) -> None:
         self.leaves = leaves
         self.values = {key: _Value(native.FIRST_LEAF + k, leaf.scale) for k, (key, leaf) in enumerate(leaves.items())}
-        self.first_temporary = self.registers = native.FIRST_LEAF + len(leaves)
+        self.first_temporary = native.FIRST_LEAF + len(leaves)
+        self.registers = self.first_temporary
         self.free: list[int] = []
         self.code: list[tuple[float, ...]] = []
 
     def program(self, expression: Expression, count: int) -> Program:
         records = []
         for key, leaf in self.leaves.items():
-            start, total = len(self.code), _Value(self.values[key].register)
+            start = len(self.code)
+            total = _Value(self.values[key].register)
             if leaf.body is not None and leaf.record["dense_count"]:
                 self.emit(native.ADD, self.value(leaf.body), total, out=total.register)
             records.append(tuple((leaf.record | {"body_start": start, "body_end": len(self.code)}).values()))
         start = len(self.code)
         result = self.value(expression)
         scale = max(abs(result.scale), abs(result.shift))
-        scale = scale if 0 < scale < math.inf else 1.0
+        if not 0 < scale < math.inf:
+            scale = 1.0
         result = _Value(result.register, result.scale / scale, result.shift / scale)
-        if result[1:] == (1, 0) and result.register >= self.first_temporary and len(self.code) > start:
-            self.code[-1] = (self.code[-1][0], native.RESULT, *self.code[-1][2:])
+        is_last_output = result.register >= self.first_temporary and len(self.code) > start
+        if is_last_output and result.scale == 1 and result.shift == 0:
+            op, _, *operands = self.code[-1]
+            self.code[-1] = (op, native.RESULT, *operands)
         else:
             self.emit(native.COPY, result, out=native.RESULT)
         with np.errstate(over="ignore"):
@@ -126,7 +137,8 @@ class _Translator:
         if not node.args:
             return _Value(native.X if node.op == "x" else native.Z)
         if node.op == "exp" and (square := _weighted_square(node.args[0])):
-            return self.emit(native.GAUSS, self.value(square[1]), _Value(native.ZEROS, square[0]))
+            weight, base = square
+            return self.emit(native.GAUSS, self.value(base), _Value(native.ZEROS, weight))
         total = self.value(node.args[0])
         if node.op in _FUNCTIONS:
             return self.emit(_FUNCTIONS[node.op], total)

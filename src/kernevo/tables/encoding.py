@@ -3,23 +3,30 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 
 from kernevo import limits
 from kernevo.errors import InputError, quoted
+from kernevo.features import Features, Rows, is_sparse
+from kernevo.tables.blocks import SECONDS_A_DAY, EncodedBlocks
 from kernevo.tables.levels import Levels, level_codes, levels_of
 from kernevo.tables.outliers import Fence
 from kernevo.tables.schema import Schema, Table
 from kernevo.tables.summaries import summaries
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 #: "standard" scales every number; "unit" leaves a table that lies in [−1, 1] as given; "mixed" does so too, leaves any
 #: 0/1 column as given, and flags missing numbers.
 Preparation: TypeAlias = Literal["standard", "unit", "mixed"]
 
-DAY = 86_400.0
-_WEEK, _YEAR = 7 * DAY, 365.2425 * DAY
+DAY = SECONDS_A_DAY
+_WEEK = 7 * DAY
+_YEAR = 365.2425 * DAY
+_ROUNDING = 4e-16  # a column that varies by less, over its size, is constant; one that varies at 1e-12 is not
 _LARGEST = 1e150  # so that it can be squared
 _BLOCK_COLUMNS = 128  # so that the copies of a wide table stay in the processor's cache
 _NO_COLUMNS = "No column is left to learn from: each is constant, empty or an identifier."
@@ -58,6 +65,7 @@ class Encoder:
     def fit(
         cls, table: Table, preparation: Preparation, weight: np.ndarray, fences: Mapping[int, Fence] | None = None
     ) -> "Encoder":
+        """Learns each column's fill value, scale and levels from weighted training rows."""
         fences = fences or {}
         if is_wide(table):
             return cls._fit_sparse(_sparse_within(table.data, fences), fences)
@@ -66,17 +74,15 @@ class Encoder:
         levels = tuple(levels_of(table, column.name, weight) for column in used if column.type == "category")
         numbers = _numbers(table, waves, fences)
         fill, centre, scale, low, high, is_binary = summaries(numbers, weight)
-        # Equal to rounding is constant; a column that truly varies at 1e-12 is not.
-        kept = np.flatnonzero((high - low > 4e-16 * np.maximum(abs(low), abs(high))) & (scale > 0))
+        kept = np.flatnonzero((high - low > _ROUNDING * np.maximum(abs(low), abs(high))) & (scale > 0))
         is_unit = preparation != "standard" and bool((low[kept] >= -1).all() and (high[kept] <= 1).all())
         as_given = is_unit | ((is_binary > 0) & (preparation == "mixed"))
-        if (
-            is_unit and preparation == "unit"
-        ):  # the papers' kernels are not shift-invariant, so a constant column counts
-            kept = np.arange(len(low)) if kept.size else kept
+        if is_unit and preparation == "unit" and kept.size:
+            kept = np.arange(len(low))  # the papers' kernels are not shift-invariant, so a constant column counts
         gaps = np.isnan(numbers[:, : numbers.shape[1] - len(waves)])
         flagged = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0) & (preparation == "mixed"))
-        centre, scale = np.where(as_given, 0, centre), np.where(as_given, 1, scale)
+        centre = np.where(as_given, 0, centre)
+        scale = np.where(as_given, 1, scale)
         encoder = cls(kept, fill[kept], centre[kept], scale[kept], flagged, waves, levels, fences=fences)
         if not encoder.width:
             raise InputError(_NO_COLUMNS)
@@ -85,7 +91,7 @@ class Encoder:
         return encoder
 
     @classmethod
-    def _fit_sparse(cls, data: Any, fences: Mapping[int, Fence]) -> "Encoder":
+    def _fit_sparse(cls, data: "csr_array", fences: Mapping[int, Fence]) -> "Encoder":
         """Centring would fill the matrix, so columns are only scaled into [−1, 1], if they are not there already."""
         kept, column = np.unique(data.indices, return_inverse=True)
         if not kept.size:
@@ -116,8 +122,15 @@ class Encoder:
         categories = [place[levels.column] for levels in self.levels for _ in range(levels.width)]
         return np.r_[sources[self.kept], sources[self.flagged], categories].astype(int)
 
-    def __call__(self, table: Table, unseen: Counter[str] | None = None) -> Any:
-        """Encoded rows. Cells with a level that training never saw are counted in `unseen`."""
+    def blocks(self, schema: Schema) -> EncodedBlocks:
+        level_counts = {levels.column: levels.width for levels in self.levels}
+        return EncodedBlocks(schema, self.kept, self.centre, self.scale, self.flagged, level_counts)
+
+    def __call__(self, table: Table, unseen: Counter[str] | None = None) -> Features:
+        """The encoded rows. Cells with a level that training never saw are counted in `unseen`."""
+        return Features(self._matrix(table, unseen), self.blocks(table.schema))
+
+    def _matrix(self, table: Table, unseen: Counter[str] | None) -> Rows:
         if self.sparse:
             return self._sparse_rows(_sparse_within(table.data, self.fences))
         numbers = _numbers(table, self.waves, self.fences)
@@ -143,7 +156,7 @@ class Encoder:
         """The numeric columns, dense, with NaN for each value that is missing or beyond its fence."""
         return _fenced(table, self.fences)
 
-    def _sparse_rows(self, data: Any) -> Any:
+    def _sparse_rows(self, data: Rows) -> Rows:
         from scipy import sparse
 
         rows = sparse.csr_array(data)[:, self.kept]
@@ -155,7 +168,7 @@ class Encoder:
 
 def is_wide(table: Table) -> bool:
     """Whether the rows stay sparse."""
-    return hasattr(table.data, "tocsr") and table.schema.width > limits.WIDE
+    return is_sparse(table.data) and table.schema.width > limits.WIDE
 
 
 def _fenced(table: Table, fences: Mapping[int, Fence]) -> np.ndarray:
@@ -180,7 +193,7 @@ def _numbers(table: Table, waves: tuple[Wave, ...], fences: Mapping[int, Fence])
     return np.asarray(numbers)
 
 
-def _sparse_within(matrix: Any, fences: Mapping[int, Fence]) -> Any:
+def _sparse_within(matrix: "csr_array", fences: Mapping[int, Fence]) -> "csr_array":
     """The matrix with 0, which is how a sparse one lacks a value, for each value beyond its column's fence."""
     if not fences:
         return matrix

@@ -6,8 +6,9 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import chain
 
-from kernevo.errors import InputError
+from kernevo.errors import InputError, quoted
 from kernevo.files import PathLike
+from kernevo.tables.dataset import Dataset
 from kernevo.tables.formats.libsvm import LABEL, index_base
 from kernevo.tables.formats.source import Cells, Layout
 from kernevo.tables.formats.spool import Spool
@@ -16,7 +17,7 @@ from kernevo.tables.matching import matched
 from kernevo.tables.names import Names
 from kernevo.tables.new_rows import Chunk, NewRows
 from kernevo.tables.reading import read_cells, read_chunks
-from kernevo.tables.roles import Dataset, Roles, full_numbers, with_target
+from kernevo.tables.roles import Roles, full_numbers, with_target
 from kernevo.tables.schema import Hints, Schema, Table
 from kernevo.tables.spelled import agreed
 from kernevo.tables.tasks import infer_task
@@ -42,8 +43,10 @@ def new_tables(path: PathLike, schema: Schema, layout: Layout, hints: Hints) -> 
     rows.warn()
 
 
-def read_scored(path: PathLike, schema: Schema, roles: Roles, layout: Layout, hints: Hints) -> Dataset:
-    """New rows with their targets."""
+def read_scored(
+    path: PathLike, schema: Schema, roles: Roles, layout: Layout, hints: Hints, needs_weight: bool = False
+) -> Dataset:
+    """New rows with their targets. They may lack the column of weights, unless the caller `needs_weight`."""
     cells = read_cells(path, layout_for(schema, layout, roles.target))
     names = Names(cells.frame.columns)
     name = names.require(_target_name(path, cells, schema, roles), f"the target in {os.fspath(path)}")
@@ -58,9 +61,11 @@ def read_scored(path: PathLike, schema: Schema, roles: Roles, layout: Layout, hi
         ((_, table),) = _libsvm_tables(iter([cells]), rows, schema)
     rows.warn()
     weight = roles.weight and names.find(roles.weight)
+    if needs_weight and not weight:
+        raise InputError(f"There is no column {quoted(roles.weight)} for --weight.")
     weights = full_numbers(cells, weight, hints, ("number",), "--weight") if weight else None
     task = roles.task or target.task or infer_task(target.y, name)
-    return Dataset(table, target.y, task, name, weights)
+    return Dataset.of(table, target.y, task, name, weight=weights)
 
 
 def _target_name(path: PathLike, cells: Cells, schema: Schema, roles: Roles) -> str:

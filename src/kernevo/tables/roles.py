@@ -11,7 +11,7 @@ from kernevo.tables.formats.source import Cells
 from kernevo.tables.frames import Frame, polars_frame
 from kernevo.tables.inference import likely_numbers, read_columns
 from kernevo.tables.names import Names
-from kernevo.tables.schema import Hints, Table
+from kernevo.tables.schema import Hints
 from kernevo.tables.spelled import agreed, guessed_spelling
 from kernevo.tables.stored import Storage
 from kernevo.tables.targets import Target, read_target, target_numbers
@@ -58,28 +58,6 @@ class Roles:
         """The columns that are not learned from, with the reason."""
         roles = {self.target: "the target", self.weight: "the weights", self.group: "the groups"}
         return dict.fromkeys(self.drop, "dropped") | {name: role for name, role in roles.items() if name}
-
-
-@dataclass(frozen=True, eq=False)
-class Dataset:
-    """The rows that have a target. `row_numbers` are their places among all the rows that were given, from 1."""
-
-    table: Table
-    y: np.ndarray
-    task: str
-    target: str | None = None
-    weight: np.ndarray | None = None
-    groups: np.ndarray | None = None
-    times: np.ndarray | None = None
-    row_numbers: np.ndarray | None = None
-    warned: frozenset[str] = frozenset()  # the repairs that the user has been told of
-
-    def __len__(self) -> int:
-        return len(self.y)
-
-    def __getitem__(self, rows: np.ndarray) -> "Dataset":
-        parts = {name: getattr(self, name) for name in ("table", "y", "weight", "groups", "times", "row_numbers")}
-        return replace(self, **{name: part[rows] for name, part in parts.items() if part is not None})
 
 
 def with_target(

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from kernevo.files import PathLike
-from kernevo.tables.dataset import features_of
 from kernevo.tables.formats.source import Layout
 from kernevo.tables.frames import Frame, polars_frame
 from kernevo.tables.inference import ReadColumn, given_types, read_columns
@@ -19,6 +18,7 @@ from kernevo.tables.schema import Hints
 from kernevo.tables.stored import Storage, Stored, from_polars
 from kernevo.tables.targets import Target
 from kernevo.tables.text import Text
+from kernevo.tables.training_files import features_of
 
 
 def read_table(

@@ -1,7 +1,7 @@
-"""What a method is: its settings, the rules under which its candidates are judged, and the candidates it proposes."""
+"""A method: its settings, the candidates that it proposes, and the rules under which they are evaluated."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, ClassVar, TypeVar
 
@@ -9,46 +9,30 @@ import numpy as np
 
 from kernevo.errors import InputError
 from kernevo.kernels import Kernel
+from kernevo.kernels.atoms import Matern
 from kernevo.search.candidates import Proposal
 from kernevo.search.loop import Proposals
-from kernevo.svm.problems import Sample
-from kernevo.tables.encoding import Preparation
+from kernevo.search.rules import PAPERS, Rules
+from kernevo.svm.data import TrainingData
 
 Item = TypeVar("Item")
 
 #: Every strategy by its name.
 METHODS: dict[str, type["Strategy"]] = {}
 
+#: A kernel that does fairly well on most tables.
+SAFE_PROPOSAL = Proposal(Matern(2.0, view="standard"), C=1.0)
+
 
 class Unset(int):
     """A default, which can be told from the same number given by a user."""
-
-
-@dataclass(frozen=True)
-class Rules:
-    preparation: Preparation = "standard"
-    #: The fitness for classes. For regression it is the squared error.
-    metric: str = "accuracy"
-    #: A plain SVM, as in the papers: one against one, judged by its own votes, on rows as they come, with ε = 0.1.
-    native: bool = True
-    #: None is one split, in which two thirds teach and a third scores.
-    folds: int | None = 5
-    mercer: bool = False
-    #: The search sees at most so many rows.
-    rows: int = 6_000
-    #: Whether the classes are undersampled to equal size, for the final fit too.
-    balanced: bool = False
-    ensemble_size: int = 1
-    tol: float = 1e-2
-    #: The solver's cap, in steps for each row.
-    steps: int = 40
 
 
 @dataclass(frozen=True, eq=False)
 class Setting:
     """What a strategy may know. `rng` is its only source of chance."""
 
-    sample: Sample
+    data: TrainingData
     rng: np.random.Generator
     seeds: tuple[Kernel, ...] = ()
     may_stop_early: bool = True
@@ -57,9 +41,14 @@ class Setting:
 
 @dataclass(frozen=True)
 class Strategy:
-    """Subclasses are frozen dataclasses of settings. A strategy only proposes candidates and is told their scores."""
+    """A search method. It only proposes candidates, and is told their scores.
+
+    A subclass is a frozen dataclass of settings, with a `name`, `planned` and `propose`.
+    """
 
     name: ClassVar[str]
+    #: Raised whenever a seed comes to give other candidates, so that older checkpoints seed a search, not replay it.
+    revision: ClassVar[int] = 1
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -67,34 +56,35 @@ class Strategy:
 
     def __post_init__(self) -> None:
         for option in fields(self):
-            value, least = getattr(self, option.name), option.metadata.get("least", 0)
-            most = option.metadata.get("most", np.inf)
-            kind = Integral if isinstance(option.default, int) else Real if isinstance(option.default, float) else None
-            if kind and not (isinstance(value, kind) and least <= float(value) <= most):
-                span = f"from {least} to {most:,}" if most < np.inf else f"of at least {least}"
-                raise InputError(
-                    f"{option.name} must be a {'whole ' * (kind is Integral)}number {span}, not {value!r}."
-                )
+            if isinstance(option.default, int | float):
+                _check_number(option, getattr(self, option.name))
 
     @property
     def rules(self) -> Rules:
-        return Rules()
+        return PAPERS
 
     @property
     def planned(self) -> int:
-        """How many candidates it judges when the user sets no count."""
+        """How many candidates it evaluates when the user sets no count."""
         raise NotImplementedError
 
     @property
     def has_set_length(self) -> bool:
+        """Whether the user gave it a number of generations."""
         generations = getattr(self, "generations", None)
         default = getattr(type(self), "generations", None)
-        return not isinstance(generations, Unset) if isinstance(default, Unset) else generations != default
+        if isinstance(default, Unset):
+            return not isinstance(generations, Unset)
+        return generations != default
 
     def budget(self, evaluations: int | None, seconds: float | None, seeds: int) -> int | None:
         """Where the search ends. A user's count replaces the method's own, but not generations that they set."""
         own = self.planned + seeds
-        return own if evaluations is None else min(evaluations, own) if self.has_set_length else evaluations
+        if evaluations is None:
+            return own
+        if self.has_set_length:
+            return min(evaluations, own)
+        return evaluations
 
     def propose(self, setting: Setting) -> Proposals:
         """Yields batches for as long as it has any: the loop ends the search at the budget."""
@@ -103,6 +93,27 @@ class Strategy:
     def refinements(self, proposal: Proposal) -> list[Proposal]:
         """Neighbours of a winner that may suit more rows than the search saw."""
         return []
+
+    @property
+    def fallback(self) -> Proposal | None:
+        """What to fit if no candidate is usable. With None it is `SAFE_PROPOSAL`, and the user is warned."""
+        return None
+
+    @property
+    def pilots(self) -> tuple[Proposal, ...]:
+        """Kernels that may fit far better than a generic one, and so measure a regression's noise better."""
+        return ()
+
+
+def _check_number(option: Field, value: object) -> None:
+    least = option.metadata.get("least", 0)
+    most = option.metadata.get("most", np.inf)
+    is_whole = isinstance(option.default, int)
+    if isinstance(value, Real) and least <= float(value) <= most and (isinstance(value, Integral) or not is_whole):
+        return
+    kind = "whole number" if is_whole else "number"
+    span = f"from {least} to {most:,}" if most < np.inf else f"of at least {least}"
+    raise InputError(f"{option.name} must be a {kind} {span}, not {value!r}.")
 
 
 def within(default: Any, least: float, most: float = np.inf) -> Any:
@@ -116,7 +127,8 @@ def pick(rng: np.random.Generator, options: Sequence[Item]) -> Item:
 
 def tournament(rng: np.random.Generator, fitness: Sequence[float]) -> int:
     """The place of the fitter of two drawn at random."""
-    first, second = (pick(rng, range(len(fitness))) for _ in range(2))
+    first = pick(rng, range(len(fitness)))
+    second = pick(rng, range(len(fitness)))
     return first if fitness[first] >= fitness[second] else second
 
 

@@ -7,23 +7,49 @@ import operator
 from dataclasses import dataclass
 from functools import reduce
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
 from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import IMQ, RBF, Anova, Poly, Sigmoid
-from kernevo.search.candidates import Proposal, rounded
+from kernevo.search.candidates import Candidate, Proposal, rounded
 from kernevo.search.loop import Proposals
-from kernevo.search.methods.base import Rules, Setting, Strategy, Unset, after_seeds, pick, tournament, within
+from kernevo.search.methods.base import Setting, Strategy, Unset, after_seeds, pick, tournament, within
+from kernevo.search.rules import CalibrationSettings, Rules, Sampling
 
 # The genotype: five exponents, four operator bits, then sixteen reals, each stored as its place from 0 to 1 in its
 # range. They are (a, b, c) for each base kernel, and C.
-_EXPONENTS, _OPERATORS, _REALS, _GENES = slice(0, 5), slice(5, 9), slice(9, 25), 25
+_EXPONENTS = slice(0, 5)
+_OPERATORS = slice(5, 9)
+_REALS = slice(9, 25)
+_GENES = 25
+
+_MUTATION_SPREAD = 0.1  # of a real gene's range
+_DIGITS = 4
+_STEPS = 7  # of the solver, for each row: most candidates that need more never converge
+
+
+class _Individual(NamedTuple):
+    genotype: np.ndarray
+    parents: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
 class CombinedGA(Strategy):
-    """Generations run from 0 to `generations`. `rows` caps the balanced sample: 4,144 teach and 2,070 score."""
+    """The second paper's genetic algorithm, over a fixed combination of five base kernels.
+
+    Parameters
+    ----------
+    population : int, default=50
+    generations : int, default=14
+        Those after the first.
+    crossover, mutation : float, default=0.7 and 0.3
+        Their probabilities.
+    max_exponent : int, default=3
+    rows : int, default=6214
+        The most in the balanced sample. By default 4,144 train and 2,070 validate.
+    """
 
     name = "ga"
 
@@ -36,7 +62,14 @@ class CombinedGA(Strategy):
 
     @property
     def rules(self) -> Rules:
-        return Rules(metric="g_mean", folds=None, rows=self.rows, balanced=True, steps=7)
+        return Rules(
+            metric="g_mean",
+            folds=None,
+            rows=self.rows,
+            steps=_STEPS,
+            sampling=Sampling(undersamples=True),
+            calibration=CalibrationSettings(biases=True),  # they restore the true class rate
+        )
 
     @property
     def planned(self) -> int:
@@ -46,41 +79,52 @@ class CombinedGA(Strategy):
         return after_seeds(setting, self._evolve(setting.rng))
 
     def _evolve(self, rng: np.random.Generator) -> Proposals:
-        genotypes = [self._random(rng) for _ in range(self.population)]
-        lineages: list[tuple[int, ...]] = [()] * self.population
+        population = [_Individual(self._random(rng)) for _ in range(self.population)]
         for generation in count():
-            records = yield [
-                Proposal(*decode(g), generation, parents) for g, parents in zip(genotypes, lineages, strict=True)
-            ]
-            fitness = [record.score for record in records]
-            elite = int(np.argmax(fitness))
-            offspring, lineages = [genotypes[elite]], [(records[elite].index,)]
+            candidates = yield [Proposal(*decode(one.genotype), generation, one.parents) for one in population]
+            elite = int(np.argmax([candidate.score for candidate in candidates]))
+            offspring = [_Individual(population[elite].genotype, (candidates[elite].index,))]
             while len(offspring) < self.population:
-                pair = tournament(rng, fitness), tournament(rng, fitness)
-                twins, is_crossed = [genotypes[parent].copy() for parent in pair], rng.random() < self.crossover
-                if is_crossed:
-                    between = slice(*np.sort(rng.choice(_GENES + 1, 2, replace=False)))
-                    twins[0][between], twins[1][between] = genotypes[pair[1]][between], genotypes[pair[0]][between]
-                for child, parents in zip(twins, (pair, pair[::-1]), strict=True):
-                    if rng.random() < self.mutation:
-                        self._mutate(rng, child)
-                    offspring.append(_repaired(rng, child))
-                    lineages.append(tuple(records[parent].index for parent in parents[: 1 + is_crossed]))
-            genotypes, lineages = offspring[: self.population], lineages[: self.population]
+                offspring += self._two_children(rng, population, candidates)
+            population = offspring[: self.population]
+
+    def _two_children(
+        self, rng: np.random.Generator, population: list[_Individual], candidates: list[Candidate]
+    ) -> list[_Individual]:
+        """By tournament, two-point crossover and mutation."""
+        fitness = [candidate.score for candidate in candidates]
+        mother = tournament(rng, fitness)
+        father = tournament(rng, fitness)
+        is_crossed = rng.random() < self.crossover
+        between = slice(0, 0)
+        if is_crossed:
+            between = slice(*np.sort(rng.choice(_GENES + 1, 2, replace=False)))
+        children = []
+        for own, other in ((mother, father), (father, mother)):
+            genotype = population[own].genotype.copy()
+            genotype[between] = population[other].genotype[between]
+            if rng.random() < self.mutation:
+                self._mutate(rng, genotype)
+            parents = (own, other) if is_crossed else (own,)
+            children.append(_Individual(_repaired(rng, genotype), tuple(candidates[one].index for one in parents)))
+        return children
 
     def _random(self, rng: np.random.Generator) -> np.ndarray:
-        return _repaired(rng, np.r_[rng.integers(0, self.max_exponent + 1, 5), rng.integers(0, 2, 4), rng.random(16)])
+        genotype = np.empty(_GENES)
+        genotype[_EXPONENTS] = rng.integers(0, self.max_exponent + 1, genotype[_EXPONENTS].size)
+        genotype[_OPERATORS] = rng.integers(0, 2, genotype[_OPERATORS].size)
+        genotype[_REALS] = rng.random(genotype[_REALS].size)
+        return _repaired(rng, genotype)
 
     def _mutate(self, rng: np.random.Generator, genotype: np.ndarray) -> None:
         gene = pick(rng, range(_GENES))
         if gene < _EXPONENTS.stop:
-            genotype[gene] = pick(
-                rng, [e for e in (genotype[gene] - 1, genotype[gene] + 1) if 0 <= e <= self.max_exponent]
-            )
+            neighbours = (genotype[gene] - 1, genotype[gene] + 1)
+            genotype[gene] = pick(rng, [exponent for exponent in neighbours if 0 <= exponent <= self.max_exponent])
         elif gene < _OPERATORS.stop:
             genotype[gene] = 1 - genotype[gene]
         else:
-            genotype[gene] = np.clip(genotype[gene] + rng.normal(0, 0.1), 0, 1)
+            genotype[gene] = np.clip(genotype[gene] + rng.normal(0, _MUTATION_SPREAD), 0, 1)
 
 
 def _repaired(rng: np.random.Generator, genotype: np.ndarray) -> np.ndarray:
@@ -92,18 +136,37 @@ def _repaired(rng: np.random.Generator, genotype: np.ndarray) -> np.ndarray:
 def decode(genotype: np.ndarray) -> tuple[Kernel, float]:
     """The kernel and C. An exponent of 0 drops its term with the operator before it; products bind before sums."""
     places = genotype[_REALS]
-    a = [rounded(10 ** (5 * place - 4), 4) for place in places[0:15:3]]
-    b, c = places[1:15:3], [min(5, 1 + int(5 * place)) for place in places[2:15:3]]
+    a, b, c = places[:-1].reshape(-1, 3).T
     bases = (
-        Poly(a[0], rounded(b[0], 4), c[0]),
-        RBF(a[1]),
-        Sigmoid(a[2], rounded(2 * b[2] - 1, 4)),
-        IMQ(rounded(0.1 + 9.9 * b[3], 4)),
-        Anova(a[4], c[4]),
+        Poly(_gamma(a[0]), _within(b[0], 0, 1), _degree(c[0])),
+        RBF(_gamma(a[1])),
+        Sigmoid(_gamma(a[2]), _within(b[2], -1, 1)),
+        IMQ(_within(b[3], 0.1, 10)),
+        Anova(_gamma(a[4]), _degree(c[4])),
     )
     terms: list[Kernel] = []
     for base, exponent, is_product in zip(bases, genotype[_EXPONENTS], [0, *genotype[_OPERATORS]], strict=True):
-        if exponent:
-            factor = base if exponent == 1 else base ** int(exponent)
-            terms.append(terms.pop() * factor if terms and is_product else factor)
-    return reduce(operator.add, terms), rounded(10 ** (5 * places[15] - 2), 4)
+        if not exponent:
+            continue
+        factor = base if exponent == 1 else base ** int(exponent)
+        if terms and is_product:
+            terms[-1] = terms[-1] * factor
+        else:
+            terms.append(factor)
+    return reduce(operator.add, terms), _power_of_ten(places[-1], least=-2, most=3)
+
+
+def _within(place: float, least: float, most: float) -> float:
+    return rounded(least + (most - least) * place, _DIGITS)
+
+
+def _power_of_ten(place: float, least: int, most: int) -> float:
+    return rounded(10 ** ((most - least) * place + least), _DIGITS)
+
+
+def _gamma(place: float) -> float:
+    return _power_of_ten(place, least=-4, most=1)
+
+
+def _degree(place: float, most: int = 5) -> int:
+    return min(most, 1 + int(most * place))

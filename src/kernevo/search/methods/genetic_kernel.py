@@ -7,13 +7,17 @@ import numpy as np
 from kernevo.kernels import Constant, Kernel, Operation
 from kernevo.kernels.trees import Norm, Row, mirrored
 from kernevo.search.loop import Proposals
-from kernevo.search.methods.base import Rules, Setting, after_seeds, pick
-from kernevo.search.methods.tree_gp import SteadyState
+from kernevo.search.methods.base import Setting, after_seeds, pick
+from kernevo.search.methods.tree_gp import CHANCE_OF_LEAF, SteadyState
+from kernevo.search.rules import Rules
 
 
 @dataclass(frozen=True)
 class GeneticKernel(SteadyState):
-    """The kernel is tree(x, z) · tree(z, x): symmetric, not always PSD, and not tested for it."""
+    """The kernel is tree(x, z) · tree(z, x): symmetric, not always PSD, and not tested for it.
+
+    Its settings are those of `TreeGP`, without `gamma`.
+    """
 
     name = "gk"
 
@@ -25,9 +29,10 @@ class GeneticKernel(SteadyState):
         return after_seeds(setting, super().propose(setting))
 
     def grow(self, rng: np.random.Generator, depth: int, like: Kernel | None = None) -> Kernel:
-        if like and (depth <= 1 or rng.random() < 0.5):
+        if like and (depth <= 1 or rng.random() < CHANCE_OF_LEAF):
             return pick(rng, [Row("x"), Row("z"), Constant(round(rng.uniform(-1, 1), 3))])
-        left, right = (self.grow(rng, depth - 1, Row("x")) for _ in range(2))
+        left = self.grow(rng, depth - 1, Row("x"))
+        right = self.grow(rng, depth - 1, Row("x"))
         return Operation(pick(rng, "+-*"), left, right)
 
     def fits(self, part: Kernel, hole: Kernel) -> bool:

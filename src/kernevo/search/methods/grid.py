@@ -1,4 +1,4 @@
-"""Methods that try a fixed list: the tuned RBF, the second paper's two grids, and one given kernel."""
+"""Methods that try a fixed list: the tuned RBF, and the second paper's two grids."""
 
 from dataclasses import dataclass, replace
 from itertools import product
@@ -6,25 +6,38 @@ from itertools import product
 import numpy as np
 
 from kernevo.errors import InputError
-from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import RBF, Poly
 from kernevo.search.candidates import Proposal, rounded
 from kernevo.search.loop import Proposals
-from kernevo.search.methods.base import Rules, Setting, Strategy, after_seeds
+from kernevo.search.methods.base import Setting, Strategy, after_seeds
 from kernevo.search.methods.combined_ga import CombinedGA
+from kernevo.search.rules import Rules
+
+C_STEP = 4.0  # between one C and the next
+
+# In solver steps for each row. A baseline must not lose because its largest C was cut short.
+_STEPS_OF_TUNED_RBF = 2_000
+_STEPS_OF_PAPER_GRIDS = 100
 
 
 def _once(batch: list[Proposal]) -> Proposals:
     yield batch
 
 
-def _other_Cs(proposal: Proposal) -> list[Proposal]:
-    return [replace(proposal, C=proposal.C * factor) for factor in (0.25, 4)]
+def with_neighbouring_Cs(proposal: Proposal) -> list[Proposal]:
+    return [replace(proposal, C=proposal.C * step) for step in (1 / C_STEP, C_STEP)]
 
 
 @dataclass(frozen=True)
 class Grid(Strategy):
-    """An RBF kernel for each C and gamma. `gammas` are in units of 1 / (the sum of the columns' variances)."""
+    """The tuned RBF: a kernel for each C and gamma.
+
+    Parameters
+    ----------
+    Cs : sequence of float, default=4 ** (-1, ..., 4)
+    gammas : sequence of float, default=4 ** (-3, ..., 2)
+        In units of 1 / (the sum of the columns' variances).
+    """
 
     name = "grid"
 
@@ -40,29 +53,31 @@ class Grid(Strategy):
 
     @property
     def rules(self) -> Rules:
-        return Rules(steps=2_000)
+        return Rules(steps=_STEPS_OF_TUNED_RBF)
 
     @property
     def planned(self) -> int:
         return len(self.Cs) * len(self.gammas)
 
     def propose(self, setting: Setting) -> Proposals:
-        rows, share = setting.sample.rows, setting.sample.weight / setting.sample.weight.sum()
-        variance = float(((rows * rows).T @ share - (rows.T @ share) ** 2).sum()) or 1.0
-        grid = [Proposal(RBF(rounded(gamma / variance, 6)), C) for C, gamma in product(self.Cs, self.gammas)]
+        matrix = setting.data.features.matrix
+        shares = setting.data.weight / setting.data.weight.sum()
+        variances = (matrix * matrix).T @ shares - (matrix.T @ shares) ** 2
+        total = float(variances.sum()) or 1.0
+        grid = [Proposal(RBF(rounded(gamma / total, digits=6)), C) for C, gamma in product(self.Cs, self.gammas)]
         return after_seeds(setting, _once(grid))
 
     def refinements(self, proposal: Proposal) -> list[Proposal]:
-        return _other_Cs(proposal)
+        return with_neighbouring_Cs(proposal)
 
 
 @dataclass(frozen=True)
 class _PaperGrid(Strategy):
-    """Judged as `ga`'s candidates are."""
+    """Evaluated as `ga`'s candidates are."""
 
     @property
     def rules(self) -> Rules:
-        return replace(CombinedGA().rules, steps=100)
+        return replace(CombinedGA().rules, steps=_STEPS_OF_PAPER_GRIDS)
 
     @property
     def planned(self) -> int:
@@ -77,51 +92,21 @@ class _PaperGrid(Strategy):
 
 @dataclass(frozen=True)
 class RadialGrid(_PaperGrid):
+    """The second paper's grid of RBF kernels."""
+
     name = "radial-grid"
 
     def candidates(self) -> list[Proposal]:
-        return [Proposal(RBF(10.0**a), 10.0**C) for C, a in product(range(-4, 5), repeat=2)]
+        powers = range(-4, 5)
+        return [Proposal(RBF(10.0**log_gamma), 10.0**log_C) for log_C, log_gamma in product(powers, powers)]
 
 
 @dataclass(frozen=True)
 class PolyGrid(_PaperGrid):
+    """The second paper's grid of polynomial kernels."""
+
     name = "poly-grid"
 
     def candidates(self) -> list[Proposal]:
         settings = product(range(-2, 4), (0.01, 0.1), (0, 1), range(2, 8))
-        return [Proposal(Poly(a, b, c), 10.0**C) for C, a, b, c in settings]
-
-
-@dataclass(frozen=True)
-class Given(Strategy):
-    """One kernel, under the rules of `method`. Without a C, a ladder of them that grows towards the best."""
-
-    method: Strategy
-    kernel: Kernel
-    C: float | None
-
-    @property
-    def rules(self) -> Rules:
-        return replace(self.method.rules, mercer=False, steps=max(400, self.method.rules.steps))
-
-    @property
-    def planned(self) -> int:
-        return 1 if self.C else 20
-
-    def propose(self, setting: Setting) -> Proposals:
-        if self.C:
-            yield [Proposal(self.kernel, self.C)]
-            return
-        scores: dict[float, float] = {}
-        rungs = [0.0, -2.0, -1.0, 1.0, 2.0]
-        for generation in range(self.planned):
-            records = yield [Proposal(self.kernel, 4.0**rung, generation) for rung in rungs]
-            scores |= {rung: r.score if r.status == "ok" else -np.inf for rung, r in zip(rungs, records, strict=True)}
-            best = max(sorted(scores), key=scores.__getitem__)
-            rungs = [rung for rung in (best - 1, best + 1) if not min(scores) <= rung <= max(scores)]
-            rungs = rungs or [rung for rung in (best - 0.5, best + 0.5) if rung not in scores and best % 1 == 0]
-            if not rungs:
-                return
-
-    def refinements(self, proposal: Proposal) -> list[Proposal]:
-        return [] if self.C else _other_Cs(proposal)
+        return [Proposal(Poly(gamma, coef0, degree), 10.0**log_C) for log_C, gamma, coef0, degree in settings]

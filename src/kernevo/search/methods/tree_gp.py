@@ -11,9 +11,15 @@ from kernevo.kernels import Kernel, Operation
 from kernevo.kernels.trees import FUNCTIONS, GN_GAMMA, NORMS, Function, Norm, Row
 from kernevo.search.candidates import Proposal
 from kernevo.search.loop import Proposals
-from kernevo.search.methods.base import Rules, Setting, Strategy, Unset, pick, tournament, within
+from kernevo.search.methods.base import Setting, Strategy, Unset, pick, tournament, within
+from kernevo.search.rules import Rules
 
+#: The child to take at each level, from the root.
 Path: TypeAlias = tuple[int, ...]
+
+CHANCE_OF_LEAF = 0.5  # at which a random tree with two children a node neither dies out nor always fills its depth
+_C = 1.0  # the paper evolves the kernel alone
+_TRIES_TO_CROSS = 100
 
 
 @dataclass(frozen=True)
@@ -44,28 +50,38 @@ class SteadyState(Strategy):
         return [self.grow(setting.rng, self.max_depth) for _ in range(self.population)]
 
     def propose(self, setting: Setting) -> Proposals:
-        rng, trees = setting.rng, self.start(setting)
-        records = yield [Proposal(self.express(tree), 1.0) for tree in trees]
+        rng = setting.rng
+        trees = self.start(setting)
+        candidates = yield [Proposal(self.express(tree), _C) for tree in trees]
         for born in count():
-            fitness = [record.score for record in records]
-            mother, father = tournament(rng, fitness), tournament(rng, fitness)
-            child, parents = trees[mother], [mother]
+            fitness = [candidate.score for candidate in candidates]
+            mother = tournament(rng, fitness)
+            father = tournament(rng, fitness)
+            child = trees[mother]
+            parents = [candidates[mother].index]
             if rng.random() < self.crossover:
-                child, parents = self._crossed(rng, child, trees[father]), [mother, father]
+                child = self._crossed(rng, child, trees[father])
+                parents.append(candidates[father].index)
             if rng.random() < self.mutation:
                 child = self._mutated(rng, child)
-            lineage = tuple(records[parent].index for parent in parents)
-            (record,) = yield [Proposal(self.express(child), 1.0, 1 + born // self.population, lineage)]
+            generation = 1 + born // self.population
+            (candidate,) = yield [Proposal(self.express(child), _C, generation, tuple(parents))]
             worst = int(np.argmin(fitness))
-            if record.score > fitness[worst]:
-                trees[worst], records[worst] = child, record
+            if candidate.score > fitness[worst]:
+                trees[worst] = child
+                candidates[worst] = candidate
 
     def _crossed(self, rng: np.random.Generator, mother: Kernel, father: Kernel) -> Kernel:
-        holes, parts = list(_subtrees(mother)), [part for _, part in _subtrees(father)]
-        for _ in range(100):
+        """The mother with one subtree replaced by one of the father's, of the same type and within the depth."""
+        holes = list(_subtrees(mother))
+        parts = [part for _, part in _subtrees(father)]
+        for _ in range(_TRIES_TO_CROSS):
             path, hole = pick(rng, holes)
             matching = [part for part in parts if self.fits(part, hole)]
-            if matching and len(path) + (part := pick(rng, matching)).depth <= self.max_depth:
+            if not matching:
+                continue
+            part = pick(rng, matching)
+            if len(path) + part.depth <= self.max_depth:
                 return _grafted(mother, path, part)
         return mother
 
@@ -76,7 +92,19 @@ class SteadyState(Strategy):
 
 @dataclass(frozen=True)
 class TreeGP(SteadyState):
-    """Trees over x and z, with vector and scalar nodes. `gamma` is that of the Gaussian norm GN."""
+    """The first paper's genetic programming: trees over x and z, with vector and scalar nodes.
+
+    Parameters
+    ----------
+    population : int, default=50
+    generations : int, default=50
+        Those after the first, each of `population` children.
+    crossover, mutation : float, default=0.8 and 0.3
+        Their probabilities.
+    max_depth : int, default=10
+    gamma : float, default=0.01
+        That of the Gaussian norm GN.
+    """
 
     name = "gp"
 
@@ -90,10 +118,12 @@ class TreeGP(SteadyState):
         return [*setting.seeds, *super().start(setting)[len(setting.seeds) :]]
 
     def grow(self, rng: np.random.Generator, depth: int, like: Kernel | None = None) -> Kernel:
-        return self._vector(rng, depth) if like and like.is_vector else self._scalar(rng, depth)
+        if like and like.is_vector:
+            return self._vector(rng, depth)
+        return self._scalar(rng, depth)
 
     def _vector(self, rng: np.random.Generator, depth: int) -> Kernel:
-        if depth <= 1 or rng.random() < 0.5:
+        if depth <= 1 or rng.random() < CHANCE_OF_LEAF:
             return Row(pick(rng, "xz"))
         return Operation(pick(rng, "+-*"), self._vector(rng, depth - 1), self._vector(rng, depth - 1))
 

@@ -1,0 +1,129 @@
+"""What `kernevo fit` prints, as text or as JSON."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kernevo.cli.output import score_table
+from kernevo.errors import counted, quoted
+from kernevo.estimators.base import Evolved
+from kernevo.model.heads import ClassHead
+from kernevo.report.generations import MEASURES, GenerationTable, anova_sentence
+from kernevo.terminal import aligned
+
+_SELDOM_G_MEAN = 0.3  # below this, some class is hardly ever predicted
+
+
+@dataclass
+class FitResult:
+    """Filled in step by step, so that whatever was done can be shown if a later step fails.
+
+    `searched` has not seen the test rows. `final` is the one that is saved.
+    """
+
+    searched: Evolved
+    final: Evolved
+    rows: int
+    seconds: float
+    is_interrupted: bool
+    model_path: str | None = None
+    test_scores: dict[str, Any] | None = None
+    baseline_scores: dict[str, Any] | None = None
+    generation_table: GenerationTable | None = None
+
+    @property
+    def is_refitted(self) -> bool:
+        return self.final is not self.searched
+
+    def as_dict(self) -> dict[str, Any]:
+        model = self.final.model_
+        origin = model.origin
+        result = {
+            "method": origin.method,
+            "task": model.task,
+            "target": origin.target,
+            "kernel": str(origin.kernel),
+            "C": origin.C,
+            "rows": self.rows,
+            "evaluations": origin.evaluations,
+            "seconds": self.seconds,
+            "metric": origin.scoring,
+            "search_score": origin.search_score,
+            "test": self.test_scores,
+            "baseline": self.baseline_scores,
+            "model": self.model_path,
+            "ensemble": [part._asdict() | {"kernel": str(part.kernel)} for part in self.final.ensemble_],
+            "best_by_size": [best._asdict() | {"kernel": str(best.kernel)} for best in self.final.best_by_size_],
+            "generations": self.searched.generations(),
+            "threshold": getattr(self.final, "threshold_", None),
+        }
+        if self.generation_table is not None:
+            result["generation_table"] = self.generation_table.as_dict()
+        return result | {"interrupted": self.is_interrupted}
+
+    def paragraphs(self, has_test_rows: bool, written: Sequence[str]) -> list[str]:
+        """An empty one is not shown."""
+        model = "\n".join([*self._kernel_lines(), self._search_line(), *self._threshold_lines()])
+        scores = self._scores() if has_test_rows else "No rows were held out, so there is no test score."
+        return [model, scores, self._generations(), "\n".join(map(self._file_line, written))]
+
+    def _kernel_lines(self) -> list[str]:
+        origin = self.final.model_.origin
+        lines = [f"Kernel   {origin.kernel}", f"C        {origin.C:g}"]
+        members = len(self.final.ensemble_)
+        if members > 1:
+            lines.append(f"Model    a blend of {members} kernels (--ensemble-size 1 gives the one above alone)")
+        by_size = self.final.best_by_size_
+        if by_size and by_size[0].kernel != origin.kernel:
+            simplest = by_size[0]
+            line = f"Simplest {simplest.kernel} with C {simplest.C:g}"
+            if any(best.score == origin.search_score for best in by_size):  # after a confirmation they do not compare
+                line += f", search score {simplest.score:.4g}"
+            lines.append(line)
+        return lines
+
+    def _search_line(self) -> str:
+        origin = self.final.model_.origin
+        line = f"Search   {origin.method}, {counted(origin.evaluations, 'candidate')} in {self.seconds:.1f} s"
+        if origin.search_score is not None:
+            line += f"; best {origin.scoring} {origin.search_score:.4g} (not a test score)"
+        return line
+
+    def _threshold_lines(self) -> list[str]:
+        head = self.final.model_.head
+        if not isinstance(head, ClassHead):
+            return []
+        if head.threshold is not None:
+            positive = quoted(head.classes[head.positive])
+            return [f"Predicts {positive} above the probability threshold {head.threshold:.3g}"]
+        if head.offsets.any():
+            return ["Predicts with a threshold for each class that favours the rarer ones (see kernevo inspect)"]
+        return []
+
+    def _scores(self) -> str:
+        if self.test_scores is None or self.baseline_scores is None:
+            return ""
+        model = self.final.model_
+        baseline = "majority class" if model.head.n_classes else "mean"
+        rows = {"kernevo": self.test_scores, baseline: self.baseline_scores}
+        text = score_table(f"On {self.test_scores['rows']:,} unseen rows", rows)
+        ignores_rarity = model.origin.scoring in ("neg_log_loss", "accuracy")
+        if ignores_rarity and self.test_scores.get("g_mean", 1) < _SELDOM_G_MEAN:
+            text += "\nA class is seldom predicted. Rank rows with predict --top, or tune for it with --metric g_mean."
+        return text
+
+    def _generations(self) -> str:
+        if self.generation_table is None:
+            return ""
+        lines = [["generation", "usable", *MEASURES]]
+        for row in self.generation_table.rows:
+            cells = [f"{row[f'{measure}_mean']:.3f} ± {row[f'{measure}_sd']:.3f}" for measure in MEASURES]
+            lines.append([row["generation"], row["candidates"], *cells])
+        return f"{aligned(lines)}\n{anova_sentence(self.generation_table.analysis('test'))}"
+
+    def _file_line(self, path: str) -> str:
+        if path != self.model_path:
+            return f"Wrote {path}."
+        if self.is_refitted:
+            return f"Saved {path}, refitted on all rows."
+        return f"Saved {path}."

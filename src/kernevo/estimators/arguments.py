@@ -1,0 +1,82 @@
+"""A user's X, y, weights, groups and folds, as a `Dataset`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kernevo.errors import InputError, counted, listed, warn
+from kernevo.estimators.checks import row_weights
+from kernevo.estimators.labels import groups_of, labels_of
+from kernevo.tables.dataset import Dataset, mixes_text_and_numbers
+from kernevo.tables.inference import infer_table
+from kernevo.tables.schema import Hints
+from kernevo.tables.targets import is_missing
+
+#: Rows with times get so many folds where the fit has no count of its own.
+FORWARD_FOLDS = 3
+
+
+def read_arguments(
+    X: Any, y: Any, sample_weight: Any, groups: Any, column_types: Mapping[str, str] | None, task: str
+) -> Dataset:
+    """Every row that was given, with or without a target."""
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    name = getattr(y, "name", None)
+    groups = groups_of(groups)
+    table = infer_table(X, Hints(column_types or {}))
+    y = labels_of(y)
+    if len(y) != len(table) and table.schema.width:
+        raise InputError(f"X and y have inconsistent numbers of samples: {len(table):,} and {len(y):,}.")
+    if groups is not None and np.shape(groups) != (len(y),):
+        raise InputError(f"groups must have one value for each of the {len(y):,} rows.")
+    groups = None if groups is None else np.asarray(groups)
+    return Dataset.of(table, y, task, str(name) if name else None, weight=sample_weight, groups=groups)
+
+
+def trainable(dataset: Dataset, cv: Any = None, usual_folds: int | None = FORWARD_FOLDS, X: Any = None) -> Dataset:
+    """The rows that have a target and a weight above zero, with their folds.
+
+    A splitter is shown all the rows, as `X` if that is given, so that its row numbers mean what the user meant.
+    """
+    if not dataset.table.schema.width:
+        raise InputError(f"Found 0 feature(s) (shape=({len(dataset.table)}, 0)) while a minimum of 1 is required.")
+    if len(dataset) < 2:
+        raise InputError(f"Found {counted(len(dataset), 'sample')}: at least 2 rows are needed.")
+    weight = row_weights(dataset.weight, len(dataset))
+    has_target = ~is_missing(dataset.y)
+    y = _without_gaps(dataset.y, has_target)
+    splitting = dataset.splitting.with_cv(cv, dataset.table.data if X is None else X, y, usual_folds)
+    dataset = replace(dataset, y=y, weight=weight, splitting=splitting)
+    is_kept = has_target & (weight > 0)
+    if not is_kept.any():
+        raise InputError("No row has both a target and a weight above zero.")
+    if not is_kept.all():
+        if dataset.is_classification:
+            _warn_of_weightless_classes(y[has_target], weight[has_target])
+        dataset = dataset[np.flatnonzero(is_kept)]
+    if dataset.splitting.given is not None:
+        return replace(dataset, splitting=replace(dataset.splitting, given=dataset.splitting.given.usable()))
+    return dataset
+
+
+def _without_gaps(y: np.ndarray, has_target: np.ndarray) -> np.ndarray:
+    """Another label stands in each gap, so that the array has the labels' own type."""
+    if not has_target.any():
+        raise InputError("Input y contains NaN in every row: no row has a target.")
+    if not has_target.all():
+        warn(f"Left out {counted(int((~has_target).sum()), 'row')} with no target.")
+        y = np.where(has_target, y, y[has_target][0])
+    if y.dtype.kind == "O" and not isinstance(y[0], str) and not mixes_text_and_numbers(y):
+        y = np.array(y.tolist())
+    if y.dtype.kind == "f" and np.isinf(y).any():
+        raise InputError("Input y contains infinity.")
+    return y
+
+
+def _warn_of_weightless_classes(y: np.ndarray, weight: np.ndarray) -> None:
+    weighted = set(y[weight > 0].tolist())
+    if weightless := [label for label in dict.fromkeys(y[weight == 0].tolist()) if label not in weighted]:
+        warn(f"Every row of {listed(weightless)} has a weight of 0, so the model does not know that class.")

@@ -1,0 +1,358 @@
+"""What `EvolvedSVC` and `EvolvedSVR` share: reading the arguments, running a fit, and what a fitted one offers."""
+
+import copy
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from kernevo.errors import InputError, listed, warn
+from kernevo.estimators.arguments import read_arguments, trainable
+from kernevo.estimators.audit import audit
+from kernevo.estimators.checks import row_weights
+from kernevo.estimators.labels import labels_of
+from kernevo.estimators.parameters import SearchParameters, seed_of
+from kernevo.estimators.screening import screened
+from kernevo.files import PathLike, check_writable
+from kernevo.fitting import pipeline
+from kernevo.fitting.configuration import Configuration, Context
+from kernevo.fitting.prepare import prepare
+from kernevo.kernels import Kernel
+from kernevo.machine import memory_bytes, serial_blas, thread_count
+from kernevo.model.fitted import Model
+from kernevo.model.importance import column_importances
+from kernevo.model.parts import Origin
+from kernevo.search.candidates import best_of_each_size, finite_or_none
+from kernevo.search.checkpoint import Checkpoint
+from kernevo.search.connection import Connection, client_address, connected
+from kernevo.search.executors import Cluster, Threads
+from kernevo.search.pacing import rows_to_keep
+from kernevo.search.progress import Progress, shown
+from kernevo.svm.smo import compile_engine
+from kernevo.tables.dataset import Dataset
+from kernevo.tables.encoding import Encoder, is_wide
+from kernevo.tables.frames import collected
+from kernevo.tables.ranges import Ranges
+from kernevo.tables.schema import Table
+from kernevo.tables.targets import is_missing
+from kernevo.tables.time_order import trending_columns
+from kernevo.version import __version__
+
+if TYPE_CHECKING:
+    from kernevo.report.generations import GenerationTable
+
+_SECONDS_TO_LOAD_THE_ENGINE = 2.0  # longer than this is compiling, which does not count against a time limit
+#: The tuned RBF beside which a report shows the model takes these parameters from it.
+_SHARED_WITH_BASELINE = (
+    "scoring",
+    "class_weight",
+    "pos_label",
+    "n_jobs",
+    "memory_limit",
+    "time_limit",
+    "keep_outliers",
+)
+
+
+class SizedKernel(NamedTuple):
+    size: int
+    kernel: Kernel
+    C: float
+    score: float
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """What later calls need to know of a fit's rows. A pickle leaves out the rows themselves.
+
+    `were_tied_together` is whether the search's splits kept groups together, or were the user's own.
+    """
+
+    training: Dataset | None
+    search_encoder: Encoder
+    were_tied_together: bool
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"training": None}
+
+
+class Evolved(SearchParameters):
+    """An estimator that searches for its kernel. Once fitted, `model_` predicts and `run_` tells of the search."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Searches for a kernel, and fits the winners on all rows. Ctrl-C ends the search and keeps the best so far.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+            It may hold text, dates and missing values, on any scale.
+        y : array of shape (n_rows,)
+            Rows with no target are left out.
+        sample_weight : array of shape (n_rows,), optional
+        groups : array of shape (n_rows,), optional
+            Rows of one group are never split between training and validation.
+
+        Returns
+        -------
+        self
+        """
+        started = time.monotonic()
+        self._checked_method()
+        X = collected(X)
+        dataset = read_arguments(X, y, sample_weight, groups, self.column_types, self._task)
+        shown_to_splitter = None if isinstance(X, Table | Mapping) else X
+        given = self._affordable(trainable(dataset, self.cv, X=shown_to_splitter))
+        has_time_order = given.splitting.given is not None
+        return self._fit(given, audit(given, self.keep_outliers, has_time_order), started)
+
+    def fit_audited(self, dataset: Dataset) -> Self:
+        """As `fit`, on trainable rows of a table whose faults the caller has warned of. It is not public."""
+        started = time.monotonic()
+        self._checked_method()
+        given = self._affordable(dataset)
+        return self._fit(given, self._screened(given), started)
+
+    def _fit(self, given: Dataset, dataset: Dataset, started: float) -> Self:
+        """`dataset` is the `given` rows once they are screened for outliers."""
+        head, class_weight = self._head_for(dataset)
+        with shown(self.verbose) as progress, serial_blas():
+            encoder, data = prepare(dataset, head, self._checked_method().rules)
+            configuration = self._configuration(head, class_weight, data.features)
+            seed = seed_of(self.random_state)
+            checkpoint = self._checkpoint(given, configuration, seed)
+            with connected(self.client) as connection:
+                context = self._context(checkpoint.seed if checkpoint else seed, started, progress, connection)
+                run = pipeline.run(data, configuration, replace(context, checkpoint=checkpoint))
+            self._keep(run, dataset, encoder, self._stated_settings(configuration, dataset.splitting))
+        self._rows = _Rows(dataset, encoder, dataset.splitting.ties_rows_together)
+        self.best_score_ = run.winners.score
+        self.history_ = [candidate.as_row() for candidate in run.history]
+        self.best_by_size_ = [
+            SizedKernel(best.kernel.size, best.kernel, best.C, best.score) for best in best_of_each_size(run.history)
+        ]
+        schema = self.model_.schema
+        self.n_features_in_ = schema.width
+        self.__dict__.pop("feature_names_in_", None)
+        if schema.named:
+            self.feature_names_in_ = np.array(schema.names, dtype=object)
+        return self
+
+    def refit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fits the blend that `fit` found on other rows with the same columns and classes, without a search.
+
+        The arguments are as for `fit`.
+        """
+        check_is_fitted(self)
+        table = self.model_.schema.table(X)
+        dataset = trainable(read_arguments(table, y, sample_weight, groups, None, self._task))
+        warned = audit(dataset, self.keep_outliers, has_time_order=True).warned
+        return self.refit_audited(replace(dataset, warned=warned))
+
+    def refit_audited(self, dataset: Dataset) -> Self:
+        """As `refit`, on trainable rows whose faults the caller has warned of. It is not public."""
+        started = time.monotonic()
+        head = self.model_.head
+        origin = self.model_.origin
+        if head.n_classes and set(head.targets(dataset.y)) != set(range(head.n_classes)):
+            classes = listed(self.model_.classes_)
+            raise InputError(f"refit needs rows of each class that fit saw, and no others: {classes}.")
+        dataset = replace(self._screened(self._affordable(dataset)), target=origin.target)
+        # A split that knew nothing of the search's groups or times would calibrate on rows that it had seen.
+        may_split = dataset.splitting.ties_rows_together or not self._rows.were_tied_together
+        with shown(self.verbose) as progress, serial_blas():
+            progress.stage("Refitting on all rows")
+            encoder, data = prepare(dataset, head, self.run_.configuration.rules)
+            context = self._context(self.run_.seed, started, progress, None)
+            self._keep(pipeline.rerun(self.run_, data, context, may_split), dataset, encoder, origin.settings)
+        self._rows = replace(self._rows, training=dataset)
+        return self
+
+    @property
+    def _task(self) -> str:
+        return "classification" if is_classifier(self) else "regression"
+
+    def _affordable(self, dataset: Dataset) -> Dataset:
+        """All rows, unless only preparing them would overrun the time limit. A checkpoint may resume with more time."""
+        if self.time_limit is None or self.checkpoint is not None:
+            return dataset
+        table = dataset.table
+        columns = len(table.schema.used) or table.schema.width
+        most = rows_to_keep(self.time_limit, table.data.nnz / len(table) if is_wide(table) else columns)
+        if most >= len(dataset):
+            return dataset
+        warn(f"The time limit (--time) leaves time to prepare only {most:,} of the {len(dataset):,} rows.")
+        return dataset.sampled(most)
+
+    def _screened(self, dataset: Dataset) -> Dataset:
+        return dataset if self.keep_outliers else screened(dataset)
+
+    def _checkpoint(self, given: Dataset, configuration: Configuration, seed: int) -> Checkpoint | None:
+        if self.checkpoint is None:
+            return None
+        settings = {"data": given.digest(), **self._evaluation_settings(configuration, given.splitting)}
+        is_seed_given = self.random_state is not None
+        return Checkpoint(self.checkpoint, settings, seed, is_seed_given, configuration.strategy.revision)
+
+    def _context(self, seed: int, started: float, progress: Progress, connection: Connection | None) -> Context:
+        threads = thread_count(self.n_jobs)
+        memory = memory_bytes(self.memory_limit)
+        compiling = compile_engine()
+        if compiling > _SECONDS_TO_LOAD_THE_ENGINE:
+            started += compiling
+        deadline = None if self.time_limit is None else started + self.time_limit
+        executor = Threads(threads) if connection is None else Cluster(connection, threads)
+        return Context(seed, deadline, threads, memory, executor, progress)
+
+    def _keep(self, run: pipeline.Run, dataset: Dataset, encoder: Encoder, settings: Mapping[str, Any]) -> None:
+        """Sets the fitted attributes that `fit` and `refit` both change."""
+        origin = Origin(
+            kernel=run.winners.best.kernel,
+            C=run.winners.best.C,
+            method=settings["method"],
+            scoring=run.configuration.scoring.name,
+            search_score=finite_or_none(run.winners.score),
+            rows=len(dataset),
+            evaluations=len(run.history),
+            seed=run.seed,
+            version=__version__,
+            target=dataset.target,
+            settings=settings,
+        )
+        ranges = None
+        if not encoder.sparse:
+            ranges = Ranges.of(dataset.table, encoder, trending_columns(dataset.table, dataset.ranked_targets()))
+        self.model_ = Model(dataset.table.schema, encoder, run.expansion, run.head, origin, ranges)
+        self.run_ = run
+        self.interrupted_ = run.interrupted
+        self.kernel_ = self.model_.kernel_
+        self.C_ = self.model_.C_
+        self.ensemble_ = self.model_.ensemble_
+        self.__dict__.pop("feature_importances_", None)
+
+    @cached_property
+    def feature_importances_(self) -> np.ndarray:
+        """Each original column's share of the model's response. It is worked out when first asked for."""
+        check_is_fitted(self)
+        return column_importances(self.model_, thread_count(self.n_jobs))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """A label or a number for each raw row, in shape (n_rows,)."""
+        check_is_fitted(self)
+        return self.model_.values(X, self.n_jobs, finish=self.model_.head.predictions)
+
+    def _beside_truth(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The predictions, targets and weights of the rows that have a target."""
+        predicted = self.predict(X)
+        truth = labels_of(y)
+        if len(truth) != len(predicted):
+            raise InputError(f"X and y have inconsistent numbers of samples: {len(predicted):,} and {len(truth):,}.")
+        known = ~is_missing(truth)
+        if not known.any():
+            raise InputError("No row has a target to score.")
+        return predicted[known], truth[known], row_weights(sample_weight, len(truth))[known]
+
+    def gram(self, X: Any, Z: Any = None) -> np.ndarray:
+        """The Gram matrix of `kernel_` between raw rows, of shape (n_rows_X, n_rows_Z). By default `Z` is `X`."""
+        check_is_fitted(self)
+        return self.model_.gram(X, Z)
+
+    def save(self, path: PathLike) -> None:
+        """Writes a model file, which `kernevo.load` reads. It holds no pickle."""
+        check_is_fitted(self)
+        self.model_.save(path)
+
+    def to_onnx(self, path: PathLike) -> None:
+        """Writes an ONNX model, once onnxruntime has agreed with this one on probe rows."""
+        check_is_fitted(self)
+        self.model_.to_onnx(path)
+
+    def report(self, path: PathLike, X_test: Any = None, y_test: Any = None) -> None:
+        """Writes one self-contained HTML page.
+
+        Parameters
+        ----------
+        path : str or path
+        X_test, y_test : optional
+            Unseen rows and their targets. The page then opens with the scores on them, beside some baselines.
+        """
+        check_is_fitted(self)
+        if (X_test is None) != (y_test is None):
+            raise InputError("Give both X_test and y_test, or neither.")
+        self.write_report(path, None if X_test is None else self._test_dataset(X_test, y_test))
+
+    def write_report(
+        self,
+        path: PathLike,
+        test: Dataset | None,
+        generations: "GenerationTable | None" = None,
+        notes: tuple[str, ...] = (),
+    ) -> None:
+        """As `report`, with what the command line adds. It is not public."""
+        from kernevo.estimators.reporting import Fitted, write_report
+
+        check_writable(path)
+        fitted = Fitted(self.model_, self.run_, self._rows.training, self.feature_importances_, self.n_jobs)
+        write_report(path, fitted, test, self._tuned_rbf, generations, notes)
+
+    def _tuned_rbf(self, training: Dataset) -> Model:
+        settings = {name: getattr(self, name) for name in _SHARED_WITH_BASELINE if hasattr(self, name)}
+        tuned = type(self)("grid", random_state=self.run_.seed, **settings)
+        tuned.fit_audited(replace(training, splitting=training.splitting.without_count()))
+        if tuned.interrupted_:
+            raise KeyboardInterrupt
+        return tuned.model_
+
+    def generations(self) -> list[dict[str, Any]]:
+        """For each generation: its best and mean fitness, and how many candidates use each base kernel and operator."""
+        from kernevo.report.generations import by_generation
+
+        check_is_fitted(self)
+        return [generation.as_dict() for generation in by_generation(self.run_.history)]
+
+    def generation_table(self, X_test: Any, y_test: Any) -> "GenerationTable":
+        """The second paper's table of training, validation and test scores. It fits every candidate once more.
+
+        Parameters
+        ----------
+        X_test, y_test
+            Unseen rows and their targets.
+
+        Returns
+        -------
+        GenerationTable
+            It has `rows`, and `analysis("test")` for the analysis of variance.
+        """
+        from kernevo.estimators.generation_table import generation_table
+
+        check_is_fitted(self)
+        test = self._test_dataset(X_test, y_test)
+        return generation_table(self.run_, self._rows.search_encoder, test, thread_count(self.n_jobs))
+
+    def _test_dataset(self, X: Any, y: Any) -> Dataset:
+        table = self.model_.schema.table(X)
+        labels = labels_of(y)
+        if len(table) != len(labels):
+            raise InputError(f"There are {len(table):,} test rows but {len(labels):,} true values.")
+        return Dataset.of(table, labels, self._task)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        tags.input_tags.string = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "client": client_address(self.client)}
+
+    def __sklearn_clone__(self) -> Self:
+        twin = copy.copy(self)  # goes through `__getstate__`, which leaves only the client's address
+        return BaseEstimator.__sklearn_clone__(twin)

@@ -1,0 +1,73 @@
+"""The parts of `help(EvolvedSVC)` and `help(EvolvedSVR)` that the two share."""
+
+from inspect import cleandoc
+from typing import TypeVar
+
+Class = TypeVar("Class", bound=type)
+
+_PARAMETERS = """\
+method : str or Strategy, default="auto"
+    "auto", "gp", "gk", "ga", "grid", "random", or one of `kernevo.strategies` with settings of your own.
+scoring : str or callable, optional
+    The fitness: a scikit-learn scorer's name, "g_mean", or a function of (estimator, X, y) or (y_true, y_pred).
+    Greater is better. The default is the method's own: in "auto", the log loss or the squared error.
+kernel : str or Kernel, optional
+    Fit this formula, such as "rbf(longitude, latitude) + periodic(date, period=7)", and search for no other.
+tune_kernel : bool, default=False
+    With `kernel`: keep its structure, and tune its numbers and the weights of its terms.
+C : float, optional
+    Fixes C for every candidate. By default it is searched.
+seed_kernels : list of str or Kernel, optional
+    Formulas for the first generation. They breed in "auto" and "gp", and only compete in the other methods.
+max_evaluations : int, optional
+    How many candidates to evaluate, repeats and rejected ones included.
+time_limit : float, optional
+    Seconds for the whole of `fit`, apart from compiling. Given only this, "auto" uses the time.
+cv : int, splitter or iterable of index pairs, optional
+    The folds in which candidates are evaluated. The default is the method's own: five in "auto".
+ensemble_size : int, optional
+    The most kernels in the blend that predicts. The default is 5 for "auto" and "random", else 1.
+column_types : mapping, optional
+    "number", "category", "date" or "identifier" for any columns whose type is not to be inferred.
+n_jobs : int, optional
+    Threads. None honours the processor affinity and OMP_NUM_THREADS, and -1 is all cores.
+memory_limit : float or str, optional
+    The memory for Gram rows, in bytes or such as "4GB". The default is a safe share of what is free.
+random_state : int, Generator or RandomState, optional
+    Without a time limit, one seed gives one result, whatever the threads, memory or cluster.
+checkpoint : str or path, optional
+    A file that the search saves to and resumes from. The budget may change between runs, and nothing else.
+client : distributed.Client or str, optional
+    A Dask client, or its scheduler's address, on whose workers candidates are evaluated.
+verbose : int, default=0
+    1 shows live progress.
+keep_outliers : bool, default=False
+    Learn from outlying targets, cells and weights as they are."""
+
+_ATTRIBUTES = """\
+kernel_ : Kernel
+    The best single kernel. It is fitted, and takes raw rows.
+C_ : float
+    That kernel's C.
+ensemble_ : list of (kernel, C, weight)
+    The blend that predicts.
+best_score_ : float
+    The best kernel's search score. It is optimistic, since it chose the kernel.
+best_by_size_ : list of (size, kernel, C, score)
+    The best candidate with each number of base kernels.
+history_ : list of dict
+    Every candidate.
+feature_importances_ : ndarray of shape (n_features_in_,)
+    Each column's share of the model's response.
+interrupted_ : bool
+    Whether Ctrl-C ended the search.
+n_features_in_ : int
+feature_names_in_ : ndarray of shape (n_features_in_,)
+    Only if the columns have names."""
+
+
+def with_shared_docstring(estimator: Class) -> Class:
+    """Fills in a class docstring's {parameters} and {attributes}."""
+    if estimator.__doc__:  # python -OO drops docstrings
+        estimator.__doc__ = cleandoc(estimator.__doc__).format(parameters=_PARAMETERS, attributes=_ATTRIBUTES)
+    return estimator

@@ -1,0 +1,189 @@
+"""The parameters of `EvolvedSVC` and `EvolvedSVR`: checked, and turned into a fit's configuration."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+
+from kernevo.errors import InputError, listed, quoted, warn
+from kernevo.estimators.checks import check_positive
+from kernevo.estimators.heads import uncalibrated_head
+from kernevo.features import Features
+from kernevo.files import PathLike
+from kernevo.fitting.configuration import Configuration
+from kernevo.kernels import Kernel, as_kernel
+from kernevo.kernels.parser import kernel_on
+from kernevo.model.heads import ClassHead, Head
+from kernevo.search.methods.base import METHODS
+from kernevo.search.methods.given import Given
+from kernevo.search.metric_names import Metric, known_metric, metric_name, name_of
+from kernevo.search.scoring import Scoring
+from kernevo.splits import Splitting
+from kernevo.strategies import Strategy
+from kernevo.tables.dataset import Dataset
+
+#: A search may resume with more or fewer of these.
+_LENGTH_SETTINGS = ("generations", "patience")
+
+
+class SearchParameters(BaseEstimator):
+    """The parameters that both estimators have. The classifier adds `class_weight` and `pos_label`."""
+
+    def __init__(
+        self,
+        method: str | Strategy = "auto",
+        *,
+        scoring: Any = None,
+        kernel: Kernel | str | None = None,
+        tune_kernel: bool = False,
+        C: float | None = None,
+        seed_kernels: Sequence[Kernel | str] | None = None,
+        max_evaluations: int | None = None,
+        time_limit: float | None = None,
+        cv: Any = None,
+        ensemble_size: int | None = None,
+        column_types: Mapping[str, str] | None = None,
+        n_jobs: int | None = None,
+        memory_limit: float | str | None = None,
+        random_state: Any = None,
+        checkpoint: PathLike | None = None,
+        client: Any = None,
+        verbose: int = 0,
+        keep_outliers: bool = False,
+    ) -> None:
+        self.method = method
+        self.scoring = scoring
+        self.kernel = kernel
+        self.tune_kernel = tune_kernel
+        self.C = C
+        self.seed_kernels = seed_kernels
+        self.max_evaluations = max_evaluations
+        self.time_limit = time_limit
+        self.cv = cv
+        self.ensemble_size = ensemble_size
+        self.column_types = column_types
+        self.n_jobs = n_jobs
+        self.memory_limit = memory_limit
+        self.random_state = random_state
+        self.checkpoint = checkpoint
+        self.client = client
+        self.verbose = verbose
+        self.keep_outliers = keep_outliers
+
+    def _checked_method(self) -> Strategy:
+        """The method, once the parameters that need no data have been checked."""
+        check_positive("C", self.C, optional=True)
+        check_positive("time_limit (--time)", self.time_limit, optional=True)
+        check_positive("max_evaluations (--evaluations)", self.max_evaluations, whole=True, optional=True)
+        check_positive("ensemble_size (--ensemble-size)", self.ensemble_size, whole=True, optional=True)
+        if not isinstance(self.tune_kernel, bool | np.bool_):
+            raise InputError(f"tune_kernel must be True or False, not {quoted(self.tune_kernel)}.")
+        method = as_strategy(self.method)
+        if self.kernel is not None:
+            _recipe(self.kernel)
+        elif self.tune_kernel:
+            raise InputError("tune_kernel (--tune) tunes the numbers of a formula. Give one with kernel (--kernel).")
+        return method
+
+    def _head_for(self, dataset: Dataset) -> tuple[Head, np.ndarray]:
+        """The head before calibration, and the classes' weights."""
+        pairwise = as_strategy(self.method).rules.svm.multiclass == "ovo"
+        pos_label = getattr(self, "pos_label", None)
+        return uncalibrated_head(dataset, pos_label, getattr(self, "class_weight", None), pairwise)
+
+    def _configuration(self, head: Head, class_weight: np.ndarray, features: Features) -> Configuration:
+        """Each formula's columns are looked up in `features`, so that a bad one is refused before any search."""
+        strategy = as_strategy(self.method)
+        C = None if self.C is None else float(self.C)
+        seeds = [self.seed_kernels] if isinstance(self.seed_kernels, str | Kernel) else self.seed_kernels or ()
+        if self.kernel is not None:
+            strategy = Given(strategy, kernel_on(_recipe(self.kernel), features), C)
+        if self.kernel is not None and seeds:
+            warn("seed_kernels (--seed-kernel) has no effect beside kernel (--kernel), which is fitted with no search.")
+        rules = strategy.rules
+        usual_ensemble_size = 1 if self.tune_kernel else rules.ensemble_size
+        return Configuration(
+            strategy=strategy,
+            scoring=Scoring.of(_metric(self.scoring, rules.metric, bool(head.n_classes)), head, rules.calibration),
+            class_weight=class_weight,
+            is_class_weight_given=getattr(self, "class_weight", None) is not None,
+            ensemble_size=int(self.ensemble_size or usual_ensemble_size),
+            max_evaluations=self.max_evaluations,
+            time_limit=self.time_limit,
+            C=C,
+            seeds=tuple(kernel_on(_recipe(seed), features) for seed in seeds),
+            tunes_kernel=bool(self.tune_kernel),
+        )
+
+    def _evaluation_settings(self, configuration: Configuration, splitting: Splitting) -> dict[str, Any]:
+        """As plain values, all that the candidates and their scores depend on. The budget is not among them."""
+        method = as_strategy(self.method)
+        head = configuration.scoring.uncalibrated
+        class_weight = configuration.class_weight
+        settings: dict[str, Any] = {"method": method.name}
+        for option in fields(method):
+            if option.name not in _LENGTH_SETTINGS:
+                value = np.asarray(getattr(method, option.name)).tolist()
+                settings[option.name] = value if isinstance(value, int | float | list) else str(value)
+        return settings | {
+            "metric": name_of(self.scoring) if callable(self.scoring) else configuration.scoring.name,
+            "kernel": None if self.kernel is None else str(as_kernel(self.kernel)),
+            "kernel tuned": configuration.tunes_kernel or None,
+            "C": configuration.C,
+            "seed kernels": [str(seed) for seed in configuration.seeds] or None,
+            "folds": splitting.count if splitting.given is None else "given",
+            "class weights": class_weight.tolist() if (class_weight != 1).any() else None,
+            "positive class": str(head.classes[head.positive]) if isinstance(head, ClassHead) else None,
+            "class weights given": configuration.is_class_weight_given or None,
+            "outliers kept": bool(self.keep_outliers) or None,
+        }
+
+    def _stated_settings(self, configuration: Configuration, splitting: Splitting) -> dict[str, Any]:
+        """What a model's file and report say of its search."""
+        seeds = len(configuration.seeds)
+        most = configuration.strategy.budget(configuration.max_evaluations, configuration.time_limit, seeds)
+        settings = self._evaluation_settings(configuration, splitting) | {
+            "most candidates": most and int(most),
+            "time limit": self.time_limit and float(self.time_limit),
+            "ensemble size": configuration.ensemble_size,
+        }
+        return {name: value for name, value in settings.items() if value is not None}
+
+
+def as_strategy(method: str | Strategy) -> Strategy:
+    if isinstance(method, Strategy):
+        return method
+    if not isinstance(method, str) or method not in METHODS:
+        raise InputError(f"Unknown method {quoted(method)}. Use one of {listed(METHODS, 20)}.")
+    return METHODS[method]()
+
+
+def seed_of(random_state: Any) -> int:
+    if isinstance(random_state, Integral):
+        check_positive("random_state (--seed)", random_state, whole=True, zero=True)
+        return int(random_state)
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    return int(check_random_state(random_state).randint(2**31))
+
+
+def _metric(scoring: Any, usual_for_classes: str, is_classification: bool) -> Metric:
+    if scoring is None:
+        return usual_for_classes if is_classification else "neg_mean_squared_error"
+    if callable(scoring):
+        scoring = known_metric(scoring) or scoring
+    if callable(scoring):
+        return scoring
+    return metric_name(str(scoring), is_classification)
+
+
+def _recipe(formula: Kernel | str) -> Kernel | str:
+    """A checked formula, without anything that it has learned. Text stays as typed, for messages to point into."""
+    kernel = as_kernel(formula)
+    if kernel.is_vector:
+        raise InputError(f"{kernel} is a vector, not a kernel.")
+    return formula if isinstance(formula, str) else kernel.unfitted()

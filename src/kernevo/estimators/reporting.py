@@ -1,0 +1,71 @@
+"""A fitted estimator's report. All that it shows is worked out after the search, and steers nothing."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernevo.errors import KernevoWarning
+from kernevo.estimators.baselines import baseline_outcome
+from kernevo.files import PathLike
+from kernevo.fitting.pipeline import Run
+from kernevo.model.fitted import Model
+from kernevo.report.generations import GenerationTable
+from kernevo.report.page import OWN, Evidence, write_model_page
+from kernevo.report.scores import Outcome
+from kernevo.tables.dataset import Dataset
+from kernevo.tables.targets import is_missing
+
+_NO_BASELINES = "There are no baselines: they need the training rows, which a pickled estimator does not keep."
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """What a report needs of an estimator."""
+
+    model: Model
+    run: Run
+    training: Dataset | None
+    importances: np.ndarray
+    n_jobs: int | None
+
+
+def write_report(
+    path: PathLike,
+    fitted: Fitted,
+    test: Dataset | None,
+    fit_tuned_rbf: Callable[[Dataset], Model],
+    generations: GenerationTable | None,
+    notes: tuple[str, ...],
+) -> None:
+    """Writes the page. With `test` rows it scores the model and its baselines on them."""
+    table = None if fitted.training is None else fitted.training.table
+    outcomes = {}
+    if test is not None:
+        outcomes[OWN] = Outcome.of(fitted.model, test.table, test.y, test.weight, fitted.n_jobs)
+        test = test[~is_missing(test.y)]
+        table = test.table
+        if fitted.training is None:
+            notes += (_NO_BASELINES,)
+        else:
+            outcomes |= _baselines(fitted, fitted.training, test, outcomes[OWN], fit_tuned_rbf)
+    evidence = Evidence(fitted.model, fitted.run.history, fitted.importances, table, outcomes, generations, notes)
+    write_model_page(path, evidence)
+
+
+def _baselines(
+    fitted: Fitted, training: Dataset, test: Dataset, own: Outcome, fit_tuned_rbf: Callable[[Dataset], Model]
+) -> dict[str, Outcome]:
+    scoring = fitted.run.configuration.scoring
+
+    def outcome_of(learner: str) -> Outcome:
+        return baseline_outcome(learner, training, scoring.uncalibrated, scoring.name, test.table, own)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", KernevoWarning)  # the model's own fit has said all this
+        return {
+            "Majority class" if training.is_classification else "Mean": outcome_of("majority"),
+            "Linear model": outcome_of("logistic"),
+            "Tuned RBF": Outcome.of(fit_tuned_rbf(training), test.table, test.y, own.weight, fitted.n_jobs),
+        }

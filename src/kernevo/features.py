@@ -1,0 +1,169 @@
+"""Rows of numbers that know which of the user's columns each number came from."""
+
+import difflib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypeGuard
+
+import numpy as np
+
+from kernevo import limits
+from kernevo.errors import InputError, quoted
+
+if TYPE_CHECKING:  # SciPy takes long to import, and dense rows do not need it
+    from scipy.sparse import csr_array
+
+#: Float64, of shape (n_rows, width). Only wide rows are sparse.
+Rows: TypeAlias = "np.ndarray | csr_array"
+
+_COMPARED_CHARACTERS = 100  # of a name, in looking for the nearest: the time grows with their square
+
+
+def is_sparse(rows: object) -> "TypeGuard[csr_array]":
+    return hasattr(rows, "tocsr")
+
+
+def dense(rows: Rows) -> np.ndarray:
+    return rows.toarray() if is_sparse(rows) else rows
+
+
+class ColumnError(InputError):
+    """A kernel cannot use a column. The message has no full stop, so that the parser can add the place."""
+
+
+@dataclass(frozen=True)
+class Block:
+    """One of the user's columns, and the `places` in the matrix that encode it.
+
+    A number or a date has its value at `value_place`, unless it never varied in training. In the column's own units,
+    which for a date are days, that value is `centre` + `scale` times what the matrix holds.
+    """
+
+    name: str
+    type: Literal["number", "date", "category"]
+    places: tuple[int, ...]
+    value_place: int | None = None
+    centre: float = 0.0
+    scale: float = 1.0
+
+
+class Blocks:
+    """Finds a matrix's blocks by name."""
+
+    @property
+    def names(self) -> Sequence[str]:
+        """The columns that a formula may name."""
+        raise NotImplementedError
+
+    def find(self, name: str) -> Block | None:
+        raise NotImplementedError
+
+    def __getitem__(self, name: str) -> Block:
+        block = self.find(name)
+        if block is None:
+            raise ColumnError(f"There is no column {quoted(name)} ({self._hint(name)})")
+        return block
+
+    def periodic(self, name: str) -> Block:
+        """The block of a column that is to have a period."""
+        block = self[name]
+        if block.type == "category":
+            raise ColumnError(f"{quoted(block.name)} is a category, and a period needs numbers or dates")
+        return block
+
+    def _hint(self, name: str) -> str:
+        by_key = {known[:_COMPARED_CHARACTERS].casefold(): known for known in self.names}
+        nearest = difflib.get_close_matches(name[:_COMPARED_CHARACTERS].casefold(), by_key, n=1, cutoff=0)
+        return f"the nearest is {quoted(by_key[nearest[0]])}" if nearest else "there are none"
+
+
+@dataclass(frozen=True)
+class NumberedBlocks(Blocks):
+    """A matrix as it was given: `column1`, `column2` and so on are its own columns."""
+
+    width: int
+
+    @property
+    def names(self) -> Sequence[str]:
+        return [f"column{place + 1}" for place in range(self.width)]
+
+    def find(self, name: str) -> Block | None:
+        place = numbered_place(name, self.width)
+        if place is None:
+            return None
+        return Block(name, "number", (place,), place)
+
+    def _hint(self, name: str) -> str:
+        return numbered_hint(self.width)
+
+
+def numbered_place(name: str, width: int) -> int | None:
+    """The place, from 0, of a column with a name such as `column3`."""
+    number = re.fullmatch(r"column([1-9][0-9]{0,9})", name)
+    if number is None or int(number[1]) > width:
+        return None
+    return int(number[1]) - 1
+
+
+def numbered_hint(width: int) -> str:
+    known = "column1" if width == 1 else f"column1 to column{width}"
+    return f"these rows have no column names, so a formula calls them {known}"
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """A matrix of encoded rows, with a named block for each of the user's columns."""
+
+    matrix: Rows
+    blocks: Blocks
+
+    @classmethod
+    def unnamed(cls, matrix: Rows) -> "Features":
+        return cls(matrix, NumberedBlocks(matrix.shape[1]))
+
+    def __len__(self) -> int:
+        return int(self.matrix.shape[0])
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Features":
+        return Features(self.matrix[rows], self.blocks)
+
+    @property
+    def width(self) -> int:
+        return int(self.matrix.shape[1])
+
+    def selection(self, columns: Sequence[str], in_own_units: bool) -> "Selection | None":
+        """How to take these columns from the matrix, or None if it serves as it is. No columns means all of them."""
+        if not in_own_units:
+            if not columns:
+                return None
+            places = [place for name in columns for place in self.blocks[name].places]
+            return Selection(np.array(places, int), np.zeros(len(places)), np.ones(len(places)))
+        if not columns and self.width > limits.WIDE:
+            raise ColumnError(f"With more than {limits.WIDE:,} columns, name those that have a period")
+        blocks = [self.blocks.periodic(name) for name in columns or self.blocks.names]
+        varying = [block for block in blocks if block.value_place is not None]
+        return Selection(
+            np.array([block.value_place for block in varying], int),
+            np.array([block.centre for block in varying], float),
+            np.array([block.scale for block in varying], float),
+        )
+
+    def select(self, columns: Sequence[str], in_own_units: bool) -> Rows:
+        """The numbers of these columns, of shape (n_rows, n_selected)."""
+        selection = self.selection(columns, in_own_units)
+        return self.matrix if selection is None else selection(self.matrix)
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """matrix ↦ centre + scale · matrix[:, places]. With no places it is one column of zeros: all rows are alike."""
+
+    places: np.ndarray
+    centre: np.ndarray
+    scale: np.ndarray
+
+    def __call__(self, matrix: Rows) -> np.ndarray:
+        if not self.places.size:
+            return np.zeros((matrix.shape[0], 1))
+        return np.asarray(self.centre + self.scale * dense(matrix[:, self.places]), order="C")

@@ -1,0 +1,21 @@
+"""calibrate: the head that turns the blend's decision values into probabilities and decisions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernevo.model.heads import Head
+from kernevo.search.scoring import Scoring
+from kernevo.svm.data import TrainingData
+
+
+@dataclass(frozen=True, eq=False)
+class OutOfFold:
+    """Decision values of shape (n_rows, n_outputs), each from SVMs that were not trained on its row of `data`."""
+
+    values: np.ndarray
+    data: TrainingData
+
+
+def calibrate(scoring: Scoring, out_of_fold: OutOfFold) -> Head:
+    return scoring.calibrated(out_of_fold.values, out_of_fold.data)

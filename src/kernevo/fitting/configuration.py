@@ -1,0 +1,78 @@
+"""What every step of a fit is given beside its rows: what to look for, and what to do it with."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernevo.kernels import Kernel
+from kernevo.search.checkpoint import Checkpoint
+from kernevo.search.executors import Executor
+from kernevo.search.methods.base import Strategy
+from kernevo.search.progress import Progress
+from kernevo.search.rules import Rules
+from kernevo.search.scoring import Scoring
+
+
+@dataclass(frozen=True, eq=False)
+class Configuration:
+    """An estimator's parameters, checked. It does not change during a fit.
+
+    Attributes
+    ----------
+    strategy : Strategy
+    scoring : Scoring
+    class_weight : array of shape (n_classes,)
+        The user's, or ones. Empty for regression.
+    is_class_weight_given : bool
+    ensemble_size : int
+    max_evaluations : int or None
+    time_limit : float or None
+    C : float or None
+        If given, it is every candidate's.
+    seeds : tuple of Kernel
+    tunes_kernel : bool
+    """
+
+    strategy: Strategy
+    scoring: Scoring
+    class_weight: np.ndarray
+    is_class_weight_given: bool
+    ensemble_size: int
+    max_evaluations: int | None = None
+    time_limit: float | None = None
+    C: float | None = None
+    seeds: tuple[Kernel, ...] = ()
+    tunes_kernel: bool = False
+
+    @property
+    def rules(self) -> Rules:
+        return self.strategy.rules
+
+    @property
+    def may_stop_early(self) -> bool:
+        return self.max_evaluations is None and self.time_limit is None and not self.strategy.has_set_length
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """The chance, time and machines of one fit. `deadline` is that of the whole, on `time.monotonic`'s clock."""
+
+    seed: int
+    deadline: float | None
+    threads: int
+    memory: int
+    executor: Executor
+    progress: Progress
+    checkpoint: Checkpoint | None = None
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        """A stream for one purpose, so that no step's draws depend on another's."""
+        return np.random.default_rng([self.seed, *purpose.encode()])
+
+    def deadline_after(self, share: float) -> float | None:
+        """When this share of the time that is left will have gone."""
+        if self.deadline is None:
+            return None
+        now = time.monotonic()
+        return now + share * (self.deadline - now)

@@ -1,0 +1,86 @@
+"""confirm: after a search on a sample, its best few and their neighbours are evaluated again on more rows."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from kernevo.fitting.configuration import Configuration, Context
+from kernevo.fitting.sampling import WORTH_A_SECOND_STAGE
+from kernevo.fitting.search import with_C
+from kernevo.fitting.select import blend_pool, distinct, weighted
+from kernevo.search.candidates import Candidate, ranked
+from kernevo.search.loop import Budget, Proposals, Search
+from kernevo.search.methods.base import Strategy
+from kernevo.splits import even_draw
+from kernevo.svm.data import TrainingData
+from kernevo.svm.stopping import Stop
+
+CONFIRMING_ROWS = 12_000  # whose Gram matrix a thread can cache
+
+_FOLDS = 3  # on so many rows, more would cost time and add little
+_FINALISTS = 6
+_FINALISTS_FROM_THE_BLEND = 4
+_FINALISTS_WITHOUT_A_BLEND = 3
+_FINALISTS_WITHOUT_A_METRIC = 2  # a small sample favours learned metrics, so the best others get their chance too
+_REFINING_ROUNDS = 3
+# Shares of the time that is left.
+_BLENDING_SHARE = 0.2
+_CONFIRMING_SHARE = 0.4
+
+
+def confirm(
+    search: Search, data: TrainingData, strategy: Strategy, configuration: Configuration, context: Context
+) -> Search | None:
+    """A second, short search on as many rows as is affordable; or None if that is too few more than the first saw."""
+    context.progress.stage("Confirming the finalists on more rows")
+    n_rows = _affordable_rows(search, min(CONFIRMING_ROWS, len(data)), context)
+    if n_rows is None:
+        return None
+    sample = data.at_true_rate(even_draw(data.strata, n_rows, context.rng("confirmation")))
+    folds = sample.splitting.without_count().folds(sample.strata, _FOLDS, context.rng("confirming folds"))
+    iterations = configuration.rules.steps * len(sample)
+    objective = replace(search.objective, data=sample, folds=folds, iterations=iterations, mercer=False)
+    finalists = _finalists(search, configuration, context)
+    search.objective = search.objective.without_caches()
+    confirmation = Search(objective, context.executor)
+    proposals = with_C(_refined(finalists, confirmation, strategy), configuration.C)
+    confirmation.run(proposals, Budget(deadline=context.deadline_after(_CONFIRMING_SHARE)))
+    return confirmation
+
+
+def _affordable_rows(search: Search, most: int, context: Context) -> int | None:
+    """A candidate takes time in the square of its rows."""
+    if context.deadline is None:
+        return most
+    searched_rows = len(search.objective.data)
+    seconds_taken = float(np.mean([candidate.seconds for candidate in ranked(search.history)[:_FINALISTS]]))
+    seconds_each = _CONFIRMING_SHARE * max(context.deadline - time.monotonic(), 0) * context.threads / _FINALISTS
+    affordable = int(searched_rows * np.sqrt(seconds_each / max(seconds_taken, 1e-6)))
+    if affordable < min(most, WORTH_A_SECOND_STAGE * searched_rows):
+        return None
+    return min(most, affordable)
+
+
+def _finalists(search: Search, configuration: Configuration, context: Context) -> list[Candidate]:
+    if configuration.ensemble_size == 1:
+        best = ranked(search.history)[:_FINALISTS_WITHOUT_A_BLEND]
+    else:
+        pool = blend_pool(search)
+        with Stop(context.deadline_after(_BLENDING_SHARE)) as stop:
+            members = weighted(search, pool, _FINALISTS_FROM_THE_BLEND, stop)
+        best = list(dict.fromkeys([*members, *pool]))[:_FINALISTS]
+    without_metric = [candidate for candidate in distinct(search) if not candidate.kernel.has_metric]
+    return list(dict.fromkeys([*best, *without_metric[:_FINALISTS_WITHOUT_A_METRIC]]))
+
+
+def _refined(finalists: list[Candidate], confirmation: Search, strategy: Strategy) -> Proposals:
+    """The finalists, and then the leader's neighbours for as long as one of them takes the lead."""
+    yield [candidate.proposal for candidate in finalists]
+    for _ in range(_REFINING_ROUNDS):
+        leader = confirmation.best
+        if not leader or not (neighbours := strategy.refinements(leader.proposal)):
+            return
+        yield neighbours
+        if confirmation.best is leader:
+            return

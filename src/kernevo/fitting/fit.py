@@ -1,0 +1,228 @@
+"""fit: the winners on all rows or, against a deadline, on as many as there is time for."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kernevo.errors import warn
+from kernevo.fitting.calibrate import OutOfFold
+from kernevo.fitting.configuration import Configuration, Context
+from kernevo.fitting.confirm import CONFIRMING_ROWS
+from kernevo.fitting.sampling import method_sample
+from kernevo.fitting.search import class_weights_for
+from kernevo.fitting.select import Winners
+from kernevo.model.expansion import Expansion
+from kernevo.search.evaluator import Objective
+from kernevo.search.rules import Rules
+from kernevo.splits import Folds, even_draw
+from kernevo.svm import averaging
+from kernevo.svm.data import TrainingData, distinct_rows
+from kernevo.svm.solver import Solver, SolverOptions, Status
+from kernevo.svm.stopping import Stop
+from kernevo.svm.training import EXACT_PAIRS, BlendFit, fit_exactly, learn_embeddings
+
+_RECALIBRATING = 1.25  # times as many rows as were cross-validated give decision values another scale
+_FEWEST_TO_CALIBRATE = 100  # rows of each class
+_TWIN_SHARE = 0.2  # of the rows, which the twin of an exact fit leaves out
+_CALIBRATING_SHARE = 0.1  # of the rows, which an average never learns from
+_CALIBRATING_ROWS = 30_000
+_HURRIED_CALIBRATING_ROWS = 4_000
+
+# There is only one final fit, so it can afford more than a candidate could.
+_TIGHTER_TOL = 3
+_MORE_ITERATIONS = 10
+_STEPS_A_ROW = 100
+_LEAST_SUPPORT_SHARE = 0.05  # an estimate below this is not trusted
+
+_SECONDS_WHEN_INTERRUPTED = 1.0
+_SECONDS_TO_AVERAGE = 1.0  # what follows the last part cannot be cut short
+_LEAST_SECONDS = 0.2
+#: The first model of a fit against a deadline is bounded by its size alone, so that it always comes to be.
+_FIRST_ROWS = 500
+_FIRST_ROWS_A_CLASS = 5
+_FIRST_STEPS_A_ROW = 30
+_MOST_GROWTH = 5.0  # in rows, from one model to the next: times do not extrapolate further
+_LEAST_GROWTH = 1.25
+_SHARE_OF_TIME_LEFT = 0.7  # that the next model is expected to take
+
+
+@dataclass(frozen=True, eq=False)
+class FinalFit:
+    """The blend on `rows` rows.
+
+    `statuses` follow its members, and `note` says what was approximated. On far more rows than the search
+    cross-validated, it has `out_of_fold` values of its own to be calibrated by.
+    """
+
+    expansion: Expansion
+    out_of_fold: OutOfFold | None
+    rows: int
+    statuses: Sequence[Status]
+    seconds: float
+    note: str = ""
+
+    @property
+    def was_cut_short(self) -> bool:
+        return any(status.was_cut_short for status in self.statuses)
+
+
+def fit(
+    winners: Winners,
+    data: TrainingData,
+    objective: Objective,
+    configuration: Configuration,
+    context: Context,
+    is_interrupted: bool = False,
+    may_split: bool = True,
+) -> FinalFit:
+    """Fits each member of the blend on all rows, with the solver of the search's `objective`.
+
+    After an interruption it uses only the search's sample. Unless it `may_split`, it keeps no rows apart to calibrate.
+    """
+    rules = configuration.rules
+    deadline = context.deadline
+    if is_interrupted:
+        deadline = time.monotonic() + _SECONDS_WHEN_INTERRUPTED
+    elif deadline is not None:
+        deadline = max(deadline, time.monotonic() + _LEAST_SECONDS)
+    if rules.sampling.undersamples or is_interrupted:
+        data = data.at_true_rate(method_sample(data, rules, context))
+        may_split = False
+    solver = objective.solver
+    if rules.sampling.undersamples:
+        solver = rules.svm.solver(replace(solver.formulation, class_weight=class_weights_for(data, configuration)))
+    options = SolverOptions(
+        tol=rules.svm.final_tol or objective.tol / _TIGHTER_TOL,
+        iterations=_MORE_ITERATIONS * objective.iterations,
+        memory=context.memory,
+        threads=context.threads,
+    )
+    fitter = _Fitter(winners, data, solver, options, rules, context, may_split)
+    fitted = fitter.on(len(data), Stop()) if deadline is None else fitter.before(deadline)
+    for member, status in zip(winners.blend, fitted.statuses, strict=True):
+        status.check(member.kernel)
+    if fitted.note:
+        warn(fitted.note)
+    if fitted.rows < len(data) and not is_interrupted:
+        warn(f"In the time limit (--time) the model could be fitted on only {fitted.rows:,} of the {len(data):,} rows.")
+    return fitted
+
+
+@dataclass(frozen=True, eq=False)
+class _Fitter:
+    winners: Winners
+    data: TrainingData
+    solver: Solver
+    options: SolverOptions
+    rules: Rules
+    context: Context
+    may_split: bool
+
+    def before(self, deadline: float) -> FinalFit:
+        """Fits on ever more rows, and gives the last model that was finished."""
+        total = len(self.data)
+        rows = min(total, max(_FIRST_ROWS, _FIRST_ROWS_A_CLASS * self.data.n_classes))
+        best = self.on(rows, Stop(), _FIRST_STEPS_A_ROW * _FIRST_ROWS)
+        statuses = [Status.DEADLINE if status == Status.ITERATION_CAP else status for status in best.statuses]
+        best = replace(best, statuses=statuses)  # that cap stands in for the time limit
+        while best.rows < total or best.was_cut_short:
+            rows = self._next_rows(best, deadline - time.monotonic())
+            if not rows:
+                break
+            with Stop(deadline if self._is_exact(rows) else deadline - _SECONDS_TO_AVERAGE) as stop:
+                attempt = self.on(rows, stop)
+            if attempt.was_cut_short:
+                break
+            best = attempt
+        return best
+
+    def _next_rows(self, last: FinalFit, seconds_left: float) -> int:
+        """The size of the next model, or 0 if there is no time for one.
+
+        An exact fit takes time in the square of its rows. An average takes as many parts as it has time for.
+        """
+        total = len(self.data)
+        if seconds_left <= 0:
+            return 0
+        growth = math.sqrt(_SHARE_OF_TIME_LEFT * seconds_left / max(last.seconds, 1e-6))
+        rows = int(last.rows * min(growth, _MOST_GROWTH))
+        is_worth_a_try = total <= 2 * last.rows and seconds_left > last.seconds
+        if rows >= total or is_worth_a_try or not self._is_exact(rows):
+            return total
+        if rows * _LEAST_GROWTH > total:  # leave no small last step
+            return total
+        return rows if rows >= _LEAST_GROWTH * last.rows else 0
+
+    def _is_exact(self, rows: int) -> bool:
+        return max(self.winners.support_share, _LEAST_SUPPORT_SHARE) * rows**2 <= EXACT_PAIRS
+
+    def on(self, rows: int, stop: Stop, iterations: int | None = None) -> FinalFit:
+        """The blend on a stratified sample of so many rows."""
+        started = time.monotonic()
+        data = self.data
+        if rows < len(data):
+            data = data.at_true_rate(even_draw(data.strata, rows, self.context.rng("final sample")))
+        merges = self.rules.sampling.merges_repeats
+        is_exact = self._is_exact(len(distinct_rows(data.features.matrix, [data.y])[0]) if merges else rows)
+        split = self._calibrating_split(data, is_exact, stop)
+        if merges:
+            data, split = _with_equal_rows_merged(data, split)
+        iterations = iterations or max(self.options.iterations or 0, _STEPS_A_ROW * len(data))
+        fitted = self._solve(data, split, is_exact, replace(self.options, iterations=iterations, stop=stop))
+        out_of_fold = None
+        if split is not None and fitted.validation_values is not None:
+            out_of_fold = OutOfFold(fitted.validation_values, data.at_true_rate(split.validation[0]))
+        note = "" if is_exact else _note_on_average(len(data), fitted, split)
+        return FinalFit(fitted.expansion, out_of_fold, rows, fitted.statuses, time.monotonic() - started, note)
+
+    def _solve(self, data: TrainingData, split: Folds | None, is_exact: bool, options: SolverOptions) -> BlendFit:
+        blend = self.winners.blend
+        train = data if split is None else data[split.train[0]]
+        kernels = [self.winners.best.kernel, *(member.kernel for member in blend)]
+        embeddings = learn_embeddings(train, kernels, options.threads)
+        if is_exact:
+            return fit_exactly(data, self.solver, blend, embeddings, options, split)
+        average = averaging.fit_average(train, self.solver, blend, embeddings, options, self.context.rng("parts"))
+        if split is None:
+            return average
+        values = average.expansion(data.features[split.validation[0]], options.threads)
+        return replace(average, validation_values=values)
+
+    def _calibrating_split(self, data: TrainingData, is_exact: bool, stop: Stop) -> Folds | None:
+        if not self.may_split or not _needs_calibration(data):
+            return None
+        if data.splitting.given is not None and not is_exact:
+            return None  # the average would lose a whole fold: in time order, the latest rows
+        most = _CALIBRATING_ROWS if stop.deadline is None else _HURRIED_CALIBRATING_ROWS
+        share = _TWIN_SHARE if is_exact else min(_CALIBRATING_SHARE, most / len(data))
+        return data.splitting.calibrating_split(data.strata, share, self.context.rng("calibration"))
+
+
+def _needs_calibration(data: TrainingData) -> bool:
+    is_large = len(data) > _RECALIBRATING * CONFIRMING_ROWS
+    return bool(data.n_classes and is_large and np.bincount(data.y).min() >= _FEWEST_TO_CALIBRATE)
+
+
+def _with_equal_rows_merged(data: TrainingData, split: Folds | None) -> tuple[TrainingData, Folds | None]:
+    """Once the split is made, equal rows on one side of it are one weighted row to the solver."""
+    sides = [] if split is None else [*split.train, *split.validation]
+    first, index = distinct_rows(data.features.matrix, [data.y, *sides])
+    if len(first) == len(data):
+        return data, split
+    merged = replace(data[first], weight=np.bincount(index, data.weight))
+    return merged, None if split is None else split.among(first)
+
+
+def _note_on_average(rows: int, average: BlendFit, split: Folds | None) -> str:
+    note = (
+        f"With {rows:,} rows the model is an average of SVMs on parts of {averaging.PART_ROWS:,}, "
+        f"approximated on {len(average.expansion.support):,} support vectors."
+    )
+    if split is not None:
+        note += f" {split.validation.sum():,} rows were kept apart to calibrate it."
+    if average.share_done < 1:
+        note += f" The time limit (--time) left time for {average.share_done:.0%} of the parts."
+    return note

@@ -1,0 +1,178 @@
+"""A fit, as one line of steps on prepared rows: tune → search → confirm → select → fit → calibrate."""
+
+import time
+from dataclasses import dataclass, replace
+
+from kernevo.errors import warn
+from kernevo.fitting.calibrate import OutOfFold, calibrate
+from kernevo.fitting.configuration import Configuration, Context
+from kernevo.fitting.confirm import CONFIRMING_ROWS, confirm
+from kernevo.fitting.fit import FinalFit, fit
+from kernevo.fitting.sampling import search_sample
+from kernevo.fitting.search import search
+from kernevo.fitting.select import Winners, select
+from kernevo.fitting.tune import tune
+from kernevo.model.expansion import Expansion
+from kernevo.model.heads import Head
+from kernevo.search.candidates import Candidate
+from kernevo.search.evaluator import Objective
+from kernevo.search.loop import Search
+from kernevo.search.methods.base import Strategy
+from kernevo.svm.data import TrainingData
+from kernevo.svm.stopping import Stop
+
+_LARGEST_BLEND_ON_MANY_ROWS = 3  # each member costs a whole fit, and its share of every prediction
+_SELECTING_SHARE = 0.3  # of the time that is left
+_SECONDS_TO_SELECT_WHEN_INTERRUPTED = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """What a fit found, and how. A pickle leaves out the search's rows.
+
+    Attributes
+    ----------
+    configuration : Configuration
+    seed : int
+    objective : Objective
+        The search's.
+    history : list of Candidate
+    winners : Winners
+    expansion : Expansion
+    head : Head
+    interrupted : bool
+    fitted_rows : int
+    final_seconds : float
+        What the last two steps took.
+    """
+
+    configuration: Configuration
+    seed: int
+    objective: Objective
+    history: list[Candidate]
+    winners: Winners
+    expansion: Expansion
+    head: Head
+    interrupted: bool
+    fitted_rows: int
+    final_seconds: float
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"objective": self.objective.without_rows()}
+
+
+def run(data: TrainingData, configuration: Configuration, context: Context) -> Run:
+    """Finds the kernels for these rows, and fits them. Ctrl-C ends a step early, and the rest are then quick."""
+    rows = search_sample(data, configuration, context)
+    strategy, is_interrupted = tune(data.at_true_rate(rows), configuration, context)
+    first_search = search(data, rows, strategy, configuration, context, is_interrupted)
+    last_search = _confirmed(first_search, data, strategy, configuration, context)
+    _warn_of_samples(first_search, last_search, data, configuration)
+    winners, out_of_fold = _selected(last_search, data, strategy, configuration, context)
+
+    objective = first_search.objective.without_caches()
+    history = first_search.history
+    is_interrupted = last_search.interrupted
+    del first_search, last_search  # their caches make room for the final fit's
+
+    context.progress.stage("Fitting the winner")
+    started = time.monotonic()
+    fitted, is_interrupted = _fitted(winners, data, objective, configuration, context, is_interrupted)
+    head = calibrate(configuration.scoring, fitted.out_of_fold or out_of_fold)
+    return Run(
+        configuration=configuration,
+        seed=context.seed,
+        objective=objective,
+        history=history,
+        winners=winners,
+        expansion=fitted.expansion,
+        head=head,
+        interrupted=is_interrupted,
+        fitted_rows=fitted.rows,
+        final_seconds=time.monotonic() - started,
+    )
+
+
+def rerun(earlier: Run, data: TrainingData, context: Context, may_split: bool) -> Run:
+    """The last two steps again, on other rows. The earlier calibration stays, unless these rows give a new one."""
+    started = time.monotonic()
+    configuration = earlier.configuration
+    fitted, is_interrupted = _fitted(earlier.winners, data, earlier.objective, configuration, context, False, may_split)
+    head = earlier.head
+    if fitted.out_of_fold:
+        head = calibrate(configuration.scoring, fitted.out_of_fold)
+    return replace(
+        earlier,
+        expansion=fitted.expansion,
+        head=head,
+        interrupted=is_interrupted,
+        fitted_rows=fitted.rows,
+        final_seconds=time.monotonic() - started,
+    )
+
+
+def _confirmed(
+    first: Search, data: TrainingData, strategy: Strategy, configuration: Configuration, context: Context
+) -> Search:
+    """The confirmation, if one is called for and finds a usable candidate; else the first search."""
+    is_sampled = len(first.objective.data) < len(data) and not configuration.rules.sampling.undersamples
+    if not is_sampled or not first.best or first.interrupted:
+        return first
+    try:
+        confirmation = confirm(first, data, strategy, configuration, context)
+    except KeyboardInterrupt:
+        first.interrupted = True
+        return first
+    if confirmation is None:
+        return first
+    first.interrupted = confirmation.interrupted
+    return confirmation if confirmation.best else first
+
+
+def _selected(
+    last: Search, data: TrainingData, strategy: Strategy, configuration: Configuration, context: Context
+) -> tuple[Winners, OutOfFold]:
+    """After an interruption, the best candidate alone."""
+    most = configuration.ensemble_size
+    if len(data) > CONFIRMING_ROWS:
+        most = min(most, _LARGEST_BLEND_ON_MANY_ROWS)
+    if not last.interrupted:
+        try:
+            with Stop(context.deadline_after(_SELECTING_SHARE)) as stop:
+                return select(last, most, strategy.fallback, stop)
+        except KeyboardInterrupt:
+            last.interrupted = True
+    with Stop(time.monotonic() + _SECONDS_TO_SELECT_WHEN_INTERRUPTED) as stop:
+        return select(last, 1, strategy.fallback, stop)
+
+
+def _fitted(
+    winners: Winners,
+    data: TrainingData,
+    objective: Objective,
+    configuration: Configuration,
+    context: Context,
+    is_interrupted: bool,
+    may_split: bool = True,
+) -> tuple[FinalFit, bool]:
+    """The final fit, and whether it is the quick one that follows an interruption."""
+    try:
+        fitted = fit(winners, data, objective, configuration, context, is_interrupted, may_split)
+    except KeyboardInterrupt:
+        is_interrupted = True
+        fitted = fit(winners, data, objective, configuration, context, is_interrupted)
+    if is_interrupted:
+        warn("Interrupted: the model is the best so far, fitted on no more rows than the search saw.")
+    return fitted, is_interrupted
+
+
+def _warn_of_samples(first: Search, last: Search, data: TrainingData, configuration: Configuration) -> None:
+    searched = len(first.objective.data)
+    if searched == len(data):
+        return
+    if configuration.rules.sampling.undersamples:
+        kind = "balanced sample" if data.n_classes else "sample"
+        warn(f"As in its paper, this method learns from a {kind} of {searched:,} of the {len(data):,} rows.")
+        return
+    confirmed = "" if last is first else f", and its finalists {len(last.objective.data):,}"
+    warn(f"The search saw a stratified sample of {searched:,} of the {len(data):,} rows{confirmed}.")

@@ -1,0 +1,126 @@
+"""search: the strategy's candidates, cross-validated on a sample of the rows."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from kernevo.features import is_sparse
+from kernevo.fitting.configuration import Configuration, Context
+from kernevo.kernels.atoms import Matern
+from kernevo.search.candidates import Proposal, rounded
+from kernevo.search.evaluator import Objective
+from kernevo.search.loop import Budget, Proposals, Search
+from kernevo.search.methods.base import Setting, Strategy
+from kernevo.search.pacing import affords_ranks
+from kernevo.svm.data import TrainingData
+from kernevo.svm.formulation import Formulation
+from kernevo.svm.solver import SolverOptions
+from kernevo.svm.stopping import Stop
+
+# Shares of the time that is left. The more rows the search did not see, the more the later steps need.
+_PILOT_SHARE = 0.2
+_SHARE_ON_ALL_ROWS = 0.85
+_MOST_SHARE_ON_A_SAMPLE = 0.7
+_LEAST_SHARE_ON_A_SAMPLE = 0.25
+
+# A small table still needs so many solver steps.
+_FEWEST_COUNTED_ROWS = 500
+_FEWEST_ITERATIONS = 15_000
+
+# The noise of a regression is a pilot model's out-of-fold error, in standard deviations of the target.
+_PILOT_EPSILON = 0.03
+_PILOT_TOL = 0.01
+_PILOT_C = 4.0
+_LEAST_NOISE = 0.003  # a narrower tube would be lost in the rounding of float32
+_EPSILON_IN_NOISE = 0.15
+_TOL_IN_NOISE = 0.15
+
+
+def search(
+    data: TrainingData,
+    rows: np.ndarray,
+    strategy: Strategy,
+    configuration: Configuration,
+    context: Context,
+    is_interrupted: bool = False,
+) -> Search:
+    """Runs the strategy on these rows of the data, until it, the budget or the user ends it."""
+    objective = _objective(data, rows, strategy, configuration, context)
+    seeds = configuration.seeds
+    if context.checkpoint:
+        context.checkpoint.match(objective)
+        seeds += context.checkpoint.inherited
+    has_ranks = affords_ranks(configuration.time_limit, data)
+    setting = Setting(objective.data, context.rng("strategy"), seeds, configuration.may_stop_early, has_ranks)
+    share = _SHARE_ON_ALL_ROWS
+    if len(rows) < len(data) and not configuration.rules.sampling.undersamples:
+        share = max(_LEAST_SHARE_ON_A_SAMPLE, _MOST_SHARE_ON_A_SAMPLE * (len(rows) / len(data)) ** 0.5)
+    count = strategy.budget(configuration.max_evaluations, configuration.time_limit, len(seeds))
+    deadline = time.monotonic() if is_interrupted else context.deadline_after(share)
+    result = Search(objective, context.executor, context.progress, context.checkpoint)
+    result.run(with_C(strategy.propose(setting), configuration.C), Budget(count, deadline))
+    result.interrupted |= is_interrupted
+    return result
+
+
+def with_C(proposals: Proposals, C: float | None) -> Proposals:
+    """The same proposals, each with this C if there is one."""
+    candidates = None
+    while True:
+        try:
+            batch = next(proposals) if candidates is None else proposals.send(candidates)
+        except StopIteration:
+            return
+        candidates = yield [replace(proposal, C=float(C or proposal.C)) for proposal in batch]
+
+
+def class_weights_for(data: TrainingData, configuration: Configuration) -> np.ndarray:
+    """The user's class weights, with the method's own."""
+    rules = configuration.rules
+    if not data.n_classes:
+        return configuration.class_weight
+    if rules.sampling.undersamples:  # the sample's rows are weighted back to the true rate, which this undoes
+        return configuration.class_weight * data.balancing_weights
+    rebalancing = 0.0 if configuration.is_class_weight_given else rules.svm.rebalancing
+    balancing = data.balancing_weights**rebalancing
+    return configuration.class_weight * (balancing / (balancing @ data.shares))
+
+
+def _objective(
+    data: TrainingData, rows: np.ndarray, strategy: Strategy, configuration: Configuration, context: Context
+) -> Objective:
+    rules = configuration.rules
+    sample = data.at_true_rate(rows)
+    pairwise = configuration.scoring.uncalibrated.pairwise
+    formulation = Formulation(class_weights_for(data, configuration), pairwise, huber_width=rules.svm.huber_width)
+    objective = Objective(
+        data=sample,
+        folds=sample.folds(rules.folds, context.rng("folds")),
+        solver=rules.svm.solver(formulation),
+        scoring=configuration.scoring,
+        tol=rules.tol,
+        iterations=max(rules.steps * max(len(sample), _FEWEST_COUNTED_ROWS), _FEWEST_ITERATIONS),
+        mercer=rules.mercer,
+        memory=context.memory,
+    )
+    if data.n_classes or not rules.svm.follows_noise:
+        return objective
+    pilot_solver = rules.svm.solver(replace(formulation, epsilon=_PILOT_EPSILON, huber_width=0))
+    noise = _noise(replace(objective, solver=pilot_solver), strategy, context)
+    formulation = replace(formulation, epsilon=_EPSILON_IN_NOISE * noise, huber_width=rules.svm.huber_width * noise)
+    return replace(objective, solver=rules.svm.solver(formulation), tol=_TOL_IN_NOISE * noise)
+
+
+def _noise(objective: Objective, strategy: Strategy, context: Context) -> float:
+    """The least out-of-fold error of a generic kernel and of the strategy's own pilots."""
+    data = objective.data
+    metric = None if is_sparse(data.features.matrix) else "weights"
+    generic = Proposal(Matern(2.0, view="standard", metric=metric), _PILOT_C / data.weight.mean())
+    errors = []
+    with Stop(context.deadline_after(_PILOT_SHARE)) as stop:
+        options = SolverOptions(_PILOT_TOL, objective.iterations, context.memory, stop=stop)
+        for pilot in (*strategy.pilots, generic):
+            residuals = objective.evaluator.cross_validate(pilot, options).values[:, 0] - objective.validation.y
+            errors.append(np.sqrt(np.average(np.square(residuals), weights=objective.validation.weight)))
+    return rounded(np.clip(np.nan_to_num(errors, nan=1).min(), _LEAST_NOISE, 1))

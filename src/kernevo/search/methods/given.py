@@ -1,0 +1,76 @@
+"""The method behind `kernel=`: the structure is the user's, and only C is searched."""
+
+import math
+from dataclasses import dataclass, replace
+
+from kernevo.kernels import Kernel
+from kernevo.search.candidates import Proposal
+from kernevo.search.loop import Proposals
+from kernevo.search.methods.base import Setting, Strategy
+from kernevo.search.methods.grid import C_STEP, with_neighbouring_Cs
+from kernevo.search.rules import Rules
+
+_FIRST_RUNGS = (0.0, -2.0, -1.0, 1.0, 2.0)  # powers of `C_STEP`
+_MOST_RUNGS = 20
+_LEAST_STEPS = 400  # a row; with so few candidates, each can afford to converge
+
+
+@dataclass(frozen=True)
+class Given(Strategy):
+    """One kernel, under the rules of `method`. Without a C, a ladder of them that grows towards the best.
+
+    `tuned` has the same formula with other numbers, each with the C that goes with them. They all compete.
+    """
+
+    method: Strategy
+    kernel: Kernel
+    C: float | None
+    tuned: tuple[Proposal, ...] = ()
+
+    @property
+    def rules(self) -> Rules:
+        return replace(self.method.rules, mercer=False, steps=max(_LEAST_STEPS, self.method.rules.steps))
+
+    @property
+    def _starts(self) -> tuple[Proposal, ...]:
+        starts = (*self.tuned, Proposal(self.kernel, 1.0))
+        return tuple(replace(start, C=self.C or start.C) for start in starts)
+
+    @property
+    def planned(self) -> int:
+        return len(self._starts) * (1 if self.C else _MOST_RUNGS)
+
+    @property
+    def fallback(self) -> Proposal:
+        return self._starts[0]
+
+    @property
+    def pilots(self) -> tuple[Proposal, ...]:
+        names_columns = any(space.needs_blocks for space in self.kernel.spaces)
+        return self._starts if self.tuned or names_columns else ()
+
+    def propose(self, setting: Setting) -> Proposals:
+        if self.C:
+            yield list(self._starts)
+            return
+        for start in self._starts:
+            yield from _ladder(start)
+
+    def refinements(self, proposal: Proposal) -> list[Proposal]:
+        return [] if self.C else with_neighbouring_Cs(proposal)
+
+
+def _ladder(start: Proposal) -> Proposals:
+    """Cs round the start's, then further out while the best is at an end, then half a step to each side of it."""
+    scores: dict[float, float] = {}
+    rungs = list(_FIRST_RUNGS)
+    for generation in range(_MOST_RUNGS):
+        candidates = yield [Proposal(start.kernel, start.C * C_STEP**rung, generation) for rung in rungs]
+        for rung, candidate in zip(rungs, candidates, strict=True):
+            scores[rung] = candidate.score if candidate.is_usable else -math.inf
+        best = max(sorted(scores), key=scores.__getitem__)
+        rungs = [rung for rung in (best - 1, best + 1) if not min(scores) <= rung <= max(scores)]
+        if not rungs and best.is_integer():
+            rungs = [rung for rung in (best - 0.5, best + 0.5) if rung not in scores]
+        if not rungs:
+            return

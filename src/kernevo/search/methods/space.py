@@ -1,0 +1,142 @@
+"""The search space of `auto` and `random` on one table: the factors that suit it, and the formula of each genome."""
+
+import operator
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from kernevo.features import Rows, is_sparse
+from kernevo.kernels import Constant, Kernel, Space
+from kernevo.kernels.atoms import ATOMS, Atom, Shape
+from kernevo.kernels.expression import Expression, evaluate, summand
+from kernevo.kernels.learning import MAPPED_COLUMNS
+from kernevo.search.candidates import Proposal, rounded
+from kernevo.search.methods.genome import Factor, Genome
+from kernevo.svm.data import TrainingData
+
+_MOST_COLUMNS_FOR_LINEAR_METRIC = MAPPED_COLUMNS // 4  # the map has their square, and each fold learns one
+_UNEVEN_DEVIATIONS = 2.0  # the ratio of two columns' deviations from which their scales look meant
+_SAMPLED_PAIRS = 64
+_LEAST_SWING = 1e-3  # of a term's peak, so that an almost constant term gets a bounded weight
+
+
+class Similarity(NamedTuple):
+    """A kernel's value between a row and itself, and between two typical rows."""
+
+    own: float
+    typical: float
+
+
+#: In a learned space the rows are centred, and their mean distance is 1.
+_KNOWN_SUMS = {"squared": Similarity(0, 1), "manhattan": Similarity(0, 1), "dot": Similarity(0.5, 0)}
+_SEED = Similarity(1, 0)
+
+
+class SearchSpace:
+    """The factors are each base kernel's `shapes`, on each view and under each metric that suits the table."""
+
+    def __init__(self, data: TrainingData, affords_ranks: bool = True) -> None:
+        self._features = data.features
+        self._learner = data.learner()
+        self._mean_weight = float(data.weight.mean())
+        self._shapes = {shape.name: (atom, shape) for atom in ATOMS.values() for shape in atom.shapes}
+        self._pairs: dict[Space, tuple[Rows, Rows]] = {}
+        matrix = data.features.matrix
+        every = [
+            Factor(name, view, metric, shape.gamma)
+            for metric in _metrics_for(matrix)
+            for view in _views_for(matrix, affords_ranks)
+            for name, (_, shape) in self._shapes.items()
+        ]
+        self.factors = [factor for factor in every if self._allows(factor)]
+
+    def shape_of(self, factor: Factor) -> Shape:
+        return self._shapes[factor.shape][1]
+
+    def _allows(self, factor: Factor) -> bool:
+        """A shape that goes column by column needs dense columns on one scale. Only a radial one gains from a mix."""
+        if factor.metric == "linear":
+            return self.shape_of(factor).is_radial and factor.view != "plain"
+        leaves = self._atom(factor, is_alone=True).expression.leaves()
+        if all(leaf.op in _KNOWN_SUMS for leaf in leaves):
+            return True
+        return factor.view != "plain" and not is_sparse(self._features.matrix)
+
+    def proposal(self, genome: Genome, generation: int = 0, parents: tuple[int, ...] = ()) -> Proposal:
+        """The genome's formula, with its strongest term first and that term's weight left out; and its C."""
+        total = sum(term.weight for term in genome.terms)
+        products = []
+        weights = []
+        for term in sorted(genome.terms, key=lambda term: -term.weight):
+            kernels, swing = self._product(term.factors)
+            products.append(kernels)
+            weights.append(term.weight / total / swing)
+        terms = []
+        for kernels, weight in zip(products, weights, strict=True):
+            relative = rounded(weight / weights[0])
+            factors = kernels if relative == 1 else [Constant(relative), *kernels]
+            terms.append(reduce(operator.mul, factors))
+        C = rounded(genome.C * weights[0] / self._mean_weight)
+        return Proposal(reduce(operator.add, terms), C, generation, parents)
+
+    def _product(self, factors: tuple[Factor, ...]) -> tuple[list[Kernel], float]:
+        """The base kernels, and their product's swing: how far it falls from a row with itself to two typical rows."""
+        kernels = []
+        own = 1.0
+        typical = 1.0
+        for factor in sorted(factors, key=lambda factor: factor.kind):
+            kernel = factor.formula or self._atom(factor, is_alone=len(factors) == 1)
+            similarity = _SEED if factor.formula else self._similarity(kernel.expression)
+            kernels.append(kernel)
+            own *= similarity.own
+            typical *= similarity.typical
+        return kernels, max(own - typical, _LEAST_SWING * own)
+
+    def _atom(self, factor: Factor, is_alone: bool) -> Atom:
+        atom, shape = self._shapes[factor.shape]
+        return atom.for_search(shape, rounded(factor.gamma), is_alone, view=factor.view, metric=factor.metric)
+
+    def _similarity(self, expression: Expression) -> Similarity:
+        own, typical = evaluate(expression, lambda leaf: np.array(self._column_sum(leaf), float))
+        return Similarity(float(own), float(typical))
+
+    def _column_sum(self, leaf: Expression) -> Similarity:
+        if leaf.op in _KNOWN_SUMS:
+            return _KNOWN_SUMS[leaf.op]
+        first, second = self._sampled_pairs(leaf.space._replace(metric=None))
+        own = summand(leaf, first, first).sum(axis=1).mean()
+        return Similarity(own, summand(leaf, first, second).sum(axis=1).mean())
+
+    def _sampled_pairs(self, space: Space) -> tuple[Rows, Rows]:
+        if space not in self._pairs:
+            embedding = self._learner.embedding(space)
+            rng = np.random.default_rng(0)
+            first = self._features[rng.integers(len(self._features), size=_SAMPLED_PAIRS)]
+            second = self._features[rng.integers(len(self._features), size=_SAMPLED_PAIRS)]
+            self._pairs[space] = embedding(space.select(first)), embedding(space.select(second))
+        return self._pairs[space]
+
+
+def _metrics_for(matrix: Rows) -> list[str | None]:
+    if is_sparse(matrix) or matrix.shape[1] == 1:
+        return [None]
+    if matrix.shape[1] > _MOST_COLUMNS_FOR_LINEAR_METRIC:
+        return [None, "weights"]
+    return [None, "weights", "linear"]
+
+
+def _views_for(matrix: Rows, affords_ranks: bool) -> list[str]:
+    views = ["standard"]
+    if is_sparse(matrix):
+        return views
+    is_number = ((matrix != matrix.min(axis=0)) & (matrix != matrix.max(axis=0))).any(axis=0)
+    if not is_number.any():
+        return views
+    if affords_ranks:
+        views.append("rank")
+    # The encoder leaves a table in [−1, 1] as it is. Someone scaled that, perhaps for a reason.
+    least_deviation = matrix[:, is_number].std(axis=0).min(initial=1)
+    if np.abs(matrix).max() <= 1 and matrix.std(axis=0).max() > _UNEVEN_DEVIATIONS * least_deviation:
+        views.append("plain")
+    return views

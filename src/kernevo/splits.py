@@ -1,0 +1,309 @@
+"""Every split of rows: the hold-out, the folds, the rows that calibrate, and stratified samples.
+
+A `Splitting` goes wherever its rows go, so that no split can forget their groups or their times.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from kernevo.errors import InputError
+
+#: A rare class gives more than its share of a calibrating split: a tenth of its rows, up to so many.
+_RARE_CLASS_SHARE = 0.1
+_RARE_CLASS_ROWS = 500
+_FEWEST_ON_A_SIDE = 8  # rows of each class, for a split to calibrate on
+_SINGLE_SPLIT_PARTS = 3  # the papers train on two thirds and validate on one
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """Flags of shape (n_folds, n_rows): the rows that each fold trains on, and those that it validates on."""
+
+    train: np.ndarray
+    validation: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.validation)
+
+    def __getitem__(self, folds: slice | np.ndarray) -> "Folds":
+        return Folds(self.train[folds], self.validation[folds])
+
+    @cached_property
+    def validation_rows(self) -> np.ndarray:
+        """The validation rows of each fold in turn: the order of all out-of-fold values."""
+        return np.nonzero(self.validation)[1]
+
+    @classmethod
+    def holding_out(cls, validation: np.ndarray) -> "Folds":
+        """Each fold trains on all the rows that it does not validate on."""
+        validation = np.atleast_2d(validation)
+        return cls(~validation, validation)
+
+    @classmethod
+    def of_pairs(cls, pairs: Any, n_rows: int) -> "Folds":
+        """From what a scikit-learn splitter yields."""
+        try:
+            pairs = [(np.asarray(train), np.asarray(validation)) for train, validation in pairs]
+            folds = cls(np.zeros((len(pairs), n_rows), bool), np.zeros((len(pairs), n_rows), bool))
+            for fold, (train, validation) in enumerate(pairs):
+                folds.train[fold, train] = True
+                folds.validation[fold, validation] = True
+        except (TypeError, ValueError, IndexError) as problem:
+            raise InputError(f"cv must be a fold count, a splitter, or pairs of row indices ({problem}).") from None
+        if (folds.train & folds.validation).any():
+            raise InputError("cv has a split whose training and test rows overlap.")
+        return folds
+
+    def among(self, rows: np.ndarray) -> "Folds":
+        return Folds(self.train[:, rows], self.validation[:, rows])
+
+    def usable(self) -> "Folds":
+        """Without the folds that have no rows on one side."""
+        is_usable = self.train.any(axis=1) & self.validation.any(axis=1)
+        if not is_usable.any():
+            raise InputError(
+                "cv has no split with both training and test rows. "
+                "Its rows may all have been left out, or it is a used-up generator."
+            )
+        return self[np.flatnonzero(is_usable)]
+
+
+@dataclass(frozen=True, eq=False)
+class Splitting:
+    """What every split of some rows must honour.
+
+    Attributes
+    ----------
+    groups : array of shape (n_rows,), optional
+        Rows of one group stay on one side.
+    times : array of shape (n_rows,), optional
+        Rows that validate or test are later than those that train.
+    count : int, optional
+        How many folds the user asked for.
+    given : Folds, optional
+        Folds that are settled already: the user's own, or those that run forward in time.
+    """
+
+    groups: np.ndarray | None = None
+    times: np.ndarray | None = None
+    count: int | None = None
+    given: Folds | None = None
+
+    def __getitem__(self, rows: np.ndarray) -> "Splitting":
+        return Splitting(
+            groups=None if self.groups is None else self.groups[rows],
+            times=None if self.times is None else self.times[rows],
+            count=self.count,
+            given=None if self.given is None else self.given.among(rows),
+        )
+
+    def with_cv(self, cv: Any, X: Any, y: np.ndarray, usual_count: int | None) -> "Splitting":
+        """With an estimator's `cv`. Rows with times get that many folds forward in time, or else `usual_count`."""
+        groups = None if self.groups is None else group_codes(self.groups)
+        if cv is not None and not isinstance(cv, Integral):
+            is_splitter = hasattr(cv, "split") and not isinstance(cv, str)
+            pairs = cv.split(X, y, self.groups) if is_splitter else cv
+            return Splitting(groups, self.times, given=Folds.of_pairs(pairs, len(y)))
+        count = None if cv is None else int(cv)
+        if count is not None and count < 2:
+            raise InputError(f"cv (--folds) must be at least 2, not {cv}.")
+        if self.times is not None:
+            return Splitting(groups, self.times, given=_forward_folds(self.times, groups, count or usual_count))
+        return Splitting(groups, count=count)
+
+    def without_count(self) -> "Splitting":
+        return replace(self, count=None)
+
+    @property
+    def ties_rows_together(self) -> bool:
+        return self.given is not None or self.groups is not None
+
+    @property
+    def keys(self) -> list[np.ndarray]:
+        """Columns in which two rows must agree before they may be merged."""
+        if self.given is not None:
+            folds = self.given.usable()
+            return [*folds.train, *folds.validation]
+        return [] if self.groups is None else [self.groups]
+
+    def folds(self, strata: np.ndarray, usual_count: int | None, rng: np.random.Generator) -> Folds:
+        """Shuffled and stratified. With no count at all, one split: two thirds train and a third validates."""
+        if self.given is not None:
+            return self.given.usable()
+        count = self.count or usual_count
+        fold = _fold_numbers(strata, self.groups, count or _SINGLE_SPLIT_PARTS, rng)
+        if count:
+            return Folds.holding_out(fold == np.unique(fold)[:, None])
+        if self.groups is not None:
+            return Folds.holding_out(fold == fold.max())
+        return Folds.holding_out(_a_third(strata, rng))
+
+    def calibrating_split(self, strata: np.ndarray, share: float, rng: np.random.Generator) -> Folds | None:
+        """One split that holds out about `share` of the rows; or None if a class would be scarce on either side.
+
+        Of settled folds it is the last, which in time order is the latest.
+        """
+        counts = np.bincount(strata)
+        if self.given is not None:
+            split = self.given.usable()[-1:]
+        else:
+            quotas = np.maximum(share * counts, np.minimum(_RARE_CLASS_SHARE * counts, _RARE_CLASS_ROWS))
+            split = Folds.holding_out(_drawn_by_unit(strata, self.groups, quotas, rng))
+        fewest = min(np.bincount(strata, side[0], len(counts)).min() for side in (split.train, split.validation))
+        return split if fewest >= _FEWEST_ON_A_SIDE else None
+
+    def test_rows(
+        self, strata: np.ndarray, fraction: float, rng: np.random.Generator, copies: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Flags the hold-out: the latest rows, or a stratified sample of rows, groups or sets of copies.
+
+        Each class keeps a row to train on.
+        """
+        if not 0 <= fraction < 1:
+            raise InputError(f"--holdout is a fraction from 0 to below 1, such as 0.2, not {fraction:g}.")
+        groups = None if self.groups is None else group_codes(self.groups)
+        if self.times is not None:
+            return _latest_rows(self.times, groups, strata, fraction)
+        units = joined_units(groups, copies)
+        return _stratified_units(np.arange(len(strata)) if units is None else group_codes(units), strata, fraction, rng)
+
+
+def group_codes(groups: Any) -> np.ndarray:
+    groups = np.asarray(groups)
+    if groups.dtype.kind == "O":
+        groups = groups.astype(str)
+    return np.unique(groups, return_inverse=True)[1]
+
+
+def joined_units(groups: np.ndarray | None, copies: np.ndarray | None) -> np.ndarray | None:
+    """Numbers for the sets of rows that no split may part: groups, joined wherever a row has a copy in another.
+
+    Where that would join most of the table, each copy goes with the group of its first occurrence instead.
+    """
+    if groups is None:
+        return copies
+    if copies is None:
+        return groups
+    from scipy import sparse
+    from scipy.sparse.csgraph import connected_components
+
+    count = groups.max() + copies.max() + 2
+    links = sparse.coo_array((np.ones(len(groups)), (groups, groups.max() + 1 + copies)), shape=(count, count))
+    units = connected_components(links, directed=False)[1][groups]
+    if np.bincount(units).max() <= len(units) / 2:
+        return units
+    _, firsts, sets = np.unique(copies, return_index=True, return_inverse=True)
+    return groups[firsts[sets]]
+
+
+def even_draw(strata: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    """At most `most` rows, with the strata as equal as their sizes allow, so that a rare class is kept whole."""
+    order = rng.permutation(len(strata))
+    return np.sort(order[np.argsort(_places_within(strata[order]), kind="stable")[:most]])
+
+
+def stratified_in_order(strata: np.ndarray, count: int) -> Folds:
+    """The folds of scikit-learn's `StratifiedKFold`, for strata numbered in order of first appearance."""
+    order = np.argsort(strata, kind="stable")
+    dealt = np.arange(len(strata)) % count
+    fold = np.empty(len(strata), int)
+    fold[order] = np.sort(strata[order] * count + dealt) % count
+    return Folds.holding_out(fold == np.arange(count)[:, None])
+
+
+def _places_within(strata: np.ndarray) -> np.ndarray:
+    """For each row, how many earlier rows are in its stratum."""
+    order = np.argsort(strata, kind="stable")
+    places = np.empty(len(strata), int)
+    places[order] = np.arange(len(strata)) - np.searchsorted(strata[order], strata[order])
+    return places
+
+
+def _drawn_by_quota(strata: np.ndarray, quotas: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Flags each stratum's quota of its members, at random."""
+    order = rng.permutation(len(strata))
+    is_drawn = np.empty(len(strata), bool)
+    is_drawn[order] = _places_within(strata[order]) < quotas[strata[order]]
+    return is_drawn
+
+
+def _drawn_by_unit(
+    strata: np.ndarray, groups: np.ndarray | None, quotas: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Flags about each stratum's quota of rows. Whole groups are drawn at one rate, since they may mix the strata."""
+    if groups is None:
+        return _drawn_by_quota(strata, quotas, rng)
+    units = group_codes(groups)
+    count = math.ceil((units.max() + 1) * (quotas / np.bincount(strata)).max())
+    return np.asarray(rng.permutation(units.max() + 1)[units] < count)
+
+
+def _fold_numbers(strata: np.ndarray, groups: np.ndarray | None, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Deals rows, or whole groups, to the folds in turn: those with the rarest class first, and larger ones first."""
+    unit = np.arange(len(strata)) if groups is None else group_codes(groups)
+    sizes = np.bincount(unit)
+    if len(sizes) < 2:
+        raise InputError("Cross-validation needs at least two groups or distinct rows, and there is only one.")
+    rarity = np.full(len(sizes), np.inf)
+    np.minimum.at(rarity, unit, np.bincount(strata)[strata] + strata / (1 + strata.max()))
+    fold = np.empty(len(sizes), int)
+    fold[np.lexsort((rng.random(len(sizes)), -sizes, rarity))] = np.arange(len(sizes)) % count
+    return fold[unit]
+
+
+def _a_third(strata: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Flags a third of each stratum, one row of a stratum of two, and at least one row in all."""
+    counts = np.bincount(strata)
+    quotas = np.where(counts == 2, 1, counts // _SINGLE_SPLIT_PARTS)
+    if quotas.any():
+        return _drawn_by_quota(strata, quotas, rng)
+    return np.arange(len(strata)) == rng.permutation(len(strata))[0]
+
+
+def _forward_folds(times: np.ndarray, groups: np.ndarray | None, count: int | None) -> Folds:
+    """Each fold trains on rows strictly earlier than those it validates on: with no count, the last third."""
+    first_share = 1 / _SINGLE_SPLIT_PARTS
+    shares = np.linspace(first_share, 1, count + 1) if count else np.array([2 * first_share, 1])
+    cuts = np.unique(np.quantile(times, shares, method="inverted_cdf"))
+    if len(cuts) < 2:
+        cuts = np.unique(times)[-2:]
+    train = times <= cuts[:-1, None]
+    validation = ~train & (times <= cuts[1:, None])
+    if groups is not None:
+        for fold in range(len(train)):
+            train[fold] &= ~np.isin(groups, groups[validation[fold]])
+    if not train.any():
+        raise InputError(
+            "--time-column leaves no earlier rows to learn from: the times are all equal, or every group spans them."
+        )
+    return Folds(train, validation).usable()
+
+
+def _latest_rows(times: np.ndarray, groups: np.ndarray | None, strata: np.ndarray, fraction: float) -> np.ndarray:
+    is_test = times > np.quantile(times, 1 - fraction, method="inverted_cdf")
+    if fraction and not is_test.any():
+        is_test = (times == times.max()) & (np.ptp(times) > 0)
+    if groups is not None:
+        is_test &= ~np.isin(groups, groups[~is_test])
+    if len(np.unique(strata[~is_test])) <= strata.max():
+        raise InputError("A class occurs only in the latest rows, which are held out. Lower --holdout.")
+    return np.asarray(is_test)
+
+
+def _stratified_units(unit: np.ndarray, strata: np.ndarray, fraction: float, rng: np.random.Generator) -> np.ndarray:
+    """Flags the rows of a fraction of the units. A unit counts under its rarest class."""
+    rarity = np.argsort(np.argsort(np.bincount(strata)))
+    kind = np.full(unit.max() + 1, len(strata))
+    np.minimum.at(kind, unit, rarity[strata])
+    counts = np.bincount(kind)
+    rounded_totals = np.floor(np.cumsum(counts) * fraction + 0.5)  # so that the roundings do not add up
+    quotas = np.minimum(np.diff(rounded_totals, prepend=0), counts - 1)
+    is_chosen = _drawn_by_quota(kind, quotas, rng)
+    for lost in np.setdiff1d(strata, strata[~is_chosen[unit]]):
+        is_chosen[unit[np.argmax(strata == lost)]] = False
+    return is_chosen[unit]

@@ -1,0 +1,104 @@
+"""A kernel's Gram matrix on some rows, in the form that each solver wants."""
+
+import threading
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from kernevo.features import Features, Rows
+from kernevo.kernels import Embedding, Kernel, Space
+from kernevo.kernels.pairs import embedded_gram
+from kernevo.svm.buffers import Allowance
+from kernevo.svm.columns import Columns
+from kernevo.svm.program import Program, program_for, program_for_matrix
+
+_LAYOUT_BYTES_A_CELL = 24  # the embedded rows in float64, and their copies for the engine
+
+
+class Gram(Protocol):
+    @property
+    def program(self) -> Program:
+        """Makes float32 rows on demand."""
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """All of it in float64, of shape (n_rows, n_rows). It is not to be overwritten."""
+
+
+class Workspace:
+    """Rows laid out for the engine in each space that a kernel names.
+
+    With `memos`, the layouts and their distances are kept for later kernels while the allowance lasts. Spaces without
+    a metric are taken from `shared`, if there is one.
+    """
+
+    def __init__(
+        self,
+        features: Features,
+        embedding: Callable[[Space], Embedding],
+        memos: Allowance | None = None,
+        shared: "Workspace | None" = None,
+    ) -> None:
+        self.features = features
+        self._embedding = embedding
+        self._memos = memos
+        self._shared = shared
+        self._columns: dict[Space, Columns] = {}
+        self._locks: dict[Space, threading.Lock] = {}
+
+    def columns(self, space: Space) -> Columns:
+        if self._shared and not space.metric:
+            return self._shared.columns(space)
+        with self._locks.setdefault(space, threading.Lock()):
+            if space in self._columns:
+                return self._columns[space]
+            rows = space.select(self.features)
+            if space.is_learned:
+                rows = self._embedding(space)(rows)
+            if not self._may_keep(rows):
+                return Columns(rows)
+            self._columns[space] = Columns(rows, self._memos)
+            return self._columns[space]
+
+    def _may_keep(self, rows: Rows) -> bool:
+        return self._memos is None or rows is self.features.matrix or self._memos.take(_LAYOUT_BYTES_A_CELL * rows.size)
+
+    def gram(self, kernel: Kernel) -> Gram:
+        return _KernelGram(self, kernel)
+
+
+def gram_on(fitted: Kernel, features: Features) -> Gram:
+    """For a kernel that has nothing left to learn."""
+    return Workspace(features, fitted.embeddings.__getitem__).gram(fitted)
+
+
+class _KernelGram:
+    """It caches by hand: before Python 3.12, `cached_property` would make all threads wait for one lock."""
+
+    def __init__(self, workspace: Workspace, kernel: Kernel) -> None:
+        self._workspace = workspace
+        self._kernel = kernel
+        self._program: Program | None = None
+        self._matrix: np.ndarray | None = None
+
+    @property
+    def program(self) -> Program:
+        if self._program is None:
+            count = len(self._workspace.features)
+            self._program = program_for(self._kernel.expression, self._workspace.columns, count)
+        return self._program
+
+    @property
+    def matrix(self) -> np.ndarray:
+        if self._matrix is None:
+            rows = {space: self._workspace.columns(space).rows for space in self._kernel.spaces}
+            count = len(self._workspace.features)
+            self._matrix = embedded_gram(self._kernel.expression, rows, rows, count, count)
+        return self._matrix
+
+
+class PrecomputedGram:
+    def __init__(self, matrix: np.ndarray) -> None:
+        self.matrix = matrix
+        self.program = program_for_matrix(matrix)

@@ -1,0 +1,190 @@
+"""The first solver: sequential minimal optimisation, on Gram rows that are made when they are first read.
+
+All folds and outputs share those rows: a validation row has bounds [0, 0], and its decision value comes free.
+`native/smo.py` states the problem and solves it.
+"""
+
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kernevo.machine import in_threads
+from kernevo.splits import Folds
+from kernevo.svm.buffers import address, borrowed, padded
+from kernevo.svm.data import TrainingData
+from kernevo.svm.formulation import Formulation
+from kernevo.svm.gram import Gram
+from kernevo.svm.native import smo
+from kernevo.svm.program import Program, program_for_matrix
+from kernevo.svm.solver import CrossValidation, Solution, SolverOptions, Status
+
+_BYTES_A_ROW = 80  # that one problem and its solution take while it is solved
+_LEAST_BATCH_BYTES = 32 * 2**20  # each batch may make the Gram rows again, so a smaller one would be slow
+_ACTIVE_ROWS = 4096  # the most in the active set after shrinking, whose Gram matrix is copied
+_FEWEST_CACHED_ROWS = 8
+_LEAST_ITERATION_CAP = 2_000_000
+_ITERATIONS_A_ROW = 100  # as in LIBSVM
+_PARTS_A_THREAD = 4  # so that no thread is left with a long part at the end
+_QUICK_WORK = 1e9  # rows² · C · problems; less ends too soon to be worth a thread that watches for Ctrl-C
+_LEAST_COUNTED_C = 30  # below which the work no longer falls with C
+#: These keep C, and what is divided by it, within float64 and float32.
+_LARGEST_BOUND = 1e300
+_LARGEST_RIDGE = 1e30
+
+
+@dataclass(frozen=True, eq=False)
+class SMO:
+    formulation: Formulation
+
+    def cross_validate(
+        self, gram: Gram, data: TrainingData, folds: Folds, C: float, options: SolverOptions
+    ) -> CrossValidation:
+        values = np.empty((len(folds.validation_rows), self.formulation.n_outputs))
+        intercepts = np.empty((len(folds), self.formulation.n_outputs))
+        status = Status.CONVERGED
+        for outputs in self._batches(len(data) * len(folds), options):
+            solved = solve(gram.program, self._problems(data, folds.train, outputs), C, options)
+            status = max(status, solved.status)
+            if status != Status.CONVERGED and not options.persist:
+                break
+            by_fold = solved.values.reshape(len(folds), -1, len(data))
+            values[:, outputs] = by_fold.transpose(0, 2, 1)[folds.validation]
+            intercepts[:, outputs] = solved.intercepts.reshape(len(folds), -1)
+        return CrossValidation(values, intercepts, status)
+
+    def fit(
+        self, gram: Gram, data: TrainingData, C: float, options: SolverOptions, twin: Folds | None = None
+    ) -> Solution:
+        n_outputs = self.formulation.n_outputs
+        train = np.ones((1, len(data)), bool)
+        twin_rows = np.empty(0, int)
+        if twin is not None:
+            train = np.vstack([train, twin.train])
+            twin_rows = twin.validation_rows
+        coefficients = np.empty((len(data), n_outputs))
+        intercepts = np.empty(n_outputs)
+        iterations = np.empty(n_outputs, int)
+        twin_values = np.empty((len(twin_rows), n_outputs))
+        status = Status.CONVERGED
+        for outputs in self._batches(train.size, options):
+            solved = solve(gram.program, self._problems(data, train, outputs), C, options)
+            count = len(solved.intercepts) // len(train)
+            coefficients[:, outputs] = solved.coefficients[:count].T
+            intercepts[outputs] = solved.intercepts[:count]
+            iterations[outputs] = solved.iterations[:count]
+            twin_values[:, outputs] = solved.values[-count:, twin_rows].T
+            status = max(status, solved.status)
+        return Solution(coefficients, intercepts, iterations, status, None if twin is None else twin_values)
+
+    def _batches(self, rows_an_output: int, options: SolverOptions) -> list[slice]:
+        """The outputs, in batches whose problems and solutions fit in half the memory."""
+        size = max(1, max(options.memory // 2, _LEAST_BATCH_BYTES) // (_BYTES_A_ROW * rows_an_output))
+        return [slice(start, start + size) for start in range(0, self.formulation.n_outputs, size)]
+
+    def _problems(self, data: TrainingData, train: np.ndarray, outputs: slice) -> "Problems":
+        """The problems of each fold in turn, for these outputs. `train` has a row of flags for each fold."""
+        formulation = self.formulation
+        weight = formulation.weights(data)
+        if data.n_classes:
+            signs = formulation.targets(data, outputs)
+            problems = Problems.of_signs(np.tile(signs, (len(train), 1)), np.repeat(train * weight, len(signs), 0))
+        else:
+            problems = Problems.of_values(data.y, train * weight, formulation.epsilon)
+        if not formulation.huber_width:
+            return problems
+        return replace(problems, ridge=formulation.huber_width / np.where(weight > 0, weight, np.inf))
+
+
+@dataclass(frozen=True)
+class Problems:
+    """Dual problems on one Gram matrix, in arrays of shape (n_problems, n_rows). The bounds are for C = 1."""
+
+    y: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    epsilon: float = 0.0
+    ridge: np.ndarray | float = 0.0  # for each row, and for C = 1
+
+    @classmethod
+    def of_signs(cls, signs: np.ndarray, weight: np.ndarray) -> "Problems":
+        """Classification. A row whose sign or weight is 0 is left out."""
+        bound = signs * weight
+        return cls(np.broadcast_to(signs, bound.shape).astype(float), np.minimum(bound, 0), np.maximum(bound, 0))
+
+    @classmethod
+    def of_values(cls, y: np.ndarray, weight: np.ndarray, epsilon: float) -> "Problems":
+        """Regression. `weight` has a row for each problem."""
+        return cls(np.broadcast_to(y, weight.shape).astype(float), -weight, weight, epsilon)
+
+
+@dataclass(frozen=True)
+class Solved:
+    """For each problem: a coefficient and a decision value for every row, and how the solve went."""
+
+    coefficients: np.ndarray
+    values: np.ndarray
+    intercepts: np.ndarray
+    iterations: np.ndarray
+    status: Status
+
+
+def solve(program: Program, problems: Problems, C: float, options: SolverOptions) -> Solved:
+    """Solves a batch of problems on one kernel cache. Threads share it if it holds every row."""
+    n_rows = program.count
+    n_problems = len(problems.y)
+    row_bytes = 4 * padded(n_rows)
+    # The size of the active set shapes the path of a solve, so it must not depend on memory.
+    active_size = min(padded(n_rows // 2), _ACTIVE_ROWS)
+    active_bytes = 4 * active_size**2
+    capacity = min(n_rows, max(_FEWEST_CACHED_ROWS, (options.memory - active_bytes) // row_bytes))
+    iterations = options.iterations
+    if iterations is None:
+        iterations = max(_LEAST_ITERATION_CAP, _ITERATIONS_A_ROW * n_rows)
+    bound = min(C * program.scale, _LARGEST_BOUND)
+    ridge = np.full(n_rows, np.minimum(problems.ridge / max(bound, 1 / _LARGEST_BOUND), _LARGEST_RIDGE), "f4")
+    slots = np.zeros(n_rows, "i4")
+    owners = np.full(capacity, -1, "i4")
+    recent = np.zeros(capacity + 1, "i4")
+    coefficients = np.zeros((n_problems, n_rows))
+    values = np.zeros((n_problems, n_rows))
+    results = np.zeros((n_problems, 3))
+
+    def run(part: slice) -> None:
+        machine, scratch = program.machine()
+        flag = address(options.stop.flag)
+        with borrowed(active_bytes) as active:
+            cache = smo.KernelCache(
+                machine, address(scratch), rows, slots, owners, recent, flag, active, active_size, address(ridge)
+            )
+            smo.solve_all(
+                cache,
+                np.ascontiguousarray(problems.y[part]),
+                np.ascontiguousarray(problems.lower[part] * bound),
+                np.ascontiguousarray(problems.upper[part] * bound),
+                float(problems.epsilon),
+                float(options.tol),
+                int(iterations),
+                options.persist,
+                coefficients[part],
+                values[part],
+                results[part],
+            )
+
+    threads = min(options.threads, n_problems) if capacity == n_rows else 1
+    step = n_problems if threads == 1 else max(1, n_problems // (_PARTS_A_THREAD * threads))
+    parts = [slice(start, start + step) for start in range(0, n_problems, step)]
+    is_long = n_rows**2 * max(bound, _LEAST_COUNTED_C) * n_problems > _QUICK_WORK
+    with borrowed(capacity * row_bytes) as rows:
+        in_threads(run, parts, threads, options.stop.request if is_long else None)
+    intercepts, statuses, steps = results.T
+    return Solved(coefficients / program.scale, values, intercepts, steps.astype(int), Status(statuses.max()))
+
+
+def compile_engine() -> float:
+    """Loads or compiles the solver, and returns the seconds that this took."""
+    start = time.monotonic()
+    if not smo.solve_all.signatures:
+        problems = Problems.of_signs(np.array([[-1.0, 1.0]]), np.ones((1, 2)))
+        solve(program_for_matrix(np.eye(2)), problems, 1.0, SolverOptions())
+    return time.monotonic() - start

@@ -1,0 +1,94 @@
+"""Which of a model's encoded columns each of the user's columns became."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from kernevo.errors import quoted
+from kernevo.features import Block, Blocks, ColumnError, numbered_hint, numbered_place
+from kernevo.tables.names import Names
+from kernevo.tables.schema import Schema
+
+SECONDS_A_DAY = 86_400.0
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedBlocks(Blocks):
+    """The blocks of a matrix that has the `kept` numbers, then a flag for each of the `flagged`, then the categories.
+
+    `kept` and `flagged` index the schema's numeric columns, and `centre` and `scale` follow `kept`. A date's block is
+    the time itself: its waves serve only kernels on all the columns, and a formula says `periodic` for them.
+    """
+
+    schema: Schema
+    kept: np.ndarray
+    centre: np.ndarray
+    scale: np.ndarray
+    flagged: np.ndarray
+    level_counts: dict[str, int]
+
+    @property
+    def names(self) -> Sequence[str]:
+        if self.schema.named:
+            return [column.name for column in self.schema.used]
+        places = [place for place, column in enumerate(self.schema.columns) if column.used]
+        return [f"column{place + 1}" for place in places or range(self.schema.width)]
+
+    def find(self, name: str) -> Block | None:
+        place = self._place(name)
+        if place is None:
+            return None
+        if not self.schema.columns:
+            return self._numeric_block(name, place, "number")
+        column = self.schema.columns[place]
+        if self.schema.named:
+            name = column.name
+        if not column.used:
+            raise ColumnError(
+                f"The column {quoted(name)} is left out as {column.note} "
+                "(column_types, --number or --category say how to read it)"
+            )
+        if column.type == "category":
+            return Block(name, "category", self._level_places[column.name])
+        return self._numeric_block(
+            name, self._numeric_places[column.name], "date" if column.type == "date" else "number"
+        )
+
+    def _place(self, name: str) -> int | None:
+        """Among all the schema's columns."""
+        if not self.schema.named:
+            return numbered_place(name, self.schema.width)
+        found = self._names.find(name)
+        return None if found is None else self._names.places[found]
+
+    def _numeric_block(self, name: str, source: int, kind: Literal["number", "date"]) -> Block:
+        values = np.flatnonzero(self.kept == source).tolist()
+        flags = (len(self.kept) + np.flatnonzero(self.flagged == source)).tolist()
+        if not values:
+            return Block(name, kind, tuple(flags))
+        (place,) = values
+        unit = SECONDS_A_DAY if kind == "date" else 1.0
+        return Block(name, kind, (place, *flags), place, self.centre[place] / unit, self.scale[place] / unit)
+
+    @cached_property
+    def _names(self) -> Names:
+        return Names(self.schema.names)
+
+    @cached_property
+    def _numeric_places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.schema.numeric)}
+
+    @cached_property
+    def _level_places(self) -> dict[str, tuple[int, ...]]:
+        places = {}
+        start = len(self.kept) + len(self.flagged)
+        for name, count in self.level_counts.items():
+            places[name] = tuple(range(start, start + count))
+            start += count
+        return places
+
+    def _hint(self, name: str) -> str:
+        return super()._hint(name) if self.schema.named else numbered_hint(self.schema.width)
