@@ -1,5 +1,6 @@
 """The manual's examples run. A command with a $VARIABLE needs outside data or a cluster, and is only parsed."""
 
+import inspect
 import re
 import shlex
 from pathlib import Path
@@ -7,16 +8,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import kernevo
 from examples import customers
 from kernevo.cli.options import parser
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+#: The examples of the released manual, page by page. They never change.
+RELEASED_PAGES = sorted((ROOT / "tests" / "released_manual").glob("*.txt"))
 EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
+    "page", [page for page in PAGES + RELEASED_PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
 )
 @pytest.mark.usefixtures("own_kernel_names")
 @pytest.mark.filterwarnings("ignore:Left out 'id'", "ignore:As in its paper, this method learns from a balanced sample")
@@ -45,3 +49,13 @@ def test_every_flag_is_described():
     flags = {action.option_strings[0] for own in commands for action in own._actions[1:] if action.option_strings}
     text = (ROOT / "docs" / "command-line.md").read_text()
     assert {flag for flag in flags if not re.search(rf"{flag}\b(?!-)", text)} == set()
+
+
+@pytest.mark.parametrize(
+    "name", ["EvolvedSVC", "EvolvedSVR", "KernelSVC", "KernelSVR", "compare", "cross_val_decision", "read_table"]
+)
+def test_help_describes_every_parameter(name):
+    public = getattr(kernevo, name)
+    section = inspect.getdoc(public).partition("Parameters\n----------\n")[2].partition("\n\n")[0]
+    described = {word for line in re.findall(r"^\S[^:\n]*", section, re.MULTILINE) for word in re.findall(r"\w+", line)}
+    assert described == set(inspect.signature(public).parameters)

@@ -8,10 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 from examples import customers
 from kernevo import load
+from kernevo.cli.predict import _for_terminal
 from kernevo.tables.formats import grid
 
 FAST = ("--evaluations", 12)
@@ -199,3 +201,8 @@ def test_the_demo_shows_live_progress_on_a_terminal(tmp_path):
         words in shown for words in (b"generation", b"a second", b"s left", b"best neg_log_loss", b"majority class")
     )
     assert not list(tmp_path.iterdir())
+
+
+def test_a_terminal_gets_each_text_column_under_its_own_name():
+    chunk = pl.DataFrame({"id": ["a"], "prediction": ["yes"], "probability": [0.5]})
+    assert _for_terminal(chunk).equals(chunk)

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 from examples import QUICK, TASKS, customers, documents, estimator, standardised, trail
 from kernevo import InputError, KernevoWarning, limits, load
+from kernevo.kernels.atoms import ATOMS
 
 pytestmark = pytest.mark.filterwarnings("ignore:Categories not seen in training")  # the new rows have one
 GOLDEN = Path(__file__).parent / "golden"
@@ -236,3 +237,10 @@ def test_damaged_manifest(tmp_path, data):
         node = node[key]
     node[key] = data.draw(st.sampled_from([None, -1, 0, 10**30, 1e308, "", "age", "date", True, False, [], {}, [[]]]))
     predicts_or_is_refused(packed(members | {"kernevo.json": json.dumps(manifest)}), tmp_path)
+
+
+def test_a_model_with_a_base_kernel_that_this_version_lacks_says_so(tmp_path, monkeypatch):
+    estimator("binary").set_params(kernel="imq(age) + linear()", C=1).fit(*customers()).save(tmp_path / "model.kev")
+    monkeypatch.delitem(ATOMS, "imq")
+    with pytest.raises(InputError, match="has the base kernel 'imq', which this kernevo lacks"):
+        load(tmp_path / "model.kev")

@@ -44,3 +44,12 @@ def test_its_best_kernels_seed_a_search_that_resumes_in_its_turn(name, tmp_path)
     assert not {row["seconds"] for row in seeded.history_} & {verdict[4] for verdict in verdicts}
     assert (tmp_path / "run.version-1").read_bytes() == golden.read_bytes()
     assert fitted(name, path).history_ == seeded.history_
+
+
+def test_a_checkpoint_of_another_revision_of_the_search_seeds_this_one(tmp_path, monkeypatch):
+    first = fitted("units", tmp_path / "run")
+    monkeypatch.setattr(Grid, "revision", 2)
+    with pytest.warns(KernevoWarning, match="best kernels seed a new search, and it is kept as .*run.version-2"):
+        seeded = fitted("units", tmp_path / "run")
+    assert seeded.history_[0]["kernel"] == str(first.kernel_)
+    assert fitted("units", tmp_path / "run").history_ == seeded.history_

@@ -63,12 +63,13 @@ class _Given(BaseEstimator):
 
     def _validated(self, X: Any, y: Any, y_numeric: bool) -> tuple[Any, np.ndarray]:
         self._reader = column_reader(self.kernel, X)
-        if self._reader:
-            validate_data(self, X, skip_check_array=True)
-        elif not takes_raw_rows(self.kernel):
+        if not self._reader and not takes_raw_rows(self.kernel):
             return validate_data(self, X, y, y_numeric=y_numeric, **_NUMERIC)
         check_consistent_length(X, y)
-        return X, validate_data(self, y=y, y_numeric=y_numeric, reset=not self._reader)
+        y = validate_data(self, y=y, y_numeric=y_numeric)
+        if self._reader:
+            validate_data(self, X, skip_check_array=True)  # only for its names and its width
+        return X, y
 
     def _options(self) -> SolverOptions:
         check_positive("tol", self.tol)

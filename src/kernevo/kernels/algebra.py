@@ -5,7 +5,7 @@ import hashlib
 import math
 import pickle
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import count
 from numbers import Real
@@ -337,7 +337,7 @@ class Kernel:
         return self.text
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}  # type: ignore[attr-defined]
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
 
     def _repr_latex_(self) -> str:
         return f"$K(x, z) = {self.latex()}$"

@@ -105,6 +105,8 @@ class Expression:
             return constant(values[int(self.value)])
         if not self.has_parameters:
             return self
+        if self.op == "cycle":
+            return cycle(self.space, evaluate(self.args[1].with_numbers(values), lambda _: None))
         return Expression(self.op, tuple([arg.with_numbers(values) for arg in self.args]), self.value, self.space)
 
     def leaves(self) -> "Iterator[Expression]":
@@ -251,10 +253,10 @@ def decay(space: Space, rate: Expression | float) -> Expression:
 
 
 def cycle(space: Space, period: Expression | float) -> Expression:
-    """Σₖ sin²(π(xₖ − zₖ) / period)"""
+    """Σₖ sin²(π(xₖ − zₖ) / period). A period that is a parameter is the node's second argument."""
     term = (_DIFFERENCE * (math.pi / period)).apply("sin") ** 2
     if isinstance(period, Expression):
-        return Expression("sum", (term,), space=space)
+        return Expression("cycle", (term, period), space=space)
     return Expression("cycle", (term,), float(period), space)
 
 

@@ -3,13 +3,14 @@
 The expression has a "parameter" node for each entry of `theta`, so a base kernel needs no derivative of its own.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
 from kernevo.features import Rows, dense
-from kernevo.kernels.expression import LEAVES, Expression, operate
+from kernevo.kernels.expression import LEAVES, Expression, on_circles, operate
 from kernevo.kernels.pairs import Tile, reference_tiles, row_tiles
 from kernevo.kernels.spaces import Space
 
@@ -98,6 +99,8 @@ class _Tape:
             return
         if node.op == "parameter":
             yield int(node.value), adjoint
+        elif node.op == "cycle":
+            yield from self.backward(node.args[1], adjoint * self._by_period(node))
         elif node.op in LEAVES:
             for tape in self._column_tapes(node.space):
                 yield from tape.backward(node.args[0], adjoint)
@@ -127,6 +130,17 @@ class _Tape:
         if node.op == "ratio":
             derivative = np.where(divisor == 0, 0.0, derivative)
         return adjoint * derivative
+
+    def _by_period(self, cycle: Expression) -> Values:
+        """−π / period² · Σₖ (xₖ − zₖ)·sin(2π(xₖ − zₖ) / period), from the rows' own sines and cosines."""
+        period = float(self.forward(cycle.args[1]))
+        x, z = self._tile.sides(cycle.space)
+        total = np.zeros((len(x), len(z)))
+        for x_column, z_column in zip(x.T, z.T, strict=True):
+            x_cos, x_sin = 2 * on_circles(x_column[:, None], period).T
+            z_cos, z_sin = 2 * on_circles(z_column[:, None], period).T
+            total += np.subtract.outer(x_column, z_column) * (np.outer(x_sin, z_cos) - np.outer(x_cos, z_sin))
+        return -math.pi / period**2 * total
 
     def _column_tapes(self, space: Space) -> Iterator["_Tape"]:
         x, z = self._tile.sides(space)

@@ -210,6 +210,10 @@ def _squared_distances(x: np.ndarray, z: Reference) -> np.ndarray:
     norms = np.einsum("ij,ij->i", centred, centred)
     distances = np.column_stack([centred, norms, np.ones(len(x))]) @ z.lifted
     # The product loses the digits of very near pairs, which a square root would magnify.
+    if x.shape[1] <= _FEW_COLUMNS:  # in few columns, as in a category or a cycle, most rows have such a pair
+        rows, references = np.nonzero(distances < _NEAR * norms[:, None])
+        distances[rows, references] = np.square(z.rows[references] - x[rows]).sum(axis=1)
+        return distances
     for i in np.flatnonzero(distances.min(axis=1) < _NEAR * norms):
         near = np.flatnonzero(distances[i] < _NEAR * norms[i])
         distances[i, near] = np.square(z.rows[near] - x[i]).sum(axis=1)
