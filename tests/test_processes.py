@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from kernevo import EvolvedSVC, containers, machine
+from kernevo import EvolvedSVC, cgroups, machine
 from kernevo.kernels import Embedding
 
 X = np.random.default_rng(0).normal(size=(40, 2))
@@ -170,8 +170,8 @@ def test_container_limits(name, tmp_path, monkeypatch):
     for path, text in {**files, "memberships": memberships}.items():
         Path(tmp_path, path).parent.mkdir(parents=True, exist_ok=True)
         Path(tmp_path, path).write_text(text + "\n")
-    monkeypatch.setattr(containers, "_MOUNT", tmp_path)
-    monkeypatch.setattr(containers, "_MEMBERSHIPS", tmp_path / "memberships")
+    monkeypatch.setattr(cgroups, "_MOUNT", tmp_path)
+    monkeypatch.setattr(cgroups, "_MEMBERSHIPS", tmp_path / "memberships")
     for cached in ("_usable_memory", "_core_quotas"):
         monkeypatch.setattr(machine, cached, getattr(machine, cached).__wrapped__)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)

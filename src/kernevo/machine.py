@@ -10,7 +10,7 @@ from functools import cache
 from numbers import Integral
 from typing import TypeVar
 
-from kernevo import containers
+from kernevo import cgroups
 from kernevo.blas import serial_blas
 from kernevo.errors import InputError, quoted
 
@@ -54,7 +54,7 @@ def _usable_cores() -> int:
 
 @cache
 def _core_quotas() -> list[int]:
-    return containers.core_limits()
+    return cgroups.core_limits()
 
 
 def memory_bytes(limit: float | str | None) -> int:
@@ -72,7 +72,7 @@ def memory_bytes(limit: float | str | None) -> int:
 
 @cache
 def _usable_memory() -> int:
-    sizes = [_ASSUMED_BYTES, *containers.memory_limits()]
+    sizes = [_ASSUMED_BYTES, *cgroups.memory_limits()]
     with suppress(AttributeError, ValueError, ImportError):
         import resource
 

@@ -6,7 +6,7 @@ from sklearn.svm import SVC
 
 from examples import customers, standardised
 from kernevo import InputError, compare
-from kernevo.comparison.splits import held_out
+from kernevo.comparison.holdout import held_out
 from kernevo.strategies import CombinedGA
 from kernevo.tables.dataset import Dataset
 

@@ -34,4 +34,4 @@ def _input_types(schema: Schema) -> dict[str, str]:
     """The ONNX type of each input, by name. A model of a plain matrix has the one input X."""
     if not schema.used:
         return {"X": "double"}
-    return {column.name: "string" if column.type == "category" else "double" for column in schema.used}
+    return {column.name: "double" if column.is_numeric else "string" for column in schema.used}

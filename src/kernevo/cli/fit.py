@@ -15,7 +15,7 @@ from kernevo.cli.files import training_and_test
 from kernevo.cli.fit_result import FitResult
 from kernevo.cli.output import Steps, check_outputs, show, show_json, tell
 from kernevo.cli.settings import announce, configured, estimator_settings
-from kernevo.comparison.splits import audited, fitted_on, train_and_test
+from kernevo.comparison.holdout import audited, fitted_on, train_and_test
 from kernevo.errors import InputError, warn
 from kernevo.estimators.arguments import trainable
 from kernevo.estimators.base import Evolved

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kernevo.comparison.holdout import audited, fitted_on, train_and_test
 from kernevo.comparison.results import Comparison, Entry
-from kernevo.comparison.splits import audited, fitted_on, train_and_test
 from kernevo.errors import InputError, listed, quoted, recorded_warnings, warn
 from kernevo.estimators.arguments import trainable
 from kernevo.estimators.baselines import baseline_outcome

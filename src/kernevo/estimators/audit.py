@@ -1,4 +1,4 @@
-"""Warnings about training rows that would flatter a score or spoil a fit. Nothing here changes a result."""
+"""Training rows that would flatter a score or spoil a fit: outliers are repaired, and the rest are warned of."""
 
 import numpy as np
 
@@ -46,13 +46,11 @@ def _warn_of_copies(dataset: Dataset) -> None:
 
 
 def _warn_of_pooled_levels(dataset: Dataset) -> None:
-    for column in dataset.table.schema.used:
-        if column.type != "category":
-            continue
-        levels = levels_of(dataset.table, column.name, dataset.weight)
+    for name in dataset.table.schema.categories:
+        levels = levels_of(dataset.table, name, dataset.weight)
         if levels.pooled:
             warn(
-                f"Column {quoted(column.name)}: beyond its {len(levels.kept)} commonest, "
+                f"Column {quoted(name)}: beyond its {len(levels.kept)} commonest, "
                 f"{counted(len(levels.pooled), 'level')} such as {quoted(levels.pooled[-1])} are pooled as one, so the "
                 "model cannot tell them apart. If they matter, add a column of broader groups."
             )

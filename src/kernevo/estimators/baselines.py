@@ -17,7 +17,7 @@ from kernevo.machine import serial_blas
 from kernevo.model.heads import ClassHead, Head, ValueHead
 from kernevo.report.scores import Outcome
 from kernevo.search.metric_names import THRESHOLDED
-from kernevo.search.rules import PAPERS
+from kernevo.search.rules import TEXTBOOK
 from kernevo.svm.calibration import tuned_offsets
 from kernevo.svm.confusion import confusion_merit
 from kernevo.svm.data import TrainingData
@@ -35,7 +35,7 @@ def baseline_outcome(name: str, training: Dataset, head: Head, metric: Any, test
     if name == "majority":
         y = head.targets(training.y) if head.n_classes else training.numeric_targets()
         return truth.of_constant(y, training.weight)
-    encoder, data = prepare(training, head, PAPERS)
+    encoder, data = prepare(training, head, TEXTBOOK)
     if name == "boosting" and is_sparse(data.features.matrix):
         raise InputError("boosting needs dense rows, and these are wide and sparse. Leave it out of the methods.")
     # One thread, because OpenMP slows a hundredfold on a busy machine.

@@ -11,11 +11,11 @@ import polars as pl
 from sklearn.utils.validation import column_or_1d
 
 from kernevo.errors import InputError, counted, warn
+from kernevo.tables.coded_text import Text, level_keys, rarer_twins
 from kernevo.tables.frames import collected
 from kernevo.tables.no_label import gaps_among
 from kernevo.tables.stored import is_gap, objects_of, unmasked
 from kernevo.tables.targets import SETTLED_LABELS
-from kernevo.tables.text import Text, level_keys, rarer_twins
 
 
 def labels_of(y: Any) -> np.ndarray:

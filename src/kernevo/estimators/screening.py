@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from kernevo.errors import counted, listed, quoted, warn
-from kernevo.estimators.wild_targets import on_a_second_scale, outlying_targets, stand_apart
+from kernevo.estimators.target_outliers import on_a_second_scale, outlying_targets, stand_apart
 from kernevo.search.repeats import tallied_counts
 from kernevo.tables.dataset import Dataset
 from kernevo.tables.encoding import is_wide

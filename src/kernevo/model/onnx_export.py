@@ -10,8 +10,8 @@ from kernevo.features import dense
 from kernevo.files import PathLike, check_writable, replacing
 from kernevo.model.heads import ClassHead
 from kernevo.model.parts import ModelParts
+from kernevo.tables.coded_text import Text
 from kernevo.tables.schema import Table
-from kernevo.tables.text import Text
 from kernevo.tables.values import Columns
 
 _PROBES = 48

@@ -60,7 +60,7 @@ def onnx_model(model: ModelParts) -> ModelProto:
         prefix += "/"
     graph = _Graph(f"{prefix}{k}" for k in count())
     inputs = [
-        helper.make_tensor_value_info(c.name, TensorProto.STRING if c.type == "category" else _DOUBLE, ["N"])
+        helper.make_tensor_value_info(c.name, _DOUBLE if c.is_numeric else TensorProto.STRING, ["N"])
         for c in model.schema.used
     ] or [helper.make_tensor_value_info("X", _DOUBLE, ["N", model.schema.width])]
     body = _Row(_Graph(graph.names), model.expansion).body

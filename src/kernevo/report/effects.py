@@ -8,8 +8,8 @@ import numpy as np
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.report.scores import Outcome
+from kernevo.tables.coded_text import Text
 from kernevo.tables.schema import Table
-from kernevo.tables.text import Text
 from kernevo.tables.values import Columns
 
 # Each point of an effect costs a prediction for each background row.

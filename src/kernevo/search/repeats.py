@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from kernevo.features import Rows, is_sparse
-from kernevo.search.chance import repeats_by_chance
+from kernevo.search.expected_repeats import repeats_by_chance
 from kernevo.splits import joined_units
 from kernevo.svm.data import TrainingData, distinct_rows
 from kernevo.tables.encoding import is_wide
@@ -82,10 +82,9 @@ def cells_of(table: Table) -> Rows:
     with np.errstate(over="ignore"):  # a copy may have been through single precision; whole numbers may be keys
         rounded = np.where(numbers == np.rint(numbers), numbers, numbers.astype(np.float32))
     columns = [np.where(np.isnan(numbers), np.inf, rounded)]
-    for column in table.schema.used:
-        if column.type == "category":
-            text = table.text(column.name)
-            columns.append(np.array([_number_for(level) for level in text.values], float)[text.codes])
+    for name in table.schema.categories:
+        text = table.text(name)
+        columns.append(np.array([_number_for(level) for level in text.values], float)[text.codes])
     return np.column_stack(columns) if len(columns) > 1 else columns[0]
 
 
@@ -140,8 +139,7 @@ def _is_far_above(repeats: int, by_chance: int) -> bool:
 
 
 def _most_levels(table: Table) -> int:
-    categories = [column.name for column in table.schema.used if column.type == "category"]
-    return max((int(np.count_nonzero(table.text(name).counts())) for name in categories), default=0)
+    return max((int(np.count_nonzero(table.text(name).counts())) for name in table.schema.categories), default=0)
 
 
 def _count_pairs(sets: np.ndarray, targets: np.ndarray) -> int:

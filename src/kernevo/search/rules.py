@@ -110,7 +110,7 @@ class Rules:
     calibration: CalibrationSettings = CalibrationSettings()
 
 
-PAPERS = Rules()
+TEXTBOOK = Rules()
 AUTO = Rules(
     preparation="mixed",
     metric="neg_log_loss",

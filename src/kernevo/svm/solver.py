@@ -97,6 +97,9 @@ class Solution:
 class Solver(Protocol):
     """Trains the SVMs of a `formulation` on a Gram matrix.
 
+    A class is built as `solver(formulation)`. A row of weight 0 plays no part in training, and a solve ends with its
+    status once `options.stop` is set.
+
     A result depends only on the arguments and on `options.tol` and `options.iterations`: never on threads or memory.
     """
 

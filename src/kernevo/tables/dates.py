@@ -5,8 +5,8 @@ from datetime import date
 
 import numpy as np
 
+from kernevo.tables.coded_text import Text, tidy
 from kernevo.tables.spelled import BLANKS, Spelled, count_votes, first_doubtful, leader
-from kernevo.tables.text import Text, tidy
 
 ORDERS = ("dmy", "mdy")
 

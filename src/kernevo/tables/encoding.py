@@ -71,7 +71,7 @@ class Encoder:
             return cls._fit_sparse(_sparse_within(table.data, fences), fences)
         used = table.schema.used
         waves = tuple(wave for column in used if column.type == "date" for wave in _waves(table, column.name, fences))
-        levels = tuple(levels_of(table, column.name, weight) for column in used if column.type == "category")
+        levels = tuple(levels_of(table, name, weight) for name in table.schema.categories)
         numbers = _numbers(table, waves, fences)
         fill, centre, scale, low, high, is_binary = summaries(numbers, weight)
         kept = np.flatnonzero((high - low > _ROUNDING * np.maximum(abs(low), abs(high))) & (scale > 0))

@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 
 from kernevo.errors import InputError, counted, listed, quoted, warn
+from kernevo.tables.coded_text import Text
 from kernevo.tables.dates import read_dates
-from kernevo.tables.figures import amounts
 from kernevo.tables.frames import Frame, as_data, as_frame, has_default_names
 from kernevo.tables.lookalikes import FEW_VALUES
 from kernevo.tables.matrices import Matrix
 from kernevo.tables.new_rows import Reading, read_as_dates
+from kernevo.tables.number_cells import amounts
 from kernevo.tables.numbers import SpelledNumbers, marked_numbers, plain_numbers, read_numbers, uniform_numbers
 from kernevo.tables.provenance import noted_index_base
 from kernevo.tables.schema import TYPES, Column, Hints, Schema, Table
 from kernevo.tables.spelled import Spelled, agreed, guessed_spelling, sample_of
 from kernevo.tables.stored import Storage, Stored
-from kernevo.tables.text import Text
 from kernevo.tables.units import conversion
 from kernevo.tables.values import Columns, warn_of_infinities, without_infinities
 

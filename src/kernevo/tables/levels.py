@@ -6,10 +6,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from kernevo.tables.coded_text import Text, spelling_key
 from kernevo.tables.dates import read_dates
-from kernevo.tables.figures import amounts, bare_values
+from kernevo.tables.number_cells import amounts, bare_values
 from kernevo.tables.schema import Table
-from kernevo.tables.text import Text, spelling_key
 
 MOST_LEVELS = 50
 

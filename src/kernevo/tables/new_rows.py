@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from kernevo.errors import InputError, counted, listed, quoted, warn
+from kernevo.tables.coded_text import Text
 from kernevo.tables.dates import numbered_dates, read_dates
 from kernevo.tables.frames import Data, Frame
 from kernevo.tables.matching import aligned, libsvm_shift, matched
@@ -17,7 +18,6 @@ from kernevo.tables.provenance import ColumnSource
 from kernevo.tables.spelled import Spelled, agreed, guessed_spelling, leader
 from kernevo.tables.stored import Storage, Stored
 from kernevo.tables.structure import Hints, Structure
-from kernevo.tables.text import Text
 from kernevo.tables.units import CURRENCY_SIGNS, conversion
 from kernevo.tables.values import Columns, Values, warn_of_infinities, without_infinities
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection
 
 from kernevo.errors import listed, warn
-from kernevo.tables.figures import bare_values
+from kernevo.tables.coded_text import tidy
+from kernevo.tables.number_cells import bare_values
 from kernevo.tables.spelled import BLANKS
-from kernevo.tables.text import tidy
 
 #: Those of the blanks that can also be a class. Any other is a gap wherever it stands.
 _ALSO_WORDS = frozenset({"na", "none", "nil", "missing", "undefined", "nat", "-", "--", "---", ".", ".."})

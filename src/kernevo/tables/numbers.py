@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from kernevo.tables.figures import BARE, BLANK, TRUTH, TRUTHS, Figure, figure_of, uniform_figures, unprotected
+from kernevo.tables.coded_text import Text, tidy
 from kernevo.tables.lookalikes import Groups, believable
+from kernevo.tables.number_cells import BARE, BLANK, TRUTH, TRUTHS, Figure, figure_of, uniform_figures, unprotected
 from kernevo.tables.spelled import BLANKS, Spelled, count_votes, first_doubtful
 from kernevo.tables.stored import Stored
-from kernevo.tables.text import Text, tidy
 from kernevo.tables.units import CURRENCY_SIGNS, Marks, conversion
 
 DECIMAL_MARKS = (".", ",")

@@ -133,7 +133,7 @@ class Watch:
         noise = _STANDARD_ERRORS * _LARGEST_DEVIATION / np.sqrt(self._rows)
         has_risen = shares - ranges.blank > max(_EMPTIER, noise)
         is_newly_empty = (shares == 1) & (ranges.blank**self._rows < _UNLIKELY)
-        names = self._schema.numeric + _categories(self._schema)
+        names = self._schema.numeric + self._schema.categories
         return {
             names[place]: f"Column {quoted(names[place])} is missing in {shares[place]:.0%} of these rows, and was in "
             f"{ranges.blank[place]:.0%} of the training rows. Check that it was filled, and is spelled as it was."
@@ -171,10 +171,6 @@ class Watch:
         return faults
 
 
-def _categories(schema: Schema) -> list[str]:
-    return [column.name for column in schema.used if column.type == "category"]
-
-
 def _count_blanks(table: Table, numbers: np.ndarray) -> np.ndarray:
-    in_categories = [np.count_nonzero(table.text(name).codes == 0) for name in _categories(table.schema)]
+    in_categories = [np.count_nonzero(table.text(name).codes == 0) for name in table.schema.categories]
     return np.r_[np.isnan(numbers).sum(axis=0), in_categories].astype(int)

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from kernevo.errors import InputError, counted, listed, quoted, warn
+from kernevo.tables.coded_text import Text
 from kernevo.tables.formats.source import Cells
 from kernevo.tables.frames import Frame, polars_frame
 from kernevo.tables.inference import likely_numbers, read_columns
@@ -15,7 +16,6 @@ from kernevo.tables.schema import Hints
 from kernevo.tables.spelled import agreed, guessed_spelling
 from kernevo.tables.stored import Storage
 from kernevo.tables.targets import Target, read_target, target_numbers
-from kernevo.tables.text import Text
 
 
 def named_columns(asked: Sequence[str], names: Sequence[str], flag: str) -> tuple[str, ...]:

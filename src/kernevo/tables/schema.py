@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from kernevo.tables.coded_text import Text
 from kernevo.tables.matching import rematched
 from kernevo.tables.new_rows import NewRows
 from kernevo.tables.structure import TYPES, Column, Hints, Structure
-from kernevo.tables.text import Text
 from kernevo.tables.values import Columns
 
 __all__ = ["TYPES", "Column", "Hints", "Schema", "Table"]

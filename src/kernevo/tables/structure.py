@@ -1,7 +1,7 @@
 """The columns of the training rows: the name, type, spelling and unit of each."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -58,6 +58,11 @@ class Column:
     counts_rows: bool = False  # an identifier whose numbers only rise, or only fall, from row to row
     variants: tuple[str, ...] = ()  # other spellings of a category's levels in the training rows, for ONNX
 
+    @property
+    def is_numeric(self) -> bool:
+        """Whether its values are numbers, as a date's are."""
+        return self.type in ("number", "date")
+
     def __post_init__(self) -> None:
         """Checks the fields as a model file gives them, with a list for a tuple."""
         if self.unit == "" and self.variants == ():
@@ -97,8 +102,12 @@ class Structure:
     def numeric(self) -> list[str]:
         """The used columns that hold numbers or dates."""
         if self.columns:
-            return [column.name for column in self.used if column.type != "category"]
+            return [column.name for column in self.used if column.is_numeric]
         return self.names
+
+    @cached_property
+    def categories(self) -> list[str]:
+        return [column.name for column in self.used if column.type == "category"]
 
     def numeric_name(self, place: int) -> str:
         """The name `numeric[place]`, without listing the names of a matrix that may have millions."""
@@ -108,4 +117,4 @@ class Structure:
         return f"x{first_index + place}"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("names", "used", "numeric")}
+        return {option.name: getattr(self, option.name) for option in fields(self)}

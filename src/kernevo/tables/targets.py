@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kernevo.errors import InputError, counted, listed, quoted, warn
-from kernevo.tables.figures import EXACT_INTEGERS
+from kernevo.tables.coded_text import Text
 from kernevo.tables.levels import same_values
 from kernevo.tables.no_label import gaps_among
+from kernevo.tables.number_cells import EXACT_INTEGERS
 from kernevo.tables.numbers import SpelledNumbers, are_codes, marked_numbers, plain_numbers, uniform_numbers
 from kernevo.tables.schema import Table
 from kernevo.tables.stored import Storage, Stored, is_gap
 from kernevo.tables.tasks import MOST_NUMBERED_CLASSES, infer_task, task_of
-from kernevo.tables.text import Text
 
 __all__ = ["SETTLED_LABELS", "Target", "class_codes", "infer_task", "is_missing", "read_target", "warn_of_leaks"]
 
@@ -186,10 +186,10 @@ def warn_of_leaks(table: Table, y: np.ndarray, is_classes: bool) -> None:
     share = _CLASS_LEAK_SHARE if is_classes else _RANK_LEAK_SHARE
     leaks = []
     for column in table.schema.used:
-        if column.type == "category":
-            keys = table.text(column.name).codes[rows]
-        else:
+        if column.is_numeric:
             keys = np.fmax(table.column(column.name)[rows], -np.inf)  # gaps come first
+        else:
+            keys = table.text(column.name).codes[rows]
         if roughness(ranks[keys.argsort(kind="stable")]) < chance * share:
             leaks.append(column.name)
     if leaks:

@@ -121,11 +121,10 @@ def _has_time_word(name: str) -> bool:
 def _without_blocks(targets: np.ndarray, table: Table) -> np.ndarray:
     """The targets less the mean of each long run of one level, since files are often sorted by a category."""
     is_start = np.zeros(len(targets) - 1, bool)
-    for column in table.schema.used:
-        if column.type == "category":
-            changes = np.diff(table.text(column.name).codes) != 0
-            if changes.sum() < len(targets) / _FEWEST_TIMES:
-                is_start |= changes
+    for name in table.schema.categories:
+        changes = np.diff(table.text(name).codes) != 0
+        if changes.sum() < len(targets) / _FEWEST_TIMES:
+            is_start |= changes
     blocks = np.append(0, np.cumsum(is_start))
     return targets - _means(targets, blocks)[blocks]
 

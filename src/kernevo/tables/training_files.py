@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from kernevo.tables.coded_text import Text
 from kernevo.tables.dataset import Dataset
 from kernevo.tables.formats.libsvm import fitted_to, index_base
 from kernevo.tables.formats.source import Cells
@@ -13,7 +14,6 @@ from kernevo.tables.roles import Roles, check_features, full_numbers, with_targe
 from kernevo.tables.schema import Hints, Schema, Table
 from kernevo.tables.stored import Stored
 from kernevo.tables.tasks import infer_task
-from kernevo.tables.text import Text
 
 
 def features_of(cells: Cells, roles: Roles, hints: Hints) -> Table:

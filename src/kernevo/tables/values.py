@@ -8,9 +8,9 @@ from typing import TypeAlias, overload
 import numpy as np
 
 from kernevo.errors import counted, listed, warn
+from kernevo.tables.coded_text import Text
 from kernevo.tables.matrices import Matrix
 from kernevo.tables.structure import Structure
-from kernevo.tables.text import Text
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from kernevo.search.loop import Proposals
 from kernevo.search.methods.base import Setting, Strategy, Unset, after_seeds, pick, tournament, within
 from kernevo.search.methods.genome import MOST_FACTORS, USUAL_C, Factor, Genome, Term, tidied
 from kernevo.search.methods.mutations import Breeder
-from kernevo.search.methods.space import SearchSpace
+from kernevo.search.methods.search_space import SearchSpace
 from kernevo.search.rules import AUTO, Rules
 
 _USUAL_FACTORS = 24  # in the first generation, on a table of numbers
@@ -92,6 +92,7 @@ class Auto(_OverGenomes):
     """
 
     name = "auto"
+    revision = 1
 
     parents: int = within(12, 1)
     patience: int = within(4, 1)
@@ -149,6 +150,7 @@ class Random(_OverGenomes):
     """The space of `auto`, sampled blindly. `population`, `generations` and `rows` are as for `Auto`."""
 
     name = "random"
+    revision = 1
 
     def propose(self, setting: Setting) -> Proposals:
         return after_seeds(setting, self._sample(setting.rng, SearchSpace(setting.data, setting.affords_ranks)))

@@ -12,7 +12,7 @@ from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import Matern
 from kernevo.search.candidates import Proposal
 from kernevo.search.loop import Proposals
-from kernevo.search.rules import PAPERS, Rules
+from kernevo.search.rules import TEXTBOOK, Rules
 from kernevo.svm.data import TrainingData
 
 Item = TypeVar("Item")
@@ -61,7 +61,7 @@ class Strategy:
 
     @property
     def rules(self) -> Rules:
-        return PAPERS
+        return TEXTBOOK
 
     @property
     def planned(self) -> int:

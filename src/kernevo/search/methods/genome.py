@@ -1,7 +1,7 @@
 """What `auto` and `random` vary: a weighted sum of products of positive semi-definite base kernels.
 
 Genes are scale-free. A bandwidth is relative to the mean distance, and a term's weight and C are relative to how much
-the term varies, so that changing one gene does not call for changing the others. `space.py` makes a genome a formula.
+the term varies, so that changing one gene does not call for changing the others. `search_space.py` gives its formula.
 """
 
 from dataclasses import dataclass, replace

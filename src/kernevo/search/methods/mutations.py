@@ -9,7 +9,7 @@ import numpy as np
 
 from kernevo.search.methods.base import pick
 from kernevo.search.methods.genome import MOST_FACTORS, Factor, Genome, Term, tidied
-from kernevo.search.methods.space import SearchSpace
+from kernevo.search.methods.search_space import SearchSpace
 
 # A spread is the standard deviation of the log of the factor by which a number changes.
 _NUDGE_SPREAD = 0.7  # for a genome of one factor; a longer one takes smaller steps, since all its numbers move

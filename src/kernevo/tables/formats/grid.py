@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from kernevo.tables.formats.appendices import without_appendices
-from kernevo.tables.formats.blocks import Block
 from kernevo.tables.formats.header import Header, Line, header_of, warn_of_description
 from kernevo.tables.formats.source import Layout, Source
+from kernevo.tables.formats.text_rows import Block
 from kernevo.tables.formats.totals import without_totals
 from kernevo.tables.formats.units import are_mostly_units, describing_word
 

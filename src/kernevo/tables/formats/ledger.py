@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from kernevo.tables.formats.blocks import Block
 from kernevo.tables.formats.figures import figure_columns, outer
 from kernevo.tables.formats.header import Header
 from kernevo.tables.formats.labels import is_only_words, label_places, word_in
+from kernevo.tables.formats.text_rows import Block
 from kernevo.tables.numbers import read_numbers
 from kernevo.tables.stored import from_polars
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from kernevo.errors import listed
 from kernevo.tables.formats.arithmetic import proven_totals
-from kernevo.tables.formats.blocks import Block
 from kernevo.tables.formats.header import Header
 from kernevo.tables.formats.labels import is_extreme, is_spread, is_sum, may_be_a_value
 from kernevo.tables.formats.ledger import EDGE_ROWS, NO_LABEL, Candidate, Ledger
 from kernevo.tables.formats.source import Source
 from kernevo.tables.formats.spool import Spool
+from kernevo.tables.formats.text_rows import Block
 
 _FEWEST_PROVEN = 8  # of the first rows with a common word; with fewer, the word is a level
 _MOST_LABELS = 2  # a row that fills more columns of text is data, unless its numbers are outsize

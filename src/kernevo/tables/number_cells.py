@@ -6,8 +6,8 @@ from functools import lru_cache
 from math import inf, nan
 from typing import TypeAlias
 
+from kernevo.tables.coded_text import tidy
 from kernevo.tables.spelled import BLANKS
-from kernevo.tables.text import tidy
 from kernevo.tables.units import CURRENCY_SIGNS, Belief, Marks, marks_of
 
 #: A cell's value with a decimal point, its value with a decimal comma, and its marks. A plain tuple is the fastest.
