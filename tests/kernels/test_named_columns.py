@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from dataclasses import dataclass
 from xml.etree import ElementTree
 
 import numpy as np
@@ -10,10 +11,11 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.svm import SVC, SVR
 
 from kernevo import EvolvedSVC, EvolvedSVR, InputError, KernelSVC, KernelSVR, cross_val_decision, load, parse_kernel
-from kernevo.kernels.atoms import RBF
+from kernevo.kernels.atoms import ATOMS, RBF, Periodic
 from kernevo.kernels.descriptions import describe
 from kernevo.report.formula import terms_of
 from kernevo.svm.gram import gram_on
@@ -169,3 +171,38 @@ def test_latex_escapes_what_would_be_commands():
     latex = RBF(columns=(r"a_b%$\x{",)).latex()
     assert not re.search(r"(?<!\\)[%$]|a_b|\\x", latex)
     assert latex.replace(r"\{", "").count("{") == latex.count("}")
+
+
+def test_python_objects_count_as_what_they_are():
+    X = shop()[0]
+    kernel = parse_kernel(FORMULA)
+    np.testing.assert_allclose(kernel(X.astype(object).assign(date=X.date.dt.date)), by_hand(X, X), atol=1e-9)
+    np.testing.assert_allclose(kernel(X.assign(date=X.date - X.date[0])), by_hand(X, X), atol=1e-9)
+    with pytest.raises(InputError, match="Column 'price' holds List"):
+        kernel(X.assign(price=[[1, 2]] * len(X)))
+
+
+def test_fitted_to_a_frame_it_takes_the_array_that_a_gaussian_process_makes_of_it():
+    (X, y), new = shop(), shop(20, 1)[0]
+    process = GaussianProcessRegressor(parse_kernel(FORMULA).fit(X).to_sklearn(), alpha=0.1, optimizer=None).fit(X, y)
+    expected = by_hand(new, X) @ np.linalg.solve(by_hand(X, X) + 0.1 * np.eye(len(X)), y)
+    np.testing.assert_allclose(process.predict(new), expected, atol=1e-7)
+
+
+@pytest.mark.usefixtures("own_kernel_names")
+def test_a_users_own_periodic_is_never_taken_for_the_built_in_one_or_the_reverse(tmp_path):
+    X, y = shop()
+    EvolvedSVR(kernel="periodic(price)", C=1).fit(X, y).save(tmp_path / "built-in.kev")
+
+    @dataclass(frozen=True, eq=False, repr=False)
+    class Own(RBF):
+        name = "periodic"
+
+    model = EvolvedSVR(kernel="periodic(price)", C=1).fit(X, y)
+    model.save(tmp_path / "own.kev")
+    np.testing.assert_array_equal(load(tmp_path / "own.kev").predict(X), model.predict(X))
+    with pytest.raises(InputError, match="a class of yours has taken its name"):
+        load(tmp_path / "built-in.kev")
+    ATOMS["periodic"] = Periodic
+    with pytest.raises(InputError, match="import its class"):
+        load(tmp_path / "own.kev")

@@ -88,6 +88,16 @@ def test_ctrl_c_after_the_search_keeps_its_result(monkeypatch):
     assert [part.kernel for part in model.ensemble_] == [model.kernel_]
 
 
+def test_ctrl_c_in_the_last_step_leaves_a_model(monkeypatch):
+    def interrupt_once(*_):
+        monkeypatch.undo()
+        signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr("kernevo.fitting.pipeline.calibrate", interrupt_once)
+    with pytest.warns(KernevoWarning, match="Interrupted"):
+        assert estimator().fit(*customers()).score(*customers()) > 0.7
+
+
 def endless():
     """A candidate that would take hours."""
     rng = np.random.default_rng(0)

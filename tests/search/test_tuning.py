@@ -61,14 +61,25 @@ def test_a_period_that_is_near_is_found_in_the_columns_own_units():
 
 
 @pytest.mark.filterwarnings("ignore:Column 'month' lies outside")
-def test_folds_that_run_forward_choose_a_trend_that_goes_on():
+@pytest.mark.parametrize("budget", [None, 8])
+def test_folds_that_run_forward_choose_a_trend_that_goes_on(budget):
     month = np.arange(260.0)
     rng = np.random.default_rng(0)
     y = (month / 40) ** 2 + np.sin(2 * np.pi * month / 12) + 0.4 * np.sin(month / 7) + rng.normal(0, 0.05, 260)
     X = pd.DataFrame({"month": month})
     model = EvolvedSVR(kernel="rbf(month) + periodic(month, period=12)", tune_kernel=True, cv=TimeSeriesSplit(3))
-    errors = model.fit(X[:210], y[:210]).predict(X[210:]) - y[210:]
+    errors = model.set_params(max_evaluations=budget).fit(X[:210], y[:210]).predict(X[210:]) - y[210:]
     assert np.sqrt(np.mean(errors**2)) < 0.25 * y[210:].std()
+
+
+@pytest.mark.parametrize("weight", [1e-7, 1e7])
+def test_the_size_of_the_given_formula_does_not_matter(weight):
+    usual, scaled = (
+        EvolvedSVR(kernel=f"{size} * rbf(fast)", tune_kernel=True, random_state=0).fit(*planted(100))
+        for size in (1, weight)
+    )
+    assert scaled.history_[0]["score"] == pytest.approx(usual.history_[0]["score"], rel=0.01)
+    assert scaled.run_.history[0].kernel.right.gamma > 3
 
 
 def test_one_seed_gives_one_result_and_a_checkpoint_resumes(tmp_path):

@@ -51,7 +51,7 @@ _SHARE_OF_TIME_LEFT = 0.7  # that the next model is expected to take
 
 @dataclass(frozen=True, eq=False)
 class FinalFit:
-    """The blend on `rows` rows.
+    """The blend on `n_rows` rows.
 
     `statuses` follow its members, and `note` says what was approximated. On far more rows than the search
     cross-validated, it has `out_of_fold` values of its own to be calibrated by.
@@ -59,7 +59,7 @@ class FinalFit:
 
     expansion: Expansion
     out_of_fold: OutOfFold | None
-    rows: int
+    n_rows: int
     statuses: Sequence[Status]
     seconds: float
     note: str = ""
@@ -106,8 +106,10 @@ def fit(
         status.check(member.kernel)
     if fitted.note:
         warn(fitted.note)
-    if fitted.rows < len(data) and not is_interrupted:
-        warn(f"In the time limit (--time) the model could be fitted on only {fitted.rows:,} of the {len(data):,} rows.")
+    if fitted.n_rows < len(data) and not is_interrupted:
+        warn(
+            f"In the time limit (--time) the model could be fitted on only {fitted.n_rows:,} of the {len(data):,} rows."
+        )
     return fitted
 
 
@@ -128,7 +130,7 @@ class _Fitter:
         best = self.on(rows, Stop(), _FIRST_STEPS_A_ROW * _FIRST_ROWS)
         statuses = [Status.DEADLINE if status == Status.ITERATION_CAP else status for status in best.statuses]
         best = replace(best, statuses=statuses)  # that cap stands in for the time limit
-        while best.rows < total or best.was_cut_short:
+        while best.n_rows < total or best.was_cut_short:
             rows = self._next_rows(best, deadline - time.monotonic())
             if not rows:
                 break
@@ -148,13 +150,13 @@ class _Fitter:
         if seconds_left <= 0:
             return 0
         growth = math.sqrt(_SHARE_OF_TIME_LEFT * seconds_left / max(last.seconds, 1e-6))
-        rows = int(last.rows * min(growth, _MOST_GROWTH))
-        is_worth_a_try = total <= 2 * last.rows and seconds_left > last.seconds
+        rows = int(last.n_rows * min(growth, _MOST_GROWTH))
+        is_worth_a_try = total <= 2 * last.n_rows and seconds_left > last.seconds
         if rows >= total or is_worth_a_try or not self._is_exact(rows):
             return total
         if rows * _LEAST_GROWTH > total:  # leave no small last step
             return total
-        return rows if rows >= _LEAST_GROWTH * last.rows else 0
+        return rows if rows >= _LEAST_GROWTH * last.n_rows else 0
 
     def _is_exact(self, rows: int) -> bool:
         return max(self.winners.support_share, _LEAST_SUPPORT_SHARE) * rows**2 <= EXACT_PAIRS

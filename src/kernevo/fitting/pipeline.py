@@ -1,13 +1,14 @@
 """A fit, as one line of steps on prepared rows: tune → search → confirm → select → fit → calibrate."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from kernevo.errors import warn
 from kernevo.fitting.calibrate import OutOfFold, calibrate
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.confirm import CONFIRMING_ROWS, confirm
-from kernevo.fitting.fit import FinalFit, fit
+from kernevo.fitting.fit import fit
 from kernevo.fitting.sampling import search_sample
 from kernevo.fitting.search import search
 from kernevo.fitting.select import Winners, select
@@ -75,40 +76,47 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> R
     is_interrupted = last_search.interrupted
     del first_search, last_search  # their caches make room for the final fit's
 
+    def fit_and_calibrate(is_interrupted: bool) -> Run:
+        started = time.monotonic()
+        fitted = fit(winners, data, objective, configuration, context, is_interrupted=is_interrupted)
+        head = calibrate(configuration.scoring, fitted.out_of_fold or out_of_fold)
+        return Run(
+            configuration=configuration,
+            seed=context.seed,
+            objective=objective,
+            history=history,
+            winners=winners,
+            expansion=fitted.expansion,
+            head=head,
+            interrupted=is_interrupted,
+            fitted_rows=fitted.n_rows,
+            final_seconds=time.monotonic() - started,
+        )
+
     context.progress.stage("Fitting the winner")
-    started = time.monotonic()
-    fitted, is_interrupted = _fitted(winners, data, objective, configuration, context, is_interrupted)
-    head = calibrate(configuration.scoring, fitted.out_of_fold or out_of_fold)
-    return Run(
-        configuration=configuration,
-        seed=context.seed,
-        objective=objective,
-        history=history,
-        winners=winners,
-        expansion=fitted.expansion,
-        head=head,
-        interrupted=is_interrupted,
-        fitted_rows=fitted.rows,
-        final_seconds=time.monotonic() - started,
-    )
+    return _despite_ctrl_c(fit_and_calibrate, is_interrupted)
 
 
 def rerun(earlier: Run, data: TrainingData, context: Context, may_split: bool) -> Run:
     """The last two steps again, on other rows. The earlier calibration stays, unless these rows give a new one."""
-    started = time.monotonic()
     configuration = earlier.configuration
-    fitted, is_interrupted = _fitted(earlier.winners, data, earlier.objective, configuration, context, False, may_split)
-    head = earlier.head
-    if fitted.out_of_fold:
-        head = calibrate(configuration.scoring, fitted.out_of_fold)
-    return replace(
-        earlier,
-        expansion=fitted.expansion,
-        head=head,
-        interrupted=is_interrupted,
-        fitted_rows=fitted.rows,
-        final_seconds=time.monotonic() - started,
-    )
+
+    def fit_and_calibrate(is_interrupted: bool) -> Run:
+        started = time.monotonic()
+        fitted = fit(earlier.winners, data, earlier.objective, configuration, context, is_interrupted, may_split)
+        head = earlier.head
+        if fitted.out_of_fold:
+            head = calibrate(configuration.scoring, fitted.out_of_fold)
+        return replace(
+            earlier,
+            expansion=fitted.expansion,
+            head=head,
+            interrupted=is_interrupted,
+            fitted_rows=fitted.n_rows,
+            final_seconds=time.monotonic() - started,
+        )
+
+    return _despite_ctrl_c(fit_and_calibrate, is_interrupted=False)
 
 
 def _confirmed(
@@ -146,24 +154,15 @@ def _selected(
         return select(last, 1, strategy.fallback, stop)
 
 
-def _fitted(
-    winners: Winners,
-    data: TrainingData,
-    objective: Objective,
-    configuration: Configuration,
-    context: Context,
-    is_interrupted: bool,
-    may_split: bool = True,
-) -> tuple[FinalFit, bool]:
-    """The final fit, and whether it is the quick one that follows an interruption."""
+def _despite_ctrl_c(fit_and_calibrate: Callable[[bool], Run], is_interrupted: bool) -> Run:
+    """Runs the last two steps. If Ctrl-C ends them, it runs them again in the quick way."""
     try:
-        fitted = fit(winners, data, objective, configuration, context, is_interrupted, may_split)
+        result = fit_and_calibrate(is_interrupted)
     except KeyboardInterrupt:
-        is_interrupted = True
-        fitted = fit(winners, data, objective, configuration, context, is_interrupted)
-    if is_interrupted:
+        result = fit_and_calibrate(True)
+    if result.interrupted:
         warn("Interrupted: the model is the best so far, fitted on no more rows than the search saw.")
-    return fitted, is_interrupted
+    return result
 
 
 def _warn_of_samples(first: Search, last: Search, data: TrainingData, configuration: Configuration) -> None:

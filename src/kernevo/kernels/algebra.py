@@ -195,7 +195,10 @@ class Kernel:
         return chained_gradient(self._differentiable_expression, values, embedded, by_gram)
 
     def to_sklearn(self) -> Any:
-        """The same kernel as a `sklearn.gaussian_process.kernels.Kernel`, with the same `theta` and `bounds`."""
+        """The same kernel as a `sklearn.gaussian_process.kernels.Kernel`, with the same `theta` and `bounds`.
+
+        A Gaussian process drops a frame's names, so a formula that names columns must first be `fit` to the frame.
+        """
         from kernevo.kernels.gaussian_process import GaussianProcessKernel
 
         self._check_fitted()

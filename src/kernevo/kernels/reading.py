@@ -1,4 +1,4 @@
-"""What a kernel by itself makes of a matrix or a data frame: the numbers as given, with dates in days.
+"""What a kernel by itself makes of a matrix or a data frame: the numbers as given, with dates and durations in days.
 
 A model's kernel reads tables as its model does.
 """
@@ -12,7 +12,7 @@ import numpy as np
 
 from kernevo import limits
 from kernevo.errors import InputError, listed, quoted
-from kernevo.features import Block, Blocks, ColumnError, Features, Rows, is_sparse
+from kernevo.features import Block, Blocks, ColumnError, Features, Rows, dense, is_sparse
 from kernevo.kernels.spaces import Reader, Space
 
 _MICROSECONDS_A_DAY = 86_400e6
@@ -53,7 +53,7 @@ def reader_for(spaces: Collection[Space], *tables: Any) -> Reader:
         _Header(header)[name]
     needs_all = not all(space.columns for space in spaces)
     used = [name for name in header if needs_all or name in named]
-    types = {name: _type_of(frames[0][name]) for name in used}
+    types = {name: _type_of(_typed(frames[0][name])) for name in used}
     levels = {name: _levels(name, frames) for name in used if types[name] == "category"}
     return FrameReader(header, types, levels)
 
@@ -91,15 +91,18 @@ class FrameReader(Blocks):
     def __call__(self, table: Any) -> Features:
         frame = _named_frame(table)
         if frame is None:
-            return Features(self._by_position(as_rows(table)), self)
-        if absent := set(self.types) - set(frame.columns):
+            columns = self._by_position(table)
+        elif absent := set(self.types) - set(frame.columns):
             raise InputError(f"The kernel needs the columns {listed(sorted(absent))}, which this table lacks.")
-        return Features(np.column_stack([self._encoded(frame[name]) for name in self.types]), self)
+        else:
+            columns = [_typed(frame[name]) for name in self.types]
+        return Features(np.column_stack([self._encoded(column) for column in columns]), self)
 
-    def _by_position(self, rows: Rows) -> Rows:
-        if rows.shape[1] != len(self.header) or self.levels:
+    def _by_position(self, table: Any) -> list[Any]:
+        cells = np.atleast_2d(dense(table))
+        if cells.ndim != 2 or cells.shape[1] != len(self.header):
             raise InputError(f"The kernel needs a data frame with the columns {listed(self.types)}.")
-        return rows[:, [place for place, name in enumerate(self.header) if name in self.types]]
+        return [_column_of(name, cells[:, self.header.index(name)].tolist()) for name in self.types]
 
     def _encoded(self, column: Any) -> np.ndarray:
         name = column.name
@@ -145,14 +148,34 @@ def _named_frame(table: Any) -> Any:
     return frame.rename({name: str(name) for name in frame.columns if not isinstance(name, str)})
 
 
+def _typed(column: Any) -> Any:
+    """A column of Python objects, as pandas holds dates and mixed arrays, in the type of what they are."""
+    import narwhals
+
+    if column.dtype != narwhals.Object:
+        return column
+    cells = zip(column.to_list(), column.is_null().to_list(), strict=True)
+    return _column_of(column.name, [None if is_gap else cell for cell, is_gap in cells])
+
+
+def _column_of(name: str, cells: list[Any]) -> Any:
+    import narwhals
+    import polars
+
+    without_nans = [cell if cell == cell else None for cell in cells]
+    return narwhals.from_native(polars.Series(name, without_nans, strict=False), series_only=True)
+
+
 def _type_of(column: Any) -> Literal["number", "date", "category"]:
     import narwhals
 
-    if column.dtype.is_numeric() or column.dtype == narwhals.Boolean:
+    if column.dtype.is_numeric() or column.dtype in (narwhals.Boolean, narwhals.Duration):
         return "number"
     if column.dtype in (narwhals.Date, narwhals.Datetime):
         return "date"
-    return "category"
+    if column.dtype in (narwhals.String, narwhals.Categorical, narwhals.Enum):
+        return "category"
+    raise InputError(f"Column {quoted(column.name)} holds {column.dtype}. A kernel takes numbers, dates and text.")
 
 
 def _numbers(column: Any) -> np.ndarray:
@@ -160,6 +183,8 @@ def _numbers(column: Any) -> np.ndarray:
 
     if _type_of(column) == "date":
         return _numbers(column.dt.timestamp("us")) / _MICROSECONDS_A_DAY
+    if column.dtype == narwhals.Duration:
+        return _numbers(column.dt.total_microseconds()) / _MICROSECONDS_A_DAY
     return np.asarray(column.cast(narwhals.Float64).fill_null(np.nan).to_numpy(), float)
 
 
@@ -170,7 +195,7 @@ def _texts(column: Any) -> list[str]:
 
 
 def _levels(name: str, frames: Sequence[Any]) -> tuple[str, ...]:
-    levels = {text for frame in frames if name in frame.columns for text in _texts(frame[name])}
+    levels = {text for frame in frames if name in frame.columns for text in _texts(_typed(frame[name]))}
     if len(levels) > limits.WIDE:
         raise ColumnError(f"Column {quoted(name)} is text with {len(levels):,} levels; the limit is {limits.WIDE:,}")
     return tuple(sorted(levels))

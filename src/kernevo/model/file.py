@@ -13,20 +13,21 @@ from kernevo.errors import InputError, quoted
 from kernevo.features import Features, Rows
 from kernevo.files import PathLike
 from kernevo.kernels import Embedding, Kernel, Space, parse_kernel
-from kernevo.kernels.atoms import Periodic
+from kernevo.kernels.atoms import ATOMS, Atom, Periodic
 from kernevo.kernels.parser import UnknownKernelError
 from kernevo.model.archive import Archive, reading_archive, require, write_archive
 from kernevo.model.expansion import Expansion, Member
 from kernevo.model.heads import ClassHead, Head, ValueHead
 from kernevo.model.labels import restored_labels, stored_labels
 from kernevo.model.parts import ModelParts, Origin
-from kernevo.tables.encoding import DAY, Encoder, Wave
+from kernevo.tables.blocks import SECONDS_A_DAY
+from kernevo.tables.encoding import Encoder, Wave
 from kernevo.tables.levels import Levels
 from kernevo.tables.outliers import Fence
 from kernevo.tables.ranges import Ranges
 from kernevo.tables.schema import TYPES, Column, Schema
 
-_WORKBOOK_MIDNIGHT = -25_568 * DAY  # 1899-12-31
+_WORKBOOK_MIDNIGHT = -25_568 * SECONDS_A_DAY  # 1899-12-31
 _ENCODER_ARRAYS = ("kept", "fill", "centre", "scale", "flagged")
 #: Each array of an embedding by its name in the file.
 _EMBEDDING_ARRAYS = {
@@ -36,6 +37,12 @@ _EMBEDDING_ARRAYS = {
     "knots": "knots",
     "heights": "heights",
 }
+
+_LACKING = (
+    ", which this kernevo lacks. Upgrade kernevo; or, if that kernel is your own, import its class before you load the "
+    "model."
+)
+_REPLACED = ", and a class of yours has taken its name. Load the model without that class, or rename the class."
 
 
 def write_model(model: ModelParts, path: PathLike) -> None:
@@ -63,12 +70,22 @@ def write_model(model: ModelParts, path: PathLike) -> None:
         },
         "embeddings": [_embedding_record(space, embedding) for space, embedding in expansion.embeddings.items()],
         "members": [{"kernel": str(m.kernel), "C": m.C, "weight": m.weight} for m in expansion.members],
+        "own_periodic": _has_own_periodic(model),
         "head": _head_record(model.head),
         "ranges": None if model.ranges is None else {"trending": model.ranges.trending},
     }
     if model.ranges is not None:
         arrays |= {f"ranges/{name}": getattr(model.ranges, name) for name in ("low", "high", "blank")}
     write_archive(path, "model", manifest, arrays)
+
+
+def _has_own_periodic(model: ModelParts) -> bool | None:
+    """Whether `periodic` in its formulas is a user's class of that name, and not kernevo's. None if they have none."""
+    for kernel in (model.origin.kernel, *(member.kernel for member in model.expansion.members)):
+        for node in kernel.nodes():
+            if isinstance(node, Atom) and node.name == Periodic.name:
+                return type(node) is not Periodic
+    return None
 
 
 def _embedding_record(space: Space, embedding: Embedding) -> dict[str, Any]:
@@ -97,15 +114,18 @@ def _fence_record(place: int, fence: Fence) -> dict[str, Any]:
 
 
 def read_model(path: PathLike) -> ModelParts:
+    """A sound file with a base kernel that is not at hand is refused as that, and not as damaged."""
     with reading_archive(path, "model") as archive:
-        try:
-            return _model(archive)
-        except UnknownKernelError as problem:  # the file is sound, and must not be reported as damaged
-            unknown = problem.name
-    raise InputError(
-        f"The model {os.fspath(path)} has the base kernel {quoted(unknown)}, which this kernevo lacks. "
-        "Upgrade kernevo; or, if that kernel is your own, import its class before you load the model."
-    )
+        if archive.manifest.get("own_periodic") is False and ATOMS[Periodic.name] is not Periodic:
+            problem = _REPLACED
+            name = Periodic.name
+        else:
+            try:
+                return _model(archive)
+            except UnknownKernelError as unknown:
+                problem = _LACKING
+                name = unknown.name
+    raise InputError(f"The model {os.fspath(path)} has the base kernel {quoted(name)}{problem}")
 
 
 def _model(archive: Archive) -> ModelParts:
@@ -128,9 +148,10 @@ def _model(archive: Archive) -> ModelParts:
 
 
 def _kernel(archive: Archive, formula: str) -> Kernel:
-    """Version 1 had no `periodic`, so there that name is a user's own kernel, whose class must be at hand."""
+    """A user's own `periodic`, as any in version 1 is, must not be taken for kernevo's."""
     kernel = parse_kernel(formula)
-    if archive.manifest["format_version"] == 1 and any(type(node) is Periodic for node in kernel.nodes()):
+    has_own_periodic = archive.manifest["format_version"] == 1 or archive.manifest.get("own_periodic")
+    if has_own_periodic and any(type(node) is Periodic for node in kernel.nodes()):
         raise UnknownKernelError.of(Periodic.name, "")
     return kernel
 
@@ -195,8 +216,10 @@ def _with_times_from_midnight(encoder: Encoder, schema: Schema) -> Encoder:
     """Version 1 read a workbook's times of day as moments of 1899-12-31. They now count from midnight."""
     dates = {column.name for column in schema.used if column.type == "date"}
     places = [place for place, name in enumerate(schema.numeric) if name in dates] if dates else []
-    is_on_that_day = (encoder.centre >= _WORKBOOK_MIDNIGHT) & (encoder.centre < _WORKBOOK_MIDNIGHT + DAY)
-    shift = np.where(np.isin(encoder.kept, places) & is_on_that_day & (encoder.scale < DAY), _WORKBOOK_MIDNIGHT, 0)
+    is_on_that_day = (encoder.centre >= _WORKBOOK_MIDNIGHT) & (encoder.centre < _WORKBOOK_MIDNIGHT + SECONDS_A_DAY)
+    shift = np.where(
+        np.isin(encoder.kept, places) & is_on_that_day & (encoder.scale < SECONDS_A_DAY), _WORKBOOK_MIDNIGHT, 0
+    )
     return replace(encoder, fill=encoder.fill - shift, centre=encoder.centre - shift)
 
 

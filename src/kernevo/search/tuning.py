@@ -2,6 +2,8 @@
 
 import math
 import operator
+import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
@@ -10,9 +12,11 @@ import numpy as np
 from scipy.optimize import minimize
 
 from kernevo.errors import InputError
-from kernevo.kernels import Constant, Kernel
+from kernevo.features import Rows
+from kernevo.kernels import Constant, Kernel, Space
 from kernevo.kernels.atoms import Atom
 from kernevo.kernels.descriptions import factors_of, terms_of
+from kernevo.kernels.pairs import embedded_gram
 from kernevo.kernels.spaces import embed
 from kernevo.search.candidates import Proposal, rounded
 from kernevo.svm.data import TrainingData
@@ -30,6 +34,7 @@ _NOISE_BOUNDS = (1e-8, 1e3)
 _PRIOR_SPREAD = 4.0  # of each log, round its given value: weak, but it keeps an idle number from drifting off
 _PERIOD_STEP = 1e-3  # over many cycles, a slight change of period matters as much as a large one of anything else
 _WIDENINGS = (1, 6, 36)  # of the bandwidths, in the smooth tunings: the last is all but a polynomial
+_ROWS_FOR_SIZE = 32
 _DIGITS = 3
 _DIGITS_OF_A_PERIOD = 6
 _HUBER_WIDTH = 2.0  # in units of the noise: within it, an SVM with C = width / ridge is the least-squares SVM
@@ -42,7 +47,7 @@ class _StoppedError(Exception):
 
 @dataclass
 class _Optimum:
-    """The best point of some descents. A point is `theta`, and then the log of the noise."""
+    """The best point of some descents. A point is `theta`, and then the log of the noise over the kernel's size."""
 
     loss: float = _FAILED
     point: np.ndarray | None = None
@@ -71,6 +76,7 @@ class Tuner:
         self._targets = targets - np.average(targets, axis=0, weights=data.weight)
         self._mean_weight = data.weight.mean()
         self._relative_noise = self._mean_weight / data.weight
+        self._size = _mean_diagonal(kernel, self._embedded)
         self._optima: list[_Optimum] = []
 
     def run(self, stop: Stop, wants_smooth_ones: bool = False) -> None:
@@ -87,6 +93,13 @@ class Tuner:
             for widening in _WIDENINGS if wants_smooth_ones and self._is_bandwidth.any() else ():
                 start = np.r_[theta, math.log(_FIRST_NOISES[-1])] - math.log(widening) * self._is_bandwidth
                 self._optimise([start], self._is_period | self._is_bandwidth, stop)
+
+    def seconds_a_step(self) -> float:
+        """Times one evaluation of the evidence and its gradient."""
+        started = time.monotonic()
+        if self._embedded:
+            self._loss(np.r_[self._kernel.theta, 0], _Optimum())
+        return time.monotonic() - started
 
     def _optimise(self, starts: list[np.ndarray], is_held: np.ndarray, stop: Stop) -> None:
         """Adds an optimum. Periods move last and in small steps, since a wrong one loses the cycle for good."""
@@ -117,7 +130,7 @@ class Tuner:
     def _loss(self, point: np.ndarray, optimum: _Optimum) -> tuple[float, np.ndarray]:
         """The negative log posterior for each target value, and its gradient. `optimum` takes the point if it wins."""
         kernel = self._kernel.with_theta(point[:-1])
-        noise = math.exp(point[-1]) * self._relative_noise
+        noise = math.exp(point[-1]) * self._size * self._relative_noise
         result = evidence(kernel, self._embedded, self._targets, noise, scale=None)
         if result is None or not np.isfinite(result.by_theta).all():
             return _FAILED, np.zeros(len(point))
@@ -132,17 +145,25 @@ class Tuner:
 
     @property
     def proposals(self) -> tuple[Proposal, ...]:
-        """Each tuned formula in a few digits, with a C that suits it. None is there if the evidence is undefined."""
+        """Each tuned formula in a few digits, with a C that suits it. It is empty if the evidence is undefined."""
         return tuple(
             self._proposal(optimum.point, optimum.scale) for optimum in self._optima if optimum.point is not None
         )
 
     def _proposal(self, point: np.ndarray, scale: float) -> Proposal:
-        ridge = math.exp(point[-1])
+        ridge = math.exp(point[-1]) * self._size
         C = _HUBER_WIDTH * math.sqrt(scale * ridge) / (ridge * self._mean_weight)
         tuned = self._kernel.with_theta(point[:-1])
         growth = _largest_weight(tuned) / _largest_weight(self._given)
         return Proposal(_in_few_digits(_divided(tuned, growth)), rounded(C * growth))
+
+
+def _mean_diagonal(kernel: Kernel, embedded: Mapping[Space, Rows]) -> float:
+    """The kernel's size, from its first few rows; or 1 if that is no positive number."""
+    few = {space: rows[:_ROWS_FOR_SIZE] for space, rows in embedded.items()}
+    count = min((rows.shape[0] for rows in few.values()), default=1)
+    size = float(embedded_gram(kernel.expression, few, few, count, count).diagonal().mean())
+    return size if 0 < size < math.inf else 1.0
 
 
 def _is_local(node: Kernel) -> bool:

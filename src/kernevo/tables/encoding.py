@@ -23,9 +23,8 @@ if TYPE_CHECKING:
 #: 0/1 column as given, and flags missing numbers.
 Preparation: TypeAlias = Literal["standard", "unit", "mixed"]
 
-DAY = SECONDS_A_DAY
-_WEEK = 7 * DAY
-_YEAR = 365.2425 * DAY
+_WEEK = 7 * SECONDS_A_DAY
+_YEAR = 365.2425 * SECONDS_A_DAY
 _ROUNDING = 4e-16  # a column that varies by less, over its size, is constant; one that varies at 1e-12 is not
 _LARGEST = 1e150  # so that it can be squared
 _BLOCK_COLUMNS = 128  # so that the copies of a wide table stay in the processor's cache
@@ -212,5 +211,9 @@ def _waves(table: Table, name: str, fences: Mapping[int, Fence]) -> list[Wave]:
     if not known.size:
         return []
     span = np.ptp(known)
-    wanted = {DAY: np.ptp(known % DAY) > 0, _WEEK: span > 2 * _WEEK and np.ptp(known % _WEEK) > 0, _YEAR: span > _YEAR}
+    wanted = {
+        SECONDS_A_DAY: np.ptp(known % SECONDS_A_DAY) > 0,
+        _WEEK: span > 2 * _WEEK and np.ptp(known % _WEEK) > 0,
+        _YEAR: span > _YEAR,
+    }
     return [Wave(name, period, phase) for period in wanted if wanted[period] for phase in (0.0, np.pi / 2)]

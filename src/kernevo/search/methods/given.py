@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from kernevo.kernels import Kernel
-from kernevo.search.candidates import Proposal
+from kernevo.search.candidates import Candidate, Proposal
 from kernevo.search.loop import Proposals
 from kernevo.search.methods.base import Setting, Strategy
 from kernevo.search.methods.grid import C_STEP, with_neighbouring_Cs
@@ -50,24 +50,35 @@ class Given(Strategy):
         return self._starts if self.tuned or names_columns else ()
 
     def propose(self, setting: Setting) -> Proposals:
+        """With several starts, each is tried once before any ladder, so that a short budget still sees them all."""
+        starts = list(self._starts)
         if self.C:
-            yield list(self._starts)
-            return
-        for start in self._starts:
-            yield from _ladder(start)
+            yield starts
+        elif len(starts) == 1:
+            yield from _ladder(starts[0], {})
+        else:
+            candidates = yield starts
+            for candidate in sorted(candidates, key=lambda candidate: -_score_of(candidate)):
+                yield from _ladder(candidate.proposal, {0.0: _score_of(candidate)})
 
     def refinements(self, proposal: Proposal) -> list[Proposal]:
         return [] if self.C else with_neighbouring_Cs(proposal)
 
 
-def _ladder(start: Proposal) -> Proposals:
-    """Cs round the start's, then further out while the best is at an end, then half a step to each side of it."""
-    scores: dict[float, float] = {}
-    rungs = list(_FIRST_RUNGS)
+def _score_of(candidate: Candidate) -> float:
+    return candidate.score if candidate.is_usable else -math.inf
+
+
+def _ladder(start: Proposal, scores: dict[float, float]) -> Proposals:
+    """Cs round the start's, then further out while the best is at an end, then half a step to each side of it.
+
+    `scores` has those that are known already, by rung.
+    """
+    rungs = [rung for rung in _FIRST_RUNGS if rung not in scores]
     for generation in range(_MOST_RUNGS):
         candidates = yield [Proposal(start.kernel, start.C * C_STEP**rung, generation) for rung in rungs]
         for rung, candidate in zip(rungs, candidates, strict=True):
-            scores[rung] = candidate.score if candidate.is_usable else -math.inf
+            scores[rung] = _score_of(candidate)
         best = max(sorted(scores), key=scores.__getitem__)
         rungs = [rung for rung in (best - 1, best + 1) if not min(scores) <= rung <= max(scores)]
         if not rungs and best.is_integer():
