@@ -73,9 +73,13 @@ class Blocks:
         return block
 
     def _hint(self, name: str) -> str:
-        by_key = {known[:_COMPARED_CHARACTERS].casefold(): known for known in self.names}
-        nearest = difflib.get_close_matches(name[:_COMPARED_CHARACTERS].casefold(), by_key, n=1, cutoff=0)
-        return f"the nearest is {quoted(by_key[nearest[0]])}" if nearest else "there are none"
+        return nearest_hint(name, self.names)
+
+
+def nearest_hint(name: str, names: Sequence[str]) -> str:
+    by_key = {known[:_COMPARED_CHARACTERS].casefold(): known for known in names}
+    nearest = difflib.get_close_matches(name[:_COMPARED_CHARACTERS].casefold(), by_key, n=1, cutoff=0)
+    return f"the nearest is {quoted(by_key[nearest[0]])}" if nearest else "there are none"
 
 
 @dataclass(frozen=True)

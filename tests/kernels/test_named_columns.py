@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass
+from decimal import Decimal
 from xml.etree import ElementTree
 
 import numpy as np
@@ -17,6 +18,7 @@ from sklearn.svm import SVC, SVR
 from kernevo import EvolvedSVC, EvolvedSVR, InputError, KernelSVC, KernelSVR, cross_val_decision, load, parse_kernel
 from kernevo.kernels.atoms import ATOMS, RBF, Periodic
 from kernevo.kernels.descriptions import describe
+from kernevo.report.effects import column_effect
 from kernevo.report.formula import terms_of
 from kernevo.svm.gram import gram_on
 
@@ -178,6 +180,8 @@ def test_python_objects_count_as_what_they_are():
     kernel = parse_kernel(FORMULA)
     np.testing.assert_allclose(kernel(X.astype(object).assign(date=X.date.dt.date)), by_hand(X, X), atol=1e-9)
     np.testing.assert_allclose(kernel(X.assign(date=X.date - X.date[0])), by_hand(X, X), atol=1e-9)
+    np.testing.assert_allclose(kernel(X.astype(str)), by_hand(X, X), atol=1e-9)
+    np.testing.assert_allclose(kernel(X.assign(price=X.price.map(str).map(Decimal))), by_hand(X, X), atol=1e-9)
     with pytest.raises(InputError, match="Column 'price' holds List"):
         kernel(X.assign(price=[[1, 2]] * len(X)))
 
@@ -206,3 +210,41 @@ def test_a_users_own_periodic_is_never_taken_for_the_built_in_one_or_the_reverse
     ATOMS["periodic"] = Periodic
     with pytest.raises(InputError, match="import its class"):
         load(tmp_path / "own.kev")
+
+
+@pytest.mark.parametrize("kind", [EvolvedSVR, KernelSVR])
+def test_columns_that_are_numbers_go_by_name(kind):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 2)), columns=[2020, 2021])
+    assert kind(kernel='linear("2021")').fit(X, X[2021] + X[2020] / 9).score(X[[2021, 2020]], X[2021]) > 0.99
+
+
+@pytest.mark.parametrize("fit", [lambda *a: KernelSVC(a[0]).fit(*a[1:]), cross_val_decision])
+@pytest.mark.parametrize("formula", ["rbf(price)+rbf(twon)", "rbf(twon)"])
+def test_the_given_kernel_estimators_point_at_an_unknown_column(fit, formula):
+    X, y = shop()
+    with pytest.raises(InputError, match=f"nearest is 'town'.*character {formula.index('twon') + 1} "):
+        fit(formula, X, y > y.median())
+
+
+def test_a_checkpoint_knows_which_column_had_which_name(tmp_path):
+    X, y = shop()
+    model = EvolvedSVR(kernel="rbf(price)", checkpoint=tmp_path / "run").fit(X, y)
+    with pytest.raises(InputError, match="different column names"):
+        model.fit(X.rename(columns={"price": "idle", "idle": "price"}), y)
+
+
+def test_the_reports_effect_of_a_column_shows_its_true_cycle():
+    X, y = shop()
+    model = EvolvedSVR(kernel="periodic(date, period=7) + linear(price, town)", random_state=0).fit(X, y).model_
+    effect = column_effect(model, model.schema.table(X), 2)
+    in_days = np.array(effect.points) / 86_400 - days(pd.DataFrame({"date": [pd.Timestamp("2024-01-01")]}))[0]
+    assert np.diff(in_days).max() < 1
+    assert np.corrcoef(effect.responses[:, 0], np.sin(2 * np.pi * in_days / 7))[0, 1] > 0.98
+
+
+def test_the_command_line_says_why_a_formula_is_not_used(cli):
+    X, y = shop()
+    X.assign(sales=y).to_csv("shop.csv", index=False)
+    assert "'idle', which is dropped" in cli("fit", "shop.csv", "--drop", "idle", "--kernel", "rbf(idle)", status=2).err
+    assert "which is the target" in cli("fit", "shop.csv", "--seed-kernel", "rbf(Sales)", status=2).err
+    assert "has no effect" in cli("compare", "shop.csv", "--methods", "majority", "--kernel", "rbf(idle)").err

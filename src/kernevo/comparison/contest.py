@@ -218,6 +218,8 @@ def run_comparison(
         settings["scoring"] = metric_name(settings["scoring"], data.is_classification)
     metric = _ranking_metric(settings.get("scoring"), data.is_classification)
     named = _named(methods)
+    if settings.get("kernel") is not None:
+        _warn_of_given_kernel(named)
     client = settings.pop("client", None)
     contest = _Contest(audited(data, test, settings), test, named, holdout, seed, settings)
     with connected(client) as connection:
@@ -226,6 +228,14 @@ def run_comparison(
     baselines = frozenset(name for name, method in named.items() if method in BASELINES)
     has_one_split = test is not None or data.splitting.times is not None
     return Comparison(by_name, metric, baselines, has_one_split, seed, data.target)
+
+
+def _warn_of_given_kernel(named: dict[str, str | Strategy]) -> None:
+    searches = [name for name, method in named.items() if method not in BASELINES]
+    if not searches:
+        warn("kernel (--kernel) has no effect: every method here is a baseline. Add auto to fit it.")
+    elif len(searches) > 1:
+        warn(f"With kernel (--kernel), {listed(searches)} all fit that formula, and differ only in their rules.")
 
 
 def _ranking_metric(scoring: Any, is_classification: bool) -> str:

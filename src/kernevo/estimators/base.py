@@ -194,7 +194,9 @@ class Evolved(SearchParameters):
     def _checkpoint(self, given: Dataset, configuration: Configuration, seed: int) -> Checkpoint | None:
         if self.checkpoint is None:
             return None
-        settings = {"data": given.digest(), **self._evaluation_settings(configuration, given.splitting)}
+        settings: dict[str, Any] = {"data": given.digest(), **self._evaluation_settings(configuration, given.splitting)}
+        if configuration.names_columns:  # under other names, the same cells would give a formula other scores
+            settings["column names"] = given.table.schema.names
         is_seed_given = self.random_state is not None
         return Checkpoint(self.checkpoint, settings, seed, is_seed_given, configuration.strategy.revision)
 

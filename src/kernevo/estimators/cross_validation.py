@@ -70,8 +70,9 @@ def cross_val_decision(
         folds = Folds.of_pairs(check_cv(cv, y, classifier=True).split(X, y), len(y))
     if not (folds.validation.sum(axis=0) == 1).all():
         raise InputError("cv must hold out each row exactly once.")
-    if isinstance(kernel, str) and not (is_precomputed(kernel) or is_svc_name(kernel)):
-        kernel = kernel_on(kernel, features)
+    if not (is_precomputed(kernel) or is_svc_name(kernel) or takes_raw_rows(kernel)):
+        kernel_on(kernel, features)  # type: ignore[arg-type]  # refuses a bad column, pointing at it
+        kernel = as_kernel(kernel)
     is_learned = bool(kernel.unlearned) if isinstance(kernel, Kernel) else is_svc_name(kernel)
     data = TrainingData(features, codes, np.ones(len(y)), len(classes))
     solver = SMO(Formulation(np.ones(len(classes)), pairwise=True))

@@ -50,6 +50,12 @@ class Configuration:
         return self.strategy.rules
 
     @property
+    def names_columns(self) -> bool:
+        """Whether any formula that the user gave does."""
+        given = [self.strategy.fallback.kernel] if self.strategy.fallback else []
+        return any(space.columns for kernel in (*given, *self.seeds) for space in kernel.spaces)
+
+    @property
     def may_stop_early(self) -> bool:
         return self.max_evaluations is None and self.time_limit is None and not self.strategy.has_set_length
 

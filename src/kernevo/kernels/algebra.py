@@ -221,7 +221,10 @@ class Kernel:
 
         recipe = self.unfitted()
         reader = reader_for(recipe.spaces, X)
-        learner = Learner.from_labels(reader(X), y, sample_weight)
+        features = reader(X)
+        for space in recipe.spaces:
+            features.selection(space.columns, space.in_own_units)  # refuses a bad column now, and not at a later call
+        learner = Learner.from_labels(features, y, sample_weight)
         learned = {space: learner.embedding(space) for space in recipe.unlearned}
         return FittedKernel(recipe, learned, None if reader is read_matrix else reader)
 

@@ -4,7 +4,9 @@ A model's kernel reads tables as its model does.
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from typing import Any, Literal
 
@@ -12,7 +14,7 @@ import numpy as np
 
 from kernevo import limits
 from kernevo.errors import InputError, listed, quoted
-from kernevo.features import Block, Blocks, ColumnError, Features, Rows, dense, is_sparse
+from kernevo.features import Block, Blocks, ColumnError, Features, Rows, dense, is_sparse, nearest_hint
 from kernevo.kernels.spaces import Reader, Space
 
 _MICROSECONDS_A_DAY = 86_400e6
@@ -49,8 +51,6 @@ def reader_for(spaces: Collection[Space], *tables: Any) -> Reader:
         return read_matrix
     header = tuple(frames[0].columns)
     named = {name for space in spaces for name in space.columns}
-    for name in sorted(named):
-        _Header(header)[name]
     needs_all = not all(space.columns for space in spaces)
     used = [name for name in header if needs_all or name in named]
     types = {name: _type_of(_typed(frames[0][name])) for name in used}
@@ -76,6 +76,9 @@ class FrameReader(Blocks):
     def find(self, name: str) -> Block | None:
         return self._blocks.get(name)
 
+    def _hint(self, name: str) -> str:
+        return nearest_hint(name, self.header)
+
     @cached_property
     def _blocks(self) -> dict[str, Block]:
         blocks = {}
@@ -91,23 +94,25 @@ class FrameReader(Blocks):
     def __call__(self, table: Any) -> Features:
         frame = _named_frame(table)
         if frame is None:
-            columns = self._by_position(table)
-        elif absent := set(self.types) - set(frame.columns):
+            return self._by_position(np.atleast_2d(dense(table)))
+        if absent := set(self.types) - set(frame.columns):
             raise InputError(f"The kernel needs the columns {listed(sorted(absent))}, which this table lacks.")
-        else:
-            columns = [_typed(frame[name]) for name in self.types]
-        return Features(np.column_stack([self._encoded(column) for column in columns]), self)
+        return self._features([frame[name] for name in self.types], len(frame))
 
-    def _by_position(self, table: Any) -> list[Any]:
-        cells = np.atleast_2d(dense(table))
+    def _by_position(self, cells: np.ndarray) -> Features:
         if cells.ndim != 2 or cells.shape[1] != len(self.header):
             raise InputError(f"The kernel needs a data frame with the columns {listed(self.types)}.")
-        return [_column_of(name, cells[:, self.header.index(name)].tolist()) for name in self.types]
+        columns = [_column_of(name, cells[:, self.header.index(name)].tolist()) for name in self.types]
+        return self._features(columns, len(cells))
+
+    def _features(self, columns: list[Any], n_rows: int) -> Features:
+        return Features(np.column_stack([np.empty((n_rows, 0)), *map(self._encoded, columns)]), self)
 
     def _encoded(self, column: Any) -> np.ndarray:
         name = column.name
         if name in self.levels:
             return np.equal.outer(np.array(_texts(column), object), np.array(self.levels[name], object)).astype(float)
+        column = _typed(column)
         if _type_of(column) != self.types[name]:
             raise InputError(f"Column {quoted(name)} holds {column.dtype}, where the kernel has a {self.types[name]}.")
         values = _numbers(column)
@@ -119,22 +124,8 @@ class FrameReader(Blocks):
         return values
 
 
-@dataclass(frozen=True)
-class _Header(Blocks):
-    """Only the names of a frame, which is enough to refuse one that it lacks."""
-
-    header: tuple[str, ...]
-
-    @property
-    def names(self) -> Sequence[str]:
-        return self.header
-
-    def find(self, name: str) -> Block | None:
-        return Block(name, "number", ()) if name in self.header else None
-
-
 def _named_frame(table: Any) -> Any:
-    """The table as a narwhals frame, or None if it is no frame or its columns have no names."""
+    """The table as a narwhals frame, or None if it is no frame or has only pandas's default names."""
     if isinstance(table, np.ndarray) or is_sparse(table):
         return None
     import narwhals
@@ -143,19 +134,24 @@ def _named_frame(table: Any) -> Any:
         frame = narwhals.from_native(table, eager_only=True, pass_through=True)
     except ValueError as problem:  # a name is repeated
         raise InputError(f"The kernel cannot tell this table's columns apart. {problem}") from None
-    if not isinstance(frame, narwhals.DataFrame) or not any(isinstance(name, str) for name in frame.columns):
+    if not isinstance(frame, narwhals.DataFrame) or frame.columns == list(range(len(frame.columns))):
         return None
     return frame.rename({name: str(name) for name in frame.columns if not isinstance(name, str)})
 
 
 def _typed(column: Any) -> Any:
-    """A column of Python objects, as pandas holds dates and mixed arrays, in the type of what they are."""
+    """The column in the type of what it holds: Python objects, and text that is all numbers or all ISO dates."""
     import narwhals
 
-    if column.dtype != narwhals.Object:
+    if column.dtype not in (narwhals.Object, narwhals.String):
         return column
     cells = zip(column.to_list(), column.is_null().to_list(), strict=True)
-    return _column_of(column.name, [None if is_gap else cell for cell, is_gap in cells])
+    column = _column_of(column.name, [None if is_gap else cell for cell, is_gap in cells])
+    if column.dtype == narwhals.String:
+        for parse in (float, datetime.fromisoformat):
+            with suppress(ValueError):
+                return _column_of(column.name, [parse(cell) if cell else None for cell in column.to_list()])
+    return column
 
 
 def _column_of(name: str, cells: list[Any]) -> Any:
@@ -195,7 +191,7 @@ def _texts(column: Any) -> list[str]:
 
 
 def _levels(name: str, frames: Sequence[Any]) -> tuple[str, ...]:
-    levels = {text for frame in frames if name in frame.columns for text in _texts(_typed(frame[name]))}
+    levels = {text for frame in frames if name in frame.columns for text in _texts(frame[name])}
     if len(levels) > limits.WIDE:
         raise ColumnError(f"Column {quoted(name)} is text with {len(levels):,} levels; the limit is {limits.WIDE:,}")
     return tuple(sorted(levels))

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kernevo.kernels.atoms import Periodic
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.report.scores import Outcome
+from kernevo.tables.blocks import SECONDS_A_DAY
 from kernevo.tables.coded_text import Text
 from kernevo.tables.schema import Table
 from kernevo.tables.values import Columns
@@ -17,6 +19,7 @@ _MOST_BACKGROUND_ROWS = 150
 _MOST_BACKGROUND_CELLS = 2**22  # sparse rows are made dense
 _FEWEST_BACKGROUND_ROWS = 2
 _MOST_POINTS = 12
+_MOST_CYCLES = 4  # each gets `_MOST_POINTS`
 _MOST_LEVELS = 8
 
 _FEWEST_ROWS_OF_LEVEL = 3  # a rarer level could identify a row
@@ -43,18 +46,19 @@ def column_effect(model: Model, table: Table, place: int) -> Effect | None:
     schema = model.schema
     name = schema.names[place]
     background = _background(table, schema.width)
+    period = _shortest_period(model, place)
     points: Sequence[float | str]
     if not schema.columns:
         column_type = "number"
         background = replace(background, data=background.numbers())
         column = replace(table, data=table.data[:, [place]])
-        points = _grid(column.numbers().ravel())
+        points = _grid(column.numbers().ravel(), period)
     elif schema.columns[place].type == "category":
         column_type = "category"
         points = _commonest_levels(table.text(name))
     else:
         column_type = schema.columns[place].type
-        points = _grid(table.column(name))
+        points = _grid(table.column(name), period)
     if len(points) < 2:
         return None
     responses = [_mean_output(model, _with_value(background, place, point)) for point in points]
@@ -99,16 +103,34 @@ def _commonest_levels(text: Text) -> list[str]:
     return [text.values[code] for code in commonest if counts[code] >= _FEWEST_ROWS_OF_LEVEL]
 
 
-def _grid(values: np.ndarray) -> list[float]:
-    """A column's distinct values if they are few, and otherwise even steps across most of its range."""
+def _shortest_period(model: Model, place: int) -> float | None:
+    """Of the model's cycles in the schema's column at `place`. For a date it is in seconds."""
+    schema = model.schema
+    name = schema.names[place] if schema.named else f"column{place + 1}"
+    nodes = [node for member in model.expansion.members for node in member.kernel.nodes()]
+    periods = [node.period for node in nodes if isinstance(node, Periodic) and name in (node.columns or [name])]
+    if not periods:
+        return None
+    is_date = bool(schema.columns) and schema.columns[place].type == "date"
+    return min(periods) * (SECONDS_A_DAY if is_date else 1)
+
+
+def _grid(values: np.ndarray, period: float | None) -> list[float]:
+    """A column's distinct values if they are few, and otherwise even steps across most of its range.
+
+    Steps across many cycles would draw a false one, so a column with a `period` shows only its last few.
+    """
     known = values[~np.isnan(values)]
     distinct = np.unique(known)
     if len(distinct) <= _MOST_POINTS:
         return distinct.tolist()
     low, high = np.percentile(known, _GRID_PERCENTILES)
-    if low < high:
+    if low == high:
+        low = distinct[0]
+        high = distinct[-1]
+    if period is None:
         return np.linspace(low, high, _MOST_POINTS).tolist()
-    return np.linspace(distinct[0], distinct[-1], _MOST_POINTS).tolist()
+    return np.linspace(max(low, high - _MOST_CYCLES * period), high, _MOST_CYCLES * _MOST_POINTS + 1).tolist()
 
 
 def gains_curve(outcome: Outcome, code: int) -> tuple[np.ndarray, np.ndarray]:
