@@ -8,7 +8,7 @@ from examples import customers, standardised
 from kernevo import InputError, compare
 from kernevo.comparison.holdout import held_out
 from kernevo.strategies import CombinedGA
-from kernevo.tables.dataset import Dataset
+from kernevo.tables.labelled import Dataset
 
 
 def test_the_fixed_kernels_are_scikit_learns():

@@ -7,8 +7,8 @@ from sklearn.datasets import load_breast_cancer
 
 from kernevo.cli.fit import fit_and_show, fit_settings
 from kernevo.cli.output import check_outputs, tell
-from kernevo.tables.dataset import Dataset
 from kernevo.tables.inference import infer_table
+from kernevo.tables.labelled import Dataset
 
 
 def run(options: Namespace) -> None:

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from kernevo.errors import InputError, quoted
 from kernevo.kernels import parse_kernel
-from kernevo.tables.dataset import Dataset
+from kernevo.tables.dataset import dataset_of
 from kernevo.tables.formats.source import Cells, Layout
+from kernevo.tables.labelled import Dataset
 from kernevo.tables.names import Names
 from kernevo.tables.new_files import read_scored
 from kernevo.tables.reading import read_cells
 from kernevo.tables.roles import Roles
 from kernevo.tables.schema import TYPES, Hints
-from kernevo.tables.training_files import dataset_of
 
 
 def layout_of(options: Namespace) -> Layout:

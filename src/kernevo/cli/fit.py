@@ -25,7 +25,7 @@ from kernevo.report.scores import Outcome
 from kernevo.search.progress import shown
 from kernevo.spreadsheets import write_csv
 from kernevo.svm.smo import compile_engine
-from kernevo.tables.dataset import Dataset
+from kernevo.tables.labelled import Dataset
 
 _SUFFIXES = (".gz", ".bz2", ".xz", ".zip", ".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".parquet", ".arff", ".svm")
 _REFITTED_NOTE = "The model was then refitted on all rows, the held-out ones included."

@@ -14,7 +14,7 @@ from kernevo.estimators.parameters import as_strategy
 from kernevo.kernels import parse_kernel
 from kernevo.search.methods.base import METHODS
 from kernevo.strategies import Strategy
-from kernevo.tables.dataset import Dataset
+from kernevo.tables.labelled import Dataset
 
 
 def estimator_settings(options: Namespace) -> dict[str, Any]:

@@ -26,8 +26,8 @@ from kernevo.search.progress import shown
 from kernevo.strategies import Strategy
 from kernevo.svm.smo import compile_engine
 from kernevo.svm.stopping import Stop
-from kernevo.tables.dataset import Dataset
 from kernevo.tables.inference import infer_table
+from kernevo.tables.labelled import Dataset
 from kernevo.tables.schema import Hints, Table
 from kernevo.tables.targets import infer_task, is_missing
 

@@ -14,7 +14,7 @@ from kernevo.estimators.evolved import EvolvedSVC, EvolvedSVR
 from kernevo.estimators.parameters import as_strategy
 from kernevo.search.repeats import copy_sets, count_copied_from, tallied_counts
 from kernevo.splits import group_codes
-from kernevo.tables.dataset import Dataset
+from kernevo.tables.labelled import Dataset
 
 #: A hold-out is worth a warning if it is so many times too large or too small, and off by this share of the rows.
 _UNEVEN_RATIO = 2.0

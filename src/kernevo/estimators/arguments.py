@@ -9,8 +9,8 @@ import numpy as np
 from kernevo.errors import InputError, counted, listed, warn
 from kernevo.estimators.checks import row_weights
 from kernevo.estimators.labels import groups_of, labels_of
-from kernevo.tables.dataset import Dataset, mixes_text_and_numbers
 from kernevo.tables.inference import infer_table
+from kernevo.tables.labelled import Dataset, mixes_text_and_numbers
 from kernevo.tables.schema import Hints
 from kernevo.tables.targets import is_missing
 

@@ -5,7 +5,7 @@ import numpy as np
 from kernevo.errors import counted, quoted, warn
 from kernevo.estimators.screening import screened
 from kernevo.search.repeats import copy_sets, count_copies
-from kernevo.tables.dataset import Dataset
+from kernevo.tables.labelled import Dataset
 from kernevo.tables.levels import levels_of
 from kernevo.tables.time_order import followed_column
 

@@ -34,9 +34,9 @@ from kernevo.search.executors import Cluster, Threads
 from kernevo.search.pacing import rows_to_keep
 from kernevo.search.progress import Progress, shown
 from kernevo.svm.smo import compile_engine
-from kernevo.tables.dataset import Dataset
 from kernevo.tables.encoding import Encoder, is_wide
 from kernevo.tables.frames import collected
+from kernevo.tables.labelled import Dataset
 from kernevo.tables.ranges import Ranges
 from kernevo.tables.schema import Table
 from kernevo.tables.targets import is_missing

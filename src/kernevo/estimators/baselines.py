@@ -21,7 +21,7 @@ from kernevo.search.rules import TEXTBOOK
 from kernevo.svm.calibration import tuned_offsets
 from kernevo.svm.confusion import confusion_merit
 from kernevo.svm.data import TrainingData
-from kernevo.tables.dataset import Dataset
+from kernevo.tables.labelled import Dataset
 from kernevo.tables.schema import Table
 
 _THRESHOLD_FOLDS = 3

@@ -33,7 +33,7 @@ from kernevo.svm.gram import Gram, PrecomputedGram, gram_on
 from kernevo.svm.smo import SMO
 from kernevo.svm.solver import SolverOptions
 from kernevo.svm.training import fitted_kernel
-from kernevo.tables.dataset import check_classes
+from kernevo.tables.labelled import check_classes
 
 
 def cross_val_decision(

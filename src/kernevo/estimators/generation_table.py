@@ -15,8 +15,8 @@ from kernevo.search.candidates import Candidate
 from kernevo.splits import Folds, even_draw
 from kernevo.svm.data import TrainingData
 from kernevo.svm.solver import SolverOptions
-from kernevo.tables.dataset import Dataset
 from kernevo.tables.encoding import Encoder
+from kernevo.tables.labelled import Dataset
 from kernevo.tables.targets import is_missing
 
 _TEST_ROWS = 6_000  # they join each candidate's Gram matrix

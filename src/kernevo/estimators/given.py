@@ -37,7 +37,7 @@ from kernevo.svm.gram import Gram, PrecomputedGram, gram_on
 from kernevo.svm.smo import SMO
 from kernevo.svm.solver import Solution, SolverOptions, Status
 from kernevo.svm.training import fitted_kernel
-from kernevo.tables.dataset import check_classes
+from kernevo.tables.labelled import check_classes
 
 _QUICK_ROWS = 1000  # a fit on so few ends too soon to be worth a thread that watches for Ctrl-C
 _ROUNDING = 1e-9  # of a coefficient: a smaller remainder makes no copy a support vector

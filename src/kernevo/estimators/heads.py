@@ -9,7 +9,7 @@ from kernevo.errors import InputError, listed, quoted, warn
 from kernevo.estimators.checks import class_weights
 from kernevo.model.heads import ClassHead, Head, ValueHead
 from kernevo.search.repeats import tallied_counts
-from kernevo.tables.dataset import Dataset
+from kernevo.tables.labelled import Dataset
 from kernevo.tables.targets import class_codes, warn_of_leaks
 
 _FEW_ROWS_OF_A_CLASS = 3

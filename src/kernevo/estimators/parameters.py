@@ -24,7 +24,7 @@ from kernevo.search.metric_names import Metric, known_metric, metric_name, name_
 from kernevo.search.scoring import Scoring
 from kernevo.splits import Splitting
 from kernevo.strategies import Strategy
-from kernevo.tables.dataset import Dataset
+from kernevo.tables.labelled import Dataset
 
 #: A search may resume with more or fewer of these.
 _LENGTH_SETTINGS = ("generations", "patience")

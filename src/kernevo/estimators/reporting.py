@@ -14,7 +14,7 @@ from kernevo.model.fitted import Model
 from kernevo.report.generations import GenerationTable
 from kernevo.report.page import OWN, Evidence, write_model_page
 from kernevo.report.scores import Outcome
-from kernevo.tables.dataset import Dataset
+from kernevo.tables.labelled import Dataset
 from kernevo.tables.targets import is_missing
 
 _NO_BASELINES = "There are no baselines: they need the training rows, which a pickled estimator does not keep."

@@ -6,8 +6,8 @@ from scipy.stats import rankdata
 
 from kernevo.search.repeats import cells_of
 from kernevo.svm.data import distinct_rows
-from kernevo.tables.dataset import Dataset
 from kernevo.tables.encoding import is_wide
+from kernevo.tables.labelled import Dataset
 from kernevo.tables.outliers import FEWEST_ROWS, TARGET_RATIO, fence_of
 
 #: Far values count as a kind of row, and no slip, if another column would single out their rows so rarely by chance.

@@ -8,8 +8,8 @@ from kernevo.model.heads import Head
 from kernevo.search.repeats import copy_sets, tallied_counts, with_copies_merged
 from kernevo.search.rules import Rules
 from kernevo.svm.data import TrainingData
-from kernevo.tables.dataset import Dataset
 from kernevo.tables.encoding import Encoder
+from kernevo.tables.labelled import Dataset
 
 
 def prepare(dataset: Dataset, head: Head, rules: Rules) -> tuple[Encoder, TrainingData]:

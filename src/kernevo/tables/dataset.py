@@ -1,155 +1,50 @@
-"""A user's table with its target: the one form that labelled rows have until they are encoded."""
+"""A training file as a dataset: the columns to learn from, beside those that have a role."""
 
-import hashlib
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
-from kernevo import limits
-from kernevo.errors import InputError, listed
-from kernevo.features import is_sparse
-from kernevo.splits import Splitting, even_draw
-from kernevo.tables.outliers import Fence
-from kernevo.tables.schema import Table
-
-_FLAGGED_CLASSES = 10  # enough to show whether the target follows a column's order
-
-
-@dataclass(frozen=True, eq=False)
-class Dataset:
-    """Rows with their targets, as the user wrote them.
-
-    Attributes
-    ----------
-    table : Table
-    y : array of shape (n_rows,)
-    task : {"classification", "regression"}
-    target : str or None
-        The target's name.
-    weight : array of shape (n_rows,)
-    splitting : Splitting
-        The groups, times and folds that every split of these rows must honour.
-    row_numbers : array of shape (n_rows,)
-        The rows' places among all that were given, from 1.
-    fences : mapping
-        Beyond these a cell counts as missing. They are keyed by place among the numeric columns.
-    warned : set of str
-        The repairs that the user has been told of.
-    """
-
-    table: Table
-    y: np.ndarray
-    task: str
-    target: str | None
-    weight: np.ndarray
-    splitting: Splitting
-    row_numbers: np.ndarray
-    fences: Mapping[int, Fence] = field(default_factory=dict)
-    warned: frozenset[str] = frozenset()
-
-    @classmethod
-    def of(
-        cls,
-        table: Table,
-        y: np.ndarray,
-        task: str,
-        target: str | None = None,
-        *,
-        weight: np.ndarray | None = None,
-        groups: np.ndarray | None = None,
-        times: np.ndarray | None = None,
-        row_numbers: np.ndarray | None = None,
-    ) -> "Dataset":
-        if weight is None:
-            weight = np.ones(len(y))
-        if row_numbers is None:
-            row_numbers = 1 + np.arange(len(y))
-        return cls(table, y, task, target, weight, Splitting(groups, times), row_numbers)
-
-    def __len__(self) -> int:
-        return len(self.y)
-
-    def __getitem__(self, rows: np.ndarray) -> "Dataset":
-        return replace(
-            self,
-            table=self.table[rows],
-            y=self.y[rows],
-            weight=self.weight[rows],
-            splitting=self.splitting[rows],
-            row_numbers=self.row_numbers[rows],
-        )
-
-    @property
-    def is_classification(self) -> bool:
-        return self.task == "classification"
-
-    def sampled(self, most: int) -> "Dataset":
-        """So many rows, with rare classes kept whole and all classes weighted back to their shares."""
-        strata = self.strata()
-        rows = even_draw(strata, most, np.random.default_rng(0))
-        factors = np.bincount(strata, self.weight) / np.bincount(strata[rows], self.weight[rows])
-        return replace(self[rows], weight=self.weight[rows] * factors[strata[rows]] / factors.min())
-
-    def strata(self) -> np.ndarray:
-        """Each row's class as a code, or 0 for regression."""
-        if not self.is_classification:
-            return np.zeros(len(self), int)
-        if self.y.dtype.kind == "f" and (self.y % 1).any():
-            raise InputError("Unknown label type: continuous. For a numeric target use EvolvedSVR (--task regression).")
-        if mixes_text_and_numbers(self.y):
-            raise InputError("Unknown label type: the labels mix text and numbers. Make them all one or the other.")
-        classes, codes = np.unique(self.y, return_inverse=True)
-        check_classes(classes)
-        return codes
-
-    def numeric_targets(self) -> np.ndarray:
-        """Each row's class as a code, or its value."""
-        if self.is_classification:
-            return self.strata()
-        try:
-            return self.y.astype(float)
-        except (TypeError, ValueError) as problem:
-            raise InputError(f"Regression needs a numeric target ({problem}). For classes use EvolvedSVC.") from None
-
-    def ranked_targets(self) -> np.ndarray:
-        """Of shape (n_rows, n_outputs): a flag for each of the commonest classes, or the ranks of a numeric target."""
-        from scipy.stats import rankdata
-
-        targets = self.numeric_targets()
-        if not self.is_classification:
-            return rankdata(targets)[:, None]
-        commonest = np.argsort(-np.bincount(targets), kind="stable")[:_FLAGGED_CLASSES]
-        return (targets[:, None] == commonest).astype(float)
-
-    def digest(self) -> str:
-        """Tells whether a checkpoint was made from the same rows."""
-        digest = hashlib.sha256()
-        for part in (*self._cells(), self.y, self.weight, *self.splitting.keys):
-            if part.dtype.kind in "OU":
-                digest.update(repr(part.tolist()).encode())
-            else:
-                digest.update(np.ascontiguousarray(part).tobytes())
-        return digest.hexdigest()
-
-    def _cells(self) -> list[np.ndarray]:
-        data = self.table.data
-        if self.table.schema.columns:
-            return [self.table.column(column.name) for column in self.table.schema.used]
-        if is_sparse(data):
-            return [data.data, data.indices.astype(int), data.indptr.astype(int)]
-        return [data]
+from kernevo.tables.coded_text import Text
+from kernevo.tables.formats.libsvm import fitted_to, index_base
+from kernevo.tables.formats.source import Cells
+from kernevo.tables.frames import polars_frame
+from kernevo.tables.inference import given_types, infer_table, matrix_table
+from kernevo.tables.labelled import Dataset
+from kernevo.tables.roles import Roles, check_features, full_numbers, with_target
+from kernevo.tables.schema import Hints, Schema, Table
+from kernevo.tables.stored import Stored
+from kernevo.tables.tasks import infer_task
 
 
-def mixes_text_and_numbers(labels: np.ndarray) -> bool:
-    return labels.dtype.kind == "O" and len({isinstance(label, str) for label in labels}) > 1
+def features_of(cells: Cells, roles: Roles, hints: Hints) -> Table:
+    if cells.matrix is not None:
+        base = index_base(cells.matrix)
+        width = cells.matrix.shape[1] - base
+        return matrix_table(fitted_to(cells.matrix, base, width)[0], Schema(width, index_base=base))
+    frame = polars_frame(cells.frame)
+    set_aside = roles.set_aside
+    types = {name: kind for name, kind in given_types(frame, hints.types).items() if name not in set_aside}
+    features = frame.select([name for name in frame.names if name not in set_aside])
+    return infer_table(features, replace(hints, types=types, separator=cells.separator))
 
 
-def check_classes(classes: np.ndarray) -> None:
-    if len(classes) < 2:
-        raise InputError(f"The target has only one class, {listed(classes)}. At least two are needed.")
-    if len(classes) > limits.CLASSES:
-        raise InputError(
-            f"The target has {len(classes):,} classes; the limit is {limits.CLASSES:,}. "
-            "Check that it is the right column, and whether the task is regression."
-        )
+def dataset_of(cells: Cells, roles: Roles, hints: Hints) -> Dataset:
+    """`roles` has the file's own names."""
+    assert roles.target
+    check_features(cells, roles)
+    cells, target = with_target(cells, roles.target, roles.task, hints)
+    groups = _groups(polars_frame(cells.frame)[roles.group]) if roles.group else None
+    times = full_numbers(cells, roles.time, hints, ("date", "number"), "--time-column") if roles.time else None
+    weight = full_numbers(cells, roles.weight, hints, ("number",), "--weight") if roles.weight else None
+    table = features_of(cells, roles, hints)
+    task = roles.task or target.task or infer_task(target.y, roles.target)
+    row_numbers = 1 + np.flatnonzero(target.known)
+    return Dataset.of(
+        table, target.y, task, roles.target, weight=weight, groups=groups, times=times, row_numbers=row_numbers
+    )
+
+
+def _groups(column: Stored) -> np.ndarray:
+    """A row without a group is a group of its own."""
+    codes = Text.of(column.cells()).merged().codes
+    return np.where(codes == 0, -1 - np.arange(len(codes)), codes)

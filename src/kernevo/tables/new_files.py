@@ -8,11 +8,11 @@ from itertools import chain
 
 from kernevo.errors import InputError, quoted
 from kernevo.files import PathLike
-from kernevo.tables.dataset import Dataset
 from kernevo.tables.formats.libsvm import LABEL, index_base
 from kernevo.tables.formats.source import Cells, Layout
 from kernevo.tables.formats.spool import Spool
 from kernevo.tables.frames import as_frame, polars_frame
+from kernevo.tables.labelled import Dataset
 from kernevo.tables.matching import matched
 from kernevo.tables.names import Names
 from kernevo.tables.new_rows import Chunk, NewRows

@@ -7,15 +7,15 @@ import numpy as np
 
 from kernevo import limits
 from kernevo.errors import InputError, quoted, recorded_warnings, warn
-from kernevo.tables.dataset import Dataset
+from kernevo.tables.dataset import dataset_of, features_of
 from kernevo.tables.formats.source import Cells
 from kernevo.tables.frames import polars_frame
 from kernevo.tables.inference import infer_table
+from kernevo.tables.labelled import Dataset
 from kernevo.tables.levels import MOST_LEVELS
 from kernevo.tables.roles import Roles
 from kernevo.tables.schema import Column, Hints, Table
 from kernevo.tables.targets import warn_of_leaks
-from kernevo.tables.training_files import dataset_of, features_of
 
 _MOST_LISTED = 100_000  # of a wider matrix, only the columns with values are listed
 _SPELLINGS = {",": "decimal comma", "dmy": "day first", "mdy": "month first"}

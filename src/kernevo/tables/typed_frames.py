@@ -9,6 +9,7 @@ import polars as pl
 
 from kernevo.files import PathLike
 from kernevo.tables.coded_text import Text
+from kernevo.tables.dataset import features_of
 from kernevo.tables.formats.source import Layout
 from kernevo.tables.frames import Frame, polars_frame
 from kernevo.tables.inference import ReadColumn, given_types, read_columns
@@ -18,7 +19,6 @@ from kernevo.tables.roles import Roles, check_features, target_of
 from kernevo.tables.schema import Hints
 from kernevo.tables.stored import Storage, Stored, from_polars
 from kernevo.tables.targets import Target
-from kernevo.tables.training_files import features_of
 
 
 def read_table(
