@@ -1,7 +1,7 @@
 """What kernevo raises and warns, and how messages quote users' text."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
@@ -54,6 +54,13 @@ def listed(values: Iterable[object], most: int = 8) -> str:
     if len(items) > most:
         text += f" and {len(items) - most:,} more"
     return text
+
+
+def in_prose(words: Sequence[str]) -> str:
+    """As in "a, b and c"."""
+    if len(words) < 2:
+        return "".join(words)
+    return f"{', '.join(words[:-1])} and {words[-1]}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:  # SciPy takes long to import, and dense rows do not need it
 
 #: Float64, of shape (n_rows, width). Only wide rows are sparse.
 Rows: TypeAlias = "np.ndarray | csr_array"
+SparseRows: TypeAlias = "csr_array"
 
 _COMPARED_CHARACTERS = 100  # of a name, in looking for the nearest: the time grows with their square
 
@@ -90,7 +91,7 @@ class NumberedBlocks(Blocks):
 
     @property
     def names(self) -> Sequence[str]:
-        return [f"column{place + 1}" for place in range(self.width)]
+        return [numbered_name(place) for place in range(self.width)]
 
     def find(self, name: str) -> Block | None:
         place = numbered_place(name, self.width)
@@ -100,6 +101,11 @@ class NumberedBlocks(Blocks):
 
     def _hint(self, name: str) -> str:
         return numbered_hint(self.width)
+
+
+def numbered_name(place: int) -> str:
+    """What a formula calls the column at this place, from 0, where the columns have no names."""
+    return f"column{place + 1}"
 
 
 def numbered_place(name: str, width: int) -> int | None:

@@ -16,7 +16,7 @@ from kernevo.estimators.arguments import read_arguments, trainable
 from kernevo.estimators.audit import audit
 from kernevo.estimators.checks import row_weights
 from kernevo.estimators.labels import labels_of
-from kernevo.estimators.parameters import SearchParameters, seed_of
+from kernevo.estimators.parameters import SearchParameters, as_strategy, seed_of
 from kernevo.estimators.screening import screened
 from kernevo.files import PathLike, check_writable
 from kernevo.fitting import pipeline
@@ -102,7 +102,7 @@ class Evolved(SearchParameters):
         self
         """
         started = time.monotonic()
-        self._checked_method()
+        self._check_parameters()
         X = collected(X)
         dataset = read_arguments(X, y, sample_weight, groups, self.column_types, self._task)
         shown_to_splitter = None if isinstance(X, Table | Mapping) else X
@@ -113,7 +113,7 @@ class Evolved(SearchParameters):
     def fit_audited(self, dataset: Dataset) -> Self:
         """As `fit`, on trainable rows of a table whose faults the caller has warned of. It is not public."""
         started = time.monotonic()
-        self._checked_method()
+        self._check_parameters()
         given = self._affordable(dataset)
         return self._fit(given, self._screened(given), started)
 
@@ -121,7 +121,7 @@ class Evolved(SearchParameters):
         """`dataset` is the `given` rows once they are screened for outliers."""
         head, class_weight = self._head_for(dataset)
         with shown(self.verbose) as progress, serial_blas():
-            encoder, data = prepare(dataset, head, self._checked_method().rules)
+            encoder, data = prepare(dataset, head, as_strategy(self.method).rules)
             configuration = self._configuration(head, class_weight, data.features)
             seed = seed_of(self.random_state)
             checkpoint = self._checkpoint(given, configuration, seed)

@@ -12,6 +12,7 @@ from kernevo.estimators.checks import check_positive, finite_C
 from kernevo.estimators.kernel_argument import (
     KernelArgument,
     called_gram,
+    checked_formula,
     column_reader,
     is_precomputed,
     is_svc_name,
@@ -22,7 +23,6 @@ from kernevo.estimators.kernel_argument import (
 )
 from kernevo.features import Features
 from kernevo.kernels import Kernel, as_kernel
-from kernevo.kernels.parser import kernel_on
 from kernevo.kernels.reading import read_matrix
 from kernevo.machine import memory_bytes, thread_count
 from kernevo.model.heads import class_scores
@@ -71,8 +71,7 @@ def cross_val_decision(
     if not (folds.validation.sum(axis=0) == 1).all():
         raise InputError("cv must hold out each row exactly once.")
     if not (is_precomputed(kernel) or is_svc_name(kernel) or takes_raw_rows(kernel)):
-        kernel_on(kernel, features)  # type: ignore[arg-type]  # refuses a bad column, pointing at it
-        kernel = as_kernel(kernel)
+        kernel = checked_formula(kernel, features)
     is_learned = bool(kernel.unlearned) if isinstance(kernel, Kernel) else is_svc_name(kernel)
     data = TrainingData(features, codes, np.ones(len(y)), len(classes))
     solver = SMO(Formulation(np.ones(len(classes)), pairwise=True))

@@ -1,4 +1,4 @@
-"""The parts of `help(EvolvedSVC)` and `help(EvolvedSVR)` that the two share."""
+"""The parts of the estimators' docstrings that a classifier and a regressor share."""
 
 from inspect import cleandoc
 from typing import TypeVar
@@ -65,9 +65,27 @@ n_features_in_ : int
 feature_names_in_ : ndarray of shape (n_features_in_,)
     Only if the columns have names."""
 
+_SVM_PARAMETERS = """\
+kernel : str, Kernel or callable, default="rbf"
+    A formula, a kernel, a function, "precomputed", or one of scikit-learn's names. A formula may name the columns
+    of a data frame.
+C : float, default=1.0
+degree, gamma, coef0
+    As in scikit-learn, for its kernels "poly", "rbf" and "sigmoid".
+tol : float, default=1e-3
+max_iter : int, default=-1
+cache_size : float, optional
+    In MiB. It holds where there is no `memory_limit`.
+memory_limit : float or str, optional
+    The memory for Gram rows, in bytes or such as "4GB".
+n_jobs : int, optional"""
+
 
 def with_shared_docstring(estimator: Class) -> Class:
-    """Fills in a class docstring's {parameters} and {attributes}."""
+    """Fills in a class docstring's {parameters}, {attributes} and {svm_parameters}."""
     if estimator.__doc__:  # python -OO drops docstrings
-        estimator.__doc__ = cleandoc(estimator.__doc__).format(parameters=_PARAMETERS, attributes=_ATTRIBUTES)
+        template = cleandoc(estimator.__doc__)
+        estimator.__doc__ = template.format(
+            parameters=_PARAMETERS, attributes=_ATTRIBUTES, svm_parameters=_SVM_PARAMETERS
+        )
     return estimator

@@ -12,9 +12,11 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 
 from kernevo.errors import InputError, listed, warn
 from kernevo.estimators.checks import check_positive, class_weights, finite_C, row_weights
+from kernevo.estimators.docstrings import with_shared_docstring
 from kernevo.estimators.kernel_argument import (
     KernelArgument,
     called_gram,
+    checked_formula,
     column_reader,
     is_precomputed,
     is_svc_name,
@@ -24,9 +26,8 @@ from kernevo.estimators.kernel_argument import (
     takes_raw_rows,
 )
 from kernevo.features import Features
-from kernevo.kernels import Kernel, as_kernel
+from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import Linear
-from kernevo.kernels.parser import kernel_on
 from kernevo.kernels.reading import read_matrix
 from kernevo.machine import in_threads, memory_bytes, thread_count
 from kernevo.model.expansion import Expansion, Member
@@ -100,8 +101,8 @@ class _Given(BaseEstimator):
         if is_svc_name(self.kernel):
             self.kernel_ = named_kernel(str(self.kernel), features.matrix, weight, self.gamma, self.degree, self.coef0)
             return features
-        kernel_on(self.kernel, features)  # type: ignore[arg-type]  # refuses a bad column, pointing at it
-        self.kernel_ = fitted_kernel(as_kernel(self.kernel), TrainingData(features, y, weight, n_classes), weight > 0)
+        kernel = checked_formula(self.kernel, features)
+        self.kernel_ = fitted_kernel(kernel, TrainingData(features, y, weight, n_classes), weight > 0)
         return features
 
     def _solve(
@@ -175,24 +176,13 @@ class _Given(BaseEstimator):
         return tags
 
 
+@with_shared_docstring
 class KernelSVC(ClassifierMixin, _Given):
     """C-support vector classification, one against one, with the parameters and fitted attributes of `SVC`.
 
     Parameters
     ----------
-    kernel : str, Kernel or callable, default="rbf"
-        A formula, a kernel, a function, "precomputed", or one of scikit-learn's names. A formula may name the columns
-        of a data frame.
-    C : float, default=1.0
-    degree, gamma, coef0
-        As in scikit-learn, for its kernels "poly", "rbf" and "sigmoid".
-    tol : float, default=1e-3
-    max_iter : int, default=-1
-    cache_size : float, optional
-        In MiB. It holds where there is no `memory_limit`.
-    memory_limit : float or str, optional
-        The memory for Gram rows, in bytes or such as "4GB".
-    n_jobs : int, optional
+    {svm_parameters}
     class_weight, decision_function_shape, break_ties
         As in scikit-learn.
     shrinking, verbose, random_state
@@ -319,24 +309,13 @@ class KernelSVC(ClassifierMixin, _Given):
         return np.asarray(self.classes_[scores.argmax(axis=1)])
 
 
+@with_shared_docstring
 class KernelSVR(RegressorMixin, _Given):
     """Epsilon-support vector regression, with the parameters and fitted attributes of `SVR`.
 
     Parameters
     ----------
-    kernel : str, Kernel or callable, default="rbf"
-        A formula, a kernel, a function, "precomputed", or one of scikit-learn's names. A formula may name the columns
-        of a data frame.
-    C : float, default=1.0
-    degree, gamma, coef0
-        As in scikit-learn, for its kernels "poly", "rbf" and "sigmoid".
-    tol : float, default=1e-3
-    max_iter : int, default=-1
-    cache_size : float, optional
-        In MiB. It holds where there is no `memory_limit`.
-    memory_limit : float or str, optional
-        The memory for Gram rows, in bytes or such as "4GB".
-    n_jobs : int, optional
+    {svm_parameters}
     epsilon : float, default=0.1
         The half-width of the tube in which errors cost nothing.
     shrinking, verbose

@@ -11,6 +11,7 @@ from kernevo.estimators.checks import check_positive
 from kernevo.features import Features, Rows, is_sparse
 from kernevo.kernels import Kernel, as_kernel
 from kernevo.kernels.atoms import RBF, Linear, Poly, Sigmoid
+from kernevo.kernels.parser import kernel_on
 from kernevo.kernels.reading import read_matrix, reader_for
 from kernevo.kernels.spaces import Reader
 
@@ -38,6 +39,12 @@ def column_reader(kernel: KernelArgument, X: Any) -> Reader | None:
         return None
     reader = reader_for(as_kernel(kernel).spaces, X)
     return None if reader is read_matrix else reader
+
+
+def checked_formula(formula: KernelArgument, features: Features) -> Kernel:
+    """Refuses a bad column, pointing at it. A kernel comes back as it is, with whatever it has learned."""
+    parsed = kernel_on(formula, features)  # type: ignore[arg-type]
+    return formula if isinstance(formula, Kernel) else parsed
 
 
 def no_features(n_rows: int) -> Features:

@@ -74,20 +74,19 @@ class SearchParameters(BaseEstimator):
         self.verbose = verbose
         self.keep_outliers = keep_outliers
 
-    def _checked_method(self) -> Strategy:
-        """The method, once the parameters that need no data have been checked."""
+    def _check_parameters(self) -> None:
+        """Refuses what is wrong whatever the data."""
         check_positive("C", self.C, optional=True)
         check_positive("time_limit (--time)", self.time_limit, optional=True)
         check_positive("max_evaluations (--evaluations)", self.max_evaluations, whole=True, optional=True)
         check_positive("ensemble_size (--ensemble-size)", self.ensemble_size, whole=True, optional=True)
         if not isinstance(self.tune_kernel, bool | np.bool_):
             raise InputError(f"tune_kernel must be True or False, not {quoted(self.tune_kernel)}.")
-        method = as_strategy(self.method)
+        as_strategy(self.method)
         if self.kernel is not None:
             _recipe(self.kernel)
         elif self.tune_kernel:
             raise InputError("tune_kernel (--tune) tunes the numbers of a formula. Give one with kernel (--kernel).")
-        return method
 
     def _head_for(self, dataset: Dataset) -> tuple[Head, np.ndarray]:
         """The head before calibration, and the classes' weights."""

@@ -64,9 +64,9 @@ class Run:
 
 def run(data: TrainingData, configuration: Configuration, context: Context) -> Run:
     """Finds the kernels for these rows, and fits them. Ctrl-C ends a step early, and the rest are then quick."""
-    rows = search_sample(data, configuration, context)
-    strategy, is_interrupted = tune(data.at_true_rate(rows), configuration, context)
-    first_search = search(data, rows, strategy, configuration, context, is_interrupted)
+    sample = data.at_true_rate(search_sample(data, configuration, context))
+    strategy, is_interrupted = tune(sample, configuration, context)
+    first_search = search(data, sample, strategy, configuration, context, is_interrupted)
     last_search = _confirmed(first_search, data, strategy, configuration, context)
     _warn_of_samples(first_search, last_search, data, configuration)
     winners, out_of_fold = _selected(last_search, data, strategy, configuration, context)

@@ -39,14 +39,14 @@ _TOL_IN_NOISE = 0.15
 
 def search(
     data: TrainingData,
-    rows: np.ndarray,
+    sample: TrainingData,
     strategy: Strategy,
     configuration: Configuration,
     context: Context,
     is_interrupted: bool = False,
 ) -> Search:
-    """Runs the strategy on these rows of the data, until it, the budget or the user ends it."""
-    objective = _objective(data, rows, strategy, configuration, context)
+    """Runs the strategy on a sample of the data, until it, the budget or the user ends it."""
+    objective = _objective(data, sample, strategy, configuration, context)
     seeds = configuration.seeds
     if context.checkpoint:
         context.checkpoint.match(objective)
@@ -54,8 +54,8 @@ def search(
     has_ranks = affords_ranks(configuration.time_limit, data)
     setting = Setting(objective.data, context.rng("strategy"), seeds, configuration.may_stop_early, has_ranks)
     share = _SHARE_ON_ALL_ROWS
-    if len(rows) < len(data) and not configuration.rules.sampling.undersamples:
-        share = max(_LEAST_SHARE_ON_A_SAMPLE, _MOST_SHARE_ON_A_SAMPLE * (len(rows) / len(data)) ** 0.5)
+    if len(sample) < len(data) and not configuration.rules.sampling.undersamples:
+        share = max(_LEAST_SHARE_ON_A_SAMPLE, _MOST_SHARE_ON_A_SAMPLE * (len(sample) / len(data)) ** 0.5)
     count = strategy.budget(configuration.max_evaluations, configuration.time_limit, len(seeds))
     deadline = time.monotonic() if is_interrupted else context.deadline_after(share)
     result = Search(objective, context.executor, context.progress, context.checkpoint)
@@ -88,10 +88,9 @@ def class_weights_for(data: TrainingData, configuration: Configuration) -> np.nd
 
 
 def _objective(
-    data: TrainingData, rows: np.ndarray, strategy: Strategy, configuration: Configuration, context: Context
+    data: TrainingData, sample: TrainingData, strategy: Strategy, configuration: Configuration, context: Context
 ) -> Objective:
     rules = configuration.rules
-    sample = data.at_true_rate(rows)
     pairwise = configuration.scoring.uncalibrated.pairwise
     formulation = Formulation(class_weights_for(data, configuration), pairwise, huber_width=rules.svm.huber_width)
     objective = Objective(

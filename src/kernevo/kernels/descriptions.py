@@ -1,5 +1,6 @@
 """A formula term by term, each in a plain sentence on the user's own columns."""
 
+from kernevo.errors import in_prose
 from kernevo.kernels.algebra import Kernel, Operation
 from kernevo.kernels.atoms import Atom
 from kernevo.kernels.printing import number_text
@@ -53,16 +54,10 @@ def _clause(atom: Atom) -> str:
     for name, value in atom.parameters.items():
         clause = clause.replace(f"<{name}>", number_text(value))
     if "<columns>" in clause:
-        clause = clause.replace("<columns>", _joined(atom.columns) or "all columns at once")
+        clause = clause.replace("<columns>", in_prose(atom.columns) or "all columns at once")
     elif atom.columns:
-        clause = f"in {_joined(atom.columns)}, {clause}"
+        clause = f"in {in_prose(atom.columns)}, {clause}"
     ways = [_COMPARED[part] for part in (atom.view, atom.metric) if part in _COMPARED]
     if ways:
         clause += f" (compared {' and '.join(ways)})"
     return clause
-
-
-def _joined(names: tuple[str, ...]) -> str:
-    if len(names) < 2:
-        return "".join(names)
-    return f"{', '.join(names[:-1])} and {names[-1]}"

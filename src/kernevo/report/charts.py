@@ -12,6 +12,7 @@ from kernevo.report.generations import Generation
 from kernevo.report.plotting import Axes, MaxNLocator, PercentFormatter
 from kernevo.report.scores import TITLES, Outcome, score_text
 from kernevo.report.svg import BLUE, GREY, ORANGE, chart
+from kernevo.tables.blocks import SECONDS_A_DAY
 
 #: The classes to draw: each one's label, by its code.
 Labels: TypeAlias = Mapping[int, object]
@@ -25,7 +26,6 @@ _MOST_CURVE_POINTS = 300  # about one to a pixel, which keeps the page small
 _MOST_CALIBRATION_BINS = 10
 _FEWEST_ROWS_IN_BIN = 20  # the observed rate of fewer is mostly noise
 _DENSITY_CELLS = 36  # along each axis
-_SECONDS_IN_DAY = 86_400
 _TICK_ROUNDING = 1e-9  # the tick at 100% may be computed as slightly more
 
 
@@ -136,9 +136,9 @@ def _label_dates(axes: Axes, first: float, last: float) -> None:
     """
     ticks = np.linspace(first, last, 3)
     dates_and_times = [text.partition("T") for text in np.datetime_as_string(ticks.astype("M8[s]"))]
-    if last - first > 2 * _SECONDS_IN_DAY:
+    if last - first > 2 * SECONDS_A_DAY:
         axes.set_xticks(ticks, [date for date, _, _ in dates_and_times])
-    elif first >= 0 and last < _SECONDS_IN_DAY:  # times of day, with no date
+    elif first >= 0 and last < SECONDS_A_DAY:  # times of day, with no date
         axes.set_xticks(ticks, [time for _, _, time in dates_and_times])
     else:
         axes.set_xticks(ticks, [f"{date}\n{time}" for date, _, time in dates_and_times])

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kernevo.features import numbered_name
 from kernevo.kernels.atoms import Periodic
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
@@ -106,7 +107,7 @@ def _commonest_levels(text: Text) -> list[str]:
 def _shortest_period(model: Model, place: int) -> float | None:
     """Of the model's cycles in the schema's column at `place`. For a date it is in seconds."""
     schema = model.schema
-    name = schema.names[place] if schema.named else f"column{place + 1}"
+    name = schema.names[place] if schema.named else numbered_name(place)
     nodes = [node for member in model.expansion.members for node in member.kernel.nodes()]
     periods = [node.period for node in nodes if isinstance(node, Periodic) and name in (node.columns or [name])]
     if not periods:

@@ -10,6 +10,7 @@ import numpy as np
 from kernevo.errors import InputError, counted, listed, warn
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
+from kernevo.search.candidates import finite_or_none
 from kernevo.svm.confusion import confusion, confusion_merit
 from kernevo.tables.targets import class_codes, is_missing
 
@@ -124,8 +125,7 @@ class Outcome:
         """The number of `rows` and every metric, fit for JSON: a score that these rows do not define is None."""
         scores: dict[str, Any] = {"rows": self.n_rows}
         for metric in self.metrics:
-            score = self.score(metric)
-            scores[metric] = score if np.isfinite(score) else None
+            scores[metric] = finite_or_none(self.score(metric))
         return scores
 
     def base_rate(self, code: int) -> float:

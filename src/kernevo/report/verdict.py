@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from markupsafe import Markup
 
+from kernevo.errors import in_prose
 from kernevo.report import charts
 from kernevo.report.charts import Estimate
 from kernevo.report.scores import LOSSES, Outcome, metric_of
@@ -77,12 +78,9 @@ def _sentences(own: Estimate, baselines: Sequence[Estimate], p_values: Sequence[
         else:
             losses.append(baseline.name)
     findings = [("It beats", wins), ("No difference is shown from", ties), ("It loses to", losses)]
-    return [f"{opening} {_in_prose(names)}." for opening, names in findings if names]
+    return [f"{opening} {_with_articles(names)}." for opening, names in findings if names]
 
 
-def _in_prose(names: Sequence[str]) -> str:
+def _with_articles(names: Sequence[str]) -> str:
     """Lists names as in "the mean, the linear model and the tuned RBF"."""
-    *others, last = [f"the {name[0].lower()}{name[1:]}" for name in names]
-    if not others:
-        return last
-    return f"{', '.join(others)} and {last}"
+    return in_prose([f"the {name[0].lower()}{name[1:]}" for name in names])

@@ -16,6 +16,7 @@ from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Gram
 from kernevo.svm.native import smo
+from kernevo.svm.native.lanes import FLOAT_BYTES
 from kernevo.svm.program import Program, program_for_matrix
 from kernevo.svm.solver import CrossValidation, Solution, SolverOptions, Status
 
@@ -133,10 +134,10 @@ def solve(program: Program, problems: Problems, C: float, options: SolverOptions
     """Solves a batch of problems on one kernel cache. Threads share it if it holds every row."""
     n_rows = program.count
     n_problems = len(problems.y)
-    row_bytes = 4 * padded(n_rows)
+    row_bytes = FLOAT_BYTES * padded(n_rows)
     # The size of the active set shapes the path of a solve, so it must not depend on memory.
     active_size = min(padded(n_rows // 2), _ACTIVE_ROWS)
-    active_bytes = 4 * active_size**2
+    active_bytes = FLOAT_BYTES * active_size**2
     capacity = min(n_rows, max(_FEWEST_CACHED_ROWS, (options.memory - active_bytes) // row_bytes))
     iterations = options.iterations
     if iterations is None:

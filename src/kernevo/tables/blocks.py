@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from kernevo.errors import quoted
-from kernevo.features import Block, Blocks, ColumnError, numbered_hint, numbered_place
+from kernevo.features import Block, Blocks, ColumnError, numbered_hint, numbered_name, numbered_place
 from kernevo.tables.names import Names
 from kernevo.tables.schema import Schema
 
@@ -35,7 +35,7 @@ class EncodedBlocks(Blocks):
         if self.schema.named:
             return [column.name for column in self.schema.used]
         places = [place for place, column in enumerate(self.schema.columns) if column.used]
-        return [f"column{place + 1}" for place in places or range(self.schema.width)]
+        return [numbered_name(place) for place in places or range(self.schema.width)]
 
     def find(self, name: str) -> Block | None:
         place = self._place(name)

@@ -12,7 +12,7 @@ import polars as pl
 
 from kernevo import limits
 from kernevo.errors import InputError, listed, quoted
-from kernevo.tables.matrices import Matrix, SparseRows
+from kernevo.features import Rows, SparseRows, dense
 from kernevo.tables.names import Names
 from kernevo.tables.provenance import ColumnSource, checksum_of, column_sources
 from kernevo.tables.stored import (
@@ -66,7 +66,7 @@ class Frame:
         return replace(self, names=list(names), column=lambda k: self.column(places[k]))
 
 
-Data: TypeAlias = "Frame | Matrix"
+Data: TypeAlias = "Frame | Rows"
 
 
 def collected(X: Any) -> Any:
@@ -123,7 +123,7 @@ def as_frame(data: Data) -> Frame:
     if isinstance(data, Frame):
         return data
     check_width(data.shape[1])
-    array = data.toarray() if hasattr(data, "toarray") else data
+    array = dense(data)
     names = unnamed(array.shape[1])
     return Frame(names, len(array), lambda k: from_numpy(names[k], array[:, k]), named=False)
 

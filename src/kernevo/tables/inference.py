@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from kernevo.errors import InputError, counted, listed, quoted, warn
+from kernevo.features import Rows
 from kernevo.tables.coded_text import Text
 from kernevo.tables.dates import read_dates
 from kernevo.tables.frames import Frame, as_data, as_frame, has_default_names
 from kernevo.tables.lookalikes import FEW_VALUES
-from kernevo.tables.matrices import Matrix
 from kernevo.tables.new_rows import Reading, read_as_dates
 from kernevo.tables.number_cells import amounts
 from kernevo.tables.numbers import SpelledNumbers, marked_numbers, plain_numbers, read_numbers, uniform_numbers
@@ -91,7 +91,7 @@ def infer_table(X: Any, hints: Hints | None = None) -> Table:
     return Table(Columns.of(frame.height, values), schema)
 
 
-def matrix_table(matrix: Matrix, schema: Schema) -> Table:
+def matrix_table(matrix: Rows, schema: Schema) -> Table:
     """A matrix of training rows as a table, with its infinities taken as missing."""
     infinities = Counter[str]()
     table = Table(without_infinities(matrix, schema, infinities), schema)

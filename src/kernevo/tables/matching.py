@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from kernevo.errors import InputError, listed, warn
+from kernevo.features import SparseRows
 from kernevo.tables.frames import Data, Frame, as_data, as_frame, has_default_names, has_integer_names
-from kernevo.tables.matrices import SparseRows
 from kernevo.tables.provenance import noted_index_base
 from kernevo.tables.stored import Stored, from_numpy, from_objects
 from kernevo.tables.structure import Structure

@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from kernevo.errors import InputError, counted, listed, quoted, warn
+from kernevo.features import SparseRows
 from kernevo.tables.coded_text import Text
 from kernevo.tables.dates import numbered_dates, read_dates
 from kernevo.tables.frames import Data, Frame
 from kernevo.tables.matching import aligned, libsvm_shift, matched
-from kernevo.tables.matrices import SparseRows
 from kernevo.tables.numbers import SpelledNumbers, plain_numbers, read_numbers
 from kernevo.tables.provenance import ColumnSource
 from kernevo.tables.spelled import Spelled, agreed, guessed_spelling, leader

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernevo.tables.matrices import Matrix, SparseRows
+from kernevo.features import Rows, SparseRows, is_sparse
 
 #: How many times as far from the middle as any other value an outlier lies. Ranks shield a fit from a column's mild
 #: outliers, and nothing shields it from the target's.
@@ -95,9 +95,9 @@ def heavy_rows(weight: np.ndarray, strata: np.ndarray) -> np.ndarray:
     return is_heavy & np.isin(strata, strata[~is_heavy])
 
 
-def columns_with_gaps(numbers: Matrix) -> Iterator[tuple[int, np.ndarray]]:
+def columns_with_gaps(numbers: Rows) -> Iterator[tuple[int, np.ndarray]]:
     """The place and the values of each column that may have outliers. It spares a wide table the full test."""
-    if hasattr(numbers, "tocsc"):
+    if is_sparse(numbers):
         yield from _sparse_columns_with_gaps(numbers)
         return
     if len(numbers) < FEWEST_ROWS:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from kernevo.features import dense
 from kernevo.tables.coded_text import Text
 from kernevo.tables.matching import rematched
 from kernevo.tables.new_rows import NewRows
@@ -80,6 +81,4 @@ class Table:
         """The columns of `schema.numeric`, dense and of shape (n_rows, n_numeric), with NaN for a gap."""
         if isinstance(self.data, Columns):
             return np.asfortranarray(self.data.numbers)
-        if hasattr(self.data, "toarray"):
-            return np.asarray(self.data.toarray())
-        return np.asarray(self.data)
+        return np.asarray(dense(self.data))

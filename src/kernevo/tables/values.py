@@ -8,8 +8,8 @@ from typing import TypeAlias, overload
 import numpy as np
 
 from kernevo.errors import counted, listed, warn
+from kernevo.features import Rows
 from kernevo.tables.coded_text import Text
-from kernevo.tables.matrices import Matrix
 from kernevo.tables.structure import Structure
 
 
@@ -55,10 +55,10 @@ class Columns:
         return Columns(self.numbers[key], self.places, {name: text[key] for name, text in self.texts.items()})
 
 
-Values: TypeAlias = "Matrix | Columns"
+Values: TypeAlias = "Rows | Columns"
 
 
-def without_infinities(matrix: Matrix, schema: Structure, found: Counter[str]) -> Matrix:
+def without_infinities(matrix: Rows, schema: Structure, found: Counter[str]) -> Rows:
     """A dense or CSR matrix of `schema.numeric` with NaN for each infinity. Those are counted by column in `found`."""
     is_infinite = np.isinf(matrix if isinstance(matrix, np.ndarray) else matrix.data)
     if not is_infinite.any():

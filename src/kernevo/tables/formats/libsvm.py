@@ -10,8 +10,8 @@ import polars as pl
 
 from kernevo import limits
 from kernevo.errors import counted, quoted, warn
+from kernevo.features import SparseRows
 from kernevo.tables.formats.source import Cells, Layout, Source
-from kernevo.tables.matrices import SparseRows
 
 LABEL = "label"
 
