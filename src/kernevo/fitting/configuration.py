@@ -32,6 +32,8 @@ class Configuration:
         If given, it is every candidate's.
     seeds : tuple of Kernel
     tunes_kernel : bool
+    time_column : str or None
+        As a formula names it.
     """
 
     strategy: Strategy
@@ -44,6 +46,7 @@ class Configuration:
     C: float | None = None
     seeds: tuple[Kernel, ...] = ()
     tunes_kernel: bool = False
+    time_column: str | None = None
 
     @property
     def rules(self) -> Rules:

@@ -133,6 +133,7 @@ def _model(archive: Archive) -> ModelParts:
     origin = Origin(**manifest["origin"] | {"kernel": _kernel(archive, manifest["origin"]["kernel"])})
     _check_types(origin, method=str, scoring=str, version=str, rows=int, evaluations=int, seed=int, settings=dict)
     _check_types(origin, C=int | float, search_score=int | float | None, target=str | None)
+    _check_types(origin, time_column=str | None, blend_score=int | float | None, has_signal=bool, shares=list | None)
     schema = _schema(manifest["schema"])
     encoder = _encoder(archive, schema)
     if manifest["format_version"] == 1:

@@ -1,6 +1,6 @@
 """What a fitted model is made of: what its file holds, and what ONNX is built from."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +14,11 @@ from kernevo.tables.schema import Schema
 
 @dataclass(frozen=True)
 class Origin:
-    """How a model came about. `kernel` and `C` are the best single candidate, which need not be in the blend."""
+    """How a model came about. `kernel`, `C` and `search_score` are those of the formula to read.
+
+    `blend_score` is the search's score for the whole blend. `shares` are those of the formula's terms, in its order.
+    Without `has_signal`, the formula did no better than a constant. Files of version 1 have none of these.
+    """
 
     kernel: Kernel
     C: float
@@ -27,6 +31,10 @@ class Origin:
     version: str
     target: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
+    time_column: str | None = None
+    blend_score: float | None = None
+    shares: Sequence[float] | None = None
+    has_signal: bool = True
 
 
 @dataclass(frozen=True, eq=False)
