@@ -81,7 +81,7 @@ def _columns(add: Add) -> None:
     add("--drop", **several, help="leave a column out; may be repeated")
     add("--weight", metavar="COL", help="a weight for each row")
     add("--group", metavar="COL", help="rows of one group are never split between training and scoring")
-    add("--time-column", metavar="COL", help="learn from earlier rows and score on later ones")
+    add("--time-column", metavar="COL", help="learn from earlier rows, score on later ones, and seek trend and seasons")
     add("--number", **several, help="read a column as a number")
     add("--category", **several, help="read a column as a category")
     add("--date", **several, help="read a column as a date")

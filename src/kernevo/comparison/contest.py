@@ -55,6 +55,7 @@ def compare(
     groups: Any = None,
     random_state: Any = 0,
     column_types: Mapping[str, str] | None = None,
+    time_column: str | int | None = None,
     **settings: Any,
 ) -> Comparison:
     """Fits each method on the same rows and scores it on the same unseen rows, `repeats` times.
@@ -73,6 +74,8 @@ def compare(
     sample_weight, groups : array of shape (n_rows,), optional
     random_state : int, default=0
     column_types : mapping, optional
+    time_column : str or int, optional
+        The column that tells each row's time. The latest rows are then held out, and folds run forward.
     **settings
         Parameters of `EvolvedSVC`, such as `scoring`, `max_evaluations`, `n_jobs` and `client`.
 
@@ -85,12 +88,15 @@ def compare(
         raise InputError("Give both X_test and y_test, or neither.")
     if task not in (None, "classification", "regression"):
         raise InputError(f"task must be 'classification' or 'regression', not {quoted(task)}.")
-    data = _dataset(infer_table(X, Hints(column_types or {})), y, task, sample_weight, groups)
+    table = infer_table(X, Hints(column_types or {}, time=time_column))
+    data = _dataset(table, y, task, sample_weight, groups, time_column)
     test = None if X_test is None else _dataset(data.table.schema.table(X_test), y_test, data.task)
     return run_comparison(data, test, methods, holdout, repeats, seed_of(random_state), settings)
 
 
-def _dataset(table: Table, y: Any, task: str | None, weight: Any = None, groups: Any = None) -> Dataset:
+def _dataset(
+    table: Table, y: Any, task: str | None, weight: Any = None, groups: Any = None, time_column: str | int | None = None
+) -> Dataset:
     """The rows that have a target."""
     name = getattr(y, "name", None)
     target = str(name) if name else None
@@ -105,7 +111,8 @@ def _dataset(table: Table, y: Any, task: str | None, weight: Any = None, groups:
     if not known.all():
         warn(f"Left out {(~known).sum():,} rows with no target.")
     values = np.array(y[known].tolist()) if y.dtype.kind == "O" else y[known]
-    return Dataset.of(table, y, task or infer_task(values, target), target, weight=weight, groups=groups)[known]
+    dataset = Dataset.of(table, y, task or infer_task(values, target), target, weight=weight, groups=groups)
+    return dataset.in_time(time_column)[known]
 
 
 class _Task(NamedTuple):
@@ -135,6 +142,9 @@ class _Contest:
         train, test = self.split(task.repeat)
         method = self.methods[task.method]
         settings = {**self.settings, "random_state": self.seed + task.repeat, **overrides}
+        if method in BASELINES:
+            train = train.without_time_counter()
+            test = test.without_time_counter()
         started = time.perf_counter()
         if method in LEARNERS:
             outcome = _learner_outcome(str(method), train, test, settings)
@@ -143,6 +153,8 @@ class _Contest:
         if estimator.interrupted_:
             raise KeyboardInterrupt
         seconds = time.perf_counter() - started
+        if estimator.model_.schema.time_counter is None:
+            test = test.without_time_counter()
         grid_mean = None
         if method in PAPER_GRIDS:
             grid_mean = float(estimator.generation_table(test.table, test.y).measures[:, -1].mean())

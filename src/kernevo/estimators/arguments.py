@@ -1,7 +1,7 @@
 """A user's X, y, weights, groups and folds, as a `Dataset`."""
 
-from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -18,22 +18,21 @@ from kernevo.tables.targets import is_missing
 FORWARD_FOLDS = 3
 
 
-def read_arguments(
-    X: Any, y: Any, sample_weight: Any, groups: Any, column_types: Mapping[str, str] | None, task: str
-) -> Dataset:
+def read_arguments(X: Any, y: Any, sample_weight: Any, groups: Any, hints: Hints, task: str) -> Dataset:
     """Every row that was given, with or without a target."""
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     name = getattr(y, "name", None)
     groups = groups_of(groups)
-    table = infer_table(X, Hints(column_types or {}))
+    table = infer_table(X, hints)
     y = labels_of(y)
     if len(y) != len(table) and table.schema.width:
         raise InputError(f"X and y have inconsistent numbers of samples: {len(table):,} and {len(y):,}.")
     if groups is not None and np.shape(groups) != (len(y),):
         raise InputError(f"groups must have one value for each of the {len(y):,} rows.")
     groups = None if groups is None else np.asarray(groups)
-    return Dataset.of(table, y, task, str(name) if name else None, weight=sample_weight, groups=groups)
+    dataset = Dataset.of(table, y, task, str(name) if name else None, weight=sample_weight, groups=groups)
+    return dataset.in_time(hints.time)
 
 
 def trainable(dataset: Dataset, cv: Any = None, usual_folds: int | None = FORWARD_FOLDS, X: Any = None) -> Dataset:
@@ -48,8 +47,12 @@ def trainable(dataset: Dataset, cv: Any = None, usual_folds: int | None = FORWAR
     weight = row_weights(dataset.weight, len(dataset))
     has_target = ~is_missing(dataset.y)
     y = _without_gaps(dataset.y, has_target)
+    dataset = replace(dataset, y=y, weight=weight)
+    runs_forward = dataset.splitting.times is not None and isinstance(cv, Integral | None)
+    if runs_forward and not has_target.all():  # rows that are yet to be forecast must not take a fold
+        return trainable(dataset[np.flatnonzero(has_target)], cv, usual_folds)
     splitting = dataset.splitting.with_cv(cv, dataset.table.data if X is None else X, y, usual_folds)
-    dataset = replace(dataset, y=y, weight=weight, splitting=splitting)
+    dataset = replace(dataset, splitting=splitting)
     is_kept = has_target & (weight > 0)
     if not is_kept.any():
         raise InputError("No row has both a target and a weight above zero.")

@@ -25,7 +25,7 @@ def audit(dataset: Dataset, keep_outliers: bool, has_time_order: bool) -> Datase
         warn(
             f"The target follows the order of {quoted(name)}, so scores on shuffled rows will be better than on later "
             f"ones. To predict later rows, use --time-column {quoted(name)}, or a whole date if that is part of one "
-            "(in Python, a cv such as TimeSeriesSplit)."
+            "(in Python, time_column)."
         )
     return dataset
 

@@ -38,7 +38,7 @@ from kernevo.tables.encoding import Encoder, is_wide
 from kernevo.tables.frames import collected
 from kernevo.tables.labelled import Dataset
 from kernevo.tables.ranges import Ranges
-from kernevo.tables.schema import Table
+from kernevo.tables.schema import Hints, Table
 from kernevo.tables.targets import is_missing
 from kernevo.tables.time_order import trending_columns
 from kernevo.version import __version__
@@ -104,9 +104,10 @@ class Evolved(SearchParameters):
         started = time.monotonic()
         self._check_parameters()
         X = collected(X)
-        dataset = read_arguments(X, y, sample_weight, groups, self.column_types, self._task)
+        hints = Hints(self.column_types or {}, time=self.time_column)
+        dataset = self._learnable(read_arguments(X, y, sample_weight, groups, hints, self._task))
         shown_to_splitter = None if isinstance(X, Table | Mapping) else X
-        given = self._affordable(trainable(dataset, self.cv, X=shown_to_splitter))
+        given = self._affordable(trainable(dataset, self.cv, as_strategy(self.method).rules.folds, shown_to_splitter))
         has_time_order = given.splitting.given is not None
         return self._fit(given, audit(given, self.keep_outliers, has_time_order), started)
 
@@ -114,7 +115,7 @@ class Evolved(SearchParameters):
         """As `fit`, on trainable rows of a table whose faults the caller has warned of. It is not public."""
         started = time.monotonic()
         self._check_parameters()
-        given = self._affordable(dataset)
+        given = self._affordable(self._learnable(dataset))
         return self._fit(given, self._screened(given), started)
 
     def _fit(self, given: Dataset, dataset: Dataset, started: float) -> Self:
@@ -122,7 +123,7 @@ class Evolved(SearchParameters):
         head, class_weight = self._head_for(dataset)
         with shown(self.verbose) as progress, serial_blas():
             encoder, data = prepare(dataset, head, as_strategy(self.method).rules)
-            configuration = self._configuration(head, class_weight, data.features)
+            configuration = self._configuration(head, class_weight, data.features, dataset.time_name)
             seed = seed_of(self.random_state)
             checkpoint = self._checkpoint(given, configuration, seed)
             with connected(self.client) as connection:
@@ -149,7 +150,8 @@ class Evolved(SearchParameters):
         """
         check_is_fitted(self)
         table = self.model_.schema.table(X)
-        dataset = trainable(read_arguments(table, y, sample_weight, groups, None, self._task))
+        hints = Hints(time=self.model_.origin.time_column)
+        dataset = trainable(read_arguments(table, y, sample_weight, groups, hints, self._task))
         warned = audit(dataset, self.keep_outliers, has_time_order=True).warned
         return self.refit_audited(replace(dataset, warned=warned))
 
@@ -161,6 +163,8 @@ class Evolved(SearchParameters):
         if head.n_classes and set(head.targets(dataset.y)) != set(range(head.n_classes)):
             classes = listed(self.model_.classes_)
             raise InputError(f"refit needs rows of each class that fit saw, and no others: {classes}.")
+        if self.model_.schema.time_counter is None:
+            dataset = dataset.without_time_counter()
         dataset = replace(self._screened(self._affordable(dataset)), target=origin.target)
         # A split that knew nothing of the search's groups or times would calibrate on rows that it had seen.
         may_split = dataset.splitting.ties_rows_together or not self._rows.were_tied_together
@@ -224,10 +228,13 @@ class Evolved(SearchParameters):
             version=__version__,
             target=dataset.target,
             settings=settings,
+            time_column=run.configuration.time_column,
         )
         ranges = None
         if not encoder.sparse:
-            ranges = Ranges.of(dataset.table, encoder, trending_columns(dataset.table, dataset.ranked_targets()))
+            trending = trending_columns(dataset.table, dataset.ranked_targets())
+            time_place = None if dataset.time_column is None else dataset.time_column.place
+            ranges = Ranges.of(dataset.table, encoder, trending, time_place)
         self.model_ = Model(dataset.table.schema, encoder, run.expansion, run.head, origin, ranges)
         self.run_ = run
         self.interrupted_ = run.interrupted

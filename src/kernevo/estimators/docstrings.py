@@ -42,7 +42,10 @@ client : distributed.Client or str, optional
 verbose : int, default=0
     1 shows live progress.
 keep_outliers : bool, default=False
-    Learn from outlying targets, cells and weights as they are."""
+    Learn from outlying targets, cells and weights as they are.
+time_column : str or int, optional
+    The name or position of a column of dates or numbers that tells each row's time. Candidates are then validated
+    on later rows than they learn from, and "auto" and "random" search for trend and seasons in it."""
 
 _ATTRIBUTES = """\
 kernel_ : Kernel

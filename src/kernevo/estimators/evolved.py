@@ -59,6 +59,7 @@ class EvolvedSVC(ClassifierMixin, Evolved):
         client: Any = None,
         verbose: int = 0,
         keep_outliers: bool = False,
+        time_column: str | int | None = None,
     ) -> None:
         super().__init__(
             method,
@@ -79,6 +80,7 @@ class EvolvedSVC(ClassifierMixin, Evolved):
             client=client,
             verbose=verbose,
             keep_outliers=keep_outliers,
+            time_column=time_column,
         )
         self.class_weight = class_weight
         self.pos_label = pos_label

@@ -40,7 +40,7 @@ def _class_head(dataset: Dataset, pos_label: Any, pairwise: bool) -> ClassHead:
         positive = int(class_codes([pos_label], classes)[0])
     if positive < 0:
         raise InputError(f"The positive class {quoted(pos_label)} is not among the classes {listed(classes)}.")
-    warn_of_leaks(dataset.table, codes, is_classes=True)
+    warn_of_leaks(dataset.table, codes, is_classes=True, time_name=dataset.time_name)
     pairs = math.comb(len(classes), 2)
     if pairwise and pairs * min(len(dataset), _ROWS_OF_PAIRS) > _MOST_PAIR_VALUES:
         warn(f"One SVM for each of {pairs:,} pairs of classes would be too large, so each class faces the rest.")
@@ -57,5 +57,5 @@ def _value_head(dataset: Dataset) -> ValueHead:
     mass = np.bincount(index, dataset.weight)
     centre = float(values[0] + np.average(values - values[0], weights=mass))
     deviation = float(np.sqrt(np.average(np.square(values - centre), weights=mass)))
-    warn_of_leaks(dataset.table, y, is_classes=False)
+    warn_of_leaks(dataset.table, y, is_classes=False, time_name=dataset.time_name)
     return ValueHead(centre, deviation or 1.0)

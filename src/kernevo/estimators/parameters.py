@@ -54,6 +54,7 @@ class SearchParameters(BaseEstimator):
         client: Any = None,
         verbose: int = 0,
         keep_outliers: bool = False,
+        time_column: str | int | None = None,
     ) -> None:
         self.method = method
         self.scoring = scoring
@@ -73,6 +74,7 @@ class SearchParameters(BaseEstimator):
         self.client = client
         self.verbose = verbose
         self.keep_outliers = keep_outliers
+        self.time_column = time_column
 
     def _check_parameters(self) -> None:
         """Refuses what is wrong whatever the data."""
@@ -88,17 +90,41 @@ class SearchParameters(BaseEstimator):
         elif self.tune_kernel:
             raise InputError("tune_kernel (--tune) tunes the numbers of a formula. Give one with kernel (--kernel).")
 
+    @property
+    def _seed_formulas(self) -> Sequence[Kernel | str]:
+        if isinstance(self.seed_kernels, str | Kernel):
+            return [self.seed_kernels]
+        return self.seed_kernels or ()
+
+    def _learnable(self, dataset: Dataset) -> Dataset:
+        """Without a time column that only counts the rows, unless the search or a formula can make use of it."""
+        counter = dataset.table.schema.time_counter
+        if counter is None:
+            return dataset
+        formulas = self._seed_formulas if self.kernel is None else [self.kernel]
+        names_columns = any(space.needs_blocks for formula in formulas for space in as_kernel(formula).spaces)
+        searches_time = self.kernel is None and as_strategy(self.method).rules.models_time
+        if names_columns or searches_time:
+            return dataset
+        warn(
+            f"Left out {quoted(counter.name)}: an identifier, which here only orders the splits. "
+            "To learn from it, give its type (--number or column_types)."
+        )
+        return dataset.without_time_counter()
+
     def _head_for(self, dataset: Dataset) -> tuple[Head, np.ndarray]:
         """The head before calibration, and the classes' weights."""
         pairwise = as_strategy(self.method).rules.svm.multiclass == "ovo"
         pos_label = getattr(self, "pos_label", None)
         return uncalibrated_head(dataset, pos_label, getattr(self, "class_weight", None), pairwise)
 
-    def _configuration(self, head: Head, class_weight: np.ndarray, features: Features) -> Configuration:
+    def _configuration(
+        self, head: Head, class_weight: np.ndarray, features: Features, time_column: str | None
+    ) -> Configuration:
         """Each formula's columns are looked up in `features`, so that a bad one is refused before any search."""
         strategy = as_strategy(self.method)
         C = None if self.C is None else float(self.C)
-        seeds = [self.seed_kernels] if isinstance(self.seed_kernels, str | Kernel) else self.seed_kernels or ()
+        seeds = self._seed_formulas
         if self.kernel is not None:
             strategy = Given(strategy, kernel_on(_recipe(self.kernel), features), C)
         if self.kernel is not None and seeds:
@@ -116,6 +142,7 @@ class SearchParameters(BaseEstimator):
             C=C,
             seeds=tuple(kernel_on(_recipe(seed), features) for seed in seeds),
             tunes_kernel=bool(self.tune_kernel),
+            time_column=time_column,
         )
 
     def _evaluation_settings(self, configuration: Configuration, splitting: Splitting) -> dict[str, Any]:
@@ -139,6 +166,7 @@ class SearchParameters(BaseEstimator):
             "positive class": str(head.classes[head.positive]) if isinstance(head, ClassHead) else None,
             "class weights given": configuration.is_class_weight_given or None,
             "outliers kept": bool(self.keep_outliers) or None,
+            "time column": configuration.time_column,
         }
 
     def _stated_settings(self, configuration: Configuration, splitting: Splitting) -> dict[str, Any]:

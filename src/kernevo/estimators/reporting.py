@@ -58,6 +58,8 @@ def _baselines(
     fitted: Fitted, training: Dataset, test: Dataset, own: Outcome, fit_tuned_rbf: Callable[[Dataset], Model]
 ) -> dict[str, Outcome]:
     scoring = fitted.run.configuration.scoring
+    training = training.without_time_counter()
+    test = test.without_time_counter()
 
     def outcome_of(learner: str) -> Outcome:
         return baseline_outcome(learner, training, scoring.uncalibrated, scoring.name, test.table, own)

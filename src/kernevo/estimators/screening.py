@@ -77,6 +77,8 @@ def _with_fences(dataset: Dataset, messages: dict[str, str]) -> Dataset:
     fences: dict[int, Fence] = {}
     for place, values in columns_with_gaps(numbers):
         fence = fence_of(values, COLUMN_RATIO, is_date=names[place] in dates)
+        if fence and dataset.time_column and place == dataset.time_column.place:
+            fence = _open_to_later_times(fence)
         if fence is None:
             continue
         column = table.data[:, [place]].toarray()[:, 0] if is_wide(table) else values
@@ -96,6 +98,13 @@ def _with_fences(dataset: Dataset, messages: dict[str, str]) -> Dataset:
     if others := [names[place] for place in list(fences)[_NAMED_COLUMNS:]]:
         messages["more columns"] = f"Outliers in {listed(others)} are taken as missing too."
     return replace(dataset, fences=fences)
+
+
+def _open_to_later_times(fence: Fence) -> Fence | None:
+    """Only its lower side, if it has one: the rows to be predicted lie beyond any upper one."""
+    if fence.low == -np.inf:
+        return None
+    return Fence(low=fence.low, stand_ins=tuple(value for value in fence.stand_ins if value < fence.low))
 
 
 def _described(dataset: Dataset, values: np.ndarray, is_outlier: np.ndarray, is_date: bool = False) -> str:

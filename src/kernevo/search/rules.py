@@ -95,6 +95,8 @@ class Rules:
         The solver's tolerance in the search.
     steps : int
         The solver's cap, in steps for each row.
+    models_time : bool
+        Whether it looks for trend and seasons in a time column, and so learns from one that only counts the rows.
     """
 
     preparation: Preparation = "standard"
@@ -105,6 +107,7 @@ class Rules:
     ensemble_size: int = 1
     tol: float = 1e-2
     steps: int = 40
+    models_time: bool = False
     svm: SVMSettings = TEXTBOOK_SVM
     sampling: Sampling = Sampling()
     calibration: CalibrationSettings = CalibrationSettings()
@@ -118,6 +121,7 @@ AUTO = Rules(
     ensemble_size=5,
     tol=0.03,
     steps=30,
+    models_time=True,
     svm=SVMSettings(multiclass="ovr", huber_width=2.0, rebalancing=0.5, follows_noise=True, final_tol=None),
     sampling=Sampling(merges_repeats=True),
     calibration=CalibrationSettings(biases=True, in_fitness=True),

@@ -14,6 +14,7 @@ from kernevo.tables.roles import Roles, check_features, full_numbers, with_targe
 from kernevo.tables.schema import Hints, Schema, Table
 from kernevo.tables.stored import Stored
 from kernevo.tables.tasks import infer_task
+from kernevo.tables.time_column import TimeColumn
 
 
 def features_of(cells: Cells, roles: Roles, hints: Hints) -> Table:
@@ -25,7 +26,8 @@ def features_of(cells: Cells, roles: Roles, hints: Hints) -> Table:
     set_aside = roles.set_aside
     types = {name: kind for name, kind in given_types(frame, hints.types).items() if name not in set_aside}
     features = frame.select([name for name in frame.names if name not in set_aside])
-    return infer_table(features, replace(hints, types=types, separator=cells.separator))
+    time = None if roles.time in set_aside else roles.time
+    return infer_table(features, replace(hints, types=types, separator=cells.separator, time=time))
 
 
 def dataset_of(cells: Cells, roles: Roles, hints: Hints) -> Dataset:
@@ -39,9 +41,12 @@ def dataset_of(cells: Cells, roles: Roles, hints: Hints) -> Dataset:
     table = features_of(cells, roles, hints)
     task = roles.task or target.task or infer_task(target.y, roles.target)
     row_numbers = 1 + np.flatnonzero(target.known)
-    return Dataset.of(
+    dataset = Dataset.of(
         table, target.y, task, roles.target, weight=weight, groups=groups, times=times, row_numbers=row_numbers
     )
+    if roles.time and table.schema.named and roles.time in table.schema.numeric:  # else it only orders the splits
+        return replace(dataset, time_column=TimeColumn.of(table.schema, roles.time))
+    return dataset
 
 
 def _groups(column: Stored) -> np.ndarray:

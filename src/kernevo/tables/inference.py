@@ -22,6 +22,7 @@ from kernevo.tables.provenance import noted_index_base
 from kernevo.tables.schema import TYPES, Column, Hints, Schema, Table
 from kernevo.tables.spelled import Spelled, agreed, guessed_spelling, sample_of
 from kernevo.tables.stored import Storage, Stored
+from kernevo.tables.time_column import place_of
 from kernevo.tables.units import conversion
 from kernevo.tables.values import Columns, warn_of_infinities, without_infinities
 
@@ -81,7 +82,10 @@ def infer_table(X: Any, hints: Hints | None = None) -> Table:
     frame = as_frame(data)
     given = given_types(frame, hints.types)
     read = read_columns(frame, replace(hints, types=given))
-    columns = _chosen(read, given)
+    time_place = None
+    if hints.time is not None:
+        time_place = place_of(hints.time, frame.names if frame.named else None, len(frame.names))
+    columns = _chosen(read, given, time_place)
     values = {column.name: part.values for column, part in zip(columns, read, strict=True) if column.used}
     for name, text in values.items():
         if isinstance(text, Text) and (twins := text.case_twins()):
@@ -297,18 +301,26 @@ def _with_gaps_counted(read: ReadColumn, infinities: Counter[str]) -> ReadColumn
     return replace(read, column=replace(read.column, missing=missing), values=values)
 
 
-def _chosen(read: list[ReadColumn], given: Mapping[str, str]) -> list[Column]:
+def _chosen(read: list[ReadColumn], given: Mapping[str, str], time_place: int | None) -> list[Column]:
     """The columns, with those that nothing can be learned from marked as not used."""
     insisted = {name for name, kind in given.items() if kind != "identifier"}
     columns = [part.column if part.column.name in insisted else _judged(part) for part in read]
     if not any(column.used for column in columns):  # a lone counter is more likely the input than a key
         for k, part in enumerate(read):
-            if columns[k].type == "identifier" and part.column.type == "number":
+            if _is_counter(part, columns[k]):
                 columns[k] = part.column
+    if time_place is not None and _is_counter(read[time_place], columns[time_place]):
+        counts_rows = columns[time_place].counts_rows
+        columns[time_place] = replace(read[time_place].column, counts_rows=counts_rows, is_time_counter=True)
     unused = [(column, part) for column, part in zip(columns, read, strict=True) if not column.used]
     wordy = {column.name for column, part in unused if not _has_numbers(part.values)}
     _warn_of_unused((column for column, _ in unused), given, wordy)
     return columns
+
+
+def _is_counter(read: ReadColumn, judged: Column) -> bool:
+    """Whether a column of numbers was taken for an identifier."""
+    return judged.type == "identifier" and read.column.type == "number"
 
 
 def _has_numbers(values: np.ndarray | Text) -> bool:
@@ -344,9 +356,7 @@ def _judged(read: ReadColumn) -> Column:
         is_key = column.type == "number" and not column.unit and _are_keys(column.name, numbers)
     if column.type == "identifier" or is_key:
         counts_rows = not isinstance(read.values, Text) and len(np.unique(np.sign(np.diff(read.values)))) == 1
-        return replace(
-            column, type="identifier", used=False, note="an identifier", counts_rows=counts_rows, variants=()
-        )
+        return replace(column.as_identifier(), counts_rows=counts_rows)
     if distinct == 0:
         return replace(column, used=False, note="empty")
     if distinct == 1 and not column.missing:

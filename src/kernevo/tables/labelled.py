@@ -12,6 +12,8 @@ from kernevo.features import is_sparse
 from kernevo.splits import Splitting, even_draw
 from kernevo.tables.outliers import Fence
 from kernevo.tables.schema import Table
+from kernevo.tables.targets import is_missing
+from kernevo.tables.time_column import TimeColumn, without_counter
 
 _FLAGGED_CLASSES = 10  # enough to show whether the target follows a column's order
 
@@ -36,6 +38,8 @@ class Dataset:
         Beyond these a cell counts as missing. They are keyed by place among the numeric columns.
     warned : set of str
         The repairs that the user has been told of.
+    time_column : TimeColumn or None
+        The column that the splitting's times came from, if it is one that is learned from.
     """
 
     table: Table
@@ -47,6 +51,7 @@ class Dataset:
     row_numbers: np.ndarray
     fences: Mapping[int, Fence] = field(default_factory=dict)
     warned: frozenset[str] = frozenset()
+    time_column: TimeColumn | None = None
 
     @classmethod
     def of(
@@ -83,6 +88,28 @@ class Dataset:
     @property
     def is_classification(self) -> bool:
         return self.task == "classification"
+
+    @property
+    def time_name(self) -> str | None:
+        """What a formula calls the time column."""
+        return None if self.time_column is None else self.time_column.name
+
+    def in_time(self, label: str | int | None) -> "Dataset":
+        """With the times in the column of this name or position, if one is given. A row with a target needs one."""
+        if label is None:
+            return self
+        column = TimeColumn.of(self.table.schema, label)
+        times = column.full_times(self.table, is_needed=~is_missing(self.y))
+        return replace(self, splitting=replace(self.splitting, times=times), time_column=column)
+
+    def without_time_counter(self) -> "Dataset":
+        """If the time column only counts the rows, it still orders the splits, but is not learned from."""
+        if self.table.schema.time_counter is None:
+            return self
+        table = without_counter(self.table)
+        by_name = {self.table.schema.numeric[place]: fence for place, fence in self.fences.items()}
+        fences = {place: by_name[name] for place, name in enumerate(table.schema.numeric) if name in by_name}
+        return replace(self, table=table, fences=fences, time_column=None)
 
     def sampled(self, most: int) -> "Dataset":
         """So many rows, with rare classes kept whole and all classes weighted back to their shares."""

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from kernevo.errors import InputError, listed, warn
 from kernevo.features import SparseRows
 from kernevo.tables.frames import Data, Frame, as_data, as_frame, has_default_names, has_integer_names
@@ -33,7 +35,7 @@ def _in_order(data: Data, schema: Structure, is_numbered: bool) -> Data:
         if is_numbered and schema.named and not any(name.isdecimal() for name in schema.names):
             _warn_of_order(data, schema.names)
         elif schema.named:
-            return _by_name(data, [column.name for column in schema.used])
+            return _by_name(_with_time_counter(data, schema), [column.name for column in schema.used])
         elif schema.numbered and (is_numbered or any(map(str.isdecimal, data.names))):
             data = _by_number(data, schema.width)
     if data.shape[1] != schema.width:
@@ -93,6 +95,16 @@ def _are_positions(schema: Structure, width: int) -> bool:
     """Whether the model's columns have names such as 2 and 0, which a frame with default names has too."""
     names = schema.names if width == schema.width else [column.name for column in schema.used]
     return set(names) <= set(map(str, range(width)))
+
+
+def _with_time_counter(frame: Frame, schema: Structure) -> Frame:
+    """Rows often come without their identifier. If that told the model the time, an empty column stands in for it."""
+    counter = schema.time_counter
+    if counter is None or frame.index.find(counter.name):
+        return frame
+    empty = from_numpy(counter.name, np.full(frame.height, np.nan))
+    width = len(frame.names)
+    return replace(frame, names=[*frame.names, counter.name], column=lambda k: frame.column(k) if k < width else empty)
 
 
 def _by_name(frame: Frame, wanted: list[str]) -> Frame:

@@ -40,19 +40,22 @@ class Ranges:
         The share of missing cells in each of those columns, and then in each category.
     trending
         The columns along which the target rose or fell.
+    time_place
+        The time column's place among the numeric ones. New rows are meant to lie past its end.
     """
 
     low: np.ndarray
     high: np.ndarray
     blank: np.ndarray
     trending: tuple[str, ...]
+    time_place: int | None = None
 
     @classmethod
-    def of(cls, table: Table, encoder: Encoder, trending: tuple[str, ...]) -> "Ranges":
+    def of(cls, table: Table, encoder: Encoder, trending: tuple[str, ...], time_place: int | None = None) -> "Ranges":
         numbers = encoder.fenced(table)
         low = np.nan_to_num(np.fmin.reduce(numbers, axis=0))
         high = np.nan_to_num(np.fmax.reduce(numbers, axis=0))
-        return cls(low, high, _count_blanks(table, numbers) / len(table), trending)
+        return cls(low, high, _count_blanks(table, numbers) / len(table), trending, time_place)
 
 
 class Watch:
@@ -77,7 +80,11 @@ class Watch:
         ranges = self._ranges
         if ranges is None or not len(table):
             return
-        numbers = table.numbers().copy() if self._encoder.fences else table.numbers()
+        numbers = table.numbers()
+        if self._encoder.fences or ranges.time_place is not None:
+            numbers = numbers.copy()
+        if ranges.time_place is not None:
+            _bring_back_later_times(numbers[:, ranges.time_place], ranges)
         for place, fence in self._encoder.fences.items():
             numbers[np.isin(numbers[:, place], fence.stand_ins), place] = np.nan
         self._rows += len(table)
@@ -103,7 +110,12 @@ class Watch:
             warn(f"Categories not seen in training are treated as rare ones: {counts}.")
         if self._ranges is None or not self._rows:
             return
-        faults = self._shrunk() | self._emptier(self._ranges) | self._out_of_range(self._ranges)
+        faults = (
+            self._shrunk()
+            | self._emptier(self._ranges)
+            | self._timeless(self._ranges)
+            | self._out_of_range(self._ranges)
+        )
         for fault in list(faults.values())[:_NAMED_COLUMNS]:
             warn(fault)
         if others := list(faults)[_NAMED_COLUMNS:]:
@@ -140,6 +152,13 @@ class Watch:
             for place in np.flatnonzero((has_risen | is_newly_empty) & (self._blanks >= _FEWEST_BLANKS))
         }
 
+    def _timeless(self, ranges: Ranges) -> dict[str, str]:
+        if ranges.time_place is None or not self._blanks[ranges.time_place]:
+            return {}
+        name = self._schema.numeric[ranges.time_place]
+        rows = counted(int(self._blanks[ranges.time_place]), "row")
+        return {name: f"The time column {quoted(name)} is missing in {rows}: the median training time stands in."}
+
     def _out_of_range(self, ranges: Ranges) -> dict[str, str]:
         names = self._schema.numeric
         dates = {column.name for column in self._schema.used if column.type == "date"}
@@ -169,6 +188,13 @@ class Watch:
                 f"{counted(int(self._outside[place]), 'row')}, as far as {example}. {advice}"
             )
         return faults
+
+
+def _bring_back_later_times(times: np.ndarray, ranges: Ranges) -> None:
+    """Sets later times to the last of training, in place, unless they are so late that their unit must be another."""
+    first = ranges.low[ranges.time_place]
+    last = ranges.high[ranges.time_place]
+    times[(times > last) & (times <= last + _ABSURD * (last - first))] = last
 
 
 def _count_blanks(table: Table, numbers: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The columns of the training rows: the name, type, spelling and unit of each."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -25,12 +25,15 @@ class Hints:
         "dmy" or "mdy".
     separator
         The file's separator, from which a spelling is guessed if nothing else settles it.
+    time
+        The name or position of the column that tells the time. It is kept even if it only counts the rows.
     """
 
     types: Mapping[Any, str] = field(default_factory=dict)
     decimal: str | None = None
     date_order: str | None = None
     separator: str | None = None
+    time: str | int | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -57,6 +60,10 @@ class Column:
     unit: str = ""
     counts_rows: bool = False  # an identifier whose numbers only rise, or only fall, from row to row
     variants: tuple[str, ...] = ()  # other spellings of a category's levels in the training rows, for ONNX
+    is_time_counter: bool = False  # it would be an identifier if it did not tell the time; new rows may lack it
+
+    def as_identifier(self) -> "Column":
+        return replace(self, type="identifier", used=False, note="an identifier", variants=(), is_time_counter=False)
 
     @property
     def is_numeric(self) -> bool:
@@ -108,6 +115,10 @@ class Structure:
     @cached_property
     def categories(self) -> list[str]:
         return [column.name for column in self.used if column.type == "category"]
+
+    @property
+    def time_counter(self) -> Column | None:
+        return next((column for column in self.columns if column.is_time_counter), None)
 
     def numeric_name(self, place: int) -> str:
         """The name `numeric[place]`, without listing the names of a matrix that may have millions."""

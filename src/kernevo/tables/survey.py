@@ -50,7 +50,7 @@ def _task_and_classes(data: Dataset, roles: Roles) -> tuple[str | None, dict[str
     if len(labels) < 2 or (is_classes and len(labels) > limits.CLASSES):
         warn(f"{quoted(roles.target)} cannot be the target of a fit: it has {len(labels):,} distinct values.")
         return None, None
-    warn_of_leaks(data.table, codes, is_classes)
+    warn_of_leaks(data.table, codes, is_classes, data.time_name)
     if not is_classes:
         return data.task, None
     return data.task, dict(zip(map(str, labels), counts.tolist(), strict=True))

@@ -166,8 +166,11 @@ def _label_text(label: object) -> str:
     return label.decode(errors="replace") if isinstance(label, bytes) else str(label)
 
 
-def warn_of_leaks(table: Table, y: np.ndarray, is_classes: bool) -> None:
-    """Warns of each column that gives the target away: in its order, neighbouring rows have nearly the same target."""
+def warn_of_leaks(table: Table, y: np.ndarray, is_classes: bool, time_name: str | None = None) -> None:
+    """Warns of each column that gives the target away: in its order, neighbouring rows have nearly the same target.
+
+    Along the time column that is only a trend.
+    """
     if not table.schema.named or len(table.schema.used) < 2 or len(y) < _FEWEST_LEAK_ROWS:
         return
     rows = np.random.default_rng(0).permutation(len(y))[:_LEAK_ROWS]  # shuffled, so that ties tell nothing
@@ -190,7 +193,7 @@ def warn_of_leaks(table: Table, y: np.ndarray, is_classes: bool) -> None:
             keys = np.fmax(table.column(column.name)[rows], -np.inf)  # gaps come first
         else:
             keys = table.text(column.name).codes[rows]
-        if roughness(ranks[keys.argsort(kind="stable")]) < chance * share:
+        if roughness(ranks[keys.argsort(kind="stable")]) < chance * share and column.name != time_name:
             leaks.append(column.name)
     if leaks:
         warn(
