@@ -17,7 +17,6 @@ from sklearn.svm import SVC, SVR
 
 from kernevo import EvolvedSVC, EvolvedSVR, InputError, KernelSVC, KernelSVR, cross_val_decision, load, parse_kernel
 from kernevo.kernels.atoms import ATOMS, RBF, Periodic
-from kernevo.kernels.descriptions import describe
 from kernevo.report.effects import column_effect
 from kernevo.report.formula import terms_of
 from kernevo.svm.gram import gram_on
@@ -163,10 +162,10 @@ def test_a_name_is_typeset_described_and_saved_as_typed(name, tmp_path):
     kernel = RBF(0.5, columns=(name,))
     typeset = "".join(ElementTree.fromstring(f"<p>{''.join(terms_of(kernel)[0].mathml)}</p>").itertext())
     assert typeset.replace("\xa0", " ").count(name) >= 2
-    assert f"close in {name}," in describe(kernel)
     X = pd.DataFrame({name: np.arange(30.0) % 7 + 0.5, "other": np.arange(30.0) % 4})
     EvolvedSVR(kernel=str(kernel), C=1).fit(X, X[name] ** 2 % 5).save(tmp_path / "model.kev")
     assert load(tmp_path / "model.kev").kernel_ == kernel
+    assert load(tmp_path / "model.kev").terms_[0].description == f"A smooth curve in {name}"
 
 
 def test_latex_escapes_what_would_be_commands():

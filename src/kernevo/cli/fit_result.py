@@ -43,6 +43,7 @@ class FitResult:
             "task": model.task,
             "target": origin.target,
             "kernel": str(origin.kernel),
+            "terms": [term.as_dict() for term in model.terms_],
             "C": origin.C,
             "rows": self.rows,
             "evaluations": origin.evaluations,

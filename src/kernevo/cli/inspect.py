@@ -48,6 +48,7 @@ def _model_facts(model: Model) -> dict[str, Any]:
     """What `--json` prints of a model."""
     facts = {"task": model.task, **vars(model.origin)}
     facts["kernel"] = str(model.origin.kernel)
+    facts["terms"] = [term.as_dict() for term in model.terms_]
     facts["ensemble"] = [
         {"kernel": str(member.kernel), "C": member.C, "weight": member.weight} for member in model.ensemble_
     ]

@@ -27,6 +27,8 @@ from kernevo.machine import memory_bytes, serial_blas, thread_count
 from kernevo.model.fitted import Model
 from kernevo.model.importance import column_importances
 from kernevo.model.parts import Origin
+from kernevo.model.shares import training_shares
+from kernevo.model.terms import Term
 from kernevo.search.candidates import best_of_each_size, finite_or_none
 from kernevo.search.checkpoint import Checkpoint
 from kernevo.search.connection import Connection, client_address, connected
@@ -229,6 +231,7 @@ class Evolved(SearchParameters):
             target=dataset.target,
             settings=settings,
             time_column=run.configuration.time_column,
+            shares=training_shares(run.expansion, run.winners.best.kernel, run.winners.best.C, dataset, encoder),
         )
         ranges = None
         if not encoder.sparse:
@@ -242,6 +245,12 @@ class Evolved(SearchParameters):
         self.C_ = self.model_.C_
         self.ensemble_ = self.model_.ensemble_
         self.__dict__.pop("feature_importances_", None)
+
+    @property
+    def terms_(self) -> list[Term]:
+        """The terms of `kernel_`, the largest first. They are put into words when first asked for."""
+        check_is_fitted(self)
+        return self.model_.terms_
 
     @cached_property
     def feature_importances_(self) -> np.ndarray:

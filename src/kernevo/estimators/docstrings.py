@@ -50,6 +50,9 @@ time_column : str or int, optional
 _ATTRIBUTES = """\
 kernel_ : Kernel
     The best single kernel. It is fitted, and takes raw rows.
+terms_ : list of Term
+    That kernel's terms, the largest first, each with `kernel`, `columns`, `share` and `description`. There are none
+    if nothing was found that does better than a constant.
 C_ : float
     That kernel's C.
 ensemble_ : list of (kernel, C, weight)

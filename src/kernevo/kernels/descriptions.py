@@ -1,17 +1,49 @@
-"""A formula term by term, each in a plain sentence on the user's own columns."""
+"""A formula term by term: each one's outline, and a plain sentence on its effect in the user's own columns."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, Protocol, TypeAlias
 
 from kernevo.errors import in_prose
-from kernevo.kernels.algebra import Kernel, Operation
-from kernevo.kernels.atoms import Atom
-from kernevo.kernels.printing import number_text
-from kernevo.kernels.trees import Norm
+from kernevo.kernels.algebra import SUM, Kernel, Operation
+from kernevo.kernels.atoms import IMQ, RBF, Additive, Anova, Atom, Laplace, Linear, Matern, Periodic, Poly
+from kernevo.kernels.printing import column_text, number_text
 
-_NORMS = {
-    "SP": "a dot product of vectors built from the two rows is large",
-    "EN": "a squared distance between vectors built from the two rows is large",
-    "GN": "vectors built from the two rows are close",
-}
-_COMPARED = {"rank": "by rank", "weights": "with learned column weights", "linear": "in learned directions"}
+#: A "flag" is a number with two values, and a "time" a number along which the rows were ordered.
+Kind: TypeAlias = Literal["number", "flag", "time", "date", "category"]
+Form: TypeAlias = Literal["cycle", "line", "curves", "polynomial", "smooth", "rough"]
+
+MOST_NAMED = 4  # of a longer list of columns, all but the last of so many are named and the rest are counted
+DAYS_A_YEAR = 365.25
+
+_SECONDS_A_DAY = 86_400
+#: Spans shorter than a day, each with its length in seconds.
+_SHORT_SPANS = (("hour", 3600), ("minute", 60), ("second", 1))
+_YEAR_TOLERANCE = 0.005  # relative: two days
+_TREND_SHARE = 0.05  # of the whole span of time, which a trend outlasts and a swing does not
+#: A product is told as its factor with the first of these forms, changed by the others.
+_LEADING_FORMS = ("cycle", "line", "curves", "polynomial")
+
+
+class TermFacts(Protocol):
+    """What only the fitted model knows of a term."""
+
+    def columns_of(self, part: Kernel) -> Sequence[str]:
+        """The columns that a part of the term sees. Of more than `MOST_NAMED`, the weightiest come first."""
+
+    def kind(self, column: str) -> Kind: ...
+
+    def unit(self, column: str) -> str:
+        """Such as "kg", or empty."""
+
+    def span(self, column: str) -> float:
+        """From its least value to its greatest, in its own units."""
+
+    def lasts(self, atom: Atom, column: str, distance: float) -> bool:
+        """Whether the base kernel's effect changes little over this distance, in the column's own units."""
+
+    def slope(self, column: str) -> str:
+        """What the target does along a term that is a line in this column, or nothing if that cannot be said."""
 
 
 def terms_of(kernel: Kernel) -> list[Kernel]:
@@ -34,30 +66,239 @@ def _operands(kernel: Kernel, symbol: str) -> list[Kernel]:
     return [part for operand in (first, *kernel.operands[len(head) + 1 :]) for part in _operands(operand, symbol)]
 
 
-def describe(term: Kernel) -> str:
-    """One sentence on what a term does."""
-    clauses = []
-    for node in term.nodes():
-        if isinstance(node, Atom):
-            clauses.append(_clause(node))
-        elif isinstance(node, Norm):
-            clauses.append(_NORMS[node.name])
-    if not clauses:
-        return "A constant, which the intercept absorbs."
-    if all(isinstance(factor, Atom | Norm) or not factor.size for factor in factors_of(term)):
-        return f"Two rows count as alike when {'; and at the same time '.join(dict.fromkeys(clauses))}."
-    return f"A function of how far {'; and of how far '.join(dict.fromkeys(clauses))}."
+def _varying_factors(term: Kernel) -> list[Kernel]:
+    """Its factors without its weight."""
+    return [factor for factor in factors_of(term) if factor.size]
 
 
-def _clause(atom: Atom) -> str:
+def outline(term: Kernel, facts: TermFacts) -> str:
+    """The term without its numbers, as in `rbf(region) * linear(size)`. A tree stays as it is."""
+    factors = [_factor_outline(factor, facts) for factor in _varying_factors(term)]
+    return " * ".join(factors) or "constant"
+
+
+def _factor_outline(factor: Kernel, facts: TermFacts) -> str:
+    if isinstance(factor, Atom):
+        if not factor.columns:
+            return f"{factor.name}(all columns)"
+        names = _cut([column_text(name) for name in facts.columns_of(factor)])
+        return f"{factor.name}({', '.join(names)})"
+    if factor.precedence != SUM:
+        return factor.text
+    terms = terms_of(factor)
+    if len(terms) == 1:
+        return f"({factor.text})"
+    return f"({' + '.join(outline(term, facts) for term in terms)})"
+
+
+def describe(term: Kernel, facts: TermFacts) -> str:
+    """One short sentence on what a term does, with no full stop."""
+    factors = _varying_factors(term)
+    if not factors:
+        return "A constant, which the intercept absorbs"
+    atoms = [factor for factor in factors if isinstance(factor, Atom) and _form(factor)]
+    if len(atoms) < len(factors):
+        return _other(term, facts)
+    if _are_levels(facts.columns_of(term), facts) and not _is_one_line(atoms, facts):
+        return _levels(atoms, facts.columns_of(term))
+    for form in _LEADING_FORMS:
+        for atom in atoms:
+            if _form(atom) == form and not _are_categories(facts.columns_of(atom), facts):
+                return _led_by(atom, [other for other in atoms if other is not atom], term, facts)
+    return _surface(atoms, facts.columns_of(term), facts)
+
+
+def is_cycle(term: Kernel) -> bool:
+    """Whether the term repeats without change."""
+    return [_form(factor) for factor in _varying_factors(term)] == ["cycle"]
+
+
+def _form(kernel: Kernel) -> Form | None:
+    """None for a kernel that must speak for itself. A user's subclass of a built-in one may mean anything."""
+    if type(kernel) is Periodic:
+        return "cycle"
+    if type(kernel) is Linear or (type(kernel) is Poly and kernel.degree == 1):
+        return "line"
+    if type(kernel) is Additive or (type(kernel) is Anova and kernel.degree == 1):
+        return "curves"
+    if type(kernel) is Poly and kernel.degree > 1:
+        return "polynomial"
+    if type(kernel) in (RBF, Matern, IMQ):
+        return "smooth"
+    if type(kernel) is Laplace:
+        return "rough"
+    return None
+
+
+def _are_categories(columns: Sequence[str], facts: TermFacts) -> bool:
+    return all(facts.kind(name) == "category" for name in columns)
+
+
+def _are_levels(columns: Sequence[str], facts: TermFacts) -> bool:
+    return all(facts.kind(name) in ("category", "flag") for name in columns)
+
+
+def _is_time(columns: Sequence[str], facts: TermFacts) -> bool:
+    return len(columns) == 1 and facts.kind(columns[0]) in ("date", "time")
+
+
+def _is_one_line(atoms: Sequence[Atom], facts: TermFacts) -> bool:
+    """Even a flag has a slope to tell of."""
+    columns = facts.columns_of(atoms[0])
+    is_alone = len(atoms) == 1 and len(columns) == 1
+    return is_alone and _form(atoms[0]) == "line" and not _are_categories(columns, facts)
+
+
+def _levels(atoms: Sequence[Atom], columns: Sequence[str]) -> str:
+    if len(columns) == 1:
+        return f"A level for each {columns[0]}"
+    if len(atoms) == 1 and _form(atoms[0]) in ("line", "curves"):
+        return f"A level for each value of {_listed(columns)}"
+    return f"A level for each combination of {_listed(columns)}"
+
+
+def _led_by(leader: Atom, others: Sequence[Atom], term: Kernel, facts: TermFacts) -> str:
+    if isinstance(leader, Periodic):
+        return _cycle(leader, others, facts)
+    columns = facts.columns_of(leader)
+    rest = [name for name in facts.columns_of(term) if name not in columns]
+    if others and not rest:  # as in linear(date) * rbf(date), which is no line
+        return _surface([leader, *others], columns, facts)
+    if _form(leader) == "line":
+        return _line(leader, rest, facts)
+    if isinstance(leader, Poly):
+        sentence = f"A polynomial of degree {leader.degree:g} in {_listed(columns)}"
+    elif len(columns) == 1:
+        sentence = f"A curve in {columns[0]}"
+    else:
+        sentence = f"A separate curve for each of {_listed(columns)}"
+    if rest:
+        sentence += f", whose shape depends on {_listed(rest)}"
+    return sentence
+
+
+def _line(atom: Atom, rest: Sequence[str], facts: TermFacts) -> str:
+    columns = facts.columns_of(atom)
+    subject = _listed(columns) if len(columns) == 1 else f"each of {_listed(columns)}"
+    if atom.view == "rank":
+        subject = f"the rank of {subject}"
+    if rest:
+        return f"A line in {subject}, whose slope depends on {_listed(rest)}"
+    if len(columns) > 1 or atom.view == "rank":
+        return f"A straight line in {subject}"
+    if _sees_the_calendar(atom, columns, facts):
+        return f"A trend in {subject}, with its seasons"
+    sentence = f"A straight trend in {subject}" if _is_time(columns, facts) else f"A straight line in {subject}"
+    slope = facts.slope(columns[0])
+    return f"{sentence}: {slope}" if slope else sentence
+
+
+def _sees_the_calendar(atom: Atom, columns: Sequence[str], facts: TermFacts) -> bool:
+    """A kernel on all the columns also gets a date's place in the day, the week and the year."""
+    return not atom.columns and facts.kind(columns[0]) == "date"
+
+
+def _cycle(cycle: Periodic, others: Sequence[Atom], facts: TermFacts) -> str:
+    columns = facts.columns_of(cycle)
+    sentence = f"A cycle of {period_text(cycle, facts)} in {_listed(columns)}"
+    changes = dict.fromkeys(_change_of_cycle(cycle, other, facts) for other in others)
+    return f"{sentence} {' and '.join(changes)}".rstrip()
+
+
+def _change_of_cycle(cycle: Periodic, other: Atom, facts: TermFacts) -> str:
+    columns = facts.columns_of(other)
+    if isinstance(other, Periodic):
+        return f"whose shape follows a cycle of {period_text(other, facts)} in {_listed(columns)}"
+    if len(columns) > 1 or columns != facts.columns_of(cycle):
+        return f"whose shape depends on {_listed(columns)}"
+    if _form(other) in ("line", "polynomial"):
+        return "whose size changes steadily"
+    if facts.lasts(other, columns[0], cycle.period):
+        return "whose shape changes slowly"
+    return "whose shape changes from one cycle to the next"
+
+
+def period_text(cycle: Periodic, facts: TermFacts) -> str:
+    """As in "7 days", "a year", "24 hours" or "0.5"."""
+    columns = facts.columns_of(cycle)
+    if all(facts.kind(name) == "date" for name in columns):
+        return _duration_text(cycle.period)
+    unit = facts.unit(columns[0]) if len(columns) == 1 else ""
+    return f"{rounded_text(cycle.period, 3)} {unit}".rstrip()
+
+
+def _duration_text(days: float) -> str:
+    if abs(days / DAYS_A_YEAR - 1) < _YEAR_TOLERANCE:
+        return "a year"
+    if days > 2 * DAYS_A_YEAR:
+        return f"{rounded_text(days / DAYS_A_YEAR, 3)} years"
+    if days > 2:
+        return f"{rounded_text(days, 3)} days"
+    seconds = days * _SECONDS_A_DAY
+    noun, length = next((span for span in _SHORT_SPANS if seconds > 2 * span[1]), _SHORT_SPANS[-1])
+    count = rounded_text(seconds / length, 3)
+    return f"1 {noun}" if count == "1" else f"{count} {noun}s"
+
+
+def rounded_text(value: float, digits: int) -> str:
+    """So many significant digits, as in 1,200 and 0.035."""
+    if not math.isfinite(value):
+        return str(value)
+    return f"{float(f'{value:.{digits}g}'):,.12g}"
+
+
+def _surface(atoms: Sequence[Atom], columns: Sequence[str], facts: TermFacts) -> str:
+    """A product of kernels of distance is one such kernel on all their columns."""
+    texture = "rough" if any(_form(atom) in ("rough", "curves") for atom in atoms) else "smooth"
+    if len(columns) > MOST_NAMED:
+        return f"A {texture} surface over {_listed(columns)}"
+    levels = [name for name in columns if _are_levels([name], facts)]
+    numbers = [name for name in columns if name not in levels]
+    if len(numbers) > 1:
+        sentence = f"A {texture} surface over {_listed(numbers)}"
+    elif _is_time(numbers, facts):
+        sentence = _movement(atoms, numbers[0], facts)
+    else:
+        sentence = f"A {texture} curve in {_listed(numbers)}"
+    if levels:
+        sentence += f", for each {_listed(levels)}"
+    return sentence
+
+
+def _movement(atoms: Sequence[Atom], time: str, facts: TermFacts) -> str:
+    if any(_sees_the_calendar(atom, [time], facts) for atom in atoms):
+        return f"A pattern in {time}, with its seasons"
+    local = [atom for atom in atoms if _form(atom) in ("smooth", "rough") and time in facts.columns_of(atom)]
+    if all(facts.lasts(atom, time, _TREND_SHARE * facts.span(time)) for atom in local):
+        return f"A trend in {time}"
+    return f"Short-lived swings in {time}"
+
+
+def _other(term: Kernel, facts: TermFacts) -> str:
+    """A tree, a power or a kernel with no plain form. Its base kernels say what they can."""
+    columns = facts.columns_of(term)
+    sentence = f"An effect of {columns[0]}" if len(columns) == 1 else f"A joint effect of {_listed(columns)}"
+    factors = _varying_factors(term)
+    clauses = [_meaning(factor, facts) for factor in factors if isinstance(factor, Atom) and hasattr(factor, "meaning")]
+    if len(clauses) < len(factors):
+        return sentence
+    return f"{sentence}, in which rows count as alike when {'; and when '.join(dict.fromkeys(clauses))}"
+
+
+def _meaning(atom: Atom, facts: TermFacts) -> str:
     clause = atom.meaning
     for name, value in atom.parameters.items():
         clause = clause.replace(f"<{name}>", number_text(value))
-    if "<columns>" in clause:
-        clause = clause.replace("<columns>", in_prose(atom.columns) or "all columns at once")
-    elif atom.columns:
-        clause = f"in {in_prose(atom.columns)}, {clause}"
-    ways = [_COMPARED[part] for part in (atom.view, atom.metric) if part in _COMPARED]
-    if ways:
-        clause += f" (compared {' and '.join(ways)})"
-    return clause
+    return clause.replace("<columns>", _listed(facts.columns_of(atom)))
+
+
+def _listed(columns: Sequence[str]) -> str:
+    """As in "a, b, c and 12 more"."""
+    return in_prose(_cut(columns))
+
+
+def _cut(names: Sequence[str]) -> list[str]:
+    if len(names) <= MOST_NAMED:
+        return list(names)
+    named = names[: MOST_NAMED - 1]
+    return [*named, f"{len(names) - len(named):,} more"]

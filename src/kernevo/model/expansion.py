@@ -1,7 +1,7 @@
 """Decision values in float64: weighted sums of kernel values against the support vectors."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,13 +9,15 @@ import numpy as np
 
 from kernevo.features import Features, Rows
 from kernevo.kernels import Embedding, FittedKernel, Kernel, Space
-from kernevo.kernels.pairs import Reference, Tile, reference_tiles, row_tiles
+from kernevo.kernels.pairs import Reference, Tile, embedded_gram, reference_tiles, row_tiles
 from kernevo.kernels.spaces import Reader, embed
 from kernevo.machine import in_threads, serial_blas
 
 _BLOCK_ROWS = 2048  # that one thread embeds and scores at a time
 #: Once glibc has freed a block this large it keeps smaller ones for reuse; else every tile faults in new pages.
 _HEAP_PRIMING_BYTES = 24 * 2**20
+_IMITATING_ROWS = 300  # least squares costs their cube
+_LEAST_SINGULAR_SHARE = 1e-6  # of the largest singular value
 
 
 class Blended(NamedTuple):
@@ -68,11 +70,44 @@ class Expansion:
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
-    def __call__(self, features: Features, threads: int = 1) -> np.ndarray:
-        """The decision values, of shape (n_rows, n_outputs). Members share each tile's distances."""
+    def alone(self, kernel: Kernel, C: float) -> "Expansion":
+        """The SVM of one of its kernels, on that SVM's own support vectors.
+
+        For a kernel that is no member, it is the nearest thing: that kernel's least-squares fit to the blend.
+        """
+        members = [member for member in self.members if member.kernel == kernel]
+        if not members:
+            return self._imitated_by(kernel, C)
+        member = min(members, key=lambda member: abs(member.C - C))
+        rows = np.flatnonzero(member.coefficients.any(axis=1))
+        own = replace(member, weight=1.0, coefficients=member.coefficients[rows])
+        return Expansion(self.support[rows], self.embeddings, (own,))
+
+    def _imitated_by(self, kernel: Kernel, C: float) -> "Expansion":
+        centres = self.support[np.random.default_rng(0).permutation(len(self.support))[:_IMITATING_ROWS]]
+        count = len(centres)
+        values = self(centres, may_compile=False)
+        intercepts = values.sum(axis=0) / max(count, 1)
+        embedded = embed(centres, kernel.spaces, self.embeddings)
+        gram = np.nan_to_num(embedded_gram(kernel.expression, embedded, embedded, count, count), posinf=0, neginf=0)
+        with serial_blas():
+            coefficients = np.linalg.lstsq(gram, values - intercepts, rcond=_LEAST_SINGULAR_SHARE)[0]
+        return Expansion(centres, self.embeddings, (Member(kernel, C, 1.0, coefficients, intercepts),))
+
+    def part(self, term: Kernel) -> "Expansion":
+        """What one term of a lone member's kernel adds to its decision values."""
+        (member,) = self.members
+        own = replace(member, kernel=term, intercepts=np.zeros(self.n_outputs))
+        return Expansion(self.support, self.embeddings, (own,))
+
+    def __call__(self, features: Features, threads: int = 1, may_compile: bool = True) -> np.ndarray:
+        """The decision values, of shape (n_rows, n_outputs). Members share each tile's distances.
+
+        Unless it `may_compile`, it keeps to NumPy, which is slower on many rows and has no first call to wait for.
+        """
         tiles = self._tiles
         values = np.zeros((len(features), 1)) + sum(member.weight * member.intercepts for member in self.members)
-        pairs = len(features) * len(self.support)
+        pairs = len(features) * len(self.support) if may_compile else 0
         np.empty(_HEAP_PRIMING_BYTES, np.uint8)
 
         def add_block(start: int) -> None:

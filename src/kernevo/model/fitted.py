@@ -1,7 +1,7 @@
 """The fitted model, as users call it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ from kernevo.model.expansion import Blended
 from kernevo.model.file import read_model, write_model
 from kernevo.model.heads import ClassHead
 from kernevo.model.parts import ModelParts
+from kernevo.model.terms import Term, fitted_terms
 from kernevo.tables.encoding import Encoder
 from kernevo.tables.ranges import Watch
 from kernevo.tables.schema import Schema
@@ -45,6 +46,8 @@ class Model(ModelParts):
     ----------
     kernel_ : Kernel
         The best single kernel, fitted. It takes raw rows.
+    terms_ : list of Term
+        That kernel's terms, the largest first, each with `kernel`, `columns`, `share` and `description`.
     C_ : float
         That kernel's C.
     ensemble_ : list of (kernel, C, weight)
@@ -71,6 +74,14 @@ class Model(ModelParts):
     @property
     def kernel_(self) -> Kernel:
         return self.expansion.fitted(self.origin.kernel, self._reader)
+
+    @cached_property
+    def terms_(self) -> list[Term]:
+        return [term.summary(self._reader) for term in fitted_terms(self)]
+
+    def formula_alone(self) -> "Model":
+        """The model that predicts with `kernel_` and no other. Its classes keep the blend's calibration."""
+        return replace(self, expansion=self.expansion.alone(self.origin.kernel, self.origin.C))
 
     @property
     def C_(self) -> float:

@@ -14,21 +14,24 @@ _PROBE_ROWS = 256  # a quarter as many beyond a few columns
 _COLUMNS_A_BATCH = 16
 
 
-def column_importances(model: ModelParts, threads: int = 1) -> np.ndarray:
+def column_importances(model: ModelParts, threads: int = 1, n_probes: int | None = None) -> np.ndarray:
     """Each column's share of the squared change in the decision values when that column alone is shuffled.
 
-    With very many columns it is the column's share of the model's linear part. The shape is (n_columns,).
+    With very many columns, or no probe rows, it is the column's share of the model's linear part. The shape is
+    (n_columns,).
     """
     expansion = model.expansion
     origins = model.encoder.origins(model.schema)
     is_seen = _seen_places(expansion)
     columns = np.unique(origins[is_seen])
+    if n_probes is None:
+        n_probes = _PROBE_ROWS if len(columns) <= _FEW_COLUMNS else _PROBE_ROWS // 4
     effects = np.zeros(model.schema.width)
     if len(expansion.support) > 1:
-        if is_sparse(expansion.support_vectors) or len(columns) > _MOST_SHUFFLED:
+        if is_sparse(expansion.support_vectors) or len(columns) > _MOST_SHUFFLED or not n_probes:
             np.add.at(effects, origins[is_seen], _linear_effects(expansion)[is_seen])
         elif columns.size:
-            effects[columns] = _shuffled_effects(expansion, origins, columns, threads)
+            effects[columns] = _shuffled_effects(expansion, origins, columns, n_probes, threads)
     if not effects.any():
         effects[columns if columns.size else origins] = 1
     return effects / effects.sum()
@@ -50,12 +53,13 @@ def _linear_effects(expansion: Expansion) -> np.ndarray:
     return np.asarray(np.square(slopes).sum(axis=1) * variances.clip(min=0))
 
 
-def _shuffled_effects(expansion: Expansion, origins: np.ndarray, columns: np.ndarray, threads: int) -> np.ndarray:
+def _shuffled_effects(
+    expansion: Expansion, origins: np.ndarray, columns: np.ndarray, n_probes: int, threads: int
+) -> np.ndarray:
     rng = np.random.default_rng(0)
     support = expansion.support
-    size = _PROBE_ROWS if len(columns) <= _FEW_COLUMNS else _PROBE_ROWS // 4
-    probes = support[np.resize(rng.permutation(len(support)), size)]
-    donors = support[np.resize(rng.permutation(len(support)), size)]
+    probes = support[np.resize(rng.permutation(len(support)), n_probes)]
+    donors = support[np.resize(rng.permutation(len(support)), n_probes)]
     before = expansion(probes)
     effects = []
     for batch in np.array_split(columns, math.ceil(len(columns) / _COLUMNS_A_BATCH)):

@@ -1,4 +1,4 @@
-"""A kernel, typeset term by term, with a plain sentence on each."""
+"""A kernel, typeset term by term."""
 
 import re
 from dataclasses import dataclass, replace
@@ -24,7 +24,6 @@ _LEARNED = {
 @dataclass(frozen=True)
 class Term:
     mathml: list[Markup]  # a piece for each factor, so that a line can break between them
-    sentence: str
 
 
 def terms_of(kernel: Kernel) -> list[Term]:
@@ -35,7 +34,7 @@ def terms_of(kernel: Kernel) -> list[Term]:
         for factor in descriptions.factors_of(term):
             pieces.append(_mathml(lead, factor))
             lead = r"\cdot\;"
-        terms.append(Term(pieces, descriptions.describe(term)))
+        terms.append(Term(pieces))
         lead = r"+\;"
     return terms
 
