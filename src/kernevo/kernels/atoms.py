@@ -11,6 +11,8 @@ from dataclasses import KW_ONLY, dataclass, field, fields
 from numbers import Real
 from typing import Any, ClassVar
 
+import numpy as np
+
 from kernevo import limits
 from kernevo.errors import InputError, quoted
 from kernevo.kernels import expression as ex
@@ -82,6 +84,7 @@ class Atom(Kernel):
     columns: tuple[str, ...] = ()
     view: str | None = None
     metric: str | None = None
+    scales: tuple[float, ...] = ()
 
     def __init_subclass__(cls) -> None:
         """Makes the class known to the parser. A class that is defined again, as in a notebook, replaces itself."""
@@ -102,6 +105,8 @@ class Atom(Kernel):
     def __post_init__(self) -> None:
         if self.columns:
             self._check_columns()
+        if not isinstance(self.scales, tuple) or self.scales:
+            self._check_scales()
         for option, value, choices in (("view", self.view, VIEWS), ("metric", self.metric, METRICS)):
             if value is not None and value not in choices:
                 raise ParameterError.of(option, f"must be one of {', '.join(choices)}, not {value}")
@@ -120,6 +125,17 @@ class Atom(Kernel):
         name, times = Counter(self.columns).most_common(1)[0]
         if times > 1:
             raise InputError(f"{self.name} names the column {quoted(name)} twice")
+
+    def _check_scales(self) -> None:
+        scales = np.atleast_1d(self.scales).tolist()
+        if not all(isinstance(scale, Real) and 0 < scale < math.inf for scale in scales):
+            raise ParameterError.of("scales", f"must be numbers above 0, as in scales=(1, 0.5), not {self.scales}")
+        if scales and len(scales) != len(self.columns):
+            counts = f"there are {len(scales)} for {len(self.columns)}"
+            raise ParameterError.of("scales", f"needs one number for each column that {self.name} names, and {counts}")
+        if scales and self.metric:
+            raise ParameterError.of("scales", "cannot be given beside a metric, which learns its own")
+        object.__setattr__(self, "scales", tuple(map(float, scales)))
 
     @classmethod
     def for_search(cls, shape: Shape, gamma: float, is_alone: bool, **place: Any) -> "Atom":
@@ -142,8 +158,9 @@ class Atom(Kernel):
     @property
     def space(self) -> Space:
         columns = tuple(sorted(self.columns))
-        if self.view or self.metric:
-            return Space(self.view or "standard", self.metric, self.unit, columns=columns)
+        if self.view or self.metric or self.scales:
+            scales = tuple(scale for _, scale in sorted(zip(self.columns, self.scales, strict=False)))
+            return Space(self.view or "standard", self.metric, self.unit, columns=columns, scales=scales)
         return Space(columns=columns) if columns else GIVEN
 
     @property
@@ -157,6 +174,8 @@ class Atom(Kernel):
     def _text(self) -> str:
         arguments = [column_text(name) for name in self.columns]
         arguments += [f"{name}={number_text(value)}" for name, value in self.parameters.items()]
+        if self.scales:
+            arguments.append(f"scales=({', '.join(map(number_text, self.scales))})")
         if self.view:
             arguments.append(f"view={self.view}")
         if self.metric:
@@ -174,7 +193,7 @@ class Atom(Kernel):
     def _row_latex(self, row: str) -> str:
         if self.columns:
             row += "_{" + r",\, ".join(map(column_latex, self.columns)) + "}"
-        metric = _METRIC_SYMBOLS[self.metric]
+        metric = "W" if self.scales else _METRIC_SYMBOLS[self.metric]
         return rf"{metric}\,r({row})" if self.view == "rank" else f"{metric} {row}"
 
 
@@ -310,9 +329,9 @@ class Periodic(Atom):
         super().__post_init__()
         if not self.period > 0:
             raise ParameterError.of("period", f"must be above 0, not {self.period:g}")
-        if self.view or self.metric:
-            option = "view" if self.view else "metric"
-            raise ParameterError.of(option, "cannot be set in periodic, whose period is in the column's own units")
+        for option in ("view", "metric", "scales"):
+            if getattr(self, option):
+                raise ParameterError.of(option, "cannot be set in periodic, whose period is in the column's own units")
 
     @property
     def space(self) -> Space:

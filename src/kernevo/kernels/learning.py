@@ -61,7 +61,11 @@ class Learner:
         if space.unit == "column":
             view = self.learn(space._replace(metric=None))
             spread /= _spread(view(rows), weight, space.unit)
-        return replace(unscaled, projection=unscaled.projection / spread)
+        projection = unscaled.projection / spread
+        if space.scales:
+            widths = [len(self._features.blocks[name].places) for name in space.columns]
+            projection = projection * (np.repeat(space.scales, widths) if any(widths) else 1.0)
+        return replace(unscaled, projection=projection)
 
     def has(self, space: Space) -> bool:
         return without_unit(space) in self._learned

@@ -64,7 +64,7 @@ class _Arguments:
 
     operands: list[Kernel] = field(default_factory=list)
     columns: dict[str, _Token] = field(default_factory=dict)
-    settings: dict[str, float | str] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
     tokens: dict[str, _Token] = field(default_factory=dict)
 
 
@@ -316,9 +316,20 @@ class _Parser:
         except ColumnError as problem:
             raise self.error(str(problem), token) from None
 
-    def setting(self, name: str) -> float | str:
+    def setting(self, name: str) -> float | str | tuple[float, ...]:
         token = self.ahead
+        if name == "scales" and (bracket := self.take("(", "[")):
+            return self.numbers(")" if bracket.text == "(" else "]")
         if token.kind != "name":
             return self.number(name)
         self.position += 1
         return token.text[:_LONGEST_WORD]
+
+    def numbers(self, closing: str) -> tuple[float, ...]:
+        """A list of them, up to its closing bracket."""
+        numbers = []
+        while not self.take(closing):
+            numbers.append(self.number("A scale"))
+            if not self.take(",") and self.ahead.text != closing:
+                raise self.unexpected(f"',' or '{closing}'")
+        return tuple(numbers)

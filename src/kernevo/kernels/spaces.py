@@ -25,6 +25,7 @@ class Space(NamedTuple):
     `unit` is what fitting scales to 1: the mean squared distance, the mean L1 distance, or the typical column weight.
     `fit` is empty in a recipe; in a fitted kernel it tells that fit from others.
     `columns` are sorted names, and none means all. `in_own_units` undoes a model's scaling of them.
+    `scales` follow the columns, and multiply them last of all.
     """
 
     view: str | None = None
@@ -33,6 +34,7 @@ class Space(NamedTuple):
     fit: str = ""
     columns: tuple[str, ...] = ()
     in_own_units: bool = False
+    scales: tuple[float, ...] = ()
 
     @property
     def is_learned(self) -> bool:
@@ -52,6 +54,8 @@ class Space(NamedTuple):
         name = f"{self.view}/{self.metric}/{self.unit}" if self.is_learned else ""
         if self.columns:
             name += json.dumps(self.columns)
+        if self.scales:
+            name += json.dumps(self.scales)
         if self.in_own_units:
             name += "@own"
         if self.fit:

@@ -94,6 +94,7 @@ def _embedding_record(space: Space, embedding: Embedding) -> dict[str, Any]:
         "metric": space.metric,
         "unit": space.unit,
         "columns": space.columns,
+        "scales": space.scales,
         "dimensions": embedding.projection.ndim,
     }
 
@@ -254,7 +255,8 @@ def _embeddings(archive: Archive, support: Features) -> dict[Space, Embedding]:
     embeddings = {}
     for k, record in enumerate(archive.manifest["embeddings"]):
         columns = tuple(record.get("columns", ()))  # version 1 has none
-        space = Space(record["view"], record["metric"], record["unit"], columns=columns)
+        scales = tuple(map(float, record.get("scales", ())))
+        space = Space(record["view"], record["metric"], record["unit"], columns=columns, scales=scales)
         width = space.select(support[:0]).shape[1]
         centre = archive.array(f"embeddings/{k}/centre", float, width)
         shape = (width,) if record["dimensions"] == 1 else (width, None)
