@@ -96,6 +96,11 @@ def compiled_loop(function: Callable[..., Any]) -> Any:
     return _compile(function, _nrt=False, fastmath={"contract"})
 
 
+def compiled_sums(function: Callable[..., Any]) -> Any:
+    """As `compiled`, for loops that add up many numbers. The compiler chooses their order, so as to vectorise them."""
+    return _compile(function, fastmath={"contract", "reassoc", "nsz"})
+
+
 def subroutine(function: Callable[..., Any]) -> Any:
     """A function that only compiled code calls. It is cached inside its callers."""
     return njit(**_INTERNAL)(function)

@@ -52,13 +52,21 @@ def search(
         context.checkpoint.match(objective)
         seeds += context.checkpoint.inherited
     has_ranks = affords_ranks(configuration.time_limit, data)
-    setting = Setting(objective.data, context.rng("strategy"), seeds, configuration.may_stop_early, has_ranks)
+    result = Search(objective, context.executor, context.progress, context.checkpoint)
+    setting = Setting(
+        data=objective.data,
+        rng=context.rng("strategy"),
+        seeds=seeds,
+        may_stop_early=configuration.may_stop_early,
+        affords_ranks=has_ranks,
+        time_column=configuration.time_column,
+        search=result,
+    )
     share = _SHARE_ON_ALL_ROWS
     if len(sample) < len(data) and not configuration.rules.sampling.undersamples:
         share = max(_LEAST_SHARE_ON_A_SAMPLE, _MOST_SHARE_ON_A_SAMPLE * (len(sample) / len(data)) ** 0.5)
     count = strategy.budget(configuration.max_evaluations, configuration.time_limit, len(seeds))
     deadline = time.monotonic() if is_interrupted else context.deadline_after(share)
-    result = Search(objective, context.executor, context.progress, context.checkpoint)
     result.run(with_C(strategy.propose(setting), configuration.C), Budget(count, deadline))
     result.interrupted |= is_interrupted
     return result

@@ -1,5 +1,6 @@
 """A candidate kernel: proposed by a strategy, evaluated on validation rows, and kept in the search's history."""
 
+import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,17 +16,29 @@ Status: TypeAlias = Literal["ok", "repeat", "not_converged", "asymmetric", "inde
 
 @dataclass(frozen=True)
 class Proposal:
-    """A kernel and a C to evaluate. `parents` are the indices of the candidates that it was bred from."""
+    """A kernel and a C to evaluate. `parents` are the indices of the candidates that it was bred from.
+
+    A kernel that was made from the labels cannot be scored on them. It has `twins` to be scored in its place: for each
+    fold, the kernel that was made in the same way from that fold's training rows alone.
+    """
 
     kernel: Kernel
     C: float
     generation: int = 0
     parents: tuple[int, ...] = ()
+    twins: tuple[Kernel, ...] = ()
 
     @property
     def key(self) -> tuple[str, float]:
         """What proposals share that must get the same score."""
-        return self.kernel.canonical, self.C
+        return self.kernel.canonical + self.twins_digest, self.C
+
+    @property
+    def twins_digest(self) -> str:
+        """Tells one set of twins from another. It is empty if there are none."""
+        if not self.twins:
+            return ""
+        return hashlib.sha256(repr(self.twins).encode(errors="backslashreplace")).hexdigest()[:16]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +66,11 @@ class Candidate:
     seconds: float
     reason: str
     original: "Candidate | None" = None
+    twins: tuple[Kernel, ...] = ()
 
     @property
     def proposal(self) -> Proposal:
-        return Proposal(self.kernel, self.C, self.generation, self.parents)
+        return Proposal(self.kernel, self.C, self.generation, self.parents, self.twins)
 
     @property
     def is_usable(self) -> bool:

@@ -31,6 +31,7 @@ _FAULTS = {
 }
 #: Any other failed solve is "not_converged".
 _REJECTIONS: dict[Status, candidates.Status] = {Status.NON_FINITE: "non_finite", Status.INDEFINITE: "indefinite"}
+_MORE_ITERATIONS_WHEN_TUNED = 10  # such a kernel cost much to find, and may fit closely, which takes many steps
 _MERCER_STAGES = (12, 96)  # rows; most faults show among so few
 
 
@@ -70,15 +71,15 @@ class Objective:
 
 
 class Evaluator:
-    """All folds share one Gram matrix, unless the kernel has a metric: that sees labels, so each fold learns one."""
+    """All folds share one Gram matrix, unless labels have a part in the kernel: then each has a metric or a twin."""
 
     def __init__(self, objective: Objective) -> None:
         self.objective = objective.without_caches()  # so that no cycle keeps the caches alive
         data = objective.data
         memos = Allowance(objective.memory // 2)
-        views = data.learner()
-        self.learners = [data[train].learner(views) for train in objective.folds.train]
-        self._shared = Workspace(data.features, views.embedding, memos)
+        self._views = data.learner()
+        self.learners = [data[train].learner(self._views) for train in objective.folds.train]
+        self._shared = Workspace(data.features, self._views.embedding, memos)
         self._by_fold = [Workspace(data.features, learner.embedding, memos, self._shared) for learner in self.learners]
 
     def preparations(self, kernels: list[Kernel]) -> list[Callable[[], object]]:
@@ -94,7 +95,8 @@ class Evaluator:
             return None
         objective = self.objective
         memory = objective.memory // (2 * concurrent)
-        options = SolverOptions(objective.tol, objective.iterations, memory, threads, stop, persist=False)
+        iterations = objective.iterations * (_MORE_ITERATIONS_WHEN_TUNED if proposal.twins else 1)
+        options = SolverOptions(objective.tol, iterations, memory, threads, stop, persist=False)
         start = time.perf_counter()
         with serial_blas():
             evaluation = self._evaluation(proposal, options)
@@ -123,11 +125,14 @@ class Evaluator:
         data = self.objective.data
         folds = self.objective.folds
         solver = self.objective.solver
-        if not proposal.kernel.has_metric:
+        if not proposal.kernel.has_metric and not proposal.twins:
             return solver.cross_validate(self._shared.gram(proposal.kernel), data, folds, proposal.C, options)
         results = []
         for fold, workspace in enumerate(self._by_fold):
-            gram = workspace.gram(proposal.kernel)
+            if proposal.twins:  # no later kernel has a twin's spaces, so nothing of them is kept
+                gram = Workspace(data.features, self._views.embedding).gram(proposal.twins[fold])
+            else:
+                gram = workspace.gram(proposal.kernel)
             result = solver.cross_validate(gram, data, folds[fold : fold + 1], proposal.C, options)
             if result.status != Status.CONVERGED and not options.persist:
                 return result

@@ -1,9 +1,9 @@
-"""Where a batch of candidates is evaluated: on threads here, or on Dask workers."""
+"""Where a batch of candidates is evaluated, and a strategy's own work is done: on threads here, or on Dask workers."""
 
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from kernevo.machine import in_threads, serial_blas
 from kernevo.search.candidates import Evaluation, Proposal
@@ -11,12 +11,25 @@ from kernevo.search.connection import Connection, Job
 from kernevo.search.evaluator import Objective
 from kernevo.svm.stopping import Stop
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
 Report: TypeAlias = Callable[[Proposal, Evaluation], None]
+#: A strategy's own work on one item. Once the `Stop` is set it ends soon, and its result is not used.
+Work: TypeAlias = Callable[[Item, Stop], Result]
+#: Takes an item's place and its result.
+Keep: TypeAlias = Callable[[int, Result], None]
+_Remote: TypeAlias = Callable[[Objective, Any, Stop], Any]
 
 
 class Executor(Protocol):
     def evaluate(self, objective: Objective, batch: Sequence[Proposal], stop: Stop, report: Report) -> None:
         """Reports each evaluation as it comes, in any order and from any thread."""
+
+    def perform(
+        self, objective: Objective, work: Work[Item, Result], items: Sequence[Item], stop: Stop, keep: Keep[Result]
+    ) -> None:
+        """Does the work on each item, and hands over each result as it comes."""
 
 
 class Threads:
@@ -46,9 +59,19 @@ class Threads:
         with serial_blas():
             in_threads(run, tasks, self.count, stop.request)
 
+    def perform(
+        self, objective: Objective, work: Work[Item, Result], items: Sequence[Item], stop: Stop, keep: Keep[Result]
+    ) -> None:
+        def run(place: int) -> None:
+            if not stop.is_set:
+                keep(place, work(items[place], stop))
+
+        with serial_blas():
+            in_threads(run, range(len(items)), self.count, stop.request)
+
 
 class Cluster:
-    """Dask workers. What they leave undone is evaluated here, on `threads` threads, with the same results."""
+    """Dask workers. What they leave undone is done here, on `threads` threads, with the same results."""
 
     def __init__(self, connection: Connection, threads: int) -> None:
         self.connection = connection
@@ -56,19 +79,41 @@ class Cluster:
         self._job: Job | None = None
 
     def evaluate(self, objective: Objective, batch: Sequence[Proposal], stop: Stop, report: Report) -> None:
-        if self._job is None or self._job.shared is not objective:
-            self._job = Job(_evaluate_remotely, objective)
-        seconds = None if stop.deadline is None else stop.deadline - time.monotonic()
-        undone = dict(enumerate(batch))
-        tasks = [(proposal, seconds) for proposal in batch]
-        for place, evaluation in self.connection.results(self._job, tasks, stop):
-            if evaluation:
-                report(undone.pop(place), evaluation)
+        undone = self._undone(objective, _evaluation, batch, stop, lambda place, result: report(batch[place], result))
         if undone and not stop.is_set:
-            self._local.evaluate(objective, list(undone.values()), stop, report)
+            self._local.evaluate(objective, [batch[place] for place in undone], stop, report)
+
+    def perform(
+        self, objective: Objective, work: Work[Item, Result], items: Sequence[Item], stop: Stop, keep: Keep[Result]
+    ) -> None:
+        undone = self._undone(objective, partial(_without_objective, work), items, stop, keep)
+        rest = [items[place] for place in undone]
+        self._local.perform(objective, work, rest, stop, lambda place, result: keep(undone[place], result))
+
+    def _undone(self, objective: Objective, work: _Remote, items: Sequence[Any], stop: Stop, keep: Keep) -> list[int]:
+        """Has the workers do what they can, and gives the places of the items that are left."""
+        if self._job is None or self._job.shared is not objective:
+            self._job = Job(_work_remotely, objective)
+        seconds = None if stop.deadline is None else stop.deadline - time.monotonic()
+        undone = list(range(len(items)))
+        for place, result in self.connection.results(self._job, [(work, item, seconds) for item in items], stop):
+            if result is not None:
+                undone.remove(place)
+                keep(place, result)
+        return undone
 
 
-def _evaluate_remotely(objective: Objective, task: tuple[Proposal, float | None]) -> Evaluation | None:
-    proposal, seconds = task
+def _work_remotely(objective: Objective, task: tuple[_Remote, Any, float | None]) -> Any:
+    work, item, seconds = task
     with Stop(None if seconds is None else time.monotonic() + seconds) as stop:
-        return objective.evaluator.evaluate(proposal, stop)
+        return work(objective, item, stop)
+
+
+def _evaluation(objective: Objective, proposal: Proposal, stop: Stop) -> Evaluation | None:
+    return objective.evaluator.evaluate(proposal, stop)
+
+
+def _without_objective(work: Work[Item, Result], objective: Objective, item: Item, stop: Stop) -> Result | None:
+    with serial_blas():
+        result = work(item, stop)
+    return None if stop.is_set else result

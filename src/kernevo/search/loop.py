@@ -12,7 +12,7 @@ import numpy as np
 from kernevo.search.candidates import Candidate, Evaluation, Proposal
 from kernevo.search.checkpoint import Checkpoint
 from kernevo.search.evaluator import Objective
-from kernevo.search.executors import Executor
+from kernevo.search.executors import Executor, Item, Result, Work
 from kernevo.search.progress import Progress, Standing
 from kernevo.svm.stopping import Stop
 
@@ -62,12 +62,14 @@ class Search:
         self._originals: dict[tuple[str, float], Candidate] = {}
         self._values: dict[int, np.ndarray] = {}
         self._worst_kept: list[tuple[float, int]] = []
+        self._stop = Stop()
 
     def run(self, proposals: Proposals, budget: Budget) -> None:
         """Ends when the strategy, the budget or the user says so."""
         standing = Standing(0, 0, budget.count, budget.deadline, time.monotonic(), self.objective.scoring.name, None)
         candidates = None
-        with Stop(budget.deadline) as stop:
+        self._stop = Stop(budget.deadline)
+        with self._stop as stop:
             try:
                 while budget.count is None or len(self.history) < budget.count:
                     batch = next(proposals) if candidates is None else proposals.send(candidates)
@@ -84,6 +86,14 @@ class Search:
             finally:
                 if self._checkpoint:
                     self._checkpoint.save()
+
+    def perform(self, work: Work[Item, Result], items: Sequence[Item]) -> list[Result] | None:
+        """Does a strategy's own work on each item, where candidates are evaluated. None if the search has to end."""
+        results: dict[int, Result] = {}
+        self.executor.perform(self.objective, work, items, self._stop, results.__setitem__)
+        if self._stop.is_set or len(results) < len(items):
+            return None
+        return [results[place] for place in range(len(items))]
 
     def values_of(self, candidates: Sequence[Candidate], stop: Stop) -> list[np.ndarray | None]:
         """Out-of-fold values. Those that were not kept are worked out again, unless `stop` comes first."""
@@ -156,6 +166,7 @@ class Search:
             seconds=evaluation.seconds,
             reason=evaluation.reason,
             original=original,
+            twins=proposal.twins,
         )
         self.history.append(candidate)
         self._originals.setdefault(proposal.key, candidate)

@@ -11,7 +11,7 @@ from kernevo.errors import InputError
 from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import Matern
 from kernevo.search.candidates import Proposal
-from kernevo.search.loop import Proposals
+from kernevo.search.loop import Proposals, Search
 from kernevo.search.rules import TEXTBOOK, Rules
 from kernevo.svm.data import TrainingData
 
@@ -30,13 +30,18 @@ class Unset(int):
 
 @dataclass(frozen=True, eq=False)
 class Setting:
-    """What a strategy may know. `rng` is its only source of chance."""
+    """What a strategy may know. `rng` is its only source of chance.
+
+    `search` is given to a method whose rules ask for a search for structure, where the time limit allows one.
+    """
 
     data: TrainingData
     rng: np.random.Generator
     seeds: tuple[Kernel, ...] = ()
     may_stop_early: bool = True
     affords_ranks: bool = True
+    time_column: str | None = None
+    search: Search | None = None
 
 
 @dataclass(frozen=True)
