@@ -82,9 +82,10 @@ def test_rows_without_a_target_take_no_fold_and_need_no_time():
 
 
 @pytest.mark.parametrize("clock", ["date", "counter"])
-def test_later_times_are_not_warned_of(clock):
+def test_later_times_are_not_warned_of(clock, tmp_path):
     X, y = series(clock)
-    model = EvolvedSVR(time_column="When", **QUICK).fit(X[:60], y[:60])
+    EvolvedSVR(time_column="When", **QUICK).fit(X[:60], y[:60]).save(tmp_path / "model.kev")
+    model = load(tmp_path / "model.kev")
     assert said_by(model.predict, X[60:]) == []
     if clock == "counter":
         assert "outside its training range" in said_by(model.predict, X.assign(When=X.When * 10**6))[0]

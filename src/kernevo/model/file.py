@@ -72,7 +72,7 @@ def write_model(model: ModelParts, path: PathLike) -> None:
         "members": [{"kernel": str(m.kernel), "C": m.C, "weight": m.weight} for m in expansion.members],
         "own_periodic": _has_own_periodic(model),
         "head": _head_record(model.head),
-        "ranges": None if model.ranges is None else {"trending": model.ranges.trending},
+        "ranges": None if model.ranges is None else _ranges_record(model.ranges),
     }
     if model.ranges is not None:
         arrays |= {f"ranges/{name}": getattr(model.ranges, name) for name in ("low", "high", "blank")}
@@ -97,6 +97,10 @@ def _embedding_record(space: Space, embedding: Embedding) -> dict[str, Any]:
         "scales": space.scales,
         "dimensions": embedding.projection.ndim,
     }
+
+
+def _ranges_record(ranges: Ranges) -> dict[str, Any]:
+    return {"trending": ranges.trending, "time_place": ranges.time_place}
 
 
 def _head_record(head: Head) -> dict[str, Any]:
@@ -172,6 +176,7 @@ def _schema(record: Mapping[str, Any]) -> Schema:
     require(0 < schema.width <= limits.SPARSE_COLUMNS and schema.index_base in (None, 0, 1), "the width is invalid")
     for column in schema.columns:
         _check_types(column, name=str, missing=int, used=bool, note=str, strays=int, counts_rows=bool)
+        require(column.is_time_counter in (False, column.used), "a counter of time is invalid")
         spellings = ("", "dmy", "mdy") if column.type == "date" else ("", ".", ",")
         require(column.type in TYPES and column.spelling in spellings, "a column's type is unknown")
         require(column.type != "identifier" or not column.used, "an identifier is used")
@@ -232,7 +237,9 @@ def _ranges(archive: Archive, schema: Schema) -> Ranges | None:
     low, high = (archive.array(f"ranges/{name}", float, len(schema.numeric)) for name in ("low", "high"))
     blank = archive.array("ranges/blank", float, len(schema.used) or schema.width)
     require(set(record["trending"]) <= set(schema.numeric), "a column with a trend is unknown")
-    return Ranges(low, high, blank, tuple(record["trending"]))
+    time_place = record.get("time_place")
+    require(time_place is None or (type(time_place) is int and 0 <= time_place < len(low)), "the time is out of range")
+    return Ranges(low, high, blank, tuple(record["trending"]), time_place)
 
 
 def _head(task: str, record: Mapping[str, Any]) -> Head:
