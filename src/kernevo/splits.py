@@ -124,6 +124,16 @@ class Splitting:
         return self.given is not None or self.groups is not None
 
     @property
+    def runs_forward(self) -> bool:
+        """Whether the folds forecast: the rows have times, or no fold trains on rows that a later one validates on."""
+        if self.given is None:
+            return False
+        if self.times is not None:
+            return True
+        is_validated_later = np.logical_or.accumulate(self.given.validation[::-1])[::-1]
+        return not (self.given.train & is_validated_later).any()
+
+    @property
     def keys(self) -> list[np.ndarray]:
         """Columns in which two rows must agree before they may be merged."""
         if self.given is not None:

@@ -130,6 +130,13 @@ def _search(add: Add, is_comparison: bool) -> None:
     add("--positive", metavar="LABEL", help="the class of interest (default: the rarer one)")
     add("--class-weight", nargs="?", const="balanced", metavar="WEIGHTS", help="balanced, or such as yes=5,no=1")
     add("--keep-outliers", action="store_true", help="learn from outlying targets, cells and weights as they are")
+    add(
+        "--target-transform",
+        choices=("auto", "none", "log", "sqrt"),
+        default="auto",
+        metavar="NAME",
+        help="the scale on which a numeric target is learned: auto (default), none, log or sqrt",
+    )
     add("--evaluations", type=int, metavar="N", help="evaluate so many candidates")
     add("--time", type=float, metavar="SECONDS", help="the most time that a fit may take")
     add("--folds", type=int, metavar="N", help="cross-validation folds")

@@ -43,6 +43,7 @@ def estimator_settings(options: Namespace) -> dict[str, Any]:
         "memory_limit": options.memory,
         "client": options.scheduler,
         "keep_outliers": options.keep_outliers,
+        "target_transform": options.target_transform,
         "verbose": int(not options.quiet),
     }
 

@@ -38,7 +38,16 @@ FIXED_KERNELS = {"poly": "poly(degree=2)", "rbf": "rbf(gamma=0.01)", "sigmoid": 
 PAPER_GRIDS = ("radial-grid", "poly-grid")
 BASELINES = (*LEARNERS, *FIXED_KERNELS, *PAPER_GRIDS, "grid")
 #: A baseline is what it is, whatever budget or formula the searches get.
-_FOR_SEARCHES_ONLY = ("kernel", "tune_kernel", "max_evaluations", "time_limit", "ensemble_size", "seed_kernels", "C")
+_FOR_SEARCHES_ONLY = (
+    "kernel",
+    "tune_kernel",
+    "max_evaluations",
+    "time_limit",
+    "ensemble_size",
+    "seed_kernels",
+    "C",
+    "target_transform",
+)
 
 
 def compare(

@@ -12,6 +12,7 @@ from kernevo.estimators.audit import MANY_COPIES, audit
 from kernevo.estimators.base import Evolved
 from kernevo.estimators.evolved import EvolvedSVC, EvolvedSVR
 from kernevo.estimators.parameters import as_strategy
+from kernevo.estimators.target_transform import check_targets, named_transform
 from kernevo.search.repeats import copy_sets, count_copied_from, tallied_counts
 from kernevo.splits import group_codes
 from kernevo.tables.labelled import Dataset
@@ -25,12 +26,13 @@ def audited(data: Dataset, test: Dataset | None, settings: dict[str, Any]) -> Da
     """Warns of the faults of the whole table, so that the fits on its parts need not."""
     has_time_order = data.splitting.times is not None or not isinstance(settings.get("cv"), Integral | None)
     without_times = replace(data, splitting=replace(data.splitting, times=None))  # no folds are needed yet
-    warned = audit(trainable(without_times), settings.get("keep_outliers", False), has_time_order).warned
+    screened = audit(trainable(without_times), settings.get("keep_outliers", False), has_time_order)
+    check_targets(named_transform(settings.get("target_transform")), screened)
     if test is not None:
         copied = count_copied_from(data.table, data.y, test.table, test.y)
         if copied > MANY_COPIES * len(test):
             warn(f"{copied:,} of the {len(test):,} test rows are copies of training rows, so the test score flatters.")
-    return replace(data, warned=warned)
+    return replace(data, warned=screened.warned)
 
 
 def train_and_test(data: Dataset, fraction: float, seed: int) -> tuple[Dataset, Dataset | None]:
@@ -62,7 +64,9 @@ def held_out(data: Dataset, fraction: float, seed: int, copies: np.ndarray | Non
 def fitted_on(data: Dataset, settings: dict[str, Any]) -> Evolved:
     """An estimator with these parameters, fitted on rows of an audited table."""
     settings = dict(settings)
-    if not data.is_classification:
+    if data.is_classification:
+        settings.pop("target_transform", None)
+    else:
         for name in ("class_weight", "pos_label"):
             if settings.pop(name, None) is not None:
                 raise InputError(

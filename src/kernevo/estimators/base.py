@@ -18,10 +18,12 @@ from kernevo.estimators.checks import row_weights
 from kernevo.estimators.labels import labels_of
 from kernevo.estimators.parameters import SearchParameters, as_strategy, seed_of
 from kernevo.estimators.screening import screened
+from kernevo.estimators.target_transform import check_targets, for_refit, named_transform, transform_name
 from kernevo.files import PathLike, check_writable
 from kernevo.fitting import pipeline
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.prepare import prepare
+from kernevo.fitting.transform import choose_transform, transformed
 from kernevo.kernels import Kernel
 from kernevo.machine import memory_bytes, serial_blas, thread_count
 from kernevo.model.fitted import Model
@@ -29,12 +31,14 @@ from kernevo.model.importance import column_importances
 from kernevo.model.parts import Origin
 from kernevo.model.shares import training_shares
 from kernevo.model.terms import Term
+from kernevo.model.transforms import Transform
 from kernevo.search.candidates import best_of_each_size, finite_or_none
 from kernevo.search.checkpoint import Checkpoint
 from kernevo.search.connection import Connection, client_address, connected
 from kernevo.search.executors import Cluster, Threads
 from kernevo.search.pacing import rows_to_keep
 from kernevo.search.progress import Progress, shown
+from kernevo.svm.data import TrainingData
 from kernevo.svm.smo import compile_engine
 from kernevo.tables.encoding import Encoder, is_wide
 from kernevo.tables.frames import collected
@@ -123,14 +127,17 @@ class Evolved(SearchParameters):
     def _fit(self, given: Dataset, dataset: Dataset, started: float) -> Self:
         """`dataset` is the `given` rows once they are screened for outliers."""
         head, class_weight = self._head_for(dataset)
+        check_targets(named_transform(self._asked_transform), dataset)
         with shown(self.verbose) as progress, serial_blas():
             encoder, data = prepare(dataset, head, as_strategy(self.method).rules)
             configuration = self._configuration(head, class_weight, data.features, dataset.time_name)
-            seed = seed_of(self.random_state)
-            checkpoint = self._checkpoint(given, configuration, seed)
             with connected(self.client) as connection:
-                context = self._context(checkpoint.seed if checkpoint else seed, started, progress, connection)
-                run = pipeline.run(data, configuration, replace(context, checkpoint=checkpoint))
+                context = self._context(seed_of(self.random_state), started, progress, connection)
+                transform = self._transform(dataset, data, configuration, context)
+                data, configuration = transformed(dataset, data, configuration, transform)
+                if checkpoint := self._checkpoint(given, configuration, context.seed):
+                    context = replace(context, seed=checkpoint.seed, checkpoint=checkpoint)
+                run = pipeline.run(data, configuration, context)
             self._keep(run, dataset, encoder, self._stated_settings(configuration, dataset.splitting))
         self._rows = _Rows(dataset, encoder, dataset.splitting.ties_rows_together)
         self.best_score_ = run.winners.score
@@ -168,13 +175,18 @@ class Evolved(SearchParameters):
         if self.model_.schema.time_counter is None:
             dataset = dataset.without_time_counter()
         dataset = replace(self._screened(self._affordable(dataset)), target=origin.target)
+        check_targets(named_transform(self._asked_transform), dataset)
+        earlier = for_refit(self.run_, dataset)
+        settings = dict(origin.settings)
+        if transform_name(earlier.head) is None:
+            settings.pop("target transform", None)
         # A split that knew nothing of the search's groups or times would calibrate on rows that it had seen.
         may_split = dataset.splitting.ties_rows_together or not self._rows.were_tied_together
         with shown(self.verbose) as progress, serial_blas():
             progress.stage("Refitting on all rows")
-            encoder, data = prepare(dataset, head, self.run_.configuration.rules)
-            context = self._context(self.run_.seed, started, progress, None)
-            self._keep(pipeline.rerun(self.run_, data, context, may_split), dataset, encoder, origin.settings)
+            encoder, data = prepare(dataset, earlier.head, earlier.configuration.rules)
+            context = self._context(earlier.seed, started, progress, None)
+            self._keep(pipeline.rerun(earlier, data, context, may_split), dataset, encoder, settings)
         self._rows = replace(self._rows, training=dataset)
         return self
 
@@ -196,6 +208,15 @@ class Evolved(SearchParameters):
 
     def _screened(self, dataset: Dataset) -> Dataset:
         return dataset if self.keep_outliers else screened(dataset)
+
+    def _transform(
+        self, dataset: Dataset, data: TrainingData, configuration: Configuration, context: Context
+    ) -> Transform | None:
+        if not self._chooses_transform:
+            return named_transform(self._asked_transform)
+        if self.checkpoint is not None:  # a search that resumes with more time must make the same choice
+            context = replace(context, deadline=None)
+        return choose_transform(dataset, data, configuration, context)
 
     def _checkpoint(self, given: Dataset, configuration: Configuration, seed: int) -> Checkpoint | None:
         if self.checkpoint is None:

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from kernevo.estimators.base import Evolved
 from kernevo.estimators.docstrings import with_shared_docstring
+from kernevo.estimators.target_transform import transform_name
 from kernevo.files import PathLike
 from kernevo.kernels import Kernel
 from kernevo.strategies import Strategy
@@ -118,11 +119,68 @@ class EvolvedSVR(RegressorMixin, Evolved):
     Parameters
     ----------
     {parameters}
+    target_transform : {{"auto", None, "log", "sqrt"}}, default="auto"
+        The scale on which the target is learned. Predictions are means, and scores are in the target's own units.
+        "auto" takes a transform where a pilot fit gains by it, in the methods "auto" and "random" without `kernel`.
 
     Attributes
     ----------
     {attributes}
+    target_transform_ : str or None
+        The transform that the model uses.
     """
+
+    def __init__(
+        self,
+        method: str | Strategy = "auto",
+        *,
+        scoring: Any = None,
+        kernel: Kernel | str | None = None,
+        tune_kernel: bool = False,
+        C: float | None = None,
+        seed_kernels: Sequence[Kernel | str] | None = None,
+        max_evaluations: int | None = None,
+        time_limit: float | None = None,
+        cv: Any = None,
+        ensemble_size: int | None = None,
+        column_types: Mapping[str, str] | None = None,
+        n_jobs: int | None = None,
+        memory_limit: float | str | None = None,
+        random_state: Any = None,
+        checkpoint: PathLike | None = None,
+        client: Any = None,
+        verbose: int = 0,
+        keep_outliers: bool = False,
+        target_transform: str | None = "auto",
+        time_column: str | int | None = None,
+    ) -> None:
+        super().__init__(
+            method,
+            scoring=scoring,
+            kernel=kernel,
+            tune_kernel=tune_kernel,
+            C=C,
+            seed_kernels=seed_kernels,
+            max_evaluations=max_evaluations,
+            time_limit=time_limit,
+            cv=cv,
+            ensemble_size=ensemble_size,
+            column_types=column_types,
+            n_jobs=n_jobs,
+            memory_limit=memory_limit,
+            random_state=random_state,
+            checkpoint=checkpoint,
+            client=client,
+            verbose=verbose,
+            keep_outliers=keep_outliers,
+            time_column=time_column,
+        )
+        self.target_transform = target_transform
+
+    @property
+    def target_transform_(self) -> str | None:
+        """The transform that the model uses: "log", "sqrt" or None."""
+        return transform_name(self.model_.head)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² on the rows that have a target. Targets are read as `fit` reads them."""

@@ -49,13 +49,8 @@ def _class_head(dataset: Dataset, pos_label: Any, pairwise: bool) -> ClassHead:
 
 
 def _value_head(dataset: Dataset) -> ValueHead:
-    """The sums run over sorted values, so that the order of the rows does not change the last digit."""
     y = dataset.numeric_targets()
-    values, index = np.unique(y, return_inverse=True)
-    if not np.abs(values).max() < _LARGEST_TARGET:
+    if not np.abs(y).max() < _LARGEST_TARGET:
         raise InputError("Input y contains infinity or a value too large to square.")
-    mass = np.bincount(index, dataset.weight)
-    centre = float(values[0] + np.average(values - values[0], weights=mass))
-    deviation = float(np.sqrt(np.average(np.square(values - centre), weights=mass)))
     warn_of_leaks(dataset.table, y, is_classes=False, time_name=dataset.time_name)
-    return ValueHead(centre, deviation or 1.0)
+    return ValueHead.of(y, dataset.weight)

@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 from kernevo.errors import InputError, listed, quoted, warn
 from kernevo.estimators.checks import check_positive
 from kernevo.estimators.heads import uncalibrated_head
+from kernevo.estimators.target_transform import AUTOMATIC, named_transform, transform_name
 from kernevo.features import Features
 from kernevo.files import PathLike
 from kernevo.fitting.configuration import Configuration
@@ -31,7 +32,7 @@ _LENGTH_SETTINGS = ("generations", "patience")
 
 
 class SearchParameters(BaseEstimator):
-    """The parameters that both estimators have. The classifier adds `class_weight` and `pos_label`."""
+    """The parameters that both estimators have. The classifier adds two of its own, and the regressor one."""
 
     def __init__(
         self,
@@ -85,10 +86,20 @@ class SearchParameters(BaseEstimator):
         if not isinstance(self.tune_kernel, bool | np.bool_):
             raise InputError(f"tune_kernel must be True or False, not {quoted(self.tune_kernel)}.")
         as_strategy(self.method)
+        named_transform(self._asked_transform)
         if self.kernel is not None:
             _recipe(self.kernel)
         elif self.tune_kernel:
             raise InputError("tune_kernel (--tune) tunes the numbers of a formula. Give one with kernel (--kernel).")
+
+    @property
+    def _asked_transform(self) -> str | None:
+        return getattr(self, "target_transform", None)
+
+    @property
+    def _chooses_transform(self) -> bool:
+        is_searched = self.kernel is None and as_strategy(self.method).rules.chooses_transform
+        return is_searched and self._asked_transform == AUTOMATIC
 
     @property
     def _seed_formulas(self) -> Sequence[Kernel | str]:
@@ -167,6 +178,7 @@ class SearchParameters(BaseEstimator):
             "class weights given": configuration.is_class_weight_given or None,
             "outliers kept": bool(self.keep_outliers) or None,
             "time column": configuration.time_column,
+            "target transform": transform_name(head),
         }
 
     def _stated_settings(self, configuration: Configuration, splitting: Splitting) -> dict[str, Any]:

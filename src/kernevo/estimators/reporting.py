@@ -11,6 +11,7 @@ from kernevo.estimators.baselines import baseline_outcome
 from kernevo.files import PathLike
 from kernevo.fitting.pipeline import Run
 from kernevo.model.fitted import Model
+from kernevo.model.heads import ValueHead
 from kernevo.report.generations import GenerationTable
 from kernevo.report.page import OWN, Evidence, write_model_page
 from kernevo.report.scores import Outcome
@@ -60,9 +61,12 @@ def _baselines(
     scoring = fitted.run.configuration.scoring
     training = training.without_time_counter()
     test = test.without_time_counter()
+    head = scoring.uncalibrated
+    if isinstance(head, ValueHead):  # the baselines learn the target as it is
+        head = ValueHead.of(training.numeric_targets(), training.weight)
 
     def outcome_of(learner: str) -> Outcome:
-        return baseline_outcome(learner, training, scoring.uncalibrated, scoring.name, test.table, own)
+        return baseline_outcome(learner, training, head, scoring.name, test.table, own)
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", KernevoWarning)  # the model's own fit has said all this

@@ -20,6 +20,7 @@ from kernevo.model.expansion import Expansion, Member
 from kernevo.model.heads import ClassHead, Head, ValueHead
 from kernevo.model.labels import restored_labels, stored_labels
 from kernevo.model.parts import ModelParts, Origin
+from kernevo.model.transforms import Transform
 from kernevo.tables.blocks import SECONDS_A_DAY
 from kernevo.tables.encoding import Encoder, Wave
 from kernevo.tables.levels import Levels
@@ -244,9 +245,7 @@ def _ranges(archive: Archive, schema: Schema) -> Ranges | None:
 
 def _head(task: str, record: Mapping[str, Any]) -> Head:
     if task == "regression":
-        values = ValueHead(**record)
-        _check_types(values, centre=float, scale=float)
-        return values
+        return _value_head(record)
     labels = record["classes"]
     require(task == "classification" and isinstance(labels, list), "the task is unknown")
     require(2 <= len(set(map(str, labels))) == len(labels) <= limits.CLASSES, "the classes are invalid")
@@ -256,6 +255,16 @@ def _head(task: str, record: Mapping[str, Any]) -> Head:
     _check_types(head, positive=int, pairwise=bool, slope=float)
     require(0 <= head.positive < len(labels) and np.isfinite([biases, offsets]).all(), "the calibration is invalid")
     return head
+
+
+def _value_head(record: Mapping[str, Any]) -> ValueHead:
+    """Version 1 has no transform."""
+    head = ValueHead(**record)
+    _check_types(head, centre=float, scale=float, largest=float, smearing_factor=float, smearing_offset=float)
+    if head.transform is None:
+        return head
+    require(head.transform in list(Transform) and head.largest > 0, "the target's transform is invalid")
+    return replace(head, transform=Transform(head.transform))
 
 
 def _embeddings(archive: Archive, support: Features) -> dict[Space, Embedding]:

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from kernevo.model.transforms import Transform
 from kernevo.tables.targets import class_codes
 
 
@@ -99,10 +100,42 @@ class ClassHead:
 
 @dataclass(frozen=True)
 class ValueHead:
-    """The SVM learns the standardised target; this undoes it."""
+    """The SVM learns the standardised target, or its standardised transform; this undoes both.
+
+    Attributes
+    ----------
+    centre, scale : float
+        Of the target, after any transform.
+    transform : Transform or None
+    largest : float
+        The largest training target, above which the transform is a straight line.
+    smearing_factor, smearing_offset : float
+        Undoing a transform gives less than the mean. A prediction is factor·(that + offset).
+    """
 
     centre: float
     scale: float
+    transform: Transform | None = None
+    largest: float = 1.0
+    smearing_factor: float = 1.0
+    smearing_offset: float = 0.0
+
+    @classmethod
+    def of(cls, y: np.ndarray, weight: np.ndarray, transform: Transform | None = None) -> "ValueHead":
+        """The sums run over sorted values, so that the order of the rows does not change the last digit."""
+        values, index = np.unique(y, return_inverse=True)
+        head = cls(0.0, 1.0, transform).reaching(values)
+        values = head.targets(values)
+        mass = np.bincount(index, weight)
+        centre = float(values[0] + np.average(values - values[0], weights=mass))
+        deviation = float(np.sqrt(np.average(np.square(values - centre), weights=mass)))
+        return replace(head, centre=centre, scale=deviation or 1.0)
+
+    def reaching(self, y: np.ndarray) -> "ValueHead":
+        """With its transform curved up to the largest of these targets."""
+        if self.transform is None or y.max() <= 0:
+            return self
+        return replace(self, largest=float(y.max()))
 
     @property
     def n_classes(self) -> int:
@@ -117,14 +150,21 @@ class ValueHead:
         return False
 
     def targets(self, labels: np.ndarray) -> np.ndarray:
-        """The standardised target."""
-        return (labels.astype(float) - self.centre) / self.scale
+        """The target as the SVM learns it."""
+        values = labels.astype(float)
+        if self.transform is not None:
+            values = self.transform.forward(values, self.largest)
+        return (values - self.centre) / self.scale
 
     def labels(self, targets: np.ndarray) -> np.ndarray:
-        return self.centre + self.scale * targets
+        values = self.centre + self.scale * targets
+        if self.transform is None:
+            return values
+        return self.transform.inverse(values, self.largest)
 
     def predictions(self, values: np.ndarray) -> np.ndarray:
-        return self.labels(values[:, 0])
+        """Means, in the target's own units."""
+        return self.smearing_factor * (self.labels(values[:, 0]) + self.smearing_offset)
 
 
 #: Both turn labels into `targets` and back, and decision values of shape (n_rows, n_outputs) into `predictions`.

@@ -55,7 +55,8 @@ def _agrees(model: ModelParts, values: np.ndarray, outputs: list[np.ndarray]) ->
     if isinstance(model.head, ClassHead):
         return np.allclose(outputs[1][is_finite], model.head.probabilities(values[is_finite]), _TOLERANCE, atol=1e-9)
     expected = model.head.predictions(values[is_finite])
-    return np.allclose(outputs[0][is_finite], expected, _TOLERANCE, atol=1e-7 * model.head.scale)
+    low, high = model.head.labels(np.array([0.0, 1.0]))  # a standard deviation apart
+    return np.allclose(outputs[0][is_finite], expected, _TOLERANCE, atol=1e-7 * (high - low))
 
 
 def _probes(model: ModelParts) -> Table:

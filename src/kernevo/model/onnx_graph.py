@@ -15,9 +15,10 @@ from kernevo.kernels import Embedding, Space
 from kernevo.kernels.expression import FUNCTIONS, LEAVES, Expression
 from kernevo.kernels.spaces import embed
 from kernevo.model.expansion import Expansion
-from kernevo.model.heads import ClassHead, pair_signs
+from kernevo.model.heads import ClassHead, ValueHead, pair_signs
 from kernevo.model.onnx_spellings import listed_spellings
 from kernevo.model.parts import ModelParts
+from kernevo.model.transforms import Transform
 from kernevo.tables.levels import Levels
 
 if TYPE_CHECKING:
@@ -225,7 +226,7 @@ class _Row:
 def _outputs(g: _Graph, model: ModelParts, values: str) -> list[ValueInfoProto]:
     head = model.head
     if not isinstance(head, ClassHead):
-        g("Add", g("Mul", g("Reshape", values, [-1]), head.scale), head.centre, out="prediction")
+        g("Identity", _predicted_values(g, head, values), out="prediction")
         return [helper.make_tensor_value_info("prediction", _DOUBLE, ["N"])]
     classes = len(head.classes)
     if classes == 2:
@@ -243,6 +244,20 @@ def _outputs(g: _Graph, model: ModelParts, values: str) -> list[ValueInfoProto]:
         helper.make_tensor_value_info("prediction", helper.np_dtype_to_tensor_dtype(labels.dtype), ["N"]),
         helper.make_tensor_value_info("probabilities", _DOUBLE, ["N", classes]),
     ]
+
+
+def _predicted_values(g: _Graph, head: ValueHead, values: str) -> str:
+    learned = g("Add", g("Mul", g("Reshape", values, [-1]), head.scale), head.centre)
+    if head.transform is None:
+        return learned
+    within = g("Min", learned, head.transform.top(head.largest))
+    if head.transform is Transform.LOG:
+        curve = g("Exp", within)
+    else:
+        root = g("Max", within, 0.0)
+        curve = g("Mul", root, root)
+    tangent = g("Mul", g("Sub", learned, within), head.transform.inverse_slope(head.largest))
+    return g("Mul", g("Add", g("Add", curve, tangent), head.smearing_offset), head.smearing_factor)
 
 
 def onnx_labels(head: ClassHead) -> np.ndarray:

@@ -20,6 +20,7 @@ from kernevo.model.heads import ClassHead
 from kernevo.model.importance import column_importances
 from kernevo.model.parts import ModelParts
 from kernevo.model.shares import are_shares_of, steps_a_row, support_shares
+from kernevo.model.transforms import Transform
 from kernevo.tables.structure import Column
 
 NOTHING_FOUND = "Nothing was found that does better than a constant."
@@ -203,8 +204,14 @@ class FittedTerm:
         if isinstance(head, ClassHead):
             is_likelier = (rise > 0) == (head.positive == 1)
             return f"{quoted(head.classes[head.positive])} grows {'more' if is_likelier else 'less'} likely along it"
-        change = f"{self.model.origin.target or 'the target'} {'rises' if rise > 0 else 'falls'}"
-        return f"{change} by about {rounded_text(abs(head.scale * rise), 2)} {step_text}"
+        target = self.model.origin.target or "the target"
+        direction = "rises" if rise > 0 else "falls"
+        amount = rounded_text(abs(head.scale * rise), 2)
+        if head.transform is Transform.LOG:
+            amount = f"{rounded_text(100 * abs(np.expm1(head.scale * rise)), 2)}%"
+        elif head.transform is Transform.SQRT:
+            target = f"the square root of {target}"
+        return f"{target} {direction} by about {amount} {step_text}"
 
     def _is_shared(self, column: str) -> bool:
         """Whether another term may carry a part of the slope in this column. A cycle comes back to where it was."""

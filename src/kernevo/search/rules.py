@@ -97,6 +97,8 @@ class Rules:
         The solver's cap, in steps for each row.
     models_time : bool
         Whether it looks for trend and seasons in a time column, and so learns from one that only counts the rows.
+    chooses_transform : bool
+        Whether `target_transform="auto"` may take the log or the root of a numeric target. Otherwise it means none.
     """
 
     preparation: Preparation = "standard"
@@ -108,6 +110,7 @@ class Rules:
     tol: float = 1e-2
     steps: int = 40
     models_time: bool = False
+    chooses_transform: bool = False
     svm: SVMSettings = TEXTBOOK_SVM
     sampling: Sampling = Sampling()
     calibration: CalibrationSettings = CalibrationSettings()
@@ -122,6 +125,7 @@ AUTO = Rules(
     tol=0.03,
     steps=30,
     models_time=True,
+    chooses_transform=True,
     svm=SVMSettings(multiclass="ovr", huber_width=2.0, rebalancing=0.5, follows_noise=True, final_tol=None),
     sampling=Sampling(merges_repeats=True),
     calibration=CalibrationSettings(biases=True, in_fitness=True),

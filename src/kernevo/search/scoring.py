@@ -12,6 +12,7 @@ from kernevo.model.heads import ClassHead, Head, ValueHead
 from kernevo.search.metric_names import THRESHOLDED, Metric, name_of
 from kernevo.search.rules import CalibrationSettings
 from kernevo.search.scorers import Scorer, UnscorableError
+from kernevo.search.smearing import smeared
 from kernevo.svm.calibration import fit_softmax, tuned_offsets
 from kernevo.svm.confusion import confusion, confusion_merit
 from kernevo.svm.data import TrainingData
@@ -90,13 +91,19 @@ class ValueScoring(Scoring):
     uncalibrated: ValueHead
 
     def calibrated(self, values: np.ndarray, validation: TrainingData) -> ValueHead:
-        return self.uncalibrated
+        """With predictions that are means, though the target was transformed."""
+        return smeared(self.uncalibrated, values, validation)
 
     def score(self, values: np.ndarray, validation: TrainingData, head: Head | None = None) -> float:
-        if self.metric == "neg_mean_squared_error":
+        head = head or self.calibrated(values, validation)
+        assert isinstance(head, ValueHead)
+        if self.metric != "neg_mean_squared_error":
+            return self._scorer(head, values, validation)
+        if head.transform is None:
             error = np.average(np.square(values[:, 0] - validation.y), weights=validation.weight)
-            return -float(error) * self.uncalibrated.scale**2
-        return self._scorer(self.uncalibrated, values, validation)
+            return -float(error) * head.scale**2
+        errors = head.predictions(values) - head.labels(validation.y)
+        return -float(np.average(np.square(errors), weights=validation.weight))
 
     def _middling_values(self, validation: TrainingData, rng: np.random.Generator) -> np.ndarray:
         return (_PROBE_SIGNAL * validation.y + _PROBE_SHUFFLED * rng.permutation(validation.y))[:, None]
