@@ -127,8 +127,8 @@ class Atom(Kernel):
             raise InputError(f"{self.name} names the column {quoted(name)} twice")
 
     def _check_scales(self) -> None:
-        scales = np.atleast_1d(self.scales).tolist()
-        if not all(isinstance(scale, Real) and 0 < scale < math.inf for scale in scales):
+        scales = np.array(self.scales, object, ndmin=1).tolist()
+        if not all(isinstance(scale, Real) and 0 < float(scale) < math.inf for scale in scales):
             raise ParameterError.of("scales", f"must be numbers above 0, as in scales=(1, 0.5), not {self.scales}")
         if scales and len(scales) != len(self.columns):
             counts = f"there are {len(scales)} for {len(self.columns)}"
@@ -193,7 +193,7 @@ class Atom(Kernel):
     def _row_latex(self, row: str) -> str:
         if self.columns:
             row += "_{" + r",\, ".join(map(column_latex, self.columns)) + "}"
-        metric = "W" if self.scales else _METRIC_SYMBOLS[self.metric]
+        metric = "D" if self.scales else _METRIC_SYMBOLS[self.metric]
         return rf"{metric}\,r({row})" if self.view == "rank" else f"{metric} {row}"
 
 

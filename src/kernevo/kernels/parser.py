@@ -246,7 +246,7 @@ class _Parser:
         options = sorted(fields(kind), key=lambda option: bool(option.kw_only))
         arguments = self.arguments(name, [], [option.name for option in options if option.name != "columns"])
         try:
-            atom = kind(columns=tuple(arguments.columns), **arguments.settings)  # type: ignore[arg-type]
+            atom = kind(columns=tuple(arguments.columns), **arguments.settings)
         except ParameterError as problem:
             raise self.error(str(problem), arguments.tokens.get(problem.name, name)) from None
         except InputError as problem:

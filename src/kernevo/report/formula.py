@@ -6,11 +6,15 @@ from dataclasses import dataclass, replace
 from latex2mathml.converter import convert
 from markupsafe import Markup, escape
 
+from kernevo.errors import in_prose
 from kernevo.kernels import Kernel, descriptions
 from kernevo.kernels.algebra import SUM
 from kernevo.kernels.atoms import Atom
 
 _LONGEST_TYPESET = 4000  # characters of LaTeX in one factor
+_MOST_COLUMNS_IN_SUBSCRIPT = 2  # more are written as a letter, so that the formula fits the page
+_SET_LETTERS = "STUV"
+_SCALES = "D multiplies each column by its scale."
 _LEARNED = {
     ("view", "standard"): "Numbers are standardised, and distances are relative to the mean distance between rows.",
     ("view", "plain"): "Columns keep the scales that they came with, and distances are relative to the mean distance.",
@@ -24,19 +28,38 @@ _LEARNED = {
 @dataclass(frozen=True)
 class Term:
     mathml: list[Markup]  # a piece for each factor, so that a line can break between them
+    where: list[str]  # the columns that each letter stands for
 
 
 def terms_of(kernel: Kernel) -> list[Term]:
     terms = []
     lead = r"K(x, z) =\;"
     for term in descriptions.terms_of(kernel.unfitted()):
+        letters = _letters(term)
         pieces = []
         for factor in descriptions.factors_of(term):
-            pieces.append(_mathml(lead, factor))
+            pieces.append(_mathml(lead, _with_letters(factor, letters)))
             lead = r"\cdot\;"
-        terms.append(Term(pieces))
+        where = [f"{letter} stands for {in_prose(columns)}." for columns, letter in letters.items()]
+        terms.append(Term(pieces, where))
         lead = r"+\;"
     return terms
+
+
+def _letters(term: Kernel) -> dict[tuple[str, ...], str]:
+    """A letter for each long list of columns, while they last. None is also the name of a column."""
+    lists = dict.fromkeys(node.columns for node in term.nodes() if isinstance(node, Atom))
+    long_lists = [columns for columns in lists if len(columns) > _MOST_COLUMNS_IN_SUBSCRIPT]
+    free = [letter for letter in _SET_LETTERS if not any(letter in columns for columns in lists)]
+    return dict(zip(long_lists, free, strict=False))
+
+
+def _with_letters(node: Kernel, letters: dict[tuple[str, ...], str]) -> Kernel:
+    if not isinstance(node, Atom):
+        return node.with_children(*[_with_letters(child, letters) for child in node.children])
+    if node.columns not in letters:
+        return node
+    return replace(node, columns=(letters[node.columns],), scales=node.scales[:1])
 
 
 def _mathml(lead: str, factor: Kernel) -> Markup:
@@ -66,6 +89,9 @@ def _text(name: str) -> str:
 
 def legend(kernel: Kernel) -> list[str]:
     """What the learned parts in the formula stand for."""
-    return [
+    texts = [
         text for (part, name), text in _LEARNED.items() if any(getattr(space, part) == name for space in kernel.spaces)
     ]
+    if any(space.scales for space in kernel.spaces):
+        texts.append(_SCALES)
+    return texts
