@@ -1,12 +1,14 @@
 """Small tables that the tests share."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn import datasets
 from sklearn.preprocessing import scale
 
-from kernevo import EvolvedSVC, EvolvedSVR
+from kernevo import EvolvedSVC, EvolvedSVR, parse_kernel
 from kernevo.kernels.reading import read_matrix
 from kernevo.strategies import CombinedGA, GeneticKernel, Grid, TreeGP
 from kernevo.svm.gram import gram_on
@@ -61,6 +63,14 @@ def documents(count=200, width=3000):
 
 def estimator(task="binary", method="auto", **settings):
     return (EvolvedSVR if task == "regression" else EvolvedSVC)(**{"random_state": 0, **QUICK[method], **settings})
+
+
+def blended(model):
+    """The model of one formula, made a blend with a second member that knows nothing of the target."""
+    (own,) = model.expansion.members
+    noise = np.random.default_rng(0).normal(size=own.coefficients.shape)
+    other = replace(own, kernel=parse_kernel("rbf(gamma=0.1)"), weight=0.5, coefficients=noise)
+    return replace(model, expansion=replace(model.expansion, members=(replace(own, weight=0.5), other)))
 
 
 def trail(model):

@@ -17,6 +17,7 @@ from kernevo.estimators.heads import uncalibrated_head
 from kernevo.estimators.labels import groups_of, labels_of
 from kernevo.estimators.parameters import as_strategy, seed_of
 from kernevo.estimators.screening import screened
+from kernevo.model.captions import blend_text
 from kernevo.model.heads import ClassHead
 from kernevo.report.scores import Outcome, metric_of, true_codes
 from kernevo.search.connection import Connection, Job, connected
@@ -169,7 +170,8 @@ class _Contest:
             grid_mean = float(estimator.generation_table(test.table, test.y).measures[:, -1].mean())
         outcome = Outcome.of(estimator.model_, test.table, test.y, test.weight, estimator.n_jobs)
         origin = estimator.model_.origin
-        return Entry(outcome, seconds, len(train), origin.kernel, origin.C, grid_mean, origin.scoring)
+        blend_note = blend_text(estimator.model_)
+        return Entry(outcome, seconds, len(train), origin.kernel, origin.C, grid_mean, origin.scoring, blend_note)
 
 
 def _with_method(settings: dict[str, Any], method: str | Strategy) -> dict[str, Any]:

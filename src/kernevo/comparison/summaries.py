@@ -13,7 +13,10 @@ from kernevo.report.significance import ALPHA, PairedTest
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """One method on one split. `grid_mean` is the mean test score of a paper's grid, by its `fitness`."""
+    """One method on one split. `grid_mean` is the mean test score of a paper's grid, by its `fitness`.
+
+    `outcome` is the blend's. `blend_note` says so, with the search scores of the blend and of `kernel` alone.
+    """
 
     outcome: Outcome
     seconds: float
@@ -22,6 +25,7 @@ class Entry:
     C: float | None = None
     grid_mean: float | None = None
     fitness: str = ""
+    blend_note: str = ""
 
     @property
     def formula(self) -> str | None:

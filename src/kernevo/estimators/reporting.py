@@ -41,17 +41,25 @@ def write_report(
     notes: tuple[str, ...],
 ) -> None:
     """Writes the page. With `test` rows it scores the model and its baselines on them."""
-    table = None if fitted.training is None else fitted.training.table
     outcomes = {}
     if test is not None:
         outcomes[OWN] = Outcome.of(fitted.model, test.table, test.y, test.weight, fitted.n_jobs)
         test = test[~is_missing(test.y)]
-        table = test.table
         if fitted.training is None:
             notes += (_NO_BASELINES,)
         else:
             outcomes |= _baselines(fitted, fitted.training, test, outcomes[OWN], fit_tuned_rbf)
-    evidence = Evidence(fitted.model, fitted.run.history, fitted.importances, table, outcomes, generations, notes)
+    evidence = Evidence(
+        fitted.model,
+        fitted.run.history,
+        fitted.importances,
+        fitted.training,
+        test,
+        outcomes,
+        generations,
+        notes,
+        fitted.n_jobs,
+    )
     write_model_page(path, evidence)
 
 

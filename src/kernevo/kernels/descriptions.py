@@ -19,6 +19,8 @@ DAYS_A_YEAR = 365.25
 _SECONDS_A_DAY = 86_400
 #: Spans shorter than a day, each with its length in seconds.
 _SHORT_SPANS = (("hour", 3600), ("minute", 60), ("second", 1))
+#: A number in a column with one of these names, or its plural, counts such spans.
+_SPAN_NAMES = ("year", "quarter", "month", "week", "day", "hour", "minute", "second")
 _YEAR_TOLERANCE = 0.005  # relative: two days
 _TREND_SHARE = 0.05  # of the whole span of time, which a trend outlasts and a swing does not
 #: A product is told as its factor with the first of these forms, changed by the others.
@@ -111,6 +113,13 @@ def describe(term: Kernel, facts: TermFacts) -> str:
 def is_cycle(term: Kernel) -> bool:
     """Whether the term repeats without change."""
     return [_form(factor) for factor in _varying_factors(term)] == ["cycle"]
+
+
+def is_additive(term: Kernel) -> bool:
+    """Whether the term is a sum of an effect for each of its columns."""
+    factors = _varying_factors(term)
+    is_mixed = any(space.metric == "linear" for space in term.spaces)
+    return len(factors) == 1 and _form(factors[0]) in ("line", "curves") and not is_mixed
 
 
 def _form(kernel: Kernel) -> Form | None:
@@ -223,8 +232,24 @@ def period_text(cycle: Periodic, facts: TermFacts) -> str:
     columns = facts.columns_of(cycle)
     if all(facts.kind(name) == "date" for name in columns):
         return _duration_text(cycle.period)
-    unit = facts.unit(columns[0]) if len(columns) == 1 else ""
-    return f"{rounded_text(cycle.period, 3)} {unit}".rstrip()
+    count = rounded_text(cycle.period, 3)
+    if len(columns) > 1:
+        return count
+    if unit := facts.unit(columns[0]):
+        return f"{count} {unit}"
+    if noun := span_named(columns[0]):
+        return _spans_text(count, noun)
+    return count
+
+
+def span_named(column: str) -> str:
+    """The span of time that a column's name says that it counts, as in "month" for "Months", or nothing."""
+    noun = column.lower().removesuffix("s")
+    return noun if noun in _SPAN_NAMES else ""
+
+
+def _spans_text(count: str, noun: str) -> str:
+    return f"1 {noun}" if count == "1" else f"{count} {noun}s"
 
 
 def _duration_text(days: float) -> str:
@@ -236,8 +261,7 @@ def _duration_text(days: float) -> str:
         return f"{rounded_text(days, 3)} days"
     seconds = days * _SECONDS_A_DAY
     noun, length = next((span for span in _SHORT_SPANS if seconds > 2 * span[1]), _SHORT_SPANS[-1])
-    count = rounded_text(seconds / length, 3)
-    return f"1 {noun}" if count == "1" else f"{count} {noun}s"
+    return _spans_text(rounded_text(seconds / length, 3), noun)
 
 
 def rounded_text(value: float, digits: int) -> str:

@@ -80,7 +80,7 @@ class Model(ModelParts):
         return [term.summary(self._reader) for term in fitted_terms(self)]
 
     def formula_alone(self) -> "Model":
-        """The model that predicts with `kernel_` and no other. Its classes keep the blend's calibration."""
+        """The model that predicts with `kernel_` and no other. It keeps the blend's calibration, or its smearing."""
         return replace(self, expansion=self.expansion.alone(self.origin.kernel, self.origin.C))
 
     @property

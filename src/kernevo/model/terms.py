@@ -23,8 +23,6 @@ from kernevo.model.shares import are_shares_of, steps_a_row, support_shares
 from kernevo.model.transforms import Transform
 from kernevo.tables.structure import Column
 
-NOTHING_FOUND = "Nothing was found that does better than a constant."
-
 # Ranking a term's columns costs a prediction of the probe rows for each column.
 _PROBE_ROWS = 32
 _AFFORDABLE_STEPS = 1e9
@@ -66,6 +64,17 @@ class Term:
             "share": self.share,
             "description": self.description,
         }
+
+
+def column_places(model: ModelParts) -> dict[str, int]:
+    """Each used column's place in the schema, by the name that a formula has for it."""
+    schema = model.schema
+    if schema.named:
+        return {column.name: place for place, column in enumerate(schema.columns) if column.used}
+    if schema.columns:
+        return {numbered_name(place): place for place, column in enumerate(schema.columns) if column.used}
+    places = model.encoder.kept.tolist() if model.encoder.sparse else range(schema.width)
+    return {numbered_name(place): place for place in places}
 
 
 def fitted_terms(model: ModelParts) -> list["FittedTerm"]:
@@ -118,14 +127,11 @@ class FittedTerm:
 
     @cached_property
     def places(self) -> dict[str, int]:
-        """Each used column's place in the schema, by the name that a formula has for it."""
-        schema = self.model.schema
-        if schema.named:
-            return {column.name: place for place, column in enumerate(schema.columns) if column.used}
-        if schema.columns:
-            return {numbered_name(place): place for place, column in enumerate(schema.columns) if column.used}
-        places = self.model.encoder.kept.tolist() if self.model.encoder.sparse else range(schema.width)
-        return {numbered_name(place): place for place in places}
+        return column_places(self.model)
+
+    @property
+    def is_additive(self) -> bool:
+        return descriptions.is_additive(self.recipe)
 
     def columns_of(self, part: Kernel) -> Sequence[str]:
         columns = self._seen_by(part)
@@ -229,6 +235,6 @@ class FittedTerm:
             return 1 / _HOURS_A_DAY, "an hour"
         unit = self.unit(column)
         if 1 <= span <= _MOST_UNITS_IN_SPAN or math.isclose(span, 1):
-            return 1, f"for each {unit or 'unit'}"
+            return 1, f"for each {unit or descriptions.span_named(column) or 'unit'}"
         step = 10.0 ** (math.floor(math.log10(span)) - 1)
         return step, f"for each {rounded_text(step, 1)} {unit}".rstrip()

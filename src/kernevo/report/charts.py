@@ -1,25 +1,21 @@
 """The charts. Each is called without its first argument, and returns an <svg> element."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from sklearn import metrics
 
 from kernevo.report.effects import Effect, gains_curve
 from kernevo.report.generations import Generation
+from kernevo.report.labels import label_dates, legend, shortened
 from kernevo.report.plotting import Axes, MaxNLocator, PercentFormatter
 from kernevo.report.scores import TITLES, Outcome, score_text
 from kernevo.report.svg import BLUE, GREY, ORANGE, chart
-from kernevo.tables.blocks import SECONDS_A_DAY
 
 #: The classes to draw: each one's label, by its code.
 Labels: TypeAlias = Mapping[int, object]
-
-# In characters. Longer text would crowd out the plot.
-_LONGEST_TICK_LABEL = 24
-_LONGEST_LEGEND_LABEL = 18
 
 _MOST_MARKED_GENERATIONS = 19  # more markers would run together
 _MOST_CURVE_POINTS = 300  # about one to a pixel, which keeps the page small
@@ -50,7 +46,7 @@ def intervals(axes: Axes, estimates: Sequence[Estimate], metric: str) -> None:
         axes.plot(estimate.score, row, "o", color=colour)
         text = score_text(metric, estimate.score)
         axes.annotate(text, (estimate.score, row), xytext=(0, 7), textcoords="offset points", ha="center", size=8.5)
-    axes.set_yticks(range(len(estimates)), [_shortened(estimate.name) for estimate in estimates])
+    axes.set_yticks(range(len(estimates)), [shortened(estimate.name) for estimate in estimates])
     axes.set(ylim=(len(estimates) - 0.5, -0.7), xlabel=f"{TITLES[metric]}, with 95% interval")
     axes.margins(x=0.12)
     axes.xaxis.set_major_locator(MaxNLocator(nbins=5, steps=[1, 2, 5, 10]))
@@ -79,7 +75,7 @@ def progress(axes: Axes, generations: Sequence[Generation], metric: str) -> None
     plot([row.best_so_far for row in generations], BLUE)
     plot([row.best for row in generations], ORANGE)
     plot([row.mean for row in generations], GREY)
-    _legend(axes, ["best so far", "generation's best", "generation's mean"])
+    legend(axes, ["best so far", "generation's best", "generation's mean"])
     _tick_whole_numbers(axes)
     axes.set(xlabel="generation", ylabel=metric.replace("_", " "))
 
@@ -115,7 +111,7 @@ def effect(axes: Axes, column: Effect, labels: Sequence[object], meaning: str) -
         n_levels = len(column.points)
         for responses in column.responses.T:
             axes.plot(responses, range(n_levels), "o")
-        axes.set_yticks(range(n_levels), [_shortened(level or "(missing)") for level in column.points])
+        axes.set_yticks(range(n_levels), [shortened(level or "(missing)") for level in column.points])
         axes.set(xlabel=meaning, ylim=(n_levels - 0.5, -0.5))
         axes.xaxis.set_major_locator(MaxNLocator(nbins=4))
     else:
@@ -123,25 +119,10 @@ def effect(axes: Axes, column: Effect, labels: Sequence[object], meaning: str) -
         axes.plot(points, column.responses, "o-", markersize=3)
         axes.set(ylabel=meaning)
         if column.type == "date":
-            _label_dates(axes, points.min(), points.max())
+            label_dates(axes.xaxis, points.min(), points.max())
         else:
             axes.xaxis.set_major_locator(MaxNLocator(nbins=5))
-    _legend(axes, labels)
-
-
-def _label_dates(axes: Axes, first: float, last: float) -> None:
-    """Labels the ends and the middle of an x axis that is in seconds.
-
-    matplotlib's own dates fail as soon as a margin reaches past the years 1 to 9999.
-    """
-    ticks = np.linspace(first, last, 3)
-    dates_and_times = [text.partition("T") for text in np.datetime_as_string(ticks.astype("M8[s]"))]
-    if last - first > 2 * SECONDS_A_DAY:
-        axes.set_xticks(ticks, [date for date, _, _ in dates_and_times])
-    elif first >= 0 and last < SECONDS_A_DAY:  # times of day, with no date
-        axes.set_xticks(ticks, [time for _, _, time in dates_and_times])
-    else:
-        axes.set_xticks(ticks, [f"{date}\n{time}" for date, _, time in dates_and_times])
+    legend(axes, labels)
 
 
 @chart
@@ -153,7 +134,7 @@ def roc(axes: Axes, outcome: Outcome, labels: Labels) -> None:
             outcome.truth == code, outcome.probabilities[:, code], sample_weight=outcome.weight
         )
         _plot_thinned(axes, false_positive_rate, true_positive_rate)
-    _legend(axes, labels.values(), loc="lower right")
+    legend(axes, labels.values(), loc="lower right")
     _plot_diagonal(axes)
     axes.set(xlabel="false positive rate", ylabel="true positive rate")
 
@@ -167,7 +148,7 @@ def precision_recall(axes: Axes, outcome: Outcome, labels: Labels) -> None:
             outcome.truth == code, outcome.probabilities[:, code], sample_weight=outcome.weight
         )
         _plot_thinned(axes, recall[:-1], precision[:-1])  # the last point stands for no threshold
-    _legend(axes, labels.values(), loc="lower left")
+    legend(axes, labels.values(), loc="lower left")
     if len(labels) == 1:
         (code,) = labels
         axes.axhline(outcome.base_rate(code), color=GREY, linestyle=":")
@@ -179,7 +160,7 @@ def gains(axes: Axes, outcome: Outcome, labels: Labels) -> None:
     """The cumulative gains curve of each class."""
     for code in labels:
         _plot_thinned(axes, *gains_curve(outcome, code))
-    _legend(axes, labels.values(), loc="lower right")
+    legend(axes, labels.values(), loc="lower right")
     _plot_diagonal(axes)
     axes.set(xlabel="share of rows, best first", ylabel="share of the class reached")
     for axis in (axes.xaxis, axes.yaxis):
@@ -248,18 +229,3 @@ def _plot_diagonal(axes: Axes, end: float = 1) -> None:
 
 def _tick_whole_numbers(axes: Axes) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-
-
-def _legend(axes: Axes, labels: Iterable[object], **options: Any) -> None:
-    """Names the first lines drawn, if there are several to tell apart."""
-    texts = [_shortened(label, _LONGEST_LEGEND_LABEL) for label in labels]
-    if len(texts) > 1:
-        # The lines are passed, because matplotlib hides labels that start with an underscore.
-        axes.legend(axes.get_lines()[: len(texts)], texts, **options)
-
-
-def _shortened(label: object, longest: int = _LONGEST_TICK_LABEL) -> str:
-    text = "".join(character if character.isprintable() else " " for character in str(label))
-    if len(text) <= longest:
-        return text
-    return text[: longest - 1] + "…"

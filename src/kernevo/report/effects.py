@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kernevo.features import numbered_name
+from kernevo.features import is_sparse, numbered_name
 from kernevo.kernels.atoms import Periodic
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
@@ -52,17 +52,16 @@ def column_effect(model: Model, table: Table, place: int) -> Effect | None:
     if not schema.columns:
         column_type = "number"
         background = replace(background, data=background.numbers())
-        column = replace(table, data=table.data[:, [place]])
-        points = _grid(column.numbers().ravel(), period)
+        points = _grid(numbers_at(table, place), period)
     elif schema.columns[place].type == "category":
         column_type = "category"
-        points = _commonest_levels(table.text(name))
+        points = commonest_levels(table.text(name), _MOST_LEVELS)
     else:
         column_type = schema.columns[place].type
         points = _grid(table.column(name), period)
     if len(points) < 2:
         return None
-    responses = [_mean_output(model, _with_value(background, place, point)) for point in points]
+    responses = [_mean_output(model, with_values(background, place, [point] * len(background))) for point in points]
     return Effect(name, column_type, points, np.array(responses))
 
 
@@ -82,25 +81,36 @@ def _mean_output(model: Model, table: Table) -> np.ndarray:
     return model.head.predictions(values).mean(keepdims=True)
 
 
-def _with_value(table: Table, place: int, value: float | str) -> Table:
-    """The rows with one value throughout a column."""
+def with_values(table: Table, place: int, values: Sequence[float | str] | np.ndarray) -> Table:
+    """The rows with other values, one for each, in the schema's column at `place`."""
     data = table.data
+    if is_sparse(data):
+        cells = data.astype(float).tolil()
+        cells[:, [place]] = np.reshape(values, (-1, 1))
+        return replace(table, data=cells.tocsr())
     if not isinstance(data, Columns):
-        matrix = data.copy()
-        matrix[:, place] = value
+        matrix = data.astype(float)
+        matrix[:, place] = values
         return replace(table, data=matrix)
     name = table.schema.names[place]
-    if isinstance(value, str):
-        texts = {**data.texts, name: Text.of([value] * len(table))}
+    if name in data.texts:
+        texts = {**data.texts, name: Text.of([str(value) for value in values])}
         return replace(table, data=replace(data, texts=texts))
     numbers = data.numbers.copy()
-    numbers[:, data.places[name]] = value
+    numbers[:, data.places[name]] = values
     return replace(table, data=replace(data, numbers=numbers))
 
 
-def _commonest_levels(text: Text) -> list[str]:
+def numbers_at(table: Table, place: int) -> np.ndarray:
+    """The schema's column at `place`, which holds numbers, or dates in seconds. A gap is NaN."""
+    if table.schema.columns:
+        return table.column(table.schema.names[place])
+    return replace(table, data=table.data[:, [place]]).numbers().ravel()
+
+
+def commonest_levels(text: Text, most: int) -> list[str]:
     counts = text.counts()
-    commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
+    commonest = np.argsort(-counts, kind="stable")[:most]
     return [text.values[code] for code in commonest if counts[code] >= _FEWEST_ROWS_OF_LEVEL]
 
 

@@ -1,4 +1,4 @@
-"""The HTML pages. Each is one file, needs no network, and holds no rows."""
+"""The HTML pages. Each is one file, needs no network, and holds no rows but for a forecast's targets."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,11 +13,14 @@ from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.report import sections
 from kernevo.report.formula import legend, terms_of
+from kernevo.report.formula_scores import formula_scores
 from kernevo.report.generations import GenerationTable
 from kernevo.report.scores import TITLES, Outcome, score_text
+from kernevo.report.terms_section import terms_section
+from kernevo.report.time_section import time_section
 from kernevo.report.verdict import verdict_of
 from kernevo.search.candidates import Candidate
-from kernevo.tables.schema import Table
+from kernevo.tables.labelled import Dataset
 from kernevo.version import __version__
 
 #: The name of the model's own outcome, among its baselines'.
@@ -29,23 +32,27 @@ _LIBRARIES = ("numpy", "numba", "scikit-learn", "polars")
 class Evidence:
     """What a model's page is made from.
 
-    `importances` has shape (n_columns,). `table` has rows on which to show the columns' effects. `outcomes` are on
-    unseen rows: the model's first, under `OWN`, and then the baselines'.
+    `importances` has shape (n_columns,). A pickled estimator has no `training` rows. `outcomes` are on the `test`
+    rows: the model's first, under `OWN`, and then the baselines'.
     """
 
     model: Model
     history: Sequence[Candidate]
     importances: np.ndarray
-    table: Table | None
+    training: Dataset | None
+    test: Dataset | None
     outcomes: Mapping[str, Outcome] = field(default_factory=dict)
     generation_table: GenerationTable | None = None
     notes: tuple[str, ...] = ()
+    n_jobs: int | None = None
 
 
 def write_model_page(path: PathLike, evidence: Evidence) -> None:
     """Writes the report on one model. A section for which there is no evidence is left out."""
     model = evidence.model
+    tables = [rows.table for rows in (evidence.training, evidence.test) if rows is not None]
     verdict = None
+    alone = None
     classification = None
     regression = None
     if OWN in evidence.outcomes:
@@ -54,6 +61,8 @@ def write_model_page(path: PathLike, evidence: Evidence) -> None:
             classification = sections.classification_section(model.head, verdict.own)
         else:
             regression = sections.regression_section(verdict.own)
+    if evidence.test is not None:
+        alone = formula_scores(model, evidence.test, evidence.n_jobs)
     generations = None
     if evidence.generation_table is not None:
         generations = sections.generations_section(evidence.generation_table)
@@ -64,11 +73,14 @@ def write_model_page(path: PathLike, evidence: Evidence) -> None:
         origin=model.origin,
         notes=evidence.notes,
         verdict=verdict,
+        formula_scores=alone,
+        found=terms_section(model, tables[0] if tables else None),
+        time=time_section(model, evidence.training, evidence.test),
         terms=terms_of(model.origin.kernel),
         legend=legend(model.origin.kernel),
         search=sections.search_section(evidence.history, model.origin.scoring),
         generations=generations,
-        importance=sections.importance_section(model, evidence.importances, evidence.table),
+        importance=sections.importance_section(model, evidence.importances, tables[-1] if tables else None),
         classification=classification,
         regression=regression,
         reading=sections.columns_section(model),

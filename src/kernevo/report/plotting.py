@@ -14,6 +14,7 @@ if "matplotlib" not in sys.modules:
 try:
     import matplotlib
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator, PercentFormatter
 finally:
@@ -23,4 +24,4 @@ if _backend:
     with suppress(ValueError, RuntimeError):
         matplotlib.rcParams["backend"] = _backend  # for the user's own plots
 
-__all__ = ["Axes", "Figure", "MaxNLocator", "PercentFormatter", "matplotlib"]
+__all__ = ["Axes", "Axis", "Figure", "MaxNLocator", "PercentFormatter", "matplotlib"]

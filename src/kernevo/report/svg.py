@@ -17,7 +17,8 @@ from kernevo.report.plotting import Axes, Figure, matplotlib
 BLUE = "#1f5fbf"
 GREY = "#8a94a3"
 ORANGE = "#d9730d"
-_PALETTE = [BLUE, ORANGE, "#1a936f", "#b5338a", "#7a5bd1", "#c23b3b", "#5c6b7a", "#a38b00"]
+GREEN = "#1a936f"
+_PALETTE = [BLUE, ORANGE, GREEN, "#b5338a", "#7a5bd1", "#c23b3b", "#5c6b7a", "#a38b00"]
 _STYLE: Any = {
     "svg.fonttype": "none",
     "text.parse_math": False,
@@ -37,6 +38,7 @@ _STYLE: Any = {
     "legend.fontsize": 8.5,
 }
 _FIGURE_INCHES = (4.4, 3.0)
+_WIDE_FIGURE_INCHES = (8.0, 3.9)
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
 Arguments = ParamSpec("Arguments")
@@ -44,7 +46,17 @@ Arguments = ParamSpec("Arguments")
 
 def chart(draw: Callable[Concatenate[Axes, Arguments], None]) -> Callable[Arguments, Markup]:
     """Turns a function that draws on axes into one that takes its other arguments and returns an <svg> element."""
+    return _rendering(draw, _FIGURE_INCHES)
 
+
+def wide_chart(draw: Callable[Concatenate[Axes, Arguments], None]) -> Callable[Arguments, Markup]:
+    """As `chart`, for the whole width of the page."""
+    return _rendering(draw, _WIDE_FIGURE_INCHES)
+
+
+def _rendering(
+    draw: Callable[Concatenate[Axes, Arguments], None], inches: tuple[float, float]
+) -> Callable[Arguments, Markup]:
     @wraps(draw)
     def render(*args: Arguments.args, **options: Arguments.kwargs) -> Markup:
         document = io.StringIO()
@@ -54,7 +66,7 @@ def chart(draw: Callable[Concatenate[Axes, Arguments], None]) -> Callable[Argume
             warnings.catch_warnings(),
         ):
             warnings.simplefilter("ignore", UserWarning)  # glyphs that only the browser's fonts have
-            figure = Figure(_FIGURE_INCHES, layout="constrained")
+            figure = Figure(inches, layout="constrained")
             draw(figure.subplots(), *args, **options)
             figure.savefig(document, format="svg", metadata=_NO_METADATA)
         return _inline(document.getvalue())

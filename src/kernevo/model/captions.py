@@ -1,0 +1,58 @@
+"""The words that go beside a model's terms, the same in a terminal and on a page."""
+
+from collections.abc import Sequence
+
+from kernevo.model.heads import ClassHead
+from kernevo.model.parts import ModelParts
+from kernevo.model.terms import Term
+from kernevo.model.transforms import Transform
+
+NOTHING_FOUND = "Nothing was found that does better than a constant."
+
+
+def outline_of(terms: Sequence[Term]) -> str:
+    """Their sum, without its numbers."""
+    return " + ".join(term.outline for term in terms)
+
+
+def share_text(share: float) -> str:
+    text = f"{share:.0%}"
+    if text == "0%" and share > 0:
+        return "<1%"
+    if text == "100%" and share < 1:
+        return ">99%"
+    return text
+
+
+def search_scores_text(model: ModelParts) -> str:
+    """The formula's search score, and the blend's if there is a blend. It is empty if there was no search."""
+    origin = model.origin
+    if origin.search_score is None:
+        return ""
+    text = f"{origin.scoring} {origin.search_score:.4g}"
+    if len(model.expansion.members) == 1:
+        return f"{text} (not a test score)"
+    if origin.blend_score is None:
+        return f"{text} for the formula alone (not a test score)"
+    return f"{text} for the formula alone, {origin.blend_score:.4g} for the blend (not test scores)"
+
+
+def blend_text(model: ModelParts) -> str:
+    """What to say where the formula stands beside a blend's test score. It is empty if there is no blend."""
+    n_members = len(model.expansion.members)
+    if n_members == 1:
+        return ""
+    text = f"The model that predicts is a blend of {n_members} formulas."
+    if scores := search_scores_text(model):
+        text += f" In the search: {scores}."
+    return text
+
+
+def transform_text(model: ModelParts) -> str:
+    """What the terms add up to, if that is not the target itself."""
+    if isinstance(model.head, ClassHead) or model.head.transform is None:
+        return ""
+    target = model.origin.target or "the target"
+    if model.head.transform is Transform.LOG:
+        return f"The terms add up to the log of {target}, so their effects multiply."
+    return f"The terms add up to the square root of {target}."

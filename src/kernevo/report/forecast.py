@@ -1,0 +1,176 @@
+"""A model along its time column: what it fitted and forecasts, and the parts that its formula makes that of."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernevo.kernels.atoms import Periodic
+from kernevo.kernels.descriptions import period_text
+from kernevo.model.fitted import Model
+from kernevo.model.heads import ClassHead, ValueHead
+from kernevo.model.terms import FittedTerm, fitted_terms
+from kernevo.report.effects import numbers_at, with_values
+from kernevo.report.responses import Response, response_to
+from kernevo.tables.blocks import SECONDS_A_DAY
+from kernevo.tables.labelled import Dataset
+from kernevo.tables.schema import Table
+
+_MOST_ROWS = 10_000  # each costs a prediction
+_MOST_POINTS = 800  # about one to a pixel, which keeps the page small
+_MOST_POINTS_OF_A_RATE = 60  # one row's class is no rate
+_MOST_CYCLES = 16
+_HORIZON_SHARE = 0.2  # of the span of the known times
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    """The target and the predictions at rising times. For classes they are the rate and the probability of one."""
+
+    times: np.ndarray
+    predicted: np.ndarray
+    actual: np.ndarray | None = None
+    is_averaged: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """What some terms add at rising times, about their mean."""
+
+    title: str
+    times: np.ndarray
+    response: Response
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """A model, and the place in its schema of its time column."""
+
+    model: Model
+    place: int
+
+    @property
+    def is_date(self) -> bool:
+        columns = self.model.schema.columns
+        return bool(columns) and columns[self.place].type == "date"
+
+    @property
+    def charted_class(self) -> object | None:
+        head = self.model.head
+        return head.classes[head.positive] if isinstance(head, ClassHead) else None
+
+    def course(self, rows: Dataset) -> Course | None:
+        """None if no row has a time."""
+        rows = self._sample(rows)
+        if not len(rows):
+            return None
+        head = self.model.head
+        if isinstance(head, ClassHead):
+            actual = (head.targets(rows.y) == head.positive).astype(float)
+            most = _MOST_POINTS_OF_A_RATE
+        else:
+            actual = rows.y.astype(float)
+            most = _MOST_POINTS
+        times, means = self._means(rows, np.column_stack([self._predictions(rows.table), actual]), most)
+        return Course(times, means[:, 0], means[:, 1], is_averaged=len(times) < len(rows))
+
+    def future(self, tables: list[Table]) -> Course | None:
+        """Past the last time in these tables, at their usual step. None if the model needs other columns too."""
+        if not self._needs_only_time():
+            return None
+        times = np.unique(np.concatenate([numbers_at(table, self.place) for table in tables]))
+        times = times[~np.isnan(times)]
+        if len(times) < 2:
+            return None
+        step = np.median(np.diff(times))
+        count = int(np.clip(_HORIZON_SHARE * np.ptp(times) / step, 1, _MOST_POINTS))
+        later = times[-1] + step * np.arange(count + 1)
+        table = with_values(tables[0][np.zeros(len(later), int)], self.place, later)
+        return Course(later, self._predictions(table))
+
+    def _needs_only_time(self) -> bool:
+        blocks = self.model.expansion.support.blocks
+        time = self.model.origin.time_column
+        for space in self.model.expansion.spaces:
+            if any(blocks[name].name != time for name in space.columns or blocks.names):
+                return False
+        return True
+
+    def parts(self, training: Dataset) -> list[Part]:
+        """The trend, each cycle, and the rest of the terms. A regression has its residuals too."""
+        terms = [term for term in fitted_terms(self.model) if term.columns]
+        trend = []
+        others = []
+        cycles: dict[str, list[FittedTerm]] = {}
+        for term in terms:
+            if cycle := self._longest_cycle(term):
+                cycles.setdefault(period_text(cycle, term), []).append(term)
+            elif term.columns == (self.model.origin.time_column,):
+                trend.append(term)
+            else:
+                others.append(term)
+        rows = self._sample(training)
+        if not terms or not len(rows):
+            return []
+        parts = []
+        if trend:
+            parts.append(self._part("The trend", rows, self._sum(trend, rows)))
+        for period, alike in cycles.items():
+            parts.append(self._cycle_part(f"The cycle of {period}", alike, training))
+        if others:
+            parts.append(self._part("The terms with other columns", rows, self._sum(others, rows)))
+        if isinstance(self.model.head, ValueHead):
+            residuals = self.model.head.targets(rows.y)[:, None] - self._sum(terms, rows)
+            parts.append(self._part("What the formula leaves unexplained", rows, residuals))
+        return parts
+
+    def _longest_cycle(self, term: FittedTerm) -> Periodic | None:
+        """Of the term's cycles in the time column."""
+        cycles = [node for node in term.recipe.nodes() if isinstance(node, Periodic)]
+        in_time = [cycle for cycle in cycles if self.model.origin.time_column in term.columns_of(cycle)]
+        return max(in_time, key=lambda cycle: cycle.period, default=None)
+
+    def _cycle_part(self, title: str, terms: list[FittedTerm], training: Dataset) -> Part:
+        """Too many cycles would run together, and means over runs of times would draw a false one."""
+        cycle = self._longest_cycle(terms[0])
+        assert cycle is not None
+        period = cycle.period * (SECONDS_A_DAY if self.is_date else 1)
+        rows = self._with_times(training)
+        times = numbers_at(rows.table, self.place)
+        is_recent = times >= times.max() - _MOST_CYCLES * period
+        if not is_recent.all():
+            title += f" (the last {_MOST_CYCLES})"
+        rows = self._sample(rows[np.flatnonzero(is_recent)])
+        return self._part(title, rows, self._sum(terms, rows))
+
+    def _sum(self, terms: list[FittedTerm], rows: Dataset) -> np.ndarray:
+        features = self.model.encoder(rows.table)
+        return np.asarray(np.sum([term.function(features) for term in terms], axis=0))
+
+    def _part(self, title: str, rows: Dataset, values: np.ndarray) -> Part:
+        deviations = values - np.average(values, axis=0, weights=rows.weight)
+        times, means = self._means(rows, deviations, _MOST_POINTS)
+        return Part(title, times, response_to(self.model, means))
+
+    def _with_times(self, rows: Dataset) -> Dataset:
+        return rows[np.flatnonzero(~np.isnan(numbers_at(rows.table, self.place)) & (rows.weight > 0))]
+
+    def _sample(self, rows: Dataset) -> Dataset:
+        rows = self._with_times(rows)
+        return rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS])]
+
+    def _predictions(self, table: Table) -> np.ndarray:
+        values = self.model.expansion(self.model.encoder(table))
+        head = self.model.head
+        if isinstance(head, ClassHead):
+            return head.probabilities(values)[:, head.positive]
+        return head.predictions(values)
+
+    def _means(self, rows: Dataset, values: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """The mean time, and the mean of each column of `values`, at each time or in at `most` so many runs."""
+        times = numbers_at(rows.table, self.place)
+        distinct, ranks = np.unique(times, return_inverse=True)
+        runs = ranks // math.ceil(len(distinct) / most)
+        totals = np.bincount(runs, rows.weight)
+        means = np.column_stack([np.bincount(runs, rows.weight * column) / totals for column in (times, *values.T)])
+        return means[:, 0], means[:, 1:]

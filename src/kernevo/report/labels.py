@@ -1,0 +1,106 @@
+"""The text on a chart: legends, tick labels and dates."""
+
+import calendar
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from kernevo.report.plotting import Axes, Axis, MaxNLocator
+from kernevo.tables.blocks import SECONDS_A_DAY
+
+# In characters. Longer text would crowd out the plot.
+_LONGEST_TICK_LABEL = 24
+_LONGEST_LEGEND_LABEL = 18
+LONGEST_AXIS_LABEL = 40
+
+_WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+_WEEKDAY_OF_EPOCH = calendar.THURSDAY
+_MOST_FACTOR_TICKS = 6
+_WIDEST_EVEN_FACTORS = 4  # the greatest over the least; beyond it, even steps would crowd at the top of a log scale
+_MONTHS_A_TICK = (1, 2, 3, 6, 12, 24, 60, 120, 240, 600, 1200)
+
+
+def legend(axes: Axes, labels: Iterable[object], **options: Any) -> None:
+    """Names the first lines drawn, if there are several to tell apart."""
+    texts = [shortened(label, _LONGEST_LEGEND_LABEL) for label in labels]
+    if len(texts) > 1:
+        # The lines are passed, because matplotlib hides labels that start with an underscore.
+        axes.legend(axes.get_lines()[: len(texts)], texts, **options)
+
+
+def shortened(label: object, longest: int = _LONGEST_TICK_LABEL) -> str:
+    text = "".join(character if character.isprintable() else " " for character in str(label))
+    if len(text) <= longest:
+        return text
+    return text[: longest - 1] + "…"
+
+
+def label_factors(axis: Axis) -> None:
+    """Labels an axis that is in natural logs with round factors, such as ×0.5 and ×2."""
+    low, high = sorted(axis.get_view_interval())
+    if high - low <= math.log(_WIDEST_EVEN_FACTORS):
+        locator = MaxNLocator(nbins=_MOST_FACTOR_TICKS - 1, steps=[1, 2, 5, 10], min_n_ticks=3)
+        factors = np.asarray(locator.tick_values(math.exp(low), math.exp(high)))
+    else:
+        step = math.ceil((high - low) / math.log(2) / _MOST_FACTOR_TICKS)
+        factors = 2.0 ** (step * np.arange(-_MOST_FACTOR_TICKS, _MOST_FACTOR_TICKS + 1))
+    with np.errstate(divide="ignore", invalid="ignore"):  # a locator's first tick lies outside the range
+        factors = factors[(np.log(factors) >= low) & (np.log(factors) <= high)]
+    axis.set_ticks(np.log(factors), [f"×{factor:.9g}" for factor in factors])
+
+
+def label_dates(axis: Axis, first: float, last: float, n_ticks: int = 3) -> None:
+    """Labels an axis that is in seconds, at even steps from end to end.
+
+    matplotlib's own dates fail as soon as a margin reaches past the years 1 to 9999.
+    """
+    ticks = np.linspace(first, last, n_ticks)
+    dates_and_times = [text.partition("T") for text in np.datetime_as_string(ticks.astype("M8[s]"))]
+    if last - first > (n_ticks - 1) * SECONDS_A_DAY:
+        axis.set_ticks(ticks, [date for date, _, _ in dates_and_times])
+    elif first >= 0 and last < SECONDS_A_DAY:  # times of day, with no date
+        axis.set_ticks(ticks, [time for _, _, time in dates_and_times])
+    else:
+        axis.set_ticks(ticks, [f"{date}\n{time}" for date, _, time in dates_and_times])
+
+
+def label_calendar(axis: Axis, first: float, last: float, most_ticks: int = 5) -> None:
+    """Labels an axis that is in seconds at round months or years, or else as `label_dates` does."""
+    start, end = np.array([first, last]).astype("M8[s]").astype("M8[M]")
+    months = np.arange(start, end + 1)
+    months = months[months.astype("M8[s]").astype(float) >= first]
+    since_year_0 = months.astype(int) + 1970 * len(_MONTHS)
+    for step in _MONTHS_A_TICK:
+        ticks = months[since_year_0 % step == 0]
+        if 2 <= len(ticks) <= most_ticks:
+            texts = np.datetime_as_string(ticks, unit="M" if step < len(_MONTHS) else "Y")
+            axis.set_ticks(ticks.astype("M8[s]").astype(float), texts)
+            return
+    label_dates(axis, first, last)
+
+
+def weekday(days: np.ndarray) -> np.ndarray:
+    """From 0 for Monday, of whole days since 1970."""
+    return (days.astype(int) + _WEEKDAY_OF_EPOCH) % len(_WEEKDAYS)
+
+
+def label_weekdays(axis: Axis, first: float, last: float) -> None:
+    days = np.arange(first // SECONDS_A_DAY, last // SECONDS_A_DAY + 1)
+    axis.set_ticks(days * SECONDS_A_DAY, [_WEEKDAYS[day] for day in weekday(days)])
+
+
+def label_months(axis: Axis, first: float, last: float) -> None:
+    """Labels every other month."""
+    start, end = np.array([first, last]).astype("M8[s]").astype("M8[M]")
+    months = np.arange(start, end + 1, 2)[: len(_MONTHS) // 2]
+    names = [_MONTHS[month % len(_MONTHS)] for month in months.astype(int)]
+    axis.set_ticks(months.astype("M8[s]").astype(float), names)
+
+
+def label_hours(axis: Axis, first: float, last: float) -> None:
+    """Labels every sixth hour."""
+    ticks = first // SECONDS_A_DAY * SECONDS_A_DAY + np.linspace(0, SECONDS_A_DAY, 4, endpoint=False)
+    axis.set_ticks(ticks, [text[-5:] for text in np.datetime_as_string(ticks.astype("M8[s]"), unit="m")])

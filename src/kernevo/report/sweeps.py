@@ -1,0 +1,113 @@
+"""The values of one column along which a term is drawn."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from kernevo.kernels.atoms import Periodic
+from kernevo.kernels.descriptions import DAYS_A_YEAR
+from kernevo.model.terms import FittedTerm
+from kernevo.report.effects import commonest_levels, numbers_at
+from kernevo.report.labels import weekday
+from kernevo.tables.blocks import SECONDS_A_DAY
+from kernevo.tables.schema import Table
+
+#: The last three are dates over one such cycle.
+Scale: TypeAlias = Literal["levels", "number", "date", "day", "week", "year"]
+
+_POINTS = 160
+_MOST_LEVELS = 12
+_RANGE_PERCENTILES = (1, 99)  # so that outliers do not stretch the axis
+_FEWEST_POINTS_OF_CYCLE = 4
+_CALENDAR_DAYS: dict[Scale, float] = {"day": 1, "week": 7, "year": DAYS_A_YEAR}
+_CALENDAR_TOLERANCE = 0.02  # relative
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """`points` are a category's levels, or rising numbers; dates are in seconds. `place` is in the schema.
+
+    With a `period`, in the points' units, they cover one cycle.
+    """
+
+    title: str
+    place: int
+    scale: Scale
+    points: np.ndarray
+    period: float | None = None
+
+    @property
+    def labels(self) -> list[str]:
+        if self.points.dtype == object:
+            return [level or "(missing)" for level in self.points]
+        return [f"{point:g}" for point in self.points]
+
+
+def sweep_of(term: FittedTerm, column: str, table: Table, most_numbers_as_levels: int) -> Sweep | None:
+    """None if the column has fewer than two values to show."""
+    unit = term.unit(column)
+    title = f"{column} ({unit})" if unit else column
+    place = term.places[column]
+    kind = term.kind(column)
+    if kind == "category":
+        levels = commonest_levels(table.text(table.schema.names[place]), _MOST_LEVELS)
+        return Sweep(title, place, "levels", np.array(sorted(levels), object)) if len(levels) > 1 else None
+    values = numbers_at(table, place)
+    known = values[~np.isnan(values)]
+    distinct = np.unique(known)
+    if len(distinct) < 2:
+        return None
+    is_date = kind == "date"
+    if len(distinct) <= most_numbers_as_levels and not is_date:
+        return Sweep(title, place, "levels", distinct)
+    low, high = np.percentile(known, _RANGE_PERCENTILES)
+    if low == high or column == term.model.origin.time_column:
+        low = distinct[0]
+        high = distinct[-1]
+    period = _longest_period(term, column) * (SECONDS_A_DAY if is_date else 1)
+    if not 0 < period < high - low:
+        return Sweep(title, place, "date" if is_date else "number", _points(distinct, low, high))
+    scale = _calendar_scale(period) if is_date else "number"
+    start = max(low, _start_of_cycle(high - period, period, scale))
+    return Sweep(title, place, scale, _points(distinct, start, start + period), period)
+
+
+def _longest_period(term: FittedTerm, column: str) -> float:
+    """0 if the term has no cycle in the column."""
+    cycles = [node for node in term.recipe.nodes() if isinstance(node, Periodic)]
+    return max((cycle.period for cycle in cycles if column in term.columns_of(cycle)), default=0)
+
+
+def _calendar_scale(seconds: float) -> Scale:
+    for scale, days in _CALENDAR_DAYS.items():
+        if math.isclose(seconds, days * SECONDS_A_DAY, rel_tol=_CALENDAR_TOLERANCE):
+            return scale
+    return "date"
+
+
+def _start_of_cycle(latest: float, period: float, scale: Scale) -> float:
+    """The last round moment up to `latest`: a midnight, a Monday, a New Year or a multiple of the period."""
+    if scale == "number":
+        round_period = float(f"{period:.2g}")
+        return latest // round_period * round_period
+    days = np.array(latest // SECONDS_A_DAY)
+    if scale == "day":
+        return float(days * SECONDS_A_DAY)
+    if scale == "week":
+        return float((days - weekday(days)) * SECONDS_A_DAY)
+    if scale == "year":
+        return float(np.array(latest).astype("M8[s]").astype("M8[Y]").astype("M8[s]").astype(float))
+    return latest
+
+
+def _points(distinct: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Even steps. Values that are evenly spaced, such as whole days, have nothing between them to draw."""
+    within = distinct[(distinct >= low) & (distinct <= high)]
+    if _FEWEST_POINTS_OF_CYCLE <= len(within) <= _POINTS:
+        steps = np.diff(within)
+        is_even = steps.max() < 2 * steps.min() and high - low <= steps.sum() + 2 * steps.max()
+        if is_even:
+            return within
+    return np.linspace(low, high, _POINTS)

@@ -1,0 +1,138 @@
+"""The section of a model's page on its formula's terms, as a record for the template to lay out."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from markupsafe import Markup
+
+from kernevo.kernels.descriptions import MOST_NAMED
+from kernevo.model.captions import NOTHING_FOUND, blend_text, outline_of, share_text, transform_text
+from kernevo.model.fitted import Model
+from kernevo.model.terms import FittedTerm, fitted_terms
+from kernevo.report import term_charts
+from kernevo.report.responses import Response
+from kernevo.report.sweeps import Sweep, sweep_of
+from kernevo.report.term_charts import MOST_CURVES
+from kernevo.report.term_effects import TermEffects, map_sweep, thinned_sweep
+from kernevo.tables.schema import Table
+
+# These keep the page small and legible.
+_MOST_TERMS = 12
+_MOST_CLASSES_CHARTED_APART = 4
+_MOST_NUMBERS_AS_BARS = 3
+
+_LONGITUDE = re.compile(r"(?<![a-z])(longitude|long?|lng)(?![a-z])", re.IGNORECASE)
+_LATITUDE = re.compile(r"(?<![a-z])(latitude|lat)(?![a-z])", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Drawing:
+    charts: Sequence[Markup] = ()
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class DrawnTerm:
+    share: str
+    description: str
+    outline: str
+    drawing: Drawing
+
+
+@dataclass(frozen=True)
+class TermsSection:
+    """The formula's largest terms. So many more are `left_out`."""
+
+    outline: str
+    terms: Sequence[DrawnTerm]
+    left_out: int
+    notes: Sequence[str]
+    nothing_found: str = NOTHING_FOUND
+
+
+def terms_section(model: Model, table: Table | None) -> TermsSection:
+    """With a table, whose rows say where to draw them, the terms have charts."""
+    drawn = []
+    for term, fitted in zip(model.terms_[:_MOST_TERMS], fitted_terms(model), strict=False):
+        drawing = Drawing() if table is None else _drawing(TermEffects(fitted, table))
+        drawn.append(DrawnTerm(share_text(term.share), term.description, term.outline, drawing))
+    notes = [note for note in (transform_text(model), blend_text(model)) if note]
+    return TermsSection(outline_of(model.terms_), drawn, len(model.terms_) - len(drawn), notes)
+
+
+def _drawing(effects: TermEffects) -> Drawing:
+    term = effects.term
+    if len(term.columns) == 2 and not term.is_additive:
+        first, second = (sweep_of(term, name, effects.table, MOST_CURVES) for name in term.columns)
+        if first and second and "levels" in (first.scale, second.scale):
+            return _by_level(effects, first, second)
+        if first and second and (maps := _maps(effects, first, second)):
+            return maps
+    return _by_column(effects)
+
+
+def _by_column(effects: TermEffects) -> Drawing:
+    """A chart for each of the term's weightiest columns."""
+    term = effects.term
+    sweeps = _weightiest_sweeps(term, effects.table)
+    notes = _notes_on_cycles(sweeps)
+    if len(term.columns) > MOST_NAMED:
+        notes.append(f"These are the weightiest of its {len(term.columns):,} columns.")
+    if len(term.columns) > 1:
+        sweeps = [thinned_sweep(sweep) for sweep in sweeps]
+        if not term.is_additive:
+            notes.append("Each chart is averaged over the term's other columns.")
+    charts = [_series_chart(sweep, effects.along([sweep]).strongest(MOST_CURVES)) for sweep in sweeps]
+    return Drawing(charts, notes) if charts else Drawing()
+
+
+def _weightiest_sweeps(term: FittedTerm, table: Table) -> list[Sweep]:
+    weightiest = term.columns_of(term.recipe)[:MOST_NAMED]
+    sweeps = [sweep_of(term, name, table, _MOST_NUMBERS_AS_BARS) for name in weightiest]
+    return [sweep for sweep in sweeps if sweep is not None]
+
+
+def _by_level(effects: TermEffects, first: Sweep, second: Sweep) -> Drawing:
+    """A series for each level of one column, along the other."""
+    by_levels = [sweep for sweep in (first, second) if sweep.scale == "levels"]
+    series = min(by_levels, key=lambda sweep: len(sweep.points))
+    along = second if series is first else first
+    charts = []
+    for response in effects.along([along, series]).strongest(_MOST_CLASSES_CHARTED_APART).each():
+        by_level = replace(response, values=response.values[:, :, 0], labels=series.labels)
+        charts.append(_series_chart(along, by_level.strongest(MOST_CURVES), series.title))
+    return Drawing(charts, _notes_on_cycles([first, second]))
+
+
+def _maps(effects: TermEffects, first: Sweep, second: Sweep) -> Drawing | None:
+    """One for each class that is drawn. None if they would be blank."""
+    across, up = (map_sweep(sweep) for sweep in sorted((first, second), key=_uprightness))
+    surface = effects.over(across, up)
+    is_blank = np.isnan(surface.values)
+    if is_blank.all():
+        return None
+    notes = _notes_on_cycles([first, second])
+    if is_blank.any():
+        notes.append("It is blank far from the data.")
+    is_geographic = bool(_LONGITUDE.search(across.title) and _LATITUDE.search(up.title))
+    responses = surface.strongest(_MOST_CLASSES_CHARTED_APART).each()
+    return Drawing([term_charts.surface(across, up, response, is_geographic) for response in responses], notes)
+
+
+def _uprightness(sweep: Sweep) -> int:
+    """Longitudes and dates run across a map, and latitudes up it."""
+    if _LONGITUDE.search(sweep.title) or sweep.scale != "number":
+        return -1
+    return 1 if _LATITUDE.search(sweep.title) else 0
+
+
+def _series_chart(sweep: Sweep, response: Response, legend_title: str | None = None) -> Markup:
+    if sweep.scale == "levels":
+        return term_charts.bars(sweep, response, legend_title)
+    return term_charts.curves(sweep, response, legend_title)
+
+
+def _notes_on_cycles(sweeps: Sequence[Sweep]) -> list[str]:
+    return ["The last whole cycle is drawn."] if any(sweep.period for sweep in sweeps) else []

@@ -1,0 +1,61 @@
+"""The section of a model's page on time, as a record for the template to lay out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from markupsafe import Markup
+
+from kernevo.model.fitted import Model
+from kernevo.model.terms import column_places
+from kernevo.report import term_charts
+from kernevo.report.forecast import Timeline
+from kernevo.report.labels import LONGEST_AXIS_LABEL, shortened
+from kernevo.report.sweeps import Sweep
+from kernevo.report.term_charts import MOST_CURVES
+from kernevo.tables.labelled import Dataset
+
+
+@dataclass(frozen=True)
+class TimeSection:
+    """`part_charts` are by title."""
+
+    forecast_chart: Markup
+    notes: Sequence[str]
+    part_charts: Mapping[str, Markup]
+
+
+def time_section(model: Model, training: Dataset | None, test: Dataset | None) -> TimeSection | None:
+    """The forecast and the formula's parts, if there is a time column, and rows to draw them on."""
+    name = model.origin.time_column
+    places = column_places(model)
+    if name is None or name not in places:
+        return None
+    timeline = Timeline(model, places[name])
+    known = {term_charts.FITTED: training, term_charts.HELD_OUT: test}
+    attempts = {label: timeline.course(rows) for label, rows in known.items() if rows is not None}
+    if not any(attempts.values()):
+        return None
+    attempts[term_charts.FUTURE] = timeline.future([rows.table for rows in known.values() if rows is not None])
+    courses = {label: course for label, course in attempts.items() if course is not None}
+
+    notes = []
+    if any(course.is_averaged for course in courses.values()):
+        notes.append("Each point is the mean of the rows at or near its time.")
+    if term_charts.FUTURE not in courses:
+        notes.append("It stops at the last row, because the model needs the values of other columns.")
+    elif term_charts.HELD_OUT in courses:
+        notes.append("The future is forecast by the model that has not seen the held-out rows.")
+    time = Sweep(name, timeline.place, "date" if timeline.is_date else "number", np.empty(0))
+    part_charts = {}
+    if training is not None:
+        for part in timeline.parts(training):
+            response = part.response.strongest(MOST_CURVES)
+            part_charts[part.title] = term_charts.curves(replace(time, points=part.times), response)
+    return TimeSection(term_charts.forecast(time, courses, _forecast_title(timeline)), notes, part_charts)
+
+
+def _forecast_title(timeline: Timeline) -> str:
+    if timeline.charted_class is not None:
+        return f"rate of class {shortened(timeline.charted_class)}"
+    return shortened(timeline.model.origin.target or "the target", LONGEST_AXIS_LABEL)
