@@ -21,6 +21,7 @@ from kernevo.estimators.arguments import trainable
 from kernevo.estimators.base import Evolved
 from kernevo.estimators.parameters import as_strategy
 from kernevo.files import replacing
+from kernevo.report.formula_scores import formula_scores
 from kernevo.report.scores import Outcome
 from kernevo.search.progress import shown
 from kernevo.spreadsheets import write_csv
@@ -63,7 +64,7 @@ def _free_name(data: str) -> str:
     return path
 
 
-def fit_and_show(data: Dataset, test: Dataset | None, settings: dict[str, Any], options: Namespace) -> None:
+def fit_and_show(data: Dataset, test: Dataset | None, settings: dict[str, Any], options: Namespace) -> FitResult:
     """Holds rows out, searches, refits on all rows, writes the files and prints the result."""
     announce(data, options)
     data = audited(data, test, settings)
@@ -88,6 +89,7 @@ def fit_and_show(data: Dataset, test: Dataset | None, settings: dict[str, Any], 
                 show_json(result.as_dict() | {"warnings": options.warnings})
             else:
                 show(*result.paragraphs(test is not None, steps.written))
+    return result
 
 
 def _fitted(train: Dataset, data: Dataset, settings: dict[str, Any], options: Namespace) -> FitResult:
@@ -154,6 +156,7 @@ def _score(result: FitResult, train: Dataset, test: Dataset) -> None:
         train = replace(train, y=codes)[np.flatnonzero(codes >= 0)]
     constant = outcome.of_constant(train.y, train.weight)
     result.test_scores = outcome.scores
+    result.formula_scores = formula_scores(model, test, result.searched.n_jobs)
     result.baseline_scores = constant.scores
 
 

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from kernevo.cli.output import score_table
+from kernevo.cli.terms import formula_text
 from kernevo.errors import counted, quoted
 from kernevo.estimators.base import Evolved
+from kernevo.model.captions import search_scores_text
 from kernevo.model.heads import ClassHead
 from kernevo.report.generations import MEASURES, GenerationTable, anova_sentence
 from kernevo.terminal import aligned
@@ -28,6 +30,7 @@ class FitResult:
     is_interrupted: bool
     model_path: str | None = None
     test_scores: dict[str, Any] | None = None
+    formula_scores: dict[str, Any] | None = None
     baseline_scores: dict[str, Any] | None = None
     generation_table: GenerationTable | None = None
 
@@ -50,7 +53,9 @@ class FitResult:
             "seconds": self.seconds,
             "metric": origin.scoring,
             "search_score": origin.search_score,
+            "blend_score": origin.blend_score,
             "test": self.test_scores,
+            "formula_test": self.formula_scores,
             "baseline": self.baseline_scores,
             "model": self.model_path,
             "ensemble": [part._asdict() | {"kernel": str(part.kernel)} for part in self.final.ensemble_],
@@ -66,7 +71,8 @@ class FitResult:
         """An empty one is not shown."""
         model = "\n".join([*self._kernel_lines(), self._search_line(), *self._threshold_lines()])
         scores = self._scores() if has_test_rows else "No rows were held out, so there is no test score."
-        return [model, scores, self._generations(), "\n".join(map(self._file_line, written))]
+        files = "\n".join(map(self._file_line, written))
+        return [formula_text(self.final.model_), model, scores, self._generations(), files]
 
     def _kernel_lines(self) -> list[str]:
         origin = self.final.model_.origin
@@ -86,9 +92,9 @@ class FitResult:
     def _search_line(self) -> str:
         origin = self.final.model_.origin
         line = f"Search   {origin.method}, {counted(origin.evaluations, 'candidate')} in {self.seconds:.1f} s"
-        if origin.search_score is not None:
-            line += f"; best {origin.scoring} {origin.search_score:.4g} (not a test score)"
-        return line
+        if origin.search_score is None:
+            return line
+        return f"{line}; {search_scores_text(self.final.model_)}"
 
     def _threshold_lines(self) -> list[str]:
         head = self.final.model_.head
@@ -106,7 +112,10 @@ class FitResult:
             return ""
         model = self.final.model_
         baseline = "majority class" if model.head.n_classes else "mean"
-        rows = {"kernevo": self.test_scores, baseline: self.baseline_scores}
+        rows = {"kernevo": self.test_scores}
+        if self.formula_scores is not None:
+            rows["the formula alone"] = self.formula_scores
+        rows[baseline] = self.baseline_scores
         text = score_table(f"On {self.test_scores['rows']:,} unseen rows", rows)
         ignores_rarity = model.origin.scoring in ("neg_log_loss", "accuracy")
         if ignores_rarity and self.test_scores.get("g_mean", 1) < _SELDOM_G_MEAN:

@@ -6,9 +6,11 @@ from typing import Any
 
 from kernevo.cli.files import cells_and_roles, hints_of
 from kernevo.cli.output import show, show_json
+from kernevo.cli.terms import formula_text
 from kernevo.errors import counted, quoted
 from kernevo.model import Model, load
 from kernevo.model.archive import is_archive
+from kernevo.model.captions import search_scores_text
 from kernevo.model.heads import ClassHead
 from kernevo.tables.survey import survey
 from kernevo.terminal import aligned, one_line
@@ -32,7 +34,7 @@ def _inspect_model(options: Namespace) -> None:
     if options.json:
         show_json(facts | {"warnings": options.warnings})
     else:
-        show(_model_text(model), _blend_table(model), _column_table(facts["columns"]))
+        show(_model_text(model), formula_text(model), _blend_table(model), _column_table(facts["columns"]))
 
 
 def _inspect_data(options: Namespace) -> None:
@@ -74,6 +76,8 @@ def _model_text(model: Model) -> str:
         f"with seed {origin.seed}; {counted(n_support, 'support vector')}.",
         f"Best single kernel: {origin.kernel} with C {origin.C:g}",
     ]
+    if origin.search_score is not None:
+        lines.append(f"In the search: {search_scores_text(model)}.")
     if isinstance(model.head, ClassHead):
         lines += _class_lines(model.head)
     return "\n".join(map(one_line, lines))

@@ -1,0 +1,26 @@
+"""A model's formula as the terminal shows it: its outline, and each term's share and sentence."""
+
+from kernevo.model import Model
+from kernevo.model.captions import NOTHING_FOUND, outline_of, share_text, transform_text
+from kernevo.terminal import one_line
+
+# These keep the text fit for a terminal; --json has everything.
+_MOST_TERMS = 12
+_LONGEST_OUTLINE = 400
+
+
+def formula_text(model: Model) -> str:
+    terms = model.terms_
+    if not terms:
+        return NOTHING_FOUND
+    outline = outline_of(terms)
+    if len(outline) > _LONGEST_OUTLINE:
+        outline = outline[:_LONGEST_OUTLINE] + " ..."
+    lines = [f"Formula  {outline}"]
+    for term in terms[:_MOST_TERMS]:
+        lines.append(f"{share_text(term.share):>7}  {term.description}")
+    if len(terms) > _MOST_TERMS:
+        lines.append(f"         ... and {len(terms) - _MOST_TERMS:,} more; --json lists them all.")
+    if scale := transform_text(model):
+        lines.append(f"         {scale}")
+    return "\n".join(map(one_line, lines))
