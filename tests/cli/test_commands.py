@@ -198,7 +198,8 @@ def test_the_demo_shows_live_progress_on_a_terminal(tmp_path):
             shown += block
     assert process.wait() == 0
     assert all(
-        words in shown for words in (b"generation", b"a second", b"s left", b"best neg_log_loss", b"majority class")
+        words in shown
+        for words in (b"generation", b"a second", b"s left", b"best neg_mean_squared_error", b"unseen rows")
     )
     assert not list(tmp_path.iterdir())
 

@@ -1,25 +1,55 @@
-"""kernevo demo: a fit on a table that comes with scikit-learn."""
+"""kernevo demo: a fit on a simulated table, beside what was planted in it."""
 
 from argparse import Namespace
+from collections.abc import Sequence
 
 import polars as pl
 from sklearn.datasets import load_breast_cancer
 
 from kernevo.cli.fit import fit_and_show, fit_settings
-from kernevo.cli.output import check_outputs, tell
+from kernevo.cli.output import check_outputs, show, tell
+from kernevo.cli.rents import Rents, simulated_rents
+from kernevo.errors import InputError, in_prose
+from kernevo.model.captions import share_text
+from kernevo.model.terms import Term
+from kernevo.search.metric_names import metric_name
 from kernevo.tables.inference import infer_table
 from kernevo.tables.labelled import Dataset
+from kernevo.terminal import aligned
 
 
 def run(options: Namespace) -> None:
     settings = fit_settings(options)
     check_outputs([options.out, options.report, options.history, options.checkpoint], [])
-    data = _breast_cancer()
-    if not options.quiet:
-        tell("The Wisconsin breast cancer table (Wolberg, Street and Mangasarian), from scikit-learn.")
-    fit_and_show(data, None, settings, options)
-    if not options.quiet:
-        tell("\nOn a table of your own: kernevo fit FILE --target COLUMN --report report.html")
+
+    def say(message: str) -> None:
+        if not options.quiet:
+            tell(message)
+
+    if _needs_classes(options):
+        say("The Wisconsin breast cancer table (Wolberg, Street and Mangasarian), from scikit-learn.")
+        fit_and_show(_breast_cancer(), None, settings, options)
+    else:
+        say("A simulated table of rents, so that what is found can be held against what was planted.")
+        rents = simulated_rents()
+        data = Dataset.of(infer_table(rents.flats), rents.rents, "regression", "simulated rent")
+        result = fit_and_show(data, None, settings, options)
+        if not options.json:
+            show("\n" + _planted_beside_found(rents, result.final.terms_))
+    say("\nOn a table of your own: kernevo fit FILE --target COLUMN --report report.html")
+
+
+def _needs_classes(options: Namespace) -> bool:
+    """Whether a flag means something only for a classifier."""
+    if options.positive is not None or options.class_weight is not None:
+        return True
+    if options.metric is None:
+        return False
+    try:
+        metric_name(options.metric, is_classification=False)
+    except InputError:
+        return True
+    return False
 
 
 def _breast_cancer() -> Dataset:
@@ -27,3 +57,20 @@ def _breast_cancer() -> Dataset:
     frame = pl.from_numpy(source.data, schema=source.feature_names.tolist(), orient="row")
     labels = source.target_names[source.target]
     return Dataset.of(infer_table(frame), labels, "classification", "diagnosis")
+
+
+def _planted_beside_found(rents: Rents, terms: Sequence[Term]) -> str:
+    rows = [["Planted in the simulation", "share", "Found in", "share"]]
+    for part in sorted(rents.parts, key=rents.share, reverse=True):
+        holders = [term for term in terms if set(part.columns) <= set(term.columns)]
+        rows.append([part.description, share_text(rents.share(part)), *_found(holders)])
+    holders = [term for term in terms if set(rents.idle_columns) & set(term.columns)]
+    rows.append([f"Nothing in {in_prose(rents.idle_columns)}", "", *_found(holders)])
+    return aligned(rows, left=(0, 2))
+
+
+def _found(holders: Sequence[Term]) -> list[str]:
+    """The outline and share of the largest of the terms that see some columns."""
+    if not holders:
+        return ["no term", ""]
+    return [holders[0].outline, share_text(holders[0].share)]

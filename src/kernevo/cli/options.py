@@ -43,7 +43,7 @@ def parser() -> argparse.ArgumentParser:
 
     data = "a CSV, TSV, Excel, Parquet, LIBSVM or ARFF file, compressed or not"
     model = "a .kev file"
-    demo = command("demo", "run the main job on a table that ships with scikit-learn")
+    demo = command("demo", "run the main job on a simulated table, and show what was planted in it")
     fit = command("fit", "search for a kernel, score it on unseen rows and save the model", data=data)
     predict = command("predict", "write a prediction for each row, as CSV", model=model, data=data)
     evaluate = command("evaluate", "score a model on labelled rows", model=model, data=data)
