@@ -1,4 +1,4 @@
-"""transform: the scale on which a numeric target is learned. Unless the user names it, a pilot kernel chooses."""
+"""transform: the scale on which a numeric target is learned. Unless the user names it, pilot fits choose."""
 
 from dataclasses import dataclass, replace
 
@@ -25,13 +25,20 @@ _FEWEST_ROWS = 30
 _LEAST_VARIATION = 0.1  # the target's deviation over its mean; with less, a transform is almost a straight line
 _LEAST_SKEWNESS = 0.5
 _STANDARD_ERRORS = 2.0  # by which a transform must beat none
+_DECISIVE_RMSE_RATIO = 0.95  # enough without that test, which a few large targets can keep any gain from passing
 _LOWEST_LEVEL = 0.05  # the quantile of the positive targets below which a fitted level is not trusted
 _TIME_SHARE = 0.15  # of what is left
 
 _PILOT_ROWS = 1_000
 _PILOT_FOLDS = 5
-_PILOT_GAMMA = 2.0
-_PILOT_CS = (1.0, 8.0, 64.0)
+#: Narrow kernels shrink the largest targets, which costs a transform most; a wide one carries its line out to them.
+_PILOTS = (
+    Proposal(Matern(2.0), C=1.0),
+    Proposal(Matern(2.0), C=8.0),
+    Proposal(Matern(2.0), C=64.0),
+    Proposal(Matern(0.2), C=8.0),
+    Proposal(Matern(0.2), C=64.0),
+)
 _PILOT_TOL = 0.01
 _PILOT_STEPS_A_ROW = 30
 _PILOT_SVM = SMO(Formulation(np.empty(0), epsilon=0.02, huber_width=0.5))
@@ -44,7 +51,7 @@ class _CutShortError(Exception):
 def choose_transform(
     dataset: Dataset, data: TrainingData, configuration: Configuration, context: Context
 ) -> Transform | None:
-    """The transform that is better than none beyond noise, if there is one.
+    """The transform that is clearly better than none, if there is one.
 
     `data` is the prepared `dataset`, with no transform. The choice does not depend on the seed.
     """
@@ -108,7 +115,7 @@ def _can_be_folded(splitting: Splitting) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class _Pilot:
-    """One Matérn kernel on a sample. Its length scales and its C are those that suit the target as it is.
+    """A few Matérn kernels on a sample. Their length scales are those that suit the target as it is.
 
     That is cheap, and gives the benefit of any doubt to no transform. `y` is in the target's own units.
     """
@@ -123,7 +130,7 @@ class _Pilot:
         if stop.is_set:
             raise _CutShortError
         metric = None if is_sparse(sample.features.matrix) else "weights"
-        (space,) = Matern(_PILOT_GAMMA, view="standard", metric=metric).spaces
+        (space,) = Matern(view="standard", metric=metric).spaces
         embedded = sample.learner().embedding(space)(sample.features.matrix)
         data = replace(sample, features=Features.unnamed(embedded), weight=sample.weight / sample.weight.mean())
         folds = sample.splitting.without_count().folds(sample.strata, _PILOT_FOLDS, np.random.default_rng(0))
@@ -139,21 +146,19 @@ class _Pilot:
     def weight(self) -> np.ndarray:
         return self.data.weight[self.folds.validation_rows]
 
-    def untransformed(self) -> tuple[float, np.ndarray]:
-        """The best C with no transform, and its predictions."""
-        by_C = {C: self.predictions(None, C) for C in _PILOT_CS}
-        return min(by_C.items(), key=lambda pair: self.weight @ self.squared_errors(pair[1]))
-
-    def predictions(self, transform: Transform | None, C: float) -> np.ndarray:
-        """Out-of-fold means, in the target's own units."""
+    def predictions(self, transform: Transform | None) -> np.ndarray:
+        """The best pilot's out-of-fold means, in the target's own units."""
         head = ValueHead.of(self.y, self.data.weight, transform)
         scoring = ValueScoring("neg_mean_squared_error", head)
         data = replace(self.data, y=head.targets(self.y))
         objective = Objective(data, self.folds, _PILOT_SVM, scoring, _PILOT_TOL, 0, memory=self.options.memory)
-        result = objective.evaluator.cross_validate(Proposal(Matern(_PILOT_GAMMA), C), self.options)
-        if result.status.was_cut_short:
-            raise _CutShortError
-        return scoring.calibrated(result.values, objective.validation).predictions(result.values)
+        of_each = []
+        for proposal in _PILOTS:
+            result = objective.evaluator.cross_validate(proposal, self.options)
+            if result.status.was_cut_short:
+                raise _CutShortError
+            of_each.append(scoring.calibrated(result.values, objective.validation).predictions(result.values))
+        return min(of_each, key=lambda predictions: self.weight @ self.squared_errors(predictions))
 
     def squared_errors(self, predictions: np.ndarray) -> np.ndarray:
         """As shares of the largest target, so that they can be squared again."""
@@ -172,15 +177,20 @@ class _Pilot:
 
 def _most_accurate(pilot: _Pilot, options: list[Transform]) -> Transform | None:
     """By the out-of-fold squared error in the target's own units."""
-    C, plain = pilot.untransformed()
-    errors = {transform: pilot.squared_errors(pilot.predictions(transform, C)) for transform in options}
-    better = [transform for transform in options if pilot.is_lower(errors[transform], pilot.squared_errors(plain))]
+    plain = pilot.squared_errors(pilot.predictions(None))
+    errors = {transform: pilot.squared_errors(pilot.predictions(transform)) for transform in options}
+    decisive = _DECISIVE_RMSE_RATIO**2 * (pilot.weight @ plain)
+    better = [
+        transform
+        for transform in options
+        if pilot.weight @ errors[transform] < decisive or pilot.is_lower(errors[transform], plain)
+    ]
     return min(better, key=lambda transform: pilot.weight @ errors[transform], default=None)
 
 
 def _likeliest(pilot: _Pilot, options: list[Transform]) -> Transform | None:
     """By whether the swings about the local level grow with it, unless the transform is measurably less accurate."""
-    C, plain = pilot.untransformed()
+    plain = pilot.predictions(None)
     swings = np.abs(pilot.truth - plain)
     positive = pilot.y[pilot.y > 0]
     if not swings.any() or not positive.size:
@@ -194,7 +204,7 @@ def _likeliest(pilot: _Pilot, options: list[Transform]) -> Transform | None:
     for transform in sorted(options, key=lambda transform: pilot.weight @ losses[transform]):
         if not pilot.is_lower(losses[transform], plain_losses):
             continue
-        errors = pilot.squared_errors(pilot.predictions(transform, C))
+        errors = pilot.squared_errors(pilot.predictions(transform))
         if not pilot.is_lower(pilot.squared_errors(plain), errors):
             return transform
     return None
