@@ -5,17 +5,22 @@ from argparse import Namespace
 from kernevo.cli.files import training_and_test
 from kernevo.cli.output import Steps, check_outputs, show, show_json, tell
 from kernevo.cli.settings import announce, configured, estimator_settings
-from kernevo.comparison.contest import run_comparison
+from kernevo.comparison.contest import DEFAULT_METHODS, run_comparison
 from kernevo.comparison.results import Comparison
+from kernevo.estimators.baselines import SEASONAL_NAIVE, can_forecast
 from kernevo.terminal import standard_error
 
 
 def run(options: Namespace) -> None:
     settings = estimator_settings(options)
-    names = [name.strip() for name in options.methods.split(",") if name.strip()]
+    names = list(DEFAULT_METHODS)
+    if options.methods is not None:
+        names = [name.strip() for name in options.methods.split(",") if name.strip()]
     methods = configured(names, options)
     check_outputs([options.report, options.csv], [options.data, options.test])
     data, test = training_and_test(options)
+    if options.methods is None and can_forecast(data, test):
+        methods.append(SEASONAL_NAIVE)
     announce(data, options)
     if not standard_error().isatty():
         settings["verbose"] = 0  # in a log, a line for each run is enough

@@ -110,10 +110,10 @@ def _search(add: Add, is_comparison: bool) -> None:
     if is_comparison:
         add(
             "--methods",
-            default="auto,grid,logistic,boosting,majority",
             metavar="A,B,C",
             help="of auto, random, gp, gk, ga, and the baselines grid, majority, logistic, boosting, poly, rbf, "
-            "sigmoid, radial-grid, poly-grid (default: %(default)s)",
+            "sigmoid, radial-grid, poly-grid, seasonal-naive (default: auto,grid,logistic,boosting,majority, and "
+            "seasonal-naive for a numeric target with --time-column)",
         )
         add("--repeats", type=int, default=1, metavar="N", help="so many splits; with --test, so many seeds")
     else:

@@ -11,7 +11,7 @@ from kernevo.comparison.holdout import audited, fitted_on, train_and_test
 from kernevo.comparison.results import Comparison, Entry
 from kernevo.errors import InputError, listed, quoted, recorded_warnings, warn
 from kernevo.estimators.arguments import trainable
-from kernevo.estimators.baselines import baseline_outcome
+from kernevo.estimators.baselines import SEASONAL_NAIVE, baseline_outcome, can_forecast, seasonal_naive_outcome
 from kernevo.estimators.checks import check_positive
 from kernevo.estimators.heads import uncalibrated_head
 from kernevo.estimators.labels import groups_of, labels_of
@@ -33,7 +33,7 @@ from kernevo.tables.schema import Hints, Table
 from kernevo.tables.targets import infer_task, is_missing
 
 DEFAULT_METHODS = ("auto", "grid", "logistic", "boosting", "majority")
-LEARNERS = ("majority", "logistic", "boosting")
+LEARNERS = ("majority", "logistic", "boosting", SEASONAL_NAIVE)
 #: The first paper's fixed kernels, each with C = 1 and that paper's preparation.
 FIXED_KERNELS = {"poly": "poly(degree=2)", "rbf": "rbf(gamma=0.01)", "sigmoid": "sigmoid(gamma=0.01)"}
 PAPER_GRIDS = ("radial-grid", "poly-grid")
@@ -54,7 +54,7 @@ _FOR_SEARCHES_ONLY = (
 def compare(
     X: Any,
     y: Any,
-    methods: Sequence[str | Strategy] | Mapping[str, str | Strategy] = DEFAULT_METHODS,
+    methods: Sequence[str | Strategy] | Mapping[str, str | Strategy] | None = None,
     *,
     X_test: Any = None,
     y_test: Any = None,
@@ -73,8 +73,9 @@ def compare(
     Parameters
     ----------
     X, y : table of shape (n_rows, n_columns), and array of shape (n_rows,)
-    methods : sequence or mapping of str or Strategy
-        Search methods and baselines. A mapping gives them names of your own.
+    methods : sequence or mapping of str or Strategy, optional
+        Search methods and baselines. A mapping gives them names of your own. The default is "auto", "grid",
+        "logistic", "boosting" and "majority", and "seasonal-naive" for a numeric target with a `time_column`.
     X_test, y_test : optional
         The unseen rows. Without them, each repeat holds out other rows of X.
     holdout : float, default=0.2
@@ -87,7 +88,7 @@ def compare(
     time_column : str or int, optional
         The column that tells each row's time. The latest rows are then held out, and folds run forward.
     **settings
-        Parameters of `EvolvedSVC`, such as `scoring`, `max_evaluations`, `n_jobs` and `client`.
+        Parameters of the estimators, such as `scoring`, `max_evaluations`, `n_jobs` and `client`.
 
     Returns
     -------
@@ -101,6 +102,8 @@ def compare(
     table = infer_table(X, Hints(column_types or {}, time=time_column))
     data = _dataset(table, y, task, sample_weight, groups, time_column)
     test = None if X_test is None else _dataset(data.table.schema.table(X_test), y_test, data.task)
+    if methods is None:
+        methods = (*DEFAULT_METHODS, SEASONAL_NAIVE) if can_forecast(data, test) else DEFAULT_METHODS
     return run_comparison(data, test, methods, holdout, repeats, seed_of(random_state), settings)
 
 
@@ -152,7 +155,7 @@ class _Contest:
         train, test = self.split(task.repeat)
         method = self.methods[task.method]
         settings = {**self.settings, "random_state": self.seed + task.repeat, **overrides}
-        if method in BASELINES:
+        if method in BASELINES and method != SEASONAL_NAIVE:
             train = train.without_time_counter()
             test = test.without_time_counter()
         started = time.perf_counter()
@@ -193,6 +196,8 @@ def _learner_outcome(name: str, train: Dataset, test: Dataset, settings: dict[st
     else:
         values = test.numeric_targets()
         truth = Outcome(values, values, test.weight)
+    if name == SEASONAL_NAIVE:
+        return seasonal_naive_outcome(training, test, truth)
     return baseline_outcome(name, training, head, settings.get("scoring"), test.table, truth)
 
 
@@ -241,6 +246,10 @@ def run_comparison(
         settings["scoring"] = metric_name(settings["scoring"], data.is_classification)
     metric = _ranking_metric(settings.get("scoring"), data.is_classification)
     named = _named(methods)
+    if SEASONAL_NAIVE in named.values() and not can_forecast(data, test):
+        raise InputError(
+            f"{SEASONAL_NAIVE} needs a numeric target, and a time_column (--time-column) that the test rows have too."
+        )
     if settings.get("kernel") is not None:
         _warn_of_given_kernel(named)
     client = settings.pop("client", None)

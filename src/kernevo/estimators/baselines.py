@@ -1,4 +1,4 @@
-"""What people would use instead: a constant, a linear model and scikit-learn's gradient boosting."""
+"""What people would use instead: a constant, a linear model, gradient boosting and a seasonal-naive forecast."""
 
 import warnings
 from functools import partial
@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from threadpoolctl import threadpool_limits
 
 from kernevo.errors import InputError
+from kernevo.estimators.seasonal_naive import SeasonalNaive
 from kernevo.features import Features, is_sparse
 from kernevo.fitting.prepare import prepare
 from kernevo.machine import serial_blas
@@ -23,6 +24,8 @@ from kernevo.svm.confusion import confusion_merit
 from kernevo.svm.data import TrainingData
 from kernevo.tables.labelled import Dataset
 from kernevo.tables.schema import Table
+
+SEASONAL_NAIVE = "seasonal-naive"
 
 _THRESHOLD_FOLDS = 3
 _LEAST_PROBABILITY = 1e-15  # whose logarithm is finite
@@ -47,6 +50,30 @@ def baseline_outcome(name: str, training: Dataset, head: Head, metric: Any, test
         offsets = _tuned_offsets(name, data, head, metric) if metric in THRESHOLDED else head.offsets
     predicted = (np.log(probabilities) + offsets).argmax(axis=1)
     return Outcome(truth.truth, predicted, truth.weight, probabilities, head.positive)
+
+
+def can_forecast(training: Dataset, test: Dataset | None) -> bool:
+    """Whether the target is numeric and both sides have times. With no `test`, it will be held out of `training`."""
+    if training.is_classification or training.splitting.times is None:
+        return False
+    return test is None or not np.isnan(_test_times(training, test)).all()
+
+
+def seasonal_naive_outcome(training: Dataset, test: Dataset, truth: Outcome) -> Outcome:
+    """For rows that `can_forecast`."""
+    assert training.splitting.times is not None
+    is_date = training.time_column is not None and training.time_column.is_date
+    model = SeasonalNaive.fit(training.splitting.times, training.numeric_targets(), training.weight, is_date)
+    return Outcome(truth.truth, model.predict(_test_times(training, test)), truth.weight)
+
+
+def _test_times(training: Dataset, test: Dataset) -> np.ndarray:
+    """NaN where they are unknown."""
+    if test.splitting.times is not None:
+        return test.splitting.times
+    if training.time_column is not None:
+        return training.time_column.times(test.table)
+    return np.full(len(test), np.nan)
 
 
 def _tuned_offsets(name: str, data: TrainingData, head: ClassHead, metric: str) -> np.ndarray:

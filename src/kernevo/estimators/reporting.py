@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernevo.errors import KernevoWarning
-from kernevo.estimators.baselines import baseline_outcome
+from kernevo.estimators.baselines import baseline_outcome, can_forecast, seasonal_naive_outcome
 from kernevo.files import PathLike
 from kernevo.fitting.pipeline import Run
 from kernevo.model.fitted import Model
@@ -67,6 +67,9 @@ def _baselines(
     fitted: Fitted, training: Dataset, test: Dataset, own: Outcome, fit_tuned_rbf: Callable[[Dataset], Model]
 ) -> dict[str, Outcome]:
     scoring = fitted.run.configuration.scoring
+    forecasts = {}
+    if can_forecast(training, test):
+        forecasts["Seasonal naive"] = seasonal_naive_outcome(training, test, own)
     training = training.without_time_counter()
     test = test.without_time_counter()
     head = scoring.uncalibrated
@@ -82,4 +85,5 @@ def _baselines(
             "Majority class" if training.is_classification else "Mean": outcome_of("majority"),
             "Linear model": outcome_of("logistic"),
             "Tuned RBF": Outcome.of(fit_tuned_rbf(training), test.table, test.y, own.weight, fitted.n_jobs),
+            **forecasts,
         }

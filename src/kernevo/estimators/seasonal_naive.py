@@ -1,0 +1,112 @@
+"""The seasonal-naive forecast: the last season of the training rows, repeated. With no season, their last value."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.signal import correlate
+
+from kernevo.tables.blocks import SECONDS_A_DAY
+
+_CALENDAR_SEASONS = SECONDS_A_DAY * np.array([1 / 24, 1, 7, 365.2425 / 12, 365.2425 / 4, 365.2425])
+_CALENDAR_TOLERANCE = 0.03  # a season that is found so near to one of those is that one
+_STEP_TOLERANCE = 0.25  # months differ by less
+_MOST_STEPS = 2**17  # the latest so many show the season
+_FEWEST_PAIRS = 6  # of values a lag apart
+_LARGEST_ERROR_RATIO = 0.6  # of repeating a season, over that of holding the last value for as long
+_STANDARD_ERRORS = 3.0
+_TIED_RATIO = 0.1  # a season's multiples repeat as well as it does, to within this
+_MOST_SEASONS_BACK = 4  # to find a value where the last season has a gap
+_ROUNDING = 1e-9  # of the target's variance
+
+
+@dataclass(frozen=True, eq=False)
+class SeasonalNaive:
+    """The mean target at each distinct training time, in order. `step` and `period` are in the times' own unit."""
+
+    times: np.ndarray
+    values: np.ndarray
+    step: float
+    period: float | None
+
+    @classmethod
+    def fit(cls, times: np.ndarray, y: np.ndarray, weight: np.ndarray, is_date: bool) -> "SeasonalNaive":
+        """The rows may come in any order. Dates are in seconds."""
+        distinct, index = np.unique(times, return_inverse=True)
+        values = np.bincount(index, weight * y) / np.bincount(index, weight)
+        if len(distinct) <= _FEWEST_PAIRS:
+            return cls(distinct, values, 0.0, None)
+        step = _usual_step(distinct)
+        lag = _seasonal_lag(distinct, values, step)
+        if lag is None:
+            return cls(distinct, values, step, None)
+        period = _by_the_calendar(lag * step) if is_date else lag * step
+        return cls(distinct, values, step, period)
+
+    def predict(self, times: np.ndarray) -> np.ndarray:
+        """A forecast for each time. A missing time gets the last value."""
+        if self.period is None:
+            return np.full(len(times), self.values[-1])
+        end = self.times[-1] + self.step / 2
+        in_last_season = end - (end - np.nan_to_num(times, nan=self.times[-1])) % self.period
+        places = self._nearest(in_last_season)
+        for seasons_back in reversed(range(_MOST_SEASONS_BACK)):  # so that the latest has the last word
+            wanted = in_last_season - seasons_back * self.period
+            nearest = self._nearest(wanted)
+            is_present = np.abs(self.times[nearest] - wanted) <= self.step / 2
+            places[is_present] = nearest[is_present]
+        return self.values[places]
+
+    def _nearest(self, times: np.ndarray) -> np.ndarray:
+        midpoints = (self.times[1:] + self.times[:-1]) / 2
+        return np.searchsorted(midpoints, times)
+
+
+def _usual_step(times: np.ndarray) -> float:
+    """The mean of the steps that are no gaps."""
+    steps = np.diff(times)
+    median = np.quantile(steps, 0.5, method="lower")
+    return float(steps[np.abs(steps - median) <= _STEP_TOLERANCE * median].mean())
+
+
+def _by_the_calendar(seconds: float) -> float:
+    is_near = np.abs(_CALENDAR_SEASONS - seconds) <= _CALENDAR_TOLERANCE * _CALENDAR_SEASONS
+    return float(_CALENDAR_SEASONS[is_near][0]) if is_near.any() else seconds
+
+
+def _seasonal_lag(times: np.ndarray, values: np.ndarray, step: float) -> int | None:
+    """The shortest lag, in steps, at which values are much more alike than at the lags below it."""
+    variogram, pairs = _variogram(times, values, step)
+    lags = np.flatnonzero(pairs >= _FEWEST_PAIRS)[1:]
+    if len(lags) < 2:
+        return None
+    mean_below = np.cumsum(variogram[lags])[:-1] / np.arange(1, len(lags))
+    lags = lags[1:]
+    rounding = _ROUNDING * (values.var() or 1.0)
+    ratios = (variogram[lags] + rounding) / (mean_below + rounding)
+    is_seasonal = ratios < np.minimum(_LARGEST_ERROR_RATIO, np.exp(-2 * _STANDARD_ERRORS / np.sqrt(pairs[lags])))
+    if not is_seasonal.any():
+        return None
+    first = lags[ratios <= ratios[is_seasonal].min() + _TIED_RATIO][0]
+    same_dip = lags[(lags >= first) & (lags < first + first / 2)]
+    return int(same_dip[variogram[same_dip].argmin()])
+
+
+def _variogram(times: np.ndarray, values: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
+    """For each lag from 0 to half the series: the detrended values' mean squared difference, and its count of pairs."""
+    steps_back = np.rint((times[-1] - times) / step)
+    is_recent = steps_back < _MOST_STEPS
+    slots = steps_back[is_recent].astype(int)
+    values = values[is_recent]
+    design = np.column_stack([np.ones(len(slots)), slots])
+    detrended = values - design @ np.linalg.lstsq(design, values, rcond=None)[0]
+    counts = np.bincount(slots)
+    is_filled = (counts > 0).astype(float)
+    series = np.bincount(slots, detrended) / np.maximum(counts, 1)
+
+    def lagged_sums(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return np.asarray(correlate(first, second, method="fft")[len(first) - 1 :][: len(first) // 2 + 1])
+
+    pairs = np.rint(lagged_sums(is_filled, is_filled))
+    squares = lagged_sums(series**2, is_filled) + lagged_sums(is_filled, series**2)
+    differences = np.maximum(squares - 2 * lagged_sums(series, series), 0)
+    return differences / np.maximum(pairs, 1), pairs
