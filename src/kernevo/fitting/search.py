@@ -12,7 +12,8 @@ from kernevo.search.candidates import Proposal, rounded
 from kernevo.search.evaluator import Objective
 from kernevo.search.loop import Budget, Proposals, Search
 from kernevo.search.methods.base import Setting, Strategy
-from kernevo.search.pacing import affords_ranks
+from kernevo.search.pacing import affords_ranks, affords_structure
+from kernevo.splits import Splitting
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.solver import SolverOptions
@@ -60,7 +61,7 @@ def search(
         may_stop_early=configuration.may_stop_early,
         affords_ranks=has_ranks,
         time_column=configuration.time_column,
-        search=result,
+        search=result if has_ranks and affords_structure(configuration.time_limit, len(sample)) else None,
     )
     share = _SHARE_ON_ALL_ROWS
     if len(sample) < len(data) and not configuration.rules.sampling.undersamples:
@@ -114,7 +115,10 @@ def _objective(
     if data.n_classes or not rules.svm.follows_noise:
         return objective
     pilot_solver = rules.svm.solver(replace(formulation, epsilon=_PILOT_EPSILON, huber_width=0))
-    noise = _noise(replace(objective, solver=pilot_solver), strategy, context)
+    pilot_folds = objective.folds
+    if configuration.time_column:  # a generic kernel's forecasts say nothing of the noise
+        pilot_folds = Splitting(sample.splitting.groups).folds(sample.strata, rules.folds, context.rng("pilot"))
+    noise = _noise(replace(objective, solver=pilot_solver, folds=pilot_folds), strategy, context)
     formulation = replace(formulation, epsilon=_EPSILON_IN_NOISE * noise, huber_width=rules.svm.huber_width * noise)
     return replace(objective, solver=rules.svm.solver(formulation), tol=_TOL_IN_NOISE * noise)
 

@@ -22,6 +22,7 @@ from kernevo.svm.stopping import Stop
 _SECONDS_BETWEEN_SAVES = 2.0
 _CHECKED = 3  # of a version-1 file's best candidates, which are evaluated again
 _INHERITED = 6  # half a population of `auto`
+_TWINNED = "#"
 #: The settings that change when a table is read differently. A target that is read anew may change the default metric.
 _FROM_THE_TABLE = {"data", "positive class", "class weights", "metric"}
 
@@ -47,6 +48,8 @@ class Checkpoint:
         The size of the search's sample, where a time limit cut it.
     inherited : tuple of Kernel
         The best kernels of a file that could not be replayed. They seed the search.
+    states : dict
+        What a strategy's own work came to, as plain values, so that it need not be done again.
     """
 
     def __init__(
@@ -57,6 +60,7 @@ class Checkpoint:
         self.seed = seed
         self.rows: int | None = None
         self.inherited: tuple[Kernel, ...] = ()
+        self.states: dict[str, Any] = {}
         self.is_resumed = os.path.exists(path) and os.path.getsize(path) > 0
         self._revision = revision
         self._evaluations: dict[tuple[str, float], Evaluation] = {}
@@ -101,6 +105,7 @@ class Checkpoint:
                 require(self.rows is None or (type(self.rows) is int and self.rows > 1), "the sample size is invalid")
                 self._probe = None if manifest["probe"] is None else float(manifest["probe"])
                 self.inherited = tuple(map(parse_kernel, manifest["inherited"]))
+                self.states = dict(manifest.get("states", {}))
             return dict(manifest["settings"])
 
     def match(self, objective: Objective) -> None:
@@ -118,7 +123,7 @@ class Checkpoint:
         if self._can_replay and self._format_version == 1:
             self._can_replay = all(self._holds(key, objective) for key in best_first[:_CHECKED])
         if not self._can_replay:
-            formulas = list(dict.fromkeys(formula for formula, _ in best_first))
+            formulas = list(dict.fromkeys(formula for formula, _ in best_first if not formula.startswith(_TWINNED)))
             self._inherit(formulas[:_INHERITED])
 
     def _holds(self, key: tuple[str, float], objective: Objective) -> bool:
@@ -132,17 +137,22 @@ class Checkpoint:
             stream.write(Path(self.path).read_bytes())
         self.inherited = tuple(map(parse_kernel, formulas))
         self._evaluations.clear()
+        self.states.clear()
         warn(
             f"The checkpoint {os.fspath(self.path)} is from an earlier release, which read, split or searched these "
             f"rows in another way. Its best kernels seed a new search, and it is kept as {copy}."
         )
 
     def recall(self, proposal: Proposal) -> Evaluation | None:
-        return self._evaluations.get((str(proposal.kernel), proposal.C))
+        return self._evaluations.get(_key_of(proposal))
 
     def note(self, proposal: Proposal, evaluation: Evaluation) -> None:
         without_values = Evaluation(evaluation.status, evaluation.score, evaluation.seconds, evaluation.reason)
-        self._evaluations[str(proposal.kernel), proposal.C] = without_values
+        self._evaluations[_key_of(proposal)] = without_values
+        self._is_unsaved = True
+
+    def note_state(self, key: str, state: Any) -> None:
+        self.states[key] = state
         self._is_unsaved = True
 
     def save_if_due(self) -> None:
@@ -159,6 +169,7 @@ class Checkpoint:
             "rows": self.rows,
             "probe": self._probe,
             "inherited": [str(kernel) for kernel in self.inherited],
+            "states": self.states,
             "verdicts": [
                 [*key, evaluation.status, finite_or_none(evaluation.score), evaluation.seconds, evaluation.reason]
                 for key, evaluation in self._evaluations.items()
@@ -170,6 +181,13 @@ class Checkpoint:
         except (OSError, InputError) as problem:  # a full disk must not cost the search itself
             warn(f"The checkpoint could not be saved: {problem}")
         self._saved_at = time.monotonic()
+
+
+def _key_of(proposal: Proposal) -> tuple[str, float]:
+    """A kernel with twins saw the labels. It is marked, since it must never come back as a seed without them."""
+    if proposal.twins:
+        return f"{_TWINNED}{proposal.twins_digest} {proposal.kernel}", proposal.C
+    return str(proposal.kernel), proposal.C
 
 
 def _is_same_score(first: float, second: float) -> bool:

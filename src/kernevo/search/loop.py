@@ -42,6 +42,7 @@ class Search:
         The first that was proposed, whether or not it was evaluated.
     best : Candidate or None
     interrupted : bool
+    checkpoint : Checkpoint or None
     """
 
     def __init__(
@@ -58,7 +59,7 @@ class Search:
         self.best: Candidate | None = None
         self.interrupted = False
         self._progress = progress or Progress()
-        self._checkpoint = checkpoint
+        self.checkpoint = checkpoint
         self._originals: dict[tuple[str, float], Candidate] = {}
         self._values: dict[int, np.ndarray] = {}
         self._worst_kept: list[tuple[float, int]] = []
@@ -84,8 +85,8 @@ class Search:
             except KeyboardInterrupt:
                 self.interrupted = True
             finally:
-                if self._checkpoint:
-                    self._checkpoint.save()
+                if self.checkpoint:
+                    self.checkpoint.save()
 
     def perform(self, work: Work[Item, Result], items: Sequence[Item]) -> list[Result] | None:
         """Does a strategy's own work on each item, where candidates are evaluated. None if the search has to end."""
@@ -109,7 +110,7 @@ class Search:
 
     def _evaluate(self, batch: list[Proposal], stop: Stop, standing: Standing) -> list[Candidate]:
         """The batch as candidates, in its order, without those that `stop` cut short."""
-        checkpoint = self._checkpoint
+        checkpoint = self.checkpoint
         fresh: dict[tuple[str, float], Proposal] = {}
         evaluations: dict[tuple[str, float], Evaluation] = {}
         for proposal in batch:

@@ -15,6 +15,8 @@ _SECONDS_A_CELL = 1e-7  # the layout: for each cell of the table
 
 _SECONDS_A_RANKED_COLUMN = 4e-3  # ten times what it takes, so that ranks get a tenth of the time at most
 
+_SECONDS_A_ROW_FOR_STRUCTURE = 6e-3  # about twice what its first formulas take
+
 # With less than these, a search cannot tell good kernels from bad.
 _FEWEST_CANDIDATES = 12
 _FEWEST_ROWS = 200
@@ -33,6 +35,11 @@ def rows_to_keep(seconds: float, columns: float) -> int:
 def affords_ranks(seconds: float | None, data: TrainingData) -> bool:
     """Whether there is time to learn the columns' ranks, which is done one column after another."""
     return seconds is None or data.features.width * _SECONDS_A_RANKED_COLUMN < seconds
+
+
+def affords_structure(seconds: float | None, n_rows: int) -> bool:
+    """Whether there is time to search for structure, which has nothing to show until its first formulas are tuned."""
+    return seconds is None or n_rows * _SECONDS_A_ROW_FOR_STRUCTURE < seconds
 
 
 def rows_to_search(seconds: float, data: TrainingData, svms: int) -> int:

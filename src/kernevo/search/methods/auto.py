@@ -1,9 +1,13 @@
-"""`auto`, the default: evolution over kernels that are valid by construction. `random` is its control."""
+"""`auto`, the default: evolution over kernels that are valid by construction. `random` is its control.
+
+Kernels on all columns are bred here, by their scores. Formulas on named columns come from the search for structure,
+and take some of each generation's places.
+"""
 
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import count, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +21,13 @@ from kernevo.search.methods.genome import MOST_FACTORS, USUAL_C, Factor, Genome,
 from kernevo.search.methods.mutations import Breeder
 from kernevo.search.methods.search_space import SearchSpace
 from kernevo.search.rules import AUTO, Rules
+from kernevo.search.structure.archipelago import Archipelago
 
 _USUAL_FACTORS = 24  # in the first generation, on a table of numbers
 _LEAST_PROGRESS = 0.003  # of the loss, over `patience` generations
 _TRIES_FOR_A_NEW_CHILD = 10
+_GENERATIONS_OF_STRUCTURE = 5  # at most, given no budget
+_MORE_PATIENT = 3  # times, in the search for structure, given a budget
 _REFINING_STEP_OF_C = 3
 _REFINING_STEP_OF_GAMMA = 2
 # The blind search's draws cover about what evolution reaches.
@@ -57,7 +64,39 @@ class _OverGenomes(Strategy):
         """More rows can carry a narrower kernel and a different C."""
         steps = (1 / _REFINING_STEP_OF_C, _REFINING_STEP_OF_C)
         others = [replace(proposal, C=rounded(proposal.C * step)) for step in steps]
-        return [*others, replace(proposal, kernel=_narrowed(proposal.kernel))]
+        twins = tuple(map(_narrowed, proposal.twins))
+        return [*others, replace(proposal, kernel=_narrowed(proposal.kernel), twins=twins)]
+
+
+class _Structures:
+    """The proposals of a search for structure, taken as a generation has room for them. There may be none."""
+
+    def __init__(self, setting: Setting, is_blind: bool) -> None:
+        self._stream: Proposals | None = None
+        self._waiting: list[Proposal] = []
+        self._candidates: list[Candidate] | None = None
+        seed = int(setting.rng.integers(2**32))
+        if setting.search and Archipelago.suits(setting.search):
+            patience = 1 if setting.may_stop_early else _MORE_PATIENT
+            archipelago = Archipelago(setting.search, setting.time_column, seed, patience)
+            evolution = archipelago.evolution(patience * _GENERATIONS_OF_STRUCTURE)
+            self._stream = archipelago.blind_search() if is_blind else evolution
+
+    def take(self, most: int, generation: int) -> list[Proposal]:
+        if self._stream and not self._waiting:
+            try:
+                self._waiting = next(self._stream) if self._candidates is None else self._stream.send(self._candidates)
+                self._candidates = []
+            except StopIteration:
+                self._stream = None
+        taken = self._waiting[:most]
+        self._waiting = self._waiting[most:]
+        return [replace(proposal, generation=generation) for proposal in taken]
+
+    def tell(self, candidates: list[Candidate]) -> None:
+        """What became of those that were last taken."""
+        if self._candidates is not None:
+            self._candidates += candidates
 
 
 class _Child(NamedTuple):
@@ -92,7 +131,7 @@ class Auto(_OverGenomes):
     """
 
     name = "auto"
-    revision = 1
+    revision = 2
 
     parents: int = within(12, 1)
     patience: int = within(4, 1)
@@ -104,19 +143,31 @@ class Auto(_OverGenomes):
         genomes = [Genome((Term(1, (factor,)),), USUAL_C) for factor in factors]
         offspring = [_Child(genome, space.proposal(genome)) for genome in genomes]
         seen = {child.proposal.key for child in offspring}
-        parents: list[_Parent] = []
-        best_fitness: list[float] = []
-        for generation in self._generations():
-            candidates = yield [child.proposal for child in offspring]
-            if generation == 0:
-                breeder = Breeder(setting.rng, space, factors, [candidate.score for candidate in candidates])
-            for child, candidate in zip(offspring, candidates, strict=True):
-                parents.append(_Parent(child.genome, candidate.index, self._fitness(candidate)))
-            parents = sorted(parents, key=lambda parent: -parent.fitness)[: self.parents]
-            best_fitness.append(parents[0].fitness)
+        candidates = yield [child.proposal for child in offspring]
+        breeder = Breeder(setting.rng, space, factors, [candidate.score for candidate in candidates])
+        parents = self._survivors([], offspring, candidates)
+        best_fitness = [parents[0].fitness]
+        structures = _Structures(setting, is_blind=False)
+        for generation in islice(self._generations(), 1, None):
+            named = structures.take(self.population, generation)
+            places = self.population - len(named)
             if setting.may_stop_early and self._has_stalled(best_fitness):
+                places = 0
+            offspring = [_new_child(breeder, space, parents, generation, seen) for _ in range(places)]
+            if not named and not offspring:
                 return
-            offspring = [_new_child(breeder, space, parents, generation + 1, seen) for _ in range(self.population)]
+            candidates = yield [*named, *(child.proposal for child in offspring)]
+            structures.tell(candidates[: len(named)])
+            parents = self._survivors(parents, offspring, candidates[len(named) :])
+            best_fitness.append(parents[0].fitness)
+
+    def _survivors(self, parents: list[_Parent], offspring: list[_Child], candidates: list[Candidate]) -> list[_Parent]:
+        """The fittest of the parents and their offspring, in that order."""
+        grown = [
+            _Parent(child.genome, candidate.index, self._fitness(candidate))
+            for child, candidate in zip(offspring, candidates, strict=True)
+        ]
+        return sorted([*parents, *grown], key=lambda parent: -parent.fitness)[: self.parents]
 
     def _fitness(self, candidate: Candidate) -> float:
         return candidate.score - self.size_charge * candidate.kernel.size * loss_of(candidate.score)
@@ -150,14 +201,19 @@ class Random(_OverGenomes):
     """The space of `auto`, sampled blindly. `population`, `generations` and `rows` are as for `Auto`."""
 
     name = "random"
-    revision = 1
+    revision = 2
 
     def propose(self, setting: Setting) -> Proposals:
-        return after_seeds(setting, self._sample(setting.rng, SearchSpace(setting.data, setting.affords_ranks)))
+        return after_seeds(setting, self._sample(setting))
 
-    def _sample(self, rng: np.random.Generator, space: SearchSpace) -> Proposals:
+    def _sample(self, setting: Setting) -> Proposals:
+        space = SearchSpace(setting.data, setting.affords_ranks)
+        structures = _Structures(setting, is_blind=True)
         for generation in self._generations():
-            yield [space.proposal(_random_genome(rng, space.factors), generation) for _ in range(self.population)]
+            named = structures.take(self.population, generation) if generation else []
+            genomes = [_random_genome(setting.rng, space.factors) for _ in range(self.population - len(named))]
+            candidates = yield [*named, *(space.proposal(genome, generation) for genome in genomes)]
+            structures.tell(candidates[: len(named)])
 
 
 def _random_genome(rng: np.random.Generator, factors: list[Factor]) -> Genome:

@@ -32,7 +32,7 @@ class Unset(int):
 class Setting:
     """What a strategy may know. `rng` is its only source of chance.
 
-    `search` is given to a method whose rules ask for a search for structure, where the time limit allows one.
+    `search` is what a search for structure runs in. It is None where the time limit leaves no room for one.
     """
 
     data: TrainingData

@@ -1,0 +1,159 @@
+"""The search for structure as the search loop sees it: proposals that can be scored honestly.
+
+One island learns from all rows, and its formulas are the ones proposed. Each fold has an island of its own, which sees
+only the fold's training rows. Their formulas are the proposals' twins. So a score is that of the whole procedure,
+with its screening, evolution and tuning, on rows that it never saw.
+"""
+
+import math
+from collections.abc import Callable, Generator
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from kernevo.features import is_sparse
+from kernevo.kernels import Constant, Kernel
+from kernevo.search.candidates import Candidate, Proposal, loss_of, rounded
+from kernevo.search.loop import Proposals, Search
+from kernevo.search.structure.blind import drawn
+from kernevo.search.structure.columns import Translator
+from kernevo.search.structure.island import Island, backed, evolved, founded
+from kernevo.search.structure.population import Population
+from kernevo.search.structure.sample import Sample
+
+Step: TypeAlias = Callable[..., Population]
+
+_FEWEST_ROWS = 12  # in each fold's training part
+_MOST_FOLDS = 20  # each has an island
+_BLIND_GENERATIONS = 3  # about as many as evolution takes
+_STEP_OF_C = 4.0
+_MOST_RUNGS = 3  # from the C that the evidence suggests
+
+# Breeding goes on while the champion's loss is within this share of the best candidate's, or fell by that much.
+_IN_THE_RUNNING = 0.08
+_CLEAR_PROGRESS = 0.03
+
+
+class Archipelago:
+    """The islands of one search. An island is settled after `patience` generations without progress."""
+
+    def __init__(self, search: Search, time_column: str | None, seed: int, patience: int = 1) -> None:
+        self._search = search
+        self._patience = patience
+        data = search.objective.data
+        self._translator = Translator(data, time_column)
+        order = np.random.default_rng(seed).permutation(len(data))
+        row_sets = [order, *(order[is_training[order]] for is_training in search.objective.folds.train)]
+        self._islands = [Island(Sample.of(self._translator.columns, data, rows), seed) for rows in row_sets]
+        self._median_weight = float(np.median(data.weight))
+        self._scores: dict[str, dict[int, float]] = {}  # of each role's latest formula, by the rung of its C
+        self._latest: dict[str, Candidate] = {}
+
+    @staticmethod
+    def suits(search: Search) -> bool:
+        """Whether the rows have columns to name, and the folds are few and large enough."""
+        matrix = search.objective.data.features.matrix
+        folds = search.objective.folds
+        if is_sparse(matrix) or len(folds) > _MOST_FOLDS or folds.train.sum(axis=1).min() < _FEWEST_ROWS:
+            return False
+        return bool(np.ptp(matrix, axis=0).any())
+
+    def evolution(self, most_generations: int) -> Proposals:
+        """The first formulas; then the champion of each generation; and last the champion with the broad terms."""
+        if not self._advance(founded):
+            return
+        yield from self._put_forward(list(self._islands[0].population.formulas))
+        for _ in range(most_generations):
+            earlier_score = self._score("champion")
+            if not self._advance(evolved, only_unsettled=True):
+                return
+            yield from self._put_forward(["champion"])
+            if self._is_settled(self._islands[0]) or not self._is_promising(earlier_score):
+                break
+        if self._is_in_the_running() and self._advance(backed):
+            yield from self._put_forward(["backed"])
+        while self._untried_rungs():
+            yield from self._put_forward([])
+
+    def blind_search(self) -> Proposals:
+        for _ in range(_BLIND_GENERATIONS):
+            if not self._advance(drawn):
+                return
+            yield from self._put_forward(["champion"])
+        while self._untried_rungs():
+            yield from self._put_forward([])
+
+    def _advance(self, step: Step, only_unsettled: bool = False) -> bool:
+        """Takes the step on the islands, unless a checkpoint has its result. False if the search has to end."""
+        checkpoint = self._search.checkpoint
+        waiting = {}
+        for place, island in enumerate(self._islands):
+            if only_unsettled and self._is_settled(island):
+                continue
+            key = f"{step.__name__} {place} {island.population.generation}"
+            if checkpoint and key in checkpoint.states:
+                self._islands[place] = replace(island, population=Population.from_record(checkpoint.states[key]))
+            else:
+                waiting[key] = place
+        populations = self._search.perform(step, [self._islands[place] for place in waiting.values()])
+        if populations is None:
+            return False
+        for (key, place), population in zip(waiting.items(), populations, strict=True):
+            self._islands[place] = replace(self._islands[place], population=population)
+            if checkpoint:
+                checkpoint.note_state(key, population.as_record())
+        return True
+
+    def _is_settled(self, island: Island) -> bool:
+        return island.population.idle_generations >= self._patience
+
+    def _score(self, role: str) -> float:
+        return max(self._scores.get(role, {}).values(), default=-math.inf)
+
+    def _is_in_the_running(self) -> bool:
+        best = self._search.best
+        return not best or self._score("champion") >= best.score - _IN_THE_RUNNING * loss_of(best.score)
+
+    def _is_promising(self, earlier_score: float) -> bool:
+        score = self._score("champion")
+        return self._is_in_the_running() or score > earlier_score + _CLEAR_PROGRESS * loss_of(score)
+
+    def _put_forward(self, roles: list[str]) -> Generator[list[Proposal], list[Candidate], None]:
+        """One batch: these roles' new formulas, each at the best C so far; and the next Cs for the other formulas."""
+        trials = []
+        for role in roles:
+            if all(role in island.population.formulas for island in self._islands):
+                earlier = self._scores.get(role) or self._scores.get("broad") or {0: 0.0}
+                trials.append((role, max(earlier, key=earlier.__getitem__)))
+        trials += [(role, rung) for role, rung in self._untried_rungs() if role not in roles]
+        if not trials:
+            return
+        candidates = yield [self._proposal(role, rung) for role, rung in trials]
+        for (role, rung), candidate in zip(trials, candidates, strict=False):
+            if role in roles:
+                self._scores[role] = {}
+                self._latest[role] = candidate
+            self._scores[role][rung] = candidate.score if candidate.is_usable else -math.inf
+
+    def _untried_rungs(self) -> list[tuple[str, int]]:
+        """For each formula a rung beside its best, the higher first, until its best has two worse neighbours."""
+        trials = []
+        for role, scores in self._scores.items():
+            best = max(scores, key=scores.__getitem__)
+            rungs = [rung for rung in (best + 1, best - 1) if rung not in scores and abs(rung) <= _MOST_RUNGS]
+            if rungs:
+                trials.append((role, rungs[0]))
+        return trials
+
+    def _proposal(self, role: str, rung: int) -> Proposal:
+        """Within the Huber width, an SVM whose C is that width over the noise is the least-squares SVM."""
+        formulas = [island.population.formulas[role] for island in self._islands]
+        (kernel, noise), *others = map(self._translator.kernel, formulas)
+        twins: list[Kernel] = [Constant(rounded(noise / own_noise)) * twin for twin, own_noise in others]
+        C = self._search.objective.solver.formulation.huber_width / (noise * self._median_weight)
+        return Proposal(kernel, rounded(C * _STEP_OF_C**rung), parents=self._parents(role), twins=tuple(twins))
+
+    def _parents(self, role: str) -> tuple[int, ...]:
+        roles = ("champion", "broad") if role == "backed" else (role,)
+        return tuple(self._latest[each].index for each in roles if each in self._latest)

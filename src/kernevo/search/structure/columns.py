@@ -1,0 +1,145 @@
+"""A table's columns as the search for structure sees them, and the way back from its formulas to kernels."""
+
+import math
+import operator
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from kernevo.features import Block
+from kernevo.kernels import Constant, Kernel, Space
+from kernevo.kernels.atoms import Atom, Periodic
+from kernevo.kernels.expression import on_circles
+from kernevo.search.candidates import rounded
+from kernevo.search.structure.formula import Factor, Formula, Term
+from kernevo.search.structure.shapes import SHAPES
+from kernevo.svm.data import TrainingData
+
+VIEWS = ("standard", "rank")
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Some rows of the user's columns. No label has a part in them.
+
+    Attributes
+    ----------
+    views : dict
+        For each view, float32 of shape (n_places, n_rows). A column has one place, or one for each level or flag.
+    places : tuple of arrays
+        Each column's.
+    is_number : array of shape (n_columns,)
+        Whether it has more than two values, in an order.
+    clocks : dict
+        The values, in their own units, of the columns that may have periods: dates, and the time column.
+    dates : frozenset
+        Those of the clocks that count days.
+    time : int or None
+        The time column.
+    """
+
+    views: dict[str, np.ndarray]
+    places: tuple[np.ndarray, ...]
+    is_number: np.ndarray
+    clocks: dict[int, np.ndarray]
+    dates: frozenset[int]
+    time: int | None
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, rows: np.ndarray) -> "Columns":
+        views = {view: np.ascontiguousarray(values[:, rows]) for view, values in self.views.items()}
+        return replace(self, views=views, clocks={column: times[rows] for column, times in self.clocks.items()})
+
+    def owners(self, factor: Factor) -> np.ndarray:
+        """For each of the factor's coordinates, the place of its column among the factor's."""
+        widths = [2] if factor.period else [len(self.places[column]) for column in factor.columns]
+        return np.repeat(np.arange(len(widths)), widths)
+
+    def coordinates(self, factor: Factor) -> np.ndarray:
+        """The rows as the factor compares them, in float32 of shape (n_coordinates, n_rows)."""
+        if factor.period:
+            values = on_circles(self.clocks[factor.columns[0]][:, None], factor.period).T
+        else:
+            values = self.views[factor.view][np.concatenate([self.places[column] for column in factor.columns])]
+        rates = np.exp(factor.log_rates)[self.owners(factor), None]
+        return np.multiply(values, rates, dtype=np.float32, order="C")
+
+    def factor(self, shape: str, view: str, columns: tuple[int, ...], shift: float = 0.0) -> Factor:
+        """A new factor with its usual rates. A rank says nothing of later times, so time is never ranked."""
+        if self.time in columns or not self.is_number[list(columns)].any():
+            view = "standard"
+        return Factor(shape, view, columns, (SHAPES[shape].log_rate(len(columns)) + shift,) * len(columns))
+
+
+class Translator:
+    """Makes `Columns` from the search's rows, and from a `Formula` on them the same kernel in the formula language."""
+
+    def __init__(self, data: TrainingData, time_column: str | None) -> None:
+        self._features = data.features
+        self._learner = data.learner()
+        matrix = data.features.matrix
+        varies = np.ptp(matrix, axis=0) > 0
+        blocks = [data.features.blocks[name] for name in data.features.blocks.names]
+        self._blocks = [block for block in blocks if varies[list(block.places)].any()]
+        names = [block.name for block in self._blocks]
+        clocks = {
+            column: block.centre + block.scale * matrix[:, block.value_place]
+            for column, block in enumerate(self._blocks)
+            if block.value_place is not None and (block.type == "date" or block.name == time_column)
+        }
+        self.columns = Columns(
+            views={view: self._learner.learn(Space(view))(matrix).T.astype(np.float32) for view in VIEWS},
+            places=tuple(np.array(block.places) for block in self._blocks),
+            is_number=np.array([_is_number(block, matrix) for block in self._blocks], bool),
+            clocks=clocks,
+            dates=frozenset(column for column in clocks if self._blocks[column].type == "date"),
+            time=names.index(time_column) if time_column in names else None,
+        )
+
+    def kernel(self, formula: Formula) -> tuple[Kernel, float]:
+        """The kernel, with its heaviest term first and of weight 1; and the noise's variance on that scale."""
+        products = sorted(map(self._product, formula.terms), key=lambda product: -product[0])
+        heaviest = products[0][0]
+        terms = []
+        for weight, atoms in products:
+            relative = rounded(weight / heaviest)
+            factors: list[Kernel] = [*atoms] if relative == 1 else [Constant(relative), *atoms]
+            terms.append(reduce(operator.mul, factors))
+        return reduce(operator.add, terms), math.exp(formula.log_noise) / heaviest
+
+    def _product(self, term: Term) -> tuple[float, list[Atom]]:
+        weight = math.exp(term.log_weight)
+        atoms = []
+        for factor in term.factors:
+            atom, size = self._atom(factor)
+            atoms.append(atom)
+            weight *= size
+        return weight, atoms
+
+    def _atom(self, factor: Factor) -> tuple[Atom, float]:
+        """The base kernel, with its weightiest column first; and what it must be multiplied by."""
+        shape = SHAPES[factor.shape]
+        order = np.argsort(np.negative(factor.log_rates), kind="stable")
+        names = tuple(self._blocks[factor.columns[place]].name for place in order)
+        rates = np.exp(factor.log_rates)[order]
+        if factor.period:
+            return Periodic(factor.period, rounded(rates[0] ** shape.power), columns=names), 1.0
+        atom = shape.atom(**shape.settings, columns=names, view=factor.view)  # type: ignore[arg-type]
+        # A base kernel's view is scaled so that its mean distance is 1, which the rate must make up for.
+        unit = self._learner.embedding(atom.space).projection[0] / self._learner.learn(atom.space).projection[0]
+        rate = rates[0] / unit
+        if len(names) > 1:
+            atom = replace(atom, scales=tuple(rounded(each / rates[0]) for each in rates))
+        if not shape.power:
+            return atom, rate**2
+        return replace(atom, gamma=rounded(rate**shape.power)), 1.0  # type: ignore[call-arg]
+
+
+def _is_number(block: Block, matrix: np.ndarray) -> bool:
+    if block.value_place is None:
+        return False
+    values = matrix[:, block.value_place]
+    return bool(((values > values.min()) & (values < values.max())).any())

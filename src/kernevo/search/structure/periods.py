@@ -1,0 +1,70 @@
+"""The periods that a clock column may have: those of the calendar, and the peaks of a periodogram."""
+
+import numpy as np
+
+_YEAR = 365.25
+CALENDAR = (1.0, 7.0, _YEAR / 12, _YEAR)  # in days
+
+_FEWEST_TIMES = 12
+_FEWEST_CYCLES = 1.5  # in the rows' span
+_OVERSAMPLING = 8  # frequencies for each one that the span can tell apart
+_MOST_FREQUENCIES = 2**21
+_PEAKS = 3
+_MULTIPLES = (1, 2, 3)  # a peak may be an overtone of the true cycle
+_FALSE_ALARMS = 0.05  # the chance that noise alone has a peak as high as one that counts
+_SNAPPING = 0.15  # of a cycle, over the whole span: a rounder period that drifts by less is taken
+
+
+def likely_periods(times: np.ndarray, residuals: np.ndarray, is_date: bool) -> list[float]:
+    """In the units of `times`."""
+    distinct = np.unique(times)
+    if len(distinct) < _FEWEST_TIMES:
+        return []
+    span = distinct[-1] - distinct[0]
+    step = _usual_step(distinct)
+    periods = list(CALENDAR) if is_date else [1.0]
+    for frequency in _peaks(times - distinct[0], residuals, step, span):
+        periods += [_snapped(multiple / frequency, step, span, is_date) for multiple in _MULTIPLES]
+    return [period for period in dict.fromkeys(periods) if 1.9 * step < period <= span / _FEWEST_CYCLES]
+
+
+def _usual_step(distinct: np.ndarray) -> float:
+    """The mean of the gaps that are near the median, which suits months of uneven length and rounded times."""
+    gaps = np.sort(np.diff(distinct))
+    median = gaps[len(gaps) // 2]
+    return float(gaps[np.abs(gaps - median) < median / 4].mean())
+
+
+def _peaks(times: np.ndarray, residuals: np.ndarray, step: float, span: float) -> list[float]:
+    """The frequencies of the highest peaks. The times are rounded to a fine grid, so that an FFT serves."""
+    tick = max(step / _OVERSAMPLING, span * _OVERSAMPLING / _MOST_FREQUENCIES)
+    size = 2 ** int(np.ceil(np.log2(_OVERSAMPLING * span / tick)))
+    ticks = np.rint(times / tick).astype(int)
+    frequencies = np.fft.rfftfreq(size, tick)
+    is_resolved = frequencies <= 0.51 / step
+    centred = residuals - residuals.mean()
+    spectrum = np.fft.rfft(np.bincount(ticks, centred), size)[is_resolved]
+    power = np.abs(spectrum) ** 2 / max(centred @ centred, 1e-30)
+    places = 1 + np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
+    places = places[frequencies[places] * span >= _FEWEST_CYCLES]
+    places = places[power[places] > np.log(span / step / 2 / _FALSE_ALARMS)]
+    found: list[float] = []
+    for place in places[np.argsort(-power[places], kind="stable")]:
+        below, top, above = power[place - 1 : place + 2]
+        frequency = frequencies[place] + frequencies[1] * (above - below) / (2 * (2 * top - below - above))
+        if all(abs(frequency - other) * span > 2 for other in found):  # nearer ones are side lobes
+            found.append(float(frequency))
+        if len(found) == _PEAKS:
+            break
+    return found
+
+
+def _snapped(period: float, step: float, span: float, is_date: bool) -> float:
+    """The calendar's period, a round number or a whole number of steps, if the rows cannot tell it from this one."""
+    in_steps = float(f"{round(period / step) * step:.6g}")
+    rounder = [*(CALENDAR if is_date else ()), float(round(period)), in_steps]
+    rounder += [float(f"{period:.{digits}g}") for digits in (3, 4)]
+    for candidate in rounder:
+        if candidate and abs(span / candidate - span / period) < _SNAPPING:
+            return candidate
+    return float(f"{period:.6g}")

@@ -1,0 +1,103 @@
+"""The rows that an island learns from, and how they are cut into batches."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernevo.search.structure.batches import PROBIT_WIDTH, Batch
+from kernevo.search.structure.columns import Columns
+from kernevo.search.structure.evidence import Evidence
+from kernevo.svm.data import TrainingData
+
+MOST_ROWS = 1_500
+
+# A batch takes time in the cube of its rows, but a small one cannot see fine structure.
+_ROWS_OF_NUMBERS = 750
+_ROWS_OF_TWO_CLASSES = 400
+_ROWS_OF_ONE_AGAINST_THE_REST = 250
+_MOST_CLASSES = 8  # the commonest stand for all
+
+_SAFE_MARGIN = 2.5 * PROBIT_WIDTH  # a row beyond it has next to no part in the evidence
+_SHARE_KEPT_ANYWAY = 0.08  # so that a formula cannot go wrong far from the boundary unnoticed
+
+_MOST_COLUMNS = 100
+_MOST_PLACES = 500  # a category has one for each level
+_LIGHTEST = 1e-3  # of the median weight
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows in random order. `y` has class codes, or a standardised target; and `weight` has the median 1."""
+
+    columns: Columns
+    y: np.ndarray
+    weight: np.ndarray
+    n_classes: int
+
+    @classmethod
+    def of(cls, columns: Columns, data: TrainingData, rows: np.ndarray) -> "Sample":
+        """The first of these rows, which are in random order."""
+        rows = rows[:MOST_ROWS]
+        weight = (data.weight[rows] / np.median(data.weight[rows])).clip(_LIGHTEST, 1 / _LIGHTEST)
+        y = data.y[rows]
+        if not data.n_classes:
+            y = y - np.average(y, weights=weight)
+            deviation = math.sqrt(np.average(np.square(y), weights=weight))
+            y = (y / (deviation or 1)).astype(np.float32)
+        return cls(columns[rows], y, weight.astype(np.float32), data.n_classes)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def usable_columns(self) -> tuple[int, ...]:
+        """All but the time column; or, of too many, those whose ranks go most with the target."""
+        ranks = self.columns.views["rank"]
+        ranks = ranks - ranks.mean(axis=1, keepdims=True)
+        targets = np.array([self._signs(output) for output in self._outputs]) if self.n_classes else self.y[None]
+        strengths = np.square(ranks @ targets.T).sum(axis=1) / (np.square(ranks).sum(axis=1) + 1e-6)
+        places = self.columns.places
+        strongest_first = np.argsort([-strengths[own].max() for own in places], kind="stable")[:_MOST_COLUMNS]
+        widths = np.cumsum([len(places[column]) for column in strongest_first])
+        kept = strongest_first[: max(1, np.count_nonzero(widths <= _MOST_PLACES))]
+        return tuple(column for column in sorted(kept.tolist()) if column != self.columns.time)
+
+    def batches(self) -> list[Batch]:
+        rows = np.arange(len(self))
+        if not self.n_classes:
+            parts = np.array_split(rows, math.ceil(len(rows) / _ROWS_OF_NUMBERS))
+            return [Batch.of_numbers(self.columns[part], self.y[part], self.weight[part]) for part in parts]
+        return [batch for output in self._outputs for batch in self._of_class(output, rows)]
+
+    def focused_batches(self, evidence: Evidence) -> list[Batch]:
+        """Of classes: the rows that lie nearest to this formula's boundary, so that it is seen at its full density."""
+        batches = []
+        for output in self._outputs:
+            margins = self._signs(output) * evidence.mean_at(self.columns, output)
+            margins[: int(_SHARE_KEPT_ANYWAY * len(self))] = -np.inf
+            rows = np.argsort(margins, kind="stable")
+            if self.n_classes == 2:
+                rows = rows[: max(np.count_nonzero(margins < _SAFE_MARGIN), _ROWS_OF_TWO_CLASSES)]
+            batches += self._of_class(output, rows)
+        return batches
+
+    @property
+    def _outputs(self) -> list[int]:
+        if self.n_classes == 2:
+            return [1]
+        counts = np.bincount(self.y)
+        return np.argsort(-counts, kind="stable")[: min(_MOST_CLASSES, np.count_nonzero(counts))].tolist()
+
+    def _signs(self, output: int) -> np.ndarray:
+        return np.where(self.y == output, 1, -1).astype(np.float32)
+
+    def _of_class(self, output: int, rows: np.ndarray) -> list[Batch]:
+        """With two classes all these rows have a place. With more, the first of the class and the first of the rest."""
+        signs = self._signs(output)
+        if self.n_classes == 2:
+            parts = np.array_split(np.sort(rows), math.ceil(len(rows) / _ROWS_OF_TWO_CLASSES))
+        else:
+            own = rows[signs[rows] > 0][: _ROWS_OF_ONE_AGAINST_THE_REST // 2]
+            others = rows[signs[rows] < 0][: _ROWS_OF_ONE_AGAINST_THE_REST - len(own)]
+            parts = [np.sort(np.r_[own, others])]
+        return [Batch.of_class(self.columns[part], signs[part], self.weight[part], output) for part in parts]

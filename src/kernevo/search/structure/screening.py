@@ -1,0 +1,58 @@
+"""What new terms would add to a formula, judged quickly by what the formula leaves unexplained.
+
+A term of weight a is made low-rank on m landmarks, as a·Pᵀ·W⁻¹·P, where P holds its values between the landmarks and the
+rows, and W those among the landmarks. With S = P·A⁻¹·Pᵀ and b = P·α, the log evidence then gains exactly
+(bᵀ·(W/a + S)⁻¹·b − log det(I + a·W⁻¹·S)) / 2.
+"""
+
+import math
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from kernevo.search.structure.evidence import Evidence, Posterior, gram_between
+from kernevo.search.structure.formula import Term
+
+_LANDMARKS = 32
+_JITTER = 1e-3  # of W's diagonal, since landmarks may coincide
+_LOG_WEIGHTS = (-3.0, -0.5, 2.0)  # that are tried, relative to the noise
+
+
+def screened(evidence: Evidence, terms: list[Term]) -> list[tuple[float, Term]]:
+    """Each term's gain in log evidence at its best weight, and the term with that weight. The best come first."""
+    log_weights = evidence.formula.log_noise + np.array(_LOG_WEIGHTS)
+    gains = sum(_gains(posterior, terms, log_weights) for posterior in evidence.posteriors)
+    weighted = [
+        (float(by_weight.max()), replace(term, log_weight=float(log_weights[by_weight.argmax()])))
+        for term, by_weight in zip(terms, np.asarray(gains), strict=True)
+    ]
+    return sorted(weighted, key=lambda pair: -pair[0])
+
+
+def _gains(posterior: Posterior, terms: list[Term], log_weights: np.ndarray) -> np.ndarray:
+    """Of shape (n_terms, n_weights). The batch's rows are in random order, so its first are the landmarks."""
+    count = min(_LANDMARKS, len(posterior.batch))
+    across = np.array([_to_landmarks(term, posterior, count) for term in terms])
+    whitened = (across.reshape(-1, across.shape[2]) @ posterior.inverse_cholesky.T).reshape(across.shape)
+    information = (whitened @ whitened.transpose(0, 2, 1)).astype(float)
+    correlations = (across @ posterior.alpha[:, None]).astype(float)
+    among = across[:, :, :count].astype(float)
+    among += _JITTER * (1 + np.trace(among, axis1=1, axis2=2) / count)[:, None, None] * np.eye(count)
+    log_determinant = np.linalg.slogdet(among)[1]
+    gains = []
+    for log_weight in log_weights:
+        weight = math.exp(log_weight)
+        widened = among + weight * information
+        explained = weight * (correlations * np.linalg.solve(widened, correlations)).sum(axis=(1, 2))
+        cost = np.linalg.slogdet(widened)[1] - log_determinant
+        gains.append((explained - cost) / 2)
+    return np.nan_to_num(np.transpose(gains), nan=-np.inf)
+
+
+def _to_landmarks(term: Term, posterior: Posterior, count: int) -> np.ndarray:
+    grams = []
+    for factor in term.factors:
+        coordinates = posterior.batch.columns.coordinates(factor)
+        grams.append(gram_between(factor, np.ascontiguousarray(coordinates[:, :count]), coordinates))
+    return reduce(np.multiply, grams)
