@@ -62,15 +62,18 @@ class Folds:
     def among(self, rows: np.ndarray) -> "Folds":
         return Folds(self.train[:, rows], self.validation[:, rows])
 
+    @property
+    def is_usable(self) -> np.ndarray:
+        """Flags the folds that have rows on both sides."""
+        return np.asarray(self.train.any(axis=1) & self.validation.any(axis=1))
+
     def usable(self) -> "Folds":
-        """Without the folds that have no rows on one side."""
-        is_usable = self.train.any(axis=1) & self.validation.any(axis=1)
-        if not is_usable.any():
+        if not self.is_usable.any():
             raise InputError(
                 "cv has no split with both training and test rows. "
                 "Its rows may all have been left out, or it is a used-up generator."
             )
-        return self[np.flatnonzero(is_usable)]
+        return self[np.flatnonzero(self.is_usable)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,6 +155,16 @@ class Splitting:
         if self.groups is not None:
             return Folds.holding_out(fold == fold.max())
         return Folds.holding_out(_a_third(strata, rng))
+
+    def extended(self, folds: Folds, rows: np.ndarray, strata: np.ndarray, rng: np.random.Generator) -> Folds:
+        """Folds of all rows, from `folds` of some `rows`. Those rows, and the rest of their groups, keep their fold."""
+        if self.given is not None:
+            return self.given[np.flatnonzero(self.given.among(rows).is_usable)]
+        unit = np.arange(len(strata)) if self.groups is None else group_codes(self.groups)
+        fold_of_unit = np.empty(unit.max() + 1, int)
+        fold_of_unit[unit] = _fold_numbers(strata, self.groups, len(folds), rng)
+        fold_of_unit[unit[rows]] = folds.validation.argmax(axis=0)
+        return Folds.holding_out(fold_of_unit[unit] == np.arange(len(folds))[:, None])
 
     def calibrating_split(self, strata: np.ndarray, share: float, rng: np.random.Generator) -> Folds | None:
         """One split that holds out about `share` of the rows; or None if a class would be scarce on either side.

@@ -252,6 +252,8 @@ class Evolved(SearchParameters):
             target=dataset.target,
             settings=settings,
             time_column=run.configuration.time_column,
+            blend_score=run.winners.blend_score,
+            has_signal=run.winners.has_signal,
             shares=training_shares(run.expansion, run.winners.best.kernel, run.winners.best.C, dataset, encoder),
         )
         ranges = None

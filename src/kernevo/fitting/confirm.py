@@ -8,7 +8,7 @@ import numpy as np
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.sampling import WORTH_A_SECOND_STAGE
 from kernevo.fitting.search import with_C
-from kernevo.fitting.select import blend_pool, distinct, weighted
+from kernevo.fitting.select import blend_pool, distinct, formula_of, weighted
 from kernevo.search.candidates import Candidate, ranked
 from kernevo.search.loop import Budget, Proposals, Search
 from kernevo.search.methods.base import Strategy
@@ -30,18 +30,30 @@ _CONFIRMING_SHARE = 0.4
 
 
 def confirm(
-    search: Search, data: TrainingData, strategy: Strategy, configuration: Configuration, context: Context
+    search: Search,
+    searched_rows: np.ndarray,
+    data: TrainingData,
+    strategy: Strategy,
+    configuration: Configuration,
+    context: Context,
 ) -> Search | None:
     """A second, short search on as many rows as is affordable; or None if that is too few more than the first saw."""
     context.progress.stage("Confirming the finalists on more rows")
     n_rows = _affordable_rows(search, min(CONFIRMING_ROWS, len(data)), context)
     if n_rows is None:
         return None
-    sample = data.at_true_rate(even_draw(data.strata, n_rows, context.rng("confirmation")))
-    folds = sample.splitting.without_count().folds(sample.strata, _FOLDS, context.rng("confirming folds"))
+    rows = even_draw(data.strata, n_rows, context.rng("confirmation"))
+    sample = data.at_true_rate(rows)
+    finalists = _finalists(search, configuration, context)
+    rng = context.rng("confirming folds")
+    if any(finalist.twins for finalist in finalists):  # a twin is honest only on the fold that it was made for
+        folds = data.splitting.extended(search.objective.folds, searched_rows, data.strata, rng).among(rows)
+        if not folds.is_usable.all():
+            return None
+    else:
+        folds = sample.splitting.without_count().folds(sample.strata, _FOLDS, rng)
     iterations = configuration.rules.steps * len(sample)
     objective = replace(search.objective, data=sample, folds=folds, iterations=iterations, mercer=False)
-    finalists = _finalists(search, configuration, context)
     search.objective = search.objective.without_caches()
     confirmation = Search(objective, context.executor)
     proposals = with_C(_refined(finalists, confirmation, strategy), configuration.C)
@@ -63,13 +75,14 @@ def _affordable_rows(search: Search, most: int, context: Context) -> int | None:
 
 
 def _finalists(search: Search, configuration: Configuration, context: Context) -> list[Candidate]:
-    if configuration.ensemble_size == 1:
-        best = ranked(search.history)[:_FINALISTS_WITHOUT_A_BLEND]
-    else:
-        pool = blend_pool(search)
-        with Stop(context.deadline_after(_BLENDING_SHARE)) as stop:
+    with Stop(context.deadline_after(_BLENDING_SHARE)) as stop:
+        formula = formula_of(search, configuration.rules, stop)
+        if configuration.ensemble_size == 1:
+            best = [formula, *ranked(search.history)[:_FINALISTS_WITHOUT_A_BLEND]]
+        else:
+            pool = blend_pool(search, formula)
             members = weighted(search, pool, _FINALISTS_FROM_THE_BLEND, stop)
-        best = list(dict.fromkeys([*members, *pool]))[:_FINALISTS]
+            best = list(dict.fromkeys([*members, *pool]))[:_FINALISTS]
     without_metric = [candidate for candidate in distinct(search) if not candidate.kernel.has_metric]
     return list(dict.fromkeys([*best, *without_metric[:_FINALISTS_WITHOUT_A_METRIC]]))
 

@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from kernevo.errors import warn
 from kernevo.fitting.calibrate import OutOfFold, calibrate
 from kernevo.fitting.configuration import Configuration, Context
@@ -64,10 +66,11 @@ class Run:
 
 def run(data: TrainingData, configuration: Configuration, context: Context) -> Run:
     """Finds the kernels for these rows, and fits them. Ctrl-C ends a step early, and the rest are then quick."""
-    sample = data.at_true_rate(search_sample(data, configuration, context))
+    searched_rows = search_sample(data, configuration, context)
+    sample = data.at_true_rate(searched_rows)
     strategy, is_interrupted = tune(sample, configuration, context)
     first_search = search(data, sample, strategy, configuration, context, is_interrupted)
-    last_search = _confirmed(first_search, data, strategy, configuration, context)
+    last_search = _confirmed(first_search, searched_rows, data, strategy, configuration, context)
     _warn_of_samples(first_search, last_search, data, configuration)
     winners, out_of_fold = _selected(last_search, data, strategy, configuration, context)
 
@@ -120,14 +123,19 @@ def rerun(earlier: Run, data: TrainingData, context: Context, may_split: bool) -
 
 
 def _confirmed(
-    first: Search, data: TrainingData, strategy: Strategy, configuration: Configuration, context: Context
+    first: Search,
+    searched_rows: np.ndarray,
+    data: TrainingData,
+    strategy: Strategy,
+    configuration: Configuration,
+    context: Context,
 ) -> Search:
     """The confirmation, if one is called for and finds a usable candidate; else the first search."""
     is_sampled = len(first.objective.data) < len(data) and not configuration.rules.sampling.undersamples
     if not is_sampled or not first.best or first.interrupted:
         return first
     try:
-        confirmation = confirm(first, data, strategy, configuration, context)
+        confirmation = confirm(first, searched_rows, data, strategy, configuration, context)
     except KeyboardInterrupt:
         first.interrupted = True
         return first
@@ -140,18 +148,18 @@ def _confirmed(
 def _selected(
     last: Search, data: TrainingData, strategy: Strategy, configuration: Configuration, context: Context
 ) -> tuple[Winners, OutOfFold]:
-    """After an interruption, the best candidate alone."""
+    """After an interruption, the formula alone."""
     most = configuration.ensemble_size
     if len(data) > CONFIRMING_ROWS:
         most = min(most, _LARGEST_BLEND_ON_MANY_ROWS)
     if not last.interrupted:
         try:
             with Stop(context.deadline_after(_SELECTING_SHARE)) as stop:
-                return select(last, most, strategy.fallback, stop)
+                return select(last, most, configuration.rules, strategy.fallback, stop)
         except KeyboardInterrupt:
             last.interrupted = True
     with Stop(time.monotonic() + _SECONDS_TO_SELECT_WHEN_INTERRUPTED) as stop:
-        return select(last, 1, strategy.fallback, stop)
+        return select(last, 1, configuration.rules, strategy.fallback, stop)
 
 
 def _despite_ctrl_c(fit_and_calibrate: Callable[[bool], Run], is_interrupted: bool) -> Run:

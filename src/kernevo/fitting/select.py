@@ -7,12 +7,15 @@ import numpy as np
 
 from kernevo.errors import InputError, warn
 from kernevo.fitting.calibrate import OutOfFold
+from kernevo.fitting.formula import has_signal, shortest_of_the_best
 from kernevo.model.expansion import Blended
 from kernevo.search.blending import blend_weights
-from kernevo.search.candidates import Candidate, Proposal, ranked
+from kernevo.search.candidates import Candidate, Proposal, finite_or_none, ranked
+from kernevo.search.evaluator import Objective
 from kernevo.search.loop import Search
 from kernevo.search.methods.base import SAFE_PROPOSAL
-from kernevo.search.scorers import UNSCORABLE
+from kernevo.search.rules import Rules
+from kernevo.search.scorers import UNSCORABLE, UnscorableError
 from kernevo.svm.solver import SolverOptions, Status
 from kernevo.svm.stopping import Stop
 
@@ -24,29 +27,49 @@ _LAST_RESORT_ITERATIONS = 2000  # there is no time left, or the user is waiting
 
 @dataclass(frozen=True, eq=False)
 class Winners:
-    """The best single candidate with its score, and the blend that predicts.
+    """The formula to read with its score, and the blend that predicts, of which it is a member.
 
-    `support_share` is about how many of all rows will be support vectors.
+    `support_share` is about how many of all rows will be support vectors. `blend_score` is None for a blend of one.
+    Without `has_signal` the formula is no better than a constant.
     """
 
     best: Proposal
     score: float
     blend: list[Blended]
     support_share: float
+    blend_score: float | None = None
+    has_signal: bool = True
 
 
-def select(search: Search, most: int, fallback: Proposal | None, stop: Stop) -> tuple[Winners, OutOfFold]:
+def select(search: Search, most: int, rules: Rules, fallback: Proposal | None, stop: Stop) -> tuple[Winners, OutOfFold]:
     """Chooses a blend of at most `most` kernels. Returns it with its out-of-fold values."""
     objective = search.objective
-    blend, values = _blend(search, most, stop) or _last_resort(search, fallback)
-    if search.best:
-        best = search.best.proposal
-        score = search.best.score
+    validation = objective.validation
+    formula = formula_of(search, rules, stop) if search.best else None
+    members = _members(search, formula, most, stop) if formula else {}
+    if members:
+        assert formula
+        blend = [Blended(member.kernel, member.C, weight) for member, (weight, _) in members.items()]
+        values = np.sum([weight * part for weight, part in members.values()], axis=0)
+        _, formula_values = members[formula]
     else:
-        best = Proposal(blend[0].kernel, blend[0].C)
-        score = objective.scoring.score(values, objective.validation)
-    support_share = objective.solver.formulation.support_share(values, objective.validation)
-    return Winners(best, score, blend, support_share), OutOfFold(values, objective.validation)
+        blend, values = _last_resort(search, formula, fallback)
+        formula_values = values
+    winners = Winners(
+        best=Proposal(blend[0].kernel, blend[0].C),
+        score=formula.score if formula else objective.scoring.score(values, validation),
+        blend=blend,
+        support_share=objective.solver.formulation.support_share(values, validation),
+        blend_score=_score_of(values, objective) if len(blend) > 1 else None,
+        has_signal=not rules.prefers_short or has_signal(formula_values, objective),
+    )
+    return winners, OutOfFold(values, validation)
+
+
+def formula_of(search: Search, rules: Rules, stop: Stop) -> Candidate:
+    """The formula to read, from a search that has a usable candidate."""
+    assert search.best
+    return shortest_of_the_best(search, stop) if rules.prefers_short else search.best
 
 
 def distinct(search: Search) -> list[Candidate]:
@@ -57,11 +80,17 @@ def distinct(search: Search) -> list[Candidate]:
     return list(best.values())
 
 
-def blend_pool(search: Search) -> list[Candidate]:
-    """The kernels among which a blend is chosen."""
+def blend_pool(search: Search, formula: Candidate) -> list[Candidate]:
+    """The kernels among which a blend is chosen, with the formula first.
+
+    The best few are often near copies of one another, so those that the search for structure made have a place too.
+    """
     objective = search.objective
     values_each = len(objective.folds.validation_rows) * objective.solver.formulation.n_outputs
-    return distinct(search)[: min(_BLEND_POOL, max(_FEWEST_IN_POOL, _BLEND_VALUES // values_each))]
+    size = min(_BLEND_POOL, max(_FEWEST_IN_POOL, _BLEND_VALUES // values_each))
+    others = [candidate for candidate in distinct(search) if candidate.kernel.canonical != formula.kernel.canonical]
+    twinned = [candidate for candidate in others if candidate.twins][: size // _FEWEST_IN_POOL]
+    return list(dict.fromkeys([formula, *others[: size - 1], *twinned]))
 
 
 def weighted(search: Search, pool: list[Candidate], most: int, stop: Stop) -> dict[Candidate, float]:
@@ -75,23 +104,31 @@ def weighted(search: Search, pool: list[Candidate], most: int, stop: Stop) -> di
     return {candidate: float(weight) for candidate, weight in zip(known, weights, strict=True) if weight}
 
 
-def _blend(search: Search, most: int, stop: Stop) -> tuple[list[Blended], np.ndarray] | None:
-    """None if no candidate is usable, or if `stop` comes before their values are at hand."""
-    if not search.best:
-        return None
-    members = weighted(search, blend_pool(search), most, stop) if most > 1 else {search.best: 1.0}
-    values = search.values_of(list(members), stop)
-    if any(part is None for part in values):
-        return None
-    blend = [Blended(candidate.kernel, candidate.C, weight) for candidate, weight in members.items()]
-    return blend, np.tensordot(list(members.values()), np.array(values), 1)
+def _members(search: Search, formula: Candidate, most: int, stop: Stop) -> dict[Candidate, tuple[float, np.ndarray]]:
+    """Each with its weight and its values, the formula first. There are none if `stop` comes before their values."""
+    weights = weighted(search, blend_pool(search, formula), most, stop) if most > 1 else {formula: 1.0}
+    members = {}
+    for (member, weight), values in zip(weights.items(), search.values_of(list(weights), stop), strict=True):
+        if values is None:
+            return {}
+        members[member] = weight, values
+    return members
 
 
-def _last_resort(search: Search, fallback: Proposal | None) -> tuple[list[Blended], np.ndarray]:
+def _score_of(values: np.ndarray, objective: Objective) -> float | None:
+    try:
+        return finite_or_none(objective.scoring.score(values, objective.validation))
+    except UnscorableError:
+        return None
+
+
+def _last_resort(
+    search: Search, formula: Candidate | None, fallback: Proposal | None
+) -> tuple[list[Blended], np.ndarray]:
     """With no finished values, a few solver steps on the best kernel, the given one or a safe one give a model."""
     if search.first is None:  # Ctrl-C came before anything was proposed
         raise KeyboardInterrupt
-    proposal = search.best.proposal if search.best else _stand_in(search, fallback)
+    proposal = formula.proposal if formula else _stand_in(search, fallback)
     objective = search.objective
     options = SolverOptions(objective.tol, min(objective.iterations, _LAST_RESORT_ITERATIONS), objective.memory)
     result = objective.evaluator.cross_validate(proposal, options)

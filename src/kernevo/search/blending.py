@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import logsumexp
 
 from kernevo.model.heads import class_scores
 from kernevo.svm.calibration import fit_softmax
@@ -51,6 +52,14 @@ def blend_weights(
             best_counts = counts.copy()
             least_loss = losses.min()
     return np.asarray(best_counts * slopes / (best_counts @ slopes))
+
+
+def row_losses(values: np.ndarray, validation: TrainingData, pairwise: bool) -> np.ndarray:
+    """Each row's log loss after calibration, or its squared error."""
+    if not validation.n_classes:
+        return np.asarray(np.square(values[:, 0] - validation.y))
+    _, logits = _logits_over_true_class(values, validation, pairwise)
+    return np.asarray(logsumexp(logits.astype(float), axis=0))
 
 
 def _logits_over_true_class(values: np.ndarray, validation: TrainingData, pairwise: bool) -> tuple[float, np.ndarray]:

@@ -130,7 +130,7 @@ class Evaluator:
         results = []
         for fold, workspace in enumerate(self._by_fold):
             if proposal.twins:  # no later kernel has a twin's spaces, so nothing of them is kept
-                gram = Workspace(data.features, self._views.embedding).gram(proposal.twins[fold])
+                gram = Workspace(data.features, self.learners[fold].embedding).gram(proposal.twins[fold])
             else:
                 gram = workspace.gram(proposal.kernel)
             result = solver.cross_validate(gram, data, folds[fold : fold + 1], proposal.C, options)

@@ -97,6 +97,9 @@ class Rules:
         The solver's cap, in steps for each row.
     models_time : bool
         Whether it looks for trend and seasons in a time column, and so learns from one that only counts the rows.
+    prefers_short : bool
+        Whether the formula to read is the shortest that is not measurably worse than the best, and claims no terms
+        where it is no better than a constant. Otherwise it is the best.
     chooses_transform : bool
         Whether `target_transform="auto"` may take the log or the root of a numeric target. Otherwise it means none.
     """
@@ -110,6 +113,7 @@ class Rules:
     tol: float = 1e-2
     steps: int = 40
     models_time: bool = False
+    prefers_short: bool = False
     chooses_transform: bool = False
     svm: SVMSettings = TEXTBOOK_SVM
     sampling: Sampling = Sampling()
@@ -125,6 +129,7 @@ AUTO = Rules(
     tol=0.03,
     steps=30,
     models_time=True,
+    prefers_short=True,
     chooses_transform=True,
     svm=SVMSettings(multiclass="ovr", huber_width=2.0, rebalancing=0.5, follows_noise=True, final_tol=None),
     sampling=Sampling(merges_repeats=True),

@@ -29,7 +29,8 @@ class Given(Strategy):
 
     @property
     def rules(self) -> Rules:
-        return replace(self.method.rules, mercer=False, steps=max(_LEAST_STEPS, self.method.rules.steps))
+        rules = self.method.rules
+        return replace(rules, mercer=False, prefers_short=False, steps=max(_LEAST_STEPS, rules.steps))
 
     @property
     def _starts(self) -> tuple[Proposal, ...]:

@@ -126,7 +126,7 @@ def evolved(island: Island, stop: Stop) -> Population:
         mother = best
         breeder = Breeder(mother, fathers, np.array(population.importance), population.view, island.charge, rng)
         new = (child for child in mutation.children(breeder) if child.terms and child.outline not in tried)
-        for child in islice(new, mutation.count):
+        for child in islice(new, mutation.most):
             tried.add(child.outline)
             rival = _grown(island, mother, child, island.fitness(best), stop)
             if island.fitness(rival) > island.fitness(best):

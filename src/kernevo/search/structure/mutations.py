@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -53,7 +54,7 @@ class Breeder:
         return self.evidence.batches[0].columns
 
     def drawn_columns(self, count: int) -> tuple[int, ...]:
-        count = min(count, np.count_nonzero(self.importance))
+        count = min(count, int(np.count_nonzero(self.importance)))
         chances = self.importance / self.importance.sum()
         return tuple(self.rng.choice(len(chances), count, replace=False, p=chances).tolist())
 
@@ -126,7 +127,7 @@ def widen(breeder: Breeder) -> Iterator[Formula]:
         if not factor.period:
             taken = mother.terms[site.term].columns
             outsiders = [column for column in on_trial if column not in taken and column != breeder.columns.time]
-            faint = min(np.mean(factor.log_rates), 0) + _FAINT - math.log(1 + len(outsiders)) / 2
+            faint = min(fmean(factor.log_rates), 0) + _FAINT - math.log(1 + len(outsiders)) / 2
             for column in outsiders:
                 factor = factor.with_column(column, faint)
             widened = widened.with_factors(site, factor)
@@ -141,7 +142,7 @@ def widen(breeder: Breeder) -> Iterator[Formula]:
             place = places[site].start + offset
             if gradient[place] > 0:
                 gain = gradient[place] ** 2 / (2 * curvature[place, place] + 1e-12)
-                log_rate = min(np.mean(factor.log_rates), 0) - 1
+                log_rate = min(fmean(factor.log_rates), 0) - 1
                 options.append((gain, mother.with_factors(site, factor.with_column(wider.columns[offset], log_rate))))
     for gain, child in sorted(options, key=lambda option: -option[0]):
         if gain > breeder.charge / 4:
@@ -231,10 +232,10 @@ def cross(breeder: Breeder) -> Iterator[Formula]:
 
 
 class Mutation(NamedTuple):
-    """So many of its new `children` are tuned in a generation, at most."""
+    """At `most` so many of its new `children` are tuned in a generation."""
 
     children: Callable[[Breeder], Iterator[Formula]]
-    count: int
+    most: int
 
 
 #: In the order in which they take their turns. Each breeds from the best formula so far.

@@ -1,7 +1,7 @@
 """What new terms would add to a formula, judged quickly by what the formula leaves unexplained.
 
-A term of weight a is made low-rank on m landmarks, as a·Pᵀ·W⁻¹·P, where P holds its values between the landmarks and the
-rows, and W those among the landmarks. With S = P·A⁻¹·Pᵀ and b = P·α, the log evidence then gains exactly
+A term of weight a is made low-rank on m landmarks, as a·Pᵀ·W⁻¹·P, where P holds its values between the landmarks and
+the rows, and W those among the landmarks. With S = P·A⁻¹·Pᵀ and b = P·α, the log evidence then gains exactly
 (bᵀ·(W/a + S)⁻¹·b − log det(I + a·W⁻¹·S)) / 2.
 """
 

@@ -1,0 +1,89 @@
+"""Which candidate is the formula to read, and whether it says anything at all."""
+
+import math
+
+import numpy as np
+
+from kernevo.kernels import Kernel
+from kernevo.kernels.atoms import Atom
+from kernevo.kernels.descriptions import terms_of
+from kernevo.search.blending import row_losses
+from kernevo.search.candidates import Candidate, loss_of, ranked
+from kernevo.search.evaluator import Objective
+from kernevo.search.loop import Search
+from kernevo.svm.stopping import Stop
+
+_MOST_SHORTFALL = 0.03  # of the best loss: on few rows even a large difference is within a standard error
+#: In log likelihood, over a constant. The best of a whole search on pure noise seldom gains half as much.
+_LEAST_SIGNAL = 8.0
+_LEAST_ERROR = 1e-12
+
+
+def shortest_of_the_best(search: Search, stop: Stop) -> Candidate:
+    """The shortest candidate whose loss is within one standard error of the best's, row for row (Breiman, 1984).
+
+    The metric may have no loss for a row, so the standard error is that of the log loss or the squared error.
+    """
+    best = search.best
+    assert best
+    objective = search.objective
+    n_columns = len(objective.data.features.blocks.names)
+    by_length: dict[int, Candidate] = {}
+    for candidate in ranked(search.history):
+        if candidate.score >= best.score - _MOST_SHORTFALL * loss_of(best.score):
+            by_length.setdefault(length_of(candidate.kernel, n_columns), candidate)
+    shorter = [by_length[length] for length in sorted(by_length) if length < length_of(best.kernel, n_columns)]
+    best_values, *others = search.values_of([best, *shorter], stop)
+    if best_values is None:
+        return best
+    pairwise = objective.solver.formulation.pairwise
+    least_losses = row_losses(best_values, objective.validation, pairwise)
+    shares = objective.validation.weight / objective.validation.weight.sum()
+    for candidate, values in zip(shorter, others, strict=True):
+        if values is None:
+            continue
+        excess = row_losses(values, objective.validation, pairwise) - least_losses
+        standard_error = np.linalg.norm(shares * (excess - shares @ excess))
+        if shares @ excess <= standard_error:
+            return candidate
+    return best
+
+
+def length_of(kernel: Kernel, n_columns: int) -> int:
+    """How much a reader must take in: the base kernels, and each term's columns and pairs of columns."""
+    length = kernel.size
+    for term in terms_of(kernel):
+        count = n_columns
+        if all(space.columns for space in term.spaces):
+            count = len({name for node in term.nodes() if isinstance(node, Atom) for name in node.columns})
+        length += count + math.comb(count, 2)
+    return length
+
+
+def has_signal(values: np.ndarray, objective: Objective) -> bool:
+    """Whether these out-of-fold values are better than a constant, by more than a search finds in pure noise."""
+    validation = objective.validation
+    shares = validation.weight / validation.weight.sum()
+    effective_rows = 1 / (shares @ shares)
+    if validation.n_classes:
+        loss = shares @ row_losses(values, validation, objective.solver.formulation.pairwise)
+        entropy = -shares @ np.log(validation.shares[validation.y])
+        return bool(effective_rows * (entropy - loss) > _LEAST_SIGNAL)
+    errors = np.maximum(np.abs(values[:, 0] - validation.y), _LEAST_ERROR)
+    # A few wild targets can hide a signal from the squared error, and a rare large effect from the absolute error.
+    means, medians = _constants(objective)
+    by_squares = np.log(shares @ np.square(means - validation.y).clip(_LEAST_ERROR**2) / (shares @ errors**2)) / 2
+    by_sizes = np.log(shares @ np.abs(medians - validation.y).clip(_LEAST_ERROR) / (shares @ errors))
+    return bool(effective_rows * max(by_squares, by_sizes) > _LEAST_SIGNAL)
+
+
+def _constants(objective: Objective) -> tuple[np.ndarray, np.ndarray]:
+    """For each validation row, the mean and the median of its fold's training targets."""
+    data = objective.data
+    folds = objective.folds
+    means = [np.average(data.y[train], weights=data.weight[train]) for train in folds.train]
+    medians = [
+        np.quantile(data.y[train], 0.5, weights=data.weight[train], method="inverted_cdf") for train in folds.train
+    ]
+    counts = folds.validation.sum(axis=1)
+    return np.repeat(means, counts), np.repeat(medians, counts)
