@@ -116,6 +116,8 @@ class Archipelago:
         return not best or self._score("champion") >= best.score - _IN_THE_RUNNING * loss_of(best.score)
 
     def _is_promising(self, earlier_score: float) -> bool:
+        if self._search.objective.data.splitting.runs_forward:  # a few forecasts are too few to give up on
+            return True
         score = self._score("champion")
         return self._is_in_the_running() or score > earlier_score + _CLEAR_PROGRESS * loss_of(score)
 

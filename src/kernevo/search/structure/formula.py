@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kernevo.search.structure.shapes import TREND
+
 
 @dataclass(frozen=True)
 class Factor:
@@ -47,6 +49,11 @@ class Term:
         return frozenset(column for factor in self.factors for column in factor.columns)
 
     @property
+    def is_trend(self) -> bool:
+        """Whether it is the line in time, or its square."""
+        return all(factor.shape == TREND for factor in self.factors)
+
+    @property
     def outline(self) -> str:
         return "*".join(sorted(factor.outline for factor in self.factors))
 
@@ -84,9 +91,10 @@ class Formula:
 
     @property
     def length(self) -> int:
-        """How many things it asserts: each term, each column of a factor, and each period."""
-        factors = [factor for term in self.terms for factor in term.factors]
-        return len(self.terms) + sum(len(factor.columns) + bool(factor.period) for factor in factors)
+        """How many things it asserts: each term, each column of a factor, and each period. A trend is free."""
+        terms = [term for term in self.terms if not term.is_trend]
+        factors = [factor for term in terms for factor in term.factors]
+        return len(terms) + sum(len(factor.columns) + bool(factor.period) for factor in factors)
 
     @property
     def columns(self) -> frozenset[int]:

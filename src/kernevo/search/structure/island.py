@@ -18,6 +18,7 @@ from kernevo.search.structure.newton import fitted, log_posterior, tuned
 from kernevo.search.structure.population import Population
 from kernevo.search.structure.pruning import pruned
 from kernevo.search.structure.sample import Sample
+from kernevo.search.structure.shapes import TREND
 from kernevo.svm.stopping import Stop
 
 #: Newton's steps for a child, and for a formula that has no parent.
@@ -74,7 +75,8 @@ def founded(island: Island, stop: Stop) -> Population:
     usable = island.sample.usable_columns()
     trend = []
     if columns.time is not None:
-        trend = [Term(-1, (columns.factor(shape, "standard", (columns.time,)),)) for shape in ("linear", "matern")]
+        line = columns.factor(TREND, "standard", (columns.time,))
+        trend = [Term(0, (line,)), Term(-2, (columns.factor("matern", "standard", (columns.time,)),))]
     importance = np.zeros(len(columns))
     if not usable:
         importance[columns.time] = 1

@@ -17,10 +17,10 @@ from kernevo.search.structure import interactions
 from kernevo.search.structure.columns import VIEWS, Columns
 from kernevo.search.structure.evidence import Evidence
 from kernevo.search.structure.formula import Factor, Formula, Site, Term
-from kernevo.search.structure.periods import likely_periods
+from kernevo.search.structure.periods import divided_periods, likely_periods
 from kernevo.search.structure.pruning import weakest_first, without
 from kernevo.search.structure.screening import screened
-from kernevo.search.structure.shapes import LOCAL_SHAPES, SHAPES
+from kernevo.search.structure.shapes import LOCAL_SHAPES, SHAPES, TREND
 
 MOST_TERMS = 7
 
@@ -32,6 +32,7 @@ _WIDER = -1.2
 _FAINT = -2.0  # from its factor's mean log rate, for a column on trial
 _MOST_ON_TRIAL = 40
 _DROPS = 3
+_LOG_WEIGHT_OF_A_BEND = -3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +63,8 @@ class Breeder:
         return self.columns.factor(shape, self.view, columns, shift)
 
     def shuffled_sites(self) -> list[tuple[Site, Factor]]:
-        sites = list(self.mother.sites())
+        """Those of the factors that may be changed."""
+        sites = [(site, factor) for site, factor in self.mother.sites() if factor.shape != TREND]
         return [sites[place] for place in self.rng.permutation(len(sites))]
 
     def with_best_of(self, terms: list[Term]) -> Iterator[Formula]:
@@ -104,6 +106,28 @@ def add_cycle(breeder: Breeder) -> Iterator[Formula]:
     yield from breeder.with_best_of(terms)
 
 
+def retime(breeder: Breeder) -> Iterator[Formula]:
+    """Gives a cycle a half or a third of its period: whatever repeats in one also repeats in two."""
+    for site, factor in breeder.shuffled_sites():
+        if factor.period:
+            times = np.concatenate([batch.columns.clocks[factor.columns[0]] for batch in breeder.evidence.batches])
+            for period in divided_periods(factor.period, times):
+                shorter = replace(factor, period=period).shifted(math.log(period / factor.period))
+                yield breeder.mother.with_factors(site, shorter)
+
+
+def bend(breeder: Breeder) -> Iterator[Formula]:
+    """Lets the trend curve: for ever, as a parabola, or for a while."""
+    time = breeder.columns.time
+    if time is None or len(breeder.mother.terms) >= MOST_TERMS:
+        return
+    line = breeder.factor(TREND, (time,))
+    parabola = Term(_LOG_WEIGHT_OF_A_BEND, (line, line))
+    if all(term.outline != parabola.outline for term in breeder.mother.terms):
+        yield breeder.mother.plus(parabola)
+    yield breeder.mother.plus(Term(_LOG_WEIGHT_OF_A_BEND, (breeder.factor("matern", (time,), _WIDER),)))
+
+
 def split(breeder: Breeder) -> Iterator[Formula]:
     """Parts a term's columns into groups that do not act together, with a term for each."""
     for site, factor in breeder.shuffled_sites():
@@ -124,7 +148,7 @@ def widen(breeder: Breeder) -> Iterator[Formula]:
     on_trial = breeder.drawn_columns(_MOST_ON_TRIAL)
     widened = mother
     for site, factor in mother.sites():
-        if not factor.period:
+        if not factor.period and factor.shape != TREND:
             taken = mother.terms[site.term].columns
             outsiders = [column for column in on_trial if column not in taken and column != breeder.columns.time]
             faint = min(fmean(factor.log_rates), 0) + _FAINT - math.log(1 + len(outsiders)) / 2
@@ -163,7 +187,7 @@ def drop(breeder: Breeder) -> Iterator[Formula]:
 def reshape(breeder: Breeder) -> Iterator[Formula]:
     """Gives a factor another shape or view."""
     children = []
-    for site, factor in breeder.mother.sites():
+    for site, factor in breeder.shuffled_sites():
         if factor.period or not breeder.columns.is_number[list(factor.columns)].any():
             continue
         count = len(factor.columns)
@@ -209,7 +233,7 @@ def multiply(breeder: Breeder) -> Iterator[Formula]:
 def join(breeder: Breeder) -> Iterator[Formula]:
     """Makes two terms one, on the columns of both. Those that share columns come first."""
     terms = breeder.mother.terms
-    plain = [term for term in terms if len(term.factors) == 1 and not term.factors[0].period]
+    plain = [term for term in terms if len(term.factors) == 1 and term.factors[0].shape not in ("periodic", TREND)]
     pairs = list(combinations(plain, 2))
     pairs = [pairs[place] for place in breeder.rng.permutation(len(pairs))]
     for pair in sorted(pairs, key=lambda pair: not pair[0].columns & pair[1].columns):
@@ -241,6 +265,8 @@ class Mutation(NamedTuple):
 #: In the order in which they take their turns. Each breeds from the best formula so far.
 MUTATIONS = (
     Mutation(add_cycle, 2),
+    Mutation(retime, 2),
+    Mutation(bend, 2),
     Mutation(split, 2),
     Mutation(add, 2),
     Mutation(widen, 1),

@@ -7,7 +7,7 @@ import numpy as np
 from kernevo.search.structure.batches import LOG_NOISE_OF_CLASSES
 from kernevo.search.structure.evidence import Evidence
 from kernevo.search.structure.formula import Formula
-from kernevo.search.structure.shapes import SHAPES
+from kernevo.search.structure.shapes import SHAPES, TREND
 from kernevo.svm.stopping import Stop
 
 # The prior is normal in the logs. These are its standard deviations.
@@ -15,6 +15,7 @@ _SPREAD_AMONG_RATES = 1.0  # of a factor's rates about their mean
 _SPREAD_OF_MEAN_RATE = 2.0
 _SPREAD_OF_WEIGHT = 2.5
 _SPREAD_OF_NOISE = 4.0
+_SPREAD_OF_A_TREND = 0.01
 _USUAL_LOG_WEIGHT = -1.5
 
 _LONGEST_STEP = 1.5  # in any one log
@@ -41,6 +42,12 @@ class Prior:
             among = (np.eye(count) - averaging) / _SPREAD_AMONG_RATES**2
             self.mean[rates[site]] = SHAPES[factor.shape].log_rate(count)
             self.precision[rates[site], rates[site]] = among + averaging / (count * _SPREAD_OF_MEAN_RATE**2)
+            if factor.shape == TREND:
+                places = [rates[site].start]
+                if len(formula.terms[site.term].factors) == 1:
+                    places.append(weights[site.term])
+                self.mean[places] = 0
+                self.precision[places, places] = 1 / _SPREAD_OF_A_TREND**2
 
     def log_density(self, theta: np.ndarray) -> float:
         """Up to a constant."""

@@ -1,5 +1,7 @@
 """The periods that a clock column may have: those of the calendar, and the peaks of a periodogram."""
 
+from itertools import compress
+
 import numpy as np
 
 _YEAR = 365.25
@@ -11,6 +13,8 @@ _OVERSAMPLING = 8  # frequencies for each one that the span can tell apart
 _MOST_FREQUENCIES = 2**21
 _PEAKS = 3
 _MULTIPLES = (1, 2, 3)  # a peak may be an overtone of the true cycle
+_SHORT_CYCLE = 8  # steps
+_NEARLY_WHOLE = 0.05
 _FALSE_ALARMS = 0.05  # the chance that noise alone has a peak as high as one that counts
 _SNAPPING = 0.15  # of a cycle, over the whole span: a rounder period that drifts by less is taken
 
@@ -24,8 +28,28 @@ def likely_periods(times: np.ndarray, residuals: np.ndarray, is_date: bool) -> l
     step = _usual_step(distinct)
     periods = list(CALENDAR) if is_date else [1.0]
     for frequency in _peaks(times - distinct[0], residuals, step, span):
-        periods += [_snapped(multiple / frequency, step, span, is_date) for multiple in _MULTIPLES]
+        first = _least_whole_multiple(1 / frequency, step, span) / frequency
+        periods += [_snapped(multiple * first, step, span, is_date) for multiple in _MULTIPLES]
     return [period for period in dict.fromkeys(periods) if 1.9 * step < period <= span / _FEWEST_CYCLES]
+
+
+def divided_periods(period: float, times: np.ndarray) -> list[float]:
+    """Its half and its third, unless they would fall between the steps of a short cycle."""
+    step = _usual_step(np.unique(times))
+    periods = [float(f"{period / multiple:.6g}") for multiple in _MULTIPLES[1:]]
+    in_steps = np.array(periods) / step
+    is_whole = np.abs(in_steps - np.rint(in_steps)) < _NEARLY_WHOLE
+    return list(compress(periods, (in_steps > _SHORT_CYCLE) | (is_whole & (in_steps > 1.9))))
+
+
+def _least_whole_multiple(period: float, step: float, span: float) -> int:
+    """In monthly rows a cycle of 2.4 months is an overtone of the year, and repeats only after five of itself."""
+    if period < _SHORT_CYCLE * step:
+        for multiple in range(1, _SHORT_CYCLE):
+            whole = max(1, round(multiple * period / step)) * step
+            if abs(span / period - multiple * span / whole) < _SNAPPING:
+                return multiple
+    return 1
 
 
 def _usual_step(distinct: np.ndarray) -> float:

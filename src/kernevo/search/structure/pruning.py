@@ -9,6 +9,7 @@ from kernevo.svm.stopping import Stop
 
 _FAILURES = 3  # after so many parts that do pay, the stronger ones are taken to pay too
 _SHARE_OF_CHARGE_IN_A_GROUP = 0.3  # or a group of idle columns could take a useful one with it
+_FLAT = 0.01  # the variance of a trend that may be dropped, where the target's is 1
 
 
 class Part(NamedTuple):
@@ -24,8 +25,13 @@ def weakest_first(evidence: Evidence) -> list[Part]:
     influence = evidence.derivatives.influence
     weights, rates = formula.places_in_theta()
     parts = {Part(Site(term, 0), None): influence[place] for term, place in enumerate(weights)}
+    n_rows = sum(map(len, evidence.batches))
     for site, factor in formula.sites():
-        if len(factor.columns) > 1 or len(formula.terms[site.term].factors) > 1:
+        term = formula.terms[site.term]
+        if term.is_trend:
+            if len(term.factors) == 1 and parts[Part(site, None)] > _FLAT * n_rows:
+                del parts[Part(site, None)]
+        elif len(factor.columns) > 1 or len(term.factors) > 1:
             for column, value in zip(factor.columns, influence[rates[site]], strict=True):
                 parts[Part(site, column)] = value
     return sorted(parts, key=parts.__getitem__)

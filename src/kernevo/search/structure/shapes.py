@@ -77,6 +77,10 @@ def _identity(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return sums, np.ones_like(sums)
 
 
+#: The line in the time column. The evidence cannot tell it from a slow wave, but a wave turns back after the last date.
+#: So its numbers are not tuned, no mutation changes it, and it is dropped only where it is all but flat.
+TREND = "trend"
+
 SHAPES = {
     "rbf": Shape(RBF, loops.SQUARED, _exponential, gain=-2, power=2, log_reach=-0.6),
     "matern": Shape(Matern, loops.SQUARED, _matern, gain=-1, power=1, log_reach=0.0),
@@ -84,6 +88,7 @@ SHAPES = {
     "laplace1": Shape(Laplace, loops.MANHATTAN, _exponential, gain=-1, power=1, log_reach=-1.0, settings={"p": 1}),
     "additive": Shape(Additive, loops.DECAY, _identity, gain=-1, power=1, log_reach=-1.2),
     "linear": Shape(Linear, loops.DOT, _identity, gain=2, power=0, log_reach=0.0),
+    TREND: Shape(Linear, loops.DOT, _identity, gain=2, power=0, log_reach=0.0),
     "periodic": Shape(Periodic, loops.SQUARED, _exponential, gain=-2, power=2, log_reach=0.3),
 }
 
