@@ -27,7 +27,7 @@ from kernevo.kernels.trees import FUNCTIONS, NORMS
 ATOMS: dict[str, type["Atom"]] = {}
 
 _RESERVED_NAMES = frozenset({"x", "z", "precomputed", *NORMS, *FUNCTIONS})
-_METRIC_SYMBOLS = {None: "", "weights": "W", "linear": "M"}
+_METRIC_SYMBOLS = {None: "", "weights": "W", "warps": "B", "linear": "M"}
 
 
 class ParameterError(InputError):
@@ -110,6 +110,8 @@ class Atom(Kernel):
         for option, value, choices in (("view", self.view, VIEWS), ("metric", self.metric, METRICS)):
             if value is not None and value not in choices:
                 raise ParameterError.of(option, f"must be one of {', '.join(choices)}, not {value}")
+        if self.metric == "warps" and self.view != "rank":
+            raise ParameterError.of("metric", "warps bends the columns' ranks, so it needs view=rank")
         for name, number in self.parameters.items():
             if not isinstance(number, Real) or not math.isfinite(number):
                 raise ParameterError.of(name, f"must be a finite number, not {number}")

@@ -10,6 +10,7 @@ from kernevo.errors import InputError
 from kernevo.features import Features, Rows, is_sparse
 from kernevo.kernels.metrics import column_weights, drawn, linear_map
 from kernevo.kernels.spaces import Embedding, Space, Unit
+from kernevo.kernels.warps import warped
 
 MAPPED_COLUMNS = 1024  # the most for metric=linear, whose map has their square
 
@@ -94,9 +95,9 @@ class Learner:
         is_flag = ((rows == 0) | (rows == 1)).all(axis=0)
         is_scaled = ~is_flag & (np.ptp(rows, axis=0) > 0) & (space.view != "plain")
         if space.view == "rank" and is_scaled.any():
-            warped = np.flatnonzero(is_scaled)
-            knots, heights = zip(*(_ranks(rows[:, place], share) for place in warped), strict=True)
-            embedding = replace(embedding, warped=warped, knots=np.array(knots), heights=np.array(heights))
+            places = np.flatnonzero(is_scaled)
+            knots, heights = zip(*(_ranks(rows[:, place], share) for place in places), strict=True)
+            embedding = replace(embedding, warped=places, knots=np.array(knots), heights=np.array(heights))
             rows = embedding(rows)
         centre = share @ rows
         deviation = np.sqrt(share @ np.square(rows[:, is_scaled] - centre[is_scaled]))
@@ -123,9 +124,11 @@ class Learner:
         if not targets.any() or not np.ptp(rows, axis=0).any():
             return view
         targets /= np.sqrt(np.square(targets).mean())
-        if space.metric == "weights":
-            return replace(view, projection=view.projection * column_weights(rows, targets, sampling_weight))
-        return replace(view, projection=view.projection[:, None] * linear_map(rows, targets, sampling_weight))
+        if space.metric == "linear":
+            return replace(view, projection=view.projection[:, None] * linear_map(rows, targets, sampling_weight))
+        if space.metric == "warps" and view.warped.size:
+            return warped(view, rows, targets, sampling_weight)
+        return replace(view, projection=view.projection * column_weights(rows, targets, sampling_weight))
 
 
 def without_unit(space: Space) -> Space:

@@ -4,6 +4,8 @@ Rows have shape (n_rows, n_columns), and targets (n_rows, n_outputs). Both come 
 variance. Sampling weights have shape (n_rows,).
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -40,45 +42,85 @@ def drawn(sampling_weights: np.ndarray, count: int, rng: np.random.Generator) ->
     return np.argsort(arrival_times)[:count]
 
 
-def column_weights(rows: np.ndarray, targets: np.ndarray, sampling_weights: np.ndarray) -> np.ndarray:
-    """Learns each column's inverse length scale (ARD), with shape (n_columns,) and up to a common factor.
+class Adam:
+    """Steps up a gradient (Kingma and Ba, 2015), each of about the learning rate whatever the gradient's size."""
 
-    It takes Adam steps up the marginal likelihood of a Gaussian process with a Matérn 3/2 kernel. Each step sees a
-    small batch of rows, so the cost grows slowly with the table.
+    def __init__(self, shape: int | tuple[int, int], rate: float = _LEARNING_RATE) -> None:
+        self._rate = rate
+        self._first_moment = np.zeros(shape)
+        self._second_moment = np.zeros(shape)
+        self._count = 0
+
+    def step(self, gradient: np.ndarray, of_columns: slice = slice(None)) -> np.ndarray:
+        """The entries `of_columns` set the size below which a gradient is taken to be weak."""
+        self._count += 1
+        self._first_moment += _FIRST_MOMENT_RATE * (gradient - self._first_moment)
+        self._second_moment += _SECOND_MOMENT_RATE * (gradient * gradient - self._second_moment)
+        first_bias_correction = 1 - (1 - _FIRST_MOMENT_RATE) ** self._count
+        second_bias_correction = 1 - (1 - _SECOND_MOMENT_RATE) ** self._count
+        gradient_size = np.sqrt(self._second_moment / second_bias_correction)
+        damped_size = gradient_size + _SHARED_DAMPING * gradient_size[of_columns].mean() + _ADAM_EPSILON
+        return np.asarray(self._rate * self._first_moment / first_bias_correction / damped_size)
+
+
+class Likelihood:
+    """The marginal likelihood of a Gaussian process with a Matérn 3/2 kernel, and a weight for each column.
+
+    Each step up it sees a small batch of rows, so the cost grows slowly with the table.
     """
-    rng = np.random.default_rng(0)
-    rows = (rows / _root_mean_square_distance(rows)).astype(np.float32)
-    targets = targets.astype(np.float32)
-    batch_size = max(_LEAST_BATCH_ROWS, len(rows) // _BATCHES_PER_EPOCH)
-    log_parameters = np.zeros(rows.shape[1] + 2)
-    log_parameters[_NOISE] = np.log(_INITIAL_NOISE_VARIANCE)
-    first_moment = np.zeros_like(log_parameters)
-    second_moment = np.zeros_like(log_parameters)
-    for step in range(1, _ADAM_STEPS + 1):
-        batch = drawn(sampling_weights, batch_size, rng)
-        gradient = _likelihood_gradient(rows[batch], targets[batch], np.exp(log_parameters).astype(np.float32))
-        if gradient is None:
-            break
-        first_moment += _FIRST_MOMENT_RATE * (gradient - first_moment)
-        second_moment += _SECOND_MOMENT_RATE * (gradient * gradient - second_moment)
-        first_bias_correction = 1 - (1 - _FIRST_MOMENT_RATE) ** step
-        second_bias_correction = 1 - (1 - _SECOND_MOMENT_RATE) ** step
-        gradient_size = np.sqrt(second_moment / second_bias_correction)
-        damped_size = gradient_size + _SHARED_DAMPING * gradient_size[:_SIGNAL].mean() + _ADAM_EPSILON
-        log_parameters += _LEARNING_RATE * first_moment / first_bias_correction / damped_size
+
+    def __init__(self, rows: np.ndarray, targets: np.ndarray, sampling_weights: np.ndarray) -> None:
+        self._targets = targets.astype(np.float32)
+        self._sampling_weights = sampling_weights
+        self._unit = np.float32(1 / _root_mean_square_distance(rows))
+        self._log_parameters = np.zeros(rows.shape[1] + 2)
+        self._log_parameters[_NOISE] = np.log(_INITIAL_NOISE_VARIANCE)
+        self._adam = Adam(len(self._log_parameters))
+
+    @property
+    def column_weights(self) -> np.ndarray:
+        return np.asarray(np.exp(self._log_parameters[:_SIGNAL]))
+
+    def batches(self) -> Iterator[np.ndarray]:
+        """The indices of each step's rows."""
+        rng = np.random.default_rng(0)
+        size = max(_LEAST_BATCH_ROWS, len(self._targets) // _BATCHES_PER_EPOCH)
+        for _ in range(_ADAM_STEPS):
+            yield drawn(self._sampling_weights, size, rng)
+
+    def climb(self, batch: np.ndarray, rows: np.ndarray) -> np.ndarray | None:
+        """Takes a step on the batch's rows. Returns the gradient by each of their cells, or None if there is none."""
+        log_parameters = self._log_parameters
+        parameters = np.exp(log_parameters).astype(np.float32)
+        scales = self._unit * parameters[:_SIGNAL]
+        scaled = rows.astype(np.float32) * scales
+        gradients = _likelihood_gradients(scaled, self._targets[batch], parameters[_SIGNAL], parameters[_NOISE])
+        if gradients is None:
+            return None
+        by_cell, by_signal, by_noise = gradients
+        by_column = (scaled * by_cell).sum(axis=0)
+        log_parameters += self._adam.step(np.r_[by_column, by_signal, by_noise], of_columns=slice(_SIGNAL))
         log_parameters[_NOISE] = max(log_parameters[_NOISE], log_parameters[_SIGNAL] + _LEAST_LOG_NOISE_RATIO)
-    return np.exp(log_parameters[:_SIGNAL])
+        return np.asarray(by_cell * scales)
 
 
-def _likelihood_gradient(rows: np.ndarray, targets: np.ndarray, parameters: np.ndarray) -> np.ndarray | None:
-    """The gradient of L, the outputs' mean log marginal likelihood, by the logarithms of the parameters.
+def column_weights(rows: np.ndarray, targets: np.ndarray, sampling_weights: np.ndarray) -> np.ndarray:
+    """Learns each column's inverse length scale (ARD), with shape (n_columns,) and up to a common factor."""
+    likelihood = Likelihood(rows, targets, sampling_weights)
+    for batch in likelihood.batches():
+        if likelihood.climb(batch, rows[batch]) is None:
+            break
+    return likelihood.column_weights
+
+
+def _likelihood_gradients(
+    scaled: np.ndarray, targets: np.ndarray, signal: float, noise: float
+) -> tuple[np.ndarray, float, float] | None:
+    """The gradient of L, the outputs' mean log marginal likelihood, by each cell and by the two variances' logarithms.
 
     K = signal·(1 + d)·exp(−d) + noise·I, where d is the distance between scaled rows. With α = K⁻¹y,
     dL/dK = (ααᵀ − K⁻¹) / 2. Returns None if K is singular.
     """
-    signal = parameters[_SIGNAL]
-    noise = parameters[_NOISE]
-    scaled = rows * parameters[:_SIGNAL]
     distance = _distances(scaled)
     decay = np.exp(-np.minimum(distance, _LARGEST_DISTANCE))
     decay *= signal
@@ -96,12 +138,12 @@ def _likelihood_gradient(rows: np.ndarray, targets: np.ndarray, parameters: np.n
     twice_dl_dk -= precision
 
     by_noise = noise * np.trace(twice_dl_dk) / 2
-    by_both_variances = (np.vdot(alpha, targets) / n_outputs - len(rows)) / 2
+    by_both_variances = (np.vdot(alpha, targets) / n_outputs - len(scaled)) / 2
     by_signal = by_both_variances - by_noise
-    # dK/d(log of a column's weight) is −decay·(x − z)², and the square is expanded so that matrix products sum it.
+    # dK/dx is decay·(z − x), and matrix products sum that over z.
     pair_weights = np.multiply(twice_dl_dk, decay, out=twice_dl_dk)
-    by_column = (scaled * (pair_weights @ scaled)).sum(axis=0) - pair_weights.sum(axis=1) @ np.square(scaled)
-    return np.r_[by_column, by_signal, by_noise]
+    by_cell = pair_weights @ scaled - pair_weights.sum(axis=1)[:, None] * scaled
+    return by_cell, float(by_signal), float(by_noise)
 
 
 def linear_map(rows: np.ndarray, targets: np.ndarray, sampling_weights: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ Reader: TypeAlias = Callable[[Any], Features]
 Unit: TypeAlias = Literal["euclidean", "manhattan", "column"]
 
 VIEWS = ("standard", "rank", "plain")
-METRICS = ("weights", "linear")
+METRICS = ("weights", "warps", "linear")
 
 
 class Space(NamedTuple):

@@ -23,7 +23,7 @@ from kernevo.search.methods.search_space import SearchSpace
 from kernevo.search.rules import AUTO, Rules
 from kernevo.search.structure.archipelago import Archipelago
 
-_USUAL_FACTORS = 24  # in the first generation, on a table of numbers
+_USUAL_FACTORS = 30  # in the first generation, on a table of numbers
 _LEAST_PROGRESS = 0.003  # of the loss, over `patience` generations
 _TRIES_FOR_A_NEW_CHILD = 10
 _GENERATIONS_OF_STRUCTURE = 5  # at most, given no budget

@@ -15,7 +15,7 @@ from kernevo.search.candidates import Proposal, rounded
 from kernevo.search.methods.genome import Factor, Genome
 from kernevo.svm.data import TrainingData
 
-_MOST_COLUMNS_FOR_LINEAR_METRIC = MAPPED_COLUMNS // 4  # the map has their square, and each fold learns one
+_MOST_COLUMNS_FOR_LARGE_METRICS = MAPPED_COLUMNS // 4  # warps and maps have many numbers for each, in every fold
 _UNEVEN_DEVIATIONS = 2.0  # the ratio of two columns' deviations from which their scales look meant
 _SAMPLED_PAIRS = 64
 _LEAST_SWING = 1e-3  # of a term's peak, so that an almost constant term gets a bounded weight
@@ -58,6 +58,8 @@ class SearchSpace:
         """A shape that goes column by column needs dense columns on one scale. Only a radial one gains from a mix."""
         if factor.metric == "linear":
             return self.shape_of(factor).is_radial and factor.view != "plain"
+        if factor.metric == "warps" and factor.view != "rank":
+            return False
         leaves = self._atom(factor, is_alone=True).expression.leaves()
         if all(leaf.op in _KNOWN_SUMS for leaf in leaves):
             return True
@@ -121,9 +123,9 @@ class SearchSpace:
 def _metrics_for(matrix: Rows) -> list[str | None]:
     if is_sparse(matrix) or matrix.shape[1] == 1:
         return [None]
-    if matrix.shape[1] > _MOST_COLUMNS_FOR_LINEAR_METRIC:
+    if matrix.shape[1] > _MOST_COLUMNS_FOR_LARGE_METRICS:
         return [None, "weights"]
-    return [None, "weights", "linear"]
+    return [None, "weights", "warps", "linear"]
 
 
 def _views_for(matrix: Rows, affords_ranks: bool) -> list[str]:

@@ -30,6 +30,7 @@ _FATHERS = 4
 _LEAST_PROGRESS = 2.0  # in fitness, over a generation
 _HOPED_SAVING = 2  # in length, by pruning a child
 _LEAST_IMPORTANCE = 0.2  # of the mean
+_GENTLY = 0.5  # of the charge
 _BEHIND_THE_CHAMPION = -1.5  # in log weight
 _SMOOTH = -0.5  # in log rate, from the usual
 
@@ -70,7 +71,7 @@ class Island:
 
 
 def founded(island: Island, stop: Stop) -> Population:
-    """The first formulas, on all columns: a "broad" sum of shapes, one "joint" term, and that term pruned."""
+    """The first formulas, on all columns: a "broad" sum of shapes and one "joint" term; and each of those pruned."""
     columns = island.sample.columns
     usable = island.sample.usable_columns()
     trend = []
@@ -95,10 +96,22 @@ def founded(island: Island, stop: Stop) -> Population:
     if columns.time is not None:
         importance[columns.time] = 1
     return Population(
-        formulas={"broad": broad.formula, "joint": joint.formula, "champion": champion.formula},
+        formulas={
+            "broad": broad.formula,
+            "trimmed": _trimmed(broad, island, stop),
+            "joint": joint.formula,
+            "champion": champion.formula,
+        },
         importance=tuple(importance.tolist()),
         view=joint.formula.terms[0].factors[0].view,
     )
+
+
+def _trimmed(evidence: Evidence, island: Island, stop: Stop) -> Formula:
+    """Pruned gently: a column must only not be idle."""
+    if not evidence.is_sound:
+        return evidence.formula
+    return fitted(pruned(evidence, _GENTLY * island.charge, stop), _TRIAL_STEPS, stop).formula
 
 
 def _as_one_term(broad: Evidence, stop: Stop) -> Evidence:
