@@ -1,8 +1,8 @@
 """Held-out losses and cost of the default search beside its peers, one thread each.
 
-python benchmarks/quality.py DATA_FOLDER [--every 3] [--entrants auto,rbf,catboost,random]
+python benchmarks/quality.py DATA_FOLDER [--every 3] [--entrants auto,single,release,random,rbf,catboost]
 
-Each result is kept under --cache. kernevo's own are reused only with --reuse.
+`single` is the one formula, without a blend. Each result is kept under --cache. kernevo's own are reused only with --reuse.
 """
 
 import argparse
@@ -16,18 +16,26 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from protocol import SEEDS, catboost, losses, split, tuned_rbf
+from release import run_with_release
+from timing import geometric_mean
 
 PEERS = {"rbf": tuned_rbf, "catboost": catboost}
+#: For a loss, an entrant and its peer. "loss" is log loss or RMSE, as the table has it.
 TARGETS = {
-    ("error", "rbf"): 0.88,
-    ("error", "catboost"): 0.96,
-    ("log_loss", "rbf"): 0.81,
-    ("log_loss", "catboost"): 0.96,
-    ("log_loss", "random"): 1.0,
-    ("rmse", "rbf"): 0.75,
-    ("rmse", "catboost"): 0.91,
-    ("seconds", "rbf"): 1.0,
+    ("error", "auto", "rbf"): 0.88,
+    ("error", "auto", "catboost"): 0.96,
+    ("error", "auto", "release"): 1.0,
+    ("log_loss", "auto", "rbf"): 0.81,
+    ("log_loss", "auto", "catboost"): 0.96,
+    ("log_loss", "auto", "release"): 0.975,
+    ("rmse", "auto", "rbf"): 0.75,
+    ("rmse", "auto", "catboost"): 0.91,
+    ("rmse", "auto", "release"): 0.95,
+    ("loss", "single", "release"): 1.02,
+    ("loss", "auto", "random"): 0.97,
+    ("seconds", "auto", "rbf"): 1.5,
 }
+CLEAR_DIFFERENCE = 0.01
 
 
 def evolved(X, y, classify, seed, **settings):
@@ -40,10 +48,14 @@ def evolved(X, y, classify, seed, **settings):
 
 
 def measure(entrant, path, seed, cache, reuse):
+    if entrant == "release":
+        return measure("auto", path, seed, cache / "release", reuse=True)
     record = cache / entrant / f"{path.name.split('.')[0]}-{seed}.json"
     if record.exists() and (reuse or entrant in PEERS):
         return json.loads(record.read_text())
     fit = PEERS.get(entrant, evolved)
+    if entrant == "single":
+        fit = partial(evolved, ensemble_size=1)
     if entrant == "random":
         count = measure("auto", path, seed, cache, reuse=True)["evaluations"]
         fit = partial(evolved, method="random", max_evaluations=count)
@@ -59,19 +71,22 @@ def measure(entrant, path, seed, cache, reuse):
 
 
 def summarise(results, entrants):
-    print("\n| Loss | Peer | Ratio | Target | Sets won |\n|---|---|---|---|---|")
-    for (loss, peer), target in TARGETS.items():
-        if {"auto", peer} <= set(entrants):
-            ratios = np.array([r["auto"][loss] / r[peer][loss] for r in results if loss in r[peer]])
-            if ratios.size:
-                mean, won = np.exp(np.log(ratios).mean()), (ratios < 1).sum()
-                print(f"| {loss} | {peer} | {mean:.3f} | {target} | {won} of {ratios.size} |")
+    print("\n| Loss | Entrant | Peer | Ratio | Target | Worst | Sets won | Of those 1% apart |\n" + "|---" * 8 + "|")
+    for (loss, entrant, peer), target in TARGETS.items():
+        if not {entrant, peer} <= set(entrants):
+            continue
+        ratios = np.array([result[entrant][loss] / result[peer][loss] for result in results if loss in result[peer]])
+        if ratios.size:
+            clear = ratios[np.abs(ratios - 1) >= CLEAR_DIFFERENCE]
+            wins = [f"{(each < 1).sum()} of {each.size}" for each in (ratios, clear)]
+            cells = [loss, entrant, peer, f"{geometric_mean(ratios):.3f}", str(target), f"{ratios.max():.2f}", *wins]
+            print(f"| {' | '.join(cells)} |")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--entrants", default="auto,rbf,catboost,random")
+    parser.add_argument("--entrants", default="auto,single,release,random,rbf,catboost")
     parser.add_argument("--every", type=int, default=1, help="use every n-th set")
     parser.add_argument("--start", type=int, default=0, help="the first set to use")
     parser.add_argument("--cache", type=Path, default=Path(".cache/quality"))
@@ -81,9 +96,12 @@ def main():
     paths = [p for task in ("classification", "regression") for p in sorted((options.data / task).glob("*.gz"))]
     paths = paths[options.start :: options.every]
     warnings.simplefilter("ignore")
+    if "release" in entrants:
+        sets = f"--start={options.start}", f"--every={options.every}"
+        run_with_release(__file__, options.data, *sets, "--entrants=auto", "--reuse", "--cache", options.cache / "release")
     if "auto" in entrants:
         X, _, y, _ = split(paths[0], 0)
-        evolved(X, y, paths[0].parent.name == "classification", 0, max_evaluations=30)  # compiles
+        evolved(X, y, paths[0].parent.name == "classification", 0, max_evaluations=60)  # compiles
     results = []
     print(f"Each cell: {' / '.join(entrants)}")
     for path in paths:
@@ -92,6 +110,7 @@ def main():
             runs = [measure(entrant, path, seed, options.cache, options.reuse) for seed in SEEDS]
             keys = [key for key in ("error", "log_loss", "rmse", "seconds") if key in runs[0]]
             means[entrant] = {key: np.mean([run[key] for run in runs]) for key in keys}
+            means[entrant]["loss"] = means[entrant].get("log_loss", means[entrant].get("rmse"))
         results.append(means)
         cells = [" / ".join(f"{means[entrant][key]:.3g}" for entrant in entrants) for key in keys]
         print(f"| {path.name.split('.')[0]} | {' | '.join(cells)} |", flush=True)

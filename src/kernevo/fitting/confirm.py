@@ -78,7 +78,7 @@ def _finalists(search: Search, configuration: Configuration, context: Context) -
     with Stop(context.deadline_after(_BLENDING_SHARE)) as stop:
         formula = formula_of(search, configuration.rules, stop)
         if configuration.ensemble_size == 1:
-            best = [formula, *ranked(search.history)[:_FINALISTS_WITHOUT_A_BLEND]]
+            best = [formula, *search.contenders()[:_FINALISTS_WITHOUT_A_BLEND]]
         else:
             pool = blend_pool(search, formula)
             members = weighted(search, pool, _FINALISTS_FROM_THE_BLEND, stop)

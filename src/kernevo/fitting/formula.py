@@ -8,7 +8,7 @@ from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import Atom
 from kernevo.kernels.descriptions import terms_of
 from kernevo.search.blending import row_losses
-from kernevo.search.candidates import Candidate, loss_of, ranked
+from kernevo.search.candidates import Candidate, loss_of
 from kernevo.search.evaluator import Objective
 from kernevo.search.loop import Search
 from kernevo.svm.stopping import Stop
@@ -24,12 +24,12 @@ def shortest_of_the_best(search: Search, stop: Stop) -> Candidate:
 
     The metric may have no loss for a row, so the standard error is that of the log loss or the squared error.
     """
-    best = search.best
-    assert best
+    contenders = search.contenders()
+    best = contenders[0]
     objective = search.objective
     n_columns = len(objective.data.features.blocks.names)
     by_length: dict[int, Candidate] = {}
-    for candidate in ranked(search.history):
+    for candidate in contenders:
         if candidate.score >= best.score - _MOST_SHORTFALL * loss_of(best.score):
             by_length.setdefault(length_of(candidate.kernel, n_columns), candidate)
     shorter = [by_length[length] for length in sorted(by_length) if length < length_of(best.kernel, n_columns)]

@@ -10,7 +10,7 @@ from kernevo.fitting.calibrate import OutOfFold
 from kernevo.fitting.formula import has_signal, shortest_of_the_best
 from kernevo.model.expansion import Blended
 from kernevo.search.blending import blend_weights
-from kernevo.search.candidates import Candidate, Proposal, finite_or_none, ranked
+from kernevo.search.candidates import Candidate, Proposal, finite_or_none
 from kernevo.search.evaluator import Objective
 from kernevo.search.loop import Search
 from kernevo.search.methods.base import SAFE_PROPOSAL
@@ -75,7 +75,7 @@ def formula_of(search: Search, rules: Rules, stop: Stop) -> Candidate:
 def distinct(search: Search) -> list[Candidate]:
     """Each kernel with its best C, the best first."""
     best: dict[str, Candidate] = {}
-    for candidate in ranked(search.history):
+    for candidate in search.contenders():
         best.setdefault(candidate.kernel.canonical, candidate)
     return list(best.values())
 

@@ -9,7 +9,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kernevo.search.candidates import Candidate, Evaluation, Proposal
+from kernevo.kernels import Kernel
+from kernevo.search.candidates import Candidate, Evaluation, Proposal, ranked
 from kernevo.search.checkpoint import Checkpoint
 from kernevo.search.evaluator import Objective
 from kernevo.search.executors import Executor, Item, Result, Work
@@ -41,6 +42,8 @@ class Search:
     first : Proposal or None
         The first that was proposed, whether or not it was evaluated.
     best : Candidate or None
+    shortlist : set of Kernel
+        A strategy that has reason to distrust the scores may name the only kernels that can win.
     interrupted : bool
     checkpoint : Checkpoint or None
     """
@@ -57,6 +60,7 @@ class Search:
         self.history: list[Candidate] = []
         self.first: Proposal | None = None
         self.best: Candidate | None = None
+        self.shortlist: set[Kernel] = set()
         self.interrupted = False
         self._progress = progress or Progress()
         self.checkpoint = checkpoint
@@ -88,6 +92,11 @@ class Search:
                 if self.checkpoint:
                     self.checkpoint.save()
 
+    def contenders(self) -> list[Candidate]:
+        """The candidates that can win, the best first."""
+        scored = ranked(self.history)
+        return [candidate for candidate in scored if candidate.kernel in self.shortlist] or scored
+
     def perform(self, work: Work[Item, Result], items: Sequence[Item]) -> list[Result] | None:
         """Does a strategy's own work on each item, where candidates are evaluated. None if the search has to end."""
         results: dict[int, Result] = {}
@@ -96,8 +105,9 @@ class Search:
             return None
         return [results[place] for place in range(len(items))]
 
-    def values_of(self, candidates: Sequence[Candidate], stop: Stop) -> list[np.ndarray | None]:
-        """Out-of-fold values. Those that were not kept are worked out again, unless `stop` comes first."""
+    def values_of(self, candidates: Sequence[Candidate], stop: Stop | None = None) -> list[np.ndarray | None]:
+        """Out-of-fold values. Those that were not kept are worked out again, unless `stop`, or the run's, is set."""
+        stop = stop or self._stop
         absent = {candidate.proposal.key: candidate for candidate in candidates if candidate.index not in self._values}
 
         def keep(proposal: Proposal, evaluation: Evaluation) -> None:

@@ -34,6 +34,8 @@ _MOST_RUNGS = 3  # from the C that the evidence suggests
 _IN_THE_RUNNING = 0.08
 _CLEAR_PROGRESS = 0.03
 
+_AUTOCORRELATION_OF_A_SERIES = 0.5  # between each error and the next
+
 
 class Archipelago:
     """The islands of one search. An island is settled after `patience` generations without progress."""
@@ -71,7 +73,7 @@ class Archipelago:
             yield from self._put_forward(["champion"])
             if self._is_settled(self._islands[0]) or not self._is_promising(earlier_score):
                 break
-        if self._is_in_the_running() and self._advance(backed):
+        if (self._search.shortlist or self._is_in_the_running()) and self._advance(backed):
             yield from self._put_forward(["backed"])
         while self._untried_rungs():
             yield from self._put_forward([])
@@ -137,6 +139,24 @@ class Archipelago:
                 self._scores[role] = {}
                 self._latest[role] = candidate
             self._scores[role][rung] = candidate.score if candidate.is_usable else -math.inf
+        evolved_kernels = {self._latest[role].kernel for role in ("champion", "backed") if role in self._latest}
+        self._search.shortlist = evolved_kernels if self._is_series() else set()
+
+    def _is_series(self) -> bool:
+        """Whether even the best forecasts err in long runs.
+
+        A fold is then worth little more than one row, and among many kernels some win by luck. The evidence still
+        learns from every row, so its choice stands.
+        """
+        best = self._search.best
+        validation = self._search.objective.validation
+        if not best or validation.n_classes or not self._search.objective.data.splitting.runs_forward:
+            return False
+        (values,) = self._search.values_of([best])
+        if values is None:
+            return bool(self._search.shortlist)
+        errors = (values[:, 0] - validation.y)[np.argsort(validation.splitting.times, kind="stable")]
+        return bool(errors[1:] @ errors[:-1] > _AUTOCORRELATION_OF_A_SERIES * (errors @ errors))
 
     def _untried_rungs(self) -> list[tuple[str, int]]:
         """For each formula a rung beside its best, the higher first, until its best has two worse neighbours."""

@@ -1,0 +1,19 @@
+"""Running a benchmark with the last release's source, so that it can be a peer."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+COMMIT = "4877431"
+FOLDER = Path(".cache/release").absolute()
+
+
+def run_with_release(script, *arguments):
+    """Runs the script in a process in which `kernevo` is the release."""
+    if not (FOLDER / "src").exists():
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        archive = subprocess.run(["git", "archive", COMMIT, "src"], check=True, capture_output=True).stdout
+        subprocess.run(["tar", "-x", "-C", FOLDER], input=archive, check=True)
+    environment = os.environ | {"PYTHONPATH": str(FOLDER / "src")}
+    subprocess.run([sys.executable, script, *arguments], env=environment, check=True, stdout=subprocess.DEVNULL)
