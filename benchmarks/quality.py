@@ -2,7 +2,8 @@
 
 python benchmarks/quality.py DATA_FOLDER [--every 3] [--entrants auto,single,release,random,rbf,catboost]
 
-`single` is the one formula, without a blend. Each result is kept under --cache. kernevo's own are reused only with --reuse.
+`single` is the one formula, without a blend. Each result is kept under --cache. The default search's are reused only
+with --reuse.
 """
 
 import argparse
@@ -98,7 +99,8 @@ def main():
     warnings.simplefilter("ignore")
     if "release" in entrants:
         sets = f"--start={options.start}", f"--every={options.every}"
-        run_with_release(__file__, options.data, *sets, "--entrants=auto", "--reuse", "--cache", options.cache / "release")
+        cache = f"--cache={options.cache / 'release'}"
+        run_with_release(__file__, options.data, *sets, cache, "--entrants=auto", "--reuse")
     if "auto" in entrants:
         X, _, y, _ = split(paths[0], 0)
         evolved(X, y, paths[0].parent.name == "classification", 0, max_evaluations=60)  # compiles

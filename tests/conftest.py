@@ -26,9 +26,9 @@ if IS_CI:
 def pytest_sessionstart(session):
     """Compiles once, before any parallel workers start."""
     if not hasattr(session.config, "workerinput"):
-        from kernevo.svm.smo import compile_engine
+        from kernevo.search.warm_up import compile_search
 
-        compile_engine()
+        compile_search()
 
 
 @pytest.fixture(scope="session")

@@ -24,8 +24,8 @@ from kernevo.files import replacing
 from kernevo.report.formula_scores import formula_scores
 from kernevo.report.scores import Outcome
 from kernevo.search.progress import shown
+from kernevo.search.warm_up import compile_search
 from kernevo.spreadsheets import write_csv
-from kernevo.svm.smo import compile_engine
 from kernevo.tables.labelled import Dataset
 
 _SUFFIXES = (".gz", ".bz2", ".xz", ".zip", ".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".parquet", ".arff", ".svm")
@@ -97,7 +97,7 @@ def _fitted(train: Dataset, data: Dataset, settings: dict[str, Any], options: Na
     needs_refit = train is not data
     if options.time:
         with shown(settings["verbose"]):
-            compile_engine()
+            compile_search()
         if needs_refit:
             settings = settings | {"time_limit": options.time * _SEARCH_SHARE}
     started = time.monotonic()

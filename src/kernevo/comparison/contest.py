@@ -24,8 +24,8 @@ from kernevo.search.connection import Connection, Job, connected
 from kernevo.search.methods.base import METHODS
 from kernevo.search.metric_names import metric_name
 from kernevo.search.progress import shown
+from kernevo.search.warm_up import compile_search
 from kernevo.strategies import Strategy
-from kernevo.svm.smo import compile_engine
 from kernevo.svm.stopping import Stop
 from kernevo.tables.inference import infer_table
 from kernevo.tables.labelled import Dataset
@@ -294,7 +294,7 @@ def _entries(
     undone = [task for task in tasks if task not in entries]
     if any(contest.methods[task.method] not in LEARNERS for task in undone):
         with shown(contest.settings.get("verbose", 0)):
-            compile_engine()  # so that it is in no method's time
+            compile_search()  # so that it is in no method's time
     for task in undone:
         which = f", repeat {task.repeat + 1} of {repeats}" if repeats > 1 else ""
         announce(f"Running {task.method}{which}")

@@ -38,8 +38,8 @@ from kernevo.search.connection import Connection, client_address, connected
 from kernevo.search.executors import Cluster, Threads
 from kernevo.search.pacing import rows_to_keep
 from kernevo.search.progress import Progress, shown
+from kernevo.search.warm_up import compile_search
 from kernevo.svm.data import TrainingData
-from kernevo.svm.smo import compile_engine
 from kernevo.tables.encoding import Encoder, is_wide
 from kernevo.tables.frames import collected
 from kernevo.tables.labelled import Dataset
@@ -230,7 +230,7 @@ class Evolved(SearchParameters):
     def _context(self, seed: int, started: float, progress: Progress, connection: Connection | None) -> Context:
         threads = thread_count(self.n_jobs)
         memory = memory_bytes(self.memory_limit)
-        compiling = compile_engine()
+        compiling = compile_search()
         if compiling > _SECONDS_TO_LOAD_THE_ENGINE:
             started += compiling
         deadline = None if self.time_limit is None else started + self.time_limit

@@ -150,12 +150,13 @@ class Archipelago:
         """
         best = self._search.best
         validation = self._search.objective.validation
-        if not best or validation.n_classes or not self._search.objective.data.splitting.runs_forward:
+        times = validation.splitting.times
+        if not best or validation.n_classes or times is None or not self._search.objective.data.splitting.runs_forward:
             return False
         (values,) = self._search.values_of([best])
         if values is None:
             return bool(self._search.shortlist)
-        errors = (values[:, 0] - validation.y)[np.argsort(validation.splitting.times, kind="stable")]
+        errors = (values[:, 0] - validation.y)[np.argsort(times, kind="stable")]
         return bool(errors[1:] @ errors[:-1] > _AUTOCORRELATION_OF_A_SERIES * (errors @ errors))
 
     def _untried_rungs(self) -> list[tuple[str, int]]:

@@ -1,0 +1,18 @@
+"""Compiling before a search starts, so that a time limit or a timing holds the search alone."""
+
+import time
+
+import numpy as np
+
+from kernevo.search.structure import loops
+from kernevo.svm.smo import compile_engine
+
+
+def compile_search() -> float:
+    """Loads or compiles the solver and the loops of the search for structure. Returns the seconds that this took."""
+    start = time.monotonic()
+    compile_engine()
+    square = np.eye(2, dtype=np.float32)
+    loops.column_sums(loops.SQUARED, square, square)
+    loops.column_derivatives(loops.SQUARED, square, square, square, square[0])
+    return time.monotonic() - start
