@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
@@ -29,6 +30,15 @@ def pytest_sessionstart(session):
         from kernevo.search.warm_up import compile_search
 
         compile_search()
+
+
+@pytest.fixture(autouse=True)
+def ctrl_c_interrupts():
+    """A background job starts with SIGINT ignored. Importing polars makes it restart system calls."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.siginterrupt(signal.SIGINT, False)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture(scope="session")

@@ -76,7 +76,7 @@ def skewed():
 @pytest.mark.parametrize("scoring", ["neg_root_mean_squared_log_error", "neg_mean_gamma_deviance"])
 def test_a_candidate_outside_the_metrics_domain_is_rejected(scoring):
     X, y = skewed()
-    model = EvolvedSVR(scoring=scoring, max_evaluations=12, random_state=0).fit(X, y)
+    model = EvolvedSVR(scoring=scoring, max_evaluations=12, target_transform=None, random_state=0).fit(X, y)
     rejected = [row for row in model.history_ if row["status"] == "non_finite"]
     assert 0 < len(rejected) < 12
     assert all("cannot score" in row["reason"] and row["score"] == -np.inf for row in rejected)

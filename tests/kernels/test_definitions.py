@@ -158,7 +158,7 @@ def test_mercer(formula, fault):
     assert not (fault and is_psd_by_construction(kernel.expression))
 
 
-@pytest.mark.parametrize("metric", ["weights", "linear"])
+@pytest.mark.parametrize("metric", ["weights", "warps", "linear"])
 def test_a_learned_metric_finds_the_column_that_matters(metric):
     X = np.random.default_rng(0).normal(size=(300, 8))
     recipe = parse_kernel(f"rbf(view=rank, metric={metric})")
@@ -166,6 +166,20 @@ def test_a_learned_metric_finds_the_column_that_matters(metric):
         recipe(X, X)
     similarity = recipe.fit(X, abs(X[:, 3]) > 0.7)(np.zeros((1, 8)), np.eye(8))[0]
     assert similarity[3] < 0.8 * np.delete(similarity, 3).min()
+
+
+def test_a_warp_keeps_the_order_and_stretches_where_the_target_changes():
+    X = np.random.default_rng(0).uniform(size=(400, 2))
+    warped = parse_kernel("laplace(p=1, view=rank, metric=warps)").fit(X, X[:, 0] > 0.8)
+    along = np.c_[np.linspace(0, 1, 11), np.full(11, 0.5)]
+    steps = np.diff(-np.log(warped(along[:1], along)[0]))
+    assert (steps > 0).all()
+    assert steps[7:9].mean() > 3 * steps[:5].mean()
+
+
+def test_warps_need_ranks():
+    with pytest.raises(InputError, match="view=rank"):
+        parse_kernel("rbf(view=standard, metric=warps)")
 
 
 def test_ranks_ignore_skew():

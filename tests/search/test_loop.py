@@ -19,15 +19,6 @@ from kernevo.search.evaluator import Evaluator
 from kernevo.strategies import Auto, CombinedGA, Random, TreeGP
 
 
-@pytest.fixture(autouse=True)
-def ctrl_c_interrupts():
-    """A background job starts with SIGINT ignored. Importing polars makes it restart system calls."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    signal.siginterrupt(signal.SIGINT, False)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
 @pytest.mark.parametrize("method", QUICK)
 def test_one_seed_gives_one_result_whatever_the_threads_and_memory(method):
     X, y = customers(task="multiclass")

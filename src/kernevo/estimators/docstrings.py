@@ -49,7 +49,8 @@ time_column : str or int, optional
 
 _ATTRIBUTES = """\
 kernel_ : Kernel
-    The best single kernel. It is fitted, and takes raw rows.
+    The formula to read. In "auto" and "random" it is the shortest that is not measurably worse than the best, and
+    in the other methods the best. It is fitted, and takes raw rows.
 terms_ : list of Term
     That kernel's terms, the largest first, each with `kernel`, `columns`, `share` and `description`. There are none
     if nothing was found that does better than a constant.
@@ -58,7 +59,7 @@ C_ : float
 ensemble_ : list of (kernel, C, weight)
     The blend that predicts.
 best_score_ : float
-    The best kernel's search score. It is optimistic, since it chose the kernel.
+    That kernel's search score. It is optimistic, since it chose the kernel.
 best_by_size_ : list of (size, kernel, C, score)
     The best candidate with each number of base kernels.
 history_ : list of dict

@@ -23,7 +23,7 @@ from kernevo.search.structure.shapes import SHAPES
 #: Each term's diagonal is raised by this share, so that float32 can factorise any formula.
 NUGGET = 2e-5
 
-_INTERCEPT_VARIANCE = 0.3
+INTERCEPT_VARIANCE = 0.3
 
 
 class _FactorGram(NamedTuple):
@@ -51,7 +51,7 @@ class Posterior:
         self._grams: dict[Factor, _FactorGram] = {
             factor: known.get(factor) or self._gram(factor) for _, factor in formula.sites()
         }
-        covariance = np.full((len(batch), len(batch)), _INTERCEPT_VARIANCE, np.float32)
+        covariance = np.full((len(batch), len(batch)), INTERCEPT_VARIANCE, np.float32)
         for term in formula.terms:
             covariance += math.exp(term.log_weight) * self._product(term.factors)
         diagonal = covariance.reshape(-1)[:: len(batch) + 1]
@@ -95,7 +95,7 @@ class Posterior:
 
     def mean_at(self, columns: Columns) -> np.ndarray:
         """The fitted function on other rows."""
-        mean = _INTERCEPT_VARIANCE * self.alpha.sum()
+        mean = INTERCEPT_VARIANCE * self.alpha.sum()
         for term in self.formula.terms:
             grams = [
                 gram_between(factor, columns.coordinates(factor), self._grams[factor].coordinates)

@@ -1,0 +1,109 @@
+"""Whole searches on tables whose structure is known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from kernevo import EvolvedSVC, EvolvedSVR, load
+
+
+def planted(count, seed=0):
+    """A wave in `a`, and a product of `b` and `c`. The rest is idle."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.uniform(-1, 1, (count, 5)), columns=list("abcde"))
+    X["kind"] = rng.choice(["x", "y", "z"], count)
+    return X, np.sin(5 * X.a) + 2.5 * X.b * X.c + rng.normal(0, 0.15, count)
+
+
+def groups_of(model):
+    return {frozenset(term.columns) for term in model.terms_ if term.share > 0.02}
+
+
+def test_a_regression_names_its_groups_of_columns(tmp_path):
+    model = EvolvedSVR(ensemble_size=1, random_state=0).fit(*planted(300))
+    assert groups_of(model) == {frozenset("a"), frozenset("bc")}
+    X, y = planted(1000, seed=1)
+    assert np.sqrt(np.mean((model.predict(X) - y) ** 2)) < 0.18
+    model.save(tmp_path / "model.kev")
+    assert groups_of(load(tmp_path / "model.kev")) == groups_of(model)
+
+
+@pytest.mark.parametrize("cuts", [[0], [-0.5, 0.5]], ids=["two classes", "three classes"])
+def test_a_classifier_leaves_out_the_idle_columns(cuts):
+    X, y = planted(400)
+    model = EvolvedSVC(ensemble_size=1, random_state=0).fit(X, np.digitize(y, cuts))
+    assert frozenset().union(*groups_of(model)) == frozenset("abc")
+    X, y = planted(1000, seed=1)
+    assert model.score(X, np.digitize(y, cuts)) > 0.82
+
+
+@pytest.mark.parametrize("estimator", [EvolvedSVC, EvolvedSVR])
+def test_pure_noise_has_no_terms_and_costs_little(estimator):
+    X, _ = planted(200)
+    y = np.random.default_rng(1).standard_t(3, 200)
+    model = estimator(random_state=0).fit(X, y > 0 if estimator is EvolvedSVC else y)
+    assert model.terms_ == []
+    assert len(model.history_) < 130
+
+
+def test_a_twin_knows_nothing_of_its_folds_validation_rows():
+    X, y = planted(150)
+    is_held = np.arange(150) % 3 == np.arange(3)[:, None]
+    cv = [(np.flatnonzero(~held), np.flatnonzero(held)) for held in is_held]
+    shuffled = y.to_numpy().copy()
+    shuffled[is_held[0]] = shuffled[is_held[0]][::-1]
+    formulas = []
+    for target in (y, shuffled):
+        model = EvolvedSVR(cv=cv, max_evaluations=48, target_transform=None, random_state=0).fit(X, target)
+        twinned = next(candidate for candidate in model.run_.history if candidate.twins)
+        held = model.run_.objective.data.y[model.run_.objective.folds.validation[0]]
+        assert len(held) == 50
+        formulas.append([np.array(twin.theta[1:]) for twin in twinned.twins])  # the first number follows C
+    np.testing.assert_allclose(formulas[0][0], formulas[1][0], atol=0.06)
+    assert np.abs(formulas[0][1] - formulas[1][1]).max() > 0.3
+
+
+def test_random_draws_formulas_on_named_columns_too():
+    model = EvolvedSVR("random", max_evaluations=40, random_state=0).fit(*planted(100))
+    twinned = [candidate for candidate in model.run_.history if candidate.twins]
+    assert twinned
+    assert all(space.columns for candidate in twinned for space in candidate.kernel.spaces)
+
+
+def test_a_resumed_search_breeds_nothing_again(tmp_path, monkeypatch):
+    settings = {"checkpoint": tmp_path / "run", "random_state": 0}
+    first = EvolvedSVR(**settings).fit(*planted(100))
+    monkeypatch.setattr("kernevo.search.structure.evidence.Evidence.__init__", lambda *_: pytest.fail("bred again"))
+    assert EvolvedSVR(**settings).fit(*planted(100)).history_ == first.history_
+
+
+@pytest.mark.parametrize(
+    ("clock", "period"),
+    [
+        (pd.date_range("2022-01-03", periods=260), "7 days"),
+        (np.arange(1, 261), "7"),
+        (2000 + np.arange(260) / 7, "1"),
+    ],
+    ids=["dates", "a counter", "a decimal year"],
+)
+def test_a_cycle_is_named_and_the_trend_goes_on(clock, period):
+    steps = np.arange(260)
+    truth = 50 + 0.1 * steps + np.array([0, 1, 1, 2, 6, 8, -4])[steps % 7]
+    y = truth + np.random.default_rng(0).normal(0, 0.5, 260)
+    X = pd.DataFrame({"when": clock})
+    model = EvolvedSVR(time_column="when", random_state=0).fit(X[:200], y[:200])
+    assert any(f"A cycle of {period} in when" in term.description for term in model.terms_)
+    assert np.abs(model.predict(X[200:]) - truth[200:]).max() < 1
+
+
+def test_in_a_wandering_series_lucky_kernels_cannot_win():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"day": np.arange(200), "idle": rng.normal(size=200)})
+    model = EvolvedSVR(time_column="day", random_state=0).fit(X, np.cumsum(rng.normal(size=200)))
+    assert all(candidate.twins for candidate in model.run_.history if candidate.kernel == model.kernel_)
+
+
+def test_too_few_rows_keep_to_kernels_on_all_columns():
+    model = EvolvedSVR(random_state=0).fit(*planted(13))
+    assert not any(candidate.twins for candidate in model.run_.history)
+    assert np.isfinite(model.predict(planted(5)[0])).all()
