@@ -20,8 +20,10 @@ _LEAST_LOG_NOISE_RATIO = -8  # of noise to signal, so that float32 can factorise
 # Adam takes a few long steps on small batches, since each step costs the cube of its batch.
 _ADAM_STEPS = 24
 _LEARNING_RATE = 0.2
-_LEAST_BATCH_ROWS = 192
-_BATCHES_PER_EPOCH = 12
+_FEWEST_BATCH_ROWS = 192
+_USUAL_BATCH_ROWS = 400  # fewer cannot see a fine boundary
+_FEWEST_BATCHES_PER_EPOCH = 3
+_MOST_BATCHES_PER_EPOCH = 12
 _FIRST_MOMENT_RATE = 0.3  # 1 − β₁. Both moments forget quickly, to suit so few steps
 _SECOND_MOMENT_RATE = 0.1  # 1 − β₂
 _ADAM_EPSILON = 1e-9
@@ -84,7 +86,9 @@ class Likelihood:
     def batches(self) -> Iterator[np.ndarray]:
         """The indices of each step's rows."""
         rng = np.random.default_rng(0)
-        size = max(_LEAST_BATCH_ROWS, len(self._targets) // _BATCHES_PER_EPOCH)
+        n_rows = len(self._targets)
+        usual_size = min(_USUAL_BATCH_ROWS, n_rows // _FEWEST_BATCHES_PER_EPOCH)
+        size = max(_FEWEST_BATCH_ROWS, usual_size, n_rows // _MOST_BATCHES_PER_EPOCH)
         for _ in range(_ADAM_STEPS):
             yield drawn(self._sampling_weights, size, rng)
 
