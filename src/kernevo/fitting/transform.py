@@ -25,7 +25,9 @@ _FEWEST_ROWS = 30
 _LEAST_VARIATION = 0.1  # the target's deviation over its mean; with less, a transform is almost a straight line
 _LEAST_SKEWNESS = 0.5
 _STANDARD_ERRORS = 2.0  # by which a transform must beat none
-_DECISIVE_RMSE_RATIO = 0.95  # enough without that test, which a few large targets can keep any gain from passing
+#: A gain in RMSE that is enough without that test, which a few large targets can keep any gain from passing.
+#: It holds for a full pilot. On fewer rows a gain is noisier, and must be larger by the root of the shortfall.
+_DECISIVE_GAIN = 0.05
 _LOWEST_LEVEL = 0.05  # the quantile of the positive targets below which a fitted level is not trusted
 _TIME_SHARE = 0.15  # of what is left
 
@@ -179,7 +181,8 @@ def _most_accurate(pilot: _Pilot, options: list[Transform]) -> Transform | None:
     """By the out-of-fold squared error in the target's own units."""
     plain = pilot.squared_errors(pilot.predictions(None))
     errors = {transform: pilot.squared_errors(pilot.predictions(transform)) for transform in options}
-    decisive = _DECISIVE_RMSE_RATIO**2 * (pilot.weight @ plain)
+    least_gain = _DECISIVE_GAIN * np.sqrt(_PILOT_ROWS / len(pilot.y))
+    decisive = (1 - least_gain) ** 2 * (pilot.weight @ plain)
     better = [
         transform
         for transform in options
