@@ -22,7 +22,7 @@ def test_every_method_learns_every_task(method, task):
     assert pl.DataFrame(model.history_).shape == history.shape
     scored = history[history.status == "ok"]
     assert model.best_score_ in set(scored.score[(scored.kernel == str(model.kernel_)) & (scored.C == model.C_)])
-    shortfall = 0.03 if method in ("auto", "random") else 0
+    shortfall = 0.04 if method in ("auto", "random") else 0
     assert model.best_score_ >= scored.score.max() * (1 + shortfall)
     assert not history.score.isna().any()
     assert parse_kernel(str(model.kernel_)) == model.kernel_

@@ -88,12 +88,22 @@ def _finalists(search: Search, configuration: Configuration, context: Context) -
 
 
 def _refined(finalists: list[Candidate], confirmation: Search, strategy: Strategy) -> Proposals:
-    """The finalists, and then the leader's neighbours for as long as one of them takes the lead."""
-    yield [candidate.proposal for candidate in finalists]
+    """The finalists; then the leader's neighbours; and the formula's, or a longer one could win by refinement alone."""
+    formula, *_ = yield [candidate.proposal for candidate in finalists]
+    leader = confirmation.best
+    if leader:
+        yield from _climb(leader, strategy)
+    if formula is not leader and formula.is_usable:
+        yield from _climb(formula, strategy)
+
+
+def _climb(candidate: Candidate, strategy: Strategy) -> Proposals:
+    """Its neighbours, and theirs for as long as one of them is better."""
     for _ in range(_REFINING_ROUNDS):
-        leader = confirmation.best
-        if not leader or not (neighbours := strategy.refinements(leader.proposal)):
+        if not (proposals := strategy.refinements(candidate.proposal)):
             return
-        yield neighbours
-        if confirmation.best is leader:
+        neighbours = yield proposals
+        best = ranked([candidate, *neighbours])[0]
+        if best is candidate:
             return
+        candidate = best

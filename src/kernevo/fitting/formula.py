@@ -13,14 +13,18 @@ from kernevo.search.evaluator import Objective
 from kernevo.search.loop import Search
 from kernevo.svm.stopping import Stop
 
-_MOST_SHORTFALL = 0.03  # of the best loss: on few rows even a large difference is within a standard error
+#: Two, and half as much again since five folds share their training rows (Nadeau and Bengio, 2003).
+_STANDARD_ERRORS = 3.0
+# Shares of the best loss. On few rows even a large difference is within the noise.
+_MOST_SHORTFALL_OF_CLASSES = 0.015
+_MOST_SHORTFALL_OF_NUMBERS = 0.04  # which is 2% of the RMSE
 #: In log likelihood, over a constant. The best of a whole search on pure noise seldom gains half as much.
 _LEAST_SIGNAL = 8.0
 _LEAST_ERROR = 1e-12
 
 
 def shortest_of_the_best(search: Search, stop: Stop) -> Candidate:
-    """The shortest candidate whose loss is within one standard error of the best's, row for row (Breiman, 1984).
+    """The shortest candidate whose loss is within the noise of the best's, row for row, as in Breiman's rule (1984).
 
     The metric may have no loss for a row, so the standard error is that of the log loss or the squared error.
     """
@@ -28,9 +32,10 @@ def shortest_of_the_best(search: Search, stop: Stop) -> Candidate:
     best = contenders[0]
     objective = search.objective
     n_columns = len(objective.data.features.blocks.names)
+    most_shortfall = _MOST_SHORTFALL_OF_CLASSES if objective.data.n_classes else _MOST_SHORTFALL_OF_NUMBERS
     by_length: dict[int, Candidate] = {}
     for candidate in contenders:
-        if candidate.score >= best.score - _MOST_SHORTFALL * loss_of(best.score):
+        if candidate.score >= best.score - most_shortfall * loss_of(best.score):
             by_length.setdefault(length_of(candidate.kernel, n_columns), candidate)
     shorter = [by_length[length] for length in sorted(by_length) if length < length_of(best.kernel, n_columns)]
     best_values, *others = search.values_of([best, *shorter], stop)
@@ -44,7 +49,7 @@ def shortest_of_the_best(search: Search, stop: Stop) -> Candidate:
             continue
         excess = row_losses(values, objective.validation, pairwise) - least_losses
         standard_error = np.linalg.norm(shares * (excess - shares @ excess))
-        if shares @ excess <= standard_error:
+        if shares @ excess <= _STANDARD_ERRORS * standard_error:
             return candidate
     return best
 
