@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 from kernevo import EvolvedSVC, EvolvedSVR, load
+from kernevo.splits import Splitting
+from kernevo.strategies import Auto
 
 
 def planted(count, seed=0):
@@ -61,6 +63,33 @@ def test_a_twin_knows_nothing_of_its_folds_validation_rows():
         formulas.append([np.array(twin.theta[1:]) for twin in twinned.twins])  # the first number follows C
     np.testing.assert_allclose(formulas[0][0], formulas[1][0], atol=0.06)
     assert np.abs(formulas[0][1] - formulas[1][1]).max() > 0.3
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(400) // 4], ids=["rows", "groups"])
+def test_on_more_rows_a_twin_is_still_scored_on_rows_that_it_never_saw(groups):
+    splitting, rng = Splitting(groups), np.random.default_rng(0)
+    strata = np.arange(400) % 2
+    searched = np.sort(rng.choice(400, 100, replace=False))
+    folds = splitting[searched].folds(strata[searched], 5, rng)
+    extended = splitting.extended(folds, searched, strata, rng)
+    np.testing.assert_array_equal(extended.validation[:, searched], folds.validation)
+    assert (extended.validation.sum(axis=0) == 1).all()
+    if groups is not None:
+        assert not any(set(groups[held]) & set(groups[~held]) for held in extended.validation)
+
+
+@pytest.mark.filterwarnings("ignore:The search saw a stratified sample")
+def test_the_structure_outlasts_a_confirmation_on_more_rows():
+    model = EvolvedSVR(Auto(rows=250), random_state=0).fit(*planted(1000))
+    assert groups_of(model) == {frozenset("a"), frozenset("bc")}
+
+
+def test_of_two_formulas_that_are_as_good_the_shorter_is_read():
+    X, y = planted(200)
+    short = "rbf(a, gamma=4, view=standard) + rbf(b, c, gamma=0.5, view=standard)"
+    seeds = [f"{short} + 0.001 * rbf(gamma=0.1, view=standard)", short, "rbf(a, gamma=4, view=standard)"]
+    model = EvolvedSVR(seed_kernels=seeds, max_evaluations=3, C=10, random_state=0).fit(X, y)
+    assert model.kernel_.size == 2
 
 
 def test_random_draws_formulas_on_named_columns_too():
