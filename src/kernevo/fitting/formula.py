@@ -55,13 +55,13 @@ def shortest_of_the_best(search: Search, stop: Stop) -> Candidate:
 
 
 def length_of(kernel: Kernel, n_columns: int) -> int:
-    """How much a reader must take in: the base kernels, and each term's columns and pairs of columns."""
+    """How much a reader must take in: the base kernels, each term's columns, and twice its pairs of columns."""
     length = kernel.size
     for term in terms_of(kernel):
         count = n_columns
         if all(space.columns for space in term.spaces):
             count = len({name for node in term.nodes() if isinstance(node, Atom) for name in node.columns})
-        length += count + math.comb(count, 2)
+        length += count + 2 * math.comb(count, 2)
     return length
 
 

@@ -30,6 +30,12 @@ def test_a_regression_names_its_groups_of_columns(tmp_path):
     assert groups_of(load(tmp_path / "model.kev")) == groups_of(model)
 
 
+def test_a_line_and_a_gentle_curve_do_not_pass_for_one_surface():
+    X, _ = planted(300)
+    y = X.a + 2 * X.b**2 + np.random.default_rng(1).normal(0, 0.2, 300)
+    assert groups_of(EvolvedSVR(random_state=0).fit(X, y)) == {frozenset("a"), frozenset("b")}
+
+
 @pytest.mark.parametrize("cuts", [[0], [-0.5, 0.5]], ids=["two classes", "three classes"])
 def test_a_classifier_leaves_out_the_idle_columns(cuts):
     X, y = planted(400)

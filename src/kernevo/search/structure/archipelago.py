@@ -66,7 +66,7 @@ class Archipelago:
         if not self._advance(founded):
             return
         yield from self._put_forward(list(self._islands[0].population.formulas))
-        for _ in range(most_generations):
+        for _ in range(most_generations if self._is_worth_breeding() else 0):
             earlier_score = self._score("champion")
             if not self._advance(evolved, only_unsettled=True):
                 return
@@ -116,6 +116,11 @@ class Archipelago:
     def _is_in_the_running(self) -> bool:
         best = self._search.best
         return not best or self._score("champion") >= best.score - _IN_THE_RUNNING * loss_of(best.score)
+
+    def _is_worth_breeding(self) -> bool:
+        """Labels say less than numbers do and cost more, so for classes the first champion must be in the running."""
+        data = self._search.objective.data
+        return not data.n_classes or data.splitting.runs_forward or self._is_in_the_running()
 
     def _is_promising(self, earlier_score: float) -> bool:
         if self._search.objective.data.splitting.runs_forward:  # a few forecasts are too few to give up on

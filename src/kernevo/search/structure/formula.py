@@ -8,6 +8,9 @@ import numpy as np
 
 from kernevo.search.structure.shapes import TREND
 
+_LENGTH_OF_AN_INTERACTION = 1.5
+_MOST_CHARGED_INTERACTIONS = 2  # in a term. One on more columns claims no particular pair
+
 
 @dataclass(frozen=True)
 class Factor:
@@ -90,11 +93,16 @@ class Formula:
         return "+".join(sorted(term.outline for term in self.terms))
 
     @property
-    def length(self) -> int:
-        """How many things it asserts: each term, each column of a factor, and each period. A trend is free."""
+    def length(self) -> float:
+        """How many things it asserts: terms, columns of factors, periods, and that columns interact. A trend is free.
+
+        A wide term on two columns can pass for a line plus a curve, so it must cost more than those two terms do.
+        """
         terms = [term for term in self.terms if not term.is_trend]
         factors = [factor for term in terms for factor in term.factors]
-        return len(terms) + sum(len(factor.columns) + bool(factor.period) for factor in factors)
+        interactions = sum(min(len(term.columns) - 1, _MOST_CHARGED_INTERACTIONS) for term in terms)
+        parts = len(terms) + sum(len(factor.columns) + bool(factor.period) for factor in factors)
+        return parts + _LENGTH_OF_AN_INTERACTION * interactions
 
     @property
     def columns(self) -> frozenset[int]:

@@ -14,9 +14,9 @@ MOST_ROWS = 1_500
 
 # A batch takes time in the cube of its rows, but a small one cannot see fine structure.
 _ROWS_OF_NUMBERS = 750
-_ROWS_OF_TWO_CLASSES = 400
-_ROWS_OF_ONE_AGAINST_THE_REST = 250
-_MOST_CLASSES = 8  # the commonest stand for all
+_ROWS_OF_TWO_CLASSES = 300
+_ROWS_OF_ONE_AGAINST_THE_REST = 200
+_MOST_CLASSES = 6  # the commonest stand for all
 
 _SAFE_MARGIN = 2.5 * PROBIT_WIDTH  # a row beyond it has next to no part in the evidence
 _SHARE_KEPT_ANYWAY = 0.08  # so that a formula cannot go wrong far from the boundary unnoticed
