@@ -81,7 +81,7 @@ class FitResult:
         if members > 1:
             lines.append(f"Model    a blend of {members} kernels (--ensemble-size 1 gives the one above alone)")
         by_size = self.final.best_by_size_
-        if by_size and by_size[0].kernel != origin.kernel:
+        if by_size and by_size[0].size < origin.kernel.size and len(str(by_size[0].kernel)) < len(str(origin.kernel)):
             simplest = by_size[0]
             line = f"Simplest {simplest.kernel} with C {simplest.C:g}"
             if any(best.score == origin.search_score for best in by_size):  # after a confirmation they do not compare

@@ -15,7 +15,7 @@ from kernevo.fitting.sampling import method_sample
 from kernevo.fitting.search import class_weights_for
 from kernevo.fitting.select import Winners
 from kernevo.model.expansion import Expansion
-from kernevo.search.evaluator import Objective
+from kernevo.search.evaluator import MORE_ITERATIONS_WHEN_TUNED, Objective
 from kernevo.search.rules import Rules
 from kernevo.splits import Folds, even_draw
 from kernevo.svm import averaging
@@ -96,7 +96,7 @@ def fit(
         solver = rules.svm.solver(replace(solver.formulation, class_weight=class_weights_for(data, configuration)))
     options = SolverOptions(
         tol=rules.svm.final_tol or objective.tol / _TIGHTER_TOL,
-        iterations=_MORE_ITERATIONS * objective.iterations,
+        iterations=_MORE_ITERATIONS * objective.iterations * (MORE_ITERATIONS_WHEN_TUNED if winners.has_twins else 1),
         memory=context.memory,
         threads=context.threads,
     )

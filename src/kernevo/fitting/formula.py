@@ -20,6 +20,7 @@ _MOST_SHORTFALL_OF_CLASSES = 0.015
 _MOST_SHORTFALL_OF_NUMBERS = 0.04  # which is 2% of the RMSE
 #: In log likelihood, over a constant. The best of a whole search on pure noise seldom gains half as much.
 _LEAST_SIGNAL = 8.0
+_COLUMNS_IN_A_DATE = 3  # for a kernel on all columns, which sees its waves too, and does not say which of them count
 _LEAST_ERROR = 1e-12
 
 
@@ -31,7 +32,8 @@ def shortest_of_the_best(search: Search, stop: Stop) -> Candidate:
     contenders = search.contenders()
     best = contenders[0]
     objective = search.objective
-    n_columns = len(objective.data.features.blocks.names)
+    blocks = objective.data.features.blocks
+    n_columns = sum(_COLUMNS_IN_A_DATE if blocks[name].type == "date" else 1 for name in blocks.names)
     most_shortfall = _MOST_SHORTFALL_OF_CLASSES if objective.data.n_classes else _MOST_SHORTFALL_OF_NUMBERS
     by_length: dict[int, Candidate] = {}
     for candidate in contenders:

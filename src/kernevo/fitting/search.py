@@ -5,14 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from kernevo.errors import warn
 from kernevo.features import is_sparse
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.kernels.atoms import Matern
 from kernevo.search.candidates import Proposal, rounded
 from kernevo.search.evaluator import Objective
 from kernevo.search.loop import Budget, Proposals, Search
+from kernevo.search.methods.auto import Auto
 from kernevo.search.methods.base import Setting, Strategy
 from kernevo.search.pacing import affords_ranks, affords_structure
+from kernevo.search.structure.archipelago import Archipelago
 from kernevo.splits import Splitting
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
@@ -61,7 +64,8 @@ def search(
         may_stop_early=configuration.may_stop_early,
         affords_ranks=has_ranks,
         time_column=configuration.time_column,
-        search=result if has_ranks and affords_structure(configuration.time_limit, len(sample)) else None,
+        search=result if has_ranks and affords_structure(configuration.time_limit, sample) else None,
+        is_C_given=configuration.C is not None,
     )
     share = _SHARE_ON_ALL_ROWS
     if len(sample) < len(data) and not configuration.rules.sampling.undersamples:
@@ -70,7 +74,16 @@ def search(
     deadline = time.monotonic() if is_interrupted else context.deadline_after(share)
     result.run(with_C(strategy.propose(setting), configuration.C), Budget(count, deadline))
     result.interrupted |= is_interrupted
+    if isinstance(strategy, Auto) and deadline is not None and len(result.history) != count:
+        _warn_if_structure_was_left_out(result, configuration)
     return result
+
+
+def _warn_if_structure_was_left_out(result: Search, configuration: Configuration) -> None:
+    if result.interrupted or not Archipelago.suits(result) or any(candidate.twins for candidate in result.history):
+        return
+    missed = "a trend, cycles or terms" if configuration.time_column else "terms"
+    warn(f"The time limit (--time) left no room to search for {missed} on named columns.")
 
 
 def with_C(proposals: Proposals, C: float | None) -> Proposals:

@@ -30,7 +30,7 @@ class Winners:
     """The formula to read with its score, and the blend that predicts, of which it is a member.
 
     `support_share` is about how many of all rows will be support vectors. `blend_score` is None for a blend of one.
-    Without `has_signal` the formula is no better than a constant.
+    Without `has_signal` the formula is no better than a constant. With `has_twins`, labels made one of the members.
     """
 
     best: Proposal
@@ -39,6 +39,7 @@ class Winners:
     support_share: float
     blend_score: float | None = None
     has_signal: bool = True
+    has_twins: bool = False
 
 
 def select(search: Search, most: int, rules: Rules, fallback: Proposal | None, stop: Stop) -> tuple[Winners, OutOfFold]:
@@ -61,6 +62,7 @@ def select(search: Search, most: int, rules: Rules, fallback: Proposal | None, s
         blend=blend,
         support_share=objective.solver.formulation.support_share(values, validation),
         blend_score=_score_of(values, objective) if len(blend) > 1 else None,
+        has_twins=any(member.twins for member in members),
         has_signal=not rules.prefers_short or has_signal(formula_values, objective),
     )
     return winners, OutOfFold(values, validation)

@@ -31,7 +31,7 @@ _FAULTS = {
 }
 #: Any other failed solve is "not_converged".
 _REJECTIONS: dict[Status, candidates.Status] = {Status.NON_FINITE: "non_finite", Status.INDEFINITE: "indefinite"}
-_MORE_ITERATIONS_WHEN_TUNED = 10  # such a kernel cost much to find, and may fit closely, which takes many steps
+MORE_ITERATIONS_WHEN_TUNED = 10  # such a kernel cost much to find, and may fit closely, which takes many steps
 _MERCER_STAGES = (12, 96)  # rows; most faults show among so few
 
 
@@ -95,7 +95,7 @@ class Evaluator:
             return None
         objective = self.objective
         memory = objective.memory // (2 * concurrent)
-        iterations = objective.iterations * (_MORE_ITERATIONS_WHEN_TUNED if proposal.twins else 1)
+        iterations = objective.iterations * (MORE_ITERATIONS_WHEN_TUNED if proposal.twins else 1)
         options = SolverOptions(objective.tol, iterations, memory, threads, stop, persist=False)
         start = time.perf_counter()
         with serial_blas():

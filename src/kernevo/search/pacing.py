@@ -15,7 +15,10 @@ _SECONDS_A_CELL = 1e-7  # the layout: for each cell of the table
 
 _SECONDS_A_RANKED_COLUMN = 4e-3  # ten times what it takes, so that ranks get a tenth of the time at most
 
-_SECONDS_A_ROW_FOR_STRUCTURE = 6e-3  # about twice what its first formulas take
+# About twice what the first formulas of the search for structure take, with five folds.
+_SECONDS_A_ROW_FOR_STRUCTURE = 4e-3
+_SECONDS_A_CELL_FOR_STRUCTURE = 1e-4
+_MOST_COLUMNS_FOR_STRUCTURE = 200  # of more it takes only the strongest
 
 # With less than these, a search cannot tell good kernels from bad.
 _FEWEST_CANDIDATES = 12
@@ -37,9 +40,11 @@ def affords_ranks(seconds: float | None, data: TrainingData) -> bool:
     return seconds is None or data.features.width * _SECONDS_A_RANKED_COLUMN < seconds
 
 
-def affords_structure(seconds: float | None, n_rows: int) -> bool:
+def affords_structure(seconds: float | None, sample: TrainingData) -> bool:
     """Whether there is time to search for structure, which has nothing to show until its first formulas are tuned."""
-    return seconds is None or n_rows * _SECONDS_A_ROW_FOR_STRUCTURE < seconds
+    width = min(sample.features.width, _MOST_COLUMNS_FOR_STRUCTURE)
+    seconds_a_row = _SECONDS_A_ROW_FOR_STRUCTURE + width * _SECONDS_A_CELL_FOR_STRUCTURE
+    return seconds is None or len(sample) * seconds_a_row < seconds
 
 
 def rows_to_search(seconds: float, data: TrainingData, svms: int) -> int:

@@ -1,12 +1,16 @@
 """Whole searches on tables whose structure is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from kernevo import EvolvedSVC, EvolvedSVR, load
+from kernevo import EvolvedSVC, EvolvedSVR, KernevoWarning, load
+from kernevo.search.candidates import Proposal
 from kernevo.splits import Splitting
 from kernevo.strategies import Auto
+from kernevo.svm.solver import SolverOptions
 
 
 def planted(count, seed=0):
@@ -71,6 +75,20 @@ def test_a_twin_knows_nothing_of_its_folds_validation_rows():
     assert np.abs(formulas[0][1] - formulas[1][1]).max() > 0.3
 
 
+def test_a_formula_is_scored_by_its_twins():
+    model = EvolvedSVR(max_evaluations=48, random_state=0).fit(*planted(100))
+    objective = model.run_.objective
+    twinned = next(candidate for candidate in model.run_.history if candidate.twins)
+    options = SolverOptions(objective.tol)
+    parts = []
+    for fold, twin in enumerate(twinned.twins):
+        alone = replace(objective, folds=objective.folds[fold : fold + 1])
+        parts.append(alone.evaluator.cross_validate(Proposal(twin, twinned.C, twins=(twin,)), options).values)
+    assert twinned.score == pytest.approx(objective.scoring.score(np.vstack(parts), objective.validation), rel=1e-3)
+    leaked = objective.evaluator.cross_validate(Proposal(twinned.kernel, twinned.C), options).values
+    assert objective.scoring.score(leaked, objective.validation) > 0.98 * twinned.score
+
+
 @pytest.mark.parametrize("groups", [None, np.arange(400) // 4], ids=["rows", "groups"])
 def test_on_more_rows_a_twin_is_still_scored_on_rows_that_it_never_saw(groups):
     splitting, rng = Splitting(groups), np.random.default_rng(0)
@@ -131,11 +149,46 @@ def test_a_cycle_is_named_and_the_trend_goes_on(clock, period):
     assert np.abs(model.predict(X[200:]) - truth[200:]).max() < 1
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_week_that_the_dates_own_waves_explain_is_still_named(seed):
+    days = np.arange(300)
+    X = pd.DataFrame({"date": pd.date_range("2010-01-01", periods=300)})
+    truth = 100 + 0.3 * days + 15 * np.sin(2 * np.pi * days / 7)
+    y = truth + np.random.default_rng(seed).normal(0, 3, 300)
+    model = EvolvedSVR(time_column="date", random_state=0).fit(X[:200], y[:200])
+    assert "A cycle of 7 days in date" in [term.description for term in model.terms_]
+    assert np.abs(model.predict(X[200:]) - truth[200:]).mean() < 2
+
+
 def test_in_a_wandering_series_lucky_kernels_cannot_win():
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame({"day": np.arange(200), "idle": rng.normal(size=200)})
-    model = EvolvedSVR(time_column="day", random_state=0).fit(X, np.cumsum(rng.normal(size=200)))
-    assert all(candidate.twins for candidate in model.run_.history if candidate.kernel == model.kernel_)
+    best_is_evolved = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X = pd.DataFrame({"day": np.arange(120), "idle": rng.normal(size=120)})
+        model = EvolvedSVR(time_column="day", random_state=0).fit(X, np.cumsum(rng.normal(size=120)))
+        assert all(space.columns for part in model.ensemble_ for space in part.kernel.spaces)
+        best_is_evolved.append(bool(max(model.run_.history, key=lambda candidate: candidate.score).twins))
+    assert not all(best_is_evolved)
+
+
+def test_a_budget_that_ends_on_a_new_champion_lets_it_win():
+    steps = np.arange(200)
+    y = 0.05 * steps + 8 * np.sin(2 * np.pi * steps / 24) + np.random.default_rng(0).normal(0, 0.5, 200)
+    X = pd.DataFrame({"hour": steps})
+    whole = EvolvedSVR(time_column="hour", max_evaluations=80, random_state=0).fit(X, y)
+    count = 1 + next(row["candidate"] for row in whole.history_ if "periodic" in row["kernel"])
+    assert "periodic" in str(EvolvedSVR(time_column="hour", max_evaluations=count, random_state=0).fit(X, y).kernel_)
+
+
+def test_a_time_limit_that_leaves_out_the_structure_says_so():
+    with pytest.warns(KernevoWarning, match="no room to search for terms"):
+        EvolvedSVR(time_limit=0.5, random_state=0).fit(*planted(200))
+
+
+def test_a_given_C_is_tried_once():
+    history = EvolvedSVR(C=5, random_state=0).fit(*planted(60)).run_.history
+    roles = [candidate.parents for candidate in history if candidate.twins]
+    assert 4 <= len(roles) <= 10
 
 
 def test_too_few_rows_keep_to_kernels_on_all_columns():

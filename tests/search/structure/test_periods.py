@@ -26,6 +26,12 @@ def test_an_overtone_in_monthly_rows_suggests_the_year():
     assert 12 in likely_periods(months, np.sin(2 * np.pi * months / 2.4), False)
 
 
+def test_a_day_in_seconds_is_a_whole_number_of_hours():
+    seconds = 1.7e9 + 3600 * np.arange(300)
+    noise = np.random.default_rng(0).normal(0, 0.5, 300)
+    assert 86_400 in likely_periods(seconds, np.sin(2 * np.pi * seconds / 86_400) + noise, False)
+
+
 def test_noise_has_only_the_calendars():
     rng = np.random.default_rng(0)
     found = [likely_periods(np.arange(400.0), rng.normal(size=400), True) for _ in range(40)]

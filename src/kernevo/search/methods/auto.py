@@ -23,7 +23,7 @@ from kernevo.search.methods.search_space import SearchSpace
 from kernevo.search.rules import AUTO, Rules
 from kernevo.search.structure.archipelago import Archipelago
 
-_USUAL_FACTORS = 30  # in the first generation, on a table of numbers
+_USUAL_FACTORS = 30  # in the first generation. A table of flags has fewer, and one of numbers 36
 _LEAST_PROGRESS = 0.003  # of the loss, over `patience` generations
 _TRIES_FOR_A_NEW_CHILD = 10
 _GENERATIONS_OF_STRUCTURE = 5  # at most, given no budget
@@ -78,7 +78,7 @@ class _Structures:
         seed = int(setting.rng.integers(2**32))
         if setting.search and Archipelago.suits(setting.search):
             patience = 1 if setting.may_stop_early else _MORE_PATIENT
-            archipelago = Archipelago(setting.search, setting.time_column, seed, patience)
+            archipelago = Archipelago(setting.search, setting.time_column, seed, patience, setting.is_C_given)
             evolution = archipelago.evolution(patience * _GENERATIONS_OF_STRUCTURE)
             self._stream = archipelago.blind_search() if is_blind else evolution
 

@@ -42,6 +42,7 @@ class Setting:
     affords_ranks: bool = True
     time_column: str | None = None
     search: Search | None = None
+    is_C_given: bool = False
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ Step: TypeAlias = Callable[..., Population]
 _FEWEST_ROWS = 12  # in each fold's training part
 _MOST_FOLDS = 20  # each has an island
 _BLIND_GENERATIONS = 3  # about as many as evolution takes
+_EVOLVED = ("champion", "backed")  # the roles that can win in a series
 _STEP_OF_C = 4.0
 _MOST_RUNGS = 3  # from the C that the evidence suggests
 
@@ -34,13 +35,15 @@ _MOST_RUNGS = 3  # from the C that the evidence suggests
 _IN_THE_RUNNING = 0.08
 _CLEAR_PROGRESS = 0.03
 
+_WORTH_A_TREND = 0.5  # of the best loss: what a formula that knows the time column may be behind, and still win
 _AUTOCORRELATION_OF_A_SERIES = 0.5  # between each error and the next
 
 
 class Archipelago:
     """The islands of one search. An island is settled after `patience` generations without progress."""
 
-    def __init__(self, search: Search, time_column: str | None, seed: int, patience: int = 1) -> None:
+    def __init__(self, search: Search, time_column: str | None, seed: int, patience: int, is_C_given: bool) -> None:
+        self._is_C_given = is_C_given
         self._search = search
         self._patience = patience
         data = search.objective.data
@@ -79,7 +82,7 @@ class Archipelago:
             yield from self._put_forward([])
 
     def blind_search(self) -> Proposals:
-        for _ in range(_BLIND_GENERATIONS):
+        for _ in range(self._patience * _BLIND_GENERATIONS):
             if not self._advance(drawn):
                 return
             yield from self._put_forward(["champion"])
@@ -138,34 +141,52 @@ class Archipelago:
         trials += [(role, rung) for role, rung in self._untried_rungs() if role not in roles]
         if not trials:
             return
-        candidates = yield [self._proposal(role, rung) for role, rung in trials]
+        proposals = [self._proposal(role, rung) for role, rung in trials]
+        if self._search.shortlist:  # the search may end before it answers
+            self._search.shortlist |= {
+                proposal.kernel for (role, _), proposal in zip(trials, proposals, strict=True) if role in _EVOLVED
+            }
+        candidates = yield proposals
         for (role, rung), candidate in zip(trials, candidates, strict=False):
             if role in roles:
                 self._scores[role] = {}
                 self._latest[role] = candidate
             self._scores[role][rung] = candidate.score if candidate.is_usable else -math.inf
-        evolved_kernels = {self._latest[role].kernel for role in ("champion", "backed") if role in self._latest}
-        self._search.shortlist = evolved_kernels if self._is_series() else set()
+        self._search.shortlist = {self._latest[role].kernel for role in self._trusted_roles() if role in self._latest}
 
-    def _is_series(self) -> bool:
-        """Whether even the best forecasts err in long runs.
+    def _trusted_roles(self) -> tuple[str, ...]:
+        """The roles that alone can win a forecast of numbers; or none, if every kernel can.
+
+        Where time matters, a kernel on all columns can do well just past its training rows, and still lose the trend.
+        """
+        best = self._search.best
+        splitting = self._search.objective.data.splitting
+        if not best or self._search.objective.data.n_classes or splitting.times is None or not splitting.runs_forward:
+            return ()
+        if self._errs_in_runs(best):
+            return _EVOLVED
+        does_time_matter = self._translator.columns.time in self._islands[0].population.champion.columns
+        is_close = max(map(self._score, self._scores)) >= best.score - _WORTH_A_TREND * loss_of(best.score)
+        is_time_alone = len(self._translator.columns) == 1
+        return tuple(self._latest) if does_time_matter and (is_close or is_time_alone) else ()
+
+    def _errs_in_runs(self, best: Candidate) -> bool:
+        """Whether even the best forecasts do, as in a wandering series.
 
         A fold is then worth little more than one row, and among many kernels some win by luck. The evidence still
         learns from every row, so its choice stands.
         """
-        best = self._search.best
         validation = self._search.objective.validation
-        times = validation.splitting.times
-        if not best or validation.n_classes or times is None or not self._search.objective.data.splitting.runs_forward:
-            return False
         (values,) = self._search.values_of([best])
-        if values is None:
+        if values is None or validation.splitting.times is None:
             return bool(self._search.shortlist)
-        errors = (values[:, 0] - validation.y)[np.argsort(times, kind="stable")]
+        errors = (values[:, 0] - validation.y)[np.argsort(validation.splitting.times, kind="stable")]
         return bool(errors[1:] @ errors[:-1] > _AUTOCORRELATION_OF_A_SERIES * (errors @ errors))
 
     def _untried_rungs(self) -> list[tuple[str, int]]:
         """For each formula a rung beside its best, the higher first, until its best has two worse neighbours."""
+        if self._is_C_given:
+            return []
         trials = []
         for role, scores in self._scores.items():
             best = max(scores, key=scores.__getitem__)
@@ -178,6 +199,9 @@ class Archipelago:
         """Within the Huber width, an SVM whose C is that width over the noise is the least-squares SVM."""
         formulas = [island.population.formulas[role] for island in self._islands]
         (kernel, noise), *others = map(self._translator.kernel, formulas)
+        if self._is_C_given:
+            return Proposal(kernel, 1.0, parents=self._parents(role), twins=tuple(twin for twin, _ in others))
+        # One C serves all the twins, so each is scaled as if it had the C of its own noise.
         twins: list[Kernel] = [Constant(rounded(noise / own_noise)) * twin for twin, own_noise in others]
         C = self._search.objective.solver.formulation.huber_width / (noise * self._median_weight)
         return Proposal(kernel, rounded(C * _STEP_OF_C**rung), parents=self._parents(role), twins=tuple(twins))

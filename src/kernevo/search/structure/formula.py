@@ -8,6 +8,7 @@ import numpy as np
 
 from kernevo.search.structure.shapes import TREND
 
+_LENGTH_OF_STRAIGHTNESS = 0.5  # less than a curve has, so that a curve must show that it bends
 _LENGTH_OF_AN_INTERACTION = 1.5
 _MOST_CHARGED_INTERACTIONS = 2  # in a term. One on more columns claims no particular pair
 
@@ -57,6 +58,25 @@ class Term:
         return all(factor.shape == TREND for factor in self.factors)
 
     @property
+    def is_straight(self) -> bool:
+        """Whether it is a line in each of its columns."""
+        return len(self.factors) == 1 and self.factors[0].shape == "linear"
+
+    @property
+    def length(self) -> float:
+        """How many things it asserts: itself, each column of a factor, each period, and that its columns interact.
+
+        A wide term on two columns can pass for a line plus a curve, so it must cost more than those two terms do.
+        """
+        if self.is_trend:
+            return 0
+        if self.is_straight:
+            return _LENGTH_OF_STRAIGHTNESS + len(self.columns)
+        interactions = min(len(self.columns) - 1, _MOST_CHARGED_INTERACTIONS)
+        parts = sum(len(factor.columns) + bool(factor.period) for factor in self.factors)
+        return 1 + parts + _LENGTH_OF_AN_INTERACTION * interactions
+
+    @property
     def outline(self) -> str:
         return "*".join(sorted(factor.outline for factor in self.factors))
 
@@ -94,15 +114,7 @@ class Formula:
 
     @property
     def length(self) -> float:
-        """How many things it asserts: terms, columns of factors, periods, and that columns interact. A trend is free.
-
-        A wide term on two columns can pass for a line plus a curve, so it must cost more than those two terms do.
-        """
-        terms = [term for term in self.terms if not term.is_trend]
-        factors = [factor for term in terms for factor in term.factors]
-        interactions = sum(min(len(term.columns) - 1, _MOST_CHARGED_INTERACTIONS) for term in terms)
-        parts = len(terms) + sum(len(factor.columns) + bool(factor.period) for factor in factors)
-        return parts + _LENGTH_OF_AN_INTERACTION * interactions
+        return sum(term.length for term in self.terms)
 
     @property
     def columns(self) -> frozenset[int]:

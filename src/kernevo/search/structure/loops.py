@@ -7,20 +7,15 @@ import numpy as np
 
 from kernevo.compiling import compiled_sums, inlined
 
-SQUARED, MANHATTAN, DECAY, DOT = range(4)
-
-_LARGEST_EXPONENT = 30  # the product of two such exponentials is still a normal float32
+SQUARED, MANHATTAN, DOT = range(3)
 
 
 def column_sums(kind: int, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Σₖ f(uₖ, vₖ) in shape (n_left, n_right), where f is (u − v)², |u − v|, exp(−|u − v|) or u·v."""
+    """Σₖ δ(uₖ, vₖ) in shape (n_left, n_right), where δ is (u − v)², |u − v| or u·v."""
     if kind == DOT:
         return np.asarray(left.T @ right)
-    if kind == DECAY:
-        left = _exponentials(left)
-        right = _exponentials(right)
     total = np.zeros((left.shape[1], right.shape[1]), np.float32)
-    _add_sums(kind, left, right, 1 / right if kind == DECAY else right, total)
+    _add_sums(kind, left, right, total)
     return total
 
 
@@ -29,47 +24,29 @@ def column_derivatives(
 ) -> tuple[np.ndarray, np.ndarray]:
     """With Dₖ = slope ∘ δₖ for each place k: ⟨by_gram, Dₖ⟩ in shape (n_places,), and Dₖ·alpha in (n_places, n_rows).
 
-    δ is the summand of `column_sums`, but for DECAY, where it is |u − v|·exp(−|u − v|).
+    δ is the summand of `column_sums`.
     """
-    rising = _exponentials(coordinates) if kind == DECAY else coordinates
-    falling = 1 / rising if kind == DECAY else coordinates
     gradient = np.zeros(len(coordinates))
     products = np.empty(coordinates.shape, np.float32)
-    _differentiate(kind, coordinates, rising, falling, slope, by_gram, alpha, gradient, products)
+    _differentiate(kind, coordinates, slope, by_gram, alpha, gradient, products)
     return gradient, products
 
 
-def _exponentials(coordinates: np.ndarray) -> np.ndarray:
-    """exp(−|u − v|) is the lesser of eᵘ/eᵛ and eᵛ/eᵘ, so no pair needs an exponential of its own."""
-    return np.asarray(np.exp(coordinates.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)))
-
-
-@inlined
-def _lesser(first: float, second: float) -> float:
-    return first if first < second else second
-
-
 @compiled_sums
-def _add_sums(kind: int, left: np.ndarray, right: np.ndarray, falling: np.ndarray, total: np.ndarray) -> None:
+def _add_sums(kind: int, left: np.ndarray, right: np.ndarray, total: np.ndarray) -> None:
     for i in range(left.shape[1]):
         for k in range(left.shape[0]):
             own = left[k, i]
             if kind == SQUARED:
                 for j in range(right.shape[1]):
                     total[i, j] += (own - right[k, j]) * (own - right[k, j])
-            elif kind == MANHATTAN:
+            else:
                 for j in range(right.shape[1]):
                     total[i, j] += abs(own - right[k, j])
-            else:
-                own_falling = np.float32(1) / own
-                for j in range(right.shape[1]):
-                    total[i, j] += _lesser(own * falling[k, j], own_falling * right[k, j])
 
 
 @inlined
-def _two_sums(
-    kind: int, u: np.ndarray, rising: np.ndarray, falling: np.ndarray, k: int, i: int, weights: np.ndarray
-) -> tuple[float, float]:
+def _two_sums(kind: int, u: np.ndarray, k: int, i: int, weights: np.ndarray) -> tuple[float, float]:
     """Σⱼ δ(uₖᵢ, uₖⱼ)·weights[0, j], and the same for weights[1]."""
     first = np.float32(0)
     second = np.float32(0)
@@ -79,8 +56,6 @@ def _two_sums(
             summand = distance * distance
         elif kind == MANHATTAN:
             summand = distance
-        elif kind == DECAY:
-            summand = distance * _lesser(rising[k, i] * falling[k, j], falling[k, i] * rising[k, j])
         else:
             summand = u[k, i] * u[k, j]
         first += summand * weights[0, j]
@@ -92,8 +67,6 @@ def _two_sums(
 def _differentiate(
     kind: int,
     u: np.ndarray,
-    rising: np.ndarray,
-    falling: np.ndarray,
     slope: np.ndarray,
     by_gram: np.ndarray,
     alpha: np.ndarray,
@@ -108,12 +81,10 @@ def _differentiate(
         for k in range(u.shape[0]):
             # With the kind a constant, each call becomes a loop of its own with no branch in it.
             if kind == SQUARED:
-                part, product = _two_sums(SQUARED, u, rising, falling, k, i, weights)
+                part, product = _two_sums(SQUARED, u, k, i, weights)
             elif kind == MANHATTAN:
-                part, product = _two_sums(MANHATTAN, u, rising, falling, k, i, weights)
-            elif kind == DECAY:
-                part, product = _two_sums(DECAY, u, rising, falling, k, i, weights)
+                part, product = _two_sums(MANHATTAN, u, k, i, weights)
             else:
-                part, product = _two_sums(DOT, u, rising, falling, k, i, weights)
+                part, product = _two_sums(DOT, u, k, i, weights)
             gradient[k] += part
             products[k, i] = product

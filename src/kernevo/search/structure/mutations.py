@@ -128,6 +128,17 @@ def bend(breeder: Breeder) -> Iterator[Formula]:
     yield breeder.mother.plus(Term(_LOG_WEIGHT_OF_A_BEND, (breeder.factor("matern", (time,), _WIDER),)))
 
 
+def swell(breeder: Breeder) -> Iterator[Formula]:
+    """Lets a cycle grow or shrink steadily with time, as the seasons of a growing business do."""
+    for site, factor in breeder.shuffled_sites():
+        if factor.period and factor.columns == (breeder.columns.time,):
+            term = breeder.mother.terms[site.term]
+            growth = Term(term.log_weight + _LOG_WEIGHT_OF_A_BEND, (factor, breeder.factor(TREND, factor.columns)))
+            is_new = all(other.outline != growth.outline for other in breeder.mother.terms)
+            if is_new and len(breeder.mother.terms) < MOST_TERMS:
+                yield breeder.mother.with_terms(site.term, replace(term, factors=(factor,)), growth)
+
+
 def split(breeder: Breeder) -> Iterator[Formula]:
     """Parts a term's columns into groups that do not act together, with a term for each."""
     for site, factor in breeder.shuffled_sites():
@@ -205,6 +216,16 @@ def reshape(breeder: Breeder) -> Iterator[Formula]:
         yield children[place]
 
 
+def straighten(breeder: Breeder) -> Iterator[Formula]:
+    """Makes a line of a curve that hardly bends."""
+    for site, factor in breeder.shuffled_sites():
+        column, *others = breeder.mother.terms[site.term].columns
+        if others or column == breeder.columns.time or not breeder.columns.is_number[column]:
+            continue
+        if factor.shape in LOCAL_SHAPES and factor.log_rates[0] < SHAPES[factor.shape].log_rate(1):
+            yield _as_lines(breeder, site, _as_shape(factor, "linear"))
+
+
 def _as_shape(factor: Factor, shape: str) -> Factor:
     count = len(factor.columns)
     return replace(factor, shape=shape).shifted(SHAPES[shape].log_rate(count) - SHAPES[factor.shape].log_rate(count))
@@ -267,10 +288,12 @@ MUTATIONS = (
     Mutation(add_cycle, 2),
     Mutation(retime, 2),
     Mutation(bend, 2),
+    Mutation(swell, 1),
     Mutation(split, 2),
     Mutation(add, 2),
     Mutation(widen, 1),
     Mutation(drop, 1),
+    Mutation(straighten, 2),
     Mutation(reshape, 2),
     Mutation(multiply, 1),
     Mutation(join, 1),

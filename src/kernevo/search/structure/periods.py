@@ -25,7 +25,7 @@ def likely_periods(times: np.ndarray, residuals: np.ndarray, is_date: bool) -> l
     if len(distinct) < _FEWEST_TIMES:
         return []
     span = distinct[-1] - distinct[0]
-    step = _usual_step(distinct)
+    step = usual_step(distinct)
     periods = list(CALENDAR) if is_date else [1.0]
     for frequency in _peaks(times - distinct[0], residuals, step, span):
         first = _least_whole_multiple(1 / frequency, step, span) / frequency
@@ -35,7 +35,7 @@ def likely_periods(times: np.ndarray, residuals: np.ndarray, is_date: bool) -> l
 
 def divided_periods(period: float, times: np.ndarray) -> list[float]:
     """Its half and its third, unless they would fall between the steps of a short cycle."""
-    step = _usual_step(np.unique(times))
+    step = usual_step(np.unique(times))
     periods = [float(f"{period / multiple:.6g}") for multiple in _MULTIPLES[1:]]
     in_steps = np.array(periods) / step
     is_whole = np.abs(in_steps - np.rint(in_steps)) < _NEARLY_WHOLE
@@ -52,7 +52,7 @@ def _least_whole_multiple(period: float, step: float, span: float) -> int:
     return 1
 
 
-def _usual_step(distinct: np.ndarray) -> float:
+def usual_step(distinct: np.ndarray) -> float:
     """The mean of the gaps that are near the median, which suits months of uneven length and rounded times."""
     gaps = np.sort(np.diff(distinct))
     median = gaps[len(gaps) // 2]
@@ -86,7 +86,8 @@ def _peaks(times: np.ndarray, residuals: np.ndarray, step: float, span: float) -
 def _snapped(period: float, step: float, span: float, is_date: bool) -> float:
     """The calendar's period, a round number or a whole number of steps, if the rows cannot tell it from this one."""
     in_steps = float(f"{round(period / step) * step:.6g}")
-    rounder = [*(CALENDAR if is_date else ()), float(round(period)), in_steps]
+    whole = float(round(period))
+    rounder = [*(CALENDAR if is_date else ()), *((in_steps, whole) if step > 1 else (whole, in_steps))]
     rounder += [float(f"{period:.{digits}g}") for digits in (3, 4)]
     for candidate in rounder:
         if candidate and abs(span / candidate - span / period) < _SNAPPING:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from kernevo.kernels.atoms import RBF, Additive, Atom, Laplace, Linear, Matern, Periodic
+from kernevo.kernels.atoms import RBF, Atom, Laplace, Linear, Matern, Periodic
 from kernevo.search.structure import loops
 
 _FARTHEST = np.float32(25)  # exp(−25) is as good as 0, and products of less would be slow subnormal numbers
@@ -42,8 +42,6 @@ class Shape:
 
     def log_rate(self, n_columns: int) -> float:
         """Where the rates of so many columns start, so that the sum over them has its usual size."""
-        if self.kind == loops.DECAY:
-            return self.log_reach
         return self.log_reach - float(np.log(n_columns)) / (1 if self.kind == loops.MANHATTAN else 2)
 
 
@@ -86,7 +84,6 @@ SHAPES = {
     "matern": Shape(Matern, loops.SQUARED, _matern, gain=-1, power=1, log_reach=0.0),
     "laplace2": Shape(Laplace, loops.SQUARED, _laplace, gain=-1, power=1, log_reach=-1.2, settings={"p": 2}),
     "laplace1": Shape(Laplace, loops.MANHATTAN, _exponential, gain=-1, power=1, log_reach=-1.0, settings={"p": 1}),
-    "additive": Shape(Additive, loops.DECAY, _identity, gain=-1, power=1, log_reach=-1.2),
     "linear": Shape(Linear, loops.DOT, _identity, gain=2, power=0, log_reach=0.0),
     TREND: Shape(Linear, loops.DOT, _identity, gain=2, power=0, log_reach=0.0),
     "periodic": Shape(Periodic, loops.SQUARED, _exponential, gain=-2, power=2, log_reach=0.3),
