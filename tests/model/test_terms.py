@@ -160,6 +160,7 @@ def sentences(formula, X, y, task="regression", **settings):
         ("poly(age, size, degree=2, coef0=1)", "A polynomial of degree 2 in age and size"),
         ("additive(income, size, age)", "A separate curve for each of income, size and age"),
         ("rbf(date, gamma=0.1, view=standard)", "A trend in date"),
+        ("linear(date) * linear(date)", "A steady bend in the trend in date"),
         ("rbf(date, gamma=1000, view=standard)", "Short-lived swings in date"),
         ("periodic(date, period=7.001)", "A cycle of 7 days in date"),
         ("periodic(date, period=365.1)", "A cycle of a year in date"),

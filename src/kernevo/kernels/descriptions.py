@@ -194,7 +194,8 @@ def _line(atom: Atom, rest: Sequence[str], facts: TermFacts) -> str:
     if rest:
         return f"A line in {subject}, whose slope depends on {_listed(rest)}"
     if len(columns) > 1 or atom.view == "rank":
-        return f"A straight line in {subject}"
+        dates = [name for name in columns if _sees_the_calendar(atom, [name], facts)]
+        return f"A straight line in {subject}" + (f", with the seasons of {_listed(dates)}" if dates else "")
     if _sees_the_calendar(atom, columns, facts):
         return f"A trend in {subject}, with its seasons"
     sentence = f"A straight trend in {subject}" if _is_time(columns, facts) else f"A straight line in {subject}"
@@ -292,6 +293,8 @@ def _surface(atoms: Sequence[Atom], columns: Sequence[str], facts: TermFacts) ->
 def _movement(atoms: Sequence[Atom], time: str, facts: TermFacts) -> str:
     if any(_sees_the_calendar(atom, [time], facts) for atom in atoms):
         return f"A pattern in {time}, with its seasons"
+    if len(atoms) == 2 and all(_form(atom) == "line" and atom.columns == (time,) for atom in atoms):
+        return f"A steady bend in the trend in {time}"
     local = [atom for atom in atoms if _form(atom) in ("smooth", "rough") and time in facts.columns_of(atom)]
     if all(facts.lasts(atom, time, _TREND_SHARE * facts.span(time)) for atom in local):
         return f"A trend in {time}"
