@@ -82,7 +82,7 @@ class Archipelago:
             yield from self._put_forward([])
 
     def blind_search(self) -> Proposals:
-        for _ in range(self._patience * _BLIND_GENERATIONS):
+        for _ in range(_BLIND_GENERATIONS):
             if not self._advance(drawn):
                 return
             yield from self._put_forward(["champion"])
