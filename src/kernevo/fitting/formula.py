@@ -19,7 +19,9 @@ _STANDARD_ERRORS = 3.0
 _MOST_SHORTFALL_OF_CLASSES = 0.015
 _MOST_SHORTFALL_OF_NUMBERS = 0.04  # which is 2% of the RMSE
 #: In log likelihood, over a constant. The best of a whole search on pure noise seldom gains half as much.
-_LEAST_SIGNAL = 8.0
+_LEAST_SIGNAL = 10.0
+#: A gain in absolute error has this much more variance on Gaussian noise than a log likelihood should.
+_INFLATION_OF_SIZES = math.pi / 2
 _COLUMNS_IN_A_DATE = 3  # for a kernel on all columns, which sees its waves too, and does not say which of them count
 _LEAST_ERROR = 1e-12
 
@@ -81,7 +83,7 @@ def has_signal(values: np.ndarray, objective: Objective) -> bool:
     means, medians = _constants(objective)
     by_squares = np.log(shares @ np.square(means - validation.y).clip(_LEAST_ERROR**2) / (shares @ errors**2)) / 2
     by_sizes = np.log(shares @ np.abs(medians - validation.y).clip(_LEAST_ERROR) / (shares @ errors))
-    return bool(effective_rows * max(by_squares, by_sizes) > _LEAST_SIGNAL)
+    return bool(effective_rows * max(by_squares, by_sizes / _INFLATION_OF_SIZES) > _LEAST_SIGNAL)
 
 
 def _constants(objective: Objective) -> tuple[np.ndarray, np.ndarray]:

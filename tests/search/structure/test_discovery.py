@@ -160,6 +160,16 @@ def test_a_week_that_the_dates_own_waves_explain_is_still_named(seed):
     assert np.abs(model.predict(X[200:]) - truth[200:]).mean() < 2
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_small_budget_still_carries_the_trend_on(seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"date": pd.date_range("2022-01-01", periods=400), "promo": rng.integers(0, 2, 400)})
+    truth = 100 + 0.3 * np.arange(400) + 20 * X.promo.to_numpy()
+    y = truth + rng.normal(0, 4, 400)
+    model = EvolvedSVR(time_column="date", max_evaluations=30, random_state=0).fit(X[:300], y[:300])
+    assert np.abs(model.predict(X[300:]) - truth[300:]).mean() < 3
+
+
 def test_in_a_wandering_series_lucky_kernels_cannot_win():
     best_is_evolved = []
     for seed in range(4):

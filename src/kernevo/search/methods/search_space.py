@@ -43,10 +43,13 @@ class SearchSpace:
         self._shapes = {shape.name: (atom, shape) for atom in ATOMS.values() for shape in atom.shapes}
         self._pairs: dict[Space, tuple[Rows, Rows]] = {}
         matrix = data.features.matrix
+        # A rank is flat past the last time, and the folds cannot show that, since a view is fitted on all their rows.
+        forecasts_numbers = data.splitting.runs_forward and not data.n_classes
+        views = _views_for(matrix, affords_ranks and not forecasts_numbers)
         every = [
             Factor(name, view, metric, shape.gamma)
             for metric in _metrics_for(matrix)
-            for view in _views_for(matrix, affords_ranks)
+            for view in views
             for name, (_, shape) in self._shapes.items()
         ]
         self.factors = [factor for factor in every if self._allows(factor)]
