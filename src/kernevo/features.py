@@ -38,7 +38,8 @@ class Block:
     """One of the user's columns, and the `places` in the matrix that encode it.
 
     A number or a date has its value at `value_place`, unless it never varied in training. In the column's own units,
-    which for a date are days, that value is `centre` + `scale` times what the matrix holds.
+    which for a date are days, that value is `centre` + `scale` times what the matrix holds. A category has its level's
+    number at `code_place` among the codes, and `pools_levels` if some of them share a place in the matrix.
     """
 
     name: str
@@ -47,6 +48,8 @@ class Block:
     value_place: int | None = None
     centre: float = 0.0
     scale: float = 1.0
+    code_place: int | None = None
+    pools_levels: bool = False
 
 
 class Blocks:
@@ -123,10 +126,15 @@ def numbered_hint(width: int) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """A matrix of encoded rows, with a named block for each of the user's columns."""
+    """A matrix of encoded rows, with a named block for each of the user's columns.
+
+    The matrix has flags for a category's commonest levels only. `codes` tell all its levels apart: int32 of shape
+    (n_rows, n_categories), with −1 for a level that training never saw. They are None if there is no category.
+    """
 
     matrix: Rows
     blocks: Blocks
+    codes: np.ndarray | None = None
 
     @classmethod
     def unnamed(cls, matrix: Rows) -> "Features":
@@ -136,11 +144,46 @@ class Features:
         return int(self.matrix.shape[0])
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Features":
-        return Features(self.matrix[rows], self.blocks)
+        return Features(self.matrix[rows], self.blocks, None if self.codes is None else self.codes[rows])
 
     @property
     def width(self) -> int:
         return int(self.matrix.shape[1])
+
+    @property
+    def pooled_codes(self) -> list[np.ndarray]:
+        """The codes of each category that pools levels. Equal rows agree in these too, and not only in the matrix."""
+        if self.codes is None:
+            return []
+        blocks = [self.blocks[name] for name in self.blocks.names]
+        return [self.codes[:, block.code_place] for block in blocks if block.pools_levels]
+
+    def followed_by(self, others: "Features") -> "Features":
+        codes = None if self.codes is None or others.codes is None else np.vstack([self.codes, others.codes])
+        if is_sparse(self.matrix):
+            from scipy import sparse
+
+            return Features(sparse.vstack([self.matrix, others.matrix], "csr"), self.blocks, codes)
+        return Features(np.vstack([self.matrix, others.matrix]), self.blocks, codes)
+
+    def coded_blocks(self, columns: Sequence[str]) -> list[Block]:
+        """The blocks of columns whose values are to be told apart. No columns means all of them."""
+        if not columns and self.width > limits.WIDE:
+            raise ColumnError(f"With more than {limits.WIDE:,} columns, name those whose values are to be told apart")
+        return [self.blocks[name] for name in columns or self.blocks.names]
+
+    def coded(self, columns: Sequence[str]) -> np.ndarray:
+        """One number for each of these columns, which two rows share if they have the same level or value there."""
+        blocks = self.coded_blocks(columns)
+        numbers = np.zeros((len(self), len(blocks)))
+        for place, block in enumerate(blocks):
+            if block.code_place is not None:
+                if self.codes is None:
+                    raise ColumnError(f"These rows do not tell the levels of {quoted(block.name)} apart")
+                numbers[:, place] = self.codes[:, block.code_place]
+            elif block.value_place is not None:
+                numbers[:, place] = dense(self.matrix[:, [block.value_place]])[:, 0]
+        return numbers
 
     def selection(self, columns: Sequence[str], in_own_units: bool) -> "Selection | None":
         """How to take these columns from the matrix, or None if it serves as it is. No columns means all of them."""

@@ -226,8 +226,13 @@ def joined_units(groups: np.ndarray | None, copies: np.ndarray | None) -> np.nda
 
 def even_draw(strata: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
     """At most `most` rows, with the strata as equal as their sizes allow, so that a rare class is kept whole."""
+    return np.sort(even_order(strata, rng)[:most])
+
+
+def even_order(strata: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """All rows in a random order in which the strata take turns, for as long as each has rows."""
     order = rng.permutation(len(strata))
-    return np.sort(order[np.argsort(_places_within(strata[order]), kind="stable")[:most]])
+    return order[np.argsort(_places_within(strata[order]), kind="stable")]
 
 
 def stratified_in_order(strata: np.ndarray, count: int) -> Folds:

@@ -32,6 +32,9 @@ FORMULAS = {
         -0.5 * (np.sin(np.pi * (x - z)[[0, 2]] / 1.7) ** 2).sum()
     ),
     "rbf(column2, column7) * linear(column10)": lambda x, z: np.exp(-(norm((x - z)[[1, 6]]) ** 2)) * x[9] * z[9],
+    "match(column7, column1, column10, gamma=0.4, scales=(1, 3, 0.5))": lambda x, z: np.exp(
+        -0.4 * (x != z)[[6, 0, 9]] @ [1, 3, 0.5]
+    ),
     "tanimoto()": lambda x, z: x @ z / (x @ x + z @ z - x @ z) if x.any() or z.any() else 1,
     "0.7 * rbf(gamma=0.1) ** 2 + 2 * linear() * imq()": lambda x, z: (
         0.7 * np.exp(-0.2 * norm(x - z) ** 2) + 2 * (x @ z) / np.sqrt(norm(x - z) ** 2 + 1)
@@ -185,3 +188,15 @@ def test_warps_need_ranks():
 def test_ranks_ignore_skew():
     X, recipe = np.random.default_rng(0).normal(size=(50, 3)), parse_kernel("laplace(view=rank)")
     np.testing.assert_allclose(recipe.fit(X)(X), recipe.fit(np.exp(3 * X))(np.exp(3 * X)), atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", ["mixed", "sparse"])
+@pytest.mark.parametrize("formula", FORMULAS)
+def test_a_window_of_columns_is_that_part_of_the_whole_rows(formula, kind):
+    X = np.tile(rows(kind), (6, 1)) * np.repeat([1, 1, -1, 1, 1, 1], 37)[:, None]
+    program = program_on(parse_kernel(formula), sparse.csr_array(X) if kind == "sparse" else X)
+    whole = program.rows(np.arange(len(X)))
+    for columns in (range(64), range(64, 160), range(128, len(X))):
+        block = np.full((100, 112), np.nan, np.float32)
+        program.fill(block, range(100, 200), columns)
+        np.testing.assert_allclose(block[:, : len(columns)], whole[100:200, columns], rtol=1e-5)

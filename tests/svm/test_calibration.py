@@ -5,7 +5,6 @@ from sklearn.linear_model import LogisticRegression
 
 from kernevo.model.heads import softmax
 from kernevo.splits import even_draw
-from kernevo.svm.averaging import parts_of
 from kernevo.svm.calibration import confusion, confusion_merit, fit_softmax, tuned_offsets
 
 
@@ -62,9 +61,6 @@ def test_merits_match_scikit_learn():
     )
 
 
-def test_samples_keep_a_rare_class_and_parts_cover_every_row():
+def test_samples_keep_a_rare_class():
     strata, rng = np.repeat([0, 1, 2], [5000, 900, 12]), np.random.default_rng(0)
     assert np.bincount(strata[even_draw(strata, 212, rng)]).tolist() == [100, 100, 12]
-    parts = parts_of(strata, 212, rng)
-    assert set(np.concatenate(parts)) == set(range(len(strata)))
-    assert all(len(set(part)) == 212 for part in parts)

@@ -4,23 +4,22 @@ import numpy as np
 
 from kernevo.errors import counted, quoted, warn
 from kernevo.estimators.screening import screened
+from kernevo.model.parts import ModelParts
 from kernevo.search.repeats import copy_sets, count_copies
 from kernevo.tables.labelled import Dataset
-from kernevo.tables.levels import levels_of
 from kernevo.tables.time_order import followed_column
 
 MANY_COPIES = 0.2  # of the rows
 
 
 def audit(dataset: Dataset, keep_outliers: bool, has_time_order: bool) -> Dataset:
-    """Warns of outliers, copied rows, pooled levels and, unless the splits have a time order, of rows in time.
+    """Warns of outliers, copied rows and, unless the splits have a time order, of rows in time.
 
     Returns the rows as they are to be fitted.
     """
     if not keep_outliers:
         dataset = screened(dataset)
     _warn_of_copies(dataset)
-    _warn_of_pooled_levels(dataset)
     if not has_time_order and (name := followed_column(dataset.table, dataset.ranked_targets())):
         warn(
             f"The target follows the order of {quoted(name)}, so scores on shuffled rows will be better than on later "
@@ -45,12 +44,14 @@ def _warn_of_copies(dataset: Dataset) -> None:
     )
 
 
-def _warn_of_pooled_levels(dataset: Dataset) -> None:
-    for name in dataset.table.schema.categories:
-        levels = levels_of(dataset.table, name, dataset.weight)
-        if levels.pooled:
+def warn_of_pooled_levels(model: ModelParts) -> None:
+    """Of each category whose rare levels no kernel of the model tells apart."""
+    coded = model.expansion.coded_places()
+    for place, levels in enumerate(model.encoder.levels):
+        if levels.pooled and place not in coded:
             warn(
-                f"Column {quoted(name)}: beyond its {len(levels.kept)} commonest, "
+                f"Column {quoted(levels.column)}: beyond its {len(levels.kept)} commonest, "
                 f"{counted(len(levels.pooled), 'level')} such as {quoted(levels.pooled[-1])} are pooled as one, so the "
-                "model cannot tell them apart. If they matter, add a column of broader groups."
+                "model cannot tell them apart. A formula with the base kernel match would, and auto uses one where "
+                "it finds that they matter."
             )

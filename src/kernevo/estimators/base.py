@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from kernevo.errors import InputError, listed, warn
 from kernevo.estimators.arguments import read_arguments, trainable
-from kernevo.estimators.audit import audit
+from kernevo.estimators.audit import audit, warn_of_pooled_levels
 from kernevo.estimators.checks import row_weights
 from kernevo.estimators.labels import labels_of
 from kernevo.estimators.parameters import SearchParameters, as_strategy, seed_of
@@ -262,6 +262,7 @@ class Evolved(SearchParameters):
             time_place = None if dataset.time_column is None else dataset.time_column.place
             ranges = Ranges.of(dataset.table, encoder, trending, time_place)
         self.model_ = Model(dataset.table.schema, encoder, run.expansion, run.head, origin, ranges)
+        warn_of_pooled_levels(self.model_)
         self.run_ = run
         self.interrupted_ = run.interrupted
         self.kernel_ = self.model_.kernel_

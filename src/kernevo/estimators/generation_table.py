@@ -3,10 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from kernevo.errors import InputError
-from kernevo.features import Features, is_sparse
+from kernevo.features import Features
 from kernevo.fitting.pipeline import Run
 from kernevo.machine import in_threads, serial_blas
 from kernevo.model.heads import Head
@@ -73,8 +72,6 @@ def _test_sample(test: Dataset, head: Head, encoder: Encoder) -> TrainingData:
 
 def _joined(searched: TrainingData, unseen: TrainingData) -> TrainingData:
     """The unseen rows weigh nothing, so that no view learns from them."""
-    matrices = [searched.features.matrix, unseen.features.matrix]
-    matrix = sparse.vstack(matrices, "csr") if is_sparse(matrices[0]) else np.vstack(matrices)
-    features = Features(matrix, searched.features.blocks)
+    features = searched.features.followed_by(unseen.features)
     weight = np.r_[searched.weight, np.zeros(len(unseen))]
     return TrainingData(features, np.r_[searched.y, unseen.y], weight, searched.n_classes)

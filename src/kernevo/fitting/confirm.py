@@ -39,7 +39,7 @@ def confirm(
 ) -> Search | None:
     """A second, short search on as many rows as is affordable; or None if that is too few more than the first saw."""
     context.progress.stage("Confirming the finalists on more rows")
-    n_rows = _affordable_rows(search, min(CONFIRMING_ROWS, len(data)), context)
+    n_rows = affordable_rows(search, min(CONFIRMING_ROWS, len(data)), context)
     if n_rows is None:
         return None
     rows = even_draw(data.strata, n_rows, context.rng("confirmation"))
@@ -61,7 +61,7 @@ def confirm(
     return confirmation
 
 
-def _affordable_rows(search: Search, most: int, context: Context) -> int | None:
+def affordable_rows(search: Search, most: int, context: Context) -> int | None:
     """A candidate takes time in the square of its rows."""
     if context.deadline is None:
         return most
@@ -85,6 +85,15 @@ def _finalists(search: Search, configuration: Configuration, context: Context) -
             best = list(dict.fromkeys([*members, *pool]))[:_FINALISTS]
     without_metric = [candidate for candidate in distinct(search) if not candidate.kernel.has_metric]
     return list(dict.fromkeys([*best, *without_metric[:_FINALISTS_WITHOUT_A_METRIC]]))
+
+
+def best_blended(search: Search, most: int, configuration: Configuration, context: Context) -> list[Candidate]:
+    """The best candidate, and those that add most to it in a blend."""
+    assert search.best
+    if configuration.ensemble_size == 1:
+        return [search.best]
+    with Stop(context.deadline_after(_BLENDING_SHARE)) as stop:
+        return list(weighted(search, blend_pool(search, search.best), most, stop))
 
 
 def _refined(finalists: list[Candidate], confirmation: Search, strategy: Strategy) -> Proposals:

@@ -14,20 +14,19 @@ from kernevo.fitting.confirm import CONFIRMING_ROWS
 from kernevo.fitting.sampling import method_sample
 from kernevo.fitting.search import class_weights_for
 from kernevo.fitting.select import Winners
+from kernevo.fitting.solvers import Solvers
 from kernevo.model.expansion import Expansion
 from kernevo.search.evaluator import MORE_ITERATIONS_WHEN_TUNED, Objective
 from kernevo.search.rules import Rules
 from kernevo.splits import Folds, even_draw
-from kernevo.svm import averaging
 from kernevo.svm.data import TrainingData, distinct_rows
-from kernevo.svm.solver import Solver, SolverOptions, Status
+from kernevo.svm.solver import SolverOptions, Status
 from kernevo.svm.stopping import Stop
-from kernevo.svm.training import EXACT_PAIRS, BlendFit, fit_exactly, learn_embeddings
+from kernevo.svm.training import BlendFit, fit_blend, learn_embeddings
 
 _RECALIBRATING = 1.25  # times as many rows as were cross-validated give decision values another scale
 _FEWEST_TO_CALIBRATE = 100  # rows of each class
-_TWIN_SHARE = 0.2  # of the rows, which the twin of an exact fit leaves out
-_CALIBRATING_SHARE = 0.1  # of the rows, which an average never learns from
+_TWIN_SHARE = 0.2  # of the rows, which the twin that calibrates leaves out
 _CALIBRATING_ROWS = 30_000
 _HURRIED_CALIBRATING_ROWS = 4_000
 
@@ -35,10 +34,9 @@ _HURRIED_CALIBRATING_ROWS = 4_000
 _TIGHTER_TOL = 3
 _MORE_ITERATIONS = 10
 _STEPS_A_ROW = 100
-_LEAST_SUPPORT_SHARE = 0.05  # an estimate below this is not trusted
 
 _SECONDS_WHEN_INTERRUPTED = 1.0
-_SECONDS_TO_AVERAGE = 1.0  # what follows the last part cannot be cut short
+_SECONDS_AFTER_A_STOP = 1.0  # on Nyström centres, the step under way and the calibration cannot be cut short
 _LEAST_SECONDS = 0.2
 #: The first model of a fit against a deadline is bounded by its size alone, so that it always comes to be.
 _FIRST_ROWS = 500
@@ -71,6 +69,7 @@ class FinalFit:
 
 def fit(
     winners: Winners,
+    solvers: Solvers,
     data: TrainingData,
     objective: Objective,
     configuration: Configuration,
@@ -78,7 +77,7 @@ def fit(
     is_interrupted: bool = False,
     may_split: bool = True,
 ) -> FinalFit:
-    """Fits each member of the blend on all rows, with the solver of the search's `objective`.
+    """Fits each member of the blend on all rows, with the settings of the search's `objective`.
 
     After an interruption it uses only the search's sample. Unless it `may_split`, it keeps no rows apart to calibrate.
     """
@@ -91,16 +90,18 @@ def fit(
     if rules.sampling.undersamples or is_interrupted:
         data = data.at_true_rate(method_sample(data, rules, context))
         may_split = False
-    solver = objective.solver
     if rules.sampling.undersamples:
-        solver = rules.svm.solver(replace(solver.formulation, class_weight=class_weights_for(data, configuration)))
+        formulation = replace(solvers.exact.formulation, class_weight=class_weights_for(data, configuration))
+        solvers = replace(solvers, exact=rules.svm.solver(formulation))
     options = SolverOptions(
         tol=rules.svm.final_tol or objective.tol / _TIGHTER_TOL,
-        iterations=_MORE_ITERATIONS * objective.iterations * (MORE_ITERATIONS_WHEN_TUNED if winners.has_twins else 1),
+        iterations=_MORE_ITERATIONS * objective.iterations * (MORE_ITERATIONS_WHEN_TUNED if winners.is_tuned else 1),
         memory=context.memory,
         threads=context.threads,
+        cluster=context.executor.cluster,
+        show=lambda doing: context.progress.detail(f"Fitting the winner: {doing}"),
     )
-    fitter = _Fitter(winners, data, solver, options, rules, context, may_split)
+    fitter = _Fitter(winners, data, solvers, options, rules, context, may_split)
     fitted = fitter.on(len(data), Stop()) if deadline is None else fitter.before(deadline)
     for member, status in zip(winners.blend, fitted.statuses, strict=True):
         status.check(member.kernel)
@@ -117,7 +118,7 @@ def fit(
 class _Fitter:
     winners: Winners
     data: TrainingData
-    solver: Solver
+    solvers: Solvers
     options: SolverOptions
     rules: Rules
     context: Context
@@ -134,7 +135,7 @@ class _Fitter:
             rows = self._next_rows(best, deadline - time.monotonic())
             if not rows:
                 break
-            with Stop(deadline if self._is_exact(rows) else deadline - _SECONDS_TO_AVERAGE) as stop:
+            with Stop(deadline if self._is_exact(rows) else deadline - _SECONDS_AFTER_A_STOP) as stop:
                 attempt = self.on(rows, stop)
             if attempt.was_cut_short:
                 break
@@ -144,7 +145,7 @@ class _Fitter:
     def _next_rows(self, last: FinalFit, seconds_left: float) -> int:
         """The size of the next model, or 0 if there is no time for one.
 
-        An exact fit takes time in the square of its rows. An average takes as many parts as it has time for.
+        An exact fit takes time in the square of its rows. One on centres makes the passes that it has time for.
         """
         total = len(self.data)
         if seconds_left <= 0:
@@ -159,7 +160,11 @@ class _Fitter:
         return rows if rows >= _LEAST_GROWTH * last.n_rows else 0
 
     def _is_exact(self, rows: int) -> bool:
-        return max(self.winners.support_share, _LEAST_SUPPORT_SHARE) * rows**2 <= EXACT_PAIRS
+        return self.solvers.is_exact(rows, self._is_hurried)
+
+    @property
+    def _is_hurried(self) -> bool:
+        return self.context.deadline is not None
 
     def on(self, rows: int, stop: Stop, iterations: int | None = None) -> FinalFit:
         """The blend on a stratified sample of so many rows."""
@@ -168,7 +173,7 @@ class _Fitter:
         if rows < len(data):
             data = data.at_true_rate(even_draw(data.strata, rows, self.context.rng("final sample")))
         merges = self.rules.sampling.merges_repeats
-        is_exact = self._is_exact(len(distinct_rows(data.features.matrix, [data.y])[0]) if merges else rows)
+        is_exact = self._is_exact(len(_distinct(data, [])[0]) if merges else rows)
         split = self._calibrating_split(data, is_exact, stop)
         if merges:
             data, split = _with_equal_rows_merged(data, split)
@@ -177,7 +182,7 @@ class _Fitter:
         out_of_fold = None
         if split is not None and fitted.validation_values is not None:
             out_of_fold = OutOfFold(fitted.validation_values, data.at_true_rate(split.validation[0]))
-        note = "" if is_exact else _note_on_average(len(data), fitted, split)
+        note = "" if is_exact else _note_on_centres(len(data), fitted, stop)
         return FinalFit(fitted.expansion, out_of_fold, rows, fitted.statuses, time.monotonic() - started, note)
 
     def _solve(self, data: TrainingData, split: Folds | None, is_exact: bool, options: SolverOptions) -> BlendFit:
@@ -185,21 +190,14 @@ class _Fitter:
         train = data if split is None else data[split.train[0]]
         kernels = [self.winners.best.kernel, *(member.kernel for member in blend)]
         embeddings = learn_embeddings(train, kernels, options.threads)
-        if is_exact:
-            return fit_exactly(data, self.solver, blend, embeddings, options, split)
-        average = averaging.fit_average(train, self.solver, blend, embeddings, options, self.context.rng("parts"))
-        if split is None:
-            return average
-        values = average.expansion(data.features[split.validation[0]], options.threads)
-        return replace(average, validation_values=values)
+        solver = self.solvers.exact if is_exact else self.solvers.nystrom(self._is_hurried)
+        return fit_blend(data, solver, blend, embeddings, options, split)
 
     def _calibrating_split(self, data: TrainingData, is_exact: bool, stop: Stop) -> Folds | None:
         if not self.may_split or not _needs_calibration(data):
             return None
-        if data.splitting.given is not None and not is_exact:
-            return None  # the average would lose a whole fold: in time order, the latest rows
         most = _CALIBRATING_ROWS if stop.deadline is None else _HURRIED_CALIBRATING_ROWS
-        share = _TWIN_SHARE if is_exact else min(_CALIBRATING_SHARE, most / len(data))
+        share = _TWIN_SHARE if is_exact else min(_TWIN_SHARE, most / len(data))
         return data.splitting.calibrating_split(data.strata, share, self.context.rng("calibration"))
 
 
@@ -211,20 +209,23 @@ def _needs_calibration(data: TrainingData) -> bool:
 def _with_equal_rows_merged(data: TrainingData, split: Folds | None) -> tuple[TrainingData, Folds | None]:
     """Once the split is made, equal rows on one side of it are one weighted row to the solver."""
     sides = [] if split is None else [*split.train, *split.validation]
-    first, index = distinct_rows(data.features.matrix, [data.y, *sides])
+    first, index = _distinct(data, sides)
     if len(first) == len(data):
         return data, split
     merged = replace(data[first], weight=np.bincount(index, data.weight))
     return merged, None if split is None else split.among(first)
 
 
-def _note_on_average(rows: int, average: BlendFit, split: Folds | None) -> str:
+def _distinct(data: TrainingData, sides: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    return distinct_rows(data.features.matrix, [data.y, *sides, *data.features.pooled_codes])
+
+
+def _note_on_centres(rows: int, fitted: BlendFit, stop: Stop) -> str:
     note = (
-        f"With {rows:,} rows the model is an average of SVMs on parts of {averaging.PART_ROWS:,}, "
-        f"approximated on {len(average.expansion.support):,} support vectors."
+        f"The model learned from all {rows:,} distinct rows, but is approximated on {len(fitted.expansion.support):,} "
+        "of them as support vectors (Nyström centres)."
     )
-    if split is not None:
-        note += f" {split.validation.sum():,} rows were kept apart to calibrate it."
-    if average.share_done < 1:
-        note += f" The time limit (--time) left time for {average.share_done:.0%} of the parts."
+    if fitted.is_rough:
+        cause = "The time limit (--time)" if stop.is_set else "The cap on passes over the rows"
+        note += f" {cause} ended its fit before it had converged."
     return note

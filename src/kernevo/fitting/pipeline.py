@@ -11,9 +11,11 @@ from kernevo.fitting.calibrate import OutOfFold, calibrate
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.confirm import CONFIRMING_ROWS, confirm
 from kernevo.fitting.fit import fit
+from kernevo.fitting.large_table import confirm_large_table, is_large
 from kernevo.fitting.sampling import search_sample
 from kernevo.fitting.search import search
 from kernevo.fitting.select import Winners, select
+from kernevo.fitting.solvers import Solvers, solvers_for
 from kernevo.fitting.tune import tune
 from kernevo.model.expansion import Expansion
 from kernevo.model.heads import Head
@@ -41,6 +43,7 @@ class Run:
         The search's.
     history : list of Candidate
     winners : Winners
+    solvers : Solvers
     expansion : Expansion
     head : Head
     interrupted : bool
@@ -54,6 +57,7 @@ class Run:
     objective: Objective
     history: list[Candidate]
     winners: Winners
+    solvers: Solvers
     expansion: Expansion
     head: Head
     interrupted: bool
@@ -69,10 +73,17 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> R
     searched_rows = search_sample(data, configuration, context)
     sample = data.at_true_rate(searched_rows)
     strategy, is_interrupted = tune(sample, configuration, context)
-    first_search = search(data, sample, strategy, configuration, context, is_interrupted)
+    is_large_table = is_large(data, configuration, context)
+    first_search = search(data, sample, strategy, configuration, context, is_interrupted, is_large_table)
     last_search = _confirmed(first_search, searched_rows, data, strategy, configuration, context)
     _warn_of_samples(first_search, last_search, data, configuration)
-    winners, out_of_fold = _selected(last_search, data, strategy, configuration, context)
+    is_large_table &= last_search is not first_search
+    winners, out_of_fold = _selected(last_search, data, strategy, configuration, context, is_large_table)
+    solvers = Solvers(last_search.objective.solver, winners.support_share)
+    try:
+        solvers = solvers_for(last_search, winners, context, is_large_table)
+    except KeyboardInterrupt:
+        last_search.interrupted = True
 
     objective = first_search.objective.without_caches()
     history = first_search.history
@@ -81,7 +92,7 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> R
 
     def fit_and_calibrate(is_interrupted: bool) -> Run:
         started = time.monotonic()
-        fitted = fit(winners, data, objective, configuration, context, is_interrupted=is_interrupted)
+        fitted = fit(winners, solvers, data, objective, configuration, context, is_interrupted=is_interrupted)
         head = calibrate(configuration.scoring, fitted.out_of_fold or out_of_fold)
         return Run(
             configuration=configuration,
@@ -89,6 +100,7 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> R
             objective=objective,
             history=history,
             winners=winners,
+            solvers=solvers,
             expansion=fitted.expansion,
             head=head,
             interrupted=is_interrupted,
@@ -106,7 +118,9 @@ def rerun(earlier: Run, data: TrainingData, context: Context, may_split: bool) -
 
     def fit_and_calibrate(is_interrupted: bool) -> Run:
         started = time.monotonic()
-        fitted = fit(earlier.winners, data, earlier.objective, configuration, context, is_interrupted, may_split)
+        fitted = fit(
+            earlier.winners, earlier.solvers, data, earlier.objective, configuration, context, is_interrupted, may_split
+        )
         head = earlier.head
         if fitted.out_of_fold:
             head = calibrate(configuration.scoring, fitted.out_of_fold)
@@ -135,7 +149,10 @@ def _confirmed(
     if not is_sampled or not first.best or first.interrupted:
         return first
     try:
-        confirmation = confirm(first, searched_rows, data, strategy, configuration, context)
+        if is_large(data, configuration, context):
+            confirmation = confirm_large_table(first, data, strategy, configuration, context)
+        else:
+            confirmation = confirm(first, searched_rows, data, strategy, configuration, context)
     except KeyboardInterrupt:
         first.interrupted = True
         return first
@@ -146,16 +163,21 @@ def _confirmed(
 
 
 def _selected(
-    last: Search, data: TrainingData, strategy: Strategy, configuration: Configuration, context: Context
+    last: Search,
+    data: TrainingData,
+    strategy: Strategy,
+    configuration: Configuration,
+    context: Context,
+    is_large_table: bool,
 ) -> tuple[Winners, OutOfFold]:
     """After an interruption, the formula alone."""
     most = configuration.ensemble_size
-    if len(data) > CONFIRMING_ROWS:
+    if is_large_table or len(data) > CONFIRMING_ROWS:
         most = min(most, _LARGEST_BLEND_ON_MANY_ROWS)
     if not last.interrupted:
         try:
             with Stop(context.deadline_after(_SELECTING_SHARE)) as stop:
-                return select(last, most, configuration.rules, strategy.fallback, stop)
+                return select(last, most, configuration.rules, strategy.fallback, stop, is_large_table)
         except KeyboardInterrupt:
             last.interrupted = True
     with Stop(time.monotonic() + _SECONDS_TO_SELECT_WHEN_INTERRUPTED) as stop:

@@ -27,6 +27,7 @@ _PILOT_SHARE = 0.2
 _SHARE_ON_ALL_ROWS = 0.85
 _MOST_SHARE_ON_A_SAMPLE = 0.7
 _LEAST_SHARE_ON_A_SAMPLE = 0.25
+_SHARE_ON_A_LARGE_TABLE = 0.12
 
 # A small table still needs so many solver steps.
 _FEWEST_COUNTED_ROWS = 500
@@ -48,14 +49,21 @@ def search(
     configuration: Configuration,
     context: Context,
     is_interrupted: bool = False,
+    is_large: bool = False,
 ) -> Search:
-    """Runs the strategy on a sample of the data, until it, the budget or the user ends it."""
-    objective = _objective(data, sample, strategy, configuration, context)
+    """Runs the strategy on a sample of the data, until it, the budget or the user ends it.
+
+    On a table that `is_large` it only finds finalists on all columns, so one split is enough.
+    """
+    objective = _objective(
+        data, sample, None if is_large else configuration.rules.folds, strategy, configuration, context
+    )
     seeds = configuration.seeds
     if context.checkpoint:
         context.checkpoint.match(objective)
         seeds += context.checkpoint.inherited
     has_ranks = affords_ranks(configuration.time_limit, data)
+    has_structure = has_ranks and not is_large and affords_structure(configuration.time_limit, sample)
     result = Search(objective, context.executor, context.progress, context.checkpoint)
     setting = Setting(
         data=objective.data,
@@ -64,17 +72,19 @@ def search(
         may_stop_early=configuration.may_stop_early,
         affords_ranks=has_ranks,
         time_column=configuration.time_column,
-        search=result if has_ranks and affords_structure(configuration.time_limit, sample) else None,
+        search=result if has_structure else None,
         is_C_given=configuration.C is not None,
     )
     share = _SHARE_ON_ALL_ROWS
     if len(sample) < len(data) and not configuration.rules.sampling.undersamples:
         share = max(_LEAST_SHARE_ON_A_SAMPLE, _MOST_SHARE_ON_A_SAMPLE * (len(sample) / len(data)) ** 0.5)
+    if is_large:
+        share = _SHARE_ON_A_LARGE_TABLE
     count = strategy.budget(configuration.max_evaluations, configuration.time_limit, len(seeds))
     deadline = time.monotonic() if is_interrupted else context.deadline_after(share)
     result.run(with_C(strategy.propose(setting), configuration.C), Budget(count, deadline))
     result.interrupted |= is_interrupted
-    if isinstance(strategy, Auto) and deadline is not None and len(result.history) != count:
+    if isinstance(strategy, Auto) and not is_large and deadline is not None and len(result.history) != count:
         _warn_if_structure_was_left_out(result, configuration)
     return result
 
@@ -110,14 +120,19 @@ def class_weights_for(data: TrainingData, configuration: Configuration) -> np.nd
 
 
 def _objective(
-    data: TrainingData, sample: TrainingData, strategy: Strategy, configuration: Configuration, context: Context
+    data: TrainingData,
+    sample: TrainingData,
+    n_folds: int | None,
+    strategy: Strategy,
+    configuration: Configuration,
+    context: Context,
 ) -> Objective:
     rules = configuration.rules
     pairwise = configuration.scoring.uncalibrated.pairwise
     formulation = Formulation(class_weights_for(data, configuration), pairwise, huber_width=rules.svm.huber_width)
     objective = Objective(
         data=sample,
-        folds=sample.folds(rules.folds, context.rng("folds")),
+        folds=sample.folds(n_folds, context.rng("folds")),
         solver=rules.svm.solver(formulation),
         scoring=configuration.scoring,
         tol=rules.tol,

@@ -9,7 +9,7 @@ from kernevo.errors import InputError, warn
 from kernevo.fitting.calibrate import OutOfFold
 from kernevo.fitting.formula import has_signal, shortest_of_the_best
 from kernevo.model.expansion import Blended
-from kernevo.search.blending import blend_weights
+from kernevo.search.blending import LEAST_GAIN, blend_weights
 from kernevo.search.candidates import Candidate, Proposal, finite_or_none
 from kernevo.search.evaluator import Objective
 from kernevo.search.loop import Search
@@ -22,6 +22,9 @@ from kernevo.svm.stopping import Stop
 _BLEND_POOL = 48
 _BLEND_VALUES = 2**22  # of the whole pool, which is smaller with very many classes
 _FEWEST_IN_POOL = 6
+# Of the loss, that a member must gain on a large table, where it costs a long fit.
+_LEAST_GAIN_OF_CLASSES = 0.005
+_LEAST_GAIN_OF_NUMBERS = 0.02  # which is 1% of the RMSE
 _LAST_RESORT_ITERATIONS = 2000  # there is no time left, or the user is waiting
 
 
@@ -30,7 +33,7 @@ class Winners:
     """The formula to read with its score, and the blend that predicts, of which it is a member.
 
     `support_share` is about how many of all rows will be support vectors. `blend_score` is None for a blend of one.
-    Without `has_signal` the formula is no better than a constant. With `has_twins`, labels made one of the members.
+    Without `has_signal` the formula is no better than a constant. If it `is_tuned`, labels made one of the members.
     """
 
     best: Proposal
@@ -39,15 +42,20 @@ class Winners:
     support_share: float
     blend_score: float | None = None
     has_signal: bool = True
-    has_twins: bool = False
+    is_tuned: bool = False
 
 
-def select(search: Search, most: int, rules: Rules, fallback: Proposal | None, stop: Stop) -> tuple[Winners, OutOfFold]:
+def select(
+    search: Search, most: int, rules: Rules, fallback: Proposal | None, stop: Stop, is_large: bool = False
+) -> tuple[Winners, OutOfFold]:
     """Chooses a blend of at most `most` kernels. Returns it with its out-of-fold values."""
     objective = search.objective
     validation = objective.validation
     formula = formula_of(search, rules, stop) if search.best else None
-    members = _members(search, formula, most, stop) if formula else {}
+    least_gain = LEAST_GAIN
+    if is_large:
+        least_gain = _LEAST_GAIN_OF_CLASSES if validation.n_classes else _LEAST_GAIN_OF_NUMBERS
+    members = _members(search, formula, most, stop, least_gain) if formula else {}
     if members:
         assert formula
         blend = [Blended(member.kernel, member.C, weight) for member, (weight, _) in members.items()]
@@ -62,7 +70,7 @@ def select(search: Search, most: int, rules: Rules, fallback: Proposal | None, s
         blend=blend,
         support_share=objective.solver.formulation.support_share(values, validation),
         blend_score=_score_of(values, objective) if len(blend) > 1 else None,
-        has_twins=any(member.twins for member in members),
+        is_tuned=is_large or any(member.twins for member in members),
         has_signal=not rules.prefers_short or has_signal(formula_values, objective),
     )
     return winners, OutOfFold(values, validation)
@@ -95,20 +103,24 @@ def blend_pool(search: Search, formula: Candidate) -> list[Candidate]:
     return list(dict.fromkeys([formula, *others[: size - 1], *twinned]))
 
 
-def weighted(search: Search, pool: list[Candidate], most: int, stop: Stop) -> dict[Candidate, float]:
+def weighted(
+    search: Search, pool: list[Candidate], most: int, stop: Stop, least_gain: float = LEAST_GAIN
+) -> dict[Candidate, float]:
     """The members of the best blend from the pool, with their weights."""
     pairs = zip(pool, search.values_of(pool, stop), strict=True)
     known = {candidate: values for candidate, values in pairs if values is not None}
     if len(known) < 2 or pool[0] not in known:
         return {pool[0]: 1.0}
     pairwise = search.objective.solver.formulation.pairwise
-    weights = blend_weights(list(known.values()), search.objective.validation, pairwise, most, stop)
+    weights = blend_weights(list(known.values()), search.objective.validation, pairwise, most, stop, least_gain)
     return {candidate: float(weight) for candidate, weight in zip(known, weights, strict=True) if weight}
 
 
-def _members(search: Search, formula: Candidate, most: int, stop: Stop) -> dict[Candidate, tuple[float, np.ndarray]]:
+def _members(
+    search: Search, formula: Candidate, most: int, stop: Stop, least_gain: float
+) -> dict[Candidate, tuple[float, np.ndarray]]:
     """Each with its weight and its values, the formula first. There are none if `stop` comes before their values."""
-    weights = weighted(search, blend_pool(search, formula), most, stop) if most > 1 else {formula: 1.0}
+    weights = weighted(search, blend_pool(search, formula), most, stop, least_gain) if most > 1 else {formula: 1.0}
     members = {}
     for (member, weight), values in zip(weights.items(), search.values_of(list(weights), stop), strict=True):
         if values is None:

@@ -26,7 +26,11 @@ from kernevo.kernels.trees import FUNCTIONS, NORMS
 #: Every base kernel by its name, in the order of definition.
 ATOMS: dict[str, type["Atom"]] = {}
 
+#: A program may have had a kernel of its own under one of these names since before there was one here.
+LATER_NAMES = ("periodic", "match")
+
 _RESERVED_NAMES = frozenset({"x", "z", "precomputed", *NORMS, *FUNCTIONS})
+_VIEW_SYMBOLS = {"rank": "r", "frequency": "n"}
 _METRIC_SYMBOLS = {None: "", "weights": "W", "warps": "B", "linear": "M"}
 
 
@@ -97,8 +101,7 @@ class Atom(Kernel):
         if not isinstance(cls.name, str) or not re.fullmatch(r"[A-Za-z_]\w*", cls.name):
             raise InputError(f"A kernel's name must be one word that starts with a letter, not {quoted(cls.name)}.")
         is_built_in = cls.name in ATOMS and ATOMS[cls.name].__module__ == __name__ != cls.__module__
-        # A program may have had a `periodic` of its own since before there was one here.
-        if (is_built_in and cls.name != "periodic") or cls.name in _RESERVED_NAMES:
+        if (is_built_in and cls.name not in LATER_NAMES) or cls.name in _RESERVED_NAMES:
             raise InputError(f"The name {quoted(cls.name)} is taken in formulas. Give {cls.__name__} another `name`.")
         ATOMS[cls.name] = cls
 
@@ -112,6 +115,8 @@ class Atom(Kernel):
                 raise ParameterError.of(option, f"must be one of {', '.join(choices)}, not {value}")
         if self.metric == "warps" and self.view != "rank":
             raise ParameterError.of("metric", "warps bends the columns' ranks, so it needs view=rank")
+        if self.view == "frequency" and not self.columns:
+            raise ParameterError.of("view", "frequency needs the categories whose levels are to be counted, by name")
         for name, number in self.parameters.items():
             if not isinstance(number, Real) or not math.isfinite(number):
                 raise ParameterError.of(name, f"must be a finite number, not {number}")
@@ -161,9 +166,13 @@ class Atom(Kernel):
     def space(self) -> Space:
         columns = tuple(sorted(self.columns))
         if self.view or self.metric or self.scales:
-            scales = tuple(scale for _, scale in sorted(zip(self.columns, self.scales, strict=False)))
-            return Space(self.view or "standard", self.metric, self.unit, columns=columns, scales=scales)
+            space = Space(self.view or "standard", self.metric, self.unit, columns=columns, scales=self._sorted_scales)
+            return space._replace(as_codes=self.view == "frequency")
         return Space(columns=columns) if columns else GIVEN
+
+    @property
+    def _sorted_scales(self) -> tuple[float, ...]:
+        return tuple(scale for _, scale in sorted(zip(self.columns, self.scales, strict=False)))
 
     @property
     def spaces(self) -> tuple[Space, ...]:
@@ -196,7 +205,9 @@ class Atom(Kernel):
         if self.columns:
             row += "_{" + r",\, ".join(map(column_latex, self.columns)) + "}"
         metric = "D" if self.scales else _METRIC_SYMBOLS[self.metric]
-        return rf"{metric}\,r({row})" if self.view == "rank" else f"{metric} {row}"
+        if self.view in _VIEW_SYMBOLS:
+            return rf"{metric}\,{_VIEW_SYMBOLS[self.view]}({row})"
+        return f"{metric} {row}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -341,6 +352,30 @@ class Periodic(Atom):
 
     def _expression(self) -> Expression:
         return (-self.gamma * ex.cycle(self.space, self.period)).apply("exp")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Match(Atom):
+    """exp(−gamma·Σₖ [xₖ≠zₖ]), which tells all of a category's levels apart, however many they are"""
+
+    name = "match"
+    notation = r"\exp(-<gamma> \Vert <x> \neq <z> \Vert_1)"
+    meaning = "they have the same levels of <columns>"
+
+    gamma: float = parameter(1.0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for option in ("view", "metric"):
+            if getattr(self, option):
+                raise ParameterError.of(option, "cannot be set in match, which only asks whether two values are equal")
+
+    @property
+    def space(self) -> Space:
+        return Space(columns=tuple(sorted(self.columns)), scales=self._sorted_scales, as_codes=True)
+
+    def _expression(self) -> Expression:
+        return (-self.gamma * ex.mismatch(self.space)).apply("exp")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -79,6 +79,17 @@ def _add_decays(exp_u: np.ndarray, exp_v: np.ndarray, exp_minus_v: np.ndarray, t
                 total[i, j] += forward if forward < backward else backward
 
 
+@compiled_loop
+def add_mismatches(x: np.ndarray, z_by_column: np.ndarray, weights: np.ndarray, total: np.ndarray) -> None:
+    """Adds the weight of each column in which two rows differ."""
+    for i in range(x.shape[0]):
+        for k in range(x.shape[1]):
+            own = x[i, k]
+            weight = weights[k]
+            for j in range(z_by_column.shape[1]):
+                total[i, j] += weight if own != z_by_column[k, j] else 0.0
+
+
 def exponentials(values: np.ndarray, weight: float, of_roots: bool) -> np.ndarray:
     """exp(weight·values), or exp(weight·√values). Without AVX-512, NumPy's float64 exp is not vectorised."""
     out = np.empty(values.shape)

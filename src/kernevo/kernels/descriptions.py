@@ -6,7 +6,7 @@ from typing import Literal, Protocol, TypeAlias
 
 from kernevo.errors import in_prose
 from kernevo.kernels.algebra import SUM, Kernel, Operation
-from kernevo.kernels.atoms import IMQ, RBF, Additive, Anova, Atom, Laplace, Linear, Matern, Periodic, Poly
+from kernevo.kernels.atoms import IMQ, RBF, Additive, Anova, Atom, Laplace, Linear, Match, Matern, Periodic, Poly
 from kernevo.kernels.printing import column_text, number_text
 
 #: A "flag" is a number with two values, and a "time" a number along which the rows were ordered.
@@ -101,6 +101,8 @@ def describe(term: Kernel, facts: TermFacts) -> str:
     atoms = [factor for factor in factors if isinstance(factor, Atom) and _form(factor)]
     if len(atoms) < len(factors):
         return _other(term, facts)
+    if all(atom.view == "frequency" for atom in atoms):
+        return f"An effect of how common the row's {_listed(facts.columns_of(term))} is"
     if _are_levels(facts.columns_of(term), facts) and not _is_one_line(atoms, facts):
         return _levels(atoms, facts.columns_of(term))
     for form in _LEADING_FORMS:
@@ -132,7 +134,7 @@ def _form(kernel: Kernel) -> Form | None:
         return "curves"
     if type(kernel) is Poly and kernel.degree > 1:
         return "polynomial"
-    if type(kernel) in (RBF, Matern, IMQ):
+    if type(kernel) in (RBF, Matern, IMQ, Match):
         return "smooth"
     if type(kernel) is Laplace:
         return "rough"

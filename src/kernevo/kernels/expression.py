@@ -23,8 +23,8 @@ FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "tanh": np.tanh,
 }
 
-#: Column sums. Every back end can do "sum"; the others are the same with a faster way.
-LEAVES = frozenset({"sum", "dot", "squared", "manhattan", "decay", "cycle"})
+#: Column sums. Every back end can do "sum"; the others are the same with a faster way, or for "mismatch" with weights.
+LEAVES = frozenset({"sum", "dot", "squared", "manhattan", "decay", "cycle", "mismatch"})
 
 #: The coefficient of each xᵃzᵇ, by (a, b).
 Polynomial: TypeAlias = dict[tuple[int, int], float]
@@ -258,6 +258,15 @@ def cycle(space: Space, period: Expression | float) -> Expression:
     if isinstance(period, Expression):
         return Expression("cycle", (term, period), space=space)
     return Expression("cycle", (term,), float(period), space)
+
+
+def mismatch(space: Space) -> Expression:
+    """Σₖ scaleₖ·[xₖ ≠ zₖ], with the space's `scales`"""
+    return Expression("mismatch", (1.0 - constant(0).over(_DIFFERENCE),), space=space)
+
+
+def mismatch_weights(leaf: Expression, width: int) -> np.ndarray:
+    return np.array(leaf.space.scales) if leaf.space.scales else np.ones(width)
 
 
 def on_circles(rows: np.ndarray, period: float) -> np.ndarray:

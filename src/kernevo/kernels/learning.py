@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kernevo.errors import InputError
+from kernevo.errors import InputError, quoted
 from kernevo.features import Features, Rows, is_sparse
 from kernevo.kernels.metrics import column_weights, drawn, linear_map
 from kernevo.kernels.spaces import Embedding, Space, Unit
@@ -64,7 +64,7 @@ class Learner:
             spread /= _spread(view(rows), weight, space.unit)
         projection = unscaled.projection / spread
         if space.scales:
-            widths = [len(self._features.blocks[name].places) for name in space.columns]
+            widths = [1 if space.as_codes else len(self._features.blocks[name].places) for name in space.columns]
             projection = projection * (np.repeat(space.scales, widths) if any(widths) else 1.0)
         return replace(unscaled, projection=projection)
 
@@ -94,7 +94,11 @@ class Learner:
             return embedding
         is_flag = ((rows == 0) | (rows == 1)).all(axis=0)
         is_scaled = ~is_flag & (np.ptp(rows, axis=0) > 0) & (space.view != "plain")
-        if space.view == "rank" and is_scaled.any():
+        if space.view == "frequency":
+            embedding = self._frequencies(space, rows, embedding)
+            rows = embedding(rows)
+            is_scaled = np.ptp(rows, axis=0) > 0
+        elif space.view == "rank" and is_scaled.any():
             places = np.flatnonzero(is_scaled)
             knots, heights = zip(*(_ranks(rows[:, place], share) for place in places), strict=True)
             embedding = replace(embedding, warped=places, knots=np.array(knots), heights=np.array(heights))
@@ -104,6 +108,18 @@ class Learner:
         scale = np.ones(width)
         scale[is_scaled] = 1 / np.where(deviation > 0, deviation, 1)
         return replace(embedding, centre=centre, projection=scale)
+
+    def _frequencies(self, space: Space, codes: np.ndarray, unscaled: Embedding) -> Embedding:
+        """Each code becomes the log of its rows' weight. A level that these rows lack counts as one light row."""
+        for block in self._features.coded_blocks(space.columns):
+            if block.type != "category":
+                raise InputError(f"view=frequency counts the levels of a category, and {quoted(block.name)} is none.")
+        knots = np.arange(-1, codes.max() + 2)
+        counts = [np.bincount(column.astype(int) + 1, self._weight, len(knots)) for column in codes.T]
+        heights = np.log(np.maximum(counts, self._weight[self._weight > 0].min()))
+        return replace(
+            unscaled, warped=np.arange(len(heights)), knots=np.tile(knots, (len(heights), 1)), heights=heights
+        )
 
     def _metric(self, space: Space) -> Embedding:
         if self._targets is None:
@@ -133,7 +149,7 @@ class Learner:
 
 def without_unit(space: Space) -> Space:
     """What the spaces share that have one view and metric to learn."""
-    return Space(space.view, space.metric, columns=space.columns)
+    return Space(space.view, space.metric, columns=space.columns, as_codes=space.as_codes)
 
 
 def _class_sizes(targets: np.ndarray) -> np.ndarray:

@@ -34,7 +34,9 @@ def _is_negative_distance(node: Expression) -> bool:
     if node.op != "multiply" or len(node.args) != 2:
         return False
     weight, distance = node.args
-    return weight.op == "constant" and weight.value <= 0 and distance.op in ("squared", "manhattan", "cycle")
+    return (
+        weight.op == "constant" and weight.value <= 0 and distance.op in ("squared", "manhattan", "cycle", "mismatch")
+    )
 
 
 def mercer_fault(gram: np.ndarray) -> Fault | None:

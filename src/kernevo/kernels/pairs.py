@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from kernevo.features import Rows, dense, is_sparse
-from kernevo.kernels.expression import Expression, evaluate, on_circles, summand
+from kernevo.kernels.expression import Expression, evaluate, mismatch_weights, on_circles, summand
 from kernevo.kernels.spaces import Space
 
 TILE_ROWS = 512
@@ -98,6 +98,10 @@ class Reference:
         return np.ascontiguousarray(self.rows[:, ~self.two_valued].T)
 
     @cached_property
+    def transposed(self) -> np.ndarray:
+        return np.ascontiguousarray(self.rows.T)
+
+    @cached_property
     def by_column(self) -> Any:
         from scipy import sparse
 
@@ -168,6 +172,8 @@ class Tile:
             return self._nested_sum(leaf, x, z.rows)
         if leaf.op == "cycle":
             return _squared_distances(on_circles(x, leaf.value), z.on_circles(leaf.value))
+        if leaf.op == "mismatch":
+            return self._mismatches(x, z, mismatch_weights(leaf, x.shape[1]))
         if is_sparse(x) or is_sparse(z.rows):
             from kernevo.kernels.sparse_pairs import sparse_sum
 
@@ -189,6 +195,17 @@ class Tile:
                 return total
         for x_column, z_column in zip(others.T, z.other_columns, strict=True):
             total += summand(leaf, x_column[:, None], z_column)
+        return total
+
+    def _mismatches(self, x: np.ndarray, z: Reference, weights: np.ndarray) -> np.ndarray:
+        total = np.zeros((len(x), len(z.rows)))
+        if self._is_worth_compiling(len(weights)):
+            from kernevo.kernels.column_loops import add_mismatches
+
+            add_mismatches(np.ascontiguousarray(x), z.transposed, weights, total)
+            return total
+        for x_column, z_column, weight in zip(x.T, z.transposed, weights, strict=True):
+            total += weight * (x_column[:, None] != z_column)
         return total
 
     def _nested_sum(self, leaf: Expression, x: Rows, z: Rows) -> np.ndarray:

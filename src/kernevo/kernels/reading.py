@@ -54,7 +54,8 @@ def reader_for(spaces: Collection[Space], *tables: Any) -> Reader:
     needs_all = not all(space.columns for space in spaces)
     used = [name for name in header if needs_all or name in named]
     types = {name: _type_of(_typed(frames[0][name])) for name in used}
-    levels = {name: _levels(name, frames) for name in used if types[name] == "category"}
+    flagged = {name for space in spaces if not space.as_codes for name in space.columns or used}
+    levels = {name: _levels(name, frames, name in flagged) for name in used if types[name] == "category"}
     return FrameReader(header, types, levels)
 
 
@@ -62,7 +63,7 @@ def reader_for(spaces: Collection[Space], *tables: Any) -> Reader:
 class FrameReader(Blocks):
     """Reads the columns in `types` by name from a frame, or by their place in `header` from an array.
 
-    A category has a 0/1 column for each of its `levels`.
+    A category has a code, and a 0/1 column for each of its `levels` unless they are too many.
     """
 
     header: tuple[str, ...]
@@ -85,11 +86,16 @@ class FrameReader(Blocks):
         start = 0
         for name, kind in self.types.items():
             if kind == "category":
-                blocks[name] = Block(name, kind, tuple(range(start, start + len(self.levels[name]))))
+                places = tuple(range(start, start + len(self._flagged_levels(name))))
+                code_place = list(self.levels).index(name)
+                blocks[name] = Block(name, kind, places, code_place=code_place, pools_levels=not places)
             else:
                 blocks[name] = Block(name, kind, (start,), start)
             start += len(blocks[name].places)
         return blocks
+
+    def _flagged_levels(self, name: str) -> tuple[str, ...]:
+        return self.levels[name] if len(self.levels[name]) <= limits.WIDE else ()
 
     def __call__(self, table: Any) -> Features:
         frame = _named_frame(table)
@@ -106,12 +112,19 @@ class FrameReader(Blocks):
         return self._features(columns, len(cells))
 
     def _features(self, columns: list[Any], n_rows: int) -> Features:
-        return Features(np.column_stack([np.empty((n_rows, 0)), *map(self._encoded, columns)]), self)
+        parts = [np.empty((n_rows, 0))]
+        codes = []
+        for column in columns:
+            if column.name in self.levels:
+                known = {level: code for code, level in enumerate(self.levels[column.name])}
+                codes.append(np.array([known.get(text, -1) for text in _texts(column)], np.int32))
+                parts.append(np.equal.outer(codes[-1], np.arange(len(self._flagged_levels(column.name)))))
+            else:
+                parts.append(self._values(column))
+        return Features(np.column_stack(parts), self, np.column_stack(codes) if codes else None)
 
-    def _encoded(self, column: Any) -> np.ndarray:
+    def _values(self, column: Any) -> np.ndarray:
         name = column.name
-        if name in self.levels:
-            return np.equal.outer(np.array(_texts(column), object), np.array(self.levels[name], object)).astype(float)
         column = _typed(column)
         if _type_of(column) != self.types[name]:
             raise InputError(f"Column {quoted(name)} holds {column.dtype}, where the kernel has a {self.types[name]}.")
@@ -190,8 +203,8 @@ def _texts(column: Any) -> list[str]:
     return ["" if is_gap else str(cell) for cell, is_gap in zip(column.to_list(), gaps, strict=True)]
 
 
-def _levels(name: str, frames: Sequence[Any]) -> tuple[str, ...]:
+def _levels(name: str, frames: Sequence[Any], needs_flags: bool) -> tuple[str, ...]:
     levels = {text for frame in frames if name in frame.columns for text in _texts(frame[name])}
-    if len(levels) > limits.WIDE:
+    if needs_flags and len(levels) > limits.WIDE:
         raise ColumnError(f"Column {quoted(name)} is text with {len(levels):,} levels; the limit is {limits.WIDE:,}")
     return tuple(sorted(levels))

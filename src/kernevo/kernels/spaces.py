@@ -15,7 +15,7 @@ Reader: TypeAlias = Callable[[Any], Features]
 
 Unit: TypeAlias = Literal["euclidean", "manhattan", "column"]
 
-VIEWS = ("standard", "rank", "plain")
+VIEWS = ("standard", "rank", "plain", "frequency")
 METRICS = ("weights", "warps", "linear")
 
 
@@ -25,7 +25,8 @@ class Space(NamedTuple):
     `unit` is what fitting scales to 1: the mean squared distance, the mean L1 distance, or the typical column weight.
     `fit` is empty in a recipe; in a fitted kernel it tells that fit from others.
     `columns` are sorted names, and none means all. `in_own_units` undoes a model's scaling of them.
-    `scales` follow the columns, and multiply them last of all.
+    `scales` follow the columns, and multiply them last of all. With `as_codes` each column is one number, which stands
+    for its level.
     """
 
     view: str | None = None
@@ -35,6 +36,7 @@ class Space(NamedTuple):
     columns: tuple[str, ...] = ()
     in_own_units: bool = False
     scales: tuple[float, ...] = ()
+    as_codes: bool = False
 
     @property
     def is_learned(self) -> bool:
@@ -44,10 +46,12 @@ class Space(NamedTuple):
     @property
     def needs_blocks(self) -> bool:
         """Whether it must know which of the user's columns each number came from."""
-        return bool(self.columns) or self.in_own_units
+        return bool(self.columns) or self.in_own_units or self.as_codes
 
     def select(self, features: Features) -> Rows:
         """The numbers of its columns, before any view or metric."""
+        if self.as_codes:
+            return features.coded(self.columns)
         return features.select(self.columns, self.in_own_units)
 
     def __str__(self) -> str:
@@ -58,6 +62,8 @@ class Space(NamedTuple):
             name += json.dumps(self.scales)
         if self.in_own_units:
             name += "@own"
+        if self.as_codes:
+            name += "@codes"
         if self.fit:
             name += f"#{self.fit}"
         return name

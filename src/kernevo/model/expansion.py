@@ -59,6 +59,11 @@ class Expansion:
     def spaces(self) -> list[Space]:
         return list(dict.fromkeys(space for member in self.members for space in member.kernel.spaces))
 
+    def coded_places(self) -> set[int | None]:
+        """The places among the codes of the categories whose rare levels its kernels tell apart."""
+        spaces = [space for space in self.spaces if space.as_codes]
+        return {block.code_place for space in spaces for block in self.support.coded_blocks(space.columns)}
+
     def fitted(self, recipe: Kernel, reader: Reader) -> FittedKernel:
         """One of its kernels, with what that has learned."""
         return FittedKernel(recipe, {space: self.embeddings[space] for space in recipe.unlearned}, reader)

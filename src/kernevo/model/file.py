@@ -13,7 +13,7 @@ from kernevo.errors import InputError, quoted
 from kernevo.features import Features, Rows
 from kernevo.files import PathLike
 from kernevo.kernels import Embedding, Kernel, Space, parse_kernel
-from kernevo.kernels.atoms import ATOMS, Atom, Periodic
+from kernevo.kernels.atoms import ATOMS, LATER_NAMES, Atom
 from kernevo.kernels.parser import UnknownKernelError
 from kernevo.model.archive import Archive, reading_archive, require, write_archive
 from kernevo.model.expansion import Expansion, Member
@@ -55,6 +55,8 @@ def write_model(model: ModelParts, path: PathLike) -> None:
         arrays |= {f"support/{name}": getattr(support, name) for name in ("data", "indices", "indptr")}
     else:
         arrays["support/rows"] = support
+    if expansion.support.codes is not None and _needs_codes(model.origin.kernel, expansion):
+        arrays["support/codes"] = expansion.support.codes.astype(np.int64)
     for k, embedding in enumerate(expansion.embeddings.values()):
         arrays |= {f"embeddings/{k}/{stored}": getattr(embedding, name) for stored, name in _EMBEDDING_ARRAYS.items()}
     for k, member in enumerate(expansion.members):
@@ -71,7 +73,7 @@ def write_model(model: ModelParts, path: PathLike) -> None:
         },
         "embeddings": [_embedding_record(space, embedding) for space, embedding in expansion.embeddings.items()],
         "members": [{"kernel": str(m.kernel), "C": m.C, "weight": m.weight} for m in expansion.members],
-        "own_periodic": _has_own_periodic(model),
+        **{f"own_{name}": _has_own(model, name) for name in LATER_NAMES},
         "head": _head_record(model.head),
         "ranges": None if model.ranges is None else _ranges_record(model.ranges),
     }
@@ -80,13 +82,21 @@ def write_model(model: ModelParts, path: PathLike) -> None:
     write_archive(path, "model", manifest, arrays)
 
 
-def _has_own_periodic(model: ModelParts) -> bool | None:
-    """Whether `periodic` in its formulas is a user's class of that name, and not kernevo's. None if they have none."""
+def _has_own(model: ModelParts, name: str) -> bool | None:
+    """Whether this base kernel in its formulas is a user's class, and not kernevo's. None if they do not have it."""
     for kernel in (model.origin.kernel, *(member.kernel for member in model.expansion.members)):
         for node in kernel.nodes():
-            if isinstance(node, Atom) and node.name == Periodic.name:
-                return type(node) is not Periodic
+            if isinstance(node, Atom) and node.name == name:
+                return not _is_built_in(type(node))
     return None
+
+
+def _is_built_in(kind: type) -> bool:
+    return kind.__module__ == Atom.__module__
+
+
+def _needs_codes(formula: Kernel, expansion: Expansion) -> bool:
+    return any(space.as_codes for space in [*expansion.spaces, *formula.spaces])
 
 
 def _embedding_record(space: Space, embedding: Embedding) -> dict[str, Any]:
@@ -122,9 +132,10 @@ def _fence_record(place: int, fence: Fence) -> dict[str, Any]:
 def read_model(path: PathLike) -> ModelParts:
     """A sound file with a base kernel that is not at hand is refused as that, and not as damaged."""
     with reading_archive(path, "model") as archive:
-        if archive.manifest.get("own_periodic") is False and ATOMS[Periodic.name] is not Periodic:
+        taken = [name for name in LATER_NAMES if not _is_built_in(ATOMS[name])]
+        if replaced := [name for name in taken if archive.manifest.get(f"own_{name}") is False]:
             problem = _REPLACED
-            name = Periodic.name
+            name = replaced[0]
         else:
             try:
                 return _model(archive)
@@ -147,6 +158,9 @@ def _model(archive: Archive) -> ModelParts:
     head = _head(manifest["task"], manifest["head"])
     support = Features(_support_vectors(archive, encoder), encoder.blocks(schema))
     members = _members(archive, len(support), head.n_outputs)
+    if encoder.levels and _needs_codes(origin.kernel, Expansion(support, {}, members)):
+        codes = archive.array("support/codes", int, len(support), len(encoder.levels))
+        support = replace(support, codes=codes.astype(np.int32))
     expansion = Expansion(support, _embeddings(archive, support), members)
     for space in [*expansion.spaces, *origin.kernel.spaces]:
         support.selection(space.columns, space.in_own_units)  # refuses a column that the schema lacks
@@ -155,11 +169,13 @@ def _model(archive: Archive) -> ModelParts:
 
 
 def _kernel(archive: Archive, formula: str) -> Kernel:
-    """A user's own `periodic`, as any in version 1 is, must not be taken for kernevo's."""
+    """A user's own `periodic` or `match`, as any in version 1 is, must not be taken for kernevo's."""
     kernel = parse_kernel(formula)
-    has_own_periodic = archive.manifest["format_version"] == 1 or archive.manifest.get("own_periodic")
-    if has_own_periodic and any(type(node) is Periodic for node in kernel.nodes()):
-        raise UnknownKernelError.of(Periodic.name, "")
+    for node in kernel.nodes():
+        if not isinstance(node, Atom) or node.name not in LATER_NAMES:
+            continue
+        if _is_built_in(type(node)) and archive.manifest.get(f"own_{node.name}", True):
+            raise UnknownKernelError.of(node.name, "")
     return kernel
 
 
@@ -273,6 +289,7 @@ def _embeddings(archive: Archive, support: Features) -> dict[Space, Embedding]:
         columns = tuple(record.get("columns", ()))  # version 1 has none
         scales = tuple(map(float, record.get("scales", ())))
         space = Space(record["view"], record["metric"], record["unit"], columns=columns, scales=scales)
+        space = space._replace(as_codes=space.view == "frequency")
         width = space.select(support[:0]).shape[1]
         centre = archive.array(f"embeddings/{k}/centre", float, width)
         shape = (width,) if record["dimensions"] == 1 else (width, None)

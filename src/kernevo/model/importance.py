@@ -31,7 +31,7 @@ def column_importances(model: ModelParts, threads: int = 1, n_probes: int | None
         if is_sparse(expansion.support_vectors) or len(columns) > _MOST_SHUFFLED or not n_probes:
             np.add.at(effects, origins[is_seen], _linear_effects(expansion)[is_seen])
         elif columns.size:
-            effects[columns] = _shuffled_effects(expansion, origins, columns, n_probes, threads)
+            effects[columns] = _shuffled_effects(model, origins, columns, n_probes, threads)
     if not effects.any():
         effects[columns if columns.size else origins] = 1
     return effects / effects.sum()
@@ -54,8 +54,10 @@ def _linear_effects(expansion: Expansion) -> np.ndarray:
 
 
 def _shuffled_effects(
-    expansion: Expansion, origins: np.ndarray, columns: np.ndarray, n_probes: int, threads: int
+    model: ModelParts, origins: np.ndarray, columns: np.ndarray, n_probes: int, threads: int
 ) -> np.ndarray:
+    expansion = model.expansion
+    code_origins = np.array([model.schema.names.index(levels.column) for levels in model.encoder.levels])
     rng = np.random.default_rng(0)
     support = expansion.support
     probes = support[np.resize(rng.permutation(len(support)), n_probes)]
@@ -63,7 +65,10 @@ def _shuffled_effects(
     before = expansion(probes)
     effects = []
     for batch in np.array_split(columns, math.ceil(len(columns) / _COLUMNS_A_BATCH)):
-        shuffled = np.concatenate([np.where(origins == column, donors.matrix, probes.matrix) for column in batch])
-        after = expansion(Features(shuffled, support.blocks), threads).reshape(len(batch), *before.shape)
+        matrix = np.concatenate([np.where(origins == column, donors.matrix, probes.matrix) for column in batch])
+        codes = None
+        if probes.codes is not None and donors.codes is not None:
+            codes = np.concatenate([np.where(code_origins == column, donors.codes, probes.codes) for column in batch])
+        after = expansion(Features(matrix, support.blocks, codes), threads).reshape(len(batch), *before.shape)
         effects.append(np.nan_to_num(np.square(after - before), posinf=0).mean(axis=(1, 2)))
     return np.concatenate(effects)

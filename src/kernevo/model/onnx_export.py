@@ -17,7 +17,7 @@ from kernevo.tables.values import Columns
 _PROBES = 48
 _MOST_PROBE_CELLS = 2**24
 _MISSING_SHARE = 0.1  # of the probes' cells
-_POOLED_PROBES = 5  # levels of each category, among those that share one code
+_POOLED_PROBES = 50  # levels of each category, among those that share one flag
 _TOLERANCE = 1e-5  # relative
 _LARGEST_FILE = 2**31  # protobuf's limit
 

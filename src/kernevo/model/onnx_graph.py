@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from kernevo.features import Rows, dense, is_sparse
+from kernevo.features import Block, Rows, dense, is_sparse
 from kernevo.kernels import Embedding, Space
-from kernevo.kernels.expression import FUNCTIONS, LEAVES, Expression
+from kernevo.kernels.expression import FUNCTIONS, LEAVES, Expression, mismatch_weights
 from kernevo.kernels.spaces import embed
 from kernevo.model.expansion import Expansion
 from kernevo.model.heads import ClassHead, ValueHead, pair_signs
@@ -64,8 +64,9 @@ def onnx_model(model: ModelParts) -> ModelProto:
         helper.make_tensor_value_info(c.name, _DOUBLE if c.is_numeric else TensorProto.STRING, ["N"])
         for c in model.schema.used
     ] or [helper.make_tensor_value_info("X", _DOUBLE, ["N", model.schema.width])]
-    body = _Row(_Graph(graph.names), model.expansion).body
-    outputs = _outputs(graph, model, _scanned(graph, _encoded(graph, model), body, model.encoder.width))
+    width = model.encoder.width + len(model.encoder.levels)
+    body = _Row(_Graph(graph.names), model.expansion, width).body
+    outputs = _outputs(graph, model, _scanned(graph, _encoded(graph, model), body, width))
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_ML, 2)]
     return helper.make_model(
         graph.finished("kernevo", inputs, outputs), opset_imports=opsets, ir_version=8, producer_name="kernevo"
@@ -81,6 +82,7 @@ def _scanned(g: _Graph, rows: str, body: GraphProto, width: int) -> str:
 
 
 def _encoded(g: _Graph, model: ModelParts) -> str:
+    """The matrix of `Features`, followed by the codes."""
     encoder = model.encoder
     parts = []
     if encoder.kept.size or encoder.flagged.size:
@@ -102,8 +104,10 @@ def _encoded(g: _Graph, model: ModelParts) -> str:
         if encoder.flagged.size:
             parts.append(g.real(g("IsNaN", g("Gather", numbers, encoder.flagged, axis=1))))
     variants = {column.name: column.variants for column in model.schema.used}
-    parts += [_one_hot(g, levels, variants[levels.column]) for levels in encoder.levels]
-    return g("Concat", *parts, axis=1)
+    coded = model.expansion.coded_places()
+    codes = [_codes(g, levels, variants[levels.column], place in coded) for place, levels in enumerate(encoder.levels)]
+    parts += [_flags(g, own, levels) for own, levels in zip(codes, encoder.levels, strict=True)]
+    return g("Concat", *parts, *codes, axis=1)
 
 
 def _fenced(g: _Graph, numbers: str, model: ModelParts) -> str:
@@ -116,23 +120,29 @@ def _fenced(g: _Graph, numbers: str, model: ModelParts) -> str:
     return g("Where", g("Or", g("Less", numbers, low), g("Greater", numbers, high)), np.nan, numbers)
 
 
-def _one_hot(g: _Graph, levels: Levels, variants: Sequence[str]) -> str:
-    codes = listed_spellings(levels, variants)
+def _codes(g: _Graph, levels: Levels, variants: Sequence[str], tells_pooled_apart: bool) -> str:
+    codes = listed_spellings(levels, variants, tells_pooled_apart)
     code = g(
         "LabelEncoder",
         levels.column,
         domain=_ML,
         keys_strings=list(codes),
         values_int64s=list(codes.values()),
-        default_int64=levels.unseen_code,
+        default_int64=-1,
     )
-    return g.real(g("Equal", g("Unsqueeze", code, [1]), np.arange(levels.width)))
+    return g.real(g("Unsqueeze", code, [1]))
+
+
+def _flags(g: _Graph, codes: str, levels: Levels) -> str:
+    pooled_place = float(len(levels.kept))
+    places = g("Where", g("Less", codes, 0.0), pooled_place, g("Min", codes, pooled_place))
+    return g.real(g("Equal", places, np.arange(levels.width, dtype=float)))
 
 
 class _Row:
     """The decision values of one encoded row."""
 
-    def __init__(self, g: _Graph, expansion: Expansion) -> None:
+    def __init__(self, g: _Graph, expansion: Expansion, width: int) -> None:
         row = next(g.names)
         self.g = g
         self.count = len(expansion.support)
@@ -144,17 +154,28 @@ class _Row:
         for member in expansion.members if self.count else ():
             column = g("Expand", self._value(member.kernel.expression, {}), [self.count, 1])
             total = g("Add", total, g("MatMul", g("Reshape", column, [-1]), member.weight * member.coefficients))
-        inputs = [helper.make_tensor_value_info(row, _DOUBLE, [expansion.support.width])]
+        inputs = [helper.make_tensor_value_info(row, _DOUBLE, [width])]
         self.body = g.finished("row", inputs, [helper.make_tensor_value_info(total, _DOUBLE, [expansion.n_outputs])])
 
     def _in_space(self, row: str, space: Space, expansion: Expansion) -> str:
         g = self.g
-        selection = expansion.support.selection(space.columns, space.in_own_units)
-        if selection is not None and selection.places.size:
+        support = expansion.support
+        selection = support.selection(space.columns, space.in_own_units)
+        if space.as_codes:
+            row = self._coded(row, support.coded_blocks(space.columns), support.width)
+        elif selection is None:
+            row = g("Slice", row, [0], [support.width])
+        elif selection.places.size:
             row = g("Add", g("Mul", g("Gather", row, selection.places), selection.scale), selection.centre)
-        elif selection is not None:
+        else:
             row = g.constant(np.zeros(1))
         return self._embedded(row, expansion.embeddings[space]) if space.is_learned else row
+
+    def _coded(self, row: str, blocks: Sequence[Block], first_code: int) -> str:
+        """As `Features.coded`. A number that never varied is 0."""
+        places = [block.value_place if block.code_place is None else first_code + block.code_place for block in blocks]
+        varies = np.array([place is not None for place in places], float)
+        return self.g("Mul", self.g("Gather", row, [place or 0 for place in places]), varies)
 
     def _embedded(self, row: str, embedding: Embedding) -> str:
         g = self.g
@@ -203,6 +224,8 @@ class _Row:
         z = self.dense[leaf.space]
         if leaf.op == "dot":
             return g("MatMul", z, g("Unsqueeze", x, [1]))
+        if leaf.op == "mismatch":
+            return g("MatMul", g.real(g("Not", g("Equal", z, x))), mismatch_weights(leaf, support.shape[1])[:, None])
         if leaf.op in ("squared", "manhattan"):
             return g("ReduceSumSquare" if leaf.op == "squared" else "ReduceL1", g("Sub", z, x), axes=[1])
         return g("ReduceSum", g("Expand", self._value(leaf.args[0], {"x": x, "z": z}), support.shape), [1])

@@ -26,14 +26,16 @@ _LONGEST_NUMBER = 15  # in characters: a float64 holds so many digits exactly
 _WIDEST_ZERO_PADDING = 10  # in digits, which covers postcodes and the usual account numbers
 
 
-def listed_spellings(levels: Levels, variants: Sequence[str]) -> dict[str, int]:
+def listed_spellings(levels: Levels, variants: Sequence[str], tells_pooled_apart: bool) -> dict[str, int]:
     """Lists the likely spellings of the levels, each with the code that the model itself gives it.
 
-    `variants` are the spellings seen in training. A pooled level needs no others, since unseen text gets its code.
+    `variants` are the spellings seen in training. A pooled level needs no others unless the model
+    `tells_pooled_apart`, since unseen text shares its flag. Pooled levels may be very many, so they get no paddings.
     """
     spellings = {*levels.codes, *variants}
     for level in levels.kept:
         spellings.update(_paddings(level))
+    for level in levels.codes if tells_pooled_apart else levels.kept:
         for form in _forms(level):
             spellings.update((form, f" {form}", f"{form} "))
     cells = sorted(spellings)

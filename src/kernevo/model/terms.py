@@ -191,10 +191,10 @@ class FittedTerm:
         if not len(values):
             return None
         ends = np.median(values) + np.array([-distance, distance]) / 2
-        support = self.model.expansion.support
-        matrix = np.array(dense(support.matrix[[0, 0]]))
+        pair = self.model.expansion.support[np.zeros(2, int)]
+        matrix = np.array(dense(pair.matrix))
         matrix[:, block.value_place] = (ends - block.centre) / block.scale
-        return Features(matrix, support.blocks)
+        return replace(pair, matrix=matrix)
 
     def slope(self, column: str) -> str:
         if self.function.n_outputs > 1 or not self.span(column) or self._is_shared(column):

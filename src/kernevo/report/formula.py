@@ -19,6 +19,7 @@ _LEARNED = {
     ("view", "standard"): "Numbers are standardised, and distances are relative to the mean distance between rows.",
     ("view", "plain"): "Columns keep the scales that they came with, and distances are relative to the mean distance.",
     ("view", "rank"): "r(x) replaces each number by its rank, so outliers and skew do not matter.",
+    ("view", "frequency"): "n(x) replaces each level by the log of how many training rows have it.",
     ("metric", "weights"): "W holds a learned weight for each column.",
     ("metric", "warps"): "B bends and weights each rank, so that the ranges in which the target changes are long.",
     ("metric", "linear"): "M is a learned mix of the columns, which stretches the directions that matter.",

@@ -11,17 +11,22 @@ from kernevo.svm.data import TrainingData
 from kernevo.svm.stopping import Stop
 
 _ROUNDS_A_MEMBER = 2  # a member may be chosen again, which is how it gains weight
-_LEAST_GAIN = 1e-4  # of the loss, for a larger blend to be worth its cost in prediction
+LEAST_GAIN = 1e-4  # of the loss, for a larger blend to be worth its cost in prediction
 _LARGEST_LOGIT = 60  # whose exponential float32 still holds
 
 
 def blend_weights(
-    values: Sequence[np.ndarray], validation: TrainingData, pairwise: bool, most: int, stop: Stop | None = None
+    values: Sequence[np.ndarray],
+    validation: TrainingData,
+    pairwise: bool,
+    most: int,
+    stop: Stop | None = None,
+    least_gain: float = LEAST_GAIN,
 ) -> np.ndarray:
     """A weight for each candidate's decision values. They sum to 1, and at most `most` are not 0.
 
     It starts from the first candidate, and goes by log loss or squared error, which are smooth whatever the metric.
-    Once `stop` is set, the best weights so far stand.
+    A new member must gain `least_gain` of the loss. Once `stop` is set, the best weights so far stand.
     """
     stop = stop or Stop()
     counts = np.eye(len(values))[0]
@@ -48,7 +53,8 @@ def blend_weights(
         chosen = allowed[losses.argmin()]
         counts[chosen] += 1
         total += errors[chosen]
-        if losses.min() < least_loss * (1 - _LEAST_GAIN):
+        has_new_member = np.count_nonzero(counts) > np.count_nonzero(best_counts)
+        if losses.min() < least_loss * (1 - (least_gain if has_new_member else LEAST_GAIN)):
             best_counts = counts.copy()
             least_loss = losses.min()
     return np.asarray(best_counts * slopes / (best_counts @ slopes))

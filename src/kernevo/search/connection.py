@@ -15,6 +15,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
+from weakref import WeakKeyDictionary
 
 from kernevo.errors import InputError, optional, quoted, warn
 from kernevo.svm.stopping import Stop
@@ -52,6 +53,17 @@ class Job(Generic[_Shared, _Item, _Result]):
         self.function = function
         self.shared = shared
         self.version = __version__
+        self._size = 0
+
+    def pickled(self) -> bytes:
+        import cloudpickle
+
+        self._size = len(cloudpickle.dumps(self.shared))
+        return bytes(cloudpickle.dumps(self))
+
+    def __sizeof__(self) -> int:
+        """On a worker, the bytes that were sent. Dask takes a task to its input only if that is large."""
+        return self._size
 
     def __call__(self, pickled_item: bytes) -> _Result:
         if self.version != __version__:
@@ -64,8 +76,7 @@ class Connection:
 
     def __init__(self, client: "Client") -> None:
         self.client = client
-        self._job: Job | None = None
-        self._remote_job: Future | None = None
+        self._remote_jobs: WeakKeyDictionary[Job, Future] = WeakKeyDictionary()
         self._last_sign_of_life = time.monotonic()
         self._patience = _PATIENCE
         self._has_delivered = False
@@ -75,14 +86,20 @@ class Connection:
         threading.Thread(target=self._watch_heartbeats, daemon=True).start()
 
     def close(self) -> None:
-        """Stops watching the cluster and releases the job. The client stays open."""
+        """Stops watching the cluster and releases the jobs. The client stays open."""
         self._closed.set()
-        self._remote_job = None
+        self._remote_jobs.clear()
 
     def results(
         self, job: Job[Any, _Item, _Result], items: Sequence[_Item], stop: Stop
     ) -> Iterator[tuple[int, _Result]]:
-        """Runs the job on each item, and yields the item's index and result as they come.
+        """Runs the job on each item, and yields the item's index and result as they come."""
+        return self.results_of([(job, item) for item in items], stop)
+
+    def results_of(
+        self, tasks: Sequence[tuple[Job[Any, _Item, _Result], _Item]], stop: Stop
+    ) -> Iterator[tuple[int, _Result]]:
+        """The same for items with a job each. A job stays on the cluster for as long as it lives here.
 
         It ends early at `stop`, or if the cluster is of no use. A cluster that was silent is tried again once it has a
         live worker. One that has failed is not.
@@ -91,7 +108,7 @@ class Connection:
         if self._has_failed or (self._has_warned and self._is_silent):
             return
         try:
-            remote_job = self._upload(job)
+            remote_tasks = [(self._upload(job), item) for job, item in tasks]
         except Exception as problem:  # the client is closed, or the job does not pickle
             self._fail(_described(problem))
             return
@@ -102,8 +119,8 @@ class Connection:
             first_result_due = time.monotonic() + _FIRST_RESULT_SHARE * seconds_left
         arrivals: queue.SimpleQueue[_Arrival[_Result]] = queue.SimpleQueue()
         abandoned = threading.Event()
-        threading.Thread(target=self._run, args=(remote_job, items, arrivals.put, abandoned), daemon=True).start()
-        n_pending = len(items)
+        threading.Thread(target=self._run, args=(remote_tasks, arrivals.put, abandoned), daemon=True).start()
+        n_pending = len(tasks)
         try:
             while n_pending and not stop.is_set:
                 try:
@@ -162,8 +179,7 @@ class Connection:
 
     def _run(
         self,
-        remote_job: "Future",
-        items: Sequence[object],
+        tasks: Sequence[tuple["Future", object]],
         deliver: Callable[[_Arrival], None],
         abandoned: threading.Event,
     ) -> None:
@@ -178,7 +194,7 @@ class Connection:
         try:
             indices = {
                 self.client.submit(operator.call, remote_job, cloudpickle.dumps(item), pure=False): index
-                for index, item in enumerate(items)
+                for index, (remote_job, item) in enumerate(tasks)
             }
             pending = set(indices)
             while pending and not abandoned.is_set():
@@ -200,14 +216,11 @@ class Connection:
 
         Scattered data would die with its worker, and make no adaptive cluster grow.
         """
-        import cloudpickle
-
-        if job is not self._job or self._remote_job is None:
+        if job not in self._remote_jobs:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
-                self._remote_job = self.client.submit(pickle.loads, cloudpickle.dumps(job), pure=False)
-            self._job = job
-        return self._remote_job
+                self._remote_jobs[job] = self.client.submit(pickle.loads, job.pickled(), pure=False)
+        return self._remote_jobs[job]
 
 
 def _described(problem: BaseException) -> str:

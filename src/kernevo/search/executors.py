@@ -7,9 +7,11 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 
 from kernevo.machine import in_threads, serial_blas
 from kernevo.search.candidates import Evaluation, Proposal
+from kernevo.search.cluster_workers import ClusterWorkers
 from kernevo.search.connection import Connection, Job
 from kernevo.search.evaluator import Objective
 from kernevo.svm.stopping import Stop
+from kernevo.svm.workers import Workers
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -23,6 +25,10 @@ _Remote: TypeAlias = Callable[[Objective, Any, Stop], Any]
 
 
 class Executor(Protocol):
+    @property
+    def cluster(self) -> Workers | None:
+        """What a large fit's blocks of rows go to, if not to this machine's threads."""
+
     def evaluate(self, objective: Objective, batch: Sequence[Proposal], stop: Stop, report: Report) -> None:
         """Reports each evaluation as it comes, in any order and from any thread."""
 
@@ -33,6 +39,8 @@ class Executor(Protocol):
 
 
 class Threads:
+    cluster = None
+
     def __init__(self, count: int) -> None:
         self.count = count
 
@@ -77,6 +85,7 @@ class Cluster:
         self.connection = connection
         self._local = Threads(threads)
         self._job: Job | None = None
+        self.cluster = ClusterWorkers(connection, threads)
 
     def evaluate(self, objective: Objective, batch: Sequence[Proposal], stop: Stop, report: Report) -> None:
         undone = self._undone(objective, _evaluation, batch, stop, lambda place, result: report(batch[place], result))

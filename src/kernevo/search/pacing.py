@@ -19,6 +19,9 @@ _SECONDS_A_RANKED_COLUMN = 4e-3  # ten times what it takes, so that ranks get a 
 _SECONDS_A_ROW_FOR_STRUCTURE = 4e-3
 _SECONDS_A_CELL_FOR_STRUCTURE = 1e-4
 _MOST_COLUMNS_FOR_STRUCTURE = 200  # of more it takes only the strongest
+# The same for a large table, whatever its rows.
+_SECONDS_FOR_NEIGHBOURHOODS = 15.0
+_SECONDS_A_COLUMN_FOR_NEIGHBOURHOODS = 0.1
 
 # With less than these, a search cannot tell good kernels from bad.
 _FEWEST_CANDIDATES = 12
@@ -45,6 +48,12 @@ def affords_structure(seconds: float | None, sample: TrainingData) -> bool:
     width = min(sample.features.width, _MOST_COLUMNS_FOR_STRUCTURE)
     seconds_a_row = _SECONDS_A_ROW_FOR_STRUCTURE + width * _SECONDS_A_CELL_FOR_STRUCTURE
     return seconds is None or len(sample) * seconds_a_row < seconds
+
+
+def affords_neighbourhoods(seconds: float | None, data: TrainingData) -> bool:
+    """Whether there is time to tune formulas on a large table's neighbourhoods."""
+    width = min(data.features.width, _MOST_COLUMNS_FOR_STRUCTURE)
+    return seconds is None or _SECONDS_FOR_NEIGHBOURHOODS + width * _SECONDS_A_COLUMN_FOR_NEIGHBOURHOODS < seconds
 
 
 def rows_to_search(seconds: float, data: TrainingData, svms: int) -> int:

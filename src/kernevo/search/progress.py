@@ -74,6 +74,9 @@ class Progress:
     def stage(self, doing: str) -> None:
         """Called when the fit moves on to a step outside the search, with a phrase that names it."""
 
+    def detail(self, doing: str) -> None:
+        """Called many times within such a step, with a phrase that says how far it is."""
+
 
 class _Lines(Progress):
     """A plain line every few seconds, for a log or a pipe."""
@@ -85,6 +88,11 @@ class _Lines(Progress):
         if standing.best and time.monotonic() - self._shown_at > _SECONDS_BETWEEN_LINES:
             self._shown_at = time.monotonic()
             self.stage(f"{standing}; {standing.leader}"[:_LONGEST_LINE])
+
+    def detail(self, doing: str) -> None:
+        if time.monotonic() - self._shown_at > _SECONDS_BETWEEN_LINES:
+            self._shown_at = time.monotonic()
+            self.stage(doing)
 
     def stage(self, doing: str) -> None:
         print(doing, file=standard_error(), flush=True)
@@ -104,6 +112,11 @@ class _Notebook(Progress):
             self._shown_at = time.monotonic()
             self.stage(f"{standing.done:.0%}: {standing}\n{standing.leader[:_LONGEST_LINE]}")
 
+    def detail(self, doing: str) -> None:
+        if time.monotonic() - self._shown_at > _SECONDS_BETWEEN_REDRAWS:
+            self._shown_at = time.monotonic()
+            self.stage(doing)
+
     def stage(self, doing: str) -> None:
         self._output.update({"text/plain": doing}, raw=True)
 
@@ -121,6 +134,9 @@ class _Live(Progress):
     def update(self, standing: Standing) -> None:
         self._standing = standing
         self._is_searching = True
+
+    def detail(self, doing: str) -> None:
+        self.stage(doing)
 
     def stage(self, doing: str) -> None:
         self._spinner.update(text=doing)

@@ -93,7 +93,7 @@ def with_copies_merged(data: TrainingData, copies: np.ndarray | None) -> Trainin
 
     The rows come in the order of a hash of their values, so the order of the input does not matter.
     """
-    _, sets = distinct_rows(data.features.matrix, [data.y, *data.splitting.keys])
+    _, sets = distinct_rows(data.features.matrix, [data.y, *data.splitting.keys, *data.features.pooled_codes])
     owners = np.arange(len(data)) if copies is None else copies
     _, first, index = np.unique(sets * (owners.max() + 1) + owners, return_index=True, return_inverse=True)
     merged = replace(data[first], weight=np.bincount(index, data.weight))

@@ -102,6 +102,8 @@ class Rules:
         where it is no better than a constant. Otherwise it is the best.
     chooses_transform : bool
         Whether `target_transform="auto"` may take the log or the root of a numeric target. Otherwise it means none.
+    tunes_on_neighbourhoods : bool
+        Whether formulas for a large table are tuned on near rows from all of it, and not on the search's sample.
     """
 
     preparation: Preparation = "standard"
@@ -115,6 +117,7 @@ class Rules:
     models_time: bool = False
     prefers_short: bool = False
     chooses_transform: bool = False
+    tunes_on_neighbourhoods: bool = False
     svm: SVMSettings = TEXTBOOK_SVM
     sampling: Sampling = Sampling()
     calibration: CalibrationSettings = CalibrationSettings()
@@ -131,6 +134,7 @@ AUTO = Rules(
     models_time=True,
     prefers_short=True,
     chooses_transform=True,
+    tunes_on_neighbourhoods=True,
     svm=SVMSettings(multiclass="ovr", huber_width=2.0, rebalancing=0.5, follows_noise=True, final_tol=None),
     sampling=Sampling(merges_repeats=True),
     calibration=CalibrationSettings(biases=True, in_fitness=True),

@@ -14,5 +14,6 @@ def compile_search() -> float:
     compile_engine()
     square = np.eye(2, dtype=np.float32)
     loops.column_sums(loops.SQUARED, square, square)
+    loops.mismatches(square, square, square[0])
     loops.column_derivatives(loops.SQUARED, square, square, square, square[0])
     return time.monotonic() - start

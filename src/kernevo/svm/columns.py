@@ -10,7 +10,7 @@ import numpy as np
 from kernevo.features import Rows, is_sparse
 from kernevo.kernels.expression import Expression
 from kernevo.svm.buffers import Allowance, padded
-from kernevo.svm.layouts import DenseLayout, sparse_leaf
+from kernevo.svm.layouts import DenseLayout, mismatch_leaf, sparse_leaf
 from kernevo.svm.leaf import Leaf, Memo
 from kernevo.svm.native import rows as native
 from kernevo.svm.native.lanes import FLOAT_BYTES
@@ -48,13 +48,18 @@ class Columns:
         with self._lock:
             if node.key in self._leaves:
                 return self._leaves[node.key]
-            with np.errstate(all="ignore"):
-                leaf = sparse_leaf(self.rows, node) if is_sparse(self.rows) else self._dense_layout.leaf(node)
+            leaf = self._new_leaf(node)
             if _is_likely_to_recur(node) and len(self._leaves) < _MOST_KEPT_LEAVES:
                 if _passes_per_row(leaf, self.count) >= _PASSES_WORTH_A_MEMO and self._reserve_memo():
                     leaf = replace(leaf, memo=Memo.empty(self.count))
                 self._leaves[node.key] = leaf
             return leaf
+
+    def _new_leaf(self, node: Expression) -> Leaf:
+        if node.op == "mismatch":
+            return mismatch_leaf(self.rows, node)
+        with np.errstate(all="ignore"):
+            return sparse_leaf(self.rows, node) if is_sparse(self.rows) else self._dense_layout.leaf(node)
 
     def whole_leaf(self, node: Expression, matrix: Callable[[], np.ndarray]) -> Leaf:
         """A leaf whose whole matrix, of shape (n_rows, n_rows), NumPy works out at once."""

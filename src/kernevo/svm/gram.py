@@ -1,7 +1,7 @@
 """A kernel's Gram matrix on some rows, in the form that each solver wants."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Protocol
 
 import numpy as np
@@ -25,6 +25,9 @@ class Gram(Protocol):
     def matrix(self) -> np.ndarray:
         """All of it in float64, of shape (n_rows, n_rows). It is not to be overwritten."""
 
+    def among(self, rows: np.ndarray) -> "Gram":
+        """That of these rows alone, in their order. It costs nothing until it is used, and a pickle has no others."""
+
 
 class Workspace:
     """Rows laid out for the engine in each space that a kernel names.
@@ -41,7 +44,7 @@ class Workspace:
         shared: "Workspace | None" = None,
     ) -> None:
         self.features = features
-        self._embedding = embedding
+        self.embedding = embedding
         self._memos = memos
         self._shared = shared
         self._columns: dict[Space, Columns] = {}
@@ -55,7 +58,7 @@ class Workspace:
                 return self._columns[space]
             rows = space.select(self.features)
             if space.is_learned:
-                rows = self._embedding(space)(rows)
+                rows = self.embedding(space)(rows)
             if not self._may_keep(rows):
                 return Columns(rows)
             self._columns[space] = Columns(rows, self._memos)
@@ -97,8 +100,50 @@ class _KernelGram:
             self._matrix = embedded_gram(self._kernel.expression, rows, rows, count, count)
         return self._matrix
 
+    def among(self, rows: np.ndarray) -> Gram:
+        embeddings = {space: self._workspace.embedding(space) for space in self._kernel.spaces if space.is_learned}
+        return _GramAmong(self._kernel, embeddings, self._workspace.features, rows)
+
+
+class _GramAmong:
+    """It keeps only its float32 program, so that many parts of a large table can stay laid out."""
+
+    def __init__(
+        self, kernel: Kernel, embeddings: Mapping[Space, Embedding], features: Features, rows: np.ndarray
+    ) -> None:
+        self._kernel = kernel
+        self._embeddings = embeddings
+        self._features = features
+        self._rows = rows
+        self._program: Program | None = None
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return _GramAmong, (self._kernel, self._embeddings, self._features[self._rows], np.arange(len(self._rows)))
+
+    def _whole(self) -> Gram:
+        return Workspace(self._features[self._rows], self._embeddings.__getitem__).gram(self._kernel)
+
+    @property
+    def program(self) -> Program:
+        with self._lock:
+            program = self._program or self._whole().program
+            if not program.holds_a_matrix:
+                self._program = program
+            return program
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return self._whole().matrix
+
+    def among(self, rows: np.ndarray) -> Gram:
+        return _GramAmong(self._kernel, self._embeddings, self._features, self._rows[rows])
+
 
 class PrecomputedGram:
     def __init__(self, matrix: np.ndarray) -> None:
         self.matrix = matrix
         self.program = program_for_matrix(matrix)
+
+    def among(self, rows: np.ndarray) -> Gram:
+        return PrecomputedGram(self.matrix[np.ix_(rows, rows)])

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kernevo.kernels.expression import Expression, X, Z, summand
+from kernevo.kernels.expression import Expression, X, Z, mismatch_weights, summand
 from kernevo.svm.buffers import in_blocks, pad, padded
 from kernevo.svm.leaf import (
     DenseColumns,
@@ -206,6 +206,15 @@ class DenseLayout:
             places.append(start + column.places)
             start += len(column.values)
         return TabledColumns(pad(np.vstack(tables)), pad(np.array(places), dtype=np.int32))
+
+
+def mismatch_leaf(rows: np.ndarray, node: Expression) -> Leaf:
+    """The arrays for a count of the columns in which two rows differ. Values are numbered, to fit float32."""
+    numbered = np.array([np.unique(column, return_inverse=True)[1] for column in rows.T])
+    weights = mismatch_weights(node, len(numbered)).astype(np.float32)
+    dense = DenseColumns(len(numbered), in_blocks(pad(numbered), native.BLOCK), weights=weights)
+    zeros = pad(np.zeros(len(rows)))
+    return Leaf(zeros, left=zeros, right=zeros, kind=native.MISMATCH, dense=dense)
 
 
 def sparse_leaf(rows: "csr_array", node: Expression) -> Leaf:

@@ -31,6 +31,7 @@ class DenseColumns:
     count: int
     values: np.ndarray  # (count, width) in a DECAY or GENERAL leaf, and in blocks of rows in the others
     reciprocals: np.ndarray | None = None  # in a DECAY leaf, whose values are exponentials
+    weights: np.ndarray | None = None  # (count,), in a MISMATCH leaf
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +125,8 @@ class Leaf:
             record["dense_count"] = self.dense.count
             if self.dense.reciprocals is not None:
                 record["dense_inverse"] = address(self.dense.reciprocals)
+            if self.dense.weights is not None:
+                record["dense_weights"] = address(self.dense.weights)
         if self.tabled:
             record["table"] = address(self.tabled.table)
             record["table_places"] = address(self.tabled.places)

@@ -35,18 +35,31 @@ class Program:
     registers: int
     scale: float
 
-    def machine(self) -> tuple[native.Machine, np.ndarray]:
-        """A machine for one thread, and its scratch rows."""
-        width = padded(self.count)
-        machine = native.Machine(self.records, self.code, self.start, np.empty(self.registers, np.int64), width)
+    def machine(self, columns: range | None = None) -> tuple[native.Machine, np.ndarray]:
+        """A machine for one thread, and its scratch rows. `columns` start at a multiple of `native.BLOCK`."""
+        columns = columns or range(self.count)
+        width = padded(len(columns))
+        registers = np.empty(self.registers, np.int64)
+        machine = native.Machine(
+            self.records, self.code, self.start, registers, width, columns.start, padded(self.count)
+        )
         return machine, aligned(self.registers, width)
 
     def rows(self, wanted: np.ndarray) -> np.ndarray:
         """Rows of K / `scale`, in float32."""
-        machine, scratch = self.machine()
-        out = aligned(len(wanted), machine.width)
-        native.fill_rows(machine, address(scratch), np.array(wanted, np.int64), address(out))
+        out = aligned(len(wanted), padded(self.count))
+        self.fill(out, wanted, range(self.count))
         return out[:, : self.count]
+
+    def fill(self, out: np.ndarray, rows: np.ndarray | range, columns: range) -> None:
+        """Writes a block of K / `scale` at the start of each row of `out`, which must have room for its padding."""
+        machine, scratch = self.machine(columns)
+        wanted = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
+        native.fill_rows(machine, address(scratch), np.array(wanted, np.int64), address(out), out.strides[0])
+
+    @property
+    def holds_a_matrix(self) -> bool:
+        return any(leaf.memo for leaf in self.leaves)
 
 
 def program_for(expression: Expression, columns: Callable[[Space], Columns], count: int) -> Program:

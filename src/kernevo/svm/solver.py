@@ -1,5 +1,6 @@
-"""What a solver is. `smo.py` and `least_squares.py` each hold one."""
+"""What a solver is. `smo.py` and `least_squares.py` each hold one, and `large` holds two."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Protocol
@@ -13,6 +14,7 @@ from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Gram
 from kernevo.svm.native import smo
 from kernevo.svm.stopping import Stop
+from kernevo.svm.workers import LocalWorkers, Workers
 
 
 class Status(IntEnum):
@@ -55,6 +57,10 @@ class Status(IntEnum):
             warn(f"The solver did not converge for {kernel}: {self.reason}.{hint}", ConvergenceWarning)
 
 
+def _show_nothing(doing: str) -> None:
+    pass
+
+
 @dataclass(frozen=True)
 class SolverOptions:
     """What a solve may spend. With no `iterations`, the cap is far beyond any problem that converges."""
@@ -65,6 +71,17 @@ class SolverOptions:
     threads: int = 1
     stop: Stop = field(default_factory=Stop)
     persist: bool = True  # whether to go on to the next fold or output once one has failed
+    cluster: Workers | None = None
+    show: Callable[[str], None] = _show_nothing  # a long solve tells it what it is doing
+
+    @property
+    def local(self) -> Workers:
+        return LocalWorkers(self.threads)
+
+    @property
+    def spread(self) -> Workers:
+        """Where the passes over blocks of rows are made."""
+        return self.cluster or self.local
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,13 +95,20 @@ class CrossValidation:
     intercepts: np.ndarray
     status: Status
 
+    @classmethod
+    def of_twins(cls, solutions: "list[Solution]") -> "CrossValidation":
+        """From a solution for each fold, whose `twin_values` are those of the fold's validation rows."""
+        values = np.concatenate([np.asarray(solution.twin_values) for solution in solutions])
+        intercepts = np.array([solution.intercepts for solution in solutions])
+        return cls(values, intercepts, max(solution.status for solution in solutions))
+
 
 @dataclass(frozen=True, eq=False)
 class Solution:
     """f(x) = Σᵢ coefficientsᵢ · K(x, rowᵢ) + intercepts, for each output.
 
     `coefficients` has shape (n_rows, n_outputs); `intercepts` and `iterations` have shape (n_outputs,). If there was a
-    twin, `twin_values` are its values on its validation rows.
+    twin, `twin_values` are its values on its validation rows. It `is_rough` if it is of use, but short of the minimum.
     """
 
     coefficients: np.ndarray
@@ -92,6 +116,7 @@ class Solution:
     iterations: np.ndarray
     status: Status
     twin_values: np.ndarray | None = None
+    is_rough: bool = False
 
 
 class Solver(Protocol):

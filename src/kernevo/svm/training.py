@@ -1,4 +1,4 @@
-"""Fitting chosen kernels on all rows, exactly."""
+"""Fitting chosen kernels on all rows."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,10 +11,8 @@ from kernevo.model.expansion import Blended, Expansion, Member
 from kernevo.splits import Folds
 from kernevo.svm.data import TrainingData
 from kernevo.svm.gram import Workspace
+from kernevo.svm.smo import SMO
 from kernevo.svm.solver import Solution, Solver, SolverOptions, Status
-
-#: An exact fit makes a Gram row for each support vector. So many values fill 2 GiB.
-EXACT_PAIRS = 2**29
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,13 +20,13 @@ class BlendFit:
     """A fitted blend, and why each member's solves ended.
 
     `validation_values` has shape (n_validation, n_outputs), for rows that a split kept apart to calibrate on.
-    `share_done` is the share of the rows' parts that there was time for.
+    It `is_rough` if a member's solution is.
     """
 
     expansion: Expansion
     statuses: list[Status]
     validation_values: np.ndarray | None = None
-    share_done: float = 1.0
+    is_rough: bool = False
 
 
 def learn_embeddings(data: TrainingData, kernels: Sequence[Kernel], threads: int) -> dict[Space, Embedding]:
@@ -44,7 +42,7 @@ def fitted_kernel(kernel: Kernel, data: TrainingData, train: np.ndarray) -> Kern
         return FittedKernel(kernel, learn_embeddings(data[train], [kernel], threads=1))
 
 
-def fit_exactly(
+def fit_blend(
     data: TrainingData,
     solver: Solver,
     blend: Sequence[Blended],
@@ -54,7 +52,7 @@ def fit_exactly(
 ) -> BlendFit:
     """Fits each member of the blend on all rows, and with `twin` on that fold too, to calibrate by."""
     workspace = Workspace(data.features, embeddings.__getitem__)
-    concurrent = min(options.threads, len(blend))
+    concurrent = min(options.threads, len(blend)) if isinstance(solver, SMO) else 1  # the others use all the threads
     each = replace(options, threads=options.threads // concurrent, memory=options.memory // concurrent)
 
     def fit_member(blended: Blended) -> Solution:
@@ -71,4 +69,5 @@ def fit_exactly(
         twin_values = np.array([solution.twin_values for solution in solutions])
         values = np.tensordot([blended.weight for blended in blend], twin_values, 1)
     statuses = [solution.status for solution in solutions]
-    return BlendFit(Expansion(data.features[support], embeddings, members), statuses, values)
+    is_rough = any(solution.is_rough for solution in solutions)
+    return BlendFit(Expansion(data.features[support], embeddings, members), statuses, values, is_rough)

@@ -20,7 +20,8 @@ class EncodedBlocks(Blocks):
     """The blocks of a matrix that has the `kept` numbers, then a flag for each of the `flagged`, then the categories.
 
     `kept` and `flagged` index the schema's numeric columns, and `centre` and `scale` follow `kept`. A date's block is
-    the time itself: its waves serve only kernels on all the columns, and a formula says `periodic` for them.
+    the time itself: its waves serve only kernels on all the columns, and a formula says `periodic` for them. `pooling`
+    names the categories whose rare levels share a column.
     """
 
     schema: Schema
@@ -29,6 +30,7 @@ class EncodedBlocks(Blocks):
     scale: np.ndarray
     flagged: np.ndarray
     level_counts: dict[str, int]
+    pooling: frozenset[str]
 
     @property
     def names(self) -> Sequence[str]:
@@ -52,7 +54,9 @@ class EncodedBlocks(Blocks):
                 "(column_types, --number or --category say how to read it)"
             )
         if column.type == "category":
-            return Block(name, "category", self._level_places[column.name])
+            places = self._level_places[column.name]
+            code_place = self._code_places[column.name]
+            return Block(name, "category", places, code_place=code_place, pools_levels=column.name in self.pooling)
         return self._numeric_block(
             name, self._numeric_places[column.name], "date" if column.type == "date" else "number"
         )
@@ -80,6 +84,10 @@ class EncodedBlocks(Blocks):
     @cached_property
     def _numeric_places(self) -> dict[str, int]:
         return {name: place for place, name in enumerate(self.schema.numeric)}
+
+    @cached_property
+    def _code_places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.level_counts)}
 
     @cached_property
     def _level_places(self) -> dict[str, tuple[int, ...]]:

@@ -123,13 +123,19 @@ class Encoder:
 
     def blocks(self, schema: Schema) -> EncodedBlocks:
         level_counts = {levels.column: levels.width for levels in self.levels}
-        return EncodedBlocks(schema, self.kept, self.centre, self.scale, self.flagged, level_counts)
+        pooling = frozenset(levels.column for levels in self.levels if levels.pooled)
+        return EncodedBlocks(schema, self.kept, self.centre, self.scale, self.flagged, level_counts, pooling)
 
     def __call__(self, table: Table, unseen: Counter[str] | None = None) -> Features:
         """The encoded rows. Cells with a level that training never saw are counted in `unseen`."""
-        return Features(self._matrix(table, unseen), self.blocks(table.schema))
+        codes = np.empty((len(table), len(self.levels)), np.int32)
+        for place, levels in enumerate(self.levels):
+            codes[:, place], unseen_count = level_codes(table, levels)
+            if unseen is not None and unseen_count:
+                unseen[levels.column] += unseen_count
+        return Features(self._matrix(table, codes), self.blocks(table.schema), codes if self.levels else None)
 
-    def _matrix(self, table: Table, unseen: Counter[str] | None) -> Rows:
+    def _matrix(self, table: Table, codes: np.ndarray) -> Rows:
         if self.sparse:
             return self._sparse_rows(_sparse_within(table.data, self.fences))
         numbers = _numbers(table, self.waves, self.fences)
@@ -142,12 +148,10 @@ class Encoder:
             np.divide(values, self.scale[block], out=rows[:, block])
         start = len(self.kept) + len(self.flagged)
         rows[:, len(self.kept) : start] = np.isnan(numbers[:, self.flagged])
-        for levels in self.levels:
-            codes, unseen_count = level_codes(table, levels)
-            if unseen is not None and unseen_count:
-                unseen[levels.column] += unseen_count
-            placed = np.flatnonzero(codes < levels.width)
-            rows[placed, start + codes[placed]] = 1
+        for levels, own_codes in zip(self.levels, codes.T, strict=True):
+            places = levels.flag_places(own_codes)
+            placed = np.flatnonzero(places < levels.width)
+            rows[placed, start + places[placed]] = 1
             start += levels.width
         return rows
 

@@ -16,7 +16,10 @@ MOST_LEVELS = 50
 
 @dataclass(frozen=True)
 class Levels:
-    """A category's kept levels, with "" for missing, and the rare ones that share one more column."""
+    """A category's kept levels, with "" for missing, and the rare ones that share one more column.
+
+    Each level, kept or pooled, has a code of its own. One that training never saw has the code −1.
+    """
 
     column: str
     kept: tuple[str, ...]
@@ -31,15 +34,14 @@ class Levels:
 
     @property
     def codes(self) -> dict[str, int]:
-        return dict.fromkeys(self.pooled, len(self.kept)) | {level: k for k, level in enumerate(self.kept)}
+        return {level: k for k, level in enumerate(self.kept + self.pooled)}
 
-    @property
-    def unseen_code(self) -> int:
-        """The code of a level that training never saw: that of the rare ones. Where none was rare, it has no column."""
-        return len(self.kept)
+    def flag_places(self, codes: np.ndarray) -> np.ndarray:
+        """Each code's column. An unseen level has that of the rare ones; or, where none was rare, one past the last."""
+        return np.where(codes < 0, len(self.kept), np.minimum(codes, len(self.kept)))
 
     def codes_of(self, cells: Sequence[str]) -> np.ndarray:
-        """Each cell's place among the levels, or −1."""
+        """Each cell's code."""
         known = self.codes
         return np.array([known[level] if level is not None else -1 for level in same_values(cells, known)], int)
 
@@ -58,14 +60,14 @@ def levels_of(table: Table, name: str, weight: np.ndarray) -> Levels:
 
 
 def level_codes(table: Table, levels: Levels) -> tuple[np.ndarray, int]:
-    """Each row's place among the levels, and how many filled cells hold a level that training never saw."""
+    """Each row's code, and how many filled cells hold a level that training never saw."""
     text = table.text(levels.column)
     present = np.flatnonzero(text.counts())
     places = np.full(len(text.values), -1)
     places[present] = levels.codes_of([text.values[k] for k in present])
     codes = places[text.codes]
     unseen = int(np.count_nonzero((codes < 0) & (text.codes > 0)))
-    return np.where(codes < 0, levels.unseen_code, codes), unseen
+    return codes, unseen
 
 
 def same_values(cells: Sequence[str], known: Iterable[str]) -> list[str | None]:

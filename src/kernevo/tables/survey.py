@@ -12,7 +12,6 @@ from kernevo.tables.formats.source import Cells
 from kernevo.tables.frames import polars_frame
 from kernevo.tables.inference import infer_table
 from kernevo.tables.labelled import Dataset
-from kernevo.tables.levels import MOST_LEVELS
 from kernevo.tables.roles import Roles
 from kernevo.tables.schema import Column, Hints, Table
 from kernevo.tables.targets import warn_of_leaks
@@ -88,6 +87,4 @@ def _described(column: Column, table: Table) -> Column:
         remarks = [_SPELLINGS.get(column.spelling), column.unit and f"in {column.unit}"]
         return replace(column, note=", ".join(filter(None, remarks))) if any(remarks) else column
     levels = np.count_nonzero(table.text(column.name).counts())
-    if levels > MOST_LEVELS:
-        return replace(column, note=f"{levels:,} levels, all but {MOST_LEVELS - 1} pooled")
     return replace(column, note=f"{levels:,} levels")

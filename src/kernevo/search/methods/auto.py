@@ -131,7 +131,7 @@ class Auto(_OverGenomes):
     """
 
     name = "auto"
-    revision = 2
+    revision = 3
 
     parents: int = within(12, 1)
     patience: int = within(4, 1)
@@ -201,7 +201,7 @@ class Random(_OverGenomes):
     """The space of `auto`, sampled blindly. `population`, `generations` and `rows` are as for `Auto`."""
 
     name = "random"
-    revision = 2
+    revision = 3
 
     def propose(self, setting: Setting) -> Proposals:
         return after_seeds(setting, self._sample(setting))

@@ -30,7 +30,8 @@ class Given(Strategy):
     @property
     def rules(self) -> Rules:
         rules = self.method.rules
-        return replace(rules, mercer=False, prefers_short=False, steps=max(_LEAST_STEPS, rules.steps))
+        steps = max(_LEAST_STEPS, rules.steps)
+        return replace(rules, mercer=False, prefers_short=False, tunes_on_neighbourhoods=False, steps=steps)
 
     @property
     def _starts(self) -> tuple[Proposal, ...]:

@@ -17,6 +17,9 @@ from kernevo.search.structure.shapes import SHAPES
 from kernevo.svm.data import TrainingData
 
 VIEWS = ("standard", "rank")
+#: Two more views, which have one place for each column: its level's code, and the log of how common that level is.
+CODES = "codes"
+FREQUENCY = "frequency"
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +40,9 @@ class Columns:
         Those of the clocks that count days.
     time : int or None
         The time column.
+    categories : frozenset
+    pooled : frozenset
+        The categories whose rare levels only the codes tell apart.
     """
 
     views: dict[str, np.ndarray]
@@ -45,9 +51,15 @@ class Columns:
     clocks: dict[int, np.ndarray]
     dates: frozenset[int]
     time: int | None
+    categories: frozenset[int] = frozenset()
+    pooled: frozenset[int] = frozenset()
 
     def __len__(self) -> int:
         return len(self.places)
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.views["standard"].shape[1])
 
     def __getitem__(self, rows: np.ndarray) -> "Columns":
         views = {view: np.ascontiguousarray(values[:, rows]) for view, values in self.views.items()}
@@ -55,21 +67,30 @@ class Columns:
 
     def owners(self, factor: Factor) -> np.ndarray:
         """For each of the factor's coordinates, the place of its column among the factor's."""
-        widths = [2] if factor.period else [len(self.places[column]) for column in factor.columns]
+        widths = [2] if factor.period else [len(places) for places in self._places_of(factor)]
         return np.repeat(np.arange(len(widths)), widths)
+
+    def _places_of(self, factor: Factor) -> list[np.ndarray]:
+        if factor.view in VIEWS:
+            return [self.places[column] for column in factor.columns]
+        return [np.array([column]) for column in factor.columns]
 
     def coordinates(self, factor: Factor) -> np.ndarray:
         """The rows as the factor compares them, in float32 of shape (n_coordinates, n_rows)."""
         if factor.period:
             values = on_circles(self.clocks[factor.columns[0]][:, None], factor.period).T
         else:
-            values = self.views[factor.view][np.concatenate([self.places[column] for column in factor.columns])]
+            values = self.views[factor.view][np.concatenate(self._places_of(factor))]
+        if factor.view == CODES:
+            return np.ascontiguousarray(values)
         rates = np.exp(factor.log_rates)[self.owners(factor), None]
         return np.multiply(values, rates, dtype=np.float32, order="C")
 
     def factor(self, shape: str, view: str, columns: tuple[int, ...], shift: float = 0.0) -> Factor:
         """A new factor with its usual rates. A rank says nothing of later times, so time is never ranked."""
-        if self.time in columns or not self.is_number[list(columns)].any():
+        if shape == "match":
+            view = CODES
+        elif view in VIEWS and (self.time in columns or not self.is_number[list(columns)].any()):
             view = "standard"
         return Factor(shape, view, columns, (SHAPES[shape].log_rate(len(columns)) + shift,) * len(columns))
 
@@ -90,14 +111,30 @@ class Translator:
             for column, block in enumerate(self._blocks)
             if block.value_place is not None and (block.type == "date" or block.name == time_column)
         }
+        views = {view: self._learner.learn(Space(view))(matrix).T.astype(np.float32) for view in VIEWS}
         self.columns = Columns(
-            views={view: self._learner.learn(Space(view))(matrix).T.astype(np.float32) for view in VIEWS},
+            views=views | self._views_of_levels(),
             places=tuple(np.array(block.places) for block in self._blocks),
             is_number=np.array([_is_number(block, matrix) for block in self._blocks], bool),
             clocks=clocks,
             dates=frozenset(column for column in clocks if self._blocks[column].type == "date"),
             time=names.index(time_column) if time_column in names else None,
+            categories=frozenset(column for column, block in enumerate(self._blocks) if block.type == "category"),
+            pooled=frozenset(column for column, block in enumerate(self._blocks) if block.pools_levels),
         )
+
+    def _views_of_levels(self) -> dict[str, np.ndarray]:
+        if self._features.codes is None:
+            return {}
+        codes = np.zeros((len(self._blocks), len(self._features)), np.float32)
+        frequencies = np.zeros_like(codes)
+        for column, block in enumerate(self._blocks):
+            if block.code_place is not None:
+                codes[column] = self._features.codes[:, block.code_place]
+            if block.pools_levels:
+                space = Space(FREQUENCY, columns=(block.name,), as_codes=True)
+                frequencies[column] = self._learner.learn(space)(space.select(self._features))[:, 0]
+        return {CODES: codes, FREQUENCY: frequencies}
 
     def kernel(self, formula: Formula) -> tuple[Kernel, float]:
         """The kernel, with its heaviest term first and of weight 1; and the noise's variance on that scale."""
@@ -127,10 +164,11 @@ class Translator:
         rates = np.exp(factor.log_rates)[order]
         if factor.period:
             return Periodic(factor.period, rounded(rates[0] ** shape.power), columns=names), 1.0
-        atom = shape.atom(**shape.settings, columns=names, view=factor.view)  # type: ignore[arg-type]
-        # A base kernel's view is scaled so that its mean distance is 1, which the rate must make up for.
-        unit = self._learner.embedding(atom.space).projection[0] / self._learner.learn(atom.space).projection[0]
-        rate = rates[0] / unit
+        view = None if factor.view == CODES else factor.view
+        atom = shape.atom(**shape.settings, columns=names, view=view)  # type: ignore[arg-type]
+        rate = rates[0]
+        if view:  # it is scaled so that its mean distance is 1, which the rate must make up for
+            rate /= self._learner.embedding(atom.space).projection[0] / self._learner.learn(atom.space).projection[0]
         if len(names) > 1:
             atom = replace(atom, scales=tuple(rounded(each / rates[0]) for each in rates))
         if not shape.power:

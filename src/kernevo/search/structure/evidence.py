@@ -34,8 +34,14 @@ class _FactorGram(NamedTuple):
 
 def gram_between(factor: Factor, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """The factor's values between two sets of its coordinates."""
+    return _values_and_slope(factor, left, right)[0]
+
+
+def _values_and_slope(factor: Factor, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     shape = SHAPES[factor.shape]
-    return shape.profile(loops.column_sums(shape.kind, left, right))[0]
+    if shape.kind == loops.MISMATCH:
+        return shape.profile(loops.mismatches(left, right, np.exp(factor.log_rates)))
+    return shape.profile(loops.column_sums(shape.kind, left, right))
 
 
 class Posterior:
@@ -69,9 +75,8 @@ class Posterior:
             self.value = value
 
     def _gram(self, factor: Factor) -> _FactorGram:
-        shape = SHAPES[factor.shape]
         coordinates = self.batch.columns.coordinates(factor)
-        return _FactorGram(coordinates, *shape.profile(loops.column_sums(shape.kind, coordinates, coordinates)))
+        return _FactorGram(coordinates, *_values_and_slope(factor, coordinates, coordinates))
 
     def _product(self, factors: tuple[Factor, ...]) -> np.ndarray:
         return reduce(np.multiply, [self._grams[factor].values for factor in factors])
@@ -138,6 +143,9 @@ class Posterior:
         gram = self._grams[factor]
         slope = gram.slope * self._product(others) if others else gram.slope
         gradient, changes = loops.column_derivatives(shape.kind, gram.coordinates, slope, by_gram, alpha)
+        if shape.kind == loops.MISMATCH:
+            gains = shape.gain * np.exp(factor.log_rates)
+            return gains * gradient, gains[:, None] * changes
         firsts = np.flatnonzero(np.diff(self.batch.columns.owners(factor), prepend=-1))
         return shape.gain * np.add.reduceat(gradient, firsts), shape.gain * np.add.reduceat(changes, firsts)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernevo.search.structure.shapes import TREND
+from kernevo.search.structure.shapes import LOCAL_SHAPES, TREND
 
 _LENGTH_OF_STRAIGHTNESS = 0.5  # less than a curve has, so that a curve must show that it bends
 _LENGTH_OF_AN_INTERACTION = 1.5
@@ -37,6 +37,11 @@ class Factor:
 
     def shifted(self, shift: float) -> "Factor":
         return replace(self, log_rates=tuple(rate + shift for rate in self.log_rates))
+
+    @property
+    def fades(self) -> bool:
+        """Whether it is largest between a row and itself."""
+        return self.shape in (*LOCAL_SHAPES, "match", "periodic")
 
     @property
     def outline(self) -> str:

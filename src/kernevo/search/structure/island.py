@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 
 from kernevo.search.structure.batches import LOG_NOISE_OF_CLASSES
-from kernevo.search.structure.columns import VIEWS
+from kernevo.search.structure.columns import CODES, VIEWS
 from kernevo.search.structure.evidence import Evidence
 from kernevo.search.structure.formula import Formula, Term
 from kernevo.search.structure.mutations import MUTATIONS, Breeder
@@ -33,6 +33,7 @@ _LEAST_IMPORTANCE = 0.2  # of the mean
 _GENTLY = 0.5  # of the charge
 _BEHIND_THE_CHAMPION = -1.5  # in log weight
 _SMOOTH = -0.5  # in log rate, from the usual
+_SHARP = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +86,10 @@ def founded(island: Island, stop: Stop) -> Population:
 
     smooth = Term(-1, (columns.factor("matern", "standard", usable, _SMOOTH),))
     rough = Term(0, (columns.factor("laplace1", "rank", usable),))
-    broad = island.from_scratch([smooth, rough, *trend], stop)
+    levels = []
+    if many_levels := tuple(column for column in usable if column in columns.pooled):
+        levels.append(Term(-1, (columns.factor("match", CODES, many_levels, _SHARP),)))
+    broad = island.from_scratch([smooth, rough, *trend, *levels], stop)
     joint = _as_one_term(broad, stop)
     champion = joint
     importance[list(usable)] = 1

@@ -1,13 +1,13 @@
 """Compiled float32 sums over columns, for the Gram matrices of the search for structure and for their gradients.
 
-Coordinates have shape (n_places, n_rows), and are already multiplied by their rates.
+Coordinates have shape (n_places, n_rows), and are already multiplied by their rates, unless they are codes of levels.
 """
 
 import numpy as np
 
 from kernevo.compiling import compiled_sums, inlined
 
-SQUARED, MANHATTAN, DOT = range(3)
+SQUARED, MANHATTAN, DOT, MISMATCH = range(4)
 
 
 def column_sums(kind: int, left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -19,12 +19,19 @@ def column_sums(kind: int, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return total
 
 
+def mismatches(left: np.ndarray, right: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """Σₖ rateₖ·δ(uₖ, vₖ) in shape (n_left, n_right), where δ is 1 for two different codes."""
+    total = np.zeros((left.shape[1], right.shape[1]), np.float32)
+    _add_mismatches(left, right, rates.astype(np.float32), total)
+    return total
+
+
 def column_derivatives(
     kind: int, coordinates: np.ndarray, slope: np.ndarray, by_gram: np.ndarray, alpha: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """With Dₖ = slope ∘ δₖ for each place k: ⟨by_gram, Dₖ⟩ in shape (n_places,), and Dₖ·alpha in (n_places, n_rows).
 
-    δ is the summand of `column_sums`.
+    δ is that of `column_sums` or of `mismatches`.
     """
     gradient = np.zeros(len(coordinates))
     products = np.empty(coordinates.shape, np.float32)
@@ -45,6 +52,16 @@ def _add_sums(kind: int, left: np.ndarray, right: np.ndarray, total: np.ndarray)
                     total[i, j] += abs(own - right[k, j])
 
 
+@compiled_sums
+def _add_mismatches(left: np.ndarray, right: np.ndarray, rates: np.ndarray, total: np.ndarray) -> None:
+    for i in range(left.shape[1]):
+        for k in range(left.shape[0]):
+            own = left[k, i]
+            rate = rates[k]
+            for j in range(right.shape[1]):
+                total[i, j] += rate if own != right[k, j] else np.float32(0)
+
+
 @inlined
 def _two_sums(kind: int, u: np.ndarray, k: int, i: int, weights: np.ndarray) -> tuple[float, float]:
     """Σⱼ δ(uₖᵢ, uₖⱼ)·weights[0, j], and the same for weights[1]."""
@@ -56,6 +73,8 @@ def _two_sums(kind: int, u: np.ndarray, k: int, i: int, weights: np.ndarray) -> 
             summand = distance * distance
         elif kind == MANHATTAN:
             summand = distance
+        elif kind == MISMATCH:
+            summand = np.float32(1) if distance > 0 else np.float32(0)
         else:
             summand = u[k, i] * u[k, j]
         first += summand * weights[0, j]
@@ -84,6 +103,8 @@ def _differentiate(
                 part, product = _two_sums(SQUARED, u, k, i, weights)
             elif kind == MANHATTAN:
                 part, product = _two_sums(MANHATTAN, u, k, i, weights)
+            elif kind == MISMATCH:
+                part, product = _two_sums(MISMATCH, u, k, i, weights)
             else:
                 part, product = _two_sums(DOT, u, k, i, weights)
             gradient[k] += part

@@ -63,8 +63,8 @@ class Breeder:
         return self.columns.factor(shape, self.view, columns, shift)
 
     def shuffled_sites(self) -> list[tuple[Site, Factor]]:
-        """Those of the factors that may be changed."""
-        sites = [(site, factor) for site, factor in self.mother.sites() if factor.shape != TREND]
+        """Those of the factors that may be changed. A match of levels can only lose columns, by pruning."""
+        sites = [(site, factor) for site, factor in self.mother.sites() if factor.shape not in (TREND, "match")]
         return [sites[place] for place in self.rng.permutation(len(sites))]
 
     def with_best_of(self, terms: list[Term]) -> Iterator[Formula]:
@@ -159,7 +159,7 @@ def widen(breeder: Breeder) -> Iterator[Formula]:
     on_trial = breeder.drawn_columns(_MOST_ON_TRIAL)
     widened = mother
     for site, factor in mother.sites():
-        if not factor.period and factor.shape != TREND:
+        if not factor.period and factor.shape not in (TREND, "match"):
             taken = mother.terms[site.term].columns
             outsiders = [column for column in on_trial if column not in taken and column != breeder.columns.time]
             faint = min(fmean(factor.log_rates), 0) + _FAINT - math.log(1 + len(outsiders)) / 2
@@ -254,7 +254,7 @@ def multiply(breeder: Breeder) -> Iterator[Formula]:
 def join(breeder: Breeder) -> Iterator[Formula]:
     """Makes two terms one, on the columns of both. Those that share columns come first."""
     terms = breeder.mother.terms
-    plain = [term for term in terms if len(term.factors) == 1 and term.factors[0].shape not in ("periodic", TREND)]
+    plain = [term for term in terms if len(term.factors) == 1 and term.factors[0].shape in (*LOCAL_SHAPES, "linear")]
     pairs = list(combinations(plain, 2))
     pairs = [pairs[place] for place in breeder.rng.permutation(len(pairs))]
     for pair in sorted(pairs, key=lambda pair: not pair[0].columns & pair[1].columns):

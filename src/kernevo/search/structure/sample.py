@@ -28,17 +28,21 @@ _LIGHTEST = 1e-3  # of the median weight
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Rows in random order. `y` has class codes, or a standardised target; and `weight` has the median 1."""
+    """Rows in random order. `y` has class codes, or a standardised target; and `weight` has the median 1.
+
+    `batch_rows` is for numbers.
+    """
 
     columns: Columns
     y: np.ndarray
     weight: np.ndarray
     n_classes: int
+    batch_rows: int = _ROWS_OF_NUMBERS
 
     @classmethod
-    def of(cls, columns: Columns, data: TrainingData, rows: np.ndarray) -> "Sample":
+    def of(cls, columns: Columns, data: TrainingData, rows: np.ndarray, most: int = MOST_ROWS) -> "Sample":
         """The first of these rows, which are in random order."""
-        rows = rows[:MOST_ROWS]
+        rows = rows[:most]
         weight = (data.weight[rows] / np.median(data.weight[rows])).clip(_LIGHTEST, 1 / _LIGHTEST)
         y = data.y[rows]
         if not data.n_classes:
@@ -50,22 +54,25 @@ class Sample:
     def __len__(self) -> int:
         return len(self.y)
 
-    def usable_columns(self) -> tuple[int, ...]:
-        """All but the time column; or, of too many, those whose ranks go most with the target."""
+    def usable_columns(self, counts_flags: bool = True) -> tuple[int, ...]:
+        """All but the time column; or, of too many, those whose ranks go most with the target.
+
+        Unless it `counts_flags`, a category costs no more than a number.
+        """
         ranks = self.columns.views["rank"]
         ranks = ranks - ranks.mean(axis=1, keepdims=True)
-        targets = np.array([self._signs(output) for output in self._outputs]) if self.n_classes else self.y[None]
+        targets = np.array([self.signs(output) for output in self._outputs]) if self.n_classes else self.y[None]
         strengths = np.square(ranks @ targets.T).sum(axis=1) / (np.square(ranks).sum(axis=1) + 1e-6)
         places = self.columns.places
         strongest_first = np.argsort([-strengths[own].max() for own in places], kind="stable")[:_MOST_COLUMNS]
-        widths = np.cumsum([len(places[column]) for column in strongest_first])
+        widths = np.cumsum([len(places[column]) if counts_flags else 1 for column in strongest_first])
         kept = strongest_first[: max(1, np.count_nonzero(widths <= _MOST_PLACES))]
         return tuple(column for column in sorted(kept.tolist()) if column != self.columns.time)
 
     def batches(self) -> list[Batch]:
         rows = np.arange(len(self))
         if not self.n_classes:
-            parts = np.array_split(rows, math.ceil(len(rows) / _ROWS_OF_NUMBERS))
+            parts = np.array_split(rows, math.ceil(len(rows) / self.batch_rows))
             return [Batch.of_numbers(self.columns[part], self.y[part], self.weight[part]) for part in parts]
         return [batch for output in self._outputs for batch in self._of_class(output, rows)]
 
@@ -73,7 +80,7 @@ class Sample:
         """Of classes: the rows that lie nearest to this formula's boundary, so that it is seen at its full density."""
         batches = []
         for output in self._outputs:
-            margins = self._signs(output) * evidence.mean_at(self.columns, output)
+            margins = self.signs(output) * evidence.mean_at(self.columns, output)
             margins[: int(_SHARE_KEPT_ANYWAY * len(self))] = -np.inf
             rows = np.argsort(margins, kind="stable")
             if self.n_classes == 2:
@@ -88,12 +95,12 @@ class Sample:
         counts = np.bincount(self.y)
         return np.argsort(-counts, kind="stable")[: min(_MOST_CLASSES, np.count_nonzero(counts))].tolist()
 
-    def _signs(self, output: int) -> np.ndarray:
+    def signs(self, output: int) -> np.ndarray:
         return np.where(self.y == output, 1, -1).astype(np.float32)
 
     def _of_class(self, output: int, rows: np.ndarray) -> list[Batch]:
         """With two classes all these rows have a place. With more, the first of the class and the first of the rest."""
-        signs = self._signs(output)
+        signs = self.signs(output)
         if self.n_classes == 2:
             parts = np.array_split(np.sort(rows), math.ceil(len(rows) / _ROWS_OF_TWO_CLASSES))
         else:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from kernevo.kernels.atoms import RBF, Atom, Laplace, Linear, Matern, Periodic
+from kernevo.kernels.atoms import RBF, Atom, Laplace, Linear, Match, Matern, Periodic
 from kernevo.search.structure import loops
 
 _FARTHEST = np.float32(25)  # exp(−25) is as good as 0, and products of less would be slow subnormal numbers
@@ -42,7 +42,7 @@ class Shape:
 
     def log_rate(self, n_columns: int) -> float:
         """Where the rates of so many columns start, so that the sum over them has its usual size."""
-        return self.log_reach - float(np.log(n_columns)) / (1 if self.kind == loops.MANHATTAN else 2)
+        return self.log_reach - float(np.log(n_columns)) / (1 if self.kind in (loops.MANHATTAN, loops.MISMATCH) else 2)
 
 
 def _falling(distance: np.ndarray) -> np.ndarray:
@@ -86,6 +86,7 @@ SHAPES = {
     "laplace1": Shape(Laplace, loops.MANHATTAN, _exponential, gain=-1, power=1, log_reach=-1.0, settings={"p": 1}),
     "linear": Shape(Linear, loops.DOT, _identity, gain=2, power=0, log_reach=0.0),
     TREND: Shape(Linear, loops.DOT, _identity, gain=2, power=0, log_reach=0.0),
+    "match": Shape(Match, loops.MISMATCH, _exponential, gain=-1, power=1, log_reach=-1.0),
     "periodic": Shape(Periodic, loops.SQUARED, _exponential, gain=-2, power=2, log_reach=0.3),
 }
 

@@ -199,6 +199,11 @@ def if_greater(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, then: ir.Value, 
     return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
 
 
+@_primitive(_floats, _floats, _floats, _floats, _floats)
+def if_unequal(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, then: ir.Value, otherwise: ir.Value) -> ir.Value:
+    return builder.select(builder.fcmp_unordered("!=", a, b), then, otherwise)
+
+
 @_primitive(_ints, _ints, _ints)
 def max_int(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
     return builder.select(builder.icmp_signed(">", a, b), a, b)

@@ -64,6 +64,7 @@ LEAF = np.dtype(
         # Dense columns, and the instructions of a GENERAL summand.
         ("dense", "i8"),
         ("dense_inverse", "i8"),
+        ("dense_weights", "i8"),
         ("dense_count", "i8"),
         ("body_start", "i8"),
         ("body_end", "i8"),
@@ -91,8 +92,9 @@ SQUARED = 1  # (x − z)²
 MANHATTAN = 2  # |x − z|
 DECAY = 3  # exp(−γ·|x − z|)
 GENERAL = 4  # any, given as instructions
+MISMATCH = 5  # the column's weight, where x and z differ
 
-#: DOT, SQUARED and MANHATTAN leaves keep their dense columns in blocks of so many rows: one for each of four sums.
+#: All but DECAY and GENERAL leaves keep their dense columns in blocks of so many rows: one for each of four sums.
 BLOCK = 4 * WIDTH
 
 # Registers with a fixed role.
@@ -109,13 +111,15 @@ _OVERFLOW_BITS = 0x7E000000  # the float32 of about 4e37, which leaves room for 
 
 
 class Machine(NamedTuple):
-    """A program, with registers for one thread."""
+    """A program, with registers for one thread. It makes the `width` values of a Gram row that start at `first`."""
 
     leaves: np.ndarray  # of LEAF
     code: np.ndarray  # of INSTRUCTION: the leaves' bodies, then the main program
     start: int  # where the main program starts in `code`
     registers: np.ndarray  # each register's address
-    width: int  # the length of a Gram row, with its padding
+    width: int  # in whole vectors
+    first: int  # a multiple of BLOCK
+    stride: int  # the length of a whole Gram row, with its padding
 
 
 @subroutine
@@ -180,7 +184,9 @@ def _execute(code: np.ndarray, start: int, end: int, registers: np.ndarray, widt
 
 
 @inlined
-def _summand(kind: int, x: Floats, z: Floats) -> Floats:
+def _summand(kind: int, x: Floats, z: Floats, weight: Floats) -> Floats:
+    if kind == MISMATCH:
+        return lanes.if_unequal(x, z, weight, splat(0.0))
     if kind == DOT:
         return x * z
     if kind == SQUARED:
@@ -189,8 +195,13 @@ def _summand(kind: int, x: Floats, z: Floats) -> Floats:
 
 
 @inlined
-def _add_blocks(kind: int, leaf: np.record, i: int, out: Address, width: int) -> None:
-    """Adds the dense columns of a DOT, SQUARED or MANHATTAN leaf.
+def _column_weight(kind: int, leaf: np.record, column: int) -> Floats:
+    return splat(float_at(leaf.dense_weights, column) if kind == MISMATCH else np.float32(1))
+
+
+@inlined
+def _add_blocks(kind: int, leaf: np.record, i: int, out: Address, first: int, width: int) -> None:
+    """Adds the dense columns of a leaf that keeps them in blocks.
 
     Each block of rows has its columns side by side: one stream through memory, with the sums in registers.
     """
@@ -198,76 +209,87 @@ def _add_blocks(kind: int, leaf: np.record, i: int, out: Address, width: int) ->
     row_i = leaf.dense + FLOAT_BYTES * (i // BLOCK * BLOCK * leaf.dense_count + i % BLOCK)
     blocks_end = width // BLOCK * BLOCK
     for t in range(0, blocks_end, BLOCK):
-        block = leaf.dense + FLOAT_BYTES * t * leaf.dense_count
+        block = leaf.dense + FLOAT_BYTES * (first + t) * leaf.dense_count
         sum_0 = load(out, t)
         sum_1 = load(out, t + WIDTH)
         sum_2 = load(out, t + 2 * WIDTH)
         sum_3 = load(out, t + 3 * WIDTH)
         for k in range(0, block_size, BLOCK):
             x = splat(float_at(row_i, k))
-            sum_0 = sum_0 + _summand(kind, x, load(block, k))
-            sum_1 = sum_1 + _summand(kind, x, load(block, k + WIDTH))
-            sum_2 = sum_2 + _summand(kind, x, load(block, k + 2 * WIDTH))
-            sum_3 = sum_3 + _summand(kind, x, load(block, k + 3 * WIDTH))
+            weight = _column_weight(kind, leaf, k // BLOCK)
+            sum_0 = sum_0 + _summand(kind, x, load(block, k), weight)
+            sum_1 = sum_1 + _summand(kind, x, load(block, k + WIDTH), weight)
+            sum_2 = sum_2 + _summand(kind, x, load(block, k + 2 * WIDTH), weight)
+            sum_3 = sum_3 + _summand(kind, x, load(block, k + 3 * WIDTH), weight)
         store(out, t, sum_0)
         store(out, t + WIDTH, sum_1)
         store(out, t + 2 * WIDTH, sum_2)
         store(out, t + 3 * WIDTH, sum_3)
     for t in range(blocks_end, width, WIDTH):
-        rest = leaf.dense + FLOAT_BYTES * (blocks_end * leaf.dense_count + t - blocks_end)
+        rest = leaf.dense + FLOAT_BYTES * ((first + blocks_end) * leaf.dense_count + t - blocks_end)
         total = load(out, t)
         for k in range(0, block_size, BLOCK):
-            total = total + _summand(kind, splat(float_at(row_i, k)), load(rest, k))
+            weight = _column_weight(kind, leaf, k // BLOCK)
+            total = total + _summand(kind, splat(float_at(row_i, k)), load(rest, k), weight)
         store(out, t, total)
+
+
+@inlined
+def _window(rows: Address, k: int, machine: Machine) -> Address:
+    """Where the machine's part of row k starts, in float32 of shape (n, stride)."""
+    return rows + FLOAT_BYTES * (machine.stride * k + machine.first)
 
 
 @subroutine
 def _add_dense(leaf: np.record, i: int, out: Address, machine: Machine) -> None:
     """Adds the dense columns. `_add_blocks` is given its kind as a constant, so that each kind gets its own loop."""
     width = machine.width
+    first = machine.first
     registers = machine.registers
     if leaf.kind == GENERAL:
         for k in range(leaf.dense_count):
-            registers[Z] = leaf.dense + FLOAT_BYTES * width * k
-            x = splat(float_at(registers[Z], i))
+            registers[Z] = _window(leaf.dense, k, machine)
+            x = splat(float_at(registers[Z], i - first))
             for t in range(0, width, WIDTH):
                 store(registers[X], t, x)
             _execute(machine.code, leaf.body_start, leaf.body_end, registers, width)  # its last step adds to `out`
     elif leaf.kind == DECAY:  # exp(−|u − v|) is the lesser of eᵘe⁻ᵛ and e⁻ᵘeᵛ
         for k in range(leaf.dense_count):
-            exp_z = leaf.dense + FLOAT_BYTES * width * k
-            exp_minus_z = leaf.dense_inverse + FLOAT_BYTES * width * k
-            exp_x = splat(float_at(exp_z, i))
-            exp_minus_x = splat(float_at(exp_minus_z, i))
+            exp_z = _window(leaf.dense, k, machine)
+            exp_minus_z = _window(leaf.dense_inverse, k, machine)
+            exp_x = splat(float_at(exp_z, i - first))
+            exp_minus_x = splat(float_at(exp_minus_z, i - first))
             for t in range(0, width, WIDTH):
                 store(out, t, load(out, t) + at_most(exp_x * load(exp_minus_z, t), exp_minus_x * load(exp_z, t)))
     elif leaf.kind == DOT:
-        _add_blocks(DOT, leaf, i, out, width)
+        _add_blocks(DOT, leaf, i, out, first, width)
     elif leaf.kind == SQUARED:
-        _add_blocks(SQUARED, leaf, i, out, width)
+        _add_blocks(SQUARED, leaf, i, out, first, width)
+    elif leaf.kind == MISMATCH:
+        _add_blocks(MISMATCH, leaf, i, out, first, width)
     else:
-        _add_blocks(MANHATTAN, leaf, i, out, width)
+        _add_blocks(MANHATTAN, leaf, i, out, first, width)
 
 
 @inlined
-def _flag_column(leaf: np.record, entry: int, end: int, width: int) -> tuple[Address, Floats]:
+def _flag_column(leaf: np.record, entry: int, end: int, machine: Machine) -> tuple[Address, Floats]:
     """The flags of an entry's column, and its weight. From `end` on, the last column stands in with a weight of 0."""
     column = int_at(leaf.row_columns, min(entry, end - 1))
-    flags = leaf.flags + column * width
+    flags = leaf.flags + column * machine.stride + machine.first
     weight = float_at(leaf.flag_weights, column) if entry < end else np.float32(0)
     return flags, splat(weight)
 
 
 @subroutine
-def _add_flags(leaf: np.record, i: int, out: Address, width: int) -> None:
+def _add_flags(leaf: np.record, i: int, out: Address, machine: Machine) -> None:
     """Adds the two-valued columns, four in a pass. Only those in which row i has the rarer value add anything."""
     end = int_at(leaf.row_starts, i + 1)
     for entry in range(int_at(leaf.row_starts, i), end, 4):
-        flags_0, weight_0 = _flag_column(leaf, entry, end, width)
-        flags_1, weight_1 = _flag_column(leaf, entry + 1, end, width)
-        flags_2, weight_2 = _flag_column(leaf, entry + 2, end, width)
-        flags_3, weight_3 = _flag_column(leaf, entry + 3, end, width)
-        for t in range(0, width, WIDTH):
+        flags_0, weight_0 = _flag_column(leaf, entry, end, machine)
+        flags_1, weight_1 = _flag_column(leaf, entry + 1, end, machine)
+        flags_2, weight_2 = _flag_column(leaf, entry + 2, end, machine)
+        flags_3, weight_3 = _flag_column(leaf, entry + 3, end, machine)
+        for t in range(0, machine.width, WIDTH):
             total = load(out, t)
             total = total + weight_0 * lanes.load_bytes(flags_0, t)
             total = total + weight_1 * lanes.load_bytes(flags_1, t)
@@ -277,14 +299,16 @@ def _add_flags(leaf: np.record, i: int, out: Address, width: int) -> None:
 
 
 @subroutine
-def _add_sparse(leaf: np.record, i: int, out: Address) -> None:
+def _add_sparse(leaf: np.record, i: int, out: Address, machine: Machine) -> None:
     """Corrects the sum wherever both rows have an entry. `left` and `right` gave each row's sum against zeros."""
     for entry in range(int_at(leaf.row_starts, i), int_at(leaf.row_starts, i + 1)):
         column = int_at(leaf.row_columns, entry)
         x = float_at(leaf.row_values, entry)
         weight = x if leaf.kind == DOT else np.float32(-2) * x
         for other_entry in range(int_at(leaf.column_starts, column), int_at(leaf.column_starts, column + 1)):
-            j = int_at(leaf.column_rows, other_entry)
+            j = int_at(leaf.column_rows, other_entry) - machine.first
+            if not 0 <= j < machine.width:
+                continue
             z = float_at(leaf.column_values, other_entry)
             correction = abs(x - z) - abs(x) - abs(z) if leaf.kind == MANHATTAN else weight * z
             lanes.set_float(out, j, float_at(out, j) + correction)
@@ -297,25 +321,26 @@ def _leaf_row(leaf: np.record, i: int, out: Address, machine: Machine) -> Addres
     Two threads may both memoise a row: they write the same values.
     """
     width = machine.width
-    memo = leaf.memo + FLOAT_BYTES * width * i
+    memo = _window(leaf.memo, i, machine)
     if leaf.memo and int_at(leaf.memoised, i):
         return int(memo)
     left = splat(float_at(leaf.left, i))
+    right = _window(leaf.right, 0, machine)
     for t in range(0, width, WIDTH):
-        store(out, t, left + load(leaf.right, t))
+        store(out, t, left + load(right, t))
     if leaf.flags:
-        _add_flags(leaf, i, out, width)
+        _add_flags(leaf, i, out, machine)
     for k in range(leaf.table_count):
-        tabled = leaf.table + FLOAT_BYTES * width * int_at(leaf.table_places, k * width + i)
+        tabled = _window(leaf.table, int_at(leaf.table_places, k * machine.stride + i), machine)
         for t in range(0, width, WIDTH):
             store(out, t, load(out, t) + load(tabled, t))
     if leaf.row_values:
-        _add_sparse(leaf, i, out)
+        _add_sparse(leaf, i, out, machine)
     if leaf.dense_count:
         _add_dense(leaf, i, out, machine)
-    if leaf.kind == SQUARED or leaf.kind == MANHATTAN:
-        lanes.set_float(out, i, 0.0)  # a row's distance from itself, free of rounding
-    if leaf.memo:
+    if (leaf.kind == SQUARED or leaf.kind == MANHATTAN) and 0 <= i - machine.first < width:
+        lanes.set_float(out, i - machine.first, 0.0)  # a row's distance from itself, free of rounding
+    if leaf.memo and width == machine.stride:
         for t in range(0, width, WIDTH):
             store(memo, t, load(out, t))
         lanes.publish(leaf.memoised, i, 1)
@@ -336,7 +361,7 @@ def fill_row(machine: Machine, scratch: Address, i: int, out: Address) -> bool:
     for k in range(machine.leaves.size):
         leaf = machine.leaves[k]
         if i < 0:
-            registers[FIRST_LEAF + k] = leaf.diagonal
+            registers[FIRST_LEAF + k] = _window(leaf.diagonal, 0, machine)
         else:
             registers[FIRST_LEAF + k] = _leaf_row(leaf, i, registers[FIRST_LEAF + k], machine)
     _execute(machine.code, machine.start, machine.code.size, registers, width)
@@ -347,10 +372,10 @@ def fill_row(machine: Machine, scratch: Address, i: int, out: Address) -> bool:
 
 
 @compiled_loop
-def fill_rows(machine: Machine, scratch: Address, wanted: np.ndarray, out: Address) -> None:
-    """Writes the `wanted` rows of the Gram matrix at `out`, as float32 of shape (n_wanted, width)."""
+def fill_rows(machine: Machine, scratch: Address, wanted: np.ndarray, out: Address, row_bytes: int) -> None:
+    """Writes the machine's part of each of the `wanted` Gram rows, from `out` on and `row_bytes` apart."""
     mode = lanes.float_mode()
     lanes.set_float_mode(mode | lanes.FLUSH_SUBNORMALS)
     for k in range(wanted.size):
-        fill_row(machine, scratch, wanted[k], out + FLOAT_BYTES * machine.width * k)
+        fill_row(machine, scratch, wanted[k], out + row_bytes * k)
     lanes.set_float_mode(mode)

@@ -1,0 +1,103 @@
+"""Rectangular blocks of a Gram matrix, in float32 tiles that fit the processor's cache.
+
+The tiles, and the order of every sum over them, depend only on the number of rows. Keeping a tile changes no result.
+"""
+
+import uuid
+from collections.abc import Callable, Iterator
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from kernevo.machine import memory_bytes
+from kernevo.svm.buffers import Allowance, aligned, padded
+from kernevo.svm.gram import Gram
+from kernevo.svm.native.lanes import FLOAT_BYTES
+from kernevo.svm.program import Program
+from kernevo.svm.stopping import Stop
+from kernevo.svm.workers import check
+
+_TILE_CELLS = 2**18
+_WINDOW = 1024  # columns that are made at once: the machine's registers then stay in the first cache
+
+
+class TileMemory(Allowance):
+    """What one solve's tiles may take in each process. Its copies on a worker share one allowance."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size)
+        self._size = size
+        self._name = uuid.uuid4().hex
+
+    def __reduce__(self) -> tuple[Callable[..., "TileMemory"], tuple[str, int]]:
+        return _on_this_machine, (self._name, self._size)
+
+
+_received: WeakValueDictionary[str, TileMemory] = WeakValueDictionary()
+
+
+def _on_this_machine(name: str, size: int) -> TileMemory:
+    return _received.setdefault(name, TileMemory(min(size, memory_bytes(None))))
+
+
+class GramBlocks:
+    """The blocks of one Gram matrix. They are kept while there is `memory`, and else made again at each call."""
+
+    def __init__(self, gram: Gram, memory: TileMemory | None = None) -> None:
+        self._gram = gram
+        self._memory = memory
+        self._kept: dict[tuple[range, range], np.ndarray] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_kept": {}}
+
+    def tiles(
+        self, rows: range, columns: range, stop: Stop, may_keep: bool = True
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """A few of the rows at a time: their places among `rows`, and their values, which last until the next tile.
+
+        `columns` start at a multiple of 64.
+        """
+        width = padded(len(columns))
+        height = max(1, _TILE_CELLS // width)
+        block = self._kept.get((rows, columns))
+        is_made = block is not None
+        is_kept = is_made or bool(may_keep and self._memory and self._memory.take(FLOAT_BYTES * len(rows) * width))
+        if block is None:
+            block = aligned(len(rows) if is_kept else min(height, len(rows)), width)
+            program = self._gram.program
+        for start in range(0, len(rows), height):
+            check(stop)
+            places = slice(start, min(start + height, len(rows)))
+            tile = block[places] if is_kept else block[: places.stop - start]
+            if not is_made:
+                _fill(tile, program, rows[places], columns)
+            yield places, tile[:, : len(columns)]
+        if is_kept:
+            self._kept[rows, columns] = block
+
+    def whole(self, rows: range, columns: range, stop: Stop) -> np.ndarray:
+        """The block in a new array."""
+        block = np.empty((len(rows), len(columns)), np.float32)
+        for places, tile in self.tiles(rows, columns, stop, may_keep=False):
+            block[places] = tile
+        return block
+
+    def times(self, rows: range, coefficients: np.ndarray, stop: Stop) -> np.ndarray:
+        """These rows' block with the first columns, times float32 coefficients of shape (n_columns, ...)."""
+        product = np.zeros((len(rows), *coefficients.shape[1:]))
+        for places, tile in self.tiles(rows, range(len(coefficients)), stop, may_keep=False):
+            product[places] = tile @ coefficients
+        return product
+
+
+def cut(rows: range, size: int) -> list[range]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def _fill(tile: np.ndarray, program: Program, rows: range, columns: range) -> None:
+    for window in cut(columns, _WINDOW):
+        program.fill(tile[:, window.start - columns.start :], rows, window)
+    if program.scale != 1:
+        tile *= np.float32(program.scale)

@@ -1,0 +1,172 @@
+"""Regression with every row as a support vector, by preconditioned conjugate gradients.
+
+It solves (K + diag(noise))·α = y, where a row's noise is the Huber width over C·weight. Rows whose α is then beyond the
+SVM's bound get more noise, which is a step of reweighted least squares towards the Huber loss. There is no tube.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kernevo.splits import Folds
+from kernevo.svm.data import TrainingData
+from kernevo.svm.formulation import Formulation
+from kernevo.svm.gram import Gram
+from kernevo.svm.large.blocks import GramBlocks, TileMemory, cut
+from kernevo.svm.large.preconditioner import Approximation
+from kernevo.svm.large.whitening import NotFiniteError
+from kernevo.svm.solver import CrossValidation, Solution, SolverOptions, Status
+from kernevo.svm.stopping import Stop
+from kernevo.svm.workers import StoppedError
+
+_SIDE = 1024  # of the square blocks
+_SHARES = 16  # into which the bands of blocks are dealt
+_NUGGET = 2e-5  # of the diagonal: the least noise, which covers the rounding of float32
+_MOST_STEPS = 60
+_TIGHTER_TOL = 3  # the tolerance is meant for the worst row, and here bounds the root mean square
+
+
+class _IndefiniteError(Exception):
+    """The matrix has a direction of negative curvature."""
+
+
+@dataclass(frozen=True, eq=False)
+class ConjugateGradients:
+    """For a numeric target, under a formulation with a Huber width. The time grows with the square of the rows."""
+
+    formulation: Formulation
+
+    def cross_validate(
+        self, gram: Gram, data: TrainingData, folds: Folds, C: float, options: SolverOptions
+    ) -> CrossValidation:
+        return CrossValidation.of_twins(
+            [
+                self._solve(gram, data, train, np.flatnonzero(validation), C, options)
+                for train, validation in zip(folds.train, folds.validation, strict=True)
+            ]
+        )
+
+    def fit(
+        self, gram: Gram, data: TrainingData, C: float, options: SolverOptions, twin: Folds | None = None
+    ) -> Solution:
+        solution = self._solve(gram, data, np.ones(len(data), bool), np.empty(0, int), C, options)
+        if twin is None:
+            return replace(solution, twin_values=None)
+        second = self.cross_validate(gram, data, twin, C, options)
+        return replace(solution, status=max(solution.status, second.status), twin_values=second.values)
+
+    def _solve(
+        self, gram: Gram, data: TrainingData, train: np.ndarray, scored: np.ndarray, C: float, options: SolverOptions
+    ) -> Solution:
+        """On the rows flagged in `train`, with the values of the `scored` rows."""
+        rows = np.flatnonzero(train * data.weight)
+        bounds = C * data.weight[rows]
+        coefficients = np.zeros((len(data), 1))
+        values = np.zeros((len(scored), 1))
+        mean = np.average(data.y[rows], weights=bounds)
+        intercept = mean
+        system = None
+        try:
+            with np.errstate(all="ignore"):
+                system = _System(gram, rows, data.y[rows] - mean, options)
+                noise = self.formulation.huber_width / bounds
+                system.solve(noise, options.tol)
+                noise = noise * np.maximum(np.abs(system.alpha) / bounds, 1)
+                has_converged = system.solve(noise, options.tol / _TIGHTER_TOL)
+                coefficients[rows, 0] = system.alpha
+                intercept += system.constant * system.alpha.sum()
+                values[:, 0] = system.values_at(scored) + intercept
+            status = Status.CONVERGED if has_converged else Status.ITERATION_CAP
+        except StoppedError:
+            status = Status(options.stop.flag[0])
+        except NotFiniteError:
+            status = Status.NON_FINITE
+        except _IndefiniteError:
+            status = Status.INDEFINITE
+        return Solution(coefficients, np.array([intercept]), np.array([system.passes if system else 0]), status, values)
+
+
+@dataclass(frozen=True, eq=False)
+class _Share:
+    """Some bands of rows of the Gram matrix's lower triangle."""
+
+    gram: GramBlocks
+    bands: list[range]
+
+
+def _product(share: _Share, vector: np.ndarray, stop: Stop) -> np.ndarray:
+    """What these bands, and their mirror images above the diagonal, add to K·vector."""
+    product = np.zeros(len(vector))
+    for band in share.bands:
+        own = slice(band.start, band.stop)
+        for columns in cut(range(band.stop), _SIDE):
+            other = slice(columns.start, columns.stop)
+            for places, tile in share.gram.tiles(band, columns, stop):
+                product[own][places] += tile @ vector[other]
+                if columns != band:
+                    product[other] += vector[own][places] @ tile
+    return product
+
+
+class _System:
+    """(K + constant + diag(noise))·α = y on some rows. The constant stands for the intercept."""
+
+    def __init__(self, gram: Gram, rows: np.ndarray, y: np.ndarray, options: SolverOptions) -> None:
+        self._gram = gram
+        self._rows = rows
+        self._y = y
+        self._options = options
+        options.show(f"preparing {len(rows):,} rows")
+        self._approximation = Approximation(gram, rows, options)
+        self.constant = self._approximation.constant
+        blocks = GramBlocks(gram.among(rows), TileMemory(options.memory))
+        bands = cut(range(len(rows)), _SIDE)
+        self._shares = [_Share(blocks, bands[first::_SHARES]) for first in range(min(_SHARES, len(bands)))]
+        self.alpha = np.zeros(len(rows))
+        self._fitted = np.zeros(len(rows))  # (K + constant)·α
+        self.passes = 0
+
+    def _times(self, vector: np.ndarray) -> np.ndarray:
+        self.passes += 1
+        self._options.show(f"pass {self.passes} over {len(vector):,} rows")
+        parts = self._options.spread.map(_product, self._shares, vector.astype(np.float32), self._options.stop)
+        return np.asarray(np.sum(parts, axis=0) + self.constant * vector.sum())
+
+    def solve(self, noise: np.ndarray, tol: float) -> bool:
+        """Goes on from the last `alpha`, until the residuals' root mean square is `tol`. Returns whether it got there.
+
+        Rounding in float32 would spoil the usual short recurrence, so each direction is made conjugate to all others.
+        """
+        noise = noise + _NUGGET * self._approximation.diagonal
+        precondition = self._approximation.inverse(noise)
+        earlier: list[tuple[np.ndarray, np.ndarray]] = []
+        for _ in range(_MOST_STEPS):
+            residuals = self._y - self._fitted - noise * self.alpha
+            if math.sqrt(np.average(np.square(residuals), weights=1 / noise)) <= tol:
+                return True
+            direction = precondition(residuals)
+            for other, image in earlier:
+                direction -= (image @ direction) * other
+            direction = direction.astype(np.float32).astype(float)
+            moved = self._times(direction)
+            image = moved + noise * direction
+            curvature = direction @ image
+            if not math.isfinite(curvature):
+                raise NotFiniteError
+            if curvature <= 0:
+                raise _IndefiniteError
+            step = direction @ residuals / curvature
+            self.alpha += step * direction
+            self._fitted += step * moved
+            earlier.append((direction, image / curvature))
+        return False
+
+    def values_at(self, others: np.ndarray) -> np.ndarray:
+        """K·α at other rows of the Gram matrix."""
+        count = len(self._rows)
+        blocks = GramBlocks(self._gram.among(np.r_[self._rows, others]))
+        parts = cut(range(count, count + len(others)), _SIDE)
+        alpha = self.alpha.astype(np.float32)
+        values = self._options.local.map(blocks.times, parts, alpha, self._options.stop)
+        return np.concatenate([np.empty(0), *values])
