@@ -30,7 +30,7 @@ lint: .venv/.development
 
 benchmarks: .venv/.product
 	$(INSTALL) --group benchmarks
-	for script in engine startup reading papers forecast planted wide scale quality; do $(BIN)/python benchmarks/$$script.py $(DATA) || exit; done
+	for script in engine startup reading papers forecast planted wide scale solvers medium quality; do $(BIN)/python benchmarks/$$script.py $(DATA) || exit; done
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,6 @@
 """Large tables and prediction, one thread each.
 
-python benchmarks/scale.py DATA_FOLDER [bank] [caravan] [ijcnn1] [a9a] [simulated] [wide] [prediction]
+python benchmarks/scale.py DATA_FOLDER [bank] [caravan] [ijcnn1] [a9a] [simulated] [scoring] [wide] [prediction]
 """
 
 import resource
@@ -20,14 +20,27 @@ from threadpoolctl import threadpool_limits
 
 from kernevo import EvolvedSVC, cross_val_decision, read_table
 from protocol import preprocessor, split
+from release import run_with_release
 from timing import geometric_mean, seconds, verdict
 
+SEEDS = (0, 1, 2)
+RELEASE_SCORING = Path(".cache/scoring-release.txt")
 
-def fitted(X, y, **settings):
-    model = EvolvedSVC(random_state=0, n_jobs=1, **settings)
+
+def fitted(X, y, seed=0, **settings):
+    model = EvolvedSVC(random_state=seed, n_jobs=1, **settings)
     taken = seconds(partial(model.fit, X, y))
     print(f"  {len(y):,} rows in {taken:.1f} s: {model.kernel_}, C = {model.C_}", flush=True)
     return model, taken
+
+
+def mean_of_seeds(name, X, y, score, least):
+    """Prints the mean score, and gives the mean seconds of a fit."""
+    fits = [fitted(X, y, seed) for seed in SEEDS]
+    scores = [score(model) for model, _ in fits]
+    print("  each seed:", np.round(scores, 4))
+    verdict(name, np.mean(scores), least=least)
+    return np.mean([taken for _, taken in fits])
 
 
 def peak_gib():
@@ -44,8 +57,9 @@ def bank(data):
     X = pd.read_csv(data / "marketing" / "bank-full.csv.gz", sep=";").drop(columns="duration")
     y = X.pop("y")
     X, X_test, y, y_test = train_test_split(X, y, test_size=0.25, stratify=y, random_state=0)
-    model, taken = fitted(X, y)
-    verdict("bank-full, ROC AUC", roc_auc_score(y_test, model.predict_proba(X_test)[:, 1]), least=0.80)
+    taken = mean_of_seeds(
+        "bank-full, ROC AUC", X, y, lambda model: roc_auc_score(y_test, model.predict_proba(X_test)[:, 1]), least=0.80
+    )
     verdict(
         "bank-full, time in SVC fits", taken / seconds(partial(SVC().fit, preprocessor(X).fit_transform(X), y)), most=3
     )
@@ -53,20 +67,22 @@ def bank(data):
 
 def caravan(data):
     X, y = read_table(data / "marketing" / "coil2000-caravan.csv.gz", "CARAVAN")
-    model, _ = fitted(X[:5822], y[:5822])
-    top = np.argsort(-model.predict_proba(X[5822:])[:, list(model.classes_).index("insurance")])[:800]
-    verdict("coil2000-caravan, buyers in the top 800", (y[5822:][top] == "insurance").sum(), least=115)
+
+    def buyers(model):
+        top = np.argsort(-model.predict_proba(X[5822:])[:, list(model.classes_).index("insurance")])[:800]
+        return (y[5822:][top] == "insurance").sum()
+
+    mean_of_seeds("coil2000-caravan, buyers in the top 800", X[:5822], y[:5822], buyers, least=115)
 
 
 def ijcnn1(data):
     X, y, X_test, y_test = libsvm_pair(data, "ijcnn1")
-    verdict("ijcnn1, accuracy", fitted(X, y)[0].score(X_test, y_test), least=0.987)
+    mean_of_seeds("ijcnn1, accuracy", X, y, lambda model: model.score(X_test, y_test), least=0.987)
 
 
 def a9a(data):
     X, y, X_test, y_test = libsvm_pair(data, "a9a")
-    model, taken = fitted(X, y)
-    verdict("a9a, accuracy", model.score(X_test, y_test), least=0.85)
+    taken = mean_of_seeds("a9a, accuracy", X, y, lambda model: model.score(X_test, y_test), least=0.85)
     peer = min(seconds(partial(SVC().fit, rows, y)) for rows in (X, X.toarray()))
     verdict("a9a, time in SVC fits", taken / peer, most=3)
 
@@ -86,13 +102,31 @@ def customers(count, seed):
 
 
 def simulated(data):
-    (_, small), (model, large) = (fitted(*customers(count, 1)[:2]) for count in (30_000, 300_000))
+    (_, small), (model, large) = (fitted(*customers(count, 1)[:2]) for count in (100_000, 1_000_000))
     X, y, logit = customers(100_000, 2)
     probability = model.predict_proba(X)[:, 1]
     print(f"  ROC AUC {roc_auc_score(y, probability):.3f}; the true model's is {roc_auc_score(y, logit):.3f}")
-    verdict("300,000 rows, time over that of 30,000", large / small, most=10)
-    verdict("300,000 rows, error of the mean probability", abs(probability.mean() / y.mean() - 1), most=0.1)
-    verdict("300,000 rows, peak GiB", peak_gib(), most=4)
+    verdict("1,000,000 rows, time over that of 100,000", large / small, most=12)
+    verdict("1,000,000 rows, error of the mean probability", abs(probability.mean() / y.mean() - 1), most=0.1)
+    verdict("1,000,000 rows, peak GiB", peak_gib(), most=6)
+
+
+def seconds_to_score():
+    model, _ = fitted(*customers(100_000, 1)[:2])
+    return seconds(partial(model.predict_proba, customers(100_000, 2)[0]), 2)
+
+
+def release_scoring(data):
+    RELEASE_SCORING.write_text(str(seconds_to_score()))
+
+
+def scoring(data):
+    """On the simulated table, which is noisy. The release's time is kept in .cache."""
+    if not RELEASE_SCORING.exists():
+        run_with_release(__file__, data, "release_scoring")
+    own = seconds_to_score()
+    print(f"  100,000 rows scored in {own:.1f} s")
+    verdict("Scoring, time over the release's", own / float(RELEASE_SCORING.read_text()), most=1)
 
 
 def wide(data):
@@ -122,8 +156,9 @@ def prediction(data):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (bank, caravan, ijcnn1, a9a, simulated, wide, prediction)}
+    parts = {part.__name__: part for part in (bank, caravan, ijcnn1, a9a, simulated, scoring, wide, prediction)}
     chosen = sys.argv[2:] or list(parts)
+    parts["release_scoring"] = release_scoring
     if len(chosen) > 1:  # a process for each, so that each has its own peak memory
         for name in chosen:
             subprocess.run([sys.executable, __file__, sys.argv[1], name], check=True)

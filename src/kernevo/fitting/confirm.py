@@ -83,17 +83,22 @@ def _finalists(search: Search, configuration: Configuration, context: Context) -
             pool = blend_pool(search, formula)
             members = weighted(search, pool, _FINALISTS_FROM_THE_BLEND, stop)
             best = list(dict.fromkeys([*members, *pool]))[:_FINALISTS]
-    without_metric = [candidate for candidate in distinct(search) if not candidate.kernel.has_metric]
-    return list(dict.fromkeys([*best, *without_metric[:_FINALISTS_WITHOUT_A_METRIC]]))
+    return list(dict.fromkeys([*best, *_without_metric(search)[:_FINALISTS_WITHOUT_A_METRIC]]))
 
 
 def best_blended(search: Search, most: int, configuration: Configuration, context: Context) -> list[Candidate]:
-    """The best candidate, and those that add most to it in a blend."""
+    """The best candidate, those that add most to it in a blend, and for classes the best that has no metric."""
     assert search.best
     if configuration.ensemble_size == 1:
         return [search.best]
     with Stop(context.deadline_after(_BLENDING_SHARE)) as stop:
-        return list(weighted(search, blend_pool(search, search.best), most, stop))
+        members = weighted(search, blend_pool(search, search.best), most, stop)
+    plain = _without_metric(search)[:1] if search.objective.data.n_classes else []
+    return list(dict.fromkeys([*members, *plain]))
+
+
+def _without_metric(search: Search) -> list[Candidate]:
+    return [candidate for candidate in distinct(search) if not candidate.kernel.has_metric]
 
 
 def _refined(finalists: list[Candidate], confirmation: Search, strategy: Strategy) -> Proposals:

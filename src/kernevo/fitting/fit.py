@@ -187,9 +187,9 @@ class _Fitter:
 
     def _solve(self, data: TrainingData, split: Folds | None, is_exact: bool, options: SolverOptions) -> BlendFit:
         blend = self.winners.blend
-        train = data if split is None else data[split.train[0]]
+        train = np.arange(len(data)) if split is None else np.flatnonzero(split.train[0])
         kernels = [self.winners.best.kernel, *(member.kernel for member in blend)]
-        embeddings = learn_embeddings(train, kernels, options.threads)
+        embeddings = learn_embeddings(data, train, kernels, options.threads)
         solver = self.solvers.exact if is_exact else self.solvers.nystrom(self._is_hurried)
         return fit_blend(data, solver, blend, embeddings, options, split)
 

@@ -27,7 +27,7 @@ LARGE_ROWS = 6_000
 _PARTS = 5  # of the rows, of which one validates
 _CONFIRMING_ROWS = 15_000
 _POOL_CELLS = 2**24
-_FINALISTS = 2  # of the search's
+_FINALISTS_OF_CLASSES = 2  # from the search's blend. For numbers its best is guard enough
 _MOST_STEPS = 3
 _LEAST_GAIN = 0.005  # of the loss, for a step to be followed by another
 # Shares of the time that is left.
@@ -52,7 +52,8 @@ def confirm_large_table(
     rows = even_draw(data.strata, n_rows, context.rng("confirmation"))
     if not split.among(rows).is_usable.all():
         return None
-    finalists = [candidate.proposal for candidate in confirm.best_blended(search, _FINALISTS, configuration, context)]
+    n_finalists = _FINALISTS_OF_CLASSES if data.n_classes else 1
+    finalists = [candidate.proposal for candidate in confirm.best_blended(search, n_finalists, configuration, context)]
     search.objective = search.objective.without_caches()
     found = _found(data, split, search, configuration, context)
     if found.does_time_matter and not data.n_classes:  # a kernel on all columns may win one split, and lose the trend
@@ -67,6 +68,7 @@ def confirm_large_table(
         data=data.at_true_rate(rows),
         folds=split.among(rows),
         solver=solver,
+        keeps_distances=False,
         iterations=configuration.rules.steps * len(rows) * MORE_ITERATIONS_WHEN_TUNED,
     )
     confirmation = Search(objective, context.executor)

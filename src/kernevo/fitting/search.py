@@ -29,6 +29,9 @@ _MOST_SHARE_ON_A_SAMPLE = 0.7
 _LEAST_SHARE_ON_A_SAMPLE = 0.25
 _SHARE_ON_A_LARGE_TABLE = 0.12
 
+_FOLDS_OF_A_LARGE_TABLE = 3
+_CANDIDATES_ON_A_LARGE_TABLE = 96  # given no budget
+
 # A small table still needs so many solver steps.
 _FEWEST_COUNTED_ROWS = 500
 _FEWEST_ITERATIONS = 15_000
@@ -53,11 +56,12 @@ def search(
 ) -> Search:
     """Runs the strategy on a sample of the data, until it, the budget or the user ends it.
 
-    On a table that `is_large` it only finds finalists on all columns, so one split is enough.
+    On a table that `is_large` it only finds finalists on all columns. Those seldom win for numbers, so one split does.
     """
-    objective = _objective(
-        data, sample, None if is_large else configuration.rules.folds, strategy, configuration, context
-    )
+    n_folds = configuration.rules.folds
+    if is_large:
+        n_folds = _FOLDS_OF_A_LARGE_TABLE if data.n_classes else None
+    objective = _objective(data, sample, n_folds, strategy, configuration, context)
     seeds = configuration.seeds
     if context.checkpoint:
         context.checkpoint.match(objective)
@@ -81,6 +85,8 @@ def search(
     if is_large:
         share = _SHARE_ON_A_LARGE_TABLE
     count = strategy.budget(configuration.max_evaluations, configuration.time_limit, len(seeds))
+    if is_large and configuration.may_stop_early:
+        count = _CANDIDATES_ON_A_LARGE_TABLE + len(seeds)
     deadline = time.monotonic() if is_interrupted else context.deadline_after(share)
     result.run(with_C(strategy.propose(setting), configuration.C), Budget(count, deadline))
     result.interrupted |= is_interrupted

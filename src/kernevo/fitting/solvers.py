@@ -22,6 +22,7 @@ FEW_CENTRES = 2_000
 
 _LEAST_SUPPORT_SHARE = 0.05  # an estimate below this is not trusted
 _TRIAL_CENTRES = 1_000
+_TRIAL_PASSES = 15  # a noisy table needs fewer
 # By how much of the log loss, or of the RMSE, the trial's centres may fall short.
 _NEGLIGIBLE_SHORTFALL = 0.004
 _SHORTFALL_THAT_MORE_CENTRES_MEND = 0.025
@@ -70,7 +71,7 @@ def _shortfall(search: Search, context: Context) -> float | None:
         return None
     (exact,) = search.values_of([search.best], Stop())
     trial = replace(objective, solver=Nystrom(formulation, _TRIAL_CENTRES))
-    options = SolverOptions(memory=context.memory, threads=context.threads)
+    options = SolverOptions(iterations=_TRIAL_PASSES, memory=context.memory, threads=context.threads)
     few = trial.evaluator.cross_validate(search.best.proposal, options)
     if exact is None or few.status != Status.CONVERGED:
         return None

@@ -47,6 +47,7 @@ class Objective:
     iterations: int
     mercer: bool = False
     memory: int = 2**30
+    keeps_distances: bool = True  # which pays where many candidates share them
 
     @cached_property
     def validation(self) -> TrainingData:
@@ -76,7 +77,7 @@ class Evaluator:
     def __init__(self, objective: Objective) -> None:
         self.objective = objective.without_caches()  # so that no cycle keeps the caches alive
         data = objective.data
-        memos = Allowance(objective.memory // 2)
+        memos = Allowance(objective.memory // 2 if objective.keeps_distances else 0)
         self._views = data.learner()
         self.learners = [data[train].learner(self._views) for train in objective.folds.train]
         self._shared = Workspace(data.features, self._views.embedding, memos)

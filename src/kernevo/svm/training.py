@@ -8,11 +8,13 @@ import numpy as np
 from kernevo.kernels import Embedding, FittedKernel, Kernel, Space
 from kernevo.machine import in_threads, serial_blas
 from kernevo.model.expansion import Blended, Expansion, Member
-from kernevo.splits import Folds
+from kernevo.splits import Folds, even_draw
 from kernevo.svm.data import TrainingData
 from kernevo.svm.gram import Workspace
 from kernevo.svm.smo import SMO
 from kernevo.svm.solver import Solution, Solver, SolverOptions, Status
+
+_LEARNING_ROWS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +31,23 @@ class BlendFit:
     is_rough: bool = False
 
 
-def learn_embeddings(data: TrainingData, kernels: Sequence[Kernel], threads: int) -> dict[Space, Embedding]:
+def learn_embeddings(
+    data: TrainingData, rows: np.ndarray, kernels: Sequence[Kernel], threads: int
+) -> dict[Space, Embedding]:
+    """From these rows. Of very many a sample serves, but not to count levels."""
     spaces = list(dict.fromkeys(space for kernel in kernels for space in kernel.unlearned))
-    return dict(zip(spaces, in_threads(data.learner().embedding, spaces, threads), strict=True))
+    if len(rows) <= _LEARNING_ROWS:
+        learner = counter = (data if len(rows) == len(data) else data[rows]).learner()
+    else:
+        learner = data.at_true_rate(
+            rows[even_draw(data.strata[rows], _LEARNING_ROWS, np.random.default_rng(0))]
+        ).learner()
+        counter = data.learner()
+
+    def embedding(space: Space) -> Embedding:
+        return (counter if space.as_codes else learner).embedding(space)
+
+    return dict(zip(spaces, in_threads(embedding, spaces, threads), strict=True))
 
 
 def fitted_kernel(kernel: Kernel, data: TrainingData, train: np.ndarray) -> Kernel:
@@ -39,7 +55,7 @@ def fitted_kernel(kernel: Kernel, data: TrainingData, train: np.ndarray) -> Kern
     if not kernel.unlearned:
         return kernel
     with serial_blas():
-        return FittedKernel(kernel, learn_embeddings(data[train], [kernel], threads=1))
+        return FittedKernel(kernel, learn_embeddings(data, np.flatnonzero(train), [kernel], threads=1))
 
 
 def fit_blend(

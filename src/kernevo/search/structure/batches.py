@@ -37,6 +37,7 @@ class Batch:
     weight: np.ndarray
     signs: np.ndarray | None = None
     output: int = 0
+    outlying: float = _OUTLYING
 
     @classmethod
     def of_numbers(cls, columns: Columns, targets: np.ndarray, weight: np.ndarray) -> "Batch":
@@ -56,7 +57,7 @@ class Batch:
         variance = np.maximum(variances - noise, 0)
         if self.signs is None:
             deviations = np.abs(residuals) / np.sqrt(variance + unit / self.weight)
-            excess = np.maximum(1, deviations / _OUTLYING)
+            excess = np.maximum(1, deviations / self.outlying)
             return replace(self, noise=(excess**2 / self.weight).astype(np.float32))
         mean = self.targets - residuals.astype(float)
         spread = np.sqrt(PROBIT_WIDTH**2 + variance)

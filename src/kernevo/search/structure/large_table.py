@@ -1,7 +1,8 @@
 """The search for structure on a large table, at a cost that does not grow with its rows.
 
 One island breeds a short formula on random rows. That formula and a broad one gain the narrow terms that a probe
-of many more rows suggests, and are tuned on neighbourhoods. They need no twins: the table has rows enough to keep some apart, on which they are scored.
+of many more rows suggests, and are tuned on neighbourhoods. They need no twins: the table has rows enough to keep some
+apart, on which they are scored.
 """
 
 from dataclasses import dataclass, replace
@@ -32,14 +33,16 @@ _ISLAND_BATCH_ROWS = 375  # it need not see fine structure
 _ROUNDS_OF_THE_CHAMPION = ((10, 4),)
 _ROUNDS_OF_NUMBERS = ((5, 5), (8, 4), (16, 4))
 _ROUNDS_OF_CLASSES = ((6, 5), (20, 7))
+_SHARE_OF_C_FOR_CLASSES = 0.5  # the SVM weighs a rare class up, which the evidence does not know
+_RETRIES = 3
 _FIRST_REFINEMENTS = 3  # of new batches of classes, whose first targets are far from their last
 
 _PROBED_ROWS = 20_000
 _PROBED_PARTS = 40  # so that their Gram matrices stay in the processor's cache
 _CALIBRATING_SETS = 20
 
-#: The broad formula's terms: a shape for the numbers, a log weight, and a shift of the log rates.
-_BROAD = (("matern", -1.0, -0.3), ("laplace1", -1.0, 0.5), ("laplace2", -2.0, 1.5))
+#: The broad formula's terms: a shape for the numbers, a log weight, and shifts of the log rates of numbers and levels.
+_BROAD = (("matern", -1.0, -0.3, -0.3), ("laplace1", -1.0, 0.5, 1.5), ("laplace2", -2.0, 1.5, 2.5))
 _LOG_WEIGHT_OF_FREQUENCY = -2.0
 
 
@@ -75,7 +78,8 @@ def search_large_table(pool: TrainingData, time_column: str | None, huber_width:
     proposals = []
     for formula in formulas:
         kernel, noise = translator.kernel(formula)
-        proposals.append(Proposal(kernel, rounded(huber_width / (noise * float(np.median(pool.weight))))))
+        C = huber_width / (noise * float(np.median(pool.weight)))
+        proposals.append(Proposal(kernel, rounded(C * _SHARE_OF_C_FOR_CLASSES if pool.n_classes else C)))
     return Found(proposals, does_time_matter=bool(in_time))
 
 
@@ -120,12 +124,14 @@ def _broad_terms(columns: Columns, usable: tuple[int, ...], better_view: str) ->
     categories = tuple(column for column in usable if column in columns.categories)
     numbers = tuple(column for column in usable if column not in categories)
     terms = []
-    for (shape, log_weight, shift), view in zip(_BROAD, (better_view, "rank", other_view), strict=True):
+    for (shape, log_weight, shift, shift_of_levels), view in zip(
+        _BROAD, (better_view, "rank", other_view), strict=True
+    ):
         factors = []
         if numbers:
             factors.append(columns.factor(shape, view, numbers, shift))
         if categories:
-            factors.append(columns.factor("match", CODES, categories, shift))
+            factors.append(columns.factor("match", CODES, categories, shift_of_levels))
         if factors:
             terms.append(Term(log_weight, tuple(factors)))
     if many_levels := tuple(column for column in usable if column in columns.pooled):
@@ -145,6 +151,6 @@ def _tuned(
         if neighbourhoods.pool.n_classes:
             for _ in range(_FIRST_REFINEMENTS):
                 evidence = evidence.refined()
-        evidence = fitted(evidence, steps, stop)
+        evidence = fitted(evidence, steps, stop, _RETRIES)
         formula = evidence.formula
     return pruned(evidence, charge, stop).formula if evidence and evidence.is_sound else formula

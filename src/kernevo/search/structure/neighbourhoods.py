@@ -1,7 +1,7 @@
 """Batches that show a large table at its full density. Random rows are too far apart to show fine structure."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -15,6 +15,7 @@ from kernevo.search.structure.sample import Sample
 _BATCH_ROWS = 480
 _NEIGHBOURHOODS_OF_NUMBERS = 6  # in a batch
 _NEIGHBOURHOODS_OF_CLASSES = 32  # more, since many lie far from the boundary and say nothing
+_OUTLYING = 5.0  # standard deviations: among so many rows, a lesser residual is more often structure than a fault
 _RANDOM_SHARE = 0.25  # of a batch of numbers
 _RANDOM_BATCHES_OF_CLASSES = 0.4  # as a share of all
 
@@ -49,7 +50,7 @@ class Neighbourhoods:
         scattered = self._taken(is_free, is_free, int(_RANDOM_SHARE * _BATCH_ROWS))
         anchors = self.rng.choice(len(pool), _NEIGHBOURHOODS_OF_NUMBERS)
         rows = self.rng.permutation(np.r_[scattered, _around(nearness(anchors), is_free, _BATCH_ROWS - len(scattered))])
-        return Batch.of_numbers(pool.columns[rows], pool.y[rows], pool.weight[rows])
+        return replace(Batch.of_numbers(pool.columns[rows], pool.y[rows], pool.weight[rows]), outlying=_OUTLYING)
 
     def _of_class(self, output: int, nearness: "_Nearness | None", is_free: np.ndarray) -> Batch:
         """Half of the anchors, or of the random rows, are of the class. Each batch has an intercept of its own."""

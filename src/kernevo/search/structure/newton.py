@@ -59,12 +59,16 @@ def log_posterior(evidence: Evidence) -> float:
     return evidence.value + Prior(evidence.formula).log_density(evidence.formula.theta)
 
 
-def tuned(evidence: Evidence, steps: int, stop: Stop, goal: float = -math.inf) -> Evidence:
-    """The best of at most so many steps. It gives up early where the log posterior has no hope of reaching `goal`."""
+def tuned(evidence: Evidence, steps: int, stop: Stop, goal: float = -math.inf, retries: int = 0) -> Evidence:
+    """The best of at most so many steps. It gives up early where the log posterior has no hope of reaching `goal`.
+
+    So many `retries` after a failed step do not count.
+    """
     prior = Prior(evidence.formula)
     damping = _FIRST_DAMPING
-    for count in range(steps):
-        if stop.is_set or not evidence.is_sound:
+    failures = 0
+    for count in range(steps + retries):
+        if stop.is_set or not evidence.is_sound or count - min(failures, retries) >= steps:
             break
         theta = evidence.formula.theta
         reached = evidence.value + prior.log_density(theta)
@@ -80,11 +84,15 @@ def tuned(evidence: Evidence, steps: int, stop: Stop, goal: float = -math.inf) -
             damping *= _DAMPING_DECAY
         else:
             damping = _DAMPING_GROWTH * max(damping, 1)
+            failures += 1
     return evidence
 
 
-def fitted(evidence: Evidence, steps: int, stop: Stop) -> Evidence:
-    """As `tuned`, with the batches refined on the way: those of classes before each step, and those of numbers once."""
+def fitted(evidence: Evidence, steps: int, stop: Stop, retries: int = 0) -> Evidence:
+    """As `tuned`, with the batches refined on the way: those of classes before each step, and those of numbers once.
+
+    A step on classes starts undamped, and so may need `retries`. Where even those do not move, it ends.
+    """
     if evidence.batches[0].signs is None:
         if steps < 2:
             return tuned(evidence, steps, stop)
@@ -92,7 +100,10 @@ def fitted(evidence: Evidence, steps: int, stop: Stop) -> Evidence:
     for _ in range(steps):
         if stop.is_set:
             break
-        evidence = tuned(evidence.refined(), 1, stop)
+        refined = evidence.refined()
+        evidence = tuned(refined, 1, stop, retries=retries)
+        if retries and evidence is refined:
+            break
     return evidence
 
 

@@ -3,6 +3,7 @@
 The tiles, and the order of every sum over them, depend only on the number of rows. Keeping a tile changes no result.
 """
 
+import threading
 import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,7 +12,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from kernevo.machine import memory_bytes
-from kernevo.svm.buffers import Allowance, aligned, padded
+from kernevo.svm.buffers import aligned, padded
 from kernevo.svm.gram import Gram
 from kernevo.svm.native.lanes import FLOAT_BYTES
 from kernevo.svm.program import Program
@@ -22,16 +23,30 @@ _TILE_CELLS = 2**18
 _WINDOW = 1024  # columns that are made at once: the machine's registers then stay in the first cache
 
 
-class TileMemory(Allowance):
-    """What one solve's tiles may take in each process. Its copies on a worker share one allowance."""
+class TileMemory:
+    """What one solve's tiles may take in each process. Its copies on a worker are one.
+
+    It is a single allocation, which goes back to the system whole. Pages that are never lent take no memory.
+    """
 
     def __init__(self, size: int) -> None:
-        super().__init__(size)
-        self._size = size
+        self._size = max(size, 0)
         self._name = uuid.uuid4().hex
+        self._left: np.ndarray | None = None
+        self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Callable[..., "TileMemory"], tuple[str, int]]:
         return _on_this_machine, (self._name, self._size)
+
+    def lend(self, height: int, width: int) -> np.ndarray | None:
+        """Room for a block, for good; or None if too little is left."""
+        with self._lock:
+            if self._left is None:
+                self._left = aligned(self._size // FLOAT_BYTES)
+            if height * width > len(self._left):
+                return None
+            block, self._left = np.split(self._left, [height * width])
+        return block.reshape(height, width)
 
 
 _received: WeakValueDictionary[str, TileMemory] = WeakValueDictionary()
@@ -63,15 +78,17 @@ class GramBlocks:
         height = max(1, _TILE_CELLS // width)
         block = self._kept.get((rows, columns))
         is_made = block is not None
-        is_kept = is_made or bool(may_keep and self._memory and self._memory.take(FLOAT_BYTES * len(rows) * width))
+        if block is None and may_keep and self._memory:
+            block = self._memory.lend(len(rows), width)
+        is_kept = block is not None
         if block is None:
-            block = aligned(len(rows) if is_kept else min(height, len(rows)), width)
-            program = self._gram.program
+            block = aligned(min(height, len(rows)), width)
+        program = None if is_made else self._gram.program
         for start in range(0, len(rows), height):
             check(stop)
             places = slice(start, min(start + height, len(rows)))
             tile = block[places] if is_kept else block[: places.stop - start]
-            if not is_made:
+            if program:
                 _fill(tile, program, rows[places], columns)
             yield places, tile[:, : len(columns)]
         if is_kept:

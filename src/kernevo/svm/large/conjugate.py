@@ -16,6 +16,7 @@ from kernevo.svm.gram import Gram
 from kernevo.svm.large.blocks import GramBlocks, TileMemory, cut
 from kernevo.svm.large.preconditioner import Approximation
 from kernevo.svm.large.whitening import NotFiniteError
+from kernevo.svm.native.lanes import FLOAT_BYTES
 from kernevo.svm.solver import CrossValidation, Solution, SolverOptions, Status
 from kernevo.svm.stopping import Stop
 from kernevo.svm.workers import StoppedError
@@ -120,7 +121,9 @@ class _System:
         options.show(f"preparing {len(rows):,} rows")
         self._approximation = Approximation(gram, rows, options)
         self.constant = self._approximation.constant
-        blocks = GramBlocks(gram.among(rows), TileMemory(options.memory))
+        all_tiles = FLOAT_BYTES * len(rows) * (len(rows) + 2 * _SIDE) // 2
+        memory = TileMemory(min(all_tiles, options.memory - self._approximation.bytes))
+        blocks = GramBlocks(gram.among(rows), memory)
         bands = cut(range(len(rows)), _SIDE)
         self._shares = [_Share(blocks, bands[first::_SHARES]) for first in range(min(_SHARES, len(bands)))]
         self.alpha = np.zeros(len(rows))

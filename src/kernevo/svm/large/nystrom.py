@@ -14,11 +14,13 @@ import numpy as np
 from scipy import linalg, optimize
 
 from kernevo.splits import Folds, even_order
+from kernevo.svm.buffers import padded
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Gram
 from kernevo.svm.large.blocks import GramBlocks, TileMemory, cut
 from kernevo.svm.large.whitening import NotFiniteError, cholesky, inverse_factor, whitened
+from kernevo.svm.native.lanes import FLOAT_BYTES
 from kernevo.svm.solver import CrossValidation, Solution, SolverOptions, Status
 from kernevo.svm.stopping import Stop
 from kernevo.svm.workers import LocalWorkers, StoppedError
@@ -27,6 +29,8 @@ _FEWER_CENTRES = 4  # times, in the first solution
 _BLOCKS = 16  # of rows, as far as these bounds on their size allow
 _FEWEST_BLOCK_ROWS = 2_048
 _MOST_BLOCK_ROWS = 8_192
+
+_BYTES_A_PAIR_OF_CENTRES = 36  # the two factors, and the copies that making them takes
 
 _HESSIAN_ROWS_A_CENTRE = 6
 _IDLE_CURVATURE = 0.03  # of a row outside the margin, which may yet enter it
@@ -171,7 +175,8 @@ class _Primal:
         self._options = options
         self._rows = np.flatnonzero(loss.weights.any(axis=1))
         self._loss = loss
-        memory = TileMemory(options.memory)
+        all_tiles = FLOAT_BYTES * len(self._rows) * padded(len(centres))
+        memory = TileMemory(min(all_tiles, options.memory - _BYTES_A_PAIR_OF_CENTRES * len(centres) ** 2))
         size = int(np.clip(math.ceil(len(self._rows) / _BLOCKS), _FEWEST_BLOCK_ROWS, _MOST_BLOCK_ROWS))
         parts = [self._rows[part.start : part.stop] for part in cut(range(len(self._rows)), size)]
         self._blocks = [_Block(self._after_centres(rows, memory), len(centres), loss[rows]) for rows in parts]
@@ -236,7 +241,7 @@ class _Primal:
             self._note(parameters, value)
             return value, _solved(hessian_factor, gradient).ravel()
 
-        return _minimised(objective, start.size, least_gain)
+        return _minimised(objective, start.size, least_gain, min(options.iterations or _MOST_PASSES, _MOST_PASSES))
 
     def _note(self, parameters: np.ndarray, value: float) -> None:
         self.passes += 1
@@ -273,7 +278,9 @@ def _solved(factor: np.ndarray, vectors: np.ndarray, transposed: bool = False) -
     return np.asarray(linalg.solve_triangular(factor, vectors, int(transposed), lower=True, check_finite=False))
 
 
-def _minimised(objective: Callable[[np.ndarray], tuple[float, np.ndarray]], size: int, least_gain: float) -> bool:
+def _minimised(
+    objective: Callable[[np.ndarray], tuple[float, np.ndarray]], size: int, least_gain: float, most_passes: int
+) -> bool:
     """Runs L-BFGS from 0. Its first step has length 1, so the coordinates are scaled to make that Newton's step."""
     first_value, first_gradient = objective(np.zeros(size))
     unit = float(np.linalg.norm(first_gradient))
@@ -284,6 +291,6 @@ def _minimised(objective: Callable[[np.ndarray], tuple[float, np.ndarray]], size
         value, gradient = objective(unit * step) if step.any() else (first_value, first_gradient)
         return value / (least_gain * first_value), gradient * unit / (least_gain * first_value)
 
-    settings = {"ftol": least_gain, "gtol": 0, "maxfun": _MOST_PASSES, "maxls": 5}
+    settings = {"ftol": least_gain, "gtol": 0, "maxfun": most_passes, "maxls": 5}
     result = optimize.minimize(scaled, np.zeros(size), jac=True, method="L-BFGS-B", options=settings)
-    return bool(result.nfev < _MOST_PASSES)
+    return bool(result.nfev < most_passes)

@@ -55,6 +55,11 @@ class Approximation:
         self._leaves = _leaves(self._features[:, :_SPLITTING_FEATURES], np.arange(len(rows)), n_leaves)
         self._remainders = options.local.map(remainder, self._leaves, None, options.stop)
 
+    @property
+    def bytes(self) -> int:
+        """With the factors of one inverse."""
+        return int(self._features.nbytes + 2 * sum(remainder.nbytes for remainder in self._remainders))
+
     def inverse(self, noise: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         """What multiplies a vector by the inverse of the approximation plus diag(noise)."""
         options = self._options
