@@ -41,8 +41,8 @@ def formula_with(shape, view, columns):
     if shape == "periodic":
         factor = replace(columns.factor(shape, view, (JOINED,)), period=365.25)
     else:
-        factor = columns.factor(shape, view, (AGE, INCOME, PLAN))
-        factor = replace(factor, log_rates=tuple(np.add(factor.log_rates, [0.4, -0.5, 0.1])))
+        factor = columns.factor(shape, view, (REGION, PLAN) if shape == "match" else (AGE, INCOME, PLAN))
+        factor = replace(factor, log_rates=tuple(np.add(factor.log_rates, [0.4, -0.5, 0.1][: len(factor.columns)])))
     other = columns.factor("rbf", "standard", (REGION, AGE))
     return Formula((Term(-0.3, (factor,)), Term(-1.2, (factor.shifted(0.3), other))), LOG_NOISE)
 
