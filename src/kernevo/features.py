@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, TypeAlias, TypeGuard
 
 import numpy as np
@@ -39,7 +39,8 @@ class Block:
 
     A number or a date has its value at `value_place`, unless it never varied in training. In the column's own units,
     which for a date are days, that value is `centre` + `scale` times what the matrix holds. A category has its level's
-    number at `code_place` among the codes, and `pools_levels` if some of them share a place in the matrix.
+    number at `code_place` among the codes, and `pools_levels` if some of them share a place in the matrix. Its
+    `counts`, where they are known, follow the codes: each level's rows in the whole training table.
     """
 
     name: str
@@ -50,6 +51,7 @@ class Block:
     scale: float = 1.0
     code_place: int | None = None
     pools_levels: bool = False
+    counts: tuple[int, ...] = field(default=(), repr=False)
 
 
 class Blocks:

@@ -73,6 +73,14 @@ def test_levels_that_say_nothing_do_not_flatter_the_score():
     assert EvolvedSVC(kernel="match(town)", random_state=0).fit(X, noise).best_score_ < -0.68
 
 
+def test_a_levels_frequency_does_not_tell_the_label_by_the_weight_of_its_class():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"shop": [f"S{k}" for k in rng.integers(500, size=1000)]})
+    noise = rng.random(1000) < 0.15
+    model = EvolvedSVC(kernel="rbf(shop, view=frequency)", scoring="roc_auc", C=1, random_state=0)
+    assert model.fit(X, noise, sample_weight=np.where(noise, 6, 1)).best_score_ < 0.58
+
+
 def test_an_unseen_level_gets_about_the_mean_effect(model):
     X, _ = towns(300, 9)
     with pytest.warns(UserWarning, match="'town'"):

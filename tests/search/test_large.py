@@ -15,7 +15,7 @@ from kernevo.fitting import confirm, fit, large_table, pipeline, solvers
 from kernevo.search.progress import Progress
 from kernevo.search.structure import large_table as structure
 from kernevo.search.structure import neighbourhoods
-from kernevo.strategies import Auto
+from kernevo.strategies import Auto, Random
 from kernevo.svm.large import nystrom
 
 pytestmark = pytest.mark.filterwarnings(
@@ -89,6 +89,12 @@ def test_a_thousand_levels_are_used_whole():
     model = quick(EvolvedSVR).fit(X[:6000], y[:6000])
     with pytest.warns(KernevoWarning, match="'shop'"):
         assert r2_score(y[6000:], model.predict(X[6000:])) > 0.9
+
+
+def test_the_blind_search_is_not_led_to_fine_structure():
+    X, y = ripples(3000, 0)
+    model = EvolvedSVR(Random(rows=400), max_evaluations=20, random_state=0).fit(X, y)
+    assert 0.15 < -model.best_score_ < 0.4
 
 
 @pytest.mark.parametrize("method", ["grid", "auto"])

@@ -1,6 +1,7 @@
 """The solvers for many rows, against SMO and against their problems written out in NumPy."""
 
 import pickle
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.linear_model import Ridge
 
 from kernevo import parse_kernel
 from kernevo.features import Features
+from kernevo.model.expansion import Blended
 from kernevo.splits import Folds
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
@@ -22,6 +24,7 @@ from kernevo.svm.large.nystrom import Nystrom
 from kernevo.svm.smo import SMO
 from kernevo.svm.solver import SolverOptions, Status
 from kernevo.svm.stopping import Stop
+from kernevo.svm.training import fit_blend
 
 KERNEL = parse_kernel("laplace(gamma=0.5, p=2) + 0.1 * linear()")
 NUMBERS = Formulation(np.empty(0), epsilon=0, huber_width=1.0)
@@ -126,7 +129,16 @@ def test_validation_rows_lend_no_label(solver):
     first, second = (solver.cross_validate(gram, rows, folds, 10, SolverOptions()).values for rows in (data, changed))
     np.testing.assert_array_equal(first, second)
     assert np.std(first[:, 0] - data.y[folds.validation_rows]) < 0.5
-    np.testing.assert_allclose(solver.fit(gram, data, 10, SolverOptions(), folds).twin_values, first, atol=0.05)
+    twins = [solver.fit(gram, rows, 10, SolverOptions(), folds).twin_values for rows in (data, changed)]
+    assert np.abs(twins[0] - first).mean() < 0.15
+    assert np.abs(twins[1] - first).mean() < 0.5
+
+
+def test_a_twin_that_leaves_out_the_latest_rows_leaves_the_model_centres_among_them():
+    data, gram = problem(4, 0, 600)
+    latest = np.arange(600) >= 480
+    solution = Nystrom(NUMBERS, 90).fit(gram, data, 10, SolverOptions(), Folds.holding_out(latest))
+    assert np.count_nonzero(solution.coefficients[latest]) > 8
 
 
 @SOLVERS
@@ -166,6 +178,20 @@ def test_centres_take_the_hinge_loss_and_an_indefinite_kernel():
     gram = gram_on(parse_kernel("sigmoid(gamma=0.5, coef0=-1)"), data.features)
     solution = Nystrom(Formulation(np.ones(2)), 100).fit(gram, data, 1, SolverOptions())
     assert np.mean((values_of(solution, gram)[:, 0] > 0) == data.y) > 0.8
+
+
+def test_each_member_of_a_blend_gets_its_share_of_the_time():
+    data, _ = problem(9, 0, 900)
+    blend = [Blended(KERNEL, C, 0.5) for C in (3, 10)]
+
+    def dawdle(doing):
+        if doing.endswith("on 200 centres"):
+            time.sleep(0.5)
+
+    with Stop(time.monotonic() + 2) as stop:
+        fitted = fit_blend(data, Nystrom(NUMBERS, 200), blend, {}, SolverOptions(stop=stop, show=dawdle), None)
+    assert fitted.statuses == [Status.CONVERGED] * 2
+    assert fitted.is_rough
 
 
 def test_a_pickled_part_has_only_its_own_rows():

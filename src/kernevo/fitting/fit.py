@@ -226,6 +226,6 @@ def _note_on_centres(rows: int, fitted: BlendFit, stop: Stop) -> str:
         "of them as support vectors (Nyström centres)."
     )
     if fitted.is_rough:
-        cause = "The time limit (--time)" if stop.is_set else "The cap on passes over the rows"
+        cause = "The time limit (--time)" if stop.deadline else "The cap on passes over the rows"
         note += f" {cause} ended its fit before it had converged."
     return note

@@ -12,6 +12,7 @@ from kernevo.fitting.search import with_C
 from kernevo.search.candidates import Proposal, loss_of, ranked
 from kernevo.search.evaluator import MORE_ITERATIONS_WHEN_TUNED
 from kernevo.search.loop import Budget, Proposals, Search
+from kernevo.search.methods.auto import Random
 from kernevo.search.methods.base import Strategy
 from kernevo.search.pacing import affords_neighbourhoods
 from kernevo.search.structure.large_table import POOL_ROWS, Found, search_large_table
@@ -89,8 +90,9 @@ def _found(data: TrainingData, split: Folds, search: Search, configuration: Conf
     pool = data[train[even_draw(data.strata[train], most, context.rng("pool"))]]
     huber_width = search.objective.solver.formulation.huber_width
     seed = int(context.rng("neighbourhoods").integers(2**32))
+    is_blind = isinstance(configuration.strategy, Random)
     with Stop(context.deadline_after(_TUNING_SHARE)) as stop:
-        return search_large_table(pool, configuration.time_column, huber_width, seed, stop)
+        return search_large_table(pool, configuration.time_column, huber_width, seed, stop, is_blind)
 
 
 def _refined(tuned: list[Proposal], finalists: list[Proposal], strategy: Strategy, has_classes: bool) -> Proposals:
@@ -102,7 +104,7 @@ def _refined(tuned: list[Proposal], finalists: list[Proposal], strategy: Strateg
     if not candidates:
         return
     best = candidates[0]
-    is_tuned = best.proposal.key in [proposal.key for proposal in tuned]
+    is_tuned = best.kernel in [proposal.kernel for proposal in tuned]
     if is_tuned and not has_classes:
         return
     for way in reversed(range(len(strategy.refinements(best.proposal)))):

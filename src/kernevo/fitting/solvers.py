@@ -8,6 +8,7 @@ from kernevo.fitting.configuration import Context
 from kernevo.fitting.select import Winners
 from kernevo.search.blending import row_losses
 from kernevo.search.loop import Search
+from kernevo.svm.large.conjugate import ConjugateGradients
 from kernevo.svm.large.nystrom import Nystrom
 from kernevo.svm.solver import Solver, SolverOptions, Status
 from kernevo.svm.stopping import Stop
@@ -57,7 +58,8 @@ class Solvers:
 
 def solvers_for(search: Search, winners: Winners, context: Context, is_large: bool) -> Solvers:
     """From the last search. That of a large table has one split, on which its best kernel is tried on a few centres."""
-    solvers = Solvers(search.objective.solver, winners.support_share)
+    exact = search.objective.solver
+    solvers = Solvers(exact, 1.0 if isinstance(exact, ConjugateGradients) else winners.support_share)
     if not is_large or search.interrupted or context.deadline is not None:
         return solvers
     return replace(solvers, shortfall=_shortfall(search, context))

@@ -103,6 +103,8 @@ def describe(term: Kernel, facts: TermFacts) -> str:
         return _other(term, facts)
     if all(atom.view == "frequency" for atom in atoms):
         return f"An effect of how common the row's {_listed(facts.columns_of(term))} is"
+    if all(type(atom) is Match for atom in atoms):
+        return _levels(atoms, facts.columns_of(term))
     if _are_levels(facts.columns_of(term), facts) and not _is_one_line(atoms, facts):
         return _levels(atoms, facts.columns_of(term))
     for form in _LEADING_FORMS:

@@ -110,16 +110,21 @@ class Learner:
         return replace(embedding, centre=centre, projection=scale)
 
     def _frequencies(self, space: Space, codes: np.ndarray, unscaled: Embedding) -> Embedding:
-        """Each code becomes the log of its rows' weight. A level that these rows lack counts as one light row."""
-        for block in self._features.coded_blocks(space.columns):
+        """Each code becomes the log of its level's rows. A level with none counts as one.
+
+        The count is the whole table's, and unweighted: in a sample that was drawn or weighted by class, it would tell a
+        rare level's label.
+        """
+        counts = []
+        for block, own in zip(self._features.coded_blocks(space.columns), codes.T, strict=True):
             if block.type != "category":
                 raise InputError(f"view=frequency counts the levels of a category, and {quoted(block.name)} is none.")
-        knots = np.arange(-1, codes.max() + 2)
-        counts = [np.bincount(column.astype(int) + 1, self._weight, len(knots)) for column in codes.T]
-        heights = np.log(np.maximum(counts, self._weight[self._weight > 0].min()))
-        return replace(
-            unscaled, warped=np.arange(len(heights)), knots=np.tile(knots, (len(heights), 1)), heights=heights
-        )
+            counts.append(block.counts or np.bincount(own[own >= 0].astype(int)))
+        knots = np.arange(-1.0, max(map(len, counts)) + 1)
+        heights = np.zeros((len(counts), len(knots)))
+        for height, count in zip(heights, counts, strict=True):
+            height[1 : 1 + len(count)] = np.log(np.maximum(count, 1))
+        return replace(unscaled, warped=np.arange(len(counts)), knots=np.tile(knots, (len(counts), 1)), heights=heights)
 
     def _metric(self, space: Space) -> Embedding:
         if self._targets is None:

@@ -67,7 +67,7 @@ def write_model(model: ModelParts, path: PathLike) -> None:
         "schema": asdict(model.schema),
         "encoder": {
             "waves": [vars(wave) for wave in encoder.waves],
-            "levels": [vars(levels) for levels in encoder.levels],
+            "levels": [{"column": each.column, "kept": each.kept, "pooled": each.pooled} for each in encoder.levels],
             "sparse": encoder.sparse,
             "fences": [_fence_record(place, fence) for place, fence in encoder.fences.items()],
         },

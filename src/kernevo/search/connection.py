@@ -55,11 +55,13 @@ class Job(Generic[_Shared, _Item, _Result]):
         self.version = __version__
         self._size = 0
 
-    def pickled(self) -> bytes:
+    def __getstate__(self) -> dict[str, Any]:
         import cloudpickle
 
-        self._size = len(cloudpickle.dumps(self.shared))
-        return bytes(cloudpickle.dumps(self))
+        return vars(self) | {"shared": cloudpickle.dumps(self.shared)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, shared=pickle.loads(state["shared"]), _size=len(state["shared"]))
 
     def __sizeof__(self) -> int:
         """On a worker, the bytes that were sent. Dask takes a task to its input only if that is large."""
@@ -216,10 +218,12 @@ class Connection:
 
         Scattered data would die with its worker, and make no adaptive cluster grow.
         """
+        import cloudpickle
+
         if job not in self._remote_jobs:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
-                self._remote_jobs[job] = self.client.submit(pickle.loads, job.pickled(), pure=False)
+                self._remote_jobs[job] = self.client.submit(pickle.loads, cloudpickle.dumps(job), pure=False)
         return self._remote_jobs[job]
 
 

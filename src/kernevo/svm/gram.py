@@ -121,20 +121,24 @@ class _GramAmong:
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return _GramAmong, (self._kernel, self._embeddings, self._features[self._rows], np.arange(len(self._rows)))
 
-    def _whole(self) -> Gram:
-        return Workspace(self._features[self._rows], self._embeddings.__getitem__).gram(self._kernel)
+    def _workspace(self) -> Workspace:
+        return Workspace(self._features[self._rows], self._embeddings.__getitem__)
 
     @property
     def program(self) -> Program:
         with self._lock:
-            program = self._program or self._whole().program
+            if self._program:
+                return self._program
+            program = program_for(
+                self._kernel.expression, self._workspace().columns, len(self._rows), is_read_whole=False
+            )
             if not program.holds_a_matrix:
                 self._program = program
             return program
 
     @property
     def matrix(self) -> np.ndarray:
-        return self._whole().matrix
+        return self._workspace().gram(self._kernel).matrix
 
     def among(self, rows: np.ndarray) -> Gram:
         return _GramAmong(self._kernel, self._embeddings, self._features, self._rows[rows])

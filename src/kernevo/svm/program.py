@@ -62,10 +62,15 @@ class Program:
         return any(leaf.memo for leaf in self.leaves)
 
 
-def program_for(expression: Expression, columns: Callable[[Space], Columns], count: int) -> Program:
-    """The program that makes an expression's Gram rows. `columns` gives the `count` rows in each space."""
+def program_for(
+    expression: Expression, columns: Callable[[Space], Columns], count: int, is_read_whole: bool = True
+) -> Program:
+    """The program that makes an expression's Gram rows. `columns` gives the `count` rows in each space.
+
+    Where most of the matrix `is_read_whole`, wide rows may have it made at once.
+    """
     nodes = {node.key: node for node in expression.leaves()}
-    leaves = {key: _leaf(node, columns, count) for key, node in nodes.items()}
+    leaves = {key: _leaf(node, columns, count, is_read_whole) for key, node in nodes.items()}
     return _Translator(leaves).program(expression, count)
 
 
@@ -74,13 +79,13 @@ def program_for_matrix(matrix: np.ndarray) -> Program:
     return _Translator({node.key: Leaf.of_matrix(matrix)}).program(node, len(matrix))
 
 
-def _leaf(node: Expression, columns: Callable[[Space], Columns], count: int) -> Leaf:
+def _leaf(node: Expression, columns: Callable[[Space], Columns], count: int, is_read_whole: bool) -> Leaf:
     own = columns(node.space)
     if node.op == "cycle":  # float32 could not hold a large value's place within its period
         return Columns(on_circles(own.rows, node.value)).leaf(squared_distance(node.space))
     needs_matrix = node.is_nested or (is_sparse(own.rows) and node.op in ("sum", "decay"))
     prefers_matrix = node.op in ("dot", "squared") and own.dense_count >= _PRODUCT_COLUMNS and count <= _PRODUCT_ROWS
-    if not needs_matrix and not prefers_matrix:
+    if not needs_matrix and not (prefers_matrix and is_read_whole):
         return own.leaf(node)
     if count > _MATRIX_ROWS:
         raise InputError(

@@ -35,6 +35,13 @@ class Stop:
         if self._timer:
             self._timer.cancel()
 
+    def for_a_share(self, share: float) -> "Stop":
+        """Another, whose deadline is after this share of the time that is left."""
+        if self.deadline is None:
+            return self
+        now = time.monotonic()
+        return Stop(now + share * (self.deadline - now))
+
     def request(self) -> None:
         """Ends every solve that reads this flag at its next iteration."""
         self.flag[0] = STOPPED

@@ -34,20 +34,13 @@ class BlendFit:
 def learn_embeddings(
     data: TrainingData, rows: np.ndarray, kernels: Sequence[Kernel], threads: int
 ) -> dict[Space, Embedding]:
-    """From these rows. Of very many a sample serves, but not to count levels."""
+    """From these rows, or from a sample if they are very many."""
     spaces = list(dict.fromkeys(space for kernel in kernels for space in kernel.unlearned))
-    if len(rows) <= _LEARNING_ROWS:
-        learner = counter = (data if len(rows) == len(data) else data[rows]).learner()
-    else:
-        learner = data.at_true_rate(
-            rows[even_draw(data.strata[rows], _LEARNING_ROWS, np.random.default_rng(0))]
-        ).learner()
-        counter = data.learner()
-
-    def embedding(space: Space) -> Embedding:
-        return (counter if space.as_codes else learner).embedding(space)
-
-    return dict(zip(spaces, in_threads(embedding, spaces, threads), strict=True))
+    if len(rows) > _LEARNING_ROWS:
+        data = data.at_true_rate(rows[even_draw(data.strata[rows], _LEARNING_ROWS, np.random.default_rng(0))])
+    elif len(rows) < len(data):
+        data = data[rows]
+    return dict(zip(spaces, in_threads(data.learner().embedding, spaces, threads), strict=True))
 
 
 def fitted_kernel(kernel: Kernel, data: TrainingData, train: np.ndarray) -> Kernel:
@@ -68,13 +61,19 @@ def fit_blend(
 ) -> BlendFit:
     """Fits each member of the blend on all rows, and with `twin` on that fold too, to calibrate by."""
     workspace = Workspace(data.features, embeddings.__getitem__)
-    concurrent = min(options.threads, len(blend)) if isinstance(solver, SMO) else 1  # the others use all the threads
-    each = replace(options, threads=options.threads // concurrent, memory=options.memory // concurrent)
 
-    def fit_member(blended: Blended) -> Solution:
-        return solver.fit(workspace.gram(blended.kernel), data, blended.C, each, twin)
+    def fit_member(blended: Blended, own: SolverOptions) -> Solution:
+        return solver.fit(workspace.gram(blended.kernel), data, blended.C, own, twin)
 
-    solutions = in_threads(fit_member, blend, concurrent, options.stop.request)
+    if isinstance(solver, SMO):
+        concurrent = min(options.threads, len(blend))
+        each = replace(options, threads=options.threads // concurrent, memory=options.memory // concurrent)
+        solutions = in_threads(lambda blended: fit_member(blended, each), blend, concurrent, options.stop.request)
+    else:  # the others use all the threads, and all the time that they are given
+        solutions = []
+        for place, blended in enumerate(blend):
+            with options.stop.for_a_share(1 / (len(blend) - place)) as stop:
+                solutions.append(fit_member(blended, replace(options, stop=stop)))
     support = np.flatnonzero(np.any([solution.coefficients.any(axis=1) for solution in solutions], axis=0))
     members = tuple(
         Member(*blended, solution.coefficients[support], solution.intercepts)

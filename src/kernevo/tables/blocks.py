@@ -1,7 +1,7 @@
 """Which of a model's encoded columns each of the user's columns became."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from kernevo.errors import quoted
 from kernevo.features import Block, Blocks, ColumnError, numbered_hint, numbered_name, numbered_place
+from kernevo.tables.levels import Levels
 from kernevo.tables.names import Names
 from kernevo.tables.schema import Schema
 
@@ -20,8 +21,7 @@ class EncodedBlocks(Blocks):
     """The blocks of a matrix that has the `kept` numbers, then a flag for each of the `flagged`, then the categories.
 
     `kept` and `flagged` index the schema's numeric columns, and `centre` and `scale` follow `kept`. A date's block is
-    the time itself: its waves serve only kernels on all the columns, and a formula says `periodic` for them. `pooling`
-    names the categories whose rare levels share a column.
+    the time itself: its waves serve only kernels on all the columns, and a formula says `periodic` for them.
     """
 
     schema: Schema
@@ -29,8 +29,7 @@ class EncodedBlocks(Blocks):
     centre: np.ndarray
     scale: np.ndarray
     flagged: np.ndarray
-    level_counts: dict[str, int]
-    pooling: frozenset[str]
+    levels: tuple[Levels, ...]
 
     @property
     def names(self) -> Sequence[str]:
@@ -54,9 +53,7 @@ class EncodedBlocks(Blocks):
                 "(column_types, --number or --category say how to read it)"
             )
         if column.type == "category":
-            places = self._level_places[column.name]
-            code_place = self._code_places[column.name]
-            return Block(name, "category", places, code_place=code_place, pools_levels=column.name in self.pooling)
+            return replace(self._categories[column.name], name=name)
         return self._numeric_block(
             name, self._numeric_places[column.name], "date" if column.type == "date" else "number"
         )
@@ -86,17 +83,20 @@ class EncodedBlocks(Blocks):
         return {name: place for place, name in enumerate(self.schema.numeric)}
 
     @cached_property
-    def _code_places(self) -> dict[str, int]:
-        return {name: place for place, name in enumerate(self.level_counts)}
-
-    @cached_property
-    def _level_places(self) -> dict[str, tuple[int, ...]]:
-        places = {}
+    def _categories(self) -> dict[str, Block]:
+        blocks = {}
         start = len(self.kept) + len(self.flagged)
-        for name, count in self.level_counts.items():
-            places[name] = tuple(range(start, start + count))
-            start += count
-        return places
+        for code_place, levels in enumerate(self.levels):
+            blocks[levels.column] = Block(
+                levels.column,
+                "category",
+                tuple(range(start, start + levels.width)),
+                code_place=code_place,
+                pools_levels=bool(levels.pooled),
+                counts=levels.counts,
+            )
+            start += levels.width
+        return blocks
 
     def _hint(self, name: str) -> str:
         return super()._hint(name) if self.schema.named else numbered_hint(self.schema.width)

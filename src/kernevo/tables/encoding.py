@@ -122,9 +122,7 @@ class Encoder:
         return np.r_[sources[self.kept], sources[self.flagged], categories].astype(int)
 
     def blocks(self, schema: Schema) -> EncodedBlocks:
-        level_counts = {levels.column: levels.width for levels in self.levels}
-        pooling = frozenset(levels.column for levels in self.levels if levels.pooled)
-        return EncodedBlocks(schema, self.kept, self.centre, self.scale, self.flagged, level_counts, pooling)
+        return EncodedBlocks(schema, self.kept, self.centre, self.scale, self.flagged, self.levels)
 
     def __call__(self, table: Table, unseen: Counter[str] | None = None) -> Features:
         """The encoded rows. Cells with a level that training never saw are counted in `unseen`."""

@@ -1,7 +1,7 @@
 """A category's levels: which of them get a column, and which level a new cell is."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -18,12 +18,14 @@ MOST_LEVELS = 50
 class Levels:
     """A category's kept levels, with "" for missing, and the rare ones that share one more column.
 
-    Each level, kept or pooled, has a code of its own. One that training never saw has the code −1.
+    Each level, kept or pooled, has a code of its own. One that training never saw has the code −1. `counts` follow
+    the codes: each level's rows in training. A saved model has no need of them.
     """
 
     column: str
     kept: tuple[str, ...]
     pooled: tuple[str, ...]
+    counts: tuple[int, ...] = field(default=(), compare=False, repr=False)
 
     @property
     def width(self) -> int:
@@ -49,14 +51,19 @@ class Levels:
 def levels_of(table: Table, name: str, weight: np.ndarray) -> Levels:
     """A category's levels. Past `MOST_LEVELS`, those with the least weight are pooled."""
     text = table.text(name)
-    present = np.flatnonzero(text.counts())
-    if len(present) <= MOST_LEVELS:
-        return Levels(name, tuple(text.values[k] for k in present), ())
-    mass = np.bincount(text.codes, weight)[present]
-    by_mass = present[np.argsort(-mass, kind="stable")]
-    kept = tuple(text.values[k] for k in np.sort(by_mass[: MOST_LEVELS - 1]))
-    pooled = tuple(text.values[k] for k in np.sort(by_mass[MOST_LEVELS - 1 :]))
-    return Levels(name, kept, pooled)
+    counts = text.counts()
+    kept = np.flatnonzero(counts)
+    pooled = kept[:0]
+    if len(kept) > MOST_LEVELS:
+        by_mass = kept[np.argsort(-np.bincount(text.codes, weight)[kept], kind="stable")]
+        kept = np.sort(by_mass[: MOST_LEVELS - 1])
+        pooled = np.sort(by_mass[MOST_LEVELS - 1 :])
+    return Levels(
+        name,
+        tuple(text.values[k] for k in kept),
+        tuple(text.values[k] for k in pooled),
+        tuple(counts[np.r_[kept, pooled]].tolist()),
+    )
 
 
 def level_codes(table: Table, levels: Levels) -> tuple[np.ndarray, int]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from kernevo.search.candidates import Proposal, rounded
 from kernevo.search.structure.batches import LOG_NOISE_OF_CLASSES
+from kernevo.search.structure.blind import drawn
 from kernevo.search.structure.columns import CODES, FREQUENCY, VIEWS, Columns, Translator
 from kernevo.search.structure.evidence import Evidence
 from kernevo.search.structure.formula import Formula, Term
@@ -54,8 +55,10 @@ class Found:
     does_time_matter: bool = False
 
 
-def search_large_table(pool: TrainingData, time_column: str | None, huber_width: float, seed: int, stop: Stop) -> Found:
-    """Once `stop` is set, the formulas stay as they are."""
+def search_large_table(
+    pool: TrainingData, time_column: str | None, huber_width: float, seed: int, stop: Stop, is_blind: bool = False
+) -> Found:
+    """Once `stop` is set, the formulas stay as they are. A search that `is_blind` draws its one formula at random."""
     rng = np.random.default_rng(seed)
     translator = Translator(pool, time_column)
     columns = translator.columns
@@ -64,9 +67,10 @@ def search_large_table(pool: TrainingData, time_column: str | None, huber_width:
     scattered = Sample.of(columns, pool, rng.permutation(even_order(pool.strata, rng)[:MOST_ROWS]))
     neighbourhoods = Neighbourhoods(Sample.of(columns, pool, rng.permutation(len(pool)), most=len(pool)), rng)
 
-    island = _settled(Island(replace(scattered, batch_rows=_ISLAND_BATCH_ROWS), seed), stop)
+    island = Island(replace(scattered, batch_rows=_ISLAND_BATCH_ROWS), seed)
+    island = _drawn_blindly(island, stop) if is_blind else _settled(island, stop)
     champion = island.population.champion
-    usable = scattered.usable_columns(counts_flags=False)
+    usable = () if is_blind else scattered.usable_columns(counts_flags=False)
     fine = _fine_terms(island, neighbourhoods.pool, usable, rng, stop)
     formulas = [_tuned(champion.plus(*fine), neighbourhoods, _ROUNDS_OF_THE_CHAMPION, island.charge, stop)]
     in_time = [term for term in champion.terms if columns.time in term.columns]
@@ -92,12 +96,18 @@ def _settled(island: Island, stop: Stop) -> Island:
     return island
 
 
+def _drawn_blindly(island: Island, stop: Stop) -> Island:
+    for _ in range(_MOST_GENERATIONS):
+        island = replace(island, population=drawn(island, stop))
+    return island
+
+
 def _fine_terms(
     island: Island, pool: Sample, usable: tuple[int, ...], rng: np.random.Generator, stop: Stop
 ) -> list[Term]:
     """For what the champion leaves unexplained in many more rows. Of several classes, one stands for all."""
     evidence = Evidence(island.population.champion, island.sample.batches()).refined()
-    if stop.is_set or not evidence.is_sound:
+    if stop.is_set or not usable or not evidence.is_sound:
         return []
     rows = np.arange(min(len(pool), _PROBED_ROWS))
     columns = pool.columns[rows]

@@ -75,7 +75,7 @@ class Nystrom:
         """A model for each row of flags in `train`, in the same passes: the first, and the last's `scored` values."""
         n_outputs = self.formulation.n_outputs
         weights = C * self.formulation.weights(data) * train
-        eligible = np.flatnonzero(weights[-1])
+        eligible = np.flatnonzero(weights[0])
         centres = eligible[even_order(data.strata[eligible], np.random.default_rng(0))[: self.n_centres]]
         primal = _Primal(gram, centres, _Loss(self.formulation, data.y, weights.T), options)
         status = primal.minimise()
