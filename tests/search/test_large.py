@@ -81,11 +81,30 @@ def test_fine_structure_is_found_named_and_fitted_on_every_row():
     assert error < -model.best_score_ < 0.15  # it was scored on unseen rows, and trained on fewer
 
 
-def test_a_thousand_levels_are_used_whole():
+def shops():
     rng = np.random.default_rng(0)
     shop = rng.integers(1000, size=7000)
     X = pd.DataFrame({"shop": [f"S{k}" for k in shop], "price": rng.normal(size=7000)})
-    y = rng.normal(size=1000)[shop] + X.price + rng.normal(0, 0.3, 7000)
+    return X, rng.normal(size=1000)[shop] + X.price + rng.normal(0, 0.3, 7000)
+
+
+@pytest.mark.filterwarnings("ignore:Categories not seen")
+@pytest.mark.parametrize(("exact_rows", "centres"), [(6000, 1100), (3000, 1100), (3000, 500)])
+def test_a_given_match_keeps_its_levels_or_says_how_many_it_loses(monkeypatch, exact_rows, centres):
+    monkeypatch.setattr(solvers, "MOST_EXACT_ROWS", exact_rows)
+    monkeypatch.setattr(solvers, "CENTRES_FOR_LEVELS", centres)
+    X, y = shops()
+    model = EvolvedSVR(Auto(rows=400), kernel="match(shop, gamma=3) + linear(price)", C=10, random_state=0)
+    with pytest.warns(KernevoWarning) as said:
+        model.fit(X[:6000], y[:6000])
+    said = " ".join(str(warning.message) for warning in said)
+    assert ("Nyström" in said) == (exact_rows < 6000)
+    assert ("levels of 'shop' have no effect" in said) == (centres < 1000)
+    assert (r2_score(y[6000:], model.predict(X[6000:])) > 0.9) == (centres > 1000)
+
+
+def test_a_thousand_levels_are_used_whole():
+    X, y = shops()
     model = quick(EvolvedSVR).fit(X[:6000], y[:6000])
     with pytest.warns(KernevoWarning, match="'shop'"):
         assert r2_score(y[6000:], model.predict(X[6000:])) > 0.9

@@ -52,6 +52,6 @@ def warn_of_pooled_levels(model: ModelParts) -> None:
             warn(
                 f"Column {quoted(levels.column)}: beyond its {len(levels.kept)} commonest, "
                 f"{counted(len(levels.pooled), 'level')} such as {quoted(levels.pooled[-1])} are pooled as one, so the "
-                "model cannot tell them apart. A formula with the base kernel match would, and auto uses one where "
-                "it finds that they matter."
+                "model cannot tell them apart. A formula with the base kernel match would. auto tries one, unless "
+                "its time or its candidates run out first."
             )

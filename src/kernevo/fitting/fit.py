@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kernevo.errors import warn
+from kernevo.errors import quoted, warn
 from kernevo.fitting.calibrate import OutOfFold
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.confirm import CONFIRMING_ROWS
@@ -160,7 +160,7 @@ class _Fitter:
         return rows if rows >= _LEAST_GROWTH * last.n_rows else 0
 
     def _is_exact(self, rows: int) -> bool:
-        return self.solvers.is_exact(rows, self._is_hurried)
+        return self.solvers.is_exact(rows)
 
     @property
     def _is_hurried(self) -> bool:
@@ -182,7 +182,7 @@ class _Fitter:
         out_of_fold = None
         if split is not None and fitted.validation_values is not None:
             out_of_fold = OutOfFold(fitted.validation_values, data.at_true_rate(split.validation[0]))
-        note = "" if is_exact else _note_on_centres(len(data), fitted, stop)
+        note = "" if is_exact else _note_on_centres(data, fitted, self.solvers, stop)
         return FinalFit(fitted.expansion, out_of_fold, rows, fitted.statuses, time.monotonic() - started, note)
 
     def _solve(self, data: TrainingData, split: Folds | None, is_exact: bool, options: SolverOptions) -> BlendFit:
@@ -220,11 +220,18 @@ def _distinct(data: TrainingData, sides: list[np.ndarray]) -> tuple[np.ndarray, 
     return distinct_rows(data.features.matrix, [data.y, *sides, *data.features.pooled_codes])
 
 
-def _note_on_centres(rows: int, fitted: BlendFit, stop: Stop) -> str:
+def _note_on_centres(data: TrainingData, fitted: BlendFit, solvers: Solvers, stop: Stop) -> str:
+    support = fitted.expansion.support
     note = (
-        f"The model learned from all {rows:,} distinct rows, but is approximated on {len(fitted.expansion.support):,} "
+        f"The model learned from all {len(data):,} distinct rows, but is approximated on {len(support):,} "
         "of them as support vectors (Nyström centres)."
     )
+    if solvers.falls_short_by():
+        note += " An exact fit would probably be better."
+        for name in solvers.matched:
+            n_levels = len(np.unique(data.features.coded([name])))
+            if n_lacking := n_levels - len(np.unique(support.coded([name]))):
+                note += f" {n_lacking:,} of the {n_levels:,} levels of {quoted(name)} have no effect of their own."
     if fitted.is_rough:
         cause = "The time limit (--time)" if stop.deadline else "The cap on passes over the rows"
         note += f" {cause} ended its fit before it had converged."

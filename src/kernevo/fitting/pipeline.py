@@ -15,7 +15,7 @@ from kernevo.fitting.large_table import confirm_large_table, is_large
 from kernevo.fitting.sampling import search_sample
 from kernevo.fitting.search import search
 from kernevo.fitting.select import Winners, select
-from kernevo.fitting.solvers import Solvers, solvers_for
+from kernevo.fitting.solvers import Solvers, measured, unmeasured_solvers
 from kernevo.fitting.tune import tune
 from kernevo.model.expansion import Expansion
 from kernevo.model.heads import Head
@@ -79,9 +79,10 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> R
     _warn_of_samples(first_search, last_search, data, configuration)
     is_large_table &= last_search is not first_search
     winners, out_of_fold = _selected(last_search, data, strategy, configuration, context, is_large_table)
-    solvers = Solvers(last_search.objective.solver, winners.support_share)
+    solvers = unmeasured_solvers(last_search.objective, winners)
     try:
-        solvers = solvers_for(last_search, winners, context, is_large_table)
+        if is_large_table:
+            solvers = measured(solvers, last_search, context)
     except KeyboardInterrupt:
         last_search.interrupted = True
 

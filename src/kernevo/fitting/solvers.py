@@ -7,6 +7,7 @@ import numpy as np
 from kernevo.fitting.configuration import Context
 from kernevo.fitting.select import Winners
 from kernevo.search.blending import row_losses
+from kernevo.search.evaluator import Objective
 from kernevo.search.loop import Search
 from kernevo.svm.large.conjugate import ConjugateGradients
 from kernevo.svm.large.nystrom import Nystrom
@@ -18,6 +19,7 @@ EXACT_PAIRS = 2**29
 #: A table with fine structure gets an exact fit up to so many rows, however many are support vectors.
 MOST_EXACT_ROWS = 100_000
 CENTRES = 4_000
+CENTRES_FOR_LEVELS = 6_000
 #: Where more would gain nothing; and under a time limit, since their factors cannot be cut short.
 FEW_CENTRES = 2_000
 
@@ -26,41 +28,70 @@ _TRIAL_CENTRES = 1_000
 _TRIAL_PASSES = 15  # a noisy table needs fewer
 # By how much of the log loss, or of the RMSE, the trial's centres may fall short.
 _NEGLIGIBLE_SHORTFALL = 0.004
-_SHORTFALL_THAT_MORE_CENTRES_MEND = 0.025
+_SHORTFALL_WORTH_A_LONG_FIT = 0.025
+_SHORTFALL_WORTH_ANY_FIT = 0.05
+_PAIRS_OF_A_LONG_FIT = 2**31
 
 
 @dataclass(frozen=True, eq=False)
 class Solvers:
-    """The `exact` solver, the share of rows that it makes support vectors, and the `shortfall` of a few centres.
+    """What the final fit is chosen by.
 
-    That is a share of the loss, and None where it was not measured.
+    Attributes
+    ----------
+    exact : Solver
+    support_share : float
+        Of the rows, in an exact fit.
+    matched : tuple of str
+        The categories of many levels that the blend tells apart. A level needs a support vector to have an effect.
+    shortfall : float or None
+        By what share of the loss a few centres are worse than an exact fit, if that was measured.
     """
 
     exact: Solver
     support_share: float
+    matched: tuple[str, ...] = ()
     shortfall: float | None = None
 
-    def is_exact(self, n_rows: int, is_hurried: bool) -> bool:
+    def is_exact(self, n_rows: int) -> bool:
         if self._do_few_centres_serve and n_rows > FEW_CENTRES:
             return False
-        has_fine_structure = self.shortfall is not None and self.shortfall > _SHORTFALL_THAT_MORE_CENTRES_MEND
-        if has_fine_structure and not is_hurried and n_rows <= MOST_EXACT_ROWS:
+        pairs = max(self.support_share, _LEAST_SUPPORT_SHARE) * n_rows**2
+        if pairs <= EXACT_PAIRS:
             return True
-        return max(self.support_share, _LEAST_SUPPORT_SHARE) * n_rows**2 <= EXACT_PAIRS
+        least = _SHORTFALL_WORTH_A_LONG_FIT if pairs <= _PAIRS_OF_A_LONG_FIT else _SHORTFALL_WORTH_ANY_FIT
+        return n_rows <= MOST_EXACT_ROWS and self.falls_short_by(least)
+
+    def falls_short_by(self, share: float = _SHORTFALL_WORTH_ANY_FIT) -> bool:
+        """Where it was not measured, many levels are taken to need more than a few centres."""
+        return bool(self.matched) if self.shortfall is None else self.shortfall > share
 
     def nystrom(self, is_hurried: bool) -> Nystrom:
-        return Nystrom(self.exact.formulation, FEW_CENTRES if is_hurried or self._do_few_centres_serve else CENTRES)
+        n_centres = CENTRES
+        if is_hurried or self._do_few_centres_serve:
+            n_centres = FEW_CENTRES
+        elif self.matched and self.falls_short_by():
+            n_centres = CENTRES_FOR_LEVELS
+        return Nystrom(self.exact.formulation, n_centres, self.matched)
 
     @property
     def _do_few_centres_serve(self) -> bool:
         return self.shortfall is not None and self.shortfall <= _NEGLIGIBLE_SHORTFALL
 
 
-def solvers_for(search: Search, winners: Winners, context: Context, is_large: bool) -> Solvers:
-    """From the last search. That of a large table has one split, on which its best kernel is tried on a few centres."""
-    exact = search.objective.solver
-    solvers = Solvers(exact, 1.0 if isinstance(exact, ConjugateGradients) else winners.support_share)
-    if not is_large or search.interrupted or context.deadline is not None:
+def unmeasured_solvers(objective: Objective, winners: Winners) -> Solvers:
+    features = objective.data.features
+    spaces = [space for member in winners.blend for space in member.kernel.spaces]
+    matches = [space for space in spaces if space.as_codes and not space.is_learned]
+    blocks = [block for space in matches for block in features.coded_blocks(space.columns)]
+    matched = tuple(dict.fromkeys(block.name for block in blocks if block.pools_levels))
+    support_share = 1.0 if isinstance(objective.solver, ConjugateGradients) else winners.support_share
+    return Solvers(objective.solver, support_share, matched)
+
+
+def measured(solvers: Solvers, search: Search, context: Context) -> Solvers:
+    """With the shortfall of the best kernel of a large table's confirmation, unless time is short."""
+    if search.interrupted or context.deadline is not None:
         return solvers
     return replace(solvers, shortfall=_shortfall(search, context))
 

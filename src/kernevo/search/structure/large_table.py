@@ -72,7 +72,9 @@ def search_large_table(
     champion = island.population.champion
     usable = () if is_blind else scattered.usable_columns(counts_flags=False)
     fine = _fine_terms(island, neighbourhoods.pool, usable, rng, stop)
-    formulas = [_tuned(champion.plus(*fine), neighbourhoods, _ROUNDS_OF_THE_CHAMPION, island.charge, stop)]
+    outlines = {term.outline for term in champion.terms if all(factor.shape == "match" for factor in term.factors)}
+    short = champion.plus(*(term for term in fine if term.outline not in outlines))  # a match has no finer form
+    formulas = [_tuned(short, neighbourhoods, _ROUNDS_OF_THE_CHAMPION, island.charge, stop)]
     in_time = [term for term in champion.terms if columns.time in term.columns]
     if terms := _broad_terms(columns, usable, island.population.view):
         broad = Formula((*terms, *fine, *in_time), LOG_NOISE_OF_CLASSES)

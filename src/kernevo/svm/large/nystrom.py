@@ -46,10 +46,14 @@ _WIDTH_OF_A_TUBE = 0.2
 
 @dataclass(frozen=True, eq=False)
 class Nystrom:
-    """At most `n_centres` rows are support vectors. Once the first solution is there, a stop keeps the best so far."""
+    """At most `n_centres` rows are support vectors, with as many levels of the `covered` categories as they can have.
+
+    Once the first solution is there, a stop keeps the best so far.
+    """
 
     formulation: Formulation
     n_centres: int
+    covered: tuple[str, ...] = ()
 
     def cross_validate(
         self, gram: Gram, data: TrainingData, folds: Folds, C: float, options: SolverOptions
@@ -69,14 +73,21 @@ class Nystrom:
             return replace(self._solve(gram, data, every_row, np.empty(0, int), C, options), twin_values=None)
         return self._solve(gram, data, np.vstack([every_row, twin.train]), twin.validation_rows, C, options)
 
+    def _centres(self, data: TrainingData, rows: np.ndarray) -> np.ndarray:
+        """In random order, with the classes taking turns; but those that bring a new level come first."""
+        rows = rows[even_order(data.strata[rows], np.random.default_rng(0))]
+        brings_a_level = np.zeros(len(rows), bool)
+        for name in self.covered:
+            brings_a_level[np.unique(data.features.coded([name])[rows], return_index=True)[1]] = True
+        return np.asarray(rows[np.argsort(~brings_a_level, kind="stable")[: self.n_centres]])
+
     def _solve(
         self, gram: Gram, data: TrainingData, train: np.ndarray, scored: np.ndarray, C: float, options: SolverOptions
     ) -> Solution:
         """A model for each row of flags in `train`, in the same passes: the first, and the last's `scored` values."""
         n_outputs = self.formulation.n_outputs
         weights = C * self.formulation.weights(data) * train
-        eligible = np.flatnonzero(weights[0])
-        centres = eligible[even_order(data.strata[eligible], np.random.default_rng(0))[: self.n_centres]]
+        centres = self._centres(data, np.flatnonzero(weights[0]))
         primal = _Primal(gram, centres, _Loss(self.formulation, data.y, weights.T), options)
         status = primal.minimise()
         values = np.zeros((len(scored), n_outputs))
