@@ -5,7 +5,7 @@ from sklearn.linear_model import LogisticRegression
 
 from kernevo.model.heads import softmax
 from kernevo.splits import even_draw
-from kernevo.svm.calibration import confusion, confusion_merit, fit_softmax, tuned_offsets
+from kernevo.svm.calibration import confusion, confusion_merit, fit_softmax, shrunk_softmax, tuned_offsets
 
 
 def margins(count=5000):
@@ -21,6 +21,15 @@ def test_two_classes_are_logistic_regression():
     peer = LogisticRegression(C=1e9).fit(values[:, None], y, weight).predict_proba(values[:, None])
     np.testing.assert_allclose(softmax(slope * scores + biases), peer, atol=3e-3)
     assert loss == pytest.approx(metrics.log_loss(y, softmax(slope * scores + biases), sample_weight=weight))
+
+
+@pytest.mark.parametrize(("spread", "least", "most"), [(0, 0, 0.6), (1, 0.9, 1)])
+def test_biases_are_shrunk_as_far_as_they_could_be_chance(spread, least, most):
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(2000, 25))
+    y = (3 * scores + spread * rng.normal(size=25) + rng.gumbel(size=scores.shape)).argmax(axis=1)
+    shrunk, full = (fit(scores, y, np.ones(2000)).biases for fit in (shrunk_softmax, fit_softmax))
+    assert least <= shrunk.std() / full.std() <= most
 
 
 def test_many_classes_recover_the_true_temperature():

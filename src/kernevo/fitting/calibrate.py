@@ -1,11 +1,11 @@
 """calibrate: the head that turns the blend's decision values into probabilities and decisions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kernevo.model.heads import Head
-from kernevo.search.scoring import Scoring
+from kernevo.search.scoring import ClassScoring, Scoring
 from kernevo.svm.data import TrainingData
 
 
@@ -15,6 +15,13 @@ class OutOfFold:
 
     values: np.ndarray
     data: TrainingData
+
+
+def for_one_split(scoring: Scoring) -> Scoring:
+    """One split has few rows for each of many classes, whose biases would then be mostly noise."""
+    if not isinstance(scoring, ClassScoring):
+        return scoring
+    return replace(scoring, calibration=replace(scoring.calibration, shrinks_biases=True))
 
 
 def calibrate(scoring: Scoring, out_of_fold: OutOfFold) -> Head:

@@ -8,7 +8,7 @@ from kernevo.features import is_sparse
 from kernevo.fitting import confirm
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.sampling import WORTH_A_SECOND_STAGE
-from kernevo.fitting.search import with_C
+from kernevo.fitting.search import are_classes_separable, with_C
 from kernevo.search.candidates import Proposal, loss_of, ranked
 from kernevo.search.evaluator import MORE_ITERATIONS_WHEN_TUNED
 from kernevo.search.loop import Budget, Proposals, Search
@@ -29,6 +29,7 @@ _PARTS = 5  # of the rows, of which one validates
 _CONFIRMING_ROWS = 15_000
 _POOL_CELLS = 2**24
 _FINALISTS_OF_CLASSES = 2  # from the search's blend. For numbers its best is guard enough
+_FINALISTS_OF_SEPARABLE_CLASSES = 4
 _MOST_STEPS = 3
 _LEAST_GAIN = 0.005  # of the loss, for a step to be followed by another
 # Shares of the time that is left.
@@ -53,8 +54,7 @@ def confirm_large_table(
     rows = even_draw(data.strata, n_rows, context.rng("confirmation"))
     if not split.among(rows).is_usable.all():
         return None
-    n_finalists = _FINALISTS_OF_CLASSES if data.n_classes else 1
-    finalists = [candidate.proposal for candidate in confirm.best_blended(search, n_finalists, configuration, context)]
+    finalists = _finalists(search, strategy, configuration, context)
     search.objective = search.objective.without_caches()
     found = _found(data, split, search, configuration, context)
     if found.does_time_matter and not data.n_classes:  # a kernel on all columns may win one split, and lose the trend
@@ -76,6 +76,18 @@ def confirm_large_table(
     proposals = with_C(_refined(found.proposals, finalists, strategy, bool(data.n_classes)), configuration.C)
     confirmation.run(proposals, Budget(deadline=context.deadline_after(_CONFIRMING_SHARE)))
     return confirmation
+
+
+def _finalists(search: Search, strategy: Strategy, configuration: Configuration, context: Context) -> list[Proposal]:
+    """Separable classes get more, each also with other bandwidths, since many rows carry a narrower kernel."""
+    if not are_classes_separable(search):
+        count = _FINALISTS_OF_CLASSES if search.objective.data.n_classes else 1
+        return [candidate.proposal for candidate in confirm.best_blended(search, count, configuration, context)]
+    finalists = []
+    for candidate in confirm.best_blended(search, _FINALISTS_OF_SEPARABLE_CLASSES, configuration, context):
+        reshaped = [each for each in strategy.refinements(candidate.proposal) if each.kernel != candidate.kernel]
+        finalists += [candidate.proposal, *reshaped]
+    return finalists
 
 
 def _split(data: TrainingData, context: Context) -> Folds:

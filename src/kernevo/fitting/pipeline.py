@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kernevo.errors import warn
-from kernevo.fitting.calibrate import OutOfFold, calibrate
+from kernevo.fitting.calibrate import OutOfFold, calibrate, for_one_split
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.confirm import CONFIRMING_ROWS, confirm
 from kernevo.fitting.fit import fit
@@ -86,6 +86,8 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> R
     except KeyboardInterrupt:
         last_search.interrupted = True
 
+    if is_large_table:
+        configuration = replace(configuration, scoring=for_one_split(configuration.scoring))
     objective = first_search.objective.without_caches()
     history = first_search.history
     is_interrupted = last_search.interrupted

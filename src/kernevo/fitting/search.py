@@ -1,6 +1,7 @@
 """search: the strategy's candidates, cross-validated on a sample of the rows."""
 
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from kernevo.errors import warn
 from kernevo.features import is_sparse
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.kernels.atoms import Matern
+from kernevo.search.blending import row_losses
 from kernevo.search.candidates import Proposal, rounded
 from kernevo.search.evaluator import Objective
 from kernevo.search.loop import Budget, Proposals, Search
@@ -31,6 +33,7 @@ _SHARE_ON_A_LARGE_TABLE = 0.12
 
 _FOLDS_OF_A_LARGE_TABLE = 3
 _CANDIDATES_ON_A_LARGE_TABLE = 96  # given no budget
+_SEPARABLE = 0.4  # the log loss over the classes' entropy
 
 # A small table still needs so many solver steps.
 _FEWEST_COUNTED_ROWS = 500
@@ -85,10 +88,11 @@ def search(
     if is_large:
         share = _SHARE_ON_A_LARGE_TABLE
     count = strategy.budget(configuration.max_evaluations, configuration.time_limit, len(seeds))
+    proposals = with_C(strategy.propose(setting), configuration.C)
     if is_large and configuration.may_stop_early:
-        count = _CANDIDATES_ON_A_LARGE_TABLE + len(seeds)
+        proposals = _few_unless_separable(proposals, result, _CANDIDATES_ON_A_LARGE_TABLE + len(seeds))
     deadline = time.monotonic() if is_interrupted else context.deadline_after(share)
-    result.run(with_C(strategy.propose(setting), configuration.C), Budget(count, deadline))
+    result.run(proposals, Budget(count, deadline))
     result.interrupted |= is_interrupted
     if isinstance(strategy, Auto) and not is_large and deadline is not None and len(result.history) != count:
         _warn_if_structure_was_left_out(result, configuration)
@@ -100,6 +104,27 @@ def _warn_if_structure_was_left_out(result: Search, configuration: Configuration
         return
     missed = "a trend, cycles or terms" if configuration.time_column else "terms"
     warn(f"The time limit (--time) left no room to search for {missed} on named columns.")
+
+
+def are_classes_separable(search: Search) -> bool:
+    """Whether the best candidate leaves little of their entropy. A better kernel then gains much, at little cost."""
+    validation = search.objective.validation
+    if not validation.n_classes or not search.best:
+        return False
+    (values,) = search.values_of([search.best])
+    if values is None:
+        return False
+    losses = row_losses(values, validation, search.objective.solver.formulation.pairwise)
+    return bool(validation.weight @ (losses + _SEPARABLE * np.log(validation.shares[validation.y])) < 0)
+
+
+def _few_unless_separable(proposals: Proposals, search: Search, most: int) -> Proposals:
+    with suppress(StopIteration):
+        batch = next(proposals)
+        while len(search.history) + len(batch) < most or are_classes_separable(search):
+            batch = proposals.send((yield batch))
+        if len(search.history) < most:
+            yield batch[: most - len(search.history)]
 
 
 def with_C(proposals: Proposals, C: float | None) -> Proposals:

@@ -64,10 +64,13 @@ class CalibrationSettings:
         Whether each class has a bias. Without, the largest probability is the SVM's own answer.
     in_fitness : bool
         Whether accuracy and its kin are those of the calibrated answers, and not of the SVM's own votes.
+    shrinks_biases : bool
+        Whether many classes' biases are kept only as far as they are beyond chance.
     """
 
     biases: bool = False
     in_fitness: bool = False
+    shrinks_biases: bool = False
 
 
 TEXTBOOK_SVM = SVMSettings()

@@ -13,7 +13,7 @@ from kernevo.search.metric_names import THRESHOLDED, Metric, name_of
 from kernevo.search.rules import CalibrationSettings
 from kernevo.search.scorers import Scorer, UnscorableError
 from kernevo.search.smearing import smeared
-from kernevo.svm.calibration import fit_softmax, tuned_offsets
+from kernevo.svm.calibration import fit_softmax, shrunk_softmax, tuned_offsets
 from kernevo.svm.confusion import confusion, confusion_merit
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
@@ -120,7 +120,10 @@ class ClassScoring(Scoring):
         is_thresholded = self.metric in THRESHOLDED
         needs_true_rate = is_thresholded or bool(head.offsets.any())
         has_biases = self.calibration.biases or needs_true_rate
-        softmax = fit_softmax(head.scores(values), validation.y, validation.weight, has_biases)
+        if self.calibration.shrinks_biases and has_biases:
+            softmax = shrunk_softmax(head.scores(values), validation.y, validation.weight)
+        else:
+            softmax = fit_softmax(head.scores(values), validation.y, validation.weight, has_biases)
         head = replace(head, slope=softmax.slope, biases=softmax.biases)
         if not is_thresholded:
             return head

@@ -8,7 +8,7 @@ import numpy as np
 
 from kernevo.svm.confusion import confusion, confusion_merit
 
-__all__ = ["Calibration", "confusion", "confusion_merit", "fit_softmax", "tuned_offsets"]
+__all__ = ["Calibration", "confusion", "confusion_merit", "fit_softmax", "shrunk_softmax", "tuned_offsets"]
 
 #: Scores a stack of confusion matrices, of shape (n, n_classes, n_classes). Higher is better.
 Merit: TypeAlias = Callable[[np.ndarray], np.ndarray]
@@ -70,6 +70,20 @@ def fit_softmax(scores: np.ndarray, y: np.ndarray, weight: np.ndarray, biased: b
     biases = best.theta[1:] - slope * centre
     true_class_logit = float(best.theta[0] * true_class_score + class_shares @ best.theta[1:])
     return Calibration(slope, biases, best.log_partition - true_class_logit)
+
+
+def shrunk_softmax(scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> Calibration:
+    """As `fit_softmax`, drawn towards the fit with no biases as far as theirs could be chance (James and Stein, 1961).
+
+    The `log_loss` is that of the full fit.
+    """
+    full = fit_softmax(scores, y, weight)
+    plain = fit_softmax(scores, y, weight, biased=False)
+    effective_rows = weight.sum() ** 2 / (weight @ weight)
+    deviance = 2 * effective_rows * (plain.log_loss - full.log_loss)
+    by_chance = max(scores.shape[1] - 3, 0)  # the free biases, less two
+    kept = 1 - by_chance / deviance if deviance > by_chance else float(not by_chance)
+    return Calibration(kept * full.slope + (1 - kept) * plain.slope, kept * full.biases, full.log_loss)
 
 
 class _Point(NamedTuple):
