@@ -151,8 +151,8 @@ def either_calibration(request, monkeypatch):
     """A large table's final fit holds rows out to calibrate on. Here its own rows stand in for those."""
     fit = pipeline.fit
 
-    def fit_with_rows_to_calibrate_on(winners, data, *arguments, **settings):
-        fitted = fit(winners, data, *arguments, **settings)
+    def fit_with_rows_to_calibrate_on(winners, solvers, data, *arguments, **settings):
+        fitted = fit(winners, solvers, data, *arguments, **settings)
         return replace(fitted, out_of_fold=OutOfFold(fitted.expansion(data.features), data))
 
     if request.param == "calibrated anew":
