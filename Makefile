@@ -29,8 +29,8 @@ lint: .venv/.development
 	$(BIN)/lint-imports
 
 benchmarks: .venv/.product
-	$(INSTALL) --group benchmarks
-	for script in engine startup reading papers forecast planted wide scale solvers medium quality; do $(BIN)/python benchmarks/$$script.py $(DATA) || exit; done
+	$(INSTALL) --editable '.[chem]' --group benchmarks
+	for script in engine startup reading papers forecast planted wide scale solvers medium strings quality; do $(BIN)/python benchmarks/$$script.py $(DATA) || exit; done
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -41,11 +41,11 @@ $(BIN)/uv:
 	touch $@
 
 .venv/.development: pyproject.toml | $(BIN)/uv
-	$(INSTALL) --editable '.[onnx,dask]' --group dev
+	$(INSTALL) --editable '.[onnx,dask,chem]' --group dev
 	touch $@
 
 $(LOWEST)/.installed: pyproject.toml | $(BIN)/uv
 	rm -rf $(LOWEST)
 	$(BIN)/uv venv --quiet --python $(BIN)/python $(LOWEST)
-	$(BIN)/uv pip install --quiet --python $(LOWEST)/bin/python --resolution lowest-direct --editable '.[onnx,dask]' --group test
+	$(BIN)/uv pip install --quiet --python $(LOWEST)/bin/python --resolution lowest-direct --editable '.[onnx,dask,chem]' --group test
 	touch $@

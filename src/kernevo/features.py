@@ -18,7 +18,13 @@ if TYPE_CHECKING:  # SciPy takes long to import, and dense rows do not need it
 Rows: TypeAlias = "np.ndarray | csr_array"
 SparseRows: TypeAlias = "csr_array"
 
+StringKind: TypeAlias = Literal["text", "smiles", "sequence"]
+STRING_KINDS: tuple[StringKind, ...] = ("text", "smiles", "sequence")
+#: What a column of each kind holds, for messages.
+CONTENTS: dict[str, str] = {"text": "text", "smiles": "molecules (SMILES)", "sequence": "sequences"}
+
 _COMPARED_CHARACTERS = 100  # of a name, in looking for the nearest: the time grows with their square
+_USUAL_KERNELS = {"text": "words or chars", "smiles": "morgan or descriptors", "sequence": "spectrum or positions"}
 
 
 def is_sparse(rows: object) -> "TypeGuard[csr_array]":
@@ -40,11 +46,12 @@ class Block:
     A number or a date has its value at `value_place`, unless it never varied in training. In the column's own units,
     which for a date are days, that value is `centre` + `scale` times what the matrix holds. A category has its level's
     number at `code_place` among the codes, and `pools_levels` if some of them share a place in the matrix. Its
-    `counts`, where they are known, follow the codes: each level's rows in the whole training table.
+    `counts`, where they are known, follow the codes: each level's rows in the whole training table. Text, molecules and
+    sequences have no places: their cells are at `string_place` among the strings.
     """
 
     name: str
-    type: Literal["number", "date", "category"]
+    type: "Literal['number', 'date', 'category'] | StringKind"
     places: tuple[int, ...]
     value_place: int | None = None
     centre: float = 0.0
@@ -52,6 +59,7 @@ class Block:
     code_place: int | None = None
     pools_levels: bool = False
     counts: tuple[int, ...] = field(default=(), repr=False)
+    string_place: int | None = None
 
 
 class Blocks:
@@ -59,8 +67,13 @@ class Blocks:
 
     @property
     def names(self) -> Sequence[str]:
-        """The columns that a formula may name."""
+        """The columns of numbers, dates and categories. A kernel that names none is on all of these."""
         raise NotImplementedError
+
+    @property
+    def string_names(self) -> Sequence[str]:
+        """The columns of text, molecules and sequences."""
+        return ()
 
     def find(self, name: str) -> Block | None:
         raise NotImplementedError
@@ -71,15 +84,33 @@ class Blocks:
             raise ColumnError(f"There is no column {quoted(name)} ({self._hint(name)})")
         return block
 
+    def ordinary(self, name: str) -> Block:
+        """The block of a column that is to be numbers, dates or a category."""
+        block = self[name]
+        if block.string_place is not None:
+            raise ColumnError(
+                f"{quoted(block.name)} holds {CONTENTS[block.type]}, which needs a base kernel for its kind, "
+                f"such as {_USUAL_KERNELS[block.type]}"
+            )
+        return block
+
+    def of_strings(self, name: str, kind: StringKind) -> Block:
+        block = self[name]
+        if block.type != kind:
+            raise ColumnError(
+                f"{quoted(block.name)} is not read as {CONTENTS[kind]} (--{kind} or column_types say that it is)"
+            )
+        return block
+
     def periodic(self, name: str) -> Block:
         """The block of a column that is to have a period."""
-        block = self[name]
+        block = self.ordinary(name)
         if block.type == "category":
             raise ColumnError(f"{quoted(block.name)} is a category, and a period needs numbers or dates")
         return block
 
     def _hint(self, name: str) -> str:
-        return nearest_hint(name, self.names)
+        return nearest_hint(name, [*self.names, *self.string_names])
 
 
 def nearest_hint(name: str, names: Sequence[str]) -> str:
@@ -132,11 +163,14 @@ class Features:
 
     The matrix has flags for a category's commonest levels only. `codes` tell all its levels apart: int32 of shape
     (n_rows, n_categories), with −1 for a level that training never saw. They are None if there is no category.
+    `strings` are the cells of text, molecules and sequences, of shape (n_rows, n_string_columns), with "" for missing.
+    With only those, the matrix has no columns.
     """
 
     matrix: Rows
     blocks: Blocks
     codes: np.ndarray | None = None
+    strings: np.ndarray | None = None
 
     @classmethod
     def unnamed(cls, matrix: Rows) -> "Features":
@@ -146,33 +180,45 @@ class Features:
         return int(self.matrix.shape[0])
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Features":
-        return Features(self.matrix[rows], self.blocks, None if self.codes is None else self.codes[rows])
+        codes = None if self.codes is None else self.codes[rows]
+        strings = None if self.strings is None else self.strings[rows]
+        return Features(self.matrix[rows], self.blocks, codes, strings)
 
     @property
     def width(self) -> int:
         return int(self.matrix.shape[1])
 
     @property
-    def pooled_codes(self) -> list[np.ndarray]:
-        """The codes of each category that pools levels. Equal rows agree in these too, and not only in the matrix."""
-        if self.codes is None:
-            return []
-        blocks = [self.blocks[name] for name in self.blocks.names]
-        return [self.codes[:, block.code_place] for block in blocks if block.pools_levels]
+    def keys(self) -> list[np.ndarray]:
+        """Numbers in which equal rows agree too: for each category that pools levels, and each column of strings."""
+        keys = []
+        if self.codes is not None:
+            blocks = [self.blocks[name] for name in self.blocks.names]
+            keys += [self.codes[:, block.code_place] for block in blocks if block.pools_levels]
+        if self.strings is not None:
+            keys += [np.unique(cells, return_inverse=True)[1] for cells in self.strings.T]
+        return keys
+
+    def cells(self, name: str, kind: StringKind) -> list[str]:
+        """Those of a column of text, molecules or sequences."""
+        place = self.blocks.of_strings(name, kind).string_place
+        assert self.strings is not None
+        return list(self.strings[:, place])
 
     def followed_by(self, others: "Features") -> "Features":
         codes = None if self.codes is None or others.codes is None else np.vstack([self.codes, others.codes])
+        strings = None if self.strings is None or others.strings is None else np.vstack([self.strings, others.strings])
         if is_sparse(self.matrix):
             from scipy import sparse
 
-            return Features(sparse.vstack([self.matrix, others.matrix], "csr"), self.blocks, codes)
-        return Features(np.vstack([self.matrix, others.matrix]), self.blocks, codes)
+            return Features(sparse.vstack([self.matrix, others.matrix], "csr"), self.blocks, codes, strings)
+        return Features(np.vstack([self.matrix, others.matrix]), self.blocks, codes, strings)
 
     def coded_blocks(self, columns: Sequence[str]) -> list[Block]:
         """The blocks of columns whose values are to be told apart. No columns means all of them."""
         if not columns and self.width > limits.WIDE:
             raise ColumnError(f"With more than {limits.WIDE:,} columns, name those whose values are to be told apart")
-        return [self.blocks[name] for name in columns or self.blocks.names]
+        return [self.blocks.ordinary(name) for name in columns or self.blocks.names]
 
     def coded(self, columns: Sequence[str]) -> np.ndarray:
         """One number for each of these columns, which two rows share if they have the same level or value there."""
@@ -189,10 +235,12 @@ class Features:
 
     def selection(self, columns: Sequence[str], in_own_units: bool) -> "Selection | None":
         """How to take these columns from the matrix, or None if it serves as it is. No columns means all of them."""
+        if not columns and not self.width and self.strings is not None:
+            self.blocks.ordinary(self.blocks.string_names[0])  # which says what kernel it needs
         if not in_own_units:
             if not columns:
                 return None
-            places = [place for name in columns for place in self.blocks[name].places]
+            places = [place for name in columns for place in self.blocks.ordinary(name).places]
             return Selection(np.array(places, int), np.zeros(len(places)), np.ones(len(places)))
         if not columns and self.width > limits.WIDE:
             raise ColumnError(f"With more than {limits.WIDE:,} columns, name those that have a period")

@@ -5,9 +5,8 @@ from argparse import Namespace
 from kernevo.cli.files import training_and_test
 from kernevo.cli.output import Steps, check_outputs, show, show_json, tell
 from kernevo.cli.settings import announce, configured, estimator_settings
-from kernevo.comparison.contest import DEFAULT_METHODS, run_comparison
+from kernevo.comparison.contest import DEFAULT_METHODS, default_methods, run_comparison
 from kernevo.comparison.results import Comparison
-from kernevo.estimators.baselines import SEASONAL_NAIVE, can_forecast
 from kernevo.terminal import standard_error
 
 
@@ -19,8 +18,9 @@ def run(options: Namespace) -> None:
     methods = configured(names, options)
     check_outputs([options.report, options.csv], [options.data, options.test])
     data, test = training_and_test(options)
-    if options.methods is None and can_forecast(data, test):
-        methods.append(SEASONAL_NAIVE)
+    if options.methods is None:
+        by_name = dict(zip(names, methods, strict=True))
+        methods = [by_name.get(name, name) for name in default_methods(data, test)]
     announce(data, options)
     if not standard_error().isatty():
         settings["verbose"] = 0  # in a log, a line for each run is enough

@@ -97,7 +97,7 @@ def _fitted(train: Dataset, data: Dataset, settings: dict[str, Any], options: Na
     needs_refit = train is not data
     if options.time:
         with shown(settings["verbose"]):
-            compile_search()
+            compile_search(bool(data.table.schema.strings))
         if needs_refit:
             settings = settings | {"time_limit": options.time * _SEARCH_SHARE}
     started = time.monotonic()

@@ -86,6 +86,9 @@ def _columns(add: Add) -> None:
     add("--category", **several, help="read a column as a category")
     add("--date", **several, help="read a column as a date")
     add("--identifier", **several, help="read a column as an identifier")
+    add("--text", **several, help="learn from a column's words and spelling")
+    add("--smiles", **several, help="read a column as molecules (needs the chem extra)")
+    add("--sequence", **several, help="read a column as DNA, RNA or protein sequences")
 
 
 def _unseen_rows(add: Add, takes_files: bool) -> None:

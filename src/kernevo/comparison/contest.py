@@ -103,8 +103,16 @@ def compare(
     data = _dataset(table, y, task, sample_weight, groups, time_column)
     test = None if X_test is None else _dataset(data.table.schema.table(X_test), y_test, data.task)
     if methods is None:
-        methods = (*DEFAULT_METHODS, SEASONAL_NAIVE) if can_forecast(data, test) else DEFAULT_METHODS
+        methods = default_methods(data, test)
     return run_comparison(data, test, methods, holdout, repeats, seed_of(random_state), settings)
+
+
+def default_methods(data: Dataset, test: Dataset | None) -> list[str]:
+    """An RBF kernel needs columns other than strings."""
+    schema = data.table.schema
+    has_only_strings = bool(schema.strings) and len(schema.strings) == len(schema.used)
+    methods = [method for method in DEFAULT_METHODS if not (method == "grid" and has_only_strings)]
+    return [*methods, SEASONAL_NAIVE] if can_forecast(data, test) else methods
 
 
 def _dataset(
@@ -294,7 +302,7 @@ def _entries(
     undone = [task for task in tasks if task not in entries]
     if any(contest.methods[task.method] not in LEARNERS for task in undone):
         with shown(contest.settings.get("verbose", 0)):
-            compile_search()  # so that it is in no method's time
+            compile_search(bool(contest.data.table.schema.strings))  # so that it is in no method's time
     for task in undone:
         which = f", repeat {task.repeat + 1} of {repeats}" if repeats > 1 else ""
         announce(f"Running {task.method}{which}")

@@ -132,7 +132,7 @@ class Evolved(SearchParameters):
             encoder, data = prepare(dataset, head, as_strategy(self.method).rules)
             configuration = self._configuration(head, class_weight, data.features, dataset.time_name)
             with connected(self.client) as connection:
-                context = self._context(seed_of(self.random_state), started, progress, connection)
+                context = self._context(seed_of(self.random_state), data, started, progress, connection)
                 transform = self._transform(dataset, data, configuration, context)
                 data, configuration = transformed(dataset, data, configuration, transform)
                 if checkpoint := self._checkpoint(given, configuration, context.seed):
@@ -185,7 +185,7 @@ class Evolved(SearchParameters):
         with shown(self.verbose) as progress, serial_blas():
             progress.stage("Refitting on all rows")
             encoder, data = prepare(dataset, earlier.head, earlier.configuration.rules)
-            context = self._context(earlier.seed, started, progress, None)
+            context = self._context(earlier.seed, data, started, progress, None)
             self._keep(pipeline.rerun(earlier, data, context, may_split), dataset, encoder, settings)
         self._rows = replace(self._rows, training=dataset)
         return self
@@ -224,13 +224,17 @@ class Evolved(SearchParameters):
         settings: dict[str, Any] = {"data": given.digest(), **self._evaluation_settings(configuration, given.splitting)}
         if configuration.names_columns:  # under other names, the same cells would give a formula other scores
             settings["column names"] = given.table.schema.names
+        if strings := [f"{each.name}: {each.type}" for each in given.table.schema.used if each.holds_strings]:
+            settings["columns of strings"] = strings
         is_seed_given = self.random_state is not None
         return Checkpoint(self.checkpoint, settings, seed, is_seed_given, configuration.strategy.revision)
 
-    def _context(self, seed: int, started: float, progress: Progress, connection: Connection | None) -> Context:
+    def _context(
+        self, seed: int, data: TrainingData, started: float, progress: Progress, connection: Connection | None
+    ) -> Context:
         threads = thread_count(self.n_jobs)
         memory = memory_bytes(self.memory_limit)
-        compiling = compile_search()
+        compiling = compile_search(has_strings=data.features.strings is not None)
         if compiling > _SECONDS_TO_LOAD_THE_ENGINE:
             started += compiling
         deadline = None if self.time_limit is None else started + self.time_limit

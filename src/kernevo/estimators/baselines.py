@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from kernevo.errors import InputError
 from kernevo.estimators.seasonal_naive import SeasonalNaive
+from kernevo.estimators.string_baselines import with_strings_as_numbers
 from kernevo.features import Features, is_sparse
 from kernevo.fitting.prepare import prepare
 from kernevo.machine import serial_blas
@@ -89,7 +90,8 @@ def _tuned_offsets(name: str, data: TrainingData, head: ClassHead, metric: str) 
 
 def _values(name: str, data: TrainingData, test: Features) -> np.ndarray:
     model = HistGradientBoostingRegressor(random_state=0) if name == "boosting" else Ridge()
-    return np.asarray(model.fit(data.features.matrix, data.y, data.weight).predict(test.matrix))
+    known, new = with_strings_as_numbers(data.features, test, is_dense=name == "boosting")
+    return np.asarray(model.fit(known, data.y, data.weight).predict(new))
 
 
 def _probabilities(name: str, data: TrainingData, test: Features) -> np.ndarray:
@@ -104,6 +106,7 @@ def _probabilities(name: str, data: TrainingData, test: Features) -> np.ndarray:
         model = HistGradientBoostingClassifier(random_state=0, early_stopping=early_stopping)
     else:
         model = LogisticRegression(max_iter=_LOGISTIC_ITERATIONS)
-    model.fit(data.features.matrix, data.y, data.weight)
-    probabilities[:, model.classes_] = model.predict_proba(test.matrix).clip(min=_LEAST_PROBABILITY)
+    known, new = with_strings_as_numbers(data.features, test, is_dense=name == "boosting")
+    model.fit(known, data.y, data.weight)
+    probabilities[:, model.classes_] = model.predict_proba(new).clip(min=_LEAST_PROBABILITY)
     return probabilities

@@ -28,7 +28,8 @@ cv : int, splitter or iterable of index pairs, optional
 ensemble_size : int, optional
     The most kernels in the blend that predicts. The default is 5 for "auto" and "random", else 1.
 column_types : mapping, optional
-    "number", "category", "date" or "identifier" for any columns whose type is not to be inferred.
+    "number", "category", "date", "identifier", "text", "smiles" or "sequence", for any columns whose type is not to be
+    inferred.
 n_jobs : int, optional
     Threads. None honours the processor affinity and OMP_NUM_THREADS, and -1 is all cores.
 memory_limit : float or str, optional

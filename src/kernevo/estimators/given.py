@@ -124,7 +124,7 @@ class _Given(BaseEstimator):
             whole = features.matrix
             gram = PrecomputedGram(whole if len(chosen) == len(whole) else whole[np.ix_(chosen, chosen)])
         else:
-            keys = [2.0 * y - 1 if formulation.n_classes else y, *(codes[chosen] for codes in features.pooled_codes)]
+            keys = [2.0 * y - 1 if formulation.n_classes else y, *(codes[chosen] for codes in features.keys)]
             first, index = distinct_rows(features.matrix[chosen], keys)
             gram = gram_on(self.kernel_, features[chosen[first]])
         data = TrainingData(no_features(len(first)), y[first], np.bincount(index, weight), formulation.n_classes)

@@ -140,6 +140,8 @@ class SearchParameters(BaseEstimator):
             strategy = Given(strategy, kernel_on(_recipe(self.kernel), features), C)
         if self.kernel is not None and seeds:
             warn("seed_kernels (--seed-kernel) has no effect beside kernel (--kernel), which is fitted with no search.")
+        if self.kernel is None and not strategy.takes_strings:
+            _check_without_strings(strategy, features)
         rules = strategy.rules
         usual_ensemble_size = 1 if self.tune_kernel else rules.ensemble_size
         return Configuration(
@@ -154,6 +156,7 @@ class SearchParameters(BaseEstimator):
             seeds=tuple(kernel_on(_recipe(seed), features) for seed in seeds),
             tunes_kernel=bool(self.tune_kernel),
             time_column=time_column,
+            has_strings=features.strings is not None,
         )
 
     def _evaluation_settings(self, configuration: Configuration, splitting: Splitting) -> dict[str, Any]:
@@ -183,8 +186,7 @@ class SearchParameters(BaseEstimator):
 
     def _stated_settings(self, configuration: Configuration, splitting: Splitting) -> dict[str, Any]:
         """What a model's file and report say of its search."""
-        seeds = len(configuration.seeds)
-        most = configuration.strategy.budget(configuration.max_evaluations, configuration.time_limit, seeds)
+        most = configuration.most_candidates(len(configuration.seeds))
         settings = self._evaluation_settings(configuration, splitting) | {
             "most candidates": most and int(most),
             "time limit": self.time_limit and float(self.time_limit),
@@ -199,6 +201,14 @@ def as_strategy(method: str | Strategy) -> Strategy:
     if not isinstance(method, str) or method not in METHODS:
         raise InputError(f"Unknown method {quoted(method)}. Use one of {listed(METHODS, 20)}.")
     return METHODS[method]()
+
+
+def _check_without_strings(strategy: Strategy, features: Features) -> None:
+    if names := features.blocks.string_names:
+        fault = f"The method {strategy.name} has no kernels for text, molecules or sequences"
+        if not features.width:
+            raise InputError(f"{fault}, and there is no column but {listed(names)}. Use the method auto.")
+        warn(f"{fault}, and learns nothing from {listed(names)}. The method auto does.")
 
 
 def seed_of(random_state: Any) -> int:

@@ -81,9 +81,11 @@ def _baselines(
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", KernevoWarning)  # the model's own fit has said all this
-        return {
+        outcomes = {
             "Majority class" if training.is_classification else "Mean": outcome_of("majority"),
             "Linear model": outcome_of("logistic"),
-            "Tuned RBF": Outcome.of(fit_tuned_rbf(training), test.table, test.y, own.weight, fitted.n_jobs),
-            **forecasts,
         }
+        if fitted.model.encoder.width or not fitted.model.schema.strings:
+            name = "Tuned RBF (no strings)" if fitted.model.schema.strings else "Tuned RBF"
+            outcomes[name] = Outcome.of(fit_tuned_rbf(training), test.table, test.y, own.weight, fitted.n_jobs)
+    return outcomes | forecasts

@@ -15,6 +15,7 @@ from kernevo.search.methods.base import Strategy
 from kernevo.splits import even_draw
 from kernevo.svm.data import TrainingData
 from kernevo.svm.stopping import Stop
+from kernevo.svm.string_columns import WHOLE_ROWS
 
 CONFIRMING_ROWS = 12_000  # whose Gram matrix a thread can cache
 
@@ -39,7 +40,8 @@ def confirm(
 ) -> Search | None:
     """A second, short search on as many rows as is affordable; or None if that is too few more than the first saw."""
     context.progress.stage("Confirming the finalists on more rows")
-    n_rows = affordable_rows(search, min(CONFIRMING_ROWS, len(data)), context)
+    most = CONFIRMING_ROWS if data.features.strings is None else WHOLE_ROWS
+    n_rows = affordable_rows(search, min(most, len(data)), context)
     if n_rows is None:
         return None
     rows = even_draw(data.strata, n_rows, context.rng("confirmation"))

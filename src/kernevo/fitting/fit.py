@@ -217,7 +217,7 @@ def _with_equal_rows_merged(data: TrainingData, split: Folds | None) -> tuple[Tr
 
 
 def _distinct(data: TrainingData, sides: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    return distinct_rows(data.features.matrix, [data.y, *sides, *data.features.pooled_codes])
+    return distinct_rows(data.features.matrix, [data.y, *sides, *data.features.keys])
 
 
 def _note_on_centres(data: TrainingData, fitted: BlendFit, solvers: Solvers, stop: Stop) -> str:

@@ -42,7 +42,8 @@ def is_large(data: TrainingData, configuration: Configuration, context: Context)
     rules = configuration.rules
     has_rows = len(data) > max(LARGE_ROWS, WORTH_A_SECOND_STAGE * rules.rows)
     is_affordable = context.checkpoint is not None or affords_neighbourhoods(configuration.time_limit, data)
-    return has_rows and rules.tunes_on_neighbourhoods and is_affordable and not is_sparse(data.features.matrix)
+    has_neighbourhoods = not is_sparse(data.features.matrix) and data.features.strings is None
+    return has_rows and rules.tunes_on_neighbourhoods and is_affordable and has_neighbourhoods
 
 
 def confirm_large_table(

@@ -7,15 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from kernevo.errors import warn
-from kernevo.features import is_sparse
 from kernevo.fitting.configuration import Configuration, Context
-from kernevo.kernels.atoms import Matern
 from kernevo.search.blending import row_losses
 from kernevo.search.candidates import Proposal, rounded
 from kernevo.search.evaluator import Objective
 from kernevo.search.loop import Budget, Proposals, Search
 from kernevo.search.methods.auto import Auto
 from kernevo.search.methods.base import Setting, Strategy
+from kernevo.search.methods.string_shapes import generic_kernel
 from kernevo.search.pacing import affords_ranks, affords_structure
 from kernevo.search.structure.archipelago import Archipelago
 from kernevo.splits import Splitting
@@ -46,6 +45,7 @@ _PILOT_C = 4.0
 _LEAST_NOISE = 0.003  # a narrower tube would be lost in the rounding of float32
 _EPSILON_IN_NOISE = 0.15
 _TOL_IN_NOISE = 0.15
+_SLACK_ON_STRINGS = 0.3  # times those two: each row has features of its own to teach, which slack would leave unlearned
 
 
 def search(
@@ -81,13 +81,14 @@ def search(
         time_column=configuration.time_column,
         search=result if has_structure else None,
         is_C_given=configuration.C is not None,
+        n_rows=len(data),
     )
     share = _SHARE_ON_ALL_ROWS
     if len(sample) < len(data) and not configuration.rules.sampling.undersamples:
         share = max(_LEAST_SHARE_ON_A_SAMPLE, _MOST_SHARE_ON_A_SAMPLE * (len(sample) / len(data)) ** 0.5)
     if is_large:
         share = _SHARE_ON_A_LARGE_TABLE
-    count = strategy.budget(configuration.max_evaluations, configuration.time_limit, len(seeds))
+    count = replace(configuration, strategy=strategy).most_candidates(len(seeds))
     proposals = with_C(strategy.propose(setting), configuration.C)
     if is_large and configuration.may_stop_early:
         proposals = _few_unless_separable(proposals, result, _CANDIDATES_ON_A_LARGE_TABLE + len(seeds))
@@ -178,15 +179,15 @@ def _objective(
     if configuration.time_column:  # a generic kernel's forecasts say nothing of the noise
         pilot_folds = Splitting(sample.splitting.groups).folds(sample.strata, rules.folds, context.rng("pilot"))
     noise = _noise(replace(objective, solver=pilot_solver, folds=pilot_folds), strategy, context)
-    formulation = replace(formulation, epsilon=_EPSILON_IN_NOISE * noise, huber_width=rules.svm.huber_width * noise)
-    return replace(objective, solver=rules.svm.solver(formulation), tol=_TOL_IN_NOISE * noise)
+    slack = noise * (_SLACK_ON_STRINGS if configuration.has_strings else 1.0)
+    formulation = replace(formulation, epsilon=_EPSILON_IN_NOISE * slack, huber_width=rules.svm.huber_width * noise)
+    return replace(objective, solver=rules.svm.solver(formulation), tol=_TOL_IN_NOISE * slack)
 
 
 def _noise(objective: Objective, strategy: Strategy, context: Context) -> float:
     """The least out-of-fold error of a generic kernel and of the strategy's own pilots."""
     data = objective.data
-    metric = None if is_sparse(data.features.matrix) else "weights"
-    generic = Proposal(Matern(2.0, view="standard", metric=metric), _PILOT_C / data.weight.mean())
+    generic = Proposal(generic_kernel(data.features, has_metric=True), _PILOT_C / data.weight.mean())
     errors = []
     with Stop(context.deadline_after(_PILOT_SHARE)) as stop:
         options = SolverOptions(_PILOT_TOL, objective.iterations, context.memory, stop=stop)

@@ -13,7 +13,7 @@ from kernevo.search.blending import LEAST_GAIN, blend_weights
 from kernevo.search.candidates import Candidate, Proposal, finite_or_none
 from kernevo.search.evaluator import Objective
 from kernevo.search.loop import Search
-from kernevo.search.methods.base import SAFE_PROPOSAL
+from kernevo.search.methods.string_shapes import generic_kernel
 from kernevo.search.rules import Rules
 from kernevo.search.scorers import UNSCORABLE, UnscorableError
 from kernevo.svm.solver import SolverOptions, Status
@@ -160,4 +160,4 @@ def _stand_in(search: Search, fallback: Proposal | None) -> Proposal:
     statuses = Counter(candidate.status for candidate in search.history)
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses.items()) or "none was finished"
     warn(f"No candidate was usable ({counts}), so the model is a default kernel. Give the search a larger budget.")
-    return SAFE_PROPOSAL
+    return Proposal(generic_kernel(search.objective.data.features), C=1.0)

@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kernevo.features import Features, is_sparse
+from kernevo.features import Features
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.kernels.atoms import Matern
 from kernevo.model.heads import ValueHead
 from kernevo.model.transforms import Transform
 from kernevo.search.candidates import Proposal
 from kernevo.search.evaluator import Objective
+from kernevo.search.methods.string_shapes import generic_kernel
 from kernevo.search.pacing import rows_to_search
 from kernevo.search.scoring import ValueScoring
 from kernevo.splits import Folds, Splitting, even_draw, group_codes
@@ -41,6 +42,7 @@ _PILOTS = (
     Proposal(Matern(0.2), C=8.0),
     Proposal(Matern(0.2), C=64.0),
 )
+_PILOT_CS_FOR_STRINGS = (1.0, 8.0)
 _PILOT_TOL = 0.01
 _PILOT_STEPS_A_ROW = 30
 _PILOT_SVM = SMO(Formulation(np.empty(0), epsilon=0.02, huber_width=0.5))
@@ -117,7 +119,7 @@ def _can_be_folded(splitting: Splitting) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class _Pilot:
-    """A few Matérn kernels on a sample. Their length scales are those that suit the target as it is.
+    """A few generic kernels on a sample. Their length scales are those that suit the target as it is.
 
     That is cheap, and gives the benefit of any doubt to no transform. `y` is in the target's own units.
     """
@@ -126,19 +128,24 @@ class _Pilot:
     y: np.ndarray
     folds: Folds
     options: SolverOptions
+    proposals: tuple[Proposal, ...]
 
     @classmethod
     def on(cls, sample: TrainingData, y: np.ndarray, context: Context, stop: Stop) -> "_Pilot":
         if stop.is_set:
             raise _CutShortError
-        metric = None if is_sparse(sample.features.matrix) else "weights"
-        (space,) = Matern(view="standard", metric=metric).spaces
-        embedded = sample.learner().embedding(space)(sample.features.matrix)
-        data = replace(sample, features=Features.unnamed(embedded), weight=sample.weight / sample.weight.mean())
+        data = replace(sample, weight=sample.weight / sample.weight.mean())
+        proposals: tuple[Proposal, ...] = _PILOTS
+        if sample.features.strings is None:
+            (space,) = generic_kernel(sample.features, has_metric=True).spaces
+            data = replace(data, features=Features.unnamed(sample.learner().embedding(space)(sample.features.matrix)))
+        else:
+            kernel = generic_kernel(sample.features)
+            proposals = tuple(Proposal(kernel, C) for C in _PILOT_CS_FOR_STRINGS)
         folds = sample.splitting.without_count().folds(sample.strata, _PILOT_FOLDS, np.random.default_rng(0))
         iterations = _PILOT_STEPS_A_ROW * _PILOT_ROWS
         options = SolverOptions(_PILOT_TOL, iterations, context.memory, context.threads, stop)
-        return cls(data, y, folds[:_PILOT_FOLDS], options)
+        return cls(data, y, folds[:_PILOT_FOLDS], options, proposals)
 
     @property
     def truth(self) -> np.ndarray:
@@ -155,7 +162,7 @@ class _Pilot:
         data = replace(self.data, y=head.targets(self.y))
         objective = Objective(data, self.folds, _PILOT_SVM, scoring, _PILOT_TOL, 0, memory=self.options.memory)
         of_each = []
-        for proposal in _PILOTS:
+        for proposal in self.proposals:
             result = objective.evaluator.cross_validate(proposal, self.options)
             if result.status.was_cut_short:
                 raise _CutShortError

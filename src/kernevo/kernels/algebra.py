@@ -24,7 +24,7 @@ from kernevo.kernels.pairs import embedded_gram
 from kernevo.kernels.parameters import Parameter, declared_parameters
 from kernevo.kernels.printing import number_latex, number_text
 from kernevo.kernels.reading import read_matrix, reader_for
-from kernevo.kernels.spaces import GIVEN, Embedding, Reader, Space, embed
+from kernevo.kernels.spaces import GIVEN, Learned, Reader, Space, embed
 
 SUM, PRODUCT, POWER, ATOM = range(4)
 _PRECEDENCES = {"+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT}
@@ -223,7 +223,7 @@ class Kernel:
         reader = reader_for(recipe.spaces, X)
         features = reader(X)
         for space in recipe.spaces:
-            features.selection(space.columns, space.in_own_units)  # refuses a bad column now, and not at a later call
+            space.check(features)  # now, and not at a later call
         learner = Learner.from_labels(features, y, sample_weight)
         learned = {space: learner.embedding(space) for space in recipe.unlearned}
         return FittedKernel(recipe, learned, None if reader is read_matrix else reader)
@@ -233,7 +233,7 @@ class Kernel:
         return self.with_children(*[child.unfitted() for child in self.children])
 
     @property
-    def embeddings(self) -> Mapping[Space, Embedding]:
+    def embeddings(self) -> Mapping[Space, Learned]:
         """The fitted map for each space that has one."""
         return {space: embedding for child in self.children for space, embedding in child.embeddings.items()}
 
@@ -542,7 +542,7 @@ class FittedKernel(Kernel):
     """
 
     recipe: Kernel
-    learned: Mapping[Space, Embedding]
+    learned: Mapping[Space, Learned]
     reader: Reader | None = None
 
     @property
@@ -575,7 +575,7 @@ class FittedKernel(Kernel):
         return tuple(map(self._own, self.recipe.spaces))
 
     @property
-    def embeddings(self) -> Mapping[Space, Embedding]:
+    def embeddings(self) -> Mapping[Space, Learned]:
         own = {self._own(space): embedding for space, embedding in self.learned.items()}
         return {**self.recipe.embeddings, **own}
 

@@ -27,11 +27,19 @@ from kernevo.kernels.trees import FUNCTIONS, NORMS
 ATOMS: dict[str, type["Atom"]] = {}
 
 #: A program may have had a kernel of its own under one of these names since before there was one here.
-LATER_NAMES = ("periodic", "match")
+LATER_NAMES = (
+    *("periodic", "match", "words", "chars", "morgan", "pharmacophore", "atom_pairs", "descriptors"),
+    *("spectrum", "group_spectrum", "positions", "blosum"),
+)
 
 _RESERVED_NAMES = frozenset({"x", "z", "precomputed", *NORMS, *FUNCTIONS})
 _VIEW_SYMBOLS = {"rank": "r", "frequency": "n"}
 _METRIC_SYMBOLS = {None: "", "weights": "W", "warps": "B", "linear": "M"}
+
+
+def is_built_in(kind: type) -> bool:
+    """Whether a base kernel's class is kernevo's own."""
+    return kind.__module__.startswith(f"{__package__}.")
 
 
 class ParameterError(InputError):
@@ -83,6 +91,7 @@ class Atom(Kernel):
     meaning: ClassVar[str]
     #: How `auto` tries it, if it has a `gamma` and is positive semi-definite. A subclass starts with none.
     shapes: ClassVar[tuple[Shape, ...]] = ()
+    _views: ClassVar[tuple[str, ...]] = VIEWS
 
     _: KW_ONLY
     columns: tuple[str, ...] = ()
@@ -100,8 +109,8 @@ class Atom(Kernel):
             return
         if not isinstance(cls.name, str) or not re.fullmatch(r"[A-Za-z_]\w*", cls.name):
             raise InputError(f"A kernel's name must be one word that starts with a letter, not {quoted(cls.name)}.")
-        is_built_in = cls.name in ATOMS and ATOMS[cls.name].__module__ == __name__ != cls.__module__
-        if (is_built_in and cls.name not in LATER_NAMES) or cls.name in _RESERVED_NAMES:
+        is_taken = cls.name in ATOMS and is_built_in(ATOMS[cls.name]) and not is_built_in(cls)
+        if (is_taken and cls.name not in LATER_NAMES) or cls.name in _RESERVED_NAMES:
             raise InputError(f"The name {quoted(cls.name)} is taken in formulas. Give {cls.__name__} another `name`.")
         ATOMS[cls.name] = cls
 
@@ -110,7 +119,9 @@ class Atom(Kernel):
             self._check_columns()
         if not isinstance(self.scales, tuple) or self.scales:
             self._check_scales()
-        for option, value, choices in (("view", self.view, VIEWS), ("metric", self.metric, METRICS)):
+        for option, value, choices in (("view", self.view, self._views), ("metric", self.metric, METRICS)):
+            if value is not None and not choices:
+                raise ParameterError.of(option, f"cannot be set in {self.name}")
             if value is not None and value not in choices:
                 raise ParameterError.of(option, f"must be one of {', '.join(choices)}, not {value}")
         if self.metric == "warps" and self.view != "rank":

@@ -8,9 +8,10 @@ from kernevo.errors import in_prose
 from kernevo.kernels.algebra import SUM, Kernel, Operation
 from kernevo.kernels.atoms import IMQ, RBF, Additive, Anova, Atom, Laplace, Linear, Match, Matern, Periodic, Poly
 from kernevo.kernels.printing import column_text, number_text
+from kernevo.kernels.string_atoms import StringAtom
 
 #: A "flag" is a number with two values, and a "time" a number along which the rows were ordered.
-Kind: TypeAlias = Literal["number", "flag", "time", "date", "category"]
+Kind: TypeAlias = Literal["number", "flag", "time", "date", "category", "text", "smiles", "sequence"]
 Form: TypeAlias = Literal["cycle", "line", "curves", "polynomial", "smooth", "rough"]
 
 MOST_NAMED = 4  # of a longer list of columns, all but the last of so many are named and the rest are counted
@@ -98,6 +99,8 @@ def describe(term: Kernel, facts: TermFacts) -> str:
     factors = _varying_factors(term)
     if not factors:
         return "A constant, which the intercept absorbs"
+    if any(isinstance(factor, StringAtom) for factor in factors):
+        return _on_strings(factors, facts)
     atoms = [factor for factor in factors if isinstance(factor, Atom) and _form(factor)]
     if len(atoms) < len(factors):
         return _other(term, facts)
@@ -305,22 +308,31 @@ def _movement(atoms: Sequence[Atom], time: str, facts: TermFacts) -> str:
     return f"Short-lived swings in {time}"
 
 
+def _on_strings(factors: Sequence[Kernel], facts: TermFacts) -> str:
+    subjects = [filled(atom.subject, atom, facts.columns_of(atom)) for atom in factors if isinstance(atom, StringAtom)]
+    subjects = list(dict.fromkeys(subjects))
+    sentence = f"{'An effect' if len(subjects) == 1 else 'A joint effect'} of {' and '.join(subjects)}"
+    others = [name for factor in factors if not isinstance(factor, StringAtom) for name in facts.columns_of(factor)]
+    return f"{sentence}, which depends on {_listed(list(dict.fromkeys(others)))}" if others else sentence
+
+
 def _other(term: Kernel, facts: TermFacts) -> str:
     """A tree, a power or a kernel with no plain form. Its base kernels say what they can."""
     columns = facts.columns_of(term)
     sentence = f"An effect of {columns[0]}" if len(columns) == 1 else f"A joint effect of {_listed(columns)}"
     factors = _varying_factors(term)
-    clauses = [_meaning(factor, facts) for factor in factors if isinstance(factor, Atom) and hasattr(factor, "meaning")]
+    atoms = [factor for factor in factors if isinstance(factor, Atom) and hasattr(factor, "meaning")]
+    clauses = [filled(atom.meaning, atom, facts.columns_of(atom)) for atom in atoms]
     if len(clauses) < len(factors):
         return sentence
     return f"{sentence}, in which rows count as alike when {'; and when '.join(dict.fromkeys(clauses))}"
 
 
-def _meaning(atom: Atom, facts: TermFacts) -> str:
-    clause = atom.meaning
+def filled(clause: str, atom: Atom, columns: Sequence[str]) -> str:
+    """With the base kernel's parameters and these columns in their places."""
     for name, value in atom.parameters.items():
         clause = clause.replace(f"<{name}>", number_text(value))
-    return clause.replace("<columns>", _listed(facts.columns_of(atom)))
+    return clause.replace("<columns>", _listed(columns))
 
 
 def _listed(columns: Sequence[str]) -> str:

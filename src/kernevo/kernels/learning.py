@@ -9,8 +9,9 @@ import numpy as np
 from kernevo.errors import InputError, quoted
 from kernevo.features import Features, Rows, is_sparse
 from kernevo.kernels.metrics import column_weights, drawn, linear_map
-from kernevo.kernels.spaces import Embedding, Space, Unit
+from kernevo.kernels.spaces import Embedding, Learned, Space, Unit
 from kernevo.kernels.warps import warped
+from kernevo.strings.vocabulary import Vocabulary
 
 MAPPED_COLUMNS = 1024  # the most for metric=linear, whose map has their square
 
@@ -36,6 +37,7 @@ class Learner:
         self._weight = weight
         self._views = views
         self._learned: dict[Space, Embedding] = {}
+        self._vocabularies: dict[Space, Vocabulary] = {}
         self._locks: dict[Space, threading.Lock] = {}
 
     @classmethod
@@ -52,8 +54,14 @@ class Learner:
             return cls(features, np.eye(len(labels))[codes], weight)
         return cls(features, y[:, None].astype(float), weight)
 
-    def embedding(self, space: Space) -> Embedding:
-        """The map from the space's columns into it, scaled to its unit."""
+    def embedding(self, space: Space) -> Learned:
+        """The map from the space's columns into it."""
+        if space.view == "idf":
+            return self._vocabulary(space)
+        return self.scaled(space)
+
+    def scaled(self, space: Space) -> Embedding:
+        """The embedding, scaled to the space's unit."""
         unscaled = self.learn(space)
         sample = _sample(len(self._features), _NORMALISING_ROWS)
         rows = space.select(self._features[sample])
@@ -67,6 +75,14 @@ class Learner:
             widths = [1 if space.as_codes else len(self._features.blocks[name].places) for name in space.columns]
             projection = projection * (np.repeat(space.scales, widths) if any(widths) else 1.0)
         return replace(unscaled, projection=projection)
+
+    def _vocabulary(self, space: Space) -> Vocabulary:
+        if self._views:
+            return self._views._vocabulary(space)
+        with self._locks.setdefault(space, threading.Lock()):
+            if space not in self._vocabularies:
+                self._vocabularies[space] = Vocabulary.of(space.select(self._features))
+        return self._vocabularies[space]
 
     def has(self, space: Space) -> bool:
         return without_unit(space) in self._learned
@@ -84,10 +100,18 @@ class Learner:
     def _view(self, space: Space) -> Embedding:
         """Numbers, or their ranks, at unit variance. Columns of 0 and 1 keep their scale, so rare levels stay small."""
         rows = space.select(self._features)
-        share = self._weight / self._weight.sum()
+        weight = self._weight
         width = rows.shape[1]
         no_knots = np.empty((0, _KNOTS))
         embedding = Embedding(np.zeros(width), np.ones(width), np.empty(0, int), no_knots, no_knots)
+        if space.feature_map:  # a missing molecule has no descriptors
+            embedding = replace(embedding, fills_gaps=True)
+            is_known = ~np.isnan(rows).any(axis=1)
+            rows = rows[is_known]
+            weight = weight[is_known]
+            if not weight.any():
+                return embedding
+        share = weight / weight.sum()
         if is_sparse(rows):
             if space.view == "rank":
                 raise InputError("view=rank would make wide sparse rows dense. Use view=standard.")
@@ -154,7 +178,9 @@ class Learner:
 
 def without_unit(space: Space) -> Space:
     """What the spaces share that have one view and metric to learn."""
-    return Space(space.view, space.metric, columns=space.columns, as_codes=space.as_codes)
+    return Space(
+        space.view, space.metric, columns=space.columns, as_codes=space.as_codes, feature_map=space.feature_map
+    )
 
 
 def _class_sizes(targets: np.ndarray) -> np.ndarray:

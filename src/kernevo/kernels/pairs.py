@@ -6,13 +6,16 @@ Work goes in tiles that fit the processor's cache. No array has an axis for each
 import sys
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kernevo.features import Rows, dense, is_sparse
 from kernevo.kernels.expression import Expression, evaluate, mismatch_weights, on_circles, summand
 from kernevo.kernels.spaces import Space
+
+if TYPE_CHECKING:  # it imports numba
+    from kernevo.strings.products import InvertedIndex
 
 TILE_ROWS = 512
 TILE_COLUMNS = 256
@@ -107,6 +110,12 @@ class Reference:
 
         return sparse.csr_array(self.rows.T)
 
+    @cached_property
+    def by_feature(self) -> "InvertedIndex":
+        from kernevo.strings.products import InvertedIndex
+
+        return InvertedIndex(self.rows)
+
 
 class Tile:
     """All pairs of a few rows and a few references. Each column sum is worked out once, for any number of kernels."""
@@ -168,6 +177,8 @@ class Tile:
         return total
 
     def _sum(self, leaf: Expression, x: Rows, z: Reference) -> np.ndarray:
+        if leaf.space.has_feature_ids:
+            return z.by_feature.sums(leaf.op, x)
         if leaf.op == "sum" and leaf.is_nested:
             return self._nested_sum(leaf, x, z.rows)
         if leaf.op == "cycle":

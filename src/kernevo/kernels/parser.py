@@ -103,7 +103,7 @@ def as_kernel(kernel: Any) -> Kernel:
 def kernel_on(formula: Kernel | str, features: Features) -> Kernel:
     """The formula, with each column checked against these features and spelled as they spell it."""
     kernel = as_kernel(formula)
-    if not any(space.needs_blocks for space in kernel.spaces):
+    if features.width and not any(space.needs_blocks for space in kernel.spaces):
         return kernel
     return _Parser(str(formula), features).formula()
 
@@ -251,15 +251,15 @@ class _Parser:
             raise self.error(str(problem), arguments.tokens.get(problem.name, name)) from None
         except InputError as problem:
             raise self.error(str(problem), name) from None
-        if self.features is not None and atom.space.in_own_units:
-            self.check_own_units(self.features, name, arguments.columns)
+        if self.features is not None:
+            self.check_kinds(atom, self.features, name, arguments.columns)
         return atom
 
-    def check_own_units(self, features: Features, name: _Token, columns: dict[str, _Token]) -> None:
-        asked = [([column], token) for column, token in columns.items()] or [([], name)]
-        for selected, token in asked:
+    def check_kinds(self, atom: Atom, features: Features, name: _Token, columns: dict[str, _Token]) -> None:
+        asked: list[tuple[tuple[str, ...], _Token]] = [((column,), token) for column, token in columns.items()]
+        for selected, token in asked or [((), name)]:
             try:
-                features.selection(selected, in_own_units=True)
+                atom.space._replace(columns=selected).check(features)
             except ColumnError as problem:
                 raise self.error(str(problem), token) from None
 

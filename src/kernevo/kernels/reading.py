@@ -5,7 +5,7 @@ A model's kernel reads tables as its model does.
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import Any, Literal
@@ -14,8 +14,9 @@ import numpy as np
 
 from kernevo import limits
 from kernevo.errors import InputError, listed, quoted
-from kernevo.features import Block, Blocks, ColumnError, Features, Rows, dense, is_sparse, nearest_hint
+from kernevo.features import Block, Blocks, ColumnError, Features, Rows, StringKind, dense, is_sparse, nearest_hint
 from kernevo.kernels.spaces import Reader, Space
+from kernevo.strings.cells import CellReader
 
 _MICROSECONDS_A_DAY = 86_400e6
 
@@ -47,21 +48,24 @@ def reader_for(spaces: Collection[Space], *tables: Any) -> Reader:
     if not any(space.needs_blocks for space in spaces):
         return read_matrix
     frames = [frame for frame in map(_named_frame, tables) if frame is not None]
+    strings = {space.columns[0]: space.feature_map.kind for space in spaces if space.feature_map}
+    if not frames and strings:
+        raise InputError(f"The kernel needs a data frame with the columns {listed(strings)}.")
     if not frames:
         return read_matrix
     header = tuple(frames[0].columns)
     named = {name for space in spaces for name in space.columns}
     needs_all = not all(space.columns for space in spaces)
-    used = [name for name in header if needs_all or name in named]
+    used = [name for name in header if (needs_all or name in named) and name not in strings]
     types = {name: _type_of(_typed(frames[0][name])) for name in used}
     flagged = {name for space in spaces if not space.as_codes for name in space.columns or used}
     levels = {name: _levels(name, frames, name in flagged) for name in used if types[name] == "category"}
-    return FrameReader(header, types, levels)
+    return FrameReader(header, types, levels, {name: kind for name, kind in strings.items() if name in header})
 
 
 @dataclass(frozen=True, eq=False)
 class FrameReader(Blocks):
-    """Reads the columns in `types` by name from a frame, or by their place in `header` from an array.
+    """Reads the columns in `types` and `strings` by name from a frame, or by their place in `header` from an array.
 
     A category has a code, and a 0/1 column for each of its `levels` unless they are too many.
     """
@@ -69,10 +73,19 @@ class FrameReader(Blocks):
     header: tuple[str, ...]
     types: Mapping[str, Literal["number", "date", "category"]]
     levels: Mapping[str, tuple[str, ...]]
+    strings: Mapping[str, StringKind] = field(default_factory=dict)
 
     @property
     def names(self) -> Sequence[str]:
         return list(self.types)
+
+    @property
+    def string_names(self) -> Sequence[str]:
+        return list(self.strings)
+
+    @property
+    def _needed(self) -> list[str]:
+        return [*self.types, *self.strings]
 
     def find(self, name: str) -> Block | None:
         return self._blocks.get(name)
@@ -92,6 +105,8 @@ class FrameReader(Blocks):
             else:
                 blocks[name] = Block(name, kind, (start,), start)
             start += len(blocks[name].places)
+        for place, (name, string_kind) in enumerate(self.strings.items()):
+            blocks[name] = Block(name, string_kind, (), string_place=place)
         return blocks
 
     def _flagged_levels(self, name: str) -> tuple[str, ...]:
@@ -101,27 +116,33 @@ class FrameReader(Blocks):
         frame = _named_frame(table)
         if frame is None:
             return self._by_position(np.atleast_2d(dense(table)))
-        if absent := set(self.types) - set(frame.columns):
+        if absent := set(self._needed) - set(frame.columns):
             raise InputError(f"The kernel needs the columns {listed(sorted(absent))}, which this table lacks.")
-        return self._features([frame[name] for name in self.types], len(frame))
+        return self._features([frame[name] for name in self._needed], len(frame))
 
     def _by_position(self, cells: np.ndarray) -> Features:
         if cells.ndim != 2 or cells.shape[1] != len(self.header):
-            raise InputError(f"The kernel needs a data frame with the columns {listed(self.types)}.")
-        columns = [_column_of(name, cells[:, self.header.index(name)].tolist()) for name in self.types]
+            raise InputError(f"The kernel needs a data frame with the columns {listed(self._needed)}.")
+        columns = [_column_of(name, cells[:, self.header.index(name)].tolist()) for name in self._needed]
         return self._features(columns, len(cells))
 
     def _features(self, columns: list[Any], n_rows: int) -> Features:
         parts = [np.empty((n_rows, 0))]
         codes = []
+        strings = []
         for column in columns:
-            if column.name in self.levels:
+            if column.name in self.strings:
+                reader = CellReader(column.name, self.strings[column.name])
+                strings.append(reader.read([text.strip() for text in _texts(column)]))
+                reader.warn()
+            elif column.name in self.levels:
                 known = {level: code for code, level in enumerate(self.levels[column.name])}
                 codes.append(np.array([known.get(text, -1) for text in _texts(column)], np.int32))
                 parts.append(np.equal.outer(codes[-1], np.arange(len(self._flagged_levels(column.name)))))
             else:
                 parts.append(self._values(column))
-        return Features(np.column_stack(parts), self, np.column_stack(codes) if codes else None)
+        cells = np.array(strings, object).T if strings else None
+        return Features(np.column_stack(parts), self, np.column_stack(codes) if codes else None, cells)
 
     def _values(self, column: Any) -> np.ndarray:
         name = column.name

@@ -9,6 +9,8 @@ import numpy as np
 
 from kernevo.errors import InputError
 from kernevo.features import Features, Rows, is_sparse
+from kernevo.strings.feature_map import FeatureMap
+from kernevo.strings.vocabulary import Vocabulary
 
 #: Turns what a user passes into features.
 Reader: TypeAlias = Callable[[Any], Features]
@@ -26,7 +28,7 @@ class Space(NamedTuple):
     `fit` is empty in a recipe; in a fitted kernel it tells that fit from others.
     `columns` are sorted names, and none means all. `in_own_units` undoes a model's scaling of them.
     `scales` follow the columns, and multiply them last of all. With `as_codes` each column is one number, which stands
-    for its level.
+    for its level. With a `feature_map`, the one column holds strings, and the rows are their features.
     """
 
     view: str | None = None
@@ -37,6 +39,7 @@ class Space(NamedTuple):
     in_own_units: bool = False
     scales: tuple[float, ...] = ()
     as_codes: bool = False
+    feature_map: FeatureMap | None = None
 
     @property
     def is_learned(self) -> bool:
@@ -48,8 +51,22 @@ class Space(NamedTuple):
         """Whether it must know which of the user's columns each number came from."""
         return bool(self.columns) or self.in_own_units or self.as_codes
 
+    @property
+    def has_feature_ids(self) -> bool:
+        """Whether its rows are sparse, with a column for every id that a string's feature may have."""
+        return self.feature_map is not None and not self.feature_map.is_dense
+
+    def check(self, features: Features) -> None:
+        """Refuses a column that these rows lack, or that is of another kind."""
+        if self.feature_map:
+            features.blocks.of_strings(self.columns[0], self.feature_map.kind)
+        else:
+            features.selection(self.columns, self.in_own_units)
+
     def select(self, features: Features) -> Rows:
         """The numbers of its columns, before any view or metric."""
+        if self.feature_map:
+            return self.feature_map(features.cells(self.columns[0], self.feature_map.kind))
         if self.as_codes:
             return features.coded(self.columns)
         return features.select(self.columns, self.in_own_units)
@@ -64,6 +81,8 @@ class Space(NamedTuple):
             name += "@own"
         if self.as_codes:
             name += "@codes"
+        if self.feature_map:
+            name += f"@{self.feature_map.key}"
         if self.fit:
             name += f"#{self.fit}"
         return name
@@ -77,7 +96,7 @@ class Embedding:
     """rows ↦ (warp(rows) − centre) · projection, where `warp` is piecewise linear in each of the `warped` columns.
 
     `knots` and `heights` have shape (n_warped, n_knots). A one-dimensional projection scales each column. Sparse rows
-    are only scaled.
+    are only scaled. If it `fills_gaps`, a NaN lands on the centre.
     """
 
     centre: np.ndarray
@@ -85,6 +104,7 @@ class Embedding:
     warped: np.ndarray
     knots: np.ndarray
     heights: np.ndarray
+    fills_gaps: bool = False
 
     def __call__(self, rows: Rows) -> Rows:
         if rows.shape[1] != len(self.centre):
@@ -99,12 +119,18 @@ class Embedding:
         for column, knots, heights in zip(self.warped, self.knots, self.heights, strict=True):
             viewed[:, column] = np.interp(viewed[:, column], knots, heights)
         viewed -= self.centre
+        if self.fills_gaps:
+            viewed[np.isnan(viewed)] = 0
         if self.projection.ndim == 1:
             return viewed * self.projection
         return viewed @ self.projection
 
 
-def embed(features: Features, spaces: Iterable[Space], embeddings: Mapping[Space, Embedding]) -> dict[Space, Rows]:
+#: What a learned space needs.
+Learned: TypeAlias = Embedding | Vocabulary
+
+
+def embed(features: Features, spaces: Iterable[Space], embeddings: Mapping[Space, Learned]) -> dict[Space, Rows]:
     """The rows in each of the spaces."""
     embedded = {}
     for space in spaces:

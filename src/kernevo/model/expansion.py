@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernevo.features import Features, Rows
-from kernevo.kernels import Embedding, FittedKernel, Kernel, Space
+from kernevo.kernels import FittedKernel, Kernel, Learned, Space
 from kernevo.kernels.pairs import Reference, Tile, embedded_gram, reference_tiles, row_tiles
 from kernevo.kernels.spaces import Reader, embed
 from kernevo.machine import in_threads, serial_blas
@@ -44,7 +44,7 @@ class Expansion:
     """f(x) = Σ over members of weight · (Σᵢ coefficientᵢ · K(x, supportᵢ) + intercept)"""
 
     support: Features
-    embeddings: Mapping[Space, Embedding]
+    embeddings: Mapping[Space, Learned]
     members: tuple[Member, ...]
 
     @property
@@ -63,6 +63,11 @@ class Expansion:
         """The places among the codes of the categories whose rare levels its kernels tell apart."""
         spaces = [space for space in self.spaces if space.as_codes]
         return {block.code_place for space in spaces for block in self.support.coded_blocks(space.columns)}
+
+    def string_places(self) -> list[int]:
+        """The places among the strings of the columns that its kernels look at."""
+        blocks = [self.support.blocks[space.columns[0]] for space in self.spaces if space.feature_map]
+        return sorted({block.string_place for block in blocks if block.string_place is not None})
 
     def fitted(self, recipe: Kernel, reader: Reader) -> FittedKernel:
         """One of its kernels, with what that has learned."""

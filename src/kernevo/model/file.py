@@ -12,15 +12,17 @@ from kernevo import limits
 from kernevo.errors import InputError, quoted
 from kernevo.features import Features, Rows
 from kernevo.files import PathLike
-from kernevo.kernels import Embedding, Kernel, Space, parse_kernel
-from kernevo.kernels.atoms import ATOMS, LATER_NAMES, Atom
+from kernevo.kernels import Kernel, parse_kernel
+from kernevo.kernels.atoms import ATOMS, LATER_NAMES, Atom, is_built_in
 from kernevo.kernels.parser import UnknownKernelError
 from kernevo.model.archive import Archive, reading_archive, require, write_archive
 from kernevo.model.expansion import Expansion, Member
 from kernevo.model.heads import ClassHead, Head, ValueHead
 from kernevo.model.labels import restored_labels, stored_labels
+from kernevo.model.learned_parts import learned_arrays, learned_record, read_learned
 from kernevo.model.parts import ModelParts, Origin
 from kernevo.model.transforms import Transform
+from kernevo.strings.sequences import LETTERS
 from kernevo.tables.blocks import SECONDS_A_DAY
 from kernevo.tables.encoding import Encoder, Wave
 from kernevo.tables.levels import Levels
@@ -30,14 +32,7 @@ from kernevo.tables.schema import TYPES, Column, Schema
 
 _WORKBOOK_MIDNIGHT = -25_568 * SECONDS_A_DAY  # 1899-12-31
 _ENCODER_ARRAYS = ("kept", "fill", "centre", "scale", "flagged")
-#: Each array of an embedding by its name in the file.
-_EMBEDDING_ARRAYS = {
-    "centre": "centre",
-    "projection": "projection",
-    "bent": "warped",
-    "knots": "knots",
-    "heights": "heights",
-}
+_SPELLINGS = {"date": ("", "dmy", "mdy"), "sequence": tuple(LETTERS)}
 
 _LACKING = (
     ", which this kernevo lacks. Upgrade kernevo; or, if that kernel is your own, import its class before you load the "
@@ -57,8 +52,8 @@ def write_model(model: ModelParts, path: PathLike) -> None:
         arrays["support/rows"] = support
     if expansion.support.codes is not None and _needs_codes(model.origin.kernel, expansion):
         arrays["support/codes"] = expansion.support.codes.astype(np.int64)
-    for k, embedding in enumerate(expansion.embeddings.values()):
-        arrays |= {f"embeddings/{k}/{stored}": getattr(embedding, name) for stored, name in _EMBEDDING_ARRAYS.items()}
+    for k, learned in enumerate(expansion.embeddings.values()):
+        arrays |= learned_arrays(k, learned)
     for k, member in enumerate(expansion.members):
         arrays |= {f"members/{k}/coefficients": member.coefficients, f"members/{k}/intercepts": member.intercepts}
     manifest = {
@@ -71,7 +66,8 @@ def write_model(model: ModelParts, path: PathLike) -> None:
             "sparse": encoder.sparse,
             "fences": [_fence_record(place, fence) for place, fence in encoder.fences.items()],
         },
-        "embeddings": [_embedding_record(space, embedding) for space, embedding in expansion.embeddings.items()],
+        "embeddings": [learned_record(space, learned) for space, learned in expansion.embeddings.items()],
+        "support_strings": _strings_record(model),
         "members": [{"kernel": str(m.kernel), "C": m.C, "weight": m.weight} for m in expansion.members],
         **{f"own_{name}": _has_own(model, name) for name in LATER_NAMES},
         "head": _head_record(model.head),
@@ -87,27 +83,23 @@ def _has_own(model: ModelParts, name: str) -> bool | None:
     for kernel in (model.origin.kernel, *(member.kernel for member in model.expansion.members)):
         for node in kernel.nodes():
             if isinstance(node, Atom) and node.name == name:
-                return not _is_built_in(type(node))
+                return not is_built_in(type(node))
     return None
-
-
-def _is_built_in(kind: type) -> bool:
-    return kind.__module__ == Atom.__module__
 
 
 def _needs_codes(formula: Kernel, expansion: Expansion) -> bool:
     return any(space.as_codes for space in [*expansion.spaces, *formula.spaces])
 
 
-def _embedding_record(space: Space, embedding: Embedding) -> dict[str, Any]:
-    return {
-        "view": space.view,
-        "metric": space.metric,
-        "unit": space.unit,
-        "columns": space.columns,
-        "scales": space.scales,
-        "dimensions": embedding.projection.ndim,
-    }
+def _strings_record(model: ModelParts) -> dict[str, list[str]]:
+    """The support vectors' cells, in each column of strings that a kernel looks at."""
+    support = model.expansion.support
+    if support.strings is None:
+        return {}
+    spaces = [*model.expansion.spaces, *model.origin.kernel.spaces]
+    seen = {support.blocks[space.columns[0]].string_place for space in spaces if space.feature_map}
+    names = model.schema.strings
+    return {name: support.strings[:, place].tolist() for place, name in enumerate(names) if place in seen}
 
 
 def _ranges_record(ranges: Ranges) -> dict[str, Any]:
@@ -132,7 +124,7 @@ def _fence_record(place: int, fence: Fence) -> dict[str, Any]:
 def read_model(path: PathLike) -> ModelParts:
     """A sound file with a base kernel that is not at hand is refused as that, and not as damaged."""
     with reading_archive(path, "model") as archive:
-        taken = [name for name in LATER_NAMES if not _is_built_in(ATOMS[name])]
+        taken = [name for name in LATER_NAMES if not is_built_in(ATOMS[name])]
         if replaced := [name for name in taken if archive.manifest.get(f"own_{name}") is False]:
             problem = _REPLACED
             name = replaced[0]
@@ -161,20 +153,26 @@ def _model(archive: Archive) -> ModelParts:
     if encoder.levels and _needs_codes(origin.kernel, Expansion(support, {}, members)):
         codes = archive.array("support/codes", int, len(support), len(encoder.levels))
         support = replace(support, codes=codes.astype(np.int32))
-    expansion = Expansion(support, _embeddings(archive, support), members)
-    for space in [*expansion.spaces, *origin.kernel.spaces]:
-        support.selection(space.columns, space.in_own_units)  # refuses a column that the schema lacks
+    if schema.strings:
+        support = replace(support, strings=_support_strings(manifest["support_strings"], schema, len(support)))
+    spaces = [space for kernel in (origin.kernel, *(member.kernel for member in members)) for space in kernel.spaces]
+    expansion = Expansion(support, read_learned(archive, support, spaces), members)
+    for space in spaces:
+        space.check(support)
+        if space.feature_map:
+            name = schema.strings[support.blocks[space.columns[0]].string_place or 0]
+            require(name in manifest["support_strings"], "the support vectors' strings are absent")
         require(not space.is_learned or space in expansion.embeddings, "a learned part is absent")
     return ModelParts(schema, encoder, expansion, head, origin, _ranges(archive, schema))
 
 
 def _kernel(archive: Archive, formula: str) -> Kernel:
-    """A user's own `periodic` or `match`, as any in version 1 is, must not be taken for kernevo's."""
+    """A user's own kernel under one of `LATER_NAMES`, as any in version 1 is, must not be taken for kernevo's."""
     kernel = parse_kernel(formula)
     for node in kernel.nodes():
         if not isinstance(node, Atom) or node.name not in LATER_NAMES:
             continue
-        if _is_built_in(type(node)) and archive.manifest.get(f"own_{node.name}", True):
+        if is_built_in(type(node)) and archive.manifest.get(f"own_{node.name}", True):
             raise UnknownKernelError.of(node.name, "")
     return kernel
 
@@ -194,7 +192,7 @@ def _schema(record: Mapping[str, Any]) -> Schema:
     for column in schema.columns:
         _check_types(column, name=str, missing=int, used=bool, note=str, strays=int, counts_rows=bool)
         require(column.is_time_counter in (False, column.used), "a counter of time is invalid")
-        spellings = ("", "dmy", "mdy") if column.type == "date" else ("", ".", ",")
+        spellings = _SPELLINGS.get(column.type, ("", ".", ","))
         require(column.type in TYPES and column.spelling in spellings, "a column's type is unknown")
         require(column.type != "identifier" or not column.used, "an identifier is used")
     if schema.columns or schema.named:
@@ -228,7 +226,7 @@ def _encoder(archive: Archive, schema: Schema) -> Encoder:
         )
     encoder = Encoder(kept, fill, centre, scale, flagged, waves, levels, record["sparse"], fences)
     _check_types(encoder, sparse=bool)
-    require(encoder.width and (scale > 0).all(), "the scales are invalid")
+    require((encoder.width or schema.strings) and (scale > 0).all(), "the scales are invalid")
     if encoder.sparse:
         require(not schema.columns and not flagged.size, "the encoding is invalid")
     else:
@@ -283,26 +281,6 @@ def _value_head(record: Mapping[str, Any]) -> ValueHead:
     return replace(head, transform=Transform(head.transform))
 
 
-def _embeddings(archive: Archive, support: Features) -> dict[Space, Embedding]:
-    embeddings = {}
-    for k, record in enumerate(archive.manifest["embeddings"]):
-        columns = tuple(record.get("columns", ()))  # version 1 has none
-        scales = tuple(map(float, record.get("scales", ())))
-        space = Space(record["view"], record["metric"], record["unit"], columns=columns, scales=scales)
-        space = space._replace(as_codes=space.view == "frequency")
-        width = space.select(support[:0]).shape[1]
-        centre = archive.array(f"embeddings/{k}/centre", float, width)
-        shape = (width,) if record["dimensions"] == 1 else (width, None)
-        projection = archive.array(f"embeddings/{k}/projection", float, *shape)
-        warped = archive.array(f"embeddings/{k}/bent", int, None)
-        knots = archive.array(f"embeddings/{k}/knots", float, len(warped), None)
-        heights = archive.array(f"embeddings/{k}/heights", float, *knots.shape)
-        require(((warped >= 0) & (warped < width)).all() and knots.shape[1], "a view is invalid")
-        require(0 < projection.size <= width * width, "a metric is invalid")
-        embeddings[space] = Embedding(centre, projection, warped, knots, heights)
-    return embeddings
-
-
 def _members(archive: Archive, n_support: int, n_outputs: int) -> tuple[Member, ...]:
     members = []
     for k, record in enumerate(archive.manifest["members"]):
@@ -313,6 +291,15 @@ def _members(archive: Archive, n_support: int, n_outputs: int) -> tuple[Member, 
         members.append(member)
     require(members, "it has no kernel")
     return tuple(members)
+
+
+def _support_strings(record: Mapping[str, Any], schema: Schema, n_support: int) -> np.ndarray:
+    strings = np.full((n_support, len(schema.strings)), "", object)
+    for name, cells in record.items():
+        are_cells = isinstance(cells, list) and all(isinstance(cell, str) for cell in cells)
+        require(are_cells and len(cells) == n_support, "the support vectors' strings are invalid")
+        strings[:, schema.strings.index(name)] = cells
+    return strings
 
 
 def _support_vectors(archive: Archive, encoder: Encoder) -> Rows:

@@ -139,7 +139,7 @@ class Model(ModelParts):
         most = max(1, _CHUNK_VALUES // self.expansion.n_outputs)
         if self.encoder.sparse:
             return min(most, _SPARSE_CHUNK_ROWS)
-        return min(most, max(_LEAST_CHUNK_ROWS, _CHUNK_CELLS // self.encoder.width))
+        return min(most, max(_LEAST_CHUNK_ROWS, _CHUNK_CELLS // max(self.encoder.width, 1)))
 
     def predict(self, X: Any) -> np.ndarray:
         """A label or a number for each raw row, in shape (n_rows,)."""

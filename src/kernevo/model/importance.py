@@ -1,6 +1,7 @@
 """How much each original column matters to a fitted model. It needs no data beyond the support vectors."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,6 +25,7 @@ def column_importances(model: ModelParts, threads: int = 1, n_probes: int | None
     origins = model.encoder.origins(model.schema)
     is_seen = _seen_places(expansion)
     columns = np.unique(origins[is_seen])
+    string_places = _seen_strings(model)
     if n_probes is None:
         n_probes = _PROBE_ROWS if len(columns) <= _FEW_COLUMNS else _PROBE_ROWS // 4
     effects = np.zeros(model.schema.width)
@@ -32,8 +34,11 @@ def column_importances(model: ModelParts, threads: int = 1, n_probes: int | None
             np.add.at(effects, origins[is_seen], _linear_effects(expansion)[is_seen])
         elif columns.size:
             effects[columns] = _shuffled_effects(model, origins, columns, n_probes, threads)
+        for place in string_places:
+            effects[place] = _effect_of_strings(model, place, n_probes or _PROBE_ROWS, threads)
     if not effects.any():
-        effects[columns if columns.size else origins] = 1
+        seen = [*columns, *string_places]
+        effects[seen or [*origins, *map(model.schema.names.index, model.schema.strings)]] = 1
     return effects / effects.sum()
 
 
@@ -41,9 +46,33 @@ def _seen_places(expansion: Expansion) -> np.ndarray:
     """Flags the encoded columns that any of the kernels looks at."""
     is_seen = np.zeros(expansion.support.width, bool)
     for space in expansion.spaces:
+        if space.feature_map:
+            continue
         selection = expansion.support.selection(space.columns, space.in_own_units)
         is_seen[slice(None) if selection is None else selection.places] = True
     return is_seen
+
+
+def _seen_strings(model: ModelParts) -> list[int]:
+    """The places in the schema of the columns of strings that any of the kernels looks at."""
+    expansion = model.expansion
+    names = [model.schema.strings[place] for place in expansion.string_places()]
+    return [model.schema.names.index(name) for name in names]
+
+
+def _probes_and_donors(support: Features, n_probes: int) -> tuple[Features, Features]:
+    rng = np.random.default_rng(0)
+    probes = support[np.resize(rng.permutation(len(support)), n_probes)]
+    return probes, support[np.resize(rng.permutation(len(support)), n_probes)]
+
+
+def _effect_of_strings(model: ModelParts, place: int, n_probes: int, threads: int) -> float:
+    probes, donors = _probes_and_donors(model.expansion.support, n_probes)
+    assert probes.strings is not None
+    assert donors.strings is not None
+    is_shuffled = np.array([name == model.schema.names[place] for name in model.schema.strings])
+    shuffled = replace(probes, strings=np.where(is_shuffled, donors.strings, probes.strings))
+    return float(np.square(model.expansion(shuffled, threads) - model.expansion(probes, threads)).mean())
 
 
 def _linear_effects(expansion: Expansion) -> np.ndarray:
@@ -58,10 +87,7 @@ def _shuffled_effects(
 ) -> np.ndarray:
     expansion = model.expansion
     code_origins = np.array([model.schema.names.index(levels.column) for levels in model.encoder.levels])
-    rng = np.random.default_rng(0)
-    support = expansion.support
-    probes = support[np.resize(rng.permutation(len(support)), n_probes)]
-    donors = support[np.resize(rng.permutation(len(support)), n_probes)]
+    probes, donors = _probes_and_donors(expansion.support, n_probes)
     before = expansion(probes)
     effects = []
     for batch in np.array_split(columns, math.ceil(len(columns) / _COLUMNS_A_BATCH)):
@@ -69,6 +95,7 @@ def _shuffled_effects(
         codes = None
         if probes.codes is not None and donors.codes is not None:
             codes = np.concatenate([np.where(code_origins == column, donors.codes, probes.codes) for column in batch])
-        after = expansion(Features(matrix, support.blocks, codes), threads).reshape(len(batch), *before.shape)
+        strings = None if probes.strings is None else np.tile(probes.strings, (len(batch), 1))
+        after = expansion(Features(matrix, probes.blocks, codes, strings), threads).reshape(len(batch), *before.shape)
         effects.append(np.nan_to_num(np.square(after - before), posinf=0).mean(axis=(1, 2)))
     return np.concatenate(effects)

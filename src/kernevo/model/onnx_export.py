@@ -23,6 +23,11 @@ _LARGEST_FILE = 2**31  # protobuf's limit
 
 
 def export(model: ModelParts, path: PathLike) -> None:
+    if strings := model.schema.strings:
+        raise InputError(
+            f"ONNX has no operators for the text, molecules or sequences in {listed(strings)}, so nothing was written. "
+            "Ship the model file, which kernevo.load reads."
+        )
     onnx = optional("onnx", "onnx")
     runtime = optional("onnxruntime", "onnx")
     from kernevo.model.onnx_graph import onnx_labels, onnx_model

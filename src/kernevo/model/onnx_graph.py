@@ -169,7 +169,8 @@ class _Row:
             row = g("Add", g("Mul", g("Gather", row, selection.places), selection.scale), selection.centre)
         else:
             row = g.constant(np.zeros(1))
-        return self._embedded(row, expansion.embeddings[space]) if space.is_learned else row
+        embedding = expansion.embeddings.get(space)
+        return self._embedded(row, embedding) if isinstance(embedding, Embedding) else row
 
     def _coded(self, row: str, blocks: Sequence[Block], first_code: int) -> str:
         """As `Features.coded`. A number that never varied is 0."""

@@ -15,6 +15,7 @@ MOST_ROWS = 300
 _FEWEST_ROWS = 40
 _AFFORDABLE_STEPS = 5e7  # each is one column of one pair of rows
 _STEPS_A_BASE_KERNEL = 4  # for a pair of rows, beside its columns'
+_STEPS_A_STRING = 30  # about the features that two cells share
 
 
 def training_shares(blend: Expansion, formula: Kernel, C: float, training: Dataset, encoder: Encoder) -> list[float]:
@@ -53,6 +54,8 @@ def steps_a_row(svm: Expansion) -> float:
 def _width(node: Kernel, support: Features) -> float:
     """How many numbers of a row it reads."""
     columns = node.spaces[0].columns
+    if node.spaces[0].feature_map:
+        return _STEPS_A_STRING
     if columns:
         return sum(len(support.blocks[name].places) for name in columns)
     if is_sparse(support.matrix):

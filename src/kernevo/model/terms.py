@@ -120,9 +120,11 @@ class FittedTerm:
         return self._seen_by(self.recipe)
 
     def _seen_by(self, part: Kernel) -> tuple[str, ...]:
-        if not all(space.columns for space in part.spaces):
-            return tuple(self.places)
         names = [name for node in part.nodes() if isinstance(node, Atom) for name in node.columns]
+        if not all(space.columns for space in part.spaces):
+            strings = self.function.support.blocks.string_names
+            named = {self._block(name).name for name in names}
+            return tuple(name for name in self.places if name in named or name not in strings)
         return tuple(dict.fromkeys(self._block(name).name for name in names))
 
     @cached_property

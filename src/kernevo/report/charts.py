@@ -92,7 +92,7 @@ def sizes(axes: Axes, score_by_size: Mapping[int, float], metric: str) -> None:
 def usage(axes: Axes, generations: Sequence[Generation]) -> None:
     """A heat map of the share of each generation that uses each base kernel and operator."""
     used = {part for row in generations for part in row.usage}
-    names = sorted(part for part in used if part.isalpha())
+    names = sorted(part for part in used if part.isidentifier())
     parts = names + sorted(used.difference(names))
     shares = [[row.usage.get(part, 0) / row.candidates for row in generations] for part in parts]
     x_edges = np.linspace(generations[0].generation - 0.5, generations[-1].generation + 0.5, len(generations) + 1)

@@ -46,6 +46,8 @@ def column_effect(model: Model, table: Table, place: int) -> Effect | None:
     """The partial dependence on the schema's column at `place`, or None if it has fewer than two values to show."""
     schema = model.schema
     name = schema.names[place]
+    if name in schema.strings:
+        return None
     background = _background(table, schema.width)
     period = _shortest_period(model, place)
     points: Sequence[float | str]

@@ -10,6 +10,7 @@ from kernevo.errors import in_prose
 from kernevo.kernels import Kernel, descriptions
 from kernevo.kernels.algebra import SUM
 from kernevo.kernels.atoms import Atom
+from kernevo.kernels.string_atoms import StringAtom
 
 _LONGEST_TYPESET = 4000  # characters of LaTeX in one factor
 _MOST_COLUMNS_IN_SUBSCRIPT = 2  # more are written as a letter, so that the formula fits the page
@@ -20,6 +21,7 @@ _LEARNED = {
     ("view", "plain"): "Columns keep the scales that they came with, and distances are relative to the mean distance.",
     ("view", "rank"): "r(x) replaces each number by its rank, so outliers and skew do not matter.",
     ("view", "frequency"): "n(x) replaces each level by the log of how many training rows have it.",
+    ("view", "idf"): "idf weighs each word or run of characters by how few of the training rows have it.",
     ("metric", "weights"): "W holds a learned weight for each column.",
     ("metric", "warps"): "B bends and weights each rank, so that the ranges in which the target changes are long.",
     ("metric", "linear"): "M is a learned mix of the columns, which stretches the directions that matter.",
@@ -96,4 +98,9 @@ def legend(kernel: Kernel) -> list[str]:
     ]
     if any(space.scales for space in kernel.spaces):
         texts.append(_SCALES)
-    return texts
+    for atom in kernel.nodes():
+        if isinstance(atom, StringAtom):
+            texts.append(
+                f"Under {atom.name}, rows are alike when {descriptions.filled(atom.meaning, atom, atom.columns)}."
+            )
+    return list(dict.fromkeys(texts))

@@ -15,6 +15,7 @@ from kernevo.report import sections
 from kernevo.report.formula import legend, terms_of
 from kernevo.report.formula_scores import formula_scores
 from kernevo.report.generations import GenerationTable
+from kernevo.report.pushes import pushes_section
 from kernevo.report.scores import TITLES, Outcome, score_text
 from kernevo.report.terms_section import terms_section
 from kernevo.report.time_section import time_section
@@ -75,6 +76,7 @@ def write_model_page(path: PathLike, evidence: Evidence) -> None:
         verdict=verdict,
         formula_scores=alone,
         found=terms_section(model, tables[0] if tables else None),
+        pushes=pushes_section(model, None if evidence.training is None else evidence.training.table),
         time=time_section(model, evidence.training, evidence.test),
         terms=terms_of(model.origin.kernel),
         legend=legend(model.origin.kernel),

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from kernevo.features import STRING_KINDS
 from kernevo.kernels.atoms import Periodic
 from kernevo.kernels.descriptions import DAYS_A_YEAR
 from kernevo.model.terms import FittedTerm
@@ -51,6 +52,8 @@ def sweep_of(term: FittedTerm, column: str, table: Table, most_numbers_as_levels
     title = f"{column} ({unit})" if unit else column
     place = term.places[column]
     kind = term.kind(column)
+    if kind in STRING_KINDS:
+        return None
     if kind == "category":
         levels = commonest_levels(table.text(table.schema.names[place]), _MOST_LEVELS)
         return Sweep(title, place, "levels", np.array(sorted(levels), object)) if len(levels) > 1 else None

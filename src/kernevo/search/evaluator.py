@@ -130,8 +130,9 @@ class Evaluator:
             return solver.cross_validate(self._shared.gram(proposal.kernel), data, folds, proposal.C, options)
         results = []
         for fold, workspace in enumerate(self._by_fold):
-            if proposal.twins:  # no later kernel has a twin's spaces, so nothing of them is kept
-                gram = Workspace(data.features, self.learners[fold].embedding).gram(proposal.twins[fold])
+            if proposal.twins:  # no later kernel has a twin's spaces, so only those of strings are kept
+                own = Workspace(data.features, self.learners[fold].embedding, strings_from=self._shared)
+                gram = own.gram(proposal.twins[fold])
             else:
                 gram = workspace.gram(proposal.kernel)
             result = solver.cross_validate(gram, data, folds[fold : fold + 1], proposal.C, options)

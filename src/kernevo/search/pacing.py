@@ -4,14 +4,17 @@ Only the solver can be cut short. Encoding, distances and learned metrics cannot
 """
 
 import math
+from statistics import fmean
+from typing import cast
 
-from kernevo.features import is_sparse
+from kernevo.features import StringKind, is_sparse
 from kernevo.svm.data import TrainingData
 
 # About what one candidate takes on one thread.
 _SECONDS_A_TERM = 2.5e-10  # the Gram matrix: for each pair of rows and each column
 _SECONDS_A_PAIR = 1e-9  # the solver: for each pair of rows and each SVM
 _SECONDS_A_CELL = 1e-7  # the layout: for each cell of the table
+_SECONDS_A_CHARACTER = {"text": 2e-6, "smiles": 2e-5, "sequence": 5e-6}  # the features of strings
 
 _SECONDS_A_RANKED_COLUMN = 4e-3  # ten times what it takes, so that ranks get a tenth of the time at most
 
@@ -65,6 +68,11 @@ def rows_to_search(seconds: float, data: TrainingData, svms: int) -> int:
     cells_a_row = matrix.nnz / len(data) if is_sparse(matrix) else matrix.shape[1]
     quadratic = cells_a_row * _SECONDS_A_TERM + svms * _SECONDS_A_PAIR
     linear = cells_a_row * _SECONDS_A_CELL
+    for name in data.features.blocks.string_names:
+        block = data.features.blocks[name]
+        characters = fmean(map(len, data.features.cells(name, cast(StringKind, block.type))))
+        quadratic += characters * _SECONDS_A_TERM
+        linear += characters * _SECONDS_A_CHARACTER[block.type]
     discriminant = linear**2 + 4 * quadratic * seconds / _FEWEST_CANDIDATES
     n_rows = (math.sqrt(discriminant) - linear) / (2 * quadratic)
     return max(_FEWEST_ROWS, _FEWEST_ROWS_A_CLASS * data.n_classes, int(n_rows))

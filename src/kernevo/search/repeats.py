@@ -34,15 +34,15 @@ def copy_sets(table: Table, y: np.ndarray, is_classes: bool) -> np.ndarray | Non
 
     Copies are repeats far above what the columns' value counts give by chance.
     """
-    return _copy_sets(cells_of(table), y, is_classes, _most_levels(table))
+    return _copy_sets(cells_of(table), y, is_classes, table)
 
 
-def _copy_sets(cells: Rows, y: np.ndarray, is_classes: bool, levels: int) -> np.ndarray | None:
-    """`levels` is the most that one of the table's categories has."""
+def _copy_sets(cells: Rows, y: np.ndarray, is_classes: bool, table: Table) -> np.ndarray | None:
+    """`cells` are the table's, or have its columns."""
     sets = distinct_rows(cells, [])[1]
     sizes = np.bincount(sets)
     repeats = len(sets) - len(sizes)
-    if not repeats or not _is_far_above(repeats, repeats_by_chance(cells)):
+    if not repeats or not _is_far_above(repeats, 0 if _is_one_string(table) else repeats_by_chance(cells)):
         return None
     targets = np.unique(y, return_inverse=True)[1]
     conflicts = _count_pairs(sets, targets) - len(sizes)
@@ -50,7 +50,7 @@ def _copy_sets(cells: Rows, y: np.ndarray, is_classes: bool, levels: int) -> np.
     if conflicts > _LEAST_DISAGREEMENT * conflicts_by_chance:
         return None
     is_one_category = len(sizes) <= min(_MOST_LEVELS, len(sets) / _ROWS_A_LEVEL)
-    if is_one_category and (conflicts or levels >= len(sizes)):
+    if is_one_category and (conflicts or _most_levels(table) >= len(sizes)):
         return None
     # One row that is far commoner than any other, such as all zeros, will be as common among new rows.
     strata = np.zeros(len(sizes), int)
@@ -70,7 +70,7 @@ def count_copied_from(train: Table, y: np.ndarray, test: Table, y_test: np.ndarr
     cells = sparse.vstack(parts, "csr") if is_sparse(parts[0]) else np.vstack(parts)
     are_numbers = y.dtype.kind in "fiu" and y_test.dtype.kind in "fiu"
     targets = np.r_[y, y_test] if are_numbers else np.r_[y.astype(str), y_test.astype(str)]
-    sets = _copy_sets(cells, targets, False, _most_levels(train))
+    sets = _copy_sets(cells, targets, False, train)
     return 0 if sets is None else int(np.isin(sets[len(y) :], sets[: len(y)]).sum())
 
 
@@ -82,7 +82,7 @@ def cells_of(table: Table) -> Rows:
     with np.errstate(over="ignore"):  # a copy may have been through single precision; whole numbers may be keys
         rounded = np.where(numbers == np.rint(numbers), numbers, numbers.astype(np.float32))
     columns = [np.where(np.isnan(numbers), np.inf, rounded)]
-    for name in table.schema.categories:
+    for name in table.schema.categories + table.schema.strings:
         text = table.text(name)
         columns.append(np.array([_number_for(level) for level in text.values], float)[text.codes])
     return np.column_stack(columns) if len(columns) > 1 else columns[0]
@@ -93,7 +93,7 @@ def with_copies_merged(data: TrainingData, copies: np.ndarray | None) -> Trainin
 
     The rows come in the order of a hash of their values, so the order of the input does not matter.
     """
-    _, sets = distinct_rows(data.features.matrix, [data.y, *data.splitting.keys, *data.features.pooled_codes])
+    _, sets = distinct_rows(data.features.matrix, [data.y, *data.splitting.keys, *data.features.keys])
     owners = np.arange(len(data)) if copies is None else copies
     _, first, index = np.unique(sets * (owners.max() + 1) + owners, return_index=True, return_inverse=True)
     merged = replace(data[first], weight=np.bincount(index, data.weight))
@@ -136,6 +136,11 @@ def _number_for(level: str) -> int:
 
 def _is_far_above(repeats: int, by_chance: int) -> bool:
     return bool(repeats > _FAR_ABOVE_CHANCE * by_chance + _STANDARD_ERRORS * np.sqrt(by_chance))
+
+
+def _is_one_string(table: Table) -> bool:
+    """Shuffling a lone column would keep all its repeats, though a text or a molecule is not drawn twice by chance."""
+    return len(table.schema.strings) == len(table.schema.used) == 1
 
 
 def _most_levels(table: Table) -> int:

@@ -155,7 +155,7 @@ class Tuner:
         C = _HUBER_WIDTH * math.sqrt(scale * ridge) / (ridge * self._mean_weight)
         tuned = self._kernel.with_theta(point[:-1])
         growth = _largest_weight(tuned) / _largest_weight(self._given)
-        return Proposal(_in_few_digits(_divided(tuned, growth)), rounded(C * growth))
+        return Proposal(_in_few_digits(divided(tuned, growth)), rounded(C * growth))
 
 
 def _mean_diagonal(kernel: Kernel, embedded: Mapping[Space, Rows]) -> float:
@@ -189,7 +189,7 @@ def _largest_weight(kernel: Kernel) -> float:
     return max(abs(weight) for weight, _ in map(_weight_and_rest, terms_of(kernel))) or 1.0
 
 
-def _divided(kernel: Kernel, divisor: float) -> Kernel:
+def divided(kernel: Kernel, divisor: float) -> Kernel:
     """With each term's weight divided, and left out where it becomes 1."""
     terms = []
     for weight, rest in map(_weight_and_rest, terms_of(kernel)):

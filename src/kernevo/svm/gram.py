@@ -2,16 +2,18 @@
 
 import threading
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 
 from kernevo.features import Features, Rows
-from kernevo.kernels import Embedding, Kernel, Space
+from kernevo.kernels import Kernel, Learned, Space
 from kernevo.kernels.pairs import embedded_gram
 from kernevo.svm.buffers import Allowance
 from kernevo.svm.columns import Columns
 from kernevo.svm.program import Program, program_for, program_for_matrix
+from kernevo.svm.string_columns import StringColumns
 
 _LAYOUT_BYTES_A_CELL = 24  # the embedded rows in float64, and their copies for the engine
 
@@ -33,32 +35,41 @@ class Workspace:
     """Rows laid out for the engine in each space that a kernel names.
 
     With `memos`, the layouts and their distances are kept for later kernels while the allowance lasts. Spaces without
-    a metric are taken from `shared`, if there is one.
+    a metric are taken from `shared`, if there is one; or, from `strings_from`, only those of strings. So many
+    `threads` make a matrix of strings' products.
     """
 
     def __init__(
         self,
         features: Features,
-        embedding: Callable[[Space], Embedding],
+        embedding: Callable[[Space], Learned],
         memos: Allowance | None = None,
         shared: "Workspace | None" = None,
+        strings_from: "Workspace | None" = None,
+        threads: int = 1,
     ) -> None:
         self.features = features
         self.embedding = embedding
         self._memos = memos
         self._shared = shared
-        self._columns: dict[Space, Columns] = {}
+        self._strings_from = strings_from
+        self._threads = threads
+        self._columns: dict[Space, Columns | StringColumns] = {}
         self._locks: dict[Space, threading.Lock] = {}
 
-    def columns(self, space: Space) -> Columns:
+    def columns(self, space: Space) -> Columns | StringColumns:
         if self._shared and not space.metric:
             return self._shared.columns(space)
+        if self._strings_from and space.feature_map and not space.metric:
+            return self._strings_from.columns(space)
         with self._locks.setdefault(space, threading.Lock()):
             if space in self._columns:
                 return self._columns[space]
-            rows = space.select(self.features)
-            if space.is_learned:
-                rows = self.embedding(space)(rows)
+            find_rows = partial(_rows_in, space, self.features, self.embedding)
+            if space.has_feature_ids:
+                self._columns[space] = StringColumns(find_rows, len(self.features), self._memos, self._threads)
+                return self._columns[space]
+            rows = find_rows()
             if not self._may_keep(rows):
                 return Columns(rows)
             self._columns[space] = Columns(rows, self._memos)
@@ -69,6 +80,11 @@ class Workspace:
 
     def gram(self, kernel: Kernel) -> Gram:
         return _KernelGram(self, kernel)
+
+
+def _rows_in(space: Space, features: Features, embedding: Callable[[Space], Learned]) -> Rows:
+    rows = space.select(features)
+    return embedding(space)(rows) if space.is_learned else rows
 
 
 def gram_on(fitted: Kernel, features: Features) -> Gram:
@@ -109,7 +125,7 @@ class _GramAmong:
     """It keeps only its float32 program, so that many parts of a large table can stay laid out."""
 
     def __init__(
-        self, kernel: Kernel, embeddings: Mapping[Space, Embedding], features: Features, rows: np.ndarray
+        self, kernel: Kernel, embeddings: Mapping[Space, Learned], features: Features, rows: np.ndarray
     ) -> None:
         self._kernel = kernel
         self._embeddings = embeddings

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from kernevo.kernels.spaces import Space
 from kernevo.svm.buffers import address, aligned, padded
 from kernevo.svm.columns import Columns, Leaf
 from kernevo.svm.native import rows as native
+from kernevo.svm.string_columns import StringColumns
+
+ColumnsIn: TypeAlias = Callable[[Space], Columns | StringColumns]
 
 _FUNCTIONS = {name: getattr(native, name.upper()) for name in ("exp", "sqrt", "abs", "tanh", "log", "sin", "cos")}
 _MATRIX_ROWS = 16_000  # the most for a column sum that needs its whole matrix at once
@@ -62,9 +65,7 @@ class Program:
         return any(leaf.memo for leaf in self.leaves)
 
 
-def program_for(
-    expression: Expression, columns: Callable[[Space], Columns], count: int, is_read_whole: bool = True
-) -> Program:
+def program_for(expression: Expression, columns: ColumnsIn, count: int, is_read_whole: bool = True) -> Program:
     """The program that makes an expression's Gram rows. `columns` gives the `count` rows in each space.
 
     Where most of the matrix `is_read_whole`, wide rows may have it made at once.
@@ -79,8 +80,10 @@ def program_for_matrix(matrix: np.ndarray) -> Program:
     return _Translator({node.key: Leaf.of_matrix(matrix)}).program(node, len(matrix))
 
 
-def _leaf(node: Expression, columns: Callable[[Space], Columns], count: int, is_read_whole: bool) -> Leaf:
+def _leaf(node: Expression, columns: ColumnsIn, count: int, is_read_whole: bool) -> Leaf:
     own = columns(node.space)
+    if isinstance(own, StringColumns):
+        return own.leaf(node, is_read_whole)
     if node.op == "cycle":  # float32 could not hold a large value's place within its period
         return Columns(on_circles(own.rows, node.value)).leaf(squared_distance(node.space))
     needs_matrix = node.is_nested or (is_sparse(own.rows) and node.op in ("sum", "decay"))

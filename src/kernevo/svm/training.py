@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kernevo.kernels import Embedding, FittedKernel, Kernel, Space
+from kernevo.kernels import FittedKernel, Kernel, Learned, Space
 from kernevo.machine import in_threads, serial_blas
 from kernevo.model.expansion import Blended, Expansion, Member
 from kernevo.splits import Folds, even_draw
+from kernevo.svm.buffers import Allowance
 from kernevo.svm.data import TrainingData
 from kernevo.svm.gram import Workspace
 from kernevo.svm.smo import SMO
@@ -33,7 +34,7 @@ class BlendFit:
 
 def learn_embeddings(
     data: TrainingData, rows: np.ndarray, kernels: Sequence[Kernel], threads: int
-) -> dict[Space, Embedding]:
+) -> dict[Space, Learned]:
     """From these rows, or from a sample if they are very many."""
     spaces = list(dict.fromkeys(space for kernel in kernels for space in kernel.unlearned))
     if len(rows) > _LEARNING_ROWS:
@@ -55,12 +56,13 @@ def fit_blend(
     data: TrainingData,
     solver: Solver,
     blend: Sequence[Blended],
-    embeddings: Mapping[Space, Embedding],
+    embeddings: Mapping[Space, Learned],
     options: SolverOptions,
     twin: Folds | None,
 ) -> BlendFit:
     """Fits each member of the blend on all rows, and with `twin` on that fold too, to calibrate by."""
-    workspace = Workspace(data.features, embeddings.__getitem__)
+    memos = None if data.features.strings is None else Allowance(options.memory // 2)  # members share their products
+    workspace = Workspace(data.features, embeddings.__getitem__, memos, threads=options.threads)
 
     def fit_member(blended: Blended, own: SolverOptions) -> Solution:
         return solver.fit(workspace.gram(blended.kernel), data, blended.C, own, twin)

@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 
 from kernevo.errors import quoted
-from kernevo.features import Block, Blocks, ColumnError, numbered_hint, numbered_name, numbered_place
+from kernevo.features import Block, Blocks, ColumnError, StringKind, numbered_hint, numbered_name, numbered_place
 from kernevo.tables.levels import Levels
 from kernevo.tables.names import Names
 from kernevo.tables.schema import Schema
 
 SECONDS_A_DAY = 86_400.0
+
+_USUAL_FLAGS = "column_types, --number or --category"
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +35,20 @@ class EncodedBlocks(Blocks):
 
     @property
     def names(self) -> Sequence[str]:
-        if self.schema.named:
-            return [column.name for column in self.schema.used]
-        places = [place for place, column in enumerate(self.schema.columns) if column.used]
-        return [numbered_name(place) for place in places or range(self.schema.width)]
+        if not self.schema.columns:
+            return [numbered_name(place) for place in range(self.schema.width)]
+        return self._used_names(of_strings=False)
+
+    @property
+    def string_names(self) -> Sequence[str]:
+        return self._used_names(of_strings=True)
+
+    def _used_names(self, of_strings: bool) -> list[str]:
+        return [
+            column.name if self.schema.named else numbered_name(place)
+            for place, column in enumerate(self.schema.columns)
+            if column.used and column.holds_strings == of_strings
+        ]
 
     def find(self, name: str) -> Block | None:
         place = self._place(name)
@@ -48,10 +60,10 @@ class EncodedBlocks(Blocks):
         if self.schema.named:
             name = column.name
         if not column.used:
-            raise ColumnError(
-                f"The column {quoted(name)} is left out as {column.note} "
-                "(column_types, --number or --category say how to read it)"
-            )
+            flags = f"column_types or --{column.looks_like}" if column.looks_like else _USUAL_FLAGS
+            raise ColumnError(f"The column {quoted(name)} is left out as {column.note} ({flags} say how to read it)")
+        if column.holds_strings:
+            return Block(name, cast(StringKind, column.type), (), string_place=self.schema.strings.index(column.name))
         if column.type == "category":
             return replace(self._categories[column.name], name=name)
         return self._numeric_block(

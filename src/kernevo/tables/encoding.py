@@ -29,6 +29,7 @@ _ROUNDING = 4e-16  # a column that varies by less, over its size, is constant; o
 _LARGEST = 1e150  # so that it can be squared
 _BLOCK_COLUMNS = 128  # so that the copies of a wide table stay in the processor's cache
 _NO_COLUMNS = "No column is left to learn from: each is constant, empty or an identifier."
+_IF_STRINGS = " If one holds text, molecules or sequences, say so with --text, --smiles, --sequence or column_types."
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,9 @@ class Encoder:
         centre = np.where(as_given, 0, centre)
         scale = np.where(as_given, 1, scale)
         encoder = cls(kept, fill[kept], centre[kept], scale[kept], flagged, waves, levels, fences=fences)
-        if not encoder.width:
-            raise InputError(_NO_COLUMNS)
+        if not encoder.width and not any(len(table.text(name).values) > 1 for name in table.schema.strings):
+            has_identifiers = any(column.type == "identifier" for column in table.schema.columns)
+            raise InputError(_NO_COLUMNS + _IF_STRINGS * has_identifiers)
         if encoder.width > limits.TABLE_COLUMNS:
             raise InputError(f"The table encodes to {encoder.width:,} columns; the limit is {limits.TABLE_COLUMNS:,}.")
         return encoder
@@ -131,7 +133,8 @@ class Encoder:
             codes[:, place], unseen_count = level_codes(table, levels)
             if unseen is not None and unseen_count:
                 unseen[levels.column] += unseen_count
-        return Features(self._matrix(table, codes), self.blocks(table.schema), codes if self.levels else None)
+        matrix = self._matrix(table, codes)
+        return Features(matrix, self.blocks(table.schema), codes if self.levels else None, _strings(table))
 
     def _matrix(self, table: Table, codes: np.ndarray) -> Rows:
         if self.sparse:
@@ -170,6 +173,11 @@ class Encoder:
 def is_wide(table: Table) -> bool:
     """Whether the rows stay sparse."""
     return is_sparse(table.data) and table.schema.width > limits.WIDE
+
+
+def _strings(table: Table) -> np.ndarray | None:
+    texts = [table.text(name) for name in table.schema.strings]
+    return np.column_stack([np.array(text.values, object)[text.codes] for text in texts]) if texts else None
 
 
 def _fenced(table: Table, fences: Mapping[int, Fence]) -> np.ndarray:

@@ -231,6 +231,8 @@ def _array(X: Any) -> Frame | np.ndarray:
         array = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
     except ValueError as problem:
         raise InputError(f"X must be a table with as many values in every row ({problem}).") from None
+    if array.ndim == 1 and _are_strings(array):  # as scikit-learn's vectorisers take them
+        array = array.reshape(-1, 1)
     if array.ndim != 2:
         raise InputError(
             f"Expected a 2D table of rows and columns, got a {array.ndim}D {type(X).__name__}. Reshape your data with "
@@ -242,6 +244,14 @@ def _array(X: Any) -> Frame | np.ndarray:
     if array.dtype.kind in "fiub":
         return array.astype(float, copy=False)
     return _matrix_if_numeric(as_frame(array))
+
+
+def _are_strings(cells: np.ndarray) -> bool:
+    """Whether some are text, and the rest are gaps."""
+    if cells.dtype.kind not in "OUT":
+        return False
+    others = [cell for cell in cells.tolist() if not isinstance(cell, str)]
+    return len(others) < len(cells) and all(str(cell) in ("None", "nan", "<NA>") for cell in others)
 
 
 def _matrix_if_numeric(frame: Frame) -> Frame | np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kernevo.errors import InputError, counted, listed, quoted, warn
-from kernevo.features import Rows
+from kernevo.features import STRING_KINDS, Rows
 from kernevo.tables.coded_text import Text
 from kernevo.tables.dates import read_dates
 from kernevo.tables.frames import Frame, as_data, as_frame, has_default_names
@@ -22,6 +22,7 @@ from kernevo.tables.provenance import noted_index_base
 from kernevo.tables.schema import TYPES, Column, Hints, Schema, Table
 from kernevo.tables.spelled import Spelled, agreed, guessed_spelling, sample_of
 from kernevo.tables.stored import Storage, Stored
+from kernevo.tables.string_columns import recognised, training_strings, warn_of_unasked, with_strings_chosen
 from kernevo.tables.time_column import place_of
 from kernevo.tables.units import conversion
 from kernevo.tables.values import Columns, warn_of_infinities, without_infinities
@@ -87,10 +88,15 @@ def infer_table(X: Any, hints: Hints | None = None) -> Table:
         time_place = place_of(hints.time, frame.names if frame.named else None, len(frame.names))
     columns = _chosen(read, given, time_place)
     values = {column.name: part.values for column, part in zip(columns, read, strict=True) if column.used}
-    for name, text in values.items():
-        if isinstance(text, Text) and (twins := text.case_twins()):
+    for place, column in enumerate(columns):
+        text = values.get(column.name)
+        if not isinstance(text, Text):
+            continue
+        if column.holds_strings:
+            columns[place], values[column.name] = training_strings(column, text)
+        elif twins := text.case_twins():
             rare, usual = next(iter(twins.items()))
-            warn(f"Column {quoted(name)} has both {quoted(usual)} and {quoted(rare)}, as separate levels.")
+            warn(f"Column {quoted(column.name)} has both {quoted(usual)} and {quoted(rare)}, as separate levels.")
     schema = Schema(len(columns), tuple(columns), frame.named, numbered=has_default_names(X))
     return Table(Columns.of(frame.height, values), schema)
 
@@ -119,7 +125,7 @@ def read_columns(frame: Frame, hints: Hints) -> list[ReadColumn]:
     first = []
     for stored in frame:
         given = hints.types.get(stored.name)
-        written = frame.as_written(stored) if given == "category" else stored
+        written = frame.as_written(stored) if given in ("category", *STRING_KINDS) else stored
         kind, reading = _first_reading(written, given)
         first.append((written, kind, reading))
     spelled = [reading for _, _, reading in first if isinstance(reading, Spelled)]
@@ -166,7 +172,7 @@ def _first_reading(stored: Stored, given: str | None) -> tuple[str, Reading]:
 
 
 def _reading_as(stored: Stored, kind: str) -> Reading:
-    if kind in ("category", "identifier"):
+    if kind in ("category", "identifier", *STRING_KINDS):
         return Text.of(stored.cells())
     if kind == "date":
         return read_as_dates(stored)
@@ -225,7 +231,8 @@ def _are_numbers(stored: Stored, numbers: SpelledNumbers, text: Text) -> bool:
 
 
 def _category(stored: Stored, kind: str, text: Text) -> ReadColumn:
-    text = text.merged()
+    if kind not in STRING_KINDS:
+        text = text.merged()
     variants: list[str] = []
     if stored.numbers is None and kind == "category":
         variants = sorted(filter(None, set(stored.cells()).difference(text.values)))
@@ -305,6 +312,11 @@ def _chosen(read: list[ReadColumn], given: Mapping[str, str], time_place: int | 
     """The columns, with those that nothing can be learned from marked as not used."""
     insisted = {name for name, kind in given.items() if kind != "identifier"}
     columns = [part.column if part.column.name in insisted else _judged(part) for part in read]
+    for k, part in enumerate(read):
+        if isinstance(part.values, Text) and part.column.name not in given:
+            columns[k] = recognised(columns[k], part.values)
+    if time_place is None or not _is_counter(read[time_place], columns[time_place]):
+        columns = with_strings_chosen(columns)
     if not any(column.used for column in columns):  # a lone counter is more likely the input than a key
         for k, part in enumerate(read):
             if _is_counter(part, columns[k]):
@@ -312,7 +324,9 @@ def _chosen(read: list[ReadColumn], given: Mapping[str, str], time_place: int | 
     if time_place is not None and _is_counter(read[time_place], columns[time_place]):
         counts_rows = columns[time_place].counts_rows
         columns[time_place] = replace(read[time_place].column, counts_rows=counts_rows, is_time_counter=True)
-    unused = [(column, part) for column, part in zip(columns, read, strict=True) if not column.used]
+    warn_of_unasked(columns)
+    pairs = zip(columns, read, strict=True)
+    unused = [(column, part) for column, part in pairs if not column.used and not column.looks_like]
     wordy = {column.name for column, part in unused if not _has_numbers(part.values)}
     _warn_of_unused((column for column, _ in unused), given, wordy)
     return columns

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from kernevo.errors import InputError, counted, listed, quoted, warn
-from kernevo.features import SparseRows
+from kernevo.features import STRING_KINDS, SparseRows
+from kernevo.strings.cells import CellReader
 from kernevo.tables.coded_text import Text
 from kernevo.tables.dates import numbered_dates, read_dates
 from kernevo.tables.frames import Data, Frame
@@ -17,6 +18,7 @@ from kernevo.tables.numbers import SpelledNumbers, plain_numbers, read_numbers
 from kernevo.tables.provenance import ColumnSource
 from kernevo.tables.spelled import Spelled, agreed, guessed_spelling, leader
 from kernevo.tables.stored import Storage, Stored
+from kernevo.tables.string_columns import read_strings, reader_of
 from kernevo.tables.structure import Hints, Structure
 from kernevo.tables.units import CURRENCY_SIGNS, conversion
 from kernevo.tables.values import Columns, Values, warn_of_infinities, without_infinities
@@ -74,6 +76,7 @@ class NewRows:
         self.schema = schema
         self.hints = hints
         self.columns: dict[int, _Column] = {}  # by place, and only those whose cells have needed reading
+        self.strings: dict[str, CellReader] = {c.name: reader_of(c) for c in schema.used if c.holds_strings}
         self.infinities = Counter[str]()
         self.outside = 0
 
@@ -104,7 +107,7 @@ class NewRows:
     def _read_column(self, frame: Frame, place: int) -> Reading:
         stored = frame.column(place)
         column_type = self.schema.inputs[place].type
-        if column_type == "category":
+        if column_type in ("category", *STRING_KINDS):
             return Text.of(frame.as_written(stored).cells())
         source = frame.source_of(stored)
         if source and (column_type == "date") == (stored.storage is Storage.DATE):
@@ -158,6 +161,8 @@ class NewRows:
                 numbers = reading.values(self._spelling(column, reading, shared[reading.is_date]))
                 _note_faults(column, reading, numbers, chunk.frame, place)
                 values[trained.name] = numbers
+            elif isinstance(reading, Text) and trained.holds_strings:
+                values[trained.name] = read_strings(self.strings[trained.name], reading)
             else:
                 values[trained.name] = reading
         columns = Columns.of(chunk.frame.height, values)
@@ -184,6 +189,8 @@ class NewRows:
                 warn(f"Column {quoted(column.name)}: cells such as {quoted(column.rough)} are read as plain numbers.")
             if column.mixture:
                 warn(f"Column {quoted(column.name)}: {column.mixture}.")
+        for reader in self.strings.values():
+            reader.warn()
         warn_of_infinities(self.infinities)
         if self.outside:
             warn(f"Ignored {counted(self.outside, 'value')} at indices that the training file does not reach.")

@@ -37,7 +37,7 @@ class Ranges:
     low, high
         The ends of each column of `schema.numeric`, without its outliers.
     blank
-        The share of missing cells in each of those columns, and then in each category.
+        The share of missing cells in each of those columns, and then in each category and column of strings.
     trending
         The columns along which the target rose or fell.
     time_place
@@ -145,7 +145,7 @@ class Watch:
         noise = _STANDARD_ERRORS * _LARGEST_DEVIATION / np.sqrt(self._rows)
         has_risen = shares - ranges.blank > max(_EMPTIER, noise)
         is_newly_empty = (shares == 1) & (ranges.blank**self._rows < _UNLIKELY)
-        names = self._schema.numeric + self._schema.categories
+        names = self._schema.numeric + self._schema.categories + self._schema.strings
         return {
             names[place]: f"Column {quoted(names[place])} is missing in {shares[place]:.0%} of these rows, and was in "
             f"{ranges.blank[place]:.0%} of the training rows. Check that it was filled, and is spelled as it was."
@@ -198,5 +198,6 @@ def _bring_back_later_times(times: np.ndarray, ranges: Ranges) -> None:
 
 
 def _count_blanks(table: Table, numbers: np.ndarray) -> np.ndarray:
-    in_categories = [np.count_nonzero(table.text(name).codes == 0) for name in table.schema.categories]
-    return np.r_[np.isnan(numbers).sum(axis=0), in_categories].astype(int)
+    others = table.schema.categories + table.schema.strings
+    in_others = [np.count_nonzero(table.text(name).codes == 0) for name in others]
+    return np.r_[np.isnan(numbers).sum(axis=0), in_others].astype(int)

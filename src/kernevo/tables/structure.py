@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import Any
 
 from kernevo.errors import InputError, quoted
+from kernevo.features import STRING_KINDS
 from kernevo.tables.dates import ORDERS
 
-TYPES = ("number", "category", "date", "identifier")
+TYPES = ("number", "category", "date", "identifier", *STRING_KINDS)
 
 
 @dataclass(frozen=True)
@@ -55,12 +56,13 @@ class Column:
     missing: int = 0
     used: bool = True
     note: str = ""
-    spelling: str = ""  # the decimal mark, or the order of day and month, if the training rows had one
+    spelling: str = ""  # the decimal mark, the order of day and month or a sequence's alphabet, if there was one
     strays: int = 0  # cells of other text, taken as missing
     unit: str = ""
     counts_rows: bool = False  # an identifier whose numbers only rise, or only fall, from row to row
     variants: tuple[str, ...] = ()  # other spellings of a category's levels in the training rows, for ONNX
     is_time_counter: bool = False  # it would be an identifier if it did not tell the time; new rows may lack it
+    looks_like: str = ""  # a kind of strings, which it would be read as if that were asked for
 
     def as_identifier(self) -> "Column":
         return replace(self, type="identifier", used=False, note="an identifier", variants=(), is_time_counter=False)
@@ -69,6 +71,11 @@ class Column:
     def is_numeric(self) -> bool:
         """Whether its values are numbers, as a date's are."""
         return self.type in ("number", "date")
+
+    @property
+    def holds_strings(self) -> bool:
+        """Whether it is text, molecules or sequences."""
+        return self.type in STRING_KINDS
 
     def __post_init__(self) -> None:
         """Checks the fields as a model file gives them, with a list for a tuple."""
@@ -115,6 +122,11 @@ class Structure:
     @cached_property
     def categories(self) -> list[str]:
         return [column.name for column in self.used if column.type == "category"]
+
+    @cached_property
+    def strings(self) -> list[str]:
+        """The used columns of text, molecules and sequences."""
+        return [column.name for column in self.used if column.holds_strings]
 
     @property
     def time_counter(self) -> Column | None:

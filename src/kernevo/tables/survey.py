@@ -7,6 +7,7 @@ import numpy as np
 
 from kernevo import limits
 from kernevo.errors import InputError, quoted, recorded_warnings, warn
+from kernevo.features import CONTENTS
 from kernevo.tables.dataset import dataset_of, features_of
 from kernevo.tables.formats.source import Cells
 from kernevo.tables.frames import polars_frame
@@ -81,8 +82,15 @@ def _named_columns(cells: Cells, table: Table, roles: Roles) -> list[Column]:
 
 
 def _described(column: Column, table: Table) -> Column:
+    if column.looks_like:
+        note = _described(replace(column, looks_like=""), table).note
+        return replace(column, note=f"{note}; looks like {CONTENTS[column.looks_like]}: --{column.looks_like}")
     if not column.used:
         return column
+    if column.holds_strings:
+        lengths = [len(cell) for cell in table.text(column.name).values[1:]] or [0]
+        extent = f"{len(lengths):,} distinct, of {min(lengths):,} to {max(lengths):,} characters"
+        return replace(column, note=", ".join(filter(None, [column.spelling, extent])))
     if column.type != "category":
         remarks = [_SPELLINGS.get(column.spelling), column.unit and f"in {column.unit}"]
         return replace(column, note=", ".join(filter(None, remarks))) if any(remarks) else column

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernevo.errors import InputError, quoted
-from kernevo.features import dense, nearest_hint, numbered_hint, numbered_name, numbered_place
+from kernevo.features import CONTENTS, dense, nearest_hint, numbered_hint, numbered_name, numbered_place
 from kernevo.tables.names import Names
 from kernevo.tables.schema import Schema, Table
 from kernevo.tables.values import Columns
@@ -36,7 +36,8 @@ class TimeColumn:
             raise InputError(f"{_PARAMETER} needs dates or numbers that vary, but {quoted(name)} is {column.note}.")
         if not column.is_numeric:
             raise InputError(
-                f"{_PARAMETER} needs dates or numbers, but {quoted(name)} is read as categories. "
+                f"{_PARAMETER} needs dates or numbers, but {quoted(name)} is read as "
+                f"{CONTENTS.get(column.type, 'categories')}. "
                 "If it holds either, say so in column_types."
             )
         return cls(name, schema.numeric.index(column.name), column.type == "date")

@@ -39,7 +39,8 @@ def read_table(
     target : str, optional
         The name of the target's column. By default it is the last column.
     column_types : dict, optional
-        "number", "category", "date" or "identifier", by column name. Other columns' types are inferred.
+        "number", "category", "date", "identifier", "text", "smiles" or "sequence", by column name. Other columns' types
+        are inferred. A frame cannot mark the last four, so give those to the estimator too.
     decimal : {".", ","}, optional
         The decimal mark. By default it is inferred.
     date_order : {"dmy", "mdy"}, optional

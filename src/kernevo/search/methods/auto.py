@@ -18,6 +18,7 @@ from kernevo.search.candidates import Candidate, Proposal, loss_of, rounded
 from kernevo.search.loop import Proposals
 from kernevo.search.methods.base import Setting, Strategy, Unset, after_seeds, pick, tournament, within
 from kernevo.search.methods.genome import MOST_FACTORS, USUAL_C, Factor, Genome, Term, tidied
+from kernevo.search.methods.joining import Joiner
 from kernevo.search.methods.mutations import Breeder
 from kernevo.search.methods.search_space import SearchSpace
 from kernevo.search.rules import AUTO, Rules
@@ -26,6 +27,7 @@ from kernevo.search.structure.archipelago import Archipelago
 _USUAL_FACTORS = 30  # in the first generation. A table of flags has fewer, and one of numbers 36
 _LEAST_PROGRESS = 0.003  # of the loss, over `patience` generations
 _TRIES_FOR_A_NEW_CHILD = 10
+_JOINED_AT_ONCE = 4  # so that each few build on the best of those before
 _GENERATIONS_OF_STRUCTURE = 5  # at most, given no budget
 _MORE_PATIENT = 3  # times, in the search for structure, given a budget
 _REFINING_STEP_OF_C = 3
@@ -37,6 +39,8 @@ _BLIND_SPREAD_OF_C = 1.5
 
 @dataclass(frozen=True)
 class _OverGenomes(Strategy):
+    takes_strings = True
+
     population: int = within(12, 1, 100_000)
     generations: int = within(Unset(10), 0)
     rows: int = within(AUTO.rows, 10)
@@ -75,6 +79,7 @@ class _Structures:
         self._stream: Proposals | None = None
         self._waiting: list[Proposal] = []
         self._candidates: list[Candidate] | None = None
+        self._best: Candidate | None = None
         seed = int(setting.rng.integers(2**32))
         if setting.search and Archipelago.suits(setting.search):
             patience = 1 if setting.may_stop_early else _MORE_PATIENT
@@ -97,6 +102,15 @@ class _Structures:
         """What became of those that were last taken."""
         if self._candidates is not None:
             self._candidates += candidates
+        usable = [candidate for candidate in (self._best, *candidates) if candidate and candidate.is_usable]
+        self._best = min(usable, key=lambda candidate: candidate.rank, default=None)
+
+    def winner(self) -> Candidate | None:
+        """Its best candidate: once, when it has ended."""
+        if self._stream or self._waiting:
+            return None
+        best, self._best = self._best, None
+        return best
 
 
 class _Child(NamedTuple):
@@ -138,7 +152,7 @@ class Auto(_OverGenomes):
     size_charge: float = within(0.002, 0, 0.2)
 
     def propose(self, setting: Setting) -> Proposals:
-        space = SearchSpace(setting.data, setting.affords_ranks)
+        space = SearchSpace(setting.data, setting.affords_ranks, setting.n_rows)
         factors = [Factor("seed", formula=seed) for seed in setting.seeds] + space.factors
         genomes = [Genome((Term(1, (factor,)),), USUAL_C) for factor in factors]
         offspring = [_Child(genome, space.proposal(genome)) for genome in genomes]
@@ -148,14 +162,22 @@ class Auto(_OverGenomes):
         parents = self._survivors([], offspring, candidates)
         best_fitness = [parents[0].fitness]
         structures = _Structures(setting, is_blind=False)
+        joiner = Joiner(factors, candidates)
         for generation in islice(self._generations(), 1, None):
             named = structures.take(self.population, generation)
+            if setting.data.features.strings is not None and (winner := structures.winner()):
+                joiner.admit(winner)
             places = self.population - len(named)
-            if setting.may_stop_early and self._has_stalled(best_fitness):
-                places = 0
-            offspring = [_new_child(breeder, space, parents, generation, seen) for _ in range(places)]
+            offspring = _joined_children(joiner, space, parents, generation, min(places, _JOINED_AT_ONCE))
+            seen.update(child.proposal.key for child in offspring)
+            if not (setting.may_stop_early and self._has_stalled(best_fitness)):
+                offspring += [
+                    _new_child(breeder, space, parents, generation, seen) for _ in range(len(offspring), places)
+                ]
             if not named and not offspring:
                 return
+            if setting.search and setting.search.shortlist:  # what has a trusted formula in it can win too
+                setting.search.shortlist |= {child.proposal.kernel for child in offspring if child.proposal.twins}
             candidates = yield [*named, *(child.proposal for child in offspring)]
             structures.tell(candidates[: len(named)])
             parents = self._survivors(parents, offspring, candidates[len(named) :])
@@ -177,6 +199,16 @@ class Auto(_OverGenomes):
             return False
         gain = best_fitness[-1] - best_fitness[-1 - self.patience]
         return not gain > _LEAST_PROGRESS * loss_of(best_fitness[-1])  # the gain is NaN while none is usable
+
+
+def _joined_children(
+    joiner: Joiner, space: SearchSpace, parents: list[_Parent], generation: int, places: int
+) -> list[_Child]:
+    """Children of the fittest parent that has a factor on strings."""
+    with_strings = [each for each in parents if any(factor.column for factor in each.genome.factors)]
+    mother = (with_strings or parents)[0]
+    genomes = joiner.children(mother.genome, space.most_factors, places)
+    return [_Child(genome, space.proposal(genome, generation, (mother.candidate,))) for genome in genomes]
 
 
 def _new_child(
@@ -207,7 +239,7 @@ class Random(_OverGenomes):
         return after_seeds(setting, self._sample(setting))
 
     def _sample(self, setting: Setting) -> Proposals:
-        space = SearchSpace(setting.data, setting.affords_ranks)
+        space = SearchSpace(setting.data, setting.affords_ranks, setting.n_rows)
         structures = _Structures(setting, is_blind=True)
         for generation in self._generations():
             named = structures.take(self.population, generation) if generation else []

@@ -9,7 +9,6 @@ import numpy as np
 
 from kernevo.errors import InputError
 from kernevo.kernels import Kernel
-from kernevo.kernels.atoms import Matern
 from kernevo.search.candidates import Proposal
 from kernevo.search.loop import Proposals, Search
 from kernevo.search.rules import TEXTBOOK, Rules
@@ -19,9 +18,6 @@ Item = TypeVar("Item")
 
 #: Every strategy by its name.
 METHODS: dict[str, type["Strategy"]] = {}
-
-#: A kernel that does fairly well on most tables.
-SAFE_PROPOSAL = Proposal(Matern(2.0, view="standard"), C=1.0)
 
 
 class Unset(int):
@@ -33,6 +29,7 @@ class Setting:
     """What a strategy may know. `rng` is its only source of chance.
 
     `search` is what a search for structure runs in. It is None where the time limit leaves no room for one.
+    `n_rows` is that of the whole table, of which `data` may be a sample.
     """
 
     data: TrainingData
@@ -43,6 +40,7 @@ class Setting:
     time_column: str | None = None
     search: Search | None = None
     is_C_given: bool = False
+    n_rows: int = 0
 
 
 @dataclass(frozen=True)
@@ -55,6 +53,8 @@ class Strategy:
     name: ClassVar[str]
     #: Raised whenever a seed comes to give other candidates, so that older checkpoints seed a search, not replay it.
     revision: ClassVar[int] = 1
+    #: Whether it has base kernels for text, molecules and sequences.
+    takes_strings: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -102,7 +102,7 @@ class Strategy:
 
     @property
     def fallback(self) -> Proposal | None:
-        """What to fit if no candidate is usable. With None it is `SAFE_PROPOSAL`, and the user is warned."""
+        """What to fit if no candidate is usable. With None it is a generic kernel, and the user is warned."""
         return None
 
     @property

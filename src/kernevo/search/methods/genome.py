@@ -27,21 +27,28 @@ class Kind(NamedTuple):
     view: str
     metric: str
     formula: str
+    column: str
 
 
 @dataclass(frozen=True)
 class Factor:
-    """A shape on a view under a metric; or, with `formula`, a user's seed, taken whole."""
+    """A shape on a view under a metric; or, with `formula`, a user's seed, taken whole.
+
+    It is on all the ordinary columns, unless it has a `column` of strings. The formula may also be one that the search
+    for structure found, with its `twins`.
+    """
 
     shape: str
     view: str = "standard"
     metric: str | None = None
     gamma: float = 1.0
     formula: Kernel | None = None
+    column: str = ""
+    twins: tuple[Kernel, ...] = ()
 
     @property
     def kind(self) -> Kind:
-        return Kind(self.shape, self.view, self.metric or "", str(self.formula))
+        return Kind(self.shape, self.view, self.metric or "", str(self.formula), self.column)
 
 
 @dataclass(frozen=True)
@@ -56,8 +63,20 @@ class Genome:
     C: float
 
     @property
+    def factors(self) -> list[Factor]:
+        return [factor for term in self.terms for factor in term.factors]
+
+    @property
     def size(self) -> int:
-        return sum(len(term.factors) for term in self.terms)
+        return len(self.factors)
+
+    def for_fold(self, fold: int) -> "Genome":
+        """With that fold's twin in place of each formula that has twins."""
+        terms = []
+        for term in self.terms:
+            factors = [replace(each, formula=each.twins[fold]) if each.twins else each for each in term.factors]
+            terms.append(Term(term.weight, tuple(factors)))
+        return Genome(tuple(terms), self.C)
 
 
 def tidied(genome: Genome) -> Genome:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernevo.search.methods.base import pick
-from kernevo.search.methods.genome import MOST_FACTORS, Factor, Genome, Term, tidied
+from kernevo.search.methods.genome import Factor, Genome, Term, tidied
 from kernevo.search.methods.search_space import SearchSpace
 
 # A spread is the standard deviation of the log of the factor by which a number changes.
@@ -34,6 +34,7 @@ class Breeder:
         self, rng: np.random.Generator, space: SearchSpace, factors: list[Factor], scores: Sequence[float]
     ) -> None:
         self.rng = rng
+        self.most_factors = space.most_factors
         self._space = space
         self._factors = factors
         ranks = np.argsort(np.argsort(np.negative(scores), kind="stable"))
@@ -44,7 +45,7 @@ class Breeder:
         """The child, and whether the father had a part in it."""
         term_place = pick(self.rng, range(len(mother.terms)))
         factor_place = pick(self.rng, range(len(mother.terms[term_place].factors)))
-        possible = [mutation for mutation in MUTATIONS if 1 <= mother.size + mutation.growth <= MOST_FACTORS]
+        possible = [mutation for mutation in MUTATIONS if 1 <= mother.size + mutation.growth <= self.most_factors]
         mutation = pick(self.rng, [mutation for mutation in possible for _ in range(mutation.odds)])
         terms = mutation.terms(Site(mother, father, term_place, factor_place), self)
         child = Genome(terms, self.scaled(mother.C, mutation.spread_of_C))
@@ -64,7 +65,7 @@ class Breeder:
         if factor.formula or not near:
             return self.fresh()
         other = pick(self.rng, near)
-        return replace(other, gamma=other.gamma * factor.gamma / self._space.shape_of(factor).gamma)
+        return replace(other, gamma=other.gamma * factor.gamma / self._space.usual_gamma(factor))
 
 
 def _count_differences(first: Factor, second: Factor) -> int:
@@ -131,7 +132,7 @@ def multiply(site: Site, breeder: Breeder) -> tuple[Term, ...]:
 
 def cross(site: Site, breeder: Breeder) -> tuple[Term, ...]:
     """Adds one of the father's terms, or as much of it as there is room for."""
-    factors = pick(breeder.rng, site.father.terms).factors[: MOST_FACTORS - site.mother.size]
+    factors = pick(breeder.rng, site.father.terms).factors[: breeder.most_factors - site.mother.size]
     weight = breeder.scaled(_CROSSED_WEIGHT, _SPREAD_OF_CROSSED_WEIGHT)
     return (*site.mother.terms, Term(weight, factors))
 

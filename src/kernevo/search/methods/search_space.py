@@ -1,24 +1,29 @@
 """The search space of `auto` and `random` on one table: the factors that suit it, and the formula of each genome."""
 
+import math
 import operator
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from kernevo.features import Rows, is_sparse
+from kernevo.features import Features, Rows, is_sparse
 from kernevo.kernels import Constant, Kernel, Space
 from kernevo.kernels.atoms import ATOMS, Atom, Shape
 from kernevo.kernels.expression import Expression, evaluate, summand
 from kernevo.kernels.learning import MAPPED_COLUMNS
+from kernevo.kernels.string_atoms import SimilarityAtom, StringAtom
 from kernevo.search.candidates import Proposal, rounded
-from kernevo.search.methods.genome import Factor, Genome
+from kernevo.search.methods.genome import MOST_FACTORS, Factor, Genome, Kind
+from kernevo.search.methods.string_shapes import atoms_for, typical_distance, with_gamma
+from kernevo.search.tuning import divided
 from kernevo.svm.data import TrainingData
 
 _MOST_COLUMNS_FOR_LARGE_METRICS = MAPPED_COLUMNS // 4  # warps and maps have many numbers for each, in every fold
 _UNEVEN_DEVIATIONS = 2.0  # the ratio of two columns' deviations from which their scales look meant
 _SAMPLED_PAIRS = 64
 _LEAST_SWING = 1e-3  # of a term's peak, so that an almost constant term gets a bounded weight
+_PLAIN_GAMMA = 0.15  # below it, exp(−gamma·(1 − s)) is all but a constant plus the similarity s, which reads better
 
 
 class Similarity(NamedTuple):
@@ -28,31 +33,62 @@ class Similarity(NamedTuple):
     typical: float
 
 
+class _OnStrings(NamedTuple):
+    """A base kernel on a column of strings, and the distance between two typical rows under it."""
+
+    atom: StringAtom
+    distance: float
+
+
 #: In a learned space the rows are centred, and their mean distance is 1.
 _KNOWN_SUMS = {"squared": Similarity(0, 1), "manhattan": Similarity(0, 1), "dot": Similarity(0.5, 0)}
 _SEED = Similarity(1, 0)
 
 
 class SearchSpace:
-    """The factors are each base kernel's `shapes`, on each view and under each metric that suits the table."""
+    """The factors are each base kernel's `shapes`, on each view and under each metric that suits the table.
 
-    def __init__(self, data: TrainingData, affords_ranks: bool = True) -> None:
+    A column of strings has factors of its own. `n_rows` is that of the whole table, of which `data` may be a sample.
+    """
+
+    def __init__(self, data: TrainingData, affords_ranks: bool = True, n_rows: int = 0) -> None:
         self._features = data.features
         self._learner = data.learner()
         self._mean_weight = float(data.weight.mean())
         self._shapes = {shape.name: (atom, shape) for atom in ATOMS.values() for shape in atom.shapes}
         self._pairs: dict[Space, tuple[Rows, Rows]] = {}
+        self._string_atoms: dict[Kind, _OnStrings] = {}
+        self.factors = self._ordinary_factors(data, affords_ranks) if data.features.width else []
+        for name in data.features.blocks.string_names:
+            self.factors += [self._string_factor(atom) for atom in atoms_for(name, data.features, n_rows or len(data))]
+        # Each further column of strings makes room for a factor more.
+        self.most_factors = MOST_FACTORS + len({factor.column for factor in self.factors}) - 1
+
+    def _ordinary_factors(self, data: TrainingData, affords_ranks: bool) -> list[Factor]:
         matrix = data.features.matrix
         # A rank is flat past the last time, and the folds cannot show that, since a view is fitted on all their rows.
         forecasts_numbers = data.splitting.runs_forward and not data.n_classes
         views = _views_for(matrix, affords_ranks and not forecasts_numbers)
         every = [
             Factor(name, view, metric, shape.gamma)
-            for metric in _metrics_for(matrix)
+            for metric in _metrics_for(data.features)
             for view in views
             for name, (_, shape) in self._shapes.items()
         ]
-        self.factors = [factor for factor in every if self._allows(factor)]
+        return [factor for factor in every if self._allows(factor)]
+
+    def _string_factor(self, atom: StringAtom) -> Factor:
+        settings = dict(atom.parameters)
+        gamma = settings.pop("gamma")
+        shape = " ".join([atom.name, *map(str, settings.values())])
+        factor = Factor(shape, atom.view or "standard", atom.metric, gamma, column=atom.columns[0])
+        self._string_atoms[factor.kind] = _OnStrings(atom, typical_distance(atom, self._features))
+        return factor
+
+    def usual_gamma(self, factor: Factor) -> float:
+        if factor.column:
+            return self._string_atoms[factor.kind].atom.parameters["gamma"]
+        return self.shape_of(factor).gamma
 
     def shape_of(self, factor: Factor) -> Shape:
         return self._shapes[factor.shape][1]
@@ -70,20 +106,30 @@ class SearchSpace:
 
     def proposal(self, genome: Genome, generation: int = 0, parents: tuple[int, ...] = ()) -> Proposal:
         """The genome's formula, with its strongest term first and that term's weight left out; and its C."""
+        kernel, C = self._formula(genome)
+        n_twins = max(len(factor.twins) for factor in genome.factors)
+        twins = tuple(self._formula(genome.for_fold(fold))[0] for fold in range(n_twins))
+        return Proposal(kernel, C, generation, parents, twins)
+
+    def _formula(self, genome: Genome) -> tuple[Kernel, float]:
         total = sum(term.weight for term in genome.terms)
         products = []
         weights = []
+        are_structures = []
         for term in sorted(genome.terms, key=lambda term: -term.weight):
             kernels, swing = self._product(term.factors)
             products.append(kernels)
+            are_structures.append(len(kernels) == 1 and bool(term.factors[0].twins))
             weights.append(term.weight / total / swing)
         terms = []
-        for kernels, weight in zip(products, weights, strict=True):
+        for kernels, weight, is_structure in zip(products, weights, are_structures, strict=True):
             relative = rounded(weight / weights[0])
+            if is_structure and relative != 1:  # its terms stay terms of the whole
+                terms.append(divided(kernels[0], 1 / relative))
+                continue
             factors = kernels if relative == 1 else [Constant(relative), *kernels]
             terms.append(reduce(operator.mul, factors))
-        C = rounded(genome.C * weights[0] / self._mean_weight)
-        return Proposal(reduce(operator.add, terms), C, generation, parents)
+        return reduce(operator.add, terms), rounded(genome.C * weights[0] / self._mean_weight)
 
     def _product(self, factors: tuple[Factor, ...]) -> tuple[list[Kernel], float]:
         """The base kernels, and their product's swing: how far it falls from a row with itself to two typical rows."""
@@ -92,15 +138,29 @@ class SearchSpace:
         typical = 1.0
         for factor in sorted(factors, key=lambda factor: factor.kind):
             kernel = factor.formula or self._atom(factor, is_alone=len(factors) == 1)
-            similarity = _SEED if factor.formula else self._similarity(kernel.expression)
+            if factor.formula:
+                similarity = _SEED
+            elif factor.column and kernel.spaces[0].has_feature_ids:
+                similarity = self._similarity_of_strings(factor, kernel)
+            else:
+                similarity = self._similarity(kernel.expression)
             kernels.append(kernel)
             own *= similarity.own
             typical *= similarity.typical
         return kernels, max(own - typical, _LEAST_SWING * own)
 
     def _atom(self, factor: Factor, is_alone: bool) -> Atom:
+        if factor.column:
+            template, distance = self._string_atoms[factor.kind]
+            is_plain = is_alone and isinstance(template, SimilarityAtom) and factor.gamma < _PLAIN_GAMMA * distance
+            return with_gamma(template, 0.0 if is_plain else rounded(factor.gamma / distance))
         atom, shape = self._shapes[factor.shape]
         return atom.for_search(shape, rounded(factor.gamma), is_alone, view=factor.view, metric=factor.metric)
+
+    def _similarity_of_strings(self, factor: Factor, kernel: Kernel) -> Similarity:
+        if kernel.all_parameters:
+            return Similarity(1, math.exp(-factor.gamma))
+        return Similarity(1, 1 - self._string_atoms[factor.kind].distance)
 
     def _similarity(self, expression: Expression) -> Similarity:
         own, typical = evaluate(expression, lambda leaf: np.array(self._column_sum(leaf), float))
@@ -123,10 +183,11 @@ class SearchSpace:
         return self._pairs[space]
 
 
-def _metrics_for(matrix: Rows) -> list[str | None]:
+def _metrics_for(features: Features) -> list[str | None]:
+    matrix = features.matrix
     if is_sparse(matrix) or matrix.shape[1] == 1:
         return [None]
-    if matrix.shape[1] > _MOST_COLUMNS_FOR_LARGE_METRICS:
+    if matrix.shape[1] > _MOST_COLUMNS_FOR_LARGE_METRICS or features.strings is not None:
         return [None, "weights"]
     return [None, "weights", "warps", "linear"]
 

@@ -168,7 +168,7 @@ class Translator:
         atom = shape.atom(**shape.settings, columns=names, view=view)  # type: ignore[arg-type]
         rate = rates[0]
         if view:  # it is scaled so that its mean distance is 1, which the rate must make up for
-            rate /= self._learner.embedding(atom.space).projection[0] / self._learner.learn(atom.space).projection[0]
+            rate /= self._learner.scaled(atom.space).projection[0] / self._learner.learn(atom.space).projection[0]
         if len(names) > 1:
             atom = replace(atom, scales=tuple(rounded(each / rates[0]) for each in rates))
         if not shape.power:

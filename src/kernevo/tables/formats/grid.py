@@ -1,8 +1,9 @@
 """From a grid of text cells to chunks of a table's rows."""
 
 import re
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 
 import numpy as np
 import polars as pl
@@ -40,19 +41,43 @@ def table_in(
 ) -> tuple[Header, Iterator[Block]]:
     """The header, and the rows of data in at least one block. The `spanning` lines have cells merged across columns."""
     skipped = layout.skip_rows or 0
-    filled = (line for line in lines if line[0] > skipped and "".join(line[1]).strip())
+    empty: deque[Line] = deque()
+    filled = _filled((line for line in lines if line[0] > skipped), empty)
     head = _head(filled)
     if not head:
         raise source.fault("it is empty.")
     header = header_of(head, source, layout, spanning)
     start = len(head) - len(header.body)
     body = chain(head[start:], filled)
+    is_double_spaced = all(later[0] - earlier[0] > 1 for earlier, later in pairwise(head))
+    if header.width == 1 and not is_double_spaced:
+        return header, _blocks(_lone_column(body, empty, head[:start], _Cleaner(source, header)), 1)
     cleaner = _Cleaner(source, header)
     if layout.all_rows:
         return header, _blocks(cleaner.rows(body), header.width)
     rows = cleaner.rows(without_appendices(body, header, head[:start], source))
     rows = _without_last_units(_without_footnotes(rows, header, source), header, source)
     return header, without_totals(_blocks(rows, header.width), header, source)
+
+
+def _filled(lines: Iterable[Line], empty: deque[Line]) -> Iterator[Line]:
+    """The lines that hold something. Those with one empty cell, or none, are put in `empty` as they pass."""
+    for line in lines:
+        if "".join(line[1]).strip():
+            yield line
+        elif len(line[1]) <= 1:
+            empty.append(line)
+
+
+def _lone_column(body: Iterator[Line], empty: deque[Line], above: list[Line], cleaner: "_Cleaner") -> Iterator[Line]:
+    """In a table of one column, an empty line is an empty cell. After the last row, only one written as "" is."""
+    start = above[-1][0] if above else 0
+    for line in cleaner.rows(body):
+        while empty and empty[0][0] < line[0]:
+            if (number := empty.popleft()[0]) > start:
+                yield number, [""]
+        yield line
+    yield from (line for line in empty if list(line[1]) == [""])
 
 
 def _head(lines: Iterator[Line]) -> list[Line]:

@@ -1,0 +1,39 @@
+"""Text, molecules and sequences as columns of numbers, for baselines that know nothing else."""
+
+import numpy as np
+from scipy import sparse
+from sklearn.decomposition import TruncatedSVD
+from sklearn.preprocessing import normalize
+
+from kernevo.features import Features, Rows
+from kernevo.kernels.learning import Learner
+from kernevo.kernels.spaces import embed
+from kernevo.search.methods.string_shapes import atoms_for
+from kernevo.strings.products import distinct_ids, narrowed
+
+_COMPONENTS = 100
+_ROW_LENGTH = 2.0  # at which the linear models' default penalties suit such features
+
+
+def with_strings_as_numbers(train: Features, test: Features, is_dense: bool) -> tuple[Rows, Rows]:
+    """Both matrices, followed by each column's usual features; or if it `is_dense`, by their principal components."""
+    if train.strings is None:
+        return train.matrix, test.matrix
+    parts = [(train.matrix, test.matrix)]
+    for name in train.blocks.string_names:
+        atom = atoms_for(name, train, len(train))[0]
+        learned = {space: Learner.from_labels(train, None).embedding(space) for space in atom.unlearned}
+        known, new = (embed(rows, atom.spaces, learned)[atom.space] for rows in (train, test))
+        ids = distinct_ids(known)
+        known, new = (_ROW_LENGTH * normalize(narrowed(rows, ids)) for rows in (known, new))
+        if is_dense and len(ids) > _COMPONENTS:
+            components = TruncatedSVD(_COMPONENTS, random_state=0).fit(known)
+            known, new = components.transform(known), components.transform(new)
+        parts.append((known, new))
+    known, new = (_side_by_side(side) for side in zip(*parts, strict=True))
+    return (known.toarray(), new.toarray()) if is_dense else (known, new)
+
+
+def _side_by_side(parts: tuple[Rows, ...]) -> sparse.csr_array:
+    rows = sparse.hstack([sparse.csr_array(part) for part in parts], "csr")
+    return sparse.csr_array((rows.data, rows.indices.astype(np.int32), rows.indptr.astype(np.int32)), shape=rows.shape)

@@ -1,0 +1,127 @@
+"""The base kernels, with their settings, that a search tries on a column of text, molecules or sequences."""
+
+import operator
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from kernevo.features import Features, is_sparse
+from kernevo.kernels import Kernel
+from kernevo.kernels.atoms import Matern
+from kernevo.kernels.learning import Learner
+from kernevo.kernels.pairs import embedded_gram
+from kernevo.kernels.spaces import embed
+from kernevo.kernels.string_atoms import (
+    AtomPairs,
+    Blosum,
+    Chars,
+    Descriptors,
+    GroupSpectrum,
+    Morgan,
+    Pharmacophore,
+    Positions,
+    Spectrum,
+    StringAtom,
+    Words,
+)
+from kernevo.search.candidates import rounded
+from kernevo.strings.sequences import alphabet_of
+
+#: The features of all rows under one base kernel, which take 16 bytes each. Settings that need more are not tried.
+_MOST_ENTRIES = 16_000_000
+_ALIGNED_SHARE = 0.9  # of the sequences, that have the commonest length
+_SAMPLED_ROWS = 48
+_GENTLE_GAMMA = 1e-4  # at which no value underflows
+_ROUNDING = 1e-6  # a distance below it is that of equal rows
+
+# Gammas, where two typical rows are at a distance of 1.
+_BROAD = 0.5  # a similarity all but as it is
+_USUAL = 1.5
+
+#: (k, gaps)
+_KMERS_ON_BOTH_STRANDS = ((6, 0), (2, 0), (4, 0), (8, 0), (6, 2), (8, 2))
+_KMERS_OF_DNA = ((3, 0), (6, 0), (4, 2))
+_KMERS_OF_RNA = ((4, 0), (2, 0), (6, 0), (4, 2), (6, 2))
+_KMERS_OF_PROTEINS = ((2, 0), (1, 0), (3, 0), (2, 3), (3, 2))
+_KMERS_OF_GROUPS = ((2, 3), (3, 2), (4, 2))
+
+
+def atoms_for(name: str, features: Features, n_rows: int) -> list[StringAtom]:
+    """Those that suit a column and that a table of so many rows can afford. The first is a sound choice by itself."""
+    block = features.blocks[name]
+    assert features.strings is not None
+    cells = [cell for cell in features.strings[:, block.string_place] if cell] or [""]
+    if block.type == "text":
+        atoms = _for_text(name)
+    elif block.type == "smiles":
+        atoms = _for_molecules(name)
+    else:
+        atoms = _for_sequences(name, cells)
+    lengths = np.array([len(cell) for cell in cells])
+    typical = cells[int(np.abs(lengths - lengths.mean()).argmin())]
+    entries = [n_rows * len(atom.feature_map.found_in([typical])[0].ids) for atom in atoms]
+    most = max(_MOST_ENTRIES, min(entries))
+    return [atom for atom, count in zip(atoms, entries, strict=True) if count <= most]
+
+
+def _for_text(name: str) -> list[StringAtom]:
+    words = [Words(n, _BROAD, columns=(name,), view="idf") for n in (2, 1)]
+    return [*words, *(Chars(n, _BROAD, columns=(name,), view="idf") for n in (3, 5))]
+
+
+def _for_molecules(name: str) -> list[StringAtom]:
+    return [
+        *(Morgan(radius, _BROAD, columns=(name,)) for radius in (2, 1, 3)),
+        Pharmacophore(2, _BROAD, columns=(name,)),
+        AtomPairs(_BROAD, columns=(name,)),
+        *(Descriptors(_USUAL, columns=(name,), view=view) for view in ("standard", "rank")),
+    ]
+
+
+def _for_sequences(name: str, cells: list[str]) -> list[StringAtom]:
+    alphabet = alphabet_of(cells)
+    place = (name,)
+    by_position: list[StringAtom] = [Positions(_USUAL, columns=place)]
+    anywhere: list[StringAtom]
+    if alphabet == "protein":
+        by_position.append(Blosum(_USUAL, columns=place))
+        anywhere = [Spectrum(k, gaps, 1, _USUAL, columns=place) for k, gaps in _KMERS_OF_PROTEINS]
+        anywhere += [GroupSpectrum(k, gaps, _USUAL, columns=place) for k, gaps in _KMERS_OF_GROUPS]
+    elif alphabet == "DNA":
+        anywhere = [Spectrum(k, gaps, 2, _BROAD, columns=place) for k, gaps in _KMERS_ON_BOTH_STRANDS]
+        anywhere += [Spectrum(k, gaps, 1, _BROAD, columns=place) for k, gaps in _KMERS_OF_DNA]
+    else:
+        anywhere = [Spectrum(k, gaps, 1, _BROAD, columns=place) for k, gaps in _KMERS_OF_RNA]
+    are_aligned = np.bincount([len(cell) for cell in cells]).max() >= _ALIGNED_SHARE * len(cells)
+    return by_position + anywhere if are_aligned and alphabet == "protein" else anywhere + by_position
+
+
+def with_gamma(atom: StringAtom, gamma: float) -> StringAtom:
+    return replace(atom, gamma=gamma)  # type: ignore[call-arg]
+
+
+def typical_distance(atom: StringAtom, features: Features) -> float:
+    """What its gamma multiplies, on average over pairs of rows that differ. Descriptors are scaled to 1 already."""
+    if not atom.space.has_feature_ids:
+        return 1.0
+    sample = features[np.random.default_rng(0).permutation(len(features))[:_SAMPLED_ROWS]]
+    kernel = with_gamma(atom, _GENTLE_GAMMA)
+    learner = Learner.from_labels(sample, None)
+    embedded = embed(sample, kernel.spaces, {space: learner.embedding(space) for space in kernel.unlearned})
+    gram = embedded_gram(kernel.expression, embedded, embedded, len(sample), len(sample))
+    distances = -np.log(gram) / _GENTLE_GAMMA
+    distances = distances[distances > _ROUNDING]
+    return float(distances.mean()) if distances.size else 1.0
+
+
+def generic_kernel(features: Features, has_metric: bool = False) -> Kernel:
+    """A kernel that does fairly well on most tables: a term for the ordinary columns, and one for each other."""
+    terms: list[Kernel] = []
+    if features.width:
+        metric = "weights" if has_metric and not is_sparse(features.matrix) else None
+        terms.append(Matern(2.0, view="standard", metric=metric))
+    for name in features.blocks.string_names:
+        atom = atoms_for(name, features, len(features))[0]
+        terms.append(with_gamma(atom, rounded(atom.parameters["gamma"] / typical_distance(atom, features))))
+    return reduce(operator.add, terms)

@@ -1,0 +1,180 @@
+"""The features of molecules, from RDKit: fingerprints with counts, and descriptors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from kernevo.errors import optional
+from kernevo.strings.feature_map import FeatureMap, Found
+
+_HASH_BITS = 32  # of RDKit's ids
+
+#: They are named, so that a later RDKit with more descriptors gives the same columns. All are quick to work out.
+_DESCRIPTORS = (
+    "MolWt",
+    "HeavyAtomMolWt",
+    "NumValenceElectrons",
+    "NumRadicalElectrons",
+    "MaxPartialCharge",
+    "MinPartialCharge",
+    "MaxAbsPartialCharge",
+    "MinAbsPartialCharge",
+    "HallKierAlpha",
+    "LabuteASA",
+    "TPSA",
+    "FractionCSP3",
+    "HeavyAtomCount",
+    "NHOHCount",
+    "NOCount",
+    "NumAliphaticCarbocycles",
+    "NumAliphaticHeterocycles",
+    "NumAliphaticRings",
+    "NumAromaticCarbocycles",
+    "NumAromaticHeterocycles",
+    "NumAromaticRings",
+    "NumHAcceptors",
+    "NumHDonors",
+    "NumHeteroatoms",
+    "NumRotatableBonds",
+    "NumSaturatedCarbocycles",
+    "NumSaturatedHeterocycles",
+    "NumSaturatedRings",
+    "RingCount",
+    "MolLogP",
+    "MolMR",
+    *(f"PEOE_VSA{k}" for k in range(1, 15)),
+    *(f"SMR_VSA{k}" for k in range(1, 11)),
+    *(f"SlogP_VSA{k}" for k in range(1, 13)),
+)
+_GROUP_COUNTS = "fr_"  # how the names of the 85 counts of functional groups start
+
+
+def _chem(module: str = "") -> Any:
+    return optional(f"rdkit.Chem.{module}".rstrip("."), "chem")
+
+
+def molecules(cells: Sequence[str]) -> list[Any]:
+    """RDKit's molecule for each cell, or None for one that is empty or invalid."""
+    chem = _chem()
+    options = chem.SmilesParserParams()
+    options.parseName = False  # or "N A" would be ammonia, under the name "A"
+    with optional("rdkit.rdBase", "chem").BlockLogs():
+        found = [chem.MolFromSmiles(cell, options) if cell.isascii() else None for cell in cells]
+    return [molecule if molecule and molecule.GetNumAtoms() else None for molecule in found]
+
+
+def canonical_smiles(cells: Sequence[str]) -> list[str]:
+    """One spelling for each molecule, or "" for a cell that is none."""
+    chem = _chem()
+    return [chem.MolToSmiles(molecule) if molecule else "" for cell in cells for molecule in molecules([cell])]
+
+
+@dataclass(frozen=True)
+class _Fingerprint(FeatureMap):
+    """A fragment that occurs three times is three features. The dot product is then the sum of the lesser counts."""
+
+    kind = "smiles"
+    is_slow = True
+
+    def _generator(self) -> Any:
+        raise NotImplementedError
+
+    def find(self, cells: Sequence[str]) -> list[Found]:
+        generator = self._generator()
+        found = []
+        for molecule in molecules(cells):
+            counts = generator.GetSparseCountFingerprint(molecule).GetNonzeroElements() if molecule else {}
+            ids = [key + (repeat << _HASH_BITS) for key, count in counts.items() for repeat in range(count)]
+            found.append(Found(np.array(ids, np.int64), np.ones(len(ids))))
+        return found
+
+
+@dataclass(frozen=True)
+class MorganCounts(_Fingerprint):
+    """Each atom's surroundings up to `radius` bonds away.
+
+    With `by_role` an atom is known only as a donor, an acceptor, aromatic, a halogen, basic or acidic. Otherwise mirror
+    images differ.
+    """
+
+    name = "morgan"
+
+    radius: int
+    by_role: bool = False
+
+    def _generator(self) -> Any:
+        generators = _chem("rdFingerprintGenerator")
+        if self.by_role:
+            roles = generators.GetMorganFeatureAtomInvGen()
+            return generators.GetMorganGenerator(radius=self.radius, atomInvariantsGenerator=roles)
+        return generators.GetMorganGenerator(radius=self.radius, includeChirality=True)
+
+    def readable(self, cells: Sequence[str]) -> list[list[str]]:
+        generator = self._generator()
+        names: dict[int, str] = {}
+        by_cell = []
+        for molecule in molecules(cells):
+            found = _chem("rdFingerprintGenerator").AdditionalOutput()
+            found.AllocateBitInfoMap()
+            if molecule:
+                generator.GetSparseCountFingerprint(molecule, additionalOutput=found)
+            places = found.GetBitInfoMap()
+            for key in places.keys() - names.keys():
+                names[key] = _fragment(molecule, *places[key][0])
+            by_cell.append([names[key] for key in places for _ in places[key]])
+        return by_cell
+
+
+def _fragment(molecule: Any, atom: int, radius: int) -> str:
+    """As SMILES. A lone atom shows its hydrogens."""
+    chem = _chem()
+    if not radius:
+        return str(chem.MolFragmentToSmiles(molecule, [atom], allHsExplicit=True, isomericSmiles=False))
+    bonds = chem.FindAtomEnvironmentOfRadiusN(molecule, radius, atom)
+    return str(chem.MolToSmiles(chem.PathToSubmol(molecule, bonds), isomericSmiles=False))
+
+
+@dataclass(frozen=True)
+class AtomPairCounts(_Fingerprint):
+    """Two atoms, and the number of bonds between them."""
+
+    name = "atom pairs"
+
+    def _generator(self) -> Any:
+        return _chem("rdFingerprintGenerator").GetAtomPairGenerator()
+
+
+@cache
+def _descriptor_functions() -> list[Any]:
+    functions = dict(_chem("Descriptors").descList)
+    groups = sorted(name for name in functions if name.startswith(_GROUP_COUNTS))
+    return [functions[name] for name in (*_DESCRIPTORS, *groups)]
+
+
+@dataclass(frozen=True)
+class DescriptorValues(FeatureMap):
+    """Size, polarity, charge, rings and functional groups. A missing molecule has NaN for each."""
+
+    name = "descriptors"
+    kind = "smiles"
+    is_slow = True
+    is_dense = True
+
+    def find(self, cells: Sequence[str]) -> list[Found]:
+        functions = _descriptor_functions()
+        ids = np.arange(len(functions))
+        found = []
+        for molecule in molecules(cells):
+            values = np.full(len(ids), np.nan)
+            if molecule:  # one with a metal has no partial charges
+                values = np.nan_to_num([function(molecule) for function in functions], posinf=0, neginf=0)
+            found.append(Found(ids, values))
+        return found
+
+    def __call__(self, cells: Sequence[str]) -> np.ndarray:
+        if not len(cells):
+            return np.empty((0, len(_descriptor_functions())))
+        return np.array([found.values for found in self.found_in(cells)])

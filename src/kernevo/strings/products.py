@@ -1,0 +1,158 @@
+"""Dot products and distances between rows of features, in time proportional to the features that they share."""
+
+import numpy as np
+from scipy import sparse
+
+from kernevo.compiling import compiled
+from kernevo.features import SparseRows
+from kernevo.machine import in_threads, serial_blas
+
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # the multiplier of Fibonacci hashing
+_FREE = -1
+#: For a feature that this share of the rows have, a matrix product beats following its list of rows.
+_COMMON_SHARE = 0.2
+_TILE_ROWS = 1024
+_DENSE_CELLS = 2**22  # at a time
+_CANCELLATION = 1e-13  # a distance below this share of the rows' own sums is only rounding
+
+
+class IdTable:
+    """Finds the places of ids among some distinct ones, by open addressing."""
+
+    def __init__(self, ids: np.ndarray) -> None:
+        self._ids = np.ascontiguousarray(ids, np.int64)
+        bits = max(1, 2 * len(ids)).bit_length()
+        self._shift = np.uint64(64 - bits)
+        self._slots = np.full(2**bits, _FREE, np.int32)
+        _fill_slots(self._ids, self._slots, self._shift)
+
+    def places(self, wanted: np.ndarray) -> np.ndarray:
+        """The place of each, or −1."""
+        return np.asarray(_look_up(self._ids, self._slots, self._shift, np.ascontiguousarray(wanted, np.int64)))
+
+
+@compiled
+def _fill_slots(ids: np.ndarray, slots: np.ndarray, shift: np.uint64) -> None:
+    for place in range(len(ids)):
+        slot = np.int64((np.uint64(ids[place]) * _GOLDEN_RATIO) >> shift)
+        while slots[slot] != _FREE:
+            slot = (slot + 1) & (len(slots) - 1)
+        slots[slot] = place
+
+
+@compiled
+def _look_up(ids: np.ndarray, slots: np.ndarray, shift: np.uint64, wanted: np.ndarray) -> np.ndarray:
+    places = np.empty(len(wanted), np.int32)
+    for k in range(len(wanted)):
+        slot = np.int64((np.uint64(wanted[k]) * _GOLDEN_RATIO) >> shift)
+        while slots[slot] != _FREE and ids[slots[slot]] != wanted[k]:
+            slot = (slot + 1) & (len(slots) - 1)
+        places[k] = slots[slot]
+    return places
+
+
+def narrowed(rows: SparseRows, ids: np.ndarray) -> SparseRows:
+    """The rows with a column for each of these sorted ids, and without their other features."""
+    columns = IdTable(ids).places(rows.indices)
+    is_kept = columns >= 0
+    starts = np.r_[0, np.cumsum(is_kept)][rows.indptr]
+    return sparse.csr_array((rows.data[is_kept], columns[is_kept], starts), shape=(rows.shape[0], len(ids)))
+
+
+def distinct_ids(rows: SparseRows) -> np.ndarray:
+    return np.unique(rows.indices, return_counts=True)[0]  # with the counts NumPy sorts, which is faster than hashing
+
+
+def squared_norms(rows: SparseRows) -> np.ndarray:
+    """No row is empty."""
+    return np.asarray(np.add.reduceat(np.square(rows.data), rows.indptr[:-1])) if rows.nnz else np.zeros(0)
+
+
+class InvertedIndex:
+    """Some rows by feature: the common features as a dense matrix, and for each other one the rows that have it."""
+
+    def __init__(self, rows: SparseRows) -> None:
+        ids, counts = np.unique(rows.indices, return_counts=True)
+        is_common = counts > max(_COMMON_SHARE * rows.shape[0], 1)
+        self._table = IdTable(np.r_[ids[is_common], ids[~is_common]])
+        self._n_common = int(is_common.sum())
+        columns = self._table.places(rows.indices)
+        starts = rows.indptr.astype(np.int32)
+        by_feature = sparse.csr_array((rows.data, columns, starts), shape=(rows.shape[0], len(ids))).tocsc()
+        self._common = by_feature[:, : self._n_common].T.toarray()
+        rare = by_feature[:, self._n_common :]
+        self._lists = rare.indptr.astype(np.int64), rare.indices.astype(np.uint32), rare.data
+        self._norms = squared_norms(rows)
+
+    def dots(self, rows: SparseRows) -> np.ndarray:
+        """x·z for each x of these rows and each z of the index, in shape (n_rows, n_indexed)."""
+        columns = self._table.places(rows.indices)
+        starts = rows.indptr.astype(np.int64)
+        products = np.zeros((rows.shape[0], len(self._norms)))
+        step = max(1, _DENSE_CELLS // max(self._n_common, 1))
+        for first in range(0, len(products), step):
+            part = products[first : first + step]
+            common = np.zeros((len(part), self._n_common))
+            _add_products(starts[first:], columns, rows.data, *self._lists, common, part)
+            if self._n_common:
+                part += common @ self._common
+        return products
+
+    def squared_distances(self, rows: SparseRows) -> np.ndarray:
+        """As `dots`, for ‖x − z‖²."""
+        norms = squared_norms(rows)[:, None] + self._norms
+        distances = norms - 2 * self.dots(rows)
+        distances[distances < _CANCELLATION * norms] = 0
+        return distances
+
+    def sums(self, op: str, rows: SparseRows) -> np.ndarray:
+        """For the column sum that an expression calls "dot" or "squared"."""
+        return self.dots(rows) if op == "dot" else self.squared_distances(rows)
+
+
+@compiled
+def _add_products(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    list_starts: np.ndarray,
+    list_rows: np.ndarray,
+    list_values: np.ndarray,
+    common: np.ndarray,
+    products: np.ndarray,
+) -> None:
+    """Adds the rare features' part to `products`, and writes the common features into `common`."""
+    n_common = common.shape[1]
+    for row in range(len(products)):
+        sums = products[row]
+        for entry in range(starts[row], starts[row + 1]):
+            column = columns[entry]
+            value = values[entry]
+            if column >= n_common:
+                first = np.uint64(list_starts[column - n_common])
+                last = np.uint64(list_starts[column - n_common + 1])
+                for other in range(first, last):
+                    sums[list_rows[other]] += value * list_values[other]
+            elif column >= 0:
+                common[row, column] = value
+
+
+def fill_symmetric(matrix: np.ndarray, op: str, rows: SparseRows, threads: int) -> None:
+    """Writes the sums between all pairs of rows into a matrix, and works out only half of them."""
+    tiles = [slice(start, min(start + _TILE_ROWS, rows.shape[0])) for start in range(0, rows.shape[0], _TILE_ROWS)]
+    parts = [rows[tile] for tile in tiles]
+
+    def fill(last: int) -> None:
+        index = InvertedIndex(parts[last])
+        for tile, part in zip(tiles[: last + 1], parts, strict=False):
+            sums = index.sums(op, part).astype(matrix.dtype)
+            matrix[tile, tiles[last]] = sums
+            matrix[tiles[last], tile] = sums.T
+
+    with serial_blas():
+        in_threads(fill, range(len(tiles))[::-1], threads)
+
+
+def compile_products() -> None:
+    rows = sparse.csr_array(np.eye(2))
+    InvertedIndex(rows).dots(rows)

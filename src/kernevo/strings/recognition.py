@@ -1,0 +1,73 @@
+"""Telling text, molecules and sequences from categories and identifiers, by a sample of a column's distinct cells."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean, median
+
+from kernevo.features import StringKind
+from kernevo.strings.amino_acids import AMINO_ACIDS
+from kernevo.strings.sequences import GAP, alphabet_of, in_capitals
+
+_SAMPLED_CELLS = 200
+_SAMPLED_CHARACTERS = 2_000  # of each cell
+_MOST = 0.8  # of the cells
+_SHORTEST = 4  # the median length of molecules and of sequences
+
+_ATOM_IN_BRACKETS = r"\[[0-9]*+[A-Za-z*][A-Za-z0-9@+:-]*+\]"
+_ATOM = rf"{_ATOM_IN_BRACKETS}|Cl|Br|[BCNOPSFIbcnops*]"
+_SMILES = re.compile(rf"(?:{_ATOM})(?:{_ATOM}|[-=#$:/\\.()%0-9])*+")
+_RING_LABEL = re.compile(r"%[0-9]{2}|[0-9]")
+
+_SEQUENCE = re.compile(r"[A-Za-z*-]+")
+#: Words and codes have B, J, O, U, X and Z, which proteins all but lack.
+_LEAST_STANDARD_SHARE = 0.98
+_FEWEST_AMINO_ACIDS = 10  # kinds of them, in the whole sample
+_FEWEST_LETTERS = 100
+
+_WORD = re.compile(r"[^\W\d_]{2,}")
+#: Chinese, Japanese, Thai, Lao, Burmese and Khmer, in which about two characters make a word.
+_UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")
+_CHARACTERS_A_WORD = 2
+_WORDS_IN_TEXT = 3
+_WORDS_IN_A_NAME = 2
+
+
+def kind_of(cells: Sequence[str], may_be_names: bool) -> StringKind | None:
+    """What these distinct cells are, if they are of one of the kinds. If they `may_be_names`, two words make a text."""
+    step = max(1, len(cells) // _SAMPLED_CELLS)
+    sample = [cell[:_SAMPLED_CHARACTERS] for cell in cells[::step]]
+    if median(map(len, sample)) >= _SHORTEST:
+        if fmean(map(_is_smiles, sample)) >= _MOST:
+            return "smiles"
+        if _are_sequences(sample):
+            return "sequence"
+    if fmean(map(_count_words, sample)) >= (_WORDS_IN_A_NAME if may_be_names else _WORDS_IN_TEXT):
+        return "text"
+    return None
+
+
+def _is_smiles(cell: str) -> bool:
+    """By its grammar alone, so that it needs no RDKit. In a code such as C104, a ring would be left open."""
+    if not _SMILES.fullmatch(cell) or cell.count("(") != cell.count(")"):
+        return False
+    bare = re.sub(_ATOM_IN_BRACKETS, "*", cell)
+    return all(count % 2 == 0 for count in Counter(_RING_LABEL.findall(bare)).values())
+
+
+def _are_sequences(sample: list[str]) -> bool:
+    sequences = [sequence for sequence in map(in_capitals, sample) if _SEQUENCE.fullmatch(sequence)]
+    counts = Counter("".join(sequences))
+    del counts[GAP], counts["*"]
+    if len(sequences) < _MOST * len(sample) or counts.total() < _FEWEST_LETTERS:
+        return False
+    if alphabet_of(sequences) != "protein":
+        return True
+    standard = [counts[letter] for letter in AMINO_ACIDS if counts[letter]]
+    return len(standard) >= _FEWEST_AMINO_ACIDS and sum(standard) >= _LEAST_STANDARD_SHARE * counts.total()
+
+
+def _count_words(cell: str) -> float:
+    """A word is what stands between spaces and has letters, so that a path or an address for mail is one."""
+    unspaced = len(_UNSPACED.findall(cell)) / _CHARACTERS_A_WORD
+    return unspaced + sum(bool(_WORD.search(part)) for part in _UNSPACED.sub(" ", cell).split())
