@@ -126,7 +126,7 @@ class _Given(BaseEstimator):
         else:
             keys = [2.0 * y - 1 if formulation.n_classes else y, *(codes[chosen] for codes in features.keys)]
             first, index = distinct_rows(features.matrix[chosen], keys)
-            gram = gram_on(self.kernel_, features[chosen[first]])
+            gram = gram_on(self.kernel_, features[chosen[first]], options.threads)
         data = TrainingData(no_features(len(first)), y[first], np.bincount(index, weight), formulation.n_classes)
         C = finite_C(self.C)
         solution = SMO(formulation).fit(gram, data, C, options)

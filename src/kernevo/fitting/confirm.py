@@ -15,7 +15,7 @@ from kernevo.search.methods.base import Strategy
 from kernevo.splits import even_draw
 from kernevo.svm.data import TrainingData
 from kernevo.svm.stopping import Stop
-from kernevo.svm.string_columns import WHOLE_ROWS
+from kernevo.svm.string_columns import rows_that_stay_whole
 
 CONFIRMING_ROWS = 12_000  # whose Gram matrix a thread can cache
 
@@ -40,13 +40,14 @@ def confirm(
 ) -> Search | None:
     """A second, short search on as many rows as is affordable; or None if that is too few more than the first saw."""
     context.progress.stage("Confirming the finalists on more rows")
-    most = CONFIRMING_ROWS if data.features.strings is None else WHOLE_ROWS
-    n_rows = affordable_rows(search, min(most, len(data)), context)
+    n_rows = affordable_rows(search, min(CONFIRMING_ROWS, len(data)), context)
     if n_rows is None:
         return None
+    finalists = _finalists(search, configuration, context)
+    if configuration.has_strings:
+        n_rows = min(n_rows, max(rows_that_stay_whole(each.kernel for each in finalists), len(searched_rows)))
     rows = even_draw(data.strata, n_rows, context.rng("confirmation"))
     sample = data.at_true_rate(rows)
-    finalists = _finalists(search, configuration, context)
     rng = context.rng("confirming folds")
     if any(finalist.twins for finalist in finalists):  # a twin is honest only on the fold that it was made for
         folds = data.splitting.extended(search.objective.folds, searched_rows, data.strata, rng).among(rows)
@@ -56,6 +57,7 @@ def confirm(
         folds = sample.splitting.without_count().folds(sample.strata, _FOLDS, rng)
     iterations = configuration.rules.steps * len(sample)
     objective = replace(search.objective, data=sample, folds=folds, iterations=iterations, mercer=False)
+    objective = replace(objective, keeps_distances=not configuration.has_strings)  # the strings' sums take the room
     search.objective = search.objective.without_caches()
     confirmation = Search(objective, context.executor)
     proposals = with_C(_refined(finalists, confirmation, strategy), configuration.C)

@@ -27,6 +27,7 @@ from kernevo.svm.data import TrainingData
 from kernevo.svm.stopping import Stop
 
 _LARGEST_BLEND_ON_MANY_ROWS = 3  # each member costs a whole fit, and its share of every prediction
+_MOST_ROWS_TO_BLEND_ON_STRINGS = 16_000  # of more, the members cannot share their sums
 _SELECTING_SHARE = 0.3  # of the time that is left
 _SECONDS_TO_SELECT_WHEN_INTERRUPTED = 0.3
 
@@ -177,6 +178,8 @@ def _selected(
     most = configuration.ensemble_size
     if is_large_table or len(data) > CONFIRMING_ROWS:
         most = min(most, _LARGEST_BLEND_ON_MANY_ROWS)
+    if configuration.has_strings and len(data) > _MOST_ROWS_TO_BLEND_ON_STRINGS:
+        most = 1
     if not last.interrupted:
         try:
             with Stop(context.deadline_after(_SELECTING_SHARE)) as stop:

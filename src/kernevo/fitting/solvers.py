@@ -18,6 +18,7 @@ from kernevo.svm.stopping import Stop
 EXACT_PAIRS = 2**29
 #: A table with fine structure gets an exact fit up to so many rows, however many are support vectors.
 MOST_EXACT_ROWS = 100_000
+MOST_EXACT_ROWS_OF_STRINGS = 50_000
 CENTRES = 4_000
 CENTRES_FOR_LEVELS = 6_000
 #: Where more would gain nothing; and under a time limit, since their factors cannot be cut short.
@@ -46,12 +47,15 @@ class Solvers:
         The categories of many levels that the blend tells apart. A level needs a support vector to have an effect.
     shortfall : float or None
         By what share of the loss a few centres are worse than an exact fit, if that was measured.
+    has_strings : bool
+        Whether the blend is on strings. Their features are far more than any centres could span.
     """
 
     exact: Solver
     support_share: float
     matched: tuple[str, ...] = ()
     shortfall: float | None = None
+    has_strings: bool = False
 
     def is_exact(self, n_rows: int) -> bool:
         if self._do_few_centres_serve and n_rows > FEW_CENTRES:
@@ -59,12 +63,14 @@ class Solvers:
         pairs = max(self.support_share, _LEAST_SUPPORT_SHARE) * n_rows**2
         if pairs <= EXACT_PAIRS:
             return True
+        if self.has_strings:
+            return n_rows <= MOST_EXACT_ROWS_OF_STRINGS
         least = _SHORTFALL_WORTH_A_LONG_FIT if pairs <= _PAIRS_OF_A_LONG_FIT else _SHORTFALL_WORTH_ANY_FIT
         return n_rows <= MOST_EXACT_ROWS and self.falls_short_by(least)
 
     def falls_short_by(self, share: float = _SHORTFALL_WORTH_ANY_FIT) -> bool:
-        """Where it was not measured, many levels are taken to need more than a few centres."""
-        return bool(self.matched) if self.shortfall is None else self.shortfall > share
+        """Where it was not measured, strings and many levels are taken to need more than a few centres."""
+        return (bool(self.matched) or self.has_strings) if self.shortfall is None else self.shortfall > share
 
     def nystrom(self, is_hurried: bool) -> Nystrom:
         n_centres = CENTRES
@@ -86,7 +92,7 @@ def unmeasured_solvers(objective: Objective, winners: Winners) -> Solvers:
     blocks = [block for space in matches for block in features.coded_blocks(space.columns)]
     matched = tuple(dict.fromkeys(block.name for block in blocks if block.pools_levels))
     support_share = 1.0 if isinstance(objective.solver, ConjugateGradients) else winners.support_share
-    return Solvers(objective.solver, support_share, matched)
+    return Solvers(objective.solver, support_share, matched, has_strings=any(space.feature_map for space in spaces))
 
 
 def measured(solvers: Solvers, search: Search, context: Context) -> Solvers:

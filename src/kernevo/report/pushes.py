@@ -7,6 +7,7 @@ ridge regression on the counts of readable features, and the largest coefficient
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from kernevo.model.fitted import Model
 from kernevo.report.responses import Response, response_to
 from kernevo.strings.feature_map import FeatureMap
 from kernevo.strings.molecules import MorganCounts
-from kernevo.strings.sequences import Kmers, Residues
+from kernevo.strings.sequences import BlosumResidues, Kmers, Residues
 from kernevo.strings.text import CharacterRuns, WordRuns
 from kernevo.tables.schema import Column, Table
 
@@ -33,8 +34,9 @@ _MOST_CHARACTERS = 2_000_000  # in the rows that are taken
 _MOST_COLUMNS = 6
 _MOST_CLASSES = 6
 _SHOWN = 8  # in each list
-_RIDGE = 10.0
-_TRIAL_SHARE = 0.8  # of the rows, on which a kind of feature is fitted to be judged on the rest
+_RIDGES = (5.0, 30.0, 200.0)
+_FEWEST_SPACES = 0.5  # in a cell, on average. With fewer, it is one word or in a script without spaces
+_TRIAL_SHARE = 0.8  # of the rows, on which a summary is fitted to be judged on the rest
 _CLEARLY_MORE = 0.1  # of the variance, that a less readable kind of feature must explain
 
 _NOUNS = {"text": "Words", "smiles": "Fragments", "sequence": "Motifs"}
@@ -85,7 +87,7 @@ def _pushes(model: Model, table: Table, column: Column, place: int) -> ColumnPus
     cells = [text.values[code] for code in text.codes[rows]]
     response = response_to(model, _added(model, model.encoder(table[rows]), place))
     best = None
-    for feature_map in _readable_maps(model, column):
+    for feature_map in _readable_maps(model, column, cells):
         summary = _Summary.of(feature_map.readable(cells), cells, response.values)
         if summary and (best is None or summary.explained > best.explained + _CLEARLY_MORE):
             best = summary
@@ -104,17 +106,17 @@ def _added(model: Model, rows: Features, place: int) -> np.ndarray:
     return model.expansion(rows) - model.expansion(replace(rows, strings=emptied))
 
 
-def _readable_maps(model: Model, column: Column) -> list[FeatureMap]:
+def _readable_maps(model: Model, column: Column, cells: list[str]) -> list[FeatureMap]:
     """The most readable first."""
     if column.type == "text":
-        return [WordRuns(2), CharacterRuns(3)]
+        return [WordRuns(2) if fmean(cell.count(" ") for cell in cells) >= _FEWEST_SPACES else CharacterRuns(3)]
     if column.type == "smiles":
         return [MorganCounts(2)]
-    if column.spelling == "protein":
-        return [Kmers(3), Kmers(2), Kmers(1), Residues()]
     maps = [space.feature_map for space in model.expansion.spaces]
     both_strands = any(isinstance(each, Kmers) and each.both_strands for each in maps)
-    return [Kmers(6, both_strands=both_strands), Kmers(4, both_strands=both_strands), Residues()]
+    lengths = (3, 2, 1) if column.spelling == "protein" else (6, 4)
+    motifs: list[FeatureMap] = [Kmers(k, both_strands=both_strands and column.spelling != "protein") for k in lengths]
+    return [Residues(), *motifs] if any(isinstance(each, Residues | BlosumResidues) for each in maps) else motifs
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,14 +136,19 @@ class _Summary:
             return None
         vectoriser = DictVectorizer()
         counts: Any = vectoriser.fit_transform([Counter(each for each in row if each in shared) for row in by_row])
-        n_trial = int(_TRIAL_SHARE * len(cells))
-        trial = Ridge(_RIDGE).fit(counts[:n_trial], values[:n_trial])
-        misses = values[n_trial:] - trial.predict(counts[n_trial:]).reshape(-1, values.shape[1])
-        variance = values[n_trial:].var(axis=0).sum()
-        explained = float(1 - misses.var(axis=0).sum() / variance) if variance else 0.0
-        pushes = Ridge(_RIDGE).fit(counts, values).coef_.reshape(values.shape[1], -1).T
+        explained, ridge = max((_explained(counts, values, ridge), ridge) for ridge in _RIDGES)
+        pushes = Ridge(ridge).fit(counts, values).coef_.reshape(values.shape[1], -1).T
         features = vectoriser.feature_names_
         return cls(features, np.array([shared[each] for each in features]) / len(cells), pushes, explained)
+
+
+def _explained(counts: Any, values: np.ndarray, ridge: float) -> float:
+    """The share of the values' variance that a ridge regression accounts for, on rows that it has not seen."""
+    n_trial = int(_TRIAL_SHARE * len(values))
+    trial = Ridge(ridge).fit(counts[:n_trial], values[:n_trial])
+    misses = values[n_trial:] - trial.predict(counts[n_trial:]).reshape(-1, values.shape[1])
+    variance = values[n_trial:].var(axis=0).sum()
+    return float(1 - misses.var(axis=0).sum() / variance) if variance else 0.0
 
 
 def _shared(by_row: list[list[str]], cells: list[str]) -> dict[str, int]:

@@ -23,6 +23,7 @@ from kernevo.svm.data import TrainingData
 from kernevo.svm.gram import Workspace
 from kernevo.svm.solver import CrossValidation, Solver, SolverOptions, Status
 from kernevo.svm.stopping import Stop
+from kernevo.svm.string_columns import StringResources
 
 _FAULTS = {
     "non_finite": "the Gram matrix has values that are not finite",
@@ -80,7 +81,8 @@ class Evaluator:
         memos = Allowance(objective.memory // 2 if objective.keeps_distances else 0)
         self._views = data.learner()
         self.learners = [data[train].learner(self._views) for train in objective.folds.train]
-        self._shared = Workspace(data.features, self._views.embedding, memos)
+        resources = StringResources(Allowance(objective.memory // 2))
+        self._shared = Workspace(data.features, self._views.embedding, memos, resources=resources)
         self._by_fold = [Workspace(data.features, learner.embedding, memos, self._shared) for learner in self.learners]
 
     def preparations(self, kernels: list[Kernel]) -> list[Callable[[], object]]:

@@ -13,7 +13,7 @@ from kernevo.kernels.pairs import embedded_gram
 from kernevo.svm.buffers import Allowance
 from kernevo.svm.columns import Columns
 from kernevo.svm.program import Program, program_for, program_for_matrix
-from kernevo.svm.string_columns import StringColumns
+from kernevo.svm.string_columns import StringColumns, StringResources
 
 _LAYOUT_BYTES_A_CELL = 24  # the embedded rows in float64, and their copies for the engine
 
@@ -35,8 +35,8 @@ class Workspace:
     """Rows laid out for the engine in each space that a kernel names.
 
     With `memos`, the layouts and their distances are kept for later kernels while the allowance lasts. Spaces without
-    a metric are taken from `shared`, if there is one; or, from `strings_from`, only those of strings. So many
-    `threads` make a matrix of strings' products.
+    a metric are taken from `shared`, if there is one; or, from `strings_from`, only those of strings. Those have
+    `resources` of their own.
     """
 
     def __init__(
@@ -46,14 +46,14 @@ class Workspace:
         memos: Allowance | None = None,
         shared: "Workspace | None" = None,
         strings_from: "Workspace | None" = None,
-        threads: int = 1,
+        resources: StringResources | None = None,
     ) -> None:
         self.features = features
         self.embedding = embedding
         self._memos = memos
         self._shared = shared
         self._strings_from = strings_from
-        self._threads = threads
+        self._resources = resources or StringResources()
         self._columns: dict[Space, Columns | StringColumns] = {}
         self._locks: dict[Space, threading.Lock] = {}
 
@@ -67,7 +67,7 @@ class Workspace:
                 return self._columns[space]
             find_rows = partial(_rows_in, space, self.features, self.embedding)
             if space.has_feature_ids:
-                self._columns[space] = StringColumns(find_rows, len(self.features), self._memos, self._threads)
+                self._columns[space] = StringColumns(find_rows, len(self.features), self._resources)
                 return self._columns[space]
             rows = find_rows()
             if not self._may_keep(rows):
@@ -87,9 +87,9 @@ def _rows_in(space: Space, features: Features, embedding: Callable[[Space], Lear
     return embedding(space)(rows) if space.is_learned else rows
 
 
-def gram_on(fitted: Kernel, features: Features) -> Gram:
+def gram_on(fitted: Kernel, features: Features, threads: int = 1) -> Gram:
     """For a kernel that has nothing left to learn."""
-    return Workspace(features, fitted.embeddings.__getitem__).gram(fitted)
+    return Workspace(features, fitted.embeddings.__getitem__, resources=StringResources(threads=threads)).gram(fitted)
 
 
 class _KernelGram:

@@ -14,6 +14,7 @@ from kernevo.svm.data import TrainingData
 from kernevo.svm.gram import Workspace
 from kernevo.svm.smo import SMO
 from kernevo.svm.solver import Solution, Solver, SolverOptions, Status
+from kernevo.svm.string_columns import StringResources
 
 _LEARNING_ROWS = 100_000
 
@@ -61,8 +62,8 @@ def fit_blend(
     twin: Folds | None,
 ) -> BlendFit:
     """Fits each member of the blend on all rows, and with `twin` on that fold too, to calibrate by."""
-    memos = None if data.features.strings is None else Allowance(options.memory // 2)  # members share their products
-    workspace = Workspace(data.features, embeddings.__getitem__, memos, threads=options.threads)
+    resources = StringResources(Allowance(options.memory // 2 if len(blend) > 1 else 0), options.threads)
+    workspace = Workspace(data.features, embeddings.__getitem__, resources=resources)
 
     def fit_member(blended: Blended, own: SolverOptions) -> Solution:
         return solver.fit(workspace.gram(blended.kernel), data, blended.C, own, twin)

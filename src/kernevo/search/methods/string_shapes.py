@@ -1,6 +1,7 @@
 """The base kernels, with their settings, that a search tries on a column of text, molecules or sequences."""
 
 import operator
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -27,9 +28,12 @@ from kernevo.kernels.string_atoms import (
 )
 from kernevo.search.candidates import rounded
 from kernevo.strings.sequences import alphabet_of
+from kernevo.svm.string_columns import WHOLE_ROWS
 
 #: The features of all rows under one base kernel, which take 16 bytes each. Settings that need more are not tried.
 _MOST_ENTRIES = 16_000_000
+#: The same for the multiplications in one Gram matrix, on rows so many that the solver makes it more than once.
+_MOST_PRODUCTS = 6e10
 _ALIGNED_SHARE = 0.9  # of the sequences, that have the commonest length
 _SAMPLED_ROWS = 48
 _GENTLE_GAMMA = 1e-4  # at which no value underflows
@@ -61,8 +65,28 @@ def atoms_for(name: str, features: Features, n_rows: int) -> list[StringAtom]:
     lengths = np.array([len(cell) for cell in cells])
     typical = cells[int(np.abs(lengths - lengths.mean()).argmin())]
     entries = [n_rows * len(atom.feature_map.found_in([typical])[0].ids) for atom in atoms]
-    most = max(_MOST_ENTRIES, min(entries))
-    return [atom for atom, count in zip(atoms, entries, strict=True) if count <= most]
+    atoms = _within(_MOST_ENTRIES, atoms, entries)
+    if n_rows <= WHOLE_ROWS:
+        return atoms
+    sample = _sample(features)
+    return _within(_MOST_PRODUCTS, atoms, [n_rows**2 * _shared_features(atom, sample) for atom in atoms])
+
+
+def _within(limit: float, atoms: list[StringAtom], costs: Sequence[float]) -> list[StringAtom]:
+    """Or the cheapest, if none is."""
+    return [atom for atom, cost in zip(atoms, costs, strict=True) if cost <= max(limit, min(costs))]
+
+
+def _shared_features(atom: StringAtom, sample: Features) -> float:
+    """Of two rows, on average. Dense rows cost next to nothing beside sparse ones."""
+    if not atom.space.has_feature_ids:
+        return 0.0
+    _, counts = np.unique(atom.space.select(sample).indices, return_counts=True)
+    return float(counts @ (counts - 1)) / len(sample) ** 2
+
+
+def _sample(features: Features) -> Features:
+    return features[np.random.default_rng(0).permutation(len(features))[:_SAMPLED_ROWS]]
 
 
 def _for_text(name: str) -> list[StringAtom]:
@@ -105,7 +129,7 @@ def typical_distance(atom: StringAtom, features: Features) -> float:
     """What its gamma multiplies, on average over pairs of rows that differ. Descriptors are scaled to 1 already."""
     if not atom.space.has_feature_ids:
         return 1.0
-    sample = features[np.random.default_rng(0).permutation(len(features))[:_SAMPLED_ROWS]]
+    sample = _sample(features)
     kernel = with_gamma(atom, _GENTLE_GAMMA)
     learner = Learner.from_labels(sample, None)
     embedded = embed(sample, kernel.spaces, {space: learner.embedding(space) for space in kernel.unlearned})
