@@ -29,7 +29,7 @@ def pytest_sessionstart(session):
     if not hasattr(session.config, "workerinput"):
         from kernevo.search.warm_up import compile_search
 
-        compile_search()
+        compile_search(has_strings=True)
 
 
 @pytest.fixture(autouse=True)

@@ -81,3 +81,28 @@ def trail(model):
 def program_on(kernel, X):
     """The engine's program for a kernel with nothing to learn, on a matrix."""
     return gram_on(kernel, read_matrix(X)).program
+
+
+def reviews(count=120, seed=0):
+    """Texts, and whether each has the word "lovely" where others have "flimsy"."""
+    rng = np.random.default_rng(seed)
+    fillers = ["this", "dress", "coat", "is", "very", "blue", "long", "and", "quite", "warm", "for", "me"]
+    is_liked = rng.random(count) < 0.5
+    texts = [" ".join(rng.permutation([*rng.choice(fillers, 6), "lovely" if each else "flimsy"])) for each in is_liked]
+    return texts, is_liked
+
+
+def molecules(count=120, seed=0):
+    """SMILES, and whether each has a chlorine atom."""
+    rng = np.random.default_rng(seed)
+    links = ["C", "CC", "C(C)", "C(=O)C", "CN", "COC", "c1ccc(cc1)", "C(F)"]
+    has_chlorine = rng.random(count) < 0.5
+    return ["".join(rng.choice(links, 5)) + ("CCl" if each else "CO") for each in has_chlorine], has_chlorine
+
+
+def sequences(count=120, seed=0):
+    """DNA, and whether each has the motif GATAAG on either strand."""
+    rng = np.random.default_rng(seed)
+    sites = rng.choice(["GATAAG", "CTTATC", "", ""], count)
+    flanks = [["".join(rng.choice(list("ACGT"), length)) for length in rng.integers(6, 12, 2)] for _ in sites]
+    return [site.join(pair) for site, pair in zip(sites, flanks, strict=True)], sites != ""

@@ -13,6 +13,7 @@ from kernevo.kernels import Constant, Operation
 from kernevo.kernels.atoms import ATOMS
 from kernevo.kernels.column_loops import exponentials
 from kernevo.kernels.mercer import is_psd_by_construction, mercer_fault
+from kernevo.kernels.string_atoms import StringAtom
 from kernevo.kernels.trees import Function, Row
 from kernevo.strategies import GeneticKernel, TreeGP
 
@@ -62,7 +63,9 @@ def compiled_gram(kernel, X):
 
 
 def test_every_base_kernel_has_an_oracle():
-    assert set(ATOMS) <= {formula.partition("(")[0] for formula in FORMULAS}
+    """Those on strings have theirs in test_string_kernels.py."""
+    on_numbers = {name for name, kind in ATOMS.items() if not issubclass(kind, StringAtom)}
+    assert on_numbers <= {formula.partition("(")[0] for formula in FORMULAS}
 
 
 @pytest.mark.parametrize("kind", ["mixed", "binary", "sparse"])

@@ -16,7 +16,7 @@ from kernevo import limits
 from kernevo.errors import InputError, listed, quoted
 from kernevo.features import Block, Blocks, ColumnError, Features, Rows, StringKind, dense, is_sparse, nearest_hint
 from kernevo.kernels.spaces import Reader, Space
-from kernevo.strings.cells import CellReader
+from kernevo.strings.cells import ANY_ALPHABET, CellReader
 
 _MICROSECONDS_A_DAY = 86_400e6
 
@@ -132,7 +132,7 @@ class FrameReader(Blocks):
         strings = []
         for column in columns:
             if column.name in self.strings:
-                reader = CellReader(column.name, self.strings[column.name])
+                reader = CellReader(column.name, self.strings[column.name], ANY_ALPHABET)
                 strings.append(reader.read([text.strip() for text in _texts(column)]))
                 reader.warn()
             elif column.name in self.levels:

@@ -9,10 +9,13 @@ from kernevo.features import CONTENTS, StringKind
 from kernevo.strings.molecules import canonical_smiles
 from kernevo.strings.sequences import GAP, LETTERS, alphabet_of, in_capitals
 
+#: Where nothing says which. A protein's letters include those of the others.
+ANY_ALPHABET = "DNA, RNA or protein"
+
 _LONGEST = {"text": limits.TEXT_LENGTH, "smiles": limits.SMILES_LENGTH, "sequence": limits.SEQUENCE_LENGTH}
 #: As programs write a missing value. Each would pass for a short protein.
 _NO_VALUE = frozenset({"NA", "na", "NaN", "nan", "NULL", "null", "None", "none"})
-_TO_ALPHABET = {"DNA": str.maketrans("U", "T"), "RNA": str.maketrans("T", "U"), "protein": {}}
+_TO_ALPHABET = {"DNA": str.maketrans("U", "T"), "RNA": str.maketrans("T", "U")}
 
 
 @dataclass(eq=False)
@@ -72,6 +75,6 @@ class CellReader:
     def _sequences(self, cells: list[str]) -> list[str]:
         sequences = ["" if cell in _NO_VALUE or not cell.isascii() else in_capitals(cell) for cell in cells]
         self.alphabet = self.alphabet or alphabet_of(sequences)
-        letters = set(LETTERS[self.alphabet])
-        sequences = [sequence.translate(_TO_ALPHABET[self.alphabet]) for sequence in sequences]
+        letters = set(LETTERS.get(self.alphabet, LETTERS["protein"]))
+        sequences = [sequence.translate(_TO_ALPHABET.get(self.alphabet, {})) for sequence in sequences]
         return [sequence if letters.issuperset(sequence) and sequence.strip(GAP) else "" for sequence in sequences]

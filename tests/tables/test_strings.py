@@ -1,0 +1,124 @@
+"""Recognising and reading columns of text, molecules and sequences."""
+
+import sys
+
+import numpy as np
+import pytest
+
+from examples import molecules, reviews, sequences
+from kernevo import InputError, KernevoWarning, limits
+from kernevo.errors import recorded_warnings
+from kernevo.tables.formats.source import Layout
+from kernevo.tables.inference import infer_table
+from kernevo.tables.new_files import new_tables
+from kernevo.tables.schema import Hints
+
+rng = np.random.default_rng(0)
+KINDS = {"text": reviews(60)[0], "smiles": molecules(60)[0], "sequence": sequences(60)[0]}
+
+
+def drawn(letters, length):
+    return ["".join(rng.choice(list(letters), length)) for _ in range(60)]
+
+
+def read(table, **types):
+    with recorded_warnings() as warnings:
+        return infer_table(table, Hints(types)), warnings
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind", "alphabet"),
+    [
+        (KINDS["text"], "text", ""),
+        (drawn("猫犬が好きです本日", 12), "text", ""),
+        (KINDS["smiles"], "smiles", ""),
+        (KINDS["sequence"], "sequence", "DNA"),
+        (drawn("acgu", 20), "sequence", "RNA"),
+        (drawn("ARNDCQEGHILKMFPSTWYV", 9), "sequence", "protein"),
+    ],
+)
+def test_alone_it_is_used_unasked(cells, kind, alphabet):
+    table, warnings = read({"cells": cells})
+    (column,) = table.schema.used
+    assert (column.type, column.spelling, warnings) == (kind, alphabet, [])
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        drawn("ABCDEFGHIJKLMNOPQRSTUVWXYZ", 10),
+        drawn("0123456789abcdef", 32),
+        [f"C{number}" for number in range(1000, 1060)],
+        [f"{name}.{name}@example.org" for name in drawn("abcdefghou", 6)],
+        ["I do not agree", "I agree a little", "I agree very much"] * 20,
+    ],
+)
+def test_codes_and_levels_are_no_strings(cells):
+    (column,) = read({"cells": cells})[0].schema.columns
+    assert (column.holds_strings, column.looks_like) == (False, "")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_beside_another_column_it_takes_its_flag(kind):
+    columns = {"cells": KINDS[kind], "size": rng.normal(size=60)}
+    table, (warning,) = read(columns)
+    assert table.schema.strings == []
+    assert "'cells' looks like" in warning
+    assert f"--{kind}" in warning
+    table, warnings = read(columns, cells=kind)
+    assert (table.schema.strings, warnings) == (["cells"], [])
+
+
+def test_molecules_come_before_a_counter_and_their_names():
+    table, _ = read({"row": np.arange(60), "name": KINDS["text"], "cells": KINDS["smiles"]})
+    assert [column.name for column in table.schema.used] == ["cells"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "bad"), [("smiles", "C1CC"), ("smiles", "N A"), ("sequence", "ACGTZ"), ("sequence", "NA")]
+)
+def test_an_invalid_cell_is_missing_with_one_warning(kind, bad, capfd):
+    cells = list(KINDS[kind])
+    cells[2] = None
+    cells[4] = cells[9] = bad
+    table, (warning,) = read({"cells": cells})
+    assert f"in 2 cells, taken as missing. The first is '{bad}' in row 5" in warning
+    assert np.flatnonzero(table.text("cells").codes == 0).tolist() == [2, 4, 9]
+    with pytest.warns(KernevoWarning, match="in 1 cell.*row 1"):
+        assert table.schema.table({"cells": [bad]}).column("cells").tolist() == [None]
+    assert capfd.readouterr().err == ""
+
+
+def test_a_column_with_no_valid_cell_is_refused():
+    with pytest.raises(InputError, match="no valid SMILES in 60 cells, which is all"):
+        read({"cells": KINDS["text"]}, cells="smiles")
+
+
+@pytest.mark.parametrize(
+    ("kind", "limit"),
+    [("text", limits.TEXT_LENGTH), ("smiles", limits.SMILES_LENGTH), ("sequence", limits.SEQUENCE_LENGTH)],
+)
+def test_a_long_cell_is_refused(kind, limit):
+    with pytest.raises(InputError, match=f"'cells' has {limit + 1:,} characters in row 61; the limit"):
+        read({"cells": [*KINDS[kind], "C" * (limit + 1)]})
+
+
+def test_without_rdkit_molecules_get_the_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "rdkit.Chem", None)
+    with pytest.raises(InputError, match=r"'cells' holds molecules.*pip install '.\[chem\]'"):
+        read({"cells": KINDS["smiles"]})
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('cells\nACGT\n\nacgu\n""\n', ["ACGT", None, "ACGT", None]),
+        ("cells\nACGT\nTT\n\n\n", ["ACGT", "TT"]),
+        ("cells\n\nACGT\n\nTT\n\n", ["ACGT", "TT"]),
+    ],
+)
+def test_an_empty_cell_keeps_its_row_in_a_file_of_one_column(text, expected, tmp_path):
+    schema = read({"cells": KINDS["sequence"]})[0].schema
+    (tmp_path / "new.csv").write_text(text)
+    ((_, table),) = new_tables(tmp_path / "new.csv", schema, Layout(), Hints())
+    assert table.column("cells").tolist() == expected
