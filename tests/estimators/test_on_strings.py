@@ -65,6 +65,16 @@ def test_text_is_multiplied_with_a_number_whatever_the_threads():
     assert (one.feature_importances_ > 0.2).all()
 
 
+@pytest.mark.parametrize(("budget", "time_column"), [(2, None), (40, "day")])
+def test_a_short_search_still_learns_from_the_strings(budget, time_column):
+    cells, is_liked = reviews(120)
+    noise = np.random.default_rng(1).normal(size=(2, 120))
+    table = {"day": np.arange(120) / 2, "size": noise[0], "review": cells}
+    settings = {"column_types": {"review": "text"}, "max_evaluations": budget, "time_column": time_column}
+    model = EvolvedSVR(random_state=0, **settings).fit(table, is_liked + 0.1 * noise[1])
+    assert model.feature_importances_.argmax() == 2
+
+
 def test_the_command_line_and_its_report(cli, tmp_path):
     cells, y = reviews(150)
     cells = [cell.replace("lovely", "<b>lovely") for cell in cells]
@@ -92,7 +102,7 @@ def test_kernel_svc_matches_scikit_learn():
 def test_baselines_learn_from_the_strings():
     cells, y = reviews(150)
     scores = compare({"review": cells}, y, ["logistic", "majority"]).as_dict()["methods"]
-    assert scores["logistic"]["scores"]["accuracy"] > 0.9
+    assert scores["logistic"]["test"]["accuracy"] > 0.9
 
 
 def test_oversampled_texts_are_copies():

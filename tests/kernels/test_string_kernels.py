@@ -167,7 +167,7 @@ def test_positive_semi_definite_with_a_unit_diagonal(formula, data):
 @pytest.mark.parametrize(
     ("formula", "first", "second"),
     [
-        ("words(s) * chars(s)", "Don’t  STOP, café", "don't stop,\ncafe\u0301"),
+        ("words(s) * chars(s)", "Don’t  ST\u00adOP\u200b – café", "don't stop -\ncafe\u0301"),
         ("morgan(s) * atom_pairs(s)", "OC1=CC=CC=C1", "c1ccccc1O"),
         ("spectrum(s, k=4, gaps=2, strands=2)", "aacg tcaggt", "ACCTGACGTT"),
     ],

@@ -3,6 +3,7 @@
 import sys
 
 import numpy as np
+import polars as pl
 import pytest
 
 from examples import molecules, reviews, sequences
@@ -50,6 +51,7 @@ def test_alone_it_is_used_unasked(cells, kind, alphabet):
         drawn("0123456789abcdef", 32),
         [f"C{number}" for number in range(1000, 1060)],
         [f"{name}.{name}@example.org" for name in drawn("abcdefghou", 6)],
+        [name.title() for name in drawn("arndceghilkmpstv", 6)],
         ["I do not agree", "I agree a little", "I agree very much"] * 20,
     ],
 )
@@ -120,5 +122,26 @@ def test_without_rdkit_molecules_get_the_install_command(monkeypatch):
 def test_an_empty_cell_keeps_its_row_in_a_file_of_one_column(text, expected, tmp_path):
     schema = read({"cells": KINDS["sequence"]})[0].schema
     (tmp_path / "new.csv").write_text(text)
-    ((_, table),) = new_tables(tmp_path / "new.csv", schema, Layout(), Hints())
+    with recorded_warnings() as warnings:
+        ((_, table),) = new_tables(tmp_path / "new.csv", schema, Layout(), Hints())
     assert table.column("cells").tolist() == expected
+    assert ["line 3: empty" in warning for warning in warnings] == ([True] if None in expected else [])
+
+
+def test_a_stray_quote_swallows_no_rows(tmp_path):
+    schema = read({"cells": KINDS["text"]})[0].schema
+    (tmp_path / "new.csv").write_text('cells\n"Who is he\nWhere is it?\nWhat is a 5" nail?\nHow many?\n')
+    with pytest.raises(InputError, match="line 2: a quote"):
+        list(new_tables(tmp_path / "new.csv", schema, Layout(), Hints()))
+
+
+def test_lone_text_that_recurs_stays_a_category():
+    table, (warning,) = read({"cells": KINDS["text"] * 3})
+    assert table.schema.categories == ["cells"]
+    assert "--text" in warning
+
+
+def test_a_series_keeps_its_name_and_may_be_all_gaps():
+    schema = read(pl.Series("structure", KINDS["smiles"]))[0].schema
+    assert schema.strings == ["structure"]
+    assert schema.table([None]).column("structure").tolist() == [None]

@@ -208,7 +208,7 @@ def _check_without_strings(strategy: Strategy, features: Features) -> None:
         fault = f"The method {strategy.name} has no kernels for text, molecules or sequences"
         if not features.width:
             raise InputError(f"{fault}, and there is no column but {listed(names)}. Use the method auto.")
-        warn(f"{fault}, and learns nothing from {listed(names)}. The method auto does.")
+        warn(f"{fault}, so those that it proposes leave out {listed(names)}. The method auto would use them.")
 
 
 def seed_of(random_state: Any) -> int:

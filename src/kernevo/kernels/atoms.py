@@ -248,8 +248,12 @@ class Matern(Atom):
     gamma: float = parameter(1.0)
 
     def _expression(self) -> Expression:
-        distance = ex.squared_distance(self.space).apply("sqrt")
-        return (self.gamma * distance + 1.0) * (-self.gamma * distance).apply("exp")
+        return matern(self.space, self.gamma)
+
+
+def matern(space: Space, gamma: float) -> Expression:
+    distance = ex.squared_distance(space).apply("sqrt")
+    return (gamma * distance + 1.0) * (-gamma * distance).apply("exp")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

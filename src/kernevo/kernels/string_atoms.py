@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from kernevo.errors import InputError
 from kernevo.kernels import expression as ex
-from kernevo.kernels.atoms import Atom, Matern, ParameterError
+from kernevo.kernels.atoms import Atom, Matern, ParameterError, matern
 from kernevo.kernels.expression import Expression
 from kernevo.kernels.parameters import parameter
 from kernevo.kernels.spaces import Space
@@ -200,8 +200,7 @@ class Descriptors(StringAtom):
         return super().space._replace(view=self.view or "standard")
 
     def _expression(self) -> Expression:
-        distance = ex.squared_distance(self.space).apply("sqrt")
-        return (self.gamma * distance + 1.0) * (-self.gamma * distance).apply("exp")
+        return matern(self.space, self.gamma)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

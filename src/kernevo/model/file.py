@@ -10,7 +10,7 @@ import numpy as np
 
 from kernevo import limits
 from kernevo.errors import InputError, quoted
-from kernevo.features import Features, Rows
+from kernevo.features import STRING_KINDS, Features, Rows
 from kernevo.files import PathLike
 from kernevo.kernels import Kernel, parse_kernel
 from kernevo.kernels.atoms import ATOMS, LATER_NAMES, Atom, is_built_in
@@ -21,6 +21,7 @@ from kernevo.model.heads import ClassHead, Head, ValueHead
 from kernevo.model.labels import restored_labels, stored_labels
 from kernevo.model.learned_parts import learned_arrays, learned_record, read_learned
 from kernevo.model.parts import ModelParts, Origin
+from kernevo.model.support_strings import string_arrays, with_strings
 from kernevo.model.transforms import Transform
 from kernevo.strings.sequences import LETTERS
 from kernevo.tables.blocks import SECONDS_A_DAY
@@ -52,6 +53,7 @@ def write_model(model: ModelParts, path: PathLike) -> None:
         arrays["support/rows"] = support
     if expansion.support.codes is not None and _needs_codes(model.origin.kernel, expansion):
         arrays["support/codes"] = expansion.support.codes.astype(np.int64)
+    arrays |= string_arrays(expansion.support, [*expansion.spaces, *model.origin.kernel.spaces])
     for k, learned in enumerate(expansion.embeddings.values()):
         arrays |= learned_arrays(k, learned)
     for k, member in enumerate(expansion.members):
@@ -67,7 +69,6 @@ def write_model(model: ModelParts, path: PathLike) -> None:
             "fences": [_fence_record(place, fence) for place, fence in encoder.fences.items()],
         },
         "embeddings": [learned_record(space, learned) for space, learned in expansion.embeddings.items()],
-        "support_strings": _strings_record(model),
         "members": [{"kernel": str(m.kernel), "C": m.C, "weight": m.weight} for m in expansion.members],
         **{f"own_{name}": _has_own(model, name) for name in LATER_NAMES},
         "head": _head_record(model.head),
@@ -89,17 +90,6 @@ def _has_own(model: ModelParts, name: str) -> bool | None:
 
 def _needs_codes(formula: Kernel, expansion: Expansion) -> bool:
     return any(space.as_codes for space in [*expansion.spaces, *formula.spaces])
-
-
-def _strings_record(model: ModelParts) -> dict[str, list[str]]:
-    """The support vectors' cells, in each column of strings that a kernel looks at."""
-    support = model.expansion.support
-    if support.strings is None:
-        return {}
-    spaces = [*model.expansion.spaces, *model.origin.kernel.spaces]
-    seen = {support.blocks[space.columns[0]].string_place for space in spaces if space.feature_map}
-    names = model.schema.strings
-    return {name: support.strings[:, place].tolist() for place, name in enumerate(names) if place in seen}
 
 
 def _ranges_record(ranges: Ranges) -> dict[str, Any]:
@@ -153,15 +143,11 @@ def _model(archive: Archive) -> ModelParts:
     if encoder.levels and _needs_codes(origin.kernel, Expansion(support, {}, members)):
         codes = archive.array("support/codes", int, len(support), len(encoder.levels))
         support = replace(support, codes=codes.astype(np.int32))
-    if schema.strings:
-        support = replace(support, strings=_support_strings(manifest["support_strings"], schema, len(support)))
     spaces = [space for kernel in (origin.kernel, *(member.kernel for member in members)) for space in kernel.spaces]
+    support = with_strings(archive, support, spaces)
     expansion = Expansion(support, read_learned(archive, support, spaces), members)
     for space in spaces:
         space.check(support)
-        if space.feature_map:
-            name = schema.strings[support.blocks[space.columns[0]].string_place or 0]
-            require(name in manifest["support_strings"], "the support vectors' strings are absent")
         require(not space.is_learned or space in expansion.embeddings, "a learned part is absent")
     return ModelParts(schema, encoder, expansion, head, origin, _ranges(archive, schema))
 
@@ -194,6 +180,7 @@ def _schema(record: Mapping[str, Any]) -> Schema:
         require(column.is_time_counter in (False, column.used), "a counter of time is invalid")
         spellings = _SPELLINGS.get(column.type, ("", ".", ","))
         require(column.type in TYPES and column.spelling in spellings, "a column's type is unknown")
+        require(column.looks_like in ("", *STRING_KINDS), "a column's type is unknown")
         require(column.type != "identifier" or not column.used, "an identifier is used")
     if schema.columns or schema.named:
         require(
@@ -291,15 +278,6 @@ def _members(archive: Archive, n_support: int, n_outputs: int) -> tuple[Member, 
         members.append(member)
     require(members, "it has no kernel")
     return tuple(members)
-
-
-def _support_strings(record: Mapping[str, Any], schema: Schema, n_support: int) -> np.ndarray:
-    strings = np.full((n_support, len(schema.strings)), "", object)
-    for name, cells in record.items():
-        are_cells = isinstance(cells, list) and all(isinstance(cell, str) for cell in cells)
-        require(are_cells and len(cells) == n_support, "the support vectors' strings are invalid")
-        strings[:, schema.strings.index(name)] = cells
-    return strings
 
 
 def _support_vectors(archive: Archive, encoder: Encoder) -> Rows:

@@ -62,7 +62,7 @@ def _vocabulary(archive: Archive, k: int, record: Mapping[str, Any]) -> Vocabula
     ids = archive.array(f"embeddings/{k}/ids", int, None)
     counts = archive.array(f"embeddings/{k}/counts", int, len(ids))
     n_rows = record["rows"]
-    require(type(n_rows) is int and n_rows > 0, "a vocabulary is invalid")
+    require(type(n_rows) is int and 0 < n_rows < np.iinfo(np.int64).max, "a vocabulary is invalid")
     require(((counts > 0) & (counts <= n_rows)).all() and (np.diff(ids) > 0).all(), "a vocabulary is invalid")
     return Vocabulary(ids, counts, n_rows)
 

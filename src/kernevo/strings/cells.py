@@ -12,7 +12,11 @@ from kernevo.strings.sequences import GAP, LETTERS, alphabet_of, in_capitals
 #: Where nothing says which. A protein's letters include those of the others.
 ANY_ALPHABET = "DNA, RNA or protein"
 
-_LONGEST = {"text": limits.TEXT_LENGTH, "smiles": limits.SMILES_LENGTH, "sequence": limits.SEQUENCE_LENGTH}
+LONGEST: dict[str, int] = {
+    "text": limits.TEXT_LENGTH,
+    "smiles": limits.SMILES_LENGTH,
+    "sequence": limits.SEQUENCE_LENGTH,
+}
 #: As programs write a missing value. Each would pass for a short protein.
 _NO_VALUE = frozenset({"NA", "na", "NaN", "nan", "NULL", "null", "None", "none"})
 _TO_ALPHABET = {"DNA": str.maketrans("U", "T"), "RNA": str.maketrans("T", "U")}
@@ -54,7 +58,7 @@ class CellReader:
             warn(f"{self.fault}, taken as missing. The first is {self.first_invalid}.")
 
     def _check_lengths(self, cells: Sequence[str]) -> None:
-        longest = _LONGEST[self.kind]
+        longest = LONGEST[self.kind]
         for row, cell in enumerate(cells, self.n_rows + 1):
             if len(cell) > longest:
                 raise InputError(

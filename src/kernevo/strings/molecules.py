@@ -12,7 +12,7 @@ from kernevo.strings.feature_map import FeatureMap, Found
 
 _HASH_BITS = 32  # of RDKit's ids
 
-#: They are named, so that a later RDKit with more descriptors gives the same columns. All are quick to work out.
+#: The quick ones, by name, since RDKit's own list of them grows. Its counts of functional groups follow.
 _DESCRIPTORS = (
     "MolWt",
     "HeavyAtomMolWt",

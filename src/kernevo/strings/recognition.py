@@ -63,6 +63,8 @@ def _are_sequences(sample: list[str]) -> bool:
         return False
     if alphabet_of(sequences) != "protein":
         return True
+    if fmean(cell.isupper() or cell.islower() for cell in sample) < _MOST:  # as names are not
+        return False
     standard = [counts[letter] for letter in AMINO_ACIDS if counts[letter]]
     return len(standard) >= _FEWEST_AMINO_ACIDS and sum(standard) >= _LEAST_STANDARD_SHARE * counts.total()
 

@@ -60,7 +60,7 @@ def _code_table(symbols: str) -> np.ndarray:
 
 def _codes(cell: str, symbols: str = _SYMBOLS) -> np.ndarray:
     """Each letter's place in `_SYMBOLS`, or `_NO_SYMBOL` if it is none of these `symbols`."""
-    return np.asarray(_code_table(symbols)[np.frombuffer(cell.encode(), np.uint8)])
+    return np.asarray(_code_table(symbols)[np.frombuffer(cell.encode("ascii", "replace"), np.uint8)])
 
 
 class _Patterns(NamedTuple):

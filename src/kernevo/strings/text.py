@@ -1,13 +1,13 @@
 """The features of text: runs of words, and runs of characters. scikit-learn counts them, and hashes them to ids."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 from kernevo.strings.feature_map import FeatureMap, Found, unit_counts
+from kernevo.strings.typography import tidy
 
 #: It stands before the first word, so that how a text opens is a feature too.
 _START = "\u25b8"
@@ -17,15 +17,12 @@ _LENGTHS_OF_RUNS = 3
 #: Letters, with the accents and the vowel signs that Unicode does not count as letters.
 _LETTERS = r"[\w\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff]+"
 _WORD_OR_SIGN = rf"{_LETTERS}(?:'{_LETTERS})*|\S"
-_QUOTES = str.maketrans("‘’“”", "''\"\"")
-_SURROGATE = re.compile("[\ud800-\udfff]")
+_NO_CHARACTER = re.compile("[\ud800-\udfff\ufe0e\ufe0f]")  # half of a pair, or the style of an emoji
 
 
 def plain(text: str) -> str:
     """Text without the differences that case, typography and spacing make."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", _SURROGATE.sub("\ufffd", text.translate(_QUOTES)))
-    return " ".join(text.casefold().split())
+    return tidy(_NO_CHARACTER.sub("", text)).casefold()
 
 
 @dataclass(frozen=True)

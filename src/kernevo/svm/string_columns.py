@@ -49,6 +49,7 @@ class StringColumns:
 
     @property
     def rows(self) -> SparseRows:
+        """Worked out afresh."""
         return self._find_rows()
 
     def leaf(self, node: Expression, is_read_whole: bool) -> Leaf:

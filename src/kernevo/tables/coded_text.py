@@ -7,21 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_INVISIBLE = "\u00ad\u200b\u200c\u200d\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2060\ufeff"
-_TYPOGRAPHY = str.maketrans("‘’ʼ´“”‐‑–—−", "''''\"\"-----", _INVISIBLE)
+from kernevo.strings.typography import tidy
+
 # Three zeros may be thousands.
 _WHOLE = re.compile(r"(-?[0-9]+)[.,]0(?:0|000+)?")
 # With the exponent's sign and two digits, as programs write it: 1E5 may be a code.
 _SCIENTIFIC = re.compile(r"-?[0-9](?:\.[0-9]+)?[eE]\+(?:0[0-9]|1[0-4])")
 _LETTERED_CODE = re.compile(r"[A-Za-z]{1,3}[0-9]+(?:\.[0-9A-Za-z]+)*")
 _PADDED_FRACTION = re.compile(r"([0-9]+\.[0-9]*[1-9])0+")
-
-
-def tidy(text: str) -> str:
-    """Text without the differences that typography and spacing make."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", text.translate(_TYPOGRAPHY))
-    return " ".join(text.split())
 
 
 def spelling_key(text: str) -> str:

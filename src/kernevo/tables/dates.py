@@ -5,7 +5,8 @@ from datetime import date
 
 import numpy as np
 
-from kernevo.tables.coded_text import Text, tidy
+from kernevo.strings.typography import tidy
+from kernevo.tables.coded_text import Text
 from kernevo.tables.spelled import BLANKS, Spelled, count_votes, first_doubtful, leader
 
 ORDERS = ("dmy", "mdy")

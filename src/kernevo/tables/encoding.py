@@ -86,7 +86,7 @@ class Encoder:
         encoder = cls(kept, fill[kept], centre[kept], scale[kept], flagged, waves, levels, fences=fences)
         if not encoder.width and not any(len(table.text(name).values) > 1 for name in table.schema.strings):
             has_identifiers = any(column.type == "identifier" for column in table.schema.columns)
-            raise InputError(_NO_COLUMNS + _IF_STRINGS * has_identifiers)
+            raise InputError(_NO_COLUMNS + _IF_STRINGS if has_identifiers else _NO_COLUMNS)
         if encoder.width > limits.TABLE_COLUMNS:
             raise InputError(f"The table encodes to {encoder.width:,} columns; the limit is {limits.TABLE_COLUMNS:,}.")
         return encoder

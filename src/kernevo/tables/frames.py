@@ -99,6 +99,8 @@ def as_data(X: Any) -> Data:
     if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
         names = dict.fromkeys(name for row in X for name in row)
         return _dictionary_frame({name: [row.get(name) for row in X] for name in names})
+    if hasattr(type(X), "to_frame") and isinstance(X.name, str) and X.name and _are_strings(np.asarray(X)):
+        return as_data(X.to_frame())
     if hasattr(type(X), "columns"):
         return _foreign_frame(X)
     return _array(X)
@@ -247,11 +249,8 @@ def _array(X: Any) -> Frame | np.ndarray:
 
 
 def _are_strings(cells: np.ndarray) -> bool:
-    """Whether some are text, and the rest are gaps."""
-    if cells.dtype.kind not in "OUT":
-        return False
-    others = [cell for cell in cells.tolist() if not isinstance(cell, str)]
-    return len(others) < len(cells) and all(str(cell) in ("None", "nan", "<NA>") for cell in others)
+    """Whether they are all text or gaps."""
+    return len(cells) > 0 and all(isinstance(cell, str) or str(cell) in ("None", "nan", "<NA>") for cell in cells)
 
 
 def _matrix_if_numeric(frame: Frame) -> Frame | np.ndarray:

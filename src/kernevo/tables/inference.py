@@ -316,7 +316,7 @@ def _chosen(read: list[ReadColumn], given: Mapping[str, str], time_place: int | 
         if isinstance(part.values, Text) and part.column.name not in given:
             columns[k] = recognised(columns[k], part.values)
     if time_place is None or not _is_counter(read[time_place], columns[time_place]):
-        columns = with_strings_chosen(columns)
+        columns = with_strings_chosen(columns, [part.values for part in read])
     if not any(column.used for column in columns):  # a lone counter is more likely the input than a key
         for k, part in enumerate(read):
             if _is_counter(part, columns[k]):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from kernevo.errors import InputError, listed, quoted
-from kernevo.tables.coded_text import tidy
+from kernevo.strings.typography import tidy
 
 _MOST_LISTED = 30
 

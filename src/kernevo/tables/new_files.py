@@ -26,6 +26,7 @@ from kernevo.tables.tasks import infer_task
 def layout_for(schema: Schema, layout: Layout, *more: str | None) -> Layout:
     """The layout of a file of new rows, helped by what the training file was like."""
     names = [column.name for column in schema.used]
+    layout = replace(layout, is_one_string=len(schema.strings) == len(names) == 1)
     if names and all(name.removeprefix("column").isdigit() and name.startswith("column") for name in names):
         return replace(layout, header=layout.header or False)
     return replace(layout, expected=(*names, *filter(None, more)))

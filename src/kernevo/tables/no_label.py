@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from kernevo.errors import listed, warn
-from kernevo.tables.coded_text import tidy
+from kernevo.strings.typography import tidy
 from kernevo.tables.number_cells import bare_values
 from kernevo.tables.spelled import BLANKS
 

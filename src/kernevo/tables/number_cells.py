@@ -6,7 +6,7 @@ from functools import lru_cache
 from math import inf, nan
 from typing import TypeAlias
 
-from kernevo.tables.coded_text import tidy
+from kernevo.strings.typography import tidy
 from kernevo.tables.spelled import BLANKS
 from kernevo.tables.units import CURRENCY_SIGNS, Belief, Marks, marks_of
 

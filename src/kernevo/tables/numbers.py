@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from kernevo.tables.coded_text import Text, tidy
+from kernevo.strings.typography import tidy
+from kernevo.tables.coded_text import Text
 from kernevo.tables.lookalikes import Groups, believable
 from kernevo.tables.number_cells import BARE, BLANK, TRUTH, TRUTHS, Figure, figure_of, uniform_figures, unprotected
 from kernevo.tables.spelled import BLANKS, Spelled, count_votes, first_doubtful

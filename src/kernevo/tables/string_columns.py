@@ -15,6 +15,7 @@ from kernevo.tables.structure import Column
 
 _FEWEST_DISTINCT = 8
 _NEARLY_ALL = 0.9
+_ROWS_A_LEVEL = 2  # with fewer, most new rows would have a level that training never saw
 _MOST_LEVELS = 50  # as many as get a flag each
 
 
@@ -27,19 +28,28 @@ def recognised(column: Column, text: Text) -> Column:
     return replace(column, looks_like=kind_of(distinct, may_be_names=not is_varied) or "")
 
 
-def with_strings_chosen(columns: Sequence[Column]) -> list[Column]:
+def with_strings_chosen(columns: Sequence[Column], values: Sequence[np.ndarray | Text]) -> list[Column]:
     """Where there is nothing else to learn from, the columns that look like strings are those.
 
-    Beside molecules or sequences, text is more likely their names than an input.
+    Beside molecules or sequences, text is more likely their names than an input. Text whose cells recur serves as
+    categories, as programs may expect of it.
     """
     used = [column for column in columns if column.used]
     if len(used) > 1:
         return list(columns)
-    chosen = [column for column in used or columns if column.looks_like]
-    chosen = [column for column in chosen if column.looks_like != "text"] or chosen
+    chosen = [column for column in columns if column.looks_like in ("smiles", "sequence")]
+    if not chosen:
+        texts = zip(columns, values, strict=True)
+        chosen = [column for column, text in texts if column.looks_like and not _do_cells_recur(column, text)]
+    if used:
+        chosen = [column for column in chosen if column.used]
     return [
         Column(column.name, column.looks_like, column.missing) if column in chosen else column for column in columns
     ]
+
+
+def _do_cells_recur(column: Column, text: np.ndarray | Text) -> bool:
+    return isinstance(text, Text) and _ROWS_A_LEVEL * (len(text.values) - 1) < len(text) - column.missing
 
 
 def warn_of_unasked(columns: Sequence[Column]) -> None:

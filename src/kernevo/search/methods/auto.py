@@ -15,7 +15,7 @@ import numpy as np
 from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import Atom
 from kernevo.search.candidates import Candidate, Proposal, loss_of, rounded
-from kernevo.search.loop import Proposals
+from kernevo.search.loop import Proposals, Search
 from kernevo.search.methods.base import Setting, Strategy, Unset, after_seeds, pick, tournament, within
 from kernevo.search.methods.genome import MOST_FACTORS, USUAL_C, Factor, Genome, Term, tidied
 from kernevo.search.methods.joining import Joiner
@@ -27,6 +27,7 @@ from kernevo.search.structure.archipelago import Archipelago
 _USUAL_FACTORS = 30  # in the first generation. A table of flags has fewer, and one of numbers 36
 _LEAST_PROGRESS = 0.003  # of the loss, over `patience` generations
 _TRIES_FOR_A_NEW_CHILD = 10
+_FAR_BETTER = 0.7  # the loss of a kernel without a forecast's trend, over that of one with it
 _JOINED_AT_ONCE = 4  # so that each few build on the best of those before
 _GENERATIONS_OF_STRUCTURE = 5  # at most, given no budget
 _MORE_PATIENT = 3  # times, in the search for structure, given a budget
@@ -154,18 +155,21 @@ class Auto(_OverGenomes):
     def propose(self, setting: Setting) -> Proposals:
         space = SearchSpace(setting.data, setting.affords_ranks, setting.n_rows)
         factors = [Factor("seed", formula=seed) for seed in setting.seeds] + space.factors
-        genomes = [Genome((Term(1, (factor,)),), USUAL_C) for factor in factors]
+        openings = space.openings()
+        genomes = openings + [Genome((Term(1, (factor,)),), USUAL_C) for factor in factors]
         offspring = [_Child(genome, space.proposal(genome)) for genome in genomes]
         seen = {child.proposal.key for child in offspring}
         candidates = yield [child.proposal for child in offspring]
-        breeder = Breeder(setting.rng, space, factors, [candidate.score for candidate in candidates])
+        scores = [candidate.score for candidate in candidates[len(openings) :]]
+        breeder = Breeder(setting.rng, space, factors, scores)
         parents = self._survivors([], offspring, candidates)
         best_fitness = [parents[0].fitness]
         structures = _Structures(setting, is_blind=False)
-        joiner = Joiner(factors, candidates)
+        has_strings = setting.data.features.strings is not None
+        joiner = Joiner(factors if has_strings else [], scores)
         for generation in islice(self._generations(), 1, None):
             named = structures.take(self.population, generation)
-            if setting.data.features.strings is not None and (winner := structures.winner()):
+            if has_strings and (winner := structures.winner()):
                 joiner.admit(winner)
             places = self.population - len(named)
             offspring = _joined_children(joiner, space, parents, generation, min(places, _JOINED_AT_ONCE))
@@ -176,8 +180,8 @@ class Auto(_OverGenomes):
                 ]
             if not named and not offspring:
                 return
-            if setting.search and setting.search.shortlist:  # what has a trusted formula in it can win too
-                setting.search.shortlist |= {child.proposal.kernel for child in offspring if child.proposal.twins}
+            if has_strings and setting.search:
+                _widen_shortlist(setting.search, offspring)
             candidates = yield [*named, *(child.proposal for child in offspring)]
             structures.tell(candidates[: len(named)])
             parents = self._survivors(parents, offspring, candidates[len(named) :])
@@ -199,6 +203,18 @@ class Auto(_OverGenomes):
             return False
         gain = best_fitness[-1] - best_fitness[-1 - self.patience]
         return not gain > _LEAST_PROGRESS * loss_of(best_fitness[-1])  # the gain is NaN while none is usable
+
+
+def _widen_shortlist(search: Search, offspring: list[_Child]) -> None:
+    """A forecast's shortlist knows nothing of strings. Their kernels join it if they hold one of its formulas.
+
+    So does the best kernel, for as long as it is far better than any on the list.
+    """
+    if not search.shortlist or not search.best:
+        return
+    search.shortlist |= {child.proposal.kernel for child in offspring if child.proposal.twins}
+    if loss_of(search.best.score) < _FAR_BETTER * loss_of(search.contenders()[0].score):
+        search.shortlist.add(search.best.kernel)
 
 
 def _joined_children(

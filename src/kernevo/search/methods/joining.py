@@ -12,7 +12,7 @@ from kernevo.search.candidates import Candidate
 from kernevo.search.methods.genome import Factor, Genome, Term, tidied
 
 _ORDINARY_FACTORS = 2  # the best so many join; they are near copies of one another
-_WEIGHTS = (0.5,)  # of a new term, beside the strongest
+_WEIGHT = 0.5  # of a new term, beside the strongest
 _WEIGHTS_OF_A_FORMULA = (2.0, 0.3)  # whose own size is not known
 _SHARE_OF_GAMMA = 0.5  # that each side of a product keeps
 
@@ -20,15 +20,14 @@ _SHARE_OF_GAMMA = 0.5  # that each side of a product keeps
 class Joiner:
     """The factors wait in turn: the best of each column, then the second best of each, and so on."""
 
-    def __init__(self, factors: Sequence[Factor], candidates: Sequence[Candidate]) -> None:
+    def __init__(self, factors: Sequence[Factor], scores: Sequence[float]) -> None:
         ranks = Counter[str]()
         turns = []
-        for factor, _ in sorted(zip(factors, candidates, strict=False), key=lambda pair: -pair[1].score):
+        for factor, _ in sorted(zip(factors, scores, strict=False), key=lambda pair: -pair[1]):
             ranks[factor.column] += 1
             if factor.column or ranks[factor.column] <= _ORDINARY_FACTORS:
                 turns.append((ranks[factor.column], factor))
-        has_strings = any(factor.column for factor in factors)
-        self._waiting = deque(factor for _, factor in sorted(turns, key=lambda turn: turn[0]) if has_strings)
+        self._waiting = deque(factor for _, factor in sorted(turns, key=lambda turn: turn[0]))
 
     def admit(self, structure: Candidate) -> None:
         """The best formula on named ordinary columns joins next."""
@@ -52,7 +51,7 @@ def _joined(genome: Genome, factor: Factor, most_factors: int) -> list[Genome]:
     if not terms or any(each.kind == factor.kind for term in terms for each in term.factors):
         return []
     strongest, *others = terms
-    weights = _WEIGHTS_OF_A_FORMULA if factor.formula else _WEIGHTS
+    weights = _WEIGHTS_OF_A_FORMULA if factor.formula else [_WEIGHT]
     options = [(*terms, Term(weight * strongest.weight, (factor,))) for weight in weights]
     if all(each.column != factor.column for each in strongest.factors):
         factors = tuple(replace(each, gamma=_SHARE_OF_GAMMA * each.gamma) for each in (*strongest.factors, factor))

@@ -14,7 +14,7 @@ from kernevo.kernels.expression import Expression, evaluate, summand
 from kernevo.kernels.learning import MAPPED_COLUMNS
 from kernevo.kernels.string_atoms import SimilarityAtom, StringAtom
 from kernevo.search.candidates import Proposal, rounded
-from kernevo.search.methods.genome import MOST_FACTORS, Factor, Genome, Kind
+from kernevo.search.methods.genome import MOST_FACTORS, USUAL_C, Factor, Genome, Kind, Term
 from kernevo.search.methods.string_shapes import atoms_for, typical_distance, with_gamma
 from kernevo.search.tuning import divided
 from kernevo.svm.data import TrainingData
@@ -58,11 +58,20 @@ class SearchSpace:
         self._shapes = {shape.name: (atom, shape) for atom in ATOMS.values() for shape in atom.shapes}
         self._pairs: dict[Space, tuple[Rows, Rows]] = {}
         self._string_atoms: dict[Kind, _OnStrings] = {}
-        self.factors = self._ordinary_factors(data, affords_ranks) if data.features.width else []
+        self.factors: list[Factor] = []
         for name in data.features.blocks.string_names:
             self.factors += [self._string_factor(atom) for atom in atoms_for(name, data.features, n_rows or len(data))]
+        if data.features.width:
+            self.factors += self._ordinary_factors(data, affords_ranks)
         # Each further column of strings makes room for a factor more.
         self.most_factors = MOST_FACTORS + len({factor.column for factor in self.factors}) - 1
+
+    def openings(self) -> list[Genome]:
+        """With strings beside other columns, one genome on them all, so that even a short search sees every column."""
+        firsts = {factor.column: factor for factor in reversed(self.factors)}
+        if len(firsts) == 1:
+            return []
+        return [Genome(tuple(Term(1, (factor,)) for factor in reversed(firsts.values())), USUAL_C)]
 
     def _ordinary_factors(self, data: TrainingData, affords_ranks: bool) -> list[Factor]:
         matrix = data.features.matrix

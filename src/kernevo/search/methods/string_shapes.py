@@ -4,6 +4,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -81,7 +82,8 @@ def _shared_features(atom: StringAtom, sample: Features) -> float:
     """Of two rows, on average. Dense rows cost next to nothing beside sparse ones."""
     if not atom.space.has_feature_ids:
         return 0.0
-    _, counts = np.unique(atom.space.select(sample).indices, return_counts=True)
+    rows: Any = atom.space.select(sample)
+    _, counts = np.unique(rows.indices, return_counts=True)
     return float(counts @ (counts - 1)) / len(sample) ** 2
 
 

@@ -37,7 +37,7 @@ def chunks(source: Source, layout: Layout) -> Iterator[Cells]:
     separator = _SPOKEN.get(separator, separator)
     if len(separator) != 1 or separator in '"\r\n':
         raise InputError(f"--separator must be one character, or 'tab' or 'space', not {quoted(separator)}.")
-    lines = _numbered(source, separator)
+    lines = _numbered(source, separator, layout.is_one_string)
     if stated:
         next(lines)
     header, blocks = table_in(lines, source, layout)
@@ -51,7 +51,7 @@ def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Itera
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _numbered(source: Source, separator: str) -> Iterator[Line]:
+def _numbered(source: Source, separator: str, is_one_string: bool) -> Iterator[Line]:
     """Each row with its first line. The reader is lenient about stray quotes, so they are caught here."""
     record: list[str] = []  # the lines of the row that is being read
     has_ended = False
@@ -69,7 +69,12 @@ def _numbered(source: Source, separator: str) -> Iterator[Line]:
     try:
         for row in _reader(recorded_lines(), separator):
             count = len(record)
-            if has_ended or (count > 1 and _swallows_rows(record, separator, _usual(widths) or len(row))):
+            swallows_cells = is_one_string and count > 1 and len(row) == 1 and _is_misquoted(record, separator)
+            if (
+                has_ended
+                or swallows_cells
+                or (count > 1 and _swallows_rows(record, separator, _usual(widths) or len(row)))
+            ):
                 raise source.fault('a quote (") opens here and is not closed.', start)
             if count > 1 and _look_like_rows(record, separator, len(row)):
                 doubtful.append(start)
@@ -91,6 +96,10 @@ def _swallows_rows(record: list[str], separator: str, width: int) -> bool:
     """Whether the later lines are as wide as rows, and the closing quote stands where the format allows none."""
     if width < 2 or any(line.strip() and line.count(separator) < width - 1 for line in record[1:]):
         return False
+    return _is_misquoted(record, separator)
+
+
+def _is_misquoted(record: list[str], separator: str) -> bool:
     try:
         unpadded = record if separator == " " else [re.sub('" +', '"', line) for line in record]
         list(_reader(unpadded, separator, strict=True))

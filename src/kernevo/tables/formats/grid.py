@@ -41,7 +41,7 @@ def table_in(
 ) -> tuple[Header, Iterator[Block]]:
     """The header, and the rows of data in at least one block. The `spanning` lines have cells merged across columns."""
     skipped = layout.skip_rows or 0
-    empty: deque[Line] = deque()
+    empty: deque[Line] = deque(maxlen=None if layout.is_one_string else 0)
     filled = _filled((line for line in lines if line[0] > skipped), empty)
     head = _head(filled)
     if not head:
@@ -50,7 +50,7 @@ def table_in(
     start = len(head) - len(header.body)
     body = chain(head[start:], filled)
     is_double_spaced = all(later[0] - earlier[0] > 1 for earlier, later in pairwise(head))
-    if header.width == 1 and not is_double_spaced:
+    if layout.is_one_string and header.width == 1 and not is_double_spaced:
         return header, _blocks(_lone_column(body, empty, head[:start], _Cleaner(source, header)), 1)
     cleaner = _Cleaner(source, header)
     if layout.all_rows:
@@ -72,12 +72,17 @@ def _filled(lines: Iterable[Line], empty: deque[Line]) -> Iterator[Line]:
 def _lone_column(body: Iterator[Line], empty: deque[Line], above: list[Line], cleaner: "_Cleaner") -> Iterator[Line]:
     """In a table of one column, an empty line is an empty cell. After the last row, only one written as "" is."""
     start = above[-1][0] if above else 0
+    blank = []
     for line in cleaner.rows(body):
         while empty and empty[0][0] < line[0]:
-            if (number := empty.popleft()[0]) > start:
+            number, row = empty.popleft()
+            if number > start:
+                if list(row) != [""]:
+                    blank.append(number)
                 yield number, [""]
         yield line
     yield from (line for line in empty if list(line[1]) == [""])
+    cleaner.source.warn(blank, "empty, and taken as a row with a missing cell.")
 
 
 def _head(lines: Iterator[Line]) -> list[Line]:

@@ -48,6 +48,7 @@ class Layout:
     sheet: str | int | None = None
     expected: tuple[str, ...] = ()
     all_rows: bool = False  # keep the rows that look like totals or units
+    is_one_string: bool = False  # the file need hold only one column, of text, molecules or sequences
 
 
 @dataclass(frozen=True, eq=False)

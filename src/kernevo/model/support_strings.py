@@ -1,0 +1,47 @@
+"""In a model file: the support vectors' cells, in each column of strings that a kernel looks at."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from kernevo.features import Block, Features
+from kernevo.kernels import Space
+from kernevo.model.archive import Archive, require
+from kernevo.strings.cells import LONGEST
+
+_ERRORS = "surrogatepass"  # Python's strings may hold half of a pair
+
+
+def _blocks(support: Features, spaces: Sequence[Space]) -> set[Block]:
+    return {
+        support.blocks.of_strings(space.columns[0], space.feature_map.kind) for space in spaces if space.feature_map
+    }
+
+
+def string_arrays(support: Features, spaces: Sequence[Space]) -> dict[str, np.ndarray]:
+    arrays = {}
+    for block in sorted(_blocks(support, spaces), key=lambda block: block.name):
+        assert support.strings is not None
+        cells = support.strings[:, block.string_place]
+        text = "".join(cells).encode(errors=_ERRORS)
+        arrays[f"support/strings/{block.string_place}/text"] = np.frombuffer(text, np.uint8)
+        arrays[f"support/strings/{block.string_place}/lengths"] = np.array([len(cell) for cell in cells], np.int64)
+    return arrays
+
+
+def with_strings(archive: Archive, support: Features, spaces: Sequence[Space]) -> Features:
+    """The cells of any other column of strings are left empty."""
+    if not support.blocks.string_names:
+        return support
+    strings = np.full((len(support), len(support.blocks.string_names)), "", object)
+    for block in _blocks(support, spaces):
+        folder = f"support/strings/{block.string_place}"
+        text = archive.array(f"{folder}/text", np.uint8, None).tobytes().decode(errors=_ERRORS)
+        lengths = archive.array(f"{folder}/lengths", int, len(support))
+        # A molecule's usual spelling may be longer than the one that was read.
+        are_sound = ((lengths >= 0) & (lengths <= 2 * LONGEST[block.type])).all() and lengths.sum() == len(text)
+        require(are_sound, "the support vectors' strings are invalid")
+        strings[:, block.string_place] = [text[start:end] for start, end in pairwise(np.r_[0, np.cumsum(lengths)])]
+    return replace(support, strings=strings)
