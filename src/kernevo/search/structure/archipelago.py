@@ -121,9 +121,13 @@ class Archipelago:
         return not best or self._score("champion") >= best.score - _IN_THE_RUNNING * loss_of(best.score)
 
     def _is_worth_breeding(self) -> bool:
-        """Labels say less than numbers do and cost more, so for classes the first champion must be in the running."""
+        """For classes the first champion must be in the running, since labels say less than numbers do and cost more.
+
+        So it must beside strings, which no generation here can take up.
+        """
         data = self._search.objective.data
-        return not data.n_classes or data.splitting.runs_forward or self._is_in_the_running()
+        is_promising = not data.n_classes and data.features.strings is None
+        return is_promising or data.splitting.runs_forward or self._is_in_the_running()
 
     def _is_promising(self, earlier_score: float) -> bool:
         if self._search.objective.data.splitting.runs_forward:  # a few forecasts are too few to give up on
