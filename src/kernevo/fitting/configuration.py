@@ -13,7 +13,7 @@ from kernevo.search.progress import Progress
 from kernevo.search.rules import Rules
 from kernevo.search.scoring import Scoring
 
-_MORE_CANDIDATES_ON_STRINGS = 1.25  # times: once their products are known, a candidate costs little
+_MORE_CANDIDATES_ON_STRINGS = 1.5  # times: once their products are known, a candidate costs little
 
 
 @dataclass(frozen=True, eq=False)

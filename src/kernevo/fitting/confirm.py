@@ -25,7 +25,6 @@ _FINALISTS_FROM_THE_BLEND = 4
 _FINALISTS_WITHOUT_A_BLEND = 3
 _FINALISTS_WITHOUT_A_METRIC = 2  # a small sample favours learned metrics, so the best others get their chance too
 _REFINING_ROUNDS = 3
-_REFINING_ROUNDS_ON_STRINGS = 1  # whose kernels need little narrowing for more rows
 # Shares of the time that is left.
 _BLENDING_SHARE = 0.2
 _CONFIRMING_SHARE = 0.4
@@ -110,16 +109,16 @@ def _refined(finalists: list[Candidate], confirmation: Search, strategy: Strateg
     """The finalists; then the leader's neighbours; and the formula's, or a longer one could win by refinement alone."""
     formula, *_ = yield [candidate.proposal for candidate in finalists]
     leader = confirmation.best
-    rounds = _REFINING_ROUNDS if confirmation.objective.data.features.strings is None else _REFINING_ROUNDS_ON_STRINGS
     if leader:
-        yield from _climb(leader, strategy, rounds)
+        yield from _climb(leader, strategy)
     if formula is not leader and formula.is_usable:
-        yield from _climb(formula, strategy, rounds)
+        yield from _climb(formula, strategy)
 
 
-def _climb(candidate: Candidate, strategy: Strategy, rounds: int) -> Proposals:
-    """Its neighbours, and theirs for as long as one of them is better."""
-    for _ in range(rounds):
+def _climb(candidate: Candidate, strategy: Strategy) -> Proposals:
+    """Its neighbours, and theirs for as long as one of them is better. Twins on strings cost too much for that."""
+    is_costly = bool(candidate.twins) and any(space.feature_map for space in candidate.kernel.spaces)
+    for _ in range(1 if is_costly else _REFINING_ROUNDS):
         if not (proposals := strategy.refinements(candidate.proposal)):
             return
         neighbours = yield proposals
