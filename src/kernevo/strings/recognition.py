@@ -29,12 +29,11 @@ _WORD = re.compile(r"[^\W\d_]{2,}")
 #: Chinese, Japanese, Thai, Lao, Burmese and Khmer, in which about two characters make a word.
 _UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")
 _CHARACTERS_A_WORD = 2
-_WORDS_IN_TEXT = 3
-_WORDS_IN_A_NAME = 2
+_WORDS_IN_TEXT = 2.5  # on average. The names of people and of towns have fewer
 
 
-def kind_of(cells: Sequence[str], may_be_names: bool) -> StringKind | None:
-    """What these distinct cells are, if they are of one of the kinds. If they `may_be_names`, two words make a text."""
+def kind_of(cells: Sequence[str]) -> StringKind | None:
+    """What these distinct cells are, if they are of one of the kinds."""
     step = max(1, len(cells) // _SAMPLED_CELLS)
     sample = [cell[:_SAMPLED_CHARACTERS] for cell in cells[::step]]
     if median(map(len, sample)) >= _SHORTEST:
@@ -42,7 +41,7 @@ def kind_of(cells: Sequence[str], may_be_names: bool) -> StringKind | None:
             return "smiles"
         if _are_sequences(sample):
             return "sequence"
-    if fmean(map(_count_words, sample)) >= (_WORDS_IN_A_NAME if may_be_names else _WORDS_IN_TEXT):
+    if fmean(map(_count_words, sample)) >= _WORDS_IN_TEXT:
         return "text"
     return None
 

@@ -25,7 +25,7 @@ def recognised(column: Column, text: Text) -> Column:
     is_varied = len(distinct) >= max(_NEARLY_ALL * (len(text) - column.missing), _FEWEST_DISTINCT)
     if not is_varied and len(distinct) <= _MOST_LEVELS:
         return column
-    return replace(column, looks_like=kind_of(distinct, may_be_names=not is_varied) or "")
+    return replace(column, looks_like=kind_of(distinct) or "")
 
 
 def with_strings_chosen(columns: Sequence[Column], values: Sequence[np.ndarray | Text]) -> list[Column]:
