@@ -224,7 +224,7 @@ class Comparison:
         """
         from kernevo.report import charts
         from kernevo.report.formula import terms_of
-        from kernevo.report.page import write_page
+        from kernevo.report.page import rendered
 
         estimates = []
         for name in self.ranking:
@@ -233,7 +233,7 @@ class Comparison:
             estimates.append(charts.Estimate(name, score, low, high, is_highlighted=name not in self.baselines))
         chart = charts.intervals(estimates, self.metric)
         kernels = {name: entries[0].kernel for name, entries in self.entries.items() if entries[0].kernel is not None}
-        write_page(path, "comparison.html", comparison=self, chart=chart, kernels=kernels, terms_of=terms_of)
+        rendered("comparison.html", comparison=self, chart=chart, kernels=kernels, terms_of=terms_of).save(path)
 
     @property
     def _first_entry(self) -> Entry:

@@ -51,6 +51,7 @@ from kernevo.version import __version__
 
 if TYPE_CHECKING:
     from kernevo.report.generations import GenerationTable
+    from kernevo.report.page import Report
 
 _SECONDS_TO_LOAD_THE_ENGINE = 2.0  # longer than this is compiling, which does not count against a time limit
 #: The tuned RBF beside which a report shows the model takes these parameters from it.
@@ -317,33 +318,43 @@ class Evolved(SearchParameters):
         check_is_fitted(self)
         self.model_.to_onnx(path)
 
-    def report(self, path: PathLike, X_test: Any = None, y_test: Any = None) -> None:
-        """Writes one self-contained HTML page.
+    def report(self, path: PathLike | None = None, X_test: Any = None, y_test: Any = None) -> "Report":
+        """Makes one self-contained HTML page, which a notebook shows inline.
 
         Parameters
         ----------
-        path : str or path
+        path : str or path, optional
+            Where to write it.
         X_test, y_test : optional
             Unseen rows and their targets. The page then opens with the scores on them, beside some baselines.
+
+        Returns
+        -------
+        Report
+            It has the page as `html`, and `save(path)`.
         """
         check_is_fitted(self)
         if (X_test is None) != (y_test is None):
             raise InputError("Give both X_test and y_test, or neither.")
-        self.write_report(path, None if X_test is None else self._test_dataset(X_test, y_test))
+        return self.write_report(path, None if X_test is None else self._test_dataset(X_test, y_test))
 
     def write_report(
         self,
-        path: PathLike,
+        path: PathLike | None,
         test: Dataset | None,
         generations: "GenerationTable | None" = None,
         notes: tuple[str, ...] = (),
-    ) -> None:
+    ) -> "Report":
         """As `report`, with what the command line adds. It is not public."""
-        from kernevo.estimators.reporting import Fitted, write_report
+        from kernevo.estimators.reporting import Fitted, report_on
 
-        check_writable(path)
-        fitted = Fitted(self.model_, self.run_, self._rows.training, self.feature_importances_, self.n_jobs)
-        write_report(path, fitted, test, self._tuned_rbf, generations, notes)
+        if path is not None:
+            check_writable(path)
+        fitted = Fitted(self.model_, self.run_, self._rows.training, self.n_jobs)
+        report = report_on(fitted, test, self._tuned_rbf, generations, notes)
+        if path is not None:
+            report.save(path)
+        return report
 
     def _tuned_rbf(self, training: Dataset) -> Model:
         settings = {name: getattr(self, name) for name in _SHARED_WITH_BASELINE if hasattr(self, name)}

@@ -4,16 +4,14 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
 from kernevo.errors import KernevoWarning
 from kernevo.estimators.baselines import baseline_outcome, can_forecast, seasonal_naive_outcome
-from kernevo.files import PathLike
 from kernevo.fitting.pipeline import Run
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ValueHead
+from kernevo.model.importance import column_importances
 from kernevo.report.generations import GenerationTable
-from kernevo.report.page import OWN, Evidence, write_model_page
+from kernevo.report.page import OWN, Evidence, Report, model_page
 from kernevo.report.scores import Outcome
 from kernevo.tables.labelled import Dataset
 from kernevo.tables.targets import is_missing
@@ -28,19 +26,17 @@ class Fitted:
     model: Model
     run: Run
     training: Dataset | None
-    importances: np.ndarray
     n_jobs: int | None
 
 
-def write_report(
-    path: PathLike,
+def report_on(
     fitted: Fitted,
     test: Dataset | None,
     fit_tuned_rbf: Callable[[Dataset], Model],
     generations: GenerationTable | None,
     notes: tuple[str, ...],
-) -> None:
-    """Writes the page. With `test` rows it scores the model and its baselines on them."""
+) -> Report:
+    """The page. With `test` rows it scores the model and its baselines on them."""
     outcomes = {}
     if test is not None:
         outcomes[OWN] = Outcome.of(fitted.model, test.table, test.y, test.weight, fitted.n_jobs)
@@ -52,7 +48,7 @@ def write_report(
     evidence = Evidence(
         fitted.model,
         fitted.run.history,
-        fitted.importances,
+        column_importances(fitted.model),
         fitted.training,
         test,
         outcomes,
@@ -60,7 +56,7 @@ def write_report(
         notes,
         fitted.n_jobs,
     )
-    write_model_page(path, evidence)
+    return model_page(evidence)
 
 
 def _baselines(

@@ -48,8 +48,19 @@ class Evidence:
     n_jobs: int | None = None
 
 
-def write_model_page(path: PathLike, evidence: Evidence) -> None:
-    """Writes the report on one model. A section for which there is no evidence is left out."""
+@dataclass(frozen=True, repr=False)
+class Report:
+    """One self-contained page."""
+
+    html: str
+
+    def save(self, path: PathLike) -> None:
+        with replacing(path) as stream:
+            stream.write(self.html.encode(errors="replace"))
+
+
+def model_page(evidence: Evidence) -> Report:
+    """The report on one model. A section for which there is no evidence is left out."""
     model = evidence.model
     tables = [rows.table for rows in (evidence.training, evidence.test) if rows is not None]
     verdict = None
@@ -67,8 +78,7 @@ def write_model_page(path: PathLike, evidence: Evidence) -> None:
     generations = None
     if evidence.generation_table is not None:
         generations = sections.generations_section(evidence.generation_table)
-    write_page(
-        path,
+    return rendered(
         "model.html",
         model=model,
         origin=model.origin,
@@ -89,8 +99,8 @@ def write_model_page(path: PathLike, evidence: Evidence) -> None:
     )
 
 
-def write_page(path: PathLike, template: str, **context: object) -> None:
-    """Renders a template to a file. Beside `context`, it may use `versions`, `titles` and `score_text`."""
+def rendered(template: str, **context: object) -> Report:
+    """Beside `context`, a template may use `versions`, `titles` and `score_text`."""
     environment = Environment(
         loader=PackageLoader("kernevo.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
@@ -98,5 +108,4 @@ def write_page(path: PathLike, template: str, **context: object) -> None:
     for library in _LIBRARIES:
         versions[library] = version(library)
     text = environment.get_template(template).render(versions=versions, titles=TITLES, score_text=score_text, **context)
-    with replacing(path) as stream:
-        stream.write(text.encode(errors="replace"))
+    return Report(text)
