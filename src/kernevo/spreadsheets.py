@@ -1,12 +1,24 @@
-"""CSV output that a spreadsheet will not run."""
+"""CSV files and workbooks that a spreadsheet will not run."""
 
+import io
+import math
 import re
+from collections.abc import Iterable
 from typing import IO
 
 import polars as pl
 
+from kernevo.errors import InputError, quoted
+
 _FORMULA = r"^[\t\r]|^\s*[=+\-@＝＋－＠]"
 _NUMBER = r"^\s*[+-](?:[$€£]?[0-9.,][0-9.,' ]*(?:[eE][+-]?[0-9]+)?%?|inf)?\s*$"
+
+# Excel's limits.
+_MOST_SHEET_ROWS = 2**20 - 1  # below the header
+_MOST_SHEET_COLUMNS = 2**14
+_LONGEST_CELL = 32_767
+_LARGEST_WHOLE = 10**15  # beyond it a number loses digits, so it is written as text
+_INSTEAD = "Write a CSV or Parquet file."
 
 
 def write_csv(frame: pl.DataFrame, stream: IO[bytes], header: bool = True) -> None:
@@ -20,6 +32,42 @@ def write_csv(frame: pl.DataFrame, stream: IO[bytes], header: bool = True) -> No
         names = ["'" + name if re.search(_FORMULA, name) else name for name in frame.columns]
         stream.write(pl.DataFrame([names], orient="row").write_csv(include_header=False).encode())
     stream.write(pl.DataFrame(columns).write_csv(include_header=False).encode())
+
+
+def write_workbook(chunks: Iterable[pl.DataFrame], stream: IO[bytes]) -> int:
+    """Writes one sheet of an .xlsx file, and returns its number of rows. Text is stored as text, never as a formula."""
+    import xlsxwriter
+
+    content = io.BytesIO()
+    options = {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False, "remove_timezone": True}
+    n_rows = 0
+    with xlsxwriter.Workbook(content, options | {"default_date_format": "yyyy-mm-dd hh:mm:ss"}) as workbook:
+        sheet = workbook.add_worksheet("predictions")
+        sheet.add_write_handler(str, lambda own, row, column, text, *_: own.write_string(row, column, text))
+        sheet.freeze_panes(1, 0)
+        for index, chunk in enumerate(chunks):
+            if n_rows + chunk.height > _MOST_SHEET_ROWS or chunk.width > _MOST_SHEET_COLUMNS:
+                sizes = f"{_MOST_SHEET_ROWS:,} rows and {_MOST_SHEET_COLUMNS:,} columns"
+                raise InputError(f"A workbook holds at most {sizes}. {_INSTEAD}")
+            if index == 0:
+                sheet.write_row(0, 0, chunk.columns)
+            for row in chunk.iter_rows():
+                n_rows += 1
+                sheet.write_row(n_rows, 0, [_workbook_cell(cell) for cell in row])
+    stream.write(content.getbuffer())
+    return n_rows
+
+
+def _workbook_cell(cell: object) -> object:
+    if isinstance(cell, float) and not math.isfinite(cell):
+        return None if math.isnan(cell) else str(cell)
+    if isinstance(cell, list | dict | bytes) or (isinstance(cell, int) and abs(cell) >= _LARGEST_WHOLE):
+        cell = str(cell)
+    if isinstance(cell, str) and len(cell) > _LONGEST_CELL:
+        raise InputError(
+            f"A workbook's cell holds {_LONGEST_CELL:,} characters, and {quoted(cell)} has more. {_INSTEAD}"
+        )
+    return None if cell == "" else cell
 
 
 def _writable(cells: pl.Series) -> pl.Series:

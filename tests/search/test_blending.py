@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from kernevo.features import Features
-from kernevo.search.blending import blend_weights
+from kernevo.search.blending import Blender
 from kernevo.svm.data import TrainingData
+from kernevo.svm.stopping import Stop
 
 
 @pytest.mark.parametrize("classes", [0, 2])
@@ -12,6 +13,6 @@ def test_independent_errors_are_averaged_and_noise_is_left_out(classes):
     held = TrainingData(
         Features.unnamed(truth), (truth[:, 0] > 0) * 1 if classes else truth[:, 0], np.ones(3000), classes
     )
-    values = [truth + first, 3 * noise, truth + second]
-    np.testing.assert_allclose(blend_weights(values, held, False, 3), [0.5, 0, 0.5], atol=0.12)
-    assert blend_weights(values, held, False, 1).tolist() == [1, 0, 0]
+    blender = Blender.of([truth + first, 3 * noise, truth + second], held, False, Stop())
+    np.testing.assert_allclose(blender.weights(3, Stop()), [0.5, 0, 0.5], atol=0.12)
+    assert blender.weights(1, Stop()).tolist() == [1, 0, 0]

@@ -72,7 +72,11 @@ def test_with_no_usable_candidate_it_says_so_and_fits_a_default():
 
 
 def test_ctrl_c_after_the_search_keeps_its_result(monkeypatch):
-    monkeypatch.setattr("kernevo.fitting.select.blend_weights", lambda *_: signal.raise_signal(signal.SIGINT))
+    def interrupt_once(*_):
+        monkeypatch.undo()
+        signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr("kernevo.fitting.select.Blender.weights", interrupt_once)
     with pytest.warns(KernevoWarning, match="Interrupted"):
         model = estimator().fit(*customers())
     assert model.interrupted_

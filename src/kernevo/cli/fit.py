@@ -21,6 +21,7 @@ from kernevo.estimators.arguments import trainable
 from kernevo.estimators.base import Evolved
 from kernevo.estimators.parameters import as_strategy
 from kernevo.files import replacing
+from kernevo.model import Model
 from kernevo.report.formula_scores import formula_scores
 from kernevo.report.scores import Outcome
 from kernevo.search.progress import shown
@@ -32,6 +33,7 @@ _SUFFIXES = (".gz", ".bz2", ".xz", ".zip", ".csv", ".tsv", ".txt", ".xlsx", ".xl
 _REFITTED_NOTE = "The model was then refitted on all rows, the held-out ones included."
 _NO_TIME_TO_REFIT = "There was no time left to refit on all rows, so the model has not seen the held-out ones."
 _SEARCH_SHARE = 0.85  # of --time, when a refit follows
+_FEWEST_TO_CONFORMALIZE = 500  # rows, on which 90% coverage has a standard error of 1.3%
 _REFIT_COST = 1.5  # times the first final fit's: a quarter more rows, squared
 
 
@@ -75,7 +77,7 @@ def fit_and_show(data: Dataset, test: Dataset | None, settings: dict[str, Any], 
         warn("There are too few rows or groups to hold any out, so there is no test score.")
     if options.generation_table and test is None:
         raise InputError("--generation-table needs unseen rows: give --test, or a --holdout above 0.")
-    result = _fitted(train, data, settings, options)
+    result = _fitted(train, data, test, settings, options)
     with Steps() as steps:
         _save(result, options, steps)
         try:
@@ -92,7 +94,9 @@ def fit_and_show(data: Dataset, test: Dataset | None, settings: dict[str, Any], 
     return result
 
 
-def _fitted(train: Dataset, data: Dataset, settings: dict[str, Any], options: Namespace) -> FitResult:
+def _fitted(
+    train: Dataset, data: Dataset, test: Dataset | None, settings: dict[str, Any], options: Namespace
+) -> FitResult:
     """Searches on `train`. If that is only a part of `data`, a copy is then refitted on the whole."""
     needs_refit = train is not data
     if options.time:
@@ -105,19 +109,20 @@ def _fitted(train: Dataset, data: Dataset, settings: dict[str, Any], options: Na
     final = searched
     if needs_refit and not searched.interrupted_:
         seconds_left = options.time and options.time - (time.monotonic() - started)
-        final = _refitted(searched, data, seconds_left)
+        final = _refitted(searched, data, test, seconds_left)
     is_interrupted = final.interrupted_
     if is_interrupted:
         final = searched
     return FitResult(searched, final, len(data), time.monotonic() - started, is_interrupted)
 
 
-def _refitted(searched: Evolved, data: Dataset, seconds: float | None) -> Evolved:
+def _refitted(searched: Evolved, data: Dataset, held_out: Dataset | None, seconds: float | None) -> Evolved:
     if seconds is not None and seconds < _REFIT_COST * searched.run_.final_seconds:
         warn(_NO_TIME_TO_REFIT)
         return searched
     final = copy.copy(searched).set_params(time_limit=seconds)
     try:
+        final.model_ = _conformalized(searched.model_, held_out)
         final.refit_audited(trainable(data))
     except KeyboardInterrupt:
         final.interrupted_ = True
@@ -129,6 +134,13 @@ def _refitted(searched: Evolved, data: Dataset, seconds: float | None) -> Evolve
         warn(_NO_TIME_TO_REFIT)
         return searched
     return final
+
+
+def _conformalized(model: Model, held_out: Dataset | None) -> Model:
+    """Enough held-out rows calibrate intervals better than the folds do. In time they are only one stretch of it."""
+    if held_out is None or len(held_out) < _FEWEST_TO_CONFORMALIZE or held_out.splitting.times is not None:
+        return model
+    return model.conformalized(held_out.table, held_out.y, held_out.weight)
 
 
 def _save(result: FitResult, options: Namespace, steps: Steps) -> None:

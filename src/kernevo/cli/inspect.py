@@ -10,7 +10,7 @@ from kernevo.cli.terms import formula_text
 from kernevo.errors import counted, quoted
 from kernevo.model import Model, load
 from kernevo.model.archive import is_archive
-from kernevo.model.captions import search_scores_text
+from kernevo.model.captions import compression_text, search_scores_text
 from kernevo.model.heads import ClassHead
 from kernevo.tables.survey import survey
 from kernevo.terminal import aligned, one_line
@@ -62,6 +62,7 @@ def _model_facts(model: Model) -> dict[str, Any]:
         facts["threshold"] = head.threshold
         facts["offsets"] = head.offsets.tolist()
     facts["support_vectors"] = model.expansion.support_vectors.shape[0]
+    facts["compressed"] = model.compression is not None
     facts["width"] = model.schema.width
     facts["columns"] = [vars(column) for column in model.schema.columns]
     return facts
@@ -69,14 +70,16 @@ def _model_facts(model: Model) -> dict[str, Any]:
 
 def _model_text(model: Model) -> str:
     origin = model.origin
-    n_support = model.expansion.support_vectors.shape[0]
+    support = counted(len(model.expansion.support), "synthetic centre" if model.compression else "support vector")
     lines = [
         f"A {model.task} model of {quoted(origin.target or 'the target')}, from kernevo {origin.version}.",
         f"Fitted on {counted(origin.rows, 'row')} and {counted(model.schema.width, 'column')} by {origin.method} "
-        f"with seed {origin.seed}; {counted(n_support, 'support vector')}.",
+        f"with seed {origin.seed}; {support}.",
         f"Best single kernel: {origin.kernel} with C {origin.C:g}",
     ]
-    if origin.search_score is not None:
+    if model.compression:
+        lines.append(compression_text(model))
+    elif origin.search_score is not None:
         lines.append(f"In the search: {search_scores_text(model)}.")
     if isinstance(model.head, ClassHead):
         lines += _class_lines(model.head)

@@ -45,11 +45,15 @@ def parser() -> argparse.ArgumentParser:
     model = "a .kev file"
     demo = command("demo", "run the main job on a simulated table, and show what was planted in it")
     fit = command("fit", "search for a kernel, score it on unseen rows and save the model", data=data)
-    predict = command("predict", "write a prediction for each row, as CSV", model=model, data=data)
+    predict = command(
+        "predict", "write a prediction for each row, with intervals and reasons if asked", model=model, data=data
+    )
     evaluate = command("evaluate", "score a model on labelled rows", model=model, data=data)
     inspect = command("inspect", "show how a data file is read, or what a model holds", file=f"{data}; or {model}")
     compare = command("compare", "run methods side by side on the same splits, with statistics", data=data)
     export = command("export", "write a model as ONNX", model=model)
+    command("drift", "name the columns whose values have moved since the model was fitted", model=model, data=data)
+    compress = command("compress", "write a small, fast model that holds no training row", model=model)
 
     for own in (fit, compare, inspect):
         _columns(own.add_argument_group("columns").add_argument)
@@ -63,13 +67,15 @@ def parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--target", metavar="COL", help="the true values (default: the model's target)")
     evaluate.add_argument("--weight", metavar="COL", help="a weight for each row")
     export.add_argument("--onnx", required=True, metavar="FILE", help="the file to write")
+    compress.add_argument("--centres", type=int, default=256, metavar="N", help="synthetic centres (default 256)")
+    compress.add_argument("--out", required=True, metavar="FILE", help="the model file to write")
     for own in (fit, compare, demo, predict, evaluate):
         own.add_argument("--jobs", type=int, metavar="N", help="threads (default: all cores)")
     for own in commands.choices.values():
         own.add_argument("--quiet", action="store_true", help="no progress; warnings still show")
         if own is not predict:
             own.add_argument("--json", action="store_true", help="print one JSON object")
-        if own not in (demo, export):
+        if own not in (demo, export, compress):
             _file(own.add_argument_group("file layout (recognised unless given)").add_argument)
     return root
 
@@ -103,10 +109,14 @@ def _comparison_outputs(add: Add) -> None:
 
 
 def _prediction_outputs(add: Add) -> None:
-    add("--out", metavar="FILE", help="where to write (default: standard output)")
+    add("--out", metavar="FILE", help="a CSV, .xlsx or .parquet file (default: CSV on standard output)")
     add("--keep", action="append", default=[], metavar="COL", help="copy a column through; may be repeated")
     add("--top", type=int, metavar="N", help="only the N best prospects, ranked")
     add("--positive", metavar="LABEL", help="the class that --top ranks by (default: the model's positive class)")
+    add("--threshold", type=float, metavar="T", help="predict the model's positive class above this probability")
+    add("--interval", type=float, metavar="COVERAGE", help="an interval, or a set of classes, such as 0.9 for 90%%")
+    add("--explain", type=int, metavar="N", help="the N largest reasons, in words")
+    add("--neighbours", type=int, metavar="N", help="the N most similar support vectors, by their training rows")
 
 
 def _search(add: Add, is_comparison: bool) -> None:

@@ -1,39 +1,82 @@
-"""kernevo predict: a saved model's predictions for a data file, as CSV."""
+"""kernevo predict: a saved model's predictions for a data file."""
 
+import io
 import time
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO
 
 import polars as pl
 
 from kernevo.cli.files import hints_of, layout_of
 from kernevo.cli.output import check_outputs, rows_output, tell
-from kernevo.errors import counted
-from kernevo.model import load
-from kernevo.model.scoring_files import best_prospects, predicted_chunks
-from kernevo.spreadsheets import write_csv
+from kernevo.errors import InputError, counted, quoted
+from kernevo.model import Model, load
+from kernevo.model.scoring_files import Request, Scored, frames, scored_chunks
+from kernevo.spreadsheets import write_csv, write_workbook
 from kernevo.terminal import one_line
 
 _SECONDS_BETWEEN_LINES = 2.0  # of progress, so that a short run prints none
+_SLOW_ROWS = 512  # at a time, when each gets reasons or neighbours, so that progress shows
 
 
 def run(options: Namespace) -> None:
     check_outputs([options.out], [options.model, options.data])
+    write = _WRITERS.get(Path(options.out or "").suffix.lower(), _write_csv)
     model = load(options.model)
-    chunks = predicted_chunks(model, options.data, layout_of(options), hints_of(options), options.keep, options.jobs)
+    if options.threshold is not None:
+        model = model.with_threshold(options.threshold)
+        _check_threshold_class(model, options.positive)
+    request = Request(
+        coverage=options.interval,
+        reasons=options.explain,
+        neighbours=options.neighbours,
+        top=options.top,
+        positive=options.positive,
+        are_labels_text=write is _write_csv,
+    )
+    request.check(model)
+    chunks = scored_chunks(model, options.data, layout_of(options), hints_of(options), options.keep, options.jobs)
+    if request.is_slow:
+        chunks = (part for chunk in chunks for part in chunk.parts(_SLOW_ROWS))
     if not options.quiet:
         chunks = _with_progress(chunks)
-    if options.top is not None:
-        chunks = iter([best_prospects(model, chunks, options.top, options.positive)])
     n_rows = 0
     with rows_output(options.out) as stream:
-        for index, chunk in enumerate(chunks):
-            written = _for_terminal(chunk) if stream.isatty() else chunk
-            write_csv(written, stream, header=index == 0)
-            stream.flush()
-            n_rows += chunk.height
+        n_rows = write(frames(model, chunks, request, options.jobs), stream)
     if options.out and not options.quiet:
         tell(f"Wrote {counted(n_rows, 'row')} to {options.out}.")
+
+
+def _check_threshold_class(model: Model, positive: str | None) -> None:
+    head = model.class_head
+    if Request(positive=positive).positive_code(head) != head.positive:
+        raise InputError(
+            f"--threshold is a probability of the model's positive class, {quoted(head.classes[head.positive])}, but "
+            f"--positive names {quoted(positive)}. Leave one out."
+        )
+
+
+def _write_csv(chunks: Iterable[pl.DataFrame], stream: IO[bytes]) -> int:
+    n_rows = 0
+    for index, chunk in enumerate(chunks):
+        write_csv(_for_terminal(chunk) if stream.isatty() else chunk, stream, header=index == 0)
+        stream.flush()
+        n_rows += chunk.height
+    return n_rows
+
+
+def _write_parquet(chunks: Iterable[pl.DataFrame], stream: IO[bytes]) -> int:
+    frame = pl.concat(chunks, how="vertical_relaxed")
+    content = io.BytesIO()
+    frame.write_parquet(content)
+    stream.write(content.getbuffer())
+    return frame.height
+
+
+#: By the file's suffix. Each returns the number of rows.
+_WRITERS = {".xlsx": write_workbook, ".parquet": _write_parquet}
 
 
 def _for_terminal(chunk: pl.DataFrame) -> pl.DataFrame:
@@ -47,15 +90,15 @@ def _for_terminal(chunk: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _with_progress(chunks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+def _with_progress(chunks: Iterator[Scored]) -> Iterator[Scored]:
     """Passes the chunks on, and now and then says how many rows are done."""
     n_rows = 0
     started = time.monotonic()
     last_shown = started
     for chunk in chunks:
-        n_rows += chunk.height
+        yield chunk
+        n_rows += len(chunk.table)
         now = time.monotonic()
         if now - last_shown > _SECONDS_BETWEEN_LINES:
             tell(f"{n_rows:,} rows, {n_rows / (now - started):,.0f} a second")
             last_shown = now
-        yield chunk

@@ -14,7 +14,6 @@ from kernevo.estimators.arguments import trainable
 from kernevo.estimators.baselines import SEASONAL_NAIVE, baseline_outcome, can_forecast, seasonal_naive_outcome
 from kernevo.estimators.checks import check_positive
 from kernevo.estimators.heads import uncalibrated_head
-from kernevo.estimators.labels import groups_of, labels_of
 from kernevo.estimators.parameters import as_strategy, seed_of
 from kernevo.estimators.screening import screened
 from kernevo.model.captions import blend_text
@@ -27,6 +26,7 @@ from kernevo.search.progress import shown
 from kernevo.search.warm_up import compile_search
 from kernevo.strategies import Strategy
 from kernevo.svm.stopping import Stop
+from kernevo.tables.given_labels import groups_of, labels_of
 from kernevo.tables.inference import infer_table
 from kernevo.tables.labelled import Dataset
 from kernevo.tables.schema import Hints, Table

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from kernevo.errors import InputError, counted, listed, warn
-from kernevo.estimators.checks import row_weights
-from kernevo.estimators.labels import groups_of, labels_of
+from kernevo.tables.given_labels import groups_of, labels_of, row_weights
 from kernevo.tables.inference import infer_table
 from kernevo.tables.labelled import Dataset, mixes_text_and_numbers
 from kernevo.tables.schema import Hints

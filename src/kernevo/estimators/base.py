@@ -4,7 +4,6 @@ import copy
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -12,22 +11,23 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from kernevo.errors import InputError, listed, warn
+from kernevo.estimators.after_the_score import AfterTheScore
 from kernevo.estimators.arguments import read_arguments, trainable
 from kernevo.estimators.audit import audit, warn_of_pooled_levels
-from kernevo.estimators.checks import row_weights
-from kernevo.estimators.labels import labels_of
 from kernevo.estimators.parameters import SearchParameters, as_strategy, seed_of
 from kernevo.estimators.screening import screened
 from kernevo.estimators.target_transform import check_targets, for_refit, named_transform, transform_name
 from kernevo.files import PathLike, check_writable
 from kernevo.fitting import pipeline
 from kernevo.fitting.configuration import Configuration, Context
+from kernevo.fitting.conformalize import conformalize, for_new_targets
 from kernevo.fitting.prepare import prepare
 from kernevo.fitting.transform import choose_transform, transformed
 from kernevo.kernels import Kernel
 from kernevo.machine import memory_bytes, serial_blas, thread_count
+from kernevo.model.background import representatives
+from kernevo.model.conformal import ClassSets, Intervals
 from kernevo.model.fitted import Model
-from kernevo.model.importance import column_importances
 from kernevo.model.parts import Origin
 from kernevo.model.shares import training_shares
 from kernevo.model.terms import Term
@@ -40,12 +40,13 @@ from kernevo.search.pacing import rows_to_keep
 from kernevo.search.progress import Progress, shown
 from kernevo.search.warm_up import compile_search
 from kernevo.svm.data import TrainingData
+from kernevo.tables.distributions import distributions_of
 from kernevo.tables.encoding import Encoder, is_wide
 from kernevo.tables.frames import collected
+from kernevo.tables.given_labels import labels_of
 from kernevo.tables.labelled import Dataset
 from kernevo.tables.ranges import Ranges
 from kernevo.tables.schema import Hints, Table
-from kernevo.tables.targets import is_missing
 from kernevo.tables.time_order import trending_columns
 from kernevo.version import __version__
 
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
     from kernevo.report.page import Report
 
 _SECONDS_TO_LOAD_THE_ENGINE = 2.0  # longer than this is compiling, which does not count against a time limit
+_TYPICAL_ROWS = 1_000  # to which the background of the reasons is matched
 #: The tuned RBF beside which a report shows the model takes these parameters from it.
 _SHARED_WITH_BASELINE = (
     "scoring",
@@ -88,7 +90,7 @@ class _Rows:
         return vars(self) | {"training": None}
 
 
-class Evolved(SearchParameters):
+class Evolved(AfterTheScore, SearchParameters):
     """An estimator that searches for its kernel. Once fitted, `model_` predicts and `run_` tells of the search."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -139,7 +141,10 @@ class Evolved(SearchParameters):
                 if checkpoint := self._checkpoint(given, configuration, context.seed):
                     context = replace(context, seed=checkpoint.seed, checkpoint=checkpoint)
                 run = pipeline.run(data, configuration, context)
-            self._keep(run, dataset, encoder, self._stated_settings(configuration, dataset.splitting))
+            assert run.held_out
+            conformal = conformalize(run.held_out, dataset, run.head)
+            settings = self._stated_settings(configuration, dataset.splitting)
+            self._keep(replace(run, held_out=None), dataset, encoder, settings, conformal)
         self._rows = _Rows(dataset, encoder, dataset.splitting.ties_rows_together)
         self.best_score_ = run.winners.score
         self.history_ = [candidate.as_row() for candidate in run.history]
@@ -181,13 +186,14 @@ class Evolved(SearchParameters):
         settings = dict(origin.settings)
         if transform_name(earlier.head) is None:
             settings.pop("target transform", None)
+        conformal = for_new_targets(self.model_.conformal, earlier.head, dataset)
         # A split that knew nothing of the search's groups or times would calibrate on rows that it had seen.
         may_split = dataset.splitting.ties_rows_together or not self._rows.were_tied_together
         with shown(self.verbose) as progress, serial_blas():
             progress.stage("Refitting on all rows")
             encoder, data = prepare(dataset, earlier.head, earlier.configuration.rules)
             context = self._context(earlier.seed, data, started, progress, None)
-            self._keep(pipeline.rerun(earlier, data, context, may_split), dataset, encoder, settings)
+            self._keep(pipeline.rerun(earlier, data, context, may_split), dataset, encoder, settings, conformal)
         self._rows = replace(self._rows, training=dataset)
         return self
 
@@ -242,7 +248,14 @@ class Evolved(SearchParameters):
         executor = Threads(threads) if connection is None else Cluster(connection, threads)
         return Context(seed, deadline, threads, memory, executor, progress)
 
-    def _keep(self, run: pipeline.Run, dataset: Dataset, encoder: Encoder, settings: Mapping[str, Any]) -> None:
+    def _keep(
+        self,
+        run: pipeline.Run,
+        dataset: Dataset,
+        encoder: Encoder,
+        settings: Mapping[str, Any],
+        conformal: ClassSets | Intervals | None,
+    ) -> None:
         """Sets the fitted attributes that `fit` and `refit` both change."""
         origin = Origin(
             kernel=run.winners.best.kernel,
@@ -262,18 +275,24 @@ class Evolved(SearchParameters):
             shares=training_shares(run.expansion, run.winners.best.kernel, run.winners.best.C, dataset, encoder),
         )
         ranges = None
+        distributions = None
+        typical = dataset.plain_sample or dataset.table
+        rows = np.random.default_rng(0).permutation(len(typical))[:_TYPICAL_ROWS]
+        expansion = replace(run.expansion, background=representatives(run.expansion.support, encoder(typical[rows])))
         if not encoder.sparse:
+            distributions = distributions_of(typical, encoder.levels)
             trending = trending_columns(dataset.table, dataset.ranked_targets())
             time_place = None if dataset.time_column is None else dataset.time_column.place
             ranges = Ranges.of(dataset.table, encoder, trending, time_place)
-        self.model_ = Model(dataset.table.schema, encoder, run.expansion, run.head, origin, ranges)
+        self.model_ = Model(
+            dataset.table.schema, encoder, expansion, run.head, origin, ranges, distributions, conformal
+        )
         warn_of_pooled_levels(self.model_)
         self.run_ = run
         self.interrupted_ = run.interrupted
         self.kernel_ = self.model_.kernel_
         self.C_ = self.model_.C_
         self.ensemble_ = self.model_.ensemble_
-        self.__dict__.pop("feature_importances_", None)
 
     @property
     def terms_(self) -> list[Term]:
@@ -281,27 +300,10 @@ class Evolved(SearchParameters):
         check_is_fitted(self)
         return self.model_.terms_
 
-    @cached_property
-    def feature_importances_(self) -> np.ndarray:
-        """Each original column's share of the model's response. It is worked out when first asked for."""
-        check_is_fitted(self)
-        return column_importances(self.model_, thread_count(self.n_jobs))
-
     def predict(self, X: Any) -> np.ndarray:
         """A label or a number for each raw row, in shape (n_rows,)."""
         check_is_fitted(self)
         return self.model_.values(X, self.n_jobs, finish=self.model_.head.predictions)
-
-    def _beside_truth(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The predictions, targets and weights of the rows that have a target."""
-        predicted = self.predict(X)
-        truth = labels_of(y)
-        if len(truth) != len(predicted):
-            raise InputError(f"X and y have inconsistent numbers of samples: {len(predicted):,} and {len(truth):,}.")
-        known = ~is_missing(truth)
-        if not known.any():
-            raise InputError("No row has a target to score.")
-        return predicted[known], truth[known], row_weights(sample_weight, len(truth))[known]
 
     def gram(self, X: Any, Z: Any = None) -> np.ndarray:
         """The Gram matrix of `kernel_` between raw rows, of shape (n_rows_X, n_rows_Z). By default `Z` is `X`."""

@@ -30,22 +30,6 @@ def finite_C(C: Any) -> float:
     return float(C)
 
 
-def row_weights(sample_weight: Any, count: int) -> np.ndarray:
-    if sample_weight is None:
-        return np.ones(count)
-    weight = np.array(np.asarray(sample_weight), dtype=float)
-    if weight.ndim == 0:
-        weight = np.full(count, weight)
-    if weight.shape != (count,):
-        raise InputError(f"sample_weight must have one value for each of the {count:,} rows, not shape {weight.shape}.")
-    if not (fine := np.isfinite(weight) & (weight >= 0)).all():
-        row = int(np.argmin(fine))
-        raise InputError(f"Weights must be finite and not negative, but row {row + 1:,} has {weight[row]}.")
-    if not weight.any():
-        raise InputError("Sample weights must contain at least one non-zero number.")
-    return weight
-
-
 def class_weights(class_weight: Any, classes: np.ndarray, codes: np.ndarray, weight: np.ndarray) -> np.ndarray:
     if class_weight is None:
         return np.ones(len(classes))

@@ -1,11 +1,11 @@
 """`EvolvedSVC` and `EvolvedSVR`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from kernevo.estimators.base import Evolved
@@ -14,7 +14,6 @@ from kernevo.estimators.target_transform import transform_name
 from kernevo.files import PathLike
 from kernevo.kernels import Kernel
 from kernevo.strategies import Strategy
-from kernevo.tables.targets import class_codes
 
 
 @with_shared_docstring
@@ -107,9 +106,17 @@ class EvolvedSVC(ClassifierMixin, Evolved):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the rows that have a label. Labels are read as `fit` reads them."""
-        predicted, truth, weight = self._beside_truth(X, y, sample_weight)
-        is_right = class_codes(predicted, self.classes_) == class_codes(truth, self.classes_)
-        return float(np.average(is_right, weights=weight))
+        return self._fitted_model.score_of(self.predict(X), y, sample_weight)
+
+    def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Flags of shape (n_rows, n_classes). At least about `coverage` of new rows have their class flagged."""
+        return self._fitted_model.predict_set(X, coverage)
+
+    def with_threshold(self, threshold: float) -> Self:
+        """A copy that predicts the positive class of two above this probability. Its probabilities are the same."""
+        twin = self._with_model(self._fitted_model.with_threshold(threshold))
+        twin.run_ = replace(self.run_, head=twin.model_.head)
+        return twin
 
 
 @with_shared_docstring
@@ -184,5 +191,8 @@ class EvolvedSVR(RegressorMixin, Evolved):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² on the rows that have a target. Targets are read as `fit` reads them."""
-        predicted, truth, weight = self._beside_truth(X, y, sample_weight)
-        return float(r2_score(truth.astype(float), predicted, sample_weight=weight))
+        return self._fitted_model.score_of(self.predict(X), y, sample_weight)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """For each row the ends of an interval, in shape (n_rows, 2). About `coverage` of new targets lie in theirs."""
+        return self._fitted_model.predict_interval(X, coverage)

@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from kernevo.errors import InputError, listed, warn
-from kernevo.estimators.checks import check_positive, class_weights, finite_C, row_weights
+from kernevo.estimators.checks import check_positive, class_weights, finite_C
 from kernevo.estimators.docstrings import with_shared_docstring
 from kernevo.estimators.kernel_argument import (
     KernelArgument,
@@ -32,12 +32,14 @@ from kernevo.kernels.reading import read_matrix
 from kernevo.machine import in_threads, memory_bytes, thread_count
 from kernevo.model.expansion import Expansion, Member
 from kernevo.model.heads import class_pairs, class_scores
-from kernevo.svm.data import TrainingData, distinct_rows
+from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Gram, PrecomputedGram, gram_on
 from kernevo.svm.smo import SMO
 from kernevo.svm.solver import Solution, SolverOptions, Status
 from kernevo.svm.training import fitted_kernel
+from kernevo.tables.distinct import distinct_rows
+from kernevo.tables.given_labels import row_weights
 from kernevo.tables.labelled import check_classes
 
 _QUICK_ROWS = 1000  # a fit on so few ends too soon to be worth a thread that watches for Ctrl-C

@@ -9,7 +9,6 @@ from kernevo.estimators.baselines import baseline_outcome, can_forecast, seasona
 from kernevo.fitting.pipeline import Run
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ValueHead
-from kernevo.model.importance import column_importances
 from kernevo.report.generations import GenerationTable
 from kernevo.report.page import OWN, Evidence, Report, model_page
 from kernevo.report.scores import Outcome
@@ -48,7 +47,7 @@ def report_on(
     evidence = Evidence(
         fitted.model,
         fitted.run.history,
-        column_importances(fitted.model),
+        fitted.model.importances.shares,
         fitted.training,
         test,
         outcomes,

@@ -5,7 +5,7 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from kernevo.search.repeats import cells_of
-from kernevo.svm.data import distinct_rows
+from kernevo.tables.distinct import distinct_rows
 from kernevo.tables.encoding import is_wide
 from kernevo.tables.labelled import Dataset
 from kernevo.tables.outliers import FEWEST_ROWS, TARGET_RATIO, fence_of

@@ -8,7 +8,7 @@ import numpy as np
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.sampling import WORTH_A_SECOND_STAGE
 from kernevo.fitting.search import with_C
-from kernevo.fitting.select import blend_pool, distinct, formula_of, weighted
+from kernevo.fitting.select import blend_members, blend_pool, distinct, formula_of
 from kernevo.search.candidates import Candidate, ranked
 from kernevo.search.loop import Budget, Proposals, Search
 from kernevo.search.methods.base import Strategy
@@ -85,7 +85,7 @@ def _finalists(search: Search, configuration: Configuration, context: Context) -
             best = [formula, *search.contenders()[:_FINALISTS_WITHOUT_A_BLEND]]
         else:
             pool = blend_pool(search, formula)
-            members = weighted(search, pool, _FINALISTS_FROM_THE_BLEND, stop)
+            members = blend_members(search, pool, _FINALISTS_FROM_THE_BLEND, stop)
             best = list(dict.fromkeys([*members, *pool]))[:_FINALISTS]
     return list(dict.fromkeys([*best, *_without_metric(search)[:_FINALISTS_WITHOUT_A_METRIC]]))
 
@@ -96,7 +96,7 @@ def best_blended(search: Search, most: int, configuration: Configuration, contex
     if configuration.ensemble_size == 1:
         return [search.best]
     with Stop(context.deadline_after(_BLENDING_SHARE)) as stop:
-        members = weighted(search, blend_pool(search, search.best), most, stop)
+        members = blend_members(search, blend_pool(search, search.best), most, stop)
     plain = _without_metric(search)[:1] if search.objective.data.n_classes else []
     return list(dict.fromkeys([*members, *plain]))
 

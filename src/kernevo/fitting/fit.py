@@ -19,10 +19,11 @@ from kernevo.model.expansion import Expansion
 from kernevo.search.evaluator import MORE_ITERATIONS_WHEN_TUNED, Objective
 from kernevo.search.rules import Rules
 from kernevo.splits import Folds, even_draw
-from kernevo.svm.data import TrainingData, distinct_rows
+from kernevo.svm.data import TrainingData
 from kernevo.svm.solver import SolverOptions, Status
 from kernevo.svm.stopping import Stop
 from kernevo.svm.training import BlendFit, fit_blend, learn_embeddings
+from kernevo.tables.distinct import distinct_rows
 
 _RECALIBRATING = 1.25  # times as many rows as were cross-validated give decision values another scale
 _FEWEST_TO_CALIBRATE = 100  # rows of each class

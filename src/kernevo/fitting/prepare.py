@@ -19,7 +19,9 @@ def prepare(dataset: Dataset, head: Head, rules: Rules) -> tuple[Encoder, Traini
     """
     encoder = Encoder.fit(dataset.table, rules.preparation, dataset.weight, dataset.fences)
     targets = head.targets(dataset.y)
-    data = TrainingData(encoder(dataset.table), targets, dataset.weight, head.n_classes, dataset.splitting)
+    data = TrainingData(
+        encoder(dataset.table), targets, dataset.weight, head.n_classes, dataset.splitting, dataset.row_numbers
+    )
     if not rules.sampling.merges_repeats:
         return encoder, data
     counts = tallied_counts(dataset.table, targets, dataset.weight)

@@ -2,14 +2,16 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from kernevo.errors import InputError, warn
 from kernevo.fitting.calibrate import OutOfFold
+from kernevo.fitting.cross_selection import HeldOut, held_out
 from kernevo.fitting.formula import has_signal, shortest_of_the_best
 from kernevo.model.expansion import Blended
-from kernevo.search.blending import LEAST_GAIN, blend_weights
+from kernevo.search.blending import LEAST_GAIN, Blender
 from kernevo.search.candidates import Candidate, Proposal, finite_or_none
 from kernevo.search.evaluator import Objective
 from kernevo.search.loop import Search
@@ -47,20 +49,26 @@ class Winners:
 
 def select(
     search: Search, most: int, rules: Rules, fallback: Proposal | None, stop: Stop, is_large: bool = False
-) -> tuple[Winners, OutOfFold]:
-    """Chooses a blend of at most `most` kernels. Returns it with its out-of-fold values."""
+) -> tuple[Winners, OutOfFold, HeldOut]:
+    """Chooses a blend of at most `most` kernels. Returns it with its out-of-fold values, and with unflattered ones."""
     objective = search.objective
     validation = objective.validation
     formula = formula_of(search, rules, stop) if search.best else None
     least_gain = LEAST_GAIN
     if is_large:
         least_gain = _LEAST_GAIN_OF_CLASSES if validation.n_classes else _LEAST_GAIN_OF_NUMBERS
-    members = _members(search, formula, most, stop, least_gain) if formula else {}
-    if members:
-        assert formula
-        blend = [Blended(member.kernel, member.C, weight) for member, (weight, _) in members.items()]
-        values = np.sum([weight * part for weight, part in members.values()], axis=0)
-        _, formula_values = members[formula]
+    pool, blender = _blender(search, blend_pool(search, formula), most, stop) if formula else ([], None)
+    members: list[Candidate] = []
+    chosen_without = None
+    if blender:
+        weights = blender.weights(most, stop, least_gain)
+        places = np.flatnonzero(weights).tolist()
+        members = [pool[place] for place in places]
+        blend = [Blended(pool[place].kernel, pool[place].C, float(weights[place])) for place in places]
+        values = np.sum([float(weights[place]) * blender.values[place] for place in places], axis=0)
+        formula_values = blender.values[0]
+        if len(pool) > 1 and not stop.is_set:
+            chosen_without = partial(blender.chosen_without, most=most, stop=stop, least_gain=least_gain)
     else:
         blend, values = _last_resort(search, formula, fallback)
         formula_values = values
@@ -73,7 +81,7 @@ def select(
         is_tuned=is_large or any(member.twins for member in members),
         has_signal=not rules.prefers_short or has_signal(formula_values, objective),
     )
-    return winners, OutOfFold(values, validation)
+    return winners, OutOfFold(values, validation), held_out(objective, values, chosen_without)
 
 
 def formula_of(search: Search, rules: Rules, stop: Stop) -> Candidate:
@@ -103,30 +111,25 @@ def blend_pool(search: Search, formula: Candidate) -> list[Candidate]:
     return list(dict.fromkeys([formula, *others[: size - 1], *twinned]))
 
 
-def weighted(
-    search: Search, pool: list[Candidate], most: int, stop: Stop, least_gain: float = LEAST_GAIN
-) -> dict[Candidate, float]:
-    """The members of the best blend from the pool, with their weights."""
+def blend_members(search: Search, pool: list[Candidate], most: int, stop: Stop) -> list[Candidate]:
+    """Those of the best blend from the pool. The pool's first is one."""
+    known, blender = _blender(search, pool, most, stop)
+    if blender is None:
+        return pool[:1]
+    return [known[place] for place in np.flatnonzero(blender.weights(most, stop))]
+
+
+def _blender(search: Search, pool: list[Candidate], most: int, stop: Stop) -> tuple[list[Candidate], Blender | None]:
+    """The candidates that have values, and their blender. There is none if `stop` comes before the first's values."""
+    if most == 1:  # the others only show what choosing was worth, which does not merit a second evaluation
+        pool = [pool[0], *filter(search.has_values, pool[1:])]
     pairs = zip(pool, search.values_of(pool, stop), strict=True)
     known = {candidate: values for candidate, values in pairs if values is not None}
-    if len(known) < 2 or pool[0] not in known:
-        return {pool[0]: 1.0}
+    if pool[0] not in known:
+        return [], None
     pairwise = search.objective.solver.formulation.pairwise
-    weights = blend_weights(list(known.values()), search.objective.validation, pairwise, most, stop, least_gain)
-    return {candidate: float(weight) for candidate, weight in zip(known, weights, strict=True) if weight}
-
-
-def _members(
-    search: Search, formula: Candidate, most: int, stop: Stop, least_gain: float
-) -> dict[Candidate, tuple[float, np.ndarray]]:
-    """Each with its weight and its values, the formula first. There are none if `stop` comes before their values."""
-    weights = weighted(search, blend_pool(search, formula), most, stop, least_gain) if most > 1 else {formula: 1.0}
-    members = {}
-    for (member, weight), values in zip(weights.items(), search.values_of(list(weights), stop), strict=True):
-        if values is None:
-            return {}
-        members[member] = weight, values
-    return members
+    blender = Blender.of(list(known.values()), search.objective.validation, pairwise, stop)
+    return list(known)[: len(blender.values)], blender
 
 
 def _score_of(values: np.ndarray, objective: Objective) -> float | None:

@@ -90,6 +90,14 @@ def require(condition: object, fault: str) -> None:
         raise ValueError(fault)
 
 
+def check_types(record: Any, **kinds: Any) -> None:
+    for name, kind in kinds.items():
+        value = getattr(record, name)
+        require(
+            isinstance(value, kind) and (not isinstance(value, float) or math.isfinite(value)), f"{name} is invalid"
+        )
+
+
 def _refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not a number")
 

@@ -2,12 +2,18 @@
 
 from collections.abc import Sequence
 
+from kernevo.errors import counted
+from kernevo.kernels.descriptions import rounded_text
 from kernevo.model.heads import ClassHead
 from kernevo.model.parts import ModelParts
 from kernevo.model.terms import Term
 from kernevo.model.transforms import Transform
 
 NOTHING_FOUND = "Nothing was found that does better than a constant."
+STILL_REVEALED = (
+    "It holds no training row, but it is not anonymous. Each centre is a mean of three similar rows, and the file has "
+    "every column's name, levels, extremes and quantiles."
+)
 
 
 def outline_of(terms: Sequence[Term]) -> str:
@@ -46,6 +52,23 @@ def blend_text(model: ModelParts) -> str:
     if scores := search_scores_text(model):
         text += f" In the search: {scores}."
     return text
+
+
+def compression_text(model: ModelParts) -> str:
+    """How far a compressed model's outputs moved."""
+    assert model.compression
+    movement = model.compression.movement
+    text = (
+        f"Compressed from {counted(model.compression.support_vectors, 'support vector')} "
+        f"to {counted(len(model.expansion.support), 'synthetic centre')}."
+    )
+    if movement.changed is None:
+        mean, largest = (rounded_text(move, 3) for move in (movement.mean, movement.largest))
+        return f"{text} On training rows, predictions moved by {mean} on average and {largest} at most."
+    return (
+        f"{text} On training rows, probabilities moved by {movement.mean:.3f} on average and {movement.largest:.3f} at "
+        f"most, and {movement.changed:.1%} of the predictions changed."
+    )
 
 
 def transform_text(model: ModelParts) -> str:

@@ -41,11 +41,17 @@ class Member:
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
-    """f(x) = Σ over members of weight · (Σᵢ coefficientᵢ · K(x, supportᵢ) + intercept)"""
+    """f(x) = Σ over members of weight · (Σᵢ coefficientᵢ · K(x, supportᵢ) + intercept)
+
+    `row_numbers` are the support vectors' in the training table, from 1. `background` has the places of a few of them
+    that stand for that table.
+    """
 
     support: Features
     embeddings: Mapping[Space, Learned]
     members: tuple[Member, ...]
+    row_numbers: np.ndarray | None = None
+    background: np.ndarray | None = None
 
     @property
     def support_vectors(self) -> Rows:
@@ -98,11 +104,21 @@ class Expansion:
         count = len(centres)
         values = self(centres, may_compile=False)
         intercepts = values.sum(axis=0) / max(count, 1)
-        embedded = embed(centres, kernel.spaces, self.embeddings)
-        gram = np.nan_to_num(embedded_gram(kernel.expression, embedded, embedded, count, count), posinf=0, neginf=0)
+        gram = np.nan_to_num(self.gram(kernel, centres, centres), posinf=0, neginf=0)
         with serial_blas():
             coefficients = np.linalg.lstsq(gram, values - intercepts, rcond=_LEAST_SINGULAR_SHARE)[0]
         return Expansion(centres, self.embeddings, (Member(kernel, C, 1.0, coefficients, intercepts),))
+
+    def gram(self, kernel: Kernel, rows: Features, others: Features) -> np.ndarray:
+        """The Gram matrix of one of its kernels between encoded rows."""
+        left = embed(rows, kernel.spaces, self.embeddings)
+        right = left if others is rows else embed(others, kernel.spaces, self.embeddings)
+        with serial_blas():
+            return embedded_gram(kernel.expression, left, right, len(rows), len(others))
+
+    def by_member(self, features: Features) -> np.ndarray:
+        """What each member adds to the decision values, in shape (n_members, n_rows, n_outputs)."""
+        return np.array([replace(self, members=(member,))(features) for member in self.members])
 
     def part(self, term: Kernel) -> "Expansion":
         """What one term of a lone member's kernel adds to its decision values."""

@@ -15,14 +15,13 @@ from kernevo.files import PathLike
 from kernevo.kernels import Kernel, parse_kernel
 from kernevo.kernels.atoms import ATOMS, LATER_NAMES, Atom, is_built_in
 from kernevo.kernels.parser import UnknownKernelError
-from kernevo.model.archive import Archive, reading_archive, require, write_archive
+from kernevo.model.archive import Archive, check_types, reading_archive, require, write_archive
 from kernevo.model.expansion import Expansion, Member
-from kernevo.model.heads import ClassHead, Head, ValueHead
-from kernevo.model.labels import restored_labels, stored_labels
+from kernevo.model.head_records import head_record, read_head
+from kernevo.model.later_parts import later_arrays, later_records, with_later_parts
 from kernevo.model.learned_parts import learned_arrays, learned_record, read_learned
 from kernevo.model.parts import ModelParts, Origin
 from kernevo.model.support_strings import string_arrays, with_strings
-from kernevo.model.transforms import Transform
 from kernevo.strings.sequences import LETTERS
 from kernevo.tables.blocks import SECONDS_A_DAY
 from kernevo.tables.encoding import Encoder, Wave
@@ -71,12 +70,12 @@ def write_model(model: ModelParts, path: PathLike) -> None:
         "embeddings": [learned_record(space, learned) for space, learned in expansion.embeddings.items()],
         "members": [{"kernel": str(m.kernel), "C": m.C, "weight": m.weight} for m in expansion.members],
         **{f"own_{name}": _has_own(model, name) for name in LATER_NAMES},
-        "head": _head_record(model.head),
+        "head": head_record(model.head),
         "ranges": None if model.ranges is None else _ranges_record(model.ranges),
     }
     if model.ranges is not None:
         arrays |= {f"ranges/{name}": getattr(model.ranges, name) for name in ("low", "high", "blank")}
-    write_archive(path, "model", manifest, arrays)
+    write_archive(path, "model", manifest | later_records(model), arrays | later_arrays(model))
 
 
 def _has_own(model: ModelParts, name: str) -> bool | None:
@@ -94,13 +93,6 @@ def _needs_codes(formula: Kernel, expansion: Expansion) -> bool:
 
 def _ranges_record(ranges: Ranges) -> dict[str, Any]:
     return {"trending": ranges.trending, "time_place": ranges.time_place}
-
-
-def _head_record(head: Head) -> dict[str, Any]:
-    record = {name: np.asarray(value).tolist() for name, value in vars(head).items() if name != "classes"}
-    if isinstance(head, ClassHead):
-        record["classes"], record["class_type"] = stored_labels(head.classes)
-    return record
 
 
 def _fence_record(place: int, fence: Fence) -> dict[str, Any]:
@@ -130,14 +122,14 @@ def read_model(path: PathLike) -> ModelParts:
 def _model(archive: Archive) -> ModelParts:
     manifest = archive.manifest
     origin = Origin(**manifest["origin"] | {"kernel": _kernel(archive, manifest["origin"]["kernel"])})
-    _check_types(origin, method=str, scoring=str, version=str, rows=int, evaluations=int, seed=int, settings=dict)
-    _check_types(origin, C=int | float, search_score=int | float | None, target=str | None)
-    _check_types(origin, time_column=str | None, blend_score=int | float | None, has_signal=bool, shares=list | None)
+    check_types(origin, method=str, scoring=str, version=str, rows=int, evaluations=int, seed=int, settings=dict)
+    check_types(origin, C=int | float, search_score=int | float | None, target=str | None)
+    check_types(origin, time_column=str | None, blend_score=int | float | None, has_signal=bool, shares=list | None)
     schema = _schema(manifest["schema"])
     encoder = _encoder(archive, schema)
     if manifest["format_version"] == 1:
         encoder = _with_times_from_midnight(encoder, schema)
-    head = _head(manifest["task"], manifest["head"])
+    head = read_head(manifest["task"], manifest["head"])
     support = Features(_support_vectors(archive, encoder), encoder.blocks(schema))
     members = _members(archive, len(support), head.n_outputs)
     if encoder.levels and _needs_codes(origin.kernel, Expansion(support, {}, members)):
@@ -149,7 +141,7 @@ def _model(archive: Archive) -> ModelParts:
     for space in spaces:
         space.check(support)
         require(not space.is_learned or space in expansion.embeddings, "a learned part is absent")
-    return ModelParts(schema, encoder, expansion, head, origin, _ranges(archive, schema))
+    return with_later_parts(archive, ModelParts(schema, encoder, expansion, head, origin, _ranges(archive, schema)))
 
 
 def _kernel(archive: Archive, formula: str) -> Kernel:
@@ -163,20 +155,12 @@ def _kernel(archive: Archive, formula: str) -> Kernel:
     return kernel
 
 
-def _check_types(record: Any, **kinds: Any) -> None:
-    for name, kind in kinds.items():
-        value = getattr(record, name)
-        require(
-            isinstance(value, kind) and (not isinstance(value, float) or math.isfinite(value)), f"{name} is invalid"
-        )
-
-
 def _schema(record: Mapping[str, Any]) -> Schema:
     schema = Schema(**{**record, "columns": tuple(Column(**column) for column in record["columns"])})
-    _check_types(schema, width=int, named=bool, numbered=bool, index_base=int | None)
+    check_types(schema, width=int, named=bool, numbered=bool, index_base=int | None)
     require(0 < schema.width <= limits.SPARSE_COLUMNS and schema.index_base in (None, 0, 1), "the width is invalid")
     for column in schema.columns:
-        _check_types(column, name=str, missing=int, used=bool, note=str, strays=int, counts_rows=bool)
+        check_types(column, name=str, missing=int, used=bool, note=str, strays=int, counts_rows=bool)
         require(column.is_time_counter in (False, column.used), "a counter of time is invalid")
         spellings = _SPELLINGS.get(column.type, ("", ".", ","))
         require(column.type in TYPES and column.spelling in spellings, "a column's type is unknown")
@@ -195,7 +179,7 @@ def _encoder(archive: Archive, schema: Schema) -> Encoder:
     types = {column.name: column.type for column in schema.used}
     waves = tuple(Wave(**wave) for wave in record["waves"])
     for wave in waves:
-        _check_types(wave, period=float, phase=float)
+        check_types(wave, period=float, phase=float)
         require(types.get(wave.column) == "date" and wave.period >= 1, "a date's encoding is invalid")
     levels = tuple(Levels(part["column"], tuple(part["kept"]), tuple(part["pooled"])) for part in record["levels"])
     for part in levels:
@@ -212,7 +196,7 @@ def _encoder(archive: Archive, schema: Schema) -> Encoder:
             float(part.get("low", -math.inf)), float(part.get("high", math.inf)), tuple(map(float, part["stand_ins"]))
         )
     encoder = Encoder(kept, fill, centre, scale, flagged, waves, levels, record["sparse"], fences)
-    _check_types(encoder, sparse=bool)
+    check_types(encoder, sparse=bool)
     require((encoder.width or schema.strings) and (scale > 0).all(), "the scales are invalid")
     if encoder.sparse:
         require(not schema.columns and not flagged.size, "the encoding is invalid")
@@ -244,37 +228,13 @@ def _ranges(archive: Archive, schema: Schema) -> Ranges | None:
     return Ranges(low, high, blank, tuple(record["trending"]), time_place)
 
 
-def _head(task: str, record: Mapping[str, Any]) -> Head:
-    if task == "regression":
-        return _value_head(record)
-    labels = record["classes"]
-    require(task == "classification" and isinstance(labels, list), "the task is unknown")
-    require(2 <= len(set(map(str, labels))) == len(labels) <= limits.CLASSES, "the classes are invalid")
-    classes = restored_labels(labels, record.get("class_type"))
-    biases, offsets = (np.array(record[name], float).reshape(len(labels)) for name in ("biases", "offsets"))
-    head = ClassHead(classes, record["positive"], record["pairwise"], record["slope"], biases, offsets)
-    _check_types(head, positive=int, pairwise=bool, slope=float)
-    require(0 <= head.positive < len(labels) and np.isfinite([biases, offsets]).all(), "the calibration is invalid")
-    return head
-
-
-def _value_head(record: Mapping[str, Any]) -> ValueHead:
-    """Version 1 has no transform."""
-    head = ValueHead(**record)
-    _check_types(head, centre=float, scale=float, largest=float, smearing_factor=float, smearing_offset=float)
-    if head.transform is None:
-        return head
-    require(head.transform in list(Transform) and head.largest > 0, "the target's transform is invalid")
-    return replace(head, transform=Transform(head.transform))
-
-
 def _members(archive: Archive, n_support: int, n_outputs: int) -> tuple[Member, ...]:
     members = []
     for k, record in enumerate(archive.manifest["members"]):
         coefficients = archive.array(f"members/{k}/coefficients", float, n_support, n_outputs)
         intercepts = archive.array(f"members/{k}/intercepts", float, n_outputs)
         member = Member(_kernel(archive, record["kernel"]), record["C"], record["weight"], coefficients, intercepts)
-        _check_types(member, C=int | float, weight=int | float)
+        check_types(member, C=int | float, weight=int | float)
         members.append(member)
     require(members, "it has no kernel")
     return tuple(members)

@@ -10,6 +10,8 @@ import numpy as np
 from kernevo.model.transforms import Transform
 from kernevo.tables.targets import class_codes
 
+_CERTAIN_LOG_ODDS = 1e6  # stands for infinity, which a model file cannot hold
+
 
 def class_pairs(classes: int) -> np.ndarray:
     """The one-against-one problems, in order. A positive value is a vote for the second class of a pair."""
@@ -71,6 +73,12 @@ class ClassHead:
     def with_class_weights(self, class_weight: np.ndarray) -> "ClassHead":
         """With the decisions that these costs call for. The probabilities stay true."""
         return replace(self, offsets=np.log(class_weight / class_weight[0]))
+
+    def with_threshold(self, threshold: float) -> "ClassHead":
+        """Of two classes, the positive one is then predicted above this probability."""
+        with np.errstate(divide="ignore"):
+            log_odds = np.clip(np.log(threshold) - np.log1p(-threshold), -_CERTAIN_LOG_ODDS, _CERTAIN_LOG_ODDS)
+        return replace(self, offsets=np.array([0.0, -log_odds if self.positive else log_odds]))
 
     def scores(self, values: np.ndarray) -> np.ndarray:
         """Uncalibrated, of shape (n_rows, n_classes)."""

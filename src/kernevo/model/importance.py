@@ -1,101 +1,149 @@
-"""How much each original column matters to a fitted model. It needs no data beyond the support vectors."""
+"""Each column's share of the variance of a model's output, with columns that say the same sharing the credit.
 
-import math
-from dataclasses import replace
+Shuffling one column hides it wherever its neighbours can stand in, and which of them a search leans on is chance. So
+the output is regressed on a curve for each column, and the columns get their Shapley values of that R² (Lindeman,
+Merenda and Gold, 1980). What no curve explains, such as an interaction, goes to the columns whose shuffling moves it.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from kernevo.features import Features, is_sparse
-from kernevo.model.expansion import Expansion
-from kernevo.model.parts import ModelParts
+from kernevo.features import Features
+from kernevo.machine import serial_blas
+from kernevo.model.columns import SeenColumns
+from kernevo.model.parts import Importances, ModelParts
+from kernevo.model.shuffling import can_shuffle, probes_and_donors, shuffled_changes, shuffled_shares
 
-_MOST_SHUFFLED = 400  # columns; each costs a prediction of the probe rows
-_FEW_COLUMNS = 64
-_PROBE_ROWS = 256  # a quarter as many beyond a few columns
-_COLUMNS_A_BATCH = 16
+_MOST_ROWS = 2000
+_FEWEST_ROWS = 40
+_ROWS_A_PARAMETER = 6
+_MOST_PARAMETERS = 150
+_KNOT_QUANTILES = (0.01, 0.2, 0.4, 0.6, 0.8, 0.99)
+_MOST_DIRECTIONS = 10  # of one column's basis
+_LEAST_SINGULAR_SHARE = 1e-6
+_RIDGE = 1e-6  # of a parameter's sum of squares
+_ORDERS = 96
+_HALVES = 24
+_ORDERS_OF_A_HALF = 12
+_Z_95 = 1.96
 
 
-def column_importances(model: ModelParts, threads: int = 1, n_probes: int | None = None) -> np.ndarray:
-    """Each column's share of the squared change in the decision values when that column alone is shuffled.
+def importances_of(model: ModelParts) -> Importances:
+    """Worked out on the support vectors. With too few of them, or very many columns, they are `shuffled_shares`."""
+    expansion = model.expansion
+    columns = SeenColumns.of(model)
+    with serial_blas():
+        regression = None
+        if can_shuffle(expansion, columns) and len(expansion.support) >= _FEWEST_ROWS:
+            regression = _Regression.of(model, columns)
+        if regression is None:
+            shares = shuffled_shares(model)
+            return Importances(shares, shares, shares)
+        rng = np.random.default_rng(0)
+        every_row = np.ones(len(regression.outputs), bool)
+        shares, deviations = np.zeros((2, model.schema.width))
+        shares[columns.places] = regression.shares(every_row, _ORDERS)
+        # An estimate on a random half of the rows differs from the whole's as much as that does from the truth.
+        halves = [
+            regression.shares(rng.permutation(len(every_row)) % 2 == 0, _ORDERS_OF_A_HALF) for _ in range(_HALVES)
+        ]
+        deviations[columns.places] = np.std(halves, axis=0)
+    return Importances(shares, np.maximum(shares - _Z_95 * deviations, 0), np.minimum(shares + _Z_95 * deviations, 1))
 
-    With very many columns, or no probe rows, it is the column's share of the model's linear part. The shape is
-    (n_columns,).
+
+@dataclass(frozen=True, eq=False)
+class _Regression:
+    """The `outputs` of some support vectors, and a `design` whose columns belong to the user's by `owners`.
+
+    `changes` has shape (n_columns, n_probes, n_outputs): how the outputs of the `probes` among those rows move when one
+    column comes from the `donors`.
     """
-    expansion = model.expansion
-    origins = model.encoder.origins(model.schema)
-    is_seen = _seen_places(expansion)
-    columns = np.unique(origins[is_seen])
-    string_places = _seen_strings(model)
-    if n_probes is None:
-        n_probes = _PROBE_ROWS if len(columns) <= _FEW_COLUMNS else _PROBE_ROWS // 4
-    effects = np.zeros(model.schema.width)
-    if len(expansion.support) > 1:
-        if is_sparse(expansion.support_vectors) or len(columns) > _MOST_SHUFFLED or not n_probes:
-            np.add.at(effects, origins[is_seen], _linear_effects(expansion)[is_seen])
-        elif columns.size:
-            effects[columns] = _shuffled_effects(model, origins, columns, n_probes, threads)
-        for place in string_places:
-            effects[place] = _effect_of_strings(model, place, n_probes or _PROBE_ROWS, threads)
-    if not effects.any():
-        seen = [*columns, *string_places]
-        effects[seen or [*origins, *map(model.schema.names.index, model.schema.strings)]] = 1
-    return effects / effects.sum()
+
+    outputs: np.ndarray
+    design: np.ndarray
+    owners: np.ndarray
+    probes: np.ndarray
+    donors: np.ndarray
+    changes: np.ndarray
+
+    @classmethod
+    def of(cls, model: ModelParts, columns: SeenColumns) -> "_Regression | None":
+        """None if the outputs do not vary, or no column does."""
+        expansion = model.expansion
+        places = np.random.default_rng(0).permutation(len(expansion.support))[:_MOST_ROWS]
+        rows = expansion.support[places]
+        outputs = expansion(rows)
+        if not np.isfinite(outputs).all() or not np.ptp(outputs, axis=0).any():
+            return None
+        outputs -= outputs.mean(axis=0)
+        probes, donors = probes_and_donors(len(rows), len(columns))
+        changes = shuffled_changes(expansion, columns, places[probes], places[donors], np.arange(len(columns)))
+        bases = [_orthonormal(_basis(model, columns, rows, index)) for index in range(len(columns))]
+
+        # Where there is no room for all, the columns come first that explain most, alone or in the model.
+        alone = np.array([np.square(basis.T @ outputs).sum() for basis in bases]) / len(rows)
+        order = np.argsort(-alone - np.square(changes).sum(axis=2).mean(axis=1) / 2, kind="stable")
+        widths = np.array([basis.shape[1] for basis in bases])[order]
+        room = min(_MOST_PARAMETERS, len(rows) // _ROWS_A_PARAMETER)
+        has_room = np.cumsum(widths) - widths < room
+        if not widths[has_room].any():
+            return None
+        design = np.hstack([bases[index] for index in order[has_room]])
+        return cls(outputs, design, np.repeat(order[has_room], widths[has_room]), probes, donors, changes)
+
+    def shares(self, is_kept: np.ndarray, n_orders: int) -> np.ndarray:
+        """For each of the columns, on the flagged rows."""
+        design = self.design[is_kept] - self.design[is_kept].mean(axis=0)
+        outputs = self.outputs[is_kept] - self.outputs[is_kept].mean(axis=0)
+        gram = design.T @ design + _RIDGE * np.eye(len(self.owners))
+        products = design.T @ outputs
+        total = np.square(outputs).sum()
+        freedom = np.maximum(len(design) - 1 - np.arange(len(self.owners) + 1), 1)
+
+        explained = np.zeros(len(self.changes))
+        rng = np.random.default_rng(0)
+        for _ in range(n_orders // 2):
+            forward = np.argsort(rng.permutation(len(explained))[self.owners], kind="stable")
+            for order in (forward, forward[::-1]):
+                gains = np.square(np.linalg.solve(np.linalg.cholesky(gram[np.ix_(order, order)]), products[order]))
+                variances = (total - np.r_[0, np.cumsum(gains.sum(axis=1))]) / freedom  # so that chance gains nothing
+                np.add.at(explained, self.owners[order], -np.diff(variances) / n_orders)
+
+        left_over = max(total / freedom[0] - explained.sum(), 0)
+        unexplained = self._unexplained_changes(np.linalg.solve(gram, products), is_kept)
+        shares = explained.clip(min=0) + left_over * unexplained / (unexplained.sum() or 1)
+        return shares / shares.sum() if shares.any() else np.full(len(shares), 1 / len(shares))
+
+    def _unexplained_changes(self, coefficients: np.ndarray, is_kept: np.ndarray) -> np.ndarray:
+        """Each column's squared changes, beyond what its curve says. It gets no more than the model's own."""
+        steps = self.design[self.donors] - self.design[self.probes]
+        rest = self.changes.copy()
+        for index in np.unique(self.owners):
+            rest[index] -= steps[:, self.owners == index] @ coefficients[self.owners == index]
+        is_probe_kept = is_kept[self.probes]
+        sums = np.square([rest[:, is_probe_kept], self.changes[:, is_probe_kept]]).sum(axis=(2, 3))
+        return np.asarray(sums.min(axis=0))
 
 
-def _seen_places(expansion: Expansion) -> np.ndarray:
-    """Flags the encoded columns that any of the kernels looks at."""
-    is_seen = np.zeros(expansion.support.width, bool)
-    for space in expansion.spaces:
-        if space.feature_map:
-            continue
-        selection = expansion.support.selection(space.columns, space.in_own_units)
-        is_seen[slice(None) if selection is None else selection.places] = True
-    return is_seen
+def _basis(model: ModelParts, columns: SeenColumns, rows: Features, index: int) -> np.ndarray:
+    """Functions of one column: a number's hats, and flags. Strings and rare levels have the model's own response."""
+    parts = []
+    for values in rows.matrix[:, columns.of_matrix == index].T:
+        knots = np.unique(np.quantile(values, _KNOT_QUANTILES))
+        is_flag = len(knots) <= 2 or (values.min() >= 0 and values.max() <= 1 and index in columns.of_codes)
+        parts += [values] if is_flag else [np.interp(values, knots, peak) for peak in np.eye(len(knots))]
+    coded = [columns.of_codes[place] for place in model.expansion.coded_places() if place is not None]
+    if index in columns.of_strings or index in coded or len(parts) > _MOST_DIRECTIONS + 1:
+        is_donated = np.tile(np.arange(len(columns)) == index, (len(rows), 1))
+        responses = model.expansion(columns.mixed(rows[np.zeros(len(rows), int)], rows, is_donated))
+        responses = np.nan_to_num(responses - responses[0], posinf=0, neginf=0)
+        parts += list(responses.T / (responses.std() or 1))
+    return np.column_stack(parts)
 
 
-def _seen_strings(model: ModelParts) -> list[int]:
-    """The places in the schema of the columns of strings that any of the kernels looks at."""
-    expansion = model.expansion
-    names = [model.schema.strings[place] for place in expansion.string_places()]
-    return [model.schema.names.index(name) for name in names]
-
-
-def _probes_and_donors(support: Features, n_probes: int) -> tuple[Features, Features]:
-    rng = np.random.default_rng(0)
-    probes = support[np.resize(rng.permutation(len(support)), n_probes)]
-    return probes, support[np.resize(rng.permutation(len(support)), n_probes)]
-
-
-def _effect_of_strings(model: ModelParts, place: int, n_probes: int, threads: int) -> float:
-    probes, donors = _probes_and_donors(model.expansion.support, n_probes)
-    assert probes.strings is not None
-    assert donors.strings is not None
-    is_shuffled = np.array([name == model.schema.names[place] for name in model.schema.strings])
-    shuffled = replace(probes, strings=np.where(is_shuffled, donors.strings, probes.strings))
-    return float(np.square(model.expansion(shuffled, threads) - model.expansion(probes, threads)).mean())
-
-
-def _linear_effects(expansion: Expansion) -> np.ndarray:
-    support = expansion.support_vectors
-    slopes = support.T @ sum(member.weight * member.coefficients for member in expansion.members)
-    variances = (support * support).mean(axis=0) - support.mean(axis=0) ** 2
-    return np.asarray(np.square(slopes).sum(axis=1) * variances.clip(min=0))
-
-
-def _shuffled_effects(
-    model: ModelParts, origins: np.ndarray, columns: np.ndarray, n_probes: int, threads: int
-) -> np.ndarray:
-    expansion = model.expansion
-    code_origins = np.array([model.schema.names.index(levels.column) for levels in model.encoder.levels])
-    probes, donors = _probes_and_donors(expansion.support, n_probes)
-    before = expansion(probes)
-    effects = []
-    for batch in np.array_split(columns, math.ceil(len(columns) / _COLUMNS_A_BATCH)):
-        matrix = np.concatenate([np.where(origins == column, donors.matrix, probes.matrix) for column in batch])
-        codes = None
-        if probes.codes is not None and donors.codes is not None:
-            codes = np.concatenate([np.where(code_origins == column, donors.codes, probes.codes) for column in batch])
-        strings = None if probes.strings is None else np.tile(probes.strings, (len(batch), 1))
-        after = expansion(Features(matrix, probes.blocks, codes, strings), threads).reshape(len(batch), *before.shape)
-        effects.append(np.nan_to_num(np.square(after - before), posinf=0).mean(axis=(1, 2)))
-    return np.concatenate(effects)
+def _orthonormal(basis: np.ndarray) -> np.ndarray:
+    """Its strongest directions, centred."""
+    directions, strengths, _ = np.linalg.svd(basis - basis.mean(axis=0), full_matrices=False)
+    is_strong = strengths > _LEAST_SINGULAR_SHARE * np.sqrt(len(basis))
+    return np.asarray(directions[:, is_strong][:, :_MOST_DIRECTIONS])

@@ -4,9 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from kernevo.kernels import Kernel
+from kernevo.model.conformal import ClassSets, Intervals
 from kernevo.model.expansion import Expansion
 from kernevo.model.heads import Head
+from kernevo.tables.distributions import Distributions
 from kernevo.tables.encoding import Encoder
 from kernevo.tables.ranges import Ranges
 from kernevo.tables.schema import Schema
@@ -38,6 +42,41 @@ class Origin:
 
 
 @dataclass(frozen=True, eq=False)
+class Importances:
+    """Each column's share of the variance of a model's output. All three have shape (n_columns,).
+
+    `low` and `high` are the ends of a 95% interval over the rows that were measured, not over other fits.
+    """
+
+    shares: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+@dataclass(frozen=True)
+class Movement:
+    """How far a compressed model's predictions, or its probabilities, lie from the full model's.
+
+    It is measured on support vectors that the coefficients were not fitted to. `changed` is the share of them that get
+    another class, and None for a regression.
+    """
+
+    mean: float
+    largest: float
+    changed: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Compression:
+    """What a compressed model keeps of the full one: its count of support vectors, and what only they could tell."""
+
+    support_vectors: int
+    movement: Movement
+    importances: Importances
+    descriptions: Sequence[str]  # of the terms
+
+
+@dataclass(frozen=True, eq=False)
 class ModelParts:
     """A raw table goes through them in order: schema, encoder, expansion, head."""
 
@@ -47,6 +86,9 @@ class ModelParts:
     head: Head
     origin: Origin
     ranges: Ranges | None = None  # none for wide sparse rows, or from a file of format version 1
+    distributions: Distributions | None = None  # likewise
+    conformal: ClassSets | Intervals | None = None  # none from a file of format version 1
+    compression: Compression | None = None
 
     @property
     def task(self) -> str:

@@ -1,66 +1,178 @@
 """Predictions for a file of any length, a chunk at a time."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from kernevo.errors import InputError, listed, quoted
 from kernevo.files import PathLike
+from kernevo.model.conformal import ClassSets
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
+from kernevo.model.reason_words import reasons_in_words
 from kernevo.tables.formats.source import Layout
 from kernevo.tables.new_files import new_tables
 from kernevo.tables.roles import named_columns
-from kernevo.tables.schema import Hints
+from kernevo.tables.schema import Hints, Table
 from kernevo.tables.targets import class_codes
 
+_CLASS_SEPARATOR = "|"
+_REASONS_AT_A_TIME = 2**22  # rows times columns and classes
+_RANKING_COLUMNS = ("rank", "row")
 
-def predicted_chunks(
-    model: Model, path: PathLike, layout: Layout, hints: Hints, keep: Sequence[str] = (), n_jobs: int | None = None
-) -> Iterator[pl.DataFrame]:
-    """The kept columns, `prediction`, and `probability_<class>` for each class."""
+
+@dataclass(frozen=True)
+class Request:
+    """What to write beside each prediction, and for which rows.
+
+    Attributes
+    ----------
+    coverage
+        Of an interval, or of a set of classes.
+    reasons, neighbours
+        How many of each.
+    top, positive
+        Only so many rows, ranked by their prediction or by the probability of this class.
+    are_labels_text
+        Otherwise labels that are numbers or truth values keep their type.
+    """
+
+    coverage: float | None = None
+    reasons: int | None = None
+    neighbours: int | None = None
+    top: int | None = None
+    positive: str | None = None
+    are_labels_text: bool = True
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether every row takes milliseconds."""
+        return self.top is None and (self.reasons is not None or self.neighbours is not None)
+
+    def check(self, model: Model) -> None:
+        """Refuses, before any row is read, what this model cannot give."""
+        for flag, count in (("--top", self.top), ("--explain", self.reasons)):
+            if count is not None and count < 1:
+                raise InputError(f"{flag} must be at least 1, not {count}.")
+        if self.coverage is not None:
+            model.check_conformal(self.coverage)
+        if self.neighbours is not None:
+            model.check_neighbours(self.neighbours)
+        if self.top is not None and isinstance(model.head, ClassHead):
+            self.positive_code(model.head)
+
+    def positive_code(self, head: ClassHead) -> int:
+        code = head.positive if self.positive is None else int(class_codes([self.positive], head.classes)[0])
+        if code < 0:
+            raise InputError(f"--positive {quoted(self.positive)} is not among the classes {listed(head.classes)}.")
+        return code
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """Some rows of a file: their kept cells, the rows as read, their decision values, and their numbers from 1."""
+
+    kept: dict[str, pl.Series]
+    table: Table
+    values: np.ndarray
+    row_numbers: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray) -> "Scored":
+        kept = {name: cells.gather(rows) for name, cells in self.kept.items()}
+        return Scored(kept, self.table[rows], self.values[rows], self.row_numbers[rows])
+
+    def parts(self, size: int) -> list["Scored"]:
+        return [self[rows] for rows in np.array_split(np.arange(len(self.table)), 1 + len(self.table) // size)]
+
+
+def scored_chunks(
+    model: Model, path: PathLike, layout: Layout, hints: Hints, keep: Sequence[str], n_jobs: int | None
+) -> Iterator[Scored]:
     watch = model.watch()
-    head = model.head
+    seen = 0
     for cells, table in new_tables(path, model.schema, layout, hints):
-        values = model.values(table, n_jobs, watch)
-        if isinstance(head, ClassHead):
-            names = [str(label) for label in head.classes.tolist()]
-            columns = {"prediction": pl.Series(names).gather(head.codes(values))}
-            columns |= {
-                f"probability_{n}": pl.Series(p) for n, p in zip(names, head.probabilities(values).T, strict=True)
-            }
-        else:
-            columns = {"prediction": pl.Series(head.predictions(values))}
-        kept = named_columns(keep, cells.frame.columns, "--keep")
-        yield pl.DataFrame({f"input_{name}" if name in columns else name: cells.frame[name] for name in kept} | columns)
+        kept = {name: cells.frame[name] for name in named_columns(keep, cells.frame.columns, "--keep")}
+        yield Scored(kept, table, model.values(table, n_jobs, watch), seen + 1 + np.arange(len(table)))
+        seen += len(table)
     watch.warn()
 
 
-def best_prospects(
-    model: Model, chunks: Iterator[pl.DataFrame], count: int, positive: str | None = None
-) -> pl.DataFrame:
-    """The rows with the highest prediction, or probability of the positive class, with their rank and row number."""
-    if count < 1:
-        raise InputError(f"--top must be at least 1, not {count}.")
-    merit = "prediction"
+def frames(model: Model, chunks: Iterator[Scored], request: Request, n_jobs: int | None) -> Iterator[pl.DataFrame]:
+    """The kept columns, `prediction`, `probability_<class>` for each class, and what else was asked for."""
+    if request.top is None:
+        return (_frame(model, chunk, request, n_jobs) for chunk in chunks)
+    leaders = _leaders(model, chunks, request, request.top)
+    ranked = pl.concat([_frame(model, chunk, request, n_jobs) for chunk in leaders])
+    merits = np.concatenate([_merits(model, chunk, request) for chunk in leaders])
+    return iter([ranked[np.argsort(-merits, kind="stable")].with_row_index("rank", offset=1)])
+
+
+def _merits(model: Model, chunk: Scored, request: Request) -> np.ndarray:
     head = model.head
     if isinstance(head, ClassHead):
-        code = head.positive if positive is None else class_codes([positive], head.classes)[0]
-        if code < 0:
-            raise InputError(f"--positive {quoted(positive)} is not among the classes {listed(head.classes)}.")
-        merit = f"probability_{head.classes.tolist()[code]}"
-    best = []
-    seen = 0
+        return head.probabilities(chunk.values)[:, request.positive_code(head)]
+    return head.predictions(chunk.values)
+
+
+def _leaders(model: Model, chunks: Iterator[Scored], request: Request, count: int) -> list[Scored]:
+    """The best rows, in the file's order. Only they then cost reasons and neighbours."""
+    leaders: list[Scored] = []
     for chunk in chunks:
-        chunk = chunk.rename({name: f"input_{name}" for name in ("rank", "row") if name in chunk.columns})
-        best.append(chunk.insert_column(0, pl.Series("row", seen + 1 + np.arange(chunk.height))))
-        seen += chunk.height
-        if sum(part.height for part in best) > 2 * count:
-            best = [_leaders(best, merit, count)]
-    return _leaders(best, merit, count).with_row_index("rank", offset=1)
+        leaders.append(chunk)
+        merits = [_merits(model, each, request) for each in leaders]
+        is_leading = np.zeros(sum(map(len, merits)), bool)
+        is_leading[np.argsort(-np.concatenate(merits), kind="stable")[:count]] = True
+        flags = np.split(is_leading, np.cumsum([len(each) for each in merits[:-1]], dtype=int))
+        kept = [each if own.all() else each[np.flatnonzero(own)] for each, own in zip(leaders, flags, strict=True)]
+        leaders = [each for each in kept if len(each.table)] or kept[:1]
+    return leaders
 
 
-def _leaders(parts: list[pl.DataFrame], merit: str, count: int) -> pl.DataFrame:
-    frame = pl.concat(parts)
-    return frame[np.argsort(-frame[merit].to_numpy(), kind="stable")[:count]]
+def _frame(model: Model, chunk: Scored, request: Request, n_jobs: int | None) -> pl.DataFrame:
+    columns = _predictions(model, chunk, request)
+    if request.reasons is not None:
+        columns |= _reasons(model, chunk, request.reasons, n_jobs)
+    if request.neighbours is not None:
+        rows, similarities = model.neighbours_of(model.encoder(chunk.table), request.neighbours)
+        for place in range(request.neighbours):
+            columns[f"neighbour_{place + 1}"] = pl.Series(rows[:, place] + 1)
+            columns[f"similarity_{place + 1}"] = pl.Series(similarities[:, place])
+    taken = {*columns, *(_RANKING_COLUMNS if request.top else ())}
+    kept = {f"input_{name}" if name in taken else name: cells for name, cells in chunk.kept.items()}
+    numbers = {"row": pl.Series(chunk.row_numbers)} if request.top else {}
+    return pl.DataFrame(numbers | kept | columns)
+
+
+def _predictions(model: Model, chunk: Scored, request: Request) -> dict[str, pl.Series]:
+    head = model.head
+    if not isinstance(head, ClassHead):
+        predictions = head.predictions(chunk.values)
+        columns = {"prediction": pl.Series(predictions)}
+        if request.coverage is not None:
+            lower, upper = model.intervals_of(chunk.table, predictions, request.coverage).T
+            columns |= {"lower": pl.Series(lower), "upper": pl.Series(upper)}
+        return columns
+    names = [str(label) for label in head.classes.tolist()]
+    labels = names if request.are_labels_text or head.classes.dtype.kind not in "biuf" else head.classes
+    probabilities = head.probabilities(chunk.values)
+    columns = {"prediction": pl.Series(labels).gather(head.codes(chunk.values))}
+    columns |= {f"probability_{name}": pl.Series(own) for name, own in zip(names, probabilities.T, strict=True)}
+    if request.coverage is not None:
+        assert isinstance(model.conformal, ClassSets)
+        sets, index = np.unique(model.conformal(probabilities, request.coverage), axis=0, return_inverse=True)
+        texts = [_CLASS_SEPARATOR.join(np.array(names, object)[flags]) for flags in sets]
+        columns["classes"] = pl.Series(texts, dtype=pl.String).gather(index)
+    return columns
+
+
+def _reasons(model: Model, chunk: Scored, count: int, n_jobs: int | None) -> dict[str, pl.Series]:
+    count = min(count, len(model.schema.used) or model.schema.width)
+    step = max(1, _REASONS_AT_A_TIME // (model.schema.width * model.head.n_outputs))
+    sentences = []
+    for start in range(0, len(chunk.table), step):
+        values = chunk.values[start : start + step]
+        explanation = model.explanation_of(chunk.table[start : start + step], values, n_jobs)
+        sentences += reasons_in_words(model, explanation, values, count)
+    return {f"reason_{k + 1}": pl.Series([own[k] for own in sentences], dtype=pl.String) for k in range(count)}

@@ -17,9 +17,9 @@ from kernevo.kernels.pairs import embedded_gram
 from kernevo.kernels.spaces import Reader, embed
 from kernevo.model.expansion import Expansion
 from kernevo.model.heads import ClassHead
-from kernevo.model.importance import column_importances
 from kernevo.model.parts import ModelParts
 from kernevo.model.shares import are_shares_of, steps_a_row, support_shares
+from kernevo.model.shuffling import shuffled_shares
 from kernevo.model.transforms import Transform
 from kernevo.tables.structure import Column
 
@@ -77,14 +77,20 @@ def column_places(model: ModelParts) -> dict[str, int]:
     return {numbered_name(place): place for place in places}
 
 
+def shares_of(model: ModelParts) -> Sequence[float]:
+    """Those of the formula's terms, in its order."""
+    origin = model.origin
+    if origin.shares is None or not are_shares_of(origin.shares, origin.kernel):
+        return support_shares(model.expansion, origin.kernel, origin.C)
+    return origin.shares
+
+
 def fitted_terms(model: ModelParts) -> list["FittedTerm"]:
     """The terms of the model's formula, the largest first. A formula with no signal has none."""
     origin = model.origin
     if not origin.has_signal:
         return []
-    shares = origin.shares
-    if shares is None or not are_shares_of(shares, origin.kernel):
-        shares = support_shares(model.expansion, origin.kernel, origin.C)
+    shares = shares_of(model)
     svm = model.expansion.alone(origin.kernel, origin.C)
     recipes = descriptions.terms_of(origin.kernel)
     terms = [FittedTerm(model, recipe, svm.part(recipe), share) for recipe, share in zip(recipes, shares, strict=True)]
@@ -145,7 +151,7 @@ class FittedTerm:
     def _importances(self) -> dict[str, float]:
         is_affordable = _PROBE_ROWS * len(self.columns) * steps_a_row(self.function) <= _AFFORDABLE_STEPS
         n_probes = _PROBE_ROWS if is_affordable else 0
-        importances = column_importances(replace(self.model, expansion=self.function), n_probes=n_probes)
+        importances = shuffled_shares(replace(self.model, expansion=self.function), n_probes=n_probes)
         return {name: importances[place] for name, place in self.places.items()}
 
     def kind(self, column: str) -> Kind:

@@ -1,6 +1,7 @@
 """Blending candidates by greedy forward selection on their out-of-fold values (Caruana and others, 2004)."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import logsumexp
@@ -15,49 +16,74 @@ LEAST_GAIN = 1e-4  # of the loss, for a larger blend to be worth its cost in pre
 _LARGEST_LOGIT = 60  # whose exponential float32 still holds
 
 
-def blend_weights(
-    values: Sequence[np.ndarray],
-    validation: TrainingData,
-    pairwise: bool,
-    most: int,
-    stop: Stop | None = None,
-    least_gain: float = LEAST_GAIN,
-) -> np.ndarray:
-    """A weight for each candidate's decision values. They sum to 1, and at most `most` are not 0.
+@dataclass(frozen=True, eq=False)
+class Blender:
+    """Candidates' decision values, ready to be blended by log loss or squared error: smooth, whatever the metric.
 
-    It starts from the first candidate, and goes by log loss or squared error, which are smooth whatever the metric.
-    A new member must gain `least_gain` of the loss. Once `stop` is set, the best weights so far stand.
+    `errors` has shape (n_candidates, n_classes or 1, n_validation). `slopes` are those of each one's calibration.
     """
-    stop = stop or Stop()
-    counts = np.eye(len(values))[0]
-    slopes = np.ones(len(values))
-    each_error = []
-    for place, candidate in enumerate(values):
-        if not validation.n_classes:
-            each_error.append(candidate.T - validation.y)
-        elif stop.is_set:
-            return counts
-        else:
-            slopes[place], margins = _logits_over_true_class(candidate, validation, pairwise)
-            each_error.append(margins)
-    errors = np.array(each_error)  # (n_candidates, n_classes or 1, n_validation)
 
-    total = errors[0].copy()
-    best_counts = counts.copy()
-    least_loss = _losses(total[None], validation)[0]
-    for size in range(2, _ROUNDS_A_MEMBER * most + 1):
-        if stop.is_set:
-            break
-        allowed = np.flatnonzero((counts > 0) | (np.count_nonzero(counts) < most))
-        losses = _losses((total + errors[allowed]) / size, validation)
-        chosen = allowed[losses.argmin()]
-        counts[chosen] += 1
-        total += errors[chosen]
-        has_new_member = np.count_nonzero(counts) > np.count_nonzero(best_counts)
-        if losses.min() < least_loss * (1 - (least_gain if has_new_member else LEAST_GAIN)):
-            best_counts = counts.copy()
-            least_loss = losses.min()
-    return np.asarray(best_counts * slopes / (best_counts @ slopes))
+    values: Sequence[np.ndarray]
+    errors: np.ndarray
+    slopes: np.ndarray
+    validation: TrainingData
+
+    @classmethod
+    def of(cls, values: Sequence[np.ndarray], validation: TrainingData, pairwise: bool, stop: Stop) -> "Blender":
+        """Once `stop` is set, the rest of the candidates are left out."""
+        errors = []
+        slopes = []
+        for candidate in values:
+            if validation.n_classes:
+                slope, own_errors = _logits_over_true_class(candidate, validation, pairwise)
+            else:
+                slope, own_errors = 1.0, candidate.T - validation.y
+            errors.append(own_errors)
+            slopes.append(slope)
+            if stop.is_set:
+                break
+        return cls(values[: len(errors)], np.array(errors), np.array(slopes), validation)
+
+    def weights(self, most: int, stop: Stop, least_gain: float = LEAST_GAIN) -> np.ndarray:
+        """A weight for each candidate. They sum to 1, and at most `most` are not 0.
+
+        It starts from the first candidate. A new member must gain `least_gain` of the loss. Once `stop` is set, the
+        best weights so far stand.
+        """
+        return self._greedy(0, self.validation.weight, most, stop, least_gain)
+
+    def chosen_without(self, is_left_out: np.ndarray, most: int, stop: Stop, least_gain: float) -> np.ndarray:
+        """All rows' values under the blend that the other rows would have chosen, starting from their own best."""
+        row_weight = np.where(is_left_out, 0, self.validation.weight)
+        first = int(self._losses(self.errors, row_weight).argmin())
+        weights = self._greedy(first, row_weight, most, stop, least_gain)
+        return np.asarray(sum(weights[place] * self.values[place] for place in np.flatnonzero(weights).tolist()))
+
+    def _greedy(self, first: int, row_weight: np.ndarray, most: int, stop: Stop, least_gain: float) -> np.ndarray:
+        counts = np.eye(len(self.errors))[first]
+        total = self.errors[first].copy()
+        best_counts = counts.copy()
+        least_loss = self._losses(total[None], row_weight)[0]
+        for size in range(2, _ROUNDS_A_MEMBER * most + 1):
+            if stop.is_set:
+                break
+            allowed = np.flatnonzero((counts > 0) | (np.count_nonzero(counts) < most))
+            losses = self._losses((total + self.errors[allowed]) / size, row_weight)
+            chosen = allowed[losses.argmin()]
+            counts[chosen] += 1
+            total += self.errors[chosen]
+            has_new_member = np.count_nonzero(counts) > np.count_nonzero(best_counts)
+            if losses.min() < least_loss * (1 - (least_gain if has_new_member else LEAST_GAIN)):
+                best_counts = counts.copy()
+                least_loss = losses.min()
+        return np.asarray(best_counts * self.slopes / (best_counts @ self.slopes))
+
+    def _losses(self, errors: np.ndarray, row_weight: np.ndarray) -> np.ndarray:
+        """Of each blend. Measured from the true class's logit, the log loss is a log of a sum of exponentials."""
+        shares = row_weight / row_weight.sum()
+        if self.validation.n_classes:
+            return np.asarray(np.log(np.exp(np.minimum(errors, _LARGEST_LOGIT)).sum(axis=1)) @ shares)
+        return np.asarray(np.square(errors[:, 0]) @ shares)
 
 
 def row_losses(values: np.ndarray, validation: TrainingData, pairwise: bool) -> np.ndarray:
@@ -75,11 +101,3 @@ def _logits_over_true_class(values: np.ndarray, validation: TrainingData, pairwi
     logits = (softmax.slope * scores + softmax.biases).T
     true_logits = logits[validation.y, np.arange(len(validation))]
     return softmax.slope, (logits - true_logits).astype(np.float32)
-
-
-def _losses(errors: np.ndarray, validation: TrainingData) -> np.ndarray:
-    """The loss of each blend. Measured from the true class's logit, the log loss is a log of a sum of exponentials."""
-    shares = validation.weight / validation.weight.sum()
-    if validation.n_classes:
-        return np.asarray(np.log(np.exp(np.minimum(errors, _LARGEST_LOGIT)).sum(axis=1)) @ shares)
-    return np.asarray(np.square(errors[:, 0]) @ shares)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kernevo.features import Rows, is_sparse
-from kernevo.svm.data import distinct_rows
+from kernevo.tables.distinct import distinct_rows
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -118,6 +118,10 @@ class Search:
             self.executor.evaluate(self.objective, [candidate.proposal for candidate in absent.values()], stop, keep)
         return [self._values.get(candidate.index) for candidate in candidates]
 
+    def has_values(self, candidate: Candidate) -> bool:
+        """Whether its out-of-fold values were kept."""
+        return candidate.index in self._values
+
     def _evaluate(self, batch: list[Proposal], stop: Stop, standing: Standing) -> list[Candidate]:
         """The batch as candidates, in its order, without those that `stop` cut short."""
         checkpoint = self.checkpoint

@@ -13,7 +13,8 @@ from scipy import sparse
 from kernevo.features import Rows, is_sparse
 from kernevo.search.expected_repeats import repeats_by_chance
 from kernevo.splits import joined_units
-from kernevo.svm.data import TrainingData, distinct_rows
+from kernevo.svm.data import TrainingData
+from kernevo.tables.distinct import distinct_rows
 from kernevo.tables.encoding import is_wide
 from kernevo.tables.outliers import heavy_rows
 from kernevo.tables.schema import Table

@@ -4,12 +4,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from kernevo.features import Features, Rows, is_sparse
+from kernevo.features import Features
 from kernevo.kernels.learning import Learner
 from kernevo.splits import Folds, Splitting
-
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # the multiplier of Fibonacci hashing
-_HASHED_CELLS = 2**20  # at a time, which bounds the copies
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +22,8 @@ class TrainingData:
     n_classes : int
         0 for regression.
     splitting : Splitting
+    row_numbers : array of shape (n_rows,), optional
+        Among the rows that the user gave, from 1. Merged rows have that of one of them.
     """
 
     features: Features
@@ -32,12 +31,16 @@ class TrainingData:
     weight: np.ndarray
     n_classes: int
     splitting: Splitting = field(default_factory=Splitting)
+    row_numbers: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, rows: np.ndarray) -> "TrainingData":
-        return TrainingData(self.features[rows], self.y[rows], self.weight[rows], self.n_classes, self.splitting[rows])
+        row_numbers = None if self.row_numbers is None else self.row_numbers[rows]
+        return TrainingData(
+            self.features[rows], self.y[rows], self.weight[rows], self.n_classes, self.splitting[rows], row_numbers
+        )
 
     @property
     def strata(self) -> np.ndarray:
@@ -70,28 +73,3 @@ class TrainingData:
         """What learns views and metrics from these rows."""
         targets = np.eye(self.n_classes)[self.y] if self.n_classes else self.y[:, None]
         return Learner(self.features, targets, self.weight, views)
-
-
-def distinct_rows(rows: Rows, keys: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The first of each set of rows that are equal, and equal in `keys`; and each row's set.
-
-    The sets are in the order of a hash of their values, so the order of the input does not matter.
-    """
-    width = rows.shape[1]
-    multipliers = np.random.default_rng(0).integers(0, 2**64, width + len(keys), dtype=np.uint64) | np.uint64(1)
-    if is_sparse(rows):
-        totals = np.r_[np.uint64(0), np.cumsum(_scrambled(rows.data) * multipliers[rows.indices])]
-        hashes = totals[rows.indptr[1:]] - totals[rows.indptr[:-1]]
-    else:
-        blocks = np.array_split(rows, 1 + rows.size // _HASHED_CELLS)
-        hashes = np.concatenate([_scrambled(block) @ multipliers[:width] for block in blocks])
-    if keys:
-        hashes += _scrambled(np.array(keys, float)).T @ multipliers[width:]
-    return np.unique(hashes, return_index=True, return_inverse=True)[1:]
-
-
-def _scrambled(values: np.ndarray) -> np.ndarray:
-    bits = (values + 0.0).view(np.uint64)  # adding 0 makes −0 and 0 the same
-    bits ^= bits >> np.uint64(32)
-    bits *= _GOLDEN_RATIO
-    return bits ^ (bits >> np.uint64(29))

@@ -88,4 +88,5 @@ def fit_blend(
         values = np.tensordot([blended.weight for blended in blend], twin_values, 1)
     statuses = [solution.status for solution in solutions]
     is_rough = any(solution.is_rough for solution in solutions)
-    return BlendFit(Expansion(data.features[support], embeddings, members), statuses, values, is_rough)
+    kept = data[support]
+    return BlendFit(Expansion(kept.features, embeddings, members, kept.row_numbers), statuses, values, is_rough)

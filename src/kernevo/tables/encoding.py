@@ -128,13 +128,18 @@ class Encoder:
 
     def __call__(self, table: Table, unseen: Counter[str] | None = None) -> Features:
         """The encoded rows. Cells with a level that training never saw are counted in `unseen`."""
+        codes = self.codes(table, unseen)
+        matrix = self._matrix(table, codes)
+        return Features(matrix, self.blocks(table.schema), codes if self.levels else None, _strings(table))
+
+    def codes(self, table: Table, unseen: Counter[str] | None = None) -> np.ndarray:
+        """Of the categories' levels, in shape (n_rows, n_categories)."""
         codes = np.empty((len(table), len(self.levels)), np.int32)
         for place, levels in enumerate(self.levels):
             codes[:, place], unseen_count = level_codes(table, levels)
             if unseen is not None and unseen_count:
                 unseen[levels.column] += unseen_count
-        matrix = self._matrix(table, codes)
-        return Features(matrix, self.blocks(table.schema), codes if self.levels else None, _strings(table))
+        return codes
 
     def _matrix(self, table: Table, codes: np.ndarray) -> Rows:
         if self.sparse:

@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-import polars as pl
 
 from kernevo import limits
 from kernevo.errors import InputError, listed, quoted
@@ -23,8 +22,12 @@ from kernevo.tables.stored import (
     from_objects,
     from_pandas,
     from_polars,
+    is_polars,
     unmasked,
 )
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +74,7 @@ Data: TypeAlias = "Frame | Rows"
 
 def collected(X: Any) -> Any:
     """The rows of a lazy polars frame or a Dask frame. Anything else is as it came."""
-    if isinstance(X, pl.LazyFrame):
+    if is_polars(X, "LazyFrame"):
         return X.collect()
     if hasattr(type(X), "__dask_graph__"):
         return X.compute()
@@ -85,7 +88,7 @@ def as_data(X: Any) -> Data:
         return X
     if hasattr(type(X), "tocsr"):
         return _sparse(X)
-    if isinstance(X, pl.DataFrame):
+    if is_polars(X, "DataFrame"):
         return polars_frame(X)
     if _is_pandas_frame(X):
         return _pandas_frame(X)
@@ -130,7 +133,7 @@ def as_frame(data: Data) -> Frame:
     return Frame(names, len(array), lambda k: from_numpy(names[k], array[:, k]), named=False)
 
 
-def polars_frame(X: pl.DataFrame) -> Frame:
+def polars_frame(X: "pl.DataFrame") -> Frame:
     frame = _named(X.columns, X.height, lambda name, k: from_polars(name, X.to_series(k)))
     return replace(frame, sources=column_sources(X))
 
@@ -198,7 +201,7 @@ def _dictionary_frame(X: Mapping[Any, Any]) -> Frame:
 
     def column(name: str, k: int) -> Stored:
         cells = columns[k]
-        if isinstance(cells, pl.Series):
+        if is_polars(cells, "Series"):
             return from_polars(name, cells)
         if hasattr(cells, "iloc"):
             return from_pandas(name, cells)

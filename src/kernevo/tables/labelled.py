@@ -40,6 +40,8 @@ class Dataset:
         The repairs that the user has been told of.
     time_column : TimeColumn or None
         The column that the splitting's times came from, if it is one that is learned from.
+    plain_sample : Table or None
+        Where these rows are a sample that favours rare classes, one that does not.
     """
 
     table: Table
@@ -52,6 +54,7 @@ class Dataset:
     fences: Mapping[int, Fence] = field(default_factory=dict)
     warned: frozenset[str] = frozenset()
     time_column: TimeColumn | None = None
+    plain_sample: Table | None = None
 
     @classmethod
     def of(
@@ -116,7 +119,9 @@ class Dataset:
         strata = self.strata()
         rows = even_draw(strata, most, np.random.default_rng(0))
         factors = np.bincount(strata, self.weight) / np.bincount(strata[rows], self.weight[rows])
-        return replace(self[rows], weight=self.weight[rows] * factors[strata[rows]] / factors.min())
+        plain_sample = self.table[np.sort(np.random.default_rng(0).choice(len(self), most, replace=False))]
+        weight = self.weight[rows] * factors[strata[rows]] / factors.min()
+        return replace(self[rows], weight=weight, plain_sample=plain_sample)
 
     def strata(self) -> np.ndarray:
         """Each row's class as a code, or 0 for regression."""
@@ -134,10 +139,7 @@ class Dataset:
         """Each row's class as a code, or its value."""
         if self.is_classification:
             return self.strata()
-        try:
-            return self.y.astype(float)
-        except (TypeError, ValueError) as problem:
-            raise InputError(f"Regression needs a numeric target ({problem}). For classes use EvolvedSVC.") from None
+        return numeric_targets(self.y)
 
     def ranked_targets(self) -> np.ndarray:
         """Of shape (n_rows, n_outputs): a flag for each of the commonest classes, or the ranks of a numeric target."""
@@ -166,6 +168,13 @@ class Dataset:
         if is_sparse(data):
             return [data.data, data.indices.astype(int), data.indptr.astype(int)]
         return [data]
+
+
+def numeric_targets(y: np.ndarray) -> np.ndarray:
+    try:
+        return y.astype(float)
+    except (TypeError, ValueError) as problem:
+        raise InputError(f"Regression needs a numeric target ({problem}). For classes use EvolvedSVC.") from None
 
 
 def mixes_text_and_numbers(labels: np.ndarray) -> bool:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from kernevo.tables.spelled import Spelled
 from kernevo.tables.stored import Stored
@@ -36,11 +35,11 @@ def checksum_of(column: Stored) -> int:
     return zlib.crc32(np.fmax(column.numbers, -np.inf).tobytes())  # NaN has many bit patterns
 
 
-def note_columns(frame: pl.DataFrame, sources: Mapping[str, ColumnSource]) -> None:
+def note_columns(frame: object, sources: Mapping[str, ColumnSource]) -> None:
     setattr(frame, _COLUMNS, sources)
 
 
-def column_sources(frame: pl.DataFrame) -> Mapping[str, ColumnSource]:
+def column_sources(frame: object) -> Mapping[str, ColumnSource]:
     return getattr(frame, _COLUMNS, {})
 
 

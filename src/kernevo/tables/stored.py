@@ -3,6 +3,7 @@
 Values are only copied and cast here. Nothing builds a polars expression, whose threads are dead in a forked child.
 """
 
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
@@ -10,15 +11,16 @@ from decimal import Decimal
 from enum import Enum, auto
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import polars as pl
 
 from kernevo.errors import InputError, quoted
 
+if TYPE_CHECKING:
+    import polars as pl
+
 _SECOND = np.timedelta64(1, "s")
-_POLARS_FLOAT = pl.Float64()
 
 
 class Storage(Enum):
@@ -87,7 +89,15 @@ def from_objects(name: str, cells: list[Any]) -> Stored:
     return Stored(name, Storage.TEXT, None, as_text, exact)
 
 
-def from_polars(name: str, series: pl.Series) -> Stored:
+def is_polars(value: object, *kinds: str) -> bool:
+    """Whether it is of one of these classes of polars. That is not imported for rows that come without it."""
+    polars = sys.modules.get("polars")
+    return polars is not None and any(isinstance(value, getattr(polars, kind, ())) for kind in kinds)
+
+
+def from_polars(name: str, series: "pl.Series") -> Stored:
+    import polars as pl
+
     dtype = series.dtype
     if isinstance(dtype, pl.String):
         return Stored(name, Storage.TEXT, None, series.to_list, cast=partial(_cast, series))
@@ -172,8 +182,8 @@ def is_gap(cell: object) -> bool:
     return isinstance(cell, float | np.floating | np.datetime64 | np.timedelta64) and bool(cell != cell)
 
 
-def _cast(series: pl.Series) -> np.ndarray:
-    return series.cast(_POLARS_FLOAT, strict=False).to_numpy()
+def _cast(series: "pl.Series") -> np.ndarray:
+    return series.cast(float, strict=False).to_numpy()
 
 
 def _as_category(column: Stored) -> Stored:

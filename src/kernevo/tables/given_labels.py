@@ -1,4 +1,4 @@
-"""Whatever a user passes as y or as groups, as an array."""
+"""Whatever a user passes as y, as weights or as groups, as an array."""
 
 from collections import Counter
 from datetime import timedelta
@@ -7,14 +7,12 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-import polars as pl
-from sklearn.utils.validation import column_or_1d
 
 from kernevo.errors import InputError, counted, warn
 from kernevo.tables.coded_text import Text, level_keys, rarer_twins
 from kernevo.tables.frames import collected
 from kernevo.tables.no_label import gaps_among
-from kernevo.tables.stored import is_gap, objects_of, unmasked
+from kernevo.tables.stored import is_gap, is_polars, objects_of, unmasked
 from kernevo.tables.targets import SETTLED_LABELS
 
 
@@ -22,7 +20,7 @@ def labels_of(y: Any) -> np.ndarray:
     """The target as it came, with NaN, NaT or None for each gap, and one spelling for each label."""
     y = collected(y)
     dtype = getattr(y, "dtype", None)
-    is_declared = isinstance(dtype, pl.Enum | pl.Categorical) or getattr(dtype, "name", None) == "category"
+    is_declared = is_polars(dtype, "Enum", "Categorical") or getattr(dtype, "name", None) == "category"
     labels = _array_of(y)
     if labels.dtype.kind == "O":
         labels = _typed(labels)
@@ -31,6 +29,22 @@ def labels_of(y: Any) -> np.ndarray:
     if labels.dtype.kind not in "OUST" or is_declared or labels.dtype.metadata == SETTLED_LABELS.metadata:
         return labels
     return _settled(labels)
+
+
+def row_weights(sample_weight: Any, count: int) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(count)
+    weight = np.array(np.asarray(sample_weight), dtype=float)
+    if weight.ndim == 0:
+        weight = np.full(count, weight)
+    if weight.shape != (count,):
+        raise InputError(f"sample_weight must have one value for each of the {count:,} rows, not shape {weight.shape}.")
+    if not (fine := np.isfinite(weight) & (weight >= 0)).all():
+        row = int(np.argmin(fine))
+        raise InputError(f"Weights must be finite and not negative, but row {row + 1:,} has {weight[row]}.")
+    if not weight.any():
+        raise InputError("Sample weights must contain at least one non-zero number.")
+    return weight
 
 
 def groups_of(groups: Any) -> Any:
@@ -53,7 +67,11 @@ def _array_of(y: Any) -> np.ndarray:
     labels = np.asarray(y)
     if labels.dtype.kind == "c":
         raise InputError("Complex data not supported.")
-    return labels if labels.ndim == 1 else np.asarray(column_or_1d(labels, warn=True))
+    if labels.ndim == 1:
+        return labels
+    from sklearn.utils.validation import column_or_1d
+
+    return np.asarray(column_or_1d(labels, warn=True))
 
 
 def _typed(labels: np.ndarray) -> np.ndarray:

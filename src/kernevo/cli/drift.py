@@ -1,0 +1,50 @@
+"""kernevo drift: which of a data file's columns have moved since a model was fitted."""
+
+from argparse import Namespace
+from collections.abc import Mapping
+from typing import Any
+
+from kernevo.cli.files import hints_of, layout_of
+from kernevo.cli.output import show, show_json, tell
+from kernevo.errors import counted
+from kernevo.model import Model, load
+from kernevo.tables.new_files import new_tables
+from kernevo.terminal import aligned
+
+# These keep the text fit for a terminal; --json has everything.
+_MOST_COLUMNS = 40
+_LONGEST_NAME = 40
+_LEGEND = "A distance is the share of rows that would have to move: 0 is no change, and 1 no overlap."
+
+
+def run(options: Namespace) -> None:
+    model = load(options.model)
+    chunks = new_tables(options.data, model.schema, layout_of(options), hints_of(options))
+    drift = model.drift_of(table for _, table in chunks)
+    for warning in drift["warnings"]:
+        tell(f"warning: {warning}")
+    if options.json:
+        show_json(drift)
+    else:
+        show(_verdict(drift), _table(drift, model), _LEGEND)
+
+
+def _verdict(drift: Mapping[str, Any]) -> str:
+    n_drifted = sum(column["drifted"] for column in drift["columns"])
+    columns = counted(len(drift["columns"]), "column")
+    return f"In {counted(drift['rows'], 'row')}, {n_drifted or 'none'} of the model's {columns} drifted."
+
+
+def _table(drift: Mapping[str, Any], model: Model) -> str:
+    """Those that drifted come first."""
+    columns = sorted(drift["columns"], key=lambda column: (not column["drifted"], -column["distance"]))
+    rows = [["column", "distance", "drifted"]]
+    for column in columns[:_MOST_COLUMNS]:
+        verdict = "yes" if column["drifted"] else "no"
+        if column["name"] == model.origin.time_column:
+            verdict = "no: it tells the time"
+        rows.append([column["name"][:_LONGEST_NAME], f"{column['distance']:.3f}", verdict])
+    text = aligned(rows, left=(0, 2))
+    if len(columns) > _MOST_COLUMNS:
+        text += f"\n... and {len(columns) - _MOST_COLUMNS:,} more; --json lists them all."
+    return text

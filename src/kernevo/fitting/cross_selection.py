@@ -1,0 +1,101 @@
+"""Outputs for the validation rows, each from a blend that was chosen, trained and calibrated without that row.
+
+The winners' own out-of-fold values flatter them, since those values made them the winners.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernevo.model.conformal import ClassSets
+from kernevo.model.heads import ClassHead
+from kernevo.search.blending import row_losses
+from kernevo.search.evaluator import Objective
+from kernevo.splits import group_codes
+
+_PARTS = 5  # of a single split's validation rows
+_FEWEST_ROWS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """What intervals and sets of classes are calibrated on. Each array has an entry for each validation row.
+
+    Attributes
+    ----------
+    row_numbers
+        Among the rows that the user gave.
+    outputs
+        A prediction in the target's own units, or for classes the conformal score.
+    weight
+    parts
+        Numbers that part the rows as a split may: by fold, group or time.
+    horizons
+        How long after the last row that its fold trained on. 0 for rows with no times.
+    """
+
+    row_numbers: np.ndarray
+    outputs: np.ndarray
+    weight: np.ndarray
+    parts: np.ndarray
+    horizons: np.ndarray
+
+
+def held_out(
+    objective: Objective, own_values: np.ndarray, chosen_without: Callable[[np.ndarray], np.ndarray] | None
+) -> HeldOut:
+    """`chosen_without` gives all rows' values under the blend that is chosen without the flagged ones.
+
+    The winners' `own_values` stand where there was no choice, and where they are the worse, as they may be under
+    another metric than the smooth loss.
+    """
+    validation = objective.validation
+    assert validation.row_numbers is not None
+    parts = _parts(objective)
+    flags = [parts == part for part in np.unique(parts)]
+    blends = [own_values]
+    if chosen_without and len(flags) > 1 and len(validation) >= _FEWEST_ROWS:
+        blends = [chosen_without(is_in_part) for is_in_part in flags]
+    if len(blends) == 1 or _loss(objective, blends, flags) < _loss(objective, [own_values], [parts >= 0]):
+        outputs = _outputs(objective, own_values)
+    else:
+        outputs = np.select(flags, [_outputs(objective, values) for values in blends])
+    return HeldOut(validation.row_numbers, outputs, validation.weight, parts, _horizons(objective))
+
+
+def _outputs(objective: Objective, values: np.ndarray) -> np.ndarray:
+    head = objective.scoring.calibrated(values, objective.validation)
+    if isinstance(head, ClassHead):
+        return ClassSets.scores_of(head.probabilities(values), objective.validation.y)
+    return head.predictions(values)
+
+
+def _loss(objective: Objective, blends: list[np.ndarray], flags: list[np.ndarray]) -> float:
+    """The total, with each blend on its own part of the rows."""
+    validation = objective.validation
+    losses = [row_losses(values, validation, objective.solver.formulation.pairwise) for values in blends]
+    return float(validation.weight @ np.select(flags, losses))
+
+
+def _parts(objective: Objective) -> np.ndarray:
+    """A row that several folds validate on goes with the first of them."""
+    folds = objective.folds
+    if len(folds) > 1:
+        first_folds = folds.validation.argmax(axis=0)[folds.validation_rows]
+        return np.asarray(first_folds * _PARTS // max(len(folds), _PARTS))
+    splitting = objective.validation.splitting
+    if splitting.times is not None:
+        ranks = group_codes(splitting.times)
+        return np.asarray(ranks * _PARTS // (ranks.max() + 1))
+    units = np.arange(len(objective.validation)) if splitting.groups is None else group_codes(splitting.groups)
+    return units % _PARTS
+
+
+def _horizons(objective: Objective) -> np.ndarray:
+    times = objective.data.splitting.times
+    folds = objective.folds
+    if times is None:
+        return np.zeros(len(folds.validation_rows))
+    pairs = zip(folds.train, folds.validation, strict=True)
+    return np.concatenate([times[validation] - times[train].max() for train, validation in pairs]).clip(min=0)

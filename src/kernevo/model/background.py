@@ -1,0 +1,40 @@
+"""A few support vectors that stand for the training rows. Reasons say how a row differs from them."""
+
+import numpy as np
+
+from kernevo.features import Features, is_sparse
+
+BACKGROUND_ROWS = 32
+
+_MOST_CANDIDATES = 1000
+_MOST_PLACES = 128  # of the matrix
+_KNOT_QUANTILES = np.linspace(0.01, 0.99, 9)
+
+
+def representatives(support: Features, rows: Features) -> np.ndarray:
+    """The places of support vectors whose columns are, each by itself, spread as in these `rows`.
+
+    They are chosen by herding (Welling, 2009), so that the first few are balanced too.
+    """
+    candidates = np.random.default_rng(0).permutation(len(support))[:_MOST_CANDIDATES]
+    if is_sparse(support.matrix) or not support.width or len(candidates) <= BACKGROUND_ROWS:
+        return candidates[:BACKGROUND_ROWS]
+    places = np.random.default_rng(0).permutation(support.width)[:_MOST_PLACES]
+    knots = np.quantile(rows.matrix[:, places], _KNOT_QUANTILES, axis=0)
+    excesses = _ramps(support.matrix[candidates][:, places], knots) - _ramps(rows.matrix[:, places], knots).mean(axis=0)
+    costs = np.square(excesses).sum(axis=1)
+    total = np.zeros(excesses.shape[1])
+    chosen = []
+    for _ in range(BACKGROUND_ROWS):
+        best = int((costs + 2 * excesses @ total).argmin())
+        chosen.append(best)
+        total += excesses[best]
+        costs[best] = np.inf
+    return candidates[chosen]
+
+
+def _ramps(matrix: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """How much of each step between two of its column's knots a value has climbed."""
+    steps, places = np.nonzero(np.diff(knots, axis=0) > 0)
+    starts = knots[steps, places]
+    return np.clip((matrix[:, places] - starts) / (knots[steps + 1, places] - starts), 0, 1)

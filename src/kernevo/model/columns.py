@@ -1,0 +1,75 @@
+"""The user's columns that a model looks at, and encoded rows that take some of those from other rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernevo.features import Features
+from kernevo.model.parts import ModelParts
+
+
+@dataclass(frozen=True, eq=False)
+class SeenColumns:
+    """The columns that any of a model's kernels looks at.
+
+    Attributes
+    ----------
+    places
+        Theirs in the schema, in order.
+    of_matrix, of_codes, of_strings
+        For each column of that part of the `Features`, its owner's index in `places`; or −1 if no kernel looks at it.
+    """
+
+    places: np.ndarray
+    of_matrix: np.ndarray
+    of_codes: np.ndarray
+    of_strings: np.ndarray
+
+    @classmethod
+    def of(cls, model: ModelParts) -> "SeenColumns":
+        schema = model.schema
+        expansion = model.expansion
+        origins = model.encoder.origins(schema)
+        place_of = {column.name: place for place, column in enumerate(schema.columns)}
+        code_origins = np.array([place_of[levels.column] for levels in model.encoder.levels], int)
+        string_origins = np.array([place_of[name] for name in schema.strings], int)
+        seen = [string_origins[expansion.string_places()]]
+        for space in expansion.spaces:
+            if not space.feature_map:
+                selection = expansion.support.selection(space.columns, space.in_own_units)
+                seen.append(origins if selection is None else origins[selection.places])
+        places = np.unique(np.concatenate(seen))
+
+        def indices(owners: np.ndarray) -> np.ndarray:
+            return np.where(np.isin(owners, places), np.searchsorted(places, owners), -1)
+
+        return cls(places, indices(origins), indices(code_origins), indices(string_origins))
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def mixed(self, rows: Features, donors: Features, is_donated: np.ndarray) -> Features:
+        """Dense rows that have their donors' cells where `is_donated`, of shape (n_rows, n_columns), says so."""
+
+        def mix(own: np.ndarray | None, donated: np.ndarray | None, owners: np.ndarray) -> np.ndarray | None:
+            if own is None or donated is None:
+                return None
+            return np.where(is_donated[:, owners], donated, own)
+
+        matrix = np.where(is_donated[:, self.of_matrix], donors.matrix, rows.matrix)
+        codes = mix(rows.codes, donors.codes, self.of_codes)
+        return Features(matrix, rows.blocks, codes, mix(rows.strings, donors.strings, self.of_strings))
+
+    def differences(self, rows: Features, others: Features) -> np.ndarray:
+        """Flags, in shape (n_rows, n_columns), the columns in which each dense row differs from the other."""
+        differs = np.zeros((len(rows), len(self) + 1), bool)  # the last takes those that no kernel looks at
+        parts = (
+            (rows.matrix, others.matrix, self.of_matrix),
+            (rows.codes, others.codes, self.of_codes),
+            (rows.strings, others.strings, self.of_strings),
+        )
+        for own, other, owners in parts:
+            if own is not None and other is not None:
+                row_places, places = np.nonzero(own != other)
+                differs[row_places, owners[places]] = True
+        return differs[:, :-1]

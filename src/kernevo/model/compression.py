@@ -1,0 +1,154 @@
+"""A model on a few hundred synthetic centres, with no training row in it."""
+
+from dataclasses import replace
+from numbers import Integral
+
+import numpy as np
+
+from kernevo import limits
+from kernevo.errors import InputError, counted, listed, quoted
+from kernevo.features import Features
+from kernevo.model.background import representatives
+from kernevo.model.centres import ROWS_A_CENTRE, centres_of, distances_among, distinct_support, rows_near
+from kernevo.model.columns import SeenColumns
+from kernevo.model.conformal import ClassSets, Intervals, Scores
+from kernevo.model.heads import ClassHead, Head, ValueHead, softmax
+from kernevo.model.imitation import Lesson, imitation
+from kernevo.model.parts import ModelParts, Movement
+
+_USUAL_SOURCES = 3_000  # support vectors that centres and lessons are made from; their distances are all held
+_LESSON_ROWS = 7_000
+_LESSON_ROWS_A_CENTRE = 6
+_LESSON_CELLS = 2**25
+_CHECK_EVERY = 8  # of the sources, with the rows that are made from them
+_LEAST_CURVATURE = 0.01  # so that a row whose class is certain still counts a little
+_TOLERANCE = 0.01  # of the model's own loss
+_CALIBRATING_STEPS = 30
+
+
+def check_compressible(model: ModelParts, centres: object) -> None:
+    if isinstance(centres, bool) or not isinstance(centres, Integral) or not 1 <= int(centres) <= limits.CENTRES:
+        raise InputError(f"centres (--centres) is a whole number from 1 to {limits.CENTRES:,}, not {quoted(centres)}.")
+    if strings := model.schema.strings:
+        raise InputError(
+            f"A model on the text, molecules or sequences in {listed(strings)} cannot be compressed: "
+            "no string lies between others, so its centres would be training rows."
+        )
+    if model.compression:
+        raise InputError("This model is compressed already. Compress the full one again, with other centres.")
+
+
+def compressed(model: ModelParts, n_centres: int) -> tuple[ModelParts, Movement]:
+    """The model's parts with another expansion and calibration, and how far that moved its outputs."""
+    teacher = model.expansion
+    sources = distinct_support(teacher)[: max(_USUAL_SOURCES, ROWS_A_CENTRE * n_centres)]
+    if len(sources) < ROWS_A_CENTRE:
+        raise InputError(
+            f"A centre is made of {ROWS_A_CENTRE} distinct rows, and the model has {counted(len(sources), 'such row')}."
+        )
+    distances = distances_among(teacher, sources)
+    pool = centres_of(sources, distances)
+    lesson = _lesson(model, sources, distances, n_centres)
+    del distances
+    student = imitation(teacher, pool, n_centres, lesson, _tolerance(model, lesson))
+    typical_rows = sources if teacher.background is None else teacher.support[teacher.background]
+    student = replace(student, background=representatives(student.support, typical_rows))
+
+    new_values = student(lesson.rows)
+    head = _recalibrated(model.head, lesson.values, new_values)
+    is_check = lesson.is_check & (np.arange(len(lesson.rows)) < len(sources))
+    comparison = (model.head, lesson.values[is_check], head, new_values[is_check])
+    conformal = None if model.conformal is None else _widened(model.conformal, *comparison)
+    return replace(model, expansion=student, head=head, conformal=conformal), _movement(*comparison)
+
+
+def _lesson(model: ModelParts, sources: Features, distances: np.ndarray, n_centres: int) -> Lesson:
+    """The sources, and then rows near them."""
+    n_rows = min(max(_LESSON_ROWS, _LESSON_ROWS_A_CENTRE * n_centres), _LESSON_CELLS // min(sources.width, limits.WIDE))
+    origins = np.resize(np.arange(len(sources)), max(n_rows, 2 * len(sources)))
+    near = rows_near(sources, distances, origins[len(sources) :], SeenColumns.of(model), np.random.default_rng(0))
+    rows = sources.followed_by(near)
+    values = model.expansion(rows)
+    is_finite = np.isfinite(values).all(axis=1)
+    values[~is_finite] = 0
+    return Lesson(rows, values, _curvatures(model.head, values) * is_finite, origins % _CHECK_EVERY == 0)
+
+
+def _curvatures(head: Head, values: np.ndarray) -> np.ndarray:
+    """About how much the loss rises in each row, for a unit of squared error in its decision values."""
+    if isinstance(head, ValueHead):
+        return np.ones(len(values))
+    likeliest = head.probabilities(values).max(axis=1)
+    return np.asarray(head.slope**2 * (likeliest * (1 - likeliest) + _LEAST_CURVATURE) / 2)
+
+
+def _tolerance(model: ModelParts, lesson: Lesson) -> float:
+    """The squared error in the decision values that is small beside the model's own errors."""
+    conformal = model.conformal
+    if conformal is None:
+        return 0.0
+    scores = conformal.scores.quantiles
+    if isinstance(conformal, Intervals):
+        assert isinstance(model.head, ValueHead)
+        unit = conformal.difficulty.typical * conformal.scale.scale / model.head.scale
+        return _TOLERANCE * float(np.square(unit * scores).mean())
+    log_loss = -np.log(np.maximum(1 - scores, 1 / conformal.scores.n_rows)).mean()
+    return float(_TOLERANCE * log_loss / lesson.weight.mean() * max(model.head.n_outputs / 2, 1))
+
+
+def _recalibrated(head: Head, old_values: np.ndarray, new_values: np.ndarray) -> Head:
+    """A model holds no labels, so the full model's probabilities, or its predictions, stand in for them."""
+    if isinstance(head, ValueHead):
+        if head.transform is None:
+            return head
+        new_total = head.predictions(new_values).sum()
+        factor = head.predictions(old_values).sum() / new_total if new_total > 0 else 1.0
+        return replace(head, smearing_factor=float(head.smearing_factor * factor))
+    expected = head.probabilities(old_values)
+    scores = head.scores(new_values)
+    # Newton's method on the cross-entropy, for the slope and the biases in turn.
+    for _ in range(_CALIBRATING_STEPS):
+        stated = softmax(head.slope * scores + head.biases)
+        deviations = scores - (stated * scores).sum(axis=1, keepdims=True)
+        curvature = (stated * np.square(deviations)).sum()
+        step = ((expected - stated) * scores).sum() / curvature if curvature > 0 else 0.0
+        slope = float(head.slope + np.clip(step, -head.slope / 2, head.slope / 2))
+        stated = softmax(slope * scores + head.biases)
+        biases = head.biases + np.log((expected.sum(axis=0) + 1) / (stated.sum(axis=0) + 1))
+        head = replace(head, slope=slope, biases=biases)
+    return head
+
+
+def _movement(old_head: Head, old_values: np.ndarray, head: Head, values: np.ndarray) -> Movement:
+    if isinstance(head, ClassHead) and isinstance(old_head, ClassHead):
+        moves = np.abs(head.probabilities(values) - old_head.probabilities(old_values)).max(axis=1)
+        changed = float(np.mean(head.codes(values) != old_head.codes(old_values)))
+        return Movement(float(moves.mean()), float(moves.max()), changed)
+    moves = np.abs(head.predictions(values) - old_head.predictions(old_values))
+    return Movement(float(moves.mean()), float(moves.max()), None)
+
+
+def _widened(
+    conformal: ClassSets | Intervals, old_head: Head, old_values: np.ndarray, head: Head, values: np.ndarray
+) -> ClassSets | Intervals:
+    """With scores that allow for the moves."""
+    scores = conformal.scores
+    if isinstance(conformal, Intervals):
+        ends = [conformal.scale.targets(each) for each in (old_head.predictions(old_values), head.predictions(values))]
+        moves = np.subtract(*ends) / conformal.difficulty.typical
+        shuffled = np.random.default_rng(0).permutation(np.resize(np.r_[moves, -moves], len(scores.quantiles)))
+        widened = np.maximum(np.sort(np.abs(scores.quantiles + shuffled)), scores.quantiles)
+        return replace(conformal, scores=Scores(widened, scores.n_rows))
+    # Each new bound takes in as much of the full model's probability as the old one did.
+    assert isinstance(head, ClassHead)
+    assert isinstance(old_head, ClassHead)
+    expected = old_head.probabilities(old_values).ravel()
+    old_scores, old_masses = _cumulative(1 - expected, expected)
+    new_scores, new_masses = _cumulative(1 - head.probabilities(values).ravel(), expected)
+    matched = np.interp(np.interp(scores.quantiles, old_scores, old_masses), new_masses, new_scores)
+    return ClassSets(Scores(np.maximum(matched, scores.quantiles), scores.n_rows))
+
+
+def _cumulative(scores: np.ndarray, masses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    order = np.argsort(scores)
+    return scores[order], np.cumsum(masses[order])

@@ -1,0 +1,109 @@
+"""Conformal prediction: intervals and sets of classes, from how far the model missed on rows that it had not seen."""
+
+import math
+from dataclasses import dataclass, replace
+from numbers import Real
+
+import numpy as np
+
+from kernevo.errors import InputError, counted, quoted, warn
+from kernevo.model.difficulty import Cases, Difficulty
+from kernevo.model.heads import ValueHead
+
+_MOST_SCORES = 2000  # that are kept. The rest lie between them
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """The nonconformity scores of `n_rows` calibration rows, as evenly spaced quantiles. The last is the largest."""
+
+    quantiles: np.ndarray
+    n_rows: int
+
+    @classmethod
+    def of(cls, scores: np.ndarray, weight: np.ndarray, n_rows: int | None = None) -> "Scores":
+        """With equal weights and few rows, the quantiles are the scores themselves."""
+        count = min(len(scores), _MOST_SCORES)
+        order = np.argsort(scores, kind="stable")
+        shares = np.cumsum(weight[order]) / weight.sum()
+        places = np.searchsorted(shares, (np.arange(count) + 0.5) / count)
+        places[-1] = len(scores) - 1
+        return cls(scores[order][places], n_rows or len(scores))
+
+    def bound(self, coverage: float) -> float:
+        """What a new row's score exceeds with a chance of at most 1 − `coverage`. Too few rows can give no bound."""
+        check_coverage(coverage)
+        rank = math.ceil(round(coverage * (self.n_rows + 1), 9))
+        if rank > self.n_rows:
+            most = math.floor(1000 * self.n_rows / (self.n_rows + 1)) / 1000
+            warn(
+                f"{counted(self.n_rows, 'calibration row')} can vouch for a coverage of at most "
+                f"{most:g}, so at {coverage:g} nothing is ruled out."
+            )
+            return math.inf
+        return float(self.quantiles[math.ceil(max(rank, 1) * len(self.quantiles) / self.n_rows) - 1])
+
+
+def check_coverage(coverage: object) -> None:
+    if not isinstance(coverage, Real) or not 0 < float(coverage) < 1:
+        raise InputError(f"coverage (--interval) is a share between 0 and 1, such as 0.9, not {quoted(coverage)}.")
+
+
+@dataclass(frozen=True, eq=False)
+class ClassSets:
+    """A row's score is one less its true class's probability (Sadinle, Lei and Wasserman, 2019)."""
+
+    scores: Scores
+
+    @staticmethod
+    def scores_of(probabilities: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """The code −1 is a class that the model does not know."""
+        return np.where(codes < 0, 1.0, 1 - probabilities[np.arange(len(codes)), codes])
+
+    def __call__(self, probabilities: np.ndarray, coverage: float) -> np.ndarray:
+        """Flags of shape (n_rows, n_classes). The likeliest class is always in."""
+        is_likeliest = probabilities == probabilities.max(axis=1, keepdims=True)
+        return np.asarray(is_likeliest | (1 - probabilities <= self.scores.bound(coverage)))
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    """A row's score is its absolute error over its difficulty (Papadopoulos, Gammerman and Vovk, 2008).
+
+    Errors are measured on the `scale` on which the target was learned, so the interval of a logged target is lopsided.
+    The cases' predictions are on that scale too. Unless the target `may_be_negative`, an interval stops at 0.
+    """
+
+    scores: Scores
+    difficulty: Difficulty
+    scale: ValueHead
+    may_be_negative: bool
+
+    @classmethod
+    def of_one_width(cls, head: ValueHead) -> "Intervals":
+        """They have no scores until they are `recalibrated`."""
+        return cls(Scores(np.empty(0), 0), Difficulty(), head, may_be_negative=True)
+
+    def __call__(self, cases: Cases, coverage: float) -> np.ndarray:
+        """The lower and upper ends, in shape (n_rows, 2). These `cases` have predictions in the target's own units."""
+        learned = self.learned(cases)
+        margins = self.scores.bound(coverage) * self.difficulty(learned)
+        lower = np.minimum(self.scale.labels(learned.predictions - margins), cases.predictions)
+        upper = np.maximum(self.scale.labels(learned.predictions + margins), cases.predictions)
+        if not self.may_be_negative:
+            lower = np.where(cases.predictions >= 0, np.maximum(lower, 0), lower)
+        return np.column_stack([lower, upper])
+
+    def learned(self, cases: Cases) -> Cases:
+        return replace(cases, predictions=self.scale.targets(cases.predictions))
+
+    def recalibrated(self, cases: Cases, y: np.ndarray, weight: np.ndarray) -> "Intervals":
+        """With the scores of these rows in place of its own."""
+        intervals = self.admitting(y)
+        learned = intervals.learned(cases)
+        scores = np.abs(intervals.scale.targets(y) - learned.predictions) / intervals.difficulty(learned)
+        return replace(intervals, scores=Scores.of(scores, weight))
+
+    def admitting(self, y: np.ndarray) -> "Intervals":
+        """Fit for these targets too."""
+        return replace(self, may_be_negative=self.may_be_negative or bool((y < 0).any()))

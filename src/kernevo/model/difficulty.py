@@ -1,0 +1,198 @@
+"""How large an error to expect in each row, up to a constant. It makes an interval narrow or wide."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from kernevo.tables.distributions import measures
+from kernevo.tables.encoding import is_wide
+from kernevo.tables.levels import Levels, level_codes
+from kernevo.tables.schema import Table
+
+_KNOT_QUANTILES = (0.02, 0.25, 0.5, 0.75, 0.98)
+_MOST_LEVELS = 12
+_FEWEST_ROWS_OF_LEVEL = 10
+_MOST_CANDIDATES = 300  # columns of each kind
+_MOST_COLUMNS = 5
+_RIDGE = 5.0  # in rows
+_STEPS = 12
+_LARGEST_EXCESS = 3.0  # an error counts as at most four times the usual one, so that a wild target bends no curve
+_CHARGE_A_PARAMETER = 2.0  # Akaike's, in deviance
+_LEAST_ERROR = 1e-12
+#: The horizons at which an error's variance may have doubled, over the longest that was seen.
+_DOUBLING_SHARES = (1.0, 0.3, 0.1, 0.03)
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Rows, their predictions, and how far in time each lies past the rows that the model learned from."""
+
+    table: Table
+    predictions: np.ndarray
+    horizons: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray) -> "Cases":
+        return Cases(self.table[rows], self.predictions[rows], self.horizons[rows])
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Piecewise linear in one of a table's `measures`, or with no `place` in the prediction. It is level at each end.
+
+    `heights` has one for each knot, and a last one for a missing value.
+    """
+
+    place: int | None
+    knots: Sequence[float]
+    heights: Sequence[float] = ()
+
+    @property
+    def width(self) -> int:
+        return len(self.knots) + 1
+
+    def basis(self, cases: Cases, measured: np.ndarray) -> np.ndarray:
+        values = cases.predictions if self.place is None else measured[:, self.place]
+        is_missing = np.isnan(values)
+        hats = np.column_stack([np.interp(values, self.knots, peak) for peak in np.eye(len(self.knots))])
+        hats[is_missing] = 0
+        return np.column_stack([hats, is_missing])
+
+
+@dataclass(frozen=True)
+class Steps:
+    """A height for each of a category's commoner levels."""
+
+    column: str
+    levels: Sequence[str]
+    heights: Sequence[float] = ()
+
+    @property
+    def width(self) -> int:
+        return len(self.levels)
+
+    def basis(self, cases: Cases, measured: np.ndarray) -> np.ndarray:
+        codes, _ = level_codes(cases.table, Levels(self.column, tuple(self.levels), ()))
+        return np.asarray(codes[:, None] == np.arange(len(self.levels)), float)
+
+
+Effect: TypeAlias = Curve | Steps
+
+
+@dataclass(frozen=True)
+class Difficulty:
+    """The expected size of an error: `typical` · exp(Σ effects) · √(1 + horizon / doubling_horizon)."""
+
+    typical: float = 1.0
+    effects: tuple[Effect, ...] = ()
+    doubling_horizon: float | None = None
+
+    def __call__(self, cases: Cases) -> np.ndarray:
+        logs = np.zeros(len(cases.predictions))
+        measured = _measured(cases.table)
+        for effect in self.effects:
+            logs += effect.basis(cases, measured) @ effect.heights
+        return self.typical * np.exp(logs) * _growth(cases.horizons, self.doubling_horizon)
+
+    @classmethod
+    def fit(cls, cases: Cases, errors: np.ndarray, weight: np.ndarray, time_place: int | None) -> "Difficulty":
+        """A gamma regression of the absolute `errors` on the prediction, and on each column that earns its place.
+
+        The time column is left out, since new rows lie beyond it.
+        """
+        weight = weight * weight.sum() / (weight @ weight)  # they sum to the effective number of rows
+        errors = np.maximum(errors, _LEAST_ERROR)
+        doubling_horizon = _doubling_horizon(cases.horizons, errors, weight)
+        errors = errors / _growth(cases.horizons, doubling_horizon)
+        typical = float(np.average(errors, weights=weight))
+        measured = _measured(cases.table)
+        candidates = _candidates(cases.table, measured, time_place)
+        bases = {effect: _centred(effect.basis(cases, measured), weight) for effect in candidates}
+        chosen: list[Effect] = [Curve(None, _knots(cases.predictions))]
+        while True:
+            design = np.column_stack([np.ones(len(errors)), *(effect.basis(cases, measured) for effect in chosen)])
+            heights, excess = _gamma_regression(design, errors / typical, weight)
+            best = _most_telling(bases, excess, weight) if len(chosen) <= _MOST_COLUMNS else None
+            if best is None:
+                break
+            chosen.append(best)
+            del bases[best]
+        parts = np.split(heights[1:], np.cumsum([effect.width for effect in chosen[:-1]], dtype=int))
+        effects = tuple(replace(effect, heights=part.tolist()) for effect, part in zip(chosen, parts, strict=True))
+        return cls(typical * math.exp(heights[0]), effects, doubling_horizon)
+
+
+def _measured(table: Table) -> np.ndarray:
+    return np.empty((len(table), 0)) if is_wide(table) else measures(table)
+
+
+def _growth(horizons: np.ndarray, doubling_horizon: float | None) -> np.ndarray:
+    """As a random walk's error grows."""
+    return np.sqrt(1 + horizons / (doubling_horizon or math.inf))
+
+
+def _doubling_horizon(horizons: np.ndarray, errors: np.ndarray, weight: np.ndarray) -> float | None:
+    """The likeliest, if errors follow Laplace's law."""
+    if not horizons.any():
+        return None
+
+    def deviance(doubling_horizon: float | None) -> float:
+        growth = _growth(horizons, doubling_horizon)
+        return math.log(np.average(errors / growth, weights=weight)) + float(np.average(np.log(growth), weights=weight))
+
+    return min([None, *(share * float(horizons.max()) for share in _DOUBLING_SHARES)], key=deviance)
+
+
+def _knots(values: np.ndarray) -> tuple[float, ...]:
+    return tuple(np.unique(np.nanquantile(values, _KNOT_QUANTILES)).tolist())
+
+
+def _candidates(table: Table, measured: np.ndarray, time_place: int | None) -> list[Effect]:
+    candidates: list[Effect] = []
+    for place, values in enumerate(measured.T[:_MOST_CANDIDATES]):
+        if place != time_place and not np.isnan(values).all():
+            candidates.append(Curve(place, _knots(values)))
+    for name in table.schema.categories[:_MOST_CANDIDATES]:
+        text = table.text(name)
+        counts = text.counts()
+        commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
+        if levels := tuple(text.values[code] for code in commonest if counts[code] >= _FEWEST_ROWS_OF_LEVEL):
+            candidates.append(Steps(name, levels))
+    return candidates
+
+
+def _centred(basis: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    return basis - np.average(basis, axis=0, weights=weight)
+
+
+def _gamma_regression(design: np.ndarray, errors: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Fisher scoring with a log link. The first column is the intercept, and has no ridge.
+
+    Returns the coefficients, and each error's excess over its expected size, as a share of that.
+    """
+    ridge = np.r_[0, np.full(design.shape[1] - 1, _RIDGE)]
+    weighted = design.T * weight
+    inverse = np.linalg.inv(weighted @ design + np.diag(ridge))
+    coefficients = np.zeros(design.shape[1])
+    for _ in range(_STEPS):
+        excess = np.minimum(errors * np.exp(-design @ coefficients) - 1, _LARGEST_EXCESS)
+        coefficients += inverse @ (weighted @ excess - ridge * coefficients)
+    return coefficients, excess
+
+
+def _most_telling(bases: dict[Effect, np.ndarray], excess: np.ndarray, weight: np.ndarray) -> Effect | None:
+    """By the score test, if any passes what the best of so many would reach by chance."""
+    dispersion = max(float(np.average(np.square(excess), weights=weight)), _LEAST_ERROR)
+    best = None
+    most = 2 * math.log(max(len(bases), 1))
+    for effect, basis in bases.items():
+        weighted = basis.T * weight
+        gradient = weighted @ excess
+        statistic = gradient @ np.linalg.solve(weighted @ basis + _RIDGE * np.eye(len(gradient)), gradient) / dispersion
+        merit = statistic - _CHARGE_A_PARAMETER * np.count_nonzero(basis.any(axis=0))
+        if merit > most:
+            best = effect
+            most = merit
+    return best

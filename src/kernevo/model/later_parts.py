@@ -1,0 +1,125 @@
+"""In a model file: what serves after the score. A file of version 1 has none of it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from kernevo.model.archive import Archive, require
+from kernevo.model.conformal import ClassSets, Intervals, Scores
+from kernevo.model.difficulty import Curve, Difficulty, Effect, Steps
+from kernevo.model.head_records import head_record, value_head
+from kernevo.model.parts import Compression, Importances, ModelParts, Movement
+from kernevo.tables.distributions import Distribution, Distributions, summarised_names
+
+
+def later_records(model: ModelParts) -> dict[str, Any]:
+    expansion = model.expansion
+    records: dict[str, Any] = {
+        "numbers_support": expansion.row_numbers is not None,
+        "background": None if expansion.background is None else expansion.background.tolist(),
+    }
+    if model.distributions is not None:
+        records["distributions"] = [vars(distribution) for distribution in model.distributions]
+    if conformal := model.conformal:
+        records["conformal"] = {"rows": conformal.scores.n_rows}
+        if isinstance(conformal, Intervals):
+            records["conformal"] |= {
+                "difficulty": asdict(conformal.difficulty),
+                "scale": head_record(conformal.scale),
+                "may_be_negative": conformal.may_be_negative,
+            }
+    if compression := model.compression:
+        records["compression"] = {
+            "support_vectors": compression.support_vectors,
+            "movement": vars(compression.movement),
+            "descriptions": compression.descriptions,
+        }
+    return records
+
+
+def later_arrays(model: ModelParts) -> dict[str, np.ndarray]:
+    arrays = {}
+    if model.expansion.row_numbers is not None:
+        arrays["support/numbers"] = model.expansion.row_numbers.astype(np.int64)
+    if model.conformal:
+        arrays["conformal/scores"] = model.conformal.scores.quantiles
+    if model.compression:
+        arrays["compression/importances"] = np.array(list(vars(model.compression.importances).values()))
+    return arrays
+
+
+def with_later_parts(archive: Archive, model: ModelParts) -> ModelParts:
+    manifest = archive.manifest
+    expansion = model.expansion
+    if manifest.get("numbers_support"):
+        expansion = replace(expansion, row_numbers=archive.array("support/numbers", int, len(expansion.support)))
+    if places := manifest.get("background"):
+        require(all(type(place) is int and 0 <= place < len(expansion.support) for place in places), "a row is absent")
+        expansion = replace(expansion, background=np.array(places))
+    return replace(
+        model,
+        expansion=expansion,
+        distributions=_distributions(manifest["distributions"], model) if "distributions" in manifest else None,
+        conformal=_conformal(archive, model) if "conformal" in manifest else None,
+        compression=_compression(archive, model) if "compression" in manifest else None,
+    )
+
+
+def _numbers(values: Any, count: int | None = None) -> tuple[float, ...]:
+    numbers = tuple(map(float, values))
+    require(all(map(math.isfinite, numbers)) and count in (None, len(numbers)), "a list of numbers is invalid")
+    return numbers
+
+
+def _distributions(records: list[Mapping[str, Any]], model: ModelParts) -> Distributions:
+    levels = model.encoder.levels
+    n_measured = len(summarised_names(model.schema)) - len(levels)
+    widths = [len(record["cuts"]) + 2 for record in records[:n_measured]] + [len(each.kept) + 1 for each in levels]
+    require(len(widths) == n_measured + len(levels), "a distribution is absent")
+    distributions = tuple(
+        Distribution(_numbers(record["counts"], width), _numbers(record["cuts"]))
+        for record, width in zip(records, widths, strict=True)
+    )
+    require(all(min(each.counts) >= 0 and sum(each.counts) for each in distributions), "a distribution is invalid")
+    return distributions
+
+
+def _conformal(archive: Archive, model: ModelParts) -> ClassSets | Intervals:
+    record = archive.manifest["conformal"]
+    scores = Scores(archive.array("conformal/scores", float, None), record["rows"])
+    require(type(scores.n_rows) is int and scores.n_rows > 0 and len(scores.quantiles), "the scores are invalid")
+    if model.head.n_classes:
+        return ClassSets(scores)
+    stored = record["difficulty"]
+    horizon = stored["doubling_horizon"]
+    require(min(_numbers([stored["typical"], horizon or 1])) > 0, "the difficulty is invalid")
+    difficulty = Difficulty(stored["typical"], tuple(_effect(effect, model) for effect in stored["effects"]), horizon)
+    return Intervals(scores, difficulty, value_head(record["scale"]), bool(record["may_be_negative"]))
+
+
+def _effect(record: Mapping[str, Any], model: ModelParts) -> Effect:
+    schema = model.schema
+    effect: Effect
+    if "column" in record:
+        require(record["column"] in schema.categories, "a column is unknown")
+        effect = Steps(record["column"], tuple(map(str, record["levels"])))
+    else:
+        effect = Curve(record["place"], _numbers(record["knots"]))
+        if effect.place is not None:
+            is_known = type(effect.place) is int and 0 <= effect.place < len(schema.numeric + schema.strings)
+            require(is_known, "a column is out of range")
+        require(effect.knots, "a curve is empty")
+    return replace(effect, heights=_numbers(record["heights"], effect.width))
+
+
+def _compression(archive: Archive, model: ModelParts) -> Compression:
+    record = archive.manifest["compression"]
+    movement = record["movement"]
+    mean, largest = _numbers([movement["mean"], movement["largest"]])
+    changed = float(movement["changed"]) if model.head.n_classes else None
+    importances = Importances(*archive.array("compression/importances", float, 3, model.schema.width))
+    descriptions = tuple(map(str, record["descriptions"]))
+    return Compression(int(record["support_vectors"]), Movement(mean, largest, changed), importances, descriptions)

@@ -1,0 +1,67 @@
+"""A row's largest reasons, each in a sentence."""
+
+from datetime import datetime, time
+
+import numpy as np
+
+from kernevo.kernels.descriptions import rounded_text
+from kernevo.model.heads import ClassHead
+from kernevo.model.parts import ModelParts
+from kernevo.model.reasons import Explanation
+
+_LONGEST_CELL = 60  # characters
+_NEGLIGIBLE = 1e-6  # of a row's largest reason
+
+
+def reasons_in_words(
+    model: ModelParts, explanation: Explanation, values: np.ndarray, count: int
+) -> list[list[str | None]]:
+    """For rows with these decision values, with None where a row has fewer reasons.
+
+    They speak of the positive class of two, and of the predicted class of more.
+    """
+    head = model.head
+    reasons = explanation.values
+    labels: list[object] = [None] * len(reasons)
+    if isinstance(head, ClassHead) and head.n_classes == 2:
+        reasons = reasons if head.positive else -reasons
+        labels = [head.classes.tolist()[head.positive]] * len(reasons)
+    elif isinstance(head, ClassHead):
+        codes = head.codes(values)
+        reasons = _against_the_rest(reasons, head.probabilities(values), codes)
+        labels = head.classes[codes].tolist()
+    sentences = []
+    for own, cells, label in zip(reasons, explanation.data, labels, strict=True):
+        sizes = np.abs(own)
+        largest: list[str | None] = [None] * count
+        for rank, place in enumerate(np.argsort(-sizes, kind="stable")[:count]):
+            if sizes[place] > _NEGLIGIBLE * sizes.max():
+                cause = f"{explanation.feature_names[place]} is {_cell_text(cells[place])}"
+                largest[rank] = f"{cause}: {_effect_text(model, own[place], label)}"
+        sentences.append(largest)
+    return sentences
+
+
+def _against_the_rest(reasons: np.ndarray, probabilities: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """What each column adds to the predicted class's logit, beyond what it adds to those of its likely rivals."""
+    is_predicted = codes[:, None] == np.arange(probabilities.shape[1])
+    rivals = np.where(is_predicted, 0, probabilities + np.finfo(float).tiny)
+    return np.einsum("ijk,ik->ij", reasons, is_predicted - rivals / rivals.sum(axis=1, keepdims=True))
+
+
+def _effect_text(model: ModelParts, amount: float, label: object) -> str:
+    if model.head.n_classes:
+        return f"makes {label} {'more' if amount > 0 else 'less'} likely (log-odds {amount:+.2f})"
+    target = model.origin.target or "the prediction"
+    return f"{'raises' if amount > 0 else 'lowers'} {target} by {rounded_text(abs(amount), 3)}"
+
+
+def _cell_text(cell: object) -> str:
+    if cell is None or cell != cell:
+        return "missing"
+    if isinstance(cell, datetime):
+        return str(cell.date() if cell.time() == time() else cell)
+    if isinstance(cell, float):
+        return f"{cell:.10g}"
+    text = " ".join(str(cell).split())
+    return text if len(text) <= _LONGEST_CELL else f"{text[: _LONGEST_CELL - 1]}…"

@@ -1,0 +1,192 @@
+"""Why each row gets its output: Shapley values of its columns, against a background of typical rows.
+
+A walk turns a background row into the row, one column at a time, and credits each column with the step that it makes
+(Štrumbelj and Kononenko, 2014). Each order of the columns is also walked backwards, which makes the result exact where
+no more than two columns act together. The walks are fixed, so a row's reasons do not depend on its batch.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from kernevo import limits
+from kernevo.errors import InputError
+from kernevo.features import Features, is_sparse
+from kernevo.model.background import representatives
+from kernevo.model.columns import SeenColumns
+from kernevo.model.expansion import Expansion
+from kernevo.model.heads import ClassHead
+from kernevo.model.parts import ModelParts
+from kernevo.model.shares import steps_a_row
+from kernevo.model.sketch import sketch_of
+from kernevo.tables.schema import Table
+
+_AFFORDABLE_STEPS = 1e9  # for a row, as `steps_a_row` counts them
+_FEWEST_BACKGROUND_ROWS = 4
+_CELLS_AT_A_TIME = 2**20  # of the walks' rows
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """Each row's reasons, laid out as in `shap.Explanation`.
+
+    A row's `values` and its base value add up to its prediction. For two classes they add up to the log-odds of
+    `classes_[1]`. For more they add up to the logits, and `values` and `base_values` have a last axis for the classes.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_rows, n_columns)
+    base_values : ndarray of shape (n_rows,)
+        The mean output for some typical training rows.
+    feature_names : list of str
+    data : ndarray of shape (n_rows, n_columns)
+        The cells as they were read. A column that the model leaves out is empty.
+    """
+
+    values: np.ndarray
+    base_values: np.ndarray
+    feature_names: list[str]
+    data: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Any) -> "Explanation":
+        return replace(self, values=self.values[rows], base_values=self.base_values[rows], data=self.data[rows])
+
+    def to_shap(self) -> Any:
+        """The same as a `shap.Explanation`, which `shap.plots` draws."""
+        try:
+            import shap
+        except ImportError:
+            raise InputError("This needs the shap package: pip install shap") from None
+        return shap.Explanation(self.values, self.base_values, self.data, feature_names=self.feature_names)
+
+
+def cells_of(table: Table) -> np.ndarray:
+    """Floats if all columns are numbers, and else objects."""
+    schema = table.schema
+    if not schema.columns:
+        return table.numbers()
+    is_numeric = all(column.type == "number" for column in schema.used)
+    cells = np.full((len(table), schema.width), np.nan if is_numeric else None)
+    for place, column in enumerate(schema.columns):
+        if column.used:
+            values = table.column(column.name)
+            cells[:, place] = (1e3 * values).round().astype("M8[ms]") if column.type == "date" else values
+    return cells
+
+
+class Explainer:
+    """What all rows' walks share."""
+
+    def __init__(self, model: ModelParts) -> None:
+        self._model = model
+        self._columns = SeenColumns.of(model)
+        expansion = model.expansion
+        if not is_sparse(expansion.support_vectors):
+            _check_columns(len(self._columns), "this model looks at")
+        background = _background(expansion)
+        self._walker = sketch_of(expansion, self._columns, background)
+        cost = 2 * len(self._columns) * (steps_a_row(self._walker) + expansion.support.width)
+        background = background[: max(_FEWEST_BACKGROUND_ROWS, int(_AFFORDABLE_STEPS / max(cost, 1)))]
+        self.base = self._outputs(expansion(background)).mean(axis=0)
+
+        self._starts = background[np.repeat(np.arange(len(background)), 2)]
+        self._start_outputs = self._outputs(self._walker(self._starts))
+        rng = np.random.default_rng(0)
+        forwards = [rng.permutation(len(self._columns)) for _ in range(len(background))]
+        self._orders = np.array([order for forward in forwards for order in (forward, forward[::-1])])
+        self._turns = np.argsort(self._orders, axis=1)  # at which each column changes
+
+    def _outputs(self, values: np.ndarray) -> np.ndarray:
+        """What the reasons add up to, in shape (n_rows, n_outputs)."""
+        head = self._model.head
+        if not isinstance(head, ClassHead):
+            return head.predictions(values)[:, None]
+        logits = head.logits(values)
+        return logits[:, 1:] - logits[:, :1] if head.n_classes == 2 else logits
+
+    def __call__(self, rows: Features, values: np.ndarray, threads: int) -> np.ndarray:
+        """The reasons for rows with these decision values, in shape (n_rows, n_columns, n_outputs)."""
+        outputs = self._outputs(values)
+        reasons = np.zeros((len(rows), self._model.schema.width, outputs.shape[1]))
+        if not len(self._columns):
+            return reasons
+        is_wide = is_sparse(rows.matrix)
+        step = 1 if is_wide else max(1, _CELLS_AT_A_TIME // (self._orders.size * max(rows.width, 1)))
+        for start in range(0, len(rows), step):
+            block = slice(start, start + step)
+            credits = self._sparse_credits(rows[block]) if is_wide else self._credits(rows[block], threads)
+            reasons[block, self._columns.places] = _adding_up(credits, outputs[block] - self.base)
+        return reasons
+
+    def _credits(self, rows: Features, threads: int) -> np.ndarray:
+        """Each column's mean step. A walk skips the columns in which it starts as the row is."""
+        n_walks = len(self._orders)
+        row_of, walk_of = np.divmod(np.arange(len(rows) * n_walks), n_walks)
+        differs = self._columns.differences(rows[row_of], self._starts[walk_of])
+        pairs, turns = np.nonzero(np.take_along_axis(differs, self._orders[walk_of], axis=1))
+        row_of = row_of[pairs]
+        walk_of = walk_of[pairs]
+        is_first = np.diff(pairs, prepend=-1) > 0
+        is_last = np.diff(pairs, append=len(differs)) > 0
+
+        after = self._outputs(self._walker(rows, threads))[row_of]
+        between = np.flatnonzero(~is_last)
+        for part in np.array_split(between, 1 + len(between) * rows.width // _CELLS_AT_A_TIME):
+            has_turned = self._turns[walk_of[part]] <= turns[part, None]
+            mixed = self._columns.mixed(self._starts[walk_of[part]], rows[row_of[part]], has_turned)
+            after[part] = self._outputs(self._walker(mixed, threads))
+        before = np.where(is_first[:, None], self._start_outputs[walk_of], np.roll(after, 1, axis=0))
+        credits = np.zeros((len(rows), len(self._columns), after.shape[1]))
+        np.add.at(credits, (row_of, self._orders[walk_of, turns]), (after - before) / n_walks)
+        return credits
+
+    def _sparse_credits(self, row: Features) -> np.ndarray:
+        """The walks from a row of zeros, through the cells that are not."""
+        from scipy import sparse
+
+        assert is_sparse(row.matrix)
+        owners = self._columns.of_matrix[row.matrix.indices]
+        entries = np.flatnonzero(owners >= 0)
+        _check_columns(len(entries), "a row fills")
+        credits = np.zeros((1, len(self._columns), len(self.base)))
+        for turns, start in zip(self._turns, self._start_outputs, strict=True):
+            order = entries[np.argsort(turns[owners[entries]])]
+            steps = sparse.csr_array(
+                (row.matrix.data[order], row.matrix.indices[order], np.arange(len(order) + 1)), (len(order), row.width)
+            )
+            walked = sparse.csr_array(np.tri(len(order))) @ steps
+            after = self._outputs(self._walker(Features(walked, row.blocks)))
+            credits[0, owners[order]] += np.diff(after, axis=0, prepend=start[None]) / len(self._turns)
+        return credits
+
+
+def _check_columns(count: int, whose: str) -> None:
+    if count > limits.EXPLAINED_COLUMNS:
+        raise InputError(f"Reasons can be given for {limits.EXPLAINED_COLUMNS:,} columns, and {whose} {count:,}.")
+
+
+def _background(expansion: Expansion) -> Features:
+    """Wide sparse rows are measured against zeros, as is a model that has no support vectors."""
+    support = expansion.support
+    if is_sparse(support.matrix):
+        return Features(type(support.matrix)((_FEWEST_BACKGROUND_ROWS, support.width)), support.blocks)
+    if not len(support):
+        return _zeros_like(support)
+    return support[representatives(support, support) if expansion.background is None else expansion.background]
+
+
+def _zeros_like(rows: Features) -> Features:
+    codes = None if rows.codes is None else np.zeros((1, rows.codes.shape[1]), rows.codes.dtype)
+    strings = None if rows.strings is None else np.full((1, rows.strings.shape[1]), "", object)
+    return Features(np.zeros((1, rows.width)), rows.blocks, codes, strings)
+
+
+def _adding_up(credits: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """What a sketch has missed is shared out in proportion to the credits' sizes."""
+    credits = np.nan_to_num(credits, posinf=0, neginf=0)
+    sizes = np.abs(credits) + np.finfo(float).tiny
+    return credits + (totals - credits.sum(axis=1))[:, None] * (sizes / sizes.sum(axis=1, keepdims=True))

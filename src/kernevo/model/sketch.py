@@ -1,0 +1,60 @@
+"""A quick stand-in for a model, on a few of its support vectors. Reasons need hundreds of predictions for a row."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kernevo.features import Features, is_sparse
+from kernevo.machine import serial_blas
+from kernevo.model.columns import SeenColumns
+from kernevo.model.expansion import Expansion, Member
+
+_SIZES = (64, 96, 128, 192, 256, 384)
+_LEAST_SAVING = 2.5  # times fewer support vectors
+_FITTING_ROWS = 1200
+_CHECKING_ROWS = 200
+_TOLERANCE = 0.04  # of the outputs' deviation
+_RIDGE = 1e-11  # of the mean sum of squares
+
+
+def sketch_of(expansion: Expansion, columns: SeenColumns, background: Features) -> Expansion:
+    """The smallest that follows the model on rows like those of the walks; or else the model itself."""
+    support = expansion.support
+    sizes = [size for size in _SIZES if size * _LEAST_SAVING <= len(support)]
+    if not sizes or not len(columns) or is_sparse(support.matrix) or expansion.string_places():
+        return expansion
+    rng = np.random.default_rng(0)
+    count = _FITTING_ROWS + _CHECKING_ROWS
+    is_donated = rng.random((count, len(columns))) < rng.random((count, 1))
+    rows = columns.mixed(
+        support[rng.integers(len(support), size=count)],
+        background[rng.integers(len(background), size=count)],
+        is_donated,
+    )
+    centres = support[rng.permutation(len(support))[: sizes[-1]]]
+    parts = expansion.by_member(rows)
+    grams = [expansion.gram(member.kernel, rows[:_FITTING_ROWS], centres) for member in expansion.members]
+    if not (np.isfinite(parts).all() and np.isfinite(grams).all()):
+        return expansion
+    expected = parts[:, _FITTING_ROWS:].sum(axis=0)
+    with serial_blas():
+        for size in sizes:
+            members = tuple(
+                _imitating(member, gram[:, :size], part[:_FITTING_ROWS] / member.weight)
+                for member, gram, part in zip(expansion.members, grams, parts, strict=True)
+            )
+            sketch = Expansion(centres[:size], expansion.embeddings, members)
+            errors = sketch(rows[_FITTING_ROWS:]) - expected
+            if np.square(errors).mean() <= _TOLERANCE**2 * expected.var(axis=0).mean():
+                return sketch
+    return expansion
+
+
+def _imitating(member: Member, gram: np.ndarray, values: np.ndarray) -> Member:
+    """By least squares."""
+    means = gram.mean(axis=0)
+    design = gram - means
+    normal = design.T @ design
+    ridge = _RIDGE * normal.diagonal().mean() or 1.0
+    coefficients = np.linalg.solve(normal + ridge * np.eye(len(normal)), design.T @ values)
+    return replace(member, coefficients=coefficients, intercepts=values.mean(axis=0) - means @ coefficients)

@@ -1,0 +1,165 @@
+"""How each column's values were spread in training, and whether new rows are spread otherwise."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from kernevo.errors import counted, listed
+from kernevo.tables.levels import Levels, level_codes
+from kernevo.tables.schema import Schema, Table
+
+#: The chance that any column at all is flagged, in rows that were drawn as the training rows were.
+FALSE_ALARM_RATE = 0.01
+
+_CUT_QUANTILES = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+_MOST_ROWS = 50_000
+_MOST_CELLS = 2**23
+_LEAST_EFFECT = 0.1  # Cohen's h, half of what he calls small: among very many rows, any difference is significant
+_FEWEST_TO_TELL = 30  # new rows
+
+
+def measures(table: Table) -> np.ndarray:
+    """The numeric columns, and then the lengths in each column of strings, with NaN for a gap."""
+    lengths = []
+    for name in table.schema.strings:
+        text = table.text(name)
+        lengths.append(np.array([len(value) or np.nan for value in text.values])[text.codes])
+    return np.column_stack([table.numbers(), *lengths]) if lengths else table.numbers()
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """A column's training rows, counted in bins.
+
+    A number's bins end at its `cuts`, with one more above them and a last one for gaps. A category has one for each of
+    the encoder's kept levels, and a last one for all others.
+    """
+
+    counts: Sequence[float]
+    cuts: Sequence[float] = ()
+
+
+#: For each of the `measures`, and then for each category.
+Distributions: TypeAlias = tuple[Distribution, ...]
+
+
+def summarised_names(schema: Schema) -> list[str]:
+    return schema.numeric + schema.strings + schema.categories
+
+
+def distributions_of(table: Table, levels: Sequence[Levels]) -> Distributions:
+    most = min(_MOST_ROWS, _MOST_CELLS // table.schema.width)
+    if len(table) > most:
+        table = table[np.sort(np.random.default_rng(0).choice(len(table), most, replace=False))]
+    distributions = []
+    for values in np.sort(measures(table).T, axis=1):
+        known = values[~np.isnan(values)]
+        places = (np.array(_CUT_QUANTILES) * len(known)).astype(int)
+        cuts = np.unique(known[places]) if len(known) else known
+        distributions.append(Distribution(_number_counts(values, cuts).tolist(), cuts.tolist()))
+    return (*distributions, *(Distribution(_training_level_counts(table, each).tolist()) for each in levels))
+
+
+def _number_counts(values: np.ndarray, cuts: Sequence[float] | np.ndarray) -> np.ndarray:
+    """A cut is a training value. One that has since been through single precision still counts as that value."""
+    with np.errstate(over="ignore"):
+        ends = np.maximum(cuts, np.asarray(cuts, np.float32), where=np.abs(cuts) < 2**24, out=np.array(cuts, float))
+    bins = np.where(np.isnan(values), len(cuts) + 1, np.searchsorted(ends, values))
+    return np.bincount(bins, minlength=len(cuts) + 2)
+
+
+def _level_counts(table: Table, levels: Levels) -> np.ndarray:
+    return np.bincount(levels.flag_places(level_codes(table, levels)[0]), minlength=len(levels.kept) + 1)
+
+
+def _training_level_counts(table: Table, levels: Levels) -> np.ndarray:
+    """Levels that were seen once count among the others: new rows bring about as many unseen ones (Good, 1953)."""
+    counts = _level_counts(table, levels)
+    lone = np.flatnonzero(counts[:-1] == 1)
+    counts[-1] += len(lone)
+    counts[lone] = 0
+    return counts
+
+
+class Drift:
+    """Counts new rows in the training rows' bins, over any number of chunks, and then compares the two."""
+
+    def __init__(
+        self, schema: Schema, levels: Sequence[Levels], distributions: Distributions, time_place: int | None
+    ) -> None:
+        self._schema = schema
+        self._levels = levels
+        self._distributions = distributions
+        self._time_place = time_place
+        self._counts = [np.zeros(len(each.counts), int) for each in distributions]
+        self.n_rows = 0
+
+    def see(self, table: Table) -> None:
+        pairs = zip(measures(table).T, self._distributions, strict=False)
+        chunk = [_number_counts(values, distribution.cuts) for values, distribution in pairs]
+        chunk += [_level_counts(table, levels) for levels in self._levels]
+        for total, counts in zip(self._counts, chunk, strict=True):
+            total += counts
+        self.n_rows += len(table)
+
+    def columns(self) -> list[dict[str, Any]]:
+        """Each column's `name`, `distance` and whether it has `drifted`, in the table's order.
+
+        Each of a column's events, such as lying below a cut, gets a G-test, with Bonferroni's correction.
+        """
+        names = summarised_names(self._schema)
+        n_measured = len(names) - len(self._levels)
+        columns = {}
+        for place, (name, distribution, new) in enumerate(zip(names, self._distributions, self._counts, strict=True)):
+            old = np.array(distribution.counts, float)
+            events = _number_events(len(old)) if place < n_measured else _level_events(old)
+            old_shares = events @ old / old.sum()
+            new_shares = events @ new / self.n_rows
+            gaps = np.abs(new_shares - old_shares)
+            level = FALSE_ALARM_RATE / len(names) / len(events)
+            is_significant = _p_values(old_shares, old.sum(), new_shares, self.n_rows) < level
+            effects = 2 * np.abs(np.arcsin(np.sqrt(new_shares)) - np.arcsin(np.sqrt(old_shares)))
+            columns[name] = {
+                "name": name,
+                "distance": float(gaps.max() if place < n_measured else gaps.sum() / 2),
+                "drifted": place != self._time_place and bool((is_significant & (effects >= _LEAST_EFFECT)).any()),
+            }
+        return [columns[name] for name in self._schema.names if name in columns]
+
+    def remarks(self, columns: Sequence[dict[str, Any]]) -> list[str]:
+        remarks = []
+        if drifted := sorted((each for each in columns if each["drifted"]), key=lambda each: -each["distance"]):
+            remarks.append(f"These rows differ from the training rows in {listed(each['name'] for each in drifted)}.")
+        if self.n_rows < _FEWEST_TO_TELL:
+            remarks.append(f"In {counted(self.n_rows, 'row')} only a gross change can show.")
+        return remarks
+
+
+def _number_events(n_bins: int) -> np.ndarray:
+    """A row of flags over the bins for each event: being at or below a cut, being above it, and being a gap."""
+    at_or_below = np.tri(n_bins - 2, n_bins)
+    above = 1 - at_or_below
+    above[:, -1] = 0
+    return np.vstack([at_or_below, above, np.eye(n_bins)[-1]])
+
+
+def _level_events(counts: np.ndarray) -> np.ndarray:
+    """Having each level. Those that count among the others in training do so in new rows too."""
+    is_other = counts == 0
+    is_other[-1] = True
+    return np.vstack([np.eye(len(counts))[~is_other], is_other])
+
+
+def _p_values(old: np.ndarray, n_old: float, new: np.ndarray, n_new: float) -> np.ndarray:
+    """Of the G-test that each pair of shares has one rate."""
+    pooled = (n_old * old + n_new * new) / (n_old + n_new)
+    statistics = 2 * ((n_old + n_new) * _entropy(pooled) - n_old * _entropy(old) - n_new * _entropy(new))
+    return np.array([math.erfc(math.sqrt(max(statistic, 0) / 2)) for statistic in statistics])
+
+
+def _entropy(shares: np.ndarray) -> np.ndarray:
+    both = np.clip([shares, 1 - shares], np.finfo(float).tiny, 1)
+    return np.asarray(-(both * np.log(both)).sum(axis=0))
