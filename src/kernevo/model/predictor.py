@@ -1,6 +1,7 @@
 """A model's outputs for raw rows, and what scikit-learn's tools expect of a fitted estimator."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,6 +11,7 @@ from kernevo.machine import thread_count
 from kernevo.model.heads import ClassHead
 from kernevo.model.parts import ModelParts
 from kernevo.tables.given_labels import labels_of, row_weights
+from kernevo.tables.plain_row import PlainRow
 from kernevo.tables.ranges import Watch
 from kernevo.tables.targets import class_codes, is_missing
 
@@ -51,6 +53,10 @@ class Predictor(ModelParts):
 
         A caller that passes a `watch` has it warn of unfamiliar cells itself, after the last of its chunks.
         """
+        if self._plain_row and (row := self._plain_row(X)):
+            values = self.expansion(row)
+            if np.isfinite(values).all():
+                return finish(values)
         table = self.schema.table(X)
         own_watch = watch or self.watch()
         step = self._chunk_rows
@@ -71,6 +77,12 @@ class Predictor(ModelParts):
                 "of the training rows."
             )
         return np.concatenate(chunks)
+
+    @cached_property
+    def _plain_row(self) -> PlainRow | None:
+        if self.ranges is None or not PlainRow.suits(self.schema):
+            return None
+        return PlainRow(self.schema, self.encoder, self.ranges)
 
     @property
     def _chunk_rows(self) -> int:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from kernevo.errors import counted, listed
-from kernevo.tables.levels import Levels, level_codes
+from kernevo.tables.levels import Levels, flag_places, level_codes
 from kernevo.tables.schema import Schema, Table
 
 #: The chance that any column at all is flagged, in rows that were drawn as the training rows were.
@@ -72,7 +72,7 @@ def _number_counts(values: np.ndarray, cuts: Sequence[float] | np.ndarray) -> np
 
 
 def _level_counts(table: Table, levels: Levels) -> np.ndarray:
-    return np.bincount(levels.flag_places(level_codes(table, levels)[0]), minlength=len(levels.kept) + 1)
+    return np.bincount(flag_places(level_codes(table, levels)[0], len(levels.kept)), minlength=len(levels.kept) + 1)
 
 
 def _training_level_counts(table: Table, levels: Levels) -> np.ndarray:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
@@ -11,7 +12,7 @@ from kernevo import limits
 from kernevo.errors import InputError, quoted
 from kernevo.features import Features, Rows, is_sparse
 from kernevo.tables.blocks import SECONDS_A_DAY, EncodedBlocks
-from kernevo.tables.levels import Levels, level_codes, levels_of
+from kernevo.tables.levels import Levels, flag_places, level_codes, levels_of
 from kernevo.tables.outliers import Fence
 from kernevo.tables.schema import Schema, Table
 from kernevo.tables.summaries import summaries
@@ -110,7 +111,7 @@ class Encoder:
             fences=fences,
         )
 
-    @property
+    @cached_property
     def width(self) -> int:
         return len(self.kept) + len(self.flagged) + sum(levels.width for levels in self.levels)
 
@@ -144,8 +145,11 @@ class Encoder:
     def _matrix(self, table: Table, codes: np.ndarray) -> Rows:
         if self.sparse:
             return self._sparse_rows(_sparse_within(table.data, self.fences))
-        numbers = _numbers(table, self.waves, self.fences)
-        rows = np.zeros((len(table), self.width))
+        return self.matrix(_numbers(table, self.waves, self.fences), codes)
+
+    def matrix(self, numbers: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """The dense rows, from the numeric columns followed by the waves, and from the categories' codes."""
+        rows = np.zeros((len(numbers), self.width))
         for first in range(0, len(self.kept), _BLOCK_COLUMNS):
             block = slice(first, min(first + _BLOCK_COLUMNS, len(self.kept)))
             values = numbers[:, self.kept[block]]
@@ -154,12 +158,16 @@ class Encoder:
             np.divide(values, self.scale[block], out=rows[:, block])
         start = len(self.kept) + len(self.flagged)
         rows[:, len(self.kept) : start] = np.isnan(numbers[:, self.flagged])
-        for levels, own_codes in zip(self.levels, codes.T, strict=True):
-            places = levels.flag_places(own_codes)
-            placed = np.flatnonzero(places < levels.width)
-            rows[placed, start + places[placed]] = 1
-            start += levels.width
+        n_kept, widths = self._level_counts
+        places = flag_places(codes, n_kept)
+        placed = np.nonzero(places < widths)
+        rows[placed[0], (start + np.cumsum(widths) - widths + places)[placed]] = 1
         return rows
+
+    @cached_property
+    def _level_counts(self) -> np.ndarray:
+        """For each category, its kept levels and its encoded columns."""
+        return np.array([[len(each.kept) for each in self.levels], [each.width for each in self.levels]], int)
 
     def fenced(self, table: Table) -> np.ndarray:
         """The numeric columns, dense, with NaN for each value that is missing or beyond its fence."""

@@ -189,14 +189,19 @@ def _pandas_frame(X: Any) -> Frame | np.ndarray:
     return _matrix_if_numeric(replace(frame, named=False))
 
 
+def is_column(value: object) -> bool:
+    """Whether a dictionary's value holds cells, and is not one itself."""
+    return hasattr(value, "__len__") and not isinstance(value, str | bytes)
+
+
 def _dictionary_frame(X: Mapping[Any, Any]) -> Frame:
     """A frame from a dictionary whose values are columns, or else the cells of one row."""
     columns = list(X.values())
-    if not any(hasattr(cells, "__len__") and not isinstance(cells, str | bytes) for cells in columns):
+    if not any(map(is_column, columns)):
         columns = [[cell] for cell in columns]
     for name, cells in zip(X, columns, strict=True):
-        is_column = isinstance(cells, list | tuple | range) or len(getattr(cells, "shape", ())) == 1
-        if not is_column or len(cells) != len(columns[0]):
+        is_flat = isinstance(cells, list | tuple | range) or len(getattr(cells, "shape", ())) == 1
+        if not is_flat or len(cells) != len(columns[0]):
             raise InputError(f"A dictionary's values must be columns of one length, and {quoted(name)} is not.")
 
     def column(name: str, k: int) -> Stored:

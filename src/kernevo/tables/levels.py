@@ -38,14 +38,15 @@ class Levels:
     def codes(self) -> dict[str, int]:
         return {level: k for k, level in enumerate(self.kept + self.pooled)}
 
-    def flag_places(self, codes: np.ndarray) -> np.ndarray:
-        """Each code's column. An unseen level has that of the rare ones; or, where none was rare, one past the last."""
-        return np.where(codes < 0, len(self.kept), np.minimum(codes, len(self.kept)))
-
     def codes_of(self, cells: Sequence[str]) -> np.ndarray:
         """Each cell's code."""
         known = self.codes
         return np.array([known[level] if level is not None else -1 for level in same_values(cells, known)], int)
+
+
+def flag_places(codes: np.ndarray, n_kept: int | np.ndarray) -> np.ndarray:
+    """Each code's column. An unseen level has that of the rare ones; or, where none was rare, one past the last."""
+    return np.where(codes < 0, n_kept, np.minimum(codes, n_kept))
 
 
 def levels_of(table: Table, name: str, weight: np.ndarray) -> Levels:

@@ -1,5 +1,6 @@
 """Which of the columns of new rows is which of a model's."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from kernevo.errors import InputError, listed, warn
 from kernevo.features import SparseRows
-from kernevo.tables.frames import Data, Frame, as_data, as_frame, has_default_names, has_integer_names
+from kernevo.tables.frames import Data, Frame, as_data, as_frame, has_default_names, has_integer_names, is_column
 from kernevo.tables.provenance import noted_index_base
 from kernevo.tables.stored import Stored, from_numpy, from_objects
 from kernevo.tables.structure import Structure
@@ -16,7 +17,7 @@ from kernevo.tables.values import Columns, Values
 
 def matched(X: Any, schema: Structure) -> Data:
     """A frame of the model's used columns, in its order. A matrix for a model of a matrix stays one."""
-    data = as_data(X)
+    data = as_data([X] if _is_one_row(X, schema) else X)
     if has_default_names(X) and schema.named and _are_positions(schema, data.shape[1]):
         data = replace(as_frame(data), names=[str(k) for k in range(data.shape[1])], named=True)
     is_named = isinstance(data, Frame) and data.named
@@ -27,6 +28,13 @@ def rematched(values: Values, named: bool, schema: Structure) -> Data:
     """As `matched`, for rows that were read under another schema. `named` says whether that one has names."""
     data = _frame_of(values, named) if isinstance(values, Columns) else values
     return _in_order(data, schema, is_numbered=False)
+
+
+def _is_one_row(X: Any, schema: Structure) -> bool:
+    """Whether it is a dict with one cell for each of the model's columns, whatever else it holds."""
+    if not isinstance(X, Mapping) or not schema.named:
+        return False
+    return all(column.name in X and not is_column(X[column.name]) for column in schema.used)
 
 
 def _in_order(data: Data, schema: Structure, is_numbered: bool) -> Data:

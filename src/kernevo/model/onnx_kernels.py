@@ -1,0 +1,258 @@
+"""The part of an ONNX graph that gives decision values: a Scan over blocks of rows, so that memory stays flat."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from onnx import helper, numpy_helper
+
+from kernevo.features import Block, Rows, dense, is_sparse
+from kernevo.kernels import Embedding, Space
+from kernevo.kernels.expression import FUNCTIONS, LEAVES, Expression, mismatch_weights, summand
+from kernevo.kernels.spaces import embed
+from kernevo.model.onnx_nodes import DOUBLE, Graph
+from kernevo.model.parts import ModelParts
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_OPERATORS = {"add": "Add", "multiply": "Mul", "divide": "Div"}
+_BLOCK_CELLS = 2**16  # of the largest tensor, so that it stays in the processor's cache
+_FEWEST_BLOCK_ROWS = 8  # unless they would pass the next limit
+_MOST_BLOCK_CELLS = 2**23
+_FEW_COLUMNS = 4  # up to here, squared distances are summed directly
+_ROUNDING = 1e-13  # of a sparse distance's parts, below which two rows are equal
+_ROUNDING_OF_NORMS = 4e-15  # the same for a squared distance that a matrix product gives
+_LARGEST_DECAY_EXPONENT = 300.0  # the product of two such exponentials, or of one with a clipped row's, fits float64
+_CLIPPED_DECAY_EXPONENT = 400.0
+
+
+def decision_values(g: Graph, model: ModelParts, rows: str) -> str:
+    """`rows` are the matrix of `Features`, followed by the codes. Zeros fill the last block, or an empty one."""
+    width = model.encoder.width + len(model.encoder.levels)
+    block = _Block(Graph(g.names), model, width)
+    count = g("Shape", rows, start=0, end=1)
+    n_blocks = _parts(g, count, [block.most_rows])
+    block_rows = _parts(g, count, n_blocks)
+    spare_shape = g("Concat", g("Sub", g("Mul", n_blocks, block_rows), count), [width], axis=0)
+    padded = g("Concat", rows, g("ConstantOfShape", spare_shape, value=numpy_helper.from_array(np.zeros(1))), axis=0)
+    blocks = g("Reshape", padded, g("Concat", n_blocks, block_rows, [width], axis=0))
+    values = g("Scan", blocks, body=block.body, num_scan_inputs=1)
+    return g("Slice", g("Reshape", values, [-1, model.expansion.n_outputs]), [0], count, [0])
+
+
+def _parts(g: Graph, count: str, size: str | list[int]) -> str:
+    """count / size, rounded up, and at least 1."""
+    return g("Max", g("Div", g("Sub", g("Add", count, size), [1]), size), [1])
+
+
+class _Block:
+    """The decision values of a block of encoded rows. A kernel's values have shape (n_rows, n_support)."""
+
+    def __init__(self, g: Graph, model: ModelParts, width: int) -> None:
+        expansion = model.expansion
+        self.g = g
+        self.model = model
+        self.encoded = next(g.names)
+        self.count = len(expansion.support)
+        self.cells_a_row = max(self.count, width)
+        self.support: dict[Space, Rows] = embed(expansion.support, expansion.spaces, expansion.embeddings)
+        self.rows = {space: self._in_space(space) for space in self.support}
+        self.values: dict[str, str] = {}
+        self.n_rows = g("Shape", self.encoded, start=0, end=1)
+        intercepts = sum(member.weight * member.intercepts for member in expansion.members)
+        total = self._expanded(g.constant(intercepts), expansion.n_outputs)
+        for member in expansion.members if self.count else ():
+            total = g("Add", total, self._times(member.kernel.expression, member.weight * member.coefficients))
+        inputs = [helper.make_tensor_value_info(self.encoded, DOUBLE, [None, width])]
+        outputs = [helper.make_tensor_value_info(total, DOUBLE, [None, expansion.n_outputs])]
+        self.body = g.finished("block", inputs, outputs)
+
+    @property
+    def most_rows(self) -> int:
+        fewest = min(_FEWEST_BLOCK_ROWS, _MOST_BLOCK_CELLS // self.cells_a_row)
+        return max(1, fewest, _BLOCK_CELLS // self.cells_a_row)
+
+    def _holds(self, cells_a_row: int) -> None:
+        self.cells_a_row = max(self.cells_a_row, cells_a_row)
+
+    def _expanded(self, value: str, *shape: int) -> str:
+        return self.g("Expand", value, self.g("Concat", self.n_rows, list(shape), axis=0))
+
+    # The rows in each space.
+
+    def _in_space(self, space: Space) -> str:
+        g = self.g
+        support = self.model.expansion.support
+        selection = support.selection(space.columns, space.in_own_units)
+        if space.as_codes:
+            rows = self._coded(support.coded_blocks(space.columns), support.width)
+        elif selection is None:
+            rows = g("Slice", self.encoded, [0], [support.width], [1])
+        elif selection.places.size:
+            rows = g(
+                "Add", g("Mul", g("Gather", self.encoded, selection.places, axis=1), selection.scale), selection.centre
+            )
+        else:
+            rows = g("Mul", g("Gather", self.encoded, [0], axis=1), 0.0)
+        embedding = self.model.expansion.embeddings.get(space)
+        return self._embedded(rows, embedding) if isinstance(embedding, Embedding) else rows
+
+    def _coded(self, blocks: Sequence[Block], first_code: int) -> str:
+        """As `Features.coded`. A number that never varied is 0."""
+        places = [block.value_place if block.code_place is None else first_code + block.code_place for block in blocks]
+        varies = np.array([place is not None for place in places], float)
+        return self.g("Mul", self.g("Gather", self.encoded, [place or 0 for place in places], axis=1), varies)
+
+    def _embedded(self, rows: str, embedding: Embedding) -> str:
+        g = self.g
+        if embedding.warped.size:  # the first height, plus the part of each step that the value has climbed
+            self._holds(embedding.knots.size)
+            gaps = np.diff(embedding.knots)
+            past = g("Sub", g("Gather", rows, embedding.warped[:, None], axis=1), embedding.knots[:, :-1])
+            shares = g("Min", g("Max", g("Div", past, np.where(gaps > 0, gaps, 1)), 0.0), 1.0)
+            climbed = g("ReduceSum", g("Mul", shares, np.diff(embedding.heights)), [2], keepdims=0)
+            places = np.arange(len(embedding.centre))
+            places[embedding.warped] = len(places) + np.arange(len(embedding.warped))
+            rows = g("Gather", g("Concat", rows, g("Add", climbed, embedding.heights[:, 0]), axis=1), places, axis=1)
+        projecting = "Mul" if embedding.projection.ndim == 1 else "MatMul"
+        return g(projecting, g("Sub", rows, embedding.centre), embedding.projection)
+
+    # The kernels.
+
+    def _times(self, node: Expression, coefficients: np.ndarray) -> str:
+        """The Gram matrix times `coefficients`, as in `Tile.times`."""
+        g = self.g
+        if node.op == "add":
+            total, *terms = [self._times(term, coefficients) for term in node.args]
+            for term in terms:
+                total = g("Add", total, term)
+            return total
+        if node.op == "multiply" and len(node.args) == 2 and node.args[0].op == "constant":
+            return self._times(node.args[1], node.args[0].value * coefficients)
+        if node.op == "dot":
+            return g("MatMul", self.rows[node.space], self.support[node.space].T @ coefficients)
+        gram = self._value(node, {})
+        return g("MatMul", gram if any(node.leaves()) else self._expanded(gram, self.count), coefficients)
+
+    def _value(self, node: Expression, columns: dict[str, str]) -> str:
+        """Inside a column sum, `columns` has x and z, and the values have a middle axis for the columns."""
+        if node.op == "constant":
+            return self.g.constant(node.value)
+        if columns and node.op in LEAVES:
+            return self.g("Unsqueeze", self._value(node, {}), [1])
+        if columns:
+            return self._operation(node, columns) if node.args else columns[node.op]
+        if node.key not in self.values:
+            self.values[node.key] = self._sum(node) if node.op in LEAVES else self._operation(node, {})
+        return self.values[node.key]
+
+    def _operation(self, node: Expression, columns: dict[str, str]) -> str:
+        g = self.g
+        first, *rest = [self._value(arg, columns) for arg in node.args]
+        if node.op == "cos":  # older onnxruntimes have a double-precision sine only
+            half = g("Sin", g("Mul", first, 0.5))
+            return g("Sub", 1.0, g("Mul", g("Mul", half, half), 2.0))
+        if node.op in FUNCTIONS:
+            return g(node.op.capitalize(), first)
+        if node.op == "power":
+            return g("Mul", first, first) if node.value == 2 else g("Pow", first, node.value)
+        if node.op == "ratio":
+            return g("Where", g("Equal", rest[0], 0.0), 1.0, g("Div", first, rest[0]))
+        for other in rest:
+            first = g(_OPERATORS[node.op], first, other)
+        return first
+
+    def _sum(self, leaf: Expression) -> str:
+        g = self.g
+        x = self.rows[leaf.space]
+        support = self.support[leaf.space]
+        if is_sparse(support) and not leaf.is_nested:
+            return self._sparse_sum(leaf, x, support)
+        z = dense(support)
+        if leaf.op == "dot":
+            return g("MatMul", x, z.T)
+        if leaf.op == "squared" and z.shape[1] > _FEW_COLUMNS:
+            return self._squared_distances(x, z)
+        is_flag = self._flags(leaf.space) if leaf.op in ("manhattan", "decay") else np.zeros(z.shape[1], bool)
+        if not is_flag.any():
+            return self._direct_sum(leaf, x, z)
+        total = self._sum_over_flags(leaf, is_flag, z[:, is_flag])
+        if not is_flag.all():
+            others = g("Gather", x, np.flatnonzero(~is_flag), axis=1)
+            total = g("Add", total, self._direct_sum(leaf, others, z[:, ~is_flag]))
+        return g("Abs", total) if leaf.op == "manhattan" else total  # rounding may leave a 0 below 0
+
+    def _squared_distances(self, x: str, z: np.ndarray) -> str:
+        g = self.g
+        centre = np.median(z, axis=0)
+        x = g("Sub", x, centre)
+        z = z - centre
+        norms = g("ReduceSumSquare", x, axes=[1])
+        lifted = np.vstack([-2 * z.T, np.ones(len(z)), np.square(z).sum(axis=1)])
+        # Whatever lies within the rounding of the product is 0, since a square root would magnify it.
+        lessened = g("Mul", norms, 1 - _ROUNDING_OF_NORMS)
+        distances = g("MatMul", g("Concat", x, lessened, self._expanded(g.constant(1.0), 1), axis=1), lifted)
+        return g("Max", distances, 0.0)
+
+    def _encoded_places(self, space: Space) -> np.ndarray:
+        support = self.model.expansion.support
+        selection = support.selection(space.columns, space.in_own_units)
+        return np.arange(support.width) if selection is None else selection.places
+
+    def _flags(self, space: Space) -> np.ndarray:
+        """Marks the space's columns that each stand for one flag, of a level or of a gap."""
+        embedding = self.model.expansion.embeddings.get(space)
+        places = self._encoded_places(space)
+        if space.as_codes or not places.size or (isinstance(embedding, Embedding) and embedding.projection.ndim > 1):
+            return np.zeros(self.support[space].shape[1], bool)
+        return places >= len(self.model.encoder.kept)
+
+    def _sum_over_flags(self, leaf: Expression, is_flag: np.ndarray, z: np.ndarray) -> str:
+        """A flag is 0 or 1, so its term is a straight line in it, and all of them are one matrix product."""
+        ends = np.array([np.zeros(len(is_flag)), np.ones(len(is_flag))])
+        if leaf.space.is_learned:
+            ends = dense(self.model.expansion.embeddings[leaf.space](ends))
+        at_zero, at_one = (summand(leaf, end[is_flag], z) for end in ends)
+        flags = self.g("Gather", self.encoded, self._encoded_places(leaf.space)[is_flag], axis=1)
+        return self.g("Add", self.g("MatMul", flags, (at_one - at_zero).T), at_zero.sum(axis=1))
+
+    def _direct_sum(self, leaf: Expression, x: str, z: np.ndarray) -> str:
+        g = self.g
+        self._holds(z.size)
+        x = g("Unsqueeze", x, [2])
+        weights = np.ones(z.shape[1])
+        exponents = leaf.value * (z - z[0]).T
+        if leaf.op == "mismatch":
+            terms = g.real(g("Not", g("Equal", x, z.T)))
+            weights = mismatch_weights(leaf, z.shape[1])
+        elif leaf.op == "decay" and np.abs(exponents).max() < _LARGEST_DECAY_EXPONENT:
+            terms = self._decays(g("Mul", g("Sub", x, z[0][:, None]), leaf.value), exponents)
+        elif leaf.op in ("squared", "manhattan"):
+            differences = g("Sub", x, z.T)
+            terms = g("Mul", differences, differences) if leaf.op == "squared" else g("Abs", differences)
+        else:
+            terms = self._expanded(self._value(leaf.args[0], {"x": x, "z": g.constant(z.T)}), *z.T.shape)
+        return g("MatMul", weights, terms)
+
+    def _decays(self, u: str, v: np.ndarray) -> str:
+        """exp(−|u − v|) is the lesser of eᵘe⁻ᵛ and e⁻ᵘeᵛ, so no pair needs an exponential of its own."""
+        g = self.g
+        exp_u = g("Exp", g("Min", g("Max", u, -_CLIPPED_DECAY_EXPONENT), _CLIPPED_DECAY_EXPONENT))
+        return g("Min", g("Mul", exp_u, np.exp(-v)), g("Mul", g("Div", 1.0, exp_u), np.exp(v)))
+
+    def _sparse_sum(self, leaf: Expression, x: str, support: "csr_array") -> str:
+        """The sum against a row of zeros, corrected at each entry of each support vector."""
+        g = self.g
+        self._holds(support.nnz)
+        zero = g.constant(0.0)
+        alone = self._expanded(self._value(leaf.args[0], {"x": x, "z": zero}), support.shape[1])
+        indices = g.constant(support.indices.astype(np.int64))
+        paired = self._value(leaf.args[0], {"x": g("Gather", x, indices, axis=1), "z": g.constant(support.data)})
+        owners = self._expanded(g.constant(np.repeat(np.arange(self.count), np.diff(support.indptr))), support.nnz)
+        apart = g("ReduceSum", alone, [1])
+        extra = g("Sub", paired, g("Gather", alone, indices, axis=1))
+        total = g("ScatterElements", self._expanded(apart, self.count), owners, extra, axis=1, reduction="add")
+        if leaf.op in ("squared", "manhattan"):  # equal rows, but for rounding
+            total = g("Where", g("Less", total, g("Mul", apart, _ROUNDING)), zero, total)
+        return total

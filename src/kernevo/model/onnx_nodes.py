@@ -1,0 +1,34 @@
+"""Building an ONNX graph, a node at a time."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+
+DOUBLE = TensorProto.DOUBLE
+
+
+class Graph:
+    """Calling it adds a node and gives the name of its output. An argument that is not a name becomes a constant."""
+
+    def __init__(self, names: Iterator[str]) -> None:
+        self.names = names
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+
+    def constant(self, value: Any) -> str:
+        self.constants.append(numpy_helper.from_array(np.asarray(value), next(self.names)))
+        return str(self.constants[-1].name)
+
+    def __call__(self, op: str, *inputs: Any, out: str | None = None, **attributes: Any) -> str:
+        out = out or next(self.names)
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
+        self.nodes.append(helper.make_node(op, names, [out], **attributes))
+        return out
+
+    def real(self, flags: str) -> str:
+        return self("Cast", flags, to=DOUBLE)
+
+    def finished(self, name: str, inputs: list[ValueInfoProto], outputs: list[ValueInfoProto]) -> GraphProto:
+        return helper.make_graph(self.nodes, name, inputs, outputs, self.constants)
