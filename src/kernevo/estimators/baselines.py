@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from kernevo.errors import InputError
 from kernevo.estimators.seasonal_naive import SeasonalNaive
-from kernevo.estimators.string_baselines import with_strings_as_numbers
+from kernevo.estimators.string_baselines import COMPONENTS, with_strings_as_numbers
 from kernevo.features import Features, is_sparse
 from kernevo.fitting.prepare import prepare
 from kernevo.machine import serial_blas
@@ -23,6 +23,7 @@ from kernevo.search.rules import TEXTBOOK
 from kernevo.svm.calibration import tuned_offsets
 from kernevo.svm.confusion import confusion_merit
 from kernevo.svm.data import TrainingData
+from kernevo.tables.encoding import Encoder, is_wide
 from kernevo.tables.labelled import Dataset
 from kernevo.tables.schema import Table
 
@@ -32,6 +33,9 @@ _THRESHOLD_FOLDS = 3
 _LEAST_PROBABILITY = 1e-15  # whose logarithm is finite
 _FEWEST_TO_STOP_EARLY = 11  # rows of each class: boosting then holds out a tenth of them
 _LOGISTIC_ITERATIONS = 500
+_FEWEST_TO_BOOST = 40  # rows: a leaf holds at least 20, so on fewer boosting is a constant
+_ROWS_OF_OVERHEAD = 10_000  # searching a column's histograms costs as much as filling them from so many rows
+_MOST_BOOSTING_WORK = 2e8  # in rows × columns × trees a round: about a minute
 
 
 def baseline_outcome(name: str, training: Dataset, head: Head, metric: Any, test: Table, truth: Outcome) -> Outcome:
@@ -51,6 +55,20 @@ def baseline_outcome(name: str, training: Dataset, head: Head, metric: Any, test
         offsets = _tuned_offsets(name, data, head, metric) if metric in THRESHOLDED else head.offsets
     predicted = (np.log(probabilities) + offsets).argmax(axis=1)
     return Outcome(truth.truth, predicted, truth.weight, probabilities, head.positive)
+
+
+def obstacle_to_boosting(training: Dataset, head: Head) -> str | None:
+    """Why a report is better without gradient boosting, if it is."""
+    if len(training) < _FEWEST_TO_BOOST:
+        return f"it needs at least {_FEWEST_TO_BOOST} training rows"
+    if is_wide(training.table):
+        return "it needs dense rows, and these are wide and sparse"
+    encoder = Encoder.fit(training.table, TEXTBOOK.preparation, training.weight, training.fences)
+    n_columns = encoder.width + COMPONENTS * len(training.table.schema.strings)
+    n_trees = head.n_classes if head.n_classes > 2 else 1
+    if (len(training) + _ROWS_OF_OVERHEAD) * n_columns * n_trees > _MOST_BOOSTING_WORK:
+        return "it would take minutes on a table of this size. To have it, run kernevo compare"
+    return None
 
 
 def can_forecast(training: Dataset, test: Dataset | None) -> bool:

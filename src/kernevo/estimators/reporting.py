@@ -5,17 +5,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from kernevo.errors import KernevoWarning
-from kernevo.estimators.baselines import baseline_outcome, can_forecast, seasonal_naive_outcome
+from kernevo.estimators.baselines import baseline_outcome, can_forecast, obstacle_to_boosting, seasonal_naive_outcome
 from kernevo.fitting.pipeline import Run
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ValueHead
 from kernevo.report.generations import GenerationTable
-from kernevo.report.page import OWN, Evidence, Report, model_page
+from kernevo.report.page import Evidence, Report, model_page
 from kernevo.report.scores import Outcome
+from kernevo.report.verdict import Baseline
 from kernevo.tables.labelled import Dataset
 from kernevo.tables.targets import is_missing
 
 _NO_BASELINES = "There are no baselines: they need the training rows, which a pickled estimator does not keep."
+_BOOSTING = "Gradient boosting is scikit-learn's, with its default settings."
+_BOOSTING_ON_STRINGS = f"{_BOOSTING} It sees strings only through their principal components."
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,35 +39,34 @@ def report_on(
     notes: tuple[str, ...],
 ) -> Report:
     """The page. With `test` rows it scores the model and its baselines on them."""
-    outcomes = {}
+    own = None
+    baselines: list[Baseline] = []
     if test is not None:
-        outcomes[OWN] = Outcome.of(fitted.model, test.table, test.y, test.weight, fitted.n_jobs)
+        own = Outcome.of(fitted.model, test.table, test.y, test.weight, fitted.n_jobs)
         test = test[~is_missing(test.y)]
         if fitted.training is None:
             notes += (_NO_BASELINES,)
         else:
-            outcomes |= _baselines(fitted, fitted.training, test, outcomes[OWN], fit_tuned_rbf)
+            baselines, boosting_notes = _baselines(fitted, fitted.training, test, own, fit_tuned_rbf)
+            notes = boosting_notes + notes
     evidence = Evidence(
-        fitted.model,
-        fitted.run.history,
-        fitted.model.importances.shares,
-        fitted.training,
-        test,
-        outcomes,
-        generations,
-        notes,
-        fitted.n_jobs,
+        fitted.model, fitted.run.history, fitted.training, test, own, baselines, generations, notes, fitted.n_jobs
     )
-    return model_page(evidence)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", KernevoWarning)  # scoring the test rows has said what is unfamiliar in them
+        return model_page(evidence)
 
 
 def _baselines(
     fitted: Fitted, training: Dataset, test: Dataset, own: Outcome, fit_tuned_rbf: Callable[[Dataset], Model]
-) -> dict[str, Outcome]:
+) -> tuple[list[Baseline], tuple[str, ...]]:
+    """The baselines, the strongest kinds first, and what a reader should know of gradient boosting."""
     scoring = fitted.run.configuration.scoring
-    forecasts = {}
+    has_strings = bool(fitted.model.schema.strings)
+    forecasts = []
     if can_forecast(training, test):
-        forecasts["Seasonal naive"] = seasonal_naive_outcome(training, test, own)
+        naive = seasonal_naive_outcome(training, test, own)
+        forecasts.append(Baseline("Seasonal naive", "a seasonal-naive forecast", naive))
     training = training.without_time_counter()
     test = test.without_time_counter()
     head = scoring.uncalibrated
@@ -74,13 +76,26 @@ def _baselines(
     def outcome_of(learner: str) -> Outcome:
         return baseline_outcome(learner, training, head, scoring.name, test.table, own)
 
+    baselines = []
+    notes: tuple[str, ...] = ()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", KernevoWarning)  # the model's own fit has said all this
-        outcomes = {
-            "Majority class" if training.is_classification else "Mean": outcome_of("majority"),
-            "Linear model": outcome_of("logistic"),
-        }
-        if fitted.model.encoder.width or not fitted.model.schema.strings:
-            name = "Tuned RBF (no strings)" if fitted.model.schema.strings else "Tuned RBF"
-            outcomes[name] = Outcome.of(fit_tuned_rbf(training), test.table, test.y, own.weight, fitted.n_jobs)
-    return outcomes | forecasts
+        if obstacle := obstacle_to_boosting(training, head):
+            notes = (f"Gradient boosting is left out: {obstacle}.",)
+        else:
+            baselines.append(Baseline("Gradient boosting", "gradient boosting", outcome_of("boosting")))
+            notes = (_BOOSTING_ON_STRINGS if has_strings else _BOOSTING,)
+        if fitted.model.encoder.width or not has_strings:
+            tuned = Outcome.of(fit_tuned_rbf(training), test.table, test.y, own.weight, fitted.n_jobs)
+            if has_strings:
+                baselines.append(Baseline("Tuned RBF (no strings)", "a tuned RBF SVM on the other columns", tuned))
+            else:
+                baselines.append(Baseline("Tuned RBF", "a tuned RBF SVM", tuned))
+        baselines.append(Baseline("Linear model", "a linear model", outcome_of("logistic")))
+        if training.is_classification:
+            constant = Baseline(
+                "Majority class", "always guessing the commonest class", outcome_of("majority"), is_constant=True
+            )
+        else:
+            constant = Baseline("Mean", "always guessing the average", outcome_of("majority"), is_constant=True)
+    return [*baselines, *forecasts, constant], notes

@@ -11,7 +11,7 @@ from kernevo.kernels.spaces import embed
 from kernevo.search.methods.string_shapes import atoms_for
 from kernevo.strings.products import distinct_ids, narrowed
 
-_COMPONENTS = 100
+COMPONENTS = 100
 _ROW_LENGTH = 2.0  # at which the linear models' default penalties suit such features
 
 
@@ -26,8 +26,8 @@ def with_strings_as_numbers(train: Features, test: Features, is_dense: bool) -> 
         known, new = (embed(rows, atom.spaces, learned)[atom.space] for rows in (train, test))
         ids = distinct_ids(known)
         known, new = (_ROW_LENGTH * normalize(narrowed(rows, ids)) for rows in (known, new))
-        if is_dense and len(ids) > _COMPONENTS:
-            components = TruncatedSVD(_COMPONENTS, random_state=0).fit(known)
+        if is_dense and len(ids) > COMPONENTS:
+            components = TruncatedSVD(COMPONENTS, random_state=0).fit(known)
             known, new = components.transform(known), components.transform(new)
         parts.append((known, new))
     known, new = (_side_by_side(side) for side in zip(*parts, strict=True))

@@ -134,9 +134,9 @@ def _grid(values: np.ndarray, period: float | None) -> list[float]:
     Steps across many cycles would draw a false one, so a column with a `period` shows only its last few.
     """
     known = values[~np.isnan(values)]
-    distinct = np.unique(known)
+    distinct, counts = np.unique(known, return_counts=True)
     if len(distinct) <= _MOST_POINTS:
-        return distinct.tolist()
+        return distinct[counts >= _FEWEST_ROWS_OF_LEVEL].tolist()
     low, high = np.percentile(known, _GRID_PERCENTILES)
     if low == high:
         low = distinct[0]

@@ -10,6 +10,7 @@ from kernevo.kernels.descriptions import period_text
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead, ValueHead
 from kernevo.model.terms import FittedTerm, fitted_terms
+from kernevo.report.coverage import USUAL_COVERAGE
 from kernevo.report.effects import numbers_at, with_values
 from kernevo.report.responses import Response, response_to
 from kernevo.tables.blocks import SECONDS_A_DAY
@@ -25,12 +26,16 @@ _HORIZON_SHARE = 0.2  # of the span of the known times
 
 @dataclass(frozen=True, eq=False)
 class Course:
-    """The target and the predictions at rising times. For classes they are the rate and the probability of one."""
+    """The target and the predictions at rising times. For classes they are the rate and the probability of one.
+
+    A forecast's `band` has the ends of its prediction intervals, in shape (n_times, 2).
+    """
 
     times: np.ndarray
     predicted: np.ndarray
     actual: np.ndarray | None = None
     is_averaged: bool = False
+    band: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +64,8 @@ class Timeline:
         head = self.model.head
         return head.classes[head.positive] if isinstance(head, ClassHead) else None
 
-    def course(self, rows: Dataset) -> Course | None:
-        """None if no row has a time."""
+    def course(self, rows: Dataset, is_forecast: bool = False) -> Course | None:
+        """None if no row has a time. Where rows are averaged, so are the ends of their intervals."""
         rows = self._sample(rows)
         if not len(rows):
             return None
@@ -72,7 +77,10 @@ class Timeline:
             actual = rows.y.astype(float)
             most = _MOST_POINTS
         times, means = self._means(rows, np.column_stack([self._predictions(rows.table), actual]), most)
-        return Course(times, means[:, 0], means[:, 1], is_averaged=len(times) < len(rows))
+        band = self._intervals(rows.table) if is_forecast else None
+        if band is not None:
+            _, band = self._means(rows, band, most)
+        return Course(times, means[:, 0], means[:, 1], is_averaged=len(times) < len(rows), band=band)
 
     def future(self, tables: list[Table]) -> Course | None:
         """Past the last time in these tables, at their usual step. None if the model needs other columns too."""
@@ -86,7 +94,7 @@ class Timeline:
         count = int(np.clip(_HORIZON_SHARE * np.ptp(times) / step, 1, _MOST_POINTS))
         later = times[-1] + step * np.arange(count + 1)
         table = with_values(tables[0][np.zeros(len(later), int)], self.place, later)
-        return Course(later, self._predictions(table))
+        return Course(later, self._predictions(table), band=self._intervals(table))
 
     def _needs_only_time(self) -> bool:
         blocks = self.model.expansion.support.blocks
@@ -165,6 +173,12 @@ class Timeline:
         if isinstance(head, ClassHead):
             return head.probabilities(values)[:, head.positive]
         return head.predictions(values)
+
+    def _intervals(self, table: Table) -> np.ndarray | None:
+        if isinstance(self.model.head, ClassHead) or self.model.conformal is None:
+            return None
+        intervals = self.model.predict_interval(table, USUAL_COVERAGE)
+        return intervals if np.isfinite(intervals).all() else None
 
     def _means(self, rows: Dataset, values: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
         """The mean time, and the mean of each column of `values`, at each time or in at `most` so many runs."""

@@ -7,13 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from kernevo.report.plotting import Axes, Axis, MaxNLocator
+from kernevo.report.plotting import Axes, Axis, MaxNLocator, PercentFormatter
 from kernevo.tables.blocks import SECONDS_A_DAY
 
 # In characters. Longer text would crowd out the plot.
 _LONGEST_TICK_LABEL = 24
 _LONGEST_LEGEND_LABEL = 18
 LONGEST_AXIS_LABEL = 40
+LONGEST_CLASS_LABEL = 14  # with the rest of an axis's label, more would not fit
+
+_TICK_ROUNDING = 1e-9  # the tick at 100% may be computed as slightly more
+_GROUPED_AMOUNTS = (3e3, 1e10)  # years are below, and above there is no room for all the digits
+_LEAST_GROUPED_SPAN = 100  # ticks are then whole numbers
 
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
@@ -36,6 +41,32 @@ def shortened(label: object, longest: int = _LONGEST_TICK_LABEL) -> str:
     if len(text) <= longest:
         return text
     return text[: longest - 1] + "…"
+
+
+def target_name(name: str | None) -> str:
+    """What an axis calls the target."""
+    return name or "target"
+
+
+def label_percentages(axis: Axis) -> None:
+    """Labels an axis of shares in percent, with no tick below 0% or above 100%."""
+    low, high = axis.get_view_interval()
+    ticks = MaxNLocator(nbins=6, steps=[1, 2, 5, 10]).tick_values(low, high)
+    axis.set_ticks([tick for tick in ticks if max(low, 0) <= tick <= min(high, 1) + _TICK_ROUNDING])
+    axis.set_major_formatter(PercentFormatter(1, decimals=_decimals(100 * (ticks[1] - ticks[0]))))
+
+
+def _decimals(step: float) -> int:
+    """How many it takes to print the multiples of a round step."""
+    return max(0, -math.floor(math.log10(step) + _TICK_ROUNDING))
+
+
+def label_amounts(axis: Axis) -> None:
+    """Groups the thousands of large numbers."""
+    low, high = sorted(axis.get_view_interval())
+    least, greatest = _GROUPED_AMOUNTS
+    if least <= max(abs(low), abs(high)) < greatest and high - low >= _LEAST_GROUPED_SPAN:
+        axis.set_major_formatter(lambda value, _: f"{value:,.0f}".replace("-", "−"))
 
 
 def label_factors(axis: Axis) -> None:

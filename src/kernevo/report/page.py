@@ -1,31 +1,42 @@
 """The HTML pages. Each is one file, needs no network, and holds no rows but for a forecast's targets."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from html import escape
 from importlib.metadata import version
 from platform import python_version
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from kernevo.errors import in_prose
 from kernevo.files import PathLike, replacing
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.report import sections
+from kernevo.report.actions import Automating, Planning, Targeting, automating, planning, targeting
+from kernevo.report.diagnostics import (
+    ClassificationSection,
+    RegressionSection,
+    classification_section,
+    regression_section,
+)
+from kernevo.report.drivers import drivers_section
 from kernevo.report.formula import legend, terms_of
 from kernevo.report.formula_scores import formula_scores
 from kernevo.report.generations import GenerationTable
+from kernevo.report.labels import target_name
 from kernevo.report.pushes import pushes_section
-from kernevo.report.scores import TITLES, Outcome, score_text
+from kernevo.report.scores import FULL_TITLES, TITLES, Outcome, amount_text, percent_text, score_text
 from kernevo.report.terms_section import terms_section
 from kernevo.report.time_section import time_section
-from kernevo.report.verdict import verdict_of
+from kernevo.report.verdict import Baseline, Verdict, verdict_of
 from kernevo.search.candidates import Candidate
 from kernevo.tables.labelled import Dataset
 from kernevo.version import __version__
 
 #: The name of the model's own outcome, among its baselines'.
-OWN = "Evolved kernel"
+OWN = "This model"
+_FRAME_STYLE = "width: 100%; height: 800px; border: 1px solid #e1e6ed; resize: vertical"
 _LIBRARIES = ("numpy", "numba", "scikit-learn", "polars")
 
 
@@ -33,16 +44,15 @@ _LIBRARIES = ("numpy", "numba", "scikit-learn", "polars")
 class Evidence:
     """What a model's page is made from.
 
-    `importances` has shape (n_columns,). A pickled estimator has no `training` rows. `outcomes` are on the `test`
-    rows: the model's first, under `OWN`, and then the baselines'.
+    A pickled estimator has no `training` rows. The model's `own` outcome and the `baselines` are on the `test` rows.
     """
 
     model: Model
     history: Sequence[Candidate]
-    importances: np.ndarray
     training: Dataset | None
     test: Dataset | None
-    outcomes: Mapping[str, Outcome] = field(default_factory=dict)
+    own: Outcome | None = None
+    baselines: Sequence[Baseline] = ()
     generation_table: GenerationTable | None = None
     notes: tuple[str, ...] = ()
     n_jobs: int | None = None
@@ -50,31 +60,38 @@ class Evidence:
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """One self-contained page."""
+    """One self-contained page. A notebook shows it inline.
+
+    Attributes
+    ----------
+    html : str
+        The whole document.
+    """
 
     html: str
 
     def save(self, path: PathLike) -> None:
+        """Writes the page, replacing any file at `path`."""
         with replacing(path) as stream:
-            stream.write(self.html.encode(errors="replace"))
+            stream.write(self._encoded)
+
+    @property
+    def _encoded(self) -> bytes:
+        return self.html.encode(errors="replace")  # a user's text may hold a lone surrogate
+
+    def _repr_html_(self) -> str:
+        """In a frame of its own, so that neither its styles nor the notebook's reach the other."""
+        document = escape(self._encoded.decode())
+        return f'<iframe title="kernevo report" sandbox="" style="{_FRAME_STYLE}" srcdoc="{document}"></iframe>'
+
+    def __repr__(self) -> str:
+        return f"<kernevo report of {len(self._encoded) / 1000:,.0f} kB: save(path) writes it>"
 
 
 def model_page(evidence: Evidence) -> Report:
     """The report on one model. A section for which there is no evidence is left out."""
     model = evidence.model
-    tables = [rows.table for rows in (evidence.training, evidence.test) if rows is not None]
-    verdict = None
-    alone = None
-    classification = None
-    regression = None
-    if OWN in evidence.outcomes:
-        verdict = verdict_of(evidence.outcomes, OWN, model.origin.scoring)
-        if isinstance(model.head, ClassHead):
-            classification = sections.classification_section(model.head, verdict.own)
-        else:
-            regression = sections.regression_section(verdict.own)
-    if evidence.test is not None:
-        alone = formula_scores(model, evidence.test, evidence.n_jobs)
+    rows = evidence.test if evidence.training is None else evidence.training
     generations = None
     if evidence.generation_table is not None:
         generations = sections.generations_section(evidence.generation_table)
@@ -83,29 +100,55 @@ def model_page(evidence: Evidence) -> Report:
         model=model,
         origin=model.origin,
         notes=evidence.notes,
-        verdict=verdict,
-        formula_scores=alone,
-        found=terms_section(model, tables[0] if tables else None),
+        held_out=_held_out(evidence),
+        drivers=drivers_section(model, rows),
         pushes=pushes_section(model, None if evidence.training is None else evidence.training.table),
         time=time_section(model, evidence.training, evidence.test),
+        found=terms_section(model, None if rows is None else rows.table),
         terms=terms_of(model.origin.kernel),
         legend=legend(model.origin.kernel),
         search=sections.search_section(evidence.history, model.origin.scoring),
         generations=generations,
-        importance=sections.importance_section(model, evidence.importances, tables[-1] if tables else None),
-        classification=classification,
-        regression=regression,
         reading=sections.columns_section(model),
     )
 
 
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """The sections that need held-out rows. The task decides which `actions` and `diagnostics` they are."""
+
+    verdict: Verdict
+    formula_scores: Mapping[str, float | None] | None
+    actions: Targeting | Automating | Planning | None
+    diagnostics: ClassificationSection | RegressionSection
+
+
+def _held_out(evidence: Evidence) -> HeldOut | None:
+    model = evidence.model
+    own = evidence.own
+    if own is None or evidence.test is None:
+        return None
+    table = evidence.test.table
+    target = target_name(model.origin.target)
+    verdict = verdict_of(OWN, own, evidence.baselines, model.origin.scoring, target)
+    alone = formula_scores(model, evidence.test, evidence.n_jobs)
+    if not isinstance(model.head, ClassHead):
+        return HeldOut(verdict, alone, planning(model, table, own), regression_section(own, target))
+    diagnostics = classification_section(model.head, own)
+    if model.head.n_classes == 2:
+        return HeldOut(verdict, alone, targeting(model.head, own), diagnostics)
+    return HeldOut(verdict, alone, automating(model, table, own), diagnostics)
+
+
 def rendered(template: str, **context: object) -> Report:
-    """Beside `context`, a template may use `versions`, `titles` and `score_text`."""
+    """Beside `context`, a template may use `versions`, the metrics' titles, `score_text` and the filters here."""
     environment = Environment(
         loader=PackageLoader("kernevo.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
+    environment.filters.update(amount=amount_text, percent=percent_text, in_prose=in_prose)
+    environment.globals.update(titles=TITLES, full_titles=FULL_TITLES, score_text=score_text)
     versions = {"kernevo": __version__, "Python": python_version()}
     for library in _LIBRARIES:
         versions[library] = version(library)
-    text = environment.get_template(template).render(versions=versions, titles=TITLES, score_text=score_text, **context)
+    text = environment.get_template(template).render(versions=versions, **context)
     return Report(text)

@@ -7,22 +7,22 @@ import numpy as np
 from kernevo.model.heads import ClassHead, ValueHead, pair_signs
 from kernevo.model.parts import ModelParts
 from kernevo.model.transforms import Transform
-from kernevo.report.labels import shortened
-
-_LONGEST_CLASS_LABEL = 14  # with the rest of the axis's label, more would not fit
+from kernevo.report.labels import LONGEST_CLASS_LABEL, shortened
 
 
 @dataclass(frozen=True, eq=False)
 class Response:
     """`values` has a last axis with an entry for each of `labels`: the classes, or else one with no name.
 
-    If it `is_logarithmic`, they are the logs of factors, and an axis shows the factors.
+    If it `is_logarithmic`, they are the logs of factors, and an axis shows the factors. An axis runs at least
+    `reach` to each side of zero, so that a small response looks small.
     """
 
     values: np.ndarray
     labels: list[str]
     title: str
     is_logarithmic: bool = False
+    reach: float = 0.0
 
     def strongest(self, count: int) -> "Response":
         """With only the classes that vary most."""
@@ -34,7 +34,10 @@ class Response:
         """One for each class."""
         if self.labels == [""]:
             return [self]
-        return [Response(self.values[..., [code]], [""], _towards(label)) for code, label in enumerate(self.labels)]
+        return [
+            replace(self, values=self.values[..., [code]], labels=[""], title=_towards(label))
+            for code, label in enumerate(self.labels)
+        ]
 
 
 def response_to(model: ModelParts, changes: np.ndarray) -> Response:
@@ -47,7 +50,7 @@ def response_to(model: ModelParts, changes: np.ndarray) -> Response:
         return Response(sign * changes, [""], _towards(head.classes[head.positive]))
     if head.pairwise:
         changes = changes @ pair_signs(head.n_classes) / (head.n_classes - 1)
-    return Response(changes, [str(label) for label in head.classes], "decision value, towards each class")
+    return Response(changes, [str(label) for label in head.classes], "change in score for each class")
 
 
 def _in_units(head: ValueHead, name: str | None, changes: np.ndarray) -> Response:
@@ -62,4 +65,4 @@ def _in_units(head: ValueHead, name: str | None, changes: np.ndarray) -> Respons
 
 
 def _towards(label: object) -> str:
-    return f"decision value, towards class {shortened(label, _LONGEST_CLASS_LABEL)}"
+    return f"change in score for class {shortened(label, LONGEST_CLASS_LABEL)}"

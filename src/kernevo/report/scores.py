@@ -28,6 +28,8 @@ TITLES = {
     "mae": "MAE",
     "r2": "R²",
 }
+#: For a reader who may not know the initials.
+FULL_TITLES = TITLES | {"rmse": "root mean squared error", "mae": "mean absolute error"}
 _OF_SCORER = {
     "neg_log_loss": "log_loss",
     "neg_mean_squared_error": "rmse",
@@ -39,6 +41,7 @@ RESAMPLES = 400  # enough for the ends of a 95% interval, and each costs a pass 
 _Z_95 = 1.96
 _PERCENTILES_95 = (2.5, 97.5)
 _LEAST_PROBABILITY = 1e-15  # keeps the log loss of a confident mistake finite
+_ROUNDING = 1e-12
 _LEAST_WHOLE_ERROR = 1000  # from here on, four significant digits leave no decimals
 
 
@@ -55,9 +58,26 @@ def score_text(metric: str, value: float | None) -> str:
         return f"{value:.2%}"
     if metric not in ("rmse", "mae"):
         return f"{value:.3f}"
-    if value >= _LEAST_WHOLE_ERROR:
+    return amount_text(value)
+
+
+def amount_text(value: float) -> str:
+    """A quantity in the target's units."""
+    if abs(value) >= _LEAST_WHOLE_ERROR:
         return f"{value:,.0f}"
     return f"{value:.4g}"
+
+
+def percent_text(share: float, decimals: int = 0) -> str:
+    """A share as it is printed, or a dash if it is undefined. Only none and all are printed as 0% and 100%."""
+    if not np.isfinite(share):
+        return "–"
+    step = 10.0 ** -(decimals + 2)
+    if _ROUNDING < share < step / 2:
+        return f"<{step:.{decimals}%}"
+    if _ROUNDING < 1 - share < step / 2:
+        return f">{1 - step:.{decimals}%}"
+    return f"{share:.{decimals}%}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -42,6 +42,7 @@ def curves(axes: Axes, sweep: Sweep, response: Response, legend_title: str | Non
     axes.plot(sweep.points, response.values, marker=marker, markersize=3, linewidth=width)
     legend(axes, response.labels, title=legend_title and shortened(legend_title))
     axes.axhline(0, color=GREY, linestyle=":")
+    axes.set(ylim=_reaching(axes.get_ylim(), response))
     _label(axes.xaxis, sweep)
     _label_response(axes.yaxis, response)
 
@@ -60,6 +61,7 @@ def bars(axes: Axes, sweep: Sweep, response: Response, legend_title: str | None 
     axes.axvline(0, color=GREY, linewidth=_THIN)
     axes.set_yticks(range(n_levels), [shortened(level) for level in sweep.labels])
     axes.set(ylabel=shortened(sweep.title, LONGEST_AXIS_LABEL), ylim=(n_levels - 0.5, -0.5))
+    axes.set(xlim=_reaching(axes.get_xlim(), response))
     axes.xaxis.set_major_locator(MaxNLocator(nbins=4))
     _label_response(axes.xaxis, response)
     axes.grid(False, axis="y")
@@ -69,7 +71,7 @@ def bars(axes: Axes, sweep: Sweep, response: Response, legend_title: str | None 
 def surface(axes: Axes, across: Sweep, up: Sweep, response: Response, is_geographic: bool) -> None:
     """A map of a response with one label. It is blank where that is NaN."""
     values = response.values[:, :, 0].T
-    limit = np.nanpercentile(np.abs(values), _COLOUR_PERCENTILE) or 1
+    limit = max(np.nanpercentile(np.abs(values), _COLOUR_PERCENTILE), response.reach) or 1
     extent = (across.points[0], across.points[-1], up.points[0], up.points[-1])
     image = axes.imshow(values, "coolwarm", vmin=-limit, vmax=limit, origin="lower", extent=extent, aspect="auto")
     image.set_interpolation("none")  # the page then holds a pixel for each cell
@@ -110,6 +112,10 @@ def forecast(axes: Axes, time: Sweep, courses: Mapping[str, Course], title: str)
     for course in courses.values():
         if course.actual is not None:
             axes.plot(course.times, course.actual, ".-", color=GREY, linewidth=0.6, markersize=3)
+    for label, course in courses.items():
+        if course.band is not None:
+            axes.fill_between(course.times, *course.band.T, color=_COURSE_COLOURS[label], alpha=0.18, linewidth=0)
+    labels.label_amounts(axes.yaxis)
     legend(axes, [*courses, "actual"], loc="lower left", bbox_to_anchor=(0, 1), ncols=len(courses) + 1)
     axes.set(xlabel=shortened(time.title, LONGEST_AXIS_LABEL), ylabel=title)
     if time.scale == "date":
@@ -117,10 +123,17 @@ def forecast(axes: Axes, time: Sweep, courses: Mapping[str, Course], title: str)
         labels.label_calendar(axes.xaxis, times.min(), times.max(), _WIDE_DATE_TICKS)
 
 
+def _reaching(limits: tuple[float, float], response: Response) -> tuple[float, float]:
+    low, high = limits
+    return min(low, -response.reach), max(high, response.reach)
+
+
 def _label_response(axis: Axis, response: Response) -> None:
     axis.set_label_text(response.title)
     if response.is_logarithmic:
         labels.label_factors(axis)
+    else:
+        labels.label_amounts(axis)
 
 
 def _label(axis: Axis, sweep: Sweep) -> None:
@@ -129,3 +142,4 @@ def _label(axis: Axis, sweep: Sweep) -> None:
         _DATE_LABELLERS[sweep.scale](axis, sweep.points[0], sweep.points[-1])
     else:
         axis.set_major_locator(MaxNLocator(nbins=5, steps=[1, 2, 5, 10], min_n_ticks=3))
+        labels.label_amounts(axis)

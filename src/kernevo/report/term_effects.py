@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from kernevo.model.terms import FittedTerm
+from kernevo.model.fitted import Model
+from kernevo.model.terms import FittedTerm, fitted_terms
 from kernevo.report.effects import numbers_at, with_values
 from kernevo.report.responses import Response, response_to
 from kernevo.report.sweeps import Sweep
@@ -30,10 +31,14 @@ _MOST_STEPPED_VALUES = 30  # a column with so few, such as a count, is not blank
 
 @dataclass(frozen=True, eq=False)
 class TermEffects:
-    """A term, and the rows that say where to draw it. Its values are shown about their mean on those rows."""
+    """A term, and the rows that say where to draw it. Its values are shown about their mean on those rows.
+
+    `reach` is that of its responses.
+    """
 
     term: FittedTerm
     table: Table
+    reach: float = 0.0
 
     def along(self, sweeps: Sequence[Sweep]) -> Response:
         """At each combination of the sweeps' points, with an axis for each sweep and then one for the classes.
@@ -42,7 +47,7 @@ class TermEffects:
         """
         grids = np.meshgrid(*[sweep.points for sweep in sweeps], indexing="ij")
         changes = self._changes(sweeps, [grid.ravel() for grid in grids])
-        return response_to(self.term.model, changes.reshape(*grids[0].shape, -1))
+        return self._response(changes.reshape(*grids[0].shape, -1))
 
     def over(self, across: Sweep, up: Sweep) -> Response:
         """As `along` two sweeps of `map_sweep`, with NaN far from the rows."""
@@ -51,7 +56,10 @@ class TermEffects:
         changes = np.full((*x.shape, self.term.function.n_outputs), np.nan)
         if is_near.any():
             changes[is_near] = self._changes([across, up], [x[is_near], y[is_near]])
-        return response_to(self.term.model, changes)
+        return self._response(changes)
+
+    def _response(self, changes: np.ndarray) -> Response:
+        return replace(response_to(self.term.model, changes), reach=self.reach)
 
     def _changes(self, sweeps: Sequence[Sweep], values: Sequence[np.ndarray]) -> np.ndarray:
         n_points = len(values[0])
@@ -88,6 +96,18 @@ class TermEffects:
         reach = max(_LEAST_REACH, _REACH_MARGIN * np.percentile(own_distances, _REACH_PERCENTILE))
         distances, _ = tree.query(points, [_NEIGHBOURS])
         return np.asarray(distances[:, 0] <= reach)
+
+
+def formula_spread(model: Model, table: Table) -> float:
+    """The standard deviation of the sum of the formula's terms, in a response's units: a yardstick for each term."""
+    terms = fitted_terms(model)
+    if not terms:
+        return 0.0
+    features = model.encoder(table[np.random.default_rng(0).permutation(len(table))[:_MEAN_ROWS]])
+    total = np.sum([term.function(features) for term in terms], axis=0)
+    if not np.isfinite(total).all():
+        return 0.0
+    return float(response_to(model, total).values.std(axis=0).max())
 
 
 def _stepped(points: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -8,14 +8,16 @@ import numpy as np
 from markupsafe import Markup
 
 from kernevo.kernels.descriptions import MOST_NAMED
-from kernevo.model.captions import NOTHING_FOUND, blend_text, outline_of, share_text, transform_text
+from kernevo.model.captions import NOTHING_FOUND, outline_of, share_text, transform_text
 from kernevo.model.fitted import Model
 from kernevo.model.terms import FittedTerm, fitted_terms
 from kernevo.report import term_charts
+from kernevo.report.fitness import Fitness
 from kernevo.report.responses import Response
+from kernevo.report.scores import amount_text
 from kernevo.report.sweeps import Sweep, sweep_of
 from kernevo.report.term_charts import MOST_CURVES
-from kernevo.report.term_effects import TermEffects, map_sweep, thinned_sweep
+from kernevo.report.term_effects import TermEffects, formula_spread, map_sweep, thinned_sweep
 from kernevo.tables.schema import Table
 
 # These keep the page small and legible.
@@ -54,12 +56,27 @@ class TermsSection:
 
 def terms_section(model: Model, table: Table | None) -> TermsSection:
     """With a table, whose rows say where to draw them, the terms have charts."""
+    reach = 0.0 if table is None else formula_spread(model, table)
     drawn = []
     for term, fitted in zip(model.terms_[:_MOST_TERMS], fitted_terms(model), strict=False):
-        drawing = Drawing() if table is None else _drawing(TermEffects(fitted, table))
+        drawing = Drawing() if table is None else _drawing(TermEffects(fitted, table, reach))
         drawn.append(DrawnTerm(share_text(term.share), term.description, term.outline, drawing))
-    notes = [note for note in (transform_text(model), blend_text(model)) if note]
+    notes = [note for note in (transform_text(model), _blend_note(model)) if note]
     return TermsSection(outline_of(model.terms_), drawn, len(model.terms_) - len(drawn), notes)
+
+
+def _blend_note(model: Model) -> str:
+    """Empty if there is no blend."""
+    origin = model.origin
+    n_members = len(model.expansion.members)
+    if n_members == 1:
+        return ""
+    note = f"The model that predicts is a blend of {n_members} formulas."
+    if origin.search_score is None or origin.blend_score is None:
+        return note
+    fitness = Fitness(origin.scoring)
+    alone, blended = (amount_text(fitness.shown(score)) for score in (origin.search_score, origin.blend_score))
+    return f"{note} In the search, its {fitness.title} was {blended}, and this formula's {alone} (not test scores)."
 
 
 def _drawing(effects: TermEffects) -> Drawing:

@@ -9,10 +9,12 @@ from markupsafe import Markup
 from kernevo.model.fitted import Model
 from kernevo.model.terms import column_places
 from kernevo.report import term_charts
+from kernevo.report.coverage import USUAL_COVERAGE
 from kernevo.report.forecast import Timeline
 from kernevo.report.labels import LONGEST_AXIS_LABEL, shortened
 from kernevo.report.sweeps import Sweep
 from kernevo.report.term_charts import MOST_CURVES
+from kernevo.report.term_effects import formula_spread
 from kernevo.tables.labelled import Dataset
 
 
@@ -33,13 +35,17 @@ def time_section(model: Model, training: Dataset | None, test: Dataset | None) -
         return None
     timeline = Timeline(model, places[name])
     known = {term_charts.FITTED: training, term_charts.HELD_OUT: test}
-    attempts = {label: timeline.course(rows) for label, rows in known.items() if rows is not None}
+    attempts = {
+        label: timeline.course(rows, is_forecast=rows is test) for label, rows in known.items() if rows is not None
+    }
     if not any(attempts.values()):
         return None
     attempts[term_charts.FUTURE] = timeline.future([rows.table for rows in known.values() if rows is not None])
     courses = {label: course for label, course in attempts.items() if course is not None}
 
     notes = []
+    if any(course.band is not None for course in courses.values()):
+        notes.append(f"The band is the {USUAL_COVERAGE:.0%} prediction interval of a row.")
     if any(course.is_averaged for course in courses.values()):
         notes.append("Each point is the mean of the rows at or near its time.")
     if term_charts.FUTURE not in courses:
@@ -49,8 +55,9 @@ def time_section(model: Model, training: Dataset | None, test: Dataset | None) -
     time = Sweep(name, timeline.place, "date" if timeline.is_date else "number", np.empty(0))
     part_charts = {}
     if training is not None:
+        reach = formula_spread(model, training.table)
         for part in timeline.parts(training):
-            response = part.response.strongest(MOST_CURVES)
+            response = replace(part.response.strongest(MOST_CURVES), reach=reach)
             part_charts[part.title] = term_charts.curves(replace(time, points=part.times), response)
     return TimeSection(term_charts.forecast(time, courses, _forecast_title(timeline)), notes, part_charts)
 

@@ -6,48 +6,84 @@ from dataclasses import dataclass
 import numpy as np
 from markupsafe import Markup
 
-from kernevo.errors import in_prose
 from kernevo.report import charts
 from kernevo.report.charts import Estimate
 from kernevo.report.scores import LOSSES, Outcome, metric_of
 from kernevo.report.significance import ALPHA, holm, one_split_test
 
 _LOPSIDED_SHARE = 0.8  # when one class has more of the rows than this, accuracy says little
+_FEWEST_ROWS = 50  # with fewer, an accuracy is uncertain by more than ten points
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """A method that the model is set against. It has a `name` in tables and charts, and a `phrase` in sentences."""
+
+    name: str
+    phrase: str
+    outcome: Outcome
+    is_constant: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
-    """`estimate` is the model's score by the headline `metric`. `test` names the test behind the `sentences`."""
+    """`estimate` is the model's score by the headline `metric`. `test` names the test behind the rest.
+
+    The baselines are sorted into the model's `wins`, `ties` and `losses`. `outcomes` are by name, its `own` first.
+    """
 
     metric: str
     estimate: Estimate
-    sentences: Sequence[str]
+    wins: Sequence[Baseline]
+    ties: Sequence[Baseline]
+    losses: Sequence[Baseline]
     test: str | None
     chart: Markup
     own: Outcome
     outcomes: Mapping[str, Outcome]
+    constant: Baseline | None
+
+    @property
+    def has_few_rows(self) -> bool:
+        return self.own.n_rows < _FEWEST_ROWS
+
+    @property
+    def is_unproven(self) -> bool:
+        return self.constant is not None and self.constant not in self.wins
 
 
-def verdict_of(outcomes: Mapping[str, Outcome], own_name: str, scoring: str) -> Verdict:
-    """Compares the outcome called `own_name` with each of the others. `scoring` names the search's fitness."""
-    own = outcomes[own_name]
+def verdict_of(own_name: str, own: Outcome, baselines: Sequence[Baseline], scoring: str, target: str) -> Verdict:
+    """Compares the model's outcome with each baseline's. `scoring` names the search's fitness."""
     metric = _headline_metric(own, scoring)
-    estimates = {}
+    outcomes = {own_name: own} | {baseline.name: baseline.outcome for baseline in baselines}
+    estimates = []
     for name, outcome in outcomes.items():
         low, high = outcome.interval(metric)
-        estimates[name] = Estimate(name, outcome.score(metric), low, high, is_highlighted=name == own_name)
+        estimates.append(Estimate(name, outcome.score(metric), low, high, is_highlighted=name == own_name))
 
-    baselines = [name for name in outcomes if name != own_name]
-    tests = [one_split_test(own, outcomes[name], metric) for name in baselines]
-    p_values = holm([test.p for test in tests])
+    tests = [one_split_test(own, baseline.outcome, metric) for baseline in baselines]
+    wins = []
+    ties = []
+    losses = []
+    for baseline, p in zip(baselines, holm([test.p for test in tests]), strict=True):
+        if p >= ALPHA:
+            ties.append(baseline)
+        elif _is_ahead(own, baseline.outcome, metric):
+            wins.append(baseline)
+        else:
+            losses.append(baseline)
+    constant = next((baseline for baseline in baselines if baseline.is_constant), None)
     return Verdict(
         metric=metric,
-        estimate=estimates[own_name],
-        sentences=_sentences(estimates[own_name], [estimates[name] for name in baselines], p_values, metric),
+        estimate=estimates[0],
+        wins=wins,
+        ties=ties,
+        losses=losses,
         test=tests[0].name if tests else None,
-        chart=charts.intervals(list(estimates.values()), metric),
+        chart=charts.intervals(estimates, metric, target),
         own=own,
         outcomes=outcomes,
+        constant=constant,
     )
 
 
@@ -64,23 +100,7 @@ def _headline_metric(own: Outcome, scoring: str) -> str:
     return "accuracy"
 
 
-def _sentences(own: Estimate, baselines: Sequence[Estimate], p_values: Sequence[float], metric: str) -> list[str]:
-    """Says which baselines the model beats, ties with and loses to."""
-    wins = []
-    ties = []
-    losses = []
-    for baseline, p in zip(baselines, p_values, strict=True):
-        is_ahead = own.score < baseline.score if metric in LOSSES else own.score > baseline.score
-        if p >= ALPHA:
-            ties.append(baseline.name)
-        elif is_ahead:
-            wins.append(baseline.name)
-        else:
-            losses.append(baseline.name)
-    findings = [("It beats", wins), ("No difference is shown from", ties), ("It loses to", losses)]
-    return [f"{opening} {_with_articles(names)}." for opening, names in findings if names]
-
-
-def _with_articles(names: Sequence[str]) -> str:
-    """Lists names as in "the mean, the linear model and the tuned RBF"."""
-    return in_prose([f"the {name[0].lower()}{name[1:]}" for name in names])
+def _is_ahead(own: Outcome, other: Outcome, metric: str) -> bool:
+    if metric in LOSSES:
+        return own.score(metric) < other.score(metric)
+    return own.score(metric) > other.score(metric)

@@ -1,0 +1,38 @@
+"""The search's fitness as a reader knows it: under its plain name, and a loss without its minus sign."""
+
+import math
+from dataclasses import dataclass
+
+from kernevo.report.scores import FULL_TITLES, metric_of
+
+_NEGATED = "neg_"
+_SQUARED_ERROR = "neg_mean_squared_error"
+
+
+@dataclass(frozen=True)
+class Fitness:
+    """`scorer` is scikit-learn's name for it, or the name of the user's function."""
+
+    scorer: str
+
+    @property
+    def is_loss(self) -> bool:
+        return self.scorer.startswith(_NEGATED)
+
+    @property
+    def metric(self) -> str:
+        return metric_of(self.scorer) or self.scorer
+
+    @property
+    def title(self) -> str:
+        return FULL_TITLES.get(self.metric) or self.scorer.removeprefix(_NEGATED).replace("_", " ")
+
+    @property
+    def direction(self) -> str:
+        return "lower is better" if self.is_loss else "higher is better"
+
+    def shown(self, score: float) -> float:
+        """A squared error is shown as its root, which is in the target's units."""
+        if self.scorer == _SQUARED_ERROR:
+            return math.sqrt(abs(score))
+        return -score if self.is_loss else score
