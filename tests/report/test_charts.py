@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 
 from kernevo import EvolvedSVR
+from kernevo.report import charts
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -43,7 +44,24 @@ def test_huge_tiny_and_constant_values(tmp_path, offset, scale):
     model = EvolvedSVR(kernel="linear()", C=1, random_state=0).fit(values[:, None], values)
     same = np.full(5, values[0])
     labels = chart_labels(model, tmp_path / "r.html", same[:, None], same)
-    assert "actual − predicted" in labels
+    assert "actual − predicted target" in labels
+    assert "Gradient boosting" in labels
+
+
+@pytest.mark.parametrize(
+    ("metric", "score", "title", "shown", "least_span"),
+    [
+        ("neg_log_loss", -0.4, "log loss", 0.4, 0.05),
+        ("neg_mean_squared_error", -400, "root mean squared error", 20, 3),
+        ("roc_auc", 0.999, "ROC AUC", 0.999, 0.05),
+    ],
+)
+def test_a_search_axis_names_its_metric_and_does_not_magnify_noise(metric, score, title, shown, least_span):
+    chart = charts.sizes({1: score, 2: 1.0001 * score}, metric)
+    assert f">{title}<" in chart
+    ticks = [float(tick) for tick in re.findall(r"text-anchor: end[^>]*>([\d.]+)</text>", chart)]
+    assert np.ptp(ticks) > least_span
+    assert min(ticks) < shown < max(ticks)
 
 
 @pytest.mark.parametrize(

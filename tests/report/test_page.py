@@ -1,5 +1,6 @@
 """The report, in a real browser."""
 
+import html
 import os
 import pickle
 import shutil
@@ -9,6 +10,7 @@ import pytest
 
 from examples import TASKS, customers, documents, estimator
 from kernevo import compare
+from kernevo.report.page import Report
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -16,6 +18,7 @@ PHONE_WIDTH = 380
 AGE = '<script>alert("x")</script> $a^2$ & 年齢'
 PLAN = "_план {{ 7 * 7 }}"
 LABELS = np.array(["<b>$5</b>", "_نعم $x$", r"\frac{1} &amp;"])
+ACTIONS = {"binary": "0.5 (the model’s)", "multiclass": "a shortlist of classes", "regression": "90% range held"}
 
 
 @pytest.fixture(scope="module")
@@ -73,11 +76,27 @@ def test_a_models_page(browser, task, tmp_path):
     assert all(
         typed in text for typed in (AGE, PLAN, "<i>$9$</i>", str(model.kernel_), *getattr(model, "classes_", ()))
     )
-    assert all(words in verdict for words in ("Tuned RBF", "Linear model", "It beats the"))
+    assert all(words in verdict for words in ("Gradient boosting", "Tuned RBF", "Linear model", "It beats "))
+    sections = page.locator("section").evaluate_all("sections => sections.map(section => section.id)")
+    assert sections[:3] == ["verdict", "columns", "actions"]
+    assert sections[4:] == ["terms", "kernel", "search", "record"]
+    assert page.locator("#columns .whisker").count() >= 2
+    assert ACTIONS[task] in page.inner_text("#actions")
     if task != "regression":
         assert f"{model.score(X_test, y_test):.2%}" in verdict
     assert page.locator("script").count() == 0
     assert not any(f"{income:.2f}" in text for income in X.income.dropna())
+
+
+def test_a_notebook_shows_the_page_and_keeps_its_own_styles(browser):
+    style = "<style>h1 { color: rgb(255, 0, 0) }</style>"
+    report = Report(f"{style}<h1 title='a'>{html.escape(AGE)} \"</iframe> \ud800</h1>")
+    page = browser.new_page()
+    page.set_content(f"<h1>Notebook</h1>{report._repr_html_()}")
+    assert page.frame_locator("iframe").locator("h1").inner_text() == f'{AGE} " ?'
+    assert page.inner_text("body").strip() == "Notebook"
+    assert page.locator("h1").evaluate("heading => getComputedStyle(heading).color") == "rgb(0, 0, 0)"
+    assert len(repr(report)) < 80
 
 
 def test_a_comparisons_page(browser, tmp_path):
@@ -96,4 +115,6 @@ def test_without_test_rows_no_score_is_claimed(browser, method, tmp_path):
 def test_sparse_rows(tmp_path):
     X, y = documents()
     estimator().fit(X[:150], y[:150]).report(tmp_path / "report.html", X[150:], y[150:])
-    assert "3,000 unnamed columns" in (tmp_path / "report.html").read_text()
+    page = (tmp_path / "report.html").read_text()
+    assert "3,000 unnamed columns" in page
+    assert "Gradient boosting is left out: it needs dense rows" in page

@@ -153,3 +153,10 @@ def test_a_week_is_drawn_from_monday():
 def test_without_signal_nothing_is_drawn():
     model, table = fitted(*houses())
     assert terms_section(replace(model, origin=replace(model.origin, has_signal=False)), table).terms == []
+
+
+def test_a_tiny_term_looks_tiny():
+    X, _ = houses()
+    y = 10 * X["size"] + 0.01 * X.latitude
+    (chart,) = charts_by_outline(*fitted(X, y, "linear(size) + linear(latitude)"))["linear(latitude)"]
+    assert {"−20", "20"} <= set(texts(chart))
