@@ -32,6 +32,7 @@ def test_a_cutoff_is_a_confusion_matrix_per_thousand_rows(positive, threshold):
     cutoff = cutoffs.cutoff_at(own, threshold)
     assert (cutoff.caught, cutoff.missed, cutoff.false_alarms) == pytest.approx((caught, missed, false_alarms))
     assert cutoff.precision == pytest.approx(metrics.precision_score(*labels, sample_weight=own.weight))
+    assert cutoff.recall == pytest.approx(metrics.recall_score(*labels, sample_weight=own.weight))
     assert cutoff.flagged == pytest.approx(np.average(labels[1], weights=own.weight))
     assert cutoff.cost(4) == pytest.approx((matrix * [[0, 1], [4, 0]]).sum())
 

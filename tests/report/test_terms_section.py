@@ -157,6 +157,6 @@ def test_without_signal_nothing_is_drawn():
 
 def test_a_tiny_term_looks_tiny():
     X, _ = houses()
-    y = 10 * X["size"] + 0.01 * X.latitude
+    y = 10 * X["size"] + 0.01 * X.latitude + X.longitude
     (chart,) = charts_by_outline(*fitted(X, y, "linear(size) + linear(latitude)"))["linear(latitude)"]
     assert {"−20", "20"} <= set(texts(chart))

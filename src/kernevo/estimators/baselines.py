@@ -34,8 +34,8 @@ _LEAST_PROBABILITY = 1e-15  # whose logarithm is finite
 _FEWEST_TO_STOP_EARLY = 11  # rows of each class: boosting then holds out a tenth of them
 _LOGISTIC_ITERATIONS = 500
 _FEWEST_TO_BOOST = 40  # rows: a leaf holds at least 20, so on fewer boosting is a constant
-_ROWS_OF_OVERHEAD = 10_000  # searching a column's histograms costs as much as filling them from so many rows
-_MOST_BOOSTING_WORK = 2e8  # in rows × columns × trees a round: about a minute
+_ROWS_OF_OVERHEAD = 2_000  # searching a column's histograms costs as much as filling them from so many rows
+_MOST_BOOSTING_WORK = 1e8  # in rows × columns × trees a round: a minute or two
 
 
 def baseline_outcome(name: str, training: Dataset, head: Head, metric: Any, test: Table, truth: Outcome) -> Outcome:

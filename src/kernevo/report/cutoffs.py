@@ -31,6 +31,10 @@ class Cutoff:
         return (self.caught + self.false_alarms) / PER_ROWS
 
     @property
+    def recall(self) -> float:
+        return self.caught / (self.caught + self.missed)
+
+    @property
     def precision(self) -> float:
         return self.caught / (self.caught + self.false_alarms) if self.flagged else math.nan
 
