@@ -89,6 +89,6 @@ def test_the_page_has_the_forecast(task, time, tmp_path):
     model = estimator(task, kernel=formula, C=10, time_column=time_column).fit(X[:100], y[:100])
     model.report(tmp_path / "report.html", X[100:], y[100:])
     page = (tmp_path / "report.html").read_text()
-    section = page[page.index('id="time"') : page.index('id="actions"')]
+    section = page[page.index('id="columns"') : page.index('id="actions"')]
     assert all(words in section for words in (">held-out forecast<", ">future<", "The trend", "The cycle of 7"))
     assert ("90% prediction interval" in section) == (task == "regression")

@@ -18,7 +18,8 @@ from kernevo.tables.targets import is_missing
 
 _NO_BASELINES = "There are no baselines: they need the training rows, which a pickled estimator does not keep."
 _BOOSTING = "Gradient boosting is scikit-learn's, with its default settings."
-_BOOSTING_ON_STRINGS = f"{_BOOSTING} It sees strings only through their principal components."
+_BOOSTING_ON_STRINGS = "It sees strings only through their principal components."
+_BOOSTING_ON_SERIES = "It cannot carry a trend past the training rows."
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +85,11 @@ def _baselines(
             notes = (f"Gradient boosting is left out: {obstacle}.",)
         else:
             baselines.append(Baseline("Gradient boosting", "gradient boosting", outcome_of("boosting")))
-            notes = (_BOOSTING_ON_STRINGS if has_strings else _BOOSTING,)
+            notes = (_BOOSTING,)
+            if has_strings:
+                notes += (_BOOSTING_ON_STRINGS,)
+            if forecasts:
+                notes += (_BOOSTING_ON_SERIES,)
         if fitted.model.encoder.width or not has_strings:
             tuned = Outcome.of(fit_tuned_rbf(training), test.table, test.y, own.weight, fitted.n_jobs)
             if has_strings:

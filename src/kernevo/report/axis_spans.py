@@ -1,7 +1,5 @@
 """The least that an axis spans, so that a difference too small to matter does not fill its chart."""
 
-from kernevo.report.scores import LOSSES
-
 _LEAST_SPAN_OF_A_SHARE = 0.1  # ten points of accuracy, say
 _LEAST_RELATIVE_SPAN = 0.25  # of a score in units of its own, such as an error
 _SHARES = ("accuracy", "g_mean", "f1", "balanced_accuracy", "roc_auc", "r2")
@@ -17,10 +15,7 @@ def widened(low: float, high: float, least_span: float) -> tuple[float, float]:
 def score_limits(low: float, high: float, metric: str) -> tuple[float, float]:
     """The limits of an axis that has to show this range of a metric's scores."""
     if metric not in _SHARES:
-        low, high = widened(low, high, _LEAST_RELATIVE_SPAN * max(abs(low), abs(high)))
-        if metric in LOSSES:
-            low = max(low, 0)
-        return low, high
+        return widened(low, high, _LEAST_RELATIVE_SPAN * max(abs(low), abs(high)))
     low, high = widened(low, high, _LEAST_SPAN_OF_A_SHARE)
     excess = max(0.0, high - 1 - _MARGIN * (high - low))
     return low - excess, high - excess

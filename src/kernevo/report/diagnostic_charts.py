@@ -96,7 +96,7 @@ def _plot_density(axes: Axes, x: np.ndarray, y: np.ndarray) -> None:
     """Plots the counts in the cells of a grid, so that the page holds no single row's values."""
     centres, counts = np.unique([_cell_centres(x), _cell_centres(y)], axis=1, return_counts=True)
     axes.scatter(centres[0], centres[1], s=8 + 45 * counts / counts.max(), color=BLUE, alpha=0.6, linewidths=0)
-    axes.xaxis.set_major_locator(MaxNLocator(nbins=4))
+    axes.xaxis.set_major_locator(MaxNLocator(nbins=5, steps=[1, 2, 5, 10], min_n_ticks=3))
     label_amounts(axes.xaxis)
     label_amounts(axes.yaxis)
 

@@ -44,7 +44,8 @@ class DriversSection:
     bars: Sequence[Bar]
     n_others: int
     effect_charts: Mapping[str, Markup]
-    has_observed: bool
+    has_observed: bool = False
+    has_levels: bool = False
 
     @property
     def leaders(self) -> list[Bar]:
@@ -74,20 +75,22 @@ def drivers_section(model: Model, rows: Dataset | None) -> DriversSection:
     ]
     n_others = len(shares) - len(bars)
     if rows is None:
-        return DriversSection(bars, n_others, {}, has_observed=False)
+        return DriversSection(bars, n_others, {})
     charted = [place for place in places if shares[place] >= min(_LEAST_SHARE_OF_AN_EFFECT, shares.max())]
-    # The time column has a section of its own, and a dozen points would miss its cycles.
+    # The time column is drawn as a trend and cycles, which a dozen points would miss.
     charted = [place for place in charted if model.schema.names[place] != model.origin.time_column]
     attempts = {place: column_effect(model, rows.table, place) for place in charted[:_MOST_EFFECTS]}
     effects = {place: effect for place, effect in attempts.items() if effect is not None}
     if not effects:
-        return DriversSection(bars, n_others, {}, has_observed=False)
+        return DriversSection(bars, n_others, {})
     if isinstance(model.head, ClassHead):
         columns, axis = _of_classes(model.head, effects, rows)
     else:
         columns, axis = _of_values(target_name(model.origin.target), effects, rows)
     charts = {column.effect.name: effect_charts.effect(column, axis) for column in columns}
-    return DriversSection(bars, n_others, charts, any(np.isfinite(column.means).any() for column in columns))
+    has_observed = any(np.isfinite(column.means).any() for column in columns)
+    has_levels = any(effect.type == "category" for effect in effects.values())
+    return DriversSection(bars, n_others, charts, has_observed, has_levels)
 
 
 def _of_classes(head: ClassHead, effects: Mapping[int, Effect], rows: Dataset) -> tuple[list[Observed], TargetAxis]:

@@ -114,9 +114,12 @@ def forecast(axes: Axes, time: Sweep, courses: Mapping[str, Course], title: str)
             axes.plot(course.times, course.actual, ".-", color=GREY, linewidth=0.6, markersize=3)
     for label, course in courses.items():
         if course.band is not None:
-            axes.fill_between(course.times, *course.band.T, color=_COURSE_COLOURS[label], alpha=0.18, linewidth=0)
+            axes.fill_between(course.times, *course.band.T, color=_COURSE_COLOURS[label], alpha=0.22, linewidth=0)
     labels.label_amounts(axes.yaxis)
-    legend(axes, [*courses, "actual"], loc="lower left", bbox_to_anchor=(0, 1), ncols=len(courses) + 1)
+    names = list(courses)
+    if any(course.actual is not None for course in courses.values()):
+        names.append("actual")
+    legend(axes, names, loc="lower left", bbox_to_anchor=(0, 1), ncols=len(courses) + 1)
     axes.set(xlabel=shortened(time.title, LONGEST_AXIS_LABEL), ylabel=title)
     if time.scale == "date":
         times = np.concatenate([course.times for course in courses.values()])

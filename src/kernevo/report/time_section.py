@@ -20,9 +20,10 @@ from kernevo.tables.labelled import Dataset
 
 @dataclass(frozen=True)
 class TimeSection:
-    """`part_charts` are by title."""
+    """`part_charts` are by title. A forecast with a band has a `close_up_chart`, without the fitted past."""
 
     forecast_chart: Markup
+    close_up_chart: Markup | None
     notes: Sequence[str]
     part_charts: Mapping[str, Markup]
 
@@ -42,9 +43,10 @@ def time_section(model: Model, training: Dataset | None, test: Dataset | None) -
         return None
     attempts[term_charts.FUTURE] = timeline.future([rows.table for rows in known.values() if rows is not None])
     courses = {label: course for label, course in attempts.items() if course is not None}
+    banded = {label: course for label, course in courses.items() if course.band is not None}
 
     notes = []
-    if any(course.band is not None for course in courses.values()):
+    if banded:
         notes.append(f"The band is the {USUAL_COVERAGE:.0%} prediction interval of a row.")
     if any(course.is_averaged for course in courses.values()):
         notes.append("Each point is the mean of the rows at or near its time.")
@@ -59,7 +61,9 @@ def time_section(model: Model, training: Dataset | None, test: Dataset | None) -
         for part in timeline.parts(training):
             response = replace(part.response.strongest(MOST_CURVES), reach=reach)
             part_charts[part.title] = term_charts.curves(replace(time, points=part.times), response)
-    return TimeSection(term_charts.forecast(time, courses, _forecast_title(timeline)), notes, part_charts)
+    title = _forecast_title(timeline)
+    close_up = term_charts.forecast(time, banded, title) if banded else None
+    return TimeSection(term_charts.forecast(time, courses, title), close_up, notes, part_charts)
 
 
 def _forecast_title(timeline: Timeline) -> str:
