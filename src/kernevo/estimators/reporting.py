@@ -49,7 +49,7 @@ def report_on(
             notes += (_NO_BASELINES,)
         else:
             baselines, boosting_notes = _baselines(fitted, fitted.training, test, own, fit_tuned_rbf)
-            notes = boosting_notes + notes
+            notes += boosting_notes
     evidence = Evidence(
         fitted.model, fitted.run.history, fitted.training, test, own, baselines, generations, notes, fitted.n_jobs
     )

@@ -59,7 +59,7 @@ def terms_section(model: Model, table: Table | None) -> TermsSection:
     reach = 0.0 if table is None else formula_spread(model, table)
     drawn = []
     for term, fitted in zip(model.terms_[:_MOST_TERMS], fitted_terms(model), strict=False):
-        drawing = Drawing() if table is None else _drawing(TermEffects(fitted, table, reach))
+        drawing = Drawing() if table is None else _drawing(TermEffects(fitted, table, reach), model.importances.shares)
         drawn.append(DrawnTerm(share_text(term.share), term.description, term.outline, drawing))
     notes = [note for note in (transform_text(model), _blend_note(model)) if note]
     return TermsSection(outline_of(model.terms_), drawn, len(model.terms_) - len(drawn), notes)
@@ -79,7 +79,7 @@ def _blend_note(model: Model) -> str:
     return f"{note} In the search, its {fitness.title} was {blended}, and this formula's {alone} (not test scores)."
 
 
-def _drawing(effects: TermEffects) -> Drawing:
+def _drawing(effects: TermEffects, importances: np.ndarray) -> Drawing:
     term = effects.term
     if len(term.columns) == 2 and not term.is_additive:
         first, second = (sweep_of(term, name, effects.table, MOST_CURVES) for name in term.columns)
@@ -87,16 +87,16 @@ def _drawing(effects: TermEffects) -> Drawing:
             return _by_level(effects, first, second)
         if first and second and (maps := _maps(effects, first, second)):
             return maps
-    return _by_column(effects)
+    return _by_column(effects, importances)
 
 
-def _by_column(effects: TermEffects) -> Drawing:
-    """A chart for each of the term's weightiest columns."""
+def _by_column(effects: TermEffects, importances: np.ndarray) -> Drawing:
+    """A chart for each of the term's columns that matter most to the model."""
     term = effects.term
-    sweeps = _weightiest_sweeps(term, effects.table)
+    sweeps = _leading_sweeps(term, effects.table, importances)
     notes = _notes_on_cycles(sweeps)
     if len(term.columns) > MOST_NAMED:
-        notes.append(f"These are the weightiest of its {len(term.columns):,} columns.")
+        notes.append(f"Of its {len(term.columns):,} columns, these matter most to the model.")
     if len(term.columns) > 1:
         sweeps = [thinned_sweep(sweep) for sweep in sweeps]
         if not term.is_additive:
@@ -105,9 +105,11 @@ def _by_column(effects: TermEffects) -> Drawing:
     return Drawing(charts, notes) if charts else Drawing()
 
 
-def _weightiest_sweeps(term: FittedTerm, table: Table) -> list[Sweep]:
-    weightiest = term.columns_of(term.recipe)[:MOST_NAMED]
-    sweeps = [sweep_of(term, name, table, _MOST_NUMBERS_AS_BARS) for name in weightiest]
+def _leading_sweeps(term: FittedTerm, table: Table, importances: np.ndarray) -> list[Sweep]:
+    """Not by the kernel's own weights: a column that is nearly always zero can have a large one and do little."""
+    places = term.places
+    leading = sorted(term.columns, key=lambda name: -importances[places[name]])[:MOST_NAMED]
+    sweeps = [sweep_of(term, name, table, _MOST_NUMBERS_AS_BARS) for name in leading]
     return [sweep for sweep in sweeps if sweep is not None]
 
 
