@@ -1,9 +1,11 @@
 """Small tables that the tests share."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
+import pytest
 from scipy import sparse
 from sklearn import datasets
 from sklearn.preprocessing import scale
@@ -63,6 +65,25 @@ def documents(count=200, width=3000):
 
 def estimator(task="binary", method="auto", **settings):
     return (EvolvedSVR if task == "regression" else EvolvedSVC)(**{"random_state": 0, **QUICK[method], **settings})
+
+
+@cache
+def given(task, **settings):
+    """A quick model of `customers`, with no search. Tests share it, so none may change it."""
+    kernel = "matern(age, plan, gamma=1.5) + 0.01 * additive(view=rank)"
+    return estimator(task, kernel=kernel, C=4, **settings).fit(*customers(240, task))
+
+
+def onnx_outputs(model, X, folder):
+    runtime = pytest.importorskip("onnxruntime", reason="the onnx extra is not installed")
+    model.to_onnx(folder / "model.onnx")
+    if isinstance(X, pd.DataFrame):
+        feeds = {name: X[name].fillna("").to_numpy(object) for name in ("plan", "region")}
+        feeds |= {"age": X.age.to_numpy(), "income": X.income.to_numpy()}
+        feeds["joined"] = (X.joined - pd.Timestamp(0)).dt.total_seconds().to_numpy()
+    else:
+        feeds = {"X": X}
+    return runtime.InferenceSession(folder / "model.onnx").run(None, feeds)
 
 
 def blended(model):

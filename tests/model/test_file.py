@@ -14,7 +14,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from examples import QUICK, TASKS, customers, documents, estimator, standardised, trail
+from examples import QUICK, TASKS, customers, documents, estimator, onnx_outputs, standardised, trail
 from kernevo import InputError, KernevoWarning, limits, load
 from kernevo.kernels.atoms import ATOMS
 
@@ -32,18 +32,6 @@ def new_rows():
     X.loc[0, ["age", "plan", "joined"]] = None
     X.loc[1, "region"] = "unheard of"
     return X
-
-
-def onnx_outputs(model, X, folder):
-    runtime = pytest.importorskip("onnxruntime", reason="the onnx extra is not installed")
-    model.to_onnx(folder / "model.onnx")
-    if isinstance(X, pd.DataFrame):
-        feeds = {name: X[name].fillna("").to_numpy(object) for name in ("plan", "region")}
-        feeds |= {"age": X.age.to_numpy(), "income": X.income.to_numpy()}
-        feeds["joined"] = (X.joined - pd.Timestamp(0)).dt.total_seconds().to_numpy()
-    else:
-        feeds = {"X": X}
-    return runtime.InferenceSession(folder / "model.onnx").run(None, feeds)
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -7,6 +7,7 @@ from kernevo.features import Features, is_sparse
 BACKGROUND_ROWS = 32
 
 _MOST_CANDIDATES = 1000
+_FEWEST_TO_TAKE_EACH_ONCE = 400  # of fewer, only repeats may strike a balance
 _MOST_PLACES = 128  # of the matrix
 _KNOT_QUANTILES = np.linspace(0.01, 0.99, 9)
 
@@ -17,7 +18,7 @@ def representatives(support: Features, rows: Features) -> np.ndarray:
     They are chosen by herding (Welling, 2009), so that the first few are balanced too.
     """
     candidates = np.random.default_rng(0).permutation(len(support))[:_MOST_CANDIDATES]
-    if is_sparse(support.matrix) or not support.width or len(candidates) <= BACKGROUND_ROWS:
+    if is_sparse(support.matrix) or not support.width or not len(candidates):
         return candidates[:BACKGROUND_ROWS]
     places = np.random.default_rng(0).permutation(support.width)[:_MOST_PLACES]
     knots = np.quantile(rows.matrix[:, places], _KNOT_QUANTILES, axis=0)
@@ -29,7 +30,8 @@ def representatives(support: Features, rows: Features) -> np.ndarray:
         best = int((costs + 2 * excesses @ total).argmin())
         chosen.append(best)
         total += excesses[best]
-        costs[best] = np.inf
+        if len(candidates) >= _FEWEST_TO_TAKE_EACH_ONCE:
+            costs[best] = np.inf
     return candidates[chosen]
 
 

@@ -1,10 +1,12 @@
-"""Each column's share of the variance of a model's output, with columns that say the same sharing the credit.
+"""How much of the variance of a model's output each column tells, though others may tell the same.
 
 Shuffling one column hides it wherever its neighbours can stand in, and which of them a search leans on is chance. So
-the output is regressed on a curve for each column, and the columns get their Shapley values of that R² (Lindeman,
-Merenda and Gold, 1980). What no curve explains, such as an interaction, goes to the columns whose shuffling moves it.
+the output is regressed on a curve for each column, which enter in many orders, and each is credited with its mean gain
+in R² (Lindeman, Merenda and Gold, 1980). An early turn counts most (Kwon and Zou, 2022), or many neighbours would still
+thin its credit out. What no curve explains, such as an interaction, goes to the columns whose shuffling moves it.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,14 +20,15 @@ from kernevo.model.shuffling import can_shuffle, probes_and_donors, shuffled_cha
 _MOST_ROWS = 2000
 _FEWEST_ROWS = 40
 _ROWS_A_PARAMETER = 6
+_MOST_PLAYERS = 40
 _MOST_PARAMETERS = 150
 _KNOT_QUANTILES = (0.01, 0.2, 0.4, 0.6, 0.8, 0.99)
 _MOST_DIRECTIONS = 10  # of one column's basis
 _LEAST_SINGULAR_SHARE = 1e-6
 _RIDGE = 1e-6  # of a parameter's sum of squares
-_ORDERS = 96
-_HALVES = 24
-_ORDERS_OF_A_HALF = 12
+_ORDERS = 200
+_HALVES = 20
+_ORDERS_OF_A_HALF = 10
 _Z_95 = 1.96
 
 
@@ -86,7 +89,7 @@ class _Regression:
         order = np.argsort(-alone - np.square(changes).sum(axis=2).mean(axis=1) / 2, kind="stable")
         widths = np.array([basis.shape[1] for basis in bases])[order]
         room = min(_MOST_PARAMETERS, len(rows) // _ROWS_A_PARAMETER)
-        has_room = np.cumsum(widths) - widths < room
+        has_room = (np.cumsum(widths) - widths < room) & (np.arange(len(order)) < _MOST_PLAYERS)
         if not widths[has_room].any():
             return None
         design = np.hstack([bases[index] for index in order[has_room]])
@@ -101,16 +104,19 @@ class _Regression:
         total = np.square(outputs).sum()
         freedom = np.maximum(len(design) - 1 - np.arange(len(self.owners) + 1), 1)
 
+        players, player_of = np.unique(self.owners, return_inverse=True)
+        turns = _turns(len(players), n_orders)
+        gains = np.zeros(turns.shape)
+        for own_gains, own_turns in zip(gains, turns, strict=True):
+            order = np.argsort(own_turns[player_of], kind="stable")
+            steps = np.square(np.linalg.solve(np.linalg.cholesky(gram[np.ix_(order, order)]), products[order]))
+            variances = (total - np.r_[0, np.cumsum(steps.sum(axis=1))]) / freedom  # so that chance gains nothing
+            np.add.at(own_gains, player_of[order], -np.diff(variances))
+        later = len(players) - turns
         explained = np.zeros(len(self.changes))
-        rng = np.random.default_rng(0)
-        for _ in range(n_orders // 2):
-            forward = np.argsort(rng.permutation(len(explained))[self.owners], kind="stable")
-            for order in (forward, forward[::-1]):
-                gains = np.square(np.linalg.solve(np.linalg.cholesky(gram[np.ix_(order, order)]), products[order]))
-                variances = (total - np.r_[0, np.cumsum(gains.sum(axis=1))]) / freedom  # so that chance gains nothing
-                np.add.at(explained, self.owners[order], -np.diff(variances) / n_orders)
+        explained[players] = np.average(gains, axis=0, weights=later * (later + 1))  # those of Beta(3, 1)
 
-        left_over = max(total / freedom[0] - explained.sum(), 0)
+        left_over = max(variances[-1], 0)
         unexplained = self._unexplained_changes(np.linalg.solve(gram, products), is_kept)
         shares = explained.clip(min=0) + left_over * unexplained / (unexplained.sum() or 1)
         return shares / shares.sum() if shares.any() else np.full(len(shares), 1 / len(shares))
@@ -124,6 +130,13 @@ class _Regression:
         is_probe_kept = is_kept[self.probes]
         sums = np.square([rest[:, is_probe_kept], self.changes[:, is_probe_kept]]).sum(axis=(2, 3))
         return np.asarray(sums.min(axis=0))
+
+
+def _turns(n_players: int, n_orders: int) -> np.ndarray:
+    """Each player's turn in at least so many orders. Rotations of a random order give every player every turn."""
+    rng = np.random.default_rng(0)
+    orders = [rng.permutation(n_players) for _ in range(math.ceil(n_orders / n_players))]
+    return np.array([(order + shift) % n_players for order in orders for shift in range(n_players)])
 
 
 def _basis(model: ModelParts, columns: SeenColumns, rows: Features, index: int) -> np.ndarray:

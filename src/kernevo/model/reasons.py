@@ -188,5 +188,5 @@ def _zeros_like(rows: Features) -> Features:
 def _adding_up(credits: np.ndarray, totals: np.ndarray) -> np.ndarray:
     """What a sketch has missed is shared out in proportion to the credits' sizes."""
     credits = np.nan_to_num(credits, posinf=0, neginf=0)
-    sizes = np.abs(credits) + np.finfo(float).tiny
+    sizes = np.abs(credits) + ~credits.any(axis=1, keepdims=True)
     return credits + (totals - credits.sum(axis=1))[:, None] * (sizes / sizes.sum(axis=1, keepdims=True))

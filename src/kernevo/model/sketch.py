@@ -14,11 +14,16 @@ _LEAST_SAVING = 2.5  # times fewer support vectors
 _FITTING_ROWS = 1200
 _CHECKING_ROWS = 200
 _TOLERANCE = 0.04  # of the outputs' deviation
+_LOOSE_TOLERANCE = 0.1
+_MANY_SUPPORT_VECTORS = 1_500
 _RIDGE = 1e-11  # of the mean sum of squares
 
 
 def sketch_of(expansion: Expansion, columns: SeenColumns, background: Features) -> Expansion:
-    """The smallest that follows the model on rows like those of the walks; or else the model itself."""
+    """The smallest that follows the model closely on rows like those of the walks; or else the model itself.
+
+    A model with many support vectors would be very slow, so its sketch may be looser.
+    """
     support = expansion.support
     sizes = [size for size in _SIZES if size * _LEAST_SAVING <= len(support)]
     if not sizes or not len(columns) or is_sparse(support.matrix) or expansion.string_places():
@@ -37,6 +42,9 @@ def sketch_of(expansion: Expansion, columns: SeenColumns, background: Features) 
     if not (np.isfinite(parts).all() and np.isfinite(grams).all()):
         return expansion
     expected = parts[:, _FITTING_ROWS:].sum(axis=0)
+    variance = expected.var(axis=0).mean()
+    sketches = []
+    errors = []
     with serial_blas():
         for size in sizes:
             members = tuple(
@@ -44,10 +52,12 @@ def sketch_of(expansion: Expansion, columns: SeenColumns, background: Features) 
                 for member, gram, part in zip(expansion.members, grams, parts, strict=True)
             )
             sketch = Expansion(centres[:size], expansion.embeddings, members)
-            errors = sketch(rows[_FITTING_ROWS:]) - expected
-            if np.square(errors).mean() <= _TOLERANCE**2 * expected.var(axis=0).mean():
+            sketches.append(sketch)
+            errors.append(np.square(sketch(rows[_FITTING_ROWS:]) - expected).mean())
+            if errors[-1] <= _TOLERANCE**2 * variance:
                 return sketch
-    return expansion
+    loose = [sketch for sketch, error in zip(sketches, errors, strict=True) if error <= _LOOSE_TOLERANCE**2 * variance]
+    return loose[0] if loose and len(support) >= _MANY_SUPPORT_VECTORS else expansion
 
 
 def _imitating(member: Member, gram: np.ndarray, values: np.ndarray) -> Member:

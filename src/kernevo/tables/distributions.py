@@ -15,6 +15,8 @@ from kernevo.tables.schema import Schema, Table
 FALSE_ALARM_RATE = 0.01
 
 _CUT_QUANTILES = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+_ROUNDING = 2e-7  # of a value, by which single precision may have moved it
+_WIDEST_MARGIN = 1e-3  # of a column's range
 _MOST_ROWS = 50_000
 _MOST_CELLS = 2**23
 _LEAST_EFFECT = 0.1  # Cohen's h, half of what he calls small: among very many rows, any difference is significant
@@ -56,18 +58,23 @@ def distributions_of(table: Table, levels: Sequence[Levels]) -> Distributions:
         table = table[np.sort(np.random.default_rng(0).choice(len(table), most, replace=False))]
     distributions = []
     for values in np.sort(measures(table).T, axis=1):
-        known = values[~np.isnan(values)]
-        places = (np.array(_CUT_QUANTILES) * len(known)).astype(int)
-        cuts = np.unique(known[places]) if len(known) else known
+        cuts = _cuts(values[~np.isnan(values)])
         distributions.append(Distribution(_number_counts(values, cuts).tolist(), cuts.tolist()))
     return (*distributions, *(Distribution(_training_level_counts(table, each).tolist()) for each in levels))
 
 
+def _cuts(ordered: np.ndarray) -> np.ndarray:
+    """Just above each quantile, and just below one that repeats, so that a move of that value either way shows."""
+    if not len(ordered):
+        return ordered
+    quantiles = np.unique(ordered[(np.array(_CUT_QUANTILES) * len(ordered)).astype(int)])
+    is_repeated = np.searchsorted(ordered, quantiles, "right") - np.searchsorted(ordered, quantiles) > 1
+    margins = np.minimum(_ROUNDING * np.abs(quantiles), _WIDEST_MARGIN * np.ptp(quantiles) or np.inf)
+    return np.unique(np.r_[quantiles + margins, np.nextafter(quantiles - margins, -np.inf)[is_repeated]])
+
+
 def _number_counts(values: np.ndarray, cuts: Sequence[float] | np.ndarray) -> np.ndarray:
-    """A cut is a training value. One that has since been through single precision still counts as that value."""
-    with np.errstate(over="ignore"):
-        ends = np.maximum(cuts, np.asarray(cuts, np.float32), where=np.abs(cuts) < 2**24, out=np.array(cuts, float))
-    bins = np.where(np.isnan(values), len(cuts) + 1, np.searchsorted(ends, values))
+    bins = np.where(np.isnan(values), len(cuts) + 1, np.searchsorted(cuts, values))
     return np.bincount(bins, minlength=len(cuts) + 2)
 
 
