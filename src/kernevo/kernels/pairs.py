@@ -22,6 +22,9 @@ TILE_COLUMNS = 256
 _SPARSE_TILE_GROWTH = 4  # slicing sparse rows is slow, so their tiles are larger
 _KEPT_SUMS = 64  # a tile of each takes 1 MB, and a long formula can have thousands
 _FEW_COLUMNS = 16  # up to here a compiled loop makes squared distances faster than a matrix product does
+_FEWEST_TO_SWAP = 32  # rows
+_LEAST_GAIN_OF_A_SWAP = 8  # columns
+_TERMS_AT_ONCE = 2**14  # whose temporaries stay in the cache
 _TERMS_AN_EXPONENTIAL = 4  # what a function of a pair costs, in terms of a distance
 #: Compiled loops pay from so many terms in a job: the first if numba is loaded, the second if it has yet to be.
 _TERMS_TO_CALL_NUMBA = 1e6
@@ -52,10 +55,12 @@ def row_tiles(embedded: Mapping[Space, Rows], count: int, size: int = TILE_ROWS)
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def reference_tiles(embedded: Mapping[Space, Rows], count: int) -> list[tuple[slice, dict[Space, "Reference"]]]:
+def reference_tiles(
+    embedded: Mapping[Space, Rows], count: int, size: int = TILE_COLUMNS
+) -> list[tuple[slice, dict[Space, "Reference"]]]:
     return [
         (tile, {space: Reference(rows[tile]) for space, rows in embedded.items()})
-        for tile in row_tiles(embedded, count, TILE_COLUMNS)
+        for tile in row_tiles(embedded, count, size)
     ]
 
 
@@ -94,7 +99,13 @@ class Reference:
     def indicators(self) -> np.ndarray:
         """For the two-valued columns: which rows have the low value, then which have the other."""
         is_low = (self.rows == self.ends[0])[:, self.two_valued].T
-        return np.vstack([is_low, ~is_low]).astype(float)
+        return np.ascontiguousarray(np.vstack([is_low, ~is_low]), float)
+
+    @cached_property
+    def two_values(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each row of `indicators`, its column and its value."""
+        places = np.flatnonzero(self.two_valued)
+        return np.tile(places, 2), np.concatenate([end[places] for end in self.ends])
 
     @cached_property
     def other_columns(self) -> np.ndarray:
@@ -155,19 +166,6 @@ class Tile:
             inner = inner.args[0]
         return exponentials(self.of(inner), weight, is_root)
 
-    def times(self, expression: Expression, coefficients: np.ndarray) -> Any:
-        """The tile's Gram matrix times `coefficients`. Sums and weights are cheaper after the product."""
-        if expression.op == "constant":
-            return expression.value * coefficients.sum(axis=0)
-        if expression.op == "add":
-            return sum(self.times(term, coefficients) for term in expression.args)
-        if expression.op == "multiply" and expression.args[0].op == "constant":
-            weight, *rest = expression.args
-            unweighted = rest[0] if len(rest) == 1 else Expression("multiply", tuple(rest))
-            return weight.value * self.times(unweighted, coefficients)
-        with np.errstate(all="ignore"):
-            return self.of(expression) @ coefficients
-
     def _leaf(self, leaf: Expression) -> np.ndarray:
         if leaf.key in self._sums:
             return self._sums[leaf.key]
@@ -193,17 +191,26 @@ class Tile:
             return x @ z.rows.T
         if leaf.op == "squared" and not (x.shape[1] <= _FEW_COLUMNS and self._is_worth_compiling()):
             return _squared_distances(x, z)
-        two_valued = x[:, z.two_valued]
+        if leaf.op != "sum" and _has_more_two_valued(x, z):  # every other sum is symmetric
+            return np.ascontiguousarray(self._sum_by_column(leaf, z.rows, Reference(x)).T)
+        return self._sum_by_column(leaf, x, z)
+
+    def _sum_by_column(self, leaf: Expression, x: np.ndarray, z: Reference) -> np.ndarray:
+        """The columns in which z has only two values take one matrix product."""
+        places, values = z.two_values
         others = np.ascontiguousarray(x[:, ~z.two_valued])
-        if two_valued.size:
-            total = np.hstack([summand(leaf, two_valued, end[z.two_valued]) for end in z.ends]) @ z.indicators
-        else:
-            total = np.zeros((len(x), len(z.rows)))
+        total = summand(leaf, x[:, places], values) @ z.indicators if places.size else np.zeros((len(x), len(z.rows)))
         if leaf.op != "sum" and self._is_worth_compiling(others.shape[1]):
             from kernevo.kernels.column_loops import add_columns
 
             if add_columns(leaf, others, z.other_columns, total):
                 return total
+        step = _TERMS_AT_ONCE // max(total.size, 1)
+        if step > 1:  # in a small tile, a pass for each column would be mostly Python
+            for start in range(0, others.shape[1], step):
+                columns = slice(start, start + step)
+                total += summand(leaf, others[:, columns, None], z.other_columns[columns]).sum(axis=1)
+            return total
         for x_column, z_column in zip(others.T, z.other_columns, strict=True):
             total += summand(leaf, x_column[:, None], z_column)
         return total
@@ -231,6 +238,13 @@ class Tile:
             column["z"] = dense(z[:, [place]]).T
             total += evaluate(leaf.args[0], terminal)
         return total
+
+
+def _has_more_two_valued(x: np.ndarray, z: Reference) -> bool:
+    """Synthetic centres lie between a flag's two values, and real rows do not. The first few rows tell."""
+    if len(x) < _FEWEST_TO_SWAP or len(z.other_columns) <= _LEAST_GAIN_OF_A_SWAP:
+        return False
+    return bool(Reference(x[:_FEWEST_TO_SWAP]).two_valued.sum() > z.two_valued.sum() + _LEAST_GAIN_OF_A_SWAP)
 
 
 def _squared_distances(x: np.ndarray, z: Reference) -> np.ndarray:

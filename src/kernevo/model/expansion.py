@@ -9,13 +9,14 @@ import numpy as np
 
 from kernevo.features import Features, Rows
 from kernevo.kernels import FittedKernel, Kernel, Learned, Space
-from kernevo.kernels.pairs import Reference, Tile, embedded_gram, reference_tiles, row_tiles
+from kernevo.kernels.pairs import (
+    embedded_gram,
+)
 from kernevo.kernels.spaces import Reader, embed
-from kernevo.machine import in_threads, serial_blas
+from kernevo.machine import serial_blas
+from kernevo.model.folding import weighted_terms
+from kernevo.model.scorer import Scorer
 
-_BLOCK_ROWS = 2048  # that one thread embeds and scores at a time
-#: Once glibc has freed a block this large it keeps smaller ones for reuse; else every tile faults in new pages.
-_HEAP_PRIMING_BYTES = 24 * 2**20
 _IMITATING_ROWS = 300  # least squares costs their cube
 _LEAST_SINGULAR_SHARE = 1e-6  # of the largest singular value
 
@@ -61,7 +62,7 @@ class Expansion:
     def n_outputs(self) -> int:
         return len(self.members[0].intercepts)
 
-    @property
+    @cached_property
     def spaces(self) -> list[Space]:
         return list(dict.fromkeys(space for member in self.members for space in member.kernel.spaces))
 
@@ -80,8 +81,15 @@ class Expansion:
         return FittedKernel(recipe, {space: self.embeddings[space] for space in recipe.unlearned}, reader)
 
     @cached_property
-    def _tiles(self) -> list[tuple[slice, dict[Space, Reference]]]:
-        return reference_tiles(embed(self.support, self.spaces, self.embeddings), len(self.support))
+    def _scorer(self) -> Scorer:
+        terms = [
+            (term, weight * member.coefficients)
+            for member in self.members
+            for term, weight in weighted_terms(member.kernel.expression, member.weight)
+        ]
+        intercepts = np.sum([member.weight * member.intercepts for member in self.members], axis=0)
+        with serial_blas():
+            return Scorer(self.support, self.embeddings, terms, intercepts)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -131,22 +139,4 @@ class Expansion:
 
         Unless it `may_compile`, it keeps to NumPy, which is slower on many rows and has no first call to wait for.
         """
-        tiles = self._tiles
-        values = np.zeros((len(features), 1)) + sum(member.weight * member.intercepts for member in self.members)
-        pairs = len(features) * len(self.support) if may_compile else 0
-        np.empty(_HEAP_PRIMING_BYTES, np.uint8)
-
-        def add_block(start: int) -> None:
-            block = values[start : start + _BLOCK_ROWS]
-            embedded = embed(features[start : start + _BLOCK_ROWS], self.spaces, self.embeddings)
-            for part in row_tiles(embedded, len(block)):
-                few = {space: matrix[part] for space, matrix in embedded.items()}
-                for columns, references in tiles:
-                    tile = Tile(few, references, pairs)
-                    for member in self.members:
-                        sums = tile.times(member.kernel.expression, member.coefficients[columns])
-                        block[part] += member.weight * sums
-
-        with serial_blas():
-            in_threads(add_block, range(0, len(features), _BLOCK_ROWS), threads)
-        return values
+        return self._scorer(features, threads, may_compile)

@@ -24,7 +24,7 @@ from kernevo.model.heads import ClassHead
 from kernevo.model.importance import importances_of
 from kernevo.model.neighbours import Neighbours, nearest, norms
 from kernevo.model.parts import Compression, Importances
-from kernevo.model.predictor import Predictor, known_targets
+from kernevo.model.predictor import Predictor, check_finite, count_overflows, known_targets
 from kernevo.model.reasons import Explainer, Explanation, cells_of
 from kernevo.model.terms import Term, fitted_terms, shares_of
 from kernevo.tables.distributions import Drift
@@ -130,10 +130,15 @@ class Model(Predictor):
             raise InputError(
                 f"Reasons can be held for {counted(most, 'row')} of this width at a time, not {len(table):,}."
             )
-        return self.explanation_of(table, self.values(table))
+        features = self._watched(table)
+        values = self.expansion(features)
+        check_finite(count_overflows(values))
+        return self.explanation_of(table, features, values)
 
-    def explanation_of(self, table: Table, values: np.ndarray, n_jobs: int | None = None) -> Explanation:
-        reasons = self._explainer(self.encoder(table), values, thread_count(n_jobs))
+    def explanation_of(
+        self, table: Table, features: Features, values: np.ndarray, n_jobs: int | None = None
+    ) -> Explanation:
+        reasons = self._explainer(features, values, thread_count(n_jobs))
         base_values = np.tile(self._explainer.base, (len(table), 1))
         if self.head.n_classes <= 2:
             reasons = reasons[:, :, 0]
@@ -154,12 +159,15 @@ class Model(Predictor):
             shape (n_rows, count).
         """
         self.check_neighbours(count)
-        table = self.schema.table(X)
+        return self.neighbours_of(self._watched(self.schema.table(X)), count)
+
+    def _watched(self, table: Table) -> Features:
+        """The encoded rows, with the warnings that predicting them gives."""
         watch = self.watch()
         features = self.encoder(table, watch.unseen)
         watch.see(table)
         watch.warn()
-        return self.neighbours_of(features, count)
+        return features
 
     def check_neighbours(self, count: object) -> None:
         if self.compression:

@@ -10,6 +10,7 @@ from kernevo.features import Block, Rows, dense, is_sparse
 from kernevo.kernels import Embedding, Space
 from kernevo.kernels.expression import FUNCTIONS, LEAVES, Expression, mismatch_weights, summand
 from kernevo.kernels.spaces import embed
+from kernevo.model.folding import Curves, has_curves, weighted_terms
 from kernevo.model.onnx_nodes import DOUBLE, Graph
 from kernevo.model.parts import ModelParts
 
@@ -63,7 +64,8 @@ class _Block:
         intercepts = sum(member.weight * member.intercepts for member in expansion.members)
         total = self._expanded(g.constant(intercepts), expansion.n_outputs)
         for member in expansion.members if self.count else ():
-            total = g("Add", total, self._times(member.kernel.expression, member.weight * member.coefficients))
+            for term, weight in weighted_terms(member.kernel.expression, member.weight):
+                total = g("Add", total, self._times(term, weight * member.coefficients))
         inputs = [helper.make_tensor_value_info(self.encoded, DOUBLE, [None, width])]
         outputs = [helper.make_tensor_value_info(total, DOUBLE, [None, expansion.n_outputs])]
         self.body = g.finished("block", inputs, outputs)
@@ -121,19 +123,39 @@ class _Block:
     # The kernels.
 
     def _times(self, node: Expression, coefficients: np.ndarray) -> str:
-        """The Gram matrix times `coefficients`, as in `Tile.times`."""
+        """The Gram matrix times `coefficients`."""
         g = self.g
-        if node.op == "add":
-            total, *terms = [self._times(term, coefficients) for term in node.args]
-            for term in terms:
-                total = g("Add", total, term)
-            return total
-        if node.op == "multiply" and len(node.args) == 2 and node.args[0].op == "constant":
-            return self._times(node.args[1], node.args[0].value * coefficients)
         if node.op == "dot":
             return g("MatMul", self.rows[node.space], self.support[node.space].T @ coefficients)
+        support = self.support.get(node.space)
+        if isinstance(support, np.ndarray) and has_curves(node, support, coefficients):
+            return self._curves(node, support, coefficients)
         gram = self._value(node, {})
         return g("MatMul", gram if any(node.leaves()) else self._expanded(gram, self.count), coefficients)
+
+    def _curves(self, leaf: Expression, z: np.ndarray, coefficients: np.ndarray) -> str:
+        """As `Curves`, with a binary search for each cell's knots."""
+        g = self.g
+        is_flag = self._flags(leaf.space)
+        flags, slopes, levels = self._lines_in_flags(leaf, is_flag, z[:, is_flag])
+        total = g.constant(levels @ coefficients)
+        if is_flag.any():
+            total = g("Add", total, g("MatMul", flags, slopes @ coefficients))
+        if is_flag.all():
+            return total
+        curves = Curves.of(z[:, ~is_flag], coefficients, leaf.value)
+        self._holds(z.shape[1] * coefficients.shape[1])
+        cells = g("Gather", self.rows[leaf.space], np.flatnonzero(~is_flag), axis=1)
+        knots = g.constant(curves.knots)
+        lower = g.constant(curves.starts[:-1])
+        for step in 2 ** np.arange(int(np.diff(curves.starts).max()).bit_length())[::-1]:
+            probes = g("Min", g("Add", lower, step), curves.starts[1:] - 2)
+            lower = g("Where", g("Less", cells, g("Gather", knots, probes)), lower, probes)
+        for places, sums in ((lower, curves.below), (g("Add", lower, 1), curves.above)):
+            decays = g("Exp", g("Mul", g("Abs", g("Sub", cells, g("Gather", knots, places))), -curves.rate))
+            heights = g("Mul", g("Unsqueeze", decays, [2]), g("Gather", sums, places))
+            total = g("Add", total, g("ReduceSum", heights, [1], keepdims=0))
+        return total
 
     def _value(self, node: Expression, columns: dict[str, str]) -> str:
         """Inside a column sum, `columns` has x and z, and the values have a middle axis for the columns."""
@@ -177,7 +199,8 @@ class _Block:
         is_flag = self._flags(leaf.space) if leaf.op in ("manhattan", "decay") else np.zeros(z.shape[1], bool)
         if not is_flag.any():
             return self._direct_sum(leaf, x, z)
-        total = self._sum_over_flags(leaf, is_flag, z[:, is_flag])
+        flags, slopes, levels = self._lines_in_flags(leaf, is_flag, z[:, is_flag])
+        total = g("Add", g("MatMul", flags, slopes), levels)
         if not is_flag.all():
             others = g("Gather", x, np.flatnonzero(~is_flag), axis=1)
             total = g("Add", total, self._direct_sum(leaf, others, z[:, ~is_flag]))
@@ -208,14 +231,18 @@ class _Block:
             return np.zeros(self.support[space].shape[1], bool)
         return places >= len(self.model.encoder.kept)
 
-    def _sum_over_flags(self, leaf: Expression, is_flag: np.ndarray, z: np.ndarray) -> str:
-        """A flag is 0 or 1, so its term is a straight line in it, and all of them are one matrix product."""
+    def _lines_in_flags(
+        self, leaf: Expression, is_flag: np.ndarray, z: np.ndarray
+    ) -> tuple[str, np.ndarray, np.ndarray]:
+        """A flag is 0 or 1, so its term is a straight line in it, and their sum is flags · slopes + levels."""
+        if not is_flag.any():
+            return "", np.empty((0, len(z))), np.zeros(len(z))
         ends = np.array([np.zeros(len(is_flag)), np.ones(len(is_flag))])
         if leaf.space.is_learned:
             ends = dense(self.model.expansion.embeddings[leaf.space](ends))
         at_zero, at_one = (summand(leaf, end[is_flag], z) for end in ends)
         flags = self.g("Gather", self.encoded, self._encoded_places(leaf.space)[is_flag], axis=1)
-        return self.g("Add", self.g("MatMul", flags, (at_one - at_zero).T), at_zero.sum(axis=1))
+        return flags, (at_one - at_zero).T, at_zero.sum(axis=1)
 
     def _direct_sum(self, leaf: Expression, x: str, z: np.ndarray) -> str:
         g = self.g

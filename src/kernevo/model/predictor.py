@@ -66,16 +66,12 @@ class Predictor(ModelParts):
             chunk = table[start : start + step]
             values = self.expansion(self.encoder(chunk, own_watch.unseen), thread_count(n_jobs))
             own_watch.see(chunk)
-            overflows += int(np.count_nonzero(~np.isfinite(values).all(axis=1)))
+            overflows += count_overflows(values)
             if not overflows:
                 chunks.append(finish(values))
         if watch is None:
             own_watch.warn()
-        if overflows:
-            raise InputError(
-                f"The kernel overflows or is undefined for {overflows:,} of the rows, whose values lie far from those "
-                "of the training rows."
-            )
+        check_finite(overflows)
         return np.concatenate(chunks)
 
     @cached_property
@@ -149,6 +145,18 @@ class Predictor(ModelParts):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+
+def count_overflows(values: np.ndarray) -> int:
+    return int(np.count_nonzero(~np.isfinite(values).all(axis=1)))
+
+
+def check_finite(overflows: int) -> None:
+    if overflows:
+        raise InputError(
+            f"The kernel overflows or is undefined for {overflows:,} of the rows, whose values lie far from those "
+            "of the training rows."
+        )
 
 
 def known_targets(y: Any, sample_weight: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

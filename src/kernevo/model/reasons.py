@@ -24,6 +24,8 @@ from kernevo.tables.schema import Table
 
 _AFFORDABLE_STEPS = 1e9  # for a row, as `steps_a_row` counts them
 _FEWEST_BACKGROUND_ROWS = 4
+_USUAL_BACKGROUND_ROWS = 16
+_BACKGROUND_CELLS = 320  # few columns can afford more rows
 _CELLS_AT_A_TIME = 2**20  # of the walks' rows
 
 
@@ -90,7 +92,8 @@ class Explainer:
         background = _background(expansion)
         self._walker = sketch_of(expansion, self._columns, background)
         cost = 2 * len(self._columns) * (steps_a_row(self._walker) + expansion.support.width)
-        background = background[: max(_FEWEST_BACKGROUND_ROWS, int(_AFFORDABLE_STEPS / max(cost, 1)))]
+        usual = max(_USUAL_BACKGROUND_ROWS, _BACKGROUND_CELLS // max(len(self._columns), 1))
+        background = background[: min(usual, max(_FEWEST_BACKGROUND_ROWS, int(_AFFORDABLE_STEPS / max(cost, 1))))]
         self.base = self._outputs(expansion(background)).mean(axis=0)
 
         self._starts = background[np.repeat(np.arange(len(background)), 2)]

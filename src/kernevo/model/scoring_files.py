@@ -173,6 +173,7 @@ def _reasons(model: Model, chunk: Scored, count: int, n_jobs: int | None) -> dic
     sentences = []
     for start in range(0, len(chunk.table), step):
         values = chunk.values[start : start + step]
-        explanation = model.explanation_of(chunk.table[start : start + step], values, n_jobs)
+        table = chunk.table[start : start + step]
+        explanation = model.explanation_of(table, model.encoder(table), values, n_jobs)
         sentences += reasons_in_words(model, explanation, values, count)
     return {f"reason_{k + 1}": pl.Series([own[k] for own in sentences], dtype=pl.String) for k in range(count)}

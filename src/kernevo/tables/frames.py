@@ -22,12 +22,15 @@ from kernevo.tables.stored import (
     from_objects,
     from_pandas,
     from_polars,
+    is_gap,
     is_polars,
     unmasked,
 )
 
 if TYPE_CHECKING:
     import polars as pl
+
+_FEW_ROWS = 8  # of a pandas frame, whose cells are then quicker to take all at once than by column
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,8 +178,16 @@ def _pandas_frame(X: Any) -> Frame | np.ndarray:
             return np.asarray(X.to_numpy())
         return np.asarray(X.iloc[:, list(places[dtype])].to_numpy())
 
+    @cache
+    def objects() -> np.ndarray:
+        return np.asarray(X.to_numpy(dtype=object))
+
     def column(name: str, k: int) -> Stored:
         dtype = dtypes[k]
+        if len(X) <= _FEW_ROWS and isinstance(dtype, np.dtype) and dtype in places:
+            return from_numpy(name, objects()[:, k].astype(dtype))
+        if len(X) <= _FEW_ROWS and dtype.name in ("object", "str", "string"):
+            return from_objects(name, [None if is_gap(cell) else cell for cell in objects()[:, k]])
         if isinstance(dtype, np.dtype) and dtype in places:
             return from_numpy(name, block(dtype)[:, places[dtype][k]])
         return from_pandas(name, X.iloc[:, k])

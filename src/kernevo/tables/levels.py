@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -34,13 +34,15 @@ class Levels:
             return len(self.kept) + 1
         return len(self.kept)
 
-    @property
+    @cached_property
     def codes(self) -> dict[str, int]:
         return {level: k for k, level in enumerate(self.kept + self.pooled)}
 
     def codes_of(self, cells: Sequence[str]) -> np.ndarray:
         """Each cell's code."""
         known = self.codes
+        if known.keys() >= set(cells):
+            return np.array([known[cell] for cell in cells], int)
         return np.array([known[level] if level is not None else -1 for level in same_values(cells, known)], int)
 
 
