@@ -9,6 +9,8 @@ import numpy as np
 from kernevo.features import Rows
 from kernevo.kernels.expression import Expression, product_of
 
+FOLDED_SUMS = ("dot", "decay")
+
 _MOST_CELLS = 2**23  # support vectors times columns times outputs
 _FEW_ROWS = 16
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from kernevo.features import Features
 from kernevo.model.expansion import Expansion, Member
+from kernevo.model.folding import FOLDED_SUMS, weighted_terms
 
 _RIDGES = (1e-8, 1e-6, 1e-4, 1e-3, 1e-2, 1e-1)  # of the mean sum of squares
 _LEAST_GAIN = 0.15  # of the squared error, for one more kernel to be worth its time in prediction
@@ -25,7 +26,10 @@ class Lesson:
 
 
 def imitation(teacher: Expansion, pool: Features, count: int, lesson: Lesson, tolerance: float) -> Expansion:
-    """On `count` centres from the pool. Kernels are added until the weighted squared error is within `tolerance`."""
+    """On `count` centres from the pool. Kernels are added until the weighted squared error is within `tolerance`.
+
+    Of those that would bring it there, the quickest is taken.
+    """
     members = list({member.kernel: member for member in teacher.members}.values())
     grams = [_scaled_gram(teacher, member, lesson, pool) for member in members]
     places = _telling_centres([gram for gram, _ in grams], lesson, count)
@@ -35,7 +39,7 @@ def imitation(teacher: Expansion, pool: Features, count: int, lesson: Lesson, to
     best = None
     while len(chosen) < len(members) and (not chosen or (len(chosen) + 1) * len(places) <= _MOST_COEFFICIENTS):
         fits = {each: regression.fit([*chosen, each]) for each in range(len(members)) if each not in chosen}
-        newcomer = min(fits, key=lambda each: fits[each].error)
+        newcomer = min(fits, key=lambda each: (max(fits[each].error, tolerance), _cost(members[each])))
         if best and fits[newcomer].error > (1 - _LEAST_GAIN) * best.error:
             break
         chosen.append(newcomer)
@@ -55,6 +59,12 @@ def imitation(teacher: Expansion, pool: Features, count: int, lesson: Lesson, to
         for each, weight, own in zip(chosen, weights, np.split(best.coefficients, len(chosen)), strict=True)
     )
     return Expansion(pool[places], teacher.embeddings, fitted)
+
+
+def _cost(member: Member) -> int:
+    """The column sums that a prediction takes for each centre. A term that is folded takes none."""
+    terms = [term for term, _ in weighted_terms(member.kernel.expression, 1.0) if term.op not in FOLDED_SUMS]
+    return len({leaf.key for term in terms for leaf in term.leaves()})
 
 
 def _scaled_gram(teacher: Expansion, member: Member, lesson: Lesson, pool: Features) -> tuple[np.ndarray, float]:

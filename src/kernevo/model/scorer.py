@@ -7,10 +7,10 @@ import numpy as np
 
 from kernevo.features import Features, Rows, Selection, dense
 from kernevo.kernels import Learned, Space
-from kernevo.kernels.expression import LEAVES, Expression
+from kernevo.kernels.expression import Expression
 from kernevo.kernels.pairs import Reference, Tile, reference_tiles, row_tiles, spaces_of
 from kernevo.machine import in_threads, serial_blas
-from kernevo.model.folding import Folded, folded
+from kernevo.model.folding import FOLDED_SUMS, Folded, folded
 
 _BLOCK_ROWS = 2048  # that one thread embeds and scores at a time
 _BLOCK_CELLS = 2**19  # of a folded term's columns and outputs
@@ -43,7 +43,7 @@ class Scorer:
         for term, coefficients in merged.values():
             if term.op == "constant":
                 self._intercepts = self._intercepts + term.value * coefficients.sum(axis=0)
-            elif term.op in LEAVES and (function := folded(term, embedded[term.space], coefficients)):
+            elif term.op in FOLDED_SUMS and (function := folded(term, embedded[term.space], coefficients)):
                 self._folded.append((term.space, function))
             else:
                 self._paired.append((term, coefficients))

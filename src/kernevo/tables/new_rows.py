@@ -108,7 +108,7 @@ class NewRows:
         stored = frame.column(place)
         column_type = self.schema.inputs[place].type
         if column_type in ("category", *STRING_KINDS):
-            return Text.of(frame.as_written(stored).cells())
+            return frame.as_written(stored).text()
         source = frame.source_of(stored)
         if source and (column_type == "date") == (stored.storage is Storage.DATE):
             return _reread(self._column(place), stored, source)

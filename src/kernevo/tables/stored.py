@@ -9,13 +9,14 @@ from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from decimal import Decimal
 from enum import Enum, auto
-from functools import partial
+from functools import cache, partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kernevo.errors import InputError, quoted
+from kernevo.tables.coded_text import Text
 
 if TYPE_CHECKING:
     import polars as pl
@@ -39,6 +40,7 @@ class Stored:
     `cells` gives the column as text, afresh, so that a table's cells are never all in memory as Python strings.
     `exact` has the value of each such text that stands for a number stored among other things.
     `cast` gives text as the floats that its library reads in it, with NaN elsewhere.
+    `factors` gives each row's code and the distinct cells, where its library is quicker at that.
     """
 
     name: str
@@ -47,6 +49,13 @@ class Stored:
     cells: Callable[[], list[str | None]]
     exact: Mapping[str, float] = field(default_factory=dict)
     cast: Callable[[], np.ndarray] | None = None
+    factors: Callable[[], tuple[np.ndarray, list[str | None]]] | None = None
+
+    def text(self) -> Text:
+        if self.factors is None:
+            return Text.of(self.cells())
+        codes, distinct = self.factors()
+        return Text.of(distinct)[codes]
 
     def cell(self, row: int) -> str:
         return (self.cells()[row] or "").strip()
@@ -138,6 +147,9 @@ def from_pandas(name: str, series: Any) -> Stored:
         return from_numpy(name, series.to_numpy())
     if hasattr(dtype, "pyarrow_dtype"):
         return from_arrow(name, series.array.__arrow_array__())
+    if dtype.name in ("str", "string") and dtype.storage == "pyarrow":
+        cells = cache(lambda: objects_of(series).tolist())
+        return Stored(name, Storage.TEXT, None, cells, factors=partial(_factors, series))
     if dtype.name == "category":
         return _as_category(from_objects(name, objects_of(series).tolist()))
     if dtype.kind == "M":
@@ -152,6 +164,12 @@ def from_pandas(name: str, series: Any) -> Stored:
         if middles.numbers is not None and not np.isinf(middles.numbers).any():
             return replace(middles, cells=lambda: _object_cells(objects_of(series).tolist()))
     return from_objects(name, objects_of(series).tolist())
+
+
+def _factors(series: Any) -> tuple[np.ndarray, list[str | None]]:
+    """A gap has the code −1, and so is the last cell."""
+    codes, distinct = series.array.factorize()
+    return codes, [*distinct.to_numpy(dtype=object), None]
 
 
 def objects_of(series: Any) -> np.ndarray:
