@@ -81,6 +81,8 @@ def test_a_forecasts_interval_widens_with_its_horizon():
     )
     widths = np.ptp(model.predict_interval(days[500:]), axis=1)
     assert widths[-1] > 2 * widths[0]
+    with pytest.warns(KernevoWarning, match="3 times as far ahead"):
+        model.predict_interval({"day": "2022-06-01"})
 
 
 def test_the_interval_of_a_logged_target_is_positive_and_grows_with_it():

@@ -11,6 +11,7 @@ from kernevo.model.difficulty import Cases, Difficulty
 from kernevo.model.heads import ValueHead
 
 _MOST_SCORES = 2000  # that are kept. The rest lie between them
+_UNCHECKED_HORIZON = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +87,12 @@ class Intervals:
 
     def __call__(self, cases: Cases, coverage: float) -> np.ndarray:
         """The lower and upper ends, in shape (n_rows, 2). These `cases` have predictions in the target's own units."""
+        longest = self.difficulty.growth.longest
+        if longest and (cases.horizons > _UNCHECKED_HORIZON * longest).any():
+            warn(
+                f"Some rows lie over {_UNCHECKED_HORIZON} times as far ahead as any forecast that the intervals were "
+                "calibrated on. Their intervals are guesses."
+            )
         learned = self.learned(cases)
         margins = self.scores.bound(coverage) * self.difficulty(learned)
         lower = np.minimum(self.scale.labels(learned.predictions - margins), cases.predictions)

@@ -22,8 +22,8 @@ _STEPS = 12
 _LARGEST_EXCESS = 3.0  # an error counts as at most four times the usual one, so that a wild target bends no curve
 _CHARGE_A_PARAMETER = 2.0  # Akaike's, in deviance
 _LEAST_ERROR = 1e-12
-#: The horizons at which an error's variance may have doubled, over the longest that was seen.
-_DOUBLING_SHARES = (1.0, 0.3, 0.1, 0.03)
+_GROWTH_RATES = (1.0, 3.0, 10.0, 30.0)
+_GROWTH_POWERS = (0.5, 1.0)  # as a random walk's error grows, and as a misjudged trend's does
 
 
 @dataclass(frozen=True)
@@ -82,19 +82,45 @@ Effect: TypeAlias = Curve | Steps
 
 
 @dataclass(frozen=True)
+class Growth:
+    """A forecast's error grows as (1 + rate · horizon / longest) ^ power. `longest` is the furthest checked."""
+
+    longest: float = 0.0
+    rate: float = 0.0
+    power: float = 1.0
+
+    def __call__(self, horizons: np.ndarray) -> np.ndarray:
+        return (1 + self.rate * horizons / (self.longest or 1)) ** self.power
+
+    @classmethod
+    def fit(cls, horizons: np.ndarray, errors: np.ndarray, weight: np.ndarray) -> "Growth":
+        """The likeliest, if errors follow Laplace's law."""
+        longest = float(horizons.max())
+
+        def deviance(growth: Growth) -> float:
+            factors = growth(horizons)
+            return float(
+                np.log(np.average(errors / factors, weights=weight)) + np.average(np.log(factors), weights=weight)
+            )
+
+        growing = [cls(longest, rate, power) for rate in _GROWTH_RATES for power in _GROWTH_POWERS]
+        return min([cls(longest), *growing], key=deviance)
+
+
+@dataclass(frozen=True)
 class Difficulty:
-    """The expected size of an error: `typical` · exp(Σ effects) · √(1 + horizon / doubling_horizon)."""
+    """The expected size of an error: `typical` · exp(Σ effects) · growth."""
 
     typical: float = 1.0
     effects: tuple[Effect, ...] = ()
-    doubling_horizon: float | None = None
+    growth: Growth = Growth()
 
     def __call__(self, cases: Cases) -> np.ndarray:
         logs = np.zeros(len(cases.predictions))
         measured = _measured(cases.table)
         for effect in self.effects:
             logs += effect.basis(cases, measured) @ effect.heights
-        return self.typical * np.exp(logs) * _growth(cases.horizons, self.doubling_horizon)
+        return self.typical * np.exp(logs) * self.growth(cases.horizons)
 
     @classmethod
     def fit(cls, cases: Cases, errors: np.ndarray, weight: np.ndarray, time_place: int | None) -> "Difficulty":
@@ -104,8 +130,8 @@ class Difficulty:
         """
         weight = weight * weight.sum() / (weight @ weight)  # they sum to the effective number of rows
         errors = np.maximum(errors, _LEAST_ERROR)
-        doubling_horizon = _doubling_horizon(cases.horizons, errors, weight)
-        errors = errors / _growth(cases.horizons, doubling_horizon)
+        growth = Growth.fit(cases.horizons, errors, weight)
+        errors = errors / growth(cases.horizons)
         typical = float(np.average(errors, weights=weight))
         measured = _measured(cases.table)
         candidates = _candidates(cases.table, measured, time_place)
@@ -121,28 +147,11 @@ class Difficulty:
             del bases[best]
         parts = np.split(heights[1:], np.cumsum([effect.width for effect in chosen[:-1]], dtype=int))
         effects = tuple(replace(effect, heights=part.tolist()) for effect, part in zip(chosen, parts, strict=True))
-        return cls(typical * math.exp(heights[0]), effects, doubling_horizon)
+        return cls(typical * math.exp(heights[0]), effects, growth)
 
 
 def _measured(table: Table) -> np.ndarray:
     return np.empty((len(table), 0)) if is_wide(table) else measures(table)
-
-
-def _growth(horizons: np.ndarray, doubling_horizon: float | None) -> np.ndarray:
-    """As a random walk's error grows."""
-    return np.sqrt(1 + horizons / (doubling_horizon or math.inf))
-
-
-def _doubling_horizon(horizons: np.ndarray, errors: np.ndarray, weight: np.ndarray) -> float | None:
-    """The likeliest, if errors follow Laplace's law."""
-    if not horizons.any():
-        return None
-
-    def deviance(doubling_horizon: float | None) -> float:
-        growth = _growth(horizons, doubling_horizon)
-        return math.log(np.average(errors / growth, weights=weight)) + float(np.average(np.log(growth), weights=weight))
-
-    return min([None, *(share * float(horizons.max()) for share in _DOUBLING_SHARES)], key=deviance)
 
 
 def _knots(values: np.ndarray) -> tuple[float, ...]:

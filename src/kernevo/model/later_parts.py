@@ -9,7 +9,7 @@ import numpy as np
 
 from kernevo.model.archive import Archive, require
 from kernevo.model.conformal import ClassSets, Intervals, Scores
-from kernevo.model.difficulty import Curve, Difficulty, Effect, Steps
+from kernevo.model.difficulty import Curve, Difficulty, Effect, Growth, Steps
 from kernevo.model.head_records import head_record, value_head
 from kernevo.model.parts import Compression, Importances, ModelParts, Movement
 from kernevo.tables.distributions import Distribution, Distributions, summarised_names
@@ -94,9 +94,10 @@ def _conformal(archive: Archive, model: ModelParts) -> ClassSets | Intervals:
     if model.head.n_classes:
         return ClassSets(scores)
     stored = record["difficulty"]
-    horizon = stored["doubling_horizon"]
-    require(min(_numbers([stored["typical"], horizon or 1])) > 0, "the difficulty is invalid")
-    difficulty = Difficulty(stored["typical"], tuple(_effect(effect, model) for effect in stored["effects"]), horizon)
+    (typical,) = _numbers([stored["typical"]])
+    growth = _numbers(stored["growth"][name] for name in ("longest", "rate", "power"))
+    require(typical > 0 and min(growth) >= 0, "the difficulty is invalid")
+    difficulty = Difficulty(typical, tuple(_effect(effect, model) for effect in stored["effects"]), Growth(*growth))
     return Intervals(scores, difficulty, value_head(record["scale"]), bool(record["may_be_negative"]))
 
 
