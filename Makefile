@@ -29,8 +29,8 @@ lint: .venv/.development
 	$(BIN)/lint-imports
 
 benchmarks: .venv/.product
-	$(INSTALL) --editable '.[chem]' --group benchmarks
-	for script in engine startup reading papers forecast planted wide scale solvers medium strings quality; do $(BIN)/python benchmarks/$$script.py $(DATA) || exit; done
+	$(INSTALL) --editable '.[chem,onnx]' --group benchmarks
+	for script in engine startup reading papers forecast planted wide scale solvers medium strings quality after_the_score serving; do $(BIN)/python benchmarks/$$script.py $(DATA) || exit; done
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

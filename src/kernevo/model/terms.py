@@ -25,7 +25,8 @@ from kernevo.tables.structure import Column
 
 # Ranking a term's columns costs a prediction of the probe rows for each column.
 _PROBE_ROWS = 32
-_AFFORDABLE_STEPS = 1e9
+_FEWEST_PROBE_ROWS = 6
+_AFFORDABLE_STEPS = 2e9
 
 _LASTING_CORRELATION = 0.5
 _FEWEST_TO_TELL_A_FLAG = 10  # support vectors, since fewer may have two values by chance
@@ -149,8 +150,8 @@ class FittedTerm:
 
     @cached_property
     def _importances(self) -> dict[str, float]:
-        is_affordable = _PROBE_ROWS * len(self.columns) * steps_a_row(self.function) <= _AFFORDABLE_STEPS
-        n_probes = _PROBE_ROWS if is_affordable else 0
+        affordable = int(_AFFORDABLE_STEPS / (len(self.columns) * steps_a_row(self.function)))
+        n_probes = min(_PROBE_ROWS, affordable) if affordable >= _FEWEST_PROBE_ROWS else 0
         importances = shuffled_shares(replace(self.model, expansion=self.function), n_probes=n_probes)
         return {name: importances[place] for name, place in self.places.items()}
 
