@@ -57,7 +57,7 @@ def test_text_is_multiplied_with_a_number_whatever_the_threads():
     size = np.random.default_rng(1).normal(size=200)
     table = pl.DataFrame({"review": cells, "size": size})
     y = np.where(is_liked, size, -size)
-    settings = {"column_types": {"review": "text"}, "max_evaluations": 70, "random_state": 0}
+    settings = {"column_types": {"review": "text"}, "random_state": 0}
     one, two = (EvolvedSVR(n_jobs=n_jobs, **settings).fit(table[:150], y[:150]) for n_jobs in (1, 2))
     assert trail(one) == trail(two)
     assert one.score(table[150:], y[150:]) > 0.4  # a sum of their effects explains nothing
