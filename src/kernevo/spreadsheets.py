@@ -4,6 +4,8 @@ import io
 import math
 import re
 from collections.abc import Iterable
+from datetime import date, time, timedelta
+from decimal import Decimal
 from typing import IO
 
 import polars as pl
@@ -17,7 +19,8 @@ _NUMBER = r"^\s*[+-](?:[$€£]?[0-9.,][0-9.,' ]*(?:[eE][+-]?[0-9]+)?%?|inf)?\s*
 _MOST_SHEET_ROWS = 2**20 - 1  # below the header
 _MOST_SHEET_COLUMNS = 2**14
 _LONGEST_CELL = 32_767
-_LARGEST_WHOLE = 10**15  # beyond it a number loses digits, so it is written as text
+_MOST_DIGITS = 15
+_FIRST_YEAR = 1901
 _INSTEAD = "Write a CSV or Parquet file."
 
 
@@ -59,9 +62,14 @@ def write_workbook(chunks: Iterable[pl.DataFrame], stream: IO[bytes]) -> int:
 
 
 def _workbook_cell(cell: object) -> object:
+    """What a workbook would change is written as text. A duration is in seconds, as it is read."""
     if isinstance(cell, float) and not math.isfinite(cell):
         return None if math.isnan(cell) else str(cell)
-    if isinstance(cell, list | dict | bytes) or (isinstance(cell, int) and abs(cell) >= _LARGEST_WHOLE):
+    if isinstance(cell, timedelta):
+        return cell.total_seconds()
+    loses_digits = isinstance(cell, int | Decimal) and len(Decimal(cell).as_tuple().digits) > _MOST_DIGITS
+    is_too_early = isinstance(cell, date) and cell.year < _FIRST_YEAR
+    if isinstance(cell, list | dict | bytes | time) or loses_digits or is_too_early:
         cell = str(cell)
     if isinstance(cell, str) and len(cell) > _LONGEST_CELL:
         raise InputError(

@@ -1,3 +1,6 @@
+from datetime import date, timedelta
+from decimal import Decimal
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -87,3 +90,19 @@ def test_enough_held_out_rows_calibrate_the_refitted_model(cli):
     cli("fit", "train.csv", "--kernel", "rbf(age, plan)", "--C", 1, "--holdout", 0.6, "--out", "model.kev")
     model = load("model.kev")
     assert (model.origin.rows, model.conformal.scores.n_rows) == (1000, 600)
+
+
+def test_a_workbook_changes_no_kept_cell(cli, new):
+    kept = {"big": Decimal("12345678901234567890.12"), "born": date(1850, 1, 2), "wait": timedelta(days=3)}
+    new[:1].assign(**kept, prediction="a", input_prediction="b").to_parquet("typed.parquet")
+    cli(
+        "predict",
+        "binary.kev",
+        "typed.parquet",
+        "--keep",
+        "big,born,wait,prediction,input_prediction",
+        "--out",
+        "out.xlsx",
+    )
+    cells = [cell.value for cell in openpyxl.load_workbook("out.xlsx").active[2]]
+    assert cells[:5] == ["12345678901234567890.12", "1850-01-02", 259_200, "a", "b"]

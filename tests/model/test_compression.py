@@ -65,19 +65,20 @@ def test_no_centre_is_a_training_row_and_nothing_else_holds_one(tmp_path):
     assert not any(row[:2].tobytes() in contents for row in rows[~X.income.isna()])
 
 
-@pytest.mark.filterwarnings("ignore:.*are copies", "ignore:.*are pooled as one")
-@pytest.mark.parametrize("table", ["grid", "categories", "rare levels", "sparse"])
+@pytest.mark.filterwarnings("ignore:.*are copies", "ignore:.*are pooled as one", "ignore:The compressed model follows")
+@pytest.mark.parametrize("table", ["grid", "categories", "rare levels", "sparse", "constant"])
 def test_no_centre_is_a_training_row_where_rows_repeat_or_lie_on_a_grid(table):
     X, kernel = {
         "grid": (np.array(list(product(range(9), repeat=2)) * 2, float), "rbf()"),
         "categories": (pd.DataFrame(list(product("abc", "de", "fgh")) * 6, columns=list("pqr")), "match() + rbf()"),
         "rare levels": (pd.DataFrame({"town": [f"t{code}" for code in range(90)] * 3}), "match(town)"),
+        "constant": (np.random.default_rng(0).random((60, 2)), "1"),
         "sparse": (documents(60, 1100)[0], "rbf(gamma=0.1)"),
     }[table]
     y = np.random.default_rng(0).normal(size=X.shape[0])
     model = compress(estimator("regression", kernel=kernel, C=1).fit(X, y), 256)
     assert distance_to_training(model, X) > 1e-3
-    assert 1 <= len(model.expansion.support) <= {"grid": 27, "categories": 6, "rare levels": 30, "sparse": 20}[table]
+    assert 1 <= len(model.expansion.support) <= {"grid": 27, "categories": 6, "rare levels": 30}.get(table, 20)
 
 
 def test_refusals():
@@ -89,3 +90,28 @@ def test_refusals():
             given("binary").compress(centres)
     with pytest.raises(InputError, match="compressed already"):
         small("binary").compress()
+
+
+def test_a_centres_cells_do_not_tell_which_of_its_rows_had_which_level():
+    """With one weight for each row, the flags of all categories would take the same few values."""
+    model = small("regression")
+    flags = model.expansion.support.matrix[:, len(model.encoder.kept) :]
+    lone_shares = [row[(row > 0.249) & (row < 0.42)].round(9) for row in flags]
+    assert max(map(len, lone_shares)) > 2
+    assert all(len(set(shares)) == len(shares) for shares in lone_shares)
+
+
+def test_a_model_with_few_support_vectors_gets_further_centres():
+    X = np.random.default_rng(1).normal(size=(1200, 3))
+    y = X[:, 0] > 0
+    X[:, 0] += 4 * y
+    full = estimator(kernel="rbf(gamma=0.05)", C=100).fit(X[:200], y[:200])
+    model = compress(full, 256)
+    assert len(full.model_.expansion.support) < len(model.expansion.support) <= 200 // 3
+    assert model.score(X, y) > 0.995
+    assert distance_to_training(model, X[:200]) > 0.01
+
+
+def test_a_poor_compression_is_warned_of():
+    with pytest.warns(KernevoWarning, match="follows the full one poorly"):
+        given("regression").model_.compress_quietly(1)

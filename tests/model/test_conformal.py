@@ -32,11 +32,11 @@ def covers(ends, y):
 @for_any(st.lists(st.floats(0, 1e6), min_size=20, max_size=80), st.integers(1, 95))
 def test_a_bound_is_the_order_statistic_of_split_conformal_prediction(scores, percent):
     rank = -(-percent * (len(scores) + 1) // 100)
-    assert Scores.of(np.array(scores), np.ones(len(scores))).bound(percent / 100) == sorted(scores)[rank - 1]
+    assert Scores.of_weighted(np.array(scores), np.ones(len(scores))).bound(percent / 100) == sorted(scores)[rank - 1]
 
 
 def test_a_weight_counts_as_repeats():
-    assert Scores.of(np.arange(100.0), np.where(np.arange(100) < 50, 9, 1)).bound(0.45) == 25
+    assert Scores.of(np.arange(100.0), np.where(np.arange(100) < 50, 9, 1), 100).bound(0.45) == 25
 
 
 def test_intervals_cover_follow_the_difficulty_and_survive_a_refit_and_a_file(tmp_path):
@@ -95,7 +95,7 @@ def test_the_interval_of_a_logged_target_is_positive_and_grows_with_it():
     assert 0.83 < covers(ends, y[300:])[X[300:, 0] > 3.5].mean() < 0.97
     with pytest.warns(KernevoWarning, match="refit learns it as it is"):
         model.set_params(target_transform="auto").refit(X[:300], X[:300, 0] - 2)
-    with pytest.raises(InputError, match="gave up its transform"):
+    with pytest.raises(InputError, match="on another scale"):
         model.predict_interval(X)
 
 
@@ -146,3 +146,47 @@ def test_a_cut_off_needs_two_classes_and_a_probability():
         given("multiclass").with_threshold(0.3)
     with pytest.raises(InputError, match="from 0 to 1, not '30'"):
         given("binary").with_threshold(30)
+
+
+def test_a_cut_off_survives_a_refit_that_calibrates_anew(monkeypatch):
+    monkeypatch.setattr("kernevo.fitting.fit.CONFIRMING_ROWS", 100)
+    model = given("binary").with_threshold(0.2).refit(*customers(400, seed=3))
+    assert model.model_.head.slope != given("binary").model_.head.slope
+    assert model.threshold_ == pytest.approx(0.2)
+
+
+def test_rows_of_your_own_count_by_their_weights_and_may_lie_outside_a_transform():
+    X, y = customers(199, "regression")
+    model = estimator("regression", kernel="rbf(age)", C=1, target_transform="sqrt").fit(X, y)
+    below_zero = y - 105
+    ends = model.conformalized(X, below_zero).predict_interval(X, 0.8) + np.array([-1e-9, 1e-9])
+    assert covers(ends, below_zero).sum() == 160
+    with pytest.warns(KernevoWarning, match="3 calibration rows"):
+        model.conformalized(X, y, sample_weight=X.index < 3).predict_interval(X)
+
+
+def test_an_interval_of_a_target_that_is_never_negative_stops_at_zero():
+    X, y = customers(200, "regression")
+    model = estimator("regression", kernel="linear()", C=1).fit(X, np.maximum(y - 115, 0))
+    assert (model.predict(X) < 0).any()
+    assert (model.predict_interval(X)[:, 0] >= np.minimum(model.predict(X), 0)).all()
+
+
+@pytest.mark.filterwarnings("ignore:.*are copies")
+def test_errors_that_would_mislead_are_not_used():
+    X, y = customers(60, "regression")
+    copied = estimator("regression", "grid").fit(pd.concat([X] * 8), np.tile(y, 8))
+    rescaled = estimator("regression", kernel="rbf()", C=1).fit(X, y).refit(X, 100 * y)
+    for model in (copied, rescaled):
+        with pytest.raises(InputError, match="no errors to calibrate"):
+            model.predict_interval(X)
+
+
+def test_ctrl_c_while_difficulty_is_learned_leaves_a_model(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("kernevo.model.difficulty.Difficulty.fit", interrupt)
+    X, y = customers(100, "regression")
+    widths = np.ptp(estimator("regression", kernel="rbf()", C=1).fit(X, y).predict_interval(X), axis=1)
+    np.testing.assert_allclose(widths, widths[0])

@@ -69,3 +69,29 @@ def test_what_has_no_summary_says_so():
         estimator(kernel="linear()", C=1).fit(X, y).drift(X)
     with pytest.raises(InputError, match="no rows"):
         given("binary").drift(customers()[0][:0])
+
+
+@pytest.mark.filterwarnings("ignore:.*are pooled as one")
+@pytest.mark.parametrize("n_levels", [45, 60, 300, 900])
+def test_many_levels_raise_an_alarm_only_when_they_change(n_levels):
+    rng = np.random.default_rng(0)
+
+    def rows(first=0):
+        return pd.DataFrame(
+            {"shop": [f"s{code}" for code in first + rng.integers(n_levels, size=600)], "u": rng.random(600)}
+        )
+
+    X = rows()
+    model = estimator("regression", kernel="linear()", C=1, column_types={"shop": "category"}).fit(X, rng.random(600))
+    assert not any(drifted(model.drift(rows())) for _ in range(10))
+    assert drifted(model.drift(rows(first=n_levels * 3 // 4))) == ["shop"]
+
+
+def test_weights_that_are_counts_stand_for_rows():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {"plan": rng.choice(["a", "b", "c"], 2000, p=[0.85, 0.1, 0.05]), "sex": rng.choice(["f", "m"], 2000)}
+    )
+    counts = X.assign(y=rng.random(2000) < 0.3).value_counts().reset_index()
+    model = estimator(kernel="rbf()", C=1).fit(counts[["plan", "sex"]], counts.y, sample_weight=counts["count"])
+    assert max(column["distance"] for column in model.drift(X)["columns"]) == 0

@@ -148,3 +148,13 @@ def test_a_column_is_not_hidden_by_its_near_copies_nor_is_an_interaction_missed(
     model = estimator("regression", kernel="poly(coef0=1, degree=2)", C=1).fit(X, y)
     # Of two copies, each comes first with three quarters of the weight.
     np.testing.assert_allclose(model.feature_importances_, np.array([3, 1, 1, 1, 3, 0]) / 9, atol=0.06)
+
+
+@pytest.mark.parametrize("n_rows", [1, 40])
+def test_folded_terms_are_the_sums_over_the_support_vectors(n_rows):
+    X, y = customers(80, "multiclass")
+    model = estimator(kernel="additive(gamma=2, view=rank) + 0.3 * linear() + 2", C=1).fit(X, y).model_
+    new = customers(n_rows, seed=1)[0].assign(age=lambda rows: 1.2 * rows.age - 9)
+    (member,) = model.expansion.members
+    expected = model.gram(new, X.iloc[model.expansion.row_numbers - 1]) @ member.coefficients + member.intercepts
+    np.testing.assert_allclose(model.values(new), expected, atol=1e-10)

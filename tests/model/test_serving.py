@@ -61,6 +61,10 @@ def test_one_dict_gets_the_answer_and_the_warnings_of_the_usual_reader(row, oddi
     assert answer(row) == answer([row]) == answer(row | {"tags": ["not", "read"]}) == expected
 
 
+def test_no_dicts_get_no_answers():
+    assert dateless().predict_proba([]).shape == (0, 2)
+
+
 def test_dicts_need_no_library_of_data_frames(tmp_path):
     dateless().save(tmp_path / "model.kev")
     program = """
@@ -94,13 +98,14 @@ def test_a_loaded_model_is_a_fitted_estimator(task, tmp_path):
         model.fit(X, y)
 
 
+@pytest.mark.filterwarnings("ignore:The compressed model follows")
 def test_a_model_of_version_1_does_what_it_can_and_says_what_it_lacks():
     model = load(GOLDEN / "version-1-regression.kev")
     X, y = customers(60, "regression", seed=1)
     explanation = model.explain(X[:2])
     np.testing.assert_allclose(explanation.base_values + explanation.values.sum(axis=1), model.predict(X[:2]))
     assert model.feature_importances_.argmax() == 0
-    assert model.compressed(10).predict(X).shape == (60,)
+    assert model.compress_quietly(10).predict(X).shape == (60,)
     assert model.conformalized(X, y).predict_interval(X).shape == (60, 2)
     for method in (model.predict_interval, model.neighbours, model.drift):
         with pytest.raises(InputError, match="version 1"):

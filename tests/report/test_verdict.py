@@ -20,3 +20,14 @@ def test_only_a_gap_beyond_chance_after_holms_correction_is_a_win_or_a_loss():
     verdict = verdict_of("own", right_on(150), [better, worse, close, constant], "accuracy", "churn")
     assert (verdict.wins, verdict.ties, verdict.losses) == ([worse], [close, constant], [better])
     assert verdict.is_unproven
+
+
+def test_one_rare_case_settles_nothing():
+    truth = (np.arange(300) == 0).astype(int)
+
+    def ranking(chances):
+        return Outcome(truth, np.zeros(300, int), np.ones(300), np.column_stack([1 - chances, chances]))
+
+    chances = np.linspace(0.4, 0.1, 300)
+    verdict = verdict_of("own", ranking(chances), [Baseline("b", "b", ranking(chances[::-1]))], "roc_auc", "fraud")
+    assert (verdict.few_cases, len(verdict.ties)) == (1, 1)

@@ -9,7 +9,7 @@ from kernevo.model.captions import STILL_REVEALED, compression_text
 
 def run(options: Namespace) -> None:
     check_outputs([options.out], [options.model])
-    small = load(options.model).compressed(options.centres)
+    small = load(options.model).compress_quietly(options.centres)
     small.save(options.out)
     assert small.compression
     if options.json:

@@ -26,6 +26,7 @@ from kernevo.report.formula_scores import formula_scores
 from kernevo.report.scores import Outcome
 from kernevo.search.progress import shown
 from kernevo.search.warm_up import compile_search
+from kernevo.splits import group_codes
 from kernevo.spreadsheets import write_csv
 from kernevo.tables.labelled import Dataset
 
@@ -33,7 +34,7 @@ _SUFFIXES = (".gz", ".bz2", ".xz", ".zip", ".csv", ".tsv", ".txt", ".xlsx", ".xl
 _REFITTED_NOTE = "The model was then refitted on all rows, the held-out ones included."
 _NO_TIME_TO_REFIT = "There was no time left to refit on all rows, so the model has not seen the held-out ones."
 _SEARCH_SHARE = 0.85  # of --time, when a refit follows
-_FEWEST_TO_CONFORMALIZE = 500  # rows, on which 90% coverage has a standard error of 1.3%
+_FEWEST_TO_CONFORMALIZE = 500  # rows or groups in effect, on which 90% coverage has a standard error of 1.3%
 _REFIT_COST = 1.5  # times the first final fit's: a quarter more rows, squared
 
 
@@ -138,9 +139,16 @@ def _refitted(searched: Evolved, data: Dataset, held_out: Dataset | None, second
 
 def _conformalized(model: Model, held_out: Dataset | None) -> Model:
     """Enough held-out rows calibrate intervals better than the folds do. In time they are only one stretch of it."""
-    if held_out is None or len(held_out) < _FEWEST_TO_CONFORMALIZE or held_out.splitting.times is not None:
+    if held_out is None or held_out.splitting.times is not None:
         return model
-    return model.conformalized(held_out.table, held_out.y, held_out.weight)
+    groups = held_out.splitting.groups
+    weights = held_out.weight if groups is None else np.bincount(group_codes(groups), held_out.weight)
+    if weights.sum() ** 2 < _FEWEST_TO_CONFORMALIZE * (weights @ weights) or not weights.any():
+        return model
+    try:
+        return model.conformalized(held_out.table, held_out.y, held_out.weight)
+    except InputError:  # scoring those rows will say why
+        return model
 
 
 def _save(result: FitResult, options: Namespace, steps: Steps) -> None:

@@ -49,6 +49,7 @@ def _inspect_data(options: Namespace) -> None:
 def _model_facts(model: Model) -> dict[str, Any]:
     """What `--json` prints of a model."""
     facts = {"task": model.task, **vars(model.origin)}
+    del facts["distinct_rows"]  # only counted so far as compression needs
     facts["kernel"] = str(model.origin.kernel)
     facts["terms"] = [term.as_dict() for term in model.terms_]
     facts["ensemble"] = [

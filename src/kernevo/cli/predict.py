@@ -11,19 +11,23 @@ import polars as pl
 
 from kernevo.cli.files import hints_of, layout_of
 from kernevo.cli.output import check_outputs, rows_output, tell
-from kernevo.errors import InputError, counted, quoted
+from kernevo.errors import InputError, counted, quoted, warn
 from kernevo.model import Model, load
 from kernevo.model.scoring_files import Request, Scored, frames, scored_chunks
 from kernevo.spreadsheets import write_csv, write_workbook
 from kernevo.terminal import one_line
 
 _SECONDS_BETWEEN_LINES = 2.0  # of progress, so that a short run prints none
+_OTHER_FORMATS = (".xls", ".xlsm", ".ods", ".json", ".gz", ".bz2", ".xz", ".zip")
 _SLOW_ROWS = 512  # at a time, when each gets reasons or neighbours, so that progress shows
 
 
 def run(options: Namespace) -> None:
     check_outputs([options.out], [options.model, options.data])
-    write = _WRITERS.get(Path(options.out or "").suffix.lower(), _write_csv)
+    suffix = Path(options.out or "").suffix.lower()
+    write = _WRITERS.get(suffix, _write_csv)
+    if suffix in _OTHER_FORMATS:
+        warn(f"{options.out} is written as plain CSV. The other formats that predict writes are .xlsx and .parquet.")
     model = load(options.model)
     if options.threshold is not None:
         model = model.with_threshold(options.threshold)

@@ -20,15 +20,16 @@ from kernevo.estimators.target_transform import check_targets, for_refit, named_
 from kernevo.files import PathLike, check_writable
 from kernevo.fitting import pipeline
 from kernevo.fitting.configuration import Configuration, Context
-from kernevo.fitting.conformalize import conformalize, for_new_targets
+from kernevo.fitting.conformalize import conformalize, for_refit_on
 from kernevo.fitting.prepare import prepare
+from kernevo.fitting.summarise import with_summaries
 from kernevo.fitting.transform import choose_transform, transformed
 from kernevo.kernels import Kernel
 from kernevo.machine import memory_bytes, serial_blas, thread_count
-from kernevo.model.background import representatives
 from kernevo.model.conformal import ClassSets, Intervals
 from kernevo.model.fitted import Model
-from kernevo.model.parts import Origin
+from kernevo.model.heads import ClassHead
+from kernevo.model.parts import ModelParts, Origin
 from kernevo.model.shares import training_shares
 from kernevo.model.terms import Term
 from kernevo.model.transforms import Transform
@@ -40,14 +41,11 @@ from kernevo.search.pacing import rows_to_keep
 from kernevo.search.progress import Progress, shown
 from kernevo.search.warm_up import compile_search
 from kernevo.svm.data import TrainingData
-from kernevo.tables.distributions import distributions_of
 from kernevo.tables.encoding import Encoder, is_wide
 from kernevo.tables.frames import collected
 from kernevo.tables.given_labels import labels_of
 from kernevo.tables.labelled import Dataset
-from kernevo.tables.ranges import Ranges
 from kernevo.tables.schema import Hints, Table
-from kernevo.tables.time_order import trending_columns
 from kernevo.version import __version__
 
 if TYPE_CHECKING:
@@ -55,7 +53,6 @@ if TYPE_CHECKING:
     from kernevo.report.page import Report
 
 _SECONDS_TO_LOAD_THE_ENGINE = 2.0  # longer than this is compiling, which does not count against a time limit
-_TYPICAL_ROWS = 1_000  # to which the background of the reasons is matched
 #: The tuned RBF beside which a report shows the model takes these parameters from it.
 _SHARED_WITH_BASELINE = (
     "scoring",
@@ -141,10 +138,9 @@ class Evolved(AfterTheScore, SearchParameters):
                 if checkpoint := self._checkpoint(given, configuration, context.seed):
                     context = replace(context, seed=checkpoint.seed, checkpoint=checkpoint)
                 run = pipeline.run(data, configuration, context)
-            assert run.held_out
-            conformal = conformalize(run.held_out, dataset, run.head)
+            conformal = conformalize(run, dataset)
             settings = self._stated_settings(configuration, dataset.splitting)
-            self._keep(replace(run, held_out=None), dataset, encoder, settings, conformal)
+            self._keep(replace(run, calibration_rows=None), dataset, encoder, settings, conformal)
         self._rows = _Rows(dataset, encoder, dataset.splitting.ties_rows_together)
         self.best_score_ = run.winners.score
         self.history_ = [candidate.as_row() for candidate in run.history]
@@ -186,7 +182,7 @@ class Evolved(AfterTheScore, SearchParameters):
         settings = dict(origin.settings)
         if transform_name(earlier.head) is None:
             settings.pop("target transform", None)
-        conformal = for_new_targets(self.model_.conformal, earlier.head, dataset)
+        conformal = for_refit_on(dataset, self.model_.conformal, earlier.head)
         # A split that knew nothing of the search's groups or times would calibrate on rows that it had seen.
         may_split = dataset.splitting.ties_rows_together or not self._rows.were_tied_together
         with shown(self.verbose) as progress, serial_blas():
@@ -194,6 +190,14 @@ class Evolved(AfterTheScore, SearchParameters):
             encoder, data = prepare(dataset, earlier.head, earlier.configuration.rules)
             context = self._context(earlier.seed, data, started, progress, None)
             self._keep(pipeline.rerun(earlier, data, context, may_split), dataset, encoder, settings, conformal)
+        if (
+            isinstance(head, ClassHead)
+            and isinstance(earlier.head, ClassHead)
+            and head.threshold != earlier.head.threshold
+        ):
+            self.model_ = replace(
+                self.model_, head=replace(self.model_.class_head, offsets=head.offsets)
+            )  # the user's own
         self._rows = replace(self._rows, training=dataset)
         return self
 
@@ -274,19 +278,8 @@ class Evolved(AfterTheScore, SearchParameters):
             has_signal=run.winners.has_signal,
             shares=training_shares(run.expansion, run.winners.best.kernel, run.winners.best.C, dataset, encoder),
         )
-        ranges = None
-        distributions = None
-        typical = dataset.plain_sample or dataset.table
-        rows = np.random.default_rng(0).permutation(len(typical))[:_TYPICAL_ROWS]
-        expansion = replace(run.expansion, background=representatives(run.expansion.support, encoder(typical[rows])))
-        if not encoder.sparse:
-            distributions = distributions_of(typical, encoder.levels)
-            trending = trending_columns(dataset.table, dataset.ranked_targets())
-            time_place = None if dataset.time_column is None else dataset.time_column.place
-            ranges = Ranges.of(dataset.table, encoder, trending, time_place)
-        self.model_ = Model(
-            dataset.table.schema, encoder, expansion, run.head, origin, ranges, distributions, conformal
-        )
+        parts = ModelParts(dataset.table.schema, encoder, run.expansion, run.head, origin, conformal=conformal)
+        self.model_ = Model(**vars(with_summaries(parts, dataset)))
         warn_of_pooled_levels(self.model_)
         self.run_ = run
         self.interrupted_ = run.interrupted

@@ -1,7 +1,6 @@
 """`EvolvedSVC` and `EvolvedSVR`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -114,9 +113,7 @@ class EvolvedSVC(ClassifierMixin, Evolved):
 
     def with_threshold(self, threshold: float) -> Self:
         """A copy that predicts the positive class of two above this probability. Its probabilities are the same."""
-        twin = self._with_model(self._fitted_model.with_threshold(threshold))
-        twin.run_ = replace(self.run_, head=twin.model_.head)
-        return twin
+        return self._with_model(self._fitted_model.with_threshold(threshold))
 
 
 @with_shared_docstring

@@ -1,47 +1,90 @@
-"""conformalize: from held-out outputs, what gives a model its intervals or its sets of classes."""
+"""conformalize: from the calibration rows' outputs, what gives a model its intervals or its sets of classes."""
 
 import numpy as np
 
-from kernevo.fitting.cross_selection import HeldOut
+from kernevo.fitting.cross_selection import CalibrationRows
+from kernevo.fitting.pipeline import Run
 from kernevo.model.conformal import ClassSets, Intervals, Scores
 from kernevo.model.difficulty import Cases, Difficulty
 from kernevo.model.heads import ClassHead, Head, ValueHead
+from kernevo.search.repeats import copy_sets
+from kernevo.splits import group_codes
 from kernevo.tables.labelled import Dataset
 
 _FEWEST_TO_LEARN_DIFFICULTY = 50  # rows
+_FEWEST_DIFFICULTY_ROWS = 500  # of a very wide table
+_MOST_DIFFICULTY_ROWS = 4_000
+_MOST_DIFFICULTY_CELLS = 2**18
+_FEWEST_EFFECTIVE_ROWS = 20  # so that a few large groups still get a 95% interval, from their largest errors
+_ANOTHER_SCALE = 3.0  # times the targets' deviation, up or down
 
 
-def conformalize(held: HeldOut, dataset: Dataset, head: Head) -> ClassSets | Intervals:
+def conformalize(run: Run, dataset: Dataset) -> ClassSets | Intervals | None:
+    """None if every calibration row had a copy in training. After Ctrl-C, all rows are taken to be equally hard."""
+    rows = run.calibration_rows
+    assert rows
+    if not run.configuration.rules.sampling.merges_repeats and _has_parted_copies(rows, dataset):
+        rows = rows[~rows.has_equal_in_training]
+        if not rows.outputs.size:
+            return None
+    if isinstance(run.head, ClassHead):
+        return ClassSets(_scores(rows.outputs, rows))
+    try:
+        return _intervals(rows, dataset, run.head, learns_difficulty=not run.interrupted)
+    except KeyboardInterrupt:
+        return _intervals(rows, dataset, run.head, learns_difficulty=False)
+
+
+def _has_parted_copies(rows: CalibrationRows, dataset: Dataset) -> bool:
+    if not rows.has_equal_in_training.any():
+        return False
+    return copy_sets(dataset.table, dataset.numeric_targets(), dataset.is_classification) is not None
+
+
+def _scores(scores: np.ndarray, rows: CalibrationRows) -> Scores:
+    """Rows whose scores go together, as a group's may, count as fewer, by the design effect of their ranks."""
+    ranks = group_codes(scores)
+    deviations = ranks - ranks.mean()
+    totals = np.bincount(group_codes(rows.units), deviations)
+    design_effect = max(float(totals @ totals / (deviations @ deviations or 1)), 1)
+    fewest = max(len(totals), min(_FEWEST_EFFECTIVE_ROWS, len(np.unique(rows.row_numbers))))
+    return Scores.of(scores, rows.weight, max(fewest, round(len(scores) / design_effect)))
+
+
+def _intervals(rows: CalibrationRows, dataset: Dataset, head: ValueHead, learns_difficulty: bool) -> Intervals:
     """Each row's difficulty comes from the errors of the other parts, so that its own error cannot excuse it."""
-    n_rows = len(np.unique(held.row_numbers))
-    if isinstance(head, ClassHead):
-        return ClassSets(Scores.of(held.outputs, held.weight, n_rows))
     by_number = np.argsort(dataset.row_numbers)
-    rows = by_number[np.searchsorted(dataset.row_numbers, held.row_numbers, sorter=by_number)]
+    places = by_number[np.searchsorted(dataset.row_numbers, rows.row_numbers, sorter=by_number)]
     y = dataset.numeric_targets()
     time_place = None if dataset.time_column is None else dataset.time_column.place
-    horizons = held.horizons * (time_place is not None)  # new rows tell their time only in such a column
-    cases = Cases(dataset.table[rows], head.targets(held.outputs), horizons)
-    errors = np.abs(head.targets(y[rows]) - cases.predictions)
+    horizons = rows.horizons * (time_place is not None)  # new rows tell their time only in such a column
+    cases = Cases(dataset.table[places], head.targets(rows.outputs), horizons)
+    errors = np.abs(head.targets(y[places]) - cases.predictions)
+    most = int(
+        np.clip(_MOST_DIFFICULTY_CELLS / dataset.table.schema.width, _FEWEST_DIFFICULTY_ROWS, _MOST_DIFFICULTY_ROWS)
+    )
 
-    def learned_from(some: np.ndarray) -> Difficulty:
-        return Difficulty.fit(cases[some], errors[some], held.weight[some], time_place)
+    def learned_from(flags: np.ndarray) -> Difficulty:
+        some = np.random.default_rng(0).permutation(np.flatnonzero(flags))[:most]
+        return Difficulty.fit(cases[some], errors[some], rows.weight[some], time_place)
 
     difficulty = Difficulty()
     scores = errors.copy()
-    flags = [held.parts == part for part in np.unique(held.parts)]
-    if min(np.count_nonzero(~is_in_part) for is_in_part in flags) >= _FEWEST_TO_LEARN_DIFFICULTY:
-        difficulty = learned_from(np.arange(len(rows)))
-        for is_in_part in flags:
+    parts = [rows.parts == part for part in np.unique(rows.parts)]
+    if learns_difficulty and min(np.count_nonzero(~is_in_part) for is_in_part in parts) >= _FEWEST_TO_LEARN_DIFFICULTY:
+        difficulty = learned_from(np.ones(len(errors), bool))
+        for is_in_part in parts:
             scores[is_in_part] /= learned_from(~is_in_part)(cases[is_in_part])
-    return Intervals(Scores.of(scores, held.weight, n_rows), difficulty, head, bool((y < 0).any()))
+    return Intervals(_scores(scores, rows), difficulty, head, bool((y < 0).any()))
 
 
-def for_new_targets(
-    conformal: ClassSets | Intervals | None, head: Head, dataset: Dataset
-) -> ClassSets | Intervals | None:
-    """What a refit keeps. Errors on the scale of a transform that it has given up are of no use."""
+def for_refit_on(dataset: Dataset, conformal: ClassSets | Intervals | None, head: Head) -> ClassSets | Intervals | None:
+    """What a refit keeps. Errors on another scale than that of its targets are of no use."""
     if not isinstance(conformal, Intervals):
         return conformal
     assert isinstance(head, ValueHead)
-    return conformal.admitting(dataset.numeric_targets()) if head.transform == conformal.scale.transform else None
+    y = dataset.numeric_targets()
+    deviation = np.sqrt(np.cov(head.targets(y), aweights=dataset.weight, ddof=0))  # it was 1 in the fit
+    if not conformal.can_take(y) or not 1 / _ANOTHER_SCALE < deviation < _ANOTHER_SCALE:
+        return None
+    return conformal.admitting(y)

@@ -13,13 +13,14 @@ from kernevo.model.heads import ClassHead
 from kernevo.search.blending import row_losses
 from kernevo.search.evaluator import Objective
 from kernevo.splits import group_codes
+from kernevo.tables.distinct import distinct_rows
 
 _PARTS = 5  # of a single split's validation rows
 _FEWEST_ROWS = 20
 
 
 @dataclass(frozen=True, eq=False)
-class HeldOut:
+class CalibrationRows:
     """What intervals and sets of classes are calibrated on. Each array has an entry for each validation row.
 
     Attributes
@@ -33,6 +34,10 @@ class HeldOut:
         Numbers that part the rows as a split may: by fold, group or time.
     horizons
         How long after the last row that its fold trained on. 0 for rows with no times.
+    units
+        Equal for the rows of one group, and for one row in several folds.
+    has_equal_in_training
+        Whether its fold trained on a row with the same cells.
     """
 
     row_numbers: np.ndarray
@@ -40,11 +45,16 @@ class HeldOut:
     weight: np.ndarray
     parts: np.ndarray
     horizons: np.ndarray
+    units: np.ndarray
+    has_equal_in_training: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray) -> "CalibrationRows":
+        return CalibrationRows(*(values[rows] for values in vars(self).values()))
 
 
-def held_out(
+def calibration_rows(
     objective: Objective, own_values: np.ndarray, chosen_without: Callable[[np.ndarray], np.ndarray] | None
-) -> HeldOut:
+) -> CalibrationRows:
     """`chosen_without` gives all rows' values under the blend that is chosen without the flagged ones.
 
     The winners' `own_values` stand where there was no choice, and where they are the worse, as they may be under
@@ -61,7 +71,23 @@ def held_out(
         outputs = _outputs(objective, own_values)
     else:
         outputs = np.select(flags, [_outputs(objective, values) for values in blends])
-    return HeldOut(validation.row_numbers, outputs, validation.weight, parts, _horizons(objective))
+    groups = validation.splitting.groups
+    return CalibrationRows(
+        row_numbers=validation.row_numbers,
+        outputs=outputs,
+        weight=validation.weight,
+        parts=parts,
+        horizons=_horizons(objective),
+        units=objective.folds.validation_rows if groups is None else groups,
+        has_equal_in_training=_has_equal_in_training(objective),
+    )
+
+
+def _has_equal_in_training(objective: Objective) -> np.ndarray:
+    features = objective.data.features
+    _, sets = distinct_rows(features.matrix, features.keys)
+    pairs = zip(objective.folds.train, objective.folds.validation, strict=True)
+    return np.concatenate([np.isin(sets[validation], sets[train]) for train, validation in pairs])
 
 
 def _outputs(objective: Objective, values: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from kernevo.errors import warn
 from kernevo.fitting.calibrate import OutOfFold, calibrate, for_one_split
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.confirm import CONFIRMING_ROWS, confirm
-from kernevo.fitting.cross_selection import HeldOut
+from kernevo.fitting.cross_selection import CalibrationRows
 from kernevo.fitting.fit import fit
 from kernevo.fitting.large_table import confirm_large_table, is_large
 from kernevo.fitting.sampling import search_sample
@@ -52,7 +52,7 @@ class Run:
     fitted_rows : int
     final_seconds : float
         What the last two steps took.
-    held_out : HeldOut or None
+    calibration_rows : CalibrationRows or None
         None once a model has been conformalized on it.
     """
 
@@ -67,7 +67,7 @@ class Run:
     interrupted: bool
     fitted_rows: int
     final_seconds: float
-    held_out: HeldOut | None = None
+    calibration_rows: CalibrationRows | None = None
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"objective": self.objective.without_rows()}
@@ -83,7 +83,9 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> R
     last_search = _confirmed(first_search, searched_rows, data, strategy, configuration, context)
     _warn_of_samples(first_search, last_search, data, configuration)
     is_large_table &= last_search is not first_search
-    winners, out_of_fold, held_out = _selected(last_search, data, strategy, configuration, context, is_large_table)
+    winners, out_of_fold, calibration_rows = _selected(
+        last_search, data, strategy, configuration, context, is_large_table
+    )
     solvers = unmeasured_solvers(last_search.objective, winners)
     try:
         if is_large_table:
@@ -114,7 +116,7 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> R
             interrupted=is_interrupted,
             fitted_rows=fitted.n_rows,
             final_seconds=time.monotonic() - started,
-            held_out=held_out,
+            calibration_rows=calibration_rows,
         )
 
     context.progress.stage("Fitting the winner")
@@ -178,7 +180,7 @@ def _selected(
     configuration: Configuration,
     context: Context,
     is_large_table: bool,
-) -> tuple[Winners, OutOfFold, HeldOut]:
+) -> tuple[Winners, OutOfFold, CalibrationRows]:
     """After an interruption, the formula alone."""
     most = configuration.ensemble_size
     if is_large_table or len(data) > CONFIRMING_ROWS:

@@ -8,7 +8,7 @@ import numpy as np
 
 from kernevo.errors import InputError, warn
 from kernevo.fitting.calibrate import OutOfFold
-from kernevo.fitting.cross_selection import HeldOut, held_out
+from kernevo.fitting.cross_selection import CalibrationRows, calibration_rows
 from kernevo.fitting.formula import has_signal, shortest_of_the_best
 from kernevo.model.expansion import Blended
 from kernevo.search.blending import LEAST_GAIN, Blender
@@ -49,7 +49,7 @@ class Winners:
 
 def select(
     search: Search, most: int, rules: Rules, fallback: Proposal | None, stop: Stop, is_large: bool = False
-) -> tuple[Winners, OutOfFold, HeldOut]:
+) -> tuple[Winners, OutOfFold, CalibrationRows]:
     """Chooses a blend of at most `most` kernels. Returns it with its out-of-fold values, and with unflattered ones."""
     objective = search.objective
     validation = objective.validation
@@ -81,7 +81,7 @@ def select(
         is_tuned=is_large or any(member.twins for member in members),
         has_signal=not rules.prefers_short or has_signal(formula_values, objective),
     )
-    return winners, OutOfFold(values, validation), held_out(objective, values, chosen_without)
+    return winners, OutOfFold(values, validation), calibration_rows(objective, values, chosen_without)
 
 
 def formula_of(search: Search, rules: Rules, stop: Stop) -> Candidate:

@@ -6,6 +6,7 @@ from kernevo.features import Features, is_sparse
 
 BACKGROUND_ROWS = 32
 
+_MOST_ROWS = 1500
 _MOST_CANDIDATES = 1000
 _FEWEST_TO_TAKE_EACH_ONCE = 400  # of fewer, only repeats may strike a balance
 _MOST_PLACES = 128  # of the matrix
@@ -21,6 +22,7 @@ def representatives(support: Features, rows: Features) -> np.ndarray:
     if is_sparse(support.matrix) or not support.width or not len(candidates):
         return candidates[:BACKGROUND_ROWS]
     places = np.random.default_rng(0).permutation(support.width)[:_MOST_PLACES]
+    rows = rows[:_MOST_ROWS]
     knots = np.quantile(rows.matrix[:, places], _KNOT_QUANTILES, axis=0)
     excesses = _ramps(support.matrix[candidates][:, places], knots) - _ramps(rows.matrix[:, places], knots).mean(axis=0)
     costs = np.square(excesses).sum(axis=1)

@@ -11,7 +11,7 @@ from kernevo.model.transforms import Transform
 
 NOTHING_FOUND = "Nothing was found that does better than a constant."
 STILL_REVEALED = (
-    "It holds no training row, but it is not anonymous. Each centre is a mean of three similar rows, and the file has "
+    "It holds no training row, but it is not anonymous. Each centre is a blend of a few similar rows, and the file has "
     "every column's name, levels, extremes and quantiles."
 )
 
@@ -64,10 +64,10 @@ def compression_text(model: ModelParts) -> str:
     )
     if movement.changed is None:
         mean, largest = (rounded_text(move, 3) for move in (movement.mean, movement.largest))
-        return f"{text} On training rows, predictions moved by {mean} on average and {largest} at most."
+        return f"{text} On rows like the training rows, predictions moved by {mean} on average and {largest} at most."
     return (
-        f"{text} On training rows, probabilities moved by {movement.mean:.3f} on average and {movement.largest:.3f} at "
-        f"most, and {movement.changed:.1%} of the predictions changed."
+        f"{text} On rows like the training rows, probabilities moved by {movement.mean:.3f} on average and "
+        f"{movement.largest:.3f} at most, and {movement.changed:.1%} of the predictions changed."
     )
 
 

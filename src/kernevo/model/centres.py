@@ -1,5 +1,7 @@
 """Synthetic rows: centres that stand in for the support vectors, and rows near them on which to imitate a model."""
 
+import hashlib
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -7,15 +9,17 @@ import numpy as np
 from kernevo.features import Features, is_sparse
 from kernevo.model.columns import SeenColumns
 from kernevo.model.expansion import Expansion
+from kernevo.model.parts import ModelParts
 from kernevo.tables.distinct import distinct_rows
 
 ROWS_A_CENTRE = 3
 
 _DECIMALS = 6  # of an encoded value: rows that differ by less are one
-_WEIGHT_RANGE = (0.7, 1.3)  # with equal weights, the mean of three rows on a grid would often be a fourth
+_WEIGHT_RANGE = (0.25, 0.42)  # of two of the rows. With equal weights, the mean of three on a grid is often a fourth
 _BETWEEN_LEVELS = -2  # a code that no row has, not even one with an unseen level
 _NEAR_ROWS = 10
 _FAR_SHARE = 0.25  # of the donors, which may be any row: the support vectors alone do not span where new rows lie
+_REDRAWN_SHARE = 0.25  # of the rows, each in half of its numbers
 _DONATED_SHARE = 0.3  # of the columns
 
 
@@ -43,7 +47,7 @@ def distances_among(expansion: Expansion, rows: Features) -> np.ndarray:
 
 
 def centres_of(rows: Features, distances: np.ndarray) -> Features:
-    """Each is a weighted mean of three near rows, and no row is in two. A code stays only if all three have it."""
+    """Each blends three near rows, and no row is in two."""
     is_taken = np.zeros(len(rows), bool)
     trios: list[list[int]] = []
     for row in np.argsort(np.partition(distances, 1, axis=1)[:, 1]):  # the tightest first
@@ -51,25 +55,75 @@ def centres_of(rows: Features, distances: np.ndarray) -> Features:
             nearest = np.argpartition(np.where(is_taken, np.inf, distances[row]), 1)[: ROWS_A_CENTRE - 1]
             trios.append([row, *nearest])
             is_taken[trios[-1]] = True
-    weights = np.random.default_rng(0).uniform(*_WEIGHT_RANGE, (ROWS_A_CENTRE, len(trios), 1))
-    weights /= weights.sum(axis=0)
-    first, *others = [rows[places] for places in np.transpose(trios)]
-    # As steps from the first, so that a value which all three share stays exactly what it is.
-    matrix = first.matrix + sum(
-        (other.matrix - first.matrix) * weight for other, weight in zip(others, weights[1:], strict=True)
-    )
+    return _blended([rows[places] for places in np.transpose(trios)], _secret_generator(rows))
+
+
+def further_centres(rows: Features, distances: np.ndarray, count: int) -> Features:
+    """At most so many, for dense rows that are too few to go round. Each cell blends three near rows of its own."""
+    rng = _secret_generator(rows)
+    sources = np.resize(np.arange(len(rows)), count)
+    near = np.column_stack([sources, _nearest(distances)[sources]])
+    trio = []
+    for _ in range(ROWS_A_CENTRE):
+        donors = np.take_along_axis(near, rng.integers(near.shape[1], size=(count, rows.width)), axis=1)
+        trio.append(replace(rows[donors[:, 0]], matrix=rows.matrix[donors, np.arange(rows.width)]))
+    is_blend = np.any([each.matrix.round(_DECIMALS) != trio[0].matrix.round(_DECIMALS) for each in trio], axis=(0, 2))
+    return _blended(trio, rng)[is_blend]
+
+
+def _secret_generator(rows: Features) -> np.random.Generator:
+    """Whoever knew the weights could solve a centre for its rows. These are repeatable only by who has the rows."""
+    cells = rows.matrix.data if is_sparse(rows.matrix) else np.ascontiguousarray(rows.matrix)
+    digest = hashlib.sha256(cells.tobytes() + (b"" if rows.codes is None else rows.codes.tobytes())).digest()
+    return np.random.default_rng(int.from_bytes(digest))
+
+
+def _blended(trio: Sequence[Features], rng: np.random.Generator) -> Features:
+    """Each cell has weights of its own, or they would tell which of the rows had which levels.
+
+    A value that all three share stays exactly what it is. A code stays only if all three have it.
+    """
+    first, *others = trio
+    matrix = first.matrix
+    for other in others:
+        steps = other.matrix - first.matrix
+        cells = steps.data if is_sparse(steps) else steps
+        cells *= rng.uniform(*_WEIGHT_RANGE, cells.shape)
+        matrix = matrix + steps
     codes = first.codes
     if codes is not None:
         codes = np.where(np.all([other.codes == codes for other in others], axis=0), codes, _BETWEEN_LEVELS)
-    return Features(matrix.tocsr() if is_sparse(matrix) else matrix, rows.blocks, codes)
+    return Features(matrix, first.blocks, codes)
+
+
+def _nearest(distances: np.ndarray) -> np.ndarray:
+    """The places of each row's few nearest."""
+    count = min(_NEAR_ROWS, len(distances) - 1)
+    return np.argpartition(distances, count - 1, axis=1)[:, :count].copy()
+
+
+def with_numbers_redrawn(rows: Features, model: ModelParts, rng: np.random.Generator) -> Features:
+    """Some of the dense rows get numbers from the training table's quantiles, since support vectors may be atypical."""
+    assert model.distributions is not None
+    encoder = model.encoder
+    matrix = rows.matrix.copy()
+    chosen = np.flatnonzero(rng.random(len(rows)) < _REDRAWN_SHARE)
+    for place in np.flatnonzero(encoder.kept < len(model.schema.numeric)):
+        distribution = model.distributions[encoder.kept[place]]
+        below = np.cumsum(distribution.counts[:-1])
+        if distribution.cuts and below[-1]:
+            redrawn = chosen[rng.random(len(chosen)) < 0.5]
+            numbers = np.interp(rng.random(len(redrawn)), below[:-1] / below[-1], distribution.cuts)
+            matrix[redrawn, place] = (numbers - encoder.centre[place]) / encoder.scale[place]
+    return replace(rows, matrix=matrix)
 
 
 def rows_near(
     rows: Features, distances: np.ndarray, sources: np.ndarray, columns: SeenColumns, rng: np.random.Generator
 ) -> Features:
     """Each of the `sources` among the rows, with some cells from a donor and its numbers moved towards it."""
-    n_near = min(_NEAR_ROWS, len(rows) - 1)
-    near = np.argpartition(distances, n_near - 1, axis=1)[sources, rng.integers(n_near, size=len(sources))]
+    nearest = _nearest(distances)
+    near = nearest[sources, rng.integers(nearest.shape[1], size=len(sources))]
     is_far = rng.random(len(sources)) < _FAR_SHARE
     own = rows[sources]
     donors = rows[np.where(is_far, rng.integers(len(rows), size=len(sources)), near)]

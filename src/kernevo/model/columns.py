@@ -50,6 +50,7 @@ class SeenColumns:
 
     def mixed(self, rows: Features, donors: Features, is_donated: np.ndarray) -> Features:
         """Dense rows that have their donors' cells where `is_donated`, of shape (n_rows, n_columns), says so."""
+        is_donated = np.column_stack([is_donated, np.zeros(len(rows), bool)])  # the last is for the owner −1
 
         def mix(own: np.ndarray | None, donated: np.ndarray | None, owners: np.ndarray) -> np.ndarray | None:
             if own is None or donated is None:

@@ -6,23 +6,33 @@ from numbers import Integral
 import numpy as np
 
 from kernevo import limits
-from kernevo.errors import InputError, counted, listed, quoted
-from kernevo.features import Features
+from kernevo.errors import InputError, counted, listed, quoted, warn
+from kernevo.features import Features, is_sparse
 from kernevo.model.background import representatives
-from kernevo.model.centres import ROWS_A_CENTRE, centres_of, distances_among, distinct_support, rows_near
+from kernevo.model.centres import (
+    ROWS_A_CENTRE,
+    centres_of,
+    distances_among,
+    distinct_support,
+    further_centres,
+    rows_near,
+    with_numbers_redrawn,
+)
 from kernevo.model.columns import SeenColumns
 from kernevo.model.conformal import ClassSets, Intervals, Scores
 from kernevo.model.heads import ClassHead, Head, ValueHead, softmax
-from kernevo.model.imitation import Lesson, imitation
+from kernevo.model.imitation import TransferSet, imitation
 from kernevo.model.parts import ModelParts, Movement
 
-_USUAL_SOURCES = 3_000  # support vectors that centres and lessons are made from; their distances are all held
-_LESSON_ROWS = 7_000
-_LESSON_ROWS_A_CENTRE = 6
-_LESSON_CELLS = 2**25
-_CHECK_EVERY = 8  # of the sources, with the rows that are made from them
+_USUAL_SOURCES = 3_000  # support vectors that centres and the transfer set are made from; their distances are all held
+_TRANSFER_ROWS = 7_000
+_TRANSFER_ROWS_A_CENTRE = 6
+_TRANSFER_CELLS = 2**25
+_VALIDATE_EVERY = 8  # of the sources, with the rows that are made from them
+_TYPICAL_SHARE = 0.3  # of the training rows: fewer support vectors than this do not stand for them
 _LEAST_CURVATURE = 0.01  # so that a row whose class is certain still counts a little
 _TOLERANCE = 0.01  # of the model's own loss
+_LARGE_MOVE = 0.08  # on average: of a probability, or of the target's deviation
 _CALIBRATING_STEPS = 30
 
 
@@ -38,7 +48,7 @@ def check_compressible(model: ModelParts, centres: object) -> None:
         raise InputError("This model is compressed already. Compress the full one again, with other centres.")
 
 
-def compressed(model: ModelParts, n_centres: int) -> tuple[ModelParts, Movement]:
+def distilled(model: ModelParts, n_centres: int) -> tuple[ModelParts, Movement]:
     """The model's parts with another expansion and calibration, and how far that moved its outputs."""
     teacher = model.expansion
     sources = distinct_support(teacher)[: max(_USUAL_SOURCES, ROWS_A_CENTRE * n_centres)]
@@ -48,30 +58,40 @@ def compressed(model: ModelParts, n_centres: int) -> tuple[ModelParts, Movement]
         )
     distances = distances_among(teacher, sources)
     pool = centres_of(sources, distances)
-    lesson = _lesson(model, sources, distances, n_centres)
+    allowed = min(n_centres, (model.origin.distinct_rows or 0) // ROWS_A_CENTRE)
+    if allowed > len(pool) and not is_sparse(sources.matrix):
+        pool = pool.followed_by(further_centres(sources, distances, allowed - len(pool)))
+    transfer = _transfer_set(model, sources, distances, n_centres)
     del distances
-    student = imitation(teacher, pool, n_centres, lesson, _tolerance(model, lesson))
+    student = imitation(teacher, pool, n_centres, transfer, _tolerance(model, transfer))
     typical_rows = sources if teacher.background is None else teacher.support[teacher.background]
     student = replace(student, background=representatives(student.support, typical_rows))
 
-    new_values = student(lesson.rows)
-    head = _recalibrated(model.head, lesson.values, new_values)
-    is_check = lesson.is_check & (np.arange(len(lesson.rows)) < len(sources))
-    comparison = (model.head, lesson.values[is_check], head, new_values[is_check])
+    new_values = student(transfer.rows)
+    head = _recalibrated(model.head, transfer.values, new_values)
+    is_validation = transfer.is_validation
+    comparison = (model.head, transfer.values[is_validation], head, new_values[is_validation])
     conformal = None if model.conformal is None else _widened(model.conformal, *comparison)
     return replace(model, expansion=student, head=head, conformal=conformal), _movement(*comparison)
 
 
-def _lesson(model: ModelParts, sources: Features, distances: np.ndarray, n_centres: int) -> Lesson:
+def _transfer_set(model: ModelParts, sources: Features, distances: np.ndarray, n_centres: int) -> TransferSet:
     """The sources, and then rows near them."""
-    n_rows = min(max(_LESSON_ROWS, _LESSON_ROWS_A_CENTRE * n_centres), _LESSON_CELLS // min(sources.width, limits.WIDE))
+    n_rows = min(
+        max(_TRANSFER_ROWS, _TRANSFER_ROWS_A_CENTRE * n_centres), _TRANSFER_CELLS // min(sources.width, limits.WIDE)
+    )
     origins = np.resize(np.arange(len(sources)), max(n_rows, 2 * len(sources)))
-    near = rows_near(sources, distances, origins[len(sources) :], SeenColumns.of(model), np.random.default_rng(0))
+    rng = np.random.default_rng(0)
+    near = rows_near(sources, distances, origins[len(sources) :], SeenColumns.of(model), rng)
+    if model.distributions is not None and len(sources) < _TYPICAL_SHARE * min(
+        model.origin.distinct_rows or 0, _USUAL_SOURCES
+    ):
+        near = with_numbers_redrawn(near, model, rng)
     rows = sources.followed_by(near)
     values = model.expansion(rows)
     is_finite = np.isfinite(values).all(axis=1)
     values[~is_finite] = 0
-    return Lesson(rows, values, _curvatures(model.head, values) * is_finite, origins % _CHECK_EVERY == 0)
+    return TransferSet(rows, values, _curvatures(model.head, values) * is_finite, origins % _VALIDATE_EVERY == 0)
 
 
 def _curvatures(head: Head, values: np.ndarray) -> np.ndarray:
@@ -82,7 +102,7 @@ def _curvatures(head: Head, values: np.ndarray) -> np.ndarray:
     return np.asarray(head.slope**2 * (likeliest * (1 - likeliest) + _LEAST_CURVATURE) / 2)
 
 
-def _tolerance(model: ModelParts, lesson: Lesson) -> float:
+def _tolerance(model: ModelParts, transfer: TransferSet) -> float:
     """The squared error in the decision values that is small beside the model's own errors."""
     conformal = model.conformal
     if conformal is None:
@@ -93,7 +113,7 @@ def _tolerance(model: ModelParts, lesson: Lesson) -> float:
         unit = conformal.difficulty.typical * conformal.scale.scale / model.head.scale
         return _TOLERANCE * float(np.square(unit * scores).mean())
     log_loss = -np.log(np.maximum(1 - scores, 1 / conformal.scores.n_rows)).mean()
-    return float(_TOLERANCE * log_loss / lesson.weight.mean() * max(model.head.n_outputs / 2, 1))
+    return float(_TOLERANCE * log_loss / transfer.weight.mean() * max(model.head.n_outputs / 2, 1))
 
 
 def _recalibrated(head: Head, old_values: np.ndarray, new_values: np.ndarray) -> Head:
@@ -126,6 +146,17 @@ def _movement(old_head: Head, old_values: np.ndarray, head: Head, values: np.nda
         return Movement(float(moves.mean()), float(moves.max()), changed)
     moves = np.abs(head.predictions(values) - old_head.predictions(old_values))
     return Movement(float(moves.mean()), float(moves.max()), None)
+
+
+def warn_of_large_moves(model: ModelParts, movement: Movement) -> None:
+    head = model.head
+    if isinstance(head, ValueHead):
+        low, high = head.labels(np.array([-0.5, 0.5]))
+        is_large = movement.mean > _LARGE_MOVE * (high - low)
+    else:
+        is_large = movement.mean > _LARGE_MOVE
+    if is_large:
+        warn("The compressed model follows the full one poorly. Try more centres, and score it before you ship it.")
 
 
 def _widened(

@@ -6,7 +6,7 @@ from numbers import Real
 
 import numpy as np
 
-from kernevo.errors import InputError, counted, quoted, warn
+from kernevo.errors import InputError, counted, warn
 from kernevo.model.difficulty import Cases, Difficulty
 from kernevo.model.heads import ValueHead
 
@@ -22,14 +22,19 @@ class Scores:
     n_rows: int
 
     @classmethod
-    def of(cls, scores: np.ndarray, weight: np.ndarray, n_rows: int | None = None) -> "Scores":
+    def of(cls, scores: np.ndarray, weight: np.ndarray, n_rows: int) -> "Scores":
         """With equal weights and few rows, the quantiles are the scores themselves."""
         count = min(len(scores), _MOST_SCORES)
         order = np.argsort(scores, kind="stable")
         shares = np.cumsum(weight[order]) / weight.sum()
         places = np.searchsorted(shares, (np.arange(count) + 0.5) / count)
         places[-1] = len(scores) - 1
-        return cls(scores[order][places], n_rows or len(scores))
+        return cls(scores[order][places], n_rows)
+
+    @classmethod
+    def of_weighted(cls, scores: np.ndarray, weight: np.ndarray) -> "Scores":
+        """Unequal weights leave fewer rows in effect (Kish, 1965)."""
+        return cls.of(scores, weight, round(weight.sum() ** 2 / (weight @ weight)))
 
     def bound(self, coverage: float) -> float:
         """What a new row's score exceeds with a chance of at most 1 − `coverage`. Too few rows can give no bound."""
@@ -47,7 +52,8 @@ class Scores:
 
 def check_coverage(coverage: object) -> None:
     if not isinstance(coverage, Real) or not 0 < float(coverage) < 1:
-        raise InputError(f"coverage (--interval) is a share between 0 and 1, such as 0.9, not {quoted(coverage)}.")
+        given = coverage if isinstance(coverage, Real) else f"a {type(coverage).__name__}"
+        raise InputError(f"coverage (--interval) is a share between 0 and 1, such as 0.9, not {given}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +78,8 @@ class Intervals:
     """A row's score is its absolute error over its difficulty (Papadopoulos, Gammerman and Vovk, 2008).
 
     Errors are measured on the `scale` on which the target was learned, so the interval of a logged target is lopsided.
-    The cases' predictions are on that scale too. Unless the target `may_be_negative`, an interval stops at 0.
+    The cases' predictions are on that scale too. Unless the target `may_be_negative`, an interval stops at 0,
+    or at a prediction below that.
     """
 
     scores: Scores
@@ -81,9 +88,12 @@ class Intervals:
     may_be_negative: bool
 
     @classmethod
-    def of_one_width(cls, head: ValueHead) -> "Intervals":
+    def of_one_width(cls) -> "Intervals":
         """They have no scores until they are `recalibrated`."""
-        return cls(Scores(np.empty(0), 0), Difficulty(), head, may_be_negative=True)
+        return cls(Scores(np.empty(0), 0), Difficulty(), ValueHead(0.0, 1.0), may_be_negative=True)
+
+    def can_take(self, y: np.ndarray) -> bool:
+        return self.scale.transform is None or bool(self.scale.transform.takes(y).all())
 
     def __call__(self, cases: Cases, coverage: float) -> np.ndarray:
         """The lower and upper ends, in shape (n_rows, 2). These `cases` have predictions in the target's own units."""
@@ -98,7 +108,7 @@ class Intervals:
         lower = np.minimum(self.scale.labels(learned.predictions - margins), cases.predictions)
         upper = np.maximum(self.scale.labels(learned.predictions + margins), cases.predictions)
         if not self.may_be_negative:
-            lower = np.where(cases.predictions >= 0, np.maximum(lower, 0), lower)
+            lower = np.maximum(lower, np.minimum(cases.predictions, 0))
         return np.column_stack([lower, upper])
 
     def learned(self, cases: Cases) -> Cases:
@@ -109,7 +119,7 @@ class Intervals:
         intervals = self.admitting(y)
         learned = intervals.learned(cases)
         scores = np.abs(intervals.scale.targets(y) - learned.predictions) / intervals.difficulty(learned)
-        return replace(intervals, scores=Scores.of(scores, weight))
+        return replace(intervals, scores=Scores.of_weighted(scores, weight))
 
     def admitting(self, y: np.ndarray) -> "Intervals":
         """Fit for these targets too."""

@@ -15,7 +15,7 @@ from kernevo.tables.schema import Table
 _KNOT_QUANTILES = (0.02, 0.25, 0.5, 0.75, 0.98)
 _MOST_LEVELS = 12
 _FEWEST_ROWS_OF_LEVEL = 10
-_MOST_CANDIDATES = 300  # columns of each kind
+_MOST_CANDIDATES = 12  # columns of each kind
 _MOST_COLUMNS = 5
 _RIDGE = 5.0  # in rows
 _STEPS = 12
@@ -117,7 +117,8 @@ class Difficulty:
 
     def __call__(self, cases: Cases) -> np.ndarray:
         logs = np.zeros(len(cases.predictions))
-        measured = _measured(cases.table)
+        reads_columns = any(isinstance(effect, Curve) and effect.place is not None for effect in self.effects)
+        measured = measures(cases.table) if reads_columns else np.empty(0)
         for effect in self.effects:
             logs += effect.basis(cases, measured) @ effect.heights
         return self.typical * np.exp(logs) * self.growth(cases.horizons)
@@ -133,47 +134,47 @@ class Difficulty:
         growth = Growth.fit(cases.horizons, errors, weight)
         errors = errors / growth(cases.horizons)
         typical = float(np.average(errors, weights=weight))
-        measured = _measured(cases.table)
-        candidates = _candidates(cases.table, measured, time_place)
-        bases = {effect: _centred(effect.basis(cases, measured), weight) for effect in candidates}
+        measured = np.empty((len(errors), 0)) if is_wide(cases.table) else measures(cases.table)
         chosen: list[Effect] = [Curve(None, _knots(cases.predictions))]
-        while True:
-            design = np.column_stack([np.ones(len(errors)), *(effect.basis(cases, measured) for effect in chosen)])
-            heights, excess = _gamma_regression(design, errors / typical, weight)
-            best = _most_telling(bases, excess, weight) if len(chosen) <= _MOST_COLUMNS else None
-            if best is None:
-                break
+        design = np.column_stack([np.ones(len(errors)), chosen[0].basis(cases, measured)])
+        heights, excess = _gamma_regression(design, errors / typical, weight)
+        candidates = _candidates(cases.table, measured, excess, time_place)
+        bases = {effect: effect.basis(cases, measured) for effect in candidates}
+        n_columns = measured.shape[1] + len(cases.table.schema.categories)
+        while len(chosen) <= _MOST_COLUMNS and (best := _most_telling(bases, excess, weight, n_columns)):
             chosen.append(best)
-            del bases[best]
+            design = np.column_stack([design, bases.pop(best)])
+            heights, excess = _gamma_regression(design, errors / typical, weight)
         parts = np.split(heights[1:], np.cumsum([effect.width for effect in chosen[:-1]], dtype=int))
         effects = tuple(replace(effect, heights=part.tolist()) for effect, part in zip(chosen, parts, strict=True))
         return cls(typical * math.exp(heights[0]), effects, growth)
-
-
-def _measured(table: Table) -> np.ndarray:
-    return np.empty((len(table), 0)) if is_wide(table) else measures(table)
 
 
 def _knots(values: np.ndarray) -> tuple[float, ...]:
     return tuple(np.unique(np.nanquantile(values, _KNOT_QUANTILES)).tolist())
 
 
-def _candidates(table: Table, measured: np.ndarray, time_place: int | None) -> list[Effect]:
-    candidates: list[Effect] = []
-    for place, values in enumerate(measured.T[:_MOST_CANDIDATES]):
-        if place != time_place and not np.isnan(values).all():
-            candidates.append(Curve(place, _knots(values)))
-    for name in table.schema.categories[:_MOST_CANDIDATES]:
+def _candidates(table: Table, measured: np.ndarray, excess: np.ndarray, time_place: int | None) -> list[Effect]:
+    """The numbers and the categories along which the errors' `excess` seems to change most."""
+    excess = excess - excess.mean()
+    is_missing = np.isnan(measured)
+    ranks = np.argsort(np.argsort(measured, axis=0, kind="stable"), axis=0) / len(excess) - 0.5
+    merits = np.zeros(measured.shape[1])
+    for shape in (ranks, np.abs(ranks), is_missing):
+        merits += np.square(excess @ shape) / np.maximum(len(excess) * shape.var(axis=0), 1)
+    usable = [place for place in np.argsort(-merits).tolist() if place != time_place and not is_missing[:, place].all()]
+    curves = [Curve(place, _knots(measured[:, place])) for place in usable[:_MOST_CANDIDATES]]
+
+    steps = {}
+    for name in table.schema.categories:
         text = table.text(name)
         counts = text.counts()
         commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
-        if levels := tuple(text.values[code] for code in commonest if counts[code] >= _FEWEST_ROWS_OF_LEVEL):
-            candidates.append(Steps(name, levels))
-    return candidates
-
-
-def _centred(basis: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    return basis - np.average(basis, axis=0, weights=weight)
+        commonest = commonest[counts[commonest] >= _FEWEST_ROWS_OF_LEVEL]
+        if commonest.size:
+            gains = np.square(np.bincount(text.codes, excess)[commonest]) / counts[commonest] - excess.var()
+            steps[Steps(name, tuple(text.values[code] for code in commonest))] = gains.sum()
+    return [*curves, *sorted(steps, key=lambda effect: -steps[effect])[:_MOST_CANDIDATES]]
 
 
 def _gamma_regression(design: np.ndarray, errors: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -191,12 +192,15 @@ def _gamma_regression(design: np.ndarray, errors: np.ndarray, weight: np.ndarray
     return coefficients, excess
 
 
-def _most_telling(bases: dict[Effect, np.ndarray], excess: np.ndarray, weight: np.ndarray) -> Effect | None:
-    """By the score test, if any passes what the best of so many would reach by chance."""
+def _most_telling(
+    bases: dict[Effect, np.ndarray], excess: np.ndarray, weight: np.ndarray, n_columns: int
+) -> Effect | None:
+    """By the score test, if any passes what the best of so many columns would reach by chance."""
     dispersion = max(float(np.average(np.square(excess), weights=weight)), _LEAST_ERROR)
     best = None
-    most = 2 * math.log(max(len(bases), 1))
-    for effect, basis in bases.items():
+    most = 2 * math.log(max(n_columns, 1))
+    for effect, uncentred in bases.items():
+        basis = uncentred - np.average(uncentred, axis=0, weights=weight)
         weighted = basis.T * weight
         gradient = weighted @ excess
         statistic = gradient @ np.linalg.solve(weighted @ basis + _RIDGE * np.eye(len(gradient)), gradient) / dispersion

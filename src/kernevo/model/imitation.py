@@ -16,25 +16,25 @@ _SPANNED = 1e-5  # of a centre's own sum of squares, below which those that are 
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
-    """Rows with the `values` to imitate and a `weight` for each. The flagged ones only check a fit."""
+class TransferSet:
+    """Rows with the `values` to imitate and a `weight` for each. The flagged ones only validate."""
 
     rows: Features
     values: np.ndarray
     weight: np.ndarray
-    is_check: np.ndarray
+    is_validation: np.ndarray
 
 
-def imitation(teacher: Expansion, pool: Features, count: int, lesson: Lesson, tolerance: float) -> Expansion:
+def imitation(teacher: Expansion, pool: Features, count: int, transfer: TransferSet, tolerance: float) -> Expansion:
     """On `count` centres from the pool. Kernels are added until the weighted squared error is within `tolerance`.
 
     Of those that would bring it there, the quickest is taken.
     """
     members = list({member.kernel: member for member in teacher.members}.values())
-    grams = [_scaled_gram(teacher, member, lesson, pool) for member in members]
-    places = _telling_centres([gram for gram, _ in grams], lesson, count)
+    grams = [_scaled_gram(teacher, member, transfer, pool) for member in members]
+    places = _forward_selected([gram for gram, _ in grams], transfer, count)
     designs = [gram[:, places] for gram, _ in grams]
-    regression = _Ridge(designs, lesson)
+    regression = _Ridge(designs, transfer)
     chosen: list[int] = []
     best = None
     while len(chosen) < len(members) and (not chosen or (len(chosen) + 1) * len(places) <= _MOST_COEFFICIENTS):
@@ -67,24 +67,24 @@ def _cost(member: Member) -> int:
     return len({leaf.key for term in terms for leaf in term.leaves()})
 
 
-def _scaled_gram(teacher: Expansion, member: Member, lesson: Lesson, pool: Features) -> tuple[np.ndarray, float]:
+def _scaled_gram(teacher: Expansion, member: Member, transfer: TransferSet, pool: Features) -> tuple[np.ndarray, float]:
     """The Gram matrix over its deviation, so that one ridge suits all kernels; and that deviation."""
-    gram = np.nan_to_num(teacher.gram(member.kernel, lesson.rows, pool), copy=False, posinf=0, neginf=0)
+    gram = np.nan_to_num(teacher.gram(member.kernel, transfer.rows, pool), copy=False, posinf=0, neginf=0)
     deviation = float(np.sqrt(gram.var(axis=0).mean())) or 1.0
     gram /= deviation
     return gram, deviation
 
 
-def _telling_centres(grams: Sequence[np.ndarray], lesson: Lesson, count: int) -> np.ndarray:
+def _forward_selected(grams: Sequence[np.ndarray], transfer: TransferSet, count: int) -> np.ndarray:
     """Forward selection by orthogonal least squares (Chen, Cowan and Grant, 1991), under the sum of the kernels."""
     if count >= grams[0].shape[1]:
         return np.arange(grams[0].shape[1])
-    weight = np.where(lesson.is_check, 0, lesson.weight)
+    weight = np.where(transfer.is_validation, 0, transfer.weight)
     design = sum(grams[1:], grams[0].copy())
     design -= np.average(design, axis=0, weights=weight)
     design *= np.sqrt(weight)[:, None]
     normal = design.T @ design
-    products = design.T @ (np.sqrt(weight)[:, None] * lesson.values)
+    products = design.T @ (np.sqrt(weight)[:, None] * transfer.values)
     norms = normal.diagonal().copy()
     floor = _SPANNED * norms + np.finfo(float).tiny
     factor = np.zeros((count, len(norms)))
@@ -104,35 +104,39 @@ def _telling_centres(grams: Sequence[np.ndarray], lesson: Lesson, count: int) ->
 class _Fit:
     coefficients: np.ndarray
     intercepts: np.ndarray
-    error: float  # on the rows that check
+    error: float  # on the validation rows
 
 
 class _Ridge:
     """Weighted ridge regressions on any few of some designs of one width."""
 
-    def __init__(self, designs: Sequence[np.ndarray], lesson: Lesson) -> None:
-        self._lesson = lesson
+    def __init__(self, designs: Sequence[np.ndarray], transfer: TransferSet) -> None:
+        self._transfer = transfer
         self._width = designs[0].shape[1]
         design = np.hstack(designs)
-        weight = np.where(lesson.is_check, 0, lesson.weight)
+        weight = np.where(transfer.is_validation, 0, transfer.weight)
         self._means = np.average(design, axis=0, weights=weight)
-        self._mean_values = np.average(lesson.values, axis=0, weights=weight)
+        self._mean_values = np.average(transfer.values, axis=0, weights=weight)
         design -= self._means
-        self._checks = design[lesson.is_check]
+        self._validation_design = design[transfer.is_validation]
         design *= np.sqrt(weight)[:, None]
         self._normal = design.T @ design
-        self._products = design.T @ (np.sqrt(weight)[:, None] * (lesson.values - self._mean_values))
+        self._products = design.T @ (np.sqrt(weight)[:, None] * (transfer.values - self._mean_values))
 
     def fit(self, designs: Sequence[int]) -> _Fit:
-        """With the ridge that suits the rows that check."""
+        """With the ridge that suits the validation rows."""
         places = np.concatenate([each * self._width + np.arange(self._width) for each in designs])
         normal = self._normal[np.ix_(places, places)]
         unit = np.eye(len(places)) * (normal.diagonal().mean() or 1.0)
-        is_check = self._lesson.is_check
+        is_validation = self._transfer.is_validation
         fits = []
         for ridge in _RIDGES:
             coefficients = np.linalg.solve(normal + ridge * unit, self._products[places])
-            errors = self._checks[:, places] @ coefficients + self._mean_values - self._lesson.values[is_check]
-            error = float(np.average(np.square(errors).sum(axis=1), weights=self._lesson.weight[is_check]))
+            errors = (
+                self._validation_design[:, places] @ coefficients
+                + self._mean_values
+                - self._transfer.values[is_validation]
+            )
+            error = float(np.average(np.square(errors).sum(axis=1), weights=self._transfer.weight[is_validation]))
             fits.append(_Fit(coefficients, self._mean_values - self._means[places] @ coefficients, error))
         return min(fits, key=lambda fit: fit.error)

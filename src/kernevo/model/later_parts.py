@@ -74,6 +74,10 @@ def _numbers(values: Any, count: int | None = None) -> tuple[float, ...]:
     return numbers
 
 
+def _is_sorted(values: Any) -> bool:
+    return bool((np.diff(values) >= 0).all())
+
+
 def _distributions(records: list[Mapping[str, Any]], model: ModelParts) -> Distributions:
     levels = model.encoder.levels
     n_measured = len(summarised_names(model.schema)) - len(levels)
@@ -83,7 +87,8 @@ def _distributions(records: list[Mapping[str, Any]], model: ModelParts) -> Distr
         Distribution(_numbers(record["counts"], width), _numbers(record["cuts"]))
         for record, width in zip(records, widths, strict=True)
     )
-    require(all(min(each.counts) >= 0 and sum(each.counts) for each in distributions), "a distribution is invalid")
+    for each in distributions:
+        require(min(each.counts) >= 0 and sum(each.counts) and _is_sorted(each.cuts), "a distribution is invalid")
     return distributions
 
 
@@ -91,6 +96,7 @@ def _conformal(archive: Archive, model: ModelParts) -> ClassSets | Intervals:
     record = archive.manifest["conformal"]
     scores = Scores(archive.array("conformal/scores", float, None), record["rows"])
     require(type(scores.n_rows) is int and scores.n_rows > 0 and len(scores.quantiles), "the scores are invalid")
+    require(_is_sorted(scores.quantiles), "the scores are out of order")
     if model.head.n_classes:
         return ClassSets(scores)
     stored = record["difficulty"]
@@ -112,7 +118,7 @@ def _effect(record: Mapping[str, Any], model: ModelParts) -> Effect:
         if effect.place is not None:
             is_known = type(effect.place) is int and 0 <= effect.place < len(schema.numeric + schema.strings)
             require(is_known, "a column is out of range")
-        require(effect.knots, "a curve is empty")
+        require(effect.knots and _is_sorted(effect.knots), "a curve is invalid")
     return replace(effect, heights=_numbers(record["heights"], effect.width))
 
 

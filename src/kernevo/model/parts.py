@@ -21,7 +21,8 @@ class Origin:
     """How a model came about. `kernel`, `C` and `search_score` are those of the formula to read.
 
     `blend_score` is the search's score for the whole blend. `shares` are those of the formula's terms, in its order.
-    Without `has_signal`, the formula did no better than a constant. Files of version 1 have none of these.
+    Without `has_signal`, the formula did no better than a constant. `distinct_rows` are counted up to a few
+    thousand. Files of version 1 have none of these.
     """
 
     kernel: Kernel
@@ -39,6 +40,7 @@ class Origin:
     blend_score: float | None = None
     shares: Sequence[float] | None = None
     has_signal: bool = True
+    distinct_rows: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +59,8 @@ class Importances:
 class Movement:
     """How far a compressed model's predictions, or its probabilities, lie from the full model's.
 
-    It is measured on support vectors that the coefficients were not fitted to. `changed` is the share of them that get
-    another class, and None for a regression.
+    It is measured on support vectors, and rows near them, that it was not fitted to. `changed` is the share of them
+    that get another class, and None for a regression.
     """
 
     mean: float

@@ -1,15 +1,12 @@
 """A row's largest reasons, each in a sentence."""
 
-from datetime import datetime, time
-
 import numpy as np
 
 from kernevo.kernels.descriptions import rounded_text
 from kernevo.model.heads import ClassHead
 from kernevo.model.parts import ModelParts
-from kernevo.model.reasons import Explanation
+from kernevo.model.reasons import Explanation, cell_text
 
-_LONGEST_CELL = 60  # characters
 _NEGLIGIBLE = 1e-6  # of a row's largest reason
 
 
@@ -36,7 +33,7 @@ def reasons_in_words(
         largest: list[str | None] = [None] * count
         for rank, place in enumerate(np.argsort(-sizes, kind="stable")[:count]):
             if sizes[place] > _NEGLIGIBLE * sizes.max():
-                cause = f"{explanation.feature_names[place]} is {_cell_text(cells[place])}"
+                cause = f"{explanation.feature_names[place]} is {cell_text(cells[place])}"
                 largest[rank] = f"{cause}: {_effect_text(model, own[place], label)}"
         sentences.append(largest)
     return sentences
@@ -51,17 +48,7 @@ def _against_the_rest(reasons: np.ndarray, probabilities: np.ndarray, codes: np.
 
 def _effect_text(model: ModelParts, amount: float, label: object) -> str:
     if model.head.n_classes:
-        return f"makes {label} {'more' if amount > 0 else 'less'} likely (log-odds {amount:+.2f})"
+        size = f"{'+' if amount > 0 else '-'}{rounded_text(abs(amount), 2)}"
+        return f"makes {label} {'more' if amount > 0 else 'less'} likely (log-odds {size})"
     target = model.origin.target or "the prediction"
     return f"{'raises' if amount > 0 else 'lowers'} {target} by {rounded_text(abs(amount), 3)}"
-
-
-def _cell_text(cell: object) -> str:
-    if cell is None or cell != cell:
-        return "missing"
-    if isinstance(cell, datetime):
-        return str(cell.date() if cell.time() == time() else cell)
-    if isinstance(cell, float):
-        return f"{cell:.10g}"
-    text = " ".join(str(cell).split())
-    return text if len(text) <= _LONGEST_CELL else f"{text[: _LONGEST_CELL - 1]}…"

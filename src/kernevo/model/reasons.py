@@ -6,6 +6,7 @@ no more than two columns act together. The walks are fixed, so a row's reasons d
 """
 
 from dataclasses import dataclass, replace
+from datetime import datetime, time
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from kernevo import limits
 from kernevo.errors import InputError
 from kernevo.features import Features, is_sparse
+from kernevo.kernels.descriptions import rounded_text
 from kernevo.model.background import representatives
 from kernevo.model.columns import SeenColumns
 from kernevo.model.expansion import Expansion
@@ -26,6 +28,8 @@ _AFFORDABLE_STEPS = 1e9  # for a row, as `steps_a_row` counts them
 _FEWEST_BACKGROUND_ROWS = 4
 _USUAL_BACKGROUND_ROWS = 16
 _BACKGROUND_CELLS = 320  # few columns can afford more rows
+_LONGEST_CELL = 60  # characters, where it is shown
+_DIGITS = 7
 _CELLS_AT_A_TIME = 2**20  # of the walks' rows
 
 
@@ -63,7 +67,36 @@ class Explanation:
             import shap
         except ImportError:
             raise InputError("This needs the shap package: pip install shap") from None
-        return shap.Explanation(self.values, self.base_values, self.data, feature_names=self.feature_names)
+        if self.data.dtype != object:
+            return shap.Explanation(self.values, self.base_values, self.data, feature_names=self.feature_names)
+        numbers = np.column_stack([_as_numbers(cells) for cells in np.atleast_2d(self.data).T]).reshape(self.data.shape)
+        return shap.Explanation(
+            self.values, self.base_values, numbers, _as_shown(self.data), feature_names=self.feature_names
+        )
+
+
+def _as_numbers(cells: np.ndarray) -> np.ndarray:
+    """shap computes with a column's numbers. Text and dates give their ranks."""
+    if all(isinstance(cell, float) for cell in cells):
+        return cells.astype(float)
+    return np.unique(cells.astype(str), return_inverse=True)[1].astype(float)
+
+
+def _as_shown(cells: np.ndarray) -> np.ndarray:
+    return np.array([cell if isinstance(cell, float) else cell_text(cell) for cell in cells.flat], object).reshape(
+        cells.shape
+    )
+
+
+def cell_text(cell: object) -> str:
+    if cell is None or cell != cell:
+        return "missing"
+    if isinstance(cell, datetime):
+        return str(cell.date() if cell.time() == time() else cell)
+    if isinstance(cell, float):
+        return rounded_text(cell, _DIGITS).replace(",", "")
+    text = " ".join(str(cell).split())
+    return text if len(text) <= _LONGEST_CELL else f"{text[: _LONGEST_CELL - 1]}…"
 
 
 def cells_of(table: Table) -> np.ndarray:

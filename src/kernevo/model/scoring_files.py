@@ -1,5 +1,6 @@
 """Predictions for a file of any length, a chunk at a time."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -140,7 +141,12 @@ def _frame(model: Model, chunk: Scored, request: Request, n_jobs: int | None) ->
             columns[f"neighbour_{place + 1}"] = pl.Series(rows[:, place] + 1)
             columns[f"similarity_{place + 1}"] = pl.Series(similarities[:, place])
     taken = {*columns, *(_RANKING_COLUMNS if request.top else ())}
-    kept = {f"input_{name}" if name in taken else name: cells for name, cells in chunk.kept.items()}
+    kept = {}
+    for name, cells in chunk.kept.items():
+        free = name
+        while free in taken or (free != name and free in chunk.kept):
+            free = f"input_{free}"
+        kept[free] = cells
     numbers = {"row": pl.Series(chunk.row_numbers)} if request.top else {}
     return pl.DataFrame(numbers | kept | columns)
 
@@ -162,7 +168,8 @@ def _predictions(model: Model, chunk: Scored, request: Request) -> dict[str, pl.
     if request.coverage is not None:
         assert isinstance(model.conformal, ClassSets)
         sets, index = np.unique(model.conformal(probabilities, request.coverage), axis=0, return_inverse=True)
-        texts = [_CLASS_SEPARATOR.join(np.array(names, object)[flags]) for flags in sets]
+        shown = [json.dumps(name, ensure_ascii=False) if _CLASS_SEPARATOR in name else name for name in names]
+        texts = [_CLASS_SEPARATOR.join(np.array(shown, object)[flags]) for flags in sets]
         columns["classes"] = pl.Series(texts, dtype=pl.String).gather(index)
     return columns
 

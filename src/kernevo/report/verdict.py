@@ -12,6 +12,7 @@ from kernevo.report.scores import LOSSES, Outcome, metric_of
 from kernevo.report.significance import ALPHA, holm, one_split_test
 
 _LOPSIDED_SHARE = 0.8  # when one class has more of the rows than this, accuracy says little
+_FEWEST_OF_A_CLASS = 10  # a bootstrap of fewer rows is far too sure of itself
 _FEWEST_ROWS = 50  # with fewer, an accuracy is uncertain by more than ten points
 
 
@@ -48,6 +49,12 @@ class Verdict:
         return self.own.n_rows < _FEWEST_ROWS
 
     @property
+    def few_cases(self) -> int | None:
+        """The held-out rows of the rarer of two classes, if they are too few to judge by."""
+        fewest = _fewest_of_two_classes(self.own)
+        return int(fewest) if fewest < _FEWEST_OF_A_CLASS else None
+
+    @property
     def is_unproven(self) -> bool:
         return self.constant is not None and self.constant not in self.wins
 
@@ -62,11 +69,12 @@ def verdict_of(own_name: str, own: Outcome, baselines: Sequence[Baseline], scori
         estimates.append(Estimate(name, outcome.score(metric), low, high, is_highlighted=name == own_name))
 
     tests = [one_split_test(own, baseline.outcome, metric) for baseline in baselines]
+    is_too_thin = metric != "accuracy" and _fewest_of_two_classes(own) < _FEWEST_OF_A_CLASS
     wins = []
     ties = []
     losses = []
     for baseline, p in zip(baselines, holm([test.p for test in tests]), strict=True):
-        if p >= ALPHA:
+        if p >= ALPHA or is_too_thin:
             ties.append(baseline)
         elif _is_ahead(own, baseline.outcome, metric):
             wins.append(baseline)
@@ -85,6 +93,12 @@ def verdict_of(own_name: str, own: Outcome, baselines: Sequence[Baseline], scori
         outcomes=outcomes,
         constant=constant,
     )
+
+
+def _fewest_of_two_classes(own: Outcome) -> float:
+    if own.probabilities is None or own.n_classes != 2:
+        return np.inf
+    return float(np.bincount(own.truth, minlength=2)[:2].min())
 
 
 def _headline_metric(own: Outcome, scoring: str) -> str:

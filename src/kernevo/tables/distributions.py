@@ -1,6 +1,7 @@
 """How each column's values were spread in training, and whether new rows are spread otherwise."""
 
 import math
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -8,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from kernevo.errors import counted, listed
-from kernevo.tables.levels import Levels, flag_places, level_codes
+from kernevo.tables.levels import Levels, level_codes
 from kernevo.tables.schema import Schema, Table
 
 #: The chance that any column at all is flagged, in rows that were drawn as the training rows were.
@@ -20,6 +21,7 @@ _WIDEST_MARGIN = 1e-3  # of a column's range
 _MOST_ROWS = 50_000
 _MOST_CELLS = 2**23
 _LEAST_EFFECT = 0.1  # Cohen's h, half of what he calls small: among very many rows, any difference is significant
+_INFLATION_OF_UNSEEN = 3.0  # of the variance of their estimated share
 _FEWEST_TO_TELL = 30  # new rows
 
 
@@ -37,7 +39,7 @@ class Distribution:
     """A column's training rows, counted in bins.
 
     A number's bins end at its `cuts`, with one more above them and a last one for gaps. A category has one for each of
-    the encoder's kept levels, and a last one for all others.
+    the encoder's kept levels, and last the count of unseen ones that so many rows would bring.
     """
 
     counts: Sequence[float]
@@ -79,16 +81,21 @@ def _number_counts(values: np.ndarray, cuts: Sequence[float] | np.ndarray) -> np
 
 
 def _level_counts(table: Table, levels: Levels) -> np.ndarray:
-    return np.bincount(flag_places(level_codes(table, levels)[0], len(levels.kept)), minlength=len(levels.kept) + 1)
+    """Many levels are dealt to the bins by their text: which of them are the commonest in training is partly chance."""
+    codes, _ = level_codes(table, levels)
+    bins = codes[codes >= 0]
+    if levels.pooled:
+        text = table.text(levels.column)
+        known = levels.kept + levels.pooled
+        _, firsts, counts = np.unique(text.codes, return_index=True, return_counts=True)
+        names = [known[codes[row]] if codes[row] >= 0 else text.values[text.codes[row]] for row in firsts.tolist()]
+        bins = np.repeat([zlib.crc32(ascii(name).encode()) % len(levels.kept) for name in names], counts).astype(int)
+    return np.r_[np.bincount(bins, minlength=len(levels.kept)), np.count_nonzero(codes < 0)]
 
 
 def _training_level_counts(table: Table, levels: Levels) -> np.ndarray:
-    """Levels that were seen once count among the others: new rows bring about as many unseen ones (Good, 1953)."""
-    counts = _level_counts(table, levels)
-    lone = np.flatnonzero(counts[:-1] == 1)
-    counts[-1] += len(lone)
-    counts[lone] = 0
-    return counts
+    """New rows bring about as many unseen levels as training had levels with one row (Good, 1953)."""
+    return np.r_[_level_counts(table, levels)[:-1], np.count_nonzero(table.text(levels.column).counts() == 1)]
 
 
 class Drift:
@@ -122,16 +129,25 @@ class Drift:
         columns = {}
         for place, (name, distribution, new) in enumerate(zip(names, self._distributions, self._counts, strict=True)):
             old = np.array(distribution.counts, float)
-            events = _number_events(len(old)) if place < n_measured else _level_events(old)
-            old_shares = events @ old / old.sum()
+            is_number = place < n_measured
+            events = _number_events(len(old)) if is_number else np.eye(len(old))
+            n_old = old.sum() if is_number else old[:-1].sum()
+            old_shares = events @ old / n_old
             new_shares = events @ new / self.n_rows
             gaps = np.abs(new_shares - old_shares)
+            sizes = np.full(len(events), n_old)
+            if not is_number:
+                sizes[-1] /= _INFLATION_OF_UNSEEN
             level = FALSE_ALARM_RATE / len(names) / len(events)
-            is_significant = _p_values(old_shares, old.sum(), new_shares, self.n_rows) < level
+            is_significant = _p_values(old_shares, sizes, new_shares, self.n_rows) < level
             effects = 2 * np.abs(np.arcsin(np.sqrt(new_shares)) - np.arcsin(np.sqrt(old_shares)))
             columns[name] = {
                 "name": name,
-                "distance": float(gaps.max() if place < n_measured else gaps.sum() / 2),
+                "distance": float(
+                    gaps.max()
+                    if is_number
+                    else _total_variation(gaps, self._levels[place - n_measured], new_shares[-1])
+                ),
                 "drifted": place != self._time_place and bool((is_significant & (effects >= _LEAST_EFFECT)).any()),
             }
         return [columns[name] for name in self._schema.names if name in columns]
@@ -153,14 +169,14 @@ def _number_events(n_bins: int) -> np.ndarray:
     return np.vstack([at_or_below, above, np.eye(n_bins)[-1]])
 
 
-def _level_events(counts: np.ndarray) -> np.ndarray:
-    """Having each level. Those that count among the others in training do so in new rows too."""
-    is_other = counts == 0
-    is_other[-1] = True
-    return np.vstack([np.eye(len(counts))[~is_other], is_other])
+def _total_variation(gaps: np.ndarray, levels: Levels, unseen_share: float) -> float:
+    """Where levels share bins, the unseen ones are in those too."""
+    if levels.pooled:
+        return float(max(gaps[:-1].sum() / 2, gaps[-1]))
+    return float(gaps[:-1].sum() + unseen_share) / 2
 
 
-def _p_values(old: np.ndarray, n_old: float, new: np.ndarray, n_new: float) -> np.ndarray:
+def _p_values(old: np.ndarray, n_old: np.ndarray, new: np.ndarray, n_new: float) -> np.ndarray:
     """Of the G-test that each pair of shares has one rate."""
     pooled = (n_old * old + n_new * new) / (n_old + n_new)
     statistics = 2 * ((n_old + n_new) * _entropy(pooled) - n_old * _entropy(old) - n_new * _entropy(new))

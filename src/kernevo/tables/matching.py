@@ -17,6 +17,8 @@ from kernevo.tables.values import Columns, Values
 
 def matched(X: Any, schema: Structure) -> Data:
     """A frame of the model's used columns, in its order. A matrix for a model of a matrix stays one."""
+    if isinstance(X, list) and not X and schema.named:  # of dicts
+        X = {column.name: [] for column in schema.used}
     data = as_data([X] if _is_one_row(X, schema) else X)
     if has_default_names(X) and schema.named and _are_positions(schema, data.shape[1]):
         data = replace(as_frame(data), names=[str(k) for k in range(data.shape[1])], named=True)

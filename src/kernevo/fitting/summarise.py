@@ -1,0 +1,46 @@
+"""What a model keeps about its training rows: their ranges, their distributions, and a few that stand for them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kernevo import limits
+from kernevo.model.background import representatives
+from kernevo.model.parts import ModelParts
+from kernevo.search.repeats import tallied_counts
+from kernevo.tables.distinct import distinct_rows
+from kernevo.tables.distributions import distributions_of
+from kernevo.tables.labelled import Dataset
+from kernevo.tables.ranges import Ranges
+from kernevo.tables.schema import Table
+from kernevo.tables.time_order import trending_columns
+
+_SAMPLE_ROWS = 3 * limits.CENTRES  # enough to tell how many centres the distinct rows allow
+_SAMPLE_CELLS = 2**21
+_FEWEST_SAMPLE_ROWS = 800
+
+
+def with_summaries(model: ModelParts, dataset: Dataset) -> ModelParts:
+    encoder = model.encoder
+    typical = _typical_rows(dataset)
+    size = int(np.clip(_SAMPLE_CELLS / max(encoder.width, 1), _FEWEST_SAMPLE_ROWS, _SAMPLE_ROWS))
+    sample = encoder(typical[np.random.default_rng(0).permutation(len(typical))[:size]])
+    model = replace(
+        model,
+        expansion=replace(model.expansion, background=representatives(model.expansion.support, sample)),
+        origin=replace(model.origin, distinct_rows=len(distinct_rows(sample.matrix, sample.keys)[0])),
+    )
+    if encoder.sparse:
+        return model
+    trending = trending_columns(dataset.table, dataset.ranked_targets())
+    time_place = None if dataset.time_column is None else dataset.time_column.place
+    ranges = Ranges.of(dataset.table, encoder, trending, time_place)
+    return replace(model, ranges=ranges, distributions=distributions_of(typical, encoder.levels))
+
+
+def _typical_rows(dataset: Dataset) -> Table:
+    """Rows as new ones will come: without weights, unless those are counts."""
+    if dataset.plain_sample is not None:
+        return dataset.plain_sample
+    counts = tallied_counts(dataset.table, dataset.numeric_targets(), dataset.weight)
+    return dataset.table if counts is None else dataset.table[np.repeat(np.arange(len(counts)), counts)]
