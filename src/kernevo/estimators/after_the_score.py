@@ -34,7 +34,7 @@ class AfterTheScore:
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each original column's share of the variance of the output. It is worked out when first asked for."""
+        """Each original column's share of the credit for the output. It is worked out when first asked for."""
         return self.importances.shares
 
     def explain(self, X: Any) -> Explanation:

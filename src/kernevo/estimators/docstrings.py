@@ -66,7 +66,7 @@ best_by_size_ : list of (size, kernel, C, score)
 history_ : list of dict
     Every candidate.
 feature_importances_ : ndarray of shape (n_features_in_,)
-    Each column's share of the variance of the output. `importances` has their error bars too.
+    Each column's share of the credit for the output. `importances` has their error bars too.
 interrupted_ : bool
     Whether Ctrl-C ended the search.
 n_features_in_ : int

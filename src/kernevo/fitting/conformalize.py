@@ -42,10 +42,10 @@ def _has_parted_copies(rows: CalibrationRows, dataset: Dataset) -> bool:
 
 
 def _scores(scores: np.ndarray, rows: CalibrationRows) -> Scores:
-    """Rows whose scores go together, as a group's may, count as fewer, by the design effect of their ranks."""
+    """Rows whose scores go together, as in a group or one forecast, count as fewer: by their ranks' design effect."""
     ranks = group_codes(scores)
     deviations = ranks - ranks.mean()
-    totals = np.bincount(group_codes(rows.units), deviations)
+    totals = np.bincount(group_codes(rows.parts if rows.horizons.any() else rows.units), deviations)
     design_effect = max(float(totals @ totals / (deviations @ deviations or 1)), 1)
     fewest = max(len(totals), min(_FEWEST_EFFECTIVE_ROWS, len(np.unique(rows.row_numbers))))
     return Scores.of(scores, rows.weight, max(fewest, round(len(scores) / design_effect)))

@@ -23,7 +23,7 @@ class Explaining(Predictor):
 
     @cached_property
     def importances(self) -> Importances:
-        """Each column's share of the variance of the output, with error bars. It is worked out when first asked for."""
+        """Each column's share of the credit for the output, with error bars. It is worked out when first asked for."""
         return self.compression.importances if self.compression else importances_of(self)
 
     @property

@@ -54,7 +54,7 @@ class Model(Explaining, Deciding):
     threshold_ : float or None
         With two classes, the probability of the positive class above which it is predicted.
     feature_importances_ : ndarray of shape (n_features_in_,)
-        Each column's share of the variance of the output. `importances` has their error bars too.
+        Each column's share of the credit for the output. `importances` has their error bars too.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if the columns have names.

@@ -45,7 +45,7 @@ class Origin:
 
 @dataclass(frozen=True, eq=False)
 class Importances:
-    """Each column's share of the variance of a model's output. All three have shape (n_columns,).
+    """Each column's share of the credit for how a model's output varies. All three have shape (n_columns,).
 
     `low` and `high` are the ends of a 95% interval over the rows that were measured, not over other fits.
     """
