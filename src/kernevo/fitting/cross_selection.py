@@ -10,7 +10,6 @@ import numpy as np
 
 from kernevo.model.conformal import ClassSets
 from kernevo.model.heads import ClassHead
-from kernevo.search.blending import row_losses
 from kernevo.search.evaluator import Objective
 from kernevo.splits import group_codes
 from kernevo.tables.distinct import distinct_rows
@@ -64,13 +63,17 @@ def calibration_rows(
     assert validation.row_numbers is not None
     parts = _parts(objective)
     flags = [parts == part for part in np.unique(parts)]
-    blends = [own_values]
+    outputs, losses = _outputs_and_losses(objective, own_values)
     if chosen_without and len(flags) > 1 and len(validation) >= _FEWEST_ROWS:
-        blends = [chosen_without(is_in_part) for is_in_part in flags]
-    if len(blends) == 1 or _loss(objective, blends, flags) < _loss(objective, [own_values], [parts >= 0]):
-        outputs = _outputs(objective, own_values)
-    else:
-        outputs = np.select(flags, [_outputs(objective, values) for values in blends])
+        other_outputs = outputs.copy()
+        other_losses = losses.copy()
+        for is_in_part in flags:
+            values = chosen_without(is_in_part)
+            if not np.array_equal(values, own_values):
+                others = _outputs_and_losses(objective, values)
+                other_outputs[is_in_part], other_losses[is_in_part] = (each[is_in_part] for each in others)
+        if validation.weight @ other_losses > validation.weight @ losses:
+            outputs = other_outputs
     groups = validation.splitting.groups
     return CalibrationRows(
         row_numbers=validation.row_numbers,
@@ -90,18 +93,14 @@ def _has_equal_in_training(objective: Objective) -> np.ndarray:
     return np.concatenate([np.isin(sets[validation], sets[train]) for train, validation in pairs])
 
 
-def _outputs(objective: Objective, values: np.ndarray) -> np.ndarray:
+def _outputs_and_losses(objective: Objective, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each validation row. The loss is the log loss or the squared error."""
+    y = objective.validation.y
     head = objective.scoring.calibrated(values, objective.validation)
     if isinstance(head, ClassHead):
-        return ClassSets.scores_of(head.probabilities(values), objective.validation.y)
-    return head.predictions(values)
-
-
-def _loss(objective: Objective, blends: list[np.ndarray], flags: list[np.ndarray]) -> float:
-    """The total, with each blend on its own part of the rows."""
-    validation = objective.validation
-    losses = [row_losses(values, validation, objective.solver.formulation.pairwise) for values in blends]
-    return float(validation.weight @ np.select(flags, losses))
+        scores = ClassSets.scores_of(head.probabilities(values), y)
+        return scores, -np.log(np.maximum(1 - scores, np.finfo(float).eps))
+    return head.predictions(values), np.square(values[:, 0] - y)
 
 
 def _parts(objective: Objective) -> np.ndarray:

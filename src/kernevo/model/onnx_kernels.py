@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _OPERATORS = {"add": "Add", "multiply": "Mul", "divide": "Div"}
 _BLOCK_CELLS = 2**16  # of the largest tensor, so that it stays in the processor's cache
-_FEWEST_BLOCK_ROWS = 8  # unless they would pass the next limit
+_FEWEST_BLOCK_ROWS = 32  # unless they would pass the next limit
 _MOST_BLOCK_CELLS = 2**23
 _FEW_COLUMNS = 4  # up to here, squared distances are summed directly
 _ROUNDING = 1e-13  # of a sparse distance's parts, below which two rows are equal
