@@ -21,7 +21,7 @@ TILE_ROWS = 512
 TILE_COLUMNS = 256
 _SPARSE_TILE_GROWTH = 4  # slicing sparse rows is slow, so their tiles are larger
 _KEPT_SUMS = 64  # a tile of each takes 1 MB, and a long formula can have thousands
-_FEW_COLUMNS = 16  # up to here a compiled loop makes squared distances faster than a matrix product does
+_FEW_COLUMNS = 16  # up to here a compiled loop, or for one row plain differences, beat a matrix product for distances
 _FEWEST_TO_SWAP = 32  # rows
 _LEAST_GAIN_OF_A_SWAP = 8  # columns
 _TERMS_AT_ONCE = 2**14  # whose temporaries stay in the cache
@@ -248,6 +248,9 @@ def _has_more_two_valued(x: np.ndarray, z: Reference) -> bool:
 
 
 def _squared_distances(x: np.ndarray, z: Reference) -> np.ndarray:
+    if len(x) == 1 and x.shape[1] <= _FEW_COLUMNS:
+        differences = z.transposed - x.T
+        return np.asarray(np.einsum("ij,ij->j", differences, differences)[None])
     centred = x - z.centre
     norms = np.einsum("ij,ij->i", centred, centred)
     distances = np.column_stack([centred, norms, np.ones(len(x))]) @ z.lifted
