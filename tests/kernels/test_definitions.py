@@ -75,6 +75,7 @@ def test_both_paths_match_the_formula(formula, kind):
     truth = np.array([[FORMULAS[formula](x, z) for z in X] for x in X])
     X = sparse.csr_array(X) if kind == "sparse" else X
     np.testing.assert_allclose(kernel(X, X), truth, rtol=1e-9, atol=1e-9)
+    np.testing.assert_allclose(kernel(X[2:3], X), truth[2:3], rtol=1e-9, atol=1e-9)
     np.testing.assert_allclose(compiled_gram(kernel, X), truth, atol=3e-4 * abs(truth).max())
 
 
