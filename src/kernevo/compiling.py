@@ -1,5 +1,6 @@
 """numba compilation, with a disk cache that is never stale and never fatal."""
 
+import copy
 import hashlib
 import sys
 from collections.abc import Callable
@@ -8,7 +9,9 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import numba
 from numba import njit
+from numba.core.compiler import Compiler
 
 from kernevo.terminal import standard_error
 
@@ -28,11 +31,40 @@ class _Notice:
 
 notice = _Notice()
 
+
+#: The newest numba whose private methods `_SubroutineCompiler` was tested on. A later one compiles in its own way.
+_NEWEST_TESTED = (0, 68)
+
+
+def _skip(*_: object) -> None:
+    pass
+
+
+class _SubroutineCompiler(Compiler):
+    """Leaves a subroutine as LLVM's source, for its outermost caller to optimise and assemble.
+
+    numba would do both for each subroutine, and again for it in every caller on the way out, which takes twice as long.
+    """
+
+    def define_pipelines(self) -> Any:
+        if numba.version_info.short <= _NEWEST_TESTED:
+            codegen = copy.copy(self.state.targetctx.codegen())
+            codegen.set_env = _skip  # it would write into the machine code
+            library = codegen.create_library(self.state.func_id.func_qualname)
+            library._optimize_functions = _skip
+            library._optimize_final_module = _skip
+            library._finalize_final_module = partial(setattr, library, "_finalized", True)
+            self.state.library = library
+        return super().define_pipelines()
+
+
 _INTERNAL: dict[str, Any] = {
     "error_model": "numpy",
     "_nrt": False,
     "no_cpython_wrapper": True,
     "no_cfunc_wrapper": True,
+    "no_rewrites": True,
+    "pipeline_class": _SubroutineCompiler,
 }
 
 
@@ -41,7 +73,7 @@ def _fingerprint() -> str:
     """A hash of every file that compiled code may call into, since numba only watches a function's own file."""
     digest = hashlib.sha256()
     package = Path(__file__).parent
-    for path in [Path(__file__), *sorted((package / "svm" / "native").glob("*.py"))]:
+    for path in [Path(__file__), *sorted((package / "native").glob("*.py"))]:
         with suppress(OSError):
             digest.update(path.read_bytes())
     return digest.hexdigest()
@@ -77,7 +109,7 @@ def _harden(disk_cache: Any) -> None:
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
-    options |= {"nogil": True, "error_model": "numpy"}
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
         dispatcher = njit(cache=True, **options)(function)
     except Exception:  # as when no folder is writable: compile in each process

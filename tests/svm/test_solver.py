@@ -15,10 +15,10 @@ from numba import njit
 from examples import program_on
 from kernevo import parse_kernel
 from kernevo.features import Features
+from kernevo.native import smo
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import gram_on
-from kernevo.svm.native import smo
 from kernevo.svm.smo import SMO, Problems, solve
 from kernevo.svm.solver import SolverOptions, Status
 from kernevo.svm.stopping import Stop

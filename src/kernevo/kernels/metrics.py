@@ -7,9 +7,10 @@ variance. Sampling weights have shape (n_rows,).
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import lapack
 
-_LARGEST_DISTANCE = 30  # exp(−30) is as good as 0, and products of less would be slow subnormal numbers
+from kernevo.native import process
+from kernevo.native.grams import LAPLACE, MATERN
+from kernevo.native.tiles import DIFFERENCE, SQUARED
 
 # Length scales. The parameters are the inverse length scales, and then these two.
 _SIGNAL = -2
@@ -34,7 +35,6 @@ _MAP_ROUNDS = 2
 _LEAST_MAP_ROWS = 700
 _MAP_SUBSAMPLING = 3  # of a larger table it sees one row in so many
 _MAP_RIDGE = 0.03
-_COINCIDENT_DISTANCE = 1e-3  # the Laplace kernel has no gradient at 0, so nearer rows are left out of each other's
 _LEAST_EIGENVALUE_SHARE = 1e-4  # of the largest: weaker directions are dropped
 
 
@@ -103,7 +103,8 @@ class Likelihood:
             return None
         by_cell, by_signal, by_noise = gradients
         by_column = (scaled * by_cell).sum(axis=0)
-        log_parameters += self._adam.step(np.r_[by_column, by_signal, by_noise], of_columns=slice(_SIGNAL))
+        gradient = np.concatenate([by_column, (by_signal, by_noise)])
+        log_parameters += self._adam.step(gradient, of_columns=slice(_SIGNAL))
         log_parameters[_NOISE] = max(log_parameters[_NOISE], log_parameters[_SIGNAL] + _LEAST_LOG_NOISE_RATIO)
         return np.asarray(by_cell * scales)
 
@@ -125,29 +126,19 @@ def _likelihood_gradients(
     K = signal·(1 + d)·exp(−d) + noise·I, where d is the distance between scaled rows. With α = K⁻¹y,
     dL/dK = (ααᵀ − K⁻¹) / 2. Returns None if K is singular.
     """
-    distance = _distances(scaled)
-    decay = np.exp(-np.minimum(distance, _LARGEST_DISTANCE))
-    decay *= signal
-    covariance = decay * (1 + distance)
-    np.fill_diagonal(covariance, signal + noise)
-
-    cholesky, failed = lapack.spotrf(covariance.T, lower=True, overwrite_a=True)
-    if failed:
+    n_rows, n_outputs = targets.shape
+    gram = process.gram_among(SQUARED, MATERN, scaled.T)
+    covariance = process.Covariance([(signal, gram.values)], np.full(n_rows, noise), targets.T)
+    if not covariance.is_definite:
         return None
-    inverse_cholesky, _ = lapack.strtri(cholesky, lower=True, overwrite_c=True)
-    precision = inverse_cholesky.T @ inverse_cholesky
-    alpha = precision @ targets
-    n_outputs = targets.shape[1]
-    twice_dl_dk = np.dot(alpha / n_outputs, alpha.T)
-    twice_dl_dk -= precision
-
-    by_noise = noise * np.trace(twice_dl_dk) / 2
-    by_both_variances = (np.vdot(alpha, targets) / n_outputs - len(scaled)) / 2
-    by_signal = by_both_variances - by_noise
-    # dK/dx is decay·(z − x), and matrix products sum that over z.
-    pair_weights = np.multiply(twice_dl_dk, decay, out=twice_dl_dk)
-    by_cell = pair_weights @ scaled - pair_weights.sum(axis=1)[:, None] * scaled
-    return by_cell, float(by_signal), float(by_noise)
+    twice_dl_dk = covariance.by_gram()
+    by_noise = noise * process.diagonal_of(twice_dl_dk, n_rows).sum() / 2
+    by_both_variances = (np.vdot(covariance.alpha[:, :n_rows], targets.T) / n_outputs - n_rows) / 2
+    # dK/dx is signal·slope·(z − x), which is summed over z.
+    pair_weights = np.multiply(twice_dl_dk, gram.slopes, out=twice_dl_dk)
+    signals = np.full(gram.coordinates.shape[1], signal, np.float32)
+    _, by_cell = process.derivatives(DIFFERENCE, gram.coordinates, pair_weights, signals)
+    return by_cell[:, :n_rows].T, float(by_both_variances - by_noise), float(by_noise)
 
 
 def linear_map(rows: np.ndarray, targets: np.ndarray, sampling_weights: np.ndarray) -> np.ndarray:
@@ -183,32 +174,18 @@ def _gradient_outer_product(rows: np.ndarray, targets: np.ndarray, projection: n
 
     Returns shape (n_columns, n_columns), or None if the Gram matrix is singular.
     """
-    mapped = rows @ projection
-    distance = _distances(mapped)
-    gram = np.exp(-np.minimum(distance, _LARGEST_DISTANCE))
-    # The gradient of exp(−‖x − z‖) by x is this times z − x.
-    pair_weights = gram / np.where(distance > _COINCIDENT_DISTANCE, distance, np.inf)
-    np.fill_diagonal(gram, 1 + _MAP_RIDGE)
-    _, coefficients, failed = lapack.sposv(gram.T, targets, lower=True, overwrite_a=True)
-    if failed:
+    gram = process.gram_among(SQUARED, LAPLACE, (rows @ projection).T)
+    covariance = process.Covariance([(1.0, gram.values)], np.full(len(rows), _MAP_RIDGE), targets.T)
+    if not covariance.is_definite:
         return None
     outer_product = np.zeros((rows.shape[1], rows.shape[1]))
-    for alpha in coefficients.T:
-        mapped_gradients = pair_weights @ (alpha[:, None] * mapped) - (pair_weights @ alpha)[:, None] * mapped
-        gradients = mapped_gradients @ projection.T
-        outer_product += gradients.T @ gradients
+    for alpha in covariance.alpha:
+        # The gradient of exp(−‖x − z‖) by x is its slope times z − x.
+        _, mapped_gradients = process.derivatives(DIFFERENCE, gram.coordinates, gram.slopes, alpha)
+        gradients = projection @ mapped_gradients[:, : len(rows)]
+        outer_product += gradients @ gradients.T
     return outer_product
 
 
 def _root_mean_square_distance(rows: np.ndarray) -> np.floating:
     return np.sqrt(2 * rows.var(axis=0).sum())
-
-
-def _distances(rows: np.ndarray) -> np.ndarray:
-    """Euclidean distances, with shape (n_rows, n_rows). One matrix product gives all of ‖x‖² − 2·x·z + ‖z‖²."""
-    squared_norms = np.einsum("ij,ij->i", rows, rows)[:, None]
-    ones = np.ones_like(squared_norms)
-    squared = np.hstack([rows, squared_norms, ones]) @ np.hstack([-2 * rows, ones, squared_norms]).T
-    np.fill_diagonal(squared, 0)
-    np.abs(squared, out=squared)  # rounding can leave a small square negative
-    return np.sqrt(squared, out=squared)

@@ -13,12 +13,12 @@ from kernevo.kernels.learning import without_unit
 from kernevo.kernels.mercer import Fault, is_psd_by_construction, mercer_fault
 from kernevo.kernels.pairs import embedded_gram
 from kernevo.machine import serial_blas
+from kernevo.native.buffers import Allowance
 from kernevo.search import candidates
 from kernevo.search.candidates import Evaluation, Proposal
 from kernevo.search.scorers import UnscorableError
 from kernevo.search.scoring import Scoring
 from kernevo.splits import Folds
-from kernevo.svm.buffers import Allowance
 from kernevo.svm.data import TrainingData
 from kernevo.svm.gram import Workspace
 from kernevo.svm.solver import CrossValidation, Solver, SolverOptions, Status

@@ -2,9 +2,7 @@
 
 import time
 
-import numpy as np
-
-from kernevo.search.structure import loops
+from kernevo.native.process import compile_process
 from kernevo.strings.products import compile_products
 from kernevo.svm.smo import compile_engine
 
@@ -15,8 +13,5 @@ def compile_search(has_strings: bool = False) -> float:
     compile_engine()
     if has_strings:
         compile_products()
-    square = np.eye(2, dtype=np.float32)
-    loops.column_sums(loops.SQUARED, square, square)
-    loops.mismatches(square, square, square[0])
-    loops.column_derivatives(loops.SQUARED, square, square, square, square[0])
+    compile_process()
     return time.monotonic() - start

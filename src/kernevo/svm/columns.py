@@ -9,11 +9,11 @@ import numpy as np
 
 from kernevo.features import Rows, is_sparse
 from kernevo.kernels.expression import Expression
-from kernevo.svm.buffers import Allowance, padded
+from kernevo.native import rows as native
+from kernevo.native.buffers import Allowance, padded
+from kernevo.native.lanes import FLOAT_BYTES
 from kernevo.svm.layouts import DenseLayout, mismatch_leaf, sparse_leaf
 from kernevo.svm.leaf import Leaf, Memo
-from kernevo.svm.native import rows as native
-from kernevo.svm.native.lanes import FLOAT_BYTES
 
 __all__ = ["Columns", "Leaf"]
 

@@ -10,7 +10,7 @@ import numpy as np
 from kernevo.features import Features, Rows
 from kernevo.kernels import Kernel, Learned, Space
 from kernevo.kernels.pairs import embedded_gram
-from kernevo.svm.buffers import Allowance
+from kernevo.native.buffers import Allowance
 from kernevo.svm.columns import Columns
 from kernevo.svm.program import Program, program_for, program_for_matrix
 from kernevo.svm.string_columns import StringColumns, StringResources

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kernevo.kernels.expression import Expression, X, Z, mismatch_weights, summand
-from kernevo.svm.buffers import in_blocks, pad, padded
+from kernevo.native import rows as native
+from kernevo.native.buffers import in_blocks, pad, padded
 from kernevo.svm.leaf import (
     DenseColumns,
     FlaggedColumns,
@@ -21,7 +22,6 @@ from kernevo.svm.leaf import (
     TabledColumns,
     range_scale,
 )
-from kernevo.svm.native import rows as native
 
 if TYPE_CHECKING:
     from scipy.sparse import csc_array, csr_array

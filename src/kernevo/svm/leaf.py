@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from kernevo.kernels.expression import Expression
-from kernevo.svm.buffers import address, aligned, pad, padded
-from kernevo.svm.native import rows as native
+from kernevo.native import rows as native
+from kernevo.native.buffers import address, aligned, pad, padded
 
 # Between these, float32 holds a value's square with room to spare for sums and products.
 _SMALLEST_UNSCALED = 1e-8

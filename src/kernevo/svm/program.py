@@ -12,9 +12,9 @@ from kernevo.features import is_sparse
 from kernevo.kernels.expression import LEAVES, Expression, on_circles, squared_distance
 from kernevo.kernels.pairs import embedded_gram, spaces_of
 from kernevo.kernels.spaces import Space
-from kernevo.svm.buffers import address, aligned, padded
+from kernevo.native import rows as native
+from kernevo.native.buffers import address, aligned, padded
 from kernevo.svm.columns import Columns, Leaf
-from kernevo.svm.native import rows as native
 from kernevo.svm.string_columns import StringColumns
 
 ColumnsIn: TypeAlias = Callable[[Space], Columns | StringColumns]

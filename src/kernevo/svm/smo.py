@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kernevo.machine import in_threads
+from kernevo.native import smo
+from kernevo.native.buffers import address, borrowed, padded
+from kernevo.native.lanes import FLOAT_BYTES
 from kernevo.splits import Folds
-from kernevo.svm.buffers import address, borrowed, padded
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Gram
-from kernevo.svm.native import smo
-from kernevo.svm.native.lanes import FLOAT_BYTES
 from kernevo.svm.program import Program, program_for_matrix
 from kernevo.svm.solver import CrossValidation, Solution, SolverOptions, Status
 

@@ -8,11 +8,11 @@ from typing import Protocol
 import numpy as np
 
 from kernevo.errors import InputError, warn
+from kernevo.native import smo
 from kernevo.splits import Folds
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Gram
-from kernevo.svm.native import smo
 from kernevo.svm.stopping import Stop
 from kernevo.svm.workers import LocalWorkers, Workers
 

@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from kernevo.svm.native.smo import DEADLINE, STOPPED
+from kernevo.native.smo import DEADLINE, STOPPED
 
 
 class Stop:

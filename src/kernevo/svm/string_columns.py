@@ -11,11 +11,11 @@ import numpy as np
 from kernevo.features import SparseRows
 from kernevo.kernels import Kernel
 from kernevo.kernels.expression import Expression
+from kernevo.native.buffers import Allowance, aligned, pad, padded
+from kernevo.native.lanes import FLOAT_BYTES
 from kernevo.strings.products import distinct_ids, fill_symmetric, narrowed
-from kernevo.svm.buffers import Allowance, aligned, pad, padded
 from kernevo.svm.columns import Columns
 from kernevo.svm.leaf import Leaf, Memo
-from kernevo.svm.native.lanes import FLOAT_BYTES
 
 WHOLE_ROWS = 8_000  # up to so many, a whole matrix is made at once. It takes 244 MiB
 _USUAL_ALLOWANCE = 10**9  # bytes, a little less than half the default memory

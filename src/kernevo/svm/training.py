@@ -8,8 +8,8 @@ import numpy as np
 from kernevo.kernels import FittedKernel, Kernel, Learned, Space
 from kernevo.machine import in_threads, serial_blas
 from kernevo.model.expansion import Blended, Expansion, Member
+from kernevo.native.buffers import Allowance
 from kernevo.splits import Folds, even_draw
-from kernevo.svm.buffers import Allowance
 from kernevo.svm.data import TrainingData
 from kernevo.svm.gram import Workspace
 from kernevo.svm.smo import SMO

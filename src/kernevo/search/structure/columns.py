@@ -2,8 +2,9 @@
 
 import math
 import operator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,19 @@ VIEWS = ("standard", "rank")
 #: Two more views, which have one place for each column: its level's code, and the log of how common that level is.
 CODES = "codes"
 FREQUENCY = "frequency"
+
+
+class Layout(NamedTuple):
+    """Of a factor's coordinates: their `places` in a view; the place of each one's column among the factor's, which
+    `owners` has; and the `firsts` of each column.
+    """
+
+    places: np.ndarray
+    owners: np.ndarray
+    firsts: np.ndarray
+
+
+_CIRCLE = Layout(np.arange(2), np.zeros(2, int), np.zeros(1, int))
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +67,7 @@ class Columns:
     time: int | None
     categories: frozenset[int] = frozenset()
     pooled: frozenset[int] = frozenset()
+    _layouts: dict[tuple[bool, tuple[int, ...]], Layout] = field(default_factory=dict)  # shared by all sets of rows
 
     def __len__(self) -> int:
         return len(self.places)
@@ -62,29 +77,30 @@ class Columns:
         return int(self.views["standard"].shape[1])
 
     def __getitem__(self, rows: np.ndarray) -> "Columns":
-        views = {view: np.ascontiguousarray(values[:, rows]) for view, values in self.views.items()}
+        views = {view: values.take(rows, axis=1) for view, values in self.views.items()}
         return replace(self, views=views, clocks={column: times[rows] for column, times in self.clocks.items()})
 
-    def owners(self, factor: Factor) -> np.ndarray:
-        """For each of the factor's coordinates, the place of its column among the factor's."""
-        widths = [2] if factor.period else [len(places) for places in self._places_of(factor)]
-        return np.repeat(np.arange(len(widths)), widths)
-
-    def _places_of(self, factor: Factor) -> list[np.ndarray]:
-        if factor.view in VIEWS:
-            return [self.places[column] for column in factor.columns]
-        return [np.array([column]) for column in factor.columns]
+    def layout(self, factor: Factor) -> Layout:
+        if factor.period:
+            return _CIRCLE
+        key = (factor.view in VIEWS, factor.columns)
+        if key not in self._layouts:
+            places = [self.places[column] if factor.view in VIEWS else [column] for column in factor.columns]
+            widths = np.array([len(own) for own in places])
+            owners = np.repeat(np.arange(len(widths)), widths)
+            self._layouts[key] = Layout(np.concatenate(places), owners, widths.cumsum() - widths)
+        return self._layouts[key]
 
     def coordinates(self, factor: Factor) -> np.ndarray:
         """The rows as the factor compares them, in float32 of shape (n_coordinates, n_rows)."""
+        layout = self.layout(factor)
         if factor.period:
-            values = on_circles(self.clocks[factor.columns[0]][:, None], factor.period).T
+            values = on_circles(self.clocks[factor.columns[0]][:, None], factor.period).T.astype(np.float32)
         else:
-            values = self.views[factor.view][np.concatenate(self._places_of(factor))]
-        if factor.view == CODES:
-            return np.ascontiguousarray(values)
-        rates = np.exp(factor.log_rates)[self.owners(factor), None]
-        return np.multiply(values, rates, dtype=np.float32, order="C")
+            values = self.views[factor.view][layout.places]
+        if factor.view != CODES:
+            values *= np.exp(factor.log_rates, dtype=np.float32)[layout.owners, None]
+        return values
 
     def factor(self, shape: str, view: str, columns: tuple[int, ...], shift: float = 0.0) -> Factor:
         """A new factor with its usual rates. A rank says nothing of later times, so time is never ranked."""

@@ -12,9 +12,10 @@ from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
-from kernevo.search.structure import loops
+from kernevo.native import process
+from kernevo.native.buffers import padded
+from kernevo.native.tiles import DOT, MISMATCH
 from kernevo.search.structure.batches import Batch
 from kernevo.search.structure.columns import Columns
 from kernevo.search.structure.formula import Factor, Formula
@@ -26,22 +27,21 @@ NUGGET = 2e-5
 INTERCEPT_VARIANCE = 0.3
 
 
-class _FactorGram(NamedTuple):
-    coordinates: np.ndarray
-    values: np.ndarray
-    slope: np.ndarray
+def gram_panels(factor: Factor, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """The factor's values between two sets of its coordinates, as `process.gram_panels` lays them out."""
+    shape = SHAPES[factor.shape]
+    return process.gram_panels(shape.kind, shape.profile, left, right, _weights_of(factor))
 
 
 def gram_between(factor: Factor, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """The factor's values between two sets of its coordinates."""
-    return _values_and_slope(factor, left, right)[0]
+    """The same in shape (n_left, n_right)."""
+    panels = gram_panels(factor, left, right)
+    return panels.transpose(1, 0, 2).reshape(panels.shape[1], -1)[: left.shape[1], : right.shape[1]]
 
 
-def _values_and_slope(factor: Factor, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    shape = SHAPES[factor.shape]
-    if shape.kind == loops.MISMATCH:
-        return shape.profile(loops.mismatches(left, right, np.exp(factor.log_rates)))
-    return shape.profile(loops.column_sums(shape.kind, left, right))
+def _weights_of(factor: Factor) -> np.ndarray | None:
+    """The rates of a match. Those of other shapes are in their coordinates."""
+    return np.exp(factor.log_rates) if SHAPES[factor.shape].kind == MISMATCH else None
 
 
 class Posterior:
@@ -54,44 +54,33 @@ class Posterior:
         self.formula = formula
         self.batch = batch
         known = parent._grams if parent else {}
-        self._grams: dict[Factor, _FactorGram] = {
-            factor: known.get(factor) or self._gram(factor) for _, factor in formula.sites()
+        self._grams: dict[Factor, process.Gram] = {
+            factor: known.get(factor) or self._gram(factor) for term in formula.terms for factor in term.factors
         }
-        covariance = np.full((len(batch), len(batch)), INTERCEPT_VARIANCE, np.float32)
-        for term in formula.terms:
-            covariance += math.exp(term.log_weight) * self._product(term.factors)
-        diagonal = covariance.reshape(-1)[:: len(batch) + 1]
-        diagonal += NUGGET * diagonal + math.exp(formula.log_noise) * batch.noise
-        self._cholesky, has_failed = lapack.spotrf(covariance.T, lower=True, overwrite_a=True)
-        self._inverse_cholesky: np.ndarray | None = None
+        terms = [(math.exp(term.log_weight), self._product(term.factors)) for term in formula.terms]
+        noise = math.exp(formula.log_noise) * batch.noise
+        self.covariance = process.Covariance(terms, noise, batch.targets[None], INTERCEPT_VARIANCE, NUGGET)
+        self.alpha = self.covariance.alpha[0, : len(batch)]
         self.value = -math.inf
-        if has_failed:
-            return
-        self.alpha, _ = lapack.spotrs(self._cholesky, batch.targets, lower=True)
-        misfit = np.sum(self.alpha * batch.targets, dtype=float)
-        half_log_determinant = np.log(self._cholesky.diagonal()).sum(dtype=float)
-        value = float(-misfit / 2 - half_log_determinant)
-        if math.isfinite(value):
-            self.value = value
+        if self.covariance.is_definite:
+            misfit = float(self.alpha.astype(float) @ batch.targets)
+            value = -(misfit + self.covariance.log_determinant) / 2
+            if math.isfinite(value):
+                self.value = value
 
-    def _gram(self, factor: Factor) -> _FactorGram:
-        coordinates = self.batch.columns.coordinates(factor)
-        return _FactorGram(coordinates, *_values_and_slope(factor, coordinates, coordinates))
+    def _gram(self, factor: Factor) -> process.Gram:
+        shape = SHAPES[factor.shape]
+        return process.gram_among(
+            shape.kind, shape.profile, self.batch.columns.coordinates(factor), _weights_of(factor)
+        )
 
     def _product(self, factors: tuple[Factor, ...]) -> np.ndarray:
         return reduce(np.multiply, [self._grams[factor].values for factor in factors])
 
     @property
-    def inverse_cholesky(self) -> np.ndarray:
-        """It caches by hand: before Python 3.12, `cached_property` would make all threads wait for one lock."""
-        if self._inverse_cholesky is None:
-            self._inverse_cholesky, _ = lapack.strtri(self._cholesky, lower=True)
-        return self._inverse_cholesky
-
-    @property
     def variances(self) -> np.ndarray:
         """Of each row's target about its prediction by the other rows."""
-        return np.asarray(1 / np.einsum("ij,ij->j", self.inverse_cholesky, self.inverse_cholesky))
+        return 1 / self.covariance.inverse_diagonal
 
     @property
     def residuals(self) -> np.ndarray:
@@ -101,53 +90,58 @@ class Posterior:
     def mean_at(self, columns: Columns) -> np.ndarray:
         """The fitted function on other rows."""
         mean = INTERCEPT_VARIANCE * self.alpha.sum()
+        alpha = self.covariance.alpha[0]
         for term in self.formula.terms:
             grams = [
-                gram_between(factor, columns.coordinates(factor), self._grams[factor].coordinates)
+                gram_panels(factor, self._grams[factor].coordinates, columns.coordinates(factor))
                 for factor in term.factors
             ]
-            mean = mean + math.exp(term.log_weight) * (reduce(np.multiply, grams) @ self.alpha)
-        return np.asarray(mean)
+            mean = mean + math.exp(term.log_weight) * (alpha @ reduce(np.multiply, grams)).ravel()
+        return np.asarray(mean[: columns.n_rows])
 
     def derivatives(self) -> "Derivatives":
-        alpha = self.alpha
-        by_gram = np.outer(alpha, alpha)
-        by_gram -= self.inverse_cholesky.T @ self.inverse_cholesky
-        gradient = []
+        n_rows = len(self.batch)
+        alpha = self.covariance.alpha[0]
+        by_gram = self.covariance.by_gram()
+        by_diagonal = process.diagonal_of(by_gram, n_rows)
+        ones = np.ones((1, padded(n_rows)), np.float32)
+        gradients = []
         changes = []
         for term in self.formula.terms:
             weight = math.exp(term.log_weight)
             product = self._product(term.factors)
-            nugget = NUGGET * (by_gram.diagonal() @ product.diagonal())
-            gradient.append([weight * (np.einsum("ij,ij->i", by_gram, product).sum(dtype=float) + nugget)])
-            changes.append([weight * (product @ alpha)])
+            by_weight, change = process.derivatives(DOT, ones, product, alpha, by_gram)
+            gradients.append(weight * (by_weight + NUGGET * (by_diagonal @ process.diagonal_of(product, n_rows))))
+            changes.append(weight * change)
             for place, factor in enumerate(term.factors):
                 others = term.factors[:place] + term.factors[place + 1 :]
-                by_rates, by_rates_times_alpha = self._by_rates(factor, others, by_gram, alpha)
-                gradient.append(weight * by_rates)
-                changes.append(weight * by_rates_times_alpha)
+                by_rates, change = self._by_rates(factor, others, by_gram, alpha)
+                gradients.append(weight * by_rates)
+                changes.append(weight * change)
         noise = math.exp(self.formula.log_noise) * self.batch.noise
         if self.batch.signs is not None:  # the likelihood of classes has no noise to tune
             noise = np.zeros_like(noise)
-        gradient.append([noise @ by_gram.diagonal()])
-        changes.append([noise * alpha])
+        gradients.append(np.array([noise @ by_diagonal]))
+        changes.append(process.with_padding(noise * self.alpha)[None])
         change = np.concatenate(changes, dtype=np.float32)
-        whitened = (change @ self.inverse_cholesky.T).astype(float)
-        curvature = whitened @ whitened.T / 2
-        return Derivatives(np.concatenate(gradient) / 2, curvature, len(alpha) * change.var(axis=1))
+        curvature = self.covariance.information(change) / 2
+        return Derivatives(np.concatenate(gradients) / 2, curvature, n_rows * change[:, :n_rows].var(axis=1))
 
     def _by_rates(
         self, factor: Factor, others: tuple[Factor, ...], by_gram: np.ndarray, alpha: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         shape = SHAPES[factor.shape]
         gram = self._grams[factor]
-        slope = gram.slope * self._product(others) if others else gram.slope
-        gradient, changes = loops.column_derivatives(shape.kind, gram.coordinates, slope, by_gram, alpha)
-        if shape.kind == loops.MISMATCH:
+        slopes = gram.slopes * self._product(others) if others else gram.slopes
+        gradient, changes = process.derivatives(shape.kind, gram.coordinates, slopes, alpha, by_gram)
+        if shape.kind == MISMATCH:
             gains = shape.gain * np.exp(factor.log_rates)
             return gains * gradient, gains[:, None] * changes
-        firsts = np.flatnonzero(np.diff(self.batch.columns.owners(factor), prepend=-1))
-        return shape.gain * np.add.reduceat(gradient, firsts), shape.gain * np.add.reduceat(changes, firsts)
+        if len(gradient) > len(factor.columns):
+            firsts = self.batch.columns.layout(factor).firsts
+            gradient = np.add.reduceat(gradient, firsts)
+            changes = np.add.reduceat(changes, firsts)
+        return shape.gain * gradient, shape.gain * changes
 
 
 class Derivatives(NamedTuple):
@@ -197,5 +191,5 @@ class Evidence:
     def derivatives(self) -> Derivatives:
         if self._derivatives is None:
             each = [posterior.derivatives() for posterior in self.posteriors]
-            self._derivatives = Derivatives(*(np.sum(part, axis=0) for part in zip(*each, strict=True)))
+            self._derivatives = Derivatives(*(reduce(np.add, part) for part in zip(*each, strict=True)))
         return self._derivatives

@@ -36,7 +36,7 @@ def _interactions(evidence: Evidence, factor: Factor) -> np.ndarray:
     pairs = list(combinations(range(count), 2))
     columns = evidence.batches[0].columns
     coordinates = columns.coordinates(factor)
-    owners = columns.owners(factor)
+    owners = columns.layout(factor).owners
     n_probes = min(_PROBES, coordinates.shape[1] // 2)
     rows = coordinates[:, :n_probes]
     others = coordinates[:, n_probes : 2 * n_probes]

@@ -11,7 +11,8 @@ from functools import reduce
 
 import numpy as np
 
-from kernevo.search.structure.evidence import Evidence, Posterior, gram_between
+from kernevo.native.process import with_padding
+from kernevo.search.structure.evidence import Evidence, Posterior, gram_panels
 from kernevo.search.structure.formula import Term
 
 _LANDMARKS = 32
@@ -33,26 +34,35 @@ def screened(evidence: Evidence, terms: list[Term]) -> list[tuple[float, Term]]:
 def _gains(posterior: Posterior, terms: list[Term], log_weights: np.ndarray) -> np.ndarray:
     """Of shape (n_terms, n_weights). The batch's rows are in random order, so its first are the landmarks."""
     count = min(_LANDMARKS, len(posterior.batch))
-    across = np.array([_to_landmarks(term, posterior, count) for term in terms])
-    whitened = (across.reshape(-1, across.shape[2]) @ posterior.inverse_cholesky.T).reshape(across.shape)
-    information = (whitened @ whitened.transpose(0, 2, 1)).astype(float)
-    correlations = (across @ posterior.alpha[:, None]).astype(float)
-    among = across[:, :, :count].astype(float)
+    panels = np.array([_to_landmarks(term, posterior, count) for term in terms])
+    across = _side_by_side(panels, count)
+    among = across[:, :count].astype(float)
+    correlations = (posterior.covariance.alpha @ across).astype(float)
+    posterior.covariance.whiten(panels)
+    whitened = _side_by_side(panels, count)
+    information = (whitened.transpose(0, 2, 1) @ whitened).astype(float)
     among += _JITTER * (1 + np.trace(among, axis1=1, axis2=2) / count)[:, None, None] * np.eye(count)
     log_determinant = np.linalg.slogdet(among)[1]
     gains = []
     for log_weight in log_weights:
         weight = math.exp(log_weight)
         widened = among + weight * information
-        explained = weight * (correlations * np.linalg.solve(widened, correlations)).sum(axis=(1, 2))
+        explained = weight * (correlations @ np.linalg.solve(widened, correlations.transpose(0, 2, 1)))[:, 0, 0]
         cost = np.linalg.slogdet(widened)[1] - log_determinant
         gains.append((explained - cost) / 2)
     return np.nan_to_num(np.transpose(gains), nan=-np.inf)
 
 
 def _to_landmarks(term: Term, posterior: Posterior, count: int) -> np.ndarray:
+    """As panels, with all the rows of the padding."""
     grams = []
     for factor in term.factors:
-        coordinates = posterior.batch.columns.coordinates(factor)
-        grams.append(gram_between(factor, np.ascontiguousarray(coordinates[:, :count]), coordinates))
+        coordinates = with_padding(posterior.batch.columns.coordinates(factor))
+        grams.append(gram_panels(factor, coordinates, coordinates[:, :count]))
     return reduce(np.multiply, grams)
+
+
+def _side_by_side(panels: np.ndarray, count: int) -> np.ndarray:
+    """Of shape (n_terms, n_rows, count)."""
+    n_terms, _, n_rows, _ = panels.shape
+    return panels.transpose(0, 2, 1, 3).reshape(n_terms, n_rows, -1)[:, :, :count]

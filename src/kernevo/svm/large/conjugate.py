@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kernevo.native.lanes import FLOAT_BYTES
 from kernevo.splits import Folds
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
@@ -16,7 +17,6 @@ from kernevo.svm.gram import Gram
 from kernevo.svm.large.blocks import GramBlocks, TileMemory, cut
 from kernevo.svm.large.preconditioner import Approximation
 from kernevo.svm.large.whitening import NotFiniteError
-from kernevo.svm.native.lanes import FLOAT_BYTES
 from kernevo.svm.solver import CrossValidation, Solution, SolverOptions, Status
 from kernevo.svm.stopping import Stop
 from kernevo.svm.workers import StoppedError

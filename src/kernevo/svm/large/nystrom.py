@@ -13,14 +13,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg, optimize
 
+from kernevo.native.buffers import padded
+from kernevo.native.lanes import FLOAT_BYTES
 from kernevo.splits import Folds, even_order
-from kernevo.svm.buffers import padded
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Gram
 from kernevo.svm.large.blocks import GramBlocks, TileMemory, cut
 from kernevo.svm.large.whitening import NotFiniteError, cholesky, inverse_factor, whitened
-from kernevo.svm.native.lanes import FLOAT_BYTES
 from kernevo.svm.solver import CrossValidation, Solution, SolverOptions, Status
 from kernevo.svm.stopping import Stop
 from kernevo.svm.workers import LocalWorkers, StoppedError

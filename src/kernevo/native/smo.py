@@ -28,13 +28,14 @@ import numpy as np
 from numba.extending import register_jitable
 
 from kernevo.compiling import compiled, inlined, subroutine
-from kernevo.svm.native import lanes
-from kernevo.svm.native.kernel_cache import NO_ROW, KernelCache, address_of, gram_row
-from kernevo.svm.native.lanes import (
+from kernevo.native import lanes
+from kernevo.native.kernel_cache import NO_ROW, KernelCache, gram_row
+from kernevo.native.lanes import (
     CACHE_LINE_BYTES,
     FLOAT_BYTES,
     WIDTH,
     Address,
+    address_of,
     at_least,
     bits_of,
     float_at,
@@ -46,7 +47,7 @@ from kernevo.svm.native.lanes import (
     splat_int,
     store,
 )
-from kernevo.svm.native.rows import DIAGONAL, fill_row
+from kernevo.native.rows import DIAGONAL, fill_row
 
 # The status of a solve, from best to worst.
 CONVERGED = 0
@@ -483,8 +484,7 @@ def solve_all(
     spare_width = cache.max_active + WIDTH  # a whole vector more, for the last cells of `active_set` and `gathered`
     spare = _new_frame(spare_width, spare_width)
     exact_residual = np.zeros(n)
-    mode = lanes.float_mode()
-    lanes.set_float_mode(mode | lanes.FLUSH_SUBNORMALS)
+    mode = lanes.flush_subnormals()
     is_finite = fill_row(cache.machine, cache.scratch, DIAGONAL, address_of(frame.diagonal))
     for t in range(n):
         frame.diagonal[t] += float_at(cache.ridge, t)

@@ -6,7 +6,7 @@ Each reduces its argument to a short interval, and sums a Taylor series there by
 import math
 
 from kernevo.compiling import inlined
-from kernevo.svm.native.lanes import (
+from kernevo.native.lanes import (
     Floats,
     absolute,
     at_least,

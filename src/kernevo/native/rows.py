@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kernevo.compiling import compiled_loop, inlined, subroutine
-from kernevo.svm.native import elementary, lanes
-from kernevo.svm.native.lanes import (
+from kernevo.native import elementary, lanes
+from kernevo.native.lanes import (
     FLOAT_BYTES,
     WIDTH,
     Address,
@@ -374,8 +374,7 @@ def fill_row(machine: Machine, scratch: Address, i: int, out: Address) -> bool:
 @compiled_loop
 def fill_rows(machine: Machine, scratch: Address, wanted: np.ndarray, out: Address, row_bytes: int) -> None:
     """Writes the machine's part of each of the `wanted` Gram rows, from `out` on and `row_bytes` apart."""
-    mode = lanes.float_mode()
-    lanes.set_float_mode(mode | lanes.FLUSH_SUBNORMALS)
+    mode = lanes.flush_subnormals()
     for k in range(wanted.size):
         fill_row(machine, scratch, wanted[k], out + row_bytes * k)
     lanes.set_float_mode(mode)

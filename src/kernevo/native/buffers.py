@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from kernevo.forks import fork_safe_lock
-from kernevo.svm.native.lanes import CACHE_LINE_BYTES, WIDTH, Address
+from kernevo.native.lanes import CACHE_LINE_BYTES, WIDTH, Address
 
 _MOST_IDLE_BYTES = 256 * 2**20  # what the process may hold on to between solves
 _MOST_IDLE_BLOCKS = 64  # every loan looks through them all
@@ -23,15 +23,19 @@ def padded(count: int) -> int:
 
 def address(array: np.ndarray) -> Address:
     """Where the array's data starts. The caller must keep the array alive."""
-    return int(array.__array_interface__["data"][0])
+    return array.ctypes.data
 
 
 def aligned(*shape: int, dtype: type = np.float32) -> np.ndarray:
     """Zeros that start on a cache line. Pages that are never touched take no memory."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + CACHE_LINE_BYTES, np.uint8)
-    start = -address(raw) % CACHE_LINE_BYTES
-    return raw[start : start + size].view(dtype).reshape(shape)
+    raw = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE_BYTES, np.uint8)
+    return np.ndarray(shape, dtype, raw, -address(raw) % CACHE_LINE_BYTES)
+
+
+def unfilled(count: int) -> np.ndarray:
+    """Room for so many float32 values, from the start of a cache line."""
+    raw = np.empty(count + WIDTH, np.float32)
+    return np.ndarray(count, np.float32, raw, -address(raw) % CACHE_LINE_BYTES)
 
 
 def pad(values: np.ndarray, dtype: type = np.float32, centre: np.ndarray | None = None) -> np.ndarray:

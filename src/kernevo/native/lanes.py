@@ -17,7 +17,7 @@ from numba import types
 from numba.core import cgutils
 from numba.core.datamodel import DataModelManager
 from numba.core.typing.templates import ConcreteTemplate, infer_global, signature
-from numba.extending import lower_builtin, models, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model
 
 WIDTH = 16
 FLOAT_BYTES = 4
@@ -39,6 +39,7 @@ class Floats(Protocol):
 _FLOAT = ir.FloatType()
 _INT = ir.IntType(32)
 _BYTE = ir.IntType(8)
+_ADDRESS = ir.IntType(64)
 _FLOAT_VECTOR = ir.VectorType(_FLOAT, WIDTH)
 _INT_VECTOR = ir.VectorType(_INT, WIDTH)
 
@@ -121,9 +122,35 @@ def _slice(builder: ir.IRBuilder, vector: ir.Value, start: int, count: int) -> i
     return builder.shuffle_vector(vector, vector, wanted)
 
 
+@intrinsic
+def address_of(typing_context: object, array: types.Array) -> tuple[Any, _Emitter]:
+    """Where the data of an array of any type starts."""
+
+    def emit(context: Any, builder: ir.IRBuilder, _: object, values: list[ir.Value]) -> ir.Value:
+        return builder.ptrtoint(context.make_array(array)(context, builder, values[0]).data, _ADDRESS)
+
+    return _address(array), emit
+
+
+@_primitive(_address, _address, _index)
+def offset(builder: ir.IRBuilder, address: ir.Value, count: ir.Value) -> ir.Value:
+    """The address that is so many floats further on."""
+    return builder.add(address, builder.mul(count, _ADDRESS(FLOAT_BYTES)))
+
+
 @_primitive(_floats, _address, _index)
 def load(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir.Value:
     return builder.load(_pointer(builder, address, index, _FLOAT, _FLOAT_VECTOR), align=4)
+
+
+@_primitive(_floats, _address, _index)
+def load_column(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir.Value:
+    """A column of a square block of floats, whose rows are vectors."""
+    first = _pointer(builder, address, index, _FLOAT, _FLOAT)
+    column = ir.Constant(_FLOAT_VECTOR, ir.Undefined)
+    for lane in range(WIDTH):
+        column = builder.insert_element(column, builder.load(builder.gep(first, [_INT(lane * WIDTH)])), _INT(lane))
+    return column
 
 
 @_primitive(_floats, _address, _index)
@@ -168,6 +195,12 @@ def publish(builder: ir.IRBuilder, address: ir.Value, index: ir.Value, value: ir
 def splat(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
     """The same float in every lane."""
     return _broadcast(builder, value)
+
+
+@_primitive(_floats, _address, _index)
+def splat_at(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir.Value:
+    """One float from memory, in every lane."""
+    return _broadcast(builder, builder.load(_pointer(builder, address, index, _FLOAT, _FLOAT)))
 
 
 @_primitive(_ints, types.int32)
@@ -248,6 +281,14 @@ def reduce_max(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
     return builder.extract_element(value, _INT(0))
 
 
+@_primitive(types.float32, _floats)
+def reduce_sum(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    while value.type.count > 1:
+        half = value.type.count // 2
+        value = builder.fadd(_slice(builder, value, 0, half), _slice(builder, value, half, half))
+    return builder.extract_element(value, _INT(0))
+
+
 @_primitive(types.float32, types.int32)
 def float_of_bits(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
     """`from_bits` for one value."""
@@ -260,7 +301,7 @@ def reduce_max_int(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
 
 
 # Subnormal numbers cost x86 processors over a hundred cycles each, and products of narrow kernels are full of them.
-FLUSH_SUBNORMALS = 0x8040  # the flush-to-zero and denormals-are-zero bits
+_FLUSH_SUBNORMALS = 0x8040  # the flush-to-zero and denormals-are-zero bits
 
 
 def _control_word(builder: ir.IRBuilder, instruction: str, value: ir.Value) -> ir.Value:
@@ -273,9 +314,11 @@ def _control_word(builder: ir.IRBuilder, instruction: str, value: ir.Value) -> i
 
 
 @_primitive(types.int32)
-def float_mode(builder: ir.IRBuilder) -> ir.Value:
-    """This thread's floating-point control bits."""
-    return _control_word(builder, "stmxcsr", _INT(0))
+def flush_subnormals(builder: ir.IRBuilder) -> ir.Value:
+    """Has this thread take them as 0. Returns its floating-point control bits as they were, for `set_float_mode`."""
+    mode = _control_word(builder, "stmxcsr", _INT(0))
+    _control_word(builder, "ldmxcsr", builder.or_(mode, _INT(_FLUSH_SUBNORMALS)))
+    return mode
 
 
 @_primitive(types.int32, types.int32)

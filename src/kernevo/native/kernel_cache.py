@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kernevo.compiling import inlined, subroutine
-from kernevo.svm.native import lanes
-from kernevo.svm.native.lanes import FLOAT_BYTES, Address, float_at, int_at
-from kernevo.svm.native.rows import Machine, fill_row
+from kernevo.native import lanes
+from kernevo.native.lanes import FLOAT_BYTES, Address, address_of, float_at, int_at
+from kernevo.native.rows import Machine, fill_row
 
 # Row numbers are all int64, and no literals: numba would compile every callee again for each other type.
 NO_ROW = np.int64(-1)
@@ -30,11 +30,6 @@ class KernelCache(NamedTuple):
     shrunk_gram: Address  # float32 (max_active, max_active): room for the Gram matrix of a shrunk problem
     max_active: int  # the most rows in a shrunk problem
     ridge: Address  # float32 (n,): what each row adds to its diagonal entry
-
-
-@inlined
-def address_of(array: np.ndarray) -> Address:
-    return int(np.int64(array.ctypes.data))
 
 
 @inlined
