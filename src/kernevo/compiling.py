@@ -125,12 +125,7 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 def compiled_loop(function: Callable[..., Any]) -> Any:
     """As `compiled`, for code that allocates nothing and so skips reference counting. It may use FMA."""
-    return _compile(function, _nrt=False, fastmath={"contract"})
-
-
-def compiled_sums(function: Callable[..., Any]) -> Any:
-    """As `compiled`, for loops that add up many numbers. The compiler chooses their order, so as to vectorise them."""
-    return _compile(function, fastmath={"contract", "reassoc", "nsz"})
+    return _compile(function, _nrt=False, no_rewrites=True, fastmath={"contract"})
 
 
 def subroutine(function: Callable[..., Any]) -> Any:

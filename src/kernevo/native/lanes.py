@@ -12,8 +12,9 @@ import platform
 from collections.abc import Callable
 from typing import Any, Protocol, Self, TypeAlias
 
+import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import from_dtype, types
 from numba.core import cgutils
 from numba.core.datamodel import DataModelManager
 from numba.core.typing.templates import ConcreteTemplate, infer_global, signature
@@ -25,6 +26,10 @@ CACHE_LINE_BYTES = 64
 
 #: The place of an array's data in memory. 0 stands for no array.
 Address: TypeAlias = int
+#: It is indexed as an array is, but has no size. Pointers and records compile several times as fast as arrays do.
+Pointer: TypeAlias = Any
+#: An item of a structured array, with its fields as attributes.
+Record: TypeAlias = Any
 
 
 class Floats(Protocol):
@@ -123,13 +128,38 @@ def _slice(builder: ir.IRBuilder, vector: ir.Value, start: int, count: int) -> i
 
 
 @intrinsic
-def address_of(typing_context: object, array: types.Array) -> tuple[Any, _Emitter]:
-    """Where the data of an array of any type starts."""
+def address_of(typing_context: object, data: types.Array | types.CPointer) -> tuple[Any, _Emitter]:
+    """Where an array of any type starts, or where a pointer points."""
 
     def emit(context: Any, builder: ir.IRBuilder, _: object, values: list[ir.Value]) -> ir.Value:
-        return builder.ptrtoint(context.make_array(array)(context, builder, values[0]).data, _ADDRESS)
+        (pointer,) = values
+        if isinstance(data, types.Array):
+            pointer = context.make_array(data)(context, builder, pointer).data
+        return builder.ptrtoint(pointer, _ADDRESS)
 
-    return _address(array), emit
+    return _address(data), emit
+
+
+def _pointer_to(item: types.Type, llvm_item: ir.Type) -> Callable[[Address], Pointer]:
+    return _primitive(types.CPointer(item), _address)(
+        lambda builder, address: builder.inttoptr(address, llvm_item.as_pointer())
+    )
+
+
+floats = _pointer_to(types.float32, _FLOAT)
+doubles = _pointer_to(types.float64, ir.DoubleType())
+ints = _pointer_to(types.int32, _INT)
+addresses = _pointer_to(_address, _ADDRESS)
+
+
+def record_reader(dtype: np.dtype) -> Callable[[Address, int], Record]:
+    """A primitive that gives the record at an index of a structured array. It is no copy, and may be written to."""
+
+    def record_at(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir.Value:
+        whole = ir.ArrayType(_BYTE, dtype.itemsize)
+        return _pointer(builder, address, index, whole, whole)
+
+    return _primitive(from_dtype(dtype), _address, _index)(record_at)
 
 
 @_primitive(_address, _address, _index)
@@ -141,6 +171,26 @@ def offset(builder: ir.IRBuilder, address: ir.Value, count: ir.Value) -> ir.Valu
 @_primitive(_floats, _address, _index)
 def load(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir.Value:
     return builder.load(_pointer(builder, address, index, _FLOAT, _FLOAT_VECTOR), align=4)
+
+
+@_primitive(_address, _address, _index)
+def prefetch(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir.Value:
+    """Has a float's cache line fetched. The address need not be valid."""
+    line = _pointer(builder, address, index, _FLOAT, _BYTE)
+    _call_intrinsic(builder, "llvm.prefetch.p0", ir.VoidType(), line, _INT(0), _INT(3), _INT(1))
+    return address
+
+
+@_primitive(_floats, _address, _address, _index)
+def gather(builder: ir.IRBuilder, address: ir.Value, places: ir.Value, index: ir.Value) -> ir.Value:
+    """The floats at the `WIDTH` int32 `places` that start at this index."""
+    first_place = _pointer(builder, places, index, _INT, _INT)
+    vector = ir.Constant(_FLOAT_VECTOR, ir.Undefined)
+    for lane in range(WIDTH):
+        place = builder.load(builder.gep(first_place, [_INT(lane)]))
+        value = builder.load(_pointer(builder, address, place, _FLOAT, _FLOAT))
+        vector = builder.insert_element(vector, value, _INT(lane))
+    return vector
 
 
 @_primitive(_floats, _address, _index)

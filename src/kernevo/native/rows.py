@@ -7,24 +7,24 @@ Throughout, `i` is the Gram row being made, x is a value of data row i, z one of
 the Gram row.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from kernevo.compiling import compiled_loop, inlined, subroutine
-from kernevo.native import elementary, lanes
+from kernevo.native import elementary, lanes, tiles
 from kernevo.native.lanes import (
-    FLOAT_BYTES,
     WIDTH,
     Address,
-    Floats,
+    Record,
     absolute,
+    addresses,
     at_least,
     at_most,
     float_at,
     int_at,
     load,
+    offset,
     splat,
+    splat_at,
     store,
 )
 
@@ -86,13 +86,13 @@ LEAF = np.dtype(
     ]
 )
 
-# The kinds of leaf, by their summand.
-DOT = 0  # x·z
-SQUARED = 1  # (x − z)²
-MANHATTAN = 2  # |x − z|
-DECAY = 3  # exp(−γ·|x − z|)
-GENERAL = 4  # any, given as instructions
-MISMATCH = 5  # the column's weight, where x and z differ
+# The kinds of leaf, by their summand: four that tiles have too, and two more.
+DOT = tiles.DOT
+SQUARED = tiles.SQUARED
+MANHATTAN = tiles.MANHATTAN
+MISMATCH = tiles.MISMATCH
+DECAY = 10  # exp(−γ·|x − z|)
+GENERAL = 11  # any, given as instructions
 
 #: All but DECAY and GENERAL leaves keep their dense columns in blocks of so many rows: one for each of four sums.
 BLOCK = 4 * WIDTH
@@ -110,23 +110,34 @@ DIAGONAL = np.int64(-1)
 _OVERFLOW_BITS = 0x7E000000  # the float32 of about 4e37, which leaves room for a sum of four
 
 
-class Machine(NamedTuple):
-    """A program, with registers for one thread. It makes the `width` values of a Gram row that start at `first`."""
+#: A program, with registers for one thread. It makes the `width` values of a Gram row that start at `first`.
+MACHINE = np.dtype(
+    [
+        ("leaves", "i8"),  # the address of LEAF records
+        ("n_leaves", "i8"),
+        ("code", "i8"),  # the address of INSTRUCTION records: the leaves' bodies, then the main program
+        ("start", "i8"),  # where the main program starts and ends in the code
+        ("end", "i8"),
+        ("registers", "i8"),  # the address of each register's address
+        ("scratch", "i8"),  # the address of float32 of shape (n_registers, width), where they are at first
+        ("width", "i8"),  # in whole vectors
+        ("first", "i8"),  # a multiple of BLOCK
+        ("stride", "i8"),  # the length of a whole Gram row, with its padding
+    ]
+)
 
-    leaves: np.ndarray  # of LEAF
-    code: np.ndarray  # of INSTRUCTION: the leaves' bodies, then the main program
-    start: int  # where the main program starts in `code`
-    registers: np.ndarray  # each register's address
-    width: int  # in whole vectors
-    first: int  # a multiple of BLOCK
-    stride: int  # the length of a whole Gram row, with its padding
+_instruction_at = lanes.record_reader(INSTRUCTION)
+_leaf_at = lanes.record_reader(LEAF)
+machine_at = lanes.record_reader(MACHINE)
 
 
 @subroutine
-def _execute(code: np.ndarray, start: int, end: int, registers: np.ndarray, width: int) -> None:
-    """Runs `code[start:end]`. Each operation has its own loop, so that no pass has a branch in it."""
+def _execute(machine: Record, start: int, end: int) -> None:
+    """Runs a stretch of the code. Each operation has its own loop, so that no pass has a branch in it."""
+    registers = addresses(machine.registers)
+    row = range(0, machine.width, WIDTH)
     for position in range(start, end):
-        instruction = code[position]
+        instruction = _instruction_at(machine.code, position)
         op = instruction.op
         out = registers[instruction.out]
         a = registers[instruction.a]
@@ -136,129 +147,116 @@ def _execute(code: np.ndarray, start: int, end: int, registers: np.ndarray, widt
         r = splat(instruction.r)
         s = splat(instruction.s)
         if op == COPY:
-            for t in range(0, width, WIDTH):
+            for t in row:
                 store(out, t, p * load(a, t) + q)
         elif op == ADD:
-            for t in range(0, width, WIDTH):
+            for t in row:
                 store(out, t, (p * load(a, t) + q) + (r * load(b, t) + s))
         elif op == MULTIPLY:
-            for t in range(0, width, WIDTH):
+            for t in row:
                 store(out, t, (p * load(a, t) + q) * (r * load(b, t) + s))
         elif op == DIVIDE:
-            for t in range(0, width, WIDTH):
+            for t in row:
                 store(out, t, (p * load(a, t) + q) / (r * load(b, t) + s))
         elif op == RATIO:
-            for t in range(0, width, WIDTH):
+            for t in row:
                 v = r * load(b, t) + s
                 store(out, t, lanes.if_greater(absolute(v), splat(0.0), (p * load(a, t) + q) / v, splat(1.0)))
         elif op == EXP:
-            for t in range(0, width, WIDTH):
+            for t in row:
                 store(out, t, elementary.exp(p * load(a, t) + q))
         elif op == GAUSS:
-            for t in range(0, width, WIDTH):
+            for t in row:
                 u = p * load(a, t) + q
                 store(out, t, elementary.exp(r * u * u))
         elif op == SQRT:
-            for t in range(0, width, WIDTH):
+            for t in row:
                 store(out, t, lanes.square_root(at_least(p * load(a, t) + q, splat(0.0))))
         elif op == ABS:
-            for t in range(0, width, WIDTH):
+            for t in row:
                 store(out, t, absolute(p * load(a, t) + q))
         elif op == TANH:
-            for t in range(0, width, WIDTH):
+            for t in row:
                 store(out, t, elementary.tanh(p * load(a, t) + q))
         elif op == LOG:
-            for t in range(0, width, WIDTH):
+            for t in row:
                 store(out, t, elementary.log(p * load(a, t) + q))
         elif op == WHOLE_POWER:
-            exponent = int(instruction.r)
-            for t in range(0, width, WIDTH):
+            exponent = np.int64(instruction.r)
+            for t in row:
                 store(out, t, elementary.whole_power(p * load(a, t) + q, exponent))
         elif op == POWER:
-            for t in range(0, width, WIDTH):
+            for t in row:
                 store(out, t, elementary.exp(r * elementary.log(p * load(a, t) + q)))
         else:
             half_turns = 0.5 if op == COS else 0.0
-            for t in range(0, width, WIDTH):
+            for t in row:
                 store(out, t, elementary.sine(p * load(a, t) + q, half_turns))
 
 
 @inlined
-def _summand(kind: int, x: Floats, z: Floats, weight: Floats) -> Floats:
-    if kind == MISMATCH:
-        return lanes.if_unequal(x, z, weight, splat(0.0))
-    if kind == DOT:
-        return x * z
-    if kind == SQUARED:
-        return (x - z) * (x - z)
-    return absolute(x - z)
-
-
-@inlined
-def _column_weight(kind: int, leaf: np.record, column: int) -> Floats:
-    return splat(float_at(leaf.dense_weights, column) if kind == MISMATCH else np.float32(1))
-
-
-@inlined
-def _add_blocks(kind: int, leaf: np.record, i: int, out: Address, first: int, width: int) -> None:
+def _add_blocks(kind: int, leaf: Record, i: int, out: Address, first: int, width: int) -> None:
     """Adds the dense columns of a leaf that keeps them in blocks.
 
     Each block of rows has its columns side by side: one stream through memory, with the sums in registers.
     """
-    block_size = BLOCK * leaf.dense_count
-    row_i = leaf.dense + FLOAT_BYTES * (i // BLOCK * BLOCK * leaf.dense_count + i % BLOCK)
-    blocks_end = width // BLOCK * BLOCK
+    count = leaf.dense_count
+    row_i = offset(leaf.dense, (i & -BLOCK) * count + (i & (BLOCK - 1)))
+    weights = leaf.dense_weights
+    blocks_end = width & -BLOCK
     for t in range(0, blocks_end, BLOCK):
-        block = leaf.dense + FLOAT_BYTES * (first + t) * leaf.dense_count
+        z = offset(leaf.dense, (first + t) * count)
         sum_0 = load(out, t)
         sum_1 = load(out, t + WIDTH)
         sum_2 = load(out, t + 2 * WIDTH)
         sum_3 = load(out, t + 3 * WIDTH)
-        for k in range(0, block_size, BLOCK):
-            x = splat(float_at(row_i, k))
-            weight = _column_weight(kind, leaf, k // BLOCK)
-            sum_0 = sum_0 + _summand(kind, x, load(block, k), weight)
-            sum_1 = sum_1 + _summand(kind, x, load(block, k + WIDTH), weight)
-            sum_2 = sum_2 + _summand(kind, x, load(block, k + 2 * WIDTH), weight)
-            sum_3 = sum_3 + _summand(kind, x, load(block, k + 3 * WIDTH), weight)
+        for k in range(count):
+            x = splat_at(row_i, k * BLOCK)
+            weight = splat_at(weights, k) if kind == MISMATCH else x
+            sum_0 = sum_0 + tiles.summand(kind, x, load(z, 0), weight)
+            sum_1 = sum_1 + tiles.summand(kind, x, load(z, WIDTH), weight)
+            sum_2 = sum_2 + tiles.summand(kind, x, load(z, 2 * WIDTH), weight)
+            sum_3 = sum_3 + tiles.summand(kind, x, load(z, 3 * WIDTH), weight)
+            z = offset(z, BLOCK)
         store(out, t, sum_0)
         store(out, t + WIDTH, sum_1)
         store(out, t + 2 * WIDTH, sum_2)
         store(out, t + 3 * WIDTH, sum_3)
     for t in range(blocks_end, width, WIDTH):
-        rest = leaf.dense + FLOAT_BYTES * ((first + blocks_end) * leaf.dense_count + t - blocks_end)
+        z = offset(leaf.dense, (first + blocks_end) * count + t - blocks_end)
         total = load(out, t)
-        for k in range(0, block_size, BLOCK):
-            weight = _column_weight(kind, leaf, k // BLOCK)
-            total = total + _summand(kind, splat(float_at(row_i, k)), load(rest, k), weight)
+        for k in range(count):
+            x = splat_at(row_i, k * BLOCK)
+            weight = splat_at(weights, k) if kind == MISMATCH else x
+            total = total + tiles.summand(kind, x, load(z, k * BLOCK), weight)
         store(out, t, total)
 
 
 @inlined
-def _window(rows: Address, k: int, machine: Machine) -> Address:
+def _window(rows: Address, k: int, machine: Record) -> Address:
     """Where the machine's part of row k starts, in float32 of shape (n, stride)."""
-    return rows + FLOAT_BYTES * (machine.stride * k + machine.first)
+    return offset(rows, machine.stride * k + machine.first)
 
 
 @subroutine
-def _add_dense(leaf: np.record, i: int, out: Address, machine: Machine) -> None:
+def _add_dense(leaf: Record, i: int, out: Address, machine: Record) -> None:
     """Adds the dense columns. `_add_blocks` is given its kind as a constant, so that each kind gets its own loop."""
     width = machine.width
     first = machine.first
-    registers = machine.registers
+    registers = addresses(machine.registers)
     if leaf.kind == GENERAL:
         for k in range(leaf.dense_count):
             registers[Z] = _window(leaf.dense, k, machine)
-            x = splat(float_at(registers[Z], i - first))
+            x = splat_at(registers[Z], i - first)
             for t in range(0, width, WIDTH):
                 store(registers[X], t, x)
-            _execute(machine.code, leaf.body_start, leaf.body_end, registers, width)  # its last step adds to `out`
+            _execute(machine, leaf.body_start, leaf.body_end)  # its last step adds to `out`
     elif leaf.kind == DECAY:  # exp(−|u − v|) is the lesser of eᵘe⁻ᵛ and e⁻ᵘeᵛ
         for k in range(leaf.dense_count):
             exp_z = _window(leaf.dense, k, machine)
             exp_minus_z = _window(leaf.dense_inverse, k, machine)
-            exp_x = splat(float_at(exp_z, i - first))
-            exp_minus_x = splat(float_at(exp_minus_z, i - first))
+            exp_x = splat_at(exp_z, i - first)
+            exp_minus_x = splat_at(exp_minus_z, i - first)
             for t in range(0, width, WIDTH):
                 store(out, t, load(out, t) + at_most(exp_x * load(exp_minus_z, t), exp_minus_x * load(exp_z, t)))
     elif leaf.kind == DOT:
@@ -272,16 +270,16 @@ def _add_dense(leaf: np.record, i: int, out: Address, machine: Machine) -> None:
 
 
 @inlined
-def _flag_column(leaf: np.record, entry: int, end: int, machine: Machine) -> tuple[Address, Floats]:
+def _flag_column(leaf: Record, entry: int, end: int, machine: Record) -> tuple[Address, lanes.Floats]:
     """The flags of an entry's column, and its weight. From `end` on, the last column stands in with a weight of 0."""
-    column = int_at(leaf.row_columns, min(entry, end - 1))
+    column = int_at(leaf.row_columns, entry if entry < end else end - 1)
     flags = leaf.flags + column * machine.stride + machine.first
     weight = float_at(leaf.flag_weights, column) if entry < end else np.float32(0)
     return flags, splat(weight)
 
 
 @subroutine
-def _add_flags(leaf: np.record, i: int, out: Address, machine: Machine) -> None:
+def _add_flags(leaf: Record, i: int, out: Address, machine: Record) -> None:
     """Adds the two-valued columns, four in a pass. Only those in which row i has the rarer value add anything."""
     end = int_at(leaf.row_starts, i + 1)
     for entry in range(int_at(leaf.row_starts, i), end, 4):
@@ -299,7 +297,7 @@ def _add_flags(leaf: np.record, i: int, out: Address, machine: Machine) -> None:
 
 
 @subroutine
-def _add_sparse(leaf: np.record, i: int, out: Address, machine: Machine) -> None:
+def _add_sparse(leaf: Record, i: int, out: Address, machine: Record) -> None:
     """Corrects the sum wherever both rows have an entry. `left` and `right` gave each row's sum against zeros."""
     for entry in range(int_at(leaf.row_starts, i), int_at(leaf.row_starts, i + 1)):
         column = int_at(leaf.row_columns, entry)
@@ -315,7 +313,7 @@ def _add_sparse(leaf: np.record, i: int, out: Address, machine: Machine) -> None
 
 
 @subroutine
-def _leaf_row(leaf: np.record, i: int, out: Address, machine: Machine) -> Address:
+def _leaf_row(leaf: Record, i: int, out: Address, machine: Record) -> Address:
     """Finds the leaf's row i in its memo, or makes it at `out`. Returns where it is.
 
     Two threads may both memoise a row: they write the same values.
@@ -323,9 +321,9 @@ def _leaf_row(leaf: np.record, i: int, out: Address, machine: Machine) -> Addres
     width = machine.width
     memo = _window(leaf.memo, i, machine)
     if leaf.memo and int_at(leaf.memoised, i):
-        return int(memo)
-    left = splat(float_at(leaf.left, i))
-    right = _window(leaf.right, 0, machine)
+        return memo
+    left = splat_at(leaf.left, i)
+    right = offset(leaf.right, machine.first)
     for t in range(0, width, WIDTH):
         store(out, t, left + load(right, t))
     if leaf.flags:
@@ -348,33 +346,28 @@ def _leaf_row(leaf: np.record, i: int, out: Address, machine: Machine) -> Addres
 
 
 @subroutine
-def fill_row(machine: Machine, scratch: Address, i: int, out: Address) -> bool:
-    """Writes row i of the Gram matrix, or its `DIAGONAL`, at `out`. Returns whether all its values are finite.
-
-    `scratch` has room for float32 of shape (n_registers, width).
-    """
-    registers = machine.registers
+def fill_row(machine: Record, i: int, out: Address) -> bool:
+    """Writes row i of the Gram matrix, or its `DIAGONAL`, at `out`. Returns whether all its values are finite."""
+    registers = addresses(machine.registers)
     width = machine.width
-    for k in range(registers.size):
-        registers[k] = scratch + FLOAT_BYTES * width * k
     registers[RESULT] = out
-    for k in range(machine.leaves.size):
-        leaf = machine.leaves[k]
+    for k in range(machine.n_leaves):
+        leaf = _leaf_at(machine.leaves, k)
         if i < 0:
-            registers[FIRST_LEAF + k] = _window(leaf.diagonal, 0, machine)
+            registers[FIRST_LEAF + k] = offset(leaf.diagonal, machine.first)
         else:
-            registers[FIRST_LEAF + k] = _leaf_row(leaf, i, registers[FIRST_LEAF + k], machine)
-    _execute(machine.code, machine.start, machine.code.size, registers, width)
+            registers[FIRST_LEAF + k] = _leaf_row(leaf, i, offset(machine.scratch, (FIRST_LEAF + k) * width), machine)
+    _execute(machine, machine.start, machine.end)
     largest_bits = lanes.splat_int(0)  # as integers, infinity and NaN are larger than every finite value
     for t in range(0, width, WIDTH):
         largest_bits = lanes.max_int(largest_bits, lanes.bits_of(absolute(load(out, t))))
-    return bool(lanes.reduce_max_int(largest_bits) < _OVERFLOW_BITS)
+    return lanes.reduce_max_int(largest_bits) < _OVERFLOW_BITS
 
 
 @compiled_loop
-def fill_rows(machine: Machine, scratch: Address, wanted: np.ndarray, out: Address, row_bytes: int) -> None:
+def fill_rows(machine: Address, wanted: np.ndarray, out: Address, row_bytes: int) -> None:
     """Writes the machine's part of each of the `wanted` Gram rows, from `out` on and `row_bytes` apart."""
     mode = lanes.flush_subnormals()
     for k in range(wanted.size):
-        fill_row(machine, scratch, wanted[k], out + row_bytes * k)
+        fill_row(machine_at(machine, 0), wanted[k], out + row_bytes * k)
     lanes.set_float_mode(mode)

@@ -25,29 +25,31 @@ largest violation, g_max − g_min, is below the tolerance.
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
-from kernevo.compiling import compiled, inlined, subroutine
+from kernevo.compiling import compiled_loop, inlined, subroutine
 from kernevo.native import lanes
-from kernevo.native.kernel_cache import NO_ROW, KernelCache, gram_row
+from kernevo.native.kernel_cache import NO_ROW, cache_at, gram_row
 from kernevo.native.lanes import (
-    CACHE_LINE_BYTES,
-    FLOAT_BYTES,
     WIDTH,
     Address,
+    Pointer,
+    Record,
     address_of,
     at_least,
     bits_of,
+    doubles,
     float_at,
+    floats,
     from_bits,
     if_greater,
     int_at,
     load,
+    offset,
     splat,
     splat_int,
     store,
 )
-from kernevo.native.rows import DIAGONAL, fill_row
+from kernevo.native.rows import DIAGONAL, fill_row, machine_at
 
 # The status of a solve, from best to worst.
 CONVERGED = 0
@@ -87,24 +89,51 @@ _MOST_NOISE = 0.3  # of the largest target: with more rounding in its decision v
 class Frame(NamedTuple):
     """The solver's state on its active set: all rows, or a contiguous copy of those that shrinking has left.
 
-    The arrays have shape (width,), a multiple of `WIDTH`. The padding has bounds [0, 0].
+    The pointers are to `width` items, a multiple of `WIDTH`. The padding has bounds [0, 0].
     """
 
-    beta: np.ndarray  # float64, like the bounds
-    lower: np.ndarray
-    upper: np.ndarray
-    residual: np.ndarray  # float32, like the next three
-    up_offset: np.ndarray
-    down_offset: np.ndarray
-    diagonal: np.ndarray
-    # These two are empty unless the frame is shrunk.
-    active_set: np.ndarray  # the row of the whole problem at each place
-    gathered: np.ndarray  # (width + 1,): the address of each place's Gram row, or 0; then where the next one goes
+    problems: Record
+    width: int
+    is_shrunk: bool
+    beta: Pointer  # float64, like the bounds
+    lower: Pointer
+    upper: Pointer
+    residual: Pointer  # float32, like the next three
+    up_offset: Pointer
+    down_offset: Pointer
+    diagonal: Pointer
+    # Only a shrunk frame uses these two.
+    active_set: Pointer  # the row of the whole problem at each place
+    gathered: Pointer  # the address of each place's Gram row, or 0; then where the next one goes
+
+
+#: The room that a frame takes for each of its rows, in floats. It needs `WIDTH` rows to spare.
+FRAME_FLOATS = 13
 
 
 @inlined
-def _set_offsets(frame: Frame, t: int, epsilon: float) -> None:
+def _frame_at(problems: Record, memory: Address, room: int, width: int, is_shrunk: bool) -> Frame:
+    """In memory that has `room` for so many rows."""
+    return Frame(
+        problems,
+        width,
+        is_shrunk,
+        doubles(memory),
+        doubles(offset(memory, 2 * room)),
+        doubles(offset(memory, 4 * room)),
+        floats(offset(memory, 6 * room)),
+        floats(offset(memory, 7 * room)),
+        floats(offset(memory, 8 * room)),
+        floats(offset(memory, 9 * room)),
+        lanes.ints(offset(memory, 10 * room)),
+        lanes.addresses(offset(memory, 11 * room)),
+    )
+
+
+@inlined
+def _set_offsets(frame: Frame, t: int) -> None:
     """Records whether row t is in I_up and in I_low, and what the ε term adds to its gradient in each direction."""
+    epsilon = frame.problems.epsilon
     beta = frame.beta[t]
     if beta < frame.upper[t]:
         frame.up_offset[t] = -epsilon if beta >= 0 else epsilon
@@ -116,26 +145,26 @@ def _set_offsets(frame: Frame, t: int, epsilon: float) -> None:
         frame.down_offset[t] = _BARRED
 
 
+@subroutine
+def _gather_row(cache: Record, shrunk: Frame, i: int) -> Address:
+    """Copies the active set's part of a Gram row, and returns where that is; or 0 if the row is not finite."""
+    source = gram_row(cache, np.int64(shrunk.active_set[i]), NO_ROW)
+    if not source:
+        return 0
+    target = shrunk.gathered[shrunk.width]
+    for t in range(0, shrunk.width, WIDTH):
+        store(target, t, lanes.gather(source, address_of(shrunk.active_set), t))
+    shrunk.gathered[i] = target
+    shrunk.gathered[shrunk.width] = offset(target, shrunk.width)
+    return target
+
+
 @inlined
-def _active_row(cache: KernelCache, frame: Frame, i: int, keep: int) -> Address:
+def _active_row(cache: Record, frame: Frame, i: int, keep: int) -> Address:
     """Row i of the active set's Gram matrix, or 0 if it is not finite. Row `keep` stays where it is."""
-    active_set = frame.active_set
-    gathered = frame.gathered
-    if not active_set.size:
-        slot = int_at(address_of(cache.slots), i) - 1
-        if slot >= 0 and cache.owners.size == cache.slots.size:  # the usual case needs no call
-            return int(cache.rows + FLOAT_BYTES * cache.machine.width * slot)
-        return int(gram_row(cache, i, keep))
-    if not gathered[i]:
-        source = gram_row(cache, np.int64(active_set[i]), NO_ROW)
-        target = gathered[-1]
-        if not source:
-            return 0
-        for t in range(active_set.size):
-            lanes.set_float(target, t, float_at(source, active_set[t]))
-        gathered[i] = target
-        gathered[-1] = target + FLOAT_BYTES * active_set.size
-    return int(gathered[i])
+    if frame.is_shrunk:
+        return frame.gathered[i] or _gather_row(cache, frame, i)
+    return gram_row(cache, i, keep)
 
 
 @inlined
@@ -155,7 +184,7 @@ def _move_and_find_top(frame: Frame, row_i: Address, row_j: Address, step: float
     steps = splat(step)
     best = splat(-np.inf)
     best_start = splat(0.0)  # the t of each lane's best. Integers go through `if_greater` as bits
-    for t in range(0, frame.residual.size, WIDTH):
+    for t in range(0, frame.width, WIDTH):
         updated = load(residual, t) - steps * (load(row_i, t) - load(row_j, t))
         store(residual, t, updated)
         violation = updated + load(up_offset, t)
@@ -188,7 +217,7 @@ def _select_second(frame: Frame, i: int, row_i: Address, g_max: np.float32, mask
     violation_bits = splat_int(0)
     gain_mask = splat_int(~mask)
     vector_number = splat_int(0)
-    for t in range(0, frame.residual.size, WIDTH):
+    for t in range(0, frame.width, WIDTH):
         violation = g_i - (load(residual, t) + load(down_offset, t))
         curvature = at_least(k_ii + load(diagonal, t) - splat(2.0) * load(row_i, t), tau)
         log_gain = bits_of(violation * violation) - bits_of(curvature)
@@ -205,7 +234,7 @@ def _select_second(frame: Frame, i: int, row_i: Address, g_max: np.float32, mask
 
 
 @inlined
-def _update_pair(frame: Frame, i: int, j: int, row_i: Address, g_max: np.float32, epsilon: float) -> float:
+def _update_pair(frame: Frame, i: int, j: int, row_i: Address, g_max: np.float32) -> float:
     """Solves the two-variable subproblem: raises β[i] and lowers β[j] by one step, which it returns.
 
     A coefficient stops at zero as at a bound, since the ε term has its corner there.
@@ -216,20 +245,20 @@ def _update_pair(frame: Frame, i: int, j: int, row_i: Address, g_max: np.float32
     ceiling = 0.0 if beta[i] < 0 else frame.upper[i]
     floor = 0.0 if beta[j] > 0 else frame.lower[j]
     violation = g_max - (frame.residual[j] + frame.down_offset[j])
-    newton_step = violation / max(curvature, _tau(diagonal[i]))
+    newton_step = frame.problems.relaxation * violation / max(curvature, _tau(diagonal[i]))
     step = min(newton_step, ceiling - beta[i], beta[j] - floor)
     beta[i] = ceiling if step >= (ceiling - beta[i]) * _SNAP_TO_BOUND else beta[i] + step
     beta[j] = floor if step >= (beta[j] - floor) * _SNAP_TO_BOUND else beta[j] - step
-    _set_offsets(frame, i, epsilon)
-    _set_offsets(frame, j, epsilon)
+    _set_offsets(frame, i)
+    _set_offsets(frame, j)
     return step
 
 
 @subroutine
-def _iterate(cache: KernelCache, frame: Frame, epsilon: float, tol: float, max_iterations: int) -> tuple[int, int]:
+def _iterate(cache: Record, frame: Frame, tol: float, max_iterations: int) -> tuple[int, int]:
     """Runs SMO on the active set until no pair violates optimality by `tol`. Returns the status and the iterations."""
     mask = 1  # enough bits to number the vectors of rows
-    while mask * WIDTH < frame.beta.size:
+    while mask * WIDTH < frame.width:
         mask = 2 * mask + 1
     # Each pass applies the step before it. The first applies a step of 0, for which any finite row will do.
     row_i = row_j = address_of(frame.up_offset)
@@ -251,7 +280,7 @@ def _iterate(cache: KernelCache, frame: Frame, epsilon: float, tol: float, max_i
         row_j = _active_row(cache, frame, j, i)
         if not row_j:
             return NON_FINITE, iteration
-        step = _update_pair(frame, i, j, row_i, g_max, epsilon)
+        step = _update_pair(frame, i, j, row_i, g_max)
     return ITERATION_CAP, max_iterations
 
 
@@ -263,29 +292,29 @@ def _gradient_extremes(frame: Frame) -> tuple[float, float]:
     down_offset = address_of(frame.down_offset)
     g_max = splat(-_BARRED)
     minus_g_min = splat(-_BARRED)
-    for t in range(0, frame.residual.size, WIDTH):
+    for t in range(0, frame.width, WIDTH):
         g_max = at_least(g_max, load(residual, t) + load(up_offset, t))
         minus_g_min = at_least(minus_g_min, splat(0.0) - load(residual, t) - load(down_offset, t))
     return lanes.reduce_max(g_max), -lanes.reduce_max(minus_g_min)
 
 
 @subroutine
-def _select_active_set(frame: Frame, g_max: float, g_min: float, active_set: np.ndarray) -> int:
+def _select_active_set(frame: Frame, g_max: float, g_min: float, spare: Frame) -> int:
     """Lists the rows that could be half of a violating pair, or nearly. Returns their count, which may not fit."""
     margin = _ACTIVE_MARGIN * (g_max - g_min)
     count = 0
-    for t in range(frame.beta.size):
-        active_set[min(count, active_set.size - 1)] = t  # the next row overwrites it unless it is counted
+    for t in range(frame.width):
+        spare.active_set[count if count < spare.width else spare.width] = t  # the next row overwrites it unless it is counted
         may_rise = frame.residual[t] + frame.up_offset[t] > g_min - margin
         may_fall = frame.residual[t] + frame.down_offset[t] < g_max + margin
-        count += int(may_rise | may_fall)
+        count += may_rise | may_fall
     return count
 
 
 @subroutine
-def _shrink(full: Frame, shrunk: Frame, n_active: int, epsilon: float) -> None:
+def _shrink(full: Frame, shrunk: Frame, n_active: int) -> None:
     """Copies the state of the active set into `shrunk`. The padding repeats the first row, with bounds [0, 0]."""
-    for t in range(shrunk.active_set.size):
+    for t in range(shrunk.width):
         if t < n_active:
             i = shrunk.active_set[t]
             shrunk.beta[t] = full.beta[i]
@@ -298,11 +327,11 @@ def _shrink(full: Frame, shrunk: Frame, n_active: int, epsilon: float) -> None:
         shrunk.residual[t] = full.residual[i]
         shrunk.diagonal[t] = full.diagonal[i]
         shrunk.gathered[t] = 0
-        _set_offsets(shrunk, t, epsilon)
+        _set_offsets(shrunk, t)
 
 
 @subroutine
-def _unshrink(cache: KernelCache, full: Frame, shrunk: Frame, n_active: int, epsilon: float) -> None:
+def _unshrink(cache: Record, full: Frame, shrunk: Frame, n_active: int) -> None:
     """Copies the active set's coefficients back, and reconstructs the gradient of the other rows.
 
     Once the solve is told to stop, their gradient is left as it is.
@@ -315,48 +344,38 @@ def _unshrink(cache: KernelCache, full: Frame, shrunk: Frame, n_active: int, eps
         row = 0 if int_at(cache.stop, 0) else gram_row(cache, i, NO_ROW)
         if row:
             change = splat(shrunk.beta[place] - full.beta[i])
-            for t in range(0, full.residual.size, WIDTH):
+            for t in range(0, full.width, WIDTH):
                 store(residual, t, load(residual, t) - change * load(row, t))
         full.beta[i] = shrunk.beta[place]
-        _set_offsets(full, i, epsilon)
+        _set_offsets(full, i)
     for place in range(n_active):
         full.residual[shrunk.active_set[place]] = shrunk.residual[place]
 
 
 @subroutine
 def _iterate_shrunk(
-    cache: KernelCache, full: Frame, spare: Frame, n_active: int, epsilon: float, tol: float, max_iterations: int
+    cache: Record, full: Frame, spare: Frame, n_active: int, tol: float, max_iterations: int
 ) -> tuple[int, int]:
     """Runs `_iterate` on the first `n_active` rows that `spare.active_set` lists, in the memory of `spare`."""
-    width = (n_active + WIDTH - 1) // WIDTH * WIDTH
-    shrunk = Frame(
-        spare.beta[:width],
-        spare.lower[:width],
-        spare.upper[:width],
-        spare.residual[:width],
-        spare.up_offset[:width],
-        spare.down_offset[:width],
-        spare.diagonal[:width],
-        spare.active_set[:width],
-        spare.gathered[: width + 1],
-    )
-    _shrink(full, shrunk, n_active, epsilon)
+    width = (n_active + WIDTH - 1) & -WIDTH
+    shrunk = _frame_at(full.problems, address_of(spare.beta), spare.width + WIDTH, width, spare.is_shrunk)
+    _shrink(full, shrunk, n_active)
     shrunk.gathered[width] = cache.shrunk_gram
-    status, iterations = _iterate(cache, shrunk, epsilon, tol, max_iterations)
-    _unshrink(cache, full, shrunk, n_active, epsilon)
+    status, iterations = _iterate(cache, shrunk, tol, max_iterations)
+    _unshrink(cache, full, shrunk, n_active)
     return status, iterations
 
 
 @subroutine
 def _optimise(
-    cache: KernelCache, frame: Frame, spare: Frame, epsilon: float, tol: float, max_iterations: int
+    cache: Record, frame: Frame, spare: Frame, tol: float, max_iterations: int
 ) -> tuple[int, int]:
     """Runs SMO with shrinking. Returns the status and the iterations.
 
     It iterates on all rows until enough have settled at their bounds. Then come shrunk rounds, each with a fresh active
     set and a smaller violation to reach.
     """
-    width = frame.beta.size
+    width = frame.width
     n_train = 0
     for t in range(width):
         if frame.lower[t] < frame.upper[t]:
@@ -366,7 +385,7 @@ def _optimise(
     while True:
         g_max, g_min = _gradient_extremes(frame)
         violation = g_max - g_min
-        n_active = _select_active_set(frame, g_max, g_min, spare.active_set)
+        n_active = _select_active_set(frame, g_max, g_min, spare)
         shrinking_share = _SHRINK_IF_LONG if iterations > _LONG_SOLVE * n_train else _SHRINK_AT_ONCE
         shrinking_pays = n_active <= shrinking_share * width
         remaining = max_iterations - iterations
@@ -374,30 +393,31 @@ def _optimise(
             round_tol = tol
             if n_active < n_train:
                 round_tol = max(_ROUND_TOLERANCE * tol, _ROUND_REDUCTION * violation)
-            status, done = _iterate_shrunk(cache, frame, spare, n_active, epsilon, round_tol, remaining)
+            status, done = _iterate_shrunk(cache, frame, spare, n_active, round_tol, remaining)
             if status == CONVERGED and done:
                 status = ITERATION_CAP  # only a pass over all rows can tell
         else:
-            status, done = _iterate(cache, frame, epsilon, tol, min(remaining, shrink_interval))
+            status, done = _iterate(cache, frame, tol, min(remaining, shrink_interval))
         iterations += done
         if status != ITERATION_CAP or iterations >= max_iterations:
             return status, iterations
 
 
 @subroutine
-def _recompute_gradient(cache: KernelCache, frame: Frame, y: np.ndarray, exact: np.ndarray) -> None:
+def _recompute_gradient(cache: Record, frame: Frame, y: Pointer, exact: Pointer) -> None:
     """Clears the rounding that many float32 updates leave in the residuals. `exact` is float64 scratch space."""
-    for t in range(y.size):
+    rows = range(cache.n_rows)
+    for t in rows:
         exact[t] = y[t]
-    for i in range(y.size):
+    for i in rows:
         beta = frame.beta[i]
         if beta and not int_at(cache.stop, 0):
             row = gram_row(cache, i, NO_ROW)
-            for t in range(y.size):
+            for t in rows:
                 exact[t] -= beta * float_at(row, t)
     if int_at(cache.stop, 0):  # the sums may be unfinished
         return
-    for t in range(y.size):
+    for t in rows:
         frame.residual[t] = exact[t]
 
 
@@ -406,7 +426,7 @@ def _intercept(frame: Frame) -> float:
     """LIBSVM's −ρ: the mean of −yG over the free support vectors, or without any, the middle of its feasible range."""
     total = 0.0
     n_free = 0
-    for t in range(frame.beta.size):
+    for t in range(frame.width):
         if frame.beta[t] != 0 and frame.lower[t] < frame.beta[t] < frame.upper[t]:
             total = total + frame.residual[t] + frame.up_offset[t]
             n_free += 1
@@ -424,101 +444,103 @@ def _intercept(frame: Frame) -> float:
     return 0.0
 
 
-@subroutine
-def _start_at_zero(frame: Frame, y: np.ndarray, lower: np.ndarray, upper: np.ndarray, epsilon: float) -> None:
-    """Loads a problem with β = 0, where the residual is y."""
-    for t in range(frame.beta.size):
+#: Problems that share one Gram matrix. The addresses are of float64 of shape (n_problems, n_rows), unless they say.
+PROBLEMS = np.dtype(
+    [
+        ("count", "i8"),
+        ("y", "i8"),
+        ("lower", "i8"),
+        ("upper", "i8"),
+        ("bound", "f8"),  # which multiplies those two
+        ("epsilon", "f8"),
+        ("relaxation", "f8"),  # each step is so many times the one that is best for its pair
+        ("tol", "f8"),
+        ("max_iterations", "i8"),
+        ("persist", "i8"),  # whether to go on after a problem that has not converged
+        # What is solved for.
+        ("beta", "i8"),
+        ("values", "i8"),
+        ("results", "i8"),  # (n_problems, 3): the intercept, the status and the iterations
+    ]
+)
+_problems_at = lanes.record_reader(PROBLEMS)
+
+
+@inlined
+def _start_at_zero(frame: Frame, first: int, n_rows: int) -> float:
+    """Loads the problem whose cells start at `first`, with β = 0, where the residual is y. Returns the largest |y|."""
+    problems = frame.problems
+    largest_target = 0.0
+    for t in range(frame.width):
+        target = 0.0
         frame.beta[t] = 0
-        if t < y.size:
-            frame.lower[t] = lower[t]
-            frame.upper[t] = upper[t]
-            frame.residual[t] = y[t]
-        else:
-            frame.residual[t] = 0
-        _set_offsets(frame, t, epsilon)
+        if t < n_rows:
+            frame.lower[t] = problems.bound * doubles(problems.lower)[first + t]
+            frame.upper[t] = problems.bound * doubles(problems.upper)[first + t]
+            target = doubles(problems.y)[first + t]
+        frame.residual[t] = target
+        largest_target = max(largest_target, abs(target))
+        _set_offsets(frame, t)
+    return largest_target
 
 
-@register_jitable
-def _new_frame(width: int, max_active: int) -> Frame:
-    """A frame of zeros whose float32 arrays start on cache lines. `max_active` is 0 for the frame of all rows."""
-    doubles = np.zeros((3, width))
-    unaligned = np.zeros(4 * width + WIDTH, np.float32)
-    start = (-address_of(unaligned) % CACHE_LINE_BYTES) // FLOAT_BYTES
-    singles = unaligned[start : start + 4 * width].reshape(4, width)
-    return Frame(
-        beta=doubles[0],
-        lower=doubles[1],
-        upper=doubles[2],
-        residual=singles[0],
-        up_offset=singles[1],
-        down_offset=singles[2],
-        diagonal=singles[3],
-        active_set=np.zeros(max_active, np.int32),
-        gathered=np.zeros(max_active, np.int64),
-    )
+@inlined
+def _solve(cache: Record, frame: Frame, spare: Frame, p: int) -> int:
+    """Solves problem p, writes what it found, and returns its status."""
+    problems = frame.problems
+    n_rows = cache.n_rows
+    first = p * n_rows
+    y = doubles(offset(problems.y, 2 * first))
+    values = doubles(offset(problems.values, 2 * first))
+    largest_target = _start_at_zero(frame, first, n_rows)
+    tol = max(problems.tol, _FINEST_TOLERANCE * largest_target)
+    status, iterations = _optimise(cache, frame, spare, tol, problems.max_iterations)
+    if status == CONVERGED and problems.tol <= _TIGHT_TOLERANCE and iterations > _DRIFT_ITERATIONS_PER_ROW * n_rows:
+        _recompute_gradient(cache, frame, y, values)
+        status, more = _optimise(cache, frame, spare, tol, problems.max_iterations - iterations)
+        iterations += more
+
+    intercept = _intercept(frame)
+    noise_variance = 0.0
+    for t in range(n_rows):
+        beta = frame.beta[t]
+        doubles(problems.beta)[first + t] = beta
+        values[t] = y[t] - frame.residual[t] - float_at(cache.ridge, t) * beta + intercept
+        noise = _FLOAT32_ROUNDING * beta * frame.diagonal[t]
+        noise_variance += noise * noise
+        if not abs(values[t]) < np.inf:
+            status = NON_FINITE
+    most_noise = _MOST_NOISE * largest_target
+    if status == CONVERGED and noise_variance > most_noise * most_noise:
+        status = IMPRECISE
+    results = doubles(problems.results)
+    results[3 * p] = intercept
+    results[3 * p + 1] = status
+    results[3 * p + 2] = iterations
+    return status
 
 
-@compiled
-def solve_all(
-    cache: KernelCache,
-    y: np.ndarray,
-    lower: np.ndarray,
-    upper: np.ndarray,
-    epsilon: float,
-    tol: float,
-    max_iterations: int,
-    persist: bool,
-    beta: np.ndarray,
-    values: np.ndarray,
-    results: np.ndarray,
-) -> None:
-    """Solves problems that share one Gram matrix, one after another.
+@compiled_loop
+def solve_all(cache_address: Address, problems_address: Address, memory: Address) -> None:
+    """Solves the problems one after another. It stops after one that is NON_FINITE, and unless told to persist, after
+    any that has not converged.
 
-    `y`, `lower` and `upper` have shape (n_problems, n). It fills the coefficients `beta` and the decision `values`, of
-    the same shape, and `results`, of shape (n_problems, 3), with each problem's intercept, status and iterations.
-
-    It stops after a problem that is NON_FINITE, or unless `persist`, after any that has not converged.
+    `memory` has zeros for two frames: one of all rows, and then one of the most that may be active.
     """
-    n = y.shape[1]
-    frame = _new_frame(cache.machine.width, 0)
-    spare_width = cache.max_active + WIDTH  # a whole vector more, for the last cells of `active_set` and `gathered`
-    spare = _new_frame(spare_width, spare_width)
-    exact_residual = np.zeros(n)
     mode = lanes.flush_subnormals()
-    is_finite = fill_row(cache.machine, cache.scratch, DIAGONAL, address_of(frame.diagonal))
-    for t in range(n):
-        frame.diagonal[t] += float_at(cache.ridge, t)
-
-    for p in range(len(y)):
-        _start_at_zero(frame, y[p], lower[p], upper[p], epsilon)
-        largest_target = 0.0
-        for t in range(n):
-            largest_target = max(largest_target, abs(y[p, t]))
-        reachable_tol = max(tol, _FINEST_TOLERANCE * largest_target)
-
-        status = NON_FINITE
-        iterations = 0
-        if is_finite:
-            status, iterations = _optimise(cache, frame, spare, epsilon, reachable_tol, max_iterations)
-        if status == CONVERGED and tol <= _TIGHT_TOLERANCE and iterations > _DRIFT_ITERATIONS_PER_ROW * n:
-            _recompute_gradient(cache, frame, y[p], exact_residual)
-            status, more = _optimise(cache, frame, spare, epsilon, reachable_tol, max_iterations - iterations)
-            iterations += more
-
-        intercept = _intercept(frame)
-        noise_variance = 0.0
-        for t in range(n):
-            beta[p, t] = frame.beta[t]
-            values[p, t] = y[p, t] - frame.residual[t] - float_at(cache.ridge, t) * frame.beta[t] + intercept
-            noise_variance += (_FLOAT32_ROUNDING * frame.beta[t] * frame.diagonal[t]) ** 2
-            if not np.isfinite(values[p, t]):
-                status = NON_FINITE
-        if status == CONVERGED and noise_variance > (_MOST_NOISE * largest_target) ** 2:
-            status = IMPRECISE
-
-        results[p, 0] = intercept
-        results[p, 1] = status
-        results[p, 2] = iterations
-        if status == NON_FINITE or (status != CONVERGED and not persist):
-            break
+    cache = cache_at(cache_address, 0)
+    problems = _problems_at(problems_address, 0)
+    room = cache.width + WIDTH
+    frame = _frame_at(problems, memory, room, cache.width, np.bool_(False))
+    spare_memory = offset(memory, FRAME_FLOATS * room)
+    spare = _frame_at(problems, spare_memory, cache.max_active + WIDTH, cache.max_active, np.bool_(True))
+    if fill_row(machine_at(cache.machine, 0), DIAGONAL, address_of(frame.diagonal)):
+        for t in range(cache.n_rows):
+            frame.diagonal[t] += float_at(cache.ridge, t)
+        for p in range(problems.count):
+            status = _solve(cache, frame, spare, p)
+            if status == NON_FINITE or (status != CONVERGED and not problems.persist):
+                break
+    else:
+        doubles(problems.results)[1] = NON_FINITE
     lanes.set_float_mode(mode)

@@ -29,7 +29,7 @@ PANEL_STRIDE = np.int64(WIDTH)
 @inlined
 def panel_of(triangle: Address, column: int) -> Address:
     """Where the panel starts whose first column is this one."""
-    return int(offset(triangle, column * (column + WIDTH) >> 1))
+    return offset(triangle, column * (column + WIDTH) >> 1)
 
 
 @inlined

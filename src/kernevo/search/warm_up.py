@@ -1,6 +1,9 @@
 """Compiling before a search starts, so that a time limit or a timing holds the search alone."""
 
+import gc
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from kernevo.native.process import compile_process
 from kernevo.strings.products import compile_products
@@ -10,8 +13,21 @@ from kernevo.svm.smo import compile_engine
 def compile_search(has_strings: bool = False) -> float:
     """Loads or compiles the solver and the loops of the search for structure. Returns the seconds that this took."""
     start = time.monotonic()
-    compile_engine()
-    if has_strings:
-        compile_products()
-    compile_process()
+    with _without_garbage_collection():
+        compile_engine()
+        compile_process()
+        if has_strings:
+            compile_products()
     return time.monotonic() - start
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """The compiler makes so many objects that looking for cycles among them would take a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -26,6 +26,14 @@ _PRODUCT_COLUMNS = 192
 _PRODUCT_ROWS = 6_000
 
 
+class Machine(NamedTuple):
+    """A `native.MACHINE`, with the memory that is its own."""
+
+    record: np.ndarray
+    registers: np.ndarray
+    scratch: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class Program:
     """Makes rows of K / `scale`. Dividing a kernel by s and multiplying C by s changes nothing."""
@@ -38,15 +46,17 @@ class Program:
     registers: int
     scale: float
 
-    def machine(self, columns: range | None = None) -> tuple[native.Machine, np.ndarray]:
-        """A machine for one thread, and its scratch rows. `columns` start at a multiple of `native.BLOCK`."""
+    def machine(self, columns: range | None = None) -> Machine:
+        """One for a single thread. `columns` start at a multiple of `native.BLOCK`."""
         columns = columns or range(self.count)
         width = padded(len(columns))
-        registers = np.empty(self.registers, np.int64)
-        machine = native.Machine(
-            self.records, self.code, self.start, registers, width, columns.start, padded(self.count)
-        )
-        return machine, aligned(self.registers, width)
+        scratch = aligned(self.registers, width)
+        first_row = address(scratch)
+        registers = np.arange(first_row, first_row + scratch.nbytes, scratch.strides[0])
+        leaves = (address(self.records), len(self.records))
+        code = (address(self.code), self.start, len(self.code))
+        fields = (*leaves, *code, address(registers), first_row, width, columns.start, padded(self.count))
+        return Machine(np.array(fields, native.MACHINE), registers, scratch)
 
     def rows(self, wanted: np.ndarray) -> np.ndarray:
         """Rows of K / `scale`, in float32."""
@@ -56,9 +66,9 @@ class Program:
 
     def fill(self, out: np.ndarray, rows: np.ndarray | range, columns: range) -> None:
         """Writes a block of K / `scale` at the start of each row of `out`, which must have room for its padding."""
-        machine, scratch = self.machine(columns)
+        machine = self.machine(columns)
         wanted = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
-        native.fill_rows(machine, address(scratch), np.array(wanted, np.int64), address(out), out.strides[0])
+        native.fill_rows(address(machine.record), np.array(wanted, np.int64), address(out), out.strides[0])
 
     @property
     def holds_a_matrix(self) -> bool:

@@ -11,8 +11,9 @@ import numpy as np
 
 from kernevo.machine import in_threads
 from kernevo.native import smo
-from kernevo.native.buffers import address, borrowed, padded
-from kernevo.native.lanes import FLOAT_BYTES
+from kernevo.native.buffers import address, aligned, borrowed, padded
+from kernevo.native.kernel_cache import KERNEL_CACHE
+from kernevo.native.lanes import FLOAT_BYTES, WIDTH
 from kernevo.splits import Folds
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
@@ -25,7 +26,9 @@ _LEAST_BATCH_BYTES = 32 * 2**20  # each batch may make the Gram rows again, so a
 _ACTIVE_ROWS = 4096  # the most in the active set after shrinking, whose Gram matrix is copied
 _FEWEST_CACHED_ROWS = 8
 _LEAST_ITERATION_CAP = 2_000_000
+_MOST_ITERATIONS = 2**62
 _ITERATIONS_A_ROW = 100  # as in LIBSVM
+_OVER_RELAXATION = 1.3  # which saves a fifth of the steps of a long solve. With a ridge it saves none
 _PARTS_A_THREAD = 4  # so that no thread is left with a long part at the end
 _QUICK_WORK = 1e9  # rows² · C · problems; less ends too soon to be worth a thread that watches for Ctrl-C
 _LEAST_COUNTED_C = 30  # below which the work no longer falls with C
@@ -134,7 +137,8 @@ def solve(program: Program, problems: Problems, C: float, options: SolverOptions
     """Solves a batch of problems on one kernel cache. Threads share it if it holds every row."""
     n_rows = program.count
     n_problems = len(problems.y)
-    row_bytes = FLOAT_BYTES * padded(n_rows)
+    width = padded(n_rows)
+    row_bytes = FLOAT_BYTES * width
     # The size of the active set shapes the path of a solve, so it must not depend on memory.
     active_size = min(padded(n_rows // 2), _ACTIVE_ROWS)
     active_bytes = FLOAT_BYTES * active_size**2
@@ -144,33 +148,25 @@ def solve(program: Program, problems: Problems, C: float, options: SolverOptions
         iterations = max(_LEAST_ITERATION_CAP, _ITERATIONS_A_ROW * n_rows)
     bound = min(C * program.scale, _LARGEST_BOUND)
     ridge = np.full(n_rows, np.minimum(problems.ridge / max(bound, 1 / _LARGEST_BOUND), _LARGEST_RIDGE), "f4")
-    slots = np.zeros(n_rows, "i4")
-    owners = np.full(capacity, -1, "i4")
-    recent = np.zeros(capacity + 1, "i4")
-    coefficients = np.zeros((n_problems, n_rows))
-    values = np.zeros((n_problems, n_rows))
+    slots, owners, recent = np.zeros((3, n_rows), np.int32)
+    coefficients, values = np.zeros((2, n_problems, n_rows))
     results = np.zeros((n_problems, 3))
+    inputs = [np.ascontiguousarray(each, float) for each in (problems.y, problems.lower, problems.upper)]
+    relaxation = 1.0 if ridge.any() else _OVER_RELAXATION
+    settings = (bound, problems.epsilon, relaxation, options.tol, min(iterations, _MOST_ITERATIONS), options.persist)
+    cache = (n_rows, width, capacity)
+    clock = (address(slots), address(owners), address(recent), 0)
 
     def run(part: slice) -> None:
-        machine, scratch = program.machine()
-        flag = address(options.stop.flag)
+        machine = program.machine()
+        frames = aligned(smo.FRAME_FLOATS * (width + active_size + 2 * WIDTH))
+        given = [address(each[part]) for each in inputs]
+        wanted = [address(each[part]) for each in (coefficients, values, results)]
+        own_problems = np.array((len(results[part]), *given, *settings, *wanted), smo.PROBLEMS)
         with borrowed(active_bytes) as active:
-            cache = smo.KernelCache(
-                machine, address(scratch), rows, slots, owners, recent, flag, active, active_size, address(ridge)
-            )
-            smo.solve_all(
-                cache,
-                np.ascontiguousarray(problems.y[part]),
-                np.ascontiguousarray(problems.lower[part] * bound),
-                np.ascontiguousarray(problems.upper[part] * bound),
-                float(problems.epsilon),
-                float(options.tol),
-                int(iterations),
-                options.persist,
-                coefficients[part],
-                values[part],
-                results[part],
-            )
+            rest = (address(options.stop.flag), active, active_size, address(ridge))
+            own_cache = np.array((address(machine.record), *cache, rows, *clock, *rest), KERNEL_CACHE)
+            smo.solve_all(address(own_cache), address(own_problems), address(frames))
 
     threads = min(options.threads, n_problems) if capacity == n_rows else 1
     step = n_problems if threads == 1 else max(1, n_problems // (_PARTS_A_THREAD * threads))
