@@ -61,6 +61,7 @@ NON_FINITE = 5
 
 _BARRED = np.float32(1e30)  # the offset of a move that a bound forbids
 _LARGEST_GRADIENT = float(_BARRED) / 2  # anything beyond it comes from `_BARRED` or from overflow
+_AHEAD = 32 * WIDTH  # a Gram row comes from main memory, and is asked for so far in advance
 _LOWEST_INT32 = -(2**31)
 
 # LIBSVM's τ, the floor under the curvature. The relative part is the rounding of a float32 Gram entry.
@@ -92,7 +93,8 @@ class Frame(NamedTuple):
     The pointers are to `width` items, a multiple of `WIDTH`. The padding has bounds [0, 0].
     """
 
-    problems: Record
+    epsilon: float
+    relaxation: float
     width: int
     is_shrunk: bool
     beta: Pointer  # float64, like the bounds
@@ -112,10 +114,11 @@ FRAME_FLOATS = 13
 
 
 @inlined
-def _frame_at(problems: Record, memory: Address, room: int, width: int, is_shrunk: bool) -> Frame:
+def _frame_at(memory: Address, room: int, width: int, is_shrunk: bool, epsilon: float, relaxation: float) -> Frame:
     """In memory that has `room` for so many rows."""
     return Frame(
-        problems,
+        epsilon,
+        relaxation,
         width,
         is_shrunk,
         doubles(memory),
@@ -133,7 +136,7 @@ def _frame_at(problems: Record, memory: Address, room: int, width: int, is_shrun
 @inlined
 def _set_offsets(frame: Frame, t: int) -> None:
     """Records whether row t is in I_up and in I_low, and what the ε term adds to its gradient in each direction."""
-    epsilon = frame.problems.epsilon
+    epsilon = frame.epsilon
     beta = frame.beta[t]
     if beta < frame.upper[t]:
         frame.up_offset[t] = -epsilon if beta >= 0 else epsilon
@@ -185,6 +188,7 @@ def _move_and_find_top(frame: Frame, row_i: Address, row_j: Address, step: float
     best = splat(-np.inf)
     best_start = splat(0.0)  # the t of each lane's best. Integers go through `if_greater` as bits
     for t in range(0, frame.width, WIDTH):
+        lanes.prefetch(row_j, t + _AHEAD)
         updated = load(residual, t) - steps * (load(row_i, t) - load(row_j, t))
         store(residual, t, updated)
         violation = updated + load(up_offset, t)
@@ -218,6 +222,7 @@ def _select_second(frame: Frame, i: int, row_i: Address, g_max: np.float32, mask
     gain_mask = splat_int(~mask)
     vector_number = splat_int(0)
     for t in range(0, frame.width, WIDTH):
+        lanes.prefetch(row_i, t + _AHEAD)
         violation = g_i - (load(residual, t) + load(down_offset, t))
         curvature = at_least(k_ii + load(diagonal, t) - splat(2.0) * load(row_i, t), tau)
         log_gain = bits_of(violation * violation) - bits_of(curvature)
@@ -245,7 +250,7 @@ def _update_pair(frame: Frame, i: int, j: int, row_i: Address, g_max: np.float32
     ceiling = 0.0 if beta[i] < 0 else frame.upper[i]
     floor = 0.0 if beta[j] > 0 else frame.lower[j]
     violation = g_max - (frame.residual[j] + frame.down_offset[j])
-    newton_step = frame.problems.relaxation * violation / max(curvature, _tau(diagonal[i]))
+    newton_step = frame.relaxation * violation / max(curvature, _tau(diagonal[i]))
     step = min(newton_step, ceiling - beta[i], beta[j] - floor)
     beta[i] = ceiling if step >= (ceiling - beta[i]) * _SNAP_TO_BOUND else beta[i] + step
     beta[j] = floor if step >= (beta[j] - floor) * _SNAP_TO_BOUND else beta[j] - step
@@ -345,6 +350,7 @@ def _unshrink(cache: Record, full: Frame, shrunk: Frame, n_active: int) -> None:
         if row:
             change = splat(shrunk.beta[place] - full.beta[i])
             for t in range(0, full.width, WIDTH):
+                lanes.prefetch(row, t + _AHEAD)
                 store(residual, t, load(residual, t) - change * load(row, t))
         full.beta[i] = shrunk.beta[place]
         _set_offsets(full, i)
@@ -358,7 +364,7 @@ def _iterate_shrunk(
 ) -> tuple[int, int]:
     """Runs `_iterate` on the first `n_active` rows that `spare.active_set` lists, in the memory of `spare`."""
     width = (n_active + WIDTH - 1) & -WIDTH
-    shrunk = _frame_at(full.problems, address_of(spare.beta), spare.width + WIDTH, width, spare.is_shrunk)
+    shrunk = _frame_at(address_of(spare.beta), spare.width + WIDTH, width, spare.is_shrunk, full.epsilon, full.relaxation)
     _shrink(full, shrunk, n_active)
     shrunk.gathered[width] = cache.shrunk_gram
     status, iterations = _iterate(cache, shrunk, tol, max_iterations)
@@ -467,9 +473,8 @@ _problems_at = lanes.record_reader(PROBLEMS)
 
 
 @inlined
-def _start_at_zero(frame: Frame, first: int, n_rows: int) -> float:
+def _start_at_zero(frame: Frame, problems: Record, first: int, n_rows: int) -> float:
     """Loads the problem whose cells start at `first`, with β = 0, where the residual is y. Returns the largest |y|."""
-    problems = frame.problems
     largest_target = 0.0
     for t in range(frame.width):
         target = 0.0
@@ -485,14 +490,13 @@ def _start_at_zero(frame: Frame, first: int, n_rows: int) -> float:
 
 
 @inlined
-def _solve(cache: Record, frame: Frame, spare: Frame, p: int) -> int:
+def _solve(cache: Record, frame: Frame, spare: Frame, problems: Record, p: int) -> int:
     """Solves problem p, writes what it found, and returns its status."""
-    problems = frame.problems
     n_rows = cache.n_rows
     first = p * n_rows
     y = doubles(offset(problems.y, 2 * first))
     values = doubles(offset(problems.values, 2 * first))
-    largest_target = _start_at_zero(frame, first, n_rows)
+    largest_target = _start_at_zero(frame, problems, first, n_rows)
     tol = max(problems.tol, _FINEST_TOLERANCE * largest_target)
     status, iterations = _optimise(cache, frame, spare, tol, problems.max_iterations)
     if status == CONVERGED and problems.tol <= _TIGHT_TOLERANCE and iterations > _DRIFT_ITERATIONS_PER_ROW * n_rows:
@@ -531,14 +535,15 @@ def solve_all(cache_address: Address, problems_address: Address, memory: Address
     cache = cache_at(cache_address, 0)
     problems = _problems_at(problems_address, 0)
     room = cache.width + WIDTH
-    frame = _frame_at(problems, memory, room, cache.width, np.bool_(False))
-    spare_memory = offset(memory, FRAME_FLOATS * room)
-    spare = _frame_at(problems, spare_memory, cache.max_active + WIDTH, cache.max_active, np.bool_(True))
+    frame = _frame_at(memory, room, cache.width, np.bool_(False), problems.epsilon, problems.relaxation)
+    memory = offset(memory, FRAME_FLOATS * room)
+    room = cache.max_active + WIDTH
+    spare = _frame_at(memory, room, cache.max_active, np.bool_(True), problems.epsilon, problems.relaxation)
     if fill_row(machine_at(cache.machine, 0), DIAGONAL, address_of(frame.diagonal)):
         for t in range(cache.n_rows):
             frame.diagonal[t] += float_at(cache.ridge, t)
         for p in range(problems.count):
-            status = _solve(cache, frame, spare, p)
+            status = _solve(cache, frame, spare, problems, p)
             if status == NON_FINITE or (status != CONVERGED and not problems.persist):
                 break
     else:
