@@ -23,6 +23,7 @@ from kernevo.estimators.kernel_argument import (
 )
 from kernevo.features import Features
 from kernevo.kernels import Kernel, as_kernel
+from kernevo.kernels.parser import needs_checking
 from kernevo.kernels.reading import read_matrix
 from kernevo.machine import memory_bytes, thread_count
 from kernevo.model.heads import class_scores
@@ -61,6 +62,10 @@ def cross_val_decision(
     """
     C = finite_C(C)
     check_positive("tol", tol)
+    is_formula = not (is_precomputed(kernel) or is_svc_name(kernel) or takes_raw_rows(kernel))
+    formula = kernel
+    if is_formula:
+        kernel = as_kernel(formula)
     X, y, features = _validated(kernel, X, y)
     classes, first, codes = np.unique(y, return_index=True, return_inverse=True)
     check_classes(classes)
@@ -70,8 +75,8 @@ def cross_val_decision(
         folds = Folds.of_pairs(check_cv(cv, y, classifier=True).split(X, y), len(y))
     if not (folds.validation.sum(axis=0) == 1).all():
         raise InputError("cv must hold out each row exactly once.")
-    if not (is_precomputed(kernel) or is_svc_name(kernel) or takes_raw_rows(kernel)):
-        kernel = checked_formula(kernel, features)
+    if isinstance(kernel, Kernel) and is_formula and needs_checking(kernel, features):
+        kernel = checked_formula(formula, features)
     is_learned = bool(kernel.unlearned) if isinstance(kernel, Kernel) else is_svc_name(kernel)
     data = TrainingData(features, codes, np.ones(len(y)), len(classes))
     solver = SMO(Formulation(np.ones(len(classes)), pairwise=True))

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,7 @@ class Learner:
         self._weight = weight
         self._views = views
         self._learned: dict[Space, Embedding] = {}
+        self._spreads: dict[Space, float] = {}
         self._vocabularies: dict[Space, Vocabulary] = {}
         self._locks: dict[Space, threading.Lock] = {}
 
@@ -63,18 +65,27 @@ class Learner:
     def scaled(self, space: Space) -> Embedding:
         """The embedding, scaled to the space's unit."""
         unscaled = self.learn(space)
-        sample = _sample(len(self._features), _NORMALISING_ROWS)
-        rows = space.select(self._features[sample])
-        weight = self._weight[sample]
-        spread = _spread(unscaled(rows), weight, space.unit)
-        if space.unit == "column":
-            view = self.learn(space._replace(metric=None))
-            spread /= _spread(view(rows), weight, space.unit)
-        projection = unscaled.projection / spread
+        projection = unscaled.projection / self._spread_of(without_unit(space)._replace(unit=space.unit))
         if space.scales:
             widths = [1 if space.as_codes else len(self._features.blocks[name].places) for name in space.columns]
             projection = projection * (np.repeat(space.scales, widths) if any(widths) else 1.0)
         return replace(unscaled, projection=projection)
+
+    def _spread_of(self, space: Space) -> float:
+        """What the embedding is divided by to have the space's unit."""
+        if space not in self._spreads:
+            sample = self._normalising_sample
+            rows = space.select(self._features[sample])
+            weight = self._weight[sample]
+            spread = _spread(self.learn(space)(rows), weight, space.unit)
+            if space.unit == "column":
+                spread /= _spread(self.learn(space._replace(metric=None))(rows), weight, space.unit)
+            self._spreads[space] = spread
+        return self._spreads[space]
+
+    @cached_property
+    def _normalising_sample(self) -> slice | np.ndarray:
+        return _sample(len(self._features), _NORMALISING_ROWS)
 
     def _vocabulary(self, space: Space) -> Vocabulary:
         if self._views:

@@ -103,9 +103,12 @@ def as_kernel(kernel: Any) -> Kernel:
 def kernel_on(formula: Kernel | str, features: Features) -> Kernel:
     """The formula, with each column checked against these features and spelled as they spell it."""
     kernel = as_kernel(formula)
-    if features.width and not any(space.needs_blocks for space in kernel.spaces):
-        return kernel
-    return _Parser(str(formula), features).formula()
+    return _Parser(str(formula), features).formula() if needs_checking(kernel, features) else kernel
+
+
+def needs_checking(kernel: Kernel, features: Features) -> bool:
+    """Whether it could name a column that these features lack, or spell otherwise."""
+    return not features.width or any(space.needs_blocks for space in kernel.spaces)
 
 
 class _Parser:

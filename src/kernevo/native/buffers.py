@@ -55,11 +55,13 @@ def pad(values: np.ndarray, dtype: type = np.float32, centre: np.ndarray | None 
 
 
 def in_blocks(columns: np.ndarray, size: int) -> np.ndarray:
-    """Regroups (n_columns, n_rows) as (n_blocks, n_columns, size): blocks of rows, the last filled with zeros."""
-    n_full, rest = divmod(columns.shape[1], size)
-    blocks = aligned(n_full + 1, len(columns), size)
-    blocks[:n_full] = columns[:, : n_full * size].reshape(len(columns), n_full, size).transpose(1, 0, 2)
+    """Regroups (n_columns, n_rows) as float32 of shape (n_blocks, n_columns, size). The last row fills the padding."""
+    n_columns, n_rows = columns.shape
+    n_full, rest = divmod(n_rows, size)
+    blocks = unfilled((n_full + 1) * n_columns * size).reshape(n_full + 1, n_columns, size)
+    blocks[:n_full] = columns[:, : n_full * size].reshape(n_columns, n_full, size).transpose(1, 0, 2)
     blocks[n_full, :, :rest] = columns[:, n_full * size :]
+    blocks[n_full, :, rest:] = columns[:, -1:]
     return blocks
 
 

@@ -1,6 +1,6 @@
 """Elementary functions on lanes, to a few units in float32's last place. NaN and infinity pass through.
 
-Each reduces its argument to a short interval, and sums a Taylor series there by Horner's rule.
+Each reduces its argument to a short interval, and sums a series there.
 """
 
 import math
@@ -29,13 +29,11 @@ _EXPONENT_UNIT = 2**_MANTISSA_BITS
 _ROUNDER = 1.5 * _EXPONENT_UNIT
 
 # Cody and Waite's reduction: the high part has so few bits that its product with a whole number is exact.
-_LN2_HIGH = 0.693359375
-_LN2_LOW = math.log(2) - _LN2_HIGH
 _PI_HIGH = 3.140625
 _PI_LOW = math.pi - _PI_HIGH
 
-_EXP_UNDERFLOW = -88.0  # here 2ᵏ has the bits of zero
-_EXP_OVERFLOW = 88.72  # and here those of infinity
+_UNDERFLOW = -127.0  # here 2ᵏ has the bits of zero
+_OVERFLOW = 128.0  # and here those of infinity
 _TANH_SERIES_SQUARE = 0.09  # for x² up to this, the formula with exp loses digits to cancellation
 _NEARLY_INFINITE = 3e38
 _LARGEST_ANGLE = 1e6  # beyond it a float32 has no phase left
@@ -43,13 +41,18 @@ _LARGEST_ANGLE = 1e6  # beyond it a float32 has no phase left
 
 @inlined
 def exp(x: Floats) -> Floats:
-    """eˣ = 2ᵏ·eʳ with |r| ≤ ln(2) / 2."""
-    x = at_most(at_least(x, splat(_EXP_UNDERFLOW)), splat(_EXP_OVERFLOW))
-    rounded = x * splat(1 / math.log(2)) + splat(_ROUNDER)
-    k = rounded - splat(_ROUNDER)
-    r = x - k * splat(_LN2_HIGH) - k * splat(_LN2_LOW)
-    tail = splat(1 / 6) + r * (splat(1 / 24) + r * (splat(1 / 120) + r * splat(1 / 720)))
-    series = splat(1.0) + r * (splat(1.0) + r * (splat(0.5) + r * tail))
+    """eˣ = 2ᵏ·2ʳ with |r| ≤ ½. Beyond the series' error, it loses as much as the rounding of x does.
+
+    The series is a minimax one, summed in pairs: the length of the chain of steps, not their number, limits the speed.
+    """
+    power = at_most(at_least(x * splat(1 / math.log(2)), splat(_UNDERFLOW)), splat(_OVERFLOW))
+    rounded = power + splat(_ROUNDER)
+    r = power - (rounded - splat(_ROUNDER))
+    square = r * r
+    low = splat(1.0) + r * splat(0.693146978)
+    middle = splat(0.240222421) + r * splat(0.0555073374)
+    high = splat(0.00967151281) + r * splat(0.00132647272)
+    series = low + square * (middle + square * high)
     power_of_two = from_bits((bits_of(rounded) + splat_int(_EXPONENT_BIAS)) << splat_int(_MANTISSA_BITS))
     return series * power_of_two
 

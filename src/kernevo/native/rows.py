@@ -96,6 +96,7 @@ GENERAL = 11  # any, given as instructions
 
 #: All but DECAY and GENERAL leaves keep their dense columns in blocks of so many rows: one for each of four sums.
 BLOCK = 4 * WIDTH
+_AHEAD = 8 * BLOCK  # floats: those columns are asked for so far in advance
 
 # Registers with a fixed role.
 ZEROS = 0
@@ -213,6 +214,8 @@ def _add_blocks(kind: int, leaf: Record, i: int, out: Address, first: int, width
         for k in range(count):
             x = splat_at(row_i, k * BLOCK)
             weight = splat_at(weights, k) if kind == MISMATCH else x
+            for ahead in range(_AHEAD, _AHEAD + BLOCK, WIDTH):
+                lanes.prefetch(z, ahead)
             sum_0 = sum_0 + tiles.summand(kind, x, load(z, 0), weight)
             sum_1 = sum_1 + tiles.summand(kind, x, load(z, WIDTH), weight)
             sum_2 = sum_2 + tiles.summand(kind, x, load(z, 2 * WIDTH), weight)

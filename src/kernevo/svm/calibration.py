@@ -62,9 +62,9 @@ def fit_softmax(scores: np.ndarray, y: np.ndarray, weight: np.ndarray, biased: b
     random_class_score = prior @ standardised @ row_shares
     smoothed_score = (1 - label_smoothing) * true_class_score + label_smoothing * random_class_score
 
-    objective = _SoftmaxLoss(standardised, row_shares, np.r_[smoothed_score, prior], biased)
+    objective = _SoftmaxLoss(standardised, row_shares, np.append(smoothed_score, prior), biased)
     initial_biases = np.log(prior) if biased else np.zeros(n_classes)
-    best = objective.minimise(np.r_[_INITIAL_SLOPE, initial_biases])
+    best = objective.minimise(np.append(_INITIAL_SLOPE, initial_biases))
 
     slope = float(best.theta[0] / spread)
     biases = best.theta[1:] - slope * centre
@@ -133,7 +133,7 @@ class _SoftmaxLoss:
         deviations = self.scores - expected_scores
         weighted = point.probabilities * self.row_shares
         predicted_shares = weighted.sum(axis=1)
-        gradient = np.r_[self.row_shares @ expected_scores, predicted_shares] - self.target_moments
+        gradient = np.concatenate([[self.row_shares @ expected_scores], predicted_shares]) - self.target_moments
         hessian = np.empty((len(gradient), len(gradient)))
         hessian[1:, 1:] = np.diag(predicted_shares) - weighted @ point.probabilities.T
         weighted *= deviations

@@ -6,7 +6,7 @@ columns together cost one pass for each flag that a row has, whatever f is.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -48,19 +48,26 @@ class _TwoValuedColumns:
         return pad(self.flags.T, dtype=np.uint8)
 
     @cached_property
-    def row_starts(self) -> np.ndarray:
-        return np.r_[0, np.cumsum(self.flags.sum(axis=1))].astype(np.int32)
+    def entries(self) -> "_Entries":
+        n_rows, n_columns = self.flags.shape
+        places = np.flatnonzero(self.flags)
+        starts = np.searchsorted(places, np.arange(n_rows + 1) * n_columns)
+        rows = np.repeat(np.arange(n_rows), starts[1:] - starts[:-1])
+        return _Entries(rows, (places - rows * n_columns).astype(np.int32), starts.astype(np.int32))
 
-    @cached_property
-    def row_columns(self) -> np.ndarray:
-        return (np.flatnonzero(self.flags) % self.flags.shape[1]).astype(np.int32)
+    def row_sums(self, weights: np.ndarray) -> np.ndarray:
+        """For each row, the sum of the weights of the columns in which it is flagged."""
+        if not weights.any():
+            return np.zeros(len(self.flags))
+        return np.bincount(self.entries.rows, weights.take(self.entries.columns), len(self.flags))
 
-    @cached_property
-    def flag_matrix(self) -> "csr_array":
-        from scipy.sparse import csr_array
 
-        ones = np.ones(len(self.row_columns))
-        return csr_array((ones, self.row_columns, self.row_starts), shape=self.flags.shape)
+class _Entries(NamedTuple):
+    """The row and the column of each flag, row by row; and where each row's start."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    starts: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,28 +77,28 @@ class _FewValuedColumn:
     places: np.ndarray  # (n_rows,): each row's place among them
 
 
-def _split_off_two_valued(rows: np.ndarray) -> tuple[np.ndarray, _TwoValuedColumns]:
-    """The columns of more than two values, with shape (n_columns, n_rows), and the two-valued ones."""
-    steps = np.diff(np.sort(rows[:_SCREENED_ROWS], axis=0), axis=0)
-    is_candidate = np.count_nonzero(steps, axis=0) < 2
-    candidates = rows if is_candidate.all() else rows[:, is_candidate]
-    low = candidates.min(axis=0)
-    high = candidates.max(axis=0)
-    is_above_low = candidates != low
-    is_confirmed = (is_above_low == (candidates == high)).all(axis=0) | (low == high)
-    is_two_valued = is_candidate.copy()
-    is_two_valued[is_candidate] = is_confirmed
-
-    is_high = is_above_low[:, is_confirmed]
-    low = low[is_confirmed]
-    high = high[is_confirmed]
-    is_high_common = 2 * np.count_nonzero(is_high, axis=0) > len(rows)
+def _split_off_two_valued(rows: np.ndarray) -> tuple[np.ndarray, _TwoValuedColumns | None]:
+    """The columns of more than two values, with shape (n_columns, n_rows), and any two-valued ones."""
+    first = np.sort(rows[:_SCREENED_ROWS], axis=0)
+    places = np.flatnonzero((first[1:] != first[:-1]).sum(axis=0) < 2)
+    if not places.size:
+        return rows.T.copy(), None
+    candidates = rows if len(places) == rows.shape[1] else rows.take(places, axis=1)
+    one = candidates[0]
+    differs = candidates != one
+    other = candidates[differs.argmax(axis=0), np.arange(len(places))]
+    has_a_third = (differs & (candidates != other)).any(axis=0)
+    if has_a_third.any():
+        places, one, other, differs = (each.compress(~has_a_third, axis=-1) for each in (places, one, other, differs))
+    is_other_common = 2 * differs.sum(axis=0, dtype=np.int32) > len(rows)
     two_valued = _TwoValuedColumns(
-        flags=is_high ^ is_high_common,
-        common=np.where(is_high_common, high, low),
-        rare=np.where(is_high_common, low, high),
+        flags=differs ^ is_other_common,
+        common=np.where(is_other_common, other, one),
+        rare=np.where(is_other_common, one, other),
     )
-    return rows.T[~is_two_valued], two_valued
+    is_dense = np.ones(rows.shape[1], bool)
+    is_dense[places] = False
+    return rows.T[is_dense], two_valued if places.size else None
 
 
 class DenseLayout:
@@ -113,28 +120,21 @@ class DenseLayout:
 
     def _blocked_leaf(self, node: Expression, kind: int) -> Leaf:
         """A dot product or a distance. Distances are taken between centred columns, to keep float32's digits."""
-        values = self._dense
-        common = self._two_valued.common
-        rare = self._two_valued.rare
-        if kind == native.DOT:
-            centre = np.zeros((self.dense_count, 1))
-            two_valued_sizes = np.r_[common, rare]
-        else:
-            centre = values.mean(axis=1, keepdims=True)
-            two_valued_sizes = rare - common
-        unit = range_scale(float(max(self._largest_deviation(centre), np.abs(two_valued_sizes).max(initial=0))))
-        if unit != 1:
-            values = values / unit
-            centre = centre / unit
-        dense = DenseColumns(self.dense_count, in_blocks(pad(values, centre=centre), native.BLOCK))
+        values = self._dense if kind == native.DOT else self._centred()
+        largest = _largest(values)
+        if two_valued := self._two_valued:
+            sizes = [two_valued.common, two_valued.rare] if kind == native.DOT else two_valued.rare - two_valued.common
+            largest = max(largest, _largest(np.asarray(sizes)))
+        unit = range_scale(largest)
+        dense = DenseColumns(self.dense_count, in_blocks(values if unit == 1 else values / unit, native.BLOCK))
         return self._assemble(node, kind, dense, scale=_scale_of_sum(kind, unit))
 
     def _decay_leaf(self, node: Expression) -> Leaf:
         """Σ exp(−γ·|x − z|), from each cell's exp(±γ·x) if float32 can hold those."""
-        centre = self._dense.mean(axis=1, keepdims=True)
-        if not node.value * self._largest_deviation(centre) < _LARGEST_DECAY_EXPONENT:
+        exponents = node.value * self._centred()
+        if not _largest(exponents) < _LARGEST_DECAY_EXPONENT:
             return self._general_leaf(node)
-        exponentials = np.exp(node.value * (self._dense - centre))
+        exponentials = np.exp(exponents, out=exponents)
         dense = DenseColumns(self.dense_count, pad(exponentials), reciprocals=pad(1 / exponentials))
         return self._assemble(node, native.DECAY, dense)
 
@@ -153,16 +153,17 @@ class DenseLayout:
         diagonal = self._dense_diagonal(node, scale)
         flagged = None
         two_valued = self._two_valued
-        if two_valued.flags.shape[1]:
+        if two_valued:
             x = np.array([two_valued.common, two_valued.rare, two_valued.common, two_valued.rare])
             z = np.array([two_valued.common, two_valued.common, two_valued.rare, two_valued.rare])
             neither, x_only, z_only, both = summand(node, x, z) / scale  # by which of the two is flagged
-            row_sums = two_valued.flag_matrix @ np.array([x_only - neither, z_only - neither, both - neither]).T
-            left = row_sums[:, 0] + neither.sum()
-            right = row_sums[:, 1]
-            diagonal = diagonal + row_sums[:, 2] + neither.sum()
+            by_x = two_valued.row_sums(x_only - neither)
+            left = by_x + neither.sum()
+            right = by_x if np.array_equal(x_only, z_only) else two_valued.row_sums(z_only - neither)
+            diagonal = diagonal + two_valued.row_sums(both - neither) + neither.sum()
             weights = (both - x_only - z_only + neither).astype(np.float32)
-            flagged = FlaggedColumns(two_valued.flags_by_column, weights, two_valued.row_starts, two_valued.row_columns)
+            entries = two_valued.entries
+            flagged = FlaggedColumns(two_valued.flags_by_column, weights, entries.starts, entries.columns)
         left, right, diagonal = pad(np.array([left, right, diagonal]))
         body = node.args[0] if kind == native.GENERAL else None
         return Leaf(diagonal, left, right, kind, scale, body, dense=dense, tabled=tabled, flagged=flagged)
@@ -175,11 +176,8 @@ class DenseLayout:
             return np.full(self._n_rows, float(self.dense_count))
         return summand(node, self._dense, self._dense).sum(axis=0) / scale
 
-    def _largest_deviation(self, centre: np.ndarray) -> float:
-        """How far any dense cell is from its column's centre. `centre` has shape (n_columns, 1)."""
-        above = (self._dense.max(axis=1) - centre[:, 0]).max(initial=0)
-        below = (centre[:, 0] - self._dense.min(axis=1)).max(initial=0)
-        return max(above, below)
+    def _centred(self) -> np.ndarray:
+        return np.asarray(self._dense - self._dense.sum(axis=1, keepdims=True) / self._n_rows)
 
     @cached_property
     def _few_valued(self) -> list[_FewValuedColumn]:
@@ -208,11 +206,15 @@ class DenseLayout:
         return TabledColumns(pad(np.vstack(tables)), pad(np.array(places), dtype=np.int32))
 
 
+def _largest(values: np.ndarray) -> float:
+    return float(max(values.max(initial=0), -values.min(initial=0)))
+
+
 def mismatch_leaf(rows: np.ndarray, node: Expression) -> Leaf:
     """The arrays for a count of the columns in which two rows differ. Values are numbered, to fit float32."""
     numbered = np.array([np.unique(column, return_inverse=True)[1] for column in rows.T])
     weights = mismatch_weights(node, len(numbered)).astype(np.float32)
-    dense = DenseColumns(len(numbered), in_blocks(pad(numbered), native.BLOCK), weights=weights)
+    dense = DenseColumns(len(numbered), in_blocks(numbered, native.BLOCK), weights=weights)
     zeros = pad(np.zeros(len(rows)))
     return Leaf(zeros, left=zeros, right=zeros, kind=native.MISMATCH, dense=dense)
 

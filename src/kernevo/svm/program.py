@@ -1,8 +1,10 @@
 """Translates a kernel's expression into a program for the row machine."""
 
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -170,6 +172,8 @@ class _Translator:
         if node.op == "exp" and (square := _weighted_square(node.args[0])):
             weight, base = square
             return self.emit(native.GAUSS, self.value(base), _Value(native.ZEROS, weight))
+        if node.op == "multiply" and (merged := _with_one_exponential(node)):
+            return self.value(merged)
         total = self.value(node.args[0])
         if node.op in _FUNCTIONS:
             return self.emit(_FUNCTIONS[node.op], total)
@@ -202,3 +206,12 @@ def _weighted_square(node: Expression) -> tuple[float, Expression] | None:
     if node.op == "multiply" and [arg.op for arg in node.args] == ["constant", "power"] and node.args[1].value == 2:
         return node.args[0].value, node.args[1].args[0]
     return None
+
+
+def _with_one_exponential(product: Expression) -> Expression | None:
+    """The same product, if it has several: exp(u)·exp(v) is exp(u + v), which takes half the time."""
+    exponents = [factor.args[0] for factor in product.args if factor.op == "exp"]
+    if len(exponents) < 2:
+        return None
+    others = [factor for factor in product.args if factor.op != "exp"]
+    return reduce(operator.mul, others, reduce(operator.add, exponents).apply("exp"))

@@ -51,6 +51,15 @@ class EncodedBlocks(Blocks):
         ]
 
     def find(self, name: str) -> Block | None:
+        if name not in self._found and (block := self._block(name)):
+            self._found[name] = block
+        return self._found.get(name)
+
+    @cached_property
+    def _found(self) -> dict[str, Block]:
+        return {}
+
+    def _block(self, name: str) -> Block | None:
         place = self._place(name)
         if place is None:
             return None
