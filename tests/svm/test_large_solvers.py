@@ -38,7 +38,7 @@ def small_blocks():
         patch.setattr(preconditioner, "_RANK", 30)
         patch.setattr(preconditioner, "_LEAF_ROWS", 50)
         patch.setattr(blocks, "_TILE_CELLS", 2**13)
-        patch.setattr(blocks, "_WINDOW", 64)
+        patch.setattr("kernevo.svm.program._WINDOW", 64)
         yield
 
 

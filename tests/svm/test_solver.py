@@ -102,10 +102,10 @@ def test_a_solve_says_why_it_ended():
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it reads x86 assembly")
 def test_the_inner_loop_is_vectorised():
-    single, double = np.zeros(16, "f4"), np.zeros(16)
-    frame = smo.Frame(double, double, double, single, single, single, single, np.zeros(0, "i4"), np.zeros(0, "i8"))
-    step = njit(lambda frame, row: smo._move_and_find_top(frame, row, row, 0.5))
-    step(frame, single.ctypes.data)
+    step = njit(
+        lambda row, width: smo._move_and_find_top(smo._frame_at(row, 32, width, False, 0.0, 1.0), row, row, 0.5)
+    )
+    step.compile("(int64, int64)")
     assert re.search(r"\bv?(fn?m(add|sub)\d+|mul)ps\b", step.inspect_asm(step.signatures[0]))
     assert smo.solve_all.targetoptions["nogil"]
 

@@ -95,15 +95,3 @@ def sine(x: Floats, half_turns: float) -> Floats:
     value = r + r * square * (splat(-1 / 6) + square * (splat(1 / 120) + square * tail))
     sign_flip = bits_of(rounded) << splat_int(_SIGN_BIT)  # set after an odd number of half turns
     return from_bits(bits_of(value) + sign_flip)
-
-
-@inlined
-def whole_power(x: Floats, exponent: int) -> Floats:
-    """xⁿ for a whole n ≥ 0, by repeated squaring."""
-    result = splat(1.0)
-    while exponent:
-        if exponent & 1:
-            result = result * x
-        x = x * x
-        exponent >>= 1
-    return result

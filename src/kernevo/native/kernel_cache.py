@@ -9,6 +9,7 @@ from kernevo.native.rows import fill_row, machine_at
 
 # Row numbers are all int64, and no literals: numba would compile every callee again for each other type.
 NO_ROW = np.int64(-1)
+_BEING_MADE = -1  # among the slots. Another thread that wants the row waits for it
 
 #: The Gram rows made so far, and what it takes to make more. Fields are counts, or addresses.
 #:
@@ -56,13 +57,16 @@ def gram_row(cache: Record, i: int, keep: int) -> Address:
     """Row i of the Gram matrix with its ridge, or 0 if it is not finite. Row `keep` is not evicted to make room."""
     has_room_for_all = cache.capacity == cache.n_rows
     slot = int_at(cache.slots, i) - 1
-    if slot < 0:
-        slot = i if has_room_for_all else _claim_slot(cache, i, keep)
-        row = offset(cache.rows, cache.width * slot)
-        if not fill_row(machine_at(cache.machine, 0), i, row):
-            return 0
-        lanes.set_float(row, i, float_at(row, i) + float_at(cache.ridge, i))
-        lanes.publish(cache.slots, i, slot + 1)
+    while slot < 0:
+        if lanes.claim(cache.slots, i, _BEING_MADE):
+            slot = i if has_room_for_all else _claim_slot(cache, i, keep)
+            row = offset(cache.rows, cache.width * slot)
+            if not fill_row(machine_at(cache.machine, 0), i, row):
+                lanes.publish(cache.slots, i, 0)
+                return 0
+            lanes.set_float(row, i, float_at(row, i) + float_at(cache.ridge, i))
+            lanes.publish(cache.slots, i, slot + 1)
+        slot = int_at(cache.slots, i) - 1
     if not has_room_for_all:
         ints(cache.recent)[slot] = 1
     return offset(cache.rows, cache.width * slot)

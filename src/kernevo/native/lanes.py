@@ -241,6 +241,13 @@ def publish(builder: ir.IRBuilder, address: ir.Value, index: ir.Value, value: ir
     return address
 
 
+@_primitive(types.boolean, _address, _index, types.int32)
+def claim(builder: ir.IRBuilder, address: ir.Value, index: ir.Value, value: ir.Value) -> ir.Value:
+    """Writes an int32 if it is 0, and says whether it did. Of several threads, only one succeeds."""
+    exchange = builder.cmpxchg(_pointer(builder, address, index, _INT, _INT), _INT(0), value, "acquire", "acquire")
+    return builder.extract_value(exchange, 1)
+
+
 @_primitive(_floats, types.float32)
 def splat(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
     """The same float in every lane."""

@@ -1,7 +1,8 @@
 """One row of a Gram matrix, by a small register machine, so that a new formula needs no new machine code.
 
 A register is the address of a float32 row. A program first fills one register for each of its leaves, the sums
-over columns, and then runs its instructions, each a single vectorised pass over a row that is still in cache.
+over columns, and then runs its instructions, each a single vectorised pass. A long row is made a window at a time, so
+that the registers stay in the processor's first cache.
 
 Throughout, `i` is the Gram row being made, x is a value of data row i, z one of another data row, and `t` runs along
 the Gram row.
@@ -46,7 +47,7 @@ TANH = 8
 LOG = 9
 SIN = 10
 COS = 11
-WHOLE_POWER = 12  # uʳ for a whole r ≥ 0
+SQUARE_TIMES = 12  # u²·v, of which whole powers are made
 POWER = 13  # uʳ
 GAUSS = 14  # exp(r·u²)
 
@@ -111,7 +112,7 @@ DIAGONAL = np.int64(-1)
 _OVERFLOW_BITS = 0x7E000000  # the float32 of about 4e37, which leaves room for a sum of four
 
 
-#: A program, with registers for one thread. It makes the `width` values of a Gram row that start at `first`.
+#: A program, with registers for one thread. It makes the values of a Gram row from `first_column` to `end_column`.
 MACHINE = np.dtype(
     [
         ("leaves", "i8"),  # the address of LEAF records
@@ -120,10 +121,14 @@ MACHINE = np.dtype(
         ("start", "i8"),  # where the main program starts and ends in the code
         ("end", "i8"),
         ("registers", "i8"),  # the address of each register's address
-        ("scratch", "i8"),  # the address of float32 of shape (n_registers, width), where they are at first
-        ("width", "i8"),  # in whole vectors
-        ("first", "i8"),  # a multiple of BLOCK
+        ("scratch", "i8"),  # the address of float32 of shape (n_registers, window), where they are at first
+        ("first_column", "i8"),  # a multiple of BLOCK, as is the window unless it takes in all the columns
+        ("end_column", "i8"),  # in whole vectors
+        ("window", "i8"),
         ("stride", "i8"),  # the length of a whole Gram row, with its padding
+        # The window that is being made.
+        ("first", "i8"),
+        ("width", "i8"),
     ]
 )
 
@@ -182,10 +187,10 @@ def _execute(machine: Record, start: int, end: int) -> None:
         elif op == LOG:
             for t in row:
                 store(out, t, elementary.log(p * load(a, t) + q))
-        elif op == WHOLE_POWER:
-            exponent = np.int64(instruction.r)
+        elif op == SQUARE_TIMES:
             for t in row:
-                store(out, t, elementary.whole_power(p * load(a, t) + q, exponent))
+                u = p * load(a, t) + q
+                store(out, t, u * u * (r * load(b, t) + s))
         elif op == POWER:
             for t in row:
                 store(out, t, elementary.exp(r * elementary.log(p * load(a, t) + q)))
@@ -341,10 +346,11 @@ def _leaf_row(leaf: Record, i: int, out: Address, machine: Record) -> Address:
         _add_dense(leaf, i, out, machine)
     if (leaf.kind == SQUARED or leaf.kind == MANHATTAN) and 0 <= i - machine.first < width:
         lanes.set_float(out, i - machine.first, 0.0)  # a row's distance from itself, free of rounding
-    if leaf.memo and width == machine.stride:
+    if leaf.memo and machine.end_column - machine.first_column == machine.stride:
         for t in range(0, width, WIDTH):
             store(memo, t, load(out, t))
-        lanes.publish(leaf.memoised, i, 1)
+        if machine.first + width == machine.stride:
+            lanes.publish(leaf.memoised, i, 1)
     return out
 
 
@@ -352,18 +358,20 @@ def _leaf_row(leaf: Record, i: int, out: Address, machine: Record) -> Address:
 def fill_row(machine: Record, i: int, out: Address) -> bool:
     """Writes row i of the Gram matrix, or its `DIAGONAL`, at `out`. Returns whether all its values are finite."""
     registers = addresses(machine.registers)
-    width = machine.width
-    registers[RESULT] = out
-    for k in range(machine.n_leaves):
-        leaf = _leaf_at(machine.leaves, k)
-        if i < 0:
-            registers[FIRST_LEAF + k] = offset(leaf.diagonal, machine.first)
-        else:
-            registers[FIRST_LEAF + k] = _leaf_row(leaf, i, offset(machine.scratch, (FIRST_LEAF + k) * width), machine)
-    _execute(machine, machine.start, machine.end)
     largest_bits = lanes.splat_int(0)  # as integers, infinity and NaN are larger than every finite value
-    for t in range(0, width, WIDTH):
-        largest_bits = lanes.max_int(largest_bits, lanes.bits_of(absolute(load(out, t))))
+    for first in range(machine.first_column, machine.end_column, machine.window):
+        machine.first = first
+        machine.width = min(machine.window, machine.end_column - first)
+        registers[RESULT] = out
+        for k in range(machine.n_leaves):
+            leaf = _leaf_at(machine.leaves, k)
+            own = offset(machine.scratch, (FIRST_LEAF + k) * machine.window)
+            registers[FIRST_LEAF + k] = own  # where the body of a GENERAL leaf writes
+            registers[FIRST_LEAF + k] = offset(leaf.diagonal, first) if i < 0 else _leaf_row(leaf, i, own, machine)
+        _execute(machine, machine.start, machine.end)
+        for t in range(0, machine.width, WIDTH):
+            largest_bits = lanes.max_int(largest_bits, lanes.bits_of(absolute(load(out, t))))
+        out = offset(out, machine.window)
     return lanes.reduce_max_int(largest_bits) < _OVERFLOW_BITS
 
 

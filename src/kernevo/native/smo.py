@@ -79,6 +79,10 @@ _ROUND_TOLERANCE = 0.9  # of the tolerance: the last round overshoots, so that t
 _LEAST_SHRINK_INTERVAL = 64  # iterations between attempts to shrink, each of which costs passes over all rows
 _ROWS_PER_INTERVAL_STEP = 4  # the interval grows by one iteration for so many training rows
 
+# Unless it is told to persist, a solve ends early where it is far from converging within its cap.
+_HOPELESS = 8.0  # times the largest target. The first violation is at most 2
+_PATIENCE = 0.2  # of the cap
+
 # The limits of float32.
 _FLOAT32_ROUNDING = 6e-8  # 2⁻²⁴
 _FINEST_TOLERANCE = 1e-6  # of the largest target: the residuals resolve no less
@@ -309,7 +313,9 @@ def _select_active_set(frame: Frame, g_max: float, g_min: float, spare: Frame) -
     margin = _ACTIVE_MARGIN * (g_max - g_min)
     count = 0
     for t in range(frame.width):
-        spare.active_set[count if count < spare.width else spare.width] = t  # the next row overwrites it unless it is counted
+        spare.active_set[count if count < spare.width else spare.width] = (
+            t  # the next row overwrites it unless it is counted
+        )
         may_rise = frame.residual[t] + frame.up_offset[t] > g_min - margin
         may_fall = frame.residual[t] + frame.down_offset[t] < g_max + margin
         count += may_rise | may_fall
@@ -364,7 +370,9 @@ def _iterate_shrunk(
 ) -> tuple[int, int]:
     """Runs `_iterate` on the first `n_active` rows that `spare.active_set` lists, in the memory of `spare`."""
     width = (n_active + WIDTH - 1) & -WIDTH
-    shrunk = _frame_at(address_of(spare.beta), spare.width + WIDTH, width, spare.is_shrunk, full.epsilon, full.relaxation)
+    shrunk = _frame_at(
+        address_of(spare.beta), spare.width + WIDTH, width, spare.is_shrunk, full.epsilon, full.relaxation
+    )
     _shrink(full, shrunk, n_active)
     shrunk.gathered[width] = cache.shrunk_gram
     status, iterations = _iterate(cache, shrunk, tol, max_iterations)
@@ -374,12 +382,12 @@ def _iterate_shrunk(
 
 @subroutine
 def _optimise(
-    cache: Record, frame: Frame, spare: Frame, tol: float, max_iterations: int
+    cache: Record, frame: Frame, spare: Frame, tol: float, max_iterations: int, hopeless: float
 ) -> tuple[int, int]:
     """Runs SMO with shrinking. Returns the status and the iterations.
 
     It iterates on all rows until enough have settled at their bounds. Then come shrunk rounds, each with a fresh active
-    set and a smaller violation to reach.
+    set and a smaller violation to reach. It gives up if the violation is still `hopeless` well on the way to the cap.
     """
     width = frame.width
     n_train = 0
@@ -391,15 +399,18 @@ def _optimise(
     while True:
         g_max, g_min = _gradient_extremes(frame)
         violation = g_max - g_min
+        if violation > hopeless and iterations > _PATIENCE * max_iterations:
+            return ITERATION_CAP, iterations
         n_active = _select_active_set(frame, g_max, g_min, spare)
         shrinking_share = _SHRINK_IF_LONG if iterations > _LONG_SOLVE * n_train else _SHRINK_AT_ONCE
         shrinking_pays = n_active <= shrinking_share * width
         remaining = max_iterations - iterations
+        longest_round = np.int64(_PATIENCE * max_iterations) + 1 if violation > hopeless else remaining
         if shrinking_pays and 0 < n_active <= cache.max_active and violation >= tol:
             round_tol = tol
             if n_active < n_train:
                 round_tol = max(_ROUND_TOLERANCE * tol, _ROUND_REDUCTION * violation)
-            status, done = _iterate_shrunk(cache, frame, spare, n_active, round_tol, remaining)
+            status, done = _iterate_shrunk(cache, frame, spare, n_active, round_tol, min(remaining, longest_round))
             if status == CONVERGED and done:
                 status = ITERATION_CAP  # only a pass over all rows can tell
         else:
@@ -498,10 +509,11 @@ def _solve(cache: Record, frame: Frame, spare: Frame, problems: Record, p: int) 
     values = doubles(offset(problems.values, 2 * first))
     largest_target = _start_at_zero(frame, problems, first, n_rows)
     tol = max(problems.tol, _FINEST_TOLERANCE * largest_target)
-    status, iterations = _optimise(cache, frame, spare, tol, problems.max_iterations)
+    hopeless = np.inf if problems.persist else _HOPELESS * largest_target
+    status, iterations = _optimise(cache, frame, spare, tol, problems.max_iterations, hopeless)
     if status == CONVERGED and problems.tol <= _TIGHT_TOLERANCE and iterations > _DRIFT_ITERATIONS_PER_ROW * n_rows:
         _recompute_gradient(cache, frame, y, values)
-        status, more = _optimise(cache, frame, spare, tol, problems.max_iterations - iterations)
+        status, more = _optimise(cache, frame, spare, tol, problems.max_iterations - iterations, hopeless)
         iterations += more
 
     intercept = _intercept(frame)

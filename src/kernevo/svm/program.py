@@ -22,6 +22,7 @@ from kernevo.svm.string_columns import StringColumns
 ColumnsIn: TypeAlias = Callable[[Space], Columns | StringColumns]
 
 _FUNCTIONS = {name: getattr(native, name.upper()) for name in ("exp", "sqrt", "abs", "tanh", "log", "sin", "cos")}
+_WINDOW = 17 * native.BLOCK  # not a power of two, or the registers would compete for the same lines of the cache
 _MATRIX_ROWS = 16_000  # the most for a column sum that needs its whole matrix at once
 #: From so many columns, and up to so many rows, one matrix product beats rows on demand.
 _PRODUCT_COLUMNS = 192
@@ -52,12 +53,15 @@ class Program:
         """One for a single thread. `columns` start at a multiple of `native.BLOCK`."""
         columns = columns or range(self.count)
         width = padded(len(columns))
-        scratch = aligned(self.registers, width)
+        has_sparse_leaf = any(leaf.sparse for leaf in self.leaves)  # each window would go through all its entries
+        window = width if has_sparse_leaf else min(width, _WINDOW)
+        scratch = aligned(self.registers, window)
         first_row = address(scratch)
         registers = np.arange(first_row, first_row + scratch.nbytes, scratch.strides[0])
         leaves = (address(self.records), len(self.records))
         code = (address(self.code), self.start, len(self.code))
-        fields = (*leaves, *code, address(registers), first_row, width, columns.start, padded(self.count))
+        extent = (columns.start, columns.start + width, window, padded(self.count))
+        fields = (*leaves, *code, address(registers), first_row, *extent, 0, 0)
         return Machine(np.array(fields, native.MACHINE), registers, scratch)
 
     def rows(self, wanted: np.ndarray) -> np.ndarray:
@@ -119,6 +123,9 @@ class _Value(NamedTuple):
     shift: float = 0.0
 
 
+_ONE = _Value(native.ZEROS, 0.0, 1.0)
+
+
 class _Translator:
     def __init__(self, leaves: dict[str, Leaf]) -> None:
         self.leaves = leaves
@@ -153,9 +160,13 @@ class _Translator:
         leaves = tuple(self.leaves.values())
         return Program(count, leaves, np.array(records, native.LEAF), code, start, self.registers, scale)
 
-    def emit(self, op: int, a: _Value, b: _Value | None = None, out: int | None = None) -> _Value:
+    def emit(
+        self, op: int, a: _Value, b: _Value | None = None, out: int | None = None, kept: _Value | None = None
+    ) -> _Value:
+        """Adds an instruction. Its operands' registers are then free, unless one is `kept`."""
         b = b or _Value(native.ZEROS)
-        self.free += [value.register for value in (b, a) if value.register >= self.first_temporary]
+        spent = dict.fromkeys(value.register for value in (b, a) if value != kept)
+        self.free += [register for register in spent if register >= self.first_temporary]
         if out is None:
             out = self.free.pop() if self.free else self.registers
             self.registers = max(self.registers, out + 1)
@@ -172,6 +183,8 @@ class _Translator:
         if node.op == "exp" and (square := _weighted_square(node.args[0])):
             weight, base = square
             return self.emit(native.GAUSS, self.value(base), _Value(native.ZEROS, weight))
+        if node.op == "power" and node.args[0].op == "exp":
+            return self.value((node.value * node.args[0].args[0]).apply("exp"))
         if node.op == "multiply" and (merged := _with_one_exponential(node)):
             return self.value(merged)
         total = self.value(node.args[0])
@@ -197,8 +210,12 @@ class _Translator:
     def power(self, base: _Value, exponent: float) -> _Value:
         if not exponent.is_integer():
             return self.emit(native.POWER, base, _Value(native.ZEROS, exponent))
-        raised = self.emit(native.WHOLE_POWER, base, _Value(native.ZEROS, abs(exponent)))
-        return raised if exponent >= 0 else self.emit(native.DIVIDE, _Value(native.ZEROS, 0.0, 1.0), raised)
+        raised = base if exponent else _ONE
+        bits = f"{abs(int(exponent)):b}"[1:]
+        for place, bit in enumerate(bits, 1):
+            kept = base if "1" in bits[place:] else None
+            raised = self.emit(native.SQUARE_TIMES, raised, base if bit == "1" else _ONE, kept=kept)
+        return raised if exponent >= 0 else self.emit(native.DIVIDE, _ONE, raised)
 
 
 def _weighted_square(node: Expression) -> tuple[float, Expression] | None:

@@ -34,7 +34,7 @@ class Status(IntEnum):
             Status.CONVERGED: "it converged",
             Status.DEADLINE: "the time limit was reached",
             Status.STOPPED: "it was interrupted",
-            Status.ITERATION_CAP: "it reached its iteration cap",
+            Status.ITERATION_CAP: "it needs more iterations than its cap",
             Status.IMPRECISE: "the kernel's values are too large for their differences to be resolved",
             Status.NON_FINITE: "the kernel's values overflow or are not numbers",
             Status.INDEFINITE: "the Gram matrix is not positive semi-definite",

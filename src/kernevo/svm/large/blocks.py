@@ -20,7 +20,6 @@ from kernevo.svm.stopping import Stop
 from kernevo.svm.workers import check
 
 _TILE_CELLS = 2**18
-_WINDOW = 1024  # columns that are made at once: the machine's registers then stay in the first cache
 
 
 class TileMemory:
@@ -114,7 +113,6 @@ def cut(rows: range, size: int) -> list[range]:
 
 
 def _fill(tile: np.ndarray, program: Program, rows: range, columns: range) -> None:
-    for window in cut(columns, _WINDOW):
-        program.fill(tile[:, window.start - columns.start :], rows, window)
+    program.fill(tile, rows, columns)
     if program.scale != 1:
         tile *= np.float32(program.scale)
