@@ -35,7 +35,7 @@ def small_blocks():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(nystrom, "_FEWEST_BLOCK_ROWS", 100)
         patch.setattr(conjugate, "_SIDE", 128)
-        patch.setattr(preconditioner, "_RANK", 30)
+        patch.setattr(preconditioner, "_LEAST_RANK", 30)
         patch.setattr(preconditioner, "_LEAF_ROWS", 50)
         patch.setattr(blocks, "_TILE_CELLS", 2**13)
         patch.setattr("kernevo.svm.program._WINDOW", 64)

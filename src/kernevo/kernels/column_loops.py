@@ -90,15 +90,15 @@ def add_mismatches(x: np.ndarray, z_by_column: np.ndarray, weights: np.ndarray, 
                 total[i, j] += weight if own != z_by_column[k, j] else 0.0
 
 
-def exponentials(values: np.ndarray, weight: float, of_roots: bool) -> np.ndarray:
-    """exp(weight·values), or exp(weight·√values). Without AVX-512, NumPy's float64 exp is not vectorised."""
+def exponentials(values: np.ndarray, weight: float, of_roots: bool, slope: float = 0.0) -> np.ndarray:
+    """(1 + slope·v)·exp(weight·v), where v is the values or their roots. NumPy's exp is vectorised only for AVX-512."""
     out = np.empty(values.shape)
-    _exponentials(values.ravel(), weight, of_roots, out.ravel())
+    _exponentials(values.ravel(), weight, of_roots, slope, out.ravel())
     return out
 
 
 @compiled_loop
-def _exponentials(values: np.ndarray, weight: float, of_roots: bool, out: np.ndarray) -> None:
+def _exponentials(values: np.ndarray, weight: float, of_roots: bool, slope: float, out: np.ndarray) -> None:
     """eˣ = 2ᵏ·eʳ with |r| ≤ ln(2) / 2, to a relative 1e-14. By Estrin's scheme, the series' parts overlap in time."""
     c = _EXP_SERIES
     for t in range(values.size):
@@ -116,4 +116,31 @@ def _exponentials(values: np.ndarray, weight: float, of_roots: bool, out: np.nda
         high = c[8] + r * c[9] + square * (c[10] + r * c[11])
         biased_exponent = np.float64(rounded).view(np.int64) + _EXPONENT_BIAS
         power_of_two = np.int64(biased_exponent << _MANTISSA_BITS).view(np.float64)
-        out[t] = 0.0 if x < _EXP_NEGLIGIBLE else (low + fourth * (middle + fourth * high)) * power_of_two
+        factor = (1 + slope * value) * power_of_two if slope else power_of_two
+        out[t] = 0.0 if x < _EXP_NEGLIGIBLE else (low + fourth * (middle + fourth * high)) * factor
+
+
+def interpolated(values: np.ndarray, knots: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    """`np.interp`, several times as fast: its search guesses a branch for each step, and is wrong half the time."""
+    out = np.array(values, float)
+    _interpolate(out, np.array(knots, float), np.array(heights, float), np.zeros(len(out), np.uint32))
+    return out
+
+
+@compiled_loop
+def _interpolate(values: np.ndarray, knots: np.ndarray, heights: np.ndarray, below: np.ndarray) -> None:
+    """All the values take each step of the bisection together."""
+    span = knots.size
+    while span > 1:
+        half = np.uint32(span >> 1)
+        for i in range(values.size):
+            middle = np.uint32(below[i] + half)
+            below[i] = middle if knots[middle] <= values[i] else below[i]
+        span -= span >> 1
+    last = np.uint32(knots.size - 1)
+    for i in range(values.size):
+        low = below[i]
+        high = np.uint32(low + (low < last))
+        slope = (heights[high] - heights[low]) / (knots[high] - knots[low])
+        is_at_a_knot = (values[i] <= knots[low]) | (values[i] >= knots[last])
+        values[i] = heights[low] if is_at_a_knot else heights[low] + slope * (values[i] - knots[low])

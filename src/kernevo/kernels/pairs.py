@@ -6,19 +6,20 @@ Work goes in tiles that fit the processor's cache. No array has an axis for each
 import sys
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kernevo.features import Rows, dense, is_sparse
-from kernevo.kernels.expression import Expression, evaluate, mismatch_weights, on_circles, summand
+from kernevo.kernels.expression import Expression, evaluate, mismatch_weights, on_circles, operate, summand
 from kernevo.kernels.spaces import Space
 
 if TYPE_CHECKING:  # it imports numba
     from kernevo.strings.products import InvertedIndex
 
-TILE_ROWS = 512
-TILE_COLUMNS = 256
+TILE_ROWS = 256
+TILE_COLUMNS = 512
 _SPARSE_TILE_GROWTH = 4  # slicing sparse rows is slow, so their tiles are larger
 _KEPT_SUMS = 64  # a tile of each takes 1 MB, and a long formula can have thousands
 _FEW_COLUMNS = 16  # up to here a compiled loop, or for one row plain differences, beat a matrix product for distances
@@ -139,7 +140,7 @@ class Tile:
 
     def of(self, expression: Expression) -> Any:
         """The expression's values, in a shape that broadcasts to (n_rows, n_references)."""
-        compiled = ("exp",) if self._is_worth_compiling() else ()
+        compiled = ("exp", "multiply") if self._is_worth_compiling() else ()
         with np.errstate(all="ignore"):
             return evaluate(expression, self._part, compiled)
 
@@ -152,19 +153,31 @@ class Tile:
         return self._job_pairs * max(terms_a_pair, _TERMS_AN_EXPONENTIAL) > least
 
     def _part(self, node: Expression) -> np.ndarray:
+        if node.op == "multiply":
+            return self._product(node)
         if node.op != "exp":
             return self._leaf(node)
+        return self._exponential(*_apart_from_weight(node.args[0]))
+
+    def _product(self, node: Expression) -> np.ndarray:
+        """A Matérn kernel's two factors, 1 + g·v and exp(−g·v), take one pass."""
+        others = dict(enumerate(node.args))
+        places = {factor.key: place for place, factor in others.items()}
+        values = []
+        for place, factor in enumerate(node.args):
+            if factor.op == "exp":
+                weight, inner = _apart_from_weight(factor.args[0])
+                line = places.pop((-weight * inner + 1.0).key, None)
+                if line is not None:
+                    del others[place], others[line]
+                    values.append(self._exponential(weight, inner, slope=-weight))
+        return np.asarray(operate(node, chain(values, map(self.of, others.values()))))
+
+    def _exponential(self, weight: float, inner: Expression, slope: float = 0.0) -> np.ndarray:
         from kernevo.kernels.column_loops import exponentials
 
-        weight = 1.0
-        inner = node.args[0]
-        if inner.op == "multiply" and len(inner.args) == 2 and inner.args[0].op == "constant":
-            weight = inner.args[0].value
-            inner = inner.args[1]
         is_root = inner.op == "sqrt"
-        if is_root:
-            inner = inner.args[0]
-        return exponentials(self.of(inner), weight, is_root)
+        return exponentials(self.of(inner.args[0] if is_root else inner), weight, is_root, slope)
 
     def _leaf(self, leaf: Expression) -> np.ndarray:
         if leaf.key in self._sums:
@@ -198,7 +211,7 @@ class Tile:
     def _sum_by_column(self, leaf: Expression, x: np.ndarray, z: Reference) -> np.ndarray:
         """The columns in which z has only two values take one matrix product."""
         places, values = z.two_values
-        others = np.ascontiguousarray(x[:, ~z.two_valued])
+        others = x.compress(~z.two_valued, axis=1) if places.size else np.ascontiguousarray(x)
         total = summand(leaf, x[:, places], values) @ z.indicators if places.size else np.zeros((len(x), len(z.rows)))
         if leaf.op != "sum" and self._is_worth_compiling(others.shape[1]):
             from kernevo.kernels.column_loops import add_columns
@@ -238,6 +251,12 @@ class Tile:
             column["z"] = dense(z[:, [place]]).T
             total += evaluate(leaf.args[0], terminal)
         return total
+
+
+def _apart_from_weight(node: Expression) -> tuple[float, Expression]:
+    if node.op == "multiply" and len(node.args) == 2 and node.args[0].op == "constant":
+        return node.args[0].value, node.args[1]
+    return 1.0, node
 
 
 def _has_more_two_valued(x: np.ndarray, z: Reference) -> bool:

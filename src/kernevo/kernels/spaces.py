@@ -1,6 +1,7 @@
 """The spaces in which kernels compare rows, and the fitted maps into them."""
 
 import json
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -19,6 +20,9 @@ Unit: TypeAlias = Literal["euclidean", "manhattan", "column"]
 
 VIEWS = ("standard", "rank", "plain", "frequency")
 METRICS = ("weights", "warps", "linear")
+
+
+_ROWS_TO_CALL_NUMBA = 1200  # if it is loaded
 
 
 class Space(NamedTuple):
@@ -115,15 +119,21 @@ class Embedding:
                 scaled.data *= self.projection[scaled.indices]
                 return scaled
             rows = rows.toarray()
-        viewed = np.array(rows, dtype=float)
-        for column, knots, heights in zip(self.warped, self.knots, self.heights, strict=True):
-            viewed[:, column] = np.interp(viewed[:, column], knots, heights)
+        viewed = np.array(rows, dtype=float, order="C")
+        self._warp(viewed)
         viewed -= self.centre
         if self.fills_gaps:
             viewed[np.isnan(viewed)] = 0
         if self.projection.ndim == 1:
-            return viewed * self.projection
+            return np.multiply(viewed, self.projection, out=viewed)
         return viewed @ self.projection
+
+    def _warp(self, rows: np.ndarray) -> None:
+        interpolated: Callable[..., np.ndarray] = np.interp
+        if len(rows) >= _ROWS_TO_CALL_NUMBA and self.warped.size and "numba" in sys.modules:
+            from kernevo.kernels.column_loops import interpolated
+        for column, knots, heights in zip(self.warped, self.knots, self.heights, strict=True):
+            rows[:, column] = interpolated(rows[:, column], knots, heights)
 
 
 #: What a learned space needs.

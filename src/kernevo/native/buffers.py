@@ -54,6 +54,13 @@ def pad(values: np.ndarray, dtype: type = np.float32, centre: np.ndarray | None 
     return filled
 
 
+def with_padding(values: np.ndarray) -> np.ndarray:
+    """A float32 copy whose last axis is filled with zeros to whole vectors."""
+    filled = np.zeros((*values.shape[:-1], padded(values.shape[-1])), np.float32)
+    filled[..., : values.shape[-1]] = values
+    return filled
+
+
 def in_blocks(columns: np.ndarray, size: int) -> np.ndarray:
     """Regroups (n_columns, n_rows) as float32 of shape (n_blocks, n_columns, size). The last row fills the padding."""
     n_columns, n_rows = columns.shape

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernevo.native import cholesky, grams
-from kernevo.native.buffers import address, borrowed, padded, unfilled
+from kernevo.native.buffers import address, borrowed, padded, unfilled, with_padding
 from kernevo.native.lanes import FLOAT_BYTES, WIDTH
 from kernevo.native.tiles import DOT, TILE
 
@@ -24,13 +24,6 @@ class Gram(NamedTuple):
     coordinates: np.ndarray
     values: np.ndarray
     slopes: np.ndarray
-
-
-def with_padding(values: np.ndarray) -> np.ndarray:
-    """A float32 copy whose last axis is filled with zeros to whole vectors."""
-    filled = np.zeros((*values.shape[:-1], padded(values.shape[-1])), np.float32)
-    filled[..., : values.shape[-1]] = values
-    return filled
 
 
 def gram_among(kind: int, profile: int, coordinates: np.ndarray, weights: np.ndarray | None = None) -> Gram:

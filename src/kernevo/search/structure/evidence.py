@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernevo.native import process
-from kernevo.native.buffers import padded
+from kernevo.native.buffers import padded, with_padding
 from kernevo.native.tiles import DOT, MISMATCH
 from kernevo.search.structure.batches import Batch
 from kernevo.search.structure.columns import Columns
@@ -122,7 +122,7 @@ class Posterior:
         if self.batch.signs is not None:  # the likelihood of classes has no noise to tune
             noise = np.zeros_like(noise)
         gradients.append(np.array([noise @ by_diagonal]))
-        changes.append(process.with_padding(noise * self.alpha)[None])
+        changes.append(with_padding(noise * self.alpha)[None])
         change = np.concatenate(changes, dtype=np.float32)
         curvature = self.covariance.information(change) / 2
         return Derivatives(np.concatenate(gradients) / 2, curvature, n_rows * change[:, :n_rows].var(axis=1))

@@ -11,7 +11,7 @@ from functools import reduce
 
 import numpy as np
 
-from kernevo.native.process import with_padding
+from kernevo.native.buffers import with_padding
 from kernevo.search.structure.evidence import Evidence, Posterior, gram_panels
 from kernevo.search.structure.formula import Term
 

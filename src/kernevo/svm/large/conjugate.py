@@ -9,7 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kernevo.native.buffers import address, with_padding
 from kernevo.native.lanes import FLOAT_BYTES
+from kernevo.native.products import multiply_both_ways
 from kernevo.splits import Folds
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
@@ -100,13 +102,16 @@ def _product(share: _Share, vector: np.ndarray, stop: Stop) -> np.ndarray:
     """What these bands, and their mirror images above the diagonal, add to K·vector."""
     product = np.zeros(len(vector))
     for band in share.bands:
-        own = slice(band.start, band.stop)
+        left = vector[band.start : band.stop]
+        by_row = np.empty(len(band), np.float32)
         for columns in cut(range(band.stop), _SIDE):
-            other = slice(columns.start, columns.stop)
+            right = with_padding(vector[columns.start : columns.stop])
+            by_column = np.zeros_like(right)
             for places, tile in share.gram.tiles(band, columns, stop):
-                product[own][places] += tile @ vector[other]
-                if columns != band:
-                    product[other] += vector[own][places] @ tile
+                multiply_both_ways(address(tile), left[places], right, by_row[places], by_column)
+            product[band.start : band.stop] += by_row
+            if columns != band:
+                product[columns.start : columns.stop] += by_column[: len(columns)]
     return product
 
 

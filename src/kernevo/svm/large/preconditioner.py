@@ -16,7 +16,10 @@ from kernevo.svm.large.whitening import NotFiniteError, cholesky, inverse_factor
 from kernevo.svm.solver import SolverOptions
 from kernevo.svm.stopping import Stop
 
-_RANK = 640
+# The low-rank part costs the rows times the square of its rank, and saves passes that cost the square of the rows.
+_ROWS_A_RANK = 32
+_LEAST_RANK = 320
+_MOST_RANK = 1024
 _LEAF_ROWS = 384
 _ROWS_AT_ONCE = 8_192
 _SPLITTING_FEATURES = 64  # the first are the broadest
@@ -29,7 +32,8 @@ class Approximation:
 
     def __init__(self, gram: Gram, rows: np.ndarray, options: SolverOptions) -> None:
         self._options = options
-        centres = np.random.default_rng(0).permutation(rows)[:_RANK]
+        rank = min(max(len(rows) // _ROWS_A_RANK, _LEAST_RANK), _MOST_RANK)
+        centres = np.random.default_rng(0).permutation(rows)[:rank]
         count = len(centres)
         among_centres = GramBlocks(gram.among(centres)).whole(range(count), range(count), options.stop)
         factor = inverse_factor(cholesky(among_centres.astype(float)))

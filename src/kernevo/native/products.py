@@ -1,0 +1,31 @@
+"""A block of a symmetric matrix times a vector, together with its mirror image, in one pass over the block."""
+
+import numpy as np
+
+from kernevo.compiling import compiled_loop
+from kernevo.native import lanes
+from kernevo.native.lanes import WIDTH, Address, address_of, load, offset, splat, store
+
+_AHEAD = 64 * WIDTH  # floats: the block comes from main memory, and is asked for so far in advance
+
+
+@compiled_loop
+def multiply_both_ways(
+    block: Address, left: np.ndarray, right: np.ndarray, by_row: np.ndarray, by_column: np.ndarray
+) -> None:
+    """Writes block·right to `by_row`, and adds left·block to `by_column`.
+
+    All are float32. The block has shape (len(left), len(right)), and its rows are whole vectors.
+    """
+    mode = lanes.flush_subnormals()
+    for i in range(left.size):
+        row = offset(block, i * right.size)
+        weight = splat(left[i])
+        total = splat(0.0)
+        for t in range(0, right.size, WIDTH):
+            lanes.prefetch(row, t + _AHEAD)
+            values = load(row, t)
+            total = total + values * load(address_of(right), t)
+            store(address_of(by_column), t, load(address_of(by_column), t) + weight * values)
+        by_row[i] = lanes.reduce_sum(total)
+    lanes.set_float_mode(mode)
