@@ -3,18 +3,18 @@
 import os
 import re
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from numbers import Integral
-from typing import TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from kernevo import cgroups
 from kernevo.blas import serial_blas
 from kernevo.errors import InputError, quoted
 
-__all__ = ["in_threads", "memory_bytes", "serial_blas", "thread_count"]
+__all__ = ["Spread", "in_threads", "memory_bytes", "serial_blas", "spread_over", "thread_count"]
 
 _DEFAULT_MEMORY_DIVISOR = 4  # the rest is left to the rows and to other programs
 _MOST_DEFAULT_BYTES = 2 * 2**30
@@ -26,6 +26,8 @@ _POLL_SECONDS = 0.1  # the longest that Ctrl-C goes unseen
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+#: It does what `map` does, perhaps on several threads.
+Spread: TypeAlias = Callable[..., Iterator[Any]]
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -106,3 +108,13 @@ def in_threads(
         raise
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def spread_over(threads: int) -> Iterator[Spread]:
+    """For very many small jobs, for each of which `in_threads` would start its threads anew."""
+    if threads == 1:
+        yield map
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        yield pool.map

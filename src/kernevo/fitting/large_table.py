@@ -9,6 +9,7 @@ from kernevo.fitting import confirm
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.sampling import WORTH_A_SECOND_STAGE
 from kernevo.fitting.search import are_classes_separable, with_C
+from kernevo.machine import spread_over
 from kernevo.search.candidates import Proposal, loss_of, ranked
 from kernevo.search.evaluator import MORE_ITERATIONS_WHEN_TUNED
 from kernevo.search.loop import Budget, Proposals, Search
@@ -104,8 +105,8 @@ def _found(data: TrainingData, split: Folds, search: Search, configuration: Conf
     huber_width = search.objective.solver.formulation.huber_width
     seed = int(context.rng("neighbourhoods").integers(2**32))
     is_blind = isinstance(configuration.strategy, Random)
-    with Stop(context.deadline_after(_TUNING_SHARE)) as stop:
-        return search_large_table(pool, configuration.time_column, huber_width, seed, stop, is_blind)
+    with Stop(context.deadline_after(_TUNING_SHARE)) as stop, spread_over(context.threads) as spread:
+        return search_large_table(pool, configuration.time_column, huber_width, seed, stop, is_blind, spread)
 
 
 def _refined(tuned: list[Proposal], finalists: list[Proposal], strategy: Strategy, has_classes: bool) -> Proposals:

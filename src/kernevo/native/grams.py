@@ -106,9 +106,9 @@ def differentiate(
     products: np.ndarray,
     gradient: np.ndarray,
 ) -> None:
-    """With Dₖ = slopes ∘ δₖ for each coordinate k, writes Dₖᵀ·alpha to `products`, and adds ⟨by_gram, Dₖ⟩ to `gradient`.
+    """With Dₖ = slopes ∘ δₖ for each coordinate k, writes Dₖᵀ·alpha to `products` and ⟨by_gram, Dₖ⟩ to `gradient`.
 
-    An empty `gradient` asks for the products alone. `panel` is scratch space.
+    That starts as zeros. An empty `gradient` asks for the products alone. `panel` is scratch space.
     """
     mode = lanes.flush_subnormals()
     count, size = coordinates.shape

@@ -265,6 +265,11 @@ def splat_int(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
     return _broadcast(builder, value)
 
 
+@_primitive(types.float32, _floats, _index)
+def lane_at(builder: ir.IRBuilder, value: ir.Value, lane: ir.Value) -> ir.Value:
+    return builder.extract_element(value, lane)
+
+
 @_primitive(_ints)
 def lane_numbers(builder: ir.IRBuilder) -> ir.Value:
     """0, 1, …, `WIDTH` − 1."""

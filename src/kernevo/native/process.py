@@ -61,12 +61,19 @@ def derivatives(
     return gradient, products
 
 
+def triangle_of(square: np.ndarray) -> np.ndarray:
+    size = padded(len(square))
+    filled = np.zeros((size, size), np.float32)
+    filled[: len(square), : len(square)] = square
+    return np.concatenate([filled[: first + WIDTH, first : first + WIDTH] for first in range(0, size, WIDTH)]).ravel()
+
+
 def diagonal_of(triangle: np.ndarray, n_rows: int) -> np.ndarray:
     return np.asarray(triangle[_diagonal_places(n_rows)])
 
 
 class Covariance:
-    """A = constant + Σ weight·term + diag(noise), factorised. Before the noise, its diagonal grows by the share `nugget`.
+    """A = constant + Σ weight·term + diag(noise), factorised. A share `nugget` of the diagonal adds to the noise.
 
     Attributes
     ----------
@@ -126,6 +133,13 @@ class Covariance:
         self.whiten(panels)
         whitened = panels.transpose(1, 0, 2).reshape(size, -1)[:, : len(vectors)].astype(float)
         return np.asarray(whitened.T @ whitened)
+
+    def inverse_factor(self) -> np.ndarray:
+        """U⁻ᵀ, which is lower triangular, as a square."""
+        size = len(self._scales)
+        panels = np.zeros((size // WIDTH, size, WIDTH), np.float32)
+        cholesky.invert(self._factor, self._scales, address(panels), len(panels), np.empty_like(self._scales), _NOTHING)
+        return panels.transpose(1, 0, 2).reshape(size, size)[: self._n_rows, : self._n_rows]
 
     def _invert(self, result: np.ndarray) -> np.ndarray:
         size = len(self._scales)

@@ -474,6 +474,7 @@ PROBLEMS = np.dtype(
         ("tol", "f8"),
         ("max_iterations", "i8"),
         ("persist", "i8"),  # whether to go on after a problem that has not converged
+        ("has_ended", "i8"),  # the address of an int32 flag, for a thread that helps
         # What is solved for.
         ("beta", "i8"),
         ("values", "i8"),
@@ -536,12 +537,37 @@ def _solve(cache: Record, frame: Frame, spare: Frame, problems: Record, p: int) 
     return status
 
 
+@inlined
+def _make_rows_ahead(cache: Record, frame: Frame, problems: Record) -> None:
+    """Makes the Gram rows that another thread's solve is most likely to read next, until it has ended.
+
+    They are the worst violators of each lane. That thread's `frame` changes as it is read, which only spoils a guess.
+    """
+    zero = splat(0.0)
+    while not int_at(problems.has_ended, 0) and not int_at(cache.stop, 0):
+        g_max, g_min = _gradient_extremes(frame)
+        middle = splat((g_max + g_min) / 2)
+        worst = worst_starts = zero
+        for t in range(0, frame.width, WIDTH):
+            excess = load(address_of(frame.residual), t) - middle
+            rising = excess + load(address_of(frame.up_offset), t)
+            violation = at_least(rising, zero - excess - load(address_of(frame.down_offset), t))
+            violation = lanes.if_unequal(lanes.to_float(bits_of(load(cache.slots, t))), zero, zero, violation)
+            worst_starts = if_greater(violation, worst, splat(t + 1), worst_starts)
+            worst = if_greater(violation, worst, violation, worst)
+        for lane in range(WIDTH):
+            i = np.int64(lanes.lane_at(worst_starts, lane)) - 1
+            if 0 <= i < cache.n_rows - lane:
+                gram_row(cache, i + lane, NO_ROW)
+
+
 @compiled_loop
 def solve_all(cache_address: Address, problems_address: Address, memory: Address) -> None:
     """Solves the problems one after another. It stops after one that is NON_FINITE, and unless told to persist, after
     any that has not converged.
 
-    `memory` has zeros for two frames: one of all rows, and then one of the most that may be active.
+    `memory` has zeros for two frames: one of all rows, and then one of the most that may be active. Given no
+    problems, it helps the thread whose memory that is.
     """
     mode = lanes.flush_subnormals()
     cache = cache_at(cache_address, 0)
@@ -551,7 +577,9 @@ def solve_all(cache_address: Address, problems_address: Address, memory: Address
     memory = offset(memory, FRAME_FLOATS * room)
     room = cache.max_active + WIDTH
     spare = _frame_at(memory, room, cache.max_active, np.bool_(True), problems.epsilon, problems.relaxation)
-    if fill_row(machine_at(cache.machine, 0), DIAGONAL, address_of(frame.diagonal)):
+    if not problems.count:
+        _make_rows_ahead(cache, frame, problems)
+    elif fill_row(machine_at(cache.machine, 0), DIAGONAL, address_of(frame.diagonal)):
         for t in range(cache.n_rows):
             frame.diagonal[t] += float_at(cache.ridge, t)
         for p in range(problems.count):

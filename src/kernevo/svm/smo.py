@@ -6,6 +6,7 @@ All folds and outputs share those rows: a validation row has bounds [0, 0], and 
 
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,12 +14,12 @@ from kernevo.machine import in_threads
 from kernevo.native import smo
 from kernevo.native.buffers import address, aligned, borrowed, padded
 from kernevo.native.kernel_cache import KERNEL_CACHE
-from kernevo.native.lanes import FLOAT_BYTES, WIDTH
+from kernevo.native.lanes import FLOAT_BYTES, WIDTH, Address
 from kernevo.splits import Folds
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Gram
-from kernevo.svm.program import Program, program_for_matrix
+from kernevo.svm.program import Machine, Program, program_for_matrix
 from kernevo.svm.solver import CrossValidation, Solution, SolverOptions, Status
 
 _BYTES_A_ROW = 80  # that one problem and its solution take while it is solved
@@ -30,6 +31,7 @@ _MOST_ITERATIONS = 2**62
 _ITERATIONS_A_ROW = 100  # as in LIBSVM
 _OVER_RELAXATION = 1.3  # which saves a fifth of the steps of a long solve. With a ridge it saves none
 _PARTS_A_THREAD = 4  # so that no thread is left with a long part at the end
+_FEWEST_ROWS_TO_HELP = 3_000
 _QUICK_WORK = 1e9  # rows² · C · problems; less ends too soon to be worth a thread that watches for Ctrl-C
 _LEAST_COUNTED_C = 30  # below which the work no longer falls with C
 #: These keep C, and what is divided by it, within float64 and float32.
@@ -134,48 +136,82 @@ class Solved:
 
 
 def solve(program: Program, problems: Problems, C: float, options: SolverOptions) -> Solved:
-    """Solves a batch of problems on one kernel cache. Threads share it if it holds every row."""
-    n_rows = program.count
+    """Solves a batch of problems on one kernel cache.
+
+    Threads share it if it holds every row: they take a part of the problems each, or make Gram rows for a lone one.
+    """
+    batch = _Batch(program, problems, C, options)
     n_problems = len(problems.y)
-    width = padded(n_rows)
-    row_bytes = FLOAT_BYTES * width
-    # The size of the active set shapes the path of a solve, so it must not depend on memory.
-    active_size = min(padded(n_rows // 2), _ACTIVE_ROWS)
-    active_bytes = FLOAT_BYTES * active_size**2
-    capacity = min(n_rows, max(_FEWEST_CACHED_ROWS, (options.memory - active_bytes) // row_bytes))
-    iterations = options.iterations
-    if iterations is None:
-        iterations = max(_LEAST_ITERATION_CAP, _ITERATIONS_A_ROW * n_rows)
-    bound = min(C * program.scale, _LARGEST_BOUND)
-    ridge = np.full(n_rows, np.minimum(problems.ridge / max(bound, 1 / _LARGEST_BOUND), _LARGEST_RIDGE), "f4")
-    slots, owners, recent = np.zeros((3, n_rows), np.int32)
-    coefficients, values = np.zeros((2, n_problems, n_rows))
-    results = np.zeros((n_problems, 3))
-    inputs = [np.ascontiguousarray(each, float) for each in (problems.y, problems.lower, problems.upper)]
-    relaxation = 1.0 if ridge.any() else _OVER_RELAXATION
-    settings = (bound, problems.epsilon, relaxation, options.tol, min(iterations, _MOST_ITERATIONS), options.persist)
-    cache = (n_rows, width, capacity)
-    clock = (address(slots), address(owners), address(recent), 0)
-
-    def run(part: slice) -> None:
-        machine = program.machine()
-        frames = aligned(smo.FRAME_FLOATS * (width + active_size + 2 * WIDTH))
-        given = [address(each[part]) for each in inputs]
-        wanted = [address(each[part]) for each in (coefficients, values, results)]
-        own_problems = np.array((len(results[part]), *given, *settings, *wanted), smo.PROBLEMS)
-        with borrowed(active_bytes) as active:
-            rest = (address(options.stop.flag), active, active_size, address(ridge))
-            own_cache = np.array((address(machine.record), *cache, rows, *clock, *rest), KERNEL_CACHE)
-            smo.solve_all(address(own_cache), address(own_problems), address(frames))
-
-    threads = min(options.threads, n_problems) if capacity == n_rows else 1
+    threads = options.threads if batch.capacity == program.count else 1
     step = n_problems if threads == 1 else max(1, n_problems // (_PARTS_A_THREAD * threads))
-    parts = [slice(start, start + step) for start in range(0, n_problems, step)]
-    is_long = n_rows**2 * max(bound, _LEAST_COUNTED_C) * n_problems > _QUICK_WORK
-    with borrowed(capacity * row_bytes) as rows:
-        in_threads(run, parts, threads, options.stop.request if is_long else None)
-    intercepts, statuses, steps = results.T
-    return Solved(coefficients / program.scale, values, intercepts, steps.astype(int), Status(statuses.max()))
+    tasks = [partial(batch.solve, slice(start, start + step)) for start in range(0, n_problems, step)]
+    if n_problems == 1 and threads > 1 and program.count >= _FEWEST_ROWS_TO_HELP:
+        frames = batch.new_frames()
+        tasks = [partial(batch.solve, slice(1), frames), partial(batch.solve, slice(0), frames)]
+    is_long = program.count**2 * max(batch.bound, _LEAST_COUNTED_C) * n_problems > _QUICK_WORK
+    with borrowed(FLOAT_BYTES * batch.capacity * padded(program.count)) as rows:
+        in_threads(lambda task: task(rows=rows), tasks, threads, options.stop.request if is_long else None)
+    intercepts, statuses, steps = batch.results.T
+    coefficients = batch.coefficients / program.scale
+    return Solved(coefficients, batch.values, intercepts, steps.astype(int), Status(statuses.max()))
+
+
+class _Batch:
+    """The arrays of `native.smo` that all threads share: the problems, their solutions and the cache's tables."""
+
+    def __init__(self, program: Program, problems: Problems, C: float, options: SolverOptions) -> None:
+        n_rows = program.count
+        self._program = program
+        self._problems = problems
+        self._options = options
+        self._width = padded(n_rows)
+        # The size of the active set shapes the path of a solve, so it must not depend on memory.
+        self._max_active = min(padded(n_rows // 2), _ACTIVE_ROWS)
+        self._active_bytes = FLOAT_BYTES * self._max_active**2
+        affordable = (options.memory - self._active_bytes) // (FLOAT_BYTES * self._width)
+        self.capacity = min(n_rows, max(_FEWEST_CACHED_ROWS, affordable))
+        self.bound = min(C * program.scale, _LARGEST_BOUND)
+        ridge = np.minimum(problems.ridge / max(self.bound, 1 / _LARGEST_BOUND), _LARGEST_RIDGE)
+        self._ridge = np.full(n_rows, ridge, np.float32)
+        self._inputs = [np.ascontiguousarray(each, float) for each in (problems.y, problems.lower, problems.upper)]
+        self._tables = np.zeros((3, self._width), np.int32)
+        self._has_ended = np.zeros(1, np.int32)
+        self.coefficients, self.values = np.zeros((2, *problems.y.shape))
+        self.results = np.zeros((len(problems.y), 3))
+
+    def new_frames(self) -> np.ndarray:
+        return aligned(smo.FRAME_FLOATS * (self._width + self._max_active + 2 * WIDTH))
+
+    def solve(self, part: slice, frames: np.ndarray | None = None, *, rows: Address) -> None:
+        """Solves a part of the problems. With an empty part, it helps the thread that solves in these `frames`."""
+        count = len(self.results[part])
+        try:
+            frames = self.new_frames() if frames is None else frames
+            machine = self._program.machine()
+            problems = self._record(part)
+            with borrowed(self._active_bytes if count else 0) as shrunk_gram:
+                cache = self._cache(machine, rows, shrunk_gram)
+                smo.solve_all(address(cache), address(problems), address(frames))
+        finally:
+            self._has_ended[0] = 1
+
+    def _record(self, part: slice) -> np.ndarray:
+        options = self._options
+        iterations = options.iterations
+        if iterations is None:
+            iterations = max(_LEAST_ITERATION_CAP, _ITERATIONS_A_ROW * self._program.count)
+        relaxation = 1.0 if self._ridge.any() else _OVER_RELAXATION
+        inputs = [address(each[part]) for each in self._inputs]
+        outputs = [address(each[part]) for each in (self.coefficients, self.values, self.results)]
+        settings = (self.bound, self._problems.epsilon, relaxation, options.tol, min(iterations, _MOST_ITERATIONS))
+        ending = (options.persist, address(self._has_ended))
+        return np.array((len(self.results[part]), *inputs, *settings, *ending, *outputs), smo.PROBLEMS)
+
+    def _cache(self, machine: Machine, rows: Address, shrunk_gram: Address) -> np.ndarray:
+        sizes = (self._program.count, self._width, self.capacity)
+        clock = (*map(address, self._tables), 0)
+        rest = (address(self._options.stop.flag), shrunk_gram, self._max_active, address(self._ridge))
+        return np.array((address(machine.record), *sizes, rows, *clock, *rest), KERNEL_CACHE)
 
 
 def compile_engine() -> float:

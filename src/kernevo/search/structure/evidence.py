@@ -8,11 +8,12 @@ The rows are cut into batches whose evidences add up, so the time grows with the
 """
 
 import math
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from kernevo.machine import Spread
 from kernevo.native import process
 from kernevo.native.buffers import padded, with_padding
 from kernevo.native.tiles import DOT, MISMATCH
@@ -87,6 +88,9 @@ class Posterior:
         """What each row's target differs by from its prediction by the other rows."""
         return np.asarray(self.alpha * self.variances)
 
+    def refined_batch(self) -> Batch:
+        return self.batch.refined(self.residuals, self.variances, self.formula.log_noise)
+
     def mean_at(self, columns: Columns) -> np.ndarray:
         """The fitted function on other rows."""
         mean = INTERCEPT_VARIANCE * self.alpha.sum()
@@ -153,21 +157,22 @@ class Derivatives(NamedTuple):
 
 
 class Evidence:
-    """A formula conditioned on each of some batches."""
+    """A formula conditioned on each of some batches, over which its work is `spread`."""
 
-    def __init__(self, formula: Formula, batches: list[Batch], parent: "Evidence | None" = None) -> None:
+    def __init__(
+        self, formula: Formula, batches: list[Batch], parent: "Evidence | None" = None, spread: Spread = map
+    ) -> None:
         self.formula = formula
         self.batches = batches
-        self.posteriors: list[Posterior] = [
-            Posterior(formula, batch, parent.posteriors[place] if parent else None)
-            for place, batch in enumerate(batches)
-        ]
+        self.spread = spread
+        parents = parent.posteriors if parent else [None] * len(batches)
+        self.posteriors: list[Posterior] = list(spread(partial(Posterior, formula), batches, parents))
         self.value = sum(posterior.value for posterior in self.posteriors)
         self._derivatives: Derivatives | None = None
 
     def of(self, formula: Formula) -> "Evidence":
         """That of a related formula, on the same rows."""
-        return Evidence(formula, self.batches, self)
+        return Evidence(formula, self.batches, self, self.spread)
 
     @property
     def is_sound(self) -> bool:
@@ -182,14 +187,13 @@ class Evidence:
         """On batches whose targets suit this formula. Its value cannot be compared with this one's."""
         if not self.is_sound:
             return self
-        log_noise = self.formula.log_noise
-        batches = [each.batch.refined(each.residuals, each.variances, log_noise) for each in self.posteriors]
-        refined = Evidence(self.formula, batches, self)
+        batches = list(self.spread(Posterior.refined_batch, self.posteriors))
+        refined = Evidence(self.formula, batches, self, self.spread)
         return refined if refined.is_sound else self
 
     @property
     def derivatives(self) -> Derivatives:
         if self._derivatives is None:
-            each = [posterior.derivatives() for posterior in self.posteriors]
+            each = self.spread(Posterior.derivatives, self.posteriors)
             self._derivatives = Derivatives(*(reduce(np.add, part) for part in zip(*each, strict=True)))
         return self._derivatives

@@ -9,7 +9,8 @@ from itertools import islice
 
 import numpy as np
 
-from kernevo.search.structure.batches import LOG_NOISE_OF_CLASSES
+from kernevo.machine import Spread
+from kernevo.search.structure.batches import LOG_NOISE_OF_CLASSES, Batch
 from kernevo.search.structure.columns import CODES, VIEWS
 from kernevo.search.structure.evidence import Evidence
 from kernevo.search.structure.formula import Formula, Term
@@ -41,6 +42,7 @@ class Island:
     sample: Sample
     seed: int
     population: Population = field(default_factory=lambda: Population({}, generation=0))
+    spread: Spread = map
 
     @property
     def charge(self) -> float:
@@ -55,16 +57,20 @@ class Island:
     def fitness(self, evidence: Evidence) -> float:
         return log_posterior(evidence) - self.charge * evidence.formula.length
 
+    def evidence(self, formula: Formula, batches: list[Batch] | None = None) -> Evidence:
+        """On these batches, or on the sample's own."""
+        return Evidence(formula, batches or self.sample.batches(), spread=self.spread)
+
     def conditioned(self, formula: Formula, steps: int, stop: Stop) -> Evidence:
         """The formula on the batches that suit it, and then tuned."""
-        evidence = Evidence(formula, self.sample.batches()).refined()
+        evidence = self.evidence(formula).refined()
         if self.sample.n_classes and evidence.is_sound:
-            evidence = Evidence(formula, self.sample.focused_batches(evidence.refined())).refined().refined()
+            evidence = self.evidence(formula, self.sample.focused_batches(evidence.refined())).refined().refined()
         return fitted(evidence, steps, stop)
 
     def from_scratch(self, terms: list[Term], stop: Stop) -> Evidence:
         """A formula with no parent is tuned a little before it may choose its batches."""
-        evidence = Evidence(Formula(tuple(terms), LOG_NOISE_OF_CLASSES), self.sample.batches())
+        evidence = self.evidence(Formula(tuple(terms), LOG_NOISE_OF_CLASSES))
         rough = fitted(evidence, FIRST_STEPS - CHILD_STEPS, stop)
         if not self.sample.n_classes:
             return fitted(rough, CHILD_STEPS, stop)

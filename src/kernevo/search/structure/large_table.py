@@ -6,9 +6,11 @@ apart, on which they are scored.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from kernevo.machine import Spread
 from kernevo.search.candidates import Proposal, rounded
 from kernevo.search.structure.batches import LOG_NOISE_OF_CLASSES
 from kernevo.search.structure.blind import drawn
@@ -56,7 +58,13 @@ class Found:
 
 
 def search_large_table(
-    pool: TrainingData, time_column: str | None, huber_width: float, seed: int, stop: Stop, is_blind: bool = False
+    pool: TrainingData,
+    time_column: str | None,
+    huber_width: float,
+    seed: int,
+    stop: Stop,
+    is_blind: bool = False,
+    spread: Spread = map,
 ) -> Found:
     """Once `stop` is set, the formulas stay as they are. A search that `is_blind` draws its one formula at random."""
     rng = np.random.default_rng(seed)
@@ -67,19 +75,19 @@ def search_large_table(
     scattered = Sample.of(columns, pool, rng.permutation(even_order(pool.strata, rng)[:MOST_ROWS]))
     neighbourhoods = Neighbourhoods(Sample.of(columns, pool, rng.permutation(len(pool)), most=len(pool)), rng)
 
-    island = Island(replace(scattered, batch_rows=_ISLAND_BATCH_ROWS), seed)
+    island = Island(replace(scattered, batch_rows=_ISLAND_BATCH_ROWS), seed, spread=spread)
     island = _drawn_blindly(island, stop) if is_blind else _settled(island, stop)
     champion = island.population.champion
     usable = () if is_blind else scattered.usable_columns(counts_flags=False)
     fine = _fine_terms(island, neighbourhoods.pool, usable, rng, stop)
     outlines = {term.outline for term in champion.terms if all(factor.shape == "match" for factor in term.factors)}
     short = champion.plus(*(term for term in fine if term.outline not in outlines))  # a match has no finer form
-    formulas = [_tuned(short, neighbourhoods, _ROUNDS_OF_THE_CHAMPION, island.charge, stop)]
+    formulas = [_tuned(short, neighbourhoods, _ROUNDS_OF_THE_CHAMPION, island.charge, stop, spread)]
     in_time = [term for term in champion.terms if columns.time in term.columns]
     if terms := _broad_terms(columns, usable, island.population.view):
         broad = Formula((*terms, *fine, *in_time), LOG_NOISE_OF_CLASSES)
         rounds = _ROUNDS_OF_CLASSES if pool.n_classes else _ROUNDS_OF_NUMBERS
-        formulas.append(_tuned(broad, neighbourhoods, rounds, 0, stop))
+        formulas.append(_tuned(broad, neighbourhoods, rounds, 0, stop, spread))
 
     proposals = []
     for formula in formulas:
@@ -108,13 +116,14 @@ def _fine_terms(
     island: Island, pool: Sample, usable: tuple[int, ...], rng: np.random.Generator, stop: Stop
 ) -> list[Term]:
     """For what the champion leaves unexplained in many more rows. Of several classes, one stands for all."""
-    evidence = Evidence(island.population.champion, island.sample.batches()).refined()
+    evidence = island.evidence(island.population.champion).refined()
     if stop.is_set or not usable or not evidence.is_sound:
         return []
     rows = np.arange(min(len(pool), _PROBED_ROWS))
     columns = pool.columns[rows]
     output = evidence.batches[0].output
-    means = np.concatenate([evidence.mean_at(columns[part], output) for part in np.array_split(rows, _PROBED_PARTS)])
+    parts = [columns[part] for part in np.array_split(rows, _PROBED_PARTS)]
+    means = np.concatenate(list(island.spread(partial(evidence.mean_at, output=output), parts)))
     targets = pool.signs(output)[rows] if pool.n_classes else pool.y[rows]
     return fine_terms(columns, usable, targets - _calibrated(means, targets), rng)
 
@@ -152,14 +161,19 @@ def _broad_terms(columns: Columns, usable: tuple[int, ...], better_view: str) ->
 
 
 def _tuned(
-    formula: Formula, neighbourhoods: Neighbourhoods, rounds: tuple[tuple[int, int], ...], charge: float, stop: Stop
+    formula: Formula,
+    neighbourhoods: Neighbourhoods,
+    rounds: tuple[tuple[int, int], ...],
+    charge: float,
+    stop: Stop,
+    spread: Spread,
 ) -> Formula:
     """At the end it loses the parts that add less than `charge` to the log evidence."""
     evidence = None
     for count, steps in rounds:
         if stop.is_set:
             return formula
-        evidence = Evidence(formula, neighbourhoods.batches(formula, count))
+        evidence = Evidence(formula, neighbourhoods.batches(formula, count), spread=spread)
         if neighbourhoods.pool.n_classes:
             for _ in range(_FIRST_REFINEMENTS):
                 evidence = evidence.refined()

@@ -78,7 +78,7 @@ def tuned(evidence: Evidence, steps: int, stop: Stop, goal: float = -math.inf, r
         promise = gradient @ step - step @ curvature @ step / 2
         if not promise > _LEAST_GAIN or (count and reached + _HOPE * promise < goal):
             break
-        moved = Evidence(evidence.formula.with_theta(theta + step), evidence.batches)
+        moved = evidence.of(evidence.formula.with_theta(theta + step))
         if moved.value + prior.log_density(theta + step) > reached:
             evidence = moved
             damping *= _DAMPING_DECAY

@@ -7,7 +7,7 @@ the rows, and W those among the landmarks. With S = P·A⁻¹·Pᵀ and b = P·�
 
 import math
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -23,7 +23,7 @@ _LOG_WEIGHTS = (-3.0, -0.5, 2.0)  # that are tried, relative to the noise
 def screened(evidence: Evidence, terms: list[Term]) -> list[tuple[float, Term]]:
     """Each term's gain in log evidence at its best weight, and the term with that weight. The best come first."""
     log_weights = evidence.formula.log_noise + np.array(_LOG_WEIGHTS)
-    gains = sum(_gains(posterior, terms, log_weights) for posterior in evidence.posteriors)
+    gains = sum(evidence.spread(partial(_gains, terms=terms, log_weights=log_weights), evidence.posteriors))
     weighted = [
         (float(by_weight.max()), replace(term, log_weight=float(log_weights[by_weight.argmax()])))
         for term, by_weight in zip(terms, np.asarray(gains), strict=True)

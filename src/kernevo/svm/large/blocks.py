@@ -5,7 +5,7 @@ The tiles, and the order of every sum over them, depend only on the number of ro
 
 import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -92,6 +92,13 @@ class GramBlocks:
             yield places, tile[:, : len(columns)]
         if is_kept:
             self._kept[rows, columns] = block
+
+    def largest_tiles(self, rows: range, columns: range, stop: Stop) -> Iterable[tuple[slice, np.ndarray]]:
+        """As `tiles`, but a kept block is one tile. It is for sums that are the same however the rows are cut."""
+        if (rows, columns) not in self._kept:
+            return self.tiles(rows, columns, stop)
+        check(stop)
+        return [(slice(len(rows)), self._kept[rows, columns][:, : len(columns)])]
 
     def whole(self, rows: range, columns: range, stop: Stop) -> np.ndarray:
         """The block in a new array."""

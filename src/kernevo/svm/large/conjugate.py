@@ -107,7 +107,7 @@ def _product(share: _Share, vector: np.ndarray, stop: Stop) -> np.ndarray:
         for columns in cut(range(band.stop), _SIDE):
             right = with_padding(vector[columns.start : columns.stop])
             by_column = np.zeros_like(right)
-            for places, tile in share.gram.tiles(band, columns, stop):
+            for places, tile in share.gram.largest_tiles(band, columns, stop):
                 multiply_both_ways(address(tile), left[places], right, by_row[places], by_column)
             product[band.start : band.stop] += by_row
             if columns != band:
@@ -129,7 +129,7 @@ class _System:
         all_tiles = FLOAT_BYTES * len(rows) * (len(rows) + 2 * _SIDE) // 2
         memory = TileMemory(min(all_tiles, options.memory - self._approximation.bytes))
         blocks = GramBlocks(gram.among(rows), memory)
-        bands = cut(range(len(rows)), _SIDE)
+        bands = cut(range(len(rows)), _SIDE)[::-1]  # the longest first, so that the threads end together
         self._shares = [_Share(blocks, bands[first::_SHARES]) for first in range(min(_SHARES, len(bands)))]
         self.alpha = np.zeros(len(rows))
         self._fitted = np.zeros(len(rows))  # (K + constant)·α

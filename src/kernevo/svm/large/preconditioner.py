@@ -12,7 +12,7 @@ from scipy import linalg
 
 from kernevo.svm.gram import Gram
 from kernevo.svm.large.blocks import GramBlocks, cut
-from kernevo.svm.large.whitening import NotFiniteError, cholesky, inverse_factor, whitened
+from kernevo.svm.large.whitening import NotFiniteError, cholesky, inverse_factor, inverse_factor_of_small, whitened
 from kernevo.svm.solver import SolverOptions
 from kernevo.svm.stopping import Stop
 
@@ -21,7 +21,7 @@ _ROWS_A_RANK = 32
 _LEAST_RANK = 320
 _MOST_RANK = 1024
 _LEAF_ROWS = 384
-_ROWS_AT_ONCE = 8_192
+_ROWS_AT_ONCE = 2_048
 _SPLITTING_FEATURES = 64  # the first are the broadest
 _POWER_STEPS = 6
 _LEAVES_AT_ONCE = 16
@@ -70,7 +70,7 @@ class Approximation:
 
         def factorise(place: int, _: None, stop: Stop) -> tuple[np.ndarray, np.ndarray]:
             leaf = self._leaves[place]
-            factor = inverse_factor(cholesky(self._remainders[place] + np.diag(noise[leaf].astype(np.float32))))
+            factor = inverse_factor_of_small(self._remainders[place], noise[leaf])
             white = whitened(self._features[leaf].T, factor)
             return factor, white @ white.T
 

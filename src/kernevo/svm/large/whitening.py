@@ -1,11 +1,15 @@
 """The Nyström approximation K ≈ P·Pᵀ, in which P is the rows' block with some centres, whitened."""
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
+
+from kernevo.native.process import Covariance, triangle_of
 
 _LEAST_JITTER = 2e-5  # of the mean diagonal, which covers the rounding of float32
 _JITTER_GROWTH = 10
 _MOST_TRIES = 16
+_STRIPS = 8
+_NARROWEST_STRIP = 96
 
 
 class NotFiniteError(Exception):
@@ -34,8 +38,26 @@ def inverse_factor(factor: np.ndarray) -> np.ndarray:
     return np.asarray(inverse)
 
 
+def inverse_factor_of_small(matrix: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The `inverse_factor` of a float32 matrix plus diag(noise), with jitter as in `cholesky`. It releases the GIL."""
+    terms = [(1.0, triangle_of(matrix))]
+    jitter = _LEAST_JITTER * (float(np.abs(matrix.diagonal() + noise).mean()) or 1.0)
+    for _ in range(_MOST_TRIES):
+        covariance = Covariance(terms, noise + jitter, targets=np.empty((0, len(noise))))
+        if covariance.is_definite:
+            return covariance.inverse_factor()
+        jitter *= _JITTER_GROWTH
+    raise NotFiniteError
+
+
 def whitened(block: np.ndarray, inverse: np.ndarray) -> np.ndarray:
-    """block·L⁻ᵀ, from the `inverse_factor` of the Gram matrix of the block's columns. The block may be overwritten."""
-    if block.flags.f_contiguous:
-        return np.asarray(blas.strmm(1.0, inverse, block, side=1, lower=True, trans_a=True, overwrite_b=True))
-    return np.asarray(blas.strmm(1.0, inverse, block.T, lower=True, overwrite_b=True).T)
+    """block·L⁻ᵀ, from the `inverse_factor` of the Gram matrix of the block's columns.
+
+    It goes in strips, which leave out most of the factor's zeros. SciPy's triangular product would hold the GIL.
+    """
+    white = np.empty(block.shape, np.float32)
+    width = max(_NARROWEST_STRIP, len(inverse) // _STRIPS)
+    for start in range(0, len(inverse), width):
+        end = start + width
+        np.matmul(block[:, :end], inverse[start:end, :end].T, out=white[:, start:end])
+    return white
