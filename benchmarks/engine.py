@@ -13,7 +13,8 @@ from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
-from kernevo import EvolvedSVC, cross_val_decision, read_table
+from kernevo import EvolvedSVC, EvolvedSVR, cross_val_decision, read_table
+from medium import is_classification, thirds
 from protocol import load, preprocessor, rbf_grid, split
 from timing import geometric_mean, seconds, verdict
 
@@ -44,7 +45,7 @@ def candidate(data):
                 ratios[peer].append(seconds(job, 3) / own)
             print(f"{name}, C = {C}: {1000 * own:.1f} ms;", ", ".join(f"{r[-1]:.1f}x {p}" for p, r in ratios.items()))
     for peer, values in ratios.items():
-        verdict(f"One candidate, times as fast as {peer}", geometric_mean(values), least=20)
+        verdict(f"One candidate, times as fast as {peer}", geometric_mean(values), least=30)
 
 
 def grid(data):
@@ -71,17 +72,30 @@ def papers(data):
         objective = model.run_.objective
         peer = seconds(partial(one_svc, objective.data[objective.folds.train[0]], objective.validation), 3)
         print(f"{method}: {len(model.history_)} candidates in {whole:.1f} s; one SVC takes {1000 * peer:.0f} ms")
-        verdict(f"A {method} candidate, times as fast as one SVC", peer * len(model.history_) / whole, least=8)
+        verdict(f"A {method} candidate, times as fast as one SVC", peer * len(model.history_) / whole, least=12)
 
 
 def threads(data):
-    ratios = []
-    for name in ("phoneme", "spambase", "satimage", "credit-scoring"):
-        X, _, y, _ = split(data / "classification" / f"{name}.csv.gz", 0)
-        one, two = (seconds(partial(EvolvedSVC(n_jobs=n, random_state=0).fit, X, y), 2) for n in (1, 2))
-        ratios.append(one / two)
-        print(f"{name}: {one:.2f} s on one thread, {two:.2f} s on two", flush=True)
-    verdict("A default fit at 1,500 rows, two threads over one", geometric_mean(ratios), least=1.7)
+    small = (
+        "classification/phoneme",
+        "classification/spambase",
+        "classification/satimage",
+        "classification/credit-scoring",
+    )
+    medium = ("medium/magic", "medium/credit-default", "medium/california", "medium/protein")
+    for size, names in {"1,500 rows": small, "a medium table": medium}.items():
+        ratios = []
+        for name in names:
+            path = data / f"{name}.csv.gz"
+            classify = is_classification(path)
+            X, _, y, _ = split(path, 0) if names is small else thirds(path, classify)
+            fits = [
+                partial((EvolvedSVC if classify else EvolvedSVR)(n_jobs=n, random_state=0).fit, X, y) for n in (1, 2)
+            ]
+            one, two = np.min([[seconds(fit) for fit in fits] for _ in range(2)], axis=0)
+            ratios.append(one / two)
+            print(f"{name}: {one:.2f} s on one thread, {two:.2f} s on two", flush=True)
+        verdict(f"A default fit on {size}, two threads over one", geometric_mean(ratios), least=1.7)
 
 
 if __name__ == "__main__":

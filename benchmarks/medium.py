@@ -1,14 +1,13 @@
 """Tables of 10,000 to 300,000 rows beside default CatBoost, one thread each. A third of the rows test.
 
-python benchmarks/medium.py DATA_FOLDER [NAME ...]
+python benchmarks/medium.py DATA_FOLDER [--reuse] [NAME ...]
 
 kernevo's figures on `medium/` are means of three seeds. CatBoost's results are kept in .cache/medium. Delete that
-folder to time it again on another machine.
+folder to time it again on another machine. kernevo's are reused only with --reuse.
 """
 
 import json
 import resource
-import subprocess
 import sys
 import warnings
 from functools import partial
@@ -19,6 +18,7 @@ from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
 from protocol import catboost, load, losses
+from results import in_own_process, save_table
 from timing import geometric_mean, seconds, verdict
 
 CACHE = Path(".cache/medium")
@@ -31,9 +31,9 @@ def tables(data):
     }
 
 
-def is_classification(data, path):
-    manifest = pd.read_csv(data / "MANIFEST.tsv", sep="\t", index_col="path")
-    return manifest.loc[f"{path.parent.name}/{path.name}", "classes"] != "regression"
+def is_classification(path):
+    tasks = pd.read_csv(Path(__file__).with_name("data.csv"), index_col="path")["task"]
+    return tasks[f"{path.parent.name}/{path.name}"] == "classification"
 
 
 def thirds(path, classify):
@@ -52,7 +52,7 @@ def measure(data, name, side, seed):
     """Saves one side's loss, seconds and peak memory."""
     warnings.simplefilter("ignore")
     path = tables(data)[name]
-    classify = is_classification(data, path)
+    classify = is_classification(path)
     X, X_test, y, y_test = thirds(path, classify)
     with threadpool_limits(1):
         model, taken = {"catboost": catboost, "kernevo": default_kernevo}[side](X, y, classify, int(seed))
@@ -61,26 +61,27 @@ def measure(data, name, side, seed):
     (CACHE / f"{name}-{side}-{seed}.json").write_text(json.dumps({"loss": loss, "seconds": taken, "gib": gib}))
 
 
-def result(data, name, side, seed):
-    """Each fit has a process of its own, and so its own peak memory."""
-    saved = CACHE / f"{name}-{side}-{seed}.json"
-    if side == "kernevo" or not saved.exists():
-        subprocess.run([sys.executable, __file__, data, "--one", name, side, str(seed)], check=True)
-    return json.loads(saved.read_text())
+def result(data, name, side, seed, reuse=True):
+    return in_own_process(__file__, CACHE / f"{name}-{side}-{seed}.json", [data, "--one", name, side, seed], reuse)
 
 
-def main(data, names):
+def main(data, names, reuse):
     rows = {}
+    table = []
     for name in names or tables(data):
         peer = result(data, name, "catboost", 0)
-        runs = pd.DataFrame(result(data, name, "kernevo", seed) for seed in (SEEDS[:1] if name == "flights" else SEEDS))
+        seeds = SEEDS[:1] if name == "flights" else SEEDS
+        runs = pd.DataFrame(result(data, name, "kernevo", seed, reuse) for seed in seeds)
         own = {"loss": runs["loss"].mean(), "seconds": runs["seconds"].mean(), "gib": runs["gib"].max()}
         rows[name] = {"loss": own["loss"] / peer["loss"], "time": own["seconds"] / peer["seconds"], "gib": own["gib"]}
+        table.append({"table": name, **own, "catboost_loss": peer["loss"], "catboost_seconds": peer["seconds"]})
         print(
             f"{name}: loss {own['loss']:.5g} ({rows[name]['loss']:.3f} of CatBoost's), "
             f"{own['seconds']:.0f} s ({rows[name]['time']:.2f}), {own['gib']:.2f} GiB",
             flush=True,
         )
+    if not names:
+        save_table("medium", table)
     if flights := rows.pop("flights", None):
         verdict("flights, loss over CatBoost's", flights["loss"], most=1.03)
         verdict("flights, time over CatBoost's", flights["time"], most=2)
@@ -89,7 +90,7 @@ def main(data, names):
         ratios = pd.DataFrame(rows).T
         verdict("Mean loss over CatBoost's", geometric_mean(ratios["loss"]), most=0.90)
         verdict("Worst loss over CatBoost's", ratios["loss"].max(), most=1.05)
-        verdict("Mean time over CatBoost's", geometric_mean(ratios["time"]), most=3)
+        verdict("Mean time over CatBoost's", geometric_mean(ratios["time"]), most=2)
         verdict("Peak GiB", ratios["gib"].max(), most=4)
 
 
@@ -98,4 +99,4 @@ if __name__ == "__main__":
     if sys.argv[2:3] == ["--one"]:
         measure(Path(sys.argv[1]), *sys.argv[3:])
     else:
-        main(Path(sys.argv[1]), sys.argv[2:])
+        main(Path(sys.argv[1]), [name for name in sys.argv[2:] if name != "--reuse"], "--reuse" in sys.argv)

@@ -1,9 +1,9 @@
 """Held-out losses and cost of the default search beside its peers, one thread each.
 
-python benchmarks/quality.py DATA_FOLDER [--every 3] [--entrants auto,single,release,random,rbf,catboost]
+python benchmarks/quality.py DATA_FOLDER [--every 3] [--entrants auto,single,hurried,release,random,rbf,catboost]
 
-`single` is the one formula, without a blend. Each result is kept under --cache. The default search's are reused only
-with --reuse.
+`single` is the one formula, without a blend. `hurried` has only the time that the release's default took.
+Each result is kept under --cache. kernevo's own are reused only with --reuse.
 """
 
 import argparse
@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from protocol import SEEDS, catboost, losses, split, tuned_rbf
 from release import run_with_release
+from results import save_table
 from timing import geometric_mean
 
 PEERS = {"rbf": tuned_rbf, "catboost": catboost}
@@ -34,8 +35,13 @@ TARGETS = {
     ("rmse", "auto", "release"): 0.95,
     ("loss", "single", "release"): 1.02,
     ("loss", "auto", "random"): 0.97,
-    ("seconds", "auto", "rbf"): 1.5,
+    ("error", "hurried", "release"): 1.01,
+    ("log_loss", "hurried", "release"): 1.01,
+    ("rmse", "hurried", "release"): 1.01,
+    ("seconds", "auto", "rbf"): 0.8,
 }
+MEASURES = ("error", "log_loss", "rmse", "seconds")
+ENTRANTS = "auto,single,hurried,release,random,rbf,catboost"
 CLEAR_DIFFERENCE = 0.01
 
 
@@ -57,6 +63,8 @@ def measure(entrant, path, seed, cache, reuse):
     fit = PEERS.get(entrant, evolved)
     if entrant == "single":
         fit = partial(evolved, ensemble_size=1)
+    if entrant == "hurried":
+        fit = partial(evolved, time_limit=measure("release", path, seed, cache, reuse=True)["seconds"])
     if entrant == "random":
         count = measure("auto", path, seed, cache, reuse=True)["evaluations"]
         fit = partial(evolved, method="random", max_evaluations=count)
@@ -87,7 +95,7 @@ def summarise(results, entrants):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--entrants", default="auto,single,release,random,rbf,catboost")
+    parser.add_argument("--entrants", default=ENTRANTS)
     parser.add_argument("--every", type=int, default=1, help="use every n-th set")
     parser.add_argument("--start", type=int, default=0, help="the first set to use")
     parser.add_argument("--cache", type=Path, default=Path(".cache/quality"))
@@ -101,22 +109,30 @@ def main():
         sets = f"--start={options.start}", f"--every={options.every}"
         cache = f"--cache={options.cache / 'release'}"
         run_with_release(__file__, options.data, *sets, cache, "--entrants=auto", "--reuse")
-    if "auto" in entrants:
+    if not set(entrants) <= {"release", *PEERS}:
         X, _, y, _ = split(paths[0], 0)
         evolved(X, y, paths[0].parent.name == "classification", 0, max_evaluations=60)  # compiles
     results = []
+    table = []
     print(f"Each cell: {' / '.join(entrants)}")
     for path in paths:
         means = {}
         for entrant in entrants:
             runs = [measure(entrant, path, seed, options.cache, options.reuse) for seed in SEEDS]
-            keys = [key for key in ("error", "log_loss", "rmse", "seconds") if key in runs[0]]
+            keys = [key for key in MEASURES if key in runs[0]]
             means[entrant] = {key: np.mean([run[key] for run in runs]) for key in keys}
             means[entrant]["loss"] = means[entrant].get("log_loss", means[entrant].get("rmse"))
         results.append(means)
+        for entrant in entrants:
+            table.append(
+                {"table": path.name.split(".")[0], "entrant": entrant}
+                | {key: means[entrant].get(key) for key in MEASURES}
+            )
         cells = [" / ".join(f"{means[entrant][key]:.3g}" for entrant in entrants) for key in keys]
         print(f"| {path.name.split('.')[0]} | {' | '.join(cells)} |", flush=True)
     summarise(results, entrants)
+    if options.every == 1 and options.entrants == ENTRANTS:
+        save_table("quality", table)
 
 
 if __name__ == "__main__":

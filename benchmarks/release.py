@@ -9,11 +9,15 @@ COMMIT = "4877431"
 FOLDER = Path(".cache/release").absolute()
 
 
-def run_with_release(script, *arguments):
-    """Runs the script in a process in which `kernevo` is the release."""
+def release_environment():
+    """That of a process in which `kernevo` is the release."""
     if not (FOLDER / "src").exists():
         FOLDER.mkdir(parents=True, exist_ok=True)
         archive = subprocess.run(["git", "archive", COMMIT, "src"], check=True, capture_output=True).stdout
         subprocess.run(["tar", "-x", "-C", FOLDER], input=archive, check=True)
-    environment = os.environ | {"PYTHONPATH": str(FOLDER / "src")}
-    subprocess.run([sys.executable, script, *arguments], env=environment, check=True, stdout=subprocess.DEVNULL)
+    return os.environ | {"PYTHONPATH": str(FOLDER / "src")}
+
+
+def run_with_release(script, *arguments):
+    command = [sys.executable, script, *arguments]
+    subprocess.run(command, env=release_environment(), check=True, stdout=subprocess.DEVNULL)

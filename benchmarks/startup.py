@@ -1,9 +1,10 @@
-"""Whole processes beside `python -c "import sklearn.svm"`, and the time limit.
+"""Whole processes beside `python -c "import sklearn.svm"`, the first run beside the release's, and the time limit.
 
 python benchmarks/startup.py DATA_FOLDER
 """
 
 import compileall
+import os
 import subprocess
 import sys
 import tempfile
@@ -11,7 +12,10 @@ import warnings
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 import kernevo
+from release import release_environment
 from timing import seconds, verdict
 
 
@@ -19,8 +23,20 @@ def process(*arguments):
     return seconds(partial(subprocess.run, [sys.executable, *map(str, arguments)], check=True, capture_output=True), 7)
 
 
+def compiling(environment):
+    """How much longer `kernevo demo` takes with no compiled code than with it."""
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"env": environment | {"NUMBA_CACHE_DIR": folder}, "cwd": folder, "capture_output": True}
+        demo = partial(subprocess.run, [sys.executable, "-m", "kernevo", "demo"], check=True, **options)
+        return seconds(demo) - seconds(demo)
+
+
 def main(data):
     compileall.compile_dir(Path(kernevo.__file__).parent, quiet=1)
+    own, released = np.median(
+        [[compiling(dict(os.environ)), compiling(release_environment())] for _ in range(3)], axis=0
+    )
+    verdict(f"Compiling for {own:.1f} s in a first run, over the release's", own / released, most=0.5)
     peer = process("-c", "import sklearn.svm")
     verdict("kernevo --help, over the import", process("-m", "kernevo", "--help") / peer, most=1 / 3)
     X, y = kernevo.read_table(data / "marketing" / "telco-churn.csv.gz", "Churn")

@@ -1,14 +1,14 @@
 """Text, molecules and sequences, each beside the usual model for its kind, one thread each.
 
-python benchmarks/strings.py DATA_FOLDER [NAME ...]
+python benchmarks/strings.py DATA_FOLDER [--reuse] [NAME ...]
 
 A third of the rows test, but where a set has a published split. kernevo's figures are means of three seeds. The peers'
-results are kept in .cache/strings. Delete that folder to time them again on another machine.
+results are kept in .cache/strings. Delete that folder to time them again on another machine. kernevo's are reused
+only with --reuse.
 """
 
 import json
 import resource
-import subprocess
 import sys
 import warnings
 from functools import partial
@@ -20,6 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from medium import is_classification, thirds
 from protocol import load, losses
+from results import in_own_process, save_table
 from string_peers import PEERS
 from timing import seconds, verdict
 
@@ -59,7 +60,7 @@ def measure(data, name, side, seed):
     """Saves one side's loss, seconds and peak memory."""
     warnings.simplefilter("ignore")
     path = tables(data)[name]
-    classify = is_classification(data, path)
+    classify = is_classification(path)
     X, X_test, y, y_test = split(name, path, classify)
     if side == "kernevo":
         model = default_kernevo(name, classify, int(seed))
@@ -74,19 +75,16 @@ def measure(data, name, side, seed):
     (CACHE / f"{name}-{side}-{seed}.json").write_text(json.dumps(result))
 
 
-def result(data, name, side, seed):
-    """Each fit has a process of its own, and so its own peak memory."""
-    saved = CACHE / f"{name}-{side}-{seed}.json"
-    if side == "kernevo" or not saved.exists():
-        subprocess.run([sys.executable, __file__, data, "--one", name, side, str(seed)], check=True)
-    return json.loads(saved.read_text())
+def result(data, name, side, seed, reuse=True):
+    return in_own_process(__file__, CACHE / f"{name}-{side}-{seed}.json", [data, "--one", name, side, seed], reuse)
 
 
-def main(data, names):
+def main(data, names, reuse):
     rows = {}
+    figures = []
     for name in names or tables(data):
         peer = result(data, name, "peer", 0)
-        runs = pd.DataFrame(result(data, name, "kernevo", seed) for seed in SEEDS)
+        runs = pd.DataFrame(result(data, name, "kernevo", seed, reuse) for seed in SEEDS)
         own = runs.mean()
         rows[name] = {
             "kind": tables(data)[name].parent.name,
@@ -94,6 +92,8 @@ def main(data, names):
             "time": runs["seconds"].max() / max(5 * peer["seconds"], 60),
             "gib": runs["gib"].max(),
         }
+        of_peer = {"peer_loss": peer["loss"], "peer_seconds": peer["seconds"]}
+        figures.append({"table": name, "kind": rows[name]["kind"], **own[["loss", "seconds", "gib"]], **of_peer})
         print(
             f"{name}: loss {own['loss']:.5g} (peer {peer['loss']:.5g}), "
             f"{own['seconds']:.0f} s (peer {peer['seconds']:.0f} s), {runs['gib'].max():.2f} GiB",
@@ -103,6 +103,8 @@ def main(data, names):
             verdict("dopamine-d3, RMSE", own["loss"], most=0.622)
         if name == "ctcf-binding":
             verdict("ctcf-binding, ROC AUC", own["auc"], least=0.96)
+    if not names:
+        save_table("strings", figures)
     table = pd.DataFrame.from_dict(rows, orient="index")
     for kind, ratios in table.groupby("kind")["loss"]:
         verdict(f"{kind}, mean loss over the peer's", ratios.mean(), most=MOST_MEAN_LOSS[kind])
@@ -116,4 +118,4 @@ if __name__ == "__main__":
     if sys.argv[2:3] == ["--one"]:
         measure(Path(sys.argv[1]), *sys.argv[3:])
     else:
-        main(Path(sys.argv[1]), sys.argv[2:])
+        main(Path(sys.argv[1]), [name for name in sys.argv[2:] if name != "--reuse"], "--reuse" in sys.argv)

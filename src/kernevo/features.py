@@ -23,6 +23,11 @@ STRING_KINDS: tuple[StringKind, ...] = ("text", "smiles", "sequence")
 #: What a column of each kind holds, for messages.
 CONTENTS: dict[str, str] = {"text": "text", "smiles": "molecules (SMILES)", "sequence": "sequences"}
 
+#: The multiplier of Fibonacci hashing, by which rows and their features are looked up.
+GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+#: A distance between sparse rows that is below this share of their own sums is only rounding.
+CANCELLATION = 1e-13
+
 _COMPARED_CHARACTERS = 100  # of a name, in looking for the nearest: the time grows with their square
 _USUAL_KERNELS = {"text": "words or chars", "smiles": "morgan or descriptors", "sequence": "spectrum or positions"}
 

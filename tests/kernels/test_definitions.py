@@ -12,6 +12,7 @@ from kernevo import InputError, parse_kernel
 from kernevo.kernels import Constant, Operation
 from kernevo.kernels.atoms import ATOMS
 from kernevo.kernels.column_loops import exponentials
+from kernevo.kernels.interpolation import interpolated
 from kernevo.kernels.mercer import is_psd_by_construction, mercer_fault
 from kernevo.kernels.string_atoms import StringAtom
 from kernevo.kernels.trees import Function, Row
@@ -140,6 +141,31 @@ def test_the_compiled_exponential():
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(exponentials(values, 1.0, False), np.exp(values), rtol=1e-13)
         np.testing.assert_allclose(exponentials(values, -2.0, True), np.exp(-2 * np.sqrt(values)), rtol=1e-13)
+
+
+@given(st.lists(st.integers(-9, 9), min_size=1, max_size=70), st.lists(st.floats() | st.integers(-10, 10), min_size=1))
+def test_the_compiled_interpolation(knots, values):
+    """A rank view repeats its last knot."""
+    knots = np.unique(knots).take(np.arange(len(knots)), mode="clip")
+    expected = np.where(np.isnan(values), np.nan, np.interp(values, knots, np.sin(knots)))
+    np.testing.assert_allclose(interpolated(np.array(values), knots, np.sin(knots)), expected, atol=1e-14)
+
+
+@pytest.mark.parametrize("exponent", [*range(14), -1, -5, 27])
+@pytest.mark.parametrize("base", ["(0.2 * linear() + 1.5 + rbf())", "rbf(gamma=0.1)", "(rbf() * laplace(gamma=0.1))"])
+def test_whole_powers(base, exponent):
+    X = np.random.default_rng(0).uniform(size=(20, 2))
+    kernel = parse_kernel(f"{base} ** {exponent} + matern()")
+    expected = parse_kernel(base)(X, X) ** exponent + parse_kernel("matern()")(X, X)
+    np.testing.assert_allclose(compiled_gram(kernel, X), expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("formula", FORMULAS)
+def test_long_rows_are_made_a_window_at_a_time(formula, monkeypatch):
+    X = np.tile(rows("mixed"), (6, 1)) * np.repeat([1, 1, -1, 1, 1, 1], 37)[:, None]
+    whole = compiled_gram(parse_kernel(formula), X)
+    monkeypatch.setattr("kernevo.svm.program._WINDOW", 64)
+    np.testing.assert_array_equal(compiled_gram(parse_kernel(formula), X), whole)
 
 
 def test_scikit_learn_takes_a_kernel():

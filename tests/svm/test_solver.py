@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -83,6 +84,24 @@ def test_memory_and_threads_change_nothing():
     )
     np.testing.assert_array_equal(plain.values, cramped.values)
     np.testing.assert_array_equal(plain.values, threaded.values)
+
+
+def test_a_thread_that_makes_rows_for_another_changes_nothing():
+    X, signs = noisy(3100)
+    problems = replace(Problems.of_signs(signs, np.ones((1, 3100))), ridge=2.0)
+    program = program_on(parse_kernel("rbf(gamma=0.5) + anova()"), X)
+    alone, helped = (solve(program, problems, 1, SolverOptions(tol=0.1, threads=threads)) for threads in (1, 2))
+    np.testing.assert_array_equal(helped.values, alone.values)
+
+
+def test_only_a_candidate_gives_up_on_a_hopeless_solve():
+    X, signs = noisy(600)
+    program, problems = program_on(parse_kernel("poly(degree=5)"), 3 * X), Problems.of_signs(signs, np.ones((1, 600)))
+    final, candidate = (
+        solve(program, problems, 100, SolverOptions(iterations=20_000, persist=p)) for p in (True, False)
+    )
+    assert final.status == candidate.status == Status.ITERATION_CAP
+    assert candidate.iterations[0] < 10_000 < final.iterations[0]
 
 
 def test_a_solve_says_why_it_ended():

@@ -31,7 +31,7 @@ from kernevo.spreadsheets import write_csv
 from kernevo.tables.labelled import Dataset
 
 _SUFFIXES = (".gz", ".bz2", ".xz", ".zip", ".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".parquet", ".arff", ".svm")
-_REFITTED_NOTE = "The model was then refitted on all rows, the held-out ones included."
+_REFITTED_NOTE = "The model was then refitted on {}, the held-out ones included."
 _NO_TIME_TO_REFIT = "There was no time left to refit on all rows, so the model has not seen the held-out ones."
 _SEARCH_SHARE = 0.85  # of --time, when a refit follows
 _FEWEST_TO_CONFORMALIZE = 500  # rows or groups in effect, on which 90% coverage has a standard error of 1.3%
@@ -102,7 +102,7 @@ def _fitted(
     needs_refit = train is not data
     if options.time:
         with shown(settings["verbose"]):
-            compile_search(bool(data.table.schema.strings))
+            compile_search(bool(data.table.schema.strings), settings["method"].rules.learns_metrics)
         if needs_refit:
             settings = settings | {"time_limit": options.time * _SEARCH_SHARE}
     started = time.monotonic()
@@ -188,6 +188,6 @@ def _analyse(result: FitResult, test: Dataset | None, options: Namespace, steps:
                 result.generation_table = result.searched.generation_table(test.table, test.y)
         if options.report and not steps.is_interrupted:
             progress.stage("Writing the report, with its baselines")
-            notes = (_REFITTED_NOTE,) if result.is_refitted else ()
+            notes = (_REFITTED_NOTE.format(result.refitted_rows),) if result.is_refitted else ()
             with steps.writing(options.report, "report"):
                 result.searched.write_report(options.report, test, result.generation_table, notes)

@@ -38,6 +38,10 @@ class FitResult:
     def is_refitted(self) -> bool:
         return self.final is not self.searched
 
+    @property
+    def refitted_rows(self) -> str:
+        return "a sample of all the rows" if self.final.run_.is_on_a_sample else "all rows"
+
     def as_dict(self) -> dict[str, Any]:
         model = self.final.model_
         origin = model.origin
@@ -135,5 +139,5 @@ class FitResult:
         if path != self.model_path:
             return f"Wrote {path}."
         if self.is_refitted:
-            return f"Saved {path}, refitted on all rows."
+            return f"Saved {path}, refitted on {self.refitted_rows}."
         return f"Saved {path}."

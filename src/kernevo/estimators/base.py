@@ -137,10 +137,10 @@ class Evolved(AfterTheScore, SearchParameters):
                 data, configuration = transformed(dataset, data, configuration, transform)
                 if checkpoint := self._checkpoint(given, configuration, context.seed):
                     context = replace(context, seed=checkpoint.seed, checkpoint=checkpoint)
-                run = pipeline.run(data, configuration, context)
-            conformal = conformalize(run, dataset)
+                run, calibration_rows = pipeline.run(data, configuration, context)
+            conformal = conformalize(run, calibration_rows, dataset)
             settings = self._stated_settings(configuration, dataset.splitting)
-            self._keep(replace(run, calibration_rows=None), dataset, encoder, settings, conformal)
+            self._keep(run, dataset, encoder, settings, conformal)
         self._rows = _Rows(dataset, encoder, dataset.splitting.ties_rows_together)
         self.best_score_ = run.winners.score
         self.history_ = [candidate.as_row() for candidate in run.history]
@@ -190,14 +190,10 @@ class Evolved(AfterTheScore, SearchParameters):
             encoder, data = prepare(dataset, earlier.head, earlier.configuration.rules)
             context = self._context(earlier.seed, data, started, progress, None)
             self._keep(pipeline.rerun(earlier, data, context, may_split), dataset, encoder, settings, conformal)
-        if (
-            isinstance(head, ClassHead)
-            and isinstance(earlier.head, ClassHead)
-            and head.threshold != earlier.head.threshold
-        ):
-            self.model_ = replace(
-                self.model_, head=replace(self.model_.class_head, offsets=head.offsets)
-            )  # the user's own
+        if isinstance(head, ClassHead) and isinstance(earlier.head, ClassHead):
+            has_users_threshold = head.threshold != earlier.head.threshold
+            if has_users_threshold:
+                self.model_ = replace(self.model_, head=replace(self.model_.class_head, offsets=head.offsets))
         self._rows = replace(self._rows, training=dataset)
         return self
 
@@ -245,7 +241,7 @@ class Evolved(AfterTheScore, SearchParameters):
     ) -> Context:
         threads = thread_count(self.n_jobs)
         memory = memory_bytes(self.memory_limit)
-        compiling = compile_search(has_strings=data.features.strings is not None)
+        compiling = compile_search(data.features.strings is not None, as_strategy(self.method).rules.learns_metrics)
         if compiling > _SECONDS_TO_LOAD_THE_ENGINE:
             started += compiling
         deadline = None if self.time_limit is None else started + self.time_limit

@@ -19,10 +19,8 @@ _FEWEST_EFFECTIVE_ROWS = 20  # so that a few large groups still get a 95% interv
 _ANOTHER_SCALE = 3.0  # times the targets' deviation, up or down
 
 
-def conformalize(run: Run, dataset: Dataset) -> ClassSets | Intervals | None:
+def conformalize(run: Run, rows: CalibrationRows, dataset: Dataset) -> ClassSets | Intervals | None:
     """None if every calibration row had a copy in training. After Ctrl-C, all rows are taken to be equally hard."""
-    rows = run.calibration_rows
-    assert rows
     if not run.configuration.rules.sampling.merges_repeats and _has_parted_copies(rows, dataset):
         rows = rows[~rows.has_equal_in_training]
         if not rows.outputs.size:

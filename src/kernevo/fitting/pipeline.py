@@ -50,10 +50,10 @@ class Run:
     head : Head
     interrupted : bool
     fitted_rows : int
+    is_on_a_sample : bool
+        Whether the time limit or the method left the final fit only some of the rows.
     final_seconds : float
         What the last two steps took.
-    calibration_rows : CalibrationRows or None
-        None once a model has been conformalized on it.
     """
 
     configuration: Configuration
@@ -66,21 +66,24 @@ class Run:
     head: Head
     interrupted: bool
     fitted_rows: int
+    is_on_a_sample: bool
     final_seconds: float
-    calibration_rows: CalibrationRows | None = None
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"objective": self.objective.without_rows()}
 
 
-def run(data: TrainingData, configuration: Configuration, context: Context) -> Run:
-    """Finds the kernels for these rows, and fits them. Ctrl-C ends a step early, and the rest are then quick."""
+def run(data: TrainingData, configuration: Configuration, context: Context) -> tuple[Run, CalibrationRows]:
+    """Finds the kernels for these rows, and fits them. It also gives the rows to conformalize on.
+
+    Ctrl-C ends a step early, and the rest are then quick.
+    """
     searched_rows = search_sample(data, configuration, context)
     sample = data.at_true_rate(searched_rows)
     strategy, is_interrupted = tune(sample, configuration, context)
     is_large_table = is_large(data, configuration, context)
     first_search = search(data, sample, strategy, configuration, context, is_interrupted, is_large_table)
-    last_search = _confirmed(first_search, searched_rows, data, strategy, configuration, context)
+    last_search = _confirmed(first_search, searched_rows, data, strategy, configuration, context, is_large_table)
     _warn_of_samples(first_search, last_search, data, configuration)
     is_large_table &= last_search is not first_search
     winners, out_of_fold, calibration_rows = _selected(
@@ -115,12 +118,12 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> R
             head=head,
             interrupted=is_interrupted,
             fitted_rows=fitted.n_rows,
+            is_on_a_sample=fitted.n_rows < len(data),
             final_seconds=time.monotonic() - started,
-            calibration_rows=calibration_rows,
         )
 
     context.progress.stage("Fitting the winner")
-    return _despite_ctrl_c(fit_and_calibrate, is_interrupted)
+    return _despite_ctrl_c(fit_and_calibrate, is_interrupted), calibration_rows
 
 
 def rerun(earlier: Run, data: TrainingData, context: Context, may_split: bool) -> Run:
@@ -141,6 +144,7 @@ def rerun(earlier: Run, data: TrainingData, context: Context, may_split: bool) -
             head=head,
             interrupted=is_interrupted,
             fitted_rows=fitted.n_rows,
+            is_on_a_sample=fitted.n_rows < len(data),
             final_seconds=time.monotonic() - started,
         )
 
@@ -154,13 +158,14 @@ def _confirmed(
     strategy: Strategy,
     configuration: Configuration,
     context: Context,
+    is_large_table: bool,
 ) -> Search:
     """The confirmation, if one is called for and finds a usable candidate; else the first search."""
     is_sampled = len(first.objective.data) < len(data) and not configuration.rules.sampling.undersamples
     if not is_sampled or not first.best or first.interrupted:
         return first
     try:
-        if is_large(data, configuration, context):
+        if is_large_table:
             confirmation = confirm_large_table(first, data, strategy, configuration, context)
         else:
             confirmation = confirm(first, searched_rows, data, strategy, configuration, context)

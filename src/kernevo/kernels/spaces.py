@@ -131,7 +131,7 @@ class Embedding:
     def _warp(self, rows: np.ndarray) -> None:
         interpolated: Callable[..., np.ndarray] = np.interp
         if len(rows) >= _ROWS_TO_CALL_NUMBA and self.warped.size and "numba" in sys.modules:
-            from kernevo.kernels.column_loops import interpolated
+            from kernevo.kernels.interpolation import interpolated
         for column, knots, heights in zip(self.warped, self.knots, self.heights, strict=True):
             rows[:, column] = interpolated(rows[:, column], knots, heights)
 

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from kernevo.features import Rows
+from kernevo.features import CANCELLATION, Rows
 from kernevo.kernels.expression import Expression, summand
 
 _PAIRS_AT_ONCE = 2**21  # an array over them takes 16 MiB
-_CANCELLATION = 1e-13  # a distance below this share of the rows' own sums is only rounding
 
 
 def row_of_each_entry(rows: sparse.csr_array) -> np.ndarray:
@@ -48,7 +47,7 @@ def sparse_sum(leaf: Expression, rows: Rows, by_column: sparse.csr_array) -> np.
             cells = x_rows[x_entries] * n_z + z_rows[z_entries]
             total += np.bincount(cells, corrections, n_x * n_z).reshape(n_x, n_z)
     if leaf.op in ("squared", "manhattan"):
-        total[total < _CANCELLATION * against_zeros] = 0
+        total[total < CANCELLATION * against_zeros] = 0
     return total
 
 

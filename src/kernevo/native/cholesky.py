@@ -14,7 +14,7 @@ from kernevo.native import lanes
 from kernevo.native.lanes import WIDTH, Address, address_of, float_at, load, offset, set_float, splat, splat_at, store
 from kernevo.native.tiles import TILE, panel_of, subtract_products
 
-_TOP = np.int64(0)
+_TOP = lanes.variable(0)
 
 
 @subroutine

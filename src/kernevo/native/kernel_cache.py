@@ -7,8 +7,7 @@ from kernevo.native import lanes
 from kernevo.native.lanes import Address, Record, float_at, int_at, ints, offset
 from kernevo.native.rows import fill_row, machine_at
 
-# Row numbers are all int64, and no literals: numba would compile every callee again for each other type.
-NO_ROW = np.int64(-1)
+NO_ROW = lanes.variable(-1)
 _BEING_MADE = -1  # among the slots. Another thread that wants the row waits for it
 
 #: The Gram rows made so far, and what it takes to make more. Fields are counts, or addresses.

@@ -10,7 +10,7 @@ An `index` counts items from an `address`, not bytes.
 import operator
 import platform
 from collections.abc import Callable
-from typing import Any, Protocol, Self, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias, cast
 
 import numpy as np
 from llvmlite import ir
@@ -127,8 +127,7 @@ def _slice(builder: ir.IRBuilder, vector: ir.Value, start: int, count: int) -> i
     return builder.shuffle_vector(vector, vector, wanted)
 
 
-@intrinsic
-def address_of(typing_context: object, data: types.Array | types.CPointer) -> tuple[Any, _Emitter]:
+def _address_of(typing_context: object, data: types.Array | types.CPointer) -> tuple[Any, _Emitter]:
     """Where an array of any type starts, or where a pointer points."""
 
     def emit(context: Any, builder: ir.IRBuilder, _: object, values: list[ir.Value]) -> ir.Value:
@@ -138,6 +137,14 @@ def address_of(typing_context: object, data: types.Array | types.CPointer) -> tu
         return builder.ptrtoint(pointer, _ADDRESS)
 
     return _address(data), emit
+
+
+address_of: Callable[[Any], Address] = intrinsic(_address_of)  # type: ignore[assignment]
+
+
+def variable(value: int) -> int:
+    """A constant that numba takes for any other int64. For each literal it would compile a callee again."""
+    return cast(int, np.int64(value))
 
 
 def _pointer_to(item: types.Type, llvm_item: ir.Type) -> Callable[[Address], Pointer]:

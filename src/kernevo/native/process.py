@@ -152,6 +152,8 @@ class Covariance:
 
 def compile_process() -> None:
     """Loads or compiles all the loops."""
+    if grams.differentiate.signatures and cholesky.invert.signatures:
+        return
     gram = gram_among(DOT, grams.IDENTITY, np.eye(2))
     covariance = Covariance([(1.0, gram.values)], np.ones(2), np.ones((1, 2)))
     derivatives(DOT, gram.coordinates, gram.slopes, covariance.alpha[0], covariance.by_gram())

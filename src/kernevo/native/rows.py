@@ -107,7 +107,7 @@ RESULT = 3  # the Gram row
 FIRST_LEAF = 4  # the other leaves follow, and then the temporaries
 
 #: In place of a row's number, it asks for the diagonal.
-DIAGONAL = np.int64(-1)
+DIAGONAL = lanes.variable(-1)
 
 _OVERFLOW_BITS = 0x7E000000  # the float32 of about 4e37, which leaves room for a sum of four
 

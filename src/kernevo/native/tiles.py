@@ -6,24 +6,22 @@ A symmetric matrix is kept as a *triangle*. Its columns are cut into panels one 
 side by side, down to the end of the square block on the diagonal. So a loop down a panel is one stream through memory.
 """
 
-import numpy as np
-
 from kernevo.compiling import inlined, subroutine
 from kernevo.native import lanes
 from kernevo.native.lanes import WIDTH, Address, Floats, load, offset, splat, splat_at, store
 
 TILE = 4
 
-# The kinds of summand. They are no literals, or numba would compile a callee again for each.
-SQUARED = np.int64(0)  # (u − v)²
-MANHATTAN = np.int64(1)  # |u − v|
-DOT = np.int64(2)  # u·v
-MISMATCH = np.int64(3)  # the column's weight, where u and v differ
-MINUS_DOT = np.int64(4)  # −u·v
-DIFFERENCE = np.int64(5)  # u − v
+# The kinds of summand.
+SQUARED = lanes.variable(0)  # (u − v)²
+MANHATTAN = lanes.variable(1)  # |u − v|
+DOT = lanes.variable(2)  # u·v
+MISMATCH = lanes.variable(3)  # the column's weight, where u and v differ
+MINUS_DOT = lanes.variable(4)  # −u·v
+DIFFERENCE = lanes.variable(5)  # u − v
 
 #: `WIDTH` as the argument of a subroutine.
-PANEL_STRIDE = np.int64(WIDTH)
+PANEL_STRIDE = lanes.variable(WIDTH)
 
 
 @inlined

@@ -15,7 +15,7 @@ from kernevo.errors import InputError, warn
 from kernevo.files import PathLike, check_writable, replacing
 from kernevo.kernels import Kernel, parse_kernel
 from kernevo.model.archive import reading_archive, require, write_archive
-from kernevo.search.candidates import Evaluation, Proposal, Status, finite_or_none
+from kernevo.search.candidates import Evaluation, Proposal, Status, finite_or_none, loss_of
 from kernevo.search.evaluator import Objective
 from kernevo.svm.stopping import Stop
 
@@ -23,6 +23,9 @@ _SECONDS_BETWEEN_SAVES = 2.0
 _CHECKED = 3  # of a version-1 file's best candidates, which are evaluated again
 _INHERITED = 6  # half a population of `auto`
 _TWINNED = "#"
+# Another release's solver stops elsewhere within the tolerance. That moves a score by this share of the loss at most,
+_SOLVER_SLACK = 0.01
+_FLIPPED_ROWS = 2.0  # or puts so many rows across the boundary
 #: The settings that change when a table is read differently. A target that is read anew may change the default metric.
 _FROM_THE_TABLE = {"data", "positive class", "class weights", "metric"}
 
@@ -129,7 +132,11 @@ class Checkpoint:
     def _holds(self, key: tuple[str, float], objective: Objective) -> bool:
         formula, C = key
         evaluation = objective.evaluator.evaluate(Proposal(parse_kernel(formula), C), Stop())
-        return evaluation is not None and _is_same_score(evaluation.score, self._evaluations[key].score)
+        if evaluation is None:
+            return False
+        stored = self._evaluations[key].score
+        by_a_row = _FLIPPED_ROWS / len(objective.validation) if objective.data.n_classes else 0.0
+        return abs(evaluation.score - stored) <= _SOLVER_SLACK * loss_of(stored) + by_a_row
 
     def _inherit(self, formulas: list[str]) -> None:
         copy = f"{os.fspath(self.path)}.version-{self._format_version}"

@@ -19,11 +19,11 @@ _SECONDS_A_CHARACTER = {"text": 2e-6, "smiles": 2e-5, "sequence": 5e-6}  # the f
 _SECONDS_A_RANKED_COLUMN = 4e-3  # ten times what it takes, so that ranks get a tenth of the time at most
 
 # About twice what the first formulas of the search for structure take, with five folds.
-_SECONDS_A_ROW_FOR_STRUCTURE = 4e-3
-_SECONDS_A_CELL_FOR_STRUCTURE = 1e-4
+_SECONDS_A_ROW_FOR_STRUCTURE = 1.5e-3
+_SECONDS_A_CELL_FOR_STRUCTURE = 4e-5
 _MOST_COLUMNS_FOR_STRUCTURE = 200  # of more it takes only the strongest
 # The same for a large table, whatever its rows.
-_SECONDS_FOR_NEIGHBOURHOODS = 15.0
+_SECONDS_FOR_NEIGHBOURHOODS = 10.0
 _SECONDS_A_COLUMN_FOR_NEIGHBOURHOODS = 0.1
 
 # With less than these, a search cannot tell good kernels from bad.

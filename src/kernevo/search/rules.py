@@ -107,6 +107,8 @@ class Rules:
         Whether `target_transform="auto"` may take the log or the root of a numeric target. Otherwise it means none.
     tunes_on_neighbourhoods : bool
         Whether formulas for a large table are tuned on near rows from all of it, and not on the search's sample.
+    learns_metrics : bool
+        Whether it does so unasked, and so needs the compiled Gaussian process.
     """
 
     preparation: Preparation = "standard"
@@ -121,6 +123,7 @@ class Rules:
     prefers_short: bool = False
     chooses_transform: bool = False
     tunes_on_neighbourhoods: bool = False
+    learns_metrics: bool = False
     svm: SVMSettings = TEXTBOOK_SVM
     sampling: Sampling = Sampling()
     calibration: CalibrationSettings = CalibrationSettings()
@@ -138,6 +141,7 @@ AUTO = Rules(
     prefers_short=True,
     chooses_transform=True,
     tunes_on_neighbourhoods=True,
+    learns_metrics=True,
     svm=SVMSettings(multiclass="ovr", huber_width=2.0, rebalancing=0.5, follows_noise=True, final_tol=None),
     sampling=Sampling(merges_repeats=True),
     calibration=CalibrationSettings(biases=True, in_fitness=True),

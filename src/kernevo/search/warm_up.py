@@ -10,12 +10,13 @@ from kernevo.strings.products import compile_products
 from kernevo.svm.smo import compile_engine
 
 
-def compile_search(has_strings: bool = False) -> float:
-    """Loads or compiles the solver and the loops of the search for structure. Returns the seconds that this took."""
+def compile_search(has_strings: bool = False, learns_metrics: bool = True) -> float:
+    """Loads or compiles the solver, and whatever else such a search needs. Returns the seconds that this took."""
     start = time.monotonic()
     with _without_garbage_collection():
         compile_engine()
-        compile_process()
+        if learns_metrics:
+            compile_process()
         if has_strings:
             compile_products()
     return time.monotonic() - start

@@ -4,16 +4,14 @@ import numpy as np
 from scipy import sparse
 
 from kernevo.compiling import compiled
-from kernevo.features import SparseRows
+from kernevo.features import CANCELLATION, GOLDEN_RATIO, SparseRows
 from kernevo.machine import in_threads, serial_blas
 
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # the multiplier of Fibonacci hashing
 _FREE = -1
 #: For a feature that this share of the rows have, a matrix product beats following its list of rows.
 _COMMON_SHARE = 0.2
 _TILE_ROWS = 1024
 _DENSE_CELLS = 2**22  # at a time
-_CANCELLATION = 1e-13  # a distance below this share of the rows' own sums is only rounding
 
 
 class IdTable:
@@ -34,7 +32,7 @@ class IdTable:
 @compiled
 def _fill_slots(ids: np.ndarray, slots: np.ndarray, shift: np.uint64) -> None:
     for place in range(len(ids)):
-        slot = np.int64((np.uint64(ids[place]) * _GOLDEN_RATIO) >> shift)
+        slot = np.int64((np.uint64(ids[place]) * GOLDEN_RATIO) >> shift)
         while slots[slot] != _FREE:
             slot = (slot + 1) & (len(slots) - 1)
         slots[slot] = place
@@ -44,7 +42,7 @@ def _fill_slots(ids: np.ndarray, slots: np.ndarray, shift: np.uint64) -> None:
 def _look_up(ids: np.ndarray, slots: np.ndarray, shift: np.uint64, wanted: np.ndarray) -> np.ndarray:
     places = np.empty(len(wanted), np.int32)
     for k in range(len(wanted)):
-        slot = np.int64((np.uint64(wanted[k]) * _GOLDEN_RATIO) >> shift)
+        slot = np.int64((np.uint64(wanted[k]) * GOLDEN_RATIO) >> shift)
         while slots[slot] != _FREE and ids[slots[slot]] != wanted[k]:
             slot = (slot + 1) & (len(slots) - 1)
         places[k] = slots[slot]
@@ -102,7 +100,7 @@ class InvertedIndex:
         """As `dots`, for ‖x − z‖²."""
         norms = squared_norms(rows)[:, None] + self._norms
         distances = norms - 2 * self.dots(rows)
-        distances[distances < _CANCELLATION * norms] = 0
+        distances[distances < CANCELLATION * norms] = 0
         return distances
 
     def sums(self, op: str, rows: SparseRows) -> np.ndarray:

@@ -4,7 +4,6 @@ All folds and outputs share those rows: a validation row has bounds [0, 0], and 
 `native/smo.py` states the problem and solves it.
 """
 
-import time
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -214,10 +213,8 @@ class _Batch:
         return np.array((address(machine.record), *sizes, rows, *clock, *rest), KERNEL_CACHE)
 
 
-def compile_engine() -> float:
-    """Loads or compiles the solver, and returns the seconds that this took."""
-    start = time.monotonic()
+def compile_engine() -> None:
+    """Loads or compiles the solver."""
     if not smo.solve_all.signatures:
         problems = Problems.of_signs(np.array([[-1.0, 1.0]]), np.ones((1, 2)))
         solve(program_for_matrix(np.eye(2)), problems, 1.0, SolverOptions())
-    return time.monotonic() - start

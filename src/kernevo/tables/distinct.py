@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from kernevo.features import Rows, is_sparse
+from kernevo.features import GOLDEN_RATIO, Rows, is_sparse
 
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # the multiplier of Fibonacci hashing
 _HASHED_CELLS = 2**20  # at a time, which bounds the copies
 
 
@@ -29,5 +28,5 @@ def distinct_rows(rows: Rows, keys: list[np.ndarray]) -> tuple[np.ndarray, np.nd
 def _scrambled(values: np.ndarray) -> np.ndarray:
     bits = (values + 0.0).view(np.uint64)  # adding 0 makes −0 and 0 the same
     bits ^= bits >> np.uint64(32)
-    bits *= _GOLDEN_RATIO
+    bits *= GOLDEN_RATIO
     return bits ^ (bits >> np.uint64(29))
