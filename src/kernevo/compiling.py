@@ -130,7 +130,7 @@ def compiled_loop(function: Callable[..., Any]) -> Any:
 
 def subroutine(function: Callable[..., Any]) -> Any:
     """A function that only compiled code calls. It is cached inside its callers."""
-    return njit(**_INTERNAL)(function)
+    return njit(**_INTERNAL, forceinline=False)(function)  # else it inherits that from an inlined caller
 
 
 def inlined(function: Callable[..., Any]) -> Any:
