@@ -95,8 +95,8 @@ def test_a_thread_that_makes_rows_for_another_changes_nothing():
 
 
 def test_only_a_candidate_gives_up_on_a_hopeless_solve():
-    X, signs = noisy(600)
-    program, problems = program_on(parse_kernel("poly(degree=5)"), 3 * X), Problems.of_signs(signs, np.ones((1, 600)))
+    X, signs = noisy(2600)
+    program, problems = program_on(parse_kernel("poly(degree=5)"), 3 * X), Problems.of_signs(signs, np.ones((1, 2600)))
     final, candidate = (
         solve(program, problems, 100, SolverOptions(iterations=20_000, persist=p)) for p in (True, False)
     )

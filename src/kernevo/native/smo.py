@@ -81,7 +81,8 @@ _ROWS_PER_INTERVAL_STEP = 4  # the interval grows by one iteration for so many t
 
 # Unless it is told to persist, a solve ends early where it is far from converging within its cap.
 _HOPELESS = 8.0  # times the largest target. The first violation is at most 2
-_PATIENCE = 0.2  # of the cap
+_PATIENCE = 0.1  # of the cap
+_FEWEST_ROWS_TO_GIVE_UP = 2500  # fewer are quick, and their cap is so high for them that some recover
 
 # The limits of float32.
 _FLOAT32_ROUNDING = 6e-8  # 2⁻²⁴
@@ -510,7 +511,7 @@ def _solve(cache: Record, frame: Frame, spare: Frame, problems: Record, p: int) 
     values = doubles(offset(problems.values, 2 * first))
     largest_target = _start_at_zero(frame, problems, first, n_rows)
     tol = max(problems.tol, _FINEST_TOLERANCE * largest_target)
-    hopeless = np.inf if problems.persist else _HOPELESS * largest_target
+    hopeless = np.inf if problems.persist or n_rows < _FEWEST_ROWS_TO_GIVE_UP else _HOPELESS * largest_target
     status, iterations = _optimise(cache, frame, spare, tol, problems.max_iterations, hopeless)
     if status == CONVERGED and problems.tol <= _TIGHT_TOLERANCE and iterations > _DRIFT_ITERATIONS_PER_ROW * n_rows:
         _recompute_gradient(cache, frame, y, values)
