@@ -15,7 +15,7 @@ from kernevo.search.loop import Budget, Proposals, Search
 from kernevo.search.methods.auto import Auto
 from kernevo.search.methods.base import Setting, Strategy
 from kernevo.search.methods.string_shapes import generic_kernel
-from kernevo.search.pacing import affords_ranks, affords_structure
+from kernevo.search.pacing import affords_both_searches, affords_ranks, affords_structure
 from kernevo.search.structure.archipelago import Archipelago
 from kernevo.splits import Splitting
 from kernevo.svm.data import TrainingData
@@ -71,6 +71,9 @@ def search(
         seeds += context.checkpoint.inherited
     has_ranks = affords_ranks(configuration.time_limit, data)
     has_structure = has_ranks and not is_large and affords_structure(configuration.time_limit, sample)
+    count = replace(configuration, strategy=strategy).most_candidates(len(seeds))
+    # A forecast needs its trend, and a checkpoint may resume with more time.
+    may_defer = count is None and not configuration.time_column and not context.checkpoint
     result = Search(objective, context.executor, context.progress, context.checkpoint)
     setting = Setting(
         data=objective.data,
@@ -80,6 +83,7 @@ def search(
         affords_ranks=has_ranks,
         time_column=configuration.time_column,
         search=result if has_structure else None,
+        defers_structure=may_defer and not affords_both_searches(configuration.time_limit, sample),
         is_C_given=configuration.C is not None,
         n_rows=len(data),
     )
@@ -88,7 +92,6 @@ def search(
         share = max(_LEAST_SHARE_ON_A_SAMPLE, _MOST_SHARE_ON_A_SAMPLE * (len(sample) / len(data)) ** 0.5)
     if is_large:
         share = _SHARE_ON_A_LARGE_TABLE
-    count = replace(configuration, strategy=strategy).most_candidates(len(seeds))
     proposals = with_C(strategy.propose(setting), configuration.C)
     if is_large and configuration.may_stop_early:
         proposals = _few_unless_separable(proposals, result, _CANDIDATES_ON_A_LARGE_TABLE + len(seeds))

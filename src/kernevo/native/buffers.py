@@ -8,10 +8,11 @@ from contextlib import contextmanager
 import numpy as np
 
 from kernevo.forks import fork_safe_lock
-from kernevo.native.lanes import CACHE_LINE_BYTES, WIDTH, Address
+from kernevo.native.lanes import CACHE_LINE_BYTES, FLOAT_BYTES, WIDTH, Address
 
+_FEWEST_KEPT_BYTES = 2**17  # the allocator reuses smaller blocks by itself
 _MOST_IDLE_BYTES = 256 * 2**20  # what the process may hold on to between solves
-_MOST_IDLE_BLOCKS = 64  # every loan looks through them all
+_MOST_IDLE_BLOCKS = 32  # every loan looks through them all
 _idle: list[np.ndarray] = []  # oldest first
 _lock = fork_safe_lock()
 
@@ -75,6 +76,10 @@ def in_blocks(columns: np.ndarray, size: int) -> np.ndarray:
 @contextmanager
 def borrowed(size: int) -> Iterator[Address]:
     """Lends `size` aligned bytes, with arbitrary contents, for the length of the `with` block."""
+    if size < _FEWEST_KEPT_BYTES:
+        block = unfilled(size // FLOAT_BYTES + 1)
+        yield address(block)
+        return
     block = _take_block(size)
     try:
         yield address(block)

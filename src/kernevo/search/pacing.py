@@ -22,7 +22,10 @@ _SECONDS_A_RANKED_COLUMN = 4e-3  # ten times what it takes, so that ranks get a 
 _SECONDS_A_ROW_FOR_STRUCTURE = 1.5e-3
 _SECONDS_A_CELL_FOR_STRUCTURE = 4e-5
 _MOST_COLUMNS_FOR_STRUCTURE = 200  # of more it takes only the strongest
-# The same for a large table, whatever its rows.
+# A whole default fit takes about so many seconds, and so many times that.
+_SECONDS_FOR_ANY_FIT = 1.5
+_WHOLE_FIT = 3.0
+# About twice what the search for structure takes on a large table, whatever its rows.
 _SECONDS_FOR_NEIGHBOURHOODS = 10.0
 _SECONDS_A_COLUMN_FOR_NEIGHBOURHOODS = 0.1
 
@@ -48,9 +51,17 @@ def affords_ranks(seconds: float | None, data: TrainingData) -> bool:
 
 def affords_structure(seconds: float | None, sample: TrainingData) -> bool:
     """Whether there is time to search for structure, which has nothing to show until its first formulas are tuned."""
+    return seconds is None or _seconds_for_structure(sample) < seconds
+
+
+def affords_both_searches(seconds: float | None, sample: TrainingData) -> bool:
+    """Whether there is time for the search for structure and for the breeding of kernels on all columns as well."""
+    return seconds is None or _SECONDS_FOR_ANY_FIT + _WHOLE_FIT * _seconds_for_structure(sample) < seconds
+
+
+def _seconds_for_structure(sample: TrainingData) -> float:
     width = min(sample.features.width, _MOST_COLUMNS_FOR_STRUCTURE)
-    seconds_a_row = _SECONDS_A_ROW_FOR_STRUCTURE + width * _SECONDS_A_CELL_FOR_STRUCTURE
-    return seconds is None or len(sample) * seconds_a_row < seconds
+    return len(sample) * (_SECONDS_A_ROW_FOR_STRUCTURE + width * _SECONDS_A_CELL_FOR_STRUCTURE)
 
 
 def affords_neighbourhoods(seconds: float | None, data: TrainingData) -> bool:

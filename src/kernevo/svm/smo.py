@@ -93,7 +93,7 @@ class SMO:
         weight = formulation.weights(data)
         if data.n_classes:
             signs = formulation.targets(data, outputs)
-            problems = Problems.of_signs(np.tile(signs, (len(train), 1)), np.repeat(train * weight, len(signs), 0))
+            problems = Problems.of_signs(np.concatenate([signs] * len(train)), (train * weight).repeat(len(signs), 0))
         else:
             problems = Problems.of_values(data.y, train * weight, formulation.epsilon)
         if not formulation.huber_width:
@@ -115,12 +115,12 @@ class Problems:
     def of_signs(cls, signs: np.ndarray, weight: np.ndarray) -> "Problems":
         """Classification. A row whose sign or weight is 0 is left out."""
         bound = signs * weight
-        return cls(np.broadcast_to(signs, bound.shape).astype(float), np.minimum(bound, 0), np.maximum(bound, 0))
+        return cls(np.full(bound.shape, signs, float), np.minimum(bound, 0), np.maximum(bound, 0))
 
     @classmethod
     def of_values(cls, y: np.ndarray, weight: np.ndarray, epsilon: float) -> "Problems":
         """Regression. `weight` has a row for each problem."""
-        return cls(np.broadcast_to(y, weight.shape).astype(float), -weight, weight, epsilon)
+        return cls(np.full(weight.shape, y, float), -weight, weight, epsilon)
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ _TRIES_FOR_A_NEW_CHILD = 10
 _FAR_BETTER = 0.7  # the loss of a kernel without a forecast's trend, over that of one with it
 _JOINED_AT_ONCE = 4  # so that each few build on the best of those before
 _GENERATIONS_OF_STRUCTURE = 5  # at most, given no budget
+_GENERATIONS_BEFORE_DEFERRED_STRUCTURE = 8
 _MORE_PATIENT = 3  # times, in the search for structure, given a budget
 _REFINING_STEP_OF_C = 3
 _REFINING_STEP_OF_GAMMA = 2
@@ -168,7 +169,8 @@ class Auto(_OverGenomes):
         has_strings = setting.data.features.strings is not None
         joiner = Joiner(factors if has_strings else [], scores)
         for generation in islice(self._generations(), 1, None):
-            named = structures.take(self.population, generation)
+            is_bred = generation > _GENERATIONS_BEFORE_DEFERRED_STRUCTURE or self._has_stalled(best_fitness)
+            named = structures.take(self.population, generation) if is_bred or not setting.defers_structure else []
             if has_strings and (winner := structures.winner()):
                 joiner.admit(winner)
             places = self.population - len(named)

@@ -29,7 +29,8 @@ class Setting:
     """What a strategy may know. `rng` is its only source of chance.
 
     `search` is what a search for structure runs in. It is None where the time limit leaves no room for one.
-    `n_rows` is that of the whole table, of which `data` may be a sample.
+    `n_rows` is that of the whole table, of which `data` may be a sample. Where time is short it `defers_structure`
+    until the other kernels are bred, since that search has nothing to show for long.
     """
 
     data: TrainingData
@@ -41,6 +42,7 @@ class Setting:
     search: Search | None = None
     is_C_given: bool = False
     n_rows: int = 0
+    defers_structure: bool = False
 
 
 @dataclass(frozen=True)
