@@ -43,7 +43,9 @@ def thirds(path, classify):
 
 def default_kernevo(X, y, classify, seed):
     from kernevo import EvolvedSVC, EvolvedSVR
+    from kernevo.search.warm_up import compile_search
 
+    compile_search()
     model = (EvolvedSVC if classify else EvolvedSVR)(random_state=seed, n_jobs=1)
     return model, seconds(partial(model.fit, X, y))
 

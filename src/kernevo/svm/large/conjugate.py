@@ -27,7 +27,8 @@ _SIDE = 1024  # of the square blocks
 _SHARES = 16  # into which the bands of blocks are dealt
 _NUGGET = 2e-5  # of the diagonal: the least noise, which covers the rounding of float32
 _MOST_STEPS = 60
-_TIGHTER_TOL = 3  # the tolerance is meant for the worst row, and here bounds the root mean square
+_TIGHTER_TOL = 1.5  # the tolerance is meant for the worst row, and here bounds the root mean square
+_LOOSER_TOL = 6  # for the first solve, which only finds the rows that are beyond their bound
 
 
 class _IndefiniteError(Exception):
@@ -74,7 +75,7 @@ class ConjugateGradients:
             with np.errstate(all="ignore"):
                 system = _System(gram, rows, data.y[rows] - mean, options)
                 noise = self.formulation.huber_width / bounds
-                system.solve(noise, options.tol)
+                system.solve(noise, _LOOSER_TOL * options.tol)
                 noise = noise * np.maximum(np.abs(system.alpha) / bounds, 1)
                 has_converged = system.solve(noise, options.tol / _TIGHTER_TOL)
                 coefficients[rows, 0] = system.alpha
