@@ -73,7 +73,7 @@ def _fingerprint() -> str:
     """A hash of every file that compiled code may call into, since numba only watches a function's own file."""
     digest = hashlib.sha256()
     package = Path(__file__).parent
-    for path in [Path(__file__), *sorted((package / "native").glob("*.py"))]:
+    for path in [Path(__file__), package / "features.py", *sorted((package / "native").glob("*.py"))]:
         with suppress(OSError):
             digest.update(path.read_bytes())
     return digest.hexdigest()

@@ -155,9 +155,12 @@ def test_the_compiled_interpolation(knots, values):
 @pytest.mark.parametrize("base", ["(0.2 * linear() + 1.5 + rbf())", "rbf(gamma=0.1)", "(rbf() * laplace(gamma=0.1))"])
 def test_whole_powers(base, exponent):
     X = np.random.default_rng(0).uniform(size=(20, 2))
-    kernel = parse_kernel(f"{base} ** {exponent} + matern()")
-    expected = parse_kernel(base)(X, X) ** exponent + parse_kernel("matern()")(X, X)
-    np.testing.assert_allclose(compiled_gram(kernel, X), expected, rtol=1e-4)
+    power = parse_kernel(base)(X, X) ** exponent
+    for other in ("matern()", "rbf(gamma=2)"):
+        values = parse_kernel(other)(X, X)
+        for sign, expected in {"+": values + power, "*": values * power}.items():
+            kernel = parse_kernel(f"{other} {sign} {base} ** {exponent}")
+            np.testing.assert_allclose(compiled_gram(kernel, X), expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize("formula", FORMULAS)

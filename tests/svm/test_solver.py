@@ -6,6 +6,7 @@ import sys
 import time
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -17,10 +18,11 @@ from examples import program_on
 from kernevo import parse_kernel
 from kernevo.features import Features
 from kernevo.native import smo
+from kernevo.native.buffers import borrowed
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import gram_on
-from kernevo.svm.smo import SMO, Problems, solve
+from kernevo.svm.smo import SMO, Problems, _Batch, solve
 from kernevo.svm.solver import SolverOptions, Status
 from kernevo.svm.stopping import Stop
 
@@ -90,8 +92,19 @@ def test_a_thread_that_makes_rows_for_another_changes_nothing():
     X, signs = noisy(3100)
     problems = replace(Problems.of_signs(signs, np.ones((1, 3100))), ridge=2.0)
     program = program_on(parse_kernel("rbf(gamma=0.5) + anova()"), X)
-    alone, helped = (solve(program, problems, 1, SolverOptions(tol=0.1, threads=threads)) for threads in (1, 2))
+    with patch.object(_Batch, "make_rows_ahead", autospec=True, side_effect=_Batch.make_rows_ahead) as helper:
+        alone, helped = (solve(program, problems, 1, SolverOptions(tol=0.1, threads=threads)) for threads in (1, 2))
+    assert (helper.call_count, helped.status) == (1, Status.CONVERGED)
     np.testing.assert_array_equal(helped.values, alone.values)
+
+
+def test_memory_that_an_interrupted_thread_may_still_write_is_not_lent_again():
+    with pytest.raises(KeyboardInterrupt), borrowed(2**27) as abandoned:
+        raise KeyboardInterrupt
+    with borrowed(2**27) as block:
+        assert block is not abandoned
+    with borrowed(2**27) as again:
+        assert again is block
 
 
 def test_only_a_candidate_gives_up_on_a_hopeless_solve():

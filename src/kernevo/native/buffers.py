@@ -27,6 +27,11 @@ def address(array: np.ndarray) -> Address:
     return array.ctypes.data
 
 
+def record(dtype: np.dtype, **fields: float) -> np.ndarray:
+    """One record for the compiled loops. Every field must be given."""
+    return np.array(tuple(map(fields.__getitem__, dtype.names or ())), dtype)
+
+
 def aligned(*shape: int, dtype: type = np.float32) -> np.ndarray:
     """Zeros that start on a cache line. Pages that are never touched take no memory."""
     raw = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE_BYTES, np.uint8)
@@ -74,17 +79,17 @@ def in_blocks(columns: np.ndarray, size: int) -> np.ndarray:
 
 
 @contextmanager
-def borrowed(size: int) -> Iterator[Address]:
-    """Lends `size` aligned bytes, with arbitrary contents, for the length of the `with` block."""
+def borrowed(size: int) -> Iterator[np.ndarray]:
+    """Lends at least `size` aligned bytes, with arbitrary contents, for the length of the `with` block.
+
+    After an exception, such as a second Ctrl-C, a thread may still be writing to them, so they are not lent again.
+    """
     if size < _FEWEST_KEPT_BYTES:
-        block = unfilled(size // FLOAT_BYTES + 1)
-        yield address(block)
+        yield unfilled(size // FLOAT_BYTES + 1)
         return
     block = _take_block(size)
-    try:
-        yield address(block)
-    finally:
-        _give_back(block)
+    yield block
+    _give_back(block)
 
 
 def _take_block(size: int) -> np.ndarray:

@@ -147,7 +147,9 @@ def invert(
             for row in range(column, size):
                 squares = squares + load(panel, row * WIDTH) * load(panel, row * WIDTH)
             store(address_of(diagonal), column, squares)
-        for row in range(0, column + WIDTH if result.size else 0, TILE):
+        if not result.size:
+            continue
+        for row in range(0, column + WIDTH, TILE):
             down = offset(panels, (row & -WIDTH) * size + column * WIDTH + (row & (WIDTH - 1)))
             tile = offset(panel_of(address_of(result), column), row * WIDTH)
             _subtract_above(down, offset(panel, column * WIDTH), size - column, tile)

@@ -1,4 +1,4 @@
-"""Elementary functions on lanes, to a few units in float32's last place. NaN and infinity pass through.
+"""Elementary functions on lanes, to about the rounding of their float32 arguments. NaN and infinity pass through.
 
 Each reduces its argument to a short interval, and sums a series there.
 """

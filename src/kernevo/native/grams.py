@@ -113,8 +113,10 @@ def differentiate(
     mode = lanes.flush_subnormals()
     count, size = coordinates.shape
     weights = address_of(panel)
+    n_passes = 2 if gradient.size else 1  # they share one copy of the loops below, which are slow to compile
     for column in range(0, size, WIDTH):
-        for is_gradient in range(2 if gradient.size else 1):
+        for own_pass in range(n_passes):
+            is_gradient = own_pass == 1
             height = size
             if is_gradient:
                 height = column + WIDTH

@@ -145,7 +145,7 @@ class Covariance:
         size = len(self._scales)
         diagonal = np.empty(size, np.float32)
         with borrowed(FLOAT_BYTES * size * size) as panels:
-            cholesky.invert(self._factor, self._scales, panels, size // WIDTH, diagonal, result)
+            cholesky.invert(self._factor, self._scales, address(panels), size // WIDTH, diagonal, result)
         self._inverse_diagonal = diagonal[: self._n_rows]
         return self._inverse_diagonal
 

@@ -63,6 +63,7 @@ _BARRED = np.float32(1e30)  # the offset of a move that a bound forbids
 _LARGEST_GRADIENT = float(_BARRED) / 2  # anything beyond it comes from `_BARRED` or from overflow
 _AHEAD = 32 * WIDTH  # a Gram row comes from main memory, and is asked for so far in advance
 _LOWEST_INT32 = -(2**31)
+_MOST_IDLE_ROUNDS = 2000  # of a thread that makes rows ahead: some milliseconds with none to make
 
 # LIBSVM's τ, the floor under the curvature. The relative part is the rounding of a float32 Gram entry.
 _RELATIVE_TAU = np.float32(1e-7)
@@ -314,9 +315,8 @@ def _select_active_set(frame: Frame, g_max: float, g_min: float, spare: Frame) -
     margin = _ACTIVE_MARGIN * (g_max - g_min)
     count = 0
     for t in range(frame.width):
-        spare.active_set[count if count < spare.width else spare.width] = (
-            t  # the next row overwrites it unless it is counted
-        )
+        place = count if count < spare.width else spare.width
+        spare.active_set[place] = t  # the next row overwrites it unless it is counted
         may_rise = frame.residual[t] + frame.up_offset[t] > g_min - margin
         may_fall = frame.residual[t] + frame.down_offset[t] < g_max + margin
         count += may_rise | may_fall
@@ -540,12 +540,14 @@ def _solve(cache: Record, frame: Frame, spare: Frame, problems: Record, p: int) 
 
 @inlined
 def _make_rows_ahead(cache: Record, frame: Frame, problems: Record) -> None:
-    """Makes the Gram rows that another thread's solve is most likely to read next, until it has ended.
+    """Makes the Gram rows that another thread's solve is most likely to read next, while there are any.
 
     They are the worst violators of each lane. That thread's `frame` changes as it is read, which only spoils a guess.
     """
     zero = splat(0.0)
-    while not int_at(problems.has_ended, 0) and not int_at(cache.stop, 0):
+    idle_rounds = 0
+    while idle_rounds < _MOST_IDLE_ROUNDS and not int_at(problems.has_ended, 0) and not int_at(cache.stop, 0):
+        idle_rounds += 1
         g_max, g_min = _gradient_extremes(frame)
         middle = splat((g_max + g_min) / 2)
         worst = worst_starts = zero
@@ -560,6 +562,7 @@ def _make_rows_ahead(cache: Record, frame: Frame, problems: Record) -> None:
             i = np.int64(lanes.lane_at(worst_starts, lane)) - 1
             if 0 <= i < cache.n_rows - lane:
                 gram_row(cache, i + lane, NO_ROW)
+                idle_rounds = 0
 
 
 @compiled_loop

@@ -15,7 +15,7 @@ from kernevo.kernels.expression import LEAVES, Expression, on_circles, squared_d
 from kernevo.kernels.pairs import embedded_gram, spaces_of
 from kernevo.kernels.spaces import Space
 from kernevo.native import rows as native
-from kernevo.native.buffers import address, aligned, padded
+from kernevo.native.buffers import address, aligned, padded, record
 from kernevo.svm.columns import Columns, Leaf
 from kernevo.svm.string_columns import StringColumns
 
@@ -58,11 +58,23 @@ class Program:
         scratch = aligned(self.registers, window)
         first_row = address(scratch)
         registers = np.arange(first_row, first_row + scratch.nbytes, scratch.strides[0])
-        leaves = (address(self.records), len(self.records))
-        code = (address(self.code), self.start, len(self.code))
-        extent = (columns.start, columns.start + width, window, padded(self.count))
-        fields = (*leaves, *code, address(registers), first_row, *extent, 0, 0)
-        return Machine(np.array(fields, native.MACHINE), registers, scratch)
+        machine = record(
+            native.MACHINE,
+            leaves=address(self.records),
+            n_leaves=len(self.records),
+            code=address(self.code),
+            start=self.start,
+            end=len(self.code),
+            registers=address(registers),
+            scratch=first_row,
+            first_column=columns.start,
+            end_column=columns.start + width,
+            window=window,
+            stride=padded(self.count),
+            first=0,
+            width=0,
+        )
+        return Machine(machine, registers, scratch)
 
     def rows(self, wanted: np.ndarray) -> np.ndarray:
         """Rows of K / `scale`, in float32."""
@@ -149,7 +161,8 @@ class _Translator:
         if not 0 < scale < math.inf:
             scale = 1.0
         result = _Value(result.register, result.scale / scale, result.shift / scale)
-        is_last_output = result.register >= self.first_temporary and len(self.code) > start
+        last_output = self.code[-1][1] if len(self.code) > start else None
+        is_last_output = result.register == last_output and result.register >= self.first_temporary
         if is_last_output and result.scale == 1 and result.shift == 0:
             op, _, *operands = self.code[-1]
             self.code[-1] = (op, native.RESULT, *operands)

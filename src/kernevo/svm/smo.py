@@ -11,9 +11,9 @@ import numpy as np
 
 from kernevo.machine import in_threads
 from kernevo.native import smo
-from kernevo.native.buffers import address, aligned, borrowed, padded
+from kernevo.native.buffers import address, aligned, borrowed, padded, record
 from kernevo.native.kernel_cache import KERNEL_CACHE
-from kernevo.native.lanes import FLOAT_BYTES, WIDTH, Address
+from kernevo.native.lanes import FLOAT_BYTES, WIDTH
 from kernevo.splits import Folds
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
@@ -146,10 +146,11 @@ def solve(program: Program, problems: Problems, C: float, options: SolverOptions
     tasks = [partial(batch.solve, slice(start, start + step)) for start in range(0, n_problems, step)]
     if n_problems == 1 and threads > 1 and program.count >= _FEWEST_ROWS_TO_HELP:
         frames = batch.new_frames()
-        tasks = [partial(batch.solve, slice(1), frames), partial(batch.solve, slice(0), frames)]
+        tasks = [partial(batch.solve, slice(1), frames), partial(batch.make_rows_ahead, frames)]
     is_long = program.count**2 * max(batch.bound, _LEAST_COUNTED_C) * n_problems > _QUICK_WORK
+    cancel = options.stop.request if is_long or min(threads, len(tasks)) > 1 else None
     with borrowed(FLOAT_BYTES * batch.capacity * padded(program.count)) as rows:
-        in_threads(lambda task: task(rows=rows), tasks, threads, options.stop.request if is_long else None)
+        in_threads(lambda task: task(rows=rows), tasks, threads, cancel)
     intercepts, statuses, steps = batch.results.T
     coefficients = batch.coefficients / program.scale
     return Solved(coefficients, batch.values, intercepts, steps.astype(int), Status(statuses.max()))
@@ -181,36 +182,66 @@ class _Batch:
     def new_frames(self) -> np.ndarray:
         return aligned(smo.FRAME_FLOATS * (self._width + self._max_active + 2 * WIDTH))
 
-    def solve(self, part: slice, frames: np.ndarray | None = None, *, rows: Address) -> None:
-        """Solves a part of the problems. With an empty part, it helps the thread that solves in these `frames`."""
-        count = len(self.results[part])
+    def solve(self, part: slice, frames: np.ndarray | None = None, *, rows: np.ndarray) -> None:
+        """Solves a part of the problems, with the cache's Gram rows in `rows`."""
         try:
-            frames = self.new_frames() if frames is None else frames
-            machine = self._program.machine()
-            problems = self._record(part)
-            with borrowed(self._active_bytes if count else 0) as shrunk_gram:
-                cache = self._cache(machine, rows, shrunk_gram)
-                smo.solve_all(address(cache), address(problems), address(frames))
+            with borrowed(self._active_bytes) as shrunk_gram:
+                self._run(part, self.new_frames() if frames is None else frames, rows, shrunk_gram)
         finally:
             self._has_ended[0] = 1
+
+    def make_rows_ahead(self, frames: np.ndarray, *, rows: np.ndarray) -> None:
+        """Helps the thread that solves in these `frames`, as `solve_all` does when it is given no problems."""
+        self._run(slice(0), frames, rows, shrunk_gram=np.empty(0))
+
+    def _run(self, part: slice, frames: np.ndarray, rows: np.ndarray, shrunk_gram: np.ndarray) -> None:
+        machine = self._program.machine()
+        cache = self._cache(machine, rows, shrunk_gram)
+        problems = self._record(part)
+        smo.solve_all(address(cache), address(problems), address(frames))
 
     def _record(self, part: slice) -> np.ndarray:
         options = self._options
         iterations = options.iterations
         if iterations is None:
             iterations = max(_LEAST_ITERATION_CAP, _ITERATIONS_A_ROW * self._program.count)
-        relaxation = 1.0 if self._ridge.any() else _OVER_RELAXATION
-        inputs = [address(each[part]) for each in self._inputs]
-        outputs = [address(each[part]) for each in (self.coefficients, self.values, self.results)]
-        settings = (self.bound, self._problems.epsilon, relaxation, options.tol, min(iterations, _MOST_ITERATIONS))
-        ending = (options.persist, address(self._has_ended))
-        return np.array((len(self.results[part]), *inputs, *settings, *ending, *outputs), smo.PROBLEMS)
+        y, lower, upper = self._inputs
+        return record(
+            smo.PROBLEMS,
+            count=len(y[part]),
+            y=address(y[part]),
+            lower=address(lower[part]),
+            upper=address(upper[part]),
+            bound=self.bound,
+            epsilon=self._problems.epsilon,
+            relaxation=1.0 if self._ridge.any() else _OVER_RELAXATION,
+            tol=options.tol,
+            max_iterations=min(iterations, _MOST_ITERATIONS),
+            persist=options.persist,
+            has_ended=address(self._has_ended),
+            beta=address(self.coefficients[part]),
+            values=address(self.values[part]),
+            results=address(self.results[part]),
+        )
 
-    def _cache(self, machine: Machine, rows: Address, shrunk_gram: Address) -> np.ndarray:
-        sizes = (self._program.count, self._width, self.capacity)
-        clock = (*map(address, self._tables), 0)
-        rest = (address(self._options.stop.flag), shrunk_gram, self._max_active, address(self._ridge))
-        return np.array((address(machine.record), *sizes, rows, *clock, *rest), KERNEL_CACHE)
+    def _cache(self, machine: Machine, rows: np.ndarray, shrunk_gram: np.ndarray) -> np.ndarray:
+        slots, owners, recent = self._tables
+        return record(
+            KERNEL_CACHE,
+            machine=address(machine.record),
+            n_rows=self._program.count,
+            width=self._width,
+            capacity=self.capacity,
+            rows=address(rows),
+            slots=address(slots),
+            owners=address(owners),
+            recent=address(recent),
+            hand=0,
+            stop=address(self._options.stop.flag),
+            shrunk_gram=address(shrunk_gram),
+            max_active=self._max_active,
+            ridge=address(self._ridge),
+        )
 
 
 def compile_engine() -> None:

@@ -27,7 +27,7 @@ _SIDE = 1024  # of the square blocks
 _SHARES = 16  # into which the bands of blocks are dealt
 _NUGGET = 2e-5  # of the diagonal: the least noise, which covers the rounding of float32
 _MOST_STEPS = 60
-_TIGHTER_TOL = 1.5  # the tolerance is meant for the worst row, and here bounds the root mean square
+_TIGHTER_TOL = 1.5  # it bounds the root mean square, so the worst row may be off by some three times the tolerance
 _LOOSER_TOL = 6  # for the first solve, which only finds the rows that are beyond their bound
 
 
