@@ -1,6 +1,5 @@
 """A large fit on Dask: each block of rows is sent once, and stays with its Gram values on a worker."""
 
-import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -25,7 +24,7 @@ class ClusterWorkers:
         if parts is not self._parts:
             self._parts = parts
             self._jobs = [Job(_work_remotely, part) for part in parts]
-        seconds = None if stop.deadline is None else stop.deadline - time.monotonic()
+        seconds = stop.seconds_left
         tasks = [(job, (work, argument, seconds)) for job in self._jobs]
         results = {place: result for place, result in self._connection.results_of(tasks, stop) if result is not None}
         check(stop)
@@ -36,7 +35,7 @@ class ClusterWorkers:
 
 def _work_remotely(part: Any, task: tuple[Callable[[Any, Any, Stop], Any], Any, float | None]) -> Any:
     work, argument, seconds = task
-    with Stop(None if seconds is None else time.monotonic() + seconds) as stop, serial_blas():
+    with Stop.after(seconds) as stop, serial_blas():
         try:
             return work(part, argument, stop)
         except StoppedError:

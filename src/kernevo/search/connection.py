@@ -190,23 +190,22 @@ class Connection:
         Tasks name only the standard library, so that one on a worker without kernevo is an error, not a crash.
         """
         import cloudpickle
-        import distributed
 
-        pending: set[Future] = set()
+        pending: dict[Future, int] = {}
+        finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
         try:
-            indices = {
-                self.client.submit(operator.call, remote_job, cloudpickle.dumps(item), pure=False): index
-                for index, (remote_job, item) in enumerate(tasks)
-            }
-            pending = set(indices)
+            for index, (remote_job, item) in enumerate(tasks):
+                future = self.client.submit(operator.call, remote_job, cloudpickle.dumps(item), pure=False)
+                pending[future] = index
+                future.add_done_callback(finished.put)  # `distributed.wait` would leave waiters behind at each timeout
             while pending and not abandoned.is_set():
                 try:
-                    with self.client.as_current():
-                        done, pending = distributed.wait(pending, _SECONDS_BETWEEN_PINGS, "FIRST_COMPLETED")
-                except TimeoutError:
+                    done = [finished.get(timeout=_SECONDS_BETWEEN_PINGS)]
+                except queue.Empty:
                     continue
-                for future, result in zip(done, self.client.gather(list(done)), strict=True):
-                    deliver((indices[future], result))
+                done += [finished.get() for _ in range(finished.qsize())]
+                for future, result in zip(done, self.client.gather(done), strict=True):
+                    deliver((pending.pop(future), result))
         except BaseException as problem:  # a cancelled future raises no ordinary exception
             deliver(problem)
         with suppress(BaseException):

@@ -1,6 +1,5 @@
 """Where a batch of candidates is evaluated, and a strategy's own work is done: on threads here, or on Dask workers."""
 
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Protocol, TypeAlias, TypeVar
@@ -103,7 +102,7 @@ class Cluster:
         """Has the workers do what they can, and gives the places of the items that are left."""
         if self._job is None or self._job.shared is not objective:
             self._job = Job(_work_remotely, objective)
-        seconds = None if stop.deadline is None else stop.deadline - time.monotonic()
+        seconds = stop.seconds_left
         undone = list(range(len(items)))
         for place, result in self.connection.results(self._job, [(work, item, seconds) for item in items], stop):
             if result is not None:
@@ -114,7 +113,7 @@ class Cluster:
 
 def _work_remotely(objective: Objective, task: tuple[_Remote, Any, float | None]) -> Any:
     work, item, seconds = task
-    with Stop(None if seconds is None else time.monotonic() + seconds) as stop:
+    with Stop.after(seconds) as stop:
         return work(objective, item, stop)
 
 

@@ -19,6 +19,15 @@ class Stop:
         self.deadline = deadline
         self._timer: threading.Timer | None = None
 
+    @classmethod
+    def after(cls, seconds: float | None) -> "Stop":
+        """For another machine, whose clock is its own."""
+        return cls(None if seconds is None else time.monotonic() + seconds)
+
+    @property
+    def seconds_left(self) -> float | None:
+        return None if self.deadline is None else self.deadline - time.monotonic()
+
     def __enter__(self) -> "Stop":
         if self.deadline is None:
             return self
