@@ -12,6 +12,7 @@ from examples import molecules, reviews, sequences, trail
 from kernevo import EvolvedSVC, EvolvedSVR, InputError, KernelSVC, KernevoWarning, compare, load, parse_kernel
 from kernevo.report.pushes import pushes_section
 from kernevo.strings import feature_map
+from kernevo.strings.molecules import canonical_smiles
 
 MAKERS = {"text": reviews, "smiles": molecules, "sequence": sequences}
 PLANTED = {"text": "lovely", "smiles": "Cl", "sequence": "GATAAG"}
@@ -124,3 +125,18 @@ def test_a_kernel_or_method_of_another_kind_is_refused(settings, message):
     cells, y = reviews(60)
     with pytest.raises(InputError, match=message):
         EvolvedSVC(**settings).fit({"cells": cells}, y)
+
+
+def test_a_model_of_molecules_warns_under_another_rdkit(tmp_path, monkeypatch):
+    fitted("smiles").save(tmp_path / "molecules.kev")
+    fitted("text").save(tmp_path / "text.kev")
+    monkeypatch.setattr("rdkit.__version__", "2099.03.1")
+    load(tmp_path / "text.kev")
+    with pytest.warns(KernevoWarning, match="and this is '2099.03'"):
+        load(tmp_path / "molecules.kev")
+
+
+def test_numbered_atoms_are_another_spelling():
+    plain, numbered = fitted("smiles").predict_proba({"cells": ["C[C@H](Cl)CO", "[CH3:1][C@H:12](Cl)C[OH:3]"]})
+    np.testing.assert_allclose(numbered, plain, rtol=1e-12)
+    assert canonical_smiles(["[CH3:1]O"]) == ["CO"]

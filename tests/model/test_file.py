@@ -98,6 +98,16 @@ def test_a_checkpoint_of_format_version_1_still_resumes(tmp_path):
     assert trail(resumed) == trail(fresh)
 
 
+def test_a_checkpoint_of_version_1_whose_scores_no_longer_hold_only_seeds_the_search(tmp_path):
+    rows = pd.DataFrame(json.loads((GOLDEN / "version-1.json").read_text())["rows"])
+    manifest = json.loads(parts(GOLDEN / "version-1.checkpoint")["kernevo.json"])
+    for verdict in manifest["verdicts"]:
+        verdict[3] -= 3 / len(rows)
+    (tmp_path / "run").write_bytes(packed({"kernevo.json": json.dumps(manifest)}))
+    with pytest.warns(KernevoWarning, match="best kernels seed a new search"):
+        estimator(method="grid", checkpoint=tmp_path / "run").fit(rows, rows.age > 50)
+
+
 def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     (tmp_path / "model.kev").write_text("old")
     monkeypatch.setattr(os, "fsync", lambda _: open(tmp_path))  # noqa: SIM115
@@ -232,3 +242,23 @@ def test_a_model_with_a_base_kernel_that_this_version_lacks_says_so(tmp_path, mo
     monkeypatch.delitem(ATOMS, "imq")
     with pytest.raises(InputError, match="has the base kernel 'imq', which this kernevo lacks"):
         load(tmp_path / "model.kev")
+
+
+def test_onnx_refuses_a_model_past_its_size(tmp_path, monkeypatch):
+    monkeypatch.setattr("kernevo.model.onnx_nodes._MOST_BYTES", 1000)
+    with pytest.raises(InputError, match="past ONNX's limit"):
+        fitted("regression", "grid").to_onnx(tmp_path / "model.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_onnx_gives_labels_of_bytes_as_their_text(tmp_path):
+    X, y = customers(60)
+    model = estimator("binary", "grid").fit(X, np.array(y, "S"))
+    assert onnx_outputs(model, X, tmp_path)[0].tolist() == [label.decode() for label in model.predict(X)]
+
+
+def test_onnx_refuses_a_level_that_is_not_unicode(tmp_path):
+    levels = np.array(["a", "b\udc80"] * 20, object)
+    model = estimator("binary", "grid").fit({"kind": levels}, np.arange(40) % 3 == 0)
+    with pytest.raises(InputError, match="only valid Unicode"):
+        model.to_onnx(tmp_path / "model.onnx")

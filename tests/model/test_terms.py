@@ -155,6 +155,7 @@ def sentences(formula, X, y, task="regression", **settings):
         ("linear(region) * rbf(income)", "A smooth curve in income, for each region"),
         ("rbf(region) * linear(size)", "A line in size, whose slope depends on region"),
         ("linear(size, age)", "A straight line in each of size and age"),
+        ("linear(size, region)", "A straight line in size, and a level for each value of region"),
         ("linear(age, view=rank)", "A straight line in the rank of age"),
         ("linear(age) * linear(age)", "A smooth curve in age"),
         ("poly(age, size, degree=2, coef0=1)", "A polynomial of degree 2 in age and size"),

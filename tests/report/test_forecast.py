@@ -6,8 +6,8 @@ import pytest
 
 from examples import estimator
 from kernevo.report.forecast import Timeline
-from kernevo.tables.blocks import SECONDS_A_DAY
 from kernevo.tables.labelled import Dataset
+from kernevo.times import SECONDS_A_DAY
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -6,10 +6,10 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from examples import trail
+from examples import customers, trail
 from kernevo import EvolvedSVC, EvolvedSVR, KernevoWarning
 from kernevo.errors import recorded_warnings
-from kernevo.strategies import Grid
+from kernevo.strategies import Auto, Grid
 
 
 def clusters(count, classes, columns=8):
@@ -81,3 +81,15 @@ def test_with_too_many_pairs_each_class_faces_the_rest():
     with pytest.warns(KernevoWarning, match="19,900 pairs of classes"):
         model = EvolvedSVC(Grid(Cs=(16,), gammas=(1,))).fit(X, y)
     assert model.score(X + np.random.default_rng(1).normal(0, 0.3, X.shape), y) > 0.9
+
+
+def test_under_a_short_time_limit_structure_waits_for_bred_kernels(monkeypatch):
+    def first_generation_with_structure(affords_both):
+        monkeypatch.setattr("kernevo.fitting.search.affords_both_searches", lambda *_: affords_both)
+        monkeypatch.setattr("kernevo.fitting.configuration.Configuration.most_candidates", lambda *_: None)
+        monkeypatch.setattr(Auto, "_generations", lambda _: iter(range(11)))
+        history = EvolvedSVC(time_limit=1000, random_state=0).fit(*customers(90)).run_.history
+        return min(candidate.generation for candidate in history if candidate.twins)
+
+    assert first_generation_with_structure(True) == 1
+    assert first_generation_with_structure(False) > 4

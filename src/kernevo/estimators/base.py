@@ -40,6 +40,7 @@ from kernevo.search.executors import Cluster, Threads
 from kernevo.search.pacing import rows_to_keep
 from kernevo.search.progress import Progress, shown
 from kernevo.search.warm_up import compile_search
+from kernevo.strings.molecules import rdkit_version
 from kernevo.svm.data import TrainingData
 from kernevo.tables.encoding import Encoder, is_wide
 from kernevo.tables.frames import collected
@@ -273,6 +274,7 @@ class Evolved(AfterTheScore, SearchParameters):
             blend_score=run.winners.blend_score,
             has_signal=run.winners.has_signal,
             shares=training_shares(run.expansion, run.winners.best.kernel, run.winners.best.C, dataset, encoder),
+            rdkit=rdkit_version() if run.expansion.sees_molecules else None,
         )
         parts = ModelParts(dataset.table.schema, encoder, run.expansion, run.head, origin, conformal=conformal)
         self.model_ = Model(**vars(with_summaries(parts, dataset)))

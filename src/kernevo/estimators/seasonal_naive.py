@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.signal import correlate
 
-from kernevo.tables.blocks import SECONDS_A_DAY
+from kernevo.times import SECONDS_A_DAY, SECONDS_A_YEAR, usual_step
 
-_CALENDAR_SEASONS = SECONDS_A_DAY * np.array([1 / 24, 1, 7, 365.2425 / 12, 365.2425 / 4, 365.2425])
+_CALENDAR_SEASONS = np.r_[SECONDS_A_DAY * np.array([1 / 24, 1, 7]), SECONDS_A_YEAR / np.array([12, 4, 1])]
 _CALENDAR_TOLERANCE = 0.03  # a season that is found so near to one of those is that one
-_STEP_TOLERANCE = 0.25  # months differ by less
 _MOST_STEPS = 2**17  # the latest so many show the season
 _FEWEST_PAIRS = 6  # of values a lag apart
 _LARGEST_ERROR_RATIO = 0.6  # of repeating a season, over that of holding the last value for as long
@@ -35,7 +34,7 @@ class SeasonalNaive:
         values = np.bincount(index, weight * y) / np.bincount(index, weight)
         if len(distinct) <= _FEWEST_PAIRS:
             return cls(distinct, values, 0.0, None)
-        step = _usual_step(distinct)
+        step = usual_step(distinct)
         lag = _seasonal_lag(distinct, values, step)
         if lag is None:
             return cls(distinct, values, step, None)
@@ -59,13 +58,6 @@ class SeasonalNaive:
     def _nearest(self, times: np.ndarray) -> np.ndarray:
         midpoints = (self.times[1:] + self.times[:-1]) / 2
         return np.searchsorted(midpoints, times)
-
-
-def _usual_step(times: np.ndarray) -> float:
-    """The mean of the steps that are no gaps."""
-    steps = np.diff(times)
-    median = np.quantile(steps, 0.5, method="lower")
-    return float(steps[np.abs(steps - median) <= _STEP_TOLERANCE * median].mean())
 
 
 def _by_the_calendar(seconds: float) -> float:

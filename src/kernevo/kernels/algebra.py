@@ -5,7 +5,7 @@ import hashlib
 import math
 import pickle
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
 from numbers import Real
@@ -25,6 +25,7 @@ from kernevo.kernels.parameters import Parameter, declared_parameters
 from kernevo.kernels.printing import number_latex, number_text
 from kernevo.kernels.reading import read_matrix, reader_for
 from kernevo.kernels.spaces import GIVEN, Learned, Reader, Space, embed
+from kernevo.pickling import fields_alone
 
 SUM, PRODUCT, POWER, ATOM = range(4)
 _PRECEDENCES = {"+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT}
@@ -342,8 +343,7 @@ class Kernel:
     def __repr__(self) -> str:
         return self.text
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+    __getstate__ = fields_alone
 
     def _repr_latex_(self) -> str:
         return f"$K(x, z) = {self.latex()}$"

@@ -9,15 +9,14 @@ from kernevo.kernels.algebra import SUM, Kernel, Operation
 from kernevo.kernels.atoms import IMQ, RBF, Additive, Anova, Atom, Laplace, Linear, Match, Matern, Periodic, Poly
 from kernevo.kernels.printing import column_text, number_text
 from kernevo.kernels.string_atoms import StringAtom
+from kernevo.times import DAYS_A_YEAR, SECONDS_A_DAY
 
 #: A "flag" is a number with two values, and a "time" a number along which the rows were ordered.
 Kind: TypeAlias = Literal["number", "flag", "time", "date", "category", "text", "smiles", "sequence"]
 Form: TypeAlias = Literal["cycle", "line", "curves", "polynomial", "smooth", "rough"]
 
 MOST_NAMED = 4  # of a longer list of columns, all but the last of so many are named and the rest are counted
-DAYS_A_YEAR = 365.25
 
-_SECONDS_A_DAY = 86_400
 #: Spans shorter than a day, each with its length in seconds.
 _SHORT_SPANS = (("hour", 3600), ("minute", 60), ("second", 1))
 #: A number in a column with one of these names, or its plural, counts such spans.
@@ -195,14 +194,17 @@ def _led_by(leader: Atom, others: Sequence[Atom], term: Kernel, facts: TermFacts
 
 def _line(atom: Atom, rest: Sequence[str], facts: TermFacts) -> str:
     columns = facts.columns_of(atom)
-    subject = _listed(columns) if len(columns) == 1 else f"each of {_listed(columns)}"
+    categories = [name for name in columns if facts.kind(name) == "category" and not rest]
+    numbers = [name for name in columns if name not in categories]
+    subject = _listed(numbers) if len(numbers) == 1 else f"each of {_listed(numbers)}"
     if atom.view == "rank":
         subject = f"the rank of {subject}"
     if rest:
         return f"A line in {subject}, whose slope depends on {_listed(rest)}"
     if len(columns) > 1 or atom.view == "rank":
         dates = [name for name in columns if _sees_the_calendar(atom, [name], facts)]
-        return f"A straight line in {subject}" + (f", with the seasons of {_listed(dates)}" if dates else "")
+        sentence = f"A straight line in {subject}" + (f", with the seasons of {_listed(dates)}" if dates else "")
+        return f"{sentence}, and a level for each value of {_listed(categories)}" if categories else sentence
     if _sees_the_calendar(atom, columns, facts):
         return f"A trend in {subject}, with its seasons"
     sentence = f"A straight trend in {subject}" if _is_time(columns, facts) else f"A straight line in {subject}"
@@ -267,7 +269,7 @@ def _duration_text(days: float) -> str:
         return f"{rounded_text(days / DAYS_A_YEAR, 3)} years"
     if days > 2:
         return f"{rounded_text(days, 3)} days"
-    seconds = days * _SECONDS_A_DAY
+    seconds = days * SECONDS_A_DAY
     noun, length = next((span for span in _SHORT_SPANS if seconds > 2 * span[1]), _SHORT_SPANS[-1])
     return _spans_text(rounded_text(seconds / length, 3), noun)
 

@@ -17,8 +17,9 @@ from kernevo.errors import InputError, listed, quoted
 from kernevo.features import Block, Blocks, ColumnError, Features, Rows, StringKind, dense, is_sparse, nearest_hint
 from kernevo.kernels.spaces import Reader, Space
 from kernevo.strings.cells import ANY_ALPHABET, CellReader
+from kernevo.times import SECONDS_A_DAY
 
-_MICROSECONDS_A_DAY = 86_400e6
+_MICROSECONDS_A_DAY = 1e6 * SECONDS_A_DAY
 
 
 def as_rows(matrix: Any) -> Rows:

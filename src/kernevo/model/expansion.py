@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from kernevo.kernels.spaces import Reader, embed
 from kernevo.machine import serial_blas
 from kernevo.model.folding import weighted_terms
 from kernevo.model.scorer import Scorer
+from kernevo.pickling import fields_alone
 
 _IMITATING_ROWS = 300  # least squares costs their cube
 _LEAST_SINGULAR_SHARE = 1e-6  # of the largest singular value
@@ -66,6 +67,10 @@ class Expansion:
     def spaces(self) -> list[Space]:
         return list(dict.fromkeys(space for member in self.members for space in member.kernel.spaces))
 
+    @property
+    def sees_molecules(self) -> bool:
+        return any(space.feature_map and space.feature_map.kind == "smiles" for space in self.spaces)
+
     def coded_places(self) -> set[int | None]:
         """The places among the codes of the categories whose rare levels its kernels tell apart."""
         spaces = [space for space in self.spaces if space.as_codes]
@@ -91,8 +96,7 @@ class Expansion:
         with serial_blas():
             return Scorer(self.support, self.embeddings, terms, intercepts)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+    __getstate__ = fields_alone
 
     def alone(self, kernel: Kernel, C: float) -> "Expansion":
         """The SVM of one of its kernels, on that SVM's own support vectors.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kernevo import limits
-from kernevo.errors import InputError, quoted
+from kernevo.errors import InputError, quoted, warn
 from kernevo.features import STRING_KINDS, Features, Rows
 from kernevo.files import PathLike
 from kernevo.kernels import Kernel, parse_kernel
@@ -22,13 +22,14 @@ from kernevo.model.later_parts import later_arrays, later_records, with_later_pa
 from kernevo.model.learned_parts import learned_arrays, learned_record, read_learned
 from kernevo.model.parts import ModelParts, Origin
 from kernevo.model.support_strings import string_arrays, with_strings
+from kernevo.strings.molecules import rdkit_version
 from kernevo.strings.sequences import LETTERS
-from kernevo.tables.blocks import SECONDS_A_DAY
 from kernevo.tables.encoding import Encoder, Wave
 from kernevo.tables.levels import Levels
 from kernevo.tables.outliers import Fence
 from kernevo.tables.ranges import Ranges
 from kernevo.tables.schema import TYPES, Column, Schema
+from kernevo.times import SECONDS_A_DAY
 
 _WORKBOOK_MIDNIGHT = -25_568 * SECONDS_A_DAY  # 1899-12-31
 _ENCODER_ARRAYS = ("kept", "fill", "centre", "scale", "flagged")
@@ -112,11 +113,21 @@ def read_model(path: PathLike) -> ModelParts:
             name = replaced[0]
         else:
             try:
-                return _model(archive)
+                model = _model(archive)
+                _warn_of_another_rdkit(model.origin)
+                return model
             except UnknownKernelError as unknown:
                 problem = _LACKING
                 name = unknown.name
     raise InputError(f"The model {os.fspath(path)} has the base kernel {quoted(name)}{problem}")
+
+
+def _warn_of_another_rdkit(origin: Origin) -> None:
+    if origin.rdkit and (installed := rdkit_version()) not in (None, origin.rdkit):
+        warn(
+            f"The model was fitted with RDKit {quoted(origin.rdkit)}, and this is {quoted(installed)}. Descriptors and "
+            "fingerprints change between versions, so predictions may move. Install that version, or fit again."
+        )
 
 
 def _model(archive: Archive) -> ModelParts:
@@ -125,7 +136,7 @@ def _model(archive: Archive) -> ModelParts:
     check_types(origin, method=str, scoring=str, version=str, rows=int, evaluations=int, seed=int, settings=dict)
     check_types(origin, C=int | float, search_score=int | float | None, target=str | None)
     check_types(origin, time_column=str | None, blend_score=int | float | None, has_signal=bool, shares=list | None)
-    check_types(origin, distinct_rows=int | None)
+    check_types(origin, distinct_rows=int | None, rdkit=str | None)
     schema = _schema(manifest["schema"])
     encoder = _encoder(archive, schema)
     if manifest["format_version"] == 1:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kernevo.errors import InputError, listed, optional
+from kernevo.errors import InputError, listed, optional, quoted
 from kernevo.features import dense
 from kernevo.files import PathLike, check_writable, replacing
 from kernevo.model.heads import ClassHead
@@ -19,7 +19,6 @@ _MOST_PROBE_CELLS = 2**24
 _MISSING_SHARE = 0.1  # of the probes' cells
 _POOLED_PROBES = 50  # levels of each category, among those that share one flag
 _TOLERANCE = 1e-5  # relative
-_LARGEST_FILE = 2**31  # protobuf's limit
 
 
 def export(model: ModelParts, path: PathLike) -> None:
@@ -35,13 +34,14 @@ def export(model: ModelParts, path: PathLike) -> None:
     check_writable(path)
     if clashes := [c.name for c in model.schema.used if c.name in ("", "prediction", "probabilities")]:
         raise InputError(f"An ONNX input cannot be named {listed(clashes)}. Rename that column and fit again.")
-    proto = onnx_model(model)
+    try:
+        proto = onnx_model(model)
+    except UnicodeEncodeError as problem:
+        raise InputError(f"ONNX holds only valid Unicode, which {quoted(problem.object)} is not.") from None
     notes = {"kernel": str(model.origin.kernel)}
     if isinstance(model.head, ClassHead):
         notes["classes"] = json.dumps(onnx_labels(model.head).tolist())
     onnx.helper.set_model_props(proto, notes)
-    if proto.ByteSize() >= _LARGEST_FILE:
-        raise InputError("The model is past ONNX's limit of 2 GiB.")
     content = proto.SerializeToString()
     options = runtime.SessionOptions()
     options.log_severity_level = 3  # errors only

@@ -130,4 +130,8 @@ def _predicted_values(g: Graph, head: ValueHead, values: str) -> str:
 
 def onnx_labels(head: ClassHead) -> np.ndarray:
     labels = np.array(head.classes.tolist())
-    return labels if labels.dtype.kind in "bif" else np.array([str(label) for label in head.classes], dtype=object)
+    return labels if labels.dtype.kind in "bif" else np.array([_text(label) for label in head.classes], dtype=object)
+
+
+def _text(label: object) -> str:
+    return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)

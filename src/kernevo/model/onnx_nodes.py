@@ -6,7 +6,11 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
+from kernevo.errors import InputError
+
 DOUBLE = TensorProto.DOUBLE
+
+_MOST_BYTES = 2**31 - 2**26  # protobuf's limit, less room for all but the support vectors
 
 
 class Graph:
@@ -16,9 +20,14 @@ class Graph:
         self.names = names
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
+        self._bytes = 0
 
     def constant(self, value: Any) -> str:
-        self.constants.append(numpy_helper.from_array(np.asarray(value), next(self.names)))
+        array = np.asarray(value)
+        self._bytes += array.nbytes
+        if self._bytes > _MOST_BYTES:
+            raise InputError("The model is past ONNX's limit of 2 GiB. Compress it first.")
+        self.constants.append(numpy_helper.from_array(array, next(self.names)))
         return str(self.constants[-1].name)
 
     def __call__(self, op: str, *inputs: Any, out: str | None = None, **attributes: Any) -> str:

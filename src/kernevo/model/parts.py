@@ -22,7 +22,8 @@ class Origin:
 
     `blend_score` is the search's score for the whole blend. `shares` are those of the formula's terms, in its order.
     Without `has_signal`, the formula did no better than a constant. `distinct_rows` are counted up to a few
-    thousand. Files of version 1 have none of these.
+    thousand. `rdkit` is the version that described its molecules, if it has any. Files of version 1 have none
+    of these.
     """
 
     kernel: Kernel
@@ -41,6 +42,7 @@ class Origin:
     shares: Sequence[float] | None = None
     has_signal: bool = True
     distinct_rows: int | None = None
+    rdkit: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

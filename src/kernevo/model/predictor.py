@@ -10,6 +10,7 @@ from kernevo.errors import InputError
 from kernevo.machine import thread_count
 from kernevo.model.heads import ClassHead
 from kernevo.model.parts import ModelParts
+from kernevo.pickling import fields_alone
 from kernevo.tables.given_labels import labels_of, row_weights
 from kernevo.tables.plain_row import PlainRow
 from kernevo.tables.ranges import Watch
@@ -143,8 +144,7 @@ class Predictor(ModelParts):
     def __sklearn_clone__(self) -> "Predictor":
         return self  # it never changes
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+    __getstate__ = fields_alone
 
 
 def count_overflows(values: np.ndarray) -> int:

@@ -12,7 +12,7 @@ from kernevo.errors import quoted
 from kernevo.features import Block, Features, dense, numbered_name
 from kernevo.kernels import Kernel, descriptions
 from kernevo.kernels.atoms import Atom
-from kernevo.kernels.descriptions import DAYS_A_YEAR, MOST_NAMED, Kind, rounded_text
+from kernevo.kernels.descriptions import MOST_NAMED, Kind, rounded_text
 from kernevo.kernels.pairs import embedded_gram
 from kernevo.kernels.spaces import Reader, embed
 from kernevo.model.expansion import Expansion
@@ -22,6 +22,7 @@ from kernevo.model.shares import are_shares_of, steps_a_row, support_shares
 from kernevo.model.shuffling import shuffled_shares
 from kernevo.model.transforms import Transform
 from kernevo.tables.structure import Column
+from kernevo.times import DAYS_A_YEAR
 
 # Ranking a term's columns costs a prediction of the probe rows for each column.
 _PROBE_ROWS = 32

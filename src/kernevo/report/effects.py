@@ -10,10 +10,10 @@ from kernevo.kernels.atoms import Periodic
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.report.scores import Outcome
-from kernevo.tables.blocks import SECONDS_A_DAY
 from kernevo.tables.coded_text import Text
 from kernevo.tables.schema import Table
 from kernevo.tables.values import Columns
+from kernevo.times import SECONDS_A_DAY
 
 # Each point of an effect costs a prediction for each background row.
 _MOST_BACKGROUND_ROWS = 150

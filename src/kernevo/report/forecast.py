@@ -13,9 +13,9 @@ from kernevo.model.terms import FittedTerm, fitted_terms
 from kernevo.report.coverage import USUAL_COVERAGE
 from kernevo.report.effects import numbers_at, with_values
 from kernevo.report.responses import Response, response_to
-from kernevo.tables.blocks import SECONDS_A_DAY
 from kernevo.tables.labelled import Dataset
 from kernevo.tables.schema import Table
+from kernevo.times import SECONDS_A_DAY
 
 _MOST_ROWS = 10_000  # each costs a prediction
 _MOST_POINTS = 800  # about one to a pixel, which keeps the page small

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernevo.report.plotting import Axes, Axis, MaxNLocator, PercentFormatter
-from kernevo.tables.blocks import SECONDS_A_DAY
+from kernevo.times import SECONDS_A_DAY
 
 # In characters. Longer text would crowd out the plot.
 _LONGEST_TICK_LABEL = 24

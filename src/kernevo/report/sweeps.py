@@ -8,12 +8,11 @@ import numpy as np
 
 from kernevo.features import STRING_KINDS
 from kernevo.kernels.atoms import Periodic
-from kernevo.kernels.descriptions import DAYS_A_YEAR
 from kernevo.model.terms import FittedTerm
 from kernevo.report.effects import commonest_levels, numbers_at
 from kernevo.report.labels import weekday
-from kernevo.tables.blocks import SECONDS_A_DAY
 from kernevo.tables.schema import Table
+from kernevo.times import DAYS_A_YEAR, SECONDS_A_DAY
 
 #: The last three are dates over one such cycle.
 Scale: TypeAlias = Literal["levels", "number", "date", "day", "week", "year"]

@@ -135,7 +135,8 @@ class Checkpoint:
         if evaluation is None:
             return False
         stored = self._evaluations[key].score
-        by_a_row = _FLIPPED_ROWS / len(objective.validation) if objective.data.n_classes else 0.0
+        moves_in_steps = objective.data.n_classes and objective.scoring.name != "neg_log_loss"
+        by_a_row = _FLIPPED_ROWS / len(objective.validation) if moves_in_steps else 0.0
         return abs(evaluation.score - stored) <= _SOLVER_SLACK * loss_of(stored) + by_a_row
 
     def _inherit(self, formulas: list[str]) -> None:

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from kernevo.kernels.mercer import Fault, is_psd_by_construction, mercer_fault
 from kernevo.kernels.pairs import embedded_gram
 from kernevo.machine import serial_blas
 from kernevo.native.buffers import Allowance
+from kernevo.pickling import fields_alone
 from kernevo.search import candidates
 from kernevo.search.candidates import Evaluation, Proposal
 from kernevo.search.scorers import UnscorableError
@@ -68,8 +68,7 @@ class Objective:
         no_rows = np.empty(0, int)
         return replace(self, data=self.data[no_rows], folds=self.folds.among(no_rows))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+    __getstate__ = fields_alone
 
 
 class Evaluator:

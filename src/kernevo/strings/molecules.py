@@ -1,8 +1,10 @@
 """The features of molecules, from RDKit: fingerprints with counts, and descriptors."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,8 @@ from kernevo.errors import optional
 from kernevo.strings.feature_map import FeatureMap, Found
 
 _HASH_BITS = 32  # of RDKit's ids
+_FARTHEST_PAIR = 30  # in bonds
+_ATOM_MAP_NUMBER = re.compile(r":\d+(?=])")  # a reaction's label for an atom, as in [CH3:1]O
 
 #: The quick ones, by name, since RDKit's own list of them grows. Its counts of functional groups follow.
 _DESCRIPTORS = (
@@ -69,7 +73,15 @@ def molecules(cells: Sequence[str]) -> list[Any]:
 def canonical_smiles(cells: Sequence[str]) -> list[str]:
     """One spelling for each molecule, or "" for a cell that is none."""
     chem = _chem()
-    return [chem.MolToSmiles(molecule) if molecule else "" for cell in cells for molecule in molecules([cell])]
+    unnumbered = [_ATOM_MAP_NUMBER.sub("", cell) for cell in cells]
+    return [chem.MolToSmiles(molecule) if molecule else "" for cell in unnumbered for molecule in molecules([cell])]
+
+
+def rdkit_version() -> str | None:
+    """The year and month of the installed release, since features may change from one to the next."""
+    if find_spec("rdkit") is None:
+        return None
+    return ".".join(optional("rdkit", "chem").__version__.split(".")[:2])
 
 
 @dataclass(frozen=True)
@@ -144,7 +156,7 @@ class AtomPairCounts(_Fingerprint):
     name = "atom pairs"
 
     def _generator(self) -> Any:
-        return _chem("rdFingerprintGenerator").GetAtomPairGenerator()
+        return _chem("rdFingerprintGenerator").GetAtomPairGenerator(maxDistance=_FARTHEST_PAIR)
 
 
 @cache

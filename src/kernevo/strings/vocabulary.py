@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from kernevo.features import SparseRows
+from kernevo.pickling import fields_alone
 
 if TYPE_CHECKING:  # it imports numba
     from kernevo.strings.products import IdTable
@@ -52,5 +53,4 @@ class Vocabulary:
         weighted.data /= np.repeat(np.sqrt(squared_norms(weighted)), np.diff(rows.indptr))
         return weighted
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+    __getstate__ = fields_alone

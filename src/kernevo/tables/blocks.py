@@ -12,8 +12,7 @@ from kernevo.features import Block, Blocks, ColumnError, StringKind, numbered_hi
 from kernevo.tables.levels import Levels
 from kernevo.tables.names import Names
 from kernevo.tables.schema import Schema
-
-SECONDS_A_DAY = 86_400.0
+from kernevo.times import SECONDS_A_DAY
 
 _USUAL_FLAGS = "column_types, --number or --category"
 

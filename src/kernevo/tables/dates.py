@@ -8,11 +8,11 @@ import numpy as np
 from kernevo.strings.typography import tidy
 from kernevo.tables.coded_text import Text
 from kernevo.tables.spelled import BLANKS, Spelled, count_votes, first_doubtful, leader
+from kernevo.times import SECONDS_A_DAY
 
 ORDERS = ("dmy", "mdy")
 
 _HOUR = 3600
-_DAY = 24 * _HOUR
 
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
@@ -52,7 +52,7 @@ def numbered_dates(numbers: np.ndarray) -> np.ndarray:
     """Seconds, for a column of dates that holds plain numbers: a spreadsheet's day counts, 20240131, or seconds."""
     known = numbers[np.isfinite(numbers)]
     if _are_within(known, *_SPREADSHEET_DAYS):
-        return (numbers - _SPREADSHEET_EPOCH) * _DAY
+        return (numbers - _SPREADSHEET_EPOCH) * SECONDS_A_DAY
     if _are_within(known, *_COMPACT_DATES):
         days, codes = np.unique(numbers, return_inverse=True)
         return np.array([_seconds(_parts(f"{np.floor(day):.0f}"), "dmy") for day in days], dtype=float)[codes]
@@ -120,7 +120,7 @@ def _seconds(part: dict[str, str] | None, order: str) -> float | None:
         day = _day(part, order) if "year" in part else 0
     except ValueError:
         return None
-    return _DAY * day + _HOUR * hour + 60 * minute + second
+    return SECONDS_A_DAY * day + _HOUR * hour + 60 * minute + second
 
 
 def _day(part: dict[str, str], order: str) -> int:

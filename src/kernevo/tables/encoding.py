@@ -11,11 +11,12 @@ import numpy as np
 from kernevo import limits
 from kernevo.errors import InputError, quoted
 from kernevo.features import Features, Rows, is_sparse
-from kernevo.tables.blocks import SECONDS_A_DAY, EncodedBlocks
+from kernevo.tables.blocks import EncodedBlocks
 from kernevo.tables.levels import Levels, flag_places, level_codes, levels_of
 from kernevo.tables.outliers import Fence
 from kernevo.tables.schema import Schema, Table
 from kernevo.tables.summaries import summaries
+from kernevo.times import SECONDS_A_DAY, SECONDS_A_YEAR
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -24,8 +25,8 @@ if TYPE_CHECKING:
 #: 0/1 column as given, and flags missing numbers.
 Preparation: TypeAlias = Literal["standard", "unit", "mixed"]
 
-_WEEK = 7 * SECONDS_A_DAY
-_YEAR = 365.2425 * SECONDS_A_DAY
+_DAY = float(SECONDS_A_DAY)  # a model file has periods as floats
+_WEEK = 7 * _DAY
 _ROUNDING = 4e-16  # a column that varies by less, over its size, is constant; one that varies at 1e-12 is not
 _LARGEST = 1e150  # so that it can be squared
 _BLOCK_COLUMNS = 128  # so that the copies of a wide table stay in the processor's cache
@@ -235,8 +236,8 @@ def _waves(table: Table, name: str, fences: Mapping[int, Fence]) -> list[Wave]:
         return []
     span = np.ptp(known)
     wanted = {
-        SECONDS_A_DAY: np.ptp(known % SECONDS_A_DAY) > 0,
+        _DAY: np.ptp(known % _DAY) > 0,
         _WEEK: span > 2 * _WEEK and np.ptp(known % _WEEK) > 0,
-        _YEAR: span > _YEAR,
+        SECONDS_A_YEAR: span > SECONDS_A_YEAR,
     }
     return [Wave(name, period, phase) for period in wanted if wanted[period] for phase in (0.0, np.pi / 2)]

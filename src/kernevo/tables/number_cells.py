@@ -9,6 +9,7 @@ from typing import TypeAlias
 from kernevo.strings.typography import tidy
 from kernevo.tables.spelled import BLANKS
 from kernevo.tables.units import CURRENCY_SIGNS, Belief, Marks, marks_of
+from kernevo.times import SECONDS_A_DAY
 
 #: A cell's value with a decimal point, its value with a decimal comma, and its marks. A plain tuple is the fastest.
 Figure: TypeAlias = tuple[float, float, Marks]
@@ -158,6 +159,6 @@ def _unusual(cell: str) -> Figure:
         return value, value, BARE
     if duration := _DURATION.fullmatch(cell):
         days, hours, minutes, seconds = map(float, duration.groups())
-        value = 86_400 * days + 3600 * hours + 60 * minutes + seconds
+        value = SECONDS_A_DAY * days + 3600 * hours + 60 * minutes + seconds
         return value, value, BARE
     return nan, nan, WORD

@@ -1,12 +1,13 @@
 """The columns of the training rows: the name, type, spelling and unit of each."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from kernevo.errors import InputError, quoted
 from kernevo.features import STRING_KINDS
+from kernevo.pickling import fields_alone
 from kernevo.tables.dates import ORDERS
 
 TYPES = ("number", "category", "date", "identifier", *STRING_KINDS)
@@ -139,5 +140,4 @@ class Structure:
         first_index = self.index_base or 0
         return f"x{first_index + place}"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {option.name: getattr(self, option.name) for option in fields(self)}
+    __getstate__ = fields_alone

@@ -8,11 +8,11 @@ import numpy as np
 
 from kernevo.tables.encoding import is_wide
 from kernevo.tables.schema import Table
+from kernevo.times import SECONDS_A_DAY, SECONDS_A_YEAR
 
 _FEWEST_TIMES = 20
 _STANDARD_ERRORS = 4.0
-_DAY = 86_400.0
-_SEASONS = (7 * _DAY, 365.2425 * _DAY)
+_SEASONS = (7 * SECONDS_A_DAY, SECONDS_A_YEAR)
 _TIME_WORD = re.compile(
     r"(?:t|ts|dt|ym|time|timestamp|datetime|epoch|date|created|updated"
     r"|second|minute|hour|day|week|month|quarter|year|period|step|tick|cycle)s?",

@@ -101,3 +101,9 @@ def test_screening_foretells_the_gain_in_evidence(batch):
     assert ranking[0][1].columns == {PLAN}
     for gain, term in ranking:
         assert gain == pytest.approx(log_evidence(mother.plus(term), batch) - log_evidence(mother, batch), 0.05, 0.5)
+
+
+def test_a_line_is_told_apart_from_the_levels_that_share_its_term(translator):
+    line = translator.columns.factor("linear", "standard", (AGE, PLAN, INCOME))
+    kernel, _ = translator.kernel(Formula((Term(0.0, (line,)),), LOG_NOISE))
+    assert sorted(space.columns for space in kernel.spaces) == [("age", "income"), ("plan",)]

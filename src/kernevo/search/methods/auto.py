@@ -147,7 +147,7 @@ class Auto(_OverGenomes):
     """
 
     name = "auto"
-    revision = 3
+    revision = 4
 
     parents: int = within(12, 1)
     patience: int = within(4, 1)
@@ -251,7 +251,7 @@ class Random(_OverGenomes):
     """The space of `auto`, sampled blindly. `population`, `generations` and `rows` are as for `Auto`."""
 
     name = "random"
-    revision = 3
+    revision = 4
 
     def propose(self, setting: Setting) -> Proposals:
         return after_seeds(setting, self._sample(setting))

@@ -154,7 +154,8 @@ class Translator:
 
     def kernel(self, formula: Formula) -> tuple[Kernel, float]:
         """The kernel, with its heaviest term first and of weight 1; and the noise's variance on that scale."""
-        products = sorted(map(self._product, formula.terms), key=lambda product: -product[0])
+        parts = [part for term in formula.terms for part in self._lines_apart_from_levels(term)]
+        products = sorted(map(self._product, parts), key=lambda product: -product[0])
         heaviest = products[0][0]
         terms = []
         for weight, atoms in products:
@@ -162,6 +163,15 @@ class Translator:
             factors: list[Kernel] = [*atoms] if relative == 1 else [Constant(relative), *atoms]
             terms.append(reduce(operator.mul, factors))
         return reduce(operator.add, terms), math.exp(formula.log_noise) / heaviest
+
+    def _lines_apart_from_levels(self, term: Term) -> list[Term]:
+        """A line in numbers and categories is the sum of a line and a level for each category, and reads better so."""
+        if not term.is_straight:
+            return [term]
+        (factor,) = term.factors
+        numbers = [column for column in factor.columns if column not in self.columns.categories]
+        categories = [column for column in factor.columns if column in self.columns.categories]
+        return [Term(term.log_weight, (factor.on(columns),)) for columns in (numbers, categories) if columns]
 
     def _product(self, term: Term) -> tuple[float, list[Atom]]:
         weight = math.exp(term.log_weight)

@@ -4,8 +4,9 @@ from itertools import compress
 
 import numpy as np
 
-_YEAR = 365.25
-CALENDAR = (1.0, 7.0, _YEAR / 12, _YEAR)  # in days
+from kernevo.times import DAYS_A_YEAR, usual_step
+
+CALENDAR = (1.0, 7.0, DAYS_A_YEAR / 12, DAYS_A_YEAR)  # in days
 
 _FEWEST_TIMES = 12
 _FEWEST_CYCLES = 1.5  # in the rows' span
@@ -50,13 +51,6 @@ def _least_whole_multiple(period: float, step: float, span: float) -> int:
             if abs(span / period - multiple * span / whole) < _SNAPPING:
                 return multiple
     return 1
-
-
-def usual_step(distinct: np.ndarray) -> float:
-    """The mean of the gaps that are near the median, which suits months of uneven length and rounded times."""
-    gaps = np.sort(np.diff(distinct))
-    median = gaps[len(gaps) // 2]
-    return float(gaps[np.abs(gaps - median) < median / 4].mean())
 
 
 def _peaks(times: np.ndarray, residuals: np.ndarray, step: float, span: float) -> list[float]:

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from kernevo.tables.spelled import BLANKS
+from kernevo.times import SECONDS_A_DAY
 
-_DAY = 86_400
-_YEAR = 366 * _DAY
+_YEAR = 366 * SECONDS_A_DAY
 _LONGEST_DURATION = 10 * _YEAR  # a longer one is a date, ten years after the workbook's day zero
 _AMBIGUOUS = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
 
@@ -52,12 +52,12 @@ class StoredCells:
 
     def _times(self, is_time: np.ndarray) -> pl.Series:
         seconds = self.seconds[is_time]
-        are_whole_days = not (seconds % _DAY).any()
+        are_whole_days = not (seconds % SECONDS_A_DAY).any()
         longest = _YEAR if are_whole_days else _LONGEST_DURATION
         if seconds.max() > longest:
             return self.text
         microseconds = pl.Series(self.seconds * 1e6, nan_to_null=True).round().cast(pl.Int64)
-        is_clock = seconds.min() >= 0 and seconds.max() < _DAY
+        is_clock = seconds.min() >= 0 and seconds.max() < SECONDS_A_DAY
         if not self.is_word.any():
             if is_clock:
                 nanoseconds = microseconds * 1000
@@ -83,7 +83,7 @@ class StoredCells:
 
 
 def _clock_text(seconds: np.ndarray) -> pl.Series:
-    in_a_day = np.where((seconds >= 0) & (seconds < _DAY), seconds, np.nan)
+    in_a_day = np.where((seconds >= 0) & (seconds < SECONDS_A_DAY), seconds, np.nan)
     nanoseconds = pl.Series(np.round(in_a_day * 1e3) * 1e6, nan_to_null=True).cast(pl.Int64)
     return nanoseconds.cast(pl.Time).dt.to_string("%H:%M:%S%.f")
 
