@@ -190,3 +190,17 @@ def test_ctrl_c_while_difficulty_is_learned_leaves_a_model(monkeypatch):
     X, y = customers(100, "regression")
     widths = np.ptp(estimator("regression", kernel="rbf()", C=1).fit(X, y).predict_interval(X), axis=1)
     np.testing.assert_allclose(widths, widths[0])
+
+
+@pytest.mark.parametrize("as_rows", [pd.DataFrame, np.asarray])
+def test_a_gap_that_training_never_had_widens_the_interval_by_what_it_hides(as_rows):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(1300, 3)), columns=["idle", "main", "minor"])
+    y = (2 * X.main + X.minor + rng.normal(0, 0.2, len(X))).to_numpy()
+    model = estimator("regression", kernel="linear()", C=1).fit(as_rows(X[:300]), y[:300])
+    usual_width = np.diff(model.predict_interval(as_rows(X[300:]))).mean()
+    for name in X:
+        with pytest.warns(KernevoWarning, match="is missing in 100%"):
+            ends = model.predict_interval(as_rows(X[300:].assign(**{name: np.nan})))
+        assert 0.84 < covers(ends, y[300:]).mean() < 0.96
+        assert (np.diff(ends).mean() < 1.2 * usual_width) == (name == "idle")

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from numbers import Real
+from statistics import NormalDist
 
 import numpy as np
 
@@ -95,8 +96,12 @@ class Intervals:
     def can_take(self, y: np.ndarray) -> bool:
         return self.scale.transform is None or bool(self.scale.transform.takes(y).all())
 
-    def __call__(self, cases: Cases, coverage: float) -> np.ndarray:
-        """The lower and upper ends, in shape (n_rows, 2). These `cases` have predictions in the target's own units."""
+    def __call__(self, cases: Cases, coverage: float, unseen_shares: np.ndarray, deviation: float) -> np.ndarray:
+        """The lower and upper ends, in shape (n_rows, 2). These `cases` have predictions in the target's own units.
+
+        A row's error gains its unseen share of the variance that the model explains. `deviation` is that of the
+        targets, on this scale.
+        """
         longest = self.difficulty.growth.longest
         if longest and (cases.horizons > _UNCHECKED_HORIZON * longest).any():
             warn(
@@ -105,6 +110,9 @@ class Intervals:
             )
         learned = self.learned(cases)
         margins = self.scores.bound(coverage) * self.difficulty(learned)
+        if unseen_shares.any() and np.isfinite(margins).all():
+            with_no_model = NormalDist(0, deviation).inv_cdf((1 + coverage) / 2)
+            margins = np.sqrt(margins**2 + unseen_shares * np.maximum(with_no_model**2 - margins**2, 0))
         lower = np.minimum(self.scale.labels(learned.predictions - margins), cases.predictions)
         upper = np.maximum(self.scale.labels(learned.predictions + margins), cases.predictions)
         if not self.may_be_negative:

@@ -9,13 +9,17 @@ import numpy as np
 from kernevo.errors import InputError, counted, listed, quoted, warn
 from kernevo.model.conformal import ClassSets, Intervals, Scores, check_coverage
 from kernevo.model.difficulty import Cases
+from kernevo.model.explaining import Explaining
 from kernevo.model.heads import ClassHead
-from kernevo.model.predictor import Predictor, known_targets
+from kernevo.model.predictor import known_targets
 from kernevo.tables.labelled import numeric_targets
+from kernevo.tables.ranges import blank_cells
 from kernevo.tables.schema import Table
 
+_FEWEST_BLANKS = 10  # in training, for the errors to tell what a gap in that column costs
 
-class Deciding(Predictor):
+
+class Deciding(Explaining):
     """The part of a `Model` that says how sure it is."""
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
@@ -28,7 +32,20 @@ class Deciding(Predictor):
 
     def intervals_of(self, table: Table, predictions: np.ndarray, coverage: float) -> np.ndarray:
         assert isinstance(self.conformal, Intervals)
-        return self.conformal(self._cases(table, predictions), coverage)
+        low, high = self.conformal.scale.targets(self.head.labels(np.array([-0.5, 0.5])))
+        return self.conformal(self._cases(table, predictions), coverage, self._unseen_shares(table), high - low)
+
+    def _unseen_shares(self, table: Table) -> np.ndarray:
+        """For each row, the importance of the columns that it lacks, and that training rows hardly ever did."""
+        if self.ranges is None:
+            return np.zeros(len(table))
+        is_rare = self.ranges.blank * self.origin.rows < _FEWEST_BLANKS
+        is_lacking = blank_cells(table, self.encoder.fenced(table)) & is_rare
+        if not is_lacking.any():
+            return np.zeros(len(table))
+        schema = self.schema
+        by_name = dict(zip(schema.names, self.importances.shares, strict=True))
+        return is_lacking @ np.array([by_name[name] for name in schema.numeric + schema.categories + schema.strings])
 
     def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Flags of shape (n_rows, n_classes). At least about `coverage` of new rows have their class flagged."""

@@ -17,7 +17,6 @@ from kernevo.model.captions import compression_text
 from kernevo.model.compression import check_compressible, distilled, warn_of_large_moves
 from kernevo.model.deciding import Deciding
 from kernevo.model.expansion import Blended
-from kernevo.model.explaining import Explaining
 from kernevo.model.file import read_model, write_model
 from kernevo.model.parts import Compression
 from kernevo.model.terms import Term, fitted_terms, shares_of
@@ -37,7 +36,7 @@ class TableReader:
         return self.encoder(self.schema.table(X))
 
 
-class Model(Explaining, Deciding):
+class Model(Deciding):
     """What `load` returns. It takes raw tables, as the estimator that made it does.
 
     Attributes

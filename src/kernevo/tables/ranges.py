@@ -55,7 +55,7 @@ class Ranges:
         numbers = encoder.fenced(table)
         low = np.nan_to_num(np.fmin.reduce(numbers, axis=0))
         high = np.nan_to_num(np.fmax.reduce(numbers, axis=0))
-        return cls(low, high, _count_blanks(table, numbers) / len(table), trending, time_place)
+        return cls(low, high, blank_cells(table, numbers).mean(axis=0), trending, time_place)
 
 
 class Watch:
@@ -88,7 +88,7 @@ class Watch:
         for place, fence in self._encoder.fences.items():
             numbers[np.isin(numbers[:, place], fence.stand_ins), place] = np.nan
         self._rows += len(table)
-        self._blanks += _count_blanks(table, numbers)
+        self._blanks += blank_cells(table, numbers).sum(axis=0)
         self._outside += ((numbers < ranges.low) | (numbers > ranges.high)).sum(axis=0)
         least = np.fmin.reduce(numbers, axis=0)
         most = np.fmax.reduce(numbers, axis=0)
@@ -197,7 +197,7 @@ def _bring_back_later_times(times: np.ndarray, ranges: Ranges) -> None:
     times[(times > last) & (times <= last + _ABSURD * (last - first))] = last
 
 
-def _count_blanks(table: Table, numbers: np.ndarray) -> np.ndarray:
+def blank_cells(table: Table, numbers: np.ndarray) -> np.ndarray:
+    """Flags of shape (n_rows, n_columns), in the order of `Ranges.blank`. `numbers` has NaN for what is missing."""
     others = table.schema.categories + table.schema.strings
-    in_others = [np.count_nonzero(table.text(name).codes == 0) for name in others]
-    return np.r_[np.isnan(numbers).sum(axis=0), in_others].astype(int)
+    return np.column_stack([np.isnan(numbers), *(table.text(name).codes == 0 for name in others)])
