@@ -19,6 +19,9 @@ _RARE_CLASS_ROWS = 500
 _FEWEST_ON_A_SIDE = 8  # rows of each class, for a split to calibrate on
 _SINGLE_SPLIT_PARTS = 3  # the papers train on two thirds and validate on one
 
+#: In each fold's training part.
+FEWEST_ROWS_FOR_STRUCTURE = 12
+
 
 @dataclass(frozen=True, eq=False)
 class Folds:
@@ -294,9 +297,13 @@ def _a_third(strata: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _forward_folds(times: np.ndarray, groups: np.ndarray | None, count: int | None) -> Folds:
-    """Each fold trains on rows strictly earlier than those it validates on: with no count, the last third."""
+    """Each fold trains on rows strictly earlier than those it validates on: with no count, the last third.
+
+    The first third only trains; or up to two thirds of a short series, so that its trend and cycles can be sought.
+    """
     first_share = 1 / _SINGLE_SPLIT_PARTS
-    shares = np.linspace(first_share, 1, count + 1) if count else np.array([2 * first_share, 1])
+    enough_to_learn = np.clip((FEWEST_ROWS_FOR_STRUCTURE - 0.5) / len(times), first_share, 2 * first_share)
+    shares = np.linspace(enough_to_learn, 1, count + 1) if count else np.array([2 * first_share, 1])
     cuts = np.unique(np.quantile(times, shares, method="inverted_cdf"))
     if len(cuts) < 2:
         cuts = np.unique(times)[-2:]

@@ -145,3 +145,27 @@ def test_a_comparison_holds_out_the_latest_rows():
     result = compare(X[::-1], y[::-1], ["auto", "grid", "logistic", "majority"], time_column="When", max_evaluations=4)
     expected = np.sqrt(np.mean((y[96:] - y[:96].mean()) ** 2))
     assert result.methods["majority"]["test"]["rmse"] == pytest.approx(expected)
+
+
+def months(count):
+    years = 2020 + np.arange(count) / 12
+    noise = np.random.default_rng(0).normal(0, 0.3, count)
+    return pd.DataFrame({"year": years}), 4 * (years - 2020) + 3 * np.sin(2 * np.pi * years) + noise
+
+
+def test_a_short_series_has_its_trend_and_its_season():
+    X, y = months(42)
+    model = EvolvedSVR(time_column="year", random_state=0).fit(X[:30], y[:30])
+    assert any("periodic" in term.outline for term in model.terms_)
+    assert np.abs(model.predict(X[30:]) - y[30:]).mean() < 1
+
+
+def test_a_series_that_is_too_short_for_those_says_so():
+    said = said_by(EvolvedSVR(time_column="year", **QUICK).fit, *months(15))
+    assert any("too few to search for a trend or cycles" in message for message in said)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_in_time_has_no_terms(seed):
+    y = np.random.default_rng(seed).normal(size=30)
+    assert not EvolvedSVR(time_column="year", random_state=0).fit(months(30)[0], y).terms_

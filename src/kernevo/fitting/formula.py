@@ -11,6 +11,8 @@ from kernevo.search.blending import row_losses
 from kernevo.search.candidates import Candidate, loss_of
 from kernevo.search.evaluator import Objective
 from kernevo.search.loop import Search
+from kernevo.splits import group_codes
+from kernevo.svm.data import TrainingData
 from kernevo.svm.stopping import Stop
 
 #: Two, and half as much again since five folds share their training rows (Nadeau and Bengio, 2003).
@@ -20,6 +22,9 @@ _MOST_SHORTFALL_OF_CLASSES = 0.015
 _MOST_SHORTFALL_OF_NUMBERS = 0.04  # which is 2% of the RMSE
 #: In log likelihood, over a constant. The best of a whole search on pure noise seldom gains half as much.
 _LEAST_SIGNAL = 10.0
+#: A short series cannot gain so much, since its first folds have seen too little of it.
+_LEAST_SIGNAL_OF_A_SERIES = 0.0
+_STANDARD_ERRORS_OF_A_SERIES = 3.0
 #: A gain in absolute error has this much more variance on Gaussian noise than a log likelihood should.
 _INFLATION_OF_SIZES = math.pi / 2
 _COLUMNS_IN_A_DATE = 3  # for a kernel on all columns, which sees its waves too, and does not say which of them count
@@ -83,7 +88,19 @@ def has_signal(values: np.ndarray, objective: Objective) -> bool:
     means, medians = _constants(objective)
     by_squares = np.log(shares @ np.square(means - validation.y).clip(_LEAST_ERROR**2) / (shares @ errors**2)) / 2
     by_sizes = np.log(shares @ np.abs(medians - validation.y).clip(_LEAST_ERROR) / (shares @ errors))
-    return bool(effective_rows * max(by_squares, by_sizes / _INFLATION_OF_SIZES) > _LEAST_SIGNAL)
+    least = _LEAST_SIGNAL_OF_A_SERIES if _is_a_series(objective.data) else _LEAST_SIGNAL
+    return bool(effective_rows * max(by_squares, by_sizes / _INFLATION_OF_SIZES) > least)
+
+
+def _is_a_series(data: TrainingData) -> bool:
+    """Whether each target goes with the next in time, as those of pure noise do not."""
+    if data.splitting.times is None:
+        return False
+    by_time = np.lexsort((np.random.default_rng(0).permutation(len(data)), data.splitting.times))
+    ranks = group_codes(data.y)[by_time]
+    deviations = ranks - ranks.mean()
+    chance = deviations @ deviations / math.sqrt(len(ranks))
+    return bool(deviations[1:] @ deviations[:-1] > _STANDARD_ERRORS_OF_A_SERIES * chance)
 
 
 def _constants(objective: Objective) -> tuple[np.ndarray, np.ndarray]:

@@ -17,7 +17,7 @@ from kernevo.search.methods.base import Setting, Strategy
 from kernevo.search.methods.string_shapes import generic_kernel
 from kernevo.search.pacing import affords_both_searches, affords_ranks, affords_structure
 from kernevo.search.structure.archipelago import Archipelago
-from kernevo.splits import Splitting
+from kernevo.splits import FEWEST_ROWS_FOR_STRUCTURE, Splitting
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.solver import SolverOptions
@@ -100,6 +100,9 @@ def search(
     result.interrupted |= is_interrupted
     if isinstance(strategy, Auto) and not is_large and deadline is not None and len(result.history) != count:
         _warn_if_structure_was_left_out(result, configuration)
+    is_short = objective.folds.train.sum(axis=1).min() < FEWEST_ROWS_FOR_STRUCTURE
+    if isinstance(strategy, Auto) and configuration.time_column and is_short:
+        warn(f"A fold has under {FEWEST_ROWS_FOR_STRUCTURE} earlier rows, too few to search for a trend or cycles.")
     return result
 
 

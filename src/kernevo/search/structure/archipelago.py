@@ -21,10 +21,10 @@ from kernevo.search.structure.columns import Translator
 from kernevo.search.structure.island import Island, backed, evolved, founded
 from kernevo.search.structure.population import Population
 from kernevo.search.structure.sample import Sample
+from kernevo.splits import FEWEST_ROWS_FOR_STRUCTURE
 
 Step: TypeAlias = Callable[..., Population]
 
-_FEWEST_ROWS = 12  # in each fold's training part
 _MOST_FOLDS = 20  # each has an island
 _BLIND_GENERATIONS = 3  # about as many as evolution takes
 _EVOLVED = ("champion", "backed")  # the roles that can win in a series
@@ -60,7 +60,7 @@ class Archipelago:
         """Whether the rows have columns to name, and the folds are few and large enough."""
         matrix = search.objective.data.features.matrix
         folds = search.objective.folds
-        if is_sparse(matrix) or len(folds) > _MOST_FOLDS or folds.train.sum(axis=1).min() < _FEWEST_ROWS:
+        if is_sparse(matrix) or len(folds) > _MOST_FOLDS or folds.train.sum(axis=1).min() < FEWEST_ROWS_FOR_STRUCTURE:
             return False
         return bool(np.ptp(matrix, axis=0).any())
 

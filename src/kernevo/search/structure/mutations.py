@@ -106,6 +106,19 @@ def add_cycle(breeder: Breeder) -> Iterator[Formula]:
     yield from breeder.with_best_of(terms)
 
 
+def repeat(breeder: Breeder) -> Iterator[Formula]:
+    """Makes a cycle of a curve in time. A curve can follow a few cycles so well that the residuals show none."""
+    if any(factor.period for _, factor in breeder.mother.sites()):
+        return
+    for site, factor in breeder.mother.sites():
+        column, *others = breeder.mother.terms[site.term].columns
+        if others or column not in breeder.columns.clocks or factor.shape not in LOCAL_SHAPES:
+            continue
+        times = np.concatenate([batch.columns.clocks[column] for batch in breeder.evidence.batches])
+        for period in reversed(likely_periods(times, np.zeros(len(times)), column in breeder.columns.dates)):
+            yield breeder.mother.with_factors(site, replace(breeder.factor("periodic", (column,)), period=period))
+
+
 def retime(breeder: Breeder) -> Iterator[Formula]:
     """Gives a cycle a half or a third of its period: whatever repeats in one also repeats in two."""
     for site, factor in breeder.shuffled_sites():
@@ -286,6 +299,7 @@ class Mutation(NamedTuple):
 #: In the order in which they take their turns. Each breeds from the best formula so far.
 MUTATIONS = (
     Mutation(add_cycle, 2),
+    Mutation(repeat, 1),
     Mutation(retime, 2),
     Mutation(bend, 2),
     Mutation(swell, 1),
