@@ -3,6 +3,7 @@
 The tiles, and the order of every sum over them, depend only on the number of rows. Keeping a tile changes no result.
 """
 
+import math
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -117,6 +118,11 @@ class GramBlocks:
 
 def cut(rows: range, size: int) -> list[range]:
     return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def cut_evenly(rows: range, most: int) -> list[range]:
+    """Into an even number of parts of one size, so that no thread of two is left with one."""
+    return cut(rows, math.ceil(len(rows) / (2 * math.ceil(len(rows) / (2 * most))))) if rows else []
 
 
 def _fill(tile: np.ndarray, program: Program, rows: range, columns: range) -> None:

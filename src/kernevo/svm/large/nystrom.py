@@ -19,7 +19,7 @@ from kernevo.splits import Folds, even_order
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Gram
-from kernevo.svm.large.blocks import GramBlocks, TileMemory, cut
+from kernevo.svm.large.blocks import GramBlocks, TileMemory, cut, cut_evenly
 from kernevo.svm.large.whitening import NotFiniteError, cholesky, inverse_factor, whitened
 from kernevo.svm.solver import CrossValidation, Solution, SolverOptions, Status
 from kernevo.svm.stopping import Stop
@@ -189,7 +189,7 @@ class _Primal:
         all_tiles = FLOAT_BYTES * len(self._rows) * padded(len(centres))
         memory = TileMemory(min(all_tiles, options.memory - _BYTES_A_PAIR_OF_CENTRES * len(centres) ** 2))
         size = int(np.clip(math.ceil(len(self._rows) / _BLOCKS), _FEWEST_BLOCK_ROWS, _MOST_BLOCK_ROWS))
-        parts = [self._rows[part.start : part.stop] for part in cut(range(len(self._rows)), size)]
+        parts = [self._rows[part.start : part.stop] for part in cut_evenly(range(len(self._rows)), size)]
         self._blocks = [_Block(self._after_centres(rows, memory), len(centres), loss[rows]) for rows in parts]
         self.best = np.zeros((1, loss.n_problems))
         self.passes = 0
@@ -278,7 +278,7 @@ class _Primal:
 
         hessian = np.diag(np.r_[np.ones(count), 0])
         threads = self._options.threads
-        parts = cut(range(len(drawn)), _FEWEST_BLOCK_ROWS)
+        parts = cut_evenly(range(len(drawn)), _FEWEST_BLOCK_ROWS)
         for first in range(0, len(parts), threads):  # so many at a time, since each is as large as the Hessian
             for part in LocalWorkers(threads).map(part_of, parts[first : first + threads], None, self._options.stop):
                 hessian += part
