@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from kernevo.errors import optional
+from kernevo.forks import fork_safe_lock
 from kernevo.strings.feature_map import FeatureMap, Found
 
 _HASH_BITS = 32  # of RDKit's ids
@@ -55,6 +56,8 @@ _DESCRIPTORS = (
 )
 _GROUP_COUNTS = "fr_"  # how the names of the 85 counts of functional groups start
 
+_logs_lock = fork_safe_lock()  # or one thread would turn RDKit's log on again while another still parses
+
 
 def _chem(module: str = "") -> Any:
     return optional(f"rdkit.Chem.{module}".rstrip("."), "chem")
@@ -65,7 +68,7 @@ def molecules(cells: Sequence[str]) -> list[Any]:
     chem = _chem()
     options = chem.SmilesParserParams()
     options.parseName = False  # or "N A" would be ammonia, under the name "A"
-    with optional("rdkit.rdBase", "chem").BlockLogs():
+    with _logs_lock, optional("rdkit.rdBase", "chem").BlockLogs():
         found = [chem.MolFromSmiles(cell, options) if cell.isascii() else None for cell in cells]
     return [molecule if molecule and molecule.GetNumAtoms() else None for molecule in found]
 
