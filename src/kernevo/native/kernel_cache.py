@@ -12,8 +12,8 @@ _BEING_MADE = -1  # among the slots. Another thread that wants the row waits for
 
 #: The Gram rows made so far, and what it takes to make more. Fields are counts, or addresses.
 #:
-#: With room for all rows, row i has slot i and threads may share the cache. With less, rows are evicted by the clock
-#: algorithm, which approximates LIBSVM's "least recently used".
+#: With room for all rows, threads may share the cache. They fill it from the start, so pages that it does not need are
+#: never touched. With less, rows are evicted by the clock algorithm, which approximates LIBSVM's "least recently used".
 KERNEL_CACHE = np.dtype(
     [
         ("machine", "i8"),
@@ -22,9 +22,10 @@ KERNEL_CACHE = np.dtype(
         ("capacity", "i8"),
         ("rows", "i8"),  # float32 (capacity, width)
         ("slots", "i8"),  # int32 (n_rows,): each row's slot plus one, or 0
-        ("owners", "i8"),  # int32 (capacity,): each slot's row plus one, or 0
+        ("owners", "i8"),  # int32 (capacity,): each slot's row plus one, or 0. With room for all, each row's slot
         ("recent", "i8"),  # int32 (capacity,): whether each slot was read since the clock hand passed it
         ("hand", "i8"),
+        ("filled", "i8"),  # an int32: how many slots are taken, with room for all
         ("stop", "i8"),  # an int32 flag that holds DEADLINE or STOPPED once set
         ("shrunk_gram", "i8"),  # float32 (max_active, max_active): room for the Gram matrix of a shrunk problem
         ("max_active", "i8"),  # the most rows in a shrunk problem
@@ -51,6 +52,15 @@ def _claim_slot(cache: Record, i: int, keep: int) -> int:
     return slot
 
 
+@inlined
+def _own_slot(cache: Record, i: int) -> int:
+    """The next free slot. A row that was not finite keeps the one that it had, however often it is asked for."""
+    owned = ints(cache.owners)
+    if not owned[i]:
+        owned[i] = lanes.take_number(cache.filled) + 1
+    return np.int64(owned[i]) - 1
+
+
 @subroutine
 def gram_row(cache: Record, i: int, keep: int) -> Address:
     """Row i of the Gram matrix with its ridge, or 0 if it is not finite. Row `keep` is not evicted to make room."""
@@ -58,7 +68,7 @@ def gram_row(cache: Record, i: int, keep: int) -> Address:
     slot = int_at(cache.slots, i) - 1
     while slot < 0:
         if lanes.claim(cache.slots, i, _BEING_MADE):
-            slot = i if has_room_for_all else _claim_slot(cache, i, keep)
+            slot = _own_slot(cache, i) if has_room_for_all else _claim_slot(cache, i, keep)
             row = offset(cache.rows, cache.width * slot)
             if not fill_row(machine_at(cache.machine, 0), i, row):
                 lanes.publish(cache.slots, i, 0)

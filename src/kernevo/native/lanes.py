@@ -255,6 +255,12 @@ def claim(builder: ir.IRBuilder, address: ir.Value, index: ir.Value, value: ir.V
     return builder.extract_value(exchange, 1)
 
 
+@_primitive(types.int32, _address)
+def take_number(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
+    """Counts an int32 up, and gives what it was. No two threads get the same."""
+    return builder.atomic_rmw("add", builder.inttoptr(address, _INT.as_pointer()), _INT(1), "monotonic")
+
+
 @_primitive(_floats, types.float32)
 def splat(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
     """The same float in every lane."""

@@ -175,7 +175,7 @@ class _Batch:
         self._ridge = np.full(n_rows, ridge, np.float32)
         self._inputs = [np.ascontiguousarray(each, float) for each in (problems.y, problems.lower, problems.upper)]
         self._tables = np.zeros((3, self._width), np.int32)
-        self._has_ended = np.zeros(1, np.int32)
+        self._has_ended, self._filled = np.zeros((2, 1), np.int32)
         self.coefficients, self.values = np.zeros((2, *problems.y.shape))
         self.results = np.zeros((len(problems.y), 3))
 
@@ -237,6 +237,7 @@ class _Batch:
             owners=address(owners),
             recent=address(recent),
             hand=0,
+            filled=address(self._filled),
             stop=address(self._options.stop.flag),
             shrunk_gram=address(shrunk_gram),
             max_active=self._max_active,
