@@ -58,7 +58,7 @@ def _own_slot(cache: Record, i: int) -> int:
     owned = ints(cache.owners)
     if not owned[i]:
         owned[i] = lanes.take_number(cache.filled) + 1
-    return np.int64(owned[i]) - 1
+    return int_at(cache.owners, i) - 1
 
 
 @subroutine
