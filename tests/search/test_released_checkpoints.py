@@ -1,4 +1,4 @@
-"""Checkpoints of format version 1, on tables that are now read or split differently."""
+"""Checkpoints that cannot be replayed, since their tables are now read, split or searched differently."""
 
 import json
 import shutil
@@ -11,6 +11,7 @@ import pytest
 
 from kernevo import EvolvedSVC, InputError, KernevoWarning
 from kernevo.strategies import Grid
+from kernevo.tables import summaries
 
 GOLDEN = Path(__file__).parents[1] / "model" / "golden"
 PLACES = np.arange(90)
@@ -53,3 +54,19 @@ def test_a_checkpoint_of_another_revision_of_the_search_seeds_this_one(tmp_path,
         seeded = fitted("units", tmp_path / "run")
     assert seeded.history_[0]["kernel"] == str(first.kernel_)
     assert fitted("units", tmp_path / "run").history_ == seeded.history_
+
+
+def test_scores_from_the_folds_of_another_processor_are_not_reused(tmp_path, monkeypatch):
+    first = fitted("repeats", tmp_path / "run")
+    of_column = summaries._of_column
+
+    def rounded_otherwise(column, weight):
+        fill, mean, deviation, *rest = of_column(column, weight)
+        return fill, mean, np.nextafter(deviation, np.inf), *rest
+
+    monkeypatch.setattr(summaries, "_of_column", rounded_otherwise)
+    with pytest.warns(KernevoWarning, match="other folds.*best kernels seed a new search"):
+        seeded = fitted("repeats", tmp_path / "run")
+    assert seeded.history_[0]["kernel"] == max(first.history_, key=lambda row: row["score"])["kernel"]
+    assert not {row["seconds"] for row in seeded.history_} & {row["seconds"] for row in first.history_}
+    assert fitted("repeats", tmp_path / "run").history_ == seeded.history_

@@ -3,6 +3,7 @@
 Strategies are deterministic, so a search resumes by running again from its seed and looking its evaluations up.
 """
 
+import hashlib
 import json
 import math
 import os
@@ -10,6 +11,8 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
+
+import numpy as np
 
 from kernevo.errors import InputError, warn
 from kernevo.files import PathLike, check_writable, replacing
@@ -28,6 +31,8 @@ _SOLVER_SLACK = 0.01
 _FLIPPED_ROWS = 2.0  # or puts so many rows across the boundary
 #: The settings that change when a table is read differently. A target that is read anew may change the default metric.
 _FROM_THE_TABLE = {"data", "positive class", "class weights", "metric"}
+_FROM_AN_EARLIER_RELEASE = "is from an earlier release, which read, split or searched these rows in another way"
+_ON_OTHER_FOLDS = "was scored on other folds of these rows, as happens on another kind of processor"
 
 
 class Checkpoint:
@@ -68,6 +73,7 @@ class Checkpoint:
         self._revision = revision
         self._evaluations: dict[tuple[str, float], Evaluation] = {}
         self._probe: float | None = None
+        self._split: str | None = None
         self._format_version: int | None = None
         self._can_replay = True
         self._saved_at = -math.inf
@@ -107,6 +113,7 @@ class Checkpoint:
                 self.rows = manifest["rows"]
                 require(self.rows is None or (type(self.rows) is int and self.rows > 1), "the sample size is invalid")
                 self._probe = None if manifest["probe"] is None else float(manifest["probe"])
+                self._split = manifest.get("split")
                 self.inherited = tuple(map(parse_kernel, manifest["inherited"]))
                 self.states = dict(manifest.get("states", {}))
             return dict(manifest["settings"])
@@ -114,8 +121,8 @@ class Checkpoint:
     def match(self, objective: Objective) -> None:
         """Makes sure that the stored evaluations are what this objective would give.
 
-        A scorer of the user's is known only by its answers. Where a file from an earlier release no longer holds, its
-        best kernels are inherited and its evaluations are not.
+        A scorer of the user's is known only by its answers. Where a file from an earlier release or another processor
+        does not hold, its best kernels are inherited and its evaluations are not.
         """
         probe = objective.scoring.probe(objective.validation)
         if probe is not None and self._probe is not None and not _is_same_score(probe, self._probe):
@@ -125,9 +132,12 @@ class Checkpoint:
         best_first.sort(key=lambda key: -self._evaluations[key].score)
         if self._can_replay and self._format_version == 1:
             self._can_replay = all(self._holds(key, objective) for key in best_first[:_CHECKED])
-        if not self._can_replay:
+        split = _digest_of_split(objective)
+        is_split_alike = self._split in (None, split)
+        self._split = split
+        if not (self._can_replay and is_split_alike):
             formulas = list(dict.fromkeys(formula for formula, _ in best_first if not formula.startswith(_TWINNED)))
-            self._inherit(formulas[:_INHERITED])
+            self._inherit(formulas[:_INHERITED], _ON_OTHER_FOLDS if self._can_replay else _FROM_AN_EARLIER_RELEASE)
 
     def _holds(self, key: tuple[str, float], objective: Objective) -> bool:
         formula, C = key
@@ -139,7 +149,7 @@ class Checkpoint:
         by_a_row = _FLIPPED_ROWS / len(objective.validation) if moves_in_steps else 0.0
         return abs(evaluation.score - stored) <= _SOLVER_SLACK * loss_of(stored) + by_a_row
 
-    def _inherit(self, formulas: list[str]) -> None:
+    def _inherit(self, formulas: list[str], cause: str) -> None:
         copy = f"{os.fspath(self.path)}.version-{self._format_version}"
         with replacing(copy) as stream:
             stream.write(Path(self.path).read_bytes())
@@ -147,8 +157,8 @@ class Checkpoint:
         self._evaluations.clear()
         self.states.clear()
         warn(
-            f"The checkpoint {os.fspath(self.path)} is from an earlier release, which read, split or searched these "
-            f"rows in another way. Its best kernels seed a new search, and it is kept as {copy}."
+            f"The checkpoint {os.fspath(self.path)} {cause}. "
+            f"Its best kernels seed a new search, and it is kept as {copy}."
         )
 
     def recall(self, proposal: Proposal) -> Evaluation | None:
@@ -176,6 +186,7 @@ class Checkpoint:
             "revision": self._revision,
             "rows": self.rows,
             "probe": self._probe,
+            "split": self._split,
             "inherited": [str(kernel) for kernel in self.inherited],
             "states": self.states,
             "verdicts": [
@@ -196,6 +207,15 @@ def _key_of(proposal: Proposal) -> tuple[str, float]:
     if proposal.twins:
         return f"{_TWINNED}{proposal.twins_digest} {proposal.kernel}", proposal.C
     return str(proposal.kernel), proposal.C
+
+
+def _digest_of_split(objective: Objective) -> str:
+    """Of the folds, and of the order of the rows, which their targets show.
+
+    That order comes from a hash of the encoded rows, so the last bit of a column's mean changes it.
+    """
+    ranks = np.unique(objective.data.y, return_inverse=True)[1].astype("<i8")
+    return hashlib.sha256(ranks.tobytes() + objective.folds.validation.tobytes()).hexdigest()
 
 
 def _is_same_score(first: float, second: float) -> bool:
