@@ -11,7 +11,7 @@ from kernevo.version import __version__ as __version__
 if TYPE_CHECKING:
     from kernevo import strategies
     from kernevo.comparison import compare
-    from kernevo.errors import InputError, KernevoWarning
+    from kernevo.errors import InputError, KernevoNotice, KernevoWarning
     from kernevo.estimators import EvolvedSVC, EvolvedSVR, KernelSVC, KernelSVR, cross_val_decision
     from kernevo.kernels import Kernel, parse_kernel
     from kernevo.model import load
@@ -24,6 +24,7 @@ __all__ = [
     "Kernel",
     "KernelSVC",
     "KernelSVR",
+    "KernevoNotice",
     "KernevoWarning",
     "compare",
     "cross_val_decision",
@@ -35,7 +36,7 @@ __all__ = [
 
 _HOMES = {
     "comparison": ("compare",),
-    "errors": ("InputError", "KernevoWarning"),
+    "errors": ("InputError", "KernevoNotice", "KernevoWarning"),
     "estimators": ("EvolvedSVC", "EvolvedSVR", "KernelSVC", "KernelSVR", "cross_val_decision"),
     "kernels": ("Kernel", "parse_kernel"),
     "model": ("load",),

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numba
 from numba import njit
 from numba.core.compiler import Compiler
 
+from kernevo.errors import InputError
 from kernevo.terminal import standard_error
 
 
@@ -108,7 +109,13 @@ def _harden(disk_cache: Any) -> None:
             setattr(disk_cache, name, partial(wrapper, getattr(disk_cache, name)))
 
 
+def _refuse(*_: object) -> NoReturn:
+    raise InputError("kernevo's engine runs only as compiled code. Unset NUMBA_DISABLE_JIT.")
+
+
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return _refuse
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
         dispatcher = njit(cache=True, **options)(function)

@@ -3,8 +3,11 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import import_module
 from types import ModuleType
+
+from kernevo.forks import fork_safe_lock
 
 _LONGEST_QUOTE = 60  # characters, so that a long cell does not bury the message
 _ELLIPSIS = "..."
@@ -15,28 +18,48 @@ class InputError(ValueError):
 
 
 class KernevoWarning(UserWarning):
-    """Something was inferred, left out or approximated."""
+    """Something in the input or the result needs the user's attention."""
+
+
+class KernevoNotice(KernevoWarning):
+    """Something was decided for the user, who need not act. The message names the flag that undoes it."""
+
+
+#: While one is set, it gets this thread's messages in place of Python's warnings, whose state all threads share.
+_listener: ContextVar[Callable[[str, type[Warning]], None] | None] = ContextVar("listener", default=None)
+_filters_lock = fork_safe_lock()
 
 
 def warn(message: str, category: type[Warning] = KernevoWarning) -> None:
-    """Issues a warning, located at the caller of the function that warns."""
-    warnings.warn(message, category, stacklevel=3)
+    """Tells the user of something to act on. It is located at the caller of the function that warns."""
+    if listener := _listener.get():
+        listener(message, category)
+    else:
+        warnings.warn(message, category, stacklevel=3)
+
+
+def notify(message: str) -> None:
+    """Tells the user of a decision that was made for them."""
+    warn(message, KernevoNotice)
 
 
 @contextmanager
-def recorded_warnings(show: Callable[[str], None] = lambda _: None) -> Iterator[list[str]]:
-    """Collects each distinct warning's text, and passes it to `show` as it comes."""
-    said: list[str] = []
-
-    def record(message: object, *_: object, **__: object) -> None:
-        if str(message) not in said:
-            said.append(str(message))
-            show(str(message))
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", KernevoWarning)
-        warnings.showwarning = record
+def recorded_warnings() -> Iterator[dict[str, type[Warning]]]:
+    """Holds back kernevo's warnings and notices on this thread, and collects each distinct text with its category."""
+    said: dict[str, type[Warning]] = {}
+    token = _listener.set(said.__setitem__)
+    try:
         yield said
+    finally:
+        _listener.reset(token)
+
+
+@contextmanager
+def ignoring_warning(opening: str) -> Iterator[None]:
+    """Hides another library's warning whose text starts so. Threads take turns, so that each restores what it found."""
+    with _filters_lock, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", opening)
+        yield
 
 
 def quoted(value: object) -> str:

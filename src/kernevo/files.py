@@ -5,9 +5,10 @@ import io
 import os
 import re
 import secrets
-import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -15,13 +16,60 @@ from kernevo.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+#: The mode of a file that only the umask restricts.
+OPEN_TO_ALL = 0o666
+
+_OWNER, _GROUP, _OTHERS = 0o700, 0o070, 0o007
+_READING = 0o444
+_ENTERING = 0o111
+_OPENING_BYTES = 2**20  # it holds the header of a wide table
 _MOST_LINKS = 40  # as many as Linux follows
 
 
-def check_writable(path: PathLike) -> None:
-    """Refuses at once what would fail only after a long search."""
+@dataclass(frozen=True)
+class FileKind:
+    """What kernevo writes to a file, such as "a model". A result replaces only an earlier one of its kind."""
+
+    name: str
+    recognises: Callable[[PathLike], bool]
+
+
+def opening_of(path: PathLike) -> bytes:
+    """Enough of a file to tell its kind."""
+    with open(path, "rb") as stream:
+        return stream.read(_OPENING_BYTES)
+
+
+def holds_something(path: PathLike) -> bool:
+    """Whether writing there would replace the content of a file."""
+    return descriptor_of(path) is None and os.path.isfile(path) and os.path.getsize(path) > 0
+
+
+def check_writable(path: PathLike, kind: FileKind | None = None) -> None:
+    """Refuses at once what would fail only after a long search, or would destroy a file of another kind."""
     if fault := _fault(os.fspath(path)):
         raise InputError(f"Cannot write {os.fspath(path)}: {fault}.")
+    if kind and holds_something(path) and not kind.recognises(path):
+        raise InputError(
+            f"Cannot write {os.fspath(path)}: that file is not {kind.name} from kernevo, and would be lost. "
+            "Give another name, or remove it first."
+        )
+
+
+def access_to(path: PathLike) -> int:
+    """The widest mode for what is made from this file, so that nobody can read that who cannot read the file."""
+    if not os.path.isfile(path):
+        return OPEN_TO_ALL
+    file = Path(path).resolve()
+    mode = _OWNER
+    for who in (_GROUP, _OTHERS):
+        can_enter = all(folder.stat().st_mode & who & _ENTERING for folder in file.parents)
+        if can_enter and file.stat().st_mode & who & _READING:
+            mode |= who
+    has_other_group = hasattr(os, "getegid") and file.stat().st_gid != os.getegid()
+    if has_other_group and not mode & _OTHERS:  # the new file will belong to this process's group
+        mode = _OWNER
+    return mode & OPEN_TO_ALL
 
 
 def _fault(path: str) -> str | None:
@@ -81,10 +129,10 @@ def naming(path: PathLike) -> Iterator[None]:
 class _File(io.FileIO):
     """A file whose errors name the path that the user gave."""
 
-    def __init__(self, file: PathLike | int, mode: str, shown_as: PathLike) -> None:
+    def __init__(self, file: PathLike | int, mode: str, shown_as: PathLike, access: int = OPEN_TO_ALL) -> None:
         self._shown_as = shown_as
         with naming(shown_as):
-            super().__init__(file, mode, closefd=not isinstance(file, int))
+            super().__init__(file, mode, closefd=not isinstance(file, int), opener=partial(os.open, mode=access))
 
     def write(self, data: Any) -> int:
         with naming(self._shown_as):
@@ -110,12 +158,12 @@ def streaming(file: PathLike | int, shown_as: PathLike) -> IO[bytes]:
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once it is whole.
+def replacing(path: PathLike, kind: FileKind | None = None, access: int = OPEN_TO_ALL) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once it is whole. Its mode is no wider than `access`.
 
     A pipe or a device is written directly. So is a file that is open already, as /dev/stdout is, from where it stands.
     """
-    check_writable(path)
+    check_writable(path, kind)
     descriptor = descriptor_of(path)
     if descriptor is not None or _is_device_or_pipe(path):
         file = path if descriptor is None else descriptor
@@ -125,13 +173,13 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".kernevo-{secrets.token_hex(6)}.part")  # the target's name may be as long as any can be
     try:
-        with io.BufferedWriter(_File(draft, "x", path)) as stream:
+        with io.BufferedWriter(_File(draft, "x", path, access)) as stream:
             yield stream
             stream.flush()
             with naming(path):
                 os.fsync(stream.fileno())
         with suppress(OSError):
-            shutil.copymode(target, draft)
+            draft.chmod(target.stat().st_mode & access)
         with naming(path):
             os.replace(draft, target)
     finally:

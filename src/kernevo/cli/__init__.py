@@ -3,6 +3,7 @@
 import signal
 import sys
 import threading
+import warnings
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from importlib import import_module
 
 from kernevo.cli.options import parser
 from kernevo.cli.output import FAILURES, Unfinished, message_of, standard_streams, tell
-from kernevo.errors import InputError, recorded_warnings
+from kernevo.errors import InputError, KernevoNotice, KernevoWarning
 
 # Exit statuses
 BAD_INPUT = 2  # as argparse gives for a bad flag
@@ -63,7 +64,24 @@ def _run(options: Namespace, has_stdout: bool) -> None:
     writes_file = options.command == "fit" or any(getattr(options, name, None) for name in _FILE_OPTIONS)
     if not has_stdout and not writes_file:
         raise InputError("Standard output is closed, so the result would be lost.")
-    with recorded_warnings(lambda message: tell(f"warning: {message}")) as warnings:
-        options.warnings = warnings  # it grows as the command runs, and --json prints it
+    with _telling_warnings() as options.said:
         command = import_module(f"kernevo.cli.{options.command}")
         command.run(options)
+
+
+@contextmanager
+def _telling_warnings() -> Iterator[dict[str, list[str]]]:
+    """Prints each distinct notice and warning as it comes, and collects them under the keys that --json has."""
+    said: dict[str, list[str]] = {"notices": [], "warnings": []}
+
+    def show(message: object, category: type[Warning], *_: object, **__: object) -> None:
+        is_notice = issubclass(category, KernevoNotice)
+        earlier = said["notices" if is_notice else "warnings"]
+        if str(message) not in earlier:
+            earlier.append(str(message))
+            tell(str(message) if is_notice else f"warning: {message}")
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", KernevoWarning)
+        warnings.showwarning = show
+        yield said

@@ -7,6 +7,7 @@ from kernevo.cli.output import Steps, check_outputs, show, show_json, tell
 from kernevo.cli.settings import announce, configured, estimator_settings
 from kernevo.comparison.contest import DEFAULT_METHODS, default_methods, run_comparison
 from kernevo.comparison.results import Comparison
+from kernevo.file_kinds import COMPARISON, REPORT
 from kernevo.terminal import standard_error
 
 
@@ -16,7 +17,7 @@ def run(options: Namespace) -> None:
     if options.methods is not None:
         names = [name.strip() for name in options.methods.split(",") if name.strip()]
     methods = configured(names, options)
-    check_outputs([options.report, options.csv], [options.data, options.test])
+    check_outputs([(options.report, REPORT), (options.csv, COMPARISON)], [options.data, options.test])
     data, test = training_and_test(options)
     if options.methods is None:
         by_name = dict(zip(names, methods, strict=True))
@@ -45,6 +46,6 @@ def _write_and_show(comparison: Comparison, options: Namespace) -> None:
                     comparison.report(options.report)
         finally:
             if options.json:
-                show_json(comparison.as_dict() | {"warnings": options.warnings})
+                show_json(comparison.as_dict() | options.said)
             else:
                 show(str(comparison), "\n".join(f"Wrote {path}." for path in steps.written))

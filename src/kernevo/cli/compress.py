@@ -3,18 +3,19 @@
 from argparse import Namespace
 
 from kernevo.cli.output import check_outputs, show, show_json
+from kernevo.file_kinds import MODEL
 from kernevo.model import load
 from kernevo.model.captions import STILL_REVEALED, compression_text
 
 
 def run(options: Namespace) -> None:
-    check_outputs([options.out], [options.model])
+    check_outputs([(options.out, MODEL)], [options.model])
     small = load(options.model).compress_quietly(options.centres)
     small.save(options.out)
     assert small.compression
     if options.json:
         facts = {"model": options.out, "centres": len(small.expansion.support)}
         facts |= {"support_vectors": small.compression.support_vectors, "moved": vars(small.compression.movement)}
-        show_json(facts | {"warnings": options.warnings})
+        show_json(facts | options.said)
     else:
         show(compression_text(small), STILL_REVEALED, f"Saved {options.out}. Check it with kernevo evaluate.")

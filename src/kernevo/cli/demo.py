@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import polars as pl
 from sklearn.datasets import load_breast_cancer
 
-from kernevo.cli.fit import fit_and_show, fit_settings
-from kernevo.cli.output import check_outputs, show, tell
+from kernevo.cli.fit import check_fit_outputs, fit_and_show, fit_settings
+from kernevo.cli.output import show, tell
 from kernevo.cli.rents import Rents, simulated_rents
 from kernevo.errors import InputError, in_prose
 from kernevo.model.captions import share_text
@@ -20,7 +20,7 @@ from kernevo.terminal import aligned
 
 def run(options: Namespace) -> None:
     settings = fit_settings(options)
-    check_outputs([options.out, options.report, options.history, options.checkpoint], [])
+    check_fit_outputs(options, options.out, [])
 
     def say(message: str) -> None:
         if not options.quiet:

@@ -17,6 +17,6 @@ def run(options: Namespace) -> None:
     data = read_scored(options.data, model.schema, roles, layout_of(options), hints_of(options), bool(options.weight))
     scores = Outcome.of(model, data.table, data.y, data.weight, options.jobs).scores
     if options.json:
-        show_json(scores | {"warnings": options.warnings})
+        show_json(scores | options.said)
     else:
         show(score_table(f"On {scores['rows']:,} rows", {"kernevo": scores}))

@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from kernevo.cli.output import check_outputs, show, show_json
 from kernevo.errors import listed
+from kernevo.file_kinds import ONNX
 from kernevo.model import load
 from kernevo.tables.schema import Schema
 
@@ -11,7 +12,7 @@ _MOST_LISTED_INPUTS = 40  # of each type; --json lists them all
 
 
 def run(options: Namespace) -> None:
-    check_outputs([options.onnx], [options.model])
+    check_outputs([(options.onnx, ONNX)], [options.model])
     model = load(options.model)
     model.to_onnx(options.onnx)
     inputs = _input_types(model.schema)

@@ -20,7 +20,8 @@ from kernevo.errors import InputError, warn
 from kernevo.estimators.arguments import trainable
 from kernevo.estimators.base import Evolved
 from kernevo.estimators.parameters import as_strategy
-from kernevo.files import replacing
+from kernevo.file_kinds import HISTORY, MODEL, REPORT
+from kernevo.files import holds_something, replacing
 from kernevo.model import Model
 from kernevo.report.formula_scores import formula_scores
 from kernevo.report.scores import Outcome
@@ -40,10 +41,14 @@ _REFIT_COST = 1.5  # times the first final fit's: a quarter more rows, squared
 
 def run(options: Namespace) -> None:
     settings = fit_settings(options)
-    outputs = [options.out or _free_name(options.data), options.report, options.history, options.checkpoint]
-    check_outputs(outputs, [options.data, options.test])
+    check_fit_outputs(options, options.out or _default_name(options.data), [options.data, options.test])
     data, test = training_and_test(options)
     fit_and_show(data, test, settings, options)
+
+
+def check_fit_outputs(options: Namespace, model_path: str | None, inputs: list[str | None]) -> None:
+    outputs = [(model_path, MODEL), (options.report, REPORT), (options.history, HISTORY), (options.checkpoint, None)]
+    check_outputs(outputs, inputs)
 
 
 def fit_settings(options: Namespace) -> dict[str, Any]:
@@ -55,16 +60,21 @@ def fit_settings(options: Namespace) -> dict[str, Any]:
     }
 
 
-def _free_name(data: str) -> str:
-    """The data file's name with .kev, and with a number if that is taken."""
+def _default_name(data: str) -> str:
+    """The data file's name with .kev."""
     name = Path(data)
     while name.suffix.lower() in _SUFFIXES:
         name = name.with_suffix("")
-    path = f"{name.name}.kev"
+    return _free_name(Path(f"{name.name}.kev"))
+
+
+def _free_name(wanted: Path) -> str:
+    """The name, with a number if it is taken."""
+    path = wanted
     numbers = count(2)
-    while Path(path).exists():
-        path = f"{name.name}-{next(numbers)}.kev"
-    return path
+    while path.exists():
+        path = wanted.with_stem(f"{wanted.stem}-{next(numbers)}")
+    return str(path)
 
 
 def fit_and_show(data: Dataset, test: Dataset | None, settings: dict[str, Any], options: Namespace) -> FitResult:
@@ -89,7 +99,7 @@ def fit_and_show(data: Dataset, test: Dataset | None, settings: dict[str, Any], 
         finally:
             result.is_interrupted = steps.is_interrupted
             if options.json:
-                show_json(result.as_dict() | {"warnings": options.warnings})
+                show_json(result.as_dict() | options.said)
             else:
                 show(*result.paragraphs(test is not None, steps.written))
     return result
@@ -152,17 +162,25 @@ def _conformalized(model: Model, held_out: Dataset | None) -> Model:
 
 
 def _save(result: FitResult, options: Namespace, steps: Steps) -> None:
+    def place_for(path: str) -> str:
+        """What an interrupted fit found goes beside an earlier result, and not in its place."""
+        if result.is_interrupted and holds_something(path):
+            return _free_name(Path(path).with_stem(f"{Path(path).stem}-interrupted"))
+        return path
+
     path = options.out
     if not path and options.command == "fit":
-        path = _free_name(options.data)
+        path = _default_name(options.data)
     if path:
+        path = place_for(path)
         with steps.writing(path, "model"):
             result.final.save(path)
             result.model_path = path
             if result.is_interrupted:
                 tell(f"The best so far is saved in {path}.")
     if options.history:
-        with steps.writing(options.history, "history"), replacing(options.history) as stream:
+        path = place_for(options.history)
+        with steps.writing(path, "history"), replacing(path, HISTORY) as stream:
             write_csv(pl.DataFrame(result.searched.history_), stream)
     steps.is_interrupted |= result.is_interrupted
 

@@ -1,5 +1,6 @@
 """kernevo inspect: what a model file holds, or how a data file would be read."""
 
+import os
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,8 +9,8 @@ from kernevo.cli.files import cells_and_roles, hints_of
 from kernevo.cli.output import show, show_json
 from kernevo.cli.terms import formula_text
 from kernevo.errors import counted, quoted
+from kernevo.file_kinds import is_archive
 from kernevo.model import Model, load
-from kernevo.model.archive import is_archive
 from kernevo.model.captions import compression_text, search_scores_text
 from kernevo.model.heads import ClassHead
 from kernevo.tables.survey import survey
@@ -22,7 +23,7 @@ _LONGEST_NAME = 40
 
 
 def run(options: Namespace) -> None:
-    if is_archive(options.file) or options.file.endswith(".kev"):
+    if options.file.endswith(".kev") or (os.path.isfile(options.file) and is_archive(options.file)):
         _inspect_model(options)
     else:
         _inspect_data(options)
@@ -32,7 +33,7 @@ def _inspect_model(options: Namespace) -> None:
     model = load(options.file)
     facts = _model_facts(model)
     if options.json:
-        show_json(facts | {"warnings": options.warnings})
+        show_json(facts | options.said)
     else:
         show(_model_text(model), formula_text(model), _blend_table(model), _column_table(facts["columns"]))
 
@@ -41,7 +42,7 @@ def _inspect_data(options: Namespace) -> None:
     cells, roles = cells_and_roles(options.file, options)
     facts = survey(cells, roles, hints_of(options))
     if options.json:
-        show_json(facts | {"warnings": options.warnings})
+        show_json(facts | options.said)
     else:
         show(_data_text(facts, options), _column_table(facts["columns"]))
 

@@ -9,7 +9,8 @@ from contextlib import contextmanager, suppress
 from typing import IO, Any, Self
 
 from kernevo.errors import InputError
-from kernevo.files import check_writable, descriptor_of, naming, replacing, streaming
+from kernevo.file_kinds import PREDICTIONS
+from kernevo.files import FileKind, check_writable, descriptor_of, naming, replacing, streaming
 from kernevo.terminal import aligned, printable, standard_error
 
 #: What a command reports in one line, with no traceback.
@@ -69,10 +70,10 @@ def _print(text: str) -> None:
 
 
 @contextmanager
-def rows_output(path: str | None) -> Iterator[IO[bytes]]:
+def rows_output(path: str | None, access: int) -> Iterator[IO[bytes]]:
     """Opens a file for rows, or else standard output, whose reader may leave early and so end the block."""
     if path and descriptor_of(path) != _STANDARD_OUTPUT_DESCRIPTOR:
-        with replacing(path) as stream:
+        with replacing(path, PREDICTIONS, access) as stream:
             yield stream
         return
     try:
@@ -147,13 +148,15 @@ def score_table(corner: str, rows: Mapping[str, Mapping[str, Any]]) -> str:
     return aligned(table)
 
 
-def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
-    """Checks, before any work, that each output can be written and would replace no input or other output."""
+def check_outputs(outputs: Iterable[tuple[str | None, FileKind | None]], inputs: Iterable[str | None]) -> None:
+    """Checks, before any work, that each output can be written, and would replace only a file of its own kind."""
     taken = {os.path.realpath(path) for path in inputs if path}
-    for path in filter(None, outputs):
-        check_writable(path)
+    for path, kind in outputs:
+        if not path:
+            continue
         real_path = os.path.realpath(path)
         is_device = real_path.startswith("/dev/")
         if real_path in taken and not is_device:
             raise InputError(f"Cannot write {path}: this command already uses that file. Give another name.")
+        check_writable(path, kind)
         taken.add(real_path)

@@ -11,7 +11,9 @@ import polars as pl
 
 from kernevo.cli.files import hints_of, layout_of
 from kernevo.cli.output import check_outputs, rows_output, tell
-from kernevo.errors import InputError, counted, quoted, warn
+from kernevo.errors import InputError, counted, quoted
+from kernevo.file_kinds import PREDICTIONS
+from kernevo.files import access_to
 from kernevo.model import Model, load
 from kernevo.model.scoring_files import Request, Scored, frames, scored_chunks
 from kernevo.spreadsheets import write_csv, write_workbook
@@ -23,11 +25,11 @@ _SLOW_ROWS = 512  # at a time, when each gets reasons or neighbours, so that pro
 
 
 def run(options: Namespace) -> None:
-    check_outputs([options.out], [options.model, options.data])
+    check_outputs([(options.out, PREDICTIONS)], [options.model, options.data])
     suffix = Path(options.out or "").suffix.lower()
     write = _WRITERS.get(suffix, _write_csv)
     if suffix in _OTHER_FORMATS:
-        warn(f"{options.out} is written as plain CSV. The other formats that predict writes are .xlsx and .parquet.")
+        raise InputError(f"predict cannot write a {suffix} file. Give --out a name with .csv, .xlsx or .parquet.")
     model = load(options.model)
     if options.threshold is not None:
         model = model.with_threshold(options.threshold)
@@ -47,7 +49,7 @@ def run(options: Namespace) -> None:
     if not options.quiet:
         chunks = _with_progress(chunks)
     n_rows = 0
-    with rows_output(options.out) as stream:
+    with rows_output(options.out, access_to(options.data)) as stream:
         n_rows = write(frames(model, chunks, request, options.jobs), stream)
     if options.out and not options.quiet:
         tell(f"Wrote {counted(n_rows, 'row')} to {options.out}.")

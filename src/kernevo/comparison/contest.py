@@ -9,7 +9,7 @@ import numpy as np
 
 from kernevo.comparison.holdout import audited, fitted_on, train_and_test
 from kernevo.comparison.results import Comparison, Entry
-from kernevo.errors import InputError, listed, quoted, recorded_warnings, warn
+from kernevo.errors import InputError, listed, notify, quoted, recorded_warnings, warn
 from kernevo.estimators.arguments import trainable
 from kernevo.estimators.baselines import SEASONAL_NAIVE, baseline_outcome, can_forecast, seasonal_naive_outcome
 from kernevo.estimators.checks import check_positive
@@ -130,7 +130,7 @@ def _dataset(
         raise InputError(f"y, sample_weight and groups must have a value for each of the {len(table):,} rows.")
     known = ~is_missing(y)
     if not known.all():
-        warn(f"Left out {(~known).sum():,} rows with no target.")
+        notify(f"Left out {(~known).sum():,} rows with no target.")
     values = np.array(y[known].tolist()) if y.dtype.kind == "O" else y[known]
     dataset = Dataset.of(table, y, task or infer_task(values, target), target, weight=weight, groups=groups)
     return dataset.in_time(time_column)[known]
@@ -283,7 +283,7 @@ def _ranking_metric(scoring: Any, is_classification: bool) -> str:
         return metric
     metric = "accuracy" if is_classification else "rmse"
     if scoring:
-        warn(f"The searches use the metric given, and the methods are ranked by {metric}.")
+        notify(f"The searches use the metric given, and the methods are ranked by {metric}.")
     return metric
 
 
@@ -297,8 +297,8 @@ def _entries(
         for place, (entry, warnings) in connection.results(Job(_remote_entry, contest), tasks, Stop()):
             entries[tasks[place]] = entry
             announce(f"Finished {len(entries)} of {len(tasks)} runs")
-            for message in warnings:
-                warn(message)
+            for message, category in warnings.items():
+                warn(message, category)
     undone = [task for task in tasks if task not in entries]
     if any(contest.methods[task.method] not in LEARNERS for task in undone):
         with shown(contest.settings.get("verbose", 0)):
@@ -310,6 +310,6 @@ def _entries(
     return entries
 
 
-def _remote_entry(contest: _Contest, task: _Task) -> tuple[Entry, list[str]]:
+def _remote_entry(contest: _Contest, task: _Task) -> tuple[Entry, dict[str, type[Warning]]]:
     with recorded_warnings() as warnings:
         return contest.entry(task, n_jobs=1, verbose=0), warnings

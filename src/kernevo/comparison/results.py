@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from kernevo.comparison.summaries import Entry, GridMean, MethodSummary, Pair, finite_mean
+from kernevo.file_kinds import COMPARISON
 from kernevo.files import PathLike, replacing
 from kernevo.report.scores import LOSSES, TITLES, Outcome, score_text
 from kernevo.report.significance import NEGLIGIBLE_SPREAD, PairedTest, corrected_t_test, holm, mcnemar, one_split_test
@@ -196,7 +197,7 @@ class Comparison:
         Parameters
         ----------
         path : str or path-like
-            The file to write. One that exists is replaced.
+            The file to write. It replaces no file but an earlier comparison.
         """
         rows = []
         for name, entries in self.entries.items():
@@ -211,7 +212,7 @@ class Comparison:
                         "C": entry.C,
                     }
                 )
-        with replacing(path) as stream:
+        with replacing(path, COMPARISON) as stream:
             write_csv(pl.DataFrame(rows, infer_schema_length=None), stream)
 
     def report(self, path: PathLike) -> None:

@@ -57,5 +57,5 @@ class AfterTheScore:
         return self._fitted_model.drift(X)
 
     def compress(self, centres: int = 256) -> Model:
-        """A new, fast model on synthetic centres, with no training row. A warning says how far its outputs moved."""
+        """A new, fast model on synthetic centres, with no training row. A notice says how far its outputs moved."""
         return self._fitted_model.compress(centres)

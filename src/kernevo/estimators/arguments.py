@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kernevo.errors import InputError, counted, listed, warn
+from kernevo.errors import InputError, counted, listed, notify, warn
 from kernevo.tables.given_labels import groups_of, labels_of, row_weights
 from kernevo.tables.inference import infer_table
 from kernevo.tables.labelled import Dataset, mixes_text_and_numbers
@@ -69,7 +69,7 @@ def _without_gaps(y: np.ndarray, has_target: np.ndarray) -> np.ndarray:
     if not has_target.any():
         raise InputError("Input y contains NaN in every row: no row has a target.")
     if not has_target.all():
-        warn(f"Left out {counted(int((~has_target).sum()), 'row')} with no target.")
+        notify(f"Left out {counted(int((~has_target).sum()), 'row')} with no target.")
         y = np.where(has_target, y, y[has_target][0])
     if y.dtype.kind == "O" and not isinstance(y[0], str) and not mixes_text_and_numbers(y):
         y = np.array(y.tolist())

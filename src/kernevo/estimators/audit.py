@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from kernevo.errors import counted, quoted, warn
+from kernevo.errors import quoted, warn
 from kernevo.estimators.screening import screened
-from kernevo.model.parts import ModelParts
 from kernevo.search.repeats import copy_sets, count_copies
 from kernevo.tables.labelled import Dataset
 from kernevo.tables.time_order import followed_column
@@ -42,16 +41,3 @@ def _warn_of_copies(dataset: Dataset) -> None:
         f"{numbers[copy]:,} duplicates row {numbers[leaders[sets[copy]]]:,}. kernevo's hold-out and auto's folds keep "
         "copies on one side, and each still counts in the fit. Remove them if they are a mistake."
     )
-
-
-def warn_of_pooled_levels(model: ModelParts) -> None:
-    """Of each category whose rare levels no kernel of the model tells apart."""
-    coded = model.expansion.coded_places()
-    for place, levels in enumerate(model.encoder.levels):
-        if levels.pooled and place not in coded:
-            warn(
-                f"Column {quoted(levels.column)}: beyond its {len(levels.kept)} commonest, "
-                f"{counted(len(levels.pooled), 'level')} such as {quoted(levels.pooled[-1])} are pooled as one, so the "
-                "model cannot tell them apart. A formula with the base kernel match would. auto tries one, unless "
-                "its time or its candidates run out first."
-            )

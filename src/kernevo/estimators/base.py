@@ -13,10 +13,11 @@ from sklearn.utils.validation import check_is_fitted
 from kernevo.errors import InputError, listed, warn
 from kernevo.estimators.after_the_score import AfterTheScore
 from kernevo.estimators.arguments import read_arguments, trainable
-from kernevo.estimators.audit import audit, warn_of_pooled_levels
+from kernevo.estimators.audit import audit
 from kernevo.estimators.parameters import SearchParameters, as_strategy, seed_of
 from kernevo.estimators.screening import screened
 from kernevo.estimators.target_transform import check_targets, for_refit, named_transform, transform_name
+from kernevo.file_kinds import REPORT
 from kernevo.files import PathLike, check_writable
 from kernevo.fitting import pipeline
 from kernevo.fitting.configuration import Configuration, Context
@@ -277,8 +278,8 @@ class Evolved(AfterTheScore, SearchParameters):
             rdkit=rdkit_version() if run.expansion.sees_molecules else None,
         )
         parts = ModelParts(dataset.table.schema, encoder, run.expansion, run.head, origin, conformal=conformal)
+        parts = replace(parts, access=dataset.table.access)
         self.model_ = Model(**vars(with_summaries(parts, dataset)))
-        warn_of_pooled_levels(self.model_)
         self.run_ = run
         self.interrupted_ = run.interrupted
         self.kernel_ = self.model_.kernel_
@@ -342,7 +343,7 @@ class Evolved(AfterTheScore, SearchParameters):
         from kernevo.estimators.reporting import Fitted, report_on
 
         if path is not None:
-            check_writable(path)
+            check_writable(path, REPORT)
         fitted = Fitted(self.model_, self.run_, self._rows.training, self.n_jobs)
         report = report_on(fitted, test, self._tuned_rbf, generations, notes)
         if path is not None:

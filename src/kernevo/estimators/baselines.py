@@ -1,16 +1,14 @@
 """What people would use instead: a constant, a linear model, gradient boosting and a seasonal-naive forecast."""
 
-import warnings
 from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 from threadpoolctl import threadpool_limits
 
-from kernevo.errors import InputError
+from kernevo.errors import InputError, ignoring_warning
 from kernevo.estimators.seasonal_naive import SeasonalNaive
 from kernevo.estimators.string_baselines import COMPONENTS, with_strings_as_numbers
 from kernevo.features import Features, is_sparse
@@ -47,8 +45,7 @@ def baseline_outcome(name: str, training: Dataset, head: Head, metric: Any, test
     if name == "boosting" and is_sparse(data.features.matrix):
         raise InputError("boosting needs dense rows, and these are wide and sparse. Leave it out of the methods.")
     # One thread, because OpenMP slows a hundredfold on a busy machine.
-    with serial_blas(), threadpool_limits(1, user_api="openmp"), warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    with serial_blas(), threadpool_limits(1, user_api="openmp"), ignoring_warning("lbfgs failed to converge"):
         if isinstance(head, ValueHead):
             return Outcome(truth.truth, head.labels(_values(name, data, encoder(test))), truth.weight)
         probabilities = _probabilities(name, data, encoder(test))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kernevo.errors import InputError, listed, quoted, warn
+from kernevo.errors import InputError, listed, notify, quoted, warn
 from kernevo.estimators.checks import class_weights
 from kernevo.model.heads import ClassHead, Head, ValueHead
 from kernevo.search.repeats import tallied_counts
@@ -43,7 +43,7 @@ def _class_head(dataset: Dataset, pos_label: Any, pairwise: bool) -> ClassHead:
     warn_of_leaks(dataset.table, codes, is_classes=True, time_name=dataset.time_name)
     pairs = math.comb(len(classes), 2)
     if pairwise and pairs * min(len(dataset), _ROWS_OF_PAIRS) > _MOST_PAIR_VALUES:
-        warn(f"One SVM for each of {pairs:,} pairs of classes would be too large, so each class faces the rest.")
+        notify(f"One SVM for each of {pairs:,} pairs of classes would be too large, so each class faces the rest.")
         pairwise = False
     return ClassHead(classes, positive, pairwise, 1.0, np.zeros(len(classes)), np.zeros(len(classes)))
 

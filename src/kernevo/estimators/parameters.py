@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
-from kernevo.errors import InputError, listed, quoted, warn
+from kernevo.errors import InputError, listed, notify, quoted, warn
 from kernevo.estimators.checks import check_positive
 from kernevo.estimators.heads import uncalibrated_head
 from kernevo.estimators.target_transform import AUTOMATIC, named_transform, transform_name
@@ -208,7 +208,7 @@ def _check_without_strings(strategy: Strategy, features: Features) -> None:
         fault = f"The method {strategy.name} has no kernels for text, molecules or sequences"
         if not features.width:
             raise InputError(f"{fault}, and there is no column but {listed(names)}. Use the method auto.")
-        warn(f"{fault}, so those that it proposes leave out {listed(names)}. The method auto would use them.")
+        notify(f"{fault}, so those that it proposes leave out {listed(names)}. The method auto would use them.")
 
 
 def seed_of(random_state: Any) -> int:

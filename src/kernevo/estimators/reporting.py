@@ -1,10 +1,9 @@
 """A fitted estimator's report. All that it shows is worked out after the search, and steers nothing."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from kernevo.errors import KernevoWarning
+from kernevo.errors import recorded_warnings
 from kernevo.estimators.baselines import baseline_outcome, can_forecast, obstacle_to_boosting, seasonal_naive_outcome
 from kernevo.fitting.pipeline import Run
 from kernevo.model.fitted import Model
@@ -53,8 +52,7 @@ def report_on(
     evidence = Evidence(
         fitted.model, fitted.run.history, fitted.training, test, own, baselines, generations, notes, fitted.n_jobs
     )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", KernevoWarning)  # scoring the test rows has said what is unfamiliar in them
+    with recorded_warnings():  # scoring the test rows has said what is unfamiliar in them
         return model_page(evidence)
 
 
@@ -79,8 +77,7 @@ def _baselines(
 
     baselines = []
     notes: tuple[str, ...] = ()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", KernevoWarning)  # the model's own fit has said all this
+    with recorded_warnings():  # the model's own fit has said all this
         if obstacle := obstacle_to_boosting(training, head):
             notes = (f"Gradient boosting is left out: {obstacle}.",)
         else:

@@ -27,7 +27,7 @@ def with_strings_as_numbers(train: Features, test: Features, is_dense: bool) -> 
         ids = distinct_ids(known)
         known, new = (_ROW_LENGTH * normalize(narrowed(rows, ids)) for rows in (known, new))
         if is_dense and len(ids) > COMPONENTS:
-            components = TruncatedSVD(COMPONENTS, random_state=0).fit(known)
+            components = TruncatedSVD(COMPONENTS, random_state=0).set_output(transform="default").fit(known)
             known, new = components.transform(known), components.transform(new)
         parts.append((known, new))
     known, new = (_side_by_side(side) for side in zip(*parts, strict=True))

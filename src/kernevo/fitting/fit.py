@@ -52,7 +52,7 @@ _SHARE_OF_TIME_LEFT = 0.7  # that the next model is expected to take
 class FinalFit:
     """The blend on `n_rows` rows.
 
-    `statuses` follow its members, and `note` says what was approximated. On far more rows than the search
+    `statuses` follow its members, and `note` says where an approximation falls short. On far more rows than the search
     cross-validated, it has `out_of_fold` values of its own to be calibrated by.
     """
 
@@ -183,7 +183,10 @@ class _Fitter:
         out_of_fold = None
         if split is not None and fitted.validation_values is not None:
             out_of_fold = OutOfFold(fitted.validation_values, data.at_true_rate(split.validation[0]))
-        note = "" if is_exact else _note_on_centres(data, fitted, self.solvers, stop)
+        note = ""
+        if not is_exact:
+            self.context.progress.stage(f"Fitted {len(data):,} rows on {len(fitted.expansion.support):,} centres")
+            note = _shortfall_of_centres(data, fitted, self.solvers, stop)
         return FinalFit(fitted.expansion, out_of_fold, rows, fitted.statuses, time.monotonic() - started, note)
 
     def _solve(self, data: TrainingData, split: Folds | None, is_exact: bool, options: SolverOptions) -> BlendFit:
@@ -221,19 +224,24 @@ def _distinct(data: TrainingData, sides: list[np.ndarray]) -> tuple[np.ndarray, 
     return distinct_rows(data.features.matrix, [data.y, *sides, *data.features.keys])
 
 
-def _note_on_centres(data: TrainingData, fitted: BlendFit, solvers: Solvers, stop: Stop) -> str:
+def _shortfall_of_centres(data: TrainingData, fitted: BlendFit, solvers: Solvers, stop: Stop) -> str:
+    """What the user should know of a fit on centres. It is empty if that is as good as an exact fit."""
     support = fitted.expansion.support
-    note = (
-        f"The model learned from all {len(data):,} distinct rows, but is approximated on {len(support):,} "
-        "of them as support vectors (Nyström centres)."
-    )
+    faults = []
     if solvers.falls_short_by():
-        note += " An exact fit would probably be better."
+        faults.append("An exact fit would probably be better.")
         for name in solvers.matched:
             n_levels = len(np.unique(data.features.coded([name])))
             if n_lacking := n_levels - len(np.unique(support.coded([name]))):
-                note += f" {n_lacking:,} of the {n_levels:,} levels of {quoted(name)} have no effect of their own."
+                faults.append(
+                    f"{n_lacking:,} of the {n_levels:,} levels of {quoted(name)} have no effect of their own."
+                )
     if fitted.is_rough:
         cause = "The time limit (--time)" if stop.deadline else "The cap on passes over the rows"
-        note += f" {cause} ended its fit before it had converged."
-    return note
+        faults.append(f"{cause} ended its fit before it had converged.")
+    if not faults:
+        return ""
+    return (
+        f"The model learned from all {len(data):,} distinct rows, but is approximated on {len(support):,} "
+        f"of them as support vectors (Nyström centres). {' '.join(faults)}"
+    )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kernevo.errors import warn
+from kernevo.errors import notify, warn
 from kernevo.fitting.calibrate import OutOfFold, calibrate, for_one_split
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.confirm import CONFIRMING_ROWS, confirm
@@ -80,11 +80,15 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> t
     """
     searched_rows = search_sample(data, configuration, context)
     sample = data.at_true_rate(searched_rows)
+    if len(sample) < len(data) and configuration.rules.sampling.undersamples:
+        kind = "balanced sample" if data.n_classes else "sample"
+        notify(f"As in its paper, this method learns from a {kind} of {len(sample):,} of the {len(data):,} rows.")
+    elif len(sample) < len(data):
+        context.progress.stage(f"Searching on a sample of {len(sample):,} of the {len(data):,} rows")
     strategy, is_interrupted = tune(sample, configuration, context)
     is_large_table = is_large(data, configuration, context)
     first_search = search(data, sample, strategy, configuration, context, is_interrupted, is_large_table)
     last_search = _confirmed(first_search, searched_rows, data, strategy, configuration, context, is_large_table)
-    _warn_of_samples(first_search, last_search, data, configuration)
     is_large_table &= last_search is not first_search
     winners, out_of_fold, calibration_rows = _selected(
         last_search, data, strategy, configuration, context, is_large_table
@@ -211,15 +215,3 @@ def _despite_ctrl_c(fit_and_calibrate: Callable[[bool], Run], is_interrupted: bo
     if result.interrupted:
         warn("Interrupted: the model is the best so far, fitted on no more rows than the search saw.")
     return result
-
-
-def _warn_of_samples(first: Search, last: Search, data: TrainingData, configuration: Configuration) -> None:
-    searched = len(first.objective.data)
-    if searched == len(data):
-        return
-    if configuration.rules.sampling.undersamples:
-        kind = "balanced sample" if data.n_classes else "sample"
-        warn(f"As in its paper, this method learns from a {kind} of {searched:,} of the {len(data):,} rows.")
-        return
-    confirmed = "" if last is first else f", and its finalists {len(last.objective.data):,}"
-    warn(f"The search saw a stratified sample of {searched:,} of the {len(data):,} rows{confirmed}.")

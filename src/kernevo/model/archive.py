@@ -13,42 +13,34 @@ import numpy as np
 
 from kernevo import limits
 from kernevo.errors import InputError
-from kernevo.files import PathLike, replacing
+from kernevo.file_kinds import MANIFEST, MODEL, is_archive
+from kernevo.files import OPEN_TO_ALL, PathLike, replacing
 
-MANIFEST = "kernevo.json"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _MOST_MEMBERS = 10_000  # far more than a model has; it bounds the work that a damaged file can cause
 _FASTEST_COMPRESSION = 1  # higher levels gain little on floating-point numbers
-_ZIP_SIGNATURE = b"PK"
-_ZIP_HEADER_BYTES = 30  # what comes before the first member's name
 _NPY_VERSION = (1, 0)
 _LONGEST_CAUSE = 200  # in characters: a library's message may quote much of the file
 _KINDS_BY_FORMAT = {"kernevo model": "model", "kernevo checkpoint": "checkpoint"}
 
 
-def write_archive(path: PathLike, kind: str, manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+def write_archive(
+    path: PathLike, kind: str, manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray], access: int = OPEN_TO_ALL
+) -> None:
     """Writes a file of this `kind`, "model" or "checkpoint". An existing file is replaced only by a complete one."""
     text = json.dumps({"format": f"kernevo {kind}", "format_version": FORMAT_VERSION, **manifest}, allow_nan=False)
     array_bytes = sum(array.nbytes for array in arrays.values())
     if len(text) > limits.MODEL_JSON_BYTES or array_bytes + len(text) > limits.MODEL_BYTES:
         raise InputError(f"The {kind} would unpack to more than the limit of {_in_mebibytes(limits.MODEL_BYTES)}.")
-    with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+    replaced = MODEL if kind == "model" else None  # a checkpoint has read the file that it replaces
+    with replacing(path, replaced, access) as stream, zipfile.ZipFile(stream, "w") as archive:
         archive.writestr(zipfile.ZipInfo(MANIFEST), text, zipfile.ZIP_DEFLATED)
         for name, array in arrays.items():
             packed = io.BytesIO()
             np.save(packed, np.ascontiguousarray(array), allow_pickle=False)
             member = zipfile.ZipInfo(f"{name}.npy")
             archive.writestr(member, packed.getvalue(), zipfile.ZIP_DEFLATED, _FASTEST_COMPRESSION)
-
-
-def is_archive(path: PathLike) -> bool:
-    """Whether the file starts as ours do, even if it is cut short."""
-    if not os.path.isfile(path):
-        return False
-    with open(path, "rb") as stream:
-        head = stream.read(_ZIP_HEADER_BYTES + len(MANIFEST))
-    return head.startswith(_ZIP_SIGNATURE) and head.endswith(MANIFEST.encode())
 
 
 class Archive:

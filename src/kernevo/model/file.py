@@ -11,7 +11,7 @@ import numpy as np
 from kernevo import limits
 from kernevo.errors import InputError, quoted, warn
 from kernevo.features import STRING_KINDS, Features, Rows
-from kernevo.files import PathLike
+from kernevo.files import PathLike, access_to
 from kernevo.kernels import Kernel, parse_kernel
 from kernevo.kernels.atoms import ATOMS, LATER_NAMES, Atom, is_built_in
 from kernevo.kernels.parser import UnknownKernelError
@@ -76,7 +76,7 @@ def write_model(model: ModelParts, path: PathLike) -> None:
     }
     if model.ranges is not None:
         arrays |= {f"ranges/{name}": getattr(model.ranges, name) for name in ("low", "high", "blank")}
-    write_archive(path, "model", manifest | later_records(model), arrays | later_arrays(model))
+    write_archive(path, "model", manifest | later_records(model), arrays | later_arrays(model), model.access)
 
 
 def _has_own(model: ModelParts, name: str) -> bool | None:
@@ -115,7 +115,7 @@ def read_model(path: PathLike) -> ModelParts:
             try:
                 model = _model(archive)
                 _warn_of_another_rdkit(model.origin)
-                return model
+                return replace(model, access=access_to(path))
             except UnknownKernelError as unknown:
                 problem = _LACKING
                 name = unknown.name

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernevo import limits
-from kernevo.errors import InputError, counted, quoted, recorded_warnings, warn
+from kernevo.errors import InputError, counted, notify, quoted, recorded_warnings
 from kernevo.features import Features
 from kernevo.files import PathLike
 from kernevo.kernels import Kernel
@@ -128,10 +128,10 @@ class Model(Deciding):
         if not drift.n_rows:
             raise InputError("There are no rows to compare with the training rows.")
         columns = drift.columns()
-        return {"rows": drift.n_rows, "columns": columns, "warnings": drift.remarks(columns) + warnings}
+        return {"rows": drift.n_rows, "columns": columns, "warnings": [*drift.remarks(columns), *warnings]}
 
     def compress(self, centres: int = 256) -> "Model":
-        """A new, fast model on synthetic centres, with no training row. A warning says how far its outputs moved.
+        """A new, fast model on synthetic centres, with no training row. A notice says how far its outputs moved.
 
         Parameters
         ----------
@@ -144,7 +144,7 @@ class Model(Deciding):
             It offers all that this one does but `neighbours`. Its `compression.movement` has the figures.
         """
         small = self.compress_quietly(centres)
-        warn(compression_text(small))
+        notify(compression_text(small))
         return small
 
     def compress_quietly(self, centres: int) -> "Model":

@@ -7,6 +7,7 @@ import numpy as np
 
 from kernevo.errors import InputError, listed, optional, quoted
 from kernevo.features import dense
+from kernevo.file_kinds import ONNX
 from kernevo.files import PathLike, check_writable, replacing
 from kernevo.model.heads import ClassHead
 from kernevo.model.parts import ModelParts
@@ -31,7 +32,7 @@ def export(model: ModelParts, path: PathLike) -> None:
     runtime = optional("onnxruntime", "onnx")
     from kernevo.model.onnx_graph import onnx_labels, onnx_model
 
-    check_writable(path)
+    check_writable(path, ONNX)
     if clashes := [c.name for c in model.schema.used if c.name in ("", "prediction", "probabilities")]:
         raise InputError(f"An ONNX input cannot be named {listed(clashes)}. Rename that column and fit again.")
     try:
@@ -51,7 +52,7 @@ def export(model: ModelParts, path: PathLike) -> None:
         raise InputError(
             "onnxruntime does not reproduce this model to 1e-5, so nothing was written. Its kernel magnifies rounding."
         )
-    with replacing(path) as stream:
+    with replacing(path, ONNX, model.access) as stream:
         stream.write(content)
 
 

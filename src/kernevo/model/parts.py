@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from kernevo.files import OPEN_TO_ALL
 from kernevo.kernels import Kernel
 from kernevo.model.conformal import ClassSets, Intervals
 from kernevo.model.expansion import Expansion
@@ -93,6 +94,7 @@ class ModelParts:
     distributions: Distributions | None = None  # likewise
     conformal: ClassSets | Intervals | None = None  # none from a file of format version 1
     compression: Compression | None = None
+    access: int = OPEN_TO_ALL  # the widest mode for its files: that of its data, or of the file that it was loaded from
 
     @property
     def task(self) -> str:

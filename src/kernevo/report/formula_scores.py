@@ -1,9 +1,8 @@
 """The held-out scores of a blend's formula by itself."""
 
-import warnings
 from typing import Any
 
-from kernevo.errors import KernevoWarning
+from kernevo.errors import recorded_warnings
 from kernevo.model.fitted import Model
 from kernevo.report.scores import Outcome
 from kernevo.tables.labelled import Dataset
@@ -20,8 +19,7 @@ def formula_scores(model: Model, test: Dataset, n_jobs: int | None) -> dict[str,
     n_classes = model.head.n_classes
     if len(kernels) == 1 or model.origin.kernel not in kernels or n_classes > 2:
         return None
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", KernevoWarning)  # scoring the blend on these rows has said all this
+    with recorded_warnings():  # scoring the blend on these rows has said all this
         scores = Outcome.of(model.formula_alone(), test.table, test.y, test.weight, n_jobs).scores
     if not n_classes:
         return scores

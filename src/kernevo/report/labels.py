@@ -22,6 +22,7 @@ _LEAST_GROUPED_SPAN = 100  # ticks are then whole numbers
 
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+_MONTH = np.timedelta64(1, "M")
 _WEEKDAY_OF_EPOCH = calendar.THURSDAY
 _MOST_FACTOR_TICKS = 6
 _WIDEST_EVEN_FACTORS = 4  # the greatest over the least; beyond it, even steps would crowd at the top of a log scale
@@ -101,7 +102,7 @@ def label_dates(axis: Axis, first: float, last: float, n_ticks: int = 3) -> None
 def label_calendar(axis: Axis, first: float, last: float, most_ticks: int = 5) -> None:
     """Labels an axis that is in seconds at round months or years, or else as `label_dates` does."""
     start, end = np.array([first, last]).astype("M8[s]").astype("M8[M]")
-    months = np.arange(start, end + 1)
+    months = np.arange(start, end + _MONTH, _MONTH)
     months = months[months.astype("M8[s]").astype(float) >= first]
     since_year_0 = months.astype(int) + 1970 * len(_MONTHS)
     for step in _MONTHS_A_TICK:
@@ -126,7 +127,7 @@ def label_weekdays(axis: Axis, first: float, last: float) -> None:
 def label_months(axis: Axis, first: float, last: float) -> None:
     """Labels every other month."""
     start, end = np.array([first, last]).astype("M8[s]").astype("M8[M]")
-    months = np.arange(start, end + 1, 2)[: len(_MONTHS) // 2]
+    months = np.arange(start, end + _MONTH, 2 * _MONTH)[: len(_MONTHS) // 2]
     names = [_MONTHS[month % len(_MONTHS)] for month in months.astype(int)]
     axis.set_ticks(months.astype("M8[s]").astype(float), names)
 

@@ -9,7 +9,8 @@ from platform import python_version
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from kernevo.errors import in_prose
-from kernevo.files import PathLike, replacing
+from kernevo.file_kinds import REPORT
+from kernevo.files import OPEN_TO_ALL, PathLike, replacing
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.report import sections
@@ -66,13 +67,16 @@ class Report:
     ----------
     html : str
         The whole document.
+    access : int
+        The widest mode for its file.
     """
 
     html: str
+    access: int = OPEN_TO_ALL
 
     def save(self, path: PathLike) -> None:
-        """Writes the page, replacing any file at `path`."""
-        with replacing(path) as stream:
+        """Writes the page, which replaces no file but an earlier report."""
+        with replacing(path, REPORT, self.access) as stream:
             stream.write(self._encoded)
 
     @property
@@ -95,7 +99,7 @@ def model_page(evidence: Evidence) -> Report:
     generations = None
     if evidence.generation_table is not None:
         generations = sections.generations_section(evidence.generation_table)
-    return rendered(
+    page = rendered(
         "model.html",
         model=model,
         origin=model.origin,
@@ -111,6 +115,7 @@ def model_page(evidence: Evidence) -> Report:
         generations=generations,
         reading=sections.columns_section(model),
     )
+    return Report(page.html, model.access)
 
 
 @dataclass(frozen=True, eq=False)

@@ -134,7 +134,7 @@ class _Summary:
         shared = _shared(by_row, cells)
         if not shared:
             return None
-        vectoriser = DictVectorizer()
+        vectoriser = DictVectorizer().set_output(transform="default")
         counts: Any = vectoriser.fit_transform([Counter(each for each in row if each in shared) for row in by_row])
         explained, ridge = max((_explained(counts, values, ridge), ridge) for ridge in _RIDGES)
         pushes = Ridge(ridge).fit(counts, values).coef_.reshape(values.shape[1], -1).T

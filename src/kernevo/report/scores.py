@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kernevo.errors import InputError, counted, listed, warn
+from kernevo.errors import InputError, counted, listed, notify, warn
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.search.candidates import finite_or_none
@@ -106,7 +106,7 @@ class Outcome:
         if not known.any():
             raise InputError("No test row has a true value.")
         if not known.all():
-            warn(f"Left out {counted(int((~known).sum()), 'test row')} with no target.")
+            notify(f"Left out {counted(int((~known).sum()), 'test row')} with no target.")
         weight = np.ones(known.sum()) if weight is None else weight[known]
         if (weight < 0).any() or not weight.any():
             raise InputError("The test rows' weights must not be negative, nor all zero.")

@@ -5,13 +5,13 @@ Text stays text, so that the browser draws every script, and none of it is read 
 
 import io
 import re
-import warnings
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec
 
 from markupsafe import Markup
 
+from kernevo.errors import ignoring_warning
 from kernevo.report.plotting import Axes, Figure, matplotlib
 
 BLUE = "#1f5fbf"
@@ -37,6 +37,8 @@ _STYLE: Any = {
     "legend.frameon": False,
     "legend.fontsize": 8.5,
 }
+#: matplotlib warns of glyphs that only the browser's fonts have, and of labels too long to lay out.
+_HARMLESS_WARNINGS = "Glyph|Matplotlib currently does not support|constrained_layout not applied"
 _FIGURE_INCHES = (4.4, 3.0)
 _WIDE_FIGURE_INCHES = (8.0, 3.9)
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
@@ -61,11 +63,10 @@ def _rendering(
     def render(*args: Arguments.args, **options: Arguments.kwargs) -> Markup:
         document = io.StringIO()
         with (
+            ignoring_warning(_HARMLESS_WARNINGS),  # threads take turns in it, which guards the settings too
             matplotlib.rc_context(matplotlib.rcParamsDefault),
             matplotlib.rc_context(_STYLE),
-            warnings.catch_warnings(),
         ):
-            warnings.simplefilter("ignore", UserWarning)  # glyphs that only the browser's fonts have
             figure = Figure(inches, layout="constrained")
             draw(figure.subplots(), *args, **options)
             figure.savefig(document, format="svg", metadata=_NO_METADATA)

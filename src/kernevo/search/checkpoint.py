@@ -14,10 +14,10 @@ from typing import Any, get_args
 
 import numpy as np
 
-from kernevo.errors import InputError, warn
+from kernevo.errors import InputError, notify, warn
 from kernevo.files import PathLike, check_writable, replacing
 from kernevo.kernels import Kernel, parse_kernel
-from kernevo.model.archive import reading_archive, require, write_archive
+from kernevo.model.archive import FORMAT_VERSION, reading_archive, require, write_archive
 from kernevo.search.candidates import Evaluation, Proposal, Status, finite_or_none, loss_of
 from kernevo.search.evaluator import Objective
 from kernevo.svm.stopping import Stop
@@ -30,7 +30,16 @@ _TWINNED = "#"
 _SOLVER_SLACK = 0.01
 _FLIPPED_ROWS = 2.0  # or puts so many rows across the boundary
 #: The settings that change when a table is read differently. A target that is read anew may change the default metric.
-_FROM_THE_TABLE = {"data", "positive class", "class weights", "metric"}
+_FROM_THE_TABLE = {
+    "data",
+    "positive class",
+    "class weights",
+    "metric",
+    "time column",
+    "folds",
+    "target transform",
+    "columns of strings",
+}
 _FROM_AN_EARLIER_RELEASE = "is from an earlier release, which read, split or searched these rows in another way"
 _ON_OTHER_FOLDS = "was scored on other folds of these rows, as happens on another kind of processor"
 
@@ -82,7 +91,7 @@ class Checkpoint:
         if not self.is_resumed:
             return
         changed = [name for name, value in self._read().items() if self.settings.get(name) != value]
-        if self._format_version == 1 and "data" in changed:  # it is from before the repairs of tables
+        if self._format_version != FORMAT_VERSION and "data" in changed:  # its release read the table otherwise
             self._can_replay = False
             changed = [name for name in changed if name not in _FROM_THE_TABLE]
         if is_seed_given and self.seed != seed:
@@ -156,7 +165,7 @@ class Checkpoint:
         self.inherited = tuple(map(parse_kernel, formulas))
         self._evaluations.clear()
         self.states.clear()
-        warn(
+        notify(
             f"The checkpoint {os.fspath(self.path)} {cause}. "
             f"Its best kernels seed a new search, and it is kept as {copy}."
         )

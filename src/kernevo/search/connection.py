@@ -11,13 +11,12 @@ import pickle
 import queue
 import threading
 import time
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 from weakref import WeakKeyDictionary
 
-from kernevo.errors import InputError, optional, quoted, warn
+from kernevo.errors import InputError, ignoring_warning, optional, quoted, warn
 from kernevo.svm.stopping import Stop
 from kernevo.terminal import one_line
 from kernevo.version import __version__
@@ -220,8 +219,7 @@ class Connection:
         import cloudpickle
 
         if job not in self._remote_jobs:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Sending large graph")
+            with ignoring_warning("Sending large graph"):
                 self._remote_jobs[job] = self.client.submit(pickle.loads, cloudpickle.dumps(job), pure=False)
         return self._remote_jobs[job]
 

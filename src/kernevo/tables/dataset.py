@@ -38,7 +38,7 @@ def dataset_of(cells: Cells, roles: Roles, hints: Hints) -> Dataset:
     groups = _groups(polars_frame(cells.frame)[roles.group]) if roles.group else None
     times = full_numbers(cells, roles.time, hints, ("date", "number"), "--time-column") if roles.time else None
     weight = full_numbers(cells, roles.weight, hints, ("number",), "--weight") if roles.weight else None
-    table = features_of(cells, roles, hints)
+    table = replace(features_of(cells, roles, hints), access=cells.access)
     task = roles.task or target.task or infer_task(target.y, roles.target)
     row_numbers = 1 + np.flatnonzero(target.known)
     dataset = Dataset.of(

@@ -18,7 +18,7 @@ from kernevo.tables.lookalikes import FEW_VALUES
 from kernevo.tables.new_rows import Reading, read_as_dates
 from kernevo.tables.number_cells import amounts
 from kernevo.tables.numbers import SpelledNumbers, marked_numbers, plain_numbers, read_numbers, uniform_numbers
-from kernevo.tables.provenance import noted_index_base
+from kernevo.tables.provenance import noted_access, noted_index_base
 from kernevo.tables.schema import TYPES, Column, Hints, Schema, Table
 from kernevo.tables.spelled import Spelled, agreed, guessed_spelling, sample_of
 from kernevo.tables.stored import Storage, Stored
@@ -79,7 +79,7 @@ def infer_table(X: Any, hints: Hints | None = None) -> Table:
     data = as_data(X)
     if not isinstance(data, Frame) and not hints.types:
         schema = Schema(data.shape[1], index_base=noted_index_base(X), numbered=has_default_names(X))
-        return matrix_table(data, schema)
+        return replace(matrix_table(data, schema), access=noted_access(X))
     frame = as_frame(data)
     given = given_types(frame, hints.types)
     read = read_columns(frame, replace(hints, types=given))
@@ -98,7 +98,7 @@ def infer_table(X: Any, hints: Hints | None = None) -> Table:
             rare, usual = next(iter(twins.items()))
             warn(f"Column {quoted(column.name)} has both {quoted(usual)} and {quoted(rare)}, as separate levels.")
     schema = Schema(len(columns), tuple(columns), frame.named, numbered=has_default_names(X))
-    return Table(Columns.of(frame.height, values), schema)
+    return Table(Columns.of(frame.height, values), schema, noted_access(X))
 
 
 def matrix_table(matrix: Rows, schema: Schema) -> Table:

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kernevo.files import OPEN_TO_ALL
 from kernevo.tables.spelled import Spelled
 from kernevo.tables.stored import Stored
 
+_ACCESS = "_kernevo_access"
 _COLUMNS = "_kernevo_columns"
 _INDEX_BASE = "_kernevo_index_base"
 
@@ -50,3 +52,12 @@ def note_index_base(matrix: object, base: int | None) -> None:
 def noted_index_base(matrix: object) -> int | None:
     """The LIBSVM index of the first column, if the matrix came straight from `read_table`."""
     return getattr(matrix, _INDEX_BASE, None)
+
+
+def note_access(rows: object, access: int) -> None:
+    setattr(rows, _ACCESS, access)
+
+
+def noted_access(rows: object) -> int:
+    """The widest mode for a model of these rows, if they came straight from `read_table`."""
+    return getattr(rows, _ACCESS, OPEN_TO_ALL)

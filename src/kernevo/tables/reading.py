@@ -9,7 +9,7 @@ from importlib import import_module
 import polars as pl
 
 from kernevo.errors import InputError, listed, quoted
-from kernevo.files import PathLike
+from kernevo.files import PathLike, access_to
 from kernevo.tables.formats import arff, libsvm, parquet
 from kernevo.tables.formats.source import Cells, Layout, Source
 
@@ -95,4 +95,4 @@ def read_cells(path: PathLike, layout: Layout) -> Cells:
         for chunk in chunks:
             chunk.matrix.resize(chunk.matrix.shape[0], width)
         matrix = sparse.vstack([chunk.matrix for chunk in chunks], format="csr")
-    return Cells(frame, matrix, chunks[0].separator)
+    return Cells(frame, matrix, chunks[0].separator, access_to(path))

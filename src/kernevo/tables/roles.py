@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from kernevo.errors import InputError, counted, listed, quoted, warn
+from kernevo.errors import InputError, counted, listed, notify, quoted
 from kernevo.tables.coded_text import Text
 from kernevo.tables.formats.source import Cells
 from kernevo.tables.frames import Frame, polars_frame
@@ -69,7 +69,7 @@ def with_target(
     if not known.any():
         raise InputError(f"The target {quoted(name)} is empty in every row.")
     if not known.all():
-        warn(f"Left out {counted(int((~known).sum()), 'row')} with no value for the target {quoted(name)}.")
+        notify(f"Left out {counted(int((~known).sum()), 'row')} with no value for the target {quoted(name)}.")
         rows = np.flatnonzero(known)
         frame = pl.DataFrame([series[rows] for series in cells.frame.get_columns()])
         cells = replace(cells, frame=frame, matrix=None if cells.matrix is None else cells.matrix[known])

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from kernevo.features import dense
+from kernevo.files import OPEN_TO_ALL
 from kernevo.tables.coded_text import Text
 from kernevo.tables.matching import rematched
 from kernevo.tables.new_rows import NewRows
+from kernevo.tables.provenance import noted_access
 from kernevo.tables.structure import TYPES, Column, Hints, Structure
 from kernevo.tables.values import Columns
 
@@ -43,7 +45,7 @@ class Schema(Structure):
         else:
             values = rows.values(X)
         rows.warn()
-        return Table(values, self)
+        return Table(values, self, X.access if isinstance(X, Table) else noted_access(X))
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +58,13 @@ class Table:
         The `Columns` of a frame if the schema has columns, and else a dense or CSR matrix.
     schema
         How they were read.
+    access
+        The widest mode for a model of these rows, which is that of the file that they came from.
     """
 
     data: Any
     schema: Schema
+    access: int = OPEN_TO_ALL
 
     def __len__(self) -> int:
         return int(self.data.shape[0])

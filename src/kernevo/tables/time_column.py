@@ -85,4 +85,4 @@ def without_counter(table: Table) -> Table:
     columns = tuple(column.as_identifier() if column is counter else column for column in table.schema.columns)
     schema = replace(table.schema, columns=columns)
     values = {name: table.column(name) for name in schema.numeric} | dict(table.data.texts)
-    return Table(Columns.of(len(table), values), schema)
+    return Table(Columns.of(len(table), values), schema, table.access)

@@ -13,7 +13,7 @@ from kernevo.tables.dataset import features_of
 from kernevo.tables.formats.source import Layout
 from kernevo.tables.frames import Frame, polars_frame
 from kernevo.tables.inference import ReadColumn, given_types, read_columns
-from kernevo.tables.provenance import ColumnSource, checksum_of, note_columns, note_index_base
+from kernevo.tables.provenance import ColumnSource, checksum_of, note_access, note_columns, note_index_base
 from kernevo.tables.reading import read_cells
 from kernevo.tables.roles import Roles, check_features, target_of
 from kernevo.tables.schema import Hints
@@ -75,9 +75,12 @@ def read_table(
         # Built from its parts, the matrix gets 32-bit indices, the only kind that scikit-learn's SVC takes.
         matrix = sparse.csr_matrix((rows.data, rows.indices, rows.indptr), shape=rows.shape)
         note_index_base(matrix, table.schema.index_base)
+        note_access(matrix, cells.access)
         return matrix, y
     frame = polars_frame(cells.frame)
-    return _typed_frame(frame.select([name for name in frame.names if name != roles.target]), hints), y
+    typed = _typed_frame(frame.select([name for name in frame.names if name != roles.target]), hints)
+    note_access(typed, cells.access)
+    return typed, y
 
 
 def _every_row(target: Target) -> np.ndarray:

@@ -18,6 +18,7 @@ import polars as pl
 
 from kernevo import limits
 from kernevo.errors import InputError, listed, quoted, warn
+from kernevo.files import OPEN_TO_ALL
 
 #: So much of a library's own message is quoted for a damaged file.
 LONGEST_CAUSE = 200
@@ -58,6 +59,7 @@ class Cells:
     frame: pl.DataFrame
     matrix: Any = None
     separator: str | None = None
+    access: int = OPEN_TO_ALL  # the widest mode for files that are made from this one
 
 
 class Source:
