@@ -325,9 +325,7 @@ def _latest_rows(times: np.ndarray, groups: np.ndarray | None, strata: np.ndarra
         is_test = (times == times.max()) & (np.ptp(times) > 0)
     if groups is not None:
         is_test &= ~np.isin(groups, groups[~is_test])
-    if len(np.unique(strata[~is_test])) <= strata.max():
-        raise InputError("A class occurs only in the latest rows, which are held out. Lower --holdout.")
-    return np.asarray(is_test)
+    return np.asarray(is_test & np.isin(strata, strata[~is_test]))
 
 
 def _stratified_units(unit: np.ndarray, strata: np.ndarray, fraction: float, rng: np.random.Generator) -> np.ndarray:

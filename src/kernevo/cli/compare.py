@@ -2,9 +2,9 @@
 
 from argparse import Namespace
 
-from kernevo.cli.files import training_and_test
 from kernevo.cli.output import Steps, check_outputs, show, show_json, tell
-from kernevo.cli.settings import announce, configured, estimator_settings
+from kernevo.cli.settings import configured, estimator_settings
+from kernevo.cli.training_rows import training_and_test
 from kernevo.comparison.contest import DEFAULT_METHODS, default_methods, run_comparison
 from kernevo.comparison.results import Comparison
 from kernevo.file_kinds import COMPARISON, REPORT
@@ -22,7 +22,6 @@ def run(options: Namespace) -> None:
     if options.methods is None:
         by_name = dict(zip(names, methods, strict=True))
         methods = [by_name.get(name, name) for name in default_methods(data, test)]
-    announce(data, options)
     if not standard_error().isatty():
         settings["verbose"] = 0  # in a log, a line for each run is enough
 

@@ -9,6 +9,7 @@ from sklearn.datasets import load_breast_cancer
 from kernevo.cli.fit import check_fit_outputs, fit_and_show, fit_settings
 from kernevo.cli.output import show, tell
 from kernevo.cli.rents import Rents, simulated_rents
+from kernevo.cli.training_rows import announce
 from kernevo.errors import InputError, in_prose
 from kernevo.model.captions import share_text
 from kernevo.model.terms import Term
@@ -28,11 +29,14 @@ def run(options: Namespace) -> None:
 
     if _needs_classes(options):
         say("The Wisconsin breast cancer table (Wolberg, Street and Mangasarian), from scikit-learn.")
-        fit_and_show(_breast_cancer(), None, settings, options)
+        data = _breast_cancer()
+        announce(data, options)
+        fit_and_show(data, None, settings, options)
     else:
         say("A simulated table of rents, so that what is found can be held against what was planted.")
         rents = simulated_rents()
         data = Dataset.of(infer_table(rents.flats), rents.rents, "regression", "simulated rent")
+        announce(data, options)
         result = fit_and_show(data, None, settings, options)
         if not options.json:
             show("\n" + _planted_beside_found(rents, result.final.terms_))

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from kernevo.cli.files import training_and_test
 from kernevo.cli.fit_result import FitResult
 from kernevo.cli.output import Steps, check_outputs, show, show_json, tell
-from kernevo.cli.settings import announce, configured, estimator_settings
+from kernevo.cli.settings import configured, estimator_settings
+from kernevo.cli.training_rows import training_and_test
 from kernevo.comparison.holdout import audited, fitted_on, train_and_test
 from kernevo.errors import InputError, warn
 from kernevo.estimators.arguments import trainable
@@ -79,8 +79,7 @@ def _free_name(wanted: Path) -> str:
 
 def fit_and_show(data: Dataset, test: Dataset | None, settings: dict[str, Any], options: Namespace) -> FitResult:
     """Holds rows out, searches, refits on all rows, writes the files and prints the result."""
-    announce(data, options)
-    data = audited(data, test, settings)
+    data = audited(data, settings)
     train = data
     if test is None:
         train, test = train_and_test(data, options.holdout, options.seed)
@@ -89,6 +88,7 @@ def fit_and_show(data: Dataset, test: Dataset | None, settings: dict[str, Any], 
     if options.generation_table and test is None:
         raise InputError("--generation-table needs unseen rows: give --test, or a --holdout above 0.")
     result = _fitted(train, data, test, settings, options)
+    test = test and test.with_columns(result.searched.model_.schema.columns)
     with Steps() as steps:
         _save(result, options, steps)
         try:
@@ -156,7 +156,7 @@ def _conformalized(model: Model, held_out: Dataset | None) -> Model:
     if weights.sum() ** 2 < _FEWEST_TO_CONFORMALIZE * (weights @ weights) or not weights.any():
         return model
     try:
-        return model.conformalized(held_out.table, held_out.y, held_out.weight)
+        return model.conformalized(held_out.table.with_columns(model.schema.columns), held_out.y, held_out.weight)
     except InputError:  # scoring those rows will say why
         return model
 

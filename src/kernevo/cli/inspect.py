@@ -40,7 +40,7 @@ def _inspect_model(options: Namespace) -> None:
 
 def _inspect_data(options: Namespace) -> None:
     cells, roles = cells_and_roles(options.file, options)
-    facts = survey(cells, roles, hints_of(options))
+    facts = survey(cells, roles, hints_of(options), not options.no_time_column)
     if options.json:
         show_json(facts | options.said)
     else:

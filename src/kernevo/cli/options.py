@@ -88,6 +88,7 @@ def _columns(add: Add) -> None:
     add("--weight", metavar="COL", help="a weight for each row")
     add("--group", metavar="COL", help="rows of one group are never split between training and scoring")
     add("--time-column", metavar="COL", help="learn from earlier rows, score on later ones, and seek trend and seasons")
+    add("--no-time-column", action="store_true", help="shuffle the rows, even if they are in time order")
     add("--number", **several, help="read a column as a number")
     add("--category", **several, help="read a column as a category")
     add("--date", **several, help="read a column as a date")

@@ -4,17 +4,13 @@ from argparse import Namespace
 from dataclasses import fields, replace
 from typing import Any
 
-import numpy as np
-
 from kernevo.cli.options import METHOD_SETTINGS
-from kernevo.cli.output import tell
-from kernevo.errors import InputError, counted, listed, quoted, warn
+from kernevo.errors import InputError, listed, quoted, warn
 from kernevo.estimators.checks import check_positive
 from kernevo.estimators.parameters import as_strategy
 from kernevo.kernels import parse_kernel
 from kernevo.search.methods.base import METHODS
 from kernevo.strategies import Strategy
-from kernevo.tables.labelled import Dataset
 
 
 def estimator_settings(options: Namespace) -> dict[str, Any]:
@@ -89,21 +85,3 @@ def _name_and_value(setting: str) -> tuple[str, float | tuple[float, ...]]:
     except ValueError:
         raise InputError(f"--set takes a name and numbers, such as gamma=0.1, not {quoted(setting)}.") from None
     return name.strip().replace("-", "_"), numbers[0] if len(numbers) == 1 else tuple(numbers)
-
-
-def announce(data: Dataset, options: Namespace) -> None:
-    """Says what was taken as the target and the task. A guess is said even with --quiet."""
-    schema = data.table.schema
-    is_guess = not getattr(options, "target", True) and schema.named
-    if options.quiet and not is_guess:
-        return
-    target = quoted(data.target)
-    if is_guess:
-        target += " (the last column; --target picks another)"
-    task = data.task
-    if data.is_classification:
-        task += f" with {counted(len(np.unique(data.y)), 'class')}"
-    if data.y.dtype.kind in "fi" and not getattr(options, "task", True):
-        task += " (--task overrides)"
-    columns = counted(len(schema.used) or schema.width, "column")
-    tell(f"Target {target}: {task}. {counted(len(data), 'row')}, {columns}.")

@@ -3,14 +3,15 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from kernevo.comparison.holdout import audited, fitted_on, train_and_test
+from kernevo.comparison.holdout import audited, fitted_on, train_and_test, without_copies_of
 from kernevo.comparison.results import Comparison, Entry
 from kernevo.errors import InputError, listed, notify, quoted, recorded_warnings, warn
 from kernevo.estimators.arguments import trainable
+from kernevo.estimators.audit import with_roles
 from kernevo.estimators.baselines import SEASONAL_NAIVE, baseline_outcome, can_forecast, seasonal_naive_outcome
 from kernevo.estimators.checks import check_positive
 from kernevo.estimators.heads import uncalibrated_head
@@ -26,11 +27,13 @@ from kernevo.search.progress import shown
 from kernevo.search.warm_up import compile_search
 from kernevo.strategies import Strategy
 from kernevo.svm.stopping import Stop
+from kernevo.tables.checks.inputs import with_inputs_chosen
+from kernevo.tables.checks.task import infer_task
 from kernevo.tables.given_labels import groups_of, labels_of
 from kernevo.tables.inference import infer_table
 from kernevo.tables.labelled import Dataset
 from kernevo.tables.schema import Hints, Table
-from kernevo.tables.targets import infer_task, is_missing
+from kernevo.tables.targets import is_missing
 
 DEFAULT_METHODS = ("auto", "grid", "logistic", "boosting", "majority")
 LEARNERS = ("majority", "logistic", "boosting", SEASONAL_NAIVE)
@@ -65,7 +68,7 @@ def compare(
     groups: Any = None,
     random_state: Any = 0,
     column_types: Mapping[str, str] | None = None,
-    time_column: str | int | None = None,
+    time_column: str | int | Literal[False] | None = None,
     **settings: Any,
 ) -> Comparison:
     """Fits each method on the same rows and scores it on the same unseen rows, `repeats` times.
@@ -85,8 +88,9 @@ def compare(
     sample_weight, groups : array of shape (n_rows,), optional
     random_state : int, default=0
     column_types : mapping, optional
-    time_column : str or int, optional
-        The column that tells each row's time. The latest rows are then held out, and folds run forward.
+    time_column : str, int or False, optional
+        The column that tells each row's time. The latest rows are then held out, and folds run forward. By default it
+        is recognised, and False says that there is none.
     **settings
         Parameters of the estimators, such as `scoring`, `max_evaluations`, `n_jobs` and `client`.
 
@@ -99,9 +103,13 @@ def compare(
         raise InputError("Give both X_test and y_test, or neither.")
     if task not in (None, "classification", "regression"):
         raise InputError(f"task must be 'classification' or 'regression', not {quoted(task)}.")
-    table = infer_table(X, Hints(column_types or {}, time=time_column))
-    data = _dataset(table, y, task, sample_weight, groups, time_column)
-    test = None if X_test is None else _dataset(data.table.schema.table(X_test), y_test, data.task)
+    time = None if time_column is False else time_column
+    data = _dataset(infer_table(X, Hints(column_types or {}, time=time)), y, task, sample_weight, groups, time)
+    data = with_roles(data, settings, may_be_in_time=time_column is None)
+    test = None
+    if X_test is not None:
+        data = with_inputs_chosen(data)
+        test = without_copies_of(data, _dataset(data.table.schema.table(X_test), y_test, data.task))
     if methods is None:
         methods = default_methods(data, test)
     return run_comparison(data, test, methods, holdout, repeats, seed_of(random_state), settings)
@@ -132,7 +140,9 @@ def _dataset(
     if not known.all():
         notify(f"Left out {(~known).sum():,} rows with no target.")
     values = np.array(y[known].tolist()) if y.dtype.kind == "O" else y[known]
-    dataset = Dataset.of(table, y, task or infer_task(values, target), target, weight=weight, groups=groups)
+    dataset = Dataset.of(
+        table, y, task or infer_task(values, target, table[known]), target, weight=weight, groups=groups
+    )
     return dataset.in_time(time_column)[known]
 
 
@@ -156,7 +166,8 @@ class _Contest:
         train, test = train_and_test(self.data, self.holdout, self.seed + repeat)
         if test is None:
             raise InputError("No row is held out to compare on. Raise --holdout, or give --test.")
-        return train, test
+        train = with_inputs_chosen(train)
+        return train, test.with_columns(train.table.schema.columns)
 
     def entry(self, task: _Task, **overrides: Any) -> Entry:
         """Fits one method on one split, and scores it."""
@@ -174,8 +185,7 @@ class _Contest:
         if estimator.interrupted_:
             raise KeyboardInterrupt
         seconds = time.perf_counter() - started
-        if estimator.model_.schema.time_counter is None:
-            test = test.without_time_counter()
+        test = test.with_columns(estimator.model_.schema.columns)
         grid_mean = None
         if method in PAPER_GRIDS:
             grid_mean = float(estimator.generation_table(test.table, test.y).measures[:, -1].mean())
@@ -261,7 +271,7 @@ def run_comparison(
     if settings.get("kernel") is not None:
         _warn_of_given_kernel(named)
     client = settings.pop("client", None)
-    contest = _Contest(audited(data, test, settings), test, named, holdout, seed, settings)
+    contest = _Contest(audited(data, settings), test, named, holdout, seed, settings)
     with connected(client) as connection:
         entries = _entries(contest, repeats, connection, announce)
     by_name = {name: [entries[_Task(name, repeat)] for repeat in range(repeats)] for name in named}

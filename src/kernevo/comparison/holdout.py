@@ -1,19 +1,18 @@
 """Holding rows out of a whole table, and fitting on the rest."""
 
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from kernevo.errors import InputError, warn
+from kernevo.errors import InputError, notify, warn
 from kernevo.estimators.arguments import trainable
 from kernevo.estimators.audit import MANY_COPIES, audit
 from kernevo.estimators.base import Evolved
 from kernevo.estimators.evolved import EvolvedSVC, EvolvedSVR
 from kernevo.estimators.parameters import as_strategy
 from kernevo.estimators.target_transform import check_targets, named_transform
-from kernevo.search.repeats import copy_sets, count_copied_from, tallied_counts
+from kernevo.search.repeats import copied_from, copy_sets, tallied_counts
 from kernevo.splits import group_codes
 from kernevo.tables.labelled import Dataset
 
@@ -22,17 +21,26 @@ _UNEVEN_RATIO = 2.0
 _UNEVEN_SHARE = 0.1
 
 
-def audited(data: Dataset, test: Dataset | None, settings: dict[str, Any]) -> Dataset:
+def audited(data: Dataset, settings: dict[str, Any]) -> Dataset:
     """Warns of the faults of the whole table, so that the fits on its parts need not."""
-    has_time_order = data.splitting.times is not None or not isinstance(settings.get("cv"), Integral | None)
     without_times = replace(data, splitting=replace(data.splitting, times=None))  # no folds are needed yet
-    screened = audit(trainable(without_times), settings.get("keep_outliers", False), has_time_order)
+    screened = audit(trainable(without_times), settings.get("keep_outliers", False))
     check_targets(named_transform(settings.get("target_transform")), screened)
-    if test is not None:
-        copied = count_copied_from(data.table, data.y, test.table, test.y)
-        if copied > MANY_COPIES * len(test):
-            warn(f"{copied:,} of the {len(test):,} test rows are copies of training rows, so the test score flatters.")
     return replace(data, warned=screened.warned)
+
+
+def without_copies_of(training: Dataset, test: Dataset) -> Dataset:
+    """The user's test rows, less those that are copies of training rows, if they are many."""
+    is_copy = copied_from(training.table, training.y, test.table, test.y)
+    if is_copy.all():
+        warn("All the test rows are copies of training rows, so the test score flatters.")
+    elif is_copy.mean() > MANY_COPIES:
+        notify(
+            f"{is_copy.sum():,} of the {len(test):,} test rows are copies of training rows, and are not scored. "
+            "kernevo evaluate scores every row."
+        )
+        return test[~is_copy]
+    return test
 
 
 def train_and_test(data: Dataset, fraction: float, seed: int) -> tuple[Dataset, Dataset | None]:

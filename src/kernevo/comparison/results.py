@@ -221,7 +221,7 @@ class Comparison:
         Parameters
         ----------
         path : str or path-like
-            The file to write. One that exists is replaced.
+            The file to write. It replaces no file but an earlier report.
         """
         from kernevo.report import charts
         from kernevo.report.formula import terms_of

@@ -1,34 +1,52 @@
-"""Training rows that would flatter a score or spoil a fit: outliers are repaired, and the rest are warned of."""
+"""What would flatter a score or spoil a fit: rows in time, entities, copies and outliers."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 
-from kernevo.errors import quoted, warn
+from kernevo.errors import notify
 from kernevo.estimators.screening import screened
+from kernevo.kernels import Kernel, as_kernel
 from kernevo.search.repeats import copy_sets, count_copies
+from kernevo.tables.checks.splitting import with_splitting_recognised
 from kernevo.tables.labelled import Dataset
-from kernevo.tables.time_order import followed_column
+from kernevo.tables.names import Names
 
 MANY_COPIES = 0.2  # of the rows
 
 
-def audit(dataset: Dataset, keep_outliers: bool, has_time_order: bool) -> Dataset:
-    """Warns of outliers, copied rows and, unless the splits have a time order, of rows in time.
+def has_own_splits(cv: Any) -> bool:
+    """Whether `cv` is a splitter or index pairs, and no mere count."""
+    return not isinstance(cv, Integral | None)
 
-    Returns the rows as they are to be fitted.
+
+def with_roles(dataset: Dataset, settings: Mapping[str, Any], may_be_in_time: bool) -> Dataset:
+    """With the times or groups that its rows show, unless an estimator's `settings` say how to split them.
+
+    A column that one of their formulas names keeps its role, as if its type had been given.
     """
+    seeds = settings.get("seed_kernels") or ()
+    formulas = [settings.get("kernel"), *([seeds] if isinstance(seeds, str | Kernel) else seeds)]
+    spaces = [space for formula in formulas if formula is not None for space in as_kernel(formula).spaces]
+    schema = dataset.table.schema
+    index = Names(column.name for column in schema.used)
+    named = {found for space in spaces for name in space.columns if (found := index.find(name))}
+    dataset = dataset.with_columns(replace(schema.column(name), is_given=True) for name in named)
+    return dataset if has_own_splits(settings.get("cv")) else with_splitting_recognised(dataset, may_be_in_time)
+
+
+def audit(dataset: Dataset, keep_outliers: bool) -> Dataset:
+    """Tells of outliers and copied rows, and returns the rows as they are to be fitted."""
     if not keep_outliers:
         dataset = screened(dataset)
-    _warn_of_copies(dataset)
-    if not has_time_order and (name := followed_column(dataset.table, dataset.ranked_targets())):
-        warn(
-            f"The target follows the order of {quoted(name)}, so scores on shuffled rows will be better than on later "
-            f"ones. To predict later rows, use --time-column {quoted(name)}, or a whole date if that is part of one "
-            "(in Python, time_column)."
-        )
+    _tell_of_copies(dataset)
     return dataset
 
 
-def _warn_of_copies(dataset: Dataset) -> None:
+def _tell_of_copies(dataset: Dataset) -> None:
     targets = dataset.numeric_targets()
     sets = copy_sets(dataset.table, targets, dataset.is_classification)
     if sets is None or count_copies(sets) <= MANY_COPIES * len(sets):
@@ -36,8 +54,8 @@ def _warn_of_copies(dataset: Dataset) -> None:
     _, leaders, sets = np.unique(sets, return_index=True, return_inverse=True)
     copy = int(np.argmax(leaders[sets] != np.arange(len(sets))))
     numbers = dataset.row_numbers
-    warn(
-        f"{count_copies(sets):,} of the {len(sets):,} rows are copies, far more repeats than chance gives: row "
-        f"{numbers[copy]:,} duplicates row {numbers[leaders[sets[copy]]]:,}. kernevo's hold-out and auto's folds keep "
-        "copies on one side, and each still counts in the fit. Remove them if they are a mistake."
+    notify(
+        f"{count_copies(sets):,} of the {len(sets):,} rows are copies: row {numbers[copy]:,} duplicates row "
+        f"{numbers[leaders[sets[copy]]]:,}. The hold-out and auto's folds keep copies on one side, and each counts in "
+        "the fit."
     )

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from kernevo.errors import InputError, listed, warn
 from kernevo.estimators.after_the_score import AfterTheScore
 from kernevo.estimators.arguments import read_arguments, trainable
-from kernevo.estimators.audit import audit
+from kernevo.estimators.audit import audit, has_own_splits, with_roles
 from kernevo.estimators.parameters import SearchParameters, as_strategy, seed_of
 from kernevo.estimators.screening import screened
 from kernevo.estimators.target_transform import check_targets, for_refit, named_transform, transform_name
@@ -112,18 +112,21 @@ class Evolved(AfterTheScore, SearchParameters):
         started = time.monotonic()
         self._check_parameters()
         X = collected(X)
-        hints = Hints(self.column_types or {}, time=self.time_column)
-        dataset = self._learnable(read_arguments(X, y, sample_weight, groups, hints, self._task))
+        hints = Hints(self.column_types or {}, time=None if self.time_column is False else self.time_column)
+        dataset = read_arguments(X, y, sample_weight, groups, hints, self._task)
+        if not has_own_splits(self.cv):
+            dataset = trainable(dataset)
+        dataset = with_roles(dataset, self.get_params(deep=False), may_be_in_time=self.time_column is None)
         shown_to_splitter = None if isinstance(X, Table | Mapping) else X
-        given = self._affordable(trainable(dataset, self.cv, as_strategy(self.method).rules.folds, shown_to_splitter))
-        has_time_order = given.splitting.given is not None
-        return self._fit(given, audit(given, self.keep_outliers, has_time_order), started)
+        dataset = trainable(dataset, self.cv, as_strategy(self.method).rules.folds, shown_to_splitter)
+        given = self._learnable(self._affordable(dataset))
+        return self._fit(given, audit(given, self.keep_outliers), started)
 
     def fit_audited(self, dataset: Dataset) -> Self:
         """As `fit`, on trainable rows of a table whose faults the caller has warned of. It is not public."""
         started = time.monotonic()
         self._check_parameters()
-        given = self._affordable(self._learnable(dataset))
+        given = self._learnable(self._affordable(dataset))
         return self._fit(given, self._screened(given), started)
 
     def _fit(self, given: Dataset, dataset: Dataset, started: float) -> Self:
@@ -163,9 +166,9 @@ class Evolved(AfterTheScore, SearchParameters):
         """
         check_is_fitted(self)
         table = self.model_.schema.table(X)
-        hints = Hints(time=self.model_.origin.time_column)
-        dataset = trainable(read_arguments(table, y, sample_weight, groups, hints, self._task))
-        warned = audit(dataset, self.keep_outliers, has_time_order=True).warned
+        dataset = read_arguments(table, y, sample_weight, groups, Hints(), self._task)
+        dataset = trainable(dataset.in_time(self.model_.origin.time_column, fills_gaps=self.time_column is None))
+        warned = audit(dataset, self.keep_outliers).warned
         return self.refit_audited(replace(dataset, warned=warned))
 
     def refit_audited(self, dataset: Dataset) -> Self:
@@ -176,8 +179,7 @@ class Evolved(AfterTheScore, SearchParameters):
         if head.n_classes and set(head.targets(dataset.y)) != set(range(head.n_classes)):
             classes = listed(self.model_.classes_)
             raise InputError(f"refit needs rows of each class that fit saw, and no others: {classes}.")
-        if self.model_.schema.time_counter is None:
-            dataset = dataset.without_time_counter()
+        dataset = dataset.with_columns(self.model_.schema.columns)
         dataset = replace(self._screened(self._affordable(dataset)), target=origin.target)
         check_targets(named_transform(self._asked_transform), dataset)
         earlier = for_refit(self.run_, dataset)
@@ -291,6 +293,11 @@ class Evolved(AfterTheScore, SearchParameters):
         """The terms of `kernel_`, the largest first. They are put into words when first asked for."""
         check_is_fitted(self)
         return self.model_.terms_
+
+    @property
+    def time_column_(self) -> str | None:
+        """The column that tells the model the time, whether it was given or recognised."""
+        return self._fitted_model.origin.time_column
 
     def predict(self, X: Any) -> np.ndarray:
         """A label or a number for each raw row, in shape (n_rows,)."""

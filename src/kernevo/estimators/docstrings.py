@@ -29,7 +29,7 @@ ensemble_size : int, optional
     The most kernels in the blend that predicts. The default is 5 for "auto" and "random", else 1.
 column_types : mapping, optional
     "number", "category", "date", "identifier", "text", "smiles" or "sequence", for any columns whose type is not to be
-    inferred.
+    inferred. Such a column is learned from as that, and is never taken for an entity or a leak.
 n_jobs : int, optional
     Threads. None honours the processor affinity and OMP_NUM_THREADS, and -1 is all cores.
 memory_limit : float or str, optional
@@ -44,9 +44,11 @@ verbose : int, default=0
     1 shows live progress.
 keep_outliers : bool, default=False
     Learn from outlying targets, cells and weights as they are.
-time_column : str or int, optional
+time_column : str, int or False, optional
     The name or position of a column of dates or numbers that tells each row's time. Candidates are then validated
-    on later rows than they learn from, and "auto" and "random" search for trend and seasons in it."""
+    on later rows than they learn from, and "auto" and "random" search for trend and seasons in it. By default it is
+    recognised, where the rows come in its order and the target follows it.
+    False says that the rows are exchangeable, and so does a splitter in `cv`."""
 
 _ATTRIBUTES = """\
 kernel_ : Kernel
@@ -67,6 +69,8 @@ history_ : list of dict
     Every candidate.
 feature_importances_ : ndarray of shape (n_features_in_,)
     Each column's share of the credit for the output. `importances` has their error bars too.
+time_column_ : str or None
+    The column that tells the model the time, whether it was given or recognised.
 interrupted_ : bool
     Whether Ctrl-C ended the search.
 n_features_in_ : int

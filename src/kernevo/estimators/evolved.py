@@ -1,7 +1,7 @@
 """`EvolvedSVC` and `EvolvedSVR`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
@@ -58,7 +58,7 @@ class EvolvedSVC(ClassifierMixin, Evolved):
         client: Any = None,
         verbose: int = 0,
         keep_outliers: bool = False,
-        time_column: str | int | None = None,
+        time_column: str | int | Literal[False] | None = None,
     ) -> None:
         super().__init__(
             method,
@@ -156,7 +156,7 @@ class EvolvedSVR(RegressorMixin, Evolved):
         verbose: int = 0,
         keep_outliers: bool = False,
         target_transform: str | None = "auto",
-        time_column: str | int | None = None,
+        time_column: str | int | Literal[False] | None = None,
     ) -> None:
         super().__init__(
             method,

@@ -9,8 +9,9 @@ from kernevo.errors import InputError, listed, notify, quoted, warn
 from kernevo.estimators.checks import class_weights
 from kernevo.model.heads import ClassHead, Head, ValueHead
 from kernevo.search.repeats import tallied_counts
+from kernevo.tables.checks.leaks import warn_of_suspects
 from kernevo.tables.labelled import Dataset
-from kernevo.tables.targets import class_codes, warn_of_leaks
+from kernevo.tables.targets import class_codes
 
 _FEW_ROWS_OF_A_CLASS = 3
 _LARGEST_TARGET = 1e150  # whose square float64 still holds
@@ -40,7 +41,7 @@ def _class_head(dataset: Dataset, pos_label: Any, pairwise: bool) -> ClassHead:
         positive = int(class_codes([pos_label], classes)[0])
     if positive < 0:
         raise InputError(f"The positive class {quoted(pos_label)} is not among the classes {listed(classes)}.")
-    warn_of_leaks(dataset.table, codes, is_classes=True, time_name=dataset.time_name)
+    warn_of_suspects(dataset.table, codes, is_classes=True, time_name=dataset.time_name)
     pairs = math.comb(len(classes), 2)
     if pairwise and pairs * min(len(dataset), _ROWS_OF_PAIRS) > _MOST_PAIR_VALUES:
         notify(f"One SVM for each of {pairs:,} pairs of classes would be too large, so each class faces the rest.")
@@ -52,5 +53,5 @@ def _value_head(dataset: Dataset) -> ValueHead:
     y = dataset.numeric_targets()
     if not np.abs(y).max() < _LARGEST_TARGET:
         raise InputError("Input y contains infinity or a value too large to square.")
-    warn_of_leaks(dataset.table, y, is_classes=False, time_name=dataset.time_name)
+    warn_of_suspects(dataset.table, y, is_classes=False, time_name=dataset.time_name)
     return ValueHead.of(y, dataset.weight)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from numbers import Integral
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -25,6 +25,7 @@ from kernevo.search.metric_names import Metric, known_metric, metric_name, name_
 from kernevo.search.scoring import Scoring
 from kernevo.splits import Splitting
 from kernevo.strategies import Strategy
+from kernevo.tables.checks.inputs import with_inputs_chosen
 from kernevo.tables.labelled import Dataset
 
 #: A search may resume with more or fewer of these.
@@ -55,7 +56,7 @@ class SearchParameters(BaseEstimator):
         client: Any = None,
         verbose: int = 0,
         keep_outliers: bool = False,
-        time_column: str | int | None = None,
+        time_column: str | int | Literal[False] | None = None,
     ) -> None:
         self.method = method
         self.scoring = scoring
@@ -108,16 +109,22 @@ class SearchParameters(BaseEstimator):
         return self.seed_kernels or ()
 
     def _learnable(self, dataset: Dataset) -> Dataset:
-        """Without a time column that only counts the rows, unless the search or a formula can make use of it."""
-        counter = dataset.table.schema.time_counter
-        if counter is None:
-            return dataset
+        """With the columns to learn from, less those that were not asked for and that this search cannot use."""
+        dataset = with_inputs_chosen(dataset)
+        schema = dataset.table.schema
+        strategy = as_strategy(self.method)
+        is_searched = self.kernel is None
+        unasked = [column for column in schema.used if column.holds_strings and not column.is_given]
+        if unasked and len(unasked) < len(schema.used) and not (is_searched and strategy.takes_strings):
+            reader = f"the method {strategy.name}" if is_searched else "the formula"
+            notify(f"Left out {listed(column.name for column in unasked)}: {reader} has no kernel for it.")
+            dataset = dataset.with_columns(column.left_out("no kernel reads it") for column in unasked)
+        counter = schema.time_counter
         formulas = self._seed_formulas if self.kernel is None else [self.kernel]
         names_columns = any(space.needs_blocks for formula in formulas for space in as_kernel(formula).spaces)
-        searches_time = self.kernel is None and as_strategy(self.method).rules.models_time
-        if names_columns or searches_time:
+        if counter is None or names_columns or (is_searched and strategy.rules.models_time):
             return dataset
-        warn(
+        notify(
             f"Left out {quoted(counter.name)}: an identifier, which here only orders the splits. "
             "To learn from it, give its type (--number or column_types)."
         )

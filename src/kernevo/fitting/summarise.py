@@ -8,12 +8,12 @@ from kernevo import limits
 from kernevo.model.background import representatives
 from kernevo.model.parts import ModelParts
 from kernevo.search.repeats import tallied_counts
+from kernevo.tables.checks.time_order import trending_columns
 from kernevo.tables.distinct import distinct_rows
 from kernevo.tables.distributions import distributions_of
 from kernevo.tables.labelled import Dataset
 from kernevo.tables.ranges import Ranges
 from kernevo.tables.schema import Table
-from kernevo.tables.time_order import trending_columns
 
 _SAMPLE_ROWS = 3 * limits.CENTRES  # enough to tell how many centres the distinct rows allow
 _SAMPLE_CELLS = 2**21

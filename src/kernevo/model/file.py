@@ -10,7 +10,7 @@ import numpy as np
 
 from kernevo import limits
 from kernevo.errors import InputError, quoted, warn
-from kernevo.features import STRING_KINDS, Features, Rows
+from kernevo.features import Features, Rows
 from kernevo.files import PathLike, access_to
 from kernevo.kernels import Kernel, parse_kernel
 from kernevo.kernels.atoms import ATOMS, LATER_NAMES, Atom, is_built_in
@@ -35,6 +35,7 @@ _WORKBOOK_MIDNIGHT = -25_568 * SECONDS_A_DAY  # 1899-12-31
 _ENCODER_ARRAYS = ("kept", "fill", "centre", "scale", "flagged")
 _SPELLINGS = {"date": ("", "dmy", "mdy"), "sequence": tuple(LETTERS)}
 
+_DROPPED_IN_VERSION_3 = ("counts_rows", "looks_like")  # of a column. Only messages of the fit needed them
 _LACKING = (
     ", which this kernevo lacks. Upgrade kernevo; or, if that kernel is your own, import its class before you load the "
     "model."
@@ -168,15 +169,15 @@ def _kernel(archive: Archive, formula: str) -> Kernel:
 
 
 def _schema(record: Mapping[str, Any]) -> Schema:
-    schema = Schema(**{**record, "columns": tuple(Column(**column) for column in record["columns"])})
+    columns = [{key: part[key] for key in part if key not in _DROPPED_IN_VERSION_3} for part in record["columns"]]
+    schema = Schema(**{**record, "columns": tuple(Column(**column) for column in columns)})
     check_types(schema, width=int, named=bool, numbered=bool, index_base=int | None)
     require(0 < schema.width <= limits.SPARSE_COLUMNS and schema.index_base in (None, 0, 1), "the width is invalid")
     for column in schema.columns:
-        check_types(column, name=str, missing=int, used=bool, note=str, strays=int, counts_rows=bool)
+        check_types(column, name=str, missing=int, used=bool, note=str, strays=int, is_given=bool)
         require(column.is_time_counter in (False, column.used), "a counter of time is invalid")
         spellings = _SPELLINGS.get(column.type, ("", ".", ","))
         require(column.type in TYPES and column.spelling in spellings, "a column's type is unknown")
-        require(column.looks_like in ("", *STRING_KINDS), "a column's type is unknown")
         require(column.type != "identifier" or not column.used, "an identifier is used")
     if schema.columns or schema.named:
         require(

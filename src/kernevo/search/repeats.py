@@ -65,14 +65,14 @@ def count_copies(sets: np.ndarray) -> int:
     return len(sets) - len(np.unique(sets))
 
 
-def count_copied_from(train: Table, y: np.ndarray, test: Table, y_test: np.ndarray) -> int:
-    """How many test rows are copies of training rows."""
+def copied_from(train: Table, y: np.ndarray, test: Table, y_test: np.ndarray) -> np.ndarray:
+    """Flags the test rows that are copies of training rows."""
     parts = [cells_of(train), cells_of(test)]
     cells = sparse.vstack(parts, "csr") if is_sparse(parts[0]) else np.vstack(parts)
     are_numbers = y.dtype.kind in "fiu" and y_test.dtype.kind in "fiu"
     targets = np.r_[y, y_test] if are_numbers else np.r_[y.astype(str), y_test.astype(str)]
     sets = _copy_sets(cells, targets, False, train)
-    return 0 if sets is None else int(np.isin(sets[len(y) :], sets[: len(y)]).sum())
+    return np.zeros(len(y_test), bool) if sets is None else np.isin(sets[len(y) :], sets[: len(y)])
 
 
 def cells_of(table: Table) -> Rows:

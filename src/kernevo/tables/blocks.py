@@ -14,7 +14,7 @@ from kernevo.tables.names import Names
 from kernevo.tables.schema import Schema
 from kernevo.times import SECONDS_A_DAY
 
-_USUAL_FLAGS = "column_types, --number or --category"
+_TYPE_FLAGS = "column_types, --number or --category"
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +68,9 @@ class EncodedBlocks(Blocks):
         if self.schema.named:
             name = column.name
         if not column.used:
-            flags = f"column_types or --{column.looks_like}" if column.looks_like else _USUAL_FLAGS
-            raise ColumnError(f"The column {quoted(name)} is left out as {column.note} ({flags} say how to read it)")
+            raise ColumnError(
+                f"The column {quoted(name)} is left out as {column.note} ({_TYPE_FLAGS} say how to read it)"
+            )
         if column.holds_strings:
             return Block(name, cast(StringKind, column.type), (), string_place=self.schema.strings.index(column.name))
         if column.type == "category":

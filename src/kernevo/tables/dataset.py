@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from kernevo.tables.checks.task import infer_task
 from kernevo.tables.coded_text import Text
 from kernevo.tables.formats.libsvm import fitted_to, index_base
 from kernevo.tables.formats.source import Cells
@@ -13,7 +14,6 @@ from kernevo.tables.labelled import Dataset
 from kernevo.tables.roles import Roles, check_features, full_numbers, with_target
 from kernevo.tables.schema import Hints, Schema, Table
 from kernevo.tables.stored import Stored
-from kernevo.tables.tasks import infer_task
 from kernevo.tables.time_column import TimeColumn
 
 
@@ -39,7 +39,7 @@ def dataset_of(cells: Cells, roles: Roles, hints: Hints) -> Dataset:
     times = full_numbers(cells, roles.time, hints, ("date", "number"), "--time-column") if roles.time else None
     weight = full_numbers(cells, roles.weight, hints, ("number",), "--weight") if roles.weight else None
     table = replace(features_of(cells, roles, hints), access=cells.access)
-    task = roles.task or target.task or infer_task(target.y, roles.target)
+    task = roles.task or target.task or infer_task(target.y, roles.target, table)
     row_numbers = 1 + np.flatnonzero(target.known)
     dataset = Dataset.of(
         table, target.y, task, roles.target, weight=weight, groups=groups, times=times, row_numbers=row_numbers

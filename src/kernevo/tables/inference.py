@@ -2,27 +2,26 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from kernevo.errors import InputError, counted, listed, quoted, warn
+from kernevo.errors import InputError, counted, listed, notify, quoted, warn
 from kernevo.features import STRING_KINDS, Rows
 from kernevo.tables.coded_text import Text
 from kernevo.tables.dates import read_dates
 from kernevo.tables.frames import Frame, as_data, as_frame, has_default_names
 from kernevo.tables.lookalikes import FEW_VALUES
 from kernevo.tables.new_rows import Reading, read_as_dates
-from kernevo.tables.number_cells import amounts
 from kernevo.tables.numbers import SpelledNumbers, marked_numbers, plain_numbers, read_numbers, uniform_numbers
 from kernevo.tables.provenance import noted_access, noted_index_base
 from kernevo.tables.schema import TYPES, Column, Hints, Schema, Table
 from kernevo.tables.spelled import Spelled, agreed, guessed_spelling, sample_of
 from kernevo.tables.stored import Storage, Stored
-from kernevo.tables.string_columns import recognised, training_strings, warn_of_unasked, with_strings_chosen
+from kernevo.tables.string_columns import recognised, training_strings
 from kernevo.tables.time_column import place_of
 from kernevo.tables.units import conversion
 from kernevo.tables.values import Columns, warn_of_infinities, without_infinities
@@ -98,7 +97,12 @@ def infer_table(X: Any, hints: Hints | None = None) -> Table:
             rare, usual = next(iter(twins.items()))
             warn(f"Column {quoted(column.name)} has both {quoted(usual)} and {quoted(rare)}, as separate levels.")
     schema = Schema(len(columns), tuple(columns), frame.named, numbered=has_default_names(X))
-    return Table(Columns.of(frame.height, values), schema, noted_access(X))
+    identifiers = {
+        column.name: part.values
+        for column, part in zip(columns, read, strict=True)
+        if column.type == "identifier" and not column.is_given
+    }
+    return Table(Columns.of(frame.height, values), schema, noted_access(X), identifiers)
 
 
 def matrix_table(matrix: Rows, schema: Schema) -> Table:
@@ -310,51 +314,24 @@ def _with_gaps_counted(read: ReadColumn, infinities: Counter[str]) -> ReadColumn
 
 def _chosen(read: list[ReadColumn], given: Mapping[str, str], time_place: int | None) -> list[Column]:
     """The columns, with those that nothing can be learned from marked as not used."""
-    insisted = {name for name, kind in given.items() if kind != "identifier"}
-    columns = [part.column if part.column.name in insisted else _judged(part) for part in read]
-    for k, part in enumerate(read):
-        if isinstance(part.values, Text) and part.column.name not in given:
-            columns[k] = recognised(columns[k], part.values)
-    if time_place is None or not _is_counter(read[time_place], columns[time_place]):
-        columns = with_strings_chosen(columns, [part.values for part in read])
+    columns = []
+    for part in read:
+        if part.column.name not in given:
+            columns.append(recognised(_judged(part), part.values))
+        elif part.column.type == "identifier":
+            columns.append(replace(part.column.as_identifier(), is_given=True))
+        else:
+            columns.append(replace(part.column, is_given=True))
+    counters = [k for k, part in enumerate(read) if part.column.type == "number" and columns[k].type == "identifier"]
     if not any(column.used for column in columns):  # a lone counter is more likely the input than a key
-        for k, part in enumerate(read):
-            if _is_counter(part, columns[k]):
-                columns[k] = part.column
-    if time_place is not None and _is_counter(read[time_place], columns[time_place]):
-        counts_rows = columns[time_place].counts_rows
-        columns[time_place] = replace(read[time_place].column, counts_rows=counts_rows, is_time_counter=True)
-    warn_of_unasked(columns)
-    pairs = zip(columns, read, strict=True)
-    unused = [(column, part) for column, part in pairs if not column.used and not column.looks_like]
-    wordy = {column.name for column, part in unused if not _has_numbers(part.values)}
-    _warn_of_unused((column for column, _ in unused), given, wordy)
+        for k in counters:
+            columns[k] = read[k].column
+    if time_place in counters and not columns[time_place].used:
+        columns[time_place] = replace(read[time_place].column, is_time_counter=True)
+    for reason in ("constant", "empty"):
+        if names := [column.name for column in columns if column.note == reason]:
+            notify(f"Left out {listed(names)}: {reason}.")
     return columns
-
-
-def _is_counter(read: ReadColumn, judged: Column) -> bool:
-    """Whether a column of numbers was taken for an identifier."""
-    return judged.type == "identifier" and read.column.type == "number"
-
-
-def _has_numbers(values: np.ndarray | Text) -> bool:
-    """Whether --number would read most of a column."""
-    if not isinstance(values, Text):
-        return True
-    sample = sample_of(list(values.values))
-    return 2 * sum(bool(cell and amounts(cell)) for cell in sample) > len(sample)
-
-
-def _warn_of_unused(columns: Iterable[Column], given: Mapping[str, str], wordy: set[str]) -> None:
-    """Warns once for each reason why columns are left out. The `wordy` ones cannot be read as numbers."""
-    by_reason: dict[str, list[str]] = {}
-    for column in columns:
-        by_reason.setdefault(column.note, []).append(column.name)
-    for note, names in by_reason.items():
-        flags = "--number, --category" if wordy.isdisjoint(names) else "--category"
-        hint = f" To use one, give its type ({flags} or column_types)." if "identifier" in note else ""
-        if not all(name in given for name in names):
-            warn(f"Left out {listed(names)}: {note}.{hint}")
 
 
 def _judged(read: ReadColumn) -> Column:
@@ -368,9 +345,8 @@ def _judged(read: ReadColumn) -> Column:
         numbers = read.values[~np.isnan(read.values)] if column.missing else read.values
         distinct = _distinct_up_to_two(numbers)
         is_key = column.type == "number" and not column.unit and _are_keys(column.name, numbers)
-    if column.type == "identifier" or is_key:
-        counts_rows = not isinstance(read.values, Text) and len(np.unique(np.sign(np.diff(read.values)))) == 1
-        return replace(column.as_identifier(), counts_rows=counts_rows)
+    if is_key:
+        return column.as_identifier()
     if distinct == 0:
         return replace(column, used=False, note="empty")
     if distinct == 1 and not column.missing:

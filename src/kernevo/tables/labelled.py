@@ -1,7 +1,7 @@
 """A user's table with its target: the one form that labelled rows have until they are encoded."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,9 +11,9 @@ from kernevo.errors import InputError, listed
 from kernevo.features import is_sparse
 from kernevo.splits import Splitting, even_draw
 from kernevo.tables.outliers import Fence
-from kernevo.tables.schema import Table
+from kernevo.tables.schema import Column, Table
 from kernevo.tables.targets import is_missing
-from kernevo.tables.time_column import TimeColumn, without_counter
+from kernevo.tables.time_column import TimeColumn, filled
 
 _FLAGGED_CLASSES = 10  # enough to show whether the target follows a column's order
 
@@ -97,22 +97,39 @@ class Dataset:
         """What a formula calls the time column."""
         return None if self.time_column is None else self.time_column.name
 
-    def in_time(self, label: str | int | None) -> "Dataset":
-        """With the times in the column of this name or position, if one is given. A row with a target needs one."""
+    def in_time(self, label: str | int | None, fills_gaps: bool = False) -> "Dataset":
+        """With the times in the column of this name or position, if one is given.
+
+        A row with a target needs a time, unless that of the row before `fills_gaps`.
+        """
         if label is None:
             return self
         column = TimeColumn.of(self.table.schema, label)
-        times = column.full_times(self.table, is_needed=~is_missing(self.y))
+        if fills_gaps:
+            times = filled(column.times(self.table))
+        else:
+            times = column.full_times(self.table, is_needed=~is_missing(self.y))
         return replace(self, splitting=replace(self.splitting, times=times), time_column=column)
 
-    def without_time_counter(self) -> "Dataset":
-        """If the time column only counts the rows, it still orders the splits, but is not learned from."""
-        if self.table.schema.time_counter is None:
+    def with_columns(self, changed: Iterable[Column]) -> "Dataset":
+        """With these columns in other roles. A time column that is left out still orders the splits."""
+        table = self.table.with_columns(changed)
+        if table is self.table:
             return self
-        table = without_counter(self.table)
+        numeric = table.schema.numeric
         by_name = {self.table.schema.numeric[place]: fence for place, fence in self.fences.items()}
-        fences = {place: by_name[name] for place, name in enumerate(table.schema.numeric) if name in by_name}
-        return replace(self, table=table, fences=fences, time_column=None)
+        fences = {place: by_name[name] for place, name in enumerate(numeric) if name in by_name}
+        time_column = self.time_column
+        if time_column is not None:
+            name = self.table.schema.numeric[time_column.place]
+            time_column = replace(time_column, place=numeric.index(name)) if name in numeric else None
+        plain_sample = self.plain_sample and self.plain_sample.with_columns(table.schema.columns)
+        return replace(self, table=table, fences=fences, time_column=time_column, plain_sample=plain_sample)
+
+    def without_time_counter(self) -> "Dataset":
+        """If the time column only counts the rows, it is not learned from."""
+        counter = self.table.schema.time_counter
+        return self if counter is None else self.with_columns([counter.as_identifier()])
 
     def sampled(self, most: int) -> "Dataset":
         """So many rows, with rare classes kept whole and all classes weighted back to their shares."""

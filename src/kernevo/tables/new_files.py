@@ -8,6 +8,7 @@ from itertools import chain
 
 from kernevo.errors import InputError, quoted
 from kernevo.files import PathLike
+from kernevo.tables.checks.task import infer_task
 from kernevo.tables.formats.libsvm import LABEL, index_base
 from kernevo.tables.formats.source import Cells, Layout
 from kernevo.tables.formats.spool import Spool
@@ -20,7 +21,6 @@ from kernevo.tables.reading import read_cells, read_chunks
 from kernevo.tables.roles import Roles, full_numbers, with_target
 from kernevo.tables.schema import Hints, Schema, Table
 from kernevo.tables.spelled import agreed
-from kernevo.tables.tasks import infer_task
 
 
 def layout_for(schema: Schema, layout: Layout, *more: str | None) -> Layout:

@@ -1,6 +1,7 @@
 """A table of rows, and its schema: settled when a model is fitted, stored in it, and reused on new rows."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -60,11 +61,14 @@ class Table:
         How they were read.
     access
         The widest mode for a model of these rows, which is that of the file that they came from.
+    identifiers
+        The values of the columns that were taken for identifiers, until the targets have shown what they are.
     """
 
     data: Any
     schema: Schema
     access: int = OPEN_TO_ALL
+    identifiers: Mapping[str, np.ndarray | Text] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return int(self.data.shape[0])
@@ -72,7 +76,31 @@ class Table:
     def __getitem__(self, rows: np.ndarray | slice) -> "Table":
         if isinstance(rows, np.ndarray) and rows.dtype == bool:
             rows = np.flatnonzero(rows)
-        return replace(self, data=self.data[rows])
+        identifiers = {name: values[rows] for name, values in self.identifiers.items()}
+        return replace(self, data=self.data[rows], identifiers=identifiers)
+
+    def with_columns(self, changed: Iterable[Column]) -> "Table":
+        """With these in place of the schema's columns of the same names. It has the values of each that is used."""
+        by_name = {column.name: column for column in changed}
+        columns = tuple(by_name.get(column.name, column) for column in self.schema.columns)
+        if columns == self.schema.columns:
+            return self
+        values = {column.name: self.values(column.name) for column in columns if column.used}
+        identifiers = {name: own for name, own in self.identifiers.items() if name not in values}
+        return Table(Columns.of(len(self), values), replace(self.schema, columns=columns), self.access, identifiers)
+
+    def values(self, name: str) -> np.ndarray | Text:
+        """Of a used column or an identifier."""
+        if name in self.identifiers:
+            return self.identifiers[name]
+        if not isinstance(self.data, Columns):
+            return dense(self.data[:, [self.schema.places[name]]])[:, 0]
+        return self.text(name) if name in self.data.texts else self.column(name)
+
+    def numeric_column(self, name: str) -> np.ndarray:
+        values = self.values(name)
+        assert isinstance(values, np.ndarray)
+        return values
 
     def column(self, name: str) -> np.ndarray:
         """A used column of a frame: floats with NaN for a gap, or for a category text with None."""

@@ -1,13 +1,12 @@
-"""Columns of text, molecules and sequences: which of them are used unasked, and reading them."""
+"""Columns of text, molecules and sequences: recognising and reading them."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
 
 import numpy as np
 
-from kernevo.errors import InputError, quoted, warn
-from kernevo.features import CONTENTS, StringKind
+from kernevo.errors import InputError
+from kernevo.features import StringKind
 from kernevo.strings.cells import CellReader
 from kernevo.strings.recognition import kind_of
 from kernevo.tables.coded_text import Text
@@ -15,51 +14,32 @@ from kernevo.tables.structure import Column
 
 _FEWEST_DISTINCT = 8
 _NEARLY_ALL = 0.9
-_ROWS_A_LEVEL = 2  # with fewer, most new rows would have a level that training never saw
+_SHARE_OF_NEW_CELLS = 0.1
+_ROWS_A_LEVEL = 4  # with fewer, the repeats are more likely copied rows
 _MOST_LEVELS = 50  # as many as get a flag each
 
 
-def recognised(column: Column, text: Text) -> Column:
-    """A category or an identifier, with the kind of strings that it `looks_like`. A few levels are only that."""
-    distinct = text.values[1:]
-    is_varied = len(distinct) >= max(_NEARLY_ALL * (len(text) - column.missing), _FEWEST_DISTINCT)
-    if not is_varied and len(distinct) <= _MOST_LEVELS:
-        return column
-    return replace(column, looks_like=kind_of(distinct) or "")
+def recognised(column: Column, values: np.ndarray | Text) -> Column:
+    """A category or an identifier as the strings that it holds, if it does.
 
-
-def with_strings_chosen(columns: Sequence[Column], values: Sequence[np.ndarray | Text]) -> list[Column]:
-    """Where there is nothing else to learn from, the columns that look like strings are those.
-
-    Beside molecules or sequences, text is more likely their names than an input. Text whose cells recur serves as
-    categories, as programs may expect of it.
+    A few levels are only that, and so are texts that recur, as the titles of jobs do.
     """
-    used = [column for column in columns if column.used]
-    if len(used) > 1:
-        return list(columns)
-    chosen = [column for column in columns if column.looks_like in ("smiles", "sequence")]
-    if not chosen:
-        texts = zip(columns, values, strict=True)
-        chosen = [column for column, text in texts if column.looks_like and not _do_cells_recur(column, text)]
-    if used:
-        chosen = [column for column in chosen if column.used]
-    return [
-        Column(column.name, column.looks_like, column.missing) if column in chosen else column for column in columns
-    ]
+    if not isinstance(values, Text):
+        return column
+    distinct = values.values[1:]
+    n_filled = len(values) - column.missing
+    if len(distinct) <= _MOST_LEVELS and len(distinct) < max(_NEARLY_ALL * n_filled, _FEWEST_DISTINCT):
+        return column
+    kind = kind_of(distinct)
+    if kind is None or (kind == "text" and _do_cells_recur(values)):
+        return column
+    return Column(column.name, kind, column.missing)
 
 
-def _do_cells_recur(column: Column, text: np.ndarray | Text) -> bool:
-    return isinstance(text, Text) and _ROWS_A_LEVEL * (len(text.values) - 1) < len(text) - column.missing
-
-
-def warn_of_unasked(columns: Sequence[Column]) -> None:
-    for column in columns:
-        if kind := column.looks_like:
-            fate = "is read as categories" if column.used else "is left out"
-            warn(
-                f"Column {quoted(column.name)} looks like {CONTENTS[kind]}, and {fate}. To learn from what it holds, "
-                f"use --{kind} or column_types={{{quoted(column.name)}: {kind!r}}}."
-            )
+def _do_cells_recur(text: Text) -> bool:
+    """Whether new rows will nearly always have a cell that training had, by Good and Turing's estimate."""
+    counts = text.counts()[1:]
+    return bool((counts == 1).sum() < _SHARE_OF_NEW_CELLS * counts.sum() and counts.sum() > _ROWS_A_LEVEL * len(counts))
 
 
 def reader_of(column: Column) -> CellReader:

@@ -11,6 +11,7 @@ from kernevo.pickling import fields_alone
 from kernevo.tables.dates import ORDERS
 
 TYPES = ("number", "category", "date", "identifier", *STRING_KINDS)
+AN_IDENTIFIER = "an identifier"
 
 
 @dataclass(frozen=True)
@@ -60,13 +61,19 @@ class Column:
     spelling: str = ""  # the decimal mark, the order of day and month or a sequence's alphabet, if there was one
     strays: int = 0  # cells of other text, taken as missing
     unit: str = ""
-    counts_rows: bool = False  # an identifier whose numbers only rise, or only fall, from row to row
     variants: tuple[str, ...] = ()  # other spellings of a category's levels in the training rows, for ONNX
     is_time_counter: bool = False  # it would be an identifier if it did not tell the time; new rows may lack it
-    looks_like: str = ""  # a kind of strings, which it would be read as if that were asked for
+    is_given: bool = False  # the user gave its type, or named it in a formula, so no check changes its role
+
+    def left_out(self, reason: str) -> "Column":
+        return replace(self, used=False, note=reason, variants=(), is_time_counter=False)
 
     def as_identifier(self) -> "Column":
-        return replace(self, type="identifier", used=False, note="an identifier", variants=(), is_time_counter=False)
+        return replace(self.left_out(AN_IDENTIFIER), type="identifier")
+
+    def as_number(self) -> "Column":
+        """For one that was taken for an identifier."""
+        return replace(self, type="number", used=True, note="")
 
     @property
     def is_numeric(self) -> bool:
@@ -121,6 +128,10 @@ class Structure:
         return self.names
 
     @cached_property
+    def dates(self) -> list[str]:
+        return [column.name for column in self.used if column.type == "date"]
+
+    @cached_property
     def categories(self) -> list[str]:
         return [column.name for column in self.used if column.type == "category"]
 
@@ -132,6 +143,13 @@ class Structure:
     @property
     def time_counter(self) -> Column | None:
         return next((column for column in self.columns if column.is_time_counter), None)
+
+    def column(self, name: str) -> Column:
+        return self.columns[self.places[name]]
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.names)}
 
     def numeric_name(self, place: int) -> str:
         """The name `numeric[place]`, without listing the names of a matrix that may have millions."""

@@ -7,7 +7,9 @@ import numpy as np
 
 from kernevo import limits
 from kernevo.errors import InputError, quoted, recorded_warnings, warn
-from kernevo.features import CONTENTS
+from kernevo.tables.checks.inputs import with_inputs_chosen
+from kernevo.tables.checks.leaks import warn_of_suspects
+from kernevo.tables.checks.splitting import with_splitting_recognised
 from kernevo.tables.dataset import dataset_of, features_of
 from kernevo.tables.formats.source import Cells
 from kernevo.tables.frames import polars_frame
@@ -15,20 +17,24 @@ from kernevo.tables.inference import infer_table
 from kernevo.tables.labelled import Dataset
 from kernevo.tables.roles import Roles
 from kernevo.tables.schema import Column, Hints, Table
-from kernevo.tables.targets import warn_of_leaks
 
 _MOST_LISTED = 100_000  # of a wider matrix, only the columns with values are listed
 _SPELLINGS = {",": "decimal comma", "dmy": "day first", "mdy": "month first"}
 
 
-def survey(cells: Cells, roles: Roles, hints: Hints) -> dict[str, Any]:
+def survey(cells: Cells, roles: Roles, hints: Hints, may_be_in_time: bool = True) -> dict[str, Any]:
     """Describes a file's rows, target and columns, ready for JSON. What a fit would refuse is only a warning."""
     task = None
     classes = None
+    time_column = None
     try:
         data = dataset_of(cells, roles, hints)
-        table = data.table
         task, classes = _task_and_classes(data, roles)
+        if task:
+            data = with_inputs_chosen(with_splitting_recognised(data, may_be_in_time))
+            warn_of_suspects(data.table, data.numeric_targets(), data.is_classification, data.time_name)
+        table = data.table
+        time_column = data.time_name
     except InputError as problem:
         table = features_of(cells, roles, hints)
         warn(f"A fit would be refused: {problem}")
@@ -38,6 +44,7 @@ def survey(cells: Cells, roles: Roles, hints: Hints) -> dict[str, Any]:
         "target": roles.target,
         "task": task,
         "classes": classes,
+        "time_column": time_column,
         "index_base": table.schema.index_base,
         "columns": [vars(column) for column in columns],
     }
@@ -45,12 +52,11 @@ def survey(cells: Cells, roles: Roles, hints: Hints) -> dict[str, Any]:
 
 def _task_and_classes(data: Dataset, roles: Roles) -> tuple[str | None, dict[str, int] | None]:
     """The task, unless the target cannot be fitted, and for a classification the rows in each class."""
-    labels, codes, counts = np.unique(data.y, return_inverse=True, return_counts=True)
+    labels, counts = np.unique(data.y, return_counts=True)
     is_classes = data.task == "classification"
     if len(labels) < 2 or (is_classes and len(labels) > limits.CLASSES):
         warn(f"{quoted(roles.target)} cannot be the target of a fit: it has {len(labels):,} distinct values.")
         return None, None
-    warn_of_leaks(data.table, codes, is_classes, data.time_name)
     if not is_classes:
         return data.task, None
     return data.task, dict(zip(map(str, labels), counts.tolist(), strict=True))
@@ -82,9 +88,6 @@ def _named_columns(cells: Cells, table: Table, roles: Roles) -> list[Column]:
 
 
 def _described(column: Column, table: Table) -> Column:
-    if column.looks_like:
-        note = _described(replace(column, looks_like=""), table).note
-        return replace(column, note=f"{note}; looks like {CONTENTS[column.looks_like]}: --{column.looks_like}")
     if not column.used:
         return column
     if column.holds_strings:

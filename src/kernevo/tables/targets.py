@@ -1,4 +1,4 @@
-"""The target column: its values, its labels, and columns that give it away."""
+"""The target column: its values and its labels."""
 
 from dataclasses import dataclass
 
@@ -11,23 +11,15 @@ from kernevo.tables.levels import same_values
 from kernevo.tables.no_label import gaps_among
 from kernevo.tables.number_cells import EXACT_INTEGERS
 from kernevo.tables.numbers import SpelledNumbers, are_codes, marked_numbers, plain_numbers, uniform_numbers
-from kernevo.tables.schema import Table
 from kernevo.tables.stored import Storage, Stored, is_gap
-from kernevo.tables.tasks import MOST_NUMBERED_CLASSES, infer_task, task_of
+from kernevo.tables.tasks import MOST_NUMBERED_CLASSES, task_of
 
-__all__ = ["SETTLED_LABELS", "Target", "class_codes", "infer_task", "is_missing", "read_target", "warn_of_leaks"]
+__all__ = ["SETTLED_LABELS", "Target", "class_codes", "is_missing", "read_target"]
 
 #: The type of labels whose gaps and spellings have been settled, so that an estimator does not judge them again.
 SETTLED_LABELS = np.dtype(object, metadata={"settled": True})
 
 _MOST_DIGITS = 15  # of a whole number that a float surely holds
-
-_LEAK_ROWS = 20_000  # a sample of so many shows a leak
-_FEWEST_LEAK_ROWS = 30
-_LEAST_CHANCE_ROUGHNESS = 10  # below this, a column may put the target in order by luck
-#: A leak leaves less than this share of the roughness of a random order: of changes of class, or of squared steps.
-_CLASS_LEAK_SHARE = 0.04
-_RANK_LEAK_SHARE = 0.002
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,39 +156,3 @@ def class_codes(labels: ArrayLike, classes: np.ndarray) -> np.ndarray:
 
 def _label_text(label: object) -> str:
     return label.decode(errors="replace") if isinstance(label, bytes) else str(label)
-
-
-def warn_of_leaks(table: Table, y: np.ndarray, is_classes: bool, time_name: str | None = None) -> None:
-    """Warns of each column that gives the target away: in its order, neighbouring rows have nearly the same target.
-
-    Along the time column that is only a trend.
-    """
-    if not table.schema.named or len(table.schema.used) < 2 or len(y) < _FEWEST_LEAK_ROWS:
-        return
-    rows = np.random.default_rng(0).permutation(len(y))[:_LEAK_ROWS]  # shuffled, so that ties tell nothing
-    ranks = np.unique(y[rows], return_inverse=True)[1]
-    steps_needed = ranks.max()
-
-    def roughness(ordered: np.ndarray) -> float:
-        steps = ordered[1:] - ordered[:-1]
-        if is_classes:
-            return float(np.count_nonzero(steps) - steps_needed)
-        return float(steps @ steps)
-
-    chance = roughness(ranks)
-    if chance < _LEAST_CHANCE_ROUGHNESS:
-        return
-    share = _CLASS_LEAK_SHARE if is_classes else _RANK_LEAK_SHARE
-    leaks = []
-    for column in table.schema.used:
-        if column.is_numeric:
-            keys = np.fmax(table.column(column.name)[rows], -np.inf)  # gaps come first
-        else:
-            keys = table.text(column.name).codes[rows]
-        if roughness(ranks[keys.argsort(kind="stable")]) < chance * share and column.name != time_name:
-            leaks.append(column.name)
-    if leaks:
-        warn(
-            f"Possible leak: {listed(leaks)} alone gives the target away almost exactly. "
-            "If it is not known at the time of prediction, leave it out (--drop)."
-        )

@@ -1,7 +1,7 @@
 """The column that tells each row's time: finding it among a table's, and reading its times."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -77,12 +77,7 @@ def place_of(label: Any, names: Sequence[str] | None, width: int) -> int:
     return place
 
 
-def without_counter(table: Table) -> Table:
-    """The table as it is read with no time column: a counter of its rows is then an identifier."""
-    counter = table.schema.time_counter
-    if counter is None:
-        return table
-    columns = tuple(column.as_identifier() if column is counter else column for column in table.schema.columns)
-    schema = replace(table.schema, columns=columns)
-    values = {name: table.column(name) for name in schema.numeric} | dict(table.data.texts)
-    return Table(Columns.of(len(table), values), schema, table.access)
+def filled(times: np.ndarray) -> np.ndarray:
+    """With the time of the row before in each gap."""
+    is_known = ~np.isnan(times)
+    return times[np.maximum.accumulate(np.where(is_known, np.arange(len(times)), is_known.argmax()))]

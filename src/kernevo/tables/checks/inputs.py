@@ -1,0 +1,122 @@
+"""Which columns are learned from, where only the targets can tell. It is shown training rows alone."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kernevo.errors import listed, notify, quoted
+from kernevo.features import CONTENTS
+from kernevo.tables.checks.dependence import (
+    centred,
+    codes_of,
+    do_others_tell,
+    does_a_curve_tell,
+    is_sorted,
+    likeness,
+    n_levels,
+    unexplained,
+)
+from kernevo.tables.checks.entities import is_personal
+from kernevo.tables.checks.leaks import leaking_columns
+from kernevo.tables.checks.names import names_a_row
+from kernevo.tables.labelled import Dataset
+from kernevo.tables.structure import AN_IDENTIFIER, Column
+
+_FEWEST_PEOPLE = 20
+_MOST_ROWS_A_PERSON = 20
+_FEWEST_TEXTS_TO_JUDGE = 100  # rows: in fewer, a real signal may not show
+_MOST_TEXTS = 3_000
+_OPENING = 2_000  # characters of each text
+_TELLING_TEXT = 2.5  # standard errors. It is lenient, since a lost signal costs more than an idle column
+_IDLE_TEXT = "text that tells nothing of the target"
+
+
+def with_inputs_chosen(dataset: Dataset) -> Dataset:
+    """Without the columns that are the outcome, or that hold people's names or notes to no purpose; and with the
+    quantities that were taken for identifiers. A column whose type was given stays as it is.
+    """
+    if not dataset.table.schema.columns or len(np.unique(dataset.y)) < 2:
+        return dataset
+    leaks = leaking_columns(dataset)
+    dataset = _without(dataset, leaks)
+    targets = dataset.ranked_targets()
+    schema = dataset.table.schema
+    counters = [name for name in dataset.table.identifiers if schema.column(name).note == AN_IDENTIFIER]
+    quantities = [name for name in counters if _is_a_quantity(dataset, name, targets)]
+    dataset = dataset.with_columns([schema.column(name).as_number() for name in quantities])
+    if keys := [name for name in counters if name not in quantities]:
+        notify(f"Left out {listed(keys)}: {AN_IDENTIFIER}. --number or --category (column_types) learns from one.")
+    idle = {column.name: why for column in schema.used if (why := _why_idle(dataset, column, targets))}
+    dataset = _without(dataset, idle)
+    for column in dataset.table.schema.used:
+        if column.holds_strings and not column.is_given and len(dataset.table.schema.used) > 1:
+            notify(f"{quoted(column.name)} is learned from as {CONTENTS[column.type]}. --drop leaves it out.")
+    return replace(dataset, table=replace(dataset.table, identifiers={}))
+
+
+def _without(dataset: Dataset, reasons: dict[str, str]) -> Dataset:
+    """It leaves them all in, if no other column would be left."""
+    schema = dataset.table.schema
+    if len(reasons) == len(schema.used):
+        return dataset
+    columns = [schema.column(name) for name in reasons]
+    for column in columns:
+        notify(
+            f"Left out {quoted(column.name)}: {reasons[column.name]}. "
+            f"--{column.type} {quoted(column.name)} (column_types) learns from it."
+        )
+    return dataset.with_columns([column.left_out(reasons[column.name]) for column in columns])
+
+
+def _is_a_quantity(dataset: Dataset, name: str, targets: np.ndarray) -> bool:
+    """Whether the target depends on it beyond the other columns, and not because the file was sorted by the target."""
+    table = dataset.table
+    values = table.identifiers[name]
+    if not isinstance(values, np.ndarray) or names_a_row(name):
+        return False
+    if is_sorted(targets[np.argsort(values)], dataset.is_classification):
+        numbers_the_rows = len(np.unique(np.sign(np.diff(values)))) == 1
+        if numbers_the_rows or do_others_tell(targets, table, []):
+            return False
+    left = unexplained(targets, table, [])
+    neighbours = codes_of(values) // 2  # these show a curve that has too many bends for a polynomial
+    return does_a_curve_tell(left, values) or likeness(left, neighbours) > 0
+
+
+def _why_idle(dataset: Dataset, column: Column, targets: np.ndarray) -> str | None:
+    """A model would hold such a column's cells, which are often personal, and gain nothing by them."""
+    table = dataset.table
+    if column.is_given:
+        return None
+    if column.type == "text" and not _do_words_tell(dataset, column.name, targets):
+        return _IDLE_TEXT
+    if column.type != "category" or not is_personal(table, column.name):
+        return None
+    codes = codes_of(table.text(column.name))
+    if n_levels(codes) < max(_FEWEST_PEOPLE, len(codes) / _MOST_ROWS_A_PERSON):
+        return None
+    has_effect = likeness(targets, codes) or likeness(unexplained(targets, table, [column.name]), codes)
+    return None if has_effect else AN_IDENTIFIER
+
+
+def _do_words_tell(dataset: Dataset, name: str, targets: np.ndarray) -> bool:
+    """The score test of a linear kernel on the texts' words, or on their characters (Lin, 1997)."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    table = dataset.table
+    if len(table) < _FEWEST_TEXTS_TO_JUDGE or len(table.schema.used) == 1:
+        return True
+    rows = np.random.default_rng(0).permutation(len(table))[:_MOST_TEXTS]
+    text = table.text(name)
+    cells = [text.values[code][:_OPENING] or "(missing)" for code in text.codes[rows]]
+    outputs = [centred(each[rows]) for each in (targets, unexplained(targets, table, []))]
+    for options in ({"token_pattern": r"\w+|\S"}, {"analyzer": "char", "ngram_range": (3, 3)}):
+        features = TfidfVectorizer(dtype=np.float32, **options).fit_transform([f" {cell} " for cell in cells])
+        gram = (features @ features.T).toarray()
+        gram = centred(centred(gram).T)
+        np.fill_diagonal(gram, 0)
+        for output in outputs:
+            terms = gram * (output @ output.T)
+            if terms.sum() > _TELLING_TEXT * np.sqrt(2 * np.square(terms).sum()):
+                return True
+    return False

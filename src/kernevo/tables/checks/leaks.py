@@ -1,0 +1,159 @@
+"""Recognising a column that is the outcome itself. One that merely predicts it well is none."""
+
+import numpy as np
+
+from kernevo.errors import listed, warn
+from kernevo.tables.checks.dependence import codes_of, do_others_tell, n_levels
+from kernevo.tables.checks.names import words_of
+from kernevo.tables.coded_text import Text
+from kernevo.tables.labelled import Dataset
+from kernevo.tables.schema import Table
+
+_FEWEST_ROWS = 30
+_SAMPLED_ROWS = 20_000
+#: A column is filled after the outcome if it is in so many of the rows of some classes, in so few of the rest, and the
+#: odds differ so much: as from 7% to 93%, or from 0.5% to 50%.
+_LEAST_FILLED = 0.5
+_MOST_FILLED_ELSEWHERE = 0.1
+_LEAST_ODDS_RATIO = 180.0
+_NOTHING = ("", "none", "n/a", "na", "-", "not applicable")
+_MOST_SLIPS = 0.02  # of the rows outside the commonest class
+_ROUNDING = 1e-4  # of the variance
+_LEAST_CHANCE_ROUGHNESS = 10  # below this, a column may put the target in order by luck
+#: A suspect leaves less than this share of the roughness of a random order: of changes of class, or of squared steps.
+_CLASS_ROUGHNESS = 0.04
+_RANK_ROUGHNESS = 0.002
+
+
+def leaking_columns(dataset: Dataset) -> dict[str, str]:
+    """Each column that is the outcome, with how that shows."""
+    if not _can_tell(dataset.table):
+        return {}
+    dataset = dataset[np.random.default_rng(0).permutation(len(dataset))[:_SAMPLED_ROWS]]
+    y = dataset.numeric_targets() if not dataset.is_classification else np.unique(dataset.y, return_inverse=True)[1]
+    classes = y if dataset.is_classification else _is_unusual(y)
+    names = _suspects(dataset.table, dataset.time_name)
+    leaks = {name: "its gaps give the target away" for name in names if _do_gaps_tell(dataset.table, name, classes)}
+    if dataset.is_classification:
+        renamings = [name for name in names if _renames_classes(codes_of(dataset.table.values(name)), y)]
+    else:
+        renamings = _renamings_of_numbers(dataset, y, [name for name in names if name in dataset.table.schema.numeric])
+    return leaks | dict.fromkeys(renamings, "it only renames the target")
+
+
+def _can_tell(table: Table) -> bool:
+    return table.schema.named and len(table.schema.used) > 1 and len(table) >= _FEWEST_ROWS
+
+
+def _suspects(table: Table, time_name: str | None) -> list[str]:
+    return [column.name for column in table.schema.used if not column.is_given and column.name != time_name]
+
+
+def _is_unusual(y: np.ndarray) -> np.ndarray:
+    """An amount has two classes: its commonest value, which is often 0, and the rest."""
+    values, counts = np.unique(y, return_counts=True)
+    return np.asarray(y != values[counts.argmax()], int)
+
+
+def _do_gaps_tell(table: Table, name: str, classes: np.ndarray) -> bool:
+    """Whether it is filled for some classes, and hardly ever for the others, which are at least as many."""
+    is_filled = _is_filled(table.values(name), takes_zeros=classes.max() == 1)
+    filled = np.bincount(classes, is_filled)
+    rows = np.bincount(classes)
+    is_marked = filled >= _LEAST_FILLED * rows
+    if not 0 < 2 * is_marked.sum() <= len(rows):
+        return False
+    counts = np.array([[filled[side].sum(), (rows - filled)[side].sum()] for side in (is_marked, ~is_marked)])
+    odds = (counts[:, 0] + 0.5) / (counts[:, 1] + 0.5)  # Haldane's halves, so that a few rows prove nothing
+    return bool(counts[1, 0] <= _MOST_FILLED_ELSEWHERE * counts[1].sum() and odds[0] >= _LEAST_ODDS_RATIO * odds[1])
+
+
+def _is_filled(values: np.ndarray | Text, takes_zeros: bool) -> np.ndarray:
+    """Files also write 0 or "none" for a gap. In a flag, or among many classes, those are ordinary values."""
+    codes = codes_of(values)
+    if not takes_zeros or n_levels(codes) <= 2:
+        return np.asarray(codes >= 0)
+    if isinstance(values, Text):
+        return np.array([cell.casefold() not in _NOTHING for cell in values.values])[values.codes]
+    return np.asarray((codes >= 0) & (values != 0))
+
+
+def _renames_classes(codes: np.ndarray, classes: np.ndarray) -> bool:
+    """Whether its levels and the classes match one to one, but for a few slips."""
+    is_filled = codes >= 0
+    n_classes = classes.max() + 1
+    if is_filled.mean() < _LEAST_FILLED or n_levels(codes) > 2 * n_classes:
+        return False
+    levels = np.unique(codes[is_filled], return_inverse=True)[1]
+    counts = np.zeros((levels.max() + 1, n_classes))
+    np.add.at(counts, (levels, classes[is_filled]), 1)
+    n_matched = min(counts.max(axis=0).sum(), counts.max(axis=1).sum())
+    return bool(counts.sum() - n_matched < _MOST_SLIPS * (counts.sum() - counts.sum(axis=0).max()))
+
+
+def _renamings_of_numbers(dataset: Dataset, y: np.ndarray, names: list[str]) -> list[str]:
+    """The columns that are the target in another unit, or on another scale.
+
+    An exact law of one column looks the same. So it takes more: the very same values, the target's name, or a
+    straight line beside other columns that explain the target, as its causes would.
+    """
+    table = dataset.table
+    target_words = set(words_of(dataset.target or ""))
+    y_ranks = codes_of(y).astype(float)
+    renamings = []
+    lines = []
+    for name in names:
+        values = table.numeric_column(name)
+        is_filled = ~np.isnan(values)
+        if is_filled.mean() < _LEAST_FILLED:
+            continue
+        is_line = _is_line(values[is_filled], y[is_filled])
+        is_namesake = bool(target_words) and target_words <= set(words_of(name))
+        if (is_namesake and (is_line or _is_line(codes_of(values)[is_filled], y_ranks[is_filled]))) or (
+            is_line and np.square(values - y)[is_filled].mean() <= _ROUNDING * y.var()
+        ):
+            renamings.append(name)
+        elif is_line:
+            lines.append(name)
+    if lines and do_others_tell(dataset.ranked_targets(), table, renamings + lines):
+        return renamings + lines
+    return renamings
+
+
+def _is_line(values: np.ndarray, y: np.ndarray) -> bool:
+    if not np.ptp(values) or not np.ptp(y):
+        return False
+    with np.errstate(all="ignore"):  # huge values are refused later, by name
+        return bool(1 - np.corrcoef(values, y)[0, 1] ** 2 <= _ROUNDING)
+
+
+def warn_of_suspects(table: Table, y: np.ndarray, is_classes: bool, time_name: str | None = None) -> None:
+    """Warns of each column in whose order neighbouring rows have nearly the same target.
+
+    Only the user knows whether that is a law, or a score from which the label was cut.
+    """
+    if not _can_tell(table):
+        return
+    rows = np.random.default_rng(0).permutation(len(y))[:_SAMPLED_ROWS]  # shuffled, so that ties tell nothing
+    ranks = np.unique(y[rows], return_inverse=True)[1]
+    steps_needed = ranks.max()
+
+    def roughness(ordered: np.ndarray) -> float:
+        steps = ordered[1:] - ordered[:-1]
+        if is_classes:
+            return float(np.count_nonzero(steps) - steps_needed)
+        return float(steps @ steps)
+
+    chance = roughness(ranks)
+    if chance < _LEAST_CHANCE_ROUGHNESS:
+        return
+    most = chance * (_CLASS_ROUGHNESS if is_classes else _RANK_ROUGHNESS)
+    suspects = []
+    for name in _suspects(table, time_name):
+        if roughness(ranks[codes_of(table.values(name)[rows]).argsort(kind="stable")]) < most:
+            suspects.append(name)
+    if suspects:
+        warn(
+            f"Possible leak: {listed(suspects)} alone gives the target away almost exactly. "
+            "If it is not known at the time of prediction, leave it out (--drop)."
+        )

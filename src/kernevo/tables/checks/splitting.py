@@ -1,0 +1,68 @@
+"""How a table's rows must be split, where the user has not said: forward in time, or with some rows kept together."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kernevo.errors import in_prose, listed, notify, quoted
+from kernevo.splits import group_codes, joined_units
+from kernevo.tables.checks.entities import entity_column
+from kernevo.tables.checks.near_copies import near_copies
+from kernevo.tables.checks.time_order import Clock, followed_clock
+from kernevo.tables.labelled import Dataset
+from kernevo.tables.time_column import TimeColumn
+
+
+def with_splitting_recognised(dataset: Dataset, may_be_in_time: bool) -> Dataset:
+    """The rows with the times or the groups that the table shows. What the user gave stands."""
+    if dataset.splitting.times is not None or len(np.unique(dataset.y)) < 2:
+        return dataset
+    if dataset.splitting.groups is None:
+        targets = dataset.ranked_targets()
+        if may_be_in_time and (clock := followed_clock(dataset.table, targets, dataset.is_classification)):
+            return _in_time(dataset, clock)
+        if entity := entity_column(dataset.table, targets):
+            dataset = _by_entity(dataset, *entity)
+    return _with_copies_together(dataset)
+
+
+def _in_time(dataset: Dataset, clock: Clock) -> Dataset:
+    """A date in several columns orders the splits, but no one of them is searched for a trend."""
+    notify(
+        f"The target follows {in_prose([quoted(name) for name in clock.names])} in time, so the model is scored on "
+        "later rows than it learns from. --no-time-column (time_column=False) shuffles them."
+    )
+    dataset = replace(dataset, splitting=replace(dataset.splitting, times=clock.times))
+    if len(clock.names) > 1:
+        return dataset
+    (name,) = clock.names
+    schema = dataset.table.schema
+    if name in dataset.table.identifiers:
+        dataset = dataset.with_columns([replace(schema.column(name).as_number(), is_time_counter=True)])
+    return replace(dataset, time_column=TimeColumn.of(dataset.table.schema, schema.names.index(name)))
+
+
+def _by_entity(dataset: Dataset, name: str, groups: np.ndarray) -> Dataset:
+    notify(
+        f"Rows with the same {quoted(name)} stay on one side of every split, and that column is left out, so the "
+        f"score holds for new ones. --category {quoted(name)} (column_types) learns from it."
+    )
+    column = replace(dataset.table.schema.column(name).as_identifier(), note="the groups")
+    dataset = dataset.with_columns([column])
+    return replace(dataset, splitting=replace(dataset.splitting, groups=groups))
+
+
+def _with_copies_together(dataset: Dataset) -> Dataset:
+    found = near_copies(dataset.table, dataset.numeric_targets())
+    if found is None:
+        return dataset
+    marks, sets = found
+    if any(column.is_given and column.name in marks for column in dataset.table.schema.columns):
+        return dataset
+    notify(
+        f"{len(sets) - len(np.unique(sets)):,} rows are copies of others but for {listed(marks)}, and stay on their "
+        "side of every split. A type for that column (--category, --number or column_types) lets them part."
+    )
+    groups = dataset.splitting.groups
+    units = joined_units(None if groups is None else group_codes(groups), sets)
+    return replace(dataset, splitting=replace(dataset.splitting, groups=units))

@@ -1,0 +1,226 @@
+"""Recognising rows that are a series in time, which a shuffled split flatters: each test row has neighbours to copy.
+
+A date or a counter tells the time if the rows come in its order, alone or within a key, and the target follows it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import takewhile
+
+import numpy as np
+
+from kernevo.tables.checks.dependence import (
+    STANDARD_ERRORS,
+    beyond_a_curve,
+    beyond_a_forest,
+    centred,
+    codes_of,
+    is_sorted,
+    n_levels,
+    unexplained,
+    within,
+)
+from kernevo.tables.checks.names import CALENDAR_PARTS, names_a_row, names_a_time, words_of
+from kernevo.tables.distinct import distinct_rows
+from kernevo.tables.encoding import is_wide
+from kernevo.tables.schema import Table
+from kernevo.tables.time_column import filled
+from kernevo.times import SECONDS_A_DAY
+
+_FEWEST_TIMES = 20
+_FEWEST_TIMES_OF_A_CALENDAR = 8  # dates or years, or times that each series has once
+_NEARLY_ALL = 0.9
+_STEP_TOLERANCE = 0.25  # of the usual step, as months and rounded decimal years need
+_FIRST_ROWS = 5_000  # they show whether a column is in order
+_ROWS_A_KEY = 4
+_MOST_KEYS = 20
+_LAGS = range(1, 13)  # up to a season of months
+#: The autocorrelation from which the target follows a clock. Files are often sorted by something else before their
+#: rows are numbered, so it takes more where only a count speaks for the clock.
+_FOLLOWS_A_TIME = 0.1
+_FOLLOWS_A_COUNT = 0.5
+_LEAST_SHARE_LEFT = 0.001  # of the variance. Less is the misfit of a simple model, and no series
+_YEARS = (1800, 2200)
+_SECONDS_SINCE_1970 = (6e8, 2.6e9)
+_TREND = 0.3  # the least correlation with time
+_LEAST_SPREAD = 1e-300  # so that a constant target divides by no zero
+
+
+class _Kind(IntEnum):
+    """What speaks for a clock, the strongest first."""
+
+    CALENDAR = 0  # dates, or numbers that spell them
+    TIME = 1  # even steps, under a name such as `week`
+    ROW_NUMBER = 2
+    QUANTITY = 3  # it may as well be a dose that was raised in steps
+
+
+@dataclass(frozen=True, eq=False)
+class Clock:
+    """The column, or the parts of a date, that may tell each row's time."""
+
+    names: tuple[str, ...]
+    times: np.ndarray
+    kind: _Kind
+
+
+def followed_clock(table: Table, targets: np.ndarray, is_classes: bool) -> Clock | None:
+    """The clock that tells the rows' time, if one does. A row with no time gets that of the row before."""
+    if is_wide(table) or len(table) < _FEWEST_TIMES or (is_classes and is_sorted(targets, is_classes)):
+        return None
+    clocks = sorted(_clocks(table), key=lambda clock: clock.kind)
+    keys = _keys(table) if clocks else []
+    for clock in clocks:
+        times = filled(clock.times)
+        for series in _series_in_order(clock, times, keys):
+            if _is_followed(clock, times, series, table, targets, is_classes):
+                return Clock(clock.names, times, clock.kind)
+    return None
+
+
+def trending_columns(table: Table, targets: np.ndarray) -> tuple[str, ...]:
+    """The dates and counters with which the target rises or falls."""
+    if is_wide(table) or len(table) < _FEWEST_TIMES:
+        return ()
+    names = []
+    for clock in _clocks(table):
+        is_date = clock.names[0] in table.schema.dates
+        if len(clock.names) > 1 or clock.names[0] not in table.schema.numeric or not (is_date or _rises(clock.times)):
+            continue
+        is_known = ~np.isnan(clock.times)
+        places = centred(codes_of(clock.times[is_known]))
+        known = centred(targets[is_known])
+        spread = (places.std() * known.std(axis=0)).clip(min=_LEAST_SPREAD)
+        correlation = np.abs(places @ known / len(places) / spread).max()
+        if correlation > max(_TREND, STANDARD_ERRORS / np.sqrt(len(places))):
+            names.append(clock.names[0])
+    return tuple(names)
+
+
+def _clocks(table: Table) -> Iterator[Clock]:
+    """Each column that may tell the time, whatever the order of the rows. A date in several columns is one clock."""
+    counters = [name for name, values in table.identifiers.items() if isinstance(values, np.ndarray)]
+    for name in [*table.schema.dates, *table.schema.numeric, *counters]:
+        values = table.numeric_column(name)
+        kind = _kind_of(name, values, name in table.schema.dates)
+        if kind is not None:
+            yield Clock((name,), values, kind)
+    by_part = {" ".join(words_of(name)): name for name in table.schema.numeric}
+    first = next((place for place, part in enumerate(CALENDAR_PARTS) if part in by_part), 0)
+    names = tuple(by_part[part] for part in takewhile(by_part.__contains__, CALENDAR_PARTS[first:]))
+    if len(names) > 1:
+        parts = np.column_stack([filled(table.numeric_column(name)) for name in names])
+        yield Clock(names, np.unique(parts, axis=0, return_inverse=True)[1].astype(float), _Kind.CALENDAR)
+
+
+def _kind_of(name: str, values: np.ndarray, is_date: bool) -> _Kind | None:
+    if not (is_date or names_a_time(name) or _rises(values)) or np.isfinite(values).mean() < _NEARLY_ALL:
+        return None
+    distinct = np.unique(values[np.isfinite(values)])
+    if len(distinct) < _FEWEST_TIMES_OF_A_CALENDAR:
+        return None
+    if is_date:
+        is_time_of_day = distinct[0] >= 0 and distinct[-1] < SECONDS_A_DAY
+        return _Kind.CALENDAR if not is_time_of_day or len(distinct) > _NEARLY_ALL * len(values) else None
+    steps = np.diff(distinct)
+    is_even = np.isclose(steps, np.median(steps), rtol=_STEP_TOLERANCE).mean() > _NEARLY_ALL
+    is_whole = not (distinct % 1).any()
+    if names_a_row(name) and not names_a_time(name):
+        return _Kind.ROW_NUMBER if is_whole else None
+    are_years = _are_between(distinct, _YEARS) and (is_even or names_a_time(name))
+    if are_years or (is_whole and _spell_dates(distinct)):
+        return _Kind.CALENDAR
+    if names_a_time(name):
+        return _Kind.TIME if is_even else _Kind.QUANTITY
+    return _Kind.QUANTITY if is_whole and is_even else None
+
+
+def _spell_dates(numbers: np.ndarray) -> bool:
+    """As 202401, 20240131, and seconds or milliseconds since 1970 do."""
+    for months in (numbers, numbers // 100):
+        if _are_between(months // 100, _YEARS) and _are_between(months % 100, (1, 12)):
+            return True
+    return _are_between(numbers, _SECONDS_SINCE_1970) or _are_between(numbers / 1000, _SECONDS_SINCE_1970)
+
+
+def _are_between(values: np.ndarray, ends: tuple[float, float]) -> bool:
+    return bool(values.min() >= ends[0] and values.max() <= ends[1])
+
+
+def _rises(times: np.ndarray, series: np.ndarray | None = None) -> bool:
+    """Whether the first rows' times nearly always step one way, within each series. The latest may come first."""
+    times = times[:_FIRST_ROWS]
+    steps = np.diff(times)
+    if series is not None:
+        order = np.argsort(series[:_FIRST_ROWS], kind="stable")
+        steps = np.diff(times[order])[np.diff(series[order]) == 0]
+    counts = (steps > 0).sum(), (steps < 0).sum()
+    return bool(max(counts) >= _NEARLY_ALL * sum(counts))
+
+
+def _keys(table: Table) -> list[np.ndarray]:
+    """The codes of each column that may name a row's series, the coarsest first; and of the categories together."""
+    categories = [codes_of(table.text(name)) for name in table.schema.categories]
+    keys = list(categories)
+    for name in table.schema.numeric:
+        if not names_a_time(name) and name not in table.schema.dates:
+            values = table.numeric_column(name)
+            if not np.nansum(values[:_FIRST_ROWS] % 1):
+                keys.append(codes_of(values))
+    keys = sorted(keys, key=n_levels)[:_MOST_KEYS]
+    runs = [codes for codes in keys if np.count_nonzero(np.diff(codes)) < len(table) / _ROWS_A_KEY]
+    keys += [distinct_rows(np.array(several, float).T, [])[1] for several in (categories, runs) if len(several) > 1]
+    return [codes for codes in keys if 1 < n_levels(codes) <= len(table) / _ROWS_A_KEY]
+
+
+def _series_in_order(clock: Clock, times: np.ndarray, keys: list[np.ndarray]) -> Iterator[np.ndarray]:
+    """Each row's series, if the rows of each come in the clock's order. They may all be one series."""
+    codes = codes_of(times)
+    n_times = n_levels(codes)
+    is_long = n_times >= _FEWEST_TIMES or clock.kind is _Kind.CALENDAR
+    # An hour of the day rises too, but then starts again. So do series that stand one below the other with no key.
+    starts_again = abs(np.corrcoef(codes, np.arange(len(codes)))[0, 1]) < _NEARLY_ALL
+    is_in_order = _rises(times) and (clock.kind is _Kind.CALENDAR or not starts_again)
+    if is_long and is_in_order:
+        yield np.zeros(len(times), int)
+    if n_times == len(times) and is_in_order:
+        return
+    for series in keys:
+        if _rises(times, series):
+            n_pairs = len(np.unique((series + 1) * n_times + codes))
+            has_each_once = n_pairs >= _NEARLY_ALL * len(times)
+            do_times_move = n_pairs >= _ROWS_A_KEY * n_levels(series)
+            if has_each_once or (clock.kind is _Kind.CALENDAR and do_times_move):
+                yield series
+
+
+def _is_followed(
+    clock: Clock, times: np.ndarray, series: np.ndarray, table: Table, targets: np.ndarray, is_classes: bool
+) -> bool:
+    """Whether targets that are near in time are alike. The weaker the clock, the more is explained away first."""
+    ties_broken = np.random.default_rng(0).random(len(times))
+    order = np.lexsort((ties_broken, times, series))
+    if clock.kind >= _Kind.ROW_NUMBER and is_sorted(targets, is_classes):
+        return False
+    own = within(targets, series)
+    left = within(unexplained(own, table, clock.names), series)
+    if clock.kind <= _Kind.TIME:
+        return any(_follows(each[order], series[order], own, _FOLLOWS_A_TIME, _LAGS) for each in (own, left))
+
+    def is_left_in(residuals: np.ndarray, rows: np.ndarray) -> bool:
+        if clock.kind is _Kind.QUANTITY:
+            residuals = beyond_a_curve(residuals, times[rows])
+        return _follows(residuals, series[rows], own[rows], _FOLLOWS_A_COUNT, _LAGS[:1])
+
+    first = order[:_FIRST_ROWS]
+    return is_left_in(left[order], order) and is_left_in(beyond_a_forest(left[first], table[first], clock.names), first)
+
+
+def _follows(targets: np.ndarray, series: np.ndarray, whole: np.ndarray, least: float, lags: range) -> bool:
+    """Whether the autocorrelation within a series is above `least` at one of the lags, and beyond chance."""
+    squares = np.square(targets).sum()
+    if squares <= _LEAST_SHARE_LEFT * np.square(whole).sum():
+        return False
+    products = [np.vdot(targets[lag:] * (series[lag:] == series[:-lag])[:, None], targets[:-lag]) for lag in lags]
+    return bool(max(products) / squares > max(least, STANDARD_ERRORS / np.sqrt(len(targets))))
