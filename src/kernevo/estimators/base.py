@@ -281,7 +281,7 @@ class Evolved(AfterTheScore, SearchParameters):
         )
         parts = ModelParts(dataset.table.schema, encoder, run.expansion, run.head, origin, conformal=conformal)
         parts = replace(parts, access=dataset.table.access)
-        self.model_ = Model(**vars(with_summaries(parts, dataset)))
+        self.model_ = Model(**vars(with_summaries(parts, dataset, self.keep_outliers)))
         self.run_ = run
         self.interrupted_ = run.interrupted
         self.kernel_ = self.model_.kernel_

@@ -108,7 +108,7 @@ class EvolvedSVC(ClassifierMixin, Evolved):
         return self._fitted_model.score_of(self.predict(X), y, sample_weight)
 
     def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
-        """Flags of shape (n_rows, n_classes). At least about `coverage` of new rows have their class flagged."""
+        """Flags of shape (n_rows, n_classes). About `coverage` of the new rows of each class have it flagged."""
         return self._fitted_model.predict_set(X, coverage)
 
     def with_threshold(self, threshold: float) -> Self:

@@ -53,7 +53,7 @@ def for_refit(run: Run, dataset: Dataset) -> Run:
 
 def _with_head(run: Run, head: ValueHead) -> Run:
     """In its scoring too, from which a large table is calibrated anew."""
-    uncalibrated = replace(head, smearing_factor=1.0, smearing_offset=0.0)
+    uncalibrated = replace(head, smearing_factor=1.0, smearing_offset=0.0, slope=1.0)
     scoring = replace(run.configuration.scoring, uncalibrated=uncalibrated)
     return replace(run, head=head, configuration=replace(run.configuration, scoring=scoring))
 

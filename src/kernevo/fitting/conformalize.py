@@ -26,11 +26,17 @@ def conformalize(run: Run, rows: CalibrationRows, dataset: Dataset) -> ClassSets
         if not rows.outputs.size:
             return None
     if isinstance(run.head, ClassHead):
-        return ClassSets(_scores(rows.outputs, rows))
+        codes = run.head.targets(dataset.y[_places_of(rows, dataset)])
+        return ClassSets.of(codes, run.head.n_classes, lambda some: _scores(rows.outputs[some], rows[some]))
     try:
         return _intervals(rows, dataset, run.head, learns_difficulty=not run.interrupted)
     except KeyboardInterrupt:
         return _intervals(rows, dataset, run.head, learns_difficulty=False)
+
+
+def _places_of(rows: CalibrationRows, dataset: Dataset) -> np.ndarray:
+    by_number = np.argsort(dataset.row_numbers)
+    return by_number[np.searchsorted(dataset.row_numbers, rows.row_numbers, sorter=by_number)]
 
 
 def _has_parted_copies(rows: CalibrationRows, dataset: Dataset) -> bool:
@@ -51,8 +57,7 @@ def _scores(scores: np.ndarray, rows: CalibrationRows) -> Scores:
 
 def _intervals(rows: CalibrationRows, dataset: Dataset, head: ValueHead, learns_difficulty: bool) -> Intervals:
     """Each row's difficulty comes from the errors of the other parts, so that its own error cannot excuse it."""
-    by_number = np.argsort(dataset.row_numbers)
-    places = by_number[np.searchsorted(dataset.row_numbers, rows.row_numbers, sorter=by_number)]
+    places = _places_of(rows, dataset)
     y = dataset.numeric_targets()
     time_place = None if dataset.time_column is None else dataset.time_column.place
     horizons = rows.horizons * (time_place is not None)  # new rows tell their time only in such a column

@@ -1,8 +1,10 @@
 """Which candidate is the formula to read, and whether it says anything at all."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
+from scipy.special import expit
 
 from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import Atom
@@ -25,6 +27,11 @@ _LEAST_SIGNAL = 10.0
 #: A short series cannot gain so much, since its first folds have seen too little of it.
 _LEAST_SIGNAL_OF_A_SERIES = 0.0
 _STANDARD_ERRORS_OF_A_SERIES = 3.0
+#: A blend gains less than this on nine tables of pure noise in ten; and on a few rows, less than so much for each.
+_GAIN_IN_NOISE = 6.2
+_GAIN_A_ROW_IN_NOISE = 0.17
+_STEEPNESS_OF_TRUST = 2.0
+_LEAST_TRUST = 0.01
 #: A gain in absolute error has this much more variance on Gaussian noise than a log likelihood should.
 _INFLATION_OF_SIZES = math.pi / 2
 _COLUMNS_IN_A_DATE = 3  # for a kernel on all columns, which sees its waves too, and does not say which of them count
@@ -76,20 +83,43 @@ def length_of(kernel: Kernel, n_columns: int) -> int:
 
 def has_signal(values: np.ndarray, objective: Objective) -> bool:
     """Whether these out-of-fold values are better than a constant, by more than a search finds in pure noise."""
+    is_series = not objective.data.n_classes and _is_a_series(objective.data)
+    return _gain(values, objective) > (_LEAST_SIGNAL_OF_A_SERIES if is_series else _LEAST_SIGNAL)
+
+
+def trust_in(values: np.ndarray, objective: Objective) -> float:
+    """About the chance that what these values gain over a constant is real. Outputs are drawn to the base rate by it.
+
+    It never reaches 0, so that the rows keep their order.
+    """
+    if _is_a_series(objective.data):
+        return 1.0
+    by_chance = min(_GAIN_IN_NOISE, _GAIN_A_ROW_IN_NOISE * len(values))
+    return max(float(expit(_STEEPNESS_OF_TRUST * (_gain(values, objective) - by_chance))), _LEAST_TRUST)
+
+
+def _gain(values: np.ndarray, objective: Objective) -> float:
+    """In log likelihood, over a constant. A few heavy rows would hide it, so it is measured without weights too."""
     validation = objective.validation
+    gain = _weighted_gain(values, validation, objective)
+    if np.ptp(validation.weight):
+        gain = max(gain, _weighted_gain(values, replace(validation, weight=np.ones(len(validation))), objective))
+    return gain
+
+
+def _weighted_gain(values: np.ndarray, validation: TrainingData, objective: Objective) -> float:
     shares = validation.weight / validation.weight.sum()
     effective_rows = 1 / (shares @ shares)
     if validation.n_classes:
         loss = shares @ row_losses(values, validation, objective.solver.formulation.pairwise)
         entropy = -shares @ np.log(validation.shares[validation.y])
-        return bool(effective_rows * (entropy - loss) > _LEAST_SIGNAL)
+        return float(effective_rows * (entropy - loss))
     errors = np.maximum(np.abs(values[:, 0] - validation.y), _LEAST_ERROR)
     # A few wild targets can hide a signal from the squared error, and a rare large effect from the absolute error.
     means, medians = _constants(objective)
     by_squares = np.log(shares @ np.square(means - validation.y).clip(_LEAST_ERROR**2) / (shares @ errors**2)) / 2
     by_sizes = np.log(shares @ np.abs(medians - validation.y).clip(_LEAST_ERROR) / (shares @ errors))
-    least = _LEAST_SIGNAL_OF_A_SERIES if _is_a_series(objective.data) else _LEAST_SIGNAL
-    return bool(effective_rows * max(by_squares, by_sizes / _INFLATION_OF_SIZES) > least)
+    return float(effective_rows * max(by_squares, by_sizes / _INFLATION_OF_SIZES))
 
 
 def _is_a_series(data: TrainingData) -> bool:

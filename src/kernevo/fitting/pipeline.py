@@ -100,8 +100,8 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> t
     except KeyboardInterrupt:
         last_search.interrupted = True
 
-    if is_large_table:
-        configuration = replace(configuration, scoring=for_one_split(configuration.scoring))
+    scoring = replace(configuration.scoring, trust=winners.trust)
+    configuration = replace(configuration, scoring=for_one_split(scoring) if is_large_table else scoring)
     objective = first_search.objective.without_caches()
     history = first_search.history
     is_interrupted = last_search.interrupted

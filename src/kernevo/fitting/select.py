@@ -1,7 +1,7 @@
 """select: from a finished search, the kernels that will predict."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from kernevo.errors import InputError, warn
 from kernevo.fitting.calibrate import OutOfFold
 from kernevo.fitting.cross_selection import CalibrationRows, calibration_rows
-from kernevo.fitting.formula import has_signal, shortest_of_the_best
+from kernevo.fitting.formula import has_signal, shortest_of_the_best, trust_in
 from kernevo.model.expansion import Blended
 from kernevo.search.blending import LEAST_GAIN, Blender
 from kernevo.search.candidates import Candidate, Proposal, finite_or_none
@@ -35,7 +35,8 @@ class Winners:
     """The formula to read with its score, and the blend that predicts, of which it is a member.
 
     `support_share` is about how many of all rows will be support vectors. `blend_score` is None for a blend of one.
-    Without `has_signal` the formula is no better than a constant. If it `is_tuned`, labels made one of the members.
+    Without `has_signal` the formula is no better than a constant, and outputs keep only the share `trust` of their
+    distance from the base rate. If it `is_tuned`, labels made one of the members.
     """
 
     best: Proposal
@@ -45,6 +46,7 @@ class Winners:
     blend_score: float | None = None
     has_signal: bool = True
     is_tuned: bool = False
+    trust: float = 1.0
 
 
 def select(
@@ -72,6 +74,8 @@ def select(
     else:
         blend, values = _last_resort(search, formula, fallback)
         formula_values = values
+    is_clear = not rules.prefers_short or has_signal(formula_values, objective)
+    trust = 1.0 if is_clear else trust_in(values, objective)
     winners = Winners(
         best=Proposal(blend[0].kernel, blend[0].C),
         score=formula.score if formula else objective.scoring.score(values, validation),
@@ -79,8 +83,11 @@ def select(
         support_share=objective.solver.formulation.support_share(values, validation),
         blend_score=_score_of(values, objective) if len(blend) > 1 else None,
         is_tuned=is_large or any(member.twins for member in members),
-        has_signal=not rules.prefers_short or has_signal(formula_values, objective),
+        has_signal=is_clear,
+        trust=trust,
     )
+    if trust < 1:
+        objective = replace(objective, scoring=replace(objective.scoring, trust=trust))
     return winners, OutOfFold(values, validation), calibration_rows(objective, values, chosen_without)
 
 

@@ -11,7 +11,9 @@ from kernevo.search.repeats import tallied_counts
 from kernevo.tables.checks.time_order import trending_columns
 from kernevo.tables.distinct import distinct_rows
 from kernevo.tables.distributions import distributions_of
+from kernevo.tables.encoding import Encoder
 from kernevo.tables.labelled import Dataset
+from kernevo.tables.outliers import Spans
 from kernevo.tables.ranges import Ranges
 from kernevo.tables.schema import Table
 
@@ -20,7 +22,7 @@ _SAMPLE_CELLS = 2**21
 _FEWEST_SAMPLE_ROWS = 800
 
 
-def with_summaries(model: ModelParts, dataset: Dataset) -> ModelParts:
+def with_summaries(model: ModelParts, dataset: Dataset, keep_outliers: bool) -> ModelParts:
     encoder = model.encoder
     typical = _typical_rows(dataset)
     size = int(np.clip(_SAMPLE_CELLS / max(encoder.width, 1), _FEWEST_SAMPLE_ROWS, _SAMPLE_ROWS))
@@ -35,7 +37,18 @@ def with_summaries(model: ModelParts, dataset: Dataset) -> ModelParts:
     trending = trending_columns(dataset.table, dataset.ranked_targets())
     time_place = None if dataset.time_column is None else dataset.time_column.place
     ranges = Ranges.of(dataset.table, encoder, trending, time_place)
-    return replace(model, ranges=ranges, distributions=distributions_of(typical, encoder.levels))
+    encoder = _for_new_rows(encoder, ranges, keep_outliers)
+    return replace(model, encoder=encoder, ranges=ranges, distributions=distributions_of(typical, encoder.levels))
+
+
+def _for_new_rows(encoder: Encoder, ranges: Ranges, keep_outliers: bool) -> Encoder:
+    """A slip is missing, and a row with no time is taken to be as late as any in training."""
+    if ranges.time_place is not None:
+        fill = np.where(encoder.kept == ranges.time_place, ranges.high[ranges.time_place], encoder.fill)
+        encoder = replace(encoder, fill=fill)
+    if keep_outliers:
+        return encoder
+    return replace(encoder, spans=Spans.between(ranges.low, ranges.high, ranges.time_place))
 
 
 def _typical_rows(dataset: Dataset) -> Table:

@@ -9,10 +9,10 @@ from kernevo.model.parts import ModelParts
 from kernevo.model.terms import Term
 from kernevo.model.transforms import Transform
 
-NOTHING_FOUND = "Nothing was found that does better than a constant."
+NOTHING_FOUND = "Nothing was found that does better than a constant, beyond chance."
 STILL_REVEALED = (
     "It holds no training row, but it is not anonymous. Each centre is a blend of a few similar rows, and the file has "
-    "every column's name, levels, extremes and quantiles."
+    "every column's name, extremes and quantiles, and the common levels that it reads."
 )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from kernevo.features import Features, is_sparse
 from kernevo.model.columns import SeenColumns
 from kernevo.model.expansion import Expansion
+from kernevo.model.hidden_levels import NO_LEVEL
 from kernevo.model.parts import ModelParts
 from kernevo.tables.distinct import distinct_rows
 
@@ -16,7 +17,6 @@ ROWS_A_CENTRE = 3
 
 _DECIMALS = 6  # of an encoded value: rows that differ by less are one
 _WEIGHT_RANGE = (0.25, 0.42)  # of two of the rows. With equal weights, the mean of three on a grid is often a fourth
-_BETWEEN_LEVELS = -2  # a code that no row has, not even one with an unseen level
 _NEAR_ROWS = 10
 _FAR_SHARE = 0.25  # of the donors, which may be any row: the support vectors alone do not span where new rows lie
 _REDRAWN_SHARE = 0.25  # of the rows, each in half of its numbers
@@ -92,7 +92,7 @@ def _blended(trio: Sequence[Features], rng: np.random.Generator) -> Features:
         matrix = matrix + steps
     codes = first.codes
     if codes is not None:
-        codes = np.where(np.all([other.codes == codes for other in others], axis=0), codes, _BETWEEN_LEVELS)
+        codes = np.where(np.all([other.codes == codes for other in others], axis=0), codes, NO_LEVEL)
     return Features(matrix, first.blocks, codes)
 
 

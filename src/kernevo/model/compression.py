@@ -21,6 +21,7 @@ from kernevo.model.centres import (
 from kernevo.model.columns import SeenColumns
 from kernevo.model.conformal import ClassSets, Intervals, Scores
 from kernevo.model.heads import ClassHead, Head, ValueHead, softmax
+from kernevo.model.hidden_levels import NO_LEVEL, HiddenLevels, level_counts
 from kernevo.model.imitation import TransferSet, imitation
 from kernevo.model.parts import ModelParts, Movement
 
@@ -63,6 +64,9 @@ def distilled(model: ModelParts, n_centres: int) -> tuple[ModelParts, Movement]:
         pool = pool.followed_by(further_centres(sources, distances, allowed - len(pool)))
     transfer = _transfer_set(model, sources, distances, n_centres)
     del distances
+    hidden = HiddenLevels.of(model, level_counts(model))
+    pool = hidden.as_unseen(pool, model, NO_LEVEL)
+    transfer = replace(transfer, rows=hidden.as_unseen(transfer.rows, model))
     student = imitation(teacher, pool, n_centres, transfer, _tolerance(model, transfer))
     typical_rows = sources if teacher.background is None else teacher.support[teacher.background]
     student = replace(student, background=representatives(student.support, typical_rows))
@@ -72,7 +76,9 @@ def distilled(model: ModelParts, n_centres: int) -> tuple[ModelParts, Movement]:
     is_validation = transfer.is_validation
     comparison = (model.head, transfer.values[is_validation], head, new_values[is_validation])
     conformal = None if model.conformal is None else _widened(model.conformal, *comparison)
-    return replace(model, expansion=student, head=head, conformal=conformal), _movement(*comparison)
+    small = replace(model, expansion=student, head=head, conformal=conformal)
+    hidden = HiddenLevels.of(small, hidden.counts)  # it may have fewer kernels, and so need fewer levels
+    return hidden.removed_from(small), _movement(*comparison)
 
 
 def _transfer_set(model: ModelParts, sources: Features, distances: np.ndarray, n_centres: int) -> TransferSet:
@@ -173,11 +179,18 @@ def _widened(
     # Each new bound takes in as much of the full model's probability as the old one did.
     assert isinstance(head, ClassHead)
     assert isinstance(old_head, ClassHead)
-    expected = old_head.probabilities(old_values).ravel()
-    old_scores, old_masses = _cumulative(1 - expected, expected)
-    new_scores, new_masses = _cumulative(1 - head.probabilities(values).ravel(), expected)
-    matched = np.interp(np.interp(scores.quantiles, old_scores, old_masses), new_masses, new_scores)
-    return ClassSets(Scores(np.maximum(matched, scores.quantiles), scores.n_rows))
+    expected = old_head.probabilities(old_values)
+    stated = head.probabilities(values)
+
+    def matched(scores: Scores, classes: slice | int) -> Scores:
+        masses = expected[:, classes].ravel()
+        old_scores, old_masses = _cumulative(1 - masses, masses)
+        new_scores, new_masses = _cumulative(1 - stated[:, classes].ravel(), masses)
+        moved = np.interp(np.interp(scores.quantiles, old_scores, old_masses), new_masses, new_scores)
+        return Scores(np.maximum(moved, scores.quantiles), scores.n_rows)
+
+    by_class = tuple(own and matched(own, code) for code, own in enumerate(conformal.by_class))
+    return ClassSets(matched(scores, slice(None)), by_class)
 
 
 def _cumulative(scores: np.ndarray, masses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

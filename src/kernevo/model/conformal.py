@@ -1,6 +1,7 @@
 """Conformal prediction: intervals and sets of classes, from how far the model missed on rows that it had not seen."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Real
 from statistics import NormalDist
@@ -37,18 +38,23 @@ class Scores:
         """Unequal weights leave fewer rows in effect (Kish, 1965)."""
         return cls.of(scores, weight, round(weight.sum() ** 2 / (weight @ weight)))
 
+    def _rank(self, coverage: float) -> int:
+        return math.ceil(round(coverage * (self.n_rows + 1), 9))
+
+    def can_vouch_for(self, coverage: float) -> bool:
+        return self._rank(coverage) <= self.n_rows
+
     def bound(self, coverage: float) -> float:
         """What a new row's score exceeds with a chance of at most 1 − `coverage`. Too few rows can give no bound."""
         check_coverage(coverage)
-        rank = math.ceil(round(coverage * (self.n_rows + 1), 9))
-        if rank > self.n_rows:
+        if not self.can_vouch_for(coverage):
             most = math.floor(1000 * self.n_rows / (self.n_rows + 1)) / 1000
             warn(
                 f"{counted(self.n_rows, 'calibration row')} can vouch for a coverage of at most "
                 f"{most:g}, so at {coverage:g} nothing is ruled out."
             )
             return math.inf
-        return float(self.quantiles[math.ceil(max(rank, 1) * len(self.quantiles) / self.n_rows) - 1])
+        return float(self.quantiles[math.ceil(max(self._rank(coverage), 1) * len(self.quantiles) / self.n_rows) - 1])
 
 
 def check_coverage(coverage: object) -> None:
@@ -59,9 +65,30 @@ def check_coverage(coverage: object) -> None:
 
 @dataclass(frozen=True, eq=False)
 class ClassSets:
-    """A row's score is one less its true class's probability (Sadinle, Lei and Wasserman, 2019)."""
+    """A row's score is one less its true class's probability, and each class has a bound of its own (Sadinle, Lei and
+    Wasserman, 2019).
+
+    `scores` are those of all rows. In `by_class`, a class that had no row has None. A file of version 2 has none.
+    """
 
     scores: Scores
+    by_class: tuple[Scores | None, ...] = ()
+
+    @classmethod
+    def of(cls, codes: np.ndarray, n_classes: int, scores_among: Callable[[np.ndarray], Scores]) -> "ClassSets":
+        """`scores_among` gives those of the flagged rows."""
+        by_class = tuple(scores_among(codes == code) if code in codes else None for code in range(n_classes))
+        return cls(scores_among(np.ones(len(codes), bool)), by_class)
+
+    def bounds(self, coverage: float, n_classes: int) -> np.ndarray:
+        """A class with too few rows for a bound of its own gets its largest score, or the bound of all rows."""
+        bounds = np.full(n_classes, self.scores.bound(coverage))
+        for code, own in enumerate(self.by_class):
+            if own and own.can_vouch_for(coverage):
+                bounds[code] = own.bound(coverage)
+            elif own:
+                bounds[code] = max(bounds[code], own.quantiles[-1])
+        return bounds
 
     @staticmethod
     def scores_of(probabilities: np.ndarray, codes: np.ndarray) -> np.ndarray:
@@ -71,7 +98,7 @@ class ClassSets:
     def __call__(self, probabilities: np.ndarray, coverage: float) -> np.ndarray:
         """Flags of shape (n_rows, n_classes). The likeliest class is always in."""
         is_likeliest = probabilities == probabilities.max(axis=1, keepdims=True)
-        return np.asarray(is_likeliest | (1 - probabilities <= self.scores.bound(coverage)))
+        return np.asarray(is_likeliest | (1 - probabilities <= self.bounds(coverage, probabilities.shape[1])))
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,11 +123,10 @@ class Intervals:
     def can_take(self, y: np.ndarray) -> bool:
         return self.scale.transform is None or bool(self.scale.transform.takes(y).all())
 
-    def __call__(self, cases: Cases, coverage: float, unseen_shares: np.ndarray, deviation: float) -> np.ndarray:
+    def __call__(self, cases: Cases, coverage: float, unknown_deviations: np.ndarray) -> np.ndarray:
         """The lower and upper ends, in shape (n_rows, 2). These `cases` have predictions in the target's own units.
 
-        A row's error gains its unseen share of the variance that the model explains. `deviation` is that of the
-        targets, on this scale.
+        `unknown_deviations` are those of further, normal errors on this scale.
         """
         longest = self.difficulty.growth.longest
         if longest and (cases.horizons > _UNCHECKED_HORIZON * longest).any():
@@ -110,9 +136,7 @@ class Intervals:
             )
         learned = self.learned(cases)
         margins = self.scores.bound(coverage) * self.difficulty(learned)
-        if unseen_shares.any() and np.isfinite(margins).all():
-            with_no_model = NormalDist(0, deviation).inv_cdf((1 + coverage) / 2)
-            margins = np.sqrt(margins**2 + unseen_shares * np.maximum(with_no_model**2 - margins**2, 0))
+        margins = np.hypot(margins, NormalDist().inv_cdf((1 + coverage) / 2) * unknown_deviations)
         lower = np.minimum(self.scale.labels(learned.predictions - margins), cases.predictions)
         upper = np.maximum(self.scale.labels(learned.predictions + margins), cases.predictions)
         if not self.may_be_negative:

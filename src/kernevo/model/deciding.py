@@ -1,6 +1,7 @@
 """What a decision needs beside a prediction: intervals, sets of classes and cut-offs."""
 
 from dataclasses import replace
+from functools import cached_property
 from numbers import Real
 from typing import Any, Self
 
@@ -9,14 +10,17 @@ import numpy as np
 from kernevo.errors import InputError, counted, listed, quoted, warn
 from kernevo.model.conformal import ClassSets, Intervals, Scores, check_coverage
 from kernevo.model.difficulty import Cases
+from kernevo.model.doubt import Doubt
 from kernevo.model.explaining import Explaining
 from kernevo.model.heads import ClassHead
 from kernevo.model.predictor import known_targets
 from kernevo.tables.labelled import numeric_targets
-from kernevo.tables.ranges import blank_cells
 from kernevo.tables.schema import Table
 
-_FEWEST_BLANKS = 10  # in training, for the errors to tell what a gap in that column costs
+
+def _eased(remoteness: np.ndarray) -> np.ndarray:
+    """A smooth function goes on as it was for a short way, so a small distance counts for less."""
+    return np.asarray(np.square(remoteness) / (1 + remoteness))
 
 
 class Deciding(Explaining):
@@ -32,28 +36,46 @@ class Deciding(Explaining):
 
     def intervals_of(self, table: Table, predictions: np.ndarray, coverage: float) -> np.ndarray:
         assert isinstance(self.conformal, Intervals)
-        low, high = self.conformal.scale.targets(self.head.labels(np.array([-0.5, 0.5])))
-        return self.conformal(self._cases(table, predictions), coverage, self._unseen_shares(table), high - low)
+        return self.conformal(self._cases(table, predictions), coverage, self._unknown_deviations(table, predictions))
 
-    def _unseen_shares(self, table: Table) -> np.ndarray:
-        """For each row, the importance of the columns that it lacks, and that training rows hardly ever did."""
-        if self.ranges is None:
+    @cached_property
+    def _doubt(self) -> Doubt | None:
+        return None if self.ranges is None else Doubt(self, self.ranges, self.importances.shares)
+
+    def _unknown_deviations(self, table: Table, predictions: np.ndarray) -> np.ndarray:
+        """The deviation that what is not known of each row adds to its error, on the intervals' scale."""
+        assert isinstance(self.conformal, Intervals)
+        if self._doubt is None:
             return np.zeros(len(table))
-        is_rare = self.ranges.blank * self.origin.rows < _FEWEST_BLANKS
-        is_lacking = blank_cells(table, self.encoder.fenced(table)) & is_rare
-        if not is_lacking.any():
-            return np.zeros(len(table))
-        schema = self.schema
-        by_name = dict(zip(schema.names, self.importances.shares, strict=True))
-        return is_lacking @ np.array([by_name[name] for name in schema.numeric + schema.categories + schema.strings])
+        scaled = self.conformal.scale.targets
+        low, high = scaled(self.head.labels(np.array([-0.5, 0.5])))
+        variances = np.square((high - low) * _eased(self._doubt.remoteness(table)))
+        for rows, values in self._doubt.alternatives(table):
+            others = scaled(self.head.predictions(values.reshape(-1, 1))).reshape(len(values), -1)
+            variances[rows] += np.nanmean(np.square(others - scaled(predictions[rows])), axis=0)
+        return np.sqrt(variances)
 
     def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
-        """Flags of shape (n_rows, n_classes). At least about `coverage` of new rows have their class flagged."""
+        """Flags of shape (n_rows, n_classes). About `coverage` of the new rows of each class have it flagged."""
         if not self.head.n_classes:
             raise InputError("This model predicts numbers, which have no set of classes. Use predict_interval.")
         self.check_conformal(coverage)
+        table = self.schema.table(X)
+        return self.sets_of(table, self.predict_proba(table), coverage)
+
+    def sets_of(self, table: Table, probabilities: np.ndarray, coverage: float) -> np.ndarray:
+        """A class is also in if it might be with the unknown cells filled. Far from the training rows, all are."""
         assert isinstance(self.conformal, ClassSets)
-        return self.conformal(self.predict_proba(X), coverage)
+        sets = self.conformal(probabilities, coverage)
+        if not self.conformal.by_class or self._doubt is None:  # a file of version 2 gives the sets that it gave
+            return sets
+        bounds = self.conformal.bounds(coverage, probabilities.shape[1])
+        sets |= 1 - probabilities - _eased(self._doubt.remoteness(table))[:, None] <= bounds
+        for rows, values in self._doubt.alternatives(table):
+            others = self.class_head.probabilities(values.reshape(-1, values.shape[2]))
+            is_in = self.conformal(others, coverage).reshape(len(values), len(rows), -1)
+            sets[rows] |= is_in.any(axis=0)
+        return sets
 
     def check_conformal(self, coverage: object) -> None:
         check_coverage(coverage)
@@ -89,7 +111,11 @@ class Deciding(Explaining):
             if (codes < 0).any():
                 warn(f"No set can hold the class of {counted(int((codes < 0).sum()), 'row')}, which is unknown.")
             scores = ClassSets.scores_of(self.predict_proba(table), codes)
-            return replace(self, conformal=ClassSets(Scores.of_weighted(scores, weight)))
+
+            def scores_among(rows: np.ndarray) -> Scores:
+                return Scores.of_weighted(scores[rows], weight[rows])
+
+            return replace(self, conformal=ClassSets.of(codes, head.n_classes, scores_among))
         targets = numeric_targets(truth)
         intervals = self.conformal
         if not isinstance(intervals, Intervals) or not intervals.can_take(targets):

@@ -26,7 +26,7 @@ from kernevo.strings.molecules import rdkit_version
 from kernevo.strings.sequences import LETTERS
 from kernevo.tables.encoding import Encoder, Wave
 from kernevo.tables.levels import Levels
-from kernevo.tables.outliers import Fence
+from kernevo.tables.outliers import Fence, Spans
 from kernevo.tables.ranges import Ranges
 from kernevo.tables.schema import TYPES, Column, Schema
 from kernevo.times import SECONDS_A_DAY
@@ -65,8 +65,9 @@ def write_model(model: ModelParts, path: PathLike) -> None:
         "schema": asdict(model.schema),
         "encoder": {
             "waves": [vars(wave) for wave in encoder.waves],
-            "levels": [{"column": each.column, "kept": each.kept, "pooled": each.pooled} for each in encoder.levels],
+            "levels": [asdict(each) for each in encoder.levels],
             "sparse": encoder.sparse,
+            "takes_slips_as_missing": encoder.spans is not None,
             "fences": [_fence_record(place, fence) for place, fence in encoder.fences.items()],
         },
         "embeddings": [learned_record(space, learned) for space, learned in expansion.embeddings.items()],
@@ -154,7 +155,10 @@ def _model(archive: Archive) -> ModelParts:
     for space in spaces:
         space.check(support)
         require(not space.is_learned or space in expansion.embeddings, "a learned part is absent")
-    return with_later_parts(archive, ModelParts(schema, encoder, expansion, head, origin, _ranges(archive, schema)))
+    ranges = _ranges(archive, schema)
+    if ranges is not None and manifest["encoder"].get("takes_slips_as_missing"):
+        encoder = replace(encoder, spans=Spans.between(ranges.low, ranges.high, ranges.time_place))
+    return with_later_parts(archive, ModelParts(schema, encoder, expansion, head, origin, ranges))
 
 
 def _kernel(archive: Archive, formula: str) -> Kernel:
@@ -194,7 +198,7 @@ def _encoder(archive: Archive, schema: Schema) -> Encoder:
     for wave in waves:
         check_types(wave, period=float, phase=float)
         require(types.get(wave.column) == "date" and wave.period >= 1, "a date's encoding is invalid")
-    levels = tuple(Levels(part["column"], tuple(part["kept"]), tuple(part["pooled"])) for part in record["levels"])
+    levels = tuple(map(_levels, record["levels"]))
     for part in levels:
         is_text = all(isinstance(level, str) for level in part.kept + part.pooled)
         require(types.get(part.column) == "category" and part.kept and is_text, "a category's levels are invalid")
@@ -216,6 +220,16 @@ def _encoder(archive: Archive, schema: Schema) -> Encoder:
     else:
         require(encoder.width <= limits.TABLE_COLUMNS, "the encoding is invalid")
     return encoder
+
+
+def _levels(record: Mapping[str, Any]) -> Levels:
+    """Before version 3 they have no counts."""
+    counts = tuple(map(int, record.get("counts", ())))
+    levels = Levels(
+        record["column"], tuple(record["kept"]), tuple(record["pooled"]), counts, int(record.get("hidden_rows", 0))
+    )
+    require(len(counts) in (0, len(levels.kept + levels.pooled)), "a category's counts are invalid")
+    return levels
 
 
 def _with_times_from_midnight(encoder: Encoder, schema: Schema) -> Encoder:

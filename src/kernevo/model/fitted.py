@@ -20,6 +20,7 @@ from kernevo.model.expansion import Blended
 from kernevo.model.file import read_model, write_model
 from kernevo.model.parts import Compression
 from kernevo.model.terms import Term, fitted_terms, shares_of
+from kernevo.pickling import fields_alone
 from kernevo.tables.distributions import Drift
 from kernevo.tables.encoding import Encoder
 from kernevo.tables.schema import Schema, Table
@@ -156,14 +157,7 @@ class Model(Deciding):
         descriptions = [term.description for term in self.terms_]
         compression = Compression(len(self.expansion.support), movement, self.importances, descriptions)
         origin = replace(self.origin, shares=shares_of(self), blend_score=None)
-        return replace(
-            self,
-            expansion=parts.expansion,
-            head=parts.head,
-            conformal=parts.conformal,
-            origin=origin,
-            compression=compression,
-        )
+        return Model(**fields_alone(replace(parts, origin=origin, compression=compression)))
 
     def gram(self, X: Any, Z: Any = None) -> np.ndarray:
         """The Gram matrix of `kernel_` between raw rows, of shape (n_rows_X, n_rows_Z)."""

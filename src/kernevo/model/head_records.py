@@ -38,6 +38,7 @@ def value_head(record: Mapping[str, Any]) -> ValueHead:
     """Version 1 has no transform."""
     head = ValueHead(**record)
     check_types(head, centre=float, scale=float, largest=float, smearing_factor=float, smearing_offset=float)
+    check_types(head, slope=float)
     if head.transform is None:
         return head
     require(head.transform in list(Transform) and head.largest > 0, "the target's transform is invalid")

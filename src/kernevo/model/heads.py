@@ -119,6 +119,8 @@ class ValueHead:
         The largest training target, above which the transform is a straight line.
     smearing_factor, smearing_offset : float
         Undoing a transform gives less than the mean. A prediction is factor·(that + offset).
+    slope : float
+        Below 1 where the SVM found nothing beyond chance. It draws predictions to the centre.
     """
 
     centre: float
@@ -127,6 +129,7 @@ class ValueHead:
     largest: float = 1.0
     smearing_factor: float = 1.0
     smearing_offset: float = 0.0
+    slope: float = 1.0
 
     @classmethod
     def of(cls, y: np.ndarray, weight: np.ndarray, transform: Transform | None = None) -> "ValueHead":
@@ -172,7 +175,7 @@ class ValueHead:
 
     def predictions(self, values: np.ndarray) -> np.ndarray:
         """Means, in the target's own units."""
-        return self.smearing_factor * (self.labels(values[:, 0]) + self.smearing_offset)
+        return self.smearing_factor * (self.labels(self.slope * values[:, 0]) + self.smearing_offset)
 
 
 #: Both turn labels into `targets` and back, and decision values of shape (n_rows, n_outputs) into `predictions`.

@@ -25,7 +25,9 @@ def later_records(model: ModelParts) -> dict[str, Any]:
         records["distributions"] = [vars(distribution) for distribution in model.distributions]
     if conformal := model.conformal:
         records["conformal"] = {"rows": conformal.scores.n_rows}
-        if isinstance(conformal, Intervals):
+        if isinstance(conformal, ClassSets):
+            records["conformal"]["rows_by_class"] = [own.n_rows if own else 0 for own in conformal.by_class]
+        else:
             records["conformal"] |= {
                 "difficulty": asdict(conformal.difficulty),
                 "scale": head_record(conformal.scale),
@@ -46,6 +48,9 @@ def later_arrays(model: ModelParts) -> dict[str, np.ndarray]:
         arrays["support/numbers"] = model.expansion.row_numbers.astype(np.int64)
     if model.conformal:
         arrays["conformal/scores"] = model.conformal.scores.quantiles
+    if isinstance(model.conformal, ClassSets):
+        by_class = enumerate(model.conformal.by_class)
+        arrays |= {f"conformal/classes/{code}": own.quantiles for code, own in by_class if own}
     if model.compression:
         arrays["compression/importances"] = np.array(list(vars(model.compression.importances).values()))
     return arrays
@@ -94,17 +99,27 @@ def _distributions(records: list[Mapping[str, Any]], model: ModelParts) -> Distr
 
 def _conformal(archive: Archive, model: ModelParts) -> ClassSets | Intervals:
     record = archive.manifest["conformal"]
-    scores = Scores(archive.array("conformal/scores", float, None), record["rows"])
-    require(type(scores.n_rows) is int and scores.n_rows > 0 and len(scores.quantiles), "the scores are invalid")
-    require(_is_sorted(scores.quantiles), "the scores are out of order")
+    scores = _scores(archive, "conformal/scores", record["rows"])
     if model.head.n_classes:
-        return ClassSets(scores)
+        counts = record.get("rows_by_class", ())
+        require(len(counts) in (0, model.head.n_classes), "a class has no scores")
+        by_class = (
+            _scores(archive, f"conformal/classes/{k}", count) if count else None for k, count in enumerate(counts)
+        )
+        return ClassSets(scores, tuple(by_class))
     stored = record["difficulty"]
     (typical,) = _numbers([stored["typical"]])
     growth = _numbers(stored["growth"][name] for name in ("longest", "rate", "power"))
     require(typical > 0 and min(growth) >= 0, "the difficulty is invalid")
     difficulty = Difficulty(typical, tuple(_effect(effect, model) for effect in stored["effects"]), Growth(*growth))
     return Intervals(scores, difficulty, value_head(record["scale"]), bool(record["may_be_negative"]))
+
+
+def _scores(archive: Archive, name: str, n_rows: int) -> Scores:
+    scores = Scores(archive.array(name, float, None), n_rows)
+    require(type(n_rows) is int and n_rows > 0 and len(scores.quantiles), "the scores are invalid")
+    require(_is_sorted(scores.quantiles), "the scores are out of order")
+    return scores
 
 
 def _effect(record: Mapping[str, Any], model: ModelParts) -> Effect:

@@ -1,11 +1,12 @@
 """A fitted model as an ONNX graph, built from double-precision primitives."""
 
-from collections.abc import Sequence
+from functools import partial, reduce
 from itertools import count
 
 import numpy as np
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 
+from kernevo.model.columns import SeenColumns
 from kernevo.model.heads import ClassHead, ValueHead, pair_signs
 from kernevo.model.onnx_kernels import decision_values
 from kernevo.model.onnx_nodes import DOUBLE, Graph
@@ -13,6 +14,7 @@ from kernevo.model.onnx_spellings import listed_spellings
 from kernevo.model.parts import ModelParts
 from kernevo.model.transforms import Transform
 from kernevo.tables.levels import Levels
+from kernevo.tables.outliers import STAND_INS, Spans
 
 _ML = "ai.onnx.ml"
 
@@ -44,6 +46,8 @@ def _encoded(g: Graph, model: ModelParts) -> str:
         numbers = g("Where", g("Less", g("Abs", numbers), np.inf), numbers, np.nan)  # an infinity is missing
         if encoder.fences:
             numbers = _fenced(g, numbers, model)
+        if encoder.spans is not None:
+            numbers = _without_slips(g, numbers, encoder.spans)
         waves = []
         for wave in encoder.waves:
             seconds = g("Gather", numbers, [model.schema.numeric.index(wave.column)], axis=1)
@@ -57,7 +61,11 @@ def _encoded(g: Graph, model: ModelParts) -> str:
             parts.append(g.real(g("IsNaN", g("Gather", numbers, encoder.flagged, axis=1))))
     variants = {column.name: column.variants for column in model.schema.used}
     coded = model.expansion.coded_places()
-    codes = [_codes(g, levels, variants[levels.column], place in coded) for place, levels in enumerate(encoder.levels)]
+    is_seen = SeenColumns.of(model).of_codes >= 0
+    codes = []
+    for place, levels in enumerate(encoder.levels):
+        spellings = listed_spellings(levels, variants[levels.column], place in coded) if is_seen[place] else {}
+        codes.append(_codes(g, levels, spellings))
     parts += [_flags(g, own, levels) for own, levels in zip(codes, encoder.levels, strict=True)]
     return g("Concat", *parts, *codes, axis=1)
 
@@ -72,8 +80,16 @@ def _fenced(g: Graph, numbers: str, model: ModelParts) -> str:
     return g("Where", g("Or", g("Less", numbers, low), g("Greater", numbers, high)), np.nan, numbers)
 
 
-def _codes(g: Graph, levels: Levels, variants: Sequence[str], tells_pooled_apart: bool) -> str:
-    codes = listed_spellings(levels, variants, tells_pooled_apart)
+def _without_slips(g: Graph, numbers: str, spans: Spans) -> str:
+    distances = g("Abs", g("Sub", numbers, spans.middle))
+    is_stand_in = reduce(partial(g, "Or"), (g("Equal", numbers, float(value)) for value in STAND_INS))
+    reach = g("Where", is_stand_in, spans.reach(of_stand_ins=True), spans.reach())
+    return g("Where", g("Greater", distances, reach), np.nan, numbers)
+
+
+def _codes(g: Graph, levels: Levels, codes: dict[str, int]) -> str:
+    """`codes` are those of the spellings that the graph lists."""
+    codes = codes or {"": -1}  # the operator needs a key
     code = g(
         "LabelEncoder",
         levels.column,
@@ -115,7 +131,7 @@ def _outputs(g: Graph, model: ModelParts, values: str) -> list[ValueInfoProto]:
 
 
 def _predicted_values(g: Graph, head: ValueHead, values: str) -> str:
-    learned = g("Add", g("Mul", g("Reshape", values, [-1]), head.scale), head.centre)
+    learned = g("Add", g("Mul", g("Reshape", values, [-1]), head.slope * head.scale), head.centre)
     if head.transform is None:
         return learned
     within = g("Min", learned, head.transform.top(head.largest))

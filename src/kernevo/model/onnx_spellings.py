@@ -29,7 +29,7 @@ _WIDEST_ZERO_PADDING = 10  # in digits, which covers postcodes and the usual acc
 def listed_spellings(levels: Levels, variants: Sequence[str], tells_pooled_apart: bool) -> dict[str, int]:
     """Lists the likely spellings of the levels, each with the code that the model itself gives it.
 
-    `variants` are the spellings seen in training. A pooled level needs no others unless the model
+    `variants` are the spellings seen in training. A pooled level is not listed unless the model
     `tells_pooled_apart`, since unseen text shares its flag. Pooled levels may be very many, so they get no paddings.
     """
     spellings = {*levels.codes, *variants}
@@ -40,7 +40,8 @@ def listed_spellings(levels: Levels, variants: Sequence[str], tells_pooled_apart
             spellings.update((form, f" {form}", f"{form} "))
     cells = sorted(spellings)
     codes = levels.codes_of([trimmed(cell) for cell in cells])
-    return {cell: int(code) for cell, code in zip(cells, codes, strict=True) if code >= 0}
+    n_listed = len(levels.codes if tells_pooled_apart else levels.kept)
+    return {cell: int(code) for cell, code in zip(cells, codes, strict=True) if 0 <= code < n_listed}
 
 
 def _paddings(level: str) -> Iterator[str]:

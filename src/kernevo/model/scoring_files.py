@@ -9,7 +9,6 @@ import polars as pl
 
 from kernevo.errors import InputError, listed, quoted
 from kernevo.files import PathLike
-from kernevo.model.conformal import ClassSets
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.model.reason_words import reasons_in_words
@@ -166,8 +165,9 @@ def _predictions(model: Model, chunk: Scored, request: Request) -> dict[str, pl.
     columns = {"prediction": pl.Series(labels).gather(head.codes(chunk.values))}
     columns |= {f"probability_{name}": pl.Series(own) for name, own in zip(names, probabilities.T, strict=True)}
     if request.coverage is not None:
-        assert isinstance(model.conformal, ClassSets)
-        sets, index = np.unique(model.conformal(probabilities, request.coverage), axis=0, return_inverse=True)
+        sets, index = np.unique(
+            model.sets_of(chunk.table, probabilities, request.coverage), axis=0, return_inverse=True
+        )
         shown = [json.dumps(name, ensure_ascii=False) if _CLASS_SEPARATOR in name else name for name in names]
         texts = [_CLASS_SEPARATOR.join(np.array(shown, object)[flags]) for flags in sets]
         columns["classes"] = pl.Series(texts, dtype=pl.String).gather(index)

@@ -11,8 +11,8 @@ from kernevo.model.expansion import Expansion
 from kernevo.tables.encoding import Encoder
 from kernevo.tables.labelled import Dataset
 
-MOST_ROWS = 300
-_FEWEST_ROWS = 40
+MOST_ROWS = 1_000
+_FEWEST_ROWS = 100
 _AFFORDABLE_STEPS = 5e7  # each is one column of one pair of rows
 _STEPS_A_BASE_KERNEL = 4  # for a pair of rows, beside its columns'
 _STEPS_A_STRING = 30  # about the features that two cells share
@@ -23,8 +23,28 @@ def training_shares(blend: Expansion, formula: Kernel, C: float, training: Datas
     if len(terms_of(formula)) == 1:
         return [1.0]
     svm = blend.alone(formula, C)
-    rows = _sample(len(training), svm)
-    return _shares(svm, encoder(training.table[rows]), training.weight[rows])
+    rows, chances = _unusual_first(training, _sample_size(svm))
+    return _shares(svm, encoder(training.table[rows]), training.weight[rows] / chances)
+
+
+def _unusual_first(training: Dataset, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """About so many rows, and the chance that each had of being drawn.
+
+    A few rows may hold most of a term's variance, as those with a rare flag do. They have far targets or a rare class,
+    so such rows get a greater chance.
+    """
+    if len(training) <= size:
+        return np.arange(len(training)), np.ones(len(training))
+    targets = training.numeric_targets()
+    if training.is_classification:
+        surprises = 1 / np.bincount(targets)[targets]
+    else:
+        surprises = np.square(targets - targets.mean())
+    masses = training.weight * (1 + surprises / (surprises.mean() or 1))
+    chances = np.minimum(size * masses / masses.sum(), 1)
+    order = np.argsort(targets, kind="stable")  # a systematic sample in this order is stratified by the target
+    rows = order[np.diff(np.floor(np.cumsum(chances[order]) + 0.5), prepend=0) > 0]
+    return rows, chances[rows]
 
 
 def support_shares(blend: Expansion, formula: Kernel, C: float) -> list[float]:
@@ -32,7 +52,8 @@ def support_shares(blend: Expansion, formula: Kernel, C: float) -> list[float]:
     if len(terms_of(formula)) == 1:
         return [1.0]
     svm = blend.alone(formula, C)
-    rows = _sample(len(blend.support), svm)
+    count = min(_sample_size(svm), len(blend.support))
+    rows = np.sort(np.random.default_rng(0).choice(len(blend.support), count, replace=False))
     return _shares(svm, blend.support[rows], np.ones(len(rows)))
 
 
@@ -63,9 +84,8 @@ def _width(node: Kernel, support: Features) -> float:
     return support.width
 
 
-def _sample(n_rows: int, svm: Expansion) -> np.ndarray:
-    size = int(np.clip(_AFFORDABLE_STEPS / steps_a_row(svm), _FEWEST_ROWS, MOST_ROWS))
-    return np.sort(np.random.default_rng(0).choice(n_rows, min(size, n_rows), replace=False))
+def _sample_size(svm: Expansion) -> int:
+    return int(np.clip(_AFFORDABLE_STEPS / steps_a_row(svm), _FEWEST_ROWS, MOST_ROWS))
 
 
 def _shares(svm: Expansion, rows: Features, weight: np.ndarray) -> list[float]:

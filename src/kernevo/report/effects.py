@@ -11,6 +11,7 @@ from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.report.scores import Outcome
 from kernevo.tables.coded_text import Text
+from kernevo.tables.levels import FEWEST_ROWS_TO_SHOW
 from kernevo.tables.schema import Table
 from kernevo.tables.values import Columns
 from kernevo.times import SECONDS_A_DAY
@@ -23,7 +24,6 @@ _MOST_POINTS = 12
 _MOST_CYCLES = 4  # each gets `_MOST_POINTS`
 _MOST_LEVELS = 8
 
-_FEWEST_ROWS_OF_LEVEL = 3  # a rarer level could identify a row
 _GRID_PERCENTILES = (3, 97)  # so that outliers do not stretch the axis
 _DECILES = 10
 
@@ -113,7 +113,7 @@ def numbers_at(table: Table, place: int) -> np.ndarray:
 def commonest_levels(text: Text, most: int) -> list[str]:
     counts = text.counts()
     commonest = np.argsort(-counts, kind="stable")[:most]
-    return [text.values[code] for code in commonest if counts[code] >= _FEWEST_ROWS_OF_LEVEL]
+    return [text.values[code] for code in commonest if counts[code] >= FEWEST_ROWS_TO_SHOW]
 
 
 def _shortest_period(model: Model, place: int) -> float | None:
@@ -136,7 +136,7 @@ def _grid(values: np.ndarray, period: float | None) -> list[float]:
     known = values[~np.isnan(values)]
     distinct, counts = np.unique(known, return_counts=True)
     if len(distinct) <= _MOST_POINTS:
-        return distinct[counts >= _FEWEST_ROWS_OF_LEVEL].tolist()
+        return distinct[counts >= FEWEST_ROWS_TO_SHOW].tolist()
     low, high = np.percentile(known, _GRID_PERCENTILES)
     if low == high:
         low = distinct[0]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -32,10 +32,14 @@ _PROBE_SHUFFLED = 0.3
 
 @dataclass(frozen=True, eq=False)
 class Scoring:
-    """A metric, and the head before calibration. `values` always have shape (n_validation, n_outputs)."""
+    """A metric, and the head before calibration. `values` always have shape (n_validation, n_outputs).
+
+    A calibrated head keeps the share `trust` of an output's distance from the base rate.
+    """
 
     metric: Metric
     uncalibrated: Head
+    trust: float = field(default=1.0, kw_only=True)
 
     @staticmethod
     def of(metric: Metric, uncalibrated: Head, calibration: CalibrationSettings) -> "Scoring":
@@ -92,14 +96,14 @@ class ValueScoring(Scoring):
 
     def calibrated(self, values: np.ndarray, validation: TrainingData) -> ValueHead:
         """With predictions that are means, though the target was transformed."""
-        return smeared(self.uncalibrated, values, validation)
+        return smeared(replace(self.uncalibrated, slope=self.trust), self.trust * values, validation)
 
     def score(self, values: np.ndarray, validation: TrainingData, head: Head | None = None) -> float:
         head = head or self.calibrated(values, validation)
         assert isinstance(head, ValueHead)
         if self.metric != "neg_mean_squared_error":
             return self._scorer(head, values, validation)
-        if head.transform is None:
+        if head.transform is None and head.slope == 1:
             error = np.average(np.square(values[:, 0] - validation.y), weights=validation.weight)
             return -float(error) * head.scale**2
         errors = head.predictions(values) - head.labels(validation.y)
@@ -125,6 +129,10 @@ class ClassScoring(Scoring):
         else:
             softmax = fit_softmax(head.scores(values), validation.y, validation.weight, has_biases)
         head = replace(head, slope=softmax.slope, biases=softmax.biases)
+        if self.trust < 1:
+            base_rates = np.log(validation.shares.clip(min=1 / (2 * len(validation))))
+            biases = self.trust * head.biases + (1 - self.trust) * base_rates
+            head = replace(head, slope=self.trust * head.slope, biases=biases)
         if not is_thresholded:
             return head
         return replace(head, offsets=tuned_offsets(head.logits(values), validation.y, validation.weight, self._merit))

@@ -131,7 +131,9 @@ class Drift:
             old = np.array(distribution.counts, float)
             is_number = place < n_measured
             events = _number_events(len(old)) if is_number else np.eye(len(old))
-            n_old = old.sum() if is_number else old[:-1].sum()
+            n_old = old.sum() if is_number else _n_rows(old, self._levels[place - n_measured])
+            if not is_number and not old[:-1].any():  # a compressed model knows none of its levels
+                continue
             old_shares = events @ old / n_old
             new_shares = events @ new / self.n_rows
             gaps = np.abs(new_shares - old_shares)
@@ -159,6 +161,11 @@ class Drift:
         if self.n_rows < _FEWEST_TO_TELL:
             remarks.append(f"In {counted(self.n_rows, 'row')} only a gross change can show.")
         return remarks
+
+
+def _n_rows(counts: np.ndarray, levels: Levels) -> float:
+    """The last of a category's counts is only an estimate, unless it holds the rows whose levels are hidden."""
+    return float(counts.sum() if levels.hidden_rows and not levels.pooled else counts[:-1].sum())
 
 
 def _number_events(n_bins: int) -> np.ndarray:

@@ -13,7 +13,7 @@ from kernevo.errors import InputError, quoted
 from kernevo.features import Features, Rows, is_sparse
 from kernevo.tables.blocks import EncodedBlocks
 from kernevo.tables.levels import Levels, flag_places, level_codes, levels_of
-from kernevo.tables.outliers import Fence
+from kernevo.tables.outliers import Fence, Spans
 from kernevo.tables.schema import Schema, Table
 from kernevo.tables.summaries import summaries
 from kernevo.times import SECONDS_A_DAY, SECONDS_A_YEAR
@@ -50,7 +50,8 @@ class Wave:
 class Encoder:
     """`kept` and `flagged` index the numeric columns followed by the waves. The other arrays follow `kept`.
 
-    `fences` are keyed by place among the numeric columns. A value beyond its column's fence is missing.
+    `fences` are keyed by place among the numeric columns. A value beyond its column's fence is missing, and so is
+    a slip by the `spans`.
     """
 
     kept: np.ndarray
@@ -62,6 +63,7 @@ class Encoder:
     levels: tuple[Levels, ...] = ()
     sparse: bool = False
     fences: Mapping[int, Fence] = field(default_factory=dict)
+    spans: Spans | None = None
 
     @classmethod
     def fit(
@@ -74,7 +76,7 @@ class Encoder:
         used = table.schema.used
         waves = tuple(wave for column in used if column.type == "date" for wave in _waves(table, column.name, fences))
         levels = tuple(levels_of(table, name, weight) for name in table.schema.categories)
-        numbers = _numbers(table, waves, fences)
+        numbers = _numbers(table, waves, _fenced(table, fences))
         fill, centre, scale, low, high, is_binary = summaries(numbers, weight)
         kept = np.flatnonzero((high - low > _ROUNDING * np.maximum(abs(low), abs(high))) & (scale > 0))
         is_unit = preparation != "standard" and bool((low[kept] >= -1).all() and (high[kept] <= 1).all())
@@ -146,7 +148,7 @@ class Encoder:
     def _matrix(self, table: Table, codes: np.ndarray) -> Rows:
         if self.sparse:
             return self._sparse_rows(_sparse_within(table.data, self.fences))
-        return self.matrix(_numbers(table, self.waves, self.fences), codes)
+        return self.matrix(_numbers(table, self.waves, self.fenced(table)), codes)
 
     def matrix(self, numbers: np.ndarray, codes: np.ndarray) -> np.ndarray:
         """The dense rows, from the numeric columns followed by the waves, and from the categories' codes."""
@@ -171,8 +173,11 @@ class Encoder:
         return np.array([[len(each.kept) for each in self.levels], [each.width for each in self.levels]], int)
 
     def fenced(self, table: Table) -> np.ndarray:
-        """The numeric columns, dense, with NaN for each value that is missing or beyond its fence."""
-        return _fenced(table, self.fences)
+        """The numeric columns, dense, with NaN for each value that is missing or counts as missing."""
+        numbers = _fenced(table, self.fences)
+        if self.spans is not None and (is_slip := self.spans.slips(numbers)).any():
+            return np.where(is_slip, np.nan, numbers)
+        return numbers
 
     def _sparse_rows(self, data: Rows) -> Rows:
         from scipy import sparse
@@ -201,8 +206,7 @@ def _fenced(table: Table, fences: Mapping[int, Fence]) -> np.ndarray:
     return numbers
 
 
-def _numbers(table: Table, waves: tuple[Wave, ...], fences: Mapping[int, Fence]) -> np.ndarray:
-    numbers = _fenced(table, fences)
+def _numbers(table: Table, waves: tuple[Wave, ...], numbers: np.ndarray) -> np.ndarray:
     if waves:
         places = {name: place for place, name in enumerate(table.schema.numeric)}
         numbers = np.column_stack([numbers, *(wave(numbers[:, places[wave.column]]) for wave in waves)])

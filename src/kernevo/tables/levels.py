@@ -12,6 +12,8 @@ from kernevo.tables.number_cells import amounts, bare_values
 from kernevo.tables.schema import Table
 
 MOST_LEVELS = 50
+#: A level with fewer rows could name a person, so what is meant to be shared never shows it.
+FEWEST_ROWS_TO_SHOW = 5
 
 
 @dataclass(frozen=True)
@@ -19,13 +21,14 @@ class Levels:
     """A category's kept levels, with "" for missing, and the rare ones that share one more column.
 
     Each level, kept or pooled, has a code of its own. One that training never saw has the code −1. `counts` follow
-    the codes: each level's rows in training. A saved model has no need of them.
+    the codes: each level's rows in training. A compressed model does not name the levels of `hidden_rows` of those.
     """
 
     column: str
     kept: tuple[str, ...]
     pooled: tuple[str, ...]
     counts: tuple[int, ...] = field(default=(), compare=False, repr=False)
+    hidden_rows: int = 0
 
     @property
     def width(self) -> int:

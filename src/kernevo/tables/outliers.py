@@ -37,6 +37,8 @@ _GAP_IN_QUARTILE_RANGES = 1.5
 _GAP_SHARE_OF_RANGE = 0.25
 _MILDEST_NEGATIVE_STAND_IN = -99
 _INTEGER_ENDS = (-(2**15), 2**15 - 1, 2**16 - 1, -(2**31), 2**31 - 1, 2**32 - 1)
+#: Those that new rows are searched for. 99 is too often a real value.
+STAND_INS = (-99, -999, -9_999, -99_999, 999, 9_999, 99_999, 999_999, *_INTEGER_ENDS)
 _NINES = re.compile(r"-?9{2,}(?:\.9+)?|-?9{2,}8")
 
 
@@ -50,6 +52,31 @@ class Fence:
 
     def excludes(self, values: np.ndarray) -> np.ndarray:
         return (values < self.low) | (values > self.high)
+
+
+@dataclass(frozen=True, eq=False)
+class Spans:
+    """The middle of each numeric column in training, and the distance from there to its ends. A new cell is a slip
+    where it would have been an outlier among those rows. A column with a radius of 0 has no slips.
+    """
+
+    middle: np.ndarray
+    radius: np.ndarray
+
+    @classmethod
+    def between(cls, low: np.ndarray, high: np.ndarray, time_place: int | None) -> "Spans":
+        """No time is a slip, since new rows are meant to be later."""
+        return cls(low / 2 + high / 2, np.where(np.arange(len(low)) == time_place, 0, high / 2 - low / 2))
+
+    def reach(self, of_stand_ins: bool = False) -> np.ndarray:
+        return np.where(self.radius > 0, (_NINES_RATIO if of_stand_ins else COLUMN_RATIO) * self.radius, np.inf)
+
+    def slips(self, numbers: np.ndarray) -> np.ndarray:
+        """Flags them, in the shape (n_rows, n_numeric) of the numbers."""
+        distances = np.abs(numbers - self.middle)
+        is_slip = distances > self.reach(of_stand_ins=True)
+        is_slip[is_slip] = np.isin(numbers[is_slip], STAND_INS) | (distances > self.reach())[is_slip]
+        return is_slip
 
 
 def fence_of(values: np.ndarray, least_ratio: float, is_date: bool = False, share: float = _FEW_SHARE) -> Fence | None:

@@ -71,6 +71,7 @@ class Watch:
         self._blanks = np.zeros(0 if ranges is None else len(ranges.blank), int)
         self._outside = np.zeros(width, int)
         self._far = np.zeros(width, int)
+        self._slips = np.zeros(width, int)
         self._later = np.zeros(width, int)
         self._least = np.full(width, np.nan)
         self._most = np.full(width, np.nan)
@@ -87,6 +88,8 @@ class Watch:
             _bring_back_later_times(numbers[:, ranges.time_place], ranges)
         for place, fence in self._encoder.fences.items():
             numbers[np.isin(numbers[:, place], fence.stand_ins), place] = np.nan
+        if self._encoder.spans is not None:
+            self._slips += self._encoder.spans.slips(numbers).sum(axis=0)
         self._rows += len(table)
         self._blanks += blank_cells(table, numbers).sum(axis=0)
         self._outside += ((numbers < ranges.low) | (numbers > ranges.high)).sum(axis=0)
@@ -105,8 +108,8 @@ class Watch:
 
     def warn(self) -> None:
         """Names the columns in which the rows so far are unlike the training rows."""
-        if self.unseen:
-            counts = ", ".join(f"{count:,} in {quoted(name)}" for name, count in self.unseen.items())
+        hiding = {levels.column for levels in self._encoder.levels if levels.hidden_rows}
+        if counts := ", ".join(f"{n:,} in {quoted(name)}" for name, n in self.unseen.items() if name not in hiding):
             warn(f"Categories not seen in training are treated as rare ones: {counts}.")
         if self._ranges is None or not self._rows:
             return
@@ -157,7 +160,9 @@ class Watch:
             return {}
         name = self._schema.numeric[ranges.time_place]
         rows = counted(int(self._blanks[ranges.time_place]), "row")
-        return {name: f"The time column {quoted(name)} is missing in {rows}: the median training time stands in."}
+        (time,) = self._encoder.fill[self._encoder.kept == ranges.time_place]
+        stand_in = shown_number(float(time), name in self._schema.dates)
+        return {name: f"The time column {quoted(name)} is missing in {rows}: {stand_in} stands in."}
 
     def _out_of_range(self, ranges: Ranges) -> dict[str, str]:
         names = self._schema.numeric
@@ -166,7 +171,7 @@ class Watch:
         is_above = self._most - ranges.high > ranges.low - self._least
         examples = np.where(is_above, self._most, self._least)
         beyond = np.where(is_above, self._most - ranges.high, ranges.low - self._least)
-        may_be_unlike = (self._far > 0) | (np.maximum(self._outside, self._later) > filled / 2)
+        may_be_unlike = (self._far + self._slips > 0) | (np.maximum(self._outside, self._later) > filled / 2)
         faults = {}
         for place in np.flatnonzero(may_be_unlike & (ranges.high > ranges.low)):
             name = names[place]
@@ -175,7 +180,8 @@ class Watch:
             is_stand_in = self._far[place] > 0 and is_usual_stand_in(float(examples[place]))
             is_mostly_outside = filled[place] >= _FEWEST_TO_COMPARE and self._outside[place] > filled[place] / 2
             is_past_trend = self._later[place] > filled[place] / 2
-            if not (is_far or is_absurd or is_stand_in or is_past_trend or (is_mostly_outside and name not in dates)):
+            is_odd = is_far or is_absurd or is_stand_in or self._slips[place]
+            if not (is_odd or is_past_trend or (is_mostly_outside and name not in dates)):
                 continue
             example = shown_number(float(examples[place]), name in dates)
             low = shown_number(float(ranges.low[place]), name in dates)
@@ -183,6 +189,8 @@ class Watch:
             advice = "Check its unit, and any stand-in for missing: predictions there are guesses."
             if is_past_trend:
                 advice = "The target had a trend along it, which the model may not carry on."
+            if self._slips[place]:
+                advice = f"{counted(int(self._slips[place]), 'cell')} so far out taken as missing. Check its unit."
             faults[name] = (
                 f"Column {quoted(name)} lies outside its training range ({low} to {high}) in "
                 f"{counted(int(self._outside[place]), 'row')}, as far as {example}. {advice}"

@@ -1,0 +1,131 @@
+"""What a model does not know of a row: cells that it cannot read, and how far the row lies from the training rows.
+
+The errors on which intervals and sets are calibrated say nothing of either, since training rows seldom had them.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from kernevo.features import Features
+from kernevo.machine import serial_blas
+from kernevo.model.columns import SeenColumns
+from kernevo.model.parts import ModelParts
+from kernevo.tables.ranges import Ranges, blank_cells
+from kernevo.tables.schema import Table
+
+#: After so many gaps in a column, the errors in training tell half of what a gap there costs, and then all of it.
+_GAPS_TO_LEARN = 20
+_GAPS_THAT_TELL_ALL = 200
+_CELLS_AT_A_TIME = 2**22
+_DEVIATIONS_A_SPAN = 4  # at most, or each new value in a heavy tail would count as remote
+_MOST_LANDMARKS = 1_000
+_FEWEST_LANDMARKS = 10
+_REACH_QUANTILE = 0.99  # of the landmarks' own distances to the nearest other
+
+
+@dataclass(frozen=True, eq=False)
+class Doubt:
+    """For a model that keeps its training `ranges`. `importances` has a share for each column of the schema."""
+
+    model: ModelParts
+    ranges: Ranges
+    importances: np.ndarray
+
+    def alternatives(self, table: Table) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Some rows with unknown cells at a time, and their decision values with typical rows' cells in those places.
+
+        The values have shape (n_typical_rows, n_rows, n_outputs).
+        """
+        expansion = self.model.expansion
+        if expansion.background is None or not len(expansion.background):
+            return
+        donors = expansion.support[expansion.background]
+        unknown = self._unknown_shares(table)
+        turns = (np.arange(len(donors)) + 0.5) / len(donors)
+        rows = np.flatnonzero(unknown.any(axis=1))
+        step = max(1, _CELLS_AT_A_TIME // (len(donors) * max(donors.width, expansion.n_outputs)))
+        for start in range(0, len(rows), step):
+            some = rows[start : start + step]
+            own = self.model.encoder(table[some])[np.tile(np.arange(len(some)), len(donors))]
+            is_donated = (turns[:, None, None] < unknown[some]).reshape(len(own), -1)
+            mixed = self._columns.mixed(own, donors[np.repeat(np.arange(len(donors)), len(some))], is_donated)
+            yield some, expansion(mixed).reshape(len(donors), len(some), -1)
+
+    def _unknown_shares(self, table: Table) -> np.ndarray:
+        """For each row and each column that a kernel reads, from 0 for a known cell to 1 for one of no use."""
+        schema = self.model.schema
+        encoder = self.model.encoder
+        n_gaps = self.ranges.blank * self.model.origin.rows
+        of_a_gap = np.where(n_gaps < _GAPS_THAT_TELL_ALL, _GAPS_TO_LEARN / (_GAPS_TO_LEARN + n_gaps), 0)
+        unknown = np.zeros((len(table), schema.width))
+        places = [schema.places[name] for name in schema.numeric + schema.categories + schema.strings]
+        unknown[:, places] = blank_cells(table, encoder.fenced(table)) * of_a_gap
+        for name, codes in zip(schema.categories, encoder.codes(table).T, strict=True):
+            unknown[codes < 0, schema.places[name]] = 1
+        return unknown[:, self._columns.places]
+
+    @cached_property
+    def _columns(self) -> SeenColumns:
+        return SeenColumns.of(self.model)
+
+    def remoteness(self, table: Table) -> np.ndarray:
+        """How far each row lies beyond the training rows, in units over which the output changes by its deviation.
+
+        That is the distance past their ranges; or for a number, past the usual distance to a support vector. Those
+        of classes lie only along the boundaries.
+        """
+        places, units = self._axes
+        if not len(places):
+            return np.zeros(len(table))
+        encoder = self.model.encoder
+        columns = encoder.kept[places]
+        numbers = encoder.fenced(table)[:, columns]
+        beyond = np.fmax(np.fmax(numbers - self.ranges.high[columns], self.ranges.low[columns] - numbers), 0)
+        remoteness = np.linalg.norm(beyond / encoder.scale[places] / units, axis=1)
+        if self.model.head.n_classes or len(self._landmarks) < _FEWEST_LANDMARKS:
+            return remoteness
+        points = np.nan_to_num((numbers - encoder.centre[places]) / encoder.scale[places] / units)
+        is_whole = ~np.isnan(numbers).any(axis=1)
+        return np.maximum(remoteness, is_whole * (_distances(points, self._landmarks, 0) - self._reach))
+
+    @cached_property
+    def _axes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The places in the matrix of the numbers that matter, and a unit for each. New rows are meant to be later."""
+        schema = self.model.schema
+        kept = self.model.encoder.kept
+        places = np.flatnonzero((kept < len(schema.numeric)) & (kept != self.ranges.time_place))
+        shares = self.importances[[schema.places[schema.numeric[column]] for column in kept[places]]]
+        deviations = np.zeros(len(places))
+        if len(self._support):
+            spans = (self.ranges.high - self.ranges.low)[kept[places]] / self.model.encoder.scale[places]
+            deviations = np.maximum(self._support.matrix[:, places].std(axis=0), spans / _DEVIATIONS_A_SPAN)
+        matters = (shares > 0) & (deviations > 0)
+        return places[matters], deviations[matters] / np.sqrt(shares[matters])
+
+    @cached_property
+    def _support(self) -> Features:
+        support = self.model.expansion.support
+        return support[np.random.default_rng(0).permutation(len(support))[:_MOST_LANDMARKS]]
+
+    @cached_property
+    def _landmarks(self) -> np.ndarray:
+        places, units = self._axes
+        return np.unique(self._support.matrix[:, places] / units, axis=0)
+
+    @cached_property
+    def _reach(self) -> float:
+        return float(np.quantile(_distances(self._landmarks, self._landmarks, 1), _REACH_QUANTILE))
+
+
+def _distances(points: np.ndarray, landmarks: np.ndarray, n_passed_over: int) -> np.ndarray:
+    """From each point to its nearest landmark, once so many nearer ones are passed over."""
+    squares = np.square(landmarks).sum(axis=1)
+    nearest = []
+    with serial_blas():
+        for some in np.array_split(points, 1 + len(points) * len(landmarks) // _CELLS_AT_A_TIME):
+            partial = np.partition(squares - 2 * some @ landmarks.T, n_passed_over, axis=1)[:, n_passed_over]
+            nearest.append(partial + np.square(some).sum(axis=1))
+    return np.sqrt(np.concatenate(nearest).clip(min=0))
