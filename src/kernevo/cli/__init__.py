@@ -10,10 +10,11 @@ from contextlib import contextmanager
 from importlib import import_module
 
 from kernevo.cli.options import parser
-from kernevo.cli.output import FAILURES, Unfinished, message_of, standard_streams, tell
+from kernevo.cli.output import FAILURES, CheckFailed, Unfinished, message_of, standard_streams, tell
 from kernevo.errors import InputError, KernevoNotice, KernevoWarning
 
 # Exit statuses
+CHECK_FAILED = 1
 BAD_INPUT = 2  # as argparse gives for a bad flag
 INTERRUPTED = 130  # as a shell gives for Ctrl-C
 
@@ -46,6 +47,8 @@ def _exit_status(arguments: Sequence[str] | None, has_stdout: bool) -> int:
     """Runs the command, and turns a failure that is no bug into a message."""
     try:
         _run(parser().parse_args(arguments), has_stdout)
+    except CheckFailed:
+        return CHECK_FAILED
     except Unfinished:
         return BAD_INPUT
     except FAILURES as problem:

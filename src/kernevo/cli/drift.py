@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kernevo.cli.files import hints_of, layout_of
-from kernevo.cli.output import show, show_json, tell
+from kernevo.cli.output import CheckFailed, show, show_json, tell
 from kernevo.errors import counted
 from kernevo.model import Model, load
 from kernevo.tables.new_files import new_tables
@@ -27,6 +27,8 @@ def run(options: Namespace) -> None:
         show_json(drift)
     else:
         show(_verdict(drift), _table(drift, model), _LEGEND)
+    if options.check and any(column["drifted"] for column in drift["columns"]):
+        raise CheckFailed
 
 
 def _verdict(drift: Mapping[str, Any]) -> str:

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from dataclasses import replace
 
+from kernevo.errors import InputError, quoted
 from kernevo.tables.formats.source import Cells, Layout
 from kernevo.tables.reading import read_cells
 from kernevo.tables.roles import Roles
@@ -24,10 +25,11 @@ def layout_of(options: Namespace) -> Layout:
 
 def hints_of(options: Namespace) -> Hints:
     """How to read the cells. Each column type has a flag of its own name, which only some commands take."""
-    types = {}
+    types: dict[str, str] = {}
     for column_type in TYPES:
         for name in getattr(options, column_type, ()):
-            types[name] = column_type
+            if types.setdefault(name, column_type) != column_type:
+                raise InputError(f"The column {quoted(name)} is given two types, --{types[name]} and --{column_type}.")
     return Hints(types, options.decimal, options.date_order)
 
 

@@ -15,7 +15,7 @@ from kernevo.cli.fit_result import FitResult
 from kernevo.cli.output import Steps, check_outputs, show, show_json, tell
 from kernevo.cli.settings import configured, estimator_settings
 from kernevo.cli.training_rows import training_and_test
-from kernevo.comparison.holdout import audited, fitted_on, train_and_test
+from kernevo.comparison.holdout import audited, fitted_on, scoring_quietly, train_and_test
 from kernevo.errors import InputError, warn
 from kernevo.estimators.arguments import trainable
 from kernevo.estimators.base import Evolved
@@ -32,7 +32,7 @@ from kernevo.spreadsheets import write_csv
 from kernevo.tables.labelled import Dataset
 
 _SUFFIXES = (".gz", ".bz2", ".xz", ".zip", ".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".parquet", ".arff", ".svm")
-_REFITTED_NOTE = "The model was then refitted on {}, the held-out ones included."
+_REFITTED_NOTE = "The model that was saved was then refitted on {}."
 _NO_TIME_TO_REFIT = "There was no time left to refit on all rows, so the model has not seen the held-out ones."
 _SEARCH_SHARE = 0.85  # of --time, when a refit follows
 _FEWEST_TO_CONFORMALIZE = 500  # rows or groups in effect, on which 90% coverage has a standard error of 1.3%
@@ -92,10 +92,11 @@ def fit_and_show(data: Dataset, test: Dataset | None, settings: dict[str, Any], 
     with Steps() as steps:
         _save(result, options, steps)
         try:
-            if test is not None:
-                with steps.attempt("The unseen rows could not be scored."):
-                    _score(result, train, test)
-            _analyse(result, test, options, steps)
+            with scoring_quietly(is_held_out=train is not data):
+                if test is not None:
+                    with steps.attempt("The unseen rows could not be scored."):
+                        _score(result, train, test)
+                _analyse(result, test, options, steps)
         finally:
             result.is_interrupted = steps.is_interrupted
             if options.json:
@@ -156,7 +157,8 @@ def _conformalized(model: Model, held_out: Dataset | None) -> Model:
     if weights.sum() ** 2 < _FEWEST_TO_CONFORMALIZE * (weights @ weights) or not weights.any():
         return model
     try:
-        return model.conformalized(held_out.table.with_columns(model.schema.columns), held_out.y, held_out.weight)
+        with scoring_quietly(is_held_out=True):
+            return model.conformalized(held_out.table.with_columns(model.schema.columns), held_out.y, held_out.weight)
     except InputError:  # scoring those rows will say why
         return model
 
@@ -193,6 +195,7 @@ def _score(result: FitResult, train: Dataset, test: Dataset) -> None:
         codes = model.head.targets(train.y)
         train = replace(train, y=codes)[np.flatnonzero(codes >= 0)]
     constant = outcome.of_constant(train.y, train.weight)
+    result.holds_out_latest = test.splitting.times is not None
     result.test_scores = outcome.scores
     result.formula_scores = formula_scores(model, test, result.searched.n_jobs)
     result.baseline_scores = constant.scores

@@ -6,9 +6,8 @@ from typing import Any
 
 from kernevo.cli.output import score_table
 from kernevo.cli.terms import formula_text
-from kernevo.errors import counted, quoted
+from kernevo.errors import quoted
 from kernevo.estimators.base import Evolved
-from kernevo.model.captions import search_scores_text
 from kernevo.model.heads import ClassHead
 from kernevo.report.generations import MEASURES, GenerationTable, anova_sentence
 from kernevo.terminal import aligned
@@ -28,6 +27,7 @@ class FitResult:
     rows: int
     seconds: float
     is_interrupted: bool
+    holds_out_latest: bool = False
     model_path: str | None = None
     test_scores: dict[str, Any] | None = None
     formula_scores: dict[str, Any] | None = None
@@ -40,7 +40,10 @@ class FitResult:
 
     @property
     def refitted_rows(self) -> str:
-        return "a sample of all the rows" if self.final.run_.is_on_a_sample else "all rows"
+        if self.final.run_.is_on_a_sample:
+            return "a sample of the rows"
+        n_fitted = self.final.model_.origin.rows
+        return "all rows" if n_fitted >= self.rows else f"{n_fitted:,} of the {self.rows:,} rows"
 
     def as_dict(self) -> dict[str, Any]:
         model = self.final.model_
@@ -49,6 +52,7 @@ class FitResult:
             "method": origin.method,
             "task": model.task,
             "target": origin.target,
+            "time_column": origin.time_column,
             "kernel": str(origin.kernel),
             "terms": [term.as_dict() for term in model.terms_],
             "C": origin.C,
@@ -73,38 +77,15 @@ class FitResult:
 
     def paragraphs(self, has_test_rows: bool, written: Sequence[str]) -> list[str]:
         """An empty one is not shown."""
-        model = "\n".join([*self._kernel_lines(), self._search_line(), *self._threshold_lines()])
         scores = self._scores() if has_test_rows else "No rows were held out, so there is no test score."
         files = "\n".join(map(self._file_line, written))
-        return [formula_text(self.final.model_), model, scores, self._generations(), files]
-
-    def _kernel_lines(self) -> list[str]:
-        origin = self.final.model_.origin
-        lines = [f"Kernel   {origin.kernel}", f"C        {origin.C:g}"]
-        members = len(self.final.ensemble_)
-        if members > 1:
-            lines.append(f"Model    a blend of {members} kernels (--ensemble-size 1 gives the one above alone)")
-        by_size = self.final.best_by_size_
-        if by_size and by_size[0].size < origin.kernel.size and len(str(by_size[0].kernel)) < len(str(origin.kernel)):
-            simplest = by_size[0]
-            line = f"Simplest {simplest.kernel} with C {simplest.C:g}"
-            if any(best.score == origin.search_score for best in by_size):  # after a confirmation they do not compare
-                line += f", search score {simplest.score:.4g}"
-            lines.append(line)
-        return lines
-
-    def _search_line(self) -> str:
-        origin = self.final.model_.origin
-        line = f"Search   {origin.method}, {counted(origin.evaluations, 'candidate')} in {self.seconds:.1f} s"
-        if origin.search_score is None:
-            return line
-        return f"{line}; {search_scores_text(self.final.model_)}"
+        return [formula_text(self.final.model_), scores, self._generations(), files]
 
     def _threshold_lines(self) -> list[str]:
         head = self.final.model_.head
         if not isinstance(head, ClassHead):
             return []
-        if head.threshold is not None:
+        if head.threshold is not None and head.offsets.any():
             positive = quoted(head.classes[head.positive])
             return [f"Predicts {positive} above the probability threshold {head.threshold:.3g}"]
         if head.offsets.any():
@@ -120,7 +101,8 @@ class FitResult:
         if self.formula_scores is not None:
             rows["the formula alone"] = self.formula_scores
         rows[baseline] = self.baseline_scores
-        text = score_table(f"On {self.test_scores['rows']:,} unseen rows", rows)
+        which = "later" if self.holds_out_latest else "unseen"
+        text = "\n".join([score_table(f"On {self.test_scores['rows']:,} {which} rows", rows), *self._threshold_lines()])
         ignores_rarity = model.origin.scoring in ("neg_log_loss", "accuracy")
         if ignores_rarity and self.test_scores.get("g_mean", 1) < _SELDOM_G_MEAN:
             text += "\nA class is seldom predicted. Rank rows with predict --top, or tune for it with --metric g_mean."

@@ -76,9 +76,11 @@ def _model_text(model: Model) -> str:
     lines = [
         f"A {model.task} model of {quoted(origin.target or 'the target')}, from kernevo {origin.version}.",
         f"Fitted on {counted(origin.rows, 'row')} and {counted(model.schema.width, 'column')} by {origin.method} "
-        f"with seed {origin.seed}; {support}.",
-        f"Best single kernel: {origin.kernel} with C {origin.C:g}",
+        f"with seed {origin.seed}, from {counted(origin.evaluations, 'candidate')}; {support}.",
+        f"Kernel: {origin.kernel} with C {origin.C:g}",
     ]
+    if origin.time_column:
+        lines.append(f"{quoted(origin.time_column)} tells the time.")
     if model.compression:
         lines.append(compression_text(model))
     elif origin.search_score is not None:

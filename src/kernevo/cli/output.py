@@ -89,6 +89,10 @@ class Unfinished(Exception):
     """A command has done what it could, and has said what failed."""
 
 
+class CheckFailed(Exception):
+    """A command has shown its result, which fails the check that --check asked for."""
+
+
 class Steps:
     """The steps that follow a long search. One that fails costs neither the others nor the printed result.
 

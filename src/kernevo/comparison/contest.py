@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from kernevo.comparison.holdout import audited, fitted_on, train_and_test, without_copies_of
+from kernevo.comparison.holdout import audited, fitted_on, scoring_quietly, train_and_test, without_copies_of
 from kernevo.comparison.results import Comparison, Entry
 from kernevo.errors import InputError, listed, notify, quoted, recorded_warnings, warn
 from kernevo.estimators.arguments import trainable
@@ -189,7 +189,8 @@ class _Contest:
         grid_mean = None
         if method in PAPER_GRIDS:
             grid_mean = float(estimator.generation_table(test.table, test.y).measures[:, -1].mean())
-        outcome = Outcome.of(estimator.model_, test.table, test.y, test.weight, estimator.n_jobs)
+        with scoring_quietly(is_held_out=self.test is None):
+            outcome = Outcome.of(estimator.model_, test.table, test.y, test.weight, estimator.n_jobs)
         origin = estimator.model_.origin
         blend_note = blend_text(estimator.model_)
         return Entry(outcome, seconds, len(train), origin.kernel, origin.C, grid_mean, origin.scoring, blend_note)

@@ -1,11 +1,12 @@
 """Holding rows out of a whole table, and fitting on the rest."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from kernevo.errors import InputError, notify, warn
+from kernevo.errors import InputError, notify, recorded_warnings, warn
 from kernevo.estimators.arguments import trainable
 from kernevo.estimators.audit import MANY_COPIES, audit
 from kernevo.estimators.base import Evolved
@@ -61,6 +62,11 @@ def train_and_test(data: Dataset, fraction: float, seed: int) -> tuple[Dataset, 
             f"because {cause} and copies are never split."
         )
     return rows[~is_test], rows[is_test]
+
+
+def scoring_quietly(is_held_out: bool) -> AbstractContextManager[object]:
+    """Rows that kernevo held out may have levels or values that the rest lack, and that is no fault of the user's."""
+    return recorded_warnings() if is_held_out else nullcontext()
 
 
 def held_out(data: Dataset, fraction: float, seed: int, copies: np.ndarray | None = None) -> np.ndarray:

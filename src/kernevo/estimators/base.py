@@ -190,7 +190,7 @@ class Evolved(AfterTheScore, SearchParameters):
         # A split that knew nothing of the search's groups or times would calibrate on rows that it had seen.
         may_split = dataset.splitting.ties_rows_together or not self._rows.were_tied_together
         with shown(self.verbose) as progress, serial_blas():
-            progress.stage("Refitting on all rows")
+            progress.stage(f"Refitting on {len(dataset):,} rows")
             encoder, data = prepare(dataset, earlier.head, earlier.configuration.rules)
             context = self._context(earlier.seed, data, started, progress, None)
             self._keep(pipeline.rerun(earlier, data, context, may_split), dataset, encoder, settings, conformal)

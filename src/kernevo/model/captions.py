@@ -1,5 +1,6 @@
 """The words that go beside a model's terms, the same in a terminal and on a page."""
 
+import math
 from collections.abc import Sequence
 
 from kernevo.errors import counted
@@ -30,17 +31,28 @@ def share_text(share: float) -> str:
     return text
 
 
+def plain_score(scorer: str, score: float) -> tuple[str, str]:
+    """A fitness's name and value, with no minus sign on a loss, and an error in the target's units."""
+    if scorer == "neg_mean_squared_error":
+        return "RMSE", rounded_text(math.sqrt(abs(score)), 4)
+    if scorer.startswith("neg_"):
+        return scorer.removeprefix("neg_").replace("_", " "), rounded_text(-score, 4)
+    return scorer, rounded_text(score, 4)
+
+
 def search_scores_text(model: ModelParts) -> str:
     """The formula's search score, and the blend's if there is a blend. It is empty if there was no search."""
     origin = model.origin
     if origin.search_score is None:
         return ""
-    text = f"{origin.scoring} {origin.search_score:.4g}"
+    name, score = plain_score(origin.scoring, origin.search_score)
+    text = f"{name} {score}"
     if len(model.expansion.members) == 1:
         return f"{text} (not a test score)"
     if origin.blend_score is None:
         return f"{text} for the formula alone (not a test score)"
-    return f"{text} for the formula alone, {origin.blend_score:.4g} for the blend (not test scores)"
+    _, of_blend = plain_score(origin.scoring, origin.blend_score)
+    return f"{text} for the formula alone, {of_blend} for the blend (not test scores)"
 
 
 def blend_text(model: ModelParts) -> str:

@@ -36,10 +36,7 @@ def _unusual_first(training: Dataset, size: int) -> tuple[np.ndarray, np.ndarray
     if len(training) <= size:
         return np.arange(len(training)), np.ones(len(training))
     targets = training.numeric_targets()
-    if training.is_classification:
-        surprises = 1 / np.bincount(targets)[targets]
-    else:
-        surprises = np.square(targets - targets.mean())
+    surprises = 1 / np.bincount(targets)[targets] if training.is_classification else (targets - targets.mean()) ** 2
     masses = training.weight * (1 + surprises / (surprises.mean() or 1))
     chances = np.minimum(size * masses / masses.sum(), 1)
     order = np.argsort(targets, kind="stable")  # a systematic sample in this order is stratified by the target

@@ -11,7 +11,7 @@ from kernevo.report.charts import Estimate
 from kernevo.report.scores import LOSSES, Outcome, metric_of
 from kernevo.report.significance import ALPHA, holm, one_split_test
 
-_LOPSIDED_SHARE = 0.8  # when one class has more of the rows than this, accuracy says little
+_LOPSIDED_SHARE = 2 / 3  # when one class has more of the rows than this, accuracy says little
 _FEWEST_OF_A_CLASS = 10  # a bootstrap of fewer rows is far too sure of itself
 _FEWEST_ROWS = 50  # with fewer, an accuracy is uncertain by more than ten points
 
@@ -102,13 +102,16 @@ def _fewest_of_two_classes(own: Outcome) -> float:
 
 
 def _headline_metric(own: Outcome, scoring: str) -> str:
-    """The metric that was asked for. The default, log loss, is hard to read, so a plainer one stands in for it."""
+    """The metric that was asked for.
+
+    The methods' defaults give way, since log loss is hard to read and accuracy flatters where a class is rare.
+    """
     metric = metric_of(scoring)
-    if metric is not None and metric != "log_loss" and np.isfinite(own.score(metric)):
+    if metric is not None and metric not in ("log_loss", "accuracy") and np.isfinite(own.score(metric)):
         return metric
     if own.probabilities is None:
         return "rmse"
-    is_lopsided = np.bincount(own.truth).max() > _LOPSIDED_SHARE * own.n_rows
+    is_lopsided = np.bincount(own.truth, own.weight).max() > _LOPSIDED_SHARE * own.weight.sum()
     if is_lopsided and np.isfinite(own.score("roc_auc")):
         return "roc_auc"
     return "accuracy"

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from kernevo import compiling
+from kernevo.model.captions import plain_score
 from kernevo.search.candidates import Candidate
 from kernevo.terminal import standard_error
 
@@ -19,9 +20,6 @@ _SECONDS_BETWEEN_REDRAWS = 0.5  # each is a message to the browser
 _LIVE_REDRAWS_A_SECOND = 6  # enough for the spinner to look alive
 _SHORTEST_SECONDS = 1e-9  # in place of a duration of 0 in a denominator
 
-# In characters. An evolved formula can run to thousands.
-_LONGEST_LINE = 300
-_LONGEST_LIVE_LEADER = 240  # three lines of a narrow terminal
 _BAR_WIDTH = 16
 
 
@@ -59,10 +57,11 @@ class Standing:
 
     @property
     def leader(self) -> str:
-        """The best score so far, and its kernel."""
+        """The best score so far."""
         if not self.best:
             return "no valid kernel yet"
-        return f"best {self.metric} {self.best.score:.4g}: {self.best.kernel}"
+        name, score = plain_score(self.metric, self.best.score)
+        return f"best {name} in the search: {score}"
 
 
 class Progress:
@@ -87,7 +86,7 @@ class _Lines(Progress):
     def update(self, standing: Standing) -> None:
         if standing.best and time.monotonic() - self._shown_at > _SECONDS_BETWEEN_LINES:
             self._shown_at = time.monotonic()
-            self.stage(f"{standing}; {standing.leader}"[:_LONGEST_LINE])
+            self.stage(f"{standing}; {standing.leader}")
 
     def detail(self, doing: str) -> None:
         if time.monotonic() - self._shown_at > _SECONDS_BETWEEN_LINES:
@@ -110,7 +109,7 @@ class _Notebook(Progress):
     def update(self, standing: Standing) -> None:
         if time.monotonic() - self._shown_at > _SECONDS_BETWEEN_REDRAWS:
             self._shown_at = time.monotonic()
-            self.stage(f"{standing.done:.0%}: {standing}\n{standing.leader[:_LONGEST_LINE]}")
+            self.stage(f"{standing.done:.0%}: {standing}\n{standing.leader}")
 
     def detail(self, doing: str) -> None:
         if time.monotonic() - self._shown_at > _SECONDS_BETWEEN_REDRAWS:
@@ -122,7 +121,7 @@ class _Notebook(Progress):
 
 
 class _Live(Progress):
-    """A bar or a spinner above the best kernel, which rich redraws on a terminal."""
+    """A bar or a spinner above the best score, which rich redraws on a terminal."""
 
     def __init__(self) -> None:
         from rich.spinner import Spinner
@@ -150,7 +149,7 @@ class _Live(Progress):
 
         if not self._standing:
             return self._spinner
-        leader = Text(self._standing.leader[:_LONGEST_LIVE_LEADER], style="cyan")
+        leader = Text(self._standing.leader, style="cyan")
         if not self._is_searching:
             return Group(self._spinner, leader)
         bar = ProgressBar(total=1, completed=self._standing.done, width=_BAR_WIDTH)

@@ -11,11 +11,11 @@ from kernevo.tables.schema import Table
 
 _FEWEST_ROWS = 30
 _SAMPLED_ROWS = 20_000
-#: A column is filled after the outcome if it is in so many of the rows of some classes, in so few of the rest, and the
-#: odds differ so much: as from 7% to 93%, or from 0.5% to 50%.
-_LEAST_FILLED = 0.5
+_MOSTLY = 0.5
+#: A column is filled after the outcome if it is in so few rows of the other classes, and the odds differ so much: as
+#: between 8% and 92% of the rows, or between none of 500 and 12%.
 _MOST_FILLED_ELSEWHERE = 0.1
-_LEAST_ODDS_RATIO = 180.0
+_LEAST_ODDS_RATIO = 130.0
 _NOTHING = ("", "none", "n/a", "na", "-", "not applicable")
 _MOST_SLIPS = 0.02  # of the rows outside the commonest class
 _ROUNDING = 1e-4  # of the variance
@@ -56,11 +56,29 @@ def _is_unusual(y: np.ndarray) -> np.ndarray:
 
 
 def _do_gaps_tell(table: Table, name: str, classes: np.ndarray) -> bool:
+    """Whether it is filled only after the outcome.
+
+    Files also write 0 or "none" for a gap. In a flag, or among many classes, those are ordinary values.
+    """
+    values = table.values(name)
+    codes = codes_of(values)
+    if classes.max() > 1:
+        return _marks_classes(codes >= 0, classes, _MOSTLY)
+    if _marks_classes(codes >= 0, classes, least_filled=0):
+        return True
+    if isinstance(values, Text):
+        is_something = np.array([cell.casefold() not in _NOTHING for cell in values.values])[values.codes]
+    else:
+        is_something = (codes >= 0) & (values != 0)
+    return n_levels(codes) > 2 and _marks_classes(is_something, classes, _MOSTLY)
+
+
+def _marks_classes(is_filled: np.ndarray, classes: np.ndarray, least_filled: float) -> bool:
     """Whether it is filled for some classes, and hardly ever for the others, which are at least as many."""
-    is_filled = _is_filled(table.values(name), takes_zeros=classes.max() == 1)
-    filled = np.bincount(classes, is_filled)
     rows = np.bincount(classes)
-    is_marked = filled >= _LEAST_FILLED * rows
+    filled = np.bincount(classes, is_filled)
+    rates = filled / rows.clip(min=1)
+    is_marked = rates >= max(least_filled, rates.max() / 2)
     if not 0 < 2 * is_marked.sum() <= len(rows):
         return False
     counts = np.array([[filled[side].sum(), (rows - filled)[side].sum()] for side in (is_marked, ~is_marked)])
@@ -68,21 +86,11 @@ def _do_gaps_tell(table: Table, name: str, classes: np.ndarray) -> bool:
     return bool(counts[1, 0] <= _MOST_FILLED_ELSEWHERE * counts[1].sum() and odds[0] >= _LEAST_ODDS_RATIO * odds[1])
 
 
-def _is_filled(values: np.ndarray | Text, takes_zeros: bool) -> np.ndarray:
-    """Files also write 0 or "none" for a gap. In a flag, or among many classes, those are ordinary values."""
-    codes = codes_of(values)
-    if not takes_zeros or n_levels(codes) <= 2:
-        return np.asarray(codes >= 0)
-    if isinstance(values, Text):
-        return np.array([cell.casefold() not in _NOTHING for cell in values.values])[values.codes]
-    return np.asarray((codes >= 0) & (values != 0))
-
-
 def _renames_classes(codes: np.ndarray, classes: np.ndarray) -> bool:
     """Whether its levels and the classes match one to one, but for a few slips."""
     is_filled = codes >= 0
     n_classes = classes.max() + 1
-    if is_filled.mean() < _LEAST_FILLED or n_levels(codes) > 2 * n_classes:
+    if is_filled.mean() < _MOSTLY or n_levels(codes) > 2 * n_classes:
         return False
     levels = np.unique(codes[is_filled], return_inverse=True)[1]
     counts = np.zeros((levels.max() + 1, n_classes))
@@ -105,7 +113,7 @@ def _renamings_of_numbers(dataset: Dataset, y: np.ndarray, names: list[str]) -> 
     for name in names:
         values = table.numeric_column(name)
         is_filled = ~np.isnan(values)
-        if is_filled.mean() < _LEAST_FILLED:
+        if is_filled.mean() < _MOSTLY:
             continue
         is_line = _is_line(values[is_filled], y[is_filled])
         is_namesake = bool(target_words) and target_words <= set(words_of(name))
