@@ -109,13 +109,18 @@ def _harden(disk_cache: Any) -> None:
             setattr(disk_cache, name, partial(wrapper, getattr(disk_cache, name)))
 
 
-def _refuse(*_: object) -> NoReturn:
-    raise InputError("kernevo's engine runs only as compiled code. Unset NUMBA_DISABLE_JIT.")
+class _Uncompiled:
+    """In place of a function that NUMBA_DISABLE_JIT leaves as Python, in which its intrinsics cannot run."""
+
+    signatures = ()
+
+    def __call__(self, *_: object) -> NoReturn:
+        raise InputError("kernevo's engine runs only as compiled code. Unset NUMBA_DISABLE_JIT.")
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
-        return _refuse
+        return _Uncompiled()
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
         dispatcher = njit(cache=True, **options)(function)

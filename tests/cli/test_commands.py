@@ -70,9 +70,8 @@ def test_regression_is_inferred_and_the_roles_are_kept_out(cli, data):
 def test_a_papers_method_with_its_analyses(cli, data):
     flags = "--method", "ga", "--population", 8, "--generations", 2, "--set", "max_exponent=1"
     result = cli("fit", "shop.csv", *flags, "--generation-table", "--report", "report.html")
-    assert all(
-        words in result.out for words in ("24 candidates", "majority class", "threshold", "Analysis of variance")
-    )
+    assert all(words in result.out for words in ("majority class", "threshold", "Analysis of variance"))
+    assert "24 candidates" in cli("inspect", "shop.kev").out
     assert "**" not in result.out
     assert "g_mean by generation" in Path("report.html").read_text()
 
@@ -197,10 +196,7 @@ def test_the_demo_shows_live_progress_on_a_terminal(tmp_path):
         while block := os.read(screen, 4096):
             shown += block
     assert process.wait() == 0
-    assert all(
-        words in shown
-        for words in (b"generation", b"a second", b"s left", b"best neg_mean_squared_error", b"unseen rows")
-    )
+    assert all(words in shown for words in (b"generation", b"a second", b"s left", b"best RMSE", b"unseen rows"))
     assert not list(tmp_path.iterdir())
 
 

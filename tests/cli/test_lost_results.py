@@ -70,10 +70,10 @@ def test_the_status_is_true(pipe_without_reader):
 
 @pytest.mark.usefixtures("predictions")
 def test_a_failed_write_keeps_the_old_file():
-    Path("scores.csv").write_text("old")
+    Path("scores.csv").write_text("prediction\n1\n")
     done = shell("predict m.kev shop.csv --out scores.csv", before="ulimit -f 1;")
     assert (done.returncode, done.stderr) == (2, "error: scores.csv: File too large.\n")
-    assert Path("scores.csv").read_text() == "old"
+    assert Path("scores.csv").read_text() == "prediction\n1\n"
     assert sorted(os.listdir()) == ["m.kev", "scores.csv", "shop.csv"]
 
 
@@ -109,7 +109,8 @@ def test_ctrl_c_during_the_report_still_prints_the_result(cli, monkeypatch):
 
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", interrupt)
     done = cli(*FIT, "--report", "r.html", status=130)
-    assert str(load("shop.kev").kernel_) in done.out
+    assert "majority class" in done.out
+    assert "Saved shop.kev" in done.out
     assert "r.html" not in done.out
 
 

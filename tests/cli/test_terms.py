@@ -48,7 +48,7 @@ def test_a_blends_formula_has_a_test_score_of_its_own(cli):
 
     out = cli(*fit, "--report", "a.html").out
     assert "\nthe formula alone " in out
-    assert f"{result['search_score']:.4g} for the formula alone" in out
+    assert f"RMSE {(-result['search_score']) ** 0.5:.4g} for the formula alone" in cli("inspect", "a.kev").out
     assert "Its formula alone" in Path("a.html").read_text()
 
 
@@ -57,7 +57,7 @@ def test_inspect_shows_both_search_scores_and_no_term_without_signal(cli):
     origin = replace(model.origin, search_score=-20.0, blend_score=-19.0, has_signal=False)
     replace(model, origin=origin).save("b.kev")
     out = cli("inspect", "b.kev").out
-    assert "-20 for the formula alone, -19 for the blend (not test scores)" in out
+    assert "RMSE 4.472 for the formula alone, 4.359 for the blend (not test scores)" in out
     assert NOTHING_FOUND in out
     assert not re.search(r"^ *\S+%  ", out, re.MULTILINE)
     assert cli("inspect", "b.kev", "--json").json["terms"] == []

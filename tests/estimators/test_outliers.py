@@ -249,7 +249,7 @@ def test_a_column_unlike_trainings_gets_one_warning(loaded, change):
 @settings(max_examples=30)
 @given(st.integers(1, 1000), st.sampled_from([1, 3, 30, 300]))
 def test_new_rows_like_trainings_get_no_warning(loaded, seed, count):
-    assert warnings_for(loaded, customers(count, seed=seed)[0]) == []
+    assert not warnings_for(loaded, customers(count, seed=seed)[0])
 
 
 def test_a_file_of_many_chunks_gets_one_warning(loaded, cli):

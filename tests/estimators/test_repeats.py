@@ -137,9 +137,10 @@ def test_copied_numbers_score_as_noise():
     assert result.methods["boosting"]["test"]["r2"] < 0.1
 
 
-def test_a_test_file_of_copies_is_warned_of(cli):
+def test_a_test_file_of_copies_is_scored_without_them(cli):
     table = noise()
     table.to_csv("train.csv", index=False)
     pd.concat([table[:60], table[:40].assign(a=9)]).to_csv("test.csv", index=False)
     result = cli("compare", "train.csv", "--test", "test.csv", "--methods", "majority", "--json").json
-    assert "60 of the 100 test rows are copies" in result["warnings"][0]
+    assert "60 of the 100 test rows are copies" in result["notices"][0]
+    assert result["methods"]["majority"]["test"]["rows"] == 40

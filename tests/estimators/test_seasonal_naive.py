@@ -78,7 +78,7 @@ def test_test_rows_of_ones_own_are_forecast_by_their_times():
     assert result.methods["seasonal-naive"]["test"]["rmse"] == pytest.approx(last_season_rmse(y, 9))
 
 
-@pytest.mark.parametrize(("time_column", "task"), [(None, "regression"), ("when", "classification")])
+@pytest.mark.parametrize(("time_column", "task"), [(False, "regression"), ("when", "classification")])
 def test_it_needs_times_and_a_numeric_target(time_column, task):
     X, y = series("days")
     y = y if task == "regression" else y > 1
@@ -86,13 +86,13 @@ def test_it_needs_times_and_a_numeric_target(time_column, task):
         compare(X, y, ["seasonal-naive", "majority"], time_column=time_column)
 
 
-@pytest.mark.parametrize("flags", [(), ("--time-column", "when")])
+@pytest.mark.parametrize("flags", [(), ("--time-column", "when"), ("--no-time-column",)])
 def test_the_command_adds_it_for_a_time_column(flags, cli):
     X, y = series("days")
     X.assign(y=y).to_csv("rows.csv", index=False)
     methods = cli("compare", "rows.csv", "--evaluations", 4, "--json", *flags).json["methods"]
     assert set(methods) - {"auto", "grid", "logistic", "boosting", "majority"} == (
-        {"seasonal-naive"} if flags else set()
+        set() if "--no-time-column" in flags else {"seasonal-naive"}
     )
 
 

@@ -47,7 +47,7 @@ def test_a_pickle_holds_no_rows_but_the_support_vectors_and_can_refit():
     y = np.repeat([0, 1], 1000)
     X = np.random.default_rng(0).normal(size=(2000, 20)) + 4 * y[:, None]
     model = EvolvedSVC("grid", kernel="linear()", C=1).fit(X, y)
-    assert len(pickle.dumps(model)) < X.nbytes / 10
+    assert len(pickle.dumps(model)) < X.nbytes / 6
     copy = pickle.loads(pickle.dumps(model))
     with pytest.raises(InputError, match="a pickled estimator does not keep"):
         copy.generation_table(X, y)

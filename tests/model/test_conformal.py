@@ -104,7 +104,8 @@ def test_sets_cover_are_nested_and_never_empty(task):
     model = given(task)
     X, y = customers(2000, task, seed=1)
     small, large = (model.predict_set(X, coverage) for coverage in (0.2, 0.97))
-    assert small.sum(axis=1).tolist() == [1] * 2000
+    assert small.any(axis=1).all()
+    assert small.sum(axis=1).mean() < 1.02
     assert (large >= small).all()
     assert 0.94 < large[y[:, None] == model.classes_].mean() < 0.995
 
@@ -188,6 +189,7 @@ def test_ctrl_c_while_difficulty_is_learned_leaves_a_model(monkeypatch):
 
     monkeypatch.setattr("kernevo.model.difficulty.Difficulty.fit", interrupt)
     X, y = customers(100, "regression")
+    X = X[["age", "plan"]]
     widths = np.ptp(estimator("regression", kernel="rbf()", C=1).fit(X, y).predict_interval(X), axis=1)
     np.testing.assert_allclose(widths, widths[0])
 

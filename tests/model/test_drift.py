@@ -50,7 +50,7 @@ def test_later_times_rare_levels_and_single_precision_are_no_drift():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=2000), "dose": rng.choice([0.1, 0.2, 0.7], 2000)})
     X["town"] = [f"town {code}" for code in rng.zipf(2, 2000)]
-    model = estimator("regression", kernel="rbf()", C=1, time_column="day").fit(X[:300], X.dose[:300])
+    model = estimator("regression", kernel="rbf()", C=1, time_column="day").fit(X[:300], rng.normal(X.dose[:300]))
     result = model.drift(X[300:].astype({"dose": np.float32}))
     assert not drifted(result)
     assert result["columns"][0]["distance"] > 0.9

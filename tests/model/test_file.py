@@ -109,11 +109,12 @@ def test_a_checkpoint_of_version_1_whose_scores_no_longer_hold_only_seeds_the_se
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
-    (tmp_path / "model.kev").write_text("old")
+    fitted("regression", "grid").save(tmp_path / "model.kev")
+    old = (tmp_path / "model.kev").read_bytes()
     monkeypatch.setattr(os, "fsync", lambda _: open(tmp_path))  # noqa: SIM115
     with pytest.raises(IsADirectoryError):
         fitted("binary", "grid").save(tmp_path / "model.kev")
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"model.kev": "old"}
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"model.kev": old}
 
 
 def parts(file=GOLDEN / "version-1-multiclass.kev"):

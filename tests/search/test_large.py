@@ -11,6 +11,7 @@ import pytest
 from sklearn.metrics import r2_score, roc_auc_score
 
 from kernevo import EvolvedSVC, EvolvedSVR, KernevoWarning
+from kernevo.errors import recorded_warnings
 from kernevo.fitting import confirm, fit, large_table, pipeline, solvers
 from kernevo.search.progress import Progress
 from kernevo.search.structure import large_table as structure
@@ -58,12 +59,11 @@ def quick(estimator, **settings):
     return estimator(Auto(rows=400), max_evaluations=20, random_state=0, **settings)
 
 
-def test_a_rare_class_of_a_noisy_table_is_ranked_and_calibrated_on_few_centres():
-    with pytest.warns(KernevoWarning) as said:
-        model = quick(EvolvedSVC).fit(*responders(20_000, 0)[:2])
-    said = " ".join(str(warning.message) for warning in said)
-    assert "stratified sample of 400" in said
-    assert "learned from all 20,000 distinct rows, but is approximated on 300" in said
+def test_a_rare_class_of_a_noisy_table_is_ranked_and_calibrated_on_few_centres(capsys):
+    model = quick(EvolvedSVC, verbose=1).fit(*responders(20_000, 0)[:2])
+    progress = capsys.readouterr().err
+    assert "sample of 400" in progress
+    assert "20,000 rows on 300 centres" in progress
     X, y, logit = responders(30_000, 1)
     probability = model.predict_proba(X)[:, 1]
     assert roc_auc_score(y, probability) > roc_auc_score(y, logit) - 0.02
@@ -95,9 +95,9 @@ def test_a_given_match_keeps_its_levels_or_says_how_many_it_loses(monkeypatch, e
     monkeypatch.setattr(solvers, "CENTRES_FOR_LEVELS", centres)
     X, y = shops()
     model = EvolvedSVR(Auto(rows=400), kernel="match(shop, gamma=3) + linear(price)", C=10, random_state=0)
-    with pytest.warns(KernevoWarning) as said:
+    with recorded_warnings() as warnings:
         model.fit(X[:6000], y[:6000])
-    said = " ".join(str(warning.message) for warning in said)
+    said = " ".join(warnings)
     assert ("Nyström" in said) == (exact_rows < 6000)
     assert ("levels of 'shop' have no effect" in said) == (centres < 1000)
     assert (r2_score(y[6000:], model.predict(X[6000:])) > 0.9) == (centres > 1000)

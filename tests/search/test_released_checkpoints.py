@@ -50,7 +50,7 @@ def test_its_best_kernels_seed_a_search_that_resumes_in_its_turn(name, tmp_path)
 def test_a_checkpoint_of_another_revision_of_the_search_seeds_this_one(tmp_path, monkeypatch):
     first = fitted("units", tmp_path / "run")
     monkeypatch.setattr(Grid, "revision", 2)
-    with pytest.warns(KernevoWarning, match="best kernels seed a new search, and it is kept as .*run.version-2"):
+    with pytest.warns(KernevoWarning, match="best kernels seed a new search, and it is kept as .*run.version-3"):
         seeded = fitted("units", tmp_path / "run")
     assert seeded.history_[0]["kernel"] == str(first.kernel_)
     assert fitted("units", tmp_path / "run").history_ == seeded.history_

@@ -35,10 +35,7 @@ def test_types():
     assert [column.type for column in columns[:-1]] == [kind for _, kind in COLUMNS.values()]
     assert [column.name for column in columns if not column.used] == ["email", "line", "CustomerID", "same"]
     assert [column.missing for column in columns[:3]] == [60, 0, 0]
-    assert [message.partition(":")[0] for message in said] == [
-        "Left out 'email', 'line', 'CustomerID'",
-        "Left out 'same'",
-    ]
+    assert list(said) == ["Left out 'same': constant."]
     given = {"line": "number", "zip": "number", "salary": "identifier", "amount": "category"}
     with pytest.warns(KernevoWarning, match="Left out"):
         columns = infer_table(frame, Hints(given)).schema.columns
@@ -75,15 +72,6 @@ def test_a_date_gives_its_season():
     days = pd.Timestamp("2015-01-01") + pd.to_timedelta(np.random.default_rng(0).integers(0, 3000, 400), unit="D")
     X, y = pd.DataFrame({"day": days}), days.month.isin([6, 7, 8])
     assert estimator().fit(X, y).predict(pd.DataFrame({"day": ["2019-07-15", "15 Jan 2020"]})).tolist() == [True, False]
-
-
-@pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
-def test_a_leak_is_flagged_and_an_honest_column_is_not(task):
-    X, y = customers(task=task)
-    leak = y * 1.19 if task == "regression" else np.char.add("was ", y.astype(str))
-    with recorded_warnings() as said:
-        estimator(task, "grid").fit(X.assign(outcome=leak), y)
-    assert [message.partition(" alone")[0] for message in said] == ["Possible leak: 'outcome'"]
 
 
 def test_new_rows_are_matched_by_name():

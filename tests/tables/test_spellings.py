@@ -252,7 +252,7 @@ def test_a_column_written_in_two_ways_is_named(column):
 
 
 def test_number_is_not_advised_for_an_identifier_of_words():
-    with pytest.warns(KernevoWarning, match=r"an identifier.*\(--category or"):
+    with pytest.warns(KernevoWarning, match=r"an identifier\. --category"):
         fitted(with_levels([f"user {k}" for k in range(60)]), NOISE)
 
 

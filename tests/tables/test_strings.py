@@ -24,7 +24,8 @@ def drawn(letters, length):
 
 def read(table, **types):
     with recorded_warnings() as warnings:
-        return infer_table(table, Hints(types)), warnings
+        table = infer_table(table, Hints(types))
+    return table, list(warnings)
 
 
 @pytest.mark.parametrize(
@@ -57,23 +58,13 @@ def test_alone_it_is_used_unasked(cells, kind, alphabet):
 )
 def test_codes_and_levels_are_no_strings(cells):
     (column,) = read({"cells": cells})[0].schema.columns
-    assert (column.holds_strings, column.looks_like) == (False, "")
+    assert not column.holds_strings
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_beside_another_column_it_takes_its_flag(kind):
-    columns = {"cells": KINDS[kind], "size": rng.normal(size=60)}
-    table, (warning,) = read(columns)
-    assert table.schema.strings == []
-    assert "'cells' looks like" in warning
-    assert f"--{kind}" in warning
-    table, warnings = read(columns, cells=kind)
-    assert (table.schema.strings, warnings) == (["cells"], [])
-
-
-def test_molecules_come_before_a_counter_and_their_names():
-    table, _ = read({"row": np.arange(60), "name": KINDS["text"], "cells": KINDS["smiles"]})
-    assert [column.name for column in table.schema.used] == ["cells"]
+def test_beside_another_column_it_is_what_it_is(kind):
+    table, warnings = read({"cells": KINDS[kind], "size": rng.normal(size=60)})
+    assert (table.schema.column("cells").type, warnings) == (kind, [])
 
 
 @pytest.mark.parametrize(
@@ -135,10 +126,8 @@ def test_a_stray_quote_swallows_no_rows(tmp_path):
         list(new_tables(tmp_path / "new.csv", schema, Layout(), Hints()))
 
 
-def test_lone_text_that_recurs_stays_a_category():
-    table, (warning,) = read({"cells": KINDS["text"] * 3})
-    assert table.schema.categories == ["cells"]
-    assert "--text" in warning
+def test_text_that_recurs_is_a_category():
+    assert read({"cells": KINDS["text"] * 6})[0].schema.categories == ["cells"]
 
 
 def test_a_series_keeps_its_name_and_may_be_all_gaps():

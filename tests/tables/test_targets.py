@@ -124,6 +124,6 @@ def test_only_a_close_call_names_the_task_flag(inspected, case):
 
 def test_compare_names_its_own_argument():
     rows = RNG.normal(size=(300, 2))
-    with pytest.warns(KernevoWarning, match="task='regression'"):
+    with pytest.warns(KernevoWarning, match="task='classification'"):
         compare(rows, CLOSE_CALLS["ratings"], methods=["majority"])
-    assert compare(rows, CLOSE_CALLS["ratings"], methods=["majority"], task="regression").metric == "rmse"
+    assert compare(rows, CLOSE_CALLS["ratings"], methods=["majority"], task="classification").metric == "accuracy"

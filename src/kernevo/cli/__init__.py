@@ -74,15 +74,19 @@ def _run(options: Namespace, has_stdout: bool) -> None:
 
 @contextmanager
 def _telling_warnings() -> Iterator[dict[str, list[str]]]:
-    """Prints each distinct notice and warning as it comes, and collects them under the keys that --json has."""
-    said: dict[str, list[str]] = {"notices": [], "warnings": []}
+    """Prints each distinct message as it comes, and collects it for --json. A notice is a kind of warning there too."""
+    said: dict[str, list[str]] = {"warnings": [], "notices": []}
 
     def show(message: object, category: type[Warning], *_: object, **__: object) -> None:
-        is_notice = issubclass(category, KernevoNotice)
-        earlier = said["notices" if is_notice else "warnings"]
-        if str(message) not in earlier:
-            earlier.append(str(message))
-            tell(str(message) if is_notice else f"warning: {message}")
+        text = str(message)
+        if text in said["warnings"]:
+            return
+        said["warnings"].append(text)
+        if issubclass(category, KernevoNotice):
+            said["notices"].append(text)
+            tell(text)
+        else:
+            tell(f"warning: {text}")
 
     with warnings.catch_warnings():
         warnings.simplefilter("always", KernevoWarning)

@@ -4,7 +4,7 @@ The errors on which intervals and sets are calibrated say nothing of either, sin
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from kernevo.features import Features
 from kernevo.machine import serial_blas
 from kernevo.model.columns import SeenColumns
 from kernevo.model.parts import ModelParts
+from kernevo.tables.distinct import distinct_rows
 from kernevo.tables.ranges import Ranges, blank_cells
 from kernevo.tables.schema import Table
 
@@ -23,6 +24,7 @@ _CELLS_AT_A_TIME = 2**22
 _DEVIATIONS_A_SPAN = 4  # at most, or each new value in a heavy tail would count as remote
 _MOST_LANDMARKS = 1_000
 _FEWEST_LANDMARKS = 10
+_MOST_FROM_STEEPNESS = 2.0  # a function that bends much does not go on climbing
 _REACH_QUANTILE = 0.99  # of the landmarks' own distances to the nearest other
 
 
@@ -89,7 +91,8 @@ class Doubt:
             return remoteness
         points = np.nan_to_num((numbers - encoder.centre[places]) / encoder.scale[places] / units)
         is_whole = ~np.isnan(numbers).any(axis=1)
-        return np.maximum(remoteness, is_whole * (_distances(points, self._landmarks, 0) - self._reach))
+        remoteness = np.maximum(remoteness, is_whole * (_nearest(points, self._landmarks, 0)[0] - self._reach))
+        return np.maximum(remoteness, np.minimum(self._steepness * remoteness, _MOST_FROM_STEEPNESS))
 
     @cached_property
     def _axes(self) -> tuple[np.ndarray, np.ndarray]:
@@ -99,7 +102,7 @@ class Doubt:
         places = np.flatnonzero((kept < len(schema.numeric)) & (kept != self.ranges.time_place))
         shares = self.importances[[schema.places[schema.numeric[column]] for column in kept[places]]]
         deviations = np.zeros(len(places))
-        if len(self._support):
+        if len(places) and len(self.model.expansion.support):
             spans = (self.ranges.high - self.ranges.low)[kept[places]] / self.model.encoder.scale[places]
             deviations = np.maximum(self._support.matrix[:, places].std(axis=0), spans / _DEVIATIONS_A_SPAN)
         matters = (shares > 0) & (deviations > 0)
@@ -107,25 +110,40 @@ class Doubt:
 
     @cached_property
     def _support(self) -> Features:
+        """Some support vectors that differ in their numbers."""
         support = self.model.expansion.support
-        return support[np.random.default_rng(0).permutation(len(support))[:_MOST_LANDMARKS]]
+        firsts, _ = distinct_rows(support.matrix[:, : len(self.model.encoder.kept)], [])
+        return support[firsts[:_MOST_LANDMARKS]]
 
     @cached_property
     def _landmarks(self) -> np.ndarray:
         places, units = self._axes
-        return np.unique(self._support.matrix[:, places] / units, axis=0)
+        return np.asarray(self._support.matrix[:, places] / units)
 
     @cached_property
     def _reach(self) -> float:
-        return float(np.quantile(_distances(self._landmarks, self._landmarks, 1), _REACH_QUANTILE))
+        return float(np.quantile(self._neighbours[0], _REACH_QUANTILE))
+
+    @cached_property
+    def _neighbours(self) -> tuple[np.ndarray, np.ndarray]:
+        return _nearest(self._landmarks, self._landmarks, 1)
+
+    @cached_property
+    def _steepness(self) -> float:
+        """How fast the output changes along the numbers, from a landmark to the next. A straight line has 1."""
+        distances, places = self._neighbours
+        moved = self._support.matrix.copy()
+        moved[:, self._axes[0]] = moved[places][:, self._axes[0]]
+        changes = self.model.expansion(replace(self._support, matrix=moved)) - self.model.expansion(self._support)
+        return float(np.linalg.norm(changes) / (np.linalg.norm(distances) or 1))
 
 
-def _distances(points: np.ndarray, landmarks: np.ndarray, n_passed_over: int) -> np.ndarray:
-    """From each point to its nearest landmark, once so many nearer ones are passed over."""
+def _nearest(points: np.ndarray, landmarks: np.ndarray, n_passed_over: int) -> tuple[np.ndarray, np.ndarray]:
+    """The distance from each point to its nearest landmark, and that one's place, once so many are passed over."""
     squares = np.square(landmarks).sum(axis=1)
-    nearest = []
+    places = []
     with serial_blas():
         for some in np.array_split(points, 1 + len(points) * len(landmarks) // _CELLS_AT_A_TIME):
-            partial = np.partition(squares - 2 * some @ landmarks.T, n_passed_over, axis=1)[:, n_passed_over]
-            nearest.append(partial + np.square(some).sum(axis=1))
-    return np.sqrt(np.concatenate(nearest).clip(min=0))
+            places.append(np.argpartition(squares - 2 * some @ landmarks.T, n_passed_over)[:, n_passed_over].copy())
+    nearest = np.concatenate(places)
+    return np.linalg.norm(points - landmarks[nearest], axis=1), nearest

@@ -45,7 +45,9 @@ def with_inputs_chosen(dataset: Dataset) -> Dataset:
     quantities = [name for name in counters if _is_a_quantity(dataset, name, targets)]
     dataset = dataset.with_columns([schema.column(name).as_number() for name in quantities])
     if keys := [name for name in counters if name not in quantities]:
-        notify(f"Left out {listed(keys)}: {AN_IDENTIFIER}. --number or --category (column_types) learns from one.")
+        are_numbers = all(isinstance(dataset.table.identifiers[name], np.ndarray) for name in keys)
+        flags = "--number or --category" if are_numbers else "--category"
+        notify(f"Left out {listed(keys)}: {AN_IDENTIFIER}. {flags} (column_types) learns from one.")
     idle = {column.name: why for column in schema.used if (why := _why_idle(dataset, column, targets))}
     dataset = _without(dataset, idle)
     for column in dataset.table.schema.used:

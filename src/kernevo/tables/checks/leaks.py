@@ -12,6 +12,7 @@ from kernevo.tables.schema import Table
 _FEWEST_ROWS = 30
 _SAMPLED_ROWS = 20_000
 _MOSTLY = 0.5
+_OFTEN = 0.1
 #: A column is filled after the outcome if it is in so few rows of the other classes, and the odds differ so much: as
 #: between 8% and 92% of the rows, or between none of 500 and 12%.
 _MOST_FILLED_ELSEWHERE = 0.1
@@ -50,8 +51,10 @@ def _suspects(table: Table, time_name: str | None) -> list[str]:
 
 
 def _is_unusual(y: np.ndarray) -> np.ndarray:
-    """An amount has two classes: its commonest value, which is often 0, and the rest."""
+    """An amount that is often one value, as 0, has two classes: that value, and the rest. Any other has one."""
     values, counts = np.unique(y, return_counts=True)
+    if counts.max() < _OFTEN * len(y):
+        return np.zeros(len(y), int)
     return np.asarray(y != values[counts.argmax()], int)
 
 

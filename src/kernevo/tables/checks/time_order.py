@@ -40,7 +40,7 @@ _LAGS = range(1, 13)  # up to a season of months
 #: rows are numbered, so it takes more where only a count speaks for the clock.
 _FOLLOWS_A_TIME = 0.1
 _FOLLOWS_A_COUNT = 0.5
-_LEAST_SHARE_LEFT = 0.001  # of the variance. Less is the misfit of a simple model, and no series
+_LEAST_SHARE_OF_A_COUNT = 0.03  # of the variance. Less may be the misfit of the other columns
 _YEARS = (1800, 2200)
 _SECONDS_SINCE_1970 = (6e8, 2.6e9)
 _TREND = 0.3  # the least correlation with time
@@ -201,26 +201,35 @@ def _is_followed(
     """Whether targets that are near in time are alike. The weaker the clock, the more is explained away first."""
     ties_broken = np.random.default_rng(0).random(len(times))
     order = np.lexsort((ties_broken, times, series))
-    if clock.kind >= _Kind.ROW_NUMBER and is_sorted(targets, is_classes):
+    if clock.kind >= _Kind.ROW_NUMBER and (is_sorted(targets, is_classes) or _is_sorted_by_another(table, clock)):
         return False
     own = within(targets, series)
     left = within(unexplained(own, table, clock.names), series)
     if clock.kind <= _Kind.TIME:
-        return any(_follows(each[order], series[order], own, _FOLLOWS_A_TIME, _LAGS) for each in (own, left))
+        return any(_follows(each[order], series[order], _FOLLOWS_A_TIME, _LAGS) for each in (own, left))
 
     def is_left_in(residuals: np.ndarray, rows: np.ndarray) -> bool:
         if clock.kind is _Kind.QUANTITY:
             residuals = beyond_a_curve(residuals, times[rows])
-        return _follows(residuals, series[rows], own[rows], _FOLLOWS_A_COUNT, _LAGS[:1])
+        is_much = np.square(residuals).sum() > _LEAST_SHARE_OF_A_COUNT * np.square(own[rows]).sum()
+        return is_much and _follows(residuals, series[rows], _FOLLOWS_A_COUNT, _LAGS[:1])
 
     first = order[:_FIRST_ROWS]
     return is_left_in(left[order], order) and is_left_in(beyond_a_forest(left[first], table[first], clock.names), first)
 
 
-def _follows(targets: np.ndarray, series: np.ndarray, whole: np.ndarray, least: float, lags: range) -> bool:
+def _is_sorted_by_another(table: Table, clock: Clock) -> bool:
+    """Whether the rows are in the order of a measurement, which a count of them then only repeats."""
+    steps = np.diff(table.numbers()[:_FIRST_ROWS], axis=0)
+    rises, falls = (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)
+    is_in_order = (np.minimum(rises, falls) == 0) & (rises + falls >= _FEWEST_TIMES)
+    return any(table.schema.numeric[place] not in clock.names for place in np.flatnonzero(is_in_order))
+
+
+def _follows(targets: np.ndarray, series: np.ndarray, least: float, lags: range) -> bool:
     """Whether the autocorrelation within a series is above `least` at one of the lags, and beyond chance."""
     squares = np.square(targets).sum()
-    if squares <= _LEAST_SHARE_LEFT * np.square(whole).sum():
+    if not squares:
         return False
     products = [np.vdot(targets[lag:] * (series[lag:] == series[:-lag])[:, None], targets[:-lag]) for lag in lags]
     return bool(max(products) / squares > max(least, STANDARD_ERRORS / np.sqrt(len(targets))))
