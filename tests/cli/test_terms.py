@@ -54,7 +54,7 @@ def test_a_blends_formula_has_a_test_score_of_its_own(cli):
 
 def test_inspect_shows_both_search_scores_and_no_term_without_signal(cli):
     model = blended(estimator("regression", kernel=FORMULA).fit(*customers(task="regression")).model_)
-    origin = replace(model.origin, search_score=-20.0, blend_score=-19.0, has_signal=False)
+    origin = replace(model.origin, search_score=-20.0, blend_score=-19.0, has_signal=False, trust=0.1)
     replace(model, origin=origin).save("b.kev")
     out = cli("inspect", "b.kev").out
     assert "RMSE 4.472 for the formula alone, 4.359 for the blend (not test scores)" in out

@@ -88,6 +88,14 @@ def test_with_no_signal_the_model_is_the_base_rate():
     assert EvolvedSVR(random_state=0).fit(X, y).predict(new) == pytest.approx(y.mean(), abs=0.1)
 
 
+def test_a_refit_on_far_more_rows_finds_what_a_few_could_not_show():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 3))
+    y = np.r_[np.zeros(40), X[40:, 0]] + rng.normal(size=1000)
+    model = EvolvedSVR(max_evaluations=12, random_state=0).fit(X[:40], y[:40])
+    assert model.refit(X, y).score(X, y) > 0.35
+
+
 @pytest.mark.parametrize("slip", [4500, -4500, -99])
 def test_a_slip_counts_as_missing(slip, tmp_path):
     regressor().save(tmp_path / "model.kev")

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kernevo import EvolvedSVC, KernevoNotice
+from kernevo import EvolvedSVC, KernevoNotice, compare
 
 
 def patients(name="patient_id", as_text=True, spread=0.1):
@@ -28,6 +28,7 @@ FLATTERING = {
     "an id": patients(),
     "a number": patients("subject", as_text=False),
     "a name that says nothing": patients("batch"),
+    "a number with such a name": patients("cow", as_text=False).sort_values("cow"),
     "rows that differ": patients("CustomerID", spread=10),
     "copies from two sources": copies(source=SOURCES),
     "copies with a source and a time": copies(source=SOURCES, exported=STAMPS),
@@ -59,6 +60,29 @@ def test_the_folds_keep_an_entity_together_in_python():
     assert model.predict(table.drop(columns="patient_id")).shape == (500,)
 
 
+def test_engines_that_run_until_they_fail_are_entities(cli):
+    rng = np.random.default_rng(0)
+    lives = rng.integers(30, 70, 20)
+    table = pd.DataFrame(
+        {"engine": np.repeat(np.arange(20), lives), "cycle": np.concatenate(list(map(np.arange, lives)))}
+    )
+    left = lives[table.engine] - table.cycle
+    result = fitted(cli, table.assign(heat=rng.normal(left, 20), y=left))
+    assert "same 'engine'" in result["notices"][-1]
+    assert result["test"]["rmse"] > 3
+
+
+def test_a_comparison_counts_entities_and_not_their_rows():
+    table = patients()
+
+    def width(rows, **settings):
+        result = compare(rows.drop(columns="y"), rows.y, ["majority"], **settings)
+        return np.ptp(result.methods["majority"]["interval"])
+
+    with pytest.warns(KernevoNotice):
+        assert width(table) > 1.7 * width(table, column_types={"patient_id": "category"})
+
+
 def with_effects(**n_levels):
     rng = np.random.default_rng(0)
     codes = {name: rng.integers(count, size=2000) for name, count in n_levels.items()}
@@ -69,7 +93,15 @@ def with_effects(**n_levels):
 
 ORDINARY = {
     "towns": with_effects(town=300),
-    "a few shops": with_effects(shop_id=30),
+    "a few machines": with_effects(machine_id=30),
+    "many products": with_effects(product_id=300),
+    "a few customers": with_effects(customer=12),
+    "places": with_effects(place=30)
+    .assign(lat=lambda table: table.place.str[1:].astype(int) / 7)[["place", "lat", "y"]]
+    .assign(lon=lambda table: np.sin(40 * table.lat))[["place", "lat", "lon", "y"]],
+    "an exact curve in whole numbers": pd.DataFrame({"age": np.arange(400) * 7 % 60, "x": np.sin(np.arange(400))})
+    .assign(y=lambda table: np.cos(table.age / 4))
+    .sample(frac=1, random_state=0),
     "many codes": with_effects(user_id=300, resource_id=200, role_id=100),
     "a designed experiment": pd.DataFrame(np.indices((25, 4, 4)).reshape(3, -1).T, columns=["a", "b", "c"])
     .sample(frac=1, random_state=0)

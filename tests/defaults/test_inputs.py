@@ -31,7 +31,6 @@ LEAKS = {
     "often filled after it": (LEFT, np.where(LEFT & (COIN < 0.7), COIN, np.nan)),
     "with a few slips": (LEFT, np.where(LEFT ^ (COIN < 0.02), REASONS, None)),
     "emptied after it": (LEFT, np.where(LEFT, np.nan, COIN)),
-    "zero before it": (LEFT, np.where(LEFT, PRICE, 0)),
     "none before it": (LEFT, np.where(LEFT, REASONS, "none")),
     "filled for one class of three": (STATUS, np.where(STATUS == "closed", COIN, np.nan)),
     "filled for an amount": (CLAIM, np.where(LEFT, REASONS, None)),
@@ -54,6 +53,9 @@ PREDICTORS = {
     "telling gaps": (LEFT, np.where(LEFT ^ (COIN < 0.15), LUCK, np.nan)),
     "a perfect threshold": (LEFT, USAGE + LUCK),
     "a close estimate": (PRICE, PRICE + 2 * COIN),
+    "a count that is mostly zero": (LEFT, rng.poisson(np.where(LEFT, 2, 0.02))),
+    "a factor that is often zero": (CLAIM, LEFT * (1 + COIN)),
+    "a precise sensor": (PRICE, (PRICE + (COIN - 0.5) / 2).round(2)),
     "an exact law": (3 * COIN, COIN),
 }
 

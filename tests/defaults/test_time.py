@@ -76,6 +76,7 @@ OTHERS = {
     "a dose raised in steps": lambda table: counted(table, "dose").assign(
         y=np.sqrt(table.index) + table.a[::-1].to_numpy()
     ),
+    "sorted by birth": lambda table: table.rename(columns={"when": "date_of_birth"}),
     "hours of the day": lambda table: table[["a"]].assign(hour=table.index % 24, y=table.index % 24 + table.a),
 }
 
@@ -129,6 +130,13 @@ def test_a_recognised_time_refuses_nothing(cli):
     assert (result["time_column"], result["test"]["rows"]) == ("when", 35)
     X = table[["when", "a"]]
     assert EvolvedSVC(kernel="rbf()", C=1).fit(X, table.y).refit(X, table.y).time_column_ == "when"
+
+
+def test_a_refit_needs_no_recognised_counter():
+    table = counted(walk(), "id")
+    model = EvolvedSVR(max_evaluations=6, random_state=0).fit(table[["id", "a"]], table.y)
+    assert model.time_column_ == "id"
+    assert "Verdict" in model.refit(table[["a"]], table.y).report(None, table[["a"]], table.y).html
 
 
 @pytest.mark.filterwarnings("ignore:The time column")

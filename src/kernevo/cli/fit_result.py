@@ -104,7 +104,7 @@ class FitResult:
         which = "later" if self.holds_out_latest else "unseen"
         text = "\n".join([score_table(f"On {self.test_scores['rows']:,} {which} rows", rows), *self._threshold_lines()])
         ignores_rarity = model.origin.scoring in ("neg_log_loss", "accuracy")
-        if ignores_rarity and self.test_scores.get("g_mean", 1) < _SELDOM_G_MEAN:
+        if ignores_rarity and model.origin.has_signal and self.test_scores.get("g_mean", 1) < _SELDOM_G_MEAN:
             text += "\nA class is seldom predicted. Rank rows with predict --top, or tune for it with --metric g_mean."
         return text
 

@@ -1,7 +1,7 @@
 """A model's formula as the terminal shows it: its outline, and each term's share and sentence."""
 
 from kernevo.model import Model
-from kernevo.model.captions import NOTHING_FOUND, outline_of, share_text, transform_text
+from kernevo.model.captions import no_terms_text, outline_of, share_text, transform_text
 from kernevo.terminal import one_line
 
 # These keep the text fit for a terminal; --json has everything.
@@ -12,7 +12,7 @@ _LONGEST_OUTLINE = 400
 def formula_text(model: Model) -> str:
     terms = model.terms_
     if not terms:
-        return NOTHING_FOUND
+        return no_terms_text(model)
     outline = outline_of(terms)
     if len(outline) > _LONGEST_OUTLINE:
         outline = outline[:_LONGEST_OUTLINE] + " ..."

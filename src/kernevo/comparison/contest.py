@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -179,7 +179,7 @@ class _Contest:
             test = test.without_time_counter()
         started = time.perf_counter()
         if method in LEARNERS:
-            outcome = _learner_outcome(str(method), train, test, settings)
+            outcome = replace(_learner_outcome(str(method), train, test, settings), groups=test.splitting.groups)
             return Entry(outcome, time.perf_counter() - started, len(train))
         estimator = fitted_on(train, _with_method(settings, method))
         if estimator.interrupted_:
@@ -191,6 +191,7 @@ class _Contest:
             grid_mean = float(estimator.generation_table(test.table, test.y).measures[:, -1].mean())
         with scoring_quietly(is_held_out=self.test is None):
             outcome = Outcome.of(estimator.model_, test.table, test.y, test.weight, estimator.n_jobs)
+        outcome = replace(outcome, groups=test.splitting.groups)
         origin = estimator.model_.origin
         blend_note = blend_text(estimator.model_)
         return Entry(outcome, seconds, len(train), origin.kernel, origin.C, grid_mean, origin.scoring, blend_note)

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from kernevo.errors import InputError, listed, warn
+from kernevo.errors import InputError, listed, notify, warn
 from kernevo.estimators.after_the_score import AfterTheScore
 from kernevo.estimators.arguments import read_arguments, trainable
 from kernevo.estimators.audit import audit, has_own_splits, with_roles
@@ -55,6 +55,8 @@ if TYPE_CHECKING:
     from kernevo.report.page import Report
 
 _SECONDS_TO_LOAD_THE_ENGINE = 2.0  # longer than this is compiling, which does not count against a time limit
+_TRUSTED = 0.9
+_ROWS_TO_SEARCH_AGAIN = 2  # times as many
 #: The tuned RBF beside which a report shows the model takes these parameters from it.
 _SHARED_WITH_BASELINE = (
     "scoring",
@@ -162,12 +164,15 @@ class Evolved(AfterTheScore, SearchParameters):
     def refit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fits the blend that `fit` found on other rows with the same columns and classes, without a search.
 
-        The arguments are as for `fit`.
+        The arguments are as for `fit`. If that found nothing and these rows are far more, it is `fit`.
         """
         check_is_fitted(self)
         table = self.model_.schema.table(X)
+        if self.run_.winners.trust < _TRUSTED and len(table) >= _ROWS_TO_SEARCH_AGAIN * self.model_.origin.rows:
+            notify("The search found nothing beyond chance in its few rows, so it runs again on these.")
+            return self.fit(X, y, sample_weight, groups)
         dataset = read_arguments(table, y, sample_weight, groups, Hints(), self._task)
-        dataset = trainable(dataset.in_time(self.model_.origin.time_column, fills_gaps=self.time_column is None))
+        dataset = trainable(dataset.in_time(self.model_.origin.time_column, is_recognised=self.time_column is None))
         warned = audit(dataset, self.keep_outliers).warned
         return self.refit_audited(replace(dataset, warned=warned))
 
@@ -276,6 +281,7 @@ class Evolved(AfterTheScore, SearchParameters):
             time_column=run.configuration.time_column,
             blend_score=run.winners.blend_score,
             has_signal=run.winners.has_signal,
+            trust=run.winners.trust,
             shares=training_shares(run.expansion, run.winners.best.kernel, run.winners.best.C, dataset, encoder),
             rdkit=rdkit_version() if run.expansion.sees_molecules else None,
         )

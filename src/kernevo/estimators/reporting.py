@@ -1,7 +1,7 @@
 """A fitted estimator's report. All that it shows is worked out after the search, and steers nothing."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kernevo.errors import recorded_warnings
 from kernevo.estimators.baselines import baseline_outcome, can_forecast, obstacle_to_boosting, seasonal_naive_outcome
@@ -44,10 +44,12 @@ def report_on(
     if test is not None:
         own = Outcome.of(fitted.model, test.table, test.y, test.weight, fitted.n_jobs)
         test = test[~is_missing(test.y)]
+        own = replace(own, groups=test.splitting.groups)
         if fitted.training is None:
             notes += (_NO_BASELINES,)
         else:
             baselines, boosting_notes = _baselines(fitted, fitted.training, test, own, fit_tuned_rbf)
+            baselines = [replace(each, outcome=replace(each.outcome, groups=own.groups)) for each in baselines]
             notes += boosting_notes
     evidence = Evidence(
         fitted.model, fitted.run.history, fitted.training, test, own, baselines, generations, notes, fitted.n_jobs

@@ -10,7 +10,7 @@ from kernevo.model.parts import ModelParts
 from kernevo.model.terms import Term
 from kernevo.model.transforms import Transform
 
-NOTHING_FOUND = "Nothing was found that does better than a constant, beyond chance."
+NOTHING_FOUND = "Nothing was found that does better than a constant."
 STILL_REVEALED = (
     "It holds no training row, but it is not anonymous. Each centre is a blend of a few similar rows, and the file has "
     "every column's name, extremes and quantiles, and the common levels that it reads."
@@ -20,6 +20,11 @@ STILL_REVEALED = (
 def outline_of(terms: Sequence[Term]) -> str:
     """Their sum, without its numbers."""
     return " + ".join(term.outline for term in terms)
+
+
+def no_terms_text(model: ModelParts) -> str:
+    """For a formula with no terms. The blend may still have gained enough to be trusted."""
+    return NOTHING_FOUND if model.origin.trust < 0.5 else "The rows are too few, or too noisy, to be sure of any term."
 
 
 def share_text(share: float) -> str:

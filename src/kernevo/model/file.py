@@ -138,7 +138,7 @@ def _model(archive: Archive) -> ModelParts:
     check_types(origin, method=str, scoring=str, version=str, rows=int, evaluations=int, seed=int, settings=dict)
     check_types(origin, C=int | float, search_score=int | float | None, target=str | None)
     check_types(origin, time_column=str | None, blend_score=int | float | None, has_signal=bool, shares=list | None)
-    check_types(origin, distinct_rows=int | None, rdkit=str | None)
+    check_types(origin, distinct_rows=int | None, rdkit=str | None, trust=float)
     schema = _schema(manifest["schema"])
     encoder = _encoder(archive, schema)
     if manifest["format_version"] == 1:

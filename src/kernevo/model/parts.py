@@ -22,7 +22,8 @@ class Origin:
     """How a model came about. `kernel`, `C` and `search_score` are those of the formula to read.
 
     `blend_score` is the search's score for the whole blend. `shares` are those of the formula's terms, in its order.
-    Without `has_signal`, the formula did no better than a constant. `distinct_rows` are counted up to a few
+    Without `has_signal`, the formula did no better than a constant, and outputs keep the share `trust` of their
+    distance from the base rate. `distinct_rows` are counted up to a few
     thousand. `rdkit` is the version that described its molecules, if it has any. Files of version 1 have none
     of these.
     """
@@ -44,6 +45,7 @@ class Origin:
     has_signal: bool = True
     distinct_rows: int | None = None
     rdkit: str | None = None
+    trust: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)

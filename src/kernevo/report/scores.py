@@ -11,6 +11,7 @@ from kernevo.errors import InputError, counted, listed, notify, warn
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.search.candidates import finite_or_none
+from kernevo.splits import group_codes
 from kernevo.svm.confusion import confusion, confusion_merit
 from kernevo.tables.targets import class_codes, is_missing
 
@@ -86,7 +87,7 @@ class Outcome:
 
     `truth`, `predicted` and `weight` have shape (n_rows,). For classes the first two are codes, and a class that
     training never saw is one past the last. `probabilities` has shape (n_rows, n_classes), and is None for a
-    regression. `positive` is the code of the positive class.
+    regression. `positive` is the code of the positive class. Rows of one of the `groups` are resampled together.
     """
 
     truth: np.ndarray
@@ -94,6 +95,7 @@ class Outcome:
     weight: np.ndarray
     probabilities: np.ndarray | None = None
     positive: int = 1
+    groups: np.ndarray | None = None
 
     @classmethod
     def of(cls, model: Model, X: Any, y: Any, weight: np.ndarray | None = None, n_jobs: int | None = None) -> "Outcome":
@@ -216,13 +218,17 @@ class Outcome:
         outranked = np.cumsum(negatives) - negatives / 2
         return float(positives @ outranked / pairs)
 
+    @cached_property
+    def _units(self) -> np.ndarray:
+        return np.arange(self.n_rows) if self.groups is None else group_codes(self.groups)
+
     def resampled(self, metric: str) -> np.ndarray:
         """The score on bootstrap samples, of shape (RESAMPLES,). Outcomes on the same rows get the same samples."""
-        return np.array([self.score(metric, self.weight * counts) for counts in _bootstrap_counts(self.n_rows)])
+        return np.array([self.score(metric, self.weight * counts) for counts in _bootstrap_counts(self._units)])
 
     def interval(self, metric: str) -> tuple[float, float]:
         """The score's 95% interval: for accuracy the first paper's, and otherwise by bootstrap."""
-        if metric == "accuracy":
+        if metric == "accuracy" and self.groups is None:
             return self._wald_interval()
         scores = self.resampled(metric)
         defined = scores[np.isfinite(scores)]
@@ -239,11 +245,12 @@ class Outcome:
         return max(0.0, accuracy - margin), min(1.0, accuracy + margin)
 
 
-def _bootstrap_counts(n_rows: int) -> Iterator[np.ndarray]:
-    """For each bootstrap sample, how often it draws each row."""
+def _bootstrap_counts(units: np.ndarray) -> Iterator[np.ndarray]:
+    """For each bootstrap sample of the units, how often it draws each row."""
+    n_units = units.max() + 1
     rng = np.random.default_rng(0)
     for _ in range(RESAMPLES):
-        yield np.bincount(rng.integers(n_rows, size=n_rows), minlength=n_rows)
+        yield np.bincount(rng.integers(n_units, size=n_units), minlength=n_units)[units]
 
 
 def true_codes(y: np.ndarray, classes: np.ndarray) -> np.ndarray:

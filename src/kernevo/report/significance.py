@@ -24,10 +24,10 @@ class PairedTest:
 def one_split_test(first: Outcome, second: Outcome, metric: str) -> PairedTest:
     """Tests the difference between two scores on the same rows.
 
-    McNemar's test speaks only of accuracy with equal weights. Other scores get a paired bootstrap of the rows.
+    McNemar's test speaks only of accuracy on independent rows of equal weight. The rest get a paired bootstrap.
     """
     has_equal_weights = np.ptp(first.weight) == 0
-    if metric == "accuracy" and has_equal_weights:
+    if metric == "accuracy" and has_equal_weights and first.groups is None:
         return PairedTest("McNemar", mcnemar(first, second))
     return PairedTest("paired bootstrap", _paired_bootstrap(first, second, metric))
 
@@ -53,7 +53,9 @@ def _paired_bootstrap(first: Outcome, second: Outcome, metric: str) -> float:
         return 1.0
     z = abs(first.score(metric) - second.score(metric)) / standard_error
     # The normal tail, because a few hundred samples cannot resolve the small p that Holm's correction calls for.
-    return float(2 * stats.norm.sf(z))
+    if first.groups is None:
+        return float(2 * stats.norm.sf(z))
+    return float(2 * stats.t.sf(z, max(len(np.unique(first.groups)) - 1, 1)))
 
 
 def corrected_t_test(differences: np.ndarray, test_share: float) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from markupsafe import Markup
 
 from kernevo.kernels.descriptions import MOST_NAMED
-from kernevo.model.captions import NOTHING_FOUND, outline_of, share_text, transform_text
+from kernevo.model.captions import no_terms_text, outline_of, share_text, transform_text
 from kernevo.model.fitted import Model
 from kernevo.model.terms import FittedTerm, fitted_terms
 from kernevo.report import term_charts
@@ -51,7 +51,7 @@ class TermsSection:
     terms: Sequence[DrawnTerm]
     left_out: int
     notes: Sequence[str]
-    nothing_found: str = NOTHING_FOUND
+    nothing_found: str
 
 
 def terms_section(model: Model, table: Table | None) -> TermsSection:
@@ -62,7 +62,7 @@ def terms_section(model: Model, table: Table | None) -> TermsSection:
         drawing = Drawing() if table is None else _drawing(TermEffects(fitted, table, reach), model.importances.shares)
         drawn.append(DrawnTerm(share_text(term.share), term.description, term.outline, drawing))
     notes = [note for note in (transform_text(model), _blend_note(model)) if note]
-    return TermsSection(outline_of(model.terms_), drawn, len(model.terms_) - len(drawn), notes)
+    return TermsSection(outline_of(model.terms_), drawn, len(model.terms_) - len(drawn), notes, no_terms_text(model))
 
 
 def _blend_note(model: Model) -> str:

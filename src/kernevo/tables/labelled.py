@@ -42,6 +42,8 @@ class Dataset:
         The column that the splitting's times came from, if it is one that is learned from.
     plain_sample : Table or None
         Where these rows are a sample that favours rare classes, one that does not.
+    are_inputs_chosen : bool
+        Whether the targets have had their say on which columns are learned from.
     """
 
     table: Table
@@ -55,6 +57,7 @@ class Dataset:
     warned: frozenset[str] = frozenset()
     time_column: TimeColumn | None = None
     plain_sample: Table | None = None
+    are_inputs_chosen: bool = False
 
     @classmethod
     def of(
@@ -97,18 +100,19 @@ class Dataset:
         """What a formula calls the time column."""
         return None if self.time_column is None else self.time_column.name
 
-    def in_time(self, label: str | int | None, fills_gaps: bool = False) -> "Dataset":
+    def in_time(self, label: str | int | None, is_recognised: bool = False) -> "Dataset":
         """With the times in the column of this name or position, if one is given.
 
-        A row with a target needs a time, unless that of the row before `fills_gaps`.
+        Where the user named the column, a row with a target needs a time. A recognised one may have gaps, or be empty.
         """
         if label is None:
             return self
         column = TimeColumn.of(self.table.schema, label)
-        if fills_gaps:
-            times = filled(column.times(self.table))
-        else:
-            times = column.full_times(self.table, is_needed=~is_missing(self.y))
+        times = column.full_times(self.table, is_needed=~is_missing(self.y) & (not is_recognised))
+        if is_recognised:
+            times = filled(times)
+            if np.isnan(times).all():
+                return self
         return replace(self, splitting=replace(self.splitting, times=times), time_column=column)
 
     def with_columns(self, changed: Iterable[Column]) -> "Dataset":

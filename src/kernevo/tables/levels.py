@@ -21,7 +21,8 @@ class Levels:
     """A category's kept levels, with "" for missing, and the rare ones that share one more column.
 
     Each level, kept or pooled, has a code of its own. One that training never saw has the code −1. `counts` follow
-    the codes: each level's rows in training. A compressed model does not name the levels of `hidden_rows` of those.
+    the codes: each level's rows in training. A compressed model hides some levels, and `hidden_rows` counts the
+    training rows that had one of them.
     """
 
     column: str

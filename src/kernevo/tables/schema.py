@@ -90,21 +90,17 @@ class Table:
         return Table(Columns.of(len(self), values), replace(self.schema, columns=columns), self.access, identifiers)
 
     def values(self, name: str) -> np.ndarray | Text:
-        """Of a used column or an identifier."""
+        """A used column or an identifier as it is held, which for text is as codes."""
         if name in self.identifiers:
             return self.identifiers[name]
         if not isinstance(self.data, Columns):
             return dense(self.data[:, [self.schema.places[name]]])[:, 0]
-        return self.text(name) if name in self.data.texts else self.column(name)
-
-    def numeric_column(self, name: str) -> np.ndarray:
-        values = self.values(name)
-        assert isinstance(values, np.ndarray)
-        return values
+        return self.text(name) if name in self.data.texts else np.asarray(self.data[name])
 
     def column(self, name: str) -> np.ndarray:
-        """A used column of a frame: floats with NaN for a gap, or for a category text with None."""
-        return np.asarray(self.data[name])
+        """Its cells: floats with NaN for a gap, or text with None."""
+        values = self.values(name)
+        return values.objects() if isinstance(values, Text) else values
 
     def text(self, name: str) -> Text:
         """A category's distinct values and codes."""

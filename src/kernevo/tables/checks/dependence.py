@@ -118,7 +118,7 @@ def additive_terms(table: Table, without: Collection[str] = ()) -> np.ndarray:
     bends = []
     for name in table.schema.numeric[:_MOST_COLUMNS]:
         if name not in without:
-            positions = _positions(table.numeric_column(name)).astype(np.float32)
+            positions = _positions(table.column(name)).astype(np.float32)
             lines.append(positions)
             bends += [positions**2, positions**3]
     for name in table.schema.categories[:_MOST_COLUMNS]:

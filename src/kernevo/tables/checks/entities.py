@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from kernevo.tables.checks.dependence import codes_of, likeness, n_levels, unexplained
-from kernevo.tables.checks.names import names_a_key, names_a_person
+from kernevo.tables.checks.dependence import centred, codes_of, likeness, n_levels, unexplained, within
+from kernevo.tables.checks.names import names_a_fixture, names_a_key, names_a_person, names_a_subject
 from kernevo.tables.coded_text import Text
 from kernevo.tables.levels import MOST_LEVELS
 from kernevo.tables.schema import Table
 
-_FEWEST_PEOPLE = 10
+_FEWEST_SUBJECTS = 10
 _FEWEST_ENTITIES = 20
 #: With more rows each, levels are taken to come again in new rows, as shops and products do.
 _MOST_ROWS_AN_ENTITY = 20
@@ -18,53 +18,83 @@ _LARGEST_ENTITY = 0.25  # of the rows, so that a split can still be even
 _ALIKE_TARGETS = 0.25
 _ALIKE_ROWS = 0.8
 _THE_SAME = 0.98
+_ALIKE_NEIGHBOURS = 0.35  # a correlation
 _MOST_COLUMNS = 50
 
 
-def entity_column(table: Table, targets: np.ndarray) -> tuple[str, np.ndarray] | None:
-    """The column that names each row's entity, and a group for each row. A row with no entity is a group of its own.
+def entity_column(table: Table, targets: np.ndarray) -> str | None:
+    """The column that names each row's entity, if one does.
 
     Its levels are many, and their rows have like targets. And either its name says so, or those rows are alike in
     the other columns too, or the target belongs to the entity outright.
     """
     schema = table.schema
-    given = {column.name for column in schema.columns if column.is_given}
-    numbered = [name for name in schema.numeric if names_a_person(name) or names_a_key(name)]
-    names = [name for name in [*schema.categories, *numbered, *table.identifiers] if name not in given]
-    if not schema.named or len(schema.used) < 2:
-        names = [name for name in names if name in table.identifiers]
-    candidates = {name: codes_of(table.values(name)) for name in names}
-    for name in sorted(names, key=lambda name: (not is_personal(table, name), n_levels(candidates[name]))):
-        codes = candidates[name]
-        if _is_entity(name, codes, table, targets):
-            return name, np.where(codes < 0, -1 - np.arange(len(codes)), codes)
+    if not schema.named:
+        return None
+    names = [*schema.categories, *schema.numeric[:_MOST_COLUMNS]] if len(schema.used) > 1 else []
+    names = [name for name in names if not schema.column(name).is_given and name not in schema.dates]
+    candidates = {name: _codes_if_many(table, name) for name in [*names, *table.identifiers]}
+    keys = {name: codes for name, codes in candidates.items() if codes is not None}
+    named = [name for name in keys if _is_named_as_entity(table, name, keys[name])]
+    left = unexplained(targets, table, named) if named else targets
+    for name in sorted(keys, key=lambda name: (not _is_personal(table, name), n_levels(keys[name]))):
+        codes = keys[name]
+        if name in named:
+            is_entity = max(likeness(targets, codes), likeness(left, codes)) >= _ALIKE_TARGETS
+        else:
+            is_entity = _looks_like_entity(table, name, codes, targets)
+        if is_entity and not _is_one_code_of_many(codes, table, _others(table, name)):
+            return name
     return None
 
 
-def is_personal(table: Table, name: str) -> bool:
-    """Whether the column's name, or the e-mail addresses in it, say that it names people."""
+def holds_addresses(table: Table, name: str) -> bool:
+    """Whether most of the column's levels are e-mail addresses."""
     values = table.values(name)
-    has_addresses = isinstance(values, Text) and 2 * sum("@" in cell for cell in values.values) > len(values.values)
-    return has_addresses or names_a_person(name)
+    return isinstance(values, Text) and 2 * sum("@" in cell for cell in values.values) > len(values.values)
 
 
-def _is_entity(name: str, codes: np.ndarray, table: Table, targets: np.ndarray) -> bool:
+def _is_personal(table: Table, name: str) -> bool:
+    return names_a_person(name) or holds_addresses(table, name)
+
+
+def _codes_if_many(table: Table, name: str) -> np.ndarray | None:
+    """The codes of a column of names or whole numbers that has many levels, some of which repeat."""
+    values = table.values(name)
+    if isinstance(values, np.ndarray) and np.nansum(values % 1):
+        return None
+    codes = codes_of(values)
     sizes = np.bincount(codes[codes >= 0], minlength=1)
     count = n_levels(codes)
-    if sizes.sum() - count < _LEAST_SHARE_REPEATED * len(codes) or sizes.max() > _LARGEST_ENTITY * len(codes):
+    are_many = count >= (_FEWEST_SUBJECTS if names_a_subject(name) else _FEWEST_ENTITIES)
+    do_repeat = sizes.sum() - count >= _LEAST_SHARE_REPEATED * len(codes)
+    return codes if are_many and do_repeat and sizes.max() <= _LARGEST_ENTITY * len(codes) else None
+
+
+def _has_few_rows_each(codes: np.ndarray) -> bool:
+    return bool(np.count_nonzero(codes >= 0) <= _MOST_ROWS_AN_ENTITY * n_levels(codes))
+
+
+def _is_named_as_entity(table: Table, name: str, codes: np.ndarray) -> bool:
+    return _is_personal(table, name) or (names_a_key(name) and not names_a_fixture(name) and _has_few_rows_each(codes))
+
+
+def _looks_like_entity(table: Table, name: str, codes: np.ndarray, targets: np.ndarray) -> bool:
+    shared = likeness(targets, codes) if _has_few_rows_each(codes) else 0.0
+    if shared < _ALIKE_TARGETS or (name in table.schema.numeric and _are_next_numbers_alike(codes, targets)):
         return False
-    are_people = count >= _FEWEST_PEOPLE and is_personal(table, name)
-    if not are_people and count < _FEWEST_ENTITIES:
-        return False
-    others = [other for other in table.schema.numeric + table.schema.categories if other != name][:_MOST_COLUMNS]
-    has_few_rows_each = sizes.sum() <= _MOST_ROWS_AN_ENTITY * count
-    shared = likeness(targets, codes)
-    if are_people or (names_a_key(name) and has_few_rows_each):
-        shared = max(shared, likeness(unexplained(targets, table, [name]), codes))
-        return shared >= _ALIKE_TARGETS and not _is_one_code_of_many(codes, table, others)
-    if shared < _ALIKE_TARGETS or _is_one_code_of_many(codes, table, others):
-        return False
-    return (shared >= _THE_SAME and has_few_rows_each) or _are_rows_alike(codes, table, others)
+    return shared >= _THE_SAME or (not names_a_fixture(name) and _are_rows_alike(codes, table, _others(table, name)))
+
+
+def _are_next_numbers_alike(codes: np.ndarray, targets: np.ndarray) -> bool:
+    """Whether the targets at one number resemble those at the next, as for a quantity and not for a code."""
+    _, firsts = np.unique(codes, return_index=True)
+    means = centred((targets - within(targets, codes))[firsts])
+    return bool(np.vdot(means[1:], means[:-1]) > _ALIKE_NEIGHBOURS * np.vdot(means, means))
+
+
+def _others(table: Table, name: str) -> list[str]:
+    return [other for other in table.schema.numeric + table.schema.categories if other != name][:_MOST_COLUMNS]
 
 
 def _are_rows_alike(codes: np.ndarray, table: Table, others: list[str]) -> bool:

@@ -16,17 +16,18 @@ from kernevo.tables.checks.dependence import (
     n_levels,
     unexplained,
 )
-from kernevo.tables.checks.entities import is_personal
+from kernevo.tables.checks.entities import holds_addresses
 from kernevo.tables.checks.leaks import leaking_columns
-from kernevo.tables.checks.names import names_a_row
+from kernevo.tables.checks.names import names_a_person, names_a_row
 from kernevo.tables.labelled import Dataset
+from kernevo.tables.levels import FEWEST_ROWS_TO_SHOW
 from kernevo.tables.structure import AN_IDENTIFIER, Column
 
 _FEWEST_PEOPLE = 20
-_MOST_ROWS_A_PERSON = 20
 _FEWEST_TEXTS_TO_JUDGE = 100  # rows: in fewer, a real signal may not show
-_MOST_TEXTS = 3_000
-_OPENING = 2_000  # characters of each text
+_MOST_TEXTS = 2_500
+_MOST_CHARACTERS = 1_000_000  # in all of those
+_MOST_FEATURES = 3_000
 _TELLING_TEXT = 2.5  # standard errors. It is lenient, since a lost signal costs more than an idle column
 _IDLE_TEXT = "text that tells nothing of the target"
 
@@ -35,7 +36,7 @@ def with_inputs_chosen(dataset: Dataset) -> Dataset:
     """Without the columns that are the outcome, or that hold people's names or notes to no purpose; and with the
     quantities that were taken for identifiers. A column whose type was given stays as it is.
     """
-    if not dataset.table.schema.columns or len(np.unique(dataset.y)) < 2:
+    if dataset.are_inputs_chosen or not dataset.table.schema.columns or len(np.unique(dataset.y)) < 2:
         return dataset
     leaks = leaking_columns(dataset)
     dataset = _without(dataset, leaks)
@@ -53,7 +54,7 @@ def with_inputs_chosen(dataset: Dataset) -> Dataset:
     for column in dataset.table.schema.used:
         if column.holds_strings and not column.is_given and len(dataset.table.schema.used) > 1:
             notify(f"{quoted(column.name)} is learned from as {CONTENTS[column.type]}. --drop leaves it out.")
-    return replace(dataset, table=replace(dataset.table, identifiers={}))
+    return replace(dataset, table=replace(dataset.table, identifiers={}), are_inputs_chosen=True)
 
 
 def _without(dataset: Dataset, reasons: dict[str, str]) -> Dataset:
@@ -92,10 +93,11 @@ def _why_idle(dataset: Dataset, column: Column, targets: np.ndarray) -> str | No
         return None
     if column.type == "text" and not _do_words_tell(dataset, column.name, targets):
         return _IDLE_TEXT
-    if column.type != "category" or not is_personal(table, column.name):
+    if column.type != "category":
         return None
     codes = codes_of(table.text(column.name))
-    if n_levels(codes) < max(_FEWEST_PEOPLE, len(codes) / _MOST_ROWS_A_PERSON):
+    names_people = names_a_person(column.name) and FEWEST_ROWS_TO_SHOW * n_levels(codes) >= len(codes)
+    if n_levels(codes) < _FEWEST_PEOPLE or not (names_people or holds_addresses(table, column.name)):
         return None
     has_effect = likeness(targets, codes) or likeness(unexplained(targets, table, [column.name]), codes)
     return None if has_effect else AN_IDENTIFIER
@@ -108,14 +110,17 @@ def _do_words_tell(dataset: Dataset, name: str, targets: np.ndarray) -> bool:
     table = dataset.table
     if len(table) < _FEWEST_TEXTS_TO_JUDGE or len(table.schema.used) == 1:
         return True
-    rows = np.random.default_rng(0).permutation(len(table))[:_MOST_TEXTS]
     text = table.text(name)
-    cells = [text.values[code][:_OPENING] or "(missing)" for code in text.codes[rows]]
+    affordable = _MOST_CHARACTERS // np.mean([len(cell) for cell in text.values])
+    rows = np.random.default_rng(0).permutation(len(table))[
+        : int(np.clip(affordable, _FEWEST_TEXTS_TO_JUDGE, _MOST_TEXTS))
+    ]
+    cells = [text.values[code] or "(missing)" for code in text.codes[rows]]
     outputs = [centred(each[rows]) for each in (targets, unexplained(targets, table, []))]
     for options in ({"token_pattern": r"\w+|\S"}, {"analyzer": "char", "ngram_range": (3, 3)}):
-        features = TfidfVectorizer(dtype=np.float32, **options).fit_transform([f" {cell} " for cell in cells])
-        gram = (features @ features.T).toarray()
-        gram = centred(centred(gram).T)
+        vectoriser = TfidfVectorizer(dtype=np.float32, max_features=_MOST_FEATURES, **options)
+        features = centred(vectoriser.fit_transform([f" {cell} " for cell in cells]).toarray())
+        gram = features @ features.T
         np.fill_diagonal(gram, 0)
         for output in outputs:
             terms = gram * (output @ output.T)

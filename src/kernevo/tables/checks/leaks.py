@@ -19,7 +19,9 @@ _MOST_FILLED_ELSEWHERE = 0.1
 _LEAST_ODDS_RATIO = 130.0
 _NOTHING = ("", "none", "n/a", "na", "-", "not applicable")
 _MOST_SLIPS = 0.02  # of the rows outside the commonest class
-_ROUNDING = 1e-4  # of the variance
+_MOST_ROUNDING = 0.02  # of the deviation
+_DEVIATION_OF_ROUNDING = 0.35  # of the last place. It is 0.29, and a sample may show a little more
+_SINGLE_PRECISION = 1e-6
 _LEAST_CHANCE_ROUGHNESS = 10  # below this, a column may put the target in order by luck
 #: A suspect leaves less than this share of the roughness of a random order: of changes of class, or of squared steps.
 _CLASS_ROUGHNESS = 0.04
@@ -61,7 +63,7 @@ def _is_unusual(y: np.ndarray) -> np.ndarray:
 def _do_gaps_tell(table: Table, name: str, classes: np.ndarray) -> bool:
     """Whether it is filled only after the outcome.
 
-    Files also write 0 or "none" for a gap. In a flag, or among many classes, those are ordinary values.
+    Files also write "none" for a gap. In a flag, or among many classes, that is an ordinary level.
     """
     values = table.values(name)
     codes = codes_of(values)
@@ -69,11 +71,10 @@ def _do_gaps_tell(table: Table, name: str, classes: np.ndarray) -> bool:
         return _marks_classes(codes >= 0, classes, _MOSTLY)
     if _marks_classes(codes >= 0, classes, least_filled=0):
         return True
-    if isinstance(values, Text):
-        is_something = np.array([cell.casefold() not in _NOTHING for cell in values.values])[values.codes]
-    else:
-        is_something = (codes >= 0) & (values != 0)
-    return n_levels(codes) > 2 and _marks_classes(is_something, classes, _MOSTLY)
+    if not isinstance(values, Text) or n_levels(codes) <= 2:
+        return False
+    is_something = np.array([cell.casefold() not in _NOTHING for cell in values.values])
+    return _marks_classes(is_something[values.codes], classes, _MOSTLY)
 
 
 def _marks_classes(is_filled: np.ndarray, classes: np.ndarray, least_filled: float) -> bool:
@@ -103,26 +104,25 @@ def _renames_classes(codes: np.ndarray, classes: np.ndarray) -> bool:
 
 
 def _renamings_of_numbers(dataset: Dataset, y: np.ndarray, names: list[str]) -> list[str]:
-    """The columns that are the target in another unit, or on another scale.
+    """The columns that are the target in another unit, or its log.
 
     An exact law of one column looks the same. So it takes more: the very same values, the target's name, or a
     straight line beside other columns that explain the target, as its causes would.
     """
     table = dataset.table
     target_words = set(words_of(dataset.target or ""))
-    y_ranks = codes_of(y).astype(float)
     renamings = []
     lines = []
     for name in names:
-        values = table.numeric_column(name)
+        values = table.column(name)
         is_filled = ~np.isnan(values)
         if is_filled.mean() < _MOSTLY:
             continue
-        is_line = _is_line(values[is_filled], y[is_filled])
-        is_namesake = bool(target_words) and target_words <= set(words_of(name))
-        if (is_namesake and (is_line or _is_line(codes_of(values)[is_filled], y_ranks[is_filled]))) or (
-            is_line and np.square(values - y)[is_filled].mean() <= _ROUNDING * y.var()
-        ):
+        values, own_y = values[is_filled], y[is_filled]
+        is_line = _is_line(values, own_y)
+        is_namesake = bool(target_words) and target_words < set(words_of(name))
+        is_log = is_namesake and own_y.min() > 0 and _is_line(values, np.log(own_y), _last_place(own_y) / own_y.min())
+        if is_log or (is_line and (is_namesake or np.abs(values - own_y).max() <= _last_place(values))):
             renamings.append(name)
         elif is_line:
             lines.append(name)
@@ -131,11 +131,25 @@ def _renamings_of_numbers(dataset: Dataset, y: np.ndarray, names: list[str]) -> 
     return renamings
 
 
-def _is_line(values: np.ndarray, y: np.ndarray) -> bool:
-    if not np.ptp(values) or not np.ptp(y):
-        return False
+def _is_line(values: np.ndarray, y: np.ndarray, last_place_of_y: float | None = None) -> bool:
+    """Whether the points lie on a straight line, but for the rounding of both."""
     with np.errstate(all="ignore"):  # huge values are refused later, by name
-        return bool(1 - np.corrcoef(values, y)[0, 1] ** 2 <= _ROUNDING)
+        values_off, y_off = values - values.mean(), y - y.mean()
+        slope = values_off @ y_off / (values_off @ values_off)
+        misses = y_off - slope * values_off
+        if not misses.std() < _MOST_ROUNDING * y.std():
+            return False
+    rounding = np.hypot(last_place_of_y or _last_place(y), slope * _last_place(values))
+    return bool(misses.std() <= _DEVIATION_OF_ROUNDING * rounding)
+
+
+def _last_place(values: np.ndarray) -> float:
+    """The power of ten to which they are rounded; or about what single precision keeps."""
+    finest = _SINGLE_PRECISION * np.abs(values).max()
+    place = 10.0 ** np.floor(np.log10(np.abs(values).max()))
+    while place > finest and np.abs(values / place - np.rint(values / place)).max() > _SINGLE_PRECISION:
+        place /= 10
+    return float(max(place, finest))
 
 
 def warn_of_suspects(table: Table, y: np.ndarray, is_classes: bool, time_name: str | None = None) -> None:

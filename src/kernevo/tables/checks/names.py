@@ -7,7 +7,7 @@ CALENDAR_PARTS = ("year", "month", "day", "hour")
 
 _TIME = re.compile(
     r"(t|ts|dt|ym|time|timestamp|datetime|epoch|date|created|updated|second|minute|hour|day|week|month|quarter|year"
-    r"|period|step|timestep|tick|cycle|iteration|datum|zeit|tag|woche|monat|jahr|jour|semaine|moi|année|annee|fecha"
+    r"|period|step|timestep|tick|cycle|iteration|elapsed|uptime|sec|datum|zeit|tag|woche|monat|jahr|jour|semaine|moi|année|annee|fecha"
     r"|día|dia|semana|mes|año)s?"
 )
 _ROW = re.compile(
@@ -15,13 +15,22 @@ _ROW = re.compile(
     r"|((row|record|serial|sr|s|sl|obs|observation|sample|run|trial|batch|seq|sequence|line|case|order) ?)?"
     r"(index|no|nr|num|number|n|i)?"
 )
+_KEY_ENDING = r"( ?(id|no|nr|number|code|key|name|address))?"
+_SUBJECT = re.compile(
+    r"(.* )?(patient|subject|participant|respondent|student|pupil|speaker|animal|mouse|donor|specimen|mrn)"
+    + _KEY_ENDING
+)
 _PERSON = re.compile(
-    r"(.* )?(patient|subject|participant|respondent|customer|client|user|member|student|pupil|employee|person|speaker"
-    r"|author|player|driver|household|account|animal|mouse|donor|specimen|email|mail|mrn|pid|uid)"
-    r"( ?(id|no|nr|number|code|key|name|address))?"
-    r"|((first|last|full) ?)?name"
+    rf"(.* )?(customer|client|user|member|employee|person|author|player|driver|household|account|email|mail|pid|uid)"
+    rf"{_KEY_ENDING}|((first|last|full) ?)?name"
 )
 _KEY = re.compile(r"(.* )?(id|uuid|guid|key)")
+#: New rows nearly always come from known ones of these.
+_FIXTURE = re.compile(
+    r"store|shop|branch|outlet|warehouse|product|item|sku|brand|category|type|class|department|supplier|vendor|channel"
+    r"|country|state|region|city|town|district|zip|location"
+)
+_OF_AN_ORIGIN = re.compile(r"dob|birth|birthdate|born|built")
 
 
 def words_of(name: str) -> list[str]:
@@ -34,14 +43,29 @@ def names_a_time(name: str) -> bool:
     return any(map(_TIME.fullmatch, words_of(name)))
 
 
+def names_an_origin(name: str) -> bool:
+    """As `date_of_birth` does. Such a date describes a row, and does not tell when it was observed."""
+    return any(map(_OF_AN_ORIGIN.fullmatch, words_of(name)))
+
+
 def names_a_row(name: str) -> bool:
     """As `id`, `Unnamed: 0` and `obs` do."""
     return bool(_ROW.fullmatch(" ".join(words_of(name))))
 
 
+def names_a_subject(name: str) -> bool:
+    """As `patient` and `speaker_id` do. A study has few subjects, and its findings are meant for others."""
+    return bool(_SUBJECT.fullmatch(" ".join(words_of(name))))
+
+
 def names_a_person(name: str) -> bool:
     """As `patient`, `CustomerID` and `email` do."""
-    return bool(_PERSON.fullmatch(" ".join(words_of(name))))
+    return names_a_subject(name) or bool(_PERSON.fullmatch(" ".join(words_of(name))))
+
+
+def names_a_fixture(name: str) -> bool:
+    """As `store_id` and `city` do."""
+    return any(map(_FIXTURE.fullmatch, words_of(name)))
 
 
 def names_a_key(name: str) -> bool:

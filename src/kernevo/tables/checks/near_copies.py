@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kernevo.tables.checks.dependence import codes_of, n_levels
+from kernevo.tables.coded_text import Text
 from kernevo.tables.distinct import distinct_rows
 from kernevo.tables.encoding import is_wide
 from kernevo.tables.schema import Table
@@ -16,6 +16,7 @@ _OVER_CHANCE = 5
 _FEWEST_COPIES = 10
 _MOST_CONFLICTS = 0.1  # of the copies that would have another target by chance
 _MOST_COLUMNS = 200
+_COUNTED_ROWS = 3_000
 _MOST_PAIRS = 20_000
 
 
@@ -25,8 +26,10 @@ def near_copies(table: Table, y: np.ndarray) -> tuple[list[str], np.ndarray] | N
         return None
     schema = table.schema
     names = (schema.numeric + schema.categories + schema.strings)[:_MOST_COLUMNS]
-    cells = np.column_stack([codes_of(table.values(name)) for name in names]).astype(float)
-    counts = np.array([n_levels(column.astype(int)) for column in cells.T])
+    columns = [table.values(name) for name in names]
+    cells = np.array([each.codes if isinstance(each, Text) else np.fmin(each, np.inf) for each in columns], float).T
+    some = np.random.default_rng(0).permutation(len(cells))[:_COUNTED_ROWS]
+    counts = np.array([len(np.unique(column)) for column in cells[some].T])
     is_mark = _marks(cells, y, np.argsort(-counts, kind="stable"))
     if is_mark is None or counts[~is_mark].max() < _FINE_VALUES:
         return None

@@ -6,6 +6,7 @@ import numpy as np
 
 from kernevo.errors import in_prose, listed, notify, quoted
 from kernevo.splits import group_codes, joined_units
+from kernevo.tables.checks.dependence import codes_of
 from kernevo.tables.checks.entities import entity_column
 from kernevo.tables.checks.near_copies import near_copies
 from kernevo.tables.checks.time_order import Clock, followed_clock
@@ -20,9 +21,9 @@ def with_splitting_recognised(dataset: Dataset, may_be_in_time: bool) -> Dataset
     if dataset.splitting.groups is None:
         targets = dataset.ranked_targets()
         if may_be_in_time and (clock := followed_clock(dataset.table, targets, dataset.is_classification)):
-            return _in_time(dataset, clock)
+            return _by_entity(dataset, clock.owner) if clock.owner else _in_time(dataset, clock)
         if entity := entity_column(dataset.table, targets):
-            dataset = _by_entity(dataset, *entity)
+            dataset = _by_entity(dataset, entity)
     return _with_copies_together(dataset)
 
 
@@ -42,7 +43,10 @@ def _in_time(dataset: Dataset, clock: Clock) -> Dataset:
     return replace(dataset, time_column=TimeColumn.of(dataset.table.schema, schema.names.index(name)))
 
 
-def _by_entity(dataset: Dataset, name: str, groups: np.ndarray) -> Dataset:
+def _by_entity(dataset: Dataset, name: str) -> Dataset:
+    """A row with no entity is a group of its own."""
+    codes = codes_of(dataset.table.values(name))
+    groups = np.where(codes < 0, -1 - np.arange(len(codes)), codes)
     notify(
         f"Rows with the same {quoted(name)} stay on one side of every split, and that column is left out, so the "
         f"score holds for new ones. --category {quoted(name)} (column_types) learns from it."
@@ -57,12 +61,13 @@ def _with_copies_together(dataset: Dataset) -> Dataset:
     if found is None:
         return dataset
     marks, sets = found
-    if any(column.is_given and column.name in marks for column in dataset.table.schema.columns):
+    groups = None if dataset.splitting.groups is None else group_codes(dataset.splitting.groups)
+    units = joined_units(groups, sets)
+    are_together = groups is not None and len(np.unique(np.asarray(units))) == len(np.unique(groups))
+    if are_together or any(column.is_given and column.name in marks for column in dataset.table.schema.columns):
         return dataset
     notify(
         f"{len(sets) - len(np.unique(sets)):,} rows are copies of others but for {listed(marks)}, and stay on their "
         "side of every split. A type for that column (--category, --number or column_types) lets them part."
     )
-    groups = dataset.splitting.groups
-    units = joined_units(None if groups is None else group_codes(groups), sets)
     return replace(dataset, splitting=replace(dataset.splitting, groups=units))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import takewhile
+from typing import TypeAlias
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from kernevo.tables.checks.dependence import (
     unexplained,
     within,
 )
-from kernevo.tables.checks.names import CALENDAR_PARTS, names_a_row, names_a_time, words_of
+from kernevo.tables.checks.names import CALENDAR_PARTS, names_a_row, names_a_time, names_an_origin, words_of
 from kernevo.tables.distinct import distinct_rows
 from kernevo.tables.encoding import is_wide
 from kernevo.tables.schema import Table
@@ -35,6 +36,7 @@ _STEP_TOLERANCE = 0.25  # of the usual step, as months and rounded decimal years
 _FIRST_ROWS = 5_000  # they show whether a column is in order
 _ROWS_A_KEY = 4
 _MOST_KEYS = 20
+_FEWEST_LIVES = 10
 _LAGS = range(1, 13)  # up to a season of months
 #: The autocorrelation from which the target follows a clock. Files are often sorted by something else before their
 #: rows are numbered, so it takes more where only a count speaks for the clock.
@@ -45,6 +47,10 @@ _YEARS = (1800, 2200)
 _SECONDS_SINCE_1970 = (6e8, 2.6e9)
 _TREND = 0.3  # the least correlation with time
 _LEAST_SPREAD = 1e-300  # so that a constant target divides by no zero
+
+
+#: The name of a column, or None for several or for none; and each row's series.
+_Key: TypeAlias = tuple[str | None, np.ndarray]
 
 
 class _Kind(IntEnum):
@@ -58,11 +64,15 @@ class _Kind(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Clock:
-    """The column, or the parts of a date, that may tell each row's time."""
+    """The column, or the parts of a date, that may tell each row's time.
+
+    With an `owner` it is no common time, but the age of each of the entities that this column names.
+    """
 
     names: tuple[str, ...]
     times: np.ndarray
     kind: _Kind
+    owner: str | None = None
 
 
 def followed_clock(table: Table, targets: np.ndarray, is_classes: bool) -> Clock | None:
@@ -73,9 +83,11 @@ def followed_clock(table: Table, targets: np.ndarray, is_classes: bool) -> Clock
     keys = _keys(table) if clocks else []
     for clock in clocks:
         times = filled(clock.times)
-        for series in _series_in_order(clock, times, keys):
+        for key, series in _series_in_order(clock, times, keys):
             if _is_followed(clock, times, series, table, targets, is_classes):
-                return Clock(clock.names, times, clock.kind)
+                is_age = clock.kind is not _Kind.CALENDAR and _do_lives_differ(times, series)
+                may_own = key is not None and table.schema.named and not table.schema.column(key).is_given
+                return Clock(clock.names, times, clock.kind, key if is_age and may_own else None)
     return None
 
 
@@ -101,8 +113,8 @@ def trending_columns(table: Table, targets: np.ndarray) -> tuple[str, ...]:
 def _clocks(table: Table) -> Iterator[Clock]:
     """Each column that may tell the time, whatever the order of the rows. A date in several columns is one clock."""
     counters = [name for name, values in table.identifiers.items() if isinstance(values, np.ndarray)]
-    for name in [*table.schema.dates, *table.schema.numeric, *counters]:
-        values = table.numeric_column(name)
+    for name in dict.fromkeys([*table.schema.dates, *table.schema.numeric, *counters]):
+        values = table.column(name)
         kind = _kind_of(name, values, name in table.schema.dates)
         if kind is not None:
             yield Clock((name,), values, kind)
@@ -110,11 +122,13 @@ def _clocks(table: Table) -> Iterator[Clock]:
     first = next((place for place, part in enumerate(CALENDAR_PARTS) if part in by_part), 0)
     names = tuple(by_part[part] for part in takewhile(by_part.__contains__, CALENDAR_PARTS[first:]))
     if len(names) > 1:
-        parts = np.column_stack([filled(table.numeric_column(name)) for name in names])
+        parts = np.column_stack([filled(table.column(name)) for name in names])
         yield Clock(names, np.unique(parts, axis=0, return_inverse=True)[1].astype(float), _Kind.CALENDAR)
 
 
 def _kind_of(name: str, values: np.ndarray, is_date: bool) -> _Kind | None:
+    if names_an_origin(name):
+        return None
     if not (is_date or names_a_time(name) or _rises(values)) or np.isfinite(values).mean() < _NEARLY_ALL:
         return None
     distinct = np.unique(values[np.isfinite(values)])
@@ -159,22 +173,23 @@ def _rises(times: np.ndarray, series: np.ndarray | None = None) -> bool:
     return bool(max(counts) >= _NEARLY_ALL * sum(counts))
 
 
-def _keys(table: Table) -> list[np.ndarray]:
-    """The codes of each column that may name a row's series, the coarsest first; and of the categories together."""
-    categories = [codes_of(table.text(name)) for name in table.schema.categories]
-    keys = list(categories)
-    for name in table.schema.numeric:
-        if not names_a_time(name) and name not in table.schema.dates:
-            values = table.numeric_column(name)
-            if not np.nansum(values[:_FIRST_ROWS] % 1):
-                keys.append(codes_of(values))
-    keys = sorted(keys, key=n_levels)[:_MOST_KEYS]
-    runs = [codes for codes in keys if np.count_nonzero(np.diff(codes)) < len(table) / _ROWS_A_KEY]
-    keys += [distinct_rows(np.array(several, float).T, [])[1] for several in (categories, runs) if len(several) > 1]
-    return [codes for codes in keys if 1 < n_levels(codes) <= len(table) / _ROWS_A_KEY]
+def _keys(table: Table) -> list[_Key]:
+    """Each column that may name a row's series, the coarsest first. Several may do so together."""
+    schema = table.schema
+    numbers = [name for name in schema.numeric if not names_a_time(name) and name not in schema.dates]
+    names = schema.categories + [name for name in numbers if not np.nansum(table.column(name)[:_FIRST_ROWS] % 1)]
+    codes = {name: codes_of(table.values(name)) for name in names}
+    coarsest = sorted(codes, key=lambda name: n_levels(codes[name]))[:_MOST_KEYS]
+    keys: list[_Key] = [(name, codes[name]) for name in coarsest]
+    categories = [codes[name] for name in schema.categories]
+    runs = [own for _, own in keys if np.count_nonzero(np.diff(own)) < len(table) / _ROWS_A_KEY]
+    for several in (categories, runs):
+        if len(several) > 1:
+            keys.append((None, distinct_rows(np.array(several, float).T, [])[1]))
+    return [(name, own) for name, own in keys if 1 < n_levels(own) <= len(table) / _ROWS_A_KEY]
 
 
-def _series_in_order(clock: Clock, times: np.ndarray, keys: list[np.ndarray]) -> Iterator[np.ndarray]:
+def _series_in_order(clock: Clock, times: np.ndarray, keys: list[_Key]) -> Iterator[_Key]:
     """Each row's series, if the rows of each come in the clock's order. They may all be one series."""
     codes = codes_of(times)
     n_times = n_levels(codes)
@@ -182,17 +197,26 @@ def _series_in_order(clock: Clock, times: np.ndarray, keys: list[np.ndarray]) ->
     # An hour of the day rises too, but then starts again. So do series that stand one below the other with no key.
     starts_again = abs(np.corrcoef(codes, np.arange(len(codes)))[0, 1]) < _NEARLY_ALL
     is_in_order = _rises(times) and (clock.kind is _Kind.CALENDAR or not starts_again)
-    if is_long and is_in_order:
-        yield np.zeros(len(times), int)
+    has_ties = n_times < _NEARLY_ALL * len(times)  # a mere count with ties numbers something else than the rows
+    if is_long and is_in_order and not (has_ties and clock.kind >= _Kind.ROW_NUMBER):
+        yield None, np.zeros(len(times), int)
     if n_times == len(times) and is_in_order:
         return
-    for series in keys:
+    for key, series in keys:
         if _rises(times, series):
             n_pairs = len(np.unique((series + 1) * n_times + codes))
             has_each_once = n_pairs >= _NEARLY_ALL * len(times)
             do_times_move = n_pairs >= _ROWS_A_KEY * n_levels(series)
             if has_each_once or (clock.kind is _Kind.CALENDAR and do_times_move):
-                yield series
+                yield key, series
+
+
+def _do_lives_differ(times: np.ndarray, series: np.ndarray) -> bool:
+    """Whether many series each end at a time of their own, as engines that run until they fail do."""
+    ends = np.full(series.max() + 2, -np.inf)
+    np.maximum.at(ends, series, times)
+    _, counts = np.unique(ends[np.isfinite(ends)], return_counts=True)
+    return bool(counts.sum() >= _FEWEST_LIVES and counts.max() < counts.sum() / 2)
 
 
 def _is_followed(
