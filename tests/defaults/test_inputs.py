@@ -146,6 +146,13 @@ def test_whole_numbers_count_or_name(case, inspected):
     assert inspected(y, x=column)["task"] == task
 
 
+def test_a_short_search_tells_many_levels_apart():
+    town = np.random.default_rng(0).integers(120, size=1600)
+    X = pd.DataFrame({"town": [f"T{code}" for code in town], "usage": np.resize(USAGE, 1600)})
+    y = 2 * LUCK[town] + X.usage + np.resize(COIN, 1600)
+    assert EvolvedSVR(max_evaluations=12, random_state=0).fit(X[:1200], y[:1200]).score(X[1200:], y[1200:]) > 0.85
+
+
 def test_a_rare_flag_has_its_share():
     b = rng.uniform(0, 10, 4000)
     flag = np.isin(np.arange(4000), rng.choice(4000, 8, replace=False))

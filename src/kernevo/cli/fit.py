@@ -102,7 +102,7 @@ def fit_and_show(data: Dataset, test: Dataset | None, settings: dict[str, Any], 
             if options.json:
                 show_json(result.as_dict() | options.said)
             else:
-                show(*result.paragraphs(test is not None, steps.written))
+                show(*result.paragraphs(test is not None, steps.written, steps.has_failed))
     return result
 
 

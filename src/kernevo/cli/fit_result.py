@@ -75,11 +75,13 @@ class FitResult:
             result["generation_table"] = self.generation_table.as_dict()
         return result | {"interrupted": self.is_interrupted}
 
-    def paragraphs(self, has_test_rows: bool, written: Sequence[str]) -> list[str]:
-        """An empty one is not shown."""
+    def paragraphs(self, has_test_rows: bool, written: Sequence[str], has_failed: bool) -> list[str]:
+        """An empty one is not shown. After a failure they have the recipe too, so that the search is not lost."""
+        origin = self.final.model_.origin
+        recipe = f"Kernel   {origin.kernel}\nC        {origin.C:g}" if has_failed else ""
         scores = self._scores() if has_test_rows else "No rows were held out, so there is no test score."
         files = "\n".join(map(self._file_line, written))
-        return [formula_text(self.final.model_), scores, self._generations(), files]
+        return [formula_text(self.final.model_), recipe, scores, self._generations(), files]
 
     def _threshold_lines(self) -> list[str]:
         head = self.final.model_.head

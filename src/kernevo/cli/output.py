@@ -107,6 +107,10 @@ class Steps:
     def __enter__(self) -> Self:
         return self
 
+    @property
+    def has_failed(self) -> bool:
+        return bool(self._failures)
+
     @contextmanager
     def attempt(self, failure: str) -> Iterator[None]:
         """Runs a step. If it fails, the sentence `failure` and the cause are told at the end."""

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kernevo.features import Features
 from kernevo.kernels import Kernel
-from kernevo.kernels.atoms import Atom
+from kernevo.kernels.atoms import Atom, Match
 from kernevo.search.candidates import Candidate, Proposal, loss_of, rounded
 from kernevo.search.loop import Proposals, Search
 from kernevo.search.methods.base import Setting, Strategy, Unset, after_seeds, pick, tournament, within
@@ -21,6 +22,7 @@ from kernevo.search.methods.genome import MOST_FACTORS, USUAL_C, Factor, Genome,
 from kernevo.search.methods.joining import Joiner
 from kernevo.search.methods.mutations import Breeder
 from kernevo.search.methods.search_space import SearchSpace
+from kernevo.search.methods.string_shapes import generic_kernel
 from kernevo.search.rules import AUTO, Rules
 from kernevo.search.structure.archipelago import Archipelago
 
@@ -155,7 +157,8 @@ class Auto(_OverGenomes):
 
     def propose(self, setting: Setting) -> Proposals:
         space = SearchSpace(setting.data, setting.affords_ranks, setting.n_rows)
-        factors = [Factor("seed", formula=seed) for seed in setting.seeds] + space.factors
+        seeds = setting.seeds if setting.may_stop_early else (*setting.seeds, *_on_all_levels(setting.data.features))
+        factors = [Factor("seed", formula=seed) for seed in seeds] + space.factors
         openings = space.openings()
         genomes = openings + [Genome((Term(1, (factor,)),), USUAL_C) for factor in factors]
         offspring = [_Child(genome, space.proposal(genome)) for genome in genomes]
@@ -205,6 +208,13 @@ class Auto(_OverGenomes):
             return False
         gain = best_fitness[-1] - best_fitness[-1 - self.patience]
         return not gain > _LEAST_PROGRESS * loss_of(best_fitness[-1])  # the gain is NaN while none is usable
+
+
+def _on_all_levels(features: Features) -> list[Kernel]:
+    """A kernel that tells pooled levels apart, if there are any. A budget may end before the search for structure."""
+    names = [] if features.codes is None else features.blocks.names
+    pooled = tuple(name for name in names if features.blocks[name].pools_levels)
+    return [generic_kernel(features) + Match(1 / len(pooled), columns=pooled)] if pooled else []
 
 
 def _widen_shortlist(search: Search, offspring: list[_Child]) -> None:
