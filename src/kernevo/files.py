@@ -19,9 +19,8 @@ PathLike: TypeAlias = str | os.PathLike[str]
 #: The mode of a file that only the umask restricts.
 OPEN_TO_ALL = 0o666
 
-_OWNER, _GROUP, _OTHERS = 0o700, 0o070, 0o007
+_OWNER, _GROUP, _OTHERS = 0o600, 0o060, 0o006
 _READING = 0o444
-_ENTERING = 0o111
 _OPENING_BYTES = 2**20  # it holds the header of a wide table
 _MOST_LINKS = 40  # as many as Linux follows
 
@@ -57,19 +56,15 @@ def check_writable(path: PathLike, kind: FileKind | None = None) -> None:
 
 
 def access_to(path: PathLike) -> int:
-    """The widest mode for what is made from this file, so that nobody can read that who cannot read the file."""
+    """The widest mode for what is made from this file: closed to all who may not read this one."""
     if not os.path.isfile(path):
         return OPEN_TO_ALL
-    file = Path(path).resolve()
-    mode = _OWNER
-    for who in (_GROUP, _OTHERS):
-        can_enter = all(folder.stat().st_mode & who & _ENTERING for folder in file.parents)
-        if can_enter and file.stat().st_mode & who & _READING:
-            mode |= who
-    has_other_group = hasattr(os, "getegid") and file.stat().st_gid != os.getegid()
+    status = os.stat(path)
+    mode = _OWNER | sum(who for who in (_GROUP, _OTHERS) if status.st_mode & who & _READING)
+    has_other_group = hasattr(os, "getegid") and status.st_gid != os.getegid()
     if has_other_group and not mode & _OTHERS:  # the new file will belong to this process's group
-        mode = _OWNER
-    return mode & OPEN_TO_ALL
+        return _OWNER
+    return mode
 
 
 def _fault(path: str) -> str | None:

@@ -86,11 +86,11 @@ def mode_of(path):
 def test_what_is_made_from_a_private_file_is_private(cli):
     X, y = visits(0)
     X.assign(y=y).to_csv("rows.csv", index=False)
-    os.chmod("rows.csv", 0o600)
     fit = "fit", "rows.csv", "--kernel", "rbf()", "--C", 1, "--out", "model.kev"
-    cli(*fit, "--report", "report.html")
-    os.chmod("model.kev", 0o644)
     cli(*fit)
+    assert mode_of("model.kev") == 0o644
+    os.chmod("rows.csv", 0o600)
+    cli(*fit, "--report", "report.html")
     cli("compress", "model.kev", "--out", "small.kev", "--centres", 20)
     cli("predict", "model.kev", "rows.csv", "--out", "scores.csv")
     EvolvedSVR(kernel="rbf()", C=1).fit(*read_table("rows.csv")).save("python.kev")
