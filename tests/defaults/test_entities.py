@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kernevo import EvolvedSVC, KernevoNotice, compare
+from kernevo import EvolvedSVC, InputError, KernevoNotice, compare
 
 
 def patients(name="patient_id", as_text=True, spread=0.1):
@@ -81,6 +81,11 @@ def test_a_comparison_counts_entities_and_not_their_rows():
 
     with pytest.warns(KernevoNotice):
         assert width(table) > 1.7 * width(table, column_types={"patient_id": "category"})
+
+
+def test_a_table_with_nothing_to_compare_is_refused_in_words():
+    with pytest.warns(KernevoNotice), pytest.raises(InputError, match="No column is left"):
+        EvolvedSVC().fit({"same": np.ones(30)}, np.arange(30) % 2)
 
 
 def with_effects(**n_levels):

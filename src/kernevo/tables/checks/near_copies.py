@@ -22,7 +22,7 @@ _MOST_PAIRS = 20_000
 
 def near_copies(table: Table, y: np.ndarray) -> tuple[list[str], np.ndarray] | None:
     """The columns in which the copies differ, and a number for each row that its copies share."""
-    if is_wide(table):
+    if is_wide(table) or len(table.schema.inputs) < 2:
         return None
     schema = table.schema
     names = (schema.numeric + schema.categories + schema.strings)[:_MOST_COLUMNS]
