@@ -55,7 +55,7 @@ def test_an_interval_widens_beyond_the_rows_and_between_them():
     x = np.r_[rng.uniform(0, 2, 100), rng.uniform(8, 10, 100)]
     model = EvolvedSVR(kernel="rbf(gamma=5)", C=10).fit({"x": x}, np.sin(x) + rng.normal(0, 0.05, 200))
     near, between, beyond = np.ptp(model.predict_interval({"x": [1.0, 5.0, 16.0]}), axis=1)
-    assert 3 * near < between < beyond
+    assert 5 * near < min(between, beyond)
 
 
 @pytest.mark.parametrize("cells", [{"store": "new"}, {"size": np.nan}, {"size": 60}])

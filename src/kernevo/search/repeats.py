@@ -14,7 +14,7 @@ from kernevo.features import Rows, is_sparse
 from kernevo.search.expected_repeats import repeats_by_chance
 from kernevo.splits import joined_units
 from kernevo.svm.data import TrainingData
-from kernevo.tables.distinct import distinct_rows
+from kernevo.tables.distinct import comparable, distinct_rows
 from kernevo.tables.encoding import is_wide
 from kernevo.tables.outliers import heavy_rows
 from kernevo.tables.schema import Table
@@ -79,10 +79,7 @@ def cells_of(table: Table) -> Rows:
     """The table as a matrix in which equal cells are equal numbers: a column for each of its own, and no NaN."""
     if is_wide(table):
         return table.data
-    numbers = table.numbers()
-    with np.errstate(over="ignore"):  # a copy may have been through single precision; whole numbers may be keys
-        rounded = np.where(numbers == np.rint(numbers), numbers, numbers.astype(np.float32))
-    columns = [np.where(np.isnan(numbers), np.inf, rounded)]
+    columns = [comparable(table.numbers())]
     for name in table.schema.categories + table.schema.strings:
         text = table.text(name)
         columns.append(np.array([_number_for(level) for level in text.values], float)[text.codes])

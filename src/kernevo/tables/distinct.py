@@ -25,6 +25,13 @@ def distinct_rows(rows: Rows, keys: list[np.ndarray]) -> tuple[np.ndarray, np.nd
     return np.unique(hashes, return_index=True, return_inverse=True)[1:]
 
 
+def comparable(numbers: np.ndarray) -> np.ndarray:
+    """With no NaN, and equal for a copy that has been through single precision. Whole numbers may be keys, and stay."""
+    with np.errstate(over="ignore"):
+        rounded = np.where(numbers == np.rint(numbers), numbers, numbers.astype(np.float32))
+    return np.where(np.isnan(numbers), np.inf, rounded)
+
+
 def _scrambled(values: np.ndarray) -> np.ndarray:
     bits = (values + 0.0).view(np.uint64)  # adding 0 makes −0 and 0 the same
     bits ^= bits >> np.uint64(32)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kernevo.tables.coded_text import Text
-from kernevo.tables.distinct import distinct_rows
+from kernevo.tables.distinct import comparable, distinct_rows
 from kernevo.tables.encoding import is_wide
 from kernevo.tables.schema import Table
 
@@ -27,7 +27,7 @@ def near_copies(table: Table, y: np.ndarray) -> tuple[list[str], np.ndarray] | N
     schema = table.schema
     names = (schema.numeric + schema.categories + schema.strings)[:_MOST_COLUMNS]
     columns = [table.values(name) for name in names]
-    cells = np.array([each.codes if isinstance(each, Text) else np.fmin(each, np.inf) for each in columns], float).T
+    cells = np.array([each.codes if isinstance(each, Text) else comparable(each) for each in columns], float).T
     some = np.random.default_rng(0).permutation(len(cells))[:_COUNTED_ROWS]
     counts = np.array([len(np.unique(column)) for column in cells[some].T])
     is_mark = _marks(cells, y, np.argsort(-counts, kind="stable"))
