@@ -53,7 +53,7 @@ def test_a_column_that_is_not_read_widens_nothing():
 def test_an_interval_widens_beyond_the_rows_and_between_them():
     rng = np.random.default_rng(0)
     x = np.r_[rng.uniform(0, 2, 100), rng.uniform(8, 10, 100)]
-    model = EvolvedSVR(kernel="rbf(gamma=5)", C=10).fit({"x": x}, np.sin(x) + rng.normal(0, 0.05, 200))
+    model = EvolvedSVR(kernel="rbf(gamma=5)", C=10, random_state=0).fit({"x": x}, np.sin(x) + rng.normal(0, 0.05, 200))
     near, between, beyond = np.ptp(model.predict_interval({"x": [1.0, 5.0, 16.0]}), axis=1)
     assert 5 * near < min(between, beyond)
 
@@ -61,7 +61,7 @@ def test_an_interval_widens_beyond_the_rows_and_between_them():
 @pytest.mark.parametrize("cells", [{"store": "new"}, {"size": np.nan}, {"size": 60}])
 def test_a_set_widens_too(cells):
     X, y = stores(500, 0)
-    model = EvolvedSVC(kernel="linear(size) + linear(store)", C=10).fit(X, y > 10)
+    model = EvolvedSVC(kernel="linear(size) + linear(store)", C=10, random_state=0).fit(X, y > 10)
     X, y = stores(1000, 1)
     assert model.predict_set(X).sum(axis=1).mean() < 1.05
     assert model.predict_set(X.assign(**cells))[np.arange(1000), (y > 10).astype(int)].mean() > 0.88
@@ -69,13 +69,14 @@ def test_a_set_widens_too(cells):
 
 def test_each_class_is_covered(tmp_path):
     rng = np.random.default_rng(0)
-    y = rng.choice(3, 9000, p=[0.8, 0.14, 0.06])
-    X = rng.normal(size=(9000, 3)) + np.eye(3)[y]
-    model = EvolvedSVC(kernel="linear()", C=1).fit(X[:1500], y[:1500])
+    y = rng.choice(3, 24_000, p=[0.8, 0.14, 0.06])
+    X = rng.normal(size=(24_000, 3)) + np.eye(3)[y]
+    model = EvolvedSVC(kernel="linear()", C=1, random_state=0).fit(X[:5000], y[:5000])
     model.save(tmp_path / "model.kev")
-    for each in (load(tmp_path / "model.kev"), model.conformalized(X[1500:3000], y[1500:3000]), model.compress(50)):
-        sets = each.predict_set(X[3000:], 0.9)
-        assert min(sets[y[3000:] == code, code].mean() for code in range(3)) > 0.83
+    calibrated = model.conformalized(X[5000:10_000], y[5000:10_000])
+    for each in (load(tmp_path / "model.kev"), calibrated, model.compress(50)):
+        sets = each.predict_set(X[10_000:], 0.9)
+        assert min(sets[y[10_000:] == code, code].mean() for code in range(3)) > 0.85
         assert sets.sum(axis=1).mean() < 2.4
 
 

@@ -39,7 +39,7 @@ def test_a_report_on_text_does_not_depend_on_scikit_learns_output():
     X = {"note": [f"{text} w{k}" for k, text in enumerate(texts)]}
     y = is_liked + np.random.default_rng(0).normal(0, 0.1, 120)
     with sklearn.config_context(transform_output="pandas"):
-        assert "lovely" in EvolvedSVR(kernel="words(note)", C=1).fit(X, y).report(None, X, y).html
+        assert "lovely" in EvolvedSVR(kernel="words(note)", C=1, random_state=0).fit(X, y).report(None, X, y).html
 
 
 def test_without_numbas_compiler_a_fit_names_the_variable():

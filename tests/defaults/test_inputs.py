@@ -70,14 +70,14 @@ def test_a_given_type_or_a_formula_keeps_a_column(inspected):
     y, column = LEAKS["filled after it"]
     assert inspected(y, "--category", "after", after=column)["used"] == ["usage", "after"]
     X = pd.DataFrame({"usage": USAGE, "after": column})
-    assert EvolvedSVC(kernel="rbf(after)", C=1).fit(X, y).score(X, y) == 1
+    assert EvolvedSVC(kernel="rbf(after)", C=1, random_state=0).fit(X, y).score(X, y) == 1
     with pytest.warns(KernevoNotice, match="Left out 'after'"):
-        assert EvolvedSVC(kernel="rbf()", C=1).fit(X, y).score(X[["usage"]], y) < 0.85
+        assert EvolvedSVC(kernel="rbf()", C=1, random_state=0).fit(X, y).score(X[["usage"]], y) < 0.85
 
 
 def test_a_column_that_only_the_user_can_judge_is_warned_of():
     with pytest.warns(KernevoWarning, match="Possible leak: 'score'"):
-        EvolvedSVC(kernel="rbf()", C=1).fit({"usage": USAGE, "score": USAGE + LUCK}, LEFT)
+        EvolvedSVC(kernel="rbf()", C=1, random_state=0).fit({"usage": USAGE, "score": USAGE + LUCK}, LEFT)
 
 
 @pytest.mark.parametrize("example", [reviews, molecules, sequences])
@@ -93,7 +93,7 @@ def test_strings_beside_a_number_are_learned_from(example, cli):
 def test_text_that_is_idle_or_unread_is_left_out(inspected):
     notes, is_liked = reviews(400)
     assert inspected(PRICE, note=notes)["used"] == ["usage"]
-    model = EvolvedSVC("grid", kernel="rbf()", C=1).fit({"usage": USAGE, "note": notes}, is_liked)
+    model = EvolvedSVC("grid", kernel="rbf()", C=1, random_state=0).fit({"usage": USAGE, "note": notes}, is_liked)
     assert model.predict({"usage": USAGE}).shape == (400,)
 
 
@@ -157,6 +157,6 @@ def test_a_rare_flag_has_its_share():
     b = rng.uniform(0, 10, 4000)
     flag = np.isin(np.arange(4000), rng.choice(4000, 8, replace=False))
     y = np.sin(b) + 15 * flag + rng.normal(0, 0.1, 4000)
-    model = EvolvedSVR(kernel="linear(flag) + rbf(b, gamma=2)", C=100).fit({"flag": flag, "b": b}, y)
+    model = EvolvedSVR(kernel="linear(flag) + rbf(b, gamma=2)", C=100, random_state=0).fit({"flag": flag, "b": b}, y)
     share = next(term.share for term in model.terms_ if term.columns == ("flag",))
     assert share == pytest.approx(np.var(15 * flag) / (np.var(15 * flag) + np.var(np.sin(b))), abs=0.05)

@@ -37,7 +37,7 @@ def unpacked(path):
 @pytest.mark.parametrize("on_guests", ["rbf(guest)", "match(guest)", "match(guest) + rbf(guest, view=frequency)"])
 def test_a_compressed_model_names_only_common_levels_that_it_reads(n_rare, on_guests, tmp_path):
     X, y = visits(n_rare)
-    full = EvolvedSVR(kernel=f"linear(age) + {on_guests}", C=10).fit(X, y)
+    full = EvolvedSVR(kernel=f"linear(age) + {on_guests}", C=10, random_state=0).fit(X, y)
     full.save(tmp_path / "full.kev")
     load(tmp_path / "full.kev").compress().save(tmp_path / "small.kev")
     assert names_in(unpacked(tmp_path / "small.kev")) == {"Common"}
@@ -50,13 +50,17 @@ def test_a_compressed_model_names_only_common_levels_that_it_reads(n_rare, on_gu
 
 
 def test_a_report_names_only_common_levels():
-    model = EvolvedSVR(kernel="linear(age) + match(guest)", C=10).fit(*(part[270:] for part in visits(80)))
+    model = EvolvedSVR(kernel="linear(age) + match(guest)", C=10, random_state=0).fit(
+        *(part[270:] for part in visits(80))
+    )
     assert "Rare" not in names_in(model.report().html.encode())
 
 
 def test_an_onnx_graph_lists_only_the_levels_that_it_tells_apart(tmp_path):
     pytest.importorskip("onnxruntime", reason="the onnx extra is not installed")
-    EvolvedSVR(kernel="linear(age) + rbf(guest)", C=10).fit(*visits(200)).to_onnx(tmp_path / "model.onnx")
+    EvolvedSVR(kernel="linear(age) + rbf(guest)", C=10, random_state=0).fit(*visits(200)).to_onnx(
+        tmp_path / "model.onnx"
+    )
     content = (tmp_path / "model.onnx").read_bytes()
     assert "Agent" not in names_in(content)
     assert len(set(re.findall(rb"(?:Common|Rare)\d+(?=[ J])", content))) == 49
@@ -67,7 +71,7 @@ def test_addresses_with_no_effect_are_in_no_model(tmp_path):
     X = pd.DataFrame(
         {"contact": [f"p{k}@example.org" for k in rng.integers(150, size=400)], "age": rng.normal(size=400)}
     )
-    EvolvedSVR(kernel="rbf()", C=1).fit(X, rng.normal(X.age)).save(tmp_path / "model.kev")
+    EvolvedSVR(kernel="rbf()", C=1, random_state=0).fit(X, rng.normal(X.age)).save(tmp_path / "model.kev")
     assert b"@example" not in unpacked(tmp_path / "model.kev")
 
 
@@ -93,11 +97,11 @@ def test_what_is_made_from_a_private_file_is_private(cli):
     cli(*fit, "--report", "report.html")
     cli("compress", "model.kev", "--out", "small.kev", "--centres", 20)
     cli("predict", "model.kev", "rows.csv", "--out", "scores.csv")
-    EvolvedSVR(kernel="rbf()", C=1).fit(*read_table("rows.csv")).save("python.kev")
+    EvolvedSVR(kernel="rbf()", C=1, random_state=0).fit(*read_table("rows.csv")).save("python.kev")
     assert {mode_of(path) for path in Path().iterdir()} == {0o600}
 
 
 @pytest.mark.usefixtures("usual_umask")
 def test_rows_from_memory_give_a_file_like_any_other(tmp_path):
-    EvolvedSVR(kernel="rbf()", C=1).fit(*visits(0)).save(tmp_path / "model.kev")
+    EvolvedSVR(kernel="rbf()", C=1, random_state=0).fit(*visits(0)).save(tmp_path / "model.kev")
     assert mode_of(tmp_path / "model.kev") == 0o644

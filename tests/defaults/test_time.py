@@ -45,7 +45,9 @@ SERIES = {
     "cycles of each unit": lambda table: table.assign(when=table.index % 50, unit=table.index // 50),
     "one shop below the other": shops,
     "shops side by side": lambda table: shops(table).sort_values("when"),
-    "only a weekly pattern": lambda table: table.assign(y=5 * (table.when.dt.weekday == 5) + table.a[::-1].to_numpy()),
+    "only a weekly pattern": lambda table: table.assign(
+        y=5 * (table.when.dt.day_of_week == 5) + table.a[::-1].to_numpy()
+    ),
     "behind a larger effect": lambda table: table.assign(y=table.y + 40 * table.a),
     "classes": lambda table: table.assign(y=table.y + table.a > table.y.median()),
 }
@@ -90,7 +92,9 @@ def test_the_user_can_say_that_rows_are_exchangeable(time_column_of, cli):
     table = walk()
 
     def time_column(**settings):
-        return EvolvedSVR(kernel="rbf()", C=1, **settings).fit(table[["when", "a"]], table.y).time_column_
+        return (
+            EvolvedSVR(kernel="rbf()", C=1, random_state=0, **settings).fit(table[["when", "a"]], table.y).time_column_
+        )
 
     with pytest.warns(KernevoNotice, match="'when'.*time_column=False"):
         assert time_column() == "when"
@@ -129,7 +133,7 @@ def test_a_recognised_time_refuses_nothing(cli):
     result = cli("fit", "rows.csv", "--evaluations", 12, "--json").json
     assert (result["time_column"], result["test"]["rows"]) == ("when", 35)
     X = table[["when", "a"]]
-    assert EvolvedSVC(kernel="rbf()", C=1).fit(X, table.y).refit(X, table.y).time_column_ == "when"
+    assert EvolvedSVC(kernel="rbf()", C=1, random_state=0).fit(X, table.y).refit(X, table.y).time_column_ == "when"
 
 
 def test_a_refit_needs_no_recognised_counter():
@@ -142,5 +146,5 @@ def test_a_refit_needs_no_recognised_counter():
 @pytest.mark.filterwarnings("ignore:The time column")
 def test_a_row_with_no_time_is_as_late_as_any():
     table = walk().assign(y=lambda table: table.index + table.a)
-    model = EvolvedSVR(kernel="linear(when)", C=10).fit(table[["when"]], table.y)
+    model = EvolvedSVR(kernel="linear(when)", C=10, random_state=0).fit(table[["when"]], table.y)
     assert model.predict(table[["when"]][:2].assign(when=[pd.NaT, table.when.max()])) == pytest.approx(199, abs=3)
