@@ -125,10 +125,6 @@ def test_with_a_rare_class_the_verdict_is_on_ranking(method):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(400, 2))
     y = X[:, 0] + rng.normal(size=400) > 0.9
-    page = (
-        EvolvedSVC(method, kernel="linear()", C=1, random_state=0)
-        .fit(X[:200], y[:200])
-        .report(None, X[200:], y[200:])
-        .html
-    )
+    model = EvolvedSVC(method, kernel="linear()", C=1, random_state=0).fit(X[:200], y[:200])
+    page = model.report(None, X[200:], y[200:]).html
     assert "ranks a" in re.search(r'<p class="finding">(.*?)</p>', page, re.DOTALL)[1]

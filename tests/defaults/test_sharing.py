@@ -50,17 +50,15 @@ def test_a_compressed_model_names_only_common_levels_that_it_reads(n_rare, on_gu
 
 
 def test_a_report_names_only_common_levels():
-    model = EvolvedSVR(kernel="linear(age) + match(guest)", C=10, random_state=0).fit(
-        *(part[270:] for part in visits(80))
-    )
+    X, y = visits(80)
+    model = EvolvedSVR(kernel="linear(age) + match(guest)", C=10, random_state=0).fit(X[270:], y[270:])
     assert "Rare" not in names_in(model.report().html.encode())
 
 
 def test_an_onnx_graph_lists_only_the_levels_that_it_tells_apart(tmp_path):
     pytest.importorskip("onnxruntime", reason="the onnx extra is not installed")
-    EvolvedSVR(kernel="linear(age) + rbf(guest)", C=10, random_state=0).fit(*visits(200)).to_onnx(
-        tmp_path / "model.onnx"
-    )
+    model = EvolvedSVR(kernel="linear(age) + rbf(guest)", C=10, random_state=0).fit(*visits(200))
+    model.to_onnx(tmp_path / "model.onnx")
     content = (tmp_path / "model.onnx").read_bytes()
     assert "Agent" not in names_in(content)
     assert len(set(re.findall(rb"(?:Common|Rare)\d+(?=[ J])", content))) == 49

@@ -92,9 +92,8 @@ def test_the_user_can_say_that_rows_are_exchangeable(time_column_of, cli):
     table = walk()
 
     def time_column(**settings):
-        return (
-            EvolvedSVR(kernel="rbf()", C=1, random_state=0, **settings).fit(table[["when", "a"]], table.y).time_column_
-        )
+        model = EvolvedSVR(kernel="rbf()", C=1, random_state=0, **settings)
+        return model.fit(table[["when", "a"]], table.y).time_column_
 
     with pytest.warns(KernevoNotice, match="'when'.*time_column=False"):
         assert time_column() == "when"
