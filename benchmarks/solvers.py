@@ -16,7 +16,7 @@ from scipy import linalg
 from threadpoolctl import threadpool_limits
 
 from kernevo import EvolvedSVR
-from kernevo.splits import Folds
+from kernevo.data.splits import Folds
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Workspace
@@ -42,7 +42,7 @@ class Problem:
         features = model.encoder(model.schema.table(X)).followed_by(model.encoder(model.schema.table(X_test)))
         self.count = len(y)
         self.data = TrainingData(features, (np.r_[y, y_test] - y.mean()) / y.std(), np.ones(len(features)), 0)
-        self.gram = Workspace(features, model.expansion.embeddings.__getitem__).gram(model.origin.kernel)
+        self.gram = Workspace(features, model.expansion.maps.__getitem__).gram(model.origin.kernel)
         self.noise = found.run_.objective.solver.formulation.huber_width / found.C_
         self.test = np.arange(self.count, len(features))
 

@@ -15,8 +15,9 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from kernevo import EvolvedSVC, cgroups, machine
-from kernevo.kernels import Embedding
+from kernevo import EvolvedSVC
+from kernevo.kernels.views import ColumnMap
+from kernevo.runtime import cgroups, machine
 
 X = np.random.default_rng(0).normal(size=(40, 2))
 y = X[:, 0] > 0
@@ -97,7 +98,7 @@ def test_a_fork_while_other_threads_work(monkeypatch):
     expected = trained.decision_function(X)
     parent = os.getpid()
     entered, released = threading.Event(), threading.Event()
-    embed = Embedding.__call__
+    embed = ColumnMap.__call__
 
     def slow_in_the_parent(*arguments):
         if os.getpid() == parent:
@@ -110,7 +111,7 @@ def test_a_fork_while_other_threads_work(monkeypatch):
         assert blas_limits() == {2}
 
     with ThreadPoolExecutor(2) as pool, fit_under_way(pool):
-        monkeypatch.setattr(Embedding, "__call__", slow_in_the_parent)
+        monkeypatch.setattr(ColumnMap, "__call__", slow_in_the_parent)
         pool.submit(model.predict, X)
         assert entered.wait(60)
         process = multiprocessing.get_context("fork").Process(target=child)
@@ -202,7 +203,7 @@ def test_numba_may_change_its_private_cache(tmp_path):
 from numba.core import caching, ccallback, dispatcher  # all of numba that names the class
 from job import f
 del caching.FunctionCache
-from kernevo.compiling import compiled
+from kernevo.runtime.compiling import compiled
 
 class OtherMethods:
     def __init__(self, function): pass

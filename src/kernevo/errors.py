@@ -7,8 +7,6 @@ from contextvars import ContextVar
 from importlib import import_module
 from types import ModuleType
 
-from kernevo.forks import fork_safe_lock
-
 _LONGEST_QUOTE = 60  # characters, so that a long cell does not bury the message
 _ELLIPSIS = "..."
 
@@ -27,7 +25,6 @@ class KernevoNotice(KernevoWarning):
 
 #: While one is set, it gets this thread's messages in place of Python's warnings, whose state all threads share.
 _listener: ContextVar[Callable[[str, type[Warning]], None] | None] = ContextVar("listener", default=None)
-_filters_lock = fork_safe_lock()
 
 
 def warn(message: str, category: type[Warning] = KernevoWarning) -> None:
@@ -52,14 +49,6 @@ def recorded_warnings() -> Iterator[dict[str, type[Warning]]]:
         yield said
     finally:
         _listener.reset(token)
-
-
-@contextmanager
-def ignoring_warning(opening: str) -> Iterator[None]:
-    """Hides another library's warning whose text starts so. Threads take turns, so that each restores what it found."""
-    with _filters_lock, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", opening)
-        yield
 
 
 def quoted(value: object) -> str:

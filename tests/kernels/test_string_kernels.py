@@ -20,7 +20,7 @@ from kernevo.kernels.reading import reader_for
 from kernevo.kernels.string_atoms import StringAtom
 from kernevo.strings import molecules, products
 from kernevo.strings.amino_acids import AMINO_ACIDS, blosum62
-from kernevo.svm import string_columns
+from kernevo.svm import hashed_leaves
 from kernevo.svm.gram import gram_on
 
 TEXTS = ["the cat sat on the mat", "the cat, the dog!", "don't sit", "a", "猫が好きです", "犬が好き", "mat the on sat"]
@@ -117,7 +117,7 @@ def test_every_path_matches_the_definition(formula, monkeypatch):
     np.testing.assert_allclose(kernel(frame(cells[:2]), frame(cells)), expected[:2], atol=1e-10)
     monkeypatch.setattr(products, "_TILE_ROWS", 3)
     np.testing.assert_allclose(engine_gram(kernel, frame(cells)), expected, atol=1e-5)
-    monkeypatch.setattr(string_columns, "WHOLE_ROWS", 0)
+    monkeypatch.setattr(hashed_leaves, "WHOLE_ROWS", 0)
     np.testing.assert_allclose(engine_gram(kernel, frame(cells)), expected, atol=1e-5)
 
 

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 
 from examples import TASKS, customers, documents, estimator, given, onnx_outputs, reviews
 from kernevo import InputError, KernevoWarning, load
-from kernevo.features import dense
+from kernevo.data.features import dense
 
 
 def compress(model, centres):

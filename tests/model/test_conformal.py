@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from examples import customers, estimator, given
 from kernevo import InputError, KernevoWarning, load
-from kernevo.features import Features
+from kernevo.data.features import Features
 from kernevo.model.conformal import Scores
 from kernevo.search.blending import Blender
 from kernevo.svm.data import TrainingData

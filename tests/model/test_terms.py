@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from examples import QUICK, TASKS, customers, documents, estimator
 from kernevo import EvolvedSVR, load
-from kernevo.features import dense
+from kernevo.data.features import dense
 from kernevo.kernels import expression
 from kernevo.kernels.atoms import Atom
 from kernevo.kernels.descriptions import terms_of

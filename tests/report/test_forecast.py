@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from examples import estimator
+from kernevo.data.times import SECONDS_A_DAY
 from kernevo.report.forecast import Timeline
 from kernevo.tables.labelled import Dataset
-from kernevo.times import SECONDS_A_DAY
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

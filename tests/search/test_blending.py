@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kernevo.features import Features
+from kernevo.data.features import Features
 from kernevo.search.blending import Blender
 from kernevo.svm.data import TrainingData
 from kernevo.svm.stopping import Stop

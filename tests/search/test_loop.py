@@ -151,7 +151,7 @@ def test_caches_stay_within_their_bytes():
     for record in run.history:
         for workspace in evaluator._by_fold:
             assert workspace.gram(record.kernel).program
-    kept = [c for workspace in (evaluator._shared, *evaluator._by_fold) for c in workspace._columns.values()]
+    kept = [c for workspace in (evaluator._shared, *evaluator._by_fold) for c in workspace._leaves.values()]
     memos = [leaf.memo.rows.nbytes for c in kept for leaf in c._leaves.values() if leaf.memo]
     assert 0 < sum(memos) + sum(columns.rows.nbytes for columns in kept) <= 4 * 2**20
 

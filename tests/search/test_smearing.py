@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from sklearn.metrics import mean_absolute_error, mean_squared_error
 
-from kernevo.features import Features
+from kernevo.data.features import Features
+from kernevo.data.splits import Folds, Splitting
 from kernevo.model.heads import ValueHead
 from kernevo.model.transforms import Transform
 from kernevo.search.scoring import ValueScoring
 from kernevo.search.smearing import smeared
-from kernevo.splits import Folds, Splitting
 from kernevo.svm.data import TrainingData
 
 COUNT = 20_000

@@ -3,8 +3,8 @@ import pytest
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
+from kernevo.data.splits import even_draw
 from kernevo.model.heads import softmax
-from kernevo.splits import even_draw
 from kernevo.svm.calibration import confusion, confusion_merit, fit_softmax, shrunk_softmax, tuned_offsets
 
 

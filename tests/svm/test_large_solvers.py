@@ -12,9 +12,9 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import Ridge
 
 from kernevo import parse_kernel
-from kernevo.features import Features
+from kernevo.data.features import Features
+from kernevo.data.splits import Folds
 from kernevo.model.expansion import Blended
-from kernevo.splits import Folds
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import gram_on

@@ -11,9 +11,9 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, ExpSineSquared
 
 from examples import TASKS, customers, estimator
 from kernevo import parse_kernel
-from kernevo.features import Features
-from kernevo.kernels.spaces import embed
-from kernevo.splits import Folds
+from kernevo.data.features import Features
+from kernevo.data.splits import Folds
+from kernevo.kernels.inputs import embed
 from kernevo.strategies import Auto
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation

@@ -16,7 +16,7 @@ from numba import njit
 
 from examples import program_on
 from kernevo import parse_kernel
-from kernevo.features import Features
+from kernevo.data.features import Features
 from kernevo.native import smo
 from kernevo.native.buffers import borrowed
 from kernevo.svm.data import TrainingData
@@ -146,7 +146,7 @@ def run_compiled(folder, **environment):
     script = folder / "job.py"
     if not script.exists():
         script.write_text(
-            "from kernevo.compiling import compiled\n@compiled\ndef f(x): return x + 1\n"
+            "from kernevo.runtime.compiling import compiled\n@compiled\ndef f(x): return x + 1\n"
             "print(f(1), len(f.stats.cache_hits))"
         )
     done = subprocess.run([sys.executable, script], env=os.environ | environment, capture_output=True, text=True)

@@ -7,8 +7,8 @@ from kernevo.cli.settings import configured, estimator_settings
 from kernevo.cli.training_rows import training_and_test
 from kernevo.comparison.contest import DEFAULT_METHODS, default_methods, run_comparison
 from kernevo.comparison.results import Comparison
-from kernevo.file_kinds import COMPARISON, REPORT
-from kernevo.terminal import standard_error
+from kernevo.output.file_kinds import COMPARISON, REPORT
+from kernevo.output.terminal import standard_error
 
 
 def run(options: Namespace) -> None:

@@ -3,9 +3,9 @@
 from argparse import Namespace
 
 from kernevo.cli.output import check_outputs, show, show_json
-from kernevo.file_kinds import MODEL
 from kernevo.model import load
 from kernevo.model.captions import STILL_REVEALED, compression_text
+from kernevo.output.file_kinds import MODEL
 
 
 def run(options: Namespace) -> None:

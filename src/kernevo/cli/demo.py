@@ -13,10 +13,10 @@ from kernevo.cli.training_rows import announce
 from kernevo.errors import InputError, in_prose
 from kernevo.model.captions import share_text
 from kernevo.model.terms import Term
+from kernevo.output.terminal import aligned
 from kernevo.search.metric_names import metric_name
 from kernevo.tables.inference import infer_table
 from kernevo.tables.labelled import Dataset
-from kernevo.terminal import aligned
 
 
 def run(options: Namespace) -> None:

@@ -8,8 +8,8 @@ from kernevo.cli.files import hints_of, layout_of
 from kernevo.cli.output import CheckFailed, show, show_json, tell
 from kernevo.errors import counted
 from kernevo.model import Model, load
+from kernevo.output.terminal import aligned
 from kernevo.tables.new_files import new_tables
-from kernevo.terminal import aligned
 
 # These keep the text fit for a terminal; --json has everything.
 _MOST_COLUMNS = 40

@@ -4,8 +4,8 @@ from argparse import Namespace
 
 from kernevo.cli.output import check_outputs, show, show_json
 from kernevo.errors import listed
-from kernevo.file_kinds import ONNX
 from kernevo.model import load
+from kernevo.output.file_kinds import ONNX
 from kernevo.tables.schema import Schema
 
 _MOST_LISTED_INPUTS = 40  # of each type; --json lists them all

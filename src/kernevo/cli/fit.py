@@ -16,19 +16,19 @@ from kernevo.cli.output import Steps, check_outputs, show, show_json, tell
 from kernevo.cli.settings import configured, estimator_settings
 from kernevo.cli.training_rows import training_and_test
 from kernevo.comparison.holdout import audited, fitted_on, scoring_quietly, train_and_test
+from kernevo.data.splits import group_codes
 from kernevo.errors import InputError, warn
 from kernevo.estimators.arguments import trainable
 from kernevo.estimators.base import Evolved
 from kernevo.estimators.parameters import as_strategy
-from kernevo.file_kinds import HISTORY, MODEL, REPORT
-from kernevo.files import holds_something, replacing
 from kernevo.model import Model
+from kernevo.output.file_kinds import HISTORY, MODEL, REPORT
+from kernevo.output.files import holds_something, replacing
+from kernevo.output.spreadsheets import write_csv
 from kernevo.report.formula_scores import formula_scores
 from kernevo.report.scores import Outcome
 from kernevo.search.progress import shown
 from kernevo.search.warm_up import compile_search
-from kernevo.splits import group_codes
-from kernevo.spreadsheets import write_csv
 from kernevo.tables.labelled import Dataset
 
 _SUFFIXES = (".gz", ".bz2", ".xz", ".zip", ".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".parquet", ".arff", ".svm")

@@ -9,8 +9,8 @@ from kernevo.cli.terms import formula_text
 from kernevo.errors import quoted
 from kernevo.estimators.base import Evolved
 from kernevo.model.heads import ClassHead
+from kernevo.output.terminal import aligned
 from kernevo.report.generations import MEASURES, GenerationTable, anova_sentence
-from kernevo.terminal import aligned
 
 _SELDOM_G_MEAN = 0.3  # below this, some class is hardly ever predicted
 

@@ -9,12 +9,12 @@ from kernevo.cli.files import cells_and_roles, hints_of
 from kernevo.cli.output import show, show_json
 from kernevo.cli.terms import formula_text
 from kernevo.errors import counted, quoted
-from kernevo.file_kinds import is_archive
 from kernevo.model import Model, load
 from kernevo.model.captions import compression_text, search_scores_text
 from kernevo.model.heads import ClassHead
+from kernevo.output.file_kinds import is_archive
+from kernevo.output.terminal import aligned, one_line
 from kernevo.tables.survey import survey
-from kernevo.terminal import aligned, one_line
 
 # These keep the text fit for a terminal; --json has everything.
 _MOST_COLUMNS = 200

@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 from typing import IO, Any, Self
 
 from kernevo.errors import InputError
-from kernevo.file_kinds import PREDICTIONS
-from kernevo.files import FileKind, check_writable, descriptor_of, naming, replacing, streaming
-from kernevo.terminal import aligned, printable, standard_error
+from kernevo.output.file_kinds import PREDICTIONS
+from kernevo.output.files import FileKind, check_writable, descriptor_of, naming, replacing, streaming
+from kernevo.output.terminal import aligned, printable, standard_error
 
 #: What a command reports in one line, with no traceback.
 FAILURES = (InputError, OSError, MemoryError)

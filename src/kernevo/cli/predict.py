@@ -12,12 +12,12 @@ import polars as pl
 from kernevo.cli.files import hints_of, layout_of
 from kernevo.cli.output import check_outputs, rows_output, tell
 from kernevo.errors import InputError, counted, quoted
-from kernevo.file_kinds import PREDICTIONS
-from kernevo.files import access_to
 from kernevo.model import Model, load
 from kernevo.model.scoring_files import Request, Scored, frames, scored_chunks
-from kernevo.spreadsheets import write_csv, write_workbook
-from kernevo.terminal import one_line
+from kernevo.output.file_kinds import PREDICTIONS
+from kernevo.output.files import access_to
+from kernevo.output.spreadsheets import write_csv, write_workbook
+from kernevo.output.terminal import one_line
 
 _SECONDS_BETWEEN_LINES = 2.0  # of progress, so that a short run prints none
 _OTHER_FORMATS = (".xls", ".xlsm", ".ods", ".json", ".gz", ".bz2", ".xz", ".zip")

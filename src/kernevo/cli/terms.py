@@ -2,7 +2,7 @@
 
 from kernevo.model import Model
 from kernevo.model.captions import no_terms_text, outline_of, share_text, transform_text
-from kernevo.terminal import one_line
+from kernevo.output.terminal import one_line
 
 # These keep the text fit for a terminal; --json has everything.
 _MOST_TERMS = 12

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from kernevo.data.splits import group_codes
 from kernevo.errors import InputError, notify, recorded_warnings, warn
 from kernevo.estimators.arguments import trainable
 from kernevo.estimators.audit import MANY_COPIES, audit
@@ -14,7 +15,6 @@ from kernevo.estimators.evolved import EvolvedSVC, EvolvedSVR
 from kernevo.estimators.parameters import as_strategy
 from kernevo.estimators.target_transform import check_targets, named_transform
 from kernevo.search.repeats import copied_from, copy_sets, tallied_counts
-from kernevo.splits import group_codes
 from kernevo.tables.labelled import Dataset
 
 #: A hold-out is worth a warning if it is so many times too large or too small, and off by this share of the rows.

@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 
 from kernevo.comparison.summaries import Entry, GridMean, MethodSummary, Pair, finite_mean
-from kernevo.file_kinds import COMPARISON
-from kernevo.files import PathLike, replacing
+from kernevo.output.file_kinds import COMPARISON
+from kernevo.output.files import PathLike, replacing
+from kernevo.output.spreadsheets import write_csv
+from kernevo.output.terminal import aligned
 from kernevo.report.scores import LOSSES, TITLES, Outcome, score_text
 from kernevo.report.significance import NEGLIGIBLE_SPREAD, PairedTest, corrected_t_test, holm, mcnemar, one_split_test
-from kernevo.spreadsheets import write_csv
-from kernevo.terminal import aligned
 
 __all__ = ["Comparison", "Entry"]
 

@@ -17,8 +17,6 @@ from kernevo.estimators.audit import audit, has_own_splits, with_roles
 from kernevo.estimators.parameters import SearchParameters, as_strategy, seed_of
 from kernevo.estimators.screening import screened
 from kernevo.estimators.target_transform import check_targets, for_refit, named_transform, transform_name
-from kernevo.file_kinds import REPORT
-from kernevo.files import PathLike, check_writable
 from kernevo.fitting import pipeline
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.conformalize import conformalize, for_refit_on
@@ -26,7 +24,6 @@ from kernevo.fitting.prepare import prepare
 from kernevo.fitting.summarise import with_summaries
 from kernevo.fitting.transform import choose_transform, transformed
 from kernevo.kernels import Kernel
-from kernevo.machine import memory_bytes, serial_blas, thread_count
 from kernevo.model.conformal import ClassSets, Intervals
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
@@ -34,6 +31,9 @@ from kernevo.model.parts import ModelParts, Origin
 from kernevo.model.shares import training_shares
 from kernevo.model.terms import Term
 from kernevo.model.transforms import Transform
+from kernevo.output.file_kinds import REPORT
+from kernevo.output.files import PathLike, check_writable
+from kernevo.runtime.machine import memory_bytes, serial_blas, thread_count
 from kernevo.search.candidates import best_of_each_size, finite_or_none
 from kernevo.search.checkpoint import Checkpoint
 from kernevo.search.connection import Connection, client_address, connected

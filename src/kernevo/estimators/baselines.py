@@ -8,14 +8,15 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.linear_model import LogisticRegression, Ridge
 from threadpoolctl import threadpool_limits
 
-from kernevo.errors import InputError, ignoring_warning
+from kernevo.data.features import Features, is_sparse
+from kernevo.errors import InputError
 from kernevo.estimators.seasonal_naive import SeasonalNaive
 from kernevo.estimators.string_baselines import COMPONENTS, with_strings_as_numbers
-from kernevo.features import Features, is_sparse
 from kernevo.fitting.prepare import prepare
-from kernevo.machine import serial_blas
 from kernevo.model.heads import ClassHead, Head, ValueHead
 from kernevo.report.scores import Outcome
+from kernevo.runtime.machine import serial_blas
+from kernevo.runtime.warning_filters import ignoring_warning
 from kernevo.search.metric_names import THRESHOLDED
 from kernevo.search.rules import TEXTBOOK
 from kernevo.svm.calibration import tuned_offsets

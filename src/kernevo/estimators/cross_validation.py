@@ -7,6 +7,8 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_X_y, column_or_1d
 
+from kernevo.data.features import Features
+from kernevo.data.splits import Folds, stratified_in_order
 from kernevo.errors import InputError
 from kernevo.estimators.checks import check_positive, finite_C
 from kernevo.estimators.kernel_argument import (
@@ -21,13 +23,11 @@ from kernevo.estimators.kernel_argument import (
     square_gram,
     takes_raw_rows,
 )
-from kernevo.features import Features
 from kernevo.kernels import Kernel, as_kernel
 from kernevo.kernels.parser import needs_checking
 from kernevo.kernels.reading import read_matrix
-from kernevo.machine import memory_bytes, thread_count
 from kernevo.model.heads import class_scores
-from kernevo.splits import Folds, stratified_in_order
+from kernevo.runtime.machine import memory_bytes, thread_count
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Gram, PrecomputedGram, gram_on

@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 from kernevo.estimators.base import Evolved
 from kernevo.estimators.docstrings import with_shared_docstring
 from kernevo.estimators.target_transform import transform_name
-from kernevo.files import PathLike
 from kernevo.kernels import Kernel
+from kernevo.output.files import PathLike
 from kernevo.strategies import Strategy
 
 

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from kernevo.data.features import Features
+from kernevo.data.splits import Folds, even_draw
 from kernevo.errors import InputError
-from kernevo.features import Features
 from kernevo.fitting.pipeline import Run
-from kernevo.machine import in_threads, serial_blas
 from kernevo.model.heads import Head
 from kernevo.report.generations import GenerationTable
+from kernevo.runtime.machine import in_threads, serial_blas
 from kernevo.search.candidates import Candidate
-from kernevo.splits import Folds, even_draw
 from kernevo.svm.data import TrainingData
 from kernevo.svm.solver import SolverOptions
 from kernevo.tables.encoding import Encoder

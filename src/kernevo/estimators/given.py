@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
+from kernevo.data.features import Features
 from kernevo.errors import InputError, listed, warn
 from kernevo.estimators.checks import check_positive, class_weights, finite_C
 from kernevo.estimators.docstrings import with_shared_docstring
@@ -25,13 +26,12 @@ from kernevo.estimators.kernel_argument import (
     square_gram,
     takes_raw_rows,
 )
-from kernevo.features import Features
 from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import Linear
 from kernevo.kernels.reading import read_matrix
-from kernevo.machine import in_threads, memory_bytes, thread_count
 from kernevo.model.expansion import Expansion, Member
 from kernevo.model.heads import class_pairs, class_scores
+from kernevo.runtime.machine import in_threads, memory_bytes, thread_count
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Gram, PrecomputedGram, gram_on
@@ -148,7 +148,7 @@ class _Given(BaseEstimator):
         support = features[self.support_]
         self.support_vectors_ = support.matrix if self._reader else X[self.support_]
         member = Member(self.kernel_, self.C, 1.0, coefficients, intercepts)
-        self._expansion = Expansion(support, self.kernel_.embeddings, (member,))
+        self._expansion = Expansion(support, self.kernel_.maps, (member,))
 
     def _values(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "support_vectors_")

@@ -6,14 +6,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from kernevo.data.features import Features, Rows, is_sparse
 from kernevo.errors import InputError
 from kernevo.estimators.checks import check_positive
-from kernevo.features import Features, Rows, is_sparse
 from kernevo.kernels import Kernel, as_kernel
 from kernevo.kernels.atoms import RBF, Linear, Poly, Sigmoid
+from kernevo.kernels.inputs import Reader
 from kernevo.kernels.parser import kernel_on
 from kernevo.kernels.reading import read_matrix, reader_for
-from kernevo.kernels.spaces import Reader
 
 KernelArgument: TypeAlias = Kernel | str | Callable[[Any, Any], Any]
 

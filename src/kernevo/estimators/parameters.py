@@ -9,21 +9,21 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
+from kernevo.data.features import Features
+from kernevo.data.splits import Splitting
 from kernevo.errors import InputError, listed, notify, quoted, warn
 from kernevo.estimators.checks import check_positive
 from kernevo.estimators.heads import uncalibrated_head
 from kernevo.estimators.target_transform import AUTOMATIC, named_transform, transform_name
-from kernevo.features import Features
-from kernevo.files import PathLike
 from kernevo.fitting.configuration import Configuration
 from kernevo.kernels import Kernel, as_kernel
 from kernevo.kernels.parser import kernel_on
 from kernevo.model.heads import ClassHead, Head
+from kernevo.output.files import PathLike
 from kernevo.search.methods.base import METHODS
 from kernevo.search.methods.given import Given
 from kernevo.search.metric_names import Metric, known_metric, metric_name, name_of
 from kernevo.search.scoring import Scoring
-from kernevo.splits import Splitting
 from kernevo.strategies import Strategy
 from kernevo.tables.checks.inputs import with_inputs_chosen
 from kernevo.tables.labelled import Dataset
@@ -121,7 +121,7 @@ class SearchParameters(BaseEstimator):
             dataset = dataset.with_columns(column.left_out("no kernel reads it") for column in unasked)
         counter = schema.time_counter
         formulas = self._seed_formulas if self.kernel is None else [self.kernel]
-        names_columns = any(space.needs_blocks for formula in formulas for space in as_kernel(formula).spaces)
+        names_columns = any(space.needs_names for formula in formulas for space in as_kernel(formula).spaces)
         if counter is None or names_columns or (is_searched and strategy.rules.models_time):
             return dataset
         notify(

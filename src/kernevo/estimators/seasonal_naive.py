@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.signal import correlate
 
-from kernevo.times import SECONDS_A_DAY, SECONDS_A_YEAR, usual_step
+from kernevo.data.times import SECONDS_A_DAY, SECONDS_A_YEAR, usual_step
 
 _CALENDAR_SEASONS = np.r_[SECONDS_A_DAY * np.array([1 / 24, 1, 7]), SECONDS_A_YEAR / np.array([12, 4, 1])]
 _CALENDAR_TOLERANCE = 0.03  # a season that is found so near to one of those is that one

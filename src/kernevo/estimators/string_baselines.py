@@ -5,9 +5,8 @@ from scipy import sparse
 from sklearn.decomposition import TruncatedSVD
 from sklearn.preprocessing import normalize
 
-from kernevo.features import Features, Rows
-from kernevo.kernels.learning import Learner
-from kernevo.kernels.spaces import embed
+from kernevo.data.features import Features, Rows
+from kernevo.kernels.inputs import Learner
 from kernevo.search.methods.string_shapes import atoms_for
 from kernevo.strings.products import distinct_ids, narrowed
 
@@ -22,8 +21,8 @@ def with_strings_as_numbers(train: Features, test: Features, is_dense: bool) -> 
     parts = [(train.matrix, test.matrix)]
     for name in train.blocks.string_names:
         atom = atoms_for(name, train, len(train))[0]
-        learned = {space: Learner.from_labels(train, None).embedding(space) for space in atom.unlearned}
-        known, new = (embed(rows, atom.spaces, learned)[atom.space] for rows in (train, test))
+        learner = Learner.from_labels(train, None)
+        known, new = (learner.coordinates(atom.space, rows) for rows in (train, test))
         ids = distinct_ids(known)
         known, new = (_ROW_LENGTH * normalize(narrowed(rows, ids)) for rows in (known, new))
         if is_dense and len(ids) > COMPONENTS:

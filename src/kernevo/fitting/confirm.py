@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from kernevo.data.splits import even_draw
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.sampling import WORTH_A_SECOND_STAGE
 from kernevo.fitting.search import with_C
@@ -12,10 +13,9 @@ from kernevo.fitting.select import blend_members, blend_pool, distinct, formula_
 from kernevo.search.candidates import Candidate, ranked
 from kernevo.search.loop import Budget, Proposals, Search
 from kernevo.search.methods.base import Strategy
-from kernevo.splits import even_draw
 from kernevo.svm.data import TrainingData
+from kernevo.svm.hashed_leaves import rows_that_stay_whole
 from kernevo.svm.stopping import Stop
-from kernevo.svm.string_columns import rows_that_stay_whole
 
 CONFIRMING_ROWS = 12_000  # whose Gram matrix a thread can cache
 
@@ -102,7 +102,7 @@ def best_blended(search: Search, most: int, configuration: Configuration, contex
 
 
 def _without_metric(search: Search) -> list[Candidate]:
-    return [candidate for candidate in distinct(search) if not candidate.kernel.has_metric]
+    return [candidate for candidate in distinct(search) if not candidate.kernel.sees_labels]
 
 
 def _refined(finalists: list[Candidate], confirmation: Search, strategy: Strategy) -> Proposals:
@@ -117,7 +117,7 @@ def _refined(finalists: list[Candidate], confirmation: Search, strategy: Strateg
 
 def _climb(candidate: Candidate, strategy: Strategy) -> Proposals:
     """Its neighbours, and theirs for as long as one of them is better. Twins on strings cost too much for that."""
-    is_costly = bool(candidate.twins) and any(space.feature_map for space in candidate.kernel.spaces)
+    is_costly = bool(candidate.twins) and any(space.has_feature_ids for space in candidate.kernel.spaces)
     for _ in range(1 if is_costly else _REFINING_ROUNDS):
         if not (proposals := strategy.refinements(candidate.proposal)):
             return

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from kernevo.data.splits import group_codes
 from kernevo.fitting.cross_selection import CalibrationRows
 from kernevo.fitting.pipeline import Run
 from kernevo.model.conformal import ClassSets, Intervals, Scores
 from kernevo.model.difficulty import Cases, Difficulty
 from kernevo.model.heads import ClassHead, Head, ValueHead
 from kernevo.search.repeats import copy_sets
-from kernevo.splits import group_codes
 from kernevo.tables.labelled import Dataset
 
 _FEWEST_TO_LEARN_DIFFICULTY = 50  # rows

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kernevo.data.splits import Folds, even_draw
 from kernevo.errors import quoted, warn
 from kernevo.fitting.calibrate import OutOfFold
 from kernevo.fitting.configuration import Configuration, Context
@@ -18,11 +19,10 @@ from kernevo.fitting.solvers import Solvers
 from kernevo.model.expansion import Expansion
 from kernevo.search.evaluator import MORE_ITERATIONS_WHEN_TUNED, Objective
 from kernevo.search.rules import Rules
-from kernevo.splits import Folds, even_draw
 from kernevo.svm.data import TrainingData
 from kernevo.svm.solver import SolverOptions, Status
 from kernevo.svm.stopping import Stop
-from kernevo.svm.training import BlendFit, fit_blend, learn_embeddings
+from kernevo.svm.training import BlendFit, fit_blend, learn_maps
 from kernevo.tables.distinct import distinct_rows
 
 _RECALIBRATING = 1.25  # times as many rows as were cross-validated give decision values another scale
@@ -193,9 +193,9 @@ class _Fitter:
         blend = self.winners.blend
         train = np.arange(len(data)) if split is None else np.flatnonzero(split.train[0])
         kernels = [self.winners.best.kernel, *(member.kernel for member in blend)]
-        embeddings = learn_embeddings(data, train, kernels, options.threads)
+        maps = learn_maps(data, train, kernels, options.threads)
         solver = self.solvers.exact if is_exact else self.solvers.nystrom(self._is_hurried)
-        return fit_blend(data, solver, blend, embeddings, options, split)
+        return fit_blend(data, solver, blend, maps, options, split)
 
     def _calibrating_split(self, data: TrainingData, is_exact: bool, stop: Stop) -> Folds | None:
         if not self.may_split or not _needs_calibration(data):

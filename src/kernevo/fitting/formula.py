@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
+from kernevo.data.splits import group_codes
 from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import Atom
 from kernevo.kernels.descriptions import terms_of
@@ -13,7 +14,6 @@ from kernevo.search.blending import row_losses
 from kernevo.search.candidates import Candidate, loss_of
 from kernevo.search.evaluator import Objective
 from kernevo.search.loop import Search
-from kernevo.splits import group_codes
 from kernevo.svm.data import TrainingData
 from kernevo.svm.stopping import Stop
 

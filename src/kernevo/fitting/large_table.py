@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from kernevo.features import is_sparse
+from kernevo.data.features import is_sparse
+from kernevo.data.splits import Folds, even_draw
 from kernevo.fitting import confirm
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.sampling import WORTH_A_SECOND_STAGE
 from kernevo.fitting.search import are_classes_separable, with_C
-from kernevo.machine import spread_over
+from kernevo.runtime.machine import spread_over
 from kernevo.search.candidates import Proposal, loss_of, ranked
 from kernevo.search.evaluator import MORE_ITERATIONS_WHEN_TUNED
 from kernevo.search.loop import Budget, Proposals, Search
@@ -17,7 +18,6 @@ from kernevo.search.methods.auto import Random
 from kernevo.search.methods.base import Strategy
 from kernevo.search.pacing import affords_neighbourhoods
 from kernevo.search.structure.large_table import POOL_ROWS, Found, search_large_table
-from kernevo.splits import Folds, even_draw
 from kernevo.svm.data import TrainingData
 from kernevo.svm.large.conjugate import ConjugateGradients
 from kernevo.svm.smo import SMO

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from kernevo.data.splits import even_draw
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.search.pacing import rows_to_search
 from kernevo.search.rules import Rules
-from kernevo.splits import even_draw
 from kernevo.svm.data import TrainingData
 
 #: Fewer than this many times the search's rows are not worth a second stage.

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from kernevo.data.splits import FEWEST_ROWS_FOR_STRUCTURE, Splitting
 from kernevo.errors import warn
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.search.blending import row_losses
@@ -17,7 +18,6 @@ from kernevo.search.methods.base import Setting, Strategy
 from kernevo.search.methods.string_shapes import generic_kernel
 from kernevo.search.pacing import affords_both_searches, affords_ranks, affords_structure
 from kernevo.search.structure.archipelago import Archipelago
-from kernevo.splits import FEWEST_ROWS_FOR_STRUCTURE, Splitting
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.solver import SolverOptions

@@ -6,6 +6,7 @@ import numpy as np
 
 from kernevo.fitting.configuration import Context
 from kernevo.fitting.select import Winners
+from kernevo.kernels.inputs import Codes
 from kernevo.search.blending import row_losses
 from kernevo.search.evaluator import Objective
 from kernevo.search.loop import Search
@@ -88,11 +89,11 @@ class Solvers:
 def unmeasured_solvers(objective: Objective, winners: Winners) -> Solvers:
     features = objective.data.features
     spaces = [space for member in winners.blend for space in member.kernel.spaces]
-    matches = [space for space in spaces if space.as_codes and not space.is_learned]
+    matches = [space for space in spaces if isinstance(space, Codes)]
     blocks = [block for space in matches for block in features.coded_blocks(space.columns)]
     matched = tuple(dict.fromkeys(block.name for block in blocks if block.pools_levels))
     support_share = 1.0 if isinstance(objective.solver, ConjugateGradients) else winners.support_share
-    return Solvers(objective.solver, support_share, matched, has_strings=any(space.feature_map for space in spaces))
+    return Solvers(objective.solver, support_share, matched, has_strings=any(space.has_feature_ids for space in spaces))
 
 
 def measured(solvers: Solvers, search: Search, context: Context) -> Solvers:

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kernevo.features import Features
+from kernevo.data.features import Features
+from kernevo.data.splits import Folds, Splitting, even_draw, group_codes
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.kernels.atoms import Matern
 from kernevo.model.heads import ValueHead
@@ -14,7 +15,6 @@ from kernevo.search.evaluator import Objective
 from kernevo.search.methods.string_shapes import generic_kernel
 from kernevo.search.pacing import rows_to_search
 from kernevo.search.scoring import ValueScoring
-from kernevo.splits import Folds, Splitting, even_draw, group_codes
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.smo import SMO
@@ -138,7 +138,7 @@ class _Pilot:
         proposals: tuple[Proposal, ...] = _PILOTS
         if sample.features.strings is None:
             (space,) = generic_kernel(sample.features, has_metric=True).spaces
-            data = replace(data, features=Features.unnamed(sample.learner().embedding(space)(sample.features.matrix)))
+            data = replace(data, features=Features.unnamed(sample.learner().map_of(space)(sample.features.matrix)))
         else:
             kernel = generic_kernel(sample.features)
             proposals = tuple(Proposal(kernel, C) for C in _PILOT_CS_FOR_STRINGS)

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from kernevo.data.splits import even_draw
 from kernevo.errors import warn
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.kernels import Kernel
 from kernevo.search.methods.base import Strategy
 from kernevo.search.methods.given import Given
 from kernevo.search.tuning import TUNING_ROWS, Tuner
-from kernevo.splits import even_draw
 from kernevo.svm.data import TrainingData
 from kernevo.svm.stopping import Stop
 

@@ -15,17 +15,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kernevo import limits
+from kernevo.data.features import Features, Rows
 from kernevo.errors import InputError
-from kernevo.features import Features, Rows
 from kernevo.kernels import expression as ex
 from kernevo.kernels.expression import Expression
 from kernevo.kernels.gradients import chained_gradient, gram_gradient
+from kernevo.kernels.inputs import GIVEN, Input, Learner, Map, OfFit, Reader, embed
 from kernevo.kernels.pairs import embedded_gram
 from kernevo.kernels.parameters import Parameter, declared_parameters
 from kernevo.kernels.printing import number_latex, number_text
 from kernevo.kernels.reading import read_matrix, reader_for
-from kernevo.kernels.spaces import GIVEN, Learned, Reader, Space, embed
-from kernevo.pickling import fields_alone
+from kernevo.runtime.pickling import fields_alone
 
 SUM, PRODUCT, POWER, ATOM = range(4)
 _PRECEDENCES = {"+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT}
@@ -99,13 +99,13 @@ class Kernel:
         return sum(child.size for child in self.children)
 
     @cached_property
-    def spaces(self) -> tuple[Space, ...]:
+    def spaces(self) -> tuple[Input, ...]:
         return tuple(dict.fromkeys(space for child in self.children for space in child.spaces))
 
     @property
-    def has_metric(self) -> bool:
+    def sees_labels(self) -> bool:
         """Whether any part of it is learned from labels."""
-        return any(space.metric for space in self.spaces)
+        return any(space.sees_labels for space in self.spaces)
 
     def nodes(self) -> "Iterator[Kernel]":
         """This node, and then each of its children's nodes in turn."""
@@ -190,7 +190,7 @@ class Kernel:
         values = [parameter.value for parameter in self.all_parameters]
         return gram_gradient(self._differentiable_expression, values, *self._embedded_sides(A, B))
 
-    def chained_gradient(self, embedded: Mapping[Space, Rows], by_gram: np.ndarray) -> np.ndarray:
+    def chained_gradient(self, embedded: Mapping[Input, Rows], by_gram: np.ndarray) -> np.ndarray:
         """dL/dθ, from dL/dK on rows that are already in the kernel's spaces."""
         values = [parameter.value for parameter in self.all_parameters]
         return chained_gradient(self._differentiable_expression, values, embedded, by_gram)
@@ -218,15 +218,13 @@ class Kernel:
             Classes or numbers. Only a metric needs them.
         sample_weight : array of shape (n_rows,), optional
         """
-        from kernevo.kernels.learning import Learner
-
         recipe = self.unfitted()
         reader = reader_for(recipe.spaces, X)
         features = reader(X)
         for space in recipe.spaces:
-            space.check(features)  # now, and not at a later call
+            space.selector(features)  # now, and not at a later call
         learner = Learner.from_labels(features, y, sample_weight)
-        learned = {space: learner.embedding(space) for space in recipe.unlearned}
+        learned = {space: learner.map_of(space) for space in recipe.unlearned}
         return FittedKernel(recipe, learned, None if reader is read_matrix else reader)
 
     def unfitted(self) -> "Kernel":
@@ -234,20 +232,20 @@ class Kernel:
         return self.with_children(*[child.unfitted() for child in self.children])
 
     @property
-    def embeddings(self) -> Mapping[Space, Learned]:
+    def maps(self) -> Mapping[Input, Map]:
         """The fitted map for each space that has one."""
-        return {space: embedding for child in self.children for space, embedding in child.embeddings.items()}
+        return {space: learned for child in self.children for space, learned in child.maps.items()}
 
     @property
-    def readers(self) -> Mapping[Space, Reader]:
+    def readers(self) -> Mapping[Input, Reader]:
         """For each space that was fitted on a table: how such a table becomes numbers."""
         return {space: reader for child in self.children for space, reader in child.readers.items()}
 
     @property
-    def unlearned(self) -> list[Space]:
+    def unlearned(self) -> list[Input]:
         """The spaces that have yet to be learned from data."""
-        embeddings = self.embeddings
-        return [space for space in self.spaces if space.is_learned and space not in embeddings]
+        maps = self.maps
+        return [space for space in self.spaces if space.map_type and space not in maps]
 
     def _check_fitted(self) -> None:
         if self.unlearned:
@@ -271,7 +269,7 @@ class Kernel:
         space = next(iter(left))
         return embedded_gram(self.expression, left, right, left[space].shape[0], right[space].shape[0])
 
-    def _embedded_sides(self, A: Any, B: Any) -> tuple[dict[Space, Rows], dict[Space, Rows]]:
+    def _embedded_sides(self, A: Any, B: Any) -> tuple[dict[Input, Rows], dict[Input, Rows]]:
         """The rows of A and of B, in each space in which this kernel compares them."""
         self._check_fitted()
         tables = [A] if B is None or B is A else [A, B]
@@ -289,12 +287,12 @@ class Kernel:
                 )
         return sides[0], sides[-1]
 
-    def _embedded(self, table: Any, readers: Mapping[Space, Reader]) -> dict[Space, Rows]:
+    def _embedded(self, table: Any, readers: Mapping[Input, Reader]) -> dict[Input, Rows]:
         features: dict[Reader, Features] = {reader: reader(table) for reader in dict.fromkeys(readers.values())}
-        embeddings = self.embeddings
-        embedded: dict[Space, Rows] = {}
+        maps = self.maps
+        embedded: dict[Input, Rows] = {}
         for space, reader in readers.items():
-            embedded |= embed(features[reader], [space], embeddings)
+            embedded |= embed(features[reader], [space], maps)
         return embedded
 
     # Arithmetic.
@@ -542,7 +540,7 @@ class FittedKernel(Kernel):
     """
 
     recipe: Kernel
-    learned: Mapping[Space, Learned]
+    learned: Mapping[Input, Map]
     reader: Reader | None = None
 
     @property
@@ -562,25 +560,25 @@ class FittedKernel(Kernel):
     def fingerprint(self) -> str:
         return hashlib.sha256(pickle.dumps((dict(self.learned), self.reader))).hexdigest()[:16]
 
-    def _own(self, space: Space) -> Space:
+    def _own(self, space: Input) -> Input:
         """The name that one of the recipe's spaces has in this fit."""
-        if space.fit or (not space.is_learned and self.reader is None):
+        if isinstance(space, OfFit) or (not space.map_type and self.reader is None):
             return space
-        return space._replace(fit=self.fingerprint)
+        return OfFit(space, self.fingerprint)
 
     @cached_property
-    def spaces(self) -> tuple[Space, ...]:
+    def spaces(self) -> tuple[Input, ...]:
         if self.reader is not None and not self.recipe.spaces:
             return (self._own(GIVEN),)  # a constant still has to count the table's rows
         return tuple(map(self._own, self.recipe.spaces))
 
     @property
-    def embeddings(self) -> Mapping[Space, Learned]:
-        own = {self._own(space): embedding for space, embedding in self.learned.items()}
-        return {**self.recipe.embeddings, **own}
+    def maps(self) -> Mapping[Input, Map]:
+        own = {self._own(space): learned for space, learned in self.learned.items()}
+        return {**self.recipe.maps, **own}
 
     @property
-    def readers(self) -> Mapping[Space, Reader]:
+    def readers(self) -> Mapping[Input, Reader]:
         if self.reader is None:
             return self.recipe.readers
         return {**dict.fromkeys(self.spaces, self.reader), **self.recipe.readers}

@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields
+from functools import cached_property
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -18,10 +19,11 @@ from kernevo.errors import InputError, quoted
 from kernevo.kernels import expression as ex
 from kernevo.kernels.algebra import Kernel
 from kernevo.kernels.expression import Expression, X, Z
+from kernevo.kernels.inputs import GIVEN, METRICS, VIEWS, Codes, Columns, Input, OwnUnits
 from kernevo.kernels.parameters import Parameter, declared_parameters, parameter
 from kernevo.kernels.printing import column_latex, column_text, number_latex, number_text
-from kernevo.kernels.spaces import GIVEN, METRICS, VIEWS, Space, Unit
 from kernevo.kernels.trees import FUNCTIONS, NORMS
+from kernevo.kernels.views import Scaled, Standard, Unit
 
 #: Every base kernel by its name, in the order of definition.
 ATOMS: dict[str, type["Atom"]] = {}
@@ -91,7 +93,6 @@ class Atom(Kernel):
     meaning: ClassVar[str]
     #: How `auto` tries it, if it has a `gamma` and is positive semi-definite. A subclass starts with none.
     shapes: ClassVar[tuple[Shape, ...]] = ()
-    _views: ClassVar[tuple[str, ...]] = VIEWS
 
     _: KW_ONLY
     columns: tuple[str, ...] = ()
@@ -124,6 +125,8 @@ class Atom(Kernel):
                 raise ParameterError.of(option, f"cannot be set in {self.name}")
             if value is not None and value not in choices:
                 raise ParameterError.of(option, f"must be one of {', '.join(choices)}, not {value}")
+        if (self.metric or self.scales) and not issubclass(VIEWS[self.view or "standard"], Standard):
+            raise ParameterError.of("metric" if self.metric else "scales", f"cannot be set beside view={self.view}")
         if self.metric == "warps" and self.view != "rank":
             raise ParameterError.of("metric", "warps bends the columns' ranks, so it needs view=rank")
         if self.view == "frequency" and not self.columns:
@@ -174,19 +177,33 @@ class Atom(Kernel):
         return "euclidean"
 
     @property
-    def space(self) -> Space:
-        columns = tuple(sorted(self.columns))
+    def _views(self) -> tuple[str, ...]:
+        return tuple(name for name in VIEWS if name != "idf")
+
+    @property
+    def source(self) -> Input:
+        """What it reads, before any view."""
+        return Columns(tuple(sorted(self.columns))) if self.columns else GIVEN
+
+    @cached_property
+    def space(self) -> Input:
+        """The input whose coordinates it compares."""
         if self.view or self.metric or self.scales:
-            space = Space(self.view or "standard", self.metric, self.unit, columns=columns, scales=self._sorted_scales)
-            return space._replace(as_codes=self.view == "frequency")
-        return Space(columns=columns) if columns else GIVEN
+            return self._under(self.view or "standard")
+        return self.source
+
+    def _under(self, view_name: str) -> Input:
+        view = VIEWS[view_name].on(self.source)
+        if not isinstance(view, Standard):
+            return view
+        return Scaled(METRICS[self.metric](view) if self.metric else view, self.unit, self._sorted_scales)
 
     @property
     def _sorted_scales(self) -> tuple[float, ...]:
         return tuple(scale for _, scale in sorted(zip(self.columns, self.scales, strict=False)))
 
     @property
-    def spaces(self) -> tuple[Space, ...]:
+    def spaces(self) -> tuple[Input, ...]:
         return (self.space,)
 
     @property
@@ -215,7 +232,7 @@ class Atom(Kernel):
     def _row_latex(self, row: str) -> str:
         if self.columns:
             row += "_{" + r",\, ".join(map(column_latex, self.columns)) + "}"
-        metric = "D" if self.scales else _METRIC_SYMBOLS[self.metric]
+        metric = "D" if self.scales else _METRIC_SYMBOLS.get(self.metric, "M")
         if self.view in _VIEW_SYMBOLS:
             return rf"{metric}\,{_VIEW_SYMBOLS[self.view]}({row})"
         return f"{metric} {row}"
@@ -251,7 +268,7 @@ class Matern(Atom):
         return matern(self.space, self.gamma)
 
 
-def matern(space: Space, gamma: float) -> Expression:
+def matern(space: Input, gamma: float) -> Expression:
     distance = ex.squared_distance(space).apply("sqrt")
     return (gamma * distance + 1.0) * (-gamma * distance).apply("exp")
 
@@ -362,8 +379,8 @@ class Periodic(Atom):
                 raise ParameterError.of(option, "cannot be set in periodic, whose period is in the column's own units")
 
     @property
-    def space(self) -> Space:
-        return Space(columns=tuple(sorted(self.columns)), in_own_units=True)
+    def source(self) -> Input:
+        return OwnUnits(tuple(sorted(self.columns)))
 
     def _expression(self) -> Expression:
         return (-self.gamma * ex.cycle(self.space, self.period)).apply("exp")
@@ -386,8 +403,8 @@ class Match(Atom):
                 raise ParameterError.of(option, "cannot be set in match, which only asks whether two values are equal")
 
     @property
-    def space(self) -> Space:
-        return Space(columns=tuple(sorted(self.columns)), scales=self._sorted_scales, as_codes=True)
+    def space(self) -> Input:
+        return Codes(tuple(sorted(self.columns)), self._sorted_scales)
 
     def _expression(self) -> Expression:
         return (-self.gamma * ex.mismatch(self.space)).apply("exp")

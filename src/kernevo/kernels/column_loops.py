@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from kernevo.compiling import compiled_loop, inlined
 from kernevo.kernels.expression import Expression
+from kernevo.runtime.compiling import compiled_loop, inlined
 
 _LARGEST_DECAY_EXPONENT = 300  # the product of two such exponentials still fits in float64
 

@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Literal, Protocol, TypeAlias
 
+from kernevo.data.times import DAYS_A_YEAR, SECONDS_A_DAY
 from kernevo.errors import in_prose
 from kernevo.kernels.algebra import SUM, Kernel, Operation
 from kernevo.kernels.atoms import IMQ, RBF, Additive, Anova, Atom, Laplace, Linear, Match, Matern, Periodic, Poly
 from kernevo.kernels.printing import column_text, number_text
 from kernevo.kernels.string_atoms import StringAtom
-from kernevo.times import DAYS_A_YEAR, SECONDS_A_DAY
 
 #: A "flag" is a number with two values, and a "time" a number along which the rows were ordered.
 Kind: TypeAlias = Literal["number", "flag", "time", "date", "category", "text", "smiles", "sequence"]
@@ -124,7 +124,7 @@ def is_cycle(term: Kernel) -> bool:
 def is_additive(term: Kernel) -> bool:
     """Whether the term is a sum of an effect for each of its columns."""
     factors = _varying_factors(term)
-    is_mixed = any(space.metric == "linear" for space in term.spaces)
+    is_mixed = any(isinstance(node, Atom) and node.metric == "linear" for node in term.nodes())
     return len(factors) == 1 and _form(factors[0]) in ("line", "curves") and not is_mixed
 
 

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from kernevo.kernels.spaces import GIVEN, Space
+from kernevo.kernels.inputs import GIVEN, Codes, Input
 
 FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "abs": np.abs,
@@ -40,12 +40,12 @@ class Expression:
 
     __slots__ = ("args", "key", "op", "space", "value")
 
-    def __init__(self, op: str, args: "tuple[Expression, ...]" = (), value: float = 0.0, space: Space = GIVEN) -> None:
+    def __init__(self, op: str, args: "tuple[Expression, ...]" = (), value: float = 0.0, space: Input = GIVEN) -> None:
         self.op = op
         self.args = args
         self.value = value
         self.space = space
-        place = "" if space is GIVEN else space
+        place = "" if space is GIVEN or space == GIVEN else space
         self.key: str = f"{op}{value or ''}{place}({','.join([arg.key for arg in args])})"
 
     def __add__(self, other: "Expression | float") -> "Expression":
@@ -93,7 +93,7 @@ class Expression:
         """Division in which 0 / 0 is 1."""
         return Expression("ratio", (self, other))
 
-    def in_spaces(self, rename: Callable[[Space], Space]) -> "Expression":
+    def in_spaces(self, rename: Callable[[Input], Input]) -> "Expression":
         """The same arithmetic, with each column sum taken in the space that `rename` gives for its own."""
         args = tuple([arg.in_spaces(rename) for arg in self.args])
         space = rename(self.space) if self.op in LEAVES else self.space
@@ -229,22 +229,22 @@ _SQUARE = _DIFFERENCE**2
 _DISTANCE = _DIFFERENCE.apply("abs")
 
 
-def dot(space: Space) -> Expression:
+def dot(space: Input) -> Expression:
     """Σₖ xₖzₖ"""
     return Expression("dot", (_PRODUCT,), space=space)
 
 
-def squared_distance(space: Space) -> Expression:
+def squared_distance(space: Input) -> Expression:
     """Σₖ (xₖ − zₖ)²"""
     return Expression("squared", (_SQUARE,), space=space)
 
 
-def manhattan_distance(space: Space) -> Expression:
+def manhattan_distance(space: Input) -> Expression:
     """Σₖ |xₖ − zₖ|"""
     return Expression("manhattan", (_DISTANCE,), space=space)
 
 
-def decay(space: Space, rate: Expression | float) -> Expression:
+def decay(space: Input, rate: Expression | float) -> Expression:
     """Σₖ exp(−rate·|xₖ − zₖ|)"""
     term = (_DISTANCE * -rate).apply("exp")
     if isinstance(rate, Expression):
@@ -252,7 +252,7 @@ def decay(space: Space, rate: Expression | float) -> Expression:
     return Expression("decay", (term,), float(rate), space)
 
 
-def cycle(space: Space, period: Expression | float) -> Expression:
+def cycle(space: Input, period: Expression | float) -> Expression:
     """Σₖ sin²(π(xₖ − zₖ) / period). A period that is a parameter is the node's second argument."""
     term = (_DIFFERENCE * (math.pi / period)).apply("sin") ** 2
     if isinstance(period, Expression):
@@ -260,13 +260,14 @@ def cycle(space: Space, period: Expression | float) -> Expression:
     return Expression("cycle", (term,), float(period), space)
 
 
-def mismatch(space: Space) -> Expression:
+def mismatch(space: Input) -> Expression:
     """Σₖ scaleₖ·[xₖ ≠ zₖ], with the space's `scales`"""
     return Expression("mismatch", (1.0 - constant(0).over(_DIFFERENCE),), space=space)
 
 
 def mismatch_weights(leaf: Expression, width: int) -> np.ndarray:
-    return np.array(leaf.space.scales) if leaf.space.scales else np.ones(width)
+    codes = leaf.space.origin
+    return np.array(codes.scales) if isinstance(codes, Codes) and codes.scales else np.ones(width)
 
 
 def on_circles(rows: np.ndarray, period: float) -> np.ndarray:
@@ -279,7 +280,7 @@ def on_circles(rows: np.ndarray, period: float) -> np.ndarray:
     return np.hstack([np.cos(angles), np.sin(angles)]) / 2
 
 
-def column_sum(term: Expression, space: Space = GIVEN) -> Expression:
+def column_sum(term: Expression, space: Input = GIVEN) -> Expression:
     """Σₖ term(xₖ, zₖ). A term that multiplies out to a dot product or a squared distance becomes one."""
     powers = polynomial(term)
     if powers is not None:

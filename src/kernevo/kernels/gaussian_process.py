@@ -8,8 +8,8 @@ from sklearn.gaussian_process.kernels import Hyperparameter
 from sklearn.gaussian_process.kernels import Kernel as ScikitLearnKernel
 from sklearn.utils import _safe_indexing, gen_batches
 
+from kernevo.kernels.inputs import Input, OfFit
 from kernevo.kernels.parameters import Parameter
-from kernevo.kernels.spaces import Space
 
 _DIAGONAL_ROWS = 256  # at a time, so that a diagonal costs time in proportion to the rows
 
@@ -20,7 +20,7 @@ class Formula(Protocol):
     @property
     def all_parameters(self) -> tuple[Parameter, ...]: ...
     @property
-    def spaces(self) -> tuple[Space, ...]: ...
+    def spaces(self) -> tuple[Input, ...]: ...
     @property
     def theta(self) -> np.ndarray: ...
     @property
@@ -58,7 +58,7 @@ class GaussianProcessKernel(ScikitLearnKernel):
     @property
     def requires_vector_input(self) -> bool:
         """A model's kernel reads raw tables, so a Gaussian process must let their text and dates through."""
-        return not any(space.fit for space in self.kernel.spaces)
+        return not any(isinstance(space, OfFit) for space in self.kernel.spaces)
 
     def __call__(self, X: Any, Y: Any = None, eval_gradient: bool = False) -> Any:
         if eval_gradient:

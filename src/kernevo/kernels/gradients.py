@@ -9,10 +9,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kernevo.features import Rows, dense
+from kernevo.data.features import Rows, dense
 from kernevo.kernels.expression import LEAVES, Expression, on_circles, operate
+from kernevo.kernels.inputs import Input
 from kernevo.kernels.pairs import Tile, reference_tiles, row_tiles
-from kernevo.kernels.spaces import Space
 
 #: An array that broadcasts to a tile of the Gram matrix.
 Values: TypeAlias = np.ndarray | np.float64
@@ -31,7 +31,7 @@ _TILE_ROWS = 128  # the backward pass keeps every node's values, and together th
 
 
 def gram_gradient(
-    expression: Expression, values: Sequence[float], left: Mapping[Space, Rows], right: Mapping[Space, Rows]
+    expression: Expression, values: Sequence[float], left: Mapping[Input, Rows], right: Mapping[Input, Rows]
 ) -> np.ndarray:
     """dK/dθ, of shape (n_left, n_right, n_parameters). `values` are those of the expression's parameters."""
     gradient = np.zeros((_count(left), _count(right), len(values)))
@@ -43,7 +43,7 @@ def gram_gradient(
 
 
 def chained_gradient(
-    expression: Expression, values: Sequence[float], embedded: Mapping[Space, Rows], by_gram: np.ndarray
+    expression: Expression, values: Sequence[float], embedded: Mapping[Input, Rows], by_gram: np.ndarray
 ) -> np.ndarray:
     """dL/dθ from `by_gram`, which is dL/dK, of shape (n_rows, n_rows). It never holds all of dK/dθ."""
     gradient = np.zeros(len(values))
@@ -54,12 +54,12 @@ def chained_gradient(
     return gradient * values
 
 
-def _count(embedded: Mapping[Space, Rows]) -> int:
+def _count(embedded: Mapping[Input, Rows]) -> int:
     return int(next(iter(embedded.values())).shape[0])
 
 
 def _tapes(
-    values: Sequence[float], left: Mapping[Space, Rows], right: Mapping[Space, Rows]
+    values: Sequence[float], left: Mapping[Input, Rows], right: Mapping[Input, Rows]
 ) -> Iterator[tuple[slice, slice, "_Tape"]]:
     pairs = _count(left) * _count(right)
     for columns, references in reference_tiles(right, _count(right)):
@@ -142,7 +142,7 @@ class _Tape:
             total += np.subtract.outer(x_column, z_column) * (np.outer(x_sin, z_cos) - np.outer(x_cos, z_sin))
         return -math.pi / period**2 * total
 
-    def _column_tapes(self, space: Space) -> Iterator["_Tape"]:
+    def _column_tapes(self, space: Input) -> Iterator["_Tape"]:
         x, z = self._tile.sides(space)
         for place in range(x.shape[1]):
             column = {"x": dense(x[:, [place]]), "z": dense(z[:, [place]]).T}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kernevo.compiling import compiled_loop
+from kernevo.runtime.compiling import compiled_loop
 
 
 def interpolated(values: np.ndarray, knots: np.ndarray, heights: np.ndarray) -> np.ndarray:

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kernevo.features import Rows, dense, is_sparse
+from kernevo.data.features import Rows, dense, is_sparse
 from kernevo.kernels.expression import Expression, evaluate, mismatch_weights, on_circles, operate, summand
-from kernevo.kernels.spaces import Space
+from kernevo.kernels.inputs import Input
 
 if TYPE_CHECKING:  # it imports numba
     from kernevo.strings.products import InvertedIndex
@@ -33,12 +33,12 @@ _TERMS_TO_IMPORT_NUMBA = 2e8
 _NEAR = 1e-7  # a squared distance, over the squared norm, below which a matrix product has lost half its digits
 
 
-def spaces_of(expression: Expression) -> set[Space]:
+def spaces_of(expression: Expression) -> set[Input]:
     return {space for leaf in expression.leaves() for space in (leaf.space, *spaces_of(leaf.args[0]))}
 
 
 def embedded_gram(
-    expression: Expression, left: Mapping[Space, Rows], right: Mapping[Space, Rows], n: int, m: int, dtype: type = float
+    expression: Expression, left: Mapping[Input, Rows], right: Mapping[Input, Rows], n: int, m: int, dtype: type = float
 ) -> np.ndarray:
     """The Gram matrix, of shape (n, m), between rows that are already in the expression's spaces."""
     matrix: np.ndarray = np.empty((n, m), dtype)
@@ -50,15 +50,15 @@ def embedded_gram(
     return matrix
 
 
-def row_tiles(embedded: Mapping[Space, Rows], count: int, size: int = TILE_ROWS) -> list[slice]:
+def row_tiles(embedded: Mapping[Input, Rows], count: int, size: int = TILE_ROWS) -> list[slice]:
     if any(map(is_sparse, embedded.values())):
         size *= _SPARSE_TILE_GROWTH
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def reference_tiles(
-    embedded: Mapping[Space, Rows], count: int, size: int = TILE_COLUMNS
-) -> list[tuple[slice, dict[Space, "Reference"]]]:
+    embedded: Mapping[Input, Rows], count: int, size: int = TILE_COLUMNS
+) -> list[tuple[slice, dict[Input, "Reference"]]]:
     return [
         (tile, {space: Reference(rows[tile]) for space, rows in embedded.items()})
         for tile in row_tiles(embedded, count, size)
@@ -132,7 +132,7 @@ class Reference:
 class Tile:
     """All pairs of a few rows and a few references. Each column sum is worked out once, for any number of kernels."""
 
-    def __init__(self, rows: Mapping[Space, Rows], references: Mapping[Space, Reference], job_pairs: int) -> None:
+    def __init__(self, rows: Mapping[Input, Rows], references: Mapping[Input, Reference], job_pairs: int) -> None:
         self._rows = rows
         self._references = references
         self._job_pairs = job_pairs
@@ -144,7 +144,7 @@ class Tile:
         with np.errstate(all="ignore"):
             return evaluate(expression, self._part, compiled)
 
-    def sides(self, space: Space) -> tuple[Rows, Rows]:
+    def sides(self, space: Input) -> tuple[Rows, Rows]:
         """The rows and the references, in this space."""
         return self._rows[space], self._references[space].rows
 

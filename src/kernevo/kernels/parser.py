@@ -12,12 +12,12 @@ import difflib
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 from kernevo import limits
+from kernevo.data.features import ColumnError, Features
 from kernevo.errors import InputError, quoted
-from kernevo.features import ColumnError, Features
 from kernevo.kernels.algebra import Constant, Kernel, Operation, Power
 from kernevo.kernels.atoms import ATOMS, Atom, ParameterError
 from kernevo.kernels.printing import WORD
@@ -108,7 +108,7 @@ def kernel_on(formula: Kernel | str, features: Features) -> Kernel:
 
 def needs_checking(kernel: Kernel, features: Features) -> bool:
     """Whether it could name a column that these features lack, or spell otherwise."""
-    return not features.width or any(space.needs_blocks for space in kernel.spaces)
+    return not features.width or any(space.needs_names for space in kernel.spaces)
 
 
 class _Parser:
@@ -262,7 +262,7 @@ class _Parser:
         asked: list[tuple[tuple[str, ...], _Token]] = [((column,), token) for column, token in columns.items()]
         for selected, token in asked or [((), name)]:
             try:
-                atom.space._replace(columns=selected).check(features)
+                replace(atom, columns=selected, scales=()).space.selector(features)
             except ColumnError as problem:
                 raise self.error(str(problem), token) from None
 

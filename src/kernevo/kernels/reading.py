@@ -13,11 +13,12 @@ from typing import Any, Literal
 import numpy as np
 
 from kernevo import limits
+from kernevo.data.features import Block, Blocks, ColumnError, Features, Rows, StringKind, dense, is_sparse, nearest_hint
+from kernevo.data.times import SECONDS_A_DAY
 from kernevo.errors import InputError, listed, quoted
-from kernevo.features import Block, Blocks, ColumnError, Features, Rows, StringKind, dense, is_sparse, nearest_hint
-from kernevo.kernels.spaces import Reader, Space
+from kernevo.kernels.inputs import Codes, Input, Reader
+from kernevo.kernels.string_inputs import string_features
 from kernevo.strings.cells import ANY_ALPHABET, CellReader
-from kernevo.times import SECONDS_A_DAY
 
 _MICROSECONDS_A_DAY = 1e6 * SECONDS_A_DAY
 
@@ -44,12 +45,12 @@ def read_matrix(matrix: Any) -> Features:
     return Features.unnamed(as_rows(matrix))
 
 
-def reader_for(spaces: Collection[Space], *tables: Any) -> Reader:
+def reader_for(spaces: Collection[Input], *tables: Any) -> Reader:
     """The reader that gives these spaces their columns from these tables, and from others like the first."""
-    if not any(space.needs_blocks for space in spaces):
+    if not any(space.needs_names for space in spaces):
         return read_matrix
     frames = [frame for frame in map(_named_frame, tables) if frame is not None]
-    strings = {space.columns[0]: space.feature_map.kind for space in spaces if space.feature_map}
+    strings = {space.columns[0]: space.feature_map.kind for space in string_features(spaces)}
     if not frames and strings:
         raise InputError(f"The kernel needs a data frame with the columns {listed(strings)}.")
     if not frames:
@@ -59,7 +60,7 @@ def reader_for(spaces: Collection[Space], *tables: Any) -> Reader:
     needs_all = not all(space.columns for space in spaces)
     used = [name for name in header if (needs_all or name in named) and name not in strings]
     types = {name: _type_of(_typed(frames[0][name])) for name in used}
-    flagged = {name for space in spaces if not space.as_codes for name in space.columns or used}
+    flagged = {name for space in spaces if not isinstance(space.origin, Codes) for name in space.columns or used}
     levels = {name: _levels(name, frames, name in flagged) for name in used if types[name] == "category"}
     return FrameReader(header, types, levels, {name: kind for name, kind in strings.items() if name in header})
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from kernevo.features import CANCELLATION, Rows
+from kernevo.data.features import CANCELLATION, Rows
 from kernevo.kernels.expression import Expression, summand
 
 _PAIRS_AT_ONCE = 2**21  # an array over them takes 16 MiB

@@ -7,8 +7,9 @@ from kernevo.errors import InputError
 from kernevo.kernels import expression as ex
 from kernevo.kernels.atoms import Atom, Matern, ParameterError, matern
 from kernevo.kernels.expression import Expression
+from kernevo.kernels.inputs import Input
 from kernevo.kernels.parameters import parameter
-from kernevo.kernels.spaces import Space
+from kernevo.kernels.string_inputs import StringFeatures
 from kernevo.strings.feature_map import FeatureMap
 from kernevo.strings.molecules import AtomPairCounts, DescriptorValues, MorganCounts
 from kernevo.strings.sequences import LONGEST_KMER, MOST_GAPS, BlosumResidues, Kmers, Residues
@@ -52,8 +53,8 @@ class StringAtom(Atom):
         raise NotImplementedError
 
     @property
-    def space(self) -> Space:
-        return Space(self.view, self.metric, columns=self.columns, feature_map=self.feature_map)
+    def source(self) -> Input:
+        return StringFeatures(self.columns, self.feature_map)
 
     def _row_latex(self, row: str) -> str:
         return super()._row_latex(row) if self.view != "idf" else rf"\mathrm{{idf}}\,{super()._row_latex(row)}"
@@ -196,8 +197,8 @@ class Descriptors(StringAtom):
         return DescriptorValues()
 
     @property
-    def space(self) -> Space:
-        return super().space._replace(view=self.view or "standard")
+    def space(self) -> Input:
+        return self._under(self.view or "standard")
 
     def _expression(self) -> Expression:
         return matern(self.space, self.gamma)

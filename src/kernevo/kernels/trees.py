@@ -8,9 +8,9 @@ from kernevo.errors import InputError
 from kernevo.kernels import expression as ex
 from kernevo.kernels.algebra import PRODUCT, Kernel, bracketed_latex
 from kernevo.kernels.expression import Expression
+from kernevo.kernels.inputs import GIVEN, Input
 from kernevo.kernels.parameters import Parameter, declared_parameters, parameter
 from kernevo.kernels.printing import number_latex, number_text
-from kernevo.kernels.spaces import GIVEN, Space
 
 NORMS = ("EN", "SP", "GN")
 FUNCTIONS = ("sin", "cos", "exp", "log")
@@ -68,7 +68,7 @@ class Norm(Kernel):
         return 1 + self.u.size + self.v.size
 
     @cached_property
-    def spaces(self) -> tuple[Space, ...]:
+    def spaces(self) -> tuple[Input, ...]:
         return tuple(dict.fromkeys((GIVEN, *self.u.spaces, *self.v.spaces)))
 
     def _text(self) -> str:

@@ -8,15 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from kernevo.kernels.metrics import Adam, Likelihood
-from kernevo.kernels.spaces import Embedding
+from kernevo.kernels.likelihood import Adam, Likelihood
+from kernevo.kernels.views import ColumnMap
 
 _SEGMENTS = 16  # each with as many rows
 _LEARNING_RATE = 0.1
 _MOST_LOG_WIDTH = 2.0  # from the column's median, so that a slide does not bring its outliers back
 
 
-def warped(ranks: Embedding, rows: np.ndarray, targets: np.ndarray, sampling_weights: np.ndarray) -> Embedding:
+def warped(ranks: ColumnMap, rows: np.ndarray, targets: np.ndarray, sampling_weights: np.ndarray) -> ColumnMap:
     """The rank view with a warp of each number and a weight for each column. `rows` are in that view."""
     places = ranks.warped
     scale = ranks.projection[places]

@@ -13,14 +13,15 @@ import numpy as np
 
 from kernevo import limits
 from kernevo.errors import InputError
-from kernevo.file_kinds import MANIFEST, MODEL, is_archive
-from kernevo.files import OPEN_TO_ALL, PathLike, replacing
+from kernevo.output.file_kinds import MANIFEST, MODEL, is_archive
+from kernevo.output.files import OPEN_TO_ALL, PathLike, replacing
 
 FORMAT_VERSION = 3
 
 _MOST_MEMBERS = 10_000  # far more than a model has; it bounds the work that a damaged file can cause
 _FASTEST_COMPRESSION = 1  # higher levels gain little on floating-point numbers
 _NPY_VERSION = (1, 0)
+_TYPES = {"f": np.float64, "i": np.int64, "u": np.uint8, "b": np.bool_}  # by the kind of what is stored
 _LONGEST_CAUSE = 200  # in characters: a library's message may quote much of the file
 _KINDS_BY_FORMAT = {"kernevo model": "model", "kernevo checkpoint": "checkpoint"}
 
@@ -38,7 +39,7 @@ def write_archive(
         archive.writestr(zipfile.ZipInfo(MANIFEST), text, zipfile.ZIP_DEFLATED)
         for name, array in arrays.items():
             packed = io.BytesIO()
-            np.save(packed, np.ascontiguousarray(array), allow_pickle=False)
+            np.save(packed, np.asarray(array, order="C"), allow_pickle=False)
             member = zipfile.ZipInfo(f"{name}.npy")
             archive.writestr(member, packed.getvalue(), zipfile.ZIP_DEFLATED, _FASTEST_COMPRESSION)
 
@@ -49,6 +50,9 @@ class Archive:
     def __init__(self, zipped: zipfile.ZipFile) -> None:
         self._zipped = zipped
         self.manifest = json.loads(self._read(MANIFEST), parse_constant=_refuse_constant)
+        #: What a migration has done to the arrays: each one's name in the file, and those that the file lacks.
+        self.renamed: dict[str, str] = {}
+        self.added: dict[str, np.ndarray] = {}
 
     def _read(self, name: str) -> bytes:
         with self._zipped.open(name) as member:  # the declared size bounds what is unpacked
@@ -56,18 +60,27 @@ class Archive:
 
     def array(self, name: str, dtype: type, *shape: int | None) -> np.ndarray:
         """Reads an array, which must be finite and of this kind and shape. None in `shape` allows any length."""
-        data = self._read(f"{name}.npy")
+        array = self.any_array(name)
+        require(array.dtype.kind == np.dtype(dtype).kind, f"{name} holds {array.dtype} values")
+        require(_matches(array.shape, shape), f"{name} has the wrong shape")
+        return array
+
+    def any_array(self, name: str) -> np.ndarray:
+        """Reads an array of finite numbers or truth values."""
+        if name in self.added:
+            return self.added[name]
+        data = self._read(f"{self.renamed.get(name, name)}.npy")
         stream = io.BytesIO(data)
         require(np.lib.format.read_magic(stream) == _NPY_VERSION, f"{name} has an unknown header")
         stored_shape, is_fortran_order, stored_dtype = np.lib.format.read_array_header_1_0(stream)
         header_bytes = stream.tell()
-        require(stored_dtype.kind == np.dtype(dtype).kind, f"{name} holds {stored_dtype} values")
+        require(stored_dtype.kind in _TYPES, f"{name} holds {stored_dtype} values")
         is_complete = math.prod(stored_shape) * stored_dtype.itemsize == len(data) - header_bytes
-        require(_matches(stored_shape, shape) and is_complete, f"{name} has the wrong shape")
+        require(is_complete, f"{name} has the wrong shape")
         values = np.frombuffer(data, stored_dtype, offset=header_bytes)
         array = values.reshape(stored_shape, order="F" if is_fortran_order else "C")
         require(np.isfinite(array).all(), f"{name} is not finite")
-        return np.array(array, dtype, order="C")
+        return np.array(array, _TYPES[stored_dtype.kind], order="C")
 
 
 def _matches(shape: tuple[int, ...], pattern: tuple[int | None, ...]) -> bool:

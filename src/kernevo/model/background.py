@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kernevo.features import Features, is_sparse
+from kernevo.data.features import Features, is_sparse
 
 BACKGROUND_ROWS = 32
 

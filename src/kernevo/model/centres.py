@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kernevo.features import Features, is_sparse
+from kernevo.data.features import Features, is_sparse
 from kernevo.model.columns import SeenColumns
 from kernevo.model.expansion import Expansion
 from kernevo.model.hidden_levels import NO_LEVEL

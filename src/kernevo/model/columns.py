@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernevo.features import Features
+from kernevo.data.features import Features
+from kernevo.kernels.inputs import OwnUnits
+from kernevo.kernels.string_inputs import StringFeatures
 from kernevo.model.parts import ModelParts
 
 
@@ -35,8 +37,8 @@ class SeenColumns:
         string_origins = np.array([place_of[name] for name in schema.strings], int)
         seen = [string_origins[expansion.string_places()]]
         for space in expansion.spaces:
-            if not space.feature_map:
-                selection = expansion.support.selection(space.columns, space.in_own_units)
+            if not isinstance(space.origin, StringFeatures):
+                selection = expansion.support.selection(space.columns, isinstance(space.origin, OwnUnits))
                 seen.append(origins if selection is None else origins[selection.places])
         places = np.unique(np.concatenate(seen))
 

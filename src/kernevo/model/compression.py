@@ -6,8 +6,8 @@ from numbers import Integral
 import numpy as np
 
 from kernevo import limits
+from kernevo.data.features import Features, is_sparse
 from kernevo.errors import InputError, counted, listed, quoted, warn
-from kernevo.features import Features, is_sparse
 from kernevo.model.background import representatives
 from kernevo.model.centres import (
     ROWS_A_CENTRE,

@@ -9,10 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
-from kernevo.features import Features
-from kernevo.machine import serial_blas
+from kernevo.data.features import Features
 from kernevo.model.columns import SeenColumns
 from kernevo.model.parts import ModelParts
+from kernevo.runtime.machine import serial_blas
 from kernevo.tables.distinct import distinct_rows
 from kernevo.tables.ranges import Ranges, blank_cells
 from kernevo.tables.schema import Table

@@ -7,16 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernevo.features import Features, Rows
-from kernevo.kernels import FittedKernel, Kernel, Learned, Space
+from kernevo.data.features import Features, Rows
+from kernevo.kernels import FittedKernel, Input, Kernel, Map
+from kernevo.kernels.inputs import Codes, Reader, embed
 from kernevo.kernels.pairs import (
     embedded_gram,
 )
-from kernevo.kernels.spaces import Reader, embed
-from kernevo.machine import serial_blas
+from kernevo.kernels.string_inputs import string_features
 from kernevo.model.folding import weighted_terms
 from kernevo.model.scorer import Scorer
-from kernevo.pickling import fields_alone
+from kernevo.runtime.machine import serial_blas
+from kernevo.runtime.pickling import fields_alone
 
 _IMITATING_ROWS = 300  # least squares costs their cube
 _LEAST_SINGULAR_SHARE = 1e-6  # of the largest singular value
@@ -50,7 +51,7 @@ class Expansion:
     """
 
     support: Features
-    embeddings: Mapping[Space, Learned]
+    maps: Mapping[Input, Map]
     members: tuple[Member, ...]
     row_numbers: np.ndarray | None = None
     background: np.ndarray | None = None
@@ -64,26 +65,26 @@ class Expansion:
         return len(self.members[0].intercepts)
 
     @cached_property
-    def spaces(self) -> list[Space]:
+    def spaces(self) -> list[Input]:
         return list(dict.fromkeys(space for member in self.members for space in member.kernel.spaces))
 
     @property
     def sees_molecules(self) -> bool:
-        return any(space.feature_map and space.feature_map.kind == "smiles" for space in self.spaces)
+        return any(space.feature_map.kind == "smiles" for space in string_features(self.spaces))
 
     def coded_places(self) -> set[int | None]:
         """The places among the codes of the categories whose rare levels its kernels tell apart."""
-        spaces = [space for space in self.spaces if space.as_codes]
+        spaces = [space for space in self.spaces if isinstance(space.origin, Codes)]
         return {block.code_place for space in spaces for block in self.support.coded_blocks(space.columns)}
 
     def string_places(self) -> list[int]:
         """The places among the strings of the columns that its kernels look at."""
-        blocks = [self.support.blocks[space.columns[0]] for space in self.spaces if space.feature_map]
+        blocks = [self.support.blocks[space.columns[0]] for space in string_features(self.spaces)]
         return sorted({block.string_place for block in blocks if block.string_place is not None})
 
     def fitted(self, recipe: Kernel, reader: Reader) -> FittedKernel:
         """One of its kernels, with what that has learned."""
-        return FittedKernel(recipe, {space: self.embeddings[space] for space in recipe.unlearned}, reader)
+        return FittedKernel(recipe, {space: self.maps[space] for space in recipe.unlearned}, reader)
 
     @cached_property
     def _scorer(self) -> Scorer:
@@ -94,7 +95,7 @@ class Expansion:
         ]
         intercepts = np.sum([member.weight * member.intercepts for member in self.members], axis=0)
         with serial_blas():
-            return Scorer(self.support, self.embeddings, terms, intercepts)
+            return Scorer(self.support, self.maps, terms, intercepts)
 
     __getstate__ = fields_alone
 
@@ -109,7 +110,7 @@ class Expansion:
         member = min(members, key=lambda member: abs(member.C - C))
         rows = np.flatnonzero(member.coefficients.any(axis=1))
         own = replace(member, weight=1.0, coefficients=member.coefficients[rows])
-        return Expansion(self.support[rows], self.embeddings, (own,))
+        return Expansion(self.support[rows], self.maps, (own,))
 
     def _imitated_by(self, kernel: Kernel, C: float) -> "Expansion":
         centres = self.support[np.random.default_rng(0).permutation(len(self.support))[:_IMITATING_ROWS]]
@@ -119,12 +120,12 @@ class Expansion:
         gram = np.nan_to_num(self.gram(kernel, centres, centres), posinf=0, neginf=0)
         with serial_blas():
             coefficients = np.linalg.lstsq(gram, values - intercepts, rcond=_LEAST_SINGULAR_SHARE)[0]
-        return Expansion(centres, self.embeddings, (Member(kernel, C, 1.0, coefficients, intercepts),))
+        return Expansion(centres, self.maps, (Member(kernel, C, 1.0, coefficients, intercepts),))
 
     def gram(self, kernel: Kernel, rows: Features, others: Features) -> np.ndarray:
         """The Gram matrix of one of its kernels between encoded rows."""
-        left = embed(rows, kernel.spaces, self.embeddings)
-        right = left if others is rows else embed(others, kernel.spaces, self.embeddings)
+        left = embed(rows, kernel.spaces, self.maps)
+        right = left if others is rows else embed(others, kernel.spaces, self.maps)
         with serial_blas():
             return embedded_gram(kernel.expression, left, right, len(rows), len(others))
 
@@ -136,7 +137,7 @@ class Expansion:
         """What one term of a lone member's kernel adds to its decision values."""
         (member,) = self.members
         own = replace(member, kernel=term, intercepts=np.zeros(self.n_outputs))
-        return Expansion(self.support, self.embeddings, (own,))
+        return Expansion(self.support, self.maps, (own,))
 
     def __call__(self, features: Features, threads: int = 1, may_compile: bool = True) -> np.ndarray:
         """The decision values, of shape (n_rows, n_outputs). Members share each tile's distances.

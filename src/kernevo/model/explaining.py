@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from kernevo import limits
+from kernevo.data.features import Features
 from kernevo.errors import InputError, counted, quoted
-from kernevo.features import Features
-from kernevo.machine import thread_count
 from kernevo.model.importance import importances_of
 from kernevo.model.neighbours import Neighbours, nearest, norms
 from kernevo.model.parts import Importances
 from kernevo.model.predictor import Predictor, check_finite, count_overflows
 from kernevo.model.reasons import Explainer, Explanation, cells_of
+from kernevo.runtime.machine import thread_count
 from kernevo.tables.schema import Table
 
 

@@ -9,19 +9,22 @@ from typing import Any
 import numpy as np
 
 from kernevo import limits
+from kernevo.data.features import Features, Rows
+from kernevo.data.times import SECONDS_A_DAY
 from kernevo.errors import InputError, quoted, warn
-from kernevo.features import Features, Rows
-from kernevo.files import PathLike, access_to
 from kernevo.kernels import Kernel, parse_kernel
 from kernevo.kernels.atoms import ATOMS, LATER_NAMES, Atom, is_built_in
+from kernevo.kernels.inputs import Codes
 from kernevo.kernels.parser import UnknownKernelError
 from kernevo.model.archive import Archive, check_types, reading_archive, require, write_archive
 from kernevo.model.expansion import Expansion, Member
 from kernevo.model.head_records import head_record, read_head
 from kernevo.model.later_parts import later_arrays, later_records, with_later_parts
-from kernevo.model.learned_parts import learned_arrays, learned_record, read_learned
+from kernevo.model.map_records import learned_inputs, map_arrays, read_maps
+from kernevo.model.migrations import migrate_model
 from kernevo.model.parts import ModelParts, Origin
 from kernevo.model.support_strings import string_arrays, with_strings
+from kernevo.output.files import PathLike, access_to
 from kernevo.strings.molecules import rdkit_version
 from kernevo.strings.sequences import LETTERS
 from kernevo.tables.encoding import Encoder, Wave
@@ -29,7 +32,6 @@ from kernevo.tables.levels import Levels
 from kernevo.tables.outliers import Fence, Spans
 from kernevo.tables.ranges import Ranges
 from kernevo.tables.schema import TYPES, Column, Schema
-from kernevo.times import SECONDS_A_DAY
 
 _WORKBOOK_MIDNIGHT = -25_568 * SECONDS_A_DAY  # 1899-12-31
 _ENCODER_ARRAYS = ("kept", "fill", "centre", "scale", "flagged")
@@ -55,8 +57,8 @@ def write_model(model: ModelParts, path: PathLike) -> None:
     if expansion.support.codes is not None and _needs_codes(model.origin.kernel, expansion):
         arrays["support/codes"] = expansion.support.codes.astype(np.int64)
     arrays |= string_arrays(expansion.support, [*expansion.spaces, *model.origin.kernel.spaces])
-    for k, learned in enumerate(expansion.embeddings.values()):
-        arrays |= learned_arrays(k, learned)
+    kernels = [model.origin.kernel, *(member.kernel for member in expansion.members)]
+    arrays |= map_arrays(learned_inputs(kernels), expansion.maps)
     for k, member in enumerate(expansion.members):
         arrays |= {f"members/{k}/coefficients": member.coefficients, f"members/{k}/intercepts": member.intercepts}
     manifest = {
@@ -70,7 +72,6 @@ def write_model(model: ModelParts, path: PathLike) -> None:
             "takes_slips_as_missing": encoder.spans is not None,
             "fences": [_fence_record(place, fence) for place, fence in encoder.fences.items()],
         },
-        "embeddings": [learned_record(space, learned) for space, learned in expansion.embeddings.items()],
         "members": [{"kernel": str(m.kernel), "C": m.C, "weight": m.weight} for m in expansion.members],
         **{f"own_{name}": _has_own(model, name) for name in LATER_NAMES},
         "head": head_record(model.head),
@@ -91,7 +92,7 @@ def _has_own(model: ModelParts, name: str) -> bool | None:
 
 
 def _needs_codes(formula: Kernel, expansion: Expansion) -> bool:
-    return any(space.as_codes for space in [*expansion.spaces, *formula.spaces])
+    return any(isinstance(space.origin, Codes) for space in [*expansion.spaces, *formula.spaces])
 
 
 def _ranges_record(ranges: Ranges) -> dict[str, Any]:
@@ -133,6 +134,7 @@ def _warn_of_another_rdkit(origin: Origin) -> None:
 
 
 def _model(archive: Archive) -> ModelParts:
+    migrate_model(archive)
     manifest = archive.manifest
     origin = Origin(**manifest["origin"] | {"kernel": _kernel(archive, manifest["origin"]["kernel"])})
     check_types(origin, method=str, scoring=str, version=str, rows=int, evaluations=int, seed=int, settings=dict)
@@ -149,12 +151,12 @@ def _model(archive: Archive) -> ModelParts:
     if encoder.levels and _needs_codes(origin.kernel, Expansion(support, {}, members)):
         codes = archive.array("support/codes", int, len(support), len(encoder.levels))
         support = replace(support, codes=codes.astype(np.int32))
-    spaces = [space for kernel in (origin.kernel, *(member.kernel for member in members)) for space in kernel.spaces]
+    kernels = [origin.kernel, *(member.kernel for member in members)]
+    spaces = [space for kernel in kernels for space in kernel.spaces]
     support = with_strings(archive, support, spaces)
-    expansion = Expansion(support, read_learned(archive, support, spaces), members)
+    expansion = Expansion(support, read_maps(archive, learned_inputs(kernels), support), members)
     for space in spaces:
-        space.check(support)
-        require(not space.is_learned or space in expansion.embeddings, "a learned part is absent")
+        space.selector(support)
     ranges = _ranges(archive, schema)
     if ranges is not None and manifest["encoder"].get("takes_slips_as_missing"):
         encoder = replace(encoder, spans=Spans.between(ranges.low, ranges.high, ranges.time_place))

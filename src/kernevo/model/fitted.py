@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 
 from kernevo import limits
+from kernevo.data.features import Features
 from kernevo.errors import InputError, counted, notify, quoted, recorded_warnings
-from kernevo.features import Features
-from kernevo.files import PathLike
 from kernevo.kernels import Kernel
-from kernevo.machine import serial_blas
 from kernevo.model.captions import compression_text
 from kernevo.model.compression import check_compressible, distilled, warn_of_large_moves
 from kernevo.model.deciding import Deciding
@@ -20,7 +18,9 @@ from kernevo.model.expansion import Blended
 from kernevo.model.file import read_model, write_model
 from kernevo.model.parts import Compression
 from kernevo.model.terms import Term, fitted_terms, shares_of
-from kernevo.pickling import fields_alone
+from kernevo.output.files import PathLike
+from kernevo.runtime.machine import serial_blas
+from kernevo.runtime.pickling import fields_alone
 from kernevo.tables.distributions import Drift
 from kernevo.tables.encoding import Encoder
 from kernevo.tables.schema import Schema, Table

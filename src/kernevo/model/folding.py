@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kernevo.features import Rows
+from kernevo.data.features import Rows
 from kernevo.kernels.expression import Expression, product_of
 
 FOLDED_SUMS = ("dot", "decay")

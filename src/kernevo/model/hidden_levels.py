@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kernevo.features import Features
+from kernevo.data.features import Features
 from kernevo.model.columns import SeenColumns
 from kernevo.model.conformal import Intervals
 from kernevo.model.difficulty import Effect, Steps

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kernevo.features import Features
+from kernevo.data.features import Features
 from kernevo.model.expansion import Expansion, Member
 from kernevo.model.folding import FOLDED_SUMS, weighted_terms
 
@@ -58,7 +58,7 @@ def imitation(teacher: Expansion, pool: Features, count: int, transfer: Transfer
         )
         for each, weight, own in zip(chosen, weights, np.split(best.coefficients, len(chosen)), strict=True)
     )
-    return Expansion(pool[places], teacher.embeddings, fitted)
+    return Expansion(pool[places], teacher.maps, fitted)
 
 
 def _cost(member: Member) -> int:

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernevo.features import Features
-from kernevo.machine import serial_blas
+from kernevo.data.features import Features
 from kernevo.model.columns import SeenColumns
 from kernevo.model.parts import Importances, ModelParts
 from kernevo.model.shuffling import can_shuffle, probes_and_donors, shuffled_changes, shuffled_shares
+from kernevo.runtime.machine import serial_blas
 
 _MOST_ROWS = 2000
 _FEWEST_ROWS = 40

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernevo.features import Features
+from kernevo.data.features import Features
 from kernevo.kernels import Kernel
 from kernevo.model.expansion import Expansion
 

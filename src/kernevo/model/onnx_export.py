@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from kernevo.data.features import dense
 from kernevo.errors import InputError, listed, optional, quoted
-from kernevo.features import dense
-from kernevo.file_kinds import ONNX
-from kernevo.files import PathLike, check_writable, replacing
 from kernevo.model.heads import ClassHead
 from kernevo.model.parts import ModelParts
+from kernevo.output.file_kinds import ONNX
+from kernevo.output.files import PathLike, check_writable, replacing
 from kernevo.tables.coded_text import Text
 from kernevo.tables.schema import Table
 from kernevo.tables.values import Columns

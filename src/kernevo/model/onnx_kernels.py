@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from onnx import helper, numpy_helper
 
-from kernevo.features import Block, Rows, dense, is_sparse
-from kernevo.kernels import Embedding, Space
+from kernevo.data.features import Block, Rows, dense, is_sparse
+from kernevo.errors import InputError
 from kernevo.kernels.expression import FUNCTIONS, LEAVES, Expression, mismatch_weights, summand
-from kernevo.kernels.spaces import embed
+from kernevo.kernels.inputs import Codes, Input, OwnUnits, embed
+from kernevo.kernels.views import ColumnMap
 from kernevo.model.folding import Curves, has_curves, weighted_terms
 from kernevo.model.onnx_nodes import DOUBLE, Graph
 from kernevo.model.parts import ModelParts
@@ -57,7 +58,7 @@ class _Block:
         self.encoded = next(g.names)
         self.count = len(expansion.support)
         self.cells_a_row = max(self.count, width)
-        self.support: dict[Space, Rows] = embed(expansion.support, expansion.spaces, expansion.embeddings)
+        self.support: dict[Input, Rows] = embed(expansion.support, expansion.spaces, expansion.maps)
         self.rows = {space: self._in_space(space) for space in self.support}
         self.values: dict[str, str] = {}
         self.n_rows = g("Shape", self.encoded, start=0, end=1)
@@ -83,11 +84,11 @@ class _Block:
 
     # The rows in each space.
 
-    def _in_space(self, space: Space) -> str:
+    def _in_space(self, space: Input) -> str:
         g = self.g
         support = self.model.expansion.support
-        selection = support.selection(space.columns, space.in_own_units)
-        if space.as_codes:
+        selection = support.selection(space.columns, isinstance(space.origin, OwnUnits))
+        if isinstance(space.origin, Codes):
             rows = self._coded(support.coded_blocks(space.columns), support.width)
         elif selection is None:
             rows = g("Slice", self.encoded, [0], [support.width], [1])
@@ -97,8 +98,10 @@ class _Block:
             )
         else:
             rows = g("Mul", g("Gather", self.encoded, [0], axis=1), 0.0)
-        embedding = self.model.expansion.embeddings.get(space)
-        return self._embedded(rows, embedding) if isinstance(embedding, Embedding) else rows
+        learned = self.model.expansion.maps.get(space)
+        if not isinstance(learned, ColumnMap | None):
+            raise InputError(f"ONNX has no form for the map {type(learned).__name__}, so nothing was written.")
+        return self._embedded(rows, learned) if learned else rows
 
     def _coded(self, blocks: Sequence[Block], first_code: int) -> str:
         """As `Features.coded`. A number that never varied is 0."""
@@ -106,19 +109,19 @@ class _Block:
         varies = np.array([place is not None for place in places], float)
         return self.g("Mul", self.g("Gather", self.encoded, [place or 0 for place in places], axis=1), varies)
 
-    def _embedded(self, rows: str, embedding: Embedding) -> str:
+    def _embedded(self, rows: str, learned: ColumnMap) -> str:
         g = self.g
-        if embedding.warped.size:  # the first height, plus the part of each step that the value has climbed
-            self._holds(embedding.knots.size)
-            gaps = np.diff(embedding.knots)
-            past = g("Sub", g("Gather", rows, embedding.warped[:, None], axis=1), embedding.knots[:, :-1])
+        if learned.warped.size:  # the first height, plus the part of each step that the value has climbed
+            self._holds(learned.knots.size)
+            gaps = np.diff(learned.knots)
+            past = g("Sub", g("Gather", rows, learned.warped[:, None], axis=1), learned.knots[:, :-1])
             shares = g("Min", g("Max", g("Div", past, np.where(gaps > 0, gaps, 1)), 0.0), 1.0)
-            climbed = g("ReduceSum", g("Mul", shares, np.diff(embedding.heights)), [2], keepdims=0)
-            places = np.arange(len(embedding.centre))
-            places[embedding.warped] = len(places) + np.arange(len(embedding.warped))
-            rows = g("Gather", g("Concat", rows, g("Add", climbed, embedding.heights[:, 0]), axis=1), places, axis=1)
-        projecting = "Mul" if embedding.projection.ndim == 1 else "MatMul"
-        return g(projecting, g("Sub", rows, embedding.centre), embedding.projection)
+            climbed = g("ReduceSum", g("Mul", shares, np.diff(learned.heights)), [2], keepdims=0)
+            places = np.arange(len(learned.centre))
+            places[learned.warped] = len(places) + np.arange(len(learned.warped))
+            rows = g("Gather", g("Concat", rows, g("Add", climbed, learned.heights[:, 0]), axis=1), places, axis=1)
+        projecting = "Mul" if learned.projection.ndim == 1 else "MatMul"
+        return g(projecting, g("Sub", rows, learned.centre), learned.projection)
 
     # The kernels.
 
@@ -218,16 +221,20 @@ class _Block:
         distances = g("MatMul", g("Concat", x, lessened, self._expanded(g.constant(1.0), 1), axis=1), lifted)
         return g("Max", distances, 0.0)
 
-    def _encoded_places(self, space: Space) -> np.ndarray:
+    def _encoded_places(self, space: Input) -> np.ndarray:
         support = self.model.expansion.support
-        selection = support.selection(space.columns, space.in_own_units)
+        selection = support.selection(space.columns, isinstance(space.origin, OwnUnits))
         return np.arange(support.width) if selection is None else selection.places
 
-    def _flags(self, space: Space) -> np.ndarray:
+    def _flags(self, space: Input) -> np.ndarray:
         """Marks the space's columns that each stand for one flag, of a level or of a gap."""
-        embedding = self.model.expansion.embeddings.get(space)
+        learned = self.model.expansion.maps.get(space)
         places = self._encoded_places(space)
-        if space.as_codes or not places.size or (isinstance(embedding, Embedding) and embedding.projection.ndim > 1):
+        if (
+            isinstance(space.origin, Codes)
+            or not places.size
+            or (isinstance(learned, ColumnMap) and learned.projection.ndim > 1)
+        ):
             return np.zeros(self.support[space].shape[1], bool)
         return places >= len(self.model.encoder.kept)
 
@@ -238,8 +245,8 @@ class _Block:
         if not is_flag.any():
             return "", np.empty((0, len(z))), np.zeros(len(z))
         ends = np.array([np.zeros(len(is_flag)), np.ones(len(is_flag))])
-        if leaf.space.is_learned:
-            ends = dense(self.model.expansion.embeddings[leaf.space](ends))
+        if leaf.space.map_type:
+            ends = dense(self.model.expansion.maps[leaf.space](ends))
         at_zero, at_one = (summand(leaf, end[is_flag], z) for end in ends)
         flags = self.g("Gather", self.encoded, self._encoded_places(leaf.space)[is_flag], axis=1)
         return flags, (at_one - at_zero).T, at_zero.sum(axis=1)

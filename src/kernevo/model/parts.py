@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from kernevo.files import OPEN_TO_ALL
 from kernevo.kernels import Kernel
 from kernevo.model.conformal import ClassSets, Intervals
 from kernevo.model.expansion import Expansion
 from kernevo.model.heads import Head
+from kernevo.output.files import OPEN_TO_ALL
 from kernevo.tables.distributions import Distributions
 from kernevo.tables.encoding import Encoder
 from kernevo.tables.ranges import Ranges

@@ -7,10 +7,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from kernevo.errors import InputError
-from kernevo.machine import thread_count
 from kernevo.model.heads import ClassHead
 from kernevo.model.parts import ModelParts
-from kernevo.pickling import fields_alone
+from kernevo.runtime.machine import thread_count
+from kernevo.runtime.pickling import fields_alone
 from kernevo.tables.given_labels import labels_of, row_weights
 from kernevo.tables.plain_row import PlainRow
 from kernevo.tables.ranges import Watch

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from kernevo import limits
+from kernevo.data.features import Features, is_sparse
 from kernevo.errors import InputError
-from kernevo.features import Features, is_sparse
 from kernevo.kernels.descriptions import rounded_text
 from kernevo.model.background import representatives
 from kernevo.model.columns import SeenColumns

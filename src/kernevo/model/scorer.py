@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from kernevo.features import Features, Rows, Selection, dense
-from kernevo.kernels import Learned, Space
+from kernevo.data.features import Features, Rows, dense
+from kernevo.kernels import Input, Map
 from kernevo.kernels.expression import Expression
 from kernevo.kernels.pairs import Reference, Tile, reference_tiles, row_tiles, spaces_of
-from kernevo.machine import in_threads, serial_blas
 from kernevo.model.folding import FOLDED_SUMS, Folded, folded
+from kernevo.runtime.machine import in_threads, serial_blas
 
 _BLOCK_ROWS = 2048  # that one thread embeds and scores at a time
 _BLOCK_CELLS = 2**19  # of a folded term's columns and outputs
@@ -26,19 +26,19 @@ class Scorer:
     def __init__(
         self,
         support: Features,
-        embeddings: Mapping[Space, Learned],
+        maps: Mapping[Input, Map],
         terms: Sequence[tuple[Expression, np.ndarray]],
         intercepts: np.ndarray,
     ) -> None:
         self._n_support = len(support)
-        self._embeddings = embeddings
+        self._maps = maps
         self._intercepts = intercepts
-        self._selections = {space: _selection(space, support) for term, _ in terms for space in spaces_of(term)}
+        self._selectors = {space: space.selector(support) for term, _ in terms for space in spaces_of(term)}
         embedded = self._embedded(support)
         merged: dict[str, tuple[Expression, np.ndarray]] = {}
         for term, coefficients in terms:
             merged[term.key] = term, (coefficients + merged[term.key][1] if term.key in merged else coefficients)
-        self._folded: list[tuple[Space, Folded]] = []
+        self._folded: list[tuple[Input, Folded]] = []
         self._paired: list[tuple[Expression, np.ndarray]] = []
         for term, coefficients in merged.values():
             if term.op == "constant":
@@ -50,19 +50,19 @@ class Scorer:
         self._support = {space: embedded[space] for term, _ in self._paired for space in spaces_of(term)}
         np.empty(_HEAP_PRIMING_BYTES, np.uint8)
 
-    def _embedded(self, features: Features) -> dict[Space, Rows]:
+    def _embedded(self, features: Features) -> dict[Input, Rows]:
         embedded = {}
-        for space, selection in self._selections.items():
-            rows = selection(features.matrix) if selection else space.select(features)
-            embedded[space] = self._embeddings[space](rows) if space.is_learned else rows
+        for space, select in self._selectors.items():
+            rows = select(features)
+            embedded[space] = self._maps[space](rows) if space.map_type else rows
         return embedded
 
     @cached_property
-    def _tiles(self) -> list[tuple[slice, dict[Space, Reference]]]:
+    def _tiles(self) -> list[tuple[slice, dict[Input, Reference]]]:
         return reference_tiles(self._support, self._n_support)
 
     @cached_property
-    def _wide_tiles(self) -> list[tuple[slice, dict[Space, Reference]]]:
+    def _wide_tiles(self) -> list[tuple[slice, dict[Input, Reference]]]:
         return reference_tiles(self._support, self._n_support, _WIDE_TILE_COLUMNS)
 
     def __call__(self, features: Features, threads: int, may_compile: bool) -> np.ndarray:
@@ -86,16 +86,9 @@ class Scorer:
             in_threads(add_block, range(0, len(features), _BLOCK_ROWS), threads)
         return values
 
-    def _add_folded(self, block: np.ndarray, embedded: Mapping[Space, Rows]) -> None:
+    def _add_folded(self, block: np.ndarray, embedded: Mapping[Input, Rows]) -> None:
         for space, function in self._folded:
             rows = embedded[space]
             step = max(1, _BLOCK_CELLS // (rows.shape[1] * block.shape[1]))
             for start in range(0, len(block), step):
                 block[start : start + step] += function(dense(rows[start : start + step]))
-
-
-def _selection(space: Space, support: Features) -> Selection | None:
-    """It is kept, since looking a space's columns up takes longer than scoring one row does."""
-    if space.feature_map or space.as_codes:
-        return None
-    return support.selection(space.columns, space.in_own_units)

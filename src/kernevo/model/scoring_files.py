@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from kernevo.errors import InputError, listed, quoted
-from kernevo.files import PathLike
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.model.reason_words import reasons_in_words
+from kernevo.output.files import PathLike
 from kernevo.tables.formats.source import Layout
 from kernevo.tables.new_files import new_tables
 from kernevo.tables.roles import named_columns

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kernevo.features import Features, is_sparse
+from kernevo.data.features import Features, is_sparse
 from kernevo.kernels import Kernel
 from kernevo.kernels.descriptions import terms_of
+from kernevo.kernels.string_inputs import string_features
 from kernevo.model.expansion import Expansion
 from kernevo.tables.encoding import Encoder
 from kernevo.tables.labelled import Dataset
@@ -72,7 +73,7 @@ def steps_a_row(svm: Expansion) -> float:
 def _width(node: Kernel, support: Features) -> float:
     """How many numbers of a row it reads."""
     columns = node.spaces[0].columns
-    if node.spaces[0].feature_map:
+    if string_features(node.spaces[:1]):
         return _STEPS_A_STRING
     if columns:
         return sum(len(support.blocks[name].places) for name in columns)

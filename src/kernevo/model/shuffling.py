@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from kernevo.features import is_sparse
+from kernevo.data.features import is_sparse
 from kernevo.model.columns import SeenColumns
 from kernevo.model.expansion import Expansion
 from kernevo.model.parts import ModelParts

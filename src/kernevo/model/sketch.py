@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from kernevo.features import Features, is_sparse
-from kernevo.machine import serial_blas
+from kernevo.data.features import Features, is_sparse
 from kernevo.model.columns import SeenColumns
 from kernevo.model.expansion import Expansion, Member
+from kernevo.runtime.machine import serial_blas
 
 _SIZES = (64, 96, 128, 192, 256, 384)
 _LEAST_SAVING = 2.5  # times fewer support vectors
@@ -51,7 +51,7 @@ def sketch_of(expansion: Expansion, columns: SeenColumns, background: Features) 
                 _imitating(member, gram[:, :size], part[:_FITTING_ROWS] / member.weight)
                 for member, gram, part in zip(expansion.members, grams, parts, strict=True)
             )
-            sketch = Expansion(centres[:size], expansion.embeddings, members)
+            sketch = Expansion(centres[:size], expansion.maps, members)
             sketches.append(sketch)
             errors.append(np.square(sketch(rows[_FITTING_ROWS:]) - expected).mean())
             if errors[-1] <= _TOLERANCE**2 * variance:

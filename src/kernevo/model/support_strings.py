@@ -6,21 +6,20 @@ from itertools import pairwise
 
 import numpy as np
 
-from kernevo.features import Block, Features
-from kernevo.kernels import Space
+from kernevo.data.features import Block, Features
+from kernevo.kernels import Input
+from kernevo.kernels.string_inputs import string_features
 from kernevo.model.archive import Archive, require
 from kernevo.strings.cells import LONGEST
 
 _ERRORS = "surrogatepass"  # Python's strings may hold half of a pair
 
 
-def _blocks(support: Features, spaces: Sequence[Space]) -> set[Block]:
-    return {
-        support.blocks.of_strings(space.columns[0], space.feature_map.kind) for space in spaces if space.feature_map
-    }
+def _blocks(support: Features, spaces: Sequence[Input]) -> set[Block]:
+    return {support.blocks.of_strings(space.columns[0], space.feature_map.kind) for space in string_features(spaces)}
 
 
-def string_arrays(support: Features, spaces: Sequence[Space]) -> dict[str, np.ndarray]:
+def string_arrays(support: Features, spaces: Sequence[Input]) -> dict[str, np.ndarray]:
     arrays = {}
     for block in sorted(_blocks(support, spaces), key=lambda block: block.name):
         assert support.strings is not None
@@ -31,7 +30,7 @@ def string_arrays(support: Features, spaces: Sequence[Space]) -> dict[str, np.nd
     return arrays
 
 
-def with_strings(archive: Archive, support: Features, spaces: Sequence[Space]) -> Features:
+def with_strings(archive: Archive, support: Features, spaces: Sequence[Input]) -> Features:
     """The cells of any other column of strings are left empty."""
     if not support.blocks.string_names:
         return support

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from kernevo.data.features import Block, Features, dense, numbered_name
+from kernevo.data.times import DAYS_A_YEAR
 from kernevo.errors import quoted
-from kernevo.features import Block, Features, dense, numbered_name
 from kernevo.kernels import Kernel, descriptions
 from kernevo.kernels.atoms import Atom
 from kernevo.kernels.descriptions import MOST_NAMED, Kind, rounded_text
+from kernevo.kernels.inputs import Reader, embed
 from kernevo.kernels.pairs import embedded_gram
-from kernevo.kernels.spaces import Reader, embed
 from kernevo.model.expansion import Expansion
 from kernevo.model.heads import ClassHead
 from kernevo.model.parts import ModelParts
@@ -22,7 +23,6 @@ from kernevo.model.shares import are_shares_of, steps_a_row, support_shares
 from kernevo.model.shuffling import shuffled_shares
 from kernevo.model.transforms import Transform
 from kernevo.tables.structure import Column
-from kernevo.times import DAYS_A_YEAR
 
 # Ranking a term's columns costs a prediction of the probe rows for each column.
 _PROBE_ROWS = 32
@@ -190,7 +190,7 @@ class FittedTerm:
         pair = self._two_rows(column, distance)
         if pair is None:
             return True
-        embedded = embed(pair, atom.spaces, self.function.embeddings)
+        embedded = embed(pair, atom.spaces, self.function.maps)
         gram = embedded_gram(atom.expression, embedded, embedded, 2, 2)
         return bool(gram[0, 1] > _LASTING_CORRELATION * gram[0, 0])
 

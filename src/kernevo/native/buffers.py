@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from kernevo.forks import fork_safe_lock
 from kernevo.native.lanes import CACHE_LINE_BYTES, FLOAT_BYTES, WIDTH, Address
+from kernevo.runtime.forks import fork_safe_lock
 
 _FEWEST_KEPT_BYTES = 2**17  # the allocator reuses smaller blocks by itself
 _MOST_IDLE_BYTES = 256 * 2**20  # what the process may hold on to between solves

@@ -9,10 +9,10 @@ import math
 
 import numpy as np
 
-from kernevo.compiling import compiled_loop, inlined, subroutine
 from kernevo.native import lanes
 from kernevo.native.lanes import WIDTH, Address, address_of, float_at, load, offset, set_float, splat, splat_at, store
 from kernevo.native.tiles import TILE, panel_of, subtract_products
+from kernevo.runtime.compiling import compiled_loop, inlined, subroutine
 
 _TOP = lanes.variable(0)
 

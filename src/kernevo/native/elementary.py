@@ -5,7 +5,6 @@ Each reduces its argument to a short interval, and sums a series there.
 
 import math
 
-from kernevo.compiling import inlined
 from kernevo.native.lanes import (
     Floats,
     absolute,
@@ -18,6 +17,7 @@ from kernevo.native.lanes import (
     splat_int,
     to_float,
 )
+from kernevo.runtime.compiling import inlined
 
 # The layout of a float32.
 _MANTISSA_BITS = 23

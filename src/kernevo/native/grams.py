@@ -5,10 +5,10 @@ Coordinates have shape (n_coordinates, size), where size is the number of rows, 
 
 import numpy as np
 
-from kernevo.compiling import compiled_loop, inlined
 from kernevo.native import elementary, lanes
 from kernevo.native.lanes import WIDTH, Address, address_of, load, offset, splat, splat_at, store
 from kernevo.native.tiles import DIFFERENCE, DOT, MANHATTAN, MISMATCH, SQUARED, TILE, add_sums, panel_of, summand
+from kernevo.runtime.compiling import compiled_loop, inlined
 
 # The profiles: functions from the sum s to the kernel, with the slope that its derivatives need.
 IDENTITY = 0  # s, with the slope 1

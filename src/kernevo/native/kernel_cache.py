@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from kernevo.compiling import inlined, subroutine
 from kernevo.native import lanes
 from kernevo.native.lanes import Address, Record, float_at, int_at, ints, offset
 from kernevo.native.rows import fill_row, machine_at
+from kernevo.runtime.compiling import inlined, subroutine
 
 NO_ROW = lanes.variable(-1)
 _BEING_MADE = -1  # among the slots. Another thread that wants the row waits for it

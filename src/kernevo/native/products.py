@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from kernevo.compiling import compiled_loop
 from kernevo.native import lanes
 from kernevo.native.lanes import WIDTH, Address, address_of, load, offset, splat, store
+from kernevo.runtime.compiling import compiled_loop
 
 _AHEAD = 64 * WIDTH  # floats: the block comes from main memory, and is asked for so far in advance
 

@@ -10,7 +10,6 @@ the Gram row.
 
 import numpy as np
 
-from kernevo.compiling import compiled_loop, inlined, subroutine
 from kernevo.native import elementary, lanes, tiles
 from kernevo.native.lanes import (
     WIDTH,
@@ -28,6 +27,7 @@ from kernevo.native.lanes import (
     splat_at,
     store,
 )
+from kernevo.runtime.compiling import compiled_loop, inlined, subroutine
 
 #: With u = p·a + q and v = r·b + s, an instruction writes f(u) or f(u, v) to register `out`.
 INSTRUCTION = np.dtype(

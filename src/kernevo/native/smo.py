@@ -26,7 +26,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernevo.compiling import compiled_loop, inlined, subroutine
 from kernevo.native import lanes
 from kernevo.native.kernel_cache import NO_ROW, cache_at, gram_row
 from kernevo.native.lanes import (
@@ -50,6 +49,7 @@ from kernevo.native.lanes import (
     store,
 )
 from kernevo.native.rows import DIAGONAL, fill_row, machine_at
+from kernevo.runtime.compiling import compiled_loop, inlined, subroutine
 
 # The status of a solve, from best to worst.
 CONVERGED = 0

@@ -6,9 +6,9 @@ A symmetric matrix is kept as a *triangle*. Its columns are cut into panels one 
 side by side, down to the end of the square block on the diagonal. So a loop down a panel is one stream through memory.
 """
 
-from kernevo.compiling import inlined, subroutine
 from kernevo.native import lanes
 from kernevo.native.lanes import WIDTH, Address, Floats, load, offset, splat, splat_at, store
+from kernevo.runtime.compiling import inlined, subroutine
 
 TILE = 4
 

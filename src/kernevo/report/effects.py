@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kernevo.features import is_sparse, numbered_name
+from kernevo.data.features import is_sparse, numbered_name
+from kernevo.data.times import SECONDS_A_DAY
 from kernevo.kernels.atoms import Periodic
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
@@ -14,7 +15,6 @@ from kernevo.tables.coded_text import Text
 from kernevo.tables.levels import FEWEST_ROWS_TO_SHOW
 from kernevo.tables.schema import Table
 from kernevo.tables.values import Columns
-from kernevo.times import SECONDS_A_DAY
 
 # Each point of an effect costs a prediction for each background row.
 _MOST_BACKGROUND_ROWS = 150

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kernevo.data.times import SECONDS_A_DAY
 from kernevo.kernels.atoms import Periodic
 from kernevo.kernels.descriptions import period_text
 from kernevo.model.fitted import Model
@@ -15,7 +16,6 @@ from kernevo.report.effects import numbers_at, with_values
 from kernevo.report.responses import Response, response_to
 from kernevo.tables.labelled import Dataset
 from kernevo.tables.schema import Table
-from kernevo.times import SECONDS_A_DAY
 
 _MOST_ROWS = 10_000  # each costs a prediction
 _MOST_POINTS = 800  # about one to a pixel, which keeps the page small

@@ -25,7 +25,7 @@ _LEARNED = {
     ("metric", "weights"): "W holds a learned weight for each column.",
     ("metric", "warps"): "B bends and weights each rank, so that the ranges in which the target changes are long.",
     ("metric", "linear"): "M is a learned mix of the columns, which stretches the directions that matter.",
-    ("in_own_units", True): "A period is in its column's own units, which for a date are days.",
+    ("name", "periodic"): "A period is in its column's own units, which for a date are days.",
 }
 
 
@@ -93,12 +93,13 @@ def _text(name: str) -> str:
 
 def legend(kernel: Kernel) -> list[str]:
     """What the learned parts in the formula stand for."""
-    texts = [
-        text for (part, name), text in _LEARNED.items() if any(getattr(space, part) == name for space in kernel.spaces)
-    ]
-    if any(space.scales for space in kernel.spaces):
+    atoms = [node for node in kernel.nodes() if isinstance(node, Atom)]
+    parts = {(part, getattr(atom, part)) for atom in atoms for part in ("view", "metric", "name")}
+    parts |= {("view", "standard") for atom in atoms if atom.space.map_type and not atom.view}
+    texts = [text for part, text in _LEARNED.items() if part in parts]
+    if any(atom.scales for atom in atoms):
         texts.append(_SCALES)
-    for atom in kernel.nodes():
+    for atom in atoms:
         if isinstance(atom, StringAtom):
             texts.append(
                 f"Under {atom.name}, rows are alike when {descriptions.filled(atom.meaning, atom, atom.columns)}."

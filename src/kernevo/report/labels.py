@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from kernevo.data.times import SECONDS_A_DAY
 from kernevo.report.plotting import Axes, Axis, MaxNLocator, PercentFormatter
-from kernevo.times import SECONDS_A_DAY
 
 # In characters. Longer text would crowd out the plot.
 _LONGEST_TICK_LABEL = 24

@@ -9,10 +9,10 @@ from platform import python_version
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from kernevo.errors import in_prose
-from kernevo.file_kinds import REPORT
-from kernevo.files import OPEN_TO_ALL, PathLike, replacing
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
+from kernevo.output.file_kinds import REPORT
+from kernevo.output.files import OPEN_TO_ALL, PathLike, replacing
 from kernevo.report import sections
 from kernevo.report.actions import Automating, Planning, Targeting, automating, planning, targeting
 from kernevo.report.diagnostics import (

@@ -14,8 +14,9 @@ import numpy as np
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import Ridge
 
-from kernevo.features import Features
+from kernevo.data.features import Features
 from kernevo.kernels.descriptions import rounded_text
+from kernevo.kernels.string_inputs import string_features
 from kernevo.model.fitted import Model
 from kernevo.report.responses import Response, response_to
 from kernevo.strings.feature_map import FeatureMap
@@ -112,7 +113,7 @@ def _readable_maps(model: Model, column: Column, cells: list[str]) -> list[Featu
         return [WordRuns(2) if fmean(cell.count(" ") for cell in cells) >= _FEWEST_SPACES else CharacterRuns(3)]
     if column.type == "smiles":
         return [MorganCounts(2)]
-    maps = [space.feature_map for space in model.expansion.spaces]
+    maps = [space.feature_map for space in string_features(model.expansion.spaces)]
     both_strands = any(isinstance(each, Kmers) and each.both_strands for each in maps)
     lengths = (3, 2, 1) if column.spelling == "protein" else (6, 4)
     motifs: list[FeatureMap] = [Kmers(k, both_strands=both_strands and column.spelling != "protein") for k in lengths]

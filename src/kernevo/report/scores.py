@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from kernevo.data.splits import group_codes
 from kernevo.errors import InputError, counted, listed, notify, warn
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.search.candidates import finite_or_none
-from kernevo.splits import group_codes
 from kernevo.svm.confusion import confusion, confusion_merit
 from kernevo.tables.targets import class_codes, is_missing
 

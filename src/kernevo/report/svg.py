@@ -11,8 +11,8 @@ from typing import Any, Concatenate, ParamSpec
 
 from markupsafe import Markup
 
-from kernevo.errors import ignoring_warning
 from kernevo.report.plotting import Axes, Figure, matplotlib
+from kernevo.runtime.warning_filters import ignoring_warning
 
 BLUE = "#1f5fbf"
 GREY = "#8a94a3"

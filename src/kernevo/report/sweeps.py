@@ -6,13 +6,13 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from kernevo.features import STRING_KINDS
+from kernevo.data.features import STRING_KINDS
+from kernevo.data.times import DAYS_A_YEAR, SECONDS_A_DAY
 from kernevo.kernels.atoms import Periodic
 from kernevo.model.terms import FittedTerm
 from kernevo.report.effects import commonest_levels, numbers_at
 from kernevo.report.labels import weekday
 from kernevo.tables.schema import Table
-from kernevo.times import DAYS_A_YEAR, SECONDS_A_DAY
 
 #: The last three are dates over one such cycle.
 Scale: TypeAlias = Literal["levels", "number", "date", "day", "week", "year"]

@@ -15,9 +15,9 @@ from typing import Any, get_args
 import numpy as np
 
 from kernevo.errors import InputError, notify, warn
-from kernevo.files import PathLike, check_writable, replacing
 from kernevo.kernels import Kernel, parse_kernel
 from kernevo.model.archive import FORMAT_VERSION, reading_archive, require, write_archive
+from kernevo.output.files import PathLike, check_writable, replacing
 from kernevo.search.candidates import Evaluation, Proposal, Status, finite_or_none, loss_of
 from kernevo.search.evaluator import Objective
 from kernevo.svm.stopping import Stop

@@ -16,9 +16,10 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 from weakref import WeakKeyDictionary
 
-from kernevo.errors import InputError, ignoring_warning, optional, quoted, warn
+from kernevo.errors import InputError, optional, quoted, warn
+from kernevo.output.terminal import one_line
+from kernevo.runtime.warning_filters import ignoring_warning
 from kernevo.svm.stopping import Stop
-from kernevo.terminal import one_line
 from kernevo.version import __version__
 
 if TYPE_CHECKING:

@@ -7,23 +7,22 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from kernevo.data.splits import Folds
 from kernevo.kernels import Kernel
-from kernevo.kernels.learning import without_unit
 from kernevo.kernels.mercer import Fault, is_psd_by_construction, mercer_fault
 from kernevo.kernels.pairs import embedded_gram
-from kernevo.machine import serial_blas
 from kernevo.native.buffers import Allowance
-from kernevo.pickling import fields_alone
+from kernevo.runtime.machine import serial_blas
+from kernevo.runtime.pickling import fields_alone
 from kernevo.search import candidates
 from kernevo.search.candidates import Evaluation, Proposal
 from kernevo.search.scorers import UnscorableError
 from kernevo.search.scoring import Scoring
-from kernevo.splits import Folds
 from kernevo.svm.data import TrainingData
 from kernevo.svm.gram import Workspace
+from kernevo.svm.hashed_leaves import SumResources
 from kernevo.svm.solver import CrossValidation, Solver, SolverOptions, Status
 from kernevo.svm.stopping import Stop
-from kernevo.svm.string_columns import StringResources
 
 _FAULTS = {
     "non_finite": "the Gram matrix has values that are not finite",
@@ -80,15 +79,15 @@ class Evaluator:
         memos = Allowance(objective.memory // 2 if objective.keeps_distances else 0)
         self._views = data.learner()
         self.learners = [data[train].learner(self._views) for train in objective.folds.train]
-        resources = StringResources(Allowance(objective.memory // 2))
-        self._shared = Workspace(data.features, self._views.embedding, memos, resources=resources)
-        self._by_fold = [Workspace(data.features, learner.embedding, memos, self._shared) for learner in self.learners]
+        resources = SumResources(Allowance(objective.memory // 2))
+        self._shared = Workspace(data.features, self._views.map_of, memos, resources=resources)
+        self._by_fold = [Workspace(data.features, learner.map_of, memos, self._shared) for learner in self.learners]
 
     def preparations(self, kernels: list[Kernel]) -> list[Callable[[], object]]:
         """The metric learning that these kernels will wait for, in pieces that threads can share."""
-        spaces = dict.fromkeys(without_unit(space) for kernel in kernels for space in kernel.spaces if space.metric)
+        spaces = dict.fromkeys(space for kernel in kernels for space in kernel.spaces if space.sees_labels)
         return [
-            partial(learner.learn, space) for space in spaces for learner in self.learners if not learner.has(space)
+            partial(learner.map_of, space) for space in spaces for learner in self.learners if not learner.has(space)
         ]
 
     def evaluate(self, proposal: Proposal, stop: Stop, threads: int = 1, concurrent: int = 1) -> Evaluation | None:
@@ -127,15 +126,11 @@ class Evaluator:
         data = self.objective.data
         folds = self.objective.folds
         solver = self.objective.solver
-        if not proposal.kernel.has_metric and not proposal.twins:
+        if not proposal.kernel.sees_labels and not proposal.twins:
             return solver.cross_validate(self._shared.gram(proposal.kernel), data, folds, proposal.C, options)
         results = []
         for fold, workspace in enumerate(self._by_fold):
-            if proposal.twins:  # no later kernel has a twin's spaces, so only those of strings are kept
-                own = Workspace(data.features, self.learners[fold].embedding, strings_from=self._shared)
-                gram = own.gram(proposal.twins[fold])
-            else:
-                gram = workspace.gram(proposal.kernel)
+            gram = workspace.gram(proposal.twins[fold] if proposal.twins else proposal.kernel)
             result = solver.cross_validate(gram, data, folds[fold : fold + 1], proposal.C, options)
             if result.status != Status.CONVERGED and not options.persist:
                 return result
@@ -154,7 +149,7 @@ class Evaluator:
         train = self._shuffled_training_rows
         for count in _MERCER_STAGES:
             rows = train[:count]
-            few = {space: workspace.columns(space).rows[rows] for space in kernel.spaces}
+            few = {space: workspace.leaves(space).rows[rows] for space in kernel.spaces}
             fault = mercer_fault(embedded_gram(kernel.expression, few, few, len(rows), len(rows)))
             if fault or len(rows) == len(train):
                 return fault

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Protocol, TypeAlias, TypeVar
 
-from kernevo.machine import in_threads, serial_blas
+from kernevo.runtime.machine import in_threads, serial_blas
 from kernevo.search.candidates import Evaluation, Proposal
 from kernevo.search.cluster_workers import ClusterWorkers
 from kernevo.search.connection import Connection, Job
@@ -57,8 +57,8 @@ class Threads:
 
         # The dearest start first, so that no thread is left with a long one at the end.
         dearest_first = sorted(batch, key=lambda proposal: -proposal.kernel.size)
-        with_metric = [partial(evaluate_one, proposal) for proposal in dearest_first if proposal.kernel.has_metric]
-        plain = [partial(evaluate_one, proposal) for proposal in batch if not proposal.kernel.has_metric]
+        with_metric = [partial(evaluate_one, proposal) for proposal in dearest_first if proposal.kernel.sees_labels]
+        plain = [partial(evaluate_one, proposal) for proposal in batch if not proposal.kernel.sees_labels]
         preparations = evaluator.preparations([proposal.kernel for proposal in batch])
         tasks: list[Callable[[], object]] = [*with_metric, *plain]
         if preparations:  # those that need no learning come first, so that even a tight time limit leaves a result

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kernevo.features import Rows, is_sparse
+from kernevo.data.features import Rows, is_sparse
 from kernevo.tables.distinct import distinct_rows
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import math
 from statistics import fmean
 from typing import cast
 
-from kernevo.features import StringKind, is_sparse
+from kernevo.data.features import StringKind, is_sparse
 from kernevo.svm.data import TrainingData
 
 # About what one candidate takes on one thread.

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from kernevo import compiling
 from kernevo.model.captions import plain_score
+from kernevo.output.terminal import standard_error
+from kernevo.runtime import compiling
 from kernevo.search.candidates import Candidate
-from kernevo.terminal import standard_error
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

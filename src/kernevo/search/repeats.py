@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from kernevo.features import Rows, is_sparse
+from kernevo.data.features import Rows, is_sparse
+from kernevo.data.splits import joined_units
 from kernevo.search.expected_repeats import repeats_by_chance
-from kernevo.splits import joined_units
 from kernevo.svm.data import TrainingData
 from kernevo.tables.distinct import comparable, distinct_rows
 from kernevo.tables.encoding import is_wide

@@ -11,13 +11,13 @@ from functools import reduce
 import numpy as np
 from scipy.optimize import minimize
 
+from kernevo.data.features import Rows
 from kernevo.errors import InputError
-from kernevo.features import Rows
-from kernevo.kernels import Constant, Kernel, Space
+from kernevo.kernels import Constant, Input, Kernel
 from kernevo.kernels.atoms import Atom
 from kernevo.kernels.descriptions import factors_of, terms_of
+from kernevo.kernels.inputs import embed
 from kernevo.kernels.pairs import embedded_gram
-from kernevo.kernels.spaces import embed
 from kernevo.search.candidates import Proposal, rounded
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
@@ -70,8 +70,8 @@ class Tuner:
         self._is_bandwidth = np.array([name == "gamma" and _is_local(node) for node, name in numbers] + [False])
         self._bounds = np.vstack([self._kernel.bounds, np.log(_NOISE_BOUNDS)])
         learner = data.learner()
-        embeddings = {space: learner.embedding(space) for space in kernel.unlearned}
-        self._embedded = embed(data.features, kernel.spaces, embeddings)
+        maps = {space: learner.map_of(space) for space in kernel.unlearned}
+        self._embedded = embed(data.features, kernel.spaces, maps)
         targets = Formulation(np.ones(data.n_classes)).targets(data).T
         self._targets = targets - np.average(targets, axis=0, weights=data.weight)
         self._mean_weight = data.weight.mean()
@@ -158,7 +158,7 @@ class Tuner:
         return Proposal(_in_few_digits(divided(tuned, growth)), rounded(C * growth))
 
 
-def _mean_diagonal(kernel: Kernel, embedded: Mapping[Space, Rows]) -> float:
+def _mean_diagonal(kernel: Kernel, embedded: Mapping[Input, Rows]) -> float:
     """The kernel's size, from its first few rows; or 1 if that is no positive number."""
     few = {space: rows[:_ROWS_FOR_SIZE] for space, rows in embedded.items()}
     count = min((rows.shape[0] for rows in few.values()), default=1)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kernevo import limits
+from kernevo.data.features import CONTENTS, StringKind
 from kernevo.errors import InputError, counted, quoted, warn
-from kernevo.features import CONTENTS, StringKind
 from kernevo.strings.molecules import canonical_smiles
 from kernevo.strings.sequences import GAP, LETTERS, alphabet_of, in_capitals
 

@@ -10,8 +10,8 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from cachetools import LRUCache
 
-from kernevo.features import Rows, StringKind
-from kernevo.forks import fork_safe_lock
+from kernevo.data.features import Rows, StringKind
+from kernevo.runtime.forks import fork_safe_lock
 
 WIDTH = 2**62
 

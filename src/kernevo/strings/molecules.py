@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kernevo.errors import optional
-from kernevo.forks import fork_safe_lock
+from kernevo.runtime.forks import fork_safe_lock
 from kernevo.strings.feature_map import FeatureMap, Found
 
 _HASH_BITS = 32  # of RDKit's ids

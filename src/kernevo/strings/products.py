@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import sparse
 
-from kernevo.compiling import compiled
-from kernevo.features import CANCELLATION, GOLDEN_RATIO, SparseRows
-from kernevo.machine import in_threads, serial_blas
+from kernevo.data.features import CANCELLATION, GOLDEN_RATIO, SparseRows
+from kernevo.runtime.compiling import compiled
+from kernevo.runtime.machine import in_threads, serial_blas
 
 _FREE = -1
 #: For a feature that this share of the rows have, a matrix product beats following its list of rows.

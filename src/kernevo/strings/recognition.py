@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean, median
 
-from kernevo.features import StringKind
+from kernevo.data.features import StringKind
 from kernevo.strings.amino_acids import AMINO_ACIDS
 from kernevo.strings.sequences import GAP, alphabet_of, in_capitals
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from kernevo.features import Features
-from kernevo.kernels.learning import Learner
-from kernevo.splits import Folds, Splitting
+from kernevo.data.features import Features
+from kernevo.data.splits import Folds, Splitting
+from kernevo.kernels.inputs import Learner
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,7 @@ class TrainingData:
     def folds(self, usual_count: int | None, rng: np.random.Generator) -> Folds:
         return self.splitting.folds(self.strata, usual_count, rng)
 
-    def learner(self, views: Learner | None = None) -> Learner:
+    def learner(self, shared: Learner | None = None) -> Learner:
         """What learns views and metrics from these rows."""
         targets = np.eye(self.n_classes)[self.y] if self.n_classes else self.y[:, None]
-        return Learner(self.features, targets, self.weight, views)
+        return Learner(self.features, targets, self.weight, shared)

@@ -37,7 +37,7 @@ _MOST_TABLED_CELLS = 2**17  # with `_MOST_TABLED_VALUES`, it keeps a table to 50
 
 @dataclass(frozen=True, eq=False)
 class _TwoValuedColumns:
-    """Columns of at most two values, with the forms of their flags that all leaves share."""
+    """Leaves of at most two values, with the forms of their flags that all leaves share."""
 
     flags: np.ndarray  # bool (n_rows, n_columns): where a cell has the rarer value
     common: np.ndarray  # (n_columns,)

@@ -26,7 +26,7 @@ def range_scale(largest: float) -> float:
 
 @dataclass(frozen=True, eq=False)
 class DenseColumns:
-    """Columns whose summand is worked out for each pair of rows."""
+    """Leaves whose summand is worked out for each pair of rows."""
 
     count: int
     values: np.ndarray  # (count, width) in a DECAY or GENERAL leaf, and in blocks of rows in the others

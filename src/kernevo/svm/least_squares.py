@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
+from kernevo.data.features import Rows
+from kernevo.data.splits import Folds
 from kernevo.errors import InputError
-from kernevo.features import Rows
-from kernevo.kernels import Kernel, Space
+from kernevo.kernels import Input, Kernel
 from kernevo.kernels.pairs import embedded_gram
-from kernevo.splits import Folds
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Gram
@@ -95,7 +95,7 @@ class Evidence:
 
 
 def evidence(
-    kernel: Kernel, embedded: Mapping[Space, Rows], targets: np.ndarray, noise: np.ndarray, scale: float | None = 1.0
+    kernel: Kernel, embedded: Mapping[Input, Rows], targets: np.ndarray, noise: np.ndarray, scale: float | None = 1.0
 ) -> Evidence | None:
     """The evidence of a Gaussian process with mean 0 and covariance scale·(K + diag(noise)).
 

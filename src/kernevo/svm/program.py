@@ -9,17 +9,17 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from kernevo.data.features import is_sparse
 from kernevo.errors import InputError
-from kernevo.features import is_sparse
 from kernevo.kernels.expression import LEAVES, Expression, on_circles, squared_distance
+from kernevo.kernels.inputs import Input
 from kernevo.kernels.pairs import embedded_gram, spaces_of
-from kernevo.kernels.spaces import Space
 from kernevo.native import rows as native
 from kernevo.native.buffers import address, aligned, padded, record
-from kernevo.svm.columns import Columns, Leaf
-from kernevo.svm.string_columns import StringColumns
+from kernevo.svm.hashed_leaves import HashedLeaves
+from kernevo.svm.leaves import Leaf, Leaves
 
-ColumnsIn: TypeAlias = Callable[[Space], Columns | StringColumns]
+LeavesIn: TypeAlias = Callable[[Input], Leaves | HashedLeaves]
 
 _FUNCTIONS = {name: getattr(native, name.upper()) for name in ("exp", "sqrt", "abs", "tanh", "log", "sin", "cos")}
 _WINDOW = 17 * native.BLOCK  # not a power of two, or the registers would compete for the same lines of the cache
@@ -93,13 +93,13 @@ class Program:
         return any(leaf.memo for leaf in self.leaves)
 
 
-def program_for(expression: Expression, columns: ColumnsIn, count: int, is_read_whole: bool = True) -> Program:
-    """The program that makes an expression's Gram rows. `columns` gives the `count` rows in each space.
+def program_for(expression: Expression, leaves_in: LeavesIn, count: int, is_read_whole: bool = True) -> Program:
+    """The program that makes an expression's Gram rows. `leaves_in` gives the `count` rows in each space.
 
     Where most of the matrix `is_read_whole`, wide rows may have it made at once.
     """
     nodes = {node.key: node for node in expression.leaves()}
-    leaves = {key: _leaf(node, columns, count, is_read_whole) for key, node in nodes.items()}
+    leaves = {key: _leaf(node, leaves_in, count, is_read_whole) for key, node in nodes.items()}
     return _Translator(leaves).program(expression, count)
 
 
@@ -108,12 +108,12 @@ def program_for_matrix(matrix: np.ndarray) -> Program:
     return _Translator({node.key: Leaf.of_matrix(matrix)}).program(node, len(matrix))
 
 
-def _leaf(node: Expression, columns: ColumnsIn, count: int, is_read_whole: bool) -> Leaf:
-    own = columns(node.space)
-    if isinstance(own, StringColumns):
+def _leaf(node: Expression, leaves_in: LeavesIn, count: int, is_read_whole: bool) -> Leaf:
+    own = leaves_in(node.space)
+    if isinstance(own, HashedLeaves):
         return own.leaf(node, is_read_whole)
     if node.op == "cycle":  # float32 could not hold a large value's place within its period
-        return Columns(on_circles(own.rows, node.value)).leaf(squared_distance(node.space))
+        return Leaves(on_circles(own.rows, node.value)).leaf(squared_distance(node.space))
     needs_matrix = node.is_nested or (is_sparse(own.rows) and node.op in ("sum", "decay"))
     prefers_matrix = node.op in ("dot", "squared") and own.dense_count >= _PRODUCT_COLUMNS and count <= _PRODUCT_ROWS
     if not needs_matrix and not (prefers_matrix and is_read_whole):
@@ -123,7 +123,7 @@ def _leaf(node: Expression, columns: ColumnsIn, count: int, is_read_whole: bool)
             f"On these rows this formula needs a whole Gram matrix, which is limited to {_MATRIX_ROWS:,} rows. "
             "Kernels made of dot products and distances have no such limit."
         )
-    rows = {space: columns(space).rows for space in spaces_of(node)}
+    rows = {space: leaves_in(space).rows for space in spaces_of(node)}
     return own.whole_leaf(node, lambda: embedded_gram(node, rows, rows, count, count))
 
 

@@ -9,12 +9,12 @@ from functools import partial
 
 import numpy as np
 
-from kernevo.machine import in_threads
+from kernevo.data.splits import Folds
 from kernevo.native import smo
 from kernevo.native.buffers import address, aligned, borrowed, padded, record
 from kernevo.native.kernel_cache import KERNEL_CACHE
 from kernevo.native.lanes import FLOAT_BYTES, WIDTH
-from kernevo.splits import Folds
+from kernevo.runtime.machine import in_threads
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Gram

@@ -7,9 +7,9 @@ from typing import Protocol
 
 import numpy as np
 
+from kernevo.data.splits import Folds
 from kernevo.errors import InputError, warn
 from kernevo.native import smo
-from kernevo.splits import Folds
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Gram

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kernevo.kernels import FittedKernel, Kernel, Learned, Space
-from kernevo.machine import in_threads, serial_blas
+from kernevo.data.splits import Folds, even_draw
+from kernevo.kernels import FittedKernel, Input, Kernel, Map
 from kernevo.model.expansion import Blended, Expansion, Member
 from kernevo.native.buffers import Allowance
-from kernevo.splits import Folds, even_draw
+from kernevo.runtime.machine import in_threads, serial_blas
 from kernevo.svm.data import TrainingData
 from kernevo.svm.gram import Workspace
+from kernevo.svm.hashed_leaves import SumResources
 from kernevo.svm.smo import SMO
 from kernevo.svm.solver import Solution, Solver, SolverOptions, Status
-from kernevo.svm.string_columns import StringResources
 
 _LEARNING_ROWS = 100_000
 
@@ -33,16 +33,14 @@ class BlendFit:
     is_rough: bool = False
 
 
-def learn_embeddings(
-    data: TrainingData, rows: np.ndarray, kernels: Sequence[Kernel], threads: int
-) -> dict[Space, Learned]:
+def learn_maps(data: TrainingData, rows: np.ndarray, kernels: Sequence[Kernel], threads: int) -> dict[Input, Map]:
     """From these rows, or from a sample if they are very many."""
     spaces = list(dict.fromkeys(space for kernel in kernels for space in kernel.unlearned))
     if len(rows) > _LEARNING_ROWS:
         data = data.at_true_rate(rows[even_draw(data.strata[rows], _LEARNING_ROWS, np.random.default_rng(0))])
     elif len(rows) < len(data):
         data = data[rows]
-    return dict(zip(spaces, in_threads(data.learner().embedding, spaces, threads), strict=True))
+    return dict(zip(spaces, in_threads(data.learner().map_of, spaces, threads), strict=True))
 
 
 def fitted_kernel(kernel: Kernel, data: TrainingData, train: np.ndarray) -> Kernel:
@@ -50,20 +48,20 @@ def fitted_kernel(kernel: Kernel, data: TrainingData, train: np.ndarray) -> Kern
     if not kernel.unlearned:
         return kernel
     with serial_blas():
-        return FittedKernel(kernel, learn_embeddings(data, np.flatnonzero(train), [kernel], threads=1))
+        return FittedKernel(kernel, learn_maps(data, np.flatnonzero(train), [kernel], threads=1))
 
 
 def fit_blend(
     data: TrainingData,
     solver: Solver,
     blend: Sequence[Blended],
-    embeddings: Mapping[Space, Learned],
+    maps: Mapping[Input, Map],
     options: SolverOptions,
     twin: Folds | None,
 ) -> BlendFit:
     """Fits each member of the blend on all rows, and with `twin` on that fold too, to calibrate by."""
-    resources = StringResources(Allowance(options.memory // 2 if len(blend) > 1 else 0), options.threads)
-    workspace = Workspace(data.features, embeddings.__getitem__, resources=resources)
+    resources = SumResources(Allowance(options.memory // 2 if len(blend) > 1 else 0), options.threads)
+    workspace = Workspace(data.features, maps.__getitem__, resources=resources)
 
     def fit_member(blended: Blended, own: SolverOptions) -> Solution:
         return solver.fit(workspace.gram(blended.kernel), data, blended.C, own, twin)
@@ -89,4 +87,4 @@ def fit_blend(
     statuses = [solution.status for solution in solutions]
     is_rough = any(solution.is_rough for solution in solutions)
     kept = data[support]
-    return BlendFit(Expansion(kept.features, embeddings, members, kept.row_numbers), statuses, values, is_rough)
+    return BlendFit(Expansion(kept.features, maps, members, kept.row_numbers), statuses, values, is_rough)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Protocol, TypeVar
 
-from kernevo.machine import in_threads, serial_blas
+from kernevo.runtime.machine import in_threads, serial_blas
 from kernevo.svm.stopping import Stop
 
 Part = TypeVar("Part")

@@ -7,12 +7,12 @@ from typing import Literal, cast
 
 import numpy as np
 
+from kernevo.data.features import Block, Blocks, ColumnError, StringKind, numbered_hint, numbered_name, numbered_place
+from kernevo.data.times import SECONDS_A_DAY
 from kernevo.errors import quoted
-from kernevo.features import Block, Blocks, ColumnError, StringKind, numbered_hint, numbered_name, numbered_place
 from kernevo.tables.levels import Levels
 from kernevo.tables.names import Names
 from kernevo.tables.schema import Schema
-from kernevo.times import SECONDS_A_DAY
 
 _TYPE_FLAGS = "column_types, --number or --category"
 

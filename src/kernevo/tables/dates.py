@@ -5,10 +5,10 @@ from datetime import date
 
 import numpy as np
 
+from kernevo.data.times import SECONDS_A_DAY
 from kernevo.strings.typography import tidy
 from kernevo.tables.coded_text import Text
 from kernevo.tables.spelled import BLANKS, Spelled, count_votes, first_doubtful, leader
-from kernevo.times import SECONDS_A_DAY
 
 ORDERS = ("dmy", "mdy")
 

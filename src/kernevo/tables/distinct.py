@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kernevo.features import GOLDEN_RATIO, Rows, is_sparse
+from kernevo.data.features import GOLDEN_RATIO, Rows, is_sparse
 
 _HASHED_CELLS = 2**20  # at a time, which bounds the copies
 

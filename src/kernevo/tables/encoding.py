@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 import numpy as np
 
 from kernevo import limits
+from kernevo.data.features import Features, Rows, is_sparse
+from kernevo.data.times import SECONDS_A_DAY, SECONDS_A_YEAR
 from kernevo.errors import InputError, quoted
-from kernevo.features import Features, Rows, is_sparse
 from kernevo.tables.blocks import EncodedBlocks
 from kernevo.tables.levels import Levels, flag_places, level_codes, levels_of
 from kernevo.tables.outliers import Fence, Spans
 from kernevo.tables.schema import Schema, Table
 from kernevo.tables.summaries import summaries
-from kernevo.times import SECONDS_A_DAY, SECONDS_A_YEAR
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from kernevo import limits
+from kernevo.data.features import Rows, SparseRows, dense
 from kernevo.errors import InputError, listed, quoted
-from kernevo.features import Rows, SparseRows, dense
 from kernevo.tables.names import Names
 from kernevo.tables.provenance import ColumnSource, checksum_of, column_sources
 from kernevo.tables.stored import (

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from kernevo.data.features import STRING_KINDS, Rows
 from kernevo.errors import InputError, counted, listed, notify, quoted, warn
-from kernevo.features import STRING_KINDS, Rows
 from kernevo.tables.coded_text import Text
 from kernevo.tables.dates import read_dates
 from kernevo.tables.frames import Frame, as_data, as_frame, has_default_names

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from kernevo import limits
+from kernevo.data.features import is_sparse
+from kernevo.data.splits import Splitting, even_draw
 from kernevo.errors import InputError, listed
-from kernevo.features import is_sparse
-from kernevo.splits import Splitting, even_draw
 from kernevo.tables.outliers import Fence
 from kernevo.tables.schema import Column, Table
 from kernevo.tables.targets import is_missing

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from kernevo.data.features import SparseRows
 from kernevo.errors import InputError, listed, warn
-from kernevo.features import SparseRows
 from kernevo.tables.frames import Data, Frame, as_data, as_frame, has_default_names, has_integer_names, is_column
 from kernevo.tables.provenance import noted_index_base
 from kernevo.tables.stored import Stored, from_numpy, from_objects

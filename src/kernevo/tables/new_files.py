@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain
 
 from kernevo.errors import InputError, quoted
-from kernevo.files import PathLike
+from kernevo.output.files import PathLike
 from kernevo.tables.checks.task import infer_task
 from kernevo.tables.formats.libsvm import LABEL, index_base
 from kernevo.tables.formats.source import Cells, Layout

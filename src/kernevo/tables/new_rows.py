@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from kernevo.data.features import STRING_KINDS, SparseRows
 from kernevo.errors import InputError, counted, listed, quoted, warn
-from kernevo.features import STRING_KINDS, SparseRows
 from kernevo.strings.cells import CellReader
 from kernevo.tables.coded_text import Text
 from kernevo.tables.dates import numbered_dates, read_dates

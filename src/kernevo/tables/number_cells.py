@@ -6,10 +6,10 @@ from functools import lru_cache
 from math import inf, nan
 from typing import TypeAlias
 
+from kernevo.data.times import SECONDS_A_DAY
 from kernevo.strings.typography import tidy
 from kernevo.tables.spelled import BLANKS
 from kernevo.tables.units import CURRENCY_SIGNS, Belief, Marks, marks_of
-from kernevo.times import SECONDS_A_DAY
 
 #: A cell's value with a decimal point, its value with a decimal comma, and its marks. A plain tuple is the fastest.
 Figure: TypeAlias = tuple[float, float, Marks]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernevo.features import Rows, SparseRows, is_sparse
+from kernevo.data.features import Rows, SparseRows, is_sparse
 
 #: How many times as far from the middle as any other value an outlier lies. Ranks shield a fit from a column's mild
 #: outliers, and nothing shields it from the target's.

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kernevo.features import Features
+from kernevo.data.features import Features
 from kernevo.tables.encoding import Encoder
 from kernevo.tables.ranges import Ranges
 from kernevo.tables.schema import Schema

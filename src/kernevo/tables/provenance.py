@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernevo.files import OPEN_TO_ALL
+from kernevo.output.files import OPEN_TO_ALL
 from kernevo.tables.spelled import Spelled
 from kernevo.tables.stored import Stored
 

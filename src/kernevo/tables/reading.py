@@ -9,7 +9,7 @@ from importlib import import_module
 import polars as pl
 
 from kernevo.errors import InputError, listed, quoted
-from kernevo.files import PathLike, access_to
+from kernevo.output.files import PathLike, access_to
 from kernevo.tables.formats import arff, libsvm, parquet
 from kernevo.tables.formats.source import Cells, Layout, Source
 

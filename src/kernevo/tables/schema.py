@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from kernevo.features import dense
-from kernevo.files import OPEN_TO_ALL
+from kernevo.data.features import dense
+from kernevo.output.files import OPEN_TO_ALL
 from kernevo.tables.coded_text import Text
 from kernevo.tables.matching import rematched
 from kernevo.tables.new_rows import NewRows

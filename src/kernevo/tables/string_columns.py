@@ -5,8 +5,8 @@ from typing import cast
 
 import numpy as np
 
+from kernevo.data.features import StringKind
 from kernevo.errors import InputError
-from kernevo.features import StringKind
 from kernevo.strings.cells import CellReader
 from kernevo.strings.recognition import kind_of
 from kernevo.tables.coded_text import Text

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from kernevo.data.features import STRING_KINDS
 from kernevo.errors import InputError, quoted
-from kernevo.features import STRING_KINDS
-from kernevo.pickling import fields_alone
+from kernevo.runtime.pickling import fields_alone
 from kernevo.tables.dates import ORDERS
 
 TYPES = ("number", "category", "date", "identifier", *STRING_KINDS)

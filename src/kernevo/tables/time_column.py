@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from kernevo.data.features import CONTENTS, dense, nearest_hint, numbered_hint, numbered_name, numbered_place
 from kernevo.errors import InputError, quoted
-from kernevo.features import CONTENTS, dense, nearest_hint, numbered_hint, numbered_name, numbered_place
 from kernevo.tables.names import Names
 from kernevo.tables.schema import Schema, Table
 from kernevo.tables.values import Columns

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from kernevo.files import PathLike
+from kernevo.output.files import PathLike
 from kernevo.tables.coded_text import Text
 from kernevo.tables.dataset import features_of
 from kernevo.tables.formats.source import Layout

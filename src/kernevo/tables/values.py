@@ -7,8 +7,8 @@ from typing import TypeAlias, overload
 
 import numpy as np
 
+from kernevo.data.features import Rows
 from kernevo.errors import counted, listed, warn
-from kernevo.features import Rows
 from kernevo.tables.coded_text import Text
 from kernevo.tables.structure import Structure
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from kernevo import EvolvedSVC, EvolvedSVR, KernevoWarning, load
+from kernevo.data.splits import Splitting
 from kernevo.search.candidates import Proposal
-from kernevo.splits import Splitting
 from kernevo.strategies import Auto
 from kernevo.svm.solver import SolverOptions
 

@@ -67,7 +67,7 @@ def test_a_formula_is_the_kernel_that_it_is_translated_to(shape, view, data, tra
     monkeypatch.setattr("kernevo.search.structure.columns.rounded", float)
     formula = formula_with(shape, view, translator.columns)
     kernel, noise = translator.kernel(formula)
-    gram = Workspace(data.features, data.learner().embedding).gram(kernel).program.rows(np.arange(len(data)))
+    gram = Workspace(data.features, data.learner().map_of).gram(kernel).program.rows(np.arange(len(data)))
     expected = gram_of(formula, translator.columns) / np.exp(LOG_NOISE)
     np.testing.assert_allclose(gram / noise, expected, rtol=1e-3, atol=1e-3)
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernevo.features import Features
+from kernevo.data.features import Features
 from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import Atom, Match
 from kernevo.search.candidates import Candidate, Proposal, loss_of, rounded

@@ -48,7 +48,7 @@ class Given(Strategy):
 
     @property
     def pilots(self) -> tuple[Proposal, ...]:
-        names_columns = any(space.needs_blocks for space in self.kernel.spaces)
+        names_columns = any(space.needs_names for space in self.kernel.spaces)
         return self._starts if self.tuned or names_columns else ()
 
     def propose(self, setting: Setting) -> Proposals:

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernevo.features import Features, Rows, is_sparse
-from kernevo.kernels import Constant, Kernel, Space
+from kernevo.data.features import Features, Rows, is_sparse
+from kernevo.kernels import Constant, Input, Kernel
 from kernevo.kernels.atoms import ATOMS, Atom, Shape
 from kernevo.kernels.expression import Expression, evaluate, summand
-from kernevo.kernels.learning import MAPPED_COLUMNS
+from kernevo.kernels.metrics import MAPPED_COLUMNS
 from kernevo.kernels.string_atoms import SimilarityAtom, StringAtom
 from kernevo.search.candidates import Proposal, rounded
 from kernevo.search.methods.genome import MOST_FACTORS, USUAL_C, Factor, Genome, Kind, Term
@@ -56,7 +56,7 @@ class SearchSpace:
         self._learner = data.learner()
         self._mean_weight = float(data.weight.mean())
         self._shapes = {shape.name: (atom, shape) for atom in ATOMS.values() for shape in atom.shapes}
-        self._pairs: dict[Space, tuple[Rows, Rows]] = {}
+        self._pairs: dict[Input, tuple[Rows, Rows]] = {}
         self._string_atoms: dict[Kind, _OnStrings] = {}
         self.factors: list[Factor] = []
         for name in data.features.blocks.string_names:
@@ -178,13 +178,13 @@ class SearchSpace:
     def _column_sum(self, leaf: Expression) -> Similarity:
         if leaf.op in _KNOWN_SUMS:
             return _KNOWN_SUMS[leaf.op]
-        first, second = self._sampled_pairs(leaf.space._replace(metric=None))
+        first, second = self._sampled_pairs(leaf.space.without_labels)
         own = summand(leaf, first, first).sum(axis=1).mean()
         return Similarity(own, summand(leaf, first, second).sum(axis=1).mean())
 
-    def _sampled_pairs(self, space: Space) -> tuple[Rows, Rows]:
+    def _sampled_pairs(self, space: Input) -> tuple[Rows, Rows]:
         if space not in self._pairs:
-            embedding = self._learner.embedding(space)
+            embedding = self._learner.map_of(space)
             rng = np.random.default_rng(0)
             first = self._features[rng.integers(len(self._features), size=_SAMPLED_PAIRS)]
             second = self._features[rng.integers(len(self._features), size=_SAMPLED_PAIRS)]

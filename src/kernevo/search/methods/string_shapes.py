@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from kernevo.features import Features, is_sparse
+from kernevo.data.features import Features, is_sparse
 from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import Matern
-from kernevo.kernels.learning import Learner
+from kernevo.kernels.inputs import Learner, embed
 from kernevo.kernels.pairs import embedded_gram
-from kernevo.kernels.spaces import embed
 from kernevo.kernels.string_atoms import (
     AtomPairs,
     Blosum,
@@ -29,7 +28,7 @@ from kernevo.kernels.string_atoms import (
 )
 from kernevo.search.candidates import rounded
 from kernevo.strings.sequences import alphabet_of
-from kernevo.svm.string_columns import WHOLE_ROWS
+from kernevo.svm.hashed_leaves import WHOLE_ROWS
 
 #: The features of all rows under one base kernel, which take 16 bytes each. Settings that need more are not tried.
 _MOST_ENTRIES = 16_000_000
@@ -134,7 +133,7 @@ def typical_distance(atom: StringAtom, features: Features) -> float:
     sample = _sample(features)
     kernel = with_gamma(atom, _GENTLE_GAMMA)
     learner = Learner.from_labels(sample, None)
-    embedded = embed(sample, kernel.spaces, {space: learner.embedding(space) for space in kernel.unlearned})
+    embedded = embed(sample, kernel.spaces, {space: learner.map_of(space) for space in kernel.unlearned})
     gram = embedded_gram(kernel.expression, embedded, embedded, len(sample), len(sample))
     distances = -np.log(gram) / _GENTLE_GAMMA
     distances = distances[distances > _ROUNDING]

@@ -12,7 +12,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kernevo.features import is_sparse
+from kernevo.data.features import is_sparse
+from kernevo.data.splits import FEWEST_ROWS_FOR_STRUCTURE
 from kernevo.kernels import Constant, Kernel
 from kernevo.search.candidates import Candidate, Proposal, loss_of, rounded
 from kernevo.search.loop import Proposals, Search
@@ -21,7 +22,6 @@ from kernevo.search.structure.columns import Translator
 from kernevo.search.structure.island import Island, backed, evolved, founded
 from kernevo.search.structure.population import Population
 from kernevo.search.structure.sample import Sample
-from kernevo.splits import FEWEST_ROWS_FOR_STRUCTURE
 
 Step: TypeAlias = Callable[..., Population]
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from kernevo.data.times import usual_step
 from kernevo.search.structure.columns import VIEWS, Columns
 from kernevo.search.structure.formula import Factor, Term
 from kernevo.search.structure.island import Island
@@ -11,7 +12,6 @@ from kernevo.search.structure.periods import CALENDAR
 from kernevo.search.structure.population import Population
 from kernevo.search.structure.shapes import LOCAL_SHAPES, TREND
 from kernevo.svm.stopping import Stop
-from kernevo.times import usual_step
 
 _DRAWS = 4  # in a generation. Each takes about as many of Newton's steps as three children do
 _MOST_TERMS = 4

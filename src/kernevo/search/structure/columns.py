@@ -8,10 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernevo.features import Block
-from kernevo.kernels import Constant, Kernel, Space
+from kernevo.data.features import Block
+from kernevo.kernels import Constant, Kernel
 from kernevo.kernels.atoms import Atom, Periodic
 from kernevo.kernels.expression import on_circles
+from kernevo.kernels.inputs import GIVEN, Codes
+from kernevo.kernels.inputs import VIEWS as ALL_VIEWS
+from kernevo.kernels.views import Frequency, column_map
 from kernevo.search.candidates import rounded
 from kernevo.search.structure.formula import Factor, Formula, Term
 from kernevo.search.structure.shapes import SHAPES
@@ -127,7 +130,7 @@ class Translator:
             for column, block in enumerate(self._blocks)
             if block.value_place is not None and (block.type == "date" or block.name == time_column)
         }
-        views = {view: self._learner.learn(Space(view))(matrix).T.astype(np.float32) for view in VIEWS}
+        views = {view: self._learner.coordinates(ALL_VIEWS[view](GIVEN)).T.astype(np.float32) for view in VIEWS}
         self.columns = Columns(
             views=views | self._views_of_levels(),
             places=tuple(np.array(block.places) for block in self._blocks),
@@ -148,8 +151,8 @@ class Translator:
             if block.code_place is not None:
                 codes[column] = self._features.codes[:, block.code_place]
             if block.pools_levels:
-                space = Space(FREQUENCY, columns=(block.name,), as_codes=True)
-                frequencies[column] = self._learner.learn(space)(space.select(self._features))[:, 0]
+                space = Frequency(Codes((block.name,)))
+                frequencies[column] = self._learner.coordinates(space)[:, 0]
         return {CODES: codes, FREQUENCY: frequencies}
 
     def kernel(self, formula: Formula) -> tuple[Kernel, float]:
@@ -194,7 +197,10 @@ class Translator:
         atom = shape.atom(**shape.settings, columns=names, view=view)  # type: ignore[arg-type]
         rate = rates[0]
         if view:  # it is scaled so that its mean distance is 1, which the rate must make up for
-            rate /= self._learner.scaled(atom.space).projection[0] / self._learner.learn(atom.space).projection[0]
+            rate /= (
+                column_map(self._learner, atom.space).projection[0]
+                / column_map(self._learner, ALL_VIEWS[view].on(atom.source)).projection[0]
+            )
         if len(names) > 1:
             atom = replace(atom, scales=tuple(rounded(each / rates[0]) for each in rates))
         if not shape.power:

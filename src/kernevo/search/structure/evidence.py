@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernevo.machine import Spread
 from kernevo.native import process
 from kernevo.native.buffers import padded, with_padding
 from kernevo.native.tiles import DOT, MISMATCH
+from kernevo.runtime.machine import Spread
 from kernevo.search.structure.batches import Batch
 from kernevo.search.structure.columns import Columns
 from kernevo.search.structure.formula import Factor, Formula

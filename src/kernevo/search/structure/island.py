@@ -9,7 +9,7 @@ from itertools import islice
 
 import numpy as np
 
-from kernevo.machine import Spread
+from kernevo.runtime.machine import Spread
 from kernevo.search.structure.batches import LOG_NOISE_OF_CLASSES, Batch
 from kernevo.search.structure.columns import CODES, VIEWS
 from kernevo.search.structure.evidence import Evidence

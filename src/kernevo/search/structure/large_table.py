@@ -10,7 +10,8 @@ from functools import partial
 
 import numpy as np
 
-from kernevo.machine import Spread
+from kernevo.data.splits import even_order
+from kernevo.runtime.machine import Spread
 from kernevo.search.candidates import Proposal, rounded
 from kernevo.search.structure.batches import LOG_NOISE_OF_CLASSES
 from kernevo.search.structure.blind import drawn
@@ -23,7 +24,6 @@ from kernevo.search.structure.newton import fitted
 from kernevo.search.structure.probing import fine_terms
 from kernevo.search.structure.pruning import pruned
 from kernevo.search.structure.sample import MOST_ROWS, Sample
-from kernevo.splits import even_order
 from kernevo.svm.data import TrainingData
 from kernevo.svm.stopping import Stop
 

@@ -4,7 +4,7 @@ from itertools import compress
 
 import numpy as np
 
-from kernevo.times import DAYS_A_YEAR, usual_step
+from kernevo.data.times import DAYS_A_YEAR, usual_step
 
 CALENDAR = (1.0, 7.0, DAYS_A_YEAR / 12, DAYS_A_YEAR)  # in days
 

@@ -12,9 +12,9 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from kernevo.machine import memory_bytes
 from kernevo.native.buffers import aligned, padded
 from kernevo.native.lanes import FLOAT_BYTES
+from kernevo.runtime.machine import memory_bytes
 from kernevo.svm.gram import Gram
 from kernevo.svm.program import Program
 from kernevo.svm.stopping import Stop

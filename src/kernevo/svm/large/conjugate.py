@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kernevo.data.splits import Folds
 from kernevo.native.buffers import address, with_padding
 from kernevo.native.lanes import FLOAT_BYTES
 from kernevo.native.products import multiply_both_ways
-from kernevo.splits import Folds
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Gram

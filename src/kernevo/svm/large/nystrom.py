@@ -13,9 +13,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg, optimize
 
+from kernevo.data.splits import Folds, even_order
 from kernevo.native.buffers import padded
 from kernevo.native.lanes import FLOAT_BYTES
-from kernevo.splits import Folds, even_order
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Gram

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from kernevo.data.features import CONTENTS
 from kernevo.errors import listed, notify, quoted
-from kernevo.features import CONTENTS
 from kernevo.tables.checks.dependence import (
     centred,
     codes_of,

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from kernevo.data.splits import group_codes, joined_units
 from kernevo.errors import in_prose, listed, notify, quoted
-from kernevo.splits import group_codes, joined_units
 from kernevo.tables.checks.dependence import codes_of
 from kernevo.tables.checks.entities import entity_column
 from kernevo.tables.checks.near_copies import near_copies

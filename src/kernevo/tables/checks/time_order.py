@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from kernevo.data.times import SECONDS_A_DAY
 from kernevo.tables.checks.dependence import (
     STANDARD_ERRORS,
     beyond_a_curve,
@@ -27,7 +28,6 @@ from kernevo.tables.distinct import distinct_rows
 from kernevo.tables.encoding import is_wide
 from kernevo.tables.schema import Table
 from kernevo.tables.time_column import filled
-from kernevo.times import SECONDS_A_DAY
 
 _FEWEST_TIMES = 20
 _FEWEST_TIMES_OF_A_CALENDAR = 8  # dates or years, or times that each series has once

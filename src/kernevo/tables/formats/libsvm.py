@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from kernevo import limits
+from kernevo.data.features import SparseRows
 from kernevo.errors import counted, quoted, warn
-from kernevo.features import SparseRows
 from kernevo.tables.formats.source import Cells, Layout, Source
 
 LABEL = "label"

@@ -18,7 +18,7 @@ import polars as pl
 
 from kernevo import limits
 from kernevo.errors import InputError, listed, quoted, warn
-from kernevo.files import OPEN_TO_ALL
+from kernevo.output.files import OPEN_TO_ALL
 
 #: So much of a library's own message is quoted for a damaged file.
 LONGEST_CAUSE = 200

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from kernevo.data.times import SECONDS_A_DAY
 from kernevo.tables.spelled import BLANKS
-from kernevo.times import SECONDS_A_DAY
 
 _YEAR = 366 * SECONDS_A_DAY
 _LONGEST_DURATION = 10 * _YEAR  # a longer one is a date, ten years after the workbook's day zero

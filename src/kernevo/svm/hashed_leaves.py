@@ -1,4 +1,4 @@
-"""The leaves of a space of strings' features. Those rows are long, so their sums are kept and they are not."""
+"""The leaves of an input with feature ids. Its rows are long, so their sums are kept and they are not."""
 
 import math
 import threading
@@ -8,14 +8,14 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from kernevo.features import SparseRows
+from kernevo.data.features import SparseRows
 from kernevo.kernels import Kernel
 from kernevo.kernels.expression import Expression
 from kernevo.native.buffers import Allowance, aligned, pad, padded
 from kernevo.native.lanes import FLOAT_BYTES
 from kernevo.strings.products import distinct_ids, fill_symmetric, narrowed
-from kernevo.svm.columns import Columns
 from kernevo.svm.leaf import Leaf, Memo
+from kernevo.svm.leaves import Leaves
 
 WHOLE_ROWS = 8_000  # up to so many, a whole matrix is made at once. It takes 244 MiB
 _USUAL_ALLOWANCE = 10**9  # bytes, a little less than half the default memory
@@ -23,23 +23,23 @@ _DENSE_SHARE = 0.25  # of the cells, from which dense rows are faster and take n
 
 
 @dataclass(frozen=True)
-class StringResources:
-    """The bytes in which strings' sums may be kept, and the threads that make a whole matrix of them."""
+class SumResources:
+    """The bytes in which such sums may be kept, and the threads that make a whole matrix of them."""
 
     memos: Allowance = field(default_factory=lambda: Allowance(0))
     threads: int = 1
 
 
 def rows_that_stay_whole(kernels: Iterable[Kernel]) -> int:
-    """The most on which all these kernels' sums over strings can usually be kept at once."""
+    """The most on which all these kernels' sums over feature ids can usually be kept at once."""
     keys = {leaf.key for kernel in kernels for leaf in kernel.expression.leaves() if leaf.space.has_feature_ids}
     return min(WHOLE_ROWS, math.isqrt(_USUAL_ALLOWANCE // (FLOAT_BYTES * max(len(keys), 1))))
 
 
-class StringColumns:
-    """As `Columns`, for `count` rows that `find_rows` makes afresh each time. Threads may share it."""
+class HashedLeaves:
+    """As `Leaves`, for `count` rows that `find_rows` makes afresh each time. Threads may share it."""
 
-    def __init__(self, find_rows: Callable[[], SparseRows], count: int, resources: StringResources) -> None:
+    def __init__(self, find_rows: Callable[[], SparseRows], count: int, resources: SumResources) -> None:
         self._find_rows = find_rows
         self._count = count
         self._resources = resources
@@ -76,7 +76,7 @@ class StringColumns:
         rows = self.rows
         rows = narrowed(rows, distinct_ids(rows))
         is_dense = rows.nnz >= _DENSE_SHARE * math.prod(rows.shape)
-        leaf = Columns(rows.toarray() if is_dense else rows, self._resources.memos).leaf(node)
+        leaf = Leaves(rows.toarray() if is_dense else rows, self._resources.memos).leaf(node)
         if leaf.memo:
             self._kept.append(leaf)
         return leaf

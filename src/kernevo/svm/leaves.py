@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kernevo.features import Rows, is_sparse
+from kernevo.data.features import Rows, is_sparse
 from kernevo.kernels.expression import Expression
 from kernevo.native import rows as native
 from kernevo.native.buffers import Allowance, padded
@@ -15,7 +15,7 @@ from kernevo.native.lanes import FLOAT_BYTES
 from kernevo.svm.layouts import DenseLayout, mismatch_leaf, sparse_leaf
 from kernevo.svm.leaf import Leaf, Memo
 
-__all__ = ["Columns", "Leaf"]
+__all__ = ["Leaf", "Leaves"]
 
 _MOST_KEPT_LEAVES = 32  # each holds a copy of the rows
 
@@ -25,7 +25,7 @@ _PASSES_PER_ENTRY = 1.5  # a flag or a sparse entry
 _PASSES_WORTH_A_MEMO = 12  # below this, making a row again is as fast as reading it from memory
 
 
-class Columns:
+class Leaves:
     """Makes the `Leaf` of each column sum over `rows`, of shape (n_rows, n_columns). Threads may share it.
 
     With `memos`, rows of distances and dot products are kept too, while that allowance lasts.

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from threadpoolctl import LibController, ThreadpoolController
 
-from kernevo.forks import fork_safe_lock, in_forked_children
+from kernevo.runtime.forks import fork_safe_lock, in_forked_children
 
 
 class _SerialBlas:

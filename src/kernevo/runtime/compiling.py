@@ -14,7 +14,7 @@ from numba import njit
 from numba.core.compiler import Compiler
 
 from kernevo.errors import InputError
-from kernevo.terminal import standard_error
+from kernevo.output.terminal import standard_error
 
 
 class _Notice:
@@ -73,8 +73,8 @@ _INTERNAL: dict[str, Any] = {
 def _fingerprint() -> str:
     """A hash of every file that compiled code may call into, since numba only watches a function's own file."""
     digest = hashlib.sha256()
-    package = Path(__file__).parent
-    for path in [Path(__file__), package / "features.py", *sorted((package / "native").glob("*.py"))]:
+    package = Path(__file__).parents[1]
+    for path in [Path(__file__), package / "data" / "features.py", *sorted((package / "native").glob("*.py"))]:
         with suppress(OSError):
             digest.update(path.read_bytes())
     return digest.hexdigest()

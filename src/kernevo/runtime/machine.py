@@ -10,9 +10,9 @@ from functools import cache
 from numbers import Integral
 from typing import Any, TypeAlias, TypeVar
 
-from kernevo import cgroups
-from kernevo.blas import serial_blas
 from kernevo.errors import InputError, quoted
+from kernevo.runtime import cgroups
+from kernevo.runtime.blas import serial_blas
 
 __all__ = ["Spread", "in_threads", "memory_bytes", "serial_blas", "spread_over", "thread_count"]
 

@@ -3,7 +3,7 @@
 import zipfile
 from contextlib import suppress
 
-from kernevo.files import FileKind, PathLike, opening_of
+from kernevo.output.files import FileKind, PathLike, opening_of
 
 #: The first member of a model or a checkpoint.
 MANIFEST = "kernevo.json"

@@ -1,0 +1,1 @@
+"""Writing safely: to files, to spreadsheets and to the terminal."""

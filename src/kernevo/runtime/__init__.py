@@ -1,0 +1,1 @@
+"""The process and its machine: threads, memory, forks, pickles and compiled code."""
