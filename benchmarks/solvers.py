@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from kernevo import EvolvedSVR
 from kernevo.data.splits import Folds
+from kernevo.runtime.stopping import Stop
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Workspace
@@ -25,7 +26,6 @@ from kernevo.svm.large.conjugate import ConjugateGradients
 from kernevo.svm.large.nystrom import Nystrom
 from kernevo.svm.smo import SMO
 from kernevo.svm.solver import SolverOptions
-from kernevo.svm.stopping import Stop
 from medium import tables, thirds
 
 WIDTH = 100.0  # of the Huber loss, which is then the squared loss

@@ -18,7 +18,7 @@ from sklearn.svm import SVC, SVR
 from kernevo import EvolvedSVC, EvolvedSVR, InputError, KernelSVC, KernelSVR, cross_val_decision, load, parse_kernel
 from kernevo.kernels.atoms import ATOMS, RBF, Periodic
 from kernevo.report.effects import column_effect
-from kernevo.report.formula import terms_of
+from kernevo.report.formula import typeset_terms
 from kernevo.svm.gram import gram_on
 
 
@@ -160,7 +160,7 @@ def test_any_names_print_and_parse_back(names):
 @pytest.mark.parametrize("name", AWKWARD)
 def test_a_name_is_typeset_described_and_saved_as_typed(name, tmp_path):
     kernel = RBF(0.5, columns=(name,))
-    typeset = "".join(ElementTree.fromstring(f"<p>{''.join(terms_of(kernel)[0].mathml)}</p>").itertext())
+    typeset = "".join(ElementTree.fromstring(f"<p>{''.join(typeset_terms(kernel)[0].mathml)}</p>").itertext())
     assert typeset.replace("\xa0", " ").count(name) >= 2
     X = pd.DataFrame({name: np.arange(30.0) % 7 + 0.5, "other": np.arange(30.0) % 4})
     EvolvedSVR(kernel=str(kernel), C=1).fit(X, X[name] ** 2 % 5).save(tmp_path / "model.kev")

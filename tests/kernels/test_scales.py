@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 from kernevo import EvolvedSVR, InputError, load, parse_kernel
 from kernevo.kernels.atoms import RBF
-from kernevo.report.formula import legend, terms_of
+from kernevo.report.formula import legend, typeset_terms
 from kernevo.svm.gram import gram_on
 
 # The columns are not in alphabetical order, and the two base kernels differ only in their scales.
@@ -121,6 +121,6 @@ def test_bad_values_are_refused(scales):
 def test_the_report_explains_its_symbols():
     kernel = parse_kernel("rbf(a, b, c, scales=(1, 2, 3)) + rbf(metric=weights)")
     assert {"D multiplies each column by its scale.", "W holds a learned weight for each column."} < set(legend(kernel))
-    scaled, weighted = terms_of(kernel)
+    scaled, weighted = typeset_terms(kernel)
     assert "<mi>D</mi>" in scaled.mathml[0]
     assert (scaled.where, weighted.where) == (["S stands for a, b and c."], [])

@@ -10,9 +10,9 @@ from examples import customers, estimator, given
 from kernevo import InputError, KernevoWarning, load
 from kernevo.data.features import Features
 from kernevo.model.conformal import Scores
+from kernevo.runtime.stopping import Stop
 from kernevo.search.blending import Blender
 from kernevo.svm.data import TrainingData
-from kernevo.svm.stopping import Stop
 
 
 def noisy(count, seed):

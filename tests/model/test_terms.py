@@ -12,7 +12,7 @@ from kernevo import EvolvedSVR, load
 from kernevo.data.features import dense
 from kernevo.kernels import expression
 from kernevo.kernels.atoms import Atom
-from kernevo.kernels.descriptions import terms_of
+from kernevo.kernels.products import terms_of
 from kernevo.model import shares
 
 GOLDEN = Path(__file__).parent / "golden"

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from kernevo.data.features import Features
+from kernevo.runtime.stopping import Stop
 from kernevo.search.blending import Blender
 from kernevo.svm.data import TrainingData
-from kernevo.svm.stopping import Stop
 
 
 @pytest.mark.parametrize("classes", [0, 2])

@@ -13,9 +13,9 @@ from sklearn.metrics import r2_score, roc_auc_score
 from kernevo import EvolvedSVC, EvolvedSVR, KernevoWarning
 from kernevo.errors import recorded_warnings
 from kernevo.fitting import confirm, fit, large_table, pipeline, solvers
+from kernevo.search.evolution import large_table as structure
+from kernevo.search.evolution import neighbourhoods
 from kernevo.search.progress import Progress
-from kernevo.search.structure import large_table as structure
-from kernevo.search.structure import neighbourhoods
 from kernevo.strategies import Auto, Random
 from kernevo.svm.large import nystrom
 

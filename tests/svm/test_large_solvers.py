@@ -15,6 +15,7 @@ from kernevo import parse_kernel
 from kernevo.data.features import Features
 from kernevo.data.splits import Folds
 from kernevo.model.expansion import Blended
+from kernevo.runtime.stopping import Stop
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import gram_on
@@ -23,7 +24,6 @@ from kernevo.svm.large.conjugate import ConjugateGradients
 from kernevo.svm.large.nystrom import Nystrom
 from kernevo.svm.smo import SMO
 from kernevo.svm.solver import SolverOptions, Status
-from kernevo.svm.stopping import Stop
 from kernevo.svm.training import fit_blend
 
 KERNEL = parse_kernel("laplace(gamma=0.5, p=2) + 0.1 * linear()")
@@ -129,7 +129,7 @@ def test_validation_rows_lend_no_label(solver):
     first, second = (solver.cross_validate(gram, rows, folds, 10, SolverOptions()).values for rows in (data, changed))
     np.testing.assert_array_equal(first, second)
     assert np.std(first[:, 0] - data.y[folds.validation_rows]) < 0.5
-    twins = [solver.fit(gram, rows, 10, SolverOptions(), folds).twin_values for rows in (data, changed)]
+    twins = [solver.fit(gram, rows, 10, SolverOptions(), folds).held_out_values for rows in (data, changed)]
     assert np.abs(twins[0] - first).mean() < 0.15
     assert np.abs(twins[1] - first).mean() < 0.5
 

@@ -46,7 +46,7 @@ def test_it_solves_the_linear_system_of_each_fold_and_output(seed, n_classes, pa
     gram = KERNEL(data.features.matrix)
     solver = LeastSquares(formulation)
     validated = solver.cross_validate(gram_on(KERNEL, data.features), data, folds, C, SolverOptions())
-    fitted = solver.fit(gram_on(KERNEL, data.features), data, C, SolverOptions(), twin=folds[:1])
+    fitted = solver.fit(gram_on(KERNEL, data.features), data, C, SolverOptions(), calibrating=folds[:1])
     ridge = 1 / (C * formulation.weights(data))
     for output, targets in enumerate(formulation.targets(data)):
         rows = np.flatnonzero(targets)
@@ -56,7 +56,7 @@ def test_it_solves_the_linear_system_of_each_fold_and_output(seed, n_classes, pa
         rows = rows[rows >= 20]
         coefficients, intercept = by_hand(gram[np.ix_(rows, rows)], targets[rows], ridge[rows])
         np.testing.assert_allclose(validated.values[:20, output], gram[:20, rows] @ coefficients + intercept, atol=1e-7)
-    np.testing.assert_array_equal(fitted.twin_values, validated.values[:20])
+    np.testing.assert_array_equal(fitted.held_out_values, validated.values[:20])
 
 
 @pytest.mark.parametrize(

@@ -19,12 +19,12 @@ from kernevo import parse_kernel
 from kernevo.data.features import Features
 from kernevo.native import smo
 from kernevo.native.buffers import borrowed
+from kernevo.runtime.stopping import Stop
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import gram_on
 from kernevo.svm.smo import SMO, Problems, _Batch, solve
 from kernevo.svm.solver import SolverOptions, Status
-from kernevo.svm.stopping import Stop
 
 
 def noisy(count, seed=0):

@@ -113,7 +113,7 @@ def _fitted(
     needs_refit = train is not data
     if options.time:
         with shown(settings["verbose"]):
-            compile_search(bool(data.table.schema.strings), settings["method"].rules.learns_metrics)
+            compile_search(bool(data.table.schema.strings), settings["method"].finds_structure)
         if needs_refit:
             settings = settings | {"time_limit": options.time * _SEARCH_SHARE}
     started = time.monotonic()

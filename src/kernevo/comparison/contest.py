@@ -20,13 +20,13 @@ from kernevo.estimators.screening import screened
 from kernevo.model.captions import blend_text
 from kernevo.model.heads import ClassHead
 from kernevo.report.scores import Outcome, metric_of, true_codes
+from kernevo.runtime.stopping import Stop
 from kernevo.search.connection import Connection, Job, connected
 from kernevo.search.methods.base import METHODS
 from kernevo.search.metric_names import metric_name
 from kernevo.search.progress import shown
 from kernevo.search.warm_up import compile_search
 from kernevo.strategies import Strategy
-from kernevo.svm.stopping import Stop
 from kernevo.tables.checks.inputs import with_inputs_chosen
 from kernevo.tables.checks.task import infer_task
 from kernevo.tables.given_labels import groups_of, labels_of

@@ -224,7 +224,7 @@ class Comparison:
             The file to write. It replaces no file but an earlier report.
         """
         from kernevo.report import charts
-        from kernevo.report.formula import terms_of
+        from kernevo.report.formula import typeset_terms
         from kernevo.report.page import rendered
 
         estimates = []
@@ -234,7 +234,7 @@ class Comparison:
             estimates.append(charts.Estimate(name, score, low, high, is_highlighted=name not in self.baselines))
         chart = charts.intervals(estimates, self.metric)
         kernels = {name: entries[0].kernel for name, entries in self.entries.items() if entries[0].kernel is not None}
-        rendered("comparison.html", comparison=self, chart=chart, kernels=kernels, terms_of=terms_of).save(path)
+        rendered("comparison.html", comparison=self, chart=chart, kernels=kernels, typeset_terms=typeset_terms).save(path)
 
     @property
     def _first_entry(self) -> Entry:

@@ -20,6 +20,7 @@ from kernevo.estimators.target_transform import check_targets, for_refit, named_
 from kernevo.fitting import pipeline
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.conformalize import conformalize, for_refit_on
+from kernevo.fitting.pacing import rows_to_keep
 from kernevo.fitting.prepare import prepare
 from kernevo.fitting.summarise import with_summaries
 from kernevo.fitting.transform import choose_transform, transformed
@@ -38,7 +39,6 @@ from kernevo.search.candidates import best_of_each_size, finite_or_none
 from kernevo.search.checkpoint import Checkpoint
 from kernevo.search.connection import Connection, client_address, connected
 from kernevo.search.executors import Cluster, Threads
-from kernevo.search.pacing import rows_to_keep
 from kernevo.search.progress import Progress, shown
 from kernevo.search.warm_up import compile_search
 from kernevo.strings.molecules import rdkit_version
@@ -243,14 +243,14 @@ class Evolved(AfterTheScore, SearchParameters):
         if strings := [f"{each.name}: {each.type}" for each in given.table.schema.used if each.holds_strings]:
             settings["columns of strings"] = strings
         is_seed_given = self.random_state is not None
-        return Checkpoint(self.checkpoint, settings, seed, is_seed_given, configuration.strategy.revision)
+        return Checkpoint(self.checkpoint, settings, seed, is_seed_given)
 
     def _context(
         self, seed: int, data: TrainingData, started: float, progress: Progress, connection: Connection | None
     ) -> Context:
         threads = thread_count(self.n_jobs)
         memory = memory_bytes(self.memory_limit)
-        compiling = compile_search(data.features.strings is not None, as_strategy(self.method).rules.learns_metrics)
+        compiling = compile_search(data.features.strings is not None, as_strategy(self.method).finds_structure)
         if compiling > _SECONDS_TO_LOAD_THE_ENGINE:
             started += compiling
         deadline = None if self.time_limit is None else started + self.time_limit

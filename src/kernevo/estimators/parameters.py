@@ -99,7 +99,7 @@ class SearchParameters(BaseEstimator):
 
     @property
     def _chooses_transform(self) -> bool:
-        is_searched = self.kernel is None and as_strategy(self.method).rules.chooses_transform
+        is_searched = self.kernel is None and as_strategy(self.method).finds_structure
         return is_searched and self._asked_transform == AUTOMATIC
 
     @property
@@ -115,14 +115,14 @@ class SearchParameters(BaseEstimator):
         strategy = as_strategy(self.method)
         is_searched = self.kernel is None
         unasked = [column for column in schema.used if column.holds_strings and not column.is_given]
-        if unasked and len(unasked) < len(schema.used) and not (is_searched and strategy.takes_strings):
+        if unasked and len(unasked) < len(schema.used) and not (is_searched and strategy.finds_structure):
             reader = f"the method {strategy.name}" if is_searched else "the formula"
             notify(f"Left out {listed(column.name for column in unasked)}: {reader} has no kernel for it.")
             dataset = dataset.with_columns(column.left_out("no kernel reads it") for column in unasked)
         counter = schema.time_counter
         formulas = self._seed_formulas if self.kernel is None else [self.kernel]
         names_columns = any(space.needs_names for formula in formulas for space in as_kernel(formula).spaces)
-        if counter is None or names_columns or (is_searched and strategy.rules.models_time):
+        if counter is None or names_columns or (is_searched and strategy.finds_structure):
             return dataset
         notify(
             f"Left out {quoted(counter.name)}: an identifier, which here only orders the splits. "
@@ -144,10 +144,10 @@ class SearchParameters(BaseEstimator):
         C = None if self.C is None else float(self.C)
         seeds = self._seed_formulas
         if self.kernel is not None:
-            strategy = Given(strategy, kernel_on(_recipe(self.kernel), features), C)
+            strategy = Given(strategy, kernel_on(_recipe(self.kernel), features), C, bool(self.tune_kernel))
         if self.kernel is not None and seeds:
             warn("seed_kernels (--seed-kernel) has no effect beside kernel (--kernel), which is fitted with no search.")
-        if self.kernel is None and not strategy.takes_strings:
+        if self.kernel is None and not strategy.finds_structure:
             _check_without_strings(strategy, features)
         rules = strategy.rules
         usual_ensemble_size = 1 if self.tune_kernel else rules.ensemble_size
@@ -161,9 +161,7 @@ class SearchParameters(BaseEstimator):
             time_limit=self.time_limit,
             C=C,
             seeds=tuple(kernel_on(_recipe(seed), features) for seed in seeds),
-            tunes_kernel=bool(self.tune_kernel),
             time_column=time_column,
-            has_strings=features.strings is not None,
         )
 
     def _evaluation_settings(self, configuration: Configuration, splitting: Splitting) -> dict[str, Any]:
@@ -179,7 +177,7 @@ class SearchParameters(BaseEstimator):
         return settings | {
             "metric": name_of(self.scoring) if callable(self.scoring) else configuration.scoring.name,
             "kernel": None if self.kernel is None else str(as_kernel(self.kernel)),
-            "kernel tuned": configuration.tunes_kernel or None,
+            "kernel tuned": bool(self.tune_kernel) or None,
             "C": configuration.C,
             "seed kernels": [str(seed) for seed in configuration.seeds] or None,
             "folds": splitting.count if splitting.given is None else "given",

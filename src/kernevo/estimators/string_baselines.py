@@ -7,7 +7,7 @@ from sklearn.preprocessing import normalize
 
 from kernevo.data.features import Features, Rows
 from kernevo.kernels.inputs import Learner
-from kernevo.search.methods.string_shapes import atoms_for
+from kernevo.search.evolution.string_kernels import atoms_for
 from kernevo.strings.products import distinct_ids, narrowed
 
 COMPONENTS = 100

@@ -13,8 +13,6 @@ from kernevo.search.progress import Progress
 from kernevo.search.rules import Rules
 from kernevo.search.scoring import Scoring
 
-_MORE_CANDIDATES_ON_STRINGS = 1.5  # times: once their products are known, a candidate costs little
-
 
 @dataclass(frozen=True, eq=False)
 class Configuration:
@@ -33,11 +31,8 @@ class Configuration:
     C : float or None
         If given, it is every candidate's.
     seeds : tuple of Kernel
-    tunes_kernel : bool
     time_column : str or None
         As a formula names it.
-    has_strings : bool
-        Whether the table has text, molecules or sequences.
     """
 
     strategy: Strategy
@@ -49,9 +44,7 @@ class Configuration:
     time_limit: float | None = None
     C: float | None = None
     seeds: tuple[Kernel, ...] = ()
-    tunes_kernel: bool = False
     time_column: str | None = None
-    has_strings: bool = False
 
     @property
     def rules(self) -> Rules:
@@ -64,10 +57,7 @@ class Configuration:
         return any(space.columns for kernel in (*given, *self.seeds) for space in kernel.spaces)
 
     def most_candidates(self, n_seeds: int) -> int | None:
-        count = self.strategy.budget(self.max_evaluations, self.time_limit, n_seeds)
-        if count and self.has_strings and self.strategy.takes_strings and self.may_stop_early:
-            return int(count * _MORE_CANDIDATES_ON_STRINGS)
-        return count
+        return self.strategy.budget(self.max_evaluations, self.time_limit, n_seeds)
 
     @property
     def may_stop_early(self) -> bool:

@@ -5,124 +5,125 @@ from dataclasses import replace
 
 import numpy as np
 
-from kernevo.data.splits import even_draw
 from kernevo.fitting.configuration import Configuration, Context
-from kernevo.fitting.sampling import WORTH_A_SECOND_STAGE
-from kernevo.fitting.search import with_C
-from kernevo.fitting.select import blend_members, blend_pool, distinct, formula_of
-from kernevo.search.candidates import Candidate, ranked
+from kernevo.fitting.contenders import contenders, distinct
+from kernevo.fitting.plan import WORTH_A_SECOND_STAGE, Confirmation
+from kernevo.fitting.search import setting_for
+from kernevo.fitting.select import blend_members, blend_pool, formula_of
+from kernevo.runtime.machine import spread_over
+from kernevo.runtime.stopping import Stop
+from kernevo.search.candidates import Candidate, Proposal, loss_of, ranked
+from kernevo.search.evaluator import MORE_ITERATIONS_WHEN_TUNED
 from kernevo.search.loop import Budget, Proposals, Search
 from kernevo.search.methods.base import Strategy
 from kernevo.svm.data import TrainingData
 from kernevo.svm.hashed_leaves import rows_that_stay_whole
-from kernevo.svm.stopping import Stop
+from kernevo.svm.large.conjugate import ConjugateGradients
+from kernevo.svm.smo import SMO
 
-CONFIRMING_ROWS = 12_000  # whose Gram matrix a thread can cache
-
-_FOLDS = 3  # on so many rows, more would cost time and add little
-_FINALISTS = 6
-_FINALISTS_FROM_THE_BLEND = 4
-_FINALISTS_WITHOUT_A_BLEND = 3
-_FINALISTS_WITHOUT_A_METRIC = 2  # a small sample favours learned metrics, so the best others get their chance too
-_REFINING_ROUNDS = 3
+_MOST_STEPS = 3  # towards one kind of neighbour
+_LEAST_GAIN = 0.005  # of the loss, for a step to be followed by another
 # Shares of the time that is left.
 _BLENDING_SHARE = 0.2
+_POOL_SHARE = 0.3
 _CONFIRMING_SHARE = 0.4
 
 
 def confirm(
-    search: Search,
-    searched_rows: np.ndarray,
-    data: TrainingData,
-    strategy: Strategy,
-    configuration: Configuration,
-    context: Context,
+    search: Search, data: TrainingData, stage: Confirmation, configuration: Configuration, context: Context
 ) -> Search | None:
-    """A second, short search on as many rows as is affordable; or None if that is too few more than the first saw."""
-    context.progress.stage("Confirming the finalists on more rows")
-    n_rows = affordable_rows(search, min(CONFIRMING_ROWS, len(data)), context)
-    if n_rows is None:
+    """A second, short search; or None if time or the folds leave it too few more rows than the first saw."""
+    n_searched = len(search.objective.data)
+    n_rows = _affordable_rows(search, stage, context)
+    if n_rows < min(len(stage.rows), WORTH_A_SECOND_STAGE * n_searched):
         return None
-    finalists = _finalists(search, configuration, context)
-    if configuration.has_strings:
-        n_rows = min(n_rows, max(rows_that_stay_whole(each.kernel for each in finalists), len(searched_rows)))
-    rows = even_draw(data.strata, n_rows, context.rng("confirmation"))
-    sample = data.at_true_rate(rows)
-    rng = context.rng("confirming folds")
-    if any(finalist.twins for finalist in finalists):  # a twin is honest only on the fold that it was made for
-        folds = data.splitting.extended(search.objective.folds, searched_rows, data.strata, rng).among(rows)
-        if not folds.is_usable.all():
-            return None
+    finalists = _finalists(search, stage.n_finalists, configuration, context)
+    n_whole = rows_that_stay_whole(finalist.kernel for finalist in finalists)
+    rows = np.sort(stage.rows[: min(n_rows, max(n_whole or n_rows, n_searched))])
+    if any(finalist.counterparts for finalist in finalists):
+        assert stage.extended_folds
+        folds = stage.extended_folds.among(rows)
     else:
-        folds = sample.splitting.without_count().folds(sample.strata, _FOLDS, rng)
-    iterations = configuration.rules.steps * len(sample)
-    objective = replace(search.objective, data=sample, folds=folds, iterations=iterations, mercer=False)
-    objective = replace(objective, keeps_distances=not configuration.has_strings)  # the strings' sums take the room
+        folds = stage.folds.among(rows)
+    if not folds.is_usable.all():
+        return None
+
     search.objective = search.objective.without_caches()
-    confirmation = Search(objective, context.executor)
-    proposals = with_C(_refined(finalists, confirmation, strategy), configuration.C)
+    objective = replace(
+        search.objective,
+        data=data.at_true_rate(rows),
+        folds=folds,
+        iterations=configuration.rules.steps * len(rows),
+        mercer=False,
+        keeps_distances=n_whole is None,  # or else whole sums take the room
+    )
+    made = []
+    if stage.pool is not None:
+        made = _from_pool(data[stage.pool], search, configuration, context)
+        objective = replace(
+            objective, iterations=objective.iterations * MORE_ITERATIONS_WHEN_TUNED, keeps_distances=False
+        )
+        if isinstance(objective.solver, SMO) and not data.n_classes:  # close fits to numbers take SMO very many steps
+            objective = replace(objective, solver=ConjugateGradients(objective.solver.formulation))
+
+    context.progress.stage("Confirming the finalists on more rows")
+    confirmation = Search(objective, context.executor, C=configuration.C)
+    proposals = _refined(made, [finalist.proposal for finalist in finalists], configuration.strategy, data)
     confirmation.run(proposals, Budget(deadline=context.deadline_after(_CONFIRMING_SHARE)))
     return confirmation
 
 
-def affordable_rows(search: Search, most: int, context: Context) -> int | None:
-    """A candidate takes time in the square of its rows."""
+def _affordable_rows(search: Search, stage: Confirmation, context: Context) -> int:
+    """By what the search's best candidates took, which grows with the square of their rows."""
     if context.deadline is None:
-        return most
-    searched_rows = len(search.objective.data)
-    seconds_taken = float(np.mean([candidate.seconds for candidate in ranked(search.history)[:_FINALISTS]]))
-    seconds_each = _CONFIRMING_SHARE * max(context.deadline - time.monotonic(), 0) * context.threads / _FINALISTS
-    affordable = int(searched_rows * np.sqrt(seconds_each / max(seconds_taken, 1e-6)))
-    if affordable < min(most, WORTH_A_SECOND_STAGE * searched_rows):
-        return None
-    return min(most, affordable)
+        return len(stage.rows)
+    taken = float(np.mean([candidate.seconds for candidate in ranked(search.history)[: stage.n_finalists]]))
+    seconds = _CONFIRMING_SHARE * max(context.deadline - time.monotonic(), 0) * context.threads
+    growth = np.sqrt(seconds / (stage.n_finalists + _MOST_STEPS) / max(taken, 1e-6))
+    return min(len(stage.rows), int(len(search.objective.data) * growth))
 
 
-def _finalists(search: Search, configuration: Configuration, context: Context) -> list[Candidate]:
+def _finalists(search: Search, count: int, configuration: Configuration, context: Context) -> list[Candidate]:
+    """The formula to read, what adds most to it in a blend, and the best that see no labels, which a sample wrongs."""
     with Stop(context.deadline_after(_BLENDING_SHARE)) as stop:
-        formula = formula_of(search, configuration.rules, stop)
-        if configuration.ensemble_size == 1:
-            best = [formula, *search.contenders()[:_FINALISTS_WITHOUT_A_BLEND]]
-        else:
-            pool = blend_pool(search, formula)
-            members = blend_members(search, pool, _FINALISTS_FROM_THE_BLEND, stop)
-            best = list(dict.fromkeys([*members, *pool]))[:_FINALISTS]
-    return list(dict.fromkeys([*best, *_without_metric(search)[:_FINALISTS_WITHOUT_A_METRIC]]))
+        eligible = contenders(search, stop)
+        pool = blend_pool(search, eligible, formula_of(search, eligible, configuration.strategy, stop))
+        members = blend_members(search, pool, min(count, configuration.ensemble_size), stop)
+    without_metric = [candidate for candidate in distinct(eligible) if not candidate.kernel.sees_labels]
+    best = list(dict.fromkeys([*members, *pool]))[:count]
+    return list(dict.fromkeys([*best, *without_metric[: count // 3]]))
 
 
-def best_blended(search: Search, most: int, configuration: Configuration, context: Context) -> list[Candidate]:
-    """The best candidate, those that add most to it in a blend, and for classes the best that has no metric."""
-    assert search.best
-    if configuration.ensemble_size == 1:
-        return [search.best]
-    with Stop(context.deadline_after(_BLENDING_SHARE)) as stop:
-        members = blend_members(search, blend_pool(search, search.best), most, stop)
-    plain = _without_metric(search)[:1] if search.objective.data.n_classes else []
-    return list(dict.fromkeys([*members, *plain]))
+def _from_pool(pool: TrainingData, search: Search, configuration: Configuration, context: Context) -> list[Proposal]:
+    context.progress.stage("Tuning formulas on the table's neighbourhoods")
+    setting = setting_for(replace(search.objective, data=pool), len(pool), configuration, context.rng("neighbourhoods"))
+    with Stop(context.deadline_after(_POOL_SHARE)) as stop, spread_over(context.threads) as spread:
+        return configuration.strategy.on_whole_table(setting, stop, spread)
 
 
-def _without_metric(search: Search) -> list[Candidate]:
-    return [candidate for candidate in distinct(search) if not candidate.kernel.sees_labels]
+def _refined(made: list[Proposal], finalists: list[Proposal], strategy: Strategy, data: TrainingData) -> Proposals:
+    """All of them; then the leader's neighbours; and the formula's, or a longer one could win by refinement alone.
+
+    What was `made` from the pool has the right bandwidths already, and for numbers the right C.
+    """
+    candidates = yield [*made, *finalists]
+    leaders = ranked(candidates)[:1] + ([] if made else ranked(candidates[:1]))
+    for leader in dict.fromkeys(leaders):
+        is_made = leader.index < len(made)
+        if data.n_classes or not is_made:
+            yield from _climb(leader, strategy, keeps_kernel=is_made)
 
 
-def _refined(finalists: list[Candidate], confirmation: Search, strategy: Strategy) -> Proposals:
-    """The finalists; then the leader's neighbours; and the formula's, or a longer one could win by refinement alone."""
-    formula, *_ = yield [candidate.proposal for candidate in finalists]
-    leader = confirmation.best
-    if leader:
-        yield from _climb(leader, strategy)
-    if formula is not leader and formula.is_usable:
-        yield from _climb(formula, strategy)
-
-
-def _climb(candidate: Candidate, strategy: Strategy) -> Proposals:
-    """Its neighbours, and theirs for as long as one of them is better. Twins on strings cost too much for that."""
-    is_costly = bool(candidate.twins) and any(space.has_feature_ids for space in candidate.kernel.spaces)
-    for _ in range(1 if is_costly else _REFINING_ROUNDS):
-        if not (proposals := strategy.refinements(candidate.proposal)):
-            return
-        neighbours = yield proposals
-        best = ranked([candidate, *neighbours])[0]
-        if best is candidate:
-            return
-        candidate = best
+def _climb(best: Candidate, strategy: Strategy, keeps_kernel: bool) -> Proposals:
+    """Towards each kind of neighbour in turn, for as long as that pays."""
+    for way in range(len(strategy.refinements(best.proposal))):
+        for _ in range(_MOST_STEPS):
+            neighbour = strategy.refinements(best.proposal)[way]
+            if keeps_kernel and neighbour.kernel != best.kernel:
+                break
+            (tried,) = yield [neighbour]
+            gain = tried.score - best.score if tried.status == "ok" else 0.0
+            if gain > 0:
+                best = tried
+            if gain < _LEAST_GAIN * loss_of(best.score):
+                break

@@ -11,23 +11,22 @@ from kernevo.data.splits import Folds, even_draw
 from kernevo.errors import quoted, warn
 from kernevo.fitting.calibrate import OutOfFold
 from kernevo.fitting.configuration import Configuration, Context
-from kernevo.fitting.confirm import CONFIRMING_ROWS
-from kernevo.fitting.sampling import method_sample
+from kernevo.fitting.plan import CONFIRMING_ROWS, method_sample
 from kernevo.fitting.search import class_weights_for
 from kernevo.fitting.select import Winners
 from kernevo.fitting.solvers import Solvers
 from kernevo.model.expansion import Expansion
+from kernevo.runtime.stopping import Stop
 from kernevo.search.evaluator import MORE_ITERATIONS_WHEN_TUNED, Objective
 from kernevo.search.rules import Rules
 from kernevo.svm.data import TrainingData
 from kernevo.svm.solver import SolverOptions, Status
-from kernevo.svm.stopping import Stop
 from kernevo.svm.training import BlendFit, fit_blend, learn_maps
 from kernevo.tables.distinct import distinct_rows
 
 _RECALIBRATING = 1.25  # times as many rows as were cross-validated give decision values another scale
 _FEWEST_TO_CALIBRATE = 100  # rows of each class
-_TWIN_SHARE = 0.2  # of the rows, which the twin that calibrates leaves out
+_CALIBRATING_SHARE = 0.2  # of the rows, which the second model that calibrates leaves out
 _CALIBRATING_ROWS = 30_000
 _HURRIED_CALIBRATING_ROWS = 4_000
 
@@ -201,7 +200,7 @@ class _Fitter:
         if not self.may_split or not _needs_calibration(data):
             return None
         most = _CALIBRATING_ROWS if stop.deadline is None else _HURRIED_CALIBRATING_ROWS
-        share = _TWIN_SHARE if is_exact else min(_TWIN_SHARE, most / len(data))
+        share = _CALIBRATING_SHARE if is_exact else min(_CALIBRATING_SHARE, most / len(data))
         return data.splitting.calibrating_split(data.strata, share, self.context.rng("calibration"))
 
 

@@ -9,13 +9,13 @@ from scipy.special import expit
 from kernevo.data.splits import group_codes
 from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import Atom
-from kernevo.kernels.descriptions import terms_of
+from kernevo.kernels.products import terms_of
+from kernevo.runtime.stopping import Stop
 from kernevo.search.blending import row_losses
 from kernevo.search.candidates import Candidate, loss_of
 from kernevo.search.evaluator import Objective
 from kernevo.search.loop import Search
 from kernevo.svm.data import TrainingData
-from kernevo.svm.stopping import Stop
 
 #: Two, and half as much again since five folds share their training rows (Nadeau and Bengio, 2003).
 _STANDARD_ERRORS = 3.0
@@ -38,12 +38,11 @@ _COLUMNS_IN_A_DATE = 3  # for a kernel on all columns, which sees its waves too,
 _LEAST_ERROR = 1e-12
 
 
-def shortest_of_the_best(search: Search, stop: Stop) -> Candidate:
+def shortest_of_the_best(search: Search, contenders: list[Candidate], stop: Stop) -> Candidate:
     """The shortest candidate whose loss is within the noise of the best's, row for row, as in Breiman's rule (1984).
 
     The metric may have no loss for a row, so the standard error is that of the log loss or the squared error.
     """
-    contenders = search.contenders()
     best = contenders[0]
     objective = search.objective
     blocks = objective.data.features.blocks

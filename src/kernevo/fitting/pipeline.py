@@ -1,34 +1,30 @@
-"""A fit, as one line of steps on prepared rows: tune → search → confirm → select → fit → calibrate."""
+"""A fit, as one line of steps on prepared rows: plan → search → confirm → select → fit → calibrate."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from kernevo.errors import notify, warn
 from kernevo.fitting.calibrate import OutOfFold, calibrate, for_one_split
 from kernevo.fitting.configuration import Configuration, Context
-from kernevo.fitting.confirm import CONFIRMING_ROWS, confirm
+from kernevo.fitting.confirm import confirm
 from kernevo.fitting.cross_selection import CalibrationRows
 from kernevo.fitting.fit import fit
-from kernevo.fitting.large_table import confirm_large_table, is_large
-from kernevo.fitting.sampling import search_sample
+from kernevo.fitting.plan import Plan, plan_for
 from kernevo.fitting.search import search
 from kernevo.fitting.select import Winners, select
 from kernevo.fitting.solvers import Solvers, measured, unmeasured_solvers
-from kernevo.fitting.tune import tune
 from kernevo.model.expansion import Expansion
 from kernevo.model.heads import Head
+from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Candidate
 from kernevo.search.evaluator import Objective
 from kernevo.search.loop import Search
 from kernevo.search.methods.base import Strategy
 from kernevo.svm.data import TrainingData
-from kernevo.svm.stopping import Stop
+from kernevo.svm.hashed_leaves import can_share_sums
 
-_LARGEST_BLEND_ON_MANY_ROWS = 3  # each member costs a whole fit, and its share of every prediction
-_MOST_ROWS_TO_BLEND_ON_STRINGS = 16_000  # of more, the members cannot share their sums
+_PREPARING_SHARE = 0.4  # of the time that is left
 _SELECTING_SHARE = 0.3  # of the time that is left
 _SECONDS_TO_SELECT_WHEN_INTERRUPTED = 0.3
 
@@ -78,30 +74,28 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> t
 
     Ctrl-C ends a step early, and the rest are then quick.
     """
-    searched_rows = search_sample(data, configuration, context)
-    sample = data.at_true_rate(searched_rows)
-    if len(sample) < len(data) and configuration.rules.sampling.undersamples:
-        kind = "balanced sample" if data.n_classes else "sample"
-        notify(f"As in its paper, this method learns from a {kind} of {len(sample):,} of the {len(data):,} rows.")
-    elif len(sample) < len(data):
-        context.progress.stage(f"Searching on a sample of {len(sample):,} of the {len(data):,} rows")
-    strategy, is_interrupted = tune(sample, configuration, context)
-    is_large_table = is_large(data, configuration, context)
-    first_search = search(data, sample, strategy, configuration, context, is_interrupted, is_large_table)
-    last_search = _confirmed(first_search, searched_rows, data, strategy, configuration, context, is_large_table)
-    is_large_table &= last_search is not first_search
-    winners, out_of_fold, calibration_rows = _selected(
-        last_search, data, strategy, configuration, context, is_large_table
-    )
-    solvers = unmeasured_solvers(last_search.objective, winners)
+    plan = plan_for(data, configuration, context)
+    _tell_of_sample(len(plan.rows), data, configuration, context)
+    is_interrupted = False
     try:
-        if is_large_table:
-            solvers = measured(solvers, last_search, context)
+        with Stop(context.deadline_after(_PREPARING_SHARE)) as stop:
+            strategy = configuration.strategy.prepared(data.at_true_rate(plan.rows), context.rng("tuning"), stop)
+        configuration = replace(configuration, strategy=strategy)
     except KeyboardInterrupt:
-        last_search.interrupted = True
-
+        is_interrupted = True
+    first_search = search(data, plan, configuration, context, is_interrupted)
+    last_search = _confirmed(first_search, data, plan, configuration, context)
+    winners, out_of_fold, calibration_rows = _selected(last_search, len(data), plan, configuration.strategy, context)
+    solvers = unmeasured_solvers(last_search.objective, winners)
     scoring = replace(configuration.scoring, trust=winners.trust)
-    configuration = replace(configuration, scoring=for_one_split(scoring) if is_large_table else scoring)
+    if plan.has_pool and last_search is not first_search:
+        scoring = for_one_split(scoring)
+        winners = replace(winners, is_tuned=True)
+        try:
+            solvers = measured(solvers, last_search, context)
+        except KeyboardInterrupt:
+            last_search.interrupted = True
+    configuration = replace(configuration, scoring=scoring)
     objective = first_search.objective.without_caches()
     history = first_search.history
     is_interrupted = last_search.interrupted
@@ -155,24 +149,22 @@ def rerun(earlier: Run, data: TrainingData, context: Context, may_split: bool) -
     return _despite_ctrl_c(fit_and_calibrate, is_interrupted=False)
 
 
-def _confirmed(
-    first: Search,
-    searched_rows: np.ndarray,
-    data: TrainingData,
-    strategy: Strategy,
-    configuration: Configuration,
-    context: Context,
-    is_large_table: bool,
-) -> Search:
-    """The confirmation, if one is called for and finds a usable candidate; else the first search."""
-    is_sampled = len(first.objective.data) < len(data) and not configuration.rules.sampling.undersamples
-    if not is_sampled or not first.best or first.interrupted:
+def _tell_of_sample(n_rows: int, data: TrainingData, configuration: Configuration, context: Context) -> None:
+    if n_rows == len(data):
+        return
+    if configuration.rules.sampling.undersamples:
+        kind = "balanced sample" if data.n_classes else "sample"
+        notify(f"As in its paper, this method learns from a {kind} of {n_rows:,} of the {len(data):,} rows.")
+    else:
+        context.progress.stage(f"Searching on a sample of {n_rows:,} of the {len(data):,} rows")
+
+
+def _confirmed(first: Search, data: TrainingData, plan: Plan, configuration: Configuration, context: Context) -> Search:
+    """The confirmation, if one is planned and finds a usable candidate; else the first search."""
+    if plan.confirmation is None or not first.best or first.interrupted:
         return first
     try:
-        if is_large_table:
-            confirmation = confirm_large_table(first, data, strategy, configuration, context)
-        else:
-            confirmation = confirm(first, searched_rows, data, strategy, configuration, context)
+        confirmation = confirm(first, data, plan.confirmation, configuration, context)
     except KeyboardInterrupt:
         first.interrupted = True
         return first
@@ -183,27 +175,18 @@ def _confirmed(
 
 
 def _selected(
-    last: Search,
-    data: TrainingData,
-    strategy: Strategy,
-    configuration: Configuration,
-    context: Context,
-    is_large_table: bool,
+    last: Search, n_rows: int, plan: Plan, strategy: Strategy, context: Context
 ) -> tuple[Winners, OutOfFold, CalibrationRows]:
     """After an interruption, the formula alone."""
-    most = configuration.ensemble_size
-    if is_large_table or len(data) > CONFIRMING_ROWS:
-        most = min(most, _LARGEST_BLEND_ON_MANY_ROWS)
-    if configuration.has_strings and len(data) > _MOST_ROWS_TO_BLEND_ON_STRINGS:
-        most = 1
+    most = plan.most_members if last.best and can_share_sums(last.best.kernel, n_rows) else 1
     if not last.interrupted:
         try:
             with Stop(context.deadline_after(_SELECTING_SHARE)) as stop:
-                return select(last, most, configuration.rules, strategy.fallback, stop, is_large_table)
+                return select(last, most, plan.least_gain, strategy, stop)
         except KeyboardInterrupt:
             last.interrupted = True
     with Stop(time.monotonic() + _SECONDS_TO_SELECT_WHEN_INTERRUPTED) as stop:
-        return select(last, 1, configuration.rules, strategy.fallback, stop)
+        return select(last, 1, plan.least_gain, strategy, stop)
 
 
 def _despite_ctrl_c(fit_and_calibrate: Callable[[bool], Run], is_interrupted: bool) -> Run:

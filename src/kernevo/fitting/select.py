@@ -8,25 +8,23 @@ import numpy as np
 
 from kernevo.errors import InputError, warn
 from kernevo.fitting.calibrate import OutOfFold
+from kernevo.fitting.contenders import contenders, distinct
 from kernevo.fitting.cross_selection import CalibrationRows, calibration_rows
 from kernevo.fitting.formula import has_signal, shortest_of_the_best, trust_in
 from kernevo.model.expansion import Blended
-from kernevo.search.blending import LEAST_GAIN, Blender
+from kernevo.runtime.stopping import Stop
+from kernevo.search.blending import Blender
 from kernevo.search.candidates import Candidate, Proposal, finite_or_none
 from kernevo.search.evaluator import Objective
+from kernevo.search.evolution.base_kernels import generic_kernel
 from kernevo.search.loop import Search
-from kernevo.search.methods.string_shapes import generic_kernel
-from kernevo.search.rules import Rules
+from kernevo.search.methods.base import Strategy
 from kernevo.search.scorers import UNSCORABLE, UnscorableError
 from kernevo.svm.solver import SolverOptions, Status
-from kernevo.svm.stopping import Stop
 
 _BLEND_POOL = 48
 _BLEND_VALUES = 2**22  # of the whole pool, which is smaller with very many classes
 _FEWEST_IN_POOL = 6
-# Of the loss, that a member must gain on a large table, where it costs a long fit.
-_LEAST_GAIN_OF_CLASSES = 0.005
-_LEAST_GAIN_OF_NUMBERS = 0.02  # which is 1% of the RMSE
 _LAST_RESORT_ITERATIONS = 2000  # there is no time left, or the user is waiting
 
 
@@ -50,16 +48,18 @@ class Winners:
 
 
 def select(
-    search: Search, most: int, rules: Rules, fallback: Proposal | None, stop: Stop, is_large: bool = False
+    search: Search, most: int, least_gain: float, strategy: Strategy, stop: Stop
 ) -> tuple[Winners, OutOfFold, CalibrationRows]:
     """Chooses a blend of at most `most` kernels. Returns it with its out-of-fold values, and with unflattered ones."""
     objective = search.objective
     validation = objective.validation
-    formula = formula_of(search, rules, stop) if search.best else None
-    least_gain = LEAST_GAIN
-    if is_large:
-        least_gain = _LEAST_GAIN_OF_CLASSES if validation.n_classes else _LEAST_GAIN_OF_NUMBERS
-    pool, blender = _blender(search, blend_pool(search, formula), most, stop) if formula else ([], None)
+    formula = None
+    pool: list[Candidate] = []
+    blender = None
+    if search.best:
+        eligible = contenders(search, stop)
+        formula = formula_of(search, eligible, strategy, stop)
+        pool, blender = _blender(search, blend_pool(search, eligible, formula), most, stop)
     members: list[Candidate] = []
     chosen_without = None
     if blender:
@@ -72,9 +72,9 @@ def select(
         if len(pool) > 1 and not stop.is_set:
             chosen_without = partial(blender.chosen_without, most=most, stop=stop, least_gain=least_gain)
     else:
-        blend, values = _last_resort(search, formula, fallback)
+        blend, values = _last_resort(search, formula, strategy.fallback)
         formula_values = values
-    is_clear = not rules.prefers_short or has_signal(formula_values, objective)
+    is_clear = not strategy.finds_structure or has_signal(formula_values, objective)
     trust = 1.0 if is_clear else trust_in(values, objective)
     winners = Winners(
         best=Proposal(blend[0].kernel, blend[0].C),
@@ -82,7 +82,7 @@ def select(
         blend=blend,
         support_share=objective.solver.formulation.support_share(values, validation),
         blend_score=_score_of(values, objective) if len(blend) > 1 else None,
-        is_tuned=is_large or any(member.twins for member in members),
+        is_tuned=any(member.counterparts for member in members),
         has_signal=is_clear,
         trust=trust,
     )
@@ -91,31 +91,22 @@ def select(
     return winners, OutOfFold(values, validation), calibration_rows(objective, values, chosen_without)
 
 
-def formula_of(search: Search, rules: Rules, stop: Stop) -> Candidate:
-    """The formula to read, from a search that has a usable candidate."""
-    assert search.best
-    return shortest_of_the_best(search, stop) if rules.prefers_short else search.best
+def formula_of(search: Search, eligible: list[Candidate], strategy: Strategy, stop: Stop) -> Candidate:
+    """The formula to read, among the contenders."""
+    return shortest_of_the_best(search, eligible, stop) if strategy.finds_structure else eligible[0]
 
 
-def distinct(search: Search) -> list[Candidate]:
-    """Each kernel with its best C, the best first."""
-    best: dict[str, Candidate] = {}
-    for candidate in search.contenders():
-        best.setdefault(candidate.kernel.canonical, candidate)
-    return list(best.values())
-
-
-def blend_pool(search: Search, formula: Candidate) -> list[Candidate]:
+def blend_pool(search: Search, eligible: list[Candidate], formula: Candidate) -> list[Candidate]:
     """The kernels among which a blend is chosen, with the formula first.
 
-    The best few are often near copies of one another, so those that the search for structure made have a place too.
+    The best few are often near copies of one another, so those that the evidence made have a place too.
     """
     objective = search.objective
     values_each = len(objective.folds.validation_rows) * objective.solver.formulation.n_outputs
     size = min(_BLEND_POOL, max(_FEWEST_IN_POOL, _BLEND_VALUES // values_each))
-    others = [candidate for candidate in distinct(search) if candidate.kernel.canonical != formula.kernel.canonical]
-    twinned = [candidate for candidate in others if candidate.twins][: size // _FEWEST_IN_POOL]
-    return list(dict.fromkeys([formula, *others[: size - 1], *twinned]))
+    others = [candidate for candidate in distinct(eligible) if candidate.kernel.canonical != formula.kernel.canonical]
+    by_evidence = [candidate for candidate in others if candidate.counterparts][: size // _FEWEST_IN_POOL]
+    return list(dict.fromkeys([formula, *others[: size - 1], *by_evidence]))
 
 
 def blend_members(search: Search, pool: list[Candidate], most: int, stop: Stop) -> list[Candidate]:

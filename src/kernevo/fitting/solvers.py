@@ -7,19 +7,19 @@ import numpy as np
 from kernevo.fitting.configuration import Context
 from kernevo.fitting.select import Winners
 from kernevo.kernels.inputs import Codes
+from kernevo.runtime.stopping import Stop
 from kernevo.search.blending import row_losses
 from kernevo.search.evaluator import Objective
 from kernevo.search.loop import Search
 from kernevo.svm.large.conjugate import ConjugateGradients
 from kernevo.svm.large.nystrom import Nystrom
 from kernevo.svm.solver import Solver, SolverOptions, Status
-from kernevo.svm.stopping import Stop
 
 #: An exact fit makes a Gram row for each support vector. So many values fill 2 GiB.
 EXACT_PAIRS = 2**29
 #: A table with fine structure gets an exact fit up to so many rows, however many are support vectors.
 MOST_EXACT_ROWS = 100_000
-MOST_EXACT_ROWS_OF_STRINGS = 50_000
+MOST_EXACT_ROWS_WITH_FEATURE_IDS = 50_000
 CENTRES = 4_000
 CENTRES_FOR_LEVELS = 6_000
 #: Where more would gain nothing; and under a time limit, since their factors cannot be cut short.
@@ -48,15 +48,15 @@ class Solvers:
         The categories of many levels that the blend tells apart. A level needs a support vector to have an effect.
     shortfall : float or None
         By what share of the loss a few centres are worse than an exact fit, if that was measured.
-    has_strings : bool
-        Whether the blend is on strings. Their features are far more than any centres could span.
+    has_feature_ids : bool
+        Whether any input of the blend has. Its features are far more than any centres could span.
     """
 
     exact: Solver
     support_share: float
     matched: tuple[str, ...] = ()
     shortfall: float | None = None
-    has_strings: bool = False
+    has_feature_ids: bool = False
 
     def is_exact(self, n_rows: int) -> bool:
         if self._do_few_centres_serve and n_rows > FEW_CENTRES:
@@ -64,14 +64,14 @@ class Solvers:
         pairs = max(self.support_share, _LEAST_SUPPORT_SHARE) * n_rows**2
         if pairs <= EXACT_PAIRS:
             return True
-        if self.has_strings:
-            return n_rows <= MOST_EXACT_ROWS_OF_STRINGS
+        if self.has_feature_ids:
+            return n_rows <= MOST_EXACT_ROWS_WITH_FEATURE_IDS
         least = _SHORTFALL_WORTH_A_LONG_FIT if pairs <= _PAIRS_OF_A_LONG_FIT else _SHORTFALL_WORTH_ANY_FIT
         return n_rows <= MOST_EXACT_ROWS and self.falls_short_by(least)
 
     def falls_short_by(self, share: float = _SHORTFALL_WORTH_ANY_FIT) -> bool:
-        """Where it was not measured, strings and many levels are taken to need more than a few centres."""
-        return (bool(self.matched) or self.has_strings) if self.shortfall is None else self.shortfall > share
+        """Where it was not measured, feature ids and many levels are taken to need more than a few centres."""
+        return (bool(self.matched) or self.has_feature_ids) if self.shortfall is None else self.shortfall > share
 
     def nystrom(self, is_hurried: bool) -> Nystrom:
         n_centres = CENTRES
@@ -93,7 +93,9 @@ def unmeasured_solvers(objective: Objective, winners: Winners) -> Solvers:
     blocks = [block for space in matches for block in features.coded_blocks(space.columns)]
     matched = tuple(dict.fromkeys(block.name for block in blocks if block.pools_levels))
     support_share = 1.0 if isinstance(objective.solver, ConjugateGradients) else winners.support_share
-    return Solvers(objective.solver, support_share, matched, has_strings=any(space.has_feature_ids for space in spaces))
+    return Solvers(
+        objective.solver, support_share, matched, has_feature_ids=any(space.has_feature_ids for space in spaces)
+    )
 
 
 def measured(solvers: Solvers, search: Search, context: Context) -> Solvers:

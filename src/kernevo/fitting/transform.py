@@ -4,22 +4,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kernevo.data.features import Features
 from kernevo.data.splits import Folds, Splitting, even_draw, group_codes
 from kernevo.fitting.configuration import Configuration, Context
-from kernevo.kernels.atoms import Matern
+from kernevo.fitting.pacing import rows_to_search
 from kernevo.model.heads import ValueHead
 from kernevo.model.transforms import Transform
-from kernevo.search.candidates import Proposal
-from kernevo.search.evaluator import Objective
-from kernevo.search.methods.string_shapes import generic_kernel
-from kernevo.search.pacing import rows_to_search
+from kernevo.native.buffers import Allowance
+from kernevo.runtime.stopping import Stop
+from kernevo.search.evolution.base_kernels import generic_kernel
 from kernevo.search.scoring import ValueScoring
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
+from kernevo.svm.gram import Gram, Workspace
+from kernevo.svm.hashed_leaves import SumResources
 from kernevo.svm.smo import SMO
 from kernevo.svm.solver import SolverOptions
-from kernevo.svm.stopping import Stop
 from kernevo.tables.labelled import Dataset
 
 _FEWEST_ROWS = 30
@@ -35,14 +34,8 @@ _TIME_SHARE = 0.15  # of what is left
 _PILOT_ROWS = 1_000
 _PILOT_FOLDS = 5
 #: Narrow kernels shrink the largest targets, which costs a transform most; a wide one carries its line out to them.
-_PILOTS = (
-    Proposal(Matern(2.0), C=1.0),
-    Proposal(Matern(2.0), C=8.0),
-    Proposal(Matern(2.0), C=64.0),
-    Proposal(Matern(0.2), C=8.0),
-    Proposal(Matern(0.2), C=64.0),
-)
-_PILOT_CS_FOR_STRINGS = (1.0, 8.0)
+#: Each has a multiplier of the generic gammas, and a C.
+_PILOTS = ((1.0, 1.0), (1.0, 8.0), (1.0, 64.0), (0.1, 8.0), (0.1, 64.0))
 _PILOT_TOL = 0.01
 _PILOT_STEPS_A_ROW = 30
 _PILOT_SVM = SMO(Formulation(np.empty(0), epsilon=0.02, huber_width=0.5))
@@ -72,7 +65,8 @@ def choose_transform(
         return None
     n_rows = _PILOT_ROWS
     if configuration.time_limit and context.deadline:
-        n_rows = min(n_rows, rows_to_search(_TIME_SHARE * configuration.time_limit, data, _PILOT_FOLDS))
+        most = data[even_draw(data.strata, n_rows, np.random.default_rng(0))]
+        n_rows = rows_to_search(most, _TIME_SHARE * configuration.time_limit, _PILOT_FOLDS)
     rows = even_draw(data.strata, n_rows, np.random.default_rng(0))
     sample = data[rows]
     if is_series:  # a pilot cannot forecast, so it fills in between the times
@@ -128,24 +122,22 @@ class _Pilot:
     y: np.ndarray
     folds: Folds
     options: SolverOptions
-    proposals: tuple[Proposal, ...]
+    pilots: list[tuple[Gram, float]]
 
     @classmethod
     def on(cls, sample: TrainingData, y: np.ndarray, context: Context, stop: Stop) -> "_Pilot":
         if stop.is_set:
             raise _CutShortError
         data = replace(sample, weight=sample.weight / sample.weight.mean())
-        proposals: tuple[Proposal, ...] = _PILOTS
-        if sample.features.strings is None:
-            (space,) = generic_kernel(sample.features, has_metric=True).spaces
-            data = replace(data, features=Features.unnamed(sample.learner().map_of(space)(sample.features.matrix)))
-        else:
-            kernel = generic_kernel(sample.features)
-            proposals = tuple(Proposal(kernel, C) for C in _PILOT_CS_FOR_STRINGS)
+        generic = generic_kernel(sample.features, "weights")
+        learner = data.learner()
+        memos = Allowance(context.memory // 2)
+        workspace = Workspace(data.features, learner.map_of, memos, resources=SumResources(memos))
+        pilots = [(workspace.gram(generic.with_theta(generic.theta + np.log(width))), C) for width, C in _PILOTS]
         folds = sample.splitting.without_count().folds(sample.strata, _PILOT_FOLDS, np.random.default_rng(0))
         iterations = _PILOT_STEPS_A_ROW * _PILOT_ROWS
         options = SolverOptions(_PILOT_TOL, iterations, context.memory, context.threads, stop)
-        return cls(data, y, folds[:_PILOT_FOLDS], options, proposals)
+        return cls(data, y, folds[:_PILOT_FOLDS], options, pilots)
 
     @property
     def truth(self) -> np.ndarray:
@@ -160,13 +152,13 @@ class _Pilot:
         head = ValueHead.of(self.y, self.data.weight, transform)
         scoring = ValueScoring("neg_mean_squared_error", head)
         data = replace(self.data, y=head.targets(self.y))
-        objective = Objective(data, self.folds, _PILOT_SVM, scoring, _PILOT_TOL, 0, memory=self.options.memory)
+        validation = data[self.folds.validation_rows]
         of_each = []
-        for proposal in self.proposals:
-            result = objective.evaluator.cross_validate(proposal, self.options)
+        for gram, C in self.pilots:
+            result = _PILOT_SVM.cross_validate(gram, data, self.folds, C, self.options)
             if result.status.was_cut_short:
                 raise _CutShortError
-            of_each.append(scoring.calibrated(result.values, objective.validation).predictions(result.values))
+            of_each.append(scoring.calibrated(result.values, validation).predictions(result.values))
         return min(of_each, key=lambda predictions: self.weight @ self.squared_errors(predictions))
 
     def squared_errors(self, predictions: np.ndarray) -> np.ndarray:

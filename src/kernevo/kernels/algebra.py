@@ -19,7 +19,7 @@ from kernevo.data.features import Features, Rows
 from kernevo.errors import InputError
 from kernevo.kernels import expression as ex
 from kernevo.kernels.expression import Expression
-from kernevo.kernels.gradients import chained_gradient, gram_gradient
+from kernevo.kernels.gradients import gram_gradient
 from kernevo.kernels.inputs import GIVEN, Input, Learner, Map, OfFit, Reader, embed
 from kernevo.kernels.pairs import embedded_gram
 from kernevo.kernels.parameters import Parameter, declared_parameters
@@ -187,13 +187,12 @@ class Kernel:
         -------
         ndarray of shape (n_rows_A, n_rows_B, n_parameters)
         """
-        values = [parameter.value for parameter in self.all_parameters]
-        return gram_gradient(self._differentiable_expression, values, *self._embedded_sides(A, B))
+        return self.embedded_gradient(*self._embedded_sides(A, B))
 
-    def chained_gradient(self, embedded: Mapping[Input, Rows], by_gram: np.ndarray) -> np.ndarray:
-        """dL/dθ, from dL/dK on rows that are already in the kernel's spaces."""
+    def embedded_gradient(self, left: Mapping[Input, Rows], right: Mapping[Input, Rows]) -> np.ndarray:
+        """The same between rows that are already under the kernel's inputs."""
         values = [parameter.value for parameter in self.all_parameters]
-        return chained_gradient(self._differentiable_expression, values, embedded, by_gram)
+        return gram_gradient(self._differentiable_expression, values, left, right)
 
     def to_sklearn(self) -> Any:
         """The same kernel as a `sklearn.gaussian_process.kernels.Kernel`, with the same `theta` and `bounds`.
@@ -423,21 +422,6 @@ class Operation(Kernel):
 
     def with_children(self, *children: Kernel) -> Kernel:
         return Operation(self.symbols, *children)
-
-    @property
-    def symbol(self) -> str:
-        """The last operator. With `left` and `right`, it shows the chain as a binary tree: (a + b) − c."""
-        return self.symbols[-1]
-
-    @property
-    def left(self) -> Kernel:
-        if len(self.operands) == 2:
-            return self.operands[0]
-        return Operation(self.symbols[:-1], *self.operands[:-1])
-
-    @property
-    def right(self) -> Kernel:
-        return self.operands[-1]
 
     @property
     def precedence(self) -> int:

@@ -7,10 +7,10 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from kernevo.kernels.algebra import Kernel
 from kernevo.kernels.expression import Expression, X, Z
 from kernevo.kernels.inputs import GIVEN, METRICS, VIEWS, Codes, Columns, Input, OwnUnits
 from kernevo.kernels.parameters import Parameter, declared_parameters, parameter
-from kernevo.kernels.printing import column_latex, column_text, number_latex, number_text
+from kernevo.kernels.printing import column_latex, column_text, number_latex, number_text, rounded
 from kernevo.kernels.trees import FUNCTIONS, NORMS
 from kernevo.kernels.views import Scaled, Standard, Unit
 
@@ -143,13 +143,13 @@ class Atom(Kernel):
         if isinstance(self.columns, str) or not all(isinstance(name, str) for name in self.columns):
             raise InputError(f"columns must be a list of names, not {self.columns!r}")
         object.__setattr__(self, "columns", tuple(self.columns))
-        name, times = Counter(self.columns).most_common(1)[0]
-        if times > 1:
+        if len(set(self.columns)) < len(self.columns):
+            name, _ = Counter(self.columns).most_common(1)[0]
             raise InputError(f"{self.name} names the column {quoted(name)} twice")
 
     def _check_scales(self) -> None:
         scales = np.array(self.scales, object, ndmin=1).tolist()
-        if not all(isinstance(scale, Real) and 0 < float(scale) < math.inf for scale in scales):
+        if not all(isinstance(scale, float | Real) and 0 < float(scale) < math.inf for scale in scales):
             raise ParameterError.of("scales", f"must be numbers above 0, as in scales=(1, 0.5), not {self.scales}")
         if scales and len(scales) != len(self.columns):
             counts = f"there are {len(scales)} for {len(self.columns)}"
@@ -158,10 +158,14 @@ class Atom(Kernel):
             raise ParameterError.of("scales", "cannot be given beside a metric, which learns its own")
         object.__setattr__(self, "scales", tuple(map(float, scales)))
 
-    @classmethod
-    def for_search(cls, shape: Shape, gamma: float, is_alone: bool, **place: Any) -> "Atom":
-        """The base kernel that stands for a shape, alone in its term or as one factor of a product."""
-        return cls(gamma=gamma, **shape.settings, **place)  # type: ignore[call-arg, arg-type]
+    def with_columns(self, columns: tuple[str, ...], scales: tuple[float, ...] = ()) -> "Atom":
+        return replace(self, columns=columns, scales=scales)
+
+    def with_gamma(self, gamma: float) -> "Atom":
+        """The same with about this gamma, in the few digits that a search needs. One that has no gamma stays."""
+        if "gamma" not in self.parameters:
+            return self
+        return replace(self, gamma=rounded(gamma))  # type: ignore[call-arg]
 
     @property
     def parameters(self) -> dict[str, float]:
@@ -311,11 +315,9 @@ class Additive(Atom):
 
     gamma: float = parameter(1.0)
 
-    @classmethod
-    def for_search(cls, shape: Shape, gamma: float, is_alone: bool, **place: Any) -> Atom:
+    def with_gamma(self, gamma: float) -> Atom:
         """Only powers of two, since each bandwidth needs its own pass over the columns."""
-        power_of_two = 2.0 ** round(math.log2(gamma))
-        return cls(float(f"{power_of_two:.3g}"), **place)
+        return replace(self, gamma=rounded(2.0 ** round(math.log2(gamma)), 3))
 
     @property
     def unit(self) -> Unit:
@@ -333,11 +335,6 @@ class Linear(Atom):
     notation = r"\langle <x>, <z> \rangle"
     meaning = "they lean the same way, which gives a straight-line trend"
     shapes = (Shape("linear"),)
-
-    @classmethod
-    def for_search(cls, shape: Shape, gamma: float, is_alone: bool, **place: Any) -> Atom:
-        """In a product it gains a constant, so that the other factors still count by themselves."""
-        return cls(**place) if is_alone else Poly(gamma, coef0=1, degree=1, **place)
 
     def _expression(self) -> Expression:
         return ex.dot(self.space)

@@ -6,9 +6,10 @@ from typing import Literal, Protocol, TypeAlias
 
 from kernevo.data.times import DAYS_A_YEAR, SECONDS_A_DAY
 from kernevo.errors import in_prose
-from kernevo.kernels.algebra import SUM, Kernel, Operation
+from kernevo.kernels.algebra import SUM, Kernel
 from kernevo.kernels.atoms import IMQ, RBF, Additive, Anova, Atom, Laplace, Linear, Match, Matern, Periodic, Poly
 from kernevo.kernels.printing import column_text, number_text
+from kernevo.kernels.products import factors_of, terms_of
 from kernevo.kernels.string_atoms import StringAtom
 
 #: A "flag" is a number with two values, and a "time" a number along which the rows were ordered.
@@ -46,26 +47,6 @@ class TermFacts(Protocol):
 
     def slope(self, column: str) -> str:
         """What the target does along a term that is a line in this column, or nothing if that cannot be said."""
-
-
-def terms_of(kernel: Kernel) -> list[Kernel]:
-    """The parts of a sum. A difference stays in one piece."""
-    return _operands(kernel, "+")
-
-
-def factors_of(kernel: Kernel) -> list[Kernel]:
-    """The parts of a product. A quotient stays in one piece."""
-    return _operands(kernel, "*")
-
-
-def _operands(kernel: Kernel, symbol: str) -> list[Kernel]:
-    if not isinstance(kernel, Operation):
-        return [kernel]
-    head = kernel.symbols.rstrip(symbol)
-    if head == kernel.symbols:
-        return [kernel]
-    first = Operation(head, *kernel.operands[: len(head) + 1]) if head else kernel.operands[0]
-    return [part for operand in (first, *kernel.operands[len(head) + 1 :]) for part in _operands(operand, symbol)]
 
 
 def _varying_factors(term: Kernel) -> list[Kernel]:

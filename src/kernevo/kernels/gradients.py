@@ -42,18 +42,6 @@ def gram_gradient(
     return gradient * values  # by the logs of the values
 
 
-def chained_gradient(
-    expression: Expression, values: Sequence[float], embedded: Mapping[Input, Rows], by_gram: np.ndarray
-) -> np.ndarray:
-    """dL/dθ from `by_gram`, which is dL/dK, of shape (n_rows, n_rows). It never holds all of dK/dθ."""
-    gradient = np.zeros(len(values))
-    for rows, columns, tape in _tapes(values, embedded, embedded):
-        with np.errstate(all="ignore"):
-            for index, derivative in tape.backward(expression, by_gram[rows, columns]):
-                gradient[index] += derivative.sum()
-    return gradient * values
-
-
 def _count(embedded: Mapping[Input, Rows]) -> int:
     return int(next(iter(embedded.values())).shape[0])
 

@@ -1,4 +1,4 @@
-"""The built-in metrics: inputs that weigh or mix a view's columns by what the labels say."""
+"""The built-in metrics: inputs that weigh, bend or mix a view's columns by what the labels say."""
 
 from dataclasses import replace
 
@@ -10,53 +10,76 @@ from kernevo.kernels.inputs import Learner, Metric
 from kernevo.kernels.views import ColumnMap, column_map
 
 MAPPED_COLUMNS = 1024  # the most for metric=linear, whose map has their square
-_METRIC_ROWS = 6000  # the most that a metric is learned from
+_MOST_ROWS = 6000
 
 
-class _OnSample(Metric):
+class _FromSample(Metric):
+    """A metric that a sample of the rows is enough for. Its learning is imported late, since prediction needs none."""
+
     def fit(self, learner: Learner) -> ColumnMap:
-        from kernevo.kernels.likelihood import drawn
-
         if learner.targets is None:
             raise InputError(f"metric={self.name} is learned from labels: pass y to fit.")
-        all_rows = self.select(learner.features)
-        if is_sparse(all_rows) or (self.name == "linear" and all_rows.shape[1] > MAPPED_COLUMNS):
-            raise InputError(
-                f"metric={self.name} needs dense rows, and metric=linear at most {MAPPED_COLUMNS:,} columns."
-            )
+        selected = self.select(learner.features)
+        if is_sparse(selected):
+            raise InputError(f"metric={self.name} needs dense rows.")
         view = column_map(learner, self.source)
-        sample = drawn(1 / _class_sizes(learner.targets), _METRIC_ROWS, np.random.default_rng(0))
-        rows = view(all_rows[sample])
-        sampling_weight = _class_sizes(learner.targets[sample]) ** -0.5
-        targets = learner.targets[sample] - learner.targets[sample].mean(axis=0)
-        if targets.shape[1] == 2:  # one class's flag says it all
-            targets = targets[:, 1:]
-        if not targets.any() or not np.ptp(rows, axis=0).any():
+        sample = _rare_classes_first(learner.targets)[:_MOST_ROWS]
+        rows = view(selected[sample])
+        targets = _principal_outputs(learner.targets[sample])
+        if not targets.size or not np.ptp(rows, axis=0).any():
             return view
-        targets /= np.sqrt(np.square(targets).mean())
-        from kernevo.kernels.likelihood import column_weights, linear_map
-        from kernevo.kernels.warps import warped
+        return self._learned(view, rows, targets, learner)
 
-        if self.name == "linear":
-            return replace(view, projection=view.projection[:, None] * linear_map(rows, targets, sampling_weight))
-        if self.name == "warps" and view.warped.size:
-            return warped(view, rows, targets, sampling_weight)
-        return replace(view, projection=view.projection * column_weights(rows, targets, sampling_weight))
+    def _learned(self, view: ColumnMap, rows: np.ndarray, targets: np.ndarray, learner: Learner) -> ColumnMap:
+        """`rows` are in the view, and in random order. `targets` have shape (n_outputs, n_rows), and unit variance."""
+        raise NotImplementedError
 
 
-class Weights(_OnSample):
+class Weights(_FromSample):
+    """A weight for each column: its inverse length scale, tuned by the evidence."""
+
     name = "weights"
 
+    def _learned(self, view: ColumnMap, rows: np.ndarray, targets: np.ndarray, learner: Learner) -> ColumnMap:
+        from kernevo.kernels.relevance import column_weights
 
-class Warps(_OnSample):
+        return replace(view, projection=view.projection * column_weights(rows, targets))
+
+
+class Warps(_FromSample):
+    """The weights, and a monotone map of each rank that is steep where the targets change."""
+
     name = "warps"
 
+    def _learned(self, view: ColumnMap, rows: np.ndarray, targets: np.ndarray, learner: Learner) -> ColumnMap:
+        from kernevo.kernels.relevance import warped
 
-class LinearMap(_OnSample):
+        weighted = column_map(learner, Weights(self.source))
+        return warped(view, weighted.projection / view.projection, rows, targets) if view.warped.size else weighted
+
+
+class LinearMap(_FromSample):
+    """A linear map that stretches the directions in which the targets change."""
+
     name = "linear"
 
+    def _learned(self, view: ColumnMap, rows: np.ndarray, targets: np.ndarray, learner: Learner) -> ColumnMap:
+        from kernevo.kernels.relevance import linear_map
 
-def _class_sizes(targets: np.ndarray) -> np.ndarray:
-    if targets.shape[1] == 1:
-        return np.ones(len(targets))
-    return np.asarray(targets @ targets.sum(axis=0))
+        if rows.shape[1] > MAPPED_COLUMNS:
+            raise InputError(f"metric=linear takes at most {MAPPED_COLUMNS:,} columns.")
+        return replace(view, projection=view.projection[:, None] * linear_map(rows, targets))
+
+
+def _rare_classes_first(targets: np.ndarray) -> np.ndarray:
+    """All rows in a random order, in which those of a rare class tend to come early: they say the most."""
+    sizes = targets @ targets.sum(axis=0) if targets.shape[1] > 1 else 1.0
+    return np.argsort(np.random.default_rng(0).exponential(size=len(targets)) * np.sqrt(sizes))
+
+
+def _principal_outputs(targets: np.ndarray) -> np.ndarray:
+    """Uncorrelated combinations of the targets, the strongest first. Two classes have one, and a constant has none."""
+    centred = targets - targets.mean(axis=0)
+    vectors, sizes, _ = np.linalg.svd(centred, full_matrices=False)
+    outputs = (vectors * sizes).T[sizes > 1e-9 * np.linalg.norm(targets)]
+    return np.asarray(outputs / np.sqrt(np.square(outputs).sum() / max(outputs.size, 1)), np.float32)

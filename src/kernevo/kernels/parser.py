@@ -12,7 +12,7 @@ import difflib
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 from kernevo import limits
@@ -262,7 +262,7 @@ class _Parser:
         asked: list[tuple[tuple[str, ...], _Token]] = [((column,), token) for column, token in columns.items()]
         for selected, token in asked or [((), name)]:
             try:
-                replace(atom, columns=selected, scales=()).space.selector(features)
+                atom.with_columns(selected).space.selector(features)
             except ColumnError as problem:
                 raise self.error(str(problem), token) from None
 

@@ -20,6 +20,11 @@ _LATEX_ESCAPES = str.maketrans(
 )
 
 
+def rounded(value: float, digits: int = 2) -> float:
+    """The value to so many significant digits. Few keep formulas readable, and let the search see repeats."""
+    return float(f"{value:.{digits}g}")
+
+
 def number_text(value: float) -> str:
     """The shortest text that reads back as this number."""
     return repr(float(value) + 0.0).removesuffix(".0")

@@ -43,3 +43,10 @@ def _described(space: Input) -> tuple[Any, ...]:
     assert isinstance(view, View)
     features = next((each.feature_map.key for each in string_features([space])), None)
     return view.name, metric, scaled.unit, space.columns, scaled.scales, features
+
+
+def migrated_checkpoint(manifest: dict[str, Any]) -> dict[str, Any]:
+    """A checkpoint of format 1 or 2 names no search, and so can only seed one."""
+    if manifest["format_version"] >= 3:
+        return manifest
+    return {"rows": None, "probe": None, "inherited": []} | manifest | {"search": None}

@@ -6,7 +6,7 @@ import numpy as np
 
 from kernevo.data.features import Features, is_sparse
 from kernevo.kernels import Kernel
-from kernevo.kernels.descriptions import terms_of
+from kernevo.kernels.products import terms_of
 from kernevo.kernels.string_inputs import string_features
 from kernevo.model.expansion import Expansion
 from kernevo.tables.encoding import Encoder

@@ -16,6 +16,7 @@ from kernevo.kernels.atoms import Atom
 from kernevo.kernels.descriptions import MOST_NAMED, Kind, rounded_text
 from kernevo.kernels.inputs import Reader, embed
 from kernevo.kernels.pairs import embedded_gram
+from kernevo.kernels.products import terms_of
 from kernevo.model.expansion import Expansion
 from kernevo.model.heads import ClassHead
 from kernevo.model.parts import ModelParts
@@ -94,7 +95,7 @@ def fitted_terms(model: ModelParts) -> list["FittedTerm"]:
         return []
     shares = shares_of(model)
     svm = model.expansion.alone(origin.kernel, origin.C)
-    recipes = descriptions.terms_of(origin.kernel)
+    recipes = terms_of(origin.kernel)
     terms = [FittedTerm(model, recipe, svm.part(recipe), share) for recipe, share in zip(recipes, shares, strict=True)]
     return sorted(terms, key=lambda term: -term.share)
 
@@ -231,7 +232,7 @@ class FittedTerm:
 
     def _is_shared(self, column: str) -> bool:
         """Whether another term may carry a part of the slope in this column. A cycle comes back to where it was."""
-        terms = descriptions.terms_of(self.model.origin.kernel)
+        terms = terms_of(self.model.origin.kernel)
         return sum(column in self._seen_by(term) for term in terms if not descriptions.is_cycle(term)) > 1
 
     def _step(self, column: str) -> tuple[float, str]:

@@ -61,6 +61,12 @@ def derivatives(
     return gradient, products
 
 
+def whole_derivative(slopes: np.ndarray, alpha: np.ndarray, by_gram: np.ndarray) -> tuple[float, np.ndarray]:
+    """⟨by_gram, slopes⟩ and slopes·alpha, for a number by which the derivative is the triangle `slopes` itself."""
+    (gradient,), (change,) = derivatives(DOT, np.ones((1, alpha.size), np.float32), slopes, alpha, by_gram)
+    return float(gradient), change
+
+
 def triangle_of(square: np.ndarray) -> np.ndarray:
     size = padded(len(square))
     filled = np.zeros((size, size), np.float32)

@@ -49,12 +49,13 @@ from kernevo.native.lanes import (
     store,
 )
 from kernevo.native.rows import DIAGONAL, fill_row, machine_at
+from kernevo.runtime import stopping
 from kernevo.runtime.compiling import compiled_loop, inlined, subroutine
 
 # The status of a solve, from best to worst.
 CONVERGED = 0
-DEADLINE = 1
-STOPPED = 2
+DEADLINE = stopping.DEADLINE
+STOPPED = stopping.STOPPED
 ITERATION_CAP = 3
 IMPRECISE = 4
 NON_FINITE = 5

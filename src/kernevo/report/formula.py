@@ -10,6 +10,7 @@ from kernevo.errors import in_prose
 from kernevo.kernels import Kernel, descriptions
 from kernevo.kernels.algebra import SUM
 from kernevo.kernels.atoms import Atom
+from kernevo.kernels.products import factors_of, terms_of
 from kernevo.kernels.string_atoms import StringAtom
 
 _LONGEST_TYPESET = 4000  # characters of LaTeX in one factor
@@ -35,13 +36,13 @@ class Term:
     where: list[str]  # the columns that each letter stands for
 
 
-def terms_of(kernel: Kernel) -> list[Term]:
+def typeset_terms(kernel: Kernel) -> list[Term]:
     terms = []
     lead = r"K(x, z) =\;"
-    for term in descriptions.terms_of(kernel.unfitted()):
+    for term in terms_of(kernel.unfitted()):
         letters = _letters(term)
         pieces = []
-        for factor in descriptions.factors_of(term):
+        for factor in factors_of(term):
             pieces.append(_mathml(lead, _with_letters(factor, letters)))
             lead = r"\cdot\;"
         where = [f"{letter} stands for {in_prose(columns)}." for columns, letter in letters.items()]

@@ -22,7 +22,7 @@ from kernevo.report.diagnostics import (
     regression_section,
 )
 from kernevo.report.drivers import drivers_section
-from kernevo.report.formula import legend, terms_of
+from kernevo.report.formula import legend, typeset_terms
 from kernevo.report.formula_scores import formula_scores
 from kernevo.report.generations import GenerationTable
 from kernevo.report.labels import target_name
@@ -109,7 +109,7 @@ def model_page(evidence: Evidence) -> Report:
         pushes=pushes_section(model, None if evidence.training is None else evidence.training.table),
         time=time_section(model, evidence.training, evidence.test),
         found=terms_section(model, None if rows is None else rows.table),
-        terms=terms_of(model.origin.kernel),
+        terms=typeset_terms(model.origin.kernel),
         legend=legend(model.origin.kernel),
         search=sections.search_section(evidence.history, model.origin.scoring),
         generations=generations,

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import logsumexp
 
 from kernevo.model.heads import class_scores
+from kernevo.runtime.stopping import Stop
 from kernevo.svm.calibration import fit_softmax
 from kernevo.svm.data import TrainingData
-from kernevo.svm.stopping import Stop
 
 _ROUNDS_A_MEMBER = 2  # a member may be chosen again, which is how it gains weight
 LEAST_GAIN = 1e-4  # of the loss, for a larger blend to be worth its cost in prediction

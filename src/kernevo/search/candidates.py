@@ -1,6 +1,5 @@
 """A candidate kernel: proposed by a strategy, evaluated on validation rows, and kept in the search's history."""
 
-import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,29 +15,36 @@ Status: TypeAlias = Literal["ok", "repeat", "not_converged", "asymmetric", "inde
 
 @dataclass(frozen=True)
 class Proposal:
-    """A kernel and a C to evaluate. `parents` are the indices of the candidates that it was bred from.
+    """A kernel and a C to evaluate.
 
-    A kernel that was made from the labels cannot be scored on them. It has `twins` to be scored in its place: for each
-    fold, the kernel that was made in the same way from that fold's training rows alone.
+    Attributes
+    ----------
+    kernel : Kernel
+    C : float
+    generation : int
+    parents : tuple of int
+        The indices of the candidates that it was bred from.
+    counterparts : tuple of Kernel
+        A kernel that was made from the labels cannot be scored on them. These are scored in its place: for each fold,
+        the kernel that was made in the same way from that fold's training rows alone.
+    tier : int
+        Where scores are too noisy to choose by, the winner is of the highest tier (see `fitting/contenders.py`).
     """
 
     kernel: Kernel
     C: float
     generation: int = 0
     parents: tuple[int, ...] = ()
-    twins: tuple[Kernel, ...] = ()
+    counterparts: tuple[Kernel, ...] = ()
+    tier: int = 0
 
     @property
-    def key(self) -> tuple[str, float]:
+    def key(self) -> tuple[str, tuple[Kernel, ...], float]:
         """What proposals share that must get the same score."""
-        return self.kernel.canonical + self.twins_digest, self.C
+        return self.kernel.canonical, self.counterparts, self.C
 
-    @property
-    def twins_digest(self) -> str:
-        """Tells one set of twins from another. It is empty if there are none."""
-        if not self.twins:
-            return ""
-        return hashlib.sha256(repr(self.twins).encode(errors="backslashreplace")).hexdigest()[:16]
+    def differs_only_in_C(self, other: "Proposal") -> bool:
+        return self.kernel == other.kernel and self.counterparts == other.counterparts
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,20 +63,40 @@ class Candidate:
     """An evaluated proposal. A rejected one has the worst score; a repeat has the score of its `original`."""
 
     index: int
-    generation: int
-    kernel: Kernel
-    C: float
-    parents: tuple[int, ...]
+    proposal: Proposal
     status: Status
     score: float
-    seconds: float
-    reason: str
+    seconds: float = 0.0
+    reason: str = ""
     original: "Candidate | None" = None
-    twins: tuple[Kernel, ...] = ()
 
     @property
-    def proposal(self) -> Proposal:
-        return Proposal(self.kernel, self.C, self.generation, self.parents, self.twins)
+    def kernel(self) -> Kernel:
+        return self.proposal.kernel
+
+    @property
+    def C(self) -> float:
+        return self.proposal.C
+
+    @property
+    def generation(self) -> int:
+        return self.proposal.generation
+
+    @property
+    def parents(self) -> tuple[int, ...]:
+        return self.proposal.parents
+
+    @property
+    def counterparts(self) -> tuple[Kernel, ...]:
+        return self.proposal.counterparts
+
+    @property
+    def tier(self) -> int:
+        return self.proposal.tier
+
+    def kernels(self, n_folds: int) -> list[Kernel]:
+        """Its own, and then the one that each fold scores."""
+        return [self.kernel, *(self.counterparts or [self.kernel] * n_folds)]
 
     @property
     def is_usable(self) -> bool:
@@ -109,11 +135,6 @@ def best_of_each_size(history: Sequence[Candidate]) -> list[Candidate]:
     for candidate in ranked(history):
         best.setdefault(candidate.kernel.size, candidate)
     return [best[size] for size in sorted(best)]
-
-
-def rounded(value: float, digits: int = 2) -> float:
-    """The value to so many significant digits. Few keep formulas readable, and let the search see repeats."""
-    return float(f"{value:.{digits}g}")
 
 
 def finite_or_none(value: float) -> float | None:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from kernevo.runtime.machine import serial_blas
+from kernevo.runtime.stopping import Stop
 from kernevo.search.connection import Connection, Job
-from kernevo.svm.stopping import Stop
 from kernevo.svm.workers import Argument, LocalWorkers, Part, Result, StoppedError, check
 
 

@@ -18,8 +18,8 @@ from weakref import WeakKeyDictionary
 
 from kernevo.errors import InputError, optional, quoted, warn
 from kernevo.output.terminal import one_line
+from kernevo.runtime.stopping import Stop
 from kernevo.runtime.warning_filters import ignoring_warning
-from kernevo.svm.stopping import Stop
 from kernevo.version import __version__
 
 if TYPE_CHECKING:

@@ -14,6 +14,7 @@ from kernevo.kernels.pairs import embedded_gram
 from kernevo.native.buffers import Allowance
 from kernevo.runtime.machine import serial_blas
 from kernevo.runtime.pickling import fields_alone
+from kernevo.runtime.stopping import Stop
 from kernevo.search import candidates
 from kernevo.search.candidates import Evaluation, Proposal
 from kernevo.search.scorers import UnscorableError
@@ -22,7 +23,6 @@ from kernevo.svm.data import TrainingData
 from kernevo.svm.gram import Workspace
 from kernevo.svm.hashed_leaves import SumResources
 from kernevo.svm.solver import CrossValidation, Solver, SolverOptions, Status
-from kernevo.svm.stopping import Stop
 
 _FAULTS = {
     "non_finite": "the Gram matrix has values that are not finite",
@@ -71,16 +71,16 @@ class Objective:
 
 
 class Evaluator:
-    """All folds share one Gram matrix, unless labels have a part in the kernel: then each has a metric or a twin."""
+    """All folds share one Gram matrix, unless labels have a part in the kernel: then each has a metric or a counterpart."""
 
     def __init__(self, objective: Objective) -> None:
         self.objective = objective.without_caches()  # so that no cycle keeps the caches alive
         data = objective.data
         memos = Allowance(objective.memory // 2 if objective.keeps_distances else 0)
-        self._views = data.learner()
-        self.learners = [data[train].learner(self._views) for train in objective.folds.train]
+        self._learner = data.learner()
+        self.learners = [data[train].learner(self._learner) for train in objective.folds.train]
         resources = SumResources(Allowance(objective.memory // 2))
-        self._shared = Workspace(data.features, self._views.map_of, memos, resources=resources)
+        self._shared = Workspace(data.features, self._learner.map_of, memos, resources=resources)
         self._by_fold = [Workspace(data.features, learner.map_of, memos, self._shared) for learner in self.learners]
 
     def preparations(self, kernels: list[Kernel]) -> list[Callable[[], object]]:
@@ -96,7 +96,7 @@ class Evaluator:
             return None
         objective = self.objective
         memory = objective.memory // (2 * concurrent)
-        iterations = objective.iterations * (MORE_ITERATIONS_WHEN_TUNED if proposal.twins else 1)
+        iterations = objective.iterations * (MORE_ITERATIONS_WHEN_TUNED if proposal.counterparts else 1)
         options = SolverOptions(objective.tol, iterations, memory, threads, stop, persist=False)
         start = time.perf_counter()
         with serial_blas():
@@ -126,11 +126,11 @@ class Evaluator:
         data = self.objective.data
         folds = self.objective.folds
         solver = self.objective.solver
-        if not proposal.kernel.sees_labels and not proposal.twins:
+        if not proposal.kernel.sees_labels and not proposal.counterparts:
             return solver.cross_validate(self._shared.gram(proposal.kernel), data, folds, proposal.C, options)
         results = []
         for fold, workspace in enumerate(self._by_fold):
-            gram = workspace.gram(proposal.twins[fold] if proposal.twins else proposal.kernel)
+            gram = workspace.gram(proposal.counterparts[fold] if proposal.counterparts else proposal.kernel)
             result = solver.cross_validate(gram, data, folds[fold : fold + 1], proposal.C, options)
             if result.status != Status.CONVERGED and not options.persist:
                 return result

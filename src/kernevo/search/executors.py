@@ -5,11 +5,11 @@ from functools import partial
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 from kernevo.runtime.machine import in_threads, serial_blas
+from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Evaluation, Proposal
 from kernevo.search.cluster_workers import ClusterWorkers
 from kernevo.search.connection import Connection, Job
 from kernevo.search.evaluator import Objective
-from kernevo.svm.stopping import Stop
 from kernevo.svm.workers import Workers
 
 Item = TypeVar("Item")
@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 
 Report: TypeAlias = Callable[[Proposal, Evaluation], None]
 #: A strategy's own work on one item. Once the `Stop` is set it ends soon, and its result is not used.
-Work: TypeAlias = Callable[[Item, Stop], Result]
+Task: TypeAlias = Callable[[Item, Stop], Result]
 #: Takes an item's place and its result.
 Keep: TypeAlias = Callable[[int, Result], None]
 _Remote: TypeAlias = Callable[[Objective, Any, Stop], Any]
@@ -32,7 +32,7 @@ class Executor(Protocol):
         """Reports each evaluation as it comes, in any order and from any thread."""
 
     def perform(
-        self, objective: Objective, work: Work[Item, Result], items: Sequence[Item], stop: Stop, keep: Keep[Result]
+        self, objective: Objective, work: Task[Item, Result], items: Sequence[Item], stop: Stop, keep: Keep[Result]
     ) -> None:
         """Does the work on each item, and hands over each result as it comes."""
 
@@ -67,7 +67,7 @@ class Threads:
             in_threads(run, tasks, self.count, stop.request)
 
     def perform(
-        self, objective: Objective, work: Work[Item, Result], items: Sequence[Item], stop: Stop, keep: Keep[Result]
+        self, objective: Objective, work: Task[Item, Result], items: Sequence[Item], stop: Stop, keep: Keep[Result]
     ) -> None:
         def run(place: int) -> None:
             if not stop.is_set:
@@ -92,7 +92,7 @@ class Cluster:
             self._local.evaluate(objective, [batch[place] for place in undone], stop, report)
 
     def perform(
-        self, objective: Objective, work: Work[Item, Result], items: Sequence[Item], stop: Stop, keep: Keep[Result]
+        self, objective: Objective, work: Task[Item, Result], items: Sequence[Item], stop: Stop, keep: Keep[Result]
     ) -> None:
         undone = self._undone(objective, partial(_without_objective, work), items, stop, keep)
         rest = [items[place] for place in undone]
@@ -121,7 +121,7 @@ def _evaluation(objective: Objective, proposal: Proposal, stop: Stop) -> Evaluat
     return objective.evaluator.evaluate(proposal, stop)
 
 
-def _without_objective(work: Work[Item, Result], objective: Objective, item: Item, stop: Stop) -> Result | None:
+def _without_objective(work: Task[Item, Result], objective: Objective, item: Item, stop: Stop) -> Result | None:
     with serial_blas():
         result = work(item, stop)
     return None if stop.is_set else result

@@ -3,22 +3,29 @@
 import heapq
 import threading
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from kernevo.kernels import Kernel
-from kernevo.search.candidates import Candidate, Evaluation, Proposal, ranked
+from kernevo.runtime.stopping import Stop
+from kernevo.search.candidates import Candidate, Evaluation, Proposal
 from kernevo.search.checkpoint import Checkpoint
 from kernevo.search.evaluator import Objective
-from kernevo.search.executors import Executor, Item, Result, Work
+from kernevo.search.executors import Executor, Task
 from kernevo.search.progress import Progress, Standing
-from kernevo.svm.stopping import Stop
 
-#: A strategy yields a batch of proposals, and is sent them back as evaluated candidates.
-Proposals: TypeAlias = Generator[list[Proposal], list[Candidate], None]
+
+class Work(NamedTuple):
+    """A strategy's own work on some items, which is done where candidates are evaluated."""
+
+    function: Task
+    items: Sequence[Any]
+
+
+#: A strategy yields a batch of proposals, and is sent them back as evaluated candidates. For `Work` it gets the results.
+Proposals: TypeAlias = Generator[list[Proposal] | Work, Any, None]
 
 #: The out-of-fold values of the best candidates are kept for the blend: twice its pool, in a quarter of the memory.
 _KEPT_VALUES = 96
@@ -34,7 +41,7 @@ class Budget:
 
 
 class Search:
-    """Evaluates what a strategy proposes, and remembers it.
+    """Evaluates what a strategy proposes, and remembers it. A given `C` takes the place of each proposal's.
 
     Attributes
     ----------
@@ -42,8 +49,6 @@ class Search:
     first : Proposal or None
         The first that was proposed, whether or not it was evaluated.
     best : Candidate or None
-    shortlist : set of Kernel
-        A strategy that has reason to distrust the scores may name the only kernels that can win.
     interrupted : bool
     checkpoint : Checkpoint or None
     """
@@ -54,34 +59,36 @@ class Search:
         executor: Executor,
         progress: Progress | None = None,
         checkpoint: Checkpoint | None = None,
+        C: float | None = None,
     ) -> None:
+        self._C = C
         self.objective = objective
         self.executor = executor
         self.history: list[Candidate] = []
         self.first: Proposal | None = None
         self.best: Candidate | None = None
-        self.shortlist: set[Kernel] = set()
         self.interrupted = False
         self._progress = progress or Progress()
         self.checkpoint = checkpoint
-        self._originals: dict[tuple[str, float], Candidate] = {}
+        self._originals: dict[Hashable, Candidate] = {}
         self._values: dict[int, np.ndarray] = {}
         self._worst_kept: list[tuple[float, int]] = []
-        self._stop = Stop()
 
     def run(self, proposals: Proposals, budget: Budget) -> None:
         """Ends when the strategy, the budget or the user says so."""
         standing = Standing(0, 0, budget.count, budget.deadline, time.monotonic(), self.objective.scoring.name, None)
-        candidates = None
-        self._stop = Stop(budget.deadline)
-        with self._stop as stop:
+        answer: Any = None
+        with Stop(budget.deadline) as stop:
             try:
                 while budget.count is None or len(self.history) < budget.count:
-                    batch = next(proposals) if candidates is None else proposals.send(candidates)
-                    self.first = self.first or batch[0]
-                    if budget.count is not None:
-                        batch = batch[: budget.count - len(self.history)]
-                    candidates = self._evaluate(batch, stop, standing)
+                    request = proposals.send(answer)
+                    if isinstance(request, Work):
+                        answer = self._perform(request, stop)
+                    else:
+                        room = None if budget.count is None else budget.count - len(self.history)
+                        batch = [replace(proposal, C=float(self._C or proposal.C)) for proposal in request[:room]]
+                        self.first = self.first or batch[0]
+                        answer = self._evaluate(batch, stop, standing)
                     if stop.is_set:
                         break
             except StopIteration:
@@ -92,22 +99,13 @@ class Search:
                 if self.checkpoint:
                     self.checkpoint.save()
 
-    def contenders(self) -> list[Candidate]:
-        """The candidates that can win, the best first."""
-        scored = ranked(self.history)
-        return [candidate for candidate in scored if candidate.kernel in self.shortlist] or scored
+    def _perform(self, work: Work, stop: Stop) -> list[Any]:
+        results: list[Any] = [None] * len(work.items)
+        self.executor.perform(self.objective, work.function, work.items, stop, results.__setitem__)
+        return results
 
-    def perform(self, work: Work[Item, Result], items: Sequence[Item]) -> list[Result] | None:
-        """Does a strategy's own work on each item, where candidates are evaluated. None if the search has to end."""
-        results: dict[int, Result] = {}
-        self.executor.perform(self.objective, work, items, self._stop, results.__setitem__)
-        if self._stop.is_set or len(results) < len(items):
-            return None
-        return [results[place] for place in range(len(items))]
-
-    def values_of(self, candidates: Sequence[Candidate], stop: Stop | None = None) -> list[np.ndarray | None]:
-        """Out-of-fold values. Those that were not kept are worked out again, unless `stop`, or the run's, is set."""
-        stop = stop or self._stop
+    def values_of(self, candidates: Sequence[Candidate], stop: Stop) -> list[np.ndarray | None]:
+        """Out-of-fold values. Those that were not kept are worked out again, unless `stop` is set."""
         absent = {candidate.proposal.key: candidate for candidate in candidates if candidate.index not in self._values}
 
         def keep(proposal: Proposal, evaluation: Evaluation) -> None:
@@ -125,8 +123,8 @@ class Search:
     def _evaluate(self, batch: list[Proposal], stop: Stop, standing: Standing) -> list[Candidate]:
         """The batch as candidates, in its order, without those that `stop` cut short."""
         checkpoint = self.checkpoint
-        fresh: dict[tuple[str, float], Proposal] = {}
-        evaluations: dict[tuple[str, float], Evaluation] = {}
+        fresh: dict[Hashable, Proposal] = {}
+        evaluations: dict[Hashable, Evaluation] = {}
         for proposal in batch:
             if proposal.key not in self._originals:
                 fresh.setdefault(proposal.key, proposal)
@@ -170,19 +168,8 @@ class Search:
         return self._record(proposal, Evaluation("repeat", original.score, reason=reason), original)
 
     def _record(self, proposal: Proposal, evaluation: Evaluation, original: Candidate | None = None) -> Candidate:
-        candidate = Candidate(
-            index=len(self.history),
-            generation=proposal.generation,
-            kernel=proposal.kernel,
-            C=proposal.C,
-            parents=proposal.parents,
-            status=evaluation.status,
-            score=evaluation.score,
-            seconds=evaluation.seconds,
-            reason=evaluation.reason,
-            original=original,
-            twins=proposal.twins,
-        )
+        verdict = evaluation.status, evaluation.score, evaluation.seconds, evaluation.reason
+        candidate = Candidate(len(self.history), proposal, *verdict, original)
         self.history.append(candidate)
         self._originals.setdefault(proposal.key, candidate)
         if candidate.status == "ok" and (not self.best or candidate.rank < self.best.rank):

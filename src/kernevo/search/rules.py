@@ -98,17 +98,6 @@ class Rules:
         The solver's tolerance in the search.
     steps : int
         The solver's cap, in steps for each row.
-    models_time : bool
-        Whether it looks for trend and seasons in a time column, and so learns from one that only counts the rows.
-    prefers_short : bool
-        Whether the formula to read is the shortest that is not measurably worse than the best, and claims no terms
-        where it is no better than a constant. Otherwise it is the best.
-    chooses_transform : bool
-        Whether `target_transform="auto"` may take the log or the root of a numeric target. Otherwise it means none.
-    tunes_on_neighbourhoods : bool
-        Whether formulas for a large table are tuned on near rows from all of it, and not on the search's sample.
-    learns_metrics : bool
-        Whether it does so unasked, and so needs the compiled Gaussian process.
     """
 
     preparation: Preparation = "standard"
@@ -119,11 +108,6 @@ class Rules:
     ensemble_size: int = 1
     tol: float = 1e-2
     steps: int = 40
-    models_time: bool = False
-    prefers_short: bool = False
-    chooses_transform: bool = False
-    tunes_on_neighbourhoods: bool = False
-    learns_metrics: bool = False
     svm: SVMSettings = TEXTBOOK_SVM
     sampling: Sampling = Sampling()
     calibration: CalibrationSettings = CalibrationSettings()
@@ -137,11 +121,6 @@ AUTO = Rules(
     ensemble_size=5,
     tol=0.03,
     steps=30,
-    models_time=True,
-    prefers_short=True,
-    chooses_transform=True,
-    tunes_on_neighbourhoods=True,
-    learns_metrics=True,
     svm=SVMSettings(multiclass="ovr", huber_width=2.0, rebalancing=0.5, follows_noise=True, final_tol=None),
     sampling=Sampling(merges_repeats=True),
     calibration=CalibrationSettings(biases=True, in_fitness=True),

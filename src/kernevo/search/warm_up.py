@@ -10,12 +10,12 @@ from kernevo.strings.products import compile_products
 from kernevo.svm.smo import compile_engine
 
 
-def compile_search(has_strings: bool = False, learns_metrics: bool = True) -> float:
+def compile_search(has_strings: bool = False, needs_evidence: bool = True) -> float:
     """Loads or compiles the solver, and whatever else such a search needs. Returns the seconds that this took."""
     start = time.monotonic()
     with _without_garbage_collection():
         compile_engine()
-        if learns_metrics:
+        if needs_evidence:
             compile_process()
         if has_strings:
             compile_products()

@@ -57,6 +57,11 @@ class TrainingData:
         """Class weights that make the classes equal, and leave the rarest as it is."""
         return self.shares.min() / self.shares
 
+    @property
+    def is_forecast(self) -> bool:
+        """Whether numbers are predicted from earlier rows."""
+        return self.splitting.runs_forward and not self.n_classes
+
     def at_true_rate(self, rows: np.ndarray) -> "TrainingData":
         """Some rows, weighted so that each class has the share that it has in the whole.
 

@@ -65,9 +65,9 @@ class Workspace:
                 self._leaves[space] = HashedLeaves(find_rows, len(self.features), self._resources)
                 return self._leaves[space]
             rows = find_rows()
-            if space.has_scales or not self._may_keep(rows):
+            if not self._may_keep(rows):
                 return Leaves(rows)
-            self._leaves[space] = Leaves(rows, self._memos)
+            self._leaves[space] = Leaves(rows, None if space.has_scales else self._memos)
             return self._leaves[space]
 
     def _may_keep(self, rows: Rows) -> bool:

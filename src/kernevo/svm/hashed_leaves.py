@@ -30,10 +30,15 @@ class SumResources:
     threads: int = 1
 
 
-def rows_that_stay_whole(kernels: Iterable[Kernel]) -> int:
-    """The most on which all these kernels' sums over feature ids can usually be kept at once."""
+def rows_that_stay_whole(kernels: Iterable[Kernel]) -> int | None:
+    """The most on which all these kernels' sums over feature ids can usually be kept at once, if they have any."""
     keys = {leaf.key for kernel in kernels for leaf in kernel.expression.leaves() if leaf.space.has_feature_ids}
-    return min(WHOLE_ROWS, math.isqrt(_USUAL_ALLOWANCE // (FLOAT_BYTES * max(len(keys), 1))))
+    return min(WHOLE_ROWS, math.isqrt(_USUAL_ALLOWANCE // (FLOAT_BYTES * len(keys)))) if keys else None
+
+
+def can_share_sums(kernel: Kernel, n_rows: int) -> bool:
+    """Whether the members of a blend like this kernel can, on so many rows. If not, each would cost as much as all."""
+    return n_rows <= 2 * WHOLE_ROWS or not any(space.has_feature_ids for space in kernel.spaces)
 
 
 class HashedLeaves:

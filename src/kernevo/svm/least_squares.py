@@ -1,21 +1,15 @@
 """The second solver: the least-squares SVM (Suykens and Vandewalle, 1999), by Cholesky.
 
-With A = K + diag(1 / (C·weight)), each output solves A·α + b = y with Σα = 0. A is also the covariance of a Gaussian
-process with that noise, so the same factor gives the evidence, and its gradient tunes a kernel's numbers.
+With A = K + diag(1 / (C·weight)), each output solves A·α + b = y with Σα = 0.
 """
 
-import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
 
-from kernevo.data.features import Rows
 from kernevo.data.splits import Folds
 from kernevo.errors import InputError
-from kernevo.kernels import Input, Kernel
-from kernevo.kernels.pairs import embedded_gram
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Gram
@@ -45,12 +39,12 @@ class LeastSquares:
         return CrossValidation(np.concatenate(values), np.array(intercepts), status)
 
     def fit(
-        self, gram: Gram, data: TrainingData, C: float, options: SolverOptions, twin: Folds | None = None
+        self, gram: Gram, data: TrainingData, C: float, options: SolverOptions, calibrating: Folds | None = None
     ) -> Solution:
         solution = self._solve(_whole(gram, data), data, np.ones(len(data), bool), C, options)
-        if twin is None:
+        if calibrating is None:
             return solution
-        second = self.cross_validate(gram, data, twin, C, options)
+        second = self.cross_validate(gram, data, calibrating, C, options)
         status = max(solution.status, second.status)
         return Solution(solution.coefficients, solution.intercepts, solution.iterations, status, second.values)
 
@@ -79,60 +73,6 @@ class LeastSquares:
             intercepts[outputs] = for_targets.sum(axis=0) / for_ones.sum()
             coefficients[np.ix_(rows, outputs)] = for_targets - np.outer(for_ones, intercepts[outputs])
         return Solution(coefficients, intercepts, np.ones(n_outputs, int), status)
-
-
-@dataclass(frozen=True, eq=False)
-class Evidence:
-    """The log marginal likelihood, with its gradient by the kernel's `theta` and by the log of the noise.
-
-    `scale` is what the whole covariance was multiplied by.
-    """
-
-    value: float
-    by_theta: np.ndarray
-    by_log_noise: float
-    scale: float
-
-
-def evidence(
-    kernel: Kernel, embedded: Mapping[Input, Rows], targets: np.ndarray, noise: np.ndarray, scale: float | None = 1.0
-) -> Evidence | None:
-    """The evidence of a Gaussian process with mean 0 and covariance scale·(K + diag(noise)).
-
-    Parameters
-    ----------
-    kernel : Kernel
-    embedded : mapping
-        The rows in each of the kernel's spaces.
-    targets : array of shape (n_rows, n_outputs)
-        The outputs are independent, so their evidences add up.
-    noise : array of shape (n_rows,)
-        1 / (C·weight).
-    scale : float or None
-        None takes the most likely scale, which an SVM's predictions do not depend on.
-
-    Returns
-    -------
-    Evidence or None
-        None if the covariance is not finite and positive definite.
-    """
-    n_rows, n_outputs = targets.shape
-    matrix = embedded_gram(kernel.expression, embedded, embedded, n_rows, n_rows)
-    factor = _factor(matrix, noise) if np.isfinite(matrix).all() else None
-    if factor is None:
-        return None
-    alpha = linalg.cho_solve((factor, True), targets, check_finite=False)
-    misfit = float(np.vdot(targets, alpha))
-    if scale is None:
-        scale = misfit / targets.size
-    if not 0 < scale < math.inf:
-        return None
-    log_determinant = 2 * np.log(factor.diagonal()).sum()
-    value = -(misfit / scale + n_outputs * log_determinant + targets.size * math.log(2 * math.pi * scale)) / 2
-    lower_inverse, _ = linalg.lapack.dpotri(factor, lower=True, overwrite_c=True)
-    inverse = lower_inverse + np.tril(lower_inverse, -1).T
-    by_gram = (alpha @ alpha.T / scale - n_outputs * inverse) / 2
-    return Evidence(float(value), kernel.chained_gradient(embedded, by_gram), float(by_gram.diagonal() @ noise), scale)
 
 
 def _whole(gram: Gram, data: TrainingData) -> np.ndarray:

@@ -59,18 +59,18 @@ class SMO:
         return CrossValidation(values, intercepts, status)
 
     def fit(
-        self, gram: Gram, data: TrainingData, C: float, options: SolverOptions, twin: Folds | None = None
+        self, gram: Gram, data: TrainingData, C: float, options: SolverOptions, calibrating: Folds | None = None
     ) -> Solution:
         n_outputs = self.formulation.n_outputs
         train = np.ones((1, len(data)), bool)
-        twin_rows = np.empty(0, int)
-        if twin is not None:
-            train = np.vstack([train, twin.train])
-            twin_rows = twin.validation_rows
+        held_out_rows = np.empty(0, int)
+        if calibrating is not None:
+            train = np.vstack([train, calibrating.train])
+            held_out_rows = calibrating.validation_rows
         coefficients = np.empty((len(data), n_outputs))
         intercepts = np.empty(n_outputs)
         iterations = np.empty(n_outputs, int)
-        twin_values = np.empty((len(twin_rows), n_outputs))
+        held_out_values = np.empty((len(held_out_rows), n_outputs))
         status = Status.CONVERGED
         for outputs in self._batches(train.size, options):
             solved = solve(gram.program, self._problems(data, train, outputs), C, options)
@@ -78,9 +78,9 @@ class SMO:
             coefficients[:, outputs] = solved.coefficients[:count].T
             intercepts[outputs] = solved.intercepts[:count]
             iterations[outputs] = solved.iterations[:count]
-            twin_values[:, outputs] = solved.values[-count:, twin_rows].T
+            held_out_values[:, outputs] = solved.values[-count:, held_out_rows].T
             status = max(status, solved.status)
-        return Solution(coefficients, intercepts, iterations, status, None if twin is None else twin_values)
+        return Solution(coefficients, intercepts, iterations, status, None if calibrating is None else held_out_values)
 
     def _batches(self, rows_an_output: int, options: SolverOptions) -> list[slice]:
         """The outputs, in batches whose problems and solutions fit in half the memory."""

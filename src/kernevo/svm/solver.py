@@ -10,10 +10,10 @@ import numpy as np
 from kernevo.data.splits import Folds
 from kernevo.errors import InputError, warn
 from kernevo.native import smo
+from kernevo.runtime.stopping import Stop
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Gram
-from kernevo.svm.stopping import Stop
 from kernevo.svm.workers import LocalWorkers, Workers
 
 
@@ -96,9 +96,9 @@ class CrossValidation:
     status: Status
 
     @classmethod
-    def of_twins(cls, solutions: "list[Solution]") -> "CrossValidation":
-        """From a solution for each fold, whose `twin_values` are those of the fold's validation rows."""
-        values = np.concatenate([np.asarray(solution.twin_values) for solution in solutions])
+    def of_folds(cls, solutions: "list[Solution]") -> "CrossValidation":
+        """From a solution for each fold, whose `held_out_values` are those of the fold's validation rows."""
+        values = np.concatenate([np.asarray(solution.held_out_values) for solution in solutions])
         intercepts = np.array([solution.intercepts for solution in solutions])
         return cls(values, intercepts, max(solution.status for solution in solutions))
 
@@ -107,15 +107,15 @@ class CrossValidation:
 class Solution:
     """f(x) = Σᵢ coefficientsᵢ · K(x, rowᵢ) + intercepts, for each output.
 
-    `coefficients` has shape (n_rows, n_outputs); `intercepts` and `iterations` have shape (n_outputs,). If there was a
-    twin, `twin_values` are its values on its validation rows. It `is_rough` if it is of use, but short of the minimum.
+    `coefficients` has shape (n_rows, n_outputs); `intercepts` and `iterations` have shape (n_outputs,). With a calibrating
+    split, `held_out_values` are its values on its validation rows. It `is_rough` if it is of use, but short of the minimum.
     """
 
     coefficients: np.ndarray
     intercepts: np.ndarray
     iterations: np.ndarray
     status: Status
-    twin_values: np.ndarray | None = None
+    held_out_values: np.ndarray | None = None
     is_rough: bool = False
 
 
@@ -137,6 +137,6 @@ class Solver(Protocol):
         """Trains on each fold's training rows, and gives the decision values of its validation rows."""
 
     def fit(
-        self, gram: Gram, data: TrainingData, C: float, options: SolverOptions, twin: Folds | None = None
+        self, gram: Gram, data: TrainingData, C: float, options: SolverOptions, calibrating: Folds | None = None
     ) -> Solution:
-        """Trains on all rows. `twin` is one fold to train on as well, whose values can calibrate the model."""
+        """Trains on all rows. `calibrating` is one fold to train on as well, whose values can calibrate the model."""

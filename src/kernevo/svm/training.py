@@ -57,14 +57,14 @@ def fit_blend(
     blend: Sequence[Blended],
     maps: Mapping[Input, Map],
     options: SolverOptions,
-    twin: Folds | None,
+    calibrating: Folds | None,
 ) -> BlendFit:
-    """Fits each member of the blend on all rows, and with `twin` on that fold too, to calibrate by."""
+    """Fits each member of the blend on all rows, and with `calibrating` on that fold too, to calibrate by."""
     resources = SumResources(Allowance(options.memory // 2 if len(blend) > 1 else 0), options.threads)
     workspace = Workspace(data.features, maps.__getitem__, resources=resources)
 
     def fit_member(blended: Blended, own: SolverOptions) -> Solution:
-        return solver.fit(workspace.gram(blended.kernel), data, blended.C, own, twin)
+        return solver.fit(workspace.gram(blended.kernel), data, blended.C, own, calibrating)
 
     if isinstance(solver, SMO):
         concurrent = min(options.threads, len(blend))
@@ -81,9 +81,9 @@ def fit_blend(
         for blended, solution in zip(blend, solutions, strict=True)
     )
     values = None
-    if twin is not None:
-        twin_values = np.array([solution.twin_values for solution in solutions])
-        values = np.tensordot([blended.weight for blended in blend], twin_values, 1)
+    if calibrating is not None:
+        held_out_values = np.array([solution.held_out_values for solution in solutions])
+        values = np.tensordot([blended.weight for blended in blend], held_out_values, 1)
     statuses = [solution.status for solution in solutions]
     is_rough = any(solution.is_rough for solution in solutions)
     kept = data[support]

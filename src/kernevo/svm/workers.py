@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Protocol, TypeVar
 
 from kernevo.runtime.machine import in_threads, serial_blas
-from kernevo.svm.stopping import Stop
+from kernevo.runtime.stopping import Stop
 
 Part = TypeVar("Part")
 Argument = TypeVar("Argument")

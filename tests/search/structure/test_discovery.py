@@ -126,7 +126,7 @@ def test_random_draws_formulas_on_named_columns_too():
 def test_a_resumed_search_breeds_nothing_again(tmp_path, monkeypatch):
     settings = {"checkpoint": tmp_path / "run", "random_state": 0}
     first = EvolvedSVR(**settings).fit(*planted(100))
-    monkeypatch.setattr("kernevo.search.structure.evidence.Evidence.__init__", lambda *_: pytest.fail("bred again"))
+    monkeypatch.setattr("kernevo.search.evolution.evidence.Evidence.__init__", lambda *_: pytest.fail("bred again"))
     assert EvolvedSVR(**settings).fit(*planted(100)).history_ == first.history_
 
 

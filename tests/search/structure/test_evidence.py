@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from kernevo.search.evolution.batches import Batch
+from kernevo.search.evolution.columns import Translator
+from kernevo.search.evolution.evidence import INTERCEPT_VARIANCE, Evidence, gram_between
+from kernevo.search.evolution.formula import Formula, Term
+from kernevo.search.evolution.shapes import SHAPES
 from scipy.stats import multivariate_normal
 
 from examples import customers
 from kernevo import EvolvedSVR
-from kernevo.search.structure.batches import Batch
-from kernevo.search.structure.columns import Translator
-from kernevo.search.structure.evidence import INTERCEPT_VARIANCE, Evidence, gram_between
-from kernevo.search.structure.formula import Formula, Term
-from kernevo.search.structure.screening import screened
-from kernevo.search.structure.shapes import SHAPES
+from kernevo.search.evolution.screening import screened
 from kernevo.svm.gram import Workspace
 
 AGE, INCOME, PLAN, REGION, JOINED = range(5)
@@ -64,7 +64,7 @@ def log_evidence(formula, batch):
 @pytest.mark.parametrize("view", ["standard", "rank"])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_formula_is_the_kernel_that_it_is_translated_to(shape, view, data, translator, monkeypatch):
-    monkeypatch.setattr("kernevo.search.structure.columns.rounded", float)
+    monkeypatch.setattr("kernevo.search.evolution.columns.rounded", float)
     formula = formula_with(shape, view, translator.columns)
     kernel, noise = translator.kernel(formula)
     gram = Workspace(data.features, data.learner().map_of).gram(kernel).program.rows(np.arange(len(data)))

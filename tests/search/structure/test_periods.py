@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernevo.search.structure.periods import divided_periods, likely_periods
+from kernevo.search.evolution.periods import divided_periods, likely_periods
 
 
 @given(period=st.floats(9, 90), start=st.floats(-1e4, 1e4), seed=st.integers(0, 99))

@@ -1,52 +1,92 @@
-"""`auto`, the default: evolution over kernels that are valid by construction. `random` is its control.
+"""`auto`, the default: evolution over sums and products of base kernels, which are valid by construction.
 
-Kernels on all columns are bred here, by their scores. Formulas on named columns come from the search for structure,
-and take some of each generation's places.
+The first generation tries each base kernel alone. Every later one has two steps.
+
+1. **The evidence's step.** On each island, guided mutations breed a short kernel on named columns, and the tuner sets
+   its numbers. The kernels that the folds' islands make are scored in its place (see `evolution/archipelago.py`).
+2. **The cross-validated step.** Drawn mutations breed children from the fittest candidates of either step.
+
+Strings and wide sparse rows have only the second step. On a large table the first comes afterwards, `on_whole_table`.
 """
 
 import math
-from collections.abc import Iterable
+import os
+import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count, islice
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 
-from kernevo.data.features import Features
+from kernevo.data.features import is_sparse
+from kernevo.data.splits import FEWEST_ROWS_FOR_STRUCTURE
 from kernevo.kernels import Kernel
-from kernevo.kernels.atoms import Atom, Match
-from kernevo.search.candidates import Candidate, Proposal, loss_of, rounded
-from kernevo.search.loop import Proposals, Search
-from kernevo.search.methods.base import Setting, Strategy, Unset, after_seeds, pick, tournament, within
-from kernevo.search.methods.genome import MOST_FACTORS, USUAL_C, Factor, Genome, Term, tidied
-from kernevo.search.methods.joining import Joiner
-from kernevo.search.methods.mutations import Breeder
-from kernevo.search.methods.search_space import SearchSpace
-from kernevo.search.methods.string_shapes import generic_kernel
+from kernevo.kernels.atoms import Atom, Laplace, Linear, Match, Matern
+from kernevo.kernels.evidence.column_views import NUMBER_VIEWS, ColumnViews
+from kernevo.kernels.evidence.evidence import Evidence
+from kernevo.kernels.evidence.tuner import climbed, tuned
+from kernevo.kernels.printing import rounded
+from kernevo.kernels.products import Product, products_of, sum_of
+from kernevo.runtime.machine import Spread
+from kernevo.runtime.stopping import Stop
+from kernevo.search.candidates import Candidate, Proposal, loss_of
+from kernevo.search.draws import pick, tournament
+from kernevo.search.evolution.archipelago import Archipelago
+from kernevo.search.evolution.base_kernels import BaseKernels, on_all_levels
+from kernevo.search.evolution.breeder import MOST_TERMS, Breeder
+from kernevo.search.evolution.drawn_mutations import Draw, child_of
+from kernevo.search.evolution.island import CHILD_STEPS, Brood, Island, Tuned
+from kernevo.search.evolution.large_table import LargeTable
+from kernevo.search.evolution.mutations import DRAWN, GUIDED
+from kernevo.search.evolution.outlines import asserted, outlines
+from kernevo.search.evolution.pruning import pruned
+from kernevo.search.loop import Proposals
+from kernevo.search.methods.base import Strategy, Unset, within
 from kernevo.search.rules import AUTO, Rules
-from kernevo.search.structure.archipelago import Archipelago
+from kernevo.search.setting import Setting
+from kernevo.svm.data import TrainingData
 
-_USUAL_FACTORS = 30  # in the first generation. A table of flags has fewer, and one of numbers 36
+
+def X(n, d):
+    return type(d)(os.environ.get(n, d))
+
+
+Step: TypeAlias = Callable[[Island, Stop], Brood]
+
+MOST_BASE_KERNELS = 4  # in a drawn child, and one more for each further column of strings. More seldom score better
+_USUAL_FIRST_GENERATION = 30
 _LEAST_PROGRESS = 0.003  # of the loss, over `patience` generations
-_TRIES_FOR_A_NEW_CHILD = 10
-_FAR_BETTER = 0.7  # the loss of a kernel without a forecast's trend, over that of one with it
-_JOINED_AT_ONCE = 4  # so that each few build on the best of those before
-_GENERATIONS_OF_STRUCTURE = 5  # at most, given no budget
-_GENERATIONS_BEFORE_DEFERRED_STRUCTURE = 8
-_MORE_PATIENT = 3  # times, in the search for structure, given a budget
+_TRIES_FOR_A_NEW_CHILD = 20
+_RANK_OFFSET = 3  # a founder is drawn in proportion to 1 / (this + its rank), so that the best do not take all
+_STRENGTHS = (0.01, 1000)  # beyond these an SVM learns nothing, or is slow
 _REFINING_STEP_OF_C = 3
 _REFINING_STEP_OF_GAMMA = 2
-# The blind search's draws cover about what evolution reaches.
-_CHANCE_OF_NEW_TERM = 0.7
-_BLIND_SPREAD_OF_C = 1.5
+
+# The islands breed while their champion's loss is within this share of the best candidate's, or fell by that much.
+_IN_THE_RUNNING = 0.08
+_CLEAR_PROGRESS = 0.03
+_ISLAND_GENERATIONS = X("IG", 5)
+_MORE_PATIENT = 3  # times, given a budget
+_FIRST_GENERATIONS_FOR_ISLANDS = 4  # under a time limit that has room for fewer, they wait for the other step to stall
+
+_TRIAL_STEPS = 2
+_FATHERS = 4
+_LEAST_GAIN = 2.0  # in an island's fitness, over a generation
+_HOPED_SAVING = 2  # of the things that a child asserts, by pruning
+_LEAST_IMPORTANCE = 0.2  # of the mean
+_WEIGHT_BEHIND_THE_CHAMPION = 0.22
 
 
 @dataclass(frozen=True)
-class _OverGenomes(Strategy):
-    takes_strings = True
+class Evolving(Strategy):
+    """What `Auto` shares with its blind control."""
+
+    finds_structure = True
 
     population: int = within(12, 1, 100_000)
-    generations: int = within(Unset(10), 0)
+    generations: int = within(Unset(X("GEN", 10)), 0)
     rows: int = within(AUTO.rows, 10)
 
     @property
@@ -55,82 +95,34 @@ class _OverGenomes(Strategy):
 
     @property
     def planned(self) -> int:
-        return _USUAL_FACTORS + self.population * self.generations
+        return _USUAL_FIRST_GENERATION + self.population * self.generations
 
     def budget(self, evaluations: int | None, seconds: float | None, seeds: int) -> int | None:
         """Given only time, it uses the time. Given generations, it ends by itself: the first has no fixed size."""
         if self.has_set_length:
-            return evaluations or self.planned + seeds + max(_USUAL_FACTORS, self.population)
+            return evaluations or self.planned + seeds + max(_USUAL_FIRST_GENERATION, self.population)
         if seconds is not None and evaluations is None:
             return None
         return super().budget(evaluations, seconds, seeds)
 
-    def _generations(self) -> Iterable[int]:
-        return range(self.generations + 1) if self.has_set_length else count()
+    def later_generations(self) -> Iterable[int]:
+        return range(1, self.generations + 1) if self.has_set_length else count(1)
 
     def refinements(self, proposal: Proposal) -> list[Proposal]:
         """More rows can carry a narrower kernel and a different C."""
-        steps = (1 / _REFINING_STEP_OF_C, _REFINING_STEP_OF_C)
-        others = [replace(proposal, C=rounded(proposal.C * step)) for step in steps]
-        twins = tuple(map(_narrowed, proposal.twins))
-        return [*others, replace(proposal, kernel=_narrowed(proposal.kernel), twins=twins)]
+        counterparts = tuple(map(_narrowed, proposal.counterparts))
+        narrower = replace(proposal, kernel=_narrowed(proposal.kernel), counterparts=counterparts)
+        steps = (_REFINING_STEP_OF_C, 1 / _REFINING_STEP_OF_C)
+        return [narrower, *(replace(proposal, C=rounded(proposal.C * step)) for step in steps)]
 
-
-class _Structures:
-    """The proposals of a search for structure, taken as a generation has room for them. There may be none."""
-
-    def __init__(self, setting: Setting, is_blind: bool) -> None:
-        self._stream: Proposals | None = None
-        self._waiting: list[Proposal] = []
-        self._candidates: list[Candidate] | None = None
-        self._best: Candidate | None = None
-        seed = int(setting.rng.integers(2**32))
-        if setting.search and Archipelago.suits(setting.search):
-            patience = 1 if setting.may_stop_early else _MORE_PATIENT
-            archipelago = Archipelago(setting.search, setting.time_column, seed, patience, setting.is_C_given)
-            evolution = archipelago.evolution(patience * _GENERATIONS_OF_STRUCTURE)
-            self._stream = archipelago.blind_search() if is_blind else evolution
-
-    def take(self, most: int, generation: int) -> list[Proposal]:
-        if self._stream and not self._waiting:
-            try:
-                self._waiting = next(self._stream) if self._candidates is None else self._stream.send(self._candidates)
-                self._candidates = []
-            except StopIteration:
-                self._stream = None
-        taken = self._waiting[:most]
-        self._waiting = self._waiting[most:]
-        return [replace(proposal, generation=generation) for proposal in taken]
-
-    def tell(self, candidates: list[Candidate]) -> None:
-        """What became of those that were last taken."""
-        if self._candidates is not None:
-            self._candidates += candidates
-        usable = [candidate for candidate in (self._best, *candidates) if candidate and candidate.is_usable]
-        self._best = min(usable, key=lambda candidate: candidate.rank, default=None)
-
-    def winner(self) -> Candidate | None:
-        """Its best candidate: once, when it has ended."""
-        if self._stream or self._waiting:
-            return None
-        best, self._best = self._best, None
-        return best
-
-
-class _Child(NamedTuple):
-    genome: Genome
-    proposal: Proposal
-
-
-class _Parent(NamedTuple):
-    genome: Genome
-    candidate: int
-    fitness: float
+    def suits_whole_table(self, data: TrainingData) -> bool:
+        """Whether the evidence can read all of its columns."""
+        return not is_sparse(data.features.matrix) and not data.features.blocks.string_names
 
 
 @dataclass(frozen=True)
-class Auto(_OverGenomes):
-    """Evolution that starts from base kernels alone, and breeds by tournament.
+class Auto(Evolving):
+    """Evolution that starts from base kernels alone, and breeds by evidence and by tournament.
 
     Parameters
     ----------
@@ -149,59 +141,94 @@ class Auto(_OverGenomes):
     """
 
     name = "auto"
-    revision = 4
 
-    parents: int = within(12, 1)
-    patience: int = within(4, 1)
+    parents: int = within(X("PAR", 12), 1)
+    patience: int = within(X("PAT", 4), 1)
     size_charge: float = within(0.002, 0, 0.2)
 
     def propose(self, setting: Setting) -> Proposals:
-        space = SearchSpace(setting.data, setting.affords_ranks, setting.n_rows)
-        seeds = setting.seeds if setting.may_stop_early else (*setting.seeds, *_on_all_levels(setting.data.features))
-        factors = [Factor("seed", formula=seed) for seed in seeds] + space.factors
-        openings = space.openings()
-        genomes = openings + [Genome((Term(1, (factor,)),), USUAL_C) for factor in factors]
-        offspring = [_Child(genome, space.proposal(genome)) for genome in genomes]
-        seen = {child.proposal.key for child in offspring}
-        candidates = yield [child.proposal for child in offspring]
-        scores = [candidate.score for candidate in candidates[len(openings) :]]
-        breeder = Breeder(setting.rng, space, factors, scores)
-        parents = self._survivors([], offspring, candidates)
-        best_fitness = [parents[0].fitness]
-        structures = _Structures(setting, is_blind=False)
-        has_strings = setting.data.features.strings is not None
-        joiner = Joiner(factors if has_strings else [], scores)
-        for generation in islice(self._generations(), 1, None):
-            is_bred = generation > _GENERATIONS_BEFORE_DEFERRED_STRUCTURE or self._has_stalled(best_fitness)
-            named = structures.take(self.population, generation) if is_bred or not setting.defers_structure else []
-            if has_strings and (winner := structures.winner()):
-                joiner.admit(winner)
-            places = self.population - len(named)
-            offspring = _joined_children(joiner, space, parents, generation, min(places, _JOINED_AT_ONCE))
-            seen.update(child.proposal.key for child in offspring)
-            if not (setting.may_stop_early and self._has_stalled(best_fitness)):
-                offspring += [
-                    _new_child(breeder, space, parents, generation, seen) for _ in range(len(offspring), places)
-                ]
-            if not named and not offspring:
-                return
-            if has_strings and setting.search:
-                _widen_shortlist(setting.search, offspring)
-            candidates = yield [*named, *(child.proposal for child in offspring)]
-            structures.tell(candidates[: len(named)])
-            parents = self._survivors(parents, offspring, candidates[len(named) :])
-            best_fitness.append(parents[0].fitness)
+        started = time.monotonic()
+        bases = BaseKernels(setting.data, setting.table_rows)
+        # A budget may end before the islands have told a category's rare levels apart.
+        levels = [] if setting.may_stop_early else on_all_levels(setting.data.features)
+        history = yield [bases.proposal(kernel) for kernel in (*setting.seeds, *levels, *bases.first_kernels())]
+        founders = list(history)
+        best_fitness = [self._best_fitness(history)]
+        islands = Archipelago(setting) if Archipelago.suits(setting) and not setting.is_preliminary else None
+        is_hurried = _is_hurried(setting, started)
+        course = _Course(setting)
 
-    def _survivors(self, parents: list[_Parent], offspring: list[_Child], candidates: list[Candidate]) -> list[_Parent]:
-        """The fittest of the parents and their offspring, in that order."""
-        grown = [
-            _Parent(child.genome, candidate.index, self._fitness(candidate))
-            for child, candidate in zip(offspring, candidates, strict=True)
-        ]
-        return sorted([*parents, *grown], key=lambda parent: -parent.fitness)[: self.parents]
+        for generation in self.later_generations():
+            has_stalled = self._has_stalled(best_fitness)
+            by_evidence = []
+            if islands and (has_stalled or not is_hurried or islands.latest):
+                if step := course.next_step(islands, history):
+                    by_evidence = yield from islands.advance(step, history)
+                by_evidence += islands.other_Cs(history)
+
+            drawn: list[Proposal] = []
+            if not (has_stalled and setting.may_stop_early):
+                places = self.population - len(by_evidence)
+                drawn = self._drawn_children(places, history, founders, bases, setting.rng)
+            if not by_evidence and not drawn:
+                return
+
+            candidates = yield [replace(proposal, generation=generation) for proposal in by_evidence + drawn]
+            history += candidates
+            founders += candidates[: len(by_evidence)]
+            best_fitness.append(self._best_fitness(history))
+
+    def _drawn_children(
+        self,
+        count: int,
+        history: list[Candidate],
+        founders: list[Candidate],
+        bases: BaseKernels,
+        rng: np.random.Generator,
+    ) -> list[Proposal]:
+        """Children of tournaments' winners. Each is one that has not been seen, if a few tries find one."""
+        parents = _best_of_each_kernel(history, self._fitness)[: self.parents]
+        fitness = [self._fitness(parent) for parent in parents]
+        founders_by_columns = _by_columns(_best_of_each_kernel(founders, self._fitness), bases)
+        most_base_kernels = MOST_BASE_KERNELS + len(bases.by_columns) - 1
+        seen = {candidate.proposal.key for candidate in history}
+
+        def new_child() -> Proposal | None:
+            mutation = pick(rng, [mutation for mutation in DRAWN for _ in range(mutation.odds)])
+            mother = father = parents[tournament(rng, fitness)]
+            if mutation.father == "rival":
+                father = parents[tournament(rng, fitness)]
+            elif mutation.father == "founder":
+                father = _by_rank(rng, pick(rng, founders_by_columns))
+            draw = Draw(mother.kernel, father.kernel, bases, rng)
+            edit = mutation.edit(draw)
+            n_folds = max(len(mother.counterparts), len(father.counterparts))
+            kernels = child_of(draw, edit, mother.kernels(n_folds), father.kernels(n_folds)) if edit else []
+            if not kernels or draw.size(kernels[0]) > max(most_base_kernels, draw.size(mother.kernel)):
+                return None
+            strength = bases.strength(mother.kernel, mother.C)
+            strength = min(
+                max(strength * draw.multiplier(mutation.spread_of_C), _STRENGTHS[0]), max(_STRENGTHS[1], strength)
+            )
+            child = bases.proposal(kernels[0], strength)
+            counterparts = tuple(kernels[1:]) if any(each != kernels[0] for each in kernels[1:]) else ()
+            lineage = tuple(dict.fromkeys([mother.index, father.index]))
+            return replace(
+                child, parents=lineage, counterparts=counterparts, tier=_tier(draw, mutation.edit, mother, father)
+            )
+
+        children = []
+        for _ in range(count):
+            tries = filter(None, (new_child() for _ in range(_TRIES_FOR_A_NEW_CHILD)))
+            children.append(next((child for child in tries if child.key not in seen), parents[0].proposal))
+            seen.add(children[-1].key)
+        return children
 
     def _fitness(self, candidate: Candidate) -> float:
         return candidate.score - self.size_charge * candidate.kernel.size * loss_of(candidate.score)
+
+    def _best_fitness(self, history: list[Candidate]) -> float:
+        return max(map(self._fitness, history))
 
     def _has_stalled(self, best_fitness: list[float]) -> bool:
         if len(best_fitness) <= self.patience:
@@ -209,85 +236,202 @@ class Auto(_OverGenomes):
         gain = best_fitness[-1] - best_fitness[-1 - self.patience]
         return not gain > _LEAST_PROGRESS * loss_of(best_fitness[-1])  # the gain is NaN while none is usable
 
+    def on_whole_table(self, setting: Setting, stop: Stop, spread: Spread) -> list[Proposal]:
+        """One island breeds on random rows. Its champion and a broad kernel are then tuned at the table's density."""
+        table = LargeTable(setting, spread)
+        return table.proposals(table.settled([founded, bred, bred, bred], stop), stop) if table.has_columns else []
 
-def _on_all_levels(features: Features) -> list[Kernel]:
-    """A kernel that tells pooled levels apart, if there are any. A budget may end before the search for structure."""
-    names = [] if features.codes is None else features.blocks.names
-    pooled = tuple(name for name in names if features.blocks[name].pools_levels)
-    return [generic_kernel(features) + Match(1 / len(pooled), columns=pooled)] if pooled else []
-
-
-def _widen_shortlist(search: Search, offspring: list[_Child]) -> None:
-    """A forecast's shortlist knows nothing of strings. Their kernels join it if they hold one of its formulas.
-
-    So does the best kernel, for as long as it is far better than any on the list.
-    """
-    if not search.shortlist or not search.best:
-        return
-    search.shortlist |= {child.proposal.kernel for child in offspring if child.proposal.twins}
-    if loss_of(search.best.score) < _FAR_BETTER * loss_of(search.contenders()[0].score):
-        search.shortlist.add(search.best.kernel)
+    def shortcomings(self, setting: Setting, history: list[Candidate], ran_out_of_time: bool) -> list[str]:
+        if setting.time_column and setting.folds.train.sum(axis=1).min() < FEWEST_ROWS_FOR_STRUCTURE:
+            return [
+                f"A fold has under {FEWEST_ROWS_FOR_STRUCTURE} earlier rows, too few to search for a trend or cycles."
+            ]
+        was_due = ran_out_of_time and not setting.is_preliminary and Archipelago.suits(setting)
+        if was_due and not any(candidate.counterparts for candidate in history):
+            missed = "a trend, cycles or terms" if setting.time_column else "terms"
+            return [f"The time limit (--time) left no room to search for {missed} on named columns."]
+        return []
 
 
-def _joined_children(
-    joiner: Joiner, space: SearchSpace, parents: list[_Parent], generation: int, places: int
-) -> list[_Child]:
-    """Children of the fittest parent that has a factor on strings."""
-    with_strings = [each for each in parents if any(factor.column for factor in each.genome.factors)]
-    mother = (with_strings or parents)[0]
-    genomes = joiner.children(mother.genome, space.most_factors, places)
-    return [_Child(genome, space.proposal(genome, generation, (mother.candidate,))) for genome in genomes]
+def _tier(draw: Draw, edit: object, mother: Candidate, father: Candidate) -> int:
+    """A forecast's choice keeps its tier when it gains a term on strings, which the evidence does not read."""
+    is_sum = getattr(edit, "__name__", "") == "add"
+    on_strings = any(space.has_feature_ids for space in (*mother.kernel.spaces, *father.kernel.spaces))
+    return max(mother.tier, father.tier) if is_sum and on_strings else 0
 
 
-def _new_child(
-    breeder: Breeder, space: SearchSpace, parents: list[_Parent], generation: int, seen: set[tuple[str, float]]
-) -> _Child:
-    """A child of two tournaments' winners: one not yet `seen`, if a few tries find one. It is then seen."""
-    fitness = [parent.fitness for parent in parents]
-    for _ in range(_TRIES_FOR_A_NEW_CHILD):
-        mother = parents[tournament(breeder.rng, fitness)]
-        father = parents[tournament(breeder.rng, fitness)]
-        genome, uses_father = breeder.child(mother.genome, father.genome)
-        lineage = (mother.candidate, father.candidate) if uses_father else (mother.candidate,)
-        proposal = space.proposal(genome, generation, lineage)
-        if proposal.key not in seen:
-            break
-    seen.add(proposal.key)
-    return _Child(genome, proposal)
+def _is_hurried(setting: Setting, started: float) -> bool:
+    """Whether the time that is left is short, by what the first generation took. A forecast always needs its trend."""
+    now = time.monotonic()
+    if setting.deadline is None or setting.time_column:
+        return False
+    return setting.deadline - now < _FIRST_GENERATIONS_FOR_ISLANDS * (now - started)
 
 
-@dataclass(frozen=True)
-class Random(_OverGenomes):
-    """The space of `auto`, sampled blindly. `population`, `generations` and `rows` are as for `Auto`."""
-
-    name = "random"
-    revision = 4
-
-    def propose(self, setting: Setting) -> Proposals:
-        return after_seeds(setting, self._sample(setting))
-
-    def _sample(self, setting: Setting) -> Proposals:
-        space = SearchSpace(setting.data, setting.affords_ranks, setting.n_rows)
-        structures = _Structures(setting, is_blind=True)
-        for generation in self._generations():
-            named = structures.take(self.population, generation) if generation else []
-            genomes = [_random_genome(setting.rng, space.factors) for _ in range(self.population - len(named))]
-            candidates = yield [*named, *(space.proposal(genome, generation) for genome in genomes)]
-            structures.tell(candidates[: len(named)])
+def _best_of_each_kernel(candidates: list[Candidate], fitness: Callable[[Candidate], float]) -> list[Candidate]:
+    """The fittest first."""
+    best: dict[Kernel, Candidate] = {}
+    for candidate in sorted(candidates, key=lambda candidate: -fitness(candidate)):
+        best.setdefault(candidate.kernel, candidate)
+    return list(best.values())
 
 
-def _random_genome(rng: np.random.Generator, factors: list[Factor]) -> Genome:
-    products: list[list[Factor]] = []
-    for _ in range(1 + pick(rng, range(MOST_FACTORS))):
-        if not products or rng.random() < _CHANCE_OF_NEW_TERM:
-            products.append([])
-        factor = pick(rng, factors)
-        products[-1].append(replace(factor, gamma=factor.gamma * math.exp(rng.normal())))
-    terms = tuple(Term(math.exp(rng.normal()), tuple(product)) for product in products)
-    return tidied(Genome(terms, USUAL_C * math.exp(rng.normal(0, _BLIND_SPREAD_OF_C))))
+def _by_columns(founders: list[Candidate], bases: BaseKernels) -> list[list[Candidate]]:
+    """Those on each column of strings, and the others. A column that is weak alone may add the most to a sum."""
+    groups: dict[tuple[str, ...], list[Candidate]] = {}
+    for founder in founders:
+        place = bases.place_of(founder.kernel)
+        groups.setdefault(() if place is None else bases.atoms[place].columns, []).append(founder)
+    return list(groups.values())
+
+
+def _by_rank(rng: np.random.Generator, fittest_first: list[Candidate]) -> Candidate:
+    odds = 1 / (_RANK_OFFSET + np.arange(len(fittest_first)))
+    return fittest_first[rng.choice(len(odds), p=odds / odds.sum())]
 
 
 def _narrowed(kernel: Kernel) -> Kernel:
-    if isinstance(kernel, Atom) and "gamma" in kernel.parameters:
-        return replace(kernel, gamma=_REFINING_STEP_OF_GAMMA * kernel.parameters["gamma"])  # type: ignore[call-arg]
+    if isinstance(kernel, Atom) and kernel.parameters.get("gamma"):
+        return kernel.with_gamma(_REFINING_STEP_OF_GAMMA * kernel.parameters["gamma"])
     return kernel.with_children(*map(_narrowed, kernel.children))
+
+
+# The evidence's step.
+
+
+class _Course:
+    """Which step the islands take next: they are founded, breed while that is promising, and are last backed."""
+
+    def __init__(self, setting: Setting) -> None:
+        self._data = setting.data
+        self._patience = 1 if setting.may_stop_early else _MORE_PATIENT
+        self._earlier_score = -math.inf
+        self._has_ended = False
+
+    def next_step(self, islands: Archipelago, history: list[Candidate]) -> Step | None:
+        brood = islands.brood
+        if not brood.generation:
+            return founded
+        if self._has_ended:
+            return None
+        champion = islands.best(islands.latest["champion"], history)
+        score = champion.score if champion else -math.inf
+        best = max(candidate.score for candidate in history)
+        # Forward folds are too few to give up on.
+        is_in_the_running = score >= best - _IN_THE_RUNNING * loss_of(best) or self._data.splitting.runs_forward
+        is_gaining = score > self._earlier_score + _CLEAR_PROGRESS * loss_of(score)
+        if brood.generation == 1 and (self._data.n_classes or self._data.features.blocks.string_names):
+            is_gaining = False  # labels say less than numbers do and cost more, and the islands read no strings
+        self._earlier_score = score
+        is_settled = brood.idle_generations >= self._patience or brood.generation > self._patience * _ISLAND_GENERATIONS
+        if not is_settled and (is_in_the_running or is_gaining):
+            return partial(bred, patience=self._patience)
+        self._has_ended = True
+        return backed if is_in_the_running else None
+
+
+def founded(island: Island, stop: Stop) -> Brood:
+    """The first kernels, on all columns: a "broad" sum of shapes, and the same as one "joint" term.
+
+    The joint term without its idle columns is the first champion.
+    """
+    table = island.table
+    usable = island.sample.usable_columns()
+    others = []
+    importance = {}
+    if table.time:
+        others += [
+            Product(1, (table.usual(Linear(), [table.time]),)),
+            Product(0.14, (table.usual(Matern(), [table.time]),)),
+        ]
+        importance[table.time] = 1.0
+    if not usable:
+        champion = Tuned.of(island.from_scratch(sum_of(others), stop))
+        return Brood({"champion": champion}, champion, importance=importance, generation=1)
+    if pooled := [name for name in usable if table.blocks[name].pools_levels]:
+        others.append(Product(0.37, (table.usual(Match(), pooled, shift=1),)))
+    smooth = Product(0.37, (table.usual(Matern(), usable, "standard", shift=-0.5),))
+    rough = Product(1, (table.usual(Laplace(p=1), usable, "rank"),))
+
+    broad = island.from_scratch(sum_of([smooth, rough, *others]), stop)
+    joint = _as_one_term(broad, stop)
+    influence = np.sqrt(joint.derivatives.influence[1 : 1 + len(usable)]) if joint.is_sound else np.zeros(len(usable))
+    importance |= dict(zip(usable, influence / (influence.mean() or 1) + _LEAST_IMPORTANCE, strict=True))
+    offered = {"broad": Tuned.of(broad)}
+    if X("TRIM", 1):
+        offered["trimmed"] = Tuned.of(tuned(pruned(broad, island.charge / 2, stop), _TRIAL_STEPS, stop))
+    if X("JOINT", 1):
+        offered["joint"] = Tuned.of(joint)
+    offered["champion"] = Tuned.of(tuned(pruned(joint, island.charge, stop), _TRIAL_STEPS, stop))
+    view = products_of(joint.kernel)[0].atoms[0].view or "standard"
+    return Brood(offered, offered["champion"], offered["broad"], importance=importance, view=view, generation=1)
+
+
+def _as_one_term(broad: Evidence[ColumnViews], stop: Stop) -> Evidence[ColumnViews]:
+    """The broad kernel's first two terms as one smooth term, in the view that suits the rows better."""
+    table = broad.batches[0].rows
+    smooth, rough, *others = products_of(broad.kernel)
+    smooth_rates, rough_rates = (term.factors[0].numbers for term in broad.terms[:2])
+    (atom,) = smooth.atoms
+    log_rates = dict(zip(atom.columns, smooth_rates + (rough_rates - rough_rates.mean()).clip(0), strict=True))
+    trials = []
+    for view in NUMBER_VIEWS:
+        term = Product(smooth.weight + rough.weight, (table.with_log_rates(replace(atom, view=view), log_rates),))
+        trials.append(climbed(broad.of_child(sum_of([term, *others])), _TRIAL_STEPS, stop))
+    return tuned(max(trials, key=lambda trial: trial.log_posterior), CHILD_STEPS, stop)
+
+
+def bred(island: Island, stop: Stop, patience: int = 1) -> Brood:
+    """One generation: each guided mutation in turn breeds from the fittest kernel so far. A settled island rests."""
+    brood = replace(island.brood, generation=island.brood.generation + 1, offered={"champion": island.champion})
+    if brood.idle_generations >= patience:
+        return brood
+    rng = island.rng
+    first = best = island.conditioned(island.champion, 1, stop)
+    tried = {*brood.tried, outlines(first.kernel)}
+    for mutation in GUIDED:
+        if stop.is_set or not best.is_sound:
+            break
+        mother = best
+        children = mutation.children(Breeder(mother, brood, island.charge, rng))
+        new = (child for child in children if outlines(child) not in tried and len(products_of(child)) <= MOST_TERMS)
+        for child in islice(new, mutation.most):
+            tried.add(outlines(child))
+            rival = _grown(island, mother, child, island.fitness(best), stop)
+            if island.fitness(rival) > island.fitness(best):
+                rival, best = best, rival
+            brood = replace(brood, fathers=(rival.kernel, *brood.fathers)[:_FATHERS])
+
+    has_progressed = island.fitness(best) > island.fitness(first) + _LEAST_GAIN
+    champion = island.champion if best is first else Tuned.of(tuned(best, CHILD_STEPS, stop))
+    idle_generations = 0 if has_progressed else brood.idle_generations + 1
+    return replace(
+        brood,
+        offered={"champion": champion},
+        champion=champion,
+        tried=frozenset(tried),
+        idle_generations=idle_generations,
+    )
+
+
+def _grown(
+    island: Island, mother: Evidence[ColumnViews], child: Kernel, fitness_to_beat: float, stop: Stop
+) -> Evidence[ColumnViews]:
+    """The child, tuned while it has hope. What is new in it may make some of the old idle, so it is then pruned."""
+    length = asserted(child, island.table)
+    goal = fitness_to_beat + island.charge * (length - _HOPED_SAVING)
+    evidence = climbed(mother.of_child(child), CHILD_STEPS, stop, goal)
+    if length > asserted(mother.kernel, island.table) and evidence.log_posterior > goal:
+        return pruned(evidence, island.charge, stop)
+    return evidence
+
+
+def backed(island: Island, stop: Stop) -> Brood:
+    """The champion, with the broad terms behind it for all that is too faint to name."""
+    brood = island.brood
+    if brood.broad is None:
+        return replace(brood, offered={})
+    broad = [term for term in products_of(brood.broad.kernel) if island.table.time not in term.columns]
+    terms = [*products_of(island.champion.kernel), *(term.times(_WEIGHT_BEHIND_THE_CHAMPION) for term in broad)]
+    evidence = island.conditioned(island.champion._replace(kernel=sum_of(terms)), CHILD_STEPS, stop)
+    return replace(brood, offered={"backed": Tuned.of(evidence)})

@@ -1,20 +1,19 @@
 """A method: its settings, the candidates that it proposes, and the rules under which they are evaluated."""
 
-from collections.abc import Sequence
 from dataclasses import Field, dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from kernevo.errors import InputError
-from kernevo.kernels import Kernel
-from kernevo.search.candidates import Proposal
-from kernevo.search.loop import Proposals, Search
+from kernevo.runtime.machine import Spread
+from kernevo.runtime.stopping import Stop
+from kernevo.search.candidates import Candidate, Proposal
+from kernevo.search.loop import Proposals
 from kernevo.search.rules import TEXTBOOK, Rules
+from kernevo.search.setting import Setting
 from kernevo.svm.data import TrainingData
-
-Item = TypeVar("Item")
 
 #: Every strategy by its name.
 METHODS: dict[str, type["Strategy"]] = {}
@@ -22,27 +21,6 @@ METHODS: dict[str, type["Strategy"]] = {}
 
 class Unset(int):
     """A default, which can be told from the same number given by a user."""
-
-
-@dataclass(frozen=True, eq=False)
-class Setting:
-    """What a strategy may know. `rng` is its only source of chance.
-
-    `search` is what a search for structure runs in. It is None where the time limit leaves no room for one.
-    `n_rows` is that of the whole table, of which `data` may be a sample. Where time is short it `defers_structure`
-    until the other kernels are bred, since that search has nothing to show for long.
-    """
-
-    data: TrainingData
-    rng: np.random.Generator
-    seeds: tuple[Kernel, ...] = ()
-    may_stop_early: bool = True
-    affords_ranks: bool = True
-    time_column: str | None = None
-    search: Search | None = None
-    is_C_given: bool = False
-    n_rows: int = 0
-    defers_structure: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,10 +31,9 @@ class Strategy:
     """
 
     name: ClassVar[str]
-    #: Raised whenever a seed comes to give other candidates, so that older checkpoints seed a search, not replay it.
-    revision: ClassVar[int] = 1
-    #: Whether it has base kernels for text, molecules and sequences.
-    takes_strings: ClassVar[bool] = False
+    #: Whether it looks for terms on named columns, in strings and in time, and for the scale of a numeric target. Its
+    #: formula to read is then the shortest that is not measurably worse than the best.
+    finds_structure: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -94,9 +71,25 @@ class Strategy:
             return min(evaluations, own)
         return evaluations
 
+    def prepared(self, sample: TrainingData, rng: np.random.Generator, stop: Stop) -> "Strategy":
+        """The strategy to search with, after any work on the rows that comes before the first proposal."""
+        return self
+
     def propose(self, setting: Setting) -> Proposals:
         """Yields batches for as long as it has any: the loop ends the search at the budget."""
         raise NotImplementedError
+
+    def shortcomings(self, setting: Setting, history: list[Candidate], ran_out_of_time: bool) -> list[str]:
+        """What its search could not do, as warnings for the user."""
+        return []
+
+    def suits_whole_table(self, data: TrainingData) -> bool:
+        """Whether `on_whole_table` can make kernels for these rows."""
+        return False
+
+    def on_whole_table(self, setting: Setting, stop: Stop, spread: Spread) -> list[Proposal]:
+        """Kernels made from most of a large table's rows. They are scored on the others, beside the search's best."""
+        return []
 
     def refinements(self, proposal: Proposal) -> list[Proposal]:
         """Neighbours of a winner that may suit more rows than the search saw."""
@@ -129,19 +122,8 @@ def within(default: Any, least: float, most: float = np.inf) -> Any:
     return field(default=default, metadata={"least": least, "most": most})
 
 
-def pick(rng: np.random.Generator, options: Sequence[Item]) -> Item:
-    return options[int(rng.random() * len(options))]
-
-
-def tournament(rng: np.random.Generator, fitness: Sequence[float]) -> int:
-    """The place of the fitter of two drawn at random."""
-    first = pick(rng, range(len(fitness)))
-    second = pick(rng, range(len(fitness)))
-    return first if fitness[first] >= fitness[second] else second
-
-
 def after_seeds(setting: Setting, proposals: Proposals) -> Proposals:
-    """For a method whose genome cannot hold any formula: the user's seeds compete, and do not breed."""
+    """For a method whose genotype cannot hold any formula: the user's seeds compete, and do not breed."""
     if setting.seeds:
         yield [Proposal(seed, 1.0) for seed in setting.seeds]
     yield from proposals

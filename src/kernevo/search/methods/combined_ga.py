@@ -13,10 +13,13 @@ import numpy as np
 
 from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import IMQ, RBF, Anova, Poly, Sigmoid
-from kernevo.search.candidates import Candidate, Proposal, rounded
+from kernevo.kernels.printing import rounded
+from kernevo.search.candidates import Candidate, Proposal
+from kernevo.search.draws import pick, tournament
 from kernevo.search.loop import Proposals
-from kernevo.search.methods.base import Setting, Strategy, Unset, after_seeds, pick, tournament, within
+from kernevo.search.methods.base import Strategy, Unset, after_seeds, within
 from kernevo.search.rules import CalibrationSettings, Rules, Sampling
+from kernevo.search.setting import Setting
 
 # The genotype: five exponents, four operator bits, then sixteen reals, each stored as its place from 0 to 1 in its
 # range. They are (a, b, c) for each base kernel, and C.

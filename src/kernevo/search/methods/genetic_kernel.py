@@ -6,10 +6,12 @@ import numpy as np
 
 from kernevo.kernels import Constant, Kernel, Operation
 from kernevo.kernels.trees import Norm, Row, mirrored
+from kernevo.search.draws import pick
 from kernevo.search.loop import Proposals
-from kernevo.search.methods.base import Setting, after_seeds, pick
+from kernevo.search.methods.base import after_seeds
 from kernevo.search.methods.tree_gp import CHANCE_OF_LEAF, SteadyState
 from kernevo.search.rules import Rules
+from kernevo.search.setting import Setting
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,20 @@
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from kernevo.data.splits import even_draw
+from kernevo.errors import warn
 from kernevo.kernels import Kernel
+from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Candidate, Proposal
 from kernevo.search.loop import Proposals
-from kernevo.search.methods.base import Setting, Strategy
+from kernevo.search.methods.base import Strategy
 from kernevo.search.methods.grid import C_STEP, with_neighbouring_Cs
 from kernevo.search.rules import Rules
+from kernevo.search.setting import Setting
+from kernevo.search.tuning import TUNING_ROWS, tunings
+from kernevo.svm.data import TrainingData
 
 _FIRST_RUNGS = (0.0, -2.0, -1.0, 1.0, 2.0)  # powers of `C_STEP`
 _MOST_RUNGS = 20
@@ -19,19 +27,21 @@ _LEAST_STEPS = 400  # a row; with so few candidates, each can afford to converge
 class Given(Strategy):
     """One kernel, under the rules of `method`. Without a C, a ladder of them that grows towards the best.
 
-    `tuned` has the same formula with other numbers, each with the C that goes with them. They all compete.
+    If it `is_to_be_tuned`, `prepared` fills `tuned`: the same formula with other numbers, each with the C that goes with
+    them. They all compete.
     """
 
     method: Strategy
     kernel: Kernel
     C: float | None
+    is_to_be_tuned: bool = False
     tuned: tuple[Proposal, ...] = ()
 
     @property
     def rules(self) -> Rules:
         rules = self.method.rules
         steps = max(_LEAST_STEPS, rules.steps)
-        return replace(rules, mercer=False, prefers_short=False, tunes_on_neighbourhoods=False, steps=steps)
+        return replace(rules, mercer=False, steps=steps)
 
     @property
     def _starts(self) -> tuple[Proposal, ...]:
@@ -50,6 +60,19 @@ class Given(Strategy):
     def pilots(self) -> tuple[Proposal, ...]:
         names_columns = any(space.needs_names for space in self.kernel.spaces)
         return self._starts if self.tuned or names_columns else ()
+
+    def prepared(self, sample: TrainingData, rng: np.random.Generator, stop: Stop) -> Strategy:
+        if not self.is_to_be_tuned:
+            return self
+        rows = rng.permutation(even_draw(sample.strata, TUNING_ROWS, rng))
+        tuned = tunings(self.kernel, sample[rows], stop, wants_smooth_ones=sample.splitting.given is not None)
+        if stop.is_set:
+            warn("The time limit (--time) ended the tuning of the formula early.")
+        elif not tuned:
+            warn(
+                f"{self.kernel} keeps its numbers: tuning needs a positive semi-definite kernel, and a varying target."
+            )
+        return replace(self, tuned=tuple(tuned))
 
     def propose(self, setting: Setting) -> Proposals:
         """With several starts, each is tried once before any ladder, so that a short budget still sees them all."""

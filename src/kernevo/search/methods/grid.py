@@ -7,11 +7,13 @@ import numpy as np
 
 from kernevo.errors import InputError
 from kernevo.kernels.atoms import RBF, Poly
-from kernevo.search.candidates import Proposal, rounded
+from kernevo.kernels.printing import rounded
+from kernevo.search.candidates import Proposal
 from kernevo.search.loop import Proposals
-from kernevo.search.methods.base import Setting, Strategy, after_seeds
+from kernevo.search.methods.base import Strategy, after_seeds
 from kernevo.search.methods.combined_ga import CombinedGA
 from kernevo.search.rules import Rules
+from kernevo.search.setting import Setting
 
 C_STEP = 4.0  # between one C and the next
 

@@ -10,9 +10,11 @@ import numpy as np
 from kernevo.kernels import Kernel, Operation
 from kernevo.kernels.trees import FUNCTIONS, GN_GAMMA, NORMS, Function, Norm, Row
 from kernevo.search.candidates import Proposal
+from kernevo.search.draws import pick, tournament
 from kernevo.search.loop import Proposals
-from kernevo.search.methods.base import Setting, Strategy, Unset, pick, tournament, within
+from kernevo.search.methods.base import Strategy, Unset, within
 from kernevo.search.rules import Rules
+from kernevo.search.setting import Setting
 
 #: The child to take at each level, from the root.
 Path: TypeAlias = tuple[int, ...]

@@ -15,9 +15,9 @@ import numpy as np
 from kernevo.native.buffers import aligned, padded
 from kernevo.native.lanes import FLOAT_BYTES
 from kernevo.runtime.machine import memory_bytes
+from kernevo.runtime.stopping import Stop
 from kernevo.svm.gram import Gram
 from kernevo.svm.program import Program
-from kernevo.svm.stopping import Stop
 from kernevo.svm.workers import check
 
 _TILE_CELLS = 2**18

@@ -13,6 +13,7 @@ from kernevo.data.splits import Folds
 from kernevo.native.buffers import address, with_padding
 from kernevo.native.lanes import FLOAT_BYTES
 from kernevo.native.products import multiply_both_ways
+from kernevo.runtime.stopping import Stop
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Gram
@@ -20,7 +21,6 @@ from kernevo.svm.large.blocks import GramBlocks, TileMemory, cut
 from kernevo.svm.large.preconditioner import Approximation
 from kernevo.svm.large.whitening import NotFiniteError
 from kernevo.svm.solver import CrossValidation, Solution, SolverOptions, Status
-from kernevo.svm.stopping import Stop
 from kernevo.svm.workers import StoppedError
 
 _SIDE = 1024  # of the square blocks
@@ -44,7 +44,7 @@ class ConjugateGradients:
     def cross_validate(
         self, gram: Gram, data: TrainingData, folds: Folds, C: float, options: SolverOptions
     ) -> CrossValidation:
-        return CrossValidation.of_twins(
+        return CrossValidation.of_folds(
             [
                 self._solve(gram, data, train, np.flatnonzero(validation), C, options)
                 for train, validation in zip(folds.train, folds.validation, strict=True)
@@ -52,13 +52,13 @@ class ConjugateGradients:
         )
 
     def fit(
-        self, gram: Gram, data: TrainingData, C: float, options: SolverOptions, twin: Folds | None = None
+        self, gram: Gram, data: TrainingData, C: float, options: SolverOptions, calibrating: Folds | None = None
     ) -> Solution:
         solution = self._solve(gram, data, np.ones(len(data), bool), np.empty(0, int), C, options)
-        if twin is None:
-            return replace(solution, twin_values=None)
-        second = self.cross_validate(gram, data, twin, C, options)
-        return replace(solution, status=max(solution.status, second.status), twin_values=second.values)
+        if calibrating is None:
+            return replace(solution, held_out_values=None)
+        second = self.cross_validate(gram, data, calibrating, C, options)
+        return replace(solution, status=max(solution.status, second.status), held_out_values=second.values)
 
     def _solve(
         self, gram: Gram, data: TrainingData, train: np.ndarray, scored: np.ndarray, C: float, options: SolverOptions

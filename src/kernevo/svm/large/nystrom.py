@@ -16,13 +16,13 @@ from scipy import linalg, optimize
 from kernevo.data.splits import Folds, even_order
 from kernevo.native.buffers import padded
 from kernevo.native.lanes import FLOAT_BYTES
+from kernevo.runtime.stopping import Stop
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Gram
 from kernevo.svm.large.blocks import GramBlocks, TileMemory, cut, cut_evenly
 from kernevo.svm.large.whitening import NotFiniteError, cholesky, inverse_factor, whitened
 from kernevo.svm.solver import CrossValidation, Solution, SolverOptions, Status
-from kernevo.svm.stopping import Stop
 from kernevo.svm.workers import LocalWorkers, StoppedError
 
 _FEWER_CENTRES = 4  # times, in the first solution
@@ -58,7 +58,7 @@ class Nystrom:
     def cross_validate(
         self, gram: Gram, data: TrainingData, folds: Folds, C: float, options: SolverOptions
     ) -> CrossValidation:
-        return CrossValidation.of_twins(
+        return CrossValidation.of_folds(
             [
                 self._solve(gram, data, train[None], np.flatnonzero(validation), C, options)
                 for train, validation in zip(folds.train, folds.validation, strict=True)
@@ -66,12 +66,14 @@ class Nystrom:
         )
 
     def fit(
-        self, gram: Gram, data: TrainingData, C: float, options: SolverOptions, twin: Folds | None = None
+        self, gram: Gram, data: TrainingData, C: float, options: SolverOptions, calibrating: Folds | None = None
     ) -> Solution:
         every_row = np.ones((1, len(data)), bool)
-        if twin is None:
-            return replace(self._solve(gram, data, every_row, np.empty(0, int), C, options), twin_values=None)
-        return self._solve(gram, data, np.vstack([every_row, twin.train]), twin.validation_rows, C, options)
+        if calibrating is None:
+            return replace(self._solve(gram, data, every_row, np.empty(0, int), C, options), held_out_values=None)
+        return self._solve(
+            gram, data, np.vstack([every_row, calibrating.train]), calibrating.validation_rows, C, options
+        )
 
     def _centres(self, data: TrainingData, rows: np.ndarray) -> np.ndarray:
         """In random order, with the classes taking turns; but those that bring a new level come first."""

@@ -10,11 +10,11 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg
 
+from kernevo.runtime.stopping import Stop
 from kernevo.svm.gram import Gram
 from kernevo.svm.large.blocks import GramBlocks, cut
 from kernevo.svm.large.whitening import NotFiniteError, cholesky, inverse_factor, inverse_factor_of_small, whitened
 from kernevo.svm.solver import SolverOptions
-from kernevo.svm.stopping import Stop
 
 # The low-rank part costs the rows times the square of its rank, and saves passes that cost the square of the rows.
 _ROWS_A_RANK = 32

@@ -1,0 +1,169 @@
+"""plan: the rows, folds and shares of time of every later step, decided once from the table and the budget.
+
+There are three plans. A small table is searched whole. A larger one is searched on a sample, and the best few are then
+confirmed on more rows. On a large one, the strategy also makes kernels from most of the rows, which meet those few.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernevo.data.splits import Folds, even_draw, even_order
+from kernevo.fitting.configuration import Configuration, Context
+from kernevo.fitting.pacing import rows_to_search
+from kernevo.search.blending import LEAST_GAIN
+from kernevo.search.rules import Rules
+from kernevo.svm.data import TrainingData
+
+#: Fewer than this many times the search's rows are not worth a second stage.
+WORTH_A_SECOND_STAGE = 1.5
+#: A table with more rows is large: one split of it validates as well as the folds of a small one.
+LARGE_ROWS = 6_000
+#: The most rows of a confirmation, whose Gram matrix a thread can cache. One split trains on four fifths of its own.
+CONFIRMING_ROWS = 12_000
+_PARTS_OF_A_LARGE_TABLE = 5
+_CONFIRMING_FOLDS = 3  # on so many rows, more would cost time and add little
+_FEWEST_OF_A_CLASS = 3  # to undersample to: two to train and one to validate
+_POOL_ROWS = 64_000
+_POOL_CELLS = 2**24
+
+_FINALISTS = 6
+_FINALISTS_OF_A_LARGE_TABLE = 3  # of classes. Kernels on all columns seldom win a regression, so one is guard enough
+_LARGEST_BLEND_ON_MANY_ROWS = 3  # each member costs a whole fit, and its share of every prediction
+# Of the loss, that a member must gain on a large table.
+_LEAST_GAIN_OF_CLASSES = 0.005
+_LEAST_GAIN_OF_NUMBERS = 0.02  # which is 1% of the RMSE
+
+# Shares of the time that is left. The more rows the search did not see, the more the later steps need.
+_SHARE_ON_ALL_ROWS = 0.85
+_MOST_SHARE_ON_A_SAMPLE = 0.7
+_LEAST_SHARE_ON_A_SAMPLE = 0.25
+_SHARE_ON_A_LARGE_TABLE = 0.12
+
+
+@dataclass(frozen=True, eq=False)
+class Confirmation:
+    """The second stage. Its folds are of the whole table.
+
+    Attributes
+    ----------
+    rows : array
+        In an order of which any beginning is a stratified sample, since time may be short.
+    folds : Folds
+    extended_folds : Folds or None
+        The search's own, for finalists with counterparts: each is honest only in the fold that it was made for.
+    n_finalists : int
+    pool : array or None
+        On a large table, the rows that the strategy makes kernels from. None of them validates.
+    """
+
+    rows: np.ndarray
+    folds: Folds
+    extended_folds: Folds | None
+    n_finalists: int
+    pool: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What a fit will do.
+
+    Attributes
+    ----------
+    rows : array
+        Those that the search sees.
+    folds : Folds
+        Of those rows.
+    search_share : float
+        Of the time that is left.
+    most_members : int
+        Of the blend.
+    least_gain : float
+        The share of the loss that each must gain.
+    confirmation : Confirmation or None
+    """
+
+    rows: np.ndarray
+    folds: Folds
+    search_share: float
+    most_members: int
+    least_gain: float = LEAST_GAIN
+    confirmation: Confirmation | None = None
+
+    @property
+    def has_pool(self) -> bool:
+        return self.confirmation is not None and self.confirmation.pool is not None
+
+
+def plan_for(data: TrainingData, configuration: Configuration, context: Context) -> Plan:
+    rules = configuration.rules
+    usual_rows = method_sample(data, rules, context)
+    rows = _in_time(usual_rows, data, configuration, context)
+    sample = data[rows]
+    most_members = configuration.ensemble_size
+    if len(rows) == len(data) or rules.sampling.undersamples:
+        return Plan(rows, sample.folds(rules.folds, context.rng("folds")), _SHARE_ON_ALL_ROWS, most_members)
+
+    order = even_order(data.strata, context.rng("confirmation"))
+    splitting = data.splitting.without_count()
+    rng = context.rng("confirming folds")
+    is_hurried = len(rows) < len(usual_rows)
+    if len(data) > LARGE_ROWS and not is_hurried and configuration.strategy.suits_whole_table(data):
+        split = splitting.folds(data.strata, _PARTS_OF_A_LARGE_TABLE, rng)[-1:]  # in time order, the latest
+        n_rows = CONFIRMING_ROWS * _PARTS_OF_A_LARGE_TABLE // (_PARTS_OF_A_LARGE_TABLE - 1)
+        n_finalists = _FINALISTS_OF_A_LARGE_TABLE if data.n_classes else 1
+        return Plan(
+            rows=rows,
+            folds=sample.folds(_CONFIRMING_FOLDS if data.n_classes else None, context.rng("folds")),
+            search_share=_SHARE_ON_A_LARGE_TABLE,
+            most_members=min(most_members, _LARGEST_BLEND_ON_MANY_ROWS),
+            least_gain=_LEAST_GAIN_OF_CLASSES if data.n_classes else _LEAST_GAIN_OF_NUMBERS,
+            confirmation=Confirmation(order[:n_rows], split, None, n_finalists, _pool(data, split, context)),
+        )
+
+    folds = sample.folds(rules.folds, context.rng("folds"))
+    extended_folds = data.splitting.extended(folds, rows, data.strata, rng) if rules.folds else None
+    confirming_folds = splitting.folds(data.strata, _CONFIRMING_FOLDS, rng)
+    return Plan(
+        rows=rows,
+        folds=folds,
+        search_share=max(_LEAST_SHARE_ON_A_SAMPLE, _MOST_SHARE_ON_A_SAMPLE * (len(rows) / len(data)) ** 0.5),
+        most_members=most_members if len(data) <= CONFIRMING_ROWS else min(most_members, _LARGEST_BLEND_ON_MANY_ROWS),
+        confirmation=Confirmation(order[:CONFIRMING_ROWS], confirming_folds, extended_folds, _FINALISTS),
+    )
+
+
+def method_sample(data: TrainingData, rules: Rules, context: Context) -> np.ndarray:
+    """The rows that the method takes when time is no object."""
+    most = rules.rows
+    if not rules.sampling.undersamples:
+        if len(data) <= WORTH_A_SECOND_STAGE * most:
+            most = len(data)
+    elif data.n_classes:
+        rarest = max(np.bincount(data.y).min(), _FEWEST_OF_A_CLASS)
+        most = min(most // data.n_classes, rarest) * data.n_classes
+    if most >= len(data):
+        return np.arange(len(data))
+    return even_draw(data.strata, most, context.rng("sample"))
+
+
+def _in_time(rows: np.ndarray, data: TrainingData, configuration: Configuration, context: Context) -> np.ndarray:
+    """As many of these rows as there is time for. A search that resumes keeps the number that it had."""
+    checkpoint = context.checkpoint
+    most = None
+    if checkpoint and checkpoint.is_resumed:
+        most = checkpoint.rows
+    elif configuration.time_limit:
+        pairwise = configuration.scoring.uncalibrated.pairwise
+        most = rows_to_search(data[rows], configuration.time_limit, configuration.rules.folds, pairwise)
+    if most is None or most >= len(rows):
+        return rows
+    if checkpoint:
+        checkpoint.rows = most
+    return rows[even_draw(data.strata[rows], most, context.rng("hurried sample"))]
+
+
+def _pool(data: TrainingData, split: Folds, context: Context) -> np.ndarray:
+    train = np.flatnonzero(split.train[0])
+    most = min(_POOL_ROWS, max(_POOL_CELLS // data.features.width, LARGE_ROWS))
+    return train[even_draw(data.strata[train], most, context.rng("pool"))]

@@ -1,0 +1,122 @@
+"""How the metrics learn which columns, ranges and directions matter.
+
+Rows have shape (n_rows, n_columns), and are in random order. Targets have shape (n_outputs, n_rows) and unit variance.
+"""
+
+import math
+import os
+from dataclasses import replace
+
+import numpy as np
+
+from kernevo.kernels.atoms import Atom, Laplace, Matern
+from kernevo.kernels.evidence.batches import Batch
+from kernevo.kernels.evidence.column_views import ColumnViews
+from kernevo.kernels.evidence.evidence import Evidence
+from kernevo.kernels.evidence.tuner import climbed
+from kernevo.kernels.views import ColumnMap, mean_distance
+from kernevo.native import process
+from kernevo.native.grams import LAPLACE
+from kernevo.native.tiles import DIFFERENCE, SQUARED
+from kernevo.runtime.stopping import Stop
+
+
+def X(n, d):
+    return float(os.environ.get(n, d))
+
+
+_STEPS = int(X("WS", 4))
+_BATCH_ROWS = int(X("WB", 250))  # fewer cannot see a fine boundary
+_MOST_WARPS = int(X("PK",4))
+_MOST_RATES = 500  # a step takes time in their cube
+
+# The fit whose gradients the warps and the linear map follow. Each round takes time in the cube of its rows.
+_ROUNDS = 2
+_LEAST_ROWS = 700
+_SUBSAMPLING = 3  # of a larger table it sees one row in so many
+_RIDGE = 0.03
+_SEGMENTS = int(X("PG",16))  # of a warp, each with as many rows
+_LEAST_EIGENVALUE_SHARE = 1e-4  # of the largest: weaker directions are dropped
+
+
+def column_weights(rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Each column's rate in a Matérn kernel."""
+    return _tuned_rates(Matern(), rows, targets, np.ones(rows.shape[1]), _STEPS)
+
+
+def warped(view: ColumnMap, weights: np.ndarray, rows: np.ndarray, targets: np.ndarray) -> ColumnMap:
+    """The rank view, with a slope for each segment of its weightiest ranks. `rows` are in that view.
+
+    An L1 distance along a warp is the sum of those along its segments. So a segment's slope is the rate of a column
+    that runs only over that segment, and the evidence tunes it as any other.
+    """
+    weightiest = np.argsort(-weights[view.warped], kind="stable")[:_MOST_WARPS]
+    places = view.warped[weightiest]
+    others = np.setdiff1d(np.arange(len(weights)), places)
+    ramps = _ramps(rows[:, places] / view.projection[places] + view.centre[places])
+    columns = np.hstack([rows[:, others], (ramps * view.projection[places, None]).reshape(len(rows), -1)])
+    start = np.r_[weights[others], np.repeat(weights[places], _SEGMENTS)]
+    rates = _tuned_rates(Laplace(p=1), columns, targets, start, int(X("PS",3)))
+
+    slopes = rates[len(others) :].reshape(-1, _SEGMENTS)
+    centre, projection, heights = view.centre.copy(), view.projection.copy(), view.heights.copy()
+    projection[others] *= rates[: len(others)]
+    centre[places] = (ramps * slopes).sum(axis=2).mean(axis=0)
+    heights[weightiest] = (_ramps(heights[weightiest].T) * slopes).sum(axis=2).T
+    return replace(view, centre=centre, projection=projection, heights=heights)
+
+
+def _tuned_rates(shape: Atom, rows: np.ndarray, targets: np.ndarray, start: np.ndarray, steps: int) -> np.ndarray:
+    """Of very many columns, those that go least with the targets move together."""
+    rows = rows * start
+    strongest_first = np.argsort(-np.square(targets @ rows).sum(axis=0), kind="stable")
+    groups = np.split(strongest_first, np.arange(1, min(len(start), _MOST_RATES)))
+    table = ColumnViews.of_matrix(rows, groups)
+    parts = np.array_split(np.arange(len(rows)), math.ceil(len(rows) / _BATCH_ROWS))
+    batches = [Batch.of_numbers(table[part], targets[:, part], np.ones(len(part), np.float32)) for part in parts]
+    kernel = replace(shape, columns=tuple(table.blocks), view="standard")
+    (term,) = climbed(Evidence.of(kernel, batches), steps, Stop()).terms
+    rates = start.copy()
+    rates[strongest_first] *= np.repeat(np.exp(term.factors[0].numbers), [len(group) for group in groups])
+    return rates
+
+
+def _ramps(ranks: np.ndarray) -> np.ndarray:
+    """How much of each segment lies below each rank. It adds an axis, and the sum along that is the rank."""
+    return np.asarray((ranks[..., None] - np.arange(_SEGMENTS) / _SEGMENTS).clip(0, 1 / _SEGMENTS))
+
+
+def linear_map(rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The root of a fit's average gradient outer product, in shape (n_columns, n_directions).
+
+    These are the recursive feature machines of Radhakrishnan, Beaglehole, Pandit and Belkin (2024).
+    """
+    rows, targets = _affordable(rows, targets)
+    projection = np.eye(rows.shape[1])
+    for _ in range(_ROUNDS):
+        gradients = _gradients(rows @ projection, targets)
+        if gradients is None or not gradients.any():
+            break
+        outer_product = projection @ (gradients @ gradients.transpose(0, 2, 1)).sum(axis=0) @ projection.T
+        eigenvalues, eigenvectors = np.linalg.eigh(outer_product)
+        shares = eigenvalues / eigenvalues[-1]
+        is_strong = shares > _LEAST_EIGENVALUE_SHARE
+        projection = eigenvectors[:, is_strong] * np.sqrt(shares[is_strong])
+    return projection
+
+
+def _affordable(rows: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    count = max(_LEAST_ROWS, len(rows) // _SUBSAMPLING)
+    return rows[:count], targets[:, :count]
+
+
+def _gradients(rows: np.ndarray, targets: np.ndarray) -> np.ndarray | None:
+    """Those of a Laplace kernel ridge fit at its own rows, in shape (n_outputs, n_columns, n_rows), if there is one."""
+    bandwidth = 2 * mean_distance(rows, np.ones(len(rows)), "euclidean")
+    gram = process.gram_among(SQUARED, LAPLACE, rows.T / bandwidth)
+    covariance = process.Covariance([(1.0, gram.values)], np.full(len(rows), _RIDGE), targets)
+    if not covariance.is_definite:
+        return None
+    # The gradient of exp(−‖x − z‖) by x is its slope times z − x.
+    each = [process.derivatives(DIFFERENCE, gram.coordinates, gram.slopes, alpha)[1] for alpha in covariance.alpha]
+    return np.array(each)[:, :, : len(rows)]

@@ -1,0 +1,108 @@
+"""The islands of one search, which let a kernel that was made from labels be scored honestly.
+
+One island learns from all rows, and its kernels are the ones proposed. Each fold has an island of its own, which sees
+only the fold's training rows, and whose kernels are the proposals' counterparts. So a score is that of the whole
+procedure, with its screening, breeding and tuning, on rows that it never saw.
+"""
+
+from collections.abc import Callable, Generator
+from dataclasses import replace
+
+import numpy as np
+
+from kernevo.data.features import is_sparse
+from kernevo.data.splits import FEWEST_ROWS_FOR_STRUCTURE
+from kernevo.kernels.evidence.column_views import ColumnViews
+from kernevo.kernels.printing import rounded
+from kernevo.runtime.stopping import Stop
+from kernevo.search.candidates import Candidate, Proposal, ranked
+from kernevo.search.evolution.island import Brood, Island, proposal_of
+from kernevo.search.evolution.sample import Sample
+from kernevo.search.loop import Work
+from kernevo.search.setting import Setting
+
+_MOST_FOLDS = 20  # each has an island
+_STEP_OF_C = 4.0
+_MOST_STEPS_OF_C = 3  # from the C that the evidence suggests
+
+
+class Archipelago:
+    """`latest` has the proposal that each role had last, at the C that its evidence suggests."""
+
+    def __init__(self, setting: Setting) -> None:
+        data = setting.data
+        self.table = ColumnViews.of(data.learner(), setting.time_column)
+        self.latest: dict[str, Proposal] = {}
+        self._setting = setting
+        seed = int(setting.rng.integers(2**32))
+        order = setting.rng.permutation(len(data))
+        row_sets = [order, *(order[is_training[order]] for is_training in setting.folds.train)]
+        self._islands = [Island(Sample.of(self.table, data, rows), seed) for rows in row_sets]
+
+    @staticmethod
+    def suits(setting: Setting) -> bool:
+        """Whether the rows have columns to name, and the folds are few and large enough."""
+        matrix = setting.data.features.matrix
+        folds = setting.folds
+        if is_sparse(matrix) or len(folds) > _MOST_FOLDS or folds.train.sum(axis=1).min() < FEWEST_ROWS_FOR_STRUCTURE:
+            return False
+        return bool(np.ptp(matrix, axis=0).any())
+
+    @property
+    def brood(self) -> Brood:
+        """That of the island of all rows."""
+        return self._islands[0].brood
+
+    def advance(
+        self, step: Callable[[Island, Stop], Brood], history: list[Candidate]
+    ) -> Generator[Work, list[Brood], list[Proposal]]:
+        """Takes the step on every island, and gives what they offer. A role goes on from its best C so far."""
+        broods = yield Work(step, self._islands)
+        self._islands = [replace(island, brood=brood) for island, brood in zip(self._islands, broods, strict=True)]
+        proposals = []
+        for role in self.brood.offered:
+            if not all(role in brood.offered for brood in broods):
+                continue
+            earlier = self.latest.get(role) or self.latest.get("champion")
+            parent = self.best(earlier, history) if earlier else None
+            proposal = proposal_of([brood.offered[role] for brood in broods], self.table, self._setting.C_at_unit_noise)
+            proposal = replace(proposal, parents=(parent.index,) if parent else (), tier=self._tier(role))
+            self.latest[role] = proposal
+            proposals.append(self._stepped(proposal, _steps(parent, earlier) if parent and earlier else 0))
+        return proposals
+
+    def _tier(self, role: str) -> int:
+        """Forward folds are noisy, and a kernel can do well just past its training rows and still lose the trend.
+
+        The evidence learns from every row. So in a forecast in which time matters, its latest choice comes first.
+        """
+        champion = self.brood.champion
+        if not self._setting.data.is_forecast or champion is None or role not in ("champion", "backed"):
+            return 0
+        does_time_matter = any(self.table.time in space.columns for space in champion.kernel.spaces)
+        return self.brood.generation if does_time_matter else 0
+
+    @staticmethod
+    def best(proposal: Proposal, history: list[Candidate]) -> Candidate | None:
+        """The proposal at its best C."""
+        return next(iter(ranked([each for each in history if each.proposal.differs_only_in_C(proposal)])), None)
+
+    def other_Cs(self, history: list[Candidate]) -> list[Proposal]:
+        """For each role a C beside its best, the higher first, until its best has two worse neighbours."""
+        proposals = []
+        for proposal in [] if self._setting.is_C_given else self.latest.values():
+            tried = {_steps(each, proposal) for each in history if each.proposal.differs_only_in_C(proposal)}
+            best = self.best(proposal, history)
+            centre = _steps(best, proposal) if best else 0
+            untried = [each for each in (centre + 1, centre - 1) if each not in tried and abs(each) <= _MOST_STEPS_OF_C]
+            if tried and untried:
+                proposals.append(replace(self._stepped(proposal, untried[0]), parents=(best.index,) if best else ()))
+        return proposals
+
+    @staticmethod
+    def _stepped(proposal: Proposal, steps: int) -> Proposal:
+        return replace(proposal, C=rounded(proposal.C * _STEP_OF_C**steps))
+
+
+def _steps(candidate: Candidate, proposal: Proposal) -> int:
+    return round(float(np.log(candidate.C / proposal.C) / np.log(_STEP_OF_C)))

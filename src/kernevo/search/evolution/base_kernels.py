@@ -1,0 +1,164 @@
+"""The base kernels that suit a table, which the first generation tries alone and later ones combine."""
+
+import math
+import os
+from collections.abc import Hashable
+from dataclasses import replace
+
+import numpy as np
+
+from kernevo.data.features import Features, Rows, is_sparse
+from kernevo.kernels import Input, Kernel
+from kernevo.kernels.atoms import ATOMS, Atom, Match, Matern
+from kernevo.kernels.metrics import MAPPED_COLUMNS
+from kernevo.kernels.pairs import embedded_gram
+from kernevo.kernels.printing import rounded
+from kernevo.kernels.products import Product, products_of, sum_of
+from kernevo.search.candidates import Proposal
+from kernevo.search.evolution.string_kernels import atoms_for
+from kernevo.svm.data import TrainingData
+
+
+def X(n, d):
+    return os.environ.get(n, d)
+
+
+USUAL_C = 2.0  # for a kernel whose swing is 1, on rows of weight 1
+_MOST_COLUMNS_FOR_LARGE_METRICS = MAPPED_COLUMNS // 4  # warps and maps have many numbers for each, in every fold
+_UNEVEN_DEVIATIONS = 2.0  # the ratio of two columns' deviations from which their scales look meant
+_ROWS_FOR_SWINGS = 32
+_LEAST_SWING = 1e-3  # of a term's peak, so that an almost constant term gets a bounded weight
+
+
+class BaseKernels:
+    """Each `Shape` on all the ordinary columns, in each view and metric; and those of each column of strings.
+
+    `table_rows` counts the whole table, of which `data` may be a sample.
+    """
+
+    def __init__(self, data: TrainingData, table_rows: int) -> None:
+        features = data.features
+        self.atoms = [atom for name in features.blocks.string_names for atom in atoms_for(name, features, table_rows)]
+        if features.width:
+            self.atoms += _on_all_columns(data)
+        self._places = {_without_gamma(atom): place for place, atom in enumerate(self.atoms)}
+        self._learner = data.learner()
+        self._mean_weight = float(data.weight.mean())
+        self._few = features[np.random.default_rng(0).permutation(len(features))[:_ROWS_FOR_SWINGS]]
+        self._coordinates: dict[Input, Rows] = {}
+        self._grams: dict[Kernel, np.ndarray] = {}
+
+    @property
+    def by_columns(self) -> dict[tuple[str, ...], list[Atom]]:
+        """Those on each column of strings, and those on all the others."""
+        groups: dict[tuple[str, ...], list[Atom]] = {}
+        for atom in self.atoms:
+            groups.setdefault(atom.columns, []).append(atom)
+        return groups
+
+    def place_of(self, factor: Kernel) -> int | None:
+        """That of the base kernel which this is but for its gamma, if there is one."""
+        return self._places.get(_without_gamma(factor)) if isinstance(factor, Atom) else None
+
+    def first_kernels(self) -> list[Kernel]:
+        """Each alone. Before them comes a sum over all columns, so that even a short search sees every column."""
+        firsts = [atoms[0] for atoms in self.by_columns.values()]
+        overall = sum_of(Product(rounded(self.swing(firsts[0]) / self.swing(atom)), (atom,)) for atom in firsts)
+        return [overall, *self.atoms] if len(firsts) > 1 else [*self.atoms]
+
+    def proposal(self, kernel: Kernel, strength: float = USUAL_C, generation: int = 0) -> Proposal:
+        """With the C that gives it this strength."""
+        return Proposal(kernel, rounded(strength / self.swing(kernel) / self._mean_weight), generation)
+
+    def strength(self, kernel: Kernel, C: float) -> float:
+        """C on a scale that is free of the kernel's size and the rows' weights."""
+        return C * self.swing(kernel) * self._mean_weight
+
+    def swing(self, kernel: Kernel) -> float:
+        """How far its value falls from a row with itself to two typical rows. Only that matters to an SVM."""
+        with np.errstate(all="ignore"):
+            gram = sum(term.weight * math.prod(map(self._gram, term.factors)) for term in products_of(kernel))
+            gram = np.broadcast_to(gram, (len(self._few),) * 2)
+            own = gram.diagonal().mean()
+            swing = max(own - gram.mean(), _LEAST_SWING * own)
+        return float(swing) if 0 < swing < math.inf else 1.0
+
+    def _gram(self, factor: Kernel) -> np.ndarray:
+        """A metric keeps the mean distance of its view, so the view stands in for it."""
+        if factor not in self._grams:
+            embedded = {space: self._few_under(space.without_labels) for space in factor.spaces}
+            self._grams[factor] = embedded_gram(factor.expression, embedded, embedded, len(self._few), len(self._few))
+        return self._grams[factor]
+
+    def _few_under(self, space: Input) -> Rows:
+        if space not in self._coordinates:
+            self._coordinates[space] = self._learner.coordinates(space, self._few)
+        return self._coordinates[space]
+
+
+def generic_kernel(features: Features, metric: str | None = None) -> Kernel:
+    """A kernel that does fairly well on most tables: a term for the ordinary columns, and one for each other."""
+    atoms: list[Atom] = [atoms_for(name, features, len(features))[0] for name in features.blocks.string_names]
+    if features.width:
+        atoms.insert(0, Matern(2.0, view="standard", metric=None if is_sparse(features.matrix) else metric))
+    return sum_of(Product(1, (atom,)) for atom in atoms)
+
+
+def on_all_levels(features: Features) -> list[Kernel]:
+    """A kernel that tells pooled levels apart, if there are any."""
+    names = [] if features.codes is None else features.blocks.names
+    pooled = tuple(name for name in names if features.blocks[name].pools_levels)
+    return [generic_kernel(features) + Match(1 / len(pooled), columns=pooled)] if pooled else []
+
+
+def _without_gamma(atom: Atom) -> Hashable:
+    settings = tuple(value for name, value in atom.parameters.items() if name != "gamma")
+    return atom.name, settings, atom.view, atom.metric, atom.columns
+
+
+def _on_all_columns(data: TrainingData) -> list[Atom]:
+    """A shape that goes column by column needs dense columns on one scale. Only a radial one gains from a mix."""
+    matrix = data.features.matrix
+    shapes = [
+        (kind(**shape.settings).with_gamma(shape.gamma), shape) for kind in ATOMS.values() for shape in kind.shapes
+    ]  # type: ignore[arg-type]
+    atoms = []
+    for metric in _metrics_for(data.features):
+        for view in _views_for(matrix, data.is_forecast):
+            if f"{metric}{view}" in X("SKIP", ""):
+                continue
+            for atom, shape in shapes:
+                if f"{metric}{shape.name}" in X("SKIP", ""):
+                    continue
+                is_by_column = any(leaf.op not in ("squared", "manhattan", "dot") for leaf in atom.expression.leaves())
+                if is_by_column and (view == "plain" or is_sparse(matrix)):
+                    continue
+                if metric == "linear" and (view == "plain" or not shape.is_radial):
+                    continue
+                if metric != "warps" or view == "rank":
+                    atoms.append(replace(atom, view=view, metric=metric))
+    return atoms
+
+
+def _metrics_for(features: Features) -> list[str | None]:
+    if is_sparse(features.matrix) or features.width == 1:
+        return [None]
+    if features.width > _MOST_COLUMNS_FOR_LARGE_METRICS or features.blocks.string_names:
+        return [None, "weights"]
+    return [None, "weights", "warps", "linear"]
+
+
+def _views_for(matrix: Rows, is_forecast: bool) -> list[str]:
+    views = ["standard"]
+    if is_sparse(matrix):
+        return views
+    is_number = ((matrix != matrix.min(axis=0)) & (matrix != matrix.max(axis=0))).any(axis=0)
+    if not is_number.any():
+        return views
+    if not is_forecast:  # a rank is flat past the last time, and the folds cannot show that
+        views.append("rank")
+    # The encoder leaves a table in [−1, 1] as it is. Someone scaled that, perhaps for a reason.
+    least_deviation = matrix[:, is_number].std(axis=0).min(initial=1)
+    if np.abs(matrix).max() <= 1 and matrix.std(axis=0).max() > _UNEVEN_DEVIATIONS * least_deviation:
+        views.append("plain")
+    return views

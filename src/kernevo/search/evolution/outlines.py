@@ -1,0 +1,87 @@
+"""A kernel on named columns apart from its numbers: how long it is, what it is made of, and how it reads."""
+
+from kernevo.kernels import Kernel
+from kernevo.kernels.atoms import RBF, Atom, Laplace, Linear, Matern, Periodic
+from kernevo.kernels.evidence.column_views import ColumnViews
+from kernevo.kernels.printing import rounded
+from kernevo.kernels.products import Product, products_of, sum_of
+
+#: The base kernels that fade with distance, on any columns. One may stand in for another.
+LOCAL_SHAPES = (RBF(), Matern(), Laplace(p=2), Laplace(p=1))
+
+_LENGTH_OF_STRAIGHTNESS = 0.5  # less than a curve has, so that a curve must show that it bends
+_LENGTH_OF_AN_INTERACTION = 1.5
+_MOST_CHARGED_INTERACTIONS = 2  # in a term. One on more columns claims no particular pair
+
+
+def is_local(atom: Atom) -> bool:
+    return isinstance(atom, RBF | Matern | Laplace)
+
+
+def is_trend(term: Product, table: ColumnViews) -> bool:
+    """Whether it is the line in time, or its square."""
+    return all(map(table.is_trend, term.factors))
+
+
+def is_straight(term: Product) -> bool:
+    """Whether it is a line in each of its columns."""
+    return len(term.factors) == 1 and isinstance(term.factors[0], Linear)
+
+
+def shape_of(atom: Atom) -> str:
+    return f"{atom.name}{getattr(atom, 'p', '')}"
+
+
+def outline(term: Product) -> str:
+    """What terms share that differ only in their weights and rates."""
+    factors = [(shape_of(each), sorted(each.columns), each.view, getattr(each, "period", 0)) for each in term.atoms]
+    return "*".join(sorted(map(str, factors)))
+
+
+def outlines(kernel: Kernel) -> tuple[str, ...]:
+    return tuple(sorted(map(outline, products_of(kernel))))
+
+
+def asserted(kernel: Kernel, table: ColumnViews) -> float:
+    """How many things it asserts: each term, each column of a factor, each period, and that columns interact.
+
+    A wide term on two columns can pass for a line plus a curve, so it must cost more than those two terms do.
+    """
+    count = 0.0
+    for term in products_of(kernel):
+        if is_trend(term, table):
+            continue
+        if is_straight(term):
+            count += _LENGTH_OF_STRAIGHTNESS + len(term.columns)
+            continue
+        count += 1 + sum(len(atom.columns) for atom in term.atoms)
+        count += sum(isinstance(atom, Periodic) for atom in term.atoms)
+        count += _LENGTH_OF_AN_INTERACTION * min(len(term.columns) - 1, _MOST_CHARGED_INTERACTIONS)
+    return count
+
+
+def readable(kernel: Kernel, table: ColumnViews) -> Kernel:
+    """The same in few digits, with the heaviest terms and columns first. Its weights are not yet rounded."""
+    terms = []
+    for term in (part for whole in products_of(kernel) for part in _lines_apart_from_levels(whole, table)):
+        weight = term.weight
+        atoms = []
+        for atom in term.atoms:
+            pairs = sorted(zip(atom.scales or [1.0], atom.columns, strict=True), key=lambda pair: -pair[0])
+            largest = pairs[0][0]
+            scales = tuple(rounded(scale / largest) for scale, _ in pairs) if len(pairs) > 1 else ()
+            tidy = atom.with_columns(tuple(name for _, name in pairs), scales)
+            atoms.append(tidy.with_gamma(atom.parameters.get("gamma", 1.0)))
+            weight *= largest**2  # which is 1 but in a line
+        terms.append(Product(weight, tuple(atoms)))
+    return sum_of(sorted(terms, key=lambda term: -term.weight))
+
+
+def _lines_apart_from_levels(term: Product, table: ColumnViews) -> list[Product]:
+    """A line in numbers and categories is the sum of a line and a level for each category, and reads better so."""
+    if not is_straight(term):
+        return [term]
+    (line,) = term.atoms
+    categories = [name for name in line.columns if table.is_category(name)]
+    numbers = [name for name in line.columns if name not in categories]
+    return [Product(term.weight, (table.on(line, names),)) for names in (numbers, categories) if names]

@@ -1,0 +1,130 @@
+"""The rows that an island learns from, and how they are cut into batches."""
+
+import math
+from dataclasses import dataclass
+from functools import reduce
+from typing import cast
+
+import numpy as np
+
+from kernevo.kernels.evidence.batches import PROBIT_WIDTH, Batch
+from kernevo.kernels.evidence.column_views import ColumnViews, CompiledFactor
+from kernevo.kernels.evidence.evidence import INTERCEPT_VARIANCE, Evidence
+from kernevo.svm.data import TrainingData
+
+MOST_ROWS = 1_500
+
+# A batch takes time in the cube of its rows, but a small one cannot see fine structure.
+_ROWS_OF_NUMBERS = 750
+_ROWS_OF_TWO_CLASSES = 300
+_ROWS_OF_ONE_AGAINST_THE_REST = 200
+_MOST_CLASSES = 6  # the commonest stand for all
+
+_SAFE_MARGIN = 2.5 * PROBIT_WIDTH  # a row beyond it has next to no part in the evidence
+_SHARE_KEPT_ANYWAY = 0.08  # so that a kernel cannot go wrong far from the boundary unnoticed
+
+_MOST_COLUMNS = 100
+_MOST_PLACES = 500  # a category has one for each level
+_LIGHTEST = 1e-3  # of the median weight
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows in random order. `y` has class codes, or a standardised target; and `weight` has the median 1.
+
+    `batch_rows` is for numbers.
+    """
+
+    table: ColumnViews
+    y: np.ndarray
+    weight: np.ndarray
+    n_classes: int
+    batch_rows: int = _ROWS_OF_NUMBERS
+
+    @classmethod
+    def of(cls, table: ColumnViews, data: TrainingData, rows: np.ndarray, most: int = MOST_ROWS) -> "Sample":
+        """The first of these rows, which are in random order."""
+        rows = rows[:most]
+        weight = (data.weight[rows] / np.median(data.weight[rows])).clip(_LIGHTEST, 1 / _LIGHTEST)
+        y = data.y[rows]
+        if not data.n_classes:
+            y = y - np.average(y, weights=weight)
+            deviation = math.sqrt(np.average(np.square(y), weights=weight))
+            y = (y / (deviation or 1)).astype(np.float32)
+        return cls(table[rows], y, weight.astype(np.float32), data.n_classes)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def usable_columns(self, counts_flags: bool = True) -> tuple[str, ...]:
+        """All but the time column; or, of too many, those whose ranks go most with the target.
+
+        Unless it `counts_flags`, a category costs no more than a number.
+        """
+        ranks = self.table.views["rank"]
+        ranks = ranks - ranks.mean(axis=1, keepdims=True)
+        targets = np.array([self.signs(output) for output in self._outputs]) if self.n_classes else self.y[None]
+        strengths = np.square(ranks @ targets.T).sum(axis=1) / (np.square(ranks).sum(axis=1) + 1e-6)
+        names = list(self.table.blocks)
+        places = [list(block.places) for block in self.table.blocks.values()]
+        strongest_first = np.argsort([-strengths[own].max() for own in places], kind="stable")[:_MOST_COLUMNS]
+        widths = np.cumsum([len(places[column]) if counts_flags else 1 for column in strongest_first])
+        kept = strongest_first[: max(1, np.count_nonzero(widths <= _MOST_PLACES))]
+        return tuple(names[column] for column in sorted(kept.tolist()) if names[column] != self.table.time)
+
+    def batches(self) -> list[Batch[ColumnViews]]:
+        rows = np.arange(len(self))
+        if not self.n_classes:
+            parts = np.array_split(rows, math.ceil(len(rows) / self.batch_rows))
+            return [Batch.of_numbers(self.table[part], self.y[part], self.weight[part]) for part in parts]
+        return [batch for output in self._outputs for batch in self._of_class(output, rows)]
+
+    def focused_batches(self, evidence: Evidence[ColumnViews]) -> list[Batch[ColumnViews]]:
+        """Of classes: the rows that lie nearest to this kernel's boundary, so that it is seen at its full density."""
+        batches = []
+        for output in self._outputs:
+            margins = self.signs(output) * fitted_values(evidence, self.table, output)
+            margins[: int(_SHARE_KEPT_ANYWAY * len(self))] = -np.inf
+            rows = np.argsort(margins, kind="stable")
+            if self.n_classes == 2:
+                rows = rows[: max(np.count_nonzero(margins < _SAFE_MARGIN), _ROWS_OF_TWO_CLASSES)]
+            batches += self._of_class(output, rows)
+        return batches
+
+    @property
+    def _outputs(self) -> list[int]:
+        if self.n_classes == 2:
+            return [1]
+        counts = np.bincount(self.y)
+        return np.argsort(-counts, kind="stable")[: min(_MOST_CLASSES, np.count_nonzero(counts))].tolist()
+
+    def signs(self, output: int) -> np.ndarray:
+        return np.where(self.y == output, 1, -1).astype(np.float32)
+
+    def _of_class(self, output: int, rows: np.ndarray) -> list[Batch[ColumnViews]]:
+        """With two classes all these rows have a place. With more, the first of the class and the first of the rest."""
+        signs = self.signs(output)
+        if self.n_classes == 2:
+            parts = np.array_split(np.sort(rows), math.ceil(len(rows) / _ROWS_OF_TWO_CLASSES))
+        else:
+            own = rows[signs[rows] > 0][: _ROWS_OF_ONE_AGAINST_THE_REST // 2]
+            others = rows[signs[rows] < 0][: _ROWS_OF_ONE_AGAINST_THE_REST - len(own)]
+            parts = [np.sort(np.r_[own, others])]
+        return [Batch.of_class(self.table[part], signs[part], self.weight[part], output) for part in parts]
+
+
+def fitted_values(evidence: Evidence[ColumnViews], table: ColumnViews, output: int) -> np.ndarray:
+    """The mean of the functions that the batches of one output have fitted, on other rows."""
+    means = []
+    for posterior in evidence.posteriors:
+        if posterior.batch.output != output:
+            continue
+        mean = INTERCEPT_VARIANCE * posterior.alpha.sum()
+        for term, grams in zip(posterior.terms, posterior.grams, strict=True):
+            pairs = zip(cast(tuple[CompiledFactor, ...], term.factors), grams, strict=True)
+            panels = [factor.panels(gram.coordinates, factor.coordinates(table)) for factor, gram in pairs]
+            mean = (
+                mean + math.exp(term.log_weight) * (posterior.covariance.alpha[0] @ reduce(np.multiply, panels)).ravel()
+            )
+        means.append(mean[: len(table)])
+    return np.asarray(np.mean(means, axis=0))

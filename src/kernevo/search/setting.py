@@ -1,0 +1,55 @@
+"""What a strategy is told of the search that it proposes for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernevo.data.splits import Folds
+from kernevo.kernels import Kernel
+from kernevo.svm.data import TrainingData
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """All that a strategy may know.
+
+    Attributes
+    ----------
+    data : TrainingData
+    folds : Folds
+        Those in which its proposals are scored.
+    rng : Generator
+        Its only source of chance.
+    table_rows : int
+        Those of the whole table, of which `data` may be a sample.
+    seeds : tuple of Kernel
+        The user's, and those of an earlier checkpoint.
+    time_column : str or None
+    huber_width : float
+        That of the SVM's loss.
+    is_C_given : bool
+        Whether the user's C takes the place of each proposal's.
+    may_stop_early : bool
+        Whether the user left its length to the strategy.
+    deadline : float or None
+        On `time.monotonic`'s clock, where time is the only budget.
+    is_preliminary : bool
+        Whether it only finds rivals for what `Strategy.on_whole_table` will make.
+    """
+
+    data: TrainingData
+    folds: Folds
+    rng: np.random.Generator
+    table_rows: int
+    seeds: tuple[Kernel, ...] = ()
+    time_column: str | None = None
+    huber_width: float = 0.0
+    is_C_given: bool = False
+    may_stop_early: bool = True
+    deadline: float | None = None
+    is_preliminary: bool = False
+
+    @property
+    def C_at_unit_noise(self) -> float:
+        """Within the Huber width, an SVM whose C is this over a noise's variance is the Gaussian process."""
+        return self.huber_width / float(np.median(self.data.weight))
