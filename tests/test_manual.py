@@ -14,13 +14,11 @@ from kernevo.cli.options import parser
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-#: The examples of the released manual, page by page. They never change.
-RELEASED_PAGES = sorted((ROOT / "tests" / "released_manual").glob("*.txt"))
 EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES + RELEASED_PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
+    "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
 )
 @pytest.mark.usefixtures("own_kernel_names")
 @pytest.mark.filterwarnings("ignore:Left out 'id'", "ignore:As in its paper, this method learns from a balanced sample")

@@ -9,7 +9,7 @@ import pytest
 from examples import molecules, reviews, sequences
 from kernevo import InputError, KernevoWarning, limits
 from kernevo.errors import recorded_warnings
-from kernevo.tables.formats.source import Layout
+from kernevo.tables.formats.source import FileLayout
 from kernevo.tables.inference import infer_table
 from kernevo.tables.new_files import new_tables
 from kernevo.tables.schema import Hints
@@ -114,7 +114,7 @@ def test_an_empty_cell_keeps_its_row_in_a_file_of_one_column(text, expected, tmp
     schema = read({"cells": KINDS["sequence"]})[0].schema
     (tmp_path / "new.csv").write_text(text)
     with recorded_warnings() as warnings:
-        ((_, table),) = new_tables(tmp_path / "new.csv", schema, Layout(), Hints())
+        ((_, table),) = new_tables(tmp_path / "new.csv", schema, FileLayout(), Hints())
     assert table.column("cells").tolist() == expected
     assert ["line 3: empty" in warning for warning in warnings] == ([True] if None in expected else [])
 
@@ -123,7 +123,7 @@ def test_a_stray_quote_swallows_no_rows(tmp_path):
     schema = read({"cells": KINDS["text"]})[0].schema
     (tmp_path / "new.csv").write_text('cells\n"Who is he\nWhere is it?\nWhat is a 5" nail?\nHow many?\n')
     with pytest.raises(InputError, match="line 2: a quote"):
-        list(new_tables(tmp_path / "new.csv", schema, Layout(), Hints()))
+        list(new_tables(tmp_path / "new.csv", schema, FileLayout(), Hints()))
 
 
 def test_text_that_recurs_is_a_category():

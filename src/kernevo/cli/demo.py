@@ -12,7 +12,7 @@ from kernevo.cli.rents import Rents, simulated_rents
 from kernevo.cli.training_rows import announce
 from kernevo.errors import InputError, in_prose
 from kernevo.model.captions import share_text
-from kernevo.model.terms import Term
+from kernevo.model.terms import TermSummary
 from kernevo.output.terminal import aligned
 from kernevo.search.metric_names import metric_name
 from kernevo.tables.inference import infer_table
@@ -63,7 +63,7 @@ def _breast_cancer() -> Dataset:
     return Dataset.of(infer_table(frame), labels, "classification", "diagnosis")
 
 
-def _planted_beside_found(rents: Rents, terms: Sequence[Term]) -> str:
+def _planted_beside_found(rents: Rents, terms: Sequence[TermSummary]) -> str:
     rows = [["Planted in the simulation", "share", "Found in", "share"]]
     for part in sorted(rents.parts, key=rents.share, reverse=True):
         holders = [term for term in terms if set(part.columns) <= set(term.columns)]
@@ -73,7 +73,7 @@ def _planted_beside_found(rents: Rents, terms: Sequence[Term]) -> str:
     return aligned(rows, left=(0, 2))
 
 
-def _found(holders: Sequence[Term]) -> list[str]:
+def _found(holders: Sequence[TermSummary]) -> list[str]:
     """The outline and share of the largest of the terms that see some columns."""
     if not holders:
         return ["no term", ""]

@@ -4,15 +4,15 @@ from argparse import Namespace
 from dataclasses import replace
 
 from kernevo.errors import InputError, quoted
-from kernevo.tables.formats.source import Cells, Layout
+from kernevo.tables.formats.source import Cells, FileLayout
 from kernevo.tables.reading import read_cells
 from kernevo.tables.roles import Roles
 from kernevo.tables.schema import TYPES, Hints
 
 
-def layout_of(options: Namespace) -> Layout:
+def layout_of(options: Namespace) -> FileLayout:
     """Where the cells are in a file."""
-    return Layout(
+    return FileLayout(
         options.format,
         options.separator,
         options.encoding,

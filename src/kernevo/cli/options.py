@@ -22,7 +22,7 @@ _EXAMPLES = """examples:
 Each command has its own --help."""
 
 
-class _Parser(argparse.ArgumentParser):
+class _ArgumentParser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **options)
 
@@ -43,7 +43,9 @@ class _Once(argparse.Action):
 
 
 def parser() -> argparse.ArgumentParser:
-    root = _Parser(prog="kernevo", description="Find the SVM kernel for a table by evolution.", epilog=_EXAMPLES)
+    root = _ArgumentParser(
+        prog="kernevo", description="Find the SVM kernel for a table by evolution.", epilog=_EXAMPLES
+    )
     root.add_argument("--version", action="version", version=f"kernevo {__version__}")
     commands = root.add_subparsers(dest="command", title="commands", metavar="COMMAND")
 

@@ -12,11 +12,11 @@ from kernevo.errors import InputError, counted, quoted
 from kernevo.estimators.audit import with_roles
 from kernevo.kernels import parse_kernel
 from kernevo.tables.checks.inputs import with_inputs_chosen
-from kernevo.tables.dataset import dataset_of
 from kernevo.tables.labelled import Dataset
 from kernevo.tables.names import Names
 from kernevo.tables.new_files import read_scored
 from kernevo.tables.roles import Roles
+from kernevo.tables.training_file import dataset_of
 
 
 def training_and_test(options: Namespace) -> tuple[Dataset, Dataset | None]:

@@ -14,7 +14,7 @@ from kernevo.estimators.base import Evolved
 from kernevo.estimators.evolved import EvolvedSVC, EvolvedSVR
 from kernevo.estimators.parameters import as_strategy
 from kernevo.estimators.target_transform import check_targets, named_transform
-from kernevo.search.repeats import copied_from, copy_sets, tallied_counts
+from kernevo.tables.checks.repeats import copied_from, copy_sets, tallied_counts
 from kernevo.tables.labelled import Dataset
 
 #: A hold-out is worth a warning if it is so many times too large or too small, and off by this share of the rows.

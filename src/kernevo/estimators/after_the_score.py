@@ -23,9 +23,9 @@ class AfterTheScore:
         return self.model_
 
     def _with_model(self, model: Model) -> Self:
-        twin = copy.copy(self)
-        vars(twin).update(vars(self), model_=model)  # a plain copy would lose a cluster's client
-        return twin
+        copied = copy.copy(self)
+        vars(copied).update(vars(self), model_=model)  # a plain copy would lose a cluster's client
+        return copied
 
     @property
     def importances(self) -> Importances:

@@ -10,7 +10,7 @@ import numpy as np
 from kernevo.errors import notify
 from kernevo.estimators.screening import screened
 from kernevo.kernels import Kernel, as_kernel
-from kernevo.search.repeats import copy_sets, count_copies
+from kernevo.tables.checks.repeats import copy_sets, count_copies
 from kernevo.tables.checks.splitting import with_splitting_recognised
 from kernevo.tables.labelled import Dataset
 from kernevo.tables.names import Names

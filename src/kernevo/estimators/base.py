@@ -29,7 +29,7 @@ from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.model.parts import ModelParts, Origin
 from kernevo.model.shares import training_shares
-from kernevo.model.terms import Term
+from kernevo.model.terms import TermSummary
 from kernevo.model.transforms import Transform
 from kernevo.output.file_kinds import REPORT
 from kernevo.output.files import PathLike, check_writable
@@ -295,7 +295,7 @@ class Evolved(AfterTheScore, SearchParameters):
         self.ensemble_ = self.model_.ensemble_
 
     @property
-    def terms_(self) -> list[Term]:
+    def terms_(self) -> list[TermSummary]:
         """The terms of `kernel_`, the largest first. They are put into words when first asked for."""
         check_is_fitted(self)
         return self.model_.terms_
@@ -418,5 +418,5 @@ class Evolved(AfterTheScore, SearchParameters):
         return {**super().__getstate__(), "client": client_address(self.client)}
 
     def __sklearn_clone__(self) -> Self:
-        twin = copy.copy(self)  # goes through `__getstate__`, which leaves only the client's address
-        return BaseEstimator.__sklearn_clone__(twin)
+        copied = copy.copy(self)  # goes through `__getstate__`, which leaves only the client's address
+        return BaseEstimator.__sklearn_clone__(copied)

@@ -54,7 +54,7 @@ _ATTRIBUTES = """\
 kernel_ : Kernel
     The formula to read. In "auto" and "random" it is the shortest that is not measurably worse than the best, and
     in the other methods the best. It is fitted, and takes raw rows.
-terms_ : list of Term
+terms_ : list of TermSummary
     That kernel's terms, the largest first, each with `kernel`, `columns`, `share` and `description`. There are none
     if nothing was found that does better than a constant.
 C_ : float

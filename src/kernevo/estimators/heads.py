@@ -8,8 +8,8 @@ import numpy as np
 from kernevo.errors import InputError, listed, notify, quoted, warn
 from kernevo.estimators.checks import class_weights
 from kernevo.model.heads import ClassHead, Head, ValueHead
-from kernevo.search.repeats import tallied_counts
 from kernevo.tables.checks.leaks import warn_of_suspects
+from kernevo.tables.checks.repeats import tallied_counts
 from kernevo.tables.labelled import Dataset
 from kernevo.tables.targets import class_codes
 

@@ -9,7 +9,7 @@ from kernevo.fitting.pipeline import Run
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ValueHead
 from kernevo.report.generations import GenerationTable
-from kernevo.report.page import Evidence, Report, model_page
+from kernevo.report.page import PageSources, Report, model_page
 from kernevo.report.scores import Outcome
 from kernevo.report.verdict import Baseline
 from kernevo.tables.labelled import Dataset
@@ -51,7 +51,7 @@ def report_on(
             baselines, boosting_notes = _baselines(fitted, fitted.training, test, own, fit_tuned_rbf)
             baselines = [replace(each, outcome=replace(each.outcome, groups=own.groups)) for each in baselines]
             notes += boosting_notes
-    evidence = Evidence(
+    evidence = PageSources(
         fitted.model, fitted.run.history, fitted.training, test, own, baselines, generations, notes, fitted.n_jobs
     )
     with recorded_warnings():  # scoring the test rows has said what is unfamiliar in them

@@ -6,7 +6,7 @@ import numpy as np
 
 from kernevo.errors import counted, listed, quoted, warn
 from kernevo.estimators.target_outliers import on_a_second_scale, outlying_targets, stand_apart
-from kernevo.search.repeats import tallied_counts
+from kernevo.tables.checks.repeats import tallied_counts
 from kernevo.tables.encoding import is_wide
 from kernevo.tables.labelled import Dataset
 from kernevo.tables.outliers import (

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from kernevo.search.repeats import cells_of
+from kernevo.tables.checks.repeats import cells_of
 from kernevo.tables.distinct import distinct_rows
 from kernevo.tables.encoding import is_wide
 from kernevo.tables.labelled import Dataset

@@ -8,7 +8,7 @@ from kernevo.fitting.pipeline import Run
 from kernevo.model.conformal import ClassSets, Intervals, Scores
 from kernevo.model.difficulty import Cases, Difficulty
 from kernevo.model.heads import ClassHead, Head, ValueHead
-from kernevo.search.repeats import copy_sets
+from kernevo.tables.checks.repeats import copy_sets
 from kernevo.tables.labelled import Dataset
 
 _FEWEST_TO_LEARN_DIFFICULTY = 50  # rows

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from kernevo.data.splits import joined_units
 from kernevo.model.heads import Head
-from kernevo.search.repeats import copy_sets, tallied_counts, with_copies_merged
 from kernevo.search.rules import Rules
 from kernevo.svm.data import TrainingData
+from kernevo.tables.checks.repeats import copy_sets, count_copies, tallied_counts
+from kernevo.tables.distinct import distinct_rows
 from kernevo.tables.encoding import Encoder
 from kernevo.tables.labelled import Dataset
 
@@ -26,6 +28,22 @@ def prepare(dataset: Dataset, head: Head, rules: Rules) -> tuple[Encoder, Traini
         return encoder, data
     counts = tallied_counts(dataset.table, targets, dataset.weight)
     if counts is None:
-        return encoder, with_copies_merged(data, copy_sets(dataset.table, targets, dataset.is_classification))
+        return encoder, _with_copies_merged(data, copy_sets(dataset.table, targets, dataset.is_classification))
     counted_rows = np.repeat(np.arange(len(counts)), counts)
     return encoder, replace(data, weight=dataset.weight / counts)[counted_rows]
+
+
+def _with_copies_merged(data: TrainingData, copies: np.ndarray | None) -> TrainingData:
+    """Copies with one target become one weighted row, and those with different targets share a group.
+
+    The rows come in the order of a hash of their values, so the order of the input does not matter.
+    """
+    _, sets = distinct_rows(data.features.matrix, [data.y, *data.splitting.keys, *data.features.keys])
+    owners = np.arange(len(data)) if copies is None else copies
+    _, first, index = np.unique(sets * (owners.max() + 1) + owners, return_index=True, return_inverse=True)
+    merged = replace(data[first], weight=np.bincount(index, data.weight))
+    if copies is None or data.splitting.given is not None or not count_copies(copies[first]):
+        return merged
+    _, leaders, sets = np.unique(copies[first], return_index=True, return_inverse=True)
+    groups = joined_units(merged.splitting.groups, leaders[sets])
+    return replace(merged, splitting=replace(merged.splitting, groups=groups))

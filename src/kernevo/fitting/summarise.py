@@ -7,7 +7,7 @@ import numpy as np
 from kernevo import limits
 from kernevo.model.background import representatives
 from kernevo.model.parts import ModelParts
-from kernevo.search.repeats import tallied_counts
+from kernevo.tables.checks.repeats import tallied_counts
 from kernevo.tables.checks.time_order import trending_columns
 from kernevo.tables.distinct import distinct_rows
 from kernevo.tables.distributions import distributions_of

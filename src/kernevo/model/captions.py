@@ -7,7 +7,7 @@ from kernevo.errors import counted
 from kernevo.kernels.descriptions import rounded_text
 from kernevo.model.heads import ClassHead
 from kernevo.model.parts import ModelParts
-from kernevo.model.terms import Term
+from kernevo.model.terms import TermSummary
 from kernevo.model.transforms import Transform
 
 NOTHING_FOUND = "Nothing was found that does better than a constant."
@@ -17,7 +17,7 @@ STILL_REVEALED = (
 )
 
 
-def outline_of(terms: Sequence[Term]) -> str:
+def outline_of(terms: Sequence[TermSummary]) -> str:
     """Their sum, without its numbers."""
     return " + ".join(term.outline for term in terms)
 

@@ -62,7 +62,7 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class Steps:
+class LevelSteps:
     """A height for each of a category's commoner levels."""
 
     column: str
@@ -78,7 +78,7 @@ class Steps:
         return np.asarray(codes[:, None] == np.arange(len(self.levels)), float)
 
 
-Effect: TypeAlias = Curve | Steps
+Effect: TypeAlias = Curve | LevelSteps
 
 
 @dataclass(frozen=True)
@@ -173,7 +173,7 @@ def _candidates(table: Table, measured: np.ndarray, excess: np.ndarray, time_pla
         commonest = commonest[counts[commonest] >= _FEWEST_ROWS_OF_LEVEL]
         if commonest.size:
             gains = np.square(np.bincount(text.codes, excess)[commonest]) / counts[commonest] - excess.var()
-            steps[Steps(name, tuple(text.values[code] for code in commonest))] = gains.sum()
+            steps[LevelSteps(name, tuple(text.values[code] for code in commonest))] = gains.sum()
     return [*curves, *sorted(steps, key=lambda effect: -steps[effect])[:_MOST_CANDIDATES]]
 
 

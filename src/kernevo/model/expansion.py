@@ -15,7 +15,7 @@ from kernevo.kernels.pairs import (
 )
 from kernevo.kernels.string_inputs import string_features
 from kernevo.model.folding import weighted_terms
-from kernevo.model.scorer import Scorer
+from kernevo.model.scorer import TiledSum
 from kernevo.runtime.machine import serial_blas
 from kernevo.runtime.pickling import fields_alone
 
@@ -87,7 +87,7 @@ class Expansion:
         return FittedKernel(recipe, {space: self.maps[space] for space in recipe.unlearned}, reader)
 
     @cached_property
-    def _scorer(self) -> Scorer:
+    def _scorer(self) -> TiledSum:
         terms = [
             (term, weight * member.coefficients)
             for member in self.members
@@ -95,7 +95,7 @@ class Expansion:
         ]
         intercepts = np.sum([member.weight * member.intercepts for member in self.members], axis=0)
         with serial_blas():
-            return Scorer(self.support, self.maps, terms, intercepts)
+            return TiledSum(self.support, self.maps, terms, intercepts)
 
     __getstate__ = fields_alone
 

@@ -17,7 +17,7 @@ from kernevo.model.deciding import Deciding
 from kernevo.model.expansion import Blended
 from kernevo.model.file import read_model, write_model
 from kernevo.model.parts import Compression
-from kernevo.model.terms import Term, fitted_terms, shares_of
+from kernevo.model.terms import TermSummary, fitted_terms, shares_of
 from kernevo.output.files import PathLike
 from kernevo.runtime.machine import serial_blas
 from kernevo.runtime.pickling import fields_alone
@@ -44,7 +44,7 @@ class Model(Deciding):
     ----------
     kernel_ : Kernel
         The best single kernel, fitted. It takes raw rows.
-    terms_ : list of Term
+    terms_ : list of TermSummary
         That kernel's terms, the largest first, each with `kernel`, `columns`, `share` and `description`.
     C_ : float
         That kernel's C.
@@ -65,7 +65,7 @@ class Model(Deciding):
         return self.expansion.fitted(self.origin.kernel, self._reader)
 
     @cached_property
-    def terms_(self) -> list[Term]:
+    def terms_(self) -> list[TermSummary]:
         terms = [term.summary(self._reader) for term in fitted_terms(self)]
         if self.compression is None:
             return terms

@@ -10,7 +10,7 @@ import numpy as np
 from kernevo.data.features import Features
 from kernevo.model.columns import SeenColumns
 from kernevo.model.conformal import Intervals
-from kernevo.model.difficulty import Effect, Steps
+from kernevo.model.difficulty import Effect, LevelSteps
 from kernevo.model.parts import ModelParts
 from kernevo.tables.distributions import Distribution
 from kernevo.tables.levels import FEWEST_ROWS_TO_SHOW, Levels
@@ -125,7 +125,9 @@ def _with_hidden_as_unseen(distribution: Distribution, levels: Levels, flags: np
 
 
 def _without_hidden(effect: Effect, by_name: dict[str, Levels]) -> Effect:
-    if not isinstance(effect, Steps):
+    if not isinstance(effect, LevelSteps):
         return effect
     shown = [place for place, level in enumerate(effect.levels) if level in by_name[effect.column].codes]
-    return Steps(effect.column, [effect.levels[place] for place in shown], [effect.heights[place] for place in shown])
+    return LevelSteps(
+        effect.column, [effect.levels[place] for place in shown], [effect.heights[place] for place in shown]
+    )

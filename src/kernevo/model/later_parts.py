@@ -9,7 +9,7 @@ import numpy as np
 
 from kernevo.model.archive import Archive, require
 from kernevo.model.conformal import ClassSets, Intervals, Scores
-from kernevo.model.difficulty import Curve, Difficulty, Effect, Growth, Steps
+from kernevo.model.difficulty import Curve, Difficulty, Effect, Growth, LevelSteps
 from kernevo.model.head_records import head_record, value_head
 from kernevo.model.parts import Compression, Importances, ModelParts, Movement
 from kernevo.tables.distributions import Distribution, Distributions, summarised_names
@@ -127,7 +127,7 @@ def _effect(record: Mapping[str, Any], model: ModelParts) -> Effect:
     effect: Effect
     if "column" in record:
         require(record["column"] in schema.categories, "a column is unknown")
-        effect = Steps(record["column"], tuple(map(str, record["levels"])))
+        effect = LevelSteps(record["column"], tuple(map(str, record["levels"])))
     else:
         effect = Curve(record["place"], _numbers(record["knots"]))
         if effect.place is not None:

@@ -13,7 +13,7 @@ from kernevo.output.file_kinds import ONNX
 from kernevo.output.files import PathLike, check_writable, replacing
 from kernevo.tables.coded_text import Text
 from kernevo.tables.schema import Table
-from kernevo.tables.values import Columns
+from kernevo.tables.values import ColumnValues
 
 _PROBES = 48
 _MOST_PROBE_CELLS = 2**24
@@ -84,7 +84,7 @@ def _probes(model: ModelParts) -> Table:
     for levels in encoder.levels:
         choices = [*levels.kept, *levels.pooled[:_POOLED_PROBES], "", "(a level that was never seen)"]
         columns[levels.column] = Text.of([choices[k] for k in rng.integers(len(choices), size=count)])
-    return Table(Columns.of(count, columns), schema)
+    return Table(ColumnValues.of(count, columns), schema)
 
 
 def _feeds(table: Table) -> dict[str, Any]:

@@ -32,7 +32,7 @@ _CLIPPED_DECAY_EXPONENT = 400.0
 def decision_values(g: Graph, model: ModelParts, rows: str) -> str:
     """`rows` are the matrix of `Features`, followed by the codes. Zeros fill the last block, or an empty one."""
     width = model.encoder.width + len(model.encoder.levels)
-    block = _Block(Graph(g.names), model, width)
+    block = _BlockValues(Graph(g.names), model, width)
     count = g("Shape", rows, start=0, end=1)
     n_blocks = _parts(g, count, [block.most_rows])
     block_rows = _parts(g, count, n_blocks)
@@ -48,7 +48,7 @@ def _parts(g: Graph, count: str, size: str | list[int]) -> str:
     return g("Max", g("Div", g("Sub", g("Add", count, size), [1]), size), [1])
 
 
-class _Block:
+class _BlockValues:
     """The decision values of a block of encoded rows. A kernel's values have shape (n_rows, n_support)."""
 
     def __init__(self, g: Graph, model: ModelParts, width: int) -> None:

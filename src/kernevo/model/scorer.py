@@ -20,7 +20,7 @@ _WIDE_TILE_COLUMNS = 8192
 _HEAP_PRIMING_BYTES = 24 * 2**20
 
 
-class Scorer:
+class TiledSum:
     """The intercepts, plus each term's Gram matrix times its coefficients. The terms share each tile's distances."""
 
     def __init__(

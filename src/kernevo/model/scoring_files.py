@@ -12,7 +12,7 @@ from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.model.reason_words import reasons_in_words
 from kernevo.output.files import PathLike
-from kernevo.tables.formats.source import Layout
+from kernevo.tables.formats.source import FileLayout
 from kernevo.tables.new_files import new_tables
 from kernevo.tables.roles import named_columns
 from kernevo.tables.schema import Hints, Table
@@ -88,7 +88,7 @@ class Scored:
 
 
 def scored_chunks(
-    model: Model, path: PathLike, layout: Layout, hints: Hints, keep: Sequence[str], n_jobs: int | None
+    model: Model, path: PathLike, layout: FileLayout, hints: Hints, keep: Sequence[str], n_jobs: int | None
 ) -> Iterator[Scored]:
     watch = model.watch()
     seen = 0

@@ -36,7 +36,7 @@ _HOURS_A_DAY = 24
 
 
 @dataclass(frozen=True)
-class Term:
+class TermSummary:
     """One term of a fitted formula.
 
     Attributes
@@ -111,8 +111,8 @@ class FittedTerm:
     function: Expansion
     share: float
 
-    def summary(self, reader: Reader) -> Term:
-        return Term(
+    def summary(self, reader: Reader) -> TermSummary:
+        return TermSummary(
             kernel=self.model.expansion.fitted(self.recipe, reader),
             columns=self.columns,
             share=float(self.share),

@@ -18,7 +18,7 @@ _NOTHING = np.empty(0, np.float32)
 _NO_GRADIENT = np.empty(0)
 
 
-class Gram(NamedTuple):
+class Triangles(NamedTuple):
     """The triangles of a kernel's `values` and `slopes`, with the padded `coordinates` that they were made from."""
 
     coordinates: np.ndarray
@@ -26,14 +26,14 @@ class Gram(NamedTuple):
     slopes: np.ndarray
 
 
-def gram_among(kind: int, profile: int, coordinates: np.ndarray, weights: np.ndarray | None = None) -> Gram:
+def gram_among(kind: int, profile: int, coordinates: np.ndarray, weights: np.ndarray | None = None) -> Triangles:
     """Of coordinates of shape (n_coordinates, n_rows). Only a count of mismatches has `weights`."""
     coordinates = with_padding(coordinates)
     size = coordinates.shape[1]
     values = unfilled(_triangle_cells(size))
     slopes = values if profile == grams.EXPONENTIAL else unfilled(len(values))
     grams.fill_gram(kind, profile, coordinates, size, coordinates, _weights(weights, coordinates), values, slopes, True)
-    return Gram(coordinates, values, slopes)
+    return Triangles(coordinates, values, slopes)
 
 
 def gram_panels(

@@ -93,7 +93,7 @@ _DRIFT_ITERATIONS_PER_ROW = 4  # once there have been more updates than this
 _MOST_NOISE = 0.3  # of the largest target: with more rounding in its decision values, a solution is IMPRECISE
 
 
-class Frame(NamedTuple):
+class ActiveSet(NamedTuple):
     """The solver's state on its active set: all rows, or a contiguous copy of those that shrinking has left.
 
     The pointers are to `width` items, a multiple of `WIDTH`. The padding has bounds [0, 0].
@@ -120,9 +120,9 @@ FRAME_FLOATS = 13
 
 
 @inlined
-def _frame_at(memory: Address, room: int, width: int, is_shrunk: bool, epsilon: float, relaxation: float) -> Frame:
+def _frame_at(memory: Address, room: int, width: int, is_shrunk: bool, epsilon: float, relaxation: float) -> ActiveSet:
     """In memory that has `room` for so many rows."""
-    return Frame(
+    return ActiveSet(
         epsilon,
         relaxation,
         width,
@@ -140,7 +140,7 @@ def _frame_at(memory: Address, room: int, width: int, is_shrunk: bool, epsilon: 
 
 
 @inlined
-def _set_offsets(frame: Frame, t: int) -> None:
+def _set_offsets(frame: ActiveSet, t: int) -> None:
     """Records whether row t is in I_up and in I_low, and what the ε term adds to its gradient in each direction."""
     epsilon = frame.epsilon
     beta = frame.beta[t]
@@ -155,7 +155,7 @@ def _set_offsets(frame: Frame, t: int) -> None:
 
 
 @subroutine
-def _gather_row(cache: Record, shrunk: Frame, i: int) -> Address:
+def _gather_row(cache: Record, shrunk: ActiveSet, i: int) -> Address:
     """Copies the active set's part of a Gram row, and returns where that is; or 0 if the row is not finite."""
     source = gram_row(cache, np.int64(shrunk.active_set[i]), NO_ROW)
     if not source:
@@ -169,7 +169,7 @@ def _gather_row(cache: Record, shrunk: Frame, i: int) -> Address:
 
 
 @inlined
-def _active_row(cache: Record, frame: Frame, i: int, keep: int) -> Address:
+def _active_row(cache: Record, frame: ActiveSet, i: int, keep: int) -> Address:
     """Row i of the active set's Gram matrix, or 0 if it is not finite. Row `keep` stays where it is."""
     if frame.is_shrunk:
         return frame.gathered[i] or _gather_row(cache, frame, i)
@@ -183,7 +183,7 @@ def _tau(diagonal: np.float32) -> np.float32:
 
 
 @inlined
-def _move_and_find_top(frame: Frame, row_i: Address, row_j: Address, step: float) -> tuple[np.int64, np.float32]:
+def _move_and_find_top(frame: ActiveSet, row_i: Address, row_j: Address, step: float) -> tuple[np.int64, np.float32]:
     """Updates the gradient for the last step, and in the same pass selects the first of the next working set.
 
     Returns i, the row of I_up with the largest −yG, and that value, g_max.
@@ -207,7 +207,9 @@ def _move_and_find_top(frame: Frame, row_i: Address, row_j: Address, step: float
 
 
 @inlined
-def _select_second(frame: Frame, i: int, row_i: Address, g_max: np.float32, mask: int) -> tuple[np.int64, np.float32]:
+def _select_second(
+    frame: ActiveSet, i: int, row_i: Address, g_max: np.float32, mask: int
+) -> tuple[np.int64, np.float32]:
     """Selects the second of the working set: the j of I_low that maximises violation² / curvature when paired with i.
 
     Returns j and the largest violation, g_max − g_min.
@@ -245,7 +247,7 @@ def _select_second(frame: Frame, i: int, row_i: Address, g_max: np.float32, mask
 
 
 @inlined
-def _update_pair(frame: Frame, i: int, j: int, row_i: Address, g_max: np.float32) -> float:
+def _update_pair(frame: ActiveSet, i: int, j: int, row_i: Address, g_max: np.float32) -> float:
     """Solves the two-variable subproblem: raises β[i] and lowers β[j] by one step, which it returns.
 
     A coefficient stops at zero as at a bound, since the ε term has its corner there.
@@ -266,7 +268,7 @@ def _update_pair(frame: Frame, i: int, j: int, row_i: Address, g_max: np.float32
 
 
 @subroutine
-def _iterate(cache: Record, frame: Frame, tol: float, max_iterations: int) -> tuple[int, int]:
+def _iterate(cache: Record, frame: ActiveSet, tol: float, max_iterations: int) -> tuple[int, int]:
     """Runs SMO on the active set until no pair violates optimality by `tol`. Returns the status and the iterations."""
     mask = 1  # enough bits to number the vectors of rows
     while mask * WIDTH < frame.width:
@@ -296,7 +298,7 @@ def _iterate(cache: Record, frame: Frame, tol: float, max_iterations: int) -> tu
 
 
 @subroutine
-def _gradient_extremes(frame: Frame) -> tuple[float, float]:
+def _gradient_extremes(frame: ActiveSet) -> tuple[float, float]:
     """g_max and g_min. Each is beyond `_LARGEST_GRADIENT` if its set of rows is empty."""
     residual = address_of(frame.residual)
     up_offset = address_of(frame.up_offset)
@@ -310,7 +312,7 @@ def _gradient_extremes(frame: Frame) -> tuple[float, float]:
 
 
 @subroutine
-def _select_active_set(frame: Frame, g_max: float, g_min: float, spare: Frame) -> int:
+def _select_active_set(frame: ActiveSet, g_max: float, g_min: float, spare: ActiveSet) -> int:
     """Lists the rows that could be half of a violating pair, or nearly. Returns their count, which may not fit."""
     margin = _ACTIVE_MARGIN * (g_max - g_min)
     count = 0
@@ -324,7 +326,7 @@ def _select_active_set(frame: Frame, g_max: float, g_min: float, spare: Frame) -
 
 
 @subroutine
-def _shrink(full: Frame, shrunk: Frame, n_active: int) -> None:
+def _shrink(full: ActiveSet, shrunk: ActiveSet, n_active: int) -> None:
     """Copies the state of the active set into `shrunk`. The padding repeats the first row, with bounds [0, 0]."""
     for t in range(shrunk.width):
         if t < n_active:
@@ -343,7 +345,7 @@ def _shrink(full: Frame, shrunk: Frame, n_active: int) -> None:
 
 
 @subroutine
-def _unshrink(cache: Record, full: Frame, shrunk: Frame, n_active: int) -> None:
+def _unshrink(cache: Record, full: ActiveSet, shrunk: ActiveSet, n_active: int) -> None:
     """Copies the active set's coefficients back, and reconstructs the gradient of the other rows.
 
     Once the solve is told to stop, their gradient is left as it is.
@@ -367,7 +369,7 @@ def _unshrink(cache: Record, full: Frame, shrunk: Frame, n_active: int) -> None:
 
 @subroutine
 def _iterate_shrunk(
-    cache: Record, full: Frame, spare: Frame, n_active: int, tol: float, max_iterations: int
+    cache: Record, full: ActiveSet, spare: ActiveSet, n_active: int, tol: float, max_iterations: int
 ) -> tuple[int, int]:
     """Runs `_iterate` on the first `n_active` rows that `spare.active_set` lists, in the memory of `spare`."""
     width = (n_active + WIDTH - 1) & -WIDTH
@@ -383,7 +385,7 @@ def _iterate_shrunk(
 
 @subroutine
 def _optimise(
-    cache: Record, frame: Frame, spare: Frame, tol: float, max_iterations: int, hopeless: float
+    cache: Record, frame: ActiveSet, spare: ActiveSet, tol: float, max_iterations: int, hopeless: float
 ) -> tuple[int, int]:
     """Runs SMO with shrinking. Returns the status and the iterations.
 
@@ -422,7 +424,7 @@ def _optimise(
 
 
 @subroutine
-def _recompute_gradient(cache: Record, frame: Frame, y: Pointer, exact: Pointer) -> None:
+def _recompute_gradient(cache: Record, frame: ActiveSet, y: Pointer, exact: Pointer) -> None:
     """Clears the rounding that many float32 updates leave in the residuals. `exact` is float64 scratch space."""
     rows = range(cache.n_rows)
     for t in rows:
@@ -440,7 +442,7 @@ def _recompute_gradient(cache: Record, frame: Frame, y: Pointer, exact: Pointer)
 
 
 @subroutine
-def _intercept(frame: Frame) -> float:
+def _intercept(frame: ActiveSet) -> float:
     """LIBSVM's −ρ: the mean of −yG over the free support vectors, or without any, the middle of its feasible range."""
     total = 0.0
     n_free = 0
@@ -486,7 +488,7 @@ _problems_at = lanes.record_reader(PROBLEMS)
 
 
 @inlined
-def _start_at_zero(frame: Frame, problems: Record, first: int, n_rows: int) -> float:
+def _start_at_zero(frame: ActiveSet, problems: Record, first: int, n_rows: int) -> float:
     """Loads the problem whose cells start at `first`, with β = 0, where the residual is y. Returns the largest |y|."""
     largest_target = 0.0
     for t in range(frame.width):
@@ -503,7 +505,7 @@ def _start_at_zero(frame: Frame, problems: Record, first: int, n_rows: int) -> f
 
 
 @inlined
-def _solve(cache: Record, frame: Frame, spare: Frame, problems: Record, p: int) -> int:
+def _solve(cache: Record, frame: ActiveSet, spare: ActiveSet, problems: Record, p: int) -> int:
     """Solves problem p, writes what it found, and returns its status."""
     n_rows = cache.n_rows
     first = p * n_rows
@@ -539,7 +541,7 @@ def _solve(cache: Record, frame: Frame, spare: Frame, problems: Record, p: int) 
 
 
 @inlined
-def _make_rows_ahead(cache: Record, frame: Frame, problems: Record) -> None:
+def _make_rows_ahead(cache: Record, frame: ActiveSet, problems: Record) -> None:
     """Makes the Gram rows that another thread's solve is most likely to read next, while there are any.
 
     They are the worst violators of each lane. That thread's `frame` changes as it is read, which only spoils a guess.

@@ -14,7 +14,7 @@ from kernevo.report.scores import Outcome
 from kernevo.tables.coded_text import Text
 from kernevo.tables.levels import FEWEST_ROWS_TO_SHOW
 from kernevo.tables.schema import Table
-from kernevo.tables.values import Columns
+from kernevo.tables.values import ColumnValues
 
 # Each point of an effect costs a prediction for each background row.
 _MOST_BACKGROUND_ROWS = 150
@@ -90,7 +90,7 @@ def with_values(table: Table, place: int, values: Sequence[float | str] | np.nda
         cells = data.astype(float).tolil()
         cells[:, [place]] = np.reshape(values, (-1, 1))
         return replace(table, data=cells.tocsr())
-    if not isinstance(data, Columns):
+    if not isinstance(data, ColumnValues):
         matrix = data.astype(float)
         matrix[:, place] = values
         return replace(table, data=matrix)

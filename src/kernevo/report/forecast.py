@@ -39,7 +39,7 @@ class Course:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class Component:
     """What some terms add at rising times, about their mean."""
 
     title: str
@@ -104,7 +104,7 @@ class Timeline:
                 return False
         return True
 
-    def parts(self, training: Dataset) -> list[Part]:
+    def parts(self, training: Dataset) -> list[Component]:
         """The trend, each cycle, and the rest of the terms. A regression has its residuals too."""
         terms = [term for term in fitted_terms(self.model) if term.columns]
         trend = []
@@ -138,7 +138,7 @@ class Timeline:
         in_time = [cycle for cycle in cycles if self.model.origin.time_column in term.columns_of(cycle)]
         return max(in_time, key=lambda cycle: cycle.period, default=None)
 
-    def _cycle_part(self, title: str, terms: list[FittedTerm], training: Dataset) -> Part:
+    def _cycle_part(self, title: str, terms: list[FittedTerm], training: Dataset) -> Component:
         """Too many cycles would run together, and means over runs of times would draw a false one."""
         cycle = self._longest_cycle(terms[0])
         assert cycle is not None
@@ -155,10 +155,10 @@ class Timeline:
         features = self.model.encoder(rows.table)
         return np.asarray(np.sum([term.function(features) for term in terms], axis=0))
 
-    def _part(self, title: str, rows: Dataset, values: np.ndarray) -> Part:
+    def _part(self, title: str, rows: Dataset, values: np.ndarray) -> Component:
         deviations = values - np.average(values, axis=0, weights=rows.weight)
         times, means = self._means(rows, deviations, _MOST_POINTS)
-        return Part(title, times, response_to(self.model, means))
+        return Component(title, times, response_to(self.model, means))
 
     def _with_times(self, rows: Dataset) -> Dataset:
         return rows[np.flatnonzero(~np.isnan(numbers_at(rows.table, self.place)) & (rows.weight > 0))]

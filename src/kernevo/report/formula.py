@@ -30,12 +30,12 @@ _LEARNED = {
 
 
 @dataclass(frozen=True)
-class Term:
+class TypesetTerm:
     mathml: list[Markup]  # a piece for each factor, so that a line can break between them
     where: list[str]  # the columns that each letter stands for
 
 
-def terms_of(kernel: Kernel) -> list[Term]:
+def terms_of(kernel: Kernel) -> list[TypesetTerm]:
     terms = []
     lead = r"K(x, z) =\;"
     for term in descriptions.terms_of(kernel.unfitted()):
@@ -45,7 +45,7 @@ def terms_of(kernel: Kernel) -> list[Term]:
             pieces.append(_mathml(lead, _with_letters(factor, letters)))
             lead = r"\cdot\;"
         where = [f"{letter} stands for {in_prose(columns)}." for columns, letter in letters.items()]
-        terms.append(Term(pieces, where))
+        terms.append(TypesetTerm(pieces, where))
         lead = r"+\;"
     return terms
 

@@ -42,7 +42,7 @@ _LIBRARIES = ("numpy", "numba", "scikit-learn", "polars")
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class PageSources:
     """What a model's page is made from.
 
     A pickled estimator has no `training` rows. The model's `own` outcome and the `baselines` are on the `test` rows.
@@ -92,7 +92,7 @@ class Report:
         return f"<kernevo report of {len(self._encoded) / 1000:,.0f} kB: save(path) writes it>"
 
 
-def model_page(evidence: Evidence) -> Report:
+def model_page(evidence: PageSources) -> Report:
     """The report on one model. A section for which there is no evidence is left out."""
     model = evidence.model
     rows = evidence.test if evidence.training is None else evidence.training
@@ -128,7 +128,7 @@ class HeldOut:
     diagnostics: ClassificationSection | RegressionSection
 
 
-def _held_out(evidence: Evidence) -> HeldOut | None:
+def _held_out(evidence: PageSources) -> HeldOut | None:
     model = evidence.model
     own = evidence.own
     if own is None or evidence.test is None:

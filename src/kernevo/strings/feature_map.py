@@ -20,7 +20,7 @@ _BYTES_AN_ITEM = 500  # beside its arrays
 _BATCH_CELLS = 1024
 
 
-class Found(NamedTuple):
+class CellFeatures(NamedTuple):
     """One cell's features: their distinct ids, and a value for each."""
 
     ids: np.ndarray
@@ -28,9 +28,9 @@ class Found(NamedTuple):
 
 
 #: A cell that is missing, or has no feature, is like other such cells and like no other.
-NOTHING = Found(np.array([WIDTH - 1]), np.ones(1))
+NOTHING = CellFeatures(np.array([WIDTH - 1]), np.ones(1))
 
-_remembered: "LRUCache[tuple[FeatureMap, str], Found]" = LRUCache(
+_remembered: "LRUCache[tuple[FeatureMap, str], CellFeatures]" = LRUCache(
     _REMEMBERED_BYTES, lambda found: found.ids.nbytes + found.values.nbytes + _BYTES_AN_ITEM
 )
 _lock = fork_safe_lock()
@@ -61,7 +61,7 @@ class FeatureMap:
         """Its name and its settings."""
         return " ".join([self.name, *(str(int(value)) for value in vars(self).values())])
 
-    def find(self, cells: Sequence[str]) -> list[Found]:
+    def find(self, cells: Sequence[str]) -> list[CellFeatures]:
         """The features of each cell."""
         raise NotImplementedError
 
@@ -78,7 +78,7 @@ class FeatureMap:
         values = np.concatenate([np.empty(0), *(each.values for each in found)])
         return sparse.csr_array((values, ids, starts), shape=(len(found), WIDTH))
 
-    def found_in(self, cells: Sequence[str]) -> list[Found]:
+    def found_in(self, cells: Sequence[str]) -> list[CellFeatures]:
         """As `find`, with no cell worked out twice."""
         with _lock:
             known = {cell: _remembered.get((self, cell)) for cell in cells}
@@ -93,7 +93,7 @@ class FeatureMap:
         return [found[cell] for cell in cells]
 
 
-def unit_counts(ids: np.ndarray, counts: np.ndarray) -> Found:
+def unit_counts(ids: np.ndarray, counts: np.ndarray) -> CellFeatures:
     """1 + log(count) for each feature, so that a repeat adds less than the first; scaled to length 1."""
     values = 1 + np.log(counts)
-    return Found(ids.astype(np.int64), values / np.sqrt(values @ values) if len(values) else values)
+    return CellFeatures(ids.astype(np.int64), values / np.sqrt(values @ values) if len(values) else values)

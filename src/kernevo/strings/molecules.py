@@ -11,7 +11,7 @@ import numpy as np
 
 from kernevo.errors import optional
 from kernevo.runtime.forks import fork_safe_lock
-from kernevo.strings.feature_map import FeatureMap, Found
+from kernevo.strings.feature_map import CellFeatures, FeatureMap
 
 _HASH_BITS = 32  # of RDKit's ids
 _FARTHEST_PAIR = 30  # in bonds
@@ -97,13 +97,13 @@ class _Fingerprint(FeatureMap):
     def _generator(self) -> Any:
         raise NotImplementedError
 
-    def find(self, cells: Sequence[str]) -> list[Found]:
+    def find(self, cells: Sequence[str]) -> list[CellFeatures]:
         generator = self._generator()
         found = []
         for molecule in molecules(cells):
             counts = generator.GetSparseCountFingerprint(molecule).GetNonzeroElements() if molecule else {}
             ids = [key + (repeat << _HASH_BITS) for key, count in counts.items() for repeat in range(count)]
-            found.append(Found(np.array(ids, np.int64), np.ones(len(ids))))
+            found.append(CellFeatures(np.array(ids, np.int64), np.ones(len(ids))))
         return found
 
 
@@ -178,7 +178,7 @@ class DescriptorValues(FeatureMap):
     is_slow = True
     is_dense = True
 
-    def find(self, cells: Sequence[str]) -> list[Found]:
+    def find(self, cells: Sequence[str]) -> list[CellFeatures]:
         functions = _descriptor_functions()
         ids = np.arange(len(functions))
         found = []
@@ -186,7 +186,7 @@ class DescriptorValues(FeatureMap):
             values = np.full(len(ids), np.nan)
             if molecule:  # one with a metal has no partial charges
                 values = np.nan_to_num([function(molecule) for function in functions], posinf=0, neginf=0)
-            found.append(Found(ids, values))
+            found.append(CellFeatures(ids, values))
         return found
 
     def __call__(self, cells: Sequence[str]) -> np.ndarray:

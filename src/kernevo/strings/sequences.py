@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from kernevo.strings.amino_acids import AMINO_ACIDS, GROUPS, blosum_points
-from kernevo.strings.feature_map import FeatureMap, Found, unit_counts
+from kernevo.strings.feature_map import CellFeatures, FeatureMap, unit_counts
 
 Alphabet: TypeAlias = Literal["DNA", "RNA", "protein"]
 
@@ -107,7 +107,7 @@ class Kmers(FeatureMap):
     both_strands: bool = False
     by_group: bool = False
 
-    def find(self, cells: Sequence[str]) -> list[Found]:
+    def find(self, cells: Sequence[str]) -> list[CellFeatures]:
         return [unit_counts(*np.unique(self._ids(cell), return_counts=True)) for cell in cells]
 
     def _ids(self, cell: str) -> np.ndarray:
@@ -151,8 +151,10 @@ class Residues(FeatureMap):
     name = "residues"
     kind = "sequence"
 
-    def find(self, cells: Sequence[str]) -> list[Found]:
-        return [Found(np.arange(len(cell)) * _BASE + _codes(cell), np.full(len(cell), 0.5**0.5)) for cell in cells]
+    def find(self, cells: Sequence[str]) -> list[CellFeatures]:
+        return [
+            CellFeatures(np.arange(len(cell)) * _BASE + _codes(cell), np.full(len(cell), 0.5**0.5)) for cell in cells
+        ]
 
     def readable(self, cells: Sequence[str]) -> list[list[str]]:
         return [[f"{letter} at {position}" for position, letter in enumerate(cell, 1)] for cell in cells]
@@ -165,8 +167,8 @@ class BlosumResidues(FeatureMap):
     name = "blosum"
     kind = "sequence"
 
-    def find(self, cells: Sequence[str]) -> list[Found]:
+    def find(self, cells: Sequence[str]) -> list[CellFeatures]:
         points = np.zeros((_BASE, blosum_points().shape[1]))
         points[_codes(AMINO_ACIDS)] = blosum_points()
         rows = [points[_codes(cell)].ravel() for cell in cells]
-        return [Found(np.arange(len(values)), values) for values in rows]
+        return [CellFeatures(np.arange(len(values)), values) for values in rows]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from kernevo.strings.feature_map import FeatureMap, Found, unit_counts
+from kernevo.strings.feature_map import CellFeatures, FeatureMap, unit_counts
 from kernevo.strings.typography import tidy
 
 #: It stands before the first word, so that how a text opens is a feature too.
@@ -41,7 +41,7 @@ class _Runs(FeatureMap):
 
         return HashingVectorizer(n_features=_HASHED_IDS, alternate_sign=False, norm=None, **self._options)
 
-    def find(self, cells: Sequence[str]) -> list[Found]:
+    def find(self, cells: Sequence[str]) -> list[CellFeatures]:
         counts = self._vectoriser().transform(cells)
         return [unit_counts(counts.indices[a:b], counts.data[a:b]) for a, b in pairwise(counts.indptr)]
 

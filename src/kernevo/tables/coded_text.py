@@ -91,22 +91,22 @@ class Text:
 
     def merged(self) -> "Text":
         """With the spellings of one value replaced by the commonest of them."""
-        return self.replaced(rarer_twins(self.values, level_keys(self.values), self.counts()))
+        return self.replaced(rarer_variants(self.values, level_keys(self.values), self.counts()))
 
-    def case_twins(self) -> dict[str, str]:
+    def case_variants(self) -> dict[str, str]:
         """Each word that differs from a commoner one only in case, with that one. The letters "a" and "A" differ."""
         keys = [value.casefold() if len(value) > 1 else value for value in self.values]
-        return rarer_twins(self.values, keys, self.counts())
+        return rarer_variants(self.values, keys, self.counts())
 
 
-def rarer_twins(values: Sequence[str], keys: Sequence[str], counts: np.ndarray) -> dict[str, str]:
+def rarer_variants(values: Sequence[str], keys: Sequence[str], counts: np.ndarray) -> dict[str, str]:
     """Each value that shares its key with a commoner value, with the commonest of those."""
     if len(set(keys)) == len(keys):
         return {}
     usual: dict[str, str] = {}
-    twins = {}
+    variants = {}
     for k in np.argsort(-counts, kind="stable").tolist():
         commonest = usual.setdefault(keys[k], values[k])
         if commonest != values[k]:
-            twins[values[k]] = commonest
-    return twins
+            variants[values[k]] = commonest
+    return variants

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kernevo.errors import InputError, counted, warn
-from kernevo.tables.coded_text import Text, level_keys, rarer_twins
+from kernevo.tables.coded_text import Text, level_keys, rarer_variants
 from kernevo.tables.frames import collected
 from kernevo.tables.no_label import gaps_among
 from kernevo.tables.stored import is_gap, is_polars, objects_of, unmasked
@@ -102,7 +102,7 @@ def _settled(labels: np.ndarray) -> np.ndarray:
     counts = Counter(cell for cell in cells if isinstance(cell, str))
     words = list(counts)
     changes: dict[Any, Any] = {}
-    changes |= rarer_twins(words, level_keys(words), np.array(list(counts.values())))
+    changes |= rarer_variants(words, level_keys(words), np.array(list(counts.values())))
     others = {str(cell) for cell in cells if isinstance(cell, Real) and not is_gap(cell)}
     changes |= dict.fromkeys(gaps_among([*words, *others], "the target"))
     if b"?" in cells:  # as SciPy's ARFF reader gives a gap

@@ -24,7 +24,7 @@ from kernevo.tables.stored import Storage, Stored
 from kernevo.tables.string_columns import recognised, training_strings
 from kernevo.tables.time_column import place_of
 from kernevo.tables.units import conversion
-from kernevo.tables.values import Columns, warn_of_infinities, without_infinities
+from kernevo.tables.values import ColumnValues, warn_of_infinities, without_infinities
 
 _KEY_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|key|no|nr|num|number|index|code|ref|row|customer|unnamed: 0|unnamed1)\W*$)"
@@ -93,8 +93,8 @@ def infer_table(X: Any, hints: Hints | None = None) -> Table:
             continue
         if column.holds_strings:
             columns[place], values[column.name] = training_strings(column, text)
-        elif twins := text.case_twins():
-            rare, usual = next(iter(twins.items()))
+        elif variants := text.case_variants():
+            rare, usual = next(iter(variants.items()))
             warn(f"Column {quoted(column.name)} has both {quoted(usual)} and {quoted(rare)}, as separate levels.")
     schema = Schema(len(columns), tuple(columns), frame.named, numbered=has_default_names(X))
     identifiers = {
@@ -102,7 +102,7 @@ def infer_table(X: Any, hints: Hints | None = None) -> Table:
         for column, part in zip(columns, read, strict=True)
         if column.type == "identifier" and not column.is_given
     }
-    return Table(Columns.of(frame.height, values), schema, noted_access(X), identifiers)
+    return Table(ColumnValues.of(frame.height, values), schema, noted_access(X), identifiers)
 
 
 def matrix_table(matrix: Rows, schema: Schema) -> Table:

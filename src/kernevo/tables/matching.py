@@ -12,7 +12,7 @@ from kernevo.tables.frames import Data, Frame, as_data, as_frame, has_default_na
 from kernevo.tables.provenance import noted_index_base
 from kernevo.tables.stored import Stored, from_numpy, from_objects
 from kernevo.tables.structure import Structure
-from kernevo.tables.values import Columns, Values
+from kernevo.tables.values import ColumnValues, Values
 
 
 def matched(X: Any, schema: Structure) -> Data:
@@ -28,7 +28,7 @@ def matched(X: Any, schema: Structure) -> Data:
 
 def rematched(values: Values, named: bool, schema: Structure) -> Data:
     """As `matched`, for rows that were read under another schema. `named` says whether that one has names."""
-    data = _frame_of(values, named) if isinstance(values, Columns) else values
+    data = _frame_of(values, named) if isinstance(values, ColumnValues) else values
     return _in_order(data, schema, is_numbered=False)
 
 
@@ -86,7 +86,7 @@ def libsvm_shift(X: Any, schema: Structure) -> int | None:
     return 0
 
 
-def _frame_of(data: Columns, named: bool) -> Frame:
+def _frame_of(data: ColumnValues, named: bool) -> Frame:
     names = [*data.places, *data.texts]
 
     def column(k: int) -> Stored:

@@ -10,7 +10,7 @@ from kernevo.errors import InputError, quoted
 from kernevo.output.files import PathLike
 from kernevo.tables.checks.task import infer_task
 from kernevo.tables.formats.libsvm import LABEL, index_base
-from kernevo.tables.formats.source import Cells, Layout
+from kernevo.tables.formats.source import Cells, FileLayout
 from kernevo.tables.formats.spool import Spool
 from kernevo.tables.frames import as_frame, polars_frame
 from kernevo.tables.labelled import Dataset
@@ -23,7 +23,7 @@ from kernevo.tables.schema import Hints, Schema, Table
 from kernevo.tables.spelled import agreed
 
 
-def layout_for(schema: Schema, layout: Layout, *more: str | None) -> Layout:
+def layout_for(schema: Schema, layout: FileLayout, *more: str | None) -> FileLayout:
     """The layout of a file of new rows, helped by what the training file was like."""
     names = [column.name for column in schema.used]
     layout = replace(layout, is_one_string=len(schema.strings) == len(names) == 1)
@@ -32,7 +32,7 @@ def layout_for(schema: Schema, layout: Layout, *more: str | None) -> Layout:
     return replace(layout, expected=(*names, *filter(None, more)))
 
 
-def new_tables(path: PathLike, schema: Schema, layout: Layout, hints: Hints) -> Iterator[tuple[Cells, Table]]:
+def new_tables(path: PathLike, schema: Schema, layout: FileLayout, hints: Hints) -> Iterator[tuple[Cells, Table]]:
     """Chunks of new rows, read as a model's training rows were."""
     chunks = read_chunks(path, layout_for(schema, layout))
     first = next(chunks)
@@ -45,7 +45,7 @@ def new_tables(path: PathLike, schema: Schema, layout: Layout, hints: Hints) -> 
 
 
 def read_scored(
-    path: PathLike, schema: Schema, roles: Roles, layout: Layout, hints: Hints, needs_weight: bool = False
+    path: PathLike, schema: Schema, roles: Roles, layout: FileLayout, hints: Hints, needs_weight: bool = False
 ) -> Dataset:
     """New rows with their targets. They may lack the column of weights, unless the caller `needs_weight`."""
     cells = read_cells(path, layout_for(schema, layout, roles.target))

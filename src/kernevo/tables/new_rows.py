@@ -21,7 +21,7 @@ from kernevo.tables.stored import Storage, Stored
 from kernevo.tables.string_columns import read_strings, reader_of
 from kernevo.tables.structure import Hints, Structure
 from kernevo.tables.units import CURRENCY_SIGNS, conversion
-from kernevo.tables.values import Columns, Values, warn_of_infinities, without_infinities
+from kernevo.tables.values import ColumnValues, Values, warn_of_infinities, without_infinities
 
 #: A spelling that leads by this many cells is no slip of the pen, so the rest of the file need not be seen.
 _DECISIVE_LEAD = 10
@@ -165,7 +165,7 @@ class NewRows:
                 values[trained.name] = read_strings(self.strings[trained.name], reading)
             else:
                 values[trained.name] = reading
-        columns = Columns.of(chunk.frame.height, values)
+        columns = ColumnValues.of(chunk.frame.height, values)
         columns = replace(columns, numbers=without_infinities(columns.numbers, self.schema, self.infinities))
         return columns if self.schema.columns else columns.numbers
 

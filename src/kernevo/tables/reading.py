@@ -11,7 +11,7 @@ import polars as pl
 from kernevo.errors import InputError, listed, quoted
 from kernevo.output.files import PathLike, access_to
 from kernevo.tables.formats import arff, libsvm, parquet
-from kernevo.tables.formats.source import Cells, Layout, Source
+from kernevo.tables.formats.source import Cells, FileLayout, Source
 
 FORMATS = {"csv": "delimited", "excel": "excel", "parquet": "parquet", "libsvm": "libsvm", "arff": "arff"}
 
@@ -21,7 +21,7 @@ _DOCUMENT_OPENINGS = (b"<!doctype", b"<html", b"<?xml", b'{"', b"[{", b"%pdf")
 _LONGEST_OPENING = max(map(len, _DOCUMENT_OPENINGS))
 
 
-def read_chunks(path: PathLike, layout: Layout) -> Iterator[Cells]:
+def read_chunks(path: PathLike, layout: FileLayout) -> Iterator[Cells]:
     """Reads a file a chunk at a time. There is at least one, even of a file with only a header."""
     name = os.fspath(path)
     if not os.path.exists(name):
@@ -81,7 +81,7 @@ def _joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat(frames).rechunk()
 
 
-def read_cells(path: PathLike, layout: Layout) -> Cells:
+def read_cells(path: PathLike, layout: FileLayout) -> Cells:
     """Reads a whole file. One without rows is refused."""
     chunks = list(read_chunks(path, layout))
     frame = _joined([chunk.frame for chunk in chunks])

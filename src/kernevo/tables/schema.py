@@ -13,7 +13,7 @@ from kernevo.tables.matching import rematched
 from kernevo.tables.new_rows import NewRows
 from kernevo.tables.provenance import noted_access
 from kernevo.tables.structure import TYPES, Column, Hints, Structure
-from kernevo.tables.values import Columns
+from kernevo.tables.values import ColumnValues
 
 __all__ = ["TYPES", "Column", "Hints", "Schema", "Table"]
 
@@ -56,7 +56,7 @@ class Table:
     Attributes
     ----------
     data
-        The `Columns` of a frame if the schema has columns, and else a dense or CSR matrix.
+        The `ColumnValues` of a frame if the schema has columns, and else a dense or CSR matrix.
     schema
         How they were read.
     access
@@ -87,13 +87,15 @@ class Table:
             return self
         values = {column.name: self.values(column.name) for column in columns if column.used}
         identifiers = {name: own for name, own in self.identifiers.items() if name not in values}
-        return Table(Columns.of(len(self), values), replace(self.schema, columns=columns), self.access, identifiers)
+        return Table(
+            ColumnValues.of(len(self), values), replace(self.schema, columns=columns), self.access, identifiers
+        )
 
     def values(self, name: str) -> np.ndarray | Text:
         """A used column or an identifier as it is held, which for text is as codes."""
         if name in self.identifiers:
             return self.identifiers[name]
-        if not isinstance(self.data, Columns):
+        if not isinstance(self.data, ColumnValues):
             return dense(self.data[:, [self.schema.places[name]]])[:, 0]
         return self.text(name) if name in self.data.texts else np.asarray(self.data[name])
 
@@ -108,6 +110,6 @@ class Table:
 
     def numbers(self) -> np.ndarray:
         """The columns of `schema.numeric`, dense and of shape (n_rows, n_numeric), with NaN for a gap."""
-        if isinstance(self.data, Columns):
+        if isinstance(self.data, ColumnValues):
             return np.asfortranarray(self.data.numbers)
         return np.asarray(dense(self.data))

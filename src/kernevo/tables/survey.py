@@ -10,13 +10,13 @@ from kernevo.errors import InputError, quoted, recorded_warnings, warn
 from kernevo.tables.checks.inputs import with_inputs_chosen
 from kernevo.tables.checks.leaks import warn_of_suspects
 from kernevo.tables.checks.splitting import with_splitting_recognised
-from kernevo.tables.dataset import dataset_of, features_of
 from kernevo.tables.formats.source import Cells
 from kernevo.tables.frames import polars_frame
 from kernevo.tables.inference import infer_table
 from kernevo.tables.labelled import Dataset
 from kernevo.tables.roles import Roles
 from kernevo.tables.schema import Column, Hints, Table
+from kernevo.tables.training_file import dataset_of, features_of
 
 _MOST_LISTED = 100_000  # of a wider matrix, only the columns with values are listed
 _SPELLINGS = {",": "decimal comma", "dmy": "day first", "mdy": "month first"}

@@ -113,9 +113,11 @@ def _labelled(column: Stored, strict: bool) -> Target:
     text = Text.of(column.cells()).merged()
     gaps = gaps_among(text.values[1:], f"the target {quoted(column.name)}")
     text = text.replaced(dict.fromkeys(gaps, ""))
-    if strict and (twins := text.case_twins()):
-        warn(f"In the target {quoted(column.name)}, {listed(twins)} counts as {listed(dict.fromkeys(twins.values()))}.")
-        text = text.replaced(twins)
+    if strict and (variants := text.case_variants()):
+        warn(
+            f"In the target {quoted(column.name)}, {listed(variants)} counts as {listed(dict.fromkeys(variants.values()))}."
+        )
+        text = text.replaced(variants)
     known = text.codes > 0
     return Target(known, text.objects()[known].view(SETTLED_LABELS))
 

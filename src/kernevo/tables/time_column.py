@@ -11,7 +11,7 @@ from kernevo.data.features import CONTENTS, dense, nearest_hint, numbered_hint, 
 from kernevo.errors import InputError, quoted
 from kernevo.tables.names import Names
 from kernevo.tables.schema import Schema, Table
-from kernevo.tables.values import Columns
+from kernevo.tables.values import ColumnValues
 
 _PARAMETER = "time_column (--time-column)"
 
@@ -44,7 +44,7 @@ class TimeColumn:
 
     def times(self, table: Table) -> np.ndarray:
         """Of shape (n_rows,), with NaN for a gap. A date is in seconds."""
-        numbers = table.data.numbers if isinstance(table.data, Columns) else table.data
+        numbers = table.data.numbers if isinstance(table.data, ColumnValues) else table.data
         return np.array(dense(numbers[:, [self.place]])[:, 0])
 
     def full_times(self, table: Table, is_needed: np.ndarray) -> np.ndarray:

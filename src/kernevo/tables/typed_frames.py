@@ -9,8 +9,7 @@ import polars as pl
 
 from kernevo.output.files import PathLike
 from kernevo.tables.coded_text import Text
-from kernevo.tables.dataset import features_of
-from kernevo.tables.formats.source import Layout
+from kernevo.tables.formats.source import FileLayout
 from kernevo.tables.frames import Frame, polars_frame
 from kernevo.tables.inference import ReadColumn, given_types, read_columns
 from kernevo.tables.provenance import ColumnSource, checksum_of, note_access, note_columns, note_index_base
@@ -19,6 +18,7 @@ from kernevo.tables.roles import Roles, check_features, target_of
 from kernevo.tables.schema import Hints
 from kernevo.tables.stored import Storage, Stored, from_polars
 from kernevo.tables.targets import Target
+from kernevo.tables.training_file import features_of
 
 
 def read_table(
@@ -61,7 +61,7 @@ def read_table(
         If the file cannot be read as a table. The message names the cause.
     """
     expected = (target,) if target else ()
-    cells = read_cells(path, Layout(**layout, expected=expected))
+    cells = read_cells(path, FileLayout(**layout, expected=expected))
     roles = Roles(target).among(cells.frame.columns)
     hints = Hints(column_types or {}, decimal, date_order, cells.separator)
     assert roles.target

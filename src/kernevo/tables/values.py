@@ -14,7 +14,7 @@ from kernevo.tables.structure import Structure
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
+class ColumnValues:
     """The used columns of a frame. `numbers` has those of numbers and dates, each at its place in `places`."""
 
     numbers: np.ndarray
@@ -22,7 +22,7 @@ class Columns:
     texts: Mapping[str, Text]
 
     @classmethod
-    def of(cls, height: int, columns: Mapping[str, np.ndarray | Text]) -> "Columns":
+    def of(cls, height: int, columns: Mapping[str, np.ndarray | Text]) -> "ColumnValues":
         """Gathers the columns of numbers into one array, and keeps those of text beside it."""
         texts = {name: values for name, values in columns.items() if isinstance(values, Text)}
         numeric = [name for name in columns if name not in texts]
@@ -44,18 +44,18 @@ class Columns:
     def __getitem__(self, key: str) -> np.ndarray: ...
 
     @overload
-    def __getitem__(self, key: np.ndarray | slice) -> "Columns": ...
+    def __getitem__(self, key: np.ndarray | slice) -> "ColumnValues": ...
 
-    def __getitem__(self, key: str | np.ndarray | slice) -> "np.ndarray | Columns":
+    def __getitem__(self, key: str | np.ndarray | slice) -> "np.ndarray | ColumnValues":
         """A column by its name, or else some of the rows."""
         if isinstance(key, str):
             if key in self.texts:
                 return self.texts[key].objects()
             return self.numbers[:, self.places[key]]
-        return Columns(self.numbers[key], self.places, {name: text[key] for name, text in self.texts.items()})
+        return ColumnValues(self.numbers[key], self.places, {name: text[key] for name, text in self.texts.items()})
 
 
-Values: TypeAlias = "Rows | Columns"
+Values: TypeAlias = "Rows | ColumnValues"
 
 
 def without_infinities(matrix: Rows, schema: Structure, found: Counter[str]) -> Rows:

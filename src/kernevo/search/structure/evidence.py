@@ -55,7 +55,7 @@ class Posterior:
         self.formula = formula
         self.batch = batch
         known = parent._grams if parent else {}
-        self._grams: dict[Factor, process.Gram] = {
+        self._grams: dict[Factor, process.Triangles] = {
             factor: known.get(factor) or self._gram(factor) for term in formula.terms for factor in term.factors
         }
         terms = [(math.exp(term.log_weight), self._product(term.factors)) for term in formula.terms]
@@ -69,7 +69,7 @@ class Posterior:
             if math.isfinite(value):
                 self.value = value
 
-    def _gram(self, factor: Factor) -> process.Gram:
+    def _gram(self, factor: Factor) -> process.Triangles:
         shape = SHAPES[factor.shape]
         return process.gram_among(
             shape.kind, shape.profile, self.batch.columns.coordinates(factor), _weights_of(factor)

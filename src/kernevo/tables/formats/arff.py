@@ -10,7 +10,7 @@ import polars as pl
 from kernevo.errors import listed, quoted, warn
 from kernevo.tables.formats.arff_dates import parsed_date, strptime_format
 from kernevo.tables.formats.grid import chunk_bytes, chunk_rows
-from kernevo.tables.formats.source import Cells, Layout, Source
+from kernevo.tables.formats.source import Cells, FileLayout, Source
 from kernevo.tables.frames import check_width
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -49,7 +49,7 @@ def is_arff(source: Source) -> bool:
     return first_line.lower().startswith(("@relation", "@attribute"))
 
 
-def chunks(source: Source, layout: Layout) -> Iterator[Cells]:
+def chunks(source: Source, layout: FileLayout) -> Iterator[Cells]:
     lines = _content(source)
     attributes = _header(lines, source)
     is_lenient = any(attribute.has_bare_percent for attribute in attributes)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernevo.tables.formats.ledger import NO_LABEL, Candidate, Ledger
+from kernevo.tables.formats.ledger import NO_LABEL, Ledger, PossibleTotal
 
 # The chance that is small enough: for any row, for the first or last row, and for all rows with one word together.
 _CERTAIN = 1e-6
@@ -103,7 +103,7 @@ class _Audit:
                 starts.append(_plus(here, own))
             del starts[1:-_MOST_STARTS]
 
-    def _try(self, candidate: Candidate, here: _Tally, starts: list[_Tally], downwards: bool) -> int | None:
+    def _try(self, candidate: PossibleTotal, here: _Tally, starts: list[_Tally], downwards: bool) -> int | None:
         """Enters the candidate as a total if it is one, and then returns the place of its start."""
         if not candidate.word:
             starts = starts[:1]
@@ -122,11 +122,11 @@ class _Audit:
         self.chances[candidate.row] = float(chances[best])
         return best
 
-    def _is_outermost(self, candidate: Candidate, downwards: bool) -> bool:
+    def _is_outermost(self, candidate: PossibleTotal, downwards: bool) -> bool:
         beyond = self.ledger.rows_beyond(candidate, downwards)
         return beyond is not None and all(other.word or np.isnan(other.values).all() for other in beyond)
 
-    def _chances(self, candidate: Candidate, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    def _chances(self, candidate: PossibleTotal, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """For each run of rows, the chance of the candidate's match with it; infinite where it does not match."""
         is_filled = ~np.isnan(candidate.values) & (counts > 0)
         errors = np.where(is_filled, self._errors(candidate, sums, np.maximum(counts, 1)), np.inf)
@@ -146,7 +146,7 @@ class _Audit:
             chances[run] = min(1, by_column[run].prod() * comb(filled[run], matched[run]))
         return chances
 
-    def _errors(self, candidate: Candidate, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    def _errors(self, candidate: PossibleTotal, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """How closely each cell is known to be the sum or the mean; infinite where it is neither."""
         values = candidate.values
         own_digits = _last_digits(values)
@@ -166,7 +166,7 @@ class _Audit:
             errors = np.minimum(errors, np.where(mean_error <= rounding + slack / counts, mean_error, np.inf))
         return errors
 
-    def _elbow_room(self, candidate: Candidate) -> np.ndarray:
+    def _elbow_room(self, candidate: PossibleTotal) -> np.ndarray:
         """For each column, the distance from the candidate within which a quarter of the values lie."""
         distances = np.sort(np.abs(self.ledger.sample - candidate.values), axis=0)  # NaN goes last
         quarter = np.minimum(1 + (~np.isnan(distances)).sum(axis=0) // 4, len(distances) - 1)

@@ -13,7 +13,7 @@ from kernevo.errors import InputError, quoted
 from kernevo.tables.formats.figures import is_figure
 from kernevo.tables.formats.grid import HEAD_ROWS, table_in
 from kernevo.tables.formats.header import MOST_TITLES, Line, names_found
-from kernevo.tables.formats.source import Cells, Layout, Source
+from kernevo.tables.formats.source import Cells, FileLayout, Source
 from kernevo.tables.names import plain_name
 
 # A tie goes to the earlier, because a comma may also be a decimal mark.
@@ -24,7 +24,7 @@ _SNIFFED_CHARACTERS = 2**19
 _FEWEST_LONG_LINES = 8
 
 
-def chunks(source: Source, layout: Layout) -> Iterator[Cells]:
+def chunks(source: Source, layout: FileLayout) -> Iterator[Cells]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_LENGTH))
     first = next(source.lines(), "")
     stated = re.fullmatch(r'"?sep=(.)"?\s*', first)  # as Excel writes it
@@ -117,7 +117,7 @@ def _look_like_rows(record: list[str], separator: str, width: int) -> bool:
     return bool(set.intersection(*places))
 
 
-def _first_lines(source: Source, layout: Layout) -> list[str]:
+def _first_lines(source: Source, layout: FileLayout) -> list[str]:
     lines = []
     size = 0
     skipped = layout.skip_rows or 0
@@ -129,7 +129,7 @@ def _first_lines(source: Source, layout: Layout) -> list[str]:
     return lines
 
 
-def _sniffed(source: Source, layout: Layout) -> str:
+def _sniffed(source: Source, layout: FileLayout) -> str:
     """The separator that shows the expected names, or else decimal commas, or else gives most rows one width."""
     head = _first_lines(source, layout)
     expected = set(map(plain_name, layout.expected))

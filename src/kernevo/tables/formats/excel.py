@@ -11,7 +11,7 @@ from kernevo.tables.formats.grid import CHUNK_CELLS, chunk_rows, table_in
 from kernevo.tables.formats.header import Line
 from kernevo.tables.formats.merging import Filling, filling_of
 from kernevo.tables.formats.sheets import Merge, check_extent, is_open_document, merges_in
-from kernevo.tables.formats.source import LONGEST_CAUSE, Cells, Layout, Source
+from kernevo.tables.formats.source import LONGEST_CAUSE, Cells, FileLayout, Source
 from kernevo.tables.formats.stored import StoredCells, stored_cells
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ _NEAR_DAY_ZERO = r"^(?:18|190)\d+-\d\d-\d\d \d\d:"  # how fastexcel spells a tim
 _COVER_RATIO = 5  # a sheet so many times shorter than the longest is a cover
 
 
-def chunks(source: Source, layout: Layout) -> Iterator[Cells]:
+def chunks(source: Source, layout: FileLayout) -> Iterator[Cells]:
     cells, shape, merges = _read(source, layout)
     is_filled = (cells.text != "").to_numpy().reshape(shape, order="F")
     filling = filling_of(is_filled, merges or [])
@@ -38,7 +38,7 @@ def chunks(source: Source, layout: Layout) -> Iterator[Cells]:
         yield Cells(frame.slice(start, step))
 
 
-def _read(source: Source, layout: Layout) -> tuple[StoredCells, tuple[int, int], list[Merge] | None]:
+def _read(source: Source, layout: FileLayout) -> tuple[StoredCells, tuple[int, int], list[Merge] | None]:
     """The chosen sheet's cells, column after column; its shape; and its merges, counted from its first column."""
     import fastexcel
 

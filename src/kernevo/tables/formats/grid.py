@@ -10,8 +10,8 @@ import polars as pl
 
 from kernevo.tables.formats.appendices import without_appendices
 from kernevo.tables.formats.header import Header, Line, header_of, warn_of_description
-from kernevo.tables.formats.source import Layout, Source
-from kernevo.tables.formats.text_rows import Block
+from kernevo.tables.formats.source import FileLayout, Source
+from kernevo.tables.formats.text_rows import RowBlock
 from kernevo.tables.formats.totals import without_totals
 from kernevo.tables.formats.units import are_mostly_units, describing_word
 
@@ -37,8 +37,8 @@ def chunk_bytes(width: int) -> int:
 
 
 def table_in(
-    lines: Iterator[Line], source: Source, layout: Layout, spanning: Collection[int] = ()
-) -> tuple[Header, Iterator[Block]]:
+    lines: Iterator[Line], source: Source, layout: FileLayout, spanning: Collection[int] = ()
+) -> tuple[Header, Iterator[RowBlock]]:
     """The header, and the rows of data in at least one block. The `spanning` lines have cells merged across columns."""
     skipped = layout.skip_rows or 0
     empty: deque[Line] = deque(maxlen=None if layout.is_one_string else 0)
@@ -131,14 +131,14 @@ def _without_last_units(lines: Iterator[Line], header: Header, source: Source) -
         yield last
 
 
-def _blocks(lines: Iterator[Line], width: int) -> Iterator[Block]:
+def _blocks(lines: Iterator[Line], width: int) -> Iterator[RowBlock]:
     block = _next_block(lines, width)
     yield block
     while len(block := _next_block(lines, width)):
         yield block
 
 
-def _next_block(lines: Iterator[Line], width: int) -> Block:
+def _next_block(lines: Iterator[Line], width: int) -> RowBlock:
     room = chunk_bytes(width)
     numbers: list[int] = []
     cells: list[str] = []
@@ -153,7 +153,7 @@ def _next_block(lines: Iterator[Line], width: int) -> Block:
             parts.append(pl.Series(cells, dtype=pl.String))
             cells = []
     parts.append(pl.Series(cells, dtype=pl.String))
-    return Block(np.array(numbers, dtype=int), pl.concat(parts, rechunk=True), width)
+    return RowBlock(np.array(numbers, dtype=int), pl.concat(parts, rechunk=True), width)
 
 
 class _Cleaner:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from kernevo.errors import counted, listed, quoted, warn
 from kernevo.tables.formats.figures import figure_columns, is_blank, is_figure, outer
 from kernevo.tables.formats.labels import word_in
-from kernevo.tables.formats.source import Layout, Source
+from kernevo.tables.formats.source import FileLayout, Source
 from kernevo.tables.formats.units import are_mostly_units, describing_word
 from kernevo.tables.frames import check_width
 from kernevo.tables.names import plain_name
@@ -41,7 +41,7 @@ class Header:
         return _usual_width(self.body)
 
 
-def header_of(head: list[Line], source: Source, layout: Layout, spanning: Collection[int]) -> Header:
+def header_of(head: list[Line], source: Source, layout: FileLayout, spanning: Collection[int]) -> Header:
     """Reads the first filled lines of a grid. The `spanning` lines have cells that are merged across columns."""
     numbers = [number for number, _ in head]
     rows = [list(map(str.strip, row)) for _, row in head]

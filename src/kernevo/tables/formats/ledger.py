@@ -9,7 +9,7 @@ import polars as pl
 from kernevo.tables.formats.figures import figure_columns, outer
 from kernevo.tables.formats.header import Header
 from kernevo.tables.formats.labels import is_only_words, label_places, word_in
-from kernevo.tables.formats.text_rows import Block
+from kernevo.tables.formats.text_rows import RowBlock
 from kernevo.tables.numbers import read_numbers
 from kernevo.tables.stored import from_polars
 
@@ -30,7 +30,7 @@ _FEWEST_TO_JUDGE = 32  # rows with one word; no more are noted until the word is
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class PossibleTotal:
     """A row that may be a total. Each array has an entry for each summed column."""
 
     row: int
@@ -67,12 +67,12 @@ class Ledger:
         self.sample = np.empty((0, len(self.summed)))
         self.levels: set[str] = set()  # words that proved to be values of a column
         self._judged: set[str] = set()
-        self._noted: dict[int, Candidate] = {}
-        self._last: list[Candidate] = []
+        self._noted: dict[int, PossibleTotal] = {}
+        self._last: list[PossibleTotal] = []
         self._seen = Counter[str]()
 
     @property
-    def candidates(self) -> list[Candidate]:
+    def candidates(self) -> list[PossibleTotal]:
         by_row = self._noted | {candidate.row: candidate for candidate in self._last}
         return [by_row[row] for row in sorted(by_row)]
 
@@ -81,7 +81,7 @@ class Ledger:
         """Whether any row but the last few may be a total."""
         return bool(self._noted)
 
-    def rows_beyond(self, candidate: Candidate, downwards: bool) -> list[Candidate] | None:
+    def rows_beyond(self, candidate: PossibleTotal, downwards: bool) -> list[PossibleTotal] | None:
         """The rows between a candidate and the table's bottom or top, if they are few and all candidates."""
         rows = range(candidate.row + 1, self.rows) if downwards else range(candidate.row)
         if len(rows) >= EDGE_ROWS:
@@ -100,7 +100,7 @@ class Ledger:
             self.levels.add(word)
             self._noted = {row: candidate for row, candidate in self._noted.items() if candidate.word != word}
 
-    def add(self, block: Block) -> "Page":
+    def add(self, block: RowBlock) -> "Page":
         """Enters a block in the sums. Its candidates are entered by `note`."""
         values = np.column_stack([self._numbers(block, k) for k in self.summed])
         page = Page(self, block, values)
@@ -129,7 +129,7 @@ class Ledger:
             self._noted[page.first_row + row] = page.candidate(row)
         return is_complete
 
-    def _numbers(self, block: Block, column: int) -> np.ndarray:
+    def _numbers(self, block: RowBlock, column: int) -> np.ndarray:
         cells = block.column(column)
         numbers = cells.cast(pl.Float64, strict=False)
         values = numbers.to_numpy()
@@ -148,7 +148,7 @@ def _is_usually_filled(header: Header, column: int) -> bool:
 class Page:
     """One block in the ledger: its running sums and its labels."""
 
-    def __init__(self, ledger: Ledger, block: Block, values: np.ndarray) -> None:
+    def __init__(self, ledger: Ledger, block: RowBlock, values: np.ndarray) -> None:
         self.ledger = ledger
         self.lines = block.lines
         self.values = values
@@ -165,7 +165,7 @@ class Page:
         self.words = {label: word_in(label) for label in {label for _, label in self.labels.values()}}
         self.suspects = self._suspects(block)
 
-    def _suspects(self, block: Block) -> dict[int, str]:
+    def _suspects(self, block: RowBlock) -> dict[int, str]:
         """By row, the word of each row that is labelled, lacks a label, sums its group, or stands out at the top."""
         suspects = {}
         if not self.first_row and self._opens_with_outsize_row():
@@ -198,11 +198,11 @@ class Page:
         rest = np.fmax.reduce(sizes[1:], initial=0)
         return bool(2 * (sizes[0] > rest).sum() >= max(1, (~np.isnan(sizes[0])).sum()))
 
-    def candidate(self, row: int) -> Candidate:
+    def candidate(self, row: int) -> PossibleTotal:
         column, label = self.labels.get(row, (None, ""))
         others = [self.is_empty[k][row] for k in self.ledger.text if k != column]
         neighbours = [other for other in (row - 1, row + 1) if 0 <= other < len(self.lines)]
-        return Candidate(
+        return PossibleTotal(
             row=self.first_row + row,
             line=int(self.lines[row]),
             label=label,

@@ -11,7 +11,7 @@ import polars as pl
 from kernevo import limits
 from kernevo.data.features import SparseRows
 from kernevo.errors import counted, quoted, warn
-from kernevo.tables.formats.source import Cells, Layout, Source
+from kernevo.tables.formats.source import Cells, FileLayout, Source
 
 LABEL = "label"
 
@@ -26,7 +26,7 @@ _LOOK = re.compile(r"(?:[-+.,\w]{1,60}\s+)?(?:qid:\d+\s+)?\d+:[^\s,;:|]+(?:\s+\d
 
 
 @dataclass
-class _Batch:
+class _ChunkText:
     """The rows of one chunk, as text: each one's label, line number, and index:value pairs."""
 
     labels: list[str | None] = field(default_factory=list)
@@ -48,8 +48,8 @@ def is_libsvm(source: Source) -> bool:
     return False
 
 
-def chunks(source: Source, layout: Layout) -> Iterator[Cells]:
-    batch = _Batch()
+def chunks(source: Source, layout: FileLayout) -> Iterator[Cells]:
+    batch = _ChunkText()
     repeats: list[int] = []
     is_first = True
     for number, line in _content(source):
@@ -62,7 +62,7 @@ def chunks(source: Source, layout: Layout) -> Iterator[Cells]:
         batch.size += _ROW_CHARACTERS + len(line)
         if batch.size > _CHUNK_CHARACTERS:
             yield _chunk(batch, source, repeats)
-            batch = _Batch()
+            batch = _ChunkText()
             is_first = False
     if batch.labels:
         yield _chunk(batch, source, repeats)
@@ -86,7 +86,7 @@ def _fault(line: str) -> str:
     return f"expected index:value, with a whole index and a number, but found {quoted(next(wrong, line))}."
 
 
-def _chunk(batch: _Batch, source: Source, repeats: list[int]) -> Cells:
+def _chunk(batch: _ChunkText, source: Source, repeats: list[int]) -> Cells:
     """A batch as labels and a matrix. The lines on which an index is repeated are added to `repeats`."""
     from scipy import sparse
 

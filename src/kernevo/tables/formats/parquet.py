@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from kernevo.tables.formats.grid import chunk_rows
-from kernevo.tables.formats.source import LONGEST_CAUSE, Cells, Layout, Source
+from kernevo.tables.formats.source import LONGEST_CAUSE, Cells, FileLayout, Source
 from kernevo.tables.frames import check_width
 
 SIGNATURE = b"PAR1"
@@ -18,7 +18,7 @@ _LEAST_CELL_BYTES = 4  # assumed of each cell, to refuse a huge table before any
 _PROBE_ROWS = 64
 
 
-def chunks(source: Source, layout: Layout) -> Iterator[Cells]:
+def chunks(source: Source, layout: FileLayout) -> Iterator[Cells]:
     with open(source.path, "rb") as stream:
         is_plain = stream.read(len(SIGNATURE)) == SIGNATURE
     try:

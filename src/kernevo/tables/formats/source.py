@@ -38,7 +38,7 @@ _WORKBOOK_PARTS = ("xl/workbook.xml", "xl/workbook.bin", "content.xml")
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileLayout:
     """What the user says about a file. Anything else is recognised. `expected` names help to find the header."""
 
     format: str | None = None

@@ -11,10 +11,10 @@ from kernevo.errors import listed
 from kernevo.tables.formats.arithmetic import proven_totals
 from kernevo.tables.formats.header import Header
 from kernevo.tables.formats.labels import is_extreme, is_spread, is_sum, may_be_a_value
-from kernevo.tables.formats.ledger import EDGE_ROWS, NO_LABEL, Candidate, Ledger
+from kernevo.tables.formats.ledger import EDGE_ROWS, NO_LABEL, Ledger, PossibleTotal
 from kernevo.tables.formats.source import Source
 from kernevo.tables.formats.spool import Spool
-from kernevo.tables.formats.text_rows import Block
+from kernevo.tables.formats.text_rows import RowBlock
 
 _FEWEST_PROVEN = 8  # of the first rows with a common word; with fewer, the word is a level
 _MOST_LABELS = 2  # a row that fills more columns of text is data, unless its numbers are outsize
@@ -24,7 +24,7 @@ _FEWEST_ROWS_STALE = 10  # of fewer rows, one may well outweigh the rest
 _MOST_QUOTED = 3
 
 
-def without_totals(blocks: Iterator[Block], header: Header, source: Source) -> Iterator[Block]:
+def without_totals(blocks: Iterator[RowBlock], header: Header, source: Source) -> Iterator[RowBlock]:
     """The blocks without their totals.
 
     A total may stand above its rows. So from the first row that may be one, blocks wait on disk until all are seen.
@@ -33,8 +33,8 @@ def without_totals(blocks: Iterator[Block], header: Header, source: Source) -> I
     if not ledger.summed:
         yield from blocks
         return
-    recent: deque[Block] = deque()
-    with closing(Spool[Block]()) as waiting:
+    recent: deque[RowBlock] = deque()
+    with closing(Spool[RowBlock]()) as waiting:
         for block in blocks:
             _enter(block, ledger)
             recent.append(block)
@@ -54,7 +54,7 @@ def without_totals(blocks: Iterator[Block], header: Header, source: Source) -> I
             is_first = False
 
 
-def _enter(block: Block, ledger: Ledger) -> None:
+def _enter(block: RowBlock, ledger: Ledger) -> None:
     if not len(block):
         return
     with np.errstate(all="ignore"):
@@ -66,7 +66,7 @@ def _enter(block: Block, ledger: Ledger) -> None:
                 ledger.settle(word, is_level=counts[word] < _FEWEST_PROVEN)
 
 
-def _verdicts(ledger: Ledger) -> tuple[list[Candidate], list[Candidate]]:
+def _verdicts(ledger: Ledger) -> tuple[list[PossibleTotal], list[PossibleTotal]]:
     """The totals, and the rows of which nobody but the user can tell."""
     candidates = ledger.candidates
     if not candidates:
@@ -91,7 +91,7 @@ def _verdicts(ledger: Ledger) -> tuple[list[Candidate], list[Candidate]]:
     return [candidate for candidate in candidates if candidate.row in rows], doubtful
 
 
-def _summaries(ledger: Ledger, candidates: list[Candidate]) -> list[Candidate]:
+def _summaries(ledger: Ledger, candidates: list[PossibleTotal]) -> list[PossibleTotal]:
     """The candidates that only labelled rows part from the top or the bottom, and whose word no other has."""
     counts = Counter(candidate.word for candidate in candidates)
     return [
@@ -104,7 +104,7 @@ def _summaries(ledger: Ledger, candidates: list[Candidate]) -> list[Candidate]:
     ]
 
 
-def _is_in_margin(candidate: Candidate, ledger: Ledger) -> bool:
+def _is_in_margin(candidate: PossibleTotal, ledger: Ledger) -> bool:
     for downwards in (True, False):
         beyond = ledger.rows_beyond(candidate, downwards)
         if beyond is not None and all(other.label or np.isnan(other.values).all() for other in beyond):
@@ -112,7 +112,7 @@ def _is_in_margin(candidate: Candidate, ledger: Ledger) -> bool:
     return False
 
 
-def _holds_extremes(candidate: Candidate, ledger: Ledger) -> bool:
+def _holds_extremes(candidate: PossibleTotal, ledger: Ledger) -> bool:
     """Whether it is the columns' minimum or maximum."""
     if not is_extreme(candidate.word) or ledger.rows < _FEWEST_ROWS_STALE:
         return False
@@ -121,7 +121,7 @@ def _holds_extremes(candidate: Candidate, ledger: Ledger) -> bool:
     return bool(is_filled.sum() > 1 and (candidate.values == extremes)[is_filled].all())
 
 
-def _is_empty_total(candidate: Candidate, ledger: Ledger) -> bool:
+def _is_empty_total(candidate: PossibleTotal, ledger: Ledger) -> bool:
     """Whether it has the label and no number, as when a program wrote the formulas and nothing worked them out."""
     if not np.isnan(candidate.values).all() or not candidate.label or candidate.word in ledger.levels:
         return False
@@ -135,7 +135,7 @@ def _is_empty_total(candidate: Candidate, ledger: Ledger) -> bool:
     return _is_in_margin(candidate, ledger)
 
 
-def _stands_apart(candidate: Candidate, ledger: Ledger, totals: set[int]) -> bool:
+def _stands_apart(candidate: PossibleTotal, ledger: Ledger, totals: set[int]) -> bool:
     """Whether a labelled row in the margin is no data, although its numbers do not add up."""
     if candidate.is_bare and not may_be_a_value(candidate.word):
         return True
@@ -147,7 +147,7 @@ def _stands_apart(candidate: Candidate, ledger: Ledger, totals: set[int]) -> boo
     return _is_true_of_most(np.abs(candidate.values) >= _STALE_SHARE * np.abs(others), candidate)
 
 
-def _is_doubtful(candidate: Candidate, ledger: Ledger, is_summary: bool) -> bool:
+def _is_doubtful(candidate: PossibleTotal, ledger: Ledger, is_summary: bool) -> bool:
     if candidate.word in ("", NO_LABEL) or is_extreme(candidate.word) or np.isnan(candidate.values).all():
         return False
     if is_summary and (candidate.is_bare or len(ledger.text) <= _MOST_LABELS):
@@ -155,16 +155,16 @@ def _is_doubtful(candidate: Candidate, ledger: Ledger, is_summary: bool) -> bool
     return is_sum(candidate.word) and _is_outsize(candidate, ledger)
 
 
-def _is_outsize(candidate: Candidate, ledger: Ledger) -> bool:
+def _is_outsize(candidate: PossibleTotal, ledger: Ledger) -> bool:
     largest = np.maximum(np.abs(ledger.lows), np.abs(ledger.highs))
     return _is_true_of_most(np.abs(candidate.values) > _OUTSIZE * largest, candidate)
 
 
-def _is_true_of_most(by_column: np.ndarray, candidate: Candidate) -> bool:
+def _is_true_of_most(by_column: np.ndarray, candidate: PossibleTotal) -> bool:
     return bool(by_column.any() and 2 * by_column.sum() >= (~np.isnan(candidate.values)).sum())
 
 
-def _warn(totals: list[Candidate], doubtful: list[Candidate], source: Source) -> None:
+def _warn(totals: list[PossibleTotal], doubtful: list[PossibleTotal], source: Source) -> None:
     labels = dict.fromkeys(total.label for total in totals if total.label)
     reason = f"labelled {listed(labels, _MOST_QUOTED)}" if labels else "the sums or means of other rows"
     source.warn([total.line for total in totals], f"skipped as totals, {reason}. --all-rows keeps such rows.")

@@ -5,15 +5,12 @@ others. Copies, from a join, an append or oversampling, stay on one side of a sp
 """
 
 import hashlib
-from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
 from kernevo.data.features import Rows, is_sparse
-from kernevo.data.splits import joined_units
-from kernevo.search.expected_repeats import repeats_by_chance
-from kernevo.svm.data import TrainingData
+from kernevo.tables.checks.expected_repeats import repeats_by_chance
 from kernevo.tables.distinct import comparable, distinct_rows
 from kernevo.tables.encoding import is_wide
 from kernevo.tables.outliers import heavy_rows
@@ -84,22 +81,6 @@ def cells_of(table: Table) -> Rows:
         text = table.text(name)
         columns.append(np.array([_number_for(level) for level in text.values], float)[text.codes])
     return np.column_stack(columns) if len(columns) > 1 else columns[0]
-
-
-def with_copies_merged(data: TrainingData, copies: np.ndarray | None) -> TrainingData:
-    """Copies with one target become one weighted row, and those with different targets share a group.
-
-    The rows come in the order of a hash of their values, so the order of the input does not matter.
-    """
-    _, sets = distinct_rows(data.features.matrix, [data.y, *data.splitting.keys, *data.features.keys])
-    owners = np.arange(len(data)) if copies is None else copies
-    _, first, index = np.unique(sets * (owners.max() + 1) + owners, return_index=True, return_inverse=True)
-    merged = replace(data[first], weight=np.bincount(index, data.weight))
-    if copies is None or data.splitting.given is not None or not count_copies(copies[first]):
-        return merged
-    _, leaders, sets = np.unique(copies[first], return_index=True, return_inverse=True)
-    groups = joined_units(merged.splitting.groups, leaders[sets])
-    return replace(merged, splitting=replace(merged.splitting, groups=groups))
 
 
 def tallied_counts(table: Table, y: np.ndarray, weight: np.ndarray) -> np.ndarray | None:
