@@ -157,7 +157,9 @@ def drift(data, cache):
             continue
         X, X_test, _, _ = split(path, 0)
         model = fitted(path, 0, cache)
-        numbers = [column.name for column in model.schema.used if column.type == "number" and X[column.name].std()]
+        numbers = [
+            column.name for column in model.model_.schema.used if column.type == "number" and X[column.name].std()
+        ]
         for _ in range(DRIFT_SAMPLES):
             sample = X_test.sample(DRIFT_ROWS, random_state=rng)
             alarms.append(any(column["drifted"] for column in model.drift(sample)["columns"]))

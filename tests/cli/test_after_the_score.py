@@ -89,7 +89,7 @@ def test_enough_held_out_rows_calibrate_the_refitted_model(cli):
     X.assign(y=y).to_csv("train.csv", index=False)
     cli("fit", "train.csv", "--kernel", "rbf(age, plan)", "--C", 1, "--holdout", 0.6, "--out", "model.kev")
     model = load("model.kev")
-    assert (model.origin.rows, model.conformal.scores.n_rows) == (1000, 600)
+    assert (model.model_.origin.rows, model.model_.conformal.scores.n_rows) == (1000, 600)
 
 
 def test_a_workbook_changes_no_kept_cell(cli, new):

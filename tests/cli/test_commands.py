@@ -36,7 +36,7 @@ def test_fit_predict_evaluate_inspect_export(cli, data):
     assert "'id'" in fit.json["warnings"][0]
     assert pd.read_csv("history.csv").score.max() == pytest.approx(fit.json["search_score"])
     model = load("shop.kev")
-    assert model.origin.rows == 240
+    assert model.model_.origin.rows == 240
     output = pd.read_csv(io.StringIO(cli("predict", "shop.kev", "shop.csv", "--keep", "id").out))
     assert list(output) == ["id", "prediction", "probability_no", "probability_yes"]
     np.testing.assert_allclose(output.iloc[:, 2:], model.predict_proba(data))
@@ -63,7 +63,7 @@ def test_regression_is_inferred_and_the_roles_are_kept_out(cli, data):
     result = cli("fit", "spend.csv", *FAST, *flags[:4], *flags[6:])
     assert "'bought' (the last column; --target picks another): regression" in result.err
     assert "RMSE" in result.out
-    assert load("spend.kev").schema.names == ["age", "income", "plan", "joined"]
+    assert load("spend.kev").model_.schema.names == ["age", "income", "plan", "joined"]
     assert cli("fit", "spend.csv", "--target", "bought", *FAST, *flags[4:], "--json").json["test"]["r2"] > 0.3
 
 

@@ -10,7 +10,9 @@ from sklearn.metrics import root_mean_squared_error
 
 from examples import blended, customers, estimator
 from kernevo import load
-from kernevo.model.captions import NOTHING_FOUND, share_text
+from kernevo.analysis.captions import NOTHING_FOUND, share_text
+from kernevo.model import write_model
+from kernevo.report.formula_scores import formula_alone
 
 FORMULA = "rbf(plan) + matern(age)"
 
@@ -42,7 +44,7 @@ def test_a_blends_formula_has_a_test_score_of_its_own(cli):
     fit = ("fit", "a.csv", "--test", "test.csv", "--target-transform", "none", "--evaluations", 30, "--out", "a.kev")
     result = cli(*fit, "--json").json
     assert len(result["ensemble"]) > 1
-    expected = root_mean_squared_error(y, load("a.kev").formula_alone().predict(X))
+    expected = root_mean_squared_error(y, formula_alone(load("a.kev").model_).predict(X))
     assert result["formula_test"]["rmse"] == pytest.approx(expected)
     assert result["formula_test"] != result["test"]
 
@@ -55,7 +57,7 @@ def test_a_blends_formula_has_a_test_score_of_its_own(cli):
 def test_inspect_shows_both_search_scores_and_no_term_without_signal(cli):
     model = blended(estimator("regression", kernel=FORMULA).fit(*customers(task="regression")).model_)
     origin = replace(model.origin, search_score=-20.0, blend_score=-19.0, has_signal=False, trust=0.1)
-    replace(model, origin=origin).save("b.kev")
+    write_model(replace(model, origin=origin), "b.kev")
     out = cli("inspect", "b.kev").out
     assert "RMSE 4.472 for the formula alone, 4.359 for the blend (not test scores)" in out
     assert NOTHING_FOUND in out

@@ -68,7 +68,7 @@ def test_an_interrupted_fit_replaces_no_finished_model(cli, monkeypatch):
     monkeypatch.setattr("kernevo.cli.fit.trainable", interrupt)
     assert "Saved given-interrupted.kev." in cli(*FIT, "--out", "given.kev", status=130).out
     assert Path("given.kev").read_bytes() == before
-    assert load("given-interrupted.kev").origin.rows == 96
+    assert load("given-interrupted.kev").model_.origin.rows == 96
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ def test_the_planted_feature_pushes_most(kind):
     table = model.schema.table({"cells": MAKERS[kind](160)[0]})
     (column,) = pushes_section(model, table)
     strongest = [each.pushes[0].feature for each in column.lists]
-    assert PLANTED[kind] in strongest[0 if model.classes_[model.head.positive] else 1]
+    assert PLANTED[kind] in strongest[0 if model.head.classes[model.head.positive] else 1]
 
 
 def test_export_is_refused_before_anything_is_written(tmp_path):

@@ -204,7 +204,7 @@ def test_the_flag(cli, tmp_path):
     flags = ("--target-transform", "log", "--evaluations", 4)
     result = cli("fit", "rows.csv", *flags, "--report", "report.html", "--generation-table", "--json")
     assert result.json["test"]["r2"] > 0.7
-    assert load("rows.kev").origin.settings["target transform"] == "log"
+    assert load("rows.kev").model_.origin.settings["target transform"] == "log"
     assert "target transform <b>log</b>" in (tmp_path / "report.html").read_text()
     X.assign(is_dear=y > 100).to_csv("classes.csv", index=False)
     assert "is for a numeric target" in cli("fit", "classes.csv", *flags, status=2).err

@@ -115,8 +115,8 @@ def test_other_fits_leave_a_counter_out(cli, flags):
     X.assign(y=y).to_csv("rows.csv", index=False)
     cli("fit", "rows.csv", "--time-column", "When", "--evaluations", 4, "--report", "report.html", *flags)
     model = load("rows.kev")
-    assert model.origin.time_column is None
-    assert model.origin.rows == 120
+    assert model.model_.origin.time_column is None
+    assert model.model_.origin.rows == 120
     assert said_by(model.predict, X[["a"]]) == []
 
 
@@ -125,7 +125,7 @@ def test_new_rows_may_lack_a_counter(cli):
     X.assign(y=y).to_csv("rows.csv", index=False)
     X[["a"]].to_csv("new.csv", index=False)
     cli("fit", "rows.csv", "--time-column", "When", "--evaluations", 4, "--report", "report.html")
-    assert load("rows.kev").origin.time_column == "When"
+    assert load("rows.kev").model_.origin.time_column == "When"
     result = cli("predict", "rows.kev", "new.csv")
     assert len(result.out.splitlines()) == 121
     assert result.err.count("'When'") == 1

@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 
 from examples import TASKS, customers, documents, estimator, given, onnx_outputs, reviews
 from kernevo import InputError, KernevoWarning, load
+from kernevo.analysis.compression.distilling import compressed
 from kernevo.data.features import dense
 
 
@@ -25,7 +26,7 @@ def small(task):
 
 def distance_to_training(model, X):
     """The least, over all centres, in the encoded columns and the levels' codes."""
-    sides = [model.expansion.support, model.encoder(model.schema.table(X))]
+    sides = [model.model_.expansion.support, model.model_.encoder(model.model_.schema.table(X))]
     return cdist(*(np.c_[dense(side.matrix), *side.keys] for side in sides)).min()
 
 
@@ -61,7 +62,7 @@ def test_no_centre_is_a_training_row_and_nothing_else_holds_one(tmp_path):
     model.save(tmp_path / "small.kev")
     with zipfile.ZipFile(tmp_path / "small.kev") as archive:
         contents = pickle.dumps(model) + b"".join(map(archive.read, archive.namelist()))
-    rows = model.encoder(model.schema.table(X)).matrix
+    rows = model.model_.encoder(model.model_.schema.table(X)).matrix
     assert not any(row[:2].tobytes() in contents for row in rows[~X.income.isna()])
 
 
@@ -78,7 +79,7 @@ def test_no_centre_is_a_training_row_where_rows_repeat_or_lie_on_a_grid(table):
     y = np.random.default_rng(0).normal(size=X.shape[0])
     model = compress(estimator("regression", kernel=kernel, C=1).fit(X, y), 256)
     assert distance_to_training(model, X) > 1e-3
-    assert 1 <= len(model.expansion.support) <= {"grid": 27, "categories": 6, "rare levels": 30}.get(table, 20)
+    assert 1 <= len(model.model_.expansion.support) <= {"grid": 27, "categories": 6, "rare levels": 30}.get(table, 20)
 
 
 def test_refusals():
@@ -95,7 +96,7 @@ def test_refusals():
 def test_a_centres_cells_do_not_tell_which_of_its_rows_had_which_level():
     """With one weight for each row, the flags of all categories would take the same few values."""
     model = small("regression")
-    flags = model.expansion.support.matrix[:, len(model.encoder.kept) :]
+    flags = model.model_.expansion.support.matrix[:, len(model.model_.encoder.kept) :]
     lone_shares = [row[(row > 0.249) & (row < 0.42)].round(9) for row in flags]
     assert max(map(len, lone_shares)) > 2
     assert all(len(set(shares)) == len(shares) for shares in lone_shares)
@@ -107,11 +108,11 @@ def test_a_model_with_few_support_vectors_gets_further_centres():
     X[:, 0] += 4 * y
     full = estimator(kernel="rbf(gamma=0.05)", C=100).fit(X[:200], y[:200])
     model = compress(full, 256)
-    assert len(full.model_.expansion.support) < len(model.expansion.support) <= 200 // 3
+    assert len(full.model_.expansion.support) < len(model.model_.expansion.support) <= 200 // 3
     assert model.score(X, y) > 0.995
     assert distance_to_training(model, X[:200]) > 0.01
 
 
 def test_a_poor_compression_is_warned_of():
     with pytest.warns(KernevoWarning, match="follows the full one poorly"):
-        given("regression").model_.compress_quietly(1)
+        compressed(given("regression").model_, 1)

@@ -11,6 +11,7 @@ from kernevo import InputError, KernevoWarning, load
 from kernevo.data.features import Features
 from kernevo.model.conformal import Scores
 from kernevo.search.blending import Blender
+from kernevo.serving import LoadedModel
 from kernevo.svm.data import TrainingData
 from kernevo.svm.stopping import Stop
 
@@ -127,7 +128,7 @@ def test_what_cannot_be_vouched_for_is_said():
         with pytest.raises(InputError, match="between 0 and 1"):
             given("binary").predict_set(X, coverage)
     with pytest.raises(InputError, match="Use predict_set"):
-        given("binary").model_.predict_interval(X)
+        LoadedModel(given("binary").model_).predict_interval(X)
 
 
 @pytest.mark.parametrize("positive", ["no", "yes"])

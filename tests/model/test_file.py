@@ -246,7 +246,7 @@ def test_a_model_with_a_base_kernel_that_this_version_lacks_says_so(tmp_path, mo
 
 
 def test_onnx_refuses_a_model_past_its_size(tmp_path, monkeypatch):
-    monkeypatch.setattr("kernevo.model.onnx_nodes._MOST_BYTES", 1000)
+    monkeypatch.setattr("kernevo.analysis.onnx.nodes._MOST_BYTES", 1000)
     with pytest.raises(InputError, match="past ONNX's limit"):
         fitted("regression", "grid").to_onnx(tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())

@@ -10,7 +10,7 @@ import pytest
 
 from examples import TASKS, customers, documents, estimator, given, reviews
 from kernevo import InputError, limits, load
-from kernevo.model.reasons import Explainer
+from kernevo.analysis.explaining.reasons import Explainer, explain
 
 PARTS = {"a": lambda x: np.sin(2 * x), "b": lambda x: 0.5 * x**2, "c": lambda x: 0.7 * x, "idle": np.zeros_like}
 
@@ -79,10 +79,10 @@ def test_reasons_are_exact_shapley_values_where_columns_act_in_pairs():
 def test_a_sketch_gives_nearly_the_models_own_reasons(monkeypatch):
     X, y = customers(900, "regression")
     model = estimator("regression", kernel="matern(age, plan, joined, gamma=0.5)", C=1).fit(X, y).model_
-    assert len(model._explainer._walker.support) < len(model.expansion.support) / 2
-    monkeypatch.setattr("kernevo.model.reasons.sketch_of", lambda expansion, *_: expansion)
+    assert len(Explainer(model)._walker.support) < len(model.expansion.support) / 2
+    reasons = explain(model, X[:20]).values
+    monkeypatch.setattr("kernevo.analysis.explaining.reasons.sketch_of", lambda expansion, *_: expansion)
     exact = Explainer(model)(model.encoder(model.schema.table(X[:20])), model.values(X[:20]), 1)[:, :, 0]
-    reasons = model.explain(X[:20]).values
     assert np.sqrt(np.square(reasons - exact).mean()) < 0.05 * exact.std()
     assert not reasons[:, [1, 3]].any()
 
@@ -156,5 +156,5 @@ def test_folded_terms_are_the_sums_over_the_support_vectors(n_rows):
     model = estimator(kernel="additive(gamma=2, view=rank) + 0.3 * linear() + 2", C=1).fit(X, y).model_
     new = customers(n_rows, seed=1)[0].assign(age=lambda rows: 1.2 * rows.age - 9)
     (member,) = model.expansion.members
-    expected = model.gram(new, X.iloc[model.expansion.row_numbers - 1]) @ member.coefficients + member.intercepts
+    expected = model.kernel(new, X.iloc[model.expansion.row_numbers - 1]) @ member.coefficients + member.intercepts
     np.testing.assert_allclose(model.values(new), expected, atol=1e-10)

@@ -19,6 +19,7 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from examples import TASKS, customers, estimator, given
 from kernevo import InputError, load
+from kernevo.analysis.compression.distilling import compressed
 from kernevo.errors import recorded_warnings
 
 GOLDEN = Path(__file__).parent / "golden"
@@ -28,7 +29,7 @@ GOLDEN = Path(__file__).parent / "golden"
 def dateless():
     X, y = customers()
     X = X.drop(columns="joined").assign(age=X.age.astype(str))
-    return estimator(kernel="additive(view=rank) + matern() + linear() + match(plan)", C=1).fit(X, y).model_
+    return estimator(kernel="additive(view=rank) + matern() + linear() + match(plan)", C=1).fit(X, y)
 
 
 def answer(rows):
@@ -105,7 +106,7 @@ def test_a_model_of_version_1_does_what_it_can_and_says_what_it_lacks():
     explanation = model.explain(X[:2])
     np.testing.assert_allclose(explanation.base_values + explanation.values.sum(axis=1), model.predict(X[:2]))
     assert model.feature_importances_.argmax() == 0
-    assert model.compress_quietly(10).predict(X).shape == (60,)
+    assert compressed(model.model_, 10).predict(X).shape == (60,)
     assert model.conformalized(X, y).predict_interval(X).shape == (60, 2)
     for method in (model.predict_interval, model.neighbours, model.drift):
         with pytest.raises(InputError, match="version 1"):

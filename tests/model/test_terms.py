@@ -9,11 +9,12 @@ from sklearn.exceptions import NotFittedError
 
 from examples import QUICK, TASKS, customers, documents, estimator
 from kernevo import EvolvedSVR, load
+from kernevo.analysis.explaining import shares
 from kernevo.data.features import dense
 from kernevo.kernels import expression
 from kernevo.kernels.atoms import Atom
 from kernevo.kernels.descriptions import terms_of
-from kernevo.model import shares
+from kernevo.serving import LoadedModel
 
 GOLDEN = Path(__file__).parent / "golden"
 
@@ -79,15 +80,15 @@ def test_an_unfitted_estimator_has_no_terms_and_a_refit_has_new_ones():
 
 def test_without_signal_there_are_no_terms():
     model = EvolvedSVR(kernel=BY_HAND, C=1).fit(*plain_rows("regression")).model_
-    assert replace(model, origin=replace(model.origin, has_signal=False)).terms_ == []
+    assert LoadedModel(replace(model, origin=replace(model.origin, has_signal=False))).terms_ == []
 
 
 @pytest.mark.parametrize("task", TASKS)
 def test_a_file_of_version_1_has_terms(task):
     model = load(GOLDEN / f"version-1-{task}.kev")
-    assert {term.kernel for term in model.terms_} == set(terms_of(model.origin.kernel))
+    assert {term.kernel for term in model.terms_} == set(terms_of(model.model_.origin.kernel))
     assert sum(term.share for term in model.terms_) == pytest.approx(1)
-    assert all(term.columns == tuple(column.name for column in model.schema.used) for term in model.terms_)
+    assert all(term.columns == tuple(column.name for column in model.model_.schema.used) for term in model.terms_)
 
 
 @pytest.mark.parametrize("stored", [None, [1.0], [0.5, "half"], [2, -1]])
@@ -95,14 +96,14 @@ def test_without_sound_shares_the_support_vectors_give_them(stored):
     fitted = estimator(kernel=BY_HAND, C=1).fit(*plain_rows("binary"))
     model = replace(fitted.model_, origin=replace(fitted.model_.origin, shares=stored))
     expected = shares_by_hand(fitted, model.expansion.support_vectors)
-    np.testing.assert_allclose([term.share for term in model.terms_], sorted(expected, reverse=True))
+    np.testing.assert_allclose([term.share for term in LoadedModel(model).terms_], sorted(expected, reverse=True))
 
 
 def test_a_formula_that_is_no_member_is_fitted_to_the_blend():
     model = EvolvedSVR(kernel=BY_HAND, C=1).fit(*plain_rows("regression")).model_
     other = replace(model, origin=replace(model.origin, kernel=model.origin.kernel.with_values([1, 3]), shares=None))
-    assert [term.columns for term in other.terms_] == [term.columns for term in model.terms_]
-    assert other.terms_[0].share == pytest.approx(model.terms_[0].share, abs=0.1)
+    assert [term.columns for term in LoadedModel(other).terms_] == [term.columns for term in LoadedModel(model).terms_]
+    assert LoadedModel(other).terms_[0].share == pytest.approx(LoadedModel(model).terms_[0].share, abs=0.1)
 
 
 def test_wide_sparse_rows():

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from examples import estimator
+from kernevo.analysis.explaining.importance import importances_of
 from kernevo.report.drivers import drivers_section
 from kernevo.report.effects import column_effect
 from kernevo.report.observed import Observed
@@ -36,7 +37,7 @@ def test_what_was_observed_is_the_mean_of_each_group_that_is_not_small(shop, nam
 def test_the_bars_are_the_models_importances_and_the_charts_share_a_scale(shop):
     _, rows, model = shop
     section = drivers_section(model, rows)
-    importances = model.importances
+    importances = importances_of(model)
     first = section.bars[0]
     assert (first.name, first.share) == ("large", importances.shares[0])
     assert (first.low, first.high) == (importances.low[0], importances.high[0])

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from examples import estimator
-from kernevo.model.terms import fitted_terms
+from kernevo.analysis.explaining.terms import fitted_terms
 from kernevo.report.sweeps import sweep_of
 from kernevo.report.term_effects import TermEffects, map_sweep
 from kernevo.report.terms_section import terms_section

@@ -2,16 +2,17 @@
 
 from argparse import Namespace
 
+from kernevo.analysis.captions import STILL_REVEALED, compression_text
+from kernevo.analysis.compression.distilling import compressed
 from kernevo.cli.output import check_outputs, show, show_json
-from kernevo.model import load
-from kernevo.model.captions import STILL_REVEALED, compression_text
+from kernevo.model import read_model, write_model
 from kernevo.output.file_kinds import MODEL
 
 
 def run(options: Namespace) -> None:
     check_outputs([(options.out, MODEL)], [options.model])
-    small = load(options.model).compress_quietly(options.centres)
-    small.save(options.out)
+    small = compressed(read_model(options.model), options.centres)
+    write_model(small, options.out)
     assert small.compression
     if options.json:
         facts = {"model": options.out, "centres": len(small.expansion.support)}

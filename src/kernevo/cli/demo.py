@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import polars as pl
 from sklearn.datasets import load_breast_cancer
 
+from kernevo.analysis.captions import share_text
+from kernevo.analysis.explaining.terms import TermSummary
 from kernevo.cli.fit import check_fit_outputs, fit_and_show, fit_settings
 from kernevo.cli.output import show, tell
 from kernevo.cli.rents import Rents, simulated_rents
 from kernevo.cli.training_rows import announce
 from kernevo.errors import InputError, in_prose
-from kernevo.model.captions import share_text
-from kernevo.model.terms import TermSummary
 from kernevo.output.terminal import aligned
 from kernevo.search.metric_names import metric_name
 from kernevo.tables.inference import infer_table

@@ -4,10 +4,11 @@ from argparse import Namespace
 from collections.abc import Mapping
 from typing import Any
 
+from kernevo.analysis.drift import drift_of
 from kernevo.cli.files import hints_of, layout_of
 from kernevo.cli.output import CheckFailed, show, show_json, tell
 from kernevo.errors import counted
-from kernevo.model import Model, load
+from kernevo.model import Model, read_model
 from kernevo.output.terminal import aligned
 from kernevo.tables.new_files import new_tables
 
@@ -18,9 +19,9 @@ _LEGEND = "A distance is the share of rows that would have to move: 0 is no chan
 
 
 def run(options: Namespace) -> None:
-    model = load(options.model)
+    model = read_model(options.model)
     chunks = new_tables(options.data, model.schema, layout_of(options), hints_of(options))
-    drift = model.drift_of(table for _, table in chunks)
+    drift = drift_of(model, (table for _, table in chunks))
     for warning in drift["warnings"]:
         tell(f"warning: {warning}")
     if options.json:

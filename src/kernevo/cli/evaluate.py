@@ -4,14 +4,14 @@ from argparse import Namespace
 
 from kernevo.cli.files import hints_of, layout_of
 from kernevo.cli.output import score_table, show, show_json
-from kernevo.model import load
+from kernevo.model import read_model
 from kernevo.report.scores import Outcome
 from kernevo.tables.new_files import read_scored
 from kernevo.tables.roles import Roles
 
 
 def run(options: Namespace) -> None:
-    model = load(options.model)
+    model = read_model(options.model)
     target = options.target or model.origin.target
     roles = Roles(target, model.task, weight=options.weight)
     data = read_scored(options.data, model.schema, roles, layout_of(options), hints_of(options), bool(options.weight))

@@ -2,9 +2,10 @@
 
 from argparse import Namespace
 
+from kernevo.analysis.onnx.export import export
 from kernevo.cli.output import check_outputs, show, show_json
 from kernevo.errors import listed
-from kernevo.model import load
+from kernevo.model import read_model
 from kernevo.output.file_kinds import ONNX
 from kernevo.tables.schema import Schema
 
@@ -13,8 +14,8 @@ _MOST_LISTED_INPUTS = 40  # of each type; --json lists them all
 
 def run(options: Namespace) -> None:
     check_outputs([(options.onnx, ONNX)], [options.model])
-    model = load(options.model)
-    model.to_onnx(options.onnx)
+    model = read_model(options.model)
+    export(model, options.onnx)
     inputs = _input_types(model.schema)
     outputs = ["prediction"]
     if model.task == "classification":

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from kernevo.analysis.uncertainty.intervals import conformalized
 from kernevo.cli.fit_result import FitResult
 from kernevo.cli.output import Steps, check_outputs, show, show_json, tell
 from kernevo.cli.settings import configured, estimator_settings
@@ -158,7 +159,8 @@ def _conformalized(model: Model, held_out: Dataset | None) -> Model:
         return model
     try:
         with scoring_quietly(is_held_out=True):
-            return model.conformalized(held_out.table.with_columns(model.schema.columns), held_out.y, held_out.weight)
+            table = held_out.table.with_columns(model.schema.columns)
+            return conformalized(model, table, held_out.y, held_out.weight)
     except InputError:  # scoring those rows will say why
         return model
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from kernevo.analysis.explaining.terms import term_summaries
 from kernevo.cli.output import score_table
 from kernevo.cli.terms import formula_text
 from kernevo.errors import quoted
@@ -54,7 +55,7 @@ class FitResult:
             "target": origin.target,
             "time_column": origin.time_column,
             "kernel": str(origin.kernel),
-            "terms": [term.as_dict() for term in model.terms_],
+            "terms": [term.as_dict() for term in term_summaries(model)],
             "C": origin.C,
             "rows": self.rows,
             "evaluations": origin.evaluations,

@@ -5,12 +5,13 @@ from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from kernevo.analysis.captions import compression_text, search_scores_text
+from kernevo.analysis.explaining.terms import term_summaries
 from kernevo.cli.files import cells_and_roles, hints_of
 from kernevo.cli.output import show, show_json
 from kernevo.cli.terms import formula_text
 from kernevo.errors import counted, quoted
-from kernevo.model import Model, load
-from kernevo.model.captions import compression_text, search_scores_text
+from kernevo.model import Model, read_model
 from kernevo.model.heads import ClassHead
 from kernevo.output.file_kinds import is_archive
 from kernevo.output.terminal import aligned, one_line
@@ -30,7 +31,7 @@ def run(options: Namespace) -> None:
 
 
 def _inspect_model(options: Namespace) -> None:
-    model = load(options.file)
+    model = read_model(options.file)
     facts = _model_facts(model)
     if options.json:
         show_json(facts | options.said)
@@ -52,9 +53,9 @@ def _model_facts(model: Model) -> dict[str, Any]:
     facts = {"task": model.task, **vars(model.origin)}
     del facts["distinct_rows"]  # only counted so far as compression needs
     facts["kernel"] = str(model.origin.kernel)
-    facts["terms"] = [term.as_dict() for term in model.terms_]
+    facts["terms"] = [term.as_dict() for term in term_summaries(model)]
     facts["ensemble"] = [
-        {"kernel": str(member.kernel), "C": member.C, "weight": member.weight} for member in model.ensemble_
+        {"kernel": str(member.kernel), "C": member.C, "weight": member.weight} for member in model.blend
     ]
     head = model.head
     if isinstance(head, ClassHead):
@@ -104,7 +105,7 @@ def _class_lines(head: ClassHead) -> list[str]:
 
 
 def _blend_table(model: Model) -> str:
-    rows = [[f"{member.weight:.2f}", f"{member.C:g}", str(member.kernel)] for member in model.ensemble_]
+    rows = [[f"{member.weight:.2f}", f"{member.C:g}", str(member.kernel)] for member in model.blend]
     return aligned([["weight", "C", "kernel"], *rows], left=(2,))
 
 

@@ -12,12 +12,12 @@ import polars as pl
 from kernevo.cli.files import hints_of, layout_of
 from kernevo.cli.output import check_outputs, rows_output, tell
 from kernevo.errors import InputError, counted, quoted
-from kernevo.model import Model, load
-from kernevo.model.scoring_files import Request, Scored, frames, scored_chunks
+from kernevo.model import Model, read_model
 from kernevo.output.file_kinds import PREDICTIONS
 from kernevo.output.files import access_to
 from kernevo.output.spreadsheets import write_csv, write_workbook
 from kernevo.output.terminal import one_line
+from kernevo.serving.scoring_files import Request, Scored, frames, scored_chunks
 
 _SECONDS_BETWEEN_LINES = 2.0  # of progress, so that a short run prints none
 _OTHER_FORMATS = (".xls", ".xlsm", ".ods", ".json", ".gz", ".bz2", ".xz", ".zip")
@@ -30,7 +30,7 @@ def run(options: Namespace) -> None:
     write = _WRITERS.get(suffix, _write_csv)
     if suffix in _OTHER_FORMATS:
         raise InputError(f"predict cannot write a {suffix} file. Give --out a name with .csv, .xlsx or .parquet.")
-    model = load(options.model)
+    model = read_model(options.model)
     if options.threshold is not None:
         model = model.with_threshold(options.threshold)
         _check_threshold_class(model, options.positive)

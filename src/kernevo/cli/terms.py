@@ -1,7 +1,8 @@
 """A model's formula as the terminal shows it: its outline, and each term's share and sentence."""
 
+from kernevo.analysis.captions import no_terms_text, outline_of, share_text, transform_text
+from kernevo.analysis.explaining.terms import term_summaries
 from kernevo.model import Model
-from kernevo.model.captions import no_terms_text, outline_of, share_text, transform_text
 from kernevo.output.terminal import one_line
 
 # These keep the text fit for a terminal; --json has everything.
@@ -10,7 +11,7 @@ _LONGEST_OUTLINE = 400
 
 
 def formula_text(model: Model) -> str:
-    terms = model.terms_
+    terms = term_summaries(model)
     if not terms:
         return no_terms_text(model)
     outline = outline_of(terms)

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from kernevo.analysis.captions import blend_text
 from kernevo.comparison.holdout import audited, fitted_on, scoring_quietly, train_and_test, without_copies_of
 from kernevo.comparison.results import Comparison, Entry
 from kernevo.errors import InputError, listed, notify, quoted, recorded_warnings, warn
@@ -17,7 +18,6 @@ from kernevo.estimators.checks import check_positive
 from kernevo.estimators.heads import uncalibrated_head
 from kernevo.estimators.parameters import as_strategy, seed_of
 from kernevo.estimators.screening import screened
-from kernevo.model.captions import blend_text
 from kernevo.model.heads import ClassHead
 from kernevo.report.scores import Outcome, metric_of, true_codes
 from kernevo.search.connection import Connection, Job, connected

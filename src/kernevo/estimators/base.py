@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from kernevo.analysis.explaining.shares import training_shares
 from kernevo.errors import InputError, listed, notify, warn
-from kernevo.estimators.after_the_score import AfterTheScore
 from kernevo.estimators.arguments import read_arguments, trainable
 from kernevo.estimators.audit import audit, has_own_splits, with_roles
 from kernevo.estimators.parameters import SearchParameters, as_strategy, seed_of
@@ -27,9 +27,7 @@ from kernevo.kernels import Kernel
 from kernevo.model.conformal import ClassSets, Intervals
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
-from kernevo.model.parts import ModelParts, Origin
-from kernevo.model.shares import training_shares
-from kernevo.model.terms import TermSummary
+from kernevo.model.summaries import Origin
 from kernevo.model.transforms import Transform
 from kernevo.output.file_kinds import REPORT
 from kernevo.output.files import PathLike, check_writable
@@ -41,6 +39,7 @@ from kernevo.search.executors import Cluster, Threads
 from kernevo.search.pacing import rows_to_keep
 from kernevo.search.progress import Progress, shown
 from kernevo.search.warm_up import compile_search
+from kernevo.serving.facade import ModelMethods
 from kernevo.strings.molecules import rdkit_version
 from kernevo.svm.data import TrainingData
 from kernevo.tables.encoding import Encoder, is_wide
@@ -91,7 +90,7 @@ class _Rows:
         return vars(self) | {"training": None}
 
 
-class Evolved(AfterTheScore, SearchParameters):
+class Evolved(ModelMethods, SearchParameters):
     """An estimator that searches for its kernel. Once fitted, `model_` predicts and `run_` tells of the search."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -182,7 +181,7 @@ class Evolved(AfterTheScore, SearchParameters):
         head = self.model_.head
         origin = self.model_.origin
         if head.n_classes and set(head.targets(dataset.y)) != set(range(head.n_classes)):
-            classes = listed(self.model_.classes_)
+            classes = listed(self.model_.class_head.classes)
             raise InputError(f"refit needs rows of each class that fit saw, and no others: {classes}.")
         dataset = dataset.with_columns(self.model_.schema.columns)
         dataset = replace(self._screened(self._affordable(dataset)), target=origin.target)
@@ -285,45 +284,15 @@ class Evolved(AfterTheScore, SearchParameters):
             shares=training_shares(run.expansion, run.winners.best.kernel, run.winners.best.C, dataset, encoder),
             rdkit=rdkit_version() if run.expansion.sees_molecules else None,
         )
-        parts = ModelParts(dataset.table.schema, encoder, run.expansion, run.head, origin, conformal=conformal)
-        parts = replace(parts, access=dataset.table.access)
-        self.model_ = Model(**vars(with_summaries(parts, dataset, self.keep_outliers)))
+        model = Model(dataset.table.schema, encoder, run.expansion, run.head, origin, conformal=conformal)
+        self.model_ = with_summaries(replace(model, access=dataset.table.access), dataset, self.keep_outliers)
         self.run_ = run
         self.interrupted_ = run.interrupted
-        self.kernel_ = self.model_.kernel_
-        self.C_ = self.model_.C_
-        self.ensemble_ = self.model_.ensemble_
 
     @property
-    def terms_(self) -> list[TermSummary]:
-        """The terms of `kernel_`, the largest first. They are put into words when first asked for."""
+    def _fitted_model(self) -> Model:
         check_is_fitted(self)
-        return self.model_.terms_
-
-    @property
-    def time_column_(self) -> str | None:
-        """The column that tells the model the time, whether it was given or recognised."""
-        return self._fitted_model.origin.time_column
-
-    def predict(self, X: Any) -> np.ndarray:
-        """A label or a number for each raw row, in shape (n_rows,)."""
-        check_is_fitted(self)
-        return self.model_.values(X, self.n_jobs, finish=self.model_.head.predictions)
-
-    def gram(self, X: Any, Z: Any = None) -> np.ndarray:
-        """The Gram matrix of `kernel_` between raw rows, of shape (n_rows_X, n_rows_Z). By default `Z` is `X`."""
-        check_is_fitted(self)
-        return self.model_.gram(X, Z)
-
-    def save(self, path: PathLike) -> None:
-        """Writes a model file, which `kernevo.load` reads. It holds no pickle."""
-        check_is_fitted(self)
-        self.model_.save(path)
-
-    def to_onnx(self, path: PathLike) -> None:
-        """Writes an ONNX model, once onnxruntime has agreed with this one on probe rows."""
-        check_is_fitted(self)
-        self.model_.to_onnx(path)
+        return self.model_
 
     def report(self, path: PathLike | None = None, X_test: Any = None, y_test: Any = None) -> "Report":
         """Makes one self-contained HTML page, which a notebook shows inline.

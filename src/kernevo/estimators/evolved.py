@@ -1,22 +1,21 @@
 """`EvolvedSVC` and `EvolvedSVR`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
-import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils.validation import check_is_fitted
 
 from kernevo.estimators.base import Evolved
 from kernevo.estimators.docstrings import with_shared_docstring
 from kernevo.estimators.target_transform import transform_name
 from kernevo.kernels import Kernel
 from kernevo.output.files import PathLike
+from kernevo.serving.facade import ClassifierMethods, ModelMethods, RegressorMethods
 from kernevo.strategies import Strategy
 
 
 @with_shared_docstring
-class EvolvedSVC(ClassifierMixin, Evolved):
+class EvolvedSVC(ClassifierMixin, Evolved, ClassifierMethods):
     """A support vector classifier that finds its own kernel. It takes raw tables: text, missing values, any scale.
 
     Parameters
@@ -84,40 +83,11 @@ class EvolvedSVC(ClassifierMixin, Evolved):
         self.class_weight = class_weight
         self.pos_label = pos_label
 
-    @property
-    def classes_(self) -> np.ndarray:
-        return self.model_.classes_
-
-    @property
-    def threshold_(self) -> float | None:
-        """With two classes, the probability of the positive class above which it is predicted."""
-        return self.model_.threshold_
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Calibrated probabilities, of shape (n_rows, n_classes), in the order of `classes_`."""
-        check_is_fitted(self)
-        return self.model_.values(X, self.n_jobs, finish=self.model_.class_head.probabilities)
-
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Values whose sign, in shape (n_rows,), or whose largest, in shape (n_rows, n_classes), is the prediction."""
-        check_is_fitted(self)
-        return self.model_.values(X, self.n_jobs, finish=self.model_.class_head.decisions)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy on the rows that have a label. Labels are read as `fit` reads them."""
-        return self._fitted_model.score_of(self.predict(X), y, sample_weight)
-
-    def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
-        """Flags of shape (n_rows, n_classes). About `coverage` of the new rows of each class have it flagged."""
-        return self._fitted_model.predict_set(X, coverage)
-
-    def with_threshold(self, threshold: float) -> Self:
-        """A copy that predicts the positive class of two above this probability. Its probabilities are the same."""
-        return self._with_model(self._fitted_model.with_threshold(threshold))
+    score = ModelMethods.score  # scikit-learn's would not read labels as `fit` does
 
 
 @with_shared_docstring
-class EvolvedSVR(RegressorMixin, Evolved):
+class EvolvedSVR(RegressorMixin, Evolved, RegressorMethods):
     """A support vector regressor that finds its own kernel. It takes raw tables: text, missing values, any scale.
 
     Parameters
@@ -186,10 +156,4 @@ class EvolvedSVR(RegressorMixin, Evolved):
         """The transform that the model uses: "log", "sqrt" or None."""
         return transform_name(self.model_.head)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² on the rows that have a target. Targets are read as `fit` reads them."""
-        return self._fitted_model.score_of(self.predict(X), y, sample_weight)
-
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
-        """For each row the ends of an interval, in shape (n_rows, 2). About `coverage` of new targets lie in theirs."""
-        return self._fitted_model.predict_interval(X, coverage)
+    score = ModelMethods.score  # scikit-learn's would not read targets as `fit` does

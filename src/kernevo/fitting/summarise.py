@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from kernevo import limits
-from kernevo.model.background import representatives
-from kernevo.model.parts import ModelParts
+from kernevo.analysis.background import representatives
+from kernevo.model.fitted import Model
 from kernevo.tables.checks.repeats import tallied_counts
 from kernevo.tables.checks.time_order import trending_columns
 from kernevo.tables.distinct import distinct_rows
@@ -22,7 +22,7 @@ _SAMPLE_CELLS = 2**21
 _FEWEST_SAMPLE_ROWS = 800
 
 
-def with_summaries(model: ModelParts, dataset: Dataset, keep_outliers: bool) -> ModelParts:
+def with_summaries(model: Model, dataset: Dataset, keep_outliers: bool) -> Model:
     encoder = model.encoder
     typical = _typical_rows(dataset)
     size = int(np.clip(_SAMPLE_CELLS / max(encoder.width, 1), _FEWEST_SAMPLE_ROWS, _SAMPLE_ROWS))

@@ -1,5 +1,6 @@
-"""The fitted artefact: prediction, its file and ONNX. Nothing here needs scikit-learn."""
+"""The fitted `Model`, which only predicts, and its file. Nothing here needs scikit-learn."""
 
-from kernevo.model.fitted import Model, load
+from kernevo.model.file import read_model, write_model
+from kernevo.model.fitted import Model
 
-__all__ = ["Model", "load"]
+__all__ = ["Model", "read_model", "write_model"]

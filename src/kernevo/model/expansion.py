@@ -15,7 +15,7 @@ from kernevo.kernels.pairs import (
 )
 from kernevo.kernels.string_inputs import string_features
 from kernevo.model.folding import weighted_terms
-from kernevo.model.scorer import TiledSum
+from kernevo.model.tiled_sum import TiledSum
 from kernevo.runtime.machine import serial_blas
 from kernevo.runtime.pickling import fields_alone
 

@@ -18,11 +18,12 @@ from kernevo.kernels.inputs import Codes
 from kernevo.kernels.parser import UnknownKernelError
 from kernevo.model.archive import Archive, check_types, reading_archive, require, write_archive
 from kernevo.model.expansion import Expansion, Member
+from kernevo.model.fitted import Model
 from kernevo.model.head_records import head_record, read_head
-from kernevo.model.later_parts import later_arrays, later_records, with_later_parts
 from kernevo.model.map_records import learned_inputs, map_arrays, read_maps
 from kernevo.model.migrations import migrate_model
-from kernevo.model.parts import ModelParts, Origin
+from kernevo.model.summaries import Origin
+from kernevo.model.summary_records import later_arrays, later_records, with_later_parts
 from kernevo.model.support_strings import string_arrays, with_strings
 from kernevo.output.files import PathLike, access_to
 from kernevo.strings.molecules import rdkit_version
@@ -45,7 +46,7 @@ _LACKING = (
 _REPLACED = ", and a class of yours has taken its name. Load the model without that class, or rename the class."
 
 
-def write_model(model: ModelParts, path: PathLike) -> None:
+def write_model(model: Model, path: PathLike) -> None:
     encoder = model.encoder
     expansion = model.expansion
     arrays = {f"encoder/{name}": getattr(encoder, name) for name in _ENCODER_ARRAYS}
@@ -82,7 +83,7 @@ def write_model(model: ModelParts, path: PathLike) -> None:
     write_archive(path, "model", manifest | later_records(model), arrays | later_arrays(model), model.access)
 
 
-def _has_own(model: ModelParts, name: str) -> bool | None:
+def _has_own(model: Model, name: str) -> bool | None:
     """Whether this base kernel in its formulas is a user's class, and not kernevo's. None if they do not have it."""
     for kernel in (model.origin.kernel, *(member.kernel for member in model.expansion.members)):
         for node in kernel.nodes():
@@ -107,7 +108,7 @@ def _fence_record(place: int, fence: Fence) -> dict[str, Any]:
     }
 
 
-def read_model(path: PathLike) -> ModelParts:
+def read_model(path: PathLike) -> Model:
     """A sound file with a base kernel that is not at hand is refused as that, and not as damaged."""
     with reading_archive(path, "model") as archive:
         taken = [name for name in LATER_NAMES if not is_built_in(ATOMS[name])]
@@ -133,7 +134,7 @@ def _warn_of_another_rdkit(origin: Origin) -> None:
         )
 
 
-def _model(archive: Archive) -> ModelParts:
+def _model(archive: Archive) -> Model:
     migrate_model(archive)
     manifest = archive.manifest
     origin = Origin(**manifest["origin"] | {"kernel": _kernel(archive, manifest["origin"]["kernel"])})
@@ -160,7 +161,7 @@ def _model(archive: Archive) -> ModelParts:
     ranges = _ranges(archive, schema)
     if ranges is not None and manifest["encoder"].get("takes_slips_as_missing"):
         encoder = replace(encoder, spans=Spans.between(ranges.low, ranges.high, ranges.time_place))
-    return with_later_parts(archive, ModelParts(schema, encoder, expansion, head, origin, ranges))
+    return with_later_parts(archive, Model(schema, encoder, expansion, head, origin, ranges))
 
 
 def _kernel(archive: Archive, formula: str) -> Kernel:

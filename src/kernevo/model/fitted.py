@@ -1,29 +1,36 @@
-"""The fitted model, as users call it."""
+"""The fitted model: from raw rows to decision values, and from those to predictions."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, wraps
+from numbers import Real
+from typing import Any, TypeVar
 
 import numpy as np
 
-from kernevo import limits
 from kernevo.data.features import Features
-from kernevo.errors import InputError, counted, notify, quoted, recorded_warnings
+from kernevo.errors import InputError, counted, quoted
 from kernevo.kernels import Kernel
-from kernevo.model.captions import compression_text
-from kernevo.model.compression import check_compressible, distilled, warn_of_large_moves
-from kernevo.model.deciding import Deciding
-from kernevo.model.expansion import Blended
-from kernevo.model.file import read_model, write_model
-from kernevo.model.parts import Compression
-from kernevo.model.terms import TermSummary, fitted_terms, shares_of
-from kernevo.output.files import PathLike
-from kernevo.runtime.machine import serial_blas
+from kernevo.model.conformal import ClassSets, Intervals
+from kernevo.model.expansion import Blended, Expansion
+from kernevo.model.heads import ClassHead, Head
+from kernevo.model.summaries import Compression, Origin
+from kernevo.output.files import OPEN_TO_ALL
+from kernevo.runtime.machine import thread_count
 from kernevo.runtime.pickling import fields_alone
-from kernevo.tables.distributions import Drift
+from kernevo.tables.distributions import Distributions
 from kernevo.tables.encoding import Encoder
+from kernevo.tables.plain_row import PlainRow
+from kernevo.tables.ranges import Ranges, Watch
 from kernevo.tables.schema import Schema, Table
+
+Result = TypeVar("Result")
+
+#: Rows are encoded and scored in chunks, so that memory stays flat.
+_CHUNK_CELLS = 2**22
+_LEAST_CHUNK_ROWS = 4096
+_SPARSE_CHUNK_ROWS = 2**16
+_CHUNK_VALUES = 2**23  # one against one has thousands of values for a row of many classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,154 +44,168 @@ class TableReader:
         return self.encoder(self.schema.table(X))
 
 
-class Model(Deciding):
-    """What `load` returns. It takes raw tables, as the estimator that made it does.
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A raw table goes through its parts in order: schema, encoder, expansion, head.
 
-    Attributes
-    ----------
-    kernel_ : Kernel
-        The best single kernel, fitted. It takes raw rows.
-    terms_ : list of TermSummary
-        That kernel's terms, the largest first, each with `kernel`, `columns`, `share` and `description`.
-    C_ : float
-        That kernel's C.
-    ensemble_ : list of (kernel, C, weight)
-        The blend that predicts.
-    classes_ : ndarray of shape (n_classes,)
-    threshold_ : float or None
-        With two classes, the probability of the positive class above which it is predicted.
-    feature_importances_ : ndarray of shape (n_features_in_,)
-        Each column's share of the credit for the output. `importances` has their error bars too.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Only if the columns have names.
+    The other fields summarise the fit, for the functions in `kernevo.analysis`. A model of wide sparse rows has no
+    `ranges` or `distributions`, and one from an old file may lack any of them. `access` is the widest mode for its
+    files: that of its data, or of the file that it was loaded from.
     """
 
+    schema: Schema
+    encoder: Encoder
+    expansion: Expansion
+    head: Head
+    origin: Origin
+    ranges: Ranges | None = None
+    distributions: Distributions | None = None
+    conformal: ClassSets | Intervals | None = None
+    compression: Compression | None = None
+    access: int = OPEN_TO_ALL
+
     @property
-    def kernel_(self) -> Kernel:
-        return self.expansion.fitted(self.origin.kernel, self._reader)
+    def task(self) -> str:
+        return "classification" if self.head.n_classes else "regression"
+
+    @property
+    def class_head(self) -> ClassHead:
+        if not isinstance(self.head, ClassHead):
+            raise AttributeError("A regression model has no classes, probabilities or decision values.")
+        return self.head
 
     @cached_property
-    def terms_(self) -> list[TermSummary]:
-        terms = [term.summary(self._reader) for term in fitted_terms(self)]
-        if self.compression is None:
-            return terms
-        pairs = zip(terms, self.compression.descriptions, strict=False)
-        return [replace(term, description=description) for term, description in pairs]
+    def kernel(self) -> Kernel:
+        """The formula to read, fitted. It takes raw rows."""
+        return self.fitted(self.origin.kernel)
 
-    def __repr__(self) -> str:
-        rows = counted(len(self.expansion.support), "centre" if self.compression else "support vector")
-        target = f" of {quoted(self.origin.target)}" if self.origin.target else ""
-        return f"<kernevo {self.task} model{target}: {counted(self.schema.width, 'column')}, {rows}>"
+    @cached_property
+    def blend(self) -> list[Blended]:
+        """The fitted kernels that predict."""
+        return [Blended(self.fitted(member.kernel), member.C, member.weight) for member in self.expansion.members]
 
-    def formula_alone(self) -> "Model":
-        """The model that predicts with `kernel_` and no other. It keeps the blend's calibration, or its smearing.
-
-        It is for scoring only, and has no intervals or neighbours.
-        """
-        return replace(self, expansion=self.expansion.alone(self.origin.kernel, self.origin.C), conformal=None)
-
-    @property
-    def C_(self) -> float:
-        return self.origin.C
-
-    @property
-    def ensemble_(self) -> list[Blended]:
-        return [
-            Blended(self.expansion.fitted(member.kernel, self._reader), member.C, member.weight)
-            for member in self.expansion.members
-        ]
+    def fitted(self, recipe: Kernel) -> Kernel:
+        """One of its kernels, or a part of one, with what that has learned. It takes raw rows."""
+        return self.expansion.fitted(recipe, self._reader)
 
     @cached_property
     def _reader(self) -> TableReader:
         """One for all the model's kernels, so that a sum of them reads a table once."""
         return TableReader(self.schema, self.encoder)
 
-    def drift(self, X: Any) -> dict[str, Any]:
-        """Which columns are spread otherwise in these rows than in the training rows.
+    def table(self, X: Any) -> Table:
+        """Reads new rows as the training rows were read."""
+        return self.schema.table(X)
 
-        Returns
-        -------
-        dict
-            `rows`; `warnings`, a list of sentences; and `columns`, each with its `name`, a `distance` from 0 to 1, and
-            whether it has `drifted`.
-        """
-        return self.drift_of(map(self.schema.table, [X]))
+    def watch(self) -> Watch:
+        return Watch(self.schema, self.encoder, self.ranges)
 
-    def drift_of(self, tables: Iterable[Table]) -> dict[str, Any]:
-        """What reading the `tables` warns of is among the result's warnings."""
-        if self.encoder.sparse:
-            raise InputError(f"A model of sparse rows with over {limits.WIDE:,} columns keeps no summary of them.")
-        if self.distributions is None:
-            raise InputError("A model file of version 1 has no summary of its training columns. Fit it again.")
-        time_place = None if self.ranges is None else self.ranges.time_place
-        drift = Drift(self.schema, self.encoder.levels, self.distributions, time_place)
+    def features(self, table: Table) -> Features:
+        """The encoded rows, with the warnings that predicting them gives."""
         watch = self.watch()
-        with recorded_warnings() as warnings:
-            for table in tables:
-                drift.see(table)
-                watch.see(table)
-                self.encoder.codes(table, watch.unseen)
-            watch.warn()
-        if not drift.n_rows:
-            raise InputError("There are no rows to compare with the training rows.")
-        columns = drift.columns()
-        return {"rows": drift.n_rows, "columns": columns, "warnings": [*drift.remarks(columns), *warnings]}
+        features = self.encoder(table, watch.unseen)
+        watch.see(table)
+        watch.warn()
+        return features
 
-    def compress(self, centres: int = 256) -> "Model":
-        """A new, fast model on synthetic centres, with no training row. A notice says how far its outputs moved.
+    def values(
+        self,
+        X: Any,
+        n_jobs: int | None = None,
+        watch: Watch | None = None,
+        finish: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    ) -> np.ndarray:
+        """The SVMs' blended decision values, of shape (n_rows, n_outputs), or what `finish` makes of them.
 
-        Parameters
-        ----------
-        centres : int, default=256
-            It gets at most a third as many as this model has distinct support vectors.
-
-        Returns
-        -------
-        Model
-            It offers all that this one does but `neighbours`. Its `compression.movement` has the figures.
+        A caller that passes a `watch` has it warn of unfamiliar cells itself, after the last of its chunks.
         """
-        small = self.compress_quietly(centres)
-        notify(compression_text(small))
-        return small
+        if self._plain_row and (row := self._plain_row(X)):
+            values = self.expansion(row)
+            if np.isfinite(values).all():
+                return finish(values)
+        table = self.table(X)
+        own_watch = watch or self.watch()
+        step = self._chunk_rows
+        chunks = []
+        overflows = 0
+        for start in range(0, len(table) or 1, step):
+            chunk = table[start : start + step]
+            values = self.expansion(self.encoder(chunk, own_watch.unseen), thread_count(n_jobs))
+            own_watch.see(chunk)
+            overflows += count_overflows(values)
+            if not overflows:
+                chunks.append(finish(values))
+        if watch is None:
+            own_watch.warn()
+        check_finite(overflows)
+        return np.concatenate(chunks)
 
-    def compress_quietly(self, centres: int) -> "Model":
-        """As `compress`, for a caller that says how far the outputs moved. It is not public."""
-        check_compressible(self, centres)
-        with serial_blas():
-            parts, movement = distilled(self, int(centres))
-        warn_of_large_moves(self, movement)
-        descriptions = [term.description for term in self.terms_]
-        compression = Compression(len(self.expansion.support), movement, self.importances, descriptions)
-        origin = replace(self.origin, shares=shares_of(self), blend_score=None)
-        return Model(**fields_alone(replace(parts, origin=origin, compression=compression)))
+    @cached_property
+    def _plain_row(self) -> PlainRow | None:
+        if self.ranges is None or not PlainRow.suits(self.schema):
+            return None
+        return PlainRow(self.schema, self.encoder, self.ranges)
 
-    def gram(self, X: Any, Z: Any = None) -> np.ndarray:
-        """The Gram matrix of `kernel_` between raw rows, of shape (n_rows_X, n_rows_Z)."""
-        return self.kernel_(X, Z)
+    @property
+    def _chunk_rows(self) -> int:
+        most = max(1, _CHUNK_VALUES // self.expansion.n_outputs)
+        if self.encoder.sparse:
+            return min(most, _SPARSE_CHUNK_ROWS)
+        return min(most, max(_LEAST_CHUNK_ROWS, _CHUNK_CELLS // max(self.encoder.width, 1)))
 
-    def save(self, path: PathLike) -> None:
-        """Writes a model file, which `kernevo.load` reads. It holds no pickle."""
-        write_model(self, path)
+    def predict(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
+        """A label or a number for each raw row, in shape (n_rows,)."""
+        return self.values(X, n_jobs, finish=self.head.predictions)
 
-    def to_onnx(self, path: PathLike) -> None:
-        """Writes an ONNX model, once onnxruntime has agreed with this one on probe rows."""
-        from kernevo.model.onnx_export import export
+    def predict_proba(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
+        """Calibrated probabilities, of shape (n_rows, n_classes)."""
+        return self.values(X, n_jobs, finish=self.class_head.probabilities)
 
-        export(self, path)
+    def decision_function(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
+        """Values whose sign, in shape (n_rows,), or whose largest, in shape (n_rows, n_classes), is the prediction."""
+        return self.values(X, n_jobs, finish=self.class_head.decisions)
+
+    def with_threshold(self, threshold: float) -> "Model":
+        """A copy that predicts the positive class of two above this probability. Its probabilities are the same."""
+        if self.head.n_classes != 2:
+            has = counted(self.head.n_classes, "class") if self.head.n_classes else "a numeric target"
+            raise InputError(f"A threshold (--threshold) needs two classes, and this model has {has}.")
+        if not isinstance(threshold, Real) or not 0 <= threshold <= 1:
+            raise InputError(f"A threshold (--threshold) is a probability from 0 to 1, not {quoted(threshold)}.")
+        return replace(self, head=self.class_head.with_threshold(float(threshold)))
+
+    @cached_property
+    def _results(self) -> dict[Callable[["Model"], Any], Any]:
+        """Those of the functions that run `once_a_model`."""
+        return {}
+
+    def __repr__(self) -> str:
+        rows = counted(len(self.expansion.support), "centre" if self.compression else "support vector")
+        target = f" of {quoted(self.origin.target)}" if self.origin.target else ""
+        return f"<kernevo {self.task} model{target}: {counted(self.schema.width, 'column')}, {rows}>"
+
+    __getstate__ = fields_alone
 
 
-def load(path: PathLike) -> Model:
-    """Reads a saved model.
+def once_a_model(work: Callable[[Model], Result]) -> Callable[[Model], Result]:
+    """Makes a costly function of a model run only at its first call. The result lives as long as the model does."""
 
-    Parameters
-    ----------
-    path : str or path
-        A file that `save` or `kernevo fit` wrote, in this release or an earlier one.
+    @wraps(work)
+    def remembered(model: Model) -> Result:
+        if work not in model._results:
+            model._results[work] = work(model)
+        return model._results[work]
 
-    Returns
-    -------
-    Model
-        It predicts, explains and is compressed as the estimator that made it is.
-    """
-    return Model(**vars(read_model(path)))
+    return remembered
+
+
+def count_overflows(values: np.ndarray) -> int:
+    return int(np.count_nonzero(~np.isfinite(values).all(axis=1)))
+
+
+def check_finite(overflows: int) -> None:
+    if overflows:
+        raise InputError(
+            f"The kernel overflows or is undefined for {overflows:,} of the rows, whose values lie far from those "
+            "of the training rows."
+        )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
+from kernevo.analysis.uncertainty.intervals import predict_interval, predict_set
 from kernevo.model.fitted import Model
 from kernevo.report.scores import Outcome
 from kernevo.report.significance import ALPHA
@@ -28,13 +29,13 @@ class Coverage:
 
 
 def interval_coverage(model: Model, table: Table, own: Outcome, promised: float) -> Coverage:
-    low, high = model.predict_interval(table, promised).T
+    low, high = predict_interval(model, table, promised).T
     holds = (low <= own.truth) & (own.truth <= high)
     return _coverage(promised, holds, own.weight, weighted_median(high - low, own.weight))
 
 
 def set_coverage(model: Model, table: Table, own: Outcome, promised: float) -> Coverage:
-    sets = model.predict_set(table, promised)
+    sets = predict_set(model, table, promised)
     with_unseen_class = np.c_[sets, np.zeros(own.n_rows, bool)]
     holds = with_unseen_class[np.arange(own.n_rows), own.truth]
     return _coverage(promised, holds, own.weight, float(np.average(sets.sum(axis=1), weights=own.weight)))

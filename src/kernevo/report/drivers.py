@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from markupsafe import Markup
 
+from kernevo.analysis.explaining.importance import importances_of
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.report import effect_charts
@@ -66,7 +67,7 @@ class DriversSection:
 
 def drivers_section(model: Model, rows: Dataset | None) -> DriversSection:
     """Ranks the columns. With rows, it charts the effects of the first, all on one scale."""
-    importances = model.importances
+    importances = importances_of(model)
     shares = importances.shares
     places = [place for place in largest(shares, _MOST_BARS) if shares[place] >= min(_LEAST_SHARE, shares.max())]
     bars = [

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kernevo.analysis.explaining.terms import FittedTerm, fitted_terms
+from kernevo.analysis.uncertainty.intervals import predict_interval
 from kernevo.data.times import SECONDS_A_DAY
 from kernevo.kernels.atoms import Periodic
 from kernevo.kernels.descriptions import period_text
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead, ValueHead
-from kernevo.model.terms import FittedTerm, fitted_terms
 from kernevo.report.coverage import USUAL_COVERAGE
 from kernevo.report.effects import numbers_at, with_values
 from kernevo.report.responses import Response, response_to
@@ -177,7 +178,7 @@ class Timeline:
     def _intervals(self, table: Table) -> np.ndarray | None:
         if isinstance(self.model.head, ClassHead) or self.model.conformal is None:
             return None
-        intervals = self.model.predict_interval(table, USUAL_COVERAGE)
+        intervals = predict_interval(self.model, table, USUAL_COVERAGE)
         return intervals if np.isfinite(intervals).all() else None
 
     def _means(self, rows: Dataset, values: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:

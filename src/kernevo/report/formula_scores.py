@@ -1,5 +1,6 @@
 """The held-out scores of a blend's formula by itself."""
 
+from dataclasses import replace
 from typing import Any
 
 from kernevo.errors import recorded_warnings
@@ -20,9 +21,14 @@ def formula_scores(model: Model, test: Dataset, n_jobs: int | None) -> dict[str,
     if len(kernels) == 1 or model.origin.kernel not in kernels or n_classes > 2:
         return None
     with recorded_warnings():  # scoring the blend on these rows has said all this
-        scores = Outcome.of(model.formula_alone(), test.table, test.y, test.weight, n_jobs).scores
+        scores = Outcome.of(formula_alone(model), test.table, test.y, test.weight, n_jobs).scores
     if not n_classes:
         return scores
     if scores["roc_auc"] is None:
         return None
     return {metric: score if metric in _FREE_OF_CALIBRATION else None for metric, score in scores.items()}
+
+
+def formula_alone(model: Model) -> Model:
+    """The model that predicts with its formula and no other. It keeps the blend's calibration, or its smearing."""
+    return replace(model, expansion=model.expansion.alone(model.origin.kernel, model.origin.C), conformal=None)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead, ValueHead, pair_signs
-from kernevo.model.parts import ModelParts
 from kernevo.model.transforms import Transform
 from kernevo.report.labels import LONGEST_CLASS_LABEL, shortened
 
@@ -40,7 +40,7 @@ class Response:
         ]
 
 
-def response_to(model: ModelParts, changes: np.ndarray) -> Response:
+def response_to(model: Model, changes: np.ndarray) -> Response:
     """What these changes in the decision values, of shape (..., n_outputs), mean to the user."""
     head = model.head
     if not isinstance(head, ClassHead):

@@ -100,7 +100,7 @@ class Outcome:
     @classmethod
     def of(cls, model: Model, X: Any, y: Any, weight: np.ndarray | None = None, n_jobs: int | None = None) -> "Outcome":
         """Predicts the rows of X that have a target."""
-        table = model.schema.table(X)
+        table = model.table(X)
         y = np.ravel(y)
         if len(table) != len(y):
             raise InputError(f"There are {len(table):,} test rows but {len(y):,} true values.")

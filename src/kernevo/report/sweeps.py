@@ -6,10 +6,10 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from kernevo.analysis.explaining.terms import FittedTerm
 from kernevo.data.features import STRING_KINDS
 from kernevo.data.times import DAYS_A_YEAR, SECONDS_A_DAY
 from kernevo.kernels.atoms import Periodic
-from kernevo.model.terms import FittedTerm
 from kernevo.report.effects import commonest_levels, numbers_at
 from kernevo.report.labels import weekday
 from kernevo.tables.schema import Table

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
+from kernevo.analysis.explaining.terms import FittedTerm, fitted_terms
 from kernevo.model.fitted import Model
-from kernevo.model.terms import FittedTerm, fitted_terms
 from kernevo.report.effects import numbers_at, with_values
 from kernevo.report.responses import Response, response_to
 from kernevo.report.sweeps import Sweep

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from markupsafe import Markup
 
+from kernevo.analysis.captions import no_terms_text, outline_of, share_text, transform_text
+from kernevo.analysis.explaining.importance import importances_of
+from kernevo.analysis.explaining.terms import FittedTerm, fitted_terms, term_summaries
 from kernevo.kernels.descriptions import MOST_NAMED
-from kernevo.model.captions import no_terms_text, outline_of, share_text, transform_text
 from kernevo.model.fitted import Model
-from kernevo.model.terms import FittedTerm, fitted_terms
 from kernevo.report import term_charts
 from kernevo.report.fitness import Fitness
 from kernevo.report.responses import Response
@@ -58,11 +59,14 @@ def terms_section(model: Model, table: Table | None) -> TermsSection:
     """With a table, whose rows say where to draw them, the terms have charts."""
     reach = 0.0 if table is None else formula_spread(model, table)
     drawn = []
-    for term, fitted in zip(model.terms_[:_MOST_TERMS], fitted_terms(model), strict=False):
-        drawing = Drawing() if table is None else _drawing(TermEffects(fitted, table, reach), model.importances.shares)
+    terms = term_summaries(model)
+    for term, fitted in zip(terms[:_MOST_TERMS], fitted_terms(model), strict=False):
+        drawing = Drawing()
+        if table is not None:
+            drawing = _drawing(TermEffects(fitted, table, reach), importances_of(model).shares)
         drawn.append(DrawnTerm(share_text(term.share), term.description, term.outline, drawing))
     notes = [note for note in (transform_text(model), _blend_note(model)) if note]
-    return TermsSection(outline_of(model.terms_), drawn, len(model.terms_) - len(drawn), notes, no_terms_text(model))
+    return TermsSection(outline_of(terms), drawn, len(terms) - len(drawn), notes, no_terms_text(model))
 
 
 def _blend_note(model: Model) -> str:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from markupsafe import Markup
 
+from kernevo.analysis.explaining.terms import column_places
 from kernevo.model.fitted import Model
-from kernevo.model.terms import column_places
 from kernevo.report import term_charts
 from kernevo.report.coverage import USUAL_COVERAGE
 from kernevo.report.forecast import Timeline

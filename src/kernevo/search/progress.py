@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from kernevo.model.captions import plain_score
+from kernevo.analysis.captions import plain_score
 from kernevo.output.terminal import standard_error
 from kernevo.runtime import compiling
 from kernevo.search.candidates import Candidate

@@ -13,7 +13,7 @@ from kernevo.tables.coded_text import Text, level_keys, rarer_variants
 from kernevo.tables.frames import collected
 from kernevo.tables.no_label import gaps_among
 from kernevo.tables.stored import is_gap, is_polars, objects_of, unmasked
-from kernevo.tables.targets import SETTLED_LABELS
+from kernevo.tables.targets import SETTLED_LABELS, is_missing
 
 
 def labels_of(y: Any) -> np.ndarray:
@@ -111,3 +111,15 @@ def _settled(labels: np.ndarray) -> np.ndarray:
         return labels
     settled = [changes.get(cell, cell) if isinstance(cell, str | bytes) else cell for cell in cells]
     return np.array(settled, dtype=SETTLED_LABELS)
+
+
+def known_targets(y: Any, sample_weight: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Flags the rows that have a target, and gives their targets and weights."""
+    truth = labels_of(y)
+    if len(truth) != n_rows:
+        raise InputError(f"X and y have inconsistent numbers of samples: {n_rows:,} and {len(truth):,}.")
+    is_known = ~is_missing(truth)
+    weight = row_weights(sample_weight, n_rows)[is_known] if n_rows else np.empty(0)
+    if not weight.any():
+        raise InputError("No row has a target to score.")
+    return is_known, truth[is_known], weight

@@ -114,9 +114,8 @@ def _labelled(column: Stored, strict: bool) -> Target:
     gaps = gaps_among(text.values[1:], f"the target {quoted(column.name)}")
     text = text.replaced(dict.fromkeys(gaps, ""))
     if strict and (variants := text.case_variants()):
-        warn(
-            f"In the target {quoted(column.name)}, {listed(variants)} counts as {listed(dict.fromkeys(variants.values()))}."
-        )
+        usual = dict.fromkeys(variants.values())
+        warn(f"In the target {quoted(column.name)}, {listed(variants)} counts as {listed(usual)}.")
         text = text.replaced(variants)
     known = text.codes > 0
     return Target(known, text.objects()[known].view(SETTLED_LABELS))

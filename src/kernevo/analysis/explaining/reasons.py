@@ -12,16 +12,17 @@ from typing import Any
 import numpy as np
 
 from kernevo import limits
+from kernevo.analysis.background import representatives
+from kernevo.analysis.columns import SeenColumns
+from kernevo.analysis.explaining.shares import steps_a_row
+from kernevo.analysis.explaining.sketch import sketch_of
 from kernevo.data.features import Features, is_sparse
-from kernevo.errors import InputError
+from kernevo.errors import InputError, counted
 from kernevo.kernels.descriptions import rounded_text
-from kernevo.model.background import representatives
-from kernevo.model.columns import SeenColumns
 from kernevo.model.expansion import Expansion
+from kernevo.model.fitted import Model, check_finite, count_overflows, once_a_model
 from kernevo.model.heads import ClassHead
-from kernevo.model.parts import ModelParts
-from kernevo.model.shares import steps_a_row
-from kernevo.model.sketch import sketch_of
+from kernevo.runtime.machine import thread_count
 from kernevo.tables.schema import Table
 
 _AFFORDABLE_STEPS = 1e9  # for a row, as `steps_a_row` counts them
@@ -75,6 +76,37 @@ class Explanation:
         )
 
 
+def explain(model: Model, X: Any) -> Explanation:
+    """The reasons for raw rows."""
+    table = model.table(X)
+    n_outputs = model.head.n_classes if model.head.n_classes > 2 else 1
+    if len(table) * model.schema.width * n_outputs > limits.EXPLAINED_VALUES:
+        most = limits.EXPLAINED_VALUES // (model.schema.width * n_outputs)
+        raise InputError(f"Reasons can be held for {counted(most, 'row')} of this width at a time, not {len(table):,}.")
+    features = model.features(table)
+    values = model.expansion(features)
+    check_finite(count_overflows(values))
+    return explanation_of(model, table, features, values)
+
+
+def explanation_of(
+    model: Model, table: Table, features: Features, values: np.ndarray, n_jobs: int | None = None
+) -> Explanation:
+    """The reasons for rows that have been encoded, and have these decision values."""
+    explainer = _explainer_of(model)
+    reasons = explainer(features, values, thread_count(n_jobs))
+    base_values = np.tile(explainer.base, (len(table), 1))
+    if model.head.n_classes <= 2:
+        reasons = reasons[:, :, 0]
+        base_values = base_values[:, 0]
+    return Explanation(reasons, base_values, list(model.schema.names), cells_of(table))
+
+
+@once_a_model
+def _explainer_of(model: Model) -> "Explainer":
+    return Explainer(model)
+
+
 def _as_numbers(cells: np.ndarray) -> np.ndarray:
     """shap computes with a column's numbers. Text and dates give their ranks."""
     if all(isinstance(cell, float) for cell in cells):
@@ -116,7 +148,7 @@ def cells_of(table: Table) -> np.ndarray:
 class Explainer:
     """What all rows' walks share."""
 
-    def __init__(self, model: ModelParts) -> None:
+    def __init__(self, model: Model) -> None:
         self._model = model
         self._columns = SeenColumns.of(model)
         expansion = model.expansion

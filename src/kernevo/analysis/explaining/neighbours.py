@@ -1,12 +1,15 @@
 """The support vectors that are most like a row, under the model's formula."""
 
+from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
 
 from kernevo.data.features import Features
+from kernevo.errors import InputError, counted, quoted
 from kernevo.kernels import Kernel
 from kernevo.model.expansion import Expansion
+from kernevo.model.fitted import Model, once_a_model
 
 _PAIRS_AT_A_TIME = 2**22
 _DIAGONAL_BLOCK = 64
@@ -27,15 +30,37 @@ class Neighbours(NamedTuple):
     similarities: np.ndarray
 
 
-def norms(expansion: Expansion, kernel: Kernel, rows: Features) -> np.ndarray:
+def check_neighbours(model: Model, count: object) -> None:
+    if model.compression:
+        raise InputError("A compressed model holds no training rows, so it has no neighbours. Ask the full model.")
+    if model.expansion.row_numbers is None:
+        raise InputError("A model file of version 1 does not number its support vectors. Fit it again.")
+    most = len(model.expansion.support)
+    if not most:
+        raise InputError("This model is a constant, with no support vectors to be neighbours.")
+    if isinstance(count, bool) or not isinstance(count, Integral) or not 1 <= int(count) <= most:
+        raise InputError(
+            f"count (--neighbours) is a whole number from 1 to the model's {counted(most, 'support vector')}, "
+            f"not {quoted(count)}."
+        )
+
+
+@once_a_model
+def _support_norms(model: Model) -> np.ndarray:
+    return _norms(model.expansion, model.origin.kernel, model.expansion.support)
+
+
+def _norms(expansion: Expansion, kernel: Kernel, rows: Features) -> np.ndarray:
     """√|K(x, x)| for each row, with 1 in place of 0."""
     blocks = [rows[start : start + _DIAGONAL_BLOCK] for start in range(0, len(rows), _DIAGONAL_BLOCK)]
     diagonal = np.concatenate([[], *(expansion.gram(kernel, block, block).diagonal() for block in blocks)])
     return np.sqrt(np.where(diagonal == 0, 1, np.abs(diagonal)))
 
 
-def nearest(expansion: Expansion, kernel: Kernel, support_norms: np.ndarray, rows: Features, count: int) -> Neighbours:
+def nearest(model: Model, rows: Features, count: int) -> Neighbours:
     """Equally similar support vectors come in the order of the training table."""
+    expansion = model.expansion
+    kernel = model.origin.kernel
     assert expansion.row_numbers is not None
     places = np.empty((len(rows), count), int)
     similarities = np.empty((len(rows), count))
@@ -43,8 +68,8 @@ def nearest(expansion: Expansion, kernel: Kernel, support_norms: np.ndarray, row
     for start in range(0, len(rows), step):
         block = rows[start : start + step]
         with np.errstate(all="ignore"):
-            cosines = expansion.gram(kernel, block, expansion.support) / support_norms
-            cosines = np.nan_to_num(cosines / norms(expansion, kernel, block)[:, None])
+            cosines = expansion.gram(kernel, block, expansion.support) / _support_norms(model)
+            cosines = np.nan_to_num(cosines / _norms(expansion, kernel, block)[:, None])
         least = np.partition(cosines, -count, axis=1)[:, -count]
         for row, (own, bound) in enumerate(zip(cosines, least, strict=True), start):
             near = np.flatnonzero(own >= bound)

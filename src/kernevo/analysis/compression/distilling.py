@@ -6,10 +6,9 @@ from numbers import Integral
 import numpy as np
 
 from kernevo import limits
-from kernevo.data.features import Features, is_sparse
-from kernevo.errors import InputError, counted, listed, quoted, warn
-from kernevo.model.background import representatives
-from kernevo.model.centres import (
+from kernevo.analysis.background import representatives
+from kernevo.analysis.columns import SeenColumns
+from kernevo.analysis.compression.centres import (
     ROWS_A_CENTRE,
     centres_of,
     distances_among,
@@ -18,12 +17,17 @@ from kernevo.model.centres import (
     rows_near,
     with_numbers_redrawn,
 )
-from kernevo.model.columns import SeenColumns
+from kernevo.analysis.compression.hidden_levels import NO_LEVEL, HiddenLevels, level_counts
+from kernevo.analysis.compression.imitation import TransferSet, imitation
+from kernevo.analysis.explaining.importance import importances_of
+from kernevo.analysis.explaining.terms import shares_of, term_summaries
+from kernevo.data.features import Features, is_sparse
+from kernevo.errors import InputError, counted, listed, quoted, warn
 from kernevo.model.conformal import ClassSets, Intervals, Scores
+from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead, Head, ValueHead, softmax
-from kernevo.model.hidden_levels import NO_LEVEL, HiddenLevels, level_counts
-from kernevo.model.imitation import TransferSet, imitation
-from kernevo.model.parts import ModelParts, Movement
+from kernevo.model.summaries import Compression, Movement
+from kernevo.runtime.machine import serial_blas
 
 _USUAL_SOURCES = 3_000  # support vectors that centres and the transfer set are made from; their distances are all held
 _TRANSFER_ROWS = 7_000
@@ -37,7 +41,19 @@ _LARGE_MOVE = 0.08  # on average: of a probability, or of the target's deviation
 _CALIBRATING_STEPS = 30
 
 
-def check_compressible(model: ModelParts, centres: object) -> None:
+def compressed(model: Model, centres: int) -> Model:
+    """The model on at most so many centres. Its `compression` says how far the outputs moved."""
+    _check_compressible(model, centres)
+    with serial_blas():
+        small, movement = _distilled(model, int(centres))
+    _warn_of_large_moves(model, movement)
+    descriptions = [term.description for term in term_summaries(model)]
+    compression = Compression(len(model.expansion.support), movement, importances_of(model), descriptions)
+    origin = replace(model.origin, shares=shares_of(model), blend_score=None)
+    return replace(small, origin=origin, compression=compression)
+
+
+def _check_compressible(model: Model, centres: object) -> None:
     if isinstance(centres, bool) or not isinstance(centres, Integral) or not 1 <= int(centres) <= limits.CENTRES:
         raise InputError(f"centres (--centres) is a whole number from 1 to {limits.CENTRES:,}, not {quoted(centres)}.")
     if strings := model.schema.strings:
@@ -49,8 +65,8 @@ def check_compressible(model: ModelParts, centres: object) -> None:
         raise InputError("This model is compressed already. Compress the full one again, with other centres.")
 
 
-def distilled(model: ModelParts, n_centres: int) -> tuple[ModelParts, Movement]:
-    """The model's parts with another expansion and calibration, and how far that moved its outputs."""
+def _distilled(model: Model, n_centres: int) -> tuple[Model, Movement]:
+    """The model with another expansion and calibration, and how far that moved its outputs."""
     teacher = model.expansion
     sources = distinct_support(teacher)[: max(_USUAL_SOURCES, ROWS_A_CENTRE * n_centres)]
     if len(sources) < ROWS_A_CENTRE:
@@ -81,7 +97,7 @@ def distilled(model: ModelParts, n_centres: int) -> tuple[ModelParts, Movement]:
     return hidden.removed_from(small), _movement(*comparison)
 
 
-def _transfer_set(model: ModelParts, sources: Features, distances: np.ndarray, n_centres: int) -> TransferSet:
+def _transfer_set(model: Model, sources: Features, distances: np.ndarray, n_centres: int) -> TransferSet:
     """The sources, and then rows near them."""
     n_rows = min(
         max(_TRANSFER_ROWS, _TRANSFER_ROWS_A_CENTRE * n_centres), _TRANSFER_CELLS // min(sources.width, limits.WIDE)
@@ -108,7 +124,7 @@ def _curvatures(head: Head, values: np.ndarray) -> np.ndarray:
     return np.asarray(head.slope**2 * (likeliest * (1 - likeliest) + _LEAST_CURVATURE) / 2)
 
 
-def _tolerance(model: ModelParts, transfer: TransferSet) -> float:
+def _tolerance(model: Model, transfer: TransferSet) -> float:
     """The squared error in the decision values that is small beside the model's own errors."""
     conformal = model.conformal
     if conformal is None:
@@ -154,7 +170,7 @@ def _movement(old_head: Head, old_values: np.ndarray, head: Head, values: np.nda
     return Movement(float(moves.mean()), float(moves.max()), None)
 
 
-def warn_of_large_moves(model: ModelParts, movement: Movement) -> None:
+def _warn_of_large_moves(model: Model, movement: Movement) -> None:
     head = model.head
     if isinstance(head, ValueHead):
         low, high = head.labels(np.array([-0.5, 0.5]))

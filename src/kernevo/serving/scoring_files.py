@@ -7,10 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from kernevo.analysis.explaining.neighbours import check_neighbours, nearest
+from kernevo.analysis.explaining.reason_words import reasons_in_words
+from kernevo.analysis.explaining.reasons import explanation_of
+from kernevo.analysis.uncertainty.intervals import check_conformal, intervals_of, sets_of
 from kernevo.errors import InputError, listed, quoted
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
-from kernevo.model.reason_words import reasons_in_words
 from kernevo.output.files import PathLike
 from kernevo.tables.formats.source import FileLayout
 from kernevo.tables.new_files import new_tables
@@ -57,9 +60,9 @@ class Request:
             if count is not None and count < 1:
                 raise InputError(f"{flag} must be at least 1, not {count}.")
         if self.coverage is not None:
-            model.check_conformal(self.coverage)
+            check_conformal(model, self.coverage)
         if self.neighbours is not None:
-            model.check_neighbours(self.neighbours)
+            check_neighbours(model, self.neighbours)
         if self.top is not None and isinstance(model.head, ClassHead):
             self.positive_code(model.head)
 
@@ -135,7 +138,7 @@ def _frame(model: Model, chunk: Scored, request: Request, n_jobs: int | None) ->
     if request.reasons is not None:
         columns |= _reasons(model, chunk, request.reasons, n_jobs)
     if request.neighbours is not None:
-        rows, similarities = model.neighbours_of(model.encoder(chunk.table), request.neighbours)
+        rows, similarities = nearest(model, model.encoder(chunk.table), request.neighbours)
         for place in range(request.neighbours):
             columns[f"neighbour_{place + 1}"] = pl.Series(rows[:, place] + 1)
             columns[f"similarity_{place + 1}"] = pl.Series(similarities[:, place])
@@ -156,7 +159,7 @@ def _predictions(model: Model, chunk: Scored, request: Request) -> dict[str, pl.
         predictions = head.predictions(chunk.values)
         columns = {"prediction": pl.Series(predictions)}
         if request.coverage is not None:
-            lower, upper = model.intervals_of(chunk.table, predictions, request.coverage).T
+            lower, upper = intervals_of(model, chunk.table, predictions, request.coverage).T
             columns |= {"lower": pl.Series(lower), "upper": pl.Series(upper)}
         return columns
     names = [str(label) for label in head.classes.tolist()]
@@ -166,7 +169,7 @@ def _predictions(model: Model, chunk: Scored, request: Request) -> dict[str, pl.
     columns |= {f"probability_{name}": pl.Series(own) for name, own in zip(names, probabilities.T, strict=True)}
     if request.coverage is not None:
         sets, index = np.unique(
-            model.sets_of(chunk.table, probabilities, request.coverage), axis=0, return_inverse=True
+            sets_of(model, chunk.table, probabilities, request.coverage), axis=0, return_inverse=True
         )
         shown = [json.dumps(name, ensure_ascii=False) if _CLASS_SEPARATOR in name else name for name in names]
         texts = [_CLASS_SEPARATOR.join(np.array(shown, object)[flags]) for flags in sets]
@@ -181,6 +184,6 @@ def _reasons(model: Model, chunk: Scored, count: int, n_jobs: int | None) -> dic
     for start in range(0, len(chunk.table), step):
         values = chunk.values[start : start + step]
         table = chunk.table[start : start + step]
-        explanation = model.explanation_of(table, model.encoder(table), values, n_jobs)
+        explanation = explanation_of(model, table, model.encoder(table), values, n_jobs)
         sentences += reasons_in_words(model, explanation, values, count)
     return {f"reason_{k + 1}": pl.Series([own[k] for own in sentences], dtype=pl.String) for k in range(count)}

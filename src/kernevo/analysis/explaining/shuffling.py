@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from kernevo.analysis.columns import SeenColumns
 from kernevo.data.features import is_sparse
-from kernevo.model.columns import SeenColumns
 from kernevo.model.expansion import Expansion
-from kernevo.model.parts import ModelParts
+from kernevo.model.fitted import Model
 
 _MOST_SHUFFLED = 400  # columns; each costs a prediction of the probe rows
 _FEW_COLUMNS = 64
@@ -40,7 +40,7 @@ def shuffled_changes(
     return np.nan_to_num(np.concatenate(changes), posinf=0, neginf=0)
 
 
-def shuffled_shares(model: ModelParts, n_probes: int | None = None) -> np.ndarray:
+def shuffled_shares(model: Model, n_probes: int | None = None) -> np.ndarray:
     """Each column's share of the squared change in the decision values, in shape (n_columns,).
 
     With very many columns, or no probe rows, it is the column's share of the model's linear part.

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from onnx import helper, numpy_helper
 
+from kernevo.analysis.onnx.nodes import DOUBLE, Graph
 from kernevo.data.features import Block, Rows, dense, is_sparse
 from kernevo.errors import InputError
 from kernevo.kernels.expression import FUNCTIONS, LEAVES, Expression, mismatch_weights, summand
 from kernevo.kernels.inputs import Codes, Input, OwnUnits, embed
 from kernevo.kernels.views import ColumnMap
+from kernevo.model.fitted import Model
 from kernevo.model.folding import Curves, has_curves, weighted_terms
-from kernevo.model.onnx_nodes import DOUBLE, Graph
-from kernevo.model.parts import ModelParts
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -29,7 +29,7 @@ _LARGEST_DECAY_EXPONENT = 300.0  # the product of two such exponentials, or of o
 _CLIPPED_DECAY_EXPONENT = 400.0
 
 
-def decision_values(g: Graph, model: ModelParts, rows: str) -> str:
+def decision_values(g: Graph, model: Model, rows: str) -> str:
     """`rows` are the matrix of `Features`, followed by the codes. Zeros fill the last block, or an empty one."""
     width = model.encoder.width + len(model.encoder.levels)
     block = _BlockValues(Graph(g.names), model, width)
@@ -51,7 +51,7 @@ def _parts(g: Graph, count: str, size: str | list[int]) -> str:
 class _BlockValues:
     """The decision values of a block of encoded rows. A kernel's values have shape (n_rows, n_support)."""
 
-    def __init__(self, g: Graph, model: ModelParts, width: int) -> None:
+    def __init__(self, g: Graph, model: Model, width: int) -> None:
         expansion = model.expansion
         self.g = g
         self.model = model

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kernevo.analysis.columns import SeenColumns
 from kernevo.data.features import Features
-from kernevo.model.columns import SeenColumns
 from kernevo.model.conformal import Intervals
 from kernevo.model.difficulty import Effect, LevelSteps
-from kernevo.model.parts import ModelParts
+from kernevo.model.fitted import Model
 from kernevo.tables.distributions import Distribution
 from kernevo.tables.levels import FEWEST_ROWS_TO_SHOW, Levels
 
@@ -27,7 +27,7 @@ class HiddenLevels:
     counts: list[np.ndarray]
 
     @classmethod
-    def of(cls, model: ModelParts, counts: list[np.ndarray]) -> "HiddenLevels":
+    def of(cls, model: Model, counts: list[np.ndarray]) -> "HiddenLevels":
         is_seen = SeenColumns.of(model).of_codes >= 0
         coded = model.expansion.coded_places()
         flags = []
@@ -37,7 +37,7 @@ class HiddenLevels:
             flags.append(~is_shown & np.array([level != "" for level in levels.codes]))
         return cls(flags, counts)
 
-    def as_unseen(self, rows: Features, model: ModelParts, code: int = -1) -> Features:
+    def as_unseen(self, rows: Features, model: Model, code: int = -1) -> Features:
         """The encoded rows, as they are once the levels are hidden. Their cells of such levels get this `code`."""
         if not any(flags.any() for flags in self.flags):
             return rows
@@ -53,7 +53,7 @@ class HiddenLevels:
                 codes[np.isin(codes[:, place], np.flatnonzero(flags)), place] = code
         return replace(rows, matrix=matrix, codes=codes)
 
-    def removed_from(self, model: ModelParts) -> ModelParts:
+    def removed_from(self, model: Model) -> Model:
         """The model with no name of a hidden level. Its centres must have been made `as_unseen`."""
         parts = zip(model.encoder.levels, self.flags, self.counts, strict=True)
         levels = tuple(_renamed(*each) for each in parts)
@@ -79,18 +79,18 @@ class HiddenLevels:
         return model
 
 
-def _columns_of(model: ModelParts, place: int) -> np.ndarray:
+def _columns_of(model: Model, place: int) -> np.ndarray:
     """A category's places in the matrix."""
     levels = model.encoder.levels
     start = model.encoder.width - sum(each.width for each in levels[place:])
     return start + np.arange(levels[place].width)
 
 
-def level_counts(model: ModelParts) -> list[np.ndarray]:
+def level_counts(model: Model) -> list[np.ndarray]:
     return [_counts(model, place) for place in range(len(model.encoder.levels))]
 
 
-def _counts(model: ModelParts, place: int) -> np.ndarray:
+def _counts(model: Model, place: int) -> np.ndarray:
     """A file from before version 3 has no counts, but a level has at least the rows that are support vectors."""
     levels = model.encoder.levels[place]
     if levels.counts:

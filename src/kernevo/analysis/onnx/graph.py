@@ -6,12 +6,12 @@ from itertools import count
 import numpy as np
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 
-from kernevo.model.columns import SeenColumns
+from kernevo.analysis.columns import SeenColumns
+from kernevo.analysis.onnx.kernels import decision_values
+from kernevo.analysis.onnx.nodes import DOUBLE, Graph
+from kernevo.analysis.onnx.spellings import listed_spellings
+from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead, ValueHead, pair_signs
-from kernevo.model.onnx_kernels import decision_values
-from kernevo.model.onnx_nodes import DOUBLE, Graph
-from kernevo.model.onnx_spellings import listed_spellings
-from kernevo.model.parts import ModelParts
 from kernevo.model.transforms import Transform
 from kernevo.tables.levels import Levels
 from kernevo.tables.outliers import STAND_INS, Spans
@@ -19,7 +19,7 @@ from kernevo.tables.outliers import STAND_INS, Spans
 _ML = "ai.onnx.ml"
 
 
-def onnx_model(model: ModelParts) -> ModelProto:
+def onnx_model(model: Model) -> ModelProto:
     prefix = "k"
     while any(column.name.startswith(prefix) for column in model.schema.used):
         prefix += "/"
@@ -35,7 +35,7 @@ def onnx_model(model: ModelParts) -> ModelProto:
     )
 
 
-def _encoded(g: Graph, model: ModelParts) -> str:
+def _encoded(g: Graph, model: Model) -> str:
     """The matrix of `Features`, followed by the codes."""
     encoder = model.encoder
     parts = []
@@ -70,7 +70,7 @@ def _encoded(g: Graph, model: ModelParts) -> str:
     return g("Concat", *parts, *codes, axis=1)
 
 
-def _fenced(g: Graph, numbers: str, model: ModelParts) -> str:
+def _fenced(g: Graph, numbers: str, model: Model) -> str:
     """An outlier is missing."""
     low = np.full(len(model.schema.numeric), -np.inf)
     high = np.full(len(model.schema.numeric), np.inf)
@@ -107,7 +107,7 @@ def _flags(g: Graph, codes: str, levels: Levels) -> str:
     return g.real(g("Equal", places, np.arange(levels.width, dtype=float)))
 
 
-def _outputs(g: Graph, model: ModelParts, values: str) -> list[ValueInfoProto]:
+def _outputs(g: Graph, model: Model, values: str) -> list[ValueInfoProto]:
     head = model.head
     if not isinstance(head, ClassHead):
         g("Identity", _predicted_values(g, head, values), out="prediction")

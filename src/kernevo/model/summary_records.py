@@ -10,12 +10,13 @@ import numpy as np
 from kernevo.model.archive import Archive, require
 from kernevo.model.conformal import ClassSets, Intervals, Scores
 from kernevo.model.difficulty import Curve, Difficulty, Effect, Growth, LevelSteps
+from kernevo.model.fitted import Model
 from kernevo.model.head_records import head_record, value_head
-from kernevo.model.parts import Compression, Importances, ModelParts, Movement
+from kernevo.model.summaries import Compression, Importances, Movement
 from kernevo.tables.distributions import Distribution, Distributions, summarised_names
 
 
-def later_records(model: ModelParts) -> dict[str, Any]:
+def later_records(model: Model) -> dict[str, Any]:
     expansion = model.expansion
     records: dict[str, Any] = {
         "numbers_support": expansion.row_numbers is not None,
@@ -42,7 +43,7 @@ def later_records(model: ModelParts) -> dict[str, Any]:
     return records
 
 
-def later_arrays(model: ModelParts) -> dict[str, np.ndarray]:
+def later_arrays(model: Model) -> dict[str, np.ndarray]:
     arrays = {}
     if model.expansion.row_numbers is not None:
         arrays["support/numbers"] = model.expansion.row_numbers.astype(np.int64)
@@ -56,7 +57,7 @@ def later_arrays(model: ModelParts) -> dict[str, np.ndarray]:
     return arrays
 
 
-def with_later_parts(archive: Archive, model: ModelParts) -> ModelParts:
+def with_later_parts(archive: Archive, model: Model) -> Model:
     manifest = archive.manifest
     expansion = model.expansion
     if manifest.get("numbers_support"):
@@ -83,7 +84,7 @@ def _is_sorted(values: Any) -> bool:
     return bool((np.diff(values) >= 0).all())
 
 
-def _distributions(records: list[Mapping[str, Any]], model: ModelParts) -> Distributions:
+def _distributions(records: list[Mapping[str, Any]], model: Model) -> Distributions:
     levels = model.encoder.levels
     n_measured = len(summarised_names(model.schema)) - len(levels)
     widths = [len(record["cuts"]) + 2 for record in records[:n_measured]] + [len(each.kept) + 1 for each in levels]
@@ -97,7 +98,7 @@ def _distributions(records: list[Mapping[str, Any]], model: ModelParts) -> Distr
     return distributions
 
 
-def _conformal(archive: Archive, model: ModelParts) -> ClassSets | Intervals:
+def _conformal(archive: Archive, model: Model) -> ClassSets | Intervals:
     record = archive.manifest["conformal"]
     scores = _scores(archive, "conformal/scores", record["rows"])
     if model.head.n_classes:
@@ -122,7 +123,7 @@ def _scores(archive: Archive, name: str, n_rows: int) -> Scores:
     return scores
 
 
-def _effect(record: Mapping[str, Any], model: ModelParts) -> Effect:
+def _effect(record: Mapping[str, Any], model: Model) -> Effect:
     schema = model.schema
     effect: Effect
     if "column" in record:
@@ -137,7 +138,7 @@ def _effect(record: Mapping[str, Any], model: ModelParts) -> Effect:
     return replace(effect, heights=_numbers(record["heights"], effect.width))
 
 
-def _compression(archive: Archive, model: ModelParts) -> Compression:
+def _compression(archive: Archive, model: Model) -> Compression:
     record = archive.manifest["compression"]
     movement = record["movement"]
     mean, largest = _numbers([movement["mean"], movement["largest"]])

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from kernevo.analysis.columns import SeenColumns
 from kernevo.data.features import Features, is_sparse
-from kernevo.model.columns import SeenColumns
 from kernevo.model.expansion import Expansion, Member
 from kernevo.runtime.machine import serial_blas
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from kernevo.analysis.columns import SeenColumns
+from kernevo.analysis.compression.hidden_levels import NO_LEVEL
 from kernevo.data.features import Features, is_sparse
-from kernevo.model.columns import SeenColumns
 from kernevo.model.expansion import Expansion
-from kernevo.model.hidden_levels import NO_LEVEL
-from kernevo.model.parts import ModelParts
+from kernevo.model.fitted import Model
 from kernevo.tables.distinct import distinct_rows
 
 ROWS_A_CENTRE = 3
@@ -102,7 +102,7 @@ def _nearest(distances: np.ndarray) -> np.ndarray:
     return np.argpartition(distances, count - 1, axis=1)[:, :count].copy()
 
 
-def with_numbers_redrawn(rows: Features, model: ModelParts, rng: np.random.Generator) -> Features:
+def with_numbers_redrawn(rows: Features, model: Model, rng: np.random.Generator) -> Features:
     """Some of the dense rows get numbers from the training table's quantiles, since support vectors may be atypical."""
     assert model.distributions is not None
     encoder = model.encoder

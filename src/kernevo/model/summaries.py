@@ -1,4 +1,4 @@
-"""What a fitted model is made of: what its file holds, and what ONNX is built from."""
+"""What a model keeps about its search, and what a compressed one keeps about the full one."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,14 +7,6 @@ from typing import Any
 import numpy as np
 
 from kernevo.kernels import Kernel
-from kernevo.model.conformal import ClassSets, Intervals
-from kernevo.model.expansion import Expansion
-from kernevo.model.heads import Head
-from kernevo.output.files import OPEN_TO_ALL
-from kernevo.tables.distributions import Distributions
-from kernevo.tables.encoding import Encoder
-from kernevo.tables.ranges import Ranges
-from kernevo.tables.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -81,23 +73,3 @@ class Compression:
     movement: Movement
     importances: Importances
     descriptions: Sequence[str]  # of the terms
-
-
-@dataclass(frozen=True, eq=False)
-class ModelParts:
-    """A raw table goes through them in order: schema, encoder, expansion, head."""
-
-    schema: Schema
-    encoder: Encoder
-    expansion: Expansion
-    head: Head
-    origin: Origin
-    ranges: Ranges | None = None  # none for wide sparse rows, or from a file of format version 1
-    distributions: Distributions | None = None  # likewise
-    conformal: ClassSets | Intervals | None = None  # none from a file of format version 1
-    compression: Compression | None = None
-    access: int = OPEN_TO_ALL  # the widest mode for its files: that of its data, or of the file that it was loaded from
-
-    @property
-    def task(self) -> str:
-        return "classification" if self.head.n_classes else "regression"

@@ -2,17 +2,15 @@
 
 import numpy as np
 
+from kernevo.analysis.explaining.reasons import Explanation, cell_text
 from kernevo.kernels.descriptions import rounded_text
+from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
-from kernevo.model.parts import ModelParts
-from kernevo.model.reasons import Explanation, cell_text
 
 _NEGLIGIBLE = 1e-6  # of a row's largest reason
 
 
-def reasons_in_words(
-    model: ModelParts, explanation: Explanation, values: np.ndarray, count: int
-) -> list[list[str | None]]:
+def reasons_in_words(model: Model, explanation: Explanation, values: np.ndarray, count: int) -> list[list[str | None]]:
     """For rows with these decision values, with None where a row has fewer reasons.
 
     They speak of the positive class of two, and of the predicted class of more.
@@ -46,7 +44,7 @@ def _against_the_rest(reasons: np.ndarray, probabilities: np.ndarray, codes: np.
     return np.einsum("ijk,ik->ij", reasons, is_predicted - rivals / rivals.sum(axis=1, keepdims=True))
 
 
-def _effect_text(model: ModelParts, amount: float, label: object) -> str:
+def _effect_text(model: Model, amount: float, label: object) -> str:
     if model.head.n_classes:
         size = f"{'+' if amount > 0 else '-'}{rounded_text(abs(amount), 2)}"
         return f"makes {label} {'more' if amount > 0 else 'less'} likely (log-odds {size})"

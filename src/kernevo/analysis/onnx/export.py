@@ -7,8 +7,8 @@ import numpy as np
 
 from kernevo.data.features import dense
 from kernevo.errors import InputError, listed, optional, quoted
+from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
-from kernevo.model.parts import ModelParts
 from kernevo.output.file_kinds import ONNX
 from kernevo.output.files import PathLike, check_writable, replacing
 from kernevo.tables.coded_text import Text
@@ -22,7 +22,7 @@ _POOLED_PROBES = 50  # levels of each category, among those that share one flag
 _TOLERANCE = 1e-5  # relative
 
 
-def export(model: ModelParts, path: PathLike) -> None:
+def export(model: Model, path: PathLike) -> None:
     if strings := model.schema.strings:
         raise InputError(
             f"ONNX has no operators for the text, molecules or sequences in {listed(strings)}, so nothing was written. "
@@ -30,7 +30,7 @@ def export(model: ModelParts, path: PathLike) -> None:
         )
     onnx = optional("onnx", "onnx")
     runtime = optional("onnxruntime", "onnx")
-    from kernevo.model.onnx_graph import onnx_labels, onnx_model
+    from kernevo.analysis.onnx.graph import onnx_labels, onnx_model
 
     check_writable(path, ONNX)
     if clashes := [c.name for c in model.schema.used if c.name in ("", "prediction", "probabilities")]:
@@ -56,7 +56,7 @@ def export(model: ModelParts, path: PathLike) -> None:
         stream.write(content)
 
 
-def _agrees(model: ModelParts, values: np.ndarray, outputs: list[np.ndarray]) -> bool:
+def _agrees(model: Model, values: np.ndarray, outputs: list[np.ndarray]) -> bool:
     is_finite = np.isfinite(values).all(axis=1)
     if isinstance(model.head, ClassHead):
         return np.allclose(outputs[1][is_finite], model.head.probabilities(values[is_finite]), _TOLERANCE, atol=1e-9)
@@ -65,7 +65,7 @@ def _agrees(model: ModelParts, values: np.ndarray, outputs: list[np.ndarray]) ->
     return np.allclose(outputs[0][is_finite], expected, _TOLERANCE, atol=1e-7 * (high - low))
 
 
-def _probes(model: ModelParts) -> Table:
+def _probes(model: Model) -> Table:
     """Raw rows made from the support vectors, with some values missing and some levels unseen."""
     encoder = model.encoder
     schema = model.schema

@@ -7,7 +7,7 @@ import numpy as np
 from kernevo.data.features import Features
 from kernevo.kernels.inputs import OwnUnits
 from kernevo.kernels.string_inputs import StringFeatures
-from kernevo.model.parts import ModelParts
+from kernevo.model.fitted import Model
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class SeenColumns:
     of_strings: np.ndarray
 
     @classmethod
-    def of(cls, model: ModelParts) -> "SeenColumns":
+    def of(cls, model: Model) -> "SeenColumns":
         schema = model.schema
         expansion = model.expansion
         origins = model.encoder.origins(schema)

@@ -11,10 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kernevo.analysis.columns import SeenColumns
+from kernevo.analysis.explaining.shuffling import can_shuffle, probes_and_donors, shuffled_changes, shuffled_shares
 from kernevo.data.features import Features
-from kernevo.model.columns import SeenColumns
-from kernevo.model.parts import Importances, ModelParts
-from kernevo.model.shuffling import can_shuffle, probes_and_donors, shuffled_changes, shuffled_shares
+from kernevo.model.fitted import Model, once_a_model
+from kernevo.model.summaries import Importances
 from kernevo.runtime.machine import serial_blas
 
 _MOST_ROWS = 2000
@@ -32,8 +33,11 @@ _ORDERS_OF_A_HALF = 10
 _Z_95 = 1.96
 
 
-def importances_of(model: ModelParts) -> Importances:
+@once_a_model
+def importances_of(model: Model) -> Importances:
     """Worked out on the support vectors. With too few of them, or very many columns, they are `shuffled_shares`."""
+    if model.compression:
+        return model.compression.importances
     expansion = model.expansion
     columns = SeenColumns.of(model)
     with serial_blas():
@@ -71,7 +75,7 @@ class _Regression:
     changes: np.ndarray
 
     @classmethod
-    def of(cls, model: ModelParts, columns: SeenColumns) -> "_Regression | None":
+    def of(cls, model: Model, columns: SeenColumns) -> "_Regression | None":
         """None if the outputs do not vary, or no column does."""
         expansion = model.expansion
         places = np.random.default_rng(0).permutation(len(expansion.support))[:_MOST_ROWS]
@@ -139,7 +143,7 @@ def _turns(n_players: int, n_orders: int) -> np.ndarray:
     return np.array([(order + shift) % n_players for order in orders for shift in range(n_players)])
 
 
-def _basis(model: ModelParts, columns: SeenColumns, rows: Features, index: int) -> np.ndarray:
+def _basis(model: Model, columns: SeenColumns, rows: Features, index: int) -> np.ndarray:
     """Functions of one column: a number's hats, and flags. Strings and rare levels have the model's own response."""
     parts = []
     for values in rows.matrix[:, columns.of_matrix == index].T:

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from kernevo.analysis.explaining.shares import are_shares_of, steps_a_row, support_shares
+from kernevo.analysis.explaining.shuffling import shuffled_shares
 from kernevo.data.features import Block, Features, dense, numbered_name
 from kernevo.data.times import DAYS_A_YEAR
 from kernevo.errors import quoted
 from kernevo.kernels import Kernel, descriptions
 from kernevo.kernels.atoms import Atom
 from kernevo.kernels.descriptions import MOST_NAMED, Kind, rounded_text
-from kernevo.kernels.inputs import Reader, embed
+from kernevo.kernels.inputs import embed
 from kernevo.kernels.pairs import embedded_gram
 from kernevo.model.expansion import Expansion
+from kernevo.model.fitted import Model, once_a_model
 from kernevo.model.heads import ClassHead
-from kernevo.model.parts import ModelParts
-from kernevo.model.shares import are_shares_of, steps_a_row, support_shares
-from kernevo.model.shuffling import shuffled_shares
 from kernevo.model.transforms import Transform
 from kernevo.tables.structure import Column
 
@@ -68,7 +68,7 @@ class TermSummary:
         }
 
 
-def column_places(model: ModelParts) -> dict[str, int]:
+def column_places(model: Model) -> dict[str, int]:
     """Each used column's place in the schema, by the name that a formula has for it."""
     schema = model.schema
     if schema.named:
@@ -79,7 +79,7 @@ def column_places(model: ModelParts) -> dict[str, int]:
     return {numbered_name(place): place for place in places}
 
 
-def shares_of(model: ModelParts) -> Sequence[float]:
+def shares_of(model: Model) -> Sequence[float]:
     """Those of the formula's terms, in its order."""
     origin = model.origin
     if origin.shares is None or not are_shares_of(origin.shares, origin.kernel):
@@ -87,7 +87,17 @@ def shares_of(model: ModelParts) -> Sequence[float]:
     return origin.shares
 
 
-def fitted_terms(model: ModelParts) -> list["FittedTerm"]:
+@once_a_model
+def term_summaries(model: Model) -> list[TermSummary]:
+    """The terms of the model's formula in words, the largest first. A compressed model has the full one's words."""
+    terms = [term.summary() for term in fitted_terms(model)]
+    if model.compression is None:
+        return terms
+    pairs = zip(terms, model.compression.descriptions, strict=False)
+    return [replace(term, description=description) for term, description in pairs]
+
+
+def fitted_terms(model: Model) -> list["FittedTerm"]:
     """The terms of the model's formula, the largest first. A formula with no signal has none."""
     origin = model.origin
     if not origin.has_signal:
@@ -106,14 +116,14 @@ class FittedTerm:
     It knows the rows only by the support vectors, so that a loaded model says just what the fitted one did.
     """
 
-    model: ModelParts
+    model: Model
     recipe: Kernel
     function: Expansion
     share: float
 
-    def summary(self, reader: Reader) -> TermSummary:
+    def summary(self) -> TermSummary:
         return TermSummary(
-            kernel=self.model.expansion.fitted(self.recipe, reader),
+            kernel=self.model.fitted(self.recipe),
             columns=self.columns,
             share=float(self.share),
             description=descriptions.describe(self.recipe, self),

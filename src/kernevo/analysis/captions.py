@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 
+from kernevo.analysis.explaining.terms import TermSummary
 from kernevo.errors import counted
 from kernevo.kernels.descriptions import rounded_text
+from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
-from kernevo.model.parts import ModelParts
-from kernevo.model.terms import TermSummary
 from kernevo.model.transforms import Transform
 
 NOTHING_FOUND = "Nothing was found that does better than a constant."
@@ -22,7 +22,7 @@ def outline_of(terms: Sequence[TermSummary]) -> str:
     return " + ".join(term.outline for term in terms)
 
 
-def no_terms_text(model: ModelParts) -> str:
+def no_terms_text(model: Model) -> str:
     """For a formula with no terms. The blend may still have gained enough to be trusted."""
     return NOTHING_FOUND if model.origin.trust < 0.5 else "The rows are too few, or too noisy, to be sure of any term."
 
@@ -45,7 +45,7 @@ def plain_score(scorer: str, score: float) -> tuple[str, str]:
     return scorer, rounded_text(score, 4)
 
 
-def search_scores_text(model: ModelParts) -> str:
+def search_scores_text(model: Model) -> str:
     """The formula's search score, and the blend's if there is a blend. It is empty if there was no search."""
     origin = model.origin
     if origin.search_score is None:
@@ -60,7 +60,7 @@ def search_scores_text(model: ModelParts) -> str:
     return f"{text} for the formula alone, {of_blend} for the blend (not test scores)"
 
 
-def blend_text(model: ModelParts) -> str:
+def blend_text(model: Model) -> str:
     """What to say where the formula stands beside a blend's test score. It is empty if there is no blend."""
     n_members = len(model.expansion.members)
     if n_members == 1:
@@ -71,7 +71,7 @@ def blend_text(model: ModelParts) -> str:
     return text
 
 
-def compression_text(model: ModelParts) -> str:
+def compression_text(model: Model) -> str:
     """How far a compressed model's outputs moved."""
     assert model.compression
     movement = model.compression.movement
@@ -88,7 +88,7 @@ def compression_text(model: ModelParts) -> str:
     )
 
 
-def transform_text(model: ModelParts) -> str:
+def transform_text(model: Model) -> str:
     """What the terms add up to, if that is not the target itself."""
     if isinstance(model.head, ClassHead) or model.head.transform is None:
         return ""

@@ -9,9 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
+from kernevo.analysis.columns import SeenColumns
 from kernevo.data.features import Features
-from kernevo.model.columns import SeenColumns
-from kernevo.model.parts import ModelParts
+from kernevo.model.fitted import Model
 from kernevo.runtime.machine import serial_blas
 from kernevo.tables.distinct import distinct_rows
 from kernevo.tables.ranges import Ranges, blank_cells
@@ -32,7 +32,7 @@ _REACH_QUANTILE = 0.99  # of the landmarks' own distances to the nearest other
 class Doubt:
     """For a model that keeps its training `ranges`. `importances` has a share for each column of the schema."""
 
-    model: ModelParts
+    model: Model
     ranges: Ranges
     importances: np.ndarray
 

@@ -1,0 +1,1 @@
+"""A small model that imitates a full one, and holds no training row."""

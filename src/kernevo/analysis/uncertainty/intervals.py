@@ -1,0 +1,130 @@
+"""Intervals and sets of classes for new rows: the calibrated ones, widened by what is not known of each row."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kernevo.analysis.explaining.importance import importances_of
+from kernevo.analysis.uncertainty.doubt import Doubt
+from kernevo.errors import InputError, counted, listed, warn
+from kernevo.model.conformal import ClassSets, Intervals, Scores, check_coverage
+from kernevo.model.difficulty import Cases
+from kernevo.model.fitted import Model, once_a_model
+from kernevo.model.heads import ClassHead
+from kernevo.tables.given_labels import known_targets
+from kernevo.tables.labelled import numeric_targets
+from kernevo.tables.schema import Table
+
+
+def _eased(remoteness: np.ndarray) -> np.ndarray:
+    """A smooth function goes on as it was for a short way, so a small distance counts for less."""
+    return np.asarray(np.square(remoteness) / (1 + remoteness))
+
+
+def predict_interval(model: Model, X: Any, coverage: float = 0.9) -> np.ndarray:
+    """For each row the ends of an interval, in shape (n_rows, 2). About `coverage` of new targets lie in theirs."""
+    if model.head.n_classes:
+        raise InputError("This model predicts classes, which have no interval. Use predict_set.")
+    check_conformal(model, coverage)
+    table = model.table(X)
+    return intervals_of(model, table, model.predict(table), coverage)
+
+
+def intervals_of(model: Model, table: Table, predictions: np.ndarray, coverage: float) -> np.ndarray:
+    assert isinstance(model.conformal, Intervals)
+    return model.conformal(_cases(model, table, predictions), coverage, _unknown_deviations(model, table, predictions))
+
+
+@once_a_model
+def _doubt_of(model: Model) -> Doubt | None:
+    return None if model.ranges is None else Doubt(model, model.ranges, importances_of(model).shares)
+
+
+def _unknown_deviations(model: Model, table: Table, predictions: np.ndarray) -> np.ndarray:
+    """The deviation that what is not known of each row adds to its error, on the intervals' scale."""
+    assert isinstance(model.conformal, Intervals)
+    doubt = _doubt_of(model)
+    if doubt is None:
+        return np.zeros(len(table))
+    scaled = model.conformal.scale.targets
+    low, high = scaled(model.head.labels(np.array([-0.5, 0.5])))
+    variances = np.square((high - low) * _eased(doubt.remoteness(table)))
+    for rows, values in doubt.alternatives(table):
+        others = scaled(model.head.predictions(values.reshape(-1, 1))).reshape(len(values), -1)
+        variances[rows] += np.nanmean(np.square(others - scaled(predictions[rows])), axis=0)
+    return np.sqrt(variances)
+
+
+def predict_set(model: Model, X: Any, coverage: float = 0.9) -> np.ndarray:
+    """Flags of shape (n_rows, n_classes). About `coverage` of the new rows of each class have it flagged."""
+    if not model.head.n_classes:
+        raise InputError("This model predicts numbers, which have no set of classes. Use predict_interval.")
+    check_conformal(model, coverage)
+    table = model.table(X)
+    return sets_of(model, table, model.predict_proba(table), coverage)
+
+
+def sets_of(model: Model, table: Table, probabilities: np.ndarray, coverage: float) -> np.ndarray:
+    """A class is also in if it might be with the unknown cells filled. Far from the training rows, all are."""
+    assert isinstance(model.conformal, ClassSets)
+    sets = model.conformal(probabilities, coverage)
+    doubt = _doubt_of(model) if model.conformal.by_class else None  # sets with one bound for all classes do not widen
+    if doubt is None:
+        return sets
+    bounds = model.conformal.bounds(coverage, probabilities.shape[1])
+    sets |= 1 - probabilities - _eased(doubt.remoteness(table))[:, None] <= bounds
+    for rows, values in doubt.alternatives(table):
+        others = model.class_head.probabilities(values.reshape(-1, values.shape[2]))
+        is_in = model.conformal(others, coverage).reshape(len(values), len(rows), -1)
+        sets[rows] |= is_in.any(axis=0)
+    return sets
+
+
+def check_conformal(model: Model, coverage: object) -> None:
+    check_coverage(coverage)
+    if model.conformal is None:
+        raise InputError(
+            "This model has no errors to calibrate intervals or sets on. Its file is of version 1, a refit had "
+            "targets on another scale, or its folds parted copied rows. Fit it again by the default method, or in "
+            "Python give it unseen rows with conformalized(X, y)."
+        )
+
+
+def _cases(model: Model, table: Table, predictions: np.ndarray) -> Cases:
+    horizons = np.zeros(len(table))
+    if model.ranges is not None and model.ranges.time_place is not None:
+        place = model.ranges.time_place
+        horizons = np.fmax(table.numbers()[:, place] - model.ranges.high[place], 0)
+    return Cases(table, predictions, horizons)
+
+
+def conformalized(model: Model, X: Any, y: Any, sample_weight: Any = None) -> Model:
+    """A copy whose intervals, or sets of classes, are calibrated on these rows. The model must not have seen them.
+
+    This is split conformal prediction, with its guarantee for rows that are drawn as these were.
+    """
+    table = model.table(X)
+    is_known, truth, weight = known_targets(y, sample_weight, len(table))
+    table = table[is_known][weight > 0]
+    truth = truth[weight > 0]
+    weight = weight[weight > 0]
+    head = model.head
+    if isinstance(head, ClassHead):
+        codes = head.targets(truth)
+        if (codes < 0).all():
+            raise InputError(f"No row has one of the model's classes, {listed(head.classes)}.")
+        if (codes < 0).any():
+            warn(f"No set can hold the class of {counted(int((codes < 0).sum()), 'row')}, which is unknown.")
+        scores = ClassSets.scores_of(model.predict_proba(table), codes)
+
+        def scores_among(rows: np.ndarray) -> Scores:
+            return Scores.of_weighted(scores[rows], weight[rows])
+
+        return replace(model, conformal=ClassSets.of(codes, head.n_classes, scores_among))
+    targets = numeric_targets(truth)
+    intervals = model.conformal
+    if not isinstance(intervals, Intervals) or not intervals.can_take(targets):
+        intervals = Intervals.of_one_width()
+    cases = _cases(model, table, model.predict(table))
+    return replace(model, conformal=intervals.recalibrated(cases, targets, weight))

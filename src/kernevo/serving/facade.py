@@ -1,0 +1,263 @@
+"""The public methods of a fitted estimator and of a loaded model. Each hands its `model_` to a function."""
+
+import copy
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from kernevo.analysis.captions import compression_text
+from kernevo.analysis.compression.distilling import compressed
+from kernevo.analysis.drift import drift_of
+from kernevo.analysis.explaining.importance import importances_of
+from kernevo.analysis.explaining.neighbours import Neighbours, check_neighbours, nearest
+from kernevo.analysis.explaining.reasons import Explanation, explain
+from kernevo.analysis.explaining.terms import TermSummary, term_summaries
+from kernevo.analysis.uncertainty.intervals import conformalized, predict_interval, predict_set
+from kernevo.errors import InputError, notify
+from kernevo.kernels import Kernel
+from kernevo.model import Model, read_model, write_model
+from kernevo.model.expansion import Blended
+from kernevo.model.heads import ClassHead
+from kernevo.model.summaries import Compression, Importances
+from kernevo.output.files import PathLike
+from kernevo.tables.given_labels import known_targets
+from kernevo.tables.targets import class_codes
+
+
+class ModelMethods:
+    """What a model of any task offers."""
+
+    model_: Model
+    n_jobs: int | None
+
+    @property
+    def _fitted_model(self) -> Model:
+        """An estimator overrides this, to refuse until it is fitted."""
+        return self.model_
+
+    def _with_model(self, model: Model) -> Self:
+        copied = copy.copy(self)
+        vars(copied).update(vars(self), model_=model)  # a plain copy would lose a cluster's client
+        return copied
+
+    @property
+    def kernel_(self) -> Kernel:
+        """The best single kernel, fitted. It takes raw rows."""
+        return self._fitted_model.kernel
+
+    @property
+    def C_(self) -> float:
+        """The C of `kernel_`."""
+        return self._fitted_model.origin.C
+
+    @property
+    def ensemble_(self) -> list[Blended]:
+        """The blend that predicts, as (kernel, C, weight)."""
+        return self._fitted_model.blend
+
+    @property
+    def terms_(self) -> list[TermSummary]:
+        """The terms of `kernel_`, the largest first, each with `kernel`, `columns`, `share` and `description`."""
+        return term_summaries(self._fitted_model)
+
+    @property
+    def time_column_(self) -> str | None:
+        """The column that tells the model the time, whether it was given or recognised."""
+        return self._fitted_model.origin.time_column
+
+    @property
+    def importances(self) -> Importances:
+        """`feature_importances_` as `shares`, with the `low` and `high` ends of their 95% intervals."""
+        return importances_of(self._fitted_model)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each original column's share of the credit for the output. It is worked out when first asked for."""
+        return self.importances.shares
+
+    def predict(self, X: Any) -> np.ndarray:
+        """A label or a number for each raw row, in shape (n_rows,)."""
+        return self._fitted_model.predict(X, self.n_jobs)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy, or R², on the rows that have a target. Targets are read as `fit` reads them."""
+        predicted = self.predict(X)
+        is_known, truth, weight = known_targets(y, sample_weight, len(predicted))
+        head = self.model_.head
+        if isinstance(head, ClassHead):
+            is_right = class_codes(predicted[is_known], head.classes) == class_codes(truth, head.classes)
+            return float(np.average(is_right, weights=weight))
+        truth = truth.astype(float)
+        error = np.average(np.square(predicted[is_known] - truth), weights=weight)
+        variance = np.average(np.square(truth - np.average(truth, weights=weight)), weights=weight)
+        if len(truth) < 2:
+            return np.nan
+        return float(1 - error / variance) if variance else float(error == 0)
+
+    def gram(self, X: Any, Z: Any = None) -> np.ndarray:
+        """The Gram matrix of `kernel_` between raw rows, of shape (n_rows_X, n_rows_Z). By default `Z` is `X`."""
+        return self.kernel_(X, Z)
+
+    def explain(self, X: Any) -> Explanation:
+        """Why each row gets its output: what each original column adds to that of a typical row.
+
+        Returns
+        -------
+        Explanation
+            It has `values`, `base_values`, `feature_names` and `data`, and `to_shap()` for `shap.plots`.
+        """
+        return explain(self._fitted_model, X)
+
+    def neighbours(self, X: Any, count: int = 5) -> Neighbours:
+        """The support vectors that are most like each row, under `kernel_`.
+
+        Returns
+        -------
+        Neighbours
+            `rows` are their places in the training table, from 0, and `similarities` are 1 for equal rows. Both have
+            shape (n_rows, count).
+        """
+        model = self._fitted_model
+        check_neighbours(model, count)
+        return nearest(model, model.features(model.table(X)), count)
+
+    def conformalized(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A copy whose intervals, or sets of classes, are calibrated on these rows, which `fit` must not have seen."""
+        return self._with_model(conformalized(self._fitted_model, X, y, sample_weight))
+
+    def drift(self, X: Any) -> dict[str, Any]:
+        """Which columns are spread otherwise in these rows than in the training rows.
+
+        Returns
+        -------
+        dict
+            `rows`; `warnings`, a list of sentences; and `columns`, each with its `name`, a `distance` from 0 to 1, and
+            whether it has `drifted`.
+        """
+        model = self._fitted_model
+        return drift_of(model, map(model.table, [X]))
+
+    def compress(self, centres: int = 256) -> "LoadedModel":
+        """A new, fast model on synthetic centres, with no training row. A notice says how far its outputs moved.
+
+        Parameters
+        ----------
+        centres : int, default=256
+            It gets at most a third as many as this model has distinct support vectors.
+
+        Returns
+        -------
+        LoadedModel
+            It offers all that this one does but `neighbours`. Its `compression.movement` has the figures.
+        """
+        small = compressed(self._fitted_model, centres)
+        notify(compression_text(small))
+        return LoadedModel(small)
+
+    def save(self, path: PathLike) -> None:
+        """Writes a model file, which `kernevo.load` reads. It holds no pickle."""
+        write_model(self._fitted_model, path)
+
+    def to_onnx(self, path: PathLike) -> None:
+        """Writes an ONNX model, once onnxruntime has agreed with this one on probe rows."""
+        from kernevo.analysis.onnx.export import export
+
+        export(self._fitted_model, path)
+
+
+class ClassifierMethods(ModelMethods):
+    """What a model of classes offers besides."""
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self._fitted_model.class_head.classes
+
+    @property
+    def threshold_(self) -> float | None:
+        """With two classes, the probability of the positive class above which it is predicted."""
+        return self._fitted_model.class_head.threshold
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Calibrated probabilities, of shape (n_rows, n_classes), in the order of `classes_`."""
+        return self._fitted_model.predict_proba(X, self.n_jobs)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Values whose sign, in shape (n_rows,), or whose largest, in shape (n_rows, n_classes), is the prediction."""
+        return self._fitted_model.decision_function(X, self.n_jobs)
+
+    def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Flags of shape (n_rows, n_classes). About `coverage` of the new rows of each class have it flagged."""
+        return predict_set(self._fitted_model, X, coverage)
+
+    def with_threshold(self, threshold: float) -> Self:
+        """A copy that predicts the positive class of two above this probability. Its probabilities are the same."""
+        return self._with_model(self._fitted_model.with_threshold(threshold))
+
+
+class RegressorMethods(ModelMethods):
+    """What a model of numbers offers besides."""
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """For each row the ends of an interval, in shape (n_rows, 2). About `coverage` of new targets lie in theirs."""
+        return predict_interval(self._fitted_model, X, coverage)
+
+
+class LoadedModel(ClassifierMethods, RegressorMethods):
+    """What `load` and `compress` return. It takes raw tables, and scikit-learn's tools take it for an estimator."""
+
+    n_jobs = None
+
+    def __init__(self, model: Model) -> None:
+        self.model_ = model
+
+    def __repr__(self) -> str:
+        return repr(self.model_)
+
+    @property
+    def compression(self) -> Compression | None:
+        """For a compressed model, `movement` says how far its outputs lie from the full model's."""
+        return self.model_.compression
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.model_.schema.width
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not self.model_.schema.named:
+            raise AttributeError("This model was fitted on columns with no names.")
+        return np.array(self.model_.schema.names, dtype=object)
+
+    def fit(self, X: Any = None, y: Any = None, **options: Any) -> NoReturn:
+        """It refuses. scikit-learn's tools take only what has a `fit` for an estimator."""
+        raise InputError(
+            "A loaded model cannot be fitted again. Fit an EvolvedSVC or EvolvedSVR with kernel=str(model.kernel_); "
+            "or, for a tool that calls fit, wrap this model in sklearn.frozen.FrozenEstimator."
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        from kernevo.serving.scikit_learn import tags_of
+
+        return tags_of(is_classifier=isinstance(self.model_.head, ClassHead))
+
+    def __sklearn_clone__(self) -> Self:
+        return self  # it never changes
+
+
+def load(path: PathLike) -> LoadedModel:
+    """Reads a saved model.
+
+    Parameters
+    ----------
+    path : str or path
+        A file that `save` or `kernevo fit` wrote, in this release or an earlier one.
+
+    Returns
+    -------
+    LoadedModel
+        It predicts, explains and is compressed as the estimator that made it is.
+    """
+    return LoadedModel(read_model(path))
