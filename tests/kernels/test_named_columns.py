@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
 from decimal import Decimal
 from xml.etree import ElementTree
 
@@ -16,7 +15,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.svm import SVC, SVR
 
 from kernevo import EvolvedSVC, EvolvedSVR, InputError, KernelSVC, KernelSVR, cross_val_decision, load, parse_kernel
-from kernevo.kernels.atoms import ATOMS, RBF, Periodic
+from kernevo.kernels.atoms import RBF
 from kernevo.report.effects import column_effect
 from kernevo.report.formula import terms_of
 from kernevo.svm.gram import gram_on
@@ -192,23 +191,11 @@ def test_fitted_to_a_frame_it_takes_the_array_that_a_gaussian_process_makes_of_i
     np.testing.assert_allclose(process.predict(new), expected, atol=1e-7)
 
 
-@pytest.mark.usefixtures("own_kernel_names")
-def test_a_users_own_periodic_is_never_taken_for_the_built_in_one_or_the_reverse(tmp_path):
-    X, y = shop()
-    EvolvedSVR(kernel="periodic(price)", C=1).fit(X, y).save(tmp_path / "built-in.kev")
+def test_a_users_class_cannot_take_a_built_in_name():
+    with pytest.raises(InputError, match="'periodic' is taken"):
 
-    @dataclass(frozen=True, eq=False, repr=False)
-    class Own(RBF):
-        name = "periodic"
-
-    model = EvolvedSVR(kernel="periodic(price)", C=1).fit(X, y)
-    model.save(tmp_path / "own.kev")
-    np.testing.assert_array_equal(load(tmp_path / "own.kev").predict(X), model.predict(X))
-    with pytest.raises(InputError, match="a class of yours has taken its name"):
-        load(tmp_path / "built-in.kev")
-    ATOMS["periodic"] = Periodic
-    with pytest.raises(InputError, match="import its class"):
-        load(tmp_path / "own.kev")
+        class Own(RBF):
+            name = "periodic"
 
 
 @pytest.mark.parametrize("kind", [EvolvedSVR, KernelSVR])

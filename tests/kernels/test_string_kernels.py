@@ -15,7 +15,7 @@ from rdkit.Chem import Descriptors, rdFingerprintGenerator
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from kernevo import InputError, parse_kernel
-from kernevo.kernels.atoms import ATOMS, LATER_NAMES
+from kernevo.kernels.atoms import ATOMS
 from kernevo.kernels.reading import reader_for
 from kernevo.kernels.string_atoms import StringAtom
 from kernevo.strings import molecules, products
@@ -102,10 +102,9 @@ def engine_gram(kernel, table):
     return program.scale * program.rows(np.arange(len(table)))
 
 
-def test_every_string_kernel_has_a_definition_and_a_name_that_users_may_take():
+def test_every_string_kernel_has_a_definition():
     names = {name for name, kind in ATOMS.items() if issubclass(kind, StringAtom)}
     assert names == {"descriptors", *(formula.partition("(")[0] for formula in DEFINITIONS)}
-    assert names <= set(LATER_NAMES)
 
 
 @pytest.mark.parametrize("formula", DEFINITIONS)

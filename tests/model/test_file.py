@@ -5,6 +5,7 @@ import os
 import re
 import tempfile
 import zipfile
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from hypothesis import strategies as st
 
 from examples import QUICK, TASKS, customers, documents, estimator, onnx_outputs, standardised, trail
 from kernevo import InputError, KernevoWarning, limits, load
-from kernevo.kernels.atoms import ATOMS
+from kernevo.kernels.atoms import ATOMS, RBF
 
 pytestmark = pytest.mark.filterwarnings("ignore:Categories not seen in training")  # the new rows have one
 GOLDEN = Path(__file__).parent / "golden"
@@ -189,7 +190,7 @@ def predicts_or_is_refused(content, folder):
 
 @cache
 def todays_file():
-    """With all that format version 2 adds."""
+    """With all that format version 1 lacks."""
     X, y = customers(150, "multiclass")
     X.loc[3, "age"] = 1e9
     with pytest.warns(KernevoWarning, match="outlier"):
@@ -242,6 +243,43 @@ def test_a_model_with_a_base_kernel_that_this_version_lacks_says_so(tmp_path, mo
     estimator("binary").set_params(kernel="imq(age) + linear()", C=1).fit(*customers()).save(tmp_path / "model.kev")
     monkeypatch.delitem(ATOMS, "imq")
     with pytest.raises(InputError, match="has the base kernel 'imq', which this kernevo lacks"):
+        load(tmp_path / "model.kev")
+
+
+def with_manifest(file, change):
+    members = parts(file)
+    manifest = json.loads(members["kernevo.json"])
+    change(manifest)
+    return packed(members | {"kernevo.json": json.dumps(manifest)})
+
+
+@pytest.mark.usefixtures("own_kernel_names")
+def test_a_file_lists_the_users_own_kernels(tmp_path):
+    @dataclass(frozen=True, eq=False, repr=False)
+    class Mine(RBF):
+        name = "mine"
+
+    X, y = customers(60, "regression")
+    model = estimator("regression", kernel="mine() + linear()", C=1).fit(X, y)
+    path = tmp_path / "model.kev"
+    model.save(path)
+    assert json.loads(parts(path)["kernevo.json"])["own_kernels"] == ["mine"]
+    np.testing.assert_array_equal(load(path).predict(X), model.predict(X))
+    path.write_bytes(with_manifest(path, lambda manifest: manifest.update(own_kernels=[])))
+    with pytest.raises(InputError, match="'mine', which this kernevo lacks"):  # as if a later kernevo had it built in
+        load(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("version-1-regression", lambda manifest: manifest["members"][0].update(kernel="periodic(width=2)")),
+        ("version-2-series", lambda manifest: manifest.update(own_periodic=True)),
+    ],
+)
+def test_an_old_file_with_a_users_class_under_a_built_in_name_is_refused(name, change, tmp_path):
+    (tmp_path / "model.kev").write_bytes(with_manifest(GOLDEN / f"{name}.kev", change))
+    with pytest.raises(InputError, match=r"'periodic', which was a class of yours.*Rename your class"):
         load(tmp_path / "model.kev")
 
 

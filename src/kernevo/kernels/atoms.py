@@ -28,12 +28,6 @@ from kernevo.kernels.views import Scaled, Standard, Unit
 #: Every base kernel by its name, in the order of definition.
 ATOMS: dict[str, type["Atom"]] = {}
 
-#: A program may have had a kernel of its own under one of these names since before there was one here.
-LATER_NAMES = (
-    *("periodic", "match", "words", "chars", "morgan", "pharmacophore", "atom_pairs", "descriptors"),
-    *("spectrum", "group_spectrum", "positions", "blosum"),
-)
-
 _RESERVED_NAMES = frozenset({"x", "z", "precomputed", *NORMS, *FUNCTIONS})
 _VIEW_SYMBOLS = {"rank": "r", "frequency": "n"}
 _METRIC_SYMBOLS = {None: "", "weights": "W", "warps": "B", "linear": "M"}
@@ -111,7 +105,7 @@ class Atom(Kernel):
         if not isinstance(cls.name, str) or not re.fullmatch(r"[A-Za-z_]\w*", cls.name):
             raise InputError(f"A kernel's name must be one word that starts with a letter, not {quoted(cls.name)}.")
         is_taken = cls.name in ATOMS and is_built_in(ATOMS[cls.name]) and not is_built_in(cls)
-        if (is_taken and cls.name not in LATER_NAMES) or cls.name in _RESERVED_NAMES:
+        if is_taken or cls.name in _RESERVED_NAMES:
             raise InputError(f"The name {quoted(cls.name)} is taken in formulas. Give {cls.__name__} another `name`.")
         ATOMS[cls.name] = cls
 

@@ -50,7 +50,7 @@ class Archive:
     def __init__(self, zipped: zipfile.ZipFile) -> None:
         self._zipped = zipped
         self.manifest = json.loads(self._read(MANIFEST), parse_constant=_refuse_constant)
-        #: What a migration has done to the arrays: each one's name in the file, and those that the file lacks.
+        #: What a migration has done to the arrays: each one's name in the file, and those that it has made anew.
         self.renamed: dict[str, str] = {}
         self.added: dict[str, np.ndarray] = {}
 

@@ -68,7 +68,7 @@ class ClassSets:
     """A row's score is one less its true class's probability, and each class has a bound of its own (Sadinle, Lei and
     Wasserman, 2019).
 
-    `scores` are those of all rows. In `by_class`, a class that had no row has None. A file of version 2 has none.
+    `scores` are those of all rows. In `by_class`, a class that had no row has None. If it is empty, one bound serves.
     """
 
     scores: Scores

@@ -10,20 +10,18 @@ import numpy as np
 
 from kernevo import limits
 from kernevo.data.features import Features, Rows
-from kernevo.data.times import SECONDS_A_DAY
 from kernevo.errors import InputError, quoted, warn
-from kernevo.kernels import Kernel, parse_kernel
-from kernevo.kernels.atoms import ATOMS, LATER_NAMES, Atom, is_built_in
+from kernevo.kernels import Kernel
 from kernevo.kernels.inputs import Codes
-from kernevo.kernels.parser import UnknownKernelError
 from kernevo.model.archive import Archive, check_types, reading_archive, require, write_archive
 from kernevo.model.expansion import Expansion, Member
 from kernevo.model.fitted import Model
+from kernevo.model.formula_records import AbsentKernelError, own_kernel_names, read_formula
 from kernevo.model.head_records import head_record, read_head
 from kernevo.model.map_records import learned_inputs, map_arrays, read_maps
 from kernevo.model.migrations import migrate_model
 from kernevo.model.summaries import Origin
-from kernevo.model.summary_records import later_arrays, later_records, with_later_parts
+from kernevo.model.summary_records import summary_arrays, summary_records, with_stored_summaries
 from kernevo.model.support_strings import string_arrays, with_strings
 from kernevo.output.files import PathLike, access_to
 from kernevo.strings.molecules import rdkit_version
@@ -34,16 +32,8 @@ from kernevo.tables.outliers import Fence, Spans
 from kernevo.tables.ranges import Ranges
 from kernevo.tables.schema import TYPES, Column, Schema
 
-_WORKBOOK_MIDNIGHT = -25_568 * SECONDS_A_DAY  # 1899-12-31
 _ENCODER_ARRAYS = ("kept", "fill", "centre", "scale", "flagged")
 _SPELLINGS = {"date": ("", "dmy", "mdy"), "sequence": tuple(LETTERS)}
-
-_DROPPED_IN_VERSION_3 = ("counts_rows", "looks_like")  # of a column. Only messages of the fit needed them
-_LACKING = (
-    ", which this kernevo lacks. Upgrade kernevo; or, if that kernel is your own, import its class before you load the "
-    "model."
-)
-_REPLACED = ", and a class of yours has taken its name. Load the model without that class, or rename the class."
 
 
 def write_model(model: Model, path: PathLike) -> None:
@@ -74,22 +64,13 @@ def write_model(model: Model, path: PathLike) -> None:
             "fences": [_fence_record(place, fence) for place, fence in encoder.fences.items()],
         },
         "members": [{"kernel": str(m.kernel), "C": m.C, "weight": m.weight} for m in expansion.members],
-        **{f"own_{name}": _has_own(model, name) for name in LATER_NAMES},
+        "own_kernels": own_kernel_names(kernels),
         "head": head_record(model.head),
         "ranges": None if model.ranges is None else _ranges_record(model.ranges),
     }
     if model.ranges is not None:
         arrays |= {f"ranges/{name}": getattr(model.ranges, name) for name in ("low", "high", "blank")}
-    write_archive(path, "model", manifest | later_records(model), arrays | later_arrays(model), model.access)
-
-
-def _has_own(model: Model, name: str) -> bool | None:
-    """Whether this base kernel in its formulas is a user's class, and not kernevo's. None if they do not have it."""
-    for kernel in (model.origin.kernel, *(member.kernel for member in model.expansion.members)):
-        for node in kernel.nodes():
-            if isinstance(node, Atom) and node.name == name:
-                return not is_built_in(type(node))
-    return None
+    write_archive(path, "model", manifest | summary_records(model), arrays | summary_arrays(model), model.access)
 
 
 def _needs_codes(formula: Kernel, expansion: Expansion) -> bool:
@@ -111,19 +92,14 @@ def _fence_record(place: int, fence: Fence) -> dict[str, Any]:
 def read_model(path: PathLike) -> Model:
     """A sound file with a base kernel that is not at hand is refused as that, and not as damaged."""
     with reading_archive(path, "model") as archive:
-        taken = [name for name in LATER_NAMES if not is_built_in(ATOMS[name])]
-        if replaced := [name for name in taken if archive.manifest.get(f"own_{name}") is False]:
-            problem = _REPLACED
-            name = replaced[0]
-        else:
-            try:
-                model = _model(archive)
-                _warn_of_another_rdkit(model.origin)
-                return replace(model, access=access_to(path))
-            except UnknownKernelError as unknown:
-                problem = _LACKING
-                name = unknown.name
-    raise InputError(f"The model {os.fspath(path)} has the base kernel {quoted(name)}{problem}")
+        try:
+            migrate_model(archive)
+            model = _model(archive)
+            _warn_of_another_rdkit(model.origin)
+            return replace(model, access=access_to(path))
+        except AbsentKernelError as absent:
+            problem = str(absent)
+    raise InputError(f"The model {os.fspath(path)} {problem}")
 
 
 def _warn_of_another_rdkit(origin: Origin) -> None:
@@ -135,17 +111,14 @@ def _warn_of_another_rdkit(origin: Origin) -> None:
 
 
 def _model(archive: Archive) -> Model:
-    migrate_model(archive)
     manifest = archive.manifest
-    origin = Origin(**manifest["origin"] | {"kernel": _kernel(archive, manifest["origin"]["kernel"])})
+    origin = Origin(**manifest["origin"] | {"kernel": read_formula(archive, manifest["origin"]["kernel"])})
     check_types(origin, method=str, scoring=str, version=str, rows=int, evaluations=int, seed=int, settings=dict)
     check_types(origin, C=int | float, search_score=int | float | None, target=str | None)
     check_types(origin, time_column=str | None, blend_score=int | float | None, has_signal=bool, shares=list | None)
     check_types(origin, distinct_rows=int | None, rdkit=str | None, trust=float)
     schema = _schema(manifest["schema"])
     encoder = _encoder(archive, schema)
-    if manifest["format_version"] == 1:
-        encoder = _with_times_from_midnight(encoder, schema)
     head = read_head(manifest["task"], manifest["head"])
     support = Features(_support_vectors(archive, encoder), encoder.blocks(schema))
     members = _members(archive, len(support), head.n_outputs)
@@ -159,25 +132,13 @@ def _model(archive: Archive) -> Model:
     for space in spaces:
         space.selector(support)
     ranges = _ranges(archive, schema)
-    if ranges is not None and manifest["encoder"].get("takes_slips_as_missing"):
+    if ranges is not None and manifest["encoder"]["takes_slips_as_missing"]:
         encoder = replace(encoder, spans=Spans.between(ranges.low, ranges.high, ranges.time_place))
-    return with_later_parts(archive, Model(schema, encoder, expansion, head, origin, ranges))
-
-
-def _kernel(archive: Archive, formula: str) -> Kernel:
-    """A user's own kernel under one of `LATER_NAMES`, as any in version 1 is, must not be taken for kernevo's."""
-    kernel = parse_kernel(formula)
-    for node in kernel.nodes():
-        if not isinstance(node, Atom) or node.name not in LATER_NAMES:
-            continue
-        if is_built_in(type(node)) and archive.manifest.get(f"own_{node.name}", True):
-            raise UnknownKernelError.of(node.name, "")
-    return kernel
+    return with_stored_summaries(archive, Model(schema, encoder, expansion, head, origin, ranges))
 
 
 def _schema(record: Mapping[str, Any]) -> Schema:
-    columns = [{key: part[key] for key in part if key not in _DROPPED_IN_VERSION_3} for part in record["columns"]]
-    schema = Schema(**{**record, "columns": tuple(Column(**column) for column in columns)})
+    schema = Schema(**{**record, "columns": tuple(Column(**column) for column in record["columns"])})
     check_types(schema, width=int, named=bool, numbered=bool, index_base=int | None)
     require(0 < schema.width <= limits.SPARSE_COLUMNS and schema.index_base in (None, 0, 1), "the width is invalid")
     for column in schema.columns:
@@ -210,7 +171,7 @@ def _encoder(archive: Archive, schema: Schema) -> Encoder:
     require(all(((index >= 0) & (index < count)).all() for index in (kept, flagged)), "a column is out of range")
     fill, centre, scale = (archive.array(f"encoder/{name}", float, len(kept)) for name in ("fill", "centre", "scale"))
     fences = {}
-    for part in record.get("fences", ()):  # version 1 has none
+    for part in record["fences"]:
         require(type(part["place"]) is int and 0 <= part["place"] < count - len(waves), "a fence is out of range")
         fences[part["place"]] = Fence(
             float(part.get("low", -math.inf)), float(part.get("high", math.inf)), tuple(map(float, part["stand_ins"]))
@@ -226,34 +187,22 @@ def _encoder(archive: Archive, schema: Schema) -> Encoder:
 
 
 def _levels(record: Mapping[str, Any]) -> Levels:
-    """Before version 3 they have no counts."""
-    counts = tuple(map(int, record.get("counts", ())))
+    counts = tuple(map(int, record["counts"]))
     levels = Levels(
-        record["column"], tuple(record["kept"]), tuple(record["pooled"]), counts, int(record.get("hidden_rows", 0))
+        record["column"], tuple(record["kept"]), tuple(record["pooled"]), counts, int(record["hidden_rows"])
     )
     require(len(counts) in (0, len(levels.kept + levels.pooled)), "a category's counts are invalid")
     return levels
 
 
-def _with_times_from_midnight(encoder: Encoder, schema: Schema) -> Encoder:
-    """Version 1 read a workbook's times of day as moments of 1899-12-31. They now count from midnight."""
-    dates = {column.name for column in schema.used if column.type == "date"}
-    places = [place for place, name in enumerate(schema.numeric) if name in dates] if dates else []
-    is_on_that_day = (encoder.centre >= _WORKBOOK_MIDNIGHT) & (encoder.centre < _WORKBOOK_MIDNIGHT + SECONDS_A_DAY)
-    shift = np.where(
-        np.isin(encoder.kept, places) & is_on_that_day & (encoder.scale < SECONDS_A_DAY), _WORKBOOK_MIDNIGHT, 0
-    )
-    return replace(encoder, fill=encoder.fill - shift, centre=encoder.centre - shift)
-
-
 def _ranges(archive: Archive, schema: Schema) -> Ranges | None:
-    record = archive.manifest.get("ranges")
+    record = archive.manifest["ranges"]
     if record is None:
         return None
     low, high = (archive.array(f"ranges/{name}", float, len(schema.numeric)) for name in ("low", "high"))
     blank = archive.array("ranges/blank", float, len(schema.used) or schema.width)
     require(set(record["trending"]) <= set(schema.numeric), "a column with a trend is unknown")
-    time_place = record.get("time_place")
+    time_place = record["time_place"]
     require(time_place is None or (type(time_place) is int and 0 <= time_place < len(low)), "the time is out of range")
     return Ranges(low, high, blank, tuple(record["trending"]), time_place)
 
@@ -263,7 +212,9 @@ def _members(archive: Archive, n_support: int, n_outputs: int) -> tuple[Member, 
     for k, record in enumerate(archive.manifest["members"]):
         coefficients = archive.array(f"members/{k}/coefficients", float, n_support, n_outputs)
         intercepts = archive.array(f"members/{k}/intercepts", float, n_outputs)
-        member = Member(_kernel(archive, record["kernel"]), record["C"], record["weight"], coefficients, intercepts)
+        member = Member(
+            read_formula(archive, record["kernel"]), record["C"], record["weight"], coefficients, intercepts
+        )
         check_types(member, C=int | float, weight=int | float)
         members.append(member)
     require(members, "it has no kernel")

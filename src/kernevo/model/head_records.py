@@ -26,7 +26,7 @@ def read_head(task: str, record: Mapping[str, Any]) -> Head:
     labels = record["classes"]
     require(task == "classification" and isinstance(labels, list), "the task is unknown")
     require(2 <= len(set(map(str, labels))) == len(labels) <= limits.CLASSES, "the classes are invalid")
-    classes = restored_labels(labels, record.get("class_type"))
+    classes = restored_labels(labels, record["class_type"])
     biases, offsets = (np.array(record[name], float).reshape(len(labels)) for name in ("biases", "offsets"))
     head = ClassHead(classes, record["positive"], record["pairwise"], record["slope"], biases, offsets)
     check_types(head, positive=int, pairwise=bool, slope=float)
@@ -35,7 +35,6 @@ def read_head(task: str, record: Mapping[str, Any]) -> Head:
 
 
 def value_head(record: Mapping[str, Any]) -> ValueHead:
-    """Version 1 has no transform."""
     head = ValueHead(**record)
     check_types(head, centre=float, scale=float, largest=float, smearing_factor=float, smearing_offset=float)
     check_types(head, slope=float)

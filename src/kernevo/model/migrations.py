@@ -1,29 +1,90 @@
 """Files of earlier formats, brought up to the current one. Readers know only that."""
 
+import re
 from typing import Any
 
 import numpy as np
 
-from kernevo.kernels import Input, parse_kernel
+from kernevo.data.times import SECONDS_A_DAY
+from kernevo.kernels import Input
 from kernevo.kernels.inputs import Metric, View
 from kernevo.kernels.string_inputs import string_features
 from kernevo.kernels.views import Scaled
 from kernevo.model.archive import Archive
+from kernevo.model.formula_records import read_formula
 from kernevo.model.map_records import learned_inputs
+
+_BASE_KERNELS_1 = ("rbf", "matern", "laplace", "additive", "linear", "poly", "sigmoid", "imq", "anova", "tanimoto")
+_FUNCTIONS = ("EN", "SP", "GN", "sin", "cos", "exp", "log")
+#: It passes over a column's name in quotes, and captures a name that is called.
+_CALL = re.compile(r'"(?:[^"\\]|\\.)*"|(\w+)\(')
+_WORKBOOK_MIDNIGHT = -25_568 * SECONDS_A_DAY  # 1899-12-31
 
 
 def migrate_model(archive: Archive) -> None:
-    if archive.manifest["format_version"] < 3:
-        _number_the_maps(archive)
+    """Changes the open file's manifest and arrays, in memory, one format at a time."""
+    for migrate in (_from_format_1, _from_format_2)[archive.manifest["format_version"] - 1 :]:
+        migrate(archive)
+
+
+def _from_format_1(archive: Archive) -> None:
+    manifest = archive.manifest
+    manifest |= {"ranges": None, "numbers_support": False, "background": None}
+    manifest["encoder"]["fences"] = []
+    if manifest["task"] == "classification":
+        manifest["head"]["class_type"] = None
+    _count_times_from_midnight(archive)
+
+
+def _from_format_2(archive: Archive) -> None:
+    manifest = archive.manifest
+    for column in manifest["schema"]["columns"]:
+        column.pop("counts_rows", None)
+        column.pop("looks_like", None)
+    manifest["encoder"]["takes_slips_as_missing"] = False
+    for levels in manifest["encoder"]["levels"]:
+        levels |= {"counts": [], "hidden_rows": 0}
+    for name in ("distributions", "conformal", "compression"):
+        manifest.setdefault(name, None)
+    if manifest["conformal"]:
+        manifest["conformal"]["rows_by_class"] = []
+    _list_own_kernels(manifest)
+    _number_the_maps(archive)
+
+
+def _count_times_from_midnight(archive: Archive) -> None:
+    """Format 1 read a workbook's times of day as moments of 1899-12-31."""
+    columns = archive.manifest["schema"]["columns"]
+    types = [column["type"] for column in columns if column["used"] and column["type"] in ("number", "date")]
+    kept = archive.array("encoder/kept", int, None)
+    fill, centre, scale = (archive.array(f"encoder/{name}", float, len(kept)) for name in ("fill", "centre", "scale"))
+    is_date = np.isin(kept, [place for place, kind in enumerate(types) if kind == "date"])
+    is_on_that_day = (centre >= _WORKBOOK_MIDNIGHT) & (centre < _WORKBOOK_MIDNIGHT + SECONDS_A_DAY)
+    shift = np.where(is_date & is_on_that_day & (scale < SECONDS_A_DAY), _WORKBOOK_MIDNIGHT, 0)
+    archive.added |= {"encoder/fill": fill - shift, "encoder/centre": centre - shift}
+
+
+def _formulas(manifest: dict[str, Any]) -> list[str]:
+    return [manifest["origin"]["kernel"], *(member["kernel"] for member in manifest["members"])]
+
+
+def _list_own_kernels(manifest: dict[str, Any]) -> None:
+    """A base kernel that format 1 lacked is the user's, unless a key such as `own_periodic` says that it is not.
+
+    The formulas are not parsed, because a user's class may have had other parameters than kernevo's of that name.
+    """
+    called = {name for formula in _formulas(manifest) for name in _CALL.findall(formula) if name}
+    others = called.difference(_BASE_KERNELS_1, _FUNCTIONS)
+    manifest["own_kernels"] = sorted(name for name in others if manifest.get(f"own_{name}", True))
 
 
 def _number_the_maps(archive: Archive) -> None:
     """Up to format 2 the maps were "embeddings", each with a record of its input."""
     manifest = archive.manifest
-    formulas = [manifest["origin"]["kernel"], *(member["kernel"] for member in manifest["members"])]
+    kernels = [read_formula(archive, formula) for formula in _formulas(manifest)]
     records = manifest["embeddings"]
     places = {_described_by_record(record): place for place, record in enumerate(records)}
-    for k, space in enumerate(learned_inputs(map(parse_kernel, formulas))):
+    for k, space in enumerate(learned_inputs(kernels)):
         place = places[_described(space)]
         for name in ("centre", "projection", "warped", "knots", "heights", "ids", "counts"):
             archive.renamed[f"maps/{k}/{name}"] = f"embeddings/{place}/{'bent' if name == 'warped' else name}"

@@ -15,9 +15,8 @@ class Origin:
 
     `blend_score` is the search's score for the whole blend. `shares` are those of the formula's terms, in its order.
     Without `has_signal`, the formula did no better than a constant, and outputs keep the share `trust` of their
-    distance from the base rate. `distinct_rows` are counted up to a few
-    thousand. `rdkit` is the version that described its molecules, if it has any. Files of version 1 have none
-    of these.
+    distance from the base rate. `distinct_rows` are counted up to a few thousand.
+    `rdkit` is the version that described its molecules, if it has any.
     """
 
     kernel: Kernel

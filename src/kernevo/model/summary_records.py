@@ -1,4 +1,4 @@
-"""In a model file: what serves after the score. A file of version 1 has none of it."""
+"""In a model file: the summaries of the fit that reasons, intervals, drift and a compressed model need."""
 
 import math
 from collections.abc import Mapping
@@ -16,11 +16,14 @@ from kernevo.model.summaries import Compression, Importances, Movement
 from kernevo.tables.distributions import Distribution, Distributions, summarised_names
 
 
-def later_records(model: Model) -> dict[str, Any]:
+def summary_records(model: Model) -> dict[str, Any]:
     expansion = model.expansion
     records: dict[str, Any] = {
         "numbers_support": expansion.row_numbers is not None,
         "background": None if expansion.background is None else expansion.background.tolist(),
+        "distributions": None,
+        "conformal": None,
+        "compression": None,
     }
     if model.distributions is not None:
         records["distributions"] = [vars(distribution) for distribution in model.distributions]
@@ -43,7 +46,7 @@ def later_records(model: Model) -> dict[str, Any]:
     return records
 
 
-def later_arrays(model: Model) -> dict[str, np.ndarray]:
+def summary_arrays(model: Model) -> dict[str, np.ndarray]:
     arrays = {}
     if model.expansion.row_numbers is not None:
         arrays["support/numbers"] = model.expansion.row_numbers.astype(np.int64)
@@ -57,20 +60,20 @@ def later_arrays(model: Model) -> dict[str, np.ndarray]:
     return arrays
 
 
-def with_later_parts(archive: Archive, model: Model) -> Model:
+def with_stored_summaries(archive: Archive, model: Model) -> Model:
     manifest = archive.manifest
     expansion = model.expansion
-    if manifest.get("numbers_support"):
+    if manifest["numbers_support"]:
         expansion = replace(expansion, row_numbers=archive.array("support/numbers", int, len(expansion.support)))
-    if places := manifest.get("background"):
+    if places := manifest["background"]:
         require(all(type(place) is int and 0 <= place < len(expansion.support) for place in places), "a row is absent")
         expansion = replace(expansion, background=np.array(places))
     return replace(
         model,
         expansion=expansion,
-        distributions=_distributions(manifest["distributions"], model) if "distributions" in manifest else None,
-        conformal=_conformal(archive, model) if "conformal" in manifest else None,
-        compression=_compression(archive, model) if "compression" in manifest else None,
+        distributions=_distributions(manifest["distributions"], model) if manifest["distributions"] else None,
+        conformal=_conformal(archive, model) if manifest["conformal"] else None,
+        compression=_compression(archive, model) if manifest["compression"] else None,
     )
 
 
@@ -102,7 +105,7 @@ def _conformal(archive: Archive, model: Model) -> ClassSets | Intervals:
     record = archive.manifest["conformal"]
     scores = _scores(archive, "conformal/scores", record["rows"])
     if model.head.n_classes:
-        counts = record.get("rows_by_class", ())
+        counts = record["rows_by_class"]
         require(len(counts) in (0, model.head.n_classes), "a class has no scores")
         by_class = (
             _scores(archive, f"conformal/classes/{k}", count) if count else None for k, count in enumerate(counts)
