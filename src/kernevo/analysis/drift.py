@@ -17,7 +17,7 @@ def drift_of(model: Model, tables: Iterable[Table]) -> dict[str, Any]:
     if model.distributions is None:
         raise InputError("A model file of version 1 has no summary of its training columns. Fit it again.")
     time_place = None if model.ranges is None else model.ranges.time_place
-    drift = Drift(model.schema, model.encoder.levels, model.distributions, time_place)
+    drift = Drift(model.schema, model.encoder.levels, model.distributions, time_place, model.unread)
     watch = model.watch()
     with recorded_warnings() as warnings:
         for table in tables:

@@ -20,7 +20,7 @@ _LEGEND = "A distance is the share of rows that would have to move: 0 is no chan
 
 def run(options: Namespace) -> None:
     model = read_model(options.model)
-    chunks = new_tables(options.data, model.schema, layout_of(options), hints_of(options))
+    chunks = new_tables(options.data, model.schema, layout_of(options), hints_of(options), model.unread)
     drift = drift_of(model, (table for _, table in chunks))
     for warning in drift["warnings"]:
         tell(f"warning: {warning}")
@@ -46,6 +46,8 @@ def _table(drift: Mapping[str, Any], model: Model) -> str:
         verdict = "yes" if column["drifted"] else "no"
         if column["name"] == model.origin.time_column:
             verdict = "no: it tells the time"
+        elif column["name"] in model.unread:
+            verdict = "no: no kernel reads it"
         rows.append([column["name"][:_LONGEST_NAME], f"{column['distance']:.3f}", verdict])
     text = aligned(rows, left=(0, 2))
     if len(columns) > _MOST_COLUMNS:

@@ -14,7 +14,8 @@ def run(options: Namespace) -> None:
     model = read_model(options.model)
     target = options.target or model.origin.target
     roles = Roles(target, model.task, weight=options.weight)
-    data = read_scored(options.data, model.schema, roles, layout_of(options), hints_of(options), bool(options.weight))
+    layout = layout_of(options)
+    data = read_scored(options.data, model.schema, roles, layout, hints_of(options), bool(options.weight), model.unread)
     scores = Outcome.of(model, data.table, data.y, data.weight, options.jobs).scores
     if options.json:
         show_json(scores | options.said)

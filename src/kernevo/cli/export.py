@@ -17,17 +17,20 @@ def run(options: Namespace) -> None:
     model = read_model(options.model)
     export(model, options.onnx)
     inputs = _input_types(model.schema)
+    optional = [name for name in inputs if name in model.unread]
     outputs = ["prediction"]
     if model.task == "classification":
         outputs.append("probabilities")
     if options.json:
-        show_json({"onnx": options.onnx, "inputs": inputs, "outputs": outputs})
+        show_json({"onnx": options.onnx, "inputs": inputs, "optional": optional, "outputs": outputs})
         return
     lines = [f"Wrote {options.onnx}, checked with onnxruntime."]
     for onnx_type in ("double", "string"):
         names = [name for name in inputs if inputs[name] == onnx_type]
         if names:
             lines.append(f"Inputs of type {onnx_type}: {listed(names, _MOST_LISTED_INPUTS)}")
+    if optional:
+        lines.append(f"Optional, since no kernel reads them: {listed(optional, _MOST_LISTED_INPUTS)}")
     lines.append(f"Outputs: {', '.join(outputs)}")
     show("\n".join(lines))
 

@@ -166,7 +166,7 @@ class Evolved(ModelMethods, SearchParameters):
         The arguments are as for `fit`. If that found nothing and these rows are far more, it is `fit`.
         """
         check_is_fitted(self)
-        table = self.model_.schema.table(X)
+        table = self.model_.table(X)
         if self.run_.winners.trust < _TRUSTED and len(table) >= _ROWS_TO_SEARCH_AGAIN * self.model_.origin.rows:
             notify("The search found nothing beyond chance in its few rows, so it runs again on these.")
             return self.fit(X, y, sample_weight, groups)

@@ -53,6 +53,11 @@ class Curve:
     def width(self) -> int:
         return len(self.knots) + 1
 
+    def is_absent_from(self, table: Table) -> bool:
+        if self.place is None or not table.absent:
+            return False
+        return (table.schema.numeric + table.schema.strings)[self.place] in table.absent
+
     def basis(self, cases: Cases, measured: np.ndarray) -> np.ndarray:
         values = cases.predictions if self.place is None else measured[:, self.place]
         is_missing = np.isnan(values)
@@ -72,6 +77,9 @@ class LevelSteps:
     @property
     def width(self) -> int:
         return len(self.levels)
+
+    def is_absent_from(self, table: Table) -> bool:
+        return self.column in table.absent
 
     def basis(self, cases: Cases, measured: np.ndarray) -> np.ndarray:
         codes, _ = level_codes(cases.table, Levels(self.column, tuple(self.levels), ()))
@@ -120,7 +128,10 @@ class Difficulty:
         reads_columns = any(isinstance(effect, Curve) and effect.place is not None for effect in self.effects)
         measured = measures(cases.table) if reads_columns else np.empty(0)
         for effect in self.effects:
-            logs += effect.basis(cases, measured) @ effect.heights
+            if effect.is_absent_from(cases.table):
+                logs += np.max(effect.heights, initial=0)  # rows without the column may be of its hardest kind
+            else:
+                logs += effect.basis(cases, measured) @ effect.heights
         return self.typical * np.exp(logs) * self.growth(cases.horizons)
 
     @classmethod

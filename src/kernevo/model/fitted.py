@@ -39,9 +39,10 @@ class TableReader:
 
     schema: Schema
     encoder: Encoder
+    unread: frozenset[str]
 
     def __call__(self, X: Any) -> Features:
-        return self.encoder(self.schema.table(X))
+        return self.encoder(self.schema.table(X, unread=self.unread))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,14 +92,29 @@ class Model:
     @cached_property
     def _reader(self) -> TableReader:
         """One for all the model's kernels, so that a sum of them reads a table once."""
-        return TableReader(self.schema, self.encoder)
+        return TableReader(self.schema, self.encoder, self.unread)
+
+    @cached_property
+    def unread(self) -> frozenset[str]:
+        """The used columns, the time apart, that neither the blend nor the formula reads. New rows may lack them.
+
+        A kernel that names no column reads all but those of strings. Columns without names are all needed.
+        """
+        spaces = [*self.expansion.spaces, *self.origin.kernel.spaces]
+        if not self.schema.named or not spaces:  # a constant needs its columns to count the rows
+            return frozenset()
+        blocks = self.expansion.support.blocks
+        read = {blocks[name].name for space in spaces for name in space.columns}
+        if not all(space.columns for space in spaces):
+            read.update(blocks.names)
+        return frozenset(column.name for column in self.schema.used).difference(read, [self.origin.time_column])
 
     def table(self, X: Any) -> Table:
         """Reads new rows as the training rows were read."""
-        return self.schema.table(X)
+        return self.schema.table(X, unread=self.unread)
 
     def watch(self) -> Watch:
-        return Watch(self.schema, self.encoder, self.ranges)
+        return Watch(self.schema, self.encoder, self.ranges, self.unread)
 
     def features(self, table: Table) -> Features:
         """The encoded rows, with the warnings that predicting them gives."""
@@ -142,9 +158,9 @@ class Model:
 
     @cached_property
     def _plain_row(self) -> PlainRow | None:
-        if self.ranges is None or not PlainRow.suits(self.schema):
+        if self.ranges is None or not PlainRow.suits(self.schema, self.unread):
             return None
-        return PlainRow(self.schema, self.encoder, self.ranges)
+        return PlainRow(self.schema, self.encoder, self.ranges, self.unread)
 
     @property
     def _chunk_rows(self) -> int:

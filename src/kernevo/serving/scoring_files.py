@@ -95,7 +95,7 @@ def scored_chunks(
 ) -> Iterator[Scored]:
     watch = model.watch()
     seen = 0
-    for cells, table in new_tables(path, model.schema, layout, hints):
+    for cells, table in new_tables(path, model.schema, layout, hints, model.unread):
         kept = {name: cells.frame[name] for name in named_columns(keep, cells.frame.columns, "--keep")}
         yield Scored(kept, table, model.values(table, n_jobs, watch), seen + 1 + np.arange(len(table)))
         seen += len(table)

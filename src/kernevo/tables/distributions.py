@@ -102,13 +102,20 @@ class Drift:
     """Counts new rows in the training rows' bins, over any number of chunks, and then compares the two."""
 
     def __init__(
-        self, schema: Schema, levels: Sequence[Levels], distributions: Distributions, time_place: int | None
+        self,
+        schema: Schema,
+        levels: Sequence[Levels],
+        distributions: Distributions,
+        time_place: int | None,
+        unread: frozenset[str],
     ) -> None:
         self._schema = schema
         self._levels = levels
         self._distributions = distributions
         self._time_place = time_place
         self._counts = [np.zeros(len(each.counts), int) for each in distributions]
+        self._unread = unread
+        self._absent = frozenset[str]()
         self.n_rows = 0
 
     def see(self, table: Table) -> None:
@@ -117,17 +124,22 @@ class Drift:
         chunk += [_level_counts(table, levels) for levels in self._levels]
         for total, counts in zip(self._counts, chunk, strict=True):
             total += counts
+        self._absent |= table.absent
         self.n_rows += len(table)
 
     def columns(self) -> list[dict[str, Any]]:
         """Each column's `name`, `distance` and whether it has `drifted`, in the table's order.
 
-        Each of a column's events, such as lying below a cut, gets a G-test, with Bonferroni's correction.
+        Each of a column's events, such as lying below a cut, gets a G-test, with Bonferroni's correction. The time and
+        the unread columns are never flagged, and an absent column is left out.
         """
         names = summarised_names(self._schema)
         n_measured = len(names) - len(self._levels)
         columns = {}
         for place, (name, distribution, new) in enumerate(zip(names, self._distributions, self._counts, strict=True)):
+            if name in self._absent:
+                continue
+            may_drift = place != self._time_place and name not in self._unread
             old = np.array(distribution.counts, float)
             is_number = place < n_measured
             events = _number_events(len(old)) if is_number else np.eye(len(old))
@@ -140,7 +152,7 @@ class Drift:
             sizes = np.full(len(events), n_old)
             if not is_number:
                 sizes[-1] /= _INFLATION_OF_UNSEEN
-            level = FALSE_ALARM_RATE / len(names) / len(events)
+            level = FALSE_ALARM_RATE / (len(names) - len(self._unread)) / len(events)
             is_significant = _p_values(old_shares, sizes, new_shares, self.n_rows) < level
             effects = 2 * np.abs(np.arcsin(np.sqrt(new_shares)) - np.arcsin(np.sqrt(old_shares)))
             columns[name] = {
@@ -150,7 +162,7 @@ class Drift:
                     if is_number
                     else _total_variation(gaps, self._levels[place - n_measured], new_shares[-1])
                 ),
-                "drifted": place != self._time_place and bool((is_significant & (effects >= _LEAST_EFFECT)).any()),
+                "drifted": may_drift and bool((is_significant & (effects >= _LEAST_EFFECT)).any()),
             }
         return [columns[name] for name in self._schema.names if name in columns]
 

@@ -35,13 +35,17 @@ _FEW_ROWS = 8  # of a pandas frame, whose cells are then quicker to take all at 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """Columns, each taken from its library only when it is asked for. Those without names are x0, x1 and so on."""
+    """Columns, each taken from its library only when it is asked for. Those without names are x0, x1 and so on.
+
+    The `absent` ones are empty stand-ins for columns that the rows came without.
+    """
 
     names: list[str]
     height: int
     column: Callable[[int], Stored]
     named: bool = True
     sources: Mapping[str, ColumnSource] = field(default_factory=dict)
+    absent: frozenset[str] = frozenset()
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -15,37 +15,41 @@ from kernevo.tables.structure import Structure
 from kernevo.tables.values import ColumnValues, Values
 
 
-def matched(X: Any, schema: Structure) -> Data:
-    """A frame of the model's used columns, in its order. A matrix for a model of a matrix stays one."""
+def matched(X: Any, schema: Structure, unread: frozenset[str]) -> Data:
+    """A frame of the model's used columns, in its order. A matrix for a model of a matrix stays one.
+
+    Rows with named columns may lack the `unread` ones.
+    """
     if isinstance(X, list) and not X and schema.named:  # of dicts
         X = {column.name: [] for column in schema.used}
-    data = as_data([X] if _is_one_row(X, schema) else X)
+    data = as_data([X] if _is_one_row(X, schema, unread) else X)
     if has_default_names(X) and schema.named and _are_positions(schema, data.shape[1]):
         data = replace(as_frame(data), names=[str(k) for k in range(data.shape[1])], named=True)
     is_named = isinstance(data, Frame) and data.named
-    return _in_order(data, schema, is_numbered=is_named and has_integer_names(X))
+    return _in_order(data, schema, unread, is_numbered=is_named and has_integer_names(X))
 
 
-def rematched(values: Values, named: bool, schema: Structure) -> Data:
+def rematched(values: Values, named: bool, schema: Structure, unread: frozenset[str]) -> Data:
     """As `matched`, for rows that were read under another schema. `named` says whether that one has names."""
     data = _frame_of(values, named) if isinstance(values, ColumnValues) else values
-    return _in_order(data, schema, is_numbered=False)
+    return _in_order(data, schema, unread, is_numbered=False)
 
 
-def _is_one_row(X: Any, schema: Structure) -> bool:
-    """Whether it is a dict with one cell for each of the model's columns, whatever else it holds."""
+def _is_one_row(X: Any, schema: Structure, unread: frozenset[str]) -> bool:
+    """Whether it is a dict with one cell for each column that the model reads, whatever else it holds."""
     if not isinstance(X, Mapping) or not schema.named:
         return False
-    return all(column.name in X and not is_column(X[column.name]) for column in schema.used)
+    needed = (column.name for column in schema.used if column.name not in unread)
+    return all(name in X and not is_column(X[name]) for name in needed)
 
 
-def _in_order(data: Data, schema: Structure, is_numbered: bool) -> Data:
+def _in_order(data: Data, schema: Structure, unread: frozenset[str], is_numbered: bool) -> Data:
     """Picks the model's columns by name, by number or by place. `is_numbered` says that the names were integers."""
     if isinstance(data, Frame) and data.named:
         if is_numbered and schema.named and not any(name.isdecimal() for name in schema.names):
             _warn_of_order(data, schema.names)
         elif schema.named:
-            return _by_name(_with_time_counter(data, schema), [column.name for column in schema.used])
+            return _by_name(data, schema, unread)
         elif schema.numbered and (is_numbered or any(map(str.isdecimal, data.names))):
             data = _by_number(data, schema.width)
     if data.shape[1] != schema.width:
@@ -107,21 +111,22 @@ def _are_positions(schema: Structure, width: int) -> bool:
     return set(names) <= set(map(str, range(width)))
 
 
-def _with_time_counter(frame: Frame, schema: Structure) -> Frame:
-    """Rows often come without their identifier. If that told the model the time, an empty column stands in for it."""
-    counter = schema.time_counter
-    if counter is None or frame.index.find(counter.name):
-        return frame
-    empty = from_numpy(counter.name, np.full(frame.height, np.nan))
-    width = len(frame.names)
-    return replace(frame, names=[*frame.names, counter.name], column=lambda k: frame.column(k) if k < width else empty)
+def _by_name(frame: Frame, schema: Structure, unread: frozenset[str]) -> Frame:
+    """An empty column stands in for an unread one that is absent, and likewise for an identifier that told the time."""
+    found = {column.name: frame.index.find(column.name) for column in schema.used}
+    absent = [name for name, match in found.items() if match is None]
+    if needed := [name for name in absent if name not in unread and not schema.column(name).is_time_counter]:
+        raise InputError(f"The model needs {listed(needed)}, but the columns are {listed(frame.names)}.")
+    names = [name if match is None else match for name, match in found.items()]
+    if not absent:
+        return frame.select(names)
 
+    def column(k: int) -> Stored:
+        if names[k] in frame.index.places:
+            return frame[names[k]]
+        return from_numpy(names[k], np.full(frame.height, np.nan))
 
-def _by_name(frame: Frame, wanted: list[str]) -> Frame:
-    found = [frame.index.find(name) for name in wanted]
-    if absent := [name for name, match in zip(wanted, found, strict=True) if match is None]:
-        raise InputError(f"The model needs {listed(absent)}, but the columns are {listed(frame.names)}.")
-    return frame.select([name for name in found if name is not None])
+    return replace(frame, names=names, column=column, absent=unread.intersection(absent))
 
 
 def _by_number(frame: Frame, width: int) -> Frame:

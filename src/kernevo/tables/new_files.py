@@ -32,11 +32,13 @@ def layout_for(schema: Schema, layout: FileLayout, *more: str | None) -> FileLay
     return replace(layout, expected=(*names, *filter(None, more)))
 
 
-def new_tables(path: PathLike, schema: Schema, layout: FileLayout, hints: Hints) -> Iterator[tuple[Cells, Table]]:
-    """Chunks of new rows, read as a model's training rows were."""
+def new_tables(
+    path: PathLike, schema: Schema, layout: FileLayout, hints: Hints, unread: frozenset[str] = frozenset()
+) -> Iterator[tuple[Cells, Table]]:
+    """Chunks of new rows, read as a model's training rows were. They may lack the `unread` columns."""
     chunks = read_chunks(path, layout_for(schema, layout))
     first = next(chunks)
-    rows = NewRows(schema, replace(hints, separator=first.separator))
+    rows = NewRows(schema, replace(hints, separator=first.separator), unread)
     read = _frame_tables if first.matrix is None else _libsvm_tables
     chunks = chain([first], chunks)
     del first  # memory holds one chunk at a time
@@ -45,19 +47,25 @@ def new_tables(path: PathLike, schema: Schema, layout: FileLayout, hints: Hints)
 
 
 def read_scored(
-    path: PathLike, schema: Schema, roles: Roles, layout: FileLayout, hints: Hints, needs_weight: bool = False
+    path: PathLike,
+    schema: Schema,
+    roles: Roles,
+    layout: FileLayout,
+    hints: Hints,
+    needs_weight: bool = False,
+    unread: frozenset[str] = frozenset(),
 ) -> Dataset:
-    """New rows with their targets. They may lack the column of weights, unless the caller `needs_weight`."""
+    """New rows with their targets. They may lack the `unread` columns, and the weights unless it `needs_weight`."""
     cells = read_cells(path, layout_for(schema, layout, roles.target))
     names = Names(cells.frame.columns)
     name = names.require(_target_name(path, cells, schema, roles), f"the target in {os.fspath(path)}")
     usual_mark = agreed(column.spelling for column in schema.used if column.type == "number")
     cells, target = with_target(cells, name, roles.task, hints, usual_mark)
-    rows = NewRows(schema, replace(hints, separator=cells.separator))
+    rows = NewRows(schema, replace(hints, separator=cells.separator), unread)
     if cells.matrix is None:
         chunk = _chunk(cells, rows, name)
         rows.count(chunk)
-        table = Table(rows.settled(chunk), schema)
+        table = Table(rows.settled(chunk), schema, absent=rows.absent)
     else:
         ((_, table),) = _libsvm_tables(iter([cells]), rows, schema)
     rows.warn()
@@ -93,7 +101,7 @@ def _chunk(cells: Cells, rows: NewRows, target: str | None = None) -> Chunk:
         frame = frame.select([name for name in frame.names if name != target])
         if len(frame.names) > schema.width and set(schema.names) <= set(frame.names):
             frame = frame.select(schema.names)
-    return rows.read(as_frame(matched(frame, schema)))
+    return rows.read(as_frame(matched(frame, schema, rows.unread)))
 
 
 def _frame_tables(chunks: Iterator[Cells], rows: NewRows, schema: Schema) -> Iterator[tuple[Cells, Table]]:
@@ -101,15 +109,15 @@ def _frame_tables(chunks: Iterator[Cells], rows: NewRows, schema: Schema) -> Ite
         chunk = _chunk(cells, rows)
         rows.count(chunk)
         if not rows.is_open(chunk):
-            yield cells, Table(rows.settled(chunk), schema)
+            yield cells, Table(rows.settled(chunk), schema, absent=rows.absent)
             continue
         with closing(Spool[Cells]()) as rest:  # the cell that decides may be anywhere
             for later in chunks:
                 rows.count(_chunk(later, rows))
                 rest.append(later)
-            yield cells, Table(rows.settled(chunk), schema)
+            yield cells, Table(rows.settled(chunk), schema, absent=rows.absent)
             for later in rest:
-                yield later, Table(rows.settled(_chunk(later, rows)), schema)
+                yield later, Table(rows.settled(_chunk(later, rows)), schema, absent=rows.absent)
 
 
 def _libsvm_tables(chunks: Iterator[Cells], rows: NewRows, schema: Schema) -> Iterator[tuple[Cells, Table]]:

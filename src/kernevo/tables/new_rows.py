@@ -69,12 +69,15 @@ class Chunk:
 class NewRows:
     """The reading of one file or frame. Its own cells settle a spelling where they can, and else the model's holds.
 
-    Whatever is odd is noted as the rows come, and said once by `warn`.
+    Whatever is odd is noted as the rows come, and said once by `warn`. Nothing is said of the `unread` columns, and
+    `absent` has those of them that the rows lack.
     """
 
-    def __init__(self, schema: Structure, hints: Hints) -> None:
+    def __init__(self, schema: Structure, hints: Hints, unread: frozenset[str] = frozenset()) -> None:
         self.schema = schema
         self.hints = hints
+        self.unread = unread
+        self.absent = frozenset[str]()
         self.columns: dict[int, _Column] = {}  # by place, and only those whose cells have needed reading
         self.strings: dict[str, CellReader] = {c.name: reader_of(c) for c in schema.used if c.holds_strings}
         self.infinities = Counter[str]()
@@ -84,7 +87,7 @@ class NewRows:
         """Reads rows that are all at hand."""
         if (shift := libsvm_shift(X, self.schema)) is not None:
             return self.libsvm_values(X, shift)
-        return self.matched_values(matched(X, self.schema))
+        return self.matched_values(matched(X, self.schema, self.unread))
 
     def matched_values(self, data: Data) -> Values:
         """Reads rows that are all at hand, and have the model's columns already."""
@@ -102,6 +105,7 @@ class NewRows:
 
     def read(self, frame: Frame) -> Chunk:
         """Reads a frame's text under each spelling. It has the model's columns, as `matched` gives them."""
+        self.absent = frame.absent
         return Chunk(frame, [self._read_column(frame, place) for place in range(len(frame.names))])
 
     def _read_column(self, frame: Frame, place: int) -> Reading:
@@ -150,8 +154,9 @@ class NewRows:
 
     def settled(self, chunk: Chunk) -> Values:
         """The chunk's values, under the evidence counted so far."""
+        witnesses = [column for column in self.columns.values() if column.name not in self.unread]
         shared = {
-            is_date: agreed(column.evidence for column in self.columns.values() if (column.type == "date") == is_date)
+            is_date: agreed(column.evidence for column in witnesses if (column.type == "date") == is_date)
             for is_date in (False, True)
         }
         values: dict[str, np.ndarray | Text] = {}
@@ -159,7 +164,8 @@ class NewRows:
             if isinstance(reading, Spelled):
                 column = self._column(place)
                 numbers = reading.values(self._spelling(column, reading, shared[reading.is_date]))
-                _note_faults(column, reading, numbers, chunk.frame, place)
+                if column.name not in self.unread:
+                    _note_faults(column, reading, numbers, chunk.frame, place)
                 values[trained.name] = numbers
             elif isinstance(reading, Text) and trained.holds_strings:
                 values[trained.name] = read_strings(self.strings[trained.name], reading)
@@ -173,7 +179,8 @@ class NewRows:
         forced = self.hints.spelling(reading.is_date)
         if settled := forced or column.spelling or column.evidence or shared or column.trained_spelling:
             return settled
-        guess = guessed_spelling(column.name, reading.doubtful, reading.is_date, self.hints.separator)
+        doubtful = None if column.name in self.unread else reading.doubtful
+        guess = guessed_spelling(column.name, doubtful, reading.is_date, self.hints.separator)
         if reading.doubtful:
             column.spelling = guess
         return guess
@@ -181,6 +188,8 @@ class NewRows:
     def warn(self) -> None:
         """Says whatever was odd in the rows so far."""
         for _, column in sorted(self.columns.items()):
+            if column.name in self.unread:
+                continue
             if column.stray_count:
                 warn(f"{column.stray_fault}: {counted(column.stray_count, 'cell')} taken as missing.")
             if column.other_units:
@@ -189,9 +198,10 @@ class NewRows:
                 warn(f"Column {quoted(column.name)}: cells such as {quoted(column.rough)} are read as plain numbers.")
             if column.mixture:
                 warn(f"Column {quoted(column.name)}: {column.mixture}.")
-        for reader in self.strings.values():
-            reader.warn()
-        warn_of_infinities(self.infinities)
+        for name, reader in self.strings.items():
+            if name not in self.unread:
+                reader.warn()
+        warn_of_infinities(Counter({name: n for name, n in self.infinities.items() if name not in self.unread}))
         if self.outside:
             warn(f"Ignored {counted(self.outside, 'value')} at indices that the training file does not reach.")
 

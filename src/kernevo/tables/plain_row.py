@@ -20,9 +20,10 @@ _DECIMAL = re.compile(r"-?[0-9]{1,15}\.[0-9]+")
 
 
 class PlainRow:
-    """For a model on named numbers and categories."""
+    """For a model that reads only named numbers and categories. Its `unread` columns are taken as empty."""
 
-    def __init__(self, schema: Schema, encoder: Encoder, ranges: Ranges) -> None:
+    def __init__(self, schema: Schema, encoder: Encoder, ranges: Ranges, unread: frozenset[str]) -> None:
+        self._unread = unread
         self._encoder = encoder
         self._blocks = encoder.blocks(schema)
         numeric = [column for column in schema.used if column.is_numeric]
@@ -31,8 +32,9 @@ class PlainRow:
         self._categories = [(levels.column, levels.codes) for levels in encoder.levels]
 
     @staticmethod
-    def suits(schema: Schema) -> bool:
-        return schema.named and all(column.type in ("number", "category") for column in schema.used)
+    def suits(schema: Schema, unread: frozenset[str]) -> bool:
+        read = [column for column in schema.used if column.name not in unread]
+        return schema.named and all(column.type in ("number", "category") for column in read)
 
     def __call__(self, X: Any) -> Features | None:
         """The encoded row; or None for anything but one dict whose cells are all like those of the training rows."""
@@ -41,11 +43,17 @@ class PlainRow:
             return None
         numbers = []
         for column, low, high in self._numeric:
+            if column.name in self._unread:
+                numbers.append(math.nan)
+                continue
             number = _number(row.get(column.name, ...), has_points=column.spelling == ".")
             if number is None or number < low or number > high or (number != number and column.name == self._time_name):
                 return None
             numbers.append(number)
-        codes = [known.get(_level(row.get(name, ...))) for name, known in self._categories]
+        numbers += [math.nan] * len(self._encoder.waves)  # no date is read
+        codes = [
+            -1 if name in self._unread else known.get(_level(row.get(name, ...))) for name, known in self._categories
+        ]
         if None in codes:
             return None
         coded = np.array([codes], np.int32)

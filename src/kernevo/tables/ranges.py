@@ -61,10 +61,11 @@ class Ranges:
 class Watch:
     """Counts the cells that training did not prepare a model for, over any number of chunks, and then warns once."""
 
-    def __init__(self, schema: Schema, encoder: Encoder, ranges: Ranges | None) -> None:
+    def __init__(self, schema: Schema, encoder: Encoder, ranges: Ranges | None, unread: frozenset[str]) -> None:
         self._schema = schema
         self._encoder = encoder
         self._ranges = ranges
+        self._unread = unread
         self._rows = 0
         self.unseen = Counter[str]()
         width = 0 if ranges is None else len(ranges.low)
@@ -107,9 +108,9 @@ class Watch:
             self._later[place] += np.count_nonzero(numbers[:, place] > ranges.high[place] + _LATER * widths[place])
 
     def warn(self) -> None:
-        """Names the columns in which the rows so far are unlike the training rows."""
-        hiding = {levels.column for levels in self._encoder.levels if levels.hidden_rows}
-        if counts := ", ".join(f"{n:,} in {quoted(name)}" for name, n in self.unseen.items() if name not in hiding):
+        """Names the columns in which the rows so far are unlike the training rows, but none that is unread."""
+        quiet = self._unread | {levels.column for levels in self._encoder.levels if levels.hidden_rows}
+        if counts := ", ".join(f"{n:,} in {quoted(name)}" for name, n in self.unseen.items() if name not in quiet):
             warn(f"Categories not seen in training are treated as rare ones: {counts}.")
         if self._ranges is None or not self._rows:
             return
@@ -119,6 +120,7 @@ class Watch:
             | self._timeless(self._ranges)
             | self._out_of_range(self._ranges)
         )
+        faults = {name: fault for name, fault in faults.items() if name not in self._unread}
         for fault in list(faults.values())[:_NAMED_COLUMNS]:
             warn(fault)
         if others := list(faults)[_NAMED_COLUMNS:]:

@@ -22,7 +22,7 @@ __all__ = ["TYPES", "Column", "Hints", "Schema", "Table"]
 class Schema(Structure):
     """The structure of the training rows, which reads new rows into tables like theirs."""
 
-    def table(self, X: Any, hints: Hints | None = None) -> "Table":
+    def table(self, X: Any, hints: Hints | None = None, unread: frozenset[str] = frozenset()) -> "Table":
         """Reads new rows as the training rows were read.
 
         Parameters
@@ -31,6 +31,8 @@ class Schema(Structure):
             The rows. Columns are matched by name where both sides have names, and else by place.
         hints : Hints, optional
             The decimal mark and date order of these rows, if their cells should not decide.
+        unread : frozenset of str
+            Used columns that the rows may lack. They then come out empty, and nothing odd in them is warned of.
 
         Returns
         -------
@@ -39,14 +41,15 @@ class Schema(Structure):
         """
         if isinstance(X, Table) and (X.schema is self or X.schema == self):
             return X
-        rows = NewRows(self, hints or Hints())
+        rows = NewRows(self, hints or Hints(), unread)
         if isinstance(X, Table):
-            data = rematched(X.data, X.schema.named, self)
+            data = rematched(X.data, X.schema.named, self, unread)
             values = rows.matched_values(data)
         else:
             values = rows.values(X)
         rows.warn()
-        return Table(values, self, X.access if isinstance(X, Table) else noted_access(X))
+        access = X.access if isinstance(X, Table) else noted_access(X)
+        return Table(values, self, access, absent=rows.absent)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +66,15 @@ class Table:
         The widest mode for a model of these rows, which is that of the file that they came from.
     identifiers
         The values of the columns that were taken for identifiers, until the targets have shown what they are.
+    absent
+        The columns that new rows came without, because no kernel reads them. They are empty here.
     """
 
     data: Any
     schema: Schema
     access: int = OPEN_TO_ALL
     identifiers: Mapping[str, np.ndarray | Text] = field(default_factory=dict)
+    absent: frozenset[str] = frozenset()
 
     def __len__(self) -> int:
         return int(self.data.shape[0])

@@ -23,7 +23,7 @@ _TOLERANCE = 1e-5  # relative
 
 
 def export(model: Model, path: PathLike) -> None:
-    if strings := model.schema.strings:
+    if strings := [name for name in model.schema.strings if name not in model.unread]:
         raise InputError(
             f"ONNX has no operators for the text, molecules or sequences in {listed(strings)}, so nothing was written. "
             "Ship the model file, which kernevo.load reads."
@@ -84,6 +84,7 @@ def _probes(model: Model) -> Table:
     for levels in encoder.levels:
         choices = [*levels.kept, *levels.pooled[:_POOLED_PROBES], "", "(a level that was never seen)"]
         columns[levels.column] = Text.of([choices[k] for k in rng.integers(len(choices), size=count)])
+    columns |= {name: Text.of([""] * count) for name in schema.strings}
     return Table(ColumnValues.of(count, columns), schema)
 
 

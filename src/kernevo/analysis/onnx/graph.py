@@ -15,6 +15,7 @@ from kernevo.model.heads import ClassHead, ValueHead, pair_signs
 from kernevo.model.transforms import Transform
 from kernevo.tables.levels import Levels
 from kernevo.tables.outliers import STAND_INS, Spans
+from kernevo.tables.schema import Column
 
 _ML = "ai.onnx.ml"
 
@@ -24,15 +25,25 @@ def onnx_model(model: Model) -> ModelProto:
     while any(column.name.startswith(prefix) for column in model.schema.used):
         prefix += "/"
     graph = Graph(f"{prefix}{k}" for k in count())
-    inputs = [
-        helper.make_tensor_value_info(c.name, DOUBLE if c.is_numeric else TensorProto.STRING, ["N"])
-        for c in model.schema.used
-    ] or [helper.make_tensor_value_info("X", DOUBLE, ["N", model.schema.width])]
+    inputs = [_input(column, is_optional=column.name in model.unread) for column in model.schema.used]
+    inputs = inputs or [helper.make_tensor_value_info("X", DOUBLE, ["N", model.schema.width])]
     outputs = _outputs(graph, model, decision_values(graph, model, _encoded(graph, model)))
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_ML, 2)]
     return helper.make_model(
         graph.finished("kernevo", inputs, outputs), opset_imports=opsets, ir_version=8, producer_name="kernevo"
     )
+
+
+def _input(column: Column, is_optional: bool) -> ValueInfoProto:
+    """An optional input feeds no node. It is there so that a caller may give every column."""
+    tensor = helper.make_tensor_type_proto(DOUBLE if column.is_numeric else TensorProto.STRING, ["N"])
+    return helper.make_value_info(column.name, helper.make_optional_type_proto(tensor) if is_optional else tensor)
+
+
+def _filled(g: Graph, model: Model, value: float) -> str:
+    """What stands for an unread column, in shape [N]."""
+    first = next(column for column in model.schema.used if column.name not in model.unread)
+    return g("Expand", value, g("Shape", first.name))
 
 
 def _encoded(g: Graph, model: Model) -> str:
@@ -42,7 +53,8 @@ def _encoded(g: Graph, model: Model) -> str:
     if encoder.kept.size or encoder.flagged.size:
         numbers = "X"
         if model.schema.columns:
-            numbers = g("Concat", *(g("Unsqueeze", name, [1]) for name in model.schema.numeric), axis=1)
+            columns = [_filled(g, model, np.nan) if name in model.unread else name for name in model.schema.numeric]
+            numbers = g("Concat", *(g("Unsqueeze", column, [1]) for column in columns), axis=1)
         numbers = g("Where", g("Less", g("Abs", numbers), np.inf), numbers, np.nan)  # an infinity is missing
         if encoder.fences:
             numbers = _fenced(g, numbers, model)
@@ -64,6 +76,9 @@ def _encoded(g: Graph, model: Model) -> str:
     is_seen = SeenColumns.of(model).of_codes >= 0
     codes = []
     for place, levels in enumerate(encoder.levels):
+        if levels.column in model.unread:
+            codes.append(g("Unsqueeze", _filled(g, model, -1.0), [1]))
+            continue
         spellings = listed_spellings(levels, variants[levels.column], place in coded) if is_seen[place] else {}
         codes.append(_codes(g, levels, spellings))
     parts += [_flags(g, own, levels) for own, levels in zip(codes, encoder.levels, strict=True)]

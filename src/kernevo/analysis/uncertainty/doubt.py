@@ -100,7 +100,9 @@ class Doubt:
         schema = self.model.schema
         kept = self.model.encoder.kept
         places = np.flatnonzero((kept < len(schema.numeric)) & (kept != self.ranges.time_place))
-        shares = self.importances[[schema.places[schema.numeric[column]] for column in kept[places]]]
+        names = [schema.numeric[column] for column in kept[places]]
+        # A compressed model has the full one's importances, also for columns that it does not read.
+        shares = np.array([0 if name in self.model.unread else self.importances[schema.places[name]] for name in names])
         deviations = np.zeros(len(places))
         if len(places) and len(self.model.expansion.support):
             spans = (self.ranges.high - self.ranges.low)[kept[places]] / self.model.encoder.scale[places]
