@@ -132,12 +132,12 @@ def test_a_csr_matrix_with_repeated_and_unsorted_entries(formula):
 
 
 @pytest.mark.parametrize(("kind", "peer"), [(KernelSVC, SVC), (KernelSVR, SVR)])
-def test_a_sparse_fit_has_sparse_slopes_and_dense_dual_coefficients(kind, peer):
+def test_a_sparse_fit_has_sparse_slopes_and_dual_coefficients(kind, peer):
     X, y = standardised("wine")
     X = sparse.csr_matrix(X)
     own, peer = (make(kernel="linear", C=0.05, tol=1e-5).fit(X, y) for make in (kind, peer))
     np.testing.assert_allclose(own.coef_.toarray(), peer.coef_.toarray(), atol=2e-3)
-    np.testing.assert_allclose(own.dual_coef_, peer.dual_coef_.toarray(), atol=2e-3)
+    np.testing.assert_allclose(own.dual_coef_.toarray(), peer.dual_coef_.toarray(), atol=2e-3)
 
 
 @pytest.mark.parametrize(("kind", "peer"), [(KernelSVC, SVC), (KernelSVR, SVR)])

@@ -169,7 +169,7 @@ class _Given(BaseEstimator):
         return np.asarray(self.support_vectors_.T @ self._coefficients).T
 
     def _like_rows(self, coefficients: np.ndarray) -> Any:
-        """As in scikit-learn, `coef_` is sparse after a fit on sparse rows."""
+        """As in scikit-learn, `coef_` and `dual_coef_` are sparse after a fit on sparse rows."""
         return sparse.csr_matrix(coefficients) if sparse.issparse(self.support_vectors_) else coefficients
 
     def __sklearn_tags__(self) -> Any:
@@ -266,7 +266,8 @@ class KernelSVC(ClassifierMixin, _Given):
         intercepts = np.concatenate([solution.intercepts for _, solution in by_pair])
         self._keep(X, features, coefficients, intercepts, max(solution.status for _, solution in by_pair))
         self.intercept_ = self._sign * intercepts
-        self.dual_coef_ = _in_libsvm_layout(self._sign * coefficients, codes[self.support_], n_classes)
+        dual = _in_libsvm_layout(self._sign * coefficients, codes[self.support_], n_classes)
+        self.dual_coef_ = self._like_rows(dual)
         return self
 
     def _solve_pairs(
@@ -375,7 +376,7 @@ class KernelSVR(RegressorMixin, _Given):
         self.n_iter_ = int(solution.iterations[0])
         coefficients = solution.coefficients[is_used, None]
         self._keep(X, features, coefficients, self.intercept_, solution.status)
-        self.dual_coef_ = coefficients.T
+        self.dual_coef_ = self._like_rows(coefficients.T)
         return self
 
     @property
