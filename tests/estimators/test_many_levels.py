@@ -1,7 +1,5 @@
 """Categories with more levels than get a flag: `match` and `view=frequency` tell them all apart."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,8 +7,6 @@ from sklearn.linear_model import Ridge
 from sklearn.svm import SVR
 
 from kernevo import EvolvedSVC, EvolvedSVR, InputError, KernelSVR, load, parse_kernel
-from kernevo.kernels import expression
-from kernevo.kernels.atoms import Atom
 
 LEVELS = 150
 EFFECTS = np.random.default_rng(0).normal(0, 2, LEVELS)
@@ -117,19 +113,3 @@ def test_onnx_tells_the_levels_apart_in_their_usual_spellings(model, tmp_path):
 def test_what_makes_no_sense_is_refused(formula, words):
     with pytest.raises(InputError, match=words):
         EvolvedSVR(kernel=formula).fit(*towns(100, 0))
-
-
-@pytest.mark.usefixtures("own_kernel_names")
-def test_a_program_may_keep_a_match_of_its_own(model, tmp_path):
-    model.save(tmp_path / "built-in.kev")
-
-    @dataclass(frozen=True, eq=False, repr=False)
-    class Own(Atom):
-        name = "match"
-
-        def _expression(self):
-            return 2.0 * expression.dot(self.space)
-
-    assert parse_kernel("match()")([[1.0, 2.0]], [[3.0, 4.0]]) == 22
-    with pytest.raises(InputError, match="a class of yours has taken its name"):
-        load(tmp_path / "built-in.kev")

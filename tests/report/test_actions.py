@@ -1,7 +1,5 @@
 """The figures of "What to do", against scikit-learn and sums written out."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from sklearn import metrics
@@ -64,15 +62,16 @@ def test_automation():
 
 
 @pytest.mark.parametrize(("n_held", "falls_short"), [(88, False), (75, True)])
-def test_the_coverage_of_intervals(n_held, falls_short):
-    model = SimpleNamespace(predict_interval=lambda *_: np.tile([1, n_held], (100, 1)))
-    coverage = interval_coverage(model, None, Outcome(np.arange(1, 101), np.zeros(100), np.ones(100)), 0.9)
+def test_the_coverage_of_intervals(n_held, falls_short, monkeypatch):
+    monkeypatch.setattr("kernevo.report.coverage.predict_interval", lambda *_: np.tile([1, n_held], (100, 1)))
+    coverage = interval_coverage(None, None, Outcome(np.arange(1, 101), np.zeros(100), np.ones(100)), 0.9)
     assert (coverage.held, coverage.size, coverage.falls_short) == (n_held / 100, n_held - 1, falls_short)
 
 
-def test_no_set_holds_a_class_that_training_never_saw():
-    model = SimpleNamespace(predict_set=lambda *_: np.array([[1, 1, 0], [1, 0, 0], [0, 0, 1], [1, 1, 1]], bool))
-    coverage = set_coverage(model, None, Outcome(np.array([1, 1, 2, 3]), np.zeros(4), np.ones(4)), 0.9)
+def test_no_set_holds_a_class_that_training_never_saw(monkeypatch):
+    sets = np.array([[1, 1, 0], [1, 0, 0], [0, 0, 1], [1, 1, 1]], bool)
+    monkeypatch.setattr("kernevo.report.coverage.predict_set", lambda *_: sets)
+    coverage = set_coverage(None, None, Outcome(np.array([1, 1, 2, 3]), np.zeros(4), np.ones(4)), 0.9)
     assert (coverage.held, coverage.size) == (0.5, 1.75)
 
 
