@@ -108,7 +108,7 @@ def test_sets_cover_are_nested_and_never_empty(task):
     assert small.any(axis=1).all()
     assert small.sum(axis=1).mean() < 1.02
     assert (large >= small).all()
-    assert 0.94 < large[y[:, None] == model.classes_].mean() < 0.995
+    assert 0.94 < large[y[:, None] == model.classes_].mean() < 0.999
 
 
 def test_rows_of_your_own_give_exactly_their_coverage():

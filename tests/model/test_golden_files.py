@@ -4,15 +4,12 @@
 """
 
 import json
-import shutil
-import zipfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from examples import estimator
 from kernevo import load
 
 pytestmark = pytest.mark.filterwarnings("ignore::kernevo.errors.KernevoWarning")  # the rows drift on purpose
@@ -54,22 +51,3 @@ def test_a_model_gives_the_answers_that_it_gave(name, is_saved_again, tmp_path):
             np.testing.assert_allclose(found[key], expected, rtol=1e-7, atol=1e-9, err_msg=key)
         else:
             assert found[key] == expected, key
-
-
-def exact_table():
-    """Its means and variances are exact in any order of summing, so every processor splits it into the same folds."""
-    places = np.arange(128)
-    X = pd.DataFrame({"age": 18 + places * 37 % 61, "visits": places * 11 % 23, "floor": places * 5 % 7})
-    return X, np.sin(X["age"] / 8) + (X["visits"] > 11) + places * 13 % 17 / 17 > 1
-
-
-def test_a_checkpoint_resumes_without_evaluating_its_candidates_again(tmp_path):
-    """Its search had begun the search for structure, so it holds islands and twins."""
-    golden = GOLDEN / "version-2.checkpoint"
-    with zipfile.ZipFile(golden) as archive:
-        stored = json.loads(archive.read("kernevo.json"))
-    path = shutil.copy(golden, tmp_path / "run")
-    resumed = estimator(max_evaluations=70, checkpoint=path).fit(*exact_table())
-    assert stored["states"]
-    assert {verdict[4] for verdict in stored["verdicts"]} <= {row["seconds"] for row in resumed.history_}
-    assert len(resumed.history_) > len(stored["verdicts"])

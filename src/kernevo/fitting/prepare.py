@@ -8,8 +8,7 @@ from kernevo.data.splits import joined_units
 from kernevo.model.heads import Head
 from kernevo.search.rules import Rules
 from kernevo.svm.data import TrainingData
-from kernevo.tables.checks.repeats import copy_sets, count_copies, tallied_counts
-from kernevo.tables.distinct import distinct_rows
+from kernevo.tables.checks.repeats import copy_sets, count_copies, equal_sets, tallied_counts
 from kernevo.tables.encoding import Encoder
 from kernevo.tables.labelled import Dataset
 
@@ -28,17 +27,20 @@ def prepare(dataset: Dataset, head: Head, rules: Rules) -> tuple[Encoder, Traini
         return encoder, data
     counts = tallied_counts(dataset.table, targets, dataset.weight)
     if counts is None:
-        return encoder, _with_copies_merged(data, copy_sets(dataset.table, targets, dataset.is_classification))
+        return encoder, _with_copies_merged(data, dataset, encoder)
     counted_rows = np.repeat(np.arange(len(counts)), counts)
     return encoder, replace(data, weight=dataset.weight / counts)[counted_rows]
 
 
-def _with_copies_merged(data: TrainingData, copies: np.ndarray | None) -> TrainingData:
+def _with_copies_merged(data: TrainingData, dataset: Dataset, encoder: Encoder) -> TrainingData:
     """Copies with one target become one weighted row, and those with different targets share a group.
 
-    The rows come in the order of a hash of their values, so the order of the input does not matter.
+    The rows come in the order of a hash of their raw cells and targets, so one seed gives the same folds in any order
+    of the input, and on any processor. The last bit of an encoded value differs between processors.
     """
-    _, sets = distinct_rows(data.features.matrix, [data.y, *data.splitting.keys, *data.features.keys])
+    raw_targets = dataset.numeric_targets()
+    copies = copy_sets(dataset.table, raw_targets, dataset.is_classification)
+    sets = equal_sets(dataset.table, encoder, [raw_targets, *data.splitting.keys])
     owners = np.arange(len(data)) if copies is None else copies
     _, first, index = np.unique(sets * (owners.max() + 1) + owners, return_index=True, return_inverse=True)
     merged = replace(data[first], weight=np.bincount(index, data.weight))

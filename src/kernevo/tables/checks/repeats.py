@@ -12,7 +12,7 @@ from scipy import sparse
 from kernevo.data.features import Rows, is_sparse
 from kernevo.tables.checks.expected_repeats import repeats_by_chance
 from kernevo.tables.distinct import comparable, distinct_rows
-from kernevo.tables.encoding import is_wide
+from kernevo.tables.encoding import Encoder, is_wide
 from kernevo.tables.outliers import heavy_rows
 from kernevo.tables.schema import Table
 
@@ -72,11 +72,26 @@ def copied_from(train: Table, y: np.ndarray, test: Table, y_test: np.ndarray) ->
     return np.zeros(len(y_test), bool) if sets is None else np.isin(sets[len(y) :], sets[: len(y)])
 
 
+def equal_sets(table: Table, encoder: Encoder, keys: list[np.ndarray]) -> np.ndarray:
+    """A number for each row, which it shares with those that have exactly its cells and its `keys`.
+
+    The numbers follow a hash of the cells as they were read, with the encoder's outliers as gaps. No arithmetic has
+    touched those, so neither the processor nor the order of the rows has a say.
+    """
+    if is_wide(table):
+        return distinct_rows(table.data, keys)[1]
+    numbers = encoder.fenced(table)
+    return distinct_rows(_with_texts(np.where(np.isnan(numbers), np.inf, numbers), table), keys)[1]
+
+
 def cells_of(table: Table) -> Rows:
     """The table as a matrix in which equal cells are equal numbers: a column for each of its own, and no NaN."""
-    if is_wide(table):
-        return table.data
-    columns = [comparable(table.numbers())]
+    return table.data if is_wide(table) else _with_texts(comparable(table.numbers()), table)
+
+
+def _with_texts(numbers: np.ndarray, table: Table) -> np.ndarray:
+    """The numbers, and then a column for each of the table's categories and columns of strings."""
+    columns = [numbers]
     for name in table.schema.categories + table.schema.strings:
         text = table.text(name)
         columns.append(np.array([_number_for(level) for level in text.values], float)[text.codes])
