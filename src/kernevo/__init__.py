@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from kernevo.errors import InputError, KernevoNotice, KernevoWarning
     from kernevo.estimators import EvolvedSVC, EvolvedSVR, KernelSVC, KernelSVR, cross_val_decision
     from kernevo.kernels import Kernel, parse_kernel
-    from kernevo.serving import load
+    from kernevo.serving.facade import load
     from kernevo.tables import read_table
 
 __all__ = [
@@ -39,7 +39,7 @@ _HOMES = {
     "errors": ("InputError", "KernevoNotice", "KernevoWarning"),
     "estimators": ("EvolvedSVC", "EvolvedSVR", "KernelSVC", "KernelSVR", "cross_val_decision"),
     "kernels": ("Kernel", "parse_kernel"),
-    "serving": ("load",),
+    "serving.facade": ("load",),
     "tables": ("read_table",),
 }
 

@@ -11,7 +11,7 @@ from kernevo import InputError, KernevoWarning, load
 from kernevo.data.features import Features
 from kernevo.model.conformal import Scores
 from kernevo.search.blending import Blender
-from kernevo.serving import LoadedModel
+from kernevo.serving.facade import LoadedModel
 from kernevo.svm.data import TrainingData
 from kernevo.svm.stopping import Stop
 

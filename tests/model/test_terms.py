@@ -14,7 +14,7 @@ from kernevo.data.features import dense
 from kernevo.kernels import expression
 from kernevo.kernels.atoms import Atom
 from kernevo.kernels.descriptions import terms_of
-from kernevo.serving import LoadedModel
+from kernevo.serving.facade import LoadedModel
 
 GOLDEN = Path(__file__).parent / "golden"
 

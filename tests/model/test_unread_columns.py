@@ -9,7 +9,7 @@ import pytest
 
 from examples import TASKS, customers, estimator, reviews
 from kernevo import InputError, KernevoWarning, load, parse_kernel
-from kernevo.serving import LoadedModel
+from kernevo.serving.facade import LoadedModel
 
 FORMULA = "matern(age, view=rank, metric=weights) + linear(plan)"
 READ = ["age", "plan"]

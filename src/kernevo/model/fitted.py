@@ -177,10 +177,6 @@ class Model:
         """Calibrated probabilities, of shape (n_rows, n_classes)."""
         return self.values(X, n_jobs, finish=self.class_head.probabilities)
 
-    def decision_function(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
-        """Values whose sign, in shape (n_rows,), or whose largest, in shape (n_rows, n_classes), is the prediction."""
-        return self.values(X, n_jobs, finish=self.class_head.decisions)
-
     def with_threshold(self, threshold: float) -> "Model":
         """A copy that predicts the positive class of two above this probability. Its probabilities are the same."""
         if self.head.n_classes != 2:

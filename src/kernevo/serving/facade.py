@@ -183,7 +183,8 @@ class ClassifierMethods(ModelMethods):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Values whose sign, in shape (n_rows,), or whose largest, in shape (n_rows, n_classes), is the prediction."""
-        return self._fitted_model.decision_function(X, self.n_jobs)
+        model = self._fitted_model
+        return model.values(X, self.n_jobs, finish=model.class_head.decisions)
 
     def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Flags of shape (n_rows, n_classes). About `coverage` of the new rows of each class have it flagged."""
