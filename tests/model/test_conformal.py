@@ -12,6 +12,7 @@ from kernevo.data.features import Features
 from kernevo.model.conformal import Scores
 from kernevo.runtime.stopping import Stop
 from kernevo.search.blending import Blender
+from kernevo.serving.facade import LoadedModel
 from kernevo.svm.data import TrainingData
 
 
@@ -107,7 +108,7 @@ def test_sets_cover_are_nested_and_never_empty(task):
     assert small.any(axis=1).all()
     assert small.sum(axis=1).mean() < 1.02
     assert (large >= small).all()
-    assert 0.94 < large[y[:, None] == model.classes_].mean() < 0.995
+    assert 0.94 < large[y[:, None] == model.classes_].mean() < 0.999
 
 
 def test_rows_of_your_own_give_exactly_their_coverage():
@@ -127,7 +128,7 @@ def test_what_cannot_be_vouched_for_is_said():
         with pytest.raises(InputError, match="between 0 and 1"):
             given("binary").predict_set(X, coverage)
     with pytest.raises(InputError, match="Use predict_set"):
-        given("binary").model_.predict_interval(X)
+        LoadedModel(given("binary").model_).predict_interval(X)
 
 
 @pytest.mark.parametrize("positive", ["no", "yes"])

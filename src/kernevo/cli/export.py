@@ -2,9 +2,10 @@
 
 from argparse import Namespace
 
+from kernevo.analysis.onnx.export import export
 from kernevo.cli.output import check_outputs, show, show_json
 from kernevo.errors import listed
-from kernevo.model import load
+from kernevo.model import read_model
 from kernevo.output.file_kinds import ONNX
 from kernevo.tables.schema import Schema
 
@@ -13,20 +14,23 @@ _MOST_LISTED_INPUTS = 40  # of each type; --json lists them all
 
 def run(options: Namespace) -> None:
     check_outputs([(options.onnx, ONNX)], [options.model])
-    model = load(options.model)
-    model.to_onnx(options.onnx)
+    model = read_model(options.model)
+    export(model, options.onnx)
     inputs = _input_types(model.schema)
+    optional = [name for name in inputs if name in model.unread]
     outputs = ["prediction"]
     if model.task == "classification":
         outputs.append("probabilities")
     if options.json:
-        show_json({"onnx": options.onnx, "inputs": inputs, "outputs": outputs})
+        show_json({"onnx": options.onnx, "inputs": inputs, "optional": optional, "outputs": outputs})
         return
     lines = [f"Wrote {options.onnx}, checked with onnxruntime."]
     for onnx_type in ("double", "string"):
         names = [name for name in inputs if inputs[name] == onnx_type]
         if names:
             lines.append(f"Inputs of type {onnx_type}: {listed(names, _MOST_LISTED_INPUTS)}")
+    if optional:
+        lines.append(f"Optional, since no kernel reads them: {listed(optional, _MOST_LISTED_INPUTS)}")
     lines.append(f"Outputs: {', '.join(outputs)}")
     show("\n".join(lines))
 

@@ -4,7 +4,6 @@ Rows have shape (n_rows, n_columns), and are in random order. Targets have shape
 """
 
 import math
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -20,28 +19,23 @@ from kernevo.native.grams import LAPLACE
 from kernevo.native.tiles import DIFFERENCE, SQUARED
 from kernevo.runtime.stopping import Stop
 
-
-def X(n, d):
-    return float(os.environ.get(n, d))
-
-
-_STEPS = int(X("WS", 4))
-_BATCH_ROWS = int(X("WB", 250))  # fewer cannot see a fine boundary
-_MOST_WARPS = int(X("PK",4))
+_STEPS = 2  # more would follow the noise of single batches
+_BATCH_ROWS = 250
+_SEGMENTS = 16  # of a warp, each with as many rows
+_MOST_WARPS = 8
 _MOST_RATES = 500  # a step takes time in their cube
 
-# The fit whose gradients the warps and the linear map follow. Each round takes time in the cube of its rows.
+# The fit whose gradients the linear map follows. Each round takes time in the cube of its rows.
 _ROUNDS = 2
 _LEAST_ROWS = 700
 _SUBSAMPLING = 3  # of a larger table it sees one row in so many
 _RIDGE = 0.03
-_SEGMENTS = int(X("PG",16))  # of a warp, each with as many rows
 _LEAST_EIGENVALUE_SHARE = 1e-4  # of the largest: weaker directions are dropped
 
 
 def column_weights(rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Each column's rate in a Matérn kernel."""
-    return _tuned_rates(Matern(), rows, targets, np.ones(rows.shape[1]), _STEPS)
+    return _tuned_rates(Matern(), rows, targets, np.ones(rows.shape[1]))
 
 
 def warped(view: ColumnMap, weights: np.ndarray, rows: np.ndarray, targets: np.ndarray) -> ColumnMap:
@@ -56,7 +50,7 @@ def warped(view: ColumnMap, weights: np.ndarray, rows: np.ndarray, targets: np.n
     ramps = _ramps(rows[:, places] / view.projection[places] + view.centre[places])
     columns = np.hstack([rows[:, others], (ramps * view.projection[places, None]).reshape(len(rows), -1)])
     start = np.r_[weights[others], np.repeat(weights[places], _SEGMENTS)]
-    rates = _tuned_rates(Laplace(p=1), columns, targets, start, int(X("PS",3)))
+    rates = _tuned_rates(Laplace(p=1), columns, targets, start)
 
     slopes = rates[len(others) :].reshape(-1, _SEGMENTS)
     centre, projection, heights = view.centre.copy(), view.projection.copy(), view.heights.copy()
@@ -66,7 +60,7 @@ def warped(view: ColumnMap, weights: np.ndarray, rows: np.ndarray, targets: np.n
     return replace(view, centre=centre, projection=projection, heights=heights)
 
 
-def _tuned_rates(shape: Atom, rows: np.ndarray, targets: np.ndarray, start: np.ndarray, steps: int) -> np.ndarray:
+def _tuned_rates(shape: Atom, rows: np.ndarray, targets: np.ndarray, start: np.ndarray) -> np.ndarray:
     """Of very many columns, those that go least with the targets move together."""
     rows = rows * start
     strongest_first = np.argsort(-np.square(targets @ rows).sum(axis=0), kind="stable")
@@ -75,7 +69,7 @@ def _tuned_rates(shape: Atom, rows: np.ndarray, targets: np.ndarray, start: np.n
     parts = np.array_split(np.arange(len(rows)), math.ceil(len(rows) / _BATCH_ROWS))
     batches = [Batch.of_numbers(table[part], targets[:, part], np.ones(len(part), np.float32)) for part in parts]
     kernel = replace(shape, columns=tuple(table.blocks), view="standard")
-    (term,) = climbed(Evidence.of(kernel, batches), steps, Stop()).terms
+    (term,) = climbed(Evidence.of(kernel, batches), _STEPS, Stop(), retries=1).terms
     rates = start.copy()
     rates[strongest_first] *= np.repeat(np.exp(term.factors[0].numbers), [len(group) for group in groups])
     return rates
@@ -91,7 +85,8 @@ def linear_map(rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
 
     These are the recursive feature machines of Radhakrishnan, Beaglehole, Pandit and Belkin (2024).
     """
-    rows, targets = _affordable(rows, targets)
+    count = max(_LEAST_ROWS, len(rows) // _SUBSAMPLING)
+    rows, targets = rows[:count], targets[:, :count]
     projection = np.eye(rows.shape[1])
     for _ in range(_ROUNDS):
         gradients = _gradients(rows @ projection, targets)
@@ -103,11 +98,6 @@ def linear_map(rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
         is_strong = shares > _LEAST_EIGENVALUE_SHARE
         projection = eigenvectors[:, is_strong] * np.sqrt(shares[is_strong])
     return projection
-
-
-def _affordable(rows: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    count = max(_LEAST_ROWS, len(rows) // _SUBSAMPLING)
-    return rows[:count], targets[:, :count]
 
 
 def _gradients(rows: np.ndarray, targets: np.ndarray) -> np.ndarray | None:

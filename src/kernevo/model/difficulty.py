@@ -53,6 +53,11 @@ class Curve:
     def width(self) -> int:
         return len(self.knots) + 1
 
+    def is_absent_from(self, table: Table) -> bool:
+        if self.place is None or not table.absent:
+            return False
+        return (table.schema.numeric + table.schema.strings)[self.place] in table.absent
+
     def basis(self, cases: Cases, measured: np.ndarray) -> np.ndarray:
         values = cases.predictions if self.place is None else measured[:, self.place]
         is_missing = np.isnan(values)
@@ -62,7 +67,7 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class Steps:
+class LevelSteps:
     """A height for each of a category's commoner levels."""
 
     column: str
@@ -73,12 +78,15 @@ class Steps:
     def width(self) -> int:
         return len(self.levels)
 
+    def is_absent_from(self, table: Table) -> bool:
+        return self.column in table.absent
+
     def basis(self, cases: Cases, measured: np.ndarray) -> np.ndarray:
         codes, _ = level_codes(cases.table, Levels(self.column, tuple(self.levels), ()))
         return np.asarray(codes[:, None] == np.arange(len(self.levels)), float)
 
 
-Effect: TypeAlias = Curve | Steps
+Effect: TypeAlias = Curve | LevelSteps
 
 
 @dataclass(frozen=True)
@@ -120,7 +128,10 @@ class Difficulty:
         reads_columns = any(isinstance(effect, Curve) and effect.place is not None for effect in self.effects)
         measured = measures(cases.table) if reads_columns else np.empty(0)
         for effect in self.effects:
-            logs += effect.basis(cases, measured) @ effect.heights
+            if effect.is_absent_from(cases.table):
+                logs += np.max(effect.heights, initial=0)  # rows without the column may be of its hardest kind
+            else:
+                logs += effect.basis(cases, measured) @ effect.heights
         return self.typical * np.exp(logs) * self.growth(cases.horizons)
 
     @classmethod
@@ -173,7 +184,7 @@ def _candidates(table: Table, measured: np.ndarray, excess: np.ndarray, time_pla
         commonest = commonest[counts[commonest] >= _FEWEST_ROWS_OF_LEVEL]
         if commonest.size:
             gains = np.square(np.bincount(text.codes, excess)[commonest]) / counts[commonest] - excess.var()
-            steps[Steps(name, tuple(text.values[code] for code in commonest))] = gains.sum()
+            steps[LevelSteps(name, tuple(text.values[code] for code in commonest))] = gains.sum()
     return [*curves, *sorted(steps, key=lambda effect: -steps[effect])[:_MOST_CANDIDATES]]
 
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kernevo.analysis.explaining.terms import FittedTerm, fitted_terms
+from kernevo.analysis.uncertainty.intervals import predict_interval
 from kernevo.data.times import SECONDS_A_DAY
 from kernevo.kernels.atoms import Periodic
 from kernevo.kernels.descriptions import period_text
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead, ValueHead
-from kernevo.model.terms import FittedTerm, fitted_terms
 from kernevo.report.coverage import USUAL_COVERAGE
 from kernevo.report.effects import numbers_at, with_values
 from kernevo.report.responses import Response, response_to
@@ -39,7 +40,7 @@ class Course:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class Component:
     """What some terms add at rising times, about their mean."""
 
     title: str
@@ -104,7 +105,7 @@ class Timeline:
                 return False
         return True
 
-    def parts(self, training: Dataset) -> list[Part]:
+    def parts(self, training: Dataset) -> list[Component]:
         """The trend, each cycle, and the rest of the terms. A regression has its residuals too."""
         terms = [term for term in fitted_terms(self.model) if term.columns]
         trend = []
@@ -138,7 +139,7 @@ class Timeline:
         in_time = [cycle for cycle in cycles if self.model.origin.time_column in term.columns_of(cycle)]
         return max(in_time, key=lambda cycle: cycle.period, default=None)
 
-    def _cycle_part(self, title: str, terms: list[FittedTerm], training: Dataset) -> Part:
+    def _cycle_part(self, title: str, terms: list[FittedTerm], training: Dataset) -> Component:
         """Too many cycles would run together, and means over runs of times would draw a false one."""
         cycle = self._longest_cycle(terms[0])
         assert cycle is not None
@@ -155,10 +156,10 @@ class Timeline:
         features = self.model.encoder(rows.table)
         return np.asarray(np.sum([term.function(features) for term in terms], axis=0))
 
-    def _part(self, title: str, rows: Dataset, values: np.ndarray) -> Part:
+    def _part(self, title: str, rows: Dataset, values: np.ndarray) -> Component:
         deviations = values - np.average(values, axis=0, weights=rows.weight)
         times, means = self._means(rows, deviations, _MOST_POINTS)
-        return Part(title, times, response_to(self.model, means))
+        return Component(title, times, response_to(self.model, means))
 
     def _with_times(self, rows: Dataset) -> Dataset:
         return rows[np.flatnonzero(~np.isnan(numbers_at(rows.table, self.place)) & (rows.weight > 0))]
@@ -177,7 +178,7 @@ class Timeline:
     def _intervals(self, table: Table) -> np.ndarray | None:
         if isinstance(self.model.head, ClassHead) or self.model.conformal is None:
             return None
-        intervals = self.model.predict_interval(table, USUAL_COVERAGE)
+        intervals = predict_interval(self.model, table, USUAL_COVERAGE)
         return intervals if np.isfinite(intervals).all() else None
 
     def _means(self, rows: Dataset, values: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:

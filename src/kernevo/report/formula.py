@@ -31,12 +31,12 @@ _LEARNED = {
 
 
 @dataclass(frozen=True)
-class Term:
+class TypesetTerm:
     mathml: list[Markup]  # a piece for each factor, so that a line can break between them
     where: list[str]  # the columns that each letter stands for
 
 
-def typeset_terms(kernel: Kernel) -> list[Term]:
+def typeset_terms(kernel: Kernel) -> list[TypesetTerm]:
     terms = []
     lead = r"K(x, z) =\;"
     for term in terms_of(kernel.unfitted()):
@@ -46,7 +46,7 @@ def typeset_terms(kernel: Kernel) -> list[Term]:
             pieces.append(_mathml(lead, _with_letters(factor, letters)))
             lead = r"\cdot\;"
         where = [f"{letter} stands for {in_prose(columns)}." for columns, letter in letters.items()]
-        terms.append(Term(pieces, where))
+        terms.append(TypesetTerm(pieces, where))
         lead = r"+\;"
     return terms
 

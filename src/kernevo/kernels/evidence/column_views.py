@@ -281,7 +281,7 @@ class CompiledFactor(NamedTuple):
         """The rates of a match. Those of other base kernels are in their coordinates."""
         return self._rates if self.profile.summand == MISMATCH else None
 
-    def gram(self, rows: ColumnViews) -> process.Gram:
+    def gram(self, rows: ColumnViews) -> process.Triangles:
         return process.gram_among(self.profile.summand, self.profile.function, self.coordinates(rows), self._weights)
 
     def panels(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -294,7 +294,12 @@ class CompiledFactor(NamedTuple):
         return panels.transpose(1, 0, 2).reshape(panels.shape[1], -1)[: left.shape[1], : right.shape[1]]
 
     def derivatives(
-        self, rows: ColumnViews, gram: process.Gram, others: np.ndarray | None, alpha: np.ndarray, by_gram: np.ndarray
+        self,
+        rows: ColumnViews,
+        gram: process.Triangles,
+        others: np.ndarray | None,
+        alpha: np.ndarray,
+        by_gram: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
         slopes = gram.slopes if others is None else gram.slopes * others
         gradient, changes = process.derivatives(self.profile.summand, gram.coordinates, slopes, alpha, by_gram)

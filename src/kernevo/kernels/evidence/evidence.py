@@ -65,7 +65,7 @@ class Posterior(Generic[Table]):
         self.log_noise = log_noise
         self.batch = batch
         known = parent._grams_by_key if parent else {}
-        self._grams_by_key: dict[Hashable, process.Gram] = {}
+        self._grams_by_key: dict[Hashable, process.Triangles] = {}
         self.grams = [[self._gram(factor, known) for factor in term.factors] for term in terms]
         weighted = [(math.exp(term.log_weight), _product(own)) for term, own in zip(terms, self.grams, strict=True)]
         noise = math.exp(log_noise) * batch.noise
@@ -79,7 +79,7 @@ class Posterior(Generic[Table]):
             if math.isfinite(value):
                 self.value = value
 
-    def _gram(self, factor: Factor, known: dict[Hashable, process.Gram]) -> process.Gram:
+    def _gram(self, factor: Factor, known: dict[Hashable, process.Triangles]) -> process.Triangles:
         key = factor.key
         self._grams_by_key[key] = known.get(key) or self._grams_by_key.get(key) or factor.gram(self.batch.rows)
         return self._grams_by_key[key]
@@ -130,7 +130,7 @@ class Posterior(Generic[Table]):
         )
 
 
-def _product(grams: list[process.Gram]) -> np.ndarray:
+def _product(grams: list[process.Triangles]) -> np.ndarray:
     return reduce(np.multiply, [gram.values for gram in grams])
 
 

@@ -44,10 +44,10 @@ class Factor(Protocol):
     def prior(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the precision matrix of a normal prior on its numbers."""
 
-    def gram(self, rows: Any) -> process.Gram: ...
+    def gram(self, rows: Any) -> process.Triangles: ...
 
     def derivatives(
-        self, rows: Any, gram: process.Gram, others: np.ndarray | None, alpha: np.ndarray, by_gram: np.ndarray
+        self, rows: Any, gram: process.Triangles, others: np.ndarray | None, alpha: np.ndarray, by_gram: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """⟨by_gram, D⟩ and D·alpha for each number, where D is the derivative by it, times the `others` of the term."""
 
@@ -111,13 +111,18 @@ class _FormulaFactor:
     def prior(self) -> tuple[np.ndarray, np.ndarray]:
         return self.given, np.diag(self.spreads**-2.0)
 
-    def gram(self, rows: FormulaRows) -> process.Gram:
+    def gram(self, rows: FormulaRows) -> process.Triangles:
         with np.errstate(over="ignore"):
             values = process.triangle_of(rows.values(self.kernel))
-        return process.Gram(np.empty(0), values, values)
+        return process.Triangles(np.empty(0), values, values)
 
     def derivatives(
-        self, rows: FormulaRows, gram: process.Gram, others: np.ndarray | None, alpha: np.ndarray, by_gram: np.ndarray
+        self,
+        rows: FormulaRows,
+        gram: process.Triangles,
+        others: np.ndarray | None,
+        alpha: np.ndarray,
+        by_gram: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
         gradient = np.zeros(len(self.given))
         changes = with_padding(np.zeros((len(self.given), len(rows))))

@@ -46,7 +46,7 @@ class BaseKernels:
         self._mean_weight = float(data.weight.mean())
         self._few = features[np.random.default_rng(0).permutation(len(features))[:_ROWS_FOR_SWINGS]]
         self._coordinates: dict[Input, Rows] = {}
-        self._grams: dict[Kernel, np.ndarray] = {}
+        self._values: dict[Kernel, tuple[float, float]] = {}
 
     @property
     def by_columns(self) -> dict[tuple[str, ...], list[Atom]]:
@@ -76,19 +76,22 @@ class BaseKernels:
 
     def swing(self, kernel: Kernel) -> float:
         """How far its value falls from a row with itself to two typical rows. Only that matters to an SVM."""
-        with np.errstate(all="ignore"):
-            gram = sum(term.weight * math.prod(map(self._gram, term.factors)) for term in products_of(kernel))
-            gram = np.broadcast_to(gram, (len(self._few),) * 2)
-            own = gram.diagonal().mean()
-            swing = max(own - gram.mean(), _LEAST_SWING * own)
-        return float(swing) if 0 < swing < math.inf else 1.0
+        own = typical = 0.0
+        for term in products_of(kernel):
+            values = [self._typical_values(factor) for factor in term.factors]
+            own += term.weight * math.prod(each[0] for each in values)
+            typical += term.weight * math.prod(each[1] for each in values)
+        swing = max(own - typical, _LEAST_SWING * own)
+        return swing if 0 < swing < math.inf else 1.0
 
-    def _gram(self, factor: Kernel) -> np.ndarray:
-        """A metric keeps the mean distance of its view, so the view stands in for it."""
-        if factor not in self._grams:
+    def _typical_values(self, factor: Kernel) -> tuple[float, float]:
+        """Between a row and itself, and between two rows. A metric's view stands in for it, at the same distance."""
+        if factor not in self._values:
             embedded = {space: self._few_under(space.without_labels) for space in factor.spaces}
-            self._grams[factor] = embedded_gram(factor.expression, embedded, embedded, len(self._few), len(self._few))
-        return self._grams[factor]
+            gram = embedded_gram(factor.expression, embedded, embedded, len(self._few), len(self._few))
+            with np.errstate(all="ignore"):
+                self._values[factor] = float(gram.diagonal().mean()), float(gram.mean())
+        return self._values[factor]
 
     def _few_under(self, space: Input) -> Rows:
         if space not in self._coordinates:

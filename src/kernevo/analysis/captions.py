@@ -1,0 +1,98 @@
+"""The words that go beside a model's terms, the same in a terminal and on a page."""
+
+import math
+from collections.abc import Sequence
+
+from kernevo.analysis.explaining.terms import TermSummary
+from kernevo.errors import counted
+from kernevo.kernels.descriptions import rounded_text
+from kernevo.model.fitted import Model
+from kernevo.model.heads import ClassHead
+from kernevo.model.transforms import Transform
+
+NOTHING_FOUND = "Nothing was found that does better than a constant."
+STILL_REVEALED = (
+    "It holds no training row, but it is not anonymous. Each centre is a blend of a few similar rows, and the file has "
+    "every column's name, extremes and quantiles, and the common levels that it reads."
+)
+
+
+def outline_of(terms: Sequence[TermSummary]) -> str:
+    """Their sum, without its numbers."""
+    return " + ".join(term.outline for term in terms)
+
+
+def no_terms_text(model: Model) -> str:
+    """For a formula with no terms. The blend may still have gained enough to be trusted."""
+    return NOTHING_FOUND if model.origin.trust < 0.5 else "The rows are too few, or too noisy, to be sure of any term."
+
+
+def share_text(share: float) -> str:
+    text = f"{share:.0%}"
+    if text == "0%" and share > 0:
+        return "<1%"
+    if text == "100%" and share < 1:
+        return ">99%"
+    return text
+
+
+def plain_score(scorer: str, score: float) -> tuple[str, str]:
+    """A fitness's name and value, with no minus sign on a loss, and an error in the target's units."""
+    if scorer == "neg_mean_squared_error":
+        return "RMSE", rounded_text(math.sqrt(abs(score)), 4)
+    if scorer.startswith("neg_"):
+        return scorer.removeprefix("neg_").replace("_", " "), rounded_text(-score, 4)
+    return scorer, rounded_text(score, 4)
+
+
+def search_scores_text(model: Model) -> str:
+    """The formula's search score, and the blend's if there is a blend. It is empty if there was no search."""
+    origin = model.origin
+    if origin.search_score is None:
+        return ""
+    name, score = plain_score(origin.scoring, origin.search_score)
+    text = f"{name} {score}"
+    if len(model.expansion.members) == 1:
+        return f"{text} (not a test score)"
+    if origin.blend_score is None:
+        return f"{text} for the formula alone (not a test score)"
+    _, of_blend = plain_score(origin.scoring, origin.blend_score)
+    return f"{text} for the formula alone, {of_blend} for the blend (not test scores)"
+
+
+def blend_text(model: Model) -> str:
+    """What to say where the formula stands beside a blend's test score. It is empty if there is no blend."""
+    n_members = len(model.expansion.members)
+    if n_members == 1:
+        return ""
+    text = f"The model that predicts is a blend of {n_members} formulas."
+    if scores := search_scores_text(model):
+        text += f" In the search: {scores}."
+    return text
+
+
+def compression_text(model: Model) -> str:
+    """How far a compressed model's outputs moved."""
+    assert model.compression
+    movement = model.compression.movement
+    text = (
+        f"Compressed from {counted(model.compression.support_vectors, 'support vector')} "
+        f"to {counted(len(model.expansion.support), 'synthetic centre')}."
+    )
+    if movement.changed is None:
+        mean, largest = (rounded_text(move, 3) for move in (movement.mean, movement.largest))
+        return f"{text} On rows like the training rows, predictions moved by {mean} on average and {largest} at most."
+    return (
+        f"{text} On rows like the training rows, probabilities moved by {movement.mean:.3f} on average and "
+        f"{movement.largest:.3f} at most, and {movement.changed:.1%} of the predictions changed."
+    )
+
+
+def transform_text(model: Model) -> str:
+    """What the terms add up to, if that is not the target itself."""
+    if isinstance(model.head, ClassHead) or model.head.transform is None:
+        return ""
+    target = model.origin.target or "the target"
+    if model.head.transform is Transform.LOG:
+        return f"The terms add up to the log of {target}, so their effects multiply."
+    return f"The terms add up to the square root of {target}."

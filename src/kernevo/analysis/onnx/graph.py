@@ -1,0 +1,168 @@
+"""A fitted model as an ONNX graph, built from double-precision primitives."""
+
+from functools import partial, reduce
+from itertools import count
+
+import numpy as np
+from onnx import ModelProto, TensorProto, ValueInfoProto, helper
+
+from kernevo.analysis.columns import SeenColumns
+from kernevo.analysis.onnx.kernels import decision_values
+from kernevo.analysis.onnx.nodes import DOUBLE, Graph
+from kernevo.analysis.onnx.spellings import listed_spellings
+from kernevo.model.fitted import Model
+from kernevo.model.heads import ClassHead, ValueHead, pair_signs
+from kernevo.model.transforms import Transform
+from kernevo.tables.levels import Levels
+from kernevo.tables.outliers import STAND_INS, Spans
+from kernevo.tables.schema import Column
+
+_ML = "ai.onnx.ml"
+
+
+def onnx_model(model: Model) -> ModelProto:
+    prefix = "k"
+    while any(column.name.startswith(prefix) for column in model.schema.used):
+        prefix += "/"
+    graph = Graph(f"{prefix}{k}" for k in count())
+    inputs = [_input(column, is_optional=column.name in model.unread) for column in model.schema.used]
+    inputs = inputs or [helper.make_tensor_value_info("X", DOUBLE, ["N", model.schema.width])]
+    outputs = _outputs(graph, model, decision_values(graph, model, _encoded(graph, model)))
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_ML, 2)]
+    return helper.make_model(
+        graph.finished("kernevo", inputs, outputs), opset_imports=opsets, ir_version=8, producer_name="kernevo"
+    )
+
+
+def _input(column: Column, is_optional: bool) -> ValueInfoProto:
+    """An optional input feeds no node. It is there so that a caller may give every column."""
+    tensor = helper.make_tensor_type_proto(DOUBLE if column.is_numeric else TensorProto.STRING, ["N"])
+    return helper.make_value_info(column.name, helper.make_optional_type_proto(tensor) if is_optional else tensor)
+
+
+def _filled(g: Graph, model: Model, value: float) -> str:
+    """What stands for an unread column, in shape [N]."""
+    first = next(column for column in model.schema.used if column.name not in model.unread)
+    return g("Expand", value, g("Shape", first.name))
+
+
+def _encoded(g: Graph, model: Model) -> str:
+    """The matrix of `Features`, followed by the codes."""
+    encoder = model.encoder
+    parts = []
+    if encoder.kept.size or encoder.flagged.size:
+        numbers = "X"
+        if model.schema.columns:
+            columns = [_filled(g, model, np.nan) if name in model.unread else name for name in model.schema.numeric]
+            numbers = g("Concat", *(g("Unsqueeze", column, [1]) for column in columns), axis=1)
+        numbers = g("Where", g("Less", g("Abs", numbers), np.inf), numbers, np.nan)  # an infinity is missing
+        if encoder.fences:
+            numbers = _fenced(g, numbers, model)
+        if encoder.spans is not None:
+            numbers = _without_slips(g, numbers, encoder.spans)
+        waves = []
+        for wave in encoder.waves:
+            seconds = g("Gather", numbers, [model.schema.numeric.index(wave.column)], axis=1)
+            waves.append(g("Sin", g("Add", g("Mul", seconds, 2 * np.pi / wave.period), wave.phase)))
+        numbers = g("Concat", numbers, *waves, axis=1)
+        if encoder.kept.size:
+            kept = g("Gather", numbers, encoder.kept, axis=1)
+            filled = g("Where", g("IsNaN", kept), encoder.fill, kept)
+            parts.append(g("Div", g("Sub", filled, encoder.centre), encoder.scale))
+        if encoder.flagged.size:
+            parts.append(g.real(g("IsNaN", g("Gather", numbers, encoder.flagged, axis=1))))
+    variants = {column.name: column.variants for column in model.schema.used}
+    coded = model.expansion.coded_places()
+    is_seen = SeenColumns.of(model).of_codes >= 0
+    codes = []
+    for place, levels in enumerate(encoder.levels):
+        if levels.column in model.unread:
+            codes.append(g("Unsqueeze", _filled(g, model, -1.0), [1]))
+            continue
+        spellings = listed_spellings(levels, variants[levels.column], place in coded) if is_seen[place] else {}
+        codes.append(_codes(g, levels, spellings))
+    parts += [_flags(g, own, levels) for own, levels in zip(codes, encoder.levels, strict=True)]
+    return g("Concat", *parts, *codes, axis=1)
+
+
+def _fenced(g: Graph, numbers: str, model: Model) -> str:
+    """An outlier is missing."""
+    low = np.full(len(model.schema.numeric), -np.inf)
+    high = np.full(len(model.schema.numeric), np.inf)
+    for place, fence in model.encoder.fences.items():
+        low[place] = fence.low
+        high[place] = fence.high
+    return g("Where", g("Or", g("Less", numbers, low), g("Greater", numbers, high)), np.nan, numbers)
+
+
+def _without_slips(g: Graph, numbers: str, spans: Spans) -> str:
+    distances = g("Abs", g("Sub", numbers, spans.middle))
+    is_stand_in = reduce(partial(g, "Or"), (g("Equal", numbers, float(value)) for value in STAND_INS))
+    reach = g("Where", is_stand_in, spans.reach(of_stand_ins=True), spans.reach())
+    return g("Where", g("Greater", distances, reach), np.nan, numbers)
+
+
+def _codes(g: Graph, levels: Levels, codes: dict[str, int]) -> str:
+    """`codes` are those of the spellings that the graph lists."""
+    codes = codes or {"": -1}  # the operator needs a key
+    code = g(
+        "LabelEncoder",
+        levels.column,
+        domain=_ML,
+        keys_strings=list(codes),
+        values_int64s=list(codes.values()),
+        default_int64=-1,
+    )
+    return g.real(g("Unsqueeze", code, [1]))
+
+
+def _flags(g: Graph, codes: str, levels: Levels) -> str:
+    pooled_place = float(len(levels.kept))
+    places = g("Where", g("Less", codes, 0.0), pooled_place, g("Min", codes, pooled_place))
+    return g.real(g("Equal", places, np.arange(levels.width, dtype=float)))
+
+
+def _outputs(g: Graph, model: Model, values: str) -> list[ValueInfoProto]:
+    head = model.head
+    if not isinstance(head, ClassHead):
+        g("Identity", _predicted_values(g, head, values), out="prediction")
+        return [helper.make_tensor_value_info("prediction", DOUBLE, ["N"])]
+    classes = len(head.classes)
+    if classes == 2:
+        values = g("Mul", values, [-0.5, 0.5])
+    elif head.pairwise:
+        signs = pair_signs(classes)
+        margins = g("MatMul", values, signs)
+        votes = g("Add", g("MatMul", g.real(g("Greater", values, 0.0)), signs), (signs < 0).sum(axis=0).astype(float))
+        values = g("Add", votes, g("Div", margins, g("Mul", g("Add", g("Abs", margins), 1.0), 3.0)))
+    logits = g("Add", g("Mul", values, head.slope), head.biases)
+    g("Softmax", logits, axis=1, out="probabilities")
+    labels = onnx_labels(head)
+    g("Gather", labels, g("ArgMax", g("Add", logits, head.offsets), axis=1, keepdims=0), out="prediction")
+    return [
+        helper.make_tensor_value_info("prediction", helper.np_dtype_to_tensor_dtype(labels.dtype), ["N"]),
+        helper.make_tensor_value_info("probabilities", DOUBLE, ["N", classes]),
+    ]
+
+
+def _predicted_values(g: Graph, head: ValueHead, values: str) -> str:
+    learned = g("Add", g("Mul", g("Reshape", values, [-1]), head.slope * head.scale), head.centre)
+    if head.transform is None:
+        return learned
+    within = g("Min", learned, head.transform.top(head.largest))
+    if head.transform is Transform.LOG:
+        curve = g("Exp", within)
+    else:
+        root = g("Max", within, 0.0)
+        curve = g("Mul", root, root)
+    tangent = g("Mul", g("Sub", learned, within), head.transform.inverse_slope(head.largest))
+    return g("Mul", g("Add", g("Add", curve, tangent), head.smearing_offset), head.smearing_factor)
+
+
+def onnx_labels(head: ClassHead) -> np.ndarray:
+    labels = np.array(head.classes.tolist())
+    return labels if labels.dtype.kind in "bif" else np.array([_text(label) for label in head.classes], dtype=object)
+
+
+def _text(label: object) -> str:
+    return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)

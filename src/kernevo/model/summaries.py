@@ -1,0 +1,74 @@
+"""What a model keeps about its search, and what a compressed one keeps about the full one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from kernevo.kernels import Kernel
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How a model came about. `kernel`, `C` and `search_score` are those of the formula to read.
+
+    `blend_score` is the search's score for the whole blend. `shares` are those of the formula's terms, in its order.
+    Without `has_signal`, the formula did no better than a constant, and outputs keep the share `trust` of their
+    distance from the base rate. `distinct_rows` are counted up to a few thousand.
+    `rdkit` is the version that described its molecules, if it has any.
+    """
+
+    kernel: Kernel
+    C: float
+    method: str
+    scoring: str
+    search_score: float | None
+    rows: int
+    evaluations: int
+    seed: int
+    version: str
+    target: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    time_column: str | None = None
+    blend_score: float | None = None
+    shares: Sequence[float] | None = None
+    has_signal: bool = True
+    distinct_rows: int | None = None
+    rdkit: str | None = None
+    trust: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Importances:
+    """Each column's share of the credit for how a model's output varies. All three have shape (n_columns,).
+
+    `low` and `high` are the ends of a 95% interval over the rows that were measured, not over other fits.
+    """
+
+    shares: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+@dataclass(frozen=True)
+class Movement:
+    """How far a compressed model's predictions, or its probabilities, lie from the full model's.
+
+    It is measured on support vectors, and rows near them, that it was not fitted to. `changed` is the share of them
+    that get another class, and None for a regression.
+    """
+
+    mean: float
+    largest: float
+    changed: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Compression:
+    """What a compressed model keeps of the full one: its count of support vectors, and what only they could tell."""
+
+    support_vectors: int
+    movement: Movement
+    importances: Importances
+    descriptions: Sequence[str]  # of the terms

@@ -1,0 +1,151 @@
+"""In a model file: the summaries of the fit that reasons, intervals, drift and a compressed model need."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from kernevo.model.archive import Archive, require
+from kernevo.model.conformal import ClassSets, Intervals, Scores
+from kernevo.model.difficulty import Curve, Difficulty, Effect, Growth, LevelSteps
+from kernevo.model.fitted import Model
+from kernevo.model.head_records import head_record, value_head
+from kernevo.model.summaries import Compression, Importances, Movement
+from kernevo.tables.distributions import Distribution, Distributions, summarised_names
+
+
+def summary_records(model: Model) -> dict[str, Any]:
+    expansion = model.expansion
+    records: dict[str, Any] = {
+        "numbers_support": expansion.row_numbers is not None,
+        "background": None if expansion.background is None else expansion.background.tolist(),
+        "distributions": None,
+        "conformal": None,
+        "compression": None,
+    }
+    if model.distributions is not None:
+        records["distributions"] = [vars(distribution) for distribution in model.distributions]
+    if conformal := model.conformal:
+        records["conformal"] = {"rows": conformal.scores.n_rows}
+        if isinstance(conformal, ClassSets):
+            records["conformal"]["rows_by_class"] = [own.n_rows if own else 0 for own in conformal.by_class]
+        else:
+            records["conformal"] |= {
+                "difficulty": asdict(conformal.difficulty),
+                "scale": head_record(conformal.scale),
+                "may_be_negative": conformal.may_be_negative,
+            }
+    if compression := model.compression:
+        records["compression"] = {
+            "support_vectors": compression.support_vectors,
+            "movement": vars(compression.movement),
+            "descriptions": compression.descriptions,
+        }
+    return records
+
+
+def summary_arrays(model: Model) -> dict[str, np.ndarray]:
+    arrays = {}
+    if model.expansion.row_numbers is not None:
+        arrays["support/numbers"] = model.expansion.row_numbers.astype(np.int64)
+    if model.conformal:
+        arrays["conformal/scores"] = model.conformal.scores.quantiles
+    if isinstance(model.conformal, ClassSets):
+        by_class = enumerate(model.conformal.by_class)
+        arrays |= {f"conformal/classes/{code}": own.quantiles for code, own in by_class if own}
+    if model.compression:
+        arrays["compression/importances"] = np.array(list(vars(model.compression.importances).values()))
+    return arrays
+
+
+def with_stored_summaries(archive: Archive, model: Model) -> Model:
+    manifest = archive.manifest
+    expansion = model.expansion
+    if manifest["numbers_support"]:
+        expansion = replace(expansion, row_numbers=archive.array("support/numbers", int, len(expansion.support)))
+    if places := manifest["background"]:
+        require(all(type(place) is int and 0 <= place < len(expansion.support) for place in places), "a row is absent")
+        expansion = replace(expansion, background=np.array(places))
+    return replace(
+        model,
+        expansion=expansion,
+        distributions=_distributions(manifest["distributions"], model) if manifest["distributions"] else None,
+        conformal=_conformal(archive, model) if manifest["conformal"] else None,
+        compression=_compression(archive, model) if manifest["compression"] else None,
+    )
+
+
+def _numbers(values: Any, count: int | None = None) -> tuple[float, ...]:
+    numbers = tuple(map(float, values))
+    require(all(map(math.isfinite, numbers)) and count in (None, len(numbers)), "a list of numbers is invalid")
+    return numbers
+
+
+def _is_sorted(values: Any) -> bool:
+    return bool((np.diff(values) >= 0).all())
+
+
+def _distributions(records: list[Mapping[str, Any]], model: Model) -> Distributions:
+    levels = model.encoder.levels
+    n_measured = len(summarised_names(model.schema)) - len(levels)
+    widths = [len(record["cuts"]) + 2 for record in records[:n_measured]] + [len(each.kept) + 1 for each in levels]
+    require(len(widths) == n_measured + len(levels), "a distribution is absent")
+    distributions = tuple(
+        Distribution(_numbers(record["counts"], width), _numbers(record["cuts"]))
+        for record, width in zip(records, widths, strict=True)
+    )
+    for each in distributions:
+        require(min(each.counts) >= 0 and sum(each.counts) and _is_sorted(each.cuts), "a distribution is invalid")
+    return distributions
+
+
+def _conformal(archive: Archive, model: Model) -> ClassSets | Intervals:
+    record = archive.manifest["conformal"]
+    scores = _scores(archive, "conformal/scores", record["rows"])
+    if model.head.n_classes:
+        counts = record["rows_by_class"]
+        require(len(counts) in (0, model.head.n_classes), "a class has no scores")
+        by_class = (
+            _scores(archive, f"conformal/classes/{k}", count) if count else None for k, count in enumerate(counts)
+        )
+        return ClassSets(scores, tuple(by_class))
+    stored = record["difficulty"]
+    (typical,) = _numbers([stored["typical"]])
+    growth = _numbers(stored["growth"][name] for name in ("longest", "rate", "power"))
+    require(typical > 0 and min(growth) >= 0, "the difficulty is invalid")
+    difficulty = Difficulty(typical, tuple(_effect(effect, model) for effect in stored["effects"]), Growth(*growth))
+    return Intervals(scores, difficulty, value_head(record["scale"]), bool(record["may_be_negative"]))
+
+
+def _scores(archive: Archive, name: str, n_rows: int) -> Scores:
+    scores = Scores(archive.array(name, float, None), n_rows)
+    require(type(n_rows) is int and n_rows > 0 and len(scores.quantiles), "the scores are invalid")
+    require(_is_sorted(scores.quantiles), "the scores are out of order")
+    return scores
+
+
+def _effect(record: Mapping[str, Any], model: Model) -> Effect:
+    schema = model.schema
+    effect: Effect
+    if "column" in record:
+        require(record["column"] in schema.categories, "a column is unknown")
+        effect = LevelSteps(record["column"], tuple(map(str, record["levels"])))
+    else:
+        effect = Curve(record["place"], _numbers(record["knots"]))
+        if effect.place is not None:
+            is_known = type(effect.place) is int and 0 <= effect.place < len(schema.numeric + schema.strings)
+            require(is_known, "a column is out of range")
+        require(effect.knots and _is_sorted(effect.knots), "a curve is invalid")
+    return replace(effect, heights=_numbers(record["heights"], effect.width))
+
+
+def _compression(archive: Archive, model: Model) -> Compression:
+    record = archive.manifest["compression"]
+    movement = record["movement"]
+    mean, largest = _numbers([movement["mean"], movement["largest"]])
+    changed = float(movement["changed"]) if model.head.n_classes else None
+    importances = Importances(*archive.array("compression/importances", float, 3, model.schema.width))
+    descriptions = tuple(map(str, record["descriptions"]))
+    return Compression(int(record["support_vectors"]), Movement(mean, largest, changed), importances, descriptions)

@@ -1,0 +1,145 @@
+"""Telling rows that were copied from rows that repeat by nature.
+
+A table of a few categories is bound to repeat itself, and new rows will repeat it too: its rows are split like any
+others. Copies, from a join, an append or oversampling, stay on one side of a split, or they would score themselves.
+"""
+
+import hashlib
+
+import numpy as np
+from scipy import sparse
+
+from kernevo.data.features import Rows, is_sparse
+from kernevo.tables.checks.expected_repeats import repeats_by_chance
+from kernevo.tables.distinct import comparable, distinct_rows
+from kernevo.tables.encoding import Encoder, is_wide
+from kernevo.tables.outliers import heavy_rows
+from kernevo.tables.schema import Table
+
+_FAR_ABOVE_CHANCE = 1.25
+_STANDARD_ERRORS = 3.0
+#: So few distinct rows, each so often, are levels if their targets differ at all, or a category names them.
+_MOST_LEVELS = 50
+_ROWS_A_LEVEL = 5
+#: Equal rows whose targets differ at least this often, over how often random rows' do, were observed one by one.
+_LEAST_DISAGREEMENT = 0.4
+_MOST_TALLIED_ROWS = 2_500
+_TOTALS_OF_SHARES = (1, 100)
+
+
+def copy_sets(table: Table, y: np.ndarray, is_classes: bool) -> np.ndarray | None:
+    """A number for each row, which its copies share; or None if the table has no copies.
+
+    Copies are repeats far above what the columns' value counts give by chance.
+    """
+    return _copy_sets(cells_of(table), y, is_classes, table)
+
+
+def _copy_sets(cells: Rows, y: np.ndarray, is_classes: bool, table: Table) -> np.ndarray | None:
+    """`cells` are the table's, or have its columns."""
+    sets = distinct_rows(cells, [])[1]
+    sizes = np.bincount(sets)
+    repeats = len(sets) - len(sizes)
+    if not repeats or not _is_far_above(repeats, 0 if _is_one_string(table) else repeats_by_chance(cells)):
+        return None
+    targets = np.unique(y, return_inverse=True)[1]
+    conflicts = _count_pairs(sets, targets) - len(sizes)
+    conflicts_by_chance = _count_pairs(sets, np.random.default_rng(0).permutation(targets)) - len(sizes)
+    if conflicts > _LEAST_DISAGREEMENT * conflicts_by_chance:
+        return None
+    is_one_category = len(sizes) <= min(_MOST_LEVELS, len(sets) / _ROWS_A_LEVEL)
+    if is_one_category and (conflicts or _most_levels(table) >= len(sizes)):
+        return None
+    # One row that is far commoner than any other, such as all zeros, will be as common among new rows.
+    strata = np.zeros(len(sizes), int)
+    strata[sets] = targets if is_classes else 0
+    is_natural = heavy_rows(sizes.astype(float), strata)[sets]
+    sets[is_natural] = len(sizes) + np.arange(is_natural.sum())
+    return sets if count_copies(sets) else None
+
+
+def count_copies(sets: np.ndarray) -> int:
+    return len(sets) - len(np.unique(sets))
+
+
+def copied_from(train: Table, y: np.ndarray, test: Table, y_test: np.ndarray) -> np.ndarray:
+    """Flags the test rows that are copies of training rows."""
+    parts = [cells_of(train), cells_of(test)]
+    cells = sparse.vstack(parts, "csr") if is_sparse(parts[0]) else np.vstack(parts)
+    are_numbers = y.dtype.kind in "fiu" and y_test.dtype.kind in "fiu"
+    targets = np.r_[y, y_test] if are_numbers else np.r_[y.astype(str), y_test.astype(str)]
+    sets = _copy_sets(cells, targets, False, train)
+    return np.zeros(len(y_test), bool) if sets is None else np.isin(sets[len(y) :], sets[: len(y)])
+
+
+def equal_sets(table: Table, encoder: Encoder, keys: list[np.ndarray]) -> np.ndarray:
+    """A number for each row, which it shares with those that have exactly its cells and its `keys`.
+
+    The numbers follow a hash of the cells as they were read, with the encoder's outliers as gaps. No arithmetic has
+    touched those, so neither the processor nor the order of the rows has a say.
+    """
+    if is_wide(table):
+        return distinct_rows(table.data, keys)[1]
+    numbers = encoder.fenced(table)
+    return distinct_rows(_with_texts(np.where(np.isnan(numbers), np.inf, numbers), table), keys)[1]
+
+
+def cells_of(table: Table) -> Rows:
+    """The table as a matrix in which equal cells are equal numbers: a column for each of its own, and no NaN."""
+    return table.data if is_wide(table) else _with_texts(comparable(table.numbers()), table)
+
+
+def _with_texts(numbers: np.ndarray, table: Table) -> np.ndarray:
+    """The numbers, and then a column for each of the table's categories and columns of strings."""
+    columns = [numbers]
+    for name in table.schema.categories + table.schema.strings:
+        text = table.text(name)
+        columns.append(np.array([_number_for(level) for level in text.values], float)[text.codes])
+    return np.column_stack(columns) if len(columns) > 1 else columns[0]
+
+
+def tallied_counts(table: Table, y: np.ndarray, weight: np.ndarray) -> np.ndarray | None:
+    """For a table of counts, how many rows each row stands for; else None.
+
+    Such a table lists a combination of values once for each class, with its count or share as the weight. Large counts
+    are scaled down, since a few thousand rows split as evenly as millions do.
+    """
+    are_whole = not (weight % 1).any()
+    are_shares = np.isclose(weight.sum(), _TOTALS_OF_SHARES, rtol=0.01).any()
+    if not np.ptp(weight) or not (are_whole or are_shares):
+        return None
+    cells = cells_of(table)
+    sets = distinct_rows(cells, [])[1]
+    labels, targets = np.unique(y, return_inverse=True)
+    is_listed_once = _count_pairs(sets, targets) == len(y) >= 2 * len(labels)
+    is_shared = np.bincount(sets)[sets] > 1
+    if not is_listed_once or weight[is_shared].sum() < weight.sum() / 2:
+        return None
+    if repeats_by_chance(cells) < (len(y) - sets.max() - 1) / 2:  # measured rows, each with its votes for each class
+        return None
+    unit = weight.sum() / max(_MOST_TALLIED_ROWS, _ROWS_A_LEVEL * len(y))
+    if are_whole:
+        unit = max(unit, 1.0)
+    return np.maximum(np.round(weight / unit), 1).astype(int)
+
+
+def _number_for(level: str) -> int:
+    """The same in any table and any process, and exact as a float."""
+    return int.from_bytes(hashlib.blake2b(ascii(level).encode(), digest_size=6).digest())
+
+
+def _is_far_above(repeats: int, by_chance: int) -> bool:
+    return bool(repeats > _FAR_ABOVE_CHANCE * by_chance + _STANDARD_ERRORS * np.sqrt(by_chance))
+
+
+def _is_one_string(table: Table) -> bool:
+    """Shuffling a lone column would keep all its repeats, though a text or a molecule is not drawn twice by chance."""
+    return len(table.schema.strings) == len(table.schema.used) == 1
+
+
+def _most_levels(table: Table) -> int:
+    return max((int(np.count_nonzero(table.text(name).counts())) for name in table.schema.categories), default=0)
+
+
+def _count_pairs(sets: np.ndarray, targets: np.ndarray) -> int:
+    return len(np.unique(sets * (targets.max() + 1) + targets))
