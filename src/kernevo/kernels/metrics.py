@@ -54,8 +54,7 @@ class Warps(_FromSample):
     def _learned(self, view: ColumnMap, rows: np.ndarray, targets: np.ndarray, learner: Learner) -> ColumnMap:
         from kernevo.kernels.relevance import warped
 
-        weighted = column_map(learner, Weights(self.source))
-        return warped(view, weighted.projection / view.projection, rows, targets) if view.warped.size else weighted
+        return warped(view, rows, targets) if view.warped.size else column_map(learner, Weights(self.source))
 
 
 class LinearMap(_FromSample):

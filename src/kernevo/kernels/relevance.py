@@ -19,8 +19,9 @@ from kernevo.native.grams import LAPLACE
 from kernevo.native.tiles import DIFFERENCE, SQUARED
 from kernevo.runtime.stopping import Stop
 
-_STEPS = 2  # more would follow the noise of single batches
-_BATCH_ROWS = 250
+_STEPS = 3  # more would follow the noise of the labels
+_BATCH_ROWS = 500  # fewer cannot see a fine boundary
+_LEAST_TUNING_ROWS = 1000  # of a larger table it sees half
 _SEGMENTS = 16  # of a warp, each with as many rows
 _MOST_WARPS = 8
 _MOST_RATES = 500  # a step takes time in their cube
@@ -35,22 +36,22 @@ _LEAST_EIGENVALUE_SHARE = 1e-4  # of the largest: weaker directions are dropped
 
 def column_weights(rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Each column's rate in a Matérn kernel."""
-    return _tuned_rates(Matern(), rows, targets, np.ones(rows.shape[1]))
+    return _tuned_rates(Matern(), rows, targets, _STEPS)
 
 
-def warped(view: ColumnMap, weights: np.ndarray, rows: np.ndarray, targets: np.ndarray) -> ColumnMap:
+def warped(view: ColumnMap, rows: np.ndarray, targets: np.ndarray) -> ColumnMap:
     """The rank view, with a slope for each segment of its weightiest ranks. `rows` are in that view.
 
     An L1 distance along a warp is the sum of those along its segments. So a segment's slope is the rate of a column
     that runs only over that segment, and the evidence tunes it as any other.
     """
+    weights = _tuned_rates(Laplace(p=1), rows, targets, _STEPS - 1)
     weightiest = np.argsort(-weights[view.warped], kind="stable")[:_MOST_WARPS]
     places = view.warped[weightiest]
     others = np.setdiff1d(np.arange(len(weights)), places)
     ramps = _ramps(rows[:, places] / view.projection[places] + view.centre[places])
     columns = np.hstack([rows[:, others], (ramps * view.projection[places, None]).reshape(len(rows), -1)])
-    start = np.r_[weights[others], np.repeat(weights[places], _SEGMENTS)]
-    rates = _tuned_rates(Laplace(p=1), columns, targets, start)
+    rates = _tuned_rates(Laplace(p=1), columns, targets, _STEPS)
 
     slopes = rates[len(others) :].reshape(-1, _SEGMENTS)
     centre, projection, heights = view.centre.copy(), view.projection.copy(), view.heights.copy()
@@ -60,18 +61,19 @@ def warped(view: ColumnMap, weights: np.ndarray, rows: np.ndarray, targets: np.n
     return replace(view, centre=centre, projection=projection, heights=heights)
 
 
-def _tuned_rates(shape: Atom, rows: np.ndarray, targets: np.ndarray, start: np.ndarray) -> np.ndarray:
+def _tuned_rates(shape: Atom, rows: np.ndarray, targets: np.ndarray, steps: int) -> np.ndarray:
     """Of very many columns, those that go least with the targets move together."""
-    rows = rows * start
     strongest_first = np.argsort(-np.square(targets @ rows).sum(axis=0), kind="stable")
-    groups = np.split(strongest_first, np.arange(1, min(len(start), _MOST_RATES)))
+    groups = np.split(strongest_first, np.arange(1, min(rows.shape[1], _MOST_RATES)))
     table = ColumnViews.of_matrix(rows, groups)
-    parts = np.array_split(np.arange(len(rows)), math.ceil(len(rows) / _BATCH_ROWS))
+    n_rows = min(len(rows), max(_LEAST_TUNING_ROWS, len(rows) // 2))
+    n_batches = math.ceil(n_rows / _BATCH_ROWS)
+    parts = [np.arange(first, n_rows, n_batches) for first in range(n_batches)]
     batches = [Batch.of_numbers(table[part], targets[:, part], np.ones(len(part), np.float32)) for part in parts]
     kernel = replace(shape, columns=tuple(table.blocks), view="standard")
-    (term,) = climbed(Evidence.of(kernel, batches), _STEPS, Stop(), retries=1).terms
-    rates = start.copy()
-    rates[strongest_first] *= np.repeat(np.exp(term.factors[0].numbers), [len(group) for group in groups])
+    (term,) = climbed(Evidence.of(kernel, batches), steps, Stop(), retries=1).terms
+    rates = np.empty(rows.shape[1])
+    rates[strongest_first] = np.repeat(np.exp(term.factors[0].numbers), [len(group) for group in groups])
     return rates
 
 

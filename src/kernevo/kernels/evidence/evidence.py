@@ -98,9 +98,9 @@ class Posterior(Generic[Table]):
         return self.batch.refined(self.residuals, self.variances, self.log_noise)
 
     def derivatives(self) -> Derivatives:
-        """Of several outputs, the first one's curvature stands for each."""
+        """Of several outputs, the curvature of their sum stands for the sum of their curvatures."""
         n_rows = len(self.batch)
-        alpha = self.covariance.alpha[0]
+        alpha = self.covariance.alpha.sum(axis=0) / np.float32(len(self.covariance.alpha) ** 0.5)
         by_gram = self.covariance.by_gram()
         by_diagonal = process.diagonal_of(by_gram, n_rows)
         gradients = []
@@ -120,13 +120,14 @@ class Posterior(Generic[Table]):
         if self.batch.signs is not None:  # the likelihood of classes has no noise to tune
             noise = np.zeros_like(noise)
         gradients.append([noise @ by_diagonal])
-        changes.append(with_padding(noise * self.alpha)[None])
+        changes.append(with_padding(noise * alpha[:n_rows])[None])
         change = np.concatenate(changes, dtype=np.float32)
+        moves = change[:, :n_rows].astype(float)
         half_outputs = len(self.covariance.alpha) / 2
         return Derivatives(
             gradient=half_outputs * np.concatenate(gradients),
             curvature=half_outputs * self.covariance.information(change),
-            influence=n_rows * change[:, :n_rows].var(axis=1),
+            influence=np.einsum("ij,ij->i", moves, moves) - np.square(moves.sum(axis=1)) / n_rows,
         )
 
 

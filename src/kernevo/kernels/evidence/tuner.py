@@ -52,7 +52,7 @@ def climbed(
 def tuned(evidence: Evidence[Table], steps: int, stop: Stop, retries: int = 0) -> Evidence[Table]:
     """As `climbed`, with the batches refined on the way: those of classes before each step, and those of numbers once.
 
-    A step on classes starts undamped, and so may need `retries`. Where even those do not move, it ends.
+    A step on classes starts undamped, and so may need `retries`. The first step that does not move is the last.
     """
     if evidence.batches[0].signs is None:
         if steps < 2:
@@ -63,7 +63,7 @@ def tuned(evidence: Evidence[Table], steps: int, stop: Stop, retries: int = 0) -
             break
         refined = evidence.refined()
         evidence = climbed(refined, 1, stop, retries=retries)
-        if retries and evidence is refined:
+        if evidence is refined:
             break
     return evidence
 

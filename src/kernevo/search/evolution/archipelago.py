@@ -54,18 +54,26 @@ class Archipelago:
         return self._islands[0].brood
 
     def advance(
-        self, step: Callable[[Island, Stop], Brood], history: list[Candidate]
+        self, step: Callable[[Island, Stop], Brood], history: list[Candidate], may_fail: bool = False
     ) -> Generator[Work, list[Brood], list[Proposal]]:
-        """Takes the step on every island, and gives what they offer. A role goes on from its best C so far."""
-        broods = yield Work(step, self._islands)
-        self._islands = [replace(island, brood=brood) for island, brood in zip(self._islands, broods, strict=True)]
+        """Takes the step on the islands, and gives what they offer. A role goes on from its best C so far.
+
+        A fold's island that has nothing to offer in a role stands by its champion.
+
+        If the step `may_fail`, the island of all rows goes first, and the others follow only if it offers something.
+        """
+        n_first = 1 if may_fail else len(self._islands)
+        broods = yield Work(step, self._islands[:n_first])
+        if may_fail and broods[0].offered:
+            broods += yield Work(step, self._islands[n_first:])
+        for place, brood in enumerate(broods):
+            self._islands[place] = replace(self._islands[place], brood=brood)
         proposals = []
         for role in self.brood.offered:
-            if not all(role in brood.offered for brood in broods):
-                continue
+            kernels = [island.brood.offered.get(role, island.champion) for island in self._islands]
             earlier = self.latest.get(role) or self.latest.get("champion")
             parent = self.best(earlier, history) if earlier else None
-            proposal = proposal_of([brood.offered[role] for brood in broods], self.table, self._setting.C_at_unit_noise)
+            proposal = proposal_of(kernels, self.table, self._setting.C_at_unit_noise)
             proposal = replace(proposal, parents=(parent.index,) if parent else (), tier=self._tier(role))
             self.latest[role] = proposal
             proposals.append(self._stepped(proposal, _steps(parent, earlier) if parent and earlier else 0))

@@ -1,15 +1,15 @@
 """The base kernels that suit a table, which the first generation tries alone and later ones combine."""
 
 import math
-import os
 from collections.abc import Hashable
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from kernevo.data.features import Features, Rows, is_sparse
 from kernevo.kernels import Input, Kernel
-from kernevo.kernels.atoms import ATOMS, Atom, Match, Matern
+from kernevo.kernels.atoms import ATOMS, Atom, Match, Matern, Shape
 from kernevo.kernels.metrics import MAPPED_COLUMNS
 from kernevo.kernels.pairs import embedded_gram
 from kernevo.kernels.printing import rounded
@@ -17,11 +17,6 @@ from kernevo.kernels.products import Product, products_of, sum_of
 from kernevo.search.candidates import Proposal
 from kernevo.search.evolution.string_kernels import atoms_for
 from kernevo.svm.data import TrainingData
-
-
-def X(n, d):
-    return os.environ.get(n, d)
-
 
 USUAL_C = 2.0  # for a kernel whose swing is 1, on rows of weight 1
 _MOST_COLUMNS_FOR_LARGE_METRICS = MAPPED_COLUMNS // 4  # warps and maps have many numbers for each, in every fold
@@ -120,27 +115,26 @@ def _without_gamma(atom: Atom) -> Hashable:
 
 
 def _on_all_columns(data: TrainingData) -> list[Atom]:
-    """A shape that goes column by column needs dense columns on one scale. Only a radial one gains from a mix."""
     matrix = data.features.matrix
-    shapes = [
-        (kind(**shape.settings).with_gamma(shape.gamma), shape) for kind in ATOMS.values() for shape in kind.shapes
-    ]  # type: ignore[arg-type]
-    atoms = []
-    for metric in _metrics_for(data.features):
-        for view in _views_for(matrix, data.is_forecast):
-            if f"{metric}{view}" in X("SKIP", ""):
-                continue
-            for atom, shape in shapes:
-                if f"{metric}{shape.name}" in X("SKIP", ""):
-                    continue
-                is_by_column = any(leaf.op not in ("squared", "manhattan", "dot") for leaf in atom.expression.leaves())
-                if is_by_column and (view == "plain" or is_sparse(matrix)):
-                    continue
-                if metric == "linear" and (view == "plain" or not shape.is_radial):
-                    continue
-                if metric != "warps" or view == "rank":
-                    atoms.append(replace(atom, view=view, metric=metric))
-    return atoms
+    shapes = [(kind.of_shape(shape), shape) for kind in ATOMS.values() for shape in kind.shapes]
+    places = product(_metrics_for(data.features), _views_for(matrix, data.is_forecast), shapes)
+    return [
+        replace(atom, view=view, metric=metric)
+        for metric, view, (atom, shape) in places
+        if _suits(atom, shape, view, metric, is_sparse(matrix))
+    ]
+
+
+def _suits(atom: Atom, shape: Shape, view: str, metric: str | None, are_rows_sparse: bool) -> bool:
+    """A shape that goes column by column needs dense columns on one scale. Only a radial one gains from a mix."""
+    if metric and not shape.tries_metrics:
+        return False
+    if metric == "linear":
+        return shape.is_radial and view != "plain"
+    if metric == "warps":
+        return view == "rank"
+    is_by_column = any(leaf.op not in ("squared", "manhattan", "dot") for leaf in atom.expression.leaves())
+    return not is_by_column or (view != "plain" and not are_rows_sparse)
 
 
 def _metrics_for(features: Features) -> list[str | None]:

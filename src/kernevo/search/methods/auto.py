@@ -10,7 +10,6 @@ Strings and wide sparse rows have only the second step. On a large table the fir
 """
 
 import math
-import os
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -48,16 +47,11 @@ from kernevo.search.rules import AUTO, Rules
 from kernevo.search.setting import Setting
 from kernevo.svm.data import TrainingData
 
-
-def X(n, d):
-    return type(d)(os.environ.get(n, d))
-
-
 Step: TypeAlias = Callable[[Island, Stop], Brood]
 
 MOST_BASE_KERNELS = 4  # in a drawn child, and one more for each further column of strings. More seldom score better
 _USUAL_FIRST_GENERATION = 30
-_LEAST_PROGRESS = 0.003  # of the loss, over `patience` generations
+_LEAST_PROGRESS = 0.8  # of the loss, over the root of the rows. A gain of less is mostly the folds' noise
 _TRIES_FOR_A_NEW_CHILD = 20
 _RANK_OFFSET = 3  # a founder is drawn in proportion to 1 / (this + its rank), so that the best do not take all
 _STRENGTHS = (0.01, 1000)  # beyond these an SVM learns nothing, or is slow
@@ -67,7 +61,7 @@ _REFINING_STEP_OF_GAMMA = 2
 # The islands breed while their champion's loss is within this share of the best candidate's, or fell by that much.
 _IN_THE_RUNNING = 0.08
 _CLEAR_PROGRESS = 0.03
-_ISLAND_GENERATIONS = X("IG", 5)
+_ISLAND_GENERATIONS = 5
 _MORE_PATIENT = 3  # times, given a budget
 _FIRST_GENERATIONS_FOR_ISLANDS = 4  # under a time limit that has room for fewer, they wait for the other step to stall
 
@@ -86,7 +80,7 @@ class Evolving(Strategy):
     finds_structure = True
 
     population: int = within(12, 1, 100_000)
-    generations: int = within(Unset(X("GEN", 10)), 0)
+    generations: int = within(Unset(10), 0)
     rows: int = within(AUTO.rows, 10)
 
     @property
@@ -132,9 +126,9 @@ class Auto(Evolving):
         Those after the first. If you give it, that many run.
     rows : int, default=2000
         The most that the search sees.
-    parents : int, default=12
+    parents : int, default=8
         So many of the best so far may breed.
-    patience : int, default=4
+    patience : int, default=3
         Given no budget, the search ends after so many generations without progress.
     size_charge : float, default=0.002
         Each base kernel in a formula costs it this share of its loss.
@@ -142,8 +136,8 @@ class Auto(Evolving):
 
     name = "auto"
 
-    parents: int = within(X("PAR", 12), 1)
-    patience: int = within(X("PAT", 4), 1)
+    parents: int = within(8, 1)
+    patience: int = within(3, 1)
     size_charge: float = within(0.002, 0, 0.2)
 
     def propose(self, setting: Setting) -> Proposals:
@@ -159,11 +153,11 @@ class Auto(Evolving):
         course = _Course(setting)
 
         for generation in self.later_generations():
-            has_stalled = self._has_stalled(best_fitness)
+            has_stalled = self._has_stalled(best_fitness, len(setting.data))
             by_evidence = []
             if islands and (has_stalled or not is_hurried or islands.latest):
                 if step := course.next_step(islands, history):
-                    by_evidence = yield from islands.advance(step, history)
+                    by_evidence = yield from islands.advance(step, history, may_fail=step not in (founded, backed))
                 by_evidence += islands.other_Cs(history)
 
             drawn: list[Proposal] = []
@@ -230,11 +224,12 @@ class Auto(Evolving):
     def _best_fitness(self, history: list[Candidate]) -> float:
         return max(map(self._fitness, history))
 
-    def _has_stalled(self, best_fitness: list[float]) -> bool:
+    def _has_stalled(self, best_fitness: list[float], n_rows: int) -> bool:
         if len(best_fitness) <= self.patience:
             return False
         gain = best_fitness[-1] - best_fitness[-1 - self.patience]
-        return not gain > _LEAST_PROGRESS * loss_of(best_fitness[-1])  # the gain is NaN while none is usable
+        least_gain = _LEAST_PROGRESS / math.sqrt(n_rows) * loss_of(best_fitness[-1])
+        return not gain > least_gain  # the gain is NaN while none is usable
 
     def on_whole_table(self, setting: Setting, stop: Stop, spread: Spread) -> list[Proposal]:
         """One island breeds on random rows. Its champion and a broad kernel are then tuned at the table's density."""
@@ -331,9 +326,9 @@ class _Course:
 
 
 def founded(island: Island, stop: Stop) -> Brood:
-    """The first kernels, on all columns: a "broad" sum of shapes, and the same as one "joint" term.
+    """The first kernels, on all columns: a "broad" sum of a smooth and a rough term, and that "trimmed" of idle columns.
 
-    The joint term without its idle columns is the first champion.
+    The first "champion" is the two terms as one, on the columns that pay for themselves.
     """
     table = island.table
     usable = island.sample.usable_columns()
@@ -357,12 +352,11 @@ def founded(island: Island, stop: Stop) -> Brood:
     joint = _as_one_term(broad, stop)
     influence = np.sqrt(joint.derivatives.influence[1 : 1 + len(usable)]) if joint.is_sound else np.zeros(len(usable))
     importance |= dict(zip(usable, influence / (influence.mean() or 1) + _LEAST_IMPORTANCE, strict=True))
-    offered = {"broad": Tuned.of(broad)}
-    if X("TRIM", 1):
-        offered["trimmed"] = Tuned.of(tuned(pruned(broad, island.charge / 2, stop), _TRIAL_STEPS, stop))
-    if X("JOINT", 1):
-        offered["joint"] = Tuned.of(joint)
-    offered["champion"] = Tuned.of(tuned(pruned(joint, island.charge, stop), _TRIAL_STEPS, stop))
+    offered = {
+        "broad": Tuned.of(broad),
+        "trimmed": Tuned.of(tuned(pruned(broad, island.charge / 2, stop), _TRIAL_STEPS, stop)),
+        "champion": Tuned.of(tuned(pruned(joint, island.charge, stop), _TRIAL_STEPS, stop)),
+    }
     view = products_of(joint.kernel)[0].atoms[0].view or "standard"
     return Brood(offered, offered["champion"], offered["broad"], importance=importance, view=view, generation=1)
 
@@ -377,13 +371,13 @@ def _as_one_term(broad: Evidence[ColumnViews], stop: Stop) -> Evidence[ColumnVie
     trials = []
     for view in NUMBER_VIEWS:
         term = Product(smooth.weight + rough.weight, (table.with_log_rates(replace(atom, view=view), log_rates),))
-        trials.append(climbed(broad.of_child(sum_of([term, *others])), _TRIAL_STEPS, stop))
+        trials.append(climbed(broad.of_child(sum_of([term, *others])), 1, stop))
     return tuned(max(trials, key=lambda trial: trial.log_posterior), CHILD_STEPS, stop)
 
 
 def bred(island: Island, stop: Stop, patience: int = 1) -> Brood:
     """One generation: each guided mutation in turn breeds from the fittest kernel so far. A settled island rests."""
-    brood = replace(island.brood, generation=island.brood.generation + 1, offered={"champion": island.champion})
+    brood = replace(island.brood, generation=island.brood.generation + 1, offered={})
     if brood.idle_generations >= patience:
         return brood
     rng = island.rng
@@ -402,16 +396,11 @@ def bred(island: Island, stop: Stop, patience: int = 1) -> Brood:
                 rival, best = best, rival
             brood = replace(brood, fathers=(rival.kernel, *brood.fathers)[:_FATHERS])
 
-    has_progressed = island.fitness(best) > island.fitness(first) + _LEAST_GAIN
-    champion = island.champion if best is first else Tuned.of(tuned(best, CHILD_STEPS, stop))
-    idle_generations = 0 if has_progressed else brood.idle_generations + 1
-    return replace(
-        brood,
-        offered={"champion": champion},
-        champion=champion,
-        tried=frozenset(tried),
-        idle_generations=idle_generations,
-    )
+    brood = replace(brood, tried=frozenset(tried))
+    if island.fitness(best) <= island.fitness(first) + _LEAST_GAIN:
+        return replace(brood, idle_generations=brood.idle_generations + 1)
+    champion = Tuned.of(tuned(best, CHILD_STEPS, stop))
+    return replace(brood, offered={"champion": champion}, champion=champion, idle_generations=0)
 
 
 def _grown(

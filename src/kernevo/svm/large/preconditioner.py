@@ -65,13 +65,17 @@ class Approximation:
         return int(self._features.nbytes + 2 * sum(remainder.nbytes for remainder in self._remainders))
 
     def inverse(self, noise: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        """What multiplies a vector by the inverse of the approximation plus diag(noise)."""
+        """What multiplies a vector by the inverse of the approximation plus diag(noise).
+
+        Woodbury's identity takes the difference of terms that are as many times larger as there are rows over the
+        noise. So its sums are in float64, though their parts are kept in float32.
+        """
         options = self._options
 
         def factorise(place: int, _: None, stop: Stop) -> tuple[np.ndarray, np.ndarray]:
             leaf = self._leaves[place]
             factor = inverse_factor_of_small(self._remainders[place], noise[leaf])
-            white = whitened(self._features[leaf].T, factor)
+            white = whitened(self._features[leaf].T, factor).astype(float)
             return factor, white @ white.T
 
         factors = []
@@ -82,15 +86,15 @@ class Approximation:
                 capacitance += part
         capacitance_factor = cholesky(capacitance, least_jitter=1e-12)
 
-        def within_leaves(vector: np.ndarray) -> np.ndarray:
-            solved = np.empty(len(vector), np.float32)
-            for leaf, factor in zip(self._leaves, factors, strict=True):
-                solved[leaf] = (factor @ vector[leaf].astype(np.float32)) @ factor
-            return solved
+        leaves = list(zip(self._leaves, factors, strict=True))
 
         def times(vector: np.ndarray) -> np.ndarray:
-            smooth = linalg.cho_solve((capacitance_factor, True), within_leaves(vector) @ self._features)
-            return within_leaves(vector - self._features @ smooth.astype(np.float32)).astype(float)
+            projected = sum((factor @ vector[leaf]) @ factor @ self._features[leaf] for leaf, factor in leaves)
+            smooth = linalg.cho_solve((capacitance_factor, True), projected)
+            solved = np.empty(len(vector))
+            for leaf, factor in leaves:
+                solved[leaf] = (factor @ (vector[leaf] - self._features[leaf] @ smooth)) @ factor
+            return solved
 
         return times
 
