@@ -27,7 +27,7 @@ def imbalanced(count):
 @pytest.mark.parametrize("case", ["sampled", "weighted", "copied"])
 @pytest.mark.filterwarnings("ignore:The search saw a", "ignore:.*rows are copies")
 def test_a_callable_scores_as_the_name_does(case, scorer, monkeypatch):
-    monkeypatch.setattr("kernevo.fitting.confirm.CONFIRMING_ROWS", 600)
+    monkeypatch.setattr("kernevo.fitting.plan.CONFIRMING_ROWS", 600)
     X, y = imbalanced(1500 if case == "sampled" else 300)
     weight = np.where(y, 3.7, 1) if case == "weighted" else None
     if case == "copied":

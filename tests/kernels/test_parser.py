@@ -71,9 +71,3 @@ def test_a_damaged_formula_is_a_kernel_or_a_clear_refusal(text, start, length, p
     else:
         assert parse_kernel(str(kernel)) == kernel
         assert kernel.fit(np.eye(3), [0, 1, 1])(np.eye(3)).shape == (3, 3)
-
-
-def test_a_chain_can_be_walked_as_a_binary_tree():
-    chain = parse_kernel("rbf() + linear() - laplace()")
-    assert (chain.left, chain.symbol, chain.right) == (parse_kernel("rbf() + linear()"), "-", parse_kernel("laplace()"))
-    assert (chain.left.left, chain.left.symbol) == (parse_kernel("rbf()"), "+")

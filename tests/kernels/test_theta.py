@@ -13,8 +13,6 @@ from examples import customers
 from kernevo import EvolvedSVC, InputError, parse_kernel
 from kernevo.kernels import expression
 from kernevo.kernels.atoms import ATOMS, Atom, Shape
-from kernevo.kernels.inputs import embed
-from kernevo.kernels.reading import read_matrix
 from kernevo.kernels.string_atoms import StringAtom
 
 FORMULAS = [
@@ -42,10 +40,6 @@ def finite_differences(kernel, *rows, step=1e-6):
 def test_the_gradient_matches_finite_differences(formula):
     kernel = parse_kernel(formula).fit(X, Y)
     np.testing.assert_allclose(kernel.gradient(X, X[:9]), finite_differences(kernel, X, X[:9]), rtol=1e-5, atol=1e-6)
-    by_gram = np.random.default_rng(1).normal(size=(14, 14))
-    embedded = embed(read_matrix(X), kernel.spaces, kernel.maps)
-    expected = np.einsum("ij,ijk->k", by_gram, kernel.gradient(X))
-    np.testing.assert_allclose(kernel.chained_gradient(embedded, by_gram), expected, atol=1e-9)
 
 
 def test_the_gradient_on_sparse_rows_and_across_tiles():

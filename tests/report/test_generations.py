@@ -7,22 +7,11 @@ from examples import customers, estimator, trail
 from kernevo.kernels import parse_kernel
 from kernevo.report.generations import by_generation
 from kernevo.report.usage import parts_of
-from kernevo.search.candidates import Candidate
+from kernevo.search.candidates import Candidate, Proposal
 
 
 def candidate(formula, status, score, generation=0, original=None):
-    return Candidate(
-        index=0,
-        generation=generation,
-        kernel=parse_kernel(formula),
-        C=1.0,
-        parents=(),
-        status=status,
-        score=score,
-        seconds=0.0,
-        reason="",
-        original=original,
-    )
+    return Candidate(0, Proposal(parse_kernel(formula), 1.0, generation), status, score, original=original)
 
 
 def test_fitness_leaves_out_rejected_candidates_and_usage_does_not():

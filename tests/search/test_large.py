@@ -12,9 +12,8 @@ from sklearn.metrics import r2_score, roc_auc_score
 
 from kernevo import EvolvedSVC, EvolvedSVR, KernevoWarning
 from kernevo.errors import recorded_warnings
-from kernevo.fitting import confirm, fit, large_table, pipeline, solvers
-from kernevo.search.evolution import large_table as structure
-from kernevo.search.evolution import neighbourhoods
+from kernevo.fitting import fit, plan, solvers
+from kernevo.search.evolution import large_table, neighbourhoods
 from kernevo.search.progress import Progress
 from kernevo.strategies import Auto, Random
 from kernevo.svm.large import nystrom
@@ -42,11 +41,10 @@ def ripples(count, seed):
 
 @pytest.fixture(autouse=True)
 def lowered(monkeypatch):
-    for module in (confirm, fit, pipeline):
-        monkeypatch.setattr(module, "CONFIRMING_ROWS", 2500)
-    monkeypatch.setattr(large_table, "LARGE_ROWS", 2000)
-    monkeypatch.setattr(large_table, "_CONFIRMING_ROWS", 3000)
-    monkeypatch.setattr(structure, "MOST_ROWS", 500)
+    for module in (plan, fit):
+        monkeypatch.setattr(module, "CONFIRMING_ROWS", 2400)
+    monkeypatch.setattr(plan, "LARGE_ROWS", 2000)
+    monkeypatch.setattr(large_table, "MOST_ROWS", 500)
     monkeypatch.setattr(neighbourhoods, "_BATCH_ROWS", 200)
     monkeypatch.setattr(solvers, "EXACT_PAIRS", 10**5)
     monkeypatch.setattr(solvers, "CENTRES", 400)

@@ -8,8 +8,11 @@ import pytest
 
 from examples import customers, trail
 from kernevo import EvolvedSVC, EvolvedSVR, KernevoWarning
+from kernevo.data.features import Features
 from kernevo.errors import recorded_warnings
+from kernevo.fitting import pacing
 from kernevo.strategies import Auto, Grid
+from kernevo.svm.data import TrainingData
 
 
 def clusters(count, classes, columns=8):
@@ -48,7 +51,7 @@ def test_a_limit_that_is_not_reached_changes_nothing():
 
 @pytest.mark.filterwarnings("ignore:The search saw a stratified sample of 200 of the 600")
 def test_a_hurried_search_resumes_on_its_own_sample(tmp_path, monkeypatch):
-    monkeypatch.setattr("kernevo.search.pacing._SECONDS_A_PAIR", 1.0)  # so that even ten minutes are short
+    monkeypatch.setattr("kernevo.fitting.pacing._seconds_for", lambda *_: 1000)  # so that even ten minutes are short
     X, y = clusters(600, 2, 2)
     settings = {"checkpoint": tmp_path / "run", "random_state": 0}
     EvolvedSVC(max_evaluations=3, time_limit=600, **settings).fit(X, y)
@@ -83,13 +86,22 @@ def test_with_too_many_pairs_each_class_faces_the_rest():
     assert model.score(X + np.random.default_rng(1).normal(0, 0.3, X.shape), y) > 0.9
 
 
-def test_under_a_short_time_limit_structure_waits_for_bred_kernels(monkeypatch):
-    def first_generation_with_structure(affords_both):
-        monkeypatch.setattr("kernevo.fitting.search.affords_both_searches", lambda *_: affords_both)
-        monkeypatch.setattr("kernevo.fitting.configuration.Configuration.most_candidates", lambda *_: None)
-        monkeypatch.setattr(Auto, "_generations", lambda _: iter(range(11)))
-        history = EvolvedSVC(time_limit=1000, random_state=0).fit(*customers(90)).run_.history
-        return min(candidate.generation for candidate in history if candidate.twins)
+def test_under_a_short_time_limit_the_islands_wait_for_bred_kernels(monkeypatch):
+    def first_generation_from_the_islands(is_hurried):
+        monkeypatch.setattr("kernevo.search.methods.auto._is_hurried", lambda *_: is_hurried)
+        history = EvolvedSVC(Auto(generations=10), random_state=0).fit(*customers(90)).run_.history
+        return min(candidate.generation for candidate in history if candidate.counterparts)
 
-    assert first_generation_with_structure(True) == 1
-    assert first_generation_with_structure(False) > 4
+    assert first_generation_from_the_islands(False) == 1
+    assert first_generation_from_the_islands(True) > Auto().patience
+
+
+def test_a_slower_machine_gets_fewer_rows(monkeypatch):
+    X, y = clusters(2000, 2)
+    data = TrainingData(Features.unnamed(X), y, np.ones(2000), 2)
+
+    def rows_at(seconds_a_pair):
+        monkeypatch.setattr(pacing, "_seconds_for", lambda _, some, *__: seconds_a_pair * len(some) ** 2)
+        return pacing.rows_to_search(data, seconds=12, n_folds=5)
+
+    assert [rows_at(each) for each in (1e-8, 1e-6, 4e-6, 1)] == pytest.approx([2000, 1000, 500, 200], abs=1)

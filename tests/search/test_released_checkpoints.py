@@ -1,4 +1,4 @@
-"""Checkpoints that cannot be replayed, since their tables are now read, split or searched differently."""
+"""Checkpoints of other releases, which seed a search."""
 
 import json
 import shutil
@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from examples import estimator
 from kernevo import EvolvedSVC, InputError, KernevoWarning
 from kernevo.strategies import Grid
-from kernevo.tables import summaries
 
 GOLDEN = Path(__file__).parents[1] / "model" / "golden"
 PLACES = np.arange(90)
@@ -37,7 +37,7 @@ def test_its_best_kernels_seed_a_search_that_resumes_in_its_turn(name, tmp_path)
     path = shutil.copy(golden, tmp_path / "run")
     with pytest.raises(InputError, match="different seed"):
         fitted(name, path, random_state=1)
-    with pytest.warns(KernevoWarning, match="earlier release.*best kernels seed"):
+    with pytest.warns(KernevoWarning, match="another release.*best kernels seed"):
         seeded = fitted(name, path)
     with zipfile.ZipFile(golden) as archive:
         verdicts = json.loads(archive.read("kernevo.json"))["verdicts"]
@@ -47,26 +47,27 @@ def test_its_best_kernels_seed_a_search_that_resumes_in_its_turn(name, tmp_path)
     assert fitted(name, path).history_ == seeded.history_
 
 
-def test_a_checkpoint_of_another_revision_of_the_search_seeds_this_one(tmp_path, monkeypatch):
+def test_one_of_format_2_seeds_with_no_kernel_that_saw_the_labels(tmp_path):
+    places = np.arange(128)
+    X = pd.DataFrame({"age": 18 + places * 37 % 61, "visits": places * 11 % 23, "floor": places * 5 % 7})
+    y = np.sin(X["age"] / 8) + (X["visits"] > 11) + places * 13 % 17 / 17 > 1
+    golden = GOLDEN / "version-2.checkpoint"
+    with zipfile.ZipFile(golden) as archive:
+        verdicts = json.loads(archive.read("kernevo.json"))["verdicts"]
+    honest = [verdict for verdict in verdicts if not verdict[0].startswith("#")]
+    assert len(honest) < len(verdicts)
+    with pytest.warns(KernevoWarning, match="best kernels seed"):
+        seeded = estimator(max_evaluations=70, checkpoint=shutil.copy(golden, tmp_path / "run")).fit(X, y)
+    assert seeded.history_[0]["kernel"] == max(honest, key=lambda verdict: verdict[3])[0]
+    assert not any(space.columns for candidate in seeded.run_.history[:6] for space in candidate.kernel.spaces)
+    assert (tmp_path / "run.version-2").read_bytes() == golden.read_bytes()
+
+
+def test_a_checkpoint_of_another_release_seeds_this_one(tmp_path, monkeypatch):
     first = fitted("units", tmp_path / "run")
-    monkeypatch.setattr(Grid, "revision", 2)
+    monkeypatch.setattr("kernevo.search.checkpoint.__version__", "99")
     with pytest.warns(KernevoWarning, match="best kernels seed a new search, and it is kept as .*run.version-3"):
         seeded = fitted("units", tmp_path / "run")
     assert seeded.history_[0]["kernel"] == str(first.kernel_)
-    assert fitted("units", tmp_path / "run").history_ == seeded.history_
-
-
-def test_scores_from_the_folds_of_another_processor_are_not_reused(tmp_path, monkeypatch):
-    first = fitted("repeats", tmp_path / "run")
-    of_column = summaries._of_column
-
-    def rounded_otherwise(column, weight):
-        fill, mean, deviation, *rest = of_column(column, weight)
-        return fill, mean, np.nextafter(deviation, np.inf), *rest
-
-    monkeypatch.setattr(summaries, "_of_column", rounded_otherwise)
-    with pytest.warns(KernevoWarning, match="other folds.*best kernels seed a new search"):
-        seeded = fitted("repeats", tmp_path / "run")
-    assert seeded.history_[0]["kernel"] == max(first.history_, key=lambda row: row["score"])["kernel"]
     assert not {row["seconds"] for row in seeded.history_} & {row["seconds"] for row in first.history_}
-    assert fitted("repeats", tmp_path / "run").history_ == seeded.history_
+    assert fitted("units", tmp_path / "run").history_ == seeded.history_

@@ -10,7 +10,7 @@ from sklearn.model_selection import TimeSeriesSplit
 
 from kernevo import EvolvedSVC, EvolvedSVR, InputError, KernevoWarning, load
 from kernevo.kernels.atoms import Atom
-from kernevo.search import tuning
+from kernevo.kernels.evidence.evidence import Evidence
 
 SUM = "rbf(fast) + rbf(slow) + rbf(idle)"
 
@@ -79,7 +79,7 @@ def test_the_size_of_the_given_formula_does_not_matter(weight):
         for size in (1, weight)
     )
     assert scaled.history_[0]["score"] == pytest.approx(usual.history_[0]["score"], rel=0.01)
-    assert scaled.run_.history[0].kernel.right.gamma > 3
+    assert scaled.run_.history[0].kernel.children[-1].gamma > 3
 
 
 def test_one_seed_gives_one_result_and_a_checkpoint_resumes(tmp_path):
@@ -102,16 +102,16 @@ def test_one_seed_gives_one_result_and_a_checkpoint_resumes(tmp_path):
 def test_tuning_that_is_cut_short_leaves_a_model(settings, disturb, warning, monkeypatch):
     calls = []
 
-    def evidence(*arguments, evidence=tuning.evidence, **options):
+    def moved(*arguments, at=Evidence.at):
         calls.append(1)
-        if len(calls) == 8:
+        if len(calls) == 3:
             disturb()
-        return evidence(*arguments, **options)
+        return at(*arguments)
 
-    monkeypatch.setattr(tuning, "evidence", evidence)
+    monkeypatch.setattr(Evidence, "at", moved)
     with pytest.warns(KernevoWarning, match=warning):
         model = EvolvedSVR(kernel=SUM, tune_kernel=True, random_state=0, **settings).fit(*planted(100))
-    assert len(calls) <= 8
+    assert len(calls) == 3
     assert model.score(*planted(100, 1)) > 0.3
 
 

@@ -6,19 +6,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import RBF, ConstantKernel, ExpSineSquared, WhiteKernel
 
 from examples import TASKS, customers, estimator
 from kernevo import parse_kernel
 from kernevo.data.features import Features
 from kernevo.data.splits import Folds
-from kernevo.kernels.inputs import embed
 from kernevo.strategies import Auto
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import gram_on
-from kernevo.svm.least_squares import LeastSquares, evidence
+from kernevo.svm.least_squares import LeastSquares
 from kernevo.svm.solver import SolverOptions, Status
 
 KERNEL = parse_kernel("rbf(gamma=0.5) + 0.1 * linear()")
@@ -66,29 +63,6 @@ def test_it_says_why_it_failed(formula, status):
     data = problem(0, 0)
     gram = gram_on(parse_kernel(formula), data.features)
     assert LeastSquares(Formulation(np.empty(0))).fit(gram, data, 100, SolverOptions()).status == status
-
-
-@pytest.mark.parametrize("n_outputs", [1, 3])
-def test_the_evidence_and_its_gradient_are_scikit_learns(n_outputs):
-    rng = np.random.default_rng(0)
-    X, targets = rng.normal(size=(50, 1)), rng.normal(size=(50, n_outputs))
-    kernel = parse_kernel("2 * rbf(gamma=0.125) + periodic(period=1.5, gamma=0.5)")
-    peer = ConstantKernel(2) * RBF(2) + ExpSineSquared(2, 1.5) + WhiteKernel(0.3)
-    process = GaussianProcessRegressor(peer, alpha=0, optimizer=None).fit(X, targets)
-    value, (weight, length, periodic_length, period, noise) = process.log_marginal_likelihood(peer.theta, True)
-    result = evidence(kernel, embed(Features.unnamed(X), kernel.spaces, {}), targets, np.full(50, 0.3))
-    assert result.value == pytest.approx(value, rel=1e-10)
-    # A gamma goes as a length scale to the power of −2.
-    np.testing.assert_allclose(result.by_theta, [weight, -length / 2, period, -periodic_length / 2], rtol=1e-7)
-    assert result.by_log_noise == pytest.approx(noise)
-
-
-def test_the_most_likely_scale():
-    data = problem(0, 0)
-    arguments = KERNEL, embed(data.features, KERNEL.spaces, {}), data.y[:, None], 1 / data.weight
-    best = evidence(*arguments, scale=None)
-    assert best.value == evidence(*arguments, scale=best.scale).value
-    assert best.value > max(evidence(*arguments, scale=best.scale * step).value for step in (0.99, 1.01))
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from kernevo.errors import InputError, quoted
 from kernevo.kernels import expression as ex
 from kernevo.kernels.algebra import Kernel
 from kernevo.kernels.expression import Expression, X, Z
-from kernevo.kernels.inputs import GIVEN, METRICS, VIEWS, Codes, Columns, Input, OwnUnits
+from kernevo.kernels.inputs import GIVEN, METRICS, VIEWS, Codes, Columns, Input, OwnUnits, is_built_in
 from kernevo.kernels.parameters import Parameter, declared_parameters, parameter
 from kernevo.kernels.printing import column_latex, column_text, number_latex, number_text, rounded
 from kernevo.kernels.trees import FUNCTIONS, NORMS
@@ -31,11 +31,6 @@ ATOMS: dict[str, type["Atom"]] = {}
 _RESERVED_NAMES = frozenset({"x", "z", "precomputed", *NORMS, *FUNCTIONS})
 _VIEW_SYMBOLS = {"rank": "r", "frequency": "n"}
 _METRIC_SYMBOLS = {None: "", "weights": "W", "warps": "B", "linear": "M"}
-
-
-def is_built_in(kind: type) -> bool:
-    """Whether a base kernel's class is kernevo's own."""
-    return kind.__module__.startswith(f"{__package__}.")
 
 
 class ParameterError(InputError):

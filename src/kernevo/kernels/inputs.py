@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 import numpy as np
 
 from kernevo.data.features import Features, Rows, Selection
-from kernevo.errors import InputError
+from kernevo.errors import InputError, quoted
 
 #: Turns what a user passes into features.
 Reader: TypeAlias = Callable[[Any], Features]
@@ -42,7 +42,7 @@ class Input:
     Attributes
     ----------
     columns : tuple of str
-        The user's columns that it reads, sorted. None means all but those of strings.
+        The user's columns that it reads, sorted. An empty tuple means all but those of strings.
     map_type : type or None
         What `fit` gives, if it learns anything.
     sees_labels : bool
@@ -195,14 +195,27 @@ class Wrapper(Input):
         return self.source.selector(like)
 
 
+def is_built_in(kind: type) -> bool:
+    """Whether the class of a base kernel or an input is kernevo's own."""
+    return kind.__module__.startswith(f"{__package__}.")
+
+
+def _register(kind: Any, by_name: dict[str, Any]) -> None:
+    """A class that is defined again, as in a notebook, replaces itself."""
+    if "name" not in vars(kind):
+        return
+    if kind.name in by_name and is_built_in(by_name[kind.name]) and not is_built_in(kind):
+        raise InputError(f"The name {quoted(kind.name)} is taken in formulas. Give {kind.__name__} another `name`.")
+    by_name[kind.name] = kind
+
+
 class View(Wrapper):
     """A way to look at some columns. A subclass with a `name` is what `view=name` means in any base kernel."""
 
     name: ClassVar[str]
 
     def __init_subclass__(cls) -> None:
-        if "name" in vars(cls):
-            VIEWS[cls.name] = cls
+        _register(cls, VIEWS)
 
     @classmethod
     def on(cls, source: Input) -> Self:
@@ -215,8 +228,7 @@ class Metric(Wrapper):
     name: ClassVar[str]
 
     def __init_subclass__(cls) -> None:
-        if "name" in vars(cls):
-            METRICS[cls.name] = cls
+        _register(cls, METRICS)
 
     @property
     def sees_labels(self) -> bool:

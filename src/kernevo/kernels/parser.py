@@ -20,6 +20,7 @@ from kernevo.data.features import ColumnError, Features
 from kernevo.errors import InputError, quoted
 from kernevo.kernels.algebra import Constant, Kernel, Operation, Power
 from kernevo.kernels.atoms import ATOMS, Atom, ParameterError
+from kernevo.kernels.inputs import METRICS, VIEWS
 from kernevo.kernels.printing import WORD
 from kernevo.kernels.trees import FUNCTIONS, NORMS, Function, Norm, Row
 
@@ -41,13 +42,15 @@ class FormulaError(InputError):
 
 
 class UnknownKernelError(FormulaError):
-    """A formula calls something by a `name` that no base kernel has."""
+    """A formula has a `name` that is unknown for its `part`: a base kernel, a view or a metric."""
 
     name = ""
+    part = ""
 
     @classmethod
-    def of(cls, name: str, message: str) -> "UnknownKernelError":
+    def of(cls, part: str, name: str, message: str) -> "UnknownKernelError":
         error = cls(message)
+        error.part = part
         error.name = name
         return error
 
@@ -242,7 +245,9 @@ class _Parser:
         known = [*ATOMS, *NORMS, *FUNCTIONS]
         near = difflib.get_close_matches(name.text[:_LONGEST_WORD].lower(), known, n=1)
         hint = f"did you mean {near[0]}?" if near else f"known: {', '.join(known)}"
-        return UnknownKernelError.of(name.text, self.pointing(f"Unknown name {quoted(name.text)} ({hint})", name))
+        return UnknownKernelError.of(
+            "base kernel", name.text, self.pointing(f"Unknown name {quoted(name.text)} ({hint})", name)
+        )
 
     def atom(self, name: _Token) -> Atom:
         kind = ATOMS[name.text]
@@ -251,7 +256,11 @@ class _Parser:
         try:
             atom = kind(columns=tuple(arguments.columns), **arguments.settings)
         except ParameterError as problem:
-            raise self.error(str(problem), arguments.tokens.get(problem.name, name)) from None
+            message = self.pointing(str(problem), arguments.tokens.get(problem.name, name))
+            value = arguments.settings.get(problem.name)
+            if problem.name in ("view", "metric") and value not in (*VIEWS, *METRICS):
+                raise UnknownKernelError.of(problem.name, str(value), message) from None
+            raise FormulaError(message) from None
         except InputError as problem:
             raise self.error(str(problem), name) from None
         if self.features is not None:

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 from kernevo.errors import quoted
 from kernevo.kernels import Kernel, parse_kernel
-from kernevo.kernels.atoms import ATOMS, Atom, is_built_in
+from kernevo.kernels.atoms import ATOMS, Atom
+from kernevo.kernels.inputs import is_built_in
 from kernevo.kernels.parser import UnknownKernelError
 from kernevo.model.archive import Archive
 
 _LACKING = (
-    "which this kernevo lacks. Upgrade kernevo; or, if that kernel is your own, import its class before you load the "
-    "model."
+    "which this kernevo lacks. Upgrade kernevo; or, if it is your own, import its class before you load the model."
 )
 _TAKEN = "which was a class of yours and is now the name of one of kernevo's. Rename your class, and fit again."
 
@@ -18,8 +18,8 @@ _TAKEN = "which was a class of yours and is now the name of one of kernevo's. Re
 class AbsentKernelError(Exception):
     """A sound file needs a base kernel that is not at hand. The message follows the file's name."""
 
-    def __init__(self, name: str, problem: str) -> None:
-        super().__init__(f"has the base kernel {quoted(name)}, {problem}")
+    def __init__(self, name: str, problem: str, part: str = "base kernel") -> None:
+        super().__init__(f"has the {part} {quoted(name)}, {problem}")
 
 
 def own_kernel_names(kernels: Iterable[Kernel]) -> list[str]:
@@ -36,7 +36,7 @@ def read_formula(archive: Archive, formula: str) -> Kernel:
     try:
         kernel = parse_kernel(formula)
     except UnknownKernelError as unknown:
-        raise AbsentKernelError(unknown.name, _LACKING) from None
+        raise AbsentKernelError(unknown.name, _LACKING, unknown.part) from None
     for name in own_kernel_names([kernel]):
         if name not in own_names:  # a later kernevo wrote the file, and has this kernel built in
             raise AbsentKernelError(name, _LACKING)

@@ -107,7 +107,8 @@ def _described(space: Input) -> tuple[Any, ...]:
 
 
 def migrated_checkpoint(manifest: dict[str, Any]) -> dict[str, Any]:
-    """A checkpoint of format 1 or 2 names no search, and so can only seed one."""
+    """A checkpoint of format 1 or 2 names no search, and so can only seed one. `auto` then had more parents."""
     if manifest["format_version"] >= 3:
         return manifest
-    return {"rows": None, "probe": None, "inherited": []} | manifest | {"search": None}
+    settings = {name: value for name, value in manifest["settings"].items() if name != "parents"}
+    return {"rows": None, "probe": None, "inherited": []} | manifest | {"search": None, "settings": settings}

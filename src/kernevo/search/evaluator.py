@@ -71,7 +71,7 @@ class Objective:
 
 
 class Evaluator:
-    """All folds share one Gram matrix, unless labels have a part in the kernel: then each has a metric or a counterpart."""
+    """All folds share one Gram matrix, unless labels have a part in the kernel: then each fold has its own."""
 
     def __init__(self, objective: Objective) -> None:
         self.objective = objective.without_caches()  # so that no cycle keeps the caches alive

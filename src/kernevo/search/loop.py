@@ -24,7 +24,7 @@ class Work(NamedTuple):
     items: Sequence[Any]
 
 
-#: A strategy yields a batch of proposals, and is sent them back as evaluated candidates. For `Work` it gets the results.
+#: A strategy yields a batch of proposals, and is sent them back as candidates. For `Work` it gets the results.
 Proposals: TypeAlias = Generator[list[Proposal] | Work, Any, None]
 
 #: The out-of-fold values of the best candidates are kept for the blend: twice its pool, in a quarter of the memory.

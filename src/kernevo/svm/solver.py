@@ -107,8 +107,9 @@ class CrossValidation:
 class Solution:
     """f(x) = Σᵢ coefficientsᵢ · K(x, rowᵢ) + intercepts, for each output.
 
-    `coefficients` has shape (n_rows, n_outputs); `intercepts` and `iterations` have shape (n_outputs,). With a calibrating
-    split, `held_out_values` are its values on its validation rows. It `is_rough` if it is of use, but short of the minimum.
+    `coefficients` has shape (n_rows, n_outputs); `intercepts` and `iterations` have shape (n_outputs,). With a
+    calibrating split, `held_out_values` are those of its validation rows. A solution `is_rough` if it is of use, but
+    short of the minimum.
     """
 
     coefficients: np.ndarray

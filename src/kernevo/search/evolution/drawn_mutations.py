@@ -15,7 +15,7 @@ import numpy as np
 
 from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import Atom
-from kernevo.kernels.products import Product, products_of, sum_of, weighted
+from kernevo.kernels.products import Product, products_of, sum_of
 from kernevo.search.draws import pick
 from kernevo.search.evolution.base_kernels import BaseKernels
 
@@ -146,20 +146,6 @@ def multiply(draw: Draw) -> Edit | None:
         return Product(term.weight, (*(draw.rescaled(factor, _SHARE_OF_GAMMA) for factor in term.factors), new))
 
     return lambda terms, _: [multiplied(term) if draw.places(term) == places else term for term in terms]
-
-
-def child_of(draw: Draw, edit: Edit, mothers: list[Kernel], fathers: list[Kernel]) -> list[Kernel]:
-    """The edit of each pair. The first child has its strongest term first and of weight 1, and the rest are scaled
-    alike. It is empty if nothing is left.
-    """
-    first, *others = [
-        edit(products_of(mother), products_of(father)) for mother, father in zip(mothers, fathers, strict=True)
-    ]
-    first = sorted(first, key=lambda term: -draw.bases.swing(sum_of([term])))
-    if not first or not all(others) or not first[0].weight:
-        return []
-    multiplier = 1 / abs(first[0].weight)
-    return [weighted(sum_of(terms), multiplier, 2) for terms in (first, *others)]
 
 
 def _count_differences(first: Atom, second: Atom) -> int:

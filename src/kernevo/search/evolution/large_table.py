@@ -45,7 +45,7 @@ _WEIGHT_OF_FREQUENCY = 0.14
 
 
 class LargeTable:
-    """The setting's rows are the pool in which neighbours are looked for. Once a `stop` is set, kernels stay as they are."""
+    """Neighbours are looked for among the setting's rows. Once a `stop` is set, kernels stay as they are."""
 
     def __init__(self, setting: Setting, spread: Spread) -> None:
         self._setting = setting

@@ -35,10 +35,10 @@ from kernevo.search.draws import pick, tournament
 from kernevo.search.evolution.archipelago import Archipelago
 from kernevo.search.evolution.base_kernels import BaseKernels, on_all_levels
 from kernevo.search.evolution.breeder import MOST_TERMS, Breeder
-from kernevo.search.evolution.drawn_mutations import Draw, child_of
 from kernevo.search.evolution.island import CHILD_STEPS, Brood, Island, Tuned
 from kernevo.search.evolution.large_table import LargeTable
 from kernevo.search.evolution.mutations import DRAWN, GUIDED
+from kernevo.search.evolution.offspring import child_of
 from kernevo.search.evolution.outlines import asserted, outlines
 from kernevo.search.evolution.pruning import pruned
 from kernevo.search.loop import Proposals
@@ -49,12 +49,10 @@ from kernevo.svm.data import TrainingData
 
 Step: TypeAlias = Callable[[Island, Stop], Brood]
 
-MOST_BASE_KERNELS = 4  # in a drawn child, and one more for each further column of strings. More seldom score better
 _USUAL_FIRST_GENERATION = 30
 _LEAST_PROGRESS = 0.8  # of the loss, over the root of the rows. A gain of less is mostly the folds' noise
 _TRIES_FOR_A_NEW_CHILD = 20
 _RANK_OFFSET = 3  # a founder is drawn in proportion to 1 / (this + its rank), so that the best do not take all
-_STRENGTHS = (0.01, 1000)  # beyond these an SVM learns nothing, or is slow
 _REFINING_STEP_OF_C = 3
 _REFINING_STEP_OF_GAMMA = 2
 
@@ -154,9 +152,9 @@ class Auto(Evolving):
 
         for generation in self.later_generations():
             has_stalled = self._has_stalled(best_fitness, len(setting.data))
-            by_evidence = []
+            by_evidence: list[Proposal] = []
             if islands and (has_stalled or not is_hurried or islands.latest):
-                if step := course.next_step(islands, history):
+                while not by_evidence and (step := course.next_step(islands, history)):
                     by_evidence = yield from islands.advance(step, history, may_fail=step not in (founded, backed))
                 by_evidence += islands.other_Cs(history)
 
@@ -184,7 +182,6 @@ class Auto(Evolving):
         parents = _best_of_each_kernel(history, self._fitness)[: self.parents]
         fitness = [self._fitness(parent) for parent in parents]
         founders_by_columns = _by_columns(_best_of_each_kernel(founders, self._fitness), bases)
-        most_base_kernels = MOST_BASE_KERNELS + len(bases.by_columns) - 1
         seen = {candidate.proposal.key for candidate in history}
 
         def new_child() -> Proposal | None:
@@ -194,22 +191,7 @@ class Auto(Evolving):
                 father = parents[tournament(rng, fitness)]
             elif mutation.father == "founder":
                 father = _by_rank(rng, pick(rng, founders_by_columns))
-            draw = Draw(mother.kernel, father.kernel, bases, rng)
-            edit = mutation.edit(draw)
-            n_folds = max(len(mother.counterparts), len(father.counterparts))
-            kernels = child_of(draw, edit, mother.kernels(n_folds), father.kernels(n_folds)) if edit else []
-            if not kernels or draw.size(kernels[0]) > max(most_base_kernels, draw.size(mother.kernel)):
-                return None
-            strength = bases.strength(mother.kernel, mother.C)
-            strength = min(
-                max(strength * draw.multiplier(mutation.spread_of_C), _STRENGTHS[0]), max(_STRENGTHS[1], strength)
-            )
-            child = bases.proposal(kernels[0], strength)
-            counterparts = tuple(kernels[1:]) if any(each != kernels[0] for each in kernels[1:]) else ()
-            lineage = tuple(dict.fromkeys([mother.index, father.index]))
-            return replace(
-                child, parents=lineage, counterparts=counterparts, tier=_tier(draw, mutation.edit, mother, father)
-            )
+            return child_of(mutation, mother, father, bases, rng)
 
         children = []
         for _ in range(count):
@@ -246,13 +228,6 @@ class Auto(Evolving):
             missed = "a trend, cycles or terms" if setting.time_column else "terms"
             return [f"The time limit (--time) left no room to search for {missed} on named columns."]
         return []
-
-
-def _tier(draw: Draw, edit: object, mother: Candidate, father: Candidate) -> int:
-    """A forecast's choice keeps its tier when it gains a term on strings, which the evidence does not read."""
-    is_sum = getattr(edit, "__name__", "") == "add"
-    on_strings = any(space.has_feature_ids for space in (*mother.kernel.spaces, *father.kernel.spaces))
-    return max(mother.tier, father.tier) if is_sum and on_strings else 0
 
 
 def _is_hurried(setting: Setting, started: float) -> bool:
@@ -326,7 +301,7 @@ class _Course:
 
 
 def founded(island: Island, stop: Stop) -> Brood:
-    """The first kernels, on all columns: a "broad" sum of a smooth and a rough term, and that "trimmed" of idle columns.
+    """The first kernels: a "broad" sum of a smooth and a rough term on all columns, and that "trimmed" of idle ones.
 
     The first "champion" is the two terms as one, on the columns that pay for themselves.
     """
@@ -371,7 +346,7 @@ def _as_one_term(broad: Evidence[ColumnViews], stop: Stop) -> Evidence[ColumnVie
     trials = []
     for view in NUMBER_VIEWS:
         term = Product(smooth.weight + rough.weight, (table.with_log_rates(replace(atom, view=view), log_rates),))
-        trials.append(climbed(broad.of_child(sum_of([term, *others])), 1, stop))
+        trials.append(climbed(broad.of_child(sum_of([term, *others])), steps=1, stop=stop))
     return tuned(max(trials, key=lambda trial: trial.log_posterior), CHILD_STEPS, stop)
 
 

@@ -18,10 +18,11 @@ from kernevo.search.evolution.archipelago import Archipelago
 from kernevo.search.evolution.base_kernels import USUAL_C, BaseKernels
 from kernevo.search.evolution.island import Brood, Island, Tuned
 from kernevo.search.evolution.large_table import LargeTable
+from kernevo.search.evolution.offspring import MOST_BASE_KERNELS
 from kernevo.search.evolution.outlines import LOCAL_SHAPES
 from kernevo.search.evolution.periods import CALENDAR
 from kernevo.search.loop import Proposals
-from kernevo.search.methods.auto import MOST_BASE_KERNELS, Evolving
+from kernevo.search.methods.auto import Evolving
 from kernevo.search.methods.base import after_seeds
 from kernevo.search.setting import Setting
 

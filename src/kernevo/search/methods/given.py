@@ -27,8 +27,8 @@ _LEAST_STEPS = 400  # a row; with so few candidates, each can afford to converge
 class Given(Strategy):
     """One kernel, under the rules of `method`. Without a C, a ladder of them that grows towards the best.
 
-    If it `is_to_be_tuned`, `prepared` fills `tuned`: the same formula with other numbers, each with the C that goes with
-    them. They all compete.
+    If it `is_to_be_tuned`, `prepared` fills `tuned`: the same formula with other numbers, each with the C that goes
+    with them. They all compete.
     """
 
     method: Strategy

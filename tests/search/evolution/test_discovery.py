@@ -21,6 +21,10 @@ def planted(count, seed=0):
     return X, np.sin(5 * X.a) + 2.5 * X.b * X.c + rng.normal(0, 0.15, count)
 
 
+def gammas_of(kernel):
+    return np.log([each.value for each in kernel.all_parameters if each.name == "gamma"])
+
+
 def groups_of(model):
     return {frozenset(term.columns) for term in model.terms_ if term.share > 0.02}
 
@@ -58,7 +62,7 @@ def test_pure_noise_has_no_terms_and_costs_little(estimator):
     assert len(model.history_) < 130
 
 
-def test_a_twin_knows_nothing_of_its_folds_validation_rows():
+def test_a_counterpart_knows_nothing_of_its_folds_validation_rows():
     X, y = planted(150)
     is_held = np.arange(150) % 3 == np.arange(3)[:, None]
     cv = [(np.flatnonzero(~held), np.flatnonzero(held)) for held in is_held]
@@ -67,30 +71,32 @@ def test_a_twin_knows_nothing_of_its_folds_validation_rows():
     formulas = []
     for target in (y, shuffled):
         model = EvolvedSVR(cv=cv, max_evaluations=48, target_transform=None, random_state=0).fit(X, target)
-        twinned = next(candidate for candidate in model.run_.history if candidate.twins)
+        tuned = next(candidate for candidate in model.run_.history if candidate.counterparts)
         held = model.run_.objective.data.y[model.run_.objective.folds.validation[0]]
         assert len(held) == 50
-        formulas.append([np.array(twin.theta[1:]) for twin in twinned.twins])  # the first number follows C
+        formulas.append([gammas_of(counterpart) for counterpart in tuned.counterparts])
     np.testing.assert_allclose(formulas[0][0], formulas[1][0], atol=0.06)
     assert np.abs(formulas[0][1] - formulas[1][1]).max() > 0.3
 
 
-def test_a_formula_is_scored_by_its_twins():
+def test_a_formula_is_scored_by_its_counterparts():
     model = EvolvedSVR(max_evaluations=48, random_state=0).fit(*planted(100))
     objective = model.run_.objective
-    twinned = next(candidate for candidate in model.run_.history if candidate.twins)
+    tuned = next(candidate for candidate in model.run_.history if candidate.counterparts)
     options = SolverOptions(objective.tol)
     parts = []
-    for fold, twin in enumerate(twinned.twins):
+    for fold, counterpart in enumerate(tuned.counterparts):
         alone = replace(objective, folds=objective.folds[fold : fold + 1])
-        parts.append(alone.evaluator.cross_validate(Proposal(twin, twinned.C, twins=(twin,)), options).values)
-    assert twinned.score == pytest.approx(objective.scoring.score(np.vstack(parts), objective.validation), rel=1e-3)
-    leaked = objective.evaluator.cross_validate(Proposal(twinned.kernel, twinned.C), options).values
-    assert objective.scoring.score(leaked, objective.validation) > 0.98 * twinned.score
+        parts.append(
+            alone.evaluator.cross_validate(Proposal(counterpart, tuned.C, counterparts=(counterpart,)), options).values
+        )
+    assert tuned.score == pytest.approx(objective.scoring.score(np.vstack(parts), objective.validation), rel=1e-3)
+    leaked = objective.evaluator.cross_validate(Proposal(tuned.kernel, tuned.C), options).values
+    assert objective.scoring.score(leaked, objective.validation) > 0.98 * tuned.score
 
 
 @pytest.mark.parametrize("groups", [None, np.arange(400) // 4], ids=["rows", "groups"])
-def test_on_more_rows_a_twin_is_still_scored_on_rows_that_it_never_saw(groups):
+def test_on_more_rows_a_counterpart_is_still_scored_on_rows_that_it_never_saw(groups):
     splitting, rng = Splitting(groups), np.random.default_rng(0)
     strata = np.arange(400) % 2
     searched = np.sort(rng.choice(400, 100, replace=False))
@@ -118,16 +124,16 @@ def test_of_two_formulas_that_are_as_good_the_shorter_is_read():
 
 def test_random_draws_formulas_on_named_columns_too():
     model = EvolvedSVR("random", max_evaluations=40, random_state=0).fit(*planted(100))
-    twinned = [candidate for candidate in model.run_.history if candidate.twins]
-    assert twinned
-    assert all(space.columns for candidate in twinned for space in candidate.kernel.spaces)
+    tuned = [candidate for candidate in model.run_.history if candidate.counterparts]
+    assert tuned
+    assert all(space.columns for candidate in tuned for space in candidate.kernel.spaces)
 
 
-def test_a_resumed_search_breeds_nothing_again(tmp_path, monkeypatch):
+def test_a_resumed_search_scores_no_formula_again(tmp_path):
     settings = {"checkpoint": tmp_path / "run", "random_state": 0}
     first = EvolvedSVR(**settings).fit(*planted(100))
-    monkeypatch.setattr("kernevo.search.evolution.evidence.Evidence.__init__", lambda *_: pytest.fail("bred again"))
-    assert EvolvedSVR(**settings).fit(*planted(100)).history_ == first.history_
+    assert any(candidate.counterparts for candidate in first.run_.history)
+    assert EvolvedSVR(**settings).fit(*planted(100)).history_ == first.history_  # the seconds too
 
 
 @pytest.mark.parametrize(
@@ -177,7 +183,7 @@ def test_in_a_wandering_series_lucky_kernels_cannot_win():
         X = pd.DataFrame({"day": np.arange(120), "idle": rng.normal(size=120)})
         model = EvolvedSVR(time_column="day", random_state=0).fit(X, np.cumsum(rng.normal(size=120)))
         assert all(space.columns for part in model.ensemble_ for space in part.kernel.spaces)
-        best_is_evolved.append(bool(max(model.run_.history, key=lambda candidate: candidate.score).twins))
+        best_is_evolved.append(bool(max(model.run_.history, key=lambda candidate: candidate.score).counterparts))
     assert not all(best_is_evolved)
 
 
@@ -197,11 +203,12 @@ def test_a_time_limit_that_leaves_out_the_structure_says_so():
 
 def test_a_given_C_is_tried_once():
     history = EvolvedSVR(C=5, random_state=0).fit(*planted(60)).run_.history
-    roles = [candidate.parents for candidate in history if candidate.twins]
-    assert 4 <= len(roles) <= 10
+    assert {candidate.C for candidate in history} == {5}
+    assert any(candidate.counterparts for candidate in history)
+    assert sum(candidate.status == "repeat" for candidate in history) < len(history) / 5
 
 
 def test_too_few_rows_keep_to_kernels_on_all_columns():
     model = EvolvedSVR(random_state=0).fit(*planted(13))
-    assert not any(candidate.twins for candidate in model.run_.history)
+    assert not any(candidate.counterparts for candidate in model.run_.history)
     assert np.isfinite(model.predict(planted(5)[0])).all()

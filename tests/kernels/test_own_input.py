@@ -1,0 +1,74 @@
+"""A kind of input that the package does not have."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from sklearn.decomposition import PCA
+from sklearn.metrics.pairwise import rbf_kernel
+
+from kernevo import EvolvedSVR, InputError, load, parse_kernel
+from kernevo.kernels import Map, View
+from kernevo.kernels.inputs import VIEWS
+
+FORMULA = "rbf(gamma=0.2, view=whitened)"
+
+
+@pytest.fixture(autouse=True)
+def whitened():
+    @dataclass(frozen=True, eq=False)
+    class Whitening(Map):
+        mean: np.ndarray
+        axes: np.ndarray
+
+        def __call__(self, rows):
+            return (rows - self.mean) @ self.axes
+
+    class Whitened(View):
+        name = "whitened"
+        map_type = Whitening
+
+        def fit(self, learner):
+            rows = self.select(learner.features)
+            variances, directions = np.linalg.eigh(np.cov(rows, rowvar=False))
+            return Whitening(rows.mean(axis=0), directions / np.sqrt(variances))
+
+    yield
+    del VIEWS["whitened"]
+
+
+def near_copies(count, seed):
+    """Two columns that are all but equal, whose small difference sets the target."""
+    rng = np.random.default_rng(seed)
+    common, difference = rng.normal(size=(2, count))
+    return np.column_stack([common, common + 0.01 * difference]), np.sin(2 * difference)
+
+
+def test_it_gives_the_coordinates_that_it_defines():
+    X, _ = near_copies(50, 0)
+    expected = rbf_kernel(PCA(whiten=True).fit_transform(X), gamma=0.2)
+    np.testing.assert_allclose(parse_kernel(FORMULA).fit(X)(X), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("settings", [{"kernel": FORMULA}, {"seed_kernels": [FORMULA], "max_evaluations": 40}])
+def test_a_model_is_fitted_explained_and_saved_with_it(settings, tmp_path):
+    model = EvolvedSVR(random_state=0, **settings).fit(*near_copies(200, 0))
+    X, y = near_copies(200, 1)
+    assert "view=whitened" in str(model.kernel_)
+    assert model.score(X, y) > 0.9
+    assert model.terms_[0].share > 0.5
+    model.save(tmp_path / "model.kev")
+    np.testing.assert_array_equal(load(tmp_path / "model.kev").predict(X), model.predict(X))
+
+
+def test_a_file_that_needs_it_says_so(tmp_path, monkeypatch):
+    EvolvedSVR(kernel=FORMULA, C=1, random_state=0).fit(*near_copies(50, 0)).save(tmp_path / "model.kev")
+    with monkeypatch.context() as patch:
+        patch.delitem(VIEWS, "whitened")
+        with pytest.raises(InputError, match="has the view 'whitened', which this kernevo lacks"):
+            load(tmp_path / "model.kev")
+
+
+def test_it_cannot_take_a_built_in_name():
+    with pytest.raises(InputError, match="'rank' is taken"):
+        type("Rank", (View,), {"name": "rank"})
