@@ -66,7 +66,7 @@ def log_evidence(kernel, log_noise, batch, data):
 
 def check_value_and_gradient(kernel, batch, data, step):
     evidence = Evidence.of(kernel, [batch], LOG_NOISE)
-    assert evidence.value == pytest.approx(log_evidence(kernel, LOG_NOISE, batch, data), abs=0.1)
+    assert evidence.value == pytest.approx(log_evidence(kernel, LOG_NOISE, batch, data), rel=2e-3)  # the nugget
     slopes = []
     for move in step * np.eye(len(evidence.numbers)):
         ends = [evidence.at(evidence.numbers + each) for each in (move, -move)]

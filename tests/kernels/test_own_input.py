@@ -11,30 +11,34 @@ from kernevo import EvolvedSVR, InputError, load, parse_kernel
 from kernevo.kernels import Map, View
 from kernevo.kernels.inputs import VIEWS
 
-FORMULA = "rbf(gamma=0.2, view=whitened)"
+FORMULA = "rbf(gamma=0.5, view=whitened)"
+
+
+@dataclass(frozen=True, eq=False)
+class Whitening(Map):
+    mean: np.ndarray
+    axes: np.ndarray
+
+    def __call__(self, rows):
+        return (rows - self.mean) @ self.axes
+
+
+class Whitened(View):
+    name = "whitened"
+    map_type = Whitening
+
+    def fit(self, learner):
+        rows = self.select(learner.features)
+        variances, directions = np.linalg.eigh(np.cov(rows, rowvar=False))
+        return Whitening(rows.mean(axis=0), directions / np.sqrt(variances))
+
+
+del VIEWS["whitened"]  # only these tests know it
 
 
 @pytest.fixture(autouse=True)
-def whitened():
-    @dataclass(frozen=True, eq=False)
-    class Whitening(Map):
-        mean: np.ndarray
-        axes: np.ndarray
-
-        def __call__(self, rows):
-            return (rows - self.mean) @ self.axes
-
-    class Whitened(View):
-        name = "whitened"
-        map_type = Whitening
-
-        def fit(self, learner):
-            rows = self.select(learner.features)
-            variances, directions = np.linalg.eigh(np.cov(rows, rowvar=False))
-            return Whitening(rows.mean(axis=0), directions / np.sqrt(variances))
-
-    yield
-    del VIEWS["whitened"]
+def known(monkeypatch):
+    monkeypatch.setitem(VIEWS, "whitened", Whitened)
 
 
 def near_copies(count, seed):
@@ -46,7 +50,7 @@ def near_copies(count, seed):
 
 def test_it_gives_the_coordinates_that_it_defines():
     X, _ = near_copies(50, 0)
-    expected = rbf_kernel(PCA(whiten=True).fit_transform(X), gamma=0.2)
+    expected = rbf_kernel(PCA(whiten=True).fit_transform(X), gamma=0.5)
     np.testing.assert_allclose(parse_kernel(FORMULA).fit(X)(X), expected, atol=1e-8)
 
 

@@ -15,7 +15,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from examples import QUICK, TASKS, customers, documents, estimator, onnx_outputs, standardised, trail
+from examples import QUICK, TASKS, customers, documents, estimator, onnx_outputs, standardised
 from kernevo import InputError, KernevoWarning, limits, load
 from kernevo.kernels.atoms import ATOMS, RBF
 
@@ -88,25 +88,13 @@ def test_a_version_1_model_of_a_workbooks_times_still_knows_them():
     np.testing.assert_allclose(load(GOLDEN / "version-1-times.kev").predict(times), [6, 17.5], atol=0.2)
 
 
-def test_a_checkpoint_of_format_version_1_still_resumes(tmp_path):
+def test_a_checkpoint_of_format_version_1_seeds_the_search(tmp_path):
     rows = pd.DataFrame(json.loads((GOLDEN / "version-1.json").read_text())["rows"])
     (tmp_path / "run").write_bytes((GOLDEN / "version-1.checkpoint").read_bytes())
-    resumed, fresh = (
-        estimator(method="grid", checkpoint=path).fit(rows, rows.age > 50) for path in (tmp_path / "run", None)
-    )
-    stored = json.loads(zipfile.ZipFile(GOLDEN / "version-1.checkpoint").read("kernevo.json"))["verdicts"]
-    assert sorted(row["seconds"] for row in resumed.history_) == sorted(verdict[4] for verdict in stored)
-    assert trail(resumed) == trail(fresh)
-
-
-def test_a_checkpoint_of_version_1_whose_scores_no_longer_hold_only_seeds_the_search(tmp_path):
-    rows = pd.DataFrame(json.loads((GOLDEN / "version-1.json").read_text())["rows"])
-    manifest = json.loads(parts(GOLDEN / "version-1.checkpoint")["kernevo.json"])
-    for verdict in manifest["verdicts"]:
-        verdict[3] -= 3 / len(rows)
-    (tmp_path / "run").write_bytes(packed({"kernevo.json": json.dumps(manifest)}))
     with pytest.warns(KernevoWarning, match="best kernels seed a new search"):
-        estimator(method="grid", checkpoint=tmp_path / "run").fit(rows, rows.age > 50)
+        seeded = estimator(method="grid", checkpoint=tmp_path / "run").fit(rows, rows.age > 50)
+    stored = json.loads(parts(GOLDEN / "version-1.checkpoint")["kernevo.json"])["verdicts"]
+    assert seeded.history_[0]["kernel"] == max(stored, key=lambda verdict: verdict[3])[0]
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):

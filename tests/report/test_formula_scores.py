@@ -24,7 +24,7 @@ def test_regression():
 def test_two_classes_get_only_what_needs_no_calibration():
     model, X, test = alone_and_test_rows("binary")
     scores = formula_scores(blended(model), test, 1)
-    assert scores["roc_auc"] == pytest.approx(roc_auc_score(test.y, model.decision_function(X)))
+    assert scores["roc_auc"] == pytest.approx(roc_auc_score(test.y, model.values(X, finish=model.head.decisions)))
     assert {metric for metric, score in scores.items() if score is not None} == {"rows", "roc_auc"}
 
 

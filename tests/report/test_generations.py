@@ -79,5 +79,5 @@ def test_the_generation_table_scores_test_rows_and_steers_nothing(task, method):
     shuffled = model.generation_table(X, np.roll(y, 7)).measures
     np.testing.assert_array_equal(true[:, :3], shuffled[:, :3])
     assert true[:, 3].max() > shuffled[:, 3].max() + 0.05
-    assert true[:, 2].max() == model.best_score_
+    assert true[:, 2].max() == max(row["score"] for row in model.history_)
     assert trail(model) == before

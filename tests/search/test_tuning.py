@@ -11,6 +11,7 @@ from sklearn.model_selection import TimeSeriesSplit
 from kernevo import EvolvedSVC, EvolvedSVR, InputError, KernevoWarning, load
 from kernevo.kernels.atoms import Atom
 from kernevo.kernels.evidence.evidence import Evidence
+from kernevo.kernels.evidence.factors import FormulaRows
 
 SUM = "rbf(fast) + rbf(slow) + rbf(idle)"
 
@@ -102,11 +103,12 @@ def test_one_seed_gives_one_result_and_a_checkpoint_resumes(tmp_path):
 def test_tuning_that_is_cut_short_leaves_a_model(settings, disturb, warning, monkeypatch):
     calls = []
 
-    def moved(*arguments, at=Evidence.at):
-        calls.append(1)
-        if len(calls) == 3:
-            disturb()
-        return at(*arguments)
+    def moved(evidence, numbers, at=Evidence.at):
+        if isinstance(evidence.batches[0].rows, FormulaRows):  # and not those of a pilot's metric
+            calls.append(1)
+            if len(calls) == 3:
+                disturb()
+        return at(evidence, numbers)
 
     monkeypatch.setattr(Evidence, "at", moved)
     with pytest.warns(KernevoWarning, match=warning):

@@ -59,15 +59,15 @@ class Shape:
         Whether it depends only on Euclidean distance, and so gains from a learned mix of the columns.
     settings : mapping
         The base kernel's other parameters.
-    tries_metrics : bool
-        Whether it is tried under each metric too, which costs a Gram matrix for each fold.
+    tries_weights : bool
+        Whether it is tried under learned weights and warps too, each of which costs a Gram matrix for each fold.
     """
 
     name: str
     gamma: float = 1.0
     is_radial: bool = False
     settings: Mapping[str, float] = field(default_factory=dict, compare=False)
-    tries_metrics: bool = True
+    tries_weights: bool = True
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -280,7 +280,10 @@ class Laplace(Atom):
     name = "laplace"
     notation = r"\exp(-<gamma> \Vert <x> - <z> \Vert_{<p>})"
     meaning = "they are close, with near neighbours counting most, which allows sharp changes"
-    shapes = (Shape("laplace2", 0.8, settings={"p": 2}, tries_metrics=False), Shape("laplace1", 0.8, settings={"p": 1}))
+    shapes = (
+        Shape("laplace2", 0.8, is_radial=True, settings={"p": 2}, tries_weights=False),
+        Shape("laplace1", 0.8, settings={"p": 1}),
+    )
 
     gamma: float = parameter(1.0)
     p: int = 1
@@ -307,7 +310,7 @@ class Additive(Atom):
     name = "additive"
     notation = r"\sum_k \exp\left(-<gamma> \vert <x> - <z> \vert_k\right)"
     meaning = "single columns are close, which gives each column a curve of its own"
-    shapes = (Shape("additive", 0.5, tries_metrics=False),)
+    shapes = (Shape("additive", 0.5, tries_weights=False),)
 
     gamma: float = parameter(1.0)
 

@@ -36,9 +36,10 @@ def tunings(kernel: Kernel, data: TrainingData, stop: Stop, wants_smooth_ones: b
     The evidence rewards filling in between rows, which narrow kernels do best. Where folds ask for more, as those that
     run forward in time do, smooth tunings with their bandwidths held wide can compete.
     """
-    if (count := len(kernel.theta)) > MOST_NUMBERS:
-        raise InputError(f"The formula has {count:,} numbers to tune; the limit is {MOST_NUMBERS}.")
     terms = [term for term in products_of(kernel) if term.weight and term.factors]  # the intercept stands for a number
+    count = len(terms) + sum(len(factor.theta) for term in terms for factor in term.factors)
+    if count > MOST_NUMBERS:
+        raise InputError(f"The formula has {count:,} numbers to tune; the limit is {MOST_NUMBERS}.")
     targets = Formulation(np.ones(data.n_classes)).targets(data)
     targets = targets - np.average(targets, axis=1, weights=data.weight, keepdims=True)
     deviation = math.sqrt(np.square(targets).mean())

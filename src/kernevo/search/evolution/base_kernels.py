@@ -127,10 +127,10 @@ def _on_all_columns(data: TrainingData) -> list[Atom]:
 
 def _suits(atom: Atom, shape: Shape, view: str, metric: str | None, are_rows_sparse: bool) -> bool:
     """A shape that goes column by column needs dense columns on one scale. Only a radial one gains from a mix."""
-    if metric and not shape.tries_metrics:
-        return False
     if metric == "linear":
         return shape.is_radial and view != "plain"
+    if metric and not shape.tries_weights:
+        return False
     if metric == "warps":
         return view == "rank"
     is_by_column = any(leaf.op not in ("squared", "manhattan", "dot") for leaf in atom.expression.leaves())

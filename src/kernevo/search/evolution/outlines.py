@@ -2,7 +2,7 @@
 
 from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import RBF, Atom, Laplace, Linear, Matern, Periodic
-from kernevo.kernels.evidence.column_views import ColumnViews
+from kernevo.kernels.evidence.column_views import ColumnViews, profile_of
 from kernevo.kernels.printing import rounded
 from kernevo.kernels.products import Product, products_of, sum_of
 
@@ -67,12 +67,16 @@ def readable(kernel: Kernel, table: ColumnViews) -> Kernel:
         weight = term.weight
         atoms = []
         for atom in term.atoms:
-            pairs = sorted(zip(atom.scales or [1.0], atom.columns, strict=True), key=lambda pair: -pair[0])
+            given = atom.scales or [1.0] * len(atom.columns)
+            pairs = sorted(zip(given, atom.columns, strict=True), key=lambda pair: -pair[0])
             largest = pairs[0][0]
             scales = tuple(rounded(scale / largest) for scale, _ in pairs) if len(pairs) > 1 else ()
             tidy = atom.with_columns(tuple(name for _, name in pairs), scales)
-            atoms.append(tidy.with_gamma(atom.parameters.get("gamma", 1.0)))
-            weight *= largest**2  # which is 1 but in a line
+            if power := profile_of(atom).power:
+                tidy = tidy.with_gamma(atom.parameters["gamma"] * largest**power)
+            else:
+                weight *= largest**2
+            atoms.append(tidy)
         terms.append(Product(weight, tuple(atoms)))
     return sum_of(sorted(terms, key=lambda term: -term.weight))
 

@@ -79,7 +79,9 @@ def equal_sets(table: Table, encoder: Encoder, keys: list[np.ndarray]) -> np.nda
     touched those, so neither the processor nor the order of the rows has a say.
     """
     if is_wide(table):
-        return distinct_rows(table.data, keys)[1]
+        cells = table.data.copy()
+        cells.data[~np.isfinite(cells.data)] = np.inf
+        return distinct_rows(cells, keys)[1]
     numbers = encoder.fenced(table)
     return distinct_rows(_with_texts(np.where(np.isnan(numbers), np.inf, numbers), table), keys)[1]
 
