@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-COMMIT = "4877431"
+COMMIT = "1ee8740"
 FOLDER = Path(".cache/release").absolute()
 
 

@@ -74,4 +74,4 @@ def test_classes(seed, count, kinds, faults, cuts):
     y = np.digitize(target, cuts)
     peer = LogisticRegression().fit(features[train], y[train]).predict_proba(features[count:])
     own = EvolvedSVC(random_state=seed).fit(X.iloc[train], y[train]).predict_proba(X[count:])
-    assert log_loss(y[count:], own) < 1.3 * log_loss(y[count:], peer) + 0.05
+    assert log_loss(y[count:], own) < 1.25 * log_loss(y[count:], peer) + 0.05

@@ -8,7 +8,7 @@ from examples import customers
 from kernevo import EvolvedSVR, parse_kernel
 from kernevo.kernels.evidence.batches import Batch
 from kernevo.kernels.evidence.column_views import ColumnViews
-from kernevo.kernels.evidence.evidence import INTERCEPT_VARIANCE, Evidence
+from kernevo.kernels.evidence.evidence import INTERCEPT_VARIANCE, NUGGET, Evidence
 from kernevo.kernels.evidence.factors import FormulaRows
 from kernevo.kernels.evidence.tuner import climbed
 from kernevo.kernels.products import Product, products_of
@@ -55,7 +55,8 @@ def alone_and_in_a_product(factor):
 
 def covariance_of(kernel, log_noise, batch, data):
     """From the kernel's own definition, in float64."""
-    return rows_for(kernel, data).values(kernel) + INTERCEPT_VARIANCE + np.diag(np.exp(log_noise) * batch.noise)
+    gram = rows_for(kernel, data).values(kernel)
+    return gram + INTERCEPT_VARIANCE + np.diag(np.exp(log_noise) * batch.noise + NUGGET * gram.diagonal())
 
 
 def log_evidence(kernel, log_noise, batch, data):
@@ -66,7 +67,7 @@ def log_evidence(kernel, log_noise, batch, data):
 
 def check_value_and_gradient(kernel, batch, data, step):
     evidence = Evidence.of(kernel, [batch], LOG_NOISE)
-    assert evidence.value == pytest.approx(log_evidence(kernel, LOG_NOISE, batch, data), rel=2e-3)  # the nugget
+    assert evidence.value == pytest.approx(log_evidence(kernel, LOG_NOISE, batch, data), abs=0.1)
     slopes = []
     for move in step * np.eye(len(evidence.numbers)):
         ends = [evidence.at(evidence.numbers + each) for each in (move, -move)]

@@ -22,7 +22,8 @@ from kernevo.runtime.stopping import Stop
 _STEPS = 3  # more would follow the noise of the labels
 _BATCH_ROWS = 500  # fewer cannot see a fine boundary
 _LEAST_TUNING_ROWS = 1000  # of a larger table it sees half
-_SEGMENTS = 16  # of a warp, each with as many rows
+_MOST_SEGMENTS = 16  # of a warp, each with as many rows
+_ROWS_A_SEGMENT = 50  # at least, or its slope would be mostly noise
 _MOST_WARPS = 8
 _MOST_RATES = 500  # a step takes time in their cube
 
@@ -49,15 +50,16 @@ def warped(view: ColumnMap, rows: np.ndarray, targets: np.ndarray) -> ColumnMap:
     weightiest = np.argsort(-weights[view.warped], kind="stable")[:_MOST_WARPS]
     places = view.warped[weightiest]
     others = np.setdiff1d(np.arange(len(weights)), places)
-    ramps = _ramps(rows[:, places] / view.projection[places] + view.centre[places])
+    n_segments = min(math.ceil(len(rows) / _ROWS_A_SEGMENT), _MOST_SEGMENTS)
+    ramps = _ramps(rows[:, places] / view.projection[places] + view.centre[places], n_segments)
     columns = np.hstack([rows[:, others], (ramps * view.projection[places, None]).reshape(len(rows), -1)])
     rates = _tuned_rates(Laplace(p=1), columns, targets, _STEPS)
 
-    slopes = rates[len(others) :].reshape(-1, _SEGMENTS)
+    slopes = rates[len(others) :].reshape(-1, n_segments)
     centre, projection, heights = view.centre.copy(), view.projection.copy(), view.heights.copy()
     projection[others] *= rates[: len(others)]
     centre[places] = (ramps * slopes).sum(axis=2).mean(axis=0)
-    heights[weightiest] = (_ramps(heights[weightiest].T) * slopes).sum(axis=2).T
+    heights[weightiest] = (_ramps(heights[weightiest].T, n_segments) * slopes).sum(axis=2).T
     return replace(view, centre=centre, projection=projection, heights=heights)
 
 
@@ -77,9 +79,9 @@ def _tuned_rates(shape: Atom, rows: np.ndarray, targets: np.ndarray, steps: int)
     return rates
 
 
-def _ramps(ranks: np.ndarray) -> np.ndarray:
+def _ramps(ranks: np.ndarray, count: int) -> np.ndarray:
     """How much of each segment lies below each rank. It adds an axis, and the sum along that is the rank."""
-    return np.asarray((ranks[..., None] - np.arange(_SEGMENTS) / _SEGMENTS).clip(0, 1 / _SEGMENTS))
+    return np.asarray((ranks[..., None] - np.arange(count) / count).clip(0, 1 / count))
 
 
 def linear_map(rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
