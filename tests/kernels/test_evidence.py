@@ -24,7 +24,11 @@ COMPILED = [
     "match(region, plan, gamma=0.4, scales=(1, 0.3))",
     "periodic(joined, period=365.25, gamma=2)",
 ]
-ANY_OTHER = ["poly(age, income, degree=2, coef0=1)", "additive(gamma=0.5)", "periodic(joined, period=900, gamma=2)"]
+ANY_OTHER = [
+    "poly(age, income, degree=2, coef0=1, view=rank)",
+    "additive(gamma=0.5)",
+    "periodic(joined, period=900, gamma=2)",
+]
 
 
 @pytest.fixture(scope="module")

@@ -22,7 +22,7 @@ from kernevo.model.heads import ClassHead, Head
 from kernevo.output.files import PathLike
 from kernevo.search.methods.base import METHODS
 from kernevo.search.methods.given import Given
-from kernevo.search.metric_names import Metric, known_metric, metric_name, name_of
+from kernevo.search.metric_names import Measure, known_metric, metric_name, name_of
 from kernevo.search.scoring import Scoring
 from kernevo.strategies import Strategy
 from kernevo.tables.checks.inputs import with_inputs_chosen
@@ -225,7 +225,7 @@ def seed_of(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31))
 
 
-def _metric(scoring: Any, usual_for_classes: str, is_classification: bool) -> Metric:
+def _metric(scoring: Any, usual_for_classes: str, is_classification: bool) -> Measure:
     if scoring is None:
         return usual_for_classes if is_classification else "neg_mean_squared_error"
     if callable(scoring):

@@ -14,7 +14,7 @@ from kernevo.kernels.parameters import Parameter
 _DIAGONAL_ROWS = 256  # at a time, so that a diagonal costs time in proportion to the rows
 
 
-class Formula(Protocol):
+class Tunable(Protocol):
     """What is needed here of `kernevo.Kernel`, which imports this module."""
 
     @property
@@ -25,7 +25,7 @@ class Formula(Protocol):
     def theta(self) -> np.ndarray: ...
     @property
     def bounds(self) -> np.ndarray: ...
-    def with_theta(self, theta: ArrayLike) -> "Formula": ...
+    def with_theta(self, theta: ArrayLike) -> "Tunable": ...
     def gradient(self, A: Any, B: Any = None) -> np.ndarray: ...
     def __call__(self, A: Any, B: Any = None) -> np.ndarray: ...
 
@@ -33,7 +33,7 @@ class Formula(Protocol):
 class GaussianProcessKernel(ScikitLearnKernel):
     """What `Kernel.to_sklearn` returns. After a Gaussian process has tuned it, `kernel` is the tuned formula."""
 
-    def __init__(self, kernel: Formula) -> None:
+    def __init__(self, kernel: Tunable) -> None:
         self.kernel = kernel
 
     @property

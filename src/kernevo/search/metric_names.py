@@ -8,7 +8,7 @@ from sklearn import metrics
 from kernevo.errors import InputError, quoted
 
 #: One of scikit-learn's scorer names, "g_mean", or a user's function.
-Metric: TypeAlias = str | Callable[..., float]
+Measure: TypeAlias = str | Callable[..., float]
 
 #: The metrics for which a threshold is tuned.
 THRESHOLDED = ("g_mean", "f1", "balanced_accuracy")
@@ -25,7 +25,7 @@ _OF_RANKINGS = ("roc_auc_score", "average_precision_score")
 _SHARES_EXPLAINED = ("r2", "explained_variance", "d2_absolute_error_score")
 
 
-def name_of(metric: Metric) -> str:
+def name_of(metric: Measure) -> str:
     if isinstance(metric, str):
         return metric
     return getattr(metric, "__name__", None) or repr(metric).split(" at 0x")[0]

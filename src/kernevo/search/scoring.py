@@ -9,7 +9,7 @@ import numpy as np
 from sklearn import metrics
 
 from kernevo.model.heads import ClassHead, Head, ValueHead
-from kernevo.search.metric_names import THRESHOLDED, Metric, name_of
+from kernevo.search.metric_names import THRESHOLDED, Measure, name_of
 from kernevo.search.rules import CalibrationSettings
 from kernevo.search.scorers import Scorer, UnscorableError
 from kernevo.search.smearing import smeared
@@ -37,12 +37,12 @@ class Scoring:
     A calibrated head keeps the share `trust` of an output's distance from the base rate.
     """
 
-    metric: Metric
+    metric: Measure
     uncalibrated: Head
     trust: float = field(default=1.0, kw_only=True)
 
     @staticmethod
-    def of(metric: Metric, uncalibrated: Head, calibration: CalibrationSettings) -> "Scoring":
+    def of(metric: Measure, uncalibrated: Head, calibration: CalibrationSettings) -> "Scoring":
         if isinstance(uncalibrated, ClassHead):
             return ClassScoring(metric, uncalibrated, calibration)
         return ValueScoring(metric, uncalibrated)

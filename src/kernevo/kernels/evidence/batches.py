@@ -14,7 +14,7 @@ from scipy.special import log_ndtr
 
 from kernevo.kernels.evidence.factors import EvidenceRows
 
-Table = TypeVar("Table", bound=EvidenceRows)
+AnyRows = TypeVar("AnyRows", bound=EvidenceRows)
 
 #: A row is in its class with the chance Φ(f / this), where f is the latent function.
 PROBIT_WIDTH = 0.3
@@ -28,7 +28,7 @@ _OUTLYING = 2.5  # standard deviations; beyond them a number's pull stops growin
 
 
 @dataclass(frozen=True, eq=False)
-class Batch(Generic[Table]):
+class Batch(Generic[AnyRows]):
     """Rows in random order, with float32 arrays of shape (n_rows,).
 
     A row's variance about its target is its `noise` times the kernel's. For classes, `signs` are +1 in the class that
@@ -36,7 +36,7 @@ class Batch(Generic[Table]):
     (n_outputs, n_rows).
     """
 
-    rows: Table
+    rows: AnyRows
     targets: np.ndarray
     noise: np.ndarray
     weight: np.ndarray
@@ -45,17 +45,17 @@ class Batch(Generic[Table]):
     outlying: float = _OUTLYING
 
     @classmethod
-    def of_numbers(cls, rows: Table, targets: np.ndarray, weight: np.ndarray) -> "Batch[Table]":
+    def of_numbers(cls, rows: AnyRows, targets: np.ndarray, weight: np.ndarray) -> "Batch[AnyRows]":
         return cls(rows, targets, 1 / weight, weight)
 
     @classmethod
-    def of_class(cls, rows: Table, signs: np.ndarray, weight: np.ndarray, output: int) -> "Batch[Table]":
+    def of_class(cls, rows: AnyRows, signs: np.ndarray, weight: np.ndarray, output: int) -> "Batch[AnyRows]":
         return cls(rows, _FIRST_TARGET * signs, 1 / weight, weight, signs, output)
 
     def __len__(self) -> int:
         return len(self.weight)
 
-    def refined(self, residuals: np.ndarray, variances: np.ndarray, log_noise: float) -> "Batch[Table]":
+    def refined(self, residuals: np.ndarray, variances: np.ndarray, log_noise: float) -> "Batch[AnyRows]":
         """With the targets and noise that suit each row's prediction by the others, given as its error and variance."""
         unit = math.exp(log_noise)
         noise = unit * self.noise.astype(float)

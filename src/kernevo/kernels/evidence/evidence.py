@@ -15,7 +15,7 @@ from typing import Generic, NamedTuple
 import numpy as np
 
 from kernevo.kernels.algebra import Kernel
-from kernevo.kernels.evidence.batches import USUAL_LOG_NOISE, Batch, Table
+from kernevo.kernels.evidence.batches import USUAL_LOG_NOISE, AnyRows, Batch
 from kernevo.kernels.evidence.factors import PINNED, Factor
 from kernevo.kernels.products import Product, products_of, sum_of
 from kernevo.native import process
@@ -52,14 +52,14 @@ class Prior(NamedTuple):
     precision: np.ndarray
 
 
-class Posterior(Generic[Table]):
+class Posterior(Generic[AnyRows]):
     """A kernel conditioned on one batch. `value` is the log evidence, or −inf if the covariance is singular.
 
     The factors' Gram matrices are taken from `parent` where it has the same ones.
     """
 
     def __init__(
-        self, terms: list[Weighted], log_noise: float, batch: Batch[Table], parent: "Posterior[Table] | None"
+        self, terms: list[Weighted], log_noise: float, batch: Batch[AnyRows], parent: "Posterior[AnyRows] | None"
     ) -> None:
         self.terms = terms
         self.log_noise = log_noise
@@ -94,7 +94,7 @@ class Posterior(Generic[Table]):
         """What each row's target differs by from its prediction by the other rows."""
         return np.asarray(self.alpha * self.variances)
 
-    def refined_batch(self) -> Batch[Table]:
+    def refined_batch(self) -> Batch[AnyRows]:
         return self.batch.refined(self.residuals, self.variances, self.log_noise)
 
     def derivatives(self) -> Derivatives:
@@ -135,7 +135,7 @@ def _product(grams: list[process.Triangles]) -> np.ndarray:
     return reduce(np.multiply, [gram.values for gram in grams])
 
 
-class Evidence(Generic[Table]):
+class Evidence(Generic[AnyRows]):
     """A kernel and a noise, conditioned on each of some batches, over which the work is `spread`.
 
     Its `numbers` are logs: for each term its weight and then its factors' numbers, and last the noise's variance.
@@ -146,16 +146,16 @@ class Evidence(Generic[Table]):
         self,
         terms: list[Weighted],
         log_noise: float,
-        batches: list[Batch[Table]],
+        batches: list[Batch[AnyRows]],
         spread: Spread,
-        parent: "Evidence[Table] | None" = None,
+        parent: "Evidence[AnyRows] | None" = None,
     ) -> None:
         self.terms = terms
         self.log_noise = log_noise
         self.batches = batches
         self.spread = spread
         parents = parent.posteriors if parent else [None] * len(batches)
-        self.posteriors: list[Posterior[Table]] = list(spread(partial(Posterior, terms, log_noise), batches, parents))
+        self.posteriors: list[Posterior[AnyRows]] = list(spread(partial(Posterior, terms, log_noise), batches, parents))
         self.value = sum(posterior.value for posterior in self.posteriors)
         self._derivatives: Derivatives | None = None
         self._prior: Prior | None = None
@@ -163,18 +163,18 @@ class Evidence(Generic[Table]):
 
     @classmethod
     def of(
-        cls, kernel: Kernel, batches: list[Batch[Table]], log_noise: float = USUAL_LOG_NOISE, spread: Spread = map
-    ) -> "Evidence[Table]":
+        cls, kernel: Kernel, batches: list[Batch[AnyRows]], log_noise: float = USUAL_LOG_NOISE, spread: Spread = map
+    ) -> "Evidence[AnyRows]":
         """Each of the kernel's terms must have a positive weight, and a factor."""
         return cls(_terms(kernel, batches[0]), log_noise, batches, spread)
 
-    def of_child(self, kernel: Kernel) -> "Evidence[Table]":
+    def of_child(self, kernel: Kernel) -> "Evidence[AnyRows]":
         """That of a related kernel, with the same rows and noise."""
         child = Evidence(_terms(kernel, self.batches[0]), self.log_noise, self.batches, self.spread, self)
         child._kernel = kernel
         return child
 
-    def at(self, numbers: np.ndarray) -> "Evidence[Table]":
+    def at(self, numbers: np.ndarray) -> "Evidence[AnyRows]":
         terms = []
         for term, (weight, places) in zip(self.terms, self.places(), strict=True):
             factors = [factor.at(numbers[own]) for factor, own in zip(term.factors, places, strict=True)]
@@ -183,7 +183,7 @@ class Evidence(Generic[Table]):
         moved._prior = self._prior
         return moved
 
-    def refined(self) -> "Evidence[Table]":
+    def refined(self) -> "Evidence[AnyRows]":
         """On batches whose targets suit this kernel. Its value cannot be compared with this one's."""
         if not self.is_sound:
             return self
@@ -254,7 +254,7 @@ class Evidence(Generic[Table]):
         return float(self.value - offset @ self.prior.precision @ offset / 2)
 
 
-def _terms(kernel: Kernel, batch: Batch[Table]) -> list[Weighted]:
+def _terms(kernel: Kernel, batch: Batch[AnyRows]) -> list[Weighted]:
     return [
         Weighted(math.log(product.weight), tuple(map(batch.rows.factor, product.factors)))
         for product in products_of(kernel)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from kernevo.kernels.evidence.batches import Table
+from kernevo.kernels.evidence.batches import AnyRows
 from kernevo.kernels.evidence.evidence import Evidence
 from kernevo.runtime.stopping import Stop
 
@@ -17,8 +17,8 @@ _REMAINING_GAIN_FACTOR = 3.0  # later steps seldom gain more than three times wh
 
 
 def climbed(
-    evidence: Evidence[Table], steps: int, stop: Stop, goal: float = -math.inf, retries: int = 0
-) -> Evidence[Table]:
+    evidence: Evidence[AnyRows], steps: int, stop: Stop, goal: float = -math.inf, retries: int = 0
+) -> Evidence[AnyRows]:
     """The best of at most so many steps, on the same batches. So many `retries` after a failed step do not count.
 
     It gives up early where the log posterior has no hope of reaching `goal`.
@@ -49,7 +49,7 @@ def climbed(
     return evidence
 
 
-def tuned(evidence: Evidence[Table], steps: int, stop: Stop, retries: int = 0) -> Evidence[Table]:
+def tuned(evidence: Evidence[AnyRows], steps: int, stop: Stop, retries: int = 0) -> Evidence[AnyRows]:
     """As `climbed`, with the batches refined on the way: those of classes before each step, and those of numbers once.
 
     A step on classes starts undamped, and so may need `retries`. The first step that does not move is the last.
