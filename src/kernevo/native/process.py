@@ -78,6 +78,10 @@ def diagonal_of(triangle: np.ndarray, n_rows: int) -> np.ndarray:
     return np.asarray(triangle[_diagonal_places(n_rows)])
 
 
+def scale_diagonal(triangle: np.ndarray, n_rows: int, factor: float) -> None:
+    triangle[_diagonal_places(n_rows)] *= factor
+
+
 class Covariance:
     """A = constant + Σ weight·term + diag(noise), factorised. A share `nugget` of the diagonal adds to the noise.
 

@@ -103,13 +103,13 @@ class Posterior(Generic[AnyRows]):
         alpha = self.covariance.alpha.sum(axis=0) / np.float32(len(self.covariance.alpha) ** 0.5)
         by_gram = self.covariance.by_gram()
         by_diagonal = process.diagonal_of(by_gram, n_rows)
+        process.scale_diagonal(by_gram, n_rows, 1 + NUGGET)
         gradients = []
         changes = []
         for term, grams in zip(self.terms, self.grams, strict=True):
             weight = math.exp(term.log_weight)
-            product = _product(grams)
-            by_weight, change = process.whole_derivative(product, alpha, by_gram)
-            gradients.append([weight * (by_weight + NUGGET * (by_diagonal @ process.diagonal_of(product, n_rows)))])
+            by_weight, change = process.whole_derivative(_product(grams), alpha, by_gram)
+            gradients.append([weight * by_weight])
             changes.append(weight * change[None])
             for place, factor in enumerate(term.factors):
                 others = _product(grams[:place] + grams[place + 1 :]) if len(grams) > 1 else None
