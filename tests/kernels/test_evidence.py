@@ -13,7 +13,7 @@ from kernevo.kernels.evidence.factors import FormulaRows
 from kernevo.kernels.evidence.tuner import climbed
 from kernevo.kernels.products import Product, products_of
 from kernevo.runtime.stopping import Stop
-from kernevo.search.evolution.outlines import readable
+from kernevo.search.evolution.forms import readable
 from kernevo.search.evolution.screening import screened
 
 LOG_NOISE = -2.0

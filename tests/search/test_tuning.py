@@ -112,7 +112,7 @@ def test_tuning_that_is_cut_short_leaves_a_model(settings, disturb, warning, mon
 
     monkeypatch.setattr(Evidence, "at", moved)
     with pytest.warns(KernevoWarning, match=warning):
-        model = EvolvedSVR(kernel=SUM, tune_kernel=True, random_state=0, **settings).fit(*planted(100))
+        model = EvolvedSVR(kernel=SUM, tune_kernel=True, n_jobs=1, random_state=0, **settings).fit(*planted(100))
     assert len(calls) == 3
     assert model.score(*planted(100, 1)) > 0.3
 
@@ -135,3 +135,13 @@ def test_the_command_line(cli):
     assert str(load("planted.kev").kernel_) == result["kernel"]
     assert "Give one with --kernel" in cli("fit", "planted.csv", "--tune", status=2).err
     assert "no column 'Fast2'" in cli("fit", "planted.csv", "--kernel", "rbf(Fast2)", status=2).err
+
+
+def test_tuning_many_numbers_on_pure_noise_does_not_flatter_the_score():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(80, 30))).add_prefix("x")
+    y = rng.normal(size=80)
+    formula = " + ".join(f"rbf({name})" for name in X)
+    model = EvolvedSVR(kernel=formula, tune_kernel=True, target_transform=None, random_state=0).fit(X, y)
+    assert any(candidate.counterparts for candidate in model.run_.history)
+    assert -model.best_score_ > 0.9 * y.var()

@@ -7,13 +7,13 @@ import numpy as np
 
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.contenders import contenders, distinct
-from kernevo.fitting.plan import WORTH_A_SECOND_STAGE, Confirmation
+from kernevo.fitting.plan import CONFIRMING_SHARE, FINALISTS_SHARE, POOL_SHARE, WORTH_A_SECOND_STAGE, Confirmation
 from kernevo.fitting.search import setting_for
 from kernevo.fitting.select import blend_members, blend_pool, formula_of
-from kernevo.runtime.machine import spread_over
+from kernevo.runtime.machine import map_on_threads
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Candidate, Proposal, loss_of, ranked
-from kernevo.search.evaluator import MORE_ITERATIONS_WHEN_TUNED
+from kernevo.search.evaluator import MORE_ITERATIONS_FOR_CLOSE_FITS
 from kernevo.search.loop import Budget, Proposals, Search
 from kernevo.search.methods.base import Strategy
 from kernevo.svm.data import TrainingData
@@ -23,10 +23,6 @@ from kernevo.svm.smo import SMO
 
 _MOST_STEPS = 3  # towards one kind of neighbour
 _LEAST_GAIN = 0.005  # of the loss, for a step to be followed by another
-# Shares of the time that is left.
-_BLENDING_SHARE = 0.2
-_POOL_SHARE = 0.3
-_CONFIRMING_SHARE = 0.4
 
 
 def confirm(
@@ -40,12 +36,9 @@ def confirm(
     finalists = _finalists(search, stage.n_finalists, configuration, context)
     n_whole = rows_that_stay_whole(finalist.kernel for finalist in finalists)
     rows = np.sort(stage.rows[: min(n_rows, max(n_whole or n_rows, n_searched))])
-    if any(finalist.counterparts for finalist in finalists):
-        assert stage.extended_folds
-        folds = stage.extended_folds.among(rows)
-    else:
-        folds = stage.folds.among(rows)
-    if not folds.is_usable.all():
+    table_folds = stage.extended_folds if any(finalist.counterparts for finalist in finalists) else stage.folds
+    folds = table_folds and table_folds.among(rows)
+    if not folds or not folds.is_usable.all():
         return None
 
     search.objective = search.objective.without_caches()
@@ -61,7 +54,7 @@ def confirm(
     if stage.pool is not None:
         made = _from_pool(data[stage.pool], search, configuration, context)
         objective = replace(
-            objective, iterations=objective.iterations * MORE_ITERATIONS_WHEN_TUNED, keeps_distances=False
+            objective, iterations=objective.iterations * MORE_ITERATIONS_FOR_CLOSE_FITS, keeps_distances=False
         )
         if isinstance(objective.solver, SMO) and not data.n_classes:  # close fits to numbers take SMO very many steps
             objective = replace(objective, solver=ConjugateGradients(objective.solver.formulation))
@@ -69,7 +62,7 @@ def confirm(
     context.progress.stage("Confirming the finalists on more rows")
     confirmation = Search(objective, context.executor, C=configuration.C)
     proposals = _refined(made, [finalist.proposal for finalist in finalists], configuration.strategy, data)
-    confirmation.run(proposals, Budget(deadline=context.deadline_after(_CONFIRMING_SHARE)))
+    confirmation.run(proposals, Budget(deadline=context.deadline_after(CONFIRMING_SHARE)))
     return confirmation
 
 
@@ -78,14 +71,14 @@ def _affordable_rows(search: Search, stage: Confirmation, context: Context) -> i
     if context.deadline is None:
         return len(stage.rows)
     taken = float(np.mean([candidate.seconds for candidate in ranked(search.history)[: stage.n_finalists]]))
-    seconds = _CONFIRMING_SHARE * max(context.deadline - time.monotonic(), 0) * context.threads
+    seconds = CONFIRMING_SHARE * max(context.deadline - time.monotonic(), 0) * context.threads
     growth = np.sqrt(seconds / (stage.n_finalists + _MOST_STEPS) / max(taken, 1e-6))
     return min(len(stage.rows), int(len(search.objective.data) * growth))
 
 
 def _finalists(search: Search, count: int, configuration: Configuration, context: Context) -> list[Candidate]:
-    """The formula to read, what adds most to it in a blend, and the best that see no labels, which a sample wrongs."""
-    with Stop(context.deadline_after(_BLENDING_SHARE)) as stop:
+    """The formula to read, what adds most to it in a blend, and the best with no metric, which gain most from rows."""
+    with Stop(context.deadline_after(FINALISTS_SHARE)) as stop:
         eligible = contenders(search, stop)
         pool = blend_pool(search, eligible, formula_of(search, eligible, configuration.strategy, stop))
         members = blend_members(search, pool, min(count, configuration.ensemble_size), stop)
@@ -97,8 +90,8 @@ def _finalists(search: Search, count: int, configuration: Configuration, context
 def _from_pool(pool: TrainingData, search: Search, configuration: Configuration, context: Context) -> list[Proposal]:
     context.progress.stage("Tuning formulas on the table's neighbourhoods")
     setting = setting_for(replace(search.objective, data=pool), len(pool), configuration, context.rng("neighbourhoods"))
-    with Stop(context.deadline_after(_POOL_SHARE)) as stop, spread_over(context.threads) as spread:
-        return configuration.strategy.on_whole_table(setting, stop, spread)
+    with Stop(context.deadline_after(POOL_SHARE)) as stop, map_on_threads(context.threads) as parallel_map:
+        return configuration.strategy.on_whole_table(setting, stop, parallel_map)
 
 
 def _refined(made: list[Proposal], finalists: list[Proposal], strategy: Strategy, data: TrainingData) -> Proposals:

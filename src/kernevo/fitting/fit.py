@@ -17,7 +17,7 @@ from kernevo.fitting.select import Winners
 from kernevo.fitting.solvers import Solvers
 from kernevo.model.expansion import Expansion
 from kernevo.runtime.stopping import Stop
-from kernevo.search.evaluator import MORE_ITERATIONS_WHEN_TUNED, Objective
+from kernevo.search.evaluator import MORE_ITERATIONS_FOR_CLOSE_FITS, Objective
 from kernevo.search.rules import Rules
 from kernevo.svm.data import TrainingData
 from kernevo.svm.solver import SolverOptions, Status
@@ -95,7 +95,9 @@ def fit(
         solvers = replace(solvers, exact=rules.svm.solver(formulation))
     options = SolverOptions(
         tol=rules.svm.final_tol or objective.tol / _TIGHTER_TOL,
-        iterations=_MORE_ITERATIONS * objective.iterations * (MORE_ITERATIONS_WHEN_TUNED if winners.is_tuned else 1),
+        iterations=_MORE_ITERATIONS
+        * objective.iterations
+        * (MORE_ITERATIONS_FOR_CLOSE_FITS if winners.fits_closely else 1),
         memory=context.memory,
         threads=context.threads,
         cluster=context.executor.cluster,

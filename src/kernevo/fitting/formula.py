@@ -51,8 +51,8 @@ def shortest_of_the_best(search: Search, contenders: list[Candidate], stop: Stop
     by_length: dict[int, Candidate] = {}
     for candidate in contenders:
         if candidate.score >= best.score - most_shortfall * loss_of(best.score):
-            by_length.setdefault(length_of(candidate.kernel, n_columns), candidate)
-    shorter = [by_length[length] for length in sorted(by_length) if length < length_of(best.kernel, n_columns)]
+            by_length.setdefault(reading_effort(candidate.kernel, n_columns), candidate)
+    shorter = [by_length[length] for length in sorted(by_length) if length < reading_effort(best.kernel, n_columns)]
     best_values, *others = search.values_of([best, *shorter], stop)
     if best_values is None:
         return best
@@ -69,7 +69,7 @@ def shortest_of_the_best(search: Search, contenders: list[Candidate], stop: Stop
     return best
 
 
-def length_of(kernel: Kernel, n_columns: int) -> int:
+def reading_effort(kernel: Kernel, n_columns: int) -> int:
     """How much a reader must take in: the base kernels, each term's columns, and twice its pairs of columns."""
     length = kernel.size
     for term in terms_of(kernel):

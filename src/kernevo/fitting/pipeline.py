@@ -10,22 +10,22 @@ from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.confirm import confirm
 from kernevo.fitting.cross_selection import CalibrationRows
 from kernevo.fitting.fit import fit
-from kernevo.fitting.plan import Plan, plan_for
+from kernevo.fitting.plan import PREPARING_SHARE, SELECTING_SHARE, Plan, plan_for
 from kernevo.fitting.search import search
 from kernevo.fitting.select import Winners, select
 from kernevo.fitting.solvers import Solvers, measured, unmeasured_solvers
 from kernevo.model.expansion import Expansion
 from kernevo.model.heads import Head
+from kernevo.runtime.machine import map_on_threads
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Candidate
 from kernevo.search.evaluator import Objective
 from kernevo.search.loop import Search
 from kernevo.search.methods.base import Strategy
+from kernevo.search.setting import Setting
 from kernevo.svm.data import TrainingData
 from kernevo.svm.hashed_leaves import can_share_sums
 
-_PREPARING_SHARE = 0.4  # of the time that is left
-_SELECTING_SHARE = 0.3  # of the time that is left
 _SECONDS_TO_SELECT_WHEN_INTERRUPTED = 0.3
 
 
@@ -78,9 +78,7 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> t
     _tell_of_sample(len(plan.rows), data, configuration, context)
     is_interrupted = False
     try:
-        with Stop(context.deadline_after(_PREPARING_SHARE)) as stop:
-            strategy = configuration.strategy.prepared(data.at_true_rate(plan.rows), context.rng("tuning"), stop)
-        configuration = replace(configuration, strategy=strategy)
+        configuration = _prepared(data, plan, configuration, context)
     except KeyboardInterrupt:
         is_interrupted = True
     first_search = search(data, plan, configuration, context, is_interrupted)
@@ -90,7 +88,7 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> t
     scoring = replace(configuration.scoring, trust=winners.trust)
     if plan.has_pool and last_search is not first_search:
         scoring = for_one_split(scoring)
-        winners = replace(winners, is_tuned=True)
+        winners = replace(winners, fits_closely=True)
         try:
             solvers = measured(solvers, last_search, context)
         except KeyboardInterrupt:
@@ -159,6 +157,13 @@ def _tell_of_sample(n_rows: int, data: TrainingData, configuration: Configuratio
         context.progress.stage(f"Searching on a sample of {n_rows:,} of the {len(data):,} rows")
 
 
+def _prepared(data: TrainingData, plan: Plan, configuration: Configuration, context: Context) -> Configuration:
+    is_C_given = configuration.C is not None
+    setting = Setting(data.at_true_rate(plan.rows), plan.folds, context.rng("tuning"), len(data), is_C_given=is_C_given)
+    with map_on_threads(context.threads) as parallel_map, Stop(context.deadline_after(PREPARING_SHARE)) as stop:
+        return replace(configuration, strategy=configuration.strategy.prepared(setting, stop, parallel_map))
+
+
 def _confirmed(first: Search, data: TrainingData, plan: Plan, configuration: Configuration, context: Context) -> Search:
     """The confirmation, if one is planned and finds a usable candidate; else the first search."""
     if plan.confirmation is None or not first.best or first.interrupted:
@@ -181,7 +186,7 @@ def _selected(
     most = plan.most_members if last.best and can_share_sums(last.best.kernel, n_rows) else 1
     if not last.interrupted:
         try:
-            with Stop(context.deadline_after(_SELECTING_SHARE)) as stop:
+            with Stop(context.deadline_after(SELECTING_SHARE)) as stop:
                 return select(last, most, plan.least_gain, strategy, stop)
         except KeyboardInterrupt:
             last.interrupted = True

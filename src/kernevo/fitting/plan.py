@@ -1,7 +1,8 @@
 """plan: the rows, folds and shares of time of every later step, decided once from the table and the budget.
 
 There are three plans. A small table is searched whole. A larger one is searched on a sample, and the best few are then
-confirmed on more rows. On a large one, the strategy also makes kernels from most of the rows, which meet those few.
+confirmed on more rows. On a large one, the strategy also makes kernels from most of the rows, which compete with
+those finalists.
 """
 
 from dataclasses import dataclass
@@ -28,30 +29,39 @@ _POOL_ROWS = 64_000
 _POOL_CELLS = 2**24
 
 _FINALISTS = 6
-_FINALISTS_OF_A_LARGE_TABLE = 3  # of classes. Kernels on all columns seldom win a regression, so one is guard enough
+_FINALISTS_OF_A_LARGE_TABLE = 3  # of classes. They seldom win a regression, where one is enough to fall back on
 _LARGEST_BLEND_ON_MANY_ROWS = 3  # each member costs a whole fit, and its share of every prediction
 # Of the loss, that a member must gain on a large table.
 _LEAST_GAIN_OF_CLASSES = 0.005
 _LEAST_GAIN_OF_NUMBERS = 0.02  # which is 1% of the RMSE
 
-# Shares of the time that is left. The more rows the search did not see, the more the later steps need.
+# Each step's share of the time that is left when it starts, in the order of the steps. The final fit has the rest.
+PREPARING_SHARE = 0.4
+PILOT_SHARE = 0.2
+# The search's. The more rows it does not see, the more time the later steps need.
 _SHARE_ON_ALL_ROWS = 0.85
 _MOST_SHARE_ON_A_SAMPLE = 0.7
 _LEAST_SHARE_ON_A_SAMPLE = 0.25
 _SHARE_ON_A_LARGE_TABLE = 0.12
+FINALISTS_SHARE = 0.2
+POOL_SHARE = 0.3
+CONFIRMING_SHARE = 0.4
+SELECTING_SHARE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
 class Confirmation:
-    """The second stage. Its folds are of the whole table.
+    """The most that the second stage may do: it uses fewer rows if the search's candidates were slow.
 
     Attributes
     ----------
     rows : array
         In an order of which any beginning is a stratified sample, since time may be short.
     folds : Folds
+        Of the whole table.
     extended_folds : Folds or None
         The search's own, for finalists with counterparts: each is honest only in the fold that it was made for.
+        A single split cannot be extended.
     n_finalists : int
     pool : array or None
         On a large table, the rows that the strategy makes kernels from. None of them validates.

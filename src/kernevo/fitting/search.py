@@ -8,7 +8,7 @@ import numpy as np
 from kernevo.data.splits import Splitting
 from kernevo.errors import warn
 from kernevo.fitting.configuration import Configuration, Context
-from kernevo.fitting.plan import Plan
+from kernevo.fitting.plan import PILOT_SHARE, Plan
 from kernevo.kernels.printing import rounded
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Proposal
@@ -19,8 +19,6 @@ from kernevo.search.setting import Setting
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.solver import SolverOptions
-
-_PILOT_SHARE = 0.2  # of the time that is left
 
 # A small table still needs so many solver steps.
 _FEWEST_COUNTED_ROWS = 500
@@ -124,7 +122,7 @@ def _objective(data: TrainingData, plan: Plan, configuration: Configuration, con
 def _noise(objective: Objective, pilots: tuple[Proposal, ...], context: Context) -> float:
     """The least out-of-fold error of the pilots."""
     errors = []
-    with Stop(context.deadline_after(_PILOT_SHARE)) as stop:
+    with Stop(context.deadline_after(PILOT_SHARE)) as stop:
         options = SolverOptions(_PILOT_TOL, objective.iterations, context.memory, stop=stop)
         for pilot in pilots:
             residuals = objective.evaluator.cross_validate(pilot, options).values[:, 0] - objective.validation.y

@@ -34,7 +34,7 @@ class Winners:
 
     `support_share` is about how many of all rows will be support vectors. `blend_score` is None for a blend of one.
     Without `has_signal` the formula is no better than a constant, and outputs keep only the share `trust` of their
-    distance from the base rate. If it `is_tuned`, labels made one of the members.
+    distance from the base rate. If it `fits_closely`, the evidence made a member, and the solver needs more steps.
     """
 
     best: Proposal
@@ -43,7 +43,7 @@ class Winners:
     support_share: float
     blend_score: float | None = None
     has_signal: bool = True
-    is_tuned: bool = False
+    fits_closely: bool = False
     trust: float = 1.0
 
 
@@ -82,7 +82,7 @@ def select(
         blend=blend,
         support_share=objective.solver.formulation.support_share(values, validation),
         blend_score=_score_of(values, objective) if len(blend) > 1 else None,
-        is_tuned=any(member.counterparts for member in members),
+        fits_closely=any(member.counterparts for member in members),
         has_signal=is_clear,
         trust=trust,
     )

@@ -3,7 +3,7 @@
 from kernevo.data.features import Rows
 from kernevo.kernels import metrics, string_atoms  # noqa: F401, the import makes them known to the parser
 from kernevo.kernels.algebra import Constant, FittedKernel, Kernel, Operation, Power
-from kernevo.kernels.inputs import Input, Learner, Map, View
+from kernevo.kernels.inputs import Input, Learner, Map, Metric, View
 from kernevo.kernels.parser import as_kernel, parse_kernel
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "Kernel",
     "Learner",
     "Map",
+    "Metric",
     "Operation",
     "Power",
     "Rows",

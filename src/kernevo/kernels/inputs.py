@@ -1,6 +1,7 @@
 """What a base kernel compares: an `Input` takes a table's rows to coordinates.
 
 It first selects numbers from the table. An input that learns then sends those through a `Map`, which a model keeps.
+Since `input` is a Python built-in, a variable that holds one is called `space`.
 """
 
 import threading
@@ -210,7 +211,10 @@ def _register(kind: Any, by_name: dict[str, Any]) -> None:
 
 
 class View(Wrapper):
-    """A way to look at some columns. A subclass with a `name` is what `view=name` means in any base kernel."""
+    """A way to look at some columns. A subclass with a `name` is what `view=name` means in any base kernel.
+
+    One that needs the targets sets `sees_labels = True`.
+    """
 
     name: ClassVar[str]
 
@@ -223,7 +227,10 @@ class View(Wrapper):
 
 
 class Metric(Wrapper):
-    """A view's columns, weighed or mixed by what the labels say. A subclass with a `name` is `metric=name`."""
+    """A view's columns, weighed or mixed by what the labels say. A subclass with a `name` is `metric=name`.
+
+    Its `fit` gives a changed copy of its view's `ColumnMap`, which is `learner.map_of(self.source)`.
+    """
 
     name: ClassVar[str]
 
@@ -249,8 +256,8 @@ class OfFit(Wrapper):
 class Learner:
     """Rows that inputs learn from. It learns each map once, and threads may share it.
 
-    `targets` has shape (n_rows, n_classes), one-hot, or (n_rows, 1). A fold's learner takes the maps that see no labels
-    from `shared`, the learner of all rows.
+    `targets` has shape (n_rows, n_classes), one-hot, or (n_rows, 1). Only an input that `sees_labels` is shown them.
+    The others' maps come from `shared`, which for a fold is the learner of all rows.
     """
 
     def __init__(
@@ -259,7 +266,7 @@ class Learner:
         self.features = features
         self.targets = targets
         self.weight = weight
-        self._shared = shared
+        self._shared = shared or (None if targets is None else Learner(features, None, weight))
         self._results: dict[Hashable, Any] = {}
         self._locks: dict[Hashable, threading.Lock] = {}
 
@@ -282,7 +289,7 @@ class Learner:
             return self._shared.map_of(space)
         return self.once(space, lambda: space.fit(self))
 
-    def has(self, space: Input) -> bool:
+    def has_learned(self, space: Input) -> bool:
         return space in self._results
 
     def once(self, key: Hashable, work: Callable[[], Result]) -> Result:

@@ -182,26 +182,30 @@ class Scaled(Wrapper):
 
     def fit(self, learner: Learner) -> ColumnMap:
         unscaled = column_map(learner, self.source)
-        projection = unscaled.projection / learner.once((self.source, self.unit), partial(self._spread, learner))
+        projection = unscaled.projection / learner.once((self.source, self.unit), partial(self._mean_distance, learner))
         if self.scales:
             blocks = [learner.features.blocks[name] for name in self.columns]
             widths = [1 if isinstance(self.origin, Codes) else len(block.places) for block in blocks]
             projection = projection * (np.repeat(self.scales, widths) if any(widths) else 1.0)
         return replace(unscaled, projection=projection)
 
-    def _spread(self, learner: Learner) -> float:
+    def _mean_distance(self, learner: Learner) -> float:
         rows = normalising_rows(len(learner.features))
         features = learner.features[rows]
         weight = learner.weight[rows]
-        spread = mean_distance(learner.coordinates(self.source, features), weight, self.unit)
+        distance = mean_distance(learner.coordinates(self.source, features), weight, self.unit)
         if self.unit == "column":
-            spread /= mean_distance(learner.coordinates(self.source.without_labels, features), weight, self.unit)
-        return spread
+            distance /= mean_distance(learner.coordinates(self.source.without_labels, features), weight, self.unit)
+        return distance
 
 
 def column_map(learner: Learner, space: Input) -> ColumnMap:
     learned = learner.map_of(space)
-    assert isinstance(learned, ColumnMap)
+    if not isinstance(learned, ColumnMap):
+        raise InputError(
+            f"{type(space).__name__}.fit must give a ColumnMap. For another kind of map, subclass View, and set "
+            "`sees_labels = True` if it reads the targets."
+        )
     return learned
 
 

@@ -14,7 +14,7 @@ from kernevo.errors import InputError, quoted
 from kernevo.runtime import cgroups
 from kernevo.runtime.blas import serial_blas
 
-__all__ = ["Spread", "in_threads", "memory_bytes", "serial_blas", "spread_over", "thread_count"]
+__all__ = ["ParallelMap", "in_threads", "map_on_threads", "memory_bytes", "serial_blas", "thread_count"]
 
 _DEFAULT_MEMORY_DIVISOR = 4  # the rest is left to the rows and to other programs
 _MOST_DEFAULT_BYTES = 2 * 2**30
@@ -27,7 +27,7 @@ _POLL_SECONDS = 0.1  # the longest that Ctrl-C goes unseen
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 #: It does what `map` does, perhaps on several threads.
-Spread: TypeAlias = Callable[..., Iterator[Any]]
+ParallelMap: TypeAlias = Callable[..., Iterator[Any]]
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -111,7 +111,7 @@ def in_threads(
 
 
 @contextmanager
-def spread_over(threads: int) -> Iterator[Spread]:
+def map_on_threads(threads: int) -> Iterator[ParallelMap]:
     """For very many small jobs, for each of which `in_threads` would start its threads anew."""
     if threads == 1:
         yield map

@@ -42,7 +42,10 @@ class Stop:
             self._timer.start()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error_type: object, *_: object) -> None:
+        """An error, such as Ctrl-C, also ends the work on other threads."""
+        if error_type:
+            self.request()
         if self._timer:
             self._timer.cancel()
 

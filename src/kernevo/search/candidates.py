@@ -10,7 +10,7 @@ import numpy as np
 from kernevo.kernels import Kernel
 
 #: These are the words of `history_`, and of checkpoints.
-Status: TypeAlias = Literal["ok", "repeat", "not_converged", "asymmetric", "indefinite", "non_finite"]
+Verdict: TypeAlias = Literal["ok", "repeat", "not_converged", "asymmetric", "indefinite", "non_finite"]
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Proposal:
 class Evaluation:
     """How a proposal did. `values` are its out-of-fold decision values, where they are at hand."""
 
-    status: Status
+    status: Verdict
     score: float
     seconds: float = 0.0
     reason: str = ""
@@ -64,7 +64,7 @@ class Candidate:
 
     index: int
     proposal: Proposal
-    status: Status
+    status: Verdict
     score: float
     seconds: float = 0.0
     reason: str = ""

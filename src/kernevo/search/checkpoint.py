@@ -19,7 +19,7 @@ from kernevo.kernels import Kernel, parse_kernel
 from kernevo.model.archive import FORMAT_VERSION, reading_archive, require, write_archive
 from kernevo.model.migrations import migrated_checkpoint
 from kernevo.output.files import PathLike, check_writable, replacing
-from kernevo.search.candidates import Evaluation, Proposal, Status, finite_or_none
+from kernevo.search.candidates import Evaluation, Proposal, Verdict, finite_or_none
 from kernevo.search.evaluator import Objective
 from kernevo.version import __version__
 
@@ -99,7 +99,7 @@ class Checkpoint:
             self.seed = manifest["seed"]
             require(type(self.seed) is int and self.seed >= 0, "the seed is invalid")
             for formula, C, status, score, seconds, reason in manifest["verdicts"]:
-                is_valid = status in get_args(Status) and (score is not None or status != "ok")
+                is_valid = status in get_args(Verdict) and (score is not None or status != "ok")
                 require(is_valid, "an evaluation is invalid")
                 score = -math.inf if score is None else float(score)
                 self._evaluations[str(formula), float(C)] = Evaluation(status, score, float(seconds), str(reason))

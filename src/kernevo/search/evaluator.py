@@ -15,8 +15,7 @@ from kernevo.native.buffers import Allowance
 from kernevo.runtime.machine import serial_blas
 from kernevo.runtime.pickling import fields_alone
 from kernevo.runtime.stopping import Stop
-from kernevo.search import candidates
-from kernevo.search.candidates import Evaluation, Proposal
+from kernevo.search.candidates import Evaluation, Proposal, Verdict
 from kernevo.search.scorers import UnscorableError
 from kernevo.search.scoring import Scoring
 from kernevo.svm.data import TrainingData
@@ -30,8 +29,9 @@ _FAULTS = {
     "indefinite": "the Gram matrix is not positive semi-definite",
 }
 #: Any other failed solve is "not_converged".
-_REJECTIONS: dict[Status, candidates.Status] = {Status.NON_FINITE: "non_finite", Status.INDEFINITE: "indefinite"}
-MORE_ITERATIONS_WHEN_TUNED = 10  # such a kernel cost much to find, and may fit closely, which takes many steps
+_REJECTIONS: dict[Status, Verdict] = {Status.NON_FINITE: "non_finite", Status.INDEFINITE: "indefinite"}
+#: A kernel from the evidence cost much to find, and may fit closely, which takes many steps.
+MORE_ITERATIONS_FOR_CLOSE_FITS = 10
 _MERCER_STAGES = (12, 96)  # rows; most faults show among so few
 
 
@@ -87,7 +87,10 @@ class Evaluator:
         """The metric learning that these kernels will wait for, in pieces that threads can share."""
         spaces = dict.fromkeys(space for kernel in kernels for space in kernel.spaces if space.sees_labels)
         return [
-            partial(learner.map_of, space) for space in spaces for learner in self.learners if not learner.has(space)
+            partial(learner.map_of, space)
+            for space in spaces
+            for learner in self.learners
+            if not learner.has_learned(space)
         ]
 
     def evaluate(self, proposal: Proposal, stop: Stop, threads: int = 1, concurrent: int = 1) -> Evaluation | None:
@@ -96,7 +99,7 @@ class Evaluator:
             return None
         objective = self.objective
         memory = objective.memory // (2 * concurrent)
-        iterations = objective.iterations * (MORE_ITERATIONS_WHEN_TUNED if proposal.counterparts else 1)
+        iterations = objective.iterations * (MORE_ITERATIONS_FOR_CLOSE_FITS if proposal.counterparts else 1)
         options = SolverOptions(objective.tol, iterations, memory, threads, stop, persist=False)
         start = time.perf_counter()
         with serial_blas():

@@ -34,7 +34,7 @@ class Setting:
     deadline : float or None
         On `time.monotonic`'s clock, where time is the only budget.
     is_preliminary : bool
-        Whether it only finds rivals for what `Strategy.on_whole_table` will make.
+        Whether it only finds the finalists that compete with what `Strategy.on_whole_table` will make.
     """
 
     data: TrainingData
@@ -51,5 +51,8 @@ class Setting:
 
     @property
     def C_at_unit_noise(self) -> float:
-        """Within the Huber width, an SVM whose C is this over a noise's variance is the Gaussian process."""
-        return self.huber_width / float(np.median(self.data.weight))
+        """Within the Huber width, an SVM whose C is this over a noise's variance is the Gaussian process.
+
+        A loss with no such width takes 1.
+        """
+        return (self.huber_width or 1.0) / float(np.median(self.data.weight))

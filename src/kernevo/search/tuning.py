@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from kernevo.data.splits import even_order
 from kernevo.errors import InputError
 from kernevo.kernels import Kernel
 from kernevo.kernels.evidence.batches import Batch
@@ -12,26 +14,48 @@ from kernevo.kernels.evidence.evidence import Evidence
 from kernevo.kernels.evidence.factors import FormulaRows, roles_of
 from kernevo.kernels.evidence.tuner import climbed
 from kernevo.kernels.printing import rounded
-from kernevo.kernels.products import Product, products_of, sum_of
+from kernevo.kernels.products import Product, products_of, sum_of, weighted
+from kernevo.runtime.machine import ParallelMap
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Proposal
+from kernevo.search.rules import AUTO
+from kernevo.search.setting import Setting
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 
-TUNING_ROWS = 1_000  # a step takes time in their cube
 MOST_NUMBERS = 200
 
+_MOST_ROWS = 1_000  # a step takes time in their cube
 _STEPS = 20
 _FIRST_NOISES = (0.3, 0.01)  # of the kernel's size: from the first a smooth fit is found, from the second a close one
 _WIDENINGS = (1, 6, 36)  # of the bandwidths, in the smooth tunings: the last is all but a polynomial
 _ROWS_FOR_SIZE = 32
 _DIGITS = 3
 _DIGITS_OF_A_PERIOD = 6
-_HUBER_WIDTH = 2.0  # in units of the noise: within it, an SVM with C = width / ridge is the least-squares SVM
 
 
-def tunings(kernel: Kernel, data: TrainingData, stop: Stop, wants_smooth_ones: bool) -> list[Proposal]:
-    """The tuned formula with a C that suits it, unless it has no evidence.
+def tunings(kernel: Kernel, setting: Setting, stop: Stop, parallel_map: ParallelMap) -> list[Proposal]:
+    """Each way to tune the formula that has evidence, with a C that suits it.
+
+    Its counterparts are tuned in the same way on each fold's training rows, and scaled so that one C serves them all.
+    """
+    data = setting.data
+    order = even_order(data.strata, setting.rng)
+    row_sets = [order, *(order[is_training[order]] for is_training in setting.folds.train)]
+    samples = [data[setting.rng.permutation(rows[:_MOST_ROWS])] for rows in row_sets]
+    tune = partial(_tunings_on, kernel, stop=stop, wants_smooth_ones=data.splitting.given is not None)
+    on_all_rows, *on_folds = parallel_map(tune, samples)
+    proposals = []
+    for way, proposal in on_all_rows.items():
+        others = [each.get(way, Proposal(kernel, proposal.C)) for each in on_folds]
+        multipliers = [1.0 if setting.is_C_given else other.C / proposal.C for other in others]
+        counterparts = (weighted(other.kernel, by, _DIGITS) for other, by in zip(others, multipliers, strict=True))
+        proposals.append(replace(proposal, counterparts=tuple(counterparts)))
+    return proposals
+
+
+def _tunings_on(kernel: Kernel, data: TrainingData, stop: Stop, wants_smooth_ones: bool) -> dict[int, Proposal]:
+    """Those that have evidence, by the number of the way in which they were tuned.
 
     The evidence rewards filling in between rows, which narrow kernels do best. Where folds ask for more, as those that
     run forward in time do, smooth tunings with their bandwidths held wide can compete.
@@ -44,7 +68,7 @@ def tunings(kernel: Kernel, data: TrainingData, stop: Stop, wants_smooth_ones: b
     targets = targets - np.average(targets, axis=1, weights=data.weight, keepdims=True)
     deviation = math.sqrt(np.square(targets).mean())
     if not kernel.spaces or not terms or min(term.weight for term in terms) < 0 or not deviation > 0:
-        return []
+        return {}
     learner = data.learner()
     rows = FormulaRows({space: learner.coordinates(space) for space in kernel.spaces})
     weight = (data.weight / data.weight.mean()).astype(np.float32)
@@ -57,7 +81,8 @@ def tunings(kernel: Kernel, data: TrainingData, stop: Stop, wants_smooth_ones: b
     for widening in _WIDENINGS if wants_smooth_ones and is_bandwidth.any() else ():
         widened = start.with_theta(start.theta - math.log(widening) * is_bandwidth)
         optima.append(_optimum(widened, batch, _FIRST_NOISES[-1:], frozenset({"bandwidth"}), stop))
-    return [_proposal(each, kernel, deviation / data.weight.mean()) for each in optima if each.is_sound]
+    C_unit = deviation / data.weight.mean()
+    return {way: _proposal(each, kernel, C_unit) for way, each in enumerate(optima) if each.is_sound}
 
 
 def _optimum(
@@ -82,7 +107,8 @@ def _proposal(evidence: Evidence[FormulaRows], given: Kernel, C_unit: float) -> 
     growth = max(term.weight for term in tuned) / max(terms[place].weight for place in places)
     for place, term in zip(places, tuned, strict=True):
         terms[place] = Product(rounded(term.weight / growth, _DIGITS), tuple(map(_in_few_digits, term.factors)))
-    C = _HUBER_WIDTH * C_unit * growth / math.exp(evidence.log_noise / 2)
+    # Within the Huber width, an SVM whose C is that width over the noise's variance is the Gaussian process.
+    C = AUTO.svm.huber_width * C_unit * growth / math.exp(evidence.log_noise / 2)
     return Proposal(sum_of(terms), rounded(C))
 
 

@@ -8,8 +8,11 @@ import pytest
 
 from kernevo import EvolvedSVC, EvolvedSVR, KernevoWarning, load
 from kernevo.data.splits import Splitting
+from kernevo.kernels.atoms import Atom
 from kernevo.search.candidates import Proposal
+from kernevo.search.rules import SVMSettings
 from kernevo.strategies import Auto
+from kernevo.svm.least_squares import LeastSquares
 from kernevo.svm.solver import SolverOptions
 
 
@@ -77,6 +80,35 @@ def test_a_counterpart_knows_nothing_of_its_folds_validation_rows():
         formulas.append([gammas_of(counterpart) for counterpart in tuned.counterparts])
     np.testing.assert_allclose(formulas[0][0], formulas[1][0], atol=0.06)
     assert np.abs(formulas[0][1] - formulas[1][1]).max() > 0.3
+
+
+def test_no_generation_tells_a_counterpart_of_a_column_that_matters_only_in_its_validation_rows():
+    X, y = planted(300)
+    is_held = np.arange(300) % 2 == np.arange(2)[:, None]
+    cv = [(np.flatnonzero(~held), np.flatnonzero(held)) for held in is_held]
+    y += 4 * X.e * is_held[0]
+    history = EvolvedSVR(cv=cv, max_evaluations=120, target_transform=None, random_state=0).fit(X, y).run_.history
+    bred = [candidate for candidate in history if candidate.counterparts]
+
+    def leading_columns(kernels):
+        atoms = [node for kernel in kernels for node in kernel.nodes() if isinstance(node, Atom)]
+        return {atom.columns[0] for atom in atoms if atom.columns}
+
+    assert len({candidate.proposal.generation for candidate in bred}) > 3
+    assert "e" in leading_columns(candidate.kernel for candidate in bred)
+    assert "e" in leading_columns(candidate.counterparts[1] for candidate in bred)
+    assert "e" not in leading_columns(candidate.counterparts[0] for candidate in bred)
+
+
+@pytest.mark.parametrize("change", [{"folds": None}, {"svm": SVMSettings(solver=LeastSquares)}])
+def test_evolution_runs_under_other_rules(change):
+    class Changed(Auto):
+        @property
+        def rules(self):
+            return replace(super().rules, **change)
+
+    model = EvolvedSVR(Changed(rows=150), max_evaluations=50, random_state=0).fit(*planted(400))
+    assert model.score(*planted(200, seed=1)) > 0.8
 
 
 def test_a_formula_is_scored_by_its_counterparts():

@@ -20,7 +20,7 @@ from kernevo.kernels.evidence.factors import PINNED, Factor
 from kernevo.kernels.products import Product, products_of, sum_of
 from kernevo.native import process
 from kernevo.native.buffers import with_padding
-from kernevo.runtime.machine import Spread
+from kernevo.runtime.machine import ParallelMap
 
 #: Each term's diagonal is raised by this share, so that float32 can factorise any kernel.
 NUGGET = 2e-5
@@ -136,7 +136,7 @@ def _product(grams: list[process.Triangles]) -> np.ndarray:
 
 
 class Evidence(Generic[AnyRows]):
-    """A kernel and a noise, conditioned on each of some batches, over which the work is `spread`.
+    """A kernel and a noise, conditioned on each of some batches, which `parallel_map` may share among threads.
 
     Its `numbers` are logs: for each term its weight and then its factors' numbers, and last the noise's variance.
     It caches by hand: before Python 3.12, `cached_property` would make all threads wait for one lock.
@@ -147,15 +147,17 @@ class Evidence(Generic[AnyRows]):
         terms: list[Weighted],
         log_noise: float,
         batches: list[Batch[AnyRows]],
-        spread: Spread,
+        parallel_map: ParallelMap,
         parent: "Evidence[AnyRows] | None" = None,
     ) -> None:
         self.terms = terms
         self.log_noise = log_noise
         self.batches = batches
-        self.spread = spread
+        self.parallel_map = parallel_map
         parents = parent.posteriors if parent else [None] * len(batches)
-        self.posteriors: list[Posterior[AnyRows]] = list(spread(partial(Posterior, terms, log_noise), batches, parents))
+        self.posteriors: list[Posterior[AnyRows]] = list(
+            parallel_map(partial(Posterior, terms, log_noise), batches, parents)
+        )
         self.value = sum(posterior.value for posterior in self.posteriors)
         self._derivatives: Derivatives | None = None
         self._prior: Prior | None = None
@@ -163,14 +165,18 @@ class Evidence(Generic[AnyRows]):
 
     @classmethod
     def of(
-        cls, kernel: Kernel, batches: list[Batch[AnyRows]], log_noise: float = USUAL_LOG_NOISE, spread: Spread = map
+        cls,
+        kernel: Kernel,
+        batches: list[Batch[AnyRows]],
+        log_noise: float = USUAL_LOG_NOISE,
+        parallel_map: ParallelMap = map,
     ) -> "Evidence[AnyRows]":
         """Each of the kernel's terms must have a positive weight, and a factor."""
-        return cls(_terms(kernel, batches[0]), log_noise, batches, spread)
+        return cls(_terms(kernel, batches[0]), log_noise, batches, parallel_map)
 
     def of_child(self, kernel: Kernel) -> "Evidence[AnyRows]":
         """That of a related kernel, with the same rows and noise."""
-        child = Evidence(_terms(kernel, self.batches[0]), self.log_noise, self.batches, self.spread, self)
+        child = Evidence(_terms(kernel, self.batches[0]), self.log_noise, self.batches, self.parallel_map, self)
         child._kernel = kernel
         return child
 
@@ -179,7 +185,7 @@ class Evidence(Generic[AnyRows]):
         for term, (weight, places) in zip(self.terms, self.places(), strict=True):
             factors = [factor.at(numbers[own]) for factor, own in zip(term.factors, places, strict=True)]
             terms.append(Weighted(float(numbers[weight]), tuple(factors)))
-        moved = Evidence(terms, float(numbers[-1]), self.batches, self.spread, self)
+        moved = Evidence(terms, float(numbers[-1]), self.batches, self.parallel_map, self)
         moved._prior = self._prior
         return moved
 
@@ -187,8 +193,8 @@ class Evidence(Generic[AnyRows]):
         """On batches whose targets suit this kernel. Its value cannot be compared with this one's."""
         if not self.is_sound:
             return self
-        batches = list(self.spread(Posterior.refined_batch, self.posteriors))
-        refined = Evidence(self.terms, self.log_noise, batches, self.spread, self)
+        batches = list(self.parallel_map(Posterior.refined_batch, self.posteriors))
+        refined = Evidence(self.terms, self.log_noise, batches, self.parallel_map, self)
         refined._prior = self._prior
         refined._kernel = self._kernel
         return refined if refined.is_sound else self
@@ -227,7 +233,7 @@ class Evidence(Generic[AnyRows]):
     @property
     def derivatives(self) -> Derivatives:
         if self._derivatives is None:
-            each = self.spread(Posterior.derivatives, self.posteriors)
+            each = self.parallel_map(Posterior.derivatives, self.posteriors)
             self._derivatives = Derivatives(*(reduce(np.add, part) for part in zip(*each, strict=True)))
         return self._derivatives
 
@@ -240,8 +246,8 @@ class Evidence(Generic[AnyRows]):
             precision = np.eye(size) / _SPREAD_OF_NOISE**2
             for term, (weight, places) in zip(self.terms, self.places(), strict=True):
                 is_trend = len(term.factors) == 1 and term.factors[0].is_trend
-                mean[weight], spread = (0.0, PINNED) if is_trend else (_USUAL_LOG_WEIGHT, _SPREAD_OF_WEIGHT)
-                precision[weight, weight] = spread**-2
+                mean[weight], deviation = (0.0, PINNED) if is_trend else (_USUAL_LOG_WEIGHT, _SPREAD_OF_WEIGHT)
+                precision[weight, weight] = deviation**-2
                 for factor, own in zip(term.factors, places, strict=True):
                     mean[own], precision[own, own] = factor.prior()
             self._prior = Prior(mean, precision)

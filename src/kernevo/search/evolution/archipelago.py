@@ -1,8 +1,8 @@
 """The islands of one search, which let a kernel that was made from labels be scored honestly.
 
 One island learns from all rows, and its kernels are the ones proposed. Each fold has an island of its own, which sees
-only the fold's training rows, and whose kernels are the proposals' counterparts. So a score is that of the whole
-procedure, with its screening, breeding and tuning, on rows that it never saw.
+only the fold's training rows, and whose kernels are the proposals' counterparts. So screening, breeding and tuning
+are scored on rows that they never saw.
 """
 
 from collections.abc import Callable, Generator
@@ -16,7 +16,7 @@ from kernevo.kernels.evidence.column_views import ColumnViews
 from kernevo.kernels.printing import rounded
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Candidate, Proposal, ranked
-from kernevo.search.evolution.island import Brood, Island, proposal_of
+from kernevo.search.evolution.island import Island, IslandState, proposal_of
 from kernevo.search.evolution.sample import Sample
 from kernevo.search.loop import Work
 from kernevo.search.setting import Setting
@@ -27,7 +27,11 @@ _MOST_STEPS_OF_C = 3  # from the C that the evidence suggests
 
 
 class Archipelago:
-    """`latest` has the proposal that each role had last, at the C that its evidence suggests."""
+    """Takes steps on all the islands together, and turns the kernels that they offer into proposals.
+
+    An island offers each kernel in a role, such as "champion". `latest` has each role's last proposal, at the C that
+    its evidence suggests.
+    """
 
     def __init__(self, setting: Setting) -> None:
         data = setting.data
@@ -39,9 +43,15 @@ class Archipelago:
         row_sets = [order, *(order[is_training[order]] for is_training in setting.folds.train)]
         self._islands = [Island(Sample.of(self.table, data, rows), seed) for rows in row_sets]
 
+    @classmethod
+    def of(cls, setting: Setting) -> "Archipelago | None":
+        return cls(setting) if cls.suits(setting) else None
+
     @staticmethod
     def suits(setting: Setting) -> bool:
-        """Whether the rows have columns to name, and the folds are few and large enough."""
+        """Whether the search is the last, its rows have columns to name, and the folds are few and large enough."""
+        if setting.is_preliminary:
+            return False
         matrix = setting.data.features.matrix
         folds = setting.folds
         if is_sparse(matrix) or len(folds) > _MOST_FOLDS or folds.train.sum(axis=1).min() < FEWEST_ROWS_FOR_STRUCTURE:
@@ -49,28 +59,28 @@ class Archipelago:
         return bool(np.ptp(matrix, axis=0).any())
 
     @property
-    def brood(self) -> Brood:
+    def state(self) -> IslandState:
         """That of the island of all rows."""
-        return self._islands[0].brood
+        return self._islands[0].state
 
     def advance(
-        self, step: Callable[[Island, Stop], Brood], history: list[Candidate], may_fail: bool = False
-    ) -> Generator[Work, list[Brood], list[Proposal]]:
+        self, step: Callable[[Island, Stop], IslandState], history: list[Candidate], may_offer_nothing: bool = False
+    ) -> Generator[Work, list[IslandState], list[Proposal]]:
         """Takes the step on the islands, and gives what they offer. A role goes on from its best C so far.
 
         A fold's island that has nothing to offer in a role stands by its champion.
 
-        If the step `may_fail`, the island of all rows goes first, and the others follow only if it offers something.
+        If the step `may_offer_nothing`, the island of all rows goes first, and the others follow only if it offers.
         """
-        n_first = 1 if may_fail else len(self._islands)
-        broods = yield Work(step, self._islands[:n_first])
-        if may_fail and broods[0].offered:
-            broods += yield Work(step, self._islands[n_first:])
-        for place, brood in enumerate(broods):
-            self._islands[place] = replace(self._islands[place], brood=brood)
+        n_first = 1 if may_offer_nothing else len(self._islands)
+        states = yield Work(step, self._islands[:n_first])
+        if may_offer_nothing and states[0].offered:
+            states += yield Work(step, self._islands[n_first:])
+        for place, state in enumerate(states):
+            self._islands[place] = replace(self._islands[place], state=state)
         proposals = []
-        for role in self.brood.offered:
-            kernels = [island.brood.offered.get(role, island.champion) for island in self._islands]
+        for role in self.state.offered:
+            kernels = [island.state.offered.get(role, island.champion) for island in self._islands]
             earlier = self.latest.get(role) or self.latest.get("champion")
             parent = self.best(earlier, history) if earlier else None
             proposal = proposal_of(kernels, self.table, self._setting.C_at_unit_noise)
@@ -84,11 +94,11 @@ class Archipelago:
 
         The evidence learns from every row. So in a forecast in which time matters, its latest choice comes first.
         """
-        champion = self.brood.champion
+        champion = self.state.champion
         if not self._setting.data.is_forecast or champion is None or role not in ("champion", "backed"):
             return 0
         does_time_matter = any(self.table.time in space.columns for space in champion.kernel.spaces)
-        return self.brood.generation if does_time_matter else 0
+        return self.state.generation if does_time_matter else 0
 
     @staticmethod
     def best(proposal: Proposal, history: list[Candidate]) -> Candidate | None:

@@ -11,7 +11,7 @@ from kernevo.kernels.atoms import Atom, Match
 from kernevo.kernels.evidence.column_views import ColumnViews
 from kernevo.kernels.evidence.evidence import Evidence
 from kernevo.kernels.products import Product, products_of, sum_of
-from kernevo.search.evolution.island import Brood
+from kernevo.search.evolution.island import IslandState
 from kernevo.search.evolution.screening import screened
 
 MOST_TERMS = 7
@@ -32,7 +32,7 @@ class Site(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Breeder:
     evidence: Evidence[ColumnViews]
-    brood: Brood
+    state: IslandState
     charge: float
     rng: np.random.Generator
 
@@ -46,13 +46,13 @@ class Breeder:
         return self.evidence.batches[0].rows
 
     def drawn_columns(self, count: int) -> tuple[str, ...]:
-        names = list(self.brood.importance)
-        chances = np.fromiter(self.brood.importance.values(), float)
+        names = list(self.state.importance)
+        chances = np.fromiter(self.state.importance.values(), float)
         places = self.rng.choice(len(names), min(count, len(names)), replace=False, p=chances / chances.sum())
         return tuple(names[place] for place in places)
 
     def new(self, shape: Atom, columns: tuple[str, ...], shift: float = 0.0) -> Atom:
-        return self.table.usual(shape, columns, self.brood.view, shift)
+        return self.table.usual(shape, columns, self.state.view, shift)
 
     def sites(self) -> list[Site]:
         """Those that may change, in random order. The trend stays, and a match can only lose columns by pruning."""

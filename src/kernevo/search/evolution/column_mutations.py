@@ -12,7 +12,7 @@ from kernevo.kernels.evidence.column_views import NUMBER_VIEWS, ColumnViews, pro
 from kernevo.kernels.products import Product, products_of, sum_of
 from kernevo.search.evolution import interactions
 from kernevo.search.evolution.breeder import NARROWER, WIDER, Breeder, Site
-from kernevo.search.evolution.outlines import LOCAL_SHAPES, is_local, is_straight, is_trend, outline, shape_of
+from kernevo.search.evolution.forms import LOCAL_SHAPES, form_of_term, is_local, is_straight, is_trend, shape_of
 from kernevo.search.evolution.pruning import weakest_first, without
 
 _SCREENED_SINGLES = 12
@@ -37,8 +37,8 @@ def add_term(breeder: Breeder) -> Iterator[Kernel]:
 
 def borrow_term(breeder: Breeder) -> Iterator[Kernel]:
     """Adds a term of a kernel that lost to the mother."""
-    own = set(map(outline, breeder.terms))
-    others = {outline(term): term for father in breeder.brood.fathers for term in products_of(father)}
+    own = set(map(form_of_term, breeder.terms))
+    others = {form_of_term(term): term for kernel in breeder.state.runners_up for term in products_of(kernel)}
     yield from breeder.with_best_of([term for name, term in others.items() if name not in own])
 
 

@@ -13,10 +13,10 @@ from kernevo.kernels.evidence.evidence import Evidence
 from kernevo.kernels.evidence.tuner import tuned
 from kernevo.kernels.printing import rounded
 from kernevo.kernels.products import products_of, weighted
-from kernevo.runtime.machine import Spread
+from kernevo.runtime.machine import ParallelMap
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Proposal
-from kernevo.search.evolution.outlines import asserted, readable
+from kernevo.search.evolution.forms import length_of, readable
 from kernevo.search.evolution.sample import Sample
 
 #: Newton's steps for a child, and before those for a kernel that has no parent.
@@ -24,33 +24,33 @@ CHILD_STEPS = 4
 _FIRST_STEPS = 3
 
 
-class Tuned(NamedTuple):
+class KernelWithNoise(NamedTuple):
     """A kernel, and the log of the noise's variance beside it."""
 
     kernel: Kernel
     log_noise: float = USUAL_LOG_NOISE
 
     @classmethod
-    def of(cls, evidence: Evidence[ColumnViews]) -> "Tuned":
+    def of(cls, evidence: Evidence[ColumnViews]) -> "KernelWithNoise":
         return cls(evidence.kernel, evidence.log_noise)
 
 
 @dataclass(frozen=True)
-class Brood:
+class IslandState:
     """What an island knows between two generations.
 
     Attributes
     ----------
     offered : dict
-        The kernels of its latest step, by their role.
-    champion : Tuned or None
+        The kernels of its latest step, by their role: "broad", "trimmed", "champion" or "backed".
+    champion : KernelWithNoise or None
         The fittest short kernel so far.
-    broad : Tuned or None
+    broad : KernelWithNoise or None
         The first kernel, on all columns.
-    fathers : tuple of Kernel
+    runners_up : tuple of Kernel
         The latest that lost to the champion.
     tried : frozenset
-        The outlines of all its children.
+        The forms of all its children.
     importance : dict
         How readily each column is drawn.
     view : str
@@ -59,10 +59,10 @@ class Brood:
         Since the champion last made progress.
     """
 
-    offered: dict[str, Tuned] = field(default_factory=dict)
-    champion: Tuned | None = None
-    broad: Tuned | None = None
-    fathers: tuple[Kernel, ...] = ()
+    offered: dict[str, KernelWithNoise] = field(default_factory=dict)
+    champion: KernelWithNoise | None = None
+    broad: KernelWithNoise | None = None
+    runners_up: tuple[Kernel, ...] = ()
     tried: frozenset[tuple[str, ...]] = frozenset()
     importance: dict[str, float] = field(default_factory=dict)
     view: str = "standard"
@@ -72,21 +72,21 @@ class Brood:
 
 @dataclass(frozen=True, eq=False)
 class Island:
-    """A step is a function from an island to its next brood, and depends on nothing else."""
+    """A step is a function from an island to its next state, and depends on nothing else."""
 
     sample: Sample
     seed: int
-    brood: Brood = field(default_factory=Brood)
-    spread: Spread = map
+    state: IslandState = field(default_factory=IslandState)
+    parallel_map: ParallelMap = map
 
     @property
     def table(self) -> ColumnViews:
         return self.sample.table
 
     @property
-    def champion(self) -> Tuned:
-        assert self.brood.champion
-        return self.brood.champion
+    def champion(self) -> KernelWithNoise:
+        assert self.state.champion
+        return self.state.champion
 
     @property
     def charge(self) -> float:
@@ -96,16 +96,18 @@ class Island:
     @property
     def rng(self) -> np.random.Generator:
         """A new one for this generation."""
-        return np.random.default_rng([self.seed, self.brood.generation])
+        return np.random.default_rng([self.seed, self.state.generation])
 
     def fitness(self, evidence: Evidence[ColumnViews]) -> float:
-        return evidence.log_posterior - self.charge * asserted(evidence.kernel, self.table)
+        return evidence.log_posterior - self.charge * length_of(evidence.kernel, self.table)
 
-    def evidence(self, start: Tuned, batches: list[Batch[ColumnViews]] | None = None) -> Evidence[ColumnViews]:
+    def evidence(
+        self, start: KernelWithNoise, batches: list[Batch[ColumnViews]] | None = None
+    ) -> Evidence[ColumnViews]:
         """On these batches, or on the sample's own."""
-        return Evidence.of(start.kernel, batches or self.sample.batches(), start.log_noise, self.spread)
+        return Evidence.of(start.kernel, batches or self.sample.batches(), start.log_noise, self.parallel_map)
 
-    def conditioned(self, start: Tuned, steps: int, stop: Stop) -> Evidence[ColumnViews]:
+    def conditioned(self, start: KernelWithNoise, steps: int, stop: Stop) -> Evidence[ColumnViews]:
         """The kernel on the batches that suit it, and then tuned."""
         evidence = self.evidence(start).refined()
         if self.sample.n_classes and evidence.is_sound:
@@ -114,18 +116,18 @@ class Island:
 
     def from_scratch(self, kernel: Kernel, stop: Stop) -> Evidence[ColumnViews]:
         """A kernel with no parent is tuned a little before it may choose its batches."""
-        rough = tuned(self.evidence(Tuned(kernel)), _FIRST_STEPS, stop)
+        rough = tuned(self.evidence(KernelWithNoise(kernel)), _FIRST_STEPS, stop)
         if not self.sample.n_classes:
             return tuned(rough, CHILD_STEPS, stop)
-        return self.conditioned(Tuned.of(rough), CHILD_STEPS, stop)
+        return self.conditioned(KernelWithNoise.of(rough), CHILD_STEPS, stop)
 
 
-def proposal_of(kernels: list[Tuned], table: ColumnViews, C_at_unit_noise: float) -> Proposal:
+def proposal_of(kernels: list[KernelWithNoise], table: ColumnViews, C_at_unit_noise: float) -> Proposal:
     """The first kernel, with the C that its noise calls for and the others as its counterparts.
 
     One C serves them all, so each counterpart is scaled as if it had the C of its own noise.
     """
-    first, *others = [Tuned(readable(each.kernel, table), each.log_noise) for each in kernels]
+    first, *others = [KernelWithNoise(readable(each.kernel, table), each.log_noise) for each in kernels]
     heaviest = products_of(first.kernel)[0].weight
     noise = math.exp(first.log_noise) / heaviest
     counterparts = tuple(weighted(each.kernel, noise / math.exp(each.log_noise), 3) for each in others)

@@ -16,12 +16,12 @@ from kernevo.kernels.atoms import Laplace, Match, Matern
 from kernevo.kernels.evidence.column_views import NUMBER_VIEWS, ColumnViews
 from kernevo.kernels.evidence.tuner import tuned
 from kernevo.kernels.products import Product, products_of, sum_of
-from kernevo.runtime.machine import Spread
+from kernevo.runtime.machine import ParallelMap
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Proposal
-from kernevo.search.evolution.island import Brood, Island, Tuned, proposal_of
+from kernevo.search.evolution.forms import form_of_term
+from kernevo.search.evolution.island import Island, IslandState, KernelWithNoise, proposal_of
 from kernevo.search.evolution.neighbourhoods import Neighbourhoods
-from kernevo.search.evolution.outlines import outline
 from kernevo.search.evolution.probing import fine_terms
 from kernevo.search.evolution.pruning import pruned
 from kernevo.search.evolution.sample import MOST_ROWS, Sample, fitted_values
@@ -47,21 +47,23 @@ _WEIGHT_OF_FREQUENCY = 0.14
 class LargeTable:
     """Neighbours are looked for among the setting's rows. Once a `stop` is set, kernels stay as they are."""
 
-    def __init__(self, setting: Setting, spread: Spread) -> None:
+    def __init__(self, setting: Setting, parallel_map: ParallelMap) -> None:
         self._setting = setting
-        self._spread = spread
+        self._parallel_map = parallel_map
         data = setting.data
         self._table = ColumnViews.of(data.learner(), setting.time_column)
         self._pool = Sample.of(self._table, data, setting.rng.permutation(len(data)), most=len(data))
         self.has_columns = bool(self._table.blocks)
 
-    def settled(self, steps: Sequence[Callable[[Island, Stop], Brood]], stop: Stop) -> Island:
+    def settled(self, steps: Sequence[Callable[[Island, Stop], IslandState]], stop: Stop) -> Island:
         """An island of random rows, after these steps."""
         data, rng = self._setting.data, self._setting.rng
         sample = Sample.of(self._table, data, rng.permutation(even_order(data.strata, rng)[:MOST_ROWS]))
-        island = Island(replace(sample, batch_rows=_ISLAND_BATCH_ROWS), int(rng.integers(2**32)), spread=self._spread)
+        island = Island(
+            replace(sample, batch_rows=_ISLAND_BATCH_ROWS), int(rng.integers(2**32)), parallel_map=self._parallel_map
+        )
         for step in steps:
-            island = replace(island, brood=step(island, stop))
+            island = replace(island, state=step(island, stop))
         return island
 
     def proposals(self, island: Island, stop: Stop, is_blind: bool = False) -> list[Proposal]:
@@ -70,16 +72,16 @@ class LargeTable:
         champion = products_of(island.champion.kernel)
         usable = () if is_blind else island.sample.usable_columns(counts_flags=False)
         fine = self._fine_terms(island, usable, stop)
-        matches = {outline(term) for term in champion if all(isinstance(each, Match) for each in term.factors)}
-        short = sum_of([*champion, *(term for term in fine if outline(term) not in matches)])  # none is finer
+        matches = {form_of_term(term) for term in champion if all(isinstance(each, Match) for each in term.factors)}
+        short = sum_of([*champion, *(term for term in fine if form_of_term(term) not in matches)])  # none is finer
         kernels = [
             self._tuned(island, island.champion._replace(kernel=short), _ROUNDS_OF_THE_CHAMPION, island.charge, stop)
         ]
 
         in_time = [term for term in champion if self._table.time in term.columns]
-        if broad := _broad_terms(self._table, usable, island.brood.view):
+        if broad := _broad_terms(self._table, usable, island.state.view):
             rounds = _ROUNDS_OF_CLASSES if data.n_classes else _ROUNDS_OF_NUMBERS
-            kernels.append(self._tuned(island, Tuned(sum_of([*broad, *fine, *in_time])), rounds, 0, stop))
+            kernels.append(self._tuned(island, KernelWithNoise(sum_of([*broad, *fine, *in_time])), rounds, 0, stop))
 
         C = self._setting.C_at_unit_noise * (_SHARE_OF_C_FOR_CLASSES if data.n_classes else 1)
         tier = 1 if in_time and data.is_forecast else 0
@@ -95,13 +97,13 @@ class LargeTable:
         table = pool.table[rows]
         output = evidence.batches[0].output
         parts = [table[part] for part in np.array_split(rows, _PROBED_PARTS)]
-        means = np.concatenate(list(self._spread(partial(fitted_values, evidence, output=output), parts)))
+        means = np.concatenate(list(self._parallel_map(partial(fitted_values, evidence, output=output), parts)))
         targets = pool.signs(output)[rows] if pool.n_classes else pool.y[rows]
         return fine_terms(table, usable, targets - _calibrated(means, targets), self._setting.rng)
 
     def _tuned(
-        self, island: Island, start: Tuned, rounds: tuple[tuple[int, int], ...], charge: float, stop: Stop
-    ) -> Tuned:
+        self, island: Island, start: KernelWithNoise, rounds: tuple[tuple[int, int], ...], charge: float, stop: Stop
+    ) -> KernelWithNoise:
         """At the end it loses the parts that add less than `charge` to the log evidence."""
         neighbourhoods = Neighbourhoods(self._pool, self._setting.rng)
         for count, steps in rounds:
@@ -111,8 +113,8 @@ class LargeTable:
             for _ in range(_FIRST_REFINEMENTS if self._pool.n_classes else 0):
                 evidence = evidence.refined()
             evidence = tuned(evidence, steps, stop, _RETRIES)
-            start = Tuned.of(evidence)
-        return Tuned.of(pruned(evidence, charge, stop))
+            start = KernelWithNoise.of(evidence)
+        return KernelWithNoise.of(pruned(evidence, charge, stop))
 
 
 def _calibrated(means: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -11,7 +11,11 @@ from kernevo.search.evolution.breeder import Breeder
 
 
 class Guided(NamedTuple):
-    """A mutation that reads the mother's evidence. Each island tunes at `most` so many of its children a generation."""
+    """A mutation that reads the mother's evidence. Each island tunes at `most` so many of its children a generation.
+
+    A child is a sum of products of the base kernels in `kernels/evidence/column_views.py`, whose derivatives are
+    compiled. Numbers are the tuner's job, so a child is skipped if its form has been tried.
+    """
 
     children: Callable[[Breeder], Iterator[Kernel]]
     most: int
@@ -20,7 +24,7 @@ class Guided(NamedTuple):
 class Drawn(NamedTuple):
     """A mutation that is drawn with these `odds`, and whose child is cross-validated.
 
-    Its `father` is a "rival", who wins a tournament as the mother does, or a "founder": a base kernel, or one that the
+    Its `father` is a "rival", who wins a tournament as the mother does, or a "donor": a base kernel, or one that the
     evidence made. C is multiplied by a draw whose log has the standard deviation `spread_of_C`.
     """
 
@@ -50,9 +54,9 @@ MUTATIONS = (
     Drawn(drawn.nudge, odds=7, spread_of_C=0.9),
     Drawn(drawn.swap, odds=3),
     Drawn(drawn.drop, odds=1),
-    Drawn(drawn.add, odds=3, father="founder"),
+    Drawn(drawn.add, odds=3, father="donor"),
     Drawn(drawn.add, odds=3, father="rival"),
-    Drawn(drawn.multiply, odds=2, father="founder"),
+    Drawn(drawn.multiply, odds=2, father="donor"),
 )
 GUIDED = [mutation for mutation in MUTATIONS if isinstance(mutation, Guided)]
 DRAWN = [mutation for mutation in MUTATIONS if isinstance(mutation, Drawn)]

@@ -7,7 +7,7 @@ from kernevo.kernels.evidence.column_views import ColumnViews
 from kernevo.kernels.evidence.evidence import Evidence
 from kernevo.kernels.products import Product, products_of, sum_of
 from kernevo.runtime.stopping import Stop
-from kernevo.search.evolution.outlines import asserted, is_trend
+from kernevo.search.evolution.forms import is_trend, length_of
 
 _FAILURES = 3  # after so many parts that do pay, the stronger ones are taken to pay too
 _SHARE_OF_CHARGE_IN_A_GROUP = 0.3  # or a group of idle columns could take a useful one with it
@@ -68,7 +68,7 @@ def pruned(evidence: Evidence[ColumnViews], charge: float, stop: Stop) -> Eviden
         allowance = 0.0
         if shorter := without(whole, dropped.union(waiting[:count]), table):
             trial = evidence.of_child(shorter)
-            saved = asserted(evidence.kernel, table) - asserted(shorter, table)
+            saved = length_of(evidence.kernel, table) - length_of(shorter, table)
             allowance = charge * (saved if count == 1 else 1 + _SHARE_OF_CHARGE_IN_A_GROUP * (saved - 1))
         if trial and trial.log_posterior + allowance >= evidence.log_posterior:
             evidence = trial

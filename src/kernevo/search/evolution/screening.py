@@ -23,7 +23,7 @@ _LOG_WEIGHTS = (-3.0, -0.5, 2.0)  # that are tried, relative to the noise
 def screened(evidence: Evidence[ColumnViews], terms: list[Product]) -> list[tuple[float, Product]]:
     """Each term's gain in log evidence at its best weight, and the term with that weight. The best come first."""
     log_weights = evidence.log_noise + np.array(_LOG_WEIGHTS)
-    gains = sum(evidence.spread(partial(_gains, terms=terms, log_weights=log_weights), evidence.posteriors))
+    gains = sum(evidence.parallel_map(partial(_gains, terms=terms, log_weights=log_weights), evidence.posteriors))
     weighted = [
         (float(by_weight.max()), Product(math.exp(log_weights[by_weight.argmax()]), term.factors))
         for term, by_weight in zip(terms, np.asarray(gains), strict=True)

@@ -10,7 +10,7 @@ from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import Linear, Matern, Periodic
 from kernevo.kernels.products import Product
 from kernevo.search.evolution.breeder import NARROWER, WIDER, Breeder
-from kernevo.search.evolution.outlines import is_local, outline
+from kernevo.search.evolution.forms import form_of_term, is_local
 from kernevo.search.evolution.periods import divided_periods, likely_periods
 
 _WEIGHT_OF_A_BEND = 0.05
@@ -57,7 +57,7 @@ def bend(breeder: Breeder) -> Iterator[Kernel]:
     if time := breeder.table.time:
         line = breeder.new(Linear(), (time,))
         parabola = Product(_WEIGHT_OF_A_BEND, (line, line))
-        if outline(parabola) not in map(outline, breeder.terms):
+        if form_of_term(parabola) not in map(form_of_term, breeder.terms):
             yield breeder.plus(parabola)
         yield breeder.plus(Product(_WEIGHT_OF_A_BEND, (breeder.new(Matern(), (time,), WIDER),)))
 
@@ -68,7 +68,7 @@ def swell(breeder: Breeder) -> Iterator[Kernel]:
         cycle = site.atom
         if isinstance(cycle, Periodic) and cycle.columns == (breeder.table.time,):
             growth = Product(site.term.weight * _WEIGHT_OF_A_BEND, (cycle, breeder.new(Linear(), cycle.columns)))
-            if outline(growth) not in map(outline, breeder.terms):
+            if form_of_term(growth) not in map(form_of_term, breeder.terms):
                 yield breeder.with_terms(site, Product(site.term.weight, (cycle,)), growth)
 
 

@@ -6,7 +6,8 @@ The first generation tries each base kernel alone. Every later one has two steps
    its numbers. The kernels that the folds' islands make are scored in its place (see `evolution/archipelago.py`).
 2. **The cross-validated step.** Drawn mutations breed children from the fittest candidates of either step.
 
-Strings and wide sparse rows have only the second step. On a large table the first comes afterwards, `on_whole_table`.
+Kernels on strings and on wide sparse rows come only from the second step. On a large table the first is taken
+afterwards, by `on_whole_table`.
 """
 
 import math
@@ -28,18 +29,18 @@ from kernevo.kernels.evidence.evidence import Evidence
 from kernevo.kernels.evidence.tuner import climbed, tuned
 from kernevo.kernels.printing import rounded
 from kernevo.kernels.products import Product, products_of, sum_of
-from kernevo.runtime.machine import Spread
+from kernevo.runtime.machine import ParallelMap
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Candidate, Proposal, loss_of
 from kernevo.search.draws import pick, tournament
 from kernevo.search.evolution.archipelago import Archipelago
 from kernevo.search.evolution.base_kernels import BaseKernels, on_all_levels
 from kernevo.search.evolution.breeder import MOST_TERMS, Breeder
-from kernevo.search.evolution.island import CHILD_STEPS, Brood, Island, Tuned
+from kernevo.search.evolution.forms import form_of, length_of
+from kernevo.search.evolution.island import CHILD_STEPS, Island, IslandState, KernelWithNoise
 from kernevo.search.evolution.large_table import LargeTable
 from kernevo.search.evolution.mutations import DRAWN, GUIDED
 from kernevo.search.evolution.offspring import child_of
-from kernevo.search.evolution.outlines import asserted, outlines
 from kernevo.search.evolution.pruning import pruned
 from kernevo.search.loop import Proposals
 from kernevo.search.methods.base import Strategy, Unset, within
@@ -47,12 +48,12 @@ from kernevo.search.rules import AUTO, Rules
 from kernevo.search.setting import Setting
 from kernevo.svm.data import TrainingData
 
-Step: TypeAlias = Callable[[Island, Stop], Brood]
+Step: TypeAlias = Callable[[Island, Stop], IslandState]
 
 _USUAL_FIRST_GENERATION = 30
 _LEAST_PROGRESS = 0.8  # of the loss, over the root of the rows. A gain of less is mostly the folds' noise
 _TRIES_FOR_A_NEW_CHILD = 20
-_RANK_OFFSET = 3  # a founder is drawn in proportion to 1 / (this + its rank), so that the best do not take all
+_RANK_OFFSET = 3  # a donor is drawn in proportion to 1 / (this + its rank), so that the best do not take all
 _REFINING_STEP_OF_C = 3
 _REFINING_STEP_OF_GAMMA = 2
 
@@ -64,7 +65,7 @@ _MORE_PATIENT = 3  # times, given a budget
 _FIRST_GENERATIONS_FOR_ISLANDS = 4  # under a time limit that has room for fewer, they wait for the other step to stall
 
 _TRIAL_STEPS = 2
-_FATHERS = 4
+_RUNNERS_UP = 4
 _LEAST_GAIN = 2.0  # in an island's fitness, over a generation
 _HOPED_SAVING = 2  # of the things that a child asserts, by pruning
 _LEAST_IMPORTANCE = 0.2  # of the mean
@@ -119,7 +120,7 @@ class Auto(Evolving):
     Parameters
     ----------
     population : int, default=12
-        The candidates in each generation after the first.
+        The candidates in each generation after the first. The evidence's step may add a few to a very small one.
     generations : int, default=10
         Those after the first. If you give it, that many run.
     rows : int, default=2000
@@ -144,9 +145,9 @@ class Auto(Evolving):
         # A budget may end before the islands have told a category's rare levels apart.
         levels = [] if setting.may_stop_early else on_all_levels(setting.data.features)
         history = yield [bases.proposal(kernel) for kernel in (*setting.seeds, *levels, *bases.first_kernels())]
-        founders = list(history)
+        donors = list(history)  # of terms and factors: the base kernels, and those that the evidence makes
         best_fitness = [self._best_fitness(history)]
-        islands = Archipelago(setting) if Archipelago.suits(setting) and not setting.is_preliminary else None
+        islands = Archipelago.of(setting)
         is_hurried = _is_hurried(setting, started)
         course = _Course(setting)
 
@@ -155,33 +156,35 @@ class Auto(Evolving):
             by_evidence: list[Proposal] = []
             if islands and (has_stalled or not is_hurried or islands.latest):
                 while not by_evidence and (step := course.next_step(islands, history)):
-                    by_evidence = yield from islands.advance(step, history, may_fail=step not in (founded, backed))
+                    by_evidence = yield from islands.advance(
+                        step, history, may_offer_nothing=step not in (start, back_champion)
+                    )
                 by_evidence += islands.other_Cs(history)
 
             drawn: list[Proposal] = []
             if not (has_stalled and setting.may_stop_early):
                 places = self.population - len(by_evidence)
-                drawn = self._drawn_children(places, history, founders, bases, setting.rng)
+                drawn = self._drawn_children(places, history, donors, bases, setting.rng)
             if not by_evidence and not drawn:
                 return
 
             candidates = yield [replace(proposal, generation=generation) for proposal in by_evidence + drawn]
             history += candidates
-            founders += candidates[: len(by_evidence)]
+            donors += candidates[: len(by_evidence)]
             best_fitness.append(self._best_fitness(history))
 
     def _drawn_children(
         self,
         count: int,
         history: list[Candidate],
-        founders: list[Candidate],
+        donors: list[Candidate],
         bases: BaseKernels,
         rng: np.random.Generator,
     ) -> list[Proposal]:
         """Children of tournaments' winners. Each is one that has not been seen, if a few tries find one."""
         parents = _best_of_each_kernel(history, self._fitness)[: self.parents]
         fitness = [self._fitness(parent) for parent in parents]
-        founders_by_columns = _by_columns(_best_of_each_kernel(founders, self._fitness), bases)
+        donors_by_columns = _by_columns(_best_of_each_kernel(donors, self._fitness), bases)
         seen = {candidate.proposal.key for candidate in history}
 
         def new_child() -> Proposal | None:
@@ -189,8 +192,8 @@ class Auto(Evolving):
             mother = father = parents[tournament(rng, fitness)]
             if mutation.father == "rival":
                 father = parents[tournament(rng, fitness)]
-            elif mutation.father == "founder":
-                father = _by_rank(rng, pick(rng, founders_by_columns))
+            elif mutation.father == "donor":
+                father = _by_rank(rng, pick(rng, donors_by_columns))
             return child_of(mutation, mother, father, bases, rng)
 
         children = []
@@ -213,17 +216,17 @@ class Auto(Evolving):
         least_gain = _LEAST_PROGRESS / math.sqrt(n_rows) * loss_of(best_fitness[-1])
         return not gain > least_gain  # the gain is NaN while none is usable
 
-    def on_whole_table(self, setting: Setting, stop: Stop, spread: Spread) -> list[Proposal]:
+    def on_whole_table(self, setting: Setting, stop: Stop, parallel_map: ParallelMap) -> list[Proposal]:
         """One island breeds on random rows. Its champion and a broad kernel are then tuned at the table's density."""
-        table = LargeTable(setting, spread)
-        return table.proposals(table.settled([founded, bred, bred, bred], stop), stop) if table.has_columns else []
+        table = LargeTable(setting, parallel_map)
+        return table.proposals(table.settled([start, breed, breed, breed], stop), stop) if table.has_columns else []
 
     def shortcomings(self, setting: Setting, history: list[Candidate], ran_out_of_time: bool) -> list[str]:
         if setting.time_column and setting.folds.train.sum(axis=1).min() < FEWEST_ROWS_FOR_STRUCTURE:
             return [
                 f"A fold has under {FEWEST_ROWS_FOR_STRUCTURE} earlier rows, too few to search for a trend or cycles."
             ]
-        was_due = ran_out_of_time and not setting.is_preliminary and Archipelago.suits(setting)
+        was_due = ran_out_of_time and Archipelago.suits(setting)
         if was_due and not any(candidate.counterparts for candidate in history):
             missed = "a trend, cycles or terms" if setting.time_column else "terms"
             return [f"The time limit (--time) left no room to search for {missed} on named columns."]
@@ -246,12 +249,12 @@ def _best_of_each_kernel(candidates: list[Candidate], fitness: Callable[[Candida
     return list(best.values())
 
 
-def _by_columns(founders: list[Candidate], bases: BaseKernels) -> list[list[Candidate]]:
+def _by_columns(donors: list[Candidate], bases: BaseKernels) -> list[list[Candidate]]:
     """Those on each column of strings, and the others. A column that is weak alone may add the most to a sum."""
     groups: dict[tuple[str, ...], list[Candidate]] = {}
-    for founder in founders:
-        place = bases.place_of(founder.kernel)
-        groups.setdefault(() if place is None else bases.atoms[place].columns, []).append(founder)
+    for donor in donors:
+        place = bases.place_of(donor.kernel)
+        groups.setdefault(() if place is None else bases.atoms[place].columns, []).append(donor)
     return list(groups.values())
 
 
@@ -270,7 +273,7 @@ def _narrowed(kernel: Kernel) -> Kernel:
 
 
 class _Course:
-    """Which step the islands take next: they are founded, breed while that is promising, and are last backed."""
+    """Which step the islands take next: `start`, then `breed` while that is promising, and last `back_champion`."""
 
     def __init__(self, setting: Setting) -> None:
         self._data = setting.data
@@ -279,28 +282,29 @@ class _Course:
         self._has_ended = False
 
     def next_step(self, islands: Archipelago, history: list[Candidate]) -> Step | None:
-        brood = islands.brood
-        if not brood.generation:
-            return founded
+        state = islands.state
+        if not state.generation:
+            return start
         if self._has_ended:
             return None
         champion = islands.best(islands.latest["champion"], history)
         score = champion.score if champion else -math.inf
         best = max(candidate.score for candidate in history)
-        # Forward folds are too few to give up on.
+        # Forward folds are too noisy to stop the islands by.
         is_in_the_running = score >= best - _IN_THE_RUNNING * loss_of(best) or self._data.splitting.runs_forward
         is_gaining = score > self._earlier_score + _CLEAR_PROGRESS * loss_of(score)
-        if brood.generation == 1 and (self._data.n_classes or self._data.features.blocks.string_names):
-            is_gaining = False  # labels say less than numbers do and cost more, and the islands read no strings
+        # Classes give less evidence than numbers, and islands read no strings: there a first champion must be close.
+        if state.generation == 1 and (self._data.n_classes or self._data.features.blocks.string_names):
+            is_gaining = False
         self._earlier_score = score
-        is_settled = brood.idle_generations >= self._patience or brood.generation > self._patience * _ISLAND_GENERATIONS
+        is_settled = state.idle_generations >= self._patience or state.generation > self._patience * _ISLAND_GENERATIONS
         if not is_settled and (is_in_the_running or is_gaining):
-            return partial(bred, patience=self._patience)
+            return partial(breed, patience=self._patience)
         self._has_ended = True
-        return backed if is_in_the_running else None
+        return back_champion if is_in_the_running else None
 
 
-def founded(island: Island, stop: Stop) -> Brood:
+def start(island: Island, stop: Stop) -> IslandState:
     """The first kernels: a "broad" sum of a smooth and a rough term on all columns, and that "trimmed" of idle ones.
 
     The first "champion" is the two terms as one, on the columns that pay for themselves.
@@ -316,8 +320,8 @@ def founded(island: Island, stop: Stop) -> Brood:
         ]
         importance[table.time] = 1.0
     if not usable:
-        champion = Tuned.of(island.from_scratch(sum_of(others), stop))
-        return Brood({"champion": champion}, champion, importance=importance, generation=1)
+        champion = KernelWithNoise.of(island.from_scratch(sum_of(others), stop))
+        return IslandState({"champion": champion}, champion, importance=importance, generation=1)
     if pooled := [name for name in usable if table.blocks[name].pools_levels]:
         others.append(Product(0.37, (table.usual(Match(), pooled, shift=1),)))
     smooth = Product(0.37, (table.usual(Matern(), usable, "standard", shift=-0.5),))
@@ -328,12 +332,12 @@ def founded(island: Island, stop: Stop) -> Brood:
     influence = np.sqrt(joint.derivatives.influence[1 : 1 + len(usable)]) if joint.is_sound else np.zeros(len(usable))
     importance |= dict(zip(usable, influence / (influence.mean() or 1) + _LEAST_IMPORTANCE, strict=True))
     offered = {
-        "broad": Tuned.of(broad),
-        "trimmed": Tuned.of(tuned(pruned(broad, island.charge / 2, stop), _TRIAL_STEPS, stop)),
-        "champion": Tuned.of(tuned(pruned(joint, island.charge, stop), _TRIAL_STEPS, stop)),
+        "broad": KernelWithNoise.of(broad),
+        "trimmed": KernelWithNoise.of(tuned(pruned(broad, island.charge / 2, stop), _TRIAL_STEPS, stop)),
+        "champion": KernelWithNoise.of(tuned(pruned(joint, island.charge, stop), _TRIAL_STEPS, stop)),
     }
     view = products_of(joint.kernel)[0].atoms[0].view or "standard"
-    return Brood(offered, offered["champion"], offered["broad"], importance=importance, view=view, generation=1)
+    return IslandState(offered, offered["champion"], offered["broad"], importance=importance, view=view, generation=1)
 
 
 def _as_one_term(broad: Evidence[ColumnViews], stop: Stop) -> Evidence[ColumnViews]:
@@ -350,52 +354,51 @@ def _as_one_term(broad: Evidence[ColumnViews], stop: Stop) -> Evidence[ColumnVie
     return tuned(max(trials, key=lambda trial: trial.log_posterior), CHILD_STEPS, stop)
 
 
-def bred(island: Island, stop: Stop, patience: int = 1) -> Brood:
+def breed(island: Island, stop: Stop, patience: int = 1) -> IslandState:
     """One generation: each guided mutation in turn breeds from the fittest kernel so far. A settled island rests."""
-    brood = replace(island.brood, generation=island.brood.generation + 1, offered={})
-    if brood.idle_generations >= patience:
-        return brood
+    state = replace(island.state, generation=island.state.generation + 1, offered={})
+    if state.idle_generations >= patience:
+        return state
     rng = island.rng
     first = best = island.conditioned(island.champion, 1, stop)
-    tried = {*brood.tried, outlines(first.kernel)}
+    tried = {*state.tried, form_of(first.kernel)}
     for mutation in GUIDED:
         if stop.is_set or not best.is_sound:
             break
         mother = best
-        children = mutation.children(Breeder(mother, brood, island.charge, rng))
-        new = (child for child in children if outlines(child) not in tried and len(products_of(child)) <= MOST_TERMS)
+        children = mutation.children(Breeder(mother, state, island.charge, rng))
+        new = (child for child in children if form_of(child) not in tried and len(products_of(child)) <= MOST_TERMS)
         for child in islice(new, mutation.most):
-            tried.add(outlines(child))
-            rival = _grown(island, mother, child, island.fitness(best), stop)
-            if island.fitness(rival) > island.fitness(best):
-                rival, best = best, rival
-            brood = replace(brood, fathers=(rival.kernel, *brood.fathers)[:_FATHERS])
+            tried.add(form_of(child))
+            grown = _grown(island, mother, child, island.fitness(best), stop)
+            best, loser = (grown, best) if island.fitness(grown) > island.fitness(best) else (best, grown)
+            state = replace(state, runners_up=(loser.kernel, *state.runners_up)[:_RUNNERS_UP])
 
-    brood = replace(brood, tried=frozenset(tried))
+    state = replace(state, tried=frozenset(tried))
     if island.fitness(best) <= island.fitness(first) + _LEAST_GAIN:
-        return replace(brood, idle_generations=brood.idle_generations + 1)
-    champion = Tuned.of(tuned(best, CHILD_STEPS, stop))
-    return replace(brood, offered={"champion": champion}, champion=champion, idle_generations=0)
+        return replace(state, idle_generations=state.idle_generations + 1)
+    champion = KernelWithNoise.of(tuned(best, CHILD_STEPS, stop))
+    return replace(state, offered={"champion": champion}, champion=champion, idle_generations=0)
 
 
 def _grown(
     island: Island, mother: Evidence[ColumnViews], child: Kernel, fitness_to_beat: float, stop: Stop
 ) -> Evidence[ColumnViews]:
     """The child, tuned while it has hope. What is new in it may make some of the old idle, so it is then pruned."""
-    length = asserted(child, island.table)
+    length = length_of(child, island.table)
     goal = fitness_to_beat + island.charge * (length - _HOPED_SAVING)
     evidence = climbed(mother.of_child(child), CHILD_STEPS, stop, goal)
-    if length > asserted(mother.kernel, island.table) and evidence.log_posterior > goal:
+    if length > length_of(mother.kernel, island.table) and evidence.log_posterior > goal:
         return pruned(evidence, island.charge, stop)
     return evidence
 
 
-def backed(island: Island, stop: Stop) -> Brood:
+def back_champion(island: Island, stop: Stop) -> IslandState:
     """The champion, with the broad terms behind it for all that is too faint to name."""
-    brood = island.brood
-    if brood.broad is None:
-        return replace(brood, offered={})
-    broad = [term for term in products_of(brood.broad.kernel) if island.table.time not in term.columns]
+    state = island.state
+    if state.broad is None:
+        return replace(state, offered={})
+    broad = [term for term in products_of(state.broad.kernel) if island.table.time not in term.columns]
     terms = [*products_of(island.champion.kernel), *(term.times(_WEIGHT_BEHIND_THE_CHAMPION) for term in broad)]
     evidence = island.conditioned(island.champion._replace(kernel=sum_of(terms)), CHILD_STEPS, stop)
-    return replace(brood, offered={"backed": Tuned.of(evidence)})
+    return replace(state, offered={"backed": KernelWithNoise.of(evidence)})

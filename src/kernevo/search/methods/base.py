@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from kernevo.errors import InputError
-from kernevo.runtime.machine import Spread
+from kernevo.runtime.machine import ParallelMap
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Candidate, Proposal
 from kernevo.search.loop import Proposals
@@ -71,8 +71,8 @@ class Strategy:
             return min(evaluations, own)
         return evaluations
 
-    def prepared(self, sample: TrainingData, rng: np.random.Generator, stop: Stop) -> "Strategy":
-        """The strategy to search with, after any work on the rows that comes before the first proposal."""
+    def prepared(self, setting: Setting, stop: Stop, parallel_map: ParallelMap) -> "Strategy":
+        """The strategy to search with, after any work that its `pilots` depend on."""
         return self
 
     def propose(self, setting: Setting) -> Proposals:
@@ -87,7 +87,7 @@ class Strategy:
         """Whether `on_whole_table` can make kernels for these rows."""
         return False
 
-    def on_whole_table(self, setting: Setting, stop: Stop, spread: Spread) -> list[Proposal]:
+    def on_whole_table(self, setting: Setting, stop: Stop, parallel_map: ParallelMap) -> list[Proposal]:
         """Kernels made from most of a large table's rows. They are scored on the others, beside the search's best."""
         return []
 

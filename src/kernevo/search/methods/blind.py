@@ -10,16 +10,16 @@ from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import Atom, Linear, Periodic
 from kernevo.kernels.evidence.column_views import NUMBER_VIEWS, ColumnViews
 from kernevo.kernels.products import Product, sum_of, weighted
-from kernevo.runtime.machine import Spread
+from kernevo.runtime.machine import ParallelMap
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Candidate, Proposal
 from kernevo.search.draws import pick
 from kernevo.search.evolution.archipelago import Archipelago
 from kernevo.search.evolution.base_kernels import USUAL_C, BaseKernels
-from kernevo.search.evolution.island import Brood, Island, Tuned
+from kernevo.search.evolution.forms import LOCAL_SHAPES
+from kernevo.search.evolution.island import Island, IslandState, KernelWithNoise
 from kernevo.search.evolution.large_table import LargeTable
 from kernevo.search.evolution.offspring import MOST_BASE_KERNELS
-from kernevo.search.evolution.outlines import LOCAL_SHAPES
 from kernevo.search.evolution.periods import CALENDAR
 from kernevo.search.loop import Proposals
 from kernevo.search.methods.auto import Evolving
@@ -47,7 +47,7 @@ class Random(Evolving):
     def _sample(self, setting: Setting) -> Proposals:
         bases = BaseKernels(setting.data, setting.table_rows)
         history: list[Candidate] = yield [_of_bases(bases, setting.rng) for _ in range(self.population)]
-        islands = Archipelago(setting) if Archipelago.suits(setting) and not setting.is_preliminary else None
+        islands = Archipelago.of(setting)
         for generation in self.later_generations():
             proposals = []
             if islands and generation <= _ISLAND_GENERATIONS:
@@ -56,8 +56,8 @@ class Random(Evolving):
             proposals += [_of_bases(bases, setting.rng) for _ in range(len(proposals), self.population)]
             history += yield [replace(proposal, generation=generation) for proposal in proposals]
 
-    def on_whole_table(self, setting: Setting, stop: Stop, spread: Spread) -> list[Proposal]:
-        table = LargeTable(setting, spread)
+    def on_whole_table(self, setting: Setting, stop: Stop, parallel_map: ParallelMap) -> list[Proposal]:
+        table = LargeTable(setting, parallel_map)
         if not table.has_columns:
             return []
         return table.proposals(table.settled([_drawn] * _ISLAND_GENERATIONS, stop), stop, is_blind=True)
@@ -81,16 +81,18 @@ def _of_bases(bases: BaseKernels, rng: np.random.Generator) -> Proposal:
     return bases.proposal(kernel, USUAL_C * rng.lognormal(0, _SPREAD_OF_C))
 
 
-def _drawn(island: Island, stop: Stop) -> Brood:
+def _drawn(island: Island, stop: Stop) -> IslandState:
     """One generation. The champion is the fittest of all draws, and no draw knows of another."""
     rng = island.rng
-    best = island.conditioned(island.champion, 0, stop) if island.brood.champion else None
+    best = island.conditioned(island.champion, 0, stop) if island.state.champion else None
     for _ in range(_DRAWS_ON_AN_ISLAND):
         draw = island.from_scratch(_on_named_columns(island, rng), stop)
         if best is None or island.fitness(best.of_child(draw.kernel).at(draw.numbers)) > island.fitness(best):
             best = draw
     assert best is not None
-    return Brood({"champion": Tuned.of(best)}, Tuned.of(best), generation=island.brood.generation + 1)
+    return IslandState(
+        {"champion": KernelWithNoise.of(best)}, KernelWithNoise.of(best), generation=island.state.generation + 1
+    )
 
 
 def _on_named_columns(island: Island, rng: np.random.Generator) -> Kernel:

@@ -3,11 +3,9 @@
 import math
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from kernevo.data.splits import even_draw
 from kernevo.errors import warn
 from kernevo.kernels import Kernel
+from kernevo.runtime.machine import ParallelMap
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Candidate, Proposal
 from kernevo.search.loop import Proposals
@@ -15,8 +13,7 @@ from kernevo.search.methods.base import Strategy
 from kernevo.search.methods.grid import C_STEP, with_neighbouring_Cs
 from kernevo.search.rules import Rules
 from kernevo.search.setting import Setting
-from kernevo.search.tuning import TUNING_ROWS, tunings
-from kernevo.svm.data import TrainingData
+from kernevo.search.tuning import tunings
 
 _FIRST_RUNGS = (0.0, -2.0, -1.0, 1.0, 2.0)  # powers of `C_STEP`
 _MOST_RUNGS = 20
@@ -61,11 +58,10 @@ class Given(Strategy):
         names_columns = any(space.needs_names for space in self.kernel.spaces)
         return self._starts if self.tuned or names_columns else ()
 
-    def prepared(self, sample: TrainingData, rng: np.random.Generator, stop: Stop) -> Strategy:
+    def prepared(self, setting: Setting, stop: Stop, parallel_map: ParallelMap) -> Strategy:
         if not self.is_to_be_tuned:
             return self
-        rows = rng.permutation(even_draw(sample.strata, TUNING_ROWS, rng))
-        tuned = tunings(self.kernel, sample[rows], stop, wants_smooth_ones=sample.splitting.given is not None)
+        tuned = tunings(self.kernel, setting, stop, parallel_map)
         if stop.is_set:
             warn("The time limit (--time) ended the tuning of the formula early.")
         elif not tuned:
@@ -101,7 +97,7 @@ def _ladder(start: Proposal, scores: dict[float, float]) -> Proposals:
     """
     rungs = [rung for rung in _FIRST_RUNGS if rung not in scores]
     for generation in range(_MOST_RUNGS):
-        candidates = yield [Proposal(start.kernel, start.C * C_STEP**rung, generation) for rung in rungs]
+        candidates = yield [replace(start, C=start.C * C_STEP**rung, generation=generation) for rung in rungs]
         for rung, candidate in zip(rungs, candidates, strict=True):
             scores[rung] = _score_of(candidate)
         best = max(sorted(scores), key=scores.__getitem__)

@@ -15,7 +15,7 @@ from kernevo.tables.names import plain_name
 
 #: A row's line number and its cells.
 Line: TypeAlias = tuple[int, Sequence[str]]
-Rows: TypeAlias = list[list[str]]
+Grid: TypeAlias = list[list[str]]
 
 MOST_TITLES = 30
 _MOST_DESCRIBING_LINES = 3  # such as a long name, a unit and a type
@@ -33,8 +33,8 @@ class Header:
     width: int
     kept: list[int]  # the columns that have a name or a value
     names: list[str]  # of the kept columns
-    descriptions: Rows  # the lines of units under the header
-    body: Rows  # the first rows of data, trimmed
+    descriptions: Grid  # the lines of units under the header
+    body: Grid  # the first rows of data, trimmed
 
     @property
     def usual_width(self) -> int:
@@ -88,11 +88,11 @@ def names_found(row: Sequence[str], expected: set[str]) -> int:
     return len(expected.intersection(map(plain_name, row))) if expected else 0
 
 
-def _usual_width(rows: Rows) -> int:
+def _usual_width(rows: Grid) -> int:
     return Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
 
 
-def _has_values(rows: Rows, column: int) -> bool:
+def _has_values(rows: Grid, column: int) -> bool:
     return any(column < len(row) and row[column] for row in rows)
 
 
@@ -100,7 +100,7 @@ def _fullness(row: Sequence[str]) -> int:
     return len(row) - row.count("")
 
 
-def _heads_a_header(rows: Rows) -> bool:
+def _heads_a_header(rows: Grid) -> bool:
     """Whether the first row only groups the names in the second."""
     body = rows[2:]
     if not body or are_mostly_units(rows[1]):
@@ -108,7 +108,7 @@ def _heads_a_header(rows: Rows) -> bool:
     return describing_word(rows[1], rows[0], body) is not None
 
 
-def _count_descriptions(header: list[str], body: Rows, numbers: list[int], source: Source) -> int:
+def _count_descriptions(header: list[str], body: Grid, numbers: list[int], source: Source) -> int:
     count = 0
     for row in body[:_MOST_DESCRIBING_LINES]:
         # The lines that follow may be descriptions too, so they are no sample of the data.
@@ -121,7 +121,7 @@ def _count_descriptions(header: list[str], body: Rows, numbers: list[int], sourc
     return count
 
 
-def _first_row(rows: Rows, numbers: list[int], expected: set[str]) -> int:
+def _first_row(rows: Grid, numbers: list[int], expected: set[str]) -> int:
     """The header or, with none, the first row of data. Titles are the emptier rows before it."""
     top = rows[:MOST_TITLES]
     is_one_column = len(rows[-1]) == 1
@@ -160,7 +160,7 @@ def _is_data(row: list[str], figures: list[int]) -> bool:
     return 2 * sum(map(is_figure, cells)) > len(cells)
 
 
-def _is_total_above_header(rows: Rows, figures: list[int], widest: int) -> bool:
+def _is_total_above_header(rows: Grid, figures: list[int], widest: int) -> bool:
     if not word_in(next(filter(None, rows[0]))):
         return False
     return any(
@@ -185,7 +185,7 @@ def _is_better_header(row: list[str], earlier: list[str], follows_gap: bool, has
     return _fullness(row) > _fullness(earlier)
 
 
-def _is_header(first: list[str], body: Rows, expected: set[str]) -> bool:
+def _is_header(first: list[str], body: Grid, expected: set[str]) -> bool:
     if names_found(first, expected) or not body:
         return True
     counting = [cell for cell in first if cell][:_COUNTED_NAMES]

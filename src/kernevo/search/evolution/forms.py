@@ -32,17 +32,18 @@ def shape_of(atom: Atom) -> str:
     return f"{atom.name}{getattr(atom, 'p', '')}"
 
 
-def outline(term: Product) -> str:
+def form_of_term(term: Product) -> str:
     """What terms share that differ only in their weights and rates."""
     factors = [(shape_of(each), sorted(each.columns), each.view, getattr(each, "period", 0)) for each in term.atoms]
     return "*".join(sorted(map(str, factors)))
 
 
-def outlines(kernel: Kernel) -> tuple[str, ...]:
-    return tuple(sorted(map(outline, products_of(kernel))))
+def form_of(kernel: Kernel) -> tuple[str, ...]:
+    """What kernels share that differ only in their numbers."""
+    return tuple(sorted(map(form_of_term, products_of(kernel))))
 
 
-def asserted(kernel: Kernel, table: ColumnViews) -> float:
+def length_of(kernel: Kernel, table: ColumnViews) -> float:
     """How many things it asserts: each term, each column of a factor, each period, and that columns interact.
 
     A wide term on two columns can pass for a line plus a curve, so it must cost more than those two terms do.
