@@ -154,3 +154,9 @@ def test_their_onnx_inputs_are_optional(tmp_path):
     feeds = {name: X[name].to_numpy(object if name == "plan" else float) for name in READ}
     for own in (feeds, feeds | {"income": X.income.to_numpy(), "region": np.full(60, "north", object)}):
         np.testing.assert_allclose(session.run(None, own)[1], model.predict_proba(X), rtol=1e-5)
+
+
+def test_inspect_tells_which_columns_are_needed(cli, tmp_path):
+    fitted("regression").save(tmp_path / "model.kev")
+    columns = cli("inspect", tmp_path / "model.kev", "--json").json["columns"]
+    assert [column["name"] for column in columns if column["used"]] == READ

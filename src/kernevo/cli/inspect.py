@@ -67,7 +67,10 @@ def _model_facts(model: Model) -> dict[str, Any]:
     facts["support_vectors"] = model.expansion.support_vectors.shape[0]
     facts["compressed"] = model.compression is not None
     facts["width"] = model.schema.width
-    facts["columns"] = [vars(column) for column in model.schema.columns]
+    unread = {"used": False, "note": "no kernel reads it"}
+    facts["columns"] = [
+        vars(column) | (unread if column.name in model.unread else {}) for column in model.schema.columns
+    ]
     return facts
 
 

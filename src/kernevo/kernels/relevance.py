@@ -60,6 +60,14 @@ def warped(view: ColumnMap, rows: np.ndarray, targets: np.ndarray) -> ColumnMap:
     projection[others] *= rates[: len(others)]
     centre[places] = (ramps * slopes).sum(axis=2).mean(axis=0)
     heights[weightiest] = (_ramps(heights[weightiest].T, n_segments) * slopes).sum(axis=2).T
+
+    # Smooth kernels use the map too, so each column's weight is halfway between a Laplace and a Matérn kernel's.
+    bent = rows.copy()
+    bent[:, places] = (ramps * slopes).sum(axis=2) - centre[places]
+    bent[:, others] /= view.projection[others]
+    deviations = np.where(np.ptp(bent, axis=0) > 0, (bent * projection).std(axis=0), 1)
+    smooth_weights = _tuned_rates(Matern(), bent * projection / deviations, targets, _STEPS - 1)
+    projection *= np.sqrt(smooth_weights / deviations)
     return replace(view, centre=centre, projection=projection, heights=heights)
 
 

@@ -244,3 +244,13 @@ def test_too_few_rows_keep_to_kernels_on_all_columns():
     model = EvolvedSVR(random_state=0).fit(*planted(13))
     assert not any(candidate.counterparts for candidate in model.run_.history)
     assert np.isfinite(model.predict(planted(5)[0])).all()
+
+
+def test_a_forecast_takes_no_idle_column_unless_the_folds_prefer_it():
+    rng = np.random.default_rng(0)
+    steps = np.arange(144)
+    X = pd.DataFrame({"month": pd.date_range("2010-01-01", periods=144, freq="MS"), "idle": rng.normal(size=144)})
+    y = 200 + 1.5 * steps + 30 * np.sin(2 * np.pi * steps / 12) + rng.normal(0, 5, 144)
+    history = EvolvedSVR(time_column="month", random_state=0).fit(X, y).run_.history
+    highest = max(candidate.tier for candidate in history)
+    assert any("idle" not in str(candidate.kernel) for candidate in history if candidate.tier == highest > 0)

@@ -92,10 +92,13 @@ class Archipelago:
     def _tier(self, role: str) -> int:
         """Forward folds are noisy, and a kernel can do well just past its training rows and still lose the trend.
 
-        The evidence learns from every row. So in a forecast in which time matters, its latest choice comes first.
+        The evidence learns from every row. So in a forecast in which time matters, its latest champion comes first.
+        Whether backing helps the champion is left to the folds.
         """
+        if role == "backed":
+            return self.latest["champion"].tier
         champion = self.state.champion
-        if not self._setting.data.is_forecast or champion is None or role not in ("champion", "backed"):
+        if not self._setting.data.is_forecast or champion is None or role != "champion":
             return 0
         does_time_matter = any(self.table.time in space.columns for space in champion.kernel.spaces)
         return self.state.generation if does_time_matter else 0
