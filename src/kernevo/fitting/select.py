@@ -22,7 +22,7 @@ from kernevo.search.methods.base import Strategy
 from kernevo.search.scorers import UNSCORABLE, UnscorableError
 from kernevo.svm.solver import SolverOptions, Status
 
-_BLEND_POOL = 48
+_BLEND_POOL = 150  # a whole default search: a weak kernel that errs differently adds more than a near copy of the best
 _BLEND_VALUES = 2**22  # of the whole pool, which is smaller with very many classes
 _FEWEST_IN_POOL = 6
 _LAST_RESORT_ITERATIONS = 2000  # there is no time left, or the user is waiting
@@ -99,7 +99,7 @@ def formula_of(search: Search, eligible: list[Candidate], strategy: Strategy, st
 def blend_pool(search: Search, eligible: list[Candidate], formula: Candidate) -> list[Candidate]:
     """The kernels among which a blend is chosen, with the formula first.
 
-    The best few are often near copies of one another, so those that the evidence made have a place too.
+    Where it cannot hold them all, some that the evidence made have a place beside the best.
     """
     objective = search.objective
     values_each = len(objective.folds.validation_rows) * objective.solver.formulation.n_outputs

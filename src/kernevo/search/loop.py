@@ -28,7 +28,7 @@ class Work(NamedTuple):
 Proposals: TypeAlias = Generator[list[Proposal] | Work, Any, None]
 
 #: The out-of-fold values of the best candidates are kept for the blend: twice its pool, in a quarter of the memory.
-_KEPT_VALUES = 96
+_KEPT_VALUES = 300
 _LEAST_KEPT_BYTES = 32 * 2**20
 
 

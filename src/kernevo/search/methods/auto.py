@@ -51,7 +51,7 @@ from kernevo.svm.data import TrainingData
 Step: TypeAlias = Callable[[Island, Stop], IslandState]
 
 _USUAL_FIRST_GENERATION = 30
-_LEAST_PROGRESS = 0.8  # of the loss, over the root of the rows. A gain of less is mostly the folds' noise
+_LEAST_PROGRESS = 0.02  # of the loss. A gain of less is mostly the folds' noise
 _TRIES_FOR_A_NEW_CHILD = 20
 _RANK_OFFSET = 3  # a donor is drawn in proportion to 1 / (this + its rank), so that the best do not take all
 _REFINING_STEP_OF_C = 3
@@ -152,7 +152,7 @@ class Auto(Evolving):
         course = _Course(setting)
 
         for generation in self.later_generations():
-            has_stalled = self._has_stalled(best_fitness, len(setting.data))
+            has_stalled = self._has_stalled(best_fitness)
             by_evidence: list[Proposal] = []
             if islands and (has_stalled or not is_hurried or islands.latest):
                 while not by_evidence and (step := course.next_step(islands, history)):
@@ -209,11 +209,11 @@ class Auto(Evolving):
     def _best_fitness(self, history: list[Candidate]) -> float:
         return max(map(self._fitness, history))
 
-    def _has_stalled(self, best_fitness: list[float], n_rows: int) -> bool:
+    def _has_stalled(self, best_fitness: list[float]) -> bool:
         if len(best_fitness) <= self.patience:
             return False
         gain = best_fitness[-1] - best_fitness[-1 - self.patience]
-        least_gain = _LEAST_PROGRESS / math.sqrt(n_rows) * loss_of(best_fitness[-1])
+        least_gain = _LEAST_PROGRESS * loss_of(best_fitness[-1])
         return not gain > least_gain  # the gain is NaN while none is usable
 
     def on_whole_table(self, setting: Setting, stop: Stop, parallel_map: ParallelMap) -> list[Proposal]:
