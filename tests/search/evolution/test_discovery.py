@@ -246,6 +246,15 @@ def test_too_few_rows_keep_to_kernels_on_all_columns():
     assert np.isfinite(model.predict(planted(5)[0])).all()
 
 
+def test_a_forecast_breeds_nothing_on_a_counter_beside_its_time():
+    X = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=120), "number": np.arange(120)})
+    y = np.sin(X.number / 9) + X.number / 30 + np.random.default_rng(0).normal(0, 0.1, 120)
+    model = EvolvedSVR(time_column="day", column_types={"number": "number"}, random_state=0).fit(X, y)
+    bred = [str(candidate.kernel) for candidate in model.run_.history if candidate.counterparts]
+    assert bred
+    assert not any("number" in kernel for kernel in bred)
+
+
 def test_a_forecast_takes_no_idle_column_unless_the_folds_prefer_it():
     rng = np.random.default_rng(0)
     steps = np.arange(144)

@@ -121,6 +121,8 @@ class ColumnViews:
         blocks = [features.blocks[name] for name in features.blocks.names]
         blocks = [block for block in blocks if varies[list(block.places)].any()]
         views: dict[str | None, np.ndarray] = {view.name: learner.coordinates(view(GIVEN)) for view in (Standard, Rank)}
+        for time in [block for block in blocks if block.name == time_column and block.value_place is not None]:
+            blocks = [block for block in blocks if not _repeats_the_time(block, time, matrix)]
         if features.codes is not None:
             views[None] = features.codes
             views["frequency"] = np.zeros(features.codes.shape)
@@ -217,6 +219,14 @@ class ColumnViews:
         if profile.power:
             log_rates += math.log(kernel.gamma) / profile.power  # type: ignore[attr-defined]
         return CompiledFactor(kernel, log_rates, profile, layout, self)
+
+
+def _repeats_the_time(block: Block, time: Block, matrix: np.ndarray) -> bool:
+    """Whether it is another number in the very order of the time, such as a row's. A curve in it cannot forecast."""
+    if block is time or block.type == "date" or block.value_place is None:
+        return False
+    own, of_time = (np.unique(matrix[:, each.value_place], return_inverse=True)[1] for each in (block, time))
+    return np.array_equal(own, of_time)
 
 
 def _transposed(views: dict[str | None, np.ndarray]) -> dict[str | None, np.ndarray]:
