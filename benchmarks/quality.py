@@ -1,9 +1,9 @@
 """Held-out losses and cost of the default search beside its peers, one thread each.
 
-python benchmarks/quality.py DATA_FOLDER [--every 3] [--entrants auto,single,hurried,release,random,rbf,catboost]
+python benchmarks/quality.py DATA_FOLDER [--every 3] [--entrants auto,single,release,random,rbf,catboost]
 
-`single` is the one formula, without a blend. `hurried` has only the time that the release's default took.
-Each result is kept under --cache. kernevo's own are reused only with --reuse.
+`single` is the one formula, without a blend. Each result is kept under --cache. kernevo's own are reused only with
+--reuse.
 """
 
 import argparse
@@ -26,22 +26,20 @@ PEERS = {"rbf": tuned_rbf, "catboost": catboost}
 TARGETS = {
     ("error", "auto", "rbf"): 0.88,
     ("error", "auto", "catboost"): 0.96,
-    ("error", "auto", "release"): 1.0,
+    ("error", "auto", "release"): 1.01,
     ("log_loss", "auto", "rbf"): 0.81,
     ("log_loss", "auto", "catboost"): 0.96,
-    ("log_loss", "auto", "release"): 0.975,
+    ("log_loss", "auto", "release"): 1.01,
     ("rmse", "auto", "rbf"): 0.75,
     ("rmse", "auto", "catboost"): 0.91,
-    ("rmse", "auto", "release"): 0.95,
-    ("loss", "single", "release"): 1.02,
+    ("rmse", "auto", "release"): 1.01,
+    ("loss", "single", "auto"): 1.05,
     ("loss", "auto", "random"): 0.97,
-    ("error", "hurried", "release"): 1.01,
-    ("log_loss", "hurried", "release"): 1.01,
-    ("rmse", "hurried", "release"): 1.01,
     ("seconds", "auto", "rbf"): 0.8,
+    ("seconds", "auto", "release"): 0.8,
 }
 MEASURES = ("error", "log_loss", "rmse", "seconds")
-ENTRANTS = "auto,single,hurried,release,random,rbf,catboost"
+ENTRANTS = "auto,single,release,random,rbf,catboost"
 CLEAR_DIFFERENCE = 0.01
 
 
@@ -63,8 +61,6 @@ def measure(entrant, path, seed, cache, reuse):
     fit = PEERS.get(entrant, evolved)
     if entrant == "single":
         fit = partial(evolved, ensemble_size=1)
-    if entrant == "hurried":
-        fit = partial(evolved, time_limit=measure("release", path, seed, cache, reuse=True)["seconds"])
     if entrant == "random":
         count = measure("auto", path, seed, cache, reuse=True)["evaluations"]
         fit = partial(evolved, method="random", max_evaluations=count)

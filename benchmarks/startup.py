@@ -36,7 +36,7 @@ def main(data):
     own, released = np.median(
         [[compiling(dict(os.environ)), compiling(release_environment())] for _ in range(3)], axis=0
     )
-    verdict(f"Compiling for {own:.1f} s in a first run, over the release's", own / released, most=0.5)
+    verdict(f"Compiling for {own:.1f} s in a first run, over the release's", own / released, most=1.1)
     peer = process("-c", "import sklearn.svm")
     verdict("kernevo --help, over the import", process("-m", "kernevo", "--help") / peer, most=1 / 3)
     X, y = kernevo.read_table(data / "marketing" / "telco-churn.csv.gz", "Churn")

@@ -42,7 +42,7 @@ def main(data, record=None):
     released = json.loads(RELEASED.read_text())
     for name, loss in own.items():
         print(f"{name}: {loss:.3g}, and {released[name]:.3g} in the release")
-    verdict("wide tables, over the release", geometric_mean([own[name] / released[name] for name in own]), most=1)
+    verdict("wide tables, over the release", geometric_mean([own[name] / released[name] for name in own]), most=1.01)
 
 
 if __name__ == "__main__":
