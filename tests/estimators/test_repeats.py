@@ -112,6 +112,30 @@ def test_copied_noise_scores_as_noise(copying, cli):
     ]
 
 
+LONE_COLUMNS = {
+    "measured": lambda count, rng: rng.normal(size=count).round(4),
+    "rounded": lambda count, rng: rng.normal(20, 3, count).round(1),
+    "prices": lambda count, rng: rng.lognormal(3.5, 0.7, count).round() - 0.01,
+    "mostly zero": lambda count, rng: rng.integers(300, size=count) * (rng.random(count) < 0.4),
+}
+
+
+@pytest.mark.parametrize("count", [200, 1000])
+@pytest.mark.parametrize("column", LONE_COLUMNS)
+def test_a_lone_column_that_repeats_by_nature_has_no_copies(column, count, recwarn):
+    x = LONE_COLUMNS[column](count, np.random.default_rng(0))
+    estimator(max_evaluations=8).fit(x[:, None], x > np.quantile(x, 0.7))
+    assert not [each for each in recwarn if "copies" in str(each.message)]
+
+
+@pytest.mark.parametrize("names", [["a"], ["a", "kind"]], ids=", ".join)
+def test_copies_in_a_narrow_table_score_as_noise(names):
+    table = COPYINGS["a bootstrap sample"](noise())
+    with pytest.warns(KernevoWarning, match="are copies"):
+        model = estimator(max_evaluations=24).fit(table[names], table.y)
+    assert model.best_score_ < -0.5  # the base rate gives -0.61
+
+
 @pytest.mark.parametrize("groups", [None, np.arange(600) // 3, np.arange(600) * 7 % 101], ids=range(3))
 def test_compare_keeps_copies_on_one_side_beside_any_groups(groups):
     table = COPYINGS["twice"](noise())

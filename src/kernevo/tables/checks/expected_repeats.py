@@ -17,20 +17,42 @@ _MOST_COMPARED_COLUMNS = 100
 _MOST_COMPARED_ROWS = 4_000
 #: A column can be said to fix another only if its values recur in rows that differ.
 _MOST_LEVELS_SHARE = 0.75
+#: A column of numbers with more values than this is a measurement, and not a few levels.
+_MOST_LEVELS = 50
+#: A measurement that occurs more often than this, as zero may, is common by nature.
+_MOST_COPIES = 10
 
 
-def repeats_by_chance(cells: Rows) -> int:
+def repeats_by_chance(cells: Rows, n_numeric: int = 0) -> int:
     """Counts the rows that repeat an earlier one once each column is shuffled by itself.
 
     Columns that cannot vary by themselves count as one: a run of one-hot columns, or a shop and its region.
+    The first `n_numeric` columns are also measured again, since a shuffle keeps all the copies within a column.
     """
     dense = _sparse_categories(cells) if is_sparse(cells) else cells
     if dense is None:
         return 0
-    independent = _without_dependent_columns(_with_one_hot_decoded(dense))
-    shuffled = np.random.default_rng(0).permuted(independent, axis=0)
+    rng = np.random.default_rng(0)
+    is_independent = _independent_columns(_with_one_hot_decoded(dense))
+    redrawn = dense.copy()
+    for column in range(0 if is_sparse(cells) else n_numeric):
+        redrawn[:, column] = _measured_again(dense[:, column], rng)
+    shuffled = rng.permuted(_with_one_hot_decoded(redrawn)[:, is_independent], axis=0)
     distinct, _ = distinct_rows(shuffled, [])
     return len(shuffled) - len(distinct)
+
+
+def _measured_again(numbers: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Moves each rare value to anywhere between its two neighbours, by whole steps of the column's precision."""
+    values, places, counts = np.unique(numbers, return_inverse=True, return_counts=True)
+    known = values[np.isfinite(values)]
+    if len(known) <= _MOST_LEVELS:
+        return numbers
+    below, above = (known[np.clip(places + side, 0, len(known) - 1)] for side in (-1, 1))
+    step = max(np.diff(known).min(), np.spacing(np.abs(known).max()))
+    share = rng.random(len(numbers))
+    moved = step * np.rint((share * below + (1 - share) * above) / step)
+    return np.where(np.isfinite(numbers) & (counts[places] <= _MOST_COPIES), moved, numbers)
 
 
 def _sparse_categories(cells: "csr_array") -> np.ndarray | None:
@@ -57,18 +79,18 @@ def _with_one_hot_decoded(cells: np.ndarray) -> np.ndarray:
     return np.column_stack([cells[:, ~is_indicator], *categories])
 
 
-def _without_dependent_columns(cells: np.ndarray) -> np.ndarray:
-    """Drops each column whose value another column's value fixes."""
+def _independent_columns(cells: np.ndarray) -> np.ndarray:
+    """Flags the columns whose value no other column's value fixes."""
     n_columns = cells.shape[1]
+    is_kept = np.ones(n_columns, bool)
     if n_columns > _MOST_COMPARED_COLUMNS:
-        return cells
+        return is_kept
     distinct, _ = distinct_rows(cells, [])
     compared = cells[distinct[:_MOST_COMPARED_ROWS]]
-    is_kept = np.ones(n_columns, bool)
     for column in range(n_columns):
         _, first_rows, levels = np.unique(compared[:, column], return_index=True, return_inverse=True)
         if is_kept[column] and len(first_rows) <= _MOST_LEVELS_SHARE * len(compared):
             varies_within_a_level = (compared != compared[first_rows[levels]]).any(axis=0)
             is_kept &= varies_within_a_level
             is_kept[column] = True
-    return cells[:, is_kept]
+    return is_kept

@@ -40,7 +40,10 @@ def _copy_sets(cells: Rows, y: np.ndarray, is_classes: bool, table: Table) -> np
     sets = distinct_rows(cells, [])[1]
     sizes = np.bincount(sets)
     repeats = len(sets) - len(sizes)
-    if not repeats or not _is_far_above(repeats, 0 if _is_one_string(table) else repeats_by_chance(cells)):
+    if not repeats:
+        return None
+    by_chance = 0 if _is_one_string(table) else repeats_by_chance(cells, len(table.schema.numeric))
+    if not _is_far_above(repeats, by_chance):
         return None
     targets = np.unique(y, return_inverse=True)[1]
     conflicts = _count_pairs(sets, targets) - len(sizes)
