@@ -125,7 +125,7 @@ def compression(data, cache):
             losses(each, X, y, has_classes)["log_loss" if has_classes else "rmse"] for each in (model, small)
         )
         ratios.append(after / before)
-        sizes = [f"{len(each.expansion.support)} x {len(each.ensemble_)}" for each in (model, small)]
+        sizes = [f"{len(each.model_.expansion.support_vectors)} x {len(each.ensemble_)}" for each in (model, small)]
         print(f"| {name_of(path)} | {' | '.join(sizes)} | {ratios[-1]:.3f} |", flush=True)
     verdict("Loss of the compressed model over the full one's", geometric_mean(ratios), most=1.04)
 

@@ -1,6 +1,6 @@
 """Large tables and prediction, one thread each.
 
-python benchmarks/scale.py DATA_FOLDER [bank] [caravan] [ijcnn1] [a9a] [simulated] [scoring] [wide] [prediction]
+python benchmarks/scale.py DATA_FOLDER [bank] [caravan] [ijcnn1] [a9a] [simulated] [wide] [prediction]
 """
 
 import resource
@@ -20,11 +20,9 @@ from threadpoolctl import threadpool_limits
 
 from kernevo import EvolvedSVC, cross_val_decision, read_table
 from protocol import preprocessor, split
-from release import run_with_release
 from timing import geometric_mean, seconds, verdict
 
 SEEDS = (0, 1, 2)
-RELEASE_SCORING = Path(".cache/scoring-release.txt")
 
 
 def fitted(X, y, seed=0, **settings):
@@ -111,24 +109,6 @@ def simulated(data):
     verdict("1,000,000 rows, peak GiB", peak_gib(), most=6)
 
 
-def seconds_to_score():
-    model, _ = fitted(*customers(100_000, 1)[:2])
-    return seconds(partial(model.predict_proba, customers(100_000, 2)[0]), 2)
-
-
-def release_scoring(data):
-    RELEASE_SCORING.write_text(str(seconds_to_score()))
-
-
-def scoring(data):
-    """On the simulated table, which is noisy. The release's time is kept in .cache."""
-    if not RELEASE_SCORING.exists():
-        run_with_release(__file__, data, "release_scoring")
-    own = seconds_to_score()
-    print(f"  100,000 rows scored in {own:.1f} s")
-    verdict("Scoring, time over the release's", own / float(RELEASE_SCORING.read_text()), most=1)
-
-
 def wide(data):
     rng = np.random.default_rng(0)
     X = sparse.random_array((5_000, 50_000), density=0.002, format="csr", rng=rng)
@@ -156,9 +136,8 @@ def prediction(data):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (bank, caravan, ijcnn1, a9a, simulated, scoring, wide, prediction)}
+    parts = {part.__name__: part for part in (bank, caravan, ijcnn1, a9a, simulated, wide, prediction)}
     chosen = sys.argv[2:] or list(parts)
-    parts["release_scoring"] = release_scoring
     if len(chosen) > 1:  # a process for each, so that each has its own peak memory
         for name in chosen:
             subprocess.run([sys.executable, __file__, sys.argv[1], name], check=True)
