@@ -17,8 +17,8 @@ _MOST_COMPARED_COLUMNS = 100
 _MOST_COMPARED_ROWS = 4_000
 #: A column can be said to fix another only if its values recur in rows that differ.
 _MOST_LEVELS_SHARE = 0.75
-#: A column of numbers with more values than this is a measurement, and not a few levels.
-_MOST_LEVELS = 50
+#: So few distinct values may be levels. A column of numbers with more is a measurement.
+MOST_LEVELS = 50
 #: A measurement that occurs more often than this, as zero may, is common by nature.
 _MOST_COPIES = 10
 
@@ -46,7 +46,7 @@ def _measured_again(numbers: np.ndarray, rng: np.random.Generator) -> np.ndarray
     """Moves each rare value to anywhere between its two neighbours, by whole steps of the column's precision."""
     values, places, counts = np.unique(numbers, return_inverse=True, return_counts=True)
     known = values[np.isfinite(values)]
-    if len(known) <= _MOST_LEVELS:
+    if len(known) <= MOST_LEVELS:
         return numbers
     below, above = (known[np.clip(places + side, 0, len(known) - 1)] for side in (-1, 1))
     step = max(np.diff(known).min(), np.spacing(np.abs(known).max()))

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from kernevo.data.features import Rows, is_sparse
-from kernevo.tables.checks.expected_repeats import repeats_by_chance
+from kernevo.tables.checks.expected_repeats import MOST_LEVELS, repeats_by_chance
 from kernevo.tables.distinct import comparable, distinct_rows
 from kernevo.tables.encoding import Encoder, is_wide
 from kernevo.tables.outliers import heavy_rows
@@ -18,8 +18,7 @@ from kernevo.tables.schema import Table
 
 _FAR_ABOVE_CHANCE = 1.25
 _STANDARD_ERRORS = 3.0
-#: So few distinct rows, each so often, are levels if their targets differ at all, or a category names them.
-_MOST_LEVELS = 50
+#: A few distinct rows, each so often, are levels if their targets differ at all, or a category names them.
 _ROWS_A_LEVEL = 5
 #: Equal rows whose targets differ at least this often, over how often random rows' do, were observed one by one.
 _LEAST_DISAGREEMENT = 0.4
@@ -50,7 +49,7 @@ def _copy_sets(cells: Rows, y: np.ndarray, is_classes: bool, table: Table) -> np
     conflicts_by_chance = _count_pairs(sets, np.random.default_rng(0).permutation(targets)) - len(sizes)
     if conflicts > _LEAST_DISAGREEMENT * conflicts_by_chance:
         return None
-    is_one_category = len(sizes) <= min(_MOST_LEVELS, len(sets) / _ROWS_A_LEVEL)
+    is_one_category = len(sizes) <= min(MOST_LEVELS, len(sets) / _ROWS_A_LEVEL)
     if is_one_category and (conflicts or _most_levels(table) >= len(sizes)):
         return None
     # One row that is far commoner than any other, such as all zeros, will be as common among new rows.
