@@ -21,7 +21,7 @@ def clusters(count, classes, columns=8):
     return 2.5 * rng.normal(size=(classes, columns))[y] + rng.normal(size=(count, columns)), y
 
 
-TABLES = {"many classes": (12_000, 60), "wide": (2_500, 2, 1_500), "tall": (400_000, 3)}
+TABLES = {"many classes": (40_000, 60), "wide": (2_500, 2, 1_500), "tall": (400_000, 3)}
 
 
 @pytest.mark.parametrize("seconds", [0.01, 1])
