@@ -39,7 +39,7 @@ class Problem:
         X, X_test, y, y_test = thirds(path, classify=False)
         found = EvolvedSVR(random_state=0, ensemble_size=1, target_transform=None).fit(X, y)
         model = found.model_
-        features = model.encoder(model.schema.table(X)).followed_by(model.encoder(model.schema.table(X_test)))
+        features = model.encoder(model.table(X)).followed_by(model.encoder(model.table(X_test)))
         self.count = len(y)
         self.data = TrainingData(features, (np.r_[y, y_test] - y.mean()) / y.std(), np.ones(len(features)), 0)
         self.gram = Workspace(features, model.expansion.maps.__getitem__).gram(model.origin.kernel)

@@ -145,22 +145,19 @@ assert state() == before
 
 GIB = str(2**30)
 CONTAINERS = {
-    "Docker": ("0::/", {"memory.max": GIB, "cpu.max": "250000 100000"}),
+    "Docker": ("0::/", {"memory.max": GIB}),
     "a limit further up": (
         "0::/pods/a:b/job",
-        {"pods/a:b/job/memory.max": "max", "pods/memory.max": GIB, "pods/a:b/cpu.max": "300000 100000"}
-        | {"pods/a:b/job/cpu.max": "max 100000", "pods/cpu.max": "800000 100000", "other/memory.max": "4096"},
+        {"pods/a:b/job/memory.max": "max", "pods/memory.max": GIB} | {"other/memory.max": "4096"},
     ),
-    "systemd": ("0::/job", {"job/memory.high": GIB, "job/cpu.max": "30000 10000"}),
+    "systemd": ("0::/job", {"job/memory.high": GIB}),
     "version 1, nested": (
         "5:memory:/slurm/7\n3:cpu,cpuacct:/slurm/7\n0::/",
-        {"memory/slurm/7/memory.limit_in_bytes": GIB, "memory/memory.limit_in_bytes": str(2**63 - 4096)}
-        | {"cpu,cpuacct/slurm/cpu.cfs_quota_us": "300000", "cpu,cpuacct/slurm/cpu.cfs_period_us": "100000"}
-        | {"cpu,cpuacct/slurm/7/cpu.cfs_quota_us": "-1", "cpu,cpuacct/slurm/7/cpu.cfs_period_us": "100000"},
+        {"memory/slurm/7/memory.limit_in_bytes": GIB, "memory/memory.limit_in_bytes": str(2**63 - 4096)},
     ),
     "version 1, mounted as the root": (
         "5:memory:/docker/abc\n3:cpu,cpuacct:/docker/abc",
-        {"memory/memory.limit_in_bytes": GIB, "cpu/cpu.cfs_quota_us": "300000", "cpu/cpu.cfs_period_us": "100000"},
+        {"memory/memory.limit_in_bytes": GIB},
     ),
 }
 
@@ -173,11 +170,14 @@ def test_container_limits(name, tmp_path, monkeypatch):
         Path(tmp_path, path).write_text(text + "\n")
     monkeypatch.setattr(cgroups, "_MOUNT", tmp_path)
     monkeypatch.setattr(cgroups, "_MEMBERSHIPS", tmp_path / "memberships")
-    for cached in ("_usable_memory", "_core_quotas"):
-        monkeypatch.setattr(machine, cached, getattr(machine, cached).__wrapped__)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
-    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(machine, "_usable_memory", machine._usable_memory.__wrapped__)
     assert machine.memory_bytes(None) == 2**28
+
+
+def test_threads_follow_the_cores_that_joblib_counts(monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 3)
+    monkeypatch.setattr(machine, "_usable_cores", machine._usable_cores.__wrapped__)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert [machine.thread_count(n_jobs) for n_jobs in (None, -1, -2, 8)] == [3, 3, 2, 8]
 
 

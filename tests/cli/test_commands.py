@@ -14,7 +14,7 @@ import pytest
 from examples import customers
 from kernevo import load
 from kernevo.cli.predict import _for_terminal
-from kernevo.tables.formats import grid
+from kernevo.tables.files import source
 
 FAST = ("--evaluations", 12)
 
@@ -79,7 +79,7 @@ def test_a_papers_method_with_its_analyses(cli, data):
 def test_top_is_the_head_of_the_sorted_whole_across_chunks(cli, data, monkeypatch):
     cli("fit", "shop.csv", *FAST)
     whole = pd.read_csv(io.StringIO(cli("predict", "shop.kev", "shop.csv").out))
-    monkeypatch.setattr(grid, "CHUNK_CELLS", 1)
+    monkeypatch.setattr(source, "CHUNK_CELLS", 1)
     cli("predict", "shop.kev", "shop.csv", "--top", 10, "--positive", "yes", "--out", "top.csv")
     assert pd.read_csv("top.csv").row.tolist() == (whole.probability_yes.nlargest(10).index + 1).tolist()
 

@@ -7,8 +7,8 @@ import pytest
 
 from examples import customers, estimator
 from kernevo.model.heads import ValueHead
-from kernevo.tables.encoding import Encoder
-from kernevo.tables.summaries import summaries
+from kernevo.tables.encoding.encoder import Encoder
+from kernevo.tables.encoding.summaries import summaries
 
 
 def fitted(task, X, y):

@@ -41,7 +41,7 @@ def test_it_learns_and_a_loaded_model_predicts_the_same(kind, tmp_path):
 @pytest.mark.parametrize("kind", MAKERS)
 def test_the_planted_feature_pushes_most(kind):
     model = fitted(kind).model_
-    table = model.schema.table({"cells": MAKERS[kind](160)[0]})
+    table = model.table({"cells": MAKERS[kind](160)[0]})
     (column,) = pushes_section(model, table)
     strongest = [each.pushes[0].feature for each in column.lists]
     assert PLANTED[kind] in strongest[0 if model.head.classes[model.head.positive] else 1]

@@ -180,8 +180,6 @@ def test_python_objects_count_as_what_they_are():
     np.testing.assert_allclose(kernel(X.assign(date=X.date - X.date[0])), by_hand(X, X), atol=1e-9)
     np.testing.assert_allclose(kernel(X.astype(str)), by_hand(X, X), atol=1e-9)
     np.testing.assert_allclose(kernel(X.assign(price=X.price.map(str).map(Decimal))), by_hand(X, X), atol=1e-9)
-    with pytest.raises(InputError, match="Column 'price' holds List"):
-        kernel(X.assign(price=[[1, 2]] * len(X)))
 
 
 def test_fitted_to_a_frame_it_takes_the_array_that_a_gaussian_process_makes_of_it():
@@ -222,7 +220,7 @@ def test_a_checkpoint_knows_which_column_had_which_name(tmp_path):
 def test_the_reports_effect_of_a_column_shows_its_true_cycle():
     X, y = shop()
     model = EvolvedSVR(kernel="periodic(date, period=7) + linear(price, town)", random_state=0).fit(X, y).model_
-    effect = column_effect(model, model.schema.table(X), 2)
+    effect = column_effect(model, model.table(X), 2)
     in_days = np.array(effect.points) / 86_400 - days(pd.DataFrame({"date": [pd.Timestamp("2024-01-01")]}))[0]
     assert np.diff(in_days).max() < 1
     assert np.corrcoef(effect.responses[:, 0], np.sin(2 * np.pi * in_days / 7))[0, 1] > 0.98

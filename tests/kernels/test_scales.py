@@ -48,7 +48,7 @@ def test_the_kernel_the_engine_the_file_and_onnx_match_numpy(tmp_path):
     model = EvolvedSVR(kernel=FORMULA, C=3, random_state=0).fit(X, y)
     np.testing.assert_allclose(model.kernel_(new, X), by_hand(new, X), atol=1e-9)
 
-    features = model.model_.encoder(model.model_.schema.table(X))
+    features = model.model_.encoder(model.model_.table(X))
     program = gram_on(model.kernel_, features).program
     np.testing.assert_allclose(program.scale * program.rows(np.arange(len(X))), by_hand(X, X), atol=1e-4)
 

@@ -26,7 +26,7 @@ def small(task):
 
 def distance_to_training(model, X):
     """The least, over all centres, in the encoded columns and the levels' codes."""
-    sides = [model.model_.expansion.support, model.model_.encoder(model.model_.schema.table(X))]
+    sides = [model.model_.expansion.support, model.model_.encoder(model.model_.table(X))]
     return cdist(*(np.c_[dense(side.matrix), *side.keys] for side in sides)).min()
 
 
@@ -62,7 +62,7 @@ def test_no_centre_is_a_training_row_and_nothing_else_holds_one(tmp_path):
     model.save(tmp_path / "small.kev")
     with zipfile.ZipFile(tmp_path / "small.kev") as archive:
         contents = pickle.dumps(model) + b"".join(map(archive.read, archive.namelist()))
-    rows = model.model_.encoder(model.model_.schema.table(X)).matrix
+    rows = model.model_.encoder(model.model_.table(X)).matrix
     assert not any(row[:2].tobytes() in contents for row in rows[~X.income.isna()])
 
 

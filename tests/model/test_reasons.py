@@ -82,7 +82,7 @@ def test_a_sketch_gives_nearly_the_models_own_reasons(monkeypatch):
     assert len(Explainer(model)._walker.support) < len(model.expansion.support) / 2
     reasons = explain(model, X[:20]).values
     monkeypatch.setattr("kernevo.analysis.explaining.reasons.sketch_of", lambda expansion, *_: expansion)
-    exact = Explainer(model)(model.encoder(model.schema.table(X[:20])), model.values(X[:20]), 1)[:, :, 0]
+    exact = Explainer(model)(model.encoder(model.table(X[:20])), model.values(X[:20]), 1)[:, :, 0]
     assert np.sqrt(np.square(reasons - exact).mean()) < 0.05 * exact.std()
     assert not reasons[:, [1, 3]].any()
 

@@ -22,7 +22,7 @@ def shop():
     X["kind"] = np.r_[["rare"] * 5, rng.choice(["a", "b"], 195)]
     y = (1000 + 40 * X.large + 80 * X.small + 100 * (X.kind == "a")).to_numpy()
     model = estimator("regression", kernel="linear()", C=10, target_transform=None).fit(X, y).model_
-    return X, Dataset.of(model.schema.table(X), y, "regression", None), model
+    return X, Dataset.of(model.table(X), y, "regression", None), model
 
 
 @pytest.mark.parametrize("name", ["large", "kind"])

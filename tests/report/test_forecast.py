@@ -35,7 +35,7 @@ def series(count):
 def timeline_and_rows(X, y, formula=FORMULA, transform=None):
     settings = {"kernel": formula, "C": 100, "time_column": "date", "target_transform": transform}
     model = estimator("regression", **settings).fit(X, y).model_
-    return Timeline(model, 0), Dataset.of(model.schema.table(X), y, "regression", None)
+    return Timeline(model, 0), Dataset.of(model.table(X), y, "regression", None)
 
 
 @pytest.mark.parametrize(("transform", "undo"), [(None, np.asarray), ("log", np.exp), ("sqrt", np.square)])

@@ -11,7 +11,7 @@ from kernevo.tables.labelled import Dataset
 def alone_and_test_rows(task):
     model = estimator(task, kernel="matern(age) + rbf(plan)", C=1).fit(*customers(task=task)).model_
     X, y = customers(task=task, seed=1)
-    return model, X, Dataset.of(model.schema.table(X), y, model.task, None)
+    return model, X, Dataset.of(model.table(X), y, model.task, None)
 
 
 def test_regression():

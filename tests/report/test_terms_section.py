@@ -38,7 +38,7 @@ def fitted(X, y, formula=FORMULA, task="regression", **settings):
     if task == "regression":
         settings = {"target_transform": None, **settings}
     model = estimator(task, kernel=formula, C=100, **settings).fit(X, y).model_
-    return model, model.schema.table(X)
+    return model, model.table(X)
 
 
 def along(model, table, column):

@@ -9,7 +9,7 @@ from sklearn.datasets import dump_svmlight_file
 
 from examples import documents
 from kernevo import KernevoWarning
-from kernevo.tables.formats import grid
+from kernevo.tables.files import source
 
 pytestmark = pytest.mark.filterwarnings("error::kernevo.errors.KernevoWarning")
 
@@ -72,7 +72,7 @@ def test_arff_dates_follow_their_format(read, form, cell, expected):
 
 
 def test_an_undeclared_arff_level_is_kept_with_a_warning(read, monkeypatch):
-    monkeypatch.setattr(grid, "CHUNK_CELLS", 1)
+    monkeypatch.setattr(source, "CHUNK_CELLS", 1)
     with pytest.warns(KernevoWarning, match="line 44: 'y' does not declare 'c'"):
         _, y = read("@attribute a real\n@attribute y {a,b}\n@data\n" + "1,a\n2,b\n" * 20 + "3,c\n")
     assert y.tolist() == ["a", "b"] * 20 + ["c"]

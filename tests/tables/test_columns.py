@@ -9,10 +9,11 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from examples import customers, estimator
 from kernevo import InputError, KernevoWarning
 from kernevo.errors import recorded_warnings
-from kernevo.tables.encoding import Encoder
-from kernevo.tables.inference import infer_table
-from kernevo.tables.levels import MOST_LEVELS
-from kernevo.tables.schema import Hints
+from kernevo.tables.columns.column import Hints
+from kernevo.tables.columns.inference import infer_table
+from kernevo.tables.columns.new_rows import new_table
+from kernevo.tables.encoding.encoder import Encoder
+from kernevo.tables.encoding.levels import MOST_LEVELS
 
 RNG = np.random.default_rng(0)
 COLUMNS = {
@@ -81,7 +82,7 @@ def test_new_rows_are_matched_by_name():
     np.testing.assert_array_equal(model.predict_proba(shuffled), model.predict_proba(X))
     with pytest.raises(InputError, match="needs 'plan'"):
         model.predict(X.drop(columns="plan"))
-    with pytest.raises(InputError, match="'age' should hold numbers, but has 'old'"):
+    with pytest.raises(InputError, match="'age' should hold numbers, but row 1 has 'old'"):
         model.predict(X.assign(age="old"))
     with pytest.warns(KernevoWarning, match="3 in 'plan', 3 in 'region'") as said:
         assert len(model.predict(X[:3].assign(plan="gold", region="east"))) == 3
@@ -92,14 +93,18 @@ def test_the_stored_type_and_spelling_hold_for_a_single_row():
     frame = pd.DataFrame(
         {"price": ["1.234,5", "2,5"] * 5, "code": ["007", "12"] * 5, "day": ["13/01/2020", "02/03/2020"] * 5}
     )
-    row = infer_table(frame).schema.table(pd.DataFrame({"price": ["1.234"], "code": [12.0], "day": ["02/01/1970"]}))
+    row = new_table(
+        pd.DataFrame({"price": ["1.234"], "code": [12.0], "day": ["02/01/1970"]}), infer_table(frame).schema
+    )
     assert [row.column(name).item() for name in frame] == [1234, "12", 86_400]
 
 
-@pytest.mark.parametrize("cell", [43861, "43861", 20200131, "20200131", 1580428800.0, "31.01.2020"])
+@pytest.mark.parametrize("cell", [43861, "43861", "31 janv. 2020", 20200131, "20200131", 1580428800.0, "31.01.2020"])
 def test_a_date_column_may_hold_numbers(cell):
     schema = infer_table(pd.DataFrame({"day": ["2019-01-01", "2021-01-01"]})).schema
-    assert schema.table(pd.DataFrame({"day": [cell]})).column("day").item() == pd.Timestamp("2020-01-31").timestamp()
+    assert (
+        new_table(pd.DataFrame({"day": [cell]}), schema).column("day").item() == pd.Timestamp("2020-01-31").timestamp()
+    )
 
 
 def test_accountants_negatives():

@@ -2,12 +2,16 @@
 
 import re
 import warnings
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from kernevo import InputError, KernevoWarning
+from kernevo.tables.columns.column import Hints
+from kernevo.tables.columns.inference import infer_table
+from kernevo.tables.columns.new_rows import new_table
 
 pytestmark = pytest.mark.filterwarnings("error::kernevo.errors.KernevoWarning")
 
@@ -56,3 +60,35 @@ def test_damage_gives_rows_or_a_clear_refusal(read, kind, damage):
     assert re.search(REFUSALS, refusal)
     if line := re.search(r"line (\d+):", refusal):
         assert 1 <= int(line[1]) - before.count("\n") <= len(f"{row}\n".splitlines())
+
+
+FORMS = [("{:,.2f}", ",."), ("{:,.2f} €", ".,"), ("${:,.2f}", ",."), ("{:,.2f} m2", "\u202f,"), ("CHF {:+,.2f}", "'.")]
+FRAGMENTS = [
+    *"0159.,-+eE%$€() '\"/:KMTz<=*\n\0²٣",
+    "12",
+    "2024",
+    "kg",
+    "inf",
+    "true",
+    "nan",
+    "März",
+    "days",
+    "to",
+    "q1",
+]
+
+
+@given(st.lists(st.lists(st.sampled_from(FRAGMENTS), max_size=7).map("".join), min_size=1, max_size=6))
+def test_any_cells_give_values_or_a_clear_refusal(cells):
+    for kind in (None, "number", "date"):
+        with warnings.catch_warnings(action="ignore", category=KernevoWarning), suppress(InputError):
+            table = infer_table({"a": cells, "b": range(len(cells))}, Hints({"a": kind} if kind else {}))
+            assert len(new_table({"a": cells[::-1], "b": range(len(cells))}, table.schema)) == len(table) == len(cells)
+
+
+@given(st.lists(st.floats(-1e12, 1e12).map(lambda value: round(value, 2)), min_size=1), st.sampled_from(FORMS))
+def test_a_formatted_number_is_the_number(numbers, form):
+    """The last cell shows the decimal mark."""
+    pattern, marks = form
+    cells = [pattern.format(number).translate(str.maketrans(",.", marks)) for number in [*numbers, 0.25]]
+    assert infer_table({"a": [*cells, None]}).column("a")[:-2].tolist() == numbers

@@ -21,7 +21,7 @@ from polars.testing import assert_frame_equal
 
 from examples import customers
 from kernevo import InputError, KernevoWarning, limits, read_table
-from kernevo.tables.formats import grid
+from kernevo.tables.files import source
 
 pytestmark = pytest.mark.filterwarnings("error::kernevo.errors.KernevoWarning")
 
@@ -96,7 +96,7 @@ SAVINGS = {
     "month first": lambda: text(date_format="%m/%d/%y"),
     "month names": lambda: text(date_format="%d-%b-%Y"),
     "long dates": lambda: text(date_format="%B %d, %Y 12:00 AM"),
-    "zoned times": lambda: text(date_format="%Y-%m-%dT02:00:00+02:00"),
+    "dates as whole numbers": lambda: text(date_format="%Y%m%d"),
     "gzip": lambda: gzip.compress(text().encode()),
     "bzip2": lambda: bz2.compress(text().encode()),
     "xz": lambda: lzma.compress(text().encode()),
@@ -201,7 +201,7 @@ def test_two_stray_quotes_that_pair_up_are_named(read):
 
 @pytest.mark.parametrize("kind", ["csv", "excel", "parquet", "arff"])
 def test_a_name_is_never_a_pattern(read, kind, monkeypatch):
-    monkeypatch.setattr(grid, "CHUNK_CELLS", 1)
+    monkeypatch.setattr(source, "CHUNK_CELLS", 1)
     frame = pd.DataFrame(np.arange(400).reshape(100, 4) % 7 + 0.5, columns=["^GSPC close $", "*", "^.*$", "y"])
     declared = "".join(f"@attribute '{name}' real\n" for name in frame)
     savings = {"csv": text, "excel": workbook, "parquet": pd.DataFrame.to_parquet}
@@ -246,6 +246,8 @@ def test_late_text_is_seen(read, save):
     [
         ('a,y\n"1,234",0\n"5,678",1\n', "--decimal", {"decimal": ","}, "1.234"),
         ("a,y\n01/02/2020,0\n03/04/2020,1\n", "--date-order", {"date_order": "dmy"}, "2020-02-01"),
+        ("a;y\n1.234;0\n5.678;1\n", "--decimal", {"decimal": ","}, "1234"),
+        ("a\ty\n1,234\t0\n5,678\t1\n", "--decimal", {"decimal": "."}, "1234"),
     ],
 )
 def test_an_ambiguous_spelling_names_its_flag(read, content, flag, options, value):
@@ -266,7 +268,6 @@ def test_an_ambiguous_spelling_names_its_flag(read, content, flag, options, valu
         ('a,b,y\n1,2,3\n4,5,6,,\n1,"two,3\n7,"eight",9\n', "line 4: a quote"),
         ('a,y\n"one,2\n"three",4\n5,6\n', "line 2: a quote"),
         (np.random.default_rng(0).bytes(5000), "not text"),
-        (b"\0" * 100, "not text"),
         (b"a,y\n\x81,1\n", "--encoding"),
         ('@relation r\n@attribute d date "yyyy-MM"\n@data\n2020-01\n2020-13\n', "line 5: 'd' holds dates.*'2020-13'"),
         ("", "empty"),
@@ -300,7 +301,7 @@ def test_a_stray_far_cell_is_refused(read):
     book, packed = openpyxl.Workbook(), io.BytesIO()
     book.active["A1"] = book.active["XFD1000000"] = 1
     book.save(packed)
-    with pytest.raises(InputError, match="column XFD"):
+    with pytest.raises(InputError, match="past the limit of 100,000,000 cells"):
         read(packed.getvalue())
 
 

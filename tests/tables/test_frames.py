@@ -73,8 +73,10 @@ def test_other_things_are_clearly_refused(X, message):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system does not fork")
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_prediction_works_in_a_forked_child():
+def test_prediction_works_in_a_forked_child(tmp_path):
     rows = containers()
+    rows["pandas"].assign(y=Y).to_csv(tmp_path / "rows.csv", index=False)
+    rows["from a file"] = read_table(tmp_path / "rows.csv")[0]
     rows["polars"].select(pl.all().n_unique())  # starts polars' threads, which a child does not inherit
     model = fitted(rows["polars"])
     expected = model.predict(rows["polars"])
@@ -201,7 +203,7 @@ def test_the_model_settles_what_a_file_leaves_open(cli):
 
 def test_a_reading_that_nothing_settles_is_said():
     model = fitted(pd.DataFrame({"day": DAYS.strftime("%Y-%m-%d"), "count": RNG.integers(1000, 1020, 60)}))
-    with pytest.warns(KernevoWarning, match="'01/02/2023' is read month first. --date-order"):
+    with pytest.raises(InputError, match=r"'01/02/2023' may have the day or the month first.*--date-order"):
         model.predict(pd.DataFrame({"day": ["01/02/2023"], "count": [1010]}))
     with pytest.warns(KernevoWarning, match="'1,010' is read with a thousands mark. --decimal"):
         model.predict(pd.DataFrame({"day": ["2023-01-02"], "count": ["1,010"]}))
@@ -223,7 +225,7 @@ def test_a_second_libsvm_file_gets_the_base_and_width_of_the_first(tmp_path):
     model = fitted(read(NUMBERS))
     for kept in ([0, 1, 1], [0, 1, 0], [1, 1, 0]):
         rows = NUMBERS[:5] * kept
-        assert type(read(rows)) is sparse.csr_matrix
+        assert isinstance(read(rows), sparse.csr_matrix)
         np.testing.assert_allclose(model.predict(read(rows)), model.predict(rows))
     with pytest.warns(KernevoWarning, match="Ignored 5 values"):
         np.testing.assert_allclose(model.predict(read(np.c_[NUMBERS[:5], np.ones(5)])), model.predict(NUMBERS[:5]))

@@ -8,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from kernevo import KernevoWarning, read_table
-from kernevo.tables.formats import grid
+from kernevo.tables.files import source
 
 pytestmark = pytest.mark.filterwarnings("error::kernevo.errors.KernevoWarning")
 
@@ -51,7 +51,7 @@ def described(table, *lines):
 @pytest.fixture(params=["chunks"])
 def read(request, tmp_path, monkeypatch):
     if request.param == "chunks":
-        monkeypatch.setattr(grid, "CHUNK_CELLS", 1)
+        monkeypatch.setattr(source, "CHUNK_CELLS", 1)
 
     def read(table, **options):
         path = tmp_path / ("table.xlsx" if request.param == "xlsx" else "table.csv")
@@ -93,7 +93,7 @@ SUMMARIES = {
     "subtotals above": (lambda t: stacked(grouped(t, "Subtotal", above=True), summary(t, "Total")), "line 2, "),
     "total above subtotals": (lambda t: stacked(summary(t, "Total"), grouped(t, "Total {}")), "line 2, "),
     "subtotals without a word": (lambda t: grouped(t, "{}"), "sums or means"),
-    "describe": (lambda t: stacked(t, t.describe().reset_index(names="region")), "line 62, .*'count' to 'max'"),
+    "describe": (lambda t: stacked(t, t.describe().reset_index(names="region")), "line 62, .*'count', 'mean'"),
     "units": (lambda t: described(t, [None, None, "m²", "people", "EUR"]), "line 2: .*'m²'"),
     "bracketed units": (lambda t: described(t, ["[-]", "[-]", "(sq m)", "[1]", "[k€]"]), "line 2: .*units"),
     "dashes": (lambda t: described(t, [None, None, "-", "-", "-"]), "line 2: .*'-'"),
@@ -260,7 +260,7 @@ def test_the_commands_skip_totals_and_units(cli, monkeypatch):
     described(full, [None, None, "m2", "persons", "EUR"]).to_csv("full.csv", index=False)
     fit = cli("fit", "full.csv", "--kernel", "linear()", "--C", 1, "--jobs", 1, "--out", "m.kev", "--json").json
     assert fit["rows"] == 60
-    monkeypatch.setattr(grid, "CHUNK_CELLS", 1)
+    monkeypatch.setattr(source, "CHUNK_CELLS", 1)
     scores = [cli("evaluate", "m.kev", name, "--json").json["rmse"] for name in ("clean.csv", "full.csv")]
     assert scores[0] == scores[1]
     clean = cli("predict", "m.kev", "clean.csv")

@@ -175,9 +175,9 @@ def test_another_unit_at_prediction_is_converted_or_refused(tmp_path):
         model = load(tmp_path / "m.kev")
         expected = model.predict(pd.DataFrame({"mass": SIZES, "noise": NOISE}))
         np.testing.assert_array_equal(model.predict(read(rows("{}KG"))), expected)
-        with pytest.warns(KernevoWarning, match="converted to the model's unit, 'kg'"):
+        with pytest.warns(KernevoWarning, match="converted to 'kg'"):
             np.testing.assert_allclose(model.predict(read(rows("{:.0f} g", 1000))), expected)
-        with pytest.raises(InputError, match="'mass' should hold numbers in 'kg'"):
+        with pytest.raises(InputError, match=r"'mass'.* numbers in 'kg'"):
             model.predict(read(rows("{} cm")))
 
 
@@ -202,12 +202,11 @@ def test_an_infinity_is_missing(form):
 
 def test_cells_that_are_left_as_categories_name_a_flag_that_works(column):
     ranges = [f"{low}-{low + 10}" for low in range(40)]
-    with pytest.warns(KernevoWarning, match="such as '0-10'.*--number"):
-        assert column(ranges) == ranges
+    assert column(ranges) == ranges
     with pytest.warns(KernevoWarning, match="'0-10' in row 1 is read as 5"):
         assert column(ranges, column_types={"a": "number"}) == list(range(5, 45))
     prices = ["$5", "€6", "£7", "$8", "¥9", "₹3"]
-    with pytest.warns(KernevoWarning, match="mixes units, as in '.5', '€6'.*--number"):
+    with pytest.warns(KernevoWarning, match="'€6', '£7'.*--number"):
         assert column(prices) == prices
 
 
@@ -244,8 +243,9 @@ def test_marks_of_prices_temperatures_and_spreadsheets(column, cells, values):
 
 
 def test_a_column_written_in_two_ways_is_named(column):
-    with pytest.warns(KernevoWarning, match="'38.5' in row 2 is read as 38.5. Cells with %"):
+    with pytest.raises(InputError, match=r"'38.5' in row 2 stands among percentages.*--number"):
         column(["41.2%", "38.5", "12%"])
+    assert column(["41.2%", "38.5", "12%"], column_types={"a": "number"}) == [0.412, 38.5, 0.12]
     with pytest.warns(KernevoWarning, match="'4,5' in row 5 is read as 4.5. Both"):
         found = column(["1.5", "2.5", "3.5", "3.75", "4,5", "5,5", "-6,5", "7,125", "8.125"])
     assert found == [1.5, 2.5, 3.5, 3.75, 4.5, 5.5, -6.5, 7.125, 8.125]

@@ -9,10 +9,11 @@ import pytest
 from examples import molecules, reviews, sequences
 from kernevo import InputError, KernevoWarning, limits
 from kernevo.errors import recorded_warnings
-from kernevo.tables.formats.source import FileLayout
-from kernevo.tables.inference import infer_table
+from kernevo.tables.columns.column import Hints
+from kernevo.tables.columns.inference import infer_table
+from kernevo.tables.columns.new_rows import new_table
+from kernevo.tables.files.source import FileLayout
 from kernevo.tables.new_files import new_tables
-from kernevo.tables.schema import Hints
 
 rng = np.random.default_rng(0)
 KINDS = {"text": reviews(60)[0], "smiles": molecules(60)[0], "sequence": sequences(60)[0]}
@@ -75,15 +76,15 @@ def test_an_invalid_cell_is_missing_with_one_warning(kind, bad, capfd):
     cells[2] = None
     cells[4] = cells[9] = bad
     table, (warning,) = read({"cells": cells})
-    assert f"in 2 cells, taken as missing. The first is '{bad}' in row 5" in warning
+    assert f"row 5 has '{bad}'. 2 such cells taken as missing" in warning
     assert np.flatnonzero(table.text("cells").codes == 0).tolist() == [2, 4, 9]
-    with pytest.warns(KernevoWarning, match="in 1 cell.*row 1"):
-        assert table.schema.table({"cells": [bad]}).column("cells").tolist() == [None]
+    with pytest.warns(KernevoWarning, match=r"row 1 has .*1 such cell"):
+        assert new_table({"cells": [bad]}, table.schema).column("cells").tolist() == [None]
     assert capfd.readouterr().err == ""
 
 
 def test_a_column_with_no_valid_cell_is_refused():
-    with pytest.raises(InputError, match="no valid SMILES in 60 cells, which is all"):
+    with pytest.raises(InputError, match=r"should hold valid SMILES, .*no cell is valid"):
         read({"cells": KINDS["text"]}, cells="smiles")
 
 
@@ -92,7 +93,7 @@ def test_a_column_with_no_valid_cell_is_refused():
     [("text", limits.TEXT_LENGTH), ("smiles", limits.SMILES_LENGTH), ("sequence", limits.SEQUENCE_LENGTH)],
 )
 def test_a_long_cell_is_refused(kind, limit):
-    with pytest.raises(InputError, match=f"'cells' has {limit + 1:,} characters in row 61; the limit"):
+    with pytest.raises(InputError, match=f"in row 61 has {limit + 1:,} characters; the limit"):
         read({"cells": [*KINDS[kind], "C" * (limit + 1)]})
 
 
@@ -133,4 +134,4 @@ def test_text_that_recurs_is_a_category():
 def test_a_series_keeps_its_name_and_may_be_all_gaps():
     schema = read(pl.Series("structure", KINDS["smiles"]))[0].schema
     assert schema.strings == ["structure"]
-    assert schema.table([None]).column("structure").tolist() == [None]
+    assert new_table([None], schema).column("structure").tolist() == [None]

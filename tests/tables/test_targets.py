@@ -1,6 +1,7 @@
 """A target's gaps, stored types and task."""
 
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -127,3 +128,18 @@ def test_compare_names_its_own_argument():
     with pytest.warns(KernevoWarning, match="task='classification'"):
         compare(rows, CLOSE_CALLS["ratings"], methods=["majority"])
     assert compare(rows, CLOSE_CALLS["ratings"], methods=["majority"], task="classification").metric == "accuracy"
+
+
+@pytest.mark.parametrize("labels", [["hId", "hid", "hod"], ["AA", "Aa", "aa"]], ids=str)
+def test_codes_that_differ_in_case_are_different_classes(inspected, labels):
+    assert inspected(labels * 20)["classes"] == dict.fromkeys(labels, 20)
+
+
+def test_a_row_with_no_input_is_no_training_row(cli):
+    rows = "".join(f"{a},{b},{'yes' if a > 0 else 'no'}\n" for a, b in X)
+    Path("t.csv").write_text(f"a,b,y\n,,class\n{rows}")
+    assert list(cli("inspect", "t.csv", "--json").json["classes"]) == ["no", "yes"]
+    labels = np.where(X[:, 0] > 0, "yes", "no")
+    with pytest.warns(KernevoWarning, match="1 row with a target and no input"):
+        model = EvolvedSVC(**QUICK).fit(np.r_[[[np.nan, np.nan]], X], ["class", *labels])
+    np.testing.assert_array_equal(model.predict_proba(X), EvolvedSVC(**QUICK).fit(X, labels).predict_proba(X))

@@ -15,7 +15,7 @@ from kernevo.cli.training_rows import announce
 from kernevo.errors import InputError, in_prose
 from kernevo.output.terminal import aligned
 from kernevo.search.metric_names import metric_name
-from kernevo.tables.inference import infer_table
+from kernevo.tables.columns.inference import infer_table
 from kernevo.tables.labelled import Dataset
 
 

@@ -7,7 +7,7 @@ from kernevo.cli.output import check_outputs, show, show_json
 from kernevo.errors import listed
 from kernevo.model import read_model
 from kernevo.output.file_kinds import ONNX
-from kernevo.tables.schema import Schema
+from kernevo.tables.columns.schema import Schema
 
 _MOST_LISTED_INPUTS = 40  # of each type; --json lists them all
 

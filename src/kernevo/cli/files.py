@@ -4,10 +4,10 @@ from argparse import Namespace
 from dataclasses import replace
 
 from kernevo.errors import InputError, quoted
-from kernevo.tables.formats.source import Cells, FileLayout
-from kernevo.tables.reading import read_cells
+from kernevo.tables.columns.column import TYPES, Hints
+from kernevo.tables.files.formats import read_whole
+from kernevo.tables.files.source import Chunk, FileLayout
 from kernevo.tables.roles import Roles
-from kernevo.tables.schema import TYPES, Hints
 
 
 def layout_of(options: Namespace) -> FileLayout:
@@ -33,10 +33,10 @@ def hints_of(options: Namespace) -> Hints:
     return Hints(types, options.decimal, options.date_order)
 
 
-def cells_and_roles(path: str, options: Namespace) -> tuple[Cells, Roles]:
+def chunk_and_roles(path: str, options: Namespace) -> tuple[Chunk, Roles]:
     """Reads a file, and finds the columns that the flags give a role."""
     roles = Roles(options.target, options.task, options.drop, options.weight, options.group, options.time_column)
     mentioned = (roles.target, *roles.drop, roles.weight, roles.group, roles.time)
     header_names = tuple(name for name in mentioned if name and not name.isdigit())  # digits may be a position
-    cells = read_cells(path, replace(layout_of(options), expected=header_names))
-    return cells, roles.among(cells.frame.columns)
+    chunk = read_whole(path, replace(layout_of(options), expected=header_names))
+    return chunk, roles.among(chunk.frame.columns)

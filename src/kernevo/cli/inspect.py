@@ -7,7 +7,7 @@ from typing import Any
 
 from kernevo.analysis.captions import compression_text, search_scores_text
 from kernevo.analysis.explaining.terms import term_summaries
-from kernevo.cli.files import cells_and_roles, hints_of
+from kernevo.cli.files import chunk_and_roles, hints_of
 from kernevo.cli.output import show, show_json
 from kernevo.cli.terms import formula_text
 from kernevo.errors import counted, quoted
@@ -40,8 +40,8 @@ def _inspect_model(options: Namespace) -> None:
 
 
 def _inspect_data(options: Namespace) -> None:
-    cells, roles = cells_and_roles(options.file, options)
-    facts = survey(cells, roles, hints_of(options), not options.no_time_column)
+    chunk, roles = chunk_and_roles(options.file, options)
+    facts = survey(chunk, roles, hints_of(options), not options.no_time_column)
     if options.json:
         show_json(facts | options.said)
     else:

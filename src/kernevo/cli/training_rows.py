@@ -5,26 +5,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from kernevo.cli.files import cells_and_roles, hints_of, layout_of
+from kernevo.cli.files import chunk_and_roles, hints_of, layout_of
 from kernevo.cli.output import tell
 from kernevo.comparison.holdout import without_copies_of
 from kernevo.errors import InputError, counted, quoted
 from kernevo.estimators.audit import with_roles
 from kernevo.kernels import parse_kernel
 from kernevo.tables.checks.inputs import with_inputs_chosen
+from kernevo.tables.columns.names import Names
 from kernevo.tables.labelled import Dataset
-from kernevo.tables.names import Names
 from kernevo.tables.new_files import read_scored
-from kernevo.tables.roles import Roles
-from kernevo.tables.training_file import dataset_of
+from kernevo.tables.roles import Roles, dataset_of
 
 
 def training_and_test(options: Namespace) -> tuple[Dataset, Dataset | None]:
     """Reads the data file, and the --test file, if any, in the same way."""
 
-    cells, roles = cells_and_roles(options.data, options)
-    _check_formulas(options, Names(cells.frame.columns), roles)
-    data = dataset_of(cells, roles, hints_of(options))
+    chunk, roles = chunk_and_roles(options.data, options)
+    _check_formulas(options, Names(chunk.frame.columns), roles)
+    data = dataset_of(chunk, roles, hints_of(options))
     announce(data, options)
     formulas = {"kernel": options.kernel, "seed_kernels": options.seed_kernel}
     data = with_roles(data, formulas, may_be_in_time=not options.no_time_column)

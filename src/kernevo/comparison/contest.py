@@ -29,11 +29,13 @@ from kernevo.search.warm_up import compile_search
 from kernevo.strategies import Strategy
 from kernevo.tables.checks.inputs import with_inputs_chosen
 from kernevo.tables.checks.task import infer_task
-from kernevo.tables.given_labels import groups_of, labels_of
-from kernevo.tables.inference import infer_table
+from kernevo.tables.columns.column import Hints
+from kernevo.tables.columns.given_labels import groups_of, labels_of
+from kernevo.tables.columns.inference import infer_table
+from kernevo.tables.columns.new_rows import new_table
+from kernevo.tables.columns.schema import Table
+from kernevo.tables.columns.targets import is_missing
 from kernevo.tables.labelled import Dataset
-from kernevo.tables.schema import Hints, Table
-from kernevo.tables.targets import is_missing
 
 DEFAULT_METHODS = ("auto", "grid", "logistic", "boosting", "majority")
 LEARNERS = ("majority", "logistic", "boosting", SEASONAL_NAIVE)
@@ -109,7 +111,7 @@ def compare(
     test = None
     if X_test is not None:
         data = with_inputs_chosen(data)
-        test = without_copies_of(data, _dataset(data.table.schema.table(X_test), y_test, data.task))
+        test = without_copies_of(data, _dataset(new_table(X_test, data.table.schema), y_test, data.task))
     if methods is None:
         methods = default_methods(data, test)
     return run_comparison(data, test, methods, holdout, repeats, seed_of(random_state), settings)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from kernevo.errors import InputError, counted, listed, notify, warn
-from kernevo.tables.given_labels import groups_of, labels_of, row_weights
-from kernevo.tables.inference import infer_table
+from kernevo.tables.columns.column import Hints
+from kernevo.tables.columns.given_labels import groups_of, labels_of, row_weights
+from kernevo.tables.columns.inference import infer_table
+from kernevo.tables.columns.targets import is_missing
 from kernevo.tables.labelled import Dataset, mixes_text_and_numbers
-from kernevo.tables.schema import Hints
-from kernevo.tables.targets import is_missing
 
 #: Rows with times get so many folds where the fit has no count of its own.
 FORWARD_FOLDS = 3
@@ -35,7 +35,7 @@ def read_arguments(X: Any, y: Any, sample_weight: Any, groups: Any, hints: Hints
 
 
 def trainable(dataset: Dataset, cv: Any = None, usual_folds: int | None = FORWARD_FOLDS, X: Any = None) -> Dataset:
-    """The rows that have a target and a weight above zero, with their folds.
+    """The rows that have a target, an input and a weight above zero, with their folds.
 
     A splitter is shown all the rows, as `X` if that is given, so that its row numbers mean what the user meant.
     """
@@ -45,6 +45,12 @@ def trainable(dataset: Dataset, cv: Any = None, usual_folds: int | None = FORWAR
         raise InputError(f"Found {counted(len(dataset), 'sample')}: at least 2 rows are needed.")
     weight = row_weights(dataset.weight, len(dataset))
     has_target = ~is_missing(dataset.y)
+    if has_target.any() and not has_target.all():
+        notify(f"Left out {counted(int((~has_target).sum()), 'row')} with no target.")
+    is_empty = has_target & ~dataset.table.has_input()
+    if is_empty.any() and not is_empty[has_target].all():
+        notify(f"Left out {counted(int(is_empty.sum()), 'row')} with a target and no input.")
+        has_target &= ~is_empty
     y = _without_gaps(dataset.y, has_target)
     dataset = replace(dataset, y=y, weight=weight)
     runs_forward = dataset.splitting.times is not None and isinstance(cv, Integral | None)
@@ -69,7 +75,6 @@ def _without_gaps(y: np.ndarray, has_target: np.ndarray) -> np.ndarray:
     if not has_target.any():
         raise InputError("Input y contains NaN in every row: no row has a target.")
     if not has_target.all():
-        notify(f"Left out {counted(int((~has_target).sum()), 'row')} with no target.")
         y = np.where(has_target, y, y[has_target][0])
     if y.dtype.kind == "O" and not isinstance(y[0], str) and not mixes_text_and_numbers(y):
         y = np.array(y.tolist())

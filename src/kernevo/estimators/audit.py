@@ -12,8 +12,8 @@ from kernevo.estimators.screening import screened
 from kernevo.kernels import Kernel, as_kernel
 from kernevo.tables.checks.repeats import copy_sets, count_copies
 from kernevo.tables.checks.splitting import with_splitting_recognised
+from kernevo.tables.columns.names import Names
 from kernevo.tables.labelled import Dataset
-from kernevo.tables.names import Names
 
 MANY_COPIES = 0.2  # of the rows
 

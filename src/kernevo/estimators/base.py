@@ -42,11 +42,13 @@ from kernevo.search.warm_up import compile_search
 from kernevo.serving.facade import ModelMethods
 from kernevo.strings.molecules import rdkit_version
 from kernevo.svm.data import TrainingData
-from kernevo.tables.encoding import Encoder, is_wide
-from kernevo.tables.frames import collected
-from kernevo.tables.given_labels import labels_of
+from kernevo.tables.columns.column import Hints
+from kernevo.tables.columns.frames import collected
+from kernevo.tables.columns.given_labels import labels_of
+from kernevo.tables.columns.new_rows import new_table
+from kernevo.tables.columns.schema import Table
+from kernevo.tables.encoding.encoder import Encoder, is_wide
 from kernevo.tables.labelled import Dataset
-from kernevo.tables.schema import Hints, Table
 from kernevo.version import __version__
 
 if TYPE_CHECKING:
@@ -367,7 +369,7 @@ class Evolved(ModelMethods, SearchParameters):
         return generation_table(self.run_, self._rows.search_encoder, test, thread_count(self.n_jobs))
 
     def _test_dataset(self, X: Any, y: Any) -> Dataset:
-        table = self.model_.schema.table(X)
+        table = new_table(X, self.model_.schema)
         labels = labels_of(y)
         if len(table) != len(labels):
             raise InputError(f"There are {len(table):,} test rows but {len(labels):,} true values.")

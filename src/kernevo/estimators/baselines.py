@@ -22,9 +22,9 @@ from kernevo.search.rules import TEXTBOOK
 from kernevo.svm.calibration import tuned_offsets
 from kernevo.svm.confusion import confusion_merit
 from kernevo.svm.data import TrainingData
-from kernevo.tables.encoding import Encoder, is_wide
+from kernevo.tables.columns.schema import Table
+from kernevo.tables.encoding.encoder import Encoder, is_wide
 from kernevo.tables.labelled import Dataset
-from kernevo.tables.schema import Table
 
 SEASONAL_NAIVE = "seasonal-naive"
 

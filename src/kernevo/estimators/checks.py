@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kernevo.errors import InputError, listed, quoted
-from kernevo.tables.targets import class_codes
+from kernevo.tables.columns.targets import class_codes
 
 _HARD_MARGIN = 1e100  # its sums and its products with weights still fit in float64
 

@@ -14,9 +14,9 @@ from kernevo.runtime.machine import in_threads, serial_blas
 from kernevo.search.candidates import Candidate
 from kernevo.svm.data import TrainingData
 from kernevo.svm.solver import SolverOptions
-from kernevo.tables.encoding import Encoder
+from kernevo.tables.columns.targets import is_missing
+from kernevo.tables.encoding.encoder import Encoder
 from kernevo.tables.labelled import Dataset
-from kernevo.tables.targets import is_missing
 
 _TEST_ROWS = 6_000  # they join each candidate's Gram matrix
 

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
+from kernevo.data.distinct import distinct_rows
 from kernevo.data.features import Features
 from kernevo.errors import InputError, listed, warn
 from kernevo.estimators.checks import check_positive, class_weights, finite_C
@@ -38,8 +39,7 @@ from kernevo.svm.gram import Gram, PrecomputedGram, gram_on
 from kernevo.svm.smo import SMO
 from kernevo.svm.solver import Solution, SolverOptions, Status
 from kernevo.svm.training import fitted_kernel
-from kernevo.tables.distinct import distinct_rows
-from kernevo.tables.given_labels import row_weights
+from kernevo.tables.columns.given_labels import row_weights
 from kernevo.tables.labelled import check_classes
 
 _QUICK_ROWS = 1000  # a fit on so few ends too soon to be worth a thread that watches for Ctrl-C

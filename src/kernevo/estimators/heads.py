@@ -10,8 +10,8 @@ from kernevo.estimators.checks import class_weights
 from kernevo.model.heads import ClassHead, Head, ValueHead
 from kernevo.tables.checks.leaks import warn_of_suspects
 from kernevo.tables.checks.repeats import tallied_counts
+from kernevo.tables.columns.targets import class_codes
 from kernevo.tables.labelled import Dataset
-from kernevo.tables.targets import class_codes
 
 _FEW_ROWS_OF_A_CLASS = 3
 _LARGEST_TARGET = 1e150  # whose square float64 still holds

@@ -12,8 +12,8 @@ from kernevo.report.generations import GenerationTable
 from kernevo.report.page import PageSources, Report, model_page
 from kernevo.report.scores import Outcome
 from kernevo.report.verdict import Baseline
+from kernevo.tables.columns.targets import is_missing
 from kernevo.tables.labelled import Dataset
-from kernevo.tables.targets import is_missing
 
 _NO_BASELINES = "There are no baselines: they need the training rows, which a pickled estimator does not keep."
 _BOOSTING = "Gradient boosting is scikit-learn's, with its default settings."

@@ -7,9 +7,8 @@ import numpy as np
 from kernevo.errors import counted, listed, quoted, warn
 from kernevo.estimators.target_outliers import on_a_second_scale, outlying_targets, stand_apart
 from kernevo.tables.checks.repeats import tallied_counts
-from kernevo.tables.encoding import is_wide
-from kernevo.tables.labelled import Dataset
-from kernevo.tables.outliers import (
+from kernevo.tables.encoding.encoder import is_wide
+from kernevo.tables.encoding.outliers import (
     COLUMN_RATIO,
     Fence,
     columns_with_gaps,
@@ -17,6 +16,7 @@ from kernevo.tables.outliers import (
     heavy_rows,
     shown_number,
 )
+from kernevo.tables.labelled import Dataset
 
 _TO_KEEP = "If that is meant, use --keep-outliers (keep_outliers=True)."
 _NAMED_COLUMNS = 3  # each gets a warning of its own, and the rest share one

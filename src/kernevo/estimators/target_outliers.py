@@ -4,11 +4,11 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
+from kernevo.data.distinct import distinct_rows
 from kernevo.tables.checks.repeats import cells_of
-from kernevo.tables.distinct import distinct_rows
-from kernevo.tables.encoding import is_wide
+from kernevo.tables.encoding.encoder import is_wide
+from kernevo.tables.encoding.outliers import FEWEST_ROWS, TARGET_RATIO, fence_of
 from kernevo.tables.labelled import Dataset
-from kernevo.tables.outliers import FEWEST_ROWS, TARGET_RATIO, fence_of
 
 #: Far values count as a kind of row, and no slip, if another column would single out their rows so rarely by chance.
 _COINCIDENCE = 0.01

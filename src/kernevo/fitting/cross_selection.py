@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kernevo.data.distinct import distinct_rows
 from kernevo.data.splits import group_codes
 from kernevo.model.conformal import ClassSets
 from kernevo.model.heads import ClassHead
 from kernevo.search.evaluator import Objective
-from kernevo.tables.distinct import distinct_rows
 
 _PARTS = 5  # of a single split's validation rows
 _FEWEST_ROWS = 20

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kernevo.data.distinct import distinct_rows
 from kernevo.data.splits import Folds, even_draw
 from kernevo.errors import quoted, warn
 from kernevo.fitting.calibrate import OutOfFold
@@ -22,7 +23,6 @@ from kernevo.search.rules import Rules
 from kernevo.svm.data import TrainingData
 from kernevo.svm.solver import SolverOptions, Status
 from kernevo.svm.training import BlendFit, fit_blend, learn_maps
-from kernevo.tables.distinct import distinct_rows
 
 _RECALIBRATING = 1.25  # times as many rows as were cross-validated give decision values another scale
 _FEWEST_TO_CALIBRATE = 100  # rows of each class

@@ -9,7 +9,7 @@ from kernevo.model.heads import Head
 from kernevo.search.rules import Rules
 from kernevo.svm.data import TrainingData
 from kernevo.tables.checks.repeats import copy_sets, count_copies, equal_sets, tallied_counts
-from kernevo.tables.encoding import Encoder
+from kernevo.tables.encoding.encoder import Encoder
 from kernevo.tables.labelled import Dataset
 
 

@@ -6,16 +6,16 @@ import numpy as np
 
 from kernevo import limits
 from kernevo.analysis.background import representatives
+from kernevo.data.distinct import distinct_rows
 from kernevo.model.fitted import Model
 from kernevo.tables.checks.repeats import tallied_counts
 from kernevo.tables.checks.time_order import trending_columns
-from kernevo.tables.distinct import distinct_rows
-from kernevo.tables.distributions import distributions_of
-from kernevo.tables.encoding import Encoder
+from kernevo.tables.columns.schema import Table
+from kernevo.tables.encoding.distributions import distributions_of
+from kernevo.tables.encoding.encoder import Encoder
+from kernevo.tables.encoding.outliers import Spans
+from kernevo.tables.encoding.ranges import Ranges
 from kernevo.tables.labelled import Dataset
-from kernevo.tables.outliers import Spans
-from kernevo.tables.ranges import Ranges
-from kernevo.tables.schema import Table
 
 _SAMPLE_ROWS = 3 * limits.CENTRES  # enough to tell how many centres the distinct rows allow
 _SAMPLE_CELLS = 2**21

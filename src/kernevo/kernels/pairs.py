@@ -3,7 +3,6 @@
 Work goes in tiles that fit the processor's cache. No array has an axis for each of rows, rows and columns.
 """
 
-import sys
 from collections.abc import Mapping
 from functools import cached_property
 from itertools import chain
@@ -14,6 +13,7 @@ import numpy as np
 from kernevo.data.features import Rows, dense, is_sparse
 from kernevo.kernels.expression import Expression, evaluate, mismatch_weights, on_circles, operate, summand
 from kernevo.kernels.inputs import Input
+from kernevo.runtime.machine import compiler_is_loaded
 
 if TYPE_CHECKING:  # it imports numba
     from kernevo.strings.products import InvertedIndex
@@ -149,7 +149,7 @@ class Tile:
         return self._rows[space], self._references[space].rows
 
     def _is_worth_compiling(self, terms_a_pair: int = 0) -> bool:
-        least = _TERMS_TO_CALL_NUMBA if "numba" in sys.modules else _TERMS_TO_IMPORT_NUMBA
+        least = _TERMS_TO_CALL_NUMBA if compiler_is_loaded.is_set() else _TERMS_TO_IMPORT_NUMBA
         return self._job_pairs * max(terms_a_pair, _TERMS_AN_EXPONENTIAL) > least
 
     def _part(self, node: Expression) -> np.ndarray:

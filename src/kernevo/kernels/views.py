@@ -1,6 +1,5 @@
 """The built-in views of numbers, which rescale each column and see no labels."""
 
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,6 +10,7 @@ import numpy as np
 from kernevo.data.features import Rows, is_sparse
 from kernevo.errors import InputError, quoted
 from kernevo.kernels.inputs import Codes, Columns, Input, Learner, Map, View, Wrapper
+from kernevo.runtime.machine import compiler_is_loaded
 
 #: What is scaled to 1: the mean squared distance, the mean L1 distance, or the typical column's weight.
 Unit: TypeAlias = Literal["euclidean", "manhattan", "column"]
@@ -56,7 +56,7 @@ class ColumnMap(Map):
 
     def _warp(self, rows: np.ndarray) -> None:
         interpolated: Callable[..., np.ndarray] = np.interp
-        if len(rows) >= _ROWS_TO_CALL_NUMBA and self.warped.size and "numba" in sys.modules:
+        if len(rows) >= _ROWS_TO_CALL_NUMBA and self.warped.size and compiler_is_loaded.is_set():
             from kernevo.kernels.interpolation import interpolated
         for column, knots, heights in zip(self.warped, self.knots, self.heights, strict=True):
             rows[:, column] = interpolated(rows[:, column], knots, heights)

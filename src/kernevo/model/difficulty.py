@@ -7,10 +7,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kernevo.tables.distributions import measures
-from kernevo.tables.encoding import is_wide
-from kernevo.tables.levels import Levels, level_codes
-from kernevo.tables.schema import Table
+from kernevo.tables.columns.schema import Table
+from kernevo.tables.encoding.distributions import measures
+from kernevo.tables.encoding.encoder import is_wide
+from kernevo.tables.encoding.levels import Levels, level_codes
 
 _KNOT_QUANTILES = (0.02, 0.25, 0.5, 0.75, 0.98)
 _MOST_LEVELS = 12

@@ -25,15 +25,14 @@ from kernevo.model.summary_records import summary_arrays, summary_records, with_
 from kernevo.model.support_strings import string_arrays, with_strings
 from kernevo.output.files import PathLike, access_to
 from kernevo.strings.molecules import rdkit_version
-from kernevo.strings.sequences import LETTERS
-from kernevo.tables.encoding import Encoder, Wave
-from kernevo.tables.levels import Levels
-from kernevo.tables.outliers import Fence, Spans
-from kernevo.tables.ranges import Ranges
-from kernevo.tables.schema import TYPES, Column, Schema
+from kernevo.tables.columns.column import TYPES, Column, column_of
+from kernevo.tables.columns.schema import Schema
+from kernevo.tables.encoding.encoder import Encoder, Wave
+from kernevo.tables.encoding.levels import Levels
+from kernevo.tables.encoding.outliers import Fence, Spans
+from kernevo.tables.encoding.ranges import Ranges
 
 _ENCODER_ARRAYS = ("kept", "fill", "centre", "scale", "flagged")
-_SPELLINGS = {"date": ("", "dmy", "mdy"), "sequence": tuple(LETTERS)}
 
 
 def write_model(model: Model, path: PathLike) -> None:
@@ -138,21 +137,27 @@ def _model(archive: Archive) -> Model:
 
 
 def _schema(record: Mapping[str, Any]) -> Schema:
-    schema = Schema(**{**record, "columns": tuple(Column(**column) for column in record["columns"])})
+    schema = Schema(**{**record, "columns": tuple(map(_column, record["columns"]))})
     check_types(schema, width=int, named=bool, numbered=bool, index_base=int | None)
     require(0 < schema.width <= limits.SPARSE_COLUMNS and schema.index_base in (None, 0, 1), "the width is invalid")
-    for column in schema.columns:
-        check_types(column, name=str, missing=int, used=bool, note=str, strays=int, is_given=bool)
-        require(column.is_time_counter in (False, column.used), "a counter of time is invalid")
-        spellings = _SPELLINGS.get(column.type, ("", ".", ","))
-        require(column.type in TYPES and column.spelling in spellings, "a column's type is unknown")
-        require(column.type != "identifier" or not column.used, "an identifier is used")
     if schema.columns or schema.named:
         require(
             schema.used and len({c.name for c in schema.columns}) == schema.width == len(schema.columns),
             "columns are absent",
         )
     return schema
+
+
+def _column(record: Mapping[str, Any]) -> Column:
+    require(record["type"] in TYPES, "a column's type is unknown")
+    column = column_of(record)
+    check_types(column, name=str, missing=int, used=bool, note=str, strays=int, is_given=bool, unit=str, zone=str)
+    check_types(column, variants=list | tuple)
+    require(all(isinstance(text, str) for text in column.variants), "a column's spellings are invalid")
+    require(column.is_time_counter in (False, column.used), "a counter of time is invalid")
+    require(not column.used or column.spelling in ("", *column.spellings), "a column's spelling is unknown")
+    require(column.type != "identifier" or not column.used, "an identifier is used")
+    return replace(column, variants=tuple(column.variants))
 
 
 def _encoder(archive: Archive, schema: Schema) -> Encoder:

@@ -18,11 +18,12 @@ from kernevo.model.summaries import Compression, Origin
 from kernevo.output.files import OPEN_TO_ALL
 from kernevo.runtime.machine import thread_count
 from kernevo.runtime.pickling import fields_alone
-from kernevo.tables.distributions import Distributions
-from kernevo.tables.encoding import Encoder
-from kernevo.tables.plain_row import PlainRow
-from kernevo.tables.ranges import Ranges, Watch
-from kernevo.tables.schema import Schema, Table
+from kernevo.tables.columns.new_rows import new_table
+from kernevo.tables.columns.schema import Schema, Table
+from kernevo.tables.encoding.distributions import Distributions
+from kernevo.tables.encoding.encoder import Encoder
+from kernevo.tables.encoding.plain_row import PlainRow
+from kernevo.tables.encoding.ranges import Ranges, Watch
 
 Result = TypeVar("Result")
 
@@ -30,6 +31,7 @@ Result = TypeVar("Result")
 _CHUNK_CELLS = 2**22
 _LEAST_CHUNK_ROWS = 4096
 _SPARSE_CHUNK_ROWS = 2**16
+_FEWEST_PAIRS_FOR_THREADS = 2**20  # of a row and a support vector
 _CHUNK_VALUES = 2**23  # one against one has thousands of values for a row of many classes
 
 
@@ -42,7 +44,7 @@ class TableReader:
     unread: frozenset[str]
 
     def __call__(self, X: Any) -> Features:
-        return self.encoder(self.schema.table(X, unread=self.unread))
+        return self.encoder(new_table(X, self.schema, self.unread))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -111,7 +113,7 @@ class Model:
 
     def table(self, X: Any) -> Table:
         """Reads new rows as the training rows were read."""
-        return self.schema.table(X, unread=self.unread)
+        return new_table(X, self.schema, self.unread)
 
     def watch(self) -> Watch:
         return Watch(self.schema, self.encoder, self.ranges, self.unread)
@@ -142,11 +144,13 @@ class Model:
         table = self.table(X)
         own_watch = watch or self.watch()
         step = self._chunk_rows
+        is_small = n_jobs is None and len(table) * len(self.expansion.support) < _FEWEST_PAIRS_FOR_THREADS
+        threads = 1 if is_small else thread_count(n_jobs)
         chunks = []
         overflows = 0
         for start in range(0, len(table) or 1, step):
             chunk = table[start : start + step]
-            values = self.expansion(self.encoder(chunk, own_watch.unseen), thread_count(n_jobs))
+            values = self.expansion(self.encoder(chunk, own_watch.unseen), threads)
             own_watch.see(chunk)
             overflows += count_overflows(values)
             if not overflows:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from kernevo.model.transforms import Transform
-from kernevo.tables.targets import class_codes
+from kernevo.tables.columns.targets import class_codes
 
 _CERTAIN_LOG_ODDS = 1e6  # stands for infinity, which a model file cannot hold
 

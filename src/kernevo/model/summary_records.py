@@ -13,7 +13,7 @@ from kernevo.model.difficulty import Curve, Difficulty, Effect, Growth, LevelSte
 from kernevo.model.fitted import Model
 from kernevo.model.head_records import head_record, value_head
 from kernevo.model.summaries import Compression, Importances, Movement
-from kernevo.tables.distributions import Distribution, Distributions, summarised_names
+from kernevo.tables.encoding.distributions import Distribution, Distributions, summarised_names
 
 
 def summary_records(model: Model) -> dict[str, Any]:

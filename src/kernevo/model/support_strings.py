@@ -6,11 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from kernevo import limits
 from kernevo.data.features import Block, Features
 from kernevo.kernels import Input
 from kernevo.kernels.string_inputs import string_features
 from kernevo.model.archive import Archive, require
-from kernevo.strings.cells import LONGEST
 
 _ERRORS = "surrogatepass"  # Python's strings may hold half of a pair
 
@@ -40,7 +40,9 @@ def with_strings(archive: Archive, support: Features, spaces: Sequence[Input]) -
         text = archive.array(f"{folder}/text", np.uint8, None).tobytes().decode(errors=_ERRORS)
         lengths = archive.array(f"{folder}/lengths", int, len(support))
         # A molecule's usual spelling may be longer than the one that was read.
-        are_sound = ((lengths >= 0) & (lengths <= 2 * LONGEST[block.type])).all() and lengths.sum() == len(text)
+        are_sound = (
+            (lengths >= 0) & (lengths <= 2 * limits.STRING_LENGTHS[block.type])
+        ).all() and lengths.sum() == len(text)
         require(are_sound, "the support vectors' strings are invalid")
         strings[:, block.string_place] = [text[start:end] for start, end in pairwise(np.r_[0, np.cumsum(lengths)])]
     return replace(support, strings=strings)

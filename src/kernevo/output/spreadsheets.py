@@ -3,10 +3,10 @@
 import io
 import math
 import re
-from collections.abc import Iterable
-from datetime import date, time, timedelta
+from collections.abc import Iterable, Sequence
+from datetime import time
 from decimal import Decimal
-from typing import IO
+from typing import IO, Any
 
 import polars as pl
 
@@ -16,11 +16,12 @@ _FORMULA = r"^[\t\r]|^\s*[=+\-@＝＋－＠]"
 _NUMBER = r"^\s*[+-](?:[$€£]?[0-9.,][0-9.,' ]*(?:[eE][+-]?[0-9]+)?%?|inf)?\s*$"
 
 # Excel's limits.
-_MOST_SHEET_ROWS = 2**20 - 1  # below the header
-_MOST_SHEET_COLUMNS = 2**14
+_MOST_ROWS = 2**20 - 1  # below the header
+_MOST_COLUMNS = 2**14
 _LONGEST_CELL = 32_767
 _MOST_DIGITS = 15
-_FIRST_YEAR = 1901
+_YEARS = (1901, 9998)  # its count of days is wrong in 1900, and rounds past its end in 9999
+_TOO_LONG = -2  # a status of XlsxWriter's
 _INSTEAD = "Write a CSV or Parquet file."
 
 
@@ -44,37 +45,51 @@ def write_workbook(chunks: Iterable[pl.DataFrame], stream: IO[bytes]) -> int:
     content = io.BytesIO()
     options = {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False, "remove_timezone": True}
     n_rows = 0
-    with xlsxwriter.Workbook(content, options | {"default_date_format": "yyyy-mm-dd hh:mm:ss"}) as workbook:
-        sheet = workbook.add_worksheet("predictions")
-        sheet.add_write_handler(str, lambda own, row, column, text, *_: own.write_string(row, column, text))
-        sheet.freeze_panes(1, 0)
-        for index, chunk in enumerate(chunks):
-            if n_rows + chunk.height > _MOST_SHEET_ROWS or chunk.width > _MOST_SHEET_COLUMNS:
-                sizes = f"{_MOST_SHEET_ROWS:,} rows and {_MOST_SHEET_COLUMNS:,} columns"
-                raise InputError(f"A workbook holds at most {sizes}. {_INSTEAD}")
-            if index == 0:
-                sheet.write_row(0, 0, chunk.columns)
-            for row in chunk.iter_rows():
-                n_rows += 1
-                sheet.write_row(n_rows, 0, [_workbook_cell(cell) for cell in row])
+    try:
+        with xlsxwriter.Workbook(content, options | {"default_date_format": "yyyy-mm-dd hh:mm:ss"}) as workbook:
+            sheet = workbook.add_worksheet("predictions")
+            sheet.add_write_handler(str, lambda own, row, column, text, *_: own.write_string(row, column, text))
+            sheet.freeze_panes(1, 0)
+            for index, chunk in enumerate(chunks):
+                if index == 0:
+                    _write_row(sheet, 0, chunk.columns)
+                for row in zip(*map(_workbook_cells, chunk.get_columns()), strict=True):
+                    n_rows += 1
+                    _write_row(sheet, n_rows, row)
+    except xlsxwriter.exceptions.XlsxFileError as problem:
+        raise InputError(f"The workbook cannot be made in the temporary folder ({problem}). {_INSTEAD}") from None
     stream.write(content.getbuffer())
     return n_rows
 
 
-def _workbook_cell(cell: object) -> object:
+def _write_row(sheet: Any, place: int, row: Sequence[object]) -> None:
+    """XlsxWriter stops at a cell that does not fit, and only its status says so."""
+    status = sheet.write_row(place, 0, row)
+    if status == _TOO_LONG:
+        longest = quoted(max(map(str, row), key=len))
+        raise InputError(f"A workbook's cell holds {_LONGEST_CELL:,} characters, and {longest} has more. {_INSTEAD}")
+    if status:
+        raise InputError(f"A workbook holds at most {_MOST_ROWS:,} rows and {_MOST_COLUMNS:,} columns. {_INSTEAD}")
+
+
+def _workbook_cells(cells: pl.Series) -> list[object]:
     """What a workbook would change is written as text. A duration is in seconds, as it is read."""
+    if cells.dtype == pl.Duration:
+        cells = _writable(cells)
+    if cells.dtype not in (pl.Date, pl.Datetime):
+        return list(map(_workbook_cell, cells.to_list()))
+    is_outside = ~cells.dt.year().is_between(*_YEARS).fill_null(True)
+    dates = cells.set(is_outside, None).to_list()
+    texts = cells.cast(pl.String)
+    return [text if outside else own for own, text, outside in zip(dates, texts, is_outside, strict=True)]
+
+
+def _workbook_cell(cell: object) -> object:
     if isinstance(cell, float) and not math.isfinite(cell):
         return None if math.isnan(cell) else str(cell)
-    if isinstance(cell, timedelta):
-        return cell.total_seconds()
     loses_digits = isinstance(cell, int | Decimal) and len(Decimal(cell).as_tuple().digits) > _MOST_DIGITS
-    is_too_early = isinstance(cell, date) and cell.year < _FIRST_YEAR
-    if isinstance(cell, list | dict | bytes | time) or loses_digits or is_too_early:
-        cell = str(cell)
-    if isinstance(cell, str) and len(cell) > _LONGEST_CELL:
-        raise InputError(
-            f"A workbook's cell holds {_LONGEST_CELL:,} characters, and {quoted(cell)} has more. {_INSTEAD}"
-        )
+    if isinstance(cell, list | dict | bytes | time) or loses_digits:
+        return str(cell)
     return None if cell == "" else cell
 
 
@@ -85,7 +100,7 @@ def _writable(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_numeric() or cells.dtype.is_temporal() or cells.dtype == pl.Boolean:
         return cells
     if cells.dtype.is_nested() or cells.dtype == pl.Binary:
-        text = pl.Series(cells.name, [str(cell) for cell in cells.to_list()], pl.String)
+        text = pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String)
     else:
         text = cells.cast(pl.String)
     is_live = (text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)).fill_null(False)

@@ -15,7 +15,7 @@ from kernevo.report.cutoffs import Automation, Cutoff
 from kernevo.report.effects import Decile, decile_lift
 from kernevo.report.labels import target_name
 from kernevo.report.scores import Outcome
-from kernevo.tables.schema import Table
+from kernevo.tables.columns.schema import Table
 
 _COVERAGES = (0.5, 0.8, USUAL_COVERAGE, 0.95)
 _USUAL_CONFIDENCE = 0.9

@@ -9,7 +9,7 @@ from kernevo.analysis.uncertainty.intervals import predict_interval, predict_set
 from kernevo.model.fitted import Model
 from kernevo.report.scores import Outcome
 from kernevo.report.significance import ALPHA
-from kernevo.tables.schema import Table
+from kernevo.tables.columns.schema import Table
 
 USUAL_COVERAGE = 0.9
 

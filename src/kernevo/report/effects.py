@@ -11,10 +11,9 @@ from kernevo.kernels.atoms import Periodic
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.report.scores import Outcome
-from kernevo.tables.coded_text import Text
-from kernevo.tables.levels import FEWEST_ROWS_TO_SHOW
-from kernevo.tables.schema import Table
-from kernevo.tables.values import ColumnValues
+from kernevo.tables.columns.schema import Table
+from kernevo.tables.columns.text import Text
+from kernevo.tables.encoding.levels import FEWEST_ROWS_TO_SHOW
 
 # Each point of an effect costs a prediction for each background row.
 _MOST_BACKGROUND_ROWS = 150
@@ -90,17 +89,14 @@ def with_values(table: Table, place: int, values: Sequence[float | str] | np.nda
         cells = data.astype(float).tolil()
         cells[:, [place]] = np.reshape(values, (-1, 1))
         return replace(table, data=cells.tocsr())
-    if not isinstance(data, ColumnValues):
-        matrix = data.astype(float)
-        matrix[:, place] = values
-        return replace(table, data=matrix)
-    name = table.schema.names[place]
-    if name in data.texts:
-        texts = {**data.texts, name: Text.of([str(value) for value in values])}
-        return replace(table, data=replace(data, texts=texts))
-    numbers = data.numbers.copy()
-    numbers[:, data.places[name]] = values
-    return replace(table, data=replace(data, numbers=numbers))
+    if table.schema.columns:
+        name = table.schema.names[place]
+        if name in table.texts:
+            return replace(table, texts={**table.texts, name: Text.of([str(value) for value in values])})
+        place = table.schema.numeric_places[name]
+    matrix = data.astype(float)
+    matrix[:, place] = values
+    return replace(table, data=matrix)
 
 
 def numbers_at(table: Table, place: int) -> np.ndarray:

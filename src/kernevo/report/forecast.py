@@ -15,8 +15,8 @@ from kernevo.model.heads import ClassHead, ValueHead
 from kernevo.report.coverage import USUAL_COVERAGE
 from kernevo.report.effects import numbers_at, with_values
 from kernevo.report.responses import Response, response_to
+from kernevo.tables.columns.schema import Table
 from kernevo.tables.labelled import Dataset
-from kernevo.tables.schema import Table
 
 _MOST_ROWS = 10_000  # each costs a prediction
 _MOST_POINTS = 800  # about one to a pixel, which keeps the page small

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernevo.report.effects import Effect, numbers_at
-from kernevo.tables.schema import Table
+from kernevo.tables.columns.schema import Table
 
 _FEWEST_ROWS = 10  # the mean of fewer is mostly noise, and says too much of each
 

@@ -23,7 +23,8 @@ from kernevo.strings.feature_map import FeatureMap
 from kernevo.strings.molecules import MorganCounts
 from kernevo.strings.sequences import BlosumResidues, Kmers, Residues
 from kernevo.strings.text import CharacterRuns, WordRuns
-from kernevo.tables.schema import Column, Table
+from kernevo.tables.columns.column import Column
+from kernevo.tables.columns.schema import Table
 
 # Anything rarer could give a row away, and its push would be mostly noise.
 _FEWEST_ROWS = 10

@@ -13,7 +13,7 @@ from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.search.candidates import finite_or_none
 from kernevo.svm.confusion import confusion, confusion_merit
-from kernevo.tables.targets import class_codes, is_missing
+from kernevo.tables.columns.targets import class_codes, is_missing
 
 CLASS_METRICS = ("accuracy", "g_mean", "f1", "balanced_accuracy", "roc_auc", "log_loss")
 VALUE_METRICS = ("rmse", "mae", "r2")

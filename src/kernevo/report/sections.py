@@ -11,8 +11,8 @@ from kernevo.report import charts
 from kernevo.report.fitness import Fitness
 from kernevo.report.generations import GenerationRow, GenerationTable, anova_sentence, by_generation
 from kernevo.search.candidates import Candidate, best_of_each_size
-from kernevo.tables.levels import Levels
-from kernevo.tables.schema import Column
+from kernevo.tables.columns.column import Column
+from kernevo.tables.encoding.levels import Levels
 
 # These keep the page small and legible, however long the search or wide the table.
 _MOST_GENERATIONS_IN_CHART = 120

@@ -12,7 +12,7 @@ from kernevo.data.times import DAYS_A_YEAR, SECONDS_A_DAY
 from kernevo.kernels.atoms import Periodic
 from kernevo.report.effects import commonest_levels, numbers_at
 from kernevo.report.labels import weekday
-from kernevo.tables.schema import Table
+from kernevo.tables.columns.schema import Table
 
 #: The last three are dates over one such cycle.
 Scale: TypeAlias = Literal["levels", "number", "date", "day", "week", "year"]

@@ -12,7 +12,7 @@ from kernevo.model.fitted import Model
 from kernevo.report.effects import numbers_at, with_values
 from kernevo.report.responses import Response, response_to
 from kernevo.report.sweeps import Sweep
-from kernevo.tables.schema import Table
+from kernevo.tables.columns.schema import Table
 
 _MEAN_ROWS = 300
 #: Where a term has other columns too, each point costs a prediction for each of so many rows.

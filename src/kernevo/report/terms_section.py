@@ -19,7 +19,7 @@ from kernevo.report.scores import amount_text
 from kernevo.report.sweeps import Sweep, sweep_of
 from kernevo.report.term_charts import MOST_CURVES
 from kernevo.report.term_effects import TermEffects, formula_spread, map_sweep, thinned_sweep
-from kernevo.tables.schema import Table
+from kernevo.tables.columns.schema import Table
 
 # These keep the page small and legible.
 _MOST_TERMS = 12

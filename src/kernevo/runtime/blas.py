@@ -2,109 +2,68 @@
 
 import sys
 import threading
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import cache
 
 from threadpoolctl import LibController, ThreadpoolController
 
 from kernevo.runtime.forks import fork_safe_lock, in_forked_children
 
+_lock = fork_safe_lock()
+_callers: list[int] = []  # the thread of each call that is under way
+_old_limits: dict[LibController, int] = {}  # of the libraries that have one limit for the whole process
 
-class _SerialBlas:
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
     """A context in which BLAS runs on one thread. Calls may nest, and overlap on several threads.
 
-    Most libraries have one limit for the whole process, and the last call to end restores it. Those that have one
-    for each thread (MKL, and OpenBLAS on OpenMP) are restored by the call that changed them.
+    Most libraries have one limit for the whole process, so calls are counted, and the last to end restores it.
     """
-
-    def __init__(self) -> None:
-        self._lock = fork_safe_lock()
-        self._calls: Counter[int] = Counter()  # by thread
-        self._process_limits: dict[LibController, int] = {}
-        self._is_process_wide: dict[str, bool] = {}
-        self._controllers: dict[bool, ThreadpoolController] = {}  # by whether SciPy is loaded
-        in_forked_children(self._forget_other_threads)
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        thread = threading.get_ident()
-        thread_limits: dict[LibController, int] = {}
-        with self._lock:
-            self._calls[thread] += 1
-        try:
-            with self._lock:
-                self._lower(thread_limits)
+    process_wide, by_thread = _libraries(has_scipy="scipy.linalg" in sys.modules)
+    with _lock:
+        _callers.append(threading.get_ident())
+        threaded = {library: library.num_threads for library in process_wide if (library.num_threads or 1) > 1}
+        _old_limits.update(threaded)
+        _set_limits(dict.fromkeys(threaded, 1))
+    try:
+        with by_thread.limit(limits=1) if by_thread.lib_controllers else nullcontext():
             yield
-        finally:
-            with self._lock:
-                self._calls[thread] -= 1
-                if not self._calls[thread]:
-                    del self._calls[thread]
-                self._restore(thread_limits)
-                if not self._calls:
-                    self._restore(self._process_limits)
+    finally:
+        with _lock:
+            _callers.remove(threading.get_ident())
+            _restore_if_idle()
 
-    @property
-    def _controller(self) -> ThreadpoolController:
-        """The loaded BLAS libraries.
 
-        They are kept, since finding them takes milliseconds. SciPy brings its own, which only a fit loads.
-        """
-        has_scipy = "scipy.linalg" in sys.modules
-        if has_scipy not in self._controllers:
-            if has_scipy:
-                import scipy.linalg  # noqa: F401  (another thread may still be loading it)
-            self._controllers[has_scipy] = ThreadpoolController().select(user_api="blas")
-        return self._controllers[has_scipy]
+@cache
+def _libraries(has_scipy: bool) -> tuple[list[LibController], ThreadpoolController]:
+    """Finding them takes milliseconds, so it is done again only for the one that SciPy brings, which a fit loads."""
+    if has_scipy:
+        import scipy.linalg  # noqa: F401  (another thread may still be loading it)
+    blas = ThreadpoolController().select(user_api="blas")
+    by_thread = blas.select(internal_api="mkl", threading_layer="openmp")
+    return [library for library in blas.lib_controllers if library not in by_thread.lib_controllers], by_thread
 
-    def _lower(self, thread_limits: dict[LibController, int]) -> None:
-        """Sets each library to one thread, and notes its old limit: in `thread_limits` if it is this thread's alone."""
-        threaded = [library for library in self._controller.lib_controllers if (library.num_threads or 1) > 1]
-        for library in threaded:
-            limit = library.num_threads
-            library.set_num_threads(1)
-            if library.num_threads != 1:  # a `threadpool_limits` on another thread has control, and will restore it
-                continue
-            if library.filepath not in self._is_process_wide:
-                self._is_process_wide[library.filepath] = _limit_on_another_thread(library) == 1
-            limits = self._process_limits if self._is_process_wide[library.filepath] else thread_limits
-            limits[library] = limit
-        if threaded:
-            self._give_up_control()
 
-    def _restore(self, limits: dict[LibController, int]) -> None:
-        for library, limit in limits.items():
-            if library.num_threads == 1:  # else the user has set another since
+def _set_limits(limits: dict[LibController, int]) -> None:
+    """From threadpoolctl 3.8, a thread that sets OpenBLAS's limit shuts out others until it leaves a `with`."""
+    if limits:
+        with _libraries(has_scipy=False)[1].limit(limits=None):
+            for library, limit in limits.items():
                 library.set_num_threads(limit)
-        if limits:
-            self._give_up_control()
-        limits.clear()
-
-    def _give_up_control(self) -> None:
-        """Lets other threads set limits again.
-
-        From threadpoolctl 3.8, a thread that sets OpenBLAS's limit shuts out others until it leaves a `with`.
-        """
-        with self._controller.limit(limits=None):
-            pass
-
-    def _forget_other_threads(self) -> None:
-        thread = threading.get_ident()
-        own_calls = self._calls[thread]
-        self._calls = Counter()
-        if own_calls:
-            self._calls[thread] = own_calls
-        else:
-            self._restore(self._process_limits)
 
 
-def _limit_on_another_thread(library: LibController) -> int:
-    seen = []
-    thread = threading.Thread(target=lambda: seen.append(library.num_threads))
-    thread.start()
-    thread.join()
-    return int(seen[0])
+def _restore_if_idle() -> None:
+    """A library that is no longer at one thread has been given another limit by the user."""
+    if not _callers:
+        _set_limits({library: limit for library, limit in _old_limits.items() if library.num_threads == 1})
+        _old_limits.clear()
 
 
-serial_blas = _SerialBlas()
+def _forget_other_threads() -> None:
+    _callers[:] = [thread for thread in _callers if thread == threading.get_ident()]
+    _restore_if_idle()
+
+
+in_forked_children(_forget_other_threads)

@@ -1,6 +1,5 @@
-"""The limits that Linux control groups put on this process, as under Docker, Kubernetes, Slurm and systemd."""
+"""The memory limits that Linux control groups put on this process, as under Docker, Kubernetes, Slurm and systemd."""
 
-import math
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
@@ -11,39 +10,26 @@ _MOUNT = Path("/sys/fs/cgroup")
 def memory_limits() -> list[int]:
     """The memory limit, in bytes, of each of the process's groups that has one."""
     limits = []
-    for group in _groups("memory"):
+    for group in _groups():
         for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):  # the last is version 1's
             with suppress(ValueError):  # no file, or "max"
                 limits.append(int(_text(group / name)))
     return [limit for limit in limits if limit > 0]
 
 
-def core_limits() -> list[int]:
-    """The CPU quota of each of the process's groups that has one, in cores and rounded up."""
-    limits = []
-    for group in _groups("cpu"):
-        words = _text(group / "cpu.max").split()
-        if not words:  # version 1
-            words = [_text(group / "cpu.cfs_quota_us"), _text(group / "cpu.cfs_period_us")]
-        with suppress(ValueError, ZeroDivisionError):
-            quota, period = map(int, words)
-            limits.append(math.ceil(quota / period))
-    return [limit for limit in limits if limit > 0]
-
-
-def _groups(controller: str) -> set[Path]:
+def _groups() -> set[Path]:
     """The folders of the process's own group and of those above it, since the limit of each holds.
 
     Inside a container the process's group is often mounted as the root, whatever path it is listed with.
     """
-    groups = {_MOUNT, _MOUNT / controller}
+    groups = {_MOUNT, _MOUNT / "memory"}
     for line in _text(_MEMBERSHIPS).splitlines():
         _, _, membership = line.partition(":")  # a line is hierarchy:controllers:path
         controllers, _, path = membership.partition(":")
         if controllers == "":  # version 2 has one tree for all
             roots = [_MOUNT]
-        elif controller in controllers.split(","):
-            roots = [_MOUNT / controller, _MOUNT / controllers]
+        elif "memory" in controllers.split(","):
+            roots = [_MOUNT / controllers]
         else:
             continue
         own = PurePosixPath(path.lstrip("/"))

@@ -15,6 +15,7 @@ from numba.core.compiler import Compiler
 
 from kernevo.errors import InputError
 from kernevo.output.terminal import standard_error
+from kernevo.runtime.machine import compiler_is_loaded
 
 
 class _Notice:
@@ -148,3 +149,6 @@ def subroutine(function: Callable[..., Any]) -> Any:
 def inlined(function: Callable[..., Any]) -> Any:
     """A subroutine that is always expanded in its caller's loop."""
     return njit(**_INTERNAL, forceinline=True)(function)
+
+
+compiler_is_loaded.set()

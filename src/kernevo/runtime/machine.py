@@ -24,6 +24,9 @@ _SIZE = re.compile(r"\s*(?P<number>\d+\.?\d*(?:e\+?\d{1,2})?)\s*(?:(?P<prefix>[k
 _PREFIX_BYTES = {None: 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 _POLL_SECONDS = 0.1  # the longest that Ctrl-C goes unseen
 
+#: Set once kernevo has loaded numba. From then on, compiled loops pay on smaller jobs.
+compiler_is_loaded = threading.Event()
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 #: It does what `map` does, perhaps on several threads.
@@ -35,28 +38,23 @@ def thread_count(n_jobs: int | None) -> int:
 
     None honours OMP_NUM_THREADS; -1 is every core that affinity and a container allow, and -2 all but one.
     """
-    cores = _usable_cores()
     if n_jobs is None:
         allowed = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
         if allowed.isdecimal() and int(allowed) > 0:
-            return min(cores, int(allowed))
-        return cores
+            return min(_usable_cores(), int(allowed))
+        return _usable_cores()
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise InputError(f"n_jobs (--jobs) must be a number of threads, or -1 for all cores, not {n_jobs!r}.")
     if n_jobs > 0:
         return int(n_jobs)
-    return max(1, cores + 1 + int(n_jobs))
-
-
-def _usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return min([len(os.sched_getaffinity(0)), *_core_quotas()])
-    return min([os.cpu_count() or 1, *_core_quotas()])
+    return max(1, _usable_cores() + 1 + int(n_jobs))
 
 
 @cache
-def _core_quotas() -> list[int]:
-    return cgroups.core_limits()
+def _usable_cores() -> int:
+    import joblib  # only now: it takes a tenth of a second, and a few rows need no threads
+
+    return int(joblib.cpu_count())
 
 
 def memory_bytes(limit: float | str | None) -> int:

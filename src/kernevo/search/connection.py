@@ -120,8 +120,8 @@ class Connection:
             self._patience = min(_PATIENCE, max(_LEAST_PATIENCE, _PATIENCE_SHARE * seconds_left))
             first_result_due = time.monotonic() + _FIRST_RESULT_SHARE * seconds_left
         arrivals: queue.SimpleQueue[_Arrival[_Result]] = queue.SimpleQueue()
-        abandoned = threading.Event()
-        threading.Thread(target=self._run, args=(remote_tasks, arrivals.put, abandoned), daemon=True).start()
+        ended = threading.Event()
+        threading.Thread(target=self._run, args=(remote_tasks, arrivals.put, ended), daemon=True).start()
         n_pending = len(tasks)
         try:
             while n_pending and not stop.is_set:
@@ -141,7 +141,7 @@ class Connection:
                 n_pending -= 1
                 yield arrival
         finally:
-            abandoned.set()
+            ended.set()
 
     def _gives_up(self, started: float, first_result_due: float) -> bool:
         """Decides whether the wait for results has gone on too long, and warns if so."""
@@ -183,34 +183,32 @@ class Connection:
         self,
         tasks: Sequence[tuple["Future", object]],
         deliver: Callable[[_Arrival], None],
-        abandoned: threading.Event,
+        ended: threading.Event,
     ) -> None:
-        """Submits a task for each item and delivers the results, until all have come or they are `abandoned`.
+        """Submits a task for each item and delivers the results, until all have come or the wait has `ended`.
 
         Tasks name only the standard library, so that one on a worker without kernevo is an error, not a crash.
         """
         import cloudpickle
+        from distributed import as_completed
 
-        pending: dict[Future, int] = {}
-        finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
         try:
-            for index, (remote_job, item) in enumerate(tasks):
-                future = self.client.submit(operator.call, remote_job, cloudpickle.dumps(item), pure=False)
-                pending[future] = index
-                future.add_done_callback(finished.put)  # `distributed.wait` would leave waiters behind at each timeout
-            while pending and not abandoned.is_set():
-                try:
-                    done = [finished.get(timeout=_SECONDS_BETWEEN_PINGS)]
-                except queue.Empty:
-                    continue
-                done += [finished.get() for _ in range(finished.qsize())]
+            jobs = [remote_job for remote_job, _ in tasks]
+            items = [cloudpickle.dumps(item) for _, item in tasks]
+            futures = self.client.map(operator.call, jobs, items, pure=False)
+            threading.Thread(target=self._cancel, args=(futures, ended), daemon=True).start()
+            places = {future: place for place, future in enumerate(futures)}
+            for done in as_completed(futures, loop=self.client.loop).batches():
                 for future, result in zip(done, self.client.gather(done), strict=True):
-                    deliver((pending.pop(future), result))
+                    deliver((places[future], result))
         except BaseException as problem:  # a cancelled future raises no ordinary exception
             deliver(problem)
+
+    def _cancel(self, futures: Sequence["Future"], ended: threading.Event) -> None:
+        ended.wait()
         with suppress(BaseException):
-            if pending:
-                self.client.cancel(list(pending))
+            if pending := [future for future in futures if not future.done()]:
+                self.client.cancel(pending)
 
     def _upload(self, job: Job) -> "Future":
         """Puts the job on the cluster, once, as a task's result.

@@ -7,7 +7,7 @@ from typing import Literal
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.smo import SMO
 from kernevo.svm.solver import Solver
-from kernevo.tables.encoding import Preparation
+from kernevo.tables.encoding.encoder import Preparation
 
 
 @dataclass(frozen=True)

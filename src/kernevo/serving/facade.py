@@ -20,8 +20,8 @@ from kernevo.model.expansion import Blended
 from kernevo.model.heads import ClassHead
 from kernevo.model.summaries import Compression, Importances
 from kernevo.output.files import PathLike
-from kernevo.tables.given_labels import known_targets
-from kernevo.tables.targets import class_codes
+from kernevo.tables.columns.given_labels import known_targets
+from kernevo.tables.columns.targets import class_codes
 
 
 class ModelMethods:

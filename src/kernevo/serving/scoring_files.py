@@ -15,11 +15,12 @@ from kernevo.errors import InputError, listed, quoted
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.output.files import PathLike
-from kernevo.tables.formats.source import FileLayout
+from kernevo.tables.columns.column import Hints
+from kernevo.tables.columns.schema import Table
+from kernevo.tables.columns.targets import class_codes
+from kernevo.tables.files.source import FileLayout
 from kernevo.tables.new_files import new_tables
 from kernevo.tables.roles import named_columns
-from kernevo.tables.schema import Hints, Table
-from kernevo.tables.targets import class_codes
 
 _CLASS_SEPARATOR = "|"
 _REASONS_AT_A_TIME = 2**22  # rows times columns and classes
@@ -95,8 +96,8 @@ def scored_chunks(
 ) -> Iterator[Scored]:
     watch = model.watch()
     seen = 0
-    for cells, table in new_tables(path, model.schema, layout, hints, model.unread):
-        kept = {name: cells.frame[name] for name in named_columns(keep, cells.frame.columns, "--keep")}
+    for chunk, table in new_tables(path, model.schema, layout, hints, model.unread):
+        kept = {name: chunk.frame[name] for name in named_columns(keep, chunk.frame.columns, "--keep")}
         yield Scored(kept, table, model.values(table, n_jobs, watch), seen + 1 + np.arange(len(table)))
         seen += len(table)
     watch.warn()

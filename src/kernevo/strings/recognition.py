@@ -14,9 +14,9 @@ _SAMPLED_CHARACTERS = 2_000  # of each cell
 _MOST = 0.8  # of the cells
 _SHORTEST = 4  # the median length of molecules and of sequences
 
-_ATOM_IN_BRACKETS = r"\[[0-9]*+[A-Za-z*][A-Za-z0-9@+:-]*+\]"
+_ATOM_IN_BRACKETS = r"\[[0-9]*[A-Za-z*][A-Za-z0-9@+:-]*\]"
 _ATOM = rf"{_ATOM_IN_BRACKETS}|Cl|Br|[BCNOPSFIbcnops*]"
-_SMILES = re.compile(rf"(?:{_ATOM})(?:{_ATOM}|[-=#$:/\\.()%0-9])*+")
+_SMILES = re.compile(rf"(?:{_ATOM})(?:{_ATOM}|[-=#$:/\\.()%0-9])*")
 _RING_LABEL = re.compile(r"%[0-9]{2}|[0-9]")
 
 _SEQUENCE = re.compile(r"[A-Za-z*-]+")

@@ -10,9 +10,10 @@ from kernevo import limits
 from kernevo.data.features import is_sparse
 from kernevo.data.splits import Splitting, even_draw
 from kernevo.errors import InputError, listed
-from kernevo.tables.outliers import Fence
-from kernevo.tables.schema import Column, Table
-from kernevo.tables.targets import is_missing
+from kernevo.tables.columns.column import Column
+from kernevo.tables.columns.schema import Table
+from kernevo.tables.columns.targets import is_missing
+from kernevo.tables.encoding.outliers import Fence
 from kernevo.tables.time_column import TimeColumn, filled
 
 _FLAGGED_CLASSES = 10  # enough to show whether the target follows a column's order
@@ -164,11 +165,10 @@ class Dataset:
 
     def ranked_targets(self) -> np.ndarray:
         """Of shape (n_rows, n_outputs): a flag for each of the commonest classes, or the ranks of a numeric target."""
-        from scipy.stats import rankdata
-
         targets = self.numeric_targets()
         if not self.is_classification:
-            return rankdata(targets)[:, None]
+            ordered = np.sort(targets)
+            return (np.searchsorted(ordered, targets) + np.searchsorted(ordered, targets, "right") + 1)[:, None] / 2
         commonest = np.argsort(-np.bincount(targets), kind="stable")[:_FLAGGED_CLASSES]
         return (targets[:, None] == commonest).astype(float)
 

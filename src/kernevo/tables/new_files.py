@@ -1,26 +1,24 @@
 """A file of new rows for a fitted model, with one reading for the whole of it."""
 
 import os
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 
 from kernevo.errors import InputError, quoted
 from kernevo.output.files import PathLike
 from kernevo.tables.checks.task import infer_task
-from kernevo.tables.formats.libsvm import LABEL, index_base
-from kernevo.tables.formats.source import Cells, FileLayout
-from kernevo.tables.formats.spool import Spool
-from kernevo.tables.frames import as_frame, polars_frame
+from kernevo.tables.columns.column import Hints, agreed
+from kernevo.tables.columns.frames import Frame, as_frame, polars_frame
+from kernevo.tables.columns.names import Names
+from kernevo.tables.columns.new_rows import aligned, matched, new_table, table_of, warn_of_outside
+from kernevo.tables.columns.reader import Reader
+from kernevo.tables.columns.schema import Schema, Table
+from kernevo.tables.files.formats import opened, read_whole
+from kernevo.tables.files.libsvm import LABEL, index_base
+from kernevo.tables.files.source import Chunk, FileLayout
 from kernevo.tables.labelled import Dataset
-from kernevo.tables.matching import matched
-from kernevo.tables.names import Names
-from kernevo.tables.new_rows import Chunk, NewRows
-from kernevo.tables.reading import read_cells, read_chunks
 from kernevo.tables.roles import Roles, full_numbers, with_target
-from kernevo.tables.schema import Hints, Schema, Table
-from kernevo.tables.spelled import agreed
 
 
 def layout_for(schema: Schema, layout: FileLayout, *more: str | None) -> FileLayout:
@@ -34,16 +32,10 @@ def layout_for(schema: Schema, layout: FileLayout, *more: str | None) -> FileLay
 
 def new_tables(
     path: PathLike, schema: Schema, layout: FileLayout, hints: Hints, unread: frozenset[str] = frozenset()
-) -> Iterator[tuple[Cells, Table]]:
+) -> Iterator[tuple[Chunk, Table]]:
     """Chunks of new rows, read as a model's training rows were. They may lack the `unread` columns."""
-    chunks = read_chunks(path, layout_for(schema, layout))
-    first = next(chunks)
-    rows = NewRows(schema, replace(hints, separator=first.separator), unread)
-    read = _frame_tables if first.matrix is None else _libsvm_tables
-    chunks = chain([first], chunks)
-    del first  # memory holds one chunk at a time
-    yield from read(chunks, rows, schema)
-    rows.warn()
+    with opened(path, layout_for(schema, layout)) as read:
+        yield from _tables(read, schema, hints, unread)
 
 
 def read_scored(
@@ -56,34 +48,27 @@ def read_scored(
     unread: frozenset[str] = frozenset(),
 ) -> Dataset:
     """New rows with their targets. They may lack the `unread` columns, and the weights unless it `needs_weight`."""
-    cells = read_cells(path, layout_for(schema, layout, roles.target))
-    names = Names(cells.frame.columns)
-    name = names.require(_target_name(path, cells, schema, roles), f"the target in {os.fspath(path)}")
+    chunk = read_whole(path, layout_for(schema, layout, roles.target))
+    names = Names(chunk.frame.columns)
+    name = names.require(_target_name(path, chunk, schema, roles), f"the target in {os.fspath(path)}")
     usual_mark = agreed(column.spelling for column in schema.used if column.type == "number")
-    cells, target = with_target(cells, name, roles.task, hints, usual_mark)
-    rows = NewRows(schema, replace(hints, separator=cells.separator), unread)
-    if cells.matrix is None:
-        chunk = _chunk(cells, rows, name)
-        rows.count(chunk)
-        table = Table(rows.settled(chunk), schema, absent=rows.absent)
-    else:
-        ((_, table),) = _libsvm_tables(iter([cells]), rows, schema)
-    rows.warn()
+    chunk, target = with_target(chunk, name, roles.task, hints, usual_mark)
+    ((_, table),) = _tables(lambda: iter([chunk]), schema, hints, unread, name)
     weight = roles.weight and names.find(roles.weight)
     if needs_weight and not weight:
         raise InputError(f"There is no column {quoted(roles.weight)} for --weight.")
-    weights = full_numbers(cells, weight, hints, ("number",), "--weight") if weight else None
+    weights = full_numbers(chunk, weight, hints, ("number",), "--weight") if weight else None
     task = roles.task or target.task or infer_task(target.y, name)
     return Dataset.of(table, target.y, task, name, weight=weights)
 
 
-def _target_name(path: PathLike, cells: Cells, schema: Schema, roles: Roles) -> str:
+def _target_name(path: PathLike, chunk: Chunk, schema: Schema, roles: Roles) -> str:
     """The column with the true values: LIBSVM's label, the one that was named, or the one that the model lacks."""
-    if cells.matrix is not None:
+    if chunk.matrix is not None:
         return LABEL
     if roles.target:
         return roles.target
-    names = cells.frame.columns
+    names = chunk.frame.columns
     if schema.named:
         known = Names(schema.names)
         spare = [name for name in names if not known.find(name)]
@@ -94,42 +79,53 @@ def _target_name(path: PathLike, cells: Cells, schema: Schema, roles: Roles) -> 
     return spare[0]
 
 
-def _chunk(cells: Cells, rows: NewRows, target: str | None = None) -> Chunk:
-    frame = polars_frame(cells.frame)
-    schema = rows.schema
+def _tables(
+    read: Callable[[], Iterator[Chunk]], schema: Schema, hints: Hints, unread: frozenset[str], target: str | None = None
+) -> Iterator[tuple[Chunk, Table]]:
+    """The cell that settles a spelling may be anywhere. While one is open, the rest of the file is counted first."""
+    chunks = read()
+    upcoming: Chunk | None = next(chunks)
+    assert upcoming
+    if upcoming.matrix is not None:
+        yield from _libsvm_tables(read, chain([upcoming], chunks), schema)
+        return
+    reader = Reader(schema.inputs, replace(hints, separator=upcoming.separator), unread)
+    n_read = 0
+    is_counted = False
+    while chunk := upcoming:
+        upcoming = next(chunks, None)
+        n_read += 1
+        frame = _inputs(chunk, schema, unread, target)
+        parsed = reader.parse(frame)
+        if not is_counted:
+            reader.spellings.count(parsed)
+        if upcoming and not is_counted and reader.spellings.is_open(parsed):
+            for later in islice(read(), n_read, None):
+                reader.count_ahead(_inputs(later, schema, unread, target))
+            is_counted = True
+        yield chunk, table_of(reader, schema, frame, parsed)
+    reader.warn()
+
+
+def _inputs(chunk: Chunk, schema: Schema, unread: frozenset[str], target: str | None) -> Frame:
+    frame = polars_frame(chunk.frame)
     if not schema.named:
         frame = frame.select([name for name in frame.names if name != target])
         if len(frame.names) > schema.width and set(schema.names) <= set(frame.names):
             frame = frame.select(schema.names)
-    return rows.read(as_frame(matched(frame, schema, rows.unread)))
+    return as_frame(matched(frame, schema, unread))
 
 
-def _frame_tables(chunks: Iterator[Cells], rows: NewRows, schema: Schema) -> Iterator[tuple[Cells, Table]]:
-    for cells in chunks:
-        chunk = _chunk(cells, rows)
-        rows.count(chunk)
-        if not rows.is_open(chunk):
-            yield cells, Table(rows.settled(chunk), schema, absent=rows.absent)
-            continue
-        with closing(Spool[Cells]()) as rest:  # the cell that decides may be anywhere
-            for later in chunks:
-                rows.count(_chunk(later, rows))
-                rest.append(later)
-            yield cells, Table(rows.settled(chunk), schema, absent=rows.absent)
-            for later in rest:
-                yield later, Table(rows.settled(_chunk(later, rows)), schema, absent=rows.absent)
-
-
-def _libsvm_tables(chunks: Iterator[Cells], rows: NewRows, schema: Schema) -> Iterator[tuple[Cells, Table]]:
-    if schema.index_base is not None:
-        for cells in chunks:
-            yield cells, Table(rows.libsvm_values(cells.matrix, 0), schema)
-        return
-    # A model of a plain matrix takes the file's own base, which any row may show to be 0.
-    with closing(Spool[Cells]()) as whole:
-        base = 1
-        for cells in chunks:
-            base = min(base, index_base(cells.matrix))
-            whole.append(cells)
-        for cells in whole:
-            yield cells, Table(rows.libsvm_values(cells.matrix, -base), schema)
+def _libsvm_tables(
+    read: Callable[[], Iterator[Chunk]], chunks: Iterator[Chunk], schema: Schema
+) -> Iterator[tuple[Chunk, Table]]:
+    """A model of a plain matrix takes the file's own first index, which any row may show to be 0."""
+    first_index = 0
+    if schema.index_base is None and all(index_base(chunk.matrix) for chunk in read()):
+        first_index = -1
+    n_outside = 0
+    for chunk in chunks:
+        rows, count = aligned(chunk.matrix, first_index, schema)
+        n_outside += count
+        yield chunk, new_table(rows, schema)
+    warn_of_outside(n_outside)

@@ -1,4 +1,4 @@
-"""A file's columns in their roles: the target, weights, groups and time."""
+"""A file's columns in their roles: the inputs, the target, weights, groups and time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,15 +7,20 @@ import numpy as np
 import polars as pl
 
 from kernevo.errors import InputError, counted, listed, notify, quoted
-from kernevo.tables.coded_text import Text
-from kernevo.tables.formats.source import Cells
-from kernevo.tables.frames import Frame, polars_frame
-from kernevo.tables.inference import likely_numbers, read_columns
-from kernevo.tables.names import Names
-from kernevo.tables.schema import Hints
-from kernevo.tables.spelled import agreed, guessed_spelling
-from kernevo.tables.stored import Storage
-from kernevo.tables.targets import Target, read_target, target_numbers
+from kernevo.tables.checks.task import infer_task
+from kernevo.tables.columns.cells import Cells, from_polars
+from kernevo.tables.columns.column import NEARLY_ALL, Hints, agreed, leader
+from kernevo.tables.columns.frames import Frame, polars_frame
+from kernevo.tables.columns.inference import given_types, infer_table, typed_columns
+from kernevo.tables.columns.names import Names
+from kernevo.tables.columns.numbers import NumberColumn
+from kernevo.tables.columns.schema import Schema, Table
+from kernevo.tables.columns.targets import Target, read_target, target_numbers
+from kernevo.tables.columns.text import Text
+from kernevo.tables.files.libsvm import index_base
+from kernevo.tables.files.source import Chunk
+from kernevo.tables.labelled import Dataset
+from kernevo.tables.time_column import TimeColumn
 
 
 def named_columns(asked: Sequence[str], names: Sequence[str], flag: str) -> tuple[str, ...]:
@@ -61,56 +66,106 @@ class Roles:
 
 
 def with_target(
-    cells: Cells, name: str, task: str | None, hints: Hints, usual_mark: str | None = None
-) -> tuple[Cells, Target]:
+    chunk: Chunk, name: str, task: str | None, hints: Hints, usual_mark: str | None = None
+) -> tuple[Chunk, Target]:
     """The rows that have a target, and that target. `usual_mark` is the decimal mark if the file leaves it open."""
-    target = target_of(cells, name, task, hints, usual_mark)
+    target = target_of(chunk, name, task, hints, usual_mark)
     known = target.known
     if not known.any():
         raise InputError(f"The target {quoted(name)} is empty in every row.")
     if not known.all():
         notify(f"Left out {counted(int((~known).sum()), 'row')} with no value for the target {quoted(name)}.")
         rows = np.flatnonzero(known)
-        frame = pl.DataFrame([series[rows] for series in cells.frame.get_columns()])
-        cells = replace(cells, frame=frame, matrix=None if cells.matrix is None else cells.matrix[known])
-    return cells, target
+        frame = pl.DataFrame([series[rows] for series in chunk.frame.get_columns()])
+        chunk = replace(chunk, frame=frame, matrix=None if chunk.matrix is None else chunk.matrix[known])
+    return chunk, target
 
 
-def full_numbers(cells: Cells, name: str, hints: Hints, kinds: tuple[str, ...], flag: str) -> np.ndarray:
+def full_numbers(chunk: Chunk, name: str, hints: Hints, kinds: tuple[str, ...], flag: str) -> np.ndarray:
     """A column that must have a number or a date in every row."""
-    frame = polars_frame(cells.frame).select([name])
-    (read,) = read_columns(frame, replace(hints, types={}, separator=cells.separator))
-    if isinstance(read.values, np.ndarray) and read.column.type in kinds and not read.column.missing:
-        return read.values
-    is_gap = read.values.codes == 0 if isinstance(read.values, Text) else np.isnan(read.values)
-    row = int(is_gap.argmax())
+    frame = polars_frame(chunk.frame).select([name])
+    (column,), (values,) = typed_columns(frame, replace(hints, types={}, separator=chunk.separator))
+    if isinstance(values, np.ndarray) and column.type in kinds and not column.missing:
+        return values
+    row = int(frame[name].is_empty().argmax() if isinstance(values, Text) else np.isnan(values).argmax())
     raise InputError(
         f"{flag} needs a {' or '.join(kinds)} in every row of {quoted(name)}, "
         f"but row {row + 1:,} has {quoted(frame[name].cell(row))}."
     )
 
 
-def check_features(cells: Cells, roles: Roles) -> None:
-    if cells.matrix is None and len(roles.set_aside) == cells.frame.width:
-        hint = " If that is not so, name the separator with --separator." if cells.frame.width == 1 else ""
-        raise InputError(f"There is no column to learn from, only {listed(cells.frame.columns)}.{hint}")
+def check_features(chunk: Chunk, roles: Roles) -> None:
+    if chunk.matrix is None and len(roles.set_aside) == chunk.frame.width:
+        hint = " If that is not so, name the separator with --separator." if chunk.frame.width == 1 else ""
+        raise InputError(f"There is no column to learn from, only {listed(chunk.frame.columns)}.{hint}")
 
 
 def target_of(
-    cells: Cells, name: str, task: str | None, hints: Hints, usual_mark: str | None = None, strict: bool = True
+    chunk: Chunk, name: str, task: str | None, hints: Hints, usual_mark: str | None = None, strict: bool = True
 ) -> Target:
-    frame = polars_frame(cells.frame)
-    column = frame[name]
+    frame = polars_frame(chunk.frame)
+    cells = frame[name]
     mark = hints.decimal
-    if not mark and column.storage is Storage.TEXT:
-        own = target_numbers(column, task)
-        mark = own.evidence
+    if not mark and cells.numbers is None and not cells.declared:
+        own = target_numbers(cells, task)
+        mark = leader(own.votes)
         if own.doubtful and not mark:
-            mark = _shared_mark(frame) or usual_mark or guessed_spelling(name, own.doubtful, False, cells.separator)
-    return read_target(column, task, mark, strict)
+            hints = replace(hints, separator=chunk.separator)
+            mark = _shared_mark(frame) or usual_mark or NumberColumn(name).guessed_spelling(own.doubtful[0], hints)
+    return read_target(cells, task, mark, strict)
 
 
 def _shared_mark(frame: Frame) -> str | None:
     """The decimal mark that the columns of numbers show."""
-    readings = (likely_numbers(column, column.cells()) for column in frame if column.storage is Storage.TEXT)
-    return agreed(reading.evidence for reading in readings if reading and reading.share > 0.9)
+    readings = (target_numbers(cells, None) for cells in frame if cells.numbers is None)
+    return agreed(leader(parsed.votes) for parsed in readings if parsed.share >= NEARLY_ALL)
+
+
+def features_of(chunk: Chunk, roles: Roles, hints: Hints) -> Table:
+    if chunk.matrix is not None:
+        base = index_base(chunk.matrix)
+        return Table.of_matrix(chunk.matrix[:, base:], Schema(chunk.matrix.shape[1] - base, index_base=base))
+    frame = polars_frame(chunk.frame)
+    set_aside = roles.set_aside
+    types = {name: kind for name, kind in given_types(frame, hints.types).items() if name not in set_aside}
+    features = frame.select([name for name in frame.names if name not in set_aside])
+    time = None if roles.time in set_aside else roles.time
+    return infer_table(features, replace(hints, types=types, separator=chunk.separator, time=time))
+
+
+def dataset_of(chunk: Chunk, roles: Roles, hints: Hints) -> Dataset:
+    """`roles` has the file's own names."""
+    assert roles.target
+    check_features(chunk, roles)
+    chunk, target = with_target(_without_lone_targets(chunk, roles), roles.target, roles.task, hints)
+    groups = _groups(polars_frame(chunk.frame)[roles.group]) if roles.group else None
+    times = full_numbers(chunk, roles.time, hints, ("date", "number"), "--time-column") if roles.time else None
+    weight = full_numbers(chunk, roles.weight, hints, ("number",), "--weight") if roles.weight else None
+    table = replace(features_of(chunk, roles, hints), access=chunk.access)
+    task = roles.task or target.task or infer_task(target.y, roles.target, table)
+    row_numbers = 1 + np.flatnonzero(target.known)
+    dataset = Dataset.of(
+        table, target.y, task, roles.target, weight=weight, groups=groups, times=times, row_numbers=row_numbers
+    )
+    if roles.time and table.schema.named and roles.time in table.schema.numeric:  # else it only orders the splits
+        return replace(dataset, time_column=TimeColumn.of(table.schema, roles.time))
+    return dataset
+
+
+def _without_lone_targets(chunk: Chunk, roles: Roles) -> Chunk:
+    """A row with no input is no training row. Its target is emptied first, so that it has no say in the task."""
+    rows = np.arange(chunk.frame.height if chunk.matrix is None else 0)
+    for series in chunk.frame.iter_columns():
+        if len(rows) and series.name not in roles.set_aside:
+            rows = rows[from_polars(series.name, series.gather(rows)).is_empty()]
+    if len(rows) in (0, chunk.frame.height):
+        return chunk
+    place = chunk.frame.get_column_index(str(roles.target))
+    emptied = chunk.frame.to_series(place).clone().scatter(rows, None)
+    return replace(chunk, frame=chunk.frame.clone().replace_column(place, emptied))
+
+
+def _groups(cells: Cells) -> np.ndarray:
+    """A row without a group is a group of its own."""
+    codes = cells.text.merged().codes
+    return np.where(codes == 0, -1 - np.arange(len(codes)), codes)

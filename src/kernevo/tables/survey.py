@@ -10,25 +10,25 @@ from kernevo.errors import InputError, quoted, recorded_warnings, warn
 from kernevo.tables.checks.inputs import with_inputs_chosen
 from kernevo.tables.checks.leaks import warn_of_suspects
 from kernevo.tables.checks.splitting import with_splitting_recognised
-from kernevo.tables.formats.source import Cells
-from kernevo.tables.frames import polars_frame
-from kernevo.tables.inference import infer_table
+from kernevo.tables.columns.column import Column, Hints
+from kernevo.tables.columns.frames import polars_frame
+from kernevo.tables.columns.inference import infer_table
+from kernevo.tables.columns.numbers import NumberColumn
+from kernevo.tables.columns.schema import Table
+from kernevo.tables.files.source import Chunk
 from kernevo.tables.labelled import Dataset
-from kernevo.tables.roles import Roles
-from kernevo.tables.schema import Column, Hints, Table
-from kernevo.tables.training_file import dataset_of, features_of
+from kernevo.tables.roles import Roles, dataset_of, features_of
 
 _MOST_LISTED = 100_000  # of a wider matrix, only the columns with values are listed
-_SPELLINGS = {",": "decimal comma", "dmy": "day first", "mdy": "month first"}
 
 
-def survey(cells: Cells, roles: Roles, hints: Hints, may_be_in_time: bool = True) -> dict[str, Any]:
+def survey(chunk: Chunk, roles: Roles, hints: Hints, may_be_in_time: bool = True) -> dict[str, Any]:
     """Describes a file's rows, target and columns, ready for JSON. What a fit would refuse is only a warning."""
     task = None
     classes = None
     time_column = None
     try:
-        data = dataset_of(cells, roles, hints)
+        data = dataset_of(chunk, roles, hints)
         task, classes = _task_and_classes(data, roles)
         if task:
             data = with_inputs_chosen(with_splitting_recognised(data, may_be_in_time))
@@ -36,11 +36,11 @@ def survey(cells: Cells, roles: Roles, hints: Hints, may_be_in_time: bool = True
         table = data.table
         time_column = data.time_name
     except InputError as problem:
-        table = features_of(cells, roles, hints)
+        table = features_of(chunk, roles, hints)
         warn(f"A fit would be refused: {problem}")
-    columns = _sparse_columns(table) if cells.matrix is not None else _named_columns(cells, table, roles)
+    columns = _sparse_columns(table) if chunk.matrix is not None else _named_columns(chunk, table, roles)
     return {
-        "rows": cells.frame.height,
+        "rows": chunk.frame.height,
         "target": roles.target,
         "task": task,
         "classes": classes,
@@ -68,34 +68,24 @@ def _sparse_columns(table: Table) -> list[Column]:
     filled = set(matrix.indices[matrix.data != 0].tolist())
     missing = np.bincount(matrix.indices[np.isnan(matrix.data)], minlength=matrix.shape[1])
     listed = range(matrix.shape[1]) if matrix.shape[1] <= _MOST_LISTED else sorted(filled)
-    columns = []
+    columns: list[Column] = []
     for k in listed:
         is_used = k in filled
         note = "" if is_used else "constant"
-        columns.append(Column(f"x{k + base}", "number", missing=int(missing[k]), used=is_used, note=note))
+        columns.append(NumberColumn(f"x{k + base}", missing=int(missing[k]), used=is_used, note=note))
     return columns
 
 
-def _named_columns(cells: Cells, table: Table, roles: Roles) -> list[Column]:
+def _named_columns(chunk: Chunk, table: Table, roles: Roles) -> list[Column]:
     columns = {column.name: _described(column, table) for column in table.schema.columns}
-    frame = polars_frame(cells.frame)
+    frame = polars_frame(chunk.frame)
     for name, role in roles.set_aside.items():
         if name != roles.target:
             with recorded_warnings():  # how a column that is not used would be read is no cause for alarm
                 (column,) = infer_table(frame.select([name])).schema.columns
             columns[name] = replace(column, used=False, note=role)
-    return [columns[name] for name in cells.frame.columns if name in columns]
+    return [columns[name] for name in chunk.frame.columns if name in columns]
 
 
 def _described(column: Column, table: Table) -> Column:
-    if not column.used:
-        return column
-    if column.holds_strings:
-        lengths = [len(cell) for cell in table.text(column.name).values[1:]] or [0]
-        extent = f"{len(lengths):,} distinct, of {min(lengths):,} to {max(lengths):,} characters"
-        return replace(column, note=", ".join(filter(None, [column.spelling, extent])))
-    if column.type != "category":
-        remarks = [_SPELLINGS.get(column.spelling), column.unit and f"in {column.unit}"]
-        return replace(column, note=", ".join(filter(None, remarks))) if any(remarks) else column
-    levels = np.count_nonzero(table.text(column.name).counts())
-    return replace(column, note=f"{levels:,} levels")
+    return replace(column, note=column.described(table.values(column.name))) if column.used else column

@@ -7,18 +7,20 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from kernevo.errors import warn
 from kernevo.output.files import PathLike
-from kernevo.tables.coded_text import Text
-from kernevo.tables.formats.source import FileLayout
-from kernevo.tables.frames import Frame, polars_frame
-from kernevo.tables.inference import ReadColumn, given_types, read_columns
-from kernevo.tables.provenance import ColumnSource, checksum_of, note_access, note_columns, note_index_base
-from kernevo.tables.reading import read_cells
-from kernevo.tables.roles import Roles, check_features, target_of
-from kernevo.tables.schema import Hints
-from kernevo.tables.stored import Storage, Stored, from_polars
-from kernevo.tables.targets import Target
-from kernevo.tables.training_file import features_of
+from kernevo.tables.columns.column import TYPES, AmbiguityError, Column, Hints, Values
+from kernevo.tables.columns.frames import FileNotes, Frame, FromFile, Note, polars_frame
+from kernevo.tables.columns.inference import learned, training_reader, types_in_order
+from kernevo.tables.columns.targets import Target
+from kernevo.tables.columns.text import Text
+from kernevo.tables.files.formats import read_whole
+from kernevo.tables.files.source import FileLayout
+from kernevo.tables.roles import Roles, check_features, features_of, target_of
+
+
+class FileFrame(FromFile, pl.DataFrame):
+    """A polars frame with notes on its file."""
 
 
 def read_table(
@@ -61,26 +63,18 @@ def read_table(
         If the file cannot be read as a table. The message names the cause.
     """
     expected = (target,) if target else ()
-    cells = read_cells(path, FileLayout(**layout, expected=expected))
-    roles = Roles(target).among(cells.frame.columns)
-    hints = Hints(column_types or {}, decimal, date_order, cells.separator)
+    chunk = read_whole(path, FileLayout(**layout, expected=expected))
+    roles = Roles(target).among(chunk.frame.columns)
+    hints = Hints(column_types or {}, decimal, date_order, chunk.separator)
     assert roles.target
-    check_features(cells, roles)
-    y = _every_row(target_of(cells, roles.target, None, hints, strict=False))
-    if cells.matrix is not None:
-        from scipy import sparse
+    check_features(chunk, roles)
+    y = _every_row(target_of(chunk, roles.target, None, hints, strict=False))
+    if chunk.matrix is not None:
+        from kernevo.tables.file_matrix import FileMatrix
 
-        table = features_of(cells, roles, hints)
-        rows = table.data
-        # Built from its parts, the matrix gets 32-bit indices, the only kind that scikit-learn's SVC takes.
-        matrix = sparse.csr_matrix((rows.data, rows.indices, rows.indptr), shape=rows.shape)
-        note_index_base(matrix, table.schema.index_base)
-        note_access(matrix, cells.access)
-        return matrix, y
-    frame = polars_frame(cells.frame)
-    typed = _typed_frame(frame.select([name for name in frame.names if name != roles.target]), hints)
-    note_access(typed, cells.access)
-    return typed, y
+        return FileMatrix.of(features_of(chunk, roles, hints), chunk.access), y
+    frame = polars_frame(chunk.frame)
+    return _typed_frame(frame.select([name for name in frame.names if name != roles.target]), hints, chunk.access), y
 
 
 def _every_row(target: Target) -> np.ndarray:
@@ -88,39 +82,51 @@ def _every_row(target: Target) -> np.ndarray:
         return target.y
     if target.y.dtype.kind in "fi":
         y = np.full(len(target.known), np.nan)
-    elif target.y.dtype.kind == "O":
-        y = np.full(len(target.known), None, target.y.dtype)  # its metadata marks the labels as settled
     else:
-        y = np.full(len(target.known), None, object)
+        y = np.full(len(target.known), None, target.y.dtype if target.y.dtype.kind == "O" else object)
     y[target.known] = target.y
     return y
 
 
-def _typed_frame(frame: Frame, hints: Hints) -> pl.DataFrame:
-    given = given_types(frame, hints.types)
-    series = []
-    sources = {}
-    for stored, read in zip(frame, read_columns(frame, replace(hints, types=given)), strict=True):
-        column = read.column
-        series.append(_series(stored, read, column.name in given))
-        if series[-1].dtype != pl.String and (column.spelling or column.unit or read.has_letters):
-            checksum = checksum_of(from_polars(column.name, series[-1]))
-            text = stored if read.has_letters else None
-            sources[column.name] = ColumnSource(checksum, column.spelling, column.unit, read.guessed, text)
-    typed = pl.DataFrame(series)
-    note_columns(typed, sources)
-    return typed
+def _typed_frame(frame: Frame, hints: Hints, access: int) -> FileFrame:
+    """Strings stay plain text, and so does a column that an estimator or a model must judge for itself."""
+    is_plain = {name: kind in TYPES and TYPES[kind].holds_strings for name, kind in hints.types.items()}
+    hints = replace(hints, types={name: "identifier" if is_plain[name] else hints.types[name] for name in is_plain})
+    reader, chunk = training_reader(frame, hints, [kind for kind in types_in_order() if not kind.holds_strings])
+    columns = []
+    noted = {}
+    for place, parsed in enumerate(chunk):
+        name = frame.names[place]
+        try:
+            values = reader.settled(frame, place, parsed)
+        except AmbiguityError as problem:
+            warn(f"{problem} It stays text, which a model reads as it read its training rows.")
+            columns.append(_text_series(name, frame.column(place).text))
+            continue
+        column = learned(reader, place, values)
+        columns.append(_series(frame, column, values))
+        if column.is_numeric and columns[-1].dtype != pl.String:
+            is_guess = place in reader.spellings.guesses
+            needs_text = is_guess or parsed.is_marked or column.type == "date"
+            noted[name] = Note(columns[-1], column, frame.column(place) if needs_text else None, is_guess)
+    reader.warn()
+    typed_frame = FileFrame(columns)
+    typed_frame.notes = FileNotes(access, columns=noted)
+    return typed_frame
 
 
-def _series(stored: Stored, read: ReadColumn, is_given: bool) -> pl.Series:
-    name = stored.name
-    if isinstance(read.values, Text):
-        text = pl.Series(name, read.values.objects().tolist(), pl.String)
-        is_stated = read.column.type == "category" and (is_given or stored.storage is Storage.CATEGORY)
-        return text.cast(pl.Categorical) if is_stated else text
-    if read.column.strays and not is_given:  # nothing is lost: the estimator reads it as numbers in its turn
-        return pl.Series(name, Text.of(stored.cells()).objects().tolist(), pl.String)
-    if read.column.type == "date":
-        microseconds = pl.Series(name, np.round(read.values * 1e6), nan_to_null=True)
-        return microseconds.cast(pl.Int64).cast(pl.Datetime("us"))
-    return pl.Series(name, np.array(read.values), nan_to_null=True)
+def _series(frame: Frame, column: Column, values: Values) -> pl.Series:
+    if isinstance(values, Text):
+        is_stated = column.type == "category" and (column.is_given or frame[column.name].declared)
+        return _text_series(column.name, values).cast(pl.Categorical if is_stated else pl.String)
+    if column.strays and not column.is_given:  # nothing is lost: the estimator reads it as numbers in its turn
+        return _text_series(column.name, frame[column.name].text)
+    if column.type != "date":
+        return pl.Series(column.name, values.copy(), nan_to_null=bool(column.missing))
+    microseconds = pl.Series(column.name, np.round(values * 1e6), nan_to_null=True).cast(pl.Int64, strict=False)
+    zone = column.zone if "/" in column.zone else column.zone and "UTC"  # polars has no zone for a mere offset
+    return microseconds.cast(pl.Datetime("us", zone or None))
+
+
+def _text_series(name: str, text: Text) -> pl.Series:
+    return pl.Series(name, [None, *text.values[1:]], pl.String).gather(text.codes)

@@ -8,10 +8,10 @@ import numpy as np
 
 from kernevo.analysis.columns import SeenColumns
 from kernevo.analysis.compression.hidden_levels import NO_LEVEL
+from kernevo.data.distinct import distinct_rows
 from kernevo.data.features import Features, is_sparse
 from kernevo.model.expansion import Expansion
 from kernevo.model.fitted import Model
-from kernevo.tables.distinct import distinct_rows
 
 ROWS_A_CENTRE = 3
 

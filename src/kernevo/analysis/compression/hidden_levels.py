@@ -12,8 +12,8 @@ from kernevo.data.features import Features
 from kernevo.model.conformal import Intervals
 from kernevo.model.difficulty import Effect, LevelSteps
 from kernevo.model.fitted import Model
-from kernevo.tables.distributions import Distribution
-from kernevo.tables.levels import FEWEST_ROWS_TO_SHOW, Levels
+from kernevo.tables.encoding.distributions import Distribution
+from kernevo.tables.encoding.levels import FEWEST_ROWS_TO_SHOW, Levels
 
 #: The code of a centre that has no level. No row has it, not even one with an unseen level.
 NO_LEVEL = -2

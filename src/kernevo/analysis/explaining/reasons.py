@@ -23,7 +23,7 @@ from kernevo.model.expansion import Expansion
 from kernevo.model.fitted import Model, check_finite, count_overflows, once_a_model
 from kernevo.model.heads import ClassHead
 from kernevo.runtime.machine import thread_count
-from kernevo.tables.schema import Table
+from kernevo.tables.columns.schema import Table
 
 _AFFORDABLE_STEPS = 1e9  # for a row, as `steps_a_row` counts them
 _FEWEST_BACKGROUND_ROWS = 4

@@ -9,7 +9,7 @@ from kernevo.kernels import Kernel
 from kernevo.kernels.products import terms_of
 from kernevo.kernels.string_inputs import string_features
 from kernevo.model.expansion import Expansion
-from kernevo.tables.encoding import Encoder
+from kernevo.tables.encoding.encoder import Encoder
 from kernevo.tables.labelled import Dataset
 
 MOST_ROWS = 1_000

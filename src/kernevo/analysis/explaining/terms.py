@@ -23,7 +23,7 @@ from kernevo.model.expansion import Expansion
 from kernevo.model.fitted import Model, once_a_model
 from kernevo.model.heads import ClassHead
 from kernevo.model.transforms import Transform
-from kernevo.tables.structure import Column
+from kernevo.tables.columns.column import Column
 
 # Ranking a term's columns costs a prediction of the probe rows for each column.
 _PROBE_ROWS = 32

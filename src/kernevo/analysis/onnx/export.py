@@ -11,9 +11,8 @@ from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.output.file_kinds import ONNX
 from kernevo.output.files import PathLike, check_writable, replacing
-from kernevo.tables.coded_text import Text
-from kernevo.tables.schema import Table
-from kernevo.tables.values import ColumnValues
+from kernevo.tables.columns.schema import Table
+from kernevo.tables.columns.text import Text
 
 _PROBES = 48
 _MOST_PROBE_CELLS = 2**24
@@ -85,11 +84,11 @@ def _probes(model: Model) -> Table:
         choices = [*levels.kept, *levels.pooled[:_POOLED_PROBES], "", "(a level that was never seen)"]
         columns[levels.column] = Text.of([choices[k] for k in rng.integers(len(choices), size=count)])
     columns |= {name: Text.of([""] * count) for name in schema.strings}
-    return Table(ColumnValues.of(count, columns), schema)
+    return Table.of(schema, count, columns)
 
 
 def _feeds(table: Table) -> dict[str, Any]:
     if not table.schema.columns:
         return {"X": table.data}
-    texts = {name: np.array(text.values, dtype=object)[text.codes] for name, text in table.data.texts.items()}
+    texts = {name: np.array(text.values, dtype=object)[text.codes] for name, text in table.texts.items()}
     return {name: table.column(name) for name in table.schema.numeric} | texts

@@ -13,9 +13,9 @@ from kernevo.analysis.onnx.spellings import listed_spellings
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead, ValueHead, pair_signs
 from kernevo.model.transforms import Transform
-from kernevo.tables.levels import Levels
-from kernevo.tables.outliers import STAND_INS, Spans
-from kernevo.tables.schema import Column
+from kernevo.tables.columns.column import Column
+from kernevo.tables.encoding.levels import Levels
+from kernevo.tables.encoding.outliers import STAND_INS, Spans
 
 _ML = "ai.onnx.ml"
 

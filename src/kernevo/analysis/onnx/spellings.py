@@ -4,8 +4,8 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from kernevo.tables.coded_text import spelling_key, trimmed
-from kernevo.tables.levels import Levels
+from kernevo.tables.columns.text import spelling_key, trimmed
+from kernevo.tables.encoding.levels import Levels
 
 #: Text is padded on either side up to this width, which covers the usual CHAR(n) and fixed-width fields.
 _PADDED_WIDTH = 64

@@ -10,12 +10,12 @@ from functools import cached_property
 import numpy as np
 
 from kernevo.analysis.columns import SeenColumns
+from kernevo.data.distinct import distinct_rows
 from kernevo.data.features import Features
 from kernevo.model.fitted import Model
 from kernevo.runtime.machine import serial_blas
-from kernevo.tables.distinct import distinct_rows
-from kernevo.tables.ranges import Ranges, blank_cells
-from kernevo.tables.schema import Table
+from kernevo.tables.columns.schema import Table
+from kernevo.tables.encoding.ranges import Ranges, blank_cells
 
 #: After so many gaps in a column, the errors in training tell half of what a gap there costs, and then all of it.
 _GAPS_TO_LEARN = 20

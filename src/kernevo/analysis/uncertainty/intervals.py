@@ -12,9 +12,9 @@ from kernevo.model.conformal import ClassSets, Intervals, Scores, check_coverage
 from kernevo.model.difficulty import Cases
 from kernevo.model.fitted import Model, once_a_model
 from kernevo.model.heads import ClassHead
-from kernevo.tables.given_labels import known_targets
+from kernevo.tables.columns.given_labels import known_targets
+from kernevo.tables.columns.schema import Table
 from kernevo.tables.labelled import numeric_targets
-from kernevo.tables.schema import Table
 
 
 def _eased(remoteness: np.ndarray) -> np.ndarray:

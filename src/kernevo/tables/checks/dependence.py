@@ -7,8 +7,8 @@ from collections.abc import Collection
 
 import numpy as np
 
-from kernevo.tables.coded_text import Text
-from kernevo.tables.schema import Table
+from kernevo.tables.columns.schema import Table
+from kernevo.tables.columns.text import Text
 
 #: A dependence is beyond chance at so many standard errors. That allows for the dozen tests that a table may get.
 STANDARD_ERRORS = 3.5

@@ -19,9 +19,9 @@ from kernevo.tables.checks.dependence import (
 from kernevo.tables.checks.entities import holds_addresses
 from kernevo.tables.checks.leaks import leaking_columns
 from kernevo.tables.checks.names import names_a_person, names_a_row
+from kernevo.tables.columns.column import AN_IDENTIFIER, Column
+from kernevo.tables.encoding.levels import FEWEST_ROWS_TO_SHOW
 from kernevo.tables.labelled import Dataset
-from kernevo.tables.levels import FEWEST_ROWS_TO_SHOW
-from kernevo.tables.structure import AN_IDENTIFIER, Column
 
 _FEWEST_PEOPLE = 20
 _FEWEST_TEXTS_TO_JUDGE = 100  # rows: in fewer, a real signal may not show

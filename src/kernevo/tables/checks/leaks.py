@@ -3,11 +3,11 @@
 import numpy as np
 
 from kernevo.errors import listed, warn
-from kernevo.tables.checks.dependence import codes_of, do_others_tell, n_levels
+from kernevo.tables.checks.dependence import centred, codes_of, do_others_tell, n_levels
 from kernevo.tables.checks.names import words_of
-from kernevo.tables.coded_text import Text
+from kernevo.tables.columns.schema import Table
+from kernevo.tables.columns.text import Text
 from kernevo.tables.labelled import Dataset
-from kernevo.tables.schema import Table
 
 _FEWEST_ROWS = 30
 _SAMPLED_ROWS = 20_000
@@ -21,6 +21,7 @@ _NOTHING = ("", "none", "n/a", "na", "-", "not applicable")
 _MOST_SLIPS = 0.02  # of the rows outside the commonest class
 _MOST_ROUNDING = 0.02  # of the deviation
 _DEVIATION_OF_ROUNDING = 0.35  # of the last place. It is 0.29, and a sample may show a little more
+_LINE_CORRELATION = 0.99  # points on a line, but for such rounding, have more
 _SINGLE_PRECISION = 1e-6
 _LEAST_CHANCE_ROUGHNESS = 10  # below this, a column may put the target in order by luck
 #: A suspect leaves less than this share of the roughness of a random order: of changes of class, or of squared steps.
@@ -40,7 +41,8 @@ def leaking_columns(dataset: Dataset) -> dict[str, str]:
     if dataset.is_classification:
         renamings = [name for name in names if _renames_classes(codes_of(dataset.table.values(name)), y)]
     else:
-        renamings = _renamings_of_numbers(dataset, y, [name for name in names if name in dataset.table.schema.numeric])
+        numeric = dataset.table.schema.numeric_places
+        renamings = _renamings_of_numbers(dataset, y, [name for name in names if name in numeric])
     return leaks | dict.fromkeys(renamings, "it only renames the target")
 
 
@@ -65,6 +67,9 @@ def _do_gaps_tell(table: Table, name: str, classes: np.ndarray) -> bool:
 
     Files also write "none" for a gap. In a flag, or among many classes, that is an ordinary level.
     """
+    column = table.schema.column(name)
+    if column.is_numeric and not column.missing:
+        return False
     values = table.values(name)
     codes = codes_of(values)
     if classes.max() > 1:
@@ -113,14 +118,19 @@ def _renamings_of_numbers(dataset: Dataset, y: np.ndarray, names: list[str]) -> 
     target_words = set(words_of(dataset.target or ""))
     renamings = []
     lines = []
+    with np.errstate(all="ignore"):  # a column with gaps has no correlation, and so gets the full test
+        numbers = centred(table.numbers())
+        is_unrelated = np.abs(centred(y) @ numbers) < _LINE_CORRELATION * len(y) * y.std() * numbers.std(axis=0)
     for name in names:
+        is_namesake = bool(target_words) and target_words < set(words_of(name))
+        if is_unrelated[table.schema.numeric_places[name]] and not is_namesake:
+            continue
         values = table.column(name)
         is_filled = ~np.isnan(values)
         if is_filled.mean() < _MOSTLY:
             continue
         values, own_y = values[is_filled], y[is_filled]
         is_line = _is_line(values, own_y)
-        is_namesake = bool(target_words) and target_words < set(words_of(name))
         is_log = is_namesake and own_y.min() > 0 and _is_line(values, np.log(own_y), _last_place(own_y) / own_y.min())
         if is_log or (is_line and (is_namesake or np.abs(values - own_y).max() <= _last_place(values))):
             renamings.append(name)
@@ -175,7 +185,9 @@ def warn_of_suspects(table: Table, y: np.ndarray, is_classes: bool, time_name: s
     most = chance * (_CLASS_ROUGHNESS if is_classes else _RANK_ROUGHNESS)
     suspects = []
     for name in _suspects(table, time_name):
-        if roughness(ranks[codes_of(table.values(name)[rows]).argsort(kind="stable")]) < most:
+        values = table.values(name)
+        cells = values.codes if isinstance(values, Text) else values
+        if roughness(ranks[cells[rows].argsort(kind="stable")]) < most:
             suspects.append(name)
     if suspects:
         warn(

@@ -1,6 +1,9 @@
 """What a column's name says of its role."""
 
 import re
+from functools import lru_cache
+
+from kernevo import limits
 
 #: From the largest unit to the smallest.
 CALENDAR_PARTS = ("year", "month", "day", "hour")
@@ -33,10 +36,11 @@ _FIXTURE = re.compile(
 _OF_AN_ORIGIN = re.compile(r"dob|birth|birthdate|born|built")
 
 
-def words_of(name: str) -> list[str]:
+@lru_cache(maxsize=limits.TABLE_COLUMNS)  # each check asks again
+def words_of(name: str) -> tuple[str, ...]:
     """In lower case, and without digits or signs. `orderDate` has two."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return re.findall(r"[^\W\d_]+", spaced.lower())
+    return tuple(re.findall(r"[^\W\d_]+", spaced.lower()))
 
 
 def names_a_time(name: str) -> bool:

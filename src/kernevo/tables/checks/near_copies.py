@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from kernevo.tables.coded_text import Text
-from kernevo.tables.distinct import comparable, distinct_rows
-from kernevo.tables.encoding import is_wide
-from kernevo.tables.schema import Table
+from kernevo.data.distinct import comparable, distinct_rows
+from kernevo.tables.columns.schema import Table
+from kernevo.tables.columns.text import Text
+from kernevo.tables.encoding.encoder import is_wide
 
 _MOST_MARKS = 3
 _COLUMNS_A_MARK = 3  # of all that the table has

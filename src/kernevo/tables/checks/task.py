@@ -8,9 +8,9 @@ from kernevo import limits
 from kernevo.errors import notify, quoted
 from kernevo.tables.checks.dependence import additive_terms
 from kernevo.tables.checks.names import words_of
-from kernevo.tables.encoding import is_wide
-from kernevo.tables.schema import Table
-from kernevo.tables.tasks import MOST_NUMBERED_CLASSES, ROWS_FOR_REPEATS, task_of
+from kernevo.tables.columns.schema import Table
+from kernevo.tables.columns.targets import MOST_NUMBERED_CLASSES, ROWS_FOR_REPEATS, task_of
+from kernevo.tables.encoding.encoder import is_wide
 
 _CLASS_NAME = re.compile(r"\b(?:class|category|cat|code|type|kind|id|digit|letter|species|cluster|group|segment)\b")
 _QUANTITY_NAME = re.compile(

@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from kernevo.data.distinct import distinct_rows
 from kernevo.data.times import SECONDS_A_DAY
 from kernevo.tables.checks.dependence import (
     STANDARD_ERRORS,
@@ -24,9 +25,9 @@ from kernevo.tables.checks.dependence import (
     within,
 )
 from kernevo.tables.checks.names import CALENDAR_PARTS, names_a_row, names_a_time, names_an_origin, words_of
-from kernevo.tables.distinct import distinct_rows
-from kernevo.tables.encoding import is_wide
-from kernevo.tables.schema import Table
+from kernevo.tables.columns.dates import spell_dates
+from kernevo.tables.columns.schema import Table
+from kernevo.tables.encoding.encoder import is_wide
 from kernevo.tables.time_column import filled
 
 _FEWEST_TIMES = 20
@@ -143,19 +144,12 @@ def _kind_of(name: str, values: np.ndarray, is_date: bool) -> _Kind | None:
     if names_a_row(name) and not names_a_time(name):
         return _Kind.ROW_NUMBER if is_whole else None
     are_years = _are_between(distinct, _YEARS) and (is_even or names_a_time(name))
-    if are_years or (is_whole and _spell_dates(distinct)):
+    are_since_1970 = any(_are_between(distinct / unit, _SECONDS_SINCE_1970) for unit in (1, 1000))  # or milliseconds
+    if are_years or (is_whole and (are_since_1970 or spell_dates(distinct))):
         return _Kind.CALENDAR
     if names_a_time(name):
         return _Kind.TIME if is_even else _Kind.QUANTITY
     return _Kind.QUANTITY if is_whole and is_even else None
-
-
-def _spell_dates(numbers: np.ndarray) -> bool:
-    """As 202401, 20240131, and seconds or milliseconds since 1970 do."""
-    for months in (numbers, numbers // 100):
-        if _are_between(months // 100, _YEARS) and _are_between(months % 100, (1, 12)):
-            return True
-    return _are_between(numbers, _SECONDS_SINCE_1970) or _are_between(numbers / 1000, _SECONDS_SINCE_1970)
 
 
 def _are_between(values: np.ndarray, ends: tuple[float, float]) -> bool:
@@ -169,7 +163,7 @@ def _rises(times: np.ndarray, series: np.ndarray | None = None) -> bool:
     if series is not None:
         order = np.argsort(series[:_FIRST_ROWS], kind="stable")
         steps = np.diff(times[order])[np.diff(series[order]) == 0]
-    counts = (steps > 0).sum(), (steps < 0).sum()
+    counts = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
     return bool(max(counts) >= _NEARLY_ALL * sum(counts))
 
 

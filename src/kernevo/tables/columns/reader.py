@@ -1,0 +1,196 @@
+"""The one path from a table's cells to their values, for training rows and new rows, at once or in chunks."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from kernevo.errors import InputError, counted, listed, notify, quoted, warn
+from kernevo.tables.columns.cells import Cells, from_numpy
+from kernevo.tables.columns.column import CellError, Column, Hints, Parsed, Values, agreed, leader
+from kernevo.tables.columns.frames import Frame
+
+#: A spelling that leads by this many cells is no slip of the pen, so the rest of a file need not be seen.
+_DECISIVE_LEAD = 10
+_MOST_DOUBTFUL = 10_000  # cells that are kept of a column
+
+
+@dataclass(eq=False, slots=True)
+class _Evidence:
+    """What a column's cells have shown of its spelling so far."""
+
+    votes: dict[str, int] = field(default_factory=dict)
+    doubtful: Sequence[str] = ()
+
+    @property
+    def is_decisive(self) -> bool:
+        return 2 * max(self.votes.values(), default=0) - sum(self.votes.values()) >= _DECISIVE_LEAD
+
+    def add(self, parsed: Parsed) -> None:
+        if self.is_decisive:
+            return
+        for spelling, count in (parsed.votes or {}).items():
+            self.votes[spelling] = self.votes.get(spelling, 0) + count
+        self.doubtful = tuple(dict.fromkeys([*self.doubtful, *parsed.doubtful]))[:_MOST_DOUBTFUL]
+
+
+class Spellings:
+    """Settles each column's decimal mark or order of day and month, once for all of a table's rows.
+
+    In turn these decide: the user, the column's own cells, the table's other columns, the likelier reading of the
+    doubtful cells, the training rows, and a convention.
+    """
+
+    def __init__(self, columns: Sequence[Column], hints: Hints) -> None:
+        self._columns = columns
+        self._hints = hints
+        self._evidence: dict[int, _Evidence] = defaultdict(_Evidence)
+        self._shared: dict[str, str | None] = {}  # by type
+        self.guesses: dict[int, str] = {}  # by place
+
+    def count(self, chunk: Sequence[Parsed]) -> None:
+        """Takes the evidence of some rows."""
+        for place, parsed in enumerate(chunk):
+            if parsed.votes or parsed.doubtful:
+                self._evidence[place].add(parsed)
+        leaders = defaultdict(set)
+        for place, evidence in self._evidence.items():
+            leaders[self._columns[place].type].add(leader(evidence.votes))
+        self._shared = {kind: agreed(own) for kind, own in leaders.items()}
+
+    def is_open(self, chunk: Sequence[Parsed]) -> bool:
+        """Whether rows that have not been counted could change the reading of these."""
+        return any(
+            parsed.depends_on_spelling
+            and not self._evidence[place].is_decisive
+            and not self._columns[place].stated_spelling(self._hints)
+            for place, parsed in enumerate(chunk)
+        )
+
+    def of(self, place: int) -> str:
+        """The column's spelling, or "" if nothing shows it and no cell depends on it."""
+        column = self._columns[place]
+        evidence = self._evidence.get(place) or _Evidence()
+        known = column.stated_spelling(self._hints) or leader(evidence.votes) or self._shared.get(column.type)
+        if known or not evidence.doubtful:
+            return known or column.spelling
+        if likely := column.likelier_spelling(evidence.doubtful) or column.spelling:
+            return likely
+        if place not in self.guesses:
+            self.guesses[place] = column.guessed_spelling(evidence.doubtful[0], self._hints)
+        return self.guesses[place]
+
+
+class Reader:
+    """Parses frames that have these columns, in this order. Whatever is odd is noted, and said once by `warn`.
+
+    Nothing is said of the `unread` columns, and nothing in them is refused.
+    """
+
+    def __init__(
+        self, columns: Sequence[Column], hints: Hints, unread: frozenset[str] = frozenset(), is_training: bool = False
+    ) -> None:
+        self.columns = columns
+        self.spellings = Spellings(columns, hints)
+        self.strays = Counter[int]()  # by place
+        self.infinities = Counter[str]()
+        self.spelled: set[int] = set()  # the places of the columns that were read from text under a spelling
+        self._unread = unread
+        self._is_training = is_training
+        self._n_rows = 0
+        self._first_strays: dict[int, str] = {}
+        self._known = Counter[int]()
+        self._remarks: dict[tuple[int, str], str] = {}
+
+    def parse(self, frame: Frame) -> list[Parsed]:
+        """Each column under the spelling that its own cells suggest."""
+        return [self._parsed(frame, place, "") for place in range(len(self.columns))]
+
+    def count_ahead(self, frame: Frame) -> None:
+        """Counts the evidence of rows that are read later. Whatever is wrong with them is said then."""
+        with suppress(InputError):
+            self.spellings.count(self.parse(frame))
+
+    def _parsed(self, frame: Frame, place: int, spelling: str) -> Parsed:
+        column = self.columns[place]
+        cells = cells_for(frame.column(place), column.type, column.spelling)
+        try:
+            parsed = column.parse(cells, spelling)
+        except CellError as problem:
+            if column.name not in self._unread:
+                raise refusal(problem, cells, self._n_rows) from None
+            parsed = column.parse(from_numpy(column.name, np.full(frame.height, np.nan)))
+        return Parsed(parsed.values) if column.name in self._unread else parsed
+
+    def settled(self, frame: Frame, place: int, parsed: Parsed) -> Values:
+        """A column's values under the spelling of the whole table. Infinities are missing."""
+        if parsed.spelling:
+            self.spelled.add(place)
+        if parsed.depends_on_spelling:
+            spelling = self.spellings.of(place)
+            if spelling and spelling != parsed.spelling:
+                parsed = self._parsed(frame, place, spelling)
+        if len(parsed.strays) or parsed.remarks or place in self.strays:
+            self._note(frame.column(place), place, parsed)
+        values = parsed.values
+        if isinstance(values, np.ndarray) and (count := np.count_nonzero(np.isinf(values))):
+            self.infinities[self.columns[place].name] += int(count)
+            return np.where(np.isinf(values), np.nan, values)
+        return values
+
+    def values(self, frame: Frame, chunk: Sequence[Parsed]) -> list[Values]:
+        """The settled values of the next rows. `spellings` has counted them."""
+        values = [self.settled(frame, place, parsed) for place, parsed in enumerate(chunk)]
+        self._n_rows += frame.height
+        return values
+
+    def _note(self, cells: Cells, place: int, parsed: Parsed) -> None:
+        column = self.columns[place]
+        for remark, row in (parsed.remarks or {}).items():
+            cell = f"{quoted((cells.written or cells).cell(row))} in row {self._n_rows + row + 1:,}"
+            value = np.asarray(parsed.values)[row]
+            self._remarks.setdefault((place, remark), f"Column {quoted(column.name)}: {cell} is read as {value:g}.")
+        if len(parsed.strays) and place not in self.strays:
+            row = parsed.strays[0]
+            found = f"row {self._n_rows + row + 1:,} has {quoted(cells.cell(row))}"
+            self._first_strays[place] = f"Column {quoted(column.name)} should hold {column.contents}, but {found}"
+            self._known[place] = self._n_rows
+        if place not in self._first_strays:
+            return
+        self.strays[place] += len(parsed.strays)
+        self._known[place] += parsed.n_known
+        if self._is_training and not self._known[place]:
+            raise InputError(f"{self._first_strays[place]}, and no cell is valid. Check its type and its spelling.")
+        is_unlike_training = not self._is_training and column.is_numeric and not column.strays
+        if is_unlike_training and self.strays[place] > self._known[place]:
+            raise InputError(f"{self._first_strays[place]}.")
+
+    def warn(self) -> None:
+        """Says whatever was odd in the rows so far. How training rows were read is a decision, and needs no act."""
+        for place, count in self.strays.items():
+            warn(f"{self._first_strays[place]}. {counted(count, 'such cell')} taken as missing.")
+        for (_, remark), example in self._remarks.items():
+            if self._is_training:
+                notify(f"{example} {remark}; --category keeps the column as text.")
+            else:
+                warn(f"{example} {remark}.")
+        warn_of_infinities(Counter({name: n for name, n in self.infinities.items() if name not in self._unread}))
+
+
+def cells_for(cells: Cells, kind: str, spelling: str = "") -> Cells:
+    """The cells to read as this type. Where `read_table` took them for another, or guessed, those are the file's."""
+    if cells.written and (kind != cells.declared or (cells.is_guess and spelling)):
+        return cells.written
+    return cells
+
+
+def refusal(problem: CellError, cells: Cells, rows_before: int = 0) -> InputError:
+    cell = quoted((cells.written or cells).cell(problem.row))
+    return InputError(f"Column {quoted(cells.name)}: {cell} in row {rows_before + problem.row + 1:,} {problem}.")
+
+
+def warn_of_infinities(found: Counter[str]) -> None:
+    if found:
+        notify(f"{counted(found.total(), 'infinite value')} (inf) taken as missing, in {listed(found)}.")

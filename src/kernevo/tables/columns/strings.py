@@ -1,0 +1,120 @@
+"""Columns of text, molecules and sequences. Each cell gets one spelling, or is missing if it is invalid."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from kernevo import limits
+from kernevo.data.features import CONTENTS
+from kernevo.errors import InputError, quoted
+from kernevo.strings.molecules import canonical_smiles
+from kernevo.strings.recognition import kind_of
+from kernevo.strings.sequences import GAP, LETTERS, alphabet_of, in_capitals
+from kernevo.tables.columns.cells import Cells
+from kernevo.tables.columns.column import NEARLY_ALL, CellError, Column, Parsed
+from kernevo.tables.columns.text import Text
+
+_FEWEST_DISTINCT = 8
+_MOST_LEVELS = 50  # as many as get a flag each
+_SHARE_OF_NEW_CELLS = 0.1
+_ROWS_A_LEVEL = 4  # with fewer, the repeats are more likely copied rows
+#: As programs write a missing value. Each would pass for a short protein.
+_NO_VALUE = frozenset({"NA", "na", "NaN", "nan", "NULL", "null", "None", "none"})
+_TO_ALPHABET = {"DNA": str.maketrans("U", "T"), "RNA": str.maketrans("T", "U")}
+
+
+@dataclass(frozen=True)
+class StringColumn(Column):
+    precedence = 3
+    holds_strings = True
+
+    @classmethod
+    def infer(cls, cells: Cells, is_given: bool) -> tuple[Self, Parsed] | None:
+        if not is_given and (cells.numbers is not None or not cls._recognises(cells.text)):
+            return None
+        column = cls(cells.name)._fitted(cells.text)
+        return column, column.parse(cells)
+
+    @classmethod
+    def _recognises(cls, text: Text) -> bool:
+        """A few levels are only that, whatever they look like."""
+        n_distinct = len(text.values) - 1
+        fewest = max(NEARLY_ALL * np.count_nonzero(text.codes), _FEWEST_DISTINCT)
+        return (n_distinct > _MOST_LEVELS or n_distinct >= fewest) and kind_of(text.values[1:]) == cls.type
+
+    def _fitted(self, text: Text) -> Self:
+        return self
+
+    def _spelled(self, cells: list[str]) -> list[str]:
+        """Each cell in its usual spelling, or "" if it is invalid."""
+        return cells
+
+    def parse(self, cells: Cells, spelling: str = "") -> Parsed:
+        text = cells.text
+        longest = limits.STRING_LENGTHS[self.type]
+        lengths = np.array(list(map(len, text.values)))[text.codes]
+        if lengths.max(initial=0) > longest:
+            limit = f"the limit for {CONTENTS[self.type]} is {longest:,}"
+            raise CellError(int(lengths.argmax()), f"has {lengths.max():,} characters; {limit}")
+        valid = Text.of(self._spelled(text.values))[text.codes]
+        return Parsed(valid, np.flatnonzero((valid.codes == 0) & (text.codes > 0)))
+
+    def described(self, values: Text) -> str:
+        lengths = [len(cell) for cell in values.values[1:]] or [0]
+        extent = f"{len(lengths):,} distinct, of {min(lengths):,} to {max(lengths):,} characters"
+        return ", ".join(filter(None, [self.spelling, extent]))
+
+
+@dataclass(frozen=True)
+class TextColumn(StringColumn):
+    type: str = "text"
+
+    @classmethod
+    def _recognises(cls, text: Text) -> bool:
+        """Texts that recur, as the titles of jobs do, are levels: by Good and Turing, new rows will have them too."""
+        counts = text.counts()[1:]
+        do_recur = (counts == 1).sum() < _SHARE_OF_NEW_CELLS * counts.sum() and counts.sum() > _ROWS_A_LEVEL * len(
+            counts
+        )
+        return not do_recur and super()._recognises(text)
+
+
+@dataclass(frozen=True)
+class SmilesColumn(StringColumn):
+    type: str = "smiles"
+
+    @property
+    def contents(self) -> str:
+        return "valid SMILES"
+
+    def _spelled(self, cells: list[str]) -> list[str]:
+        try:
+            return canonical_smiles(cells)
+        except InputError as lack:
+            raise InputError(f"Column {quoted(self.name)} holds {CONTENTS[self.type]}. {lack}") from None
+
+
+@dataclass(frozen=True)
+class SequenceColumn(StringColumn):
+    """Its spelling is its alphabet. With none, a protein's letters are taken, which include those of the others."""
+
+    type: str = "sequence"
+
+    spellings = tuple(LETTERS)
+
+    @property
+    def contents(self) -> str:
+        return f"valid {self.spelling or 'DNA, RNA or protein'} sequences"
+
+    def _fitted(self, text: Text) -> Self:
+        return replace(self, spelling=alphabet_of(_in_capitals(text.values)))
+
+    def _spelled(self, cells: list[str]) -> list[str]:
+        letters = set(LETTERS[self.spelling or "protein"])
+        sequences = [sequence.translate(_TO_ALPHABET.get(self.spelling, {})) for sequence in _in_capitals(cells)]
+        return [sequence if letters.issuperset(sequence) and sequence.strip(GAP) else "" for sequence in sequences]
+
+
+def _in_capitals(cells: list[str]) -> list[str]:
+    return ["" if cell in _NO_VALUE or not cell.isascii() else in_capitals(cell) for cell in cells]

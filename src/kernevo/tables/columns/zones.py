@@ -1,0 +1,47 @@
+"""Time zones. A model stores one by its name, such as Europe/Paris, or by its offset, such as +02:00."""
+
+import re
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+#: The zone of times that came with several offsets, as in summer and winter, and no name.
+SEVERAL = "several offsets"
+_OFFSET = re.compile(r"[+-][0-9]{2}:[0-9]{2}")
+_STEP = 900  # seconds; clocks change only at a full quarter of an hour
+_EPOCH = datetime(1970, 1, 1)
+_CALENDAR = (-6e10, 2.5e11)  # the seconds that Python's years span
+
+
+def zone_name(zone: tzinfo) -> str:
+    """The name of a zone from `zoneinfo` or `pytz`, or else its offset."""
+    if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
+        return str(name)
+    offset = zone.utcoffset(None)
+    return SEVERAL if offset is None else zone_with(np.array([offset.total_seconds()]))
+
+
+def zone_with(offsets: np.ndarray) -> str:
+    """The zone of times with these offsets from UTC, in seconds. NaN stands for none."""
+    distinct = np.unique(offsets[~np.isnan(offsets)])
+    if len(distinct) != 1:
+        return SEVERAL if len(distinct) else ""
+    return str(timezone(timedelta(minutes=distinct[0] // 60))).removeprefix("UTC") or "UTC"
+
+
+def zone_info(zone: str) -> tzinfo | None:
+    """The zone's rules, or None if they are not known."""
+    if zone == "UTC":
+        return UTC
+    try:
+        return datetime.strptime(zone, "%z").tzinfo if _OFFSET.fullmatch(zone) else ZoneInfo(zone)
+    except (KeyError, ValueError, OSError):
+        return None
+
+
+def offsets_in(zone: tzinfo, local_seconds: np.ndarray) -> np.ndarray:
+    """How far the zone's clocks are ahead of UTC, in seconds, when they show these times."""
+    steps, codes = np.unique(local_seconds.clip(*_CALENDAR) // _STEP, return_inverse=True)
+    moments = ((_EPOCH + timedelta(seconds=_STEP * step)).replace(tzinfo=zone) for step in steps.tolist())
+    return np.array([(moment.utcoffset() or timedelta()).total_seconds() for moment in moments])[codes]

@@ -1,0 +1,1 @@
+"""Typed columns to rows of numbers, and what the training rows spanned."""

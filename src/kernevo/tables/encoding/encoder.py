@@ -1,0 +1,247 @@
+"""Tables to rows of numbers: filled and scaled numbers, flags for missing values, then one column for each level."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+import numpy as np
+
+from kernevo import limits
+from kernevo.data.features import Features, Rows, is_sparse
+from kernevo.data.times import SECONDS_A_DAY, SECONDS_A_YEAR
+from kernevo.errors import InputError, quoted
+from kernevo.tables.columns.schema import Schema, Table
+from kernevo.tables.encoding.blocks import EncodedBlocks
+from kernevo.tables.encoding.levels import Levels, flag_places, level_codes, levels_of
+from kernevo.tables.encoding.outliers import Fence, Spans
+from kernevo.tables.encoding.summaries import summaries
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+#: "standard" scales every number; "unit" leaves a table that lies in [−1, 1] as given; "mixed" does so too, leaves any
+#: 0/1 column as given, and flags missing numbers.
+Preparation: TypeAlias = Literal["standard", "unit", "mixed"]
+
+_DAY = float(SECONDS_A_DAY)  # a model file has periods as floats
+_WEEK = 7 * _DAY
+_ROUNDING = 4e-16  # a column that varies by less, over its size, is constant; one that varies at 1e-12 is not
+_LARGEST = 1e150  # so that it can be squared
+_BLOCK_COLUMNS = 128  # so that the copies of a wide table stay in the processor's cache
+_NO_COLUMNS = "No column is left to learn from: each is constant, empty or an identifier."
+_IF_STRINGS = " If one holds text, molecules or sequences, say so with --text, --smiles, --sequence or column_types."
+
+
+@dataclass(frozen=True)
+class Wave:
+    """sin(2π·seconds / period + phase): where a date falls in the day, the week or the year."""
+
+    column: str
+    period: float
+    phase: float
+
+    def __call__(self, seconds: np.ndarray) -> np.ndarray:
+        return np.sin(seconds * (2 * np.pi / self.period) + self.phase)
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """`kept` and `flagged` index the numeric columns followed by the waves. The other arrays follow `kept`.
+
+    `fences` are keyed by place among the numeric columns. A value beyond its column's fence is missing, and so is
+    a slip by the `spans`.
+    """
+
+    kept: np.ndarray
+    fill: np.ndarray
+    centre: np.ndarray
+    scale: np.ndarray
+    flagged: np.ndarray
+    waves: tuple[Wave, ...] = ()
+    levels: tuple[Levels, ...] = ()
+    sparse: bool = False
+    fences: Mapping[int, Fence] = field(default_factory=dict)
+    spans: Spans | None = None
+
+    @classmethod
+    def fit(
+        cls, table: Table, preparation: Preparation, weight: np.ndarray, fences: Mapping[int, Fence] | None = None
+    ) -> "Encoder":
+        """Learns each column's fill value, scale and levels from weighted training rows."""
+        fences = fences or {}
+        if is_wide(table):
+            return cls._fit_sparse(_sparse_within(table.data, fences), fences)
+        used = table.schema.used
+        waves = tuple(wave for column in used if column.type == "date" for wave in _waves(table, column.name, fences))
+        levels = tuple(levels_of(table, name, weight) for name in table.schema.categories)
+        numbers = _numbers(table, waves, _fenced(table, fences))
+        fill, centre, scale, low, high, is_binary = summaries(numbers, weight)
+        kept = np.flatnonzero((high - low > _ROUNDING * np.maximum(abs(low), abs(high))) & (scale > 0))
+        is_unit = preparation != "standard" and bool((low[kept] >= -1).all() and (high[kept] <= 1).all())
+        as_given = is_unit | ((is_binary > 0) & (preparation == "mixed"))
+        if is_unit and preparation == "unit" and kept.size:
+            kept = np.arange(len(low))  # the papers' kernels are not shift-invariant, so a constant column counts
+        gaps = np.isnan(numbers[:, : numbers.shape[1] - len(waves)])
+        flagged = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0) & (preparation == "mixed"))
+        centre = np.where(as_given, 0, centre)
+        scale = np.where(as_given, 1, scale)
+        encoder = cls(kept, fill[kept], centre[kept], scale[kept], flagged, waves, levels, fences=fences)
+        if not encoder.width and not any(len(table.text(name).values) > 1 for name in table.schema.strings):
+            has_identifiers = any(column.type == "identifier" for column in table.schema.columns)
+            raise InputError(_NO_COLUMNS + _IF_STRINGS if has_identifiers else _NO_COLUMNS)
+        if encoder.width > limits.TABLE_COLUMNS:
+            raise InputError(f"The table encodes to {encoder.width:,} columns; the limit is {limits.TABLE_COLUMNS:,}.")
+        return encoder
+
+    @classmethod
+    def _fit_sparse(cls, data: "csr_array", fences: Mapping[int, Fence]) -> "Encoder":
+        """Centring would fill the matrix, so columns are only scaled into [−1, 1], if they are not there already."""
+        kept, column = np.unique(data.indices, return_inverse=True)
+        if not kept.size:
+            raise InputError(_NO_COLUMNS)
+        largest = np.zeros(len(kept))
+        np.fmax.at(largest, column, np.abs(data.data))
+        scale = np.where(largest > 0, largest, 1) if largest.max() > 1 else np.ones(len(kept))
+        return cls(
+            kept.astype(int),
+            np.zeros(len(kept)),
+            np.zeros(len(kept)),
+            scale,
+            np.empty(0, int),
+            sparse=True,
+            fences=fences,
+        )
+
+    @cached_property
+    def width(self) -> int:
+        return len(self.kept) + len(self.flagged) + sum(levels.width for levels in self.levels)
+
+    def origins(self, schema: Schema) -> np.ndarray:
+        """For each encoded column, the place of the column that it came from."""
+        if not schema.columns:
+            return np.r_[self.kept, self.flagged]
+        place = {name: k for k, name in enumerate(schema.names)}
+        sources = np.array([place[name] for name in schema.numeric + [wave.column for wave in self.waves]], dtype=int)
+        categories = [place[levels.column] for levels in self.levels for _ in range(levels.width)]
+        return np.r_[sources[self.kept], sources[self.flagged], categories].astype(int)
+
+    def blocks(self, schema: Schema) -> EncodedBlocks:
+        return EncodedBlocks(schema, self.kept, self.centre, self.scale, self.flagged, self.levels)
+
+    def __call__(self, table: Table, unseen: Counter[str] | None = None) -> Features:
+        """The encoded rows. Cells with a level that training never saw are counted in `unseen`."""
+        codes = self.codes(table, unseen)
+        matrix = self._matrix(table, codes)
+        return Features(matrix, self.blocks(table.schema), codes if self.levels else None, _strings(table))
+
+    def codes(self, table: Table, unseen: Counter[str] | None = None) -> np.ndarray:
+        """Of the categories' levels, in shape (n_rows, n_categories)."""
+        codes = np.empty((len(table), len(self.levels)), np.int32)
+        for place, levels in enumerate(self.levels):
+            codes[:, place], unseen_count = level_codes(table, levels)
+            if unseen is not None and unseen_count:
+                unseen[levels.column] += unseen_count
+        return codes
+
+    def _matrix(self, table: Table, codes: np.ndarray) -> Rows:
+        if self.sparse:
+            return self._sparse_rows(_sparse_within(table.data, self.fences))
+        return self.matrix(_numbers(table, self.waves, self.fenced(table)), codes)
+
+    def matrix(self, numbers: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """The dense rows, from the numeric columns followed by the waves, and from the categories' codes."""
+        rows = np.zeros((len(numbers), self.width))
+        for first in range(0, len(self.kept), _BLOCK_COLUMNS):
+            block = slice(first, min(first + _BLOCK_COLUMNS, len(self.kept)))
+            values = numbers[:, self.kept[block]]
+            np.copyto(values, self.fill[block], where=np.isnan(values))
+            values -= self.centre[block]
+            np.divide(values, self.scale[block], out=rows[:, block])
+        start = len(self.kept) + len(self.flagged)
+        rows[:, len(self.kept) : start] = np.isnan(numbers[:, self.flagged])
+        n_kept, widths = self._level_counts
+        places = flag_places(codes, n_kept)
+        placed = np.nonzero(places < widths)
+        rows[placed[0], (start + np.cumsum(widths) - widths + places)[placed]] = 1
+        return rows
+
+    @cached_property
+    def _level_counts(self) -> np.ndarray:
+        """For each category, its kept levels and its encoded columns."""
+        return np.array([[len(each.kept) for each in self.levels], [each.width for each in self.levels]], int)
+
+    def fenced(self, table: Table) -> np.ndarray:
+        """The numeric columns, dense, with NaN for each value that is missing or counts as missing."""
+        numbers = _fenced(table, self.fences)
+        if self.spans is not None and (is_slip := self.spans.slips(numbers)).any():
+            return np.where(is_slip, np.nan, numbers)
+        return numbers
+
+    def _sparse_rows(self, data: Rows) -> Rows:
+        from scipy import sparse
+
+        rows = sparse.csr_array(data)[:, self.kept]
+        if np.isinf(rows.data).any():
+            raise InputError("X contains an infinite value.")
+        rows.data = np.nan_to_num(rows.data) / self.scale[rows.indices]
+        return rows
+
+
+def is_wide(table: Table) -> bool:
+    """Whether the rows stay sparse."""
+    return is_sparse(table.data) and table.schema.width > limits.WIDE
+
+
+def _strings(table: Table) -> np.ndarray | None:
+    texts = [table.text(name) for name in table.schema.strings]
+    return np.column_stack([np.array(text.values, object)[text.codes] for text in texts]) if texts else None
+
+
+def _fenced(table: Table, fences: Mapping[int, Fence]) -> np.ndarray:
+    numbers = table.numbers().copy() if fences else table.numbers()
+    for place, fence in fences.items():
+        numbers[fence.excludes(numbers[:, place]), place] = np.nan
+    return numbers
+
+
+def _numbers(table: Table, waves: tuple[Wave, ...], numbers: np.ndarray) -> np.ndarray:
+    if waves:
+        places = table.schema.numeric_places
+        numbers = np.column_stack([numbers, *(wave(numbers[:, places[wave.column]]) for wave in waves)])
+    too_large = (numbers > _LARGEST) | (numbers < -_LARGEST)
+    if too_large.any():
+        row, column = np.argwhere(too_large)[0]
+        raise InputError(
+            f"Column {quoted(table.schema.numeric[column])} has an infinite or huge value ({numbers[row, column]}). "
+            "Leave the cell empty (NaN) if the value is unknown."
+        )
+    return np.asarray(numbers)
+
+
+def _sparse_within(matrix: "csr_array", fences: Mapping[int, Fence]) -> "csr_array":
+    """The matrix with 0, which is how a sparse one lacks a value, for each value beyond its column's fence."""
+    if not fences:
+        return matrix
+    from scipy import sparse
+
+    matrix = sparse.csr_array(matrix, copy=True)
+    for place, fence in fences.items():
+        matrix.data[(matrix.indices == place) & fence.excludes(matrix.data)] = 0
+    return matrix
+
+
+def _waves(table: Table, name: str, fences: Mapping[int, Fence]) -> list[Wave]:
+    seconds = table.column(name)
+    fence = fences.get(table.schema.numeric.index(name), Fence())
+    known = seconds[~np.isnan(seconds) & ~fence.excludes(seconds)]
+    if not known.size:
+        return []
+    span = np.ptp(known)
+    wanted = {
+        _DAY: np.ptp(known % _DAY) > 0,
+        _WEEK: span > 2 * _WEEK and np.ptp(known % _WEEK) > 0,
+        SECONDS_A_YEAR: span > SECONDS_A_YEAR,
+    }
+    return [Wave(name, period, phase) for period in wanted if wanted[period] for phase in (0.0, np.pi / 2)]

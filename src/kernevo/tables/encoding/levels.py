@@ -1,0 +1,82 @@
+"""A category's levels: which of them get a column, and which level a new cell is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from kernevo.tables.columns.categories import same_values
+from kernevo.tables.columns.schema import Table
+
+MOST_LEVELS = 50
+#: A level with fewer rows could name a person, so what is meant to be shared never shows it.
+FEWEST_ROWS_TO_SHOW = 5
+
+
+@dataclass(frozen=True)
+class Levels:
+    """A category's kept levels, with "" for missing, and the rare ones that share one more column.
+
+    Each level, kept or pooled, has a code of its own. One that training never saw has the code −1. `counts` follow
+    the codes: each level's rows in training. A compressed model hides some levels, and `hidden_rows` counts the
+    training rows that had one of them.
+    """
+
+    column: str
+    kept: tuple[str, ...]
+    pooled: tuple[str, ...]
+    counts: tuple[int, ...] = field(default=(), compare=False, repr=False)
+    hidden_rows: int = 0
+
+    @property
+    def width(self) -> int:
+        """The number of encoded columns."""
+        if self.pooled:
+            return len(self.kept) + 1
+        return len(self.kept)
+
+    @cached_property
+    def codes(self) -> dict[str, int]:
+        return {level: k for k, level in enumerate(self.kept + self.pooled)}
+
+    def codes_of(self, cells: Sequence[str]) -> np.ndarray:
+        """Each cell's code."""
+        known = self.codes
+        if known.keys() >= set(cells):
+            return np.array([known[cell] for cell in cells], int)
+        return np.array([known[level] if level is not None else -1 for level in same_values(cells, known)], int)
+
+
+def flag_places(codes: np.ndarray, n_kept: int | np.ndarray) -> np.ndarray:
+    """Each code's column. An unseen level has that of the rare ones; or, where none was rare, one past the last."""
+    return np.where(codes < 0, n_kept, np.minimum(codes, n_kept))
+
+
+def levels_of(table: Table, name: str, weight: np.ndarray) -> Levels:
+    """A category's levels. Past `MOST_LEVELS`, those with the least weight are pooled."""
+    text = table.text(name)
+    counts = text.counts()
+    kept = np.flatnonzero(counts)
+    pooled = kept[:0]
+    if len(kept) > MOST_LEVELS:
+        by_mass = kept[np.argsort(-np.bincount(text.codes, weight)[kept], kind="stable")]
+        kept = np.sort(by_mass[: MOST_LEVELS - 1])
+        pooled = np.sort(by_mass[MOST_LEVELS - 1 :])
+    return Levels(
+        name,
+        tuple(text.values[k] for k in kept),
+        tuple(text.values[k] for k in pooled),
+        tuple(counts[np.r_[kept, pooled]].tolist()),
+    )
+
+
+def level_codes(table: Table, levels: Levels) -> tuple[np.ndarray, int]:
+    """Each row's code, and how many filled cells hold a level that training never saw."""
+    text = table.text(levels.column)
+    present = np.flatnonzero(text.counts())
+    places = np.full(len(text.values), -1)
+    places[present] = levels.codes_of([text.values[k] for k in present])
+    codes = places[text.codes]
+    unseen = int(np.count_nonzero((codes < 0) & (text.codes > 0)))
+    return codes, unseen

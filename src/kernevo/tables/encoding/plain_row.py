@@ -1,0 +1,54 @@
+"""One row as a dict, without the arrays that a table needs. It is for a server, which answers a row at a time.
+
+It takes only a row that the `Reader` would take without a word, and gives just what that would.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from kernevo.data.features import Features
+from kernevo.tables.columns.schema import Schema
+from kernevo.tables.encoding.encoder import Encoder
+from kernevo.tables.encoding.ranges import Ranges
+
+
+class PlainRow:
+    """For a model with named columns and no strings. Its `unread` columns are taken as empty."""
+
+    def __init__(self, schema: Schema, encoder: Encoder, ranges: Ranges, unread: frozenset[str]) -> None:
+        self._unread = unread
+        self._encoder = encoder
+        self._blocks = encoder.blocks(schema)
+        numeric = map(schema.column, schema.numeric)
+        self._numeric = list(zip(numeric, ranges.low.tolist(), ranges.high.tolist(), strict=True))
+        self._time_name = None if ranges.time_place is None else schema.numeric[ranges.time_place]
+        self._waves = [(wave, schema.numeric_places[wave.column]) for wave in encoder.waves]
+        self._categories = [(schema.column(levels.column), levels.codes) for levels in encoder.levels]
+
+    @staticmethod
+    def suits(schema: Schema, unread: frozenset[str]) -> bool:
+        return schema.named and unread.issuperset(schema.strings)
+
+    def __call__(self, X: Any) -> Features | None:
+        """The encoded row; or None for anything but one dict whose cells are all like those of the training rows."""
+        row = X[0] if type(X) is list and len(X) == 1 else X
+        if type(row) is not dict:
+            return None
+        numbers: list[Any] = []
+        for column, low, high in self._numeric:
+            number: Any = math.nan if column.name in self._unread else column.parse_cell(row.get(column.name, ...))
+            if number is None or number < low or number > high or (number != number and column.name == self._time_name):
+                return None
+            numbers.append(number)
+        numbers += [wave(numbers[place]) for wave, place in self._waves]
+        codes = []
+        for column, known in self._categories:
+            level: Any = column.parse_cell(row.get(column.name, ...))
+            codes.append(-1 if column.name in self._unread else known.get(level))
+        if None in codes:
+            return None
+        coded = np.array([codes], np.int32)
+        matrix = self._encoder.matrix(np.array([numbers], float), coded)
+        return Features(matrix, self._blocks, coded if codes else None)

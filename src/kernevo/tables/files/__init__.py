@@ -1,0 +1,1 @@
+"""Files to cells: a reader for each format. Each yields chunks of rows, so that prediction needs little memory."""
