@@ -27,7 +27,7 @@ DAMAGEABLE = {
     "csv": ("a;b;y\n", '1,5;"x";7', '{0},5;"w";{0}\n'),
 }
 #: What a refusal of one damaged row may say. Each names the line or the column.
-REFUSALS = r"data, line \d+: \w*\W.{12,}|Column '\w+' .*row \d+|data: it is not text"
+REFUSALS = r"data, line \d+: \w*\W.{12,}|Column '\w+':? .*row \d+|data: it is not text"
 
 
 @pytest.mark.parametrize("kind", DAMAGEABLE)

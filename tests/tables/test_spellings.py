@@ -243,7 +243,7 @@ def test_marks_of_prices_temperatures_and_spreadsheets(column, cells, values):
 
 
 def test_a_column_written_in_two_ways_is_named(column):
-    with pytest.raises(InputError, match=r"'38.5' in row 2 stands among percentages.*--number"):
+    with pytest.raises(InputError, match=r"'38.5' in row 2 shows that only some cells have %.*--number"):
         column(["41.2%", "38.5", "12%"])
     assert column(["41.2%", "38.5", "12%"], column_types={"a": "number"}) == [0.412, 38.5, 0.12]
     with pytest.warns(KernevoWarning, match="'4,5' in row 5 is read as 4.5. Both"):

@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
-from kernevo import KernevoWarning, read_table
+from kernevo import InputError, KernevoWarning, read_table
 
 pytestmark = pytest.mark.filterwarnings("error::kernevo.errors.KernevoWarning")
 
@@ -101,7 +101,8 @@ def test_a_merge_that_only_widens_a_column_adds_none(read):
     assert read(rows, ["A1:B1", "A2:B2", "A3:B3"]) == {"site": ["A", "B"], "y": [1, 2]}
 
 
-def test_open_document_merges_and_times(tmp_path):
+@pytest.mark.parametrize("has_far_cell", [False, True])
+def test_open_document_merges_times_and_far_cells(tmp_path, has_far_cell):
     def word(text, more=""):
         return f'<table:table-cell office:value-type="string" {more}><text:p>{text}</text:p></table:table-cell>'
 
@@ -109,13 +110,16 @@ def test_open_document_merges_and_times(tmp_path):
         return f'<table:table-cell office:value-type="time" office:time-value="PT{hour:02}H30M00S"/>'
 
     rows = [
-        word("site") + word("at") + word("y"),
-        word("A", 'table:number-rows-spanned="2"') + at(9) + word("p"),
-        "<table:covered-table-cell/>" + at(17) + word("q"),
+        word("site") + word("at") + word("for") + word("y"),
+        word("A", 'table:number-rows-spanned="2"') + at(9) + at(2) + word("p"),
+        "<table:covered-table-cell/>" + at(17) + at(30) + word("q"),
     ]
     urn = "urn:oasis:names:tc:opendocument:xmlns"
     spaces = " ".join(f'xmlns:{name}="{urn}:{name}:1.0"' for name in ("office", "table", "text"))
     body = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    if has_far_cell:
+        body += '<table:table-row table:number-rows-repeated="999999"><table:table-cell/></table:table-row>'
+        body += f'<table:table-row><table:table-cell table:number-columns-repeated="999"/>{word("x")}</table:table-row>'
     with zipfile.ZipFile(tmp_path / "table.ods", "w") as archive:
         archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         archive.writestr("META-INF/manifest.xml", "<manifest/>")
@@ -124,5 +128,9 @@ def test_open_document_merges_and_times(tmp_path):
             f'<office:document-content {spaces}><office:body><office:spreadsheet><table:table table:name="Data">'
             f"{body}</table:table></office:spreadsheet></office:body></office:document-content>",
         )
-    X, _ = read_table(tmp_path / "table.ods")
-    assert X.rows() == [("A", clock(9, 30)), ("A", clock(17, 30))]
+    if has_far_cell:
+        with pytest.raises(InputError, match="past the limit of 100,000,000 cells"):
+            read_table(tmp_path / "table.ods")
+    else:
+        X, _ = read_table(tmp_path / "table.ods")
+        assert X.rows() == [("A", clock(9, 30), 9000), ("A", clock(17, 30), 109_800)]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -35,10 +35,10 @@ class CategoryColumn(Column):
     def parse(self, cells: Cells, spelling: str = "") -> Parsed:
         return Parsed(cells.text)
 
-    def parse_cell(self, cell: object) -> str | None:
+    def parse_cell(self, cell: object) -> Any:
         if cell is None or (type(cell) is float and cell != cell):
             return ""
-        return str(cell) if type(cell) in (str, int) else None
+        return str(cell) if type(cell) in (str, int) else super().parse_cell(cell)
 
     def is_key(self, values: Text) -> bool:
         n_filled = np.count_nonzero(values.codes)

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
 from kernevo.errors import InputError, quoted
-from kernevo.tables.columns.cells import Cells
+from kernevo.tables.columns.cells import Cells, from_objects
 from kernevo.tables.columns.text import Text
 
 AN_IDENTIFIER = "an identifier"
@@ -148,9 +149,19 @@ class Column:
         """Reads cells under this spelling, or else under the one that reads most of them."""
         raise NotImplementedError
 
-    def parse_cell(self, cell: object) -> float | str | None:
-        """What `parse` makes of one Python object, where that is plain at a glance and needs no remark. Else None."""
-        return None
+    def parse_cell(self, cell: object) -> Any:
+        """The value of one Python object, or None if there is more to say of it. A type may add shortcuts."""
+        if not isinstance(cell, str | bool | date | None):
+            return None
+        try:
+            parsed = self.parse(from_objects(self.name, [cell]))
+        except InputError:
+            return None
+        is_settled = not parsed.depends_on_spelling or parsed.spelling == (self.spelling or leader(parsed.votes))
+        if len(parsed.strays) or parsed.remarks or not is_settled:
+            return None
+        values = parsed.values
+        return values.values[values.codes[0]] if isinstance(values, Text) else float(values[0])
 
     @property
     def contents(self) -> str:

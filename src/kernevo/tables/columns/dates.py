@@ -2,9 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import datetime
 from math import nan
 from typing import Any, Self
 
@@ -23,7 +21,7 @@ from kernevo.tables.columns.column import (
     Parsed,
     leader,
 )
-from kernevo.tables.columns.moments import days_of, iso_moment, moment_of, without_clock
+from kernevo.tables.columns.moments import days_of, moment_of, without_clock
 from kernevo.tables.columns.text import is_blank
 from kernevo.tables.columns.zones import offsets_in, zone_info, zone_with
 
@@ -83,16 +81,10 @@ class DateColumn(Column):
         parsed.values = seconds - np.where(np.isnan(offsets), 0, offsets)
         return parsed
 
-    def parse_cell(self, cell: object) -> float | None:
-        if cell is None:
-            return nan
-        if type(cell) is str and cell[4:5] == "-":
-            with suppress(ValueError):
-                cell = datetime.fromisoformat(cell)
-        if type(cell) is not datetime or (self.zone and cell.tzinfo is None):
-            return None
-        seconds, _, offset = iso_moment(cell)
-        return seconds if cell.tzinfo is None else seconds - offset
+    def parse_cell(self, cell: object) -> Any:
+        day_first, month_first, offset = moment_of(cell) if type(cell) is str else (nan, nan, nan)
+        is_plain = day_first == month_first and np.isnan(offset) and not self.zone
+        return day_first if is_plain else super().parse_cell(cell)
 
     def stated_spelling(self, hints: Hints) -> str | None:
         return hints.date_order

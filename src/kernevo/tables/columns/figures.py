@@ -178,11 +178,11 @@ class Figures:
 
     def check_percentages(self) -> None:
         """Refuses bare numbers among percentages if they are too large to be fractions, and so have lost their sign."""
-        percents = np.abs(_distinct(group for group in self.groups if group.marks.exponent < 0))
+        percents = [group for group in self.groups if group.marks.exponent < 0 and group.values.any()]
         bare = [group for group in self.groups if group.marks == Marks() and group.values.any()]
-        if percents.any() and bare and np.median(np.abs(_distinct(bare))) > _NEARER_TO_PERCENT * np.median(percents):
-            cause = "stands among percentages. Write % in all cells or in none; --number takes each as it is written"
-            raise CellError(self.first_row(max(bare, key=lambda group: abs(group.values[0]))), cause)
+        if percents and bare and _size(bare) > _NEARER_TO_PERCENT * _size(percents):
+            cause = "shows that only some cells have %. Write it in all or in none; --number takes each as it stands"
+            raise CellError(self.first_row(min(percents, bare, key=_n_rows)[0]), cause)
 
     def parsed(self, unit: str) -> Parsed:
         """The values in this unit. A cell whose unit does not convert to it has none."""
@@ -228,6 +228,10 @@ def _n_rows(groups: Iterable[Group]) -> int:
 
 def _distinct(groups: Iterable[Group]) -> np.ndarray:
     return np.unique(np.concatenate([NO_ROWS, *(group.values for group in groups)]))
+
+
+def _size(groups: Iterable[Group]) -> float:
+    return float(np.median(np.abs(_distinct(groups))))
 
 
 def _are_measured(groups: Sequence[Group]) -> bool:

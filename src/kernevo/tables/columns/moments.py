@@ -47,7 +47,7 @@ def moment_of(cell: str) -> tuple[float, float, float]:
     """
     if cell[4:5] == "-" and cell[7:8] == "-":
         try:
-            return iso_moment(datetime.fromisoformat(cell))
+            return _iso_moment(datetime.fromisoformat(cell))
         except ValueError:
             pass
     if len(cell) > _LONGEST_CELL:
@@ -61,7 +61,7 @@ def moment_of(cell: str) -> tuple[float, float, float]:
     return day_first + time, month_first + time, offset
 
 
-def iso_moment(moment: datetime) -> tuple[float, float, float]:
+def _iso_moment(moment: datetime) -> tuple[float, float, float]:
     time = 3600 * moment.hour + 60 * moment.minute + moment.second + moment.microsecond / 1e6
     seconds = SECONDS_A_DAY * (moment.toordinal() - _EPOCH) + time
     offset = moment.utcoffset()

@@ -98,12 +98,12 @@ class NumberColumn(Column):
         remark = f"Other units are converted to {quoted(self.unit)}"
         return Parsed(numbers * factor, remarks={remark: row} if self.unit else None)
 
-    def parse_cell(self, cell: Any) -> float | None:
+    def parse_cell(self, cell: object) -> Any:
         if type(cell) in _STORED:
             return cell
         if type(cell) is str and (_WHOLE.fullmatch(cell) or (self.spelling == "." and _DECIMAL.fullmatch(cell))):
             return float(cell)
-        return nan if cell is None or (type(cell) is str and not cell.strip(" ")) else None
+        return nan if cell is None else super().parse_cell(cell)
 
     @property
     def contents(self) -> str:

@@ -74,9 +74,9 @@ def levels_of(table: Table, name: str, weight: np.ndarray) -> Levels:
 def level_codes(table: Table, levels: Levels) -> tuple[np.ndarray, int]:
     """Each row's code, and how many filled cells hold a level that training never saw."""
     text = table.text(levels.column)
-    present = np.flatnonzero(text.counts())
+    present = text.counts().nonzero()[0]
     places = np.full(len(text.values), -1)
-    places[present] = levels.codes_of([text.values[k] for k in present])
+    places[present] = levels.codes_of([text.values[k] for k in present.tolist()])
     codes = places[text.codes]
-    unseen = int(np.count_nonzero((codes < 0) & (text.codes > 0)))
+    unseen = int(np.count_nonzero(text.codes[codes < 0]))
     return codes, unseen

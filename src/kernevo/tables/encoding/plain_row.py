@@ -38,14 +38,14 @@ class PlainRow:
             return None
         numbers: list[Any] = []
         for column, low, high in self._numeric:
-            number: Any = math.nan if column.name in self._unread else column.parse_cell(row.get(column.name, ...))
+            number = math.nan if column.name in self._unread else column.parse_cell(row.get(column.name, ...))
             if number is None or number < low or number > high or (number != number and column.name == self._time_name):
                 return None
             numbers.append(number)
         numbers += [wave(numbers[place]) for wave, place in self._waves]
         codes = []
         for column, known in self._categories:
-            level: Any = column.parse_cell(row.get(column.name, ...))
+            level = column.parse_cell(row.get(column.name, ...))
             codes.append(-1 if column.name in self._unread else known.get(level))
         if None in codes:
             return None

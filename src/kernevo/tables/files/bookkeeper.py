@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import polars as pl
 
+from kernevo.tables.columns.column import leader
 from kernevo.tables.columns.figures import Figures
 from kernevo.tables.files.header import Header
 from kernevo.tables.files.ledger import NO_LABEL, Entry, Ledger, tallies
@@ -36,8 +37,7 @@ class Bookkeeper:
         self.text = [k for k in text if header.is_usually_filled(k)]
         self._labelled = sorted({*outer(header.kept, _EDGE_COLUMNS), *text})
         self._keys = self.text or [k for k in header.kept[:1] if header.is_usually_filled(k)]
-        figures = [row[k] for row in header.body for k in self.summed if k < len(row)]
-        self._decimal_mark = Figures.of(figures).spelling if "," in "".join(figures) else "."
+        self._decimal_mark = "."
         self._n_rows = 0
         self._tally = np.zeros((2, len(self.summed)))
         self._sample = np.empty((0, len(self.summed)))
@@ -49,14 +49,16 @@ class Bookkeeper:
         self.suspects: dict[int, Entry] = {}  # by row; the last few rows may be totals too
 
     def ledger(self) -> Ledger:
-        entries = {entry.row: entry for entry in self._last if entry.word not in self._levels} | self.suspects
-        return Ledger([entries[row] for row in sorted(entries)], self._n_rows, self._tally, self._sample)
+        entries = {entry.row: entry for entry in self._last} | self.suspects
+        return Ledger([entries[row] for row in sorted(entries)], self._n_rows, self._tally, self._sample, self._levels)
 
     def add(self, block: RowBlock) -> None:
         if not len(block):
             return
         first_row = self._n_rows
-        values = np.column_stack([_amounts(block.column(k), self._decimal_mark) for k in self.summed])
+        figures = [block.column(k) for k in self.summed]
+        self._decimal_mark = _decimal_mark(figures) or self._decimal_mark
+        values = np.column_stack([_amounts(cells, self._decimal_mark) for cells in figures])
         above = np.cumsum(np.concatenate([self._tally[None], tallies(values)]), axis=0)
         is_empty = {k: (block.column(k).str.strip_chars() == "").to_numpy() for k in self._keys}
         labels = {row: (k, label) for k in self._labelled[::-1] for row, label in labels_in(block.column(k)).items()}
@@ -111,6 +113,12 @@ class Bookkeeper:
             rows = [*np.flatnonzero(is_empty[key]).tolist(), *_subtotals(block.column(key), values)]
             words |= dict.fromkeys(rows, NO_LABEL)
         return words
+
+
+def _decimal_mark(figures: list[pl.Series]) -> str | None:
+    """The one that some of the cells with a comma show."""
+    cells = pl.concat(figures)
+    return leader(Figures.of(cells.filter(cells.str.contains(",", literal=True)).head(_SAMPLED_ROWS).to_list()).votes)
 
 
 def _amounts(cells: pl.Series, decimal_mark: str) -> np.ndarray:

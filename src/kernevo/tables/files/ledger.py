@@ -11,6 +11,8 @@ from math import comb, prod
 
 import numpy as np
 
+from kernevo.tables.files.total_words import ALSO_VALUES
+
 #: The `word` of a row that lacks the label which other rows have, or that has only its group's name.
 NO_LABEL = "(none)"
 # The chance that is small enough: for any row, for one at the table's edge, and for all rows with one word together.
@@ -24,6 +26,7 @@ _FEWEST_ROWS_UNMARKED = 4  # 1 + 2 = 3 is no total
 _ROUNDING = 0.87  # three deviations of the error in a rounded number, in units of its last digit
 _FLOAT_ERROR = 1e-11
 _WHOLE_ERROR = 1e-14  # relative; what dividing by a power of ten leaves of a whole number
+_FINEST_SHARE = 0.1  # of a column's numbers show its last digit; fewer may be means
 _DIGITS = 10.0 ** -np.arange(10)
 
 
@@ -53,12 +56,16 @@ def tallies(values: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Ledger:
-    """The entries of a table of `n_rows`, in their order; the tally of all its rows; and a sample of those."""
+    """The entries of a table of `n_rows`, in their order; the tally of all its rows; and a sample of those.
+
+    `levels` are the words that have proved to be values of a column.
+    """
 
     entries: Sequence[Entry]
     n_rows: int
     tally: np.ndarray
     sample: np.ndarray
+    levels: Collection[str]
 
     def totals(self, known: Collection[int] = ()) -> set[int]:
         """The rows that arithmetic shows to be totals. The `known` rows are no data, and are left out of every sum.
@@ -67,7 +74,7 @@ class Ledger:
         """
         by_word = defaultdict(list)
         for entry in self.entries:
-            if entry.word:
+            if entry.word and entry.word not in self.levels:
                 by_word[entry.word].append(entry.row)
         chances = self._chances(set(by_word), known)
         trusted = {word for word, rows in by_word.items() if _means_totals(word, rows, chances)}
@@ -77,7 +84,7 @@ class Ledger:
 
     def _chances(self, trusted: set[str], known: Collection[int]) -> dict[int, float]:
         """The chance of each total. Totals above their rows stand in the way of those below, so it sweeps twice."""
-        chances = dict.fromkeys(known, 1.0)
+        chances = dict.fromkeys(known, 0.0)
         self._sweep(chances, trusted, is_downwards=True)
         n_found = len(chances)
         self._sweep(chances, trusted, is_downwards=False)
@@ -87,7 +94,7 @@ class Ledger:
 
     def _sweep(self, chances: dict[int, float], trusted: set[str], is_downwards: bool) -> None:
         """Adds the totals of the rows that the sweep has passed. Each is then taken out of the sums."""
-        digits = _last_digits(self.sample).min(axis=0)
+        digits = np.quantile(_last_digits(self.sample), _FINEST_SHARE, axis=0, method="lower")
         entries = self.entries if is_downwards else self.entries[::-1]
         removed = np.zeros_like(self.tally)
         starts = [removed]
@@ -144,7 +151,9 @@ class Ledger:
 def _means_totals(word: str, rows: list[int], chances: dict[int, float]) -> bool:
     own = sorted(chances[row] for row in rows if row in chances)
     weaker = own[1:] or own  # one true total must not vouch for a row of data
-    return len(own) >= _USUAL_MATCH * len(rows) and prod(weaker) <= (_CERTAIN if word == NO_LABEL else _CERTAIN_OF_WORD)
+    is_common_in_data = word == NO_LABEL or (word in ALSO_VALUES and len(rows) > 1)
+    bound = _CERTAIN if is_common_in_data else _CERTAIN_OF_WORD
+    return len(own) >= _USUAL_MATCH * len(rows) and prod(weaker) <= bound
 
 
 def _errors(entry: Entry, sums: np.ndarray, counts: np.ndarray, digits: np.ndarray, may_be_mean: bool) -> np.ndarray:

@@ -9,8 +9,8 @@ _SUMS = (
     r"|(?:ins)?gesamt(?:ergebnis)?|ergebnis|overall|all|razem|celkem|yhteensä|toplam|итого?|всего|[合总總小][計计]|합계"
 )
 _MEANS = r"means?|averages?|avg|mittelwert|durchschnitt|moyenne|promedio|m[eé]dia|gemiddelde|среднее|平均"
-_OTHERS = r"min(?:imum)?|max(?:imum)?|median|st(?:andar)?d?\.? ?dev(?:iation)?|std|sd|variance|count|anzahl"
-_WORD = rf"{_SUMS}|{_MEANS}|{_OTHERS}"
+_UNCHECKED = r"median|st(?:andar)?d?\.? ?dev(?:iation)?|std|sd|variance|count|anzahl"
+_WORD = rf"{_SUMS}|{_MEANS}|{_UNCHECKED}|min(?:imum)?|max(?:imum)?"
 # "Total", "Total for 2024" and "North total", but no sentence.
 _LABEL = rf"(?i)^\W{{0,4}}(?:{_WORD})\b.{{0,40}}$|^.{{0,40}}\b(?:{_SUMS}|{_MEANS})\W{{0,4}}$"
 _ONLY_WORDS = re.compile(rf"\W*(?:(?:grand|sub|column)\W+)?(?:{_WORD})(?:\W+(?:{_WORD}|g[eé]n[eé]ral|geral))?\W*")
@@ -46,3 +46,8 @@ def is_only_words(label: str) -> bool:
 
 def is_sum(word: str) -> bool:
     return bool(re.fullmatch(_SUMS, word))
+
+
+def is_unchecked(word: str) -> bool:
+    """Whether running sums and extremes cannot tell such a row, as they cannot a median."""
+    return bool(re.fullmatch(_UNCHECKED, word))

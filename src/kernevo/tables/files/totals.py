@@ -16,13 +16,14 @@ from kernevo.tables.files.header import Header
 from kernevo.tables.files.ledger import Entry, Ledger
 from kernevo.tables.files.row_blocks import RowBlock
 from kernevo.tables.files.source import Source
-from kernevo.tables.files.total_words import ALSO_VALUES, DESCRIBING, is_only_words, is_sum
+from kernevo.tables.files.total_words import ALSO_VALUES, DESCRIBING, is_only_words, is_sum, is_unchecked
 
 _OUTSIZE = 1.5  # times the largest value of the other rows
 _STALE_SHARE = 0.8  # of the column's sum, in a total from before a few rows were added
 _FEWEST_ROWS = 10  # of fewer rows, one may well outweigh the rest, or hold all the extremes
 _MOST_LABELS = 2  # a row that fills more columns of text is data, unless its numbers are outsize
 _MOST_QUOTED = 3
+_DESCRIBED = frozenset({"count", "mean", "std", "min", "max"})  # by `describe()`
 
 
 def without_totals(
@@ -61,13 +62,12 @@ def _lines_of_totals(keeper: Bookkeeper, source: Source) -> list[int]:
     margins = _margins(ledger)
     # Formulas that a program wrote, and that nothing has worked out, leave a label with no numbers.
     empty = [entry for entry in ledger.entries if is_sum(entry.word) and not entry.is_filled.any() and entry.is_bare]
-    rows = {entry.row for entry in empty if entry.word not in ALSO_VALUES}
-    for _ in range(2 if margins else 1):  # each rule may clear the way for the other
-        for margin in margins:
-            if any(entry.row in rows or _is_no_data(entry, ledger, keeper) for entry in margin):
-                is_person = _is_extreme(margin[-1]) and not _is_no_data(margin[-1], ledger, keeper)  # such as Max
-                rows.update(entry.row for entry in (margin[:-1] if is_person else margin))
-        rows = ledger.totals(rows)
+    known = {entry.row for entry in empty if entry.word not in ALSO_VALUES}
+    rows = ledger.totals(known | _summary_rows(margins, known, ledger, keeper))
+    if (
+        not (summaries := _summary_rows(margins, rows, ledger, keeper)) <= rows
+    ):  # each rule may clear the way for the other
+        rows |= ledger.totals(known | summaries)
     totals = [entry for entry in ledger.entries if entry.row in rows]
     reason = f"labelled {_labels(totals)}" if _labels(totals) else "the sums or means of other rows"
     source.notify(f"skipped as totals, {reason}. --all-rows keeps such rows.", [entry.line for entry in totals])
@@ -88,7 +88,7 @@ def _lines_of_totals(keeper: Bookkeeper, source: Source) -> list[int]:
 
 def _margins(ledger: Ledger) -> list[list[Entry]]:
     """The rows at the top, and those at the bottom, whose labels are only such words and come once. Outermost first."""
-    counts = Counter(entry.label.lower() for entry in ledger.entries)
+    counts = Counter(entry.label for entry in ledger.entries)
     margins = []
     for rows, entries in ((range(ledger.n_rows), ledger.entries), (range(ledger.n_rows)[::-1], ledger.entries[::-1])):
         margin: list[Entry] = []
@@ -96,13 +96,24 @@ def _margins(ledger: Ledger) -> list[list[Entry]]:
             is_named = is_only_words(entry.label) or (margin and DESCRIBING.fullmatch(entry.label))
             if entry.row != row or not (is_named or not entry.is_filled.any()):
                 break
-            if is_named and counts[entry.label.lower()] == 1:
+            if is_named and counts[entry.label] == 1 and entry.word not in ledger.levels:
                 margin.append(entry)
             elif is_named:
                 break
         if 0 < len(margin) < ledger.n_rows:
             margins.append(margin)
     return margins
+
+
+def _summary_rows(margins: list[list[Entry]], totals: set[int], ledger: Ledger, keeper: Bookkeeper) -> set[int]:
+    """The rows of the margins that are no data. The data may end with a person called Max, who is then kept."""
+    rows: set[int] = set()
+    for margin in margins:
+        is_sure = [entry.row in totals or _is_no_data(entry, ledger, keeper) for entry in margin]
+        if any(is_sure) or _DESCRIBED.issubset(entry.label for entry in margin):
+            fits = [sure or is_unchecked(entry.word) for entry, sure in zip(margin, is_sure, strict=True)]
+            rows.update(entry.row for place, entry in enumerate(margin) if any(fits[place:]))
+    return rows
 
 
 def _is_no_data(entry: Entry, ledger: Ledger, keeper: Bookkeeper) -> bool:

@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks."""
 
 import io
+import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time, timedelta
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 _COVER_RATIO = 5  # a sheet so many times shorter than the longest is a cover
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_ISO_DURATION = re.compile(r"PT(\d{1,9})H(\d\d)M(\d\d(?:\.\d+)?)S")
 _DAY_ZERO = datetime(1899, 12, 31)
 
 #: The row and the column of the first cell and of the last, counted from 0 at A1.
@@ -30,16 +32,16 @@ _Merge: TypeAlias = tuple[tuple[int, int], tuple[int, int]]
 
 
 def chunks(source: Source, layout: FileLayout) -> Iterator[Chunk]:
-    rows, (top, left), merges = _read(source, layout.sheet)
-    spanning, banners = _fill(rows, [((a - top, b - left), (c - top, d - left)) for (a, b), (c, d) in merges])
+    rows, left, merges = _read(source, layout.sheet)
+    spanning, banners = _fill(rows, [((a, b - left), (c, d - left)) for (a, b), (c, d) in merges])
 
     def lines() -> Iterator[Line]:
         for place, row in enumerate(rows):
             texts = list(map(text_of, row))
-            yield top + place + 1, list(filter(None, texts)) if place in banners else texts
+            yield place + 1, list(filter(None, texts)) if place in banners else texts
 
-    header, blocks = table_in(lines, source, layout, {top + place + 1 for place in spanning})
-    data = [rows[line - top - 1] for block in blocks for line in block.lines.tolist()]
+    header, blocks = table_in(lines, source, layout, {place + 1 for place in spanning})
+    data = [rows[line - 1] for block in blocks for line in block.lines.tolist()]
     columns = [[row[place] for row in data] for place in header.kept]
     has_commas = any(map(has_decimal_commas, columns))
     frame = pl.DataFrame(
@@ -50,8 +52,8 @@ def chunks(source: Source, layout: FileLayout) -> Iterator[Chunk]:
         yield Chunk(frame.slice(start, step))
 
 
-def _read(source: Source, wanted: str | int | None) -> tuple[list[list[Any]], tuple[int, int], list[_Merge]]:
-    """The chosen sheet's rows from its first filled cell on, that cell's place, and the sheet's merged cells."""
+def _read(source: Source, wanted: str | int | None) -> tuple[list[list[Any]], int, list[_Merge]]:
+    """The chosen sheet's rows from its first filled column on, that column's place, and the merged cells."""
     from python_calamine import CalamineWorkbook
 
     content = io.BytesIO(source.read())
@@ -59,16 +61,16 @@ def _read(source: Source, wanted: str | int | None) -> tuple[list[list[Any]], tu
         archive = zipfile.ZipFile(content) if content.getbuffer()[:2] == b"PK" else None
         source.check_size(sum(member.file_size for member in archive.infolist()) if archive else 0)
         is_open_document = archive is not None and "content.xml" in archive.namelist()
+        own_merges = _open_document_merges(archive) if archive and is_open_document else {}
         content.seek(0)
         sheet = _chosen_sheet(CalamineWorkbook.from_filelike(content), source, wanted, not is_open_document)
-        merges = (
-            _open_document_merges(archive, sheet.name) if archive and is_open_document else sheet.merged_cell_ranges
-        )
-        return sheet.to_python(), sheet.start or (0, 0), list(merges)
+        merges = own_merges.get(sheet.name, []) if is_open_document else sheet.merged_cell_ranges
+        rows = [row if row.count("") < len(row) else [] for row in sheet.iter_rows()] if sheet.start else []
+        return rows, sheet.start[1] if sheet.start else 0, merges
     except (InputError, KeyboardInterrupt, MemoryError):
         raise
     except BaseException as problem:  # a panic in the library is no ordinary exception
-        if "limit" in str(problem):  # calamine's own, which is the same
+        if "limit" in str(problem):  # calamine has the same
             limit = f"the limit of {limits.SHEET_CELLS:,} cells"
             raise source.fault(f"a sheet reaches past {limit}. Clear any stray far cell, or save it as CSV.") from None
         cause = str(problem).partition("\n")[0][:LONGEST_CAUSE] or type(problem).__name__
@@ -99,28 +101,32 @@ def _chosen_sheet(book: "CalamineWorkbook", source: Source, wanted: str | int | 
     return chosen
 
 
-def _open_document_merges(archive: zipfile.ZipFile, sheet: str) -> Iterator[_Merge]:
-    """calamine gives those of Excel's formats only."""
+def _open_document_merges(archive: zipfile.ZipFile) -> dict[str, list[_Merge]]:
+    """By sheet. For this format calamine gives neither the merges nor a clear refusal of a sheet past the limit."""
 
     def count(element: ElementTree.Element, what: str) -> int:
         return int(element.get(f"{_TABLE}number-{what}", 1))
 
-    top = 0
-    is_wanted = False
+    merges: dict[str, list[_Merge]] = {}
+    top = width = 0
     with archive.open("content.xml") as stream:
         for event, element in ElementTree.iterparse(stream, ("start", "end")):
             if event == "start" and element.tag == f"{_TABLE}table":
-                is_wanted = element.get(f"{_TABLE}name") == sheet
-                top = 0
+                own = merges[element.get(f"{_TABLE}name", "")] = []
+                top = width = 0
             elif event == "end" and element.tag == f"{_TABLE}table-row":
                 left = 0
-                for cell in element if is_wanted else ():
+                for cell in element:
                     last = top + count(cell, "rows-spanned") - 1, left + count(cell, "columns-spanned") - 1
                     if last != (top, left):
-                        yield (top, left), last
+                        own.append(((top, left), last))
                     left += count(cell, "columns-repeated")
+                    width = max(width, left) if len(cell) else width
                 top += count(element, "rows-repeated")
+                if top * width > limits.SHEET_CELLS and any(map(len, element)):
+                    raise OverflowError("limit")
                 element.clear()
+    return merges
 
 
 def _fill(rows: list[list[Any]], merges: Sequence[_Merge]) -> tuple[set[int], set[int]]:
@@ -133,17 +139,17 @@ def _fill(rows: list[list[Any]], merges: Sequence[_Merge]) -> tuple[set[int], se
     banners: set[int] = set()
     if not merges:
         return spanning, banners
-    used = [place for place, cells in enumerate(zip(*rows, strict=True)) if cells.count("") < len(cells)]
+    used = [place for place, cells in enumerate(zip(*filter(None, rows), strict=True)) if cells.count("") < len(cells)]
     fullness = [len(row) - row.count("") for row in rows]
     for (top, left), (bottom, right) in merges:
         places = used[np.searchsorted(used, left) : np.searchsorted(used, right, "right")]
-        if not (0 <= top < len(rows) and left in places[:1] and rows[top][left] != ""):
+        if not (top < len(rows) and rows[top] and left in places[:1] and rows[top][left] != ""):
             continue
         if len(places) > 1 and fullness[top] == 1:
             if 2 * len(places) > len(used):
                 banners.add(top)
             continue
-        for row in rows[top : bottom + 1]:
+        for row in filter(None, rows[top : bottom + 1]):
             for place in places:
                 row[place] = rows[top][left]
         if len(places) > 1:
@@ -153,7 +159,7 @@ def _fill(rows: list[list[Any]], merges: Sequence[_Merge]) -> tuple[set[int], se
 
 def _series(cells: list[Any], has_commas: bool) -> pl.Series:
     """A column in its stored type if its cells agree, and else as text that cannot be misread."""
-    if set(map(type, cells)) <= {str}:
+    if set(map(type, cells)) <= {str} and not any(map(_ISO_DURATION.fullmatch, cells[:1])):
         return pl.Series(cells, dtype=pl.String)
     stored = [None if type(cell) is str and is_blank(cell) else cell for cell in cells]
     kinds = set(map(type, stored)) - {type(None)}
@@ -164,7 +170,7 @@ def _series(cells: list[Any], has_commas: bool) -> pl.Series:
             return pl.Series(numbers, nan_to_null=True)
     if kinds == {bool}:
         return pl.Series(stored, dtype=pl.Boolean)
-    if kinds & {time, timedelta}:
+    if kinds & {time, timedelta} or kinds == {str}:
         spans = list(map(_as_span, stored))
         if all(isinstance(span, timedelta | None) for span in spans):
             if any(span.days for span in spans if span):
@@ -179,4 +185,6 @@ def _as_span(cell: Any) -> Any:
         return datetime.combine(_DAY_ZERO, cell) - _DAY_ZERO
     if isinstance(cell, date) and cell.year == _DAY_ZERO.year + 1:
         return datetime.fromisoformat(cell.isoformat()) - _DAY_ZERO
+    if isinstance(cell, str) and (parts := _ISO_DURATION.fullmatch(cell)):  # as OpenDocument gives a long one
+        return timedelta(hours=int(parts[1]), minutes=int(parts[2]), seconds=float(parts[3]))
     return cell
