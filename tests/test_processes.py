@@ -176,7 +176,6 @@ def test_container_limits(name, tmp_path, monkeypatch):
 
 def test_threads_follow_the_cores_that_joblib_counts(monkeypatch):
     monkeypatch.setattr("joblib.cpu_count", lambda: 3)
-    monkeypatch.setattr(machine, "_usable_cores", machine._usable_cores.__wrapped__)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert [machine.thread_count(n_jobs) for n_jobs in (None, -1, -2, 8)] == [3, 3, 2, 8]
 

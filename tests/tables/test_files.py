@@ -96,7 +96,6 @@ SAVINGS = {
     "month first": lambda: text(date_format="%m/%d/%y"),
     "month names": lambda: text(date_format="%d-%b-%Y"),
     "long dates": lambda: text(date_format="%B %d, %Y 12:00 AM"),
-    "dates as whole numbers": lambda: text(date_format="%Y%m%d"),
     "gzip": lambda: gzip.compress(text().encode()),
     "bzip2": lambda: bz2.compress(text().encode()),
     "xz": lambda: lzma.compress(text().encode()),

@@ -285,3 +285,11 @@ def test_only_the_data_of_a_report_is_read(tmp_path, read, name):
     with pytest.warns(KernevoWarning, match="skipped"):
         found = read_table(tmp_path / "report")
     assert_same(found, read(shops()))
+
+
+@pytest.mark.parametrize("form", ["{} kg", "CHF {}", "{} m2"])
+def test_a_total_with_units_is_skipped(read, form):
+    table = stacked(shops(), summary(shops(), "Total"))[["region", "area", "sales"]]
+    with pytest.warns(KernevoWarning, match="line 62: skipped as totals"):
+        _, y = read(table.assign(area=table.area.map(form.format), sales=table.sales.map(form.format)))
+    np.testing.assert_array_equal(y, shops().sales)

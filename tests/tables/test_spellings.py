@@ -234,6 +234,9 @@ def test_levels_that_read_table_takes_for_numbers_are_still_known(tmp_path):
         (["1.5 K", "2.5 M", "310"], [1500, 2.5e6, 310]),
         (['="34.27"', "'-5.5", "2"], [34.27, -5.5, 2]),
         (['="007"', '="12"'], ['="007"', '="12"']),
+        (["500k", "1.2m"], [5e5, 1.2e6]),
+        ([" $ -   ", " $ 1,200.50 "], [0, 1200.5]),
+        (["WAHR", "FALSCH"], [1, 0]),
         (["41.2%", "0.385", "0"], [0.412, 0.385, 0]),
     ],
     ids=str,
@@ -280,3 +283,9 @@ def test_numbered_columns_go_by_name_once_their_names_are_text():
     X = pd.DataFrame(np.c_[NOISE, SIZES])
     model = fitted(X, NOISE + SIZES / 20)
     np.testing.assert_array_equal(model.predict(X.rename(columns=str)[["1", "0"]]), model.predict(X))
+
+
+def test_digits_in_a_unit_count(column):
+    cells = ["5 mg/100ml", "5 mg/500ml", "10 mg/250ml"]
+    with pytest.warns(KernevoWarning, match="read as categories"):
+        assert column(cells) == cells

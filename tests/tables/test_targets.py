@@ -140,6 +140,6 @@ def test_a_row_with_no_input_is_no_training_row(cli):
     Path("t.csv").write_text(f"a,b,y\n,,class\n{rows}")
     assert list(cli("inspect", "t.csv", "--json").json["classes"]) == ["no", "yes"]
     labels = np.where(X[:, 0] > 0, "yes", "no")
-    with pytest.warns(KernevoWarning, match="1 row with a target and no input"):
+    with pytest.warns(KernevoWarning, match="1 row with no input"):
         model = EvolvedSVC(**QUICK).fit(np.r_[[[np.nan, np.nan]], X], ["class", *labels])
     np.testing.assert_array_equal(model.predict_proba(X), EvolvedSVC(**QUICK).fit(X, labels).predict_proba(X))

@@ -49,7 +49,7 @@ def trainable(dataset: Dataset, cv: Any = None, usual_folds: int | None = FORWAR
         notify(f"Left out {counted(int((~has_target).sum()), 'row')} with no target.")
     is_empty = has_target & ~dataset.table.has_input()
     if is_empty.any() and not is_empty[has_target].all():
-        notify(f"Left out {counted(int(is_empty.sum()), 'row')} with a target and no input.")
+        notify(f"Left out {counted(int(is_empty.sum()), 'row')} with no input.")
         has_target &= ~is_empty
     y = _without_gaps(dataset.y, has_target)
     dataset = replace(dataset, y=y, weight=weight)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kernevo import limits
-from kernevo.data.features import ColumnError, Features, Rows, is_sparse
+from kernevo.data.features import ColumnError, Features, Rows, dense, is_sparse
 from kernevo.data.times import SECONDS_A_DAY
 from kernevo.errors import InputError, listed, quoted, recorded_warnings
 from kernevo.kernels.inputs import Codes, Input, Reader
@@ -83,7 +83,7 @@ class FrameReader:
     is_duration: np.ndarray  # of each numeric column
 
     def __call__(self, X: Any) -> Features:
-        table = new_table(X, self.schema)
+        table = new_table(X if hasattr(X, "columns") else np.atleast_2d(dense(X)), self.schema)
         if len(gaps := np.argwhere(np.isnan(table.data))):
             row, place = gaps[0]
             raise InputError(

@@ -50,7 +50,6 @@ def thread_count(n_jobs: int | None) -> int:
     return max(1, _usable_cores() + 1 + int(n_jobs))
 
 
-@cache
 def _usable_cores() -> int:
     import joblib  # only now: it takes a tenth of a second, and a few rows need no threads
 

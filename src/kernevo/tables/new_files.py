@@ -12,7 +12,7 @@ from kernevo.tables.columns.column import Hints, agreed
 from kernevo.tables.columns.frames import Frame, as_frame, polars_frame
 from kernevo.tables.columns.names import Names
 from kernevo.tables.columns.new_rows import aligned, matched, new_table, table_of, warn_of_outside
-from kernevo.tables.columns.reader import Reader
+from kernevo.tables.columns.reader import ColumnReader
 from kernevo.tables.columns.schema import Schema, Table
 from kernevo.tables.files.formats import opened, read_whole
 from kernevo.tables.files.libsvm import LABEL, index_base
@@ -89,7 +89,7 @@ def _tables(
     if upcoming.matrix is not None:
         yield from _libsvm_tables(read, chain([upcoming], chunks), schema)
         return
-    reader = Reader(schema.inputs, replace(hints, separator=upcoming.separator), unread)
+    reader = ColumnReader(schema.inputs, replace(hints, separator=upcoming.separator), unread)
     n_read = 0
     is_counted = False
     while chunk := upcoming:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import polars as pl
 
 from kernevo.errors import InputError, counted, listed, notify, quoted
 from kernevo.tables.checks.task import infer_task
@@ -75,10 +74,7 @@ def with_target(
         raise InputError(f"The target {quoted(name)} is empty in every row.")
     if not known.all():
         notify(f"Left out {counted(int((~known).sum()), 'row')} with no value for the target {quoted(name)}.")
-        rows = np.flatnonzero(known)
-        frame = pl.DataFrame([series[rows] for series in chunk.frame.get_columns()])
-        chunk = replace(chunk, frame=frame, matrix=None if chunk.matrix is None else chunk.matrix[known])
-    return chunk, target
+    return chunk[np.flatnonzero(known)], target
 
 
 def full_numbers(chunk: Chunk, name: str, hints: Hints, kinds: tuple[str, ...], flag: str) -> np.ndarray:
@@ -137,13 +133,14 @@ def dataset_of(chunk: Chunk, roles: Roles, hints: Hints) -> Dataset:
     """`roles` has the file's own names."""
     assert roles.target
     check_features(chunk, roles)
-    chunk, target = with_target(_without_lone_targets(chunk, roles), roles.target, roles.task, hints)
+    rows = _rows_with_input(chunk, roles)
+    chunk, target = with_target(chunk[rows], roles.target, roles.task, hints)
     groups = _groups(polars_frame(chunk.frame)[roles.group]) if roles.group else None
     times = full_numbers(chunk, roles.time, hints, ("date", "number"), "--time-column") if roles.time else None
     weight = full_numbers(chunk, roles.weight, hints, ("number",), "--weight") if roles.weight else None
     table = replace(features_of(chunk, roles, hints), access=chunk.access)
     task = roles.task or target.task or infer_task(target.y, roles.target, table)
-    row_numbers = 1 + np.flatnonzero(target.known)
+    row_numbers = 1 + rows[target.known]
     dataset = Dataset.of(
         table, target.y, task, roles.target, weight=weight, groups=groups, times=times, row_numbers=row_numbers
     )
@@ -152,17 +149,18 @@ def dataset_of(chunk: Chunk, roles: Roles, hints: Hints) -> Dataset:
     return dataset
 
 
-def _without_lone_targets(chunk: Chunk, roles: Roles) -> Chunk:
-    """A row with no input is no training row. Its target is emptied first, so that it has no say in the task."""
-    rows = np.arange(chunk.frame.height if chunk.matrix is None else 0)
-    for series in chunk.frame.iter_columns():
-        if len(rows) and series.name not in roles.set_aside:
-            rows = rows[from_polars(series.name, series.gather(rows)).is_empty()]
-    if len(rows) in (0, chunk.frame.height):
-        return chunk
-    place = chunk.frame.get_column_index(str(roles.target))
-    emptied = chunk.frame.to_series(place).clone().scatter(rows, None)
-    return replace(chunk, frame=chunk.frame.clone().replace_column(place, emptied))
+def _rows_with_input(chunk: Chunk, roles: Roles) -> np.ndarray:
+    """Other rows go before the target is read, so that they have no say in the task. A lone column's gaps stay."""
+    inputs = [series for series in chunk.frame.iter_columns() if series.name not in roles.set_aside]
+    rows = np.arange(chunk.frame.height)
+    empty = rows if len(inputs) > 1 else rows[:0]
+    for series in inputs:
+        if len(empty):
+            empty = empty[from_polars(series.name, series.gather(empty)).is_empty()]
+    if len(empty) in (0, len(rows)):
+        return rows
+    notify(f"Left out {counted(len(empty), 'row')} with no input.")
+    return np.delete(rows, empty)
 
 
 def _groups(cells: Cells) -> np.ndarray:

@@ -10,9 +10,11 @@ from kernevo.errors import InputError, quoted, recorded_warnings, warn
 from kernevo.tables.checks.inputs import with_inputs_chosen
 from kernevo.tables.checks.leaks import warn_of_suspects
 from kernevo.tables.checks.splitting import with_splitting_recognised
+from kernevo.tables.columns.categories import CategoryColumn
+from kernevo.tables.columns.cells import Cells
 from kernevo.tables.columns.column import Column, Hints
 from kernevo.tables.columns.frames import polars_frame
-from kernevo.tables.columns.inference import infer_table
+from kernevo.tables.columns.inference import inferred, types_in_order
 from kernevo.tables.columns.numbers import NumberColumn
 from kernevo.tables.columns.schema import Table
 from kernevo.tables.files.source import Chunk
@@ -82,9 +84,17 @@ def _named_columns(chunk: Chunk, table: Table, roles: Roles) -> list[Column]:
     for name, role in roles.set_aside.items():
         if name != roles.target:
             with recorded_warnings():  # how a column that is not used would be read is no cause for alarm
-                (column,) = infer_table(frame.select([name])).schema.columns
+                column = _type_alone(frame[name])
             columns[name] = replace(column, used=False, note=role)
     return [columns[name] for name in chunk.frame.columns if name in columns]
+
+
+def _type_alone(cells: Cells) -> Column:
+    try:
+        column, parsed = inferred(cells, None, types_in_order())
+    except InputError:
+        return CategoryColumn(cells.name)
+    return replace(column, missing=len(parsed.values) - parsed.n_known)
 
 
 def _described(column: Column, table: Table) -> Column:

@@ -92,10 +92,10 @@ def _typed_frame(frame: Frame, hints: Hints, access: int) -> FileFrame:
     """Strings stay plain text, and so does a column that an estimator or a model must judge for itself."""
     is_plain = {name: kind in TYPES and TYPES[kind].holds_strings for name, kind in hints.types.items()}
     hints = replace(hints, types={name: "identifier" if is_plain[name] else hints.types[name] for name in is_plain})
-    reader, chunk = training_reader(frame, hints, [kind for kind in types_in_order() if not kind.holds_strings])
+    reader, readings = training_reader(frame, hints, [kind for kind in types_in_order() if not kind.holds_strings])
     columns = []
     noted = {}
-    for place, parsed in enumerate(chunk):
+    for place, parsed in enumerate(readings):
         name = frame.names[place]
         try:
             values = reader.settled(frame, place, parsed)

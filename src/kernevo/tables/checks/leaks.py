@@ -4,7 +4,7 @@ import numpy as np
 
 from kernevo.errors import listed, warn
 from kernevo.tables.checks.dependence import centred, codes_of, do_others_tell, n_levels
-from kernevo.tables.checks.names import words_of
+from kernevo.tables.columns.names import words_of
 from kernevo.tables.columns.schema import Table
 from kernevo.tables.columns.text import Text
 from kernevo.tables.labelled import Dataset

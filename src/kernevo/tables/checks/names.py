@@ -1,9 +1,8 @@
 """What a column's name says of its role."""
 
 import re
-from functools import lru_cache
 
-from kernevo import limits
+from kernevo.tables.columns.names import words_of
 
 #: From the largest unit to the smallest.
 CALENDAR_PARTS = ("year", "month", "day", "hour")
@@ -34,13 +33,6 @@ _FIXTURE = re.compile(
     r"|country|state|region|city|town|district|zip|location"
 )
 _OF_AN_ORIGIN = re.compile(r"dob|birth|birthdate|born|built")
-
-
-@lru_cache(maxsize=limits.TABLE_COLUMNS)  # each check asks again
-def words_of(name: str) -> tuple[str, ...]:
-    """In lower case, and without digits or signs. `orderDate` has two."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return tuple(re.findall(r"[^\W\d_]+", spaced.lower()))
 
 
 def names_a_time(name: str) -> bool:

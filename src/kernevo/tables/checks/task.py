@@ -7,7 +7,7 @@ import numpy as np
 from kernevo import limits
 from kernevo.errors import notify, quoted
 from kernevo.tables.checks.dependence import additive_terms
-from kernevo.tables.checks.names import words_of
+from kernevo.tables.columns.names import words_of
 from kernevo.tables.columns.schema import Table
 from kernevo.tables.columns.targets import MOST_NUMBERED_CLASSES, ROWS_FOR_REPEATS, task_of
 from kernevo.tables.encoding.encoder import is_wide

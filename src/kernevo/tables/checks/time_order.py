@@ -24,8 +24,9 @@ from kernevo.tables.checks.dependence import (
     unexplained,
     within,
 )
-from kernevo.tables.checks.names import CALENDAR_PARTS, names_a_row, names_a_time, names_an_origin, words_of
+from kernevo.tables.checks.names import CALENDAR_PARTS, names_a_row, names_a_time, names_an_origin
 from kernevo.tables.columns.dates import spell_dates
+from kernevo.tables.columns.names import words_of
 from kernevo.tables.columns.schema import Table
 from kernevo.tables.encoding.encoder import is_wide
 from kernevo.tables.time_column import filled
@@ -145,7 +146,7 @@ def _kind_of(name: str, values: np.ndarray, is_date: bool) -> _Kind | None:
         return _Kind.ROW_NUMBER if is_whole else None
     are_years = _are_between(distinct, _YEARS) and (is_even or names_a_time(name))
     are_since_1970 = any(_are_between(distinct / unit, _SECONDS_SINCE_1970) for unit in (1, 1000))  # or milliseconds
-    if are_years or (is_whole and (are_since_1970 or spell_dates(distinct))):
+    if are_years or (is_whole and (are_since_1970 or spell_dates(name, distinct))):
         return _Kind.CALENDAR
     if names_a_time(name):
         return _Kind.TIME if is_even else _Kind.QUANTITY

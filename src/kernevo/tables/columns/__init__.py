@@ -1,4 +1,4 @@
-"""Cells to typed columns. Each type is a subclass of `Column`, and one `Reader` applies them to any rows."""
+"""Cells to typed columns. Each type is a subclass of `Column`, and one `ColumnReader` applies them to any rows."""
 
 from kernevo.tables.columns import categories, dates, numbers, strings
 

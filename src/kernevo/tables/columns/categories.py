@@ -108,7 +108,7 @@ def _meanings(cells: Sequence[str]) -> list[set[Hashable]]:
     ]
 
 
-def _amounts(cells: Sequence[str]) -> list[set[Hashable]]:
+def _with_units(cells: Sequence[str]) -> list[set[Hashable]]:
     """The numbers that `read_table` may make of levels such as "36 months"."""
     return [{*numbers_in(cell, with_units=True)} for cell in cells]
 
@@ -118,5 +118,5 @@ _LIKENESSES = (
     (_spellings, _spellings, True),
     (_cases, _cases, True),
     (_meanings, _meanings, False),
-    (_meanings, _amounts, False),
+    (_meanings, _with_units, False),
 )

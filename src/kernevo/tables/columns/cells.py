@@ -263,7 +263,7 @@ def mixed_texts(cells: Sequence[Any], beside_commas: bool) -> list[str | None]:
 
 
 def _factors(series: Any) -> tuple[np.ndarray, list[str | None]]:
-    """A gap has the code −1, and so is the last cell."""
+    """pandas gives a gap the code −1, so None is put last among the distinct cells."""
     codes, distinct = series.array.factorize()
     return codes, [*distinct.to_numpy(dtype=object), None]
 

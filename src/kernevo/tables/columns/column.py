@@ -102,7 +102,7 @@ class Parsed:
 
 
 class CellError(InputError):
-    """A cell for which a whole table is refused. The `Reader` adds its column and its row to the message."""
+    """A cell for which a whole table is refused. The `ColumnReader` adds its column and its row to the message."""
 
     def __init__(self, row: int, cause: str) -> None:
         super().__init__(cause)
@@ -157,7 +157,7 @@ class Column:
             parsed = self.parse(from_objects(self.name, [cell]))
         except InputError:
             return None
-        is_settled = not parsed.depends_on_spelling or parsed.spelling == (self.spelling or leader(parsed.votes))
+        is_settled = not parsed.depends_on_spelling or parsed.spelling == self.spelling
         if len(parsed.strays) or parsed.remarks or not is_settled:
             return None
         values = parsed.values
@@ -194,7 +194,7 @@ class Column:
         return column_of(vars(self.left_out(AN_IDENTIFIER)) | {"type": "identifier"})
 
     def as_number(self) -> "Column":
-        """For one that was taken for an identifier."""
+        """An identifier of whole numbers, as a column of numbers that is learned from."""
         return column_of(vars(self) | {"type": "number", "used": True, "note": ""})
 
 

@@ -3,39 +3,43 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from math import nan
 from typing import Any, Self
 
 import numpy as np
 
 from kernevo.data.times import SECONDS_A_DAY
-from kernevo.errors import quoted
+from kernevo.errors import notify, quoted
 from kernevo.tables.columns.cells import Cells, Storage
 from kernevo.tables.columns.column import (
     NEARLY_ALL,
     PROMISING,
     AmbiguityError,
-    CellError,
     Column,
     Hints,
     Parsed,
     leader,
 )
+from kernevo.tables.columns.figures import plain_numbers
 from kernevo.tables.columns.moments import days_of, moment_of, without_clock
+from kernevo.tables.columns.names import words_of
 from kernevo.tables.columns.text import is_blank
 from kernevo.tables.columns.zones import offsets_in, zone_info, zone_with
 
 _DOTTED_CLOCK = re.compile(r"\d\d?\.\d\d\.\d\d")
 _DOTTED_DAY = re.compile(r"\d\d?\. ?\d\d?\.")
-#: The ranges in which a plain number is a spreadsheet's count of days (1927 to 2173), a month, and a day.
+#: The ranges in which a plain number is a year, a spreadsheet's count of days (1927 to 2173), a month, a day, and
+#: seconds since 1970.
+_YEARS = (1800, 2200)
 _DAY_COUNTS = (10_000, 100_000)
 _MONTHS = (1900_00, 2100_00)
 _DAYS = (1900_00_00, 2100_00_00)
+_SECONDS = (10**8, 10**10)
 _SPREADSHEET_EPOCH = 25_569  # a spreadsheet's count for 1 January 1970
-_FEWEST_SPELLED = 3  # distinct numbers that spell dates; one or two may do so by chance
-_FEWEST_STEPS = 4
-_STEP_TOLERANCE = 0.15  # of the usual step, as months need
-_MORE_EVEN = 10  # times: the wrong order puts twelve days together, and then leaves out most of a year
+_FEWEST_DATES = 3  # distinct ones, before they say anything together
+_DATE_NAME = re.compile(r"date|dt|day|month|period|time|ym|yyyymm|datum|tag|monat|jour|mois|fecha|mes")
+_OTHER_NAME = re.compile(r"(id|no|nr|num|number|ref|zip|week|wk|q|qtr|quarter|price|amount|cent(er|re)|.*code)")
 
 
 @dataclass(frozen=True)
@@ -49,37 +53,48 @@ class DateColumn(Column):
     @classmethod
     def infer(cls, cells: Cells, is_given: bool) -> tuple[Self, Parsed] | None:
         column = cls(cells.name, spelling=cells.spelling, zone=cells.zone)
-        if cells.numbers is not None:
-            is_date = is_given or cells.storage is Storage.DATE or spell_dates(cells.numbers)
-            return (column, column.parse(cells)) if is_date else None
-        if not is_given and not _look_like_dates(cells.sample):
+        numbers = cells.numbers if cells.numbers is not None else _plain_numbers(cells)
+        if numbers is not None:
+            is_stated = is_given or cells.storage is Storage.DATE
+            if not is_stated and not spell_dates(cells.name, numbers):
+                return None
+            if not is_stated and not _has_word(cells.name, _DATE_NAME):
+                notify(f"The whole numbers in {quoted(cells.name)} are read as dates. --number keeps them as numbers.")
+            return column, column.parse(cells)
+        if not is_given and _local_times(cells.sample)[0].share < PROMISING:
             return None
-        parsed, offsets = _local_times(cells, "")
-        if not is_given and parsed.share < NEARLY_ALL:
+        parsed, offsets = _local_times(cells)
+        is_constant = len(cells.text.values) <= 2 and parsed.doubtful  # then its order does not matter
+        if not is_given and (parsed.share < NEARLY_ALL or not parsed.n_known or is_constant):
             return None
         column = replace(column, zone=zone_with(offsets))
         return column, column._in_utc(parsed, offsets)
 
     def parse(self, cells: Cells, spelling: str = "") -> Parsed:
-        if cells.numbers is None:
-            return self._in_utc(*_local_times(cells, spelling))
-        if cells.storage in (Storage.DATE, Storage.DURATION):
+        if cells.numbers is not None and cells.storage in (Storage.DATE, Storage.DURATION):
             return self._in_utc(Parsed(cells.numbers), np.full(len(cells.numbers), 0 if cells.zone else nan))
-        seconds, offsets = _numbered_dates(cells.numbers)
-        return self._in_utc(Parsed(seconds, np.flatnonzero(np.isnan(seconds) & ~np.isnan(cells.numbers))), offsets)
+        numbers = cells.numbers if cells.numbers is not None else _plain_numbers(cells)
+        if numbers is None:
+            return self._in_utc(*_local_times(cells, spelling))
+        seconds, offsets = _numbered_dates(numbers)
+        return self._in_utc(Parsed(seconds, np.flatnonzero(np.isnan(seconds) & ~np.isnan(numbers))), offsets)
 
     def _in_utc(self, parsed: Parsed, offsets: np.ndarray) -> Parsed:
-        """A time without an offset is in the training rows' zone."""
+        """A time without an offset is in the training rows' zone. If that is not known, it has no value."""
         seconds = np.asarray(parsed.values)
         is_local = np.isnan(offsets) & np.isfinite(seconds)
+        offsets = np.where(np.isnan(offsets), 0, offsets)
         if self.zone and is_local.any():
             zone = zone_info(self.zone)
-            if zone is None:
-                cause = f"has no zone, and the training times had {self.zone}. Write its offset, as in +01:00"
-                raise CellError(int(is_local.argmax()), cause)
-            offsets[is_local] = offsets_in(zone, seconds[is_local])
-        parsed.values = seconds - np.where(np.isnan(offsets), 0, offsets)
+            offsets[is_local] = offsets_in(zone, seconds[is_local]) if zone else nan
+            if not zone:
+                parsed.strays = np.union1d(parsed.strays, np.flatnonzero(is_local))
+        parsed.values = seconds - offsets
         return parsed
+
+    @property
+    def contents(self) -> str:
+        return "times with an offset such as +01:00" if self.zone and not zone_info(self.zone) else "dates"
 
     def parse_cell(self, cell: object) -> Any:
         day_first, month_first, offset = moment_of(cell) if type(cell) is str else (nan, nan, nan)
@@ -90,17 +105,16 @@ class DateColumn(Column):
         return hints.date_order
 
     def likelier_spelling(self, doubtful: Sequence[str]) -> str | None:
-        """Dots are written day first everywhere. Otherwise the order counts under which the days are evenly spaced."""
-        if any(map(_DOTTED_DAY.match, doubtful)):
+        """Dots are written day first everywhere. And dates of several years that all share one number are evenly
+        spaced if that is their day, whereas as their month it would leave most of each year empty.
+        """
+        if any(map(_DOTTED_DAY.search, doubtful)):
             return "dmy"
-        day_first, month_first = np.array([days_of(day) for day in doubtful]).T
-        for order, own, other in (("dmy", day_first, month_first), ("mdy", month_first, day_first)):
-            steps = np.diff(np.unique(own))
-            if len(steps) >= _FEWEST_STEPS and np.isclose(steps, np.median(steps), _STEP_TOLERANCE).mean() > 0.5:
-                other_steps = np.diff(np.unique(other))
-                if other_steps.max() / np.median(other_steps) > _MORE_EVEN * steps.max() / np.median(steps):
-                    return order
-        return None
+        days = np.unique([days_of(day)[0] for day in doubtful]).astype("M8[s]").tolist()
+        if len(days) <= _FEWEST_DATES or days[0].year == days[-1].year:
+            return None
+        has_one = {"dmy": len({day.day for day in days}) == 1, "mdy": len({day.month for day in days}) == 1}
+        return leader(has_one)
 
     def guessed_spelling(self, doubtful: str, hints: Hints) -> str:
         raise AmbiguityError(
@@ -113,15 +127,26 @@ class DateColumn(Column):
         return ", ".join(filter(None, [order, self.zone]))
 
 
-def spell_dates(numbers: np.ndarray) -> bool:
-    """Whether all are months such as 202401, or all are days such as 20240131."""
+def spell_dates(name: str, numbers: np.ndarray) -> bool:
+    """Whether all are days such as 20240131, or all are months such as 202401.
+
+    Codes look the same. So unless the name says which they are, months must span years, and not be quarters.
+    """
     first = numbers[0] if len(numbers) else 0
     if first < _MONTHS[0] or first > _DAYS[1]:  # most columns end here
         return False
     distinct = np.unique(numbers[~np.isnan(numbers)])
-    if len(distinct) < _FEWEST_SPELLED or not (_within(distinct, _MONTHS).all() or _within(distinct, _DAYS).all()):
+    if len(distinct) < _FEWEST_DATES or (distinct % 1).any() or np.isnan(_numbered_dates(distinct)[0]).any():
         return False
-    return not (distinct % 1).any() and not np.isnan(_numbered_dates(distinct)[0]).any()
+    is_named = _has_word(name, _DATE_NAME)
+    if _has_word(name, _OTHER_NAME) and not is_named:
+        return False
+    are_likely_months = is_named or (np.ptp(distinct // 100) > 0 and (distinct % 100).max() > 4)
+    return bool(_within(distinct, _DAYS).all() or (_within(distinct, _MONTHS).all() and are_likely_months))
+
+
+def _has_word(name: str, word: re.Pattern[str]) -> bool:
+    return any(map(word.fullmatch, words_of(name)))
 
 
 def _within(numbers: np.ndarray, ends: tuple[int, int]) -> np.ndarray:
@@ -129,39 +154,31 @@ def _within(numbers: np.ndarray, ends: tuple[int, int]) -> np.ndarray:
 
 
 def _numbered_dates(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The seconds and the offsets of plain numbers: a spreadsheet's days, 202401, 20240131, or seconds since 1970."""
-    is_count = _within(numbers, _DAY_COUNTS)
-    is_month = _within(numbers, _MONTHS)
-    is_spelled = is_month | _within(numbers, _DAYS)
-    seconds = np.where(is_count, (numbers - _SPREADSHEET_EPOCH) * SECONDS_A_DAY, numbers)
-    if is_spelled.any():
-        days, codes = np.unique(np.where(is_month, 100 * numbers + 1, numbers)[is_spelled], return_inverse=True)
-        seconds[is_spelled] = np.array([days_of(str(int(day)))[0] for day in days])[codes]
-    return seconds, np.where(is_count | is_spelled, nan, 0)
+    """The seconds and the offsets of plain numbers, by the range that each lies in."""
+    is_absolute = _within(numbers, _SECONDS)
+    seconds = np.where(is_absolute, numbers, nan)
+    seconds = np.where(_within(numbers, _DAY_COUNTS), (numbers - _SPREADSHEET_EPOCH) * SECONDS_A_DAY, seconds)
+    for ends, first_day in ((_YEARS, "0101"), (_MONTHS, "01"), (_DAYS, "")):
+        if (is_spelled := _within(numbers, ends)).any():
+            distinct, codes = np.unique(numbers[is_spelled], return_inverse=True)
+            seconds[is_spelled] = np.array([days_of(f"{int(own)}{first_day}")[0] for own in distinct])[codes]
+    return seconds, np.where(is_absolute, 0, nan)
 
 
-def _look_like_dates(sample: Cells) -> bool:
-    numbers = np.array([_plain_number(cell) for cell in sample.text.values[1:] if not is_blank(cell)])
-    if not np.isnan(numbers).any():
-        return spell_dates(numbers)
-    return np.isnan(numbers).mean() > PROMISING and _local_times(sample, "")[0].share > PROMISING
+def _plain_numbers(cells: Cells) -> np.ndarray | None:
+    parsed = plain_numbers(cells)
+    return np.asarray(parsed.values) if parsed else None
 
 
-def _plain_number(cell: str) -> float:
-    return float(cell) if cell.isascii() and cell.removeprefix("-").replace(".", "", 1).isdecimal() else nan
-
-
-def _local_times(cells: Cells, spelling: str) -> tuple[Parsed, np.ndarray]:
+def _local_times(cells: Cells, spelling: str = "") -> tuple[Parsed, np.ndarray]:
     """Each row's time by its own clock, and that clock's offset."""
     text = cells.text
     moments = np.array([moment_of(cell) for cell in text.values])
     day_first, month_first, offsets = moments.T  # views, which follow the changes below
-    unread = [k for k in np.flatnonzero(np.isnan(day_first) & np.isnan(month_first)) if not is_blank(text.values[k])]
-    if unread and all(_DOTTED_CLOCK.fullmatch(cell) or is_blank(cell) for cell in text.values):
+    is_unread = np.isnan(day_first) & np.isnan(month_first)
+    has_strays = not all(map(is_blank, compress(text.values, is_unread)))
+    if has_strays and all(_DOTTED_CLOCK.fullmatch(cell) or is_blank(cell) for cell in text.values):
         moments[:] = [moment_of(cell.replace(".", ":")) for cell in text.values]  # as 18.00.00 is no day
-    elif unread:
-        seconds, own_offsets = _numbered_dates(np.array([_plain_number(text.values[k]) for k in unread]))
-        moments[unread] = np.column_stack([seconds, seconds, own_offsets])
     counts = text.counts()
     votes = {
         "dmy": int(counts[np.isnan(month_first) & ~np.isnan(day_first)].sum()),

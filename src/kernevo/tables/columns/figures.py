@@ -37,9 +37,10 @@ _CODE = re.compile(r"""\n(?: *|="|')(?:0[0-9]+|[0-9]{17,})[" ]*\n""")
 _MARK_AMONG_DIGITS = re.compile(r"[.,]\d|\d[.,]")
 # A thousands mark has three digits after it, and one to three before it that do not start with 0.
 _NOT_THOUSANDS = re.compile(r"[.,](?:(?!\d{3} *\n)|(?<!\d.)|(?<=\d{4}.)|(?<=\D0.)|(?<=\D0\d.)|(?<=\D0\d\d.))")
-# The digits that are part of a cell's form: a leading zero, and the power in a unit such as m2.
+# The digits that are part of a cell's form: a leading zero, and those of a unit such as m2 or mg/100ml.
 _LEADING_ZERO = re.compile(r"0(?<![0-9.,]0)")
-_SQUARE = re.compile(r"2(?<=[A-Za-z]2)")
+_IN_UNIT = re.compile(r"[2/](?:(?<=[A-Za-z]2)|(?<=/)[0-9]+(?=[A-Za-z]))")
+_KEPT = {ord(str(digit)): chr(0xD800 + digit) for digit in range(10)}  # as characters that no text has
 _ANY_DIGIT = bytes.maketrans(b"0123456789", b"9" * 10)
 
 
@@ -117,20 +118,19 @@ class Figures:
     has_both_marks: bool
 
     @classmethod
-    def of(cls, texts: Sequence[str | None], spelling: str = "", unit: str = "") -> "Figures":
-        """A lone K is a unit if the column's `unit` is, or if every number has it. Else it is a thousand."""
+    def of(cls, texts: Sequence[str | None], spelling: str = "", unit: str | None = None) -> "Figures":
+        """Reads cells under this decimal mark, or the likelier one. `unit` is the column's, if that is known."""
         do_repeat = 2 * len(set(texts[:_PROBED_CELLS])) < len(texts[:_PROBED_CELLS])
         codes, distinct = factorized(texts) if do_repeat else (np.arange(len(texts)), texts)
         counts = np.bincount(codes)
         cells = np.array([text or "" for text in distinct], object)
         alike = _by_shape(cells.tolist())
         examples = [cells[places[0]] for places in alike]
-        numbers = (example for example in examples if any(map(str.isdigit, example)))
-        has_kelvins = unit == "K" or (not unit and all(example.split()[-1] == "K" for example in numbers))
+        letter = _special_letter(examples, unit)
         is_filled = np.ones(len(cells), bool)
         formed = []
         for places, example in zip(alike, examples, strict=True):
-            form = form_of(example, has_kelvins)
+            form = form_of(example, letter)
             if form is BLANK:
                 is_filled[places] = False
             elif form:
@@ -216,10 +216,18 @@ def _by_shape(cells: list[str]) -> list[np.ndarray]:
     """Gathers the places of the cells that differ only in their digits."""
     lines = "\0".join(cells)
     if lines.count("\0") >= len(cells):
-        lines = "\0".join(cell.replace("\0", "\3") for cell in cells)
-    marked = _SQUARE.sub("\2", _LEADING_ZERO.sub("\1", lines.replace("\1", "\3").replace("\2", "\3")))
+        lines = "\0".join(cell.replace("\0", "\1") for cell in cells)
+    marked = _IN_UNIT.sub(lambda digits: digits[0].translate(_KEPT), _LEADING_ZERO.sub(_KEPT[ord("0")], lines))
     codes, _ = factorized(marked.encode(errors="surrogatepass").translate(_ANY_DIGIT).split(b"\0"))
     return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1]) if cells else []
+
+
+def _special_letter(examples: list[str], unit: str | None) -> str:
+    """K is kelvins if every number has it, and m is a million beside a k. Else they are a thousand and metres."""
+    endings = [example.split()[-1] for example in examples if any(map(str.isdigit, example))]
+    if unit == "K" or (unit is None and set(endings) == {"K"}):
+        return "K"
+    return "m" if not unit and any(ending.endswith("k") for ending in endings) else ""
 
 
 def _n_rows(groups: Iterable[Group]) -> int:

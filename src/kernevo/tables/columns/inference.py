@@ -12,7 +12,7 @@ from kernevo.tables.columns.cells import Cells
 from kernevo.tables.columns.column import TYPES, CellError, Column, Hints, Parsed, Values, column_of
 from kernevo.tables.columns.frames import Frame, as_data, as_frame, has_default_names, notes_of
 from kernevo.tables.columns.names import place_of
-from kernevo.tables.columns.reader import Reader, cells_for, refusal
+from kernevo.tables.columns.reader import ColumnReader, cells_for, refusal
 from kernevo.tables.columns.schema import Schema, Table
 from kernevo.tables.columns.text import Text
 
@@ -61,8 +61,8 @@ def infer_table(X: Any, hints: Hints | None = None) -> Table:
 
 def typed_columns(frame: Frame, hints: Hints, types: Sequence[type[Column]] = ()) -> tuple[list[Column], list[Values]]:
     """Each column in its type, and its values."""
-    reader, chunk = training_reader(frame, hints, types or types_in_order())
-    values = reader.values(frame, chunk)
+    reader, readings = training_reader(frame, hints, types or types_in_order())
+    values = reader.values(frame, readings)
     reader.warn()
     return [learned(reader, place, own) for place, own in enumerate(values)], values
 
@@ -71,14 +71,14 @@ def types_in_order() -> list[type[Column]]:
     return sorted(TYPES.values(), key=lambda kind: kind.precedence)
 
 
-def training_reader(frame: Frame, hints: Hints, types: Sequence[type[Column]]) -> tuple[Reader, list[Parsed]]:
+def training_reader(frame: Frame, hints: Hints, types: Sequence[type[Column]]) -> tuple[ColumnReader, list[Parsed]]:
     """A reader of the frame's columns, each in the first of these types that takes it, and their parsed cells."""
     given = given_types(frame, hints.types)
     pairs = [inferred(cells, given.get(cells.name), types) for cells in frame]
-    chunk = [parsed for _, parsed in pairs]
-    reader = Reader([column for column, _ in pairs], hints, is_training=True)
-    reader.spellings.count(chunk)
-    return reader, chunk
+    readings = [parsed for _, parsed in pairs]
+    reader = ColumnReader([column for column, _ in pairs], hints, is_training=True)
+    reader.spellings.count(readings)
+    return reader, readings
 
 
 def inferred(cells: Cells, given: str | None, types: Sequence[type[Column]]) -> tuple[Column, Parsed]:
@@ -96,7 +96,7 @@ def inferred(cells: Cells, given: str | None, types: Sequence[type[Column]]) -> 
     return replace(column, is_given=True) if given else column, parsed
 
 
-def learned(reader: Reader, place: int, values: Values) -> Column:
+def learned(reader: ColumnReader, place: int, values: Values) -> Column:
     """One of the reader's columns, with what its training rows have shown."""
     column = reader.columns[place]
     missing = len(values) - Parsed(values).n_known

@@ -29,7 +29,9 @@ _TOLERANCE = re.compile(rf"\s?(?:±|\+/-)\s?{_DIGITS}")
 _RAISED_NOTE = re.compile(r"(?:^|(?<=%))[⁰¹²³⁴-⁹ᵃᵇᶜᵈᵉ]+\)?$")
 _NO_CENTS = re.compile(r"^[-–—]{1,2}")  # as in the price 34,-
 _DURATION = re.compile(r"\s*(?:(-?\d{1,9}) days?,? \+?)?(\d{1,9}):([0-5]\d):([0-5]\d(?:\.\d+)?)\s*")
-_WITHOUT_DIGITS = re.compile(r"(?i:[+-]?inf(?:inity)?|true|false)")
+_INFINITY = re.compile(r"[+-]?inf(?:inity)?", re.IGNORECASE | re.ASCII)
+_TRUTHS = dict.fromkeys(("true", "wahr", "vrai"), 1.0) | dict.fromkeys(("false", "falsch", "faux"), 0.0)
+_ACCOUNTANTS_ZERO = re.compile(rf"([{CURRENCY_SIGNS}]) ?-|- ?([{CURRENCY_SIGNS}])")
 _FORMATTED_GAP = re.compile(r"(\W*|[A-Z]{3} )(?:nan|NaN|null|None|NA|N/A)(\W.*)?")  # as in "nan kg"
 
 _BEFORE = re.compile(
@@ -82,23 +84,23 @@ class Form:
 
     def values(self, cells: Sequence[str], decimal_mark: str) -> np.ndarray:
         if self is TRUTH:
-            return np.full(len(cells), float("true" in cells[0].lower()))
+            return np.full(len(cells), _TRUTHS[cells[0].strip().lower()])
         terms = [
             weight * _floats([cell[part] for cell in cells], decimal_mark, self.marks.exponent)
             for part, weight in self.parts
         ]
         if self.is_range:
             terms[0][terms[0] >= terms[1]] = np.nan  # a score such as 3-1 is no range
-        return np.asarray(self.marks.sign * sum(terms))
+        return np.asarray(self.marks.sign * sum(terms, np.zeros(len(cells))))
 
 
 #: The form of a cell that says "no value", and that of the words true and false.
 BLANK = Form(())
-TRUTH = Form(((slice(None), 1),), Marks(is_doubtful=True))
+TRUTH = Form((), Marks(is_doubtful=True))
 
 
-def form_of(cell: str, has_kelvins: bool = False) -> Form | None:
-    """The cell's form, or None if it is no number. With `has_kelvins`, K is a unit and not a thousand."""
+def form_of(cell: str, special_letter: str = "") -> Form | None:
+    """The cell's form, or None if it is no number. A `special_letter` K is kelvins, and m is a million."""
     if len(cell) > _LONGEST_CELL:
         return None
     if ":" in cell:
@@ -115,7 +117,7 @@ def form_of(cell: str, has_kelvins: bool = False) -> Form | None:
         after = cell[end.end() :] + "*"
     elif tolerance := _TOLERANCE.match(after):
         after = after[tolerance.end() :] + "*"
-    marks = _marks_of(before, after, has_kelvins)
+    marks = _marks_of(before, after, special_letter)
     digits = [tidy(cell[start:stop]) for start, stop in spans]
     decimal_marks = tuple(mark for mark in DECIMAL_MARKS if all(map(_NUMBER_WITH[mark].fullmatch, digits)))
     if not marks or not decimal_marks or (marks.exponent and "e" in "".join(digits).lower()):
@@ -149,15 +151,19 @@ def _form_without_digits(cell: str) -> Form | None:
     word = tidy(cell)
     if is_blank(word):
         return BLANK
-    if _WITHOUT_DIGITS.fullmatch(cell.strip()) and cell.isascii():
-        return Form(TRUTH.parts) if "inf" in cell.lower() else TRUTH
+    if cell.strip().lower() in _TRUTHS:
+        return TRUTH
+    if _INFINITY.fullmatch(cell.strip()):
+        return Form(((slice(None), 1),))
+    if zero := _ACCOUNTANTS_ZERO.fullmatch(word):
+        return Form((), Marks(unit=zero[1] or zero[2]))
     gap = _FORMATTED_GAP.fullmatch(word)
-    marks = gap and _marks_of(gap[1], gap[2] or "", False)
+    marks = gap and _marks_of(gap[1], gap[2] or "", "")
     return BLANK if marks and not marks.is_doubtful and (marks.unit or marks.exponent) else None
 
 
 @lru_cache(maxsize=4096)
-def _marks_of(before: str, after: str, has_kelvins: bool) -> Marks | None:
+def _marks_of(before: str, after: str, special_letter: str) -> Marks | None:
     """What the text around some digits says, or None if it makes them something other than a number."""
     before = tidy(before + "0")[:-1].removeprefix("'")
     after = tidy("0" + _RAISED_NOTE.sub("*", after))[1:]
@@ -175,7 +181,7 @@ def _marks_of(before: str, after: str, has_kelvins: bool) -> Marks | None:
     is_joined = head["currency"].isalpha() and not before.endswith(" ")  # CAD12 may be a code, and rs12 is one
     if len(signs) > 1 or currency not in ("", *MONEY) or (is_joined and not head["currency"].isupper()):
         return None
-    suffix = _suffix(tail["unit"], bool(currency), has_kelvins)
+    suffix = _suffix(tail["unit"], bool(currency), special_letter)
     if suffix is None:
         return None
     return replace(
@@ -187,14 +193,16 @@ def _marks_of(before: str, after: str, has_kelvins: bool) -> Marks | None:
     )
 
 
-def _suffix(spaced: str, is_money: bool, has_kelvins: bool) -> Marks | None:
+def _suffix(spaced: str, is_money: bool, special_letter: str) -> Marks | None:
     """What follows the digits: a percent sign, a multiplier, a unit, or a multiplier and a unit."""
     text = spaced.strip()
     if text in ("", "%"):
         return Marks(exponent=-2 if text else 0)
-    if text == "K" and has_kelvins:
+    if text == "K" == special_letter:
         return Marks(unit="K")
-    multiplier, rest = re.split(r" |(?=[$€£])|$", "M" if is_money and text == "m" else text, maxsplit=1)
+    if text == "m" and (is_money or special_letter == "m"):
+        text = "million"
+    multiplier, rest = re.split(r" |(?=[$€£])|$", text, maxsplit=1)
     if multiplier in _MULTIPLIERS and (not rest or known_unit(rest)):
         is_doubtful = text.isupper() and len(text) == 1 and not is_money
         return Marks(exponent=_MULTIPLIERS[multiplier], unit=known_unit(rest) or "", is_doubtful=is_doubtful)

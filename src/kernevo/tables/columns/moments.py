@@ -3,17 +3,18 @@
 import re
 from datetime import date, datetime
 from functools import cache, lru_cache
+from itertools import product
 from math import nan
 
 from kernevo.data.times import SECONDS_A_DAY
 from kernevo.strings.typography import tidy
 
-_LANGUAGES = ("en", "de", "fr", "es", "it", "pt", "nl", "pl", "ru", "uk", "tr", "ro", "cs", "sv", "de_AT")
+_LANGUAGES = ("en", "de", "fr", "es", "it", "pt", "nl", "pl", "ru", "uk", "tr", "ro", "sv", "de_AT")
 _NAME = r"(?P<month>[^\W\d_]{3,12})\.?"
 _YEAR = r"(?P<year>[12]\d{3})"
 _ANY_YEAR = r"(?P<year>\d{4}|\d\d)"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|er|o|\.)?"
-_WEEKDAY = r"(?:[^\W\d_]{2,12}(?:-feira)?\.?,? )??"
+_WEEKDAY = r"(?:(?P<day_name>[^\W\d_]{2,12})(?:-feira)?\.?,? )??"
 _DAYS = [
     re.compile(_WEEKDAY + pattern)
     for pattern in (
@@ -21,7 +22,7 @@ _DAYS = [
         rf"(?P<first>\d\d?)[-/.] ?(?P<second>\d\d?)[-/.] ?{_ANY_YEAR}",
         rf"{_DAY}(?: de |[-/ ]?){_NAME}(?: del? |,?[-/ ]?){_ANY_YEAR}(?: ?[гр]\.)?",
         rf"{_NAME}[- ]{_DAY},?[- ]{_YEAR}",
-        rf"{_NAME}(?:(?: de)? (?=\d{{4}})|-){_ANY_YEAR}",
+        rf"{_NAME}(?: de |[- ]){_YEAR}",
         rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)",
         rf"{_YEAR}[-/](?P<month>\d\d)",
         rf"(?P<month>\d\d?)/{_YEAR}",
@@ -86,6 +87,8 @@ def days_of(text: str) -> tuple[float, float]:
 
 
 def _start_of(part: dict[str, str]) -> float:
+    if part["day_name"] and not _number_of(part["day_name"], "days"):
+        return nan
     year = int(part["year"])
     if len(part["year"]) == 2:
         year += 2000 if year < _CENTURY_PIVOT else 1900
@@ -95,7 +98,7 @@ def _start_of(part: dict[str, str]) -> float:
         elif "quarter" in part:
             day = date(year, 3 * int(part["quarter"]) - 2, 1)
         else:
-            day = date(year, _month_number(part["month"]), int(part.get("day", 1)))
+            day = date(year, _number_of(part["month"], "months"), int(part.get("day", 1)))
     except ValueError:
         return nan
     return SECONDS_A_DAY * (day.toordinal() - _EPOCH)
@@ -116,23 +119,23 @@ def _time_of(clock: re.Match[str]) -> tuple[float, float]:
     return 3600 * hour + 60 * int(minutes) + second, offset
 
 
-def _month_number(month: str) -> int:
-    """From its digits or its name. It is 0 for any other word."""
-    if month.isdecimal():
-        return int(month)
-    return next((names[month] for names in map(_month_names, _LANGUAGES) if month in names), 0)
+def _number_of(word: str, unit: str) -> int:
+    """The number of one of the "months" or "days", from its digits or its name. It is 0 for any other word."""
+    if word.isdecimal():
+        return int(word)
+    return next((names[word] for language in _LANGUAGES if word in (names := _names(language, unit))), 0)
 
 
 @cache
-def _month_names(language: str) -> dict[str, int]:
-    """The names, their abbreviations, and any start of three letters or more that only one month has."""
+def _names(language: str, unit: str) -> dict[str, int]:
+    """The names, their abbreviations, and any start of three letters or more that only one of them has."""
     from babel import Locale
 
-    months = Locale.parse(language).months
+    calendar = getattr(Locale.parse(language), unit)
     numbers: dict[str, set[int]] = {}
-    for context in ("format", "stand-alone"):
-        for number, name in (*months[context]["wide"].items(), *months[context]["abbreviated"].items()):
-            for length in range(3, len(name) + 1):
+    for context, width in product(("format", "stand-alone"), ("wide", "abbreviated")):
+        for number, (_, name) in enumerate(sorted(calendar[context][width].items()), start=1):
+            for length in (*range(3, len(name)), len(name.rstrip("."))):
                 numbers.setdefault(name[:length].lower(), set()).add(number)
     names = {name: min(own) for name, own in numbers.items() if len(own) == 1}
-    return names | {"mrz": 3, "maerz": 3} if language == "de" else names  # as Excel and old keyboards write März
+    return names | {"mrz": 3} if (language, unit) == ("de", "months") else names  # as Excel shortens März

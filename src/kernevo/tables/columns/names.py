@@ -1,10 +1,12 @@
 """Finding a column by the name that a user or another file gives it."""
 
+import re
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from numbers import Integral
 from typing import Any
 
+from kernevo import limits
 from kernevo.data.features import nearest_hint, numbered_hint, numbered_place
 from kernevo.errors import InputError, listed, quoted
 from kernevo.strings.typography import tidy
@@ -16,6 +18,13 @@ _MOST_LISTED = 30
 def plain_name(name: str) -> str:
     """What is left of a name without its case and spacing."""
     return tidy(name).casefold().replace("_", "").replace(" ", "")
+
+
+@lru_cache(maxsize=limits.TABLE_COLUMNS)  # each check asks again
+def words_of(name: str) -> tuple[str, ...]:
+    """In lower case, and without digits or signs. `orderDate` has two."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return tuple(re.findall(r"[^\W\d_]+", spaced.lower()))
 
 
 class Names:

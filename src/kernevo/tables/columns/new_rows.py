@@ -20,7 +20,7 @@ from kernevo.tables.columns.frames import (
     is_column,
     notes_of,
 )
-from kernevo.tables.columns.reader import Reader
+from kernevo.tables.columns.reader import ColumnReader
 from kernevo.tables.columns.schema import Schema, Table
 
 
@@ -47,17 +47,17 @@ def new_table(X: Any, schema: Schema, unread: frozenset[str] = frozenset(), hint
     data = matched(X, schema, unread)
     if not isinstance(data, Frame):
         return replace(Table.of_matrix(data, schema), access=access)
-    reader = Reader(schema.inputs, hints or Hints(), unread)
-    chunk = reader.parse(data)
-    reader.spellings.count(chunk)
-    table = table_of(reader, schema, data, chunk)
+    reader = ColumnReader(schema.inputs, hints or Hints(), unread)
+    readings = reader.parse(data)
+    reader.spellings.count(readings)
+    table = table_of(reader, schema, data, readings)
     reader.warn()
     return replace(table, access=access)
 
 
-def table_of(reader: Reader, schema: Schema, frame: Frame, chunk: list[Parsed]) -> Table:
+def table_of(reader: ColumnReader, schema: Schema, frame: Frame, readings: list[Parsed]) -> Table:
     """The next rows of a reader of the schema's inputs."""
-    values = dict(zip((column.name for column in schema.inputs), reader.values(frame, chunk), strict=True))
+    values = dict(zip((column.name for column in schema.inputs), reader.values(frame, readings), strict=True))
     return replace(Table.of(schema, frame.height, values), absent=frame.absent)
 
 

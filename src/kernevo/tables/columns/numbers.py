@@ -47,13 +47,15 @@ class NumberColumn(Column):
     @classmethod
     def infer(cls, cells: Cells, is_given: bool) -> tuple[Self, Parsed] | None:
         if cells.numbers is not None:
-            is_date = cells.storage is Storage.DATE or (cells.storage is Storage.NUMBER and spell_dates(cells.numbers))
+            is_date = cells.storage is Storage.DATE or spell_dates(cells.name, cells.numbers)
             if is_date and not is_given:
                 return None
             return cls(cells.name, spelling=cells.spelling, unit=cells.unit), Parsed(cells.numbers)
         if parsed := plain_numbers(cells):
             is_whole = not parsed.doubtful
-            if not is_given and (spell_dates(np.asarray(parsed.values)) or (is_whole and are_codes(cells.texts))):
+            if not is_given and (
+                spell_dates(cells.name, np.asarray(parsed.values)) or (is_whole and are_codes(cells.texts))
+            ):
                 return None
             has_only_words = not is_given and not parsed.n_known and any(cells.sample.texts)  # such as NA and None
             return None if has_only_words else (cls(cells.name), parsed)
@@ -79,7 +81,7 @@ class NumberColumn(Column):
         figures = Figures.of(cells.texts, spelling, self.unit)
         if not self.is_given:
             figures.check_percentages()
-        parsed = figures.parsed(self.unit or figures.commonest_unit)
+        parsed = figures.parsed(self.unit)
         if not self.unit and figures.commonest_unit not in ("", *CURRENCY_SIGNS):
             remark = "The model was fitted on bare numbers, so check that the unit is the same"
             parsed.remarks = {remark: figures.first_row(next(group for group in figures.groups if group.marks.unit))}
@@ -113,15 +115,20 @@ class NumberColumn(Column):
         return hints.decimal
 
     def guessed_spelling(self, doubtful: str, hints: Hints) -> str:
-        """Programs write a decimal point. Spreadsheets that write a decimal comma part the cells with semicolons."""
+        """Programs write a decimal point. Spreadsheets that write a decimal comma part the cells with semicolons.
+
+        An amount of money seldom has three decimals.
+        """
         if "," not in doubtful and hints.separator != ";":
             return "."
         flag = "--decimal . or , (decimal in read_table)"
-        if "," not in doubtful or hints.separator not in (None, ",", ";"):
+        has_convention = "," in doubtful and hints.separator in (None, ",", ";")
+        if not has_convention and set(doubtful).isdisjoint(CURRENCY_SIGNS):
             raise AmbiguityError(
                 f"Column {quoted(self.name)}: {quoted(doubtful)} may have a decimal or a thousands mark. Give {flag}."
             )
-        mark, meaning = (",", "decimal") if hints.separator == ";" else (".", "thousands")
+        mark = "," if hints.separator == ";" else "."
+        meaning = "decimal" if mark in doubtful else "thousands"
         warn(f"Column {quoted(self.name)}: {quoted(doubtful)} is read with a {meaning} mark. {flag} settles it.")
         return mark
 
@@ -142,11 +149,11 @@ class NumberColumn(Column):
 
 
 def _are_numbers(cells: Cells, figures: Figures, parsed: Parsed) -> bool:
-    """Whether a column that may have other text too is one of numbers. If it nearly is, that is said."""
+    """Whether a column that may have other text too is one of numbers. A near miss gets a notice."""
     if not parsed.n_known or are_codes(cells.texts):
         return False
     if not len(parsed.strays):
-        return not spell_dates(np.asarray(parsed.values))
+        return not spell_dates(cells.name, np.asarray(parsed.values))
     is_varied = len(cells.text.values) - 1 > _FEW_VALUES
     if parsed.share >= NEARLY_ALL and is_varied:
         return True

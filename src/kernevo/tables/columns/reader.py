@@ -39,8 +39,8 @@ class _Evidence:
 class Spellings:
     """Settles each column's decimal mark or order of day and month, once for all of a table's rows.
 
-    In turn these decide: the user, the column's own cells, the table's other columns, the likelier reading of the
-    doubtful cells, the training rows, and a convention.
+    In turn these decide: the user, the column's own cells, the table's other columns, the training rows, the
+    likelier reading of the doubtful cells, and a convention.
     """
 
     def __init__(self, columns: Sequence[Column], hints: Hints) -> None:
@@ -50,9 +50,9 @@ class Spellings:
         self._shared: dict[str, str | None] = {}  # by type
         self.guesses: dict[int, str] = {}  # by place
 
-    def count(self, chunk: Sequence[Parsed]) -> None:
+    def count(self, readings: Sequence[Parsed]) -> None:
         """Takes the evidence of some rows."""
-        for place, parsed in enumerate(chunk):
+        for place, parsed in enumerate(readings):
             if parsed.votes or parsed.doubtful:
                 self._evidence[place].add(parsed)
         leaders = defaultdict(set)
@@ -60,13 +60,13 @@ class Spellings:
             leaders[self._columns[place].type].add(leader(evidence.votes))
         self._shared = {kind: agreed(own) for kind, own in leaders.items()}
 
-    def is_open(self, chunk: Sequence[Parsed]) -> bool:
+    def is_open(self, readings: Sequence[Parsed]) -> bool:
         """Whether rows that have not been counted could change the reading of these."""
         return any(
             parsed.depends_on_spelling
             and not self._evidence[place].is_decisive
             and not self._columns[place].stated_spelling(self._hints)
-            for place, parsed in enumerate(chunk)
+            for place, parsed in enumerate(readings)
         )
 
     def of(self, place: int) -> str:
@@ -76,14 +76,14 @@ class Spellings:
         known = column.stated_spelling(self._hints) or leader(evidence.votes) or self._shared.get(column.type)
         if known or not evidence.doubtful:
             return known or column.spelling
-        if likely := column.likelier_spelling(evidence.doubtful) or column.spelling:
+        if likely := column.spelling or column.likelier_spelling(evidence.doubtful):
             return likely
         if place not in self.guesses:
             self.guesses[place] = column.guessed_spelling(evidence.doubtful[0], self._hints)
         return self.guesses[place]
 
 
-class Reader:
+class ColumnReader:
     """Parses frames that have these columns, in this order. Whatever is odd is noted, and said once by `warn`.
 
     Nothing is said of the `unread` columns, and nothing in them is refused.
@@ -140,9 +140,9 @@ class Reader:
             return np.where(np.isinf(values), np.nan, values)
         return values
 
-    def values(self, frame: Frame, chunk: Sequence[Parsed]) -> list[Values]:
+    def values(self, frame: Frame, readings: Sequence[Parsed]) -> list[Values]:
         """The settled values of the next rows. `spellings` has counted them."""
-        values = [self.settled(frame, place, parsed) for place, parsed in enumerate(chunk)]
+        values = [self.settled(frame, place, parsed) for place, parsed in enumerate(readings)]
         self._n_rows += frame.height
         return values
 
@@ -168,9 +168,10 @@ class Reader:
             raise InputError(f"{self._first_strays[place]}.")
 
     def warn(self) -> None:
-        """Says whatever was odd in the rows so far. How training rows were read is a decision, and needs no act."""
+        """Says whatever was odd in the rows so far. Remarks on training rows are only notices."""
         for place, count in self.strays.items():
-            warn(f"{self._first_strays[place]}. {counted(count, 'such cell')} taken as missing.")
+            flag = "; --category keeps the column as text" if self._is_training else ""
+            warn(f"{self._first_strays[place]}. {counted(count, 'such cell')} taken as missing{flag}.")
         for (_, remark), example in self._remarks.items():
             if self._is_training:
                 notify(f"{example} {remark}; --category keeps the column as text.")
@@ -180,7 +181,10 @@ class Reader:
 
 
 def cells_for(cells: Cells, kind: str, spelling: str = "") -> Cells:
-    """The cells to read as this type. Where `read_table` took them for another, or guessed, those are the file's."""
+    """The cells to read as this type.
+
+    They are the file's own text where `read_table` chose otherwise, or guessed.
+    """
     if cells.written and (kind != cells.declared or (cells.is_guess and spelling)):
         return cells.written
     return cells

@@ -182,7 +182,8 @@ class Table:
 
     def has_input(self) -> np.ndarray:
         """Flags the rows that have a value in any used column."""
-        if not isinstance(self.data, np.ndarray):
+        is_one_category = len(self.schema.used) == len(self.schema.categories) == 1  # whose gaps are a level
+        if is_one_category or not isinstance(self.data, np.ndarray):
             return np.ones(len(self), bool)
         filled = [~np.isnan(self.data).all(axis=1), *(text.codes > 0 for text in self.texts.values())]
         return np.asarray(np.any(filled, axis=0))

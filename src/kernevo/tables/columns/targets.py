@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from kernevo.errors import InputError, counted, listed, notify, quoted
 from kernevo.tables.columns.categories import same_values
 from kernevo.tables.columns.cells import Cells, Storage, is_gap
-from kernevo.tables.columns.column import Parsed
+from kernevo.tables.columns.column import NEARLY_ALL, Parsed
 from kernevo.tables.columns.figures import EXACT_INTEGERS, Figures, are_codes, plain_numbers
 from kernevo.tables.columns.no_label import gaps_among
 from kernevo.tables.columns.text import Text
@@ -55,7 +55,8 @@ def read_target(column: Cells, task: str | None = None, decimal: str | None = No
     numbers = np.asarray(parsed.values)
     words = parsed.strays
     distinct = len(np.unique(numbers))
-    if len(words) and (task == "regression" or (strict and not task and distinct > 2 * MOST_NUMBERED_CLASSES)):
+    most_classes = MOST_NUMBERED_CLASSES if parsed.share >= NEARLY_ALL else 2 * MOST_NUMBERED_CLASSES
+    if len(words) and (task == "regression" or (strict and not task and distinct > most_classes)):
         raise InputError(
             f"Regression needs numbers, but the target {quoted(column.name)} has {quoted(column.cell(words[0]))} in "
             f"row {words[0] + 1:,}. Mend that, or use --task classification."

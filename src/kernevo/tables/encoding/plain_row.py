@@ -1,6 +1,6 @@
 """One row as a dict, without the arrays that a table needs. It is for a server, which answers a row at a time.
 
-It takes only a row that the `Reader` would take without a word, and gives just what that would.
+It takes only a row that the `ColumnReader` would take without a word, and gives just what that would.
 """
 
 import math

@@ -8,9 +8,10 @@ import polars as pl
 
 from kernevo.tables.columns.column import leader
 from kernevo.tables.columns.figures import Figures
+from kernevo.tables.columns.marks import form_of
 from kernevo.tables.files.header import Header
-from kernevo.tables.files.ledger import NO_LABEL, Entry, Ledger, tallies
-from kernevo.tables.files.looks import figure_columns, outer
+from kernevo.tables.files.ledger import NO_LABEL, Ledger, LedgerEntry, tallies
+from kernevo.tables.files.looks import figure_columns, is_figure, outer
 from kernevo.tables.files.row_blocks import RowBlock
 from kernevo.tables.files.total_words import DESCRIBING, labels_in, word_in
 
@@ -28,10 +29,13 @@ _FEWEST_PROVEN = 8
 
 
 class Bookkeeper:
-    """`lows` and `highs` are the extremes of the rows that have no label of a total."""
+    """Sums the columns of numbers as the blocks come, and notes the rows that may be totals, for a `Ledger`.
+
+    `lows` and `highs` are the extremes of the rows that have no label of a total.
+    """
 
     def __init__(self, header: Header) -> None:
-        self._figures = figure_columns(header.body[1:] or header.body)
+        self._figures = figure_columns(header.body[1:] or header.body, _is_amount)
         self.summed = outer(self._figures, _MOST_COLUMNS)
         text = outer([k for k in outer(header.kept) if k not in self._figures], _MOST_COLUMNS)
         self.text = [k for k in text if header.is_usually_filled(k)]
@@ -45,8 +49,8 @@ class Bookkeeper:
         self.highs = -self.lows
         self._seen = Counter[str]()
         self._levels: set[str] = set()
-        self._last: list[Entry] = []
-        self.suspects: dict[int, Entry] = {}  # by row; the last few rows may be totals too
+        self._last: list[LedgerEntry] = []
+        self.suspects: dict[int, LedgerEntry] = {}  # by row; the last few rows may be totals too
 
     def ledger(self) -> Ledger:
         entries = {entry.row: entry for entry in self._last} | self.suspects
@@ -70,7 +74,7 @@ class Bookkeeper:
             if DESCRIBING.fullmatch(cell):
                 labels[row] = (0, cell)
 
-        def entry(row: int) -> Entry:
+        def entry(row: int) -> LedgerEntry:
             column, label = labels.get(row, (None, ""))
             others = [is_empty[k][row] for k in self.text if k != column]
             is_bare = column in self._figures or (bool(others) and all(others))
@@ -78,7 +82,9 @@ class Bookkeeper:
             is_repeat = (values[neighbours] == values[row]).any(axis=0)
             line = int(block.lines[row])
             word = words.get(row, "")
-            return Entry(first_row + row, line, label, word, is_bare, values[row].copy(), is_repeat, above[row].copy())
+            return LedgerEntry(
+                first_row + row, line, label, word, is_bare, values[row].copy(), is_repeat, above[row].copy()
+            )
 
         ordinary = np.delete(values, [row for row in labels if words.get(row) not in self._levels], axis=0)
         self.lows = np.fmin(self.lows, np.fmin.reduce(ordinary, initial=np.inf))
@@ -92,7 +98,7 @@ class Bookkeeper:
             if words[row] not in self._levels:
                 self._enter(entry(row))
 
-    def _enter(self, entry: Entry) -> None:
+    def _enter(self, entry: LedgerEntry) -> None:
         self.suspects[entry.row] = entry
         self._seen[entry.word] += 1
         if self._seen[entry.word] != _ROWS_TO_JUDGE:
@@ -115,6 +121,10 @@ class Bookkeeper:
         return words
 
 
+def _is_amount(cell: str) -> bool:
+    return is_figure(cell) or bool((form := form_of(cell)) and not form.marks.is_doubtful and not form.marks.is_rough)
+
+
 def _decimal_mark(figures: list[pl.Series]) -> str | None:
     """The one that some of the cells with a comma show."""
     cells = pl.concat(figures)
@@ -125,9 +135,10 @@ def _amounts(cells: pl.Series, decimal_mark: str) -> np.ndarray:
     """The numbers in a column of figures. Units make no difference to a sum, so only digits and signs count."""
     numbers = cells.cast(pl.Float64, strict=False)
     if decimal_mark == "," or numbers.null_count() > (cells == "").sum():
-        thousands = "." if decimal_mark == "," else ","
-        digits = cells.str.replace_all(rf"[\s'’%$€£){thousands}]", "").str.replace(decimal_mark, ".", literal=True)
-        numbers = digits.str.replace(r"^[(−]", "-").cast(pl.Float64, strict=False)
+        without_unit = cells.str.replace(r"(\d)\s?[^\d\s.,'’/:eE-].*", "$1")
+        digits = without_unit.str.replace_all(rf"[^\d(−/:{decimal_mark}-]", "").str.replace(",", ".", literal=True)
+        marked = digits.str.replace(r"^[(−]", "-").cast(pl.Float64, strict=False)
+        numbers = marked if decimal_mark == "," else numbers.fill_null(marked)
     values = numbers.to_numpy()
     return np.where(np.isfinite(values), values, np.nan)
 

@@ -118,7 +118,7 @@ def _without_summaries(lines: Iterator[Line], header: Header, titles: set[str], 
 
 
 def _may_have_footnotes(header: Header) -> bool:
-    """Not if the data has prose in its first column too."""
+    """Prose in the first column can be a footnote only if the rows of data have none there."""
     first = header.kept[0]
     labels = [row[first] for row in header.body if any(row[first + 1 :])]
     return bool(labels) and not any(map(_PROSE.search, labels))

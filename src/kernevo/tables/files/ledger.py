@@ -31,7 +31,7 @@ _DIGITS = 10.0 ** -np.arange(10)
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class LedgerEntry:
     """A row that may be a total. Each array has a column for each of the table's summed ones."""
 
     row: int
@@ -61,7 +61,7 @@ class Ledger:
     `levels` are the words that have proved to be values of a column.
     """
 
-    entries: Sequence[Entry]
+    entries: Sequence[LedgerEntry]
     n_rows: int
     tally: np.ndarray
     sample: np.ndarray
@@ -117,12 +117,12 @@ class Ledger:
                 starts.append(here + own)
             del starts[1:-_MOST_STARTS]
 
-    def _is_last(self, entry: Entry, is_downwards: bool) -> bool:
+    def _is_last(self, entry: LedgerEntry, is_downwards: bool) -> bool:
         """Whether at most a few rows, such as a mean under a sum, part it from the end at which a sweep stops."""
         return (self.n_rows - 1 - entry.row if is_downwards else entry.row) <= _MOST_ROWS_BEYOND
 
     def _run_chances(
-        self, entry: Entry, sums: np.ndarray, counts: np.ndarray, digits: np.ndarray, may_be_mean: bool
+        self, entry: LedgerEntry, sums: np.ndarray, counts: np.ndarray, digits: np.ndarray, may_be_mean: bool
     ) -> np.ndarray:
         """For each run of rows, the chance of the entry's match with it; infinite where it does not match."""
         is_filled = entry.is_filled & (counts > 0)
@@ -141,7 +141,7 @@ class Ledger:
             chances[run] = min(1, by_column.prod() * comb(filled[run], matched[run]))
         return chances
 
-    def _elbow_room(self, entry: Entry) -> np.ndarray:
+    def _elbow_room(self, entry: LedgerEntry) -> np.ndarray:
         """For each column, the distance from the entry within which a quarter of the values lie."""
         distances = np.sort(np.abs(self.sample - entry.values), axis=0)  # NaN goes last
         quarter = np.minimum(1 + (~np.isnan(distances)).sum(axis=0) // 4, len(distances) - 1)
@@ -156,7 +156,9 @@ def _means_totals(word: str, rows: list[int], chances: dict[int, float]) -> bool
     return len(own) >= _USUAL_MATCH * len(rows) and prod(weaker) <= bound
 
 
-def _errors(entry: Entry, sums: np.ndarray, counts: np.ndarray, digits: np.ndarray, may_be_mean: bool) -> np.ndarray:
+def _errors(
+    entry: LedgerEntry, sums: np.ndarray, counts: np.ndarray, digits: np.ndarray, may_be_mean: bool
+) -> np.ndarray:
     """How closely each cell is known to be the sum or the mean; infinite where it is neither.
 
     An unmarked row at the mean may be the centre of a designed experiment.

@@ -1,7 +1,7 @@
 """What cells look like at a glance: figures, units or names. Headers and totals stand out against the figures."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import median_low
 
 from kernevo.tables.columns.text import is_blank
@@ -41,14 +41,14 @@ def outer(columns: Sequence[int], most: int = _SAMPLED_COLUMNS) -> list[int]:
     return [*columns[: most // 2], *columns[-most // 2 :]]
 
 
-def figure_columns(rows: Sequence[Sequence[str]]) -> list[int]:
+def figure_columns(rows: Sequence[Sequence[str]], test: Callable[[str], bool] = is_figure) -> list[int]:
     """The outer columns that hold figures in the last of these rows, whose cells are trimmed."""
     sample = rows[-_SAMPLED_ROWS:]
     width = median_low(map(len, sample)) if sample else 0  # one row with a field too many makes no column
     found = []
     for k in outer(range(width)):
         filled = [row[k] for row in sample if k < len(row) and not is_blank(row[k])]
-        if sum(map(is_figure, filled)) > _FIGURE_SHARE * len(filled):
+        if sum(map(test, filled)) > _FIGURE_SHARE * len(filled):
             found.append(k)
     return found
 

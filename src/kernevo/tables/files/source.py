@@ -10,10 +10,11 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import IO, Any
 
+import numpy as np
 import polars as pl
 
 from kernevo import limits
@@ -62,6 +63,13 @@ class Chunk:
     matrix: Any = None
     separator: str | None = None
     access: int = OPEN_TO_ALL  # the widest mode for files that are made from this one
+
+    def __getitem__(self, rows: np.ndarray) -> "Chunk":
+        """These rows, which are distinct and in order."""
+        if len(rows) == self.frame.height:
+            return self
+        frame = pl.DataFrame([series[rows] for series in self.frame.get_columns()])
+        return replace(self, frame=frame, matrix=None if self.matrix is None else self.matrix[rows])
 
 
 def chunk_rows(width: int) -> int:

@@ -13,7 +13,7 @@ import numpy as np
 from kernevo.errors import listed
 from kernevo.tables.files.bookkeeper import EDGE_ROWS, Bookkeeper
 from kernevo.tables.files.header import Header
-from kernevo.tables.files.ledger import Entry, Ledger
+from kernevo.tables.files.ledger import Ledger, LedgerEntry
 from kernevo.tables.files.row_blocks import RowBlock
 from kernevo.tables.files.source import Source
 from kernevo.tables.files.total_words import ALSO_VALUES, DESCRIBING, is_only_words, is_sum, is_unchecked
@@ -64,9 +64,8 @@ def _lines_of_totals(keeper: Bookkeeper, source: Source) -> list[int]:
     empty = [entry for entry in ledger.entries if is_sum(entry.word) and not entry.is_filled.any() and entry.is_bare]
     known = {entry.row for entry in empty if entry.word not in ALSO_VALUES}
     rows = ledger.totals(known | _summary_rows(margins, known, ledger, keeper))
-    if (
-        not (summaries := _summary_rows(margins, rows, ledger, keeper)) <= rows
-    ):  # each rule may clear the way for the other
+    summaries = _summary_rows(margins, rows, ledger, keeper)
+    if not summaries <= rows:  # each rule may clear the way for the other
         rows |= ledger.totals(known | summaries)
     totals = [entry for entry in ledger.entries if entry.row in rows]
     reason = f"labelled {_labels(totals)}" if _labels(totals) else "the sums or means of other rows"
@@ -86,12 +85,12 @@ def _lines_of_totals(keeper: Bookkeeper, source: Source) -> list[int]:
     return [entry.line for entry in totals]
 
 
-def _margins(ledger: Ledger) -> list[list[Entry]]:
+def _margins(ledger: Ledger) -> list[list[LedgerEntry]]:
     """The rows at the top, and those at the bottom, whose labels are only such words and come once. Outermost first."""
     counts = Counter(entry.label for entry in ledger.entries)
     margins = []
     for rows, entries in ((range(ledger.n_rows), ledger.entries), (range(ledger.n_rows)[::-1], ledger.entries[::-1])):
-        margin: list[Entry] = []
+        margin: list[LedgerEntry] = []
         for row, entry in zip(rows, entries, strict=False):
             is_named = is_only_words(entry.label) or (margin and DESCRIBING.fullmatch(entry.label))
             if entry.row != row or not (is_named or not entry.is_filled.any()):
@@ -105,7 +104,7 @@ def _margins(ledger: Ledger) -> list[list[Entry]]:
     return margins
 
 
-def _summary_rows(margins: list[list[Entry]], totals: set[int], ledger: Ledger, keeper: Bookkeeper) -> set[int]:
+def _summary_rows(margins: list[list[LedgerEntry]], totals: set[int], ledger: Ledger, keeper: Bookkeeper) -> set[int]:
     """The rows of the margins that are no data. The data may end with a person called Max, who is then kept."""
     rows: set[int] = set()
     for margin in margins:
@@ -116,7 +115,7 @@ def _summary_rows(margins: list[list[Entry]], totals: set[int], ledger: Ledger, 
     return rows
 
 
-def _is_no_data(entry: Entry, ledger: Ledger, keeper: Bookkeeper) -> bool:
+def _is_no_data(entry: LedgerEntry, ledger: Ledger, keeper: Bookkeeper) -> bool:
     """Whether a row in a margin lacks what data has, holds the extremes, or is nearly the sum of all others."""
     has_gaps = entry.is_bare or (not entry.is_filled.any() and len(keeper.text) <= 1)
     if has_gaps and entry.word and entry.word not in ALSO_VALUES:
@@ -130,18 +129,18 @@ def _is_no_data(entry: Entry, ledger: Ledger, keeper: Bookkeeper) -> bool:
     return _is_outsize_sum(entry, keeper) and _is_most(np.abs(entry.values) >= _STALE_SHARE * np.abs(others), entry)
 
 
-def _is_extreme(entry: Entry) -> bool:
+def _is_extreme(entry: LedgerEntry) -> bool:
     return entry.word.startswith(("min", "max"))
 
 
-def _is_outsize_sum(entry: Entry, keeper: Bookkeeper) -> bool:
+def _is_outsize_sum(entry: LedgerEntry, keeper: Bookkeeper) -> bool:
     largest = np.maximum(np.abs(keeper.lows), np.abs(keeper.highs))
     return is_sum(entry.word) and _is_most(np.abs(entry.values) > _OUTSIZE * largest, entry)
 
 
-def _is_most(by_column: np.ndarray, entry: Entry) -> bool:
+def _is_most(by_column: np.ndarray, entry: LedgerEntry) -> bool:
     return bool(by_column.any() and 2 * by_column.sum() >= entry.is_filled.sum())
 
 
-def _labels(entries: Sequence[Entry]) -> str:
+def _labels(entries: Sequence[LedgerEntry]) -> str:
     return listed(dict.fromkeys(entry.label for entry in entries if entry.label), _MOST_QUOTED)

@@ -102,7 +102,7 @@ def _chosen_sheet(book: "CalamineWorkbook", source: Source, wanted: str | int | 
 
 
 def _open_document_merges(archive: zipfile.ZipFile) -> dict[str, list[_Merge]]:
-    """By sheet. For this format calamine gives neither the merges nor a clear refusal of a sheet past the limit."""
+    """Each sheet's merged cells. For this format calamine gives neither those nor a clear refusal past the limit."""
 
     def count(element: ElementTree.Element, what: str) -> int:
         return int(element.get(f"{_TABLE}number-{what}", 1))
@@ -170,6 +170,10 @@ def _series(cells: list[Any], has_commas: bool) -> pl.Series:
             return pl.Series(numbers, nan_to_null=True)
     if kinds == {bool}:
         return pl.Series(stored, dtype=pl.Boolean)
+    if kinds == {date}:
+        return pl.Series(stored, dtype=pl.Date)
+    if kinds in ({datetime}, {date, datetime}):  # a moment at midnight comes as a day
+        return pl.Series(np.array(stored, "M8[us]"))
     if kinds & {time, timedelta} or kinds == {str}:
         spans = list(map(_as_span, stored))
         if all(isinstance(span, timedelta | None) for span in spans):
