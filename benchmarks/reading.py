@@ -1,12 +1,14 @@
-"""Reading a wide table beside polars, and how the cost of prediction grows with the columns.
+"""Reading a wide table beside polars, and how the cost of prediction grows with the columns and the rows.
 
 python benchmarks/reading.py
 """
 
 import compileall
+import os
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from functools import partial
 from pathlib import Path
@@ -21,6 +23,12 @@ from timing import seconds, verdict
 
 WIDTH = 15_000
 REPEATS = 5
+#: From /proc, since the figure in `resource` starts at the parent's.
+PEAK_MEMORY = """
+import re, sys, kernevo.cli
+assert not kernevo.cli.main(sys.argv[1:])
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
 
 
 def process(*arguments):
@@ -56,6 +64,21 @@ def prediction_jobs(folder, width):
     }
 
 
+def longer_files(folder):
+    """The time and the peak memory of `kernevo predict`, on 200,000 rows and on ten times as many."""
+    rows = table(200_000, 10)
+    kernevo.EvolvedSVC(kernel="linear()", C=1).fit(rows[:200], rows[:200, 0] > 0).save(folder / "long.kev")
+    costs = []
+    for copies in (1, 10):
+        pl.concat([rows] * copies).write_csv(folder / "long.csv")
+        arguments = ["-c", PEAK_MEMORY, "predict", folder / "long.kev", folder / "long.csv", "--out", os.devnull]
+        start = time.perf_counter()
+        done = subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+        costs.append((time.perf_counter() - start, int(done.stdout)))
+    verdict("Predicting a CSV file at ten times the rows", costs[1][0] / costs[0][0], most=12)
+    verdict("Its peak memory", costs[1][1] / costs[0][1], most=1.5)
+
+
 def ten_times(job):
     for _ in range(10):
         job()
@@ -65,6 +88,7 @@ def main():
     compileall.compile_dir(Path(kernevo.__file__).parent, quiet=1)
     with tempfile.TemporaryDirectory() as name:
         inspection(Path(name))
+        longer_files(Path(name))
         narrow = prediction_jobs(Path(name), WIDTH // 10)
         wide = prediction_jobs(Path(name), WIDTH)
         for source in wide:  # in turns, since a machine's speed drifts

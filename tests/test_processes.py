@@ -3,6 +3,7 @@
 import copy
 import multiprocessing
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -217,3 +218,10 @@ for dispatcher.FunctionCache in (dispatcher.FunctionCache, OtherMethods, OtherCo
 """
     assert python(script, PYTHONPATH=str(tmp_path), NUMBA_CACHE_DIR=str(tmp_path)).split() == ["2", "2", "2"]
     assert list(tmp_path.rglob("*.nbc"))
+
+
+def test_no_pattern_is_possessive():
+    """Python 3.11.0 to 3.11.4 match those wrongly."""
+    for path in Path(machine.__file__).parents[1].rglob("*.py"):
+        patterns = re.findall(r"""\b(?:r|rf|rb)(?:"[^"\n]*"|'[^'\n]*')""", path.read_text(encoding="utf-8"))
+        assert [pattern for pattern in patterns if re.search(r"[)\]][*+?]\+|\(\?>", pattern)] == []

@@ -289,9 +289,9 @@ def test_refusals(read, content, message):
 
 
 def test_the_unpacked_size_is_limited(read, monkeypatch):
-    monkeypatch.setattr(limits, "DATA_BYTES", 2**20)
+    monkeypatch.setattr(limits, "DATA_BYTES", 2**24)
     with pytest.raises(InputError, match="unpacks to more than the limit"):
-        read(gzip.compress(b"1,2\n" * 2**19))
+        read(gzip.compress(b"1,2\n" * 2**23))
 
 
 def test_a_stray_far_cell_is_refused(read):

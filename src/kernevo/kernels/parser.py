@@ -27,7 +27,7 @@ from kernevo.kernels.trees import FUNCTIONS, NORMS, Function, Norm, Row
 _TOKEN = re.compile(
     r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
     rf"|(?P<name>{WORD})"
-    r'|(?P<string>"(?:[^"\\]|\\.)*+"?)'
+    r'|(?P<string>"(?:[^"\\]|\\.)*"?)'
     r"|\*\*|\S"
 )
 #: How much of the formula an error shows, before and after its place.

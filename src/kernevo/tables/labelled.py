@@ -185,7 +185,8 @@ class Dataset:
     def _cells(self) -> list[np.ndarray]:
         data = self.table.data
         if self.table.schema.columns:
-            return [self.table.column(column.name) for column in self.table.schema.used]
+            columns = [self.table.column(column.name) for column in self.table.schema.used]
+            return [np.where(own == own, own, np.nan) for own in columns]  # NaN has many bit patterns
         if is_sparse(data):
             return [data.data, data.indices.astype(int), data.indptr.astype(int)]
         return [data]

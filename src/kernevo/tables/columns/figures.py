@@ -40,7 +40,7 @@ _NOT_THOUSANDS = re.compile(r"[.,](?:(?!\d{3} *\n)|(?<!\d.)|(?<=\d{4}.)|(?<=\D0.
 # The digits that are part of a cell's form: a leading zero, and those of a unit such as m2 or mg/100ml.
 _LEADING_ZERO = re.compile(r"0(?<![0-9.,]0)")
 _IN_UNIT = re.compile(r"[2/](?:(?<=[A-Za-z]2)|(?<=/)[0-9]+(?=[A-Za-z]))")
-_KEPT = {ord(str(digit)): chr(0xD800 + digit) for digit in range(10)}  # as characters that no text has
+_KEPT = {ord(str(digit)): chr(0x10 + digit) for digit in range(10)}  # as control characters
 _ANY_DIGIT = bytes.maketrans(b"0123456789", b"9" * 10)
 
 
@@ -215,8 +215,8 @@ def _lines(texts: Iterable[Any]) -> str:
 def _by_shape(cells: list[str]) -> list[np.ndarray]:
     """Gathers the places of the cells that differ only in their digits."""
     lines = "\0".join(cells)
-    if lines.count("\0") >= len(cells):
-        lines = "\0".join(cell.replace("\0", "\1") for cell in cells)
+    if lines.count("\0") >= len(cells) or any(character in lines for character in _KEPT.values()):
+        lines = "\0".join(cell if cell.isprintable() else ascii(cell) for cell in cells)
     marked = _IN_UNIT.sub(lambda digits: digits[0].translate(_KEPT), _LEADING_ZERO.sub(_KEPT[ord("0")], lines))
     codes, _ = factorized(marked.encode(errors="surrogatepass").translate(_ANY_DIGIT).split(b"\0"))
     return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1]) if cells else []

@@ -9,7 +9,7 @@ import numpy as np
 from kernevo.data.features import SparseRows
 from kernevo.errors import InputError, counted, listed, warn
 from kernevo.tables.columns.cells import Cells, Storage, from_numpy, from_objects
-from kernevo.tables.columns.column import Hints, Parsed
+from kernevo.tables.columns.column import Hints
 from kernevo.tables.columns.frames import (
     Data,
     Frame,
@@ -20,7 +20,7 @@ from kernevo.tables.columns.frames import (
     is_column,
     notes_of,
 )
-from kernevo.tables.columns.reader import ColumnReader
+from kernevo.tables.columns.reader import ColumnReader, Reading
 from kernevo.tables.columns.schema import Schema, Table
 
 
@@ -55,10 +55,13 @@ def new_table(X: Any, schema: Schema, unread: frozenset[str] = frozenset(), hint
     return replace(table, access=access)
 
 
-def table_of(reader: ColumnReader, schema: Schema, frame: Frame, readings: list[Parsed]) -> Table:
+def table_of(reader: ColumnReader, schema: Schema, frame: Frame, readings: list[Reading]) -> Table:
     """The next rows of a reader of the schema's inputs."""
     values = dict(zip((column.name for column in schema.inputs), reader.values(frame, readings), strict=True))
-    return replace(Table.of(schema, frame.height, values), absent=frame.absent)
+    table = Table.of(schema, frame.height, values)
+    for place in np.flatnonzero(np.isinf(table.data).any(axis=0)):
+        table.data[:, place] = reader.finite(schema.numeric[place], table.data[:, place])
+    return replace(table, absent=frame.absent)
 
 
 def warn_of_outside(count: int) -> None:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from kernevo.tables.columns.frames import Frame
 #: A spelling that leads by this many cells is no slip of the pen, so the rest of a file need not be seen.
 _DECISIVE_LEAD = 10
 _MOST_DOUBTFUL = 10_000  # cells that are kept of a column
+
+#: A column with nothing left to settle is only its values, which spares the garbage collector in a wide table.
+Reading: TypeAlias = Parsed | Values
 
 
 @dataclass(eq=False, slots=True)
@@ -50,23 +54,24 @@ class Spellings:
         self._shared: dict[str, str | None] = {}  # by type
         self.guesses: dict[int, str] = {}  # by place
 
-    def count(self, readings: Sequence[Parsed]) -> None:
+    def count(self, readings: Sequence[Reading]) -> None:
         """Takes the evidence of some rows."""
         for place, parsed in enumerate(readings):
-            if parsed.votes or parsed.doubtful:
+            if isinstance(parsed, Parsed) and parsed.depends_on_spelling:
                 self._evidence[place].add(parsed)
         leaders = defaultdict(set)
         for place, evidence in self._evidence.items():
             leaders[self._columns[place].type].add(leader(evidence.votes))
         self._shared = {kind: agreed(own) for kind, own in leaders.items()}
 
-    def is_open(self, readings: Sequence[Parsed]) -> bool:
+    def is_open(self, readings: Sequence[Reading]) -> bool:
         """Whether rows that have not been counted could change the reading of these."""
         return any(
             parsed.depends_on_spelling
             and not self._evidence[place].is_decisive
             and not self._columns[place].stated_spelling(self._hints)
             for place, parsed in enumerate(readings)
+            if isinstance(parsed, Parsed)
         )
 
     def of(self, place: int) -> str:
@@ -104,9 +109,10 @@ class ColumnReader:
         self._known = Counter[int]()
         self._remarks: dict[tuple[int, str], str] = {}
 
-    def parse(self, frame: Frame) -> list[Parsed]:
+    def parse(self, frame: Frame) -> list[Reading]:
         """Each column under the spelling that its own cells suggest."""
-        return [self._parsed(frame, place, "") for place in range(len(self.columns))]
+        each = (self._parsed(frame, place, "") for place in range(len(self.columns)))
+        return [own if own.spelling or len(own.strays) or own.remarks else own.values for own in each]
 
     def count_ahead(self, frame: Frame) -> None:
         """Counts the evidence of rows that are read later. Whatever is wrong with them is said then."""
@@ -125,24 +131,29 @@ class ColumnReader:
         return Parsed(parsed.values) if column.name in self._unread else parsed
 
     def settled(self, frame: Frame, place: int, parsed: Parsed) -> Values:
-        """A column's values under the spelling of the whole table. Infinities are missing."""
+        """A column's values under the spelling of the whole table."""
         if parsed.spelling:
             self.spelled.add(place)
         if parsed.depends_on_spelling:
             spelling = self.spellings.of(place)
             if spelling and spelling != parsed.spelling:
                 parsed = self._parsed(frame, place, spelling)
-        if len(parsed.strays) or parsed.remarks or place in self.strays:
+        if len(parsed.strays) or parsed.remarks or place in self._first_strays:
             self._note(frame.column(place), place, parsed)
-        values = parsed.values
-        if isinstance(values, np.ndarray) and (count := np.count_nonzero(np.isinf(values))):
-            self.infinities[self.columns[place].name] += int(count)
+        if self._is_training and isinstance(parsed.values, np.ndarray):  # new rows are searched all at once
+            return self.finite(self.columns[place].name, parsed.values)
+        return parsed.values
+
+    def finite(self, name: str, values: np.ndarray) -> np.ndarray:
+        """A column with its infinities counted, and missing."""
+        if count := int(np.count_nonzero(np.isinf(values))):
+            self.infinities[name] += count
             return np.where(np.isinf(values), np.nan, values)
         return values
 
-    def values(self, frame: Frame, readings: Sequence[Parsed]) -> list[Values]:
+    def values(self, frame: Frame, readings: Sequence[Reading]) -> list[Values]:
         """The settled values of the next rows. `spellings` has counted them."""
-        values = [self.settled(frame, place, parsed) for place, parsed in enumerate(readings)]
+        values = [self.settled(frame, k, own) if isinstance(own, Parsed) else own for k, own in enumerate(readings)]
         self._n_rows += frame.height
         return values
 

@@ -120,7 +120,6 @@ class Table:
         numbers = np.empty((height, len(schema.numeric)), order="F")
         for place, name in enumerate(schema.numeric):
             numbers[:, place] = np.asarray(values[name])
-        numbers[np.isnan(numbers)] = np.nan  # NaN has many bit patterns, and checkpoints hash the bits
         texts: dict[str, Any] = {name: values[name] for name in schema.categories + schema.strings}
         return cls(numbers, schema, texts)
 

@@ -210,9 +210,8 @@ def _numbers(table: Table, waves: tuple[Wave, ...], numbers: np.ndarray) -> np.n
     if waves:
         places = table.schema.numeric_places
         numbers = np.column_stack([numbers, *(wave(numbers[:, places[wave.column]]) for wave in waves)])
-    too_large = (numbers > _LARGEST) | (numbers < -_LARGEST)
-    if too_large.any():
-        row, column = np.argwhere(too_large)[0]
+    if max(np.fmax.reduce(numbers, None, initial=0), -np.fmin.reduce(numbers, None, initial=0)) > _LARGEST:
+        row, column = np.argwhere(np.abs(numbers) > _LARGEST)[0]
         raise InputError(
             f"Column {quoted(table.schema.numeric[column])} has an infinite or huge value ({numbers[row, column]}). "
             "Leave the cell empty (NaN) if the value is unknown."

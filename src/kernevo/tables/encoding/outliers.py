@@ -73,9 +73,15 @@ class Spans:
 
     def slips(self, numbers: np.ndarray) -> np.ndarray:
         """Flags them, in the shape (n_rows, n_numeric) of the numbers."""
-        distances = np.abs(numbers - self.middle)
-        is_slip = distances > self.reach(of_stand_ins=True)
-        is_slip[is_slip] = np.isin(numbers[is_slip], STAND_INS) | (distances > self.reach())[is_slip]
+        near = self.reach(of_stand_ins=True)
+        highest = np.fmax.reduce(numbers, axis=0, initial=-np.inf)
+        lowest = np.fmin.reduce(numbers, axis=0, initial=np.inf)
+        places = np.flatnonzero((highest - self.middle > near) | (self.middle - lowest > near))
+        is_slip = np.zeros_like(numbers, bool)
+        if len(places):  # most columns of a wide table have none
+            distances = np.abs(numbers[:, places] - self.middle[places])
+            is_stand_in = (distances > near[places]) & np.isin(numbers[:, places], STAND_INS)
+            is_slip[:, places] = is_stand_in | (distances > self.reach()[places])
         return is_slip
 
 

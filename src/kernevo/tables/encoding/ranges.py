@@ -210,4 +210,5 @@ def _bring_back_later_times(times: np.ndarray, ranges: Ranges) -> None:
 def blank_cells(table: Table, numbers: np.ndarray) -> np.ndarray:
     """Flags of shape (n_rows, n_columns), in the order of `Ranges.blank`. `numbers` has NaN for what is missing."""
     others = table.schema.categories + table.schema.strings
-    return np.column_stack([np.isnan(numbers), *(table.text(name).codes == 0 for name in others)])
+    blanks = np.isnan(numbers)
+    return np.column_stack([blanks, *(table.text(name).codes == 0 for name in others)]) if others else blanks

@@ -1,6 +1,8 @@
 """Taking a table block by block, and keeping only what is needed to tell its totals."""
 
+import re
 from collections import Counter
+from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
@@ -20,6 +22,7 @@ EDGE_ROWS = 12
 _MOST_COLUMNS = 32  # of numbers, and of text; more would add cost and no certainty
 _EDGE_COLUMNS = 4  # the first two and the last two may hold a label even among figures
 _SAMPLED_ROWS = 256
+_UNIT = re.compile(r"[^\W\d]+(?:[23](?![^ )]))?|[^\w\s.,/:()−+-]")  # letters, as in m2, or a sign such as $
 _FEWEST_GROUP_ROWS = 3  # two and their subtotal
 _USUALLY_SUMMED = 0.75  # of the groups, if they have subtotals
 _SUBTOTAL_ERROR = 0.01  # relative; this only picks the rows that the ledger then judges
@@ -42,6 +45,7 @@ class Bookkeeper:
         self._labelled = sorted({*outer(header.kept, _EDGE_COLUMNS), *text})
         self._keys = self.text or [k for k in header.kept[:1] if header.is_usually_filled(k)]
         self._decimal_mark = "."
+        self._units = set(_UNIT.findall(" ".join(row[k] for row in header.body for k in self.summed if k < len(row))))
         self._n_rows = 0
         self._tally = np.zeros((2, len(self.summed)))
         self._sample = np.empty((0, len(self.summed)))
@@ -62,7 +66,7 @@ class Bookkeeper:
         first_row = self._n_rows
         figures = [block.column(k) for k in self.summed]
         self._decimal_mark = _decimal_mark(figures) or self._decimal_mark
-        values = np.column_stack([_amounts(cells, self._decimal_mark) for cells in figures])
+        values = np.column_stack([_amounts(cells, self._decimal_mark, self._units) for cells in figures])
         above = np.cumsum(np.concatenate([self._tally[None], tallies(values)]), axis=0)
         is_empty = {k: (block.column(k).str.strip_chars() == "").to_numpy() for k in self._keys}
         labels = {row: (k, label) for k in self._labelled[::-1] for row, label in labels_in(block.column(k)).items()}
@@ -127,17 +131,16 @@ def _is_amount(cell: str) -> bool:
 
 def _decimal_mark(figures: list[pl.Series]) -> str | None:
     """The one that some of the cells with a comma show."""
-    cells = pl.concat(figures)
+    cells = pl.concat([part for cells in figures for part in (cells.head(_SAMPLED_ROWS), cells.tail(EDGE_ROWS))])
     return leader(Figures.of(cells.filter(cells.str.contains(",", literal=True)).head(_SAMPLED_ROWS).to_list()).votes)
 
 
-def _amounts(cells: pl.Series, decimal_mark: str) -> np.ndarray:
+def _amounts(cells: pl.Series, decimal_mark: str, units: Iterable[str]) -> np.ndarray:
     """The numbers in a column of figures. Units make no difference to a sum, so only digits and signs count."""
     numbers = cells.cast(pl.Float64, strict=False)
     if decimal_mark == "," or numbers.null_count() > (cells == "").sum():
-        without_unit = cells.str.replace(r"(\d)\s?[^\d\s.,'’/:eE-].*", "$1")
-        digits = without_unit.str.replace_all(rf"[^\d(−/:{decimal_mark}-]", "").str.replace(",", ".", literal=True)
-        marked = digits.str.replace(r"^[(−]", "-").cast(pl.Float64, strict=False)
+        changes = dict.fromkeys([*units, *" \u00a0\u202f.,)"], "") | {decimal_mark: ".", "(": "-", "−": "-"}
+        marked = cells.str.replace_many(list(changes), list(changes.values())).cast(pl.Float64, strict=False)
         numbers = marked if decimal_mark == "," else numbers.fill_null(marked)
     values = numbers.to_numpy()
     return np.where(np.isfinite(values), values, np.nan)

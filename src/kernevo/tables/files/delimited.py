@@ -20,6 +20,7 @@ from kernevo.tables.files.source import Chunk, FileLayout, Source
 # A tie goes to the earlier, because a comma may also be a decimal mark.
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _SPOKEN = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_OPEN_QUOTE = 'a quote (") opens here and is not closed.'
 # Each separator is tried on the first lines. Of long lines a few will do.
 _SNIFFED_CHARACTERS = 2**19
 _FEWEST_LONG_LINES = 8
@@ -54,31 +55,41 @@ def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Itera
 
 
 def _numbered(source: Source, separator: str) -> Iterator[Line]:
-    """Each row with its first line. The reader is lenient about stray quotes, so they are caught here."""
+    """Each row with its first line. Only a line with quotes or padding needs the `csv` module.
+
+    That is lenient about stray quotes, so they are caught here.
+    """
+    lines = source.lines()
+    waiting: list[str] = []
     record: list[str] = []  # the lines of the row that is being read
-    has_ended = False
 
     def recorded_lines() -> Iterator[str]:
-        nonlocal has_ended
-        for line in source.lines():
+        while line := waiting.pop() if waiting else next(lines, ""):
             record.append(line)
             yield line.removeprefix("\ufeff")  # joined files each bring their byte order mark
-        has_ended = True
+        raise source.fault(_OPEN_QUOTE, number)
 
-    start = 1
+    reader = _reader(recorded_lines(), separator)
+    padding = "" if separator == " " else f"{separator} "
+    number = 1
     doubtful = []
-    try:
-        for row in _reader(recorded_lines(), separator):
-            if has_ended or len(record) > 1:
-                if has_ended or _is_misquoted(record, separator):
-                    raise source.fault('a quote (") opens here and is not closed.', start)
-                if _look_like_rows(record, separator, len(row)):
-                    doubtful.append(start)
-            yield start, row
-            start += len(record)
-            record.clear()
-    except csv.Error as problem:
-        raise source.fault(f"{problem}. Check for a quote that is not closed.", start) from None
+    for line in lines:
+        if '"' not in line and padding not in line and line[0] not in " \r\n\ufeff":
+            yield number, line.rstrip("\r\n").split(separator)
+            number += 1
+            continue
+        waiting.append(line)
+        try:
+            row = next(reader)
+        except csv.Error as problem:
+            raise source.fault(f"{problem}. Check for a quote that is not closed.", number) from None
+        if len(record) > 1 and _is_misquoted(record, separator):
+            raise source.fault(_OPEN_QUOTE, number)
+        if len(record) > 1 and _look_like_rows(record, separator, len(row)):
+            doubtful.append(number)
+        yield number, row
+        number += len(record)
+        record.clear()
     source.warn('a quoted cell holds lines that look like rows. If they are, remove the stray quotes (").', doubtful)
 
 

@@ -134,10 +134,11 @@ class Ledger:
         if not entry.word:
             is_match &= (matched >= min(2, len(entry.values))) & (rows >= _FEWEST_ROWS_UNMARKED)
         chances = np.full(len(sums), np.inf)
+        elbow_room = self._elbow_room(entry) if is_match.any() else None
         for run in np.flatnonzero(is_match):
             # A value that its neighbour has too, or that is the sum of one row, may be a plain copy.
             is_evidence = np.isfinite(errors[run]) & ~entry.is_repeat & (counts[run] > 1)
-            by_column = np.fmin(1, errors[run] / self._elbow_room(entry))[is_evidence]
+            by_column = np.fmin(1, errors[run] / elbow_room)[is_evidence]
             chances[run] = min(1, by_column.prod() * comb(filled[run], matched[run]))
         return chances
 

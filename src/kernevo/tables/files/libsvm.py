@@ -26,8 +26,9 @@ _LOOK = re.compile(r"(?:[-+.,\w]{1,60}\s+)?(?:qid:\d+\s+)?\d+:[^\s,;:|]+(?:\s+\d
 
 
 def _content(source: Source) -> Iterator[tuple[int, str]]:
-    stripped = ((number, line.partition("#")[0].strip()) for number, line in enumerate(source.lines(), start=1))
-    return ((number, line) for number, line in stripped if line)
+    for number, line in enumerate(source.lines(), start=1):
+        if content := line.partition("#")[0].strip():
+            yield number, content
 
 
 def is_libsvm(source: Source) -> bool:
@@ -51,7 +52,12 @@ def _chunk(batch: list[tuple[int, str]], source: Source, repeats: list[int]) -> 
     """Lines as labels and a matrix. Those on which an index is repeated are added to `repeats`."""
     from scipy import sparse
 
-    labels, pairs = zip(*(_OPENING.split(line, maxsplit=1)[1:] for _, line in batch), strict=True)
+    labels = []
+    pairs = []
+    for _, line in batch:
+        _, label, rest = _OPENING.split(line, maxsplit=1)
+        labels.append(label)
+        pairs.append(rest)
     numbers = _numbers(pairs)
     if numbers is None:
         row = next(row for row, text in enumerate(pairs) if _numbers([text]) is None)

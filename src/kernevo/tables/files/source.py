@@ -172,10 +172,15 @@ class Source:
         with self.unpacked() as stream:
             return stream.read(size)
 
+    @cached_property
+    def head(self) -> bytes:
+        """One byte more than chardet examines, which tells it that the last character may be cut."""
+        return self.read(_EXAMINED_BYTES + 1)
+
     def check_unpacked_size(self) -> None:
         """A packed stream seeks by unpacking, keeps nothing, and stops at its end."""
         with self.unpacked() as stream:
-            if not isinstance(stream, io.BufferedReader | zipfile.ZipExtFile):
+            if not isinstance(stream, io.BufferedReader | zipfile.ZipExtFile) and len(self.head) > _EXAMINED_BYTES:
                 self.check_size(stream.seek(limits.DATA_BYTES + 1))
 
     @cached_property
@@ -183,8 +188,7 @@ class Source:
         """The encoding that a byte order mark states, or else the user's, or else the one that chardet finds."""
         import chardet  # only now, so that work on frames and binary files does not wait for it
 
-        head = self.read(_EXAMINED_BYTES + 1)  # one byte more tells chardet that the last character may be cut
-        found = chardet.detect(head, max_bytes=_EXAMINED_BYTES, include_encodings=_ENCODINGS, compat_names=False)
+        found = chardet.detect(self.head, max_bytes=_EXAMINED_BYTES, include_encodings=_ENCODINGS, compat_names=False)
         if self._encoding and found["encoding"] not in _MARKED_ENCODINGS:
             return self._encoding
         return "utf-8" if found["encoding"] in (None, "ascii") else found["encoding"]
