@@ -230,7 +230,7 @@ def test_a_budget_that_ends_on_a_new_champion_lets_it_win():
 
 def test_a_time_limit_that_leaves_out_the_structure_says_so():
     with pytest.warns(KernevoWarning, match="no room to search for terms"):
-        EvolvedSVR(time_limit=0.5, random_state=0).fit(*planted(200))
+        EvolvedSVR(time_limit=0.15, random_state=0).fit(*planted(200))
 
 
 def test_a_given_C_is_tried_once():
