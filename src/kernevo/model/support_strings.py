@@ -40,9 +40,7 @@ def with_strings(archive: Archive, support: Features, spaces: Sequence[Input]) -
         text = archive.array(f"{folder}/text", np.uint8, None).tobytes().decode(errors=_ERRORS)
         lengths = archive.array(f"{folder}/lengths", int, len(support))
         # A molecule's usual spelling may be longer than the one that was read.
-        are_sound = (
-            (lengths >= 0) & (lengths <= 2 * limits.STRING_LENGTHS[block.type])
-        ).all() and lengths.sum() == len(text)
-        require(are_sound, "the support vectors' strings are invalid")
+        are_in_range = ((lengths >= 0) & (lengths <= 2 * limits.STRING_LENGTHS[block.type])).all()
+        require(are_in_range and lengths.sum() == len(text), "the support vectors' strings are invalid")
         strings[:, block.string_place] = [text[start:end] for start, end in pairwise(np.r_[0, np.cumsum(lengths)])]
     return replace(support, strings=strings)

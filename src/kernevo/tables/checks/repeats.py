@@ -5,7 +5,6 @@ others. Copies, from a join, an append or oversampling, stay on one side of a sp
 """
 
 import hashlib
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
@@ -24,9 +23,6 @@ _ROWS_A_LEVEL = 5
 _LEAST_DISAGREEMENT = 0.4
 _MOST_TALLIED_ROWS = 2_500
 _TOTALS_OF_SHARES = (1, 100)
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
 #: Sparse rows with more entries than this are taken never to repeat by chance.
 _MOST_SPARSE_CATEGORIES = 30
 #: Looking for columns that follow from others takes time in the square of their number, times the rows.
@@ -35,7 +31,7 @@ _MOST_COMPARED_ROWS = 4_000
 #: A column can be said to fix another only if its values recur in rows that differ.
 _MOST_LEVELS_SHARE = 0.75
 #: So few distinct values may be levels. A column of numbers with more is a measurement.
-MOST_LEVELS = 50
+_MOST_LEVELS = 50
 #: A measurement that occurs more often than this, as zero may, is common by nature.
 _MOST_COPIES = 10
 
@@ -63,7 +59,7 @@ def _copy_sets(cells: Rows, y: np.ndarray, is_classes: bool, table: Table) -> np
     conflicts_by_chance = _count_pairs(sets, np.random.default_rng(0).permutation(targets)) - len(sizes)
     if conflicts > _LEAST_DISAGREEMENT * conflicts_by_chance:
         return None
-    is_one_category = len(sizes) <= min(MOST_LEVELS, len(sets) / _ROWS_A_LEVEL)
+    is_one_category = len(sizes) <= min(_MOST_LEVELS, len(sets) / _ROWS_A_LEVEL)
     if is_one_category and (conflicts or _most_levels(table) >= len(sizes)):
         return None
     # One row that is far commoner than any other, such as all zeros, will be as common among new rows.
@@ -186,7 +182,7 @@ def _measured_again(numbers: np.ndarray, rng: np.random.Generator) -> np.ndarray
     """Moves each rare value to anywhere between its two neighbours, by whole steps of the column's precision."""
     values, places, counts = np.unique(numbers, return_inverse=True, return_counts=True)
     known = values[np.isfinite(values)]
-    if len(known) <= MOST_LEVELS:
+    if len(known) <= _MOST_LEVELS:
         return numbers
     below, above = (known[np.clip(places + side, 0, len(known) - 1)] for side in (-1, 1))
     step = max(np.diff(known).min(), np.spacing(np.abs(known).max()))
@@ -195,7 +191,7 @@ def _measured_again(numbers: np.ndarray, rng: np.random.Generator) -> np.ndarray
     return np.where(np.isfinite(numbers) & (counts[places] <= _MOST_COPIES), moved, numbers)
 
 
-def _sparse_categories(cells: "csr_array") -> np.ndarray | None:
+def _sparse_categories(cells: sparse.csr_array) -> np.ndarray | None:
     """Decodes one-hot rows as the column of each entry, with shape (n_rows, n_categories). None for other rows."""
     entries_by_row = np.diff(cells.indptr)
     n_categories = entries_by_row[0]

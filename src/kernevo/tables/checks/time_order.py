@@ -25,7 +25,7 @@ from kernevo.tables.checks.dependence import (
     within,
 )
 from kernevo.tables.checks.names import CALENDAR_PARTS, names_a_row, names_a_time, names_an_origin
-from kernevo.tables.columns.dates import spell_dates
+from kernevo.tables.columns.dates import YEARS, spell_dates
 from kernevo.tables.columns.names import words_of
 from kernevo.tables.columns.schema import Table
 from kernevo.tables.encoding.encoder import is_wide
@@ -45,7 +45,6 @@ _LAGS = range(1, 13)  # up to a season of months
 _FOLLOWS_A_TIME = 0.1
 _FOLLOWS_A_COUNT = 0.5
 _LEAST_SHARE_OF_A_COUNT = 0.03  # of the variance. Less may be the misfit of the other columns
-_YEARS = (1800, 2200)
 _SECONDS_SINCE_1970 = (6e8, 2.6e9)
 _TREND = 0.3  # the least correlation with time
 _LEAST_SPREAD = 1e-300  # so that a constant target divides by no zero
@@ -144,7 +143,7 @@ def _kind_of(name: str, values: np.ndarray, is_date: bool) -> _Kind | None:
     is_whole = not (distinct % 1).any()
     if names_a_row(name) and not names_a_time(name):
         return _Kind.ROW_NUMBER if is_whole else None
-    are_years = _are_between(distinct, _YEARS) and (is_even or names_a_time(name))
+    are_years = _are_between(distinct, YEARS) and (is_even or names_a_time(name))
     are_since_1970 = any(_are_between(distinct / unit, _SECONDS_SINCE_1970) for unit in (1, 1000))  # or milliseconds
     if are_years or (is_whole and (are_since_1970 or spell_dates(name, distinct))):
         return _Kind.CALENDAR

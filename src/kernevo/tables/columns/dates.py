@@ -31,7 +31,7 @@ _DOTTED_CLOCK = re.compile(r"\d\d?\.\d\d\.\d\d")
 _DOTTED_DAY = re.compile(r"\d\d?\. ?\d\d?\.")
 #: The ranges in which a plain number is a year, a spreadsheet's count of days (1927 to 2173), a month, a day, and
 #: seconds since 1970.
-_YEARS = (1800, 2200)
+YEARS = (1800, 2200)
 _DAY_COUNTS = (10_000, 100_000)
 _MONTHS = (1900_00, 2100_00)
 _DAYS = (1900_00_00, 2100_00_00)
@@ -53,7 +53,7 @@ class DateColumn(Column):
     @classmethod
     def infer(cls, cells: Cells, is_given: bool) -> tuple[Self, Parsed] | None:
         column = cls(cells.name, spelling=cells.spelling, zone=cells.zone)
-        numbers = cells.numbers if cells.numbers is not None else _plain_numbers(cells)
+        numbers = _numbers(cells)
         if numbers is not None:
             is_stated = is_given or cells.storage is Storage.DATE
             if not is_stated and not spell_dates(cells.name, numbers):
@@ -73,7 +73,7 @@ class DateColumn(Column):
     def parse(self, cells: Cells, spelling: str = "") -> Parsed:
         if cells.numbers is not None and cells.storage in (Storage.DATE, Storage.DURATION):
             return self._in_utc(Parsed(cells.numbers), np.full(len(cells.numbers), 0 if cells.zone else nan))
-        numbers = cells.numbers if cells.numbers is not None else _plain_numbers(cells)
+        numbers = _numbers(cells)
         if numbers is None:
             return self._in_utc(*_local_times(cells, spelling))
         seconds, offsets = _numbered_dates(numbers)
@@ -158,14 +158,17 @@ def _numbered_dates(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     is_absolute = _within(numbers, _SECONDS)
     seconds = np.where(is_absolute, numbers, nan)
     seconds = np.where(_within(numbers, _DAY_COUNTS), (numbers - _SPREADSHEET_EPOCH) * SECONDS_A_DAY, seconds)
-    for ends, first_day in ((_YEARS, "0101"), (_MONTHS, "01"), (_DAYS, "")):
+    for ends, first_day in ((YEARS, "0101"), (_MONTHS, "01"), (_DAYS, "")):
         if (is_spelled := _within(numbers, ends)).any():
             distinct, codes = np.unique(numbers[is_spelled], return_inverse=True)
             seconds[is_spelled] = np.array([days_of(f"{int(own)}{first_day}")[0] for own in distinct])[codes]
     return seconds, np.where(is_absolute, 0, nan)
 
 
-def _plain_numbers(cells: Cells) -> np.ndarray | None:
+def _numbers(cells: Cells) -> np.ndarray | None:
+    """The stored numbers, or those that the cells write plainly."""
+    if cells.numbers is not None:
+        return cells.numbers
     parsed = plain_numbers(cells)
     return np.asarray(parsed.values) if parsed else None
 

@@ -136,9 +136,8 @@ class Figures:
             elif form:
                 formed.append((form, places, int(counts[places].sum())))
         votes = {mark: sum(count for form, _, count in formed if form.decimal_marks == (mark,)) for mark in ".,"}
-        is_second_common = min(votes.values()) >= max(
-            _FEWEST_OF_SECOND_MARK, _SHARE_OF_SECOND_MARK * sum(votes.values())
-        )
+        fewest = max(_FEWEST_OF_SECOND_MARK, _SHARE_OF_SECOND_MARK * sum(votes.values()))
+        is_second_common = min(votes.values()) >= fewest
         has_both_marks = is_second_common and all(len(form.separators) < 2 for form, _, _ in formed)
         spelling = spelling or leader(votes) or "."
         groups = []

@@ -174,9 +174,12 @@ def polars_frame(X: "pl.DataFrame") -> Frame:
         cells = from_polars(name, series)
         note = noted.get(name)
         if note and note.series.equals(series):  # the user may have changed it in place
-            own = note.column
-            cells.declared, cells.unit, cells.zone, cells.spelling = own.type, own.unit, own.zone, own.spelling
-            cells.written, cells.is_guess = note.written, note.is_guess
+            cells.declared = note.column.type
+            cells.unit = note.column.unit
+            cells.zone = note.column.zone
+            cells.spelling = note.column.spelling
+            cells.written = note.written
+            cells.is_guess = note.is_guess
         return cells
 
     return _named(X.columns, X.height, column)

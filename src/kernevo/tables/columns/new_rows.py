@@ -24,7 +24,7 @@ from kernevo.tables.columns.reader import ColumnReader, Reading
 from kernevo.tables.columns.schema import Schema, Table
 
 
-def new_table(X: Any, schema: Schema, unread: frozenset[str] = frozenset(), hints: Hints | None = None) -> Table:
+def new_table(X: Any, schema: Schema, unread: frozenset[str] = frozenset()) -> Table:
     """Reads rows that are all at hand.
 
     Parameters
@@ -35,8 +35,6 @@ def new_table(X: Any, schema: Schema, unread: frozenset[str] = frozenset(), hint
         That of the training rows.
     unread : frozenset of str
         Used columns that the rows may lack. They then come out empty, and nothing odd in them is warned of.
-    hints : Hints, optional
-        The spellings of these rows, if their cells should not decide.
     """
     if isinstance(X, Table) and (X.schema is schema or X.schema == schema):
         return X
@@ -47,7 +45,7 @@ def new_table(X: Any, schema: Schema, unread: frozenset[str] = frozenset(), hint
     data = matched(X, schema, unread)
     if not isinstance(data, Frame):
         return replace(Table.of_matrix(data, schema), access=access)
-    reader = ColumnReader(schema.inputs, hints or Hints(), unread)
+    reader = ColumnReader(schema.inputs, Hints(), unread)
     readings = reader.parse(data)
     reader.spellings.count(readings)
     table = table_of(reader, schema, data, readings)

@@ -52,25 +52,22 @@ class NumberColumn(Column):
                 return None
             return cls(cells.name, spelling=cells.spelling, unit=cells.unit), Parsed(cells.numbers)
         if parsed := plain_numbers(cells):
-            is_whole = not parsed.doubtful
-            if not is_given and (
-                spell_dates(cells.name, np.asarray(parsed.values)) or (is_whole and are_codes(cells.texts))
-            ):
-                return None
-            has_only_words = not is_given and not parsed.n_known and any(cells.sample.texts)  # such as NA and None
-            return None if has_only_words else (cls(cells.name), parsed)
-        if not is_given and Figures.of(cells.sample.texts).share < PROMISING:
+            return (cls(cells.name), parsed) if is_given or _are_plain_numbers(cells, parsed) else None
+        if is_given:
+            return cls._of_figures(cells.name, Figures.of(cells.texts))
+        if Figures.of(cells.sample.texts).share < PROMISING:
             return None
-        figures = Figures.of(cells.texts)
-        if not is_given:
-            figures = figures.believable()
-        column = cls(cells.name, unit=figures.commonest_unit)
-        parsed = figures.parsed(column.unit)
-        if not is_given and not _are_numbers(cells, figures, parsed):
+        figures = Figures.of(cells.texts).believable()
+        column, parsed = cls._of_figures(cells.name, figures)
+        if not _are_numbers(cells, figures, parsed):
             return None
-        if not is_given:
-            figures.check_percentages()
+        figures.check_percentages()
         return column, parsed
+
+    @classmethod
+    def _of_figures(cls, name: str, figures: Figures) -> tuple[Self, Parsed]:
+        column = cls(name, unit=figures.commonest_unit)
+        return column, figures.parsed(column.unit)
 
     def parse(self, cells: Cells, spelling: str = "") -> Parsed:
         if cells.numbers is not None:
@@ -146,6 +143,15 @@ class NumberColumn(Column):
     def described(self, values: Any) -> str:
         mark = "decimal comma" if self.spelling == "," else ""
         return ", ".join(filter(None, [mark, self.unit and f"in {self.unit}"]))
+
+
+def _are_plain_numbers(cells: Cells, parsed: Parsed) -> bool:
+    """Whether bare figures are numbers, and neither dates nor codes."""
+    is_whole = not parsed.doubtful
+    if spell_dates(cells.name, np.asarray(parsed.values)) or (is_whole and are_codes(cells.texts)):
+        return False
+    has_only_words = not parsed.n_known and any(cells.sample.texts)  # such as NA and None
+    return not has_only_words
 
 
 def _are_numbers(cells: Cells, figures: Figures, parsed: Parsed) -> bool:

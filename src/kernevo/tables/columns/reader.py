@@ -163,7 +163,7 @@ class ColumnReader:
             cell = f"{quoted((cells.written or cells).cell(row))} in row {self._n_rows + row + 1:,}"
             value = np.asarray(parsed.values)[row]
             self._remarks.setdefault((place, remark), f"Column {quoted(column.name)}: {cell} is read as {value:g}.")
-        if len(parsed.strays) and place not in self.strays:
+        if len(parsed.strays) and place not in self._first_strays:
             row = parsed.strays[0]
             found = f"row {self._n_rows + row + 1:,} has {quoted(cells.cell(row))}"
             self._first_strays[place] = f"Column {quoted(column.name)} should hold {column.contents}, but {found}"

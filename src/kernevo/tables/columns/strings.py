@@ -74,9 +74,8 @@ class TextColumn(StringColumn):
     def _recognises(cls, text: Text) -> bool:
         """Texts that recur, as the titles of jobs do, are levels: by Good and Turing, new rows will have them too."""
         counts = text.counts()[1:]
-        do_recur = (counts == 1).sum() < _SHARE_OF_NEW_CELLS * counts.sum() and counts.sum() > _ROWS_A_LEVEL * len(
-            counts
-        )
+        n_rows = counts.sum()
+        do_recur = (counts == 1).sum() < _SHARE_OF_NEW_CELLS * n_rows and n_rows > _ROWS_A_LEVEL * len(counts)
         return not do_recur and super()._recognises(text)
 
 

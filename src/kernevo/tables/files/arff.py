@@ -108,10 +108,10 @@ def _attribute(name: str, declaration: str, source: Source, number: int) -> _Att
     if kind.lower() not in ("string", "date"):
         raise source.fault(f"the attribute type {quoted(kind.lower())} is not supported.", number)
     pattern = _unquoted(rest[0], source, number) if rest and kind.lower() == "date" else None
-    if pattern and not _strptime_format(pattern):
-        source.notify(f"the date format {quoted(pattern)} is not supported, so {quoted(name)} is read by its content.")
     if pattern and _strptime_format(pattern):
         return _Attribute(name, "date", date_format=pattern)
+    if pattern:
+        source.notify(f"the date format {quoted(pattern)} is not supported, so {quoted(name)} is read by its content.")
     return _Attribute(name, "text")  # by default dates are ISO 8601, which reads in one way only
 
 

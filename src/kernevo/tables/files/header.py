@@ -156,7 +156,6 @@ def _first_row(rows: Grid, numbers: list[int], expected: set[str]) -> int:
 
 
 def _is_total_above_header(row: list[str], later: Grid, figures: list[int]) -> bool:
-    """Whether it is a total above the header."""
     is_name = (_over_figures(other, figures) and not _is_data(other, figures) for other in later[:_MOST_TOTALS_ABOVE])
     return bool(word_in(next(filter(None, row)))) and any(is_name)
 
