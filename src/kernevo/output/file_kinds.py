@@ -29,13 +29,14 @@ def _is_model(path: PathLike) -> bool:
 
 
 def _is_table_of_predictions(path: PathLike) -> bool:
-    import fastexcel
     import polars as pl
+    from python_calamine import CalamineWorkbook
 
     opening = opening_of(path)
     with suppress(Exception):  # each library has its own kinds, for a file that it cannot read
         if opening.startswith(_ZIP_SIGNATURE):
-            return fastexcel.read_excel(str(path)).sheet_names == ["predictions"]
+            with CalamineWorkbook.from_path(path) as book:
+                return book.sheet_names == ["predictions"]
         if opening.startswith(b"PAR1"):
             return "prediction" in pl.read_parquet_schema(str(path))
     return b"prediction" in next(iter(opening.splitlines())).split(b",")
