@@ -40,8 +40,9 @@ $(BIN)/uv:
 	$(INSTALL) --editable .
 	touch $@
 
+# Exactly these packages: one that is left over would hide an import that is no longer declared.
 .venv/.development: pyproject.toml | $(BIN)/uv
-	$(INSTALL) --editable '.[onnx,dask,chem]' --group dev
+	$(INSTALL) --exact uv --editable '.[onnx,dask,chem]' --group dev
 	touch $@
 
 $(LOWEST)/.installed: pyproject.toml | $(BIN)/uv
