@@ -180,6 +180,8 @@ def test_python_objects_count_as_what_they_are():
     np.testing.assert_allclose(kernel(X.assign(date=X.date - X.date[0])), by_hand(X, X), atol=1e-9)
     np.testing.assert_allclose(kernel(X.astype(str)), by_hand(X, X), atol=1e-9)
     np.testing.assert_allclose(kernel(X.assign(price=X.price.map(str).map(Decimal))), by_hand(X, X), atol=1e-9)
+    with pytest.raises(InputError, match="Column 'price' holds lists"):
+        kernel(X.assign(price=[[1, 2]] * len(X)))
 
 
 def test_fitted_to_a_frame_it_takes_the_array_that_a_gaussian_process_makes_of_it():

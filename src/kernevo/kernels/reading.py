@@ -100,7 +100,12 @@ def _named_frame(table: Any) -> Frame | None:
 
 def _typed(frame: Frame) -> list[Column]:
     """Stored numbers stay numbers, and no column is left out or taken for strings."""
-    numbers = {cells.name: "number" for cells in frame if cells.storage is Storage.NUMBER and not cells.declared}
+    numbers = {}
+    for cells in frame:
+        if cells.is_nested:
+            raise InputError(f"Column {quoted(cells.name)} holds lists. A kernel takes numbers, dates and text.")
+        if cells.storage is Storage.NUMBER and not cells.declared:
+            numbers[cells.name] = "number"
     with recorded_warnings():  # they are said when the rows are read
         return typed_columns(frame, Hints(numbers), [kind for kind in types_in_order() if not kind.holds_strings])[0]
 

@@ -55,6 +55,8 @@ class Cells:
         Those of stored numbers and dates, where the source tells.
     written
         The text from which `read_table` made these numbers or dates. `is_guess` says that it guessed the spelling.
+    is_nested
+        Whether it has Python objects such as lists, of which only the text is kept.
     """
 
     name: str
@@ -69,6 +71,7 @@ class Cells:
     spelling: str = ""
     written: "Cells | None" = None
     is_guess: bool = False
+    is_nested: bool = False
 
     @cached_property
     def texts(self) -> list[str | None]:
@@ -129,7 +132,8 @@ def from_objects(name: str, cells: list[Any]) -> Cells:
         return Cells(name, Storage.TRUTH, np.array(cells, dtype=float), partial(_texts, cells))
     if all(issubclass(kind, Real | Decimal) for kind in kinds):
         return Cells(name, Storage.NUMBER, np.array(cells, dtype=float), partial(_texts, cells))
-    return from_texts(name, mixed_texts(cells, has_decimal_commas(cells)))
+    is_nested = any(issubclass(kind, list | tuple | dict | np.ndarray) for kind in kinds)
+    return replace(from_texts(name, mixed_texts(cells, has_decimal_commas(cells))), is_nested=is_nested)
 
 
 def is_polars(value: object, *kinds: str) -> bool:
