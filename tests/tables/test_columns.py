@@ -9,11 +9,11 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from examples import customers, estimator
 from kernevo import InputError, KernevoWarning
 from kernevo.errors import recorded_warnings
+from kernevo.tables.columns.categories import MOST_LEVELS
 from kernevo.tables.columns.column import Hints
 from kernevo.tables.columns.inference import infer_table
 from kernevo.tables.columns.new_rows import new_table
 from kernevo.tables.encoding.encoder import Encoder
-from kernevo.tables.encoding.levels import MOST_LEVELS
 
 RNG = np.random.default_rng(0)
 COLUMNS = {

@@ -18,7 +18,7 @@ from kernevo.kernels.string_inputs import string_features
 from kernevo.tables.columns.cells import Storage
 from kernevo.tables.columns.column import TYPES, Column, Hints
 from kernevo.tables.columns.frames import Frame, as_data
-from kernevo.tables.columns.inference import typed_columns, types_in_order
+from kernevo.tables.columns.inference import typed_columns, types_without_strings
 from kernevo.tables.columns.new_rows import new_table
 from kernevo.tables.columns.schema import Schema
 from kernevo.tables.encoding.encoder import Encoder
@@ -107,7 +107,7 @@ def _typed(frame: Frame) -> list[Column]:
         if cells.storage is Storage.NUMBER and not cells.declared:
             numbers[cells.name] = "number"
     with recorded_warnings():  # they are said when the rows are read
-        return typed_columns(frame, Hints(numbers), [kind for kind in types_in_order() if not kind.holds_strings])[0]
+        return typed_columns(frame, Hints(numbers), types_without_strings())[0]
 
 
 def _levels(name: str, frames: Sequence[Frame], needs_flags: bool) -> Levels:

@@ -167,7 +167,7 @@ class Dataset:
         """Of shape (n_rows, n_outputs): a flag for each of the commonest classes, or the ranks of a numeric target."""
         targets = self.numeric_targets()
         if not self.is_classification:
-            ordered = np.sort(targets)
+            ordered = np.sort(targets)  # as `rankdata`, whose import would slow `inspect`
             return (np.searchsorted(ordered, targets) + np.searchsorted(ordered, targets, "right") + 1)[:, None] / 2
         commonest = np.argsort(-np.bincount(targets), kind="stable")[:_FLAGGED_CLASSES]
         return (targets[:, None] == commonest).astype(float)

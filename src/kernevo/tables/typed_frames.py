@@ -11,7 +11,7 @@ from kernevo.errors import warn
 from kernevo.output.files import PathLike
 from kernevo.tables.columns.column import TYPES, AmbiguityError, Column, Hints, Values
 from kernevo.tables.columns.frames import FileNotes, Frame, FromFile, Note, polars_frame
-from kernevo.tables.columns.inference import learned, training_reader, types_in_order
+from kernevo.tables.columns.inference import learned, training_reader, types_without_strings
 from kernevo.tables.columns.targets import Target
 from kernevo.tables.columns.text import Text
 from kernevo.tables.files.formats import read_whole
@@ -92,7 +92,7 @@ def _typed_frame(frame: Frame, hints: Hints, access: int) -> FileFrame:
     """Strings stay plain text, and so does a column that an estimator or a model must judge for itself."""
     is_plain = {name: kind in TYPES and TYPES[kind].holds_strings for name, kind in hints.types.items()}
     hints = replace(hints, types={name: "identifier" if is_plain[name] else hints.types[name] for name in is_plain})
-    reader, readings = training_reader(frame, hints, [kind for kind in types_in_order() if not kind.holds_strings])
+    reader, readings = training_reader(frame, hints, types_without_strings())
     columns = []
     noted = {}
     for place, parsed in enumerate(readings):

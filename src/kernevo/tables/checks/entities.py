@@ -4,9 +4,9 @@ import numpy as np
 
 from kernevo.tables.checks.dependence import centred, codes_of, likeness, n_levels, unexplained, within
 from kernevo.tables.checks.names import names_a_fixture, names_a_key, names_a_person, names_a_subject
+from kernevo.tables.columns.categories import MOST_LEVELS
 from kernevo.tables.columns.schema import Table
 from kernevo.tables.columns.text import Text
-from kernevo.tables.encoding.levels import MOST_LEVELS
 
 _FEWEST_SUBJECTS = 10
 _FEWEST_ENTITIES = 20

@@ -2,7 +2,7 @@
 
 import re
 
-from kernevo.tables.columns.names import words_of
+from kernevo.tables.columns.names import has_word, words_of
 
 #: From the largest unit to the smallest.
 CALENDAR_PARTS = ("year", "month", "day", "hour")
@@ -36,12 +36,12 @@ _OF_AN_ORIGIN = re.compile(r"dob|birth|birthdate|born|built")
 
 
 def names_a_time(name: str) -> bool:
-    return any(map(_TIME.fullmatch, words_of(name)))
+    return has_word(name, _TIME)
 
 
 def names_an_origin(name: str) -> bool:
     """As `date_of_birth` does. Such a date describes a row, and does not tell when it was observed."""
-    return any(map(_OF_AN_ORIGIN.fullmatch, words_of(name)))
+    return has_word(name, _OF_AN_ORIGIN)
 
 
 def names_a_row(name: str) -> bool:
@@ -61,7 +61,7 @@ def names_a_person(name: str) -> bool:
 
 def names_a_fixture(name: str) -> bool:
     """As `store_id` and `city` do."""
-    return any(map(_FIXTURE.fullmatch, words_of(name)))
+    return has_word(name, _FIXTURE)
 
 
 def names_a_key(name: str) -> bool:

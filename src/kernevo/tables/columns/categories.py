@@ -13,6 +13,8 @@ from kernevo.tables.columns.figures import numbers_in
 from kernevo.tables.columns.moments import moment_of
 from kernevo.tables.columns.text import Text, spelling_key
 
+#: So many levels get a 0/1 column each.
+MOST_LEVELS = 50
 _MOST_VARIANTS = 1000  # they are stored in the model
 
 

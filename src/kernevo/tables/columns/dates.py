@@ -23,7 +23,7 @@ from kernevo.tables.columns.column import (
 )
 from kernevo.tables.columns.figures import plain_numbers
 from kernevo.tables.columns.moments import days_of, moment_of, without_clock
-from kernevo.tables.columns.names import words_of
+from kernevo.tables.columns.names import has_word
 from kernevo.tables.columns.text import is_blank
 from kernevo.tables.columns.zones import offsets_in, zone_info, zone_with
 
@@ -58,9 +58,9 @@ class DateColumn(Column):
             is_stated = is_given or cells.storage is Storage.DATE
             if not is_stated and not spell_dates(cells.name, numbers):
                 return None
-            if not is_stated and not _has_word(cells.name, _DATE_NAME):
+            if not is_stated and not has_word(cells.name, _DATE_NAME):
                 notify(f"The whole numbers in {quoted(cells.name)} are read as dates. --number keeps them as numbers.")
-            return column, column.parse(cells)
+            return column, column._of_numbers(cells, numbers)
         if not is_given and _local_times(cells.sample)[0].share < PROMISING:
             return None
         parsed, offsets = _local_times(cells)
@@ -71,11 +71,14 @@ class DateColumn(Column):
         return column, column._in_utc(parsed, offsets)
 
     def parse(self, cells: Cells, spelling: str = "") -> Parsed:
-        if cells.numbers is not None and cells.storage in (Storage.DATE, Storage.DURATION):
-            return self._in_utc(Parsed(cells.numbers), np.full(len(cells.numbers), 0 if cells.zone else nan))
         numbers = _numbers(cells)
         if numbers is None:
             return self._in_utc(*_local_times(cells, spelling))
+        return self._of_numbers(cells, numbers)
+
+    def _of_numbers(self, cells: Cells, numbers: np.ndarray) -> Parsed:
+        if cells.storage in (Storage.DATE, Storage.DURATION):
+            return self._in_utc(Parsed(numbers), np.full(len(numbers), 0 if cells.zone else nan))
         seconds, offsets = _numbered_dates(numbers)
         return self._in_utc(Parsed(seconds, np.flatnonzero(np.isnan(seconds) & ~np.isnan(numbers))), offsets)
 
@@ -138,15 +141,11 @@ def spell_dates(name: str, numbers: np.ndarray) -> bool:
     distinct = np.unique(numbers[~np.isnan(numbers)])
     if len(distinct) < _FEWEST_DATES or (distinct % 1).any() or np.isnan(_numbered_dates(distinct)[0]).any():
         return False
-    is_named = _has_word(name, _DATE_NAME)
-    if _has_word(name, _OTHER_NAME) and not is_named:
+    is_named = has_word(name, _DATE_NAME)
+    if has_word(name, _OTHER_NAME) and not is_named:
         return False
     are_likely_months = is_named or (np.ptp(distinct // 100) > 0 and (distinct % 100).max() > 4)
     return bool(_within(distinct, _DAYS).all() or (_within(distinct, _MONTHS).all() and are_likely_months))
-
-
-def _has_word(name: str, word: re.Pattern[str]) -> bool:
-    return any(map(word.fullmatch, words_of(name)))
 
 
 def _within(numbers: np.ndarray, ends: tuple[int, int]) -> np.ndarray:

@@ -71,6 +71,10 @@ def types_in_order() -> list[type[Column]]:
     return sorted(TYPES.values(), key=lambda kind: kind.precedence)
 
 
+def types_without_strings() -> list[type[Column]]:
+    return [kind for kind in types_in_order() if not kind.holds_strings]
+
+
 def training_reader(frame: Frame, hints: Hints, types: Sequence[type[Column]]) -> tuple[ColumnReader, list[Parsed]]:
     """A reader of the frame's columns, each in the first of these types that takes it, and their parsed cells."""
     given = given_types(frame, hints.types)

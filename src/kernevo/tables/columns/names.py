@@ -27,6 +27,10 @@ def words_of(name: str) -> tuple[str, ...]:
     return tuple(re.findall(r"[^\W\d_]+", spaced.lower()))
 
 
+def has_word(name: str, word: re.Pattern[str]) -> bool:
+    return any(map(word.fullmatch, words_of(name)))
+
+
 class Names:
     """A table's column names. Each look-up takes the same time, however many there are."""
 

@@ -11,12 +11,12 @@ from kernevo.errors import InputError, quoted
 from kernevo.strings.molecules import canonical_smiles
 from kernevo.strings.recognition import kind_of
 from kernevo.strings.sequences import GAP, LETTERS, alphabet_of, in_capitals
+from kernevo.tables.columns.categories import MOST_LEVELS
 from kernevo.tables.columns.cells import Cells
 from kernevo.tables.columns.column import NEARLY_ALL, CellError, Column, Parsed
 from kernevo.tables.columns.text import Text
 
 _FEWEST_DISTINCT = 8
-_MOST_LEVELS = 50  # as many as get a flag each
 _SHARE_OF_NEW_CELLS = 0.1
 _ROWS_A_LEVEL = 4  # with fewer, the repeats are more likely copied rows
 #: As programs write a missing value. Each would pass for a short protein.
@@ -41,7 +41,7 @@ class StringColumn(Column):
         """A few levels are only that, whatever they look like."""
         n_distinct = len(text.values) - 1
         fewest = max(NEARLY_ALL * np.count_nonzero(text.codes), _FEWEST_DISTINCT)
-        return (n_distinct > _MOST_LEVELS or n_distinct >= fewest) and kind_of(text.values[1:]) == cls.type
+        return (n_distinct > MOST_LEVELS or n_distinct >= fewest) and kind_of(text.values[1:]) == cls.type
 
     def _fitted(self, text: Text) -> Self:
         return self

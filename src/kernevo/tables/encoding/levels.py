@@ -6,10 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from kernevo.tables.columns.categories import same_values
+from kernevo.tables.columns.categories import MOST_LEVELS, same_values
 from kernevo.tables.columns.schema import Table
 
-MOST_LEVELS = 50
 #: A level with fewer rows could name a person, so what is meant to be shared never shows it.
 FEWEST_ROWS_TO_SHOW = 5
 

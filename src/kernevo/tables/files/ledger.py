@@ -7,6 +7,7 @@ A match is weighed by its chance: how likely a row of data is to come as close, 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import comb, prod
 
 import numpy as np
@@ -94,7 +95,6 @@ class Ledger:
 
     def _sweep(self, chances: dict[int, float], trusted: set[str], is_downwards: bool) -> None:
         """Adds the totals of the rows that the sweep has passed. Each is then taken out of the sums."""
-        digits = np.quantile(_last_digits(self.sample), _FINEST_SHARE, axis=0, method="lower")
         entries = self.entries if is_downwards else self.entries[::-1]
         removed = np.zeros_like(self.tally)
         starts = [removed]
@@ -104,7 +104,7 @@ class Ledger:
             if entry.row not in chances and (entry.word or self._is_last(entry, is_downwards)):
                 runs = here - np.array(starts if entry.word else starts[:1])
                 may_be_mean = bool(entry.word) or entry.row - 1 in chances or entry.row + 1 in chances
-                by_run = self._run_chances(entry, runs[:, 0], runs[:, 1], digits, may_be_mean)
+                by_run = self._run_chances(entry, runs[:, 0], runs[:, 1], may_be_mean)
                 by_run[1:-1] *= len(runs)  # the whole table and the last group are the natural runs; others are many
                 bound = _CERTAIN_AT_EDGE if self._is_last(entry, is_downwards) else _CERTAIN
                 if by_run.min() <= (1 if entry.word in trusted else bound):
@@ -121,12 +121,15 @@ class Ledger:
         """Whether at most a few rows, such as a mean under a sum, part it from the end at which a sweep stops."""
         return (self.n_rows - 1 - entry.row if is_downwards else entry.row) <= _MOST_ROWS_BEYOND
 
-    def _run_chances(
-        self, entry: LedgerEntry, sums: np.ndarray, counts: np.ndarray, digits: np.ndarray, may_be_mean: bool
-    ) -> np.ndarray:
+    @cached_property
+    def _digits(self) -> np.ndarray:
+        """The worth of each column's last digit."""
+        return np.quantile(_last_digits(self.sample), _FINEST_SHARE, axis=0, method="lower")
+
+    def _run_chances(self, entry: LedgerEntry, sums: np.ndarray, counts: np.ndarray, may_be_mean: bool) -> np.ndarray:
         """For each run of rows, the chance of the entry's match with it; infinite where it does not match."""
         is_filled = entry.is_filled & (counts > 0)
-        errors = np.where(is_filled, _errors(entry, sums, np.maximum(counts, 1), digits, may_be_mean), np.inf)
+        errors = np.where(is_filled, _errors(entry, sums, np.maximum(counts, 1), self._digits, may_be_mean), np.inf)
         matched = np.isfinite(errors).sum(axis=1)
         filled = is_filled.sum(axis=1)
         rows = counts.max(axis=1)
