@@ -43,6 +43,10 @@ ENTRANTS = "auto,single,release,random,rbf,catboost"
 CLEAR_DIFFERENCE = 0.01
 
 
+def tables(data):
+    return [path for task in ("classification", "regression") for path in sorted((data / task).glob("*.gz"))]
+
+
 def evolved(X, y, classify, seed, **settings):
     from kernevo import EvolvedSVC, EvolvedSVR
 
@@ -98,8 +102,7 @@ def main():
     parser.add_argument("--reuse", action="store_true")
     options = parser.parse_args()
     entrants = options.entrants.split(",")
-    paths = [p for task in ("classification", "regression") for p in sorted((options.data / task).glob("*.gz"))]
-    paths = paths[options.start :: options.every]
+    paths = tables(options.data)[options.start :: options.every]
     warnings.simplefilter("ignore")
     if "release" in entrants:
         sets = f"--start={options.start}", f"--every={options.every}"

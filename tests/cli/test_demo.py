@@ -10,7 +10,7 @@ PLANTED = "linear(size) + matern(longitude, latitude) + rbf(age) + rbf(condition
 def test_the_planted_formula_gives_the_planted_shares_and_slope(cli):
     result = cli("demo", "--kernel", PLANTED, "--C", 3, "--target-transform", "none")
     assert "simulated" in result.err
-    assert re.search(r"simulated rent rises by about (8\.[89]|9|9\.[12]) for each unit", result.out)
+    assert re.search(r"simulated rent rises steadily, by about (8\.[89]|9|9\.[12]) for each unit", result.out)
     table = result.out[result.out.index("Planted in the simulation") :]
     rows = re.findall(r"(\d+)%  (\w+\(.*\)) +(\d+)%", table)
     assert [outline for _, outline, _ in rows] == PLANTED.split(" + ")

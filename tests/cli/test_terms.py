@@ -12,7 +12,6 @@ from examples import blended, customers, estimator
 from kernevo import load
 from kernevo.analysis.captions import NOTHING_FOUND, share_text
 from kernevo.model import write_model
-from kernevo.report.formula_scores import formula_alone
 
 FORMULA = "rbf(plan) + matern(age)"
 
@@ -28,14 +27,22 @@ def test_fit_and_inspect_show_the_same_terms(cli):
     out = cli("fit", "a.csv", "--kernel", FORMULA, "--target-transform", "log").out
     age, plan = load("a.kev").terms_
     expected = (
-        "Formula  matern(age) + rbf(plan)\n"
-        f"    {age.share:.0%}  A smooth curve in age\n"
-        f"    {plan.share:.0%}  A level for each plan\n"
-        "         The terms add up to the log of spend, so their effects multiply.\n"
+        f"Formula matern(age) + rbf(plan) {age.share:.0%} {age.description} {plan.share:.0%} {plan.description} "
+        "The terms add up to the log of spend, so their effects multiply."
     )
-    assert out.startswith(expected)
-    assert expected in cli("inspect", "a.kev").out
+    formula = out[: out.index("\n\n")]
+    assert formula.split() == expected.split()
+    assert formula in cli("inspect", "a.kev").out
     assert "alone" not in out
+
+
+def test_a_search_shows_how_often_each_term_recurs(cli):
+    write("a.csv")
+    out = cli("fit", "a.csv", "--evaluations", 20).out
+    assert re.search(r"^ +\d+%  age: spend falls .* 5 of 5 folds$", out, re.MULTILINE)
+    assert max(map(len, out.splitlines())) <= 120
+    first = cli("inspect", "a.kev", "--json").json["terms"][0]
+    assert (first["inputs"], first["stability"], first["is_remainder"]) == (["age"], 1.0, False)
 
 
 def test_a_blends_formula_has_a_test_score_of_its_own(cli):
@@ -44,7 +51,7 @@ def test_a_blends_formula_has_a_test_score_of_its_own(cli):
     fit = ("fit", "a.csv", "--test", "test.csv", "--target-transform", "none", "--evaluations", 30, "--out", "a.kev")
     result = cli(*fit, "--json").json
     assert len(result["ensemble"]) > 1
-    expected = root_mean_squared_error(y, formula_alone(load("a.kev").model_).predict(X))
+    expected = root_mean_squared_error(y, load("a.kev").model_.formula_alone.predict(X))
     assert result["formula_test"]["rmse"] == pytest.approx(expected)
     assert result["formula_test"] != result["test"]
 
@@ -76,7 +83,7 @@ def test_a_columns_name_cannot_drive_the_terminal(cli):
     X[["age"]].rename(columns={"age": "a\x1b[2J\nge"}).assign(spend=y).to_csv("a.csv", index=False)
     out = cli("fit", "a.csv", "--kernel", "rbf()").out
     assert "\x1b" not in out
-    assert re.search(r"100%  A smooth curve in a.*ge\n", out)
+    assert re.search(r"100%  a.*ge: spend falls", out)
 
 
 def test_a_share_is_never_rounded_to_all_or_nothing():

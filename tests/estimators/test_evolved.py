@@ -61,9 +61,9 @@ def test_grid_is_grid_search():
 
 @pytest.mark.parametrize("method", ["auto", "gp", "ga"])
 def test_the_winner_scores_the_same_again(method):
-    """Unless it was made from the labels, as those of `auto` may be after its first generation."""
+    """Unless it was made from the labels, as those of `auto` may be once it has room for ten candidates."""
     X, y = customers()
-    found = estimator(method=method, cv=4, max_evaluations=24).fit(X, y)
+    found = estimator(method=method, cv=4, max_evaluations=9 if method == "auto" else 24).fit(X, y)
     again = estimator(method=method, cv=4, kernel=str(found.kernel_), C=found.C_).fit(X, y)
     assert len(again.history_) == 1
     assert again.best_score_ == pytest.approx(found.best_score_, abs=1e-9)

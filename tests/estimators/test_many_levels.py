@@ -58,7 +58,7 @@ def test_the_search_finds_that_rare_levels_matter():
     one_hot = pd.get_dummies(pd.concat([X, X_new]))
     peer = Ridge(0.1).fit(one_hot[:700], y).score(one_hot[700:], y_new)
     assert found.score(X_new, y_new) > peer - 0.02
-    assert found.terms_[0].description == "A level for each town"
+    assert found.terms_[0].description.startswith("town: the target is highest for 'Town ")
     assert found.feature_importances_[0] > 0.6
 
 

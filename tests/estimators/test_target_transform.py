@@ -68,20 +68,20 @@ def test_a_model_predicts_the_same_loaded_and_from_onnx(transform, tmp_path):
     np.testing.assert_allclose(exported, expected, rtol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("transform", "rise", "fall"),
-    [
-        ("log", "the target rises by about 170%", "the target falls by about 39%"),
-        ("sqrt", "the square root of the target rises by about 1", "the square root of the target falls by about 0.5"),
-    ],
-)
-def test_a_slope_is_told_on_the_scale_on_which_it_is_straight(transform, rise, fall):
-    X, y = prices(noise=0.01, transform=transform)
-    model = EvolvedSVR(target_transform=transform, random_state=0, **LINE).fit(X, y)
+def test_a_slope_under_a_log_is_a_percentage():
+    X, y = prices(noise=0.01, transform="log")
+    model = EvolvedSVR(target_transform="log", random_state=0, **LINE).fit(X, y)
     assert [term.description for term in model.terms_] == [
-        f"A straight line in a: {rise} for each unit",
-        f"A straight line in b: {fall} for each unit",
+        "a: the target rises steadily, by about 170% for each unit",
+        "b: the target falls steadily, by about 39% for each unit",
     ]
+
+
+def test_a_slope_under_a_root_is_in_the_targets_own_units():
+    X, y = prices(noise=0.01, transform="sqrt")
+    model = EvolvedSVR(target_transform="sqrt", random_state=0, **LINE).fit(X, y)
+    slope = float(model.terms_[0].description.removeprefix("a: the target rises steadily, by about ").split()[0])
+    assert slope == pytest.approx(2 * np.sqrt(y).mean(), rel=0.05)  # the root rises by 1 for each unit
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def either_calibration(request, monkeypatch):
 
     def fit_with_rows_to_calibrate_on(winners, solvers, data, *arguments, **settings):
         fitted = fit(winners, solvers, data, *arguments, **settings)
-        return replace(fitted, out_of_fold=OutOfFold(fitted.expansion(data.features), data))
+        return replace(fitted, out_of_fold=OutOfFold(*[fitted.expansion(data.features)] * 2, data))
 
     if request.param == "calibrated anew":
         monkeypatch.setattr(pipeline, "fit", fit_with_rows_to_calibrate_on)

@@ -16,7 +16,6 @@ from sklearn.svm import SVC, SVR
 
 from kernevo import EvolvedSVC, EvolvedSVR, InputError, KernelSVC, KernelSVR, cross_val_decision, load, parse_kernel
 from kernevo.kernels.atoms import RBF
-from kernevo.report.effects import column_effect
 from kernevo.report.formula import typeset_terms
 from kernevo.svm.gram import gram_on
 
@@ -164,7 +163,7 @@ def test_a_name_is_typeset_described_and_saved_as_typed(name, tmp_path):
     X = pd.DataFrame({name: np.arange(30.0) % 7 + 0.5, "other": np.arange(30.0) % 4})
     EvolvedSVR(kernel=str(kernel), C=1).fit(X, X[name] ** 2 % 5).save(tmp_path / "model.kev")
     assert load(tmp_path / "model.kev").kernel_ == kernel
-    assert load(tmp_path / "model.kev").terms_[0].description == f"A smooth curve in {name}"
+    assert load(tmp_path / "model.kev").terms_[0].description.startswith(f"{name}: {name} rises by about ")
 
 
 def test_latex_escapes_what_would_be_commands():
@@ -217,15 +216,6 @@ def test_a_checkpoint_knows_which_column_had_which_name(tmp_path):
     model = EvolvedSVR(kernel="rbf(price)", checkpoint=tmp_path / "run").fit(X, y)
     with pytest.raises(InputError, match="different column names"):
         model.fit(X.rename(columns={"price": "idle", "idle": "price"}), y)
-
-
-def test_the_reports_effect_of_a_column_shows_its_true_cycle():
-    X, y = shop()
-    model = EvolvedSVR(kernel="periodic(date, period=7) + linear(price, town)", random_state=0).fit(X, y).model_
-    effect = column_effect(model, model.table(X), 2)
-    in_days = np.array(effect.points) / 86_400 - days(pd.DataFrame({"date": [pd.Timestamp("2024-01-01")]}))[0]
-    assert np.diff(in_days).max() < 1
-    assert np.corrcoef(effect.responses[:, 0], np.sin(2 * np.pi * in_days / 7))[0, 1] > 0.98
 
 
 def test_the_command_line_says_why_a_formula_is_not_used(cli):

@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from examples import QUICK, TASKS, customers, documents, estimator
 from kernevo import EvolvedSVR, load
-from kernevo.analysis.explaining import shares
+from kernevo.analysis.terms import rows
 from kernevo.data.features import dense
 from kernevo.kernels import expression
 from kernevo.kernels.atoms import Atom
@@ -51,7 +51,7 @@ def test_shares_are_the_terms_weighted_variances(task):
 
 
 def test_a_sample_of_many_rows_gives_nearly_the_same_shares():
-    X, y = plain_rows("regression", 5 * shares.MOST_ROWS)
+    X, y = plain_rows("regression", 5 * rows.MOST_ROWS)
     model = estimator("regression", kernel=BY_HAND, C=1).fit(X, y)
     np.testing.assert_allclose(model.model_.origin.shares, shares_by_hand(model, X), atol=0.05)
 
@@ -120,7 +120,7 @@ def test_wide_sparse_rows():
 def test_a_constant_target_has_terms_that_claim_no_slope():
     X, _ = plain_rows("regression")
     terms = EvolvedSVR(kernel=BY_HAND, C=1).fit(X, np.ones(len(X))).terms_
-    assert [term.description for term in terms] == ["A smooth curve in column1", "A straight line in column2"]
+    assert [term.description for term in terms] == ["column1: no effect", "column2: no effect"]
 
 
 def shop(count=200):
@@ -145,25 +145,18 @@ def sentences(formula, X, y, task="regression", **settings):
 @pytest.mark.parametrize(
     ("formula", "sentence"),
     [
-        ("0.3 * matern(INCOME, view=rank)", "A smooth curve in income"),
-        ("laplace(longitude, latitude, p=2)", "A rough surface over longitude and latitude"),
-        ("rbf(income) * laplace(size)", "A rough surface over income and size"),
-        ("rbf(region)", "A level for each region"),
-        ("linear(region)", "A level for each region"),
-        ("rbf(holiday)", "A level for each holiday"),
-        ("rbf(region) * rbf(plan)", "A level for each combination of region and plan"),
-        ("rbf(region, income)", "A smooth curve in income, for each region"),
-        ("linear(region) * rbf(income)", "A smooth curve in income, for each region"),
-        ("rbf(region) * linear(size)", "A line in size, whose slope depends on region"),
+        ("laplace(longitude, latitude, size, age, p=2)", "A rough surface over longitude, latitude, size and age"),
+        ("rbf(income, age) * laplace(size, year)", "A rough surface over income, age, size and year"),
+        (
+            "rbf(region) * linear(size, age, year)",
+            "A line in each of size, age and year, whose slope depends on region",
+        ),
         ("linear(size, age)", "A straight line in each of size and age"),
         ("linear(size, region)", "A straight line in size, and a level for each value of region"),
-        ("linear(age, view=rank)", "A straight line in the rank of age"),
-        ("linear(age) * linear(age)", "A smooth curve in age"),
-        ("poly(age, size, degree=2, coef0=1)", "A polynomial of degree 2 in age and size"),
+        ("linear(age, size, view=rank)", "A straight line in the rank of each of age and size"),
+        ("linear(region, plan)", "A level for each value of region and plan"),
+        ("poly(age, size, year, income, degree=2)", "A polynomial of degree 2 in age, size, year and income"),
         ("additive(income, size, age)", "A separate curve for each of income, size and age"),
-        ("rbf(date, gamma=0.1, view=standard)", "A trend in date"),
-        ("linear(date) * linear(date)", "A steady bend in the trend in date"),
-        ("rbf(date, gamma=1000, view=standard)", "Short-lived swings in date"),
         ("periodic(date, period=7.001)", "A cycle of 7 days in date"),
         ("periodic(date, period=365.1)", "A cycle of a year in date"),
         ("periodic(date, period=1)", "A cycle of 24 hours in date"),
@@ -171,11 +164,12 @@ def sentences(formula, X, y, task="regression", **settings):
         ("periodic(size) * rbf(size, gamma=50)", "A cycle of 1 in size whose shape changes from one cycle to the next"),
         ("periodic(year, period=2) * linear(year)", "A cycle of 2 years in year whose size changes steadily"),
         ("periodic(date, period=7) * rbf(region)", "A cycle of 7 days in date whose shape depends on region"),
-        ("(rbf(age) + rbf(size)) ** 2", "A joint effect of age and size"),
+        ("(rbf(age, year) + rbf(size, income)) ** 2", "A joint effect of age, year, size and income"),
     ],
 )
-def test_sentences(formula, sentence):
-    assert sentences(formula, *shop()) == [sentence]
+def test_cycles_and_terms_on_many_columns_are_told_by_their_form(formula, sentence):
+    (description,) = sentences(formula, *shop())
+    assert description.partition(": the target ")[0] == sentence
 
 
 def test_a_slope_is_in_the_users_units():
@@ -184,21 +178,13 @@ def test_a_slope_is_in_the_users_units():
     y = 1200 * X.age - 0.5 * X.savings + 3000 * years + 100 * noise
     formula = "linear(age, view=standard) + 2 * linear(savings) + linear(date) + 0.001 * periodic(date, period=7)"
     assert sentences(formula, X, y)[:3] == [
-        "A straight line in age: the target rises by about 1,200 for each unit",
-        "A straight line in savings: the target falls by about 500 for each 1,000",
-        "A straight trend in date: the target rises by about 3,000 a year",
+        "age: the target rises steadily, by about 1,200 for each unit",
+        "savings: the target falls steadily, by about 500 for each 1,000",
+        "date: the target rises steadily, by about 3,000 a year",
     ]
-    assert "A straight line in age" in sentences("linear(age) + rbf(age, size)", X, y)
-
-
-@pytest.mark.parametrize(("label", "word"), [("old", "more"), ("young", "less")])
-def test_a_line_in_a_classifier_has_a_direction_and_no_units(label, word):
-    X, noise = shop()
-    age = X.age + 10 * noise
-    y = np.where(age > 50, "old", "young")
-    expected = f"A straight line in age: '{label}' grows {word} likely along it"
-    assert sentences("linear(age)", X, y, "binary", pos_label=label) == [expected]
-    assert sentences("linear(age)", X, np.digitize(age, [40, 60]), "multiclass") == ["A straight line in age"]
+    assert sentences("0.01 * linear(age) + rbf(age, size, gamma=0.1)", X, np.array(1200 * X.age + 100 * noise))[0] == (
+        "age: the target rises steadily, by about 1,200 for each unit"
+    )
 
 
 def test_a_long_list_is_cut_to_the_weightiest_columns():

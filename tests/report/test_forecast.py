@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from examples import estimator
+from kernevo.analysis.terms.parts import Parts
 from kernevo.data.times import SECONDS_A_DAY
 from kernevo.report.forecast import Timeline
 from kernevo.tables.labelled import Dataset
@@ -38,11 +39,15 @@ def timeline_and_rows(X, y, formula=FORMULA, transform=None):
     return Timeline(model, 0), Dataset.of(model.table(X), y, "regression", None)
 
 
+def components(timeline, rows):
+    return timeline.components(Parts.on(timeline.model, rows), rows)
+
+
 @pytest.mark.parametrize(("transform", "undo"), [(None, np.asarray), ("log", np.exp), ("sqrt", np.square)])
 def test_the_parts_are_the_planted_ones_and_the_forecast_is_in_the_targets_units(transform, undo):
     X, y = series(98)
     timeline, rows = timeline_and_rows(X, undo(y), transform=transform)
-    parts = {part.title: part for part in timeline.parts(rows)}
+    parts = {part.title: part for part in components(timeline, rows)}
     assert list(parts) == ["The trend", "The cycle of 7 days", "What the formula leaves unexplained"]
     for part, planted in zip(parts.values(), (trend, week, np.zeros_like), strict=True):
         expected = planted(days_of(part.times))
@@ -60,7 +65,7 @@ def test_the_parts_are_the_planted_ones_and_the_forecast_is_in_the_targets_units
 def test_a_long_series_is_averaged_but_its_cycle_is_not():
     timeline, rows = timeline_and_rows(*series(900))
     assert timeline.course(rows).is_averaged
-    cycle = timeline.parts(rows)[1]
+    cycle = components(timeline, rows)[1]
     assert cycle.title == "The cycle of 7 days (the last 16)"
     np.testing.assert_allclose(days_of(cycle.times), np.arange(899 - 16 * 7, 900))
 
@@ -70,7 +75,7 @@ def test_there_is_no_future_without_the_other_columns():
     price = np.random.default_rng(0).normal(size=60)
     timeline, rows = timeline_and_rows(X.assign(price=price), y + price, f"{FORMULA} + linear(price)")
     assert timeline.future([rows.table]) is None
-    assert "The terms with other columns" in [part.title for part in timeline.parts(rows)]
+    assert "The terms with other columns" in [part.title for part in components(timeline, rows)]
 
 
 @pytest.mark.parametrize("task", ["regression", "binary", "multiclass"])

@@ -69,7 +69,8 @@ def test_a_models_page(browser, task, tmp_path):
     model = estimator(task).fit(X, y)
     model.report(tmp_path / "report.html", X_test, y_test)
     page = opened(browser, tmp_path / "report.html")
-    assert page.locator("svg").count() >= 10
+    assert page.locator("#columns #terms svg").count() >= sum(not term.is_remainder for term in model.terms_) > 0
+    assert page.locator("svg").count() >= 8
     assert all(chart.bounding_box()["height"] > 150 for chart in page.locator("svg").all())
     text = page.text_content("body")
     verdict = page.inner_text("#verdict")
@@ -79,7 +80,7 @@ def test_a_models_page(browser, task, tmp_path):
     assert all(words in verdict for words in ("Gradient boosting", "Tuned RBF", "Linear model", "It beats "))
     sections = page.locator("section").evaluate_all("sections => sections.map(section => section.id)")
     assert sections[:3] == ["verdict", "columns", "actions"]
-    assert sections[4:] == ["terms", "kernel", "search", "record"]
+    assert sections[4:] == ["kernel", "search", "record"]
     assert page.locator("#columns .whisker").count() >= 2
     assert ACTIONS[task] in page.inner_text("#actions")
     if task != "regression":

@@ -6,8 +6,8 @@ from scipy import stats
 from sklearn import metrics
 from statsmodels.stats import contingency_tables, multitest, oneway
 
-from kernevo.report.effects import decile_lift
 from kernevo.report.generations import MEASURES, GenerationTable
+from kernevo.report.lift import decile_lift
 from kernevo.report.scores import Outcome
 from kernevo.report.significance import corrected_t_test, holm, mcnemar, one_split_test, tukey_pairs
 

@@ -126,7 +126,11 @@ def test_resuming_equals_an_unbroken_run_and_repeats_no_work(method, tmp_path):
     first = EvolvedSVC(short, seed_kernels=["rbf()"], random_state=5, checkpoint=tmp_path / "run").fit(X, y)
     resumed = EvolvedSVC(long, seed_kernels=["rbf()"], checkpoint=tmp_path / "run").fit(X, y)
     assert trail(resumed) == trail(unbroken)
-    assert resumed.history_[: len(first.history_)] == first.history_  # the seconds too, so they were not judged again
+    seconds = [[row["seconds"] for row in model.history_[: len(first.history_)]] for model in (first, resumed)]
+    assert seconds[0] == seconds[1]  # so they were not judged again
+    formulas = {str(first.kernel_), str(resumed.kernel_)}  # each is listed with its terms named
+    pairs = zip(first.history_, resumed.history_, strict=False)
+    assert all(early == late or formulas & {early["kernel"], late["kernel"]} for early, late in pairs)
     np.testing.assert_array_equal(resumed.predict_proba(X), unbroken.predict_proba(X))
 
 

@@ -3,13 +3,15 @@
 import math
 from collections.abc import Sequence
 
-from kernevo.analysis.explaining.terms import TermSummary
+from kernevo.analysis.terms.summaries import TermSummary
 from kernevo.errors import counted
 from kernevo.kernels.descriptions import rounded_text
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.model.transforms import Transform
 
+#: That are shown: as many as a search names, and the remainder.
+MOST_TERMS = 13
 NOTHING_FOUND = "Nothing was found that does better than a constant."
 STILL_REVEALED = (
     "It holds no training row, but it is not anonymous. Each centre is a blend of a few similar rows, and the file has "
@@ -34,6 +36,14 @@ def share_text(share: float) -> str:
     if text == "100%" and share < 1:
         return ">99%"
     return text
+
+
+def folds_text(term: TermSummary, model: Model) -> str:
+    """As in "4 of 5 folds". It is empty for a term that no search named."""
+    recurrence = model.origin.recurrence
+    if recurrence is None or term.stability is None or term.is_remainder:
+        return ""
+    return f"{round(term.stability * recurrence.n_folds)} of {recurrence.n_folds} folds"
 
 
 def plain_score(scorer: str, score: float) -> tuple[str, str]:

@@ -7,7 +7,7 @@ import polars as pl
 from sklearn.datasets import load_breast_cancer
 
 from kernevo.analysis.captions import share_text
-from kernevo.analysis.explaining.terms import TermSummary
+from kernevo.analysis.terms.summaries import TermSummary
 from kernevo.cli.fit import check_fit_outputs, fit_and_show, fit_settings
 from kernevo.cli.output import show, tell
 from kernevo.cli.rents import Rents, simulated_rents

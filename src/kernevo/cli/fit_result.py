@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kernevo.analysis.explaining.terms import term_summaries
+from kernevo.analysis.terms.summaries import term_summaries
 from kernevo.cli.output import score_table
 from kernevo.cli.terms import formula_text
 from kernevo.errors import quoted

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kernevo.analysis.captions import compression_text, search_scores_text
-from kernevo.analysis.explaining.terms import term_summaries
+from kernevo.analysis.terms.summaries import term_summaries
 from kernevo.cli.files import chunk_and_roles, hints_of
 from kernevo.cli.output import show, show_json
 from kernevo.cli.terms import formula_text
@@ -52,6 +52,7 @@ def _model_facts(model: Model) -> dict[str, Any]:
     """What `--json` prints of a model."""
     facts = {"task": model.task, **vars(model.origin)}
     del facts["distinct_rows"]  # only counted so far as compression needs
+    del facts["descriptions"], facts["recurrence"]  # the terms have them
     facts["kernel"] = str(model.origin.kernel)
     facts["terms"] = [term.as_dict() for term in term_summaries(model)]
     facts["ensemble"] = [

@@ -1,13 +1,16 @@
 """A model's formula as the terminal shows it: its outline, and each term's share and sentence."""
 
-from kernevo.analysis.captions import no_terms_text, outline_of, share_text, transform_text
-from kernevo.analysis.explaining.terms import term_summaries
+import textwrap
+
+from kernevo.analysis.captions import MOST_TERMS, folds_text, no_terms_text, outline_of, share_text, transform_text
+from kernevo.analysis.terms.summaries import term_summaries
 from kernevo.model import Model
 from kernevo.output.terminal import one_line
 
 # These keep the text fit for a terminal; --json has everything.
-_MOST_TERMS = 12
-_LONGEST_OUTLINE = 400
+_LONGEST_OUTLINE = 600
+_WIDTH = 118
+_INDENT = " " * 9
 
 
 def formula_text(model: Model) -> str:
@@ -17,11 +20,18 @@ def formula_text(model: Model) -> str:
     outline = outline_of(terms)
     if len(outline) > _LONGEST_OUTLINE:
         outline = outline[:_LONGEST_OUTLINE] + " ..."
-    lines = [f"Formula  {outline}"]
-    for term in terms[:_MOST_TERMS]:
-        lines.append(f"{share_text(term.share):>7}  {term.description}")
-    if len(terms) > _MOST_TERMS:
-        lines.append(f"         ... and {len(terms) - _MOST_TERMS:,} more; --json lists them all.")
+    lines = _wrapped("Formula", outline)
+    for term in terms[:MOST_TERMS]:
+        lines += _wrapped(share_text(term.share), term.description, folds_text(term, model))
+    if len(terms) > MOST_TERMS:
+        lines += _wrapped("", f"... and {len(terms) - MOST_TERMS:,} more; --json lists them all.")
     if scale := transform_text(model):
-        lines.append(f"         {scale}")
-    return "\n".join(map(one_line, lines))
+        lines += _wrapped("", scale)
+    return "\n".join(lines)
+
+
+def _wrapped(lead: str, text: str, note: str = "") -> list[str]:
+    """The text in a column of its own, with the lead at the left of its first line and the note at the right."""
+    width = _WIDTH - len(_INDENT) - len(note)
+    first, *others = textwrap.wrap(one_line(text), width - 2, break_long_words=False, break_on_hyphens=False) or [""]
+    return [f"{lead:>7}  {first:<{width}}{note}".rstrip(), *(_INDENT + line for line in others)]

@@ -10,7 +10,6 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from kernevo.analysis.explaining.shares import training_shares
 from kernevo.errors import InputError, listed, notify, warn
 from kernevo.estimators.arguments import read_arguments, trainable
 from kernevo.estimators.audit import audit, has_own_splits, with_roles
@@ -22,7 +21,7 @@ from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.conformalize import conformalize, for_refit_on
 from kernevo.fitting.pacing import rows_to_keep
 from kernevo.fitting.prepare import prepare
-from kernevo.fitting.summarise import with_summaries
+from kernevo.fitting.summarise import with_summaries, with_terms
 from kernevo.fitting.transform import choose_transform, transformed
 from kernevo.kernels import Kernel
 from kernevo.model.conformal import ClassSets, Intervals
@@ -283,11 +282,12 @@ class Evolved(ModelMethods, SearchParameters):
             blend_score=run.winners.blend_score,
             has_signal=run.winners.has_signal,
             trust=run.winners.trust,
-            shares=training_shares(run.expansion, run.winners.best.kernel, run.winners.best.C, dataset, encoder),
+            recurrence=run.winners.recurrence,
             rdkit=rdkit_version() if run.expansion.sees_molecules else None,
         )
         model = Model(dataset.table.schema, encoder, run.expansion, run.head, origin, conformal=conformal)
-        self.model_ = with_summaries(replace(model, access=dataset.table.access), dataset, self.keep_outliers)
+        model = replace(model, access=dataset.table.access, formula_head=run.formula_head)
+        self.model_ = with_terms(with_summaries(model, dataset, self.keep_outliers), dataset)
         self.run_ = run
         self.interrupted_ = run.interrupted
 

@@ -55,7 +55,7 @@ def _with_head(run: Run, head: ValueHead) -> Run:
     """In its scoring too, from which a large table is calibrated anew."""
     uncalibrated = replace(head, smearing_factor=1.0, smearing_offset=0.0, slope=1.0)
     scoring = replace(run.configuration.scoring, uncalibrated=uncalibrated)
-    return replace(run, head=head, configuration=replace(run.configuration, scoring=scoring))
+    return replace(run, head=head, formula_head=head, configuration=replace(run.configuration, scoring=scoring))
 
 
 def _fault(transform: Transform, dataset: Dataset) -> str | None:

@@ -11,9 +11,13 @@ from kernevo.svm.data import TrainingData
 
 @dataclass(frozen=True, eq=False)
 class OutOfFold:
-    """Decision values of shape (n_rows, n_outputs), each from SVMs that were not trained on its row of `data`."""
+    """Decision values of shape (n_rows, n_outputs), each from SVMs that were not trained on its row of `data`.
+
+    `values` are the blend's, and `formula_values` those of its first member.
+    """
 
     values: np.ndarray
+    formula_values: np.ndarray
     data: TrainingData
 
 
@@ -24,5 +28,7 @@ def for_one_split(scoring: Scoring) -> Scoring:
     return replace(scoring, calibration=replace(scoring.calibration, shrinks_biases=True))
 
 
-def calibrate(scoring: Scoring, out_of_fold: OutOfFold) -> Head:
-    return scoring.calibrated(out_of_fold.values, out_of_fold.data)
+def calibrate(scoring: Scoring, out_of_fold: OutOfFold) -> tuple[Head, Head]:
+    """The blend's head, and the one with which its formula would predict alone."""
+    head = scoring.calibrated(out_of_fold.values, out_of_fold.data)
+    return head, scoring.calibrated(out_of_fold.formula_values, out_of_fold.data)

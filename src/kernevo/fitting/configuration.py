@@ -13,6 +13,8 @@ from kernevo.search.progress import Progress
 from kernevo.search.rules import Rules
 from kernevo.search.scoring import Scoring
 
+_FEWEST_CANDIDATES_TO_NAME = 10
+
 
 @dataclass(frozen=True, eq=False)
 class Configuration:
@@ -58,6 +60,12 @@ class Configuration:
 
     def most_candidates(self, n_seeds: int) -> int | None:
         return self.strategy.budget(self.max_evaluations, self.time_limit, n_seeds)
+
+    @property
+    def names_terms(self) -> bool:
+        """Whether the formula's terms are named after the search. A very small budget leaves it as it is."""
+        has_room = self.max_evaluations is None or self.max_evaluations >= _FEWEST_CANDIDATES_TO_NAME
+        return self.strategy.finds_structure and has_room
 
     @property
     def may_stop_early(self) -> bool:

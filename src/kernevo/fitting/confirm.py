@@ -7,9 +7,10 @@ import numpy as np
 
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.contenders import contenders, distinct
+from kernevo.fitting.formula import formula_of
 from kernevo.fitting.plan import CONFIRMING_SHARE, FINALISTS_SHARE, POOL_SHARE, WORTH_A_SECOND_STAGE, Confirmation
 from kernevo.fitting.search import setting_for
-from kernevo.fitting.select import blend_members, blend_pool, formula_of
+from kernevo.fitting.select import blend_members, blend_pool
 from kernevo.runtime.machine import map_on_threads
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Candidate, Proposal, loss_of, ranked

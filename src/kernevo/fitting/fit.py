@@ -183,7 +183,8 @@ class _Fitter:
         fitted = self._solve(data, split, is_exact, replace(self.options, iterations=iterations, stop=stop))
         out_of_fold = None
         if split is not None and fitted.validation_values is not None:
-            out_of_fold = OutOfFold(fitted.validation_values, data.at_true_rate(split.validation[0]))
+            values = np.tensordot([member.weight for member in self.winners.blend], fitted.validation_values, 1)
+            out_of_fold = OutOfFold(values, fitted.validation_values[0], data.at_true_rate(split.validation[0]))
         note = ""
         if not is_exact:
             self.context.progress.stage(f"Fitted {len(data):,} rows on {len(fitted.expansion.support):,} centres")

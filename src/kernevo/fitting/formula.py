@@ -15,6 +15,7 @@ from kernevo.search.blending import row_losses
 from kernevo.search.candidates import Candidate, loss_of
 from kernevo.search.evaluator import Objective
 from kernevo.search.loop import Search
+from kernevo.search.methods.base import Strategy
 from kernevo.svm.data import TrainingData
 
 #: Two, and half as much again since five folds share their training rows (Nadeau and Bengio, 2003).
@@ -38,35 +39,46 @@ _COLUMNS_IN_A_DATE = 3  # for a kernel on all columns, which sees its waves too,
 _LEAST_ERROR = 1e-12
 
 
-def shortest_of_the_best(search: Search, contenders: list[Candidate], stop: Stop) -> Candidate:
-    """The shortest candidate whose loss is within the noise of the best's, row for row, as in Breiman's rule (1984).
+def formula_of(search: Search, eligible: list[Candidate], strategy: Strategy, stop: Stop) -> Candidate:
+    """The formula to read, among the contenders."""
+    return shortest_of_the_best(search, eligible, stop) if strategy.finds_structure else eligible[0]
 
-    The metric may have no loss for a row, so the standard error is that of the log loss or the squared error.
-    """
+
+def shortest_of_the_best(search: Search, contenders: list[Candidate], stop: Stop) -> Candidate:
+    """The shortest candidate that is not measurably worse than the first, as in Breiman's rule (1984)."""
     best = contenders[0]
     objective = search.objective
     blocks = objective.data.features.blocks
     n_columns = sum(_COLUMNS_IN_A_DATE if blocks[name].type == "date" else 1 for name in blocks.names)
-    most_shortfall = _MOST_SHORTFALL_OF_CLASSES if objective.data.n_classes else _MOST_SHORTFALL_OF_NUMBERS
     by_length: dict[int, Candidate] = {}
     for candidate in contenders:
-        if candidate.score >= best.score - most_shortfall * loss_of(best.score):
+        if _is_near(candidate, best, objective):
             by_length.setdefault(reading_effort(candidate.kernel, n_columns), candidate)
     shorter = [by_length[length] for length in sorted(by_length) if length < reading_effort(best.kernel, n_columns)]
-    best_values, *others = search.values_of([best, *shorter], stop)
-    if best_values is None:
-        return best
+    return next((candidate for candidate in shorter if is_as_good(candidate, best, search, stop)), best)
+
+
+def is_as_good(candidate: Candidate, best: Candidate, search: Search, stop: Stop) -> bool:
+    """Whether its score is near the best's, and its loss is within the noise of that, row for row.
+
+    The metric may have no loss for a row, so the standard error is that of the log loss or the squared error.
+    """
+    objective = search.objective
+    if not _is_near(candidate, best, objective):
+        return False
+    own_values, best_values = search.values_of([candidate, best], stop)
+    if own_values is None or best_values is None:
+        return False
     pairwise = objective.solver.formulation.pairwise
-    least_losses = row_losses(best_values, objective.validation, pairwise)
+    own_losses, least_losses = (row_losses(each, objective.validation, pairwise) for each in (own_values, best_values))
+    excess = own_losses - least_losses
     shares = objective.validation.weight / objective.validation.weight.sum()
-    for candidate, values in zip(shorter, others, strict=True):
-        if values is None:
-            continue
-        excess = row_losses(values, objective.validation, pairwise) - least_losses
-        standard_error = np.linalg.norm(shares * (excess - shares @ excess))
-        if shares @ excess <= _STANDARD_ERRORS * standard_error:
-            return candidate
-    return best
+    return bool(shares @ excess <= _STANDARD_ERRORS * np.linalg.norm(shares * (excess - shares @ excess)))
+
+
+def _is_near(candidate: Candidate, best: Candidate, objective: Objective) -> bool:
+    most_shortfall = _MOST_SHORTFALL_OF_CLASSES if objective.data.n_classes else _MOST_SHORTFALL_OF_NUMBERS
+    return candidate.score >= best.score - most_shortfall * loss_of(best.score)
 
 
 def reading_effort(kernel: Kernel, n_columns: int) -> int:

@@ -1,4 +1,4 @@
-"""A fit, as one line of steps on prepared rows: plan → search → confirm → select → fit → calibrate."""
+"""A fit, as one line of steps on prepared rows: plan → search → confirm → name → select → fit → calibrate."""
 
 import time
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.confirm import confirm
 from kernevo.fitting.cross_selection import CalibrationRows
 from kernevo.fitting.fit import fit
+from kernevo.fitting.name import name
 from kernevo.fitting.plan import PREPARING_SHARE, SELECTING_SHARE, Plan, plan_for
 from kernevo.fitting.search import search
 from kernevo.fitting.select import Winners, select
@@ -21,7 +22,6 @@ from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Candidate
 from kernevo.search.evaluator import Objective
 from kernevo.search.loop import Search
-from kernevo.search.methods.base import Strategy
 from kernevo.search.setting import Setting
 from kernevo.svm.data import TrainingData
 from kernevo.svm.hashed_leaves import can_share_sums
@@ -43,7 +43,8 @@ class Run:
     winners : Winners
     solvers : Solvers
     expansion : Expansion
-    head : Head
+    head, formula_head : Head
+        The blend's, and that of its formula alone.
     interrupted : bool
     fitted_rows : int
     is_on_a_sample : bool
@@ -60,6 +61,7 @@ class Run:
     solvers: Solvers
     expansion: Expansion
     head: Head
+    formula_head: Head
     interrupted: bool
     fitted_rows: int
     is_on_a_sample: bool
@@ -83,7 +85,7 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> t
         is_interrupted = True
     first_search = search(data, plan, configuration, context, is_interrupted)
     last_search = _confirmed(first_search, data, plan, configuration, context)
-    winners, out_of_fold, calibration_rows = _selected(last_search, len(data), plan, configuration.strategy, context)
+    winners, out_of_fold, calibration_rows = _selected(last_search, len(data), plan, configuration, context)
     solvers = unmeasured_solvers(last_search.objective, winners)
     scoring = replace(configuration.scoring, trust=winners.trust)
     if plan.has_pool and last_search is not first_search:
@@ -102,7 +104,7 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> t
     def fit_and_calibrate(is_interrupted: bool) -> Run:
         started = time.monotonic()
         fitted = fit(winners, solvers, data, objective, configuration, context, is_interrupted=is_interrupted)
-        head = calibrate(configuration.scoring, fitted.out_of_fold or out_of_fold)
+        head, formula_head = calibrate(configuration.scoring, fitted.out_of_fold or out_of_fold)
         return Run(
             configuration=configuration,
             seed=context.seed,
@@ -112,6 +114,7 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> t
             solvers=solvers,
             expansion=fitted.expansion,
             head=head,
+            formula_head=formula_head,
             interrupted=is_interrupted,
             fitted_rows=fitted.n_rows,
             is_on_a_sample=fitted.n_rows < len(data),
@@ -131,13 +134,14 @@ def rerun(earlier: Run, data: TrainingData, context: Context, may_split: bool) -
         fitted = fit(
             earlier.winners, earlier.solvers, data, earlier.objective, configuration, context, is_interrupted, may_split
         )
-        head = earlier.head
+        head, formula_head = earlier.head, earlier.formula_head
         if fitted.out_of_fold:
-            head = calibrate(configuration.scoring, fitted.out_of_fold)
+            head, formula_head = calibrate(configuration.scoring, fitted.out_of_fold)
         return replace(
             earlier,
             expansion=fitted.expansion,
             head=head,
+            formula_head=formula_head,
             interrupted=is_interrupted,
             fitted_rows=fitted.n_rows,
             is_on_a_sample=fitted.n_rows < len(data),
@@ -180,18 +184,21 @@ def _confirmed(first: Search, data: TrainingData, plan: Plan, configuration: Con
 
 
 def _selected(
-    last: Search, n_rows: int, plan: Plan, strategy: Strategy, context: Context
+    last: Search, n_rows: int, plan: Plan, configuration: Configuration, context: Context
 ) -> tuple[Winners, OutOfFold, CalibrationRows]:
     """After an interruption, the formula alone."""
+    strategy = configuration.strategy
+    named = None
     most = plan.most_members if last.best and can_share_sums(last.best.kernel, n_rows) else 1
     if not last.interrupted:
         try:
+            named = name(last, configuration, context) if configuration.names_terms else None
             with Stop(context.deadline_after(SELECTING_SHARE)) as stop:
-                return select(last, most, plan.least_gain, strategy, stop)
+                return select(last, named, most, plan.least_gain, strategy, stop)
         except KeyboardInterrupt:
             last.interrupted = True
     with Stop(time.monotonic() + _SECONDS_TO_SELECT_WHEN_INTERRUPTED) as stop:
-        return select(last, 1, plan.least_gain, strategy, stop)
+        return select(last, named, 1, plan.least_gain, strategy, stop)
 
 
 def _despite_ctrl_c(fit_and_calibrate: Callable[[bool], Run], is_interrupted: bool) -> Run:

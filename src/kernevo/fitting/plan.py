@@ -40,12 +40,14 @@ PREPARING_SHARE = 0.4
 PILOT_SHARE = 0.2
 # The search's. The more rows it does not see, the more time the later steps need.
 _SHARE_ON_ALL_ROWS = 0.85
+_SHARE_BEFORE_NAMING = 0.7
 _MOST_SHARE_ON_A_SAMPLE = 0.7
 _LEAST_SHARE_ON_A_SAMPLE = 0.25
 _SHARE_ON_A_LARGE_TABLE = 0.12
 FINALISTS_SHARE = 0.2
 POOL_SHARE = 0.3
 CONFIRMING_SHARE = 0.4
+NAMING_SHARE = 0.55
 SELECTING_SHARE = 0.3
 
 
@@ -112,7 +114,8 @@ def plan_for(data: TrainingData, configuration: Configuration, context: Context)
     sample = data[rows]
     most_members = configuration.ensemble_size
     if len(rows) == len(data) or rules.sampling.undersamples:
-        return Plan(rows, sample.folds(rules.folds, context.rng("folds")), _SHARE_ON_ALL_ROWS, most_members)
+        share = _SHARE_BEFORE_NAMING if configuration.names_terms else _SHARE_ON_ALL_ROWS
+        return Plan(rows, sample.folds(rules.folds, context.rng("folds")), share, most_members)
 
     order = even_order(data.strata, context.rng("confirmation"))
     splitting = data.splitting.without_count()

@@ -71,7 +71,7 @@ def setting_for(
         rng=rng,
         table_rows=table_rows,
         time_column=configuration.time_column,
-        huber_width=objective.solver.formulation.huber_width,
+        C_at_unit_noise=objective.solver.formulation.C_at_unit_noise(objective.data),
         is_C_given=configuration.C is not None,
         may_stop_early=configuration.may_stop_early,
     )

@@ -10,8 +10,10 @@ from kernevo.errors import InputError, warn
 from kernevo.fitting.calibrate import OutOfFold
 from kernevo.fitting.contenders import contenders, distinct
 from kernevo.fitting.cross_selection import CalibrationRows, calibration_rows
-from kernevo.fitting.formula import has_signal, shortest_of_the_best, trust_in
+from kernevo.fitting.formula import formula_of, has_signal, trust_in
+from kernevo.fitting.name import Named
 from kernevo.model.expansion import Blended
+from kernevo.model.summaries import Recurrence
 from kernevo.runtime.stopping import Stop
 from kernevo.search.blending import Blender
 from kernevo.search.candidates import Candidate, Proposal, finite_or_none
@@ -35,6 +37,7 @@ class Winners:
     `support_share` is about how many of all rows will be support vectors. `blend_score` is None for a blend of one.
     Without `has_signal` the formula is no better than a constant, and outputs keep only the share `trust` of their
     distance from the base rate. If it `fits_closely`, the evidence made a member, and the solver needs more steps.
+    There is a `recurrence` if the search named the formula's terms.
     """
 
     best: Proposal
@@ -45,12 +48,16 @@ class Winners:
     has_signal: bool = True
     fits_closely: bool = False
     trust: float = 1.0
+    recurrence: Recurrence | None = None
 
 
 def select(
-    search: Search, most: int, least_gain: float, strategy: Strategy, stop: Stop
+    search: Search, named: Named | None, most: int, least_gain: float, strategy: Strategy, stop: Stop
 ) -> tuple[Winners, OutOfFold, CalibrationRows]:
-    """Chooses a blend of at most `most` kernels. Returns it with its out-of-fold values, and with unflattered ones."""
+    """Chooses a blend of at most `most` kernels. Returns it with its out-of-fold values, and with unflattered ones.
+
+    The blend starts from the `named` formula, if there is one.
+    """
     objective = search.objective
     validation = objective.validation
     formula = None
@@ -58,7 +65,7 @@ def select(
     blender = None
     if search.best:
         eligible = contenders(search, stop)
-        formula = formula_of(search, eligible, strategy, stop)
+        formula = named.formula if named else formula_of(search, eligible, strategy, stop)
         pool, blender = _blender(search, blend_pool(search, eligible, formula), most, stop)
     members: list[Candidate] = []
     chosen_without = None
@@ -85,15 +92,11 @@ def select(
         fits_closely=any(member.counterparts for member in members),
         has_signal=is_clear,
         trust=trust,
+        recurrence=named.recurrence if named else None,
     )
     if trust < 1:
         objective = replace(objective, scoring=replace(objective.scoring, trust=trust))
-    return winners, OutOfFold(values, validation), calibration_rows(objective, values, chosen_without)
-
-
-def formula_of(search: Search, eligible: list[Candidate], strategy: Strategy, stop: Stop) -> Candidate:
-    """The formula to read, among the contenders."""
-    return shortest_of_the_best(search, eligible, stop) if strategy.finds_structure else eligible[0]
+    return winners, OutOfFold(values, formula_values, validation), calibration_rows(objective, values, chosen_without)
 
 
 def blend_pool(search: Search, eligible: list[Candidate], formula: Candidate) -> list[Candidate]:

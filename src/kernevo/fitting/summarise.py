@@ -1,4 +1,4 @@
-"""What a model keeps about its training rows: their ranges, their distributions, and a few that stand for them."""
+"""What a model keeps about its training rows: their ranges, their distributions, a few of them, and its terms."""
 
 from dataclasses import replace
 
@@ -6,6 +6,9 @@ import numpy as np
 
 from kernevo import limits
 from kernevo.analysis.background import representatives
+from kernevo.analysis.terms.continuation import edges_of
+from kernevo.analysis.terms.parts import Parts, has_parts
+from kernevo.analysis.terms.sentences import sentences_of
 from kernevo.data.distinct import distinct_rows
 from kernevo.model.fitted import Model
 from kernevo.tables.checks.repeats import tallied_counts
@@ -39,6 +42,16 @@ def with_summaries(model: Model, dataset: Dataset, keep_outliers: bool) -> Model
     ranges = Ranges.of(dataset.table, encoder, trending, time_place)
     encoder = _for_new_rows(encoder, ranges, keep_outliers)
     return replace(model, encoder=encoder, ranges=ranges, distributions=distributions_of(typical, encoder.levels))
+
+
+def with_terms(model: Model, dataset: Dataset) -> Model:
+    """With what only the training rows can tell of its terms. If the search named those, their curves set its edges."""
+    if not model.origin.has_signal or not has_parts(model):
+        return model
+    parts = Parts.on(model, dataset)
+    origin = replace(model.origin, shares=parts.shares, descriptions=sentences_of(parts))
+    edges = edges_of(parts, model) if origin.recurrence else None
+    return replace(model, origin=origin, expansion=replace(model.expansion, edges=edges))
 
 
 def _for_new_rows(encoder: Encoder, ranges: Ranges, keep_outliers: bool) -> Encoder:

@@ -28,7 +28,7 @@ from kernevo.kernels.views import Scaled, Standard, Unit
 #: Every base kernel by its name, in the order of definition.
 ATOMS: dict[str, type["Atom"]] = {}
 
-_RESERVED_NAMES = frozenset({"x", "z", "precomputed", *NORMS, *FUNCTIONS})
+_RESERVED_NAMES = frozenset({"x", "z", "precomputed", "rest", *NORMS, *FUNCTIONS})
 _VIEW_SYMBOLS = {"rank": "r", "frequency": "n"}
 _METRIC_SYMBOLS = {None: "", "weights": "W", "warps": "B", "linear": "M"}
 

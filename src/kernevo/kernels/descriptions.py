@@ -1,4 +1,4 @@
-"""A formula term by term: each one's outline, and a plain sentence on its effect in the user's own columns."""
+"""A term's outline, and a sentence on its form, for the terms that `analysis/terms` cannot tell by their values."""
 
 import math
 from collections.abc import Sequence
@@ -23,7 +23,6 @@ _SHORT_SPANS = (("hour", 3600), ("minute", 60), ("second", 1))
 #: A number in a column with one of these names, or its plural, counts such spans.
 _SPAN_NAMES = ("year", "quarter", "month", "week", "day", "hour", "minute", "second")
 _YEAR_TOLERANCE = 0.005  # relative: two days
-_TREND_SHARE = 0.05  # of the whole span of time, which a trend outlasts and a swing does not
 #: A product is told as its factor with the first of these forms, changed by the others.
 _LEADING_FORMS = ("cycle", "line", "curves", "polynomial")
 
@@ -39,14 +38,8 @@ class TermFacts(Protocol):
     def unit(self, column: str) -> str:
         """Such as "kg", or empty."""
 
-    def span(self, column: str) -> float:
-        """From its least value to its greatest, in its own units."""
-
     def lasts(self, atom: Atom, column: str, distance: float) -> bool:
         """Whether the base kernel's effect changes little over this distance, in the column's own units."""
-
-    def slope(self, column: str) -> str:
-        """What the target does along a term that is a line in this column, or nothing if that cannot be said."""
 
 
 def _varying_factors(term: Kernel) -> list[Kernel]:
@@ -86,20 +79,22 @@ def describe(term: Kernel, facts: TermFacts) -> str:
         return _other(term, facts)
     if all(atom.view == "frequency" for atom in atoms):
         return f"An effect of how common the row's {_listed(facts.columns_of(term))} is"
-    if all(type(atom) is Match for atom in atoms):
-        return _levels(atoms, facts.columns_of(term))
-    if _are_levels(facts.columns_of(term), facts) and not _is_one_line(atoms, facts):
+    if all(type(atom) is Match for atom in atoms) or _are_levels(facts.columns_of(term), facts):
         return _levels(atoms, facts.columns_of(term))
     for form in _LEADING_FORMS:
         for atom in atoms:
             if _form(atom) == form and not _are_categories(facts.columns_of(atom), facts):
                 return _led_by(atom, [other for other in atoms if other is not atom], term, facts)
-    return _surface(atoms, facts.columns_of(term), facts)
+    return _surface(atoms, facts.columns_of(term))
 
 
-def is_cycle(term: Kernel) -> bool:
-    """Whether the term repeats without change."""
-    return [_form(factor) for factor in _varying_factors(term)] == ["cycle"]
+def has_cycle(term: Kernel) -> bool:
+    return any(isinstance(node, Periodic) for node in term.nodes())
+
+
+def is_line(term: Kernel) -> bool:
+    """Whether the term is a straight line in each of its columns."""
+    return [_form(factor) for factor in _varying_factors(term)] == ["line"]
 
 
 def is_additive(term: Kernel) -> bool:
@@ -134,20 +129,7 @@ def _are_levels(columns: Sequence[str], facts: TermFacts) -> bool:
     return all(facts.kind(name) in ("category", "flag") for name in columns)
 
 
-def _is_time(columns: Sequence[str], facts: TermFacts) -> bool:
-    return len(columns) == 1 and facts.kind(columns[0]) in ("date", "time")
-
-
-def _is_one_line(atoms: Sequence[Atom], facts: TermFacts) -> bool:
-    """Even a flag has a slope to tell of."""
-    columns = facts.columns_of(atoms[0])
-    is_alone = len(atoms) == 1 and len(columns) == 1
-    return is_alone and _form(atoms[0]) == "line" and not _are_categories(columns, facts)
-
-
 def _levels(atoms: Sequence[Atom], columns: Sequence[str]) -> str:
-    if len(columns) == 1:
-        return f"A level for each {columns[0]}"
     if len(atoms) == 1 and _form(atoms[0]) in ("line", "curves"):
         return f"A level for each value of {_listed(columns)}"
     return f"A level for each combination of {_listed(columns)}"
@@ -159,7 +141,7 @@ def _led_by(leader: Atom, others: Sequence[Atom], term: Kernel, facts: TermFacts
     columns = facts.columns_of(leader)
     rest = [name for name in facts.columns_of(term) if name not in columns]
     if others and not rest:  # as in linear(date) * rbf(date), which is no line
-        return _surface([leader, *others], columns, facts)
+        return _surface([leader, *others], columns)
     if _form(leader) == "line":
         return _line(leader, rest, facts)
     if isinstance(leader, Poly):
@@ -182,20 +164,10 @@ def _line(atom: Atom, rest: Sequence[str], facts: TermFacts) -> str:
         subject = f"the rank of {subject}"
     if rest:
         return f"A line in {subject}, whose slope depends on {_listed(rest)}"
-    if len(columns) > 1 or atom.view == "rank":
-        dates = [name for name in columns if _sees_the_calendar(atom, [name], facts)]
-        sentence = f"A straight line in {subject}" + (f", with the seasons of {_listed(dates)}" if dates else "")
-        return f"{sentence}, and a level for each value of {_listed(categories)}" if categories else sentence
-    if _sees_the_calendar(atom, columns, facts):
-        return f"A trend in {subject}, with its seasons"
-    sentence = f"A straight trend in {subject}" if _is_time(columns, facts) else f"A straight line in {subject}"
-    slope = facts.slope(columns[0])
-    return f"{sentence}: {slope}" if slope else sentence
-
-
-def _sees_the_calendar(atom: Atom, columns: Sequence[str], facts: TermFacts) -> bool:
-    """A kernel on all the columns also gets a date's place in the day, the week and the year."""
-    return not atom.columns and facts.kind(columns[0]) == "date"
+    # A kernel on all the columns also gets a date's place in the day, the week and the year.
+    dates = [name for name in columns if facts.kind(name) == "date" and not atom.columns]
+    sentence = f"A straight line in {subject}" + (f", with the seasons of {_listed(dates)}" if dates else "")
+    return f"{sentence}, and a level for each value of {_listed(categories)}" if categories else sentence
 
 
 def _cycle(cycle: Periodic, others: Sequence[Atom], facts: TermFacts) -> str:
@@ -262,33 +234,10 @@ def rounded_text(value: float, digits: int) -> str:
     return f"{float(f'{value:.{digits}g}'):,.12g}"
 
 
-def _surface(atoms: Sequence[Atom], columns: Sequence[str], facts: TermFacts) -> str:
+def _surface(atoms: Sequence[Atom], columns: Sequence[str]) -> str:
     """A product of kernels of distance is one such kernel on all their columns."""
     texture = "rough" if any(_form(atom) in ("rough", "curves") for atom in atoms) else "smooth"
-    if len(columns) > MOST_NAMED:
-        return f"A {texture} surface over {_listed(columns)}"
-    levels = [name for name in columns if _are_levels([name], facts)]
-    numbers = [name for name in columns if name not in levels]
-    if len(numbers) > 1:
-        sentence = f"A {texture} surface over {_listed(numbers)}"
-    elif _is_time(numbers, facts):
-        sentence = _movement(atoms, numbers[0], facts)
-    else:
-        sentence = f"A {texture} curve in {_listed(numbers)}"
-    if levels:
-        sentence += f", for each {_listed(levels)}"
-    return sentence
-
-
-def _movement(atoms: Sequence[Atom], time: str, facts: TermFacts) -> str:
-    if any(_sees_the_calendar(atom, [time], facts) for atom in atoms):
-        return f"A pattern in {time}, with its seasons"
-    if len(atoms) == 2 and all(_form(atom) == "line" and atom.columns == (time,) for atom in atoms):
-        return f"A steady bend in the trend in {time}"
-    local = [atom for atom in atoms if _form(atom) in ("smooth", "rough") and time in facts.columns_of(atom)]
-    if all(facts.lasts(atom, time, _TREND_SHARE * facts.span(time)) for atom in local):
-        return f"A trend in {time}"
-    return f"Short-lived swings in {time}"
+    return f"A {texture} surface over {_listed(columns)}"
 
 
 def _on_strings(factors: Sequence[Kernel], facts: TermFacts) -> str:

@@ -22,6 +22,7 @@ from kernevo.kernels.algebra import Constant, Kernel, Operation, Power
 from kernevo.kernels.atoms import ATOMS, Atom, ParameterError
 from kernevo.kernels.inputs import METRICS, VIEWS
 from kernevo.kernels.printing import WORD
+from kernevo.kernels.remainder import Rest
 from kernevo.kernels.trees import FUNCTIONS, NORMS, Function, Norm, Row
 
 _TOKEN = re.compile(
@@ -230,19 +231,21 @@ class _Parser:
         return Row(token.text) if token.text in ("x", "z") else self.call(token)
 
     def call(self, name: _Token) -> Kernel:
-        if name.text not in (*ATOMS, *NORMS, *FUNCTIONS):
+        if name.text not in (*ATOMS, *NORMS, *FUNCTIONS, Rest.name):
             raise self.unknown(name)
         if not self.take("("):
             raise self.unexpected(f"'(' after {name.text}")
         if name.text in ATOMS:
             return self.atom(name)
+        if name.text == Rest.name:
+            return self.build(name, Rest, *self.arguments(name, ["kernel"], []).operands)
         if name.text in FUNCTIONS:
             return self.build(name, Function, name.text, *self.arguments(name, ["u"], []).operands)
         arguments = self.arguments(name, ["u", "v"], ["gamma"] if name.text == "GN" else [])
         return self.build(name, Norm, name.text, *arguments.operands, **arguments.settings)
 
     def unknown(self, name: _Token) -> UnknownKernelError:
-        known = [*ATOMS, *NORMS, *FUNCTIONS]
+        known = [*ATOMS, *NORMS, *FUNCTIONS, Rest.name]
         near = difflib.get_close_matches(name.text[:_LONGEST_WORD].lower(), known, n=1)
         hint = f"did you mean {near[0]}?" if near else f"known: {', '.join(known)}"
         return UnknownKernelError.of(

@@ -48,10 +48,11 @@ def products_of(kernel: Kernel) -> list[Product]:
 
 
 def sum_of(products: Iterable[Product]) -> Kernel:
-    """The kernel with these terms, in their order. A weight of 1 is left out."""
+    """The kernel with these terms, in their order. A weight of 1 is left out, unless it holds a sum together."""
     terms = []
     for weight, factors in products:
-        terms.append(_chain("*", factors if weight == 1 and factors else (Constant(weight), *factors)))
+        is_bare = weight == 1 and factors and len(terms_of(_chain("*", factors))) == 1
+        terms.append(_chain("*", factors if is_bare else (Constant(weight), *factors)))
     return _chain("+", tuple(terms))
 
 

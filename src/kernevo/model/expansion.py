@@ -14,6 +14,7 @@ from kernevo.kernels.pairs import (
     embedded_gram,
 )
 from kernevo.kernels.string_inputs import string_features
+from kernevo.model.edges import Edges
 from kernevo.model.folding import weighted_terms
 from kernevo.model.tiled_sum import TiledSum
 from kernevo.runtime.machine import serial_blas
@@ -47,7 +48,7 @@ class Expansion:
     """f(x) = Σ over members of weight · (Σᵢ coefficientᵢ · K(x, supportᵢ) + intercept)
 
     `row_numbers` are the support vectors' in the training table, from 1. `background` has the places of a few of them
-    that stand for that table.
+    that stand for that table. Past its `edges` the function goes on in a straight line.
     """
 
     support: Features
@@ -55,6 +56,7 @@ class Expansion:
     members: tuple[Member, ...]
     row_numbers: np.ndarray | None = None
     background: np.ndarray | None = None
+    edges: Edges | None = None
 
     @property
     def support_vectors(self) -> Rows:
@@ -131,7 +133,7 @@ class Expansion:
 
     def by_member(self, features: Features) -> np.ndarray:
         """What each member adds to the decision values, in shape (n_members, n_rows, n_outputs)."""
-        return np.array([replace(self, members=(member,))(features) for member in self.members])
+        return np.array([replace(self, members=(member,), edges=None)(features) for member in self.members])
 
     def part(self, term: Kernel) -> "Expansion":
         """What one term of a lone member's kernel adds to its decision values."""
@@ -144,4 +146,7 @@ class Expansion:
 
         Unless it `may_compile`, it keeps to NumPy, which is slower on many rows and has no first call to wait for.
         """
-        return self._scorer(features, threads, may_compile)
+        if self.edges is None:
+            return self._scorer(features, threads, may_compile)
+        within, beyond = self.edges.split(features)
+        return self._scorer(within, threads, may_compile) + beyond

@@ -13,14 +13,16 @@ from kernevo.data.features import Features, Rows
 from kernevo.errors import InputError, quoted, warn
 from kernevo.kernels import Kernel
 from kernevo.kernels.inputs import Codes
+from kernevo.kernels.products import terms_of
 from kernevo.model.archive import Archive, check_types, reading_archive, require, write_archive
+from kernevo.model.edges import Edges
 from kernevo.model.expansion import Expansion, Member
 from kernevo.model.fitted import Model
 from kernevo.model.formula_records import AbsentKernelError, own_kernel_names, read_formula
 from kernevo.model.head_records import head_record, read_head
 from kernevo.model.map_records import learned_inputs, map_arrays, read_maps
 from kernevo.model.migrations import migrate_model
-from kernevo.model.summaries import Origin
+from kernevo.model.summaries import Origin, Recurrence
 from kernevo.model.summary_records import summary_arrays, summary_records, with_stored_summaries
 from kernevo.model.support_strings import string_arrays, with_strings
 from kernevo.output.files import PathLike, access_to
@@ -53,7 +55,7 @@ def write_model(model: Model, path: PathLike) -> None:
         arrays |= {f"members/{k}/coefficients": member.coefficients, f"members/{k}/intercepts": member.intercepts}
     manifest = {
         "task": model.task,
-        "origin": {**vars(model.origin), "kernel": str(model.origin.kernel)},
+        "origin": _origin_record(model.origin),
         "schema": asdict(model.schema),
         "encoder": {
             "waves": [vars(wave) for wave in encoder.waves],
@@ -65,11 +67,19 @@ def write_model(model: Model, path: PathLike) -> None:
         "members": [{"kernel": str(m.kernel), "C": m.C, "weight": m.weight} for m in expansion.members],
         "own_kernels": own_kernel_names(kernels),
         "head": head_record(model.head),
+        "formula_head": model.formula_head and head_record(model.formula_head),
+        "has_edges": expansion.edges is not None,
         "ranges": None if model.ranges is None else _ranges_record(model.ranges),
     }
+    if expansion.edges is not None:
+        arrays |= {f"edges/{name}": values for name, values in vars(expansion.edges).items()}
     if model.ranges is not None:
         arrays |= {f"ranges/{name}": getattr(model.ranges, name) for name in ("low", "high", "blank")}
     write_archive(path, "model", manifest | summary_records(model), arrays | summary_arrays(model), model.access)
+
+
+def _origin_record(origin: Origin) -> dict[str, Any]:
+    return vars(origin) | {"kernel": str(origin.kernel), "recurrence": origin.recurrence and vars(origin.recurrence)}
 
 
 def _needs_codes(formula: Kernel, expansion: Expansion) -> bool:
@@ -109,13 +119,31 @@ def _warn_of_another_rdkit(origin: Origin) -> None:
         )
 
 
-def _model(archive: Archive) -> Model:
-    manifest = archive.manifest
-    origin = Origin(**manifest["origin"] | {"kernel": read_formula(archive, manifest["origin"]["kernel"])})
+def _origin(archive: Archive) -> Origin:
+    record = archive.manifest["origin"]
+    kernel = read_formula(archive, record["kernel"])
+    recurrence = record["recurrence"] and Recurrence(**record["recurrence"])
+    origin = Origin(**record | {"kernel": kernel, "recurrence": recurrence})
     check_types(origin, method=str, scoring=str, version=str, rows=int, evaluations=int, seed=int, settings=dict)
     check_types(origin, C=int | float, search_score=int | float | None, target=str | None)
     check_types(origin, time_column=str | None, blend_score=int | float | None, has_signal=bool, shares=list | None)
-    check_types(origin, distinct_rows=int | None, rdkit=str | None, trust=float)
+    check_types(origin, distinct_rows=int | None, rdkit=str | None, trust=float, descriptions=list | None)
+    n_terms = len(terms_of(kernel))
+    if origin.descriptions is not None:
+        are_sentences = all(isinstance(description, str | None) for description in origin.descriptions)
+        require(are_sentences and len(origin.descriptions) == n_terms, "the terms' sentences are invalid")
+    if origin.recurrence is not None:
+        check_types(recurrence, counts=list, n_folds=int)
+        are_counts = all(type(count) is int and 0 <= count <= recurrence.n_folds for count in recurrence.counts)
+        require(
+            are_counts and recurrence.n_folds and len(recurrence.counts) == n_terms, "the folds' counts are invalid"
+        )
+    return origin
+
+
+def _model(archive: Archive) -> Model:
+    manifest = archive.manifest
+    origin = _origin(archive)
     schema = _schema(manifest["schema"])
     encoder = _encoder(archive, schema)
     head = read_head(manifest["task"], manifest["head"])
@@ -128,12 +156,24 @@ def _model(archive: Archive) -> Model:
     spaces = [space for kernel in kernels for space in kernel.spaces]
     support = with_strings(archive, support, spaces)
     expansion = Expansion(support, read_maps(archive, learned_inputs(kernels), support), members)
+    if manifest["has_edges"]:
+        expansion = replace(expansion, edges=_edges(archive, encoder, head.n_outputs))
     for space in spaces:
         space.selector(support)
     ranges = _ranges(archive, schema)
     if ranges is not None and manifest["encoder"]["takes_slips_as_missing"]:
         encoder = replace(encoder, spans=Spans.between(ranges.low, ranges.high, ranges.time_place))
-    return with_stored_summaries(archive, Model(schema, encoder, expansion, head, origin, ranges))
+    model = Model(schema, encoder, expansion, head, origin, ranges)
+    if manifest["formula_head"] is not None:
+        model = replace(model, formula_head=read_head(manifest["task"], manifest["formula_head"]))
+    return with_stored_summaries(archive, model)
+
+
+def _edges(archive: Archive, encoder: Encoder, n_outputs: int) -> Edges:
+    places = archive.array("edges/places", int, None)
+    require(not encoder.sparse and ((places >= 0) & (places < encoder.width)).all(), "an edge is out of range")
+    ends = archive.array("edges/ends", float, 2, len(places))
+    return Edges(places, ends, archive.array("edges/slopes", float, 2, len(places), n_outputs))
 
 
 def _schema(record: Mapping[str, Any]) -> Schema:

@@ -53,7 +53,8 @@ class Model:
 
     The other fields summarise the fit, for the functions in `kernevo.analysis`. A model of wide sparse rows has no
     `ranges` or `distributions`, and one from an old file may lack any of them. `access` is the widest mode for its
-    files: that of its data, or of the file that it was loaded from.
+    files: that of its data, or of the file that it was loaded from. The formula of a blend is calibrated by its
+    `formula_head` when it predicts alone.
     """
 
     schema: Schema
@@ -66,6 +67,7 @@ class Model:
     conformal: ClassSets | Intervals | None = None
     compression: Compression | None = None
     access: int = OPEN_TO_ALL
+    formula_head: Head | None = None
 
     @property
     def task(self) -> str:
@@ -81,6 +83,15 @@ class Model:
     def kernel(self) -> Kernel:
         """The formula to read, fitted. It takes raw rows."""
         return self.fitted(self.origin.kernel)
+
+    @cached_property
+    def formula_alone(self) -> "Model":
+        """The model that predicts with its formula and no other kernel."""
+        expansion = self.expansion.alone(self.origin.kernel, self.origin.C)
+        head = self.formula_head or self.head
+        if edges := self.expansion.edges:
+            expansion = replace(expansion, edges=edges.times(self.head.slope / (head.slope or 1)))
+        return replace(self, expansion=expansion, head=head, formula_head=None, conformal=None)
 
     @cached_property
     def blend(self) -> list[Blended]:

@@ -48,8 +48,11 @@ def _from_format_2(archive: Archive) -> None:
         manifest.setdefault(name, None)
     if manifest["conformal"]:
         manifest["conformal"]["rows_by_class"] = []
+    manifest |= {"formula_head": None, "has_edges": False}
+    manifest["origin"]["recurrence"] = None
     _list_own_kernels(manifest)
     _number_the_maps(archive)
+    _move_descriptions(manifest)
 
 
 def _count_times_from_midnight(archive: Archive) -> None:
@@ -62,6 +65,13 @@ def _count_times_from_midnight(archive: Archive) -> None:
     is_on_that_day = (centre >= _WORKBOOK_MIDNIGHT) & (centre < _WORKBOOK_MIDNIGHT + SECONDS_A_DAY)
     shift = np.where(is_date & is_on_that_day & (scale < SECONDS_A_DAY), _WORKBOOK_MIDNIGHT, 0)
     archive.added |= {"encoder/fill": fill - shift, "encoder/centre": centre - shift}
+
+
+def _move_descriptions(manifest: dict[str, Any]) -> None:
+    """A compressed model of format 2 kept its terms' sentences apart, with the largest term's first."""
+    if manifest["compression"] and (largest_first := manifest["compression"]["descriptions"]):
+        ranks = np.argsort(np.argsort(np.negative(manifest["origin"]["shares"]), kind="stable"))
+        manifest["origin"]["descriptions"] = [largest_first[rank] for rank in ranks]
 
 
 def _formulas(manifest: dict[str, Any]) -> list[str]:

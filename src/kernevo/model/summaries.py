@@ -10,10 +10,20 @@ from kernevo.kernels import Kernel
 
 
 @dataclass(frozen=True)
+class Recurrence:
+    """For each of a formula's terms, in its order: how many of the folds' own searches found one on the same inputs."""
+
+    counts: Sequence[int]
+    n_folds: int
+
+
+@dataclass(frozen=True)
 class Origin:
     """How a model came about. `kernel`, `C` and `search_score` are those of the formula to read.
 
-    `blend_score` is the search's score for the whole blend. `shares` are those of the formula's terms, in its order.
+    `blend_score` is the search's score for the whole blend. `shares` and `descriptions` follow the formula's terms; a
+    description is None where the support vectors are enough to give it. A formula whose terms the search named has a
+    `recurrence`.
     Without `has_signal`, the formula did no better than a constant, and outputs keep the share `trust` of their
     distance from the base rate. `distinct_rows` are counted up to a few thousand.
     `rdkit` is the version that described its molecules, if it has any.
@@ -37,6 +47,8 @@ class Origin:
     distinct_rows: int | None = None
     rdkit: str | None = None
     trust: float = 1.0
+    descriptions: Sequence[str | None] | None = None
+    recurrence: Recurrence | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,4 +83,3 @@ class Compression:
     support_vectors: int
     movement: Movement
     importances: Importances
-    descriptions: Sequence[str]  # of the terms

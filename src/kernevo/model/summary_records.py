@@ -41,7 +41,6 @@ def summary_records(model: Model) -> dict[str, Any]:
         records["compression"] = {
             "support_vectors": compression.support_vectors,
             "movement": vars(compression.movement),
-            "descriptions": compression.descriptions,
         }
     return records
 
@@ -147,5 +146,4 @@ def _compression(archive: Archive, model: Model) -> Compression:
     mean, largest = _numbers([movement["mean"], movement["largest"]])
     changed = float(movement["changed"]) if model.head.n_classes else None
     importances = Importances(*archive.array("compression/importances", float, 3, model.schema.width))
-    descriptions = tuple(map(str, record["descriptions"]))
-    return Compression(int(record["support_vectors"]), Movement(mean, largest, changed), importances, descriptions)
+    return Compression(int(record["support_vectors"]), Movement(mean, largest, changed), importances)

@@ -4,8 +4,8 @@ import numpy as np
 
 from kernevo.report.axis_spans import score_limits
 from kernevo.report.cutoffs import confidences
-from kernevo.report.effects import gains_curve
 from kernevo.report.labels import LONGEST_CLASS_LABEL, label_amounts, label_percentages, legend, shortened
+from kernevo.report.lift import gains_curve
 from kernevo.report.plotting import Axes, MaxNLocator
 from kernevo.report.scores import Outcome
 from kernevo.report.svg import GREEN, GREY, chart

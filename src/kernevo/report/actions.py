@@ -12,8 +12,8 @@ from kernevo.model.heads import ClassHead
 from kernevo.report import action_charts, cutoffs
 from kernevo.report.coverage import USUAL_COVERAGE, Coverage, interval_coverage, set_coverage, weighted_median
 from kernevo.report.cutoffs import Automation, Cutoff
-from kernevo.report.effects import Decile, decile_lift
 from kernevo.report.labels import target_name
+from kernevo.report.lift import Decile, decile_lift
 from kernevo.report.scores import Outcome
 from kernevo.tables.columns.schema import Table
 

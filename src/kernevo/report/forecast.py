@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernevo.analysis.explaining.terms import FittedTerm, fitted_terms
+from kernevo.analysis.terms.parts import Part, Parts
+from kernevo.analysis.terms.term import Term
 from kernevo.analysis.uncertainty.intervals import predict_interval
 from kernevo.data.times import SECONDS_A_DAY
 from kernevo.kernels.atoms import Periodic
 from kernevo.kernels.descriptions import period_text
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead, ValueHead
+from kernevo.report.cells import numbers_at, with_values
 from kernevo.report.coverage import USUAL_COVERAGE
-from kernevo.report.effects import numbers_at, with_values
 from kernevo.report.responses import Response, response_to
 from kernevo.tables.columns.schema import Table
 from kernevo.tables.labelled import Dataset
@@ -105,43 +106,43 @@ class Timeline:
                 return False
         return True
 
-    def parts(self, training: Dataset) -> list[Component]:
+    def components(self, parts: Parts, training: Dataset) -> list[Component]:
         """The trend, each cycle, and the rest of the terms. A regression has its residuals too."""
-        terms = [term for term in fitted_terms(self.model) if term.columns]
+        varying = [part for part in parts.each if part.term.columns]
         trend = []
         others = []
-        cycles: dict[str, list[FittedTerm]] = {}
-        for term in terms:
-            if cycle := self._longest_cycle(term):
-                cycles.setdefault(period_text(cycle, term), []).append(term)
-            elif term.columns == (self.model.origin.time_column,):
-                trend.append(term)
+        cycles: dict[str, list[Part]] = {}
+        for part in varying:
+            if cycle := self._longest_cycle(part.term):
+                cycles.setdefault(period_text(cycle, part.term), []).append(part)
+            elif part.term.columns == (self.model.origin.time_column,):
+                trend.append(part)
             else:
-                others.append(term)
+                others.append(part)
         rows = self._sample(training)
-        if not terms or not len(rows):
+        if not varying or not len(rows):
             return []
-        parts = []
+        components = []
         if trend:
-            parts.append(self._part("The trend", rows, self._sum(trend, rows)))
+            components.append(self._component("The trend", parts, trend, rows))
         for period, alike in cycles.items():
-            parts.append(self._cycle_part(f"The cycle of {period}", alike, training))
+            components.append(self._of_cycle(f"The cycle of {period}", parts, alike, training))
         if others:
-            parts.append(self._part("The terms with other columns", rows, self._sum(others, rows)))
+            components.append(self._component("The terms with other columns", parts, others, rows))
         if isinstance(self.model.head, ValueHead):
-            residuals = self.model.head.targets(rows.y)[:, None] - self._sum(terms, rows)
-            parts.append(self._part("What the formula leaves unexplained", rows, residuals))
-        return parts
+            times, means = self._about_mean(rows, self.model.head.targets(rows.y)[:, None] - self._sum(varying, rows))
+            components.append(Component("What the formula leaves unexplained", times, response_to(parts, [], means)))
+        return components
 
-    def _longest_cycle(self, term: FittedTerm) -> Periodic | None:
-        """Of the term's cycles in the time column."""
-        cycles = [node for node in term.recipe.nodes() if isinstance(node, Periodic)]
+    def _longest_cycle(self, term: Term) -> Periodic | None:
+        """Of a named term's cycles in the time column."""
+        cycles = [node for node in term.recipe.nodes() if isinstance(node, Periodic) and not term.is_remainder]
         in_time = [cycle for cycle in cycles if self.model.origin.time_column in term.columns_of(cycle)]
         return max(in_time, key=lambda cycle: cycle.period, default=None)
 
-    def _cycle_part(self, title: str, terms: list[FittedTerm], training: Dataset) -> Component:
+    def _of_cycle(self, title: str, parts: Parts, alike: list[Part], training: Dataset) -> Component:
         """Too many cycles would run together, and means over runs of times would draw a false one."""
-        cycle = self._longest_cycle(terms[0])
+        cycle = self._longest_cycle(alike[0].term)
         assert cycle is not None
         period = cycle.period * (SECONDS_A_DAY if self.is_date else 1)
         rows = self._with_times(training)
@@ -149,17 +150,18 @@ class Timeline:
         is_recent = times >= times.max() - _MOST_CYCLES * period
         if not is_recent.all():
             title += f" (the last {_MOST_CYCLES})"
-        rows = self._sample(rows[np.flatnonzero(is_recent)])
-        return self._part(title, rows, self._sum(terms, rows))
+        return self._component(title, parts, alike, self._sample(rows[np.flatnonzero(is_recent)]))
 
-    def _sum(self, terms: list[FittedTerm], rows: Dataset) -> np.ndarray:
+    def _component(self, title: str, parts: Parts, own: list[Part], rows: Dataset) -> Component:
+        times, means = self._about_mean(rows, self._sum(own, rows))
+        return Component(title, times, response_to(parts, own, means))
+
+    def _sum(self, own: list[Part], rows: Dataset) -> np.ndarray:
         features = self.model.encoder(rows.table)
-        return np.asarray(np.sum([term.function(features) for term in terms], axis=0))
+        return np.asarray(np.sum([part(features) for part in own], axis=0))
 
-    def _part(self, title: str, rows: Dataset, values: np.ndarray) -> Component:
-        deviations = values - np.average(values, axis=0, weights=rows.weight)
-        times, means = self._means(rows, deviations, _MOST_POINTS)
-        return Component(title, times, response_to(self.model, means))
+    def _about_mean(self, rows: Dataset, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._means(rows, values - np.average(values, axis=0, weights=rows.weight), _MOST_POINTS)
 
     def _with_times(self, rows: Dataset) -> Dataset:
         return rows[np.flatnonzero(~np.isnan(numbers_at(rows.table, self.place)) & (rows.weight > 0))]

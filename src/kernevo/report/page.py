@@ -8,6 +8,7 @@ from platform import python_version
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from kernevo.analysis.terms.parts import Parts
 from kernevo.errors import in_prose
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
@@ -96,6 +97,7 @@ def model_page(evidence: PageSources) -> Report:
     """The report on one model. A section for which there is no evidence is left out."""
     model = evidence.model
     rows = evidence.test if evidence.training is None else evidence.training
+    parts = Parts.on(model, rows) if rows is not None and model.origin.has_signal else None
     generations = None
     if evidence.generation_table is not None:
         generations = sections.generations_section(evidence.generation_table)
@@ -105,10 +107,10 @@ def model_page(evidence: PageSources) -> Report:
         origin=model.origin,
         notes=evidence.notes,
         held_out=_held_out(evidence),
-        drivers=drivers_section(model, rows),
+        drivers=drivers_section(model),
         pushes=pushes_section(model, None if evidence.training is None else evidence.training.table),
-        time=time_section(model, evidence.training, evidence.test),
-        found=terms_section(model, None if rows is None else rows.table),
+        time=time_section(model, parts, evidence.training, evidence.test),
+        found=terms_section(model, parts, None if rows is None else rows.table),
         terms=typeset_terms(model.origin.kernel),
         legend=legend(model.origin.kernel),
         search=sections.search_section(evidence.history, model.origin.scoring),

@@ -18,7 +18,7 @@ from kernevo.data.features import Features
 from kernevo.kernels.descriptions import rounded_text
 from kernevo.kernels.string_inputs import string_features
 from kernevo.model.fitted import Model
-from kernevo.report.responses import Response, response_to
+from kernevo.report.responses import Response, linear_response
 from kernevo.strings.feature_map import FeatureMap
 from kernevo.strings.molecules import MorganCounts
 from kernevo.strings.sequences import BlosumResidues, Kmers, Residues
@@ -87,7 +87,7 @@ def _pushes(model: Model, table: Table, column: Column, place: int) -> ColumnPus
     if len(rows) < 2 * _FEWEST_ROWS:
         return None
     cells = [text.values[code] for code in text.codes[rows]]
-    response = response_to(model, _added(model, model.encoder(table[rows]), place))
+    response = linear_response(model, _added(model, model.encoder(table[rows]), place))
     best = None
     for feature_map in _readable_maps(model, column, cells):
         summary = _Summary.of(feature_map.readable(cells), cells, response.values)

@@ -6,11 +6,11 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from kernevo.analysis.explaining.terms import FittedTerm
+from kernevo.analysis.terms.term import Term
 from kernevo.data.features import STRING_KINDS
 from kernevo.data.times import DAYS_A_YEAR, SECONDS_A_DAY
 from kernevo.kernels.atoms import Periodic
-from kernevo.report.effects import commonest_levels, numbers_at
+from kernevo.report.cells import commonest_levels, numbers_at
 from kernevo.report.labels import weekday
 from kernevo.tables.columns.schema import Table
 
@@ -45,7 +45,7 @@ class Sweep:
         return [f"{point:g}" for point in self.points]
 
 
-def sweep_of(term: FittedTerm, column: str, table: Table, most_numbers_as_levels: int) -> Sweep | None:
+def sweep_of(term: Term, column: str, table: Table, most_numbers_as_levels: int) -> Sweep | None:
     """None if the column has fewer than two values to show."""
     unit = term.unit(column)
     title = f"{column} ({unit})" if unit else column
@@ -76,7 +76,7 @@ def sweep_of(term: FittedTerm, column: str, table: Table, most_numbers_as_levels
     return Sweep(title, place, scale, _points(distinct, start, start + period), period)
 
 
-def _longest_period(term: FittedTerm, column: str) -> float:
+def _longest_period(term: Term, column: str) -> float:
     """0 if the term has no cycle in the column."""
     cycles = [node for node in term.recipe.nodes() if isinstance(node, Periodic)]
     return max((cycle.period for cycle in cycles if column in term.columns_of(cycle)), default=0)

@@ -39,9 +39,10 @@ def curves(axes: Axes, sweep: Sweep, response: Response, legend_title: str | Non
     """A curve for each of the response's labels."""
     marker = "o" if len(sweep.points) <= _MOST_MARKED_POINTS and sweep.period else None
     width = _THIN if len(sweep.points) > _MOST_POINTS_OF_A_THICK_LINE else None
-    axes.plot(sweep.points, response.values, marker=marker, markersize=3, linewidth=width)
+    axes.plot(sweep.points, _heights(response), marker=marker, markersize=3, linewidth=width)
     legend(axes, response.labels, title=legend_title and shortened(legend_title))
-    axes.axhline(0, color=GREY, linestyle=":")
+    if response.usual is None or len(response.usual) == 1:
+        axes.axhline(0 if response.usual is None else response.usual[0], color=GREY, linestyle=":")
     axes.set(ylim=_reaching(axes.get_ylim(), response))
     _label(axes.xaxis, sweep)
     _label_response(axes.yaxis, response)
@@ -53,7 +54,7 @@ def bars(axes: Axes, sweep: Sweep, response: Response, legend_title: str | None 
     n_levels, n_bars = response.values.shape
     height = _BARS_HEIGHT / n_bars
     offsets = height * (np.arange(n_bars) - (n_bars - 1) / 2)
-    drawn = [axes.barh(np.arange(n_levels) + offsets[k], response.values[:, k], height) for k in range(n_bars)]
+    drawn = [axes.barh(np.arange(n_levels) + offsets[k], _heights(response)[:, k], height) for k in range(n_bars)]
     if n_bars > 1:
         texts = [shortened(label) for label in response.labels]
         title = legend_title and shortened(legend_title)
@@ -73,7 +74,9 @@ def surface(axes: Axes, across: Sweep, up: Sweep, response: Response, is_geograp
     values = response.values[:, :, 0].T
     limit = max(np.nanpercentile(np.abs(values), _COLOUR_PERCENTILE), response.reach) or 1
     extent = (across.points[0], across.points[-1], up.points[0], up.points[-1])
-    image = axes.imshow(values, "coolwarm", vmin=-limit, vmax=limit, origin="lower", extent=extent, aspect="auto")
+    centre = 0 if response.usual is None else response.usual[0]
+    image = axes.imshow(centre + values, "coolwarm", origin="lower", extent=extent, aspect="auto")
+    image.set_clim(centre - limit, centre + limit)
     image.set_interpolation("none")  # the page then holds a pixel for each cell
     if is_geographic:
         _draw_to_scale(axes, across, up)
@@ -126,15 +129,24 @@ def forecast(axes: Axes, time: Sweep, courses: Mapping[str, Course], title: str)
         labels.label_calendar(axes.xaxis, times.min(), times.max(), _WIDE_DATE_TICKS)
 
 
+def _heights(response: Response) -> np.ndarray:
+    """Classes are drawn at their chances, and a number by its change."""
+    return response.values if response.usual is None else response.usual + response.values
+
+
 def _reaching(limits: tuple[float, float], response: Response) -> tuple[float, float]:
     low, high = limits
-    return min(low, -response.reach), max(high, response.reach)
+    if response.usual is None:
+        return min(low, -response.reach), max(high, response.reach)
+    return 0, max(high, min(response.usual.max() + response.reach, 1))
 
 
 def _label_response(axis: Axis, response: Response) -> None:
     axis.set_label_text(response.title)
     if response.is_logarithmic:
         labels.label_factors(axis)
+    elif response.usual is not None:
+        labels.label_percentages(axis)
     else:
         labels.label_amounts(axis)
 

@@ -2,19 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from kernevo.analysis.explaining.terms import FittedTerm, fitted_terms
-from kernevo.model.fitted import Model
-from kernevo.report.effects import numbers_at, with_values
+from kernevo.analysis.terms.parts import Part, Parts
+from kernevo.report.cells import numbers_at, with_values
 from kernevo.report.responses import Response, response_to
 from kernevo.report.sweeps import Sweep
 from kernevo.tables.columns.schema import Table
 
-_MEAN_ROWS = 300
 #: Where a term has other columns too, each point costs a prediction for each of so many rows.
 _BACKGROUND_ROWS = 30
 _POINTS_OVER_A_BACKGROUND = 30
@@ -31,14 +28,11 @@ _MOST_STEPPED_VALUES = 30  # a column with so few, such as a count, is not blank
 
 @dataclass(frozen=True, eq=False)
 class TermEffects:
-    """A term, and the rows that say where to draw it. Its values are shown about their mean on those rows.
+    """One of a formula's `parts`, and the rows that say where to draw it. Its values are shown about their mean."""
 
-    `reach` is that of its responses.
-    """
-
-    term: FittedTerm
+    parts: Parts
+    part: Part
     table: Table
-    reach: float = 0.0
 
     def along(self, sweeps: Sequence[Sweep]) -> Response:
         """At each combination of the sweeps' points, with an axis for each sweep and then one for the classes.
@@ -53,31 +47,27 @@ class TermEffects:
         """As `along` two sweeps of `map_sweep`, with NaN far from the rows."""
         x, y = np.meshgrid(across.points, up.points, indexing="ij")
         is_near = self._is_near(across, up, np.column_stack([x.ravel(), y.ravel()])).reshape(x.shape)
-        changes = np.full((*x.shape, self.term.function.n_outputs), np.nan)
+        changes = np.full((*x.shape, self.part.values.shape[1]), np.nan)
         if is_near.any():
             changes[is_near] = self._changes([across, up], [x[is_near], y[is_near]])
         return self._response(changes)
 
     def _response(self, changes: np.ndarray) -> Response:
-        return replace(response_to(self.term.model, changes), reach=self.reach)
+        return response_to(self.parts, [self.part], changes)
 
     def _changes(self, sweeps: Sequence[Sweep], values: Sequence[np.ndarray]) -> np.ndarray:
         n_points = len(values[0])
-        background = self._rows(_BACKGROUND_ROWS if len(self.term.columns) > len(sweeps) else 1)
+        background = self._rows(_BACKGROUND_ROWS if len(self.part.term.columns) > len(sweeps) else 1)
         table = self.table[np.tile(background, n_points)]
         for sweep, column in zip(sweeps, values, strict=True):
             table = with_values(table, sweep.place, np.repeat(column, len(background)))
         changes = self._values(table).reshape(n_points, len(background), -1).mean(axis=1)
         if len(background) > 1:  # so few rows have a mean of their own
             return changes - self._values(self.table[background]).mean(axis=0)
-        return changes - self._mean
-
-    @cached_property
-    def _mean(self) -> np.ndarray:
-        return self._values(self.table[self._rows(_MEAN_ROWS)]).mean(axis=0)
+        return changes - np.average(self.part.values, axis=0, weights=self.parts.weight)
 
     def _values(self, table: Table) -> np.ndarray:
-        values = self.term.function(self.term.model.encoder(table))
+        values = self.part(self.parts.model.encoder(table))
         return np.where(np.isfinite(values), values, np.nan)
 
     def _rows(self, count: int) -> np.ndarray:
@@ -96,18 +86,6 @@ class TermEffects:
         reach = max(_LEAST_REACH, _REACH_MARGIN * np.percentile(own_distances, _REACH_PERCENTILE))
         distances, _ = tree.query(points, [_NEIGHBOURS])
         return np.asarray(distances[:, 0] <= reach)
-
-
-def formula_spread(model: Model, table: Table) -> float:
-    """The standard deviation of the sum of the formula's terms, in a response's units: a yardstick for each term."""
-    terms = fitted_terms(model)
-    if not terms:
-        return 0.0
-    features = model.encoder(table[np.random.default_rng(0).permutation(len(table))[:_MEAN_ROWS]])
-    total = np.sum([term.function(features) for term in terms], axis=0)
-    if not np.isfinite(total).all():
-        return 0.0
-    return float(response_to(model, total).values.std(axis=0).max())
 
 
 def _stepped(points: np.ndarray, values: np.ndarray) -> np.ndarray:

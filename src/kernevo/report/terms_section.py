@@ -1,15 +1,17 @@
 """The section of a model's page on its formula's terms, as a record for the template to lay out."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from markupsafe import Markup
 
-from kernevo.analysis.captions import no_terms_text, outline_of, share_text, transform_text
+from kernevo.analysis.captions import MOST_TERMS, folds_text, no_terms_text, outline_of, share_text, transform_text
 from kernevo.analysis.explaining.importance import importances_of
-from kernevo.analysis.explaining.terms import FittedTerm, fitted_terms, term_summaries
+from kernevo.analysis.terms.parts import Parts
+from kernevo.analysis.terms.summaries import reading_order, term_summaries
+from kernevo.analysis.terms.term import Term
+from kernevo.data.geography import is_latitude, is_longitude, is_place
 from kernevo.kernels.descriptions import MOST_NAMED
 from kernevo.model.fitted import Model
 from kernevo.report import term_charts
@@ -18,16 +20,12 @@ from kernevo.report.responses import Response
 from kernevo.report.scores import amount_text
 from kernevo.report.sweeps import Sweep, sweep_of
 from kernevo.report.term_charts import MOST_CURVES
-from kernevo.report.term_effects import TermEffects, formula_spread, map_sweep, thinned_sweep
+from kernevo.report.term_effects import TermEffects, map_sweep, thinned_sweep
 from kernevo.tables.columns.schema import Table
 
 # These keep the page small and legible.
-_MOST_TERMS = 12
 _MOST_CLASSES_CHARTED_APART = 4
 _MOST_NUMBERS_AS_BARS = 3
-
-_LONGITUDE = re.compile(r"(?<![a-z])(longitude|long?|lng)(?![a-z])", re.IGNORECASE)
-_LATITUDE = re.compile(r"(?<![a-z])(latitude|lat)(?![a-z])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ class Drawing:
 class DrawnTerm:
     share: str
     description: str
-    outline: str
+    folds: str
     drawing: Drawing
 
 
@@ -55,16 +53,15 @@ class TermsSection:
     nothing_found: str
 
 
-def terms_section(model: Model, table: Table | None) -> TermsSection:
-    """With a table, whose rows say where to draw them, the terms have charts."""
-    reach = 0.0 if table is None else formula_spread(model, table)
+def terms_section(model: Model, parts: Parts | None, table: Table | None) -> TermsSection:
+    """With its `parts` on a table, whose rows say where to draw them, the terms have charts."""
     drawn = []
     terms = term_summaries(model)
-    for term, fitted in zip(terms[:_MOST_TERMS], fitted_terms(model), strict=False):
+    for term, place in zip(terms[:MOST_TERMS], reading_order(model) if terms else (), strict=False):
         drawing = Drawing()
-        if table is not None:
-            drawing = _drawing(TermEffects(fitted, table, reach), importances_of(model).shares)
-        drawn.append(DrawnTerm(share_text(term.share), term.description, term.outline, drawing))
+        if parts is not None and table is not None:
+            drawing = _drawing(TermEffects(parts, parts.each[place], table), importances_of(model).shares)
+        drawn.append(DrawnTerm(share_text(term.share), term.description, folds_text(term, model), drawing))
     notes = [note for note in (transform_text(model), _blend_note(model)) if note]
     return TermsSection(outline_of(terms), drawn, len(terms) - len(drawn), notes, no_terms_text(model))
 
@@ -84,7 +81,10 @@ def _blend_note(model: Model) -> str:
 
 
 def _drawing(effects: TermEffects, importances: np.ndarray) -> Drawing:
-    term = effects.term
+    """A remainder beside named terms has no chart: they have taken its main effects."""
+    term = effects.part.term
+    if term.is_remainder and len(effects.parts.each) > 1:
+        return Drawing()
     if len(term.columns) == 2 and not term.is_additive:
         first, second = (sweep_of(term, name, effects.table, MOST_CURVES) for name in term.columns)
         if first and second and "levels" in (first.scale, second.scale):
@@ -96,7 +96,7 @@ def _drawing(effects: TermEffects, importances: np.ndarray) -> Drawing:
 
 def _by_column(effects: TermEffects, importances: np.ndarray) -> Drawing:
     """A chart for each of the term's columns that matter most to the model."""
-    term = effects.term
+    term = effects.part.term
     sweeps = _leading_sweeps(term, effects.table, importances)
     notes = _notes_on_cycles(sweeps)
     if len(term.columns) > MOST_NAMED:
@@ -109,7 +109,7 @@ def _by_column(effects: TermEffects, importances: np.ndarray) -> Drawing:
     return Drawing(charts, notes) if charts else Drawing()
 
 
-def _leading_sweeps(term: FittedTerm, table: Table, importances: np.ndarray) -> list[Sweep]:
+def _leading_sweeps(term: Term, table: Table, importances: np.ndarray) -> list[Sweep]:
     """Not by the kernel's own weights: a column that is nearly always zero can have a large one and do little."""
     places = term.places
     leading = sorted(term.columns, key=lambda name: -importances[places[name]])[:MOST_NAMED]
@@ -124,8 +124,10 @@ def _by_level(effects: TermEffects, first: Sweep, second: Sweep) -> Drawing:
     along = second if series is first else first
     charts = []
     for response in effects.along([along, series]).strongest(_MOST_CLASSES_CHARTED_APART).each():
-        by_level = replace(response, values=response.values[:, :, 0], labels=series.labels)
-        charts.append(_series_chart(along, by_level.strongest(MOST_CURVES), series.title))
+        by_level = replace(response, values=response.values[:, :, 0], labels=series.labels, usual=None)
+        charts.append(
+            _series_chart(along, replace(by_level.strongest(MOST_CURVES), usual=response.usual), series.title)
+        )
     return Drawing(charts, _notes_on_cycles([first, second]))
 
 
@@ -139,16 +141,16 @@ def _maps(effects: TermEffects, first: Sweep, second: Sweep) -> Drawing | None:
     notes = _notes_on_cycles([first, second])
     if is_blank.any():
         notes.append("It is blank far from the data.")
-    is_geographic = bool(_LONGITUDE.search(across.title) and _LATITUDE.search(up.title))
+    is_geographic = is_place([across.title, up.title])
     responses = surface.strongest(_MOST_CLASSES_CHARTED_APART).each()
     return Drawing([term_charts.surface(across, up, response, is_geographic) for response in responses], notes)
 
 
 def _uprightness(sweep: Sweep) -> int:
     """Longitudes and dates run across a map, and latitudes up it."""
-    if _LONGITUDE.search(sweep.title) or sweep.scale != "number":
+    if is_longitude(sweep.title) or sweep.scale != "number":
         return -1
-    return 1 if _LATITUDE.search(sweep.title) else 0
+    return 1 if is_latitude(sweep.title) else 0
 
 
 def _series_chart(sweep: Sweep, response: Response, legend_title: str | None = None) -> Markup:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from markupsafe import Markup
 
-from kernevo.analysis.explaining.terms import column_places
+from kernevo.analysis.terms.parts import Parts
+from kernevo.analysis.terms.term import column_places
 from kernevo.model.fitted import Model
 from kernevo.report import term_charts
 from kernevo.report.coverage import USUAL_COVERAGE
@@ -14,7 +15,6 @@ from kernevo.report.forecast import Timeline
 from kernevo.report.labels import LONGEST_AXIS_LABEL, shortened
 from kernevo.report.sweeps import Sweep
 from kernevo.report.term_charts import MOST_CURVES
-from kernevo.report.term_effects import formula_spread
 from kernevo.tables.labelled import Dataset
 
 
@@ -28,7 +28,9 @@ class TimeSection:
     part_charts: Mapping[str, Markup]
 
 
-def time_section(model: Model, training: Dataset | None, test: Dataset | None) -> TimeSection | None:
+def time_section(
+    model: Model, parts: Parts | None, training: Dataset | None, test: Dataset | None
+) -> TimeSection | None:
     """The forecast and the formula's parts, if there is a time column, and rows to draw them on."""
     name = model.origin.time_column
     places = column_places(model)
@@ -56,11 +58,10 @@ def time_section(model: Model, training: Dataset | None, test: Dataset | None) -
         notes.append("The future is forecast by the model that has not seen the held-out rows.")
     time = Sweep(name, timeline.place, "date" if timeline.is_date else "number", np.empty(0))
     part_charts = {}
-    if training is not None:
-        reach = formula_spread(model, training.table)
-        for part in timeline.parts(training):
-            response = replace(part.response.strongest(MOST_CURVES), reach=reach)
-            part_charts[part.title] = term_charts.curves(replace(time, points=part.times), response)
+    if training is not None and parts is not None:
+        for component in timeline.components(parts, training):
+            response = component.response.strongest(MOST_CURVES)
+            part_charts[component.title] = term_charts.curves(replace(time, points=component.times), response)
     title = _forecast_title(timeline)
     close_up = term_charts.forecast(time, banded, title) if banded else None
     return TimeSection(term_charts.forecast(time, courses, title), close_up, notes, part_charts)

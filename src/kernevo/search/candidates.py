@@ -43,6 +43,9 @@ class Proposal:
         """What proposals share that must get the same score."""
         return self.kernel.canonical, self.counterparts, self.C
 
+    def kernel_in(self, fold: int) -> Kernel:
+        return self.counterparts[fold] if self.counterparts else self.kernel
+
     def differs_only_in_C(self, other: "Proposal") -> bool:
         return self.kernel == other.kernel and self.counterparts == other.counterparts
 

@@ -19,7 +19,7 @@ from kernevo.search.candidates import Evaluation, Proposal, Verdict
 from kernevo.search.scorers import UnscorableError
 from kernevo.search.scoring import Scoring
 from kernevo.svm.data import TrainingData
-from kernevo.svm.gram import Workspace
+from kernevo.svm.gram import Gram, Workspace
 from kernevo.svm.hashed_leaves import SumResources
 from kernevo.svm.solver import CrossValidation, Solver, SolverOptions, Status
 
@@ -132,8 +132,8 @@ class Evaluator:
         if not proposal.kernel.sees_labels and not proposal.counterparts:
             return solver.cross_validate(self._shared.gram(proposal.kernel), data, folds, proposal.C, options)
         results = []
-        for fold, workspace in enumerate(self._by_fold):
-            gram = workspace.gram(proposal.counterparts[fold] if proposal.counterparts else proposal.kernel)
+        for fold in range(len(folds)):
+            gram = self.gram_in(fold, proposal.kernel_in(fold))
             result = solver.cross_validate(gram, data, folds[fold : fold + 1], proposal.C, options)
             if result.status != Status.CONVERGED and not options.persist:
                 return result
@@ -143,6 +143,10 @@ class Evaluator:
             np.concatenate([result.intercepts for result in results]),
             max(result.status for result in results),
         )
+
+    def gram_in(self, fold: int, kernel: Kernel) -> Gram:
+        """Of all rows, with whatever sees labels learned from the fold's training rows."""
+        return self._by_fold[fold].gram(kernel)
 
     def _mercer_fault(self, kernel: Kernel) -> Fault | None:
         """Tests the Gram matrix of the training rows. A fault among a few of them is a proof, and costs very little."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from kernevo.runtime.stopping import Stop
-from kernevo.search.candidates import Candidate, Evaluation, Proposal
+from kernevo.search.candidates import Candidate, Evaluation, Proposal, ranked
 from kernevo.search.checkpoint import Checkpoint
 from kernevo.search.evaluator import Objective
 from kernevo.search.executors import Executor, Task
@@ -73,6 +73,7 @@ class Search:
         self._originals: dict[Hashable, Candidate] = {}
         self._values: dict[int, np.ndarray] = {}
         self._worst_kept: list[tuple[float, int]] = []
+        self._n_aside = 0
 
     def run(self, proposals: Proposals, budget: Budget) -> None:
         """Ends when the strategy, the budget or the user says so."""
@@ -115,6 +116,24 @@ class Search:
         if absent:
             self.executor.evaluate(self.objective, [candidate.proposal for candidate in absent.values()], stop, keep)
         return [self._values.get(candidate.index) for candidate in candidates]
+
+    def aside(self, proposal: Proposal, stop: Stop) -> Candidate | None:
+        """Evaluates a proposal on trial, outside the history. None if it is of no use, or `stop` came first."""
+        evaluations: list[Evaluation] = []
+        self.executor.evaluate(self.objective, [proposal], stop, lambda _, evaluation: evaluations.append(evaluation))
+        if not evaluations or evaluations[0].values is None:
+            return None
+        self._n_aside += 1
+        self._values[-self._n_aside] = evaluations[0].values
+        return Candidate(-self._n_aside, proposal, "ok", evaluations[0].score, evaluations[0].seconds)
+
+    def rewrite(self, candidate: Candidate, trial: Candidate) -> Candidate:
+        """Gives a candidate of a finished search the proposal, score and values of a trial that was made from it."""
+        rewritten = replace(candidate, proposal=trial.proposal, score=trial.score)
+        self.history[candidate.index] = rewritten
+        self._values[candidate.index] = self._values[trial.index]
+        self.best = ranked(self.history)[0]
+        return rewritten
 
     def has_values(self, candidate: Candidate) -> bool:
         """Whether its out-of-fold values were kept."""

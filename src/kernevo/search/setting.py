@@ -25,8 +25,8 @@ class Setting:
     seeds : tuple of Kernel
         The user's, and those of an earlier checkpoint.
     time_column : str or None
-    huber_width : float
-        That of the SVM's loss.
+    C_at_unit_noise : float
+        That of the SVM's `Formulation`, on these rows.
     is_C_given : bool
         Whether the user's C takes the place of each proposal's.
     may_stop_early : bool
@@ -43,16 +43,8 @@ class Setting:
     table_rows: int
     seeds: tuple[Kernel, ...] = ()
     time_column: str | None = None
-    huber_width: float = 0.0
+    C_at_unit_noise: float = 1.0
     is_C_given: bool = False
     may_stop_early: bool = True
     deadline: float | None = None
     is_preliminary: bool = False
-
-    @property
-    def C_at_unit_noise(self) -> float:
-        """Within the Huber width, an SVM whose C is this over a noise's variance is the Gaussian process.
-
-        A loss with no such width takes 1.
-        """
-        return (self.huber_width or 1.0) / float(np.median(self.data.weight))

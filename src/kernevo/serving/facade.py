@@ -11,7 +11,7 @@ from kernevo.analysis.drift import drift_of
 from kernevo.analysis.explaining.importance import importances_of
 from kernevo.analysis.explaining.neighbours import Neighbours, check_neighbours, nearest
 from kernevo.analysis.explaining.reasons import Explanation, explain
-from kernevo.analysis.explaining.terms import TermSummary, term_summaries
+from kernevo.analysis.terms.summaries import TermSummary, term_summaries
 from kernevo.analysis.uncertainty.intervals import conformalized, predict_interval, predict_set
 from kernevo.errors import InputError, notify
 from kernevo.kernels import Kernel

@@ -54,6 +54,13 @@ class Formulation:
         """Each row's weight, with its class's."""
         return data.weight * self.class_weight[data.y] if data.n_classes else data.weight
 
+    def C_at_unit_noise(self, data: TrainingData) -> float:
+        """Within the Huber width, an SVM whose C is this over a noise's variance is the Gaussian process.
+
+        A loss with no such width takes 1.
+        """
+        return (self.huber_width or 1.0) / float(np.median(data.weight))
+
     def support_share(self, values: np.ndarray, validation: TrainingData) -> float:
         """The share of validation rows that lie inside a margin, or outside the tube."""
         if validation.n_classes:

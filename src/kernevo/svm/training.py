@@ -23,7 +23,7 @@ _LEARNING_ROWS = 100_000
 class BlendFit:
     """A fitted blend, and why each member's solves ended.
 
-    `validation_values` has shape (n_validation, n_outputs), for rows that a split kept apart to calibrate on.
+    `validation_values` has shape (n_members, n_validation, n_outputs), for rows that a split kept apart.
     It `is_rough` if a member's solution is.
     """
 
@@ -82,8 +82,7 @@ def fit_blend(
     )
     values = None
     if calibrating is not None:
-        held_out_values = np.array([solution.held_out_values for solution in solutions])
-        values = np.tensordot([blended.weight for blended in blend], held_out_values, 1)
+        values = np.array([solution.held_out_values for solution in solutions])
     statuses = [solution.status for solution in solutions]
     is_rough = any(solution.is_rough for solution in solutions)
     kept = data[support]

@@ -194,7 +194,7 @@ def test_a_week_that_the_dates_own_waves_explain_is_still_named(seed):
     truth = 100 + 0.3 * days + 15 * np.sin(2 * np.pi * days / 7)
     y = truth + np.random.default_rng(seed).normal(0, 3, 300)
     model = EvolvedSVR(time_column="date", random_state=0).fit(X[:200], y[:200])
-    assert "A cycle of 7 days in date" in [term.description for term in model.terms_]
+    assert any(term.description.startswith("A cycle of 7 days in date: ") for term in model.terms_)
     assert np.abs(model.predict(X[200:]) - truth[200:]).mean() < 2
 
 
@@ -228,9 +228,11 @@ def test_a_budget_that_ends_on_a_new_champion_lets_it_win():
     assert "periodic" in str(EvolvedSVR(time_column="hour", max_evaluations=count, random_state=0).fit(X, y).kernel_)
 
 
-def test_a_time_limit_that_leaves_out_the_structure_says_so():
+def test_a_time_limit_that_leaves_out_the_structure_says_so(monkeypatch):
+    monkeypatch.setattr("kernevo.fitting.name.NAMING_SHARE", 0)
     with pytest.warns(KernevoWarning, match="no room to search for terms"):
-        EvolvedSVR(time_limit=0.15, random_state=0).fit(*planted(200))
+        model = EvolvedSVR(time_limit=60, max_evaluations=12, random_state=0).fit(*planted(200))
+    assert {term.stability for term in model.terms_} == {None}
 
 
 def test_a_given_C_is_tried_once():

@@ -20,7 +20,7 @@ from kernevo.analysis.compression.centres import (
 from kernevo.analysis.compression.hidden_levels import NO_LEVEL, HiddenLevels, level_counts
 from kernevo.analysis.compression.imitation import TransferSet, imitation
 from kernevo.analysis.explaining.importance import importances_of
-from kernevo.analysis.explaining.terms import shares_of, term_summaries
+from kernevo.analysis.terms.summaries import shares_and_descriptions
 from kernevo.data.features import Features, is_sparse
 from kernevo.errors import InputError, counted, listed, quoted, warn
 from kernevo.model.conformal import ClassSets, Intervals, Scores
@@ -47,10 +47,10 @@ def compressed(model: Model, centres: int) -> Model:
     with serial_blas():
         small, movement = _distilled(model, int(centres))
     _warn_of_large_moves(model, movement)
-    descriptions = [term.description for term in term_summaries(model)]
-    compression = Compression(len(model.expansion.support), movement, importances_of(model), descriptions)
-    origin = replace(model.origin, shares=shares_of(model), blend_score=None)
-    return replace(small, origin=origin, compression=compression)
+    compression = Compression(len(model.expansion.support), movement, importances_of(model))
+    shares, descriptions = shares_and_descriptions(model)
+    origin = replace(model.origin, shares=shares, descriptions=descriptions, blend_score=None)
+    return replace(small, origin=origin, compression=compression, formula_head=None)
 
 
 def _check_compressible(model: Model, centres: object) -> None:

@@ -58,7 +58,7 @@ def imitation(teacher: Expansion, pool: Features, count: int, transfer: Transfer
         )
         for each, weight, own in zip(chosen, weights, np.split(best.coefficients, len(chosen)), strict=True)
     )
-    return Expansion(pool[places], teacher.maps, fitted)
+    return Expansion(pool[places], teacher.maps, fitted, edges=teacher.edges)
 
 
 def _cost(member: Member) -> int:

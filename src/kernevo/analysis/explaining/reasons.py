@@ -14,7 +14,7 @@ import numpy as np
 from kernevo import limits
 from kernevo.analysis.background import representatives
 from kernevo.analysis.columns import SeenColumns
-from kernevo.analysis.explaining.shares import steps_a_row
+from kernevo.analysis.costs import steps_a_row
 from kernevo.analysis.explaining.sketch import sketch_of
 from kernevo.data.features import Features, is_sparse
 from kernevo.errors import InputError, counted

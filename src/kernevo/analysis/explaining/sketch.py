@@ -51,7 +51,7 @@ def sketch_of(expansion: Expansion, columns: SeenColumns, background: Features) 
                 _imitating(member, gram[:, :size], part[:_FITTING_ROWS] / member.weight)
                 for member, gram, part in zip(expansion.members, grams, parts, strict=True)
             )
-            sketch = Expansion(centres[:size], expansion.maps, members)
+            sketch = Expansion(centres[:size], expansion.maps, members, edges=expansion.edges)
             sketches.append(sketch)
             errors.append(np.square(sketch(rows[_FITTING_ROWS:]) - expected).mean())
             if errors[-1] <= _TOLERANCE**2 * variance:

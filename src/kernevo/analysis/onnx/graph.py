@@ -27,7 +27,7 @@ def onnx_model(model: Model) -> ModelProto:
     graph = Graph(f"{prefix}{k}" for k in count())
     inputs = [_input(column, is_optional=column.name in model.unread) for column in model.schema.used]
     inputs = inputs or [helper.make_tensor_value_info("X", DOUBLE, ["N", model.schema.width])]
-    outputs = _outputs(graph, model, decision_values(graph, model, _encoded(graph, model)))
+    outputs = _outputs(graph, model, _values(graph, model, _encoded(graph, model)))
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_ML, 2)]
     return helper.make_model(
         graph.finished("kernevo", inputs, outputs), opset_imports=opsets, ir_version=8, producer_name="kernevo"
@@ -83,6 +83,20 @@ def _encoded(g: Graph, model: Model) -> str:
         codes.append(_codes(g, levels, spellings))
     parts += [_flags(g, own, levels) for own, levels in zip(codes, encoder.levels, strict=True)]
     return g("Concat", *parts, *codes, axis=1)
+
+
+def _values(g: Graph, model: Model, rows: str) -> str:
+    """The decision values, which go on in a straight line past the model's edges."""
+    edges = model.expansion.edges
+    if edges is None:
+        return decision_values(g, model, rows)
+    ends = np.array([[-np.inf], [np.inf]]).repeat(model.encoder.width + len(model.encoder.levels), axis=1)
+    ends[:, edges.places] = edges.ends
+    within = g("Min", g("Max", rows, ends[0]), ends[1])
+    excess = g("Gather", g("Sub", rows, within), edges.places, axis=1)
+    below = g("MatMul", g("Min", excess, 0.0), edges.slopes[0])
+    above = g("MatMul", g("Max", excess, 0.0), edges.slopes[1])
+    return g("Add", decision_values(g, model, within), g("Add", below, above))
 
 
 def _fenced(g: Graph, numbers: str, model: Model) -> str:

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from kernevo.data.features import is_sparse
-from kernevo.data.splits import FEWEST_ROWS_FOR_STRUCTURE
+from kernevo.data.splits import FEWEST_ROWS_FOR_STRUCTURE, Folds
 from kernevo.kernels.evidence.column_views import ColumnViews
 from kernevo.kernels.printing import rounded
 from kernevo.runtime.stopping import Stop
@@ -20,6 +20,7 @@ from kernevo.search.evolution.island import Island, IslandState, proposal_of
 from kernevo.search.evolution.sample import Sample
 from kernevo.search.loop import Work
 from kernevo.search.setting import Setting
+from kernevo.svm.data import TrainingData
 
 _MOST_FOLDS = 20  # each has an island
 _STEP_OF_C = 4.0
@@ -49,14 +50,7 @@ class Archipelago:
 
     @staticmethod
     def suits(setting: Setting) -> bool:
-        """Whether the search is the last, its rows have columns to name, and the folds are few and large enough."""
-        if setting.is_preliminary:
-            return False
-        matrix = setting.data.features.matrix
-        folds = setting.folds
-        if is_sparse(matrix) or len(folds) > _MOST_FOLDS or folds.train.sum(axis=1).min() < FEWEST_ROWS_FOR_STRUCTURE:
-            return False
-        return bool(np.ptp(matrix, axis=0).any())
+        return not setting.is_preliminary and has_columns_to_name(setting.data, setting.folds)
 
     @property
     def state(self) -> IslandState:
@@ -123,6 +117,14 @@ class Archipelago:
     @staticmethod
     def _stepped(proposal: Proposal, steps: int) -> Proposal:
         return replace(proposal, C=rounded(proposal.C * _STEP_OF_C**steps))
+
+
+def has_columns_to_name(data: TrainingData, folds: Folds) -> bool:
+    """Whether the rows are dense and vary, and the folds are few and large enough to search for terms in each."""
+    matrix = data.features.matrix
+    if is_sparse(matrix) or len(folds) > _MOST_FOLDS or folds.train.sum(axis=1).min() < FEWEST_ROWS_FOR_STRUCTURE:
+        return False
+    return bool(np.ptp(matrix, axis=0).any())
 
 
 def _steps(candidate: Candidate, proposal: Proposal) -> int:

@@ -71,8 +71,8 @@ def readable(kernel: Kernel, table: ColumnViews) -> Kernel:
             given = atom.scales or [1.0] * len(atom.columns)
             pairs = sorted(zip(given, atom.columns, strict=True), key=lambda pair: -pair[0])
             largest = pairs[0][0]
-            scales = tuple(rounded(scale / largest) for scale, _ in pairs) if len(pairs) > 1 else ()
-            tidy = atom.with_columns(tuple(name for _, name in pairs), scales)
+            scales = tuple(rounded(scale / largest) for scale, _ in pairs)
+            tidy = atom.with_columns(tuple(name for _, name in pairs), scales if min(scales) < 1 else ())
             if power := profile_of(atom).power:
                 tidy = tidy.with_gamma(atom.parameters["gamma"] * largest**power)
             else:

@@ -226,10 +226,9 @@ class Auto(Evolving):
             return [
                 f"A fold has under {FEWEST_ROWS_FOR_STRUCTURE} earlier rows, too few to search for a trend or cycles."
             ]
-        was_due = ran_out_of_time and Archipelago.suits(setting)
+        was_due = setting.time_column and ran_out_of_time and Archipelago.suits(setting)
         if was_due and not any(candidate.counterparts for candidate in history):
-            missed = "a trend, cycles or terms" if setting.time_column else "terms"
-            return [f"The time limit (--time) left no room to search for {missed} on named columns."]
+            return ["The time limit (--time) left no room to search for a trend or cycles."]
         return []
 
 

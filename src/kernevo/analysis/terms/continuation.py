@@ -1,0 +1,58 @@
+"""The slopes at which a model's main effects go on past the ends of their columns."""
+
+import numpy as np
+
+from kernevo.analysis.terms.parts import Part, Parts
+from kernevo.analysis.terms.term import Term
+from kernevo.kernels.atoms import Linear, Periodic
+from kernevo.model.edges import Edges
+from kernevo.model.fitted import Model
+
+#: Of a column's distinct values: the outer stretch that gives the slope, and the longer one that must bear it out.
+_OUTER = 0.1
+_LONGER = 0.4
+_LEAST_SAY = 0.1  # a curve's share over that of the other terms that read its column
+_MOST_STEEPENING = 3.0  # from the longer stretch to the outer one
+
+
+def edges_of(parts: Parts, model: Model) -> Edges | None:
+    """For the `model` whose formula has these parts. None if it has no curve in a number."""
+    shares = {part.term: share for part, share in zip(parts.each, parts.shares, strict=True)}
+    curves = [part for part in parts.each if _goes_on(part.term, shares)]
+    if not curves or model.ranges is None:
+        return None
+    encoder = model.encoder
+    places = np.array([part.term.block(part.term.columns[0]).value_place for part in curves])
+    ranges = np.array([model.ranges.low, model.ranges.high])[:, encoder.kept[places]]
+    ends = (ranges - encoder.centre[places]) / encoder.scale[places]
+    slopes = np.stack([_slopes(parts, *each) for each in zip(curves, places, ends.T, strict=True)], axis=1)
+    return Edges(places, ends, slopes * (parts.model.head.slope / (model.head.slope or 1)))
+
+
+def _goes_on(term: Term, shares: dict[Term, float]) -> bool:
+    """Whether it is the main effect of a number, and speaks for that number.
+
+    It does not if other terms do far more with the number, or carry it on in a way of their own.
+    """
+    if not term.is_short or len(term.columns) > 1 or term.kind(term.columns[0]) != "number":
+        return False
+    (column,) = term.columns
+    others = [other for other in shares if column in other.columns and other is not term]
+    if term.block(column).value_place is None or shares[term] < _LEAST_SAY * sum(shares[other] for other in others):
+        return False
+    nodes = [node for other in others if not other.is_remainder for node in other.recipe.nodes()]
+    return not any(isinstance(node, Linear | Periodic) and column in (node.columns or [column]) for node in nodes)
+
+
+def _slopes(parts: Parts, part: Part, place: int, ends: np.ndarray) -> np.ndarray:
+    """Past each end, in shape (2, n_outputs). A curve that has only just turned there stays level."""
+    block = part.term.block(part.term.columns[0])
+    distinct = np.unique(np.r_[ends, parts.rows.matrix[:, place].clip(*ends)])
+    points = np.quantile(distinct, [[0, _OUTER, _LONGER], [1, 1 - _OUTER, 1 - _LONGER]])
+    rows = parts.rows[np.zeros(points.size, int)]
+    rows.matrix[:, list(block.places)] = 0  # no value is missing
+    rows.matrix[:, place] = points.ravel()
+    values = part(rows).reshape(*points.shape, -1)
+    outer, longer = ((values[:, 0] - values[:, k]) / (points[:, [0]] - points[:, [k]]) for k in (1, 2))
+    limit = _MOST_STEEPENING * longer
+    return np.nan_to_num(outer.clip(np.minimum(limit, 0), np.maximum(limit, 0)))

@@ -1,0 +1,104 @@
+"""What a change in the decision values means to the user: a chance, a factor, or an amount in the target's units."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernevo.analysis.terms.parts import Part, Parts
+from kernevo.errors import quoted
+from kernevo.kernels.descriptions import rounded_text
+from kernevo.model.heads import ClassHead, Head
+from kernevo.model.transforms import Transform
+
+_BACKGROUND_ROWS = 200
+_FINE = 0.02  # a smaller chance, or change of one, is told to a tenth of a point
+_MOST_CELLS = 2**21  # of points, background rows and outputs
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """The mean prediction over some rows, with other values in place of what some terms add.
+
+    `others` has what the other terms add on those rows, and `usual` the mean of what these do.
+    """
+
+    head: Head
+    target: str
+    others: np.ndarray
+    weight: np.ndarray
+    usual: np.ndarray
+
+    @classmethod
+    def of(cls, parts: Parts, changing: Sequence[Part]) -> "Outcomes":
+        own = sum(part.values for part in changing)
+        rows = np.unique(np.linspace(0, len(parts.rows) - 1, _BACKGROUND_ROWS).astype(int))
+        usual = np.average(own, axis=0, weights=parts.weight)
+        target = parts.model.origin.target or "the target"
+        return cls(parts.model.head, target, (parts.total - own)[rows], parts.weight[rows], usual)
+
+    @property
+    def is_chance(self) -> bool:
+        return isinstance(self.head, ClassHead)
+
+    @property
+    def is_logarithmic(self) -> bool:
+        return not isinstance(self.head, ClassHead) and self.head.transform is Transform.LOG
+
+    @property
+    def classes(self) -> list[object]:
+        """Those that have an outcome: the positive one of two, or all of more. A number has none."""
+        if not isinstance(self.head, ClassHead):
+            return []
+        return [self.head.classes[self.head.positive]] if self.head.n_classes == 2 else list(self.head.classes)
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        """For values in shape (n_points, n_outputs): chances or predictions, in shape (n_points, n_classes or 1).
+
+        A target that was learned as a log has the logs of its factors.
+        """
+        head = self.head
+        if not isinstance(head, ClassHead) and head.transform is Transform.LOG:
+            return head.scale * head.slope * values
+        step = -(-values.size * len(self.others) // _MOST_CELLS) or 1
+        rows = (values[:, None] + self.others[::step]).reshape(-1, values.shape[1])
+        if isinstance(head, ClassHead):
+            outcomes = head.probabilities(rows)[:, [head.positive] if head.n_classes == 2 else slice(None)]
+        else:
+            outcomes = head.predictions(rows)[:, None]
+        return np.average(outcomes.reshape(len(values), -1, outcomes.shape[1]), axis=1, weights=self.weight[::step])
+
+    @property
+    def at_usual(self) -> np.ndarray:
+        return np.asarray(self(self.usual[None])[0])
+
+    def subject(self, place: int) -> str:
+        return f"the chance of {quoted(self.classes[place])}" if self.is_chance else self.target
+
+    def move(self, before: float, after: float) -> str:
+        """As in "from 52% to 11%", "by about 40%" or "by about 360"."""
+        if self.is_chance:
+            is_fine = abs(after - before) < _FINE
+            return f"from {chance_text(before, is_fine)} to {chance_text(after, is_fine)}"
+        return f"by about {self.size(after - before)}"
+
+    def size(self, change: float) -> str:
+        """Without its sign."""
+        if self.is_chance:
+            points = rounded_text(100 * abs(change), 2 if abs(change) >= 0.1 else 1)
+            return "1 point" if points == "1" else f"{points} points"
+        if self.is_logarithmic:
+            return f"{rounded_text(100 * abs(np.expm1(change)), 2)}%"
+        return rounded_text(abs(change), 2)
+
+    def offset(self, change: float) -> str:
+        return ("+" if change >= 0 else "-") + self.size(change)
+
+
+def chance_text(chance: float, is_fine: bool = False) -> str:
+    """It is never rounded to all or nothing."""
+    if chance < 0.001:
+        return "under 0.1%"
+    if chance > 0.995:
+        return "over 99%"
+    return f"{chance:.1%}" if is_fine or chance < _FINE else f"{chance:.0%}"

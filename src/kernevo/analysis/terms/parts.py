@@ -1,0 +1,175 @@
+"""A formula's fitted function, divided among its terms.
+
+An SVM gives each term a part, but terms overlap: a remainder on all columns can follow any main effect, and so can a
+pair. So a wider term hands over whatever a narrower one can explain. The parts still add up to the function.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from kernevo.analysis.terms.rows import shuffled, support_rows, training_rows
+from kernevo.analysis.terms.term import Term, terms_in
+from kernevo.data.features import Features, is_sparse
+from kernevo.kernels.inputs import embed
+from kernevo.kernels.landmarks import spread_rows, whitening
+from kernevo.model.expansion import Expansion, Member
+from kernevo.model.fitted import Model
+from kernevo.runtime.machine import serial_blas
+from kernevo.tables.labelled import Dataset
+
+_LANDMARKS_A_COLUMN = 20
+_LEAST_SHARE = 1e-4  # of the variance that is handed over, for the noise and for each term
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """What one term adds to the decision values: the sum of some `pieces`, with its `values` on the rows at hand."""
+
+    term: Term
+    pieces: tuple[Expansion, ...]
+    values: np.ndarray
+
+    def __call__(self, rows: Features) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return np.asarray(sum(piece(rows, may_compile=False) for piece in self.pieces))
+
+    def plus(self, piece: Expansion, values: np.ndarray) -> "Part":
+        return Part(self.term, (*self.pieces, piece), self.values + values)
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """A part for `each` term, in the formula's order, on weighted `rows`. `model` predicts with the formula alone."""
+
+    model: Model
+    rows: Features
+    weight: np.ndarray
+    each: Sequence[Part]
+
+    @classmethod
+    def on(cls, model: Model, dataset: Dataset | None) -> "Parts":
+        """On a sample of these rows; or, with none, of the support vectors."""
+        alone = model.formula_alone
+        rows, weight = support_rows(model) if dataset is None else training_rows(alone, dataset)
+        with serial_blas(), np.errstate(all="ignore"):
+            pieces = {term: alone.expansion.part(term.recipe) for term in terms_in(model)}
+            each = [Part(term, (piece,), piece(rows, may_compile=False)) for term, piece in pieces.items()]
+            if all(np.isfinite(part.values).all() for part in each) and not is_sparse(rows.matrix):
+                each = _handed_over(each, rows, weight)
+        return cls(alone, rows, weight, each)
+
+    @cached_property
+    def total(self) -> np.ndarray:
+        """The formula's decision values."""
+        return np.asarray(self.model.expansion.members[0].intercepts + sum(part.values for part in self.each))
+
+    @cached_property
+    def shares(self) -> list[float]:
+        """The remainder has its share of the whole variance. The named terms divide the rest by their own variances.
+
+        So named terms on correlated columns, which may swell or cancel each other, cannot hide a remainder.
+        """
+        variances = np.array([variance_of(part.values, self.weight) for part in self.each])
+        is_named = np.array([not part.term.is_remainder for part in self.each])
+        if variances[is_named].any() and not is_named.all():
+            named = sum(part.values for part in self.each if not part.term.is_remainder)
+            variances[is_named] *= variance_of(np.asarray(named), self.weight) / variances[is_named].sum()
+        if not variances.any():
+            variances[:] = 1
+        variances /= variances.max()  # so that the sum cannot overflow
+        return (variances / variances.sum()).tolist()
+
+
+def has_parts(model: Model) -> bool:
+    """Whether its rows can tell anything of its formula. One wide term has all the variance, and no course to tell."""
+    first, *others = terms_in(model)
+    return bool(others) or first.is_short
+
+
+def variance_of(values: np.ndarray, weight: np.ndarray) -> float:
+    """Summed over the outputs."""
+    if not weight.any():
+        return 0.0
+    with np.errstate(all="ignore"):
+        changes = values - values[0]  # so that a constant has exactly none
+        deviations = changes - np.average(changes, axis=0, weights=weight)
+        variance = np.average(np.square(deviations).sum(axis=1), weights=weight)
+    return float(variance) if np.isfinite(variance) else 0.0
+
+
+def _handed_over(parts: list[Part], rows: Features, weight: np.ndarray) -> list[Part]:
+    """From the widest term down.
+
+    The remainder gives up all that the named terms can explain of it on these rows. A named term gives up only its
+    mean effect in each narrower set of columns, which shows where the columns are shuffled apart. So a product of two
+    correlated columns stays a product, and does not pass for two curves.
+    """
+    parts = list(parts)
+    bases: dict[int, _Basis] = {}
+    for place in sorted(range(len(parts)), key=lambda place: -parts[place].term.breadth):
+        giver = parts[place]
+        takers = [other for other, part in enumerate(parts) if giver.term.gives_to(part.term)]
+        if not takers or not variance_of(giver.values, weight):
+            continue
+        bases |= {other: _Basis(parts[other].pieces[0], rows) for other in takers if other not in bases}
+        if giver.term.is_remainder:
+            all_coefficients = _regressed(giver.values, [bases[other].functions for other in takers], weight)
+        else:
+            apart = shuffled(rows, weight, giver.term.columns)
+            all_coefficients = _regressed(giver(apart), [bases[other](apart) for other in takers], np.ones(len(apart)))
+        for other, coefficients in zip(takers, all_coefficients, strict=True):
+            values = bases[other].functions @ coefficients
+            parts[other] = parts[other].plus(bases[other].expansion(coefficients), values)
+            parts[place] = parts[place].plus(bases[other].expansion(-coefficients), -values)
+    return parts
+
+
+class _Basis:
+    """The functions that a term's kernel can make, at low rank. `functions` are their values on the rows at hand."""
+
+    def __init__(self, own: Expansion, rows: Features) -> None:
+        self._kernel = own.members[0].kernel
+        coordinates = np.hstack(list(embed(rows, self._kernel.spaces, own.maps).values()))
+        n_columns = len({name for space in self._kernel.spaces for name in space.columns})
+        landmarks = rows[spread_rows(coordinates.T, _LANDMARKS_A_COLUMN * max(n_columns, 1) + coordinates.shape[1])]
+        self._own = replace(own, support=landmarks)
+        self._whitening = whitening(own.gram(self._kernel, landmarks, landmarks))
+        self.functions = self(rows)
+
+    def __call__(self, rows: Features) -> np.ndarray:
+        return np.asarray(self._own.gram(self._kernel, rows, self._own.support) @ self._whitening)
+
+    def expansion(self, coefficients: np.ndarray) -> Expansion:
+        member = Member(self._kernel, 1.0, 1.0, self._whitening @ coefficients, np.zeros(coefficients.shape[1]))
+        return replace(self._own, members=(member,))
+
+
+def _regressed(targets: np.ndarray, bases: list[np.ndarray], weight: np.ndarray) -> list[np.ndarray]:
+    """The coefficients of each basis in a Gaussian process.
+
+    A first fit tells how large each basis's part is, and how much is noise. So a term that has little to explain does
+    not follow the rows by chance.
+    """
+    roots = np.sqrt(weight / weight.mean())[:, None]
+    functions = np.hstack(bases)
+    functions = roots * (functions - np.average(functions, axis=0, weights=weight))
+    targets = roots * (targets - np.average(targets, axis=0, weights=weight))
+    total = np.square(targets).sum() or 1.0
+    owners = np.repeat(np.arange(len(bases)), [basis.shape[1] for basis in bases])
+    products = functions.T @ functions
+    correlations = functions.T @ targets
+    variances = np.bincount(owners, products.diagonal(), len(bases)) / len(targets)
+    ridges = np.where(variances > 0, variances, 1.0)
+
+    inverse = np.linalg.inv(products + np.diag(ridges[owners]))
+    first = inverse @ correlations
+    unexplained = np.square(targets - functions @ first).sum() / total
+    noise = max(unexplained / (1 - np.vdot(inverse, products) / len(targets)), _LEAST_SHARE)
+    among_own = products * (owners == owners[:, None])
+    shares = np.bincount(owners, (first * (among_own @ first)).sum(axis=1), len(bases)) / total
+    ridges *= noise / (shares + _LEAST_SHARE)
+    coefficients = np.linalg.solve(products + np.diag(ridges[owners]), correlations)
+    return [coefficients[owners == place] for place in range(len(bases))]

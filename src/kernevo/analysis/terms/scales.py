@@ -1,0 +1,139 @@
+"""One of a term's columns in the user's units: its values on some rows, their words, and its bins."""
+
+import calendar
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from kernevo.analysis.terms.term import Term
+from kernevo.data.features import Block, Features, dense
+from kernevo.data.times import DAYS_A_YEAR, SECONDS_A_DAY
+from kernevo.errors import quoted
+from kernevo.kernels.descriptions import rounded_text, span_named
+from kernevo.kernels.inputs import Codes
+
+_STEPS_IN_SPAN = 30  # a value is told at least so finely
+_MOST_UNITS_IN_SPAN = 1000  # over a longer span, or one below 1, a slope is told for a power of ten
+_HOURS_A_DAY = 24
+_DAY_OF_BARE_TIMES = "1970-01-01T"
+_THURSDAY = 3  # the weekday of 1970-01-01
+_CALENDAR_TOLERANCE = 0.02  # relative, of a period
+_PHASES = 8
+
+
+class Bins(NamedTuple):
+    """Each row's place among the `labels`, or −1 if it is in none."""
+
+    places: np.ndarray
+    labels: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """A number or a date. `values` are in its own units, which for a date are days, with NaN where it is missing."""
+
+    name: str
+    values: np.ndarray
+    is_date: bool
+    unit: str
+    zone: str
+
+    @classmethod
+    def of(cls, term: Term, name: str, rows: Features) -> "Scale":
+        block = term.block(name)
+        encoded = dense(rows.matrix[:, list(block.places)])
+        values = np.zeros(len(rows)) if block.value_place is None else block.centre + block.scale * encoded[:, 0]
+        if block.places and block.places[-1] != block.value_place:  # the flag of a missing value
+            values[encoded[:, -1] > 0] = np.nan
+        return cls(name, values, block.type == "date", term.unit(name), term.zone(name))
+
+    @property
+    def known(self) -> np.ndarray:
+        return np.asarray(self.values[~np.isnan(self.values)])
+
+    @property
+    def span(self) -> float:
+        return float(np.ptp(self.known))
+
+    def text(self, value: float) -> str:
+        """With its unit, and to two digits unless the column's span calls for more."""
+        if self.is_date:
+            moment = np.datetime64(round(value * SECONDS_A_DAY), "s")
+            if self.span > 2:
+                return str(np.datetime_as_string(moment, "M" if self.span > 2 * DAYS_A_YEAR else "D"))
+            text = np.datetime_as_string(moment, "m").removeprefix(_DAY_OF_BARE_TIMES).replace("T", " ")
+            return text + (" UTC" if self.zone else "")
+        step = (self.span or 1.0) / _STEPS_IN_SPAN
+        if abs(value) > step * 1e-6:  # or else it is a 0 that the encoding has blurred
+            step = min(step, abs(value) / 10)
+        number = round(value, -math.floor(math.log10(step))) + 0.0
+        digits = f"{number:,.12g}" if abs(number) >= 10_000 else f"{number:.12g}"  # a year has no comma
+        return f"{digits} {self.unit}".rstrip()
+
+    def step(self) -> tuple[float, str]:
+        """A round step, and its words."""
+        if self.is_date:
+            if self.span > 2 * DAYS_A_YEAR:
+                return DAYS_A_YEAR, "a year"
+            return (1, "a day") if self.span > 2 else (1 / _HOURS_A_DAY, "an hour")
+        if 1 <= self.span <= _MOST_UNITS_IN_SPAN or math.isclose(self.span, 1):
+            return 1, f"for each {self.unit or span_named(self.name) or 'unit'}"
+        step = 10.0 ** (math.floor(math.log10(self.span)) - 1)
+        return step, f"for each {rounded_text(step, 1)} {self.unit}".rstrip()
+
+    def bins(self, count: int) -> Bins:
+        """So many ranges with about as many rows each; or its values, if it has no more. Missing cells have a bin."""
+        distinct = np.unique(self.known)
+        if len(distinct) <= count:
+            places = np.searchsorted(distinct, self.values)
+            labels = [self.text(value) for value in distinct]
+        else:
+            quantiles = np.quantile(self.known, np.arange(1, count) / count, method="lower")
+            cuts = np.unique(quantiles.clip(max=distinct[-2]))
+            places = np.searchsorted(cuts, self.values)
+            texts = [self.text(cut) for cut in cuts]
+            below, above = ("no later than", "after") if self.is_date else ("at most", "over")
+            middles = [f"between {low} and {high}" for low, high in pairwise(texts)]
+            labels = [f"{below} {texts[0]}", *middles, f"{above} {texts[-1]}"]
+        return Bins(np.where(np.isnan(self.values), len(labels), places), [*labels, "missing"])
+
+    def phases(self, period: float) -> Bins | None:
+        """The places in a cycle, each with its preposition. None for a date's, unless the calendar names them."""
+        values = np.nan_to_num(self.values)
+        if not self.is_date:
+            places = np.round(values % period / period * _PHASES).astype(int) % _PHASES
+            starts = [rounded_text(period * phase / _PHASES, 2) for phase in range(_PHASES)]
+            labels = [f"about {start} into the cycle" for start in starts]
+        elif self.zone:  # the values are in UTC
+            return None
+        elif math.isclose(period, 1, rel_tol=_CALENDAR_TOLERANCE):
+            places = np.round(values * _HOURS_A_DAY).astype(int) % _HOURS_A_DAY
+            labels = [f"at {hour}:00" for hour in range(_HOURS_A_DAY)]
+        elif math.isclose(period, 7, rel_tol=_CALENDAR_TOLERANCE):
+            places = (_days(values) + _THURSDAY) % 7
+            labels = [f"on {day}s" for day in calendar.day_name]
+        elif math.isclose(period, DAYS_A_YEAR, rel_tol=_CALENDAR_TOLERANCE):
+            places = _days(values).astype("M8[D]").astype("M8[M]").astype(int) % 12
+            labels = [f"in {month}" for month in calendar.month_name[1:]]
+        else:
+            return None
+        return Bins(np.where(np.isnan(self.values), -1, places), labels)
+
+
+def _days(values: np.ndarray) -> np.ndarray:
+    """To the second first, since the encoding may leave a midnight just short."""
+    return np.round(values * SECONDS_A_DAY).astype(np.int64) // SECONDS_A_DAY
+
+
+def levels_of(term: Term, block: Block, rows: Features) -> Bins:
+    """A category's levels. Those that share a place in the matrix are in no bin, unless the term tells them apart."""
+    assert block.code_place is not None
+    levels = term.model.encoder.levels[block.code_place]
+    labels = [quoted(level) if level else "missing" for level in levels.codes]
+    if any(isinstance(space.origin, Codes) for space in term.recipe.spaces):
+        return Bins(rows.coded([block.name])[:, 0].astype(int), labels)
+    flags = dense(rows.matrix[:, list(block.places[: len(levels.kept)])])
+    return Bins(np.where(flags.any(axis=1), flags.argmax(axis=1), -1), labels)

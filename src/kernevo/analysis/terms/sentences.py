@@ -1,0 +1,175 @@
+"""A sentence for each short term, worked out from its values on the training rows, so that it is true of them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from kernevo.analysis.terms.curves import course_text, turning_points, verb_of
+from kernevo.analysis.terms.outcomes import Outcomes, chance_text
+from kernevo.analysis.terms.parts import Part, Parts, variance_of
+from kernevo.analysis.terms.scales import Bins, Scale, levels_of
+from kernevo.analysis.terms.term import Term
+from kernevo.data.geography import is_place
+from kernevo.errors import counted, in_prose
+from kernevo.kernels import descriptions
+from kernevo.kernels.atoms import Periodic
+from kernevo.kernels.inputs import is_built_in
+from kernevo.tables.encoding.levels import FEWEST_ROWS_TO_SHOW
+
+_POINTS = np.linspace(0.01, 0.99, 50)  # quantiles, so that no outlier speaks for a curve
+_BINS_BY_COLUMNS = {1: 2, 2: 3, 3: 2}  # of a number. With one column, they only tell a flag's values apart
+_BINS_OF_A_PLACE = 5
+_LEAST_SHARE_OF_A_CELL = 0.02  # of the rows, where columns act together
+_TELLING_GAP = 0.25  # of a curve's swing, by which the missing values must differ from the others
+_NO_STRUCTURE = 0.5  # a remainder's share
+
+
+class _Cell(NamedTuple):
+    """Rows that share a bin in each column: those bins' labels, and the outcome of their mean."""
+
+    labels: list[str]
+    outcome: float
+
+
+def sentences_of(parts: Parts) -> list[str | None]:
+    """None for a term that `kernels/descriptions.py` must describe by its form, and for the remainder."""
+    with np.errstate(all="ignore"):
+        is_sound = np.isfinite(parts.total).all()
+        return [_sentence(parts, part) if is_sound and _can_speak(part.term) else None for part in parts.each]
+
+
+def remainder_sentence(terms: Sequence[Term], share: float) -> str:
+    *named, remainder = sorted(terms, key=lambda term: term.is_remainder)
+    others = [name for name in remainder.columns if not any(name in term.columns for term in named)]
+    if not named:
+        return f"No simple structure: no effect of a few columns stands out among {counted(len(others), 'column')}"
+    what = "finer detail in the columns above"
+    if others:
+        listed = in_prose(others) if len(others) < descriptions.MOST_NAMED else f"{len(others):,} other columns"
+        what = f"{listed}, and finer detail"
+    return f"The rest: {what}" + (". Most of this model has no simple structure" if share > _NO_STRUCTURE else "")
+
+
+def _can_speak(term: Term) -> bool:
+    """A user's own base kernel speaks for itself, and a sum of an effect for each column has no one course."""
+    is_own = not all(is_built_in(type(node)) for node in term.recipe.nodes())
+    return term.is_short and not is_own and not (len(term.columns) > 1 and term.is_additive)
+
+
+def _sentence(parts: Parts, part: Part) -> str | None:
+    term = part.term
+    cycles = [node for node in term.recipe.nodes() if isinstance(node, Periodic)]
+    outcomes = Outcomes.of(parts, [part])
+    if cycles:
+        return _cycle(parts, part, max(cycle.period for cycle in cycles), outcomes)
+    if not variance_of(part.values, parts.weight) or not outcomes.head.slope:
+        return f"{in_prose(term.columns)}: no effect"
+    if len(term.columns) > 1:
+        return _together(parts, part, outcomes)
+    (column,) = term.columns
+    if term.kind(column) != "category":
+        scale = Scale.of(term, column, parts.rows)
+        if len(np.unique(scale.known)) > 2:
+            return _curve(parts, part, scale, outcomes)
+    bins = _bins(parts, term, column)
+    preposition = "for" if term.kind(column) == "category" else "at"
+    labels = ["where it is missing" if label == "missing" else f"{preposition} {label}" for label in bins.labels]
+    return f"{column}: {_extremes(parts, part, bins._replace(labels=labels), outcomes) or 'an effect for each value'}"
+
+
+def _bins(parts: Parts, term: Term, column: str) -> Bins:
+    if term.kind(column) == "category":
+        return levels_of(term, term.block(column), parts.rows)
+    count = _BINS_OF_A_PLACE if is_place(term.columns) else _BINS_BY_COLUMNS[len(term.columns)]
+    return Scale.of(term, column, parts.rows).bins(count)
+
+
+def _highest_and_lowest(
+    parts: Parts, part: Part, bins: Sequence[Bins], outcomes: Outcomes, fewest: float = 0
+) -> tuple[int, _Cell, _Cell] | None:
+    """The class whose chance differs most among the cells, and its extreme cells, if two have rows enough."""
+    places = np.column_stack([each.places for each in bins])
+    cells, owners, counts = np.unique(places, axis=0, return_inverse=True, return_counts=True)
+    shown = np.flatnonzero((counts >= max(fewest, FEWEST_ROWS_TO_SHOW)) & (cells >= 0).all(axis=1))
+    if len(shown) < 2:
+        return None
+    weights = (owners.ravel() == shown[:, None]) * parts.weight
+    heights = outcomes(weights @ part.values / weights.sum(axis=1, keepdims=True))
+    leader = int(np.ptp(heights, axis=0).argmax())
+
+    def cell(place: np.intp) -> _Cell:
+        labels = [each.labels[own] for each, own in zip(bins, cells[shown[place]], strict=True)]
+        return _Cell(labels, float(heights[place, leader]))
+
+    return leader, cell(heights[:, leader].argmax()), cell(heights[:, leader].argmin())
+
+
+def _extremes(parts: Parts, part: Part, bins: Bins, outcomes: Outcomes) -> str:
+    """As in "rent is highest for 'new' (+210), and lowest for 'poor' (-180)". It is empty if the bins are too small."""
+    found = _highest_and_lowest(parts, part, [bins], outcomes)
+    if found is None:
+        return ""
+    leader, *cells = found
+    high, low = (f"{cell.labels[0]} ({_level_text(cell.outcome, leader, outcomes)})" for cell in cells)
+    if len(np.unique(bins.places)) == 2:
+        return f"{outcomes.subject(leader)} is higher {high} than {low}"
+    return f"{outcomes.subject(leader)} is highest {high}, and lowest {low}"
+
+
+def _level_text(outcome: float, place: int, outcomes: Outcomes) -> str:
+    return chance_text(outcome) if outcomes.is_chance else outcomes.offset(outcome - outcomes.at_usual[place])
+
+
+def _cycle(parts: Parts, part: Part, period: float, outcomes: Outcomes) -> str:
+    term = part.term
+    sentence = descriptions.describe(term.recipe, term)
+    phases = Scale.of(term, term.columns[0], parts.rows).phases(period) if len(term.columns) == 1 else None
+    if phases and (extremes := _extremes(parts, part, phases, outcomes)):
+        return f"{sentence}: {extremes}"
+    lows, highs = np.quantile(outcomes(part.values), _POINTS[[0, -1]], axis=0)
+    leader = int((highs - lows).argmax())
+    return f"{sentence}: {outcomes.subject(leader)} swings {outcomes.move(lows[leader], highs[leader])}"
+
+
+def _together(parts: Parts, part: Part, outcomes: Outcomes) -> str:
+    term = part.term
+    bins = [_bins(parts, term, column) for column in term.columns]
+    found = _highest_and_lowest(parts, part, bins, outcomes, _LEAST_SHARE_OF_A_CELL * len(parts.rows))
+    found = found or _highest_and_lowest(parts, part, bins, outcomes)
+    subject = f"{in_prose(term.columns)} together"
+    if found is None:
+        return f"{subject}: an effect for each combination"
+    leader, *cells = found
+    clauses = []
+    for cell in cells:
+        conditions = [f"{column} is {label}" for column, label in zip(term.columns, cell.labels, strict=True)]
+        clauses.append(f"where {in_prose(conditions)} ({outcomes.offset(cell.outcome - outcomes.at_usual[leader])})")
+    return f"{subject}: they add most to {outcomes.subject(leader)} {clauses[0]}, and least {clauses[1]}"
+
+
+def _curve(parts: Parts, part: Part, scale: Scale, outcomes: Outcomes) -> str:
+    distinct, rows = np.unique(scale.values, return_index=True)
+    points = np.unique(np.quantile(scale.known, _POINTS, method="nearest"))
+    if len(points) < 2:  # nearly all rows have one value
+        points = np.unique(scale.known)
+    heights = outcomes(part.values[rows[np.searchsorted(distinct, points)]])
+    leader = int(np.ptp(heights, axis=0).argmax())
+    own = heights[:, leader]
+    clauses = [course_text(points, own, scale, outcomes) if np.ptp(own) else "is level"]
+    if rival := _rival_text(heights, leader, outcomes):
+        clauses.append(rival)
+    if np.count_nonzero(np.isnan(scale.values)) >= FEWEST_ROWS_TO_SHOW:
+        missing = outcomes(part.values[rows[-1:]])[0, leader]
+        if abs(missing - np.median(own)) > _TELLING_GAP * np.ptp(own):
+            clauses.append(f"a missing value gives {_level_text(missing, leader, outcomes)}")
+    return f"{scale.name}: {outcomes.subject(leader)} {'; '.join(clauses)}"
+
+
+def _rival_text(heights: np.ndarray, leader: int, outcomes: Outcomes) -> str:
+    """Of many classes, the one that gains most of what the leader loses, if both keep to one direction."""
+    changes = heights[-1] - heights[0]
+    rival = int((changes * np.sign(changes[leader])).argmin())
+    if changes[rival] * changes[leader] >= 0 or any(len(turning_points(heights[:, k])) > 2 for k in (leader, rival)):
+        return ""
+    return f"{outcomes.subject(rival)} {verb_of(0, changes[rival])}"

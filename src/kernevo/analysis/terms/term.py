@@ -1,0 +1,161 @@
+"""One term of a model's formula, as the model alone knows it: its columns, their kinds, and the terms that it holds."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from kernevo.analysis.costs import steps_a_row
+from kernevo.analysis.explaining.shuffling import shuffled_shares
+from kernevo.data.features import STRING_KINDS, Block, dense, numbered_name
+from kernevo.kernels import Kernel, descriptions
+from kernevo.kernels.atoms import Atom
+from kernevo.kernels.descriptions import MOST_NAMED, Kind
+from kernevo.kernels.products import terms_of
+from kernevo.kernels.remainder import MOST_COLUMNS, is_remainder
+from kernevo.model.fitted import Model, once_a_model
+
+# Ranking a term's columns costs a prediction of the probe rows for each column.
+_PROBE_ROWS = 32
+_FEWEST_PROBE_ROWS = 6
+_AFFORDABLE_STEPS = 2e9
+
+_LASTING_CORRELATION = 0.5
+_FEWEST_TO_TELL_A_FLAG = 10  # support vectors, since fewer may have two values by chance
+
+
+def column_places(model: Model) -> dict[str, int]:
+    """Each used column's place in the schema, by the name that a formula has for it."""
+    schema = model.schema
+    if schema.named:
+        return {column.name: place for place, column in enumerate(schema.columns) if column.used}
+    if schema.columns:
+        return {numbered_name(place): place for place, column in enumerate(schema.columns) if column.used}
+    places = model.encoder.kept.tolist() if model.encoder.sparse else range(schema.width)
+    return {numbered_name(place): place for place in places}
+
+
+@once_a_model
+def terms_in(model: Model) -> list["Term"]:
+    """In the formula's order. Of several that are marked as the rest, the last is the remainder."""
+    recipes = terms_of(model.origin.kernel)
+    marked = [place for place, recipe in enumerate(recipes) if is_remainder(recipe)]
+    return [Term(model, recipe, place in marked[-1:]) for place, recipe in enumerate(recipes)]
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """It has the `TermFacts` that a description asks for, and knows the rows only by the support vectors."""
+
+    model: Model
+    recipe: Kernel
+    is_remainder: bool
+
+    # Its columns.
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """In the formula's order, or else the table's."""
+        return self._seen_by(self.recipe)
+
+    def _seen_by(self, part: Kernel) -> tuple[str, ...]:
+        names = [name for node in part.nodes() if isinstance(node, Atom) for name in node.columns]
+        if not all(space.columns for space in part.spaces):
+            strings = self.model.expansion.support.blocks.string_names
+            named = {self.block(name).name for name in names}
+            return tuple(name for name in self.places if name in named or name not in strings)
+        return tuple(dict.fromkeys(self.block(name).name for name in names))
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return column_places(self.model)
+
+    def columns_of(self, part: Kernel) -> Sequence[str]:
+        columns = self._seen_by(part)
+        if len(columns) <= MOST_NAMED:
+            return columns
+        return sorted(columns, key=lambda name: -self._importances.get(name, 0))
+
+    @cached_property
+    def _importances(self) -> dict[str, float]:
+        function = self.model.formula_alone.expansion.part(self.recipe)
+        affordable = int(_AFFORDABLE_STEPS / (len(self.columns) * steps_a_row(function)))
+        n_probes = min(_PROBE_ROWS, affordable) if affordable >= _FEWEST_PROBE_ROWS else 0
+        importances = shuffled_shares(replace(self.model, expansion=function), n_probes=n_probes)
+        return {name: importances[place] for name, place in self.places.items()}
+
+    def block(self, column: str) -> Block:
+        return self.model.expansion.support.blocks[column]
+
+    def kind(self, column: str) -> Kind:
+        block = self.block(column)
+        if block.type != "number":
+            return block.type
+        if column == self.model.origin.time_column:
+            return "time"
+        values = self._values(block)
+        if len(values) >= _FEWEST_TO_TELL_A_FLAG and len(np.unique(values)) == 2:
+            return "flag"
+        return "number"
+
+    def unit(self, column: str) -> str:
+        columns = self.model.schema.columns
+        return columns[self.places[column]].unit if columns else ""
+
+    def zone(self, column: str) -> str:
+        columns = self.model.schema.columns
+        return columns[self.places[column]].zone if columns else ""
+
+    def _values(self, block: Block) -> np.ndarray:
+        """Of the support vectors, in the column's own units. There are none if it never varied."""
+        if block.value_place is None:
+            return np.empty(0)
+        return block.centre + block.scale * dense(self.model.expansion.support_vectors[:, [block.value_place]]).ravel()
+
+    def lasts(self, atom: Atom, column: str, distance: float) -> bool:
+        block = self.block(column)
+        values = self._values(block)
+        if not len(values):
+            return True
+        pair = self.model.expansion.support[np.zeros(2, int)]
+        matrix = np.array(dense(pair.matrix))
+        ends = np.median(values) + np.array([-distance, distance]) / 2
+        matrix[:, block.value_place] = (ends - block.centre) / block.scale
+        pair = replace(pair, matrix=matrix)
+        gram = self.model.expansion.gram(atom, pair, pair)
+        return bool(gram[0, 1] > _LASTING_CORRELATION * gram[0, 0])
+
+    # Its form.
+
+    @property
+    def is_additive(self) -> bool:
+        return descriptions.is_additive(self.recipe)
+
+    @cached_property
+    def is_short(self) -> bool:
+        """Whether it is named, and reads a few numbers, dates or categories."""
+        if self.is_remainder or not 0 < len(self.columns) <= MOST_COLUMNS:
+            return False
+        return not any(self.block(name).type in STRING_KINDS for name in self.columns)
+
+    @property
+    def breadth(self) -> float:
+        """A term `gives_to` only those with less."""
+        if self.is_remainder:
+            return math.inf
+        return len(self.columns) - 0.5 if descriptions.is_line(self.recipe) else len(self.columns)
+
+    def gives_to(self, other: "Term") -> bool:
+        """Whether the other term should have all that it can explain of this one's part.
+
+        A cycle keeps the slope that it has by chance, between the ends of the rows.
+        """
+        if not other.is_short or other.breadth >= self.breadth:
+            return False
+        if self.is_remainder:
+            return True
+        if len(self.columns) == 1 and descriptions.has_cycle(self.recipe):
+            return False
+        return len(self.columns) <= MOST_COLUMNS and set(other.columns) <= set(self.columns)

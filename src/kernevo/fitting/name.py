@@ -1,0 +1,140 @@
+"""name: the search's formula, rewritten as a few named terms and one remainder.
+
+That formula is the teacher. Each fold trains it, and searches for the terms that explain what it learned there. Those
+that recur are sought once more on all rows. They join the teacher's own short terms, and its others are the remainder.
+Each fold scores the result with the terms that it found itself.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kernevo.data.splits import Splitting, even_draw
+from kernevo.errors import warn
+from kernevo.fitting.configuration import Configuration, Context
+from kernevo.fitting.contenders import contenders
+from kernevo.fitting.formula import formula_of, has_signal, is_as_good
+from kernevo.fitting.plan import NAMING_SHARE
+from kernevo.kernels.products import products_of
+from kernevo.model.summaries import Recurrence
+from kernevo.runtime.stopping import Stop
+from kernevo.search.candidates import Candidate, Proposal, loss_of
+from kernevo.search.evaluator import Objective
+from kernevo.search.evolution.archipelago import has_columns_to_name
+from kernevo.search.loop import Search
+from kernevo.search.naming.drafts import Draft, proposal_of
+from kernevo.search.naming.findings import Findings, findings_of
+from kernevo.search.naming.lessons import group_of
+
+_MOST_ROWS = 3_000  # that the searches for terms see
+_FOLDS_WITHIN_ONE_SPLIT = 5
+_MOST_UNEXPLAINED = 0.12  # of the teacher's variance, for the named terms to be tried with no remainder
+#: Of the new terms' own weights. Beside a remainder that can do their work too, they seldom gain from more.
+_STRENGTHS = (0.25, 0.025, 0.0025)
+_NEGLIGIBLE_LOSS = 0.005  # a share of the teacher's
+
+
+@dataclass(frozen=True, eq=False)
+class Named:
+    formula: Candidate
+    recurrence: Recurrence
+
+
+def name(search: Search, configuration: Configuration, context: Context) -> Named | None:
+    """It takes the teacher's place in the history. None if the table has no terms to name, or time runs out."""
+    objective = _guiding(search.objective, context)
+    if objective is None or not search.best:
+        return None
+    context.progress.stage("Naming the formula's terms")
+    with Stop(context.deadline_after(NAMING_SHARE)) as stop:
+        named = _named(search, objective, configuration, context, stop)
+        if named is None and stop.is_set:
+            warn("The time limit (--time) left no room to search for terms on named columns.")
+    return named
+
+
+def _named(
+    search: Search, objective: Objective, configuration: Configuration, context: Context, stop: Stop
+) -> Named | None:
+    eligible = contenders(search, stop)
+    teacher = formula_of(search, eligible, configuration.strategy, stop)
+    (values,) = search.values_of([teacher], stop)
+    if values is None or not has_signal(values, search.objective):
+        return None
+    is_one_split = len(search.objective.folds) == 1
+    guiding = Proposal(teacher.proposal.kernel_in(0), teacher.C) if is_one_split else teacher.proposal
+    findings = findings_of(guiding, objective, configuration.time_column, context.threads, stop)
+    if findings is None:
+        return None
+    trials = _Trials(search, teacher, _drafts(teacher, findings, is_one_split), configuration.C is None, stop)
+    formula = trials.alone(eligible[0], findings) or trials.with_remainder()
+    if formula is None:
+        return None
+    return Named(search.rewrite(teacher, formula), _recurrence(formula, guiding, findings))
+
+
+def _guiding(objective: Objective, context: Context) -> Objective | None:
+    """The rows and folds in which terms are sought. One split has folds made for it, among its training rows."""
+    data = objective.data
+    is_one_split = len(objective.folds) == 1
+    rows = np.flatnonzero(objective.folds.train[0]) if is_one_split else np.arange(len(data))
+    if len(rows) > _MOST_ROWS:
+        rows = rows[even_draw(data.strata[rows], _MOST_ROWS, context.rng("naming sample"))]
+    if len(rows) < len(data):
+        data = data.at_true_rate(rows)
+        folds = objective.folds.among(rows)
+        if is_one_split:
+            folds = Splitting(data.splitting.groups).folds(data.strata, _FOLDS_WITHIN_ONE_SPLIT, context.rng("naming"))
+        objective = replace(objective, data=data, folds=folds)
+    return objective if objective.folds.is_usable.all() and has_columns_to_name(data, objective.folds) else None
+
+
+def _drafts(teacher: Candidate, findings: Findings, is_one_split: bool) -> list[Draft]:
+    """The formula's, and then its counterparts'. No search saw the rows that one split validates on."""
+    own = findings.draft(teacher.kernel)
+    if is_one_split:
+        return [own, *map(findings.draft, teacher.counterparts)]
+    return [own, *(findings.draft_in(fold, teacher.proposal.kernel_in(fold)) for fold in range(len(findings.lessons)))]
+
+
+def _recurrence(formula: Candidate, guiding: Proposal, findings: Findings) -> Recurrence:
+    """The remainder's count is of the folds that have one."""
+    folds = range(len(findings.lessons))
+    of_remainder = sum(bool(findings.draft_in(fold, guiding.kernel_in(fold)).remainder) for fold in folds)
+    groups = [group_of(term, findings.table) for term in products_of(formula.kernel)]
+    return Recurrence([findings.counts[group] if group else of_remainder for group in groups], len(folds))
+
+
+@dataclass(frozen=True, eq=False)
+class _Trials:
+    """The formulas that some drafts make, scored as the search's candidates were."""
+
+    search: Search
+    teacher: Candidate
+    drafts: list[Draft]
+    may_change_C: bool
+    stop: Stop
+
+    def alone(self, best: Candidate, findings: Findings) -> Candidate | None:
+        """The named terms with no remainder, if they are as good as the search's best candidate."""
+        own = self.drafts[0]
+        if not own.remainder or not own.has_named_terms or findings.unexplained > _MOST_UNEXPLAINED:
+            return None
+        candidate = self._scored([draft.without_remainder() for draft in self.drafts], strength=1)
+        return candidate if candidate and is_as_good(candidate, best, self.search, self.stop) else None
+
+    def with_remainder(self) -> Candidate | None:
+        """At the greatest strength that costs no accuracy, or else at the best."""
+        teacher = self.teacher
+        if not self.drafts[0].new:  # it is the teacher, regrouped
+            return replace(teacher, proposal=replace(teacher.proposal, kernel=self.drafts[0].kernel(strength=1)))
+        tried = []
+        for strength in _STRENGTHS:
+            if candidate := self._scored(self.drafts, strength):
+                tried.append(candidate)
+                if candidate.score >= teacher.score - _NEGLIGIBLE_LOSS * loss_of(teacher.score):
+                    break
+        return max(tried, key=lambda candidate: candidate.score, default=None)
+
+    def _scored(self, drafts: list[Draft], strength: float) -> Candidate | None:
+        return self.search.aside(proposal_of(drafts, strength, self.teacher.proposal, self.may_change_C), self.stop)

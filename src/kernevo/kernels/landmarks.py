@@ -1,0 +1,29 @@
+"""A kernel on a few columns at low rank, by its values against some landmarks (Williams and Seeger, 2001)."""
+
+import numpy as np
+
+_LEAST_EIGENVALUE = 1e-6  # of the largest, which is about what float32 resolves
+
+
+def spread_rows(coordinates: np.ndarray, most: int) -> np.ndarray:
+    """The places of distinct rows that cover all the others: each is the farthest from those before it.
+
+    `coordinates` has shape (n_coordinates, n_rows). A rare level or a long tail gets a landmark, as it would not by
+    chance.
+    """
+    places = [0]
+    distances = np.full(coordinates.shape[1], np.inf)
+    while len(places) < most:
+        np.minimum(distances, np.square(coordinates - coordinates[:, places[-1], None]).sum(axis=0), out=distances)
+        farthest = int(distances.argmax())
+        if not distances[farthest] > 0:
+            break
+        places.append(farthest)
+    return np.array(places)
+
+
+def whitening(among: np.ndarray) -> np.ndarray:
+    """From the landmarks' Gram matrix, the W that makes K(rows, landmarks)·W the kernel's features."""
+    variances, directions = np.linalg.eigh(among.astype(float))
+    is_kept = variances > _LEAST_EIGENVALUE * max(variances[-1], 0)
+    return np.asarray(directions[:, is_kept] / np.sqrt(variances[is_kept]))

@@ -1,0 +1,63 @@
+"""`rest(kernel)`, which marks the part of a formula that holds what its named terms leave."""
+
+from dataclasses import dataclass
+
+from kernevo.kernels.algebra import Kernel
+from kernevo.kernels.expression import Expression
+from kernevo.kernels.products import Product, factors_of, products_of, sum_of
+
+#: A term that reads more columns is not named.
+MOST_COLUMNS = 3
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Rest(Kernel):
+    """It has its kernel's values, and is read as one term however many that has."""
+
+    name = "rest"
+
+    kernel: Kernel
+
+    @property
+    def children(self) -> tuple[Kernel, ...]:
+        return (self.kernel,)
+
+    def with_children(self, *children: Kernel) -> Kernel:
+        return Rest(children[0])
+
+    @property
+    def is_vector(self) -> bool:
+        return self.kernel.is_vector
+
+    def _text(self) -> str:
+        return f"{self.name}({self.kernel.text})"
+
+    def _expression(self) -> Expression:
+        return self.kernel.expression
+
+    def latex(self) -> str:
+        return rf"\left[{self.kernel.latex()}\right]"
+
+
+def is_remainder(term: Kernel) -> bool:
+    """Whether the term is a `Rest`, with or without a weight."""
+    return [type(factor) for factor in factors_of(term) if factor.size] == [Rest]
+
+
+def opened(kernel: Kernel) -> list[Product]:
+    """The terms of a sum, with those of its remainder among them."""
+    terms = []
+    for term in products_of(kernel):
+        match term.factors:
+            case (Rest(inner),):
+                terms += [each.times(term.weight) for each in opened(inner)]
+            case _:
+                terms.append(term)
+    return terms
+
+
+def with_rest(named: list[Product], others: list[Product]) -> Kernel:
+    """The sum of them all, in which any `others` are one remainder."""
+    if not others:
+        return sum_of(named)
+    return sum_of([*named, Product(1, (Rest(sum_of(others)),))])

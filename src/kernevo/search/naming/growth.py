@@ -1,0 +1,182 @@
+"""One search for terms, on one set of rows: it grows main effects, then pairs, then triples, and prunes them.
+
+It explains a good model's outputs, which are a steadier guide than the labels. A term must still pay for itself against
+the labels' noise, as in the projection of Piironen, Paasiniemi and Vehtari (2020).
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from kernevo.kernels.atoms import Atom, Linear, Matern
+from kernevo.kernels.evidence.column_views import NUMBER_VIEWS
+from kernevo.kernels.products import Product
+from kernevo.kernels.remainder import MOST_COLUMNS
+from kernevo.search.naming.additive import AdditiveFit, Gain, JointFit, Term, gain_of
+from kernevo.search.naming.bases import Bases, Group
+
+MOST_TERMS = 12
+#: Of the outputs' variance, that a term must add to all the others for each of its columns.
+LEAST_SHARE = 0.004
+
+#: Of the BIC's charge. A model's outputs hold little of the noise against which the whole charge guards.
+_SHARE_OF_CHARGE = 0.15
+_USUAL_WEIGHT = 0.05  # of a term, before it is worked out
+_MOST_BY_SIZE = (13, 5, 2)  # main effects, pairs and triples, before pruning
+_TRIED = 4  # terms whose gain is worked out in full, of those that promise most
+_CHILDREN = (30, 10)  # pairs and triples that compete
+_LEADING = 3  # functions of a basis, and directions of the residuals, that are enough to tell who is promising
+_SHIFTS = (-0.7, 0.7)  # of a curve's log rate from the usual
+
+
+@dataclass(frozen=True, eq=False)
+class Guide:
+    """A model's `outputs` on some `rows`, of shape (n_rows, n_outputs), and the variance of the labels about them."""
+
+    rows: np.ndarray
+    weight: np.ndarray
+    outputs: np.ndarray
+    noise: float
+
+
+class Found(NamedTuple):
+    """A term whose weight is its variance as a Gaussian process, in the outputs' units, and its share of theirs."""
+
+    term: Product
+    share: float
+
+
+class Growth:
+    """It serves for one search. Afterwards `unexplained` is the share of the outputs' variance that its terms leave."""
+
+    def __init__(self, bases: Bases, guide: Guide) -> None:
+        self._bases = bases
+        self._rows = guide.rows
+        self._roots = np.sqrt(guide.weight).astype(np.float32)
+        outputs = (guide.outputs - np.average(guide.outputs, axis=0, weights=guide.weight)) * self._roots[:, None]
+        self._variance = float(np.square(outputs).sum() / guide.weight.sum() / outputs.shape[1]) or 1.0
+        self._fit = AdditiveFit((outputs / self._variance**0.5).astype(np.float32), guide.noise / self._variance)
+        self._charge = _SHARE_OF_CHARGE * math.log(len(guide.rows)) / 2
+        self._on_rows: dict[Group, np.ndarray] = {}
+        self.unexplained = 1.0
+
+    def on(self, columns: Iterable[str]) -> dict[Group, Found]:
+        """The terms that it finds on these columns. Any two may be a pair, and a triple grows from a pair that paid."""
+        mains: list[Group] = [(column,) for column in columns]
+        self._add_best(mains)
+        self._add_best(self._children(mains, mains))
+        self._add_best(self._children([group for group in self._fit.terms if len(group) == 2], mains))
+        return self._found()
+
+    def among(self, groups: list[Group]) -> dict[Group, Found]:
+        """The terms that it finds if it may name only these groups."""
+        for size in range(1, MOST_COLUMNS + 1):
+            self._add_best([group for group in groups if len(group) == size])
+        return self._found()
+
+    def _found(self) -> dict[Group, Found]:
+        if not self._fit.terms:
+            return {}
+        joint = self._pruned()
+        values = {group: joint.values(group) for group in joint.groups}
+        residuals = self._fit.outputs - sum(values.values())
+        self.unexplained = float(np.square(residuals).sum()) / self._fit.total
+        return {
+            group: Found(self._best_shape(group, own + residuals), float(np.square(own).sum()) / self._fit.total)
+            for group, own in values.items()
+        }
+
+    def _weighted(self, basis: np.ndarray) -> np.ndarray:
+        """On the guide's rows, and about its mean there."""
+        basis = basis.take(self._rows, axis=1) * self._roots
+        return np.asarray(basis - np.outer(basis @ self._roots / (self._roots @ self._roots), self._roots))
+
+    def _basis(self, group: Group) -> np.ndarray:
+        if group not in self._on_rows:
+            self._on_rows[group] = self._weighted(self._bases.of_group(group))
+        return self._on_rows[group]
+
+    def _pays(self, group: Group, gain: Gain) -> bool:
+        return gain.evidence > self._charge * len(group) and gain.share > LEAST_SHARE * len(group)
+
+    def _add_best(self, groups: list[Group]) -> None:
+        """One at a time, while any pays. Each step ranks them all as if each one's functions were uncorrelated."""
+        if not groups or not self._fit.total:
+            return
+        fit = self._fit
+        bases = [self._basis(group) for group in groups]
+        functions = np.vstack(bases)
+        firsts = np.cumsum([0, *map(len, bases[:-1])])
+        left = np.square(functions).sum(axis=1)
+        is_open = np.ones(len(groups), bool)
+        rank = 0
+        for _ in range(_MOST_BY_SIZE[len(groups[0]) - 1]):
+            left -= fit.taken_from(functions, since=rank)
+            rank = fit.rank
+            explained = np.square(functions @ fit.residuals).sum(axis=1) / (left.clip(0) + fit.noise / _USUAL_WEIGHT)
+            promises = np.where(is_open, np.add.reduceat(explained, firsts), -np.inf)
+            tried = [place for place in np.argsort(-promises, kind="stable")[:_TRIED] if is_open[place]]
+            gains = {place: fit.gain(bases[place]) for place in tried}
+            paying = [place for place in tried if self._pays(groups[place], gains[place])]
+            if not paying:
+                return
+            best = max(paying, key=lambda place: gains[place].evidence)
+            fit.add(groups[best], Term(bases[best], gains[best].weight))
+            is_open[best] = False
+
+    def _children(self, parents: list[Group], mains: list[Group]) -> list[Group]:
+        """The parents with one more column, where the product of the two goes most with the residuals."""
+        if not parents:
+            return []
+        residuals = self._fit.residuals / self._roots[:, None]
+        directions = np.linalg.eigh(residuals.T @ residuals)[1][:, -_LEADING:]
+        left, right = (self._leading(groups) for groups in (parents, mains))
+        spreads = np.square(left) @ np.square(right).T + 1
+        squares = sum(np.square((left * residual) @ right.T) for residual in (residuals @ directions).T) / spreads
+        promises = squares.reshape(len(parents), _LEADING, len(mains), _LEADING).sum(axis=(1, 3))
+        children: dict[Group, None] = {}
+        for place in np.argsort(-promises, axis=None, kind="stable"):
+            parent, (column,) = parents[place // len(mains)], mains[place % len(mains)]
+            if column not in parent:
+                children[tuple(sorted((*parent, column)))] = None
+            if len(children) == _CHILDREN[len(parent) - 1]:
+                break
+        return list(children)
+
+    def _leading(self, groups: list[Group]) -> np.ndarray:
+        functions = np.zeros((len(groups), _LEADING, len(self._rows)), np.float32)
+        for own, group in zip(functions, groups, strict=True):
+            basis = self._basis(group)[:_LEADING]
+            own[: len(basis)] = basis
+        return functions.reshape(-1, len(self._rows))
+
+    def _pruned(self) -> JointFit:
+        """Without the terms that later ones have made idle, and without the weakest of too many."""
+        joint = JointFit(self._fit)
+        while joint.groups:
+            gains = {group: joint.gain(group) for group in joint.groups}
+            idle = [group for group in gains if not self._pays(group, gains[group])]
+            if not idle and len(gains) <= MOST_TERMS:
+                break
+            joint.drop(min(idle or gains, key=lambda group: gains[group].evidence / len(group)))
+        return joint
+
+    def _best_shape(self, group: Group, targets: np.ndarray) -> Product:
+        """The base kernel with the most evidence for what the other terms leave. A curve must show that it bends."""
+        options = []
+        for atom in self._shapes(group):
+            basis = self._weighted(self._bases.of_atom(atom))
+            gain = gain_of(basis @ basis.T, basis @ targets, self._fit.noise, self._fit.total)
+            fitness = gain.evidence if isinstance(atom, Linear) else gain.evidence - self._charge / 2
+            options.append((fitness, Product(gain.weight * self._variance, (atom,))))
+        return max(options, key=lambda option: option[0])[1]
+
+    def _shapes(self, group: Group) -> list[Atom]:
+        table = self._bases.table
+        lines = [table.usual(Linear(), group)] if len(group) == 1 else []
+        if table.measures.isdisjoint(group):
+            return lines or [table.usual(Matern(), group)]
+        return lines + [table.usual(Matern(), group, view, shift) for view in NUMBER_VIEWS for shift in _SHIFTS]
