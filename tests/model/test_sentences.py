@@ -126,7 +126,7 @@ def test_a_week_has_its_days_and_a_year_its_months():
     y = X.date.dt.day_name().map({"Friday": 7.0, "Monday": -7.0}).fillna(0) + np.sin(X.index**2)
     pattern = "A cycle of 7 days in date: the target is highest on Fridays (#), and lowest on Mondays (#)"
     assert numbers(pattern, sentence("periodic(date, period=7, gamma=5)", X, y)) == pytest.approx([7, -7], abs=0.3)
-    summer = np.cos(2 * np.pi * (X.date.dt.dayofyear - 196) / 365.25)
+    summer = np.cos(2 * np.pi * (X.date.dt.day_of_year - 196) / 365.25)
     assert re.search("highest in July .* lowest in January", sentence("periodic(date, period=365.25)", X, summer))
 
 

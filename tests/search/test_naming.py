@@ -80,6 +80,21 @@ def test_a_large_table_and_one_split_get_terms_too(cv):
     assert model.terms_[0].stability == 1
 
 
+def test_on_a_large_table_the_named_terms_cost_predictions_nothing(tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(0, 0.7, (6500, 5)), columns=list("abcde"))
+    parts = {"a": 1.5 * np.tanh(2 * X.a), "bcde": np.sin(X.b + X.c - X.d - X.e)}
+    model = EvolvedSVR(Auto(rows=500), **BRIEF).fit(X, sum(parts.values()) + rng.normal(0, 0.3, 6500))
+    first, *_, remainder = model.terms_
+    assert first.columns == ("a",)
+    assert first.share == pytest.approx(parts["a"].var() / sum(parts.values()).var(), abs=0.05)
+    assert remainder.is_remainder
+    assert model.ensemble_[0].kernel.size < model.kernel_.size
+    model.save(tmp_path / "model.kev")
+    assert load(tmp_path / "model.kev").terms_ == model.terms_
+    assert np.corrcoef(model.model_.formula_alone.predict(X[:500]), model.predict(X[:500]))[0, 1] > 0.99
+
+
 @pytest.fixture(scope="module")
 def beside_many():
     """One strong curve, and a small line in each of 40 more columns."""

@@ -40,10 +40,10 @@ def share_text(share: float) -> str:
 
 def folds_text(term: TermSummary, model: Model) -> str:
     """As in "4 of 5 folds". It is empty for a term that no search named."""
-    recurrence = model.origin.recurrence
-    if recurrence is None or term.stability is None or term.is_remainder:
+    naming = model.origin.naming
+    if naming is None or term.stability is None or term.is_remainder:
         return ""
-    return f"{round(term.stability * recurrence.n_folds)} of {recurrence.n_folds} folds"
+    return f"{round(term.stability * naming.n_folds)} of {naming.n_folds} folds"
 
 
 def plain_score(scorer: str, score: float) -> tuple[str, str]:

@@ -52,7 +52,7 @@ def _model_facts(model: Model) -> dict[str, Any]:
     """What `--json` prints of a model."""
     facts = {"task": model.task, **vars(model.origin)}
     del facts["distinct_rows"]  # only counted so far as compression needs
-    del facts["descriptions"], facts["recurrence"]  # the terms have them
+    del facts["descriptions"], facts["naming"]  # the terms have them
     facts["kernel"] = str(model.origin.kernel)
     facts["terms"] = [term.as_dict() for term in term_summaries(model)]
     facts["ensemble"] = [

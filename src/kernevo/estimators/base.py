@@ -282,7 +282,7 @@ class Evolved(ModelMethods, SearchParameters):
             blend_score=run.winners.blend_score,
             has_signal=run.winners.has_signal,
             trust=run.winners.trust,
-            recurrence=run.winners.recurrence,
+            naming=run.winners.naming,
             rdkit=rdkit_version() if run.expansion.sees_molecules else None,
         )
         model = Model(dataset.table.schema, encoder, run.expansion, run.head, origin, conformal=conformal)

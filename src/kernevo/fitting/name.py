@@ -3,8 +3,12 @@
 That formula is the teacher. Each fold trains it, and searches for the terms that explain what it learned there. Those
 that recur are sought once more on all rows. They join the teacher's own short terms, and its others are the remainder.
 Each fold scores the result with the terms that it found itself.
+
+On a large table, new terms beside a remainder would slow every step and gain nothing. There the SVM stays the
+teacher's, and they get all of their parts from the wider terms (see `analysis/terms/parts.py`).
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,9 +18,10 @@ from kernevo.errors import warn
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.contenders import contenders
 from kernevo.fitting.formula import formula_of, has_signal, is_as_good
-from kernevo.fitting.plan import NAMING_SHARE
-from kernevo.kernels.products import products_of
-from kernevo.model.summaries import Recurrence
+from kernevo.fitting.plan import LARGE_ROWS, NAMING_SHARE
+from kernevo.kernels import Kernel
+from kernevo.kernels.products import products_of, without_terms
+from kernevo.model.summaries import Naming
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Candidate, Proposal, loss_of
 from kernevo.search.evaluator import Objective
@@ -26,9 +31,11 @@ from kernevo.search.naming.drafts import Draft, proposal_of
 from kernevo.search.naming.findings import Findings, findings_of
 from kernevo.search.naming.lessons import group_of
 
-_MOST_ROWS = 3_000  # that the searches for terms see
+_MOST_ROWS = 2_000  # that the searches for terms see
 _FOLDS_WITHIN_ONE_SPLIT = 5
-_MOST_UNEXPLAINED = 0.12  # of the teacher's variance, for the named terms to be tried with no remainder
+# Of the teacher's variance, for the named terms to be tried with no remainder. On many rows a small loss shows.
+_MOST_UNEXPLAINED = 0.12
+_MOST_UNEXPLAINED_IF_LARGE = 0.04
 #: Of the new terms' own weights. Beside a remainder that can do their work too, they seldom gain from more.
 _STRENGTHS = (0.25, 0.025, 0.0025)
 _NEGLIGIBLE_LOSS = 0.005  # a share of the teacher's
@@ -36,25 +43,28 @@ _NEGLIGIBLE_LOSS = 0.005  # a share of the teacher's
 
 @dataclass(frozen=True, eq=False)
 class Named:
-    formula: Candidate
-    recurrence: Recurrence
+    """The `formula` to read, and the `candidate` whose SVM it describes. That lacks the `naming`'s untrained terms."""
+
+    formula: Kernel
+    candidate: Candidate
+    naming: Naming
 
 
-def name(search: Search, configuration: Configuration, context: Context) -> Named | None:
+def name(search: Search, table_rows: int, configuration: Configuration, context: Context) -> Named | None:
     """It takes the teacher's place in the history. None if the table has no terms to name, or time runs out."""
     objective = _guiding(search.objective, context)
     if objective is None or not search.best:
         return None
     context.progress.stage("Naming the formula's terms")
     with Stop(context.deadline_after(NAMING_SHARE)) as stop:
-        named = _named(search, objective, configuration, context, stop)
+        named = _named(search, objective, table_rows > LARGE_ROWS, configuration, context, stop)
         if named is None and stop.is_set:
             warn("The time limit (--time) left no room to search for terms on named columns.")
     return named
 
 
 def _named(
-    search: Search, objective: Objective, configuration: Configuration, context: Context, stop: Stop
+    search: Search, objective: Objective, is_large: bool, configuration: Configuration, context: Context, stop: Stop
 ) -> Named | None:
     eligible = contenders(search, stop)
     teacher = formula_of(search, eligible, configuration.strategy, stop)
@@ -66,11 +76,20 @@ def _named(
     findings = findings_of(guiding, objective, configuration.time_column, context.threads, stop)
     if findings is None:
         return None
-    trials = _Trials(search, teacher, _drafts(teacher, findings, is_one_split), configuration.C is None, stop)
-    formula = trials.alone(eligible[0], findings) or trials.with_remainder()
-    if formula is None:
-        return None
-    return Named(search.rewrite(teacher, formula), _recurrence(formula, guiding, findings))
+    drafts = _drafts(teacher, findings, is_one_split)
+    trials = _Trials(search, teacher, drafts, configuration.C is None, stop)
+    own = drafts[0]
+    trial = None
+    if findings.unexplained <= (_MOST_UNEXPLAINED_IF_LARGE if is_large else _MOST_UNEXPLAINED):
+        trial = trials.alone(eligible[0])
+    if trial is None and own.new and not is_large:
+        trial = trials.with_remainder()
+    if trial:
+        return Named(trial.kernel, search.rewrite(teacher, trial), _naming(trial.kernel, guiding, findings))
+    formula = own.kernel(strength=1)
+    untrained = range(len(own.kept), len(own.kept) + len(own.new))
+    regrouped = replace(teacher, proposal=replace(teacher.proposal, kernel=without_terms(formula, untrained)))
+    return Named(formula, search.rewrite(teacher, regrouped), _naming(formula, guiding, findings, untrained))
 
 
 def _guiding(objective: Objective, context: Context) -> Objective | None:
@@ -97,12 +116,12 @@ def _drafts(teacher: Candidate, findings: Findings, is_one_split: bool) -> list[
     return [own, *(findings.draft_in(fold, teacher.proposal.kernel_in(fold)) for fold in range(len(findings.lessons)))]
 
 
-def _recurrence(formula: Candidate, guiding: Proposal, findings: Findings) -> Recurrence:
+def _naming(formula: Kernel, guiding: Proposal, findings: Findings, untrained: Sequence[int] = ()) -> Naming:
     """The remainder's count is of the folds that have one."""
     folds = range(len(findings.lessons))
     of_remainder = sum(bool(findings.draft_in(fold, guiding.kernel_in(fold)).remainder) for fold in folds)
-    groups = [group_of(term, findings.table) for term in products_of(formula.kernel)]
-    return Recurrence([findings.counts[group] if group else of_remainder for group in groups], len(folds))
+    groups = [group_of(term, findings.table) for term in products_of(formula)]
+    return Naming([findings.counts[group] if group else of_remainder for group in groups], len(folds), list(untrained))
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,19 +134,17 @@ class _Trials:
     may_change_C: bool
     stop: Stop
 
-    def alone(self, best: Candidate, findings: Findings) -> Candidate | None:
+    def alone(self, best: Candidate) -> Candidate | None:
         """The named terms with no remainder, if they are as good as the search's best candidate."""
         own = self.drafts[0]
-        if not own.remainder or not own.has_named_terms or findings.unexplained > _MOST_UNEXPLAINED:
+        if not own.remainder or not own.has_named_terms:
             return None
         candidate = self._scored([draft.without_remainder() for draft in self.drafts], strength=1)
         return candidate if candidate and is_as_good(candidate, best, self.search, self.stop) else None
 
     def with_remainder(self) -> Candidate | None:
-        """At the greatest strength that costs no accuracy, or else at the best."""
+        """At the greatest strength that costs no accuracy, or else at the best. None if time ran out before any."""
         teacher = self.teacher
-        if not self.drafts[0].new:  # it is the teacher, regrouped
-            return replace(teacher, proposal=replace(teacher.proposal, kernel=self.drafts[0].kernel(strength=1)))
         tried = []
         for strength in _STRENGTHS:
             if candidate := self._scored(self.drafts, strength):

@@ -192,7 +192,7 @@ def _selected(
     most = plan.most_members if last.best and can_share_sums(last.best.kernel, n_rows) else 1
     if not last.interrupted:
         try:
-            named = name(last, configuration, context) if configuration.names_terms else None
+            named = name(last, n_rows, configuration, context) if configuration.names_terms else None
             with Stop(context.deadline_after(SELECTING_SHARE)) as stop:
                 return select(last, named, most, plan.least_gain, strategy, stop)
         except KeyboardInterrupt:

@@ -13,7 +13,7 @@ from kernevo.fitting.cross_selection import CalibrationRows, calibration_rows
 from kernevo.fitting.formula import formula_of, has_signal, trust_in
 from kernevo.fitting.name import Named
 from kernevo.model.expansion import Blended
-from kernevo.model.summaries import Recurrence
+from kernevo.model.summaries import Naming
 from kernevo.runtime.stopping import Stop
 from kernevo.search.blending import Blender
 from kernevo.search.candidates import Candidate, Proposal, finite_or_none
@@ -32,12 +32,12 @@ _LAST_RESORT_ITERATIONS = 2000  # there is no time left, or the user is waiting
 
 @dataclass(frozen=True, eq=False)
 class Winners:
-    """The formula to read with its score, and the blend that predicts, of which it is a member.
+    """The formula to read with its score, and the blend that predicts, whose first member it describes.
 
     `support_share` is about how many of all rows will be support vectors. `blend_score` is None for a blend of one.
     Without `has_signal` the formula is no better than a constant, and outputs keep only the share `trust` of their
     distance from the base rate. If it `fits_closely`, the evidence made a member, and the solver needs more steps.
-    There is a `recurrence` if the search named the formula's terms.
+    There is a `naming` if the search named the formula's terms.
     """
 
     best: Proposal
@@ -48,7 +48,7 @@ class Winners:
     has_signal: bool = True
     fits_closely: bool = False
     trust: float = 1.0
-    recurrence: Recurrence | None = None
+    naming: Naming | None = None
 
 
 def select(
@@ -65,7 +65,7 @@ def select(
     blender = None
     if search.best:
         eligible = contenders(search, stop)
-        formula = named.formula if named else formula_of(search, eligible, strategy, stop)
+        formula = named.candidate if named else formula_of(search, eligible, strategy, stop)
         pool, blender = _blender(search, blend_pool(search, eligible, formula), most, stop)
     members: list[Candidate] = []
     chosen_without = None
@@ -84,7 +84,7 @@ def select(
     is_clear = not strategy.finds_structure or has_signal(formula_values, objective)
     trust = 1.0 if is_clear else trust_in(values, objective)
     winners = Winners(
-        best=Proposal(blend[0].kernel, blend[0].C),
+        best=Proposal(named.formula if named else blend[0].kernel, blend[0].C),
         score=formula.score if formula else objective.scoring.score(values, validation),
         blend=blend,
         support_share=objective.solver.formulation.support_share(values, validation),
@@ -92,7 +92,7 @@ def select(
         fits_closely=any(member.counterparts for member in members),
         has_signal=is_clear,
         trust=trust,
-        recurrence=named.recurrence if named else None,
+        naming=named.naming if named else None,
     )
     if trust < 1:
         objective = replace(objective, scoring=replace(objective.scoring, trust=trust))

@@ -50,7 +50,7 @@ def with_terms(model: Model, dataset: Dataset) -> Model:
         return model
     parts = Parts.on(model, dataset)
     origin = replace(model.origin, shares=parts.shares, descriptions=sentences_of(parts))
-    edges = edges_of(parts, model) if origin.recurrence else None
+    edges = edges_of(parts, model) if origin.naming else None
     return replace(model, origin=origin, expansion=replace(model.expansion, edges=edges))
 
 

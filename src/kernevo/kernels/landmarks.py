@@ -1,16 +1,23 @@
 """A kernel on a few columns at low rank, by its values against some landmarks (Williams and Seeger, 2001)."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from kernevo.data.geography import is_place
+
+_LANDMARKS_A_COLUMN = 20
+_LANDMARKS_OF_A_PLACE = 150  # a map has finer detail than other pairs
 _LEAST_EIGENVALUE = 1e-6  # of the largest, which is about what float32 resolves
 
 
-def spread_rows(coordinates: np.ndarray, most: int) -> np.ndarray:
+def spread_rows(coordinates: np.ndarray, columns: Sequence[str]) -> np.ndarray:
     """The places of distinct rows that cover all the others: each is the farthest from those before it.
 
-    `coordinates` has shape (n_coordinates, n_rows). A rare level or a long tail gets a landmark, as it would not by
-    chance.
+    `coordinates` are those of the user's `columns`, in shape (n_coordinates, n_rows). A rare level or a long tail gets
+    a landmark, as it would not by chance.
     """
+    most = _LANDMARKS_OF_A_PLACE if is_place(columns) else _LANDMARKS_A_COLUMN * len(columns) + len(coordinates)
     places = [0]
     distances = np.full(coordinates.shape[1], np.inf)
     while len(places) < most:

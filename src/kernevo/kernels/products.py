@@ -1,7 +1,7 @@
 """A kernel as a weighted sum of products, which is how the search and the evidence take it apart."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple, cast
 
 from kernevo.kernels.algebra import Constant, Kernel, Operation
@@ -54,6 +54,11 @@ def sum_of(products: Iterable[Product]) -> Kernel:
         is_bare = weight == 1 and factors and len(terms_of(_chain("*", factors))) == 1
         terms.append(_chain("*", factors if is_bare else (Constant(weight), *factors)))
     return _chain("+", tuple(terms))
+
+
+def without_terms(kernel: Kernel, places: Collection[int]) -> Kernel:
+    """The sum of its other terms."""
+    return _chain("+", tuple(term for place, term in enumerate(terms_of(kernel)) if place not in places))
 
 
 def weighted(kernel: Kernel, multiplier: float, digits: int) -> Kernel:

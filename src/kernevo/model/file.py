@@ -22,7 +22,7 @@ from kernevo.model.formula_records import AbsentKernelError, own_kernel_names, r
 from kernevo.model.head_records import head_record, read_head
 from kernevo.model.map_records import learned_inputs, map_arrays, read_maps
 from kernevo.model.migrations import migrate_model
-from kernevo.model.summaries import Origin, Recurrence
+from kernevo.model.summaries import Naming, Origin
 from kernevo.model.summary_records import summary_arrays, summary_records, with_stored_summaries
 from kernevo.model.support_strings import string_arrays, with_strings
 from kernevo.output.files import PathLike, access_to
@@ -79,7 +79,7 @@ def write_model(model: Model, path: PathLike) -> None:
 
 
 def _origin_record(origin: Origin) -> dict[str, Any]:
-    return vars(origin) | {"kernel": str(origin.kernel), "recurrence": origin.recurrence and vars(origin.recurrence)}
+    return vars(origin) | {"kernel": str(origin.kernel), "naming": origin.naming and vars(origin.naming)}
 
 
 def _needs_codes(formula: Kernel, expansion: Expansion) -> bool:
@@ -122,8 +122,8 @@ def _warn_of_another_rdkit(origin: Origin) -> None:
 def _origin(archive: Archive) -> Origin:
     record = archive.manifest["origin"]
     kernel = read_formula(archive, record["kernel"])
-    recurrence = record["recurrence"] and Recurrence(**record["recurrence"])
-    origin = Origin(**record | {"kernel": kernel, "recurrence": recurrence})
+    naming = record["naming"] and Naming(**record["naming"])
+    origin = Origin(**record | {"kernel": kernel, "naming": naming})
     check_types(origin, method=str, scoring=str, version=str, rows=int, evaluations=int, seed=int, settings=dict)
     check_types(origin, C=int | float, search_score=int | float | None, target=str | None)
     check_types(origin, time_column=str | None, blend_score=int | float | None, has_signal=bool, shares=list | None)
@@ -132,12 +132,11 @@ def _origin(archive: Archive) -> Origin:
     if origin.descriptions is not None:
         are_sentences = all(isinstance(description, str | None) for description in origin.descriptions)
         require(are_sentences and len(origin.descriptions) == n_terms, "the terms' sentences are invalid")
-    if origin.recurrence is not None:
-        check_types(recurrence, counts=list, n_folds=int)
-        are_counts = all(type(count) is int and 0 <= count <= recurrence.n_folds for count in recurrence.counts)
-        require(
-            are_counts and recurrence.n_folds and len(recurrence.counts) == n_terms, "the folds' counts are invalid"
-        )
+    if origin.naming is not None:
+        check_types(naming, counts=list, n_folds=int, untrained=list)
+        require(set(naming.untrained) < set(range(n_terms)), "no term is trained")
+        are_counts = all(type(count) is int and 0 <= count <= naming.n_folds for count in naming.counts)
+        require(are_counts and naming.n_folds and len(naming.counts) == n_terms, "the folds' counts are invalid")
     return origin
 
 

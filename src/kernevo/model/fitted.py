@@ -87,7 +87,7 @@ class Model:
     @cached_property
     def formula_alone(self) -> "Model":
         """The model that predicts with its formula and no other kernel."""
-        expansion = self.expansion.alone(self.origin.kernel, self.origin.C)
+        expansion = self.expansion.alone(self.origin.trained_kernel, self.origin.C)
         head = self.formula_head or self.head
         if edges := self.expansion.edges:
             expansion = replace(expansion, edges=edges.times(self.head.slope / (head.slope or 1)))

@@ -49,7 +49,7 @@ def _from_format_2(archive: Archive) -> None:
     if manifest["conformal"]:
         manifest["conformal"]["rows_by_class"] = []
     manifest |= {"formula_head": None, "has_edges": False}
-    manifest["origin"]["recurrence"] = None
+    manifest["origin"]["naming"] = None
     _list_own_kernels(manifest)
     _number_the_maps(archive)
     _move_descriptions(manifest)

@@ -7,14 +7,25 @@ from typing import Any
 import numpy as np
 
 from kernevo.kernels import Kernel
+from kernevo.kernels.products import without_terms
 
 
 @dataclass(frozen=True)
-class Recurrence:
-    """For each of a formula's terms, in its order: how many of the folds' own searches found one on the same inputs."""
+class Naming:
+    """What the search that named a formula's terms knows of them.
+
+    Attributes
+    ----------
+    counts : list of int
+        For each term, in the formula's order: how many of the folds' own searches found one on the same inputs.
+    n_folds : int
+    untrained : list of int
+        The places of the terms that the SVM was not trained with. They have only what wider terms hand over.
+    """
 
     counts: Sequence[int]
     n_folds: int
+    untrained: Sequence[int]
 
 
 @dataclass(frozen=True)
@@ -22,8 +33,7 @@ class Origin:
     """How a model came about. `kernel`, `C` and `search_score` are those of the formula to read.
 
     `blend_score` is the search's score for the whole blend. `shares` and `descriptions` follow the formula's terms; a
-    description is None where the support vectors are enough to give it. A formula whose terms the search named has a
-    `recurrence`.
+    description is None where the support vectors are enough to give it. It has a `naming` if the search named them.
     Without `has_signal`, the formula did no better than a constant, and outputs keep the share `trust` of their
     distance from the base rate. `distinct_rows` are counted up to a few thousand.
     `rdkit` is the version that described its molecules, if it has any.
@@ -48,7 +58,16 @@ class Origin:
     rdkit: str | None = None
     trust: float = 1.0
     descriptions: Sequence[str | None] | None = None
-    recurrence: Recurrence | None = None
+    naming: Naming | None = None
+
+    @property
+    def untrained(self) -> Sequence[int]:
+        return self.naming.untrained if self.naming else ()
+
+    @property
+    def trained_kernel(self) -> Kernel:
+        """The kernel of the SVM that the formula describes."""
+        return without_terms(self.kernel, self.untrained) if self.untrained else self.kernel
 
 
 @dataclass(frozen=True, eq=False)

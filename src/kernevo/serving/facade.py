@@ -42,7 +42,7 @@ class ModelMethods:
 
     @property
     def kernel_(self) -> Kernel:
-        """The best single kernel, fitted. It takes raw rows."""
+        """The formula to read, fitted. It takes raw rows."""
         return self._fitted_model.kernel
 
     @property
@@ -57,7 +57,7 @@ class ModelMethods:
 
     @property
     def terms_(self) -> list[TermSummary]:
-        """The terms of `kernel_`, the largest first, each with `kernel`, `columns`, `share` and `description`."""
+        """The terms of `kernel_`, the largest first and any remainder last, each with its share and its sentence."""
         return term_summaries(self._fitted_model)
 
     @property

@@ -20,7 +20,6 @@ from kernevo.model.fitted import Model
 from kernevo.runtime.machine import serial_blas
 from kernevo.tables.labelled import Dataset
 
-_LANDMARKS_A_COLUMN = 20
 _LEAST_SHARE = 1e-4  # of the variance that is handed over, for the noise and for each term
 
 
@@ -55,8 +54,7 @@ class Parts:
         alone = model.formula_alone
         rows, weight = support_rows(model) if dataset is None else training_rows(alone, dataset)
         with serial_blas(), np.errstate(all="ignore"):
-            pieces = {term: alone.expansion.part(term.recipe) for term in terms_in(model)}
-            each = [Part(term, (piece,), piece(rows, may_compile=False)) for term, piece in pieces.items()]
+            each = [Part(term, (term.own_part,), term.own_part(rows, may_compile=False)) for term in terms_in(model)]
             if all(np.isfinite(part.values).all() for part in each) and not is_sparse(rows.matrix):
                 each = _handed_over(each, rows, weight)
         return cls(alone, rows, weight, each)
@@ -114,7 +112,7 @@ def _handed_over(parts: list[Part], rows: Features, weight: np.ndarray) -> list[
         takers = [other for other, part in enumerate(parts) if giver.term.gives_to(part.term)]
         if not takers or not variance_of(giver.values, weight):
             continue
-        bases |= {other: _Basis(parts[other].pieces[0], rows) for other in takers if other not in bases}
+        bases |= {other: _Basis(parts[other].term, rows) for other in takers if other not in bases}
         if giver.term.is_remainder:
             all_coefficients = _regressed(giver.values, [bases[other].functions for other in takers], weight)
         else:
@@ -130,11 +128,11 @@ def _handed_over(parts: list[Part], rows: Features, weight: np.ndarray) -> list[
 class _Basis:
     """The functions that a term's kernel can make, at low rank. `functions` are their values on the rows at hand."""
 
-    def __init__(self, own: Expansion, rows: Features) -> None:
-        self._kernel = own.members[0].kernel
+    def __init__(self, term: Term, rows: Features) -> None:
+        own = term.own_part
+        self._kernel = term.recipe
         coordinates = np.hstack(list(embed(rows, self._kernel.spaces, own.maps).values()))
-        n_columns = len({name for space in self._kernel.spaces for name in space.columns})
-        landmarks = rows[spread_rows(coordinates.T, _LANDMARKS_A_COLUMN * max(n_columns, 1) + coordinates.shape[1])]
+        landmarks = rows[spread_rows(coordinates.T, term.columns)]
         self._own = replace(own, support=landmarks)
         self._whitening = whitening(own.gram(self._kernel, landmarks, landmarks))
         self.functions = self(rows)

@@ -163,7 +163,9 @@ def _curve(parts: Parts, part: Part, scale: Scale, outcomes: Outcomes) -> str:
         missing = outcomes(part.values[rows[-1:]])[0, leader]
         if abs(missing - np.median(own)) > _TELLING_GAP * np.ptp(own):
             clauses.append(f"a missing value gives {_level_text(missing, leader, outcomes)}")
-    return f"{scale.name}: {outcomes.subject(leader)} {'; '.join(clauses)}"
+    has_line = any(other.term.columns == part.term.columns and part.term.gives_to(other.term) for other in parts.each)
+    title = f"{scale.name}, beside its straight trend" if has_line else scale.name
+    return f"{title}: {outcomes.subject(leader)} {'; '.join(clauses)}"
 
 
 def _rival_text(heights: np.ndarray, leader: int, outcomes: Outcomes) -> str:

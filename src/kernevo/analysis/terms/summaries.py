@@ -54,7 +54,7 @@ def term_summaries(model: Model) -> list[TermSummary]:
     """In `reading_order`. A formula with no signal has none."""
     if not model.origin.has_signal:
         return []
-    recurrence = model.origin.recurrence
+    naming = model.origin.naming
     shares, sentences = shares_and_descriptions(model)
     summaries = [
         TermSummary(
@@ -64,7 +64,7 @@ def term_summaries(model: Model) -> list[TermSummary]:
             share=float(shares[place]),
             description=sentences[place],
             is_remainder=term.is_remainder,
-            stability=recurrence.counts[place] / recurrence.n_folds if recurrence else None,
+            stability=naming.counts[place] / naming.n_folds if naming else None,
             outline="the rest" if term.is_remainder else descriptions.outline(term.recipe, term),
         )
         for place, term in enumerate(terms_in(model))

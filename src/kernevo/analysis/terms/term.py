@@ -15,6 +15,7 @@ from kernevo.kernels.atoms import Atom
 from kernevo.kernels.descriptions import MOST_NAMED, Kind
 from kernevo.kernels.products import terms_of
 from kernevo.kernels.remainder import MOST_COLUMNS, is_remainder
+from kernevo.model.expansion import Expansion
 from kernevo.model.fitted import Model, once_a_model
 
 # Ranking a term's columns costs a prediction of the probe rows for each column.
@@ -42,7 +43,10 @@ def terms_in(model: Model) -> list["Term"]:
     """In the formula's order. Of several that are marked as the rest, the last is the remainder."""
     recipes = terms_of(model.origin.kernel)
     marked = [place for place, recipe in enumerate(recipes) if is_remainder(recipe)]
-    return [Term(model, recipe, place in marked[-1:]) for place, recipe in enumerate(recipes)]
+    return [
+        Term(model, recipe, place in marked[-1:], place not in model.origin.untrained)
+        for place, recipe in enumerate(recipes)
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +56,16 @@ class Term:
     model: Model
     recipe: Kernel
     is_remainder: bool
+    is_trained: bool
+
+    @cached_property
+    def own_part(self) -> Expansion:
+        """What it adds in the SVM itself."""
+        part = self.model.formula_alone.expansion.part(self.recipe)
+        if self.is_trained:
+            return part
+        nothing = replace(part.members[0], coefficients=np.zeros((1, part.n_outputs)))
+        return Expansion(self.model.expansion.support[:1], part.maps, (nothing,))
 
     # Its columns.
 
@@ -80,7 +94,7 @@ class Term:
 
     @cached_property
     def _importances(self) -> dict[str, float]:
-        function = self.model.formula_alone.expansion.part(self.recipe)
+        function = self.own_part
         affordable = int(_AFFORDABLE_STEPS / (len(self.columns) * steps_a_row(function)))
         n_probes = min(_PROBE_ROWS, affordable) if affordable >= _FEWEST_PROBE_ROWS else 0
         importances = shuffled_shares(replace(self.model, expansion=function), n_probes=n_probes)

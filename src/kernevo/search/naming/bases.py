@@ -15,7 +15,6 @@ from kernevo.kernels.landmarks import spread_rows, whitening
 #: The columns of a term, sorted.
 Group = tuple[str, ...]
 
-_LANDMARKS_A_COLUMN = 20
 _FUNCTIONS_OF_A_NUMBER = 10
 _FUNCTIONS_OF_AN_INTERACTION = 28
 _NARROWER = 0.7  # than usual, in log rate, so that the smaller functions are not lost
@@ -44,7 +43,7 @@ class Bases:
             factor = self.table.factor(atom)
             functions = factor.coordinates(self.table)
             if not isinstance(atom, Linear):
-                landmarks = spread_rows(functions, _LANDMARKS_A_COLUMN * len(atom.columns))
+                landmarks = spread_rows(functions, atom.columns)
                 values = factor.between(functions[:, landmarks], functions)
                 functions = whitening(values[:, landmarks]).T.astype(np.float32) @ values
             self._made[atom] = functions - functions.mean(axis=1, keepdims=True)
