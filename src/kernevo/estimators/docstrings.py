@@ -52,10 +52,10 @@ time_column : str, int or False, optional
 
 _ATTRIBUTES = """\
 kernel_ : Kernel
-    The formula to read. In "auto" and "random" it is the shortest that is not measurably worse than the best, and
-    in the other methods the best. It is fitted, and takes raw rows.
+    The formula to read. In "auto" and "random" it is a sum of named terms and a remainder, and in the other methods
+    the best candidate. It is fitted, and takes raw rows.
 terms_ : list of TermSummary
-    That kernel's terms, the largest first, each with `kernel`, `columns`, `share` and `description`. There are none
+    That kernel's terms, the largest first and any remainder last, each with its share and its sentence. There are none
     if nothing was found that does better than a constant.
 C_ : float
     That kernel's C.

@@ -37,7 +37,7 @@ _FOLDS_WITHIN_ONE_SPLIT = 5
 _MOST_UNEXPLAINED = 0.12
 _MOST_UNEXPLAINED_IF_LARGE = 0.04
 #: Of the new terms' own weights. Beside a remainder that can do their work too, they seldom gain from more.
-_STRENGTHS = (0.25, 0.025, 0.0025)
+_STRENGTHS = (0.25, 0.02, 0.001, 0.00005)
 _NEGLIGIBLE_LOSS = 0.005  # a share of the teacher's
 
 

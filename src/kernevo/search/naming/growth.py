@@ -7,6 +7,7 @@ the labels' noise, as in the projection of Piironen, Paasiniemi and Vehtari (202
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from statistics import geometric_mean
 from typing import NamedTuple
 
 import numpy as np
@@ -20,10 +21,10 @@ from kernevo.search.naming.bases import Bases, Group
 
 MOST_TERMS = 12
 #: Of the outputs' variance, that a term must add to all the others for each of its columns.
-LEAST_SHARE = 0.004
+LEAST_SHARE = 0.003
 
 #: Of the BIC's charge. A model's outputs hold little of the noise against which the whole charge guards.
-_SHARE_OF_CHARGE = 0.15
+_SHARE_OF_CHARGE = 0.1
 _USUAL_WEIGHT = 0.05  # of a term, before it is worked out
 _MOST_BY_SIZE = (13, 5, 2)  # main effects, pairs and triples, before pruning
 _TRIED = 4  # terms whose gain is worked out in full, of those that promise most
@@ -84,10 +85,12 @@ class Growth:
         values = {group: joint.values(group) for group in joint.groups}
         residuals = self._fit.outputs - sum(values.values())
         self.unexplained = float(np.square(residuals).sum()) / self._fit.total
-        return {
-            group: Found(self._best_shape(group, own + residuals), float(np.square(own).sum()) / self._fit.total)
-            for group, own in values.items()
-        }
+        terms = {group: self._best_shape(group, own + residuals) for group, own in values.items()}
+        found = {}
+        for group, term in terms.items():  # one function says little of its own weight, so each is drawn to the others'
+            weight = math.sqrt(term.weight * geometric_mean(each.weight for each in terms.values()))
+            found[group] = Found(term._replace(weight=weight), float(np.square(values[group]).sum()) / self._fit.total)
+        return found
 
     def _weighted(self, basis: np.ndarray) -> np.ndarray:
         """On the guide's rows, and about its mean there."""
