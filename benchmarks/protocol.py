@@ -86,6 +86,15 @@ def catboost(X, y, classify, seed):
     return make_pipeline(fill, booster), seconds
 
 
+def explainable_boosting(X, y, classify, seed):
+    from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
+
+    model = (ExplainableBoostingClassifier if classify else ExplainableBoostingRegressor)(random_state=seed, n_jobs=1)
+    start = time.perf_counter()
+    model.fit(X, y)
+    return model, time.perf_counter() - start
+
+
 def losses(model, X, y, classify):
     predicted = np.ravel(model.predict(X))
     if not classify:

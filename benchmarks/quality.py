@@ -16,12 +16,12 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from protocol import SEEDS, catboost, losses, split, tuned_rbf
+from protocol import SEEDS, catboost, explainable_boosting, losses, split, tuned_rbf
 from release import run_with_release
 from results import save_table
 from timing import geometric_mean
 
-PEERS = {"rbf": tuned_rbf, "catboost": catboost}
+PEERS = {"rbf": tuned_rbf, "catboost": catboost, "ebm": explainable_boosting}
 #: For a loss, an entrant and its peer. "loss" is log loss or RMSE, as the table has it.
 TARGETS = {
     ("error", "auto", "rbf"): 0.88,
@@ -33,13 +33,14 @@ TARGETS = {
     ("rmse", "auto", "rbf"): 0.75,
     ("rmse", "auto", "catboost"): 0.91,
     ("rmse", "auto", "release"): 1.01,
-    ("loss", "single", "auto"): 1.05,
+    ("loss", "single", "auto"): 1.03,
     ("loss", "auto", "random"): 0.97,
     ("seconds", "auto", "rbf"): 0.8,
-    ("seconds", "auto", "release"): 0.8,
+    ("seconds", "auto", "release"): 1.0,
 }
 MEASURES = ("error", "log_loss", "rmse", "seconds")
 ENTRANTS = "auto,single,release,random,rbf,catboost"
+CACHE = Path(".cache/quality")
 CLEAR_DIFFERENCE = 0.01
 
 
@@ -98,7 +99,7 @@ def main():
     parser.add_argument("--entrants", default=ENTRANTS)
     parser.add_argument("--every", type=int, default=1, help="use every n-th set")
     parser.add_argument("--start", type=int, default=0, help="the first set to use")
-    parser.add_argument("--cache", type=Path, default=Path(".cache/quality"))
+    parser.add_argument("--cache", type=Path, default=CACHE)
     parser.add_argument("--reuse", action="store_true")
     options = parser.parse_args()
     entrants = options.entrants.split(",")

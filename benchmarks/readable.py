@@ -3,6 +3,7 @@
 python benchmarks/readable.py DATA_FOLDER [--every 3] [--show]
 
 The tables and splits are those of quality.py, with seed 0. A term is short if it reads at most three columns.
+The formula alone and the explainable boosting machine come from that script's cache, where it has them.
 """
 
 import argparse
@@ -13,10 +14,11 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from protocol import split
+import quality
+from protocol import load, split
 from quality import evolved, tables
 from results import save_table
-from timing import verdict
+from timing import geometric_mean, verdict
 
 READABLE = 0.7
 
@@ -58,6 +60,20 @@ def measure(path, is_shown):
     }
 
 
+def beside_boosting(paths):
+    """On the tables with two classes or a number, since the peer has no pairs for more classes."""
+    ratios = []
+    for path in paths:
+        if path.parent.name == "regression" or len(set(load(path)[1])) == 2:
+            own, peer = (quality.measure(entrant, path, 0, quality.CACHE, reuse=True) for entrant in ("single", "ebm"))
+            loss = "rmse" if "rmse" in own else "log_loss"
+            ratios.append((own[loss] / peer[loss], own["seconds"] / peer["seconds"]))
+    losses, seconds = np.transpose(ratios)
+    print(f"The formula alone beats the explainable boosting machine on {(losses < 1).sum()} of {len(losses)} tables")
+    verdict("Its loss over that peer's", geometric_mean(losses), most=1)
+    verdict("Its time over that peer's", geometric_mean(seconds), most=1)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -79,6 +95,7 @@ def main():
     verdict("Most named terms", results["named_terms"].max(), most=12)
     if options.every == 1:
         save_table("readable", rows)
+    beside_boosting(tables(options.data)[:: options.every])
 
 
 if __name__ == "__main__":

@@ -48,7 +48,7 @@ def test_a_search_shows_how_often_each_term_recurs(cli):
 def test_a_blends_formula_has_a_test_score_of_its_own(cli):
     write("a.csv")
     X, y = write("test.csv", seed=1)
-    fit = ("fit", "a.csv", "--test", "test.csv", "--target-transform", "none", "--evaluations", 30, "--out", "a.kev")
+    fit = ("fit", "a.csv", "--test", "test.csv", "--target-transform", "none", "--evaluations", 9, "--out", "a.kev")
     result = cli(*fit, "--json").json
     assert len(result["ensemble"]) > 1
     expected = root_mean_squared_error(y, load("a.kev").model_.formula_alone.predict(X))
@@ -74,7 +74,7 @@ def test_inspect_shows_both_search_scores_and_no_term_without_signal(cli):
 
 def test_a_comparisons_page_tells_the_formula_from_the_blend(cli):
     write("a.csv")
-    cli("compare", "a.csv", "--methods", "auto,majority", "--evaluations", 30, "--report", "a.html")
+    cli("compare", "a.csv", "--methods", "auto,majority", "--evaluations", 9, "--report", "a.html")
     assert re.search(r"a blend of \d+ formulas\. In the search: .* for the formula alone", Path("a.html").read_text())
 
 

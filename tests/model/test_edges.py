@@ -36,6 +36,20 @@ def test_a_wave_does_not_run_away(model):
     assert np.ptp(model.predict(along("floor", [100, 150]))) < 40  # its slope reaches 3
 
 
+def test_a_slope_that_depends_on_a_group_is_not_lent_to_the_others():
+    X, _, rng = houses()
+    X["arm"] = rng.choice(["drug", "placebo"], len(X))
+    model = EvolvedSVR(max_evaluations=20, random_state=0).fit(X, X["size"] * (X.arm == "drug") + rng.normal(size=500))
+    np.testing.assert_allclose(model.predict(along("size", [100, 200]).assign(arm="placebo")), 0, atol=3)
+
+
+def test_an_amount_stops_at_zero(tmp_path):
+    X, _, rng = houses()
+    model = EvolvedSVR(max_evaluations=20, target_transform=None, random_state=0).fit(X, rng.poisson(120 - X.age))
+    model.save(tmp_path / "model.kev")
+    assert load(tmp_path / "model.kev").predict(along("age", [110, 200])) == pytest.approx([10, 0], abs=4)
+
+
 def test_a_chance_goes_on_rising():
     X, signal, rng = houses(1000)
     y = rng.random(1000) < expit((signal - 130) / 30)

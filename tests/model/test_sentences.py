@@ -87,8 +87,16 @@ def test_missing_values_are_told_where_they_stand_apart():
     X, _ = rows()
     y = X.a.where(X.index % 10 > 0, 250)
     told = sentence("linear(a)", X.assign(a=X.a.where(X.index % 10 > 0)), y)
-    pattern = "a: the target rises steadily, by about # for each unit; a missing value gives #"
+    pattern = "a: the target rises steadily, by about # for each unit; where a is missing it is higher (#)"
     assert numbers(pattern, told) == pytest.approx([1, 250 - y.mean()], rel=0.05)
+
+
+@pytest.mark.parametrize("given", [1.0, np.arange(600.0) % 50], ids=["a ticked box", "an idle number"])
+def test_where_only_a_gap_matters_that_is_what_is_told(given):
+    X, _ = rows()
+    told = sentence("linear(a)", pd.DataFrame({"a": np.where(X.flag, given, np.nan)}), 10 * X.flag + 3 * X.b)
+    pattern = "a: the target is higher where it is given (#) than where it is missing (#)"
+    assert numbers(pattern, told) == pytest.approx([5, -5], abs=0.5)
 
 
 def test_a_pair_names_where_it_adds_most_and_least():

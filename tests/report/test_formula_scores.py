@@ -23,3 +23,8 @@ def test_the_formula_has_every_score_of_the_model_that_has_no_blend(task, tmp_pa
     assert formula_scores(single.model_, test, 1) is None
     blend.save(tmp_path / "blend.kev")
     assert formula_scores(load(tmp_path / "blend.kev").model_, test, 1) == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_users_threshold_holds_for_the_formula_too():
+    model = estimator(max_evaluations=20).fit(*customers()).with_threshold(0.1).model_
+    assert model.formula_alone.head.threshold == pytest.approx(0.1)

@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 from kernevo import EvolvedSVC, EvolvedSVR, load, parse_kernel
-from kernevo.search.naming.additive import AdditiveFit, JointFit, Term
+from kernevo.search.naming.additive import AdditiveFit, JointFit, WeightedBasis
 from kernevo.strategies import Auto
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -158,6 +158,25 @@ def test_a_term_that_seldom_recurs_is_not_named():
     assert "f" not in shares_by_columns(model)
 
 
+def test_a_trend_and_the_calendars_cycles_are_named_whatever_kernel_predicts_best():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"date": pd.date_range("2022-01-03", periods=900), "promo": rng.integers(0, 2, 900)})
+    seasons = 20 * np.sin(2 * np.pi * X.index / 7) + 40 * np.cos(2 * np.pi * (X.index - 190) / 365.25)
+    y = np.array(0.1 * X.index + seasons + 50 * X.promo + rng.normal(0, 5, 900))
+    told = [term.description for term in EvolvedSVR(time_column=False, **BRIEF).fit(X, y).terms_ if term.share > 0.05]
+    starts = ("A cycle of a year in date", "A cycle of 7 days in date", "date: the target rises", "promo: ")
+    assert [sum(each.startswith(start) for each in told) for start in starts] == [1] * len(told) == [1, 1, 1, 1]
+
+
+def test_a_refit_on_one_level_of_a_named_category_still_learns():
+    X, rng = correlated(400, width=3)
+    X["kind"] = rng.choice(["x", "y", "z"], 400)
+    y = np.sin(2 * X.a) + 2 * (X.kind == "x") + rng.normal(0, 0.1, 400)
+    model = EvolvedSVR(**BRIEF).fit(X, y)
+    assert ("kind",) in [term.columns for term in model.terms_]
+    assert model.refit(X[X.kind == "x"], y[X.kind == "x"]).score(X[X.kind == "x"], y[X.kind == "x"]) > 0.9
+
+
 def test_a_place_is_one_term():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.uniform(-1, 1, (500, 4)), columns=["lat", "lon", "size", "idle"])
@@ -170,7 +189,7 @@ def test_a_terms_gain_is_that_of_a_gaussian_process():
     first, second = rng.normal(size=(2, 3, 50)).astype(np.float32)
     outputs = (first.T @ rng.normal(size=(3, 2)) + second.T @ rng.normal(size=(3, 2))).astype(np.float32)
     fit = AdditiveFit(outputs, noise=0.5)
-    fit.add(("a",), Term(first, 2.0))
+    fit.add(("a",), WeightedBasis(first, 2.0))
     gain = fit.gain(second)
 
     def log_evidence(covariance):
@@ -179,5 +198,5 @@ def test_a_terms_gain_is_that_of_a_gaussian_process():
     before = 0.5 * np.eye(50) + 2.0 * first.T @ first
     expected = log_evidence(before + gain.weight * second.T @ second) - log_evidence(before)
     assert gain.evidence == pytest.approx(expected, rel=1e-3)
-    fit.add(("b",), Term(second, gain.weight))
-    assert JointFit(fit).gain(("b",)) == pytest.approx(gain, rel=1e-3)
+    fit.add(("b",), WeightedBasis(second, gain.weight))
+    assert JointFit(fit).gain(("b",), 0.5) == pytest.approx(gain, rel=1e-3)

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from kernevo.analysis.terms.summaries import TermSummary
 from kernevo.errors import counted
 from kernevo.kernels.descriptions import rounded_text
+from kernevo.kernels.remainder import MOST_NAMED_TERMS
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.model.transforms import Transform
 
-#: That are shown: as many as a search names, and the remainder.
-MOST_TERMS = 13
+MOST_SHOWN_TERMS = MOST_NAMED_TERMS + 1  # with the remainder
 NOTHING_FOUND = "Nothing was found that does better than a constant."
 STILL_REVEALED = (
     "It holds no training row, but it is not anonymous. Each centre is a blend of a few similar rows, and the file has "

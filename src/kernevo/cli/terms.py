@@ -2,7 +2,14 @@
 
 import textwrap
 
-from kernevo.analysis.captions import MOST_TERMS, folds_text, no_terms_text, outline_of, share_text, transform_text
+from kernevo.analysis.captions import (
+    MOST_SHOWN_TERMS,
+    folds_text,
+    no_terms_text,
+    outline_of,
+    share_text,
+    transform_text,
+)
 from kernevo.analysis.terms.summaries import term_summaries
 from kernevo.model import Model
 from kernevo.output.terminal import one_line
@@ -21,10 +28,10 @@ def formula_text(model: Model) -> str:
     if len(outline) > _LONGEST_OUTLINE:
         outline = outline[:_LONGEST_OUTLINE] + " ..."
     lines = _wrapped("Formula", outline)
-    for term in terms[:MOST_TERMS]:
+    for term in terms[:MOST_SHOWN_TERMS]:
         lines += _wrapped(share_text(term.share), term.description, folds_text(term, model))
-    if len(terms) > MOST_TERMS:
-        lines += _wrapped("", f"... and {len(terms) - MOST_TERMS:,} more; --json lists them all.")
+    if len(terms) > MOST_SHOWN_TERMS:
+        lines += _wrapped("", f"... and {len(terms) - MOST_SHOWN_TERMS:,} more; --json lists them all.")
     if scale := transform_text(model):
         lines += _wrapped("", scale)
     return "\n".join(lines)

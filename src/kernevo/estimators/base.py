@@ -202,7 +202,7 @@ class Evolved(ModelMethods, SearchParameters):
         if isinstance(head, ClassHead) and isinstance(earlier.head, ClassHead):
             has_users_threshold = head.threshold != earlier.head.threshold
             if has_users_threshold:
-                self.model_ = replace(self.model_, head=replace(self.model_.class_head, offsets=head.offsets))
+                self.model_ = self.model_.with_offsets(head.offsets)
         self._rows = replace(self._rows, training=dataset)
         return self
 

@@ -1,11 +1,12 @@
-"""name: the search's formula, rewritten as a few named terms and one remainder.
+"""name: the search's best kernel, rewritten as a few named terms and one remainder.
 
-That formula is the teacher. Each fold trains it, and searches for the terms that explain what it learned there. Those
+That kernel is the teacher. Each fold trains it, and searches for the terms that explain what it learned there. Those
 that recur are sought once more on all rows. They join the teacher's own short terms, and its others are the remainder.
 Each fold scores the result with the terms that it found itself.
 
 On a large table, new terms beside a remainder would slow every step and gain nothing. There the SVM stays the
-teacher's, and they get all of their parts from the wider terms (see `analysis/terms/parts.py`).
+teacher's, and they get all of their parts from the wider terms (see `analysis/terms/parts.py`). The same holds if time
+runs out before they are scored.
 """
 
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ from kernevo.data.splits import Splitting, even_draw
 from kernevo.errors import warn
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.contenders import contenders
-from kernevo.fitting.formula import formula_of, has_signal, is_as_good
+from kernevo.fitting.formula import has_signal, is_as_good
 from kernevo.fitting.plan import LARGE_ROWS, NAMING_SHARE
 from kernevo.kernels import Kernel
 from kernevo.kernels.products import products_of, without_terms
@@ -42,7 +43,7 @@ _NEGLIGIBLE_LOSS = 0.005  # a share of the teacher's
 
 
 @dataclass(frozen=True, eq=False)
-class Named:
+class NamedFormula:
     """The `formula` to read, and the `candidate` whose SVM it describes. That lacks the `naming`'s untrained terms."""
 
     formula: Kernel
@@ -50,7 +51,7 @@ class Named:
     naming: Naming
 
 
-def name(search: Search, table_rows: int, configuration: Configuration, context: Context) -> Named | None:
+def name(search: Search, table_rows: int, configuration: Configuration, context: Context) -> NamedFormula | None:
     """It takes the teacher's place in the history. None if the table has no terms to name, or time runs out."""
     objective = _guiding(search.objective, context)
     if objective is None or not search.best:
@@ -65,9 +66,8 @@ def name(search: Search, table_rows: int, configuration: Configuration, context:
 
 def _named(
     search: Search, objective: Objective, is_large: bool, configuration: Configuration, context: Context, stop: Stop
-) -> Named | None:
-    eligible = contenders(search, stop)
-    teacher = formula_of(search, eligible, configuration.strategy, stop)
+) -> NamedFormula | None:
+    teacher = contenders(search, stop)[0]
     (values,) = search.values_of([teacher], stop)
     if values is None or not has_signal(values, search.objective):
         return None
@@ -81,15 +81,15 @@ def _named(
     own = drafts[0]
     trial = None
     if findings.unexplained <= (_MOST_UNEXPLAINED_IF_LARGE if is_large else _MOST_UNEXPLAINED):
-        trial = trials.alone(eligible[0])
+        trial = trials.alone()
     if trial is None and own.new and not is_large:
         trial = trials.with_remainder()
     if trial:
-        return Named(trial.kernel, search.rewrite(teacher, trial), _naming(trial.kernel, guiding, findings))
+        return NamedFormula(trial.kernel, search.rewrite(teacher, trial), _naming(trial.kernel, guiding, findings))
     formula = own.kernel(strength=1)
     untrained = range(len(own.kept), len(own.kept) + len(own.new))
     regrouped = replace(teacher, proposal=replace(teacher.proposal, kernel=without_terms(formula, untrained)))
-    return Named(formula, search.rewrite(teacher, regrouped), _naming(formula, guiding, findings, untrained))
+    return NamedFormula(formula, search.rewrite(teacher, regrouped), _naming(formula, guiding, findings, untrained))
 
 
 def _guiding(objective: Objective, context: Context) -> Objective | None:
@@ -134,13 +134,13 @@ class _Trials:
     may_change_C: bool
     stop: Stop
 
-    def alone(self, best: Candidate) -> Candidate | None:
-        """The named terms with no remainder, if they are as good as the search's best candidate."""
+    def alone(self) -> Candidate | None:
+        """The named terms with no remainder, if they are as good as the teacher."""
         own = self.drafts[0]
         if not own.remainder or not own.has_named_terms:
             return None
         candidate = self._scored([draft.without_remainder() for draft in self.drafts], strength=1)
-        return candidate if candidate and is_as_good(candidate, best, self.search, self.stop) else None
+        return candidate if candidate and is_as_good(candidate, self.teacher, self.search, self.stop) else None
 
     def with_remainder(self) -> Candidate | None:
         """At the greatest strength that costs no accuracy, or else at the best. None if time ran out before any."""

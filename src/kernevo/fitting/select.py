@@ -11,7 +11,7 @@ from kernevo.fitting.calibrate import OutOfFold
 from kernevo.fitting.contenders import contenders, distinct
 from kernevo.fitting.cross_selection import CalibrationRows, calibration_rows
 from kernevo.fitting.formula import formula_of, has_signal, trust_in
-from kernevo.fitting.name import Named
+from kernevo.fitting.name import NamedFormula
 from kernevo.model.expansion import Blended
 from kernevo.model.summaries import Naming
 from kernevo.runtime.stopping import Stop
@@ -52,7 +52,7 @@ class Winners:
 
 
 def select(
-    search: Search, named: Named | None, most: int, least_gain: float, strategy: Strategy, stop: Stop
+    search: Search, named: NamedFormula | None, most: int, least_gain: float, strategy: Strategy, stop: Stop
 ) -> tuple[Winners, OutOfFold, CalibrationRows]:
     """Chooses a blend of at most `most` kernels. Returns it with its out-of-fold values, and with unflattered ones.
 

@@ -11,6 +11,7 @@ from kernevo.analysis.terms.parts import Parts, has_parts
 from kernevo.analysis.terms.sentences import sentences_of
 from kernevo.data.distinct import distinct_rows
 from kernevo.model.fitted import Model
+from kernevo.model.heads import Head, ValueHead
 from kernevo.tables.checks.repeats import tallied_counts
 from kernevo.tables.checks.time_order import trending_columns
 from kernevo.tables.columns.schema import Table
@@ -51,7 +52,14 @@ def with_terms(model: Model, dataset: Dataset) -> Model:
     parts = Parts.on(model, dataset)
     origin = replace(model.origin, shares=parts.shares, descriptions=sentences_of(parts))
     edges = edges_of(parts, model) if origin.naming else None
-    return replace(model, origin=origin, expansion=replace(model.expansion, edges=edges))
+    model = replace(model, origin=origin, expansion=replace(model.expansion, edges=edges))
+    if edges and dataset.numeric_targets().min() >= 0:  # a falling curve must not take an amount below 0
+        return replace(model, head=_stopping_at_zero(model.head), formula_head=_stopping_at_zero(parts.model.head))
+    return model
+
+
+def _stopping_at_zero(head: Head) -> Head:
+    return replace(head, stops_at_zero=True) if isinstance(head, ValueHead) else head
 
 
 def _for_new_rows(encoder: Encoder, ranges: Ranges, keep_outliers: bool) -> Encoder:

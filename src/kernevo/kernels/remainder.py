@@ -8,6 +8,8 @@ from kernevo.kernels.products import Product, factors_of, products_of, sum_of
 
 #: A term that reads more columns is not named.
 MOST_COLUMNS = 3
+#: That a search names.
+MOST_NAMED_TERMS = 12
 
 
 @dataclass(frozen=True, eq=False, repr=False)

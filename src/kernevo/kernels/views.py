@@ -234,7 +234,8 @@ def column_distances(rows: Rows, weight: np.ndarray, unit: Unit) -> np.ndarray:
     if unit == "manhattan":
         below = np.arange(1, len(rows)) / len(rows)
         return np.asarray(2 * (below * (1 - below) @ np.diff(np.sort(rows, axis=0), axis=0)))
-    return np.asarray(2 * (share @ np.square(rows - share @ rows)))
+    changes = rows - rows[:1]  # so that a constant column adds exactly nothing
+    return np.asarray(2 * (share @ np.square(changes - share @ changes)))
 
 
 def _are_measures(rows: np.ndarray) -> np.ndarray:

@@ -199,7 +199,14 @@ class Model:
             raise InputError(f"A threshold (--threshold) needs two classes, and this model has {has}.")
         if not isinstance(threshold, Real) or not 0 <= threshold <= 1:
             raise InputError(f"A threshold (--threshold) is a probability from 0 to 1, not {quoted(threshold)}.")
-        return replace(self, head=self.class_head.with_threshold(float(threshold)))
+        return self.with_offsets(self.class_head.with_threshold(float(threshold)).offsets)
+
+    def with_offsets(self, offsets: np.ndarray) -> "Model":
+        """A copy that adds these to the logits before it decides, as its formula alone does too."""
+        head = replace(self.class_head, offsets=offsets)
+        if not isinstance(self.formula_head, ClassHead):
+            return replace(self, head=head)
+        return replace(self, head=head, formula_head=replace(self.formula_head, offsets=offsets))
 
     @cached_property
     def _results(self) -> dict[Callable[["Model"], Any], Any]:

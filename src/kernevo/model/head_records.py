@@ -37,7 +37,7 @@ def read_head(task: str, record: Mapping[str, Any]) -> Head:
 def value_head(record: Mapping[str, Any]) -> ValueHead:
     head = ValueHead(**record)
     check_types(head, centre=float, scale=float, largest=float, smearing_factor=float, smearing_offset=float)
-    check_types(head, slope=float)
+    check_types(head, slope=float, stops_at_zero=bool)
     if head.transform is None:
         return head
     require(head.transform in list(Transform) and head.largest > 0, "the target's transform is invalid")

@@ -121,6 +121,8 @@ class ValueHead:
         Undoing a transform gives less than the mean. A prediction is factor·(that + offset).
     slope : float
         Below 1 where the SVM found nothing beyond chance. It draws predictions to the centre.
+    stops_at_zero : bool
+        Whether no prediction is negative.
     """
 
     centre: float
@@ -130,6 +132,7 @@ class ValueHead:
     smearing_factor: float = 1.0
     smearing_offset: float = 0.0
     slope: float = 1.0
+    stops_at_zero: bool = False
 
     @classmethod
     def of(cls, y: np.ndarray, weight: np.ndarray, transform: Transform | None = None) -> "ValueHead":
@@ -175,7 +178,8 @@ class ValueHead:
 
     def predictions(self, values: np.ndarray) -> np.ndarray:
         """Means, in the target's own units."""
-        return self.smearing_factor * (self.labels(self.slope * values[:, 0]) + self.smearing_offset)
+        means = self.smearing_factor * (self.labels(self.slope * values[:, 0]) + self.smearing_offset)
+        return np.maximum(means, 0) if self.stops_at_zero else means
 
 
 #: Both turn labels into `targets` and back, and decision values of shape (n_rows, n_outputs) into `predictions`.

@@ -6,7 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from markupsafe import Markup
 
-from kernevo.analysis.captions import MOST_TERMS, folds_text, no_terms_text, outline_of, share_text, transform_text
+from kernevo.analysis.captions import (
+    MOST_SHOWN_TERMS,
+    folds_text,
+    no_terms_text,
+    outline_of,
+    share_text,
+    transform_text,
+)
 from kernevo.analysis.explaining.importance import importances_of
 from kernevo.analysis.terms.parts import Parts
 from kernevo.analysis.terms.summaries import reading_order, term_summaries
@@ -57,7 +64,7 @@ def terms_section(model: Model, parts: Parts | None, table: Table | None) -> Ter
     """With its `parts` on a table, whose rows say where to draw them, the terms have charts."""
     drawn = []
     terms = term_summaries(model)
-    for term, place in zip(terms[:MOST_TERMS], reading_order(model) if terms else (), strict=False):
+    for term, place in zip(terms[:MOST_SHOWN_TERMS], reading_order(model) if terms else (), strict=False):
         drawing = Drawing()
         if parts is not None and table is not None:
             drawing = _drawing(TermEffects(parts, parts.each[place], table), importances_of(model).shares)

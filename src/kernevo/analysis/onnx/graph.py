@@ -139,7 +139,7 @@ def _flags(g: Graph, codes: str, levels: Levels) -> str:
 def _outputs(g: Graph, model: Model, values: str) -> list[ValueInfoProto]:
     head = model.head
     if not isinstance(head, ClassHead):
-        g("Identity", _predicted_values(g, head, values), out="prediction")
+        g("Max", _predicted_values(g, head, values), 0.0 if head.stops_at_zero else -np.inf, out="prediction")
         return [helper.make_tensor_value_info("prediction", DOUBLE, ["N"])]
     classes = len(head.classes)
     if classes == 2:

@@ -12,7 +12,9 @@ from kernevo.model.fitted import Model
 _OUTER = 0.1
 _LONGER = 0.4
 _LEAST_SAY = 0.1  # a curve's share over that of the other terms that read its column
-_MOST_STEEPENING = 3.0  # from the longer stretch to the outer one
+_MOST_STEEPENING = 2.0  # from the longer stretch to the outer one
+_PLATEAU = 0.08  # of the curve's whole swing: a smaller change over the longer stretch is mostly noise
+_MOST_INTERACTION = 0.3  # of a curve's share. With more in its pairs, its slope is not that of most rows
 
 
 def edges_of(parts: Parts, model: Model) -> Edges | None:
@@ -26,6 +28,7 @@ def edges_of(parts: Parts, model: Model) -> Edges | None:
     ranges = np.array([model.ranges.low, model.ranges.high])[:, encoder.kept[places]]
     ends = (ranges - encoder.centre[places]) / encoder.scale[places]
     slopes = np.stack([_slopes(parts, *each) for each in zip(curves, places, ends.T, strict=True)], axis=1)
+    slopes[:, [_interacts(part.term, shares) for part in curves]] = 0
     return Edges(places, ends, slopes * (parts.model.head.slope / (model.head.slope or 1)))
 
 
@@ -44,8 +47,14 @@ def _goes_on(term: Term, shares: dict[Term, float]) -> bool:
     return not any(isinstance(node, Linear | Periodic) and column in (node.columns or [column]) for node in nodes)
 
 
+def _interacts(term: Term, shares: dict[Term, float]) -> bool:
+    """Whether the column's slope depends much on other columns. The model then stays level past its ends."""
+    joint = [other for other in shares if other.is_short and len(other.columns) > 1 and other.gives_to(term)]
+    return sum(shares[other] for other in joint) > _MOST_INTERACTION * shares[term]
+
+
 def _slopes(parts: Parts, part: Part, place: int, ends: np.ndarray) -> np.ndarray:
-    """Past each end, in shape (2, n_outputs). A curve that has only just turned there stays level."""
+    """Past each end, in shape (2, n_outputs). A plateau, or a curve that has only just turned, stays level."""
     block = part.term.block(part.term.columns[0])
     distinct = np.unique(np.r_[ends, parts.rows.matrix[:, place].clip(*ends)])
     points = np.quantile(distinct, [[0, _OUTER, _LONGER], [1, 1 - _OUTER, 1 - _LONGER]])
@@ -54,5 +63,6 @@ def _slopes(parts: Parts, part: Part, place: int, ends: np.ndarray) -> np.ndarra
     rows.matrix[:, place] = points.ravel()
     values = part(rows).reshape(*points.shape, -1)
     outer, longer = ((values[:, 0] - values[:, k]) / (points[:, [0]] - points[:, [k]]) for k in (1, 2))
-    limit = _MOST_STEEPENING * longer
+    is_level = np.abs(values[:, 0] - values[:, 2]) < _PLATEAU * np.ptp(part.values, axis=0)
+    limit = np.where(is_level, 0, _MOST_STEEPENING * longer)
     return np.nan_to_num(outer.clip(np.minimum(limit, 0), np.maximum(limit, 0)))

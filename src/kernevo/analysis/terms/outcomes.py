@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Number
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from kernevo.kernels.descriptions import rounded_text
 from kernevo.model.heads import ClassHead, Head
 from kernevo.model.transforms import Transform
 
-_BACKGROUND_ROWS = 200
 _FINE = 0.02  # a smaller chance, or change of one, is told to a tenth of a point
 _MOST_CELLS = 2**21  # of points, background rows and outputs
 
@@ -32,10 +32,9 @@ class Outcomes:
     @classmethod
     def of(cls, parts: Parts, changing: Sequence[Part]) -> "Outcomes":
         own = sum(part.values for part in changing)
-        rows = np.unique(np.linspace(0, len(parts.rows) - 1, _BACKGROUND_ROWS).astype(int))
         usual = np.average(own, axis=0, weights=parts.weight)
         target = parts.model.origin.target or "the target"
-        return cls(parts.model.head, target, (parts.total - own)[rows], parts.weight[rows], usual)
+        return cls(parts.model.head, target, parts.total - own, parts.weight, usual)
 
     @property
     def is_chance(self) -> bool:
@@ -73,7 +72,13 @@ class Outcomes:
         return np.asarray(self(self.usual[None])[0])
 
     def subject(self, place: int) -> str:
-        return f"the chance of {quoted(self.classes[place])}" if self.is_chance else self.target
+        """A label such as 1 or True says nothing without the target's name."""
+        if not self.is_chance:
+            return self.target
+        label = self.classes[place]
+        if isinstance(label, Number | np.bool_):
+            return f"the chance that {self.target} is {label}"
+        return f"the chance of {quoted(label)}"
 
     def move(self, before: float, after: float) -> str:
         """As in "from 52% to 11%", "by about 40%" or "by about 360"."""

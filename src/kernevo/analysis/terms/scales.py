@@ -19,6 +19,7 @@ _STEPS_IN_SPAN = 30  # a value is told at least so finely
 _MOST_UNITS_IN_SPAN = 1000  # over a longer span, or one below 1, a slope is told for a power of ten
 _HOURS_A_DAY = 24
 _DAY_OF_BARE_TIMES = "1970-01-01T"
+_LEADING_UNITS = ("$", "£", "¥")
 _THURSDAY = 3  # the weekday of 1970-01-01
 _CALENDAR_TOLERANCE = 0.02  # relative, of a period
 _PHASES = 8
@@ -71,7 +72,10 @@ class Scale:
             step = min(step, abs(value) / 10)
         number = round(value, -math.floor(math.log10(step))) + 0.0
         digits = f"{number:,.12g}" if abs(number) >= 10_000 else f"{number:.12g}"  # a year has no comma
-        return f"{digits} {self.unit}".rstrip()
+        return self._with_unit(digits)
+
+    def _with_unit(self, digits: str) -> str:
+        return f"{self.unit}{digits}" if self.unit in _LEADING_UNITS else f"{digits} {self.unit}".rstrip()
 
     def step(self) -> tuple[float, str]:
         """A round step, and its words."""
@@ -82,12 +86,15 @@ class Scale:
         if 1 <= self.span <= _MOST_UNITS_IN_SPAN or math.isclose(self.span, 1):
             return 1, f"for each {self.unit or span_named(self.name) or 'unit'}"
         step = 10.0 ** (math.floor(math.log10(self.span)) - 1)
-        return step, f"for each {rounded_text(step, 1)} {self.unit}".rstrip()
+        return step, f"for each {self._with_unit(rounded_text(step, 1))}"
 
     def bins(self, count: int) -> Bins:
         """So many ranges with about as many rows each; or its values, if it has no more. Missing cells have a bin."""
         distinct = np.unique(self.known)
-        if len(distinct) <= count:
+        if len(distinct) == 1:  # as in a box that is ticked or left blank
+            places = np.zeros(len(self.values), int)
+            labels = ["given"]
+        elif len(distinct) <= count:
             places = np.searchsorted(distinct, self.values)
             labels = [self.text(value) for value in distinct]
         else:

@@ -44,10 +44,7 @@ def remainder_sentence(terms: Sequence[Term], share: float) -> str:
     others = [name for name in remainder.columns if not any(name in term.columns for term in named)]
     if not named:
         return f"No simple structure: no effect of a few columns stands out among {counted(len(others), 'column')}"
-    what = "finer detail in the columns above"
-    if others:
-        listed = in_prose(others) if len(others) < descriptions.MOST_NAMED else f"{len(others):,} other columns"
-        what = f"{listed}, and finer detail"
+    what = "finer detail" + (f", and {counted(len(others), 'other column')}" if others else " in the columns above")
     return f"The rest: {what}" + (". Most of this model has no simple structure" if share > _NO_STRUCTURE else "")
 
 
@@ -74,7 +71,9 @@ def _sentence(parts: Parts, part: Part) -> str | None:
             return _curve(parts, part, scale, outcomes)
     bins = _bins(parts, term, column)
     preposition = "for" if term.kind(column) == "category" else "at"
-    labels = ["where it is missing" if label == "missing" else f"{preposition} {label}" for label in bins.labels]
+    labels = [
+        f"where it is {label}" if label in ("given", "missing") else f"{preposition} {label}" for label in bins.labels
+    ]
     return f"{column}: {_extremes(parts, part, bins._replace(labels=labels), outcomes) or 'an effect for each value'}"
 
 
@@ -137,7 +136,8 @@ def _together(parts: Parts, part: Part, outcomes: Outcomes) -> str:
     bins = [_bins(parts, term, column) for column in term.columns]
     found = _highest_and_lowest(parts, part, bins, outcomes, _LEAST_SHARE_OF_A_CELL * len(parts.rows))
     found = found or _highest_and_lowest(parts, part, bins, outcomes)
-    subject = f"{in_prose(term.columns)} together"
+    has_takers = any(term.gives_to(other.term) for other in parts.each)
+    subject = in_prose(term.columns) + (", beyond their separate effects" if has_takers else " together")
     if found is None:
         return f"{subject}: an effect for each combination"
     leader, *cells = found
@@ -161,8 +161,13 @@ def _curve(parts: Parts, part: Part, scale: Scale, outcomes: Outcomes) -> str:
         clauses.append(rival)
     if np.count_nonzero(np.isnan(scale.values)) >= FEWEST_ROWS_TO_SHOW:
         missing = outcomes(part.values[rows[-1:]])[0, leader]
-        if abs(missing - np.median(own)) > _TELLING_GAP * np.ptp(own):
-            clauses.append(f"a missing value gives {_level_text(missing, leader, outcomes)}")
+        gap = abs(missing - np.median(own))
+        if _TELLING_GAP * gap > np.ptp(own):  # only that it is missing matters
+            bins = Bins(np.isnan(scale.values).astype(int), ["where it is given", "where it is missing"])
+            return f"{scale.name}: {_extremes(parts, part, bins, outcomes) or 'it matters whether it is missing'}"
+        if gap > _TELLING_GAP * np.ptp(own):
+            verb = "higher" if missing > outcomes.at_usual[leader] else "lower"
+            clauses.append(f"where {scale.name} is missing it is {verb} ({_level_text(missing, leader, outcomes)})")
     has_line = any(other.term.columns == part.term.columns and part.term.gives_to(other.term) for other in parts.each)
     title = f"{scale.name}, beside its straight trend" if has_line else scale.name
     return f"{title}: {outcomes.subject(leader)} {'; '.join(clauses)}"

@@ -14,7 +14,7 @@ _SHARE_OF_CHARGE_IN_A_GROUP = 0.3  # or a group of idle columns could take a use
 _FLAT = 0.01  # the variance of a trend that may be dropped, where the target's is 1
 
 
-class Part(NamedTuple):
+class Removable(NamedTuple):
     """A column of one of a term's factors; or, with neither, the whole term."""
 
     term: int
@@ -22,7 +22,7 @@ class Part(NamedTuple):
     column: str | None = None
 
 
-def weakest_first(evidence: Evidence[ColumnViews]) -> list[Part]:
+def weakest_first(evidence: Evidence[ColumnViews]) -> list[Removable]:
     """By how far each part moves the fitted values."""
     influence = evidence.derivatives.influence
     n_rows = sum(map(len, evidence.batches))
@@ -30,25 +30,25 @@ def weakest_first(evidence: Evidence[ColumnViews]) -> list[Part]:
     for place, (term, (weight, rates)) in enumerate(zip(products_of(evidence.kernel), evidence.places(), strict=True)):
         if is_trend(term, evidence.batches[0].rows):
             if len(term.factors) > 1 or influence[weight] <= _FLAT * n_rows:
-                parts[Part(place)] = influence[weight]
+                parts[Removable(place)] = influence[weight]
             continue
-        parts[Part(place)] = influence[weight]
+        parts[Removable(place)] = influence[weight]
         for factor, atom in enumerate(term.atoms):
             if len(atom.columns) > 1 or len(term.factors) > 1:
                 for column, value in zip(atom.columns, influence[rates[factor]], strict=True):
-                    parts[Part(place, factor, column)] = value
+                    parts[Removable(place, factor, column)] = value
     return sorted(parts, key=parts.__getitem__)
 
 
-def without(kernel: Kernel, parts: set[Part], table: ColumnViews) -> Kernel | None:
+def without(kernel: Kernel, parts: set[Removable], table: ColumnViews) -> Kernel | None:
     """None if nothing is left."""
     terms = []
     for place, term in enumerate(products_of(kernel)):
         atoms = []
         for factor, atom in enumerate(term.atoms):
-            if kept := [column for column in atom.columns if Part(place, factor, column) not in parts]:
+            if kept := [column for column in atom.columns if Removable(place, factor, column) not in parts]:
                 atoms.append(table.on(atom, kept))
-        if atoms and Part(place) not in parts:
+        if atoms and Removable(place) not in parts:
             terms.append(Product(term.weight, tuple(atoms)))
     return sum_of(terms) if terms else None
 
@@ -60,7 +60,7 @@ def pruned(evidence: Evidence[ColumnViews], charge: float, stop: Stop) -> Eviden
     table = evidence.batches[0].rows
     whole = evidence.kernel
     waiting = weakest_first(evidence)
-    dropped: set[Part] = set()
+    dropped: set[Removable] = set()
     count = max(1, len(waiting) // 3)
     failures = 0
     while waiting and failures < _FAILURES and not stop.is_set:

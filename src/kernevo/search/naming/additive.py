@@ -22,7 +22,7 @@ class Gain(NamedTuple):
     weight: float
 
 
-class Term(NamedTuple):
+class WeightedBasis(NamedTuple):
     basis: np.ndarray
     weight: float
 
@@ -46,7 +46,7 @@ class AdditiveFit:
         self.outputs = outputs
         self.noise = noise
         self.residuals = outputs
-        self.terms: dict[Group, Term] = {}
+        self.terms: dict[Group, WeightedBasis] = {}
         self.total = float(np.square(outputs).sum())
         self._Q = np.empty((0, len(outputs)), np.float32)
 
@@ -62,7 +62,7 @@ class AdditiveFit:
         shared = basis @ self._Q.T
         return gain_of(basis @ basis.T - shared @ shared.T, basis @ self.residuals, self.noise, self.total)
 
-    def add(self, group: Group, term: Term) -> None:
+    def add(self, group: Group, term: WeightedBasis) -> None:
         own = term.basis - (term.basis @ self._Q.T) @ self._Q
         strengths, directions = np.linalg.eigh((own @ term.basis.T).astype(float))
         rows = (directions / np.sqrt(strengths.clip(0) + self.noise / term.weight)).T.astype(np.float32) @ own
@@ -85,12 +85,16 @@ class JointFit:
         self._coefficients = self._inverse @ (self._functions @ fit.outputs)
         self._places = {group: np.flatnonzero(self._owners == place) for place, group in enumerate(self.groups)}
 
-    def gain(self, group: Group) -> Gain:
-        """That of adding the term last."""
+    @property
+    def residuals(self) -> np.ndarray:
+        return np.asarray(self._fit.outputs - self._functions.T @ self._coefficients.astype(np.float32))
+
+    def gain(self, group: Group, noise: float) -> Gain:
+        """That of adding the term last, where the noise has this variance."""
         own = self._places[group]
         widened = np.linalg.inv(self._inverse[np.ix_(own, own)])
         information = widened - self._ridges[self._owners[own[0]]] * np.eye(len(own))
-        return gain_of(information, widened @ self._coefficients[own], self._fit.noise, self._fit.total)
+        return gain_of(information, widened @ self._coefficients[own], noise, self._fit.total)
 
     def drop(self, group: Group) -> None:
         own = self._places[group]

@@ -8,7 +8,8 @@ from functools import reduce
 
 import numpy as np
 
-from kernevo.kernels.atoms import Atom, Linear, Matern
+from kernevo.data.times import DAYS_A_YEAR
+from kernevo.kernels.atoms import Atom, Linear, Matern, Periodic
 from kernevo.kernels.evidence.column_views import ColumnViews
 from kernevo.kernels.landmarks import spread_rows, whitening
 
@@ -18,6 +19,8 @@ Group = tuple[str, ...]
 _FUNCTIONS_OF_A_NUMBER = 10
 _FUNCTIONS_OF_AN_INTERACTION = 28
 _NARROWER = 0.7  # than usual, in log rate, so that the smaller functions are not lost
+_CALENDAR_DAYS = (1.0, 7.0, DAYS_A_YEAR)
+_STEPS_A_CYCLE = 4
 _LEAST_VARIANCE = 1e-6
 
 
@@ -49,14 +52,24 @@ class Bases:
             self._made[atom] = functions - functions.mean(axis=1, keepdims=True)
         return self._made[atom]
 
+    def cycles(self, column: str) -> list[Atom]:
+        """Of a date: the day, the week and the year, where its rows are close enough and go round twice."""
+        if self.table.blocks[column].type != "date":
+            return []
+        days = np.unique(self.table.clocks[column])
+        step = np.median(np.diff(days)) if len(days) > 1 else np.inf
+        periods = [period for period in _CALENDAR_DAYS if _STEPS_A_CYCLE * step <= period <= np.ptp(days) / 2]
+        return [self.table.usual(Periodic(period), (column,)) for period in periods]
+
     def _main_effect(self, column: str) -> np.ndarray:
-        """A line in the column and a curve in its rank; or a level for each of its values."""
+        """A line in the column and a curve in its rank, with a date's cycles; or a level for each of its values."""
         line = self.of_atom(self.table.usual(Linear(), (column,)))
         if column not in self.table.measures:
             return _at_unit_variance(_principal(line))
         curve = self.of_atom(self.table.usual(Matern(), (column,), "rank", _NARROWER))
         both = np.vstack([_at_unit_variance(line) / 2, _at_unit_variance(curve)])
-        return _at_unit_variance(_principal(both)[:_FUNCTIONS_OF_A_NUMBER])
+        cycles = [_at_unit_variance(_principal(self.of_atom(cycle))) for cycle in self.cycles(column)]
+        return _at_unit_variance(np.vstack([_at_unit_variance(_principal(both)[:_FUNCTIONS_OF_A_NUMBER]), *cycles]))
 
     def _interaction(self, group: Group) -> np.ndarray:
         """The largest products of one function of each column."""

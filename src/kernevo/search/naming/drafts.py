@@ -9,11 +9,10 @@ from kernevo.kernels.descriptions import has_cycle
 from kernevo.kernels.evidence.column_views import ColumnViews
 from kernevo.kernels.printing import rounded
 from kernevo.kernels.products import Product, sum_of, weighted
-from kernevo.kernels.remainder import opened, with_rest
+from kernevo.kernels.remainder import MOST_NAMED_TERMS, opened, with_rest
 from kernevo.search.candidates import Proposal
 from kernevo.search.evolution.forms import readable
 from kernevo.search.naming.bases import Group
-from kernevo.search.naming.growth import MOST_TERMS
 from kernevo.search.naming.lessons import group_of, has_a_basis, short_terms
 
 _DIGITS = 3  # of a weight
@@ -29,7 +28,7 @@ class Draft:
 
     @classmethod
     def of(
-        cls, teacher: Kernel, groups: Sequence[Group], found: Mapping[Group, Product], table: ColumnViews
+        cls, teacher: Kernel, groups: Sequence[Group], found: Mapping[Group, list[Product]], table: ColumnViews
     ) -> "Draft":
         """It names these groups, in their order and while there is room. The teacher's own term for one comes first."""
         own = short_terms(teacher, table)
@@ -40,9 +39,9 @@ class Draft:
             terms = (
                 _as_one_term(own[group], group, table)
                 if group in own
-                else opened(readable(sum_of([found[group]]), table))
+                else opened(readable(sum_of(found[group]), table))
             )
-            if len(kept) + len(new) + len(terms) <= MOST_TERMS:
+            if len(kept) + len(new) + len(terms) <= MOST_NAMED_TERMS:
                 (kept if group in own else new).extend(terms)
                 named.add(group)
         return cls(kept, new, [term for term in opened(teacher) if group_of(term, table) not in named])
@@ -68,7 +67,7 @@ class Draft:
 def _as_one_term(terms: list[Product], group: Group, table: ColumnViews) -> list[Product]:
     """Two on the same columns would say the same. A trend, a cycle and each way to compare strings say their own."""
     kernel = sum_of(terms)
-    if len(terms) == 1 or not has_a_basis(group, table) or has_cycle(kernel):
+    if len(terms) == 1 or not has_a_basis(group, table) or has_cycle(kernel) or group == (table.time,):
         return terms
     return [Product(terms[0].weight, (weighted(kernel, 1 / terms[0].weight, _DIGITS),))]
 

@@ -17,7 +17,7 @@ from kernevo.search.evaluator import Objective
 from kernevo.search.evolution.sample import Sample
 from kernevo.search.naming.bases import Bases, Group
 from kernevo.search.naming.drafts import Draft
-from kernevo.search.naming.growth import LEAST_SHARE, Found, Growth, Guide
+from kernevo.search.naming.growth import Found, Guide, TermSearch
 from kernevo.search.naming.lessons import Lesson, has_a_basis, lesson_of, noise_about, short_terms
 from kernevo.svm.solver import SolverOptions
 
@@ -65,7 +65,7 @@ class Findings:
         """A place is one thing, so its longitude and latitude get no new terms of their own."""
         placing = {(name,) for group in (*own, *found) if is_place(group) for name in group}
         shares = {group: each.share for group, each in found.items() if group not in placing} | dict(own)
-        terms = {group: each.term.times(self.unit) for group, each in found.items()}
+        terms = {group: [term.times(self.unit) for term in each.terms] for group, each in found.items()}
         return Draft.of(teacher, sorted(shares, key=lambda group: -shares[group]), terms, self.table)
 
 
@@ -83,22 +83,22 @@ def findings_of(
         return None
     noise = noise_about(lessons, objective)
 
-    def growth_on(rows: np.ndarray, outputs: np.ndarray) -> tuple[Growth, Sample]:
+    def growth_on(rows: np.ndarray, outputs: np.ndarray) -> tuple[TermSearch, Sample]:
         sample = Sample.of(table, data, rows, most=len(rows))
-        return Growth(bases, Guide(rows, sample.weight, outputs[rows], noise)), sample
+        return TermSearch(bases, Guide(rows, sample.weight, outputs[rows], noise)), sample
 
     def found_in(fold: int) -> dict[Group, Found]:
         if stop.is_set:
             return {}
         growth, sample = growth_on(np.flatnonzero(objective.folds.train[fold]), lessons[fold].outputs)
-        return growth.on(sample.usable_columns())
+        return growth.on([*sample.usable_columns(), *filter(None, [table.time])])
 
     by_fold = in_threads(found_in, folds, threads, stop.request)
     if stop.is_set:
         return None
-    counts: Counter[Group] = Counter()
-    for lesson, found in zip(lessons, by_fold, strict=True):
-        counts.update({*found, *(group for group, share in lesson.shares.items() if share > LEAST_SHARE * len(group))})
+    counts = Counter(
+        group for lesson, found in zip(lessons, by_fold, strict=True) for group in {*found, *lesson.shares}
+    )
     growth, _ = growth_on(np.arange(len(data)), np.mean([lesson.outputs for lesson in lessons], axis=0))
     recurring = [group for group in sorted(counts) if _recurs(counts[group], lessons) and has_a_basis(group, table)]
     overall = growth.among(recurring)

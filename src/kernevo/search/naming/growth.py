@@ -15,16 +15,16 @@ import numpy as np
 from kernevo.kernels.atoms import Atom, Linear, Matern
 from kernevo.kernels.evidence.column_views import NUMBER_VIEWS
 from kernevo.kernels.products import Product
-from kernevo.kernels.remainder import MOST_COLUMNS
-from kernevo.search.naming.additive import AdditiveFit, Gain, JointFit, Term, gain_of
+from kernevo.kernels.remainder import MOST_COLUMNS, MOST_NAMED_TERMS
+from kernevo.search.naming.additive import AdditiveFit, Gain, JointFit, WeightedBasis
 from kernevo.search.naming.bases import Bases, Group
 
-MOST_TERMS = 12
 #: Of the outputs' variance, that a term must add to all the others for each of its columns.
 LEAST_SHARE = 0.003
 
 #: Of the BIC's charge. A model's outputs hold little of the noise against which the whole charge guards.
 _SHARE_OF_CHARGE = 0.1
+_LEAST_UNEXPLAINED = 1e-4
 _USUAL_WEIGHT = 0.05  # of a term, before it is worked out
 _MOST_BY_SIZE = (13, 5, 2)  # main effects, pairs and triples, before pruning
 _TRIED = 4  # terms whose gain is worked out in full, of those that promise most
@@ -44,13 +44,16 @@ class Guide:
 
 
 class Found(NamedTuple):
-    """A term whose weight is its variance as a Gaussian process, in the outputs' units, and its share of theirs."""
+    """What explains a group, and its share of the outputs' variance. Only a date may have several terms.
 
-    term: Product
+    A weight is the term's variance as a Gaussian process, in the outputs' units.
+    """
+
+    terms: list[Product]
     share: float
 
 
-class Growth:
+class TermSearch:
     """It serves for one search. Afterwards `unexplained` is the share of the outputs' variance that its terms leave."""
 
     def __init__(self, bases: Bases, guide: Guide) -> None:
@@ -60,7 +63,7 @@ class Growth:
         outputs = (guide.outputs - np.average(guide.outputs, axis=0, weights=guide.weight)) * self._roots[:, None]
         self._variance = float(np.square(outputs).sum() / guide.weight.sum() / outputs.shape[1]) or 1.0
         self._fit = AdditiveFit((outputs / self._variance**0.5).astype(np.float32), guide.noise / self._variance)
-        self._charge = _SHARE_OF_CHARGE * math.log(len(guide.rows)) / 2
+        self._charge = math.log(len(guide.rows)) / 2
         self._on_rows: dict[Group, np.ndarray] = {}
         self.unexplained = 1.0
 
@@ -68,6 +71,7 @@ class Growth:
         """The terms that it finds on these columns. Any two may be a pair, and a triple grows from a pair that paid."""
         mains: list[Group] = [(column,) for column in columns]
         self._add_best(mains)
+        mains = [group for group in mains if group[0] not in self._bases.table.clocks]  # time acts alone
         self._add_best(self._children(mains, mains))
         self._add_best(self._children([group for group in self._fit.terms if len(group) == 2], mains))
         return self._found()
@@ -82,14 +86,16 @@ class Growth:
         if not self._fit.terms:
             return {}
         joint = self._pruned()
-        values = {group: joint.values(group) for group in joint.groups}
-        residuals = self._fit.outputs - sum(values.values())
+        residuals = joint.residuals
         self.unexplained = float(np.square(residuals).sum()) / self._fit.total
-        terms = {group: self._best_shape(group, own + residuals) for group, own in values.items()}
+        values = {group: joint.values(group) for group in joint.groups}
+        shaped = {group: self._terms_for(group, own + residuals) for group, own in values.items()}
         found = {}
-        for group, term in terms.items():  # one function says little of its own weight, so each is drawn to the others'
-            weight = math.sqrt(term.weight * geometric_mean(each.weight for each in terms.values()))
-            found[group] = Found(term._replace(weight=weight), float(np.square(values[group]).sum()) / self._fit.total)
+        for group, terms in shaped.items():
+            # One function says little of its own weight, so each is drawn towards the others'.
+            usual = geometric_mean(term.weight for each in shaped.values() for term in each)
+            drawn = [Product(math.sqrt(term.weight * usual), term.factors) for term in terms]
+            found[group] = Found(drawn, float(np.square(values[group]).sum()) / self._fit.total)
         return found
 
     def _weighted(self, basis: np.ndarray) -> np.ndarray:
@@ -103,7 +109,7 @@ class Growth:
         return self._on_rows[group]
 
     def _pays(self, group: Group, gain: Gain) -> bool:
-        return gain.evidence > self._charge * len(group) and gain.share > LEAST_SHARE * len(group)
+        return gain.evidence > _SHARE_OF_CHARGE * self._charge * len(group) and gain.share > LEAST_SHARE * len(group)
 
     def _add_best(self, groups: list[Group]) -> None:
         """One at a time, while any pays. Each step ranks them all as if each one's functions were uncorrelated."""
@@ -127,12 +133,12 @@ class Growth:
             if not paying:
                 return
             best = max(paying, key=lambda place: gains[place].evidence)
-            fit.add(groups[best], Term(bases[best], gains[best].weight))
+            fit.add(groups[best], WeightedBasis(bases[best], gains[best].weight))
             is_open[best] = False
 
     def _children(self, parents: list[Group], mains: list[Group]) -> list[Group]:
         """The parents with one more column, where the product of the two goes most with the residuals."""
-        if not parents:
+        if not parents or not mains:
             return []
         residuals = self._fit.residuals / self._roots[:, None]
         directions = np.linalg.eigh(residuals.T @ residuals)[1][:, -_LEADING:]
@@ -157,25 +163,41 @@ class Growth:
         return functions.reshape(-1, len(self._rows))
 
     def _pruned(self) -> JointFit:
-        """Without the terms that later ones have made idle, and without the weakest of too many."""
+        """Without the terms that later ones have made idle, and without the weakest of too many.
+
+        A basis also explains some of what no term can follow, by chance, and does so in every fold alike. So a term
+        must pay the BIC's whole charge against that too.
+        """
         joint = JointFit(self._fit)
         while joint.groups:
-            gains = {group: joint.gain(group) for group in joint.groups}
-            idle = [group for group in gains if not self._pays(group, gains[group])]
-            if not idle and len(gains) <= MOST_TERMS:
+            unexplained = max(float(np.square(joint.residuals).mean()), _LEAST_UNEXPLAINED)
+            gains = {group: joint.gain(group, self._fit.noise) for group in joint.groups}
+            idle = [
+                group
+                for group, gain in gains.items()
+                if not self._pays(group, gain) or joint.gain(group, unexplained).evidence < self._charge * len(group)
+            ]
+            if not idle and len(gains) <= MOST_NAMED_TERMS:
                 break
             joint.drop(min(idle or gains, key=lambda group: gains[group].evidence / len(group)))
         return joint
 
-    def _best_shape(self, group: Group, targets: np.ndarray) -> Product:
-        """The base kernel with the most evidence for what the other terms leave. A curve must show that it bends."""
-        options = []
-        for atom in self._shapes(group):
-            basis = self._weighted(self._bases.of_atom(atom))
-            gain = gain_of(basis @ basis.T, basis @ targets, self._fit.noise, self._fit.total)
-            fitness = gain.evidence if isinstance(atom, Linear) else gain.evidence - self._charge / 2
-            options.append((fitness, Product(gain.weight * self._variance, (atom,))))
-        return max(options, key=lambda option: option[0])[1]
+    def _terms_for(self, group: Group, targets: np.ndarray) -> list[Product]:
+        """For what the other groups leave: any cycles that pay, and the best shape for the remaining part."""
+        fit = AdditiveFit(targets, self._fit.noise)
+        cycles = []
+        for cycle in self._bases.cycles(group[0]) if len(group) == 1 else ():
+            basis = self._weighted(self._bases.of_atom(cycle))
+            gain = fit.gain(basis)
+            if gain.evidence > self._charge and gain.share * fit.total > LEAST_SHARE * self._fit.total:
+                fit.add((str(cycle),), WeightedBasis(basis, gain.weight))
+                cycles.append(Product(gain.weight * self._variance, (cycle,)))
+        gains = {atom: fit.gain(self._weighted(self._bases.of_atom(atom))) for atom in self._shapes(group)}
+        bend = _SHARE_OF_CHARGE * self._charge / 2  # a curve must show that it bends
+        best = max(gains, key=lambda atom: gains[atom].evidence - (0 if isinstance(atom, Linear) else bend))
+        if cycles and gains[best].evidence < self._charge:
+            return cycles
+        return [Product(gains[best].weight * self._variance, (best,)), *cycles]
 
     def _shapes(self, group: Group) -> list[Atom]:
         table = self._bases.table

@@ -15,6 +15,7 @@ from kernevo.kernels.remainder import MOST_COLUMNS, is_remainder, opened
 from kernevo.search.candidates import Proposal
 from kernevo.search.evaluator import MORE_ITERATIONS_FOR_CLOSE_FITS, Objective
 from kernevo.search.naming.bases import Bases, Group
+from kernevo.search.naming.growth import LEAST_SHARE
 from kernevo.svm.solver import SolverOptions
 
 _LEAST_NOISE = 1e-4  # where the targets' variance is about 1; float32 could not resolve a fit to less
@@ -41,9 +42,9 @@ def short_terms(kernel: Kernel, table: ColumnViews) -> dict[Group, list[Product]
 class Lesson:
     """Decision values on all rows, in shape (n_rows, n_outputs), from one fold's training rows.
 
-    `outputs` are the `values` without the terms that no basis could follow: those in time, on strings or on many
+    `outputs` are the `values` without the terms that no basis could follow: those in time alone, on strings or on many
     levels. `shares` are those of the short terms in the variance on the training rows, without what fewer of their
-    columns could explain.
+    columns could explain. A term with next to none is left out.
     """
 
     values: np.ndarray
@@ -76,7 +77,9 @@ def lesson_of(teacher: Proposal, objective: Objective, bases: Bases, options: So
             own = _joint_part(own, group, bases, is_training)
         else:
             outputs = outputs - own
-        shares[group] = variance(own) / (variance(values) or 1)
+        share = variance(own) / (variance(values) or 1)
+        if share > LEAST_SHARE * len(group):
+            shares[group] = share
     return Lesson(values, outputs, shares)
 
 
@@ -92,12 +95,12 @@ def _joint_part(values: np.ndarray, group: Group, bases: Bases, is_training: np.
 
 
 def has_a_basis(group: Group, table: ColumnViews) -> bool:
-    """Whether a search may name it. Terms in time and on strings come only from the teacher."""
-    return all(name in table.blocks and name != table.time for name in group)
+    """Whether a search may name it. Terms on strings come only from the teacher."""
+    return all(name in table.blocks for name in group)
 
 
 def _can_be_followed(group: Group, kernel: Kernel, table: ColumnViews) -> bool:
-    if not has_a_basis(group, table) or has_cycle(kernel):
+    if not has_a_basis(group, table) or has_cycle(kernel) or group == (table.time,):
         return False
     return not any(table.blocks[name].pools_levels for name in group)
 
