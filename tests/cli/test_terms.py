@@ -16,8 +16,10 @@ from kernevo.model import write_model
 FORMULA = "rbf(plan) + matern(age)"
 
 
-def write(name, seed=0):
+def write(name, seed=0, ripple=0):
+    """With a `ripple`, no one formula is as good as a blend."""
     X, y = customers(task="regression", seed=seed)
+    y = y + ripple * np.sin(X.age / 6 + X.income.fillna(0) / X.income.std())
     X.assign(spend=y).to_csv(name, index=False)
     return X, y
 
@@ -46,9 +48,9 @@ def test_a_search_shows_how_often_each_term_recurs(cli):
 
 
 def test_a_blends_formula_has_a_test_score_of_its_own(cli):
-    write("a.csv")
-    X, y = write("test.csv", seed=1)
-    fit = ("fit", "a.csv", "--test", "test.csv", "--target-transform", "none", "--evaluations", 9, "--out", "a.kev")
+    write("a.csv", ripple=8)
+    X, y = write("test.csv", seed=1, ripple=8)
+    fit = ("fit", "a.csv", "--test", "test.csv", "--target-transform", "none", "--evaluations", 30, "--out", "a.kev")
     result = cli(*fit, "--json").json
     assert len(result["ensemble"]) > 1
     expected = root_mean_squared_error(y, load("a.kev").model_.formula_alone.predict(X))
@@ -73,8 +75,8 @@ def test_inspect_shows_both_search_scores_and_no_term_without_signal(cli):
 
 
 def test_a_comparisons_page_tells_the_formula_from_the_blend(cli):
-    write("a.csv")
-    cli("compare", "a.csv", "--methods", "auto,majority", "--evaluations", 9, "--report", "a.html")
+    write("a.csv", ripple=8)
+    cli("compare", "a.csv", "--methods", "auto,majority", "--evaluations", 30, "--report", "a.html")
     assert re.search(r"a blend of \d+ formulas\. In the search: .* for the formula alone", Path("a.html").read_text())
 
 

@@ -94,7 +94,7 @@ def test_missing_values_are_told_where_they_stand_apart():
 @pytest.mark.parametrize("given", [1.0, np.arange(600.0) % 50], ids=["a ticked box", "an idle number"])
 def test_where_only_a_gap_matters_that_is_what_is_told(given):
     X, _ = rows()
-    told = sentence("linear(a)", pd.DataFrame({"a": np.where(X.flag, given, np.nan)}), 10 * X.flag + 3 * X.b)
+    told = sentence("linear(a)", X[["b"]].assign(a=np.where(X.flag, given, np.nan)), 10 * X.flag + 3 * X.b)
     pattern = "a: the target is higher where it is given (#) than where it is missing (#)"
     assert numbers(pattern, told) == pytest.approx([5, -5], abs=0.5)
 

@@ -44,6 +44,7 @@ def test_main_effects_and_a_pair_have_their_shares_among_correlated_columns():
     parts = {"a": 1.5 * np.tanh(2 * X.a), "b": -0.8 * X.b, "ef": 0.6 * X.e * X.f}
     model = EvolvedSVR(**BRIEF).fit(X, sum(parts.values()) + rng.normal(0, 0.3, 700))
     assert_shares(model, parts)
+    assert "linear(e) * linear(f)" in [term.outline for term in model.terms_]
     first, second = model.terms_[:2]
     assert first.description.startswith("a: the target rises")
     assert (first.stability, first.inputs, first.is_remainder) == (1, ("a",), False)

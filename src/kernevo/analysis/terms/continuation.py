@@ -4,14 +4,15 @@ import numpy as np
 
 from kernevo.analysis.terms.parts import Part, Parts
 from kernevo.analysis.terms.term import Term
-from kernevo.kernels.atoms import Linear, Periodic
+from kernevo.data.features import Features
+from kernevo.kernels.atoms import Linear
 from kernevo.model.edges import Edges
 from kernevo.model.fitted import Model
 
 #: Of a column's distinct values: the outer stretch that gives the slope, and the longer one that must bear it out.
 _OUTER = 0.1
 _LONGER = 0.4
-_LEAST_SAY = 0.1  # a curve's share over that of the other terms that read its column
+_NEAR_COPY = 0.95  # a correlation
 _MOST_STEEPENING = 2.0  # from the longer stretch to the outer one
 _PLATEAU = 0.08  # of the curve's whole swing: a smaller change over the longer stretch is mostly noise
 _MOST_INTERACTION = 0.3  # of a curve's share. With more in its pairs, its slope is not that of most rows
@@ -20,7 +21,7 @@ _MOST_INTERACTION = 0.3  # of a curve's share. With more in its pairs, its slope
 def edges_of(parts: Parts, model: Model) -> Edges | None:
     """For the `model` whose formula has these parts. None if it has no curve in a number."""
     shares = {part.term: share for part, share in zip(parts.each, parts.shares, strict=True)}
-    curves = [part for part in parts.each if _goes_on(part.term, shares)]
+    curves = [part for part in parts.each if _goes_on(part.term, shares, parts.rows)]
     if not curves or model.ranges is None:
         return None
     encoder = model.encoder
@@ -28,29 +29,36 @@ def edges_of(parts: Parts, model: Model) -> Edges | None:
     ranges = np.array([model.ranges.low, model.ranges.high])[:, encoder.kept[places]]
     ends = (ranges - encoder.centre[places]) / encoder.scale[places]
     slopes = np.stack([_slopes(parts, *each) for each in zip(curves, places, ends.T, strict=True)], axis=1)
-    slopes[:, [_interacts(part.term, shares) for part in curves]] = 0
+    slopes[:, [bool(_strong_pairs(part.term, shares)) for part in curves]] = 0
     return Edges(places, ends, slopes * (parts.model.head.slope / (model.head.slope or 1)))
 
 
-def _goes_on(term: Term, shares: dict[Term, float]) -> bool:
-    """Whether it is the main effect of a number, and speaks for that number.
+def _goes_on(term: Term, shares: dict[Term, float], rows: Features) -> bool:
+    """Whether it is the main effect of a number that may be held to its range.
 
-    It does not if other terms do far more with the number, or carry it on in a way of their own.
+    A model may lean on a small difference between near copies, which holding only one would spoil. And a strong pair
+    may carry the number on by a line of its own.
     """
     if not term.is_short or len(term.columns) > 1 or term.kind(term.columns[0]) != "number":
         return False
     (column,) = term.columns
-    others = [other for other in shares if column in other.columns and other is not term]
-    if term.block(column).value_place is None or shares[term] < _LEAST_SAY * sum(shares[other] for other in others):
+    place = term.block(column).value_place
+    if place is None or _has_near_copy(rows.matrix, place):
         return False
-    nodes = [node for other in others if not other.is_remainder for node in other.recipe.nodes()]
-    return not any(isinstance(node, Linear | Periodic) and column in (node.columns or [column]) for node in nodes)
+    nodes = [node for pair in _strong_pairs(term, shares) for node in pair.recipe.nodes()]
+    return not any(isinstance(node, Linear) and column in node.columns for node in nodes)
 
 
-def _interacts(term: Term, shares: dict[Term, float]) -> bool:
-    """Whether the column's slope depends much on other columns. The model then stays level past its ends."""
-    joint = [other for other in shares if other.is_short and len(other.columns) > 1 and other.gives_to(term)]
-    return sum(shares[other] for other in joint) > _MOST_INTERACTION * shares[term]
+def _has_near_copy(matrix: np.ndarray, place: int) -> bool:
+    centred = matrix - matrix.mean(axis=0)
+    sizes = np.linalg.norm(centred, axis=0)
+    return bool(np.count_nonzero(np.abs(centred[:, place] @ centred) > _NEAR_COPY * sizes * sizes[place]) > 1)
+
+
+def _strong_pairs(term: Term, shares: dict[Term, float]) -> list[Term]:
+    """The pairs and triples with a curve's column, if they make its slope depend much on other columns."""
+    pairs = [other for other in shares if other.is_short and len(other.columns) > 1 and other.gives_to(term)]
+    return pairs if sum(shares[pair] for pair in pairs) > _MOST_INTERACTION * shares[term] else []
 
 
 def _slopes(parts: Parts, part: Part, place: int, ends: np.ndarray) -> np.ndarray:

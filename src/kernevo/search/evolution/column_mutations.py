@@ -160,6 +160,16 @@ def factor_out(breeder: Breeder) -> Iterator[Kernel]:
                 yield breeder.with_atoms(site, rest, table.usual(Linear(), (column,), shift=WIDER / 2))
 
 
+def multiply_out(breeder: Breeder) -> Iterator[Kernel]:
+    """Makes a term on two numbers their plain product, which a surface follows poorly where the rows are few."""
+    table = breeder.table
+    for site in breeder.sites():
+        columns = site.term.columns
+        if len(columns) == 2 and columns <= table.measures and is_local(site.atom) and table.time not in columns:
+            lines = tuple(table.usual(Linear(), (column,), shift=WIDER / 2) for column in sorted(columns))
+            yield breeder.with_terms(site, Product(site.term.weight, lines))
+
+
 def _as_shape(table: ColumnViews, atom: Atom, shape: Atom, view: str | None = None, shift: float = 0.0) -> Atom:
     """The base kernel's columns under another shape or view, at rates that are as far from that shape's usual ones."""
     count = len(atom.columns)

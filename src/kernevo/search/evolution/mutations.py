@@ -48,6 +48,7 @@ MUTATIONS = (
     Guided(columns.straighten, 2),
     Guided(columns.reshape, 2),
     Guided(time.let_drift, 1),
+    Guided(columns.multiply_out, 1),
     Guided(columns.factor_out, 1),
     Guided(columns.join, 1),
     Guided(columns.borrow_term, 1),

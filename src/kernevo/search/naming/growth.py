@@ -30,6 +30,7 @@ _MOST_BY_SIZE = (13, 5, 2)  # main effects, pairs and triples, before pruning
 _TRIED = 4  # terms whose gain is worked out in full, of those that promise most
 _CHILDREN = (30, 10)  # pairs and triples that compete
 _LEADING = 3  # functions of a basis, and directions of the residuals, that are enough to tell who is promising
+_NEARLY_AS_MUCH = 0.7
 _SHIFTS = (-0.7, 0.7)  # of a curve's log rate from the usual
 
 
@@ -195,9 +196,23 @@ class TermSearch:
         gains = {atom: fit.gain(self._weighted(self._bases.of_atom(atom))) for atom in self._shapes(group)}
         bend = _SHARE_OF_CHARGE * self._charge / 2  # a curve must show that it bends
         best = max(gains, key=lambda atom: gains[atom].evidence - (0 if isinstance(atom, Linear) else bend))
+        if product := self._plain_product(group, fit, gains[best]):
+            return [product]
         if cycles and gains[best].evidence < self._charge:
             return cycles
         return [Product(gains[best].weight * self._variance, (best,)), *cycles]
+
+    def _plain_product(self, group: Group, fit: AdditiveFit, of_surface: Gain) -> Product | None:
+        """That of two numbers, if it explains nearly as much. A teacher flattens a product where rows are few."""
+        table = self._bases.table
+        if len(group) != 2 or not table.measures.issuperset(group):
+            return None
+        lines = tuple(table.usual(Linear(), (column,)) for column in group)
+        first, second = (self._bases.of_atom(line)[:1] for line in lines)
+        gain = fit.gain(self._weighted(first * second))
+        if gain.share < _NEARLY_AS_MUCH * of_surface.share:
+            return None
+        return Product(gain.weight * self._variance, lines)
 
     def _shapes(self, group: Group) -> list[Atom]:
         table = self._bases.table
