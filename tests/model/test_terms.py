@@ -187,6 +187,13 @@ def test_a_slope_is_in_the_users_units():
     )
 
 
+def test_an_outline_shows_a_shape_once_however_many_bandwidths_it_has():
+    X, y = shop()
+    formula = "2 * (rbf(age, size) + rbf(size, age, gamma=9)) + 3 * (rbf(year) + laplace(year))"
+    outlines = {term.outline for term in EvolvedSVR(kernel=formula, C=1).fit(X, y).terms_}
+    assert outlines == {"rbf(age, size)", "(rbf(year) + laplace(year))"}
+
+
 def test_a_long_list_is_cut_to_the_weightiest_columns():
     X, _ = shop()
     y = 3 * np.cos(X["size"] * 0.6) + X.age / 15 + X.latitude / 5

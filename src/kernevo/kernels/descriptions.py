@@ -64,7 +64,12 @@ def _factor_outline(factor: Kernel, facts: TermFacts) -> str:
     terms = terms_of(factor)
     if len(terms) == 1:
         return f"({factor.text})"
-    return f"({' + '.join(outline(term, facts) for term in terms)})"
+    outlines: dict[object, str] = {}
+    for term in terms:  # those that differ only in their numbers are shown once
+        shapes = tuple(type(node) for node in term.nodes() if isinstance(node, Atom))
+        outlines.setdefault((shapes or term, frozenset(facts.columns_of(term))), outline(term, facts))
+    text = " + ".join(outlines.values())
+    return f"({text})" if len(outlines) > 1 else text
 
 
 def describe(term: Kernel, facts: TermFacts) -> str:

@@ -30,7 +30,7 @@ _MOST_BY_SIZE = (13, 5, 2)  # main effects, pairs and triples, before pruning
 _TRIED = 4  # terms whose gain is worked out in full, of those that promise most
 _CHILDREN = (30, 10)  # pairs and triples that compete
 _LEADING = 3  # functions of a basis, and directions of the residuals, that are enough to tell who is promising
-_NEARLY_AS_MUCH = 0.7
+_NEARLY_AS_MUCH = 0.7  # of what a surface explains, for a plain product to take its place
 _SHIFTS = (-0.7, 0.7)  # of a curve's log rate from the usual
 
 
