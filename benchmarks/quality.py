@@ -3,7 +3,7 @@
 python benchmarks/quality.py DATA_FOLDER [--every 3] [--entrants auto,single,release,random,rbf,catboost]
 
 `single` is the one formula, without a blend. Each result is kept under --cache. kernevo's own are reused only with
---reuse.
+--reuse. Times compare only within one run, so measure them with a new --cache.
 """
 
 import argparse
@@ -38,7 +38,8 @@ TARGETS = {
     ("seconds", "auto", "rbf"): 0.8,
     ("seconds", "auto", "release"): 1.0,
 }
-MEASURES = ("error", "log_loss", "rmse", "seconds")
+LOSSES = ("error", "log_loss", "rmse")
+MEASURES = (*LOSSES, "seconds")
 ENTRANTS = "auto,single,release,random,rbf,catboost"
 CACHE = Path(".cache/quality")
 CLEAR_DIFFERENCE = 0.01
@@ -126,7 +127,7 @@ def main():
         for entrant in entrants:
             table.append(
                 {"table": path.name.split(".")[0], "entrant": entrant}
-                | {key: means[entrant].get(key) for key in MEASURES}
+                | {key: means[entrant].get(key) for key in LOSSES}
             )
         cells = [" / ".join(f"{means[entrant][key]:.3g}" for entrant in entrants) for key in keys]
         print(f"| {path.name.split('.')[0]} | {' | '.join(cells)} |", flush=True)

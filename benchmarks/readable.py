@@ -41,13 +41,13 @@ def measure(path, is_shown):
     model, other = (evolved(X, y, classify, seed)[0] for seed in (0, 1))
     terms = short_terms(model)
     again = {frozenset(term.columns) for term in short_terms(other)}
-    sufficient = 0.0
+    sufficient = rescaled = 0.0
     if terms:
         settings = {} if classify else {"target_transform": model.target_transform_}
         alone, _ = evolved(X, y, classify, 0, kernel=" + ".join(str(term.kernel) for term in terms), **settings)
-        whole = outputs(model, X_test, classify)
-        errors = outputs(alone, X_test, classify) - whole
-        sufficient = 1 - np.square(errors).sum() / np.square(whole - whole.mean(axis=0)).sum()
+        whole, own = (outputs(each, X_test, classify) for each in (model, alone))
+        sufficient = 1 - np.square(own - whole).sum() / np.square(whole - whole.mean(axis=0)).sum()
+        rescaled = np.corrcoef(*((each - each.mean(axis=0)).ravel() for each in (whole, own)))[0, 1] ** 2
     for term in model.terms_ if is_shown else ():
         print(f"    {term.share:4.0%}  {term.description}")
     return {
@@ -57,6 +57,7 @@ def measure(path, is_shown):
         "short": sum(term.share for term in terms),
         "recurring": sum(term.share for term in terms if frozenset(term.columns) in again),
         "sufficient": sufficient,
+        "sufficient_if_rescaled": rescaled,
     }
 
 
@@ -92,6 +93,7 @@ def main():
     verdict("The same, of those with classes", is_readable[results["has_classes"]].mean(), least=0.75)
     verdict("Median recurring", results["recurring"].median(), least=0.7)
     verdict("Median sufficient", results["sufficient"].median(), least=0.85)
+    verdict("The same, as a squared correlation", results["sufficient_if_rescaled"].median(), least=0.85)
     verdict("Most named terms", results["named_terms"].max(), most=12)
     if options.every == 1:
         save_table("readable", rows)
