@@ -2,6 +2,7 @@
 
 FORMULA_LENGTH = 100_000
 FORMULA_DEPTH = 120
+DERIVED_TOKENS = 100  # the names, numbers, operators and brackets of one derived column
 EXPONENT = 1_000
 TABLE_COLUMNS = 20_000
 WIDE = 1024  # sparse rows with more columns than this stay sparse

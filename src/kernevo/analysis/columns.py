@@ -61,13 +61,16 @@ class SeenColumns:
 
         matrix = np.where(is_donated[:, self.of_matrix], donors.matrix, rows.matrix)
         codes = mix(rows.codes, donors.codes, self.of_codes)
-        return Features(matrix, rows.blocks, codes, mix(rows.strings, donors.strings, self.of_strings))
+        has_gaps = rows.gaps is not None or donors.gaps is not None
+        gaps = mix(rows.all_gaps, donors.all_gaps, self.of_matrix) if has_gaps else None
+        return Features(matrix, rows.blocks, codes, mix(rows.strings, donors.strings, self.of_strings), gaps)
 
     def differences(self, rows: Features, others: Features) -> np.ndarray:
         """Flags, in shape (n_rows, n_columns), the columns in which each dense row differs from the other."""
         differs = np.zeros((len(rows), len(self) + 1), bool)  # the last takes those that no kernel looks at
         parts = (
             (rows.matrix, others.matrix, self.of_matrix),
+            (rows.all_gaps, others.all_gaps, self.of_matrix),
             (rows.codes, others.codes, self.of_codes),
             (rows.strings, others.strings, self.of_strings),
         )

@@ -27,7 +27,10 @@ CONTENTS: dict[str, str] = {"text": "text", "smiles": "molecules (SMILES)", "seq
 GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 #: A distance between sparse rows that is below this share of their own sums is only rounding.
 CANCELLATION = 1e-13
+#: Encoding and decoding a 0 leaves less than this share of its column's centre.
+BLUR = 1e-15
 
+_HALF = 0.5  # a synthetic row may have a part of a flag
 _COMPARED_CHARACTERS = 100  # of a name, in looking for the nearest: the time grows with their square
 _USUAL_KERNELS = {"text": "words or chars", "smiles": "morgan or descriptors", "sequence": "spectrum or positions"}
 
@@ -68,7 +71,9 @@ class Block:
 
 
 class Blocks:
-    """Finds a matrix's blocks by name."""
+    """Finds a matrix's blocks by name. If they `are_as_given`, nothing is to be scaled."""
+
+    are_as_given = False
 
     @property
     def names(self) -> Sequence[str]:
@@ -114,6 +119,16 @@ class Blocks:
             raise ColumnError(f"{quoted(block.name)} is a category, and a period needs numbers or dates")
         return block
 
+    def operand(self, name: str) -> Block:
+        """The block of a column that a derived one is worked out from."""
+        block = self[name]
+        if block.type not in ("number", "date"):
+            holds = "is a category" if block.type == "category" else f"holds {CONTENTS[block.type]}"
+            raise ColumnError(f"{quoted(block.name)} {holds}, and an expression needs numbers or dates")
+        if block.value_place is None:
+            raise ColumnError(f"{quoted(block.name)} never varies, so write its value in its place")
+        return block
+
     def _hint(self, name: str) -> str:
         return nearest_hint(name, [*self.names, *self.string_names])
 
@@ -129,6 +144,7 @@ class NumberedBlocks(Blocks):
     """A matrix as it was given: `column1`, `column2` and so on are its own columns."""
 
     width: int
+    are_as_given = True
 
     @property
     def names(self) -> Sequence[str]:
@@ -169,13 +185,15 @@ class Features:
     The matrix has flags for a category's commonest levels only. `codes` tell all its levels apart: int32 of shape
     (n_rows, n_categories), with −1 for a level that training never saw. They are None if there is no category.
     `strings` are the cells of text, molecules and sequences, of shape (n_rows, n_string_columns), with "" for missing.
-    With only those, the matrix has no columns.
+    With only those, the matrix has no columns. `gaps` flags the cells of the matrix that stand in for a missing
+    number, which it may not tell by itself. It is None if there are none.
     """
 
     matrix: Rows
     blocks: Blocks
     codes: np.ndarray | None = None
     strings: np.ndarray | None = None
+    gaps: np.ndarray | None = None
 
     @classmethod
     def unnamed(cls, matrix: Rows) -> "Features":
@@ -187,7 +205,8 @@ class Features:
     def __getitem__(self, rows: np.ndarray | slice) -> "Features":
         codes = None if self.codes is None else self.codes[rows]
         strings = None if self.strings is None else self.strings[rows]
-        return Features(self.matrix[rows], self.blocks, codes, strings)
+        gaps = None if self.gaps is None else self.gaps[rows]
+        return Features(self.matrix[rows], self.blocks, codes, strings, gaps)
 
     @property
     def width(self) -> int:
@@ -217,7 +236,27 @@ class Features:
             from scipy import sparse
 
             return Features(sparse.vstack([self.matrix, others.matrix], "csr"), self.blocks, codes, strings)
-        return Features(np.vstack([self.matrix, others.matrix]), self.blocks, codes, strings)
+        gaps = None if self.gaps is None and others.gaps is None else np.vstack([self.all_gaps, others.all_gaps])
+        return Features(np.vstack([self.matrix, others.matrix]), self.blocks, codes, strings, gaps)
+
+    @property
+    def all_gaps(self) -> np.ndarray:
+        """`gaps`, even if there are none."""
+        return np.zeros(self.matrix.shape, bool) if self.gaps is None else self.gaps
+
+    def numbers(self, name: str) -> np.ndarray:
+        """A numeric column in its own units, which for a date are days, with NaN where it is missing."""
+        block = self.blocks[name]
+        encoded = dense(self.matrix[:, list(block.places)])
+        values = np.zeros(len(self))
+        if block.value_place is not None:
+            values = block.centre + block.scale * encoded[:, 0]
+            values[np.abs(values) < BLUR * abs(block.centre)] = 0
+            if self.gaps is not None:
+                values[self.gaps[:, block.value_place]] = np.nan
+        if block.places and block.places[-1] != block.value_place:  # the flag of a missing value
+            values[encoded[:, -1] > _HALF] = np.nan
+        return values
 
     def coded_blocks(self, columns: Sequence[str]) -> list[Block]:
         """The blocks of columns whose values are to be told apart. No columns means all of them."""

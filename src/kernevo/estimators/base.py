@@ -146,7 +146,7 @@ class Evolved(ModelMethods, SearchParameters):
                     context = replace(context, seed=checkpoint.seed, checkpoint=checkpoint)
                 run, calibration_rows = pipeline.run(data, configuration, context)
             conformal = conformalize(run, calibration_rows, dataset)
-            settings = self._stated_settings(configuration, dataset.splitting)
+            settings = self._stated_settings(run.configuration, dataset.splitting)
             self._keep(run, dataset, encoder, settings, conformal)
         self._rows = _Rows(dataset, encoder, dataset.splitting.ties_rows_together)
         self.best_score_ = run.winners.score
@@ -283,6 +283,7 @@ class Evolved(ModelMethods, SearchParameters):
             has_signal=run.winners.has_signal,
             trust=run.winners.trust,
             naming=run.winners.naming,
+            law=run.winners.line and run.winners.line.law.as_equation(),
             rdkit=rdkit_version() if run.expansion.sees_molecules else None,
         )
         model = Model(dataset.table.schema, encoder, run.expansion, run.head, origin, conformal=conformal)

@@ -162,6 +162,7 @@ class SearchParameters(BaseEstimator):
             C=C,
             seeds=tuple(kernel_on(_recipe(seed), features) for seed in seeds),
             time_column=time_column,
+            is_transform_given=named_transform(self._asked_transform) is not None,
         )
 
     def _evaluation_settings(self, configuration: Configuration, splitting: Splitting) -> dict[str, Any]:

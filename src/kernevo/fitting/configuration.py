@@ -35,6 +35,8 @@ class Configuration:
     seeds : tuple of Kernel
     time_column : str or None
         As a formula names it.
+    is_transform_given : bool
+        Whether the user named the target's.
     """
 
     strategy: Strategy
@@ -47,6 +49,7 @@ class Configuration:
     C: float | None = None
     seeds: tuple[Kernel, ...] = ()
     time_column: str | None = None
+    is_transform_given: bool = False
 
     @property
     def rules(self) -> Rules:

@@ -1,4 +1,7 @@
-"""A fit, as one line of steps on prepared rows: plan → search → confirm → name → select → fit → calibrate."""
+"""A fit, as one line of steps on prepared rows.
+
+plan → derive → search → confirm → name → select → law → fit → calibrate
+"""
 
 import time
 from collections.abc import Callable
@@ -9,7 +12,9 @@ from kernevo.fitting.calibrate import OutOfFold, calibrate, for_one_split
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.confirm import confirm
 from kernevo.fitting.cross_selection import CalibrationRows
+from kernevo.fitting.derive import Derivation, derive
 from kernevo.fitting.fit import fit
+from kernevo.fitting.law import law_if_enough
 from kernevo.fitting.name import name
 from kernevo.fitting.plan import PREPARING_SHARE, SELECTING_SHARE, Plan, plan_for
 from kernevo.fitting.search import search
@@ -19,7 +24,7 @@ from kernevo.model.expansion import Expansion
 from kernevo.model.heads import Head
 from kernevo.runtime.machine import map_on_threads
 from kernevo.runtime.stopping import Stop
-from kernevo.search.candidates import Candidate
+from kernevo.search.candidates import Candidate, ranked
 from kernevo.search.evaluator import Objective
 from kernevo.search.loop import Search
 from kernevo.search.setting import Setting
@@ -79,16 +84,25 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> t
     plan = plan_for(data, configuration, context)
     _tell_of_sample(len(plan.rows), data, configuration, context)
     is_interrupted = False
+    derivations: list[Derivation] = []
+    sample = data.at_true_rate(plan.rows)
     try:
         configuration = _prepared(data, plan, configuration, context)
+        derivations = derive(sample, plan.folds, configuration, context)
     except KeyboardInterrupt:
         is_interrupted = True
-    first_search = search(data, plan, configuration, context, is_interrupted)
+    first_search = search(data, plan, derivations, configuration, context, is_interrupted)
     last_search = _confirmed(first_search, data, plan, configuration, context)
-    winners, out_of_fold, calibration_rows = _selected(last_search, len(data), plan, configuration, context)
+    winners, out_of_fold, calibration_rows = _selected(
+        last_search, derivations, len(data), plan, configuration, context
+    )
+    history = first_search.history
+    if lawful := law_if_enough(derivations, sample, plan.folds, out_of_fold, calibration_rows, configuration):
+        winners, calibration_rows = lawful
+        history = _with_winner(history, winners)
     solvers = unmeasured_solvers(last_search.objective, winners)
     scoring = replace(configuration.scoring, trust=winners.trust)
-    if plan.has_pool and last_search is not first_search:
+    if plan.has_pool and last_search is not first_search and not winners.line:
         scoring = for_one_split(scoring)
         winners = replace(winners, fits_closely=True)
         try:
@@ -97,12 +111,28 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> t
             last_search.interrupted = True
     configuration = replace(configuration, scoring=scoring)
     objective = first_search.objective.without_caches()
-    history = first_search.history
     is_interrupted = last_search.interrupted
     del first_search, last_search  # their caches make room for the final fit's
 
     def fit_and_calibrate(is_interrupted: bool) -> Run:
         started = time.monotonic()
+        if winners.line:
+            line = winners.line.fitted(data, configuration.scoring.uncalibrated.labels(data.y))
+            return Run(
+                configuration=replace(configuration, scoring=replace(scoring, uncalibrated=line.head)),
+                seed=context.seed,
+                objective=objective,
+                history=history,
+                winners=replace(winners, line=line),
+                solvers=solvers,
+                expansion=line.expansion(data, winners.best.C),
+                head=line.head,
+                formula_head=line.head,
+                interrupted=is_interrupted,
+                fitted_rows=len(data),
+                is_on_a_sample=False,
+                final_seconds=time.monotonic() - started,
+            )
         fitted = fit(winners, solvers, data, objective, configuration, context, is_interrupted=is_interrupted)
         head, formula_head = calibrate(configuration.scoring, fitted.out_of_fold or out_of_fold)
         return Run(
@@ -128,6 +158,10 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> t
 def rerun(earlier: Run, data: TrainingData, context: Context, may_split: bool) -> Run:
     """The last two steps again, on other rows. The earlier calibration stays, unless these rows give a new one."""
     configuration = earlier.configuration
+    if earlier.winners.line:
+        line = earlier.winners.line.fitted(data, earlier.head.labels(data.y))
+        expansion = line.expansion(data, earlier.winners.best.C)
+        return replace(earlier, winners=replace(earlier.winners, line=line), expansion=expansion, fitted_rows=len(data))
 
     def fit_and_calibrate(is_interrupted: bool) -> Run:
         started = time.monotonic()
@@ -184,7 +218,7 @@ def _confirmed(first: Search, data: TrainingData, plan: Plan, configuration: Con
 
 
 def _selected(
-    last: Search, n_rows: int, plan: Plan, configuration: Configuration, context: Context
+    last: Search, derivations: list[Derivation], n_rows: int, plan: Plan, configuration: Configuration, context: Context
 ) -> tuple[Winners, OutOfFold, CalibrationRows]:
     """After an interruption, the formula alone."""
     strategy = configuration.strategy
@@ -192,13 +226,20 @@ def _selected(
     most = plan.most_members if last.best and can_share_sums(last.best.kernel, n_rows) else 1
     if not last.interrupted:
         try:
-            named = name(last, n_rows, configuration, context) if configuration.names_terms else None
+            named = name(last, derivations, n_rows, configuration, context) if configuration.names_terms else None
             with Stop(context.deadline_after(SELECTING_SHARE)) as stop:
                 return select(last, named, most, plan.least_gain, strategy, stop)
         except KeyboardInterrupt:
             last.interrupted = True
     with Stop(time.monotonic() + _SECONDS_TO_SELECT_WHEN_INTERRUPTED) as stop:
         return select(last, named, 1, plan.least_gain, strategy, stop)
+
+
+def _with_winner(history: list[Candidate], winners: Winners) -> list[Candidate]:
+    """A law takes the place of the search's best candidate."""
+    best = ranked(history)[0]
+    law = replace(best, proposal=replace(winners.best, generation=best.generation), score=winners.score)
+    return [law if candidate is best else candidate for candidate in history]
 
 
 def _despite_ctrl_c(fit_and_calibrate: Callable[[bool], Run], is_interrupted: bool) -> Run:

@@ -37,6 +37,7 @@ _LEAST_GAIN_OF_NUMBERS = 0.02  # which is 1% of the RMSE
 
 # Each step's share of the time that is left when it starts, in the order of the steps. The final fit has the rest.
 PREPARING_SHARE = 0.4
+DERIVING_SHARE = 0.25
 PILOT_SHARE = 0.2
 # The search's. The more rows it does not see, the more time the later steps need.
 _SHARE_ON_ALL_ROWS = 0.85

@@ -1,6 +1,7 @@
 """search: the strategy's candidates, cross-validated on a sample of the rows."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from kernevo.data.splits import Splitting
 from kernevo.errors import warn
 from kernevo.fitting.configuration import Configuration, Context
+from kernevo.fitting.derive import Derivation
 from kernevo.fitting.plan import PILOT_SHARE, Plan
 from kernevo.kernels.printing import rounded
 from kernevo.runtime.stopping import Stop
@@ -36,7 +38,12 @@ _SLACK_WITH_FEATURE_IDS = 0.3
 
 
 def search(
-    data: TrainingData, plan: Plan, configuration: Configuration, context: Context, is_interrupted: bool = False
+    data: TrainingData,
+    plan: Plan,
+    derivations: Sequence[Derivation],
+    configuration: Configuration,
+    context: Context,
+    is_interrupted: bool = False,
 ) -> Search:
     """Runs the strategy on the plan's rows, until it, the budget or the user ends it."""
     strategy = configuration.strategy
@@ -52,6 +59,7 @@ def search(
         seeds=seeds,
         deadline=deadline if count is None else None,
         is_preliminary=plan.has_pool,
+        derived=[derivation.columns for derivation in derivations],
     )
     result = Search(objective, context.executor, context.progress, context.checkpoint, configuration.C)
     result.run(strategy.propose(setting), Budget(count, deadline))

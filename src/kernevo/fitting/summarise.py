@@ -51,7 +51,7 @@ def with_terms(model: Model, dataset: Dataset) -> Model:
         return model
     parts = Parts.on(model, dataset)
     origin = replace(model.origin, shares=parts.shares, descriptions=sentences_of(parts))
-    edges = edges_of(parts, model) if origin.naming else None
+    edges = edges_of(parts, model) if origin.naming and not origin.law else None
     model = replace(model, origin=origin, expansion=replace(model.expansion, edges=edges))
     if edges and dataset.numeric_targets().min() >= 0:  # a falling curve must not take an amount below 0
         return replace(model, head=_stopping_at_zero(model.head), formula_head=_stopping_at_zero(parts.model.head))

@@ -18,6 +18,7 @@ from kernevo import limits
 from kernevo.data.features import Features, Rows
 from kernevo.errors import InputError
 from kernevo.kernels import expression as ex
+from kernevo.kernels.derived_input import DerivedColumns, as_given
 from kernevo.kernels.expression import Expression
 from kernevo.kernels.gradients import gram_gradient
 from kernevo.kernels.inputs import GIVEN, Input, Learner, Map, OfFit, Reader, embed
@@ -247,7 +248,7 @@ class Kernel:
         return [space for space in self.spaces if space.map_type and space not in maps]
 
     def _check_fitted(self) -> None:
-        if self.unlearned:
+        if not all(isinstance(space, DerivedColumns) for space in self.unlearned):
             raise InputError(f"{self} has parts that are learned from data and is not fitted: use kernel.fit(X, y).")
 
     # Its values.
@@ -288,7 +289,7 @@ class Kernel:
 
     def _embedded(self, table: Any, readers: Mapping[Input, Reader]) -> dict[Input, Rows]:
         features: dict[Reader, Features] = {reader: reader(table) for reader in dict.fromkeys(readers.values())}
-        maps = self.maps
+        maps = {**dict.fromkeys(self.unlearned, as_given), **self.maps}
         embedded: dict[Input, Rows] = {}
         for space, reader in readers.items():
             embedded |= embed(features[reader], [space], maps)

@@ -18,10 +18,12 @@ from kernevo import limits
 from kernevo.errors import InputError, quoted
 from kernevo.kernels import expression as ex
 from kernevo.kernels.algebra import Kernel
+from kernevo.kernels.derived import Derived, operand_latex, operand_text
+from kernevo.kernels.derived_input import DerivedColumns
 from kernevo.kernels.expression import Expression, X, Z
 from kernevo.kernels.inputs import GIVEN, METRICS, VIEWS, Codes, Columns, Input, OwnUnits, is_built_in
 from kernevo.kernels.parameters import Parameter, declared_parameters, parameter
-from kernevo.kernels.printing import column_latex, column_text, number_latex, number_text, rounded
+from kernevo.kernels.printing import number_latex, number_text, rounded
 from kernevo.kernels.trees import FUNCTIONS, NORMS
 from kernevo.kernels.views import Scaled, Standard, Unit
 
@@ -121,7 +123,7 @@ class Atom(Kernel):
             raise ParameterError.of("metric" if self.metric else "scales", f"cannot be set beside view={self.view}")
         if self.metric == "warps" and self.view != "rank":
             raise ParameterError.of("metric", "warps bends the columns' ranks, so it needs view=rank")
-        if self.view == "frequency" and not self.columns:
+        if self.view == "frequency" and (not self.columns or self.has_derived_columns):
             raise ParameterError.of("view", "frequency needs the categories whose levels are to be counted, by name")
         for name, number in self.parameters.items():
             if not isinstance(number, Real) or not math.isfinite(number):
@@ -183,7 +185,13 @@ class Atom(Kernel):
     @property
     def source(self) -> Input:
         """What it reads, before any view."""
+        if self.has_derived_columns:
+            return DerivedColumns(tuple(sorted(self.columns)))
         return Columns(tuple(sorted(self.columns))) if self.columns else GIVEN
+
+    @property
+    def has_derived_columns(self) -> bool:
+        return any(isinstance(name, Derived) for name in self.columns)
 
     @cached_property
     def space(self) -> Input:
@@ -211,7 +219,7 @@ class Atom(Kernel):
         return 1
 
     def _text(self) -> str:
-        arguments = [column_text(name) for name in self.columns]
+        arguments = [operand_text(name) for name in self.columns]
         arguments += [f"{name}={number_text(value)}" for name, value in self.parameters.items()]
         if self.scales:
             arguments.append(f"scales=({', '.join(map(number_text, self.scales))})")
@@ -231,7 +239,7 @@ class Atom(Kernel):
 
     def _row_latex(self, row: str) -> str:
         if self.columns:
-            row += "_{" + r",\, ".join(map(column_latex, self.columns)) + "}"
+            row += "_{" + r",\, ".join(map(operand_latex, self.columns)) + "}"
         metric = "D" if self.scales else _METRIC_SYMBOLS.get(self.metric, "M")
         if self.view in _VIEW_SYMBOLS:
             return rf"{metric}\,{_VIEW_SYMBOLS[self.view]}({row})"
@@ -376,7 +384,8 @@ class Periodic(Atom):
 
     @property
     def source(self) -> Input:
-        return OwnUnits(tuple(sorted(self.columns)))
+        columns = tuple(sorted(self.columns))
+        return DerivedColumns(columns, in_own_units=True) if self.has_derived_columns else OwnUnits(columns)
 
     def _expression(self) -> Expression:
         return (-self.gamma * ex.cycle(self.space, self.period)).apply("exp")
@@ -397,10 +406,15 @@ class Match(Atom):
         for option in ("view", "metric"):
             if getattr(self, option):
                 raise ParameterError.of(option, "cannot be set in match, which only asks whether two values are equal")
+        if self.scales and self.has_derived_columns:
+            raise ParameterError.of("scales", "cannot be set in a match of derived columns")
 
     @property
     def space(self) -> Input:
-        return Codes(tuple(sorted(self.columns)), self._sorted_scales)
+        columns = tuple(sorted(self.columns))
+        if self.has_derived_columns:
+            return DerivedColumns(columns, in_own_units=True)
+        return Codes(columns, self._sorted_scales)
 
     def _expression(self) -> Expression:
         return (-self.gamma * ex.mismatch(self.space)).apply("exp")

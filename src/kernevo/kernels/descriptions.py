@@ -8,7 +8,8 @@ from kernevo.data.times import DAYS_A_YEAR, SECONDS_A_DAY
 from kernevo.errors import in_prose
 from kernevo.kernels.algebra import SUM, Kernel
 from kernevo.kernels.atoms import IMQ, RBF, Additive, Anova, Atom, Laplace, Linear, Match, Matern, Periodic, Poly
-from kernevo.kernels.printing import column_text, number_text
+from kernevo.kernels.derived import operand_text
+from kernevo.kernels.printing import number_text
 from kernevo.kernels.products import factors_of, terms_of
 from kernevo.kernels.string_atoms import StringAtom
 
@@ -57,7 +58,7 @@ def _factor_outline(factor: Kernel, facts: TermFacts) -> str:
     if isinstance(factor, Atom):
         if not factor.columns:
             return f"{factor.name}(all columns)"
-        names = _cut([column_text(name) for name in facts.columns_of(factor)])
+        names = _cut([operand_text(name) for name in facts.columns_of(factor)])
         return f"{factor.name}({', '.join(names)})"
     if factor.precedence != SUM:
         return factor.text

@@ -55,6 +55,11 @@ class Input:
     columns: tuple[str, ...]
 
     @property
+    def compared(self) -> tuple[str, ...]:
+        """Its `columns`, but with any derived column in place of those that it reads."""
+        return self.columns
+
+    @property
     def map_type(self) -> type[Map] | None:
         return None
 
@@ -94,6 +99,10 @@ class Input:
         """`select`, for many tables with the columns of this one. It refuses columns that do not suit the input."""
         self.select(like[:0])
         return self.select
+
+    def widths(self, features: Features) -> list[int]:
+        """How many of the selected numbers each of the `compared` has."""
+        return [len(features.blocks[name].places) for name in self.columns]
 
     def fit(self, learner: "Learner") -> Map:
         """Learns the map from the learner's rows."""
@@ -150,6 +159,9 @@ class Codes(Input):
     def select(self, features: Features) -> Rows:
         return features.coded(self.columns)
 
+    def widths(self, features: Features) -> list[int]:
+        return [1] * len(self.columns)
+
     def selector(self, like: Features) -> Callable[[Features], Rows]:
         like.selection(self.columns, in_own_units=False)
         return self.select
@@ -168,6 +180,10 @@ class Wrapper(Input):
     @property
     def columns(self) -> tuple[str, ...]:  # type: ignore[override]
         return self.source.columns
+
+    @property
+    def compared(self) -> tuple[str, ...]:
+        return self.source.compared
 
     @property
     def map_type(self) -> type[Map] | None:
@@ -305,7 +321,9 @@ class Learner:
         return self.map_of(space)(rows) if space.map_type else rows
 
 
-def embed(features: Features, spaces: Iterable[Input], maps: Mapping[Input, Map]) -> dict[Input, Rows]:
+def embed(
+    features: Features, spaces: Iterable[Input], maps: Mapping[Input, Callable[[Rows], Rows]]
+) -> dict[Input, Rows]:
     """The rows' coordinates under each input."""
     embedded = {}
     for space in spaces:

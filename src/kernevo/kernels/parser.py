@@ -5,41 +5,27 @@ product   = factor (("*" | "/") factor)*
 factor    = ("-" | "+") factor | primary ["**" factor]
 primary   = number | "x" | "z" | "(" sum ")" | name "(" [argument ("," argument)*] ")"
 argument  = name "=" (factor | name) | sum | column
-column    = name | a string in double quotes, as in JSON
+
+`column_parser.py` has the rule for a column.
 """
 
 import difflib
-import json
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple
+from typing import Any
 
 from kernevo import limits
 from kernevo.data.features import ColumnError, Features
 from kernevo.errors import InputError, quoted
 from kernevo.kernels.algebra import Constant, Kernel, Operation, Power
 from kernevo.kernels.atoms import ATOMS, Atom, ParameterError
+from kernevo.kernels.column_parser import QUOTING, ColumnParser
 from kernevo.kernels.inputs import METRICS, VIEWS
-from kernevo.kernels.printing import WORD
 from kernevo.kernels.remainder import Rest
+from kernevo.kernels.tokens import FormulaError, Token, Tokens
 from kernevo.kernels.trees import FUNCTIONS, NORMS, Function, Norm, Row
 
-_TOKEN = re.compile(
-    r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
-    rf"|(?P<name>{WORD})"
-    r'|(?P<string>"(?:[^"\\]|\\.)*"?)'
-    r"|\*\*|\S"
-)
-#: How much of the formula an error shows, before and after its place.
-_SHOWN_BEFORE = 50
-_SHOWN_AFTER = 25
 _LONGEST_WORD = 40  # that a message repeats
-_QUOTING = 'a column whose name is more than one word, or is a number, x or z, goes in double quotes: "unit price"'
-
-
-class FormulaError(InputError):
-    """A formula that does not parse, or does not suit its table. The message points at the place."""
 
 
 class UnknownKernelError(FormulaError):
@@ -56,20 +42,14 @@ class UnknownKernelError(FormulaError):
         return error
 
 
-class _Token(NamedTuple):
-    kind: str | None
-    text: str
-    place: int
-
-
 @dataclass
 class _Arguments:
     """What stands between a call's brackets. `tokens` has the place of each setting."""
 
     operands: list[Kernel] = field(default_factory=list)
-    columns: dict[str, _Token] = field(default_factory=dict)
+    columns: dict[str, Token] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
-    tokens: dict[str, _Token] = field(default_factory=dict)
+    tokens: dict[str, Token] = field(default_factory=dict)
 
 
 def parse_kernel(text: str) -> Kernel:
@@ -115,45 +95,13 @@ def needs_checking(kernel: Kernel, features: Features) -> bool:
     return not features.width or any(space.needs_names for space in kernel.spaces)
 
 
-class _Parser:
+class _Parser(Tokens):
     def __init__(self, text: str, features: Features | None = None) -> None:
-        self.text = text
+        super().__init__(text)
         self.features = features
-        self.tokens = [_Token(match.lastgroup, match[0], match.start()) for match in _TOKEN.finditer(text)]
-        self.tokens += [_Token("end", "", len(text))] * 2
-        self.position = 0
         self.nesting = 0
 
-    @property
-    def ahead(self) -> _Token:
-        return self.tokens[self.position]
-
-    def take(self, *texts: str) -> _Token | None:
-        if self.ahead.text not in texts:
-            return None
-        self.position += 1
-        return self.tokens[self.position - 1]
-
-    def pointing(self, problem: str, token: _Token) -> str:
-        from rich.cells import cell_len
-
-        start = max(0, token.place - _SHOWN_BEFORE)
-        excerpt = "".join(c if c.isprintable() else " " for c in self.text[start : token.place + _SHOWN_AFTER])
-        pointer = " " * cell_len(excerpt[: token.place - start]) + "^"
-        return f"{problem}, at character {token.place + 1} of the formula:\n  {excerpt}\n  {pointer}"
-
-    def error(self, problem: str, token: _Token) -> FormulaError:
-        return FormulaError(self.pointing(problem, token))
-
-    def unexpected(self, wanted: str, hint: str = "") -> FormulaError:
-        found = "the end" if self.ahead.kind == "end" else quoted(self.ahead.text)
-        if self.ahead.text == "^":
-            hint = "a power is written **"
-        if hint:
-            found += f" ({hint})"
-        return self.error(f"Expected {wanted} but found {found}", self.ahead)
-
-    def build(self, token: _Token, make: Callable[..., Kernel], *args: Any, **settings: Any) -> Kernel:
+    def build(self, token: Token, make: Callable[..., Kernel], *args: Any, **settings: Any) -> Kernel:
         try:
             node = make(*args, **settings)
         except InputError as problem:
@@ -161,9 +109,6 @@ class _Parser:
         if node.depth > limits.FORMULA_DEPTH:
             raise self.too_deep(token)
         return node
-
-    def too_deep(self, token: _Token) -> FormulaError:
-        return self.error(f"The formula is deeper than the limit of {limits.FORMULA_DEPTH} levels", token)
 
     def formula(self) -> Kernel:
         kernel = self.sum()
@@ -189,7 +134,7 @@ class _Parser:
             factors.append(self.factor())
         return self.joined(symbols, factors)
 
-    def joined(self, symbols: list[_Token], operands: list[Kernel]) -> Kernel:
+    def joined(self, symbols: list[Token], operands: list[Kernel]) -> Kernel:
         if not symbols:
             return operands[0]
         return self.build(symbols[0], Operation, "".join(symbol.text for symbol in symbols), *operands)
@@ -230,7 +175,7 @@ class _Parser:
             return self.build(token, Constant, float(token.text))
         return Row(token.text) if token.text in ("x", "z") else self.call(token)
 
-    def call(self, name: _Token) -> Kernel:
+    def call(self, name: Token) -> Kernel:
         if name.text not in (*ATOMS, *NORMS, *FUNCTIONS, Rest.name):
             raise self.unknown(name)
         if not self.take("("):
@@ -244,7 +189,7 @@ class _Parser:
         arguments = self.arguments(name, ["u", "v"], ["gamma"] if name.text == "GN" else [])
         return self.build(name, Norm, name.text, *arguments.operands, **arguments.settings)
 
-    def unknown(self, name: _Token) -> UnknownKernelError:
+    def unknown(self, name: Token) -> UnknownKernelError:
         known = [*ATOMS, *NORMS, *FUNCTIONS, Rest.name]
         near = difflib.get_close_matches(name.text[:_LONGEST_WORD].lower(), known, n=1)
         hint = f"did you mean {near[0]}?" if near else f"known: {', '.join(known)}"
@@ -252,7 +197,7 @@ class _Parser:
             "base kernel", name.text, self.pointing(f"Unknown name {quoted(name.text)} ({hint})", name)
         )
 
-    def atom(self, name: _Token) -> Atom:
+    def atom(self, name: Token) -> Atom:
         kind = ATOMS[name.text]
         options = sorted(fields(kind), key=lambda option: bool(option.kw_only))
         arguments = self.arguments(name, [], [option.name for option in options if option.name != "columns"])
@@ -270,22 +215,22 @@ class _Parser:
             self.check_kinds(atom, self.features, name, arguments.columns)
         return atom
 
-    def check_kinds(self, atom: Atom, features: Features, name: _Token, columns: dict[str, _Token]) -> None:
-        asked: list[tuple[tuple[str, ...], _Token]] = [((column,), token) for column, token in columns.items()]
+    def check_kinds(self, atom: Atom, features: Features, name: Token, columns: dict[str, Token]) -> None:
+        asked: list[tuple[tuple[str, ...], Token]] = [((column,), token) for column, token in columns.items()]
         for selected, token in asked or [((), name)]:
             try:
                 atom.with_columns(selected).space.selector(features)
             except ColumnError as problem:
                 raise self.error(str(problem), token) from None
 
-    def arguments(self, name: _Token, operands: list[str], allowed: list[str]) -> _Arguments:
+    def arguments(self, name: Token, operands: list[str], allowed: list[str]) -> _Arguments:
         """Up to the closing bracket. A call with no `operands` is a base kernel's, and takes columns."""
         arguments = _Arguments()
         signature = f"{name.text}({', '.join(operands + [f'{setting}=' for setting in allowed])})"
         while not self.take(")"):
             token = self.ahead
             hint = ""
-            if token.kind == "name" and self.tokens[self.position + 1].text == "=":
+            if token.kind == "name" and self.next_but_one.text == "=":
                 if token.text in arguments.settings:
                     raise self.error(f"{token.text} is given twice", token)
                 if token.text not in allowed:
@@ -300,36 +245,16 @@ class _Parser:
             elif operands:
                 raise self.error(f"Expected a named parameter of {signature}", token)
             else:
-                column = self.column(signature)
+                column = ColumnParser(self, signature, None if self.features is None else self.features.blocks).column()
                 if column in arguments.columns:
                     raise self.error(f"{name.text} names the column {quoted(column)} twice", token)
                 arguments.columns[column] = token
-                hint = _QUOTING if token.kind == "name" and self.ahead.kind != "end" else ""
+                hint = QUOTING if token.kind == "name" and self.ahead.kind != "end" else ""
             if not self.take(",") and self.ahead.text != ")":
                 raise self.unexpected("',' or ')'", hint)
         if len(arguments.operands) < len(operands):
             raise self.error(f"{signature} lacks an operand", name)
         return arguments
-
-    def column(self, signature: str) -> str:
-        token = self.ahead
-        if token.kind == "string":
-            try:
-                name = json.loads(token.text, strict=False)
-            except json.JSONDecodeError:
-                problem = r"A quoted column needs its closing quote, with \" for a quote and \\ for a backslash inside"
-                raise self.error(problem, token) from None
-        elif token.kind == "name" and token.text.isidentifier() and token.text not in ("x", "z"):
-            name = token.text
-        else:
-            raise self.error(f"Expected a named parameter of {signature} or a column ({_QUOTING})", token)
-        self.position += 1
-        if self.features is None:
-            return str(name)
-        try:
-            return self.features.blocks[name].name
-        except ColumnError as problem:
-            raise self.error(str(problem), token) from None
 
     def setting(self, name: str) -> float | str | tuple[float, ...]:
         token = self.ahead

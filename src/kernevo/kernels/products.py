@@ -6,6 +6,7 @@ from typing import NamedTuple, cast
 
 from kernevo.kernels.algebra import Constant, Kernel, Operation
 from kernevo.kernels.atoms import Atom
+from kernevo.kernels.derived import Derived
 from kernevo.kernels.printing import rounded
 
 
@@ -54,6 +55,12 @@ def sum_of(products: Iterable[Product]) -> Kernel:
         is_bare = weight == 1 and factors and len(terms_of(_chain("*", factors))) == 1
         terms.append(_chain("*", factors if is_bare else (Constant(weight), *factors)))
     return _chain("+", tuple(terms))
+
+
+def derived_in(*kernels: Kernel) -> list[Derived]:
+    """The derived columns that they compare."""
+    names = (name for kernel in kernels for space in kernel.spaces for name in space.compared)
+    return list(dict.fromkeys(name for name in names if isinstance(name, Derived)))
 
 
 def without_terms(kernel: Kernel, places: Collection[int]) -> Kernel:

@@ -90,7 +90,8 @@ class FrameReader:
                 f"Column {quoted(self.schema.numeric[place])} has no finite value in row {row + 1:,}. A kernel by "
                 "itself takes numbers as given; EvolvedSVC, EvolvedSVR and their kernel_ fill gaps."
             )
-        return self.encoder(replace(table, data=table.data / np.where(self.is_duration, SECONDS_A_DAY, 1)))
+        features = self.encoder(replace(table, data=table.data / np.where(self.is_duration, SECONDS_A_DAY, 1)))
+        return replace(features, blocks=replace(self.encoder.blocks(self.schema), are_as_given=True))
 
 
 def _named_frame(table: Any) -> Frame | None:

@@ -1,8 +1,10 @@
 """`rest(kernel)`, which marks the part of a formula that holds what its named terms leave."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from kernevo.kernels.algebra import Kernel
+from kernevo.kernels.derived import columns_in
 from kernevo.kernels.expression import Expression
 from kernevo.kernels.products import Product, factors_of, products_of, sum_of
 
@@ -44,6 +46,11 @@ class Rest(Kernel):
 def is_remainder(term: Kernel) -> bool:
     """Whether the term is a `Rest`, with or without a weight."""
     return [type(factor) for factor in factors_of(term) if factor.size] == [Rest]
+
+
+def is_short(inputs: Collection[str]) -> bool:
+    """Whether a term that compares these can be named. One derived column is one thing, however many it reads."""
+    return len(inputs) == 1 or 0 < max(len(inputs), len(columns_in(*inputs))) <= MOST_COLUMNS
 
 
 def opened(kernel: Kernel) -> list[Product]:

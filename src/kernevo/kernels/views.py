@@ -26,7 +26,7 @@ class ColumnMap(Map):
     """rows ↦ (warp(rows) − centre) · projection, where `warp` is piecewise linear in each of the `warped` columns.
 
     `knots` and `heights` have shape (n_warped, n_knots). A one-dimensional projection scales each column. Sparse rows
-    are only scaled. If it `fills_gaps`, a NaN lands on the centre.
+    are only scaled. A NaN first becomes its column's `fill`, if it has those; or, if it `fills_gaps`, lands on the centre.
     """
 
     centre: np.ndarray
@@ -35,6 +35,7 @@ class ColumnMap(Map):
     knots: np.ndarray = field(default_factory=lambda: np.empty((0, _KNOTS)))
     heights: np.ndarray = field(default_factory=lambda: np.empty((0, _KNOTS)))
     fills_gaps: bool = False
+    fill: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     def __call__(self, rows: Rows) -> Rows:
         if rows.shape[1] != len(self.centre):
@@ -46,6 +47,8 @@ class ColumnMap(Map):
                 return scaled
             rows = rows.toarray()
         viewed = np.array(rows, dtype=float, order="C")
+        if self.fill.size:
+            np.copyto(viewed, self.fill, where=np.isnan(viewed))
         self._warp(viewed)
         viewed -= self.centre
         if self.fills_gaps:
@@ -67,7 +70,8 @@ class ColumnMap(Map):
         projects = self.projection.ndim <= 2 and len(self.projection) == count and 0 < self.projection.size <= count**2
         warps = self.warped.shape == (n_warped,) and self.heights.shape == self.knots.shape and n_knots > 0
         are_places = self.warped.dtype.kind == "i" and ((self.warped >= 0) & (self.warped < count)).all()
-        return bool(width in (None, count) and projects and warps and are_places)
+        fills = self.fill.shape in ((0,), (count,))
+        return bool(width in (None, count) and fills and projects and warps and are_places)
 
 
 class Standard(View):
@@ -82,7 +86,13 @@ class Standard(View):
         unmoved = ColumnMap(np.zeros(rows.shape[1]), np.ones(rows.shape[1]))
         if is_sparse(rows):
             return unmoved
-        if not isinstance(self.origin, Columns | Codes):  # the encoder has filled the gaps of those alone
+        units = unmoved.projection
+        if self.origin.map_type:  # it fills and scales numbers that the encoder has not
+            encoding = column_map(learner, self.origin)
+            units = encoding.projection
+            unmoved = replace(unmoved, fill=encoding.fill)
+            rows = unmoved(rows)
+        elif not isinstance(self.origin, Columns | Codes):  # the encoder has filled the gaps of those alone
             unmoved = replace(unmoved, fills_gaps=True)
             is_known = ~np.isnan(rows).any(axis=1)
             rows = rows[is_known]
@@ -94,7 +104,7 @@ class Standard(View):
         rows = warp(rows)
         centre = share @ rows
         deviation = np.sqrt(share @ np.square(rows - centre))
-        return replace(warp, centre=centre, projection=1 / np.where(is_scaled & (deviation > 0), deviation, 1))
+        return replace(warp, centre=centre, projection=1 / np.where(is_scaled & (deviation > 0), deviation, 1 / units))
 
     def _warp(
         self, unmoved: ColumnMap, rows: np.ndarray, share: np.ndarray, learner: Learner
@@ -184,8 +194,7 @@ class Scaled(Wrapper):
         unscaled = column_map(learner, self.source)
         projection = unscaled.projection / learner.once((self.source, self.unit), partial(self._mean_distance, learner))
         if self.scales:
-            blocks = [learner.features.blocks[name] for name in self.columns]
-            widths = [1 if isinstance(self.origin, Codes) else len(block.places) for block in blocks]
+            widths = self.origin.widths(learner.features)
             projection = projection * (np.repeat(self.scales, widths) if any(widths) else 1.0)
         return replace(unscaled, projection=projection)
 

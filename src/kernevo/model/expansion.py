@@ -13,6 +13,7 @@ from kernevo.kernels.inputs import Codes, Reader, embed
 from kernevo.kernels.pairs import (
     embedded_gram,
 )
+from kernevo.kernels.products import derived_in
 from kernevo.kernels.string_inputs import string_features
 from kernevo.model.edges import Edges
 from kernevo.model.folding import weighted_terms
@@ -73,6 +74,10 @@ class Expansion:
     @property
     def sees_molecules(self) -> bool:
         return any(space.feature_map.kind == "smiles" for space in string_features(self.spaces))
+
+    @property
+    def has_derived_columns(self) -> bool:
+        return bool(derived_in(*(member.kernel for member in self.members)))
 
     def coded_places(self) -> set[int | None]:
         """The places among the codes of the categories whose rare levels its kernels tell apart."""

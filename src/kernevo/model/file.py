@@ -12,8 +12,11 @@ from kernevo import limits
 from kernevo.data.features import Features, Rows
 from kernevo.errors import InputError, quoted, warn
 from kernevo.kernels import Kernel
+from kernevo.kernels.column_parser import ColumnParser
+from kernevo.kernels.derived import operand_text
 from kernevo.kernels.inputs import Codes
-from kernevo.kernels.products import terms_of
+from kernevo.kernels.products import derived_in, terms_of
+from kernevo.kernels.tokens import Tokens
 from kernevo.model.archive import Archive, check_types, reading_archive, require, write_archive
 from kernevo.model.edges import Edges
 from kernevo.model.expansion import Expansion, Member
@@ -22,7 +25,7 @@ from kernevo.model.formula_records import AbsentKernelError, own_kernel_names, r
 from kernevo.model.head_records import head_record, read_head
 from kernevo.model.map_records import learned_inputs, map_arrays, read_maps
 from kernevo.model.migrations import migrate_model
-from kernevo.model.summaries import Naming, Origin
+from kernevo.model.summaries import Equation, Exponent, Naming, Origin
 from kernevo.model.summary_records import summary_arrays, summary_records, with_stored_summaries
 from kernevo.model.support_strings import string_arrays, with_strings
 from kernevo.output.files import PathLike, access_to
@@ -69,8 +72,11 @@ def write_model(model: Model, path: PathLike) -> None:
         "head": head_record(model.head),
         "formula_head": model.formula_head and head_record(model.formula_head),
         "has_edges": expansion.edges is not None,
+        "has_gaps": expansion.support.gaps is not None and bool(derived_in(*kernels)),
         "ranges": None if model.ranges is None else _ranges_record(model.ranges),
     }
+    if manifest["has_gaps"]:
+        arrays["support/gaps"] = np.flatnonzero(expansion.support.all_gaps)
     if expansion.edges is not None:
         arrays |= {f"edges/{name}": values for name, values in vars(expansion.edges).items()}
     if model.ranges is not None:
@@ -79,7 +85,8 @@ def write_model(model: Model, path: PathLike) -> None:
 
 
 def _origin_record(origin: Origin) -> dict[str, Any]:
-    return vars(origin) | {"kernel": str(origin.kernel), "naming": origin.naming and vars(origin.naming)}
+    law = origin.law and {"right": operand_text(origin.law.right), "exponents": origin.law.exponents}
+    return vars(origin) | {"kernel": str(origin.kernel), "naming": origin.naming and vars(origin.naming), "law": law}
 
 
 def _needs_codes(formula: Kernel, expansion: Expansion) -> bool:
@@ -123,7 +130,7 @@ def _origin(archive: Archive) -> Origin:
     record = archive.manifest["origin"]
     kernel = read_formula(archive, record["kernel"])
     naming = record["naming"] and Naming(**record["naming"])
-    origin = Origin(**record | {"kernel": kernel, "naming": naming})
+    origin = Origin(**record | {"kernel": kernel, "naming": naming, "law": record["law"] and _law(record["law"])})
     check_types(origin, method=str, scoring=str, version=str, rows=int, evaluations=int, seed=int, settings=dict)
     check_types(origin, C=int | float, search_score=int | float | None, target=str | None)
     check_types(origin, time_column=str | None, blend_score=int | float | None, has_signal=bool, shares=list | None)
@@ -140,6 +147,13 @@ def _origin(archive: Archive) -> Origin:
     return origin
 
 
+def _law(record: Mapping[str, Any]) -> Equation:
+    exponents = [
+        Exponent(str(factor), float(estimate), float(error)) for factor, estimate, error in record["exponents"]
+    ]
+    return Equation(ColumnParser(Tokens(record["right"]), "a law", None).column(), exponents)
+
+
 def _model(archive: Archive) -> Model:
     manifest = archive.manifest
     origin = _origin(archive)
@@ -151,6 +165,9 @@ def _model(archive: Archive) -> Model:
     if encoder.levels and _needs_codes(origin.kernel, Expansion(support, {}, members)):
         codes = archive.array("support/codes", int, len(support), len(encoder.levels))
         support = replace(support, codes=codes.astype(np.int32))
+    if manifest["has_gaps"]:
+        is_gap = np.isin(np.arange(len(support) * encoder.width), archive.array("support/gaps", int, None))
+        support = replace(support, gaps=is_gap.reshape(support.matrix.shape))
     kernels = [origin.kernel, *(member.kernel for member in members)]
     spaces = [space for kernel in kernels for space in kernel.spaces]
     support = with_strings(archive, support, spaces)

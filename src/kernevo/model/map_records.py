@@ -8,7 +8,7 @@ import numpy as np
 
 from kernevo.data.features import Features
 from kernevo.kernels import Input, Kernel, Map
-from kernevo.kernels.inputs import Codes, Columns
+from kernevo.kernels.string_inputs import string_features
 from kernevo.model.archive import Archive, require
 
 
@@ -31,7 +31,7 @@ def read_maps(archive: Archive, spaces: list[Input], support: Features) -> dict[
         arrays = {name: archive.any_array(f"maps/{k}/{name}") for name in _field_names(space)}
         maps[space] = space.map_type(**{name: each if each.ndim else each.item() for name, each in arrays.items()})
         # The features of strings are counted when they are first worked out, so that a model opens without RDKit.
-        width = space.select(support[:0]).shape[1] if isinstance(space.origin, Columns | Codes) else None
+        width = space.select(support[:0]).shape[1] if not string_features([space]) else None
         require(maps[space].is_sound(width), "a learned map is invalid")
     return maps
 

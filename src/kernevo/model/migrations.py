@@ -48,8 +48,8 @@ def _from_format_2(archive: Archive) -> None:
         manifest.setdefault(name, None)
     if manifest["conformal"]:
         manifest["conformal"]["rows_by_class"] = []
-    manifest |= {"formula_head": None, "has_edges": False}
-    manifest["origin"]["naming"] = None
+    manifest |= {"formula_head": None, "has_edges": False, "has_gaps": False}
+    manifest["origin"] |= {"naming": None, "law": None}
     _list_own_kernels(manifest)
     _number_the_maps(archive)
     _move_descriptions(manifest)
@@ -99,6 +99,7 @@ def _number_the_maps(archive: Archive) -> None:
         for name in ("centre", "projection", "warped", "knots", "heights", "ids", "counts"):
             archive.renamed[f"maps/{k}/{name}"] = f"embeddings/{place}/{'bent' if name == 'warped' else name}"
         archive.added[f"maps/{k}/fills_gaps"] = np.array("features" in records[place])
+        archive.added[f"maps/{k}/fill"] = np.empty(0)
         archive.added[f"maps/{k}/n_rows"] = np.array(records[place].get("rows", 0), np.int64)
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kernevo.kernels import Kernel
+from kernevo.kernels.derived import Operand
 from kernevo.kernels.products import without_terms
 
 
@@ -28,6 +29,22 @@ class Naming:
     untrained: Sequence[int]
 
 
+class Exponent(NamedTuple):
+    """That of one `factor` of a law, as the rows `estimate` it before it is rounded, with its standard `error`."""
+
+    factor: str
+    estimate: float
+    error: float
+
+
+@dataclass(frozen=True)
+class Equation:
+    """The closed form of a formula: its `right` side, in the user's units. Only a law has `exponents`."""
+
+    right: Operand
+    exponents: Sequence[Exponent] = ()
+
+
 @dataclass(frozen=True)
 class Origin:
     """How a model came about. `kernel`, `C` and `search_score` are those of the formula to read.
@@ -36,7 +53,7 @@ class Origin:
     description is None where the support vectors are enough to give it. It has a `naming` if the search named them.
     Without `has_signal`, the formula did no better than a constant, and outputs keep the share `trust` of their
     distance from the base rate. `distinct_rows` are counted up to a few thousand.
-    `rdkit` is the version that described its molecules, if it has any.
+    `rdkit` is the version that described its molecules, if it has any. If a `law` was enough, the model is that law.
     """
 
     kernel: Kernel
@@ -59,6 +76,7 @@ class Origin:
     trust: float = 1.0
     descriptions: Sequence[str | None] | None = None
     naming: Naming | None = None
+    law: Equation | None = None
 
     @property
     def untrained(self) -> Sequence[int]:

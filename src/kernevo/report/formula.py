@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 
 from latex2mathml.converter import convert
 from markupsafe import Markup, escape
@@ -10,6 +11,7 @@ from kernevo.errors import in_prose
 from kernevo.kernels import Kernel, descriptions
 from kernevo.kernels.algebra import SUM
 from kernevo.kernels.atoms import Atom
+from kernevo.kernels.derived import Operand, operand_latex, renamed
 from kernevo.kernels.products import factors_of, terms_of
 from kernevo.kernels.string_atoms import StringAtom
 
@@ -75,7 +77,16 @@ def _mathml(lead: str, factor: Kernel) -> Markup:
         latex = rf"\left({latex}\right)"
     if len(latex) > _LONGEST_TYPESET:
         return Markup("<em>(too long to typeset; see the formula below)</em>")
-    mathml = convert(lead + latex).replace(' xmlns="http://www.w3.org/1998/Math/MathML"', "")
+    return _converted(lead + latex, names)
+
+
+def typeset_equation(target: str, right: Operand) -> Markup:
+    names = [target]
+    return _converted(r"\text{column0} = " + operand_latex(renamed(right, partial(_stand_in, names))), names, "block")
+
+
+def _converted(latex: str, names: list[str], display: str = "inline") -> Markup:
+    mathml = convert(latex, display=display).replace(' xmlns="http://www.w3.org/1998/Math/MathML"', "")
     return Markup(re.sub(r"<mtext>column(\d+)</mtext>", lambda found: _text(names[int(found[1])]), mathml))
 
 
@@ -83,9 +94,12 @@ def _with_stand_ins(node: Kernel, names: list[str]) -> Kernel:
     """The formula with `column<k>` for each name, which is appended to `names` at place k."""
     if not isinstance(node, Atom):
         return node.with_children(*[_with_stand_ins(child, names) for child in node.children])
-    first = len(names)
-    names += node.columns
-    return replace(node, columns=tuple(f"column{place}" for place in range(first, len(names))))
+    return replace(node, columns=tuple(renamed(column, partial(_stand_in, names)) for column in node.columns))
+
+
+def _stand_in(names: list[str], name: str) -> str:
+    names.append(name)
+    return f"column{len(names) - 1}"
 
 
 def _text(name: str) -> str:

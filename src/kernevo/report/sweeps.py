@@ -10,6 +10,7 @@ from kernevo.analysis.terms.term import Term
 from kernevo.data.features import STRING_KINDS
 from kernevo.data.times import DAYS_A_YEAR, SECONDS_A_DAY
 from kernevo.kernels.atoms import Periodic
+from kernevo.kernels.derived import Derived
 from kernevo.report.cells import commonest_levels, numbers_at
 from kernevo.report.labels import weekday
 from kernevo.tables.columns.schema import Table
@@ -46,7 +47,9 @@ class Sweep:
 
 
 def sweep_of(term: Term, column: str, table: Table, most_numbers_as_levels: int) -> Sweep | None:
-    """None if the column has fewer than two values to show."""
+    """None if the column has fewer than two values to show; or is derived, and so cannot be set."""
+    if isinstance(column, Derived):
+        return None
     unit = term.unit(column)
     title = f"{column} ({unit})" if unit else column
     place = term.places[column]

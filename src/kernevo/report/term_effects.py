@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from kernevo.analysis.terms.parts import Part, Parts
+from kernevo.analysis.terms.scales import Scale
 from kernevo.report.cells import numbers_at, with_values
 from kernevo.report.responses import Response, response_to
 from kernevo.report.sweeps import Sweep
@@ -15,6 +16,7 @@ from kernevo.tables.columns.schema import Table
 #: Where a term has other columns too, each point costs a prediction for each of so many rows.
 _BACKGROUND_ROWS = 30
 _POINTS_OVER_A_BACKGROUND = 30
+_DERIVED_QUANTILES = np.linspace(0.01, 0.99, 60)
 _MAP_CELLS = 90  # along each axis
 
 # A map is blank where few rows are near. Distances are in widths of the map.
@@ -43,6 +45,18 @@ class TermEffects:
         changes = self._changes(sweeps, [grid.ravel() for grid in grids])
         return self._response(changes.reshape(*grids[0].shape, -1))
 
+    def along_derived(self) -> tuple[Sweep, Response] | None:
+        """Of a term on one derived column, at the values that some rows have. None if those are all one."""
+        term = self.part.term
+        scale = Scale.of(term, term.inputs[0], self.parts.rows)
+        if len(np.unique(scale.known)) < 2:
+            return None
+        distinct, rows = np.unique(scale.values, return_index=True)
+        points = np.unique(np.quantile(scale.known, _DERIVED_QUANTILES, method="nearest"))
+        changes = self.part.values - np.average(self.part.values, axis=0, weights=self.parts.weight)
+        sweep = Sweep(str(scale.name), term.places[term.columns[0]], "number", points)
+        return sweep, self._response(changes[rows[np.searchsorted(distinct, points)]])
+
     def over(self, across: Sweep, up: Sweep) -> Response:
         """As `along` two sweeps of `map_sweep`, with NaN far from the rows."""
         x, y = np.meshgrid(across.points, up.points, indexing="ij")
@@ -57,7 +71,7 @@ class TermEffects:
 
     def _changes(self, sweeps: Sequence[Sweep], values: Sequence[np.ndarray]) -> np.ndarray:
         n_points = len(values[0])
-        background = self._rows(_BACKGROUND_ROWS if len(self.part.term.columns) > len(sweeps) else 1)
+        background = self._rows(_BACKGROUND_ROWS if len(self.part.term.inputs) > len(sweeps) else 1)
         table = self.table[np.tile(background, n_points)]
         for sweep, column in zip(sweeps, values, strict=True):
             table = with_values(table, sweep.place, np.repeat(column, len(background)))

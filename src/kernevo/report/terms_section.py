@@ -19,6 +19,7 @@ from kernevo.analysis.terms.parts import Parts
 from kernevo.analysis.terms.summaries import reading_order, term_summaries
 from kernevo.analysis.terms.term import Term
 from kernevo.data.geography import is_latitude, is_longitude, is_place
+from kernevo.kernels.derived import Derived
 from kernevo.kernels.descriptions import MOST_NAMED
 from kernevo.model.fitted import Model
 from kernevo.report import term_charts
@@ -92,8 +93,11 @@ def _drawing(effects: TermEffects, importances: np.ndarray) -> Drawing:
     term = effects.part.term
     if term.is_remainder and len(effects.parts.each) > 1:
         return Drawing()
-    if len(term.columns) == 2 and not term.is_additive:
-        first, second = (sweep_of(term, name, effects.table, MOST_CURVES) for name in term.columns)
+    if len(term.inputs) == 1 and isinstance(term.inputs[0], Derived):
+        course = effects.along_derived()
+        return Drawing([term_charts.curves(course[0], course[1].strongest(MOST_CURVES))] if course else [])
+    if len(term.inputs) == 2 and not term.is_additive:
+        first, second = (sweep_of(term, name, effects.table, MOST_CURVES) for name in term.inputs)
         if first and second and "levels" in (first.scale, second.scale):
             return _by_level(effects, first, second)
         if first and second and (maps := _maps(effects, first, second)):
@@ -106,9 +110,9 @@ def _by_column(effects: TermEffects, importances: np.ndarray) -> Drawing:
     term = effects.part.term
     sweeps = _leading_sweeps(term, effects.table, importances)
     notes = _notes_on_cycles(sweeps)
-    if len(term.columns) > MOST_NAMED:
-        notes.append(f"Of its {len(term.columns):,} columns, these matter most to the model.")
-    if len(term.columns) > 1:
+    if len(term.inputs) > MOST_NAMED:
+        notes.append(f"Of its {len(term.inputs):,} columns, these matter most to the model.")
+    if len(term.inputs) > 1:
         sweeps = [thinned_sweep(sweep) for sweep in sweeps]
         if not term.is_additive:
             notes.append("Each chart is averaged over the term's other columns.")
@@ -119,7 +123,8 @@ def _by_column(effects: TermEffects, importances: np.ndarray) -> Drawing:
 def _leading_sweeps(term: Term, table: Table, importances: np.ndarray) -> list[Sweep]:
     """Not by the kernel's own weights: a column that is nearly always zero can have a large one and do little."""
     places = term.places
-    leading = sorted(term.columns, key=lambda name: -importances[places[name]])[:MOST_NAMED]
+    plain = [name for name in term.inputs if name in places]
+    leading = sorted(plain, key=lambda name: -importances[places[name]])[:MOST_NAMED]
     sweeps = [sweep_of(term, name, table, _MOST_NUMBERS_AS_BARS) for name in leading]
     return [sweep for sweep in sweeps if sweep is not None]
 

@@ -1,11 +1,13 @@
 """What a strategy is told of the search that it proposes for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from kernevo.data.splits import Folds
 from kernevo.kernels import Kernel
+from kernevo.kernels.derived import Derived
 from kernevo.svm.data import TrainingData
 
 
@@ -35,6 +37,8 @@ class Setting:
         On `time.monotonic`'s clock, where time is the only budget.
     is_preliminary : bool
         Whether it only finds the finalists that compete with what `Strategy.on_whole_table` will make.
+    derived : sequence of tuple
+        The derived columns that were bred on all the rows, and then those of each fold. It is empty if there are none.
     """
 
     data: TrainingData
@@ -48,3 +52,4 @@ class Setting:
     may_stop_early: bool = True
     deadline: float | None = None
     is_preliminary: bool = False
+    derived: Sequence[tuple[Derived, ...]] = ()

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from kernevo.native.hats import compile_hats
 from kernevo.native.process import compile_process
 from kernevo.strings.products import compile_products
 from kernevo.svm.smo import compile_engine
@@ -17,6 +18,7 @@ def compile_search(has_strings: bool = False, needs_evidence: bool = True) -> fl
         compile_engine()
         if needs_evidence:
             compile_process()
+            compile_hats()
         if has_strings:
             compile_products()
     return time.monotonic() - start

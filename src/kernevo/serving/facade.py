@@ -8,6 +8,7 @@ import numpy as np
 from kernevo.analysis.captions import compression_text
 from kernevo.analysis.compression.distilling import compressed
 from kernevo.analysis.drift import drift_of
+from kernevo.analysis.equations import equation_text
 from kernevo.analysis.explaining.importance import importances_of
 from kernevo.analysis.explaining.neighbours import Neighbours, check_neighbours, nearest
 from kernevo.analysis.explaining.reasons import Explanation, explain
@@ -197,6 +198,14 @@ class ClassifierMethods(ModelMethods):
 
 class RegressorMethods(ModelMethods):
     """What a model of numbers offers besides."""
+
+    @property
+    def equation_(self) -> str | None:
+        """The right side of the formula's closed form in the user's units, such as ``365.2 * axis**1.5 / mass**0.5``.
+
+        None if it has no closed form. With names that are identifiers, NumPy and SymPy can evaluate it.
+        """
+        return equation_text(self._fitted_model)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """For each row the ends of an interval, in shape (n_rows, 2). About `coverage` of new targets lie in theirs."""

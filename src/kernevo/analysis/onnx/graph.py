@@ -7,7 +7,7 @@ import numpy as np
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 
 from kernevo.analysis.columns import SeenColumns
-from kernevo.analysis.onnx.kernels import decision_values
+from kernevo.analysis.onnx.kernels import decision_values, encoded_width
 from kernevo.analysis.onnx.nodes import DOUBLE, Graph
 from kernevo.analysis.onnx.spellings import listed_spellings
 from kernevo.model.fitted import Model
@@ -47,9 +47,10 @@ def _filled(g: Graph, model: Model, value: float) -> str:
 
 
 def _encoded(g: Graph, model: Model) -> str:
-    """The matrix of `Features`, followed by the codes."""
+    """The matrix of `Features`, followed by the codes; and, for derived columns, by the numbers' gaps."""
     encoder = model.encoder
     parts = []
+    gaps = []
     if encoder.kept.size or encoder.flagged.size:
         numbers = "X"
         if model.schema.columns:
@@ -67,6 +68,7 @@ def _encoded(g: Graph, model: Model) -> str:
         numbers = g("Concat", numbers, *waves, axis=1)
         if encoder.kept.size:
             kept = g("Gather", numbers, encoder.kept, axis=1)
+            gaps = [g.real(g("IsNaN", kept))] if model.expansion.has_derived_columns else []
             filled = g("Where", g("IsNaN", kept), encoder.fill, kept)
             parts.append(g("Div", g("Sub", filled, encoder.centre), encoder.scale))
         if encoder.flagged.size:
@@ -82,7 +84,7 @@ def _encoded(g: Graph, model: Model) -> str:
         spellings = listed_spellings(levels, variants[levels.column], place in coded) if is_seen[place] else {}
         codes.append(_codes(g, levels, spellings))
     parts += [_flags(g, own, levels) for own, levels in zip(codes, encoder.levels, strict=True)]
-    return g("Concat", *parts, *codes, axis=1)
+    return g("Concat", *parts, *codes, *gaps, axis=1)
 
 
 def _values(g: Graph, model: Model, rows: str) -> str:
@@ -90,7 +92,7 @@ def _values(g: Graph, model: Model, rows: str) -> str:
     edges = model.expansion.edges
     if edges is None:
         return decision_values(g, model, rows)
-    ends = np.array([[-np.inf], [np.inf]]).repeat(model.encoder.width + len(model.encoder.levels), axis=1)
+    ends = np.array([[-np.inf], [np.inf]]).repeat(encoded_width(model), axis=1)
     ends[:, edges.places] = edges.ends
     within = g("Min", g("Max", rows, ends[0]), ends[1])
     excess = g("Gather", g("Sub", rows, within), edges.places, axis=1)

@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from onnx import helper, numpy_helper
 
+from kernevo.analysis.onnx.derived import derived_values
 from kernevo.analysis.onnx.nodes import DOUBLE, Graph
-from kernevo.data.features import Block, Rows, dense, is_sparse
+from kernevo.data.features import BLUR, Block, Rows, dense, is_sparse
 from kernevo.errors import InputError
+from kernevo.kernels.derived import Derived
+from kernevo.kernels.derived_input import DerivedColumns
 from kernevo.kernels.expression import FUNCTIONS, LEAVES, Expression, mismatch_weights, summand
 from kernevo.kernels.inputs import Codes, Input, OwnUnits, embed
 from kernevo.kernels.views import ColumnMap
@@ -29,9 +32,15 @@ _LARGEST_DECAY_EXPONENT = 300.0  # the product of two such exponentials, or of o
 _CLIPPED_DECAY_EXPONENT = 400.0
 
 
+def encoded_width(model: Model) -> int:
+    """That of the matrix of `Features`, followed by the codes; and, for derived columns, by the numbers' gaps."""
+    encoder = model.encoder
+    return encoder.width + len(encoder.levels) + (len(encoder.kept) if model.expansion.has_derived_columns else 0)
+
+
 def decision_values(g: Graph, model: Model, rows: str) -> str:
-    """`rows` are the matrix of `Features`, followed by the codes. Zeros fill the last block, or an empty one."""
-    width = model.encoder.width + len(model.encoder.levels)
+    """`rows` have the `encoded_width`. Zeros fill the last block, or an empty one."""
+    width = encoded_width(model)
     block = _BlockValues(Graph(g.names), model, width)
     count = g("Shape", rows, start=0, end=1)
     n_blocks = _parts(g, count, [block.most_rows])
@@ -85,23 +94,44 @@ class _BlockValues:
     # The rows in each space.
 
     def _in_space(self, space: Input) -> str:
-        g = self.g
-        support = self.model.expansion.support
-        selection = support.selection(space.columns, isinstance(space.origin, OwnUnits))
-        if isinstance(space.origin, Codes):
-            rows = self._coded(support.coded_blocks(space.columns), support.width)
-        elif selection is None:
-            rows = g("Slice", self.encoded, [0], [support.width], [1])
-        elif selection.places.size:
-            rows = g(
-                "Add", g("Mul", g("Gather", self.encoded, selection.places, axis=1), selection.scale), selection.centre
-            )
-        else:
-            rows = g("Mul", g("Gather", self.encoded, [0], axis=1), 0.0)
+        rows = self._selected(space.origin)
         learned = self.model.expansion.maps.get(space)
         if not isinstance(learned, ColumnMap | None):
             raise InputError(f"ONNX has no form for the map {type(learned).__name__}, so nothing was written.")
         return self._embedded(rows, learned) if learned else rows
+
+    def _selected(self, origin: Input) -> str:
+        g = self.g
+        support = self.model.expansion.support
+        if isinstance(origin, Codes):
+            return self._coded(support.coded_blocks(origin.columns), support.width)
+        if isinstance(origin, DerivedColumns):
+            return g("Concat", *(part for name in origin.names for part in self._of_column(origin, name)), axis=1)
+        selection = support.selection(origin.columns, isinstance(origin, OwnUnits))
+        if selection is None:
+            return g("Slice", self.encoded, [0], [support.width], [1])
+        if not selection.places.size:
+            return g("Mul", g("Gather", self.encoded, [0], axis=1), 0.0)
+        return g(
+            "Add", g("Mul", g("Gather", self.encoded, selection.places, axis=1), selection.scale), selection.centre
+        )
+
+    def _of_column(self, origin: DerivedColumns, name: str) -> list[str]:
+        if not isinstance(name, Derived):
+            return [self._selected(origin.plain(name))]
+        values = derived_values(self.g, name, self._numbers)
+        has_flag = origin.has_flag(name, self.model.expansion.support)
+        return [values, self.g.real(self.g("IsNaN", values))] if has_flag else [values]
+
+    def _numbers(self, name: str) -> str:
+        """As `Features.numbers`."""
+        g = self.g
+        encoder = self.model.encoder
+        block = self.model.expansion.support.blocks[name]
+        values = self._selected(OwnUnits((name,)))
+        values = g("Where", g("Less", g("Abs", values), BLUR * abs(block.centre)), 0.0, values)
+        gaps = g("Gather", self.encoded, [encoder.width + len(encoder.levels) + block.places[0]], axis=1)
+        return g("Where", g("Greater", gaps, 0.0), np.nan, values)
 
     def _coded(self, blocks: Sequence[Block], first_code: int) -> str:
         """As `Features.coded`. A number that never varied is 0."""
@@ -111,6 +141,8 @@ class _BlockValues:
 
     def _embedded(self, rows: str, learned: ColumnMap) -> str:
         g = self.g
+        if learned.fill.size:
+            rows = g("Where", g("IsNaN", rows), learned.fill, rows)
         if learned.warped.size:  # the first height, plus the part of each step that the value has climbed
             self._holds(learned.knots.size)
             gaps = np.diff(learned.knots)
@@ -175,11 +207,8 @@ class _BlockValues:
     def _operation(self, node: Expression, columns: dict[str, str]) -> str:
         g = self.g
         first, *rest = [self._value(arg, columns) for arg in node.args]
-        if node.op == "cos":  # older onnxruntimes have a double-precision sine only
-            half = g("Sin", g("Mul", first, 0.5))
-            return g("Sub", 1.0, g("Mul", g("Mul", half, half), 2.0))
         if node.op in FUNCTIONS:
-            return g(node.op.capitalize(), first)
+            return g.function(node.op, first)
         if node.op == "power":
             return g("Mul", first, first) if node.value == 2 else g("Pow", first, node.value)
         if node.op == "ratio":
@@ -231,7 +260,7 @@ class _BlockValues:
         learned = self.model.expansion.maps.get(space)
         places = self._encoded_places(space)
         if (
-            isinstance(space.origin, Codes)
+            isinstance(space.origin, Codes | DerivedColumns)
             or not places.size
             or (isinstance(learned, ColumnMap) and learned.projection.ndim > 1)
         ):

@@ -36,6 +36,13 @@ class Graph:
         self.nodes.append(helper.make_node(op, names, [out], **attributes))
         return out
 
+    def function(self, name: str, value: str) -> str:
+        """The one that NumPy calls so. Older onnxruntimes have a double-precision sine, and no such cosine."""
+        if name != "cos":
+            return self(name.capitalize(), value)
+        half = self("Sin", self("Mul", value, 0.5))
+        return self("Sub", 1.0, self("Mul", self("Mul", half, half), 2.0))
+
     def real(self, flags: str) -> str:
         return self("Cast", flags, to=DOUBLE)
 

@@ -6,6 +6,7 @@ from kernevo.analysis.terms.parts import Part, Parts
 from kernevo.analysis.terms.term import Term
 from kernevo.data.features import Features
 from kernevo.kernels.atoms import Linear
+from kernevo.kernels.derived import Derived, columns_in
 from kernevo.model.edges import Edges
 from kernevo.model.fitted import Model
 
@@ -25,7 +26,7 @@ def edges_of(parts: Parts, model: Model) -> Edges | None:
     if not curves or model.ranges is None:
         return None
     encoder = model.encoder
-    places = np.array([part.term.block(part.term.columns[0]).value_place for part in curves])
+    places = np.array([part.term.block(part.term.inputs[0]).value_place for part in curves])
     ranges = np.array([model.ranges.low, model.ranges.high])[:, encoder.kept[places]]
     ends = (ranges - encoder.centre[places]) / encoder.scale[places]
     slopes = np.stack([_slopes(parts, *each) for each in zip(curves, places, ends.T, strict=True)], axis=1)
@@ -37,11 +38,14 @@ def _goes_on(term: Term, shares: dict[Term, float], rows: Features) -> bool:
     """Whether it is the main effect of a number that may be held to its range.
 
     A model may lean on a small difference between near copies, which holding only one would spoil. And a strong pair
-    may carry the number on by a line of its own.
+    or a derived column may carry the number on by a line of its own.
     """
-    if not term.is_short or len(term.columns) > 1 or term.kind(term.columns[0]) != "number":
+    if not term.is_short or len(term.inputs) > 1 or term.kind(term.inputs[0]) != "number":
         return False
-    (column,) = term.columns
+    (column,) = term.inputs
+    derived = [name for other in shares if other.is_short for name in other.inputs if isinstance(name, Derived)]
+    if isinstance(column, Derived) or column in columns_in(*derived):
+        return False
     place = term.block(column).value_place
     if place is None or _has_near_copy(rows.matrix, place):
         return False
@@ -63,7 +67,7 @@ def _strong_pairs(term: Term, shares: dict[Term, float]) -> list[Term]:
 
 def _slopes(parts: Parts, part: Part, place: int, ends: np.ndarray) -> np.ndarray:
     """Past each end, in shape (2, n_outputs). A plateau, or a curve that has only just turned, stays level."""
-    block = part.term.block(part.term.columns[0])
+    block = part.term.block(part.term.inputs[0])
     distinct = np.unique(np.r_[ends, parts.rows.matrix[:, place].clip(*ends)])
     points = np.quantile(distinct, [[0, _OUTER, _LONGER], [1, 1 - _OUTER, 1 - _LONGER]])
     rows = parts.rows[np.zeros(points.size, int)]

@@ -116,7 +116,7 @@ def _handed_over(parts: list[Part], rows: Features, weight: np.ndarray) -> list[
         if giver.term.is_remainder:
             all_coefficients = _regressed(giver.values, [bases[other].functions for other in takers], weight)
         else:
-            apart = shuffled(rows, weight, giver.term.columns)
+            apart = shuffled(rows, weight, giver.term.inputs)
             all_coefficients = _regressed(giver(apart), [bases[other](apart) for other in takers], np.ones(len(apart)))
         for other, coefficients in zip(takers, all_coefficients, strict=True):
             values = bases[other].functions @ coefficients
@@ -132,7 +132,7 @@ class _Basis:
         own = term.own_part
         self._kernel = term.recipe
         coordinates = np.hstack(list(embed(rows, self._kernel.spaces, own.maps).values()))
-        landmarks = rows[spread_rows(coordinates.T, term.columns)]
+        landmarks = rows[spread_rows(coordinates.T, term.inputs)]
         self._own = replace(own, support=landmarks)
         self._whitening = whitening(own.gram(self._kernel, landmarks, landmarks))
         self.functions = self(rows)

@@ -7,6 +7,7 @@ import numpy as np
 
 from kernevo.analysis.costs import steps_a_row
 from kernevo.data.features import Features
+from kernevo.kernels.derived import columns_in
 from kernevo.model.expansion import Expansion
 from kernevo.model.fitted import Model
 from kernevo.tables.labelled import Dataset
@@ -36,12 +37,13 @@ def shuffled(rows: Features, weight: np.ndarray, columns: Sequence[str]) -> Feat
     drawn = rows[np.searchsorted(np.cumsum(weight), (np.arange(count) + 0.5) * weight.sum() / count)]
     matrix = drawn.matrix.copy()
     codes = None if drawn.codes is None else drawn.codes.copy()
-    for block in map(rows.blocks.__getitem__, columns):
+    for column in columns:
         donors = drawn[rng.permutation(count)]
-        matrix[:, list(block.places)] = donors.matrix[:, list(block.places)]
-        if codes is not None and donors.codes is not None and block.code_place is not None:
-            codes[:, block.code_place] = donors.codes[:, block.code_place]
-    return replace(drawn, matrix=matrix, codes=codes)
+        for block in map(rows.blocks.__getitem__, columns_in(column)):
+            matrix[:, list(block.places)] = donors.matrix[:, list(block.places)]
+            if codes is not None and donors.codes is not None and block.code_place is not None:
+                codes[:, block.code_place] = donors.codes[:, block.code_place]
+    return replace(drawn, matrix=matrix, codes=codes, gaps=None)
 
 
 def _unusual_first(training: Dataset, size: int) -> tuple[np.ndarray, np.ndarray]:

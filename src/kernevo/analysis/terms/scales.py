@@ -12,6 +12,7 @@ from kernevo.analysis.terms.term import Term
 from kernevo.data.features import Block, Features, dense
 from kernevo.data.times import DAYS_A_YEAR, SECONDS_A_DAY
 from kernevo.errors import quoted
+from kernevo.kernels.derived import values_of
 from kernevo.kernels.descriptions import rounded_text, span_named
 from kernevo.kernels.inputs import Codes
 
@@ -44,12 +45,7 @@ class Scale:
 
     @classmethod
     def of(cls, term: Term, name: str, rows: Features) -> "Scale":
-        block = term.block(name)
-        encoded = dense(rows.matrix[:, list(block.places)])
-        values = np.zeros(len(rows)) if block.value_place is None else block.centre + block.scale * encoded[:, 0]
-        if block.places and block.places[-1] != block.value_place:  # the flag of a missing value
-            values[encoded[:, -1] > 0] = np.nan
-        return cls(name, values, block.type == "date", term.unit(name), term.zone(name))
+        return cls(name, values_of(name, rows.numbers), term.kind(name) == "date", term.unit(name), term.zone(name))
 
     @property
     def known(self) -> np.ndarray:

@@ -51,7 +51,7 @@ def remainder_sentence(terms: Sequence[Term], share: float) -> str:
 def _can_speak(term: Term) -> bool:
     """A user's own base kernel speaks for itself, and a sum of an effect for each column has no one course."""
     is_own = not all(is_built_in(type(node)) for node in term.recipe.nodes())
-    return term.is_short and not is_own and not (len(term.columns) > 1 and term.is_additive)
+    return term.is_short and not is_own and not (len(term.inputs) > 1 and term.is_additive)
 
 
 def _sentence(parts: Parts, part: Part) -> str | None:
@@ -61,10 +61,10 @@ def _sentence(parts: Parts, part: Part) -> str | None:
     if cycles:
         return _cycle(parts, part, max(cycle.period for cycle in cycles), outcomes)
     if not variance_of(part.values, parts.weight) or not outcomes.head.slope:
-        return f"{in_prose(term.columns)}: no effect"
-    if len(term.columns) > 1:
+        return f"{in_prose(term.inputs)}: no effect"
+    if len(term.inputs) > 1:
         return _together(parts, part, outcomes)
-    (column,) = term.columns
+    (column,) = term.inputs
     if term.kind(column) != "category":
         scale = Scale.of(term, column, parts.rows)
         if len(np.unique(scale.known)) > 2:
@@ -80,7 +80,7 @@ def _sentence(parts: Parts, part: Part) -> str | None:
 def _bins(parts: Parts, term: Term, column: str) -> Bins:
     if term.kind(column) == "category":
         return levels_of(term, term.block(column), parts.rows)
-    count = _BINS_OF_A_PLACE if is_place(term.columns) else _BINS_BY_COLUMNS[len(term.columns)]
+    count = _BINS_OF_A_PLACE if is_place(term.inputs) else _BINS_BY_COLUMNS[len(term.inputs)]
     return Scale.of(term, column, parts.rows).bins(count)
 
 
@@ -123,7 +123,7 @@ def _level_text(outcome: float, place: int, outcomes: Outcomes) -> str:
 def _cycle(parts: Parts, part: Part, period: float, outcomes: Outcomes) -> str:
     term = part.term
     sentence = descriptions.describe(term.recipe, term)
-    phases = Scale.of(term, term.columns[0], parts.rows).phases(period) if len(term.columns) == 1 else None
+    phases = Scale.of(term, term.inputs[0], parts.rows).phases(period) if len(term.inputs) == 1 else None
     if phases and (extremes := _extremes(parts, part, phases, outcomes)):
         return f"{sentence}: {extremes}"
     lows, highs = np.quantile(outcomes(part.values), _POINTS[[0, -1]], axis=0)
@@ -133,17 +133,17 @@ def _cycle(parts: Parts, part: Part, period: float, outcomes: Outcomes) -> str:
 
 def _together(parts: Parts, part: Part, outcomes: Outcomes) -> str:
     term = part.term
-    bins = [_bins(parts, term, column) for column in term.columns]
+    bins = [_bins(parts, term, column) for column in term.inputs]
     found = _highest_and_lowest(parts, part, bins, outcomes, _LEAST_SHARE_OF_A_CELL * len(parts.rows))
     found = found or _highest_and_lowest(parts, part, bins, outcomes)
     has_takers = any(term.gives_to(other.term) for other in parts.each)
-    subject = in_prose(term.columns) + (", beyond their separate effects" if has_takers else " together")
+    subject = in_prose(term.inputs) + (", beyond their separate effects" if has_takers else " together")
     if found is None:
         return f"{subject}: an effect for each combination"
     leader, *cells = found
     clauses = []
     for cell in cells:
-        conditions = [f"{column} is {label}" for column, label in zip(term.columns, cell.labels, strict=True)]
+        conditions = [f"{column} is {label}" for column, label in zip(term.inputs, cell.labels, strict=True)]
         clauses.append(f"where {in_prose(conditions)} ({outcomes.offset(cell.outcome - outcomes.at_usual[leader])})")
     return f"{subject}: they add most to {outcomes.subject(leader)} {clauses[0]}, and least {clauses[1]}"
 
@@ -168,7 +168,7 @@ def _curve(parts: Parts, part: Part, scale: Scale, outcomes: Outcomes) -> str:
         if gap > _TELLING_GAP * np.ptp(own):
             verb = "higher" if missing > outcomes.at_usual[leader] else "lower"
             clauses.append(f"where {scale.name} is missing it is {verb} ({_level_text(missing, leader, outcomes)})")
-    has_line = any(other.term.columns == part.term.columns and part.term.gives_to(other.term) for other in parts.each)
+    has_line = any(other.term.inputs == part.term.inputs and part.term.gives_to(other.term) for other in parts.each)
     title = f"{scale.name}, beside its straight trend" if has_line else scale.name
     return f"{title}: {outcomes.subject(leader)} {'; '.join(clauses)}"
 

@@ -20,9 +20,9 @@ class TermSummary:
     kernel : Kernel
         The term with its weight. It is fitted, and takes raw rows.
     columns : tuple of str
-        The columns that it reads.
+        The user's own columns that it reads, also through a derived column.
     inputs : tuple of str
-        What it compares.
+        What it compares, such as ``("water / cement", "age")``.
     share : float
         Its part of the fitted function's variance. The terms' shares sum to 1.
     description : str
@@ -60,7 +60,7 @@ def term_summaries(model: Model) -> list[TermSummary]:
         TermSummary(
             kernel=model.fitted(term.recipe),
             columns=term.columns,
-            inputs=term.columns,
+            inputs=tuple(map(str, term.inputs)),
             share=float(shares[place]),
             description=sentences[place],
             is_remainder=term.is_remainder,

@@ -12,6 +12,7 @@ from kernevo.analysis.explaining.shuffling import shuffled_shares
 from kernevo.data.features import STRING_KINDS, Block, dense, numbered_name
 from kernevo.kernels import Kernel, descriptions
 from kernevo.kernels.atoms import Atom
+from kernevo.kernels.derived import Derived, columns_in, renamed
 from kernevo.kernels.descriptions import MOST_NAMED, Kind
 from kernevo.kernels.products import terms_of
 from kernevo.kernels.remainder import MOST_COLUMNS, is_remainder
@@ -70,17 +71,23 @@ class Term:
     # Its columns.
 
     @cached_property
-    def columns(self) -> tuple[str, ...]:
-        """In the formula's order, or else the table's."""
+    def inputs(self) -> tuple[str, ...]:
+        """The columns that it compares, plain or derived. They are in the formula's order, or else the table's."""
         return self._seen_by(self.recipe)
 
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """The user's own columns that it reads."""
+        return columns_in(*self.inputs)
+
     def _seen_by(self, part: Kernel) -> tuple[str, ...]:
-        names = [name for node in part.nodes() if isinstance(node, Atom) for name in node.columns]
-        if not all(space.columns for space in part.spaces):
-            strings = self.model.expansion.support.blocks.string_names
-            named = {self.block(name).name for name in names}
-            return tuple(name for name in self.places if name in named or name not in strings)
-        return tuple(dict.fromkeys(self.block(name).name for name in names))
+        written = [name for node in part.nodes() if isinstance(node, Atom) for name in node.columns]
+        names = tuple(dict.fromkeys(renamed(name, lambda column: self.block(column).name) for name in written))
+        if all(space.columns for space in part.spaces):
+            return names
+        strings = self.model.expansion.support.blocks.string_names
+        plain = [name for name in self.places if name in names or name not in strings]
+        return (*plain, *(name for name in names if isinstance(name, Derived)))
 
     @cached_property
     def places(self) -> dict[str, int]:
@@ -90,7 +97,7 @@ class Term:
         columns = self._seen_by(part)
         if len(columns) <= MOST_NAMED:
             return columns
-        return sorted(columns, key=lambda name: -self._importances.get(name, 0))
+        return sorted(columns, key=lambda name: -max(self._importances.get(each, 0) for each in columns_in(name)))
 
     @cached_property
     def _importances(self) -> dict[str, float]:
@@ -104,6 +111,8 @@ class Term:
         return self.model.expansion.support.blocks[column]
 
     def kind(self, column: str) -> Kind:
+        if isinstance(column, Derived):
+            return "number"
         block = self.block(column)
         if block.type != "number":
             return block.type
@@ -115,12 +124,19 @@ class Term:
         return "number"
 
     def unit(self, column: str) -> str:
+        if isinstance(column, Derived):
+            is_a_duration = column.operator == "-" and all(each in self._dates for each in column.operands)
+            return "days" if is_a_duration else ""
         columns = self.model.schema.columns
         return columns[self.places[column]].unit if columns else ""
 
+    @property
+    def _dates(self) -> list[str]:
+        return [name for name in self.columns if self.block(name).type == "date"]
+
     def zone(self, column: str) -> str:
         columns = self.model.schema.columns
-        return columns[self.places[column]].zone if columns else ""
+        return columns[self.places[column]].zone if columns and column in self.places else ""
 
     def _values(self, block: Block) -> np.ndarray:
         """Of the support vectors, in the column's own units. There are none if it never varied."""
@@ -129,6 +145,8 @@ class Term:
         return block.centre + block.scale * dense(self.model.expansion.support_vectors[:, [block.value_place]]).ravel()
 
     def lasts(self, atom: Atom, column: str, distance: float) -> bool:
+        if isinstance(column, Derived):
+            return True
         block = self.block(column)
         values = self._values(block)
         if not len(values):
@@ -149,8 +167,8 @@ class Term:
 
     @cached_property
     def is_short(self) -> bool:
-        """Whether it is named, and reads a few numbers, dates or categories."""
-        if self.is_remainder or not 0 < len(self.columns) <= MOST_COLUMNS:
+        """Whether it is named, and compares a few numbers, dates or categories."""
+        if self.is_remainder or not 0 < len(self.inputs) <= MOST_COLUMNS:
             return False
         return not any(self.block(name).type in STRING_KINDS for name in self.columns)
 
@@ -159,7 +177,7 @@ class Term:
         """A term `gives_to` only those with less."""
         if self.is_remainder:
             return math.inf
-        return len(self.columns) - 0.5 if descriptions.is_line(self.recipe) else len(self.columns)
+        return len(self.inputs) - 0.5 if descriptions.is_line(self.recipe) else len(self.inputs)
 
     def gives_to(self, other: "Term") -> bool:
         """Whether the other term should have all that it can explain of this one's part.
@@ -170,6 +188,6 @@ class Term:
             return False
         if self.is_remainder:
             return True
-        if len(self.columns) == 1 and descriptions.has_cycle(self.recipe):
+        if len(self.inputs) == 1 and descriptions.has_cycle(self.recipe):
             return False
-        return len(self.columns) <= MOST_COLUMNS and set(other.columns) <= set(self.columns)
+        return len(self.inputs) <= MOST_COLUMNS and set(other.inputs) <= set(self.inputs)

@@ -5,7 +5,7 @@ through its gamma, its `scales` and its input's mean distance. The evidence has 
 """
 
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -14,6 +14,8 @@ import numpy as np
 from kernevo.data.features import Block
 from kernevo.kernels.algebra import Kernel
 from kernevo.kernels.atoms import RBF, Atom, Laplace, Linear, Match, Matern, Periodic
+from kernevo.kernels.derived import Derived
+from kernevo.kernels.derived_input import DerivedColumns
 from kernevo.kernels.evidence.factors import PINNED
 from kernevo.kernels.expression import on_circles
 from kernevo.kernels.inputs import GIVEN, Codes, Learner
@@ -88,7 +90,7 @@ _CIRCLE = Layout(np.arange(2), np.zeros(2, int), np.zeros(1, int))
 
 @dataclass(frozen=True, eq=False)
 class ColumnViews:
-    """Some rows of the columns that vary. No label has a part in them.
+    """Some rows of the columns that vary, and of any derived ones. No label has a part in their values.
 
     Attributes
     ----------
@@ -114,7 +116,7 @@ class ColumnViews:
     _layouts: dict[Hashable, Layout] = field(default_factory=dict)  # shared by all sets of rows
 
     @classmethod
-    def of(cls, learner: Learner, time_column: str | None) -> "ColumnViews":
+    def of(cls, learner: Learner, time_column: str | None, derived: Iterable[Derived] = ()) -> "ColumnViews":
         features = learner.features
         matrix = features.matrix
         varies = np.ptp(matrix, axis=0) > 0
@@ -131,11 +133,18 @@ class ColumnViews:
                 views["frequency"][:, block.code_place] = learner.coordinates(Frequency(Codes((block.name,))))[:, 0]
         is_between = ((matrix > matrix.min(axis=0)) & (matrix < matrix.max(axis=0))).any(axis=0)
         valued = [block for block in blocks if block.value_place is not None]
+        measures = {block.name for block in valued if is_between[block.value_place]}
+        for name in dict.fromkeys(derived):
+            first = views["standard"].shape[1]
+            for view in (Standard, Rank):
+                views[view.name] = np.hstack([views[view.name], learner.coordinates(view(DerivedColumns((name,))))])
+            blocks.append(Block(name, "number", tuple(range(first, views["standard"].shape[1]))))
+            measures.add(name)
         return cls(
             views=_transposed(views),
             blocks={block.name: block for block in blocks},
             distances=_distances(views, learner.weight),
-            measures=frozenset(block.name for block in valued if is_between[block.value_place]),
+            measures=frozenset(measures),
             clocks={
                 block.name: block.centre + block.scale * matrix[:, block.value_place]
                 for block in valued
@@ -157,6 +166,13 @@ class ColumnViews:
     def __getitem__(self, rows: np.ndarray) -> "ColumnViews":
         views = {view: values.take(rows, axis=1) for view, values in self.views.items()}
         return replace(self, views=views, clocks={name: times[rows] for name, times in self.clocks.items()})
+
+    def only_with(self, derived: Collection[str]) -> "ColumnViews":
+        """Without its other derived columns, which rows that it must not know of may have had a part in."""
+        blocks = {
+            name: block for name, block in self.blocks.items() if name in derived or not isinstance(name, Derived)
+        }
+        return replace(self, blocks=blocks)
 
     def is_category(self, name: str) -> bool:
         return self.blocks[name].type == "category"

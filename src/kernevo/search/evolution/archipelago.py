@@ -7,6 +7,7 @@ are scored on rows that they never saw.
 
 from collections.abc import Callable, Generator
 from dataclasses import replace
+from itertools import chain, zip_longest
 
 import numpy as np
 
@@ -36,13 +37,14 @@ class Archipelago:
 
     def __init__(self, setting: Setting) -> None:
         data = setting.data
-        self.table = ColumnViews.of(data.learner(), setting.time_column)
+        self.table = ColumnViews.of(data.learner(), setting.time_column, chain(*setting.derived))
         self.latest: dict[str, Proposal] = {}
         self._setting = setting
         seed = int(setting.rng.integers(2**32))
         order = setting.rng.permutation(len(data))
         row_sets = [order, *(order[is_training[order]] for is_training in setting.folds.train)]
-        self._islands = [Island(Sample.of(self.table, data, rows), seed) for rows in row_sets]
+        pairs = zip_longest(row_sets, setting.derived, fillvalue=())
+        self._islands = [Island(Sample.of(self.table.only_with(derived), data, rows), seed) for rows, derived in pairs]
 
     @classmethod
     def of(cls, setting: Setting) -> "Archipelago | None":

@@ -34,6 +34,8 @@ class Strategy:
     #: Whether it looks for terms on named columns, in strings and in time, and for the scale of a numeric target. Its
     #: formula to read is then the shortest that is not measurably worse than the best.
     finds_structure: ClassVar[bool] = False
+    #: Whether the expressions for derived columns are drawn by chance, and not bred.
+    is_blind: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):

@@ -40,6 +40,7 @@ class Random(Evolving):
     """The space of `auto`, sampled blindly. `population`, `generations` and `rows` are as for `Auto`."""
 
     name = "random"
+    is_blind = True
 
     def propose(self, setting: Setting) -> Proposals:
         return after_seeds(setting, self._sample(setting))

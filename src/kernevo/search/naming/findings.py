@@ -1,15 +1,18 @@
 """The searches for terms: one in each fold, and a last one on all rows, which may name only what recurs."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from kernevo.data.geography import is_place
 from kernevo.kernels import Kernel
+from kernevo.kernels.derived import Derived
 from kernevo.kernels.evidence.column_views import ColumnViews
+from kernevo.kernels.products import derived_in
 from kernevo.runtime.machine import in_threads
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Proposal
@@ -70,12 +73,19 @@ class Findings:
 
 
 def findings_of(
-    teacher: Proposal, objective: Objective, time_column: str | None, threads: int, stop: Stop
+    teacher: Proposal,
+    derived: Sequence[Collection[Derived]],
+    objective: Objective,
+    time_column: str | None,
+    threads: int,
+    stop: Stop,
 ) -> Findings | None:
-    """None if `stop` comes first, or the teacher fails in a fold."""
+    """None if `stop` comes first, or the teacher fails in a fold. Each fold may name its own `derived` columns."""
     data = objective.data
     folds = range(len(objective.folds))
-    table = ColumnViews.of(data.learner(), time_column)
+    table = ColumnViews.of(
+        data.learner(), time_column, [*derived_in(teacher.kernel, *teacher.counterparts), *chain(*derived)]
+    )
     bases = Bases(table)
     options = SolverOptions(memory=objective.memory // (2 * threads), stop=stop)
     lessons = in_threads(partial(lesson_of, teacher, objective, bases, options), folds, threads, stop.request)
@@ -83,14 +93,14 @@ def findings_of(
         return None
     noise = noise_about(lessons, objective)
 
-    def growth_on(rows: np.ndarray, outputs: np.ndarray) -> tuple[TermSearch, Sample]:
-        sample = Sample.of(table, data, rows, most=len(rows))
+    def growth_on(rows: np.ndarray, outputs: np.ndarray, own: Collection[str] = ()) -> tuple[TermSearch, Sample]:
+        sample = Sample.of(table.only_with(own), data, rows, most=len(rows))
         return TermSearch(bases, Guide(rows, sample.weight, outputs[rows], noise)), sample
 
     def found_in(fold: int) -> dict[Group, Found]:
         if stop.is_set:
             return {}
-        growth, sample = growth_on(np.flatnonzero(objective.folds.train[fold]), lessons[fold].outputs)
+        growth, sample = growth_on(np.flatnonzero(objective.folds.train[fold]), lessons[fold].outputs, derived[fold])
         return growth.on([*sample.usable_columns(), *filter(None, [table.time])])
 
     by_fold = in_threads(found_in, folds, threads, stop.request)

@@ -15,7 +15,7 @@ import numpy as np
 from kernevo.kernels.atoms import Atom, Linear, Matern
 from kernevo.kernels.evidence.column_views import NUMBER_VIEWS
 from kernevo.kernels.products import Product
-from kernevo.kernels.remainder import MOST_COLUMNS, MOST_NAMED_TERMS
+from kernevo.kernels.remainder import MOST_COLUMNS, MOST_NAMED_TERMS, is_short
 from kernevo.search.naming.additive import AdditiveFit, Gain, JointFit, WeightedBasis
 from kernevo.search.naming.bases import Bases, Group
 
@@ -150,7 +150,7 @@ class TermSearch:
         children: dict[Group, None] = {}
         for place in np.argsort(-promises, axis=None, kind="stable"):
             parent, (column,) = parents[place // len(mains)], mains[place % len(mains)]
-            if column not in parent:
+            if column not in parent and is_short((*parent, column)):
                 children[tuple(sorted((*parent, column)))] = None
             if len(children) == _CHILDREN[len(parent) - 1]:
                 break

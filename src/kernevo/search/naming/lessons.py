@@ -11,7 +11,7 @@ from kernevo.kernels import Kernel
 from kernevo.kernels.descriptions import has_cycle, is_additive
 from kernevo.kernels.evidence.column_views import ColumnViews
 from kernevo.kernels.products import Product, sum_of
-from kernevo.kernels.remainder import MOST_COLUMNS, is_remainder, opened
+from kernevo.kernels.remainder import is_remainder, is_short, opened
 from kernevo.search.candidates import Proposal
 from kernevo.search.evaluator import MORE_ITERATIONS_FOR_CLOSE_FITS, Objective
 from kernevo.search.naming.bases import Bases, Group
@@ -22,12 +22,12 @@ _LEAST_NOISE = 1e-4  # where the targets' variance is about 1; float32 could not
 
 
 def group_of(term: Product, table: ColumnViews) -> Group | None:
-    """The columns of a term that may be named: it reads a few, and is no sum of an effect for each."""
+    """What a term compares, if it may be named: it is short, and is no sum of an effect for each column."""
     kernel = sum_of([term])
-    group = tuple(sorted({name for space in kernel.spaces for name in space.columns or table.blocks}))
+    group = tuple(sorted({name for space in kernel.spaces for name in space.compared or table.only_with(()).blocks}))
     if is_remainder(kernel) or (len(group) > 1 and is_additive(kernel)):
         return None
-    return group if 0 < len(group) <= MOST_COLUMNS else None
+    return group if is_short(group) else None
 
 
 def short_terms(kernel: Kernel, table: ColumnViews) -> dict[Group, list[Product]]:

@@ -40,6 +40,7 @@ class EncodedBlocks(Blocks):
     scale: np.ndarray
     flagged: np.ndarray
     levels: tuple[Levels, ...]
+    are_as_given: bool = False
 
     @property
     def names(self) -> Sequence[str]:

@@ -133,8 +133,10 @@ class Encoder:
     def __call__(self, table: Table, unseen: Counter[str] | None = None) -> Features:
         """The encoded rows. Cells with a level that training never saw are counted in `unseen`."""
         codes = self.codes(table, unseen)
-        matrix = self._matrix(table, codes)
-        return Features(matrix, self.blocks(table.schema), codes if self.levels else None, _strings(table))
+        blocks = self.blocks(table.schema)
+        if self.sparse:
+            return Features(self._sparse_rows(_sparse_within(table.data, self.fences)), blocks)
+        return self.features(_numbers(table, self.waves, self.fenced(table)), codes, blocks, _strings(table))
 
     def codes(self, table: Table, unseen: Counter[str] | None = None) -> np.ndarray:
         """Of the categories' levels, in shape (n_rows, n_categories)."""
@@ -145,18 +147,16 @@ class Encoder:
                 unseen[levels.column] += unseen_count
         return codes
 
-    def _matrix(self, table: Table, codes: np.ndarray) -> Rows:
-        if self.sparse:
-            return self._sparse_rows(_sparse_within(table.data, self.fences))
-        return self.matrix(_numbers(table, self.waves, self.fenced(table)), codes)
-
-    def matrix(self, numbers: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    def features(
+        self, numbers: np.ndarray, codes: np.ndarray, blocks: EncodedBlocks, strings: np.ndarray | None = None
+    ) -> Features:
         """The dense rows, from the numeric columns followed by the waves, and from the categories' codes."""
         rows = np.zeros((len(numbers), self.width))
+        gaps = np.zeros(rows.shape, bool)
         for first in range(0, len(self.kept), _BLOCK_COLUMNS):
             block = slice(first, min(first + _BLOCK_COLUMNS, len(self.kept)))
             values = numbers[:, self.kept[block]]
-            np.copyto(values, self.fill[block], where=np.isnan(values))
+            np.copyto(values, self.fill[block], where=np.isnan(values, out=gaps[:, block]))
             values -= self.centre[block]
             np.divide(values, self.scale[block], out=rows[:, block])
         start = len(self.kept) + len(self.flagged)
@@ -165,7 +165,7 @@ class Encoder:
         places = flag_places(codes, n_kept)
         placed = np.nonzero(places < widths)
         rows[placed[0], (start + np.cumsum(widths) - widths + places)[placed]] = 1
-        return rows
+        return Features(rows, blocks, codes if self.levels else None, strings, gaps if gaps.any() else None)
 
     @cached_property
     def _level_counts(self) -> np.ndarray:

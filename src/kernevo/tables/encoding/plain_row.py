@@ -49,6 +49,4 @@ class PlainRow:
             codes.append(-1 if column.name in self._unread else known.get(level))
         if None in codes:
             return None
-        coded = np.array([codes], np.int32)
-        matrix = self._encoder.matrix(np.array([numbers], float), coded)
-        return Features(matrix, self._blocks, coded if codes else None)
+        return self._encoder.features(np.array([numbers], float), np.array([codes], np.int32), self._blocks)

@@ -1,0 +1,108 @@
+"""`equation_`: the closed form of a formula, if it has one."""
+
+import math
+from functools import reduce
+
+import numpy as np
+
+from kernevo.analysis.terms.term import Term, terms_in
+from kernevo.kernels.atoms import Linear
+from kernevo.kernels.derived import Derived, Operand, product_of, python_text, values_of
+from kernevo.kernels.printing import rounded
+from kernevo.kernels.products import factors_of
+from kernevo.kernels.remainder import MOST_NAMED_TERMS
+from kernevo.model.fitted import Model, once_a_model
+from kernevo.model.heads import ValueHead
+from kernevo.model.summaries import Equation
+from kernevo.model.transforms import Transform
+
+_EXACT = 1e-6  # of the values' deviation
+_ROUNDING = 1e-3  # of that, by which few digits may move them
+_DIGITS = range(4, 13)
+_LARGEST_LOG = 20.0  # of a constant before an exponential. A line in years may have a far larger intercept
+
+
+def equation_text(model: Model) -> str | None:
+    equation = equation_of(model)
+    return equation and python_text(equation.right)
+
+
+@once_a_model
+def equation_of(model: Model) -> Equation | None:
+    """A law; or a sum of lines in numbers, and of products of such lines, with the slopes that its SVM has."""
+    alone = model.formula_alone if model.origin.has_signal and not model.head.n_classes else None
+    if model.origin.law or alone is None or not isinstance(alone.head, ValueHead):
+        return model.origin.law
+    of_terms = [_summands(term) for term in terms_in(model)]
+    summands = list(dict.fromkeys(summand for own in of_terms for summand in own))
+    if not all(of_terms) or len(summands) > MOST_NAMED_TERMS:
+        return None
+    support = model.expansion.support
+    design = np.column_stack([*(values_of(each, support.numbers) for each in summands), np.ones(len(support))])
+    is_known = ~np.isnan(design).any(axis=1)
+    head = alone.head
+    values = head.centre + head.scale * head.slope * alone.expansion(support[is_known], may_compile=False)[:, 0]
+    numbers = _coefficients(design[is_known], values)
+    return None if numbers is None else Equation(_in_own_units(summands, numbers, head))
+
+
+def _summands(term: Term) -> list[Operand]:
+    """What its values are a linear function of. It is empty unless the term is a line, or a product of two."""
+    lines = [factor for factor in factors_of(term.recipe) if factor.size]
+    if not 0 < len(lines) <= 2 or any(type(line) is not Linear for line in lines):
+        return []
+    if any(term.kind(name) not in ("number", "flag", "time") for name in term.inputs):
+        return []
+    first, *second = (term.columns_of(line) for line in lines)
+    products = [Derived("*", left, right) for left in first for others in second for right in others]
+    return [*term.inputs, *products]
+
+
+def _coefficients(design: np.ndarray, values: np.ndarray) -> list[float] | None:
+    """In few digits. None unless they give the values exactly, and no others would."""
+    if len(values) < design.shape[1] or not np.ptp(values):
+        return None
+    sizes = np.abs(design).max(axis=0).clip(np.finfo(float).tiny)
+    exact, _, rank, _ = np.linalg.lstsq(design / sizes, values, rcond=None)
+    exact /= sizes
+    if rank < design.shape[1] or np.abs(design @ exact - values).max() > _EXACT * values.std():
+        return None
+    for digits in _DIGITS:
+        numbers = [rounded(number, digits) for number in exact]
+        if np.abs(design @ numbers - values).max() < _ROUNDING * values.std():
+            break
+    return numbers
+
+
+def _in_own_units(summands: list[Operand], numbers: list[float], head: ValueHead) -> Operand:
+    """The line, with the head's transform undone. Under a log, a line in a log is a power."""
+    *slopes, intercept = numbers
+    pairs = list(zip(summands, slopes, strict=True))
+    if head.transform is None:
+        return _sum(pairs, intercept)
+    if head.transform is Transform.SQRT:
+        square = product_of([(_sum(pairs, intercept), 2)], rounded(head.smearing_factor, _DIGITS[0]))
+        return Derived("+", square, rounded(head.smearing_factor * head.smearing_offset, _DIGITS[0]))
+    logs = {each: each.operands[0] for each in summands if isinstance(each, Derived) and each.operator == "log"}
+    powers = [(logs[each], slope) for each, slope in pairs if each in logs]
+    if others := [(each, slope) for each, slope in pairs if each not in logs]:
+        powers.append((Derived("exp", _sum(others, intercept if abs(intercept) > _LARGEST_LOG else 0)), 1))
+    constant = head.smearing_factor * (1 if others and abs(intercept) > _LARGEST_LOG else math.exp(intercept))
+    return product_of(powers, rounded(constant, _DIGITS[0]))
+
+
+def _sum(pairs: list[tuple[Operand, float]], intercept: float) -> Operand:
+    def plus(total: Operand, term: tuple[Operand | None, float]) -> Operand:
+        summand, slope = term
+        size = abs(slope) if summand is None else _times(abs(slope), summand)
+        return Derived("+" if slope > 0 else "-", total, size) if slope else total
+
+    (first, slope), *others = pairs
+    return reduce(plus, [*others, (None, intercept)], _times(slope, first))
+
+
+def _times(number: float, operand: Operand) -> Operand:
+    """The number goes before the first factor, so that it needs no brackets."""
+    if isinstance(operand, Derived) and operand.operator in ("*", "/"):
+        return Derived(operand.operator, _times(number, operand.operands[0]), operand.operands[1])
+    return Derived("*", number, operand)

@@ -1,0 +1,128 @@
+"""derive: before the search, the derived columns and any law that the rows call for.
+
+They are bred once on all the rows, and once on each fold's training rows, so that a fold scores only what was bred
+without its validation rows. A table with nothing of the kind costs only the first of these.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from kernevo.data.features import Features
+from kernevo.data.splits import Folds
+from kernevo.fitting.configuration import Configuration, Context
+from kernevo.fitting.plan import DERIVING_SHARE
+from kernevo.kernels.derived import Derived, values_of
+from kernevo.model.heads import ValueHead
+from kernevo.model.transforms import Transform
+from kernevo.runtime.stopping import Stop
+from kernevo.search.deriving.breeding import Breeder
+from kernevo.search.deriving.columns import AdditiveModel
+from kernevo.search.deriving.law_fit import Observations
+from kernevo.search.deriving.law_search import law_on
+from kernevo.search.deriving.laws import Law
+from kernevo.search.deriving.monomials import Quantities
+from kernevo.search.evolution.archipelago import has_columns_to_name
+from kernevo.svm.data import TrainingData
+
+_MOST_ROWS = 1_000  # that one breeding sees
+_MOST_COLUMNS = 16
+_MOST_DATES = 4  # whose differences are columns
+_NEARLY_AS_GOOD = 1.2  # times the additive model's squared error, for a law to be worth seeking in the folds
+
+
+@dataclass(frozen=True, eq=False)
+class Derivation:
+    """What one set of rows calls for."""
+
+    columns: tuple[Derived, ...] = ()
+    law: Law | None = None
+
+
+def derive(data: TrainingData, folds: Folds, configuration: Configuration, context: Context) -> list[Derivation]:
+    """That of all the rows, and then each fold's. There are none if the first is empty, or time runs out."""
+    head = configuration.scoring.uncalibrated
+    if not configuration.names_terms or not isinstance(head, ValueHead) or not has_columns_to_name(data, folds):
+        return []
+    rng = context.rng("deriving")
+    order = rng.permutation(len(data))
+    with Stop(context.deadline_after(DERIVING_SHARE)) as stop, np.errstate(all="ignore"):
+        quantities = _quantities(data, configuration.time_column)
+        if not quantities.keys or stop.is_set:
+            return []
+        context.progress.stage("Breeding derived columns")
+        breeding = _Breeding(data, head, quantities, int(rng.integers(2**32)), configuration.strategy.is_blind, stop)
+        first = breeding.on(order[:_MOST_ROWS])
+        if not first.columns and not first.law:
+            return []
+        others = [breeding.on(order[train[order]][:_MOST_ROWS], bool(first.law)) for train in folds.train]
+        return [] if stop.is_set else [first, *others]
+
+
+@dataclass(frozen=True, eq=False)
+class _Breeding:
+    data: TrainingData
+    head: ValueHead
+    quantities: Quantities
+    seed: int
+    is_blind: bool
+    stop: Stop
+
+    def on(self, rows: np.ndarray, wants_law: bool | None = None) -> Derivation:
+        """Unless it is told whether it `wants_law`, it keeps one that fits about as well as the curves do."""
+        data = self.data
+        weight = data.weight[rows] / data.weight[rows].mean()
+        model = AdditiveModel(self.quantities, data.features, rows, data.y[rows], weight)
+        law, lacking = (None, []) if wants_law is False else self._law(rows, weight)
+        error = np.inf
+        if law:
+            features = data.features[rows]
+            error = (
+                weight @ np.square(self.head.targets(law.predictions(features, features)) - data.y[rows]) / len(rows)
+            )
+        is_complete = error < model.fitness.noise and not lacking
+        added = [] if is_complete else model.grown(Breeder(self.quantities, self.seed, self.is_blind, False), self.stop)
+        columns = [self.quantities.operand(monomial) for monomial in added]
+        if law and (wants_law or error < _NEARLY_AS_GOOD * model.fitness.noise):
+            is_logged = self.head.transform is Transform.LOG and law.constant > 0
+            columns.insert(0, Derived("log", law.column) if is_logged else law.column)
+        else:
+            law = None
+        return Derivation(tuple(dict.fromkeys(each for each in columns if isinstance(each, Derived))), law)
+
+    def _law(self, rows: np.ndarray, weight: np.ndarray) -> tuple[Law | None, Sequence[object]]:
+        y = self.head.labels(self.data.y[rows])
+        if not np.ptp(y):
+            return None, []
+        breeder = Breeder(self.quantities, self.seed, self.is_blind, has_waves=True)
+        fit, lacking = law_on(Observations(self.quantities, rows, y, weight), breeder, self.stop)
+        law = Law.of(fit)
+        return (law.fitted(self.data.features[rows], y, weight) if law.powers else None), lacking
+
+
+def _quantities(data: TrainingData, time_column: str | None) -> Quantities:
+    """The numbers with more than two values, and the days between dates. Their gaps are filled."""
+    features = data.features
+    blocks = [block for name in features.blocks.names if (block := features.blocks[name]).value_place is not None]
+    dates = [block.name for block in blocks if block.type == "date"][:_MOST_DATES]
+    names: list[str] = [block.name for block in blocks if block.type == "number" and block.name != time_column]
+    names += [_days_between(features, *pair) for pair in combinations(dates, 2)]
+    columns = {}
+    for name in names:
+        values = values_of(name, features.numbers)
+        if len(np.unique(values[~np.isnan(values)])) > 2:
+            columns[name] = np.where(np.isnan(values), np.nanmedian(values), values)
+    if len(columns) > _MOST_COLUMNS:
+        strengths = {
+            name: abs(np.corrcoef(values.argsort().argsort(), data.y)[0, 1]) for name, values in columns.items()
+        }
+        kept = sorted(columns, key=lambda name: -strengths[name])[:_MOST_COLUMNS]
+        columns = {name: values for name, values in columns.items() if name in kept}
+    return Quantities(columns, [features.blocks[name].places[0] for name in columns if not isinstance(name, Derived)])
+
+
+def _days_between(features: Features, first: str, second: str) -> Derived:
+    is_later = np.nanmean(features.numbers(second) - features.numbers(first)) > 0
+    return Derived("-", second, first) if is_later else Derived("-", first, second)

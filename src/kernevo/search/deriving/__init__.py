@@ -1,0 +1,1 @@
+"""Breeding derived columns, and the laws that they may make."""

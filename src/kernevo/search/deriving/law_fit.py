@@ -1,0 +1,302 @@
+"""A law's numbers: y = c · Π factor ** exponent, fitted by Gauss and Newton, and rounded where the rows allow.
+
+Errors are measured after asinh(· / softness) of both sides (Carroll and Ruppert, 1984). A small softness makes them
+relative, and a large one absolute. They follow Student's t, so that a few wrong rows do not bend the law.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from kernevo.search.deriving.factors import EXPONENTIAL, PLAIN, ROUND_NUMBERS, Factor, is_degenerate, logs_of
+from kernevo.search.deriving.monomials import Quantities
+
+DEGREES_OF_FREEDOM = 6.0
+_LEAST_NOISE = 1e-9  # relative
+_SOFTNESSES = np.array([0.1, 1, 30])  # times the median size of the targets. The least is below all of them
+_STEPS = 8
+_HALVINGS = 3
+_NEAR_A_HALF = 0.15
+_TRIED_ROUNDINGS = 4
+_LEAST_PROGRESS = 0.1  # in log likelihood
+_STEP_OF_LOG_K = 1e-6
+_LARGEST_LOG = 300.0
+_RIDGE = 1e-12
+#: Of the error. A number that gains less is not worth stating, however many rows can tell that it gains.
+_NEGLIGIBLE_GAIN = 0.015
+_AGREEING_SIGNS = 0.9  # of the targets' total size
+#: Exponents are rounded to wholes, halves and thirds. Each costs this share of the charge for a free number.
+_FRACTIONS = ((1, 0.0), (2, 0.2), (3, 0.7))
+_SHARE_OF_A_HIGHER_POWER = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """Some `rows` of the quantities, with their targets in the user's units and weights of mean 1."""
+
+    quantities: Quantities
+    rows: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray
+
+    @cached_property
+    def softnesses(self) -> np.ndarray:
+        sizes = np.abs(self.y[self.y != 0])
+        return np.r_[sizes.min() / 10, _SOFTNESSES * np.median(sizes)]
+
+    @cached_property
+    def charge(self) -> float:
+        """In log likelihood, for a free number and for each leaf. It is the BIC's twice, since both were chosen."""
+        return max(math.log(len(self.y)), _NEGLIGIBLE_GAIN * len(self.y))
+
+    def argument(self, factor: Factor) -> np.ndarray:
+        if factor.argument not in self._arguments:
+            self._arguments[factor.argument] = self.quantities.values(factor.argument)[self.rows]
+        return factor.k * self._arguments[factor.argument]
+
+    @cached_property
+    def _arguments(self) -> dict[object, np.ndarray]:
+        return {}
+
+
+def robust_weights(residuals: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each row's weight under Student's t, and the square of that distribution's scale, by a few steps of EM."""
+    squares = np.square(residuals)
+    variance = max(math.pi / 2 * float(np.abs(residuals) @ weight / len(weight)) ** 2, _LEAST_NOISE**2)
+    for _ in range(3):
+        weights = weight * (DEGREES_OF_FREEDOM + 1) / (DEGREES_OF_FREEDOM + squares / variance)
+        variance = max(float(weights @ squares / weights.sum()), _LEAST_NOISE**2)
+    return weights, variance
+
+
+@dataclass(frozen=True, eq=False)
+class LawFit:
+    """Its numbers are log c, each factor's exponent, and the log of each one's k. Only those that `are_free` move."""
+
+    seen: Observations
+    factors: tuple[Factor, ...]
+    exponents: np.ndarray
+    log_constant: float
+    softness: float
+    are_free: np.ndarray
+
+    @classmethod
+    def of(cls, seen: Observations, factors: tuple[Factor, ...]) -> "LawFit":
+        """From least squares in logs."""
+        are_free = np.array([True] * (1 + len(factors)) + [False] * len(factors))
+        start = cls(seen, factors, np.zeros(len(factors)), 0.0, seen.softnesses[0], are_free)
+        design = np.column_stack([np.ones(len(seen.y)), start.logs])
+        numbers = np.linalg.lstsq(design, np.log(np.abs(seen.y) + start.softness), rcond=None)[0]
+        return replace(start, log_constant=numbers[0], exponents=numbers[1:]).with_best_softness()
+
+    def with_factor(self, factor: Factor) -> "LawFit":
+        """With one more, whose exponent is 0. Its k is free unless it is round."""
+        count = len(self.factors)
+        are_free = np.r_[self.are_free[: 1 + count], True, self.are_free[1 + count :], False]
+        grown = replace(self, factors=(*self.factors, factor), exponents=np.r_[self.exponents, 0], are_free=are_free)
+        grown = grown.fitted(steps=2)
+        return replace(grown, are_free=np.r_[are_free[:-1], abs(factor.k) not in ROUND_NUMBERS]).fitted()
+
+    def freed(self) -> "LawFit":
+        """With every number free."""
+        has_k = [bool(each.form.signs) for each in self.factors]
+        return replace(self, are_free=np.array([True] * (1 + len(self.factors)) + has_k)).fitted()
+
+    def with_halves(self) -> "LawFit":
+        """With each column's exponent held at a multiple of a half, if it is near one, whatever that loses."""
+        halves = np.round(2 * self.exponents) / 2
+        is_held = (np.abs(self.exponents - halves) < _NEAR_A_HALF) & [each.form is PLAIN for each in self.factors]
+        are_free = self.are_free & ~np.r_[False, is_held, np.zeros(len(is_held), bool)]
+        return replace(self, exponents=np.where(is_held, halves, self.exponents), are_free=are_free).fitted()
+
+    # Its values.
+
+    @cached_property
+    def logs(self) -> np.ndarray:
+        """Of the factors' sizes, in shape (n_rows, n_factors)."""
+        logs = [logs_of(factor.form, self.seen.argument(factor)) for factor in self.factors]
+        return np.array(logs).reshape(len(self.factors), len(self.seen.y)).T
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.exp((self.log_constant + self.logs @ self.exponents).clip(-_LARGEST_LOG, _LARGEST_LOG))
+
+    @cached_property
+    def _signed_targets(self) -> np.ndarray | None:
+        """The targets times the law's signs, if it has about the right ones. Noise may take some below 0."""
+        y = self.seen.y
+        is_odd = self.exponents.round() % 2 == 1
+        options = (y, y * (-1) ** self._are_negative[:, is_odd].sum(axis=1))
+        signed = max(options, key=lambda option: abs(option.sum()))
+        return np.sign(signed.sum()) * signed if abs(signed.sum()) > _AGREEING_SIGNS * np.abs(y).sum() else None
+
+    @cached_property
+    def _are_negative(self) -> np.ndarray:
+        """Flags of shape (n_rows, n_factors)."""
+        flags = [each.form.function(self.seen.argument(each)) < 0 for each in self.factors]
+        return np.array(flags, bool).reshape(len(self.factors), len(self.seen.y)).T
+
+    @cached_property
+    def residuals(self) -> np.ndarray:
+        targets = np.abs(self.seen.y) if self._signed_targets is None else self._signed_targets
+        return np.asarray(np.arcsinh(targets / self.softness) - np.arcsinh(self.sizes / self.softness))
+
+    @cached_property
+    def _robust(self) -> tuple[np.ndarray, float]:
+        return robust_weights(self.residuals, self.seen.weight)
+
+    @cached_property
+    def misfit(self) -> float:
+        """The negative log likelihood, but for a constant."""
+        variance = self._robust[1]
+        tails = (DEGREES_OF_FREEDOM + 1) / 2 * np.log1p(np.square(self.residuals) / (DEGREES_OF_FREEDOM * variance))
+        misfit = float(
+            self.seen.weight @ (tails + np.log(np.hypot(self.seen.y, self.softness)) + math.log(variance) / 2)
+        )
+        return misfit if math.isfinite(misfit) else math.inf
+
+    @cached_property
+    def cost(self) -> float:
+        """The misfit, and the charge for all that it states, and for any signs that it cannot tell."""
+        length = float(self.are_free.sum())
+        for factor, exponent, free in zip(
+            self.factors, self.exponents, self.are_free[1:].reshape(2, -1).T, strict=True
+        ):
+            if is_degenerate(factor.form, self.seen.argument(factor)):
+                return math.inf
+            length += factor.length(self.seen.quantities)
+            length += 0 if free[0] else _share_of(exponent, _round_exponents(factor, exponent))
+            length += 0 if free[1] else _share_of(abs(factor.k), ROUND_NUMBERS)
+        of_signs = len(self.seen.y) * math.log(2) if self._signed_targets is None else 0
+        return self.misfit + of_signs + self.seen.charge * length
+
+    # The law as a weighted linear model about its present numbers.
+
+    @cached_property
+    def roots(self) -> np.ndarray:
+        """How much each row's standardised residual moves with the log of the law."""
+        weights, variance = self._robust
+        return np.asarray(np.sqrt(weights / variance) * self.sizes / np.hypot(self.sizes, self.softness))
+
+    @cached_property
+    def standardised(self) -> np.ndarray:
+        weights, variance = self._robust
+        return np.asarray(np.sqrt(weights / variance) * self.residuals)
+
+    @cached_property
+    def design(self) -> np.ndarray:
+        """A column for each free number."""
+        by_k = np.zeros(self.logs.shape)
+        for place in np.flatnonzero(self.are_free[1 + len(self.factors) :]):
+            factor = self.factors[place]
+            moved = logs_of(factor.form, self.seen.argument(factor) * (1 + _STEP_OF_LOG_K))
+            by_k[:, place] = self.exponents[place] * (moved - self.logs[:, place]) / _STEP_OF_LOG_K
+        return np.column_stack([np.ones(len(by_k)), self.logs, by_k])[:, self.are_free] * self.roots[:, None]
+
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        """Of all the numbers. It is 0 for those that are not free."""
+        information = np.nan_to_num(self.design.T @ self.design, posinf=0, neginf=0)
+        scales = np.sqrt(information.diagonal()) + _RIDGE
+        scales = np.outer(scales, scales)
+        covariance = np.zeros((len(self.are_free),) * 2)
+        inverse = np.linalg.inv(information / scales + _RIDGE * np.eye(len(scales))) / scales
+        covariance[np.ix_(self.are_free, self.are_free)] = inverse
+        return covariance
+
+    @property
+    def numbers(self) -> np.ndarray:
+        return np.r_[self.log_constant, self.exponents, np.log([abs(factor.k) for factor in self.factors])]
+
+    def at(self, numbers: np.ndarray) -> "LawFit":
+        count = len(self.factors)
+        sizes = np.exp(numbers[1 + count :].clip(-_LARGEST_LOG, _LARGEST_LOG))
+        factors = tuple(
+            each._replace(k=math.copysign(size, each.k)) for each, size in zip(self.factors, sizes, strict=True)
+        )
+        return replace(self, factors=factors, exponents=numbers[1 : 1 + count], log_constant=float(numbers[0]))
+
+    # Fitting.
+
+    def fitted(self, steps: int = _STEPS) -> "LawFit":
+        fit = self
+        for _ in range(steps):
+            step = fit.covariance[:, fit.are_free] @ (fit.standardised @ fit.design)
+            tried = (fit.at(fit.numbers + np.nan_to_num(step) / 2**halvings) for halvings in range(_HALVINGS))
+            better = next((each for each in tried if each.misfit < fit.misfit + _LEAST_PROGRESS), fit)
+            if better.misfit > fit.misfit - _LEAST_PROGRESS:
+                return min(fit, better, key=lambda each: each.misfit)
+            fit = better
+        return fit
+
+    def with_best_softness(self) -> "LawFit":
+        """A law that cannot yet tell the targets' signs lacks a factor that passes through 0, which logs show best."""
+        softnesses = self.seen.softnesses[: 1 if self._signed_targets is None else None]
+        trials = [replace(self, softness=softness).fitted(steps=2) for softness in softnesses]
+        return min(trials, key=lambda trial: trial.misfit).fitted()
+
+    def rounded(self, keeps_last: bool = False) -> "LawFit":
+        """One number at a time, while that saves more than it loses. A factor whose exponent becomes 0 is dropped."""
+        is_signed = self._are_negative.any(axis=0)  # so it has no root
+        are_free = self.are_free & ~np.r_[False, is_signed, np.zeros(len(is_signed), bool)]
+        fit = replace(self, exponents=np.where(is_signed, self.exponents.round(), self.exponents), are_free=are_free)
+        fit = fit.with_only(fit.exponents != 0).fitted() if is_signed.any() else self
+        while True:
+            tried = (fit._with_number(place, value) for place, value in fit._roundings(keeps_last)[:_TRIED_ROUNDINGS])
+            simpler = next((each for each in tried if each.cost < fit.cost), None)
+            if simpler is None:
+                return fit.fitted()
+            fit = simpler
+
+    def _with_number(self, place: int, value: float) -> "LawFit":
+        """The others move to make up for it: along a straight line if that will do, and else by a new fit."""
+        fixed = replace(self, are_free=self.are_free & (np.arange(len(self.are_free)) != place))
+        numbers = self.numbers
+        numbers += self.covariance[place] / self.covariance[place, place] * (value - numbers[place])
+        numbers[place] = value
+        moved = fixed.at(numbers)
+        moved = moved.with_only(moved.exponents != 0)
+        return moved if moved.cost < self.cost else moved.fitted()
+
+    def _roundings(self, keeps_last: bool) -> list[tuple[int, float]]:
+        """The place of each free number that seems worth rounding, with its round value. The best come first."""
+        numbers = self.numbers
+        options = []
+        for place in np.flatnonzero(self.are_free)[1:].tolist():
+            if place > len(self.factors):
+                savings = [(math.log(size), 1 - share) for size, share in ROUND_NUMBERS.items()]
+            else:
+                factor = self.factors[place - 1]
+                savings = [(value, 1 - share) for value, share in _round_exponents(factor, numbers[place]).items()]
+                if not (keeps_last and place == len(self.factors)):
+                    savings.append((0.0, 1 + factor.length(self.seen.quantities)))
+            variance = self.covariance[place, place]
+            gain, value = max(
+                (saving * self.seen.charge - (value - numbers[place]) ** 2 / (2 * variance), value)
+                for value, saving in savings
+            )
+            options.append((gain, place, value))
+        return [(place, value) for gain, place, value in sorted(options, reverse=True) if gain > 0]
+
+    def with_only(self, flags: Sequence[bool] | np.ndarray) -> "LawFit":
+        """Without the other factors."""
+        is_kept = np.array(flags, bool)
+        factors = tuple(factor for factor, kept in zip(self.factors, is_kept, strict=True) if kept)
+        are_free = self.are_free[np.r_[True, is_kept, is_kept]]
+        return replace(self, factors=factors, exponents=self.exponents[is_kept], are_free=are_free)
+
+
+def _round_exponents(factor: Factor, exponent: float) -> dict[float, float]:
+    """Those that are near this one, each with its share of a charge. A high power of a form could mimic anything."""
+    if factor.form is EXPONENTIAL:
+        return {math.copysign(size, exponent): share for size, share in ROUND_NUMBERS.items()}
+    of_height = 0 if factor.form is PLAIN else max(abs(exponent) - 1, 0) * _SHARE_OF_A_HIGHER_POWER
+    nearest = {round(exponent * parts) / parts: min(share + of_height, 1) for parts, share in reversed(_FRACTIONS)}
+    return {value: share for value, share in nearest.items() if value} or {math.copysign(1, exponent): 0}
+
+
+def _share_of(value: float, shares: dict[float, float]) -> float:
+    return shares[min(shares, key=lambda other: abs(other - value))]
