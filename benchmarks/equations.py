@@ -31,6 +31,7 @@ FUNCTIONS = {name: getattr(np, name) for name in ("exp", "sqrt", "sin", "cos", "
 TRAINING_ROWS = 300
 TEST_ROWS = 1_000
 NOISE = 0.05
+LEAST_ERROR = 0.0005  # a constant that is exact by luck must not decide a geometric mean
 MOST_ROWS_OF_A_LAW = 1_000
 TIMES_AS_LONG = 10
 
@@ -46,7 +47,7 @@ class Problem(NamedTuple):
 
     def error(self, predicted):
         if self.truth:
-            return float(np.sqrt(np.mean((predicted - self.y_test) ** 2)) / self.y_test.std())
+            return max(float(np.sqrt(np.mean((predicted - self.y_test) ** 2)) / self.y_test.std()), LEAST_ERROR)
         return float(np.mean(np.abs(predicted - self.y_test)))
 
 

@@ -4,13 +4,13 @@ They are bred once on all the rows, and once on each fold's training rows, so th
 without its validation rows. A table with nothing of the kind costs only the first of these.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
 from kernevo.data.features import Features
+from kernevo.data.geography import is_latitude, is_longitude
 from kernevo.data.splits import Folds
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.plan import DERIVING_SHARE
@@ -30,7 +30,7 @@ from kernevo.svm.data import TrainingData
 _MOST_ROWS = 1_000  # that one breeding sees
 _MOST_COLUMNS = 16
 _MOST_DATES = 4  # whose differences are columns
-_NEARLY_AS_GOOD = 1.2  # times the additive model's squared error, for a law to be worth seeking in the folds
+_NEARLY_AS_GOOD = 1.1  # times the additive model's squared error, for a law to be worth seeking in the folds
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,34 +72,34 @@ class _Breeding:
 
     def on(self, rows: np.ndarray, wants_law: bool | None = None) -> Derivation:
         """Unless it is told whether it `wants_law`, it keeps one that fits about as well as the curves do."""
-        data = self.data
-        weight = data.weight[rows] / data.weight[rows].mean()
-        model = AdditiveModel(self.quantities, data.features, rows, data.y[rows], weight)
-        law, lacking = (None, []) if wants_law is False else self._law(rows, weight)
-        error = np.inf
-        if law:
-            features = data.features[rows]
-            error = (
-                weight @ np.square(self.head.targets(law.predictions(features, features)) - data.y[rows]) / len(rows)
-            )
-        is_complete = error < model.fitness.noise and not lacking
-        added = [] if is_complete else model.grown(Breeder(self.quantities, self.seed, self.is_blind, False), self.stop)
-        columns = [self.quantities.operand(monomial) for monomial in added]
-        if law and (wants_law or error < _NEARLY_AS_GOOD * model.fitness.noise):
+        data = self.data[rows]
+        data = replace(data, weight=data.weight / data.weight.mean())
+        model = AdditiveModel(self.quantities, self.data.features, rows, data.y, data.weight)
+        law = None if wants_law is False else self._law(rows, data)
+        error = self._error(law, data) if law else np.inf
+        columns = []
+        if not (law and law.is_complete and error < model.fitness.noise):
+            breeder = Breeder(self.quantities, self.seed, self.is_blind, has_waves=False)
+            columns = [self.quantities.operand(monomial) for monomial in model.grown(breeder, self.stop)]
+        if law and error < model.fitness.noise and (law.is_complete or len(law.powers) <= len(law.columns) + 1):
             is_logged = self.head.transform is Transform.LOG and law.constant > 0
             columns.insert(0, Derived("log", law.column) if is_logged else law.column)
-        else:
-            law = None
-        return Derivation(tuple(dict.fromkeys(each for each in columns if isinstance(each, Derived))), law)
+        is_promising = wants_law or error < _NEARLY_AS_GOOD * model.fitness.noise
+        derived = tuple(dict.fromkeys(each for each in columns if isinstance(each, Derived)))
+        return Derivation(derived, law if is_promising else None)
 
-    def _law(self, rows: np.ndarray, weight: np.ndarray) -> tuple[Law | None, Sequence[object]]:
-        y = self.head.labels(self.data.y[rows])
+    def _law(self, rows: np.ndarray, data: TrainingData) -> Law | None:
+        y = self.head.labels(data.y)
         if not np.ptp(y):
-            return None, []
+            return None
         breeder = Breeder(self.quantities, self.seed, self.is_blind, has_waves=True)
-        fit, lacking = law_on(Observations(self.quantities, rows, y, weight), breeder, self.stop)
-        law = Law.of(fit)
-        return (law.fitted(self.data.features[rows], y, weight) if law.powers else None), lacking
+        law = law_on(Observations(self.quantities, rows, y, data.weight), breeder, self.stop)
+        return law.fitted(data.features, y, data.weight) if law.powers else None
+
+    def _error(self, law: Law, data: TrainingData) -> float:
+        """The mean squared error, on the scale on which the target is learned."""
+        values = self.head.targets(law.predictions(data.features, data.features))
+        return float(np.average(np.square(values - data.y), weights=data.weight))
 
 
 def _quantities(data: TrainingData, time_column: str | None) -> Quantities:
@@ -108,6 +108,7 @@ def _quantities(data: TrainingData, time_column: str | None) -> Quantities:
     blocks = [block for name in features.blocks.names if (block := features.blocks[name]).value_place is not None]
     dates = [block.name for block in blocks if block.type == "date"][:_MOST_DATES]
     names: list[str] = [block.name for block in blocks if block.type == "number" and block.name != time_column]
+    names = [name for name in names if not is_latitude(name) and not is_longitude(name)]  # a place is one thing
     names += [_days_between(features, *pair) for pair in combinations(dates, 2)]
     columns = {}
     for name in names:

@@ -34,6 +34,8 @@ _HURRIED_CALIBRATING_ROWS = 4_000
 _TIGHTER_TOL = 3
 _MORE_ITERATIONS = 10
 _STEPS_A_ROW = 100
+_RETRIES = 3  # of a member that does not converge, each with a lower C
+_STEP_OF_C = 5
 
 _SECONDS_WHEN_INTERRUPTED = 1.0
 _SECONDS_AFTER_A_STOP = 1.0  # on Nyström centres, the step under way and the calibration cannot be cut short
@@ -103,7 +105,8 @@ def fit(
         cluster=context.executor.cluster,
         show=lambda doing: context.progress.detail(f"Fitting the winner: {doing}"),
     )
-    fitter = _Fitter(winners, data, solvers, options, rules, context, may_split)
+    may_lower_C = configuration.strategy.finds_structure and configuration.C is None
+    fitter = _Fitter(winners, data, solvers, options, rules, context, may_split, may_lower_C)
     fitted = fitter.on(len(data), Stop()) if deadline is None else fitter.before(deadline)
     for member, status in zip(winners.blend, fitted.statuses, strict=True):
         status.check(member.kernel)
@@ -125,6 +128,7 @@ class _Fitter:
     rules: Rules
     context: Context
     may_split: bool
+    may_lower_C: bool
 
     def before(self, deadline: float) -> FinalFit:
         """Fits on ever more rows, and gives the last model that was finished."""
@@ -179,8 +183,9 @@ class _Fitter:
         split = self._calibrating_split(data, is_exact, stop)
         if merges:
             data, split = _with_equal_rows_merged(data, split)
+        n_retries = _RETRIES if self.may_lower_C and is_exact and not iterations else 0
         iterations = iterations or max(self.options.iterations or 0, _STEPS_A_ROW * len(data))
-        fitted = self._solve(data, split, is_exact, replace(self.options, iterations=iterations, stop=stop))
+        fitted = self._solve(data, split, is_exact, replace(self.options, iterations=iterations, stop=stop), n_retries)
         out_of_fold = None
         if split is not None and fitted.validation_values is not None:
             values = np.tensordot([member.weight for member in self.winners.blend], fitted.validation_values, 1)
@@ -191,13 +196,24 @@ class _Fitter:
             note = _shortfall_of_centres(data, fitted, self.solvers, stop)
         return FinalFit(fitted.expansion, out_of_fold, rows, fitted.statuses, time.monotonic() - started, note)
 
-    def _solve(self, data: TrainingData, split: Folds | None, is_exact: bool, options: SolverOptions) -> BlendFit:
+    def _solve(
+        self, data: TrainingData, split: Folds | None, is_exact: bool, options: SolverOptions, n_retries: int
+    ) -> BlendFit:
+        """A C that only just converged in the folds may diverge on more rows, whose Gram matrix is rounded more."""
         blend = self.winners.blend
         train = np.arange(len(data)) if split is None else np.flatnonzero(split.train[0])
         kernels = [self.winners.best.kernel, *(member.kernel for member in blend)]
         maps = learn_maps(data, train, kernels, options.threads)
         solver = self.solvers.exact if is_exact else self.solvers.nystrom(self._is_hurried)
-        return fit_blend(data, solver, blend, maps, options, split)
+        fitted = fit_blend(data, solver, blend, maps, options, split)
+        for _ in range(n_retries):
+            has_failed = [status in (Status.ITERATION_CAP, Status.IMPRECISE) for status in fitted.statuses]
+            if not any(has_failed):
+                break
+            pairs = zip(blend, has_failed, strict=True)
+            blend = [member._replace(C=member.C / _STEP_OF_C) if failed else member for member, failed in pairs]
+            fitted = fit_blend(data, solver, blend, maps, options, split)
+        return fitted
 
     def _calibrating_split(self, data: TrainingData, is_exact: bool, stop: Stop) -> Folds | None:
         if not self.may_split or not _needs_calibration(data):

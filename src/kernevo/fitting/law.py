@@ -20,7 +20,7 @@ from kernevo.search.deriving.laws import Law
 from kernevo.search.scoring import Scoring
 from kernevo.svm.data import TrainingData
 
-# A law that most folds found exactly has the benefit of the doubt. Its errors on its own scale may be so many times the
+# A law that most folds found exactly has the benefit of the doubt. Its mean error may be so many times the
 # blend's, and its squared error may be the greater by so many standard errors.
 _MOST_SHORTFALL = 1.04
 _STANDARD_ERRORS = 3.0
@@ -80,13 +80,16 @@ def _unseen_predictions(
     return predictions
 
 
-def _is_as_good(law: Law, is_exact: bool, own: np.ndarray, others: np.ndarray, y: np.ndarray, weight: np.ndarray) -> bool:
-    """Whether the law's `own` predictions are about as near as the others, both on its own scale and squared.
+def _is_as_good(
+    law: Law, is_exact: bool, own: np.ndarray, others: np.ndarray, y: np.ndarray, weight: np.ndarray
+) -> bool:
+    """Whether the law's `own` predictions are about as near as the others: on its own scale, in size, and squared.
 
-    The largest few targets decide a squared error, and so the first test is the sharper.
+    The largest few targets decide a squared error, and so that test is the bluntest.
     """
     shares = weight / weight.sum()
-    shortfall = (shares @ law.errors(own, y)) / (shares @ law.errors(others, y))
+    on_own_scale = (shares @ law.errors(own, y)) / (shares @ law.errors(others, y))
+    shortfall = max(on_own_scale, (shares @ np.abs(own - y)) / (shares @ np.abs(others - y)))
     excess = np.square((own - y) / y.std()) - np.square((others - y) / y.std())
     if not is_exact:
         return bool(shortfall <= 1 and shares @ excess <= 0)

@@ -18,11 +18,10 @@ from kernevo.data.splits import Splitting, even_draw
 from kernevo.errors import warn
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.contenders import contenders
-from kernevo.fitting.derive import Derivation
 from kernevo.fitting.formula import has_signal, is_as_good
 from kernevo.fitting.plan import LARGE_ROWS, NAMING_SHARE
 from kernevo.kernels import Kernel
-from kernevo.kernels.products import derived_in, products_of, without_terms
+from kernevo.kernels.products import products_of, without_terms
 from kernevo.model.summaries import Naming
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Candidate, Proposal, loss_of
@@ -52,16 +51,14 @@ class NamedFormula:
     naming: Naming
 
 
-def name(
-    search: Search, derivations: Sequence[Derivation], table_rows: int, configuration: Configuration, context: Context
-) -> NamedFormula | None:
+def name(search: Search, table_rows: int, configuration: Configuration, context: Context) -> NamedFormula | None:
     """It takes the teacher's place in the history. None if the table has no terms to name, or time runs out."""
     objective = _guiding(search.objective, context)
     if objective is None or not search.best:
         return None
     context.progress.stage("Naming the formula's terms")
     with Stop(context.deadline_after(NAMING_SHARE)) as stop:
-        named = _named(search, objective, derivations, table_rows > LARGE_ROWS, configuration, context, stop)
+        named = _named(search, objective, table_rows > LARGE_ROWS, configuration, context, stop)
         if named is None and stop.is_set:
             warn("The time limit (--time) left no room to search for terms on named columns.")
     return named
@@ -70,7 +67,6 @@ def name(
 def _named(
     search: Search,
     objective: Objective,
-    derivations: Sequence[Derivation],
     is_large: bool,
     configuration: Configuration,
     context: Context,
@@ -82,10 +78,7 @@ def _named(
         return None
     is_one_split = len(search.objective.folds) == 1
     guiding = Proposal(teacher.proposal.kernel_in(0), teacher.C) if is_one_split else teacher.proposal
-    derived = [each.columns for each in derivations[1:]] or [()] * len(objective.folds)
-    if is_one_split or len(derived) != len(objective.folds):  # they were bred for other folds
-        derived = [tuple(derived_in(guiding.kernel_in(fold))) for fold in range(len(objective.folds))]
-    findings = findings_of(guiding, derived, objective, configuration.time_column, context.threads, stop)
+    findings = findings_of(guiding, objective, configuration.time_column, context.threads, stop)
     if findings is None:
         return None
     drafts = _drafts(teacher, findings, is_one_split)

@@ -93,9 +93,7 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> t
         is_interrupted = True
     first_search = search(data, plan, derivations, configuration, context, is_interrupted)
     last_search = _confirmed(first_search, data, plan, configuration, context)
-    winners, out_of_fold, calibration_rows = _selected(
-        last_search, derivations, len(data), plan, configuration, context
-    )
+    winners, out_of_fold, calibration_rows = _selected(last_search, len(data), plan, configuration, context)
     history = first_search.history
     if lawful := law_if_enough(derivations, sample, plan.folds, out_of_fold, calibration_rows, configuration):
         winners, calibration_rows = lawful
@@ -218,7 +216,7 @@ def _confirmed(first: Search, data: TrainingData, plan: Plan, configuration: Con
 
 
 def _selected(
-    last: Search, derivations: list[Derivation], n_rows: int, plan: Plan, configuration: Configuration, context: Context
+    last: Search, n_rows: int, plan: Plan, configuration: Configuration, context: Context
 ) -> tuple[Winners, OutOfFold, CalibrationRows]:
     """After an interruption, the formula alone."""
     strategy = configuration.strategy
@@ -226,7 +224,7 @@ def _selected(
     most = plan.most_members if last.best and can_share_sums(last.best.kernel, n_rows) else 1
     if not last.interrupted:
         try:
-            named = name(last, derivations, n_rows, configuration, context) if configuration.names_terms else None
+            named = name(last, n_rows, configuration, context) if configuration.names_terms else None
             with Stop(context.deadline_after(SELECTING_SHARE)) as stop:
                 return select(last, named, most, plan.least_gain, strategy, stop)
         except KeyboardInterrupt:

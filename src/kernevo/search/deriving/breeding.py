@@ -56,7 +56,7 @@ class Breeder:
     def _canonical(self, monomials: Iterable[Monomial | None]) -> Iterable[Monomial]:
         quantities = self._quantities
         sensible = filter(quantities.is_sensible, dict.fromkeys(filter(None, monomials)))
-        return dict.fromkeys(map(quantities.under_a_curve, sensible))
+        return dict.fromkeys(filter(quantities.is_sensible, map(quantities.under_a_curve, sensible)))
 
     def _best_of(self, scores: dict[Monomial, float]) -> list[Monomial]:
         counts: Counter[frozenset[str]] = Counter()

@@ -13,9 +13,10 @@ from kernevo.search.deriving.breeding import Breeder
 from kernevo.search.deriving.factors import PLAIN, ROUND_NUMBERS, Factor, logs_of, trials
 from kernevo.search.deriving.fitness import Fitness, directions_of
 from kernevo.search.deriving.law_fit import LawFit, Observations
+from kernevo.search.deriving.laws import Law
 from kernevo.search.deriving.monomials import Monomial
 
-_MOST_ROUNDS = 4
+_MOST_ROUNDS = 3
 _EXPRESSIONS = 3  # of the fittest, whose factors are tried
 _FITTED = 2  # of those factors
 _LEAST_GAIN = 1.0  # in log likelihood
@@ -23,8 +24,8 @@ _SCREENING_ROWS = 300
 _RIDGE = 1e-9  # of functions of size 1
 
 
-def law_on(seen: Observations, breeder: Breeder, stop: Stop) -> tuple[LawFit, list[Monomial]]:
-    """The law, and the expression whose curve it still lacks, if there is one."""
+def law_on(seen: Observations, breeder: Breeder, stop: Stop) -> Law:
+    """Its constant is yet to be fitted. On rows that follow no law, it may have no factor."""
     quantities = seen.quantities
     columns = tuple(Factor(PLAIN, ((key, 1),)) for key in quantities.keys if quantities.bases[key].values.all())
     loose = LawFit.of(seen, columns)
@@ -46,7 +47,7 @@ def law_on(seen: Observations, breeder: Breeder, stop: Stop) -> tuple[LawFit, li
         best = simplest
         kept = {factor[:2] for factor in (*columns, *best.factors)}
         loose = loose.with_only([factor[:2] in kept for factor in loose.factors]).fitted()
-    return best, paying[:1]
+    return Law.of(best, is_complete=not paying)
 
 
 def _directions(fit: LawFit, n_rows: int | None = None) -> np.ndarray:

@@ -22,15 +22,19 @@ _STANDARD_ERRORS = 3.0  # by which the predictions' total must miss the targets'
 
 @dataclass(frozen=True, eq=False)
 class Law:
-    """y = constant · Π operand ** exponent, over its `powers`. `softness` is that of its errors (see `law_fit.py`)."""
+    """y = constant · Π operand ** exponent, over its `powers`.
+
+    `softness` is that of its errors (see `law_fit.py`). If it `is_complete`, no curve was found in them.
+    """
 
     powers: tuple[tuple[Operand, float], ...]
     softness: float
-    exponents: tuple[Exponent, ...]
+    is_complete: bool
+    exponents: tuple[Exponent, ...] = ()
     constant: float = 1.0
 
     @classmethod
-    def of(cls, fit: LawFit) -> "Law":
+    def of(cls, fit: LawFit, is_complete: bool) -> "Law":
         """With each free number in the digits that its standard error supports. Its constant is yet to be fitted."""
         quantities = fit.seen.quantities
         errors = np.sqrt(fit.covariance.diagonal())[1:].reshape(2, -1)
@@ -48,7 +52,7 @@ class Law:
             elif factor.form is not PLAIN:
                 others.append((factor.form.written(quantities.operand(factor.argument, factor.k)), exponent))
         powers = [(quantities.bases[key].operand, rounded(exponent, _MOST_DIGITS)) for key, exponent in plain]
-        return cls((*powers, *others), fit.softness, ())
+        return cls((*powers, *others), fit.softness, is_complete)
 
     @property
     def column(self) -> str:

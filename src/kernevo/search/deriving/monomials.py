@@ -85,8 +85,8 @@ class Quantities:
         return sum(self.bases[key].leaves for key, _ in monomial)
 
     def length(self, monomial: Monomial) -> float:
-        """Each column in it counts 1, each function a half and each power or sum a quarter."""
-        return sum(self.bases[key].length + (0 if abs(exponent) == 1 else 0.25) for key, exponent in monomial)
+        """Each column in it counts 1, each function a half and each square, root or sum a quarter."""
+        return sum(self.bases[key].length + abs(math.log2(abs(exponent))) / 4 for key, exponent in monomial)
 
     def is_positive(self, monomial: Monomial) -> bool:
         return all(self.bases[key].is_positive for key, _ in monomial)

@@ -5,14 +5,15 @@ only the fold's training rows, and whose kernels are the proposals' counterparts
 are scored on rows that they never saw.
 """
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
-from itertools import chain, zip_longest
+from itertools import chain
 
 import numpy as np
 
 from kernevo.data.features import is_sparse
 from kernevo.data.splits import FEWEST_ROWS_FOR_STRUCTURE, Folds
+from kernevo.kernels.derived import Derived
 from kernevo.kernels.evidence.column_views import ColumnViews
 from kernevo.kernels.printing import rounded
 from kernevo.runtime.stopping import Stop
@@ -35,20 +36,25 @@ class Archipelago:
     its evidence suggests.
     """
 
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: Setting, derived: Sequence[tuple[Derived, ...]] = ()) -> None:
         data = setting.data
-        self.table = ColumnViews.of(data.learner(), setting.time_column, chain(*setting.derived))
+        self.table = ColumnViews.of(data.learner(), setting.time_column, chain(*derived))
         self.latest: dict[str, Proposal] = {}
         self._setting = setting
         seed = int(setting.rng.integers(2**32))
         order = setting.rng.permutation(len(data))
         row_sets = [order, *(order[is_training[order]] for is_training in setting.folds.train)]
-        pairs = zip_longest(row_sets, setting.derived, fillvalue=())
-        self._islands = [Island(Sample.of(self.table.only_with(derived), data, rows), seed) for rows, derived in pairs]
+        tables = [self.table.only_with(own) for own in derived] or [self.table] * len(row_sets)
+        self._islands = [
+            Island(Sample.of(table, data, rows), seed) for table, rows in zip(tables, row_sets, strict=True)
+        ]
 
     @classmethod
-    def of(cls, setting: Setting) -> "Archipelago | None":
-        return cls(setting) if cls.suits(setting) else None
+    def all_for(cls, setting: Setting) -> "list[Archipelago]":
+        """One on the plain columns, and one that has any derived columns too. Those may mislead as well as help."""
+        if not cls.suits(setting):
+            return []
+        return [cls(setting), cls(setting, setting.derived)] if any(setting.derived[:1]) else [cls(setting)]
 
     @staticmethod
     def suits(setting: Setting) -> bool:
@@ -103,6 +109,11 @@ class Archipelago:
     def best(proposal: Proposal, history: list[Candidate]) -> Candidate | None:
         """The proposal at its best C."""
         return next(iter(ranked([each for each in history if each.proposal.differs_only_in_C(proposal)])), None)
+
+    def best_score(self, history: list[Candidate]) -> float:
+        """Of the latest proposals."""
+        best = (self.best(proposal, history) for proposal in self.latest.values())
+        return max((candidate.score for candidate in best if candidate), default=-np.inf)
 
     def other_Cs(self, history: list[Candidate]) -> list[Proposal]:
         """For each role a C beside its best, the higher first, until its best has two worse neighbours."""

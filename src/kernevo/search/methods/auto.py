@@ -147,19 +147,18 @@ class Auto(Evolving):
         history = yield [bases.proposal(kernel) for kernel in (*setting.seeds, *levels, *bases.first_kernels())]
         donors = list(history)  # of terms and factors: the base kernels, and those that the evidence makes
         best_fitness = [self._best_fitness(history)]
-        islands = Archipelago.of(setting)
+        courses = {islands: _Course(setting) for islands in Archipelago.all_for(setting)}
         is_hurried = _is_hurried(setting, started)
-        course = _Course(setting)
 
         for generation in self.later_generations():
             has_stalled = self._has_stalled(best_fitness)
             by_evidence: list[Proposal] = []
-            if islands and (has_stalled or not is_hurried or islands.latest):
-                while not by_evidence and (step := course.next_step(islands, history)):
-                    by_evidence = yield from islands.advance(
-                        step, history, may_offer_nothing=step not in (start, back_champion)
-                    )
-                by_evidence += islands.other_Cs(history)
+            for islands, course in courses.items():
+                if has_stalled or not is_hurried or islands.latest:
+                    offered: list[Proposal] = []
+                    while not offered and (step := course.next_step(islands, history)):
+                        offered = yield from islands.advance(step, history, step not in (start, back_champion))
+                    by_evidence += offered + islands.other_Cs(history)
 
             drawn: list[Proposal] = []
             if not (has_stalled and setting.may_stop_early):
@@ -170,6 +169,9 @@ class Auto(Evolving):
 
             candidates = yield [replace(proposal, generation=generation) for proposal in by_evidence + drawn]
             history += candidates
+            if len(courses) > 1 and all(islands.latest for islands in courses):
+                leader = _leader(list(courses), history)
+                courses = {leader: courses[leader]}
             donors += candidates[: len(by_evidence)]
             best_fitness.append(self._best_fitness(history))
 
@@ -230,6 +232,13 @@ class Auto(Evolving):
         if was_due and not any(candidate.counterparts for candidate in history):
             return ["The time limit (--time) left no room to search for a trend or cycles."]
         return []
+
+
+def _leader(both: list[Archipelago], history: list[Candidate]) -> Archipelago:
+    """The one that breeds on, once both have started. Derived columns must have gained clearly."""
+    plain, with_derived = both
+    score = plain.best_score(history)
+    return with_derived if with_derived.best_score(history) > score + _CLEAR_PROGRESS * loss_of(score) else plain
 
 
 def _is_hurried(setting: Setting, started: float) -> bool:

@@ -48,12 +48,13 @@ class Random(Evolving):
     def _sample(self, setting: Setting) -> Proposals:
         bases = BaseKernels(setting.data, setting.table_rows)
         history: list[Candidate] = yield [_of_bases(bases, setting.rng) for _ in range(self.population)]
-        islands = Archipelago.of(setting)
+        archipelagos = Archipelago.all_for(setting)
         for generation in self.later_generations():
             proposals = []
-            if islands and generation <= _ISLAND_GENERATIONS:
-                proposals = yield from islands.advance(_drawn, history)
-            proposals += islands.other_Cs(history) if islands else []
+            for islands in archipelagos:
+                if generation <= _ISLAND_GENERATIONS:
+                    proposals += yield from islands.advance(_drawn, history)
+                proposals += islands.other_Cs(history)
             proposals += [_of_bases(bases, setting.rng) for _ in range(len(proposals), self.population)]
             history += yield [replace(proposal, generation=generation) for proposal in proposals]
 

@@ -1,16 +1,14 @@
 """The searches for terms: one in each fold, and a last one on all rows, which may name only what recurs."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 
 import numpy as np
 
 from kernevo.data.geography import is_place
 from kernevo.kernels import Kernel
-from kernevo.kernels.derived import Derived
 from kernevo.kernels.evidence.column_views import ColumnViews
 from kernevo.kernels.products import derived_in
 from kernevo.runtime.machine import in_threads
@@ -73,25 +71,19 @@ class Findings:
 
 
 def findings_of(
-    teacher: Proposal,
-    derived: Sequence[Collection[Derived]],
-    objective: Objective,
-    time_column: str | None,
-    threads: int,
-    stop: Stop,
+    teacher: Proposal, objective: Objective, time_column: str | None, threads: int, stop: Stop
 ) -> Findings | None:
-    """None if `stop` comes first, or the teacher fails in a fold. Each fold may name its own `derived` columns."""
+    """None if `stop` comes first, or the teacher fails in a fold."""
     data = objective.data
     folds = range(len(objective.folds))
-    table = ColumnViews.of(
-        data.learner(), time_column, [*derived_in(teacher.kernel, *teacher.counterparts), *chain(*derived)]
-    )
+    table = ColumnViews.of(data.learner(), time_column, derived_in(teacher.kernel, *teacher.counterparts))
     bases = Bases(table)
     options = SolverOptions(memory=objective.memory // (2 * threads), stop=stop)
     lessons = in_threads(partial(lesson_of, teacher, objective, bases, options), folds, threads, stop.request)
     if stop.is_set or not all(np.isfinite(lesson.values).all() for lesson in lessons):
         return None
     noise = noise_about(lessons, objective)
+    derived = [derived_in(teacher.kernel_in(fold)) for fold in folds]
 
     def growth_on(rows: np.ndarray, outputs: np.ndarray, own: Collection[str] = ()) -> tuple[TermSearch, Sample]:
         sample = Sample.of(table.only_with(own), data, rows, most=len(rows))
@@ -100,7 +92,9 @@ def findings_of(
     def found_in(fold: int) -> dict[Group, Found]:
         if stop.is_set:
             return {}
-        growth, sample = growth_on(np.flatnonzero(objective.folds.train[fold]), lessons[fold].outputs, derived[fold])
+        # A derived column that does not recur could not be named, and would hide the terms that do.
+        own = [name for name in derived[fold] if _recurs(sum(name in each for each in derived), lessons)]
+        growth, sample = growth_on(np.flatnonzero(objective.folds.train[fold]), lessons[fold].outputs, own)
         return growth.on([*sample.usable_columns(), *filter(None, [table.time])])
 
     by_fold = in_threads(found_in, folds, threads, stop.request)

@@ -13,9 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kernevo.kernels.atoms import Atom, Linear, Matern
+from kernevo.kernels.derived import Derived
 from kernevo.kernels.evidence.column_views import NUMBER_VIEWS
 from kernevo.kernels.products import Product
-from kernevo.kernels.remainder import MOST_COLUMNS, MOST_NAMED_TERMS, is_short
+from kernevo.kernels.remainder import MOST_NAMED_TERMS, is_short
 from kernevo.search.naming.additive import AdditiveFit, Gain, JointFit, WeightedBasis
 from kernevo.search.naming.bases import Bases, Group
 
@@ -54,6 +55,10 @@ class Found(NamedTuple):
     share: float
 
 
+def _length_of(group: Group) -> tuple[int, bool]:
+    return len(group), any(isinstance(name, Derived) for name in group)
+
+
 class TermSearch:
     """It serves for one search. Afterwards `unexplained` is the share of the outputs' variance that its terms leave."""
 
@@ -71,7 +76,7 @@ class TermSearch:
     def on(self, columns: Iterable[str]) -> dict[Group, Found]:
         """The terms that it finds on these columns. Any two may be a pair, and a triple grows from a pair that paid."""
         mains: list[Group] = [(column,) for column in columns]
-        self._add_best(mains)
+        self._add_by_length(mains)
         mains = [group for group in mains if group[0] not in self._bases.table.clocks]  # time acts alone
         self._add_best(self._children(mains, mains))
         self._add_best(self._children([group for group in self._fit.terms if len(group) == 2], mains))
@@ -79,9 +84,13 @@ class TermSearch:
 
     def among(self, groups: list[Group]) -> dict[Group, Found]:
         """The terms that it finds if it may name only these groups."""
-        for size in range(1, MOST_COLUMNS + 1):
-            self._add_best([group for group in groups if len(group) == size])
+        self._add_by_length(groups)
         return self._found()
+
+    def _add_by_length(self, groups: list[Group]) -> None:
+        """The shortest first. So a derived column must add to the main effects, and pruning may then drop those."""
+        for length in sorted(set(map(_length_of, groups))):
+            self._add_best([group for group in groups if _length_of(group) == length])
 
     def _found(self) -> dict[Group, Found]:
         if not self._fit.terms:
