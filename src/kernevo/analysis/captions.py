@@ -9,9 +9,11 @@ from kernevo.kernels.descriptions import rounded_text
 from kernevo.kernels.remainder import MOST_NAMED_TERMS
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
+from kernevo.model.summaries import Equation
 from kernevo.model.transforms import Transform
 
 MOST_SHOWN_TERMS = MOST_NAMED_TERMS + 1  # with the remainder
+_MOST_DECIMALS = 6
 NOTHING_FOUND = "Nothing was found that does better than a constant."
 STILL_REVEALED = (
     "It holds no training row, but it is not anonymous. Each centre is a blend of a few similar rows, and the file has "
@@ -44,6 +46,15 @@ def folds_text(term: TermSummary, model: Model) -> str:
     if naming is None or term.stability is None or term.is_remainder:
         return ""
     return f"{round(term.stability * naming.n_folds)} of {naming.n_folds} folds"
+
+
+def exponent_texts(equation: Equation) -> list[str]:
+    """As in "axis 1.499 ± 0.002". Each has the digits of its standard error."""
+    texts = []
+    for factor, estimate, error in equation.exponents:
+        decimals = min(max(-math.floor(math.log10(error or 1)), 0), _MOST_DECIMALS)
+        texts.append(f"{factor} {estimate:.{decimals}f} ± {error:.{decimals}f}")
+    return texts
 
 
 def plain_score(scorer: str, score: float) -> tuple[str, str]:

@@ -24,7 +24,7 @@ _LARGEST_LOG = 20.0  # of a constant before an exponential. A line in years may 
 
 def equation_text(model: Model) -> str | None:
     equation = equation_of(model)
-    return equation and python_text(equation.right)
+    return python_text(equation.right) if equation else None
 
 
 @once_a_model
@@ -83,7 +83,9 @@ def _in_own_units(summands: list[Operand], numbers: list[float], head: ValueHead
     if head.transform is Transform.SQRT:
         square = product_of([(_sum(pairs, intercept), 2)], rounded(head.smearing_factor, _DIGITS[0]))
         return Derived("+", square, rounded(head.smearing_factor * head.smearing_offset, _DIGITS[0]))
-    logs = {each: each.operands[0] for each in summands if isinstance(each, Derived) and each.operator == "log"}
+    logs: dict[Operand, Operand] = {
+        each: each.operands[0] for each in summands if isinstance(each, Derived) and each.operator == "log"
+    }
     powers = [(logs[each], slope) for each, slope in pairs if each in logs]
     if others := [(each, slope) for each, slope in pairs if each not in logs]:
         powers.append((Derived("exp", _sum(others, intercept if abs(intercept) > _LARGEST_LOG else 0)), 1))

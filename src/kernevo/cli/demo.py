@@ -1,7 +1,8 @@
-"""kernevo demo: a fit on a simulated table, beside what was planted in it."""
+"""kernevo demo: fits on simulated tables, beside what was planted in them."""
 
 from argparse import Namespace
 from collections.abc import Sequence
+from typing import Any
 
 import polars as pl
 from sklearn.datasets import load_breast_cancer
@@ -10,6 +11,7 @@ from kernevo.analysis.captions import share_text
 from kernevo.analysis.terms.summaries import TermSummary
 from kernevo.cli.fit import check_fit_outputs, fit_and_show, fit_settings
 from kernevo.cli.output import show, tell
+from kernevo.cli.planets import PLANTED_LAW, simulated_planets
 from kernevo.cli.rents import Rents, simulated_rents
 from kernevo.cli.training_rows import announce
 from kernevo.errors import InputError, in_prose
@@ -33,6 +35,9 @@ def run(options: Namespace) -> None:
         announce(data, options)
         fit_and_show(data, None, settings, options)
     else:
+        if not options.json and settings["kernel"] is None and settings["method"].finds_structure:
+            say("Simulated planets, of which kernevo is told nothing but the columns.")
+            _discover_a_law(settings, options)
         say("A simulated table of rents, so that what is found can be held against what was planted.")
         rents = simulated_rents()
         data = Dataset.of(infer_table(rents.flats), rents.rents, "regression", "simulated rent")
@@ -41,6 +46,17 @@ def run(options: Namespace) -> None:
         if not options.json:
             show("\n" + _planted_beside_found(rents, result.final.terms_))
     say("\nOn a table of your own: kernevo fit FILE --target COLUMN --report report.html")
+
+
+def _discover_a_law(settings: dict[str, Any], options: Namespace) -> None:
+    """It writes no file, and takes only the flags that say how to run."""
+    planets, periods = simulated_planets()
+    data = Dataset.of(infer_table(planets), periods, "regression", "period")
+    announce(data, options)
+    own = {name: settings[name] for name in ("method", "random_state", "n_jobs", "verbose")}
+    no_files = dict.fromkeys(("out", "report", "history", "time", "generation_table"))
+    fit_and_show(data, None, own, Namespace(**vars(options) | no_files))
+    show(f"\nPlanted  {PLANTED_LAW}\n")
 
 
 def _needs_classes(options: Namespace) -> bool:

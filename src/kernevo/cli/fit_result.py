@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from kernevo.analysis.equations import equation_text
 from kernevo.analysis.terms.summaries import term_summaries
 from kernevo.cli.output import score_table
 from kernevo.cli.terms import formula_text
@@ -12,6 +13,7 @@ from kernevo.estimators.base import Evolved
 from kernevo.model.heads import ClassHead
 from kernevo.output.terminal import aligned
 from kernevo.report.generations import MEASURES, GenerationTable, anova_sentence
+from kernevo.report.scores import score_text
 
 _SELDOM_G_MEAN = 0.3  # below this, some class is hardly ever predicted
 
@@ -55,6 +57,7 @@ class FitResult:
             "target": origin.target,
             "time_column": origin.time_column,
             "kernel": str(origin.kernel),
+            "equation": equation_text(model),
             "terms": [term.as_dict() for term in term_summaries(model)],
             "C": origin.C,
             "rows": self.rows,
@@ -82,7 +85,16 @@ class FitResult:
         recipe = f"Kernel   {origin.kernel}\nC        {origin.C:g}" if has_failed else ""
         scores = self._scores() if has_test_rows else "No rows were held out, so there is no test score."
         files = "\n".join(map(self._file_line, written))
-        return [formula_text(self.final.model_), recipe, scores, self._generations(), files]
+        return [formula_text(self.final.model_, self._of_the_formula()), recipe, scores, self._generations(), files]
+
+    def _of_the_formula(self) -> str:
+        """Its own held-out error, for a numeric target."""
+        scores = self.formula_scores or self.test_scores
+        if scores is None or "rmse" not in scores:
+            return ""
+        which = "later" if self.holds_out_latest else "unseen"
+        rmse, r2 = (score_text(metric, scores[metric]) for metric in ("rmse", "r2"))
+        return f"On {scores['rows']:,} {which} rows it has an RMSE of {rmse}, and an R² of {r2}."
 
     def _threshold_lines(self) -> list[str]:
         head = self.final.model_.head

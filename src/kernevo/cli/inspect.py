@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kernevo.analysis.captions import compression_text, search_scores_text
+from kernevo.analysis.equations import equation_text
 from kernevo.analysis.terms.summaries import term_summaries
 from kernevo.cli.files import chunk_and_roles, hints_of
 from kernevo.cli.output import show, show_json
@@ -52,8 +53,9 @@ def _model_facts(model: Model) -> dict[str, Any]:
     """What `--json` prints of a model."""
     facts = {"task": model.task, **vars(model.origin)}
     del facts["distinct_rows"]  # only counted so far as compression needs
-    del facts["descriptions"], facts["naming"]  # the terms have them
+    del facts["descriptions"], facts["naming"], facts["law"]  # the terms and the equation have them
     facts["kernel"] = str(model.origin.kernel)
+    facts["equation"] = equation_text(model)
     facts["terms"] = [term.as_dict() for term in term_summaries(model)]
     facts["ensemble"] = [
         {"kernel": str(member.kernel), "C": member.C, "weight": member.weight} for member in model.blend

@@ -58,7 +58,7 @@ def parser() -> argparse.ArgumentParser:
 
     data = "a CSV, TSV, Excel, Parquet, LIBSVM or ARFF file, compressed or not"
     model = "a .kev file"
-    demo = command("demo", "run the main job on a simulated table, and show what was planted in it")
+    demo = command("demo", "run the main job on two simulated tables, and show what was planted in them")
     fit = command("fit", "search for a kernel, score it on unseen rows and save the model", data=data)
     predict = command(
         "predict", "write a prediction for each row, with intervals and reasons if asked", model=model, data=data

@@ -1,4 +1,4 @@
-"""The demo's table: simulated monthly rents of flats, which are a sum of known parts and noise."""
+"""The demo's second table: simulated monthly rents of flats, which are a sum of known parts and noise."""
 
 from dataclasses import dataclass
 

@@ -1,16 +1,19 @@
-"""A model's formula as the terminal shows it: its outline, and each term's share and sentence."""
+"""A model's formula as the terminal shows it: any equation, its outline, and each term's share and sentence."""
 
 import textwrap
 
 from kernevo.analysis.captions import (
     MOST_SHOWN_TERMS,
+    exponent_texts,
     folds_text,
     no_terms_text,
     outline_of,
     share_text,
     transform_text,
 )
-from kernevo.analysis.terms.summaries import term_summaries
+from kernevo.analysis.equations import equation_of
+from kernevo.analysis.terms.summaries import TermSummary, term_summaries
+from kernevo.kernels.derived import python_text
 from kernevo.model import Model
 from kernevo.output.terminal import one_line
 
@@ -20,10 +23,27 @@ _WIDTH = 118
 _INDENT = " " * 9
 
 
-def formula_text(model: Model) -> str:
+def formula_text(model: Model, held_out: str = "") -> str:
+    """It leads with any equation, beside what is said of its `held_out` scores. A law needs nothing else."""
     terms = term_summaries(model)
     if not terms:
         return no_terms_text(model)
+    equation = equation_of(model)
+    if equation is None:
+        return _terms_text(model, terms)
+    lines = _wrapped(
+        "Equation",
+        f"{model.origin.target or 'y'} = {python_text(equation.right)}",
+        folds_text(terms[0], model) if model.origin.law else "",
+    )
+    if equation.exponents:
+        lines += _wrapped("", f"Exponents before rounding, ± one standard error: {', '.join(exponent_texts(equation))}")
+    if held_out:
+        lines += _wrapped("", held_out)
+    return "\n".join(lines if model.origin.law else [*lines, "", _terms_text(model, terms)])
+
+
+def _terms_text(model: Model, terms: list[TermSummary]) -> str:
     outline = outline_of(terms)
     if len(outline) > _LONGEST_OUTLINE:
         outline = outline[:_LONGEST_OUTLINE] + " ..."
@@ -41,4 +61,7 @@ def _wrapped(lead: str, text: str, note: str = "") -> list[str]:
     """The text in a column of its own, with the lead at the left of its first line and the note at the right."""
     width = _WIDTH - len(_INDENT) - len(note)
     first, *others = textwrap.wrap(one_line(text), width - 2, break_long_words=False, break_on_hyphens=False) or [""]
-    return [f"{lead:>7}  {first:<{width}}{note}".rstrip(), *(_INDENT + line for line in others)]
+    return [
+        f"{lead:>7} ".ljust(len(_INDENT)) + f"{first:<{width}}{note}".rstrip(),
+        *(_INDENT + line for line in others),
+    ]

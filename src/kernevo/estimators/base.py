@@ -283,7 +283,7 @@ class Evolved(ModelMethods, SearchParameters):
             has_signal=run.winners.has_signal,
             trust=run.winners.trust,
             naming=run.winners.naming,
-            law=run.winners.line and run.winners.line.law.as_equation(),
+            law=run.winners.line.law.as_equation() if run.winners.line else None,
             rdkit=rdkit_version() if run.expansion.sees_molecules else None,
         )
         model = Model(dataset.table.schema, encoder, run.expansion, run.head, origin, conformal=conformal)

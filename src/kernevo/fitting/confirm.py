@@ -7,6 +7,7 @@ import numpy as np
 
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.contenders import contenders, distinct
+from kernevo.fitting.derive import derive
 from kernevo.fitting.formula import formula_of
 from kernevo.fitting.plan import CONFIRMING_SHARE, FINALISTS_SHARE, POOL_SHARE, WORTH_A_SECOND_STAGE, Confirmation
 from kernevo.fitting.search import setting_for
@@ -91,6 +92,8 @@ def _finalists(search: Search, count: int, configuration: Configuration, context
 def _from_pool(pool: TrainingData, search: Search, configuration: Configuration, context: Context) -> list[Proposal]:
     context.progress.stage("Tuning formulas on the table's neighbourhoods")
     setting = setting_for(replace(search.objective, data=pool), len(pool), configuration, context.rng("neighbourhoods"))
+    sample = pool[context.rng("deriving sample").permutation(len(pool))[: configuration.rules.rows]]
+    setting = replace(setting, derived=[each.columns for each in derive(sample, [], configuration, context)])
     with Stop(context.deadline_after(POOL_SHARE)) as stop, map_on_threads(context.threads) as parallel_map:
         return configuration.strategy.on_whole_table(setting, stop, parallel_map)
 

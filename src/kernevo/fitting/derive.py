@@ -4,6 +4,7 @@ They are bred once on all the rows, and once on each fold's training rows, so th
 without its validation rows. A table with nothing of the kind costs only the first of these.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
@@ -11,7 +12,6 @@ import numpy as np
 
 from kernevo.data.features import Features
 from kernevo.data.geography import is_latitude, is_longitude
-from kernevo.data.splits import Folds
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.plan import DERIVING_SHARE
 from kernevo.kernels.derived import Derived, values_of
@@ -24,7 +24,6 @@ from kernevo.search.deriving.law_fit import Observations
 from kernevo.search.deriving.law_search import law_on
 from kernevo.search.deriving.laws import Law
 from kernevo.search.deriving.monomials import Quantities
-from kernevo.search.evolution.archipelago import has_columns_to_name
 from kernevo.svm.data import TrainingData
 
 _MOST_ROWS = 1_000  # that one breeding sees
@@ -41,10 +40,15 @@ class Derivation:
     law: Law | None = None
 
 
-def derive(data: TrainingData, folds: Folds, configuration: Configuration, context: Context) -> list[Derivation]:
-    """That of all the rows, and then each fold's. There are none if the first is empty, or time runs out."""
+def derive(
+    data: TrainingData, trains: Sequence[np.ndarray], configuration: Configuration, context: Context
+) -> list[Derivation]:
+    """That of all the rows, and then that of each fold, whose training rows are flagged in `trains`.
+
+    There are none if the first is empty, or time runs out.
+    """
     head = configuration.scoring.uncalibrated
-    if not configuration.names_terms or not isinstance(head, ValueHead) or not has_columns_to_name(data, folds):
+    if not configuration.names_terms or not isinstance(head, ValueHead):
         return []
     rng = context.rng("deriving")
     order = rng.permutation(len(data))
@@ -57,7 +61,7 @@ def derive(data: TrainingData, folds: Folds, configuration: Configuration, conte
         first = breeding.on(order[:_MOST_ROWS])
         if not first.columns and not first.law:
             return []
-        others = [breeding.on(order[train[order]][:_MOST_ROWS], bool(first.law)) for train in folds.train]
+        others = [breeding.on(order[train[order]][:_MOST_ROWS], bool(first.law)) for train in trains]
         return [] if stop.is_set else [first, *others]
 
 

@@ -26,6 +26,7 @@ from kernevo.runtime.machine import map_on_threads
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Candidate, ranked
 from kernevo.search.evaluator import Objective
+from kernevo.search.evolution.archipelago import has_columns_to_name
 from kernevo.search.loop import Search
 from kernevo.search.setting import Setting
 from kernevo.svm.data import TrainingData
@@ -88,7 +89,8 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> t
     sample = data.at_true_rate(plan.rows)
     try:
         configuration = _prepared(data, plan, configuration, context)
-        derivations = derive(sample, plan.folds, configuration, context)
+        if has_columns_to_name(sample, plan.folds):
+            derivations = derive(sample, list(plan.folds.train), configuration, context)
     except KeyboardInterrupt:
         is_interrupted = True
     first_search = search(data, plan, derivations, configuration, context, is_interrupted)

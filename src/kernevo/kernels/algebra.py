@@ -4,7 +4,7 @@ import copy
 import hashlib
 import math
 import pickle
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
@@ -289,7 +289,7 @@ class Kernel:
 
     def _embedded(self, table: Any, readers: Mapping[Input, Reader]) -> dict[Input, Rows]:
         features: dict[Reader, Features] = {reader: reader(table) for reader in dict.fromkeys(readers.values())}
-        maps = {**dict.fromkeys(self.unlearned, as_given), **self.maps}
+        maps: dict[Input, Callable[[Rows], Rows]] = {**dict.fromkeys(self.unlearned, as_given), **self.maps}
         embedded: dict[Input, Rows] = {}
         for space, reader in readers.items():
             embedded |= embed(features[reader], [space], maps)

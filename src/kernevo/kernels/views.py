@@ -26,7 +26,8 @@ class ColumnMap(Map):
     """rows ↦ (warp(rows) − centre) · projection, where `warp` is piecewise linear in each of the `warped` columns.
 
     `knots` and `heights` have shape (n_warped, n_knots). A one-dimensional projection scales each column. Sparse rows
-    are only scaled. A NaN first becomes its column's `fill`, if it has those; or, if it `fills_gaps`, lands on the centre.
+    are only scaled. A NaN first becomes its column's `fill`, if there are any. If it `fills_gaps`, a NaN lands on the
+    centre.
     """
 
     centre: np.ndarray

@@ -23,6 +23,7 @@ from kernevo.report.diagnostics import (
     regression_section,
 )
 from kernevo.report.drivers import drivers_section
+from kernevo.report.equation_section import equation_section
 from kernevo.report.formula import legend, typeset_terms
 from kernevo.report.formula_scores import formula_scores
 from kernevo.report.generations import GenerationTable
@@ -106,6 +107,7 @@ def model_page(evidence: PageSources) -> Report:
         model=model,
         origin=model.origin,
         notes=evidence.notes,
+        equation=equation_section(model),
         held_out=_held_out(evidence),
         drivers=drivers_section(model),
         pushes=pushes_section(model, None if evidence.training is None else evidence.training.table),

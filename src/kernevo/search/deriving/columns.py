@@ -15,7 +15,7 @@ _LEAST_SHARE = 0.05  # of what the model leaves, that a curve must explain howev
 
 
 class AdditiveModel:
-    """Of some rows' targets. It has a curve in each of the quantities' columns, and a line in what else the rows have."""
+    """Of some rows' targets. It has a curve in each of the quantities' columns, and lines in the others."""
 
     def __init__(
         self, quantities: Quantities, features: Features, rows: np.ndarray, targets: np.ndarray, weight: np.ndarray

@@ -1,7 +1,7 @@
 """The factors of a law, and which of them could stand for a curve that breeding has found.
 
-A factor is a **form** of k·e, where e is a monomial and k a number: 1 + k·e, sin(k·e), and so on. Any sum of two terms is
-a monomial times 1 + k·e, whatever their units.
+A factor is a **form** of k·e, where e is a monomial and k a number: 1 + k·e, sin(k·e), and so on. Any sum of two
+terms is a monomial times 1 + k·e, whatever their units.
 """
 
 import math

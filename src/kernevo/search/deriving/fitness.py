@@ -47,7 +47,7 @@ def knots_of(values: np.ndarray) -> np.ndarray:
 
 
 def curves_in(values: np.ndarray) -> np.ndarray:
-    """The functions of each expression's curve, in shape (n_rows, n_functions). Each has a coefficient of variance 1."""
+    """The functions of each expression's curve, in shape (n_rows, n_functions). Their coefficients have variance 1."""
     functions = []
     for own, knots in zip(values, knots_of(values), strict=True):
         places = np.interp(own, knots, np.arange(_KNOTS))

@@ -240,7 +240,7 @@ class LawFit:
 
     def rounded(self, keeps_last: bool = False) -> "LawFit":
         """One number at a time, while that saves more than it loses. A factor whose exponent becomes 0 is dropped."""
-        is_signed = self._are_negative.any(axis=0)  # so it has no root
+        is_signed = np.asarray(self._are_negative.any(axis=0))  # so it has no root
         are_free = self.are_free & ~np.r_[False, is_signed, np.zeros(len(is_signed), bool)]
         fit = replace(self, exponents=np.where(is_signed, self.exponents.round(), self.exponents), are_free=are_free)
         fit = fit.with_only(fit.exponents != 0).fitted() if is_signed.any() else self

@@ -59,7 +59,7 @@ def _promising(fits: list[LawFit], monomials: Iterable[Monomial]) -> list[Factor
     """For each fit, the few factors that would gain most if it were linear in its numbers."""
     seen = fits[0].seen
     rows = seen.rows[:_SCREENING_ROWS]
-    factors = []
+    factors: list[Factor] = []
     logs = []
     firsts = []
     for form, argument, values, ks in trials(seen.quantities, monomials):

@@ -13,6 +13,7 @@ import numpy as np
 
 from kernevo.data.splits import even_order
 from kernevo.kernels.atoms import Laplace, Match, Matern
+from kernevo.kernels.derived import Derived
 from kernevo.kernels.evidence.column_views import NUMBER_VIEWS, ColumnViews
 from kernevo.kernels.evidence.tuner import tuned
 from kernevo.kernels.products import Product, products_of, sum_of
@@ -47,11 +48,11 @@ _WEIGHT_OF_FREQUENCY = 0.14
 class LargeTable:
     """Neighbours are looked for among the setting's rows. Once a `stop` is set, kernels stay as they are."""
 
-    def __init__(self, setting: Setting, parallel_map: ParallelMap) -> None:
+    def __init__(self, setting: Setting, parallel_map: ParallelMap, derived: Sequence[Derived] = ()) -> None:
         self._setting = setting
         self._parallel_map = parallel_map
         data = setting.data
-        self._table = ColumnViews.of(data.learner(), setting.time_column)
+        self._table = ColumnViews.of(data.learner(), setting.time_column, derived)
         self._pool = Sample.of(self._table, data, setting.rng.permutation(len(data)), most=len(data))
         self.has_columns = bool(self._table.blocks)
 
@@ -66,11 +67,11 @@ class LargeTable:
             island = replace(island, state=step(island, stop))
         return island
 
-    def proposals(self, island: Island, stop: Stop, is_blind: bool = False) -> list[Proposal]:
-        """The champion, and unless it `is_blind` the broad kernel."""
+    def proposals(self, island: Island, stop: Stop, is_alone: bool = False) -> list[Proposal]:
+        """The champion; and, unless that `is_alone`, its narrow terms and the broad kernel."""
         data = self._setting.data
         champion = products_of(island.champion.kernel)
-        usable = () if is_blind else island.sample.usable_columns(counts_flags=False)
+        usable = () if is_alone else island.sample.usable_columns(counts_flags=False)
         fine = self._fine_terms(island, usable, stop)
         matches = {form_of_term(term) for term in champion if all(isinstance(each, Match) for each in term.factors)}
         short = sum_of([*champion, *(term for term in fine if form_of_term(term) not in matches)])  # none is finer

@@ -28,7 +28,7 @@ from kernevo.kernels.evidence.column_views import NUMBER_VIEWS, ColumnViews
 from kernevo.kernels.evidence.evidence import Evidence
 from kernevo.kernels.evidence.tuner import climbed, tuned
 from kernevo.kernels.printing import rounded
-from kernevo.kernels.products import Product, products_of, sum_of
+from kernevo.kernels.products import Product, derived_in, products_of, sum_of
 from kernevo.runtime.machine import ParallelMap
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Candidate, Proposal, loss_of
@@ -219,9 +219,20 @@ class Auto(Evolving):
         return not gain > least_gain  # the gain is NaN while none is usable
 
     def on_whole_table(self, setting: Setting, stop: Stop, parallel_map: ParallelMap) -> list[Proposal]:
-        """One island breeds on random rows. Its champion and a broad kernel are then tuned at the table's density."""
+        """One island breeds on random rows. Its champion and a broad kernel are then tuned at the table's density.
+
+        Another has any derived columns too. Its champion competes if it keeps one.
+        """
         table = LargeTable(setting, parallel_map)
-        return table.proposals(table.settled([start, breed, breed, breed], stop), stop) if table.has_columns else []
+        if not table.has_columns:
+            return []
+        proposals = table.proposals(table.settled([start, breed, breed, breed], stop), stop)
+        for derived in filter(None, setting.derived):
+            table = LargeTable(setting, parallel_map, derived)
+            island = table.settled([start, breed, breed], stop)
+            if derived_in(island.champion.kernel):
+                proposals += table.proposals(island, stop, is_alone=True)
+        return proposals
 
     def shortcomings(self, setting: Setting, history: list[Candidate], ran_out_of_time: bool) -> list[str]:
         if setting.time_column and setting.folds.train.sum(axis=1).min() < FEWEST_ROWS_FOR_STRUCTURE:
