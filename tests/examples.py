@@ -78,9 +78,11 @@ def onnx_outputs(model, X, folder):
     runtime = pytest.importorskip("onnxruntime", reason="the onnx extra is not installed")
     model.to_onnx(folder / "model.onnx")
     if isinstance(X, pd.DataFrame):
-        feeds = {name: X[name].fillna("").to_numpy(object) for name in ("plan", "region")}
-        feeds |= {"age": X.age.to_numpy(), "income": X.income.to_numpy()}
-        feeds["joined"] = (X.joined - pd.Timestamp(0)).dt.total_seconds().to_numpy()
+        feeds = {name: X[name].fillna("").to_numpy(object) for name in X.select_dtypes(exclude=["number", "datetime"])}
+        feeds |= {name: X[name].to_numpy(float) for name in X.select_dtypes("number")}
+        feeds |= {
+            name: (X[name] - pd.Timestamp(0)).dt.total_seconds().to_numpy() for name in X.select_dtypes("datetime")
+        }
     else:
         feeds = {"X": X}
     return runtime.InferenceSession(folder / "model.onnx").run(None, feeds)

@@ -30,3 +30,9 @@ def test_a_flag_for_classes_gets_a_table_of_classes(cli, flags):
     result = cli("demo", "--evaluations", 2, *flags, "--json")
     assert result.json["test"]["accuracy"] > 0.9
     assert "breast cancer" in result.err
+
+
+def test_it_opens_with_keplers_law(cli):
+    assert re.match(
+        r"Equation period = 36\d\.\d+ \* axis\*\*1\.5 / star_mass\*\*0\.5", cli("demo", "--evaluations", 2).out
+    )

@@ -43,10 +43,10 @@ def known(monkeypatch):
 
 
 def near_copies(count, seed):
-    """Two columns that are all but equal, whose small difference sets the target."""
+    """Two columns that are all but proportional, and the small rest sets the target."""
     rng = np.random.default_rng(seed)
     common, difference = rng.normal(size=(2, count))
-    return np.column_stack([common, common + 0.01 * difference]), np.sin(2 * difference)
+    return np.column_stack([common, 0.7 * common + 0.01 * difference]), np.sin(2 * difference)
 
 
 def test_it_gives_the_coordinates_that_it_defines():

@@ -1,13 +1,12 @@
 """`equation_`: the closed form of a formula, if it has one."""
 
 import math
-from functools import reduce
 
 import numpy as np
 
 from kernevo.analysis.terms.term import Term, terms_in
 from kernevo.kernels.atoms import Linear
-from kernevo.kernels.derived import Derived, Operand, product_of, python_text, values_of
+from kernevo.kernels.derived import Derived, Operand, product_of, python_text, values_of, weighted_sum
 from kernevo.kernels.printing import rounded
 from kernevo.kernels.products import factors_of
 from kernevo.kernels.remainder import MOST_NAMED_TERMS
@@ -79,32 +78,15 @@ def _in_own_units(summands: list[Operand], numbers: list[float], head: ValueHead
     *slopes, intercept = numbers
     pairs = list(zip(summands, slopes, strict=True))
     if head.transform is None:
-        return _sum(pairs, intercept)
+        return weighted_sum(pairs, intercept)
     if head.transform is Transform.SQRT:
-        square = product_of([(_sum(pairs, intercept), 2)], rounded(head.smearing_factor, _DIGITS[0]))
+        square = product_of([(weighted_sum(pairs, intercept), 2)], rounded(head.smearing_factor, _DIGITS[0]))
         return Derived("+", square, rounded(head.smearing_factor * head.smearing_offset, _DIGITS[0]))
     logs: dict[Operand, Operand] = {
         each: each.operands[0] for each in summands if isinstance(each, Derived) and each.operator == "log"
     }
     powers = [(logs[each], slope) for each, slope in pairs if each in logs]
     if others := [(each, slope) for each, slope in pairs if each not in logs]:
-        powers.append((Derived("exp", _sum(others, intercept if abs(intercept) > _LARGEST_LOG else 0)), 1))
+        powers.append((Derived("exp", weighted_sum(others, intercept if abs(intercept) > _LARGEST_LOG else 0)), 1))
     constant = head.smearing_factor * (1 if others and abs(intercept) > _LARGEST_LOG else math.exp(intercept))
     return product_of(powers, rounded(constant, _DIGITS[0]))
-
-
-def _sum(pairs: list[tuple[Operand, float]], intercept: float) -> Operand:
-    def plus(total: Operand, term: tuple[Operand | None, float]) -> Operand:
-        summand, slope = term
-        size = abs(slope) if summand is None else _times(abs(slope), summand)
-        return Derived("+" if slope > 0 else "-", total, size) if slope else total
-
-    (first, slope), *others = pairs
-    return reduce(plus, [*others, (None, intercept)], _times(slope, first))
-
-
-def _times(number: float, operand: Operand) -> Operand:
-    """The number goes before the first factor, so that it needs no brackets."""
-    if isinstance(operand, Derived) and operand.operator in ("*", "/"):
-        return Derived(operand.operator, _times(number, operand.operands[0]), operand.operands[1])
-    return Derived("*", number, operand)

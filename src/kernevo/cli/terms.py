@@ -24,7 +24,7 @@ _INDENT = " " * 9
 
 
 def formula_text(model: Model, held_out: str = "") -> str:
-    """It leads with any equation, beside what is said of its `held_out` scores. A law needs nothing else."""
+    """It leads with any equation, beside what is said of its `held_out` scores. A law of one term needs no more."""
     terms = term_summaries(model)
     if not terms:
         return no_terms_text(model)
@@ -40,7 +40,7 @@ def formula_text(model: Model, held_out: str = "") -> str:
         lines += _wrapped("", f"Exponents before rounding, ± one standard error: {', '.join(exponent_texts(equation))}")
     if held_out:
         lines += _wrapped("", held_out)
-    return "\n".join(lines if model.origin.law else [*lines, "", _terms_text(model, terms)])
+    return "\n".join(lines if model.origin.law and len(terms) == 1 else [*lines, "", _terms_text(model, terms)])
 
 
 def _terms_text(model: Model, terms: list[TermSummary]) -> str:

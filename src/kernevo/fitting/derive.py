@@ -15,15 +15,18 @@ from kernevo.data.geography import is_latitude, is_longitude
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.plan import DERIVING_SHARE
 from kernevo.kernels.derived import Derived, values_of
+from kernevo.kernels.evidence.column_views import named_blocks
 from kernevo.model.heads import ValueHead
 from kernevo.model.transforms import Transform
 from kernevo.runtime.stopping import Stop
 from kernevo.search.deriving.breeding import Breeder
 from kernevo.search.deriving.columns import AdditiveModel
-from kernevo.search.deriving.law_fit import Observations
-from kernevo.search.deriving.law_search import law_on
 from kernevo.search.deriving.laws import Law
 from kernevo.search.deriving.monomials import Quantities
+from kernevo.search.deriving.noise import Observations
+from kernevo.search.deriving.product_law import ProductLaw
+from kernevo.search.deriving.product_search import product_on
+from kernevo.search.deriving.sum_law import sum_on
 from kernevo.svm.data import TrainingData
 
 _MOST_ROWS = 1_000  # that one breeding sees
@@ -61,7 +64,7 @@ def derive(
         first = breeding.on(order[:_MOST_ROWS])
         if not first.columns and not first.law:
             return []
-        others = [breeding.on(order[train[order]][:_MOST_ROWS], bool(first.law)) for train in trains]
+        others = [breeding.on(order[train[order]][:_MOST_ROWS], first) for train in trains]
         return [] if stop.is_set else [first, *others]
 
 
@@ -74,31 +77,39 @@ class _Breeding:
     is_blind: bool
     stop: Stop
 
-    def on(self, rows: np.ndarray, wants_law: bool | None = None) -> Derivation:
-        """Unless it is told whether it `wants_law`, it keeps one that fits about as well as the curves do."""
+    def on(self, rows: np.ndarray, first: Derivation | None = None) -> Derivation:
+        """A fold seeks a law only if the `first` derivation has one. That keeps a law that is as good as the curves."""
         data = self.data[rows]
         data = replace(data, weight=data.weight / data.weight.mean())
         model = AdditiveModel(self.quantities, self.data.features, rows, data.y, data.weight)
-        law = None if wants_law is False else self._law(rows, data)
+        law = self._law(rows, data) if first is None or first.law else None
         error = self._error(law, data) if law else np.inf
         columns = []
-        if not (law and law.is_complete and error < model.fitness.noise):
-            breeder = Breeder(self.quantities, self.seed, self.is_blind, has_waves=False)
-            columns = [self.quantities.operand(monomial) for monomial in model.grown(breeder, self.stop)]
-        if law and error < model.fitness.noise and (law.is_complete or len(law.powers) <= len(law.columns) + 1):
-            is_logged = self.head.transform is Transform.LOG and law.constant > 0
-            columns.insert(0, Derived("log", law.column) if is_logged else law.column)
-        is_promising = wants_law or error < _NEARLY_AS_GOOD * model.fitness.noise
+        if not (law and law.is_complete and not law.repeats and error < model.fitness.noise):
+            columns = [self.quantities.operand(monomial) for monomial in model.grown(self._breeder(False), self.stop)]
+        if law and error < model.fitness.noise:
+            is_logged = self.head.transform is Transform.LOG and isinstance(law, ProductLaw) and law.coefficients[0] > 0
+            columns[:0] = [Derived("log", *law.summands)] if is_logged else law.summands
+        is_promising = first is not None or error < _NEARLY_AS_GOOD * model.fitness.noise
         derived = tuple(dict.fromkeys(each for each in columns if isinstance(each, Derived)))
         return Derivation(derived, law if is_promising else None)
 
+    def _breeder(self, has_waves: bool) -> Breeder:
+        return Breeder(self.quantities, self.seed, self.is_blind, has_waves)
+
     def _law(self, rows: np.ndarray, data: TrainingData) -> Law | None:
+        """A product or a sum, whichever costs less. One that names its columns over and over is only a fitted curve."""
         y = self.head.labels(data.y)
         if not np.ptp(y):
             return None
-        breeder = Breeder(self.quantities, self.seed, self.is_blind, has_waves=True)
-        law = law_on(Observations(self.quantities, rows, y, data.weight), breeder, self.stop)
-        return law.fitted(data.features, y, data.weight) if law.powers else None
+        seen = Observations(self.quantities, rows, y, data.weight)
+        product = product_on(seen, self._breeder(True), self.stop)
+        laws: list[Law] = [product]
+        if not product.is_a_plain_power_law:
+            total = sum_on(seen, self._breeder(True), self.stop)
+            laws.append(replace(total, cost=total.cost - seen.charge))  # a product can state a sum of two, less clearly
+        laws = [law for law in laws if law.summands and law.repeats <= len(law.columns) and law.cost < np.inf]
+        return min(laws, key=lambda law: law.cost).fitted(data.features, y, data.weight) if laws else None
 
     def _error(self, law: Law, data: TrainingData) -> float:
         """The mean squared error, on the scale on which the target is learned."""
@@ -109,7 +120,7 @@ class _Breeding:
 def _quantities(data: TrainingData, time_column: str | None) -> Quantities:
     """The numbers with more than two values, and the days between dates. Their gaps are filled."""
     features = data.features
-    blocks = [block for name in features.blocks.names if (block := features.blocks[name]).value_place is not None]
+    blocks = [block for block in named_blocks(features, time_column) if block.value_place is not None]
     dates = [block.name for block in blocks if block.type == "date"][:_MOST_DATES]
     names: list[str] = [block.name for block in blocks if block.type == "number" and block.name != time_column]
     names = [name for name in names if not is_latitude(name) and not is_longitude(name)]  # a place is one thing

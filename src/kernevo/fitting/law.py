@@ -17,13 +17,17 @@ from kernevo.model.heads import ValueHead
 from kernevo.model.summaries import Naming
 from kernevo.search.candidates import Proposal
 from kernevo.search.deriving.laws import Law
+from kernevo.search.deriving.sum_law import SumLaw
 from kernevo.search.scoring import Scoring
 from kernevo.svm.data import TrainingData
 
-# A law that most folds found exactly has the benefit of the doubt. Its mean error may be so many times the
-# blend's, and its squared error may be the greater by so many standard errors.
-_MOST_SHORTFALL = 1.04
+# The shares by which a law's three losses may exceed the blend's, within so many standard errors. A complete law
+# whose form most folds found has the benefit of the doubt, most of all in the squared error, which the largest few
+# targets decide. A sum of several must gain, since named terms tell one well enough.
 _STANDARD_ERRORS = 3.0
+_OF_A_STEADY_LAW = (0.04, 0.04, 0.5)
+_OF_ANOTHER_LAW = (0.0, 0.0, 0.0)
+_OF_A_SUM = (-0.05, -0.05, 0.0)
 _LEAST_AGREEMENT = 0.5  # the share of the folds whose own law has the same columns
 _C_OF_A_LINE = 100.0  # no SVM is solved. With this C, one would find nearly the same line
 
@@ -41,6 +45,8 @@ def law_if_enough(
     agreeing = sum(own.columns == law.columns for own in of_folds if law and own)
     if law is None or agreeing < _LEAST_AGREEMENT * len(of_folds):
         return None
+    if configuration.is_transform_given and isinstance(law, SumLaw):  # it is no line under one
+        return None
     scoring = configuration.scoring
     head = scoring.calibrated(blend.values, blend.data)
     assert isinstance(head, ValueHead)
@@ -49,8 +55,11 @@ def law_if_enough(
     rows = blend.data[is_known]
     y = head.labels(rows.y)
     predictions = predictions[is_known]
-    is_exact = sum(own.column == law.column for own in of_folds if own) > _LEAST_AGREEMENT * len(of_folds)
-    if not _is_as_good(law, is_exact, predictions, head.predictions(blend.values[is_known]), y, rows.weight):
+    is_steady = law.is_complete and sum(own.form == law.form for own in of_folds if own) > len(of_folds) / 2
+    shortfalls = _OF_A_STEADY_LAW if is_steady else _OF_ANOTHER_LAW
+    if len(law.summands) > 1:
+        shortfalls = _OF_A_SUM
+    if not _is_as_good(law, shortfalls, predictions, head.predictions(blend.values[is_known]), y, rows.weight):
         return None
     line = Line.of(law, y, rows.weight, head.transform if configuration.is_transform_given else None)
     C = configuration.C or _C_OF_A_LINE
@@ -59,7 +68,7 @@ def law_if_enough(
         score=_score_of(predictions, replace(rows, y=y), scoring),
         blend=[Blended(line.kernel, C, 1.0)],
         support_share=1.0,
-        naming=Naming([agreeing], len(of_folds), []),
+        naming=Naming([agreeing] * len(law.summands), len(of_folds), []),
         line=line,
     )
     return winners, replace(calibration_rows[is_known], outputs=predictions)
@@ -81,20 +90,18 @@ def _unseen_predictions(
 
 
 def _is_as_good(
-    law: Law, is_exact: bool, own: np.ndarray, others: np.ndarray, y: np.ndarray, weight: np.ndarray
+    law: Law, shortfalls: tuple[float, ...], own: np.ndarray, others: np.ndarray, y: np.ndarray, weight: np.ndarray
 ) -> bool:
-    """Whether the law's `own` predictions are about as near as the others: on its own scale, in size, and squared.
-
-    The largest few targets decide a squared error, and so that test is the bluntest.
-    """
+    """Whether the law's `own` predictions are as near as the others: on its own scale, in size, and squared."""
     shares = weight / weight.sum()
-    on_own_scale = (shares @ law.errors(own, y)) / (shares @ law.errors(others, y))
-    shortfall = max(on_own_scale, (shares @ np.abs(own - y)) / (shares @ np.abs(others - y)))
-    excess = np.square((own - y) / y.std()) - np.square((others - y) / y.std())
-    if not is_exact:
-        return bool(shortfall <= 1 and shares @ excess <= 0)
-    standard_error = np.linalg.norm(shares * (excess - shares @ excess))
-    return bool(shortfall <= _MOST_SHORTFALL and shares @ excess <= _STANDARD_ERRORS * standard_error)
+    losses = [(law.errors(each, y), np.abs(each - y), np.square((each - y) / y.std())) for each in (own, others)]
+    for of_law, of_others, most_shortfall in zip(*losses, shortfalls, strict=True):
+        excess = of_law - of_others
+        standard_error = np.linalg.norm(shares * (excess - shares @ excess))
+        allowed = min(_STANDARD_ERRORS * standard_error, most_shortfall * shares @ of_others)
+        if not shares @ excess <= allowed:
+            return False
+    return True
 
 
 def _score_of(predictions: np.ndarray, rows: TrainingData, scoring: Scoring) -> float:

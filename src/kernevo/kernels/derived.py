@@ -95,6 +95,26 @@ def _raised(operand: Operand, exponent: float) -> Operand:
     return operand if exponent == 1 else Derived("**", operand, float(exponent))
 
 
+def weighted_sum(pairs: Sequence[tuple[Operand, float]], intercept: float) -> Operand:
+    """Σ number · operand + intercept, as a formula writes it."""
+    (first, slope), *others = pairs
+    total = _times(slope, first)
+    for summand, slope in others:
+        total = Derived("+" if slope > 0 else "-", total, _times(abs(slope), summand))
+    return Derived("+" if intercept > 0 else "-", total, abs(intercept)) if intercept else total
+
+
+def _times(number: float, operand: Operand) -> Operand:
+    """The number goes before the first factor, so that it needs no brackets."""
+    if number == 1:
+        return operand
+    if operand == 1:
+        return number
+    if isinstance(operand, Derived) and operand.operator in ("*", "/"):
+        return Derived(operand.operator, _times(number, operand.operands[0]), operand.operands[1])
+    return Derived("*", number, operand)
+
+
 def values_of(operand: Operand, column: Callable[[str], np.ndarray]) -> np.ndarray:
     """It is NaN wherever any part of it is missing, undefined or huge."""
     if not isinstance(operand, Derived):

@@ -80,7 +80,7 @@ class Scale:
                 return DAYS_A_YEAR, "a year"
             return (1, "a day") if self.span > 2 else (1 / _HOURS_A_DAY, "an hour")
         if 1 <= self.span <= _MOST_UNITS_IN_SPAN or math.isclose(self.span, 1):
-            return 1, f"for each {self.unit or span_named(self.name) or 'unit'}"
+            return 1, f"for each {span_named(self.unit) or self.unit or span_named(self.name) or 'unit'}"
         step = 10.0 ** (math.floor(math.log10(self.span)) - 1)
         return step, f"for each {self._with_unit(rounded_text(step, 1))}"
 

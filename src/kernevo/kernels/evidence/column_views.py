@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernevo.data.features import Block
+from kernevo.data.features import Block, Features
 from kernevo.kernels.algebra import Kernel
 from kernevo.kernels.atoms import RBF, Atom, Laplace, Linear, Match, Matern, Periodic
 from kernevo.kernels.derived import Derived
@@ -119,12 +119,8 @@ class ColumnViews:
     def of(cls, learner: Learner, time_column: str | None, derived: Iterable[Derived] = ()) -> "ColumnViews":
         features = learner.features
         matrix = features.matrix
-        varies = np.ptp(matrix, axis=0) > 0
-        blocks = [features.blocks[name] for name in features.blocks.names]
-        blocks = [block for block in blocks if varies[list(block.places)].any()]
+        blocks = named_blocks(features, time_column)
         views: dict[str | None, np.ndarray] = {view.name: learner.coordinates(view(GIVEN)) for view in (Standard, Rank)}
-        for time in [block for block in blocks if block.name == time_column and block.value_place is not None]:
-            blocks = [block for block in blocks if not _repeats_the_time(block, time, matrix)]
         if features.codes is not None:
             views[None] = features.codes
             views["frequency"] = np.zeros(features.codes.shape)
@@ -235,6 +231,16 @@ class ColumnViews:
         if profile.power:
             log_rates += math.log(kernel.gamma) / profile.power  # type: ignore[attr-defined]
         return CompiledFactor(kernel, log_rates, profile, layout, self)
+
+
+def named_blocks(features: Features, time_column: str | None) -> list[Block]:
+    """Those that a search may name: they vary, and do not only repeat the time."""
+    varies = np.ptp(features.matrix, axis=0) > 0
+    blocks = [features.blocks[name] for name in features.blocks.names]
+    blocks = [block for block in blocks if varies[list(block.places)].any()]
+    for time in [block for block in blocks if block.name == time_column and block.value_place is not None]:
+        blocks = [block for block in blocks if not _repeats_the_time(block, time, features.matrix)]
+    return blocks
 
 
 def _repeats_the_time(block: Block, time: Block, matrix: np.ndarray) -> bool:

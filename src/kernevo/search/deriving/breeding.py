@@ -44,7 +44,7 @@ class Breeder:
                 children: Iterable[Monomial | None] = (self._drawn() for _ in range(count))
             else:
                 children = self._children() if generation else first
-            if new := [child for child in self._canonical(children) if child not in scores]:
+            if new := [child for child in self._canonical(children, fitness) if child not in scores]:
                 scores.update(zip(new, fitness(new).tolist(), strict=True))
             self._parents = self._best_of(scores)
             best.append(max(scores.values(), default=0))
@@ -53,9 +53,11 @@ class Breeder:
                 break
         return {parent: scores[parent] for parent in self._parents}
 
-    def _canonical(self, monomials: Iterable[Monomial | None]) -> Iterable[Monomial]:
+    def _canonical(self, monomials: Iterable[Monomial | None], fitness: Fitness) -> Iterable[Monomial]:
         quantities = self._quantities
         sensible = filter(quantities.is_sensible, dict.fromkeys(filter(None, monomials)))
+        if not fitness.has_curves:
+            return sensible
         return dict.fromkeys(filter(quantities.is_sensible, map(quantities.under_a_curve, sensible)))
 
     def _best_of(self, scores: dict[Monomial, float]) -> list[Monomial]:

@@ -20,6 +20,7 @@ ROUND_NUMBERS = {1: 0.0, 2: 0.3, 1 / 2: 0.3, 3: 0.6, 1 / 3: 0.6, 4: 0.6, 1 / 4: 
 _LARGEST_EXPONENT = 50.0
 _SIZES = np.geomspace(0.05, 20, 9)  # that are tried for k·e, where e is typical
 _LEEWAY = 10  # times, by which a fitted k may lie beyond those
+_EXPONENTS = (0.2, 3.0)
 _ANGLES = np.linspace(*RANGE_OF_AN_ANGLE, 16)  # and for its range, in a wave
 
 
@@ -42,7 +43,7 @@ _ALL_POWERS = (1, -1, 2, -2, 0.5, -0.5)
 PLAIN = Form(lambda t: t, lambda t: t, (1,), (), 0.0)
 #: Its exponent stands for k.
 EXPONENTIAL = Form(np.ones_like, lambda t: Derived("exp", t), _ALL_POWERS, (), 0.5)
-ONE_PLUS = Form(lambda t: 1 + t, lambda t: Derived("+", 1.0, t), _ALL_POWERS, (1, -1), 0.5)
+ONE_PLUS = Form(lambda t: 1 + t, lambda t: Derived("+", 1.0, t), (1, -1, 2, -2), (1, -1), 0.5)
 _WAVES = (
     Form(np.sin, lambda t: Derived("sin", t), (1,), length=0.5),
     Form(np.cos, lambda t: Derived("cos", t), (1,), length=0.5),
@@ -67,8 +68,10 @@ class Factor(NamedTuple):
         return self.form.length + quantities.length(self.argument)
 
 
-def is_degenerate(form: Form, t: np.ndarray) -> bool:
-    """Whether k is so small or so large that the form only mimics a simpler one."""
+def is_degenerate(form: Form, t: np.ndarray, exponent: float) -> bool:
+    """Whether k or the exponent is so small or so large that the form only mimics another."""
+    if form.signs and not _EXPONENTS[0] <= abs(exponent) <= _EXPONENTS[1]:
+        return True
     if form in _WAVES:
         return not _ANGLES[0] <= np.ptp(t) * (1 + 1e-9)
     return bool(form.signs) and not _SIZES[0] / _LEEWAY < np.abs(t).mean() < _SIZES[-1] * _LEEWAY
@@ -95,6 +98,8 @@ def trials(
                 continue
             for form in _FORMS:
                 is_defined = form.function is not log_sizes or quantities.is_positive(argument)
+                if quantities.has_a_wave(argument) and form not in (PLAIN, ONE_PLUS, EXPONENTIAL):
+                    continue
                 if (exponent in form.powers or (form in _WAVES and exponent == -1)) and is_defined:
                     sizes = _ANGLES / span if form in _WAVES else _SIZES / typical
                     round_ones = [size for size in ROUND_NUMBERS if sizes[0] < size < sizes[-1]]

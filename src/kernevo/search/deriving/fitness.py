@@ -19,6 +19,8 @@ _SECOND_DIFFERENCES = np.diff(np.eye(_KNOTS), 2, axis=0)
 _PRECISION = 3 * _SECOND_DIFFERENCES.T @ _SECOND_DIFFERENCES + 0.3 * np.eye(_KNOTS)
 _ROOT_OF_COVARIANCE = np.linalg.cholesky(np.linalg.inv(_PRECISION))
 _LOG_DETERMINANT = np.linalg.slogdet(_PRECISION)[1]
+_LEAST_RIDGE = 1e-9  # of functions of size 1
+_LEAST_INFORMATION = 1e-6  # of a line, that the model leaves. Less is rounding
 _LEAST_LOG = -60.0  # whose exponential float32 holds
 _LEAST_UNEXPLAINED = 1e-4  # float32 resolves no less
 
@@ -62,11 +64,20 @@ def directions_of(functions: np.ndarray, ridge: float) -> np.ndarray:
     return np.asarray(functions @ (directions[:, is_kept] / np.sqrt(strengths[is_kept] + ridge)))
 
 
+def spanning(functions: np.ndarray) -> np.ndarray:
+    """The same for least squares."""
+    functions = np.nan_to_num(functions, posinf=0, neginf=0)
+    return directions_of(functions / (np.linalg.norm(functions, axis=0) + _LEAST_RIDGE), _LEAST_RIDGE)
+
+
 class Fitness:
     """On some `rows` of the quantities.
 
     The model's `directions` and the `targets` are already weighted, and a curve's values are multiplied by the `roots`.
     """
+
+    #: Whether an expression and its powers are the same to it.
+    has_curves = True
 
     def __init__(
         self,
@@ -107,3 +118,17 @@ class Fitness:
         explained = (correlations * np.linalg.solve(precisions, correlations)).sum(axis=(1, 2)) / len(self.rows)
         costs = np.linalg.slogdet(precisions)[1] - _LOG_DETERMINANT
         return np.asarray(-(len(self.rows) * np.log((1 - explained).clip(_LEAST_UNEXPLAINED)) + costs) / 2)
+
+
+class LineFitness(Fitness):
+    """That of a straight line in the expression, in place of a curve."""
+
+    has_curves = False
+
+    def __call__(self, monomials: Sequence[Monomial]) -> np.ndarray:
+        lines = _signed(*self.quantities.logs(monomials, self.rows)) * self._weight**0.5
+        products = lines @ (self._functions / self._weight[:, None] ** 0.5)
+        information = np.square(lines).sum(axis=1) * (1 + _LEAST_INFORMATION) - np.square(products[:, 1:]).sum(axis=1)
+        explained = np.nan_to_num(np.square(products[:, 0]) / information / len(self.rows))
+        gains = -len(self.rows) / 2 * np.log((1 - explained).clip(_LEAST_UNEXPLAINED))
+        return np.asarray(gains - self.charge * np.array([self.quantities.length(each) for each in monomials]))

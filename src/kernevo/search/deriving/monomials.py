@@ -91,6 +91,9 @@ class Quantities:
     def is_positive(self, monomial: Monomial) -> bool:
         return all(self.bases[key].is_positive for key, _ in monomial)
 
+    def has_a_wave(self, monomial: Monomial) -> bool:
+        return any(not sign or self.has_a_wave(term) for key, _ in monomial for term, sign in self.bases[key].terms)
+
     def is_sensible(self, monomial: Monomial) -> bool:
         """Whether it is short, and divides only by what stays above 0, or takes its root."""
         for key, exponent in monomial:
@@ -180,7 +183,7 @@ class Quantities:
         """Its sine or cosine, if it could be an angle in radians."""
         key = f"{function}{angle}"
         if key not in self.bases:
-            if not self.is_sensible(angle) or any(self.bases[own].degree == 0 for own, _ in angle):
+            if not self.is_sensible(angle) or self.has_a_wave(angle):
                 return None
             angles = self.values(angle)
             if not (np.ptp(angles) > RANGE_OF_AN_ANGLE[0] and np.abs(angles).max() < RANGE_OF_AN_ANGLE[1]):

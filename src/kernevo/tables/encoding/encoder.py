@@ -156,7 +156,8 @@ class Encoder:
         for first in range(0, len(self.kept), _BLOCK_COLUMNS):
             block = slice(first, min(first + _BLOCK_COLUMNS, len(self.kept)))
             values = numbers[:, self.kept[block]]
-            np.copyto(values, self.fill[block], where=np.isnan(values, out=gaps[:, block]))
+            gaps[:, block] = np.isnan(values)
+            np.copyto(values, self.fill[block], where=gaps[:, block])
             values -= self.centre[block]
             np.divide(values, self.scale[block], out=rows[:, block])
         start = len(self.kept) + len(self.flagged)

@@ -1,4 +1,4 @@
-"""The search for a law on one set of rows.
+"""The search for a law that is a product, on one set of rows.
 
 It starts from a power law in the columns. Then it breeds an expression whose curve explains that law's errors, tries
 the factors that could stand for the curve, and keeps the best of those while one pays.
@@ -10,35 +10,38 @@ import numpy as np
 
 from kernevo.runtime.stopping import Stop
 from kernevo.search.deriving.breeding import Breeder
-from kernevo.search.deriving.factors import PLAIN, ROUND_NUMBERS, Factor, logs_of, trials
-from kernevo.search.deriving.fitness import Fitness, directions_of
-from kernevo.search.deriving.law_fit import LawFit, Observations
-from kernevo.search.deriving.laws import Law
+from kernevo.search.deriving.factors import ONE_PLUS, PLAIN, ROUND_NUMBERS, Factor, logs_of, trials
+from kernevo.search.deriving.fitness import Fitness, spanning
 from kernevo.search.deriving.monomials import Monomial
+from kernevo.search.deriving.noise import Observations
+from kernevo.search.deriving.product_fit import ProductFit
+from kernevo.search.deriving.product_law import ProductLaw
 
 _MOST_ROUNDS = 3
 _EXPRESSIONS = 3  # of the fittest, whose factors are tried
 _FITTED = 2  # of those factors
+_SUMS = 3  # of the form 1 + k·e, which are fitted in any case
 _LEAST_GAIN = 1.0  # in log likelihood
 _SCREENING_ROWS = 300
 _RIDGE = 1e-9  # of functions of size 1
 
 
-def law_on(seen: Observations, breeder: Breeder, stop: Stop) -> Law:
+def product_on(seen: Observations, breeder: Breeder, stop: Stop) -> ProductLaw:
     """Its constant is yet to be fitted. On rows that follow no law, it may have no factor."""
     quantities = seen.quantities
     columns = tuple(Factor(PLAIN, ((key, 1),)) for key in quantities.keys if quantities.bases[key].values.all())
-    loose = LawFit.of(seen, columns)
+    loose = ProductFit.of(seen, columns)
     best = loose.rounded()
     for count in range(_MOST_ROUNDS + 1):
+        loose = loose.in_logs()
         held = loose.with_halves()  # or else the columns' free exponents would hide most of a gentle curve
-        fitness = Fitness(quantities, seen.rows, _directions(held), held.standardised, held.roots, is_of_a_law=True)
+        fitness = Fitness(quantities, seen.rows, spanning(held.design), held.standardised, held.roots, is_of_a_law=True)
         paying = [monomial for monomial, gain in breeder.fittest(fitness).items() if gain > 0][:_EXPRESSIONS]
         if not paying or count == _MOST_ROUNDS or stop.is_set:
             break
         arguments = dict.fromkeys([*paying, *(part for each in paying for part in quantities.parts(each))])
         grown = [loose.with_factor(factor) for factor in _promising([held, loose], arguments)]
-        simplified = [fit.rounded(keeps_last=True) for fit in grown]
+        simplified = [fit.simplest() for fit in grown]
         place = int(np.argmin([fit.cost for fit in simplified]))
         loose = grown[place].freed().with_best_softness()
         simplest = min(simplified[place], loose.rounded(), key=lambda fit: fit.cost)
@@ -47,16 +50,11 @@ def law_on(seen: Observations, breeder: Breeder, stop: Stop) -> Law:
         best = simplest
         kept = {factor[:2] for factor in (*columns, *best.factors)}
         loose = loose.with_only([factor[:2] in kept for factor in loose.factors]).fitted()
-    return Law.of(best, is_complete=not paying)
+    return ProductLaw.of(best, is_complete=not paying)
 
 
-def _directions(fit: LawFit, n_rows: int | None = None) -> np.ndarray:
-    design = np.nan_to_num(fit.design[:n_rows], posinf=0, neginf=0)
-    return directions_of(design / (np.linalg.norm(design, axis=0) + _RIDGE), _RIDGE)
-
-
-def _promising(fits: list[LawFit], monomials: Iterable[Monomial]) -> list[Factor]:
-    """For each fit, the few factors that would gain most if it were linear in its numbers."""
+def _promising(fits: list[ProductFit], monomials: Iterable[Monomial]) -> list[Factor]:
+    """For each fit, the few factors that would gain most if it were linear in its numbers, and the best sums."""
     seen = fits[0].seen
     rows = seen.rows[:_SCREENING_ROWS]
     factors: list[Factor] = []
@@ -72,19 +70,20 @@ def _promising(fits: list[LawFit], monomials: Iterable[Monomial]) -> list[Factor
     for fit in fits:
         gains = _gains(fit, np.vstack(logs)) - seen.charge * lengths
         best_ks = [first + own.argmax() for first, own in zip(firsts, np.split(gains, firsts[1:]), strict=True)]
-        promising += [factors[place] for place in sorted(best_ks, key=lambda place: -gains[place])[:_FITTED]]
-    return list(dict.fromkeys(promising))
+        ranked = [factors[place] for place in sorted(best_ks, key=lambda place: -gains[place])]
+        promising += ranked[:_FITTED] + [factor for factor in ranked if factor.form is ONE_PLUS][:_SUMS]
+    return list({factor[:2]: factor for factor in promising}.values())
 
 
-def _gains(fit: LawFit, logs: np.ndarray) -> np.ndarray:
+def _gains(fit: ProductFit, logs: np.ndarray) -> np.ndarray:
     """In log likelihood, of the factors with these logs in the first rows: at a whole exponent, or paying for any."""
     count = logs.shape[1]
-    directions = _directions(fit, count)
+    directions = spanning(fit.design[:count])
     residuals = fit.standardised[:count] - directions @ (directions.T @ fit.standardised[:count])
     functions = logs * fit.roots[:count]
     information = np.square(functions).sum(axis=1) * (1 + _RIDGE) - np.square(functions @ directions).sum(axis=1)
     correlations = functions @ residuals
-    exponents = np.array([correlations / information, np.round(2 * correlations / information) / 2])
+    exponents = np.array([correlations / information, np.round(2 * correlations / information).clip(-4, 4) / 2])
     explained = np.nan_to_num(exponents * (2 * correlations - exponents * information) / (residuals @ residuals))
     free, of_halves = -len(fit.seen.rows) / 2 * np.log1p(-explained.clip(-1, 1 - _RIDGE))
     return np.asarray(np.maximum(free - fit.seen.charge, np.where(exponents[1], of_halves, -np.inf)))

@@ -1,8 +1,4 @@
-"""A law's numbers: y = c · Π factor ** exponent, fitted by Gauss and Newton, and rounded where the rows allow.
-
-Errors are measured after asinh(· / softness) of both sides (Carroll and Ruppert, 1984). A small softness makes them
-relative, and a large one absolute. They follow Student's t, so that a few wrong rows do not bend the law.
-"""
+"""The numbers of y = c · Π factor ** exponent: fitted by Gauss and Newton, and rounded where the rows allow."""
 
 import math
 from collections.abc import Sequence
@@ -11,12 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from kernevo.search.deriving.factors import EXPONENTIAL, PLAIN, ROUND_NUMBERS, Factor, is_degenerate, logs_of
-from kernevo.search.deriving.monomials import Quantities
+from kernevo.search.deriving.factors import EXPONENTIAL, ONE_PLUS, PLAIN, ROUND_NUMBERS, Factor, is_degenerate, logs_of
+from kernevo.search.deriving.noise import Observations, residuals_of, robust_weights
 
-DEGREES_OF_FREEDOM = 6.0
-_LEAST_NOISE = 1e-9  # relative
-_SOFTNESSES = np.array([0.1, 1, 30])  # times the median size of the targets. The least is below all of them
 _STEPS = 8
 _HALVINGS = 3
 _NEAR_A_HALF = 0.15
@@ -25,8 +18,6 @@ _LEAST_PROGRESS = 0.1  # in log likelihood
 _STEP_OF_LOG_K = 1e-6
 _LARGEST_LOG = 300.0
 _RIDGE = 1e-12
-#: Of the error. A number that gains less is not worth stating, however many rows can tell that it gains.
-_NEGLIGIBLE_GAIN = 0.015
 _AGREEING_SIGNS = 0.9  # of the targets' total size
 #: Exponents are rounded to wholes, halves and thirds. Each costs this share of the charge for a free number.
 _FRACTIONS = ((1, 0.0), (2, 0.2), (3, 0.7))
@@ -34,46 +25,7 @@ _SHARE_OF_A_HIGHER_POWER = 0.3
 
 
 @dataclass(frozen=True, eq=False)
-class Observations:
-    """Some `rows` of the quantities, with their targets in the user's units and weights of mean 1."""
-
-    quantities: Quantities
-    rows: np.ndarray
-    y: np.ndarray
-    weight: np.ndarray
-
-    @cached_property
-    def softnesses(self) -> np.ndarray:
-        sizes = np.abs(self.y[self.y != 0])
-        return np.r_[sizes.min() / 10, _SOFTNESSES * np.median(sizes)]
-
-    @cached_property
-    def charge(self) -> float:
-        """In log likelihood, for a free number and for each leaf. It is the BIC's twice, since both were chosen."""
-        return max(math.log(len(self.y)), _NEGLIGIBLE_GAIN * len(self.y))
-
-    def argument(self, factor: Factor) -> np.ndarray:
-        if factor.argument not in self._arguments:
-            self._arguments[factor.argument] = self.quantities.values(factor.argument)[self.rows]
-        return factor.k * self._arguments[factor.argument]
-
-    @cached_property
-    def _arguments(self) -> dict[object, np.ndarray]:
-        return {}
-
-
-def robust_weights(residuals: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, float]:
-    """Each row's weight under Student's t, and the square of that distribution's scale, by a few steps of EM."""
-    squares = np.square(residuals)
-    variance = max(math.pi / 2 * float(np.abs(residuals) @ weight / len(weight)) ** 2, _LEAST_NOISE**2)
-    for _ in range(3):
-        weights = weight * (DEGREES_OF_FREEDOM + 1) / (DEGREES_OF_FREEDOM + squares / variance)
-        variance = max(float(weights @ squares / weights.sum()), _LEAST_NOISE**2)
-    return weights, variance
-
-
-@dataclass(frozen=True, eq=False)
-class LawFit:
+class ProductFit:
     """Its numbers are log c, each factor's exponent, and the log of each one's k. Only those that `are_free` move."""
 
     seen: Observations
@@ -84,7 +36,7 @@ class LawFit:
     are_free: np.ndarray
 
     @classmethod
-    def of(cls, seen: Observations, factors: tuple[Factor, ...]) -> "LawFit":
+    def of(cls, seen: Observations, factors: tuple[Factor, ...]) -> "ProductFit":
         """From least squares in logs."""
         are_free = np.array([True] * (1 + len(factors)) + [False] * len(factors))
         start = cls(seen, factors, np.zeros(len(factors)), 0.0, seen.softnesses[0], are_free)
@@ -92,7 +44,7 @@ class LawFit:
         numbers = np.linalg.lstsq(design, np.log(np.abs(seen.y) + start.softness), rcond=None)[0]
         return replace(start, log_constant=numbers[0], exponents=numbers[1:]).with_best_softness()
 
-    def with_factor(self, factor: Factor) -> "LawFit":
+    def with_factor(self, factor: Factor) -> "ProductFit":
         """With one more, whose exponent is 0. Its k is free unless it is round."""
         count = len(self.factors)
         are_free = np.r_[self.are_free[: 1 + count], True, self.are_free[1 + count :], False]
@@ -100,24 +52,33 @@ class LawFit:
         grown = grown.fitted(steps=2)
         return replace(grown, are_free=np.r_[are_free[:-1], abs(factor.k) not in ROUND_NUMBERS]).fitted()
 
-    def freed(self) -> "LawFit":
+    def freed(self) -> "ProductFit":
         """With every number free."""
         has_k = [bool(each.form.signs) for each in self.factors]
         return replace(self, are_free=np.array([True] * (1 + len(self.factors)) + has_k)).fitted()
 
-    def with_halves(self) -> "LawFit":
+    def in_logs(self) -> "ProductFit":
+        """With about relative errors, if the targets have one sign. A missing factor passes for absolute ones."""
+        is_too_soft = self.softness > self.seen.softnesses[1] and not np.ptp(np.sign(self.seen.y))
+        return replace(self, softness=self.seen.softnesses[1]).fitted() if is_too_soft else self
+
+    def with_halves(self) -> "ProductFit":
         """With each column's exponent held at a multiple of a half, if it is near one, whatever that loses."""
         halves = np.round(2 * self.exponents) / 2
-        is_held = (np.abs(self.exponents - halves) < _NEAR_A_HALF) & [each.form is PLAIN for each in self.factors]
+        is_plain = np.array([each.form is PLAIN for each in self.factors], bool)
+        is_held = is_plain & (np.abs(self.exponents - halves) < _NEAR_A_HALF)
         are_free = self.are_free & ~np.r_[False, is_held, np.zeros(len(is_held), bool)]
         return replace(self, exponents=np.where(is_held, halves, self.exponents), are_free=are_free).fitted()
 
     # Its values.
 
+    def _argument(self, factor: Factor) -> np.ndarray:
+        return factor.k * self.seen.values(factor.argument)
+
     @cached_property
     def logs(self) -> np.ndarray:
         """Of the factors' sizes, in shape (n_rows, n_factors)."""
-        logs = [logs_of(factor.form, self.seen.argument(factor)) for factor in self.factors]
+        logs = [logs_of(factor.form, self._argument(factor)) for factor in self.factors]
         return np.array(logs).reshape(len(self.factors), len(self.seen.y)).T
 
     @cached_property
@@ -136,13 +97,13 @@ class LawFit:
     @cached_property
     def _are_negative(self) -> np.ndarray:
         """Flags of shape (n_rows, n_factors)."""
-        flags = [each.form.function(self.seen.argument(each)) < 0 for each in self.factors]
+        flags = [each.form.function(self._argument(each)) < 0 for each in self.factors]
         return np.array(flags, bool).reshape(len(self.factors), len(self.seen.y)).T
 
     @cached_property
     def residuals(self) -> np.ndarray:
         targets = np.abs(self.seen.y) if self._signed_targets is None else self._signed_targets
-        return np.asarray(np.arcsinh(targets / self.softness) - np.arcsinh(self.sizes / self.softness))
+        return residuals_of(targets, self.sizes, self.softness)
 
     @cached_property
     def _robust(self) -> tuple[np.ndarray, float]:
@@ -150,13 +111,7 @@ class LawFit:
 
     @cached_property
     def misfit(self) -> float:
-        """The negative log likelihood, but for a constant."""
-        variance = self._robust[1]
-        tails = (DEGREES_OF_FREEDOM + 1) / 2 * np.log1p(np.square(self.residuals) / (DEGREES_OF_FREEDOM * variance))
-        misfit = float(
-            self.seen.weight @ (tails + np.log(np.hypot(self.seen.y, self.softness)) + math.log(variance) / 2)
-        )
-        return misfit if math.isfinite(misfit) else math.inf
+        return self.seen.misfit(self.residuals, self._robust[1], self.softness)
 
     @cached_property
     def cost(self) -> float:
@@ -165,7 +120,7 @@ class LawFit:
         for factor, exponent, free in zip(
             self.factors, self.exponents, self.are_free[1:].reshape(2, -1).T, strict=True
         ):
-            if is_degenerate(factor.form, self.seen.argument(factor)):
+            if is_degenerate(factor.form, self._argument(factor), exponent):
                 return math.inf
             length += factor.length(self.seen.quantities)
             length += 0 if free[0] else _share_of(exponent, _round_exponents(factor, exponent))
@@ -192,7 +147,7 @@ class LawFit:
         by_k = np.zeros(self.logs.shape)
         for place in np.flatnonzero(self.are_free[1 + len(self.factors) :]):
             factor = self.factors[place]
-            moved = logs_of(factor.form, self.seen.argument(factor) * (1 + _STEP_OF_LOG_K))
+            moved = logs_of(factor.form, self._argument(factor) * (1 + _STEP_OF_LOG_K))
             by_k[:, place] = self.exponents[place] * (moved - self.logs[:, place]) / _STEP_OF_LOG_K
         return np.column_stack([np.ones(len(by_k)), self.logs, by_k])[:, self.are_free] * self.roots[:, None]
 
@@ -211,7 +166,7 @@ class LawFit:
     def numbers(self) -> np.ndarray:
         return np.r_[self.log_constant, self.exponents, np.log([abs(factor.k) for factor in self.factors])]
 
-    def at(self, numbers: np.ndarray) -> "LawFit":
+    def at(self, numbers: np.ndarray) -> "ProductFit":
         count = len(self.factors)
         sizes = np.exp(numbers[1 + count :].clip(-_LARGEST_LOG, _LARGEST_LOG))
         factors = tuple(
@@ -221,7 +176,7 @@ class LawFit:
 
     # Fitting.
 
-    def fitted(self, steps: int = _STEPS) -> "LawFit":
+    def fitted(self, steps: int = _STEPS) -> "ProductFit":
         fit = self
         for _ in range(steps):
             step = fit.covariance[:, fit.are_free] @ (fit.standardised @ fit.design)
@@ -232,13 +187,13 @@ class LawFit:
             fit = better
         return fit
 
-    def with_best_softness(self) -> "LawFit":
+    def with_best_softness(self) -> "ProductFit":
         """A law that cannot yet tell the targets' signs lacks a factor that passes through 0, which logs show best."""
         softnesses = self.seen.softnesses[: 1 if self._signed_targets is None else None]
         trials = [replace(self, softness=softness).fitted(steps=2) for softness in softnesses]
         return min(trials, key=lambda trial: trial.misfit).fitted()
 
-    def rounded(self, keeps_last: bool = False) -> "LawFit":
+    def rounded(self, keeps_last: bool = False) -> "ProductFit":
         """One number at a time, while that saves more than it loses. A factor whose exponent becomes 0 is dropped."""
         is_signed = np.asarray(self._are_negative.any(axis=0))  # so it has no root
         are_free = self.are_free & ~np.r_[False, is_signed, np.zeros(len(is_signed), bool)]
@@ -251,7 +206,20 @@ class LawFit:
                 return fit.fitted()
             fit = simpler
 
-    def _with_number(self, place: int, value: float) -> "LawFit":
+    def simplest(self) -> "ProductFit":
+        """Rounded, with its last factor kept. The exponent and the k of a sum can make up for each other, so that
+        neither seems round by itself. Such a one is also tried as it stands, and under a root.
+        """
+        starts = [self]
+        if self.factors[-1].form is ONE_PLUS:
+            pinned = replace(self, are_free=np.r_[self.are_free[:-1], True])
+            place = len(self.factors)
+            for exponent in np.copysign([1, 0.5], self.exponents[-1]):
+                held = replace(pinned, are_free=pinned.are_free & (np.arange(len(pinned.are_free)) != place))
+                starts.append(replace(held, exponents=np.r_[self.exponents[:-1], exponent]).fitted())
+        return min((start.rounded(keeps_last=True) for start in starts), key=lambda fit: fit.cost)
+
+    def _with_number(self, place: int, value: float) -> "ProductFit":
         """The others move to make up for it: along a straight line if that will do, and else by a new fit."""
         fixed = replace(self, are_free=self.are_free & (np.arange(len(self.are_free)) != place))
         numbers = self.numbers
@@ -281,7 +249,7 @@ class LawFit:
             options.append((gain, place, value))
         return [(place, value) for gain, place, value in sorted(options, reverse=True) if gain > 0]
 
-    def with_only(self, flags: Sequence[bool] | np.ndarray) -> "LawFit":
+    def with_only(self, flags: Sequence[bool] | np.ndarray) -> "ProductFit":
         """Without the other factors."""
         is_kept = np.array(flags, bool)
         factors = tuple(factor for factor, kept in zip(self.factors, is_kept, strict=True) if kept)

@@ -1,0 +1,127 @@
+"""A law that is a sum of a few monomials, and the search for one on a set of rows.
+
+Each monomial is bred as the line that adds most to the others, and is bred again once later ones have joined it.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from kernevo.data.features import Features
+from kernevo.kernels.derived import values_of, weighted_sum
+from kernevo.model.summaries import Equation
+from kernevo.runtime.stopping import Stop
+from kernevo.search.deriving.breeding import Breeder
+from kernevo.search.deriving.fitness import LineFitness, spanning
+from kernevo.search.deriving.laws import Law, in_few_digits
+from kernevo.search.deriving.monomials import Monomial
+from kernevo.search.deriving.noise import Observations, residuals_of, robust_weights
+
+_MOST_SUMMANDS = 5
+_MOST_BREEDINGS = 7
+_STEPS = 4
+_LEAST_GAIN = 1.0  # in log likelihood
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SumLaw(Law):
+    has_intercept: bool
+
+    def as_equation(self) -> Equation:
+        return Equation(weighted_sum(list(zip(self.summands, self.coefficients, strict=True)), self.intercept))
+
+    def fitted(self, features: Features, y: np.ndarray, weight: np.ndarray) -> "SumLaw":
+        design = np.column_stack([*(values_of(each, features.numbers) for each in self.summands), np.ones(len(y))])
+        is_known = ~np.isnan(design).any(axis=1)
+        if not is_known.any():
+            return replace(self, coefficients=(0.0,) * len(self.summands), intercept=float(np.mean(y)))
+        design = design[is_known, : None if self.has_intercept else -1]
+        fit = _Regression.of(design, y[is_known], weight[is_known] / weight[is_known].mean(), self.softness)
+        errors = 1 / np.linalg.norm(design * fit.roots[:, None], axis=0)  # if the others were known
+        numbers = [in_few_digits(number, error) for number, error in zip(fit.numbers, errors, strict=True)]
+        intercept = numbers.pop() if self.has_intercept else 0.0
+        return replace(self, coefficients=tuple(numbers), intercept=intercept)
+
+
+class _Regression(NamedTuple):
+    """By reweighted least squares. Each row's error times its root has about the variance 1."""
+
+    numbers: np.ndarray
+    residuals: np.ndarray
+    variance: float
+    roots: np.ndarray
+
+    @classmethod
+    def of(cls, design: np.ndarray, y: np.ndarray, weight: np.ndarray, softness: float) -> "_Regression":
+        roots = np.sqrt(weight) / np.hypot(y, softness)
+        for _ in range(_STEPS):
+            weighted = np.nan_to_num(design * roots[:, None], posinf=0, neginf=0)
+            sizes = np.linalg.norm(weighted, axis=0).clip(np.finfo(float).tiny)
+            numbers = np.linalg.lstsq(weighted / sizes, y * roots, rcond=None)[0] / sizes
+            predictions = np.nan_to_num(design @ numbers)
+            residuals = residuals_of(y, predictions, softness)
+            weights, variance = robust_weights(residuals, weight)
+            roots = np.sqrt(weights / variance / np.hypot(y, softness) / np.hypot(predictions, softness))
+        return cls(numbers, residuals, variance, roots)
+
+
+class _Sum(NamedTuple):
+    """The empty monomial among its `terms` is the intercept."""
+
+    cost: float
+    terms: tuple[Monomial, ...]
+    softness: float
+    roots: np.ndarray
+
+    @classmethod
+    def of(cls, seen: Observations, terms: Sequence[Monomial], softnesses: Sequence[float]) -> "_Sum":
+        """At the best of these softnesses."""
+        length = sum(1 + seen.quantities.length(term) for term in terms)
+        sums = []
+        for softness in softnesses:
+            fit = _Regression.of(_design(seen, terms), seen.y, seen.weight, softness)
+            cost = seen.misfit(fit.residuals, fit.variance, softness) + seen.charge * length
+            sums.append(cls(cost, tuple(terms), softness, fit.roots))
+        return min(sums, key=lambda each: each.cost)
+
+    def without(self, term: Monomial) -> list[Monomial]:
+        return [other for other in self.terms if other != term]
+
+    def pruned(self, seen: Observations) -> "_Sum":
+        """Without the terms that do not pay."""
+        if len(self.terms) == 1:
+            return self
+        shorter = [_Sum.of(seen, self.without(term), [self.softness]) for term in self.terms]
+        best = min(shorter, key=lambda each: each.cost)
+        return best.pruned(seen) if best.cost < self.cost else self
+
+
+def _design(seen: Observations, terms: Sequence[Monomial]) -> np.ndarray:
+    return np.column_stack([seen.values(term) if term else np.ones(len(seen.y)) for term in terms])
+
+
+def sum_on(seen: Observations, breeder: Breeder, stop: Stop) -> SumLaw:
+    """A line in the columns competes with what is bred. Its coefficients are yet to be fitted."""
+    softnesses = seen.softnesses[1:].tolist()
+    best = _Sum.of(seen, [()], softnesses[-1:])
+    waiting: list[Monomial] = [()]  # the terms to breed again. The intercept stands for a new one
+    for _ in range(_MOST_BREEDINGS):
+        if not waiting or stop.is_set:
+            break
+        others = list(dict.fromkeys([*best.without(waiting.pop()), ()]))
+        directions = spanning(_design(seen, others) * best.roots[:, None])
+        fittest = breeder.fittest(LineFitness(seen.quantities, seen.rows, directions, seen.y * best.roots, best.roots))
+        grown = _Sum.of(seen, [*others, *list(fittest)[:1]], softnesses).pruned(seen)
+        if grown.cost < best.cost - _LEAST_GAIN:
+            best = grown
+            waiting = [(), *(term for term in others if term and term in best.terms)]
+    line = _Sum.of(seen, [(), *(((key, 1),) for key in seen.quantities.keys)], softnesses)
+    if line.cost - 2 * seen.charge * len(line.terms) < best.cost:
+        line = line.pruned(seen)
+        best, waiting = (line, []) if line.cost < best.cost else (best, waiting)
+    summands = tuple(column for term in best.terms if term and isinstance(column := seen.quantities.operand(term), str))
+    cost = best.cost if len(summands) <= _MOST_SUMMANDS else math.inf
+    return SumLaw(summands, best.softness, cost, not waiting, has_intercept=() in best.terms)

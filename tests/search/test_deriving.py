@@ -1,0 +1,197 @@
+"""Bred derived columns and laws, on tables whose truth is known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from examples import onnx_outputs
+from kernevo import EvolvedSVR, load
+from kernevo.fitting import pipeline
+from kernevo.kernels.derived import FUNCTIONS
+from kernevo.kernels.products import derived_in
+from kernevo.native.hats import hat_sums
+from kernevo.search.deriving.monomials import Quantities, power, times
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*training")
+
+
+def evaluated(equation, X):
+    columns = {name: X[name].to_numpy() for name in X}
+    return eval(equation, {name: getattr(np, name) for name in FUNCTIONS} | columns)
+
+
+def uniform(count=200, seed=0, high=5):
+    return pd.DataFrame(np.random.default_rng(seed).uniform(1, high, (count, 4)), columns=["a", "b", "c", "idle"])
+
+
+def noisy(equation, X, noise=0.03):
+    return evaluated(equation, X) * np.random.default_rng(1).normal(1, noise, len(X))
+
+
+def evolved(X, y, **settings):
+    return EvolvedSVR(random_state=0, n_jobs=1, **settings).fit(X, y)
+
+
+@pytest.fixture(scope="module")
+def gravity():
+    X = uniform()
+    return evolved(X, noisy("6.7 * a * b / c**2", X))
+
+
+def test_the_compiled_sums_are_those_of_numpys_hats():
+    rng = np.random.default_rng(0)
+    values, functions, weight = rng.normal(size=(3, 50)), rng.normal(size=(50, 19)), rng.random(50)
+    knots = np.sort(rng.normal(size=(3, 6)))
+    hats = np.array([[np.interp(own, at, peak) for peak in np.eye(6)] for own, at in zip(values, knots, strict=True)])
+    grams, products = hat_sums(values, knots, weight, functions)
+    np.testing.assert_allclose(grams, (hats * weight) @ hats.transpose(0, 2, 1), atol=1e-4)
+    np.testing.assert_allclose(products, hats @ functions, atol=1e-4)
+
+
+def test_expressions_are_canonical_and_add_like_to_like():
+    X = uniform().assign(year=lambda X: 2000 + X["idle"], signed=lambda X: X["idle"] - 3)
+    quantities = Quantities({name: X[name].to_numpy() for name in X})
+    a, b, c, _, year, signed = (((key, 1),) for key in quantities.keys)
+    ratio = times(a, power(b, -1))
+    assert quantities.under_a_curve(power(ratio, -2)) == quantities.under_a_curve(power(ratio, 0.5)) == ratio
+    assert quantities.sum([(a, 1), (b, -1)]) == quantities.sum([(b, 1), (a, -1)]) is not None
+    assert quantities.sum([(a, 1), (year, 1)]) is None
+    assert quantities.sum([(ratio, 1), (c, 1)]) is None
+    assert not quantities.is_sensible(times(a, power(signed, -1)))
+
+
+def test_a_power_law_is_the_whole_model_and_holds_beyond_the_data(gravity):
+    constant, _, rest = gravity.equation_.partition(" * ")
+    assert (float(constant), rest) == (pytest.approx(6.7, rel=0.01), "a * b / c**2")
+    assert str(gravity.kernel_) == "linear(a * b / c ** 2)"
+    assert (len(gravity.ensemble_), gravity.target_transform_, gravity.terms_[0].stability) == (1, None, 1)
+    far = uniform(seed=1, high=30).drop(columns="idle")
+    np.testing.assert_allclose(gravity.predict(far), evaluated(gravity.equation_, far), rtol=1e-9)
+    assert max(row["score"] for row in gravity.history_ if row["kernel"] == str(gravity.kernel_)) == gravity.best_score_
+
+
+def test_a_law_is_saved_exported_and_reported(gravity, tmp_path):
+    gravity.save(tmp_path / "law.kev")
+    loaded = load(tmp_path / "law.kev")
+    X = uniform(seed=1)
+    assert loaded.equation_ == loaded.compress(8).equation_ == gravity.equation_
+    np.testing.assert_allclose(onnx_outputs(loaded, X, tmp_path)[0], gravity.predict(X))
+    page = gravity.report(None, X, noisy("6.7 * a * b / c**2", X)).html
+    assert page.index('id="equation"') < page.index('id="verdict"')
+
+
+def test_a_zero_divisor_gets_the_usual_prediction(gravity):
+    usual = np.median(evaluated(gravity.equation_, uniform()))
+    assert gravity.predict({"a": 2, "b": 2, "c": 0}) == pytest.approx(usual)
+
+
+def test_a_laws_intervals_cover_small_and_large_targets(gravity):
+    X = uniform(3000, seed=2)
+    y = noisy("6.7 * a * b / c**2", X)
+    lower, upper = gravity.predict_interval(X).T
+    is_covered = (lower <= y) & (y <= upper)
+    assert all(0.78 < third.mean() < 0.98 for third in np.array_split(is_covered[np.argsort(y)], 3))
+
+
+@pytest.mark.parametrize(
+    "truth", ["-3 * a**1.5 / b**0.5", "2 * (a - b) * c", "a * sin(b)", "4 * a / (1 + b)", "7 * a", "5 + 3 * a * b / c"]
+)
+def test_other_laws_come_back(truth):
+    X, far = uniform(), uniform(seed=1, high=12)
+    model = evolved(X, noisy(truth, X))
+    np.testing.assert_allclose(evaluated(model.equation_, far), evaluated(truth, far), rtol=0.01)
+
+
+def test_noise_of_one_size_leaves_the_exponents_exact():
+    X = uniform(300)
+    y = evaluated("a * b / c**2", X) + np.random.default_rng(1).normal(0, 0.2, 300)
+    assert y.min() < 0
+    assert evolved(X, y).equation_.endswith("a * b / c**2")
+
+
+def test_an_exponent_that_is_not_round_stays_so_and_has_a_true_standard_error():
+    X = uniform(400)
+    model = evolved(X, noisy("a**0.8 * b", X))
+    (factor, estimate, error), _ = model.model_.origin.law.exponents
+    assert (factor, estimate) == ("a", pytest.approx(0.8, abs=0.01))
+    assert error == pytest.approx(0.03 / np.log(X["a"]).std() / 20, rel=0.25)
+
+
+@pytest.mark.parametrize("transform", ["auto", "log"])
+def test_a_refit_gives_the_law_a_new_constant(transform):
+    X = uniform(120)
+    model = evolved(X, noisy("2 * a / b", X), target_transform=transform).refit(X, noisy("3 * a / b", X))
+    far = uniform(seed=1, high=20)
+    assert model.target_transform_ == (None if transform == "auto" else transform)
+    np.testing.assert_allclose(model.predict(far), evaluated("3 * a / b", far), rtol=0.01)
+    np.testing.assert_allclose(model.predict(far), evaluated(model.equation_, far))
+
+
+def test_a_law_that_a_category_bends_is_not_the_model():
+    X = uniform(300).assign(kind=np.tile(["p", "q", "r"], 100))
+    model = evolved(X, noisy("a * b / c", X) * X["kind"].map({"p": 1, "q": 1.3, "r": 0.8}))
+    assert model.equation_ is None
+    assert model.feature_importances_[-1] > 0.02
+
+
+def test_a_curve_in_a_ratio_is_named():
+    X = uniform(400)
+    y = np.sin(4 * np.log(X["a"] / X["b"])) + 0.3 * X["c"] + np.random.default_rng(1).normal(0, 0.1, 400)
+    first = evolved(X, y).terms_[0]
+    assert first.inputs == ("a / b",)
+    assert first.share > 0.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pure_noise_gets_no_derived_column_and_no_equation(seed):
+    model = evolved(uniform(150, seed), np.random.default_rng(seed + 10).lognormal(size=150))
+    assert model.equation_ is None
+    assert not derived_in(model.kernel_, *(member.kernel for member in model.ensemble_))
+
+
+def test_a_fold_breeds_without_its_validation_rows(monkeypatch):
+    found = []
+    derive = pipeline.derive
+    monkeypatch.setattr(pipeline, "derive", lambda *arguments: found.append(derive(*arguments)) or found[-1])
+    X = uniform(160)
+    rows = np.arange(160)
+    folds = [(rows[40:], rows[:40]), (rows[:120], rows[120:])]
+    y = noisy("a**0.8 * b", X)
+    for targets in (y, np.where(rows < 40, y * X["c"] ** 0.3, y)):
+        evolved(X, targets, cv=folds, target_transform=None, max_evaluations=10)
+    before, after = ([each.law.summands for each in derivations] for derivations in found)
+    assert before[1] == after[1]
+    assert before[2] != after[2]
+
+
+@pytest.mark.parametrize(
+    ("formula", "transform"),
+    [
+        ("linear(a / b) + linear(c)", None),
+        ("linear(a) * linear(b) + linear(a, c, view=standard)", None),
+        ("linear(log(a), log(b), c)", "log"),
+        ("linear(a, b)", "sqrt"),
+    ],
+)
+def test_a_formula_of_lines_has_its_predictions_as_its_equation(formula, transform):
+    X = uniform()
+    y = noisy("9 + a / b + a * b + c", X)
+    model = evolved(X, y, kernel=formula, target_transform=transform, ensemble_size=1)
+    inner = X[model.predict(X) < y.max()]
+    np.testing.assert_allclose(evaluated(model.equation_, inner), model.predict(inner), rtol=2e-3)
+
+
+@pytest.mark.parametrize("formula", ["linear(a) + rbf(b)", "linear(a, view=rank)"])
+def test_any_other_formula_has_none(formula):
+    X = uniform()
+    assert evolved(X, noisy("a * b", X), kernel=formula).equation_ is None
+
+
+def test_the_command_line_leads_with_the_equation(cli):
+    X = uniform()
+    X.assign(force=noisy("a * b / c**2", X)).to_csv("masses.csv", index=False)
+    first, exponents, score = cli("fit", "masses.csv").out.splitlines()[:3]
+    equation = cli("inspect", "masses.kev", "--json").json["equation"]
+    assert first.startswith(f"Equation force = {equation} ")
+    assert exponents.count("±") == 4
+    assert "On 40 unseen rows" in score
