@@ -4,6 +4,7 @@ They are bred once on all the rows, and once on each fold's training rows, so th
 without its validation rows. A table with nothing of the kind costs only the first of these.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -23,10 +24,10 @@ from kernevo.search.deriving.breeding import Breeder
 from kernevo.search.deriving.columns import AdditiveModel
 from kernevo.search.deriving.laws import Law
 from kernevo.search.deriving.monomials import Quantities
-from kernevo.search.deriving.noise import Observations
+from kernevo.search.deriving.noise import Observations, residuals_of
 from kernevo.search.deriving.product_law import ProductLaw
 from kernevo.search.deriving.product_search import product_on
-from kernevo.search.deriving.sum_law import sum_on
+from kernevo.search.deriving.sum_law import SumLaw, sum_on
 from kernevo.svm.data import TrainingData
 
 _MOST_ROWS = 1_000  # that one breeding sees
@@ -78,14 +79,17 @@ class _Breeding:
     stop: Stop
 
     def on(self, rows: np.ndarray, first: Derivation | None = None) -> Derivation:
-        """A fold seeks a law only if the `first` derivation has one. That keeps a law that is as good as the curves."""
+        """A fold seeks only the kind of law that the `first` derivation has.
+
+        That keeps a law which is about as good as the curves.
+        """
         data = self.data[rows]
         data = replace(data, weight=data.weight / data.weight.mean())
         model = AdditiveModel(self.quantities, self.data.features, rows, data.y, data.weight)
-        law = self._law(rows, data) if first is None or first.law else None
+        law = self._law(rows, data, type(first.law) if first else Law)
         error = self._error(law, data) if law else np.inf
         columns = []
-        if not (law and law.is_complete and not law.repeats and error < model.fitness.noise):
+        if not (law and law.is_complete and error < model.fitness.noise):
             columns = [self.quantities.operand(monomial) for monomial in model.grown(self._breeder(False), self.stop)]
         if law and error < model.fitness.noise:
             is_logged = self.head.transform is Transform.LOG and isinstance(law, ProductLaw) and law.coefficients[0] > 0
@@ -97,19 +101,31 @@ class _Breeding:
     def _breeder(self, has_waves: bool) -> Breeder:
         return Breeder(self.quantities, self.seed, self.is_blind, has_waves)
 
-    def _law(self, rows: np.ndarray, data: TrainingData) -> Law | None:
+    def _law(self, rows: np.ndarray, data: TrainingData, kind: type) -> Law | None:
         """A product or a sum, whichever costs less. One that names its columns over and over is only a fitted curve."""
         y = self.head.labels(data.y)
-        if not np.ptp(y):
-            return None
         seen = Observations(self.quantities, rows, y, data.weight)
-        product = product_on(seen, self._breeder(True), self.stop)
-        laws: list[Law] = [product]
-        if not product.is_a_plain_power_law:
-            total = sum_on(seen, self._breeder(True), self.stop)
-            laws.append(replace(total, cost=total.cost - seen.charge))  # a product can state a sum of two, less clearly
+        laws: list[Law] = []
+        is_settled = not np.ptp(y)
+        if issubclass(ProductLaw, kind) and not is_settled:
+            laws.append(product := product_on(seen, self._breeder(True), self.stop))
+            is_settled = product.is_a_plain_power_law
+        if issubclass(SumLaw, kind) and not is_settled:
+            laws.append(sum_on(seen, self._breeder(True), self.stop))
         laws = [law for law in laws if law.summands and law.repeats <= len(law.columns) and law.cost < np.inf]
-        return min(laws, key=lambda law: law.cost).fitted(data.features, y, data.weight) if laws else None
+        if not laws:
+            return None
+        law = min(laws, key=lambda law: law.cost).fitted(data.features, y, data.weight)
+        return replace(law, is_complete=False) if self._others_matter(law, data, y) else law
+
+    def _others_matter(self, law: Law, data: TrainingData, y: np.ndarray) -> bool:
+        """Whether its errors go with a level, a flag or any other number that no expression was bred from."""
+        others = np.delete(data.features.matrix, self.quantities.places, axis=1)
+        errors = residuals_of(y, law.predictions(data.features, data.features), law.softness)
+        others -= others.mean(axis=0)
+        signs = np.sign(errors - np.median(errors))
+        scores = np.square(signs @ others) / np.square(others).sum(axis=0)
+        return bool((scores > math.log(len(y)) + 2 * math.log(len(scores) or 1)).any())
 
     def _error(self, law: Law, data: TrainingData) -> float:
         """The mean squared error, on the scale on which the target is learned."""

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from kernevo.data.splits import Folds
-from kernevo.fitting.calibrate import OutOfFold
 from kernevo.fitting.configuration import Configuration
 from kernevo.fitting.cross_selection import CalibrationRows
 from kernevo.fitting.derive import Derivation
@@ -21,13 +20,12 @@ from kernevo.search.deriving.sum_law import SumLaw
 from kernevo.search.scoring import Scoring
 from kernevo.svm.data import TrainingData
 
-# The shares by which a law's three losses may exceed the blend's, within so many standard errors. A complete law
-# whose form most folds found has the benefit of the doubt, most of all in the squared error, which the largest few
-# targets decide. A sum of several must gain, since named terms tell one well enough.
-_STANDARD_ERRORS = 3.0
-_OF_A_STEADY_LAW = (0.04, 0.04, 0.5)
-_OF_ANOTHER_LAW = (0.0, 0.0, 0.0)
-_OF_A_SUM = (-0.05, -0.05, 0.0)
+_STANDARD_ERRORS = 3.0  # by which the losses of a complete law may exceed the blend's
+# And the shares by which that on its own scale may. One that most folds found exactly has the benefit of the doubt.
+# A sum of several must gain, since named terms tell one well enough.
+_SHORTFALL = 0.015
+_SHORTFALL_IF_EXACT = 0.04
+_SHORTFALL_OF_A_SUM = -0.05
 _LEAST_AGREEMENT = 0.5  # the share of the folds whose own law has the same columns
 _C_OF_A_LINE = 100.0  # no SVM is solved. With this C, one would find nearly the same line
 
@@ -36,11 +34,15 @@ def law_if_enough(
     derivations: Sequence[Derivation],
     sample: TrainingData,
     folds: Folds,
-    blend: OutOfFold,
+    validation: TrainingData,
     calibration_rows: CalibrationRows,
     configuration: Configuration,
 ) -> tuple[Winners, CalibrationRows] | None:
-    """The law as the winner, and the rows with its outputs. The `derivations` are of these folds of the sample."""
+    """The law as the winner, and the rows with its outputs.
+
+    The `derivations` are of these folds of the sample. The `calibration_rows` are the `validation` rows, with the
+    blend's unflattered outputs.
+    """
     law, *of_folds = (each.law for each in derivations or [Derivation()])
     agreeing = sum(own.columns == law.columns for own in of_folds if law and own)
     if law is None or agreeing < _LEAST_AGREEMENT * len(of_folds):
@@ -48,18 +50,14 @@ def law_if_enough(
     if configuration.is_transform_given and isinstance(law, SumLaw):  # it is no line under one
         return None
     scoring = configuration.scoring
-    head = scoring.calibrated(blend.values, blend.data)
+    head = scoring.uncalibrated
     assert isinstance(head, ValueHead)
-    predictions = _unseen_predictions(law, of_folds, sample, folds, blend.data)
+    predictions = _unseen_predictions(law, of_folds, sample, folds, validation)
     is_known = ~np.isnan(predictions)
-    rows = blend.data[is_known]
+    rows = validation[is_known]
     y = head.labels(rows.y)
     predictions = predictions[is_known]
-    is_steady = law.is_complete and sum(own.form == law.form for own in of_folds if own) > len(of_folds) / 2
-    shortfalls = _OF_A_STEADY_LAW if is_steady else _OF_ANOTHER_LAW
-    if len(law.summands) > 1:
-        shortfalls = _OF_A_SUM
-    if not _is_as_good(law, shortfalls, predictions, head.predictions(blend.values[is_known]), y, rows.weight):
+    if not _is_as_good(law, of_folds, predictions, calibration_rows.outputs[is_known], y, rows.weight):
         return None
     line = Line.of(law, y, rows.weight, head.transform if configuration.is_transform_given else None)
     C = configuration.C or _C_OF_A_LINE
@@ -90,18 +88,24 @@ def _unseen_predictions(
 
 
 def _is_as_good(
-    law: Law, shortfalls: tuple[float, ...], own: np.ndarray, others: np.ndarray, y: np.ndarray, weight: np.ndarray
+    law: Law, of_folds: Sequence[Law | None], own: np.ndarray, others: np.ndarray, y: np.ndarray, weight: np.ndarray
 ) -> bool:
-    """Whether the law's `own` predictions are as near as the others: on its own scale, in size, and squared."""
+    """Whether the law's `own` predictions are as near as the others: on its own scale, and by the squared error.
+
+    The first test is the sharper, since the largest few targets decide a squared error.
+    """
     shares = weight / weight.sum()
-    losses = [(law.errors(each, y), np.abs(each - y), np.square((each - y) / y.std())) for each in (own, others)]
-    for of_law, of_others, most_shortfall in zip(*losses, shortfalls, strict=True):
-        excess = of_law - of_others
-        standard_error = np.linalg.norm(shares * (excess - shares @ excess))
-        allowed = min(_STANDARD_ERRORS * standard_error, most_shortfall * shares @ of_others)
-        if not shares @ excess <= allowed:
-            return False
-    return True
+    errors, of_others = law.errors(own, y), law.errors(others, y)
+    shortfall = _SHORTFALL
+    if sum(each.summands == law.summands for each in of_folds if each) > len(of_folds) / 2:
+        shortfall = _SHORTFALL_IF_EXACT
+    if len(law.summands) > 1:
+        shortfall = _SHORTFALL_OF_A_SUM
+    if not shares @ errors <= (1 + shortfall) * shares @ of_others:
+        return False
+    excesses = (errors - of_others, np.square((own - y) / y.std()) - np.square((others - y) / y.std()))
+    leeway = _STANDARD_ERRORS if law.is_complete else 0
+    return all(shares @ each <= leeway * np.linalg.norm(shares * (each - shares @ each)) for each in excesses)
 
 
 def _score_of(predictions: np.ndarray, rows: TrainingData, scoring: Scoring) -> float:

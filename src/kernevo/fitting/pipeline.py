@@ -97,7 +97,7 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> t
     last_search = _confirmed(first_search, data, plan, configuration, context)
     winners, out_of_fold, calibration_rows = _selected(last_search, len(data), plan, configuration, context)
     history = first_search.history
-    if lawful := law_if_enough(derivations, sample, plan.folds, out_of_fold, calibration_rows, configuration):
+    if lawful := law_if_enough(derivations, sample, plan.folds, out_of_fold.data, calibration_rows, configuration):
         winners, calibration_rows = lawful
         history = _with_winner(history, winners)
     solvers = unmeasured_solvers(last_search.objective, winners)

@@ -60,6 +60,7 @@ def search(
         deadline=deadline if count is None else None,
         is_preliminary=plan.has_pool,
         derived=[derivation.columns for derivation in derivations],
+        has_law=bool(derivations) and all(each.law and each.law.is_complete for each in derivations),
     )
     result = Search(objective, context.executor, context.progress, context.checkpoint, configuration.C)
     result.run(strategy.propose(setting), Budget(count, deadline))

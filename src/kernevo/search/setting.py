@@ -39,6 +39,8 @@ class Setting:
         Whether it only finds the finalists that compete with what `Strategy.on_whole_table` will make.
     derived : sequence of tuple
         The derived columns that were bred on all the rows, and then those of each fold. It is empty if there are none.
+    has_law : bool
+        Whether each of those sets of rows has a law that leaves nothing to find.
     """
 
     data: TrainingData
@@ -53,3 +55,4 @@ class Setting:
     deadline: float | None = None
     is_preliminary: bool = False
     derived: Sequence[tuple[Derived, ...]] = ()
+    has_law: bool = False

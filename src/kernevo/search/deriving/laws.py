@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from kernevo.data.features import Features
-from kernevo.kernels.derived import Operand, columns_in, nodes_of, values_of
+from kernevo.kernels.derived import columns_in, nodes_of, values_of
 from kernevo.kernels.printing import rounded
 from kernevo.model.summaries import Equation
 from kernevo.search.deriving.noise import residuals_of
@@ -47,11 +47,6 @@ class Law:
         raise NotImplementedError
 
     @property
-    def _parts(self) -> list[Operand]:
-        """What it multiplies or adds."""
-        return list(self.summands)
-
-    @property
     def columns(self) -> frozenset[str]:
         return frozenset(columns_in(*self.summands))
 
@@ -59,14 +54,6 @@ class Law:
     def repeats(self) -> int:
         """How often it names a column that it has named before."""
         return sum(type(node) is str for each in self.summands for node in nodes_of(each)) - len(self.columns)
-
-    @property
-    def form(self) -> frozenset[tuple[str, ...]]:
-        """What laws share that differ only in their numbers: the operators and columns of each part."""
-        nodes = map(nodes_of, self._parts)
-        return frozenset(
-            tuple(getattr(node, "operator", node) for node in own if isinstance(node, str)) for own in nodes
-        )
 
     def predictions(self, features: Features, training: Features) -> np.ndarray:
         """Where a summand is missing, it has its median in training."""

@@ -1,4 +1,4 @@
-"""The numbers of y = c · Π factor ** exponent: fitted by Gauss and Newton, and rounded where the rows allow."""
+"""The numbers of y = c · Π factor ** exponent, fitted by the method of Gauss and Newton."""
 
 import math
 from collections.abc import Sequence
@@ -7,21 +7,17 @@ from functools import cached_property
 
 import numpy as np
 
-from kernevo.search.deriving.factors import EXPONENTIAL, ONE_PLUS, PLAIN, ROUND_NUMBERS, Factor, is_degenerate, logs_of
+from kernevo.search.deriving.factors import PLAIN, ROUND_NUMBERS, Factor, logs_of
 from kernevo.search.deriving.noise import Observations, residuals_of, robust_weights
 
 _STEPS = 8
 _HALVINGS = 3
 _NEAR_A_HALF = 0.15
-_TRIED_ROUNDINGS = 4
 _LEAST_PROGRESS = 0.1  # in log likelihood
 _STEP_OF_LOG_K = 1e-6
 _LARGEST_LOG = 300.0
 _RIDGE = 1e-12
 _AGREEING_SIGNS = 0.9  # of the targets' total size
-#: Exponents are rounded to wholes, halves and thirds. Each costs this share of the charge for a free number.
-_FRACTIONS = ((1, 0.0), (2, 0.2), (3, 0.7))
-_SHARE_OF_A_HIGHER_POWER = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +48,12 @@ class ProductFit:
         grown = grown.fitted(steps=2)
         return replace(grown, are_free=np.r_[are_free[:-1], abs(factor.k) not in ROUND_NUMBERS]).fitted()
 
+    def holding(self, places: Sequence[int] | np.ndarray, values: Sequence[float] | np.ndarray) -> "ProductFit":
+        """With the numbers at these places held at these values. The others are not fitted again."""
+        numbers = self.numbers
+        numbers[places] = values
+        return replace(self, are_free=self.are_free & ~np.isin(np.arange(len(numbers)), places)).at(numbers)
+
     def freed(self) -> "ProductFit":
         """With every number free."""
         has_k = [bool(each.form.signs) for each in self.factors]
@@ -66,19 +68,18 @@ class ProductFit:
         """With each column's exponent held at a multiple of a half, if it is near one, whatever that loses."""
         halves = np.round(2 * self.exponents) / 2
         is_plain = np.array([each.form is PLAIN for each in self.factors], bool)
-        is_held = is_plain & (np.abs(self.exponents - halves) < _NEAR_A_HALF)
-        are_free = self.are_free & ~np.r_[False, is_held, np.zeros(len(is_held), bool)]
-        return replace(self, exponents=np.where(is_held, halves, self.exponents), are_free=are_free).fitted()
+        places = np.flatnonzero(is_plain & (np.abs(self.exponents - halves) < _NEAR_A_HALF))
+        return self.holding(1 + places, halves[places]).fitted()
 
     # Its values.
 
-    def _argument(self, factor: Factor) -> np.ndarray:
+    def argument(self, factor: Factor) -> np.ndarray:
         return factor.k * self.seen.values(factor.argument)
 
     @cached_property
     def logs(self) -> np.ndarray:
         """Of the factors' sizes, in shape (n_rows, n_factors)."""
-        logs = [logs_of(factor.form, self._argument(factor)) for factor in self.factors]
+        logs = [logs_of(factor.form, self.argument(factor)) for factor in self.factors]
         return np.array(logs).reshape(len(self.factors), len(self.seen.y)).T
 
     @cached_property
@@ -86,23 +87,23 @@ class ProductFit:
         return np.exp((self.log_constant + self.logs @ self.exponents).clip(-_LARGEST_LOG, _LARGEST_LOG))
 
     @cached_property
-    def _signed_targets(self) -> np.ndarray | None:
+    def signed_targets(self) -> np.ndarray | None:
         """The targets times the law's signs, if it has about the right ones. Noise may take some below 0."""
         y = self.seen.y
         is_odd = self.exponents.round() % 2 == 1
-        options = (y, y * (-1) ** self._are_negative[:, is_odd].sum(axis=1))
+        options = (y, y * (-1) ** self.are_negative[:, is_odd].sum(axis=1))
         signed = max(options, key=lambda option: abs(option.sum()))
         return np.sign(signed.sum()) * signed if abs(signed.sum()) > _AGREEING_SIGNS * np.abs(y).sum() else None
 
     @cached_property
-    def _are_negative(self) -> np.ndarray:
+    def are_negative(self) -> np.ndarray:
         """Flags of shape (n_rows, n_factors)."""
-        flags = [each.form.function(self._argument(each)) < 0 for each in self.factors]
+        flags = [each.form.function(self.argument(each)) < 0 for each in self.factors]
         return np.array(flags, bool).reshape(len(self.factors), len(self.seen.y)).T
 
     @cached_property
     def residuals(self) -> np.ndarray:
-        targets = np.abs(self.seen.y) if self._signed_targets is None else self._signed_targets
+        targets = np.abs(self.seen.y) if self.signed_targets is None else self.signed_targets
         return residuals_of(targets, self.sizes, self.softness)
 
     @cached_property
@@ -112,21 +113,6 @@ class ProductFit:
     @cached_property
     def misfit(self) -> float:
         return self.seen.misfit(self.residuals, self._robust[1], self.softness)
-
-    @cached_property
-    def cost(self) -> float:
-        """The misfit, and the charge for all that it states, and for any signs that it cannot tell."""
-        length = float(self.are_free.sum())
-        for factor, exponent, free in zip(
-            self.factors, self.exponents, self.are_free[1:].reshape(2, -1).T, strict=True
-        ):
-            if is_degenerate(factor.form, self._argument(factor), exponent):
-                return math.inf
-            length += factor.length(self.seen.quantities)
-            length += 0 if free[0] else _share_of(exponent, _round_exponents(factor, exponent))
-            length += 0 if free[1] else _share_of(abs(factor.k), ROUND_NUMBERS)
-        of_signs = len(self.seen.y) * math.log(2) if self._signed_targets is None else 0
-        return self.misfit + of_signs + self.seen.charge * length
 
     # The law as a weighted linear model about its present numbers.
 
@@ -147,7 +133,7 @@ class ProductFit:
         by_k = np.zeros(self.logs.shape)
         for place in np.flatnonzero(self.are_free[1 + len(self.factors) :]):
             factor = self.factors[place]
-            moved = logs_of(factor.form, self._argument(factor) * (1 + _STEP_OF_LOG_K))
+            moved = logs_of(factor.form, self.argument(factor) * (1 + _STEP_OF_LOG_K))
             by_k[:, place] = self.exponents[place] * (moved - self.logs[:, place]) / _STEP_OF_LOG_K
         return np.column_stack([np.ones(len(by_k)), self.logs, by_k])[:, self.are_free] * self.roots[:, None]
 
@@ -189,65 +175,9 @@ class ProductFit:
 
     def with_best_softness(self) -> "ProductFit":
         """A law that cannot yet tell the targets' signs lacks a factor that passes through 0, which logs show best."""
-        softnesses = self.seen.softnesses[: 1 if self._signed_targets is None else None]
+        softnesses = self.seen.softnesses[: 1 if self.signed_targets is None else None]
         trials = [replace(self, softness=softness).fitted(steps=2) for softness in softnesses]
         return min(trials, key=lambda trial: trial.misfit).fitted()
-
-    def rounded(self, keeps_last: bool = False) -> "ProductFit":
-        """One number at a time, while that saves more than it loses. A factor whose exponent becomes 0 is dropped."""
-        is_signed = np.asarray(self._are_negative.any(axis=0))  # so it has no root
-        are_free = self.are_free & ~np.r_[False, is_signed, np.zeros(len(is_signed), bool)]
-        fit = replace(self, exponents=np.where(is_signed, self.exponents.round(), self.exponents), are_free=are_free)
-        fit = fit.with_only(fit.exponents != 0).fitted() if is_signed.any() else self
-        while True:
-            tried = (fit._with_number(place, value) for place, value in fit._roundings(keeps_last)[:_TRIED_ROUNDINGS])
-            simpler = next((each for each in tried if each.cost < fit.cost), None)
-            if simpler is None:
-                return fit.fitted()
-            fit = simpler
-
-    def simplest(self) -> "ProductFit":
-        """Rounded, with its last factor kept. The exponent and the k of a sum can make up for each other, so that
-        neither seems round by itself. Such a one is also tried as it stands, and under a root.
-        """
-        starts = [self]
-        if self.factors[-1].form is ONE_PLUS:
-            pinned = replace(self, are_free=np.r_[self.are_free[:-1], True])
-            place = len(self.factors)
-            for exponent in np.copysign([1, 0.5], self.exponents[-1]):
-                held = replace(pinned, are_free=pinned.are_free & (np.arange(len(pinned.are_free)) != place))
-                starts.append(replace(held, exponents=np.r_[self.exponents[:-1], exponent]).fitted())
-        return min((start.rounded(keeps_last=True) for start in starts), key=lambda fit: fit.cost)
-
-    def _with_number(self, place: int, value: float) -> "ProductFit":
-        """The others move to make up for it: along a straight line if that will do, and else by a new fit."""
-        fixed = replace(self, are_free=self.are_free & (np.arange(len(self.are_free)) != place))
-        numbers = self.numbers
-        numbers += self.covariance[place] / self.covariance[place, place] * (value - numbers[place])
-        numbers[place] = value
-        moved = fixed.at(numbers)
-        moved = moved.with_only(moved.exponents != 0)
-        return moved if moved.cost < self.cost else moved.fitted()
-
-    def _roundings(self, keeps_last: bool) -> list[tuple[int, float]]:
-        """The place of each free number that seems worth rounding, with its round value. The best come first."""
-        numbers = self.numbers
-        options = []
-        for place in np.flatnonzero(self.are_free)[1:].tolist():
-            if place > len(self.factors):
-                savings = [(math.log(size), 1 - share) for size, share in ROUND_NUMBERS.items()]
-            else:
-                factor = self.factors[place - 1]
-                savings = [(value, 1 - share) for value, share in _round_exponents(factor, numbers[place]).items()]
-                if not (keeps_last and place == len(self.factors)):
-                    savings.append((0.0, 1 + factor.length(self.seen.quantities)))
-            variance = self.covariance[place, place]
-            gain, value = max(
-                (saving * self.seen.charge - (value - numbers[place]) ** 2 / (2 * variance), value)
-                for value, saving in savings
-            )
-            options.append((gain, place, value))
-        return [(place, value) for gain, place, value in sorted(options, reverse=True) if gain > 0]
 
     def with_only(self, flags: Sequence[bool] | np.ndarray) -> "ProductFit":
         """Without the other factors."""
@@ -255,16 +185,3 @@ class ProductFit:
         factors = tuple(factor for factor, kept in zip(self.factors, is_kept, strict=True) if kept)
         are_free = self.are_free[np.r_[True, is_kept, is_kept]]
         return replace(self, factors=factors, exponents=self.exponents[is_kept], are_free=are_free)
-
-
-def _round_exponents(factor: Factor, exponent: float) -> dict[float, float]:
-    """Those that are near this one, each with its share of a charge. A high power of a form could mimic anything."""
-    if factor.form is EXPONENTIAL:
-        return {math.copysign(size, exponent): share for size, share in ROUND_NUMBERS.items()}
-    of_height = 0 if factor.form is PLAIN else max(abs(exponent) - 1, 0) * _SHARE_OF_A_HIGHER_POWER
-    nearest = {round(exponent * parts) / parts: min(share + of_height, 1) for parts, share in reversed(_FRACTIONS)}
-    return {value: share for value, share in nearest.items() if value} or {math.copysign(1, exponent): 0}
-
-
-def _share_of(value: float, shares: dict[float, float]) -> float:
-    return shares[min(shares, key=lambda other: abs(other - value))]

@@ -14,6 +14,7 @@ from kernevo.search.deriving.laws import MOST_DIGITS, Law, in_few_digits
 from kernevo.search.deriving.monomials import Monomial, Quantities, power, times
 from kernevo.search.deriving.noise import residuals_of, robust_weights
 from kernevo.search.deriving.product_fit import ProductFit
+from kernevo.search.deriving.rounding import cost_of
 
 _STEPS_OF_THE_CONSTANT = 8
 _STANDARD_ERRORS = 3.0  # by which the predictions' total must miss the targets', to be made equal to it
@@ -45,15 +46,13 @@ class ProductLaw(Law):
             elif factor.form is not PLAIN:
                 others.append((factor.form.written(quantities.operand(factor.argument, factor.k)), exponent))
         powers = [(quantities.bases[key].operand, rounded(exponent, MOST_DIGITS)) for key, exponent in plain]
-        return cls((), fit.softness, fit.cost, is_complete, powers=(*powers, *others))._with_powers([*powers, *others])
+        return cls((), fit.softness, cost_of(fit), is_complete, powers=(*powers, *others))._with_powers(
+            [*powers, *others]
+        )
 
     def _with_powers(self, powers: list[tuple[Operand, float]]) -> "ProductLaw":
         column = product_of(powers)
         return replace(self, powers=tuple(powers), summands=(column,) if isinstance(column, str) else ())
-
-    @property
-    def _parts(self) -> list[Operand]:
-        return [operand for operand, _ in self.powers]
 
     @property
     def is_a_plain_power_law(self) -> bool:

@@ -16,11 +16,13 @@ from kernevo.search.deriving.monomials import Monomial
 from kernevo.search.deriving.noise import Observations
 from kernevo.search.deriving.product_fit import ProductFit
 from kernevo.search.deriving.product_law import ProductLaw
+from kernevo.search.deriving.rounding import cost_of, simplest, with_round_numbers
 
 _MOST_ROUNDS = 3
 _EXPRESSIONS = 3  # of the fittest, whose factors are tried
 _FITTED = 2  # of those factors
 _SUMS = 3  # of the form 1 + k·e, which are fitted in any case
+_IN_THE_RUNNING = 3.0  # in charges, behind the closest fit
 _LEAST_GAIN = 1.0  # in log likelihood
 _SCREENING_ROWS = 300
 _RIDGE = 1e-9  # of functions of size 1
@@ -31,7 +33,7 @@ def product_on(seen: Observations, breeder: Breeder, stop: Stop) -> ProductLaw:
     quantities = seen.quantities
     columns = tuple(Factor(PLAIN, ((key, 1),)) for key in quantities.keys if quantities.bases[key].values.all())
     loose = ProductFit.of(seen, columns)
-    best = loose.rounded()
+    best = with_round_numbers(loose)
     for count in range(_MOST_ROUNDS + 1):
         loose = loose.in_logs()
         held = loose.with_halves()  # or else the columns' free exponents would hide most of a gentle curve
@@ -41,13 +43,14 @@ def product_on(seen: Observations, breeder: Breeder, stop: Stop) -> ProductLaw:
             break
         arguments = dict.fromkeys([*paying, *(part for each in paying for part in quantities.parts(each))])
         grown = [loose.with_factor(factor) for factor in _promising([held, loose], arguments)]
-        simplified = [fit.simplest() for fit in grown]
-        place = int(np.argmin([fit.cost for fit in simplified]))
-        loose = grown[place].freed().with_best_softness()
-        simplest = min(simplified[place], loose.rounded(), key=lambda fit: fit.cost)
-        if simplest.cost > best.cost - _LEAST_GAIN:
+        least = min(fit.misfit for fit in grown)
+        simplified = {fit: simplest(fit) for fit in grown if fit.misfit <= least + _IN_THE_RUNNING * seen.charge}
+        winner = min(simplified, key=lambda fit: cost_of(simplified[fit]))
+        loose = winner.freed().with_best_softness()
+        shortest = min(simplified[winner], with_round_numbers(loose), key=cost_of)
+        if cost_of(shortest) > cost_of(best) - _LEAST_GAIN:
             break
-        best = simplest
+        best = shortest
         kept = {factor[:2] for factor in (*columns, *best.factors)}
         loose = loose.with_only([factor[:2] in kept for factor in loose.factors]).fitted()
     return ProductLaw.of(best, is_complete=not paying)

@@ -51,10 +51,15 @@ class Archipelago:
 
     @classmethod
     def all_for(cls, setting: Setting) -> "list[Archipelago]":
-        """One on the plain columns, and one that has any derived columns too. Those may mislead as well as help."""
+        """One on the plain columns, and one that has any derived columns too. Those may mislead as well as help.
+
+        Beside a law, the first would be a waste of time.
+        """
         if not cls.suits(setting):
             return []
-        return [cls(setting), cls(setting, setting.derived)] if any(setting.derived[:1]) else [cls(setting)]
+        if not any(setting.derived[:1]):
+            return [cls(setting)]
+        return [cls(setting, setting.derived)] if setting.has_law else [cls(setting), cls(setting, setting.derived)]
 
     @staticmethod
     def suits(setting: Setting) -> bool:

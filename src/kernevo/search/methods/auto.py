@@ -52,6 +52,7 @@ Step: TypeAlias = Callable[[Island, Stop], IslandState]
 
 _USUAL_FIRST_GENERATION = 30
 _LEAST_PROGRESS = 0.02  # of the loss. A gain of less is mostly the folds' noise
+_GENERATIONS_BESIDE_A_LAW = 2  # they only put it to the test
 _TRIES_FOR_A_NEW_CHILD = 20
 _RANK_OFFSET = 3  # a donor is drawn in proportion to 1 / (this + its rank), so that the best do not take all
 _REFINING_STEP_OF_C = 3
@@ -151,6 +152,8 @@ class Auto(Evolving):
         is_hurried = _is_hurried(setting, started)
 
         for generation in self.later_generations():
+            if setting.has_law and setting.may_stop_early and generation > _GENERATIONS_BESIDE_A_LAW:
+                return
             has_stalled = self._has_stalled(best_fitness)
             by_evidence: list[Proposal] = []
             for islands, course in courses.items():

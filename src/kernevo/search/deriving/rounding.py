@@ -1,0 +1,113 @@
+"""What a product costs to state, and the rounding of its numbers where the rows allow."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from kernevo.search.deriving.factors import EXPONENTIAL, ONE_PLUS, PLAIN, ROUND_NUMBERS, Factor, is_degenerate
+from kernevo.search.deriving.product_fit import ProductFit
+
+#: Exponents are rounded to wholes, halves and thirds. Each costs this share of the charge for a free number.
+_FRACTIONS = ((1, 0.0), (2, 0.2), (3, 0.7))
+_SHARE_OF_A_HIGHER_POWER = 0.3
+
+
+def cost_of(fit: ProductFit) -> float:
+    """Its misfit, and the charge for all that it states, and for any signs that it cannot tell."""
+    length = float(fit.are_free.sum())
+    for factor, exponent, free in zip(fit.factors, fit.exponents, fit.are_free[1:].reshape(2, -1).T, strict=True):
+        if is_degenerate(factor.form, fit.argument(factor), exponent):
+            return math.inf
+        length += factor.length(fit.seen.quantities)
+        length += 0 if free[0] else _share_of(exponent, _round_exponents(factor, exponent))
+        length += 0 if free[1] else _share_of(abs(factor.k), ROUND_NUMBERS)
+    of_signs = len(fit.seen.y) * math.log(2) if fit.signed_targets is None else 0
+    return fit.misfit + of_signs + fit.seen.charge * length
+
+
+def with_round_numbers(fit: ProductFit, keeps_last: bool = False) -> ProductFit:
+    """While that saves more than it loses. An exponent of 0 drops its factor, but not the last if it `keeps_last`."""
+    signed = np.flatnonzero(fit.are_negative.any(axis=0))  # they have no roots
+    if signed.size:
+        fit = _held(fit, fit.holding(1 + signed, fit.exponents[signed].round()).numbers, 1 + signed)
+    while steps := _roundings(fit, keeps_last):
+        # The steps take the law to be linear in its numbers. If they lead too far for that, the first may still do.
+        counts = dict.fromkeys((len(steps), len(steps) // 2 or 1, 1))
+        tried = (_held(fit, steps[count - 1][1], [place for place, _ in steps[:count]]) for count in counts)
+        simpler = next((each for each in tried if cost_of(each) < cost_of(fit)), None)
+        if simpler is None:
+            break
+        fit = simpler
+    return fit
+
+
+def simplest(fit: ProductFit) -> ProductFit:
+    """Rounded, with its last factor kept.
+
+    The exponent and the k of 1 + k·e can make up for each other, so that neither seems round by itself. Such a factor
+    is also tried as it stands, and under a root.
+    """
+    starts = [fit]
+    if fit.factors[-1].form is ONE_PLUS:
+        with_free_k = replace(fit, are_free=np.r_[fit.are_free[:-1], True])
+        exponents = np.copysign([1, 0.5], fit.exponents[-1])
+        starts += [with_free_k.holding([len(fit.factors)], [exponent]).fitted() for exponent in exponents]
+    near = [start for start in starts if start.misfit < fit.misfit + 2 * fit.seen.charge]
+    return min((with_round_numbers(start, keeps_last=True) for start in near or starts), key=cost_of)
+
+
+def _held(fit: ProductFit, numbers: np.ndarray, places: list[int] | np.ndarray) -> ProductFit:
+    held = fit.at(numbers).holding(places, numbers[places])
+    return held.with_only(held.exponents != 0).fitted()
+
+
+def _roundings(fit: ProductFit, keeps_last: bool) -> list[tuple[int, np.ndarray]]:
+    """One after another, the place of the number that is best rounded, and all the numbers after that."""
+    numbers = fit.numbers
+    covariance = fit.covariance
+    count = len(fit.factors)
+    free = np.flatnonzero(fit.are_free)[1:].tolist()
+    steps = []
+    while free:
+        gain, place, value = max(
+            (
+                saving * fit.seen.charge - (value - numbers[place]) ** 2 / (2 * abs(covariance[place, place])),
+                place,
+                value,
+            )
+            for place in free
+            for value, saving in _savings(fit, place, numbers[place], may_drop=not keeps_last or place != count)
+        )
+        if not gain > 0:
+            break
+        moves = covariance[place] / covariance[place, place]
+        numbers = numbers + moves * (value - numbers[place])
+        numbers[place] = value
+        covariance = covariance - np.outer(moves, covariance[place])
+        covariance[place] = covariance[:, place] = 0
+        free.remove(place)
+        steps.append((place, numbers))
+    return steps
+
+
+def _savings(fit: ProductFit, place: int, number: float, may_drop: bool) -> list[tuple[float, float]]:
+    """The round values for the number at this place, and the charges that each saves."""
+    if place > len(fit.factors):
+        return [(math.log(size), 1 - share) for size, share in ROUND_NUMBERS.items()]
+    factor = fit.factors[place - 1]
+    savings = [(value, 1 - share) for value, share in _round_exponents(factor, number).items()]
+    return [*savings, (0.0, 1 + factor.length(fit.seen.quantities))] if may_drop else savings
+
+
+def _round_exponents(factor: Factor, exponent: float) -> dict[float, float]:
+    """Those that are near this one, each with its share of a charge. A high power of a form could mimic anything."""
+    if factor.form is EXPONENTIAL:
+        return {math.copysign(size, exponent): share for size, share in ROUND_NUMBERS.items()}
+    of_height = 0 if factor.form is PLAIN else max(abs(exponent) - 1, 0) * _SHARE_OF_A_HIGHER_POWER
+    nearest = {round(exponent * parts, 0) / parts: min(share + of_height, 1) for parts, share in reversed(_FRACTIONS)}
+    return {value: share for value, share in nearest.items() if value} or {math.copysign(1, exponent): 0}
+
+
+def _share_of(value: float, shares: dict[float, float]) -> float:
+    return shares[min(shares, key=lambda other: abs(other - value))]
