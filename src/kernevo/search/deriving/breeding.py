@@ -40,7 +40,7 @@ class Breeder:
         best = []
         for generation in range(_GENERATIONS + 1):
             if self._is_blind:
-                count = _CHILDREN + 2 * len(self._leaves) if generation else len(first)
+                count = _CHILDREN + 2 * (len(self._leaves) + 2 * MOST_LEAVES) if generation else len(first)
                 children: Iterable[Monomial | None] = (self._drawn() for _ in range(count))
             else:
                 children = self._children() if generation else first
@@ -82,6 +82,10 @@ class Breeder:
         best = self._parents[0]
         for factor in (*self._leaves, *(((key, 1),) for key, _ in best)):
             yield from (self._joined(best, symbol, factor) for symbol in "*/")
+        for key, exponent in best:  # a sum of like quantities rises and falls with their product
+            product = times(*(power(term, sign or 1) for term, sign in self._quantities.bases[key].terms))
+            for share in (1, 0.5):
+                yield times(best, ((key, -exponent),), power(product, share * exponent))
         for _ in range(_CHILDREN):
             edit = self._random.choice(
                 (self._crossed, self._crossed, self._grown, self._grown, self._pruned, self._bent)

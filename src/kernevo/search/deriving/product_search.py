@@ -53,7 +53,7 @@ def product_on(seen: Observations, breeder: Breeder, stop: Stop) -> ProductLaw:
         best = shortest
         kept = {factor[:2] for factor in (*columns, *best.factors)}
         loose = loose.with_only([factor[:2] in kept for factor in loose.factors]).fitted()
-    return ProductLaw.of(best, is_complete=not paying)
+    return ProductLaw.of(best, is_complete=not paying and best.signed_targets is not None)
 
 
 def _promising(fits: list[ProductFit], monomials: Iterable[Monomial]) -> list[Factor]:

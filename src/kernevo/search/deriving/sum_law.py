@@ -87,16 +87,20 @@ class _Sum(NamedTuple):
             sums.append(cls(cost, tuple(terms), softness, fit.roots))
         return min(sums, key=lambda each: each.cost)
 
-    def without(self, term: Monomial) -> list[Monomial]:
-        return [other for other in self.terms if other != term]
-
     def pruned(self, seen: Observations) -> "_Sum":
-        """Without the terms that do not pay."""
-        if len(self.terms) == 1:
-            return self
-        shorter = [_Sum.of(seen, self.without(term), [self.softness]) for term in self.terms]
-        best = min(shorter, key=lambda each: each.cost)
-        return best.pruned(seen) if best.cost < self.cost else self
+        """Without the terms that do not pay, the least useful first. One is always left."""
+        terms = list(self.terms)
+        design = np.nan_to_num(_design(seen, terms) * self.roots[:, None], posinf=0, neginf=0)
+        design /= np.linalg.norm(design, axis=0).clip(np.finfo(float).tiny)
+        while len(terms) > 1:
+            steps = np.linalg.pinv(design)
+            losses = np.square(steps @ (seen.y * self.roots)) / np.square(steps).sum(axis=1) / 2
+            gains = seen.charge * np.array([1 + seen.quantities.length(term) for term in terms]) - losses
+            if not gains.max() > 0:
+                break
+            design = np.delete(design, gains.argmax(), axis=1)
+            del terms[gains.argmax()]
+        return _Sum.of(seen, terms, [self.softness])
 
 
 def _design(seen: Observations, terms: Sequence[Monomial]) -> np.ndarray:
@@ -104,24 +108,23 @@ def _design(seen: Observations, terms: Sequence[Monomial]) -> np.ndarray:
 
 
 def sum_on(seen: Observations, breeder: Breeder, stop: Stop) -> SumLaw:
-    """A line in the columns competes with what is bred. Its coefficients are yet to be fitted."""
+    """Its coefficients are yet to be fitted. Each breeding may use an intercept and a line in each column for free."""
     softnesses = seen.softnesses[1:].tolist()
-    best = _Sum.of(seen, [()], softnesses[-1:])
+    lines: list[Monomial] = [(), *(((key, 1),) for key in seen.quantities.keys)]
+    best = _Sum.of(seen, lines, softnesses).pruned(seen)
     waiting: list[Monomial] = [()]  # the terms to breed again. The intercept stands for a new one
     for _ in range(_MOST_BREEDINGS):
         if not waiting or stop.is_set:
             break
-        others = list(dict.fromkeys([*best.without(waiting.pop()), ()]))
+        replaced = waiting.pop()
+        others = [*lines, *(term for term in best.terms if term not in (*lines, replaced))]
         directions = spanning(_design(seen, others) * best.roots[:, None])
         fittest = breeder.fittest(LineFitness(seen.quantities, seen.rows, directions, seen.y * best.roots, best.roots))
-        grown = _Sum.of(seen, [*others, *list(fittest)[:1]], softnesses).pruned(seen)
+        new = [term for term in list(fittest)[:1] if term not in others]
+        grown = _Sum.of(seen, [*others, *new], softnesses).pruned(seen)
         if grown.cost < best.cost - _LEAST_GAIN:
             best = grown
-            waiting = [(), *(term for term in others if term and term in best.terms)]
-    line = _Sum.of(seen, [(), *(((key, 1),) for key in seen.quantities.keys)], softnesses)
-    if line.cost - 2 * seen.charge * len(line.terms) < best.cost:
-        line = line.pruned(seen)
-        best, waiting = (line, []) if line.cost < best.cost else (best, waiting)
+            waiting = [(), *(term for term in best.terms if term not in (*lines, *new))]
     summands = tuple(column for term in best.terms if term and isinstance(column := seen.quantities.operand(term), str))
     cost = best.cost if len(summands) <= _MOST_SUMMANDS else math.inf
     return SumLaw(summands, best.softness, cost, not waiting, has_intercept=() in best.terms)
