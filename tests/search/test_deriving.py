@@ -1,5 +1,7 @@
 """Bred derived columns and laws, on tables whose truth is known."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -86,7 +88,7 @@ def test_a_zero_divisor_gets_the_usual_prediction(gravity):
 
 
 def test_a_laws_intervals_cover_small_and_large_targets(gravity):
-    X = uniform(3000, seed=2)
+    X = uniform(3000, seed=2, high=15)
     y = noisy("6.7 * a * b / c**2", X)
     lower, upper = gravity.predict_interval(X).T
     is_covered = (lower <= y) & (y <= upper)
@@ -117,14 +119,55 @@ def test_an_exponent_that_is_not_round_stays_so_and_has_a_true_standard_error():
     assert error == pytest.approx(0.03 / np.log(X["a"]).std() / 20, rel=0.25)
 
 
-@pytest.mark.parametrize("transform", ["auto", "log"])
-def test_a_refit_gives_the_law_a_new_constant(transform):
+def test_a_refit_gives_the_law_a_new_constant():
     X = uniform(120)
-    model = evolved(X, noisy("2 * a / b", X), target_transform=transform).refit(X, noisy("3 * a / b", X))
+    model = evolved(X, noisy("2 * a / b", X)).refit(X, noisy("3 * a / b", X))
     far = uniform(seed=1, high=20)
-    assert model.target_transform_ == (None if transform == "auto" else transform)
     np.testing.assert_allclose(model.predict(far), evaluated("3 * a / b", far), rtol=0.01)
     np.testing.assert_allclose(model.predict(far), evaluated(model.equation_, far))
+
+
+def test_under_a_given_transform_the_law_is_a_column():
+    X = uniform(120)
+    model = evolved(X, noisy("2 * a / b", X), target_transform="log")
+    assert (model.target_transform_, model.terms_[0].inputs) == ("log", ("log(a / b)",))
+
+
+def test_a_law_over_many_decades_is_exact_in_its_smallest_rows():
+    X = uniform(100).assign(a=np.geomspace(1e-4, 1e4, 100)).sample(frac=1, random_state=0)
+    model = evolved(X, noisy("a**2 / b", X), keep_outliers=True)
+    np.testing.assert_allclose(model.predict(X), evaluated(model.equation_, X), rtol=1e-6)
+
+
+def test_a_few_gaps_do_not_hide_a_law():
+    X = uniform(300)
+    y = noisy("a * b / c**2", X)
+    X.loc[:2, "a"] = np.nan
+    assert evolved(X, y).equation_.endswith("a * b / c**2")
+
+
+@pytest.mark.parametrize(
+    ("times", "truth"), [(range(40), "100 * exp(-0.1 * t)"), (range(1980, 2025), "exp(0.05 * t - 99)")]
+)
+def test_a_law_in_the_time_forecasts(times, truth):
+    X = pd.DataFrame({"t": times})
+    later = X[-10:] + 10
+    model = evolved(X, noisy(truth, X, 0.02), time_column="t")
+    np.testing.assert_allclose(model.predict(later), evaluated(truth, later), rtol=0.05)
+
+
+def test_a_sum_of_products_is_a_law_with_a_term_for_each():
+    X = uniform() - 1
+    model = evolved(X, noisy("9.8 * a * b + 0.5 * a * c**2", X, 0.02))
+    assert [term.inputs for term in model.terms_] == [("a * b",), ("a * c ** 2",)]
+    np.testing.assert_allclose(model.predict(X), evaluated(model.equation_, X))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_noisy_rows_of_a_line_get_no_other_law(seed):
+    X = uniform(25, seed, high=10)
+    y = evaluated("10 + 2 * a + 3 * b + c", X) + np.random.default_rng(seed).normal(0, 2, 25)
+    assert not re.search(r"\*\*|/|[abc] \* [abc]", evolved(X, y).equation_ or "")
 
 
 def test_a_law_that_a_category_bends_is_not_the_model():
@@ -194,4 +237,4 @@ def test_the_command_line_leads_with_the_equation(cli):
     equation = cli("inspect", "masses.kev", "--json").json["equation"]
     assert first.startswith(f"Equation force = {equation} ")
     assert exponents.count("±") == 4
-    assert "On 40 unseen rows" in score
+    assert "on 40 unseen rows" in score

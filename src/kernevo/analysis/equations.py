@@ -53,8 +53,12 @@ def _summands(term: Term) -> list[Operand]:
     if any(term.kind(name) not in ("number", "flag", "time") for name in term.inputs):
         return []
     first, *second = (term.columns_of(line) for line in lines)
-    products = [Derived("*", left, right) for left in first for others in second for right in others]
+    products = [_product(left, right) for left in first for others in second for right in others]
     return [*term.inputs, *products]
+
+
+def _product(left: str, right: str) -> Derived:
+    return Derived("**", left, 2.0) if left == right else Derived("*", left, right)
 
 
 def _coefficients(design: np.ndarray, values: np.ndarray) -> list[float] | None:

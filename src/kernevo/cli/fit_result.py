@@ -94,7 +94,8 @@ class FitResult:
             return ""
         which = "later" if self.holds_out_latest else "unseen"
         rmse, r2 = (score_text(metric, scores[metric]) for metric in ("rmse", "r2"))
-        return f"On {scores['rows']:,} {which} rows it has an RMSE of {rmse}, and an R² of {r2}."
+        subject = "Before the refit it had" if self.is_refitted else "It has"
+        return f"{subject} an RMSE of {rmse}, and an R² of {r2}, on {scores['rows']:,} {which} rows."
 
     def _threshold_lines(self) -> list[str]:
         head = self.final.model_.head

@@ -126,7 +126,9 @@ class Blocks:
             holds = "is a category" if block.type == "category" else f"holds {CONTENTS[block.type]}"
             raise ColumnError(f"{quoted(block.name)} {holds}, and an expression needs numbers or dates")
         if block.value_place is None:
-            raise ColumnError(f"{quoted(block.name)} never varies, so write its value in its place")
+            raise ColumnError(
+                f"{quoted(block.name)} never varies in these rows, so no expression can be worked out from it"
+            )
         return block
 
     def _hint(self, name: str) -> str:

@@ -268,7 +268,7 @@ class Evolved(ModelMethods, SearchParameters):
         """Sets the fitted attributes that `fit` and `refit` both change."""
         origin = Origin(
             kernel=run.winners.best.kernel,
-            C=run.winners.best.C,
+            C=run.expansion.members[0].C,
             method=settings["method"],
             scoring=run.configuration.scoring.name,
             search_score=finite_or_none(run.winners.score),
@@ -283,7 +283,7 @@ class Evolved(ModelMethods, SearchParameters):
             has_signal=run.winners.has_signal,
             trust=run.winners.trust,
             naming=run.winners.naming,
-            law=run.winners.line.law.as_equation() if run.winners.line else None,
+            law=run.winners.law.as_equation() if run.winners.law else None,
             rdkit=rdkit_version() if run.expansion.sees_molecules else None,
         )
         model = Model(dataset.table.schema, encoder, run.expansion, run.head, origin, conformal=conformal)

@@ -46,7 +46,7 @@ def for_refit(run: Run, dataset: Dataset) -> Run:
     y = dataset.numeric_targets()
     fault = _fault(head.transform, dataset)
     if fault is None:
-        return run if run.winners.line else _with_head(run, head.reaching(y))
+        return _with_head(run, head.reaching(y))
     warn(f"The search transformed the target, but {fault}. The refit learns it as it is; a new fit may do better.")
     return _with_head(run, ValueHead.of(y, dataset.weight))
 

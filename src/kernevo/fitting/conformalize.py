@@ -1,5 +1,7 @@
 """conformalize: from the calibration rows' outputs, what gives a model its intervals or its sets of classes."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from kernevo.data.splits import group_codes
@@ -28,10 +30,11 @@ def conformalize(run: Run, rows: CalibrationRows, dataset: Dataset) -> ClassSets
     if isinstance(run.head, ClassHead):
         codes = run.head.targets(dataset.y[_places_of(rows, dataset)])
         return ClassSets.of(codes, run.head.n_classes, lambda some: _scores(rows.outputs[some], rows[some]))
+    softness = run.winners.law.softness if run.winners.law else None
     try:
-        return _intervals(rows, dataset, run.head, learns_difficulty=not run.interrupted)
+        return _intervals(rows, dataset, run.head, softness, learns_difficulty=not run.interrupted)
     except KeyboardInterrupt:
-        return _intervals(rows, dataset, run.head, learns_difficulty=False)
+        return _intervals(rows, dataset, run.head, softness, learns_difficulty=False)
 
 
 def _places_of(rows: CalibrationRows, dataset: Dataset) -> np.ndarray:
@@ -55,14 +58,17 @@ def _scores(scores: np.ndarray, rows: CalibrationRows) -> Scores:
     return Scores.of(scores, rows.weight, max(fewest, round(len(scores) / design_effect)))
 
 
-def _intervals(rows: CalibrationRows, dataset: Dataset, head: ValueHead, learns_difficulty: bool) -> Intervals:
+def _intervals(
+    rows: CalibrationRows, dataset: Dataset, head: ValueHead, softness: float | None, learns_difficulty: bool
+) -> Intervals:
     """Each row's difficulty comes from the errors of the other parts, so that its own error cannot excuse it."""
     places = _places_of(rows, dataset)
     y = dataset.numeric_targets()
     time_place = None if dataset.time_column is None else dataset.time_column.place
     horizons = rows.horizons * (time_place is not None)  # new rows tell their time only in such a column
     cases = Cases(dataset.table[places], head.targets(rows.outputs), horizons)
-    errors = np.abs(head.targets(y[places]) - cases.predictions)
+    intervals = replace(Intervals.of_one_width(), scale=head, may_be_negative=bool((y < 0).any()), softness=softness)
+    errors = np.abs(head.targets(y[places]) - cases.predictions) / intervals.sizes(rows.outputs)
     most = int(
         np.clip(_MOST_DIFFICULTY_CELLS / dataset.table.schema.width, _FEWEST_DIFFICULTY_ROWS, _MOST_DIFFICULTY_ROWS)
     )
@@ -78,7 +84,7 @@ def _intervals(rows: CalibrationRows, dataset: Dataset, head: ValueHead, learns_
         difficulty = learned_from(np.ones(len(errors), bool))
         for is_in_part in parts:
             scores[is_in_part] /= learned_from(~is_in_part)(cases[is_in_part])
-    return Intervals(_scores(scores, rows), difficulty, head, bool((y < 0).any()))
+    return replace(intervals, scores=_scores(scores, rows), difficulty=difficulty)
 
 
 def for_refit_on(dataset: Dataset, conformal: ClassSets | Intervals | None, head: Head) -> ClassSets | Intervals | None:

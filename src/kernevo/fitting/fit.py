@@ -12,12 +12,15 @@ from kernevo.data.splits import Folds, even_draw
 from kernevo.errors import quoted, warn
 from kernevo.fitting.calibrate import OutOfFold
 from kernevo.fitting.configuration import Configuration, Context
+from kernevo.fitting.line import expansion_of
 from kernevo.fitting.plan import CONFIRMING_ROWS, method_sample
 from kernevo.fitting.search import class_weights_for
 from kernevo.fitting.select import Winners
 from kernevo.fitting.solvers import Solvers
 from kernevo.model.expansion import Expansion
+from kernevo.model.heads import ValueHead
 from kernevo.runtime.stopping import Stop
+from kernevo.search.deriving.laws import Law
 from kernevo.search.evaluator import MORE_ITERATIONS_FOR_CLOSE_FITS, Objective
 from kernevo.search.rules import Rules
 from kernevo.svm.data import TrainingData
@@ -54,7 +57,8 @@ class FinalFit:
     """The blend on `n_rows` rows.
 
     `statuses` follow its members, and `note` says where an approximation falls short. On far more rows than the search
-    cross-validated, it has `out_of_fold` values of its own to be calibrated by.
+    cross-validated, it has `out_of_fold` values of its own to be calibrated by. If a `law` won, it has that with
+    its new coefficients.
     """
 
     expansion: Expansion
@@ -63,6 +67,7 @@ class FinalFit:
     statuses: Sequence[Status]
     seconds: float
     note: str = ""
+    law: Law | None = None
 
     @property
     def was_cut_short(self) -> bool:
@@ -83,6 +88,10 @@ def fit(
 
     After an interruption it uses only the search's sample. Unless it `may_split`, it keeps no rows apart to calibrate.
     """
+    head = configuration.scoring.uncalibrated
+    if winners.law and isinstance(head, ValueHead):
+        law = winners.law.fitted(data.features, head.labels(data.y), data.weight)
+        return FinalFit(expansion_of(law, data, head.scale, winners.best.C), None, len(data), [], 0.0, law=law)
     rules = configuration.rules
     deadline = context.deadline
     if is_interrupted:

@@ -8,24 +8,24 @@ import numpy as np
 from kernevo.data.splits import Folds
 from kernevo.fitting.configuration import Configuration
 from kernevo.fitting.cross_selection import CalibrationRows
-from kernevo.fitting.derive import Derivation
-from kernevo.fitting.line import Line
+from kernevo.fitting.line import kernel_of
 from kernevo.fitting.select import Winners
+from kernevo.kernels.derived import columns_in
 from kernevo.model.expansion import Blended
 from kernevo.model.heads import ValueHead
 from kernevo.model.summaries import Naming
 from kernevo.search.candidates import Proposal
+from kernevo.search.deriving.derivation import Derivation
 from kernevo.search.deriving.laws import Law
-from kernevo.search.deriving.sum_law import SumLaw
 from kernevo.search.scoring import Scoring
 from kernevo.svm.data import TrainingData
 
 _STANDARD_ERRORS = 3.0  # by which the losses of a complete law may exceed the blend's
-# And the shares by which that on its own scale may. One that most folds found exactly has the benefit of the doubt.
-# A sum of several must gain, since named terms tell one well enough.
+# The share by which a law's errors on its own scale may exceed the blend's. A law that most folds found exactly has the
+# benefit of the doubt. A sum with a term in one column must gain, since named terms tell such a sum well enough.
 _SHORTFALL = 0.015
 _SHORTFALL_IF_EXACT = 0.04
-_SHORTFALL_OF_A_SUM = -0.05
+_SHORTFALL_IF_ADDITIVE = -0.05
 _LEAST_AGREEMENT = 0.5  # the share of the folds whose own law has the same columns
 _C_OF_A_LINE = 100.0  # no SVM is solved. With this C, one would find nearly the same line
 
@@ -47,7 +47,8 @@ def law_if_enough(
     agreeing = sum(own.columns == law.columns for own in of_folds if law and own)
     if law is None or agreeing < _LEAST_AGREEMENT * len(of_folds):
         return None
-    if configuration.is_transform_given and isinstance(law, SumLaw):  # it is no line under one
+    is_exact = sum(set(own.summands) == set(law.summands) for own in of_folds if own) > len(of_folds) / 2
+    if (len(law.summands) > 1 and not is_exact) or (configuration.time_column and not law.is_complete):
         return None
     scoring = configuration.scoring
     head = scoring.uncalibrated
@@ -55,19 +56,18 @@ def law_if_enough(
     predictions = _unseen_predictions(law, of_folds, sample, folds, validation)
     is_known = ~np.isnan(predictions)
     rows = validation[is_known]
-    y = head.labels(rows.y)
+    rows = replace(rows, y=head.labels(rows.y))
     predictions = predictions[is_known]
-    if not _is_as_good(law, of_folds, predictions, calibration_rows.outputs[is_known], y, rows.weight):
+    if not _is_as_good(law, is_exact, predictions, calibration_rows.outputs[is_known], rows):
         return None
-    line = Line.of(law, y, rows.weight, head.transform if configuration.is_transform_given else None)
     C = configuration.C or _C_OF_A_LINE
     winners = Winners(
-        best=Proposal(line.kernel, C),
-        score=_score_of(predictions, replace(rows, y=y), scoring),
-        blend=[Blended(line.kernel, C, 1.0)],
+        best=Proposal(kernel_of(law), C),
+        score=_score_of(predictions, rows, scoring),
+        blend=[Blended(kernel_of(law), C, 1.0)],
         support_share=1.0,
         naming=Naming([agreeing] * len(law.summands), len(of_folds), []),
-        line=line,
+        law=law,
     )
     return winners, replace(calibration_rows[is_known], outputs=predictions)
 
@@ -87,20 +87,18 @@ def _unseen_predictions(
     return predictions
 
 
-def _is_as_good(
-    law: Law, of_folds: Sequence[Law | None], own: np.ndarray, others: np.ndarray, y: np.ndarray, weight: np.ndarray
-) -> bool:
+def _is_as_good(law: Law, is_exact: bool, own: np.ndarray, others: np.ndarray, rows: TrainingData) -> bool:
     """Whether the law's `own` predictions are as near as the others: on its own scale, and by the squared error.
 
-    The first test is the sharper, since the largest few targets decide a squared error.
+    The first test is the sharper, since the largest few targets decide a squared error. It passes over the rows where
+    the law is undefined, so that a few gaps do not hide one.
     """
-    shares = weight / weight.sum()
-    errors, of_others = law.errors(own, y), law.errors(others, y)
-    shortfall = _SHORTFALL
-    if sum(each.summands == law.summands for each in of_folds if each) > len(of_folds) / 2:
-        shortfall = _SHORTFALL_IF_EXACT
-    if len(law.summands) > 1:
-        shortfall = _SHORTFALL_OF_A_SUM
+    y = rows.y
+    shares = rows.weight / rows.weight.sum()
+    errors, of_others = (law.errors(each, y) * law.is_defined(rows.features) for each in (own, others))
+    shortfall = _SHORTFALL_IF_EXACT if is_exact else _SHORTFALL
+    if len(law.summands) > 1 and any(len(columns_in(summand)) == 1 for summand in law.summands):
+        shortfall = _SHORTFALL_IF_ADDITIVE
     if not shares @ errors <= (1 + shortfall) * shares @ of_others:
         return False
     excesses = (errors - of_others, np.square((own - y) / y.std()) - np.square((others - y) / y.std()))
@@ -109,5 +107,13 @@ def _is_as_good(
 
 
 def _score_of(predictions: np.ndarray, rows: TrainingData, scoring: Scoring) -> float:
-    """Where both they and the rows' targets are in the user's units."""
+    """The search's score for these predictions. They and the rows' targets are in the user's units."""
     return replace(scoring, uncalibrated=ValueHead(0.0, 1.0)).score(predictions[:, None], rows)
+
+
+def in_plain_units(data: TrainingData, configuration: Configuration) -> tuple[TrainingData, Configuration]:
+    """The rows with their targets only scaled, as a law has them, and the configuration with that head."""
+    y = configuration.scoring.uncalibrated.labels(data.y)
+    head = replace(ValueHead.of(y, data.weight), centre=0.0)
+    scoring = replace(configuration.scoring, uncalibrated=head)
+    return replace(data, y=head.targets(y)), replace(configuration, scoring=scoring)

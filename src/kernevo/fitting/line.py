@@ -1,53 +1,50 @@
-"""A law as a model: a line in each of its summands, whose values are exactly the law's."""
+"""A law as a model: a line in each of its summands, whose values are exactly the law's.
 
-from dataclasses import dataclass, replace
+Nothing in it is centred, since a law's smallest values may be a tiny share of their mean.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
-from kernevo.kernels import Kernel
+from kernevo.kernels import Input, Kernel, Map
 from kernevo.kernels.atoms import Linear
-from kernevo.kernels.derived import Derived
 from kernevo.kernels.products import Product, sum_of
+from kernevo.kernels.views import column_map
 from kernevo.model.expansion import Expansion, Member
-from kernevo.model.heads import ValueHead
-from kernevo.model.transforms import Transform
 from kernevo.search.deriving.laws import Law
 from kernevo.svm.data import TrainingData
 
-_MOST_SUPPORT_VECTORS = 1_000  # two would do. These stand for the training rows in reasons and neighbours
-_NEVER_REACHED = 1e150  # a target, so that a transform is curved all the way
+_MOST_SUPPORT_VECTORS = 1_000  # a few would do. These stand for the training rows in reasons and neighbours
 
 
-@dataclass(frozen=True, eq=False)
-class Line:
-    """Its `head` has no transform, unless the user insists on one. The law is then a product, and is under it too."""
+def kernel_of(law: Law) -> Kernel:
+    return sum_of(Product(1, (Linear(columns=(summand,)),)) for summand in law.summands)
 
-    law: Law
-    head: ValueHead
 
-    @classmethod
-    def of(cls, law: Law, y: np.ndarray, weight: np.ndarray, transform: Transform | None) -> "Line":
-        head = ValueHead.of(y, weight, transform)
-        return cls(law, replace(head, largest=_NEVER_REACHED) if transform else head)
-
-    @property
-    def kernel(self) -> Kernel:
-        transform = self.head.transform
-        columns = [Derived(transform.value, each) if transform else each for each in self.law.summands]
-        return sum_of(Product(1, (Linear(columns=(column,)),)) for column in columns)
-
-    def fitted(self, data: TrainingData, y: np.ndarray) -> "Line":
-        """With the coefficients that suit these rows, whose targets in the user's units are `y`."""
-        return replace(self, law=self.law.fitted(data.features, y, data.weight))
-
-    def expansion(self, data: TrainingData, C: float) -> Expansion:
-        learner = data.learner()
-        rows = np.sort(np.random.default_rng(0).permutation(len(data))[:_MOST_SUPPORT_VECTORS])
-        support = data.features[rows]
-        coordinates = np.hstack([learner.coordinates(space, support) for space in self.kernel.spaces])
-        values = self.head.targets(self.law.predictions(support, data.features))
-        line = np.linalg.lstsq(np.column_stack([coordinates, np.ones(len(rows))]), values, rcond=None)[0]
-        coefficients = np.linalg.lstsq(coordinates.T, line[:-1], rcond=None)[0]
-        member = Member(self.kernel, C, 1.0, coefficients[:, None], line[-1:])
-        maps = {space: learner.map_of(space) for space in self.kernel.unlearned}
-        return Expansion(support, maps, (member,), None if data.row_numbers is None else data.row_numbers[rows])
+def expansion_of(law: Law, data: TrainingData, scale: float, C: float) -> Expansion:
+    """Its decision values are the law's over the `scale`."""
+    kernel = kernel_of(law)
+    learner = data.learner()
+    rows = np.sort(np.random.default_rng(0).permutation(len(data))[:_MOST_SUPPORT_VECTORS])
+    support = data.features[rows]
+    maps: dict[Input, Map] = {}
+    coordinates = []
+    slopes = []
+    intercept = law.intercept
+    for space, coefficient in zip(kernel.spaces, law.coefficients, strict=True):
+        selected = space.select(support)
+        if space.map_type:
+            learned = column_map(learner, space)
+            maps[space] = replace(learned, centre=np.zeros_like(learned.centre))
+            selected = maps[space](selected)
+            unit = 1 / learned.projection[0]
+        else:
+            block = support.blocks[space.columns[0]]
+            unit = block.scale
+            intercept += coefficient * block.centre
+        coordinates.append(selected)
+        slopes += [coefficient * unit, *[0.0] * (selected.shape[1] - 1)]  # the flag of a gap has none
+    coefficients = np.linalg.lstsq(np.hstack(coordinates).T, np.array(slopes) / scale, rcond=None)[0]
+    member = Member(kernel, C, 1.0, coefficients[:, None], np.array([intercept / scale]))
+    return Expansion(support, maps, (member,), None if data.row_numbers is None else data.row_numbers[rows])

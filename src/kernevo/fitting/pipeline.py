@@ -12,9 +12,9 @@ from kernevo.fitting.calibrate import OutOfFold, calibrate, for_one_split
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.confirm import confirm
 from kernevo.fitting.cross_selection import CalibrationRows
-from kernevo.fitting.derive import Derivation, derive
+from kernevo.fitting.derive import derive
 from kernevo.fitting.fit import fit
-from kernevo.fitting.law import law_if_enough
+from kernevo.fitting.law import in_plain_units, law_if_enough
 from kernevo.fitting.name import name
 from kernevo.fitting.plan import PREPARING_SHARE, SELECTING_SHARE, Plan, plan_for
 from kernevo.fitting.search import search
@@ -25,6 +25,7 @@ from kernevo.model.heads import Head
 from kernevo.runtime.machine import map_on_threads
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Candidate, ranked
+from kernevo.search.deriving.derivation import Derivation
 from kernevo.search.evaluator import Objective
 from kernevo.search.evolution.archipelago import has_columns_to_name
 from kernevo.search.loop import Search
@@ -100,9 +101,10 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> t
     if lawful := law_if_enough(derivations, sample, plan.folds, out_of_fold.data, calibration_rows, configuration):
         winners, calibration_rows = lawful
         history = _with_winner(history, winners)
+        data, configuration = in_plain_units(data, configuration)
     solvers = unmeasured_solvers(last_search.objective, winners)
     scoring = replace(configuration.scoring, trust=winners.trust)
-    if plan.has_pool and last_search is not first_search and not winners.line:
+    if plan.has_pool and last_search is not first_search and not winners.law:
         scoring = for_one_split(scoring)
         winners = replace(winners, fits_closely=True)
         try:
@@ -116,23 +118,6 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> t
 
     def fit_and_calibrate(is_interrupted: bool) -> Run:
         started = time.monotonic()
-        if winners.line:
-            line = winners.line.fitted(data, configuration.scoring.uncalibrated.labels(data.y))
-            return Run(
-                configuration=replace(configuration, scoring=replace(scoring, uncalibrated=line.head)),
-                seed=context.seed,
-                objective=objective,
-                history=history,
-                winners=replace(winners, line=line),
-                solvers=solvers,
-                expansion=line.expansion(data, winners.best.C),
-                head=line.head,
-                formula_head=line.head,
-                interrupted=is_interrupted,
-                fitted_rows=len(data),
-                is_on_a_sample=False,
-                final_seconds=time.monotonic() - started,
-            )
         fitted = fit(winners, solvers, data, objective, configuration, context, is_interrupted=is_interrupted)
         head, formula_head = calibrate(configuration.scoring, fitted.out_of_fold or out_of_fold)
         return Run(
@@ -140,7 +125,7 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> t
             seed=context.seed,
             objective=objective,
             history=history,
-            winners=winners,
+            winners=replace(winners, law=fitted.law),
             solvers=solvers,
             expansion=fitted.expansion,
             head=head,
@@ -158,10 +143,6 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> t
 def rerun(earlier: Run, data: TrainingData, context: Context, may_split: bool) -> Run:
     """The last two steps again, on other rows. The earlier calibration stays, unless these rows give a new one."""
     configuration = earlier.configuration
-    if earlier.winners.line:
-        line = earlier.winners.line.fitted(data, earlier.head.labels(data.y))
-        expansion = line.expansion(data, earlier.winners.best.C)
-        return replace(earlier, winners=replace(earlier.winners, line=line), expansion=expansion, fitted_rows=len(data))
 
     def fit_and_calibrate(is_interrupted: bool) -> Run:
         started = time.monotonic()
@@ -173,6 +154,7 @@ def rerun(earlier: Run, data: TrainingData, context: Context, may_split: bool) -
             head, formula_head = calibrate(configuration.scoring, fitted.out_of_fold)
         return replace(
             earlier,
+            winners=replace(earlier.winners, law=fitted.law),
             expansion=fitted.expansion,
             head=head,
             formula_head=formula_head,

@@ -11,13 +11,13 @@ from kernevo.fitting.calibrate import OutOfFold
 from kernevo.fitting.contenders import contenders, distinct
 from kernevo.fitting.cross_selection import CalibrationRows, calibration_rows
 from kernevo.fitting.formula import formula_of, has_signal, trust_in
-from kernevo.fitting.line import Line
 from kernevo.fitting.name import NamedFormula
 from kernevo.model.expansion import Blended
 from kernevo.model.summaries import Naming
 from kernevo.runtime.stopping import Stop
 from kernevo.search.blending import Blender
 from kernevo.search.candidates import Candidate, Proposal, finite_or_none
+from kernevo.search.deriving.laws import Law
 from kernevo.search.evaluator import Objective
 from kernevo.search.evolution.base_kernels import generic_kernel
 from kernevo.search.loop import Search
@@ -38,7 +38,7 @@ class Winners:
     `support_share` is about how many of all rows will be support vectors. `blend_score` is None for a blend of one.
     Without `has_signal` the formula is no better than a constant, and outputs keep only the share `trust` of their
     distance from the base rate. If it `fits_closely`, the evidence made a member, and the solver needs more steps.
-    There is a `naming` if the search named the formula's terms, and a `line` if a law is the whole model.
+    There is a `naming` if the search named the formula's terms, and a `law` if that is the whole model.
     """
 
     best: Proposal
@@ -50,7 +50,7 @@ class Winners:
     fits_closely: bool = False
     trust: float = 1.0
     naming: Naming | None = None
-    line: Line | None = None
+    law: Law | None = None
 
 
 def select(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
+from keyword import iskeyword
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -16,7 +17,7 @@ NEGATION = "negation"
 #: A value of a greater size is missing, since it could not be squared.
 LARGEST = 1e150
 #: A sum that is below this share of its terms is 0. Columns are read back from their encoding, which rounds them.
-CANCELLATION = 1e-12
+NEAR_ZERO = 1e-12
 
 _SUM, _PRODUCT, _SIGNED, _POWER, _WHOLE = range(5)
 _PRECEDENCES = {"+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT, NEGATION: _SIGNED, "**": _POWER}
@@ -123,7 +124,7 @@ def values_of(operand: Operand, column: Callable[[str], np.ndarray]) -> np.ndarr
     with np.errstate(all="ignore"):
         values = _OPERATIONS[operand.operator](*parts)
         if operand.operator in ("+", "-"):
-            values = np.where(np.abs(values) < CANCELLATION * np.abs(parts[0]), 0.0, values)
+            values = np.where(np.abs(values) < NEAR_ZERO * np.abs(parts[0]), 0.0, values)
         if operand.operator == "**":  # NaN ** 0 and 1 ** NaN are 1
             values = values + 0 * sum(parts)
         return np.where(np.abs(values) < LARGEST, values, np.nan)
@@ -137,10 +138,12 @@ def operand_text(operand: Operand) -> str:
 
 
 def python_text(operand: Operand) -> str:
-    """As Python, NumPy and SymPy read it. Only a name that is no identifier is in quotes."""
+    """As Python, NumPy and SymPy read it. Only a name that is no identifier, or is a keyword, is in quotes."""
     if isinstance(operand, Derived):
         return _joined(operand.operator, operand.operands, python_text, "**")
-    return operand if isinstance(operand, str) and operand.isidentifier() else operand_text(operand)
+    if isinstance(operand, str) and operand.isidentifier():
+        return f'"{operand}"' if iskeyword(operand) else operand
+    return operand_text(operand)
 
 
 def operand_latex(operand: Operand) -> str:

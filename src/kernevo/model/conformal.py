@@ -107,13 +107,14 @@ class Intervals:
 
     Errors are measured on the `scale` on which the target was learned, so the interval of a logged target is lopsided.
     The cases' predictions are on that scale too. Unless the target `may_be_negative`, an interval stops at 0,
-    or at a prediction below that.
+    or at a prediction below that. The errors of a law are relative to hypot(prediction, `softness`).
     """
 
     scores: Scores
     difficulty: Difficulty
     scale: ValueHead
     may_be_negative: bool
+    softness: float | None = None
 
     @classmethod
     def of_one_width(cls) -> "Intervals":
@@ -135,13 +136,17 @@ class Intervals:
                 "calibrated on. Their intervals are guesses."
             )
         learned = self.learned(cases)
-        margins = self.scores.bound(coverage) * self.difficulty(learned)
+        margins = self.scores.bound(coverage) * self.difficulty(learned) * self.sizes(cases.predictions)
         margins = np.hypot(margins, NormalDist().inv_cdf((1 + coverage) / 2) * unknown_deviations)
         lower = np.minimum(self.scale.labels(learned.predictions - margins), cases.predictions)
         upper = np.maximum(self.scale.labels(learned.predictions + margins), cases.predictions)
         if not self.may_be_negative:
             lower = np.maximum(lower, np.minimum(cases.predictions, 0))
         return np.column_stack([lower, upper])
+
+    def sizes(self, predictions: np.ndarray) -> np.ndarray | float:
+        """What the errors of these predictions are relative to, on its scale."""
+        return 1.0 if self.softness is None else np.hypot(predictions, self.softness) / self.scale.scale
 
     def learned(self, cases: Cases) -> Cases:
         return replace(cases, predictions=self.scale.targets(cases.predictions))
@@ -151,7 +156,7 @@ class Intervals:
         intervals = self.admitting(y)
         learned = intervals.learned(cases)
         scores = np.abs(intervals.scale.targets(y) - learned.predictions) / intervals.difficulty(learned)
-        return replace(intervals, scores=Scores.of_weighted(scores, weight))
+        return replace(intervals, scores=Scores.of_weighted(scores / self.sizes(cases.predictions), weight))
 
     def admitting(self, y: np.ndarray) -> "Intervals":
         """Fit for these targets too."""

@@ -47,7 +47,7 @@ def _from_format_2(archive: Archive) -> None:
     for name in ("distributions", "conformal", "compression"):
         manifest.setdefault(name, None)
     if manifest["conformal"]:
-        manifest["conformal"]["rows_by_class"] = []
+        manifest["conformal"] |= {"rows_by_class": [], "softness": None}
     manifest |= {"formula_head": None, "has_edges": False, "has_gaps": False}
     manifest["origin"] |= {"naming": None, "law": None}
     _list_own_kernels(manifest)

@@ -36,6 +36,7 @@ def summary_records(model: Model) -> dict[str, Any]:
                 "difficulty": asdict(conformal.difficulty),
                 "scale": head_record(conformal.scale),
                 "may_be_negative": conformal.may_be_negative,
+                "softness": conformal.softness,
             }
     if compression := model.compression:
         records["compression"] = {
@@ -115,7 +116,8 @@ def _conformal(archive: Archive, model: Model) -> ClassSets | Intervals:
     growth = _numbers(stored["growth"][name] for name in ("longest", "rate", "power"))
     require(typical > 0 and min(growth) >= 0, "the difficulty is invalid")
     difficulty = Difficulty(typical, tuple(_effect(effect, model) for effect in stored["effects"]), Growth(*growth))
-    return Intervals(scores, difficulty, value_head(record["scale"]), bool(record["may_be_negative"]))
+    softness = None if record["softness"] is None else _numbers([record["softness"]])[0]
+    return Intervals(scores, difficulty, value_head(record["scale"]), bool(record["may_be_negative"]), softness)
 
 
 def _scores(archive: Archive, name: str, n_rows: int) -> Scores:

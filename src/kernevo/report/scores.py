@@ -43,6 +43,7 @@ _Z_95 = 1.96
 _PERCENTILES_95 = (2.5, 97.5)
 _LEAST_PROBABILITY = 1e-15  # keeps the log loss of a confident mistake finite
 _ROUNDING = 1e-12
+_MOST_WHOLE_ERROR = 1e15
 _LEAST_WHOLE_ERROR = 1000  # from here on, four significant digits leave no decimals
 
 
@@ -64,7 +65,7 @@ def score_text(metric: str, value: float | None) -> str:
 
 def amount_text(value: float) -> str:
     """A quantity in the target's units."""
-    if abs(value) >= _LEAST_WHOLE_ERROR:
+    if _LEAST_WHOLE_ERROR <= abs(value) < _MOST_WHOLE_ERROR:
         return f"{value:,.0f}"
     return f"{value:.4g}"
 

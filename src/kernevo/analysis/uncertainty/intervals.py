@@ -49,7 +49,8 @@ def _unknown_deviations(model: Model, table: Table, predictions: np.ndarray) -> 
         return np.zeros(len(table))
     scaled = model.conformal.scale.targets
     low, high = scaled(model.head.labels(np.array([-0.5, 0.5])))
-    variances = np.square((high - low) * _eased(doubt.remoteness(table)))
+    remoteness = np.zeros(len(table)) if model.origin.law else doubt.remoteness(table)  # a law holds beyond its rows
+    variances = np.square((high - low) * _eased(remoteness))
     for rows, values in doubt.alternatives(table):
         others = scaled(model.head.predictions(values.reshape(-1, 1))).reshape(len(values), -1)
         variances[rows] += np.nanmean(np.square(others - scaled(predictions[rows])), axis=0)

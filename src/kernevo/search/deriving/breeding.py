@@ -13,7 +13,7 @@ _PATIENCE = 2  # generations without a fitter expression
 _CHILDREN = 90  # of crossover and chance, in a generation
 _PARENTS = 12
 _OF_ONE_SET_OF_COLUMNS = 2  # parents, so that they do not all say the same
-_HOPELESS = -2.0  # in charges for a leaf: if no pair is fitter than this, there is nothing to find
+_HOPELESS = -3.0  # in charges for a leaf: if no pair is fitter than this, there is nothing to find
 _CHANCE_OF_A_SUBTREE = 0.4  # that an edit goes into a sum or a wave
 _WAVES = ("sin", "cos")
 
@@ -23,7 +23,7 @@ Edit = Callable[[Monomial], Monomial | None]
 class Breeder:
     """It serves for one set of rows. Only if it `has_waves` does it take sines and cosines."""
 
-    def __init__(self, quantities: Quantities, seed: int, is_blind: bool, has_waves: bool) -> None:
+    def __init__(self, quantities: Quantities, seed: int, is_blind: bool, has_waves: bool = False) -> None:
         self._quantities = quantities
         self._random = Random(seed)
         self._is_blind = is_blind
@@ -49,7 +49,7 @@ class Breeder:
             self._parents = self._best_of(scores)
             best.append(max(scores.values(), default=0))
             has_stalled = generation >= _PATIENCE and best[-1] <= best[-1 - _PATIENCE] and not self._is_blind
-            if has_stalled or best[-1] < _HOPELESS * fitness.charge - fitness.charge or not scores:
+            if has_stalled or best[-1] < _HOPELESS * fitness.charge or not scores:
                 break
         return {parent: scores[parent] for parent in self._parents}
 

@@ -1,55 +1,80 @@
-"""The derived columns that one set of rows calls for: those whose curves add to a model with a curve in each column."""
+"""The columns that expressions are made of; and the derived columns whose curves add to a curve in each of those."""
+
+from itertools import combinations
 
 import numpy as np
 
 from kernevo.data.features import Features
+from kernevo.data.geography import is_latitude, is_longitude
+from kernevo.kernels.derived import Derived, values_of
+from kernevo.kernels.evidence.column_views import named_blocks
 from kernevo.runtime.stopping import Stop
 from kernevo.search.deriving.breeding import Breeder
 from kernevo.search.deriving.fitness import Fitness, curve_values, curves_in, directions_of
 from kernevo.search.deriving.monomials import Monomial, Quantities
+from kernevo.svm.data import TrainingData
 
-_MOST_COLUMNS = 4  # that are derived
+_MOST_LEAVES = 16
+_MOST_DATES = 4  # whose differences are leaves
+_MOST_DERIVED = 4
 _MOST_LINES = 40  # of the other numbers and levels
 _RIDGE = 1.0
 _LEAST_SHARE = 0.05  # of what the model leaves, that a curve must explain however many rows can tell that it does
 
 
-class AdditiveModel:
-    """Of some rows' targets. It has a curve in each of the quantities' columns, and lines in the others."""
+def leaves_of(data: TrainingData, time_column: str | None) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """The numbers with more than two values, and the days between dates, with their gaps filled.
 
-    def __init__(
-        self, quantities: Quantities, features: Features, rows: np.ndarray, targets: np.ndarray, weight: np.ndarray
-    ) -> None:
+    Of too many, they are those whose ranks go most with the target. It also gives the rest of the matrix, centred.
+    """
+    features = data.features
+    blocks = [block for block in named_blocks(features, time_column) if block.value_place is not None]
+    dates = [block.name for block in blocks if block.type == "date"][:_MOST_DATES]
+    names: list[str] = [block.name for block in blocks if block.type == "number"]
+    names = [name for name in names if not is_latitude(name) and not is_longitude(name)]  # a place is one thing
+    leaves = {}
+    strengths = {}
+    for name in [*names, *(_days_between(features, *pair) for pair in combinations(dates, 2))]:
+        values = values_of(name, features.numbers)
+        if len(np.unique(values[~np.isnan(values)])) > 2:
+            leaves[name] = np.where(np.isnan(values), np.nanmedian(values), values)
+            strengths[name] = abs((leaves[name].argsort().argsort() - (len(values) - 1) / 2) @ data.y)
+    kept = sorted(strengths, key=lambda name: -strengths[name])[:_MOST_LEAVES]
+    others = np.delete(features.matrix, [block.places[0] for block in blocks if block.name in kept], axis=1)
+    return {name: values for name, values in leaves.items() if name in kept}, others - others.mean(axis=0)
+
+
+def _days_between(features: Features, first: str, second: str) -> Derived:
+    is_later = np.nanmean(features.numbers(second) - features.numbers(first)) > 0
+    return Derived("-", second, first) if is_later else Derived("-", first, second)
+
+
+class AdditiveModel:
+    """It has a curve in each of the quantities' columns, and lines in the `others`, which are centred."""
+
+    def __init__(self, quantities: Quantities, others: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> None:
         self._quantities = quantities
-        self._rows = rows
         self._roots = np.sqrt(weight)
         self._targets = (targets - np.average(targets, weights=weight)) * self._roots
-        curves = curves_in(curve_values(quantities, [((key, 1),) for key in quantities.keys], rows))
-        others = np.delete(features.matrix[rows], quantities.places, axis=1)
-        others = others - others.mean(axis=0)
         strengths = np.abs(self._targets @ others) / (np.linalg.norm(others, axis=0) + 1)
-        lines = others[:, np.argsort(-strengths, kind="stable")[:_MOST_LINES]]
-        self._functions = np.column_stack([curves, lines]) * self._roots[:, None]
-        self.fitness = self._fitness()
+        self._functions = others[:, np.argsort(-strengths, kind="stable")[:_MOST_LINES]]
+        self.fitness = self._with_curves([((key, 1),) for key in quantities.keys])
 
-    def _fitness(self) -> Fitness:
-        directions = directions_of(self._functions, _RIDGE)
-        return Fitness(self._quantities, self._rows, directions, self._targets, self._roots)
-
-    def add(self, monomial: Monomial) -> None:
-        curve = curves_in(curve_values(self._quantities, [monomial], self._rows))
-        self._functions = np.column_stack([self._functions, curve * self._roots[:, None]])
-        self.fitness = self._fitness()
+    def _with_curves(self, monomials: list[Monomial]) -> Fitness:
+        """Adds them, and gives the fitness of any further one."""
+        self._functions = np.column_stack([self._functions, curves_in(curve_values(self._quantities, monomials))])
+        directions = directions_of(self._functions * self._roots[:, None], _RIDGE)
+        return Fitness(self._quantities, directions, self._targets, self._roots)
 
     def grown(self, breeder: Breeder, stop: Stop) -> list[Monomial]:
         """Adds the fittest expression's curve while one pays, and gives those expressions."""
         added: list[Monomial] = []
-        while len(added) < _MOST_COLUMNS and not stop.is_set:
+        least = _LEAST_SHARE * len(self._targets) / 2
+        while len(added) < _MOST_DERIVED and not stop.is_set:
             fittest = breeder.fittest(self.fitness)
-            least = _LEAST_SHARE * len(self._rows) / 2
             paying = [each for each in fittest if fittest[each] > least and self._quantities.leaves(each) > 1]
             if not paying or paying[0] in added:
                 break
             added.append(paying[0])
-            self.add(paying[0])
+            self.fitness = self._with_curves(paying[:1])
         return added

@@ -45,8 +45,8 @@ PLAIN = Form(lambda t: t, lambda t: t, (1,), (), 0.0)
 EXPONENTIAL = Form(np.ones_like, lambda t: Derived("exp", t), _ALL_POWERS, (), 0.5)
 ONE_PLUS = Form(lambda t: 1 + t, lambda t: Derived("+", 1.0, t), (1, -1, 2, -2), (1, -1), 0.5)
 _WAVES = (
-    Form(np.sin, lambda t: Derived("sin", t), (1,), length=0.5),
-    Form(np.cos, lambda t: Derived("cos", t), (1,), length=0.5),
+    Form(np.sin, lambda t: Derived("sin", t), length=0.5),
+    Form(np.cos, lambda t: Derived("cos", t), length=0.5),
 )
 _FORMS = (
     PLAIN,
@@ -100,7 +100,7 @@ def trials(
                 is_defined = form.function is not log_sizes or quantities.is_positive(argument)
                 if quantities.has_a_wave(argument) and form not in (PLAIN, ONE_PLUS, EXPONENTIAL):
                     continue
-                if (exponent in form.powers or (form in _WAVES and exponent == -1)) and is_defined:
+                if exponent in form.powers and is_defined:
                     sizes = _ANGLES / span if form in _WAVES else _SIZES / typical
                     round_ones = [size for size in ROUND_NUMBERS if sizes[0] < size < sizes[-1]]
                     ks = np.outer(form.signs, [*round_ones, *sizes]).ravel()

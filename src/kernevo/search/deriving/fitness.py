@@ -31,9 +31,9 @@ def _signed(logs: np.ndarray, is_negative: np.ndarray) -> np.ndarray:
     return np.where(is_negative, -sizes, sizes)
 
 
-def curve_values(quantities: Quantities, monomials: Sequence[Monomial], rows: np.ndarray) -> np.ndarray:
+def curve_values(quantities: Quantities, monomials: Sequence[Monomial]) -> np.ndarray:
     """What their curves are in, with shape (n_monomials, n_rows). That of a positive monomial is in its log."""
-    logs, is_negative = quantities.logs(monomials, rows)
+    logs, is_negative = quantities.logs(monomials)
     is_signed = np.array([not quantities.is_positive(monomial) for monomial in monomials])
     logs[is_signed] = _signed(logs[is_signed], is_negative[is_signed])
     return logs
@@ -65,16 +65,13 @@ def directions_of(functions: np.ndarray, ridge: float) -> np.ndarray:
 
 
 def spanning(functions: np.ndarray) -> np.ndarray:
-    """The same for least squares."""
+    """Orthonormal directions that span these functions."""
     functions = np.nan_to_num(functions, posinf=0, neginf=0)
     return directions_of(functions / (np.linalg.norm(functions, axis=0) + _LEAST_RIDGE), _LEAST_RIDGE)
 
 
 class Fitness:
-    """On some `rows` of the quantities.
-
-    The model's `directions` and the `targets` are already weighted, and a curve's values are multiplied by the `roots`.
-    """
+    """The model's `directions` and the `targets` are weighted. A curve's values are multiplied by the `roots`."""
 
     #: Whether an expression and its powers are the same to it.
     has_curves = True
@@ -82,7 +79,6 @@ class Fitness:
     def __init__(
         self,
         quantities: Quantities,
-        rows: np.ndarray,
         directions: np.ndarray,
         targets: np.ndarray,
         roots: np.ndarray,
@@ -90,19 +86,19 @@ class Fitness:
     ) -> None:
         self._is_of_a_law = is_of_a_law
         self.quantities = quantities
-        self.rows = rows
+        self._count = len(targets)
         residuals = targets - directions @ (directions.T @ targets)
         #: The variance of the targets about the model, as the evidence estimates it.
-        self.noise = float(residuals @ targets) / len(rows)
+        self.noise = float(residuals @ targets) / self._count
         roots = roots / math.sqrt(np.square(roots).mean())
         self._weight = np.square(roots)
         self._functions = np.column_stack([residuals / math.sqrt(self.noise or 1), directions]) * roots[:, None]
         #: For each leaf: the BIC's charge, and that of choosing among the columns.
-        self.charge = math.log(len(rows)) / 2 + math.log(len(quantities.keys))
+        self.charge = math.log(self._count) / 2 + math.log(len(quantities.keys))
 
     def __call__(self, monomials: Sequence[Monomial]) -> np.ndarray:
         lengths = np.array([self.quantities.length(monomial) for monomial in monomials])
-        values = curve_values(self.quantities, monomials, self.rows)
+        values = curve_values(self.quantities, monomials)
         gains = self.gains(values)
         is_signed = np.array([not self.quantities.is_positive(monomial) for monomial in monomials])
         if self._is_of_a_law and is_signed.any():  # the log of a factor that passes through 0 has a pole there
@@ -115,9 +111,9 @@ class Fitness:
         shared = products[:, :, 1:]
         precisions = grams - shared @ shared.transpose(0, 2, 1) + _PRECISION
         correlations = products[:, :, :1].astype(float)
-        explained = (correlations * np.linalg.solve(precisions, correlations)).sum(axis=(1, 2)) / len(self.rows)
+        explained = (correlations * np.linalg.solve(precisions, correlations)).sum(axis=(1, 2)) / self._count
         costs = np.linalg.slogdet(precisions)[1] - _LOG_DETERMINANT
-        return np.asarray(-(len(self.rows) * np.log((1 - explained).clip(_LEAST_UNEXPLAINED)) + costs) / 2)
+        return np.asarray(-(self._count * np.log((1 - explained).clip(_LEAST_UNEXPLAINED)) + costs) / 2)
 
 
 class LineFitness(Fitness):
@@ -126,9 +122,9 @@ class LineFitness(Fitness):
     has_curves = False
 
     def __call__(self, monomials: Sequence[Monomial]) -> np.ndarray:
-        lines = _signed(*self.quantities.logs(monomials, self.rows)) * self._weight**0.5
+        lines = _signed(*self.quantities.logs(monomials)) * self._weight**0.5
         products = lines @ (self._functions / self._weight[:, None] ** 0.5)
         information = np.square(lines).sum(axis=1) * (1 + _LEAST_INFORMATION) - np.square(products[:, 1:]).sum(axis=1)
-        explained = np.nan_to_num(np.square(products[:, 0]) / information / len(self.rows))
-        gains = -len(self.rows) / 2 * np.log((1 - explained).clip(_LEAST_UNEXPLAINED))
+        explained = np.nan_to_num(np.square(products[:, 0]) / information / self._count)
+        gains = -self._count / 2 * np.log((1 - explained).clip(_LEAST_UNEXPLAINED))
         return np.asarray(gains - self.charge * np.array([self.quantities.length(each) for each in monomials]))

@@ -1,6 +1,7 @@
 """A law as it is told and used: a few derived columns, each with a coefficient."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Self
 
@@ -18,7 +19,7 @@ _DIGITS_OF_A_FRACTION = 6
 
 
 @dataclass(frozen=True, eq=False)
-class Law:
+class Law(ABC):
     """y = Σ coefficient · summand + intercept. It has its coefficients once it is `fitted`.
 
     Attributes
@@ -40,11 +41,12 @@ class Law:
     coefficients: tuple[float, ...] = ()
     intercept: float = 0.0
 
+    @abstractmethod
     def fitted(self, features: Features, y: np.ndarray, weight: np.ndarray) -> Self:
-        raise NotImplementedError
+        """With the coefficients that suit these rows, whose targets are in the user's units."""
 
-    def as_equation(self) -> Equation:
-        raise NotImplementedError
+    @abstractmethod
+    def as_equation(self) -> Equation: ...
 
     @property
     def columns(self) -> frozenset[str]:
@@ -54,6 +56,10 @@ class Law:
     def repeats(self) -> int:
         """How often it names a column that it has named before."""
         return sum(type(node) is str for each in self.summands for node in nodes_of(each)) - len(self.columns)
+
+    def is_defined(self, features: Features) -> np.ndarray:
+        """Flags the rows in which no summand is missing."""
+        return ~np.isnan(np.sum([values_of(summand, features.numbers) for summand in self.summands], axis=0))
 
     def predictions(self, features: Features, training: Features) -> np.ndarray:
         """Where a summand is missing, it has its median in training."""

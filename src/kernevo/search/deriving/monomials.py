@@ -61,16 +61,16 @@ def log_sizes(values: np.ndarray) -> np.ndarray:
 
 
 class Quantities:
-    """Some columns on all the rows, and the bases that have been made of them.
+    """Some columns' values on one set of rows, and the bases that have been made of them.
 
-    `keys` are those of the columns, and `places` those that the plain ones have in the matrix of encoded rows.
+    `keys` are those of the columns.
     """
 
-    def __init__(self, columns: Mapping[str, np.ndarray], places: Sequence[int] = ()) -> None:
-        self.places = list(places)
+    def __init__(self, columns: Mapping[str, np.ndarray]) -> None:
         self.bases: dict[str, Base] = {}
         self.keys = [f"{place:03}" for place in range(len(columns))]
         self._sums: dict[tuple[Signed, ...], Monomial | None] = {}
+        self._values: dict[Monomial, np.ndarray] = {}
         self._spreads: dict[Monomial, tuple[float, float]] = {}
         for key, (name, values) in zip(self.keys, columns.items(), strict=True):
             self.bases[key] = Base(name, values, log_sizes(values), bool(values.min() > 0), frozenset([key]))
@@ -112,10 +112,12 @@ class Quantities:
         return monomial if divisor == 2 else power(monomial, 2 / divisor)
 
     def values(self, monomial: Monomial) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            return np.asarray(math.prod(self.bases[key].values ** exponent for key, exponent in monomial))
+        if monomial not in self._values:
+            with np.errstate(all="ignore"):
+                self._values[monomial] = np.asarray(math.prod(self.bases[key].values ** own for key, own in monomial))
+        return self._values[monomial]
 
-    def logs(self, monomials: Sequence[Monomial], rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def logs(self, monomials: Sequence[Monomial]) -> tuple[np.ndarray, np.ndarray]:
         """The logs of their sizes, and flags for their negative values. Both have shape (n_monomials, n_rows)."""
         places = {key: place for place, key in enumerate(dict.fromkeys(key for each in monomials for key, _ in each))}
         exponents = np.zeros((len(monomials), len(places)), np.float32)
@@ -123,8 +125,8 @@ class Quantities:
             for key, exponent in monomial:
                 own[places[key]] = exponent
         bases = [self.bases[key] for key in places]
-        logs = exponents @ np.array([base.logs[rows] for base in bases], np.float32)
-        negatives = exponents @ np.array([base.values[rows] < 0 for base in bases], np.float32)
+        logs = exponents @ np.array([base.logs for base in bases], np.float32)
+        negatives = exponents @ np.array([base.values < 0 for base in bases], np.float32)
         return logs, (negatives.astype(np.int8) & 1).view(bool)
 
     def parts(self, monomial: Monomial) -> list[Monomial]:
@@ -139,7 +141,7 @@ class Quantities:
         return parts
 
     def sum(self, terms: Iterable[Signed]) -> Monomial | None:
-        """Up to its sign. None unless the terms are alike, and have no base in common."""
+        """The sum or its negative, whichever has a positive mean. None unless the terms are alike and apart."""
         flat = sorted(inner for term in terms for inner in self._opened(*term))
         key = tuple((term, sign * flat[0][1]) for term, sign in flat)
         if key not in self._sums:

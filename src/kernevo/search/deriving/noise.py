@@ -10,9 +10,10 @@ from functools import cached_property
 
 import numpy as np
 
-from kernevo.search.deriving.monomials import Monomial, Quantities
+from kernevo.search.deriving.monomials import Quantities
 
 _DEGREES_OF_FREEDOM = 6.0
+_LEAST_CHARGE = 5.5  # on few rows, the best of so many expressions gains more by chance than the BIC expects
 _LEAST_NOISE = 1e-9
 _SOFTNESSES = np.array([0.1, 1, 30])  # times the median size of the targets. A fourth is below all of them
 #: Of the error. A number that gains less is not worth stating, however many rows can tell that it gains.
@@ -21,10 +22,9 @@ _NEGLIGIBLE_GAIN = 0.015
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """Some `rows` of the quantities, with their targets in the user's units and weights of mean 1."""
+    """The quantities, with their rows' targets in the user's units and weights of mean 1."""
 
     quantities: Quantities
-    rows: np.ndarray
     y: np.ndarray
     weight: np.ndarray
 
@@ -36,16 +36,7 @@ class Observations:
     @cached_property
     def charge(self) -> float:
         """In log likelihood, for a free number and for each leaf. It is the BIC's twice, since both were chosen."""
-        return max(math.log(len(self.y)), _NEGLIGIBLE_GAIN * len(self.y))
-
-    def values(self, monomial: Monomial) -> np.ndarray:
-        if monomial not in self._values:
-            self._values[monomial] = self.quantities.values(monomial)[self.rows]
-        return self._values[monomial]
-
-    @cached_property
-    def _values(self) -> dict[Monomial, np.ndarray]:
-        return {}
+        return max(_LEAST_CHARGE, math.log(len(self.y)), _NEGLIGIBLE_GAIN * len(self.y))
 
     def misfit(self, residuals: np.ndarray, variance: float, softness: float) -> float:
         """The negative log likelihood of the targets, but for a constant."""

@@ -74,7 +74,7 @@ class ProductFit:
     # Its values.
 
     def argument(self, factor: Factor) -> np.ndarray:
-        return factor.k * self.seen.values(factor.argument)
+        return factor.k * self.seen.quantities.values(factor.argument)
 
     @cached_property
     def logs(self) -> np.ndarray:

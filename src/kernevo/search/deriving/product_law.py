@@ -24,7 +24,7 @@ _STANDARD_ERRORS = 3.0  # by which the predictions' total must miss the targets'
 class ProductLaw(Law):
     """Its one summand is Π operand ** exponent, over its `powers`."""
 
-    powers: tuple[tuple[Operand, float], ...]
+    powers: tuple[tuple[Operand, float], ...] = ()
     exponents: tuple[Exponent, ...] = ()
 
     @classmethod
@@ -46,9 +46,7 @@ class ProductLaw(Law):
             elif factor.form is not PLAIN:
                 others.append((factor.form.written(quantities.operand(factor.argument, factor.k)), exponent))
         powers = [(quantities.bases[key].operand, rounded(exponent, MOST_DIGITS)) for key, exponent in plain]
-        return cls((), fit.softness, cost_of(fit), is_complete, powers=(*powers, *others))._with_powers(
-            [*powers, *others]
-        )
+        return cls((), fit.softness, cost_of(fit), is_complete)._with_powers([*powers, *others])
 
     def _with_powers(self, powers: list[tuple[Operand, float]]) -> "ProductLaw":
         column = product_of(powers)

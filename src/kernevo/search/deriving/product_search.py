@@ -10,7 +10,7 @@ import numpy as np
 
 from kernevo.runtime.stopping import Stop
 from kernevo.search.deriving.breeding import Breeder
-from kernevo.search.deriving.factors import ONE_PLUS, PLAIN, ROUND_NUMBERS, Factor, logs_of, trials
+from kernevo.search.deriving.factors import EXPONENTIAL, ONE_PLUS, PLAIN, ROUND_NUMBERS, Factor, logs_of, trials
 from kernevo.search.deriving.fitness import Fitness, spanning
 from kernevo.search.deriving.monomials import Monomial
 from kernevo.search.deriving.noise import Observations
@@ -24,6 +24,7 @@ _FITTED = 2  # of those factors
 _SUMS = 3  # of the form 1 + k·e, which are fitted in any case
 _IN_THE_RUNNING = 3.0  # in charges, behind the closest fit
 _LEAST_GAIN = 1.0  # in log likelihood
+_STEEPEST_POWER = 10
 _SCREENING_ROWS = 300
 _RIDGE = 1e-9  # of functions of size 1
 
@@ -33,11 +34,16 @@ def product_on(seen: Observations, breeder: Breeder, stop: Stop) -> ProductLaw:
     quantities = seen.quantities
     columns = tuple(Factor(PLAIN, ((key, 1),)) for key in quantities.keys if quantities.bases[key].values.all())
     loose = ProductFit.of(seen, columns)
+    if (is_steep := np.abs(loose.exponents) > _STEEPEST_POWER).any():  # as growth over some years seems to be
+        columns = tuple(
+            each._replace(form=EXPONENTIAL) if steep else each for each, steep in zip(columns, is_steep, strict=True)
+        )
+        loose = ProductFit.of(seen, columns)
     best = with_round_numbers(loose)
     for count in range(_MOST_ROUNDS + 1):
         loose = loose.in_logs()
         held = loose.with_halves()  # or else the columns' free exponents would hide most of a gentle curve
-        fitness = Fitness(quantities, seen.rows, spanning(held.design), held.standardised, held.roots, is_of_a_law=True)
+        fitness = Fitness(quantities, spanning(held.design), held.standardised, held.roots, is_of_a_law=True)
         paying = [monomial for monomial, gain in breeder.fittest(fitness).items() if gain > 0][:_EXPRESSIONS]
         if not paying or count == _MOST_ROUNDS or stop.is_set:
             break
@@ -59,14 +65,13 @@ def product_on(seen: Observations, breeder: Breeder, stop: Stop) -> ProductLaw:
 def _promising(fits: list[ProductFit], monomials: Iterable[Monomial]) -> list[Factor]:
     """For each fit, the few factors that would gain most if it were linear in its numbers, and the best sums."""
     seen = fits[0].seen
-    rows = seen.rows[:_SCREENING_ROWS]
     factors: list[Factor] = []
     logs = []
     firsts = []
     for form, argument, values, ks in trials(seen.quantities, monomials):
         firsts.append(len(factors))
         factors += [Factor(form, argument, k) for k in ks.tolist()]
-        logs.append(logs_of(form, np.outer(ks, values[rows])))
+        logs.append(logs_of(form, np.outer(ks, values[:_SCREENING_ROWS])))
     lengths = np.repeat([factors[first].length(seen.quantities) for first in firsts], list(map(len, logs)))
     lengths += [ROUND_NUMBERS.get(abs(factor.k), 1) for factor in factors]
     promising = []
@@ -88,5 +93,5 @@ def _gains(fit: ProductFit, logs: np.ndarray) -> np.ndarray:
     correlations = functions @ residuals
     exponents = np.array([correlations / information, np.round(2 * correlations / information).clip(-4, 4) / 2])
     explained = np.nan_to_num(exponents * (2 * correlations - exponents * information) / (residuals @ residuals))
-    free, of_halves = -len(fit.seen.rows) / 2 * np.log1p(-explained.clip(-1, 1 - _RIDGE))
+    free, of_halves = -len(fit.seen.y) / 2 * np.log1p(-explained.clip(-1, 1 - _RIDGE))
     return np.asarray(np.maximum(free - fit.seen.charge, np.where(exponents[1], of_halves, -np.inf)))

@@ -104,7 +104,7 @@ class _Sum(NamedTuple):
 
 
 def _design(seen: Observations, terms: Sequence[Monomial]) -> np.ndarray:
-    return np.column_stack([seen.values(term) if term else np.ones(len(seen.y)) for term in terms])
+    return np.column_stack([seen.quantities.values(term) if term else np.ones(len(seen.y)) for term in terms])
 
 
 def sum_on(seen: Observations, breeder: Breeder, stop: Stop) -> SumLaw:
@@ -119,7 +119,7 @@ def sum_on(seen: Observations, breeder: Breeder, stop: Stop) -> SumLaw:
         replaced = waiting.pop()
         others = [*lines, *(term for term in best.terms if term not in (*lines, replaced))]
         directions = spanning(_design(seen, others) * best.roots[:, None])
-        fittest = breeder.fittest(LineFitness(seen.quantities, seen.rows, directions, seen.y * best.roots, best.roots))
+        fittest = breeder.fittest(LineFitness(seen.quantities, directions, seen.y * best.roots, best.roots))
         new = [term for term in list(fittest)[:1] if term not in others]
         grown = _Sum.of(seen, [*others, *new], softnesses).pruned(seen)
         if grown.cost < best.cost - _LEAST_GAIN:
