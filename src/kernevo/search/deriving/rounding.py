@@ -10,7 +10,9 @@ from kernevo.search.deriving.product_fit import ProductFit
 
 #: Exponents are rounded to wholes, halves and thirds. Each costs this share of the charge for a free number.
 _FRACTIONS = ((1, 0.0), (2, 0.2), (3, 0.7))
+# A form under a high power could mimic anything, and so could one under a free power. These shares are added.
 _SHARE_OF_A_HIGHER_POWER = 0.3
+_SHARE_OF_A_FREE_POWER = 0.8
 
 
 def cost_of(fit: ProductFit) -> float:
@@ -20,6 +22,8 @@ def cost_of(fit: ProductFit) -> float:
         if is_degenerate(factor.form, fit.argument(factor), exponent):
             return math.inf
         length += factor.length(fit.seen.quantities)
+        if free[0] and factor.form.signs:
+            length += _SHARE_OF_A_FREE_POWER
         length += 0 if free[0] else _share_of(exponent, _round_exponents(factor, exponent))
         length += 0 if free[1] else _share_of(abs(factor.k), ROUND_NUMBERS)
     of_signs = len(fit.seen.y) * math.log(2) if fit.signed_targets is None else 0
@@ -67,27 +71,29 @@ def _roundings(fit: ProductFit, keeps_last: bool) -> list[tuple[int, np.ndarray]
     numbers = fit.numbers
     covariance = fit.covariance
     count = len(fit.factors)
-    free = np.flatnonzero(fit.are_free)[1:].tolist()
     steps = []
-    while free:
-        gain, place, value = max(
-            (
-                saving * fit.seen.charge - (value - numbers[place]) ** 2 / (2 * abs(covariance[place, place])),
-                place,
-                value,
+    places = np.flatnonzero(fit.are_free)[1:].tolist()
+    # Exponents go first. A k has its column's units, and so is seldom round.
+    for free in ([place for place in places if place <= count], [place for place in places if place > count]):
+        while free:
+            gain, place, value = max(
+                (
+                    saving * fit.seen.charge - (value - numbers[place]) ** 2 / abs(2 * covariance[place, place]),
+                    place,
+                    value,
+                )
+                for place in free
+                for value, saving in _savings(fit, place, numbers[place], may_drop=not keeps_last or place != count)
             )
-            for place in free
-            for value, saving in _savings(fit, place, numbers[place], may_drop=not keeps_last or place != count)
-        )
-        if not gain > 0:
-            break
-        moves = covariance[place] / covariance[place, place]
-        numbers = numbers + moves * (value - numbers[place])
-        numbers[place] = value
-        covariance = covariance - np.outer(moves, covariance[place])
-        covariance[place] = covariance[:, place] = 0
-        free.remove(place)
-        steps.append((place, numbers))
+            if not gain > 0:
+                break
+            moves = covariance[place] / covariance[place, place]
+            numbers = numbers + moves * (value - numbers[place])
+            numbers[place] = value
+            covariance = covariance - np.outer(moves, covariance[place])
+            covariance[place] = covariance[:, place] = 0
+            free.remove(place)
+            steps.append((place, numbers))
     return steps
 
 
@@ -101,7 +107,7 @@ def _savings(fit: ProductFit, place: int, number: float, may_drop: bool) -> list
 
 
 def _round_exponents(factor: Factor, exponent: float) -> dict[float, float]:
-    """Those that are near this one, each with its share of a charge. A high power of a form could mimic anything."""
+    """Those that are near this one, each with its share of a charge."""
     if factor.form is EXPONENTIAL:
         return {math.copysign(size, exponent): share for size, share in ROUND_NUMBERS.items()}
     of_height = 0 if factor.form is PLAIN else max(abs(exponent) - 1, 0) * _SHARE_OF_A_HIGHER_POWER

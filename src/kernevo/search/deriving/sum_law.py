@@ -109,7 +109,7 @@ def _design(seen: Observations, terms: Sequence[Monomial]) -> np.ndarray:
 
 def sum_on(seen: Observations, breeder: Breeder, stop: Stop) -> SumLaw:
     """Its coefficients are yet to be fitted. Each breeding may use an intercept and a line in each column for free."""
-    softnesses = seen.softnesses[1:].tolist()
+    softnesses = seen.softnesses.tolist()
     lines: list[Monomial] = [(), *(((key, 1),) for key in seen.quantities.keys)]
     best = _Sum.of(seen, lines, softnesses).pruned(seen)
     waiting: list[Monomial] = [()]  # the terms to breed again. The intercept stands for a new one
