@@ -15,7 +15,7 @@ from kernevo.model.expansion import Blended
 from kernevo.model.heads import ValueHead
 from kernevo.model.summaries import Naming
 from kernevo.search.candidates import Proposal
-from kernevo.search.deriving.derivation import Derivation
+from kernevo.search.deriving.derivation import Derivation, is_found_exactly
 from kernevo.search.deriving.laws import Law
 from kernevo.search.scoring import Scoring
 from kernevo.svm.data import TrainingData
@@ -47,13 +47,13 @@ def law_if_enough(
     agreeing = sum(own.columns == law.columns for own in of_folds if law and own)
     if law is None or agreeing < _LEAST_AGREEMENT * len(of_folds):
         return None
-    is_exact = sum(set(own.summands) == set(law.summands) for own in of_folds if own) > len(of_folds) / 2
+    is_exact = is_found_exactly(derivations)
     if (len(law.summands) > 1 and not is_exact) or (configuration.time_column and not law.is_complete):
         return None
     scoring = configuration.scoring
     head = scoring.uncalibrated
     assert isinstance(head, ValueHead)
-    predictions = _unseen_predictions(law, of_folds, sample, folds, validation)
+    predictions = _unseen_predictions(law, of_folds, sample, folds, validation, calibration_rows.outputs)
     is_known = ~np.isnan(predictions)
     rows = validation[is_known]
     rows = replace(rows, y=head.labels(rows.y))
@@ -73,17 +73,23 @@ def law_if_enough(
 
 
 def _unseen_predictions(
-    law: Law, of_folds: Sequence[Law | None], sample: TrainingData, folds: Folds, rows: TrainingData
+    law: Law,
+    of_folds: Sequence[Law | None],
+    sample: TrainingData,
+    folds: Folds,
+    rows: TrainingData,
+    of_blend: np.ndarray,
 ) -> np.ndarray:
-    """For each of the `rows`, that of a law which was not made from it; or NaN. A fold with no law predicts a mean."""
+    """For each of the `rows`, that of a law which was not made from it; or NaN. A fold with no law has the blend's."""
     assert sample.row_numbers is not None
     assert rows.row_numbers is not None
     predictions = law.predictions(rows.features, sample.features)
-    mean = predictions.mean()
     predictions[np.isin(rows.row_numbers, sample.row_numbers)] = np.nan
     for own, train, validation in zip(of_folds, folds.train, folds.validation, strict=True):
         is_unseen = np.isin(rows.row_numbers, sample.row_numbers[validation])
-        predictions[is_unseen] = own.predictions(rows.features[is_unseen], sample.features[train]) if own else mean
+        predictions[is_unseen] = (
+            own.predictions(rows.features[is_unseen], sample.features[train]) if own else of_blend[is_unseen]
+        )
     return predictions
 
 

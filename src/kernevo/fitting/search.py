@@ -13,7 +13,7 @@ from kernevo.fitting.plan import PILOT_SHARE, Plan
 from kernevo.kernels.printing import rounded
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Proposal
-from kernevo.search.deriving.derivation import Derivation
+from kernevo.search.deriving.derivation import Derivation, is_found_exactly
 from kernevo.search.evaluator import Objective
 from kernevo.search.evolution.base_kernels import generic_kernel
 from kernevo.search.loop import Budget, Search
@@ -60,7 +60,7 @@ def search(
         deadline=deadline if count is None else None,
         is_preliminary=plan.has_pool,
         derived=[derivation.columns for derivation in derivations],
-        has_law=bool(derivations)
+        has_law=is_found_exactly(derivations)
         and not configuration.time_column
         and all(each.law and each.law.is_complete for each in derivations),
     )

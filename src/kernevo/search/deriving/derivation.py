@@ -86,6 +86,12 @@ class Deriver:
         return min(laws, key=lambda law: law.cost, default=None)
 
 
+def is_found_exactly(derivations: Sequence[Derivation]) -> bool:
+    """Whether most folds have a law with the very summands of the first derivation's."""
+    first, *others = (each.law and set(each.law.summands) for each in derivations or [Derivation()])
+    return bool(first) and others.count(first) > len(others) / 2
+
+
 def _goes_with(errors: np.ndarray, others: np.ndarray) -> bool:
     """Whether the errors' signs go with any of these centred numbers, by more than the BIC puts down to chance."""
     scores = np.square(np.sign(errors - np.median(errors)) @ others) / np.square(others).sum(axis=0)

@@ -130,8 +130,8 @@ class Quantities:
         return logs, (negatives.astype(np.int8) & 1).view(bool)
 
     def parts(self, monomial: Monomial) -> list[Monomial]:
-        """Its sums and waves, the angles of those, and the ratio of the two terms of a sum."""
-        parts: list[Monomial] = []
+        """It without its powers; its sums and waves, the angles of those, and the ratio of a sum's two terms."""
+        parts: list[Monomial] = [tuple((key, math.copysign(1, exponent)) for key, exponent in monomial)]
         for key, _ in monomial:
             match self.bases[key].terms:
                 case [(angle, _)]:

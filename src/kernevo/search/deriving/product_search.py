@@ -43,8 +43,7 @@ def product_on(seen: Observations, breeder: Breeder, stop: Stop) -> ProductLaw:
     for count in range(_MOST_ROUNDS + 1):
         loose = loose.in_logs()
         held = loose.with_halves()  # or else the columns' free exponents would hide most of a gentle curve
-        fitness = Fitness(quantities, spanning(held.design), held.standardised, held.roots, is_of_a_law=True)
-        paying = [monomial for monomial, gain in breeder.fittest(fitness).items() if gain > 0][:_EXPRESSIONS]
+        paying = [monomial for monomial, gain in breeder.fittest(_fitness(held)).items() if gain > 0][:_EXPRESSIONS]
         if not paying or count == _MOST_ROUNDS or stop.is_set:
             break
         arguments = dict.fromkeys([*paying, *(part for each in paying for part in quantities.parts(each))])
@@ -59,7 +58,13 @@ def product_on(seen: Observations, breeder: Breeder, stop: Stop) -> ProductLaw:
         best = shortest
         kept = {factor[:2] for factor in (*columns, *best.factors)}
         loose = loose.with_only([factor[:2] in kept for factor in loose.factors]).fitted()
-    return ProductLaw.of(best, is_complete=not paying and best.signed_targets is not None)
+    lacks_a_curve = bool(paying) and _fitness(best)(paying).max() > 0
+    return ProductLaw.of(best, is_complete=not lacks_a_curve and best.signed_targets is not None)
+
+
+def _fitness(fit: ProductFit) -> Fitness:
+    """Of a curve that multiplies this law."""
+    return Fitness(fit.seen.quantities, spanning(fit.design), fit.standardised, fit.roots, is_of_a_law=True)
 
 
 def _promising(fits: list[ProductFit], monomials: Iterable[Monomial]) -> list[Factor]:

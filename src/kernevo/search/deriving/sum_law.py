@@ -21,7 +21,7 @@ from kernevo.search.deriving.monomials import Monomial
 from kernevo.search.deriving.noise import Observations, residuals_of, robust_weights
 
 _MOST_SUMMANDS = 5
-_MOST_BREEDINGS = 7
+_MOST_BREEDINGS = 9
 _STEPS = 4
 _LEAST_GAIN = 1.0  # in log likelihood
 
