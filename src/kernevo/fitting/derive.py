@@ -17,6 +17,7 @@ from kernevo.search.deriving.derivation import LAW_SEARCHES, Derivation, Deriver
 from kernevo.svm.data import TrainingData
 
 _MOST_ROWS = 1_000  # that one breeding sees
+_WIDEST = 500  # encoded columns. Among more, the few that go most with the target may do so by chance
 
 
 def derive(
@@ -28,7 +29,7 @@ def derive(
     its columns are kept.
     """
     head = configuration.scoring.uncalibrated
-    if not configuration.names_terms or not isinstance(head, ValueHead):
+    if not configuration.names_terms or not isinstance(head, ValueHead) or data.features.width > _WIDEST:
         return []
     context.progress.stage("Breeding derived columns")
     rng = context.rng("deriving")

@@ -26,6 +26,7 @@ _STANDARD_ERRORS = 3.0  # by which the losses of a complete law may exceed the b
 _SHORTFALL = 0.015
 _SHORTFALL_IF_EXACT = 0.04
 _SHORTFALL_IF_ADDITIVE = -0.05
+_MOST_UNEXPLAINED = 0.6  # of a constant's errors. A weaker relation is no law, and reads better as named terms
 _LEAST_AGREEMENT = 0.5  # the share of the folds whose own law has the same columns
 _C_OF_A_LINE = 100.0  # no SVM is solved. With this C, one would find nearly the same line
 
@@ -105,7 +106,8 @@ def _is_as_good(law: Law, is_exact: bool, own: np.ndarray, others: np.ndarray, r
     shortfall = _SHORTFALL_IF_EXACT if is_exact else _SHORTFALL
     if len(law.summands) > 1 and any(len(columns_in(summand)) == 1 for summand in law.summands):
         shortfall = _SHORTFALL_IF_ADDITIVE
-    if not shares @ errors <= (1 + shortfall) * shares @ of_others:
+    of_a_constant = law.errors(np.median(y, keepdims=True), y)
+    if not shares @ errors <= min((1 + shortfall) * shares @ of_others, _MOST_UNEXPLAINED * shares @ of_a_constant):
         return False
     excesses = (errors - of_others, np.square((own - y) / y.std()) - np.square((others - y) / y.std()))
     leeway = _STANDARD_ERRORS if law.is_complete else 0

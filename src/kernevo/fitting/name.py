@@ -65,12 +65,7 @@ def name(search: Search, table_rows: int, configuration: Configuration, context:
 
 
 def _named(
-    search: Search,
-    objective: Objective,
-    is_large: bool,
-    configuration: Configuration,
-    context: Context,
-    stop: Stop,
+    search: Search, objective: Objective, is_large: bool, configuration: Configuration, context: Context, stop: Stop
 ) -> NamedFormula | None:
     teacher = contenders(search, stop)[0]
     (values,) = search.values_of([teacher], stop)

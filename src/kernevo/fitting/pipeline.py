@@ -219,9 +219,11 @@ def _selected(
 
 def _with_winner(history: list[Candidate], winners: Winners) -> list[Candidate]:
     """A law takes the place of the search's best candidate."""
-    best = ranked(history)[0]
-    law = replace(best, proposal=replace(winners.best, generation=best.generation), score=winners.score)
-    return [law if candidate is best else candidate for candidate in history]
+    history = list(history)
+    for best in ranked(history)[:1]:
+        proposal = replace(winners.best, generation=best.generation)
+        history[best.index] = replace(best, proposal=proposal, score=winners.score)
+    return history
 
 
 def _despite_ctrl_c(fit_and_calibrate: Callable[[bool], Run], is_interrupted: bool) -> Run:

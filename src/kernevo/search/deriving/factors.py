@@ -19,9 +19,9 @@ ROUND_NUMBERS = {1: 0.0, 2: 0.3, 1 / 2: 0.3, 3: 0.6, 1 / 3: 0.6, 4: 0.6, 1 / 4: 
 
 _LARGEST_EXPONENT = 50.0
 _SIZES = np.geomspace(0.05, 20, 9)  # that are tried for k·e, where e is typical
-_LEEWAY = 10  # times, by which a fitted k may lie beyond those
-_EXPONENTS = (0.2, 3.0)
-_ANGLES = np.linspace(*RANGE_OF_AN_ANGLE, 16)  # and for its range, in a wave
+_ANGLES = np.linspace(*RANGE_OF_AN_ANGLE, 16)  # that are tried for the range of k·e, in a wave
+_LEEWAY = 10  # times, by which a fitted k may lie beyond the sizes
+_EXPONENTS = (0.2, 3.0)  # the range of sizes for the exponent of a form that has a k
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from kernevo.kernels.printing import rounded
 from kernevo.model.summaries import Equation, Exponent
 from kernevo.search.deriving.factors import EXPONENTIAL, ONE_PLUS, PLAIN, Factor
 from kernevo.search.deriving.laws import MOST_DIGITS, Law, in_few_digits
-from kernevo.search.deriving.monomials import Monomial, Quantities, power, times
+from kernevo.search.deriving.monomials import Monomial, Quantities, log_sizes, power, times
 from kernevo.search.deriving.noise import residuals_of, robust_weights
 from kernevo.search.deriving.product_fit import ProductFit
 from kernevo.search.deriving.rounding import cost_of
@@ -122,8 +122,8 @@ def _exponents(
     powers: tuple[tuple[Operand, float], ...], features: Features, roots: np.ndarray, residuals: np.ndarray
 ) -> tuple[Exponent, ...]:
     """What each would be if all were free, by one step from the law, with its standard error."""
-    logs = [np.log(np.abs(values_of(operand, features.numbers))) for operand, _ in powers]
-    design = np.nan_to_num(np.column_stack([np.ones(len(roots)), *logs]), posinf=0, neginf=0) * roots[:, None]
+    logs = [log_sizes(values_of(operand, features.numbers)) for operand, _ in powers]
+    design = np.column_stack([np.ones(len(roots)), *logs]) * roots[:, None]
     steps = np.linalg.pinv(design)[1:]
     return tuple(
         Exponent(python_text(operand), exponent + float(step @ residuals), float(np.linalg.norm(step)))

@@ -89,7 +89,7 @@ def _promising(fits: list[ProductFit], monomials: Iterable[Monomial]) -> list[Fa
 
 
 def _gains(fit: ProductFit, logs: np.ndarray) -> np.ndarray:
-    """In log likelihood, of the factors with these logs in the first rows: at a whole exponent, or paying for any."""
+    """In log likelihood, of the factors with these logs in the first rows: at a round exponent, or paying for any."""
     count = logs.shape[1]
     directions = spanning(fit.design[:count])
     residuals = fit.standardised[:count] - directions @ (directions.T @ fit.standardised[:count])
