@@ -170,6 +170,13 @@ def test_a_few_noisy_rows_of_a_line_get_no_other_law(seed):
     assert not re.search(r"\*\*|/|[abc] \* [abc]", evolved(X, y).equation_ or "")
 
 
+def test_terms_that_cancel_to_trace_a_wave_are_no_law():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.uniform(-1, 1, (200, 5)), columns=list("abcde"))
+    y = np.sin(5 * X.a) + 2.5 * X.b * X.c + rng.normal(0, 0.15, 200)
+    assert EvolvedSVR(max_evaluations=12, random_state=0).fit(X, y).equation_ is None
+
+
 def test_a_law_that_a_category_bends_is_not_the_model():
     X = uniform(300).assign(kind=np.tile(["p", "q", "r"], 100))
     model = evolved(X, noisy("a * b / c", X) * X["kind"].map({"p": 1, "q": 1.3, "r": 0.8}))

@@ -24,6 +24,7 @@ _MOST_SUMMANDS = 5
 _MOST_BREEDINGS = 9
 _STEPS = 4
 _LEAST_GAIN = 1.0  # in log likelihood
+_MOST_CANCELLING = 10  # times, by which a term may vary more than its sum with the others on the same columns
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -102,6 +103,14 @@ class _Sum(NamedTuple):
             del terms[gains.argmax()]
         return _Sum.of(seen, terms, [self.softness])
 
+    def is_a_series(self, seen: Observations) -> bool:
+        """Whether large terms on the same columns all but cancel. They then trace a curve, and mean nothing singly."""
+        design = np.nan_to_num(_design(seen, self.terms), posinf=0, neginf=0)
+        parts = design * _Regression.of(design, seen.y, seen.weight, self.softness).numbers
+        columns = [seen.quantities.columns(term) for term in self.terms]
+        sums = parts @ np.array([[one == other for one in columns] for other in columns])
+        return bool(np.any(np.ptp(parts, axis=0) > _MOST_CANCELLING * np.ptp(sums, axis=0)))
+
 
 def _design(seen: Observations, terms: Sequence[Monomial]) -> np.ndarray:
     return np.column_stack([seen.quantities.values(term) if term else np.ones(len(seen.y)) for term in terms])
@@ -126,5 +135,5 @@ def sum_on(seen: Observations, breeder: Breeder, stop: Stop) -> SumLaw:
             best = grown
             waiting = [(), *(term for term in best.terms if term not in (*lines, *new))]
     summands = tuple(column for term in best.terms if term and isinstance(column := seen.quantities.operand(term), str))
-    cost = best.cost if len(summands) <= _MOST_SUMMANDS else math.inf
+    cost = math.inf if len(summands) > _MOST_SUMMANDS or best.is_a_series(seen) else best.cost
     return SumLaw(summands, best.softness, cost, not waiting, has_intercept=() in best.terms)
