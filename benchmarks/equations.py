@@ -102,14 +102,18 @@ def operon(problem, seconds):
         generations=1_000_000,
         max_evaluations=10**12,
         max_time=int(np.ceil(seconds)),
-        model_selection_criterion="bayesian_information_criterion",
         n_threads=1,
         random_state=problem.seed,
     )
     start = time.perf_counter()
     model.fit(prepare.transform(problem.X), problem.y)
     seconds = time.perf_counter() - start
-    predicted = model.predict(prepare.transform(problem.X_test))
+    count = len(problem.y)
+    best = min(  # by BIC. Operon's own takes the noise to have the variance 1
+        model.pareto_front_,
+        key=lambda each: count * np.log(each["mean_squared_error"]) + each["length"] * np.log(count),
+    )
+    predicted = model.evaluate_model(best["tree"], prepare.transform(problem.X_test))
     return {"error": problem.error(np.where(np.isfinite(predicted), predicted, problem.y.mean())), "seconds": seconds}
 
 

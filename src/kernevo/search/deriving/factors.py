@@ -14,9 +14,8 @@ import numpy as np
 from kernevo.kernels.derived import Derived, Operand
 from kernevo.search.deriving.monomials import RANGE_OF_AN_ANGLE, Monomial, Quantities, log_sizes, power
 
-#: The sizes of k that cost only this share of the charge for a free number.
-ROUND_NUMBERS = {1: 0.0, 2: 0.3, 1 / 2: 0.3, 3: 0.6, 1 / 3: 0.6, 4: 0.6, 1 / 4: 0.6, math.pi: 0.6, 2 * math.pi: 0.6}
-
+_ROUND_NUMBERS = {1: 0.0, 2: 0.3, 1 / 2: 0.3, 3: 0.6, 1 / 3: 0.6, 4: 0.6, 1 / 4: 0.6}
+_ROUND_ANGLES = _ROUND_NUMBERS | {math.pi: 0.6, 2 * math.pi: 0.6}
 _LARGEST_EXPONENT = 50.0
 _SIZES = np.geomspace(0.05, 20, 9)  # that are tried for k·e, where e is typical
 _ANGLES = np.linspace(*RANGE_OF_AN_ANGLE, 16)  # that are tried for the range of k·e, in a wave
@@ -33,6 +32,11 @@ class Form:
     powers: tuple[float, ...] = (1, -1)
     signs: tuple[int, ...] = (1,)  # of k. With none, it has no k
     length: float = 1.25
+
+    @property
+    def round_numbers(self) -> dict[float, float]:
+        """The sizes of k that cost only this share of the charge for a free number."""
+        return _ROUND_ANGLES if self in _WAVES else _ROUND_NUMBERS
 
 
 def _exp(t: np.ndarray) -> np.ndarray:
@@ -102,6 +106,6 @@ def trials(
                     continue
                 if exponent in form.powers and is_defined:
                     sizes = _ANGLES / span if form in _WAVES else _SIZES / typical
-                    round_ones = [size for size in ROUND_NUMBERS if sizes[0] < size < sizes[-1]]
+                    round_ones = [size for size in form.round_numbers if sizes[0] < size < sizes[-1]]
                     ks = np.outer(form.signs, [*round_ones, *sizes]).ravel()
                     yield form, argument, values, ks if form.signs else np.ones(1)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kernevo.search.deriving.factors import PLAIN, ROUND_NUMBERS, Factor, logs_of
+from kernevo.search.deriving.factors import PLAIN, Factor, logs_of
 from kernevo.search.deriving.noise import Observations, residuals_of, robust_weights
 
 _STEPS = 8
@@ -46,7 +46,7 @@ class ProductFit:
         are_free = np.r_[self.are_free[: 1 + count], True, self.are_free[1 + count :], False]
         grown = replace(self, factors=(*self.factors, factor), exponents=np.r_[self.exponents, 0], are_free=are_free)
         grown = grown.fitted(steps=2)
-        return replace(grown, are_free=np.r_[are_free[:-1], abs(factor.k) not in ROUND_NUMBERS]).fitted()
+        return replace(grown, are_free=np.r_[are_free[:-1], abs(factor.k) not in factor.form.round_numbers]).fitted()
 
     def holding(self, places: Sequence[int] | np.ndarray, values: Sequence[float] | np.ndarray) -> "ProductFit":
         """With the numbers at these places held at these values. The others are not fitted again."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from kernevo.runtime.stopping import Stop
 from kernevo.search.deriving.breeding import Breeder
-from kernevo.search.deriving.factors import EXPONENTIAL, ONE_PLUS, PLAIN, ROUND_NUMBERS, Factor, logs_of, trials
+from kernevo.search.deriving.factors import EXPONENTIAL, ONE_PLUS, PLAIN, Factor, logs_of, trials
 from kernevo.search.deriving.fitness import Fitness, spanning
 from kernevo.search.deriving.monomials import Monomial
 from kernevo.search.deriving.noise import Observations
@@ -78,7 +78,7 @@ def _promising(fits: list[ProductFit], monomials: Iterable[Monomial]) -> list[Fa
         factors += [Factor(form, argument, k) for k in ks.tolist()]
         logs.append(logs_of(form, np.outer(ks, values[:_SCREENING_ROWS])))
     lengths = np.repeat([factors[first].length(seen.quantities) for first in firsts], list(map(len, logs)))
-    lengths += [ROUND_NUMBERS.get(abs(factor.k), 1) for factor in factors]
+    lengths += [factor.form.round_numbers.get(abs(factor.k), 1) for factor in factors]
     promising = []
     for fit in fits:
         gains = _gains(fit, np.vstack(logs)) - seen.charge * lengths

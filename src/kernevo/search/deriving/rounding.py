@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kernevo.search.deriving.factors import EXPONENTIAL, ONE_PLUS, PLAIN, ROUND_NUMBERS, Factor, is_degenerate
+from kernevo.search.deriving.factors import EXPONENTIAL, ONE_PLUS, PLAIN, Factor, is_degenerate
 from kernevo.search.deriving.product_fit import ProductFit
 
 #: Exponents are rounded to wholes, halves and thirds. Each costs this share of the charge for a free number.
@@ -25,7 +25,7 @@ def cost_of(fit: ProductFit) -> float:
         if free[0] and factor.form.signs:
             length += _SHARE_OF_A_FREE_POWER
         length += 0 if free[0] else _share_of(exponent, _round_exponents(factor, exponent))
-        length += 0 if free[1] else _share_of(abs(factor.k), ROUND_NUMBERS)
+        length += 0 if free[1] else _share_of(abs(factor.k), factor.form.round_numbers)
     of_signs = len(fit.seen.y) * math.log(2) if fit.signed_targets is None else 0
     return fit.misfit + of_signs + fit.seen.charge * length
 
@@ -99,9 +99,9 @@ def _roundings(fit: ProductFit, keeps_last: bool) -> list[tuple[int, np.ndarray]
 
 def _savings(fit: ProductFit, place: int, number: float, may_drop: bool) -> list[tuple[float, float]]:
     """The round values for the number at this place, and the charges that each saves."""
+    factor = fit.factors[(place - 1) % len(fit.factors)]
     if place > len(fit.factors):
-        return [(math.log(size), 1 - share) for size, share in ROUND_NUMBERS.items()]
-    factor = fit.factors[place - 1]
+        return [(math.log(size), 1 - share) for size, share in factor.form.round_numbers.items()]
     savings = [(value, 1 - share) for value, share in _round_exponents(factor, number).items()]
     return [*savings, (0.0, 1 + factor.length(fit.seen.quantities))] if may_drop else savings
 
@@ -109,7 +109,7 @@ def _savings(fit: ProductFit, place: int, number: float, may_drop: bool) -> list
 def _round_exponents(factor: Factor, exponent: float) -> dict[float, float]:
     """Those that are near this one, each with its share of a charge."""
     if factor.form is EXPONENTIAL:
-        return {math.copysign(size, exponent): share for size, share in ROUND_NUMBERS.items()}
+        return {math.copysign(size, exponent): share for size, share in factor.form.round_numbers.items()}
     of_height = 0 if factor.form is PLAIN else max(abs(exponent) - 1, 0) * _SHARE_OF_A_HIGHER_POWER
     nearest = {round(exponent * parts, 0) / parts: min(share + of_height, 1) for parts, share in reversed(_FRACTIONS)}
     return {value: share for value, share in nearest.items() if value} or {math.copysign(1, exponent): 0}
