@@ -184,6 +184,13 @@ def test_a_law_that_a_category_bends_is_not_the_model():
     assert model.feature_importances_[-1] > 0.02
 
 
+def test_a_function_of_one_column_is_no_derived_column():
+    X = uniform(300) - 3
+    model = evolved(X, noisy("a**2 + 2 * b * c", X))
+    bred = [candidate.kernel for candidate in model.run_.history if candidate.kernel != model.kernel_]
+    assert list(map(str, derived_in(*bred))) == ["b * c"]
+
+
 def test_a_curve_in_a_ratio_is_named():
     X = uniform(400)
     y = np.sin(4 * np.log(X["a"] / X["b"])) + 0.3 * X["c"] + np.random.default_rng(1).normal(0, 0.1, 400)

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kernevo.kernels.derived import Derived, columns_in
+from kernevo.kernels.derived import Derived, Operand, columns_in
 from kernevo.model.heads import ValueHead
 from kernevo.model.transforms import Transform
 from kernevo.runtime.stopping import Stop
@@ -47,7 +47,7 @@ class Deriver:
     stop: Stop
 
     def on(self, data: TrainingData, law_searches: Sequence[LawSearch]) -> Derivation:
-        """These rows are in random order. Only a law may read the time, since a kernel in it cannot forecast."""
+        """These rows are in random order."""
         leaves, others = leaves_of(data, self.time_column)
         if not leaves or not np.ptp(data.y) or self.stop.is_set:
             return Derivation()
@@ -71,8 +71,12 @@ class Deriver:
         if law and error < model.fitness.noise:
             is_logged = self.head.transform is Transform.LOG and isinstance(law, ProductLaw) and law.coefficients[0] > 0
             columns[:0] = [Derived("log", *law.summands)] if is_logged else law.summands
-        derived = (each for each in columns if isinstance(each, Derived) and self.time_column not in columns_in(each))
-        return Derivation(tuple(dict.fromkeys(derived)), law, error < _NEARLY_AS_GOOD * model.fitness.noise)
+        return Derivation(self._for_kernels(columns), law, error < _NEARLY_AS_GOOD * model.fitness.noise)
+
+    def _for_kernels(self, columns: Sequence[Operand]) -> tuple[Derived, ...]:
+        """A curve in a function of one column is only a curve in that column, and a kernel in time cannot forecast."""
+        derived = dict.fromkeys(each for each in columns if isinstance(each, Derived) and len(columns_in(each)) > 1)
+        return tuple(each for each in derived if self.time_column not in columns_in(each))
 
     def _cheapest(self, seen: Observations, searches: Sequence[LawSearch]) -> Law | None:
         """A law that names its columns over and over is only a fitted curve, and does not count."""
