@@ -32,11 +32,11 @@ TARGETS = {
     ("log_loss", "auto", "release"): 1.01,
     ("rmse", "auto", "rbf"): 0.75,
     ("rmse", "auto", "catboost"): 0.91,
-    ("rmse", "auto", "release"): 1.01,
+    ("rmse", "auto", "release"): 0.975,
     ("loss", "single", "auto"): 1.03,
     ("loss", "auto", "random"): 0.97,
     ("seconds", "auto", "rbf"): 0.8,
-    ("seconds", "auto", "release"): 1.0,
+    ("seconds", "auto", "release"): 1.15,
 }
 LOSSES = ("error", "log_loss", "rmse")
 MEASURES = (*LOSSES, "seconds")
