@@ -61,4 +61,5 @@ def _wrapped(lead: str, text: str, note: str = "") -> list[str]:
     """The text in a column of its own, with the lead at the left of its first line and the note at the right."""
     width = _WIDTH - len(_INDENT) - len(note)
     first, *others = textwrap.wrap(one_line(text), width - 2, break_long_words=False, break_on_hyphens=False) or [""]
-    return [f"{lead.rjust(7):<9}{first:<{width}}{note}".rstrip(), *(_INDENT + line for line in others)]
+    margin = f"{lead:>7}".ljust(len(_INDENT))
+    return [f"{margin}{first:<{width}}{note}".rstrip(), *(_INDENT + line for line in others)]

@@ -62,10 +62,11 @@ def law_if_enough(
     if not _is_as_good(law, is_exact, predictions, calibration_rows.outputs[is_known], rows):
         return None
     C = configuration.C or _C_OF_A_LINE
+    kernel = kernel_of(law)
     winners = Winners(
-        best=Proposal(kernel_of(law), C),
+        best=Proposal(kernel, C),
         score=_score_of(predictions, rows, scoring),
-        blend=[Blended(kernel_of(law), C, 1.0)],
+        blend=[Blended(kernel, C, 1.0)],
         support_share=1.0,
         naming=Naming([agreeing] * len(law.summands), len(of_folds), []),
         law=law,
@@ -102,7 +103,9 @@ def _is_as_good(law: Law, is_exact: bool, own: np.ndarray, others: np.ndarray, r
     """
     y = rows.y
     shares = rows.weight / rows.weight.sum()
-    errors, of_others = (law.errors(each, y) * law.is_defined(rows.features) for each in (own, others))
+    is_defined = law.is_defined(rows.features)
+    errors = law.errors(own, y) * is_defined
+    of_others = law.errors(others, y) * is_defined
     shortfall = _SHORTFALL_IF_EXACT if is_exact else _SHORTFALL
     if len(law.summands) > 1 and any(len(columns_in(summand)) == 1 for summand in law.summands):
         shortfall = _SHORTFALL_IF_ADDITIVE

@@ -219,10 +219,13 @@ def _selected(
 
 def _with_winner(history: list[Candidate], winners: Winners) -> list[Candidate]:
     """A law takes the place of the search's best candidate."""
+    scored = ranked(history)
+    if not scored:
+        return history
+    best = scored[0]
     history = list(history)
-    for best in ranked(history)[:1]:
-        proposal = replace(winners.best, generation=best.generation)
-        history[best.index] = replace(best, proposal=proposal, score=winners.score)
+    proposal = replace(winners.best, generation=best.generation)
+    history[best.index] = replace(best, proposal=proposal, score=winners.score)
     return history
 
 

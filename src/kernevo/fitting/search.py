@@ -54,15 +54,14 @@ def search(
         seeds += context.checkpoint.inherited
     count = configuration.most_candidates(len(seeds))
     deadline = time.monotonic() if is_interrupted else context.deadline_after(plan.search_share)
+    are_laws_complete = all(each.law and each.law.is_complete for each in derivations)
     setting = replace(
         setting_for(objective, len(data), configuration, context.rng("strategy")),
         seeds=seeds,
         deadline=deadline if count is None else None,
         is_preliminary=plan.has_pool,
         derived=[derivation.columns for derivation in derivations],
-        has_law=is_found_exactly(derivations)
-        and not configuration.time_column
-        and all(each.law and each.law.is_complete for each in derivations),
+        has_law=is_found_exactly(derivations) and are_laws_complete and not configuration.time_column,
     )
     result = Search(objective, context.executor, context.progress, context.checkpoint, configuration.C)
     result.run(strategy.propose(setting), Budget(count, deadline))

@@ -65,9 +65,8 @@ class Deriver:
                 law = replace(law, is_complete=False)
         columns = []
         if not (law and law.is_complete and error < model.fitness.noise):
-            columns = list(
-                map(quantities.operand, model.grown(Breeder(quantities, self.seed, self.is_blind), self.stop))
-            )
+            breeder = Breeder(quantities, self.seed, self.is_blind)
+            columns = [quantities.operand(monomial) for monomial in model.grown(breeder, self.stop)]
         if law and error < model.fitness.noise:
             is_logged = self.head.transform is Transform.LOG and isinstance(law, ProductLaw) and law.coefficients[0] > 0
             columns[:0] = [Derived("log", *law.summands)] if is_logged else law.summands
@@ -92,8 +91,12 @@ class Deriver:
 
 def is_found_exactly(derivations: Sequence[Derivation]) -> bool:
     """Whether most folds have a law with the very summands of the first derivation's."""
-    first, *others = (each.law and set(each.law.summands) for each in derivations or [Derivation()])
-    return bool(first) and others.count(first) > len(others) / 2
+    if not derivations or derivations[0].law is None:
+        return False
+    summands = set(derivations[0].law.summands)
+    of_folds = derivations[1:]
+    agreeing = sum(set(each.law.summands) == summands for each in of_folds if each.law)
+    return agreeing > len(of_folds) / 2
 
 
 def _goes_with(errors: np.ndarray, others: np.ndarray) -> bool:

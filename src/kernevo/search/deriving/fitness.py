@@ -31,10 +31,14 @@ def _signed(logs: np.ndarray, is_negative: np.ndarray) -> np.ndarray:
     return np.where(is_negative, -sizes, sizes)
 
 
+def _are_signed(quantities: Quantities, monomials: Sequence[Monomial]) -> np.ndarray:
+    return np.array([not quantities.is_positive(monomial) for monomial in monomials])
+
+
 def curve_values(quantities: Quantities, monomials: Sequence[Monomial]) -> np.ndarray:
     """What their curves are in, with shape (n_monomials, n_rows). That of a positive monomial is in its log."""
     logs, is_negative = quantities.logs(monomials)
-    is_signed = np.array([not quantities.is_positive(monomial) for monomial in monomials])
+    is_signed = _are_signed(quantities, monomials)
     logs[is_signed] = _signed(logs[is_signed], is_negative[is_signed])
     return logs
 
@@ -100,9 +104,10 @@ class Fitness:
         lengths = np.array([self.quantities.length(monomial) for monomial in monomials])
         values = curve_values(self.quantities, monomials)
         gains = self.gains(values)
-        is_signed = np.array([not self.quantities.is_positive(monomial) for monomial in monomials])
-        if self._is_of_a_law and is_signed.any():  # the log of a factor that passes through 0 has a pole there
-            gains[is_signed] = np.maximum(gains[is_signed], self.gains(np.log(np.abs(values[is_signed]))))
+        if self._is_of_a_law:  # the log of a factor that passes through 0 has a pole there
+            is_signed = _are_signed(self.quantities, monomials)
+            if is_signed.any():
+                gains[is_signed] = np.maximum(gains[is_signed], self.gains(np.log(np.abs(values[is_signed]))))
         return np.asarray(gains - self.charge * lengths)
 
     def gains(self, values: np.ndarray) -> np.ndarray:

@@ -175,7 +175,9 @@ class ProductFit:
 
     def with_best_softness(self) -> "ProductFit":
         """A law that cannot yet tell the targets' signs lacks a factor that passes through 0, which logs show best."""
-        softnesses = self.seen.softnesses[: 1 if self.signed_targets is None else None]
+        softnesses = self.seen.softnesses
+        if self.signed_targets is None:
+            softnesses = softnesses[:1]
         trials = [replace(self, softness=softness).fitted(steps=2) for softness in softnesses]
         return min(trials, key=lambda trial: trial.misfit).fitted()
 

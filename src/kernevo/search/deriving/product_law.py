@@ -69,7 +69,9 @@ class ProductLaw(Law):
         is_known = ~np.isnan(values)
         if not values[is_known].any():
             return replace(law, coefficients=(0.0,))
-        values, y, weight = values[is_known], y[is_known], weight[is_known] / weight[is_known].mean()
+        values = values[is_known]
+        y = y[is_known]
+        weight = weight[is_known] / weight[is_known].mean()
         constant = float(np.sign(values @ y) * np.abs(y).sum() / np.abs(values).sum())
         for _ in range(_STEPS_OF_THE_CONSTANT):
             residuals = residuals_of(y, constant * values, self.softness)

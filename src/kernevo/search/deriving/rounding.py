@@ -73,17 +73,12 @@ def _roundings(fit: ProductFit, keeps_last: bool) -> list[tuple[int, np.ndarray]
     count = len(fit.factors)
     steps = []
     places = np.flatnonzero(fit.are_free)[1:].tolist()
-    # Exponents go first. A k has its column's units, and so is seldom round.
-    for free in ([place for place in places if place <= count], [place for place in places if place > count]):
+    of_exponents = [place for place in places if place <= count]
+    of_ks = [place for place in places if place > count]
+    for free in (of_exponents, of_ks):  # a k has its column's units, and so is seldom round
         while free:
             gain, place, value = max(
-                (
-                    saving * fit.seen.charge - (value - numbers[place]) ** 2 / abs(2 * covariance[place, place]),
-                    place,
-                    value,
-                )
-                for place in free
-                for value, saving in _savings(fit, place, numbers[place], may_drop=not keeps_last or place != count)
+                _best_rounding(fit, place, numbers[place], covariance[place, place], keeps_last) for place in free
             )
             if not gain > 0:
                 break
@@ -97,11 +92,24 @@ def _roundings(fit: ProductFit, keeps_last: bool) -> list[tuple[int, np.ndarray]
     return steps
 
 
+def _best_rounding(
+    fit: ProductFit, place: int, number: float, variance: float, keeps_last: bool
+) -> tuple[float, int, float]:
+    """What the best round value for the number at this place gains, the place, and that value."""
+    may_drop = not keeps_last or place != len(fit.factors)
+    return max(
+        (saving * fit.seen.charge - (value - number) ** 2 / abs(2 * variance), place, value)
+        for value, saving in _savings(fit, place, number, may_drop)
+    )
+
+
 def _savings(fit: ProductFit, place: int, number: float, may_drop: bool) -> list[tuple[float, float]]:
     """The round values for the number at this place, and the charges that each saves."""
-    factor = fit.factors[(place - 1) % len(fit.factors)]
-    if place > len(fit.factors):
-        return [(math.log(size), 1 - share) for size, share in factor.form.round_numbers.items()]
+    count = len(fit.factors)
+    if place > count:
+        form = fit.factors[place - 1 - count].form
+        return [(math.log(size), 1 - share) for size, share in form.round_numbers.items()]
+    factor = fit.factors[place - 1]
     savings = [(value, 1 - share) for value, share in _round_exponents(factor, number).items()]
     return [*savings, (0.0, 1 + factor.length(fit.seen.quantities))] if may_drop else savings
 

@@ -39,7 +39,9 @@ class SumLaw(Law):
         is_known = ~np.isnan(design).any(axis=1)
         if not is_known.any():
             return replace(self, coefficients=(0.0,) * len(self.summands), intercept=float(np.mean(y)))
-        design = design[is_known, : None if self.has_intercept else -1]
+        design = design[is_known]
+        if not self.has_intercept:
+            design = design[:, :-1]
         fit = _Regression.of(design, y[is_known], weight[is_known] / weight[is_known].mean(), self.softness)
         errors = 1 / np.linalg.norm(design * fit.roots[:, None], axis=0)  # if the others were known
         numbers = [in_few_digits(number, error) for number, error in zip(fit.numbers, errors, strict=True)]
@@ -81,9 +83,10 @@ class _Sum(NamedTuple):
     def of(cls, seen: Observations, terms: Sequence[Monomial], softnesses: Sequence[float]) -> "_Sum":
         """At the best of these softnesses."""
         length = sum(1 + seen.quantities.length(term) for term in terms)
+        design = _design(seen, terms)
         sums = []
         for softness in softnesses:
-            fit = _Regression.of(_design(seen, terms), seen.y, seen.weight, softness)
+            fit = _Regression.of(design, seen.y, seen.weight, softness)
             cost = seen.misfit(fit.residuals, fit.variance, softness) + seen.charge * length
             sums.append(cls(cost, tuple(terms), softness, fit.roots))
         return min(sums, key=lambda each: each.cost)
