@@ -5,7 +5,7 @@ only the fold's training rows, and whose kernels are the proposals' counterparts
 are scored on rows that they never saw.
 """
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -16,10 +16,10 @@ from kernevo.data.splits import FEWEST_ROWS_FOR_STRUCTURE, Folds
 from kernevo.kernels.derived import Derived
 from kernevo.kernels.evidence.column_views import ColumnViews
 from kernevo.kernels.printing import rounded
-from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Candidate, Proposal, ranked
 from kernevo.search.evolution.island import Island, IslandState, proposal_of
 from kernevo.search.evolution.sample import Sample
+from kernevo.search.evolution.steps import Step
 from kernevo.search.loop import Work
 from kernevo.search.setting import Setting
 from kernevo.svm.data import TrainingData
@@ -71,7 +71,7 @@ class Archipelago:
         return self._islands[0].state
 
     def advance(
-        self, step: Callable[[Island, Stop], IslandState], history: list[Candidate], may_offer_nothing: bool = False
+        self, step: Step, history: list[Candidate], may_offer_nothing: bool = False
     ) -> Generator[Work, list[IslandState], list[Proposal]]:
         """Takes the step on the islands, and gives what they offer. A role goes on from its best C so far.
 

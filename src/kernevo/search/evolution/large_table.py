@@ -5,7 +5,7 @@ more rows suggests, and are tuned on neighbourhoods. They need no counterparts: 
 apart, on which they are scored.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -21,11 +21,12 @@ from kernevo.runtime.machine import ParallelMap
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Proposal
 from kernevo.search.evolution.forms import form_of_term
-from kernevo.search.evolution.island import Island, IslandState, KernelWithNoise, proposal_of
+from kernevo.search.evolution.island import Island, KernelWithNoise, proposal_of
 from kernevo.search.evolution.neighbourhoods import Neighbourhoods
 from kernevo.search.evolution.probing import fine_terms
 from kernevo.search.evolution.pruning import pruned
 from kernevo.search.evolution.sample import MOST_ROWS, Sample, fitted_values
+from kernevo.search.evolution.steps import Step
 from kernevo.search.setting import Setting
 
 _ISLAND_BATCH_ROWS = 375  # it need not see fine structure
@@ -56,7 +57,7 @@ class LargeTable:
         self._pool = Sample.of(self._table, data, setting.rng.permutation(len(data)), most=len(data))
         self.has_columns = bool(self._table.blocks)
 
-    def settled(self, steps: Sequence[Callable[[Island, Stop], IslandState]], stop: Stop) -> Island:
+    def settled(self, steps: Sequence[Step], stop: Stop) -> Island:
         """An island of random rows, after these steps."""
         data, rng = self._setting.data, self._setting.rng
         sample = Sample.of(self._table, data, rng.permutation(even_order(data.strata, rng)[:MOST_ROWS]))

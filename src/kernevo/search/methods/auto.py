@@ -15,40 +15,31 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import count, islice
-from typing import TypeAlias
+from itertools import count
 
 import numpy as np
 
 from kernevo.data.features import is_sparse
 from kernevo.data.splits import FEWEST_ROWS_FOR_STRUCTURE
 from kernevo.kernels import Kernel
-from kernevo.kernels.atoms import Atom, Laplace, Linear, Match, Matern
-from kernevo.kernels.evidence.column_views import NUMBER_VIEWS, ColumnViews
-from kernevo.kernels.evidence.evidence import Evidence
-from kernevo.kernels.evidence.tuner import climbed, tuned
+from kernevo.kernels.atoms import Atom
 from kernevo.kernels.printing import rounded
-from kernevo.kernels.products import Product, derived_in, products_of, sum_of
+from kernevo.kernels.products import derived_in
 from kernevo.runtime.machine import ParallelMap
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Candidate, Proposal, loss_of
 from kernevo.search.draws import pick, tournament
 from kernevo.search.evolution.archipelago import Archipelago
 from kernevo.search.evolution.base_kernels import BaseKernels, on_all_levels
-from kernevo.search.evolution.breeder import MOST_TERMS, Breeder
-from kernevo.search.evolution.forms import form_of, length_of
-from kernevo.search.evolution.island import CHILD_STEPS, Island, IslandState, KernelWithNoise
 from kernevo.search.evolution.large_table import LargeTable
-from kernevo.search.evolution.mutations import DRAWN, GUIDED
+from kernevo.search.evolution.mutations import DRAWN
 from kernevo.search.evolution.offspring import child_of
-from kernevo.search.evolution.pruning import pruned
+from kernevo.search.evolution.steps import Step, back_champion, breed, start
 from kernevo.search.loop import Proposals
 from kernevo.search.methods.base import Strategy, Unset, within
 from kernevo.search.rules import AUTO, Rules
 from kernevo.search.setting import Setting
 from kernevo.svm.data import TrainingData
-
-Step: TypeAlias = Callable[[Island, Stop], IslandState]
 
 _USUAL_FIRST_GENERATION = 30
 _LEAST_PROGRESS = 0.02  # of the loss. A gain of less is mostly the folds' noise
@@ -64,13 +55,6 @@ _CLEAR_PROGRESS = 0.03
 _ISLAND_GENERATIONS = 5
 _MORE_PATIENT = 3  # times, given a budget
 _FIRST_GENERATIONS_FOR_ISLANDS = 4  # under a time limit that has room for fewer, they wait for the other step to stall
-
-_TRIAL_STEPS = 2
-_RUNNERS_UP = 4
-_LEAST_GAIN = 2.0  # in an island's fitness, over a generation
-_HOPED_SAVING = 2  # of the things that a child asserts, by pruning
-_LEAST_IMPORTANCE = 0.2  # of the mean
-_WEIGHT_BEHIND_THE_CHAMPION = 0.22
 
 
 @dataclass(frozen=True)
@@ -291,9 +275,6 @@ def _narrowed(kernel: Kernel) -> Kernel:
     return kernel.with_children(*map(_narrowed, kernel.children))
 
 
-# The evidence's step.
-
-
 class _Course:
     """Which step the islands take next: `start`, then `breed` while that is promising, and last `back_champion`."""
 
@@ -324,103 +305,3 @@ class _Course:
             return partial(breed, patience=self._patience)
         self._has_ended = True
         return back_champion if is_in_the_running else None
-
-
-def start(island: Island, stop: Stop) -> IslandState:
-    """The first kernels: a "broad" sum of a smooth and a rough term on all columns, and that "trimmed" of idle ones.
-
-    The first "champion" is the two terms as one, on the columns that pay for themselves.
-    """
-    table = island.table
-    usable = island.sample.usable_columns()
-    others = []
-    importance = {}
-    if table.time:
-        others += [
-            Product(1, (table.usual(Linear(), [table.time]),)),
-            Product(0.14, (table.usual(Matern(), [table.time]),)),
-        ]
-        importance[table.time] = 1.0
-    if not usable:
-        champion = KernelWithNoise.of(island.from_scratch(sum_of(others), stop))
-        return IslandState({"champion": champion}, champion, importance=importance, generation=1)
-    if pooled := [name for name in usable if table.blocks[name].pools_levels]:
-        others.append(Product(0.37, (table.usual(Match(), pooled, shift=1),)))
-    smooth = Product(0.37, (table.usual(Matern(), usable, "standard", shift=-0.5),))
-    rough = Product(1, (table.usual(Laplace(p=1), usable, "rank"),))
-
-    broad = island.from_scratch(sum_of([smooth, rough, *others]), stop)
-    joint = _as_one_term(broad, stop)
-    influence = np.sqrt(joint.derivatives.influence[1 : 1 + len(usable)]) if joint.is_sound else np.zeros(len(usable))
-    importance |= dict(zip(usable, influence / (influence.mean() or 1) + _LEAST_IMPORTANCE, strict=True))
-    offered = {
-        "broad": KernelWithNoise.of(broad),
-        "trimmed": KernelWithNoise.of(tuned(pruned(broad, island.charge / 2, stop), _TRIAL_STEPS, stop)),
-        "champion": KernelWithNoise.of(tuned(pruned(joint, island.charge, stop), _TRIAL_STEPS, stop)),
-    }
-    view = products_of(joint.kernel)[0].atoms[0].view or "standard"
-    return IslandState(offered, offered["champion"], offered["broad"], importance=importance, view=view, generation=1)
-
-
-def _as_one_term(broad: Evidence[ColumnViews], stop: Stop) -> Evidence[ColumnViews]:
-    """The broad kernel's first two terms as one smooth term, in the view that suits the rows better."""
-    table = broad.batches[0].rows
-    smooth, rough, *others = products_of(broad.kernel)
-    smooth_rates, rough_rates = (term.factors[0].numbers for term in broad.terms[:2])
-    (atom,) = smooth.atoms
-    log_rates = dict(zip(atom.columns, smooth_rates + (rough_rates - rough_rates.mean()).clip(0), strict=True))
-    trials = []
-    for view in NUMBER_VIEWS:
-        term = Product(smooth.weight + rough.weight, (table.with_log_rates(replace(atom, view=view), log_rates),))
-        trials.append(climbed(broad.of_child(sum_of([term, *others])), steps=1, stop=stop))
-    return tuned(max(trials, key=lambda trial: trial.log_posterior), CHILD_STEPS, stop)
-
-
-def breed(island: Island, stop: Stop, patience: int = 1) -> IslandState:
-    """One generation: each guided mutation in turn breeds from the fittest kernel so far. A settled island rests."""
-    state = replace(island.state, generation=island.state.generation + 1, offered={})
-    if state.idle_generations >= patience:
-        return state
-    rng = island.rng
-    first = best = island.conditioned(island.champion, 1, stop)
-    tried = {*state.tried, form_of(first.kernel)}
-    for mutation in GUIDED:
-        if stop.is_set or not best.is_sound:
-            break
-        mother = best
-        children = mutation.children(Breeder(mother, state, island.charge, rng))
-        new = (child for child in children if form_of(child) not in tried and len(products_of(child)) <= MOST_TERMS)
-        for child in islice(new, mutation.most):
-            tried.add(form_of(child))
-            grown = _grown(island, mother, child, island.fitness(best), stop)
-            best, loser = (grown, best) if island.fitness(grown) > island.fitness(best) else (best, grown)
-            state = replace(state, runners_up=(loser.kernel, *state.runners_up)[:_RUNNERS_UP])
-
-    state = replace(state, tried=frozenset(tried))
-    if island.fitness(best) <= island.fitness(first) + _LEAST_GAIN:
-        return replace(state, idle_generations=state.idle_generations + 1)
-    champion = KernelWithNoise.of(tuned(best, CHILD_STEPS, stop))
-    return replace(state, offered={"champion": champion}, champion=champion, idle_generations=0)
-
-
-def _grown(
-    island: Island, mother: Evidence[ColumnViews], child: Kernel, fitness_to_beat: float, stop: Stop
-) -> Evidence[ColumnViews]:
-    """The child, tuned while it has hope. What is new in it may make some of the old idle, so it is then pruned."""
-    length = length_of(child, island.table)
-    goal = fitness_to_beat + island.charge * (length - _HOPED_SAVING)
-    evidence = climbed(mother.of_child(child), CHILD_STEPS, stop, goal)
-    if length > length_of(mother.kernel, island.table) and evidence.log_posterior > goal:
-        return pruned(evidence, island.charge, stop)
-    return evidence
-
-
-def back_champion(island: Island, stop: Stop) -> IslandState:
-    """The champion, with the broad terms behind it for all that is too faint to name."""
-    state = island.state
-    if state.broad is None:
-        return replace(state, offered={})
-    broad = [term for term in products_of(state.broad.kernel) if island.table.time not in term.columns]
-    terms = [*products_of(island.champion.kernel), *(term.times(_WEIGHT_BEHIND_THE_CHAMPION) for term in broad)]
-    evidence = island.conditioned(island.champion._replace(kernel=sum_of(terms)), CHILD_STEPS, stop)
-    return replace(state, offered={"backed": KernelWithNoise.of(evidence)})
