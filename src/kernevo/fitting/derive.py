@@ -13,7 +13,7 @@ from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.plan import DERIVING_SHARE
 from kernevo.model.heads import ValueHead
 from kernevo.runtime.stopping import Stop
-from kernevo.search.deriving.derivation import LAW_SEARCHES, Derivation, Deriver
+from kernevo.search.deriving.derivation import LAW_SEARCHES, Derivation, Deriver, searches_for
 from kernevo.svm.data import TrainingData
 
 _MOST_ROWS = 1_000  # that one breeding sees
@@ -37,12 +37,12 @@ def derive(
     with Stop(context.deadline_after(DERIVING_SHARE)) as stop, np.errstate(all="ignore"):
         seed = int(rng.integers(2**32))
         deriver = Deriver(head, configuration.time_column, seed, configuration.strategy.is_blind, stop)
-        first = deriver.on(data[order[:_MOST_ROWS]], list(LAW_SEARCHES.values()))
+        first = deriver.on(data[order[:_MOST_ROWS]], LAW_SEARCHES)
         if not first.is_promising:
             first = replace(first, law=None)
         if not first.columns and not first.law:
             return []
-        searches = [LAW_SEARCHES[type(first.law)]] if first.law else []
+        searches = searches_for(first.law) if first.law else []
         derivations = [first, *(deriver.on(data[order[train[order]][:_MOST_ROWS]], searches) for train in trains)]
         if stop.is_set:
             return []

@@ -14,7 +14,7 @@ from kernevo.search.deriving.fitness import Fitness, curve_values, curves_in, di
 from kernevo.search.deriving.monomials import Monomial, Quantities
 from kernevo.svm.data import TrainingData
 
-_MOST_LEAVES = 16
+_MOST_COLUMNS = 16
 _MOST_DATES = 4  # whose differences are leaves
 _MOST_DERIVED = 4
 _MOST_LINES = 40  # of the other numbers and levels
@@ -39,7 +39,7 @@ def leaves_of(data: TrainingData, time_column: str | None) -> tuple[dict[str, np
         if len(np.unique(values[~np.isnan(values)])) > 2:
             leaves[name] = np.where(np.isnan(values), np.nanmedian(values), values)
             strengths[name] = abs((leaves[name].argsort().argsort() - (len(values) - 1) / 2) @ data.y)
-    kept = sorted(strengths, key=lambda name: -strengths[name])[:_MOST_LEAVES]
+    kept = sorted(strengths, key=lambda name: -strengths[name])[:_MOST_COLUMNS]
     others = np.delete(features.matrix, [block.places[0] for block in blocks if block.name in kept], axis=1)
     return {name: values for name, values in leaves.items() if name in kept}, others - others.mean(axis=0)
 

@@ -18,11 +18,11 @@ from kernevo.search.deriving.monomials import Quantities
 from kernevo.search.deriving.noise import Observations, residuals_of
 from kernevo.search.deriving.product_law import ProductLaw
 from kernevo.search.deriving.product_search import product_on
-from kernevo.search.deriving.sum_law import SumLaw, sum_on
+from kernevo.search.deriving.sum_law import sum_on
 from kernevo.svm.data import TrainingData
 
 LawSearch: TypeAlias = Callable[[Observations, Breeder, Stop], Law]
-LAW_SEARCHES: dict[type[Law], LawSearch] = {ProductLaw: product_on, SumLaw: sum_on}
+LAW_SEARCHES: tuple[LawSearch, ...] = (product_on, sum_on)
 
 _NEARLY_AS_GOOD = 1.1  # times the additive model's squared error
 
@@ -87,6 +87,13 @@ class Deriver:
             if isinstance(law, ProductLaw) and law.is_a_plain_power_law:
                 break
         return min(laws, key=lambda law: law.cost, default=None)
+
+
+def searches_for(law: Law) -> Sequence[LawSearch]:
+    """Those that could find it again. A sum of one term is a product too."""
+    if isinstance(law, ProductLaw):
+        return [product_on]
+    return LAW_SEARCHES if len(law.summands) == 1 and not law.intercept else [sum_on]
 
 
 def is_found_exactly(derivations: Sequence[Derivation]) -> bool:

@@ -16,7 +16,7 @@ from kernevo.search.deriving.monomials import RANGE_OF_AN_ANGLE, Monomial, Quant
 
 _ROUND_NUMBERS = {1: 0.0, 2: 0.3, 1 / 2: 0.3, 3: 0.6, 1 / 3: 0.6, 4: 0.6, 1 / 4: 0.6}
 _ROUND_ANGLES = _ROUND_NUMBERS | {math.pi: 0.6, 2 * math.pi: 0.6}
-_LARGEST_EXPONENT = 50.0
+LARGEST_EXPONENT = 50.0
 _SIZES = np.geomspace(0.05, 20, 9)  # that are tried for k·e, where e is typical
 _ANGLES = np.linspace(*RANGE_OF_AN_ANGLE, 16)  # that are tried for the range of k·e, in a wave
 _LEEWAY = 10  # times, by which a fitted k may lie beyond the sizes
@@ -40,7 +40,7 @@ class Form:
 
 
 def _exp(t: np.ndarray) -> np.ndarray:
-    return np.exp(np.minimum(t, _LARGEST_EXPONENT))
+    return np.exp(np.minimum(t, LARGEST_EXPONENT))
 
 
 _ALL_POWERS = (1, -1, 2, -2, 0.5, -0.5)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kernevo.data.features import Features
-from kernevo.kernels.derived import Derived, Operand, product_of, python_text, values_of
+from kernevo.kernels.derived import Derived, Operand, product_of, python_text, values_of, weighted_sum
 from kernevo.kernels.printing import rounded
 from kernevo.model.summaries import Equation, Exponent
-from kernevo.search.deriving.factors import EXPONENTIAL, ONE_PLUS, PLAIN, Factor
+from kernevo.search.deriving.factors import EXPONENTIAL, LARGEST_EXPONENT, ONE_PLUS, PLAIN, Factor
 from kernevo.search.deriving.laws import MOST_DIGITS, Law, in_few_digits
 from kernevo.search.deriving.monomials import Monomial, Quantities, log_sizes, power, times
 from kernevo.search.deriving.noise import residuals_of, robust_weights
@@ -39,7 +39,7 @@ class ProductLaw(Law):
         others: list[tuple[Operand, float]] = []
         for factor, exponent in pairs:
             if factor.form is EXPONENTIAL:
-                others.append((factor.form.written(quantities.operand(factor.argument, exponent)), 1))
+                others.append((_exponential(quantities, factor.argument, exponent), 1))
             elif factor.form is ONE_PLUS:
                 plain, operand = _as_a_sum(quantities, plain, factor, exponent)
                 others.append((operand, exponent))
@@ -108,6 +108,16 @@ def _is_a_difference(operand: Operand) -> bool:
 def _turned(difference: Operand) -> Operand:
     assert isinstance(difference, Derived)
     return Derived("-", *difference.operands[::-1])
+
+
+def _exponential(quantities: Quantities, argument: Monomial, rate: float) -> Operand:
+    """exp(rate · argument). An argument as far from 0 as a calendar year is counted from its least value."""
+    values = quantities.values(argument)
+    if np.abs(rate * values).max() <= LARGEST_EXPONENT:
+        return EXPONENTIAL.written(quantities.operand(argument, rate))
+    origin = in_few_digits(float(values.min()), 1 / abs(rate))
+    elapsed = weighted_sum([(quantities.operand(argument), 1.0)], -origin)
+    return EXPONENTIAL.written(product_of([(elapsed, 1)], rate))
 
 
 def _as_a_sum(quantities: Quantities, plain: Monomial, factor: Factor, exponent: float) -> tuple[Monomial, Operand]:
