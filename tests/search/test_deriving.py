@@ -87,6 +87,20 @@ def test_a_zero_divisor_gets_the_usual_prediction(gravity):
     assert gravity.predict({"a": 2, "b": 2, "c": 0}) == pytest.approx(usual)
 
 
+def test_a_zero_divisor_gets_as_wide_an_interval_as_gaps_do(gravity):
+    rows = pd.DataFrame({"a": [2, np.nan], "b": [2, np.nan], "c": [0, np.nan], "idle": 3})
+    undefined, blank = gravity.predict_interval(rows)
+    np.testing.assert_allclose(undefined, blank)
+
+
+def test_an_exact_laws_intervals_cover_its_rounding():
+    X, new = uniform(high=30).round(), uniform(seed=1, high=30).round()
+    lower, upper = evolved(X, evaluated("a * b", X)).predict_interval(new).T
+    y = evaluated("a * b", new)
+    assert ((lower <= y) & (y <= upper)).all()
+    np.testing.assert_allclose(lower, upper, rtol=1e-6)
+
+
 def test_a_laws_intervals_cover_small_and_large_targets(gravity):
     X = uniform(3000, seed=2, high=15)
     y = noisy("6.7 * a * b / c**2", X)
@@ -154,6 +168,37 @@ def test_a_law_in_the_time_forecasts(times, truth):
     later = X[-10:] + 10
     model = evolved(X, noisy(truth, X, 0.02), time_column="t")
     np.testing.assert_allclose(model.predict(later), evaluated(truth, later), rtol=0.05)
+
+
+@pytest.mark.parametrize("rate", [-0.3, 0.2])
+def test_steep_change_over_calendar_years_is_predicted(rate):
+    truth = f"2300 * exp({rate} * (year - 2000))"
+    X = uniform().assign(year=lambda X: (1995 + 5 * X["a"]).round())[["year", "idle"]]
+    later = X.assign(year=X["year"] + 10)
+    model = evolved(X, noisy(truth, X))
+    np.testing.assert_allclose(model.predict(later), evaluated(truth, later), rtol=0.1)
+    np.testing.assert_allclose(model.predict(later), evaluated(model.equation_, later), rtol=1e-6)
+
+
+def test_under_a_law_a_row_with_no_time_is_as_late_as_the_last(tmp_path):
+    X = pd.DataFrame({"t": np.arange(40.0)})
+    model = evolved(X, noisy("5 * exp(0.1 * t)", X), time_column="t")
+    model.save(tmp_path / "law.kev")
+    rows = pd.DataFrame({"t": [39, np.nan]})
+    last = evaluated(model.equation_, rows)[0]
+    with pytest.warns(UserWarning, match="39 stands in"):
+        np.testing.assert_allclose([model.predict(rows), load(tmp_path / "law.kev").predict(rows)], last)
+    np.testing.assert_allclose(onnx_outputs(model, rows, tmp_path)[0], last, rtol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_exact_profit_with_losses_is_a_law(seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.uniform([5, 2, 1], [50, 40, 60], (400, 3)), columns=["price", "cost", "quantity"])
+    X = X.round(2).round({"quantity": 0})
+    truth = "(price - cost) * quantity"
+    model = evolved(X, evaluated(truth, X))
+    np.testing.assert_allclose(model.predict(3 * X), evaluated(truth, 3 * X), atol=1e-3)
 
 
 def test_a_sum_of_products_is_a_law_with_a_term_for_each():

@@ -69,7 +69,7 @@ def _for_new_rows(encoder: Encoder, ranges: Ranges, keep_outliers: bool) -> Enco
     """A slip is missing, and a row with no time is taken to be as late as any in training."""
     if ranges.time_place is not None:
         fill = np.where(encoder.kept == ranges.time_place, ranges.high[ranges.time_place], encoder.fill)
-        encoder = replace(encoder, fill=fill)
+        encoder = replace(encoder, fill=fill, time_place=ranges.time_place)
     if keep_outliers:
         return encoder
     return replace(encoder, spans=Spans.between(ranges.low, ranges.high, ranges.time_place))

@@ -13,6 +13,7 @@ from kernevo.model.difficulty import Cases, Difficulty
 from kernevo.model.heads import ValueHead
 
 _MOST_SCORES = 2000  # that are kept. The rest lie between them
+_ROUNDING = 1e-9  # of a prediction. An exact law has no other error, and its scores do not show this one
 _UNCHECKED_HORIZON = 3
 
 
@@ -136,7 +137,8 @@ class Intervals:
                 "calibrated on. Their intervals are guesses."
             )
         learned = self.learned(cases)
-        margins = self.scores.bound(coverage) * self.difficulty(learned) * self.sizes(cases.predictions)
+        margins = np.maximum(self.scores.bound(coverage) * self.difficulty(learned), _ROUNDING)
+        margins = margins * self.sizes(cases.predictions)
         margins = np.hypot(margins, NormalDist().inv_cdf((1 + coverage) / 2) * unknown_deviations)
         lower = np.minimum(self.scale.labels(learned.predictions - margins), cases.predictions)
         upper = np.maximum(self.scale.labels(learned.predictions + margins), cases.predictions)

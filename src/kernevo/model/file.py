@@ -177,6 +177,8 @@ def _model(archive: Archive) -> Model:
     for space in spaces:
         space.selector(support)
     ranges = _ranges(archive, schema)
+    if ranges is not None:
+        encoder = replace(encoder, time_place=ranges.time_place)
     if ranges is not None and manifest["encoder"]["takes_slips_as_missing"]:
         encoder = replace(encoder, spans=Spans.between(ranges.low, ranges.high, ranges.time_place))
     model = Model(schema, encoder, expansion, head, origin, ranges)

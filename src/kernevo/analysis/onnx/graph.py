@@ -68,7 +68,8 @@ def _encoded(g: Graph, model: Model) -> str:
         numbers = g("Concat", numbers, *waves, axis=1)
         if encoder.kept.size:
             kept = g("Gather", numbers, encoder.kept, axis=1)
-            gaps = [g.real(g("IsNaN", kept))] if model.expansion.has_derived_columns else []
+            if model.expansion.has_derived_columns:
+                gaps = [g("Mul", g.real(g("IsNaN", kept)), encoder.leaves_gaps.astype(float))]
             filled = g("Where", g("IsNaN", kept), encoder.fill, kept)
             parts.append(g("Div", g("Sub", filled, encoder.centre), encoder.scale))
         if encoder.flagged.size:

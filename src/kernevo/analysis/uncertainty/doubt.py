@@ -12,6 +12,8 @@ import numpy as np
 from kernevo.analysis.columns import SeenColumns
 from kernevo.data.distinct import distinct_rows
 from kernevo.data.features import Features
+from kernevo.kernels.derived import Derived, columns_in, values_of
+from kernevo.kernels.products import derived_in
 from kernevo.model.fitted import Model
 from kernevo.runtime.machine import serial_blas
 from kernevo.tables.columns.schema import Table
@@ -67,7 +69,18 @@ class Doubt:
         unknown[:, places] = blank_cells(table, encoder.fenced(table)) * of_a_gap
         for name, codes in zip(schema.categories, encoder.codes(table).T, strict=True):
             unknown[codes < 0, schema.places[name]] = 1
+        for derived, rows in self._undefined(table):
+            unknown[rows[:, None], [schema.places[name] for name in columns_in(derived)]] = 1
         return unknown[:, self._columns.places]
+
+    def _undefined(self, table: Table) -> Iterator[tuple[Derived, np.ndarray]]:
+        """Each derived column, and the rows in which it is missing though none of its cells is."""
+        if not self.model.expansion.has_derived_columns:
+            return
+        numbers = self.model.encoder(table).numbers
+        for derived in derived_in(*(member.kernel for member in self.model.expansion.members)):
+            has_a_gap = np.isnan([numbers(name) for name in columns_in(derived)]).any(axis=0)
+            yield derived, np.flatnonzero(np.isnan(values_of(derived, numbers)) & ~has_a_gap)
 
     @cached_property
     def _columns(self) -> SeenColumns:

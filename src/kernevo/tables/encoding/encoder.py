@@ -51,7 +51,7 @@ class Encoder:
     """`kept` and `flagged` index the numeric columns followed by the waves. The other arrays follow `kept`.
 
     `fences` are keyed by place among the numeric columns. A value beyond its column's fence is missing, and so is
-    a slip by the `spans`.
+    a slip by the `spans`. At the `time_place` the fill stands for a missing time, even in a derived column.
     """
 
     kept: np.ndarray
@@ -64,6 +64,7 @@ class Encoder:
     sparse: bool = False
     fences: Mapping[int, Fence] = field(default_factory=dict)
     spans: Spans | None = None
+    time_place: int | None = None
 
     @classmethod
     def fit(
@@ -156,8 +157,9 @@ class Encoder:
         for first in range(0, len(self.kept), _BLOCK_COLUMNS):
             block = slice(first, min(first + _BLOCK_COLUMNS, len(self.kept)))
             values = numbers[:, self.kept[block]]
-            gaps[:, block] = np.isnan(values)
-            np.copyto(values, self.fill[block], where=gaps[:, block])
+            is_missing = np.isnan(values)
+            gaps[:, block] = is_missing & self.leaves_gaps[block]
+            np.copyto(values, self.fill[block], where=is_missing)
             values -= self.centre[block]
             np.divide(values, self.scale[block], out=rows[:, block])
         start = len(self.kept) + len(self.flagged)
@@ -167,6 +169,11 @@ class Encoder:
         placed = np.nonzero(places < widths)
         rows[placed[0], (start + np.cumsum(widths) - widths + places)[placed]] = 1
         return Features(rows, blocks, codes if self.levels else None, strings, gaps if gaps.any() else None)
+
+    @cached_property
+    def leaves_gaps(self) -> np.ndarray:
+        """Flags the kept columns whose missing values make a derived column missing."""
+        return np.asarray(self.kept != self.time_place)
 
     @cached_property
     def _level_counts(self) -> np.ndarray:
