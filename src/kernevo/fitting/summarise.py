@@ -18,7 +18,6 @@ from kernevo.tables.checks.time_order import trending_columns
 from kernevo.tables.columns.schema import Table
 from kernevo.tables.encoding.distributions import distributions_of
 from kernevo.tables.encoding.encoder import Encoder
-from kernevo.tables.encoding.outliers import Spans
 from kernevo.tables.encoding.ranges import Ranges
 from kernevo.tables.labelled import Dataset
 
@@ -69,10 +68,8 @@ def _for_new_rows(encoder: Encoder, ranges: Ranges, keep_outliers: bool) -> Enco
     """A slip is missing, and a row with no time is taken to be as late as any in training."""
     if ranges.time_place is not None:
         fill = np.where(encoder.kept == ranges.time_place, ranges.high[ranges.time_place], encoder.fill)
-        encoder = replace(encoder, fill=fill, time_place=ranges.time_place)
-    if keep_outliers:
-        return encoder
-    return replace(encoder, spans=Spans.between(ranges.low, ranges.high, ranges.time_place))
+        encoder = replace(encoder, fill=fill)
+    return ranges.applied_to(encoder, takes_slips_as_missing=not keep_outliers)
 
 
 def _typical_rows(dataset: Dataset) -> Table:

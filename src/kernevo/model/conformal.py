@@ -13,7 +13,7 @@ from kernevo.model.difficulty import Cases, Difficulty
 from kernevo.model.heads import ValueHead
 
 _MOST_SCORES = 2000  # that are kept. The rest lie between them
-_ROUNDING = 1e-9  # of a prediction. An exact law has no other error, and its scores do not show this one
+_ROUNDING = 1e-9  # times `sizes`. An exact law has no other error, and its scores do not show this one
 _UNCHECKED_HORIZON = 3
 
 

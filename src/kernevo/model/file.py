@@ -34,7 +34,7 @@ from kernevo.tables.columns.column import TYPES, Column, column_of
 from kernevo.tables.columns.schema import Schema
 from kernevo.tables.encoding.encoder import Encoder, Wave
 from kernevo.tables.encoding.levels import Levels
-from kernevo.tables.encoding.outliers import Fence, Spans
+from kernevo.tables.encoding.outliers import Fence
 from kernevo.tables.encoding.ranges import Ranges
 
 _ENCODER_ARRAYS = ("kept", "fill", "centre", "scale", "flagged")
@@ -178,9 +178,7 @@ def _model(archive: Archive) -> Model:
         space.selector(support)
     ranges = _ranges(archive, schema)
     if ranges is not None:
-        encoder = replace(encoder, time_place=ranges.time_place)
-    if ranges is not None and manifest["encoder"]["takes_slips_as_missing"]:
-        encoder = replace(encoder, spans=Spans.between(ranges.low, ranges.high, ranges.time_place))
+        encoder = ranges.applied_to(encoder, manifest["encoder"]["takes_slips_as_missing"])
     model = Model(schema, encoder, expansion, head, origin, ranges)
     if manifest["formula_head"] is not None:
         model = replace(model, formula_head=read_head(manifest["task"], manifest["formula_head"]))

@@ -4,14 +4,14 @@ A kernel machine knows nothing beyond its rows. It answers there all the same, w
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kernevo.errors import counted, listed, quoted, warn
 from kernevo.tables.columns.schema import Schema, Table
 from kernevo.tables.encoding.encoder import Encoder
-from kernevo.tables.encoding.outliers import is_usual_stand_in, shown_number
+from kernevo.tables.encoding.outliers import Spans, is_usual_stand_in, shown_number
 
 #: Distances beyond a column's training range, in widths of that range. A heavy tail puts a few honest cells far out.
 _FAR = 5.0
@@ -56,6 +56,11 @@ class Ranges:
         low = np.nan_to_num(np.fmin.reduce(numbers, axis=0))
         high = np.nan_to_num(np.fmax.reduce(numbers, axis=0))
         return cls(low, high, blank_cells(table, numbers).mean(axis=0), trending, time_place)
+
+    def applied_to(self, encoder: Encoder, takes_slips_as_missing: bool) -> Encoder:
+        """The encoder for new rows, which knows the time column and what a slip is."""
+        spans = Spans.between(self.low, self.high, self.time_place) if takes_slips_as_missing else None
+        return replace(encoder, spans=spans, time_place=self.time_place)
 
 
 class Watch:
