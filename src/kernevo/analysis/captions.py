@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 
+from kernevo.analysis.terms.outcomes import predicted_text
 from kernevo.analysis.terms.summaries import TermSummary
 from kernevo.errors import counted
 from kernevo.kernels.descriptions import rounded_text
 from kernevo.kernels.remainder import MOST_NAMED_TERMS
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
+from kernevo.model.losses import SQUARED_ERROR
 from kernevo.model.summaries import Equation
 from kernevo.model.transforms import Transform
 
@@ -110,10 +112,16 @@ def compression_text(model: Model) -> str:
 
 
 def transform_text(model: Model) -> str:
-    """What the terms add up to, if that is not the target itself."""
-    if isinstance(model.head, ClassHead) or model.head.transform is None:
+    """What the terms add up to, if that is not the mean of the target itself."""
+    head = model.head
+    if isinstance(head, ClassHead):
         return ""
-    target = model.origin.target or "the target"
-    if model.head.transform is Transform.LOG:
+    target = predicted_text(model)
+    if head.has_log_link:
+        per_unit = f" per unit of {model.schema.exposure}" if model.schema.exposure else ""
+        return f"The terms are factors on the mean of {target}{per_unit} (loss: {head.loss.name})."
+    if head.transform is Transform.LOG:
         return f"The terms add up to the log of {target}, so their effects multiply."
-    return f"The terms add up to the square root of {target}."
+    if head.transform is Transform.SQRT:
+        return f"The terms add up to the square root of {target}."
+    return "" if head.loss == SQUARED_ERROR and not model.schema.exposure else f"The terms add up to {target}."

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from kernevo.analysis.terms.term import Term, terms_in
+from kernevo.data.features import numbered_name
 from kernevo.kernels.atoms import Linear
 from kernevo.kernels.derived import Derived, Operand, product_of, python_text, values_of, weighted_sum
 from kernevo.kernels.printing import rounded
@@ -40,9 +41,16 @@ def equation_of(model: Model) -> Equation | None:
     design = np.column_stack([*(values_of(each, support.numbers) for each in summands), np.ones(len(support))])
     is_known = ~np.isnan(design).any(axis=1)
     head = alone.head
-    values = head.centre + head.scale * head.slope * alone.expansion(support[is_known], may_compile=False)[:, 0]
-    numbers = _coefficients(design[is_known], values)
-    return None if numbers is None else Equation(_in_own_units(summands, numbers, head))
+    values = head.slope * alone.expansion(support[is_known], may_compile=False)[:, 0] + head.shift
+    numbers = _coefficients(design[is_known], head.centre + head.scale * values)
+    if numbers is None:
+        return None
+    right = _in_own_units(summands, numbers, head)
+    schema = model.schema
+    if schema.exposure is None:
+        return Equation(right)
+    exposure = schema.exposure if schema.named else numbered_name(schema.places[schema.exposure])
+    return Equation(Derived("*", right, exposure))
 
 
 def _summands(term: Term) -> list[Operand]:

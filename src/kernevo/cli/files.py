@@ -35,8 +35,12 @@ def hints_of(options: Namespace) -> Hints:
 
 def chunk_and_roles(path: str, options: Namespace) -> tuple[Chunk, Roles]:
     """Reads a file, and finds the columns that the flags give a role."""
-    roles = Roles(options.target, options.task, options.drop, options.weight, options.group, options.time_column)
-    mentioned = (roles.target, *roles.drop, roles.weight, roles.group, roles.time)
+    is_numeric = options.exposure or getattr(options, "loss", "auto") != "auto" or getattr(options, "quantile", None)
+    task = options.task or ("regression" if is_numeric else None)
+    roles = Roles(
+        options.target, task, options.drop, options.weight, options.group, options.time_column, options.exposure
+    )
+    mentioned = (roles.target, *roles.drop, roles.weight, roles.group, roles.time, roles.exposure)
     header_names = tuple(name for name in mentioned if name and not name.isdigit())  # digits may be a position
     chunk = read_whole(path, replace(layout_of(options), expected=header_names))
     return chunk, roles.among(chunk.frame.columns)

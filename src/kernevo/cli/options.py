@@ -128,6 +128,7 @@ def _columns(command: argparse.ArgumentParser) -> None:
     add: Add = roles.add_argument
     add("--task", choices=("classification", "regression"), metavar="TASK", help="classification or regression")
     add("--weight", action=_Once, metavar="COL", help="a weight for each row")
+    add("--exposure", action=_Once, metavar="COL", help="what a count or an amount is proportional to, such as years")
     add("--group", action=_Once, metavar="COL", help="keep the rows of each group on one side of every split")
     add = roles.add_mutually_exclusive_group().add_argument
     add("--time-column", action=_Once, metavar="COL", help="learn from earlier rows, and score on later ones")
@@ -174,6 +175,14 @@ def _aim(add: Add) -> None:
     add("--positive", action=_Once, metavar="LABEL", help="the class of interest (default: the rarer one)")
     add("--class-weight", nargs="?", const="balanced", metavar="WEIGHTS", help="balanced, or such as yes=5,no=1")
     add("--keep-outliers", action="store_true", help="learn from outlying targets, cells and weights as they are")
+    add(
+        "--loss",
+        choices=("auto", "squared_error", "poisson", "gamma", "tweedie", "quantile"),
+        default="auto",
+        metavar="NAME",
+        help="for a numeric target: %(choices)s (default auto)",
+    )
+    add("--quantile", type=float, metavar="Q", help="predict this quantile, such as 0.9, and not the mean")
     add(
         "--target-transform",
         choices=("auto", "none", "log", "sqrt"),

@@ -7,6 +7,7 @@ from typing import Any
 from kernevo.cli.options import METHOD_SETTINGS
 from kernevo.errors import InputError, listed, quoted, warn
 from kernevo.estimators.checks import check_positive
+from kernevo.estimators.loss_arguments import loss_request
 from kernevo.estimators.parameters import as_strategy
 from kernevo.kernels import parse_kernel
 from kernevo.search.methods.base import METHODS
@@ -23,7 +24,12 @@ def estimator_settings(options: Namespace) -> dict[str, Any]:
         raise InputError("--tune tunes the numbers of a formula. Give one with --kernel.")
     for formula in options.seed_kernel:
         parse_kernel(formula)
-    return {
+    loss = {"loss": options.loss, "target_transform": options.target_transform}
+    if options.quantile is not None:
+        loss |= {"loss": "quantile" if options.loss == "auto" else options.loss, "quantile": options.quantile}
+    loss_request(loss)
+    return loss | {
+        "exposure_column": getattr(options, "exposure", None),
         "scoring": options.metric,
         "kernel": options.kernel,
         "tune_kernel": options.tune,
@@ -39,7 +45,6 @@ def estimator_settings(options: Namespace) -> dict[str, Any]:
         "memory_limit": options.memory,
         "client": options.scheduler,
         "keep_outliers": options.keep_outliers,
-        "target_transform": options.target_transform,
         "verbose": int(not options.quiet),
     }
 

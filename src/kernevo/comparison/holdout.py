@@ -8,12 +8,13 @@ import numpy as np
 
 from kernevo.data.splits import group_codes
 from kernevo.errors import InputError, notify, recorded_warnings, warn
+from kernevo.estimators import loss_arguments
 from kernevo.estimators.arguments import trainable
 from kernevo.estimators.audit import MANY_COPIES, audit
 from kernevo.estimators.base import Evolved
 from kernevo.estimators.evolved import EvolvedSVC, EvolvedSVR
+from kernevo.estimators.loss_arguments import check_targets, loss_request
 from kernevo.estimators.parameters import as_strategy
-from kernevo.estimators.target_transform import check_targets, named_transform
 from kernevo.tables.checks.repeats import copied_from, copy_sets, tallied_counts
 from kernevo.tables.labelled import Dataset
 
@@ -25,8 +26,10 @@ _UNEVEN_SHARE = 0.1
 def audited(data: Dataset, settings: dict[str, Any]) -> Dataset:
     """Warns of the faults of the whole table, so that the fits on its parts need not."""
     without_times = replace(data, splitting=replace(data.splitting, times=None))  # no folds are needed yet
-    screened = audit(trainable(without_times), settings.get("keep_outliers", False))
-    check_targets(named_transform(settings.get("target_transform")), screened)
+    given = trainable(without_times)
+    screened = audit(given, settings.get("keep_outliers", False))
+    asked = settings | {"scoring": None} if data.is_classification else settings
+    check_targets(loss_request(asked).loss, given, screened)
     return replace(data, warned=screened.warned)
 
 
@@ -79,7 +82,7 @@ def fitted_on(data: Dataset, settings: dict[str, Any]) -> Evolved:
     """An estimator with these parameters, fitted on rows of an audited table."""
     settings = dict(settings)
     if data.is_classification:
-        settings.pop("target_transform", None)
+        settings = {name: value for name, value in settings.items() if name not in loss_arguments.PARAMETERS}
     else:
         for name in ("class_weight", "pos_label"):
             if settings.pop(name, None) is not None:

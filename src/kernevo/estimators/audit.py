@@ -40,6 +40,7 @@ def with_roles(dataset: Dataset, settings: Mapping[str, Any], may_be_in_time: bo
 
 def audit(dataset: Dataset, keep_outliers: bool) -> Dataset:
     """Tells of outliers and copied rows, and returns the rows as they are to be fitted."""
+    dataset.table.exposures(dataset.row_numbers)  # refuses a bad one before its row can be taken for an outlier
     if not keep_outliers:
         dataset = screened(dataset)
     _tell_of_copies(dataset)

@@ -13,22 +13,21 @@ from sklearn.utils.validation import check_is_fitted
 from kernevo.errors import InputError, listed, notify, warn
 from kernevo.estimators.arguments import read_arguments, trainable
 from kernevo.estimators.audit import audit, has_own_splits, with_roles
+from kernevo.estimators.loss_arguments import check_targets, for_refit, loss_settings
 from kernevo.estimators.parameters import SearchParameters, as_strategy, seed_of
 from kernevo.estimators.screening import screened
-from kernevo.estimators.target_transform import check_targets, for_refit, named_transform, transform_name
 from kernevo.fitting import pipeline
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.conformalize import conformalize, for_refit_on
+from kernevo.fitting.loss import choose_loss, under_loss
 from kernevo.fitting.pacing import rows_to_keep
 from kernevo.fitting.prepare import prepare
 from kernevo.fitting.summarise import with_summaries, with_terms
-from kernevo.fitting.transform import choose_transform, transformed
 from kernevo.kernels import Kernel
 from kernevo.model.conformal import ClassSets, Intervals
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.model.summaries import Origin
-from kernevo.model.transforms import Transform
 from kernevo.output.file_kinds import REPORT
 from kernevo.output.files import PathLike, check_writable
 from kernevo.runtime.machine import memory_bytes, serial_blas, thread_count
@@ -114,7 +113,8 @@ class Evolved(ModelMethods, SearchParameters):
         started = time.monotonic()
         self._check_parameters()
         X = collected(X)
-        hints = Hints(self.column_types or {}, time=None if self.time_column is False else self.time_column)
+        time_column = None if self.time_column is False else self.time_column
+        hints = Hints(self.column_types or {}, time=time_column, exposure=getattr(self, "exposure_column", None))
         dataset = read_arguments(X, y, sample_weight, groups, hints, self._task)
         if not has_own_splits(self.cv):
             dataset = trainable(dataset)
@@ -134,14 +134,13 @@ class Evolved(ModelMethods, SearchParameters):
     def _fit(self, given: Dataset, dataset: Dataset, started: float) -> Self:
         """`dataset` is the `given` rows once they are screened for outliers."""
         head, class_weight = self._head_for(dataset)
-        check_targets(named_transform(self._asked_transform), dataset)
+        check_targets(self._loss_request.loss, given, dataset)
         with shown(self.verbose) as progress, serial_blas():
             encoder, data = prepare(dataset, head, as_strategy(self.method).rules)
-            configuration = self._configuration(head, class_weight, data.features, dataset.time_name)
+            configuration = self._configuration(head, class_weight, data.features, dataset)
             with connected(self.client) as connection:
                 context = self._context(seed_of(self.random_state), data, started, progress, connection)
-                transform = self._transform(dataset, data, configuration, context)
-                data, configuration = transformed(dataset, data, configuration, transform)
+                data, configuration = self._under_its_loss(dataset, data, configuration, context)
                 if checkpoint := self._checkpoint(given, configuration, context.seed):
                     context = replace(context, seed=checkpoint.seed, checkpoint=checkpoint)
                 run, calibration_rows = pipeline.run(data, configuration, context)
@@ -184,14 +183,13 @@ class Evolved(ModelMethods, SearchParameters):
         if head.n_classes and set(head.targets(dataset.y)) != set(range(head.n_classes)):
             classes = listed(self.model_.class_head.classes)
             raise InputError(f"refit needs rows of each class that fit saw, and no others: {classes}.")
-        dataset = dataset.with_columns(self.model_.schema.columns)
-        dataset = replace(self._screened(self._affordable(dataset)), target=origin.target)
-        check_targets(named_transform(self._asked_transform), dataset)
+        given = self._affordable(dataset.with_columns(self.model_.schema.columns))
+        dataset = replace(self._screened(given), target=origin.target)
+        check_targets(self._loss_request.loss, given, dataset)
         earlier = for_refit(self.run_, dataset)
-        settings = dict(origin.settings)
-        if transform_name(earlier.head) is None:
-            settings.pop("target transform", None)
-        conformal = for_refit_on(dataset, self.model_.conformal, earlier.head)
+        restated = {**origin.settings, **loss_settings(earlier.head)}
+        settings = {name: value for name, value in restated.items() if value is not None}
+        conformal = for_refit_on(dataset, self.model_.conformal)
         # A split that knew nothing of the search's groups or times would calibrate on rows that it had seen.
         may_split = dataset.splitting.ties_rows_together or not self._rows.were_tied_together
         with shown(self.verbose) as progress, serial_blas():
@@ -225,14 +223,15 @@ class Evolved(ModelMethods, SearchParameters):
     def _screened(self, dataset: Dataset) -> Dataset:
         return dataset if self.keep_outliers else screened(dataset)
 
-    def _transform(
+    def _under_its_loss(
         self, dataset: Dataset, data: TrainingData, configuration: Configuration, context: Context
-    ) -> Transform | None:
-        if not self._chooses_transform:
-            return named_transform(self._asked_transform)
+    ) -> tuple[TrainingData, Configuration]:
+        if dataset.is_classification:
+            return data, configuration
         if self.checkpoint is not None:  # a search that resumes with more time must make the same choice
             context = replace(context, deadline=None)
-        return choose_transform(dataset, data, configuration, context)
+        loss = choose_loss(self._loss_request, dataset, data, self.time_limit, context)
+        return under_loss(loss, dataset, data, configuration)
 
     def _checkpoint(self, given: Dataset, configuration: Configuration, seed: int) -> Checkpoint | None:
         if self.checkpoint is None:
@@ -242,6 +241,8 @@ class Evolved(ModelMethods, SearchParameters):
             settings["column names"] = given.table.schema.names
         if strings := [f"{each.name}: {each.type}" for each in given.table.schema.used if each.holds_strings]:
             settings["columns of strings"] = strings
+        if given.table.schema.exposure:
+            settings["exposure"] = given.table.schema.exposure
         is_seed_given = self.random_state is not None
         return Checkpoint(self.checkpoint, settings, seed, is_seed_given)
 

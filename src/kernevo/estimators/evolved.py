@@ -7,7 +7,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from kernevo.estimators.base import Evolved
 from kernevo.estimators.docstrings import with_shared_docstring
-from kernevo.estimators.target_transform import transform_name
+from kernevo.estimators.loss_arguments import transform_name
 from kernevo.kernels import Kernel
 from kernevo.output.files import PathLike
 from kernevo.serving.facade import ClassifierMethods, ModelMethods, RegressorMethods
@@ -93,13 +93,22 @@ class EvolvedSVR(RegressorMixin, Evolved, RegressorMethods):
     Parameters
     ----------
     {parameters}
+    loss : {{"auto", "squared_error", "poisson", "gamma", "tweedie", "quantile"}}, default="auto"
+        All but the last predict the mean. The three deviances are for counts, positive amounts, and amounts with
+        zeros; they have a log link, and Tweedie's has the power 1.5. "auto" chooses from the target and pilot fits.
+    quantile : float, default=0.5
+        The one that the loss "quantile" predicts. Any other value than 0.5 implies that loss.
+    exposure_column : str or int, optional
+        The name or position of a column, such as a policy's years, to which every prediction is proportional.
     target_transform : {{"auto", None, "log", "sqrt"}}, default="auto"
-        The scale on which the target is learned. Predictions are means, and scores are in the target's own units.
+        The scale on which the squared error or a quantile is learned. Predictions stay in the target's own units.
         "auto" takes a transform where a pilot fit gains by it, in the methods "auto" and "random" without `kernel`.
 
     Attributes
     ----------
     {attributes}
+    loss_ : str
+        The loss that the model uses.
     target_transform_ : str or None
         The transform that the model uses.
     """
@@ -125,6 +134,9 @@ class EvolvedSVR(RegressorMixin, Evolved, RegressorMethods):
         client: Any = None,
         verbose: int = 0,
         keep_outliers: bool = False,
+        loss: str = "auto",
+        quantile: float = 0.5,
+        exposure_column: str | int | None = None,
         target_transform: str | None = "auto",
         time_column: str | int | Literal[False] | None = None,
     ) -> None:
@@ -149,6 +161,9 @@ class EvolvedSVR(RegressorMixin, Evolved, RegressorMethods):
             keep_outliers=keep_outliers,
             time_column=time_column,
         )
+        self.loss = loss
+        self.quantile = quantile
+        self.exposure_column = exposure_column
         self.target_transform = target_transform
 
     @property

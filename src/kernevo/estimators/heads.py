@@ -54,4 +54,5 @@ def _value_head(dataset: Dataset) -> ValueHead:
     if not np.abs(y).max() < _LARGEST_TARGET:
         raise InputError("Input y contains infinity or a value too large to square.")
     warn_of_suspects(dataset.table, y, is_classes=False, time_name=dataset.time_name)
-    return ValueHead.of(y, dataset.weight)
+    rates = dataset.as_rates()
+    return ValueHead.of(rates.numeric_targets(), rates.weight)

@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import check_random_state
 
 from kernevo.data.features import Features
@@ -14,11 +14,13 @@ from kernevo.data.splits import Splitting
 from kernevo.errors import InputError, listed, notify, quoted, warn
 from kernevo.estimators.checks import check_positive
 from kernevo.estimators.heads import uncalibrated_head
-from kernevo.estimators.target_transform import AUTOMATIC, named_transform, transform_name
+from kernevo.estimators.loss_arguments import loss_request, loss_settings
 from kernevo.fitting.configuration import Configuration
+from kernevo.fitting.loss import LossRequest
 from kernevo.kernels import Kernel, as_kernel
 from kernevo.kernels.parser import kernel_on
 from kernevo.model.heads import ClassHead, Head
+from kernevo.model.losses import SQUARED_ERROR
 from kernevo.output.files import PathLike
 from kernevo.search.methods.base import METHODS
 from kernevo.search.methods.given import Given
@@ -33,7 +35,7 @@ _LENGTH_SETTINGS = ("generations", "patience")
 
 
 class SearchParameters(BaseEstimator):
-    """The parameters that both estimators have. The classifier adds two of its own, and the regressor one."""
+    """The parameters that both estimators have. The classifier adds two of its own, and the regressor four."""
 
     def __init__(
         self,
@@ -87,20 +89,18 @@ class SearchParameters(BaseEstimator):
         if not isinstance(self.tune_kernel, bool | np.bool_):
             raise InputError(f"tune_kernel must be True or False, not {quoted(self.tune_kernel)}.")
         as_strategy(self.method)
-        named_transform(self._asked_transform)
+        _ = self._loss_request
         if self.kernel is not None:
             _recipe(self.kernel)
         elif self.tune_kernel:
             raise InputError("tune_kernel (--tune) tunes the numbers of a formula. Give one with kernel (--kernel).")
 
     @property
-    def _asked_transform(self) -> str | None:
-        return getattr(self, "target_transform", None)
-
-    @property
-    def _chooses_transform(self) -> bool:
+    def _loss_request(self) -> LossRequest:
+        if is_classifier(self):
+            return LossRequest()
         is_searched = self.kernel is None and as_strategy(self.method).finds_structure
-        return is_searched and self._asked_transform == AUTOMATIC
+        return loss_request(self.get_params(deep=False), is_searched)
 
     @property
     def _seed_formulas(self) -> Sequence[Kernel | str]:
@@ -137,7 +137,7 @@ class SearchParameters(BaseEstimator):
         return uncalibrated_head(dataset, pos_label, getattr(self, "class_weight", None), pairwise)
 
     def _configuration(
-        self, head: Head, class_weight: np.ndarray, features: Features, time_column: str | None
+        self, head: Head, class_weight: np.ndarray, features: Features, dataset: Dataset
     ) -> Configuration:
         """Each formula's columns are looked up in `features`, so that a bad one is refused before any search."""
         strategy = as_strategy(self.method)
@@ -161,8 +161,9 @@ class SearchParameters(BaseEstimator):
             time_limit=self.time_limit,
             C=C,
             seeds=tuple(kernel_on(_recipe(seed), features) for seed in seeds),
-            time_column=time_column,
-            is_transform_given=named_transform(self._asked_transform) is not None,
+            time_column=dataset.time_name,
+            is_metric_given=self.scoring is not None,
+            may_be_a_law=self._loss_request.loss == SQUARED_ERROR and dataset.table.schema.exposure is None,
         )
 
     def _evaluation_settings(self, configuration: Configuration, splitting: Splitting) -> dict[str, Any]:
@@ -187,7 +188,7 @@ class SearchParameters(BaseEstimator):
             "class weights given": configuration.is_class_weight_given or None,
             "outliers kept": bool(self.keep_outliers) or None,
             "time column": configuration.time_column,
-            "target transform": transform_name(head),
+            **loss_settings(head),
         }
 
     def _stated_settings(self, configuration: Configuration, splitting: Splitting) -> dict[str, Any]:

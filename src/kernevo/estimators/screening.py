@@ -79,7 +79,7 @@ def _with_fences(dataset: Dataset, messages: dict[str, str]) -> Dataset:
         fence = fence_of(values, COLUMN_RATIO, is_date=names[place] in dates)
         if fence and dataset.time_column and place == dataset.time_column.place:
             fence = _open_to_later_times(fence)
-        if fence is None:
+        if fence is None or place == table.schema.exposure_place:
             continue
         column = table.data[:, [place]].toarray()[:, 0] if is_wide(table) else values
         is_outlier = fence.excludes(column)

@@ -35,8 +35,10 @@ class Configuration:
     seeds : tuple of Kernel
     time_column : str or None
         As a formula names it.
-    is_transform_given : bool
-        Whether the user named the target's.
+    is_metric_given : bool
+        If not, a numeric target is scored by its loss.
+    may_be_a_law : bool
+        Whether the user leaves the scale and the loss open, and rows have no exposure.
     """
 
     strategy: Strategy
@@ -49,7 +51,8 @@ class Configuration:
     C: float | None = None
     seeds: tuple[Kernel, ...] = ()
     time_column: str | None = None
-    is_transform_given: bool = False
+    is_metric_given: bool = False
+    may_be_a_law: bool = True
 
     @property
     def rules(self) -> Rules:

@@ -12,6 +12,7 @@ from kernevo.fitting.formula import formula_of
 from kernevo.fitting.plan import CONFIRMING_SHARE, FINALISTS_SHARE, POOL_SHARE, WORTH_A_SECOND_STAGE, Confirmation
 from kernevo.fitting.search import setting_for
 from kernevo.fitting.select import blend_members, blend_pool
+from kernevo.model.losses import SquaredError
 from kernevo.runtime.machine import map_on_threads
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Candidate, Proposal, loss_of, ranked
@@ -54,11 +55,12 @@ def confirm(
     )
     made = []
     if stage.pool is not None:
-        made = _from_pool(data[stage.pool], search, configuration, context)
+        made = _from_pool(data.for_evidence(stage.pool), search, configuration, context)
         objective = replace(
             objective, iterations=objective.iterations * MORE_ITERATIONS_FOR_CLOSE_FITS, keeps_distances=False
         )
-        if isinstance(objective.solver, SMO) and not data.n_classes:  # close fits to numbers take SMO very many steps
+        is_squared_error = not data.n_classes and isinstance(data.loss, SquaredError)
+        if isinstance(objective.solver, SMO) and is_squared_error:  # close fits to numbers take SMO very many steps
             objective = replace(objective, solver=ConjugateGradients(objective.solver.formulation))
 
     context.progress.stage("Confirming the finalists on more rows")

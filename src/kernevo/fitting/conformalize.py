@@ -7,9 +7,11 @@ import numpy as np
 from kernevo.data.splits import group_codes
 from kernevo.fitting.cross_selection import CalibrationRows
 from kernevo.fitting.pipeline import Run
-from kernevo.model.conformal import ClassSets, Intervals, Scores
+from kernevo.model.conformal import ClassSets, Intervals, Scores, Zeros
 from kernevo.model.difficulty import Cases, Difficulty
-from kernevo.model.heads import ClassHead, Head, ValueHead
+from kernevo.model.heads import ClassHead, ValueHead
+from kernevo.model.losses import SquaredError
+from kernevo.model.transforms import Transform
 from kernevo.tables.checks.repeats import copy_sets
 from kernevo.tables.labelled import Dataset
 
@@ -66,9 +68,19 @@ def _intervals(
     y = dataset.numeric_targets()
     time_place = None if dataset.time_column is None else dataset.time_column.place
     horizons = rows.horizons * (time_place is not None)  # new rows tell their time only in such a column
-    cases = Cases(dataset.table[places], head.targets(rows.outputs), horizons)
-    intervals = replace(Intervals.of_one_width(), scale=head, may_be_negative=bool((y < 0).any()), softness=softness)
-    errors = np.abs(head.targets(y[places]) - cases.predictions) / intervals.sizes(rows.outputs)
+    exposures = dataset.table.exposures()[places]
+    rows = replace(rows, outputs=rows.outputs * exposures, weight=rows.weight / exposures)
+    scale = _scale_of_errors(dataset, head)
+    cases = Cases(dataset.table[places], scale.targets(rows.outputs), horizons)
+    intervals = replace(
+        Intervals.of_one_width(),
+        scale=scale,
+        may_be_negative=False,
+        softness=softness,
+        zeros=Zeros.of(rows.outputs, y[places], rows.weight) if y.min() == 0 else None,
+        are_whole=head.has_log_link,
+    ).admitting(y)
+    errors = np.abs(scale.targets(y[places]) - cases.predictions) / intervals.sizes(rows.outputs)
     most = int(
         np.clip(_MOST_DIFFICULTY_CELLS / dataset.table.schema.width, _FEWEST_DIFFICULTY_ROWS, _MOST_DIFFICULTY_ROWS)
     )
@@ -87,13 +99,21 @@ def _intervals(
     return replace(intervals, scores=_scores(scores, rows), difficulty=difficulty)
 
 
-def for_refit_on(dataset: Dataset, conformal: ClassSets | Intervals | None, head: Head) -> ClassSets | Intervals | None:
+def _scale_of_errors(dataset: Dataset, head: ValueHead) -> ValueHead:
+    """The head's own, unless that is for rates or has no place for 0. The noise of a count is even in its root."""
+    if not head.has_log_link and dataset.table.schema.exposure is None:
+        return head
+    y = dataset.numeric_targets()
+    transform = Transform.LOG if head.loss.name == "gamma" else Transform.SQRT
+    return ValueHead.of(y, dataset.weight, SquaredError(transform if y.min() >= 0 else None))
+
+
+def for_refit_on(dataset: Dataset, conformal: ClassSets | Intervals | None) -> ClassSets | Intervals | None:
     """What a refit keeps. Errors on another scale than that of its targets are of no use."""
     if not isinstance(conformal, Intervals):
         return conformal
-    assert isinstance(head, ValueHead)
     y = dataset.numeric_targets()
-    deviation = np.sqrt(np.cov(head.targets(y), aweights=dataset.weight, ddof=0))  # it was 1 in the fit
+    deviation = np.sqrt(np.cov(conformal.scale.targets(y), aweights=dataset.weight, ddof=0))  # it was 1 in the fit
     if not conformal.can_take(y) or not 1 / _ANOTHER_SCALE < deviation < _ANOTHER_SCALE:
         return None
     return conformal.admitting(y)

@@ -33,5 +33,5 @@ def _errs_in_runs(candidate: Candidate, search: Search, stop: Stop) -> bool:
     (values,) = search.values_of([candidate], stop)
     if values is None or validation.splitting.times is None:
         return True
-    errors = (values[:, 0] - validation.y)[np.argsort(validation.splitting.times, kind="stable")]
+    errors = (values[:, 0] - validation.as_gaussian().y)[np.argsort(validation.splitting.times, kind="stable")]
     return bool(errors[1:] @ errors[:-1] > _AUTOCORRELATION_OF_A_SERIES * (errors @ errors))

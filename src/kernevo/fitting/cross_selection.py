@@ -94,13 +94,13 @@ def _has_equal_in_training(objective: Objective) -> np.ndarray:
 
 
 def _outputs_and_losses(objective: Objective, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each validation row. The loss is the log loss or the squared error."""
+    """For each validation row. The loss is the log loss, or the target's own."""
     y = objective.validation.y
     head = objective.scoring.calibrated(values, objective.validation)
     if isinstance(head, ClassHead):
         scores = ClassSets.scores_of(head.probabilities(values), y)
         return scores, -np.log(np.maximum(1 - scores, np.finfo(float).eps))
-    return head.predictions(values), np.square(values[:, 0] - y)
+    return head.predictions(values), head.loss(y, values[:, 0] + head.shift)
 
 
 def _parts(objective: Objective) -> np.ndarray:

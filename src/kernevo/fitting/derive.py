@@ -25,8 +25,8 @@ def derive(
 ) -> list[Derivation]:
     """That of all the rows, and then that of each fold, whose training rows are flagged in `trains`.
 
-    There are none if the first is empty, or time runs out. Under the user's own transform a law is no line, and so only
-    its columns are kept.
+    There are none if the first is empty, or time runs out. Where the model may not be a law, only the law's columns
+    are kept.
     """
     head = configuration.scoring.uncalibrated
     if not configuration.names_terms or not isinstance(head, ValueHead) or data.features.width > _WIDEST:
@@ -46,4 +46,4 @@ def derive(
         derivations = [first, *(deriver.on(data[order[train[order]][:_MOST_ROWS]], searches) for train in trains)]
         if stop.is_set:
             return []
-    return [replace(each, law=None) for each in derivations] if configuration.is_transform_given else derivations
+    return derivations if configuration.may_be_a_law else [replace(each, law=None) for each in derivations]

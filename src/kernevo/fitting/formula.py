@@ -10,6 +10,7 @@ from kernevo.data.splits import group_codes
 from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import Atom
 from kernevo.kernels.products import terms_of
+from kernevo.model.losses import Deviance, Loss, Pinball, SquaredError
 from kernevo.runtime.stopping import Stop
 from kernevo.search.blending import row_losses
 from kernevo.search.candidates import Candidate, loss_of
@@ -33,10 +34,7 @@ _GAIN_IN_NOISE = 6.2
 _GAIN_A_ROW_IN_NOISE = 0.17
 _STEEPNESS_OF_TRUST = 2.0
 _LEAST_TRUST = 0.01
-#: A gain in absolute error has this much more variance on Gaussian noise than a log likelihood should.
-_INFLATION_OF_SIZES = math.pi / 2
 _COLUMNS_IN_A_DATE = 3  # for a kernel on all columns, which sees its waves too, and does not say which of them count
-_LEAST_ERROR = 1e-12
 
 
 def formula_of(search: Search, eligible: list[Candidate], strategy: Strategy, stop: Stop) -> Candidate:
@@ -61,7 +59,7 @@ def shortest_of_the_best(search: Search, contenders: list[Candidate], stop: Stop
 def is_as_good(candidate: Candidate, best: Candidate, search: Search, stop: Stop) -> bool:
     """Whether its score is near the best's, and its loss is within the noise of that, row for row.
 
-    The metric may have no loss for a row, so the standard error is that of the log loss or the squared error.
+    The metric may have no loss for a row, so the standard error is that of the log loss or the target's loss.
     """
     objective = search.objective
     if not _is_near(candidate, best, objective):
@@ -113,7 +111,7 @@ def _gain(values: np.ndarray, objective: Objective) -> float:
     """In log likelihood, over a constant. A few heavy rows would hide it, so it is measured without weights too."""
     validation = objective.validation
     gain = _weighted_gain(values, validation, objective)
-    if np.ptp(validation.weight):
+    if np.ptp(validation.weight) and not isinstance(validation.loss, Deviance):  # whose weights undo the sampling
         gain = max(gain, _weighted_gain(values, replace(validation, weight=np.ones(len(validation))), objective))
     return gain
 
@@ -125,12 +123,11 @@ def _weighted_gain(values: np.ndarray, validation: TrainingData, objective: Obje
         loss = shares @ row_losses(values, validation, objective.solver.formulation.pairwise)
         entropy = -shares @ np.log(validation.shares[validation.y])
         return float(effective_rows * (entropy - loss))
-    errors = np.maximum(np.abs(values[:, 0] - validation.y), _LEAST_ERROR)
+    loss = validation.loss
+    own = values[:, 0] + loss.shift(validation.y, values[:, 0], shares)
     # A few wild targets can hide a signal from the squared error, and a rare large effect from the absolute error.
-    means, medians = _constants(objective)
-    by_squares = np.log(shares @ np.square(means - validation.y).clip(_LEAST_ERROR**2) / (shares @ errors**2)) / 2
-    by_sizes = np.log(shares @ np.abs(medians - validation.y).clip(_LEAST_ERROR) / (shares @ errors))
-    return float(effective_rows * max(by_squares, by_sizes / _INFLATION_OF_SIZES))
+    losses = [loss, Pinball()] if isinstance(loss, SquaredError) else [loss]
+    return max(each.gain(validation.y, own, _constants(objective, each), shares) for each in losses)
 
 
 def _is_a_series(data: TrainingData) -> bool:
@@ -144,13 +141,8 @@ def _is_a_series(data: TrainingData) -> bool:
     return bool(deviations[1:] @ deviations[:-1] > _STANDARD_ERRORS_OF_A_SERIES * chance)
 
 
-def _constants(objective: Objective) -> tuple[np.ndarray, np.ndarray]:
-    """For each validation row, the mean and the median of its fold's training targets."""
+def _constants(objective: Objective, loss: Loss) -> np.ndarray:
+    """For each validation row, the best constant for its fold's training targets."""
     data = objective.data
-    folds = objective.folds
-    means = [np.average(data.y[train], weights=data.weight[train]) for train in folds.train]
-    medians = [
-        np.quantile(data.y[train], 0.5, weights=data.weight[train], method="inverted_cdf") for train in folds.train
-    ]
-    counts = folds.validation.sum(axis=1)
-    return np.repeat(means, counts), np.repeat(medians, counts)
+    constants = [loss.best_value(data.y[train], data.weight[train]) for train in objective.folds.train]
+    return np.repeat(constants, objective.folds.validation.sum(axis=1))

@@ -13,6 +13,7 @@ from kernevo.fitting.select import Winners
 from kernevo.kernels.derived import columns_in
 from kernevo.model.expansion import Blended
 from kernevo.model.heads import ValueHead
+from kernevo.model.losses import Deviance
 from kernevo.model.summaries import Naming
 from kernevo.search.candidates import Proposal
 from kernevo.search.deriving.derivation import Derivation, is_found_exactly
@@ -119,12 +120,17 @@ def _is_as_good(law: Law, is_exact: bool, own: np.ndarray, others: np.ndarray, r
 
 def _score_of(predictions: np.ndarray, rows: TrainingData, scoring: Scoring) -> float:
     """The search's score for these predictions. They and the rows' targets are in the user's units."""
+    loss = rows.loss
+    if isinstance(loss, Deviance) and scoring.metric == loss.scorer:
+        return -float(np.average(loss.errors(rows.y, predictions), weights=rows.weight))
     return replace(scoring, uncalibrated=ValueHead(0.0, 1.0)).score(predictions[:, None], rows)
 
 
 def in_plain_units(data: TrainingData, configuration: Configuration) -> tuple[TrainingData, Configuration]:
     """The rows with their targets only scaled, as a law has them, and the configuration with that head."""
-    y = configuration.scoring.uncalibrated.labels(data.y)
-    head = replace(ValueHead.of(y, data.weight), centre=0.0)
+    earlier = configuration.scoring.uncalibrated
+    assert isinstance(earlier, ValueHead)
+    y = earlier.labels(data.y)
+    head = replace(ValueHead.of(y, data.weight), centre=0.0, stops_at_zero=earlier.stops_at_zero)
     scoring = replace(configuration.scoring, uncalibrated=head)
-    return replace(data, y=head.targets(y)), replace(configuration, scoring=scoring)
+    return replace(data, y=head.targets(y), loss=head.loss), replace(configuration, scoring=scoring)

@@ -20,6 +20,7 @@ from kernevo.fitting.plan import PREPARING_SHARE, SELECTING_SHARE, Plan, plan_fo
 from kernevo.fitting.search import search
 from kernevo.fitting.select import Winners, select
 from kernevo.fitting.solvers import Solvers, measured, unmeasured_solvers
+from kernevo.fitting.totals import balanced
 from kernevo.model.expansion import Expansion
 from kernevo.model.heads import Head
 from kernevo.runtime.machine import map_on_threads
@@ -119,7 +120,8 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> t
     def fit_and_calibrate(is_interrupted: bool) -> Run:
         started = time.monotonic()
         fitted = fit(winners, solvers, data, objective, configuration, context, is_interrupted=is_interrupted)
-        head, formula_head = calibrate(configuration.scoring, fitted.out_of_fold or out_of_fold)
+        heads = calibrate(configuration.scoring, fitted.out_of_fold or out_of_fold)
+        head, formula_head = heads if fitted.law else balanced(heads, fitted.expansion, data, configuration)
         return Run(
             configuration=configuration,
             seed=context.seed,
@@ -149,9 +151,10 @@ def rerun(earlier: Run, data: TrainingData, context: Context, may_split: bool) -
         fitted = fit(
             earlier.winners, earlier.solvers, data, earlier.objective, configuration, context, is_interrupted, may_split
         )
-        head, formula_head = earlier.head, earlier.formula_head
+        heads = earlier.head, earlier.formula_head
         if fitted.out_of_fold:
-            head, formula_head = calibrate(configuration.scoring, fitted.out_of_fold)
+            heads = calibrate(configuration.scoring, fitted.out_of_fold)
+        head, formula_head = heads if fitted.law else balanced(heads, fitted.expansion, data, configuration)
         return replace(
             earlier,
             winners=replace(earlier.winners, law=fitted.law),

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kernevo.model.losses import Deviance
 from kernevo.data.splits import Folds, even_draw, even_order
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.pacing import rows_to_search
@@ -25,6 +26,7 @@ CONFIRMING_ROWS = 12_000
 _PARTS_OF_A_LARGE_TABLE = 5
 _CONFIRMING_FOLDS = 3  # on so many rows, more would cost time and add little
 _FEWEST_OF_A_CLASS = 3  # to undersample to: two to train and one to validate
+_FEW_ABOVE_THE_MEAN = 0.2  # of the rows
 _POOL_ROWS = 64_000
 _POOL_CELLS = 2**24
 
@@ -122,7 +124,7 @@ def plan_for(data: TrainingData, configuration: Configuration, context: Context)
     splitting = data.splitting.without_count()
     rng = context.rng("confirming folds")
     is_hurried = len(rows) < len(usual_rows)
-    if len(data) > LARGE_ROWS and not is_hurried and configuration.strategy.suits_whole_table(data):
+    if _is_large(data) and not is_hurried and configuration.strategy.suits_whole_table(data):
         split = splitting.folds(data.strata, _PARTS_OF_A_LARGE_TABLE, rng)[-1:]  # in time order, the latest
         n_rows = CONFIRMING_ROWS * _PARTS_OF_A_LARGE_TABLE // (_PARTS_OF_A_LARGE_TABLE - 1)
         n_finalists = _FINALISTS_OF_A_LARGE_TABLE if data.n_classes else 1
@@ -145,6 +147,12 @@ def plan_for(data: TrainingData, configuration: Configuration, context: Context)
         most_members=most_members if len(data) <= CONFIRMING_ROWS else min(most_members, _LARGEST_BLEND_ON_MANY_ROWS),
         confirmation=Confirmation(order[:CONFIRMING_ROWS], confirming_folds, extended_folds, _FINALISTS),
     )
+
+
+def _is_large(data: TrainingData) -> bool:
+    """A target that is mostly 0 has little to tell in a fifth of its rows, or in a few neighbourhoods."""
+    is_mostly_low = isinstance(data.loss, Deviance) and data.strata.mean() < _FEW_ABOVE_THE_MEAN
+    return len(data) > LARGE_ROWS and not is_mostly_low
 
 
 def method_sample(data: TrainingData, rules: Rules, context: Context) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from kernevo.data.splits import joined_units
-from kernevo.model.heads import Head
+from kernevo.model.heads import Head, ValueHead
 from kernevo.search.rules import Rules
 from kernevo.svm.data import TrainingData
 from kernevo.tables.checks.repeats import copy_sets, count_copies, equal_sets, tallied_counts
@@ -19,17 +19,20 @@ def prepare(dataset: Dataset, head: Head, rules: Rules) -> tuple[Encoder, Traini
     Where the rules merge repeats, copies become one weighted row, and a table of counts is spread over many rows.
     """
     encoder = Encoder.fit(dataset.table, rules.preparation, dataset.weight, dataset.fences)
-    targets = head.targets(dataset.y)
+    rates = dataset.as_rates()
+    targets = head.targets(rates.y)
     data = TrainingData(
-        encoder(dataset.table), targets, dataset.weight, head.n_classes, dataset.splitting, dataset.row_numbers
+        encoder(dataset.table), targets, rates.weight, head.n_classes, dataset.splitting, dataset.row_numbers
     )
+    if isinstance(head, ValueHead):
+        data = replace(data, loss=head.loss)
     if not rules.sampling.merges_repeats:
         return encoder, data
     counts = tallied_counts(dataset.table, targets, dataset.weight)
     if counts is None:
         return encoder, _with_copies_merged(data, dataset, encoder)
     counted_rows = np.repeat(np.arange(len(counts)), counts)
-    return encoder, replace(data, weight=dataset.weight / counts)[counted_rows]
+    return encoder, replace(data, weight=data.weight / counts)[counted_rows]
 
 
 def _with_copies_merged(data: TrainingData, dataset: Dataset, encoder: Encoder) -> TrainingData:

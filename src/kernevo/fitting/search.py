@@ -11,6 +11,7 @@ from kernevo.errors import warn
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.plan import PILOT_SHARE, Plan
 from kernevo.kernels.printing import rounded
+from kernevo.model.losses import Deviance, Pinball
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Proposal
 from kernevo.search.deriving.derivation import Derivation, is_found_exactly
@@ -35,6 +36,9 @@ _EPSILON_IN_NOISE = 0.15
 _TOL_IN_NOISE = 0.15
 #: Times those two, where each row has features of its own to teach, which slack would leave unlearned.
 _SLACK_WITH_FEATURE_IDS = 0.3
+
+_VARIANCE_AT_UNIT_C = 0.1  # of the log mean under a deviance, as a Gaussian process with that C expects it
+_LOOSEST_TOL_OF_A_LOG = 0.03
 
 
 def search(
@@ -114,19 +118,32 @@ def _objective(data: TrainingData, plan: Plan, configuration: Configuration, con
         mercer=rules.mercer,
         memory=context.memory,
     )
+    if isinstance(data.loss, Deviance):
+        formulation, tol = for_deviance(data.loss, sample.weight)
+        return replace(objective, solver=rules.svm.solver(formulation), tol=tol)
+    if isinstance(data.loss, Pinball):
+        formulation = replace(formulation, epsilon=0)
     if data.n_classes or not rules.svm.follows_noise:
-        return objective
+        return replace(objective, solver=rules.svm.solver(formulation))
     pilot_solver = rules.svm.solver(replace(formulation, epsilon=_PILOT_EPSILON, huber_width=0))
     pilot_folds = objective.folds
     if configuration.time_column:  # a generic kernel's forecasts say nothing of the noise
         pilot_folds = Splitting(sample.splitting.groups).folds(sample.strata, rules.folds, context.rng("pilot"))
     generic = Proposal(generic_kernel(sample.features, "weights"), _PILOT_C / sample.weight.mean())
     pilots = (*configuration.strategy.pilots, generic)
-    noise = _noise(replace(objective, solver=pilot_solver, folds=pilot_folds), pilots, context)
+    noise = _noise(replace(objective, data=sample.as_gaussian(), solver=pilot_solver, folds=pilot_folds), pilots, context)
     has_feature_ids = any(space.has_feature_ids for space in generic.kernel.spaces)
     slack = noise * (_SLACK_WITH_FEATURE_IDS if has_feature_ids else 1.0)
-    formulation = replace(formulation, epsilon=_EPSILON_IN_NOISE * slack, huber_width=rules.svm.huber_width * noise)
+    epsilon = _EPSILON_IN_NOISE * slack if formulation.epsilon else 0.0
+    formulation = replace(formulation, epsilon=epsilon, huber_width=rules.svm.huber_width * noise)
     return replace(objective, solver=rules.svm.solver(formulation), tol=_TOL_IN_NOISE * slack)
+
+
+def for_deviance(loss: Deviance, weight: np.ndarray) -> tuple[Formulation, float]:
+    """The formulation and the tolerance for rows with these weights."""
+    variance = loss.dispersion / weight.mean()
+    tol = float(np.clip(_TOL_IN_NOISE * np.sqrt(variance), _TOL_IN_NOISE * _LEAST_NOISE, _LOOSEST_TOL_OF_A_LOG))
+    return Formulation(np.empty(0), epsilon=0, huber_width=variance / _VARIANCE_AT_UNIT_C), tol
 
 
 def _noise(objective: Objective, pilots: tuple[Proposal, ...], context: Context) -> float:

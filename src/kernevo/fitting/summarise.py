@@ -10,9 +10,7 @@ from kernevo.analysis.terms.continuation import edges_of
 from kernevo.analysis.terms.parts import Parts, has_parts
 from kernevo.analysis.terms.sentences import sentences_of
 from kernevo.data.distinct import distinct_rows
-from kernevo.kernels.derived import Derived, nodes_of
 from kernevo.model.fitted import Model
-from kernevo.model.heads import Head, ValueHead
 from kernevo.tables.checks.repeats import tallied_counts
 from kernevo.tables.checks.time_order import trending_columns
 from kernevo.tables.columns.schema import Table
@@ -52,16 +50,7 @@ def with_terms(model: Model, dataset: Dataset) -> Model:
     parts = Parts.on(model, dataset)
     origin = replace(model.origin, shares=parts.shares, descriptions=sentences_of(parts))
     edges = edges_of(parts, model) if origin.naming and not origin.law else None
-    model = replace(model, origin=origin, expansion=replace(model.expansion, edges=edges))
-    nodes = nodes_of(origin.law.right) if origin.law else ()
-    has_a_sum = any(isinstance(node, Derived) and node.operator in ("+", "-") for node in nodes)
-    if (edges or has_a_sum) and dataset.numeric_targets().min() >= 0:  # a fall must not take an amount below 0
-        return replace(model, head=_stopping_at_zero(model.head), formula_head=_stopping_at_zero(parts.model.head))
-    return model
-
-
-def _stopping_at_zero(head: Head) -> Head:
-    return replace(head, stops_at_zero=True) if isinstance(head, ValueHead) else head
+    return replace(model, origin=origin, expansion=replace(model.expansion, edges=edges))
 
 
 def _for_new_rows(encoder: Encoder, ranges: Ranges, keep_outliers: bool) -> Encoder:

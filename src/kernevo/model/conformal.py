@@ -1,7 +1,7 @@
 """Conformal prediction: intervals and sets of classes, from how far the model missed on rows that it had not seen."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from statistics import NormalDist
@@ -15,6 +15,9 @@ from kernevo.model.heads import ValueHead
 _MOST_SCORES = 2000  # that are kept. The rest lie between them
 _ROUNDING = 1e-9  # times `sizes`. An exact law has no other error, and its scores do not show this one
 _UNCHECKED_HORIZON = 3
+_ROWS_FOR_A_SHARE = 40
+_MOST_SHARES = 20
+_WHOLE = 1e-6  # an end so near to a whole number is that number
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +105,24 @@ class ClassSets:
         return np.asarray(is_likeliest | (1 - probabilities <= self.bounds(coverage, probabilities.shape[1])))
 
 
+@dataclass(frozen=True)
+class Zeros:
+    """The `shares` of the targets that are 0, at some `predictions`. They never rise."""
+
+    predictions: Sequence[float]
+    shares: Sequence[float]
+
+    @classmethod
+    def of(cls, predictions: np.ndarray, y: np.ndarray, weight: np.ndarray) -> "Zeros":
+        count = int(np.clip(len(y) // _ROWS_FOR_A_SHARE, 1, _MOST_SHARES))
+        sets = np.array_split(np.argsort(predictions, kind="stable"), count)
+        shares = np.array([np.average(y[rows] == 0, weights=weight[rows]) for rows in sets])
+        return cls([float(np.median(predictions[rows])) for rows in sets], np.maximum.accumulate(shares[::-1])[::-1].tolist())
+
+    def __call__(self, predictions: np.ndarray) -> np.ndarray:
+        return np.interp(predictions, self.predictions, self.shares)
+
+
 @dataclass(frozen=True, eq=False)
 class Intervals:
     """A row's score is its absolute error over its difficulty (Papadopoulos, Gammerman and Vovk, 2008).
@@ -109,6 +130,8 @@ class Intervals:
     Errors are measured on the `scale` on which the target was learned, so the interval of a logged target is lopsided.
     The cases' predictions are on that scale too. Unless the target `may_be_negative`, an interval stops at 0,
     or at a prediction below that. The errors of a law are relative to hypot(prediction, `softness`).
+    An interval reaches down to 0 wherever `zeros` are too common to leave out, and where targets `are_whole` it ends at
+    whole numbers, or at the prediction.
     """
 
     scores: Scores
@@ -116,6 +139,8 @@ class Intervals:
     scale: ValueHead
     may_be_negative: bool
     softness: float | None = None
+    zeros: Zeros | None = None
+    are_whole: bool = False
 
     @classmethod
     def of_one_width(cls) -> "Intervals":
@@ -140,8 +165,13 @@ class Intervals:
         margins = np.maximum(self.scores.bound(coverage) * self.difficulty(learned), _ROUNDING)
         margins = margins * self.sizes(cases.predictions)
         margins = np.hypot(margins, NormalDist().inv_cdf((1 + coverage) / 2) * unknown_deviations)
-        lower = np.minimum(self.scale.labels(learned.predictions - margins), cases.predictions)
-        upper = np.maximum(self.scale.labels(learned.predictions + margins), cases.predictions)
+        lower, upper = (self.scale.labels(learned.predictions + side * margins) for side in (-1, 1))
+        if self.zeros:
+            lower[self.zeros(cases.predictions) > (1 - coverage) / 2] = 0
+        if self.are_whole:
+            lower, upper = np.ceil(lower - _WHOLE), np.floor(upper + _WHOLE)
+        lower = np.minimum(lower, cases.predictions) + 0.0  # which is never −0
+        upper = np.maximum(upper, cases.predictions)
         if not self.may_be_negative:
             lower = np.maximum(lower, np.minimum(cases.predictions, 0))
         return np.column_stack([lower, upper])
@@ -162,4 +192,6 @@ class Intervals:
 
     def admitting(self, y: np.ndarray) -> "Intervals":
         """Fit for these targets too."""
-        return replace(self, may_be_negative=self.may_be_negative or bool((y < 0).any()))
+        if (y < 0).any():
+            return replace(self, may_be_negative=True, zeros=None, are_whole=False)
+        return replace(self, are_whole=self.are_whole and not (y % 1).any())

@@ -196,6 +196,7 @@ def _schema(record: Mapping[str, Any]) -> Schema:
     schema = Schema(**{**record, "columns": tuple(map(_column, record["columns"]))})
     check_types(schema, width=int, named=bool, numbered=bool, index_base=int | None)
     require(0 < schema.width <= limits.SPARSE_COLUMNS and schema.index_base in (None, 0, 1), "the width is invalid")
+    require(schema.exposure is None or schema.exposure in schema.numeric, "the exposure is unknown")
     if schema.columns or schema.named:
         require(
             schema.used and len({c.name for c in schema.columns}) == schema.width == len(schema.columns),

@@ -13,7 +13,7 @@ from kernevo.errors import InputError, counted, quoted
 from kernevo.kernels import Kernel
 from kernevo.model.conformal import ClassSets, Intervals
 from kernevo.model.expansion import Blended, Expansion
-from kernevo.model.heads import ClassHead, Head
+from kernevo.model.heads import ClassHead, Head, ValueHead
 from kernevo.model.summaries import Compression, Origin
 from kernevo.output.files import OPEN_TO_ALL
 from kernevo.runtime.machine import thread_count
@@ -79,6 +79,12 @@ class Model:
             raise AttributeError("A regression model has no classes, probabilities or decision values.")
         return self.head
 
+    @property
+    def value_head(self) -> ValueHead:
+        if not isinstance(self.head, ValueHead):
+            raise AttributeError("A model of classes has no loss to choose.")
+        return self.head
+
     @cached_property
     def kernel(self) -> Kernel:
         """The formula to read, fitted. It takes raw rows."""
@@ -109,9 +115,9 @@ class Model:
 
     @cached_property
     def unread(self) -> frozenset[str]:
-        """The used columns, the time apart, that neither the blend nor the formula reads. New rows may lack them.
+        """The used columns, but for the time and the exposure, that neither the blend nor the formula reads. 
 
-        A kernel that names no column reads all but those of strings. Columns without names are all needed.
+        New rows may lack them. A kernel that names no column reads all but those of strings. Columns without names are all needed.
         """
         spaces = [*self.expansion.spaces, *self.origin.kernel.spaces]
         if not self.schema.named or not spaces:  # a constant needs its columns to count the rows
@@ -120,7 +126,8 @@ class Model:
         read = {blocks[name].name for space in spaces for name in space.columns}
         if not all(space.columns for space in spaces):
             read.update(blocks.names)
-        return frozenset(column.name for column in self.schema.used).difference(read, [self.origin.time_column])
+        used = frozenset(column.name for column in self.schema.used)
+        return used.difference(read, [self.origin.time_column, self.schema.exposure])
 
     def table(self, X: Any) -> Table:
         """Reads new rows as the training rows were read."""
@@ -186,7 +193,15 @@ class Model:
 
     def predict(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """A label or a number for each raw row, in shape (n_rows,)."""
-        return self.values(X, n_jobs, finish=self.head.predictions)
+        if self.schema.exposure is None:
+            return self.values(X, n_jobs, finish=self.head.predictions)
+        table = self.table(X)
+        return self.predictions(table, self.values(table, n_jobs))
+
+    def predictions(self, table: Table, values: np.ndarray) -> np.ndarray:
+        """For rows with these decision values."""
+        predictions = self.head.predictions(values)
+        return predictions if self.schema.exposure is None else predictions * table.exposures()
 
     def predict_proba(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """Calibrated probabilities, of shape (n_rows, n_classes)."""

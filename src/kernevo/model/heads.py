@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from kernevo.model.losses import SQUARED_ERROR, Deviance, Loss
 from kernevo.model.transforms import Transform
 from kernevo.tables.columns.targets import class_codes
 
@@ -108,48 +109,60 @@ class ClassHead:
 
 @dataclass(frozen=True)
 class ValueHead:
-    """The SVM learns the standardised target, or its standardised transform; this undoes both.
+    """The SVM learns the target under its loss's transform, standardised; this undoes both.
 
     Attributes
     ----------
     centre, scale : float
         Of the target, after any transform.
-    transform : Transform or None
+    loss : Loss
     largest : float
         The largest training target, above which the transform is a straight line.
     smearing_factor, smearing_offset : float
         Undoing a transform gives less than the mean. A prediction is factor·(that + offset).
     slope : float
         Below 1 where the SVM found nothing beyond chance. It draws predictions to the centre.
+    shift : float
+        It is added to the decision values, so that predictions have the right total, or the right share below them.
     stops_at_zero : bool
         Whether no prediction is negative.
     """
 
     centre: float
     scale: float
-    transform: Transform | None = None
+    loss: Loss = SQUARED_ERROR
     largest: float = 1.0
     smearing_factor: float = 1.0
     smearing_offset: float = 0.0
     slope: float = 1.0
+    shift: float = 0.0
     stops_at_zero: bool = False
 
     @classmethod
-    def of(cls, y: np.ndarray, weight: np.ndarray, transform: Transform | None = None) -> "ValueHead":
+    def of(cls, y: np.ndarray, weight: np.ndarray, loss: Loss = SQUARED_ERROR) -> "ValueHead":
         """The sums run over sorted values, so that the order of the rows does not change the last digit."""
         values, index = np.unique(y, return_inverse=True)
-        head = cls(0.0, 1.0, transform).reaching(values)
+        head = cls(0.0, 1.0, loss).reaching(values)
         values = head.targets(values)
         mass = np.bincount(index, weight)
+        if isinstance(loss, Deviance):
+            return replace(head, centre=loss.best_value(values, mass))
         centre = float(values[0] + np.average(values - values[0], weights=mass))
         deviation = float(np.sqrt(np.average(np.square(values - centre), weights=mass)))
         return replace(head, centre=centre, scale=deviation or 1.0)
 
     def reaching(self, y: np.ndarray) -> "ValueHead":
-        """With its transform curved up to the largest of these targets."""
-        if self.transform is None or y.max() <= 0:
-            return self
-        return replace(self, largest=float(y.max()))
+        """For these targets: it is negative only if one of them is, and its transform curves up to the largest."""
+        head = replace(self, stops_at_zero=bool(y.min() >= 0))
+        return head if self.transform is None or y.max() <= 0 else replace(head, largest=float(y.max()))
+
+    @property
+    def transform(self) -> Transform | None:
+        return self.loss.transform
+
+    @property
+    def has_log_link(self) -> bool:
+        return isinstance(self.loss, Deviance)
 
     @property
     def n_classes(self) -> int:
@@ -177,9 +190,9 @@ class ValueHead:
         return self.transform.inverse(values, self.largest)
 
     def predictions(self, values: np.ndarray) -> np.ndarray:
-        """Means, in the target's own units."""
-        means = self.smearing_factor * (self.labels(self.slope * values[:, 0]) + self.smearing_offset)
-        return np.maximum(means, 0) if self.stops_at_zero else means
+        """Means or quantiles, in the target's own units. Where rows have an exposure, they are for one unit of it."""
+        levels = self.smearing_factor * (self.labels(self.slope * values[:, 0] + self.shift) + self.smearing_offset)
+        return np.maximum(levels, 0) if self.stops_at_zero else levels
 
 
 #: Both turn labels into `targets` and back, and decision values of shape (n_rows, n_outputs) into `predictions`.

@@ -47,12 +47,20 @@ def _from_format_2(archive: Archive) -> None:
     for name in ("distributions", "conformal", "compression"):
         manifest.setdefault(name, None)
     if manifest["conformal"]:
-        manifest["conformal"] |= {"rows_by_class": [], "softness": None}
+        manifest["conformal"] |= {"rows_by_class": [], "softness": None, "zeros": None, "are_whole": False}
+    if manifest["task"] == "regression":
+        _name_the_loss(manifest["head"])
+        if manifest["conformal"]:
+            _name_the_loss(manifest["conformal"]["scale"])
     manifest |= {"formula_head": None, "has_edges": False, "has_gaps": False}
     manifest["origin"] |= {"naming": None, "law": None}
     _list_own_kernels(manifest)
     _number_the_maps(archive)
     _move_descriptions(manifest)
+
+
+def _name_the_loss(head: dict[str, Any]) -> None:
+    head["loss"] = {"name": "squared_error", "transform": head.pop("transform", None)}
 
 
 def _count_times_from_midnight(archive: Archive) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernevo.model.archive import Archive, require
-from kernevo.model.conformal import ClassSets, Intervals, Scores
+from kernevo.model.conformal import ClassSets, Intervals, Scores, Zeros
 from kernevo.model.difficulty import Curve, Difficulty, Effect, Growth, LevelSteps
 from kernevo.model.fitted import Model
 from kernevo.model.head_records import head_record, value_head
@@ -37,6 +37,8 @@ def summary_records(model: Model) -> dict[str, Any]:
                 "scale": head_record(conformal.scale),
                 "may_be_negative": conformal.may_be_negative,
                 "softness": conformal.softness,
+                "zeros": conformal.zeros and vars(conformal.zeros),
+                "are_whole": conformal.are_whole,
             }
     if compression := model.compression:
         records["compression"] = {
@@ -117,7 +119,13 @@ def _conformal(archive: Archive, model: Model) -> ClassSets | Intervals:
     require(typical > 0 and min(growth) >= 0, "the difficulty is invalid")
     difficulty = Difficulty(typical, tuple(_effect(effect, model) for effect in stored["effects"]), Growth(*growth))
     softness = None if record["softness"] is None else _numbers([record["softness"]])[0]
-    return Intervals(scores, difficulty, value_head(record["scale"]), bool(record["may_be_negative"]), softness)
+    zeros = None
+    if record["zeros"]:
+        predictions = _numbers(record["zeros"]["predictions"])
+        require(predictions and _is_sorted(predictions), "the shares of zeros are invalid")
+        zeros = Zeros(predictions, _numbers(record["zeros"]["shares"], len(predictions)))
+    scale = value_head(record["scale"])
+    return Intervals(scores, difficulty, scale, bool(record["may_be_negative"]), softness, zeros, bool(record["are_whole"]))
 
 
 def _scores(archive: Archive, name: str, n_rows: int) -> Scores:

@@ -8,6 +8,7 @@ import numpy as np
 Numbers = TypeVar("Numbers", float, np.ndarray)
 
 _LEAST_POSITIVE = np.finfo(float).tiny
+_LOG_OF_ZERO = -1000.0  # it is finite, and its exponential is exactly 0
 
 
 class Transform(StrEnum):
@@ -16,17 +17,13 @@ class Transform(StrEnum):
     LOG = "log"
     SQRT = "sqrt"
 
-    @property
-    def domain(self) -> str:
-        return "above 0" if self is Transform.LOG else "of 0 or more"
-
     def takes(self, y: np.ndarray) -> np.ndarray:
         return y > 0 if self is Transform.LOG else y >= 0
 
     def forward(self, y: np.ndarray, largest: float) -> np.ndarray:
-        """Above `largest` it follows its tangent there. A value that it cannot take counts as the least that it can."""
+        """Above `largest` it follows its tangent there. A value below 0 counts as 0."""
         within = np.clip(y, _LEAST_POSITIVE, largest)
-        curve = np.log(within) if self is Transform.LOG else np.sqrt(within)
+        curve = np.where(y > 0, np.log(within), _LOG_OF_ZERO) if self is Transform.LOG else np.sqrt(within)
         return curve + np.maximum(y - largest, 0) / self.inverse_slope(largest)
 
     def inverse(self, z: np.ndarray, largest: float) -> np.ndarray:

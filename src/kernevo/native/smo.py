@@ -6,6 +6,7 @@ by SMO with second-order working-set selection (Fan, Chen and Lin, JMLR 6, 2005)
 
     classification    y = ±1, ε = 0, bounds [0, C] for y = +1 and [−C, 0] for y = −1
     regression        bounds [−C, C]
+    a quantile τ      bounds [−2(1 − τ)·C, 2τ·C]
     held-out row      bounds [0, 0]: it takes no part, and its decision value comes free
 
 A ridge on K's diagonal gives the Huber loss: with s / C, the loss is quadratic for margin violations up to s.
@@ -60,8 +61,8 @@ ITERATION_CAP = 3
 IMPRECISE = 4
 NON_FINITE = 5
 
-_BARRED = np.float32(1e30)  # the offset of a move that a bound forbids
-_LARGEST_GRADIENT = float(_BARRED) / 2  # anything beyond it comes from `_BARRED` or from overflow
+BARRED = np.float32(1e30)  # the offset of a move that a bound forbids
+_LARGEST_GRADIENT = float(BARRED) / 2  # anything beyond it comes from `BARRED` or from overflow
 _AHEAD = 32 * WIDTH  # a Gram row comes from main memory, and is asked for so far in advance
 _LOWEST_INT32 = -(2**31)
 _MOST_IDLE_ROUNDS = 2000  # of a thread that makes rows ahead: some milliseconds with none to make
@@ -121,7 +122,7 @@ FRAME_FLOATS = 13
 
 
 @inlined
-def _frame_at(memory: Address, room: int, width: int, is_shrunk: bool, epsilon: float, relaxation: float) -> ActiveSet:
+def frame_at(memory: Address, room: int, width: int, is_shrunk: bool, epsilon: float, relaxation: float) -> ActiveSet:
     """In memory that has `room` for so many rows."""
     return ActiveSet(
         epsilon,
@@ -148,11 +149,11 @@ def _set_offsets(frame: ActiveSet, t: int) -> None:
     if beta < frame.upper[t]:
         frame.up_offset[t] = -epsilon if beta >= 0 else epsilon
     else:
-        frame.up_offset[t] = -_BARRED
+        frame.up_offset[t] = -BARRED
     if beta > frame.lower[t]:
         frame.down_offset[t] = epsilon if beta <= 0 else -epsilon
     else:
-        frame.down_offset[t] = _BARRED
+        frame.down_offset[t] = BARRED
 
 
 @subroutine
@@ -184,7 +185,7 @@ def _tau(diagonal: np.float32) -> np.float32:
 
 
 @inlined
-def _move_and_find_top(frame: ActiveSet, row_i: Address, row_j: Address, step: float) -> tuple[np.int64, np.float32]:
+def move_and_find_top(frame: ActiveSet, row_i: Address, row_j: Address, step: float) -> tuple[np.int64, np.float32]:
     """Updates the gradient for the last step, and in the same pass selects the first of the next working set.
 
     Returns i, the row of I_up with the largest −yG, and that value, g_max.
@@ -208,7 +209,16 @@ def _move_and_find_top(frame: ActiveSet, row_i: Address, row_j: Address, step: f
 
 
 @inlined
-def _select_second(
+def vector_mask(width: int) -> int:
+    """Enough bits to number the vectors of rows."""
+    mask = 1
+    while mask * WIDTH < width:
+        mask = 2 * mask + 1
+    return mask
+
+
+@inlined
+def select_second(
     frame: ActiveSet, i: int, row_i: Address, g_max: np.float32, mask: int
 ) -> tuple[np.int64, np.float32]:
     """Selects the second of the working set: the j of I_low that maximises violation² / curvature when paired with i.
@@ -271,14 +281,12 @@ def _update_pair(frame: ActiveSet, i: int, j: int, row_i: Address, g_max: np.flo
 @subroutine
 def _iterate(cache: Record, frame: ActiveSet, tol: float, max_iterations: int) -> tuple[int, int]:
     """Runs SMO on the active set until no pair violates optimality by `tol`. Returns the status and the iterations."""
-    mask = 1  # enough bits to number the vectors of rows
-    while mask * WIDTH < frame.width:
-        mask = 2 * mask + 1
+    mask = vector_mask(frame.width)
     # Each pass applies the step before it. The first applies a step of 0, for which any finite row will do.
     row_i = row_j = address_of(frame.up_offset)
     step = 0.0
     for iteration in range(max_iterations + 1):
-        i, g_max = _move_and_find_top(frame, row_i, row_j, step)
+        i, g_max = move_and_find_top(frame, row_i, row_j, step)
         if int_at(cache.stop, 0):
             return int_at(cache.stop, 0), iteration
         if g_max < -_LARGEST_GRADIENT:  # I_up is empty
@@ -286,7 +294,7 @@ def _iterate(cache: Record, frame: ActiveSet, tol: float, max_iterations: int) -
         row_i = _active_row(cache, frame, i, NO_ROW)
         if not row_i or not g_max < _LARGEST_GRADIENT:
             return NON_FINITE, iteration
-        j, largest_violation = _select_second(frame, i, row_i, g_max, mask)
+        j, largest_violation = select_second(frame, i, row_i, g_max, mask)
         if not largest_violation >= tol:
             return CONVERGED, iteration
         if iteration == max_iterations:
@@ -304,8 +312,8 @@ def _gradient_extremes(frame: ActiveSet) -> tuple[float, float]:
     residual = address_of(frame.residual)
     up_offset = address_of(frame.up_offset)
     down_offset = address_of(frame.down_offset)
-    g_max = splat(-_BARRED)
-    minus_g_min = splat(-_BARRED)
+    g_max = splat(-BARRED)
+    minus_g_min = splat(-BARRED)
     for t in range(0, frame.width, WIDTH):
         g_max = at_least(g_max, load(residual, t) + load(up_offset, t))
         minus_g_min = at_least(minus_g_min, splat(0.0) - load(residual, t) - load(down_offset, t))
@@ -374,7 +382,7 @@ def _iterate_shrunk(
 ) -> tuple[int, int]:
     """Runs `_iterate` on the first `n_active` rows that `spare.active_set` lists, in the memory of `spare`."""
     width = (n_active + WIDTH - 1) & -WIDTH
-    shrunk = _frame_at(
+    shrunk = frame_at(
         address_of(spare.beta), spare.width + WIDTH, width, spare.is_shrunk, full.epsilon, full.relaxation
     )
     _shrink(full, shrunk, n_active)
@@ -474,6 +482,7 @@ PROBLEMS = np.dtype(
         ("upper", "i8"),
         ("bound", "f8"),  # which multiplies those two
         ("epsilon", "f8"),
+        ("power", "f8"),  # of a deviance, which `deviance.py` solves for
         ("relaxation", "f8"),  # each step is so many times the one that is best for its pair
         ("tol", "f8"),
         ("max_iterations", "i8"),
@@ -485,7 +494,7 @@ PROBLEMS = np.dtype(
         ("results", "i8"),  # (n_problems, 3): the intercept, the status and the iterations
     ]
 )
-_problems_at = lanes.record_reader(PROBLEMS)
+problems_at = lanes.record_reader(PROBLEMS)
 
 
 @inlined
@@ -578,12 +587,12 @@ def solve_all(cache_address: Address, problems_address: Address, memory: Address
     """
     mode = lanes.flush_subnormals()
     cache = cache_at(cache_address, 0)
-    problems = _problems_at(problems_address, 0)
+    problems = problems_at(problems_address, 0)
     room = cache.width + WIDTH
-    frame = _frame_at(memory, room, cache.width, np.bool_(False), problems.epsilon, problems.relaxation)
+    frame = frame_at(memory, room, cache.width, np.bool_(False), problems.epsilon, problems.relaxation)
     memory = offset(memory, FRAME_FLOATS * room)
     room = cache.max_active + WIDTH
-    spare = _frame_at(memory, room, cache.max_active, np.bool_(True), problems.epsilon, problems.relaxation)
+    spare = frame_at(memory, room, cache.max_active, np.bool_(True), problems.epsilon, problems.relaxation)
     if not problems.count:
         _make_rows_ahead(cache, frame, problems)
     elif fill_row(machine_at(cache.machine, 0), DIAGONAL, address_of(frame.diagonal)):

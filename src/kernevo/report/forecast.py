@@ -100,14 +100,11 @@ class Timeline:
 
     def _needs_only_time(self) -> bool:
         blocks = self.model.expansion.support.blocks
-        time = self.model.origin.time_column
-        for space in self.model.expansion.spaces:
-            if any(blocks[name].name != time for name in space.columns or blocks.names):
-                return False
-        return True
+        read = {blocks[name].name for space in self.model.expansion.spaces for name in space.columns or blocks.names}
+        return read <= {self.model.origin.time_column} and self.model.schema.exposure is None
 
     def components(self, parts: Parts, training: Dataset) -> list[Component]:
-        """The trend, each cycle, and the rest of the terms. A regression has its residuals too."""
+        """The trend, each cycle, and the rest of the terms. A regression may have its residuals too."""
         varying = [part for part in parts.each if part.term.columns]
         trend = []
         others = []
@@ -129,8 +126,9 @@ class Timeline:
             components.append(self._of_cycle(f"The cycle of {period}", parts, alike, training))
         if others:
             components.append(self._component("The terms with other columns", parts, others, rows))
-        if isinstance(self.model.head, ValueHead):
-            times, means = self._about_mean(rows, self.model.head.targets(rows.y)[:, None] - self._sum(varying, rows))
+        head = self.model.head
+        if isinstance(head, ValueHead) and not head.has_log_link:  # which has no log for a target of 0
+            times, means = self._about_mean(rows, head.targets(rows.as_rates().y)[:, None] - self._sum(varying, rows))
             components.append(Component("What the formula leaves unexplained", times, response_to(parts, [], means)))
         return components
 
@@ -175,7 +173,7 @@ class Timeline:
         head = self.model.head
         if isinstance(head, ClassHead):
             return head.probabilities(values)[:, head.positive]
-        return head.predictions(values)
+        return self.model.predictions(table, values)
 
     def _intervals(self, table: Table) -> np.ndarray | None:
         if isinstance(self.model.head, ClassHead) or self.model.conformal is None:

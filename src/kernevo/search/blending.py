@@ -18,31 +18,32 @@ _LARGEST_LOGIT = 60  # whose exponential float32 still holds
 
 @dataclass(frozen=True, eq=False)
 class Blender:
-    """Candidates' decision values, ready to be blended by log loss or squared error: smooth, whatever the metric.
+    """Candidates' decision values, ready to be blended by log loss or by the target's loss, whatever the metric.
 
-    `errors` has shape (n_candidates, n_classes or 1, n_validation). `slopes` are those of each one's calibration.
+    `outputs` are logits less the true class's, or calibrated values. They have shape (n_candidates, n_classes or 1,
+    n_validation). `slopes` are those of each one's calibration.
     """
 
     values: Sequence[np.ndarray]
-    errors: np.ndarray
+    outputs: np.ndarray
     slopes: np.ndarray
     validation: TrainingData
 
     @classmethod
     def of(cls, values: Sequence[np.ndarray], validation: TrainingData, pairwise: bool, stop: Stop) -> "Blender":
         """Once `stop` is set, the rest of the candidates are left out."""
-        errors = []
+        outputs = []
         slopes = []
         for candidate in values:
             if validation.n_classes:
-                slope, own_errors = _logits_over_true_class(candidate, validation, pairwise)
+                slope, own_outputs = _logits_over_true_class(candidate, validation, pairwise)
             else:
-                slope, own_errors = 1.0, candidate.T - validation.y
-            errors.append(own_errors)
+                slope, own_outputs = 1.0, _shifted(candidate, validation)[None]
+            outputs.append(own_outputs)
             slopes.append(slope)
             if stop.is_set:
                 break
-        return cls(values[: len(errors)], np.array(errors), np.array(slopes), validation)
+        return cls(values[: len(outputs)], np.array(outputs), np.array(slopes), validation)
 
     def weights(self, most: int, stop: Stop, least_gain: float = LEAST_GAIN) -> np.ndarray:
         """A weight for each candidate. They sum to 1, and at most `most` are not 0.
@@ -55,43 +56,47 @@ class Blender:
     def chosen_without(self, is_left_out: np.ndarray, most: int, stop: Stop, least_gain: float) -> np.ndarray:
         """All rows' values under the blend that the other rows would have chosen, starting from their own best."""
         row_weight = np.where(is_left_out, 0, self.validation.weight)
-        first = int(self._losses(self.errors, row_weight).argmin())
+        first = int(self._losses(self.outputs, row_weight).argmin())
         weights = self._greedy(first, row_weight, most, stop, least_gain)
         return np.asarray(sum(weights[place] * self.values[place] for place in np.flatnonzero(weights).tolist()))
 
     def _greedy(self, first: int, row_weight: np.ndarray, most: int, stop: Stop, least_gain: float) -> np.ndarray:
-        counts = np.eye(len(self.errors))[first]
-        total = self.errors[first].copy()
+        counts = np.eye(len(self.outputs))[first]
+        total = self.outputs[first].copy()
         best_counts = counts.copy()
         least_loss = self._losses(total[None], row_weight)[0]
         for size in range(2, _ROUNDS_A_MEMBER * most + 1):
             if stop.is_set:
                 break
             allowed = np.flatnonzero((counts > 0) | (np.count_nonzero(counts) < most))
-            losses = self._losses((total + self.errors[allowed]) / size, row_weight)
+            losses = self._losses((total + self.outputs[allowed]) / size, row_weight)
             chosen = allowed[losses.argmin()]
             counts[chosen] += 1
-            total += self.errors[chosen]
+            total += self.outputs[chosen]
             has_new_member = np.count_nonzero(counts) > np.count_nonzero(best_counts)
             if losses.min() < least_loss * (1 - (least_gain if has_new_member else LEAST_GAIN)):
                 best_counts = counts.copy()
                 least_loss = losses.min()
         return np.asarray(best_counts * self.slopes / (best_counts @ self.slopes))
 
-    def _losses(self, errors: np.ndarray, row_weight: np.ndarray) -> np.ndarray:
+    def _losses(self, outputs: np.ndarray, row_weight: np.ndarray) -> np.ndarray:
         """Of each blend. Measured from the true class's logit, the log loss is a log of a sum of exponentials."""
         shares = row_weight / row_weight.sum()
         if self.validation.n_classes:
-            return np.asarray(np.log(np.exp(np.minimum(errors, _LARGEST_LOGIT)).sum(axis=1)) @ shares)
-        return np.asarray(np.square(errors[:, 0]) @ shares)
+            return np.asarray(np.log(np.exp(np.minimum(outputs, _LARGEST_LOGIT)).sum(axis=1)) @ shares)
+        return np.asarray(self.validation.loss(self.validation.y, outputs[:, 0]) @ shares)
 
 
 def row_losses(values: np.ndarray, validation: TrainingData, pairwise: bool) -> np.ndarray:
-    """Each row's log loss after calibration, or its squared error."""
+    """Each row's log loss, or its loss as a number, after calibration."""
     if not validation.n_classes:
-        return np.asarray(np.square(values[:, 0] - validation.y))
+        return validation.loss(validation.y, _shifted(values, validation))
     _, logits = _logits_over_true_class(values, validation, pairwise)
     return np.asarray(logsumexp(logits.astype(float), axis=0))
+
+
+def _shifted(values: np.ndarray, validation: TrainingData) -> np.ndarray:
+    return np.asarray(values[:, 0] + validation.loss.shift(validation.y, values[:, 0], validation.weight))
 
 
 def _logits_over_true_class(values: np.ndarray, validation: TrainingData, pairwise: bool) -> tuple[float, np.ndarray]:

@@ -9,8 +9,9 @@ import numpy as np
 from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
+from kernevo.data.features import Features
 from kernevo.errors import InputError
-from kernevo.model.heads import Head
+from kernevo.model.heads import Head, ValueHead
 from kernevo.svm.data import TrainingData
 
 UNSCORABLE = "the metric cannot score its predictions"
@@ -19,6 +20,8 @@ UNSCORABLE = "the metric cannot score its predictions"
 _MOST_REPEATED_ROWS = 30_000
 _MOST_REPEATED_CELLS = 2**22
 _REPEATS_OF_LIGHTEST = 4  # so that weights which are no whole numbers are rounded finely
+_PROBING_ROWS = 11
+_DIGITS_OF_A_QUANTILE = 9
 
 
 class UnscorableError(InputError):
@@ -51,6 +54,20 @@ class Scorer:
     def _takes_weights(self) -> bool:
         function = getattr(self._function, "_score_func", self._function)
         return "sample_weight" in inspect.signature(function).parameters
+
+
+def quantile_of(function: Callable[..., float]) -> float | None:
+    """The quantile that a scorer asks for, if it is a pinball loss: one that is linear on each side of the target."""
+    y = np.linspace(10, 20, _PROBING_ROWS)
+    rows = TrainingData(Features.unnamed(y[:, None]), y, np.ones(len(y)), 0)
+    scorer = Scorer(function, "")
+    try:
+        scores = np.array([scorer(ValueHead(0.0, 1.0), (y + error)[:, None], rows) for error in range(-2, 3)])
+    except Exception:  # a scorer that needs the user's own columns is no pinball loss
+        return None
+    far_under, under, _, over, far_over = scores[2] - scores
+    is_linear = np.allclose([far_under, far_over], [2 * under, 2 * over], atol=0)
+    return round(float(under / (under + over)), _DIGITS_OF_A_QUANTILE) if is_linear and min(under, over) > 0 else None
 
 
 def _takes_an_estimator(function: Callable[..., float]) -> bool:

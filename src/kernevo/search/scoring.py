@@ -9,6 +9,7 @@ import numpy as np
 from sklearn import metrics
 
 from kernevo.model.heads import ClassHead, Head, ValueHead
+from kernevo.model.losses import SQUARED_ERROR
 from kernevo.search.metric_names import THRESHOLDED, Measure, name_of
 from kernevo.search.rules import CalibrationSettings
 from kernevo.search.scorers import Scorer, UnscorableError
@@ -95,22 +96,25 @@ class ValueScoring(Scoring):
     uncalibrated: ValueHead
 
     def calibrated(self, values: np.ndarray, validation: TrainingData) -> ValueHead:
-        """With predictions that are means, though the target was transformed."""
-        return smeared(replace(self.uncalibrated, slope=self.trust), self.trust * values, validation)
+        """With predictions that are the quantile; or means, though the target was transformed."""
+        values = self.trust * values
+        shift = validation.loss.shift(validation.y, values[:, 0], validation.weight)
+        return smeared(replace(self.uncalibrated, slope=self.trust, shift=shift), values, validation)
 
     def score(self, values: np.ndarray, validation: TrainingData, head: Head | None = None) -> float:
         head = head or self.calibrated(values, validation)
         assert isinstance(head, ValueHead)
-        if self.metric != "neg_mean_squared_error":
+        if self.metric != head.loss.scorer:
             return self._scorer(head, values, validation)
-        if head.transform is None and head.slope == 1:
+        if head.loss == SQUARED_ERROR and head.slope == 1:
             error = np.average(np.square(values[:, 0] - validation.y), weights=validation.weight)
             return -float(error) * head.scale**2
-        errors = head.predictions(values) - head.labels(validation.y)
-        return -float(np.average(np.square(errors), weights=validation.weight))
+        errors = head.loss.errors(head.labels(validation.y), head.predictions(values))
+        return -float(np.average(errors, weights=validation.weight))
 
     def _middling_values(self, validation: TrainingData, rng: np.random.Generator) -> np.ndarray:
-        return (_PROBE_SIGNAL * validation.y + _PROBE_SHUFFLED * rng.permutation(validation.y))[:, None]
+        y = validation.as_gaussian().y
+        return (_PROBE_SIGNAL * y + _PROBE_SHUFFLED * rng.permutation(y))[:, None]
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from kernevo.model.heads import ValueHead
+from kernevo.model.losses import SquaredError
 from kernevo.model.transforms import Transform
 from kernevo.svm.data import TrainingData
 
@@ -15,7 +16,7 @@ def smeared(head: ValueHead, values: np.ndarray, validation: TrainingData) -> Va
     A square root loses the residuals' variance, which is added back. The factor is a ratio of totals, and not Duan's
     mean of ratios, which a few wild residuals among the smallest targets would inflate for all.
     """
-    if head.transform is None:
+    if head.transform is None or not isinstance(head.loss, SquaredError):
         return head
     weight = validation.weight
     fitted = values[:, 0].astype(float)

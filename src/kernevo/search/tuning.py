@@ -42,7 +42,7 @@ def tunings(kernel: Kernel, setting: Setting, stop: Stop, parallel_map: Parallel
     data = setting.data
     order = even_order(data.strata, setting.rng)
     row_sets = [order, *(order[is_training[order]] for is_training in setting.folds.train)]
-    samples = [data[setting.rng.permutation(rows[:_MOST_ROWS])] for rows in row_sets]
+    samples = [data.for_evidence(setting.rng.permutation(rows[:_MOST_ROWS])).as_gaussian() for rows in row_sets]
     tune = partial(_tunings_on, kernel, stop=stop, wants_smooth_ones=data.splitting.given is not None)
     on_all_rows, *on_folds = parallel_map(tune, samples)
     proposals = []

@@ -207,6 +207,11 @@ class RegressorMethods(ModelMethods):
         """
         return equation_text(self._fitted_model)
 
+    @property
+    def loss_(self) -> str:
+        """The loss that was minimised: "squared_error", "poisson", "gamma", "tweedie" or "quantile"."""
+        return self._fitted_model.value_head.loss.name
+
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """For each row the ends of an interval, in shape (n_rows, 2). About `coverage` of new targets lie in theirs."""
         return predict_interval(self._fitted_model, X, coverage)

@@ -98,7 +98,9 @@ def scored_chunks(
     seen = 0
     for chunk, table in new_tables(path, model.schema, layout, hints, model.unread):
         kept = {name: chunk.frame[name] for name in named_columns(keep, chunk.frame.columns, "--keep")}
-        yield Scored(kept, table, model.values(table, n_jobs, watch), seen + 1 + np.arange(len(table)))
+        row_numbers = seen + 1 + np.arange(len(table))
+        table.exposures(row_numbers)  # refuses a bad one by its row in the file
+        yield Scored(kept, table, model.values(table, n_jobs, watch), row_numbers)
         seen += len(table)
     watch.warn()
 
@@ -117,7 +119,7 @@ def _merits(model: Model, chunk: Scored, request: Request) -> np.ndarray:
     head = model.head
     if isinstance(head, ClassHead):
         return head.probabilities(chunk.values)[:, request.positive_code(head)]
-    return head.predictions(chunk.values)
+    return model.predictions(chunk.table, chunk.values)
 
 
 def _leaders(model: Model, chunks: Iterator[Scored], request: Request, count: int) -> list[Scored]:
@@ -157,7 +159,7 @@ def _frame(model: Model, chunk: Scored, request: Request, n_jobs: int | None) ->
 def _predictions(model: Model, chunk: Scored, request: Request) -> dict[str, pl.Series]:
     head = model.head
     if not isinstance(head, ClassHead):
-        predictions = head.predictions(chunk.values)
+        predictions = model.predictions(chunk.table, chunk.values)
         columns = {"prediction": pl.Series(predictions)}
         if request.coverage is not None:
             lower, upper = intervals_of(model, chunk.table, predictions, request.coverage).T

@@ -1,12 +1,15 @@
 """The training data: the one form that labelled rows have from `prepare` on."""
 
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from kernevo.data.features import Features
 from kernevo.data.splits import Folds, Splitting
+from kernevo.kernels.evidence.batches import USUAL_LOG_NOISE
 from kernevo.kernels.inputs import Learner
+from kernevo.model.losses import SQUARED_ERROR, Deviance, Loss
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +27,8 @@ class TrainingData:
     splitting : Splitting
     row_numbers : array of shape (n_rows,), optional
         Among the rows that the user gave, from 1. Merged rows have that of one of them.
+    loss : Loss
+        Of a numeric target.
     """
 
     features: Features
@@ -32,19 +37,26 @@ class TrainingData:
     n_classes: int
     splitting: Splitting = field(default_factory=Splitting)
     row_numbers: np.ndarray | None = None
+    loss: Loss = SQUARED_ERROR
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, rows: np.ndarray) -> "TrainingData":
         row_numbers = None if self.row_numbers is None else self.row_numbers[rows]
+        splitting = self.splitting[rows]
         return TrainingData(
-            self.features[rows], self.y[rows], self.weight[rows], self.n_classes, self.splitting[rows], row_numbers
+            self.features[rows], self.y[rows], self.weight[rows], self.n_classes, splitting, row_numbers, self.loss
         )
 
     @property
     def strata(self) -> np.ndarray:
-        """Each row's class, or 0 for regression."""
+        """Each row's class, or 0 for regression. Under a deviance, the targets above the mean are a stratum.
+
+        So a sample of mostly zeros keeps the few rows that have something to teach.
+        """
+        if isinstance(self.loss, Deviance):
+            return (self.y > 0).astype(int)
         return self.y if self.n_classes else np.zeros(len(self), int)
 
     @property
@@ -71,10 +83,29 @@ class TrainingData:
         factors = self.shares[part.strata] / part.shares[part.strata]
         return replace(part, weight=part.weight * factors / factors.min())
 
+    def for_evidence(self, rows: np.ndarray) -> "TrainingData":
+        """Some rows that were drawn by their strata. The evidence takes classes as they come, but no level of numbers."""
+        return self[rows] if self.n_classes else self.at_true_rate(rows)
+
+    @property
+    def unit_weight(self) -> float:
+        """That of a row whose noise is the evidence's. A deviance knows its noise, which the evidence does not tune."""
+        if isinstance(self.loss, Deviance):
+            return self.loss.dispersion / math.exp(USUAL_LOG_NOISE)
+        return float(np.median(self.weight))
+
+    def as_gaussian(self) -> "TrainingData":
+        """For whatever learns by least squares. A quantile is taken to depend on the columns that the mean does."""
+        loss = self.loss
+        if not isinstance(loss, Deviance):
+            return replace(self, loss=SQUARED_ERROR)
+        y, curvatures = loss.stand_in(self.y, np.zeros(len(self)), self.weight / loss.dispersion)
+        return replace(self, y=y, weight=self.weight * curvatures, loss=SQUARED_ERROR)
+
     def folds(self, usual_count: int | None, rng: np.random.Generator) -> Folds:
         return self.splitting.folds(self.strata, usual_count, rng)
 
     def learner(self, shared: Learner | None = None) -> Learner:
         """What learns views and metrics from these rows."""
-        targets = np.eye(self.n_classes)[self.y] if self.n_classes else self.y[:, None]
+        targets = np.eye(self.n_classes)[self.y] if self.n_classes else self.as_gaussian().y[:, None]
         return Learner(self.features, targets, self.weight, shared)

@@ -6,7 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from kernevo.model.heads import pair_signs
+from kernevo.model.losses import Loss, Pinball
 from kernevo.svm.data import TrainingData
+
+_ROUNDING_OF_A_QUANTILE = float(__import__("os").environ.get("RQ", 0.1))  # of the Huber width
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +25,8 @@ class Formulation:
     epsilon : float
         The half-width of the tube in regression.
     huber_width : float
-        The loss is quadratic for violations up to this, and then linear. 0 is the plain SVM's loss.
+        The loss is quadratic for violations up to this, and then linear. 0 is the plain SVM's loss. A deviance
+        has no linear part, and is only divided by it, as the quadratic part is.
     """
 
     class_weight: np.ndarray
@@ -54,12 +58,16 @@ class Formulation:
         """Each row's weight, with its class's."""
         return data.weight * self.class_weight[data.y] if data.n_classes else data.weight
 
+    def rounding(self, loss: Loss) -> float:
+        """The width of the quadratic part. That of a quantile is narrow, or it would find an expectile."""
+        return self.huber_width * (_ROUNDING_OF_A_QUANTILE if isinstance(loss, Pinball) else 1)
+
     def C_at_unit_noise(self, data: TrainingData) -> float:
         """Within the Huber width, an SVM whose C is this over a noise's variance is the Gaussian process.
 
         A loss with no such width takes 1.
         """
-        return (self.huber_width or 1.0) / float(np.median(data.weight))
+        return (self.huber_width or 1.0) / data.unit_weight
 
     def support_share(self, values: np.ndarray, validation: TrainingData) -> float:
         """The share of validation rows that lie inside a margin, or outside the tube."""

@@ -10,6 +10,7 @@ from scipy import linalg
 
 from kernevo.data.splits import Folds
 from kernevo.errors import InputError
+from kernevo.model.losses import SquaredError
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Gram
@@ -52,6 +53,8 @@ class LeastSquares:
         self, matrix: np.ndarray, data: TrainingData, train: np.ndarray, C: float, options: SolverOptions
     ) -> Solution:
         """On the rows flagged in `train`. Outputs that have the same rows share one factor."""
+        if not isinstance(data.loss, SquaredError):
+            raise InputError(f"Least squares cannot minimise the loss {data.loss.name}.")
         n_outputs = self.formulation.n_outputs
         targets = self.formulation.targets(data).T
         weight = self.formulation.weights(data) * train

@@ -1,7 +1,7 @@
 """The first solver: sequential minimal optimisation, on Gram rows that are made when they are first read.
 
 All folds and outputs share those rows: a validation row has bounds [0, 0], and its decision value comes free.
-`native/smo.py` states the problem and solves it.
+`native/smo.py` states the problem and solves it, and `native/deviance.py` does so for counts and amounts.
 """
 
 from dataclasses import dataclass, replace
@@ -10,7 +10,8 @@ from functools import partial
 import numpy as np
 
 from kernevo.data.splits import Folds
-from kernevo.native import smo
+from kernevo.model.losses import Deviance
+from kernevo.native import deviance, smo
 from kernevo.native.buffers import address, aligned, borrowed, padded, record
 from kernevo.native.kernel_cache import KERNEL_CACHE
 from kernevo.native.lanes import FLOAT_BYTES, WIDTH
@@ -94,11 +95,13 @@ class SMO:
         if data.n_classes:
             signs = formulation.targets(data, outputs)
             problems = Problems.of_signs(np.concatenate([signs] * len(train)), (train * weight).repeat(len(signs), 0))
+        elif isinstance(data.loss, Deviance):
+            return Problems.of_amounts(data.y, train * weight / (formulation.huber_width or 1), data.loss.power)
         else:
-            problems = Problems.of_values(data.y, train * weight, formulation.epsilon)
+            problems = Problems.of_values(data.y, train * weight, formulation.epsilon, data.loss.pulls)
         if not formulation.huber_width:
             return problems
-        return replace(problems, ridge=formulation.huber_width / np.where(weight > 0, weight, np.inf))
+        return replace(problems, ridge=formulation.rounding(data.loss) / np.where(weight > 0, weight, np.inf))
 
 
 @dataclass(frozen=True)
@@ -110,6 +113,7 @@ class Problems:
     upper: np.ndarray
     epsilon: float = 0.0
     ridge: np.ndarray | float = 0.0  # for each row, and for C = 1
+    power: float = 0.0  # of a deviance
 
     @classmethod
     def of_signs(cls, signs: np.ndarray, weight: np.ndarray) -> "Problems":
@@ -118,9 +122,14 @@ class Problems:
         return cls(np.full(bound.shape, signs, float), np.minimum(bound, 0), np.maximum(bound, 0))
 
     @classmethod
-    def of_values(cls, y: np.ndarray, weight: np.ndarray, epsilon: float) -> "Problems":
-        """Regression. `weight` has a row for each problem."""
-        return cls(np.full(weight.shape, y, float), -weight, weight, epsilon)
+    def of_values(cls, y: np.ndarray, weight: np.ndarray, epsilon: float, pulls: tuple[float, float] = (1, 1)) -> "Problems":
+        """Regression. `weight` has a row for each problem, and `pulls` multiply it below and above the function."""
+        return cls(np.full(weight.shape, y, float), -pulls[0] * weight, pulls[1] * weight, epsilon)
+
+    @classmethod
+    def of_amounts(cls, logs: np.ndarray, weight: np.ndarray, power: float) -> "Problems":
+        """Regression under a deviance, whose coefficients have no bounds."""
+        return cls(np.full(weight.shape, np.exp(logs)), -weight, weight, power=power)
 
 
 @dataclass(frozen=True)
@@ -198,7 +207,9 @@ class _Batch:
         machine = self._program.machine()
         cache = self._cache(machine, rows, shrunk_gram)
         problems = self._record(part)
-        smo.solve_all(address(cache), address(problems), address(frames))
+        is_helping = not len(self._problems.y[part])
+        engine = deviance if self._problems.power and not is_helping else smo
+        engine.solve_all(address(cache), address(problems), address(frames))
 
     def _record(self, part: slice) -> np.ndarray:
         options = self._options
@@ -214,6 +225,7 @@ class _Batch:
             upper=address(upper[part]),
             bound=self.bound,
             epsilon=self._problems.epsilon,
+            power=self._problems.power,
             relaxation=1.0 if self._ridge.any() else _OVER_RELAXATION,
             tol=options.tol,
             max_iterations=min(iterations, _MOST_ITERATIONS),

@@ -131,6 +131,13 @@ class Dataset:
         plain_sample = self.plain_sample and self.plain_sample.with_columns(table.schema.columns)
         return replace(self, table=table, fences=fences, time_column=time_column, plain_sample=plain_sample)
 
+    def as_rates(self) -> "Dataset":
+        """With each target over its row's exposure, and each weight times that. Every loss learns from these."""
+        if self.table.schema.exposure is None:
+            return self
+        exposures = self.table.exposures(self.row_numbers)
+        return replace(self, y=self.numeric_targets() / exposures, weight=self.weight * exposures)
+
     def without_time_counter(self) -> "Dataset":
         """If the time column only counts the rows, it is not learned from."""
         counter = self.table.schema.time_counter

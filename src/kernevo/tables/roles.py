@@ -1,4 +1,4 @@
-"""A file's columns in their roles: the inputs, the target, weights, groups and time."""
+"""A file's columns in their roles: the inputs, the target, weights, groups, time and exposure."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -41,17 +41,22 @@ class Roles:
     weight: str | None = None
     group: str | None = None
     time: str | None = None
+    exposure: str | None = None
 
     def among(self, names: Sequence[str]) -> "Roles":
         """With each name as the file has it."""
         index = Names(names)
         drop = named_columns(self.drop, names, "--drop")
-        flags = {"weight": "--weight", "group": "--group", "time": "--time-column", "target": "the target"}
+        flags = {"weight": "--weight", "group": "--group", "time": "--time-column", "exposure": "--exposure"}
+        flags["target"] = "the target"
         found = {role: index.require(name, flag) for role, flag in flags.items() if (name := getattr(self, role))}
         target = found.pop("target", None)
         taken = {*drop, *found.values()}
         if target in taken:
             raise InputError(f"{quoted(target)} is the target, so it cannot be dropped or have another role.")
+        exposure = found.get("exposure")
+        if exposure and exposure in (*drop, found.get("weight"), found.get("group")):
+            raise InputError(f"{quoted(exposure)} is the exposure, so it cannot be dropped or have another role.")
         free = [name for name in names if name not in taken]
         if not free:
             raise InputError("No column is left for the target.")
@@ -126,7 +131,7 @@ def features_of(chunk: Chunk, roles: Roles, hints: Hints) -> Table:
     types = {name: kind for name, kind in given_types(frame, hints.types).items() if name not in set_aside}
     features = frame.select([name for name in frame.names if name not in set_aside])
     time = None if roles.time in set_aside else roles.time
-    return infer_table(features, replace(hints, types=types, separator=chunk.separator, time=time))
+    return infer_table(features, replace(hints, types=types, separator=chunk.separator, time=time, exposure=roles.exposure))
 
 
 def dataset_of(chunk: Chunk, roles: Roles, hints: Hints) -> Dataset:

@@ -131,8 +131,9 @@ def _tolerance(model: Model, transfer: TransferSet) -> float:
         return 0.0
     scores = conformal.scores.quantiles
     if isinstance(conformal, Intervals):
-        assert isinstance(model.head, ValueHead)
-        unit = conformal.difficulty.typical * conformal.scale.scale / model.head.scale
+        if model.value_head.has_log_link or model.schema.exposure:  # its errors are on another scale
+            return _TOLERANCE**2
+        unit = conformal.difficulty.typical * conformal.scale.scale / model.value_head.scale
         return _TOLERANCE * float(np.square(unit * scores).mean())
     log_loss = -np.log(np.maximum(1 - scores, 1 / conformal.scores.n_rows)).mean()
     return float(_TOLERANCE * log_loss / transfer.weight.mean() * max(model.head.n_outputs / 2, 1))

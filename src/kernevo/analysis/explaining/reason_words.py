@@ -3,6 +3,7 @@
 import numpy as np
 
 from kernevo.analysis.explaining.reasons import Explanation, cell_text
+from kernevo.analysis.terms.outcomes import factor_text
 from kernevo.kernels.descriptions import rounded_text
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
@@ -16,7 +17,7 @@ def reasons_in_words(model: Model, explanation: Explanation, values: np.ndarray,
     They speak of the positive class of two, and of the predicted class of more.
     """
     head = model.head
-    reasons = explanation.values
+    reasons = explanation.values if explanation.factors is None else np.log(explanation.factors)
     labels: list[object] = [None] * len(reasons)
     if isinstance(head, ClassHead) and head.n_classes == 2:
         reasons = reasons if head.positive else -reasons
@@ -49,4 +50,5 @@ def _effect_text(model: Model, amount: float, label: object) -> str:
         size = f"{'+' if amount > 0 else '-'}{rounded_text(abs(amount), 2)}"
         return f"makes {label} {'more' if amount > 0 else 'less'} likely (log-odds {size})"
     target = model.origin.target or "the prediction"
-    return f"{'raises' if amount > 0 else 'lowers'} {target} by {rounded_text(abs(amount), 3)}"
+    size = factor_text(amount) if model.value_head.has_log_link else f"by {rounded_text(abs(amount), 3)}"
+    return f"{'raises' if amount > 0 else 'lowers'} {target} {size}"

@@ -45,22 +45,26 @@ class Explanation:
     ----------
     values : ndarray of shape (n_rows, n_columns)
     base_values : ndarray of shape (n_rows,)
-        The mean output for some typical training rows.
+        The mean output for some typical training rows, with an exposure of 1. Under a log link it is geometric.
     feature_names : list of str
     data : ndarray of shape (n_rows, n_columns)
         The cells as they were read. A column that the model leaves out is empty.
+    factors : ndarray of shape (n_rows, n_columns), or None
+        Under a log link, the same reasons as factors. A row's prediction is its base value times all of them.
     """
 
     values: np.ndarray
     base_values: np.ndarray
     feature_names: list[str]
     data: np.ndarray
+    factors: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: Any) -> "Explanation":
-        return replace(self, values=self.values[rows], base_values=self.base_values[rows], data=self.data[rows])
+        factors = None if self.factors is None else self.factors[rows]
+        return Explanation(self.values[rows], self.base_values[rows], self.feature_names, self.data[rows], factors)
 
     def to_shap(self) -> Any:
         """The same as a `shap.Explanation`, which `shap.plots` draws."""
@@ -99,7 +103,21 @@ def explanation_of(
     if model.head.n_classes <= 2:
         reasons = reasons[:, :, 0]
         base_values = base_values[:, 0]
-    return Explanation(reasons, base_values, list(model.schema.names), cells_of(table))
+    explanation = Explanation(reasons, base_values, list(model.schema.names), cells_of(table))
+    has_log_link = not model.head.n_classes and model.value_head.has_log_link
+    if model.schema.exposure:
+        exposures = table.exposures()
+        of_exposure = np.log(exposures) if has_log_link else model.head.predictions(values) * (exposures - 1)
+        reasons[:, model.schema.places[model.schema.exposure]] = of_exposure
+    return _from_logs(explanation) if has_log_link else explanation
+
+
+def _from_logs(logs: Explanation) -> Explanation:
+    """Each column's amount is in proportion to the log of its factor, so that they add up (Ang, 2005)."""
+    bases = np.exp(logs.base_values)
+    totals = logs.values.sum(axis=1)
+    growth = np.divide(np.expm1(totals), totals, out=np.ones(len(totals)), where=totals != 0)
+    return replace(logs, values=(bases * growth)[:, None] * logs.values, base_values=bases, factors=np.exp(logs.values))
 
 
 @once_a_model
@@ -169,10 +187,11 @@ class Explainer:
         self._turns = np.argsort(self._orders, axis=1)  # at which each column changes
 
     def _outputs(self, values: np.ndarray) -> np.ndarray:
-        """What the reasons add up to, in shape (n_rows, n_outputs)."""
+        """What the credits add up to, in shape (n_rows, n_outputs)."""
         head = self._model.head
         if not isinstance(head, ClassHead):
-            return head.predictions(values)[:, None]
+            predictions = head.predictions(values)[:, None]
+            return np.log(predictions.clip(np.finfo(float).tiny)) if head.has_log_link else predictions
         logits = head.logits(values)
         return logits[:, 1:] - logits[:, :1] if head.n_classes == 2 else logits
 

@@ -47,7 +47,7 @@ def export(model: Model, path: PathLike) -> None:
     options.log_severity_level = 3  # errors only
     table = _probes(model)
     outputs = runtime.InferenceSession(content, options, providers=["CPUExecutionProvider"]).run(None, _feeds(table))
-    if not _agrees(model, model.expansion(model.encoder(table)), outputs):
+    if not _agrees(model, table, outputs):
         raise InputError(
             "onnxruntime does not reproduce this model to 1e-5, so nothing was written. Its kernel magnifies rounding."
         )
@@ -55,11 +55,12 @@ def export(model: Model, path: PathLike) -> None:
         stream.write(content)
 
 
-def _agrees(model: Model, values: np.ndarray, outputs: list[np.ndarray]) -> bool:
+def _agrees(model: Model, table: Table, outputs: list[np.ndarray]) -> bool:
+    values = model.expansion(model.encoder(table))
     is_finite = np.isfinite(values).all(axis=1)
     if isinstance(model.head, ClassHead):
         return np.allclose(outputs[1][is_finite], model.head.probabilities(values[is_finite]), _TOLERANCE, atol=1e-9)
-    expected = model.head.predictions(values[is_finite])
+    expected = model.predictions(table[is_finite], values[is_finite])
     low, high = model.head.labels(np.array([0.0, 1.0]))  # a standard deviation apart
     return np.allclose(outputs[0][is_finite], expected, _TOLERANCE, atol=1e-7 * (high - low))
 
@@ -77,6 +78,8 @@ def _probes(model: Model) -> Table:
     numbers = np.zeros((count, (len(schema.numeric) if schema.columns else schema.width) + len(encoder.waves)))
     numbers[:, encoder.kept] = rows[:, : len(encoder.kept)] * encoder.scale + encoder.centre
     numbers[rng.random(numbers.shape) < _MISSING_SHARE] = np.nan
+    if schema.exposure:
+        numbers[:, schema.exposure_place] = rng.uniform(0.5, 2, count)
     if not schema.columns:
         return Table(numbers, schema)
     columns: dict[str, np.ndarray | Text] = dict(zip(schema.numeric, numbers.T, strict=False))

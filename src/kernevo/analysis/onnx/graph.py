@@ -142,7 +142,8 @@ def _flags(g: Graph, codes: str, levels: Levels) -> str:
 def _outputs(g: Graph, model: Model, values: str) -> list[ValueInfoProto]:
     head = model.head
     if not isinstance(head, ClassHead):
-        g("Max", _predicted_values(g, head, values), 0.0 if head.stops_at_zero else -np.inf, out="prediction")
+        rates = g("Max", _predicted_values(g, head, values), 0.0 if head.stops_at_zero else -np.inf)
+        g("Mul", rates, _exposures(g, model), out="prediction")
         return [helper.make_tensor_value_info("prediction", DOUBLE, ["N"])]
     classes = len(head.classes)
     if classes == 2:
@@ -162,8 +163,18 @@ def _outputs(g: Graph, model: Model, values: str) -> list[ValueInfoProto]:
     ]
 
 
+def _exposures(g: Graph, model: Model) -> str | float:
+    """A graph cannot refuse a row, so one whose exposure is not above 0 gets NaN."""
+    exposures = model.schema.exposure
+    if exposures is None:
+        return 1.0
+    if not model.schema.columns:
+        exposures = g("Reshape", g("Gather", "X", [model.schema.exposure_place], axis=1), [-1])
+    return g("Where", g("Greater", exposures, 0.0), exposures, np.nan)
+
+
 def _predicted_values(g: Graph, head: ValueHead, values: str) -> str:
-    learned = g("Add", g("Mul", g("Reshape", values, [-1]), head.slope * head.scale), head.centre)
+    learned = g("Add", g("Mul", g("Reshape", values, [-1]), head.slope * head.scale), head.centre + head.scale * head.shift)
     if head.transform is None:
         return learned
     within = g("Min", learned, head.transform.top(head.largest))

@@ -1,5 +1,6 @@
 """What a change in the decision values means to the user: a chance, a factor, or an amount in the target's units."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Number
@@ -9,11 +10,26 @@ import numpy as np
 from kernevo.analysis.terms.parts import Part, Parts
 from kernevo.errors import quoted
 from kernevo.kernels.descriptions import rounded_text
+from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead, Head
+from kernevo.model.losses import Pinball
 from kernevo.model.transforms import Transform
 
 _FINE = 0.02  # a smaller chance, or change of one, is told to a tenth of a point
+_MOST_DIGITS = 6
 _MOST_CELLS = 2**21  # of points, background rows and outputs
+
+
+def predicted_text(model: Model) -> str:
+    """What the terms speak of, as in "claims", or "the 0.9 quantile of cost per unit of years"."""
+    text = model.origin.target or "the target"
+    if isinstance(model.head, ClassHead):
+        return text
+    if isinstance(model.head.loss, Pinball):
+        text = f"the {model.head.loss.quantile:g} quantile of {text}"
+    if model.schema.exposure and not model.head.has_log_link:  # a factor is the same for any exposure
+        text += f" per unit of {model.schema.exposure}"
+    return text
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +49,7 @@ class Outcomes:
     def of(cls, parts: Parts, changing: Sequence[Part]) -> "Outcomes":
         own = sum(part.values for part in changing)
         usual = np.average(own, axis=0, weights=parts.weight)
-        target = parts.model.origin.target or "the target"
-        return cls(parts.model.head, target, parts.total - own, parts.weight, usual)
+        return cls(parts.model.head, predicted_text(parts.model), parts.total - own, parts.weight, usual)
 
     @property
     def is_chance(self) -> bool:
@@ -43,6 +58,11 @@ class Outcomes:
     @property
     def is_logarithmic(self) -> bool:
         return not isinstance(self.head, ClassHead) and self.head.transform is Transform.LOG
+
+    @property
+    def are_factors(self) -> bool:
+        """Under a log link they are told as a tariff has them, and under a logged target as percentages."""
+        return not isinstance(self.head, ClassHead) and self.head.has_log_link
 
     @property
     def classes(self) -> list[object]:
@@ -81,7 +101,7 @@ class Outcomes:
         return f"the chance of {quoted(label)}"
 
     def move(self, before: float, after: float) -> str:
-        """As in "from 52% to 11%", "by about 40%" or "by about 360"."""
+        """As in "from 52% to 11%", "by about 40%", "by about ×1.4" or "by about 360"."""
         if self.is_chance:
             is_fine = abs(after - before) < _FINE
             return f"from {chance_text(before, is_fine)} to {chance_text(after, is_fine)}"
@@ -92,12 +112,23 @@ class Outcomes:
         if self.is_chance:
             points = rounded_text(100 * abs(change), 2 if abs(change) >= 0.1 else 1)
             return "1 point" if points == "1" else f"{points} points"
+        if self.are_factors:
+            return factor_text(change)
         if self.is_logarithmic:
             return f"{rounded_text(100 * abs(np.expm1(change)), 2)}%"
         return rounded_text(abs(change), 2)
 
     def offset(self, change: float) -> str:
+        if self.are_factors:
+            return self.size(change)
         return ("+" if change >= 0 else "-") + self.size(change)
+
+
+def factor_text(log_factor: float) -> str:
+    """As in "×1.4", "×0.62" or "×1.003": a factor near 1 has the digits that tell it from 1."""
+    factor = math.exp(log_factor)
+    leading_zeros = -math.floor(math.log10(abs(factor - 1) or 1))
+    return f"×{rounded_text(factor, min(max(leading_zeros + (factor > 1), 2), _MOST_DIGITS))}"
 
 
 def chance_text(chance: float, is_fine: bool = False) -> str:

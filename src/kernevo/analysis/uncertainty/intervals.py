@@ -48,11 +48,12 @@ def _unknown_deviations(model: Model, table: Table, predictions: np.ndarray) -> 
     if doubt is None:
         return np.zeros(len(table))
     scaled = model.conformal.scale.targets
-    low, high = scaled(model.head.labels(np.array([-0.5, 0.5])))
+    exposures = table.exposures()
+    low, high = scaled(np.outer(model.head.labels(np.array([-0.5, 0.5])), exposures))
     remoteness = np.zeros(len(table)) if model.origin.law else doubt.remoteness(table)  # a law holds beyond its rows
     variances = np.square((high - low) * _eased(remoteness))
     for rows, values in doubt.alternatives(table):
-        others = scaled(model.head.predictions(values.reshape(-1, 1))).reshape(len(values), -1)
+        others = scaled(model.head.predictions(values.reshape(-1, 1)).reshape(len(values), -1) * exposures[rows])
         variances[rows] += np.nanmean(np.square(others - scaled(predictions[rows])), axis=0)
     return np.sqrt(variances)
 

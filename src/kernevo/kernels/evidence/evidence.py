@@ -117,7 +117,7 @@ class Posterior(Generic[AnyRows]):
                 gradients.append(weight * by_numbers)
                 changes.append(weight * change)
         noise = math.exp(self.log_noise) * self.batch.noise
-        if self.batch.signs is not None:  # the likelihood of classes has no noise to tune
+        if not self.batch.is_gaussian:
             noise = np.zeros_like(noise)
         gradients.append([noise @ by_diagonal])
         changes.append(with_padding(noise * alpha[:n_rows])[None])

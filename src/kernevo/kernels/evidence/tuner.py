@@ -50,11 +50,11 @@ def climbed(
 
 
 def tuned(evidence: Evidence[AnyRows], steps: int, stop: Stop, retries: int = 0) -> Evidence[AnyRows]:
-    """As `climbed`, with the batches refined on the way: those of classes before each step, and those of numbers once.
+    """As `climbed`, with the batches refined on the way: stand-ins before each step, and Gaussian targets once.
 
-    A step on classes starts undamped, and so may need `retries`. The first step that does not move is the last.
+    A step on stand-ins starts undamped, and so may need `retries`. The first step that does not move is the last.
     """
-    if evidence.batches[0].signs is None:
+    if evidence.batches[0].is_gaussian:
         if steps < 2:
             return climbed(evidence, steps, stop)
         return climbed(climbed(evidence, steps // 2, stop).refined(), steps - steps // 2, stop)

@@ -48,19 +48,21 @@ class Deriver:
 
     def on(self, data: TrainingData, law_searches: Sequence[LawSearch]) -> Derivation:
         """These rows are in random order."""
-        leaves, others = leaves_of(data, self.time_column)
+        gaussian = data.as_gaussian()
+        leaves, others = leaves_of(gaussian, self.time_column)
         if not leaves or not np.ptp(data.y) or self.stop.is_set:
             return Derivation()
         data = replace(data, weight=data.weight / data.weight.mean())
+        gaussian = replace(gaussian, weight=gaussian.weight / gaussian.weight.mean())
         quantities = Quantities(leaves)
-        model = AdditiveModel(quantities, others, data.y, data.weight)
+        model = AdditiveModel(quantities, others, gaussian.y, gaussian.weight)
         y = self.head.labels(data.y)
         law = self._cheapest(Observations(quantities, y, data.weight), law_searches)
         error = math.inf
         if law:
             law = law.fitted(data.features, y, data.weight)
             predictions = law.predictions(data.features, data.features)
-            error = float(np.average(np.square(self.head.targets(predictions) - data.y), weights=data.weight))
+            error = float(np.average(np.square(self.head.targets(predictions) - gaussian.y), weights=gaussian.weight))
             if _goes_with(residuals_of(y, predictions, law.softness), others):
                 law = replace(law, is_complete=False)
         columns = []

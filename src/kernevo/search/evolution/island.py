@@ -112,6 +112,8 @@ class Island:
         evidence = self.evidence(start).refined()
         if self.sample.n_classes and evidence.is_sound:
             evidence = self.evidence(start, self.sample.focused_batches(evidence.refined())).refined().refined()
+        elif self.sample.amounts:
+            evidence = evidence.refined()
         return tuned(evidence, steps, stop)
 
     def from_scratch(self, kernel: Kernel, stop: Stop) -> Evidence[ColumnViews]:

@@ -36,7 +36,7 @@ _ROUNDS_OF_NUMBERS = ((5, 5), (8, 4), (16, 4))
 _ROUNDS_OF_CLASSES = ((6, 5), (20, 7))
 _SHARE_OF_C_FOR_CLASSES = 0.5  # the SVM weighs a rare class up, which the evidence does not know
 _RETRIES = 3
-_FIRST_REFINEMENTS = 3  # of new batches of classes, whose first targets are far from their last
+_FIRST_REFINEMENTS = 3  # of new batches of stand-ins, whose first targets are far from their last
 _PROBED_ROWS = 20_000
 _PROBED_PARTS = 40  # so that their Gram matrices stay in the processor's cache
 _CALIBRATING_SETS = 20
@@ -112,7 +112,7 @@ class LargeTable:
             if stop.is_set:
                 return start
             evidence = island.evidence(start, neighbourhoods.batches(start.kernel, count))
-            for _ in range(_FIRST_REFINEMENTS if self._pool.n_classes else 0):
+            for _ in range(0 if evidence.batches[0].is_gaussian else _FIRST_REFINEMENTS):
                 evidence = evidence.refined()
             evidence = tuned(evidence, steps, stop, _RETRIES)
             start = KernelWithNoise.of(evidence)

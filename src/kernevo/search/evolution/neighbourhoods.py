@@ -50,7 +50,7 @@ class Neighbourhoods:
         scattered = self._taken(is_free, is_free, int(_RANDOM_SHARE * _BATCH_ROWS))
         anchors = self.rng.choice(len(pool), _NEIGHBOURHOODS_OF_NUMBERS)
         rows = self.rng.permutation(np.r_[scattered, _around(nearness(anchors), is_free, _BATCH_ROWS - len(scattered))])
-        return replace(Batch.of_numbers(pool.table[rows], pool.y[rows], pool.weight[rows]), outlying=_OUTLYING)
+        return replace(pool.batch_of_numbers(rows), outlying=_OUTLYING)
 
     def _of_class(self, output: int, nearness: "_Nearness | None", is_free: np.ndarray) -> Batch[ColumnViews]:
         """Half of the anchors, or of the random rows, are of the class. Each batch has an intercept of its own."""

@@ -7,9 +7,10 @@ from typing import cast
 
 import numpy as np
 
-from kernevo.kernels.evidence.batches import PROBIT_WIDTH, Batch
+from kernevo.kernels.evidence.batches import PROBIT_WIDTH, Amounts, Batch
 from kernevo.kernels.evidence.column_views import ColumnViews, CompiledFactor
 from kernevo.kernels.evidence.evidence import INTERCEPT_VARIANCE, Evidence
+from kernevo.model.losses import Deviance
 from kernevo.svm.data import TrainingData
 
 MOST_ROWS = 1_500
@@ -30,9 +31,9 @@ _LIGHTEST = 1e-3  # of the median weight
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Rows in random order. `y` has class codes, or a standardised target; and `weight` has the median 1.
+    """Rows in random order. `y` has class codes, or a Gaussian target; and `weight` is in the data's `unit_weight`.
 
-    `batch_rows` is for numbers.
+    `batch_rows` is for numbers. Under a deviance, the rows' own targets are the `amounts`.
     """
 
     table: ColumnViews
@@ -40,13 +41,19 @@ class Sample:
     weight: np.ndarray
     n_classes: int
     batch_rows: int = _ROWS_OF_NUMBERS
+    amounts: Amounts | None = None
 
     @classmethod
     def of(cls, table: ColumnViews, data: TrainingData, rows: np.ndarray, most: int = MOST_ROWS) -> "Sample":
         """The first of these rows, which are in random order."""
         rows = rows[:most]
-        weight = (data.weight[rows] / np.median(data.weight[rows])).clip(_LIGHTEST, 1 / _LIGHTEST)
-        y = data.y[rows]
+        data = data.for_evidence(rows)
+        weight = data.weight / data.unit_weight
+        if isinstance(data.loss, Deviance):
+            y = data.as_gaussian().y.astype(np.float32)
+            return cls(table[rows], y, weight.astype(np.float32), 0, amounts=Amounts(data.y, data.loss))
+        weight = weight.clip(_LIGHTEST, 1 / _LIGHTEST)
+        y = data.y
         if not data.n_classes:
             y = y - np.average(y, weights=weight)
             deviation = math.sqrt(np.average(np.square(y), weights=weight))
@@ -76,8 +83,13 @@ class Sample:
         rows = np.arange(len(self))
         if not self.n_classes:
             parts = np.array_split(rows, math.ceil(len(rows) / self.batch_rows))
-            return [Batch.of_numbers(self.table[part], self.y[part], self.weight[part]) for part in parts]
+            return [self.batch_of_numbers(part) for part in parts]
         return [batch for output in self._outputs for batch in self._of_class(output, rows)]
+
+    def batch_of_numbers(self, rows: np.ndarray) -> Batch[ColumnViews]:
+        if self.amounts:
+            return Batch.of_amounts(self.table[rows], self.amounts[rows], self.weight[rows])
+        return Batch.of_numbers(self.table[rows], self.y[rows], self.weight[rows])
 
     def focused_batches(self, evidence: Evidence[ColumnViews]) -> list[Batch[ColumnViews]]:
         """Of classes: the rows that lie nearest to this kernel's boundary, so that it is seen at its full density."""

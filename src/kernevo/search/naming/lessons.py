@@ -12,6 +12,7 @@ from kernevo.kernels.descriptions import has_cycle, is_additive
 from kernevo.kernels.evidence.column_views import ColumnViews
 from kernevo.kernels.products import Product, sum_of
 from kernevo.kernels.remainder import is_remainder, is_short, opened
+from kernevo.model.losses import Deviance, Pinball
 from kernevo.search.candidates import Proposal
 from kernevo.search.evaluator import MORE_ITERATIONS_FOR_CLOSE_FITS, Objective
 from kernevo.search.naming.bases import Bases, Group
@@ -106,8 +107,15 @@ def _can_be_followed(group: Group, kernel: Kernel, table: ColumnViews) -> bool:
 
 
 def noise_about(lessons: Sequence[Lesson], objective: Objective) -> float:
-    """The mean squared error of the folds' values on their validation rows. For classes, the squared hinge loss."""
+    """The mean squared error of the folds' values on their validation rows. For classes, the squared hinge loss.
+
+    A deviance has a noise of its own.
+    """
+    if isinstance(objective.data.loss, Deviance):
+        return objective.data.loss.dispersion / objective.data.unit_weight
     values = np.array([lesson.values for lesson in lessons])[objective.folds.validation]
     targets = objective.solver.formulation.targets(objective.validation).T
     errors = np.maximum(1 - targets * values, 0) if objective.data.n_classes else targets - values
+    if isinstance(objective.data.loss, Pinball):
+        errors = errors - np.average(errors, axis=0, weights=objective.validation.weight)
     return max(float(np.average(np.square(errors).mean(axis=1), weights=objective.validation.weight)), _LEAST_NOISE)

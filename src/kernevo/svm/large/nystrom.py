@@ -14,6 +14,7 @@ import numpy as np
 from scipy import linalg, optimize
 
 from kernevo.data.splits import Folds, even_order
+from kernevo.model.losses import SQUARED_ERROR, Deviance, Loss
 from kernevo.native.buffers import padded
 from kernevo.native.lanes import FLOAT_BYTES
 from kernevo.runtime.stopping import Stop
@@ -90,7 +91,7 @@ class Nystrom:
         n_outputs = self.formulation.n_outputs
         weights = C * self.formulation.weights(data) * train
         centres = self._centres(data, np.flatnonzero(weights[0]))
-        primal = _Primal(gram, centres, _Loss(self.formulation, data.y, weights.T), options)
+        primal = _Primal(gram, centres, _Loss(self.formulation, data.y, weights.T, data.loss), options)
         status = primal.minimise()
         values = np.zeros((len(scored), n_outputs))
         try:
@@ -114,9 +115,10 @@ class _Loss:
     formulation: Formulation
     y: np.ndarray
     weights: np.ndarray
+    of_numbers: Loss = SQUARED_ERROR
 
     def __getitem__(self, rows: np.ndarray | slice) -> "_Loss":
-        return _Loss(self.formulation, self.y[rows], self.weights[rows])
+        return replace(self, y=self.y[rows], weights=self.weights[rows])
 
     @property
     def n_problems(self) -> int:
@@ -124,19 +126,27 @@ class _Loss:
 
     @property
     def width(self) -> float:
-        return self.formulation.huber_width or (_WIDTH_OF_A_HINGE if self.formulation.n_classes else _WIDTH_OF_A_TUBE)
+        least = _WIDTH_OF_A_HINGE if self.formulation.n_classes else _WIDTH_OF_A_TUBE
+        return self.formulation.rounding(self.of_numbers) or least
 
     def at(self, values: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The loss; its gradient by the values; and each row's curvature, as a mean over the problems."""
+        if isinstance(self.of_numbers, Deviance):
+            weights = self.weights / self.width
+            pulls, curvature = self.of_numbers.slopes(self.y[:, None], values)
+            total = np.vdot(weights, self.of_numbers(self.y[:, None], values)) / 2
+            return float(total), -weights * pulls, (weights * curvature).mean(axis=1)
         values = values.reshape(*self.weights.shape, -1)
         if self.formulation.n_classes:
             signs = self.formulation.signs.T[self.y][:, None, :]
+            sides = np.abs(signs)
             violations = np.maximum(1 - signs * values, 0)
         else:
             residuals = self.y[:, None, None] - values
             signs = np.sign(residuals)
+            sides = np.where(residuals < 0, *self.of_numbers.pulls) * np.abs(signs)
             violations = np.maximum(np.abs(residuals) - self.formulation.epsilon, 0)
-        weights = self.weights[:, :, None] * np.abs(signs)
+        weights = self.weights[:, :, None] * sides
         pulls = np.minimum(violations / self.width, 1)
         total = np.sum(weights * pulls * (violations - self.width * pulls / 2))
         # Past the quadratic part, the curvature is that of the parabola that touches the loss from above.

@@ -117,7 +117,7 @@ def _clocks(table: Table) -> Iterator[Clock]:
     for name in dict.fromkeys([*table.schema.dates, *table.schema.numeric, *counters]):
         values = table.column(name)
         kind = _kind_of(name, values, name in table.schema.dates)
-        if kind is not None:
+        if kind is not None and name != table.schema.exposure:
             yield Clock((name,), values, kind)
     by_part = {" ".join(words_of(name)): name for name in table.schema.numeric}
     first = next((place for place, part in enumerate(CALENDAR_PARTS) if part in by_part), 0)

@@ -41,6 +41,8 @@ class Hints:
         The file's separator, which says something of its decimal mark.
     time
         The name or position of the column that tells the time. It is kept even if it only counts the rows.
+    exposure
+        The name or position of the column that the target is proportional to.
     """
 
     types: Mapping[Any, str] = field(default_factory=dict)
@@ -48,6 +50,7 @@ class Hints:
     date_order: str | None = None
     separator: str | None = None
     time: str | int | None = None
+    exposure: str | int | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

@@ -11,7 +11,7 @@ from kernevo.errors import InputError, listed, notify, quoted
 from kernevo.tables.columns.cells import Cells
 from kernevo.tables.columns.column import TYPES, CellError, Column, Hints, Parsed, Values, column_of
 from kernevo.tables.columns.frames import Frame, as_data, as_frame, has_default_names, notes_of
-from kernevo.tables.columns.names import place_of
+from kernevo.tables.columns.names import EXPOSURE_PARAMETER, place_of
 from kernevo.tables.columns.reader import ColumnReader, cells_for, refusal
 from kernevo.tables.columns.schema import Schema, Table
 from kernevo.tables.columns.text import Text
@@ -39,14 +39,21 @@ def infer_table(X: Any, hints: Hints | None = None) -> Table:
     notes = notes_of(X)
     if not isinstance(data, Frame) and not hints.types:
         schema = Schema(data.shape[1], index_base=notes.index_base, numbered=has_default_names(X))
+        if hints.exposure is not None:
+            place = place_of(hints.exposure, None, schema.width, EXPOSURE_PARAMETER)
+            schema = replace(schema, exposure=schema.numeric_name(place))
         return replace(Table.of_matrix(data, schema), access=notes.access)
     frame = as_frame(data)
+    exposure = None
+    if hints.exposure is not None:
+        exposure = _exposure_in(frame, hints)
+        hints = replace(hints, types={**hints.types, exposure: "number"})
     typed, values = typed_columns(frame, hints)
     time_place = None
     if hints.time is not None:
         time_place = place_of(hints.time, frame.names if frame.named else None, len(frame.names))
     columns = _chosen(typed, values, time_place)
-    schema = Schema(len(columns), tuple(columns), frame.named, numbered=has_default_names(X))
+    schema = Schema(len(columns), tuple(columns), frame.named, numbered=has_default_names(X), exposure=exposure)
     by_name = dict(zip(frame.names, values, strict=True))
     keys = {
         column.name: by_name[column.name] for column in columns if column.type == "identifier" and not column.is_given
@@ -57,6 +64,17 @@ def infer_table(X: Any, hints: Hints | None = None) -> Table:
             rare, usual = next(iter(variants.items()))
             notify(f"Column {quoted(name)} has both {quoted(usual)} and {quoted(rare)}, as separate levels.")
     return table
+
+
+def _exposure_in(frame: Frame, hints: Hints) -> str:
+    names = frame.names if frame.named else None
+    place = place_of(hints.exposure, names, len(frame.names), EXPOSURE_PARAMETER)
+    name = frame.names[place]
+    if hints.time is not None and place == place_of(hints.time, names, len(frame.names)):
+        raise InputError(f"{quoted(name)} cannot be both the exposure and the time column.")
+    if (kind := given_types(frame, hints.types).get(name, "number")) != "number":
+        raise InputError(f"{quoted(name)} is the exposure, and so a number. It cannot have the type {kind}.")
+    return name
 
 
 def typed_columns(frame: Frame, hints: Hints, types: Sequence[type[Column]] = ()) -> tuple[list[Column], list[Values]]:

@@ -12,6 +12,7 @@ from kernevo.errors import InputError, listed, quoted
 from kernevo.strings.typography import tidy
 
 TIME_PARAMETER = "time_column (--time-column)"
+EXPOSURE_PARAMETER = "exposure_column (--exposure)"
 _MOST_LISTED = 30
 
 
@@ -65,19 +66,19 @@ class Names:
         return found
 
 
-def place_of(label: Any, names: Sequence[str] | None, width: int) -> int:
-    """The place, from 0, of the time column with this name or position. `names` is None if the columns have none."""
+def place_of(label: Any, names: Sequence[str] | None, width: int, parameter: str = TIME_PARAMETER) -> int:
+    """The place, from 0, of the column with this name or position. `names` is None if the columns have none."""
     if isinstance(label, bool) or not isinstance(label, str | Integral):
-        raise InputError(f"{TIME_PARAMETER} is a column's name or its position, not {quoted(label)}.")
+        raise InputError(f"{parameter} is a column's name or its position, not {quoted(label)}.")
     index = Names(names or ())
     if name := index.find(str(label)):
         return index.places[name]
     if not isinstance(label, str):
         if not 0 <= int(label) < width:
-            raise InputError(f"{TIME_PARAMETER} is {label}, but the columns' positions run from 0 to {width - 1:,}.")
+            raise InputError(f"{parameter} is {label}, but the columns' positions run from 0 to {width - 1:,}.")
         return int(label)
     place = numbered_place(label, width) if names is None else None
     if place is None:
         hint = numbered_hint(width) if names is None else nearest_hint(label, names)
-        raise InputError(f"There is no column {quoted(label)} for {TIME_PARAMETER}: {hint}.")
+        raise InputError(f"There is no column {quoted(label)} for {parameter}: {hint}.")
     return place

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from kernevo.data.features import Rows, dense
+from kernevo.errors import InputError, quoted
 from kernevo.output.files import OPEN_TO_ALL
 from kernevo.runtime.pickling import fields_alone
 from kernevo.tables.columns.column import Column, Values
@@ -26,6 +27,7 @@ class Schema:
     named: bool = False
     index_base: int | None = None  # of a LIBSVM file
     numbered: bool = False  # fitted on a pandas frame with the default names 0, 1, 2 and so on
+    exposure: str | None = None  # the numeric column that a target is proportional to. No kernel reads it
 
     @cached_property
     def names(self) -> list[str]:
@@ -76,6 +78,11 @@ class Schema:
     @cached_property
     def numeric_places(self) -> dict[str, int]:
         return {name: place for place, name in enumerate(self.numeric)}
+
+    @property
+    def exposure_place(self) -> int | None:
+        """Among the numeric columns."""
+        return None if self.exposure is None else self.numeric_places[self.exposure]
 
     def numeric_name(self, place: int) -> str:
         """The name `numeric[place]`, without listing the names of a matrix that may have millions."""
@@ -170,6 +177,19 @@ class Table:
         """Its cells: floats with NaN for a gap, or text with None."""
         values = self.values(name)
         return values.objects() if isinstance(values, Text) else values
+
+    def exposures(self, row_numbers: np.ndarray | None = None) -> np.ndarray:
+        """Each row's, or ones if the schema has none. One that is missing or not positive is refused by its row."""
+        name = self.schema.exposure
+        if name is None:
+            return np.ones(len(self))
+        exposures = self.column(name)
+        if not (exposures > 0).all():
+            row = int((exposures > 0).argmin())
+            cell = "none" if np.isnan(exposures[row]) else f"{exposures[row]:g}"
+            number = row + 1 if row_numbers is None else row_numbers[row]
+            raise InputError(f"The exposure {quoted(name)} must be a number above 0, and row {number:,} has {cell}.")
+        return exposures
 
     def text(self, name: str) -> Text:
         """A category's distinct values and codes."""

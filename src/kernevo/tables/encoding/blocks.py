@@ -45,7 +45,7 @@ class EncodedBlocks(Blocks):
     @property
     def names(self) -> Sequence[str]:
         if not self.schema.columns:
-            return [numbered_name(place) for place in range(self.schema.width)]
+            return [numbered_name(place) for place in range(self.schema.width) if place != self.schema.exposure_place]
         return self._used_names(of_strings=False)
 
     @property
@@ -56,7 +56,7 @@ class EncodedBlocks(Blocks):
         return [
             column.name if self.schema.named else numbered_name(place)
             for place, column in enumerate(self.schema.columns)
-            if column.used and column.holds_strings == of_strings
+            if column.used and column.holds_strings == of_strings and column.name != self.schema.exposure
         ]
 
     def find(self, name: str) -> Block | None:
@@ -72,6 +72,8 @@ class EncodedBlocks(Blocks):
         place = self._place(name)
         if place is None:
             return None
+        if self.schema.exposure and place == self.schema.places[self.schema.exposure]:
+            raise ColumnError(f"{quoted(name)} is the exposure, which multiplies the prediction and is in no kernel")
         if not self.schema.columns:
             return self._numeric_block(name, place, "number")
         column = self.schema.columns[place]

@@ -73,17 +73,19 @@ class Encoder:
         """Learns each column's fill value, scale and levels from weighted training rows."""
         fences = fences or {}
         if is_wide(table):
-            return cls._fit_sparse(_sparse_within(table.data, fences), fences)
+            return cls._fit_sparse(_sparse_within(table.data, fences), fences, table.schema.exposure_place)
         used = table.schema.used
         waves = tuple(wave for column in used if column.type == "date" for wave in _waves(table, column.name, fences))
         levels = tuple(levels_of(table, name, weight) for name in table.schema.categories)
         numbers = _numbers(table, waves, _fenced(table, fences))
         fill, centre, scale, low, high, is_binary = summaries(numbers, weight)
         kept = np.flatnonzero((high - low > _ROUNDING * np.maximum(abs(low), abs(high))) & (scale > 0))
+        kept = kept[kept != table.schema.exposure_place]
         is_unit = preparation != "standard" and bool((low[kept] >= -1).all() and (high[kept] <= 1).all())
         as_given = is_unit | ((is_binary > 0) & (preparation == "mixed"))
         if is_unit and preparation == "unit" and kept.size:
-            kept = np.arange(len(low))  # the papers' kernels are not shift-invariant, so a constant column counts
+            # The papers' kernels are not shift-invariant, so a constant column counts.
+            kept = np.flatnonzero(np.arange(len(low)) != table.schema.exposure_place)
         gaps = np.isnan(numbers[:, : numbers.shape[1] - len(waves)])
         flagged = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0) & (preparation == "mixed"))
         centre = np.where(as_given, 0, centre)
@@ -97,13 +99,14 @@ class Encoder:
         return encoder
 
     @classmethod
-    def _fit_sparse(cls, data: "csr_array", fences: Mapping[int, Fence]) -> "Encoder":
+    def _fit_sparse(cls, data: "csr_array", fences: Mapping[int, Fence], exposure_place: int | None) -> "Encoder":
         """Centring would fill the matrix, so columns are only scaled into [−1, 1], if they are not there already."""
         kept, column = np.unique(data.indices, return_inverse=True)
-        if not kept.size:
-            raise InputError(_NO_COLUMNS)
         largest = np.zeros(len(kept))
         np.fmax.at(largest, column, np.abs(data.data))
+        kept, largest = kept[kept != exposure_place], largest[kept != exposure_place]
+        if not kept.size:
+            raise InputError(_NO_COLUMNS)
         scale = np.where(largest > 0, largest, 1) if largest.max() > 1 else np.ones(len(kept))
         return cls(
             kept.astype(int),

@@ -15,7 +15,7 @@ from kernevo.tables.encoding.ranges import Ranges
 
 
 class PlainRow:
-    """For a model with named columns and no strings. Its `unread` columns are taken as empty."""
+    """For a model with named columns, no strings and no exposure. Its `unread` columns are taken as empty."""
 
     def __init__(self, schema: Schema, encoder: Encoder, ranges: Ranges, unread: frozenset[str]) -> None:
         self._unread = unread
@@ -29,7 +29,7 @@ class PlainRow:
 
     @staticmethod
     def suits(schema: Schema, unread: frozenset[str]) -> bool:
-        return schema.named and unread.issuperset(schema.strings)
+        return schema.named and schema.exposure is None and unread.issuperset(schema.strings)
 
     def __call__(self, X: Any) -> Features | None:
         """The encoded row; or None for anything but one dict whose cells are all like those of the training rows."""

@@ -125,7 +125,7 @@ class Watch:
             | self._timeless(self._ranges)
             | self._out_of_range(self._ranges)
         )
-        faults = {name: fault for name, fault in faults.items() if name not in self._unread}
+        faults = {name: fault for name, fault in faults.items() if name not in {*self._unread, self._schema.exposure}}
         for fault in list(faults.values())[:_NAMED_COLUMNS]:
             warn(fault)
         if others := list(faults)[_NAMED_COLUMNS:]:

@@ -1,0 +1,213 @@
+"""loss: the loss under which a numeric target is learned, with its transform. What the user leaves open, pilots choose.
+
+A transform must be clearly better than none. A deviance is taken for a target that looks like a count or an amount,
+unless the squared error is clearly better.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kernevo.data.splits import Splitting, even_draw
+from kernevo.fitting import pilots
+from kernevo.fitting.configuration import Configuration, Context
+from kernevo.fitting.pacing import rows_to_search
+from kernevo.fitting.pilots import CutShortError, Pilot
+from kernevo.model.heads import ValueHead
+from kernevo.model.losses import POWERS, SQUARED_ERROR, Deviance, Loss, SquaredError
+from kernevo.model.transforms import Transform
+from kernevo.runtime.stopping import Stop
+from kernevo.svm.data import TrainingData
+from kernevo.tables.labelled import Dataset
+
+_FEWEST_ROWS = 30
+_LEAST_VARIATION = 0.1  # the target's deviation over its mean; with less, a transform is almost a straight line
+_LEAST_SKEWNESS = 0.5
+#: A gain in RMSE that is enough without a test, which a few large targets can keep any gain from passing.
+#: It holds for a full pilot. On fewer rows a gain is noisier, and must be larger by the root of the shortfall.
+_DECISIVE_GAIN = 0.05
+_LOWEST_LEVEL = 0.05  # the quantile of the positive targets below which a fitted level is not trusted
+#: The mean squared error, as a share of the squared mean, from which the mean of the noise is not its median.
+_NOISE_OF_AN_AMOUNT = 0.2
+_TIME_SHARE = 0.15  # of what is left
+
+
+@dataclass(frozen=True)
+class LossRequest:
+    """The `loss` that the user named, or else the squared error; and which parts of it are left to be chosen."""
+
+    loss: Loss = SQUARED_ERROR
+    is_distance_open: bool = False
+    is_transform_open: bool = False
+
+
+def choose_loss(
+    request: LossRequest, dataset: Dataset, data: TrainingData, time_limit: float | None, context: Context
+) -> Loss:
+    """`data` is the prepared `dataset`, under the plain squared error. The choice does not depend on the seed."""
+    rates = dataset.as_rates()
+    y = rates.numeric_targets()
+    plain = ValueHead.of(y, rates.weight)
+    y = _labels(rates, data, plain)
+    is_skewed = bool(np.average(data.y**3, weights=data.weight) >= _LEAST_SKEWNESS)
+    transforms = _transforms_for(y, plain, data.splitting, is_skewed) if request.is_transform_open else []
+    deviance = request.loss if isinstance(request.loss, Deviance) else None
+    is_expected = deviance is not None
+    if request.is_distance_open and (is_skewed or dataset.table.schema.exposure):
+        deviance = _deviance_for(dataset.numeric_targets())
+        is_expected = deviance is not None and _is_plainly_an_amount(dataset, deviance)
+    if deviance is None and not transforms:
+        return request.loss
+
+    fallback = request.loss
+    drawn = data
+    if deviance and is_expected:  # the sample is stratified as the search's will be
+        drawn = replace(data, y=ValueHead.of(y, data.weight, deviance).targets(y), loss=deviance)
+    strata = drawn.strata
+    n_rows = pilots.ROWS
+    if time_limit and context.deadline:
+        most = data[even_draw(strata, n_rows, np.random.default_rng(0))]
+        n_rows = rows_to_search(most, _TIME_SHARE * time_limit, pilots.FOLDS)
+    rows = even_draw(strata, n_rows, np.random.default_rng(0))
+    sample = replace(data[rows], weight=drawn.at_true_rate(rows).weight)
+    if deviance:
+        deviance = _about_the_mean(deviance, y[rows], sample.weight)
+        fallback = deviance if is_expected else fallback
+    is_series = data.splitting.times is not None
+    if is_series:  # a pilot cannot forecast, so it fills in between the times
+        sample = replace(sample, splitting=Splitting(sample.splitting.groups))
+    if len(data) < _FEWEST_ROWS or not _can_be_folded(sample.splitting):
+        return fallback
+    with Stop(context.deadline_after(_TIME_SHARE)) as stop:
+        try:
+            pilot = Pilot.on(sample, y[rows], context, stop)
+            if deviance and not request.is_distance_open:
+                return pilot.measured(deviance)[0]
+            transform, predictions = (_likeliest if is_series else _most_accurate)(pilot, transforms)
+            if deviance and (better := _unless_beaten(deviance, is_expected, pilot, predictions)):
+                return better
+            return replace(request.loss, transform=transform)
+        except CutShortError:
+            return fallback
+
+
+def under_loss(
+    loss: Loss, dataset: Dataset, data: TrainingData, configuration: Configuration
+) -> tuple[TrainingData, Configuration]:
+    """The prepared rows with their targets as the loss takes them, and the configuration with its head and fitness."""
+    if loss == SQUARED_ERROR:
+        return data, configuration
+    rates = dataset.as_rates()
+    y = rates.numeric_targets()
+    head = ValueHead.of(y, rates.weight, loss)
+    labels = _labels(rates, data, ValueHead.of(y, rates.weight))
+    metric = configuration.scoring.metric if configuration.is_metric_given else loss.scorer
+    scoring = replace(configuration.scoring, metric=metric, uncalibrated=head)
+    return replace(data, y=head.targets(labels), loss=loss), replace(configuration, scoring=scoring)
+
+
+def _labels(dataset: Dataset, data: TrainingData, head: ValueHead) -> np.ndarray:
+    """The prepared rows' targets as the user gave them. They are looked up, since a log would magnify any rounding."""
+    distinct = np.unique(dataset.numeric_targets())
+    return distinct[np.searchsorted(head.targets(distinct), data.y)]
+
+
+def _transforms_for(y: np.ndarray, plain: ValueHead, splitting: Splitting, is_skewed: bool) -> list[Transform]:
+    """Those that are worth a pilot."""
+    if plain.scale <= _LEAST_VARIATION * plain.centre or not np.ptp(y):
+        return []
+    if splitting.times is None and (not is_skewed or splitting.runs_forward):
+        return []
+    return [transform for transform in Transform if transform.takes(y).all()]
+
+
+def _deviance_for(y: np.ndarray) -> Deviance | None:
+    """Poisson's for counts, Tweedie's for other amounts with zeros, and else the gamma's."""
+    if y.min() < 0 or not y.any():
+        return None
+    if not (y % 1).any() and y[y > 0].min() == 1:
+        return Deviance(power=POWERS["poisson"])
+    return Deviance(power=POWERS["gamma" if y.min() > 0 else "tweedie"])
+
+
+def _is_plainly_an_amount(dataset: Dataset, deviance: Deviance) -> bool:
+    """Whether it has an exposure, or is a count from 0. A flag, whose mean is a chance, is not."""
+    y = dataset.numeric_targets()
+    if dataset.table.schema.exposure:
+        return True
+    return bool(y.min() == 0 and y.max() > 1) if deviance.name == "poisson" else bool(np.median(y) == 0)
+
+
+def _about_the_mean(deviance: Deviance, y: np.ndarray, weight: np.ndarray) -> Deviance:
+    """With the dispersion of a model that knows nothing."""
+    targets = ValueHead.of(y, weight, deviance).targets(y)
+    return replace(deviance, dispersion=deviance.dispersion_about(targets, np.zeros(len(y)), weight))
+
+
+def _can_be_folded(splitting: Splitting) -> bool:
+    if splitting.given is not None:
+        return bool((splitting.given.train.any(axis=1) & splitting.given.validation.any(axis=1)).any())
+    return splitting.groups is None or len(np.unique(splitting.groups)) > 1
+
+
+def _unless_beaten(deviance: Deviance, is_expected: bool, pilot: Pilot, rival: np.ndarray) -> Deviance | None:
+    """The deviance with its dispersion; or None if the `rival` predictions are clearly better by either loss.
+
+    Unless it `is_expected`, the target must be noisy too: both ways agree on one that is not, and Huber's is the safer.
+    """
+
+    def is_quiet(loss: Loss, predictions: np.ndarray) -> bool:
+        noise = np.average(pilot.errors(loss, predictions), weights=pilot.weight)
+        return not is_expected and bool(noise < _NOISE_OF_AN_AMOUNT)
+
+    if is_quiet(SQUARED_ERROR, rival):
+        return None
+    deviance, own = pilot.measured(deviance)
+    is_beaten = any(pilot.is_lower(pilot.errors(by, rival), pilot.errors(by, own)) for by in (deviance, SQUARED_ERROR))
+    return None if is_beaten or is_quiet(deviance, own) else deviance
+
+
+def _most_accurate(pilot: Pilot, options: list[Transform]) -> tuple[Transform | None, np.ndarray]:
+    """By the out-of-fold squared error in the target's own units. It gives that transform's predictions too."""
+    predictions = {transform: pilot.predictions(SquaredError(transform)) for transform in (None, *options)}
+    errors = {transform: pilot.errors(SQUARED_ERROR, own) for transform, own in predictions.items()}
+    least_gain = _DECISIVE_GAIN * np.sqrt(pilots.ROWS / len(pilot.y))
+    decisive = (1 - least_gain) ** 2 * (pilot.weight @ errors[None])
+    better = [
+        transform
+        for transform in options
+        if pilot.weight @ errors[transform] < decisive or pilot.is_lower(errors[transform], errors[None])
+    ]
+    best = min(better, key=lambda transform: pilot.weight @ errors[transform], default=None)
+    return best, predictions[best]
+
+
+def _likeliest(pilot: Pilot, options: list[Transform]) -> tuple[Transform | None, np.ndarray]:
+    """By whether the swings about the local level grow with it, unless the transform is measurably less accurate."""
+    plain = pilot.predictions(SQUARED_ERROR)
+    swings = np.abs(pilot.truth - plain)
+    positive = pilot.y[pilot.y > 0]
+    if not swings.any() or not positive.size:
+        return None, plain
+    levels = np.maximum(plain, np.quantile(positive, _LOWEST_LEVEL))
+    plain_losses = _negative_log_likelihoods(swings, np.ones(len(swings)), pilot.weight)
+    losses = {
+        transform: _negative_log_likelihoods(swings, transform.inverse_slope(levels), pilot.weight)
+        for transform in options
+    }
+    for transform in sorted(options, key=lambda transform: pilot.weight @ losses[transform]):
+        if not pilot.is_lower(losses[transform], plain_losses):
+            continue
+        own = pilot.predictions(SquaredError(transform))
+        if not pilot.is_lower(pilot.errors(SQUARED_ERROR, plain), pilot.errors(SQUARED_ERROR, own)):
+            return transform, own
+    return None, plain
+
+
+def _negative_log_likelihoods(swings: np.ndarray, jacobian: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Of Laplace noise on the transformed scale, where a swing is its own size over the `jacobian`, dy/dz.
+
+    The Jacobian is taken at the fitted level. At the target itself it would reward squashing skewed noise of one size.
+    """
+    scales = jacobian * np.average(swings / jacobian, weights=weight)
+    return np.asarray(np.log(scales) + swings / scales)

@@ -1,0 +1,120 @@
+"""Pilot fits, which tell how well a loss suits a target before any search."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kernevo.data.splits import Folds, group_codes
+from kernevo.fitting.configuration import Context
+from kernevo.fitting.search import for_deviance
+from kernevo.model.heads import ValueHead
+from kernevo.model.losses import Deviance, Loss
+from kernevo.native.buffers import Allowance
+from kernevo.runtime.stopping import Stop
+from kernevo.search.evolution.base_kernels import generic_kernel
+from kernevo.search.scoring import ValueScoring
+from kernevo.svm.data import TrainingData
+from kernevo.svm.formulation import Formulation
+from kernevo.svm.gram import Gram, Workspace
+from kernevo.svm.hashed_leaves import SumResources
+from kernevo.svm.smo import SMO
+from kernevo.svm.solver import SolverOptions
+
+ROWS = 1_000
+FOLDS = 5
+
+#: Narrow kernels shrink the largest targets, which costs a transform most; a wide one carries its line out to them.
+#: Each has a multiplier of the generic gammas, and a C.
+_KERNELS = ((1.0, 1.0), (1.0, 8.0), (1.0, 64.0), (0.1, 8.0), (0.1, 64.0))
+_SHARE_OF_C_FOR_A_DEVIANCE = 0.25  # amounts are noisier than most numbers
+_TOL = 0.01
+_STEPS_A_ROW = 30
+_HUBER = Formulation(np.empty(0), epsilon=0.02, huber_width=0.5)
+_STANDARD_ERRORS = 2.0
+_DISPERSION_ROUNDS = 3
+_SETTLED = 0.5  # a dispersion that keeps this share of the last is not estimated again
+
+
+class CutShortError(Exception):
+    """The pilots' time has run out."""
+
+
+@dataclass(frozen=True, eq=False)
+class Pilot:
+    """A few generic kernels on a sample. Their length scales are those that suit the target as it is.
+
+    That is cheap, and gives the benefit of any doubt to no transform. `y` is in the target's own units.
+    """
+
+    data: TrainingData
+    y: np.ndarray
+    folds: Folds
+    options: SolverOptions
+    kernels: list[tuple[Gram, float]]
+
+    @classmethod
+    def on(cls, sample: TrainingData, y: np.ndarray, context: Context, stop: Stop) -> "Pilot":
+        if stop.is_set:
+            raise CutShortError
+        generic = generic_kernel(sample.features, "weights")
+        memos = Allowance(context.memory // 2)
+        workspace = Workspace(sample.features, sample.learner().map_of, memos, resources=SumResources(memos))
+        kernels = [
+            (workspace.gram(generic.with_theta(generic.theta + np.log(width))), C / sample.weight.mean())
+            for width, C in _KERNELS
+        ]
+        folds = sample.splitting.without_count().folds(sample.strata, FOLDS, np.random.default_rng(0))
+        options = SolverOptions(_TOL, _STEPS_A_ROW * ROWS, context.memory, context.threads, stop)
+        return cls(sample, y, folds[:FOLDS], options, kernels)
+
+    @property
+    def truth(self) -> np.ndarray:
+        return self.y[self.folds.validation_rows]
+
+    @property
+    def weight(self) -> np.ndarray:
+        return self.data.weight[self.folds.validation_rows]
+
+    def predictions(self, loss: Loss) -> np.ndarray:
+        """The best kernel's out-of-fold means, in the target's own units."""
+        head = ValueHead.of(self.y, self.data.weight, loss)
+        scoring = ValueScoring(loss.scorer, head)
+        data = replace(self.data, y=head.targets(self.y), loss=loss)
+        validation = data[self.folds.validation_rows]
+        formulation, share_of_C = _HUBER, 1.0
+        if isinstance(loss, Deviance):
+            formulation, share_of_C = for_deviance(loss, data.weight)[0], _SHARE_OF_C_FOR_A_DEVIANCE
+        of_each = []
+        for gram, C in self.kernels:
+            result = SMO(formulation).cross_validate(gram, data, self.folds, share_of_C * C, self.options)
+            if result.status.was_cut_short:
+                raise CutShortError
+            of_each.append(scoring.calibrated(result.values, validation).predictions(result.values))
+        return min(of_each, key=lambda predictions: self.weight @ self.errors(loss, predictions))
+
+    def measured(self, loss: Deviance) -> tuple[Deviance, np.ndarray]:
+        """The loss with the dispersion that is left about its predictions, and those. Each tells the other."""
+        head = ValueHead.of(self.y, self.data.weight, loss)
+        for _ in range(_DISPERSION_ROUNDS):
+            predictions = self.predictions(loss)
+            earlier = loss.dispersion
+            dispersion = loss.dispersion_about(head.targets(self.truth), head.targets(predictions), self.weight)
+            loss = replace(loss, dispersion=min(dispersion, earlier))
+            if dispersion > _SETTLED * earlier:
+                break
+        return loss, predictions
+
+    def errors(self, loss: Loss, predictions: np.ndarray) -> np.ndarray:
+        """With the mean size of the targets as the unit, so that they can be squared again."""
+        unit = np.average(np.abs(self.y), weights=self.data.weight) or 1.0
+        return loss.errors(self.truth / unit, predictions / unit)
+
+    def is_lower(self, losses: np.ndarray, others: np.ndarray) -> bool:
+        """Whether the first losses are lower beyond noise, by a paired test in which a group counts as one row."""
+        groups = self.data.splitting.groups
+        units = self.folds.validation_rows if groups is None else group_codes(groups)[self.folds.validation_rows]
+        gains = others - losses
+        mean_gain = np.average(gains, weights=self.weight)
+        deviations = np.bincount(units, self.weight * (gains - mean_gain))
+        standard_error = np.linalg.norm(deviations) / self.weight.sum()
+        return bool(mean_gain > _STANDARD_ERRORS * standard_error)
