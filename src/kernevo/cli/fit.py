@@ -196,7 +196,9 @@ def _score(result: FitResult, train: Dataset, test: Dataset) -> None:
     if train.is_classification:
         codes = model.head.targets(train.y)
         train = replace(train, y=codes)[np.flatnonzero(codes >= 0)]
-    constant = outcome.of_constant(train.y, train.weight)
+    rates = train.as_rates()
+    constant = outcome.of_constant(rates.y, rates.weight)
+    result.baseline_name = outcome.constant_name
     result.holds_out_latest = test.splitting.times is not None
     result.test_scores = outcome.scores
     result.formula_scores = formula_scores(model, test, result.searched.n_jobs)

@@ -7,7 +7,7 @@ from typing import Any
 from kernevo.analysis.equations import equation_text
 from kernevo.analysis.terms.summaries import term_summaries
 from kernevo.cli.output import score_table
-from kernevo.cli.terms import formula_text
+from kernevo.cli.terms import formula_text, loss_facts
 from kernevo.errors import quoted
 from kernevo.estimators.base import Evolved
 from kernevo.model.heads import ClassHead
@@ -35,6 +35,7 @@ class FitResult:
     test_scores: dict[str, Any] | None = None
     formula_scores: dict[str, Any] | None = None
     baseline_scores: dict[str, Any] | None = None
+    baseline_name: str = ""
     generation_table: GenerationTable | None = None
 
     @property
@@ -56,6 +57,7 @@ class FitResult:
             "task": model.task,
             "target": origin.target,
             "time_column": origin.time_column,
+            **loss_facts(model),
             "kernel": str(origin.kernel),
             "equation": equation_text(model),
             "terms": [term.as_dict() for term in term_summaries(model)],
@@ -112,11 +114,10 @@ class FitResult:
         if self.test_scores is None or self.baseline_scores is None:
             return ""
         model = self.final.model_
-        baseline = "majority class" if model.head.n_classes else "mean"
         rows = {"kernevo": self.test_scores}
         if self.formula_scores is not None:
             rows["the formula alone"] = self.formula_scores
-        rows[baseline] = self.baseline_scores
+        rows[self.baseline_name] = self.baseline_scores
         which = "later" if self.holds_out_latest else "unseen"
         text = "\n".join([score_table(f"On {self.test_scores['rows']:,} {which} rows", rows), *self._threshold_lines()])
         ignores_rarity = model.origin.scoring in ("neg_log_loss", "accuracy")

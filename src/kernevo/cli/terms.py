@@ -1,6 +1,7 @@
 """A model's formula as the terminal shows it: any equation, its outline, and each term's share and sentence."""
 
 import textwrap
+from typing import Any
 
 from kernevo.analysis.captions import (
     MOST_SHOWN_TERMS,
@@ -15,6 +16,7 @@ from kernevo.analysis.equations import equation_of
 from kernevo.analysis.terms.summaries import TermSummary, term_summaries
 from kernevo.kernels.derived import python_text
 from kernevo.model import Model
+from kernevo.model.losses import Pinball
 from kernevo.output.terminal import one_line
 
 # These keep the text fit for a terminal; --json has everything.
@@ -41,6 +43,13 @@ def formula_text(model: Model, held_out: str = "") -> str:
     if held_out:
         lines += _wrapped("", held_out)
     return "\n".join(lines if model.origin.law and len(terms) == 1 else [*lines, "", _terms_text(model, terms)])
+
+
+def loss_facts(model: Model) -> dict[str, Any]:
+    """For JSON. What does not apply is None."""
+    loss = None if model.head.n_classes else model.value_head.loss
+    quantile = loss.quantile if isinstance(loss, Pinball) else None
+    return {"loss": loss and loss.name, "quantile": quantile, "exposure_column": model.schema.exposure}
 
 
 def _terms_text(model: Model, terms: list[TermSummary]) -> str:

@@ -8,7 +8,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from kernevo.analysis.captions import blend_text
-from kernevo.comparison.holdout import audited, fitted_on, scoring_quietly, train_and_test, without_copies_of
+from kernevo.comparison.holdout import (
+    audited,
+    estimator_for,
+    fitted_on,
+    scoring_quietly,
+    train_and_test,
+    without_copies_of,
+)
 from kernevo.comparison.results import Comparison, Entry
 from kernevo.errors import InputError, listed, notify, quoted, recorded_warnings, warn
 from kernevo.estimators.arguments import trainable
@@ -19,6 +26,7 @@ from kernevo.estimators.heads import uncalibrated_head
 from kernevo.estimators.parameters import as_strategy, seed_of
 from kernevo.estimators.screening import screened
 from kernevo.model.heads import ClassHead
+from kernevo.model.losses import SQUARED_ERROR, Deviance, Loss
 from kernevo.report.scores import Outcome, metric_of, true_codes
 from kernevo.runtime.stopping import Stop
 from kernevo.search.connection import Connection, Job, connected
@@ -71,6 +79,7 @@ def compare(
     random_state: Any = 0,
     column_types: Mapping[str, str] | None = None,
     time_column: str | int | Literal[False] | None = None,
+    exposure_column: str | int | None = None,
     **settings: Any,
 ) -> Comparison:
     """Fits each method on the same rows and scores it on the same unseen rows, `repeats` times.
@@ -93,8 +102,11 @@ def compare(
     time_column : str, int or False, optional
         The column that tells each row's time. The latest rows are then held out, and folds run forward. By default it
         is recognised, and False says that there is none.
+    exposure_column : str or int, optional
+        The column to which every method's predictions are proportional.
     **settings
-        Parameters of the estimators, such as `scoring`, `max_evaluations`, `n_jobs` and `client`.
+        Parameters of the estimators, such as `scoring`, `loss`, `max_evaluations`, `n_jobs` and `client`. The
+        baselines of a numeric target have the loss that `EvolvedSVR` takes for it, which also ranks the methods.
 
     Returns
     -------
@@ -106,7 +118,14 @@ def compare(
     if task not in (None, "classification", "regression"):
         raise InputError(f"task must be 'classification' or 'regression', not {quoted(task)}.")
     time = None if time_column is False else time_column
-    data = _dataset(infer_table(X, Hints(column_types or {}, time=time)), y, task, sample_weight, groups, time)
+    if exposure_column is not None:
+        settings["exposure_column"] = exposure_column
+    if task is None and (
+        exposure_column is not None or settings.get("loss", "auto") != "auto" or "quantile" in settings
+    ):
+        task = "regression"
+    table = infer_table(X, Hints(column_types or {}, time=time, exposure=exposure_column))
+    data = _dataset(table, y, task, sample_weight, groups, time)
     data = with_roles(data, settings, may_be_in_time=time_column is None)
     test = None
     if X_test is not None:
@@ -161,6 +180,15 @@ class _Contest:
     holdout: float
     seed: int
     settings: dict[str, Any]
+    loss: Loss = SQUARED_ERROR
+
+    def with_its_loss(self) -> "_Contest":
+        """That which the default search takes on the first training rows. It scores every method."""
+        if self.data.is_classification:
+            return self
+        with recorded_warnings():  # each fit says these for itself
+            estimator = estimator_for(self.data, self.settings)
+            return replace(self, loss=estimator.loss_for(trainable(self.split(0)[0])))
 
     def split(self, repeat: int) -> tuple[Dataset, Dataset]:
         if self.test is not None:
@@ -181,8 +209,12 @@ class _Contest:
             test = test.without_time_counter()
         started = time.perf_counter()
         if method in LEARNERS:
-            outcome = replace(_learner_outcome(str(method), train, test, settings), groups=test.splitting.groups)
+            outcome = replace(
+                _learner_outcome(str(method), train, test, settings, self.loss), groups=test.splitting.groups
+            )
             return Entry(outcome, time.perf_counter() - started, len(train))
+        if method in BASELINES and isinstance(self.loss, Deviance) and self.loss.takes(train.numeric_targets()).all():
+            settings["loss"] = self.loss.name
         estimator = fitted_on(train, _with_method(settings, method))
         if estimator.interrupted_:
             raise KeyboardInterrupt
@@ -193,7 +225,7 @@ class _Contest:
             grid_mean = float(estimator.generation_table(test.table, test.y).measures[:, -1].mean())
         with scoring_quietly(is_held_out=self.test is None):
             outcome = Outcome.of(estimator.model_, test.table, test.y, test.weight, estimator.n_jobs)
-        outcome = replace(outcome, groups=test.splitting.groups)
+        outcome = replace(outcome, groups=test.splitting.groups, loss=self.loss)
         origin = estimator.model_.origin
         blend_note = blend_text(estimator.model_)
         return Entry(outcome, seconds, len(train), origin.kernel, origin.C, grid_mean, origin.scoring, blend_note)
@@ -207,7 +239,7 @@ def _with_method(settings: dict[str, Any], method: str | Strategy) -> dict[str, 
     return settings | {"method": method}
 
 
-def _learner_outcome(name: str, train: Dataset, test: Dataset, settings: dict[str, Any]) -> Outcome:
+def _learner_outcome(name: str, train: Dataset, test: Dataset, settings: dict[str, Any], loss: Loss) -> Outcome:
     training = trainable(train)
     if not settings.get("keep_outliers"):
         training = screened(training)
@@ -217,7 +249,7 @@ def _learner_outcome(name: str, train: Dataset, test: Dataset, settings: dict[st
         truth = Outcome(codes, codes, test.weight, np.empty((len(codes), head.n_classes)), head.positive)
     else:
         values = test.numeric_targets()
-        truth = Outcome(values, values, test.weight)
+        truth = Outcome(values, values, test.weight, loss=loss, exposures=test.table.exposures(test.row_numbers))
     if name == SEASONAL_NAIVE:
         return seasonal_naive_outcome(training, test, truth)
     return baseline_outcome(name, training, head, settings.get("scoring"), test.table, truth)
@@ -266,7 +298,6 @@ def run_comparison(
     settings = dict(settings)
     if isinstance(settings.get("scoring"), str):
         settings["scoring"] = metric_name(settings["scoring"], data.is_classification)
-    metric = _ranking_metric(settings.get("scoring"), data.is_classification)
     named = _named(methods)
     if SEASONAL_NAIVE in named.values() and not can_forecast(data, test):
         raise InputError(
@@ -275,12 +306,13 @@ def run_comparison(
     if settings.get("kernel") is not None:
         _warn_of_given_kernel(named)
     client = settings.pop("client", None)
-    contest = _Contest(audited(data, settings), test, named, holdout, seed, settings)
+    contest = _Contest(audited(data, settings), test, named, holdout, seed, settings).with_its_loss()
     with connected(client) as connection:
         entries = _entries(contest, repeats, connection, announce)
     by_name = {name: [entries[_Task(name, repeat)] for repeat in range(repeats)] for name in named}
     baselines = frozenset(name for name, method in named.items() if method in BASELINES)
     has_one_split = test is not None or data.splitting.times is not None
+    metric = _ranking_metric(settings.get("scoring"), entries[_Task(next(iter(named)), 0)].outcome)
     return Comparison(by_name, metric, baselines, has_one_split, seed, data.target)
 
 
@@ -292,10 +324,10 @@ def _warn_of_given_kernel(named: dict[str, str | Strategy]) -> None:
         warn(f"With kernel (--kernel), {listed(searches)} all fit that formula, and differ only in their rules.")
 
 
-def _ranking_metric(scoring: Any, is_classification: bool) -> str:
-    if metric := metric_of(str(scoring)):
+def _ranking_metric(scoring: Any, outcome: Outcome) -> str:
+    if (metric := metric_of(str(scoring))) in outcome.metrics:
         return metric
-    metric = "accuracy" if is_classification else "rmse"
+    metric = outcome.metrics[0]
     if scoring:
         notify(f"The searches use the metric given, and the methods are ranked by {metric}.")
     return metric

@@ -80,6 +80,11 @@ def held_out(data: Dataset, fraction: float, seed: int, copies: np.ndarray | Non
 
 def fitted_on(data: Dataset, settings: dict[str, Any]) -> Evolved:
     """An estimator with these parameters, fitted on rows of an audited table."""
+    estimator = estimator_for(data, settings)
+    return estimator.fit_audited(trainable(data, estimator.cv, as_strategy(estimator.method).rules.folds))
+
+
+def estimator_for(data: Dataset, settings: dict[str, Any]) -> Evolved:
     settings = dict(settings)
     if data.is_classification:
         settings = {name: value for name, value in settings.items() if name not in loss_arguments.PARAMETERS}
@@ -89,5 +94,4 @@ def fitted_on(data: Dataset, settings: dict[str, Any]) -> Evolved:
                 raise InputError(
                     "--positive and --class-weight are for classes, and the task is regression. See --task."
                 )
-    estimator = EvolvedSVC(**settings) if data.is_classification else EvolvedSVR(**settings)
-    return estimator.fit_audited(trainable(data, estimator.cv, as_strategy(estimator.method).rules.folds))
+    return EvolvedSVC(**settings) if data.is_classification else EvolvedSVR(**settings)

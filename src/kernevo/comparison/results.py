@@ -9,17 +9,19 @@ import numpy as np
 import polars as pl
 
 from kernevo.comparison.summaries import Entry, GridMean, MethodSummary, Pair, finite_mean
+from kernevo.model.losses import Deviance
 from kernevo.output.file_kinds import COMPARISON
 from kernevo.output.files import PathLike, replacing
 from kernevo.output.spreadsheets import write_csv
 from kernevo.output.terminal import aligned
+from kernevo.report.lift import DECILES, decile_totals
 from kernevo.report.scores import LOSSES, TITLES, Outcome, score_text
 from kernevo.report.significance import NEGLIGIBLE_SPREAD, PairedTest, corrected_t_test, holm, mcnemar, one_split_test
 
 __all__ = ["Comparison", "Entry"]
 
 #: The table of scores has room for these, beside the metric that ranks the methods.
-_TABULATED_METRICS = ("accuracy", "g_mean", "roc_auc", "log_loss", "rmse", "mae", "r2")
+_TABULATED_METRICS = ("accuracy", "g_mean", "roc_auc", "log_loss", "total_ratio", "share_below", "rmse", "mae", "r2")
 _SMALLEST_PRINTED_P = 0.001
 
 
@@ -166,8 +168,23 @@ class Comparison:
             )
         return table
 
+    @property
+    def decile_table(self) -> list[list[str]]:
+        """Under a deviance: each method's predicted total over the actual one, in each tenth of its own predictions."""
+        if not isinstance(self._first_entry.outcome.loss, Deviance):
+            return []
+        table = [["predicted ÷ actual", "lowest", *map(str, range(2, DECILES)), "highest"]]
+        for name, entries in self.entries.items():
+            predicted, actual = np.sum([decile_totals(entry.outcome) for entry in entries], axis=0)
+            table.append(
+                [name, *(f"{own / true:.2f}" if true else "–" for own, true in zip(predicted, actual, strict=True))]
+            )
+        return table
+
     def __repr__(self) -> str:
         paragraphs = [self.setup, aligned(self.score_table)]
+        if self.decile_table:
+            paragraphs.append(aligned(self.decile_table))
         if self._pairs:
             paragraphs.append(aligned(self.pair_table))
         paragraphs.append("\n".join(self.verdict))

@@ -27,6 +27,7 @@ from kernevo.kernels import Kernel
 from kernevo.model.conformal import ClassSets, Intervals
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
+from kernevo.model.losses import Loss
 from kernevo.model.summaries import Origin
 from kernevo.output.file_kinds import REPORT
 from kernevo.output.files import PathLike, check_writable
@@ -232,6 +233,15 @@ class Evolved(ModelMethods, SearchParameters):
             context = replace(context, deadline=None)
         loss = choose_loss(self._loss_request, dataset, data, self.time_limit, context)
         return under_loss(loss, dataset, data, configuration)
+
+    def loss_for(self, dataset: Dataset) -> Loss:
+        """The one that a fit on these trainable rows of a numeric target would take. It is not public."""
+        dataset = self._screened(self._learnable(self._affordable(dataset)))
+        head, _ = self._head_for(dataset)
+        with shown(0) as progress, serial_blas():
+            _, data = prepare(dataset, head, as_strategy(self.method).rules)
+            context = self._context(0, data, time.monotonic(), progress, None)
+            return choose_loss(self._loss_request, dataset, data, self.time_limit, context)
 
     def _checkpoint(self, given: Dataset, configuration: Configuration, seed: int) -> Checkpoint | None:
         if self.checkpoint is None:

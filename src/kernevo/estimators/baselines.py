@@ -1,11 +1,12 @@
-"""What people would use instead: a constant, a linear model, gradient boosting and a seasonal-naive forecast."""
+"""What people would use instead: a constant, a linear model or GLM, gradient boosting and a seasonal-naive forecast."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, QuantileRegressor, Ridge, TweedieRegressor
 from threadpoolctl import threadpool_limits
 
 from kernevo.data.features import Features, is_sparse
@@ -14,6 +15,7 @@ from kernevo.estimators.seasonal_naive import SeasonalNaive
 from kernevo.estimators.string_baselines import COMPONENTS, with_strings_as_numbers
 from kernevo.fitting.prepare import prepare
 from kernevo.model.heads import ClassHead, Head, ValueHead
+from kernevo.model.losses import Deviance, Loss, Pinball, SquaredError
 from kernevo.report.scores import Outcome
 from kernevo.runtime.machine import serial_blas
 from kernevo.runtime.warning_filters import ignoring_warning
@@ -31,7 +33,8 @@ SEASONAL_NAIVE = "seasonal-naive"
 _THRESHOLD_FOLDS = 3
 _LEAST_PROBABILITY = 1e-15  # whose logarithm is finite
 _FEWEST_TO_STOP_EARLY = 11  # rows of each class: boosting then holds out a tenth of them
-_LOGISTIC_ITERATIONS = 500
+_LINEAR_ITERATIONS = 500
+_MOST_ROWS_OF_A_LINEAR_PROGRAM = 3_000  # which finds a linear quantile, in a time that grows with their square
 _FEWEST_TO_BOOST = 40  # rows: a leaf holds at least 20, so on fewer boosting is a constant
 _ROWS_OF_OVERHEAD = 2_000  # searching a column's histograms costs as much as filling them from so many rows
 _MOST_BOOSTING_WORK = 1e8  # in rows × columns × trees a round: a minute or two
@@ -39,16 +42,23 @@ _MOST_BOOSTING_WORK = 1e8  # in rows × columns × trees a round: a minute or tw
 
 def baseline_outcome(name: str, training: Dataset, head: Head, metric: Any, test: Table, truth: Outcome) -> Outcome:
     """A baseline on the test rows. A metric that gives kernevo a tuned threshold gives the baseline one too."""
+    rates = training.as_rates()
     if name == "majority":
-        y = head.targets(training.y) if head.n_classes else training.numeric_targets()
-        return truth.of_constant(y, training.weight)
+        return truth.of_constant(head.targets(rates.y) if head.n_classes else rates.numeric_targets(), rates.weight)
+    if isinstance(head, ValueHead):  # a baseline learns the target as it is
+        head = ValueHead.of(rates.numeric_targets(), rates.weight)
     encoder, data = prepare(training, head, TEXTBOOK)
     if name == "boosting" and is_sparse(data.features.matrix):
         raise InputError("boosting needs dense rows, and these are wide and sparse. Leave it out of the methods.")
     # One thread, because OpenMP slows a hundredfold on a busy machine.
     with serial_blas(), threadpool_limits(1, user_api="openmp"), ignoring_warning("lbfgs failed to converge"):
         if isinstance(head, ValueHead):
-            return Outcome(truth.truth, head.labels(_values(name, data, encoder(test))), truth.weight)
+            if isinstance(truth.loss, Deviance):  # its learners take multiples of the mean
+                multiples = replace(data, y=rates.numeric_targets() / head.centre)
+                predicted = head.centre * _values(name, truth.loss, multiples, encoder(test))
+            else:
+                predicted = head.labels(_values(name, truth.loss, data, encoder(test)))
+            return replace(truth, predicted=predicted * truth.exposures)
         probabilities = _probabilities(name, data, encoder(test))
         offsets = _tuned_offsets(name, data, head, metric) if metric in THRESHOLDED else head.offsets
     predicted = (np.log(probabilities) + offsets).argmax(axis=1)
@@ -80,8 +90,9 @@ def seasonal_naive_outcome(training: Dataset, test: Dataset, truth: Outcome) -> 
     """For rows that `can_forecast`."""
     assert training.splitting.times is not None
     is_date = training.time_column is not None and training.time_column.is_date
-    model = SeasonalNaive.fit(training.splitting.times, training.numeric_targets(), training.weight, is_date)
-    return Outcome(truth.truth, model.predict(_test_times(training, test)), truth.weight)
+    rates = training.as_rates()
+    model = SeasonalNaive.fit(training.splitting.times, rates.numeric_targets(), rates.weight, is_date)
+    return replace(truth, predicted=model.predict(_test_times(training, test)) * truth.exposures)
 
 
 def _test_times(training: Dataset, test: Dataset) -> np.ndarray:
@@ -104,10 +115,27 @@ def _tuned_offsets(name: str, data: TrainingData, head: ClassHead, metric: str) 
     return tuned_offsets(np.log(np.concatenate(out_of_fold)), scored.y, scored.weight, merit)
 
 
-def _values(name: str, data: TrainingData, test: Features) -> np.ndarray:
-    model = HistGradientBoostingRegressor(random_state=0) if name == "boosting" else Ridge()
+def _values(name: str, loss: Loss, data: TrainingData, test: Features) -> np.ndarray:
+    if name != "boosting" and isinstance(loss, Pinball):
+        data = data[np.random.default_rng(0).permutation(len(data))[:_MOST_ROWS_OF_A_LINEAR_PROGRAM]]
+    model = _boosting_for(loss) if name == "boosting" else _linear_model_for(loss, len(data))
     known, new = with_strings_as_numbers(data.features, test, is_dense=name == "boosting")
-    return np.asarray(model.fit(known, data.y, data.weight).predict(new))
+    weight = data.weight if isinstance(loss, SquaredError) else data.weight / data.weight.mean()
+    return np.asarray(model.fit(known, data.y, weight).predict(new))
+
+
+def _boosting_for(loss: Loss) -> HistGradientBoostingRegressor:
+    """It has no Tweedie deviance, and takes Poisson's for that."""
+    if isinstance(loss, Pinball):
+        return HistGradientBoostingRegressor(loss="quantile", quantile=loss.quantile, random_state=0)
+    return HistGradientBoostingRegressor(loss=loss.name.replace("tweedie", "poisson"), random_state=0)
+
+
+def _linear_model_for(loss: Loss, n_rows: int) -> Any:
+    """Each has about the penalty of `Ridge`, which scikit-learn's others would multiply by the number of rows."""
+    if isinstance(loss, Deviance):
+        return TweedieRegressor(power=loss.power, link="log", alpha=1 / n_rows, max_iter=_LINEAR_ITERATIONS)
+    return QuantileRegressor(quantile=loss.quantile, alpha=1 / n_rows) if isinstance(loss, Pinball) else Ridge()
 
 
 def _probabilities(name: str, data: TrainingData, test: Features) -> np.ndarray:
@@ -121,7 +149,7 @@ def _probabilities(name: str, data: TrainingData, test: Features) -> np.ndarray:
         early_stopping = "auto" if counts.min() >= _FEWEST_TO_STOP_EARLY else False
         model = HistGradientBoostingClassifier(random_state=0, early_stopping=early_stopping)
     else:
-        model = LogisticRegression(max_iter=_LOGISTIC_ITERATIONS)
+        model = LogisticRegression(max_iter=_LINEAR_ITERATIONS)
     known, new = with_strings_as_numbers(data.features, test, is_dense=name == "boosting")
     model.fit(known, data.y, data.weight)
     probabilities[:, model.classes_] = model.predict_proba(new).clip(min=_LEAST_PROBABILITY)

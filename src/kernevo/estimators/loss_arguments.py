@@ -140,15 +140,11 @@ def _with_heads(run: Run, head: ValueHead, formula_head: ValueHead) -> Run:
 
 
 def _fault(loss: Loss, dataset: Dataset) -> str | None:
-    if loss.transform is None:
-        return None
     y = dataset.numeric_targets()
     name = loss.name if isinstance(loss, Deviance) else loss.transform
-    takes_zero = name not in ("gamma", Transform.LOG)
-    is_taken = y >= 0 if takes_zero else y > 0
-    if not is_taken.all():
-        row = int(np.argmin(is_taken))
-        domain = "of 0 or more" if takes_zero else "above 0"
+    if not loss.takes(y).all():
+        row = int(loss.takes(y).argmin())
+        domain = "of 0 or more" if loss.takes(np.zeros(1))[0] else "above 0"
         return f"{name} needs targets {domain}, and row {dataset.row_numbers[row]:,} has {y[row]:g}"
     if isinstance(loss, Deviance) and not y.any():
         return f"{name} needs a target above 0, and every row has 0"

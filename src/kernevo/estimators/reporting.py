@@ -7,7 +7,7 @@ from kernevo.errors import recorded_warnings
 from kernevo.estimators.baselines import baseline_outcome, can_forecast, obstacle_to_boosting, seasonal_naive_outcome
 from kernevo.fitting.pipeline import Run
 from kernevo.model.fitted import Model
-from kernevo.model.heads import ValueHead
+from kernevo.model.losses import Deviance, SquaredError
 from kernevo.report.generations import GenerationTable
 from kernevo.report.page import PageSources, Report, model_page
 from kernevo.report.scores import Outcome
@@ -18,6 +18,9 @@ from kernevo.tables.labelled import Dataset
 _NO_BASELINES = "There are no baselines: they need the training rows, which a pickled estimator does not keep."
 _BOOSTING = "Gradient boosting is scikit-learn's, with its default settings."
 _BOOSTING_ON_STRINGS = "It sees strings only through their principal components."
+_PLAIN_WORDS = {"majority class": "commonest class", "mean": "average", "mean rate": "average rate"}
+_SAME_LOSS = "It has the same loss as this model."
+_BOOSTING_ON_TWEEDIE = "It has Poisson's deviance, which is the nearest that it offers."
 _BOOSTING_ON_SERIES = "It cannot carry a trend past the training rows."
 
 
@@ -71,8 +74,7 @@ def _baselines(
     training = training.without_time_counter()
     test = test.without_time_counter()
     head = scoring.uncalibrated
-    if isinstance(head, ValueHead):  # the baselines learn the target as it is
-        head = ValueHead.of(training.numeric_targets(), training.weight)
+    is_plain = isinstance(own.loss, SquaredError)
 
     def outcome_of(learner: str) -> Outcome:
         return baseline_outcome(learner, training, head, scoring.name, test.table, own)
@@ -85,21 +87,22 @@ def _baselines(
         else:
             baselines.append(Baseline("Gradient boosting", "gradient boosting", outcome_of("boosting")))
             notes = (_BOOSTING,)
+            if not is_plain:
+                notes += (_BOOSTING_ON_TWEEDIE if own.loss.name == "tweedie" else _SAME_LOSS,)
             if has_strings:
                 notes += (_BOOSTING_ON_STRINGS,)
             if forecasts:
                 notes += (_BOOSTING_ON_SERIES,)
-        if fitted.model.encoder.width or not has_strings:
+        if is_plain and (fitted.model.encoder.width or not has_strings):
             tuned = Outcome.of(fit_tuned_rbf(training), test.table, test.y, own.weight, fitted.n_jobs)
             if has_strings:
                 baselines.append(Baseline("Tuned RBF (no strings)", "a tuned RBF SVM on the other columns", tuned))
             else:
                 baselines.append(Baseline("Tuned RBF", "a tuned RBF SVM", tuned))
-        baselines.append(Baseline("Linear model", "a linear model", outcome_of("logistic")))
-        if training.is_classification:
-            constant = Baseline(
-                "Majority class", "always guessing the commonest class", outcome_of("majority"), is_constant=True
-            )
-        else:
-            constant = Baseline("Mean", "always guessing the average", outcome_of("majority"), is_constant=True)
+        linear = ("GLM", "a GLM") if isinstance(own.loss, Deviance) else ("Linear model", "a linear model")
+        baselines.append(Baseline(*linear, outcome_of("logistic")))
+        answer = _PLAIN_WORDS.get(own.constant_name, own.constant_name)
+        constant = Baseline(
+            own.constant_name.capitalize(), f"always guessing the {answer}", outcome_of("majority"), is_constant=True
+        )
     return [*baselines, *forecasts, constant], notes

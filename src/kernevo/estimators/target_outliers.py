@@ -1,4 +1,4 @@
-"""Which numeric targets are slips. Far targets that the columns account for are not."""
+"""Which numeric targets are slips. Far targets that the columns account for are not, nor is a tail that recurs."""
 
 import numpy as np
 from scipy.special import ndtri
@@ -17,6 +17,8 @@ _SECOND_SCALE_SHARE = 0.3
 _SECOND_SCALE_RATIO = 10.0
 _LEAST_CODE = 9_999  # a smaller run of nines that a column explains is more likely a price than a stand-in
 _LEAST_SHARE_OF_KIND = 1 / 3  # of the rows that those columns single out
+_MOST_SLIPS = 3  # more large targets than this are the tail of an amount, and hold much of its total
+_LEFT_BY_A_UNIT = 0.5  # of the spread of some far targets, once the columns have explained what they can
 _SKEWED = 3.0  # the largest target over the median, from which a slip could hide in the tail
 _TAIL = 0.9  # the quantile above which a slip does harm
 _MOST_LEVELS = 12
@@ -34,7 +36,30 @@ def outlying_targets(dataset: Dataset) -> np.ndarray:
     is_hidden = _hidden_in_the_tail(dataset, np.where(is_outlier, np.nan, y))
     if is_hidden.any() and not _are_explained(dataset, is_hidden):
         is_outlier |= is_hidden
-    return is_outlier
+    if not is_outlier.any() or y[~is_outlier].min() < 0:
+        return is_outlier
+    is_large = is_outlier & (y > np.median(y)) & ~np.isin(y, fence.stand_ins if fence else ())
+    if is_large.sum() > _MOST_SLIPS and not _are_in_another_unit(dataset, is_large):
+        return is_outlier & ~is_large
+    return is_outlier & ~(is_large & _have_usual_rates(dataset, ~is_outlier))
+
+
+def _are_in_another_unit(dataset: Dataset, is_large: np.ndarray) -> bool:
+    """Whether these targets follow the columns as the others do, but for one factor. Large claims do not."""
+    y = dataset.numeric_targets()
+    rows = np.flatnonzero(y > 0)
+    if is_wide(dataset.table) or len(rows) - is_large.sum() < FEWEST_ROWS:
+        return False
+    ratios = y[rows] / _expected(dataset[rows], y[rows], ~is_large[rows])
+    return bool(np.log(ratios[is_large[rows]]).std() < _LEFT_BY_A_UNIT * np.log(y[is_large]).std())
+
+
+def _have_usual_rates(dataset: Dataset, is_sound: np.ndarray) -> np.ndarray:
+    """Flags the rows whose targets are no larger than their exposures lead one to expect."""
+    if dataset.table.schema.exposure is None:
+        return np.zeros(len(dataset), bool)
+    rates = dataset.as_rates()
+    return np.asarray(rates.y <= TARGET_RATIO * np.average(rates.y[is_sound], weights=rates.weight[is_sound]))
 
 
 def on_a_second_scale(dataset: Dataset) -> np.ndarray:
@@ -89,14 +114,14 @@ def _hidden_in_the_tail(dataset: Dataset, y: np.ndarray) -> np.ndarray:
     if is_wide(dataset.table) or len(rows) < FEWEST_ROWS or y[rows].max() < _SKEWED * np.median(y[rows]):
         return is_hidden
     y = y[rows]
-    ratios = y / _expected(dataset[rows], y)
+    ratios = y / _expected(dataset[rows], y, np.ones(len(y), bool))
     fence = fence_of(ratios, TARGET_RATIO)
     if fence and ratios[y.argmax()] > fence.high:
         is_hidden[rows] = (ratios > fence.high) & (y > np.quantile(y, _TAIL))
     return is_hidden
 
 
-def _expected(dataset: Dataset, y: np.ndarray) -> np.ndarray:
+def _expected(dataset: Dataset, y: np.ndarray, is_sound: np.ndarray) -> np.ndarray:
     """A ridge regression of log y on the columns' normal scores and levels, fitted again without its worst misses."""
     table = dataset.table
     numbers = table.numbers()[:, :_MOST_COLUMNS]
@@ -108,10 +133,10 @@ def _expected(dataset: Dataset, y: np.ndarray) -> np.ndarray:
             columns.append(codes[:, None] == np.argsort(-np.bincount(codes), kind="stable")[:_MOST_LEVELS])
     design = np.hstack(columns)
     logs = np.log(y)
-    is_kept = np.ones(len(y), bool)
+    is_kept = is_sound
     for _ in range(2):
         centred = design - design[is_kept].mean(axis=0)
         gram = centred[is_kept].T @ centred[is_kept] + np.eye(design.shape[1])
         fitted = logs[is_kept].mean() + centred @ np.linalg.solve(gram, centred[is_kept].T @ logs[is_kept])
-        is_kept = logs - fitted <= np.quantile(logs - fitted, _TAIL)
+        is_kept = is_sound & (logs - fitted <= np.quantile((logs - fitted)[is_sound], _TAIL))
     return np.asarray(np.exp(fitted))

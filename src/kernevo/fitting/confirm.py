@@ -64,7 +64,7 @@ def confirm(
             objective = replace(objective, solver=ConjugateGradients(objective.solver.formulation))
 
     context.progress.stage("Confirming the finalists on more rows")
-    confirmation = Search(objective, context.executor, C=configuration.C)
+    confirmation = Search(objective, context.executor, C=search.C)
     proposals = _refined(made, [finalist.proposal for finalist in finalists], configuration.strategy, data)
     confirmation.run(proposals, Budget(deadline=context.deadline_after(CONFIRMING_SHARE)))
     return confirmation

@@ -19,6 +19,7 @@ from kernevo.fitting.select import Winners
 from kernevo.fitting.solvers import Solvers
 from kernevo.model.expansion import Expansion
 from kernevo.model.heads import ValueHead
+from kernevo.model.losses import Pinball
 from kernevo.runtime.stopping import Stop
 from kernevo.search.deriving.laws import Law
 from kernevo.search.evaluator import MORE_ITERATIONS_FOR_CLOSE_FITS, Objective
@@ -225,16 +226,19 @@ class _Fitter:
         return fitted
 
     def _calibrating_split(self, data: TrainingData, is_exact: bool, stop: Stop) -> Folds | None:
-        if not self.may_split or not _needs_calibration(data):
+        if not self.may_split or not _needs_calibration(data, is_exact):
             return None
         most = _CALIBRATING_ROWS if stop.deadline is None else _HURRIED_CALIBRATING_ROWS
         share = _CALIBRATING_SHARE if is_exact else min(_CALIBRATING_SHARE, most / len(data))
         return data.splitting.calibrating_split(data.strata, share, self.context.rng("calibration"))
 
 
-def _needs_calibration(data: TrainingData) -> bool:
+def _needs_calibration(data: TrainingData, is_exact: bool) -> bool:
+    """Centres round a quantile's loss more than the search's solver did, which moves the function too."""
     is_large = len(data) > _RECALIBRATING * CONFIRMING_ROWS
-    return bool(data.n_classes and is_large and np.bincount(data.y).min() >= _FEWEST_TO_CALIBRATE)
+    if data.n_classes:
+        return bool(is_large and np.bincount(data.y).min() >= _FEWEST_TO_CALIBRATE)
+    return isinstance(data.loss, Pinball) and (is_large or not is_exact)
 
 
 def _with_equal_rows_merged(data: TrainingData, split: Folds | None) -> tuple[TrainingData, Folds | None]:

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernevo.model.losses import Deviance
 from kernevo.data.splits import Folds, even_draw, even_order
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.pacing import rows_to_search
+from kernevo.model.losses import Deviance
 from kernevo.search.blending import LEAST_GAIN
 from kernevo.search.rules import Rules
 from kernevo.svm.data import TrainingData
@@ -27,6 +27,7 @@ _PARTS_OF_A_LARGE_TABLE = 5
 _CONFIRMING_FOLDS = 3  # on so many rows, more would cost time and add little
 _FEWEST_OF_A_CLASS = 3  # to undersample to: two to train and one to validate
 _FEW_ABOVE_THE_MEAN = 0.2  # of the rows
+_ROWS_FOR_EACH_ABOVE_THE_MEAN = 3  # in a confirmation. More zeros would tell little more
 _POOL_ROWS = 64_000
 _POOL_CELLS = 2**24
 
@@ -124,7 +125,8 @@ def plan_for(data: TrainingData, configuration: Configuration, context: Context)
     splitting = data.splitting.without_count()
     rng = context.rng("confirming folds")
     is_hurried = len(rows) < len(usual_rows)
-    if _is_large(data) and not is_hurried and configuration.strategy.suits_whole_table(data):
+    is_large = len(data) > LARGE_ROWS and not _is_mostly_low(data)
+    if is_large and not is_hurried and configuration.strategy.suits_whole_table(data):
         split = splitting.folds(data.strata, _PARTS_OF_A_LARGE_TABLE, rng)[-1:]  # in time order, the latest
         n_rows = CONFIRMING_ROWS * _PARTS_OF_A_LARGE_TABLE // (_PARTS_OF_A_LARGE_TABLE - 1)
         n_finalists = _FINALISTS_OF_A_LARGE_TABLE if data.n_classes else 1
@@ -140,19 +142,22 @@ def plan_for(data: TrainingData, configuration: Configuration, context: Context)
     folds = sample.folds(rules.folds, context.rng("folds"))
     extended_folds = data.splitting.extended(folds, rows, data.strata, rng) if rules.folds else None
     confirming_folds = splitting.folds(data.strata, _CONFIRMING_FOLDS, rng)
+    n_rows, n_finalists = CONFIRMING_ROWS, _FINALISTS
+    if len(data) > LARGE_ROWS and _is_mostly_low(data):
+        n_rows = int(np.clip(_ROWS_FOR_EACH_ABOVE_THE_MEAN * data.strata.sum(), LARGE_ROWS, CONFIRMING_ROWS))
+        n_finalists = _FINALISTS_OF_A_LARGE_TABLE
     return Plan(
         rows=rows,
         folds=folds,
         search_share=max(_LEAST_SHARE_ON_A_SAMPLE, _MOST_SHARE_ON_A_SAMPLE * (len(rows) / len(data)) ** 0.5),
         most_members=most_members if len(data) <= CONFIRMING_ROWS else min(most_members, _LARGEST_BLEND_ON_MANY_ROWS),
-        confirmation=Confirmation(order[:CONFIRMING_ROWS], confirming_folds, extended_folds, _FINALISTS),
+        confirmation=Confirmation(order[:n_rows], confirming_folds, extended_folds, n_finalists),
     )
 
 
-def _is_large(data: TrainingData) -> bool:
-    """A target that is mostly 0 has little to tell in a fifth of its rows, or in a few neighbourhoods."""
-    is_mostly_low = isinstance(data.loss, Deviance) and data.strata.mean() < _FEW_ABOVE_THE_MEAN
-    return len(data) > LARGE_ROWS and not is_mostly_low
+def _is_mostly_low(data: TrainingData) -> bool:
+    """As claims are, which are mostly 0. A fifth of such rows, or a few neighbourhoods, have too little to tell."""
+    return isinstance(data.loss, Deviance) and bool(data.strata.mean() < _FEW_ABOVE_THE_MEAN)
 
 
 def method_sample(data: TrainingData, rules: Rules, context: Context) -> np.ndarray:

@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from kernevo.data.splits import Splitting
-from kernevo.errors import warn
+from kernevo.errors import notify, warn
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.plan import PILOT_SHARE, Plan
 from kernevo.kernels.printing import rounded
-from kernevo.model.losses import Deviance, Pinball
+from kernevo.model.losses import Deviance, Pinball, SquaredError
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Proposal
 from kernevo.search.deriving.derivation import Derivation, is_found_exactly
@@ -39,6 +39,7 @@ _SLACK_WITH_FEATURE_IDS = 0.3
 
 _VARIANCE_AT_UNIT_C = 0.1  # of the log mean under a deviance, as a Gaussian process with that C expects it
 _LOOSEST_TOL_OF_A_LOG = 0.03
+_STEP_OF_C = 10  # down from one that does not converge
 
 
 def search(
@@ -69,11 +70,23 @@ def search(
     )
     result = Search(objective, context.executor, context.progress, context.checkpoint, configuration.C)
     result.run(strategy.propose(setting), Budget(count, deadline))
+    while result.C and result.C > 1 and _is_C_too_large(result, configuration):
+        result = Search(objective, context.executor, context.progress, context.checkpoint, result.C / _STEP_OF_C)
+        result.run(strategy.propose(setting), Budget(count, deadline))
+    if result.C != configuration.C:
+        notify(f"The solver does not converge with a C of {configuration.C:g}, so the model has {result.C:g}.")
     result.interrupted |= is_interrupted
     ran_out_of_time = deadline is not None and len(result.history) != count and not result.interrupted
     for shortcoming in strategy.shortcomings(setting, result.history, ran_out_of_time):
         warn(shortcoming)
     return result
+
+
+def _is_C_too_large(search: Search, configuration: Configuration) -> bool:
+    """For a GLM with next to no penalty. SMO's steps grow with C, long after the solution has ceased to change."""
+    is_kernel_given = configuration.strategy.fallback is not None
+    has_failed = bool(search.history) and all(each.status == "not_converged" for each in search.history)
+    return is_kernel_given and has_failed and not isinstance(search.objective.data.loss, SquaredError)
 
 
 def setting_for(
@@ -131,7 +144,9 @@ def _objective(data: TrainingData, plan: Plan, configuration: Configuration, con
         pilot_folds = Splitting(sample.splitting.groups).folds(sample.strata, rules.folds, context.rng("pilot"))
     generic = Proposal(generic_kernel(sample.features, "weights"), _PILOT_C / sample.weight.mean())
     pilots = (*configuration.strategy.pilots, generic)
-    noise = _noise(replace(objective, data=sample.as_gaussian(), solver=pilot_solver, folds=pilot_folds), pilots, context)
+    noise = _noise(
+        replace(objective, data=sample.as_gaussian(), solver=pilot_solver, folds=pilot_folds), pilots, context
+    )
     has_feature_ids = any(space.has_feature_ids for space in generic.kernel.spaces)
     slack = noise * (_SLACK_WITH_FEATURE_IDS if has_feature_ids else 1.0)
     epsilon = _EPSILON_IN_NOISE * slack if formulation.epsilon else 0.0

@@ -1,7 +1,7 @@
 """totals: after the final fit, the shift with which a model's means add up to the training targets.
 
-Huber's loss discounts a heavy tail, a blend of logs falls short of the blend of their means, and a prediction that stops
-at 0 gains a little. None of those errors averages out.
+Huber's loss discounts a heavy tail, a blend of logs falls short of the blend of their means, and a prediction that
+stops at 0 gains a little. None of those errors averages out.
 """
 
 from dataclasses import replace
@@ -24,7 +24,7 @@ _LARGEST_SHIFT = 10.0
 def balanced(
     heads: tuple[Head, Head], expansion: Expansion, data: TrainingData, configuration: Configuration
 ) -> tuple[Head, Head]:
-    """The blend's head and its formula's. A textbook SVM, and a GLM with a given kernel, stay as the books have them."""
+    """The blend's head and its formula's. A textbook SVM stays as it is, and so does a GLM on a given kernel."""
     head, formula_head = heads
     if not isinstance(head, ValueHead) or not isinstance(formula_head, ValueHead) or isinstance(head.loss, Pinball):
         return heads

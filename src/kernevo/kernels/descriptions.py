@@ -20,6 +20,7 @@ Form: TypeAlias = Literal["cycle", "line", "curves", "polynomial", "smooth", "ro
 MOST_NAMED = 4  # of a longer list of columns, all but the last of so many are named and the rest are counted
 
 #: Spans shorter than a day, each with its length in seconds.
+_MOST_DIGITS_OF_A_FACTOR = 6
 _SHORT_SPANS = (("hour", 3600), ("minute", 60), ("second", 1))
 #: A number in a column with one of these names, or its plural, counts such spans.
 _SPAN_NAMES = ("year", "quarter", "month", "week", "day", "hour", "minute", "second")
@@ -231,6 +232,13 @@ def _duration_text(days: float) -> str:
     seconds = days * SECONDS_A_DAY
     noun, length = next((span for span in _SHORT_SPANS if seconds > 2 * span[1]), _SHORT_SPANS[-1])
     return _spans_text(rounded_text(seconds / length, 3), noun)
+
+
+def factor_text(log_factor: float) -> str:
+    """As in "×1.4", "×0.62" or "×1.003": a factor near 1 has the digits that tell it from 1."""
+    factor = math.exp(log_factor)
+    leading_zeros = -math.floor(math.log10(abs(factor - 1) or 1))
+    return f"×{rounded_text(factor, min(max(leading_zeros + (factor > 1), 2), _MOST_DIGITS_OF_A_FACTOR))}"
 
 
 def rounded_text(value: float, digits: int) -> str:

@@ -117,7 +117,9 @@ class Zeros:
         count = int(np.clip(len(y) // _ROWS_FOR_A_SHARE, 1, _MOST_SHARES))
         sets = np.array_split(np.argsort(predictions, kind="stable"), count)
         shares = np.array([np.average(y[rows] == 0, weights=weight[rows]) for rows in sets])
-        return cls([float(np.median(predictions[rows])) for rows in sets], np.maximum.accumulate(shares[::-1])[::-1].tolist())
+        return cls(
+            [float(np.median(predictions[rows])) for rows in sets], np.maximum.accumulate(shares[::-1])[::-1].tolist()
+        )
 
     def __call__(self, predictions: np.ndarray) -> np.ndarray:
         return np.interp(predictions, self.predictions, self.shares)
@@ -148,7 +150,7 @@ class Intervals:
         return cls(Scores(np.empty(0), 0), Difficulty(), ValueHead(0.0, 1.0), may_be_negative=True)
 
     def can_take(self, y: np.ndarray) -> bool:
-        return self.scale.transform is None or bool(self.scale.transform.takes(y).all())
+        return bool(self.scale.loss.takes(y).all())
 
     def __call__(self, cases: Cases, coverage: float, unknown_deviations: np.ndarray) -> np.ndarray:
         """The lower and upper ends, in shape (n_rows, 2). These `cases` have predictions in the target's own units.

@@ -115,9 +115,10 @@ class Model:
 
     @cached_property
     def unread(self) -> frozenset[str]:
-        """The used columns, but for the time and the exposure, that neither the blend nor the formula reads. 
+        """The used columns, but for the time and the exposure, that neither the blend nor the formula reads.
 
-        New rows may lack them. A kernel that names no column reads all but those of strings. Columns without names are all needed.
+        New rows may lack them. A kernel that names no column reads all but those of strings. Columns without names are
+        all needed.
         """
         spaces = [*self.expansion.spaces, *self.origin.kernel.spaces]
         if not self.schema.named or not spaces:  # a constant needs its columns to count the rows

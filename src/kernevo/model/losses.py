@@ -45,6 +45,10 @@ class Loss(ABC):
         """That of the fitness, in scikit-learn's manner."""
         return f"neg_mean_{self.metric}"
 
+    def takes(self, y: np.ndarray) -> np.ndarray:
+        """Flags the targets that it can learn from."""
+        return np.ones(len(y), bool) if self.transform is None else self.transform.takes(y)
+
     @property
     def pulls(self) -> tuple[float, float]:
         """How hard a target far below the function pulls on it, and one far above."""
@@ -153,6 +157,9 @@ class Deviance(Loss):
     @property
     def metric(self) -> str:
         return f"{self.name}_deviance"
+
+    def takes(self, y: np.ndarray) -> np.ndarray:
+        return y > 0 if self.name == "gamma" else y >= 0
 
     def errors(self, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
         """The unit deviance. Another model's prediction of 0 or less counts as a small share of the mean target."""

@@ -125,7 +125,9 @@ def _conformal(archive: Archive, model: Model) -> ClassSets | Intervals:
         require(predictions and _is_sorted(predictions), "the shares of zeros are invalid")
         zeros = Zeros(predictions, _numbers(record["zeros"]["shares"], len(predictions)))
     scale = value_head(record["scale"])
-    return Intervals(scores, difficulty, scale, bool(record["may_be_negative"]), softness, zeros, bool(record["are_whole"]))
+    return Intervals(
+        scores, difficulty, scale, bool(record["may_be_negative"]), softness, zeros, bool(record["are_whole"])
+    )
 
 
 def _scores(archive: Archive, name: str, n_rows: int) -> Scores:

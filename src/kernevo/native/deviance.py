@@ -131,7 +131,9 @@ def _solve(cache: Record, frame: ActiveSet, problems: Record, p: int) -> int:
         frame.down_offset[t] = BARRED
         if t < n_rows and rows.weight[t] > 0:
             _set(frame, rows, t, 0.0)
-            frame.diagonal[t] = rows.diagonal[t] + 1 / (rows.bound * rows.weight[t])  # or a 0 would seem not worth moving
+            frame.diagonal[t] = rows.diagonal[t] + 1 / (
+                rows.bound * rows.weight[t]
+            )  # or a 0 would seem not worth moving
     status, iterations = _iterate(cache, frame, rows, problems.tol, problems.max_iterations)
 
     total = total_weight = 0.0

@@ -47,6 +47,18 @@ def accuracy_by_confidence(axes: Axes, outcome: Outcome) -> None:
 
 
 @chart
+def totals(axes: Axes, predicted: np.ndarray, actual: np.ndarray, target: str) -> None:
+    """Both totals in each decile."""
+    deciles = 1 + np.arange(len(actual))
+    (line,) = axes.plot(deciles, predicted, "o-", markersize=4, linewidth=2)
+    bars = axes.bar(deciles, actual, color=GREY, alpha=0.4)
+    axes.legend([line, bars], ["predicted", "actual"], loc="upper left")
+    axes.set(xticks=deciles, xlabel="decile, from the lowest prediction to the highest")
+    axes.set(ylabel=f"total {shortened(target)}")
+    label_amounts(axes.yaxis)
+
+
+@chart
 def errors(axes: Axes, outcome: Outcome, target: str) -> None:
     """The share of rows that are predicted to within each error."""
     sizes = np.abs(outcome.predicted - outcome.truth)

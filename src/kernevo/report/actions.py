@@ -13,7 +13,7 @@ from kernevo.report import action_charts, cutoffs
 from kernevo.report.coverage import USUAL_COVERAGE, Coverage, interval_coverage, set_coverage, weighted_median
 from kernevo.report.cutoffs import Automation, Cutoff
 from kernevo.report.labels import target_name
-from kernevo.report.lift import Decile, decile_lift
+from kernevo.report.lift import Decile, decile_lift, decile_totals
 from kernevo.report.scores import Outcome
 from kernevo.tables.columns.schema import Table
 
@@ -65,6 +65,7 @@ class Planning:
     mean_target: float
     chart: Markup
     intervals: Sequence[Coverage]
+    totals: "Budgeting | None" = None
 
     @property
     def is_biased(self) -> bool:
@@ -73,6 +74,24 @@ class Planning:
     @property
     def usual(self) -> Coverage | None:
         return next((coverage for coverage in self.intervals if coverage.promised == USUAL_COVERAGE), None)
+
+
+@dataclass(frozen=True)
+class Budgeting:
+    """For a count or an amount: the `predicted` and `actual` totals by decile, from the lowest rate to the highest."""
+
+    predicted: Sequence[float]
+    actual: Sequence[float]
+    chart: Markup
+
+
+def budgeting(model: Model, own: Outcome) -> Budgeting | None:
+    """None unless the model has a log link, and some held-out target is above 0."""
+    if not model.value_head.has_log_link or not own.weight @ own.truth > 0:
+        return None
+    predicted, actual = decile_totals(own)
+    chart = action_charts.totals(predicted, actual, target_name(model.origin.target))
+    return Budgeting(predicted.tolist(), actual.tolist(), chart)
 
 
 def targeting(head: ClassHead, own: Outcome) -> Targeting | None:
@@ -121,4 +140,5 @@ def planning(model: Model, table: Table, own: Outcome) -> Planning:
         mean_target=float(np.average(own.truth, weights=own.weight)),
         chart=action_charts.errors(own, target_name(model.origin.target)),
         intervals=[coverage for coverage in intervals if math.isfinite(coverage.size)],
+        totals=budgeting(model, own),
     )

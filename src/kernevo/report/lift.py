@@ -1,4 +1,4 @@
-"""How well a model's ranking concentrates a class: its gains curve, and its lift by decile."""
+"""How well a model ranks the rows: a class's gains curve and its lift by decile, and an amount's totals by decile."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from kernevo.report.scores import Outcome
 
-_DECILES = 10
+DECILES = 10
 
 
 def gains_curve(outcome: Outcome, code: int) -> tuple[np.ndarray, np.ndarray]:
@@ -38,12 +38,25 @@ class Decile:
 
 def decile_lift(outcome: Outcome, code: int) -> list[Decile]:
     """The lift table of the class with this code."""
-    edges = np.linspace(0, 1, _DECILES + 1)
+    edges = np.linspace(0, 1, DECILES + 1)
     reached = np.interp(edges, *gains_curve(outcome, code))
     base_rate = outcome.base_rate(code)
     deciles = []
     for number, gain in enumerate(np.diff(reached), start=1):
-        lift = _DECILES * gain
-        lift_so_far = _DECILES * reached[number] / number
+        lift = DECILES * gain
+        lift_so_far = DECILES * reached[number] / number
         deciles.append(Decile(number, lift * base_rate, lift, reached[number], lift_so_far))
     return deciles
+
+
+def decile_totals(outcome: Outcome) -> np.ndarray:
+    """The predicted and the actual totals in each tenth of the exposure, from the lowest predicted rate to the highest.
+
+    The shape is (2, DECILES). Tied rows are shared out evenly.
+    """
+    _, ranks = np.unique(np.float32(outcome.predicted / outcome.exposures), return_inverse=True)
+    taken = _cumulative_share(ranks, outcome.weight * outcome.exposures)
+    totals = (
+        np.r_[0, np.cumsum(np.bincount(ranks, outcome.weight * each))] for each in (outcome.predicted, outcome.truth)
+    )
+    return np.diff([np.interp(np.linspace(0, 1, DECILES + 1), taken, each) for each in totals])

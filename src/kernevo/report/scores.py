@@ -11,13 +11,21 @@ from kernevo.data.splits import group_codes
 from kernevo.errors import InputError, counted, listed, notify, warn
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
+from kernevo.model.losses import SQUARED_ERROR, Deviance, Loss, Pinball, SquaredError
 from kernevo.search.candidates import finite_or_none
 from kernevo.svm.confusion import confusion, confusion_merit
 from kernevo.tables.columns.targets import class_codes, is_missing
 
 CLASS_METRICS = ("accuracy", "g_mean", "f1", "balanced_accuracy", "roc_auc", "log_loss")
 VALUE_METRICS = ("rmse", "mae", "r2")
-LOSSES = ("log_loss", "rmse", "mae")
+_DEVIANCES = {
+    "poisson_deviance": "Poisson deviance",
+    "gamma_deviance": "gamma deviance",
+    "tweedie_deviance": "Tweedie deviance",
+}
+_IN_AMOUNTS = ("rmse", "mae", "pinball_loss", *_DEVIANCES)
+_IN_PERCENT = ("total_ratio", "share_below")
+LOSSES = ("log_loss", *_IN_AMOUNTS)
 TITLES = {
     "accuracy": "accuracy",
     "g_mean": "G-mean",
@@ -28,6 +36,10 @@ TITLES = {
     "rmse": "RMSE",
     "mae": "MAE",
     "r2": "R²",
+    **_DEVIANCES,
+    "total_ratio": "share of actual total",
+    "pinball_loss": "pinball loss",
+    "share_below": "targets at or below",
 }
 #: For a reader who may not know the initials.
 FULL_TITLES = TITLES | {"rmse": "root mean squared error", "mae": "mean absolute error"}
@@ -36,6 +48,7 @@ _OF_SCORER = {
     "neg_mean_squared_error": "rmse",
     "neg_root_mean_squared_error": "rmse",
     "neg_mean_absolute_error": "mae",
+    **{f"neg_mean_{metric}": metric for metric in ("pinball_loss", *_DEVIANCES)},
 }
 RESAMPLES = 400  # enough for the ends of a 95% interval, and each costs a pass over the rows
 
@@ -58,7 +71,9 @@ def score_text(metric: str, value: float | None) -> str:
         return "–"
     if metric == "accuracy":
         return f"{value:.2%}"
-    if metric not in ("rmse", "mae"):
+    if metric in _IN_PERCENT:
+        return f"{value:.1%}"
+    if metric not in _IN_AMOUNTS:
         return f"{value:.3f}"
     return amount_text(value)
 
@@ -89,6 +104,7 @@ class Outcome:
     `truth`, `predicted` and `weight` have shape (n_rows,). For classes the first two are codes, and a class that
     training never saw is one past the last. `probabilities` has shape (n_rows, n_classes), and is None for a
     regression. `positive` is the code of the positive class. Rows of one of the `groups` are resampled together.
+    A numeric target is scored by its `loss` too, and its rows may have `exposures`.
     """
 
     truth: np.ndarray
@@ -97,6 +113,8 @@ class Outcome:
     probabilities: np.ndarray | None = None
     positive: int = 1
     groups: np.ndarray | None = None
+    loss: Loss = SQUARED_ERROR
+    exposures: np.ndarray | float = 1.0
 
     @classmethod
     def of(cls, model: Model, X: Any, y: Any, weight: np.ndarray | None = None, n_jobs: int | None = None) -> "Outcome":
@@ -119,12 +137,18 @@ class Outcome:
         if isinstance(head, ClassHead):
             truth = true_codes(y[known], head.classes)
             return cls(truth, head.codes(values), weight, head.probabilities(values), head.positive)
-        return cls(y[known].astype(float), head.predictions(values), weight)
+        exposures = table[known].exposures(1 + np.flatnonzero(known))
+        predicted = model.predictions(table[known], values)
+        return cls(y[known].astype(float), predicted, weight, loss=head.loss, exposures=exposures)
 
     def of_constant(self, y: np.ndarray, weight: np.ndarray | None = None) -> "Outcome":
-        """What always answering the majority class, or the mean, of these training targets gives on the same rows."""
+        """What always answering the majority class, or the best constant, of these training targets gives.
+
+        With exposures, the targets are rates.
+        """
         if self.probabilities is None:
-            return replace(self, predicted=np.full(self.n_rows, np.average(y, weights=weight)))
+            rate = self.loss.best_prediction(y.astype(float), np.ones(len(y)) if weight is None else weight)
+            return replace(self, predicted=np.full(self.n_rows, rate) * self.exposures)
         totals = np.bincount(y, weight, self.n_classes)
         priors = np.broadcast_to(totals / totals.sum(), self.probabilities.shape)
         return replace(self, predicted=np.full(self.n_rows, totals.argmax()), probabilities=priors)
@@ -141,7 +165,20 @@ class Outcome:
 
     @property
     def metrics(self) -> tuple[str, ...]:
-        return VALUE_METRICS if self.probabilities is None else CLASS_METRICS
+        if self.probabilities is not None:
+            return CLASS_METRICS
+        if isinstance(self.loss, SquaredError):
+            return VALUE_METRICS
+        return self.loss.metric, "share_below" if isinstance(self.loss, Pinball) else "total_ratio", *VALUE_METRICS
+
+    @property
+    def constant_name(self) -> str:
+        """What `of_constant` always answers."""
+        if self.probabilities is not None:
+            return "majority class"
+        if isinstance(self.loss, Pinball):
+            return f"overall {self.loss.quantile:g} quantile"
+        return "mean rate" if np.any(self.exposures != 1) else "mean"
 
     @property
     def scores(self) -> dict[str, Any]:
@@ -173,7 +210,13 @@ class Outcome:
         return float(confusion_merit(metric, matrix, self.positive))
 
     def _regression_score(self, metric: str, weight: np.ndarray) -> float:
+        if metric == self.loss.metric:
+            return float(np.average(self._losses, weights=weight))
         errors = self.predicted - self.truth
+        if metric == "share_below":
+            return float(np.average(errors >= 0, weights=weight))
+        if metric == "total_ratio":
+            return float(weight @ self.predicted / (weight @ self.truth or np.nan))
         if metric == "mae":
             return float(np.average(np.abs(errors), weights=weight))
         mean_squared_error = np.average(errors**2, weights=weight)
@@ -184,6 +227,13 @@ class Outcome:
         if variance == 0:
             return np.nan
         return float(1 - mean_squared_error / variance)
+
+    @cached_property
+    def _losses(self) -> np.ndarray:
+        """NaN if a deviance cannot take some target."""
+        if isinstance(self.loss, Deviance) and not self.loss.takes(self.truth).all():
+            return np.full(self.n_rows, np.nan)
+        return self.loss.errors(self.truth, self.predicted)
 
     def _log_loss(self, weight: np.ndarray) -> float:
         with_unseen_class = np.c_[self.probabilities, np.zeros(self.n_rows)]

@@ -107,10 +107,10 @@ def _headline_metric(own: Outcome, scoring: str) -> str:
     The methods' defaults give way, since log loss is hard to read and accuracy flatters where a class is rare.
     """
     metric = metric_of(scoring)
-    if metric is not None and metric not in ("log_loss", "accuracy") and np.isfinite(own.score(metric)):
+    if metric in own.metrics and metric not in ("log_loss", "accuracy") and np.isfinite(own.score(metric)):
         return metric
     if own.probabilities is None:
-        return "rmse"
+        return next(metric for metric in own.metrics if metric in LOSSES and np.isfinite(own.score(metric)))
     is_lopsided = np.bincount(own.truth, own.weight).max() > _LOPSIDED_SHARE * own.weight.sum()
     if is_lopsided and np.isfinite(own.score("roc_auc")):
         return "roc_auc"

@@ -61,7 +61,7 @@ class Search:
         checkpoint: Checkpoint | None = None,
         C: float | None = None,
     ) -> None:
-        self._C = C
+        self.C = C
         self.objective = objective
         self.executor = executor
         self.history: list[Candidate] = []
@@ -87,7 +87,7 @@ class Search:
                         answer = self._perform(request, stop)
                     else:
                         room = None if budget.count is None else budget.count - len(self.history)
-                        batch = [replace(proposal, C=float(self._C or proposal.C)) for proposal in request[:room]]
+                        batch = [replace(proposal, C=float(self.C or proposal.C)) for proposal in request[:room]]
                         self.first = self.first or batch[0]
                         answer = self._evaluate(batch, stop, standing)
                     if stop.is_set:

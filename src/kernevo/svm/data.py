@@ -84,7 +84,7 @@ class TrainingData:
         return replace(part, weight=part.weight * factors / factors.min())
 
     def for_evidence(self, rows: np.ndarray) -> "TrainingData":
-        """Some rows that were drawn by their strata. The evidence takes classes as they come, but no level of numbers."""
+        """Some rows that were drawn by strata. The evidence takes classes as they come, and numbers reweighted."""
         return self[rows] if self.n_classes else self.at_true_rate(rows)
 
     @property

@@ -9,7 +9,7 @@ from kernevo.model.heads import pair_signs
 from kernevo.model.losses import Loss, Pinball
 from kernevo.svm.data import TrainingData
 
-_ROUNDING_OF_A_QUANTILE = float(__import__("os").environ.get("RQ", 0.1))  # of the Huber width
+_ROUNDING_OF_A_QUANTILE = 0.02  # of the Huber width
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +58,9 @@ class Formulation:
         """Each row's weight, with its class's."""
         return data.weight * self.class_weight[data.y] if data.n_classes else data.weight
 
-    def rounding(self, loss: Loss) -> float:
-        """The width of the quadratic part. That of a quantile is narrow, or it would find an expectile."""
-        return self.huber_width * (_ROUNDING_OF_A_QUANTILE if isinstance(loss, Pinball) else 1)
+    def rounding(self, loss: Loss, of_a_quantile: float = _ROUNDING_OF_A_QUANTILE) -> float:
+        """The width of the quadratic part. That of a quantile is a small share, or it would find an expectile."""
+        return self.huber_width * (of_a_quantile if isinstance(loss, Pinball) else 1)
 
     def C_at_unit_noise(self, data: TrainingData) -> float:
         """Within the Huber width, an SVM whose C is this over a noise's variance is the Gaussian process.

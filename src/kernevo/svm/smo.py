@@ -122,7 +122,9 @@ class Problems:
         return cls(np.full(bound.shape, signs, float), np.minimum(bound, 0), np.maximum(bound, 0))
 
     @classmethod
-    def of_values(cls, y: np.ndarray, weight: np.ndarray, epsilon: float, pulls: tuple[float, float] = (1, 1)) -> "Problems":
+    def of_values(
+        cls, y: np.ndarray, weight: np.ndarray, epsilon: float, pulls: tuple[float, float] = (1, 1)
+    ) -> "Problems":
         """Regression. `weight` has a row for each problem, and `pulls` multiply it below and above the function."""
         return cls(np.full(weight.shape, y, float), -pulls[0] * weight, pulls[1] * weight, epsilon)
 

@@ -131,7 +131,9 @@ def features_of(chunk: Chunk, roles: Roles, hints: Hints) -> Table:
     types = {name: kind for name, kind in given_types(frame, hints.types).items() if name not in set_aside}
     features = frame.select([name for name in frame.names if name not in set_aside])
     time = None if roles.time in set_aside else roles.time
-    return infer_table(features, replace(hints, types=types, separator=chunk.separator, time=time, exposure=roles.exposure))
+    return infer_table(
+        features, replace(hints, types=types, separator=chunk.separator, time=time, exposure=roles.exposure)
+    )
 
 
 def dataset_of(chunk: Chunk, roles: Roles, hints: Hints) -> Dataset:

@@ -3,8 +3,7 @@
 import numpy as np
 
 from kernevo.analysis.explaining.reasons import Explanation, cell_text
-from kernevo.analysis.terms.outcomes import factor_text
-from kernevo.kernels.descriptions import rounded_text
+from kernevo.kernels.descriptions import factor_text, rounded_text
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 

@@ -174,7 +174,9 @@ def _exposures(g: Graph, model: Model) -> str | float:
 
 
 def _predicted_values(g: Graph, head: ValueHead, values: str) -> str:
-    learned = g("Add", g("Mul", g("Reshape", values, [-1]), head.slope * head.scale), head.centre + head.scale * head.shift)
+    learned = g(
+        "Add", g("Mul", g("Reshape", values, [-1]), head.slope * head.scale), head.centre + head.scale * head.shift
+    )
     if head.transform is None:
         return learned
     within = g("Min", learned, head.transform.top(head.largest))

@@ -1,6 +1,5 @@
 """What a change in the decision values means to the user: a chance, a factor, or an amount in the target's units."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Number
@@ -9,14 +8,13 @@ import numpy as np
 
 from kernevo.analysis.terms.parts import Part, Parts
 from kernevo.errors import quoted
-from kernevo.kernels.descriptions import rounded_text
+from kernevo.kernels.descriptions import factor_text, rounded_text
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead, Head
 from kernevo.model.losses import Pinball
 from kernevo.model.transforms import Transform
 
 _FINE = 0.02  # a smaller chance, or change of one, is told to a tenth of a point
-_MOST_DIGITS = 6
 _MOST_CELLS = 2**21  # of points, background rows and outputs
 
 
@@ -122,13 +120,6 @@ class Outcomes:
         if self.are_factors:
             return self.size(change)
         return ("+" if change >= 0 else "-") + self.size(change)
-
-
-def factor_text(log_factor: float) -> str:
-    """As in "×1.4", "×0.62" or "×1.003": a factor near 1 has the digits that tell it from 1."""
-    factor = math.exp(log_factor)
-    leading_zeros = -math.floor(math.log10(abs(factor - 1) or 1))
-    return f"×{rounded_text(factor, min(max(leading_zeros + (factor > 1), 2), _MOST_DIGITS))}"
 
 
 def chance_text(chance: float, is_fine: bool = False) -> str:

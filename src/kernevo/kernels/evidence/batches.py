@@ -96,7 +96,9 @@ class Batch(Generic[AnyRows]):
             return replace(self, noise=(excess**2 / self.weight).astype(np.float32))
         mean = self.targets - residuals.astype(float)
         if self.amounts:
-            new_targets, curvatures = self.amounts.likelihood.stand_in(self.amounts.y, mean, variance * self.weight / unit)
+            new_targets, curvatures = self.amounts.likelihood.stand_in(
+                self.amounts.y, mean, variance * self.weight / unit
+            )
             new_noise = unit / curvatures
         else:
             assert self.signs is not None

@@ -16,6 +16,7 @@ from kernevo.search.deriving.noise import residuals_of, robust_weights
 from kernevo.search.deriving.product_fit import ProductFit
 from kernevo.search.deriving.rounding import cost_of
 
+_MOST_SHORTFALL = 0.03  # of the total
 _STEPS_OF_THE_CONSTANT = 8
 _STANDARD_ERRORS = 3.0  # by which the predictions' total must miss the targets', to be made equal to it
 
@@ -80,8 +81,10 @@ class ProductLaw(Law):
             information = weights @ np.square(slopes) or 1.0
             constant *= math.exp(np.clip(weights @ (slopes * residuals) / information, -1, 1))
         misses = weight * (y - constant * values) * np.sign(constant * values)
-        if abs(misses.sum()) > _STANDARD_ERRORS * np.linalg.norm(misses):  # noise that is lopsided leaves a median
-            constant *= 1 + misses.sum() / (weight @ np.abs(constant * values))
+        total = weight @ np.abs(constant * values)
+        # Noise that is lopsided leaves a median, and predictions are to add up to the targets.
+        if abs(misses.sum()) > min(_STANDARD_ERRORS * np.linalg.norm(misses), _MOST_SHORTFALL * total):
+            constant *= 1 + misses.sum() / total
         roots = np.sqrt(weights / variance)
         exponents = _exponents(law.powers, features[is_known], roots * slopes, roots * residuals)
         constant = in_few_digits(constant, abs(constant) * math.sqrt(variance / information) / 10)
