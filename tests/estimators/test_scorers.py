@@ -73,7 +73,7 @@ def skewed():
     return X, 1000 * np.exp(0.8 * X[:, 0] + 0.3 * rng.normal(size=100))
 
 
-@pytest.mark.parametrize("scoring", ["neg_root_mean_squared_log_error", "neg_mean_gamma_deviance"])
+@pytest.mark.parametrize("scoring", ["neg_mean_gamma_deviance", "neg_mean_poisson_deviance"])
 def test_a_candidate_outside_the_metrics_domain_is_rejected(scoring):
     X, y = skewed()
     model = EvolvedSVR(scoring=scoring, max_evaluations=12, target_transform=None, random_state=0).fit(X, y)
@@ -82,7 +82,7 @@ def test_a_candidate_outside_the_metrics_domain_is_rejected(scoring):
     assert all("cannot score" in row["reason"] and row["score"] == -np.inf for row in rejected)
     assert model.score(X, y) > 0.6
     with pytest.raises(InputError, match=f"No candidate was usable.*{scoring}"):
-        EvolvedSVR(scoring=scoring, max_evaluations=4).fit(X, -y)
+        EvolvedSVR(scoring=scoring, max_evaluations=4, loss="squared_error").fit(X, -y)
 
 
 def cost(price):

@@ -207,4 +207,4 @@ def test_the_flag(cli, tmp_path):
     assert load("rows.kev").model_.origin.settings["target transform"] == "log"
     assert "target transform <b>log</b>" in (tmp_path / "report.html").read_text()
     X.assign(is_dear=y > 100).to_csv("classes.csv", index=False)
-    assert "is for a numeric target" in cli("fit", "classes.csv", *flags, status=2).err
+    assert "for a numeric target" in cli("fit", "classes.csv", *flags, status=2).err

@@ -170,8 +170,7 @@ def test_rows_of_your_own_count_by_their_weights_and_may_lie_outside_a_transform
 def test_an_interval_of_a_target_that_is_never_negative_stops_at_zero():
     X, y = customers(200, "regression")
     model = estimator("regression", kernel="linear()", C=1).fit(X, np.maximum(y - 115, 0))
-    assert (model.predict(X) < 0).any()
-    assert (model.predict_interval(X)[:, 0] >= np.minimum(model.predict(X), 0)).all()
+    assert model.predict(X).min() == model.predict_interval(X).min() == 0
 
 
 @pytest.mark.filterwarnings("ignore:.*are copies")

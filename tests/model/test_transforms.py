@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from kernevo.model.heads import ValueHead
+from kernevo.model.losses import SquaredError
 from kernevo.model.transforms import Transform
 
 Y = np.array([0.5, 2.0, 30.0, 400.0])
@@ -14,13 +15,13 @@ CURVES = {Transform.LOG: np.log, Transform.SQRT: np.sqrt}
 def test_targets_are_the_standardised_transform(transform):
     weight = np.array([1, 3, 2, 1])
     curve = CURVES[transform](np.repeat(Y, weight))
-    head = ValueHead.of(Y, weight, transform)
+    head = ValueHead.of(Y, weight, SquaredError(transform))
     np.testing.assert_allclose(head.targets(np.repeat(Y, weight)), (curve - curve.mean()) / curve.std())
 
 
 @pytest.mark.parametrize("transform", Transform)
 def test_labels_undo_targets_above_the_training_range_too(transform):
-    head = ValueHead.of(Y, np.ones(4), transform)
+    head = ValueHead.of(Y, np.ones(4), SquaredError(transform))
     y = np.geomspace(0.01, 1e6, 50)
     np.testing.assert_allclose(head.labels(head.targets(y)), y)
 

@@ -9,6 +9,7 @@ from sklearn.metrics import mean_absolute_error, mean_squared_error
 from kernevo.data.features import Features
 from kernevo.data.splits import Folds, Splitting
 from kernevo.model.heads import ValueHead
+from kernevo.model.losses import SquaredError
 from kernevo.model.transforms import Transform
 from kernevo.search.scoring import ValueScoring
 from kernevo.search.smearing import smeared
@@ -21,7 +22,7 @@ LEVELS = np.linspace(3, 4, COUNT)
 
 def out_of_fold(y, fitted, transform):
     """The head, and the values and rows of a model that gives `fitted` on the transformed scale."""
-    head = ValueHead.of(y, np.ones(COUNT), transform)
+    head = ValueHead.of(y, np.ones(COUNT), SquaredError(transform))
     rows = TrainingData(Features.unnamed(np.zeros((COUNT, 1))), head.targets(y), np.ones(COUNT), 0)
     return head, ((fitted - head.centre) / head.scale)[:, None], rows
 

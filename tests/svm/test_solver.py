@@ -134,9 +134,7 @@ def test_a_solve_says_why_it_ended():
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it reads x86 assembly")
 def test_the_inner_loop_is_vectorised():
-    step = njit(
-        lambda row, width: smo._move_and_find_top(smo._frame_at(row, 32, width, False, 0.0, 1.0), row, row, 0.5)
-    )
+    step = njit(lambda row, width: smo.move_and_find_top(smo.frame_at(row, 32, width, False, 0.0, 1.0), row, row, 0.5))
     step.compile("(int64, int64)")
     assert re.search(r"\bv?(fn?m(add|sub)\d+|mul)ps\b", step.inspect_asm(step.signatures[0]))
     assert smo.solve_all.targetoptions["nogil"]

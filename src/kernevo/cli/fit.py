@@ -114,7 +114,8 @@ def _fitted(
     needs_refit = train is not data
     if options.time:
         with shown(settings["verbose"]):
-            compile_search(bool(data.table.schema.strings), settings["method"].finds_structure)
+            has_strings = bool(data.table.schema.strings)
+            compile_search(has_strings, settings["method"].finds_structure, not data.is_classification)
         if needs_refit:
             settings = settings | {"time_limit": options.time * _SEARCH_SHARE}
     started = time.monotonic()

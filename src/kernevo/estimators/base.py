@@ -261,7 +261,9 @@ class Evolved(ModelMethods, SearchParameters):
     ) -> Context:
         threads = thread_count(self.n_jobs)
         memory = memory_bytes(self.memory_limit)
-        compiling = compile_search(data.features.strings is not None, as_strategy(self.method).finds_structure)
+        has_strings = data.features.strings is not None
+        is_timed_regression = self.time_limit is not None and not data.n_classes  # any other compiles when it must
+        compiling = compile_search(has_strings, as_strategy(self.method).finds_structure, is_timed_regression)
         if compiling > _SECONDS_TO_LOAD_THE_ENGINE:
             started += compiling
         deadline = None if self.time_limit is None else started + self.time_limit

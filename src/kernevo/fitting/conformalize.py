@@ -80,14 +80,14 @@ def _intervals(
         zeros=Zeros.of(rows.outputs, y[places], rows.weight) if y.min() == 0 else None,
         are_whole=head.has_log_link,
     ).admitting(y)
-    errors = np.abs(scale.targets(y[places]) - cases.predictions) / intervals.sizes(rows.outputs)
+    errors = (scale.targets(y[places]) - cases.predictions) / intervals.sizes(rows.outputs)
     most = int(
         np.clip(_MOST_DIFFICULTY_CELLS / dataset.table.schema.width, _FEWEST_DIFFICULTY_ROWS, _MOST_DIFFICULTY_ROWS)
     )
 
     def learned_from(flags: np.ndarray) -> Difficulty:
         some = np.random.default_rng(0).permutation(np.flatnonzero(flags))[:most]
-        return Difficulty.fit(cases[some], errors[some], rows.weight[some], time_place)
+        return Difficulty.fit(cases[some], np.abs(errors[some]), rows.weight[some], time_place)
 
     difficulty = Difficulty()
     scores = errors.copy()
@@ -96,7 +96,9 @@ def _intervals(
         difficulty = learned_from(np.ones(len(errors), bool))
         for is_in_part in parts:
             scores[is_in_part] /= learned_from(~is_in_part)(cases[is_in_part])
-    return replace(intervals, scores=_scores(scores, rows), difficulty=difficulty)
+    if not isinstance(head.loss, SquaredError):  # a quantile, or the mean of an amount, is not in the middle
+        intervals = intervals.with_even_tails(scores, rows.weight)
+    return replace(intervals, scores=_scores(intervals.scores_of(scores), rows), difficulty=difficulty)
 
 
 def _scale_of_errors(dataset: Dataset, head: ValueHead) -> ValueHead:

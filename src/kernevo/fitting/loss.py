@@ -1,7 +1,7 @@
 """loss: the loss under which a numeric target is learned, with its transform. What the user leaves open, pilots choose.
 
-A transform must be clearly better than none. A deviance is taken for a target that looks like a count or an amount,
-unless the squared error is clearly better.
+A transform must be clearly better than none. A deviance is taken for a skewed count from 0, and for a target with an
+exposure. Other skewed amounts get one if they are mostly 0 or noisy, unless the squared error is clearly better.
 """
 
 from dataclasses import dataclass, replace
@@ -46,49 +46,32 @@ def choose_loss(
 ) -> Loss:
     """`data` is the prepared `dataset`, under the plain squared error. The choice does not depend on the seed."""
     rates = dataset.as_rates()
-    y = rates.numeric_targets()
-    plain = ValueHead.of(y, rates.weight)
+    plain = ValueHead.of(rates.numeric_targets(), rates.weight)
     y = _labels(rates, data, plain)
     is_skewed = bool(np.average(data.y**3, weights=data.weight) >= _LEAST_SKEWNESS)
+    loss, rival = _from_the_target(dataset, is_skewed) if request.is_distance_open else (request.loss, None)
     transforms = _transforms_for(y, plain, data.splitting, is_skewed) if request.is_transform_open else []
-    deviance = request.loss if isinstance(request.loss, Deviance) else None
-    is_expected = deviance is not None
-    if request.is_distance_open and (is_skewed or dataset.table.schema.exposure):
-        deviance = _deviance_for(dataset.numeric_targets())
-        is_expected = deviance is not None and _is_plainly_an_amount(dataset, deviance)
+    deviance = next((each for each in (loss, rival) if isinstance(each, Deviance)), None)
     if deviance is None and not transforms:
-        return request.loss
+        return loss
 
-    fallback = request.loss
-    drawn = data
-    if deviance and is_expected:  # the sample is stratified as the search's will be
-        drawn = replace(data, y=ValueHead.of(y, data.weight, deviance).targets(y), loss=deviance)
-    strata = drawn.strata
-    n_rows = pilots.ROWS
-    if time_limit and context.deadline:
-        most = data[even_draw(strata, n_rows, np.random.default_rng(0))]
-        n_rows = rows_to_search(most, _TIME_SHARE * time_limit, pilots.FOLDS)
-    rows = even_draw(strata, n_rows, np.random.default_rng(0))
-    sample = replace(data[rows], weight=drawn.at_true_rate(rows).weight)
+    sample, y = _sample(data, y, loss, time_limit if context.deadline else None)
     if deviance:
-        deviance = _about_the_mean(deviance, y[rows], sample.weight)
-        fallback = deviance if is_expected else fallback
-    is_series = data.splitting.times is not None
-    if is_series:  # a pilot cannot forecast, so it fills in between the times
-        sample = replace(sample, splitting=Splitting(sample.splitting.groups))
+        deviance = _about_the_mean(deviance, y, sample.weight)
+        loss = deviance if isinstance(loss, Deviance) else loss
     if len(data) < _FEWEST_ROWS or not _can_be_folded(sample.splitting):
-        return fallback
+        return loss
     with Stop(context.deadline_after(_TIME_SHARE)) as stop:
         try:
-            pilot = Pilot.on(sample, y[rows], context, stop)
-            if deviance and not request.is_distance_open:
+            pilot = Pilot.on(sample, y, context, stop)
+            if deviance and rival is None:
                 return pilot.measured(deviance)[0]
-            transform, predictions = (_likeliest if is_series else _most_accurate)(pilot, transforms)
-            if deviance and (better := _unless_beaten(deviance, is_expected, pilot, predictions)):
-                return better
-            return replace(request.loss, transform=transform)
+            choose_transform = _most_accurate if data.splitting.times is None else _likeliest
+            transform, predictions = choose_transform(pilot, transforms)
+            better = deviance and _unless_beaten(deviance, deviance is loss, pilot, predictions)
+            return better or replace(request.loss, transform=transform)
         except CutShortError:
-            return fallback
+            return loss
 
 
 def under_loss(
@@ -121,21 +104,33 @@ def _transforms_for(y: np.ndarray, plain: ValueHead, splitting: Splitting, is_sk
     return [transform for transform in Transform if transform.takes(y).all()]
 
 
-def _deviance_for(y: np.ndarray) -> Deviance | None:
-    """Poisson's for counts, Tweedie's for other amounts with zeros, and else the gamma's."""
-    if y.min() < 0 or not y.any():
-        return None
-    if not (y % 1).any() and y[y > 0].min() == 1:
-        return Deviance(power=POWERS["poisson"])
-    return Deviance(power=POWERS["gamma" if y.min() > 0 else "tweedie"])
-
-
-def _is_plainly_an_amount(dataset: Dataset, deviance: Deviance) -> bool:
-    """Whether it has an exposure, or is a count from 0. A flag, whose mean is a chance, is not."""
+def _from_the_target(dataset: Dataset, is_skewed: bool) -> tuple[Loss, Loss | None]:
+    """The loss that the target calls for, and any rival that the pilots should try."""
     y = dataset.numeric_targets()
-    if dataset.table.schema.exposure:
-        return True
-    return bool(y.min() == 0 and y.max() > 1) if deviance.name == "poisson" else bool(np.median(y) == 0)
+    has_exposure = dataset.table.schema.exposure is not None
+    is_a_flag = len(np.unique(y)) <= 2  # whose mean is a chance
+    if y.min() < 0 or not y.any() or not (has_exposure or (is_skewed and not is_a_flag)):
+        return SQUARED_ERROR, None
+    is_a_count = not (y % 1).any() and y[y > 0].min() == 1
+    of_amounts = "gamma" if y.min() > 0 else "tweedie"
+    deviance = Deviance(power=POWERS["poisson" if is_a_count else of_amounts])
+    if has_exposure or (is_a_count and y.min() == 0):
+        return deviance, None
+    return (deviance, SQUARED_ERROR) if np.median(y) == 0 else (SQUARED_ERROR, deviance)
+
+
+def _sample(data: TrainingData, y: np.ndarray, loss: Loss, time_limit: float | None) -> tuple[TrainingData, np.ndarray]:
+    """The pilots' rows and their targets, drawn as a search under this loss would draw them."""
+    drawn = replace(data, y=ValueHead.of(y, data.weight, loss).targets(y), loss=loss)
+    n_rows = pilots.ROWS
+    if time_limit:
+        most = data[even_draw(drawn.strata, n_rows, np.random.default_rng(0))]
+        n_rows = rows_to_search(most, _TIME_SHARE * time_limit, pilots.FOLDS)
+    rows = even_draw(drawn.strata, n_rows, np.random.default_rng(0))
+    sample = replace(data[rows], weight=drawn.at_true_rate(rows).weight)
+    if data.splitting.times is not None:  # a pilot cannot forecast, so it fills in between the times
+        sample = replace(sample, splitting=Splitting(sample.splitting.groups))
+    return sample, y[rows]
 
 
 def _about_the_mean(deviance: Deviance, y: np.ndarray, weight: np.ndarray) -> Deviance:
@@ -151,9 +146,10 @@ def _can_be_folded(splitting: Splitting) -> bool:
 
 
 def _unless_beaten(deviance: Deviance, is_expected: bool, pilot: Pilot, rival: np.ndarray) -> Deviance | None:
-    """The deviance with its dispersion; or None if the `rival` predictions are clearly better by either loss.
+    """The deviance with its dispersion; or None if the `rival` predictions are clearly better by it.
 
-    Unless it `is_expected`, the target must be noisy too: both ways agree on one that is not, and Huber's is the safer.
+    Unless it `is_expected`, they must not be clearly better by the squared error either, and the target must be noisy.
+    Both losses agree on one that is not, and Huber's is then the safer.
     """
 
     def is_quiet(loss: Loss, predictions: np.ndarray) -> bool:
@@ -163,7 +159,8 @@ def _unless_beaten(deviance: Deviance, is_expected: bool, pilot: Pilot, rival: n
     if is_quiet(SQUARED_ERROR, rival):
         return None
     deviance, own = pilot.measured(deviance)
-    is_beaten = any(pilot.is_lower(pilot.errors(by, rival), pilot.errors(by, own)) for by in (deviance, SQUARED_ERROR))
+    judges = [deviance] if is_expected else [deviance, SQUARED_ERROR]
+    is_beaten = any(pilot.is_lower(pilot.errors(judge, rival), pilot.errors(judge, own)) for judge in judges)
     return None if is_beaten or is_quiet(deviance, own) else deviance
 
 

@@ -15,7 +15,7 @@ from kernevo.search.evolution.base_kernels import generic_kernel
 from kernevo.search.scoring import ValueScoring
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
-from kernevo.svm.gram import Gram, Workspace
+from kernevo.svm.gram import Workspace
 from kernevo.svm.hashed_leaves import SumResources
 from kernevo.svm.smo import SMO
 from kernevo.svm.solver import SolverOptions
@@ -24,9 +24,10 @@ ROWS = 1_000
 FOLDS = 5
 
 #: Narrow kernels shrink the largest targets, which costs a transform most; a wide one carries its line out to them.
-#: Each has a multiplier of the generic gammas, and a C.
-_KERNELS = ((1.0, 1.0), (1.0, 8.0), (1.0, 64.0), (0.1, 8.0), (0.1, 64.0))
-_SHARE_OF_C_FOR_A_DEVIANCE = 0.25  # amounts are noisier than most numbers
+#: Each has a view, a multiplier of the generic gammas, and a C.
+_KERNELS = [("standard", *each) for each in ((1.0, 1.0), (1.0, 8.0), (1.0, 64.0), (0.1, 8.0), (0.1, 64.0))]
+#: Amounts are noisier, and their logs follow a skewed column's ranks far better than its values.
+_KERNELS_OF_A_DEVIANCE = [("standard", 1.0, 2.0), *(("rank", 1.0, C) for C in (0.25, 2.0, 16.0, 128.0))]
 _TOL = 0.01
 _STEPS_A_ROW = 30
 _HUBER = Formulation(np.empty(0), epsilon=0.02, huber_width=0.5)
@@ -50,22 +51,17 @@ class Pilot:
     y: np.ndarray
     folds: Folds
     options: SolverOptions
-    kernels: list[tuple[Gram, float]]
+    workspace: Workspace
 
     @classmethod
     def on(cls, sample: TrainingData, y: np.ndarray, context: Context, stop: Stop) -> "Pilot":
         if stop.is_set:
             raise CutShortError
-        generic = generic_kernel(sample.features, "weights")
         memos = Allowance(context.memory // 2)
         workspace = Workspace(sample.features, sample.learner().map_of, memos, resources=SumResources(memos))
-        kernels = [
-            (workspace.gram(generic.with_theta(generic.theta + np.log(width))), C / sample.weight.mean())
-            for width, C in _KERNELS
-        ]
         folds = sample.splitting.without_count().folds(sample.strata, FOLDS, np.random.default_rng(0))
         options = SolverOptions(_TOL, _STEPS_A_ROW * ROWS, context.memory, context.threads, stop)
-        return cls(sample, y, folds[:FOLDS], options, kernels)
+        return cls(sample, y, folds[:FOLDS], options, workspace)
 
     @property
     def truth(self) -> np.ndarray:
@@ -77,16 +73,18 @@ class Pilot:
 
     def predictions(self, loss: Loss) -> np.ndarray:
         """The best kernel's out-of-fold means, in the target's own units."""
-        head = ValueHead.of(self.y, self.data.weight, loss)
+        head = replace(ValueHead.of(self.y, self.data.weight, loss), stops_at_zero=False)  # which would hide a bad fit
         scoring = ValueScoring(loss.scorer, head)
         data = replace(self.data, y=head.targets(self.y), loss=loss)
         validation = data[self.folds.validation_rows]
-        formulation, share_of_C = _HUBER, 1.0
+        formulation, kernels = _HUBER, _KERNELS
         if isinstance(loss, Deviance):
-            formulation, share_of_C = for_deviance(loss, data.weight)[0], _SHARE_OF_C_FOR_A_DEVIANCE
+            formulation, kernels = for_deviance(loss, data.weight)[0], _KERNELS_OF_A_DEVIANCE
         of_each = []
-        for gram, C in self.kernels:
-            result = SMO(formulation).cross_validate(gram, data, self.folds, share_of_C * C, self.options)
+        for view, width, C in kernels:
+            generic = generic_kernel(data.features, "weights", view)
+            gram = self.workspace.gram(generic.with_theta(generic.theta + np.log(width)))
+            result = SMO(formulation).cross_validate(gram, data, self.folds, C / data.weight.mean(), self.options)
             if result.status.was_cut_short:
                 raise CutShortError
             of_each.append(scoring.calibrated(result.values, validation).predictions(result.values))

@@ -19,6 +19,7 @@ from kernevo.svm.data import TrainingData
 _FEWEST_ROWS = 4_000
 _AFFORDABLE_PAIRS = 2**27  # of a row and a member's support vector
 _LARGEST_SHIFT = 10.0
+_ROUNDING = 1e-9  # of the mean
 
 
 def balanced(
@@ -44,7 +45,9 @@ def _shares_with_mean(y: np.ndarray, weight: np.ndarray, mean: float) -> np.ndar
     shares = weight / weight.sum()
     deviations = y - shares @ y
     variance = shares @ np.square(deviations)
-    return np.asarray(shares * (1 + (mean - shares @ y) * deviations / variance)) if variance else shares
+    if variance <= np.square(_ROUNDING * mean):
+        return shares
+    return np.asarray(shares * (1 + (mean - shares @ y) * deviations / variance))
 
 
 def _with_mean(head: ValueHead, values: np.ndarray, shares: np.ndarray, mean: float) -> ValueHead:

@@ -18,9 +18,9 @@ Kind: TypeAlias = Literal["number", "flag", "time", "date", "category", "text", 
 Form: TypeAlias = Literal["cycle", "line", "curves", "polynomial", "smooth", "rough"]
 
 MOST_NAMED = 4  # of a longer list of columns, all but the last of so many are named and the rest are counted
+_MOST_DIGITS_OF_A_FACTOR = 6
 
 #: Spans shorter than a day, each with its length in seconds.
-_MOST_DIGITS_OF_A_FACTOR = 6
 _SHORT_SPANS = (("hour", 3600), ("minute", 60), ("second", 1))
 #: A number in a column with one of these names, or its plural, counts such spans.
 _SPAN_NAMES = ("year", "quarter", "month", "week", "day", "hour", "minute", "second")

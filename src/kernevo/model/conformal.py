@@ -17,6 +17,8 @@ _ROUNDING = 1e-9  # times `sizes`. An exact law has no other error, and its scor
 _UNCHECKED_HORIZON = 3
 _ROWS_FOR_A_SHARE = 40
 _MOST_SHARES = 20
+_TAIL = 0.05
+_SHORTEST_SIDE = 0.1  # of the other
 _WHOLE = 1e-6  # an end so near to a whole number is that number
 
 
@@ -133,7 +135,7 @@ class Intervals:
     The cases' predictions are on that scale too. Unless the target `may_be_negative`, an interval stops at 0,
     or at a prediction below that. The errors of a law are relative to hypot(prediction, `softness`).
     An interval reaches down to 0 wherever `zeros` are too common to leave out, and where targets `are_whole` it ends at
-    whole numbers, or at the prediction.
+    whole numbers, or at the prediction. Errors below and above a prediction are relative to its two `sides`.
     """
 
     scores: Scores
@@ -143,6 +145,7 @@ class Intervals:
     softness: float | None = None
     zeros: Zeros | None = None
     are_whole: bool = False
+    sides: tuple[float, float] = (1.0, 1.0)
 
     @classmethod
     def of_one_width(cls) -> "Intervals":
@@ -166,8 +169,8 @@ class Intervals:
         learned = self.learned(cases)
         margins = np.maximum(self.scores.bound(coverage) * self.difficulty(learned), _ROUNDING)
         margins = margins * self.sizes(cases.predictions)
-        margins = np.hypot(margins, NormalDist().inv_cdf((1 + coverage) / 2) * unknown_deviations)
-        lower, upper = (self.scale.labels(learned.predictions + side * margins) for side in (-1, 1))
+        margins = np.hypot(np.outer(self.sides, margins), NormalDist().inv_cdf((1 + coverage) / 2) * unknown_deviations)
+        lower, upper = self.scale.labels(learned.predictions + [[-1], [1]] * margins)
         if self.zeros:
             lower[self.zeros(cases.predictions) > (1 - coverage) / 2] = 0
         if self.are_whole:
@@ -182,6 +185,19 @@ class Intervals:
         """What the errors of these predictions are relative to, on its scale."""
         return 1.0 if self.softness is None else np.hypot(predictions, self.softness) / self.scale.scale
 
+    def scores_of(self, errors: np.ndarray) -> np.ndarray:
+        """For targets that lie so far above their predictions."""
+        return np.maximum(-errors / self.sides[0], errors / self.sides[1])
+
+    def with_even_tails(self, errors: np.ndarray, weight: np.ndarray) -> "Intervals":
+        """With the sides for which the usual interval misses as many of these errors below as above."""
+        below, above = np.quantile(errors, [_TAIL, 1 - _TAIL], weights=weight, method="inverted_cdf")
+        sides = np.array([-below, above])
+        if not sides.max() > 0:
+            return self
+        below, above = np.maximum(sides / sides.max(), _SHORTEST_SIDE).tolist()
+        return replace(self, sides=(below, above))
+
     def learned(self, cases: Cases) -> Cases:
         return replace(cases, predictions=self.scale.targets(cases.predictions))
 
@@ -189,7 +205,7 @@ class Intervals:
         """With the scores of these rows in place of its own."""
         intervals = self.admitting(y)
         learned = intervals.learned(cases)
-        scores = np.abs(intervals.scale.targets(y) - learned.predictions) / intervals.difficulty(learned)
+        scores = self.scores_of(intervals.scale.targets(y) - learned.predictions) / intervals.difficulty(learned)
         return replace(intervals, scores=Scores.of_weighted(scores / self.sizes(cases.predictions), weight))
 
     def admitting(self, y: np.ndarray) -> "Intervals":

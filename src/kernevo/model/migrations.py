@@ -47,7 +47,8 @@ def _from_format_2(archive: Archive) -> None:
     for name in ("distributions", "conformal", "compression"):
         manifest.setdefault(name, None)
     if manifest["conformal"]:
-        manifest["conformal"] |= {"rows_by_class": [], "softness": None, "zeros": None, "are_whole": False}
+        manifest["conformal"] |= {"rows_by_class": [], "softness": None}
+        manifest["conformal"] |= {"zeros": None, "are_whole": False, "sides": [1, 1]}
     if manifest["task"] == "regression":
         _name_the_loss(manifest["head"])
         if manifest["conformal"]:

@@ -39,6 +39,7 @@ def summary_records(model: Model) -> dict[str, Any]:
                 "softness": conformal.softness,
                 "zeros": conformal.zeros and vars(conformal.zeros),
                 "are_whole": conformal.are_whole,
+                "sides": conformal.sides,
             }
     if compression := model.compression:
         records["compression"] = {
@@ -125,8 +126,17 @@ def _conformal(archive: Archive, model: Model) -> ClassSets | Intervals:
         require(predictions and _is_sorted(predictions), "the shares of zeros are invalid")
         zeros = Zeros(predictions, _numbers(record["zeros"]["shares"], len(predictions)))
     scale = value_head(record["scale"])
+    below, above = _numbers(record["sides"], 2)
+    require(min(below, above) > 0, "the intervals' sides are invalid")
     return Intervals(
-        scores, difficulty, scale, bool(record["may_be_negative"]), softness, zeros, bool(record["are_whole"])
+        scores,
+        difficulty,
+        scale,
+        bool(record["may_be_negative"]),
+        softness,
+        zeros,
+        bool(record["are_whole"]),
+        (below, above),
     )
 
 

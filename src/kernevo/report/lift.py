@@ -52,11 +52,12 @@ def decile_lift(outcome: Outcome, code: int) -> list[Decile]:
 def decile_totals(outcome: Outcome) -> np.ndarray:
     """The predicted and the actual totals in each tenth of the exposure, from the lowest predicted rate to the highest.
 
-    The shape is (2, DECILES). Tied rows are shared out evenly.
+    The shape is (2, DECILES). Tied rows come in random order.
     """
-    _, ranks = np.unique(np.float32(outcome.predicted / outcome.exposures), return_inverse=True)
-    taken = _cumulative_share(ranks, outcome.weight * outcome.exposures)
-    totals = (
-        np.r_[0, np.cumsum(np.bincount(ranks, outcome.weight * each))] for each in (outcome.predicted, outcome.truth)
-    )
-    return np.diff([np.interp(np.linspace(0, 1, DECILES + 1), taken, each) for each in totals])
+    shuffled = np.random.default_rng(0).permutation(outcome.n_rows)
+    rates = (outcome.predicted / outcome.exposures).astype(np.float32)  # so that rounding breaks no tie
+    order = shuffled[np.argsort(rates[shuffled], kind="stable")]
+    masses = (outcome.weight * outcome.exposures)[order]
+    deciles = np.minimum(DECILES * (np.cumsum(masses) - masses / 2) // masses.sum(), DECILES - 1).astype(int)
+    amounts = (outcome.weight * each for each in (outcome.predicted, outcome.truth))
+    return np.array([np.bincount(deciles, each[order], DECILES) for each in amounts])

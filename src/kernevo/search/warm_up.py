@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from kernevo.native.hats import compile_hats
 from kernevo.native.process import compile_process
 from kernevo.strings.products import compile_products
-from kernevo.svm.smo import compile_engine
+from kernevo.svm.smo import compile_deviance, compile_engine
 
 
-def compile_search(has_strings: bool = False, needs_evidence: bool = True) -> float:
+def compile_search(has_strings: bool = False, needs_evidence: bool = True, may_need_deviance: bool = False) -> float:
     """Loads or compiles the solver, and whatever else such a search needs. Returns the seconds that this took."""
     start = time.monotonic()
     with _without_garbage_collection():
@@ -19,6 +19,8 @@ def compile_search(has_strings: bool = False, needs_evidence: bool = True) -> fl
         if needs_evidence:
             compile_process()
             compile_hats()
+        if may_need_deviance:
+            compile_deviance()
         if has_strings:
             compile_products()
     return time.monotonic() - start

@@ -97,7 +97,7 @@ class TrainingData:
     def as_gaussian(self) -> "TrainingData":
         """For whatever learns by least squares. A quantile is taken to depend on the columns that the mean does."""
         loss = self.loss
-        if not isinstance(loss, Deviance):
+        if not isinstance(loss, Deviance) or np.exp(self.y).all():  # with no 0, the logs serve
             return replace(self, loss=SQUARED_ERROR)
         y, curvatures = loss.stand_in(self.y, np.zeros(len(self)), self.weight / loss.dispersion)
         return replace(self, y=y, weight=self.weight * curvatures, loss=SQUARED_ERROR)

@@ -264,3 +264,8 @@ def compile_engine() -> None:
     if not smo.solve_all.signatures:
         problems = Problems.of_signs(np.array([[-1.0, 1.0]]), np.ones((1, 2)))
         solve(program_for_matrix(np.eye(2)), problems, 1.0, SolverOptions())
+
+
+def compile_deviance() -> None:
+    """Loads or compiles the solver for counts and amounts."""
+    solve(program_for_matrix(np.eye(2)), Problems.of_amounts(np.zeros(2), np.ones((1, 2)), 1), 1.0, SolverOptions())

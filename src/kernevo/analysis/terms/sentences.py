@@ -157,6 +157,9 @@ def _curve(parts: Parts, part: Part, scale: Scale, outcomes: Outcomes) -> str:
     leader = int(np.ptp(heights, axis=0).argmax())
     own = heights[:, leader]
     clauses = [course_text(points, own, scale, outcomes) if np.ptp(own) else "is level"]
+    if outcomes.are_factors and np.ptp(own):
+        ends = [f"{_level_text(own[k], 0, outcomes)} at {scale.text(points[k])}" for k in (own.argmax(), own.argmin())]
+        clauses.append(" and ".join(ends))
     if rival := _rival_text(heights, leader, outcomes):
         clauses.append(rival)
     if np.count_nonzero(np.isnan(scale.values)) >= FEWEST_ROWS_TO_SHOW:

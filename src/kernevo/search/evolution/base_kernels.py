@@ -94,11 +94,12 @@ class BaseKernels:
         return self._coordinates[space]
 
 
-def generic_kernel(features: Features, metric: str | None = None) -> Kernel:
+def generic_kernel(features: Features, metric: str | None = None, view: str = "standard") -> Kernel:
     """A kernel that does fairly well on most tables: a term for the ordinary columns, and one for each other."""
     atoms: list[Atom] = [atoms_for(name, features, len(features))[0] for name in features.blocks.string_names]
     if features.width:
-        atoms.insert(0, Matern(2.0, view="standard", metric=None if is_sparse(features.matrix) else metric))
+        is_dense = not is_sparse(features.matrix)
+        atoms.insert(0, Matern(2.0, view=view, metric=metric) if is_dense else Matern(2.0, view="standard"))
     return sum_of(Product(1, (atom,)) for atom in atoms)
 
 
