@@ -61,7 +61,8 @@ def _quantile(settings: Mapping[str, Any], loss: str) -> float | None:
     """The one that is asked for by its parameter, by the loss, or by a scorer."""
     quantile = settings.get("quantile", _MEDIAN)
     if not isinstance(quantile, Real) or not 0 < float(quantile) < 1:
-        raise InputError(f"quantile (--quantile) lies between 0 and 1, such as 0.9, and is not {quoted(quantile)}.")
+        given = quantile if isinstance(quantile, Real) else quoted(quantile)
+        raise InputError(f"quantile (--quantile) is a share between 0 and 1, such as 0.9, not {given}.")
     if loss not in (AUTOMATIC, "quantile"):
         if quantile != _MEDIAN:
             raise InputError(f"quantile (--quantile) goes with the loss quantile, and the loss {loss} predicts a mean.")

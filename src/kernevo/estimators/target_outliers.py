@@ -68,7 +68,7 @@ def on_a_second_scale(dataset: Dataset) -> np.ndarray:
     fence = fence_of(y, _SECOND_SCALE_RATIO, share=_SECOND_SCALE_SHARE)
     if fence is None or _are_explained(dataset, fence.excludes(y)):
         return np.zeros(len(y), bool)
-    return fence.excludes(y)
+    return fence.excludes(y) & ~_have_usual_rates(dataset, ~fence.excludes(y))
 
 
 def stand_apart(dataset: Dataset, is_flagged: np.ndarray, targets: np.ndarray, others: np.ndarray) -> np.ndarray:

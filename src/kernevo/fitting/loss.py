@@ -1,7 +1,7 @@
 """loss: the loss under which a numeric target is learned, with its transform. What the user leaves open, pilots choose.
 
 A transform must be clearly better than none. A deviance is taken for a skewed count from 0, and for a target with an
-exposure. Other skewed amounts get one if they are mostly 0 or noisy, unless the squared error is clearly better.
+exposure. Other skewed amounts get one if they are noisy, unless the squared error is clearly better.
 """
 
 from dataclasses import dataclass, replace
@@ -68,7 +68,7 @@ def choose_loss(
                 return pilot.measured(deviance)[0]
             choose_transform = _most_accurate if data.splitting.times is None else _likeliest
             transform, predictions = choose_transform(pilot, transforms)
-            better = deviance and _unless_beaten(deviance, deviance is loss, pilot, predictions)
+            better = deviance and _unless_beaten(deviance, pilot, predictions)
             return better or replace(request.loss, transform=transform)
         except CutShortError:
             return loss
@@ -105,7 +105,7 @@ def _transforms_for(y: np.ndarray, plain: ValueHead, splitting: Splitting, is_sk
 
 
 def _from_the_target(dataset: Dataset, is_skewed: bool) -> tuple[Loss, Loss | None]:
-    """The loss that the target calls for, and any rival that the pilots should try."""
+    """The loss that the target calls for, which stands if no pilot can run; and any rival that they should try."""
     y = dataset.numeric_targets()
     has_exposure = dataset.table.schema.exposure is not None
     is_a_flag = len(np.unique(y)) <= 2  # whose mean is a chance
@@ -145,21 +145,19 @@ def _can_be_folded(splitting: Splitting) -> bool:
     return splitting.groups is None or len(np.unique(splitting.groups)) > 1
 
 
-def _unless_beaten(deviance: Deviance, is_expected: bool, pilot: Pilot, rival: np.ndarray) -> Deviance | None:
-    """The deviance with its dispersion; or None if the `rival` predictions are clearly better by it.
+def _unless_beaten(deviance: Deviance, pilot: Pilot, rival: np.ndarray) -> Deviance | None:
+    """The deviance with its dispersion; or None if the `rival` predictions are clearly better by either loss.
 
-    Unless it `is_expected`, they must not be clearly better by the squared error either, and the target must be noisy.
-    Both losses agree on one that is not, and Huber's is then the safer.
+    The target must be noisy too. Both losses agree on one that is not, and Huber's is then the safer.
     """
 
     def is_quiet(loss: Loss, predictions: np.ndarray) -> bool:
-        noise = np.average(pilot.errors(loss, predictions), weights=pilot.weight)
-        return not is_expected and bool(noise < _NOISE_OF_AN_AMOUNT)
+        return bool(np.average(pilot.errors(loss, predictions), weights=pilot.weight) < _NOISE_OF_AN_AMOUNT)
 
     if is_quiet(SQUARED_ERROR, rival):
         return None
     deviance, own = pilot.measured(deviance)
-    judges = [deviance] if is_expected else [deviance, SQUARED_ERROR]
+    judges = (deviance, SQUARED_ERROR)
     is_beaten = any(pilot.is_lower(pilot.errors(judge, rival), pilot.errors(judge, own)) for judge in judges)
     return None if is_beaten or is_quiet(deviance, own) else deviance
 

@@ -19,6 +19,7 @@ from kernevo.svm.data import TrainingData
 _FEWEST_ROWS = 4_000
 _AFFORDABLE_PAIRS = 2**27  # of a row and a member's support vector
 _LARGEST_SHIFT = 10.0
+_HEADROOM = 3.0  # times the largest fitted mean
 _ROUNDING = 1e-9  # of the mean
 
 
@@ -51,6 +52,9 @@ def _shares_with_mean(y: np.ndarray, weight: np.ndarray, mean: float) -> np.ndar
 
 
 def _with_mean(head: ValueHead, values: np.ndarray, shares: np.ndarray, mean: float) -> ValueHead:
+    if head.has_log_link:  # the largest of such noisy targets would let a far row's prediction grow for too long
+        head = replace(head, largest=min(head.largest, _HEADROOM * float(head.predictions(values).max())))
+
     def excess(shift: float) -> float:
         return float(shares @ replace(head, shift=shift).predictions(values)) - mean
 

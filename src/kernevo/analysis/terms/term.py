@@ -29,14 +29,17 @@ _FEWEST_TO_TELL_A_FLAG = 10  # support vectors, since fewer may have two values 
 
 
 def column_places(model: Model) -> dict[str, int]:
-    """Each used column's place in the schema, by the name that a formula has for it."""
+    """The place in the schema of each column that a kernel may read, by the name that a formula has for it."""
     schema = model.schema
-    if schema.named:
-        return {column.name: place for place, column in enumerate(schema.columns) if column.used}
     if schema.columns:
-        return {numbered_name(place): place for place, column in enumerate(schema.columns) if column.used}
-    places = model.encoder.kept.tolist() if model.encoder.sparse else range(schema.width)
-    return {numbered_name(place): place for place in places}
+        places = [
+            place for place, column in enumerate(schema.columns) if column.used and column.name != schema.exposure
+        ]
+    elif model.encoder.sparse:
+        places = model.encoder.kept.tolist()
+    else:
+        places = [place for place in range(schema.width) if place != schema.exposure_place]
+    return {schema.names[place] if schema.named else numbered_name(place): place for place in places}
 
 
 @once_a_model
