@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from scipy import sparse, stats
 from sklearn.linear_model import GammaRegressor, PoissonRegressor, QuantileRegressor, TweedieRegressor
-from sklearn.metrics import make_scorer, mean_pinball_loss, mean_poisson_deviance
+from sklearn.metrics import make_scorer, mean_pinball_loss, mean_poisson_deviance, root_mean_squared_error
 
 import kernevo
 from examples import onnx_outputs, reviews
@@ -107,17 +107,26 @@ def test_the_squared_error_adds_up_too_and_so_does_a_refit(transform):
     X, y, _ = policies(500, loss="tweedie", has_years=False)
     model = EvolvedSVR(loss="squared_error", target_transform=transform, **QUICK).fit(X, y)
     assert model.predict(X).sum() == pytest.approx(y.sum(), rel=1e-3)
-    X, y, _ = policies(600, 1, "tweedie", has_years=False)
+    X, y, means = policies(600, 1, "tweedie", has_years=False)
     assert model.refit(X, y).predict(X).sum() == pytest.approx(y.sum(), rel=1e-3)
+    assert np.corrcoef(model.predict(X), means)[0, 1] > 0.8
+
+
+def test_a_few_negative_counts_are_named():
+    X, y, _ = policies(300)
+    y[4] = -1
+    with pytest.warns(KernevoWarning, match="looks like a count or an amount, but is negative in 1 row: row 5 has -1"):
+        assert EvolvedSVR(exposure_column="years", **QUICK).fit(X, y).loss_ == "squared_error"
 
 
 def test_a_refit_with_zeros_gives_up_the_gamma_deviance():
-    X, y, _ = policies(400, loss="gamma", has_years=False)
+    X, y, means = policies(400, loss="gamma", has_years=False)
     model = EvolvedSVR(**QUICK).fit(X, y)
     y[5] = 0
     with pytest.warns(KernevoWarning, match="row 6 has 0. The refit has the loss tweedie"):
         model.refit(X, y)
     assert model.predict(X).sum() == pytest.approx(y.sum(), rel=1e-3)
+    assert error_of(model, X, means) < 0.3
 
 
 def test_a_recurring_tail_is_kept_but_not_a_slip_nor_a_few_rows_in_cents():
@@ -133,6 +142,17 @@ def test_a_recurring_tail_is_kept_but_not_a_slip_nor_a_few_rows_in_cents():
         slipped[rows] *= 100
         with pytest.warns(KernevoWarning, match=f"{len(rows)} such rows? left out"):
             assert given.fit(X, slipped).predict(X).sum() == pytest.approx(y.sum(), rel=0.02)
+
+
+def test_several_slips_are_no_tail_of_a_target_that_is_not_skewed():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 2))
+    y = 50 + 5 * X[:, 0] + rng.normal(size=400)
+    slipped = y.copy()
+    slipped[:5] = [900, 30_000, 4_000, 510_000, 7_000]
+    with pytest.warns(KernevoWarning, match="5 such rows left out"):
+        model = EvolvedSVR(kernel="rbf()", C=1).fit(X, slipped)
+    assert model.score(X, y) > 0.9
 
 
 def test_a_large_target_with_a_large_exposure_is_no_slip():
@@ -164,6 +184,19 @@ def test_intervals_of_counts_reach_zero_and_end_at_whole_numbers():
     assert lower[means > 8].all()
     assert not (lower % 1).any()
     assert ((upper % 1 == 0) | (upper == predictions)).all()
+
+
+def test_an_interval_far_beyond_the_training_exposures_holds_the_true_mean():
+    X, _, means = policies(300, 1)
+    lower, upper = tariff().predict_interval(X.assign(years=10_000 * X.years)).T
+    assert np.mean((lower <= 10_000 * means) & (10_000 * means <= upper)) > 0.9
+
+
+def test_the_generation_table_scores_rates_by_the_deviance():
+    X, y, _ = policies(900, 1)
+    measures = tariff().generation_table(X, y).measures
+    expected = mean_poisson_deviance(y / X.years, tariff().predict(X) / X.years, sample_weight=X.years)
+    assert -measures[:, 3].max() == pytest.approx(expected, rel=0.05)
 
 
 @pytest.mark.parametrize(
@@ -235,6 +268,18 @@ def test_a_quantile_follows_a_spread_that_the_mean_does_not_show(settings):
     assert np.mean(np.abs(predictions - stats.norm.ppf(0.9) * X[800:, 0])) < 0.35
 
 
+def test_a_quantile_with_an_exposure_is_a_share_of_the_rows():
+    X, y, _ = policies(4800)
+    model = EvolvedSVR(quantile=0.9, exposure_column="years", **QUICK).fit(X[:800], y[:800])
+    assert 0.875 < np.mean(y[800:] <= model.predict(X[800:])) < 0.925
+
+
+def test_a_scorer_of_the_root_of_the_squared_error_asks_for_no_quantile():
+    X, y, _ = policies(200, has_years=False)
+    model = EvolvedSVR(scoring=lambda y, predictions: -root_mean_squared_error(y, predictions), **QUICK).fit(X, y)
+    assert model.loss_ != "quantile"
+
+
 def changed(row, column, value):
     X, y, _ = policies(60)
     if column == "target":
@@ -284,6 +329,23 @@ def test_compare_gives_every_method_the_loss_and_the_exposure():
     assert scores["logistic"] == pytest.approx(mean_poisson_deviance(truth, means), rel=0.02)
     assert max(scores["auto"], scores["boosting"]) < scores["majority"]
     assert np.array(comparison.decile_table[2][1:], float) == pytest.approx(1, abs=0.35)
+
+
+def test_compare_scores_by_the_squared_error_if_a_test_target_is_negative():
+    new, truth = changed(3, "target", -1)
+    with pytest.warns(KernevoWarning, match="poisson deviance cannot take every target"):
+        comparison = kernevo.compare(
+            *policies(200)[:2], ["logistic", "majority"], X_test=new, y_test=truth, exposure_column="years"
+        )
+    assert comparison.metric == "rmse"
+
+
+def test_evaluate_names_a_bad_row_as_its_file_counts_it(cli):
+    tariff().save("claims.kev")
+    X, y = changed(7, "target", -1)
+    y[:2] = np.nan
+    X.assign(made=y).to_csv("new.csv", index=False)
+    assert "no Poisson deviance, since row 7" in cli("evaluate", "claims.kev", "new.csv", "--target", "made").err
 
 
 def test_the_command_line_from_a_fit_to_reasons(cli, tmp_path):

@@ -16,7 +16,7 @@ def run(options: Namespace) -> None:
     roles = Roles(target, model.task, weight=options.weight)
     layout = layout_of(options)
     data = read_scored(options.data, model.schema, roles, layout, hints_of(options), bool(options.weight), model.unread)
-    scores = Outcome.of(model, data.table, data.y, data.weight, options.jobs).scores
+    scores = Outcome.of(model, data.table, data.y, data.weight, options.jobs, data.row_numbers).scores
     if options.json:
         show_json(scores | options.said)
     else:

@@ -23,6 +23,7 @@ from kernevo.estimators.audit import with_roles
 from kernevo.estimators.baselines import SEASONAL_NAIVE, baseline_outcome, can_forecast, seasonal_naive_outcome
 from kernevo.estimators.checks import check_positive
 from kernevo.estimators.heads import uncalibrated_head
+from kernevo.estimators.loss_arguments import asks_for_numbers
 from kernevo.estimators.parameters import as_strategy, seed_of
 from kernevo.estimators.screening import screened
 from kernevo.model.heads import ClassHead
@@ -120,9 +121,7 @@ def compare(
     time = None if time_column is False else time_column
     if exposure_column is not None:
         settings["exposure_column"] = exposure_column
-    if task is None and (
-        exposure_column is not None or settings.get("loss", "auto") != "auto" or "quantile" in settings
-    ):
+    if task is None and asks_for_numbers(settings):
         task = "regression"
     table = infer_table(X, Hints(column_types or {}, time=time, exposure=exposure_column))
     data = _dataset(table, y, task, sample_weight, groups, time)
@@ -188,7 +187,12 @@ class _Contest:
             return self
         with recorded_warnings():  # each fit says these for itself
             estimator = estimator_for(self.data, self.settings)
-            return replace(self, loss=estimator.loss_for(trainable(self.split(0)[0])))
+            loss = estimator.loss_for(trainable(self.split(0)[0]))
+        all_rows = [self.data] if self.test is None else [self.data, self.test]
+        if isinstance(loss, Deviance) and not all(loss.takes(rows.numeric_targets()).all() for rows in all_rows):
+            notify(f"The {loss.name} deviance cannot take every target, so baselines and scores use the squared error.")
+            return self
+        return replace(self, loss=loss)
 
     def split(self, repeat: int) -> tuple[Dataset, Dataset]:
         if self.test is not None:
@@ -213,7 +217,7 @@ class _Contest:
                 _learner_outcome(str(method), train, test, settings, self.loss), groups=test.splitting.groups
             )
             return Entry(outcome, time.perf_counter() - started, len(train))
-        if method in BASELINES and isinstance(self.loss, Deviance) and self.loss.takes(train.numeric_targets()).all():
+        if method in BASELINES and isinstance(self.loss, Deviance):
             settings["loss"] = self.loss.name
         estimator = fitted_on(train, _with_method(settings, method))
         if estimator.interrupted_:

@@ -128,6 +128,10 @@ class Comparison:
             varied = "seeds" if self.is_split_fixed else "splits"
             text += f", mean of {self.repeats} {varied}"
         text += f", seed {self.seed}."
+        loss = entry.outcome.loss
+        if isinstance(loss, Deviance) and self.baselines & {"logistic", "boosting"}:
+            nearest = "Poisson's" if loss.name == "tweedie" else "that too"
+            text += f" The baseline logistic is here a GLM with the {TITLES[loss.metric]}, and boosting has {nearest}."
         if self._pairs:
             tests = " or ".join(dict.fromkeys(pair.test.name for pair in self._pairs))
             text += f" Pairs are judged by the {tests} test, at 5% after Holm's correction."

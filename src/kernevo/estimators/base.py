@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from kernevo.errors import InputError, listed, notify, warn
 from kernevo.estimators.arguments import read_arguments, trainable
 from kernevo.estimators.audit import audit, has_own_splits, with_roles
-from kernevo.estimators.loss_arguments import check_targets, for_refit, loss_settings
+from kernevo.estimators.loss_arguments import check_targets, for_refit, loss_settings, weighted_for
 from kernevo.estimators.parameters import SearchParameters, as_strategy, seed_of
 from kernevo.estimators.screening import screened
 from kernevo.fitting import pipeline
@@ -134,14 +134,15 @@ class Evolved(ModelMethods, SearchParameters):
 
     def _fit(self, given: Dataset, dataset: Dataset, started: float) -> Self:
         """`dataset` is the `given` rows once they are screened for outliers."""
-        head, class_weight = self._head_for(dataset)
+        learned = weighted_for(self._loss_request.loss, dataset)
+        head, class_weight = self._head_for(learned)
         check_targets(self._loss_request.loss, given, dataset)
         with shown(self.verbose) as progress, serial_blas():
-            encoder, data = prepare(dataset, head, as_strategy(self.method).rules)
+            encoder, data = prepare(learned, head, as_strategy(self.method).rules)
             configuration = self._configuration(head, class_weight, data.features, dataset)
             with connected(self.client) as connection:
                 context = self._context(seed_of(self.random_state), data, started, progress, connection)
-                data, configuration = self._under_its_loss(dataset, data, configuration, context)
+                data, configuration = self._under_its_loss(learned, data, configuration, context)
                 if checkpoint := self._checkpoint(given, configuration, context.seed):
                     context = replace(context, seed=checkpoint.seed, checkpoint=checkpoint)
                 run, calibration_rows = pipeline.run(data, configuration, context)
@@ -195,7 +196,8 @@ class Evolved(ModelMethods, SearchParameters):
         may_split = dataset.splitting.ties_rows_together or not self._rows.were_tied_together
         with shown(self.verbose) as progress, serial_blas():
             progress.stage(f"Refitting on {len(dataset):,} rows")
-            encoder, data = prepare(dataset, earlier.head, earlier.configuration.rules)
+            learned = weighted_for(self._loss_request.loss, dataset)
+            encoder, data = prepare(learned, earlier.head, earlier.configuration.rules)
             context = self._context(earlier.seed, data, started, progress, None)
             self._keep(pipeline.rerun(earlier, data, context, may_split), dataset, encoder, settings, conformal)
         if isinstance(head, ClassHead) and isinstance(earlier.head, ClassHead):

@@ -8,7 +8,7 @@ from kernevo.data.features import Features
 from kernevo.data.splits import Folds, even_draw
 from kernevo.errors import InputError
 from kernevo.fitting.pipeline import Run
-from kernevo.model.heads import Head
+from kernevo.model.heads import Head, ValueHead
 from kernevo.report.generations import GenerationTable
 from kernevo.runtime.machine import in_threads, serial_blas
 from kernevo.search.candidates import Candidate
@@ -60,12 +60,14 @@ def generation_table(run: Run, encoder: Encoder, test: Dataset, threads: int) ->
 
 def _test_sample(test: Dataset, head: Head, encoder: Encoder) -> TrainingData:
     """Rows with a known target, weighted back to the classes' shares. Only those that are drawn are encoded."""
-    test = test[~is_missing(test.y)]
+    test = test[~is_missing(test.y)].as_rates()
     targets = head.targets(test.y)
     known = np.flatnonzero(targets >= 0) if head.n_classes else np.arange(len(test))
     if not known.size:
         raise InputError("No test row has a class that training saw.")
-    row_numbers = TrainingData(Features.unnamed(known[:, None]), targets[known], np.ones(len(known)), head.n_classes)
+    row_numbers = TrainingData(Features.unnamed(known[:, None]), targets[known], test.weight[known], head.n_classes)
+    if isinstance(head, ValueHead):
+        row_numbers = replace(row_numbers, loss=head.loss)
     drawn = row_numbers.at_true_rate(even_draw(row_numbers.strata, _TEST_ROWS, np.random.default_rng(0)))
     return replace(drawn, features=encoder(test.table[drawn.features.matrix[:, 0]]))
 
@@ -74,4 +76,4 @@ def _joined(searched: TrainingData, unseen: TrainingData) -> TrainingData:
     """The unseen rows weigh nothing, so that no view learns from them."""
     features = searched.features.followed_by(unseen.features)
     weight = np.r_[searched.weight, np.zeros(len(unseen))]
-    return TrainingData(features, np.r_[searched.y, unseen.y], weight, searched.n_classes)
+    return TrainingData(features, np.r_[searched.y, unseen.y], weight, searched.n_classes, loss=searched.loss)

@@ -48,6 +48,12 @@ def loss_request(settings: Mapping[str, Any], is_searched: bool = True) -> LossR
     return LossRequest(SquaredError(transform), is_distance_open, is_transform_open)
 
 
+def asks_for_numbers(settings: Mapping[str, Any]) -> bool:
+    """Whether they name a loss, a quantile or an exposure, and so settle the task."""
+    is_named = settings.get("loss", AUTOMATIC) != AUTOMATIC
+    return is_named or settings.get("quantile") is not None or settings.get("exposure_column") is not None
+
+
 def _named_transform(parameter: Any) -> Transform | None:
     """The transform that the user insists on. None both for "auto" and for no transform."""
     if parameter is None:
@@ -110,6 +116,13 @@ def check_targets(loss: Loss, given: Dataset, screened: Dataset) -> None:
         return
     if fault := _fault(loss, given if isinstance(loss, Deviance) else screened):
         raise InputError(f"{'loss (--loss)' if isinstance(loss, Deviance) else _TRANSFORM}: {fault}.")
+
+
+def weighted_for(loss: Loss, dataset: Dataset) -> Dataset:
+    """A mean weighs each rate by its exposure. A quantile is a share of the rows, so for it this undoes that weight."""
+    if not isinstance(loss, Pinball):
+        return dataset
+    return replace(dataset, weight=dataset.weight / dataset.table.exposures(dataset.row_numbers))
 
 
 def for_refit(run: Run, dataset: Dataset) -> Run:

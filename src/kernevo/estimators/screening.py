@@ -51,7 +51,8 @@ def _without_outlying_targets(dataset: Dataset, messages: dict[str, str]) -> Dat
     if is_far.any():
         messages["second scale"] = (
             f"The target has {_described(dataset, dataset.numeric_targets(), is_far)}. {is_far.sum():,} such rows "
-            f"are too many to be slips, and count in the fit: check whether they are in another unit. {_TO_KEEP}"
+            "are too many to be slips, and count in the fit: check whether they are in another unit. "
+            "--keep-outliers (keep_outliers=True) silences this."
         )
     return dataset
 

@@ -17,7 +17,11 @@ _SECOND_SCALE_SHARE = 0.3
 _SECOND_SCALE_RATIO = 10.0
 _LEAST_CODE = 9_999  # a smaller run of nines that a column explains is more likely a price than a stand-in
 _LEAST_SHARE_OF_KIND = 1 / 3  # of the rows that those columns single out
-_MOST_SLIPS = 3  # more large targets than this are the tail of an amount, and hold much of its total
+_SKEWNESS_OF_AN_AMOUNT = 0.7
+# More large targets than these recur.
+_MOST_SLIPS = 3
+_MOST_SLIPS_IF_NOT_SKEWED = 9
+_MOST_SHARE_OF_SLIPS = 0.01
 _LEFT_BY_A_UNIT = 0.5  # of the spread of some far targets, once the columns have explained what they can
 _SKEWED = 3.0  # the largest target over the median, from which a slip could hide in the tail
 _TAIL = 0.9  # the quantile above which a slip does harm
@@ -39,9 +43,17 @@ def outlying_targets(dataset: Dataset) -> np.ndarray:
     if not is_outlier.any() or y[~is_outlier].min() < 0:
         return is_outlier
     is_large = is_outlier & (y > np.median(y)) & ~np.isin(y, fence.stand_ins if fence else ())
-    if is_large.sum() > _MOST_SLIPS and not _are_in_another_unit(dataset, is_large):
+    if _is_a_tail(int(is_large.sum()), y[~is_outlier]) and not _are_in_another_unit(dataset, is_large):
         return is_outlier & ~is_large
     return is_outlier & ~(is_large & _have_usual_rates(dataset, ~is_outlier))
+
+
+def _is_a_tail(count: int, others: np.ndarray) -> bool:
+    """Whether so many large targets are more likely an amount's than slips. A skewed target needs fewer."""
+    deviations = others - others.mean()
+    if np.mean(deviations**3) > _SKEWNESS_OF_AN_AMOUNT * np.mean(deviations**2) ** 1.5:
+        return count > _MOST_SLIPS
+    return count > max(_MOST_SLIPS_IF_NOT_SKEWED, _MOST_SHARE_OF_SLIPS * len(others))
 
 
 def _are_in_another_unit(dataset: Dataset, is_large: np.ndarray) -> bool:

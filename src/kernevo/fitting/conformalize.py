@@ -10,7 +10,7 @@ from kernevo.fitting.pipeline import Run
 from kernevo.model.conformal import ClassSets, Intervals, Scores, Zeros
 from kernevo.model.difficulty import Cases, Difficulty
 from kernevo.model.heads import ClassHead, ValueHead
-from kernevo.model.losses import SquaredError
+from kernevo.model.losses import Pinball, SquaredError
 from kernevo.model.transforms import Transform
 from kernevo.tables.checks.repeats import copy_sets
 from kernevo.tables.labelled import Dataset
@@ -69,7 +69,8 @@ def _intervals(
     time_place = None if dataset.time_column is None else dataset.time_column.place
     horizons = rows.horizons * (time_place is not None)  # new rows tell their time only in such a column
     exposures = dataset.table.exposures()[places]
-    rows = replace(rows, outputs=rows.outputs * exposures, weight=rows.weight / exposures)
+    weight = rows.weight if isinstance(head.loss, Pinball) else rows.weight / exposures  # a row counts once
+    rows = replace(rows, outputs=rows.outputs * exposures, weight=weight)
     scale = _scale_of_errors(dataset, head)
     cases = Cases(dataset.table[places], scale.targets(rows.outputs), horizons)
     intervals = replace(

@@ -5,19 +5,22 @@ exposure. Other skewed amounts get one if they are noisy, unless the squared err
 """
 
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 
 import numpy as np
 
 from kernevo.data.splits import Splitting, even_draw
+from kernevo.errors import counted, warn
 from kernevo.fitting import pilots
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.pacing import rows_to_search
-from kernevo.fitting.pilots import CutShortError, Pilot
+from kernevo.fitting.pilots import CutShortError, Pilot, about_the_mean
 from kernevo.model.heads import ValueHead
 from kernevo.model.losses import POWERS, SQUARED_ERROR, Deviance, Loss, SquaredError
 from kernevo.model.transforms import Transform
 from kernevo.runtime.stopping import Stop
 from kernevo.svm.data import TrainingData
+from kernevo.tables.encoding.outliers import TARGET_RATIO, fence_of
 from kernevo.tables.labelled import Dataset
 
 _FEWEST_ROWS = 30
@@ -29,6 +32,7 @@ _DECISIVE_GAIN = 0.05
 _LOWEST_LEVEL = 0.05  # the quantile of the positive targets below which a fitted level is not trusted
 #: The mean squared error, as a share of the squared mean, from which the mean of the noise is not its median.
 _NOISE_OF_AN_AMOUNT = 0.2
+_FEW_NEGATIVES = 0.05  # of the rows
 _TIME_SHARE = 0.15  # of what is left
 
 
@@ -41,6 +45,14 @@ class LossRequest:
     is_transform_open: bool = False
 
 
+class _Leaning(Enum):
+    """How far the target alone calls for a deviance."""
+
+    RIVAL = auto()  # pilots try it against the squared error
+    FAVOURITE = auto()  # the same, but it stands if they cannot run
+    SETTLED = auto()
+
+
 def choose_loss(
     request: LossRequest, dataset: Dataset, data: TrainingData, time_limit: float | None, context: Context
 ) -> Loss:
@@ -49,29 +61,29 @@ def choose_loss(
     plain = ValueHead.of(rates.numeric_targets(), rates.weight)
     y = _labels(rates, data, plain)
     is_skewed = bool(np.average(data.y**3, weights=data.weight) >= _LEAST_SKEWNESS)
-    loss, rival = _from_the_target(dataset, is_skewed) if request.is_distance_open else (request.loss, None)
     transforms = _transforms_for(y, plain, data.splitting, is_skewed) if request.is_transform_open else []
-    deviance = next((each for each in (loss, rival) if isinstance(each, Deviance)), None)
+    deviance, leaning = _deviance_for(request, dataset, is_skewed)
     if deviance is None and not transforms:
-        return loss
+        return request.loss
 
-    sample, y = _sample(data, y, loss, time_limit if context.deadline else None)
-    if deviance:
-        deviance = _about_the_mean(deviance, y, sample.weight)
-        loss = deviance if isinstance(loss, Deviance) else loss
+    without_pilots = request.loss if deviance is None or leaning is _Leaning.RIVAL else deviance
+    sample, y = _sample(data, y, without_pilots, time_limit if context.deadline else None)
+    if isinstance(without_pilots, Deviance):
+        without_pilots = about_the_mean(without_pilots, y, sample.weight)
     if len(data) < _FEWEST_ROWS or not _can_be_folded(sample.splitting):
-        return loss
+        return without_pilots
     with Stop(context.deadline_after(_TIME_SHARE)) as stop:
         try:
             pilot = Pilot.on(sample, y, context, stop)
-            if deviance and rival is None:
+            if deviance and leaning is _Leaning.SETTLED:
                 return pilot.measured(deviance)[0]
             choose_transform = _most_accurate if data.splitting.times is None else _likeliest
             transform, predictions = choose_transform(pilot, transforms)
-            better = deviance and _unless_beaten(deviance, pilot, predictions)
-            return better or replace(request.loss, transform=transform)
+            if deviance and (unbeaten := _unless_beaten(deviance, pilot, predictions)):
+                return unbeaten
+            return replace(request.loss, transform=transform)
         except CutShortError:
-            return loss
+            return without_pilots
 
 
 def under_loss(
@@ -104,19 +116,37 @@ def _transforms_for(y: np.ndarray, plain: ValueHead, splitting: Splitting, is_sk
     return [transform for transform in Transform if transform.takes(y).all()]
 
 
-def _from_the_target(dataset: Dataset, is_skewed: bool) -> tuple[Loss, Loss | None]:
-    """The loss that the target calls for, which stands if no pilot can run; and any rival that they should try."""
+def _deviance_for(request: LossRequest, dataset: Dataset, is_skewed: bool) -> tuple[Deviance | None, _Leaning]:
+    """The one that is asked for, or that suits the target."""
+    if isinstance(request.loss, Deviance):
+        return request.loss, _Leaning.SETTLED
     y = dataset.numeric_targets()
     has_exposure = dataset.table.schema.exposure is not None
     is_a_flag = len(np.unique(y)) <= 2  # whose mean is a chance
-    if y.min() < 0 or not y.any() or not (has_exposure or (is_skewed and not is_a_flag)):
-        return SQUARED_ERROR, None
+    if not request.is_distance_open or y.max() <= 0 or not (has_exposure or (is_skewed and not is_a_flag)):
+        return None, _Leaning.RIVAL
     is_a_count = not (y % 1).any() and y[y > 0].min() == 1
-    of_amounts = "gamma" if y.min() > 0 else "tweedie"
-    deviance = Deviance(power=POWERS["poisson" if is_a_count else of_amounts])
-    if has_exposure or (is_a_count and y.min() == 0):
-        return deviance, None
-    return (deviance, SQUARED_ERROR) if np.median(y) == 0 else (SQUARED_ERROR, deviance)
+    leaning = _Leaning.FAVOURITE if np.median(y) == 0 else _Leaning.RIVAL
+    if has_exposure or (is_a_count and not y.all()):
+        leaning = _Leaning.SETTLED
+    if y.min() < 0:
+        if leaning is not _Leaning.RIVAL and np.mean(y < 0) < _FEW_NEGATIVES:
+            _warn_of_negatives(dataset)
+        return None, _Leaning.RIVAL
+    if leaning is _Leaning.RIVAL and fence_of(y, TARGET_RATIO):  # a few far targets would drown the rest of a deviance
+        return None, leaning
+    of_amounts = "gamma" if y.all() else "tweedie"
+    return Deviance(power=POWERS["poisson" if is_a_count else of_amounts]), leaning
+
+
+def _warn_of_negatives(dataset: Dataset) -> None:
+    y = dataset.numeric_targets()
+    first = int(np.argmax(y < 0))
+    warn(
+        f"The target looks like a count or an amount, but is negative in {counted(int((y < 0).sum()), 'row')}: row "
+        f"{dataset.row_numbers[first]:,} has {y[first]:g}. So it is learned by the squared error, and predictions may "
+        "be negative. Mend or remove such rows to have factors, or give --loss squared_error."
+    )
 
 
 def _sample(data: TrainingData, y: np.ndarray, loss: Loss, time_limit: float | None) -> tuple[TrainingData, np.ndarray]:
@@ -131,12 +161,6 @@ def _sample(data: TrainingData, y: np.ndarray, loss: Loss, time_limit: float | N
     if data.splitting.times is not None:  # a pilot cannot forecast, so it fills in between the times
         sample = replace(sample, splitting=Splitting(sample.splitting.groups))
     return sample, y[rows]
-
-
-def _about_the_mean(deviance: Deviance, y: np.ndarray, weight: np.ndarray) -> Deviance:
-    """With the dispersion of a model that knows nothing."""
-    targets = ValueHead.of(y, weight, deviance).targets(y)
-    return replace(deviance, dispersion=deviance.dispersion_about(targets, np.zeros(len(y)), weight))
 
 
 def _can_be_folded(splitting: Splitting) -> bool:

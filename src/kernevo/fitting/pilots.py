@@ -40,6 +40,12 @@ class CutShortError(Exception):
     """The pilots' time has run out."""
 
 
+def about_the_mean(deviance: Deviance, y: np.ndarray, weight: np.ndarray) -> Deviance:
+    """With the dispersion of a model that knows nothing."""
+    targets = ValueHead.of(y, weight, deviance).targets(y)
+    return replace(deviance, dispersion=deviance.dispersion_about(targets, np.zeros(len(y)), weight))
+
+
 @dataclass(frozen=True, eq=False)
 class Pilot:
     """A few generic kernels on a sample. Their length scales are those that suit the target as it is.
@@ -93,6 +99,7 @@ class Pilot:
     def measured(self, loss: Deviance) -> tuple[Deviance, np.ndarray]:
         """The loss with the dispersion that is left about its predictions, and those. Each tells the other."""
         head = ValueHead.of(self.y, self.data.weight, loss)
+        loss = about_the_mean(loss, self.y, self.data.weight)
         for _ in range(_DISPERSION_ROUNDS):
             predictions = self.predictions(loss)
             earlier = loss.dispersion

@@ -39,7 +39,7 @@ _SLACK_WITH_FEATURE_IDS = 0.3
 
 _VARIANCE_AT_UNIT_C = 0.1  # of the log mean under a deviance, as a Gaussian process with that C expects it
 _LOOSEST_TOL_OF_A_LOG = 0.03
-_STEP_OF_C = 10  # down from one that does not converge
+_FALL_OF_C = 10  # from one that does not converge
 
 
 def search(
@@ -71,7 +71,7 @@ def search(
     result = Search(objective, context.executor, context.progress, context.checkpoint, configuration.C)
     result.run(strategy.propose(setting), Budget(count, deadline))
     while result.C and result.C > 1 and _is_C_too_large(result, configuration):
-        result = Search(objective, context.executor, context.progress, context.checkpoint, result.C / _STEP_OF_C)
+        result = Search(objective, context.executor, context.progress, context.checkpoint, result.C / _FALL_OF_C)
         result.run(strategy.propose(setting), Budget(count, deadline))
     if result.C != configuration.C:
         notify(f"The solver does not converge with a C of {configuration.C:g}, so the model has {result.C:g}.")

@@ -155,10 +155,13 @@ class Intervals:
     def can_take(self, y: np.ndarray) -> bool:
         return bool(self.scale.loss.takes(y).all())
 
-    def __call__(self, cases: Cases, coverage: float, unknown_deviations: np.ndarray) -> np.ndarray:
+    def __call__(
+        self, cases: Cases, coverage: float, unknown_deviations: np.ndarray, excess: np.ndarray | float = 1.0
+    ) -> np.ndarray:
         """The lower and upper ends, in shape (n_rows, 2). These `cases` have predictions in the target's own units.
 
-        `unknown_deviations` are those of further, normal errors on this scale.
+        `unknown_deviations` are those of further, normal errors on this scale. A row's exposure may be `excess` times
+        the largest in training. No error was seen there, so its interval grows in proportion, as a wrong rate's would.
         """
         longest = self.difficulty.growth.longest
         if longest and (cases.horizons > _UNCHECKED_HORIZON * longest).any():
@@ -166,13 +169,14 @@ class Intervals:
                 f"Some rows lie over {_UNCHECKED_HORIZON} times as far ahead as any forecast that the intervals were "
                 "calibrated on. Their intervals are guesses."
             )
-        learned = self.learned(cases)
+        within = cases.predictions / excess
+        learned = self.learned(replace(cases, predictions=within))
         margins = np.maximum(self.scores.bound(coverage) * self.difficulty(learned), _ROUNDING)
-        margins = margins * self.sizes(cases.predictions)
+        margins = margins * self.sizes(within)
         margins = np.hypot(np.outer(self.sides, margins), NormalDist().inv_cdf((1 + coverage) / 2) * unknown_deviations)
-        lower, upper = self.scale.labels(learned.predictions + [[-1], [1]] * margins)
+        lower, upper = excess * self.scale.labels(learned.predictions + [[-1], [1]] * margins)
         if self.zeros:
-            lower[self.zeros(cases.predictions) > (1 - coverage) / 2] = 0
+            lower[self.zeros(within) > (1 - coverage) / 2] = 0
         if self.are_whole:
             lower, upper = np.ceil(lower - _WHOLE), np.floor(upper + _WHOLE)
         lower = np.minimum(lower, cases.predictions) + 0.0  # which is never −0

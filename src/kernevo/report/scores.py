@@ -117,8 +117,16 @@ class Outcome:
     exposures: np.ndarray | float = 1.0
 
     @classmethod
-    def of(cls, model: Model, X: Any, y: Any, weight: np.ndarray | None = None, n_jobs: int | None = None) -> "Outcome":
-        """Predicts the rows of X that have a target."""
+    def of(
+        cls,
+        model: Model,
+        X: Any,
+        y: Any,
+        weight: np.ndarray | None = None,
+        n_jobs: int | None = None,
+        row_numbers: np.ndarray | None = None,
+    ) -> "Outcome":
+        """Predicts the rows of X that have a target. A message names a row by its place, or by these numbers."""
         table = model.table(X)
         y = np.ravel(y)
         if len(table) != len(y):
@@ -132,14 +140,21 @@ class Outcome:
         if (weight < 0).any() or not weight.any():
             raise InputError("The test rows' weights must not be negative, nor all zero.")
 
-        values = model.values(table[known], n_jobs)
+        table = table[known]
+        values = model.values(table, n_jobs)
         head = model.head
         if isinstance(head, ClassHead):
             truth = true_codes(y[known], head.classes)
             return cls(truth, head.codes(values), weight, head.probabilities(values), head.positive)
-        exposures = table[known].exposures(1 + np.flatnonzero(known))
-        predicted = model.predictions(table[known], values)
-        return cls(y[known].astype(float), predicted, weight, loss=head.loss, exposures=exposures)
+        row_numbers = 1 + np.flatnonzero(known) if row_numbers is None else row_numbers[known]
+        exposures = table.exposures(row_numbers)
+        truth = y[known].astype(float)
+        if head.has_log_link and not head.loss.takes(truth).all():
+            row = head.loss.takes(truth).argmin()
+            warn(
+                f"There is no {TITLES[head.loss.metric]}, since row {row_numbers[row]:,} has the target {truth[row]:g}."
+            )
+        return cls(truth, model.predictions(table, values), weight, loss=head.loss, exposures=exposures)
 
     def of_constant(self, y: np.ndarray, weight: np.ndarray | None = None) -> "Outcome":
         """What always answering the majority class, or the best constant, of these training targets gives.

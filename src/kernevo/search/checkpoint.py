@@ -78,7 +78,8 @@ class Checkpoint:
         if not self.is_resumed:
             return
         changed = [name for name, value in self._read().items() if self.settings.get(name) != value]
-        if self._format_version != FORMAT_VERSION and "data" in changed:  # its release read the table otherwise
+        is_read_otherwise = "data" in changed or self.settings.get("loss")  # no earlier release had a loss to choose
+        if self._format_version != FORMAT_VERSION and is_read_otherwise:
             changed = [name for name in changed if name not in _FROM_THE_TABLE]
         if is_seed_given and self.seed != seed:
             changed.append("seed")

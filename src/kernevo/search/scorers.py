@@ -1,6 +1,7 @@
 """Showing out-of-fold decision values to a scikit-learn scorer, or to a user's."""
 
 import inspect
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -57,17 +58,18 @@ class Scorer:
 
 
 def quantile_of(function: Callable[..., float]) -> float | None:
-    """The quantile that a scorer asks for, if it is a pinball loss: one that is linear on each side of the target."""
+    """The quantile that a scorer asks for, if on some probes it is a pinball loss, or a line in one."""
     y = np.linspace(10, 20, _PROBING_ROWS)
     rows = TrainingData(Features.unnamed(y[:, None]), y, np.ones(len(y)), 0)
     scorer = Scorer(function, "")
+    uneven = np.linspace(-1, 3, len(y))
     try:
-        scores = np.array([scorer(ValueHead(0.0, 1.0), (y + error)[:, None], rows) for error in range(-2, 3)])
+        best, *others = (scorer(ValueHead(0.0, 1.0), (y + error)[:, None], rows) for error in (0, -1, 1, uneven))
     except Exception:  # a scorer that needs the user's own columns is no pinball loss
         return None
-    far_under, under, _, over, far_over = scores[2] - scores
-    is_linear = np.allclose([far_under, far_over], [2 * under, 2 * over], atol=0)
-    return round(float(under / (under + over)), _DIGITS_OF_A_QUANTILE) if is_linear and min(under, over) > 0 else None
+    under, over, of_uneven = (best - score for score in others)
+    is_pinball = min(under, over) > 0 and math.isclose(of_uneven, np.maximum(-under * uneven, over * uneven).mean())
+    return round(under / (under + over), _DIGITS_OF_A_QUANTILE) if is_pinball else None
 
 
 def _takes_an_estimator(function: Callable[..., float]) -> bool:

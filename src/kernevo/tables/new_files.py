@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
 
+import numpy as np
+
 from kernevo.errors import InputError, quoted
 from kernevo.output.files import PathLike
 from kernevo.tables.checks.task import infer_task
@@ -59,7 +61,9 @@ def read_scored(
         raise InputError(f"There is no column {quoted(roles.weight)} for --weight.")
     weights = full_numbers(chunk, weight, hints, ("number",), "--weight") if weight else None
     task = roles.task or target.task or infer_task(target.y, name)
-    return Dataset.of(table, target.y, task, name, weight=weights)
+    row_numbers = 1 + np.flatnonzero(target.known)
+    table.exposures(row_numbers)  # refuses a bad one by its row in the file
+    return Dataset.of(table, target.y, task, name, weight=weights, row_numbers=row_numbers)
 
 
 def _target_name(path: PathLike, chunk: Chunk, schema: Schema, roles: Roles) -> str:

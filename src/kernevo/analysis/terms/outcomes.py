@@ -59,7 +59,7 @@ class Outcomes:
 
     @property
     def are_factors(self) -> bool:
-        """Under a log link they are told as a tariff has them, and under a logged target as percentages."""
+        """Under a log link, an offset from the usual level is told as a factor, as in a tariff."""
         return not isinstance(self.head, ClassHead) and self.head.has_log_link
 
     @property
@@ -99,7 +99,7 @@ class Outcomes:
         return f"the chance of {quoted(label)}"
 
     def move(self, before: float, after: float) -> str:
-        """As in "from 52% to 11%", "by about 40%", "by about ×1.4" or "by about 360"."""
+        """As in "from 52% to 11%", "by about 40%" or "by about 360"."""
         if self.is_chance:
             is_fine = abs(after - before) < _FINE
             return f"from {chance_text(before, is_fine)} to {chance_text(after, is_fine)}"
@@ -110,15 +110,13 @@ class Outcomes:
         if self.is_chance:
             points = rounded_text(100 * abs(change), 2 if abs(change) >= 0.1 else 1)
             return "1 point" if points == "1" else f"{points} points"
-        if self.are_factors:
-            return factor_text(change)
         if self.is_logarithmic:
             return f"{rounded_text(100 * abs(np.expm1(change)), 2)}%"
         return rounded_text(abs(change), 2)
 
     def offset(self, change: float) -> str:
         if self.are_factors:
-            return self.size(change)
+            return factor_text(change)
         return ("+" if change >= 0 else "-") + self.size(change)
 
 

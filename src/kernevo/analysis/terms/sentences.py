@@ -22,6 +22,7 @@ _BINS_BY_COLUMNS = {1: 2, 2: 3, 3: 2}  # of a number. With one column, they only
 _BINS_OF_A_PLACE = 5
 _LEAST_SHARE_OF_A_CELL = 0.02  # of the rows, where columns act together
 _TELLING_GAP = 0.25  # of a curve's swing, by which the missing values must differ from the others
+_TURNS_OF_A_HILL = 3  # with its two ends
 _NO_STRUCTURE = 0.5  # a remainder's share
 
 
@@ -157,7 +158,7 @@ def _curve(parts: Parts, part: Part, scale: Scale, outcomes: Outcomes) -> str:
     leader = int(np.ptp(heights, axis=0).argmax())
     own = heights[:, leader]
     clauses = [course_text(points, own, scale, outcomes) if np.ptp(own) else "is level"]
-    if outcomes.are_factors and np.ptp(own):
+    if outcomes.are_factors and np.ptp(own) and len(turning_points(own)) <= _TURNS_OF_A_HILL:
         ends = [f"{_level_text(own[k], 0, outcomes)} at {scale.text(points[k])}" for k in (own.argmax(), own.argmin())]
         clauses.append(" and ".join(ends))
     if rival := _rival_text(heights, leader, outcomes):

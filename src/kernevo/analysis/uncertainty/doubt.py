@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from kernevo.analysis.columns import SeenColumns
+from kernevo.analysis.terms.term import column_places
 from kernevo.data.distinct import distinct_rows
 from kernevo.data.features import Features
 from kernevo.kernels.derived import Derived, columns_in, values_of
@@ -70,7 +71,7 @@ class Doubt:
         for name, codes in zip(schema.categories, encoder.codes(table).T, strict=True):
             unknown[codes < 0, schema.places[name]] = 1
         for derived, rows in self._undefined(table):
-            unknown[rows[:, None], [schema.places[name] for name in columns_in(derived)]] = 1
+            unknown[rows[:, None], [column_places(self.model)[name] for name in columns_in(derived)]] = 1
         return unknown[:, self._columns.places]
 
     def _undefined(self, table: Table) -> Iterator[tuple[Derived, np.ndarray]]:

@@ -33,7 +33,11 @@ def predict_interval(model: Model, X: Any, coverage: float = 0.9) -> np.ndarray:
 
 def intervals_of(model: Model, table: Table, predictions: np.ndarray, coverage: float) -> np.ndarray:
     assert isinstance(model.conformal, Intervals)
-    return model.conformal(_cases(model, table, predictions), coverage, _unknown_deviations(model, table, predictions))
+    excess = np.ones(len(table))
+    if model.schema.exposure and model.ranges is not None:
+        excess = np.maximum(table.exposures() / model.ranges.high[model.schema.exposure_place], 1)
+    deviations = _unknown_deviations(model, table, predictions / excess, table.exposures() / excess)
+    return model.conformal(_cases(model, table, predictions), coverage, deviations, excess)
 
 
 @once_a_model
@@ -41,14 +45,13 @@ def _doubt_of(model: Model) -> Doubt | None:
     return None if model.ranges is None else Doubt(model, model.ranges, importances_of(model).shares)
 
 
-def _unknown_deviations(model: Model, table: Table, predictions: np.ndarray) -> np.ndarray:
+def _unknown_deviations(model: Model, table: Table, predictions: np.ndarray, exposures: np.ndarray) -> np.ndarray:
     """The deviation that what is not known of each row adds to its error, on the intervals' scale."""
     assert isinstance(model.conformal, Intervals)
     doubt = _doubt_of(model)
     if doubt is None:
         return np.zeros(len(table))
     scaled = model.conformal.scale.targets
-    exposures = table.exposures()
     low, high = scaled(np.outer(model.head.labels(np.array([-0.5, 0.5])), exposures))
     remoteness = np.zeros(len(table)) if model.origin.law else doubt.remoteness(table)  # a law holds beyond its rows
     variances = np.square((high - low) * _eased(remoteness))

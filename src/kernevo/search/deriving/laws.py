@@ -14,6 +14,8 @@ from kernevo.model.summaries import Equation
 from kernevo.search.deriving.noise import residuals_of
 
 MOST_DIGITS = 10
+#: The share of the targets' total by which a law's predictions may miss it.
+MOST_SHORTFALL = 0.03
 _FEWEST_DIGITS = 2
 _DIGITS_OF_A_FRACTION = 6
 

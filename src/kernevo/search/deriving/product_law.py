@@ -10,13 +10,12 @@ from kernevo.kernels.derived import Derived, Operand, product_of, python_text, v
 from kernevo.kernels.printing import rounded
 from kernevo.model.summaries import Equation, Exponent
 from kernevo.search.deriving.factors import EXPONENTIAL, LARGEST_EXPONENT, ONE_PLUS, PLAIN, Factor
-from kernevo.search.deriving.laws import MOST_DIGITS, Law, in_few_digits
+from kernevo.search.deriving.laws import MOST_DIGITS, MOST_SHORTFALL, Law, in_few_digits
 from kernevo.search.deriving.monomials import Monomial, Quantities, log_sizes, power, times
 from kernevo.search.deriving.noise import residuals_of, robust_weights
 from kernevo.search.deriving.product_fit import ProductFit
 from kernevo.search.deriving.rounding import cost_of
 
-_MOST_SHORTFALL = 0.03  # of the total
 _STEPS_OF_THE_CONSTANT = 8
 _STANDARD_ERRORS = 3.0  # by which the predictions' total must miss the targets', to be made equal to it
 
@@ -83,7 +82,7 @@ class ProductLaw(Law):
         misses = weight * (y - constant * values) * np.sign(constant * values)
         total = weight @ np.abs(constant * values)
         # Noise that is lopsided leaves a median, and predictions are to add up to the targets.
-        if abs(misses.sum()) > min(_STANDARD_ERRORS * np.linalg.norm(misses), _MOST_SHORTFALL * total):
+        if abs(misses.sum()) > min(_STANDARD_ERRORS * np.linalg.norm(misses), MOST_SHORTFALL * total):
             constant *= 1 + misses.sum() / total
         roots = np.sqrt(weights / variance)
         exponents = _exponents(law.powers, features[is_known], roots * slopes, roots * residuals)

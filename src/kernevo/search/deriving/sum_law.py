@@ -16,7 +16,7 @@ from kernevo.model.summaries import Equation
 from kernevo.runtime.stopping import Stop
 from kernevo.search.deriving.breeding import Breeder
 from kernevo.search.deriving.fitness import LineFitness, spanning
-from kernevo.search.deriving.laws import Law, in_few_digits
+from kernevo.search.deriving.laws import MOST_SHORTFALL, Law, in_few_digits
 from kernevo.search.deriving.monomials import Monomial
 from kernevo.search.deriving.noise import Observations, residuals_of, robust_weights
 
@@ -46,6 +46,11 @@ class SumLaw(Law):
         errors = 1 / np.linalg.norm(design * fit.roots[:, None], axis=0)  # if the others were known
         numbers = [in_few_digits(number, error) for number, error in zip(fit.numbers, errors, strict=True)]
         intercept = numbers.pop() if self.has_intercept else 0.0
+        misses = y[is_known] - design[:, : len(numbers)] @ numbers - intercept
+        shortfall = float(np.average(misses, weights=weight[is_known]))
+        # The fit discounts a heavy tail, and predictions are to add up to the targets.
+        if abs(shortfall) > MOST_SHORTFALL * np.average(np.abs(y), weights=weight):
+            intercept = in_few_digits(intercept + shortfall, abs(shortfall) / 100)
         return replace(self, coefficients=tuple(numbers), intercept=intercept)
 
 

@@ -43,7 +43,7 @@ _LEAST_FIRST_GAIN = 2e-3
 # The hinge and the tube have no curvature, so they are rounded over this width.
 _WIDTH_OF_A_HINGE = 0.5
 _WIDTH_OF_A_TUBE = 0.2
-_ROUNDING_OF_A_QUANTILE = 0.1  # of the Huber width. L-BFGS needs more than SMO does
+_WIDTH_OF_A_PINBALL = 0.1  # of the Huber width. L-BFGS needs more than SMO does
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +128,7 @@ class _Loss:
     @property
     def width(self) -> float:
         least = _WIDTH_OF_A_HINGE if self.formulation.n_classes else _WIDTH_OF_A_TUBE
-        return self.formulation.rounding(self.of_numbers, _ROUNDING_OF_A_QUANTILE) or least
+        return self.formulation.rounding(self.of_numbers, _WIDTH_OF_A_PINBALL) or least
 
     def at(self, values: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The loss; its gradient by the values; and each row's curvature, as a mean over the problems."""
