@@ -112,6 +112,15 @@ def test_the_squared_error_adds_up_too_and_so_does_a_refit(transform):
     assert np.corrcoef(model.predict(X), means)[0, 1] > 0.8
 
 
+@pytest.mark.parametrize("noise", [0.1, 1.0])
+def test_a_sample_of_the_rows_is_enough_to_make_the_total_right(noise):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 2))
+    y = np.exp(X[:, 0] / 2 + noise * rng.normal(size=6000))
+    model = EvolvedSVR(kernel="rbf()", C=1, target_transform="log").fit(X, y)
+    assert model.predict(X).sum() == pytest.approx(y.sum(), rel=0.01)
+
+
 def test_a_few_negative_counts_are_named():
     X, y, _ = policies(300)
     y[4] = -1

@@ -16,7 +16,10 @@ from kernevo.model.heads import Head, ValueHead
 from kernevo.model.losses import Pinball
 from kernevo.svm.data import TrainingData
 
-_FEWEST_ROWS = 4_000
+_TRIAL_ROWS = 250
+_FEWEST_ROWS = 2_000
+_STANDARD_ERROR = 0.005  # of the total, where a sample stands for the rows
+_ALWAYS_AFFORDABLE_ROWS = 4_000
 _AFFORDABLE_PAIRS = 2**27  # of a row and a member's support vector
 _LARGEST_SHIFT = 10.0
 _HEADROOM = 3.0  # times the largest fitted mean
@@ -32,13 +35,28 @@ def balanced(
         return heads
     if not configuration.rules.svm.follows_noise or (head.has_log_link and not configuration.strategy.finds_structure):
         return heads
-    most = max(_FEWEST_ROWS, _AFFORDABLE_PAIRS // (len(expansion.members) * len(expansion.support) or 1))
-    sample = data.at_true_rate(even_draw(data.strata, most, np.random.default_rng(0)))
     mean = float(np.average(head.labels(data.y), weights=data.weight))
+    sample = _sample(data, _rows_needed(head, expansion, data, mean))
     shares = _shares_with_mean(head.labels(sample.y), sample.weight, mean)
-    by_member = expansion.by_member(sample.features)
-    formula_values = by_member[0] / expansion.members[0].weight
-    return _with_mean(head, by_member.sum(axis=0), shares, mean), _with_mean(formula_head, formula_values, shares, mean)
+    formula, *others = expansion.members
+    values = expansion(sample.features)
+    formula_values = expansion.alone(formula.kernel, formula.C)(sample.features) if others else values
+    return _with_mean(head, values, shares, mean), _with_mean(formula_head, formula_values, shares, mean)
+
+
+def _sample(data: TrainingData, n_rows: int) -> TrainingData:
+    return data.at_true_rate(even_draw(data.strata, n_rows, np.random.default_rng(0)))
+
+
+def _rows_needed(head: ValueHead, expansion: Expansion, data: TrainingData, mean: float) -> int:
+    """Predicting every row can take as long as the fit did. The smaller the errors, the fewer rows tell their total."""
+    if len(data) <= _FEWEST_ROWS or not mean:
+        return _FEWEST_ROWS
+    trial = _sample(data, _TRIAL_ROWS)
+    errors = (head.predictions(expansion(trial.features)) - head.labels(trial.y)) / mean
+    needed = np.average(np.square(errors), weights=trial.weight) / _STANDARD_ERROR**2
+    affordable = _AFFORDABLE_PAIRS // (len(expansion.members) * len(expansion.support) or 1)
+    return int(np.clip(needed, _FEWEST_ROWS, max(affordable, _ALWAYS_AFFORDABLE_ROWS)))
 
 
 def _shares_with_mean(y: np.ndarray, weight: np.ndarray, mean: float) -> np.ndarray:
