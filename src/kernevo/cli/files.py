@@ -4,6 +4,7 @@ from argparse import Namespace
 from dataclasses import replace
 
 from kernevo.errors import InputError, quoted
+from kernevo.tables.checks.task import asks_for_numbers
 from kernevo.tables.columns.column import TYPES, Hints
 from kernevo.tables.files.formats import read_whole
 from kernevo.tables.files.source import Chunk, FileLayout
@@ -35,8 +36,7 @@ def hints_of(options: Namespace) -> Hints:
 
 def chunk_and_roles(path: str, options: Namespace) -> tuple[Chunk, Roles]:
     """Reads a file, and finds the columns that the flags give a role."""
-    is_numeric = options.exposure or getattr(options, "loss", "auto") != "auto" or getattr(options, "quantile", None)
-    task = options.task or ("regression" if is_numeric else None)
+    task = options.task or ("regression" if asks_for_numbers(vars(options), options.exposure) else None)
     roles = Roles(
         options.target, task, options.drop, options.weight, options.group, options.time_column, options.exposure
     )

@@ -23,7 +23,6 @@ from kernevo.estimators.audit import with_roles
 from kernevo.estimators.baselines import SEASONAL_NAIVE, baseline_outcome, can_forecast, seasonal_naive_outcome
 from kernevo.estimators.checks import check_positive
 from kernevo.estimators.heads import uncalibrated_head
-from kernevo.estimators.loss_arguments import asks_for_numbers
 from kernevo.estimators.parameters import as_strategy, seed_of
 from kernevo.estimators.screening import screened
 from kernevo.model.heads import ClassHead
@@ -37,7 +36,7 @@ from kernevo.search.progress import shown
 from kernevo.search.warm_up import compile_search
 from kernevo.strategies import Strategy
 from kernevo.tables.checks.inputs import with_inputs_chosen
-from kernevo.tables.checks.task import infer_task
+from kernevo.tables.checks.task import asks_for_numbers, infer_task
 from kernevo.tables.columns.column import Hints
 from kernevo.tables.columns.given_labels import groups_of, labels_of
 from kernevo.tables.columns.inference import infer_table
@@ -121,7 +120,7 @@ def compare(
     time = None if time_column is False else time_column
     if exposure_column is not None:
         settings["exposure_column"] = exposure_column
-    if task is None and asks_for_numbers(settings):
+    if task is None and asks_for_numbers(settings, exposure_column):
         task = "regression"
     table = infer_table(X, Hints(column_types or {}, time=time, exposure=exposure_column))
     data = _dataset(table, y, task, sample_weight, groups, time)

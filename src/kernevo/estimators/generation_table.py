@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from kernevo.data.features import Features
-from kernevo.data.splits import Folds, even_draw
+from kernevo.data.splits import Folds
 from kernevo.errors import InputError
 from kernevo.fitting.pipeline import Run
 from kernevo.model.heads import Head, ValueHead
@@ -68,7 +68,7 @@ def _test_sample(test: Dataset, head: Head, encoder: Encoder) -> TrainingData:
     row_numbers = TrainingData(Features.unnamed(known[:, None]), targets[known], test.weight[known], head.n_classes)
     if isinstance(head, ValueHead):
         row_numbers = replace(row_numbers, loss=head.loss)
-    drawn = row_numbers.at_true_rate(even_draw(row_numbers.strata, _TEST_ROWS, np.random.default_rng(0)))
+    drawn = row_numbers.sample(_TEST_ROWS, np.random.default_rng(0))
     return replace(drawn, features=encoder(test.table[drawn.features.matrix[:, 0]]))
 
 

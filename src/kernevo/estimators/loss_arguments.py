@@ -48,12 +48,6 @@ def loss_request(settings: Mapping[str, Any], is_searched: bool = True) -> LossR
     return LossRequest(SquaredError(transform), is_distance_open, is_transform_open)
 
 
-def asks_for_numbers(settings: Mapping[str, Any]) -> bool:
-    """Whether they name a loss, a quantile or an exposure, and so settle the task."""
-    is_named = settings.get("loss", AUTOMATIC) != AUTOMATIC
-    return is_named or settings.get("quantile") is not None or settings.get("exposure_column") is not None
-
-
 def _named_transform(parameter: Any) -> Transform | None:
     """The transform that the user insists on. None both for "auto" and for no transform."""
     if parameter is None:

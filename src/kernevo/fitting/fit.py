@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kernevo.data.distinct import distinct_rows
-from kernevo.data.splits import Folds, even_draw
+from kernevo.data.splits import Folds
 from kernevo.errors import quoted, warn
 from kernevo.fitting.calibrate import OutOfFold
 from kernevo.fitting.configuration import Configuration, Context
@@ -187,7 +187,7 @@ class _Fitter:
         started = time.monotonic()
         data = self.data
         if rows < len(data):
-            data = data.at_true_rate(even_draw(data.strata, rows, self.context.rng("final sample")))
+            data = data.sample(rows, self.context.rng("final sample"))
         merges = self.rules.sampling.merges_repeats
         is_exact = self._is_exact(len(_distinct(data, [])[0]) if merges else rows)
         split = self._calibrating_split(data, is_exact, stop)

@@ -9,7 +9,6 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import brentq
 
-from kernevo.data.splits import even_draw
 from kernevo.fitting.configuration import Configuration
 from kernevo.model.expansion import Expansion
 from kernevo.model.heads import Head, ValueHead
@@ -36,7 +35,7 @@ def balanced(
     if not configuration.rules.svm.follows_noise or (head.has_log_link and not configuration.strategy.finds_structure):
         return heads
     mean = float(np.average(head.labels(data.y), weights=data.weight))
-    sample = _sample(data, _rows_needed(head, expansion, data, mean))
+    sample = data.sample(_rows_needed(head, expansion, data, mean), np.random.default_rng(0))
     shares = _shares_with_mean(head.labels(sample.y), sample.weight, mean)
     formula, *others = expansion.members
     values = expansion(sample.features)
@@ -44,15 +43,11 @@ def balanced(
     return _with_mean(head, values, shares, mean), _with_mean(formula_head, formula_values, shares, mean)
 
 
-def _sample(data: TrainingData, n_rows: int) -> TrainingData:
-    return data.at_true_rate(even_draw(data.strata, n_rows, np.random.default_rng(0)))
-
-
 def _rows_needed(head: ValueHead, expansion: Expansion, data: TrainingData, mean: float) -> int:
     """Predicting every row can take as long as the fit did. The smaller the errors, the fewer rows tell their total."""
     if len(data) <= _FEWEST_ROWS or not mean:
         return _FEWEST_ROWS
-    trial = _sample(data, _TRIAL_ROWS)
+    trial = data.sample(_TRIAL_ROWS, np.random.default_rng(0))
     errors = (head.predictions(expansion(trial.features)) - head.labels(trial.y)) / mean
     needed = np.average(np.square(errors), weights=trial.weight) / _STANDARD_ERROR**2
     affordable = _AFFORDABLE_PAIRS // (len(expansion.members) * len(expansion.support) or 1)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from kernevo.data.features import Features
-from kernevo.data.splits import Folds, Splitting
+from kernevo.data.splits import Folds, Splitting, even_draw
 from kernevo.kernels.evidence.batches import USUAL_LOG_NOISE
 from kernevo.kernels.inputs import Learner
 from kernevo.model.losses import SQUARED_ERROR, Deviance, Loss
@@ -82,6 +82,10 @@ class TrainingData:
         part = self[rows]
         factors = self.shares[part.strata] / part.shares[part.strata]
         return replace(part, weight=part.weight * factors / factors.min())
+
+    def sample(self, most: int, rng: np.random.Generator) -> "TrainingData":
+        """At most so many rows, drawn evenly from the strata and weighted back to their true rates."""
+        return self.at_true_rate(even_draw(self.strata, most, rng))
 
     def for_evidence(self, rows: np.ndarray) -> "TrainingData":
         """Some rows that were drawn by strata. The evidence takes classes as they come, and numbers reweighted."""

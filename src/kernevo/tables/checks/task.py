@@ -1,6 +1,7 @@
 """Whether a target of whole numbers holds classes or quantities."""
 
 import re
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -46,6 +47,11 @@ _UNEVEN_RATIO = 3
 _FALLING_RATIO = 1.5
 #: A dip in the roots of the counts that is no noise: four deviations, since a count's root has a deviation of a half.
 _REAL_DIP = 2
+
+
+def asks_for_numbers(settings: Mapping[str, object], exposure: object) -> bool:
+    """Whether a loss, a quantile or an exposure is named, which settles the task."""
+    return settings.get("loss", "auto") != "auto" or settings.get("quantile") is not None or exposure is not None
 
 
 def infer_task(y: np.ndarray, name: str | None = None, table: Table | None = None) -> str:
