@@ -35,7 +35,8 @@ def last_season_rmse(y, season):
 
 
 def fitted(times, y, weight=None):
-    return SeasonalNaive.fit(np.asarray(times, float), y, np.ones(len(y)) if weight is None else weight, is_date=False)
+    weight = np.ones(len(y)) if weight is None else weight
+    return SeasonalNaive.for_each(np.zeros(len(y), int), np.asarray(times, float), y, weight, is_date=False)[0]
 
 
 @pytest.mark.parametrize("clock", CLOCKS)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from kernevo.analysis.terms.outcomes import predicted_text
 from kernevo.analysis.terms.summaries import TermSummary
-from kernevo.errors import counted
+from kernevo.errors import counted, in_prose
 from kernevo.kernels.descriptions import rounded_text
 from kernevo.kernels.remainder import MOST_NAMED_TERMS
 from kernevo.model.fitted import Model
@@ -75,7 +75,7 @@ def search_scores_text(model: Model) -> str:
         return ""
     name, score = plain_score(origin.scoring, origin.search_score)
     text = f"{name} {score}"
-    if len(model.expansion.members) == 1:
+    if model.expansion.n_formulas == 1:
         return f"{text} (not a test score)"
     if origin.blend_score is None:
         return f"{text} for the formula alone (not a test score)"
@@ -85,7 +85,7 @@ def search_scores_text(model: Model) -> str:
 
 def blend_text(model: Model) -> str:
     """What to say where the formula stands beside a blend's test score. It is empty if there is no blend."""
-    n_members = len(model.expansion.members)
+    n_members = model.expansion.n_formulas
     if n_members == 1:
         return ""
     text = f"The model that predicts is a blend of {n_members} formulas."
@@ -117,6 +117,9 @@ def transform_text(model: Model) -> str:
     if isinstance(head, ClassHead):
         return ""
     target = predicted_text(model)
+    if key := model.expansion.key:
+        scale = {Transform.LOG: "the log of ", Transform.SQRT: "the square root of ", None: ""}[head.transform]
+        return f"Each {in_prose(key)} has its own scale: the terms add up to {scale}{target} over its mean."
     if head.has_log_link:
         per_unit = f" per unit of {model.schema.exposure}" if model.schema.exposure else ""
         return f"The terms are factors on the mean of {target}{per_unit} (loss: {head.loss.name})."

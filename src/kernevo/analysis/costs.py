@@ -1,5 +1,6 @@
 """About what a prediction costs, so that an analysis can take as many rows as it can afford."""
 
+from kernevo import limits
 from kernevo.data.features import Features, is_sparse
 from kernevo.kernels import Kernel
 from kernevo.kernels.string_inputs import string_features
@@ -16,7 +17,7 @@ def steps_a_row(svm: Expansion) -> float:
     for node in nodes:
         if node.size > sum(child.size for child in node.children):  # a base kernel or a norm
             steps += _STEPS_A_BASE_KERNEL + _width(node, svm.support)
-    return max(steps * len(svm.support), 1.0)
+    return max(steps * (min(len(svm.support), limits.SERIES_ROWS) if svm.key else len(svm.support)), 1.0)
 
 
 def _width(node: Kernel, support: Features) -> float:

@@ -31,7 +31,7 @@ def equation_text(model: Model) -> str | None:
 def equation_of(model: Model) -> Equation | None:
     """A law; or a sum of lines in numbers, and of products of such lines, with the slopes that its SVM has."""
     alone = model.formula_alone if model.origin.has_signal and not model.head.n_classes else None
-    if model.origin.law or alone is None or not isinstance(alone.head, ValueHead):
+    if model.origin.law or alone is None or model.expansion.key or not isinstance(alone.head, ValueHead):
         return model.origin.law
     of_terms = [_summands(term) for term in terms_in(model)]
     summands = list(dict.fromkeys(summand for own in of_terms for summand in own))

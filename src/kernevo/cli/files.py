@@ -36,11 +36,13 @@ def hints_of(options: Namespace) -> Hints:
 
 def chunk_and_roles(path: str, options: Namespace) -> tuple[Chunk, Roles]:
     """Reads a file, and finds the columns that the flags give a role."""
-    task = options.task or ("regression" if asks_for_numbers(vars(options), options.exposure) else None)
+    has_numbers = options.series or asks_for_numbers(vars(options), options.exposure)
+    task = options.task or ("regression" if has_numbers else None)
     roles = Roles(
         options.target, task, options.drop, options.weight, options.group, options.time_column, options.exposure
     )
-    mentioned = (roles.target, *roles.drop, roles.weight, roles.group, roles.time, roles.exposure)
+    roles = replace(roles, series=options.series)
+    mentioned = (roles.target, *roles.drop, *roles.series, roles.weight, roles.group, roles.time, roles.exposure)
     header_names = tuple(name for name in mentioned if name and not name.isdigit())  # digits may be a position
     chunk = read_whole(path, replace(layout_of(options), expected=header_names))
     return chunk, roles.among(chunk.frame.columns)

@@ -21,6 +21,7 @@ from kernevo.data.splits import group_codes
 from kernevo.errors import InputError, warn
 from kernevo.estimators.arguments import trainable
 from kernevo.estimators.base import Evolved
+from kernevo.estimators.baselines import can_forecast, seasonal_naive_outcome
 from kernevo.estimators.parameters import as_strategy
 from kernevo.model import Model
 from kernevo.output.file_kinds import HISTORY, MODEL, REPORT
@@ -28,8 +29,10 @@ from kernevo.output.files import holds_something, replacing
 from kernevo.output.spreadsheets import write_csv
 from kernevo.report.formula_scores import formula_scores
 from kernevo.report.scores import Outcome
+from kernevo.report.series_scores import SeriesScores
 from kernevo.search.progress import shown
 from kernevo.search.warm_up import compile_search
+from kernevo.tables.encoding.levels import series_places
 from kernevo.tables.labelled import Dataset
 
 _SUFFIXES = (".gz", ".bz2", ".xz", ".zip", ".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".parquet", ".arff", ".svm")
@@ -191,7 +194,7 @@ def _save(result: FitResult, options: Namespace, steps: Steps) -> None:
 
 
 def _score(result: FitResult, train: Dataset, test: Dataset) -> None:
-    """Scores the model that has not seen the test rows, and the constant that the training rows suggest."""
+    """Scores the model that has not seen the test rows, and the guesses that the training rows suggest."""
     model = result.searched.model_
     outcome = Outcome.of(model, test.table, test.y, test.weight, result.searched.n_jobs)
     if train.is_classification:
@@ -204,6 +207,11 @@ def _score(result: FitResult, train: Dataset, test: Dataset) -> None:
     result.test_scores = outcome.scores
     result.formula_scores = formula_scores(model, test, result.searched.n_jobs)
     result.baseline_scores = constant.scores
+    if can_forecast(train, test):
+        naive = seasonal_naive_outcome(train, test, outcome)
+        result.naive_scores = naive.scores
+        if model.schema.series:
+            result.series_scores = SeriesScores.of(series_places(train.table, test.table), outcome, naive)
 
 
 def _analyse(result: FitResult, test: Dataset | None, options: Namespace, steps: Steps) -> None:

@@ -7,13 +7,14 @@ from typing import Any
 from kernevo.analysis.equations import equation_text
 from kernevo.analysis.terms.summaries import term_summaries
 from kernevo.cli.output import score_table
-from kernevo.cli.terms import formula_text, loss_facts
+from kernevo.cli.terms import formula_text, target_facts
 from kernevo.errors import quoted
 from kernevo.estimators.base import Evolved
 from kernevo.model.heads import ClassHead
 from kernevo.output.terminal import aligned
 from kernevo.report.generations import MEASURES, GenerationTable, anova_sentence
 from kernevo.report.scores import score_text
+from kernevo.report.series_scores import SeriesScores
 
 _SELDOM_G_MEAN = 0.3  # below this, some class is hardly ever predicted
 
@@ -36,6 +37,8 @@ class FitResult:
     formula_scores: dict[str, Any] | None = None
     baseline_scores: dict[str, Any] | None = None
     baseline_name: str = ""
+    naive_scores: dict[str, Any] | None = None
+    series_scores: SeriesScores | None = None
     generation_table: GenerationTable | None = None
 
     @property
@@ -57,7 +60,7 @@ class FitResult:
             "task": model.task,
             "target": origin.target,
             "time_column": origin.time_column,
-            **loss_facts(model),
+            **target_facts(model),
             "kernel": str(origin.kernel),
             "equation": equation_text(model),
             "terms": [term.as_dict() for term in term_summaries(model)],
@@ -71,6 +74,8 @@ class FitResult:
             "test": self.test_scores,
             "formula_test": self.formula_scores,
             "baseline": self.baseline_scores,
+            "seasonal_naive": self.naive_scores,
+            "series_test": self.series_scores and self.series_scores.as_dict(),
             "model": self.model_path,
             "ensemble": [part._asdict() | {"kernel": str(part.kernel)} for part in self.final.ensemble_],
             "best_by_size": [best._asdict() | {"kernel": str(best.kernel)} for best in self.final.best_by_size_],
@@ -117,9 +122,13 @@ class FitResult:
         rows = {"kernevo": self.test_scores}
         if self.formula_scores is not None:
             rows["the formula alone"] = self.formula_scores
+        if self.naive_scores is not None:
+            rows["seasonal naive"] = self.naive_scores
         rows[self.baseline_name] = self.baseline_scores
         which = "later" if self.holds_out_latest else "unseen"
         text = "\n".join([score_table(f"On {self.test_scores['rows']:,} {which} rows", rows), *self._threshold_lines()])
+        if self.series_scores and self.series_scores.summary:
+            text += f"\n{self.series_scores.summary}"
         ignores_rarity = model.origin.scoring in ("neg_log_loss", "accuracy")
         if ignores_rarity and model.origin.has_signal and self.test_scores.get("g_mean", 1) < _SELDOM_G_MEAN:
             text += "\nA class is seldom predicted. Rank rows with predict --top, or tune for it with --metric g_mean."

@@ -10,8 +10,8 @@ from kernevo.analysis.equations import equation_text
 from kernevo.analysis.terms.summaries import term_summaries
 from kernevo.cli.files import chunk_and_roles, hints_of
 from kernevo.cli.output import show, show_json
-from kernevo.cli.terms import formula_text, loss_facts
-from kernevo.errors import counted, quoted
+from kernevo.cli.terms import formula_text, target_facts
+from kernevo.errors import counted, listed, quoted
 from kernevo.model import Model, read_model
 from kernevo.model.heads import ClassHead
 from kernevo.output.file_kinds import is_archive
@@ -51,7 +51,7 @@ def _inspect_data(options: Namespace) -> None:
 
 def _model_facts(model: Model) -> dict[str, Any]:
     """What `--json` prints of a model."""
-    facts = {"task": model.task, **vars(model.origin), **loss_facts(model)}
+    facts = {"task": model.task, **vars(model.origin), **target_facts(model)}
     del facts["distinct_rows"]  # only counted so far as compression needs
     del facts["descriptions"], facts["naming"], facts["law"]  # the terms and the equation have them
     facts["kernel"] = str(model.origin.kernel)
@@ -88,6 +88,8 @@ def _model_text(model: Model) -> str:
     ]
     if origin.time_column:
         lines.append(f"{quoted(origin.time_column)} tells the time.")
+    if model.schema.series and model.series:
+        lines.append(f"{len(model.series):,} series are named by {listed(model.schema.series)}.")
     if model.schema.exposure:
         lines.append(f"Predictions are proportional to {quoted(model.schema.exposure)}.")
     if model.compression:

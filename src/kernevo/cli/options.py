@@ -63,6 +63,7 @@ def parser() -> argparse.ArgumentParser:
     predict = command(
         "predict", "write a prediction for each row, with intervals and reasons if asked", model=model, data=data
     )
+    forecast = command("forecast", "write the next steps of each series, with intervals", model=model)
     evaluate = command("evaluate", "score a model on labelled rows", model=model, data=data)
     inspect = command("inspect", "show how a data file is read, or what a model holds", file=f"{data}; or {model}")
     compare = command("compare", "run methods side by side on the same splits, with statistics", data=data)
@@ -77,6 +78,7 @@ def parser() -> argparse.ArgumentParser:
     _target(inspect.add_argument)
     _columns(inspect)
     _prediction_outputs(predict.add_argument)
+    _forecast_outputs(forecast.add_argument)
     drift.add_argument("--check", action="store_true", help="exit with status 1 if a column has drifted")
     evaluate.add_argument("--target", action=_Once, metavar="COL", help="the true values (default: the model's target)")
     evaluate.add_argument("--weight", action=_Once, metavar="COL", help="a weight for each row")
@@ -90,7 +92,7 @@ def parser() -> argparse.ArgumentParser:
         if own in (fit, compare, demo):
             _resources(add, is_comparison=own is compare)
         add("--quiet", action="store_true", help="no progress; notices and warnings still show")
-        if own is not predict:
+        if own not in (predict, forecast):
             add("--json", action="store_true", help="print one JSON object")
         if own not in (demo, export, compress):
             _file(own.add_argument_group("file layout (recognised unless given)").add_argument)
@@ -130,6 +132,7 @@ def _columns(command: argparse.ArgumentParser) -> None:
     add("--weight", action=_Once, metavar="COL", help="a weight for each row")
     add("--exposure", action=_Once, metavar="COL", help="what a count or an amount is proportional to, such as years")
     add("--group", action=_Once, metavar="COL", help="keep the rows of each group on one side of every split")
+    add("--series", **_SEVERAL, help="the column that names a row's series, such as a store; may be repeated")
     add = roles.add_mutually_exclusive_group().add_argument
     add("--time-column", action=_Once, metavar="COL", help="learn from earlier rows, and score on later ones")
     add("--no-time-column", action="store_true", help="shuffle the rows, even if they are in time order")
@@ -164,6 +167,13 @@ def _prediction_outputs(add: Add) -> None:
     add("--interval", type=float, metavar="COVERAGE", help="an interval, or a set of classes, such as 0.9 for 90%%")
     add("--explain", type=int, metavar="N", help="the N largest reasons, in words")
     add("--neighbours", type=int, metavar="N", help="the N most similar support vectors, by their training rows")
+
+
+def _forecast_outputs(add: Add) -> None:
+    add("--horizon", type=int, required=True, metavar="N", help="so many steps past each series' last row")
+    add("--future", action=_Once, metavar="FILE", help="the other columns at those times, if the model reads any")
+    add("--interval", type=float, default=0.9, metavar="COVERAGE", help="that of the intervals (default 0.9)")
+    add("--out", metavar="FILE", help="a CSV, .xlsx or .parquet file (default: CSV on standard output)")
 
 
 def _aim(add: Add) -> None:

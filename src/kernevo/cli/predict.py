@@ -1,35 +1,25 @@
 """kernevo predict: a saved model's predictions for a data file."""
 
-import io
 import time
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import IO
-
-import polars as pl
+from collections.abc import Iterator
 
 from kernevo.cli.files import hints_of, layout_of
 from kernevo.cli.output import check_outputs, rows_output, tell
+from kernevo.cli.rows import write_text, writer_for
 from kernevo.errors import InputError, counted, quoted
 from kernevo.model import Model, read_model
 from kernevo.output.file_kinds import PREDICTIONS
 from kernevo.output.files import access_to
-from kernevo.output.spreadsheets import write_csv, write_workbook
-from kernevo.output.terminal import one_line
 from kernevo.serving.scoring_files import Request, Scored, frames, scored_chunks
 
 _SECONDS_BETWEEN_LINES = 2.0  # of progress, so that a short run prints none
-_OTHER_FORMATS = (".xls", ".xlsm", ".ods", ".json", ".gz", ".bz2", ".xz", ".zip")
 _SLOW_ROWS = 512  # at a time, when each gets reasons or neighbours, so that progress shows
 
 
 def run(options: Namespace) -> None:
     check_outputs([(options.out, PREDICTIONS)], [options.model, options.data])
-    suffix = Path(options.out or "").suffix.lower()
-    write = _WRITERS.get(suffix, _write_csv)
-    if suffix in _OTHER_FORMATS:
-        raise InputError(f"predict cannot write a {suffix} file. Give --out a name with .csv, .xlsx or .parquet.")
+    write = writer_for(options.out, "predict")
     model = read_model(options.model)
     if options.threshold is not None:
         model = model.with_threshold(options.threshold)
@@ -40,7 +30,7 @@ def run(options: Namespace) -> None:
         neighbours=options.neighbours,
         top=options.top,
         positive=options.positive,
-        are_labels_text=write is _write_csv,
+        are_labels_text=write is write_text,
     )
     request.check(model)
     chunks = scored_chunks(model, options.data, layout_of(options), hints_of(options), options.keep, options.jobs)
@@ -62,38 +52,6 @@ def _check_threshold_class(model: Model, positive: str | None) -> None:
             f"--threshold is a probability of the model's positive class, {quoted(head.classes[head.positive])}, but "
             f"--positive names {quoted(positive)}. Leave one out."
         )
-
-
-def _write_csv(chunks: Iterable[pl.DataFrame], stream: IO[bytes]) -> int:
-    n_rows = 0
-    for index, chunk in enumerate(chunks):
-        write_csv(_for_terminal(chunk) if stream.isatty() else chunk, stream, header=index == 0)
-        stream.flush()
-        n_rows += chunk.height
-    return n_rows
-
-
-def _write_parquet(chunks: Iterable[pl.DataFrame], stream: IO[bytes]) -> int:
-    frame = pl.concat(chunks, how="vertical_relaxed")
-    content = io.BytesIO()
-    frame.write_parquet(content)
-    stream.write(content.getbuffer())
-    return frame.height
-
-
-#: By the file's suffix. Each returns the number of rows.
-_WRITERS = {".xlsx": write_workbook, ".parquet": _write_parquet}
-
-
-def _for_terminal(chunk: pl.DataFrame) -> pl.DataFrame:
-    """Escapes the control characters in names and cells, which could move the cursor."""
-    columns = {}
-    for cells in chunk:
-        if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
-            texts = [None if cell is None else one_line(cell) for cell in cells.to_list()]
-            cells = pl.Series(cells.name, texts, dtype=pl.String)
-        columns[one_line(cells.name)] = cells
-    return pl.DataFrame(columns)
 
 
 def _with_progress(chunks: Iterator[Scored]) -> Iterator[Scored]:

@@ -45,11 +45,12 @@ def formula_text(model: Model, held_out: str = "") -> str:
     return "\n".join(lines if model.origin.law and len(terms) == 1 else [*lines, "", _terms_text(model, terms)])
 
 
-def loss_facts(model: Model) -> dict[str, Any]:
-    """For JSON. What does not apply is None."""
+def target_facts(model: Model) -> dict[str, Any]:
+    """For JSON: how the target is learned. What does not apply is None."""
     loss = None if model.head.n_classes else model.value_head.loss
     quantile = loss.quantile if isinstance(loss, Pinball) else None
-    return {"loss": loss and loss.name, "quantile": quantile, "exposure_column": model.schema.exposure}
+    roles = {"exposure_column": model.schema.exposure, "series_column": model.schema.series_column}
+    return {"loss": loss and loss.name, "quantile": quantile, **roles}
 
 
 def _terms_text(model: Model, terms: list[TermSummary]) -> str:

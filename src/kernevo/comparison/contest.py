@@ -18,7 +18,7 @@ from kernevo.comparison.holdout import (
 )
 from kernevo.comparison.results import Comparison, Entry
 from kernevo.errors import InputError, listed, notify, quoted, recorded_warnings, warn
-from kernevo.estimators.arguments import trainable
+from kernevo.estimators.arguments import key_labels, trainable
 from kernevo.estimators.audit import with_roles
 from kernevo.estimators.baselines import SEASONAL_NAIVE, baseline_outcome, can_forecast, seasonal_naive_outcome
 from kernevo.estimators.checks import check_positive
@@ -80,6 +80,7 @@ def compare(
     column_types: Mapping[str, str] | None = None,
     time_column: str | int | Literal[False] | None = None,
     exposure_column: str | int | None = None,
+    series_column: str | int | Sequence[str | int] | None = None,
     **settings: Any,
 ) -> Comparison:
     """Fits each method on the same rows and scores it on the same unseen rows, `repeats` times.
@@ -102,6 +103,8 @@ def compare(
     time_column : str, int or False, optional
         The column that tells each row's time. The latest rows are then held out, and folds run forward. By default it
         is recognised, and False says that there is none.
+    series_column : str, int or list of them, optional
+        The columns that name a row's series. By default they are recognised.
     exposure_column : str or int, optional
         The column to which every method's predictions are proportional.
     **settings
@@ -118,11 +121,12 @@ def compare(
     if task not in (None, "classification", "regression"):
         raise InputError(f"task must be 'classification' or 'regression', not {quoted(task)}.")
     time = None if time_column is False else time_column
+    key = key_labels(series_column)
     if exposure_column is not None:
         settings["exposure_column"] = exposure_column
-    if task is None and asks_for_numbers(settings, exposure_column):
+    if task is None and (key or asks_for_numbers(settings, exposure_column)):
         task = "regression"
-    table = infer_table(X, Hints(column_types or {}, time=time, exposure=exposure_column))
+    table = infer_table(X, Hints(column_types or {}, time=time, exposure=exposure_column, series=key))
     data = _dataset(table, y, task, sample_weight, groups, time)
     data = with_roles(data, settings, may_be_in_time=time_column is None)
     test = None

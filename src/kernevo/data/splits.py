@@ -108,8 +108,13 @@ class Splitting:
             given=None if self.given is None else self.given.among(rows),
         )
 
-    def with_cv(self, cv: Any, X: Any, y: np.ndarray, usual_count: int | None) -> "Splitting":
-        """With an estimator's `cv`. Rows with times get that many folds forward in time, or else `usual_count`."""
+    def with_cv(
+        self, cv: Any, X: Any, y: np.ndarray, usual_count: int | None, starts_late: bool = False
+    ) -> "Splitting":
+        """With an estimator's `cv`. Rows with times get that many folds forward in time, or else `usual_count`.
+
+        Many series have rows enough to validate on in their last third, and so their first fold `starts_late`.
+        """
         groups = None if self.groups is None else group_codes(self.groups)
         if cv is not None and not isinstance(cv, Integral):
             is_splitter = hasattr(cv, "split") and not isinstance(cv, str)
@@ -119,7 +124,8 @@ class Splitting:
         if count is not None and count < 2:
             raise InputError(f"cv (--folds) must be at least 2, not {cv}.")
         if self.times is not None:
-            return Splitting(groups, self.times, given=_forward_folds(self.times, groups, count or usual_count))
+            folds = _forward_folds(self.times, groups, count or usual_count, starts_late)
+            return Splitting(groups, self.times, given=folds)
         return Splitting(groups, count=count)
 
     def without_count(self) -> "Splitting":
@@ -204,6 +210,14 @@ def group_codes(groups: Any) -> np.ndarray:
     if groups.dtype.kind == "O":
         groups = groups.astype(str)
     return np.unique(groups, return_inverse=True)[1]
+
+
+def do_groups_span(groups: np.ndarray, times: np.ndarray) -> bool:
+    """Whether most of the latest rows are in groups that were there before them, as those of series are."""
+    codes = group_codes(groups)
+    is_late = times > np.quantile(times, 1 - 1 / _SINGLE_SPLIT_PARTS, method="inverted_cdf")
+    is_early = times <= np.quantile(times, 1 / _SINGLE_SPLIT_PARTS, method="inverted_cdf")
+    return bool(is_late.any() and np.isin(codes[is_late], codes[is_early]).mean() > 1 / 2)
 
 
 def joined_units(groups: np.ndarray | None, copies: np.ndarray | None) -> np.ndarray | None:
@@ -296,13 +310,15 @@ def _a_third(strata: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.arange(len(strata)) == rng.permutation(len(strata))[0]
 
 
-def _forward_folds(times: np.ndarray, groups: np.ndarray | None, count: int | None) -> Folds:
+def _forward_folds(times: np.ndarray, groups: np.ndarray | None, count: int | None, starts_late: bool) -> Folds:
     """Each fold trains on rows strictly earlier than those it validates on: with no count, the last third.
 
     The first third only trains; or up to two thirds of a short series, so that its trend and cycles can be sought.
     """
     first_share = 1 / _SINGLE_SPLIT_PARTS
     enough_to_learn = np.clip((FEWEST_ROWS_FOR_STRUCTURE - 0.5) / len(times), first_share, 2 * first_share)
+    if starts_late:
+        enough_to_learn = 2 * first_share
     shares = np.linspace(enough_to_learn, 1, count + 1) if count else np.array([2 * first_share, 1])
     cuts = np.unique(np.quantile(times, shares, method="inverted_cdf"))
     if len(cuts) < 2:

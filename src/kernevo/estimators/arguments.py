@@ -34,6 +34,13 @@ def read_arguments(X: Any, y: Any, sample_weight: Any, groups: Any, hints: Hints
     return dataset.in_time(hints.time)
 
 
+def key_labels(series_column: Any) -> tuple[Any, ...]:
+    """The parameter has one column, several, or none."""
+    if series_column is None:
+        return ()
+    return tuple(series_column) if isinstance(series_column, list | tuple) else (series_column,)
+
+
 def trainable(dataset: Dataset, cv: Any = None, usual_folds: int | None = FORWARD_FOLDS, X: Any = None) -> Dataset:
     """The rows that have a target, an input and a weight above zero, with their folds.
 
@@ -56,7 +63,10 @@ def trainable(dataset: Dataset, cv: Any = None, usual_folds: int | None = FORWAR
     runs_forward = dataset.splitting.times is not None and isinstance(cv, Integral | None)
     if runs_forward and not has_target.all():  # rows that are yet to be forecast must not take a fold
         return trainable(dataset[np.flatnonzero(has_target)], cv, usual_folds)
-    splitting = dataset.splitting.with_cv(cv, dataset.table.data if X is None else X, y, usual_folds)
+    has_many_series = bool(dataset.table.schema.series)
+    if has_many_series:
+        usual_folds = usual_folds and FORWARD_FOLDS
+    splitting = dataset.splitting.with_cv(cv, dataset.table.data if X is None else X, y, usual_folds, has_many_series)
     dataset = replace(dataset, splitting=splitting)
     is_kept = has_target & (weight > 0)
     if not is_kept.any():

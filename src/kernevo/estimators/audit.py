@@ -11,6 +11,7 @@ from kernevo.errors import notify
 from kernevo.estimators.screening import screened
 from kernevo.kernels import Kernel, as_kernel
 from kernevo.tables.checks.repeats import copy_sets, count_copies
+from kernevo.tables.checks.series import with_series
 from kernevo.tables.checks.splitting import with_splitting_recognised
 from kernevo.tables.columns.names import Names
 from kernevo.tables.labelled import Dataset
@@ -24,7 +25,7 @@ def has_own_splits(cv: Any) -> bool:
 
 
 def with_roles(dataset: Dataset, settings: Mapping[str, Any], may_be_in_time: bool) -> Dataset:
-    """With the times or groups that its rows show, unless an estimator's `settings` say how to split them.
+    """With the times, series or groups that its rows show, unless an estimator's `settings` say how to split them.
 
     A column that one of their formulas names keeps its role, as if its type had been given.
     """
@@ -35,7 +36,9 @@ def with_roles(dataset: Dataset, settings: Mapping[str, Any], may_be_in_time: bo
     index = Names(column.name for column in schema.used)
     named = {found for space in spaces for name in space.columns if (found := index.find(name))}
     dataset = dataset.with_columns(replace(schema.column(name), is_given=True) for name in named)
-    return dataset if has_own_splits(settings.get("cv")) else with_splitting_recognised(dataset, may_be_in_time)
+    if not has_own_splits(settings.get("cv")):
+        dataset = with_splitting_recognised(dataset, may_be_in_time)
+    return with_series(dataset)
 
 
 def audit(dataset: Dataset, keep_outliers: bool) -> Dataset:

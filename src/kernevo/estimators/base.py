@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from kernevo.errors import InputError, listed, notify, warn
-from kernevo.estimators.arguments import read_arguments, trainable
+from kernevo.estimators.arguments import key_labels, read_arguments, trainable
 from kernevo.estimators.audit import audit, has_own_splits, with_roles
 from kernevo.estimators.loss_arguments import check_targets, for_refit, loss_settings, weighted_for
 from kernevo.estimators.parameters import SearchParameters, as_strategy, seed_of
@@ -22,6 +22,7 @@ from kernevo.fitting.conformalize import conformalize, for_refit_on
 from kernevo.fitting.loss import choose_loss, under_loss
 from kernevo.fitting.pacing import rows_to_keep
 from kernevo.fitting.prepare import prepare
+from kernevo.fitting.series import Scaled, series_of
 from kernevo.fitting.summarise import with_summaries, with_terms
 from kernevo.kernels import Kernel
 from kernevo.model.conformal import ClassSets, Intervals
@@ -116,6 +117,7 @@ class Evolved(ModelMethods, SearchParameters):
         X = collected(X)
         time_column = None if self.time_column is False else self.time_column
         hints = Hints(self.column_types or {}, time=time_column, exposure=getattr(self, "exposure_column", None))
+        hints = replace(hints, series=key_labels(getattr(self, "series_column", None)))
         dataset = read_arguments(X, y, sample_weight, groups, hints, self._task)
         if not has_own_splits(self.cv):
             dataset = trainable(dataset)
@@ -134,11 +136,12 @@ class Evolved(ModelMethods, SearchParameters):
 
     def _fit(self, given: Dataset, dataset: Dataset, started: float) -> Self:
         """`dataset` is the `given` rows once they are screened for outliers."""
-        learned = weighted_for(self._loss_request.loss, dataset)
+        scaled = Scaled.of(dataset, self._is_blockwise(dataset))
+        learned = weighted_for(self._loss_request.loss, scaled.rows)
         head, class_weight = self._head_for(learned)
         check_targets(self._loss_request.loss, given, dataset)
         with shown(self.verbose) as progress, serial_blas():
-            encoder, data = prepare(learned, head, as_strategy(self.method).rules)
+            encoder, data = prepare(learned, head, as_strategy(self.method).rules, scaled.sizes)
             configuration = self._configuration(head, class_weight, data.features, dataset)
             with connected(self.client) as connection:
                 context = self._context(seed_of(self.random_state), data, started, progress, connection)
@@ -146,9 +149,9 @@ class Evolved(ModelMethods, SearchParameters):
                 if checkpoint := self._checkpoint(given, configuration, context.seed):
                     context = replace(context, seed=checkpoint.seed, checkpoint=checkpoint)
                 run, calibration_rows = pipeline.run(data, configuration, context)
-            conformal = conformalize(run, calibration_rows, dataset)
+            conformal = conformalize(run, calibration_rows, scaled.rows)
             settings = self._stated_settings(run.configuration, dataset.splitting)
-            self._keep(run, dataset, encoder, settings, conformal)
+            self._keep(run, scaled, encoder, settings, conformal)
         self._rows = _Rows(dataset, encoder, dataset.splitting.ties_rows_together)
         self.best_score_ = run.winners.score
         self.history_ = [candidate.as_row() for candidate in run.history]
@@ -188,18 +191,19 @@ class Evolved(ModelMethods, SearchParameters):
         given = self._affordable(dataset.with_columns(self.model_.schema.columns))
         dataset = replace(self._screened(given), target=origin.target)
         check_targets(self._loss_request.loss, given, dataset)
-        earlier = for_refit(self.run_, dataset)
+        scaled = Scaled.of(dataset, is_blockwise=bool(self.model_.expansion.key))
+        earlier = for_refit(self.run_, scaled.rows)
         restated = {**origin.settings, **loss_settings(earlier.head)}
         settings = {name: value for name, value in restated.items() if value is not None}
-        conformal = for_refit_on(dataset, self.model_.conformal)
+        conformal = for_refit_on(scaled.rows, self.model_.conformal)
         # A split that knew nothing of the search's groups or times would calibrate on rows that it had seen.
         may_split = dataset.splitting.ties_rows_together or not self._rows.were_tied_together
         with shown(self.verbose) as progress, serial_blas():
             progress.stage(f"Refitting on {len(dataset):,} rows")
-            learned = weighted_for(self._loss_request.loss, dataset)
-            encoder, data = prepare(learned, earlier.head, earlier.configuration.rules)
+            learned = weighted_for(self._loss_request.loss, scaled.rows)
+            encoder, data = prepare(learned, earlier.head, earlier.configuration.rules, scaled.sizes)
             context = self._context(earlier.seed, data, started, progress, None)
-            self._keep(pipeline.rerun(earlier, data, context, may_split), dataset, encoder, settings, conformal)
+            self._keep(pipeline.rerun(earlier, data, context, may_split), scaled, encoder, settings, conformal)
         if isinstance(head, ClassHead) and isinstance(earlier.head, ClassHead):
             has_users_threshold = head.threshold != earlier.head.threshold
             if has_users_threshold:
@@ -239,6 +243,8 @@ class Evolved(ModelMethods, SearchParameters):
     def loss_for(self, dataset: Dataset) -> Loss:
         """The one that a fit on these trainable rows of a numeric target would take. It is not public."""
         dataset = self._screened(self._learnable(self._affordable(dataset)))
+        if self._is_blockwise(dataset):
+            return self._loss_request.loss
         head, _ = self._head_for(dataset)
         with shown(0) as progress, serial_blas():
             _, data = prepare(dataset, head, as_strategy(self.method).rules)
@@ -255,6 +261,8 @@ class Evolved(ModelMethods, SearchParameters):
             settings["columns of strings"] = strings
         if given.table.schema.exposure:
             settings["exposure"] = given.table.schema.exposure
+        if given.table.schema.series:
+            settings["series"] = list(given.table.schema.series)
         is_seed_given = self.random_state is not None
         return Checkpoint(self.checkpoint, settings, seed, is_seed_given)
 
@@ -275,12 +283,13 @@ class Evolved(ModelMethods, SearchParameters):
     def _keep(
         self,
         run: pipeline.Run,
-        dataset: Dataset,
+        scaled: Scaled,
         encoder: Encoder,
         settings: Mapping[str, Any],
         conformal: ClassSets | Intervals | None,
     ) -> None:
         """Sets the fitted attributes that `fit` and `refit` both change."""
+        dataset = scaled.rows
         origin = Origin(
             kernel=run.winners.best.kernel,
             C=run.expansion.members[0].C,
@@ -302,7 +311,8 @@ class Evolved(ModelMethods, SearchParameters):
             rdkit=rdkit_version() if run.expansion.sees_molecules else None,
         )
         model = Model(dataset.table.schema, encoder, run.expansion, run.head, origin, conformal=conformal)
-        model = replace(model, access=dataset.table.access, formula_head=run.formula_head)
+        series = series_of(scaled, encoder, run.scales)
+        model = replace(model, access=dataset.table.access, formula_head=run.formula_head, series=series)
         self.model_ = with_terms(with_summaries(model, dataset, self.keep_outliers), dataset)
         self.run_ = run
         self.interrupted_ = run.interrupted
@@ -381,6 +391,8 @@ class Evolved(ModelMethods, SearchParameters):
         from kernevo.estimators.generation_table import generation_table
 
         check_is_fitted(self)
+        if self.model_.expansion.key:
+            raise InputError("A search on many series has one kernel in each generation, and so no generation table.")
         test = self._test_dataset(X_test, y_test)
         return generation_table(self.run_, self._rows.search_encoder, test, thread_count(self.n_jobs))
 

@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression, QuantileRegressor, Ridge, T
 from threadpoolctl import threadpool_limits
 
 from kernevo.data.features import Features, is_sparse
+from kernevo.data.series import rows_by_code
 from kernevo.errors import InputError
 from kernevo.estimators.seasonal_naive import SeasonalNaive
 from kernevo.estimators.string_baselines import COMPONENTS, with_strings_as_numbers
@@ -26,6 +27,7 @@ from kernevo.svm.confusion import confusion_merit
 from kernevo.svm.data import TrainingData
 from kernevo.tables.columns.schema import Table
 from kernevo.tables.encoding.encoder import Encoder, is_wide
+from kernevo.tables.encoding.levels import series_places
 from kernevo.tables.labelled import Dataset
 
 SEASONAL_NAIVE = "seasonal-naive"
@@ -87,12 +89,18 @@ def can_forecast(training: Dataset, test: Dataset | None) -> bool:
 
 
 def seasonal_naive_outcome(training: Dataset, test: Dataset, truth: Outcome) -> Outcome:
-    """For rows that `can_forecast`."""
+    """For rows that `can_forecast`. Each series repeats its own season, and a new one gets the median last value."""
     assert training.splitting.times is not None
     is_date = training.time_column is not None and training.time_column.is_date
     rates = training.as_rates()
-    model = SeasonalNaive.fit(training.splitting.times, rates.numeric_targets(), rates.weight, is_date)
-    return replace(truth, predicted=model.predict(_test_times(training, test)) * truth.exposures)
+    codes = training.table.series_codes()
+    each = SeasonalNaive.for_each(codes, training.splitting.times, rates.numeric_targets(), rates.weight, is_date)
+    times = _test_times(training, test)
+    predicted = np.full(len(test), np.median([model.values[-1] for model in each.values()]))
+    for code, rows in rows_by_code(series_places(training.table, test.table)).items():
+        if code in each:
+            predicted[rows] = each[code].predict(times[rows])
+    return replace(truth, predicted=predicted * truth.exposures)
 
 
 def _test_times(training: Dataset, test: Dataset) -> np.ndarray:

@@ -100,6 +100,8 @@ class EvolvedSVR(RegressorMixin, Evolved, RegressorMethods):
         The one that the loss "quantile" predicts. Any other value than 0.5 implies that loss.
     exposure_column : str or int, optional
         The name or position of a column, such as a policy's years, to which every prediction is proportional.
+    series_column : str, int or list of them, optional
+        The columns that name a row's series. By default, the categories that make each time unique.
     target_transform : {{"auto", None, "log", "sqrt"}}, default="auto"
         The scale on which the squared error or a quantile is learned. Predictions stay in the target's own units.
         "auto" takes a transform where a pilot fit gains by it, in the methods "auto" and "random" without `kernel`.
@@ -107,6 +109,8 @@ class EvolvedSVR(RegressorMixin, Evolved, RegressorMethods):
     Attributes
     ----------
     {attributes}
+    series_column_ : str, list of str or None
+        What names a row's series, whether it was given or recognised.
     loss_ : str
         The loss that the model uses.
     target_transform_ : str or None
@@ -139,6 +143,7 @@ class EvolvedSVR(RegressorMixin, Evolved, RegressorMethods):
         exposure_column: str | int | None = None,
         target_transform: str | None = "auto",
         time_column: str | int | Literal[False] | None = None,
+        series_column: str | int | Sequence[str | int] | None = None,
     ) -> None:
         super().__init__(
             method,
@@ -165,6 +170,7 @@ class EvolvedSVR(RegressorMixin, Evolved, RegressorMethods):
         self.quantile = quantile
         self.exposure_column = exposure_column
         self.target_transform = target_transform
+        self.series_column = series_column
 
     @property
     def target_transform_(self) -> str | None:

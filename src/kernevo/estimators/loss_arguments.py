@@ -20,7 +20,7 @@ from kernevo.tables.labelled import Dataset
 AUTOMATIC = "auto"
 LOSSES = (AUTOMATIC, "squared_error", *POWERS, "quantile")
 #: The parameters of the regressor that say what is learned.
-PARAMETERS = ("loss", "quantile", "exposure_column", "target_transform")
+PARAMETERS = ("loss", "quantile", "exposure_column", "target_transform", "series_column")
 
 _MEDIAN = 0.5
 _TRANSFORM = "target_transform (--target-transform)"

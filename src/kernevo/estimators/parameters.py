@@ -17,11 +17,15 @@ from kernevo.estimators.heads import uncalibrated_head
 from kernevo.estimators.loss_arguments import loss_request, loss_settings
 from kernevo.fitting.configuration import Configuration
 from kernevo.fitting.loss import LossRequest
+from kernevo.fitting.series import without_static_columns
 from kernevo.kernels import Kernel, as_kernel
 from kernevo.kernels.parser import kernel_on
+from kernevo.kernels.products import products_of
+from kernevo.kernels.series_atoms import is_own
 from kernevo.model.heads import ClassHead, Head
-from kernevo.model.losses import SQUARED_ERROR
+from kernevo.model.losses import SQUARED_ERROR, Deviance
 from kernevo.output.files import PathLike
+from kernevo.search.methods.auto import Auto
 from kernevo.search.methods.base import METHODS
 from kernevo.search.methods.given import Given
 from kernevo.search.metric_names import Measure, known_metric, metric_name, name_of
@@ -35,7 +39,7 @@ _LENGTH_SETTINGS = ("generations", "patience")
 
 
 class SearchParameters(BaseEstimator):
-    """The parameters that both estimators have. The classifier adds two of its own, and the regressor four."""
+    """The parameters that both estimators have. The classifier adds two of its own, and the regressor five."""
 
     def __init__(
         self,
@@ -110,6 +114,8 @@ class SearchParameters(BaseEstimator):
 
     def _learnable(self, dataset: Dataset) -> Dataset:
         """With the columns to learn from, less those that were not asked for and that this search cannot use."""
+        if self._may_be_blockwise(dataset) and self.kernel is None:
+            dataset = without_static_columns(dataset)
         dataset = with_inputs_chosen(dataset)
         schema = dataset.table.schema
         strategy = as_strategy(self.method)
@@ -129,6 +135,21 @@ class SearchParameters(BaseEstimator):
             "To learn from it, give its type (--number or column_types)."
         )
         return dataset.without_time_counter()
+
+    def _may_be_blockwise(self, dataset: Dataset) -> bool:
+        """Whether these are many series, and the search and the loss can take each as a block of its own."""
+        key = dataset.table.schema.series
+        if not key or dataset.time_column is None or isinstance(self._loss_request.loss, Deviance):
+            return False
+        if len(np.unique(dataset.table.series_codes()[dataset.numeric_targets() != 0])) < 2:
+            return False
+        if self.kernel is None:
+            return isinstance(as_strategy(self.method), Auto)
+        return any(is_own(term, key) for term in products_of(as_kernel(self.kernel)))
+
+    def _is_blockwise(self, dataset: Dataset) -> bool:
+        """For the columns that are learned from. Islands read no strings."""
+        return self._may_be_blockwise(dataset) and not dataset.table.schema.strings
 
     def _head_for(self, dataset: Dataset) -> tuple[Head, np.ndarray]:
         """The head before calibration, and the classes' weights."""

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from kernevo.data.series import rows_by_code
 from kernevo.errors import counted, listed, quoted, warn
 from kernevo.estimators.target_outliers import on_a_second_scale, outlying_targets, stand_apart
 from kernevo.tables.checks.repeats import tallied_counts
@@ -40,14 +41,14 @@ def screened(dataset: Dataset) -> Dataset:
 
 def _without_outlying_targets(dataset: Dataset, messages: dict[str, str]) -> Dataset:
     y = dataset.numeric_targets()
-    is_outlier = outlying_targets(dataset)
+    is_outlier = outlying_targets(_in_usual_sizes(dataset))
     if is_outlier.any():
         messages["targets"] = (
             f"The target has {_described(dataset, y, is_outlier)}. "
             f"{counted(int(is_outlier.sum()), 'such row')} left out of the fit, though not of test scores. {_TO_KEEP}"
         )
         dataset = dataset[np.flatnonzero(~is_outlier)]
-    is_far = on_a_second_scale(dataset)
+    is_far = on_a_second_scale(_in_usual_sizes(dataset))
     if is_far.any():
         messages["second scale"] = (
             f"The target has {_described(dataset, dataset.numeric_targets(), is_far)}. {is_far.sum():,} such rows "
@@ -55,6 +56,17 @@ def _without_outlying_targets(dataset: Dataset, messages: dict[str, str]) -> Dat
             "--keep-outliers (keep_outliers=True) silences this."
         )
     return dataset
+
+
+def _in_usual_sizes(dataset: Dataset) -> Dataset:
+    """Of many series, with each target over its series' usual one: a large series is no outlier."""
+    if not dataset.table.schema.series:
+        return dataset
+    y = dataset.numeric_targets()
+    for rows in rows_by_code(dataset.table.series_codes()).values():
+        sizes = np.abs(y[rows])
+        y[rows] /= np.median(sizes[sizes > 0]) if sizes.any() else 1
+    return replace(dataset, y=y)
 
 
 def _with_capped_weights(dataset: Dataset, messages: dict[str, str]) -> Dataset:

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.signal import correlate
 
+from kernevo.data.series import rows_by_code
 from kernevo.data.times import SECONDS_A_DAY, SECONDS_A_YEAR, usual_step
 
 _CALENDAR_SEASONS = np.r_[SECONDS_A_DAY * np.array([1 / 24, 1, 7]), SECONDS_A_YEAR / np.array([12, 4, 1])]
 _CALENDAR_TOLERANCE = 0.03  # a season that is found so near to one of those is that one
 _MOST_STEPS = 2**17  # the latest so many show the season
+_MOST_SERIES = 100
 _FEWEST_PAIRS = 6  # of values a lag apart
 _LARGEST_ERROR_RATIO = 0.6  # of repeating a season, over that of holding the last value for as long
 _STANDARD_ERRORS = 3.0
@@ -28,18 +30,21 @@ class SeasonalNaive:
     period: float | None
 
     @classmethod
-    def fit(cls, times: np.ndarray, y: np.ndarray, weight: np.ndarray, is_date: bool) -> "SeasonalNaive":
-        """The rows may come in any order. Dates are in seconds."""
-        distinct, index = np.unique(times, return_inverse=True)
-        values = np.bincount(index, weight * y) / np.bincount(index, weight)
-        if len(distinct) <= _FEWEST_PAIRS:
-            return cls(distinct, values, 0.0, None)
-        step = usual_step(distinct)
-        lag = _seasonal_lag(distinct, values, step)
-        if lag is None:
-            return cls(distinct, values, step, None)
-        period = _by_the_calendar(lag * step) if is_date else lag * step
-        return cls(distinct, values, step, period)
+    def for_each(
+        cls, codes: np.ndarray, times: np.ndarray, y: np.ndarray, weight: np.ndarray, is_date: bool
+    ) -> "dict[int, SeasonalNaive]":
+        """One for each series, by its code. They have one season, which the longest show. Dates are in seconds."""
+        each = {}
+        for code, rows in rows_by_code(codes).items():
+            distinct, index = np.unique(times[rows], return_inverse=True)
+            each[code] = distinct, np.bincount(index, weight[rows] * y[rows]) / np.bincount(index, weight[rows])
+        longest = sorted(each.values(), key=lambda series: -len(series[0]))[:_MOST_SERIES]
+        step, period = 0.0, None
+        if len(longest[0][0]) > _FEWEST_PAIRS:
+            step = usual_step(longest[0][0])
+            if lag := _seasonal_lag(longest, step):
+                period = _by_the_calendar(lag * step) if is_date else lag * step
+        return {code: cls(*series, step, period) for code, series in each.items()}
 
     def predict(self, times: np.ndarray) -> np.ndarray:
         """A forecast for each time. A missing time gets the last value."""
@@ -65,16 +70,23 @@ def _by_the_calendar(seconds: float) -> float:
     return float(_CALENDAR_SEASONS[is_near][0]) if is_near.any() else seconds
 
 
-def _seasonal_lag(times: np.ndarray, values: np.ndarray, step: float) -> int | None:
-    """The shortest lag, in steps, at which values are much more alike than at the lags below it."""
-    variogram, pairs = _variogram(times, values, step)
+def _seasonal_lag(each: list[tuple[np.ndarray, np.ndarray]], step: float) -> int | None:
+    """The shortest lag, in steps, at which values are much more alike than at the lags below it.
+
+    `each` has a series' times and values. They all count alike, whatever their sizes.
+    """
+    of_each = [_variogram(times, values / (values.std() or 1), step) for times, values in each]
+    sums, pairs = np.zeros((2, max(len(own) for own, _ in of_each)))
+    for own, own_pairs in of_each:
+        sums[: len(own)] += own * own_pairs
+        pairs[: len(own)] += own_pairs
+    variogram = sums / np.maximum(pairs, 1)
     lags = np.flatnonzero(pairs >= _FEWEST_PAIRS)[1:]
     if len(lags) < 2:
         return None
     mean_below = np.cumsum(variogram[lags])[:-1] / np.arange(1, len(lags))
     lags = lags[1:]
-    rounding = _ROUNDING * (values.var() or 1.0)
-    ratios = (variogram[lags] + rounding) / (mean_below + rounding)
+    ratios = (variogram[lags] + _ROUNDING) / (mean_below + _ROUNDING)
     is_seasonal = ratios < np.minimum(_LARGEST_ERROR_RATIO, np.exp(-2 * _STANDARD_ERRORS / np.sqrt(pairs[lags])))
     if not is_seasonal.any():
         return None

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from kernevo.data.series import joint_codes
 from kernevo.data.splits import group_codes
 from kernevo.fitting.cross_selection import CalibrationRows
 from kernevo.fitting.pipeline import Run
+from kernevo.fitting.series import Scales
 from kernevo.model.conformal import ClassSets, Intervals, Scores, Zeros
 from kernevo.model.difficulty import Cases, Difficulty
 from kernevo.model.heads import ClassHead, ValueHead
@@ -20,6 +22,8 @@ _FEWEST_DIFFICULTY_ROWS = 500  # of a very wide table
 _MOST_DIFFICULTY_ROWS = 4_000
 _MOST_DIFFICULTY_CELLS = 2**18
 _FEWEST_EFFECTIVE_ROWS = 20  # so that a few large groups still get a 95% interval, from their largest errors
+#: For many series. It is nearer to the forecast in time, and has learned from more rows (Barber et al., 2023).
+_WEIGHT_OF_A_LATER_FOLD = 4.0
 _ANOTHER_SCALE = 3.0  # times the targets' deviation, up or down
 
 
@@ -34,9 +38,9 @@ def conformalize(run: Run, rows: CalibrationRows, dataset: Dataset) -> ClassSets
         return ClassSets.of(codes, run.head.n_classes, lambda some: _scores(rows.outputs[some], rows[some]))
     softness = run.winners.law.softness if run.winners.law else None
     try:
-        return _intervals(rows, dataset, run.head, softness, learns_difficulty=not run.interrupted)
+        return _intervals(rows, dataset, run.head, softness, run.scales, learns_difficulty=not run.interrupted)
     except KeyboardInterrupt:
-        return _intervals(rows, dataset, run.head, softness, learns_difficulty=False)
+        return _intervals(rows, dataset, run.head, softness, run.scales, learns_difficulty=False)
 
 
 def _places_of(rows: CalibrationRows, dataset: Dataset) -> np.ndarray:
@@ -61,7 +65,12 @@ def _scores(scores: np.ndarray, rows: CalibrationRows) -> Scores:
 
 
 def _intervals(
-    rows: CalibrationRows, dataset: Dataset, head: ValueHead, softness: float | None, learns_difficulty: bool
+    rows: CalibrationRows,
+    dataset: Dataset,
+    head: ValueHead,
+    softness: float | None,
+    scales: Scales | None,
+    learns_difficulty: bool,
 ) -> Intervals:
     """Each row's difficulty comes from the errors of the other parts, so that its own error cannot excuse it."""
     places = _places_of(rows, dataset)
@@ -82,12 +91,20 @@ def _intervals(
         are_whole=head.has_log_link,
     ).admitting(y)
     errors = (scale.targets(y[places]) - cases.predictions) / intervals.sizes(rows.outputs)
+    forecasts = rows.parts
+    if scales:
+        codes = dataset.table.series_codes()[places]
+        errors /= scales.spreads_of(codes)
+        forecasts = joint_codes([rows.parts, codes])
+        rows = replace(rows, weight=rows.weight * _WEIGHT_OF_A_LATER_FOLD**rows.parts)
     most = int(
         np.clip(_MOST_DIFFICULTY_CELLS / dataset.table.schema.width, _FEWEST_DIFFICULTY_ROWS, _MOST_DIFFICULTY_ROWS)
     )
 
     def learned_from(flags: np.ndarray) -> Difficulty:
         some = np.random.default_rng(0).permutation(np.flatnonzero(flags))[:most]
+        if scales:  # a series' errors come in runs, which would pass for the effect of any column
+            return Difficulty.by_horizon(cases.horizons[some], np.abs(errors[some]), rows.weight[some])
         return Difficulty.fit(cases[some], np.abs(errors[some]), rows.weight[some], time_place)
 
     difficulty = Difficulty()
@@ -96,10 +113,11 @@ def _intervals(
     if learns_difficulty and min(np.count_nonzero(~is_in_part) for is_in_part in parts) >= _FEWEST_TO_LEARN_DIFFICULTY:
         difficulty = learned_from(np.ones(len(errors), bool))
         for is_in_part in parts:
-            scores[is_in_part] /= learned_from(~is_in_part)(cases[is_in_part])
+            scores[is_in_part] /= (difficulty if scales else learned_from(~is_in_part))(cases[is_in_part])
     if not isinstance(head.loss, SquaredError):  # a quantile, or the mean of an amount, is not in the middle
         intervals = intervals.with_even_tails(scores, rows.weight)
-    return replace(intervals, scores=_scores(intervals.scores_of(scores), rows), difficulty=difficulty)
+    bounds = _scores(intervals.scores_of(scores), replace(rows, parts=forecasts))
+    return replace(intervals, scores=bounds, difficulty=difficulty)
 
 
 def _scale_of_errors(dataset: Dataset, head: ValueHead) -> ValueHead:

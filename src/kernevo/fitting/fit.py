@@ -16,6 +16,7 @@ from kernevo.fitting.line import expansion_of
 from kernevo.fitting.plan import CONFIRMING_ROWS, method_sample
 from kernevo.fitting.search import class_weights_for
 from kernevo.fitting.select import Winners
+from kernevo.fitting.series import Scales, fitted_series
 from kernevo.fitting.solvers import Solvers
 from kernevo.model.expansion import Expansion
 from kernevo.model.heads import ValueHead
@@ -59,7 +60,7 @@ class FinalFit:
 
     `statuses` follow its members, and `note` says where an approximation falls short. On far more rows than the search
     cross-validated, it has `out_of_fold` values of its own to be calibrated by. If a `law` won, it has that with
-    its new coefficients.
+    its new coefficients. Many series have `scales`.
     """
 
     expansion: Expansion
@@ -69,6 +70,7 @@ class FinalFit:
     seconds: float
     note: str = ""
     law: Law | None = None
+    scales: Scales | None = None
 
     @property
     def was_cut_short(self) -> bool:
@@ -93,6 +95,9 @@ def fit(
     if winners.law and isinstance(head, ValueHead):
         law = winners.law.fitted(data.features, head.labels(data.y), data.weight)
         return FinalFit(expansion_of(law, data, head.scale, winners.best.C), None, len(data), [], 0.0, law=law)
+    if data.series and isinstance(head, ValueHead):
+        expansion, scales = fitted_series(winners.blend[0], data, head, context.threads)
+        return FinalFit(expansion, None, len(data), [], 0.0, scales=scales)
     rules = configuration.rules
     deadline = context.deadline
     if is_interrupted:

@@ -15,6 +15,7 @@ from kernevo.fitting import pilots
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.pacing import rows_to_search
 from kernevo.fitting.pilots import CutShortError, Pilot, about_the_mean
+from kernevo.fitting.series import steadiest_transform, with_spreads
 from kernevo.model.heads import ValueHead
 from kernevo.model.losses import POWERS, SQUARED_ERROR, Deviance, Loss, SquaredError
 from kernevo.model.transforms import Transform
@@ -57,6 +58,9 @@ def choose_loss(
     request: LossRequest, dataset: Dataset, data: TrainingData, time_limit: float | None, context: Context
 ) -> Loss:
     """`data` is the prepared `dataset`, under the plain squared error. The choice does not depend on the seed."""
+    if data.series:  # a pilot knows nothing of a series
+        is_open = request.is_transform_open
+        return replace(request.loss, transform=steadiest_transform(dataset)) if is_open else request.loss
     rates = dataset.as_rates()
     plain = ValueHead.of(rates.numeric_targets(), rates.weight)
     y = _labels(rates, data, plain)
@@ -98,7 +102,7 @@ def under_loss(
     labels = _labels(rates, data, ValueHead.of(y, rates.weight))
     metric = configuration.scoring.metric if configuration.is_metric_given else loss.scorer
     scoring = replace(configuration.scoring, metric=metric, uncalibrated=head)
-    return replace(data, y=head.targets(labels), loss=loss), replace(configuration, scoring=scoring)
+    return with_spreads(replace(data, y=head.targets(labels), loss=loss)), replace(configuration, scoring=scoring)
 
 
 def _labels(dataset: Dataset, data: TrainingData, head: ValueHead) -> np.ndarray:

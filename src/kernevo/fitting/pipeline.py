@@ -13,16 +13,17 @@ from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.confirm import confirm
 from kernevo.fitting.cross_selection import CalibrationRows
 from kernevo.fitting.derive import derive
-from kernevo.fitting.fit import fit
+from kernevo.fitting.fit import FinalFit, fit
 from kernevo.fitting.law import in_plain_units, law_if_enough
 from kernevo.fitting.name import name
 from kernevo.fitting.plan import PREPARING_SHARE, SELECTING_SHARE, Plan, plan_for
 from kernevo.fitting.search import search
 from kernevo.fitting.select import Winners, select
+from kernevo.fitting.series import Scales
 from kernevo.fitting.solvers import Solvers, measured, unmeasured_solvers
 from kernevo.fitting.totals import balanced
 from kernevo.model.expansion import Expansion
-from kernevo.model.heads import Head
+from kernevo.model.heads import Head, ValueHead
 from kernevo.runtime.machine import map_on_threads
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Candidate, ranked
@@ -35,6 +36,7 @@ from kernevo.svm.data import TrainingData
 from kernevo.svm.hashed_leaves import can_share_sums
 
 _SECONDS_TO_SELECT_WHEN_INTERRUPTED = 0.3
+_ROOM_TO_GROW = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +61,8 @@ class Run:
         Whether the time limit or the method left the final fit only some of the rows.
     final_seconds : float
         What the last two steps took.
+    scales : Scales or None
+        Of many series.
     """
 
     configuration: Configuration
@@ -74,6 +78,7 @@ class Run:
     fitted_rows: int
     is_on_a_sample: bool
     final_seconds: float
+    scales: Scales | None = None
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"objective": self.objective.without_rows()}
@@ -91,7 +96,7 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> t
     sample = data.at_true_rate(plan.rows)
     try:
         configuration = _prepared(data, plan, configuration, context)
-        if has_columns_to_name(sample, plan.folds):
+        if has_columns_to_name(sample, plan.folds) and not data.series:
             derivations = derive(sample, list(plan.folds.train), configuration, context)
     except KeyboardInterrupt:
         is_interrupted = True
@@ -121,7 +126,7 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> t
         started = time.monotonic()
         fitted = fit(winners, solvers, data, objective, configuration, context, is_interrupted=is_interrupted)
         heads = calibrate(configuration.scoring, fitted.out_of_fold or out_of_fold)
-        head, formula_head = heads if fitted.law else balanced(heads, fitted.expansion, data, configuration)
+        head, formula_head = _finished(heads, fitted, data, configuration)
         return Run(
             configuration=configuration,
             seed=context.seed,
@@ -136,6 +141,7 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> t
             fitted_rows=fitted.n_rows,
             is_on_a_sample=fitted.n_rows < len(data),
             final_seconds=time.monotonic() - started,
+            scales=fitted.scales,
         )
 
     context.progress.stage("Fitting the winner")
@@ -154,7 +160,7 @@ def rerun(earlier: Run, data: TrainingData, context: Context, may_split: bool) -
         heads = earlier.head, earlier.formula_head
         if fitted.out_of_fold:
             heads = calibrate(configuration.scoring, fitted.out_of_fold)
-        head, formula_head = heads if fitted.law else balanced(heads, fitted.expansion, data, configuration)
+        head, formula_head = _finished(heads, fitted, data, configuration)
         return replace(
             earlier,
             winners=replace(earlier.winners, law=fitted.law),
@@ -165,9 +171,21 @@ def rerun(earlier: Run, data: TrainingData, context: Context, may_split: bool) -
             fitted_rows=fitted.n_rows,
             is_on_a_sample=fitted.n_rows < len(data),
             final_seconds=time.monotonic() - started,
+            scales=fitted.scales,
         )
 
     return _despite_ctrl_c(fit_and_calibrate, is_interrupted=False)
+
+
+def _finished(
+    heads: tuple[Head, Head], fitted: FinalFit, data: TrainingData, configuration: Configuration
+) -> tuple[Head, Head]:
+    """With means that add up. In time, steady growth may also go on far past the largest target."""
+    head, formula_head = heads if fitted.law else balanced(heads, fitted.expansion, data, configuration)
+    if configuration.time_column and isinstance(head, ValueHead) and isinstance(formula_head, ValueHead):
+        largest = _ROOM_TO_GROW * head.largest
+        return replace(head, largest=largest), replace(formula_head, largest=largest)
+    return head, formula_head
 
 
 def _tell_of_sample(n_rows: int, data: TrainingData, configuration: Configuration, context: Context) -> None:
@@ -208,10 +226,11 @@ def _selected(
     """After an interruption, the formula alone."""
     strategy = configuration.strategy
     named = None
+    names_terms = configuration.names_terms and not last.objective.data.series  # whose terms all have names already
     most = plan.most_members if last.best and can_share_sums(last.best.kernel, n_rows) else 1
     if not last.interrupted:
         try:
-            named = name(last, n_rows, configuration, context) if configuration.names_terms else None
+            named = name(last, n_rows, configuration, context) if names_terms else None
             with Stop(context.deadline_after(SELECTING_SHARE)) as stop:
                 return select(last, named, most, plan.least_gain, strategy, stop)
         except KeyboardInterrupt:

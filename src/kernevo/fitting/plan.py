@@ -1,14 +1,15 @@
 """plan: the rows, folds and shares of time of every later step, decided once from the table and the budget.
 
-There are three plans. A small table is searched whole. A larger one is searched on a sample, and the best few are then
+There are four plans. A small table is searched whole. A larger one is searched on a sample, and the best few are then
 confirmed on more rows. On a large one, the strategy also makes kernels from most of the rows, which compete with
-those finalists.
+those finalists. Of many series, a few are searched whole, and the winner is fitted on all with no blend.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from kernevo.data.series import some_series
 from kernevo.data.splits import Folds, even_draw, even_order
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.pacing import rows_to_search
@@ -48,6 +49,7 @@ _SHARE_BEFORE_NAMING = 0.7
 _MOST_SHARE_ON_A_SAMPLE = 0.7
 _LEAST_SHARE_ON_A_SAMPLE = 0.25
 _SHARE_ON_A_LARGE_TABLE = 0.12
+_SHARE_ON_MANY_SERIES = 0.6
 FINALISTS_SHARE = 0.2
 POOL_SHARE = 0.3
 CONFIRMING_SHARE = 0.4
@@ -113,6 +115,9 @@ class Plan:
 
 def plan_for(data: TrainingData, configuration: Configuration, context: Context) -> Plan:
     rules = configuration.rules
+    if data.series:
+        rows = some_series(data.series.codes, context.rng("sample"))
+        return Plan(rows, data[rows].folds(rules.folds, context.rng("folds")), _SHARE_ON_MANY_SERIES, most_members=1)
     usual_rows = method_sample(data, rules, context)
     rows = _in_time(usual_rows, data, configuration, context)
     sample = data[rows]

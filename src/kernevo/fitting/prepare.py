@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from kernevo.data.splits import joined_units
+from kernevo.fitting.series import series_data
 from kernevo.model.heads import Head, ValueHead
 from kernevo.search.rules import Rules
 from kernevo.svm.data import TrainingData
@@ -13,11 +14,16 @@ from kernevo.tables.encoding.encoder import Encoder
 from kernevo.tables.labelled import Dataset
 
 
-def prepare(dataset: Dataset, head: Head, rules: Rules) -> tuple[Encoder, TrainingData]:
+def prepare(
+    dataset: Dataset, head: Head, rules: Rules, sizes: np.ndarray | None = None
+) -> tuple[Encoder, TrainingData]:
     """Learns the encoder, and turns the rows and their labels into numbers.
 
     Where the rules merge repeats, copies become one weighted row, and a table of counts is spread over many rows.
+    Rows that are in multiples of their series' `sizes` stay as they are.
     """
+    if sizes is not None:
+        return series_data(dataset, sizes, head)
     encoder = Encoder.fit(dataset.table, rules.preparation, dataset.weight, dataset.fences)
     rates = dataset.as_rates()
     targets = head.targets(rates.y)

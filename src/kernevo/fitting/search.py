@@ -19,6 +19,7 @@ from kernevo.search.evaluator import Objective
 from kernevo.search.evolution.base_kernels import generic_kernel
 from kernevo.search.loop import Budget, Search
 from kernevo.search.setting import Setting
+from kernevo.svm.blockwise import Blockwise
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.solver import SolverOptions
@@ -131,6 +132,8 @@ def _objective(data: TrainingData, plan: Plan, configuration: Configuration, con
         mercer=rules.mercer,
         memory=context.memory,
     )
+    if data.series:
+        return replace(objective, solver=Blockwise(replace(formulation, epsilon=0, huber_width=0)))
     if isinstance(data.loss, Deviance):
         formulation, tol = for_deviance(data.loss, sample.weight)
         return replace(objective, solver=rules.svm.solver(formulation), tol=tol)

@@ -4,13 +4,16 @@ import math
 from collections.abc import Sequence
 from typing import Literal, Protocol, TypeAlias
 
+import numpy as np
+
 from kernevo.data.times import DAYS_A_YEAR, SECONDS_A_DAY
 from kernevo.errors import in_prose
 from kernevo.kernels.algebra import SUM, Kernel
 from kernevo.kernels.atoms import IMQ, RBF, Additive, Anova, Atom, Laplace, Linear, Match, Matern, Periodic, Poly
 from kernevo.kernels.derived import operand_text
 from kernevo.kernels.printing import number_text
-from kernevo.kernels.products import factors_of, terms_of
+from kernevo.kernels.products import Product, factors_of, sum_of, terms_of
+from kernevo.kernels.series_atoms import DayOfMonth, DayOfYear, Same, Step, Walk
 from kernevo.kernels.string_atoms import StringAtom
 
 #: A "flag" is a number with two values, and a "time" a number along which the rows were ordered.
@@ -39,6 +42,9 @@ class TermFacts(Protocol):
 
     def unit(self, column: str) -> str:
         """Such as "kg", or empty."""
+
+    def span(self, column: str) -> float:
+        """From its least value to its greatest, in its own units."""
 
     def lasts(self, atom: Atom, column: str, distance: float) -> bool:
         """Whether the base kernel's effect changes little over this distance, in the column's own units."""
@@ -81,18 +87,43 @@ def describe(term: Kernel, facts: TermFacts) -> str:
         return "A constant, which the intercept absorbs"
     if any(isinstance(factor, StringAtom) for factor in factors):
         return _on_strings(factors, facts)
+    keys = [factor for factor in factors if type(factor) is Same]
+    if keys and len(keys) < len(factors):
+        within = describe(sum_of([Product(1, tuple(factor for factor in factors if factor not in keys))]), facts)
+        return f"For each {_listed([name for key in keys for name in facts.columns_of(key)])}, {_uncapitalised(within)}"
+    if len(factors) == 1 and type(factors[0]) in (Walk, Step, DayOfMonth, DayOfYear):
+        return _in_time(factors[0], facts)
     atoms = [factor for factor in factors if isinstance(factor, Atom) and _form(factor)]
     if len(atoms) < len(factors):
         return _other(term, facts)
     if all(atom.view == "frequency" for atom in atoms):
         return f"An effect of how common the row's {_listed(facts.columns_of(term))} is"
-    if all(type(atom) is Match for atom in atoms) or _are_levels(facts.columns_of(term), facts):
+    if all(type(atom) in (Match, Same) for atom in atoms) or _are_levels(facts.columns_of(term), facts):
         return _levels(atoms, facts.columns_of(term))
     for form in _LEADING_FORMS:
         for atom in atoms:
             if _form(atom) == form and not _are_categories(facts.columns_of(atom), facts):
                 return _led_by(atom, [other for other in atoms if other is not atom], term, facts)
     return _surface(atoms, facts.columns_of(term))
+
+
+def _uncapitalised(sentence: str) -> str:
+    return sentence[0].lower() + sentence[1:]
+
+
+def _in_time(atom: Kernel, facts: TermFacts) -> str:
+    (column,) = facts.columns_of(atom)
+    is_date = facts.kind(column) == "date"
+    if isinstance(atom, Step):
+        place = np.datetime64(math.floor(atom.at), "D") if is_date else number_text(atom.at)
+        return f"A step in {column} {'around' if is_date and atom.at % 1 != 0.5 else 'after'} {place}"
+    if not isinstance(atom, Walk):
+        return f"An effect of the day of the {'month' if isinstance(atom, DayOfMonth) else 'year'} in {column}"
+    if atom.momentum:
+        return f"A trend in {column} that bends, and fades in a forecast"
+    if atom.reach > facts.span(column):
+        return f"A level that wanders in {column}"
+    return f"Shocks in {column} that fade in about {_duration_text(atom.reach) if is_date else number_text(atom.reach)}"
 
 
 def has_cycle(term: Kernel) -> bool:
@@ -121,9 +152,9 @@ def _form(kernel: Kernel) -> Form | None:
         return "curves"
     if type(kernel) is Poly and kernel.degree > 1:
         return "polynomial"
-    if type(kernel) in (RBF, Matern, IMQ, Match):
+    if type(kernel) in (RBF, Matern, IMQ, Match, Same):
         return "smooth"
-    if type(kernel) is Laplace:
+    if type(kernel) in (Laplace, Walk):
         return "rough"
     return None
 

@@ -156,12 +156,18 @@ class Intervals:
         return bool(self.scale.loss.takes(y).all())
 
     def __call__(
-        self, cases: Cases, coverage: float, unknown_deviations: np.ndarray, excess: np.ndarray | float = 1.0
+        self,
+        cases: Cases,
+        coverage: float,
+        unknown_deviations: np.ndarray,
+        excess: np.ndarray | float = 1.0,
+        spreads: np.ndarray | float = 1.0,
     ) -> np.ndarray:
         """The lower and upper ends, in shape (n_rows, 2). These `cases` have predictions in the target's own units.
 
         `unknown_deviations` are those of further, normal errors on this scale. A row's exposure may be `excess` times
         the largest in training. No error was seen there, so its interval grows in proportion, as a wrong rate's would.
+        Errors are relative to the `spreads` of the rows' series.
         """
         longest = self.difficulty.growth.longest
         if longest and (cases.horizons > _UNCHECKED_HORIZON * longest).any():
@@ -172,7 +178,7 @@ class Intervals:
         within = cases.predictions / excess
         learned = self.learned(replace(cases, predictions=within))
         margins = np.maximum(self.scores.bound(coverage) * self.difficulty(learned), _ROUNDING)
-        margins = margins * self.sizes(within)
+        margins = margins * self.sizes(within) * spreads
         margins = np.hypot(np.outer(self.sides, margins), NormalDist().inv_cdf((1 + coverage) / 2) * unknown_deviations)
         lower, upper = excess * self.scale.labels(learned.predictions + [[-1], [1]] * margins)
         if self.zeros:
@@ -205,12 +211,12 @@ class Intervals:
     def learned(self, cases: Cases) -> Cases:
         return replace(cases, predictions=self.scale.targets(cases.predictions))
 
-    def recalibrated(self, cases: Cases, y: np.ndarray, weight: np.ndarray) -> "Intervals":
+    def recalibrated(self, cases: Cases, y: np.ndarray, weight: np.ndarray, spreads: np.ndarray) -> "Intervals":
         """With the scores of these rows in place of its own."""
         intervals = self.admitting(y)
         learned = intervals.learned(cases)
         scores = self.scores_of(intervals.scale.targets(y) - learned.predictions) / intervals.difficulty(learned)
-        return replace(intervals, scores=Scores.of_weighted(scores / self.sizes(cases.predictions), weight))
+        return replace(intervals, scores=Scores.of_weighted(scores / self.sizes(cases.predictions) / spreads, weight))
 
     def admitting(self, y: np.ndarray) -> "Intervals":
         """Fit for these targets too."""

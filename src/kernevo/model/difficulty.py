@@ -135,16 +135,22 @@ class Difficulty:
         return self.typical * np.exp(logs) * self.growth(cases.horizons)
 
     @classmethod
+    def by_horizon(cls, horizons: np.ndarray, errors: np.ndarray, weight: np.ndarray) -> "Difficulty":
+        """With no effects, from absolute `errors`."""
+        errors = np.maximum(errors, _LEAST_ERROR)
+        growth = Growth.fit(horizons, errors, weight)
+        return cls(float(np.average(errors / growth(horizons), weights=weight)), (), growth)
+
+    @classmethod
     def fit(cls, cases: Cases, errors: np.ndarray, weight: np.ndarray, time_place: int | None) -> "Difficulty":
         """A gamma regression of the absolute `errors` on the prediction, and on each column that earns its place.
 
         The time column is left out, since new rows lie beyond it.
         """
         weight = weight * weight.sum() / (weight @ weight)  # they sum to the effective number of rows
-        errors = np.maximum(errors, _LEAST_ERROR)
-        growth = Growth.fit(cases.horizons, errors, weight)
-        errors = errors / growth(cases.horizons)
-        typical = float(np.average(errors, weights=weight))
+        plain = cls.by_horizon(cases.horizons, errors, weight)
+        typical, growth = plain.typical, plain.growth
+        errors = np.maximum(errors, _LEAST_ERROR) / growth(cases.horizons)
         measured = np.empty((len(errors), 0)) if is_wide(cases.table) else measures(cases.table)
         chosen: list[Effect] = [Curve(None, _knots(cases.predictions))]
         design = np.column_stack([np.ones(len(errors)), chosen[0].basis(cases, measured)])

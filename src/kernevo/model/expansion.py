@@ -10,13 +10,13 @@ import numpy as np
 from kernevo.data.features import Features, Rows
 from kernevo.kernels import FittedKernel, Input, Kernel, Map
 from kernevo.kernels.inputs import Codes, Reader, embed
-from kernevo.kernels.pairs import (
-    embedded_gram,
-)
-from kernevo.kernels.products import derived_in
+from kernevo.kernels.pairs import embedded_gram
+from kernevo.kernels.products import derived_in, products_of
+from kernevo.kernels.series_atoms import is_own
 from kernevo.kernels.string_inputs import string_features
 from kernevo.model.edges import Edges
 from kernevo.model.folding import weighted_terms
+from kernevo.model.series_sum import SeriesSum
 from kernevo.model.tiled_sum import TiledSum
 from kernevo.runtime.machine import serial_blas
 from kernevo.runtime.pickling import fields_alone
@@ -50,6 +50,9 @@ class Expansion:
 
     `row_numbers` are the support vectors' in the training table, from 1. `background` has the places of a few of them
     that stand for that table. Past its `edges` the function goes on in a straight line.
+
+    With a `key`, which names many series, the members are no blend but the parts of one formula: the shared terms,
+    each series' own terms, and its level.
     """
 
     support: Features
@@ -58,6 +61,11 @@ class Expansion:
     row_numbers: np.ndarray | None = None
     background: np.ndarray | None = None
     edges: Edges | None = None
+    key: tuple[str, ...] = ()
+
+    @property
+    def n_formulas(self) -> int:
+        return 1 if self.key else len(self.members)
 
     @property
     def support_vectors(self) -> Rows:
@@ -66,6 +74,10 @@ class Expansion:
     @property
     def n_outputs(self) -> int:
         return len(self.members[0].intercepts)
+
+    @property
+    def intercepts(self) -> np.ndarray:
+        return np.asarray(np.sum([member.weight * member.intercepts for member in self.members], axis=0))
 
     @cached_property
     def spaces(self) -> list[Input]:
@@ -94,15 +106,17 @@ class Expansion:
         return FittedKernel(recipe, {space: self.maps[space] for space in recipe.unlearned}, reader)
 
     @cached_property
-    def _scorer(self) -> TiledSum:
+    def _scorer(self) -> TiledSum | SeriesSum:
+        if self.key:
+            kernels = [(member.kernel, member.weight * member.coefficients) for member in self.members]
+            return SeriesSum(self.support, self.maps, kernels, self.intercepts, self.key)
         terms = [
             (term, weight * member.coefficients)
             for member in self.members
             for term, weight in weighted_terms(member.kernel.expression, member.weight)
         ]
-        intercepts = np.sum([member.weight * member.intercepts for member in self.members], axis=0)
         with serial_blas():
-            return TiledSum(self.support, self.maps, terms, intercepts)
+            return TiledSum(self.support, self.maps, terms, self.intercepts)
 
     __getstate__ = fields_alone
 
@@ -111,6 +125,8 @@ class Expansion:
 
         For a kernel that is no member, it is the nearest thing: that kernel's least-squares fit to the blend.
         """
+        if self.key:
+            return self
         members = [member for member in self.members if member.kernel == kernel]
         if not members:
             return self._imitated_by(kernel, C)
@@ -141,10 +157,13 @@ class Expansion:
         return np.array([replace(self, members=(member,), edges=None)(features) for member in self.members])
 
     def part(self, term: Kernel) -> "Expansion":
-        """What one term of a lone member's kernel adds to its decision values."""
-        (member,) = self.members
+        """What one term of its one formula adds to its decision values."""
+        member = next(each for each in self.members if self._is_own(each.kernel) == self._is_own(term))
         own = replace(member, kernel=term, intercepts=np.zeros(self.n_outputs))
-        return Expansion(self.support, self.maps, (own,))
+        return Expansion(self.support, self.maps, (own,), key=self.key)
+
+    def _is_own(self, kernel: Kernel) -> bool:
+        return is_own(products_of(kernel)[0], self.key)
 
     def __call__(self, features: Features, threads: int = 1, may_compile: bool = True) -> np.ndarray:
         """The decision values, of shape (n_rows, n_outputs). Members share each tile's distances.

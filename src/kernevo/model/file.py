@@ -71,6 +71,7 @@ def write_model(model: Model, path: PathLike) -> None:
         "own_kernels": own_kernel_names(kernels),
         "head": head_record(model.head),
         "formula_head": model.formula_head and head_record(model.formula_head),
+        "is_blockwise": bool(expansion.key),
         "has_edges": expansion.edges is not None,
         "has_gaps": expansion.support.gaps is not None and bool(derived_in(*kernels)),
         "ranges": None if model.ranges is None else _ranges_record(model.ranges),
@@ -172,6 +173,9 @@ def _model(archive: Archive) -> Model:
     spaces = [space for kernel in kernels for space in kernel.spaces]
     support = with_strings(archive, support, spaces)
     expansion = Expansion(support, read_maps(archive, learned_inputs(kernels), support), members)
+    if manifest["is_blockwise"]:
+        require(schema.series and manifest["timetable"], "the series are absent")
+        expansion = replace(expansion, key=schema.series)
     if manifest["has_edges"]:
         expansion = replace(expansion, edges=_edges(archive, encoder, head.n_outputs))
     for space in spaces:
@@ -193,7 +197,8 @@ def _edges(archive: Archive, encoder: Encoder, n_outputs: int) -> Edges:
 
 
 def _schema(record: Mapping[str, Any]) -> Schema:
-    schema = Schema(**{**record, "columns": tuple(map(_column, record["columns"]))})
+    schema = Schema(**{**record, "columns": tuple(map(_column, record["columns"])), "series": tuple(record["series"])})
+    require(set(schema.series) <= set(schema.categories), "a column that names the series is unknown")
     check_types(schema, width=int, named=bool, numbered=bool, index_base=int | None)
     require(0 < schema.width <= limits.SPARSE_COLUMNS and schema.index_base in (None, 0, 1), "the width is invalid")
     require(schema.exposure is None or schema.exposure in schema.numeric, "the exposure is unknown")

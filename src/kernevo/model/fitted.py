@@ -14,6 +14,7 @@ from kernevo.kernels import Kernel
 from kernevo.model.conformal import ClassSets, Intervals
 from kernevo.model.expansion import Blended, Expansion
 from kernevo.model.heads import ClassHead, Head, ValueHead
+from kernevo.model.series import Series
 from kernevo.model.summaries import Compression, Origin
 from kernevo.output.files import OPEN_TO_ALL
 from kernevo.runtime.machine import thread_count
@@ -54,7 +55,7 @@ class Model:
     The other fields summarise the fit, for the functions in `kernevo.analysis`. A model of wide sparse rows has no
     `ranges` or `distributions`, and one from an old file may lack any of them. `access` is the widest mode for its
     files: that of its data, or of the file that it was loaded from. The formula of a blend is calibrated by its
-    `formula_head` when it predicts alone.
+    `formula_head` when it predicts alone. A model of numbers in time has `series`.
     """
 
     schema: Schema
@@ -68,6 +69,7 @@ class Model:
     compression: Compression | None = None
     access: int = OPEN_TO_ALL
     formula_head: Head | None = None
+    series: Series | None = None
 
     @property
     def task(self) -> str:
@@ -102,6 +104,8 @@ class Model:
     @cached_property
     def blend(self) -> list[Blended]:
         """The fitted kernels that predict."""
+        if self.expansion.key:
+            return [Blended(self.kernel, self.origin.C, 1.0)]
         return [Blended(self.fitted(member.kernel), member.C, member.weight) for member in self.expansion.members]
 
     def fitted(self, recipe: Kernel) -> Kernel:
@@ -194,7 +198,7 @@ class Model:
 
     def predict(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """A label or a number for each raw row, in shape (n_rows,)."""
-        if self.schema.exposure is None:
+        if self.schema.exposure is None and not self.expansion.key:
             return self.values(X, n_jobs, finish=self.head.predictions)
         table = self.table(X)
         return self.predictions(table, self.values(table, n_jobs))
@@ -202,7 +206,20 @@ class Model:
     def predictions(self, table: Table, values: np.ndarray) -> np.ndarray:
         """For rows with these decision values."""
         predictions = self.head.predictions(values)
+        if self.expansion.key:
+            predictions = predictions * self.sizes(table)
         return predictions if self.schema.exposure is None else predictions * table.exposures()
+
+    def series_places(self, table: Table) -> np.ndarray:
+        """Each row's place among the `series`, or −1 for a new one."""
+        assert self.series is not None
+        return self.series.places_of(self.encoder.key_codes(table))
+
+    def sizes(self, table: Table) -> np.ndarray:
+        """Those of the rows' series, where the head predicts multiples of them; or else ones."""
+        if self.series is None or not self.expansion.key:
+            return np.ones(len(table))
+        return self.series.sizes_at(self.series_places(table))
 
     def predict_proba(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """Calibrated probabilities, of shape (n_rows, n_classes)."""

@@ -54,6 +54,8 @@ def _from_format_2(archive: Archive) -> None:
         if manifest["conformal"]:
             _name_the_loss(manifest["conformal"]["scale"])
     manifest |= {"formula_head": None, "has_edges": False, "has_gaps": False}
+    manifest |= {"is_blockwise": False, "timetable": None}
+    manifest["schema"]["series"] = []
     manifest["origin"] |= {"naming": None, "law": None}
     _list_own_kernels(manifest)
     _number_the_maps(archive)

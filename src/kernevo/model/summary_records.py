@@ -1,4 +1,4 @@
-"""In a model file: the summaries of the fit that reasons, intervals, drift and a compressed model need."""
+"""In a model file: the summaries of the fit that reasons, intervals, drift, forecasts and a compressed model need."""
 
 import math
 from collections.abc import Mapping
@@ -7,13 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from kernevo.data.timetable import Timetable
 from kernevo.model.archive import Archive, require
 from kernevo.model.conformal import ClassSets, Intervals, Scores, Zeros
 from kernevo.model.difficulty import Curve, Difficulty, Effect, Growth, LevelSteps
 from kernevo.model.fitted import Model
 from kernevo.model.head_records import head_record, value_head
+from kernevo.model.series import Series
 from kernevo.model.summaries import Compression, Importances, Movement
 from kernevo.tables.encoding.distributions import Distribution, Distributions, summarised_names
+
+_OF_EACH_SERIES = ("ends", "sizes", "spreads")
 
 
 def summary_records(model: Model) -> dict[str, Any]:
@@ -24,6 +28,7 @@ def summary_records(model: Model) -> dict[str, Any]:
         "distributions": None,
         "conformal": None,
         "compression": None,
+        "timetable": None if model.series is None else vars(model.series.timetable),
     }
     if model.distributions is not None:
         records["distributions"] = [vars(distribution) for distribution in model.distributions]
@@ -58,6 +63,8 @@ def summary_arrays(model: Model) -> dict[str, np.ndarray]:
     if isinstance(model.conformal, ClassSets):
         by_class = enumerate(model.conformal.by_class)
         arrays |= {f"conformal/classes/{code}": own.quantiles for code, own in by_class if own}
+    if model.series is not None:
+        arrays |= {f"series/{name}": getattr(model.series, name) for name in ("names", *_OF_EACH_SERIES)}
     if model.compression:
         arrays["compression/importances"] = np.array(list(vars(model.compression.importances).values()))
     return arrays
@@ -77,6 +84,7 @@ def with_stored_summaries(archive: Archive, model: Model) -> Model:
         distributions=_distributions(manifest["distributions"], model) if manifest["distributions"] else None,
         conformal=_conformal(archive, model) if manifest["conformal"] else None,
         compression=_compression(archive, model) if manifest["compression"] else None,
+        series=_series(archive, model) if manifest["timetable"] else None,
     )
 
 
@@ -160,6 +168,18 @@ def _effect(record: Mapping[str, Any], model: Model) -> Effect:
             require(is_known, "a column is out of range")
         require(effect.knots and _is_sorted(effect.knots), "a curve is invalid")
     return replace(effect, heights=_numbers(record["heights"], effect.width))
+
+
+def _series(archive: Archive, model: Model) -> Series:
+    record = archive.manifest["timetable"]
+    timetable = Timetable(_numbers([record["step"]])[0], int(record["months"]), _numbers(record["slots"]))
+    require(timetable.step > 0 and timetable.months >= 0 and _is_sorted(timetable.slots), "the timetable is invalid")
+    counts = [len(levels.codes) for levels in model.encoder.levels if levels.column in model.schema.series]
+    names = archive.array("series/names", int, None, len(counts))
+    ends, sizes, spreads = (archive.array(f"series/{name}", float, len(names)) for name in _OF_EACH_SERIES)
+    require(len(names) and ((names >= 0) & (names < counts)).all(), "a series' name is unknown")
+    require(sizes.min() >= 0 and sizes.any() and spreads.min() > 0, "a series' scale is invalid")
+    return Series(names, ends, timetable, sizes, spreads)
 
 
 def _compression(archive: Archive, model: Model) -> Compression:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kernevo.analysis.forecasting import later_times, other_columns
 from kernevo.analysis.terms.parts import Part, Parts
 from kernevo.analysis.terms.term import Term
 from kernevo.analysis.uncertainty.intervals import predict_interval
@@ -86,22 +87,16 @@ class Timeline:
 
     def future(self, tables: list[Table]) -> Course | None:
         """Past the last time in these tables, at their usual step. None if the model needs other columns too."""
-        if not self._needs_only_time():
+        if self.model.series is None or other_columns(self.model):
             return None
         times = np.unique(np.concatenate([numbers_at(table, self.place) for table in tables]))
         times = times[~np.isnan(times)]
         if len(times) < 2:
             return None
-        step = np.median(np.diff(times))
-        count = int(np.clip(_HORIZON_SHARE * np.ptp(times) / step, 1, _MOST_POINTS))
-        later = times[-1] + step * np.arange(count + 1)
+        count = int(np.clip(_HORIZON_SHARE * len(times), 1, _MOST_POINTS))
+        later = np.r_[times[-1], later_times(self.model, times[-1:], count)[0]]
         table = with_values(tables[0][np.zeros(len(later), int)], self.place, later)
         return Course(later, self._predictions(table), band=self._intervals(table))
-
-    def _needs_only_time(self) -> bool:
-        blocks = self.model.expansion.support.blocks
-        read = {blocks[name].name for space in self.model.expansion.spaces for name in space.columns or blocks.names}
-        return read <= {self.model.origin.time_column} and self.model.schema.exposure is None
 
     def components(self, parts: Parts, training: Dataset) -> list[Component]:
         """The trend, each cycle, and the rest of the terms. A regression may have its residuals too."""

@@ -30,6 +30,7 @@ from kernevo.report.generations import GenerationTable
 from kernevo.report.labels import target_name
 from kernevo.report.pushes import pushes_section
 from kernevo.report.scores import FULL_TITLES, TITLES, Outcome, amount_text, percent_text, score_text
+from kernevo.report.series_section import series_section
 from kernevo.report.terms_section import terms_section
 from kernevo.report.time_section import time_section
 from kernevo.report.verdict import Baseline, Verdict, verdict_of
@@ -39,6 +40,7 @@ from kernevo.version import __version__
 
 #: The name of the model's own outcome, among its baselines'.
 OWN = "This model"
+SEASONAL_NAIVE = "Seasonal naive"
 _FRAME_STYLE = "width: 100%; height: 800px; border: 1px solid #e1e6ed; resize: vertical"
 _LIBRARIES = ("numpy", "numba", "scikit-learn", "polars")
 
@@ -99,6 +101,7 @@ def model_page(evidence: PageSources) -> Report:
     model = evidence.model
     rows = evidence.test if evidence.training is None else evidence.training
     parts = Parts.on(model, rows) if rows is not None and model.origin.has_signal else None
+    naive = next((baseline.outcome for baseline in evidence.baselines if baseline.name == SEASONAL_NAIVE), None)
     generations = None
     if evidence.generation_table is not None:
         generations = sections.generations_section(evidence.generation_table)
@@ -112,6 +115,7 @@ def model_page(evidence: PageSources) -> Report:
         drivers=drivers_section(model),
         pushes=pushes_section(model, None if evidence.training is None else evidence.training.table),
         time=time_section(model, parts, evidence.training, evidence.test),
+        series=series_section(model, evidence.training, evidence.test, evidence.own, naive),
         found=terms_section(model, parts, None if rows is None else rows.table),
         terms=typeset_terms(model.origin.kernel),
         legend=legend(model.origin.kernel),

@@ -79,6 +79,8 @@ def linear_response(model: Model, changes: np.ndarray) -> Response:
     values = head.scale * changes
     if head.transform is Transform.LOG:
         return Response(values, [""], f"factor on {target}", is_logarithmic=True)
+    if model.expansion.key:
+        target += " / its mean"
     if head.transform is Transform.SQRT:
         return Response(values, [""], f"change in √({target})")
     return Response(values, [""], f"change in {target}")

@@ -77,7 +77,7 @@ def terms_section(model: Model, parts: Parts | None, table: Table | None) -> Ter
 def _blend_note(model: Model) -> str:
     """Empty if there is no blend."""
     origin = model.origin
-    n_members = len(model.expansion.members)
+    n_members = model.expansion.n_formulas
     if n_members == 1:
         return ""
     note = f"The model that predicts is a blend of {n_members} formulas."

@@ -11,7 +11,7 @@ from kernevo.analysis.terms.term import column_places
 from kernevo.model.fitted import Model
 from kernevo.report import term_charts
 from kernevo.report.coverage import USUAL_COVERAGE
-from kernevo.report.forecast import Timeline
+from kernevo.report.forecast import Course, Timeline
 from kernevo.report.labels import LONGEST_AXIS_LABEL, shortened
 from kernevo.report.sweeps import Sweep
 from kernevo.report.term_charts import MOST_CURVES
@@ -31,20 +31,15 @@ class TimeSection:
 def time_section(
     model: Model, parts: Parts | None, training: Dataset | None, test: Dataset | None
 ) -> TimeSection | None:
-    """The forecast and the formula's parts, if there is a time column, and rows to draw them on."""
+    """The forecast and the formula's parts, if there is one series, and rows to draw them on."""
     name = model.origin.time_column
     places = column_places(model)
-    if name is None or name not in places:
+    if name is None or name not in places or model.schema.series:
         return None
     timeline = Timeline(model, places[name])
-    known = {term_charts.FITTED: training, term_charts.HELD_OUT: test}
-    attempts = {
-        label: timeline.course(rows, is_forecast=rows is test) for label, rows in known.items() if rows is not None
-    }
-    if not any(attempts.values()):
+    courses = _courses(timeline, training, test)
+    if not courses:
         return None
-    attempts[term_charts.FUTURE] = timeline.future([rows.table for rows in known.values() if rows is not None])
-    courses = {label: course for label, course in attempts.items() if course is not None}
     banded = {label: course for label, course in courses.items() if course.band is not None}
 
     notes = []
@@ -56,7 +51,7 @@ def time_section(
         notes.append("It stops at the last row, because the model needs the values of other columns.")
     elif term_charts.HELD_OUT in courses:
         notes.append("The future is forecast by the model that has not seen the held-out rows.")
-    time = Sweep(name, timeline.place, "date" if timeline.is_date else "number", np.empty(0))
+    time = _axis(timeline)
     part_charts = {}
     if training is not None and parts is not None:
         for component in timeline.components(parts, training):
@@ -65,6 +60,28 @@ def time_section(
     title = _forecast_title(timeline)
     close_up = term_charts.forecast(time, banded, title) if banded else None
     return TimeSection(term_charts.forecast(time, courses, title), close_up, notes, part_charts)
+
+
+def course_chart(model: Model, training: Dataset, test: Dataset | None) -> Markup:
+    """Of one series' rows."""
+    timeline = Timeline(model, column_places(model)[str(model.origin.time_column)])
+    return term_charts.forecast(_axis(timeline), _courses(timeline, training, test), _forecast_title(timeline))
+
+
+def _courses(timeline: Timeline, training: Dataset | None, test: Dataset | None) -> dict[str, Course]:
+    """By their labels. There are none if no row has a time."""
+    known = {term_charts.FITTED: training, term_charts.HELD_OUT: test}
+    attempts = {
+        label: timeline.course(rows, is_forecast=rows is test) for label, rows in known.items() if rows is not None
+    }
+    if any(attempts.values()):
+        attempts[term_charts.FUTURE] = timeline.future([rows.table for rows in known.values() if rows is not None])
+    return {label: course for label, course in attempts.items() if course is not None}
+
+
+def _axis(timeline: Timeline) -> Sweep:
+    name = str(timeline.model.origin.time_column)
+    return Sweep(name, timeline.place, "date" if timeline.is_date else "number", np.empty(0))
 
 
 def _forecast_title(timeline: Timeline) -> str:

@@ -18,6 +18,8 @@ def smeared(head: ValueHead, values: np.ndarray, validation: TrainingData) -> Va
     """
     if head.transform is None or not isinstance(head.loss, SquaredError):
         return head
+    if validation.series:  # each gets a factor of its own, in its size
+        return head
     weight = validation.weight
     fitted = values[:, 0].astype(float)
     if validation.splitting.runs_forward:

@@ -1,7 +1,7 @@
 """The public methods of a fitted estimator and of a loaded model. Each hands its `model_` to a function."""
 
 import copy
-from typing import Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from kernevo.model.summaries import Compression, Importances
 from kernevo.output.files import PathLike
 from kernevo.tables.columns.given_labels import known_targets
 from kernevo.tables.columns.targets import class_codes
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 class ModelMethods:
@@ -211,6 +214,32 @@ class RegressorMethods(ModelMethods):
     def loss_(self) -> str:
         """The loss that was minimised: "squared_error", "poisson", "gamma", "tweedie" or "quantile"."""
         return self._fitted_model.value_head.loss.name
+
+    @property
+    def series_column_(self) -> str | list[str] | None:
+        """The column, or columns, that name a row's series, whether they were given or recognised."""
+        return self._fitted_model.schema.series_column
+
+    def forecast(self, horizon: int, X: Any = None, coverage: float = 0.9) -> "pl.DataFrame":
+        """The next steps of every series, each from its own last time.
+
+        Parameters
+        ----------
+        horizon : int
+            The number of steps.
+        X : data frame, optional
+            The other columns at those times, where the model reads any. Rows are matched by key and time. Without the
+            key a row serves every series, and without the time the rows are taken in order.
+        coverage : float, default=0.9
+
+        Returns
+        -------
+        polars.DataFrame
+            The key, the time, `prediction`, `lower` and `upper`.
+        """
+        from kernevo.analysis.forecasting import forecast
+
+        return forecast(self._fitted_model, horizon, X, coverage)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """For each row the ends of an interval, in shape (n_rows, 2). About `coverage` of new targets lie in theirs."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from kernevo.data.features import Features
+from kernevo.data.series import SeriesRows
 from kernevo.data.splits import Folds, Splitting, even_draw
 from kernevo.kernels.evidence.batches import USUAL_LOG_NOISE
 from kernevo.kernels.inputs import Learner
@@ -29,6 +30,8 @@ class TrainingData:
         Among the rows that the user gave, from 1. Merged rows have that of one of them.
     loss : Loss
         Of a numeric target.
+    series : SeriesRows, optional
+        Where the rows are many series, each of which is a block of the problem.
     """
 
     features: Features
@@ -38,15 +41,20 @@ class TrainingData:
     splitting: Splitting = field(default_factory=Splitting)
     row_numbers: np.ndarray | None = None
     loss: Loss = SQUARED_ERROR
+    series: SeriesRows | None = None
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, rows: np.ndarray) -> "TrainingData":
-        row_numbers = None if self.row_numbers is None else self.row_numbers[rows]
-        splitting = self.splitting[rows]
-        return TrainingData(
-            self.features[rows], self.y[rows], self.weight[rows], self.n_classes, splitting, row_numbers, self.loss
+        return replace(
+            self,
+            features=self.features[rows],
+            y=self.y[rows],
+            weight=self.weight[rows],
+            splitting=self.splitting[rows],
+            row_numbers=None if self.row_numbers is None else self.row_numbers[rows],
+            series=self.series and self.series[rows],
         )
 
     @property

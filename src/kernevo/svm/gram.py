@@ -74,7 +74,7 @@ class Workspace:
         return self._memos is None or rows is self.features.matrix or self._memos.take(_LAYOUT_BYTES_A_CELL * rows.size)
 
     def gram(self, kernel: Kernel) -> Gram:
-        return _KernelGram(self, kernel)
+        return KernelGram(self, kernel)
 
 
 def _rows_in(space: Input, features: Features, map_of: Callable[[Input], Map]) -> Rows:
@@ -87,12 +87,12 @@ def gram_on(fitted: Kernel, features: Features, threads: int = 1) -> Gram:
     return Workspace(features, fitted.maps.__getitem__, resources=SumResources(threads=threads)).gram(fitted)
 
 
-class _KernelGram:
+class KernelGram:
     """It caches by hand: before Python 3.12, `cached_property` would make all threads wait for one lock."""
 
     def __init__(self, workspace: Workspace, kernel: Kernel) -> None:
         self._workspace = workspace
-        self._kernel = kernel
+        self.kernel = kernel
         self._program: Program | None = None
         self._matrix: np.ndarray | None = None
 
@@ -100,20 +100,23 @@ class _KernelGram:
     def program(self) -> Program:
         if self._program is None:
             count = len(self._workspace.features)
-            self._program = program_for(self._kernel.expression, self._workspace.leaves, count)
+            self._program = program_for(self.kernel.expression, self._workspace.leaves, count)
         return self._program
 
     @property
     def matrix(self) -> np.ndarray:
         if self._matrix is None:
-            rows = {space: self._workspace.leaves(space).rows for space in self._kernel.spaces}
+            rows = {space: self._workspace.leaves(space).rows for space in self.kernel.spaces}
             count = len(self._workspace.features)
-            self._matrix = embedded_gram(self._kernel.expression, rows, rows, count, count)
+            self._matrix = embedded_gram(self.kernel.expression, rows, rows, count, count)
         return self._matrix
 
+    @property
+    def maps(self) -> dict[Input, Map]:
+        return {space: self._workspace.map_of(space) for space in self.kernel.spaces if space.map_type}
+
     def among(self, rows: np.ndarray) -> Gram:
-        maps = {space: self._workspace.map_of(space) for space in self._kernel.spaces if space.map_type}
-        return _GramAmong(self._kernel, maps, self._workspace.features, rows)
+        return _GramAmong(self.kernel, self.maps, self._workspace.features, rows)
 
 
 class _GramAmong:

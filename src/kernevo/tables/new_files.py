@@ -40,6 +40,13 @@ def new_tables(
         yield from _tables(read, schema, hints, unread)
 
 
+def read_new(path: PathLike, schema: Schema, layout: FileLayout, hints: Hints, unread: frozenset[str]) -> Table:
+    """As `new_tables`, in one piece."""
+    chunk = read_whole(path, layout_for(schema, layout))
+    ((_, table),) = _tables(lambda: iter([chunk]), schema, hints, unread)
+    return table
+
+
 def read_scored(
     path: PathLike,
     schema: Schema,

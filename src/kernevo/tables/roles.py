@@ -1,10 +1,11 @@
-"""A file's columns in their roles: the inputs, the target, weights, groups, time and exposure."""
+"""A file's columns in their roles: the inputs, the target, weights, groups, time, series and exposure."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kernevo.data.splits import do_groups_span
 from kernevo.errors import InputError, counted, listed, notify, quoted
 from kernevo.tables.checks.task import infer_task
 from kernevo.tables.columns.cells import Cells, from_polars
@@ -42,6 +43,7 @@ class Roles:
     group: str | None = None
     time: str | None = None
     exposure: str | None = None
+    series: Sequence[str] = ()
 
     def among(self, names: Sequence[str]) -> "Roles":
         """With each name as the file has it."""
@@ -51,7 +53,12 @@ class Roles:
         flags["target"] = "the target"
         found = {role: index.require(name, flag) for role, flag in flags.items() if (name := getattr(self, role))}
         target = found.pop("target", None)
-        taken = {*drop, *found.values()}
+        series = named_columns(self.series, names, "--series")
+        if clashes := [name for name in series if name in (*drop, found.get("weight"))]:
+            raise InputError(f"{quoted(clashes[0])} names the series, so it cannot be dropped or have another role.")
+        if found.get("group") in series:
+            del found["group"]
+        taken = {*drop, *series, *found.values()}
         if target in taken:
             raise InputError(f"{quoted(target)} is the target, so it cannot be dropped or have another role.")
         exposure = found.get("exposure")
@@ -60,7 +67,7 @@ class Roles:
         free = [name for name in names if name not in taken]
         if not free:
             raise InputError("No column is left for the target.")
-        return Roles(target or free[-1], self.task, drop, **found)
+        return Roles(target or free[-1], self.task, drop, series=series, **found)
 
     @property
     def set_aside(self) -> dict[str, str]:
@@ -131,9 +138,8 @@ def features_of(chunk: Chunk, roles: Roles, hints: Hints) -> Table:
     types = {name: kind for name, kind in given_types(frame, hints.types).items() if name not in set_aside}
     features = frame.select([name for name in frame.names if name not in set_aside])
     time = None if roles.time in set_aside else roles.time
-    return infer_table(
-        features, replace(hints, types=types, separator=chunk.separator, time=time, exposure=roles.exposure)
-    )
+    hints = replace(hints, time=time, exposure=roles.exposure, series=roles.series)
+    return infer_table(features, replace(hints, types=types, separator=chunk.separator))
 
 
 def dataset_of(chunk: Chunk, roles: Roles, hints: Hints) -> Dataset:
@@ -144,6 +150,9 @@ def dataset_of(chunk: Chunk, roles: Roles, hints: Hints) -> Dataset:
     chunk, target = with_target(chunk[rows], roles.target, roles.task, hints)
     groups = _groups(polars_frame(chunk.frame)[roles.group]) if roles.group else None
     times = full_numbers(chunk, roles.time, hints, ("date", "number"), "--time-column") if roles.time else None
+    if roles.group and groups is not None and times is not None and do_groups_span(groups, times):
+        notify(f"Each {quoted(roles.group)} goes on through time, so it is forecast from its own past.")
+        roles, groups = replace(roles, group=None), None
     weight = full_numbers(chunk, roles.weight, hints, ("number",), "--weight") if roles.weight else None
     table = replace(features_of(chunk, roles, hints), access=chunk.access)
     task = roles.task or target.task or infer_task(target.y, roles.target, table)

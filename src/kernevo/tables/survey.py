@@ -9,6 +9,7 @@ from kernevo import limits
 from kernevo.errors import InputError, quoted, recorded_warnings, warn
 from kernevo.tables.checks.inputs import with_inputs_chosen
 from kernevo.tables.checks.leaks import warn_of_suspects
+from kernevo.tables.checks.series import with_series
 from kernevo.tables.checks.splitting import with_splitting_recognised
 from kernevo.tables.columns.categories import CategoryColumn
 from kernevo.tables.columns.cells import Cells
@@ -33,7 +34,7 @@ def survey(chunk: Chunk, roles: Roles, hints: Hints, may_be_in_time: bool = True
         data = dataset_of(chunk, roles, hints)
         task, classes = _task_and_classes(data, roles)
         if task:
-            data = with_inputs_chosen(with_splitting_recognised(data, may_be_in_time))
+            data = with_inputs_chosen(with_series(with_splitting_recognised(data, may_be_in_time)))
             warn_of_suspects(data.table, data.numeric_targets(), data.is_classification, data.time_name)
         table = data.table
         time_column = data.time_name
@@ -47,6 +48,7 @@ def survey(chunk: Chunk, roles: Roles, hints: Hints, may_be_in_time: bool = True
         "task": task,
         "classes": classes,
         "time_column": time_column,
+        "series_column": table.schema.series_column,
         "index_base": table.schema.index_base,
         "columns": [vars(column) for column in columns],
     }

@@ -50,7 +50,8 @@ def compressed(model: Model, centres: int) -> Model:
     compression = Compression(len(model.expansion.support), movement, importances_of(model))
     shares, descriptions = shares_and_descriptions(model)
     origin = replace(model.origin, shares=shares, descriptions=descriptions, blend_score=None)
-    return replace(small, origin=origin, compression=compression, formula_head=None)
+    series = None if model.schema.series else model.series  # whose names may be among the hidden levels
+    return replace(small, origin=origin, compression=compression, formula_head=None, series=series)
 
 
 def _check_compressible(model: Model, centres: object) -> None:
@@ -61,6 +62,8 @@ def _check_compressible(model: Model, centres: object) -> None:
             f"A model on the text, molecules or sequences in {listed(strings)} cannot be compressed: "
             "no string lies between others, so its centres would be training rows."
         )
+    if model.expansion.key:
+        raise InputError("A model of many series cannot be compressed: each is forecast from its own rows.")
     if model.compression:
         raise InputError("This model is compressed already. Compress the full one again, with other centres.")
 

@@ -109,7 +109,17 @@ def explanation_of(
         exposures = table.exposures()
         of_exposure = np.log(exposures) if has_log_link else model.head.predictions(values) * (exposures - 1)
         reasons[:, model.schema.places[model.schema.exposure]] = of_exposure
+    if model.series and model.expansion.key:
+        return _in_own_sizes(explanation, model.sizes(table), model.series.usual_size, model)
     return _from_logs(explanation) if has_log_link else explanation
+
+
+def _in_own_sizes(multiples: Explanation, sizes: np.ndarray, usual_size: float, model: Model) -> Explanation:
+    """The base is that of a series of the usual size, and the key's columns share the credit for another size."""
+    places = [model.schema.places[name] for name in model.expansion.key]
+    values = multiples.values * sizes[:, None]
+    values[:, places] += (multiples.base_values * (sizes - usual_size) / len(places))[:, None]
+    return replace(multiples, values=values, base_values=multiples.base_values * usual_size)
 
 
 def _from_logs(logs: Explanation) -> Explanation:

@@ -26,7 +26,7 @@ def sketch_of(expansion: Expansion, columns: SeenColumns, background: Features) 
     """
     support = expansion.support
     sizes = [size for size in _SIZES if size * _LEAST_SAVING <= len(support)]
-    if not sizes or not len(columns) or is_sparse(support.matrix) or expansion.string_places():
+    if not sizes or not len(columns) or is_sparse(support.matrix) or expansion.string_places() or expansion.key:
         return expansion
     rng = np.random.default_rng(0)
     count = _FITTING_ROWS + _CHECKING_ROWS

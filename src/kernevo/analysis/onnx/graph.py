@@ -27,7 +27,7 @@ def onnx_model(model: Model) -> ModelProto:
     graph = Graph(f"{prefix}{k}" for k in count())
     inputs = [_input(column, is_optional=column.name in model.unread) for column in model.schema.used]
     inputs = inputs or [helper.make_tensor_value_info("X", DOUBLE, ["N", model.schema.width])]
-    outputs = _outputs(graph, model, _values(graph, model, _encoded(graph, model)))
+    outputs = _outputs(graph, model, _encoded(graph, model))
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_ML, 2)]
     return helper.make_model(
         graph.finished("kernevo", inputs, outputs), opset_imports=opsets, ir_version=8, producer_name="kernevo"
@@ -139,11 +139,12 @@ def _flags(g: Graph, codes: str, levels: Levels) -> str:
     return g.real(g("Equal", places, np.arange(levels.width, dtype=float)))
 
 
-def _outputs(g: Graph, model: Model, values: str) -> list[ValueInfoProto]:
+def _outputs(g: Graph, model: Model, rows: str) -> list[ValueInfoProto]:
     head = model.head
+    values = _values(g, model, rows)
     if not isinstance(head, ClassHead):
         rates = g("Max", _predicted_values(g, head, values), 0.0 if head.stops_at_zero else -np.inf)
-        g("Mul", rates, _exposures(g, model), out="prediction")
+        g("Mul", g("Mul", rates, _sizes(g, model, rows)), _exposures(g, model), out="prediction")
         return [helper.make_tensor_value_info("prediction", DOUBLE, ["N"])]
     classes = len(head.classes)
     if classes == 2:
@@ -161,6 +162,25 @@ def _outputs(g: Graph, model: Model, values: str) -> list[ValueInfoProto]:
         helper.make_tensor_value_info("prediction", helper.np_dtype_to_tensor_dtype(labels.dtype), ["N"]),
         helper.make_tensor_value_info("probabilities", DOUBLE, ["N", classes]),
     ]
+
+
+def _sizes(g: Graph, model: Model, rows: str) -> str | float:
+    """Those of the rows' series. Their codes are taken as the digits of one number, which is looked up."""
+    if model.series is None or not model.expansion.key:
+        return 1.0
+    encoder = model.encoder
+    places = [place for place, levels in enumerate(encoder.levels) if levels.column in model.expansion.key]
+    powers = np.cumprod([1.0, *(len(encoder.levels[place].codes) + 1 for place in places[:-1])])
+    digits = g("Add", g("Gather", rows, encoder.width + np.array(places), axis=1), 1.0)
+    series = g(
+        "LabelEncoder",
+        g("Cast", g("MatMul", digits, powers), to=TensorProto.INT64),
+        domain=_ML,
+        keys_int64s=((model.series.names + 1) @ powers.astype(np.int64)).tolist(),
+        values_int64s=list(range(len(model.series))),
+        default_int64=-1,
+    )
+    return g("Gather", np.r_[model.series.sizes, model.series.usual_size], series)
 
 
 def _exposures(g: Graph, model: Model) -> str | float:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 from kernevo.analysis.onnx.derived import derived_values
 from kernevo.analysis.onnx.nodes import DOUBLE, Graph
@@ -14,6 +14,7 @@ from kernevo.kernels.derived import Derived
 from kernevo.kernels.derived_input import DerivedColumns
 from kernevo.kernels.expression import FUNCTIONS, LEAVES, Expression, mismatch_weights, summand
 from kernevo.kernels.inputs import Codes, Input, OwnUnits, embed
+from kernevo.kernels.series_atoms import DAYS_OF_THE_CALENDAR, ROUNDING_OF_A_DATE, Kinds, Sides
 from kernevo.kernels.views import ColumnMap
 from kernevo.model.fitted import Model
 from kernevo.model.folding import Curves, has_curves, weighted_terms
@@ -71,8 +72,7 @@ class _BlockValues:
         self.rows = {space: self._in_space(space) for space in self.support}
         self.values: dict[str, str] = {}
         self.n_rows = g("Shape", self.encoded, start=0, end=1)
-        intercepts = sum(member.weight * member.intercepts for member in expansion.members)
-        total = self._expanded(g.constant(intercepts), expansion.n_outputs)
+        total = self._expanded(g.constant(expansion.intercepts), expansion.n_outputs)
         for member in expansion.members if self.count else ():
             for term, weight in weighted_terms(member.kernel.expression, member.weight):
                 total = g("Add", total, self._times(term, weight * member.coefficients))
@@ -105,6 +105,8 @@ class _BlockValues:
         support = self.model.expansion.support
         if isinstance(origin, Codes):
             return self._coded(support.coded_blocks(origin.columns), support.width)
+        if isinstance(origin, Kinds):
+            return self._kinds(origin, self._selected(OwnUnits(origin.columns)))
         if isinstance(origin, DerivedColumns):
             return g("Concat", *(part for name in origin.names for part in self._of_column(origin, name)), axis=1)
         selection = support.selection(origin.columns, isinstance(origin, OwnUnits))
@@ -114,6 +116,16 @@ class _BlockValues:
             return g("Mul", g("Gather", self.encoded, [0], axis=1), 0.0)
         return g(
             "Add", g("Mul", g("Gather", self.encoded, selection.places, axis=1), selection.scale), selection.centre
+        )
+
+    def _kinds(self, origin: Kinds, values: str) -> str:
+        """A day's kind is looked up in a whole calendar."""
+        g = self.g
+        if isinstance(origin, Sides):
+            return g.real(g("Greater", values, origin.at))
+        days = g("Cast", g("Floor", g("Add", values, ROUNDING_OF_A_DATE)), to=TensorProto.INT64)
+        return g(
+            "Gather", origin.of(np.arange(DAYS_OF_THE_CALENDAR, dtype=float)), g("Mod", days, DAYS_OF_THE_CALENDAR)
         )
 
     def _of_column(self, origin: DerivedColumns, name: str) -> list[str]:

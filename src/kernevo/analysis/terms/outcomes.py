@@ -34,7 +34,8 @@ def predicted_text(model: Model) -> str:
 class Outcomes:
     """The mean prediction over some rows, with other values in place of what some terms add.
 
-    `others` has what the other terms add on those rows, and `usual` the mean of what these do.
+    `others` has what the other terms add on those rows, and `usual` the mean of what these do. The prediction
+    `is_relative` if it is a multiple of its series' mean.
     """
 
     head: Head
@@ -42,12 +43,14 @@ class Outcomes:
     others: np.ndarray
     weight: np.ndarray
     usual: np.ndarray
+    is_relative: bool
 
     @classmethod
     def of(cls, parts: Parts, changing: Sequence[Part]) -> "Outcomes":
         own = sum(part.values for part in changing)
         usual = np.average(own, axis=0, weights=parts.weight)
-        return cls(parts.model.head, predicted_text(parts.model), parts.total - own, parts.weight, usual)
+        model = parts.model
+        return cls(model.head, predicted_text(model), parts.total - own, parts.weight, usual, bool(model.expansion.key))
 
     @property
     def is_chance(self) -> bool:
@@ -112,7 +115,7 @@ class Outcomes:
             return "1 point" if points == "1" else f"{points} points"
         if self.is_logarithmic:
             return f"{rounded_text(100 * abs(np.expm1(change)), 2)}%"
-        return rounded_text(abs(change), 2)
+        return f"{rounded_text(100 * abs(change), 2)}%" if self.is_relative else rounded_text(abs(change), 2)
 
     def offset(self, change: float) -> str:
         if self.are_factors:

@@ -10,11 +10,14 @@ from functools import cached_property
 
 import numpy as np
 
-from kernevo.analysis.terms.rows import shuffled, support_rows, training_rows
+from kernevo.analysis.terms.rows import shuffled, support_rows, training_rows, whole_series
 from kernevo.analysis.terms.term import Term, terms_in
 from kernevo.data.features import Features, is_sparse
+from kernevo.data.series import joint_codes, means_by_code
 from kernevo.kernels.inputs import embed
 from kernevo.kernels.landmarks import spread_rows, whitening
+from kernevo.kernels.products import products_of
+from kernevo.kernels.series_atoms import is_own
 from kernevo.model.expansion import Expansion, Member
 from kernevo.model.fitted import Model
 from kernevo.runtime.machine import serial_blas
@@ -52,17 +55,23 @@ class Parts:
     def on(cls, model: Model, dataset: Dataset | None) -> "Parts":
         """On a sample of these rows; or, with none, of the support vectors."""
         alone = model.formula_alone
-        rows, weight = support_rows(model) if dataset is None else training_rows(alone, dataset)
+        if model.expansion.key:
+            rows, weight = whole_series(model.expansion)
+        else:
+            rows, weight = support_rows(model) if dataset is None else training_rows(alone, dataset)
+        may_overlap = not is_sparse(rows.matrix) and not model.expansion.key  # a series' own terms stay its own
         with serial_blas(), np.errstate(all="ignore"):
             each = [Part(term, (term.own_part,), term.own_part(rows, may_compile=False)) for term in terms_in(model)]
-            if all(np.isfinite(part.values).all() for part in each) and not is_sparse(rows.matrix):
+            if all(np.isfinite(part.values).all() for part in each) and may_overlap:
                 each = _handed_over(each, rows, weight)
+        if key := model.expansion.key:
+            each = [_within_series(part, rows, key) for part in each]
         return cls(alone, rows, weight, each)
 
     @cached_property
     def total(self) -> np.ndarray:
         """The formula's decision values."""
-        return np.asarray(self.model.expansion.members[0].intercepts + sum(part.values for part in self.each))
+        return np.asarray(self.model.expansion.intercepts + sum(part.values for part in self.each))
 
     @cached_property
     def shares(self) -> list[float]:
@@ -79,6 +88,14 @@ class Parts:
             variances[:] = 1
         variances /= variances.max()  # so that the sum cannot overflow
         return (variances / variances.sum()).tolist()
+
+
+def _within_series(part: Part, rows: Features, key: tuple[str, ...]) -> Part:
+    """With values that leave each series' mean to its level, if the term is the series' own."""
+    if not is_own(products_of(part.term.recipe)[0], key):
+        return part
+    codes = joint_codes(rows.coded(key).T)
+    return replace(part, values=part.values - means_by_code(part.values[:, 0], codes)[codes, None])
 
 
 def has_parts(model: Model) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from kernevo.analysis.costs import steps_a_row
 from kernevo.data.features import Features
+from kernevo.data.series import joint_codes, some_series
 from kernevo.kernels.derived import columns_in
 from kernevo.model.expansion import Expansion
 from kernevo.model.fitted import Model
@@ -15,6 +16,13 @@ from kernevo.tables.labelled import Dataset
 MOST_ROWS = 1_000
 _FEWEST_ROWS = 400
 _AFFORDABLE_STEPS = 2e8  # each is one column of one pair of rows
+
+
+def whole_series(expansion: Expansion) -> tuple[Features, np.ndarray]:
+    """All the rows of a few of many series, with their weights."""
+    codes = joint_codes(expansion.support.coded(expansion.key).T)
+    rows = some_series(codes, np.random.default_rng(0))
+    return expansion.support[rows], np.ones(len(rows))
 
 
 def training_rows(model: Model, training: Dataset) -> tuple[Features, np.ndarray]:

@@ -15,6 +15,8 @@ from kernevo.errors import counted, in_prose
 from kernevo.kernels import descriptions
 from kernevo.kernels.atoms import Periodic
 from kernevo.kernels.inputs import is_built_in
+from kernevo.kernels.products import products_of
+from kernevo.kernels.series_atoms import Fixed, Kinds, is_own
 from kernevo.tables.encoding.levels import FEWEST_ROWS_TO_SHOW
 
 _POINTS = np.linspace(0.01, 0.99, 50)  # quantiles, so that no outlier speaks for a curve
@@ -59,12 +61,16 @@ def _sentence(parts: Parts, part: Part) -> str | None:
     term = part.term
     cycles = [node for node in term.recipe.nodes() if isinstance(node, Periodic)]
     outcomes = Outcomes.of(parts, [part])
+    if is_own(products_of(term.recipe)[0], parts.model.expansion.key):
+        return _with_swing(part, outcomes)
     if cycles:
         return _cycle(parts, part, max(cycle.period for cycle in cycles), outcomes)
     if not variance_of(part.values, parts.weight) or not outcomes.head.slope:
         return f"{in_prose(term.inputs)}: no effect"
     if len(term.inputs) > 1:
         return _together(parts, part, outcomes)
+    if len(fixed := [node for node in term.recipe.nodes() if isinstance(node, Fixed)]) == term.recipe.size == 1:
+        return _in_time(parts, part, fixed[0], outcomes)
     (column,) = term.inputs
     if term.kind(column) != "category":
         scale = Scale.of(term, column, parts.rows)
@@ -127,6 +133,23 @@ def _cycle(parts: Parts, part: Part, period: float, outcomes: Outcomes) -> str:
     phases = Scale.of(term, term.inputs[0], parts.rows).phases(period) if len(term.inputs) == 1 else None
     if phases and (extremes := _extremes(parts, part, phases, outcomes)):
         return f"{sentence}: {extremes}"
+    return _with_swing(part, outcomes)
+
+
+def _in_time(parts: Parts, part: Part, atom: Fixed, outcomes: Outcomes) -> str:
+    """A walk, a step or the calendar's days."""
+    if not isinstance(atom.space, Kinds):
+        return _with_swing(part, outcomes)
+    kinds = np.asarray(atom.space.select(parts.rows))[:, 0].astype(int)
+    bins = Bins(kinds, atom.space.labels)
+    extremes = _extremes(parts, part, bins, outcomes)
+    return (
+        f"{descriptions.describe(part.term.recipe, part.term)}: {extremes}" if extremes else _with_swing(part, outcomes)
+    )
+
+
+def _with_swing(part: Part, outcomes: Outcomes) -> str:
+    sentence = descriptions.describe(part.term.recipe, part.term)
     lows, highs = np.quantile(outcomes(part.values), _POINTS[[0, -1]], axis=0)
     leader = int((highs - lows).argmax())
     return f"{sentence}: {outcomes.subject(leader)} swings {outcomes.move(lows[leader], highs[leader])}"

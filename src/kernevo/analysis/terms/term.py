@@ -147,6 +147,10 @@ class Term:
             return np.empty(0)
         return block.centre + block.scale * dense(self.model.expansion.support_vectors[:, [block.value_place]]).ravel()
 
+    def span(self, column: str) -> float:
+        values = self._values(self.block(column))
+        return float(np.ptp(values)) if len(values) else 0.0
+
     def lasts(self, atom: Atom, column: str, distance: float) -> bool:
         if isinstance(column, Derived):
             return True

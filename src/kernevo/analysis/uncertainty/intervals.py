@@ -36,8 +36,27 @@ def intervals_of(model: Model, table: Table, predictions: np.ndarray, coverage: 
     excess = np.ones(len(table))
     if model.schema.exposure and model.ranges is not None:
         excess = np.maximum(table.exposures() / model.ranges.high[model.schema.exposure_place], 1)
-    deviations = _unknown_deviations(model, table, predictions / excess, table.exposures() / excess)
-    return model.conformal(_cases(model, table, predictions), coverage, deviations, excess)
+    sizes = model.sizes(table)
+    multiples = _over(predictions, sizes)
+    deviations = _unknown_deviations(model, table, multiples / excess, table.exposures() / excess)
+    cases = _cases(model, table, multiples)
+    ends = sizes[:, None] * model.conformal(cases, coverage, deviations, excess, _spreads(model, table))
+    if model.series and model.expansion.key:
+        is_new = model.series_places(table) < 0
+        doubt = model.series.doubt_of_size(coverage)
+        ends[is_new] *= doubt ** (np.sign(ends[is_new]) * [-1, 1])
+    return ends
+
+
+def _over(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """As multiples of their series' sizes. Any multiple serves for a series of zeros."""
+    return np.divide(values, sizes, out=np.ones(len(values)), where=sizes > 0)
+
+
+def _spreads(model: Model, table: Table) -> np.ndarray:
+    if model.series is None or not model.expansion.key:
+        return np.ones(len(table))
+    return model.series.spreads_at(model.series_places(table))
 
 
 @once_a_model
@@ -100,7 +119,10 @@ def _cases(model: Model, table: Table, predictions: np.ndarray) -> Cases:
     horizons = np.zeros(len(table))
     if model.ranges is not None and model.ranges.time_place is not None:
         place = model.ranges.time_place
-        horizons = np.fmax(table.numbers()[:, place] - model.ranges.high[place], 0)
+        ends = model.ranges.high[place]
+        if model.series and model.expansion.key:
+            ends = model.series.ends_at(model.series_places(table))
+        horizons = np.fmax(table.numbers()[:, place] - ends, 0)
     return Cases(table, predictions, horizons)
 
 
@@ -127,9 +149,10 @@ def conformalized(model: Model, X: Any, y: Any, sample_weight: Any = None) -> Mo
             return Scores.of_weighted(scores[rows], weight[rows])
 
         return replace(model, conformal=ClassSets.of(codes, head.n_classes, scores_among))
-    targets = numeric_targets(truth)
+    sizes = model.sizes(table)
+    targets = _over(numeric_targets(truth), sizes)
     intervals = model.conformal
     if not isinstance(intervals, Intervals) or not intervals.can_take(targets):
         intervals = Intervals.of_one_width()
-    cases = _cases(model, table, model.predict(table))
-    return replace(model, conformal=intervals.recalibrated(cases, targets, weight))
+    cases = _cases(model, table, _over(model.predict(table), sizes))
+    return replace(model, conformal=intervals.recalibrated(cases, targets, weight, _spreads(model, table)))

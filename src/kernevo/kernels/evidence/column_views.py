@@ -12,13 +12,17 @@ from typing import NamedTuple
 import numpy as np
 
 from kernevo.data.features import Block, Features
+from kernevo.data.series import SeriesRows
+from kernevo.data.times import usual_step
 from kernevo.kernels.algebra import Kernel
 from kernevo.kernels.atoms import RBF, Atom, Laplace, Linear, Match, Matern, Periodic
 from kernevo.kernels.derived import Derived
 from kernevo.kernels.derived_input import DerivedColumns
 from kernevo.kernels.evidence.factors import PINNED
+from kernevo.kernels.evidence.fixed_factor import FixedFactor
 from kernevo.kernels.expression import on_circles
 from kernevo.kernels.inputs import GIVEN, Codes, Learner
+from kernevo.kernels.series_atoms import Fixed, Walk
 from kernevo.kernels.views import Frequency, Rank, Standard, Unit, column_distances, normalising_rows
 from kernevo.native import process
 from kernevo.native.grams import EXPONENTIAL, IDENTITY, LAPLACE, MATERN
@@ -105,6 +109,9 @@ class ColumnViews:
     clocks : dict
         The values, in their own units, of the columns that may have periods: dates, and the time column.
     time : str or None
+    step, span : float
+        The usual gap between two times in the whole table, and that from its first to its last.
+    series : SeriesRows or None
     """
 
     views: dict[str | None, np.ndarray]
@@ -113,6 +120,9 @@ class ColumnViews:
     measures: frozenset[str] = frozenset()
     clocks: dict[str, np.ndarray] = field(default_factory=dict)
     time: str | None = None
+    step: float = 0.0
+    span: float = 0.0
+    series: SeriesRows | None = None
     _layouts: dict[Hashable, Layout] = field(default_factory=dict)  # shared by all sets of rows
 
     @classmethod
@@ -136,17 +146,21 @@ class ColumnViews:
                 views[view.name] = np.hstack([views[view.name], learner.coordinates(view(DerivedColumns((name,))))])
             blocks.append(Block(name, "number", tuple(range(first, views["standard"].shape[1]))))
             measures.add(name)
+        clocks = {
+            block.name: block.centre + block.scale * matrix[:, block.value_place]
+            for block in valued
+            if block.type == "date" or block.name == time_column
+        }
+        times = np.unique(clocks.get(time_column or "", ()))
         return cls(
             views=_transposed(views),
             blocks={block.name: block for block in blocks},
             distances=_distances(views, learner.weight),
             measures=frozenset(measures),
-            clocks={
-                block.name: block.centre + block.scale * matrix[:, block.value_place]
-                for block in valued
-                if block.type == "date" or block.name == time_column
-            },
-            time=time_column if any(block.name == time_column for block in valued) else None,
+            clocks=clocks,
+            time=time_column if time_column in clocks else None,
+            step=usual_step(times) if len(times) > 1 else 0.0,
+            span=float(times[-1] - times[0]) if len(times) else 0.0,
         )
 
     @classmethod
@@ -161,7 +175,15 @@ class ColumnViews:
 
     def __getitem__(self, rows: np.ndarray) -> "ColumnViews":
         views = {view: values.take(rows, axis=1) for view, values in self.views.items()}
-        return replace(self, views=views, clocks={name: times[rows] for name, times in self.clocks.items()})
+        clocks = {name: times[rows] for name, times in self.clocks.items()}
+        return replace(self, views=views, clocks=clocks, series=self.series and self.series[rows])
+
+    def of_series(self, series: SeriesRows | None) -> "ColumnViews":
+        """The same rows as many series, if they are. Only `same` then reads the columns that name those."""
+        if series is None:
+            return self
+        blocks = {name: block for name, block in self.blocks.items() if name not in series.key}
+        return replace(self, blocks=blocks, series=series)
 
     def only_with(self, derived: Collection[str]) -> "ColumnViews":
         """Without its other derived columns, which rows that it must not know of may have had a part in."""
@@ -174,8 +196,8 @@ class ColumnViews:
         return self.blocks[name].type == "category"
 
     def is_trend(self, factor: Kernel) -> bool:
-        """Whether it is the line in the time column."""
-        return type(factor) is Linear and factor.columns == (self.time,)
+        """Whether it is the line in the time column, which one series always has. Many must show that they do."""
+        return type(factor) is Linear and factor.columns == (self.time,) and not self.series
 
     def log_rates(self, atom: Atom) -> dict[str, float]:
         return dict(zip(atom.columns, self.factor(atom).numbers.tolist(), strict=True))
@@ -223,8 +245,10 @@ class ColumnViews:
             self._layouts[key] = Layout(places, owners, widths.cumsum() - widths, log_distance)
         return self._layouts[key]
 
-    def factor(self, kernel: Kernel) -> "CompiledFactor":
+    def factor(self, kernel: Kernel) -> "CompiledFactor | FixedFactor":
         assert isinstance(kernel, Atom)
+        if isinstance(kernel, Fixed):
+            return FixedFactor(kernel, self.clocks[kernel.columns[0]][0] if isinstance(kernel, Walk) else 0.0)
         profile = profile_of(kernel)
         layout = self.layout(kernel, kernel.columns)
         log_rates = np.log(kernel.scales or [1.0] * len(kernel.columns)) - layout.log_distance

@@ -38,7 +38,7 @@ class Archipelago:
 
     def __init__(self, setting: Setting, derived: Sequence[tuple[Derived, ...]] = ()) -> None:
         data = setting.data
-        self.table = ColumnViews.of(data.learner(), setting.time_column, chain(*derived))
+        self.table = ColumnViews.of(data.learner(), setting.time_column, chain(*derived)).of_series(data.series)
         self.latest: dict[str, Proposal] = {}
         self._setting = setting
         seed = int(setting.rng.integers(2**32))
@@ -108,7 +108,7 @@ class Archipelago:
         if not self._setting.data.is_forecast or champion is None or role != "champion":
             return 0
         does_time_matter = any(self.table.time in space.columns for space in champion.kernel.spaces)
-        return self.state.generation if does_time_matter else 0
+        return self.state.generation if does_time_matter or self.table.series else 0
 
     @staticmethod
     def best(proposal: Proposal, history: list[Candidate]) -> Candidate | None:

@@ -1,20 +1,23 @@
 """What a mutation that the evidence guides is given: the mother with her evidence, and ways to edit her."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from kernevo.kernels import Kernel
-from kernevo.kernels.atoms import Atom, Match
+from kernevo.kernels.atoms import Atom, Match, Periodic
 from kernevo.kernels.evidence.column_views import ColumnViews
 from kernevo.kernels.evidence.evidence import Evidence
 from kernevo.kernels.products import Product, products_of, sum_of
+from kernevo.kernels.series_atoms import Fixed
+from kernevo.search.evolution.forms import form_of_term, within_a_series
 from kernevo.search.evolution.island import IslandState
 from kernevo.search.evolution.screening import screened
 
-MOST_TERMS = 7
+_MOST_TERMS = 7
+_MOST_TERMS_OF_MANY_SERIES = 18  # some shared, and some of each its own
 #: Added to log rates, for a term that is to see finer or broader structure.
 NARROWER = 1.3
 WIDER = -1.2
@@ -45,8 +48,14 @@ class Breeder:
     def table(self) -> ColumnViews:
         return self.evidence.batches[0].rows
 
+    @property
+    def most_terms(self) -> int:
+        return _MOST_TERMS_OF_MANY_SERIES if self.table.series else _MOST_TERMS
+
     def drawn_columns(self, count: int) -> tuple[str, ...]:
         names = list(self.state.importance)
+        if not names:
+            return ()
         chances = np.fromiter(self.state.importance.values(), float)
         places = self.rng.choice(len(names), min(count, len(names)), replace=False, p=chances / chances.sum())
         return tuple(names[place] for place in places)
@@ -55,17 +64,28 @@ class Breeder:
         return self.table.usual(shape, columns, self.state.view, shift)
 
     def sites(self) -> list[Site]:
-        """Those that may change, in random order. The trend stays, and a match can only lose columns by pruning."""
+        """Those that may change, in random order."""
         sites = [
             Site(atom, term, atom_place, term_place)
             for term_place, term in enumerate(self.terms)
             for atom_place, atom in enumerate(term.atoms)
-            if not self.table.is_trend(atom) and not isinstance(atom, Match)
+            if self._may_change(atom)
         ]
         return [sites[place] for place in self.rng.permutation(len(sites))]
 
+    def _may_change(self, atom: Atom) -> bool:
+        """The trend stays, as do many series' terms in time but for cycles. A match loses columns only by pruning."""
+        if self.table.series and self.table.time in atom.columns:
+            return isinstance(atom, Periodic)
+        return not self.table.is_trend(atom) and not isinstance(atom, Match | Fixed)
+
     def plus(self, term: Product) -> Kernel:
         return sum_of([*self.terms, term])
+
+    def with_new(self, terms: Iterable[Product]) -> Iterator[Kernel]:
+        """The mother with each of these terms whose form she lacks."""
+        forms = set(map(form_of_term, self.terms))
+        return (self.plus(term) for term in terms if form_of_term(term) not in forms)
 
     def with_terms(self, site: Site, *new: Product) -> Kernel:
         """The mother, with these in place of the site's term."""
@@ -76,15 +96,16 @@ class Breeder:
     def with_atoms(self, site: Site, *new: Atom) -> Kernel:
         """The mother, with these in place of the site's base kernel. A term with no factor goes."""
         atoms = site.term.atoms[: site.atom_place] + new + site.term.atoms[site.atom_place + 1 :]
-        return self.with_terms(site, Product(site.term.weight, atoms)) if atoms else self.with_terms(site)
+        term = Product(site.term.weight, atoms)
+        return self.with_terms(site, term) if within_a_series(term).factors else self.with_terms(site)
 
     def with_best_of(self, terms: list[Product]) -> Iterator[Kernel]:
         """The mother with each of the terms that promises to pay for itself, the most promising first."""
-        if not terms or len(self.terms) >= MOST_TERMS:
+        if not terms or len(self.terms) >= self.most_terms:
             return
         used = set()
         for gain, term in screened(self.evidence, terms):
-            subject = (term.columns, getattr(term.factors[0], "period", None))
+            subject = (term.columns, type(term.factors[0]), getattr(term.factors[0], "period", None))
             if gain > self.charge and subject not in used:
                 used.add(subject)
                 yield self.plus(term)

@@ -31,7 +31,7 @@ def add_term(breeder: Breeder) -> Iterator[Kernel]:
         if column in breeder.table.measures:
             atoms.append(breeder.new(Matern(), (column,), NARROWER))
     groups = {tuple(sorted(breeder.drawn_columns(size))) for size in breeder.rng.choice(_GROUP_SIZES, _SCREENED_GROUPS)}
-    atoms += [breeder.new(Matern(), group, breeder.rng.choice([0, NARROWER])) for group in sorted(groups)]
+    atoms += [breeder.new(Matern(), group, breeder.rng.choice([0, NARROWER])) for group in sorted(groups) if group]
     yield from breeder.with_best_of([Product(1, (atom,)) for atom in atoms])
 
 

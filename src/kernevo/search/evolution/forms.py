@@ -1,16 +1,22 @@
 """A kernel on named columns apart from its numbers: how long it is, what it is made of, and how it reads."""
 
+import math
+
 from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import RBF, Atom, Laplace, Linear, Matern, Periodic
 from kernevo.kernels.evidence.column_views import ColumnViews, profile_of
 from kernevo.kernels.printing import rounded
 from kernevo.kernels.products import Product, products_of, sum_of
+from kernevo.kernels.series_atoms import Fixed, Same, Step, Walk
 
 #: The base kernels that fade with distance, on any columns. One may stand in for another.
 LOCAL_SHAPES = (RBF(), Matern(), Laplace(p=2), Laplace(p=1))
 
 _LENGTH_OF_STRAIGHTNESS = 0.5  # less than a curve has, so that a curve must show that it bends
 _LENGTH_OF_AN_INTERACTION = 1.5
+_LENGTH_OF_A_STEP = 2  # for its place, which is the best of very many
+_LENGTH_OF_LASTING_GROWTH = 10.0  # in many series. A trend that fades is far more often right
+_COST_OF_SHARING = 2.0  # since each batch of series counts a shared term's evidence again
 _MOST_CHARGED_INTERACTIONS = 2  # in a term. One on more columns claims no particular pair
 
 
@@ -34,8 +40,18 @@ def shape_of(atom: Atom) -> str:
 
 def form_of_term(term: Product) -> str:
     """What terms share that differ only in their weights and rates."""
-    factors = [(shape_of(each), sorted(each.columns), each.view, getattr(each, "period", 0)) for each in term.atoms]
+    factors = [(shape_of(each), sorted(each.columns), each.view, _untuned(each)) for each in term.atoms]
     return "*".join(sorted(map(str, factors)))
+
+
+def _untuned(atom: Atom) -> list[float]:
+    """Its numbers that no tuning moves."""
+    return list(atom.parameters.values()) if isinstance(atom, Fixed) else [getattr(atom, "period", 0)]
+
+
+def within_a_series(term: Product) -> Product:
+    """Without the factor that makes it each series' own."""
+    return Product(term.weight, tuple(atom for atom in term.atoms if not isinstance(atom, Same)))
 
 
 def form_of(kernel: Kernel) -> tuple[str, ...]:
@@ -48,17 +64,27 @@ def length_of(kernel: Kernel, table: ColumnViews) -> float:
 
     A wide term on two columns can pass for a line plus a curve, so it must cost more than those two terms do.
     """
-    count = 0.0
-    for term in products_of(kernel):
-        if is_trend(term, table):
-            continue
-        if is_straight(term):
-            count += _LENGTH_OF_STRAIGHTNESS + len(term.columns)
-            continue
-        count += 1 + sum(len(atom.columns) for atom in term.atoms)
+    return sum(_length_of_term(term, table) for term in products_of(kernel) if not is_trend(term, table))
+
+
+def _length_of_term(whole: Product, table: ColumnViews) -> float:
+    term = within_a_series(whole)
+    if table.series and len(term.factors) == 1 and term.columns == {table.time}:
+        (atom,) = term.atoms
+        if isinstance(atom, Walk):
+            return 0.0
+        if isinstance(atom, Linear):
+            return _LENGTH_OF_LASTING_GROWTH
+        if is_local(atom):  # it would fit the past better than a walk does, and forecast worse
+            return math.inf
+    if is_straight(term):
+        count = _LENGTH_OF_STRAIGHTNESS + len(term.columns)
+    else:
+        count = 1 + sum(len(atom.columns) for atom in term.atoms)
         count += sum(isinstance(atom, Periodic) for atom in term.atoms)
+        count += _LENGTH_OF_A_STEP * sum(isinstance(atom, Step) for atom in term.atoms)
         count += _LENGTH_OF_AN_INTERACTION * min(len(term.columns) - 1, _MOST_CHARGED_INTERACTIONS)
-    return count
+    return count * _COST_OF_SHARING if table.series and term == whole else count
 
 
 def readable(kernel: Kernel, table: ColumnViews) -> Kernel:
@@ -66,8 +92,11 @@ def readable(kernel: Kernel, table: ColumnViews) -> Kernel:
     terms = []
     for term in (part for whole in products_of(kernel) for part in _lines_apart_from_levels(whole, table)):
         weight = term.weight
-        atoms = []
+        atoms: list[Atom] = []
         for atom in term.atoms:
+            if isinstance(atom, Fixed):
+                atoms.append(atom)
+                continue
             given = atom.scales or [1.0] * len(atom.columns)
             pairs = sorted(zip(given, atom.columns, strict=True), key=lambda pair: -pair[0])
             largest = pairs[0][0]

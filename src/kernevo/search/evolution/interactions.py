@@ -37,7 +37,7 @@ def _interactions(evidence: Evidence[ColumnViews], atom: Atom) -> np.ndarray:
     table = evidence.batches[0].rows
     factor = table.factor(atom)
     coordinates = factor.coordinates(table)
-    owners = factor.layout.owners
+    owners = table.layout(atom, atom.columns).owners
     n_probes = min(_PROBES, coordinates.shape[1] // 2)
     rows = coordinates[:, :n_probes]
     others = coordinates[:, n_probes : 2 * n_probes]

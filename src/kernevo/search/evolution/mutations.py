@@ -7,6 +7,7 @@ from kernevo.kernels import Kernel
 from kernevo.search.evolution import column_mutations as columns
 from kernevo.search.evolution import drawn_mutations as drawn
 from kernevo.search.evolution import time_mutations as time
+from kernevo.search.evolution import walks
 from kernevo.search.evolution.breeder import Breeder
 
 
@@ -37,7 +38,12 @@ class Drawn(NamedTuple):
 #: The guided ones take their turns in this order, and each breeds from the best kernel so far.
 MUTATIONS = (
     Guided(time.add_cycle, 2),
-    Guided(time.repeat, 1),
+    Guided(time.repeat, 2),
+    Guided(time.add_calendar_days, 1),
+    Guided(time.add_step, 1),
+    Guided(walks.let_wander, 1),
+    Guided(walks.keep_growing, 2),
+    Guided(walks.mirror, 4),
     Guided(time.retime, 2),
     Guided(time.bend, 2),
     Guided(time.swell, 1),
@@ -47,7 +53,7 @@ MUTATIONS = (
     Guided(columns.narrow, 1),
     Guided(columns.straighten, 2),
     Guided(columns.reshape, 2),
-    Guided(time.let_drift, 1),
+    Guided(time.let_drift, 2),
     Guided(columns.multiply_out, 1),
     Guided(columns.factor_out, 1),
     Guided(columns.join, 1),

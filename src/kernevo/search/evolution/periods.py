@@ -1,5 +1,6 @@
 """The periods that a clock column may have: those of the calendar, and the peaks of a periodogram."""
 
+from collections.abc import Sequence
 from itertools import compress
 
 import numpy as np
@@ -20,18 +21,30 @@ _FALSE_ALARMS = 0.05  # the chance that noise alone has a peak as high as one th
 _SNAPPING = 0.15  # of a cycle, over the whole span: a rounder period that drifts by less is taken
 
 
-def likely_periods(times: np.ndarray, residuals: np.ndarray, is_date: bool) -> list[float]:
-    """In the units of `times`."""
+def calendar_periods(times: np.ndarray, is_date: bool) -> list[float]:
+    """Those that the times can show, in their units. A number may be a decimal year."""
+    return _visible(CALENDAR if is_date else [1.0], np.unique(times))
+
+
+def peak_periods(times: np.ndarray, residuals: np.ndarray, is_date: bool) -> list[float]:
+    """Those of the periodogram's peaks, the highest first, each with a few of its multiples."""
     distinct = np.unique(times)
     if len(distinct) < _FEWEST_TIMES:
         return []
     span = distinct[-1] - distinct[0]
     step = usual_step(distinct)
-    periods = list(CALENDAR) if is_date else [1.0]
+    periods = []
     for frequency in _peaks(times - distinct[0], residuals, step, span):
         first = _least_whole_multiple(1 / frequency, step, span) / frequency
         periods += [_snapped(multiple * first, step, span, is_date) for multiple in _MULTIPLES]
-    return [period for period in dict.fromkeys(periods) if 1.9 * step < period <= span / _FEWEST_CYCLES]
+    return _visible(periods, distinct)
+
+
+def _visible(periods: Sequence[float], distinct: np.ndarray) -> list[float]:
+    if len(distinct) < _FEWEST_TIMES:
+        return []
+    shortest, longest = 1.9 * usual_step(distinct), np.ptp(distinct) / _FEWEST_CYCLES
+    return [period for period in dict.fromkeys(periods) if shortest < period <= longest]
 
 
 def divided_periods(period: float, times: np.ndarray) -> list[float]:

@@ -6,8 +6,9 @@ from kernevo.kernels import Kernel
 from kernevo.kernels.evidence.column_views import ColumnViews
 from kernevo.kernels.evidence.evidence import Evidence
 from kernevo.kernels.products import Product, products_of, sum_of
+from kernevo.kernels.series_atoms import Fixed
 from kernevo.runtime.stopping import Stop
-from kernevo.search.evolution.forms import is_trend, length_of
+from kernevo.search.evolution.forms import is_trend, length_of, within_a_series
 
 _FAILURES = 3  # after so many parts that do pay, the stronger ones are taken to pay too
 _SHARE_OF_CHARGE_IN_A_GROUP = 0.3  # or a group of idle columns could take a useful one with it
@@ -34,7 +35,8 @@ def weakest_first(evidence: Evidence[ColumnViews]) -> list[Removable]:
             continue
         parts[Removable(place)] = influence[weight]
         for factor, atom in enumerate(term.atoms):
-            if len(atom.columns) > 1 or len(term.factors) > 1:
+            has_others = len(atom.columns) > 1 or len(within_a_series(term).factors) > 1
+            if has_others and not isinstance(atom, Fixed):
                 for column, value in zip(atom.columns, influence[rates[factor]], strict=True):
                     parts[Removable(place, factor, column)] = value
     return sorted(parts, key=parts.__getitem__)
@@ -48,8 +50,9 @@ def without(kernel: Kernel, parts: set[Removable], table: ColumnViews) -> Kernel
         for factor, atom in enumerate(term.atoms):
             if kept := [column for column in atom.columns if Removable(place, factor, column) not in parts]:
                 atoms.append(table.on(atom, kept))
-        if atoms and Removable(place) not in parts:
-            terms.append(Product(term.weight, tuple(atoms)))
+        shorter = Product(term.weight, tuple(atoms))
+        if within_a_series(shorter).factors and Removable(place) not in parts:
+            terms.append(shorter)
     return sum_of(terms) if terms else None
 
 

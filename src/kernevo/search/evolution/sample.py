@@ -7,6 +7,7 @@ from typing import cast
 
 import numpy as np
 
+from kernevo.data.series import SeriesRows, means_by_code, rows_by_code
 from kernevo.kernels.evidence.batches import PROBIT_WIDTH, Amounts, Batch
 from kernevo.kernels.evidence.column_views import ColumnViews, CompiledFactor
 from kernevo.kernels.evidence.evidence import INTERCEPT_VARIANCE, Evidence
@@ -19,6 +20,9 @@ MOST_ROWS = 1_500
 _ROWS_OF_NUMBERS = 750
 _ROWS_OF_TWO_CLASSES = 300
 _ROWS_OF_ONE_AGAINST_THE_REST = 200
+_ROWS_OF_A_SERIES = 320
+_ROWS_OF_A_FEW_SERIES = 640
+_ROWS_OF_MANY_SERIES = 4_000  # in all their batches
 _MOST_CLASSES = 6  # the commonest stand for all
 
 _SAFE_MARGIN = 2.5 * PROBIT_WIDTH  # a row beyond it has next to no part in the evidence
@@ -33,7 +37,8 @@ _LIGHTEST = 1e-3  # of the median weight
 class Sample:
     """Rows in random order. `y` has class codes, or a Gaussian target; and `weight` is in the data's `unit_weight`.
 
-    `batch_rows` is for numbers. Under a deviance, the rows' own targets are the `amounts`.
+    `batch_rows` is for numbers, unless each row has one of the `batch_numbers`.
+    Under a deviance, the rows' own targets are the `amounts`.
     """
 
     table: ColumnViews
@@ -42,10 +47,13 @@ class Sample:
     n_classes: int
     batch_rows: int = _ROWS_OF_NUMBERS
     amounts: Amounts | None = None
+    batch_numbers: np.ndarray | None = None
 
     @classmethod
     def of(cls, table: ColumnViews, data: TrainingData, rows: np.ndarray, most: int = MOST_ROWS) -> "Sample":
         """The first of these rows, which are in random order."""
+        if data.series:
+            return cls._of_series(table, data, rows, data.series)
         rows = rows[:most]
         data = data.for_evidence(rows)
         weight = data.weight / data.unit_weight
@@ -59,6 +67,19 @@ class Sample:
             deviation = math.sqrt(np.average(np.square(y), weights=weight))
             y = (y / (deviation or 1)).astype(np.float32)
         return cls(table[rows], y, weight.astype(np.float32), data.n_classes)
+
+    @classmethod
+    def _of_series(cls, table: ColumnViews, data: TrainingData, rows: np.ndarray, series: SeriesRows) -> "Sample":
+        """A batch has a few series at the same times, so that it can tell what they share from what is their own."""
+        assert data.splitting.times is not None
+        rows = rows[_are_at_some_times(data.splitting.times[rows])]
+        numbers = _batch_numbers(series.codes[rows])
+        rows, numbers = rows[numbers >= 0], numbers[numbers >= 0]
+        series = series[rows]
+        y = data.y[rows] - means_by_code(data.y[rows], series.codes)[series.codes]
+        y /= math.sqrt(np.mean(np.square(y / series.spreads))) or 1
+        weight = (data.weight[rows] / data.unit_weight).clip(_LIGHTEST, 1 / _LIGHTEST) / np.square(series.spreads)
+        return cls(table[rows], y.astype(np.float32), weight.astype(np.float32), 0, batch_numbers=numbers)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -80,6 +101,8 @@ class Sample:
         return tuple(names[column] for column in sorted(kept.tolist()) if names[column] != self.table.time)
 
     def batches(self) -> list[Batch[ColumnViews]]:
+        if self.batch_numbers is not None:
+            return [self.batch_of_numbers(rows) for rows in rows_by_code(self.batch_numbers).values()]
         rows = np.arange(len(self))
         if not self.n_classes:
             parts = np.array_split(rows, math.ceil(len(rows) / self.batch_rows))
@@ -123,6 +146,26 @@ class Sample:
             others = rows[signs[rows] < 0][: _ROWS_OF_ONE_AGAINST_THE_REST - len(own)]
             parts = [np.sort(np.r_[own, others])]
         return [Batch.of_class(self.table[part], signs[part], self.weight[part], output) for part in parts]
+
+
+def _are_at_some_times(times: np.ndarray) -> np.ndarray:
+    """Of rows in random order, it flags those at the latest times, which show a short memory, and at some others."""
+    distinct, firsts = np.unique(times, return_index=True)
+    firsts[-_ROWS_OF_A_SERIES // 2 :] = -1
+    return np.isin(times, distinct[np.argsort(firsts, kind="stable")[:_ROWS_OF_A_SERIES]])
+
+
+def _batch_numbers(codes: np.ndarray) -> np.ndarray:
+    """For rows of these series, in random order. Those for which there is no room have −1."""
+    each = [own[:_ROWS_OF_A_SERIES] for own in rows_by_code(codes).values()]
+    each.sort(key=lambda own: own[0] * len(own))  # a random order, which does not favour the long ones
+    totals = np.cumsum([len(own) for own in each])
+    count = int(np.searchsorted(totals, _ROWS_OF_MANY_SERIES, "right"))
+    n_batches = min(math.ceil(totals[count - 1] / _ROWS_OF_A_FEW_SERIES), max(count // 2, 1))
+    numbers = np.full(len(codes), -1)
+    for place, own in enumerate(each[:count]):
+        numbers[own] = place % n_batches
+    return numbers
 
 
 def fitted_values(evidence: Evidence[ColumnViews], table: ColumnViews, output: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The steps that an island takes: `start`, `breed` and `back_champion`. Each gives the island's next state."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
@@ -14,15 +15,17 @@ from kernevo.kernels.evidence.evidence import Evidence
 from kernevo.kernels.evidence.tuner import climbed, tuned
 from kernevo.kernels.products import Product, products_of, sum_of
 from kernevo.runtime.stopping import Stop
-from kernevo.search.evolution.breeder import MOST_TERMS, Breeder
+from kernevo.search.evolution.breeder import Breeder
 from kernevo.search.evolution.forms import form_of, length_of
 from kernevo.search.evolution.island import CHILD_STEPS, Island, IslandState, KernelWithNoise
 from kernevo.search.evolution.mutations import GUIDED
 from kernevo.search.evolution.pruning import pruned
+from kernevo.search.evolution.walks import wandering
 
 Step: TypeAlias = Callable[[Island, Stop], IslandState]
 
 _TRIAL_STEPS = 2
+_STEPS_FOR_MANY_SERIES = 20
 _RUNNERS_UP = 4
 _LEAST_GAIN = 2.0  # in an island's fitness, over a generation
 _HOPED_SAVING = 2  # of the things that a child asserts, by pruning
@@ -37,6 +40,10 @@ def start(island: Island, stop: Stop) -> IslandState:
     """
     table = island.table
     usable = island.sample.usable_columns()
+    if table.series and table.time:
+        first = tuned(island.evidence(KernelWithNoise(wandering(table))), _STEPS_FOR_MANY_SERIES, stop)
+        champion = KernelWithNoise.of(tuned(pruned(first, island.charge, stop), _TRIAL_STEPS, stop))
+        return IslandState({"champion": champion}, champion, importance=dict.fromkeys(usable, 1.0), generation=1)
     others = []
     importance = {}
     if table.time:
@@ -92,8 +99,9 @@ def breed(island: Island, stop: Stop, patience: int = 1) -> IslandState:
         if stop.is_set or not best.is_sound:
             break
         mother = best
-        children = mutation.children(Breeder(mother, state, island.charge, rng))
-        new = (child for child in children if form_of(child) not in tried and len(products_of(child)) <= MOST_TERMS)
+        breeder = Breeder(mother, state, island.charge, rng)
+        children = (child for child in mutation.children(breeder) if len(products_of(child)) <= breeder.most_terms)
+        new = (child for child in children if form_of(child) not in tried)
         for child in islice(new, mutation.most):
             tried.add(form_of(child))
             grown = _grown(island, mother, child, island.fitness(best), stop)
@@ -112,6 +120,8 @@ def _grown(
 ) -> Evidence[ColumnViews]:
     """The child, tuned while it has hope. What is new in it may make some of the old idle, so it is then pruned."""
     length = length_of(child, island.table)
+    if math.isinf(length):
+        return mother
     goal = fitness_to_beat + island.charge * (length - _HOPED_SAVING)
     evidence = climbed(mother.of_child(child), CHILD_STEPS, stop, goal)
     if length > length_of(mother.kernel, island.table) and evidence.log_posterior > goal:

@@ -31,10 +31,12 @@ from kernevo.search.candidates import Candidate, Proposal, loss_of
 from kernevo.search.draws import pick, tournament
 from kernevo.search.evolution.archipelago import Archipelago
 from kernevo.search.evolution.base_kernels import BaseKernels, on_all_levels
+from kernevo.search.evolution.island import KernelWithNoise, proposal_of
 from kernevo.search.evolution.large_table import LargeTable
 from kernevo.search.evolution.mutations import DRAWN
 from kernevo.search.evolution.offspring import child_of
 from kernevo.search.evolution.steps import Step, back_champion, breed, start
+from kernevo.search.evolution.walks import wandering
 from kernevo.search.loop import Proposals
 from kernevo.search.methods.base import Strategy, Unset, within
 from kernevo.search.rules import AUTO, Rules
@@ -125,6 +127,9 @@ class Auto(Evolving):
     size_charge: float = within(0.002, 0, 0.2)
 
     def propose(self, setting: Setting) -> Proposals:
+        if setting.data.series:
+            yield from self._on_many_series(setting)
+            return
         started = time.monotonic()
         bases = BaseKernels(setting.data, setting.table_rows)
         # A budget may end before the islands have told a category's rare levels apart.
@@ -161,6 +166,19 @@ class Auto(Evolving):
                 courses = {leader: courses[leader]}
             donors += candidates[: len(by_evidence)]
             best_fitness.append(self._best_fitness(history))
+
+    def _on_many_series(self, setting: Setting) -> Proposals:
+        """Only the evidence's step, since a kernel on all columns knows nothing of a series."""
+        islands = Archipelago(setting)
+        plain = proposal_of([KernelWithNoise(wandering(islands.table))], islands.table, setting.C_at_unit_noise)
+        history = yield [plain, *(replace(plain, kernel=seed) for seed in setting.seeds)]
+        course = _Course(setting)
+        for generation in self.later_generations():
+            step = course.next_step(islands, history)
+            if step is None or step is back_champion:
+                return
+            if offered := (yield from islands.advance(step, history, step is not start)):
+                history += yield [replace(proposal, generation=generation) for proposal in offered]
 
     def _drawn_children(
         self,

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kernevo.data.splits import group_codes, joined_units
+from kernevo.data.splits import do_groups_span, group_codes, joined_units
 from kernevo.errors import in_prose, listed, notify, quoted
 from kernevo.tables.checks.dependence import codes_of
 from kernevo.tables.checks.entities import entity_column
@@ -16,12 +16,19 @@ from kernevo.tables.time_column import TimeColumn
 
 def with_splitting_recognised(dataset: Dataset, may_be_in_time: bool) -> Dataset:
     """The rows with the times or the groups that the table shows. What the user gave stands."""
-    if dataset.splitting.times is not None or len(np.unique(dataset.y)) < 2:
+    schema = dataset.table.schema
+    if schema.series and may_be_in_time and dataset.splitting.times is None and len(schema.dates) == 1:
+        return dataset.in_time(schema.places[schema.dates[0]], is_recognised=True)  # in whatever order the rows come
+    groups, times = dataset.splitting.groups, dataset.splitting.times
+    if groups is not None and times is not None and do_groups_span(groups, times):
+        notify("The groups go on through time, as series do, so each is forecast from its own past.")
+        return replace(dataset, splitting=replace(dataset.splitting, groups=None))
+    if times is not None or len(np.unique(dataset.y)) < 2:
         return dataset
-    if dataset.splitting.groups is None:
+    if groups is None:
         targets = dataset.ranked_targets()
         if may_be_in_time and (clock := followed_clock(dataset.table, targets, dataset.is_classification)):
-            return _by_entity(dataset, clock.owner) if clock.owner else _in_time(dataset, clock)
+            return _by_entity(dataset, clock.owner) if clock.owner and not schema.series else _in_time(dataset, clock)
         if entity := entity_column(dataset.table, targets):
             dataset = _by_entity(dataset, entity)
     return _with_copies_together(dataset)

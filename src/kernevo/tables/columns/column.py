@@ -43,6 +43,8 @@ class Hints:
         The name or position of the column that tells the time. It is kept even if it only counts the rows.
     exposure
         The name or position of the column that the target is proportional to.
+    series
+        The names or positions of the columns that name a row's series.
     """
 
     types: Mapping[Any, str] = field(default_factory=dict)
@@ -51,6 +53,7 @@ class Hints:
     separator: str | None = None
     time: str | int | None = None
     exposure: str | int | None = None
+    series: Sequence[str | int] = ()
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

@@ -11,7 +11,7 @@ from kernevo.errors import InputError, listed, notify, quoted
 from kernevo.tables.columns.cells import Cells
 from kernevo.tables.columns.column import TYPES, CellError, Column, Hints, Parsed, Values, column_of
 from kernevo.tables.columns.frames import Frame, as_data, as_frame, has_default_names, notes_of
-from kernevo.tables.columns.names import EXPOSURE_PARAMETER, place_of
+from kernevo.tables.columns.names import EXPOSURE_PARAMETER, SERIES_PARAMETER, place_of
 from kernevo.tables.columns.reader import ColumnReader, cells_for, refusal
 from kernevo.tables.columns.schema import Schema, Table
 from kernevo.tables.columns.text import Text
@@ -37,7 +37,7 @@ def infer_table(X: Any, hints: Hints | None = None) -> Table:
     hints = hints or Hints()
     data = as_data(X)
     notes = notes_of(X)
-    if not isinstance(data, Frame) and not hints.types:
+    if not isinstance(data, Frame) and not hints.types and not hints.series:
         schema = Schema(data.shape[1], index_base=notes.index_base, numbered=has_default_names(X))
         if hints.exposure is not None:
             place = place_of(hints.exposure, None, schema.width, EXPOSURE_PARAMETER)
@@ -48,12 +48,14 @@ def infer_table(X: Any, hints: Hints | None = None) -> Table:
     if hints.exposure is not None:
         exposure = _exposure_in(frame, hints)
         hints = replace(hints, types={**hints.types, exposure: "number"})
+    key = _key_in(frame, hints, exposure)
+    hints = replace(hints, types={**hints.types, **dict.fromkeys(key, "category")})
     typed, values = typed_columns(frame, hints)
     time_place = None
     if hints.time is not None:
         time_place = place_of(hints.time, frame.names if frame.named else None, len(frame.names))
     columns = _chosen(typed, values, time_place)
-    schema = Schema(len(columns), tuple(columns), frame.named, numbered=has_default_names(X), exposure=exposure)
+    schema = Schema(len(columns), tuple(columns), frame.named, None, has_default_names(X), exposure, key)
     by_name = dict(zip(frame.names, values, strict=True))
     keys = {
         column.name: by_name[column.name] for column in columns if column.type == "identifier" and not column.is_given
@@ -75,6 +77,16 @@ def _exposure_in(frame: Frame, hints: Hints) -> str:
     if (kind := given_types(frame, hints.types).get(name, "number")) != "number":
         raise InputError(f"{quoted(name)} is the exposure, and so a number. It cannot have the type {kind}.")
     return name
+
+
+def _key_in(frame: Frame, hints: Hints, exposure: str | None) -> tuple[str, ...]:
+    names = frame.names if frame.named else None
+    places = sorted({place_of(label, names, len(frame.names), SERIES_PARAMETER) for label in hints.series})
+    time_place = None if hints.time is None else place_of(hints.time, names, len(frame.names))
+    for place in places:
+        if place == time_place or frame.names[place] == exposure:
+            raise InputError(f"{quoted(frame.names[place])} names the series, so it cannot have another role.")
+    return tuple(frame.names[place] for place in places)
 
 
 def typed_columns(frame: Frame, hints: Hints, types: Sequence[type[Column]] = ()) -> tuple[list[Column], list[Values]]:

@@ -13,6 +13,7 @@ from kernevo.strings.typography import tidy
 
 TIME_PARAMETER = "time_column (--time-column)"
 EXPOSURE_PARAMETER = "exposure_column (--exposure)"
+SERIES_PARAMETER = "series_column (--series)"
 _MOST_LISTED = 30
 
 

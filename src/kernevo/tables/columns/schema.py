@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from kernevo.data.features import Rows, dense
+from kernevo.data.series import joint_codes
 from kernevo.errors import InputError, quoted
 from kernevo.output.files import OPEN_TO_ALL
 from kernevo.runtime.pickling import fields_alone
+from kernevo.tables.columns.categories import CategoryColumn
 from kernevo.tables.columns.column import Column, Values
 from kernevo.tables.columns.numbers import NumberColumn
 from kernevo.tables.columns.reader import warn_of_infinities
@@ -28,6 +30,7 @@ class Schema:
     index_base: int | None = None  # of a LIBSVM file
     numbered: bool = False  # fitted on a pandas frame with the default names 0, 1, 2 and so on
     exposure: str | None = None  # the numeric column that a target is proportional to. No kernel reads it
+    series: tuple[str, ...] = ()  # the categories that name a row's series
 
     @cached_property
     def names(self) -> list[str]:
@@ -67,6 +70,11 @@ class Schema:
     @property
     def time_counter(self) -> Column | None:
         return next((column for column in self.columns if column.is_time_counter), None)
+
+    @property
+    def series_column(self) -> str | list[str] | None:
+        """The key, as an estimator's parameter takes it."""
+        return self.series[0] if len(self.series) == 1 else list(self.series) or None
 
     def column(self, name: str) -> Column:
         return self.columns[self.places[name]]
@@ -163,6 +171,27 @@ class Table:
         identifiers = {name: own for name, own in self.identifiers.items() if name not in values}
         table = Table.of(replace(self.schema, columns=columns), len(self), values)
         return replace(table, access=self.access, identifiers=identifiers)
+
+    def with_series(self, key: tuple[str, ...]) -> "Table":
+        """With these columns, of categories, text or whole numbers, as the categories that name a row's series."""
+        values = {column.name: self.values(column.name) for column in self.schema.used}
+        columns = list(self.schema.columns)
+        for name in key:
+            column = self.schema.column(name)
+            if column.is_numeric:
+                distinct, places = np.unique(self.column(name), return_inverse=True)
+                values[name] = Text.of([f"{number:.0f}" for number in distinct])[places]
+            if column.type != "category":
+                column = CategoryColumn(name, missing=column.missing)
+            columns[self.schema.places[name]] = replace(column, is_given=True)
+        table = Table.of(replace(self.schema, columns=tuple(columns), series=key), len(self), values)
+        return replace(table, access=self.access, identifiers=self.identifiers)
+
+    def series_codes(self) -> np.ndarray:
+        """Each row's series, numbered from 0 in the order of their names."""
+        if not self.schema.series:
+            return np.zeros(len(self), int)
+        return joint_codes(self.text(name).codes for name in self.schema.series)
 
     def values(self, name: str) -> Values:
         """A used column or an identifier as it is held, which for text is as codes."""

@@ -45,3 +45,15 @@ def offsets_in(zone: tzinfo, local_seconds: np.ndarray) -> np.ndarray:
     steps, codes = np.unique(local_seconds.clip(*_CALENDAR) // _STEP, return_inverse=True)
     moments = ((_EPOCH + timedelta(seconds=_STEP * step)).replace(tzinfo=zone) for step in steps.tolist())
     return np.array([(moment.utcoffset() or timedelta()).total_seconds() for moment in moments])[codes]
+
+
+def in_utc(local_seconds: np.ndarray, zone: str) -> np.ndarray:
+    """Where the zone's rules are not known, the times stay as they are."""
+    rules = zone_info(zone) if zone else None
+    return local_seconds - offsets_in(rules, local_seconds) if rules else local_seconds
+
+
+def in_local_time(seconds: np.ndarray, zone: str) -> np.ndarray:
+    """The inverse of `in_utc`. A first guess tells the offset, unless the clocks change within that very hour."""
+    guess = 2 * seconds - in_utc(seconds, zone)
+    return seconds + (guess - in_utc(guess, zone))

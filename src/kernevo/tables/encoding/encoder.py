@@ -1,7 +1,7 @@
 """Tables to rows of numbers: filled and scaled numbers, flags for missing values, then one column for each level."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, TypeAlias
@@ -12,6 +12,7 @@ from kernevo import limits
 from kernevo.data.features import Features, Rows, is_sparse
 from kernevo.data.times import SECONDS_A_DAY, SECONDS_A_YEAR
 from kernevo.errors import InputError, quoted
+from kernevo.tables.columns.categories import MOST_LEVELS
 from kernevo.tables.columns.schema import Schema, Table
 from kernevo.tables.encoding.blocks import EncodedBlocks
 from kernevo.tables.encoding.levels import Levels, flag_places, level_codes, levels_of
@@ -29,6 +30,7 @@ _DAY = float(SECONDS_A_DAY)  # a model file has periods as floats
 _WEEK = 7 * _DAY
 _ROUNDING = 4e-16  # a column that varies by less, over its size, is constant; one that varies at 1e-12 is not
 _LARGEST = 1e150  # so that it can be squared
+_FEWEST_FLAGS = 2
 _BLOCK_COLUMNS = 128  # so that the copies of a wide table stay in the processor's cache
 _NO_COLUMNS = "No column is left to learn from: each is constant, empty or an identifier."
 _IF_STRINGS = " If one holds text, molecules or sequences, say so with --text, --smiles, --sequence or column_types."
@@ -68,15 +70,26 @@ class Encoder:
 
     @classmethod
     def fit(
-        cls, table: Table, preparation: Preparation, weight: np.ndarray, fences: Mapping[int, Fence] | None = None
+        cls,
+        table: Table,
+        preparation: Preparation,
+        weight: np.ndarray,
+        fences: Mapping[int, Fence] | None = None,
+        unflagged: Collection[str] = (),
     ) -> "Encoder":
-        """Learns each column's fill value, scale and levels from weighted training rows."""
+        """Learns each column's fill value, scale and levels from weighted training rows.
+
+        The `unflagged` categories are told apart by their codes, and so get as few flags as can be.
+        """
         fences = fences or {}
         if is_wide(table):
             return cls._fit_sparse(_sparse_within(table.data, fences), fences, table.schema.exposure_place)
         used = table.schema.used
         waves = tuple(wave for column in used if column.type == "date" for wave in _waves(table, column.name, fences))
-        levels = tuple(levels_of(table, name, weight) for name in table.schema.categories)
+        levels = tuple(
+            levels_of(table, name, weight, _FEWEST_FLAGS if name in unflagged else MOST_LEVELS)
+            for name in table.schema.categories
+        )
         numbers = _numbers(table, waves, _fenced(table, fences))
         fill, centre, scale, low, high, is_binary = summaries(numbers, weight)
         kept = np.flatnonzero((high - low > _ROUNDING * np.maximum(abs(low), abs(high))) & (scale > 0))
@@ -150,6 +163,11 @@ class Encoder:
             if unseen is not None and unseen_count:
                 unseen[levels.column] += unseen_count
         return codes
+
+    def key_codes(self, table: Table) -> np.ndarray:
+        """Those of the columns that name a row's series, in shape (n_rows, n_key_columns)."""
+        key = [level_codes(table, levels)[0] for levels in self.levels if levels.column in table.schema.series]
+        return np.array(key, np.int64).reshape(len(key), len(table)).T
 
     def features(
         self, numbers: np.ndarray, codes: np.ndarray, blocks: EncodedBlocks, strings: np.ndarray | None = None

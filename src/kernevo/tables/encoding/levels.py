@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from kernevo.data.series import places_among
 from kernevo.tables.columns.categories import MOST_LEVELS, same_values
 from kernevo.tables.columns.schema import Table
 
@@ -52,16 +53,16 @@ def flag_places(codes: np.ndarray, n_kept: int | np.ndarray) -> np.ndarray:
     return np.where(codes < 0, n_kept, np.minimum(codes, n_kept))
 
 
-def levels_of(table: Table, name: str, weight: np.ndarray) -> Levels:
-    """A category's levels. Past `MOST_LEVELS`, those with the least weight are pooled."""
+def levels_of(table: Table, name: str, weight: np.ndarray, most: int = MOST_LEVELS) -> Levels:
+    """A category's levels. Past the `most`, those with the least weight are pooled."""
     text = table.text(name)
     counts = text.counts()
     kept = np.flatnonzero(counts)
     pooled = kept[:0]
-    if len(kept) > MOST_LEVELS:
+    if len(kept) > most:
         by_mass = kept[np.argsort(-np.bincount(text.codes, weight)[kept], kind="stable")]
-        kept = np.sort(by_mass[: MOST_LEVELS - 1])
-        pooled = np.sort(by_mass[MOST_LEVELS - 1 :])
+        kept = np.sort(by_mass[: most - 1])
+        pooled = np.sort(by_mass[most - 1 :])
     return Levels(
         name,
         tuple(text.values[k] for k in kept),
@@ -79,3 +80,12 @@ def level_codes(table: Table, levels: Levels) -> tuple[np.ndarray, int]:
     codes = places[text.codes]
     unseen = int(np.count_nonzero(text.codes[codes < 0]))
     return codes, unseen
+
+
+def series_places(known: Table, table: Table) -> np.ndarray:
+    """Each row's series, as the `known` rows number theirs; or −1 for one that they lack."""
+    key = [levels_of(known, name, np.ones(len(known))) for name in known.schema.series]
+    if not key:
+        return np.zeros(len(table), int)
+    rows = places_among(*([level_codes(each, levels)[0] for levels in key] for each in (known, table)))
+    return np.where(rows < 0, -1, known.series_codes()[rows])

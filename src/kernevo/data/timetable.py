@@ -1,0 +1,70 @@
+"""When a series' rows come, so that later ones can be laid out: at even steps, by months, or in a weekly pattern."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernevo.data.times import SECONDS_A_DAY, SECONDS_A_YEAR, usual_step
+
+_WEEK = 7 * SECONDS_A_DAY
+_MONTH = SECONDS_A_YEAR / 12
+_SHARE_OF_A_MONTH = 0.08  # by which whole months may differ from their mean length. Four weeks differ by more
+_FEWEST_WEEKS = 3  # that show a weekly pattern
+_MOST_SLOTS = 2_016  # every five minutes
+
+
+@dataclass(frozen=True)
+class Timetable:
+    """Times are `step` apart. Dates are in seconds, and may instead be some `months` apart.
+
+    Where rows come only at some moments of the week, as on working days, `slots` has those.
+    """
+
+    step: float
+    months: int = 0
+    slots: Sequence[float] = ()
+
+    @classmethod
+    def of(cls, longest: np.ndarray, everything: np.ndarray, is_date: bool) -> "Timetable":
+        """From the distinct times of the `longest` series, and those of all."""
+        step = usual_step(longest if len(longest) > 1 else everything)
+        if not is_date:
+            return cls(step)
+        months = round(step / _MONTH)
+        if months and abs(step / _MONTH - months) < _SHARE_OF_A_MONTH and step % _WEEK:
+            return cls(step, months)
+        step = float(round(step)) or step
+        slots = np.unique(everything % _WEEK)
+        is_on_a_grid = step <= SECONDS_A_DAY and not ((slots - slots[0]) % step).any()
+        has_pattern = np.ptp(everything) > _FEWEST_WEEKS * _WEEK and len(slots) < min(_WEEK / step, _MOST_SLOTS)
+        return cls(step, slots=tuple(slots.tolist()) if is_on_a_grid and has_pattern else ())
+
+    @property
+    def follows_the_clock(self) -> bool:
+        """Whether its dates keep their local time of day when the clocks change."""
+        return self.step >= SECONDS_A_DAY or bool(self.slots)
+
+    def after(self, ends: np.ndarray, count: int) -> np.ndarray:
+        """The next so many times after each of these, in shape (n_ends, count)."""
+        steps = np.arange(1, count + 1)
+        if self.months:
+            return _months_after(ends[:, None], self.months * steps)
+        if self.slots:
+            weeks, moments = np.divmod(ends[:, None], _WEEK)
+            more_weeks, places = np.divmod(np.searchsorted(self.slots, moments, "right") - 1 + steps, len(self.slots))
+            return np.asarray((weeks + more_weeks) * _WEEK + np.array(self.slots)[places])
+        return ends[:, None] + self.step * steps
+
+
+def _months_after(ends: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """On the same day of the month, or on the last if that is earlier. A month's last day stays the last."""
+    days, times_of_day = np.divmod(ends, SECONDS_A_DAY)
+    months = days.astype("M8[D]").astype("M8[M]").astype(int)
+
+    def first_day(month: np.ndarray) -> np.ndarray:
+        return month.astype("M8[M]").astype("M8[D]").astype(int)
+
+    from_start = np.where(days + 1 == first_day(months + 1), np.inf, days - first_day(months))
+    later = np.minimum(first_day(months + counts) + from_start, first_day(months + counts + 1) - 1)
+    return np.asarray(later * SECONDS_A_DAY + times_of_day)

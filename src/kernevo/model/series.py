@@ -1,0 +1,65 @@
+"""What a model keeps of the series that it learned from: where each ends, and its scale."""
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+from kernevo.data.series import places_among
+from kernevo.data.timetable import Timetable
+
+_LEAST_DOUBT_OF_A_SIZE = 0.5  # the standard deviation of its log
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """Each array has an entry for each series. A table with no key is one series.
+
+    Attributes
+    ----------
+    names : array of shape (n_series, n_key_columns)
+        The codes of its levels.
+    ends : array
+        Its last time. A date is in seconds.
+    timetable : Timetable
+    sizes : array
+        The model predicts multiples of these.
+    spreads : array
+        The intervals' widths are in proportion to these.
+    """
+
+    names: np.ndarray
+    ends: np.ndarray
+    timetable: Timetable
+    sizes: np.ndarray
+    spreads: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.ends)
+
+    def places_of(self, names: np.ndarray) -> np.ndarray:
+        """For rows with these codes. A series that training never saw has −1."""
+        if not self.names.size:
+            return np.zeros(len(names), int)
+        return places_among(list(self.names.T), list(names.T))
+
+    @property
+    def usual_size(self) -> float:
+        """That of a new series."""
+        return float(np.median(self.sizes[self.sizes > 0]))
+
+    def sizes_at(self, places: np.ndarray) -> np.ndarray:
+        return np.r_[self.sizes, self.usual_size][places]
+
+    def spreads_at(self, places: np.ndarray) -> np.ndarray:
+        return np.r_[self.spreads, self.spreads.max()][places]
+
+    def ends_at(self, places: np.ndarray) -> np.ndarray:
+        return np.r_[self.ends, self.ends.max()][places]
+
+    def doubt_of_size(self, coverage: float) -> float:
+        """The factor by which a new series may be larger or smaller than usual, by how the known ones differ."""
+        logs = np.log(self.sizes[self.sizes > 0] / self.usual_size)
+        deviation = max(math.sqrt(logs @ logs * (1 + 1 / len(logs)) / max(len(logs) - 1, 1)), _LEAST_DOUBT_OF_A_SIZE)
+        return math.exp(NormalDist().inv_cdf((1 + coverage) / 2) * deviation)

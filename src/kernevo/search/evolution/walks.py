@@ -1,0 +1,89 @@
+"""Levels and trends that wander, and the mutations that say what many series share and what each has of its own.
+
+A walk's spans are set, and not tuned: the evidence would have a level return to its mean sooner than levels do.
+"""
+
+from collections.abc import Iterator
+
+from kernevo.data.times import DAYS_A_YEAR
+from kernevo.kernels import Kernel
+from kernevo.kernels.atoms import Linear, Periodic
+from kernevo.kernels.evidence.column_views import ColumnViews
+from kernevo.kernels.printing import rounded
+from kernevo.kernels.products import Product, sum_of
+from kernevo.kernels.series_atoms import Same, Walk
+from kernevo.search.evolution.breeder import NARROWER, Breeder
+from kernevo.search.evolution.forms import form_of_term, within_a_series
+from kernevo.search.evolution.periods import calendar_periods
+
+_REACH_OF_A_LEVEL = 6  # times the rows' span, so that it hardly returns within them
+_STEPS_OF_A_TREND = 30
+_STEPS_OF_A_SHOCK = 1.5
+_CYCLES_OF_A_DRIFT = 10
+
+# The weights from which tuning starts.
+_WEIGHT_OF_A_SHOCK = 0.03
+_WEIGHT_OF_A_CYCLE = 0.1
+_WEIGHT_BESIDE_A_TREND = 0.05
+_SHARE_OF_A_NEWCOMER = 0.3
+
+
+def wandering(table: ColumnViews) -> Kernel:
+    """What many series start from: each walk and each of the calendar's cycles, shared and for each its own."""
+    assert table.time
+    terms = _walks(table, table.time)
+    for period in calendar_periods(table.clocks[table.time], table.blocks[table.time].type == "date"):
+        if period != DAYS_A_YEAR / 12:  # which is rare, and has the calendar's days
+            cycle = table.usual(Periodic(period), [table.time], shift=NARROWER)
+            lasting = Product(_WEIGHT_OF_A_CYCLE, (cycle,))
+            terms += _shared_and_own([lasting, drifting(lasting, Periodic(period, columns=cycle.columns))], table)
+    return sum_of(terms)
+
+
+def drifting(term: Product, cycle: Periodic) -> Product:
+    """The cycle's term, with a shape that wanders."""
+    return Product(
+        term.weight, (*term.factors, Walk(rounded(_CYCLES_OF_A_DRIFT * cycle.period), columns=cycle.columns))
+    )
+
+
+def let_wander(breeder: Breeder) -> Iterator[Kernel]:
+    """Adds the walks that the mother lacks."""
+    if time := breeder.table.time:
+        forms = set(map(form_of_term, breeder.terms))
+        if absent := [term for term in _walks(breeder.table, time) if form_of_term(term) not in forms]:
+            yield sum_of([*breeder.terms, *(term.times(_SHARE_OF_A_NEWCOMER) for term in absent)])
+
+
+def keep_growing(breeder: Breeder) -> Iterator[Kernel]:
+    """Gives many series a line, shared or for each its own, for a trend that does not fade."""
+    table = breeder.table
+    if table.series and table.time:
+        yield from breeder.with_new(_shared_and_own([Product(1, (breeder.new(Linear(), (table.time,)),))], table))
+
+
+def mirror(breeder: Breeder) -> Iterator[Kernel]:
+    """Lets each of many series depart from a shared term in its own way, or lets them share a term that each has."""
+    if breeder.table.series:
+        terms = [within_a_series(term).times(_SHARE_OF_A_NEWCOMER) for term in reversed(breeder.terms)]
+        yield from breeder.with_new(_shared_and_own(terms, breeder.table))
+
+
+def _walks(table: ColumnViews, time: str) -> list[Product]:
+    """A level that wanders, a trend that fades, and shocks that are soon forgotten.
+
+    One series has a line for its trend and a curve for its shocks, and so needs only the first.
+    """
+    reach = rounded(_REACH_OF_A_LEVEL * max(table.span, _STEPS_OF_A_TREND * table.step), 1)
+    level = Walk(reach, columns=(time,))
+    if not table.series:
+        return [Product(_WEIGHT_BESIDE_A_TREND, (level,))]
+    trend = Walk(reach, rounded(_STEPS_OF_A_TREND * table.step), columns=(time,))
+    shocks = Walk(rounded(_STEPS_OF_A_SHOCK * table.step), columns=(time,))
+    return _shared_and_own([Product(1, (level,)), Product(1, (trend,)), Product(_WEIGHT_OF_A_SHOCK, (shocks,))], table)
+
+
+def _shared_and_own(terms: list[Product], table: ColumnViews) -> list[Product]:
+    assert table.series
+    own = Same(columns=table.series.key)
+    return [each for term in terms for each in (term, Product(term.weight, (own, *term.factors)))]

@@ -1,0 +1,94 @@
+"""Which columns name a row's series: the fewest that make each time unique."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from kernevo.data.distinct import distinct_rows
+from kernevo.data.series import joint_codes
+from kernevo.errors import InputError, in_prose, notify, quoted
+from kernevo.tables.checks.dependence import codes_of, n_levels
+from kernevo.tables.checks.names import names_a_time
+from kernevo.tables.checks.repeats import cells_of
+from kernevo.tables.columns.names import SERIES_PARAMETER
+from kernevo.tables.columns.schema import Table
+from kernevo.tables.labelled import Dataset
+
+_NEARLY_ALL = 0.9
+_MOST_KEY_COLUMNS = 3
+_MOST_CANDIDATES = 10
+_FEWEST_STEPS = 6  # of a series, on average
+#: Of the table's times between a series' first and last, the share that it has. Events at odd times have far less.
+_LEAST_FILL = 0.3
+
+
+def with_series(dataset: Dataset) -> Dataset:
+    """With the key that the user gave, or else with any that a table of numbers in time shows."""
+    schema = dataset.table.schema
+    times = dataset.splitting.times
+    if schema.series and dataset.is_classification:
+        raise InputError(f"{SERIES_PARAMETER} is for a numeric target, and the task is classification. See --task.")
+    if schema.series and dataset.time_column is None:
+        raise InputError(f"{SERIES_PARAMETER} needs each row's time too. Name it with time_column (--time-column).")
+    if schema.series or dataset.is_classification or dataset.time_column is None or not schema.columns:
+        return dataset
+    assert times is not None
+    time_name = schema.numeric[dataset.time_column.place]
+    key = _key_of(dataset.table, times, time_name)
+    if not key:
+        return dataset
+    table = dataset.table.with_series(key)
+    notify(
+        f"Each {in_prose([quoted(name) for name in key])} is a series of its own, {table.series_codes().max() + 1:,} "
+        "in all. --series (series_column) names other columns."
+    )
+    return replace(dataset, table=table).in_time(schema.names.index(time_name), is_recognised=True)
+
+
+def _key_of(table: Table, times: np.ndarray, time_name: str) -> tuple[str, ...]:
+    """Rows that are equal in every column are repeated measurements, and count once."""
+    steps = codes_of(times)
+    if n_levels(steps) >= _NEARLY_ALL * len(table):
+        return ()
+    rows = distinct_rows(cells_of(table), [])[0]
+    steps = steps[rows]
+    if n_levels(steps) >= _NEARLY_ALL * len(rows):
+        return ()
+    codes = {name: codes_of(table.values(name))[rows] for name in _candidates(table, time_name)}
+    names = [name for name in codes if 1 < n_levels(codes[name]) <= len(rows) / _FEWEST_STEPS]
+    names = sorted(names, key=lambda name: -_fill(joint_codes([codes[name]]), steps))[:_MOST_CANDIDATES]
+    for count in range(1, _MOST_KEY_COLUMNS + 1):
+        keys = {key: joint_codes(codes[name] for name in key) for key in combinations(names, count)}
+        if found := [key for key, series in keys.items() if _are_series(series, steps)]:
+            coarsest = min(found, key=lambda key: keys[key].max())
+            return tuple(name for name in table.schema.names if name in coarsest)
+    return ()
+
+
+def _candidates(table: Table, time_name: str) -> Sequence[str]:
+    """Categories and text first. Whole numbers may be keys too, unless the user has said that they are numbers."""
+    schema = table.schema
+    numbers = [
+        column.name
+        for column in schema.used
+        if column.type == "number" and not (column.is_given or column.missing or names_a_time(column.name))
+    ]
+    whole = [name for name in numbers if name != time_name and not (table.column(name) % 1).any()]
+    texts = [column.name for column in schema.used if column.type == "text" and not column.is_given]
+    return [*schema.categories, *texts, *whole]
+
+
+def _are_series(series: np.ndarray, steps: np.ndarray) -> bool:
+    n_pairs = joint_codes([series, steps]).max() + 1
+    is_long = n_pairs >= _FEWEST_STEPS * (series.max() + 1)
+    return bool(n_pairs >= _NEARLY_ALL * len(steps) and is_long and _fill(series, steps) >= _LEAST_FILL)
+
+
+def _fill(series: np.ndarray, steps: np.ndarray) -> float:
+    first = np.full(series.max() + 1, steps.max())
+    last = np.zeros(series.max() + 1, int)
+    np.minimum.at(first, series, steps)
+    np.maximum.at(last, series, steps)
+    return float((joint_codes([series, steps]).max() + 1) / (last - first + 1).sum())
