@@ -17,9 +17,9 @@ def on_a_line(times):
 @pytest.mark.parametrize("frequency", ["D", "B", "W-FRI", "4W", "MS", "ME", "QS", "QE", "YS", "h", "15min", "bh"])
 def test_later_times_go_on_as_pandas_has_them(frequency, zone):
     count = 200 if frequency == "bh" else 80
-    times = pd.date_range(end="2023-04-10", periods=count + 30, freq=frequency, tz=zone)
+    times = pd.date_range(end="2023-04-10", periods=count + 31, freq=frequency, tz=zone)
     later = on_a_line(times[:count]).forecast(30)["when"].to_list()
-    assert [pd.Timestamp(time) for time in later] == list(times[count:])
+    assert [pd.Timestamp(time) for time in later] == list(times[count : count + 30])
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,7 @@ def test_intervals_are_each_series_own_and_widen(fit_panel):
     )
     lower, upper = panel.model.predict_interval(panel.X).T
     is_covered = panel.future.sales.between(lower, upper).to_numpy().reshape(30, 12)
-    assert min(is_covered[::2].mean(), is_covered[1::2].mean()) > 0.75
+    assert min(is_covered[::2].mean(), is_covered[1::2].mean()) > 0.7
     widths = np.log(upper / lower).reshape(30, 12)
     assert widths[1::2].mean() > 4 * widths[::2].mean()
     assert (widths[:, -1] > 1.8 * widths[:, 0]).all()

@@ -1,11 +1,17 @@
-"""The lengths of days and years, and the step of a series."""
+"""The lengths of days and years, the days of the calendar, and the step of a series."""
 
 import numpy as np
 
 SECONDS_A_DAY = 86_400
 DAYS_A_YEAR = 365.25  # as a formula's period has it
 SECONDS_A_YEAR = 365.2425 * SECONDS_A_DAY  # the calendar's mean
+LONGEST_MONTH = 31
+#: The calendar repeats after 400 years.
+DAYS_OF_THE_CALENDAR = 146_097
+#: Of a day. Encoding and decoding a midnight may leave it this early.
+ROUNDING_OF_A_DATE = 1e-6
 
+_DAYS_FROM_THE_END = 3
 _STEP_TOLERANCE = 0.25  # months differ by less
 
 
@@ -14,3 +20,21 @@ def usual_step(distinct: np.ndarray) -> float:
     gaps = np.sort(np.diff(distinct))
     median = gaps[len(gaps) // 2]
     return float(gaps[np.abs(gaps - median) < _STEP_TOLERANCE * median].mean())
+
+
+def day_of_month(days: np.ndarray) -> np.ndarray:
+    """From 1 to 31, for dates in days since 1970. The last three days of every month count as 29, 30 and 31."""
+    dates, months = _dates_and_months(days)
+    from_end = (months + np.timedelta64(1, "M") - dates).astype(int) - 1
+    return np.where(from_end < _DAYS_FROM_THE_END, LONGEST_MONTH - from_end, (dates - months).astype(int) + 1)
+
+
+def day_of_year(days: np.ndarray) -> np.ndarray:
+    """From 1, as if every month had 31 days."""
+    dates, months = _dates_and_months(days)
+    return np.asarray(months.astype(int) % 12 * LONGEST_MONTH + (dates - months).astype(int) + 1)
+
+
+def _dates_and_months(days: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    dates = (np.floor(days + ROUNDING_OF_A_DATE) % DAYS_OF_THE_CALENDAR).astype("M8[D]")
+    return dates, dates.astype("M8[M]")

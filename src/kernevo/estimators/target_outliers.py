@@ -5,6 +5,7 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from kernevo.data.distinct import distinct_rows
+from kernevo.data.times import SECONDS_A_DAY, day_of_month, day_of_year
 from kernevo.tables.checks.repeats import cells_of
 from kernevo.tables.encoding.encoder import is_wide
 from kernevo.tables.encoding.outliers import FEWEST_ROWS, TARGET_RATIO, fence_of
@@ -105,7 +106,7 @@ def _are_explained(dataset: Dataset, is_flagged: np.ndarray) -> bool:
     table = dataset.table
     if is_wide(table):
         return False
-    cells = cells_of(table)
+    cells = np.column_stack([cells_of(table), *_calendar_days(dataset, is_flagged)])
     is_telling = stand_apart(dataset, is_flagged, dataset.numeric_targets(), cells)
     is_telling &= np.isfinite(cells[is_flagged]).all(axis=0)
     dates = {column.name for column in table.schema.used if column.type == "date"}
@@ -117,6 +118,16 @@ def _are_explained(dataset: Dataset, is_flagged: np.ndarray) -> bool:
     telling = cells[:, is_telling]
     is_alike = (telling >= telling[is_flagged].min(axis=0)) & (telling <= telling[is_flagged].max(axis=0))
     return bool(is_telling.any() and is_flagged.sum() >= _LEAST_SHARE_OF_KIND * is_alike.all(axis=1).sum())
+
+
+def _calendar_days(dataset: Dataset, is_flagged: np.ndarray) -> list[np.ndarray]:
+    """Each row's day of the month and of the year, where the flagged rows are on several dates and share that day."""
+    times = dataset.splitting.times
+    if times is None or dataset.time_column is None or not dataset.time_column.is_date:
+        return []
+    days = times / SECONDS_A_DAY
+    do_recur = np.ptp(np.floor(days[is_flagged])) > 0
+    return [each for each in (day_of_month(days), day_of_year(days)) if do_recur and not np.ptp(each[is_flagged])]
 
 
 def _hidden_in_the_tail(dataset: Dataset, y: np.ndarray) -> np.ndarray:

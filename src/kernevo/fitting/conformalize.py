@@ -94,7 +94,7 @@ def _intervals(
     forecasts = rows.parts
     if scales:
         codes = dataset.table.series_codes()[places]
-        errors /= scales.spreads_of(codes)
+        errors /= scales.spreads[codes]
         forecasts = joint_codes([rows.parts, codes])
         rows = replace(rows, weight=rows.weight * _WEIGHT_OF_A_LATER_FOLD**rows.parts)
     most = int(

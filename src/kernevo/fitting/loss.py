@@ -15,7 +15,8 @@ from kernevo.fitting import pilots
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.pacing import rows_to_search
 from kernevo.fitting.pilots import CutShortError, Pilot, about_the_mean
-from kernevo.fitting.series import steadiest_transform, with_spreads
+from kernevo.fitting.series import with_spreads
+from kernevo.fitting.steadiness import grows_in_proportion, steadiest_transform
 from kernevo.model.heads import ValueHead
 from kernevo.model.losses import POWERS, SQUARED_ERROR, Deviance, Loss, SquaredError
 from kernevo.model.transforms import Transform
@@ -81,8 +82,7 @@ def choose_loss(
             pilot = Pilot.on(sample, y, context, stop)
             if deviance and leaning is _Leaning.SETTLED:
                 return pilot.measured(deviance)[0]
-            choose_transform = _most_accurate if data.splitting.times is None else _likeliest
-            transform, predictions = choose_transform(pilot, transforms)
+            transform, predictions = _best_transform(pilot, transforms, dataset)
             if deviance and (unbeaten := _unless_beaten(deviance, pilot, predictions)):
                 return unbeaten
             return replace(request.loss, transform=transform)
@@ -188,6 +188,20 @@ def _unless_beaten(deviance: Deviance, pilot: Pilot, rival: np.ndarray) -> Devia
     judges = (deviance, SQUARED_ERROR)
     is_beaten = any(pilot.is_lower(pilot.errors(judge, rival), pilot.errors(judge, own)) for judge in judges)
     return None if is_beaten or is_quiet(deviance, own) else deviance
+
+
+def _best_transform(pilot: Pilot, options: list[Transform], dataset: Dataset) -> tuple[Transform | None, np.ndarray]:
+    """With the pilot's predictions under it. A pilot cannot follow steep growth, which a series' own steps show."""
+    times = dataset.splitting.times
+    if times is None:
+        return _most_accurate(pilot, options)
+    if (
+        Transform.LOG in options
+        and len(np.unique(times)) == len(times)
+        and grows_in_proportion(dataset[np.argsort(times)])
+    ):
+        return Transform.LOG, pilot.predictions(SquaredError(Transform.LOG))
+    return _likeliest(pilot, options)
 
 
 def _most_accurate(pilot: Pilot, options: list[Transform]) -> tuple[Transform | None, np.ndarray]:

@@ -13,7 +13,6 @@ from kernevo.model.expansion import Blended, Expansion
 from kernevo.model.heads import Head, ValueHead
 from kernevo.model.losses import Pinball
 from kernevo.model.series import Series
-from kernevo.model.transforms import Transform
 from kernevo.svm.blockwise import fit_series
 from kernevo.svm.data import TrainingData
 from kernevo.svm.solver import Status
@@ -27,9 +26,8 @@ from kernevo.tables.time_column import TimeColumn
 
 _STEPS_OF_THE_USUAL_SPREAD = 3  # that each series is credited with, so that a short one is not trusted too far
 _LEAST_SPREAD = 0.1  # so that a series that never moves does not settle the shared terms
-_LOWEST_LEVEL = 0.05  # of a series' size
-_HEAD_START_OF_LOGS = 0.05  # for each step. What series share is nearly always a factor
-_LARGEST_FACTOR = 3.0
+_MOST_FACTOR = 3.0
+_BISECTIONS = 24
 _STATIC = "the same throughout each series"
 
 
@@ -58,15 +56,10 @@ class Scaled(NamedTuple):
 
 
 class Scales(NamedTuple):
-    """For the series with these `codes`: the `factors` by which their means add up, and their errors' `spreads`."""
+    """By each series' code: the `factors` on its size with which its means add up, and its errors' `spreads`."""
 
-    codes: np.ndarray
     factors: np.ndarray
     spreads: np.ndarray
-
-    def spreads_of(self, codes: np.ndarray) -> np.ndarray:
-        """For series that were learned from."""
-        return self.spreads[np.searchsorted(self.codes, codes)]
 
 
 def without_static_columns(dataset: Dataset) -> Dataset:
@@ -120,41 +113,37 @@ def _relative(values: np.ndarray, codes: np.ndarray, count: int) -> np.ndarray:
     return np.asarray(shrunk)
 
 
-def steadiest_transform(dataset: Dataset) -> Transform | None:
-    """That under which a series' steps depend least on its level, by their likelihood under Laplace's law.
-
-    The rows are `Scaled`.
-    """
-    y = dataset.as_rates().numeric_targets()
-    codes = dataset.table.series_codes()
-    is_step = codes[1:] == codes[:-1]
-    is_step &= np.bincount(codes[1:], is_step & (np.diff(y) != 0))[codes[1:]] > 0  # a constant series tells nothing
-    steps = np.abs(np.diff(y))[is_step]
-    levels = np.maximum((y[1:] + y[:-1])[is_step] / 2, _LOWEST_LEVEL)
-    owners = codes[1:][is_step]
-
-    def deviance(transform: Transform | None) -> float:
-        slopes = transform.inverse_slope(levels) if transform else np.ones(len(levels))
-        scales = slopes * means_by_code(steps / slopes, owners)[owners]
-        return float(np.log(scales).sum()) - (_HEAD_START_OF_LOGS * len(steps) if transform is Transform.LOG else 0)
-
-    return min([*(transform for transform in Transform if transform.takes(y).all()), None], key=deviance)
-
-
 def fitted_series(winner: Blended, data: TrainingData, head: ValueHead, threads: int) -> tuple[Expansion, Scales]:
-    """The winner on all the series, and what that tells of each."""
+    """The winner on all the series, and what that tells of each.
+
+    Undoing a transform gives less than the mean. A factor makes up for that, and keeps a series' zeros at zero. What
+    it cannot, in a series of rare events, is added to the level.
+    """
     assert data.series is not None
     maps = learn_maps(data, np.arange(len(data)), [winner.kernel], threads)
     try:
         fit = fit_series(winner.kernel, maps, data, winner.C)
     except np.linalg.LinAlgError:
         raise InputError(f"Cannot fit {winner.kernel} on many series: {Status.INDEFINITE.reason}.") from None
-    codes, places = np.unique(data.series.codes, return_inverse=True)
-    factors = np.ones(len(codes))
-    if head.stops_at_zero and not isinstance(head.loss, Pinball):
-        true, fitted = (np.bincount(places, data.weight * head.labels(y).clip(0)) for y in (data.y, fit.fitted))
-        factors = np.divide(true, fitted, out=factors, where=fitted > 0).clip(1 / _LARGEST_FACTOR, _LARGEST_FACTOR)
-    return fit.expansion, Scales(codes, factors, np.sqrt(_relative(fit.surprises, places, len(codes))))
+    codes = data.series.codes
+    spreads = np.sqrt(_relative(fit.surprises, codes, codes.max() + 1))
+    factors = np.ones(len(spreads))
+    if isinstance(head.loss, Pinball):
+        return fit.expansion, Scales(factors, spreads)
+
+    def totals_at(shifts: np.ndarray) -> np.ndarray:
+        return np.bincount(codes, data.weight * head.predictions((fit.fitted + shifts[codes])[:, None]))
+
+    shifts = np.zeros(len(spreads))
+    totals = np.bincount(codes, data.weight * head.labels(data.y))
+    if head.transform:
+        factors = (totals / np.maximum(totals_at(shifts), np.finfo(float).eps)).clip(1 / _MOST_FACTOR, _MOST_FACTOR)
+    for step in np.ptp(np.r_[data.y, fit.fitted]) / 2 ** np.arange(1, _BISECTIONS):
+        shifts += step * np.sign(totals - factors * totals_at(shifts))
+    *terms, levels = fit.expansion.members
+    is_first = np.diff(codes, prepend=-1) > 0
+    levels = replace(levels, coefficients=levels.coefficients + (is_first * shifts[codes])[:, None])
+    return replace(fit.expansion, members=(*terms, levels)), Scales(factors, spreads)
 
 
 def series_of(scaled: Scaled, encoder: Encoder, scales: Scales | None) -> Series | None:
@@ -170,10 +159,16 @@ def series_of(scaled: Scaled, encoder: Encoder, scales: Scales | None) -> Series
     longest = max((np.unique(times[rows]) for rows in each), key=len)
     sizes, spreads = np.ones((2, len(ends)))
     if scaled.sizes is not None and scales is not None:
-        sizes[scales.codes] = scales.factors
+        count = len(scales.factors)  # the last series may be of zeros, and so not among those
+        sizes[:count], spreads[:count] = scales
         sizes *= scaled.sizes
-        spreads[scales.codes] = scales.spreads
-    return Series(names, ends, _timetable(dataset.table.schema, dataset.time_column, longest, times), sizes, spreads)
+    return Series(
+        names=names,
+        ends=ends,
+        timetable=_timetable(dataset.table.schema, dataset.time_column, longest, times),
+        sizes=sizes,
+        spreads=spreads,
+    )
 
 
 def _timetable(schema: Schema, time: TimeColumn, longest: np.ndarray, times: np.ndarray) -> Timetable:

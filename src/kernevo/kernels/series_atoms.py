@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernevo.data.features import ColumnError, Features, Rows, Selection
+from kernevo.data.times import LONGEST_MONTH, day_of_month, day_of_year
 from kernevo.errors import quoted
 from kernevo.kernels import expression as ex
 from kernevo.kernels.algebra import Kernel
@@ -16,14 +17,8 @@ from kernevo.kernels.inputs import Codes, Input, OwnUnits
 from kernevo.kernels.parameters import Parameter
 from kernevo.kernels.products import Product, products_of
 
-#: The calendar repeats after 400 years.
-DAYS_OF_THE_CALENDAR = 146_097
-#: Of a day. Encoding and decoding a midnight may leave it this early.
-ROUNDING_OF_A_DATE = 1e-6
-
 _APART = 1000.0  # exp(−this) is 0
-_LONGEST_MONTH = 31
-_DAYS_FROM_THE_END = 3
+_MONTHS = 12
 
 
 @dataclass(frozen=True)
@@ -74,26 +69,24 @@ class Sides(Kinds):
 
 @dataclass(frozen=True)
 class Days(Kinds):
-    """The day of the month, or of the year. A month's last three days are counted from its end."""
+    """The day of the month, or of the year. With `only` one day, it is 1 on that and 0 on the others."""
 
     tells_months: bool
+    only: int = 0
 
     def of(self, values: np.ndarray) -> np.ndarray:
-        days = (np.floor(values + ROUNDING_OF_A_DATE) % DAYS_OF_THE_CALENDAR).astype("M8[D]")
-        months = days.astype("M8[M]")
-        from_start = (days - months).astype(float) + 1
-        if self.tells_months:
-            return np.asarray(months.astype(int) % 12 * _LONGEST_MONTH + from_start)
-        from_end = (months + np.timedelta64(1, "M") - days).astype(float) - 1
-        return np.where(from_end < _DAYS_FROM_THE_END, _LONGEST_MONTH - from_end, from_start)
+        kinds = day_of_year(values) if self.tells_months else day_of_month(values)
+        return (kinds == self.only if self.only else kinds).astype(float)
 
     @property
     def labels(self) -> list[str]:
-        days = range(1, _LONGEST_MONTH + 1)
+        days = range(1, LONGEST_MONTH + 1)
         if self.tells_months:
-            return ["", *(f"on {day} {month}" for month in calendar.month_name[1:] for day in days)]
-        from_the_end = ["two days before the last", "on the last day but one", "on the last day"]
-        return ["", *(f"on day {day}" for day in days[:-_DAYS_FROM_THE_END]), *from_the_end]
+            labels = ["", *(f"on {day} {month}" for month in calendar.month_name[1:] for day in days)]
+        else:
+            from_the_end = ["on the last day but two", "on the last day but one", "on the last day"]
+            labels = ["", *(f"on day {day}" for day in days[: -len(from_the_end)]), *from_the_end]
+        return ["on other days", labels[self.only]] if self.only else labels
 
     def selector(self, like: Features) -> Callable[[Features], Rows]:
         self.select(like[:0])
@@ -196,15 +189,24 @@ class Step(Fixed):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DayOfMonth(Fixed):
-    """[x and z are the same day of their months], where the last three days are counted from the end"""
+    """[x and z are the same day of their months]. With a `day`, it only tells that one from the others.
+
+    The last three days of every month count as 29, 30 and 31.
+    """
 
     name = "day_of_month"
-    notation = r"[\mathrm{day}(<x>) = \mathrm{day}(<z>)]"
+    notation = r"[\mathrm{day}_{<day>}(<x>) = \mathrm{day}_{<day>}(<z>)]"
     meaning = "their <columns> is the same day of the month"
+
+    day: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_count("day", self.day, LONGEST_MONTH)
 
     @property
     def source(self) -> Input:
-        return Days(self.columns, tells_months=False)
+        return Days(self.columns, tells_months=False, only=int(self.day))
 
     def _expression(self) -> Expression:
         return _alike(self.space)
@@ -212,18 +214,39 @@ class DayOfMonth(Fixed):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DayOfYear(Fixed):
-    """[x and z are the same day of their years]"""
+    """[x and z are the same day of their years]. With a `month` and a `day`, it only tells that one from the others."""
 
     name = "day_of_year"
-    notation = r"[\mathrm{date}(<x>) = \mathrm{date}(<z>)]"
+    notation = r"[\mathrm{day}_{<month>/<day>}(<x>) = \mathrm{day}_{<month>/<day>}(<z>)]"
     meaning = "their <columns> is the same day of the year"
+
+    month: int = 0
+    day: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_count("month", self.month, _MONTHS)
+        _check_count("day", self.day, LONGEST_MONTH)
+        if bool(self.month) != bool(self.day):
+            raise ParameterError.of("day" if self.day else "month", "must come with both a month and a day")
+
+    @classmethod
+    def of_kind(cls, kind: int, column: str) -> "DayOfYear":
+        month, day = divmod(kind - 1, LONGEST_MONTH)
+        return cls(month + 1, day + 1, columns=(column,))
 
     @property
     def source(self) -> Input:
-        return Days(self.columns, tells_months=True)
+        only = (self.month - 1) * LONGEST_MONTH + self.day if self.day else 0
+        return Days(self.columns, tells_months=True, only=int(only))
 
     def _expression(self) -> Expression:
         return _alike(self.space)
+
+
+def _check_count(name: str, value: float, most: int) -> None:
+    if value not in range(most + 1):
+        raise ParameterError.of(name, f"must be a whole number from 1 to {most}, or 0 for each, not {value:g}")
 
 
 def is_own(term: Product, key: Collection[str]) -> bool:

@@ -9,12 +9,13 @@ from onnx import TensorProto, helper, numpy_helper
 from kernevo.analysis.onnx.derived import derived_values
 from kernevo.analysis.onnx.nodes import DOUBLE, Graph
 from kernevo.data.features import BLUR, Block, Rows, dense, is_sparse
+from kernevo.data.times import DAYS_OF_THE_CALENDAR, ROUNDING_OF_A_DATE
 from kernevo.errors import InputError
 from kernevo.kernels.derived import Derived
 from kernevo.kernels.derived_input import DerivedColumns
 from kernevo.kernels.expression import FUNCTIONS, LEAVES, Expression, mismatch_weights, summand
 from kernevo.kernels.inputs import Codes, Input, OwnUnits, embed
-from kernevo.kernels.series_atoms import DAYS_OF_THE_CALENDAR, ROUNDING_OF_A_DATE, Kinds, Sides
+from kernevo.kernels.series_atoms import Kinds, Sides
 from kernevo.kernels.views import ColumnMap
 from kernevo.model.fitted import Model
 from kernevo.model.folding import Curves, has_curves, weighted_terms

@@ -11,7 +11,7 @@ from kernevo.kernels.atoms import Atom, Match, Periodic
 from kernevo.kernels.evidence.column_views import ColumnViews
 from kernevo.kernels.evidence.evidence import Evidence
 from kernevo.kernels.products import Product, products_of, sum_of
-from kernevo.kernels.series_atoms import Fixed
+from kernevo.kernels.series_atoms import Fixed, Kinds
 from kernevo.search.evolution.forms import form_of_term, within_a_series
 from kernevo.search.evolution.island import IslandState
 from kernevo.search.evolution.screening import screened
@@ -48,9 +48,10 @@ class Breeder:
     def table(self) -> ColumnViews:
         return self.evidence.batches[0].rows
 
-    @property
-    def most_terms(self) -> int:
-        return _MOST_TERMS_OF_MANY_SERIES if self.table.series else _MOST_TERMS
+    def has_room_for(self, terms: list[Product]) -> bool:
+        """Steps and single days do not count, or a few holidays would leave no room for a cycle."""
+        count = sum(not all(isinstance(atom.space, Kinds) for atom in term.atoms) for term in terms)
+        return count <= (_MOST_TERMS_OF_MANY_SERIES if self.table.series else _MOST_TERMS)
 
     def drawn_columns(self, count: int) -> tuple[str, ...]:
         names = list(self.state.importance)
@@ -101,7 +102,7 @@ class Breeder:
 
     def with_best_of(self, terms: list[Product]) -> Iterator[Kernel]:
         """The mother with each of the terms that promises to pay for itself, the most promising first."""
-        if not terms or len(self.terms) >= self.most_terms:
+        if not terms or not self.has_room_for([*self.terms, terms[0]]):
             return
         used = set()
         for gain, term in screened(self.evidence, terms):

@@ -14,8 +14,8 @@ LOCAL_SHAPES = (RBF(), Matern(), Laplace(p=2), Laplace(p=1))
 
 _LENGTH_OF_STRAIGHTNESS = 0.5  # less than a curve has, so that a curve must show that it bends
 _LENGTH_OF_AN_INTERACTION = 1.5
-_LENGTH_OF_A_STEP = 2  # for its place, which is the best of very many
-_LENGTH_OF_LASTING_GROWTH = 10.0  # in many series. A trend that fades is far more often right
+_LENGTH_OF_A_PLACE = 2  # that of a step or a single day, which is the best of very many
+_LENGTH_OF_A_LINE_IN_A_WALK = 10.0  # of many series. Where levels wander, a trend that fades is mostly right
 _COST_OF_SHARING = 2.0  # since each batch of series counts a shared term's evidence again
 _MOST_CHARGED_INTERACTIONS = 2  # in a term. One on more columns claims no particular pair
 
@@ -64,7 +64,23 @@ def length_of(kernel: Kernel, table: ColumnViews) -> float:
 
     A wide term on two columns can pass for a line plus a curve, so it must cost more than those two terms do.
     """
-    return sum(_length_of_term(term, table) for term in products_of(kernel) if not is_trend(term, table))
+    terms = products_of(kernel)
+    length = sum(_length_of_term(term, table) for term in terms if not is_trend(term, table))
+    if table.series:
+        wandering = [_is_own(term) for term in terms if wanders(term, table)]
+        lines = [term for term in terms if is_straight(within_a_series(term)) and table.time in term.columns]
+        length += _LENGTH_OF_A_LINE_IN_A_WALK * sum(_is_own(line) in wandering for line in lines)
+    return length
+
+
+def wanders(term: Product, table: ColumnViews) -> bool:
+    """Whether it is a lone walk that goes on for longer than the rows do."""
+    atom, *others = within_a_series(term).atoms
+    return not others and isinstance(atom, Walk) and atom.reach > table.span
+
+
+def _is_own(term: Product) -> bool:
+    return within_a_series(term) != term
 
 
 def _length_of_term(whole: Product, table: ColumnViews) -> float:
@@ -73,8 +89,6 @@ def _length_of_term(whole: Product, table: ColumnViews) -> float:
         (atom,) = term.atoms
         if isinstance(atom, Walk):
             return 0.0
-        if isinstance(atom, Linear):
-            return _LENGTH_OF_LASTING_GROWTH
         if is_local(atom):  # it would fit the past better than a walk does, and forecast worse
             return math.inf
     if is_straight(term):
@@ -82,9 +96,11 @@ def _length_of_term(whole: Product, table: ColumnViews) -> float:
     else:
         count = 1 + sum(len(atom.columns) for atom in term.atoms)
         count += sum(isinstance(atom, Periodic) for atom in term.atoms)
-        count += _LENGTH_OF_A_STEP * sum(isinstance(atom, Step) for atom in term.atoms)
+        count += _LENGTH_OF_A_PLACE * sum(
+            isinstance(atom, Step) or bool(getattr(atom, "day", 0)) for atom in term.atoms
+        )
         count += _LENGTH_OF_AN_INTERACTION * min(len(term.columns) - 1, _MOST_CHARGED_INTERACTIONS)
-    return count * _COST_OF_SHARING if table.series and term == whole else count
+    return count * _COST_OF_SHARING if table.series and not _is_own(whole) else count
 
 
 def readable(kernel: Kernel, table: ColumnViews) -> Kernel:

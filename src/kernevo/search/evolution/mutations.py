@@ -6,8 +6,8 @@ from typing import NamedTuple
 from kernevo.kernels import Kernel
 from kernevo.search.evolution import column_mutations as columns
 from kernevo.search.evolution import drawn_mutations as drawn
+from kernevo.search.evolution import events, walks
 from kernevo.search.evolution import time_mutations as time
-from kernevo.search.evolution import walks
 from kernevo.search.evolution.breeder import Breeder
 
 
@@ -39,10 +39,10 @@ class Drawn(NamedTuple):
 MUTATIONS = (
     Guided(time.add_cycle, 2),
     Guided(time.repeat, 2),
-    Guided(time.add_calendar_days, 1),
-    Guided(time.add_step, 1),
+    Guided(events.add_calendar_days, 2),
+    Guided(events.add_step, 1),
     Guided(walks.let_wander, 1),
-    Guided(walks.keep_growing, 2),
+    Guided(walks.keep_growing, 4),
     Guided(walks.mirror, 4),
     Guided(time.retime, 2),
     Guided(time.bend, 2),

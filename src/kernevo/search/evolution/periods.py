@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import compress
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from kernevo.data.times import DAYS_A_YEAR, usual_step
 
@@ -19,6 +20,7 @@ _SHORT_CYCLE = 8  # steps
 _NEARLY_WHOLE = 0.05
 _FALSE_ALARMS = 0.05  # the chance that noise alone has a peak as high as one that counts
 _SNAPPING = 0.15  # of a cycle, over the whole span: a rounder period that drifts by less is taken
+_SNAPPING_OF_A_FIT = 0.04
 
 
 def calendar_periods(times: np.ndarray, is_date: bool) -> list[float]:
@@ -45,6 +47,29 @@ def _visible(periods: Sequence[float], distinct: np.ndarray) -> list[float]:
         return []
     shortest, longest = 1.9 * usual_step(distinct), np.ptp(distinct) / _FEWEST_CYCLES
     return [period for period in dict.fromkeys(periods) if shortest < period <= longest]
+
+
+def strongest_period(times: np.ndarray, targets: np.ndarray, is_date: bool) -> list[float]:
+    """That of the highest peak beside a trend, if there is one. A curve may follow its cycle and leave no residual."""
+    distinct = np.unique(times)
+    if len(distinct) < _FEWEST_TIMES:
+        return []
+    step, span = usual_step(distinct), np.ptp(distinct)
+    shares = (times - distinct[0]) / span
+    trend = np.linalg.qr(np.vander(shares, 3))[0]
+
+    def detrended(values: np.ndarray) -> np.ndarray:
+        return np.asarray(values - trend @ (trend.T @ values))
+
+    def misfit(cycles: float) -> float:
+        """A periodogram's peak is biased by a trend where the cycles are few. Least squares is not."""
+        waves = np.column_stack([wave(2 * np.pi * cycles * shares) for wave in (np.sin, np.cos)])
+        return float(np.linalg.lstsq(detrended(waves), left)[1].sum() or left @ left)
+
+    left = detrended(targets)
+    rough = [span * frequency for frequency in _peaks(times - distinct[0], left, step, span)[:1]]
+    exact = [minimize_scalar(misfit, bounds=(cycles - 0.5, cycles + 0.5), method="bounded").x for cycles in rough]
+    return _visible([_snapped(span / cycles, step, span, is_date, _SNAPPING_OF_A_FIT) for cycles in exact], distinct)
 
 
 def divided_periods(period: float, times: np.ndarray) -> list[float]:
@@ -90,13 +115,13 @@ def _peaks(times: np.ndarray, residuals: np.ndarray, step: float, span: float) -
     return found
 
 
-def _snapped(period: float, step: float, span: float, is_date: bool) -> float:
+def _snapped(period: float, step: float, span: float, is_date: bool, drift: float = _SNAPPING) -> float:
     """The calendar's period, a round number or a whole number of steps, if the rows cannot tell it from this one."""
     in_steps = float(f"{round(period / step) * step:.6g}")
     whole = float(round(period))
     rounder = [*(CALENDAR if is_date else ()), *((in_steps, whole) if step > 1 else (whole, in_steps))]
     rounder += [float(f"{period:.{digits}g}") for digits in (3, 4)]
     for candidate in rounder:
-        if candidate and abs(span / candidate - span / period) < _SNAPPING:
+        if candidate and abs(span / candidate - span / period) < drift:
             return candidate
     return float(f"{period:.6g}")

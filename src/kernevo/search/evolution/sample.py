@@ -6,6 +6,7 @@ from functools import reduce
 from typing import cast
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from kernevo.data.series import SeriesRows, means_by_code, rows_by_code
 from kernevo.kernels.evidence.batches import PROBIT_WIDTH, Amounts, Batch
@@ -21,6 +22,8 @@ _ROWS_OF_NUMBERS = 750
 _ROWS_OF_TWO_CLASSES = 300
 _ROWS_OF_ONE_AGAINST_THE_REST = 200
 _ROWS_OF_A_SERIES = 320
+_ODD_TIMES = 20
+_NEIGHBOURING_TIMES = 7
 _ROWS_OF_A_FEW_SERIES = 640
 _ROWS_OF_MANY_SERIES = 4_000  # in all their batches
 _MOST_CLASSES = 6  # the commonest stand for all
@@ -72,7 +75,8 @@ class Sample:
     def _of_series(cls, table: ColumnViews, data: TrainingData, rows: np.ndarray, series: SeriesRows) -> "Sample":
         """A batch has a few series at the same times, so that it can tell what they share from what is their own."""
         assert data.splitting.times is not None
-        rows = rows[_are_at_some_times(data.splitting.times[rows])]
+        centred = data.y[rows] - means_by_code(data.y[rows], series.codes[rows])[series.codes[rows]]
+        rows = rows[_are_at_some_times(data.splitting.times[rows], centred)]
         numbers = _batch_numbers(series.codes[rows])
         rows, numbers = rows[numbers >= 0], numbers[numbers >= 0]
         series = series[rows]
@@ -148,9 +152,14 @@ class Sample:
         return [Batch.of_class(self.table[part], signs[part], self.weight[part], output) for part in parts]
 
 
-def _are_at_some_times(times: np.ndarray) -> np.ndarray:
-    """Of rows in random order, it flags those at the latest times, which show a short memory, and at some others."""
-    distinct, firsts = np.unique(times, return_index=True)
+def _are_at_some_times(times: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Of rows in random order, it flags those at so many times.
+
+    The latest show a short memory, and those that stand out from their neighbours may be holidays. The rest are drawn.
+    """
+    distinct, firsts, places = np.unique(times, return_index=True, return_inverse=True)
+    means = means_by_code(y, places)
+    firsts[np.argsort(-np.abs(means - median_filter(means, _NEIGHBOURING_TIMES)))[:_ODD_TIMES]] = -1
     firsts[-_ROWS_OF_A_SERIES // 2 :] = -1
     return np.isin(times, distinct[np.argsort(firsts, kind="stable")[:_ROWS_OF_A_SERIES]])
 

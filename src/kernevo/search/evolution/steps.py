@@ -16,6 +16,7 @@ from kernevo.kernels.evidence.tuner import climbed, tuned
 from kernevo.kernels.products import Product, products_of, sum_of
 from kernevo.runtime.stopping import Stop
 from kernevo.search.evolution.breeder import Breeder
+from kernevo.search.evolution.events import daily_time, special_day
 from kernevo.search.evolution.forms import form_of, length_of
 from kernevo.search.evolution.island import CHILD_STEPS, Island, IslandState, KernelWithNoise
 from kernevo.search.evolution.mutations import GUIDED
@@ -26,6 +27,8 @@ Step: TypeAlias = Callable[[Island, Stop], IslandState]
 
 _TRIAL_STEPS = 2
 _STEPS_FOR_MANY_SERIES = 20
+_MOST_SPECIAL_DAYS = 8
+_GAIN_OF_A_SPECIAL_DAY = 4  # times the charge
 _RUNNERS_UP = 4
 _LEAST_GAIN = 2.0  # in an island's fitness, over a generation
 _HOPED_SAVING = 2  # of the things that a child asserts, by pruning
@@ -41,7 +44,9 @@ def start(island: Island, stop: Stop) -> IslandState:
     table = island.table
     usable = island.sample.usable_columns()
     if table.series and table.time:
-        first = tuned(island.evidence(KernelWithNoise(wandering(table))), _STEPS_FOR_MANY_SERIES, stop)
+        terms = products_of(wandering(table))
+        kernel = sum_of(terms + _special_days(island, terms, stop))
+        first = tuned(island.evidence(KernelWithNoise(kernel)), _STEPS_FOR_MANY_SERIES, stop)
         champion = KernelWithNoise.of(tuned(pruned(first, island.charge, stop), _TRIAL_STEPS, stop))
         return IslandState({"champion": champion}, champion, importance=dict.fromkeys(usable, 1.0), generation=1)
     others = []
@@ -51,6 +56,7 @@ def start(island: Island, stop: Stop) -> IslandState:
             Product(1, (table.usual(Linear(), [table.time]),)),
             Product(0.14, (table.usual(Matern(), [table.time]),)),
         ]
+        others += _special_days(island, others, stop)
         importance[table.time] = 1.0
     if not usable:
         champion = KernelWithNoise.of(island.from_scratch(sum_of(others), stop))
@@ -71,6 +77,21 @@ def start(island: Island, stop: Stop) -> IslandState:
     }
     view = products_of(joint.kernel)[0].atoms[0].view or "standard"
     return IslandState(offered, offered["champion"], offered["broad"], importance=importance, view=view, generation=1)
+
+
+def _special_days(island: Island, terms: list[Product], stop: Stop) -> list[Product]:
+    """Those that stand far out from these terms. They come first, or their rows would be discounted as outliers."""
+    days: list[Product] = []
+    if island.sample.n_classes or not daily_time(island.table):
+        return days
+    evidence = island.evidence(KernelWithNoise(sum_of(terms)))
+    while len(days) < _MOST_SPECIAL_DAYS:
+        evidence = climbed(evidence, CHILD_STEPS, stop)
+        if not (found := special_day(evidence, _GAIN_OF_A_SPECIAL_DAY * island.charge)):
+            break
+        days += found
+        evidence = evidence.of_child(sum_of([*products_of(evidence.kernel), *found]))
+    return days
 
 
 def _as_one_term(broad: Evidence[ColumnViews], stop: Stop) -> Evidence[ColumnViews]:
@@ -100,7 +121,7 @@ def breed(island: Island, stop: Stop, patience: int = 1) -> IslandState:
             break
         mother = best
         breeder = Breeder(mother, state, island.charge, rng)
-        children = (child for child in mutation.children(breeder) if len(products_of(child)) <= breeder.most_terms)
+        children = (child for child in mutation.children(breeder) if breeder.has_room_for(products_of(child)))
         new = (child for child in children if form_of(child) not in tried)
         for child in islice(new, mutation.most):
             tried.add(form_of(child))

@@ -1,4 +1,4 @@
-"""Mutations for trends, cycles, steps and days of the calendar. Each yields children, the most promising first."""
+"""Mutations for trends and cycles. Each yields children, the most promising first."""
 
 import math
 from collections.abc import Iterator
@@ -6,62 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from kernevo.data.times import DAYS_A_YEAR, usual_step
 from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import Linear, Matern, Periodic
-from kernevo.kernels.products import Product
-from kernevo.kernels.series_atoms import DayOfMonth, DayOfYear, Step
+from kernevo.kernels.products import Product, sum_of
+from kernevo.kernels.series_atoms import Walk
 from kernevo.search.evolution.breeder import NARROWER, WIDER, Breeder
 from kernevo.search.evolution.forms import form_of_term, is_local, within_a_series
-from kernevo.search.evolution.periods import calendar_periods, divided_periods, peak_periods
-from kernevo.search.evolution.walks import drifting
+from kernevo.search.evolution.periods import calendar_periods, divided_periods, peak_periods, strongest_period
+from kernevo.search.evolution.walks import drifting, with_own_terms
 
 _WEIGHT_OF_A_BEND = 0.05
-_FEWEST_TIMES_ON_A_SIDE = 4  # of a step
-_LONGEST_STEP_FOR_DAYS = 1.5  # in days
+_WEIGHT_OF_A_CYCLE = 0.5
+_LEFT_BY_A_CYCLE = 0.02  # of the weight of a term that followed it
 _FEWEST_CYCLES_OF_MANY_SERIES = 4
-_FEWEST_REPEATS = 1.5
-
-
-def add_step(breeder: Breeder) -> Iterator[Kernel]:
-    """Adds a step in the level, at the time where one explains most of what the mother does not."""
-    if not (time := breeder.table.time):
-        return
-    times = np.unique(_times(breeder, time))
-    cuts = ((times[1:] + times[:-1]) / 2)[_FEWEST_TIMES_ON_A_SIDE - 1 : -_FEWEST_TIMES_ON_A_SIDE + 1]
-    if not len(cuts):
-        return
-    pulls, informations = np.zeros((2, len(cuts)))
-    for posterior in breeder.evidence.posteriors:
-        order = np.argsort(posterior.batch.rows.clocks[time])
-        counts = np.searchsorted(posterior.batch.rows.clocks[time][order], cuts)
-        whitened = np.cumsum(posterior.covariance.inverse_factor()[:, order], axis=1)
-        pulls += np.r_[0, np.cumsum(posterior.alpha[order])][counts]
-        informations += np.r_[0, np.square(whitened).sum(axis=0)][counts]
-    gains = np.square(pulls) / (2 * informations + 1e-12)
-    if gains.max() > 2 * breeder.charge:
-        best = int(gains.argmax())
-        place = np.searchsorted(times, cuts[best])
-        step = Step(_round_between(times[place - 1], times[place]), columns=(time,))
-        yield breeder.plus(Product(float(pulls[best] / informations[best]) ** 2, (step,)))
-
-
-def _round_between(low: float, high: float) -> float:
-    """A number of few digits, in the middle half between the two."""
-    digits = math.ceil(-math.log10((high - low) / 2.1))
-    return float(round((low + high) / 2, digits))
-
-
-def add_calendar_days(breeder: Breeder) -> Iterator[Kernel]:
-    """Adds an effect for each day of the month, or of the year. A cycle would slip off months of unequal length."""
-    for column in breeder.table.clocks:
-        times = np.unique(_times(breeder, column))
-        if not _is_date(breeder, column) or len(times) < 2 or usual_step(times) > _LONGEST_STEP_FOR_DAYS:
-            continue
-        for kind, period in ((DayOfMonth, DAYS_A_YEAR / 12), (DayOfYear, DAYS_A_YEAR)):
-            days = Product(math.exp(breeder.evidence.log_noise), (kind(columns=(column,)),))
-            if np.ptp(times) > _FEWEST_REPEATS * period:
-                yield from breeder.with_new([days])
 
 
 def add_cycle(breeder: Breeder) -> Iterator[Kernel]:
@@ -74,29 +31,50 @@ def add_cycle(breeder: Breeder) -> Iterator[Kernel]:
         times = np.concatenate([posterior.batch.rows.clocks[column] for posterior in posteriors])
         is_date = _is_date(breeder, column)
         peaks = peak_periods(times, residuals, is_date)
-        if breeder.table.series:  # a walk's slow swings pass for a cycle that is seen only a few times
-            peaks = [period for period in peaks if period * _FEWEST_CYCLES_OF_MANY_SERIES <= np.ptp(times)]
+        if breeder.table.series:
+            peaks = _seen_often(peaks, times)
         for period in dict.fromkeys([*calendar_periods(times, is_date), *peaks]):
             cycles += [breeder.new(Periodic(period), (column,), shift) for shift in (0, NARROWER)]
     yield from breeder.with_best_of([Product(1, (cycle,)) for cycle in cycles])
 
 
 def repeat(breeder: Breeder) -> Iterator[Kernel]:
-    """Makes a cycle of a curve in time. A curve can follow a few cycles so well that the residuals show none."""
-    sites = breeder.sites()
-    periods = {site.atom.period for site in sites if isinstance(site.atom, Periodic)}
-    for site in sites:
-        column, *others = within_a_series(site.term).columns
-        if len(within_a_series(site.term).factors) > 1:
+    """Makes a cycle of what a curve or a walk follows. Those can follow a few so well that the residuals show none."""
+    known = {site.atom.period for site in breeder.sites() if isinstance(site.atom, Periodic)}
+    for column in breeder.table.clocks:
+        followers = [term for term in breeder.terms if _follows(term, column)]
+        if not followers:
             continue
-        if not others and column in breeder.table.clocks and is_local(site.atom):
-            times = _times(breeder, column)
-            targets = np.concatenate([batch.targets for batch in breeder.evidence.batches]).astype(float)
-            detrended = targets - np.polynomial.Polynomial.fit(times, targets, 2)(times)
-            is_date = _is_date(breeder, column)
-            for period in [*peak_periods(times, detrended, is_date)[:1], *calendar_periods(times, is_date)[::-1]]:
-                if period not in periods:
-                    yield breeder.with_atoms(site, breeder.new(Periodic(period), (column,)))
+        others = [term for term in breeder.terms if term not in followers]
+        faint = [term.times(_LEFT_BY_A_CYCLE) for term in followers]
+        for period in _periods_of_targets(breeder, column):
+            if period not in known:
+                cycle = Product(_WEIGHT_OF_A_CYCLE, (breeder.new(Periodic(period), (column,), WIDER / 2),))
+                yield sum_of([*others, *faint, *with_own_terms([cycle], breeder.table)])
+
+
+def _follows(term: Product, column: str) -> bool:
+    atom, *others = within_a_series(term).atoms
+    return not others and atom.columns == (column,) and (is_local(atom) or isinstance(atom, Walk))
+
+
+def _periods_of_targets(breeder: Breeder, column: str) -> list[float]:
+    """The strongest, and the calendar's. Many series have those from the start, and may each have their own phase."""
+    batches = breeder.evidence.batches
+    times = _times(breeder, column)
+    targets = np.concatenate([batch.targets for batch in batches]).astype(float)
+    is_date = _is_date(breeder, column)
+    if not breeder.table.series:
+        return [*strongest_period(times, targets, is_date), *calendar_periods(times, is_date)[::-1]]
+    codes = np.concatenate([batch.rows.series.codes for batch in batches if batch.rows.series])
+    is_first = codes == codes[0]
+    periods = strongest_period(times, targets, is_date) + strongest_period(times[is_first], targets[is_first], is_date)
+    return _seen_often(periods, times)
+
+
+def _seen_often(periods: list[float], times: np.ndarray) -> list[float]:
+    """The slow swings of many series' walks would pass for a cycle that is seen only a few times."""
+    return [period for period in periods if period * _FEWEST_CYCLES_OF_MANY_SERIES <= np.ptp(times)]
 
 
 def retime(breeder: Breeder) -> Iterator[Kernel]:

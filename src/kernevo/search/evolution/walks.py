@@ -13,7 +13,7 @@ from kernevo.kernels.printing import rounded
 from kernevo.kernels.products import Product, sum_of
 from kernevo.kernels.series_atoms import Same, Walk
 from kernevo.search.evolution.breeder import NARROWER, Breeder
-from kernevo.search.evolution.forms import form_of_term, within_a_series
+from kernevo.search.evolution.forms import form_of_term, is_straight, wanders, within_a_series
 from kernevo.search.evolution.periods import calendar_periods
 
 _REACH_OF_A_LEVEL = 6  # times the rows' span, so that it hardly returns within them
@@ -36,7 +36,7 @@ def wandering(table: ColumnViews) -> Kernel:
         if period != DAYS_A_YEAR / 12:  # which is rare, and has the calendar's days
             cycle = table.usual(Periodic(period), [table.time], shift=NARROWER)
             lasting = Product(_WEIGHT_OF_A_CYCLE, (cycle,))
-            terms += _shared_and_own([lasting, drifting(lasting, Periodic(period, columns=cycle.columns))], table)
+            terms += with_own_terms([lasting, drifting(lasting, Periodic(period, columns=cycle.columns))], table)
     return sum_of(terms)
 
 
@@ -56,17 +56,29 @@ def let_wander(breeder: Breeder) -> Iterator[Kernel]:
 
 
 def keep_growing(breeder: Breeder) -> Iterator[Kernel]:
-    """Gives many series a line, shared or for each its own, for a trend that does not fade."""
+    """Gives many series a trend that does not fade, in place of some walks. The log of a line is a parabola."""
     table = breeder.table
-    if table.series and table.time:
-        yield from breeder.with_new(_shared_and_own([Product(1, (breeder.new(Linear(), (table.time,)),))], table))
+    if (
+        not table.series
+        or not table.time
+        or any(is_straight(term) and table.time in term.columns for term in breeder.terms)
+    ):
+        return
+    lines = with_own_terms([Product(1, (breeder.new(Linear(), (table.time,)),))], table)
+    walks = [term for term in breeder.terms if wanders(term, table)]
+    shared = [term for term in walks if len(term.factors) == 1]
+    slopes = [term for term in walks if term.atoms[-1].parameters["momentum"]]
+    parabola = Product(_WEIGHT_BESIDE_A_TREND, 2 * lines[0].factors)
+    options = [(shared, lines[:1]), (walks, lines), (shared + slopes, lines), (walks, [lines[0], parabola])]
+    for replaced, added in options:
+        yield sum_of([*(term for term in breeder.terms if term not in replaced), *added])
 
 
 def mirror(breeder: Breeder) -> Iterator[Kernel]:
     """Lets each of many series depart from a shared term in its own way, or lets them share a term that each has."""
     if breeder.table.series:
         terms = [within_a_series(term).times(_SHARE_OF_A_NEWCOMER) for term in reversed(breeder.terms)]
-        yield from breeder.with_new(_shared_and_own(terms, breeder.table))
+        yield from breeder.with_new(with_own_terms(terms, breeder.table))
 
 
 def _walks(table: ColumnViews, time: str) -> list[Product]:
@@ -80,10 +92,12 @@ def _walks(table: ColumnViews, time: str) -> list[Product]:
         return [Product(_WEIGHT_BESIDE_A_TREND, (level,))]
     trend = Walk(reach, rounded(_STEPS_OF_A_TREND * table.step), columns=(time,))
     shocks = Walk(rounded(_STEPS_OF_A_SHOCK * table.step), columns=(time,))
-    return _shared_and_own([Product(1, (level,)), Product(1, (trend,)), Product(_WEIGHT_OF_A_SHOCK, (shocks,))], table)
+    return with_own_terms([Product(1, (level,)), Product(1, (trend,)), Product(_WEIGHT_OF_A_SHOCK, (shocks,))], table)
 
 
-def _shared_and_own(terms: list[Product], table: ColumnViews) -> list[Product]:
-    assert table.series
+def with_own_terms(terms: list[Product], table: ColumnViews) -> list[Product]:
+    """Each term, and if there are many series, the same for each of its own."""
+    if not table.series:
+        return terms
     own = Same(columns=table.series.key)
     return [each for term in terms for each in (term, Product(term.weight, (own, *term.factors)))]
