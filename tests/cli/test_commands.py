@@ -13,7 +13,7 @@ import pytest
 
 from examples import customers
 from kernevo import load
-from kernevo.cli.predict import _for_terminal
+from kernevo.cli.rows import _for_terminal
 from kernevo.tables.files import source
 
 FAST = ("--evaluations", 12)

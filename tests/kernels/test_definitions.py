@@ -14,6 +14,7 @@ from kernevo.kernels.atoms import ATOMS
 from kernevo.kernels.column_loops import exponentials
 from kernevo.kernels.interpolation import interpolated
 from kernevo.kernels.mercer import is_psd_by_construction, mercer_fault
+from kernevo.kernels.series_atoms import Fixed
 from kernevo.kernels.string_atoms import StringAtom
 from kernevo.kernels.trees import Function, Row
 from kernevo.strategies import GeneticKernel, TreeGP
@@ -64,8 +65,8 @@ def compiled_gram(kernel, X):
 
 
 def test_every_base_kernel_has_an_oracle():
-    """Those on strings have theirs in test_string_kernels.py."""
-    on_numbers = {name for name, kind in ATOMS.items() if not issubclass(kind, StringAtom)}
+    """Those on strings have theirs in test_string_kernels.py, and those for series in test_blockwise.py."""
+    on_numbers = {name for name, kind in ATOMS.items() if not issubclass(kind, StringAtom | Fixed)}
     assert on_numbers <= {formula.partition("(")[0] for formula in FORMULAS}
 
 

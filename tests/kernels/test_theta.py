@@ -13,10 +13,12 @@ from examples import customers
 from kernevo import EvolvedSVC, InputError, parse_kernel
 from kernevo.kernels import expression
 from kernevo.kernels.atoms import ATOMS, Atom, Shape
+from kernevo.kernels.series_atoms import Fixed
 from kernevo.kernels.string_atoms import StringAtom
 
 FORMULAS = [
-    *(f"{name}()" for name, kind in ATOMS.items() if not issubclass(kind, StringAtom)),
+    *(f"{name}()" for name, kind in ATOMS.items() if not issubclass(kind, StringAtom | Fixed)),
+    "0.5 * walk(column1, reach=3, momentum=1) * rbf(column2) + 2 * step(column3, at=0.1)",
     "poly(gamma=0.3, coef0=1.2, degree=4) - 0.5 * sigmoid(gamma=0.2, coef0=-0.4)",
     "laplace(gamma=0.4, p=2) * anova(gamma=0.7, degree=2) / (2 + imq(b=1.5))",
     "0.6 * matern(column1, column3, gamma=0.7) ** 2 + periodic(column2, column4, period=1.3, gamma=0.8) * linear()",

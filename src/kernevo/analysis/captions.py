@@ -75,6 +75,8 @@ def search_scores_text(model: Model) -> str:
         return ""
     name, score = plain_score(origin.scoring, origin.search_score)
     text = f"{name} {score}"
+    if model.expansion.key:
+        text += ", with each series in multiples of its mean"
     if model.expansion.n_formulas == 1:
         return f"{text} (not a test score)"
     if origin.blend_score is None:

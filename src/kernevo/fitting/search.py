@@ -59,6 +59,8 @@ def search(
         context.checkpoint.match(objective)
         seeds += context.checkpoint.inherited
     count = configuration.most_candidates(len(seeds))
+    if data.series and configuration.may_stop_early:  # its few generations are nothing like the usual count
+        count = None
     deadline = time.monotonic() if is_interrupted else context.deadline_after(plan.search_share)
     are_laws_complete = all(each.law and each.law.is_complete for each in derivations)
     setting = replace(

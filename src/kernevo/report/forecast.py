@@ -9,7 +9,7 @@ from kernevo.analysis.forecasting import later_times, other_columns
 from kernevo.analysis.terms.parts import Part, Parts
 from kernevo.analysis.terms.term import Term
 from kernevo.analysis.uncertainty.intervals import predict_interval
-from kernevo.data.times import SECONDS_A_DAY
+from kernevo.data.times import SECONDS_A_DAY, usual_step
 from kernevo.kernels.atoms import Periodic
 from kernevo.kernels.descriptions import period_text
 from kernevo.model.fitted import Model
@@ -87,14 +87,16 @@ class Timeline:
 
     def future(self, tables: list[Table]) -> Course | None:
         """Past the last time in these tables, at their usual step. None if the model needs other columns too."""
-        if self.model.series is None or other_columns(self.model):
+        if other_columns(self.model):
             return None
         times = np.unique(np.concatenate([numbers_at(table, self.place) for table in tables]))
         times = times[~np.isnan(times)]
         if len(times) < 2:
             return None
         count = int(np.clip(_HORIZON_SHARE * len(times), 1, _MOST_POINTS))
-        later = np.r_[times[-1], later_times(self.model, times[-1:], count)[0]]
+        later = times[-1] + usual_step(times) * np.arange(count + 1)
+        if self.model.series:
+            later[1:] = later_times(self.model, times[-1:], count)[0]
         table = with_values(tables[0][np.zeros(len(later), int)], self.place, later)
         return Course(later, self._predictions(table), band=self._intervals(table))
 

@@ -15,7 +15,8 @@ LOCAL_SHAPES = (RBF(), Matern(), Laplace(p=2), Laplace(p=1))
 _LENGTH_OF_STRAIGHTNESS = 0.5  # less than a curve has, so that a curve must show that it bends
 _LENGTH_OF_AN_INTERACTION = 1.5
 _LENGTH_OF_A_PLACE = 2  # that of a step or a single day, which is the best of very many
-_LENGTH_OF_A_LINE_IN_A_WALK = 10.0  # of many series. Where levels wander, a trend that fades is mostly right
+_LENGTH_OF_A_DOUBTFUL_TREND = 10.0  # in many series, a trend that fades is mostly right
+_LONGEST_SHOCK = 3  # steps
 _COST_OF_SHARING = 2.0  # since each batch of series counts a shared term's evidence again
 _MOST_CHARGED_INTERACTIONS = 2  # in a term. One on more columns claims no particular pair
 
@@ -65,26 +66,25 @@ def length_of(kernel: Kernel, table: ColumnViews) -> float:
     A wide term on two columns can pass for a line plus a curve, so it must cost more than those two terms do.
     """
     terms = products_of(kernel)
-    length = sum(_length_of_term(term, table) for term in terms if not is_trend(term, table))
-    if table.series:
-        wandering = [_is_own(term) for term in terms if wanders(term, table)]
-        lines = [term for term in terms if is_straight(within_a_series(term)) and table.time in term.columns]
-        length += _LENGTH_OF_A_LINE_IN_A_WALK * sum(_is_own(line) in wandering for line in lines)
-    return length
+    has_walks = bool(table.series) and any(wanders(term, table) for term in terms)
+    return sum(_length_of_term(term, table, has_walks) for term in terms)
 
 
 def wanders(term: Product, table: ColumnViews) -> bool:
-    """Whether it is a lone walk that goes on for longer than the rows do."""
+    """Whether it is a lone walk that lasts longer than a shock."""
     atom, *others = within_a_series(term).atoms
-    return not others and isinstance(atom, Walk) and atom.reach > table.span
+    return not others and isinstance(atom, Walk) and atom.reach > _LONGEST_SHOCK * table.step
 
 
 def _is_own(term: Product) -> bool:
     return within_a_series(term) != term
 
 
-def _length_of_term(whole: Product, table: ColumnViews) -> float:
+def _length_of_term(whole: Product, table: ColumnViews, has_walks: bool) -> float:
+    """A line or a parabola in time is free, unless the levels of many series wander or it is each one's own."""
     term = within_a_series(whole)
+    if all(isinstance(atom, Linear) and atom.columns == (table.time,) for atom in term.atoms):
+        return _LENGTH_OF_A_DOUBTFUL_TREND * len(term.factors) if has_walks or _is_own(whole) else 0.0
     if table.series and len(term.factors) == 1 and term.columns == {table.time}:
         (atom,) = term.atoms
         if isinstance(atom, Walk):
