@@ -30,7 +30,7 @@ lint: .venv/.development
 
 benchmarks: .venv/.product
 	$(INSTALL) --editable '.[chem,onnx]' --group benchmarks
-	for script in engine startup reading papers forecast planted planted_shares wide scale solvers medium strings quality readable equations amounts after_the_score serving; do $(BIN)/python benchmarks/$$script.py $(DATA) || exit; done
+	for script in engine startup reading papers forecast panels planted planted_shares wide scale solvers medium strings quality readable equations amounts after_the_score serving; do $(BIN)/python benchmarks/$$script.py $(DATA) || exit; done
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
