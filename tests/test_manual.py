@@ -22,6 +22,7 @@ EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 )
 @pytest.mark.usefixtures("own_kernel_names")
 @pytest.mark.filterwarnings("ignore:Left out 'id'", "ignore:As in its paper, this method learns from a balanced sample")
+@pytest.mark.filterwarnings("ignore:The target follows 'month'", "ignore:Each 'store' is a series")
 def test_examples(page, cli):
     for name, seed in (("customers.csv", 0), ("new.csv", 1)):
         X, y = customers(150, seed=seed)

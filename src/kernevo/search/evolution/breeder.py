@@ -12,7 +12,7 @@ from kernevo.kernels.evidence.column_views import ColumnViews
 from kernevo.kernels.evidence.evidence import Evidence
 from kernevo.kernels.products import Product, products_of, sum_of
 from kernevo.kernels.series_atoms import Fixed, Kinds
-from kernevo.search.evolution.forms import form_of_term, within_a_series
+from kernevo.search.evolution.forms import form_of_term, says_something
 from kernevo.search.evolution.island import IslandState
 from kernevo.search.evolution.screening import screened
 
@@ -97,8 +97,9 @@ class Breeder:
     def with_atoms(self, site: Site, *new: Atom) -> Kernel:
         """The mother, with these in place of the site's base kernel. A term with no factor goes."""
         atoms = site.term.atoms[: site.atom_place] + new + site.term.atoms[site.atom_place + 1 :]
-        term = Product(site.term.weight, atoms)
-        return self.with_terms(site, term) if within_a_series(term).factors else self.with_terms(site)
+        return (
+            self.with_terms(site, Product(site.term.weight, atoms)) if says_something(atoms) else self.with_terms(site)
+        )
 
     def with_best_of(self, terms: list[Product]) -> Iterator[Kernel]:
         """The mother with each of the terms that promises to pay for itself, the most promising first."""

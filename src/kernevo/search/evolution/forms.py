@@ -1,6 +1,7 @@
 """A kernel on named columns apart from its numbers: how long it is, what it is made of, and how it reads."""
 
 import math
+from collections.abc import Sequence
 
 from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import RBF, Atom, Laplace, Linear, Matern, Periodic
@@ -16,6 +17,7 @@ _LENGTH_OF_STRAIGHTNESS = 0.5  # less than a curve has, so that a curve must sho
 _LENGTH_OF_AN_INTERACTION = 1.5
 _LENGTH_OF_A_PLACE = 2  # that of a step or a single day, which is the best of very many
 _LENGTH_OF_A_DOUBTFUL_TREND = 10.0  # in many series, a trend that fades is mostly right
+_LENGTH_OF_A_WALK = 0.15  # in many series, which nearly always wander
 _LONGEST_SHOCK = 3  # steps
 _COST_OF_SHARING = 2.0  # since each batch of series counts a shared term's evidence again
 _MOST_CHARGED_INTERACTIONS = 2  # in a term. One on more columns claims no particular pair
@@ -55,6 +57,11 @@ def within_a_series(term: Product) -> Product:
     return Product(term.weight, tuple(atom for atom in term.atoms if not isinstance(atom, Same)))
 
 
+def says_something(factors: Sequence[Atom]) -> bool:
+    """Whether what is left of a term is a term. The series' key and a cycle's drift only qualify other factors."""
+    return not all(isinstance(atom, Same | Walk) for atom in factors)
+
+
 def form_of(kernel: Kernel) -> tuple[str, ...]:
     """What kernels share that differ only in their numbers."""
     return tuple(sorted(map(form_of_term, products_of(kernel))))
@@ -88,7 +95,7 @@ def _length_of_term(whole: Product, table: ColumnViews, has_walks: bool) -> floa
     if table.series and len(term.factors) == 1 and term.columns == {table.time}:
         (atom,) = term.atoms
         if isinstance(atom, Walk):
-            return 0.0
+            return _LENGTH_OF_A_WALK
         if is_local(atom):  # it would fit the past better than a walk does, and forecast worse
             return math.inf
     if is_straight(term):

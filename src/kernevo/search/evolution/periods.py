@@ -50,7 +50,7 @@ def _visible(periods: Sequence[float], distinct: np.ndarray) -> list[float]:
 
 
 def strongest_period(times: np.ndarray, targets: np.ndarray, is_date: bool) -> list[float]:
-    """That of the highest peak beside a trend, if there is one. A curve may follow its cycle and leave no residual."""
+    """That of the highest peak of the targets themselves, beside a trend, unless it is the calendar's."""
     distinct = np.unique(times)
     if len(distinct) < _FEWEST_TIMES:
         return []
@@ -69,6 +69,8 @@ def strongest_period(times: np.ndarray, targets: np.ndarray, is_date: bool) -> l
     left = detrended(targets)
     rough = [span * frequency for frequency in _peaks(times - distinct[0], left, step, span)[:1]]
     exact = [minimize_scalar(misfit, bounds=(cycles - 0.5, cycles + 0.5), method="bounded").x for cycles in rough]
+    calendar = [span / period for period in calendar_periods(times, is_date)]  # which are tried anyway
+    exact = [cycles for cycles in exact if all(abs(cycles - other) > _SNAPPING for other in calendar)]
     return _visible([_snapped(span / cycles, step, span, is_date, _SNAPPING_OF_A_FIT) for cycles in exact], distinct)
 
 

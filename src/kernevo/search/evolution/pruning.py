@@ -8,7 +8,7 @@ from kernevo.kernels.evidence.evidence import Evidence
 from kernevo.kernels.products import Product, products_of, sum_of
 from kernevo.kernels.series_atoms import Fixed
 from kernevo.runtime.stopping import Stop
-from kernevo.search.evolution.forms import is_trend, length_of, within_a_series
+from kernevo.search.evolution.forms import is_trend, length_of, says_something, within_a_series
 
 _FAILURES = 3  # after so many parts that do pay, the stronger ones are taken to pay too
 _SHARE_OF_CHARGE_IN_A_GROUP = 0.3  # or a group of idle columns could take a useful one with it
@@ -50,9 +50,8 @@ def without(kernel: Kernel, parts: set[Removable], table: ColumnViews) -> Kernel
         for factor, atom in enumerate(term.atoms):
             if kept := [column for column in atom.columns if Removable(place, factor, column) not in parts]:
                 atoms.append(table.on(atom, kept))
-        shorter = Product(term.weight, tuple(atoms))
-        if within_a_series(shorter).factors and Removable(place) not in parts:
-            terms.append(shorter)
+        if Removable(place) not in parts and (len(atoms) == len(term.atoms) or says_something(atoms)):
+            terms.append(Product(term.weight, tuple(atoms)))
     return sum_of(terms) if terms else None
 
 

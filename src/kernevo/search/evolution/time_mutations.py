@@ -17,6 +17,7 @@ from kernevo.search.evolution.walks import drifting, with_own_terms
 
 _WEIGHT_OF_A_BEND = 0.05
 _WEIGHT_OF_A_CYCLE = 0.5
+_TOLD_APART = 0.5  # of a cycle, over the rows' span
 _LEFT_BY_A_CYCLE = 0.02  # of the weight of a term that followed it
 _FEWEST_CYCLES_OF_MANY_SERIES = 4
 
@@ -47,8 +48,9 @@ def repeat(breeder: Breeder) -> Iterator[Kernel]:
             continue
         others = [term for term in breeder.terms if term not in followers]
         faint = [term.times(_LEFT_BY_A_CYCLE) for term in followers]
+        span = np.ptp(_times(breeder, column))
         for period in _periods_of_targets(breeder, column):
-            if period not in known:
+            if all(abs(span / period - span / other) > _TOLD_APART for other in known):
                 cycle = Product(_WEIGHT_OF_A_CYCLE, (breeder.new(Periodic(period), (column,), WIDER / 2),))
                 yield sum_of([*others, *faint, *with_own_terms([cycle], breeder.table)])
 
