@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kernevo import EvolvedSVR, InputError
+from kernevo import EvolvedSVR, InputError, KernevoNotice
 
 pytestmark = pytest.mark.filterwarnings("ignore::kernevo.KernevoNotice")
 
@@ -78,3 +78,20 @@ def test_a_model_with_no_time():
     X = np.random.default_rng(0).normal(size=(40, 2))
     with pytest.raises(InputError, match="no time column"):
         EvolvedSVR(kernel="linear()", C=1).fit(X, X[:, 0]).forecast(1)
+
+
+def test_series_that_the_future_rows_lack_are_left_out(promoted):
+    X = promoted.X[promoted.X.store == "Crewe"]
+    with pytest.warns(KernevoNotice, match="Left out 4 series"):
+        assert promoted.model.forecast(12, X)["prediction"].to_numpy() == pytest.approx(promoted.model.predict(X))
+
+
+def test_one_row_serves_all_times(promoted):
+    table = promoted.model.forecast(12, {"promotion": 0})
+    assert table["prediction"].to_numpy() == pytest.approx(promoted.model.predict(promoted.X.assign(promotion=0)))
+
+
+def test_gaps_and_a_stray_saturday_do_not_change_the_timetable():
+    days = pd.bdate_range("2024-01-01", "2024-05-31")
+    kept = days[np.random.default_rng(0).random(len(days)) < 0.6].union([pd.Timestamp("2024-02-03"), days[-1]])
+    assert on_a_line(kept).forecast(10)["when"].to_list() == list(pd.bdate_range("2024-06-03", periods=10).date)

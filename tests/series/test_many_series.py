@@ -3,6 +3,7 @@ import copy
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.model_selection import GroupKFold
 
 import kernevo
 from kernevo import EvolvedSVR, InputError, KernevoNotice, compare
@@ -199,3 +200,63 @@ def test_a_key_needs_a_time_and_a_column(stores):
         EvolvedSVR(series_column="store", time_column=False).fit(X, y)
     with pytest.raises(InputError, match="no column 'shop' for series_column"):
         EvolvedSVR(series_column="shop").fit(X, y)
+
+
+def test_a_series_is_zero_before_it_opens_and_after_it_closes(stores, simulate, fit_panel, tmp_path):
+    table = simulate()
+    is_shut = ((table.store == "Ashby") & (table.month < "2020")) | (
+        (table.store == "Brill") & (table.month >= "2021-06")
+    )
+    panel = fit_panel(table.assign(sales=table.sales * ~is_shut))
+    assert np.array_equal(panel.model.predict(table) == 0, is_shut)
+    assert panel.errors().drop("Brill").max() < 0.07
+    lower, upper = panel.model.predict_interval(stores.X[stores.X.store == "Crewe"]).T
+    assert (upper / lower).max() < 1.4
+    pytest.importorskip("onnxruntime")
+    panel.model.to_onnx(tmp_path / "m.onnx")  # which checks itself
+
+
+def daily(n_shops, n_days):
+    shops = np.repeat(np.arange(n_shops), n_days)
+    return pd.DataFrame({"shop": shops, "day": np.tile(pd.date_range("2024-01-01", periods=n_days), n_shops)})
+
+
+def test_some_shops_are_shut_on_sundays():
+    X = daily(6, 210)
+    y = np.random.default_rng(0).normal(100, 4, len(X)) * ((X.shop > 1) | (X.day.dt.day_of_week < 6))
+    sundays = EvolvedSVR(n_jobs=1, random_state=0).fit(X, y).forecast(7)["prediction"].to_numpy()[6::7]
+    assert sundays == pytest.approx([0, 0, 100, 100, 100, 100], abs=6)
+
+
+def test_a_grid_of_noise_is_many_series_unless_the_user_says_not():
+    X = daily(12, 30)
+    y = np.random.default_rng(0).poisson(0.2 + X.shop / 10)
+    assert EvolvedSVR(n_jobs=1, random_state=0).fit(X, y).forecast(1)["shop"].to_list() == list(range(12))
+    assert EvolvedSVR(series_column=False, max_evaluations=3).fit(X, y).series_column_ is None
+
+
+def test_rare_levels_of_a_shared_term_have_their_own_effects():
+    rng = np.random.default_rng(0)
+    X = daily(200, 100).assign(price=rng.uniform(1, 2, 20_000), event="none")
+    X.loc[rng.choice(len(X), 100, replace=False), "event"] = np.tile(list("abcdefghij"), 10)
+    factors = dict(zip("abcdefghij", [0.5, 2] * 5, strict=True))
+    y = 50 / X.price * X.event.map(factors).fillna(1) * rng.normal(1, 0.02, len(X))
+    formula = "rbf(price) + linear(event) + 0.001 * same(shop) * walk(day, reach=500)"
+    model = EvolvedSVR(kernel=formula, C=1000, target_transform="log", n_jobs=1).fit(X, y)
+    rows = X.iloc[[99] * 11].assign(event=["none", *factors])
+    assert model.predict(rows)[1:] / model.predict(rows)[0] == pytest.approx(list(factors.values()), rel=0.05)
+
+
+def test_folds_of_unseen_series_are_not_told_their_sizes(stores):
+    X, y = stores.past[["store", "month"]], stores.past.sales
+    folds = list(GroupKFold(5).split(X, y, X.store))
+    model = EvolvedSVR(time_column="month", cv=folds, max_evaluations=5, n_jobs=1, loss="squared_error").fit(X, y)
+    assert np.sqrt(-model.best_score_) > y.std() / 2
+
+
+@pytest.mark.filterwarnings("ignore::kernevo.KernevoWarning")
+def test_a_short_time_limit_keeps_each_series_latest_rows():
+    X = daily(1500, 100)
+    model = EvolvedSVR(time_limit=0.3, n_jobs=1).fit(X, np.random.default_rng(0).normal(50, 1, len(X)))
+    assert model.model_.origin.rows < len(X)
+    assert model.forecast(1)["day"].unique().cast(str).to_list() == ["2024-04-10"]

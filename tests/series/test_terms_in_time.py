@@ -1,8 +1,10 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from kernevo import EvolvedSVR
+from kernevo import EvolvedSVC, EvolvedSVR, load
 
 DAYS = pd.date_range("2021-01-01", periods=1160)
 
@@ -46,7 +48,9 @@ def test_a_long_clean_cycle(period, keys):
 @one_and_many
 def test_the_last_day_of_the_month_stays_on_the_calendar(keys, tmp_path):
     model, error = forecast_of(DAYS, 300 + 150.0 * DAYS[:520].is_month_end, 10, 100, keys)
-    assert "day of the month in day: the target is higher on the last day (" in sentences(model)
+    assert re.search(
+        "day of the month in day: the target rises by about (150|49%|50%) on the last day", sentences(model)
+    )
     assert error < 6
     pytest.importorskip("onnxruntime")
     model.to_onnx(tmp_path / "m.onnx")
@@ -54,7 +58,7 @@ def test_the_last_day_of_the_month_stays_on_the_calendar(keys, tmp_path):
 
 def test_a_holiday_stays_on_its_date():
     model, error = forecast_of(DAYS, 300 - 200.0 * ((DAYS.month == 2) & (DAYS.day == 14)), 5, 60)
-    assert model.forecast(60)["prediction"].min() < 150
+    assert "the target falls by about 200 on 14 February" in sentences(model)
     assert error < 8
 
 
@@ -71,3 +75,36 @@ def test_a_level_that_wanders_is_forecast_from_where_it_is():
     assert table["prediction"][0] == pytest.approx(truth[-2], abs=0.6)
     widths = table["upper"] - table["lower"]
     assert widths[-1] > 1.5 * widths[0]
+
+
+def test_classes_follow_a_step_too():
+    labels = np.random.default_rng(0).random(500) < np.where(np.arange(500) >= 200, 0.9, 0.1)
+    model = EvolvedSVC(time_column="day", n_jobs=1, random_state=0).fit({"day": DAYS[:500]}, labels)
+    assert model.predict({"day": DAYS[500:520]}).all()
+
+
+def test_a_long_series_follows_a_step():
+    hours = pd.date_range("2021-01-01", periods=8100, freq="h")
+    assert forecast_of(hours, 100 + 50.0 * (np.arange(8100) >= 4000), 3, 100)[1] < 2
+
+
+@one_and_many
+@pytest.mark.filterwarnings("ignore:Some rows lie over 3 times as far ahead")
+def test_a_daily_cycle_keeps_to_the_local_clock(keys, tmp_path):
+    hours = pd.date_range("2024-03-15", periods=500, freq="h", tz="Europe/Berlin")  # which changes on the 31st
+    model, error = forecast_of(hours, 10 + 20.0 * ((hours.hour >= 8) & (hours.hour < 18)), 0.5, 140, keys)
+    assert error < 1
+    model.save(tmp_path / "m.kev")
+    assert load(tmp_path / "m.kev").forecast(140).equals(model.forecast(140))
+    runtime = pytest.importorskip("onnxruntime")
+    model.to_onnx(tmp_path / "m.onnx")
+    shops = {"shop": np.full(500, "a", object)} if len(keys) > 1 else {}
+    feeds = {"day": hours.as_unit("s").asi8.astype(float), **shops}
+    (predictions,) = runtime.InferenceSession(tmp_path / "m.onnx").run(None, feeds)
+    assert predictions == pytest.approx(model.predict({"day": hours, **shops}), rel=1e-5)
+
+
+def test_a_formula_is_tuned_on_fewer_folds_than_usual():
+    X = {"day": DAYS[:90]}
+    model = EvolvedSVR(kernel="linear(day) + rbf(day)", tune_kernel=True, time_column="day", cv=3, n_jobs=1)
+    assert model.fit(X, np.arange(90) + np.sin(np.arange(90))).predict(X)[-1] == pytest.approx(89, abs=3)

@@ -11,14 +11,13 @@ from kernevo import limits
 from kernevo.analysis.uncertainty.intervals import check_conformal, intervals_of
 from kernevo.data.series import joint_codes, places_among, rows_by_code
 from kernevo.data.times import SECONDS_A_DAY
-from kernevo.errors import InputError, in_prose, listed, quoted
+from kernevo.errors import InputError, in_prose, listed, notify, quoted
 from kernevo.model.fitted import Model
 from kernevo.model.series import Series
 from kernevo.tables.columns.new_rows import new_table
 from kernevo.tables.columns.schema import Table
 from kernevo.tables.columns.text import Text
 from kernevo.tables.columns.zones import in_local_time, in_utc, zone_info
-from kernevo.tables.time_column import TimeColumn
 
 _RESULTS = ("prediction", "lower", "upper")
 _FUTURE = "X (--future)"
@@ -28,7 +27,7 @@ _LAST_SECOND = 253_402_300_799  # of the year 9999
 
 def forecast(model: Model, horizon: int, X: Any = None, coverage: float = 0.9) -> pl.DataFrame:
     """A row for each series and each of its next `horizon` times. `X` has the other columns that the model reads."""
-    series = series_of(model)
+    series = known_series(model)
     check_conformal(model, coverage)
     if isinstance(horizon, bool) or not isinstance(horizon, Integral) or horizon < 1:
         raise InputError(f"horizon (--horizon) is a whole number of steps, from 1, not {quoted(horizon)}.")
@@ -52,7 +51,7 @@ def forecast(model: Model, horizon: int, X: Any = None, coverage: float = 0.9) -
     )
 
 
-def series_of(model: Model) -> Series:
+def known_series(model: Model) -> Series:
     if model.series is not None:
         return model.series
     if model.head.n_classes:
@@ -75,21 +74,16 @@ def optional_columns(model: Model) -> frozenset[str]:
 
 def later_times(model: Model, ends: np.ndarray, count: int) -> np.ndarray:
     """The next so many after each of these, in shape (n_ends, count)."""
-    timetable = series_of(model).timetable
+    timetable = known_series(model).timetable
     zone = _zone(model) if timetable.follows_the_clock else ""
     times = timetable.after(in_local_time(ends, zone), count)
-    if _time_of(model).is_date and times.max() > _LAST_SECOND:
+    if model.time.is_date and times.max() > _LAST_SECOND:
         raise InputError("That horizon lies past the year 9999.")
     return in_utc(times.ravel(), zone).reshape(times.shape)
 
 
-def _time_of(model: Model) -> TimeColumn:
-    assert model.origin.time_column is not None
-    return TimeColumn.of(model.schema, model.origin.time_column)
-
-
 def _time_name(model: Model) -> str:
-    return model.schema.numeric_name(_time_of(model).place)
+    return model.schema.numeric_name(model.time.place)
 
 
 def _zone(model: Model) -> str:
@@ -105,14 +99,15 @@ def _later_rows(model: Model, series: Series, given: Table | None, horizon: int)
     }
     ends = series.ends
     if given is not None and key and given.absent.isdisjoint(schema.series):
-        new = given[model.series_places(given) < 0]
+        new = given[model.series_numbers(given) < 0]
         new = new[np.unique(new.series_codes(), return_index=True)[1]]
         names = {name: np.r_[own, new.column(name)] for name, own in names.items()}
         ends = np.r_[ends, np.full(len(new), ends.max())]
     texts = {name: Text.of(own.tolist()) for name, own in names.items()}
-    order = np.argsort(joint_codes(text.codes for text in texts.values())) if texts else np.zeros(1, int)
+    columns = (_key_column(name, text).rank("dense").fill_null(0).to_numpy() for name, text in texts.items())
+    order = np.argsort(joint_codes(columns))
     numbers = np.full((len(ends) * horizon, len(schema.numeric)), np.nan, order="F")
-    numbers[:, _time_of(model).place] = later_times(model, ends[order], horizon).ravel()
+    numbers[:, model.time.place] = later_times(model, ends[order], horizon).ravel()
     empty = dict.fromkeys(schema.categories + schema.strings, Text(np.zeros(len(numbers), np.int32), [""]))
     texts = {name: text[np.repeat(order, horizon)] for name, text in texts.items()}
     return Table(numbers, schema, empty | texts, absent=model.unread.difference(schema.series))
@@ -121,10 +116,10 @@ def _later_rows(model: Model, series: Series, given: Table | None, horizon: int)
 def _with_columns_of(given: Table, later: Table, model: Model, horizon: int) -> Table:
     """Each later row with the cells of the given one that has its key and time.
 
-    Given rows without the key serve every series, and rows without the time are taken in order.
+    Given rows without the key serve every series, and rows without the time are taken in order, or one for all times.
     """
-    time = _time_of(model)
-    step = series_of(model).timetable.step
+    time = model.time
+    step = known_series(model).timetable.step
     key = [name for name in model.schema.series if name not in given.absent]
     known, wanted = ([_names(model, table, name) for name in key] for table in (given, later))
     times = time.times(later)
@@ -135,13 +130,18 @@ def _with_columns_of(given: Table, later: Table, model: Model, horizon: int) -> 
         if turns.max(initial=0) >= horizon:
             raise InputError(f"{_FUTURE} has more rows than the horizon, and so needs the column {quoted(time.name)}.")
         known.append(turns)
-        wanted.append(np.arange(len(later)) % horizon)
+        wanted.append(np.arange(len(later)) % horizon if turns.any() else np.zeros(len(later)))
     else:
         distinct = np.unique(times)
         nearest = distinct[np.searchsorted((distinct[1:] + distinct[:-1]) / 2, time.times(given))]
         known.append(np.where(np.abs(nearest - time.times(given)) < _NEAR * step, nearest, np.inf))
         wanted.append(times)
     places = places_among(known, wanted)
+    is_planned = (places >= 0).reshape(-1, horizon).any(axis=1)
+    if is_planned.any() and not is_planned.all():
+        notify(f"Left out {np.count_nonzero(~is_planned):,} series for which {_FUTURE} has no row at the next times.")
+        rows = np.flatnonzero(np.repeat(is_planned, horizon))
+        later, times, places = later[rows], times[rows], places[rows]
     if (places < 0).any():
         row = later[np.flatnonzero(places < 0)[:1]]
         cells = [f"{quoted(name)} {quoted(row.column(name)[0])}" for name in key]
@@ -172,7 +172,7 @@ def _key_column(name: str, text: Text) -> pl.Series:
 
 def _time_column(model: Model, table: Table) -> pl.Series:
     """Days, moments or numbers, as the training rows had them."""
-    time = _time_of(model)
+    time = model.time
     times = time.times(table)
     if not time.is_date:
         return pl.Series(time.name, times if (times % 1).any() else times.astype(np.int64))
@@ -180,5 +180,5 @@ def _time_column(model: Model, table: Table) -> pl.Series:
     if zone := _zone(model):
         is_named = zone_info(zone) is not None and zone[0].isalpha()
         return moments.dt.replace_time_zone("UTC").dt.convert_time_zone(zone if is_named else "UTC")
-    are_days = series_of(model).timetable.step >= SECONDS_A_DAY and not (times % SECONDS_A_DAY).any()
+    are_days = known_series(model).timetable.step >= SECONDS_A_DAY and not (times % SECONDS_A_DAY).any()
     return moments.cast(pl.Date) if are_days else moments

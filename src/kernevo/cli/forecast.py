@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from kernevo.analysis.forecasting import forecast, optional_columns, series_of
+from kernevo.analysis.forecasting import forecast, known_series, optional_columns
 from kernevo.cli.files import hints_of, layout_of
 from kernevo.cli.output import check_outputs, rows_output, tell
 from kernevo.cli.rows import writer_for
@@ -17,7 +17,7 @@ def run(options: Namespace) -> None:
     check_outputs([(options.out, PREDICTIONS)], [options.model, options.future])
     write = writer_for(options.out, "forecast")
     model = read_model(options.model)
-    series_of(model)  # refuses a model that cannot forecast, before a file is read for it
+    known_series(model)  # refuses a model that cannot forecast, before a file is read for it
     future = None
     access = model.access
     if options.future:

@@ -42,7 +42,7 @@ def _inspect_model(options: Namespace) -> None:
 
 def _inspect_data(options: Namespace) -> None:
     chunk, roles = chunk_and_roles(options.file, options)
-    facts = survey(chunk, roles, hints_of(options), not options.no_time_column)
+    facts = survey(chunk, roles, hints_of(options), not options.no_time_column, not options.no_series)
     if options.json:
         show_json(facts | options.said)
     else:

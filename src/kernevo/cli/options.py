@@ -132,7 +132,9 @@ def _columns(command: argparse.ArgumentParser) -> None:
     add("--weight", action=_Once, metavar="COL", help="a weight for each row")
     add("--exposure", action=_Once, metavar="COL", help="what a count or an amount is proportional to, such as years")
     add("--group", action=_Once, metavar="COL", help="keep the rows of each group on one side of every split")
+    add = roles.add_mutually_exclusive_group().add_argument
     add("--series", **_SEVERAL, help="the column that names a row's series, such as a store; may be repeated")
+    add("--no-series", action="store_true", help="learn all rows on one scale, even if they are many series")
     add = roles.add_mutually_exclusive_group().add_argument
     add("--time-column", action=_Once, metavar="COL", help="learn from earlier rows, and score on later ones")
     add("--no-time-column", action="store_true", help="shuffle the rows, even if they are in time order")

@@ -25,8 +25,10 @@ def training_and_test(options: Namespace) -> tuple[Dataset, Dataset | None]:
     _check_formulas(options, Names(chunk.frame.columns), roles)
     data = dataset_of(chunk, roles, hints_of(options))
     announce(data, options)
-    formulas = {"kernel": options.kernel, "seed_kernels": options.seed_kernel}
-    data = with_roles(data, formulas, may_be_in_time=not options.no_time_column)
+    settings = {"kernel": options.kernel, "seed_kernels": options.seed_kernel}
+    if options.no_series:
+        settings["series_column"] = False
+    data = with_roles(data, settings, may_be_in_time=not options.no_time_column)
     if not options.test:
         return data, None
     data = with_inputs_chosen(data)

@@ -128,7 +128,7 @@ def compare(
         task = "regression"
     table = infer_table(X, Hints(column_types or {}, time=time, exposure=exposure_column, series=key))
     data = _dataset(table, y, task, sample_weight, groups, time)
-    data = with_roles(data, settings, may_be_in_time=time_column is None)
+    data = with_roles(data, settings | {"series_column": series_column}, may_be_in_time=time_column is None)
     test = None
     if X_test is not None:
         data = with_inputs_chosen(data)

@@ -12,17 +12,17 @@ _FEWEST_SERIES = 8
 
 @dataclass(frozen=True, eq=False)
 class SeriesRows:
-    """Each row's series, as `codes`; and that series' `spreads`, by which its own terms and its noise are multiplied.
+    """Each row's series, as `codes`; and its `amplitudes`, by which that series' own terms and noise are multiplied.
 
     The `key` has the columns that name a series.
     """
 
     key: tuple[str, ...]
     codes: np.ndarray
-    spreads: np.ndarray
+    amplitudes: np.ndarray
 
     def __getitem__(self, rows: np.ndarray) -> "SeriesRows":
-        return SeriesRows(self.key, self.codes[rows], self.spreads[rows])
+        return SeriesRows(self.key, self.codes[rows], self.amplitudes[rows])
 
 
 def joint_codes(columns: Iterable[np.ndarray]) -> np.ndarray:

@@ -65,6 +65,11 @@ class Folds:
     def among(self, rows: np.ndarray) -> "Folds":
         return Folds(self.train[:, rows], self.validation[:, rows])
 
+    def share_of_new(self, codes: np.ndarray) -> float:
+        """That of the validation rows whose code no training row of their fold has."""
+        pairs = zip(self.train, self.validation, strict=True)
+        return float(np.concatenate([~np.isin(codes[validation], codes[train]) for train, validation in pairs]).mean())
+
     @property
     def is_usable(self) -> np.ndarray:
         """Flags the folds that have rows on both sides."""

@@ -16,10 +16,14 @@ _STEP_TOLERANCE = 0.25  # months differ by less
 
 
 def usual_step(distinct: np.ndarray) -> float:
-    """The mean of the gaps that are near the median, which suits months of uneven length and rounded times."""
-    gaps = np.sort(np.diff(distinct))
-    median = gaps[len(gaps) // 2]
-    return float(gaps[np.abs(gaps - median) < _STEP_TOLERANCE * median].mean())
+    return step_among(np.diff(distinct), 0.5)
+
+
+def step_among(gaps: np.ndarray, quantile: float) -> float:
+    """The mean of the gaps that are near this quantile, which suits months of uneven length and rounded times."""
+    gaps = np.sort(gaps)
+    middle = gaps[int(quantile * len(gaps))]
+    return float(gaps[np.abs(gaps - middle) < _STEP_TOLERANCE * middle].mean())
 
 
 def day_of_month(days: np.ndarray) -> np.ndarray:

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernevo.data.times import SECONDS_A_DAY, SECONDS_A_YEAR, usual_step
+from kernevo.data.times import SECONDS_A_DAY, SECONDS_A_YEAR, step_among
 
 _WEEK = 7 * SECONDS_A_DAY
 _MONTH = SECONDS_A_YEAR / 12
 _SHARE_OF_A_MONTH = 0.08  # by which whole months may differ from their mean length. Four weeks differ by more
+_SHORT_GAPS = 0.2  # a quantile, since a series may lack most of its times
+_RARE_SLOT = 0.3  # of the commonest one's weeks
 _FEWEST_WEEKS = 3  # that show a weekly pattern
 _MOST_SLOTS = 2_016  # every five minutes
 
@@ -26,16 +28,20 @@ class Timetable:
     slots: Sequence[float] = ()
 
     @classmethod
-    def of(cls, longest: np.ndarray, everything: np.ndarray, is_date: bool) -> "Timetable":
-        """From the distinct times of the `longest` series, and those of all."""
-        step = usual_step(longest if len(longest) > 1 else everything)
+    def of(cls, times: np.ndarray, codes: np.ndarray, is_date: bool) -> "Timetable":
+        """From rows with these times, in the series with these codes. A step is among the shorter gaps within one."""
+        everything = np.unique(times)
+        order = np.lexsort((times, codes))
+        gaps = np.diff(times[order])[np.diff(codes[order]) == 0]
+        step = step_among(gaps[gaps > 0] if gaps.any() else np.diff(everything), _SHORT_GAPS)
         if not is_date:
             return cls(step)
         months = round(step / _MONTH)
         if months and abs(step / _MONTH - months) < _SHARE_OF_A_MONTH and step % _WEEK:
             return cls(step, months)
         step = float(round(step)) or step
-        slots = np.unique(everything % _WEEK)
+        slots, counts = np.unique(everything % _WEEK, return_counts=True)
+        slots = slots[counts > _RARE_SLOT * counts.max()]
         is_on_a_grid = step <= SECONDS_A_DAY and not ((slots - slots[0]) % step).any()
         has_pattern = np.ptp(everything) > _FEWEST_WEEKS * _WEEK and len(slots) < min(_WEEK / step, _MOST_SLOTS)
         return cls(step, slots=tuple(slots.tolist()) if is_on_a_grid and has_pattern else ())

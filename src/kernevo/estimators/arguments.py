@@ -36,7 +36,7 @@ def read_arguments(X: Any, y: Any, sample_weight: Any, groups: Any, hints: Hints
 
 def key_labels(series_column: Any) -> tuple[Any, ...]:
     """The parameter has one column, several, or none."""
-    if series_column is None:
+    if series_column is None or series_column is False:
         return ()
     return tuple(series_column) if isinstance(series_column, list | tuple) else (series_column,)
 

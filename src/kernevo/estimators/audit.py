@@ -38,7 +38,7 @@ def with_roles(dataset: Dataset, settings: Mapping[str, Any], may_be_in_time: bo
     dataset = dataset.with_columns(replace(schema.column(name), is_given=True) for name in named)
     if not has_own_splits(settings.get("cv")):
         dataset = with_splitting_recognised(dataset, may_be_in_time)
-    return with_series(dataset)
+    return dataset if settings.get("series_column") is False else with_series(dataset)
 
 
 def audit(dataset: Dataset, keep_outliers: bool) -> Dataset:

@@ -141,7 +141,7 @@ class Evolved(ModelMethods, SearchParameters):
         head, class_weight = self._head_for(learned)
         check_targets(self._loss_request.loss, given, dataset)
         with shown(self.verbose) as progress, serial_blas():
-            encoder, data = prepare(learned, head, as_strategy(self.method).rules, scaled.sizes)
+            encoder, data = prepare(learned, head, as_strategy(self.method).rules, scaled.is_open)
             configuration = self._configuration(head, class_weight, data.features, dataset)
             with connected(self.client) as connection:
                 context = self._context(seed_of(self.random_state), data, started, progress, connection)
@@ -151,7 +151,7 @@ class Evolved(ModelMethods, SearchParameters):
                 run, calibration_rows = pipeline.run(data, configuration, context)
             conformal = conformalize(run, calibration_rows, scaled.rows)
             settings = self._stated_settings(run.configuration, dataset.splitting)
-            self._keep(run, scaled, encoder, settings, conformal)
+            self._keep(run, scaled, given, encoder, settings, conformal)
         self._rows = _Rows(dataset, encoder, dataset.splitting.ties_rows_together)
         self.best_score_ = run.winners.score
         self.history_ = [candidate.as_row() for candidate in run.history]
@@ -201,9 +201,9 @@ class Evolved(ModelMethods, SearchParameters):
         with shown(self.verbose) as progress, serial_blas():
             progress.stage(f"Refitting on {len(dataset):,} rows")
             learned = weighted_for(self._loss_request.loss, scaled.rows)
-            encoder, data = prepare(learned, earlier.head, earlier.configuration.rules, scaled.sizes)
+            encoder, data = prepare(learned, earlier.head, earlier.configuration.rules, scaled.is_open)
             context = self._context(earlier.seed, data, started, progress, None)
-            self._keep(pipeline.rerun(earlier, data, context, may_split), scaled, encoder, settings, conformal)
+            self._keep(pipeline.rerun(earlier, data, context, may_split), scaled, given, encoder, settings, conformal)
         if isinstance(head, ClassHead) and isinstance(earlier.head, ClassHead):
             has_users_threshold = head.threshold != earlier.head.threshold
             if has_users_threshold:
@@ -225,7 +225,8 @@ class Evolved(ModelMethods, SearchParameters):
         if most >= len(dataset):
             return dataset
         warn(f"The time limit (--time) leaves time to prepare only {most:,} of the {len(dataset):,} rows.")
-        return dataset.sampled(most)
+        is_a_forecast = dataset.time_column is not None and not dataset.is_classification
+        return dataset.latest(most) if is_a_forecast else dataset.sampled(most)
 
     def _screened(self, dataset: Dataset) -> Dataset:
         return dataset if self.keep_outliers else screened(dataset)
@@ -284,6 +285,7 @@ class Evolved(ModelMethods, SearchParameters):
         self,
         run: pipeline.Run,
         scaled: Scaled,
+        given: Dataset,
         encoder: Encoder,
         settings: Mapping[str, Any],
         conformal: ClassSets | Intervals | None,
@@ -311,7 +313,7 @@ class Evolved(ModelMethods, SearchParameters):
             rdkit=rdkit_version() if run.expansion.sees_molecules else None,
         )
         model = Model(dataset.table.schema, encoder, run.expansion, run.head, origin, conformal=conformal)
-        series = series_of(scaled, encoder, run.scales)
+        series = series_of(scaled, given, encoder, run.scales)
         model = replace(model, access=dataset.table.access, formula_head=run.formula_head, series=series)
         self.model_ = with_terms(with_summaries(model, dataset, self.keep_outliers), dataset)
         self.run_ = run

@@ -100,8 +100,8 @@ class EvolvedSVR(RegressorMixin, Evolved, RegressorMethods):
         The one that the loss "quantile" predicts. Any other value than 0.5 implies that loss.
     exposure_column : str or int, optional
         The name or position of a column, such as a policy's years, to which every prediction is proportional.
-    series_column : str, int or list of them, optional
-        The columns that name a row's series. By default, the categories that make each time unique.
+    series_column : str, int, list of them or False, optional
+        The columns that name a row's series. By default, the categories that make each time unique. False is none.
     target_transform : {{"auto", None, "log", "sqrt"}}, default="auto"
         The scale on which the squared error or a quantile is learned. Predictions stay in the target's own units.
         "auto" takes a transform where a pilot fit gains by it, in the methods "auto" and "random" without `kernel`.
@@ -143,7 +143,7 @@ class EvolvedSVR(RegressorMixin, Evolved, RegressorMethods):
         exposure_column: str | int | None = None,
         target_transform: str | None = "auto",
         time_column: str | int | Literal[False] | None = None,
-        series_column: str | int | Sequence[str | int] | None = None,
+        series_column: str | int | Sequence[str | int] | Literal[False] | None = None,
     ) -> None:
         super().__init__(
             method,

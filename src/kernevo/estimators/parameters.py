@@ -36,6 +36,7 @@ from kernevo.tables.labelled import Dataset
 
 #: A search may resume with more or fewer of these.
 _LENGTH_SETTINGS = ("generations", "patience")
+_MOSTLY_NEW = 0.5
 
 
 class SearchParameters(BaseEstimator):
@@ -141,8 +142,11 @@ class SearchParameters(BaseEstimator):
         key = dataset.table.schema.series
         if not key or dataset.time_column is None or isinstance(self._loss_request.loss, Deviance):
             return False
-        if len(np.unique(dataset.table.series_codes()[dataset.numeric_targets() != 0])) < 2:
+        codes = dataset.table.series_codes()
+        if len(np.unique(codes[dataset.numeric_targets() != 0])) < 2:
             return False
+        if dataset.splitting.given is not None and dataset.splitting.given.share_of_new(codes) > _MOSTLY_NEW:
+            return False  # their sizes would tell of the very rows that validate
         if self.kernel is None:
             return isinstance(as_strategy(self.method), Auto)
         return any(is_own(term, key) for term in products_of(as_kernel(self.kernel)))

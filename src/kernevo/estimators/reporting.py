@@ -9,7 +9,7 @@ from kernevo.fitting.pipeline import Run
 from kernevo.model.fitted import Model
 from kernevo.model.losses import Deviance, SquaredError
 from kernevo.report.generations import GenerationTable
-from kernevo.report.page import SEASONAL_NAIVE, PageSources, Report, model_page
+from kernevo.report.page import NAIVE_NAME, PageSources, Report, model_page
 from kernevo.report.scores import Outcome
 from kernevo.report.verdict import Baseline
 from kernevo.tables.columns.targets import is_missing
@@ -70,7 +70,7 @@ def _baselines(
     forecasts = []
     if can_forecast(training, test):
         naive = seasonal_naive_outcome(training, test, own)
-        forecasts.append(Baseline(SEASONAL_NAIVE, "a seasonal-naive forecast", naive))
+        forecasts.append(Baseline(NAIVE_NAME, "a seasonal-naive forecast", naive))
     training = training.without_time_counter()
     test = test.without_time_counter()
     head = scoring.uncalibrated

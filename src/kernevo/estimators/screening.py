@@ -59,14 +59,17 @@ def _without_outlying_targets(dataset: Dataset, messages: dict[str, str]) -> Dat
 
 
 def _in_usual_sizes(dataset: Dataset) -> Dataset:
-    """Of many series, with each target over its series' usual one: a large series is no outlier."""
+    """Of many series, with each target over its series' usual one: a large series is no outlier.
+
+    Nor is a zero, which is a day on which it was shut.
+    """
     if not dataset.table.schema.series:
         return dataset
     y = dataset.numeric_targets()
     for rows in rows_by_code(dataset.table.series_codes()).values():
         sizes = np.abs(y[rows])
         y[rows] /= np.median(sizes[sizes > 0]) if sizes.any() else 1
-    return replace(dataset, y=y)
+    return replace(dataset, y=np.where(y == 0, 1.0, y))
 
 
 def _with_capped_weights(dataset: Dataset, messages: dict[str, str]) -> Dataset:

@@ -121,13 +121,17 @@ def _are_explained(dataset: Dataset, is_flagged: np.ndarray) -> bool:
 
 
 def _calendar_days(dataset: Dataset, is_flagged: np.ndarray) -> list[np.ndarray]:
-    """Each row's day of the month and of the year, where the flagged rows are on several dates and share that day."""
+    """Each row's day of the week, month and year, where the flagged rows are on several dates and share that day."""
     times = dataset.splitting.times
     if times is None or dataset.time_column is None or not dataset.time_column.is_date:
         return []
     days = times / SECONDS_A_DAY
     do_recur = np.ptp(np.floor(days[is_flagged])) > 0
-    return [each for each in (day_of_month(days), day_of_year(days)) if do_recur and not np.ptp(each[is_flagged])]
+    return [
+        each
+        for each in (np.floor(days) % 7, day_of_month(days), day_of_year(days))
+        if do_recur and not np.ptp(each[is_flagged])
+    ]
 
 
 def _hidden_in_the_tail(dataset: Dataset, y: np.ndarray) -> np.ndarray:

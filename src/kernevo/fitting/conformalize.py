@@ -75,6 +75,9 @@ def _intervals(
     """Each row's difficulty comes from the errors of the other parts, so that its own error cannot excuse it."""
     places = _places_of(rows, dataset)
     y = dataset.numeric_targets()
+    codes = dataset.table.series_codes()
+    if scales:  # in multiples of the sizes that the model keeps
+        y[places] /= scales.factors[codes[places]]
     time_place = None if dataset.time_column is None else dataset.time_column.place
     horizons = rows.horizons * (time_place is not None)  # new rows tell their time only in such a column
     exposures = dataset.table.exposures()[places]
@@ -87,15 +90,14 @@ def _intervals(
         scale=scale,
         may_be_negative=False,
         softness=softness,
-        zeros=Zeros.of(rows.outputs, y[places], rows.weight) if y.min() == 0 else None,
+        zeros=Zeros.of(rows.outputs, y[places], rows.weight) if y.min() == 0 and not scales else None,
         are_whole=head.has_log_link,
     ).admitting(y)
     errors = (scale.targets(y[places]) - cases.predictions) / intervals.sizes(rows.outputs)
     forecasts = rows.parts
     if scales:
-        codes = dataset.table.series_codes()[places]
-        errors /= scales.spreads[codes]
-        forecasts = joint_codes([rows.parts, codes])
+        errors /= scales.spreads[codes[places]]
+        forecasts = joint_codes([rows.parts, codes[places]])
         rows = replace(rows, weight=rows.weight * _WEIGHT_OF_A_LATER_FOLD**rows.parts)
     most = int(
         np.clip(_MOST_DIFFICULTY_CELLS / dataset.table.schema.width, _FEWEST_DIFFICULTY_ROWS, _MOST_DIFFICULTY_ROWS)

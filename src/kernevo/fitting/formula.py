@@ -93,8 +93,6 @@ def reading_effort(kernel: Kernel, n_columns: int) -> int:
 def has_signal(values: np.ndarray, objective: Objective) -> bool:
     """Whether these out-of-fold values are better than a constant, by more than a search finds in pure noise."""
     is_series = not objective.data.n_classes and _is_a_series(objective.data)
-    if is_series and objective.data.series:  # whose sizes give a constant a look at the later rows
-        return True
     return _gain(values, objective) > (_LEAST_SIGNAL_OF_A_SERIES if is_series else _LEAST_SIGNAL)
 
 
@@ -136,8 +134,7 @@ def _is_a_series(data: TrainingData) -> bool:
     """Whether each target goes with the next in time, as those of pure noise do not."""
     if data.splitting.times is None:
         return False
-    codes = data.series.codes if data.series else np.zeros(len(data))
-    by_time = np.lexsort((np.random.default_rng(0).permutation(len(data)), data.splitting.times, codes))
+    by_time = np.lexsort((np.random.default_rng(0).permutation(len(data)), data.splitting.times))
     ranks = group_codes(data.y)[by_time]
     deviations = ranks - ranks.mean()
     chance = deviations @ deviations / math.sqrt(len(ranks))

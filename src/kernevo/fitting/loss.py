@@ -15,7 +15,7 @@ from kernevo.fitting import pilots
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.pacing import rows_to_search
 from kernevo.fitting.pilots import CutShortError, Pilot, about_the_mean
-from kernevo.fitting.series import with_spreads
+from kernevo.fitting.series import with_amplitudes
 from kernevo.fitting.steadiness import grows_in_proportion, steadiest_transform
 from kernevo.model.heads import ValueHead
 from kernevo.model.losses import POWERS, SQUARED_ERROR, Deviance, Loss, SquaredError
@@ -102,7 +102,7 @@ def under_loss(
     labels = _labels(rates, data, ValueHead.of(y, rates.weight))
     metric = configuration.scoring.metric if configuration.is_metric_given else loss.scorer
     scoring = replace(configuration.scoring, metric=metric, uncalibrated=head)
-    return with_spreads(replace(data, y=head.targets(labels), loss=loss)), replace(configuration, scoring=scoring)
+    return with_amplitudes(replace(data, y=head.targets(labels), loss=loss)), replace(configuration, scoring=scoring)
 
 
 def _labels(dataset: Dataset, data: TrainingData, head: ValueHead) -> np.ndarray:

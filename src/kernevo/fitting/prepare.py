@@ -15,16 +15,16 @@ from kernevo.tables.labelled import Dataset
 
 
 def prepare(
-    dataset: Dataset, head: Head, rules: Rules, sizes: np.ndarray | None = None
+    dataset: Dataset, head: Head, rules: Rules, is_open: np.ndarray | None = None
 ) -> tuple[Encoder, TrainingData]:
     """Learns the encoder, and turns the rows and their labels into numbers.
 
     Where the rules merge repeats, copies become one weighted row, and a table of counts is spread over many rows.
-    Rows that are in multiples of their series' `sizes` stay as they are.
+    Many series that are `Scaled` come with `is_open`, and stay as they are.
     """
-    if sizes is not None:
-        return series_data(dataset, sizes, head)
-    encoder = Encoder.fit(dataset.table, rules.preparation, dataset.weight, dataset.fences)
+    if is_open is not None:
+        return series_data(dataset, is_open, head)
+    encoder = Encoder.fit(dataset.table, rules.preparation, dataset.weight, dataset.fences, time=dataset.time_name)
     rates = dataset.as_rates()
     targets = head.targets(rates.y)
     data = TrainingData(

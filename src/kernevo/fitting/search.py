@@ -59,7 +59,7 @@ def search(
         context.checkpoint.match(objective)
         seeds += context.checkpoint.inherited
     count = configuration.most_candidates(len(seeds))
-    if data.series and configuration.may_stop_early:  # its few generations are nothing like the usual count
+    if data.series and configuration.may_stop_early:  # it ends after a few candidates, so no count shows its progress
         count = None
     deadline = time.monotonic() if is_interrupted else context.deadline_after(plan.search_share)
     are_laws_complete = all(each.law and each.law.is_complete for each in derivations)
@@ -149,6 +149,8 @@ def _objective(data: TrainingData, plan: Plan, configuration: Configuration, con
         pilot_folds = Splitting(sample.splitting.groups).folds(sample.strata, rules.folds, context.rng("pilot"))
     generic = Proposal(generic_kernel(sample.features, "weights"), _PILOT_C / sample.weight.mean())
     pilots = (*configuration.strategy.pilots, generic)
+    if pilot_folds is not objective.folds:  # counterparts belong to the search's folds
+        pilots = tuple(replace(pilot, counterparts=()) for pilot in pilots)
     noise = _noise(
         replace(objective, data=sample.as_gaussian(), solver=pilot_solver, folds=pilot_folds), pilots, context
     )

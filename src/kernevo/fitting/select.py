@@ -83,7 +83,8 @@ def select(
     else:
         blend, values = _last_resort(search, formula, strategy.fallback)
         formula_values = values
-    is_clear = not strategy.finds_structure or has_signal(formula_values, objective)
+    has_own_sizes = objective.data.series is not None  # which alone do better than a constant
+    is_clear = not strategy.finds_structure or has_own_sizes or has_signal(formula_values, objective)
     trust = 1.0 if is_clear else trust_in(values, objective)
     winners = Winners(
         best=Proposal(named.formula if named else blend[0].kernel, blend[0].C),
@@ -163,6 +164,9 @@ def _stand_in(search: Search, fallback: Proposal | None) -> Proposal:
             raise InputError(f"No candidate was usable: {candidate.reason}")
     if fallback:
         return fallback
+    if search.first and search.objective.data.series:
+        warn("No candidate was scored, so the model is the first formula, untuned. Give the search more time.")
+        return search.first
     statuses = Counter(candidate.status for candidate in search.history)
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses.items()) or "none was finished"
     warn(f"No candidate was usable ({counts}), so the model is a default kernel. Give the search a larger budget.")

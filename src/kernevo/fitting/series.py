@@ -12,20 +12,23 @@ from kernevo.errors import InputError, listed, notify
 from kernevo.model.expansion import Blended, Expansion
 from kernevo.model.heads import Head, ValueHead
 from kernevo.model.losses import Pinball
-from kernevo.model.series import Series
+from kernevo.model.series import ALWAYS, Series
 from kernevo.svm.blockwise import fit_series
 from kernevo.svm.data import TrainingData
 from kernevo.svm.solver import Status
 from kernevo.svm.training import learn_maps
 from kernevo.tables.checks.dependence import codes_of
-from kernevo.tables.columns.schema import Schema
 from kernevo.tables.columns.zones import in_local_time
 from kernevo.tables.encoding.encoder import Encoder
+from kernevo.tables.encoding.levels import series_places
 from kernevo.tables.labelled import Dataset
-from kernevo.tables.time_column import TimeColumn
 
 _STEPS_OF_THE_USUAL_SPREAD = 3  # that each series is credited with, so that a short one is not trusted too far
-_LEAST_SPREAD = 0.1  # so that a series that never moves does not settle the shared terms
+_LEAST_AMPLITUDE = 0.1  # so that a series that never moves does not settle the shared terms
+# Of the zeros before a series opens, or after it closes.
+_FEWEST_ROWS_OF_A_RUN = 8
+_LEAST_SHARE_OF_A_RUN = 0.05
+_FAR_LONGER = 3
 _MOST_FACTOR = 3.0
 _BISECTIONS = 24
 _STATIC = "the same throughout each series"
@@ -34,11 +37,12 @@ _STATIC = "the same throughout each series"
 class Scaled(NamedTuple):
     """The `rows` as they are learned. Many series are in order of series and time, and in multiples of their `sizes`.
 
-    A size is the mean absolute target. A series of zeros has the size 0 and nothing to teach, and its targets are ones.
+    A size is the mean absolute target while the series `is_open`. Other rows have nothing to teach, and the target 1.
     """
 
     rows: Dataset
     sizes: np.ndarray | None = None
+    is_open: np.ndarray | None = None
 
     @classmethod
     def of(cls, dataset: Dataset, is_blockwise: bool) -> "Scaled":
@@ -47,12 +51,25 @@ class Scaled(NamedTuple):
         assert dataset.splitting.times is not None
         dataset = dataset[np.lexsort((dataset.splitting.times, dataset.table.series_codes()))]
         codes = dataset.table.series_codes()
-        sizes = means_by_code(np.abs(dataset.as_rates().numeric_targets()), codes)
-        if not sizes.any():
+        rates = dataset.as_rates().numeric_targets()
+        if not rates.any():
             raise InputError("Every target is 0, so there is nothing to learn.")
+        is_open = np.concatenate([_while_open(rates[rows]) for rows in rows_by_code(codes).values()])
+        sizes = means_by_code(np.abs(rates[is_open]), codes[is_open], codes.max() + 1)
         y = np.array(dataset.table.exposures())
-        np.divide(dataset.numeric_targets(), sizes[codes], out=y, where=sizes[codes] > 0)
-        return cls(replace(dataset, y=y), sizes)
+        np.divide(dataset.numeric_targets(), sizes[codes], out=y, where=is_open)
+        return cls(replace(dataset, y=y), sizes, is_open)
+
+
+def _while_open(y: np.ndarray) -> np.ndarray:
+    """Flags a series' rows, but for a run of zeros at either end that is far longer than any within it."""
+    active = np.flatnonzero(y)
+    is_open = np.full(len(y), len(active) > 0)
+    if len(active) >= _FEWEST_ROWS_OF_A_RUN:
+        longest = max(_FEWEST_ROWS_OF_A_RUN, _LEAST_SHARE_OF_A_RUN * len(y), _FAR_LONGER * np.diff(active).max())
+        is_open[: active[0]] = active[0] < longest
+        is_open[active[-1] + 1 :] = len(y) - 1 - active[-1] < longest
+    return is_open
 
 
 class Scales(NamedTuple):
@@ -75,31 +92,34 @@ def without_static_columns(dataset: Dataset) -> Dataset:
     return dataset.with_columns(column.left_out(_STATIC) for column in static)
 
 
-def series_data(dataset: Dataset, sizes: np.ndarray, head: Head) -> tuple[Encoder, TrainingData]:
+def series_data(dataset: Dataset, is_open: np.ndarray, head: Head) -> tuple[Encoder, TrainingData]:
     """As `prepare`, for rows that are `Scaled`. Their order depends on no target."""
     key = dataset.table.schema.series
-    encoder = Encoder.fit(dataset.table, "mixed", dataset.weight, dataset.fences, unflagged=key)
+    encoder = Encoder.fit(dataset.table, "mixed", dataset.weight, dataset.fences, key, dataset.time_name)
     codes = dataset.table.series_codes()
-    rows_to_come = np.searchsorted(codes, codes, "right") - np.arange(len(codes))
+    counts = np.cumsum(is_open)
+    rows_to_come = counts[np.searchsorted(codes, codes, "right") - 1] - counts + 1
     if rows_to_come.max() > limits.SERIES_ROWS:
         notify(f"Each series is learned from its latest {limits.SERIES_ROWS:,} rows.")
-    rows = np.flatnonzero((rows_to_come <= limits.SERIES_ROWS) & (sizes[codes] > 0))
+    rows = np.flatnonzero((rows_to_come <= limits.SERIES_ROWS) & is_open)
     rates = dataset[rows].as_rates()
     assert isinstance(head, ValueHead)
     series = SeriesRows(key, codes[rows], np.ones(len(rows)))
     y = head.targets(rates.y)
     data = TrainingData(encoder(rates.table), y, rates.weight, 0, rates.splitting, rates.row_numbers, head.loss, series)
-    return encoder, with_spreads(data)
+    return encoder, with_amplitudes(data)
 
 
-def with_spreads(data: TrainingData) -> TrainingData:
-    """Each series' spread is its mean step on the scale that is learned, over the median series'."""
+def with_amplitudes(data: TrainingData) -> TrainingData:
+    """Each series' amplitude is its mean step on the scale that is learned, over the median series'."""
     if data.series is None:
         return data
     codes = data.series.codes
     is_within = codes[1:] == codes[:-1]
-    spreads = _relative(np.abs(np.diff(data.y))[is_within], codes[1:][is_within], codes.max() + 1).clip(_LEAST_SPREAD)
-    return replace(data, series=replace(data.series, spreads=spreads[codes]))
+    amplitudes = _relative(np.abs(np.diff(data.y))[is_within], codes[1:][is_within], codes.max() + 1).clip(
+        _LEAST_AMPLITUDE
+    )
+    return replace(data, series=replace(data.series, amplitudes=amplitudes[codes]))
 
 
 def _relative(values: np.ndarray, codes: np.ndarray, count: int) -> np.ndarray:
@@ -146,33 +166,36 @@ def fitted_series(winner: Blended, data: TrainingData, head: ValueHead, threads:
     return replace(fit.expansion, members=(*terms, levels)), Scales(factors, spreads)
 
 
-def series_of(scaled: Scaled, encoder: Encoder, scales: Scales | None) -> Series | None:
-    """What a forecast needs to know of a numeric target's rows in time."""
+def series_of(scaled: Scaled, given: Dataset, encoder: Encoder, scales: Scales | None) -> Series | None:
+    """What a forecast needs to know of a numeric target's rows in time. The `given` rows include any outliers."""
     dataset = scaled.rows
     times = dataset.splitting.times
     if dataset.time_column is None or times is None or dataset.is_classification or not np.ptp(times):
         return None
     codes = dataset.table.series_codes()
-    each = list(rows_by_code(codes).values())
-    names = encoder.key_codes(dataset.table[np.array([rows[0] for rows in each])])
-    ends = np.array([times[rows].max() for rows in each])
-    longest = max((np.unique(times[rows]) for rows in each), key=len)
-    sizes, spreads = np.ones((2, len(ends)))
-    if scaled.sizes is not None and scales is not None:
-        count = len(scales.factors)  # the last series may be of zeros, and so not among those
-        sizes[:count], spreads[:count] = scales
+    firsts = np.unique(codes, return_index=True)[1]
+    count = len(firsts)
+    assert given.splitting.times is not None
+    ends = _latest(given.splitting.times, series_places(dataset.table, given.table), count)
+    schema = dataset.table.schema
+    is_date = dataset.time_column.is_date
+    zone = schema.column(schema.numeric[dataset.time_column.place]).zone if is_date else ""
+    timetable = Timetable.of(in_local_time(times, zone), codes, is_date)
+    lives = np.tile([-ALWAYS, ALWAYS], (count, 1))
+    sizes, spreads = np.ones((2, count))
+    if scaled.sizes is not None and scaled.is_open is not None and scales is not None:
+        learned = len(scales.factors)  # the last series may be of zeros, and so not among those
+        sizes[:learned], spreads[:learned] = scales
         sizes *= scaled.sizes
-    return Series(
-        names=names,
-        ends=ends,
-        timetable=_timetable(dataset.table.schema, dataset.time_column, longest, times),
-        sizes=sizes,
-        spreads=spreads,
-    )
+        for side, sign in enumerate((-1, 1)):
+            while_open = _latest(sign * times, np.where(scaled.is_open, codes, -1), count)
+            is_cut = while_open < _latest(sign * times, codes, count)
+            lives[is_cut, side] = sign * while_open[is_cut]
+    return Series(encoder.key_codes(dataset.table[firsts]), ends, timetable, sizes, spreads, lives)
 
 
-def _timetable(schema: Schema, time: TimeColumn, longest: np.ndarray, times: np.ndarray) -> Timetable:
-    """In local time. `longest` has the distinct times of the series that has most."""
-    zone = schema.column(schema.numeric[time.place]).zone if time.is_date else ""
-    longest, everything = (np.unique(in_local_time(each, zone)) for each in (longest, times))
-    return Timetable.of(longest, everything, time.is_date)
+def _latest(times: np.ndarray, codes: np.ndarray, count: int) -> np.ndarray:
+    """For each code from 0. Rows with −1 are passed over."""
+    latest = np.full(count + 1, -ALWAYS)
+    np.maximum.at(latest, codes, times)
+    return latest[:-1]

@@ -32,7 +32,7 @@ def balanced(
     head, formula_head = heads
     if not isinstance(head, ValueHead) or not isinstance(formula_head, ValueHead) or isinstance(head.loss, Pinball):
         return heads
-    if data.series:  # whose scales do this for each
+    if data.series:  # `fitted_series` has balanced each of them
         return heads
     if not configuration.rules.svm.follows_noise or (head.has_log_link and not configuration.strategy.finds_structure):
         return heads

@@ -13,7 +13,7 @@ from kernevo.kernels.atoms import IMQ, RBF, Additive, Anova, Atom, Laplace, Line
 from kernevo.kernels.derived import operand_text
 from kernevo.kernels.printing import number_text
 from kernevo.kernels.products import Product, factors_of, sum_of, terms_of
-from kernevo.kernels.series_atoms import DayOfMonth, DayOfYear, Same, Step, Walk
+from kernevo.kernels.series_atoms import DayOfMonth, DayOfYear, Same, StepAt, Walk
 from kernevo.kernels.string_atoms import StringAtom
 
 #: A "flag" is a number with two values, and a "time" a number along which the rows were ordered.
@@ -91,7 +91,7 @@ def describe(term: Kernel, facts: TermFacts) -> str:
     if keys and len(keys) < len(factors):
         within = describe(sum_of([Product(1, tuple(factor for factor in factors if factor not in keys))]), facts)
         return f"For each {_listed([name for key in keys for name in facts.columns_of(key)])}, {_uncapitalised(within)}"
-    if len(factors) == 1 and type(factors[0]) in (Walk, Step, DayOfMonth, DayOfYear):
+    if len(factors) == 1 and type(factors[0]) in (Walk, StepAt, DayOfMonth, DayOfYear):
         return _in_time(factors[0], facts)
     atoms = [factor for factor in factors if isinstance(factor, Atom) and _form(factor)]
     if len(atoms) < len(factors):
@@ -114,7 +114,7 @@ def _uncapitalised(sentence: str) -> str:
 def _in_time(atom: Kernel, facts: TermFacts) -> str:
     (column,) = facts.columns_of(atom)
     is_date = facts.kind(column) == "date"
-    if isinstance(atom, Step):
+    if isinstance(atom, StepAt):
         place = np.datetime64(math.floor(atom.at), "D") if is_date else number_text(atom.at)
         return f"A step in {column} {'around' if is_date and atom.at % 1 != 0.5 else 'after'} {place}"
     if not isinstance(atom, Walk):
@@ -168,7 +168,7 @@ def _are_levels(columns: Sequence[str], facts: TermFacts) -> bool:
 
 
 def _levels(atoms: Sequence[Atom], columns: Sequence[str]) -> str:
-    if len(atoms) == 1 and _form(atoms[0]) in ("line", "curves"):
+    if len(atoms) == 1 and (_form(atoms[0]) in ("line", "curves") or (type(atoms[0]) is Same and len(columns) == 1)):
         return f"A level for each value of {_listed(columns)}"
     return f"A level for each combination of {_listed(columns)}"
 

@@ -170,7 +170,7 @@ class Same(Fixed):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Step(Fixed):
+class StepAt(Fixed):
     """[x and z are on one side of `at`], in the column's own units, which for a date are days since 1970"""
 
     name = "step"

@@ -64,6 +64,7 @@ def write_model(model: Model, path: PathLike) -> None:
             "waves": [vars(wave) for wave in encoder.waves],
             "levels": [asdict(each) for each in encoder.levels],
             "sparse": encoder.sparse,
+            "local_time": encoder.local_time,
             "takes_slips_as_missing": encoder.spans is not None,
             "fences": [_fence_record(place, fence) for place, fence in encoder.fences.items()],
         },
@@ -244,6 +245,8 @@ def _encoder(archive: Archive, schema: Schema) -> Encoder:
             float(part.get("low", -math.inf)), float(part.get("high", math.inf)), tuple(map(float, part["stand_ins"]))
         )
     encoder = Encoder(kept, fill, centre, scale, flagged, waves, levels, record["sparse"], fences)
+    encoder = replace(encoder, local_time=record["local_time"])
+    require(encoder.local_time in (None, *schema.dates), "the local time is unknown")
     check_types(encoder, sparse=bool)
     require((encoder.width or schema.strings) and (scale > 0).all(), "the scales are invalid")
     if encoder.sparse:

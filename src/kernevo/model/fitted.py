@@ -25,6 +25,7 @@ from kernevo.tables.encoding.distributions import Distributions
 from kernevo.tables.encoding.encoder import Encoder
 from kernevo.tables.encoding.plain_row import PlainRow
 from kernevo.tables.encoding.ranges import Ranges, Watch
+from kernevo.tables.time_column import TimeColumn
 
 Result = TypeVar("Result")
 
@@ -185,7 +186,7 @@ class Model:
 
     @cached_property
     def _plain_row(self) -> PlainRow | None:
-        if self.ranges is None or not PlainRow.suits(self.schema, self.unread):
+        if self.ranges is None or self.encoder.local_time or not PlainRow.suits(self.schema, self.unread):
             return None
         return PlainRow(self.schema, self.encoder, self.ranges, self.unread)
 
@@ -210,7 +211,12 @@ class Model:
             predictions = predictions * self.sizes(table)
         return predictions if self.schema.exposure is None else predictions * table.exposures()
 
-    def series_places(self, table: Table) -> np.ndarray:
+    @property
+    def time(self) -> TimeColumn:
+        assert self.origin.time_column is not None
+        return TimeColumn.of(self.schema, self.origin.time_column)
+
+    def series_numbers(self, table: Table) -> np.ndarray:
         """Each row's place among the `series`, or −1 for a new one."""
         assert self.series is not None
         return self.series.places_of(self.encoder.key_codes(table))
@@ -219,7 +225,7 @@ class Model:
         """Those of the rows' series, where the head predicts multiples of them; or else ones."""
         if self.series is None or not self.expansion.key:
             return np.ones(len(table))
-        return self.series.sizes_at(self.series_places(table))
+        return self.series.sizes_at(self.series_numbers(table), self.time.times(table))
 
     def predict_proba(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """Calibrated probabilities, of shape (n_rows, n_classes)."""

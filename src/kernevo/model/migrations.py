@@ -41,7 +41,7 @@ def _from_format_2(archive: Archive) -> None:
     for column in manifest["schema"]["columns"]:
         column.pop("counts_rows", None)
         column.pop("looks_like", None)
-    manifest["encoder"]["takes_slips_as_missing"] = False
+    manifest["encoder"] |= {"takes_slips_as_missing": False, "local_time": None}
     for levels in manifest["encoder"]["levels"]:
         levels |= {"counts": [], "hidden_rows": 0}
     for name in ("distributions", "conformal", "compression"):

@@ -9,6 +9,8 @@ import numpy as np
 from kernevo.data.series import places_among
 from kernevo.data.timetable import Timetable
 
+#: It stands for an infinite time, which a model file cannot hold.
+ALWAYS = 1e300
 _LEAST_DOUBT_OF_A_SIZE = 0.5  # the standard deviation of its log
 
 
@@ -27,6 +29,8 @@ class Series:
         The model predicts multiples of these.
     spreads : array
         The intervals' widths are in proportion to these.
+    lives : array of shape (n_series, 2)
+        When it opened and closed. Before and after, its size is 0.
     """
 
     names: np.ndarray
@@ -34,6 +38,7 @@ class Series:
     timetable: Timetable
     sizes: np.ndarray
     spreads: np.ndarray
+    lives: np.ndarray
 
     def __len__(self) -> int:
         return len(self.ends)
@@ -49,8 +54,11 @@ class Series:
         """That of a new series."""
         return float(np.median(self.sizes[self.sizes > 0]))
 
-    def sizes_at(self, places: np.ndarray) -> np.ndarray:
-        return np.r_[self.sizes, self.usual_size][places]
+    def sizes_at(self, places: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """A missing time is taken to be late."""
+        opens, closes = np.vstack([self.lives, [-ALWAYS, ALWAYS]])[places].T
+        times = np.nan_to_num(times, nan=ALWAYS)
+        return np.where((times >= opens) & (times <= closes), np.r_[self.sizes, self.usual_size][places], 0.0)
 
     def spreads_at(self, places: np.ndarray) -> np.ndarray:
         return np.r_[self.spreads, self.spreads.max()][places]

@@ -64,7 +64,7 @@ def summary_arrays(model: Model) -> dict[str, np.ndarray]:
         by_class = enumerate(model.conformal.by_class)
         arrays |= {f"conformal/classes/{code}": own.quantiles for code, own in by_class if own}
     if model.series is not None:
-        arrays |= {f"series/{name}": getattr(model.series, name) for name in ("names", *_OF_EACH_SERIES)}
+        arrays |= {f"series/{name}": getattr(model.series, name) for name in ("names", "lives", *_OF_EACH_SERIES)}
     if model.compression:
         arrays["compression/importances"] = np.array(list(vars(model.compression.importances).values()))
     return arrays
@@ -179,7 +179,7 @@ def _series(archive: Archive, model: Model) -> Series:
     ends, sizes, spreads = (archive.array(f"series/{name}", float, len(names)) for name in _OF_EACH_SERIES)
     require(len(names) and ((names >= 0) & (names < counts)).all(), "a series' name is unknown")
     require(sizes.min() >= 0 and sizes.any() and spreads.min() > 0, "a series' scale is invalid")
-    return Series(names, ends, timetable, sizes, spreads)
+    return Series(names, ends, timetable, sizes, spreads, archive.array("series/lives", float, len(names), 2))
 
 
 def _compression(archive: Archive, model: Model) -> Compression:

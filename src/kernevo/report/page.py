@@ -40,7 +40,7 @@ from kernevo.version import __version__
 
 #: The name of the model's own outcome, among its baselines'.
 OWN = "This model"
-SEASONAL_NAIVE = "Seasonal naive"
+NAIVE_NAME = "Seasonal naive"
 _FRAME_STYLE = "width: 100%; height: 800px; border: 1px solid #e1e6ed; resize: vertical"
 _LIBRARIES = ("numpy", "numba", "scikit-learn", "polars")
 
@@ -101,7 +101,7 @@ def model_page(evidence: PageSources) -> Report:
     model = evidence.model
     rows = evidence.test if evidence.training is None else evidence.training
     parts = Parts.on(model, rows) if rows is not None and model.origin.has_signal else None
-    naive = next((baseline.outcome for baseline in evidence.baselines if baseline.name == SEASONAL_NAIVE), None)
+    naive = next((baseline.outcome for baseline in evidence.baselines if baseline.name == NAIVE_NAME), None)
     generations = None
     if evidence.generation_table is not None:
         generations = sections.generations_section(evidence.generation_table)

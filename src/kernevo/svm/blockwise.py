@@ -1,7 +1,7 @@
 """The least-squares SVM on many series, in a time that grows linearly with their number.
 
 A series' own terms make a block of the Gram matrix. The shared terms are made low-rank on some landmarks, as Φ·Φᵀ.
-So with Bₛ = spreadₛ² · (own terms + diag(1 / (C·weight))), the shared function is Φ·w, where
+So with Bₛ = amplitudeₛ² · (own terms + diag(1 / (C·weight))), the shared function is Φ·w, where
 
     (I + Σₛ Φₛᵀ·Bₛ⁻¹·Φₛ) · w = Σₛ Φₛᵀ·Bₛ⁻¹·yₛ
 
@@ -31,18 +31,19 @@ from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Gram, KernelGram
 from kernevo.svm.solver import CrossValidation, Solution, SolverOptions, Status
 
-# Landmarks are chosen among a row for each of the latest times, and some others.
+# Landmarks are chosen among a row for each of the latest times and for each column's values, and some others.
 _LATEST_TIMES = 1_500
+_VALUES_OF_A_COLUMN = 200
 _OTHER_ROWS = 500
 _LEFT_BY_LANDMARKS = 1e-4  # of the noise's variance
-_OUTLYING = 3.0  # standard deviations; beyond them a target's pull stops growing, as in Huber's loss
+_OUTLYING = 3.0  # standard deviations; beyond them a target's pull on its own series stops growing
 _DEVIATION_OVER_MEAN_SIZE = 1.25  # of a normal error
 
 
 class SeriesFit(NamedTuple):
     """The function, and for each training row its `fitted` value and its `surprise`.
 
-    Over a series, the mean surprise is its squared spread as the kernel measures it, up to a constant.
+    Over a series, the mean surprise is its squared amplitude as the kernel measures it, up to a constant.
     """
 
     expansion: Expansion
@@ -94,7 +95,7 @@ def fit_series(kernel: Kernel, maps: Mapping[Input, Map], data: TrainingData, C:
     correlations = np.zeros(len(landmarks))
     for rows, block in _blocks(batches, own, noise) if len(landmarks) else ():
         across = block.whitened(linalg.solve_triangular(root, shared.gram(landmarks, rows[0]), lower=True).T)
-        precisions = data.series.spreads[rows[:, 0]] ** -2.0
+        precisions = data.series.amplitudes[rows[:, 0]] ** -2.0
         precision += precisions.sum() * (across.T @ across)
         correlations += across.T @ block.whitened(precisions @ data.y[rows])
     weights = np.linalg.solve(precision + np.eye(len(landmarks)), correlations)
@@ -128,6 +129,7 @@ class _Terms:
         self._kernel = sum_of(terms) if terms else Constant(0.0)
         self._embedded = embed(data.features, self._kernel.spaces, maps)
         coordinates = np.hstack([np.zeros((len(data), 1)), *map(dense, self._embedded.values())])
+        self.columns = sorted({name for space in self._kernel.spaces for name in space.columns})
         #: Equal for rows that these terms cannot tell apart.
         self.kinds = distinct_rows(coordinates, [])[1]
 
@@ -141,13 +143,20 @@ def _landmarks(shared: _Terms, data: TrainingData, noise: float) -> tuple[np.nda
     assert data.splitting.times is not None
     latest = np.unique(data.splitting.times, return_index=True)[1][-_LATEST_TIMES:]
     kinds = np.unique(shared.kinds, return_index=True)[1]
-    rows = np.r_[latest, np.random.default_rng(0).permutation(np.sort(kinds))[:_OTHER_ROWS]]
+    drawn = np.random.default_rng(0).permutation(np.sort(kinds))[:_OTHER_ROWS]
+    rows = np.concatenate([latest, drawn, *(_across(data.features.coded([name])[:, 0]) for name in shared.columns)])
     rows = np.sort(rows[np.unique(shared.kinds[rows], return_index=True)[1]])
     gram = shared.gram(rows, rows)
     if not np.isfinite(gram).all():
         raise linalg.LinAlgError
     factor, pivots, rank, _ = linalg.lapack.dpstrf(gram, lower=True, tol=_LEFT_BY_LANDMARKS * noise)
     return rows[pivots[:rank] - 1], np.tril(factor[:rank, :rank])
+
+
+def _across(values: np.ndarray) -> np.ndarray:
+    """A row for each of a column's values, however rare; or, of very many, for some from the least to the greatest."""
+    firsts = np.unique(values, return_index=True)[1]
+    return firsts[np.linspace(0, len(firsts) - 1, _VALUES_OF_A_COLUMN).round().astype(int)]
 
 
 def _alike_series(data: TrainingData, own: _Terms, shared: _Terms) -> list[np.ndarray]:

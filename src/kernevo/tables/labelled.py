@@ -8,6 +8,7 @@ import numpy as np
 
 from kernevo import limits
 from kernevo.data.features import is_sparse
+from kernevo.data.series import rows_by_code
 from kernevo.data.splits import Splitting, even_draw
 from kernevo.errors import InputError, listed
 from kernevo.tables.columns.column import Column
@@ -151,6 +152,13 @@ class Dataset:
         plain_sample = self.table[np.sort(np.random.default_rng(0).choice(len(self), most, replace=False))]
         weight = self.weight[rows] * factors[strata[rows]] / factors.min()
         return replace(self[rows], weight=weight, plain_sample=plain_sample)
+
+    def latest(self, most: int) -> "Dataset":
+        """About so many rows: the latest of each series."""
+        assert self.splitting.times is not None
+        order = np.argsort(-self.splitting.times, kind="stable")
+        each = rows_by_code(self.table.series_codes()[order]).values()
+        return self[np.sort(np.concatenate([order[rows[: max(most // len(each), 2)]] for rows in each]))]
 
     def strata(self) -> np.ndarray:
         """Each row's class as a code, or 0 for regression."""

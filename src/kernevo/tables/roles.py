@@ -151,8 +151,7 @@ def dataset_of(chunk: Chunk, roles: Roles, hints: Hints) -> Dataset:
     groups = _groups(polars_frame(chunk.frame)[roles.group]) if roles.group else None
     times = full_numbers(chunk, roles.time, hints, ("date", "number"), "--time-column") if roles.time else None
     if roles.group and groups is not None and times is not None and do_groups_span(groups, times):
-        notify(f"Each {quoted(roles.group)} goes on through time, so it is forecast from its own past.")
-        roles, groups = replace(roles, group=None), None
+        roles = replace(roles, group=None)  # the column is an input after all, and may name the series
     weight = full_numbers(chunk, roles.weight, hints, ("number",), "--weight") if roles.weight else None
     table = replace(features_of(chunk, roles, hints), access=chunk.access)
     task = roles.task or target.task or infer_task(target.y, roles.target, table)

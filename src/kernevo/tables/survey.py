@@ -25,7 +25,9 @@ from kernevo.tables.roles import Roles, dataset_of, features_of
 _MOST_LISTED = 100_000  # of a wider matrix, only the columns with values are listed
 
 
-def survey(chunk: Chunk, roles: Roles, hints: Hints, may_be_in_time: bool = True) -> dict[str, Any]:
+def survey(
+    chunk: Chunk, roles: Roles, hints: Hints, may_be_in_time: bool = True, may_be_series: bool = True
+) -> dict[str, Any]:
     """Describes a file's rows, target and columns, ready for JSON. What a fit would refuse is only a warning."""
     task = None
     classes = None
@@ -34,7 +36,8 @@ def survey(chunk: Chunk, roles: Roles, hints: Hints, may_be_in_time: bool = True
         data = dataset_of(chunk, roles, hints)
         task, classes = _task_and_classes(data, roles)
         if task:
-            data = with_inputs_chosen(with_series(with_splitting_recognised(data, may_be_in_time)))
+            data = with_splitting_recognised(data, may_be_in_time)
+            data = with_inputs_chosen(with_series(data) if may_be_series else data)
             warn_of_suspects(data.table, data.numeric_targets(), data.is_classification, data.time_name)
         table = data.table
         time_column = data.time_name

@@ -10,14 +10,18 @@ from kernevo.analysis.columns import SeenColumns
 from kernevo.analysis.onnx.kernels import decision_values, encoded_width
 from kernevo.analysis.onnx.nodes import DOUBLE, Graph
 from kernevo.analysis.onnx.spellings import listed_spellings
+from kernevo.data.times import SECONDS_A_YEAR
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead, ValueHead, pair_signs
+from kernevo.model.series import ALWAYS
 from kernevo.model.transforms import Transform
 from kernevo.tables.columns.column import Column
+from kernevo.tables.columns.zones import clock_changes
 from kernevo.tables.encoding.levels import Levels
 from kernevo.tables.encoding.outliers import STAND_INS, Spans
 
 _ML = "ai.onnx.ml"
+_YEARS_AHEAD = 30
 
 
 def onnx_model(model: Model) -> ModelProto:
@@ -61,6 +65,8 @@ def _encoded(g: Graph, model: Model) -> str:
             numbers = _fenced(g, numbers, model)
         if encoder.spans is not None:
             numbers = _without_slips(g, numbers, encoder.spans)
+        if encoder.local_time:
+            numbers = _in_local_time(g, numbers, model, encoder.local_time)
         waves = []
         for wave in encoder.waves:
             seconds = g("Gather", numbers, [model.schema.numeric.index(wave.column)], axis=1)
@@ -100,6 +106,17 @@ def _values(g: Graph, model: Model, rows: str) -> str:
     below = g("MatMul", g("Min", excess, 0.0), edges.slopes[0])
     above = g("MatMul", g("Max", excess, 0.0), edges.slopes[1])
     return g("Add", decision_values(g, model, within), g("Add", below, above))
+
+
+def _in_local_time(g: Graph, numbers: str, model: Model, name: str) -> str:
+    """The graph knows each change of the clocks from the first training row until long after the last."""
+    assert model.ranges is not None
+    place = model.schema.numeric_places[name]
+    first, last = model.ranges.low[place] - SECONDS_A_YEAR, model.ranges.high[place] + _YEARS_AHEAD * SECONDS_A_YEAR
+    offset, moments, changes = clock_changes(model.schema.column(name).zone, first, last)
+    has_changed = g.real(g("GreaterOrEqual", g("Gather", numbers, [place], axis=1), np.r_[-np.inf, moments]))
+    offsets = g("MatMul", has_changed, np.r_[offset, changes][:, None])
+    return g("Add", numbers, g("Mul", offsets, np.eye(len(model.schema.numeric))[place]))
 
 
 def _fenced(g: Graph, numbers: str, model: Model) -> str:
@@ -180,7 +197,11 @@ def _sizes(g: Graph, model: Model, rows: str) -> str | float:
         values_int64s=list(range(len(model.series))),
         default_int64=-1,
     )
-    return g("Gather", np.r_[model.series.sizes, model.series.usual_size], series)
+    opens, closes = (g("Gather", ends, series) for ends in np.vstack([model.series.lives, [-ALWAYS, ALWAYS]]).T)
+    name = model.schema.numeric[model.time.place]
+    times = g("Where", g("IsNaN", name), ALWAYS, name)
+    is_shut = g("Or", g("Less", times, opens), g("Greater", times, closes))
+    return g("Where", is_shut, 0.0, g("Gather", np.r_[model.series.sizes, model.series.usual_size], series))
 
 
 def _exposures(g: Graph, model: Model) -> str | float:

@@ -33,6 +33,7 @@ class Part:
     term: Term
     pieces: tuple[Expansion, ...]
     values: np.ndarray
+    is_within_series: bool = False  # the values are then less each series' mean
 
     def __call__(self, rows: Features) -> np.ndarray:
         with np.errstate(all="ignore"):
@@ -91,11 +92,12 @@ class Parts:
 
 
 def _within_series(part: Part, rows: Features, key: tuple[str, ...]) -> Part:
-    """With values that leave each series' mean to its level, if the term is the series' own."""
-    if not is_own(products_of(part.term.recipe)[0], key):
-        return part
+    """With values that leave each series' mean to its level, if the term is its own or mostly tells series apart."""
     codes = joint_codes(rows.coded(key).T)
-    return replace(part, values=part.values - means_by_code(part.values[:, 0], codes)[codes, None])
+    within = part.values - means_by_code(part.values[:, 0], codes)[codes, None]
+    if is_own(products_of(part.term.recipe)[0], key) or within.var() < part.values.var() / 2:
+        return replace(part, values=within, is_within_series=True)
+    return part
 
 
 def has_parts(model: Model) -> bool:

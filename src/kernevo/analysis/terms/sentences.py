@@ -11,12 +11,12 @@ from kernevo.analysis.terms.parts import Part, Parts, variance_of
 from kernevo.analysis.terms.scales import Bins, Scale, levels_of
 from kernevo.analysis.terms.term import Term
 from kernevo.data.geography import is_place
+from kernevo.data.series import joint_codes
 from kernevo.errors import counted, in_prose
 from kernevo.kernels import descriptions
 from kernevo.kernels.atoms import Periodic
 from kernevo.kernels.inputs import is_built_in
-from kernevo.kernels.products import products_of
-from kernevo.kernels.series_atoms import Fixed, Kinds, is_own
+from kernevo.kernels.series_atoms import Fixed, Kinds
 from kernevo.tables.encoding.levels import FEWEST_ROWS_TO_SHOW
 
 _POINTS = np.linspace(0.01, 0.99, 50)  # quantiles, so that no outlier speaks for a curve
@@ -25,6 +25,7 @@ _BINS_OF_A_PLACE = 5
 _LEAST_SHARE_OF_A_CELL = 0.02  # of the rows, where columns act together
 _TELLING_GAP = 0.25  # of a curve's swing, by which the missing values must differ from the others
 _TURNS_OF_A_HILL = 3  # with its two ends
+_MOSTLY_ONE_WAY = 0.8  # the mean sign of the series' slopes
 _NO_STRUCTURE = 0.5  # a remainder's share
 
 
@@ -61,8 +62,8 @@ def _sentence(parts: Parts, part: Part) -> str | None:
     term = part.term
     cycles = [node for node in term.recipe.nodes() if isinstance(node, Periodic)]
     outcomes = Outcomes.of(parts, [part])
-    if is_own(products_of(term.recipe)[0], parts.model.expansion.key):
-        return _with_swing(part, outcomes)
+    if part.is_within_series:
+        return _with_swing(part, outcomes) + _direction_within_series(parts, part)
     if cycles:
         return _cycle(parts, part, max(cycle.period for cycle in cycles), outcomes)
     if not variance_of(part.values, parts.weight) or not outcomes.head.slope:
@@ -142,10 +143,29 @@ def _in_time(parts: Parts, part: Part, atom: Fixed, outcomes: Outcomes) -> str:
         return _with_swing(part, outcomes)
     kinds = np.asarray(atom.space.select(parts.rows))[:, 0].astype(int)
     bins = Bins(kinds, atom.space.labels)
+    if len(bins.labels) == 2 and np.ptp(kinds):  # a day is no person, and so is named however few rows it has
+        before, after = outcomes(part.values[[kinds.argmin(), kinds.argmax()]])[:, 0]
+        change = f"{outcomes.subject(0)} {verb_of(before, after)} {outcomes.move(before, after)}"
+        return f"{descriptions.describe(part.term.recipe, part.term)}: {change} {bins.labels[1]}"
     extremes = _extremes(parts, part, bins, outcomes)
     return (
         f"{descriptions.describe(part.term.recipe, part.term)}: {extremes}" if extremes else _with_swing(part, outcomes)
     )
+
+
+def _direction_within_series(parts: Parts, part: Part) -> str:
+    """For a term in one number. Between series that number may only stand for their levels."""
+    key = parts.model.expansion.key
+    names = [name for name in part.term.inputs if name not in key]
+    if len(names) != 1 or part.term.kind(names[0]) not in ("number", "flag"):
+        return ""
+    (name,) = names
+    values = Scale.of(part.term, name, parts.rows).values
+    codes = joint_codes(parts.rows.coded(key).T)
+    slopes = np.bincount(codes, np.nan_to_num(values) * part.values[:, 0])
+    if abs(np.sign(slopes).mean()) < _MOSTLY_ONE_WAY:
+        return ""
+    return f", and {verb_of(0, np.median(slopes))} as {name} rises within a series"
 
 
 def _with_swing(part: Part, outcomes: Outcomes) -> str:

@@ -138,6 +138,9 @@ class Term:
         return [name for name in self.columns if self.block(name).type == "date"]
 
     def zone(self, column: str) -> str:
+        """Empty also where the values are in local time."""
+        if column == self.model.encoder.local_time:
+            return ""
         columns = self.model.schema.columns
         return columns[self.places[column]].zone if columns and column in self.places else ""
 

@@ -42,21 +42,21 @@ def intervals_of(model: Model, table: Table, predictions: np.ndarray, coverage: 
     cases = _cases(model, table, multiples)
     ends = sizes[:, None] * model.conformal(cases, coverage, deviations, excess, _spreads(model, table))
     if model.series and model.expansion.key:
-        is_new = model.series_places(table) < 0
+        is_new = model.series_numbers(table) < 0
         doubt = model.series.doubt_of_size(coverage)
         ends[is_new] *= doubt ** (np.sign(ends[is_new]) * [-1, 1])
     return ends
 
 
 def _over(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """As multiples of their series' sizes. Any multiple serves for a series of zeros."""
+    """As multiples of their series' sizes. Any multiple serves for a series that is shut."""
     return np.divide(values, sizes, out=np.ones(len(values)), where=sizes > 0)
 
 
 def _spreads(model: Model, table: Table) -> np.ndarray:
     if model.series is None or not model.expansion.key:
         return np.ones(len(table))
-    return model.series.spreads_at(model.series_places(table))
+    return model.series.spreads_at(model.series_numbers(table))
 
 
 @once_a_model
@@ -121,7 +121,7 @@ def _cases(model: Model, table: Table, predictions: np.ndarray) -> Cases:
         place = model.ranges.time_place
         ends = model.ranges.high[place]
         if model.series and model.expansion.key:
-            ends = model.series.ends_at(model.series_places(table))
+            ends = model.series.ends_at(model.series_numbers(table))
         horizons = np.fmax(table.numbers()[:, place] - ends, 0)
     return Cases(table, predictions, horizons)
 

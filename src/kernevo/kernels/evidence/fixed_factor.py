@@ -10,7 +10,6 @@ from kernevo.kernels.series_atoms import Fixed, Kinds, Same
 from kernevo.native import process
 from kernevo.native.buffers import padded
 from kernevo.native.lanes import WIDTH
-from kernevo.native.tiles import TILE
 
 _NO_NUMBERS = np.empty(0)
 
@@ -66,16 +65,16 @@ class FixedFactor(NamedTuple):
 
     def panels(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """As `process.gram_panels` lays them out."""
-        values = np.zeros((-(-left.shape[1] // TILE) * TILE, padded(right.shape[1])), np.float32)
+        values = np.zeros((padded(left.shape[1]), padded(right.shape[1])), np.float32)
         values[: left.shape[1], : right.shape[1]] = self.between(left, right)
         return values.reshape(len(values), -1, WIDTH).transpose(1, 0, 2).copy()
 
     def gram(self, rows: _Rows) -> process.Triangles:
-        """A series' own terms are multiplied by its spread."""
+        """A series' own terms are multiplied by its amplitude."""
         coordinates = self.coordinates(rows)
         gram = self.between(coordinates, coordinates)
         if isinstance(self.kernel, Same) and rows.series:
-            gram *= np.square(rows.series.spreads).astype(np.float32)
+            gram *= np.square(rows.series.amplitudes).astype(np.float32)
         values = process.triangle_of(gram)
         return process.Triangles(coordinates, values, values)
 

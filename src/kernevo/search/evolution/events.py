@@ -13,7 +13,7 @@ from kernevo.kernels import Kernel
 from kernevo.kernels.evidence.column_views import ColumnViews
 from kernevo.kernels.evidence.evidence import Evidence
 from kernevo.kernels.products import Product
-from kernevo.kernels.series_atoms import DayOfMonth, DayOfYear, Step
+from kernevo.kernels.series_atoms import DayOfMonth, DayOfYear, StepAt
 from kernevo.search.evolution.breeder import Breeder
 
 _FEWEST_TIMES_ON_A_SIDE = 4  # of a step
@@ -42,7 +42,7 @@ def add_step(breeder: Breeder) -> Iterator[Kernel]:
     gains = np.square(pulls) / (2 * informations + _TINY)
     best = int(gains.argmax())
     if gains[best] > _LEAST_GAIN * breeder.charge:
-        step = Step(_round_between(*times[places[best] - 1 : places[best] + 1]), columns=(time,))
+        step = StepAt(_round_between(*times[places[best] - 1 : places[best] + 1]), columns=(time,))
         yield breeder.plus(Product(float(pulls[best] / informations[best]) ** 2, (step,)))
 
 

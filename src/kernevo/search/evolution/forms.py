@@ -8,7 +8,7 @@ from kernevo.kernels.atoms import RBF, Atom, Laplace, Linear, Matern, Periodic
 from kernevo.kernels.evidence.column_views import ColumnViews, profile_of
 from kernevo.kernels.printing import rounded
 from kernevo.kernels.products import Product, products_of, sum_of
-from kernevo.kernels.series_atoms import Fixed, Same, Step, Walk
+from kernevo.kernels.series_atoms import Fixed, Same, StepAt, Walk
 
 #: The base kernels that fade with distance, on any columns. One may stand in for another.
 LOCAL_SHAPES = (RBF(), Matern(), Laplace(p=2), Laplace(p=1))
@@ -104,7 +104,7 @@ def _length_of_term(whole: Product, table: ColumnViews, has_walks: bool) -> floa
         count = 1 + sum(len(atom.columns) for atom in term.atoms)
         count += sum(isinstance(atom, Periodic) for atom in term.atoms)
         count += _LENGTH_OF_A_PLACE * sum(
-            isinstance(atom, Step) or bool(getattr(atom, "day", 0)) for atom in term.atoms
+            isinstance(atom, StepAt) or bool(getattr(atom, "day", 0)) for atom in term.atoms
         )
         count += _LENGTH_OF_AN_INTERACTION * min(len(term.columns) - 1, _MOST_CHARGED_INTERACTIONS)
     return count * _COST_OF_SHARING if table.series and not _is_own(whole) else count
@@ -139,6 +139,8 @@ def _lines_apart_from_levels(term: Product, table: ColumnViews) -> list[Product]
     if not is_straight(term):
         return [term]
     (line,) = term.atoms
+    if table.series:  # whose terms no later step names
+        return [Product(term.weight, (table.on(line, [name]),)) for name in line.columns]
     categories = [name for name in line.columns if table.is_category(name)]
     numbers = [name for name in line.columns if name not in categories]
     return [Product(term.weight, (table.on(line, names),)) for names in (numbers, categories) if names]

@@ -81,8 +81,8 @@ class Sample:
         rows, numbers = rows[numbers >= 0], numbers[numbers >= 0]
         series = series[rows]
         y = data.y[rows] - means_by_code(data.y[rows], series.codes)[series.codes]
-        y /= math.sqrt(np.mean(np.square(y / series.spreads))) or 1
-        weight = (data.weight[rows] / data.unit_weight).clip(_LIGHTEST, 1 / _LIGHTEST) / np.square(series.spreads)
+        y /= math.sqrt(np.mean(np.square(y / series.amplitudes))) or 1
+        weight = (data.weight[rows] / data.unit_weight).clip(_LIGHTEST, 1 / _LIGHTEST) / np.square(series.amplitudes)
         return cls(table[rows], y.astype(np.float32), weight.astype(np.float32), 0, batch_numbers=numbers)
 
     def __len__(self) -> int:
@@ -153,7 +153,7 @@ class Sample:
 
 
 def _are_at_some_times(times: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Of rows in random order, it flags those at so many times.
+    """Of rows in random order, it flags those at the few hundred times that a batch has room for.
 
     The latest show a short memory, and those that stand out from their neighbours may be holidays. The rest are drawn.
     """

@@ -27,6 +27,7 @@ Step: TypeAlias = Callable[[Island, Stop], IslandState]
 
 _TRIAL_STEPS = 2
 _STEPS_FOR_MANY_SERIES = 20
+_WEIGHT_OF_FIRST_LINES = 0.1
 _MOST_SPECIAL_DAYS = 8
 _GAIN_OF_A_SPECIAL_DAY = 4  # times the charge
 _RUNNERS_UP = 4
@@ -45,6 +46,8 @@ def start(island: Island, stop: Stop) -> IslandState:
     usable = island.sample.usable_columns()
     if table.series and table.time:
         terms = products_of(wandering(table))
+        if usable:
+            terms.append(Product(_WEIGHT_OF_FIRST_LINES, (table.usual(Linear(), usable),)))
         kernel = sum_of(terms + _special_days(island, terms, stop))
         first = tuned(island.evidence(KernelWithNoise(kernel)), _STEPS_FOR_MANY_SERIES, stop)
         champion = KernelWithNoise.of(tuned(pruned(first, island.charge, stop), _TRIAL_STEPS, stop))

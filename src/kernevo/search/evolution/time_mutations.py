@@ -18,6 +18,7 @@ from kernevo.search.evolution.walks import drifting, with_own_terms
 _WEIGHT_OF_A_BEND = 0.05
 _WEIGHT_OF_A_CYCLE = 0.5
 _TOLD_APART = 0.5  # of a cycle, over the rows' span
+_SAME_PERIOD = 0.01
 _LEFT_BY_A_CYCLE = 0.02  # of the weight of a term that followed it
 _FEWEST_CYCLES_OF_MANY_SERIES = 4
 
@@ -33,15 +34,18 @@ def add_cycle(breeder: Breeder) -> Iterator[Kernel]:
         is_date = _is_date(breeder, column)
         peaks = peak_periods(times, residuals, is_date)
         if breeder.table.series:
-            peaks = _seen_often(peaks, times)
+            peaks = [period for period in _seen_often(peaks, times) if not _is_an_overtone(period, breeder)]
         for period in dict.fromkeys([*calendar_periods(times, is_date), *peaks]):
             cycles += [breeder.new(Periodic(period), (column,), shift) for shift in (0, NARROWER)]
     yield from breeder.with_best_of([Product(1, (cycle,)) for cycle in cycles])
 
 
 def repeat(breeder: Breeder) -> Iterator[Kernel]:
-    """Makes a cycle of what a curve or a walk follows. Those can follow a few so well that the residuals show none."""
-    known = {site.atom.period for site in breeder.sites() if isinstance(site.atom, Periodic)}
+    """Makes a cycle of what a curve or a walk follows. Those can follow a few so well that the residuals show none.
+
+    For the same reason, a period from the residuals may be a little off, and is then put right.
+    """
+    known = sorted(site.atom.period for site in breeder.sites() if isinstance(site.atom, Periodic))
     for column in breeder.table.clocks:
         followers = [term for term in breeder.terms if _follows(term, column)]
         if not followers:
@@ -50,9 +54,17 @@ def repeat(breeder: Breeder) -> Iterator[Kernel]:
         faint = [term.times(_LEFT_BY_A_CYCLE) for term in followers]
         span = np.ptp(_times(breeder, column))
         for period in _periods_of_targets(breeder, column):
-            if all(abs(span / period - span / other) > _TOLD_APART for other in known):
+            if near := [other for other in known if abs(span / period - span / other) < _TOLD_APART]:
+                yield _with_period(breeder.evidence.kernel, near[0], period)
+            else:
                 cycle = Product(_WEIGHT_OF_A_CYCLE, (breeder.new(Periodic(period), (column,), WIDER / 2),))
                 yield sum_of([*others, *faint, *with_own_terms([cycle], breeder.table)])
+
+
+def _with_period(kernel: Kernel, old: float, new: float) -> Kernel:
+    if isinstance(kernel, Periodic) and kernel.period == old:
+        return replace(kernel, period=new)
+    return kernel.with_children(*(_with_period(child, old, new) for child in kernel.children))
 
 
 def _follows(term: Product, column: str) -> bool:
@@ -72,6 +84,12 @@ def _periods_of_targets(breeder: Breeder, column: str) -> list[float]:
     is_first = codes == codes[0]
     periods = strongest_period(times, targets, is_date) + strongest_period(times[is_first], targets[is_first], is_date)
     return _seen_often(periods, times)
+
+
+def _is_an_overtone(period: float, breeder: Breeder) -> bool:
+    """Whether a cycle of the mother's repeats it already."""
+    multiples = [site.atom.period / period for site in breeder.sites() if isinstance(site.atom, Periodic)]
+    return any(each > 1 / 2 and math.isclose(each, round(each), rel_tol=_SAME_PERIOD) for each in multiples)
 
 
 def _seen_often(periods: list[float], times: np.ndarray) -> list[float]:

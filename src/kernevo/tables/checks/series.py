@@ -1,5 +1,6 @@
 """Which columns name a row's series: the fewest that make each time unique."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -12,6 +13,7 @@ from kernevo.errors import InputError, in_prose, notify, quoted
 from kernevo.tables.checks.dependence import codes_of, n_levels
 from kernevo.tables.checks.names import names_a_time
 from kernevo.tables.checks.repeats import cells_of
+from kernevo.tables.checks.time_order import rises
 from kernevo.tables.columns.names import SERIES_PARAMETER
 from kernevo.tables.columns.schema import Table
 from kernevo.tables.labelled import Dataset
@@ -42,9 +44,23 @@ def with_series(dataset: Dataset) -> Dataset:
     table = dataset.table.with_series(key)
     notify(
         f"Each {in_prose([quoted(name) for name in key])} is a series of its own, {table.series_codes().max() + 1:,} "
-        "in all. --series (series_column) names other columns."
+        "in all. --series names other columns, and --no-series (series_column=False) none."
     )
     return replace(dataset, table=table).in_time(schema.names.index(time_name), is_recognised=True)
+
+
+def date_of_a_grid(table: Table) -> str | None:
+    """A date at which nearly every series has a row, in its order. It is the time, however little the target moves."""
+    for name in table.schema.dates:
+        times = table.column(name)
+        n_times = len(np.unique(times))
+        if np.isnan(times).any() or not _FEWEST_STEPS <= n_times <= len(table) / 2:
+            continue
+        if key := _key_of(table, times, name):
+            series = joint_codes(codes_of(table.values(each)) for each in key)
+            if len(table) >= _NEARLY_ALL * n_times * (series.max() + 1) and rises(times, series):
+                return name
+    return None
 
 
 def _key_of(table: Table, times: np.ndarray, time_name: str) -> tuple[str, ...]:
@@ -59,11 +75,16 @@ def _key_of(table: Table, times: np.ndarray, time_name: str) -> tuple[str, ...]:
     codes = {name: codes_of(table.values(name))[rows] for name in _candidates(table, time_name)}
     names = [name for name in codes if 1 < n_levels(codes[name]) <= len(rows) / _FEWEST_STEPS]
     names = sorted(names, key=lambda name: -_fill(joint_codes([codes[name]]), steps))[:_MOST_CANDIDATES]
-    for count in range(1, _MOST_KEY_COLUMNS + 1):
-        keys = {key: joint_codes(codes[name] for name in key) for key in combinations(names, count)}
-        if found := [key for key, series in keys.items() if _are_series(series, steps)]:
-            coarsest = min(found, key=lambda key: keys[key].max())
-            return tuple(name for name in table.schema.names if name in coarsest)
+    counts = {name: n_levels(codes[name]) + 1 for name in names}
+    for size in range(1, _MOST_KEY_COLUMNS + 1):
+        found = {}
+        for key in combinations([name for name in table.schema.names if name in names], size):
+            if math.prod(counts[name] for name in key) * n_levels(steps) >= _NEARLY_ALL * len(steps):
+                series = joint_codes(codes[name] for name in key)
+                if _are_series(series, steps):
+                    found[key] = series.max()
+        if found:
+            return min(found, key=found.__getitem__)
     return ()
 
 

@@ -9,9 +9,14 @@ from kernevo.errors import in_prose, listed, notify, quoted
 from kernevo.tables.checks.dependence import codes_of
 from kernevo.tables.checks.entities import entity_column
 from kernevo.tables.checks.near_copies import near_copies
+from kernevo.tables.checks.series import date_of_a_grid
 from kernevo.tables.checks.time_order import Clock, followed_clock
 from kernevo.tables.labelled import Dataset
 from kernevo.tables.time_column import TimeColumn
+
+_SCORED_LATER = (
+    ", so the model is scored on later rows than it learns from. --no-time-column (time_column=False) shuffles them."
+)
 
 
 def with_splitting_recognised(dataset: Dataset, may_be_in_time: bool) -> Dataset:
@@ -29,6 +34,9 @@ def with_splitting_recognised(dataset: Dataset, may_be_in_time: bool) -> Dataset
         targets = dataset.ranked_targets()
         if may_be_in_time and (clock := followed_clock(dataset.table, targets, dataset.is_classification)):
             return _by_entity(dataset, clock.owner) if clock.owner and not schema.series else _in_time(dataset, clock)
+        if may_be_in_time and not dataset.is_classification and (date := date_of_a_grid(dataset.table)):
+            notify(f"The rows are a grid of series by {quoted(date)}{_SCORED_LATER}")
+            return dataset.in_time(schema.places[date])
         if entity := entity_column(dataset.table, targets):
             dataset = _by_entity(dataset, entity)
     return _with_copies_together(dataset)
@@ -36,10 +44,7 @@ def with_splitting_recognised(dataset: Dataset, may_be_in_time: bool) -> Dataset
 
 def _in_time(dataset: Dataset, clock: Clock) -> Dataset:
     """A date in several columns orders the splits, but no one of them is searched for a trend."""
-    notify(
-        f"The target follows {in_prose([quoted(name) for name in clock.names])} in time, so the model is scored on "
-        "later rows than it learns from. --no-time-column (time_column=False) shuffles them."
-    )
+    notify(f"The target follows {in_prose([quoted(name) for name in clock.names])} in time{_SCORED_LATER}")
     dataset = replace(dataset, splitting=replace(dataset.splitting, times=clock.times))
     if len(clock.names) > 1:
         return dataset

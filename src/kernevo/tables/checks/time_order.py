@@ -99,7 +99,7 @@ def trending_columns(table: Table, targets: np.ndarray) -> tuple[str, ...]:
     names = []
     for clock in _clocks(table):
         is_date = clock.names[0] in table.schema.dates
-        if len(clock.names) > 1 or clock.names[0] not in table.schema.numeric or not (is_date or _rises(clock.times)):
+        if len(clock.names) > 1 or clock.names[0] not in table.schema.numeric or not (is_date or rises(clock.times)):
             continue
         is_known = ~np.isnan(clock.times)
         places = centred(codes_of(clock.times[is_known]))
@@ -130,7 +130,7 @@ def _clocks(table: Table) -> Iterator[Clock]:
 def _kind_of(name: str, values: np.ndarray, is_date: bool) -> _Kind | None:
     if names_an_origin(name):
         return None
-    if not (is_date or names_a_time(name) or _rises(values)) or np.isfinite(values).mean() < _NEARLY_ALL:
+    if not (is_date or names_a_time(name) or rises(values)) or np.isfinite(values).mean() < _NEARLY_ALL:
         return None
     distinct = np.unique(values[np.isfinite(values)])
     if len(distinct) < _FEWEST_TIMES_OF_A_CALENDAR:
@@ -156,7 +156,7 @@ def _are_between(values: np.ndarray, ends: tuple[float, float]) -> bool:
     return bool(values.min() >= ends[0] and values.max() <= ends[1])
 
 
-def _rises(times: np.ndarray, series: np.ndarray | None = None) -> bool:
+def rises(times: np.ndarray, series: np.ndarray | None = None) -> bool:
     """Whether the first rows' times nearly always step one way, within each series. The latest may come first."""
     times = times[:_FIRST_ROWS]
     steps = np.diff(times)
@@ -190,14 +190,14 @@ def _series_in_order(clock: Clock, times: np.ndarray, keys: list[_Key]) -> Itera
     is_long = n_times >= _FEWEST_TIMES or clock.kind is _Kind.CALENDAR
     # An hour of the day rises too, but then starts again. So do series that stand one below the other with no key.
     starts_again = abs(np.corrcoef(codes, np.arange(len(codes)))[0, 1]) < _NEARLY_ALL
-    is_in_order = _rises(times) and (clock.kind is _Kind.CALENDAR or not starts_again)
+    is_in_order = rises(times) and (clock.kind is _Kind.CALENDAR or not starts_again)
     has_ties = n_times < _NEARLY_ALL * len(times)  # a mere count with ties numbers something else than the rows
     if is_long and is_in_order and not (has_ties and clock.kind >= _Kind.ROW_NUMBER):
         yield None, np.zeros(len(times), int)
     if n_times == len(times) and is_in_order:
         return
     for key, series in keys:
-        if _rises(times, series):
+        if rises(times, series):
             n_pairs = len(np.unique((series + 1) * n_times + codes))
             has_each_once = n_pairs >= _NEARLY_ALL * len(times)
             do_times_move = n_pairs >= _ROWS_A_KEY * n_levels(series)
@@ -239,8 +239,8 @@ def _is_followed(
 def _is_sorted_by_another(table: Table, clock: Clock) -> bool:
     """Whether the rows are in the order of a measurement, which a count of them then only repeats."""
     steps = np.diff(table.numbers()[:_FIRST_ROWS], axis=0)
-    rises, falls = (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)
-    is_in_order = (np.minimum(rises, falls) == 0) & (rises + falls >= _FEWEST_TIMES)
+    ups, downs = (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)
+    is_in_order = (np.minimum(ups, downs) == 0) & (ups + downs >= _FEWEST_TIMES)
     return any(table.schema.numeric[place] not in clock.names for place in np.flatnonzero(is_in_order))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 SEVERAL = "several offsets"
 _OFFSET = re.compile(r"[+-][0-9]{2}:[0-9]{2}")
 _STEP = 900  # seconds; clocks change only at a full quarter of an hour
+_DAY = 86_400
 _EPOCH = datetime(1970, 1, 1)
 _CALENDAR = (-6e10, 2.5e11)  # the seconds that Python's years span
 
@@ -40,6 +41,11 @@ def zone_info(zone: str) -> tzinfo | None:
         return None
 
 
+def has_changes(zone: str) -> bool:
+    """Whether it is a place's zone, whose clocks may change."""
+    return bool(zone) and isinstance(zone_info(zone), ZoneInfo)
+
+
 def offsets_in(zone: tzinfo, local_seconds: np.ndarray) -> np.ndarray:
     """How far the zone's clocks are ahead of UTC, in seconds, when they show these times."""
     steps, codes = np.unique(local_seconds.clip(*_CALENDAR) // _STEP, return_inverse=True)
@@ -54,6 +60,22 @@ def in_utc(local_seconds: np.ndarray, zone: str) -> np.ndarray:
 
 
 def in_local_time(seconds: np.ndarray, zone: str) -> np.ndarray:
-    """The inverse of `in_utc`. A first guess tells the offset, unless the clocks change within that very hour."""
-    guess = 2 * seconds - in_utc(seconds, zone)
-    return seconds + (guess - in_utc(guess, zone))
+    """The inverse of `in_utc`."""
+    rules = zone_info(zone) if zone else None
+    if rules is None:
+        return seconds
+    steps, codes = np.unique(seconds.clip(*_CALENDAR) // _STEP, return_inverse=True)
+    moments = (
+        (_EPOCH.replace(tzinfo=UTC) + timedelta(seconds=_STEP * step)).astimezone(rules) for step in steps.tolist()
+    )
+    return seconds + np.array([(moment.utcoffset() or timedelta()).total_seconds() for moment in moments])[codes]
+
+
+def clock_changes(zone: str, first: float, last: float) -> tuple[float, np.ndarray, np.ndarray]:
+    """The zone's offset at the first of two moments; and when, and by how many seconds, it changes until the last."""
+    days = np.arange(first // _DAY, last // _DAY + 2) * _DAY
+    days = days[np.flatnonzero(np.diff(in_local_time(days, zone) - days))]
+    moments = np.r_[first, np.unique(days[:, None] + np.arange(0, _DAY + 1, _STEP))]
+    offsets = np.rint(in_local_time(moments, zone) - moments)
+    changes = np.diff(offsets)
+    return float(offsets[0]), moments[1:][changes != 0], changes[changes != 0]

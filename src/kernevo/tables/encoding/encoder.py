@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -14,6 +14,7 @@ from kernevo.data.times import SECONDS_A_DAY, SECONDS_A_YEAR
 from kernevo.errors import InputError, quoted
 from kernevo.tables.columns.categories import MOST_LEVELS
 from kernevo.tables.columns.schema import Schema, Table
+from kernevo.tables.columns.zones import has_changes, in_local_time
 from kernevo.tables.encoding.blocks import EncodedBlocks
 from kernevo.tables.encoding.levels import Levels, flag_places, level_codes, levels_of
 from kernevo.tables.encoding.outliers import Fence, Spans
@@ -54,6 +55,7 @@ class Encoder:
 
     `fences` are keyed by place among the numeric columns. A value beyond its column's fence is missing, and so is
     a slip by the `spans`. At the `time_place` the fill stands for a missing time, even in a derived column.
+    The column of dates that is named as `local_time` is read by its zone's clock, which daily cycles follow.
     """
 
     kept: np.ndarray
@@ -67,6 +69,7 @@ class Encoder:
     fences: Mapping[int, Fence] = field(default_factory=dict)
     spans: Spans | None = None
     time_place: int | None = None
+    local_time: str | None = None
 
     @classmethod
     def fit(
@@ -76,6 +79,7 @@ class Encoder:
         weight: np.ndarray,
         fences: Mapping[int, Fence] | None = None,
         unflagged: Collection[str] = (),
+        time: str | None = None,
     ) -> "Encoder":
         """Learns each column's fill value, scale and levels from weighted training rows.
 
@@ -90,7 +94,8 @@ class Encoder:
             levels_of(table, name, weight, _FEWEST_FLAGS if name in unflagged else MOST_LEVELS)
             for name in table.schema.categories
         )
-        numbers = _numbers(table, waves, _fenced(table, fences))
+        local_time = time if time in table.schema.dates and has_changes(table.schema.column(time).zone) else None
+        numbers = _numbers(table, waves, _fenced(table, fences), local_time)
         fill, centre, scale, low, high, is_binary = summaries(numbers, weight)
         kept = np.flatnonzero((high - low > _ROUNDING * np.maximum(abs(low), abs(high))) & (scale > 0))
         kept = kept[kept != table.schema.exposure_place]
@@ -104,6 +109,7 @@ class Encoder:
         centre = np.where(as_given, 0, centre)
         scale = np.where(as_given, 1, scale)
         encoder = cls(kept, fill[kept], centre[kept], scale[kept], flagged, waves, levels, fences=fences)
+        encoder = replace(encoder, local_time=local_time)
         if not encoder.width and not any(len(table.text(name).values) > 1 for name in table.schema.strings):
             has_identifiers = any(column.type == "identifier" for column in table.schema.columns)
             raise InputError(_NO_COLUMNS + _IF_STRINGS if has_identifiers else _NO_COLUMNS)
@@ -153,7 +159,8 @@ class Encoder:
         blocks = self.blocks(table.schema)
         if self.sparse:
             return Features(self._sparse_rows(_sparse_within(table.data, self.fences)), blocks)
-        return self.features(_numbers(table, self.waves, self.fenced(table)), codes, blocks, _strings(table))
+        numbers = _numbers(table, self.waves, self.fenced(table), self.local_time)
+        return self.features(numbers, codes, blocks, _strings(table))
 
     def codes(self, table: Table, unseen: Counter[str] | None = None) -> np.ndarray:
         """Of the categories' levels, in shape (n_rows, n_categories)."""
@@ -235,7 +242,11 @@ def _fenced(table: Table, fences: Mapping[int, Fence]) -> np.ndarray:
     return numbers
 
 
-def _numbers(table: Table, waves: tuple[Wave, ...], numbers: np.ndarray) -> np.ndarray:
+def _numbers(table: Table, waves: tuple[Wave, ...], numbers: np.ndarray, local_time: str | None) -> np.ndarray:
+    if local_time:
+        numbers = numbers.copy()
+        times = numbers[:, table.schema.numeric_places[local_time]]
+        times[~np.isnan(times)] = in_local_time(times[~np.isnan(times)], table.schema.column(local_time).zone)
     if waves:
         places = table.schema.numeric_places
         numbers = np.column_stack([numbers, *(wave(numbers[:, places[wave.column]]) for wave in waves)])
