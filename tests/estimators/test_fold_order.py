@@ -22,7 +22,7 @@ def test_the_last_bit_of_a_mean_or_a_deviation_leaves_the_folds_alone(task, monk
 
     def nudging(learn):
         def nudged(*arguments, **options):
-            learned = learn(*arguments)
+            learned = learn(*arguments, **options)
             centre, scale = (np.nextafter(value, np.inf) for value in (learned.centre, learned.scale))
             return replace(learned, centre=centre, scale=scale)
 

@@ -62,8 +62,9 @@ def test_a_holiday_stays_on_its_date():
     assert error < 8
 
 
-def test_steady_growth_goes_on_past_the_largest_target():
-    truth = 40 * 1.03 ** np.arange(130)
+@pytest.mark.parametrize(("rate", "season"), [(0.03, 0), (0.015, 0.3)])
+def test_steady_growth_goes_on_past_the_largest_target(rate, season):
+    truth = 40 * np.exp(rate * np.arange(130) + season * np.sin(np.arange(130) * np.pi / 6))
     model, _ = forecast_of(pd.date_range("2005-01-01", periods=130, freq="MS"), truth, 0.02 * truth[:100], 30)
     assert model.forecast(30)["prediction"][-1] == pytest.approx(truth[-1], rel=0.05)
 

@@ -16,7 +16,7 @@ from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.pacing import rows_to_search
 from kernevo.fitting.pilots import CutShortError, Pilot, about_the_mean
 from kernevo.fitting.series import with_amplitudes
-from kernevo.fitting.steadiness import grows_in_proportion, steadiest_transform
+from kernevo.fitting.steadiness import grows_steadily, steadiest_transform
 from kernevo.model.heads import ValueHead
 from kernevo.model.losses import POWERS, SQUARED_ERROR, Deviance, Loss, SquaredError
 from kernevo.model.transforms import Transform
@@ -191,15 +191,11 @@ def _unless_beaten(deviance: Deviance, pilot: Pilot, rival: np.ndarray) -> Devia
 
 
 def _best_transform(pilot: Pilot, options: list[Transform], dataset: Dataset) -> tuple[Transform | None, np.ndarray]:
-    """With the pilot's predictions under it. A pilot cannot follow steep growth, which a series' own steps show."""
+    """With the pilot's predictions under it. Steady growth takes the log, however poorly a pilot follows it."""
     times = dataset.splitting.times
     if times is None:
         return _most_accurate(pilot, options)
-    if (
-        Transform.LOG in options
-        and len(np.unique(times)) == len(times)
-        and grows_in_proportion(dataset[np.argsort(times)])
-    ):
+    if Transform.LOG in options and grows_steadily(times, dataset.as_rates().numeric_targets()):
         return Transform.LOG, pilot.predictions(SquaredError(Transform.LOG))
     return _likeliest(pilot, options)
 

@@ -21,6 +21,7 @@ from kernevo.fitting.search import search
 from kernevo.fitting.select import Winners, select
 from kernevo.fitting.series import Scales
 from kernevo.fitting.solvers import Solvers, measured, unmeasured_solvers
+from kernevo.fitting.steadiness import grows_steadily
 from kernevo.fitting.totals import balanced
 from kernevo.model.expansion import Expansion
 from kernevo.model.heads import Head, ValueHead
@@ -36,7 +37,7 @@ from kernevo.svm.data import TrainingData
 from kernevo.svm.hashed_leaves import can_share_sums
 
 _SECONDS_TO_SELECT_WHEN_INTERRUPTED = 0.3
-_ROOM_TO_GROW = 100
+_ROOM_TO_GROW = 100  # times the largest target
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,9 +181,15 @@ def rerun(earlier: Run, data: TrainingData, context: Context, may_split: bool) -
 def _finished(
     heads: tuple[Head, Head], fitted: FinalFit, data: TrainingData, configuration: Configuration
 ) -> tuple[Head, Head]:
-    """With means that add up. In time, steady growth may also go on far past the largest target."""
+    """With means that add up. Past the largest target a transform follows its tangent, since growth mostly slows.
+
+    Steady growth goes on far past it. So may many series, whose trend fades by itself unless it is steady.
+    """
     head, formula_head = heads if fitted.law else balanced(heads, fitted.expansion, data, configuration)
-    if configuration.time_column and isinstance(head, ValueHead) and isinstance(formula_head, ValueHead):
+    times = data.splitting.times
+    if times is None or not isinstance(head, ValueHead) or not isinstance(formula_head, ValueHead):
+        return head, formula_head
+    if data.series or grows_steadily(times, head.labels(data.y)):
         largest = _ROOM_TO_GROW * head.largest
         return replace(head, largest=largest), replace(formula_head, largest=largest)
     return head, formula_head

@@ -117,7 +117,7 @@ class ValueHead:
         Of the target, after any transform.
     loss : Loss
     largest : float
-        Above it the transform is a straight line. It is at most the largest training target.
+        Above it the transform is a straight line. It is at most the largest training target, unless growth is steady.
     smearing_factor, smearing_offset : float
         Undoing a transform gives less than the mean. A prediction is factor·(that + offset).
     slope : float
