@@ -9,7 +9,7 @@ import polars as pl
 
 from kernevo import limits
 from kernevo.analysis.uncertainty.intervals import check_conformal, intervals_of
-from kernevo.data.series import joint_codes, places_among, rows_by_code
+from kernevo.data.series import joint_codes, places_among, places_within
 from kernevo.data.times import SECONDS_A_DAY
 from kernevo.errors import InputError, in_prose, listed, notify, quoted
 from kernevo.model.fitted import Model
@@ -17,7 +17,7 @@ from kernevo.model.series import Series
 from kernevo.tables.columns.new_rows import new_table
 from kernevo.tables.columns.schema import Table
 from kernevo.tables.columns.text import Text
-from kernevo.tables.columns.zones import in_local_time, in_utc, zone_info
+from kernevo.tables.columns.zones import has_changes, in_local_time, in_utc
 
 _RESULTS = ("prediction", "lower", "upper")
 _FUTURE = "X (--future)"
@@ -63,8 +63,8 @@ def known_series(model: Model) -> Series:
 
 def other_columns(model: Model) -> list[str]:
     """Those that the model reads beside the time and the key."""
-    names = [column.name for column in model.schema.inputs]
-    return [name for name in names if name not in optional_columns(model)]
+    optional = optional_columns(model)
+    return [column.name for column in model.schema.inputs if column.name not in optional]
 
 
 def optional_columns(model: Model) -> frozenset[str]:
@@ -75,7 +75,7 @@ def optional_columns(model: Model) -> frozenset[str]:
 def later_times(model: Model, ends: np.ndarray, count: int) -> np.ndarray:
     """The next so many after each of these, in shape (n_ends, count)."""
     timetable = known_series(model).timetable
-    zone = _zone(model) if timetable.follows_the_clock else ""
+    zone = model.time.zone_in(model.schema) if timetable.follows_the_clock else ""
     times = timetable.after(in_local_time(ends, zone), count)
     if model.time.is_date and times.max() > _LAST_SECOND:
         raise InputError("That horizon lies past the year 9999.")
@@ -84,10 +84,6 @@ def later_times(model: Model, ends: np.ndarray, count: int) -> np.ndarray:
 
 def _time_name(model: Model) -> str:
     return model.schema.numeric_name(model.time.place)
-
-
-def _zone(model: Model) -> str:
-    return model.schema.column(_time_name(model)).zone if model.schema.columns else ""
 
 
 def _later_rows(model: Model, series: Series, given: Table | None, horizon: int) -> Table:
@@ -114,34 +110,16 @@ def _later_rows(model: Model, series: Series, given: Table | None, horizon: int)
 
 
 def _with_columns_of(given: Table, later: Table, model: Model, horizon: int) -> Table:
-    """Each later row with the cells of the given one that has its key and time.
-
-    Given rows without the key serve every series, and rows without the time are taken in order, or one for all times.
-    """
+    """Each later row with the cells of the given one that has its key and time."""
     time = model.time
-    step = known_series(model).timetable.step
     key = [name for name in model.schema.series if name not in given.absent]
-    known, wanted = ([_names(model, table, name) for name in key] for table in (given, later))
-    times = time.times(later)
-    if _time_name(model) in given.absent or np.isnan(time.times(given)).all():
-        turns = np.zeros(len(given))
-        for rows in rows_by_code(joint_codes([turns, *known])).values():
-            turns[rows] = np.arange(len(rows))
-        if turns.max(initial=0) >= horizon:
-            raise InputError(f"{_FUTURE} has more rows than the horizon, and so needs the column {quoted(time.name)}.")
-        known.append(turns)
-        wanted.append(np.arange(len(later)) % horizon if turns.any() else np.zeros(len(later)))
-    else:
-        distinct = np.unique(times)
-        nearest = distinct[np.searchsorted((distinct[1:] + distinct[:-1]) / 2, time.times(given))]
-        known.append(np.where(np.abs(nearest - time.times(given)) < _NEAR * step, nearest, np.inf))
-        wanted.append(times)
-    places = places_among(known, wanted)
+    places = _places_in(given, later, model, key, horizon)
     is_planned = (places >= 0).reshape(-1, horizon).any(axis=1)
     if is_planned.any() and not is_planned.all():
         notify(f"Left out {np.count_nonzero(~is_planned):,} series for which {_FUTURE} has no row at the next times.")
         rows = np.flatnonzero(np.repeat(is_planned, horizon))
-        later, times, places = later[rows], times[rows], places[rows]
+        later = later[rows]
+        places = places[rows]
     if (places < 0).any():
         row = later[np.flatnonzero(places < 0)[:1]]
         cells = [f"{quoted(name)} {quoted(row.column(name)[0])}" for name in key]
@@ -149,9 +127,31 @@ def _with_columns_of(given: Table, later: Table, model: Model, horizon: int) -> 
         raise InputError(f"{_FUTURE} has no row for {in_prose(cells)}, which the forecast needs.")
     table = given[places]
     numbers = np.array(table.numbers(), order="F")
-    numbers[:, time.place] = times
+    numbers[:, time.place] = time.times(later)
     texts = {**table.texts, **{name: later.text(name) for name in model.schema.series}}
     return replace(table, data=numbers, texts=texts, absent=table.absent & later.absent)
+
+
+def _places_in(given: Table, later: Table, model: Model, key: list[str], horizon: int) -> np.ndarray:
+    """For each later row, the place of the given one with the same `key` and time, or −1.
+
+    Given rows without the key serve every series, and rows without the time are taken in order, or one for all times.
+    """
+    time = model.time
+    known = [_names(model, given, name) for name in key]
+    wanted = [_names(model, later, name) for name in key]
+    given_times = time.times(given)
+    if _time_name(model) in given.absent or np.isnan(given_times).all():
+        turns = places_within(joint_codes([np.zeros(len(given)), *known]))
+        if turns.max(initial=0) >= horizon:
+            raise InputError(f"{_FUTURE} has more rows than the horizon, and so needs the column {quoted(time.name)}.")
+        later_turns = np.arange(len(later)) % horizon if turns.any() else np.zeros(len(later))
+        return places_among([*known, turns], [*wanted, later_turns])
+    times = time.times(later)
+    distinct = np.unique(times)
+    nearest = distinct[np.searchsorted((distinct[1:] + distinct[:-1]) / 2, given_times)]
+    is_near = np.abs(nearest - given_times) < _NEAR * known_series(model).timetable.step
+    return places_among([*known, np.where(is_near, nearest, np.inf)], [*wanted, times])
 
 
 def _names(model: Model, table: Table, name: str) -> np.ndarray:
@@ -177,8 +177,7 @@ def _time_column(model: Model, table: Table) -> pl.Series:
     if not time.is_date:
         return pl.Series(time.name, times if (times % 1).any() else times.astype(np.int64))
     moments = pl.Series(time.name, np.rint(times * 1e6).astype("M8[us]"))
-    if zone := _zone(model):
-        is_named = zone_info(zone) is not None and zone[0].isalpha()
-        return moments.dt.replace_time_zone("UTC").dt.convert_time_zone(zone if is_named else "UTC")
+    if zone := time.zone_in(model.schema):
+        return moments.dt.replace_time_zone("UTC").dt.convert_time_zone(zone if has_changes(zone) else "UTC")
     are_days = known_series(model).timetable.step >= SECONDS_A_DAY and not (times % SECONDS_A_DAY).any()
     return moments.cast(pl.Date) if are_days else moments

@@ -80,7 +80,7 @@ def compare(
     column_types: Mapping[str, str] | None = None,
     time_column: str | int | Literal[False] | None = None,
     exposure_column: str | int | None = None,
-    series_column: str | int | Sequence[str | int] | None = None,
+    series_column: str | int | Sequence[str | int] | Literal[False] | None = None,
     **settings: Any,
 ) -> Comparison:
     """Fits each method on the same rows and scores it on the same unseen rows, `repeats` times.
@@ -103,8 +103,8 @@ def compare(
     time_column : str, int or False, optional
         The column that tells each row's time. The latest rows are then held out, and folds run forward. By default it
         is recognised, and False says that there is none.
-    series_column : str, int or list of them, optional
-        The columns that name a row's series. By default they are recognised.
+    series_column : str, int, list of them or False, optional
+        The columns that name a row's series. By default they are recognised, and False says that there are none.
     exposure_column : str or int, optional
         The column to which every method's predictions are proportional.
     **settings

@@ -44,6 +44,14 @@ def places_among(known: Sequence[np.ndarray], wanted: Sequence[np.ndarray]) -> n
     return places[codes[count:]]
 
 
+def places_within(codes: np.ndarray) -> np.ndarray:
+    """For each row, how many earlier rows have its code."""
+    order = np.argsort(codes, kind="stable")
+    places = np.empty(len(codes), int)
+    places[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
+    return places
+
+
 def rows_by_code(codes: np.ndarray) -> dict[int, np.ndarray]:
     """The places of each code's rows, in their order."""
     order = np.argsort(codes, kind="stable")
@@ -62,3 +70,8 @@ def some_series(codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def means_by_code(values: np.ndarray, codes: np.ndarray, count: int = 0) -> np.ndarray:
     """For each code from 0. One with no row has 0."""
     return np.asarray(np.bincount(codes, values, count) / np.maximum(np.bincount(codes, minlength=count), 1))
+
+
+def centred_by_code(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Each value less the mean of those with its code."""
+    return np.asarray(values - means_by_code(values, codes)[codes])

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from kernevo.data.series import places_within
 from kernevo.errors import InputError
 
 #: A rare class gives more than its share of a calibrating split: a tenth of its rows, up to so many.
@@ -254,7 +255,7 @@ def even_draw(strata: np.ndarray, most: int, rng: np.random.Generator) -> np.nda
 def even_order(strata: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """All rows in a random order in which the strata take turns, for as long as each has rows."""
     order = rng.permutation(len(strata))
-    return order[np.argsort(_places_within(strata[order]), kind="stable")]
+    return order[np.argsort(places_within(strata[order]), kind="stable")]
 
 
 def stratified_in_order(strata: np.ndarray, count: int) -> Folds:
@@ -266,19 +267,11 @@ def stratified_in_order(strata: np.ndarray, count: int) -> Folds:
     return Folds.holding_out(fold == np.arange(count)[:, None])
 
 
-def _places_within(strata: np.ndarray) -> np.ndarray:
-    """For each row, how many earlier rows are in its stratum."""
-    order = np.argsort(strata, kind="stable")
-    places = np.empty(len(strata), int)
-    places[order] = np.arange(len(strata)) - np.searchsorted(strata[order], strata[order])
-    return places
-
-
 def _drawn_by_quota(strata: np.ndarray, quotas: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Flags each stratum's quota of its members, at random."""
     order = rng.permutation(len(strata))
     is_drawn = np.empty(len(strata), bool)
-    is_drawn[order] = _places_within(strata[order]) < quotas[strata[order]]
+    is_drawn[order] = places_within(strata[order]) < quotas[strata[order]]
     return is_drawn
 
 

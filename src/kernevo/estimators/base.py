@@ -22,7 +22,8 @@ from kernevo.fitting.conformalize import conformalize, for_refit_on
 from kernevo.fitting.loss import choose_loss, under_loss
 from kernevo.fitting.pacing import rows_to_keep
 from kernevo.fitting.prepare import prepare
-from kernevo.fitting.series import Scaled, series_of
+from kernevo.fitting.series import Scaled
+from kernevo.fitting.series_record import series_of
 from kernevo.fitting.summarise import with_summaries, with_terms
 from kernevo.kernels import Kernel
 from kernevo.model.conformal import ClassSets, Intervals
@@ -116,8 +117,9 @@ class Evolved(ModelMethods, SearchParameters):
         self._check_parameters()
         X = collected(X)
         time_column = None if self.time_column is False else self.time_column
-        hints = Hints(self.column_types or {}, time=time_column, exposure=getattr(self, "exposure_column", None))
-        hints = replace(hints, series=key_labels(getattr(self, "series_column", None)))
+        exposure = getattr(self, "exposure_column", None)
+        key = key_labels(getattr(self, "series_column", None))
+        hints = Hints(self.column_types or {}, time=time_column, exposure=exposure, series=key)
         dataset = read_arguments(X, y, sample_weight, groups, hints, self._task)
         if not has_own_splits(self.cv):
             dataset = trainable(dataset)

@@ -7,20 +7,16 @@ import numpy as np
 
 from kernevo import limits
 from kernevo.data.series import SeriesRows, means_by_code, rows_by_code
-from kernevo.data.timetable import Timetable
 from kernevo.errors import InputError, listed, notify
 from kernevo.model.expansion import Blended, Expansion
 from kernevo.model.heads import Head, ValueHead
 from kernevo.model.losses import Pinball
-from kernevo.model.series import ALWAYS, Series
 from kernevo.svm.blockwise import fit_series
 from kernevo.svm.data import TrainingData
 from kernevo.svm.solver import Status
 from kernevo.svm.training import learn_maps
 from kernevo.tables.checks.dependence import codes_of
-from kernevo.tables.columns.zones import in_local_time
 from kernevo.tables.encoding.encoder import Encoder
-from kernevo.tables.encoding.levels import series_places
 from kernevo.tables.labelled import Dataset
 
 _STEPS_OF_THE_USUAL_SPREAD = 3  # that each series is credited with, so that a short one is not trusted too far
@@ -164,38 +160,3 @@ def fitted_series(winner: Blended, data: TrainingData, head: ValueHead, threads:
     is_first = np.diff(codes, prepend=-1) > 0
     levels = replace(levels, coefficients=levels.coefficients + (is_first * shifts[codes])[:, None])
     return replace(fit.expansion, members=(*terms, levels)), Scales(factors, spreads)
-
-
-def series_of(scaled: Scaled, given: Dataset, encoder: Encoder, scales: Scales | None) -> Series | None:
-    """What a forecast needs to know of a numeric target's rows in time. The `given` rows include any outliers."""
-    dataset = scaled.rows
-    times = dataset.splitting.times
-    if dataset.time_column is None or times is None or dataset.is_classification or not np.ptp(times):
-        return None
-    codes = dataset.table.series_codes()
-    firsts = np.unique(codes, return_index=True)[1]
-    count = len(firsts)
-    assert given.splitting.times is not None
-    ends = _latest(given.splitting.times, series_places(dataset.table, given.table), count)
-    schema = dataset.table.schema
-    is_date = dataset.time_column.is_date
-    zone = schema.column(schema.numeric[dataset.time_column.place]).zone if is_date else ""
-    timetable = Timetable.of(in_local_time(times, zone), codes, is_date)
-    lives = np.tile([-ALWAYS, ALWAYS], (count, 1))
-    sizes, spreads = np.ones((2, count))
-    if scaled.sizes is not None and scaled.is_open is not None and scales is not None:
-        learned = len(scales.factors)  # the last series may be of zeros, and so not among those
-        sizes[:learned], spreads[:learned] = scales
-        sizes *= scaled.sizes
-        for side, sign in enumerate((-1, 1)):
-            while_open = _latest(sign * times, np.where(scaled.is_open, codes, -1), count)
-            is_cut = while_open < _latest(sign * times, codes, count)
-            lives[is_cut, side] = sign * while_open[is_cut]
-    return Series(encoder.key_codes(dataset.table[firsts]), ends, timetable, sizes, spreads, lives)
-
-
-def _latest(times: np.ndarray, codes: np.ndarray, count: int) -> np.ndarray:
-    """For each code from 0. Rows with −1 are passed over."""
-    latest = np.full(count + 1, -ALWAYS)
-    np.maximum.at(latest, codes, times)
-    return latest[:-1]

@@ -216,6 +216,11 @@ class Model:
         assert self.origin.time_column is not None
         return TimeColumn.of(self.schema, self.origin.time_column)
 
+    @property
+    def scaled_series(self) -> Series | None:
+        """The `series`, if they are many, and each was learned on its own scale."""
+        return self.series if self.expansion.key else None
+
     def series_numbers(self, table: Table) -> np.ndarray:
         """Each row's place among the `series`, or −1 for a new one."""
         assert self.series is not None
@@ -223,9 +228,9 @@ class Model:
 
     def sizes(self, table: Table) -> np.ndarray:
         """Those of the rows' series, where the head predicts multiples of them; or else ones."""
-        if self.series is None or not self.expansion.key:
+        if self.scaled_series is None:
             return np.ones(len(table))
-        return self.series.sizes_at(self.series_numbers(table), self.time.times(table))
+        return self.scaled_series.sizes_at(self.series_numbers(table), self.time.times(table))
 
     def predict_proba(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """Calibrated probabilities, of shape (n_rows, n_classes)."""

@@ -36,6 +36,10 @@ class TimeColumn:
             )
         return cls(name, schema.numeric.index(column.name), column.type == "date")
 
+    def zone_in(self, schema: Schema) -> str:
+        """Its time zone, or an empty string."""
+        return schema.column(schema.numeric[self.place]).zone if self.is_date else ""
+
     def times(self, table: Table) -> np.ndarray:
         """Of shape (n_rows,), with NaN for a gap. A date is in seconds."""
         return np.array(dense(table.data[:, [self.place]])[:, 0])

@@ -109,8 +109,8 @@ def explanation_of(
         exposures = table.exposures()
         of_exposure = np.log(exposures) if has_log_link else model.head.predictions(values) * (exposures - 1)
         reasons[:, model.schema.places[model.schema.exposure]] = of_exposure
-    if model.series and model.expansion.key:
-        return _in_own_sizes(explanation, model.sizes(table), model.series.usual_size, model)
+    if series := model.scaled_series:
+        return _in_own_sizes(explanation, model.sizes(table), series.usual_size, model)
     return _from_logs(explanation) if has_log_link else explanation
 
 

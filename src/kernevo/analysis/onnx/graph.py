@@ -183,25 +183,26 @@ def _outputs(g: Graph, model: Model, rows: str) -> list[ValueInfoProto]:
 
 def _sizes(g: Graph, model: Model, rows: str) -> str | float:
     """Those of the rows' series. Their codes are taken as the digits of one number, which is looked up."""
-    if model.series is None or not model.expansion.key:
+    series = model.scaled_series
+    if series is None:
         return 1.0
     encoder = model.encoder
     places = [place for place, levels in enumerate(encoder.levels) if levels.column in model.expansion.key]
     powers = np.cumprod([1.0, *(len(encoder.levels[place].codes) + 1 for place in places[:-1])])
     digits = g("Add", g("Gather", rows, encoder.width + np.array(places), axis=1), 1.0)
-    series = g(
+    numbers = g(
         "LabelEncoder",
         g("Cast", g("MatMul", digits, powers), to=TensorProto.INT64),
         domain=_ML,
-        keys_int64s=((model.series.names + 1) @ powers.astype(np.int64)).tolist(),
-        values_int64s=list(range(len(model.series))),
+        keys_int64s=((series.names + 1) @ powers.astype(np.int64)).tolist(),
+        values_int64s=list(range(len(series))),
         default_int64=-1,
     )
-    opens, closes = (g("Gather", ends, series) for ends in np.vstack([model.series.lives, [-ALWAYS, ALWAYS]]).T)
+    opens, closes = (g("Gather", ends, numbers) for ends in np.vstack([series.lives, [-ALWAYS, ALWAYS]]).T)
     name = model.schema.numeric[model.time.place]
     times = g("Where", g("IsNaN", name), ALWAYS, name)
     is_shut = g("Or", g("Less", times, opens), g("Greater", times, closes))
-    return g("Where", is_shut, 0.0, g("Gather", np.r_[model.series.sizes, model.series.usual_size], series))
+    return g("Where", is_shut, 0.0, g("Gather", np.r_[series.sizes, series.usual_size], numbers))
 
 
 def _exposures(g: Graph, model: Model) -> str | float:

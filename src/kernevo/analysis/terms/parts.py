@@ -13,7 +13,7 @@ import numpy as np
 from kernevo.analysis.terms.rows import shuffled, support_rows, training_rows, whole_series
 from kernevo.analysis.terms.term import Term, terms_in
 from kernevo.data.features import Features, is_sparse
-from kernevo.data.series import joint_codes, means_by_code
+from kernevo.data.series import centred_by_code, joint_codes
 from kernevo.kernels.inputs import embed
 from kernevo.kernels.landmarks import spread_rows, whitening
 from kernevo.kernels.products import products_of
@@ -94,7 +94,7 @@ class Parts:
 def _within_series(part: Part, rows: Features, key: tuple[str, ...]) -> Part:
     """With values that leave each series' mean to its level, if the term is its own or mostly tells series apart."""
     codes = joint_codes(rows.coded(key).T)
-    within = part.values - means_by_code(part.values[:, 0], codes)[codes, None]
+    within = centred_by_code(part.values[:, 0], codes)[:, None]
     if is_own(products_of(part.term.recipe)[0], key) or within.var() < part.values.var() / 2:
         return replace(part, values=within, is_within_series=True)
     return part

@@ -41,9 +41,9 @@ def intervals_of(model: Model, table: Table, predictions: np.ndarray, coverage: 
     deviations = _unknown_deviations(model, table, multiples / excess, table.exposures() / excess)
     cases = _cases(model, table, multiples)
     ends = sizes[:, None] * model.conformal(cases, coverage, deviations, excess, _spreads(model, table))
-    if model.series and model.expansion.key:
+    if series := model.scaled_series:
         is_new = model.series_numbers(table) < 0
-        doubt = model.series.doubt_of_size(coverage)
+        doubt = series.doubt_of_size(coverage)
         ends[is_new] *= doubt ** (np.sign(ends[is_new]) * [-1, 1])
     return ends
 
@@ -54,9 +54,9 @@ def _over(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 
 def _spreads(model: Model, table: Table) -> np.ndarray:
-    if model.series is None or not model.expansion.key:
+    if model.scaled_series is None:
         return np.ones(len(table))
-    return model.series.spreads_at(model.series_numbers(table))
+    return model.scaled_series.spreads_at(model.series_numbers(table))
 
 
 @once_a_model
@@ -120,8 +120,8 @@ def _cases(model: Model, table: Table, predictions: np.ndarray) -> Cases:
     if model.ranges is not None and model.ranges.time_place is not None:
         place = model.ranges.time_place
         ends = model.ranges.high[place]
-        if model.series and model.expansion.key:
-            ends = model.series.ends_at(model.series_numbers(table))
+        if series := model.scaled_series:
+            ends = series.ends_at(model.series_numbers(table))
         horizons = np.fmax(table.numbers()[:, place] - ends, 0)
     return Cases(table, predictions, horizons)
 

@@ -23,6 +23,11 @@ NARROWER = 1.3
 WIDER = -1.2
 
 
+def times_in(evidence: Evidence[ColumnViews], column: str) -> np.ndarray:
+    """Those of all its batches' rows, in the column's own units."""
+    return np.concatenate([batch.rows.clocks[column] for batch in evidence.batches])
+
+
 class Site(NamedTuple):
     """One of the mother's base kernels, with its term and the places of both."""
 

@@ -14,7 +14,7 @@ from kernevo.kernels.evidence.column_views import ColumnViews
 from kernevo.kernels.evidence.evidence import Evidence
 from kernevo.kernels.products import Product
 from kernevo.kernels.series_atoms import DayOfMonth, DayOfYear, StepAt
-from kernevo.search.evolution.breeder import Breeder
+from kernevo.search.evolution.breeder import Breeder, times_in
 
 _FEWEST_TIMES_ON_A_SIDE = 4  # of a step
 _LONGEST_STEP_FOR_DAYS = 1.5  # in days
@@ -27,7 +27,7 @@ def add_step(breeder: Breeder) -> Iterator[Kernel]:
     """Adds a step in the level, at the time where one explains most of what the mother does not."""
     if not (time := breeder.table.time):
         return
-    times = _distinct_times(breeder.evidence, time)
+    times = np.unique(times_in(breeder.evidence, time))
     places = np.arange(_FEWEST_TIMES_ON_A_SIDE, len(times) - _FEWEST_TIMES_ON_A_SIDE + 1)
     if not len(places):
         return
@@ -67,7 +67,7 @@ def special_day(evidence: Evidence[ColumnViews], least_gain: float) -> list[Prod
     time = daily_time(evidence.batches[0].rows)
     if not time or not evidence.is_sound:
         return []
-    days = np.floor(np.concatenate([batch.rows.clocks[time] for batch in evidence.batches]) + ROUNDING_OF_A_DATE)
+    days = np.floor(times_in(evidence, time) + ROUNDING_OF_A_DATE)
     dates, places = np.unique(days, return_inverse=True)
     pulls = np.bincount(places, np.concatenate([posterior.alpha for posterior in evidence.posteriors]))
     informations = np.bincount(places, np.concatenate([1 / posterior.variances for posterior in evidence.posteriors]))
@@ -87,10 +87,5 @@ def daily_time(table: ColumnViews) -> str | None:
     """The time column, if it has dates that can show the days of a few months."""
     if not table.time or table.blocks[table.time].type != "date":
         return None
-    return (
-        table.time if table.step <= _LONGEST_STEP_FOR_DAYS and table.span > _FEWEST_MONTHS * DAYS_A_YEAR / 12 else None
-    )
-
-
-def _distinct_times(evidence: Evidence[ColumnViews], time: str) -> np.ndarray:
-    return np.unique(np.concatenate([batch.rows.clocks[time] for batch in evidence.batches]))
+    is_long = table.span > _FEWEST_MONTHS * DAYS_A_YEAR / 12
+    return table.time if is_long and table.step <= _LONGEST_STEP_FOR_DAYS else None

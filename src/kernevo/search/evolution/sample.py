@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 from scipy.ndimage import median_filter
 
-from kernevo.data.series import SeriesRows, means_by_code, rows_by_code
+from kernevo.data.series import SeriesRows, centred_by_code, means_by_code, rows_by_code
 from kernevo.kernels.evidence.batches import PROBIT_WIDTH, Amounts, Batch
 from kernevo.kernels.evidence.column_views import ColumnViews, CompiledFactor
 from kernevo.kernels.evidence.evidence import INTERCEPT_VARIANCE, Evidence
@@ -75,12 +75,12 @@ class Sample:
     def _of_series(cls, table: ColumnViews, data: TrainingData, rows: np.ndarray, series: SeriesRows) -> "Sample":
         """A batch has a few series at the same times, so that it can tell what they share from what is their own."""
         assert data.splitting.times is not None
-        centred = data.y[rows] - means_by_code(data.y[rows], series.codes[rows])[series.codes[rows]]
+        centred = centred_by_code(data.y[rows], series.codes[rows])
         rows = rows[_are_at_some_times(data.splitting.times[rows], centred)]
         numbers = _batch_numbers(series.codes[rows])
         rows, numbers = rows[numbers >= 0], numbers[numbers >= 0]
         series = series[rows]
-        y = data.y[rows] - means_by_code(data.y[rows], series.codes)[series.codes]
+        y = centred_by_code(data.y[rows], series.codes)
         y /= math.sqrt(np.mean(np.square(y / series.amplitudes))) or 1
         weight = (data.weight[rows] / data.unit_weight).clip(_LIGHTEST, 1 / _LIGHTEST) / np.square(series.amplitudes)
         return cls(table[rows], y.astype(np.float32), weight.astype(np.float32), 0, batch_numbers=numbers)

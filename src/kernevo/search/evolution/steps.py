@@ -45,13 +45,7 @@ def start(island: Island, stop: Stop) -> IslandState:
     table = island.table
     usable = island.sample.usable_columns()
     if table.series and table.time:
-        terms = products_of(wandering(table))
-        if usable:
-            terms.append(Product(_WEIGHT_OF_FIRST_LINES, (table.usual(Linear(), usable),)))
-        kernel = sum_of(terms + _special_days(island, terms, stop))
-        first = tuned(island.evidence(KernelWithNoise(kernel)), _STEPS_FOR_MANY_SERIES, stop)
-        champion = KernelWithNoise.of(tuned(pruned(first, island.charge, stop), _TRIAL_STEPS, stop))
-        return IslandState({"champion": champion}, champion, importance=dict.fromkeys(usable, 1.0), generation=1)
+        return _start_of_many_series(island, usable, stop)
     others = []
     importance = {}
     if table.time:
@@ -80,6 +74,17 @@ def start(island: Island, stop: Stop) -> IslandState:
     }
     view = products_of(joint.kernel)[0].atoms[0].view or "standard"
     return IslandState(offered, offered["champion"], offered["broad"], importance=importance, view=view, generation=1)
+
+
+def _start_of_many_series(island: Island, usable: tuple[str, ...], stop: Stop) -> IslandState:
+    """Levels that wander, lines in the other columns, and the days that stand out."""
+    terms = products_of(wandering(island.table))
+    if usable:
+        terms.append(Product(_WEIGHT_OF_FIRST_LINES, (island.table.usual(Linear(), usable),)))
+    kernel = sum_of(terms + _special_days(island, terms, stop))
+    first = tuned(island.evidence(KernelWithNoise(kernel)), _STEPS_FOR_MANY_SERIES, stop)
+    champion = KernelWithNoise.of(tuned(pruned(first, island.charge, stop), _TRIAL_STEPS, stop))
+    return IslandState({"champion": champion}, champion, importance=dict.fromkeys(usable, 1.0), generation=1)
 
 
 def _special_days(island: Island, terms: list[Product], stop: Stop) -> list[Product]:

@@ -10,7 +10,7 @@ from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import Linear, Matern, Periodic
 from kernevo.kernels.products import Product, sum_of
 from kernevo.kernels.series_atoms import Walk
-from kernevo.search.evolution.breeder import NARROWER, WIDER, Breeder
+from kernevo.search.evolution.breeder import NARROWER, WIDER, Breeder, times_in
 from kernevo.search.evolution.forms import form_of_term, is_local, within_a_series
 from kernevo.search.evolution.periods import calendar_periods, divided_periods, peak_periods, strongest_period
 from kernevo.search.evolution.walks import drifting, with_own_terms
@@ -52,7 +52,7 @@ def repeat(breeder: Breeder) -> Iterator[Kernel]:
             continue
         others = [term for term in breeder.terms if term not in followers]
         faint = [term.times(_LEFT_BY_A_CYCLE) for term in followers]
-        span = np.ptp(_times(breeder, column))
+        span = np.ptp(times_in(breeder.evidence, column))
         for period in _periods_of_targets(breeder, column):
             if near := [other for other in known if abs(span / period - span / other) < _TOLD_APART]:
                 yield _with_period(breeder.evidence.kernel, near[0], period)
@@ -75,7 +75,7 @@ def _follows(term: Product, column: str) -> bool:
 def _periods_of_targets(breeder: Breeder, column: str) -> list[float]:
     """The strongest, and the calendar's. Many series have those from the start, and may each have their own phase."""
     batches = breeder.evidence.batches
-    times = _times(breeder, column)
+    times = times_in(breeder.evidence, column)
     targets = np.concatenate([batch.targets for batch in batches]).astype(float)
     is_date = _is_date(breeder, column)
     if not breeder.table.series:
@@ -102,7 +102,7 @@ def retime(breeder: Breeder) -> Iterator[Kernel]:
     for site in breeder.sites():
         cycle = site.atom
         if isinstance(cycle, Periodic):
-            for period in divided_periods(cycle.period, _times(breeder, cycle.columns[0])):
+            for period in divided_periods(cycle.period, times_in(breeder.evidence, cycle.columns[0])):
                 gamma = cycle.gamma * math.pow(period / cycle.period, 2)
                 yield breeder.with_atoms(site, replace(cycle, period=period, gamma=gamma))
 
@@ -136,10 +136,6 @@ def let_drift(breeder: Breeder) -> Iterator[Kernel]:
             yield from breeder.with_new([drifting(site.term, cycle)])
         else:
             yield breeder.with_atoms(site, cycle, breeder.new(Matern(), cycle.columns, WIDER))
-
-
-def _times(breeder: Breeder, column: str) -> np.ndarray:
-    return np.concatenate([batch.rows.clocks[column] for batch in breeder.evidence.batches])
 
 
 def _is_date(breeder: Breeder, column: str) -> bool:

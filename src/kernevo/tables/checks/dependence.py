@@ -7,6 +7,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from kernevo.data.series import centred_by_code
 from kernevo.tables.columns.schema import Table
 from kernevo.tables.columns.text import Text
 
@@ -41,8 +42,7 @@ def centred(values: np.ndarray) -> np.ndarray:
 def within(targets: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """The targets less the mean of each row's level."""
     places = np.unique(codes, return_inverse=True)[1]
-    means = np.column_stack([np.bincount(places, output) / np.bincount(places) for output in targets.T])
-    return np.asarray(targets - means[places])
+    return np.column_stack([centred_by_code(output, places) for output in targets.T])
 
 
 def likeness(targets: np.ndarray, codes: np.ndarray) -> float:
