@@ -5,7 +5,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-byteco
 LOWEST := .venv/lowest
 # A quick part of every layer, and all of the tables, where kernevo leans most on other libraries.
 QUICK_TESTS := tests/tables tests/kernels/test_definitions.py tests/model/test_file.py tests/svm/test_calibration.py \
-	tests/estimators/test_given.py tests/estimators/test_scorers.py tests/comparison \
+	tests/estimators/test_given.py tests/estimators/test_scorers.py tests/estimators/test_text_encoders.py tests/comparison \
 	tests/search/test_cluster_failures.py::test_a_death_mid_search_gives_the_local_model \
 	tests/report/test_charts.py::test_dates_at_the_ends_of_the_calendar \
 	tests/cli/test_commands.py::test_fit_predict_evaluate_inspect_export \
@@ -29,7 +29,7 @@ lint: .venv/.development
 	$(BIN)/lint-imports
 
 benchmarks: .venv/.product
-	$(INSTALL) --editable '.[chem,onnx]' --group benchmarks
+	$(INSTALL) --editable '.[chem,onnx,text]' --group benchmarks
 	for script in engine startup reading papers forecast panels planted planted_shares wide scale solvers medium strings quality readable equations amounts after_the_score serving; do $(BIN)/python benchmarks/$$script.py $(DATA) || exit; done
 
 $(BIN)/uv:
@@ -42,11 +42,11 @@ $(BIN)/uv:
 
 # Exactly these packages: one that is left over would hide an import that is no longer declared.
 .venv/.development: pyproject.toml | $(BIN)/uv
-	$(INSTALL) --exact uv --editable '.[onnx,dask,chem]' --group dev
+	$(INSTALL) --exact uv --editable '.[onnx,dask,chem,text]' --group dev
 	touch $@
 
 $(LOWEST)/.installed: pyproject.toml | $(BIN)/uv
 	rm -rf $(LOWEST)
 	$(BIN)/uv venv --quiet --python $(BIN)/python $(LOWEST)
-	$(BIN)/uv pip install --quiet --python $(LOWEST)/bin/python --resolution lowest-direct --editable '.[onnx,dask,chem]' --group test
+	$(BIN)/uv pip install --quiet --python $(LOWEST)/bin/python --resolution lowest-direct --editable '.[onnx,dask,chem,text]' --group test
 	touch $@

@@ -50,6 +50,19 @@ def shared():
     return folder.resolve()
 
 
+@pytest.fixture(scope="session")
+def encoder_folder():
+    """That of the real default encoder, which is downloaded if need be."""
+    from kernevo import InputError
+    from kernevo.strings.encoder_files import files_from
+    from kernevo.strings.encoders import encoder_for
+
+    try:
+        return files_from(encoder_for(None).source).tokenizer.parent
+    except InputError as problem:
+        (pytest.fail if IS_CI else pytest.skip)(str(problem))
+
+
 @pytest.fixture
 def cli(capsys, tmp_path, monkeypatch):
     """Runs a command in this process, in an empty folder."""

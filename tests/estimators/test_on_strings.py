@@ -1,7 +1,10 @@
 """Whole fits on text, molecules and sequences."""
 
 import pickle
+import re
+import zipfile
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -12,10 +15,16 @@ from examples import molecules, reviews, sequences, trail
 from kernevo import EvolvedSVC, EvolvedSVR, InputError, KernelSVC, KernevoWarning, compare, load, parse_kernel
 from kernevo.report.pushes import pushes_section
 from kernevo.strings import feature_map
-from kernevo.strings.molecules import canonical_smiles
+from kernevo.strings.molecules import _descriptor_functions, canonical_smiles
+from kernevo.strings.words import WholeWords
 
 MAKERS = {"text": reviews, "smiles": molecules, "sequence": sequences}
 PLANTED = {"text": "lovely", "smiles": "Cl", "sequence": "GATAAG"}
+
+
+def unzipped(path):
+    with zipfile.ZipFile(path) as archive:
+        return b"".join(map(archive.read, archive.namelist()))
 
 
 @cache
@@ -32,7 +41,7 @@ def test_it_learns_and_a_loaded_model_predicts_the_same(kind, tmp_path):
     new = {"cells": [*cells, None]}
     expected = model.predict_proba(new)
     model.save(tmp_path / "model.kev")
-    feature_map._remembered.clear()
+    feature_map.RECENT.clear()
     for copy in (load(tmp_path / "model.kev"), pickle.loads(pickle.dumps(model))):
         np.testing.assert_array_equal(copy.predict_proba(new), expected)
         assert [term.description for term in copy.terms_] == [term.description for term in model.terms_]
@@ -132,8 +141,92 @@ def test_a_model_of_molecules_warns_under_another_rdkit(tmp_path, monkeypatch):
     fitted("text").save(tmp_path / "text.kev")
     monkeypatch.setattr("rdkit.__version__", "2099.03.1")
     load(tmp_path / "text.kev")
-    with pytest.warns(KernevoWarning, match="and this is '2099.03'"):
+    with pytest.warns(KernevoWarning, match="and this is '2099.03.1'"):
         load(tmp_path / "molecules.kev")
+    with pytest.warns(KernevoWarning, match="and this is '2099.03.1'"):
+        pickle.loads(pickle.dumps(fitted("smiles")))
+
+
+def test_a_descriptor_that_changes_within_a_release_is_noticed(tmp_path, monkeypatch):
+    cells, y = molecules(40)
+    for kernel in ("descriptors", "morgan"):
+        EvolvedSVC(kernel=f"{kernel}(cells)", C=1).fit({"cells": cells}, y).save(tmp_path / f"{kernel}.kev")
+    first, *others = _descriptor_functions()
+    changed = [lambda molecule: first(molecule) + 0.01, *others]
+    monkeypatch.setattr("kernevo.strings.molecules._descriptor_functions", lambda: changed)
+    load(tmp_path / "morgan.kev")
+    with pytest.warns(KernevoWarning, match="gives the same molecules other features"):
+        load(tmp_path / "descriptors.kev")
+
+
+@pytest.mark.parametrize(
+    ("registered", "parent"),
+    [
+        ("CCCCN.Cl", "CCCCN"),
+        ("[Cl-].CCCC[NH3+].O", "CCCCN"),
+        ("CCN.Cc1ccc(S(=O)(=O)O)cc1", "CCN"),
+        ("CC[NH3+].[O-]C(=O)CC(O)(CC(=O)O)C(=O)O", "CCN"),
+        ("CCN.O=C(O)/C=C\\C(=O)O", "CCN"),
+        ("[Na+].[O-]C(=O)c1ccccc1", "OC(=O)c1ccccc1"),
+        ("CCCN.CCCN.OS(=O)(=O)O", "CCCN"),
+        ("C[C@H](N)CO |&1:1|", "C[C@H](N)CO"),
+    ],
+)
+def test_a_salt_is_its_parent(registered, parent):
+    first, second = fitted("smiles").predict_proba({"cells": [registered, parent]})
+    np.testing.assert_allclose(first, second, rtol=1e-12)
+
+
+def test_every_part_counts_where_the_training_molecules_are_mixtures():
+    cells, _ = molecules(60)
+    is_wet = np.arange(60) % 2 == 0
+    mixtures = [f"{cell}.{'O' if each else 'CCO'}" for cell, each in zip(cells, is_wet, strict=True)]
+    model = EvolvedSVC(kernel="morgan(cells)", C=10).fit({"cells": mixtures[:40]}, is_wet[:40])
+    assert model.score({"cells": mixtures[40:]}, is_wet[40:]) > 0.9
+
+
+@pytest.mark.parametrize("kind", MAKERS)
+def test_neither_a_file_nor_a_pickle_holds_a_cell(kind, tmp_path):
+    cells = fitted(kind).model_.table({"cells": MAKERS[kind](160)[0]}).text("cells").values[1:]
+    fitted(kind).save(tmp_path / "model.kev")
+    for content in (unzipped(tmp_path / "model.kev"), pickle.dumps(fitted(kind))):
+        assert not any(cell.encode() in content for cell in cells)
+
+
+@pytest.mark.parametrize("name", ["text", "molecules", "sequences"])
+def test_an_older_file_loses_its_cells_when_it_is_saved_again(name, tmp_path):
+    old = Path(__file__).parents[1] / "model" / "golden" / f"version-2-{name}.kev"
+    longest = max(load(old).model_.expansion.support.strings.flat, key=len).encode()
+    load(old).save(tmp_path / "new.kev")
+    assert longest in unzipped(old)
+    assert longest not in unzipped(tmp_path / "new.kev")
+
+
+@pytest.mark.parametrize("kind", MAKERS)
+def test_drift_sees_other_contents_of_the_same_length(kind, tmp_path):
+    fitted(kind).save(tmp_path / "model.kev")
+    model = load(tmp_path / "model.kev")
+    cells, _ = MAKERS[kind](400, seed=1)
+    swaps = {"text": ("aeiou", "yzxwq"), "smiles": ("NOF", "SSI"), "sequence": ("G", "A")}[kind]
+    changed = [cell.translate(str.maketrans(*swaps)) for cell in cells]
+    same, other = (model.drift({"cells": each})["columns"][0] for each in (cells, changed))
+    assert (same["drifted"], other["drifted"]) == (False, True)
+    assert other["distance"] > 2 * same["distance"]
+
+
+@pytest.mark.parametrize("padding", ["", " ".join(f"item{k}" for k in range(60))], ids=["short", "long"])
+def test_a_reason_names_the_word_that_pushed(padding):
+    cells, y = reviews(160)
+    model = EvolvedSVR(kernel="words(cells, n=1)").fit({"cells": cells}, y.astype(float))
+    (up,), (down,) = model.reasons({"cells": [f"this coat is {padding} {word} !" for word in ("LOVELY", "flimsy")]})
+    assert re.search(r'raises .* by "lovely"$', up)
+    assert re.search(r'lowers .* by "flimsy"$', down)
+
+
+def test_only_whole_words_are_listed():
+    (found,) = WholeWords().readable(["Don ' t buy!! It 's 2.5 x worse, I'd say 👎"])
+    assert found == ["don", "buy", "it", "2.5", "worse", "i'd", "say", "👎", "i'd say", "say 👎", "(start) don"]
+    assert WholeWords().readable(["猫が好き。"]) == [["猫が", "が好", "好き", "(start) 猫が"]]
 
 
 def test_numbered_atoms_are_another_spelling():

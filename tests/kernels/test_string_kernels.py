@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rdkit import Chem, DataStructs
 from rdkit.Chem import Descriptors, rdFingerprintGenerator
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 
 from kernevo import InputError, parse_kernel
 from kernevo.kernels.atoms import ATOMS
@@ -20,6 +20,7 @@ from kernevo.kernels.reading import reader_for
 from kernevo.kernels.string_atoms import StringAtom
 from kernevo.strings import molecules, products
 from kernevo.strings.amino_acids import AMINO_ACIDS, blosum62
+from kernevo.strings.hashing import run_counts
 from kernevo.svm import hashed_leaves
 from kernevo.svm.gram import gram_on
 
@@ -104,7 +105,7 @@ def engine_gram(kernel, table):
 
 def test_every_string_kernel_has_a_definition():
     names = {name for name, kind in ATOMS.items() if issubclass(kind, StringAtom)}
-    assert names == {"descriptors", *(formula.partition("(")[0] for formula in DEFINITIONS)}
+    assert names == {"descriptors", "embedding", *(formula.partition("(")[0] for formula in DEFINITIONS)}
 
 
 @pytest.mark.parametrize("formula", DEFINITIONS)
@@ -123,6 +124,18 @@ def test_every_path_matches_the_definition(formula, monkeypatch):
 def test_blosum62_has_its_published_scores():
     scores = dict(zip(((a, b) for a in AMINO_ACIDS for b in AMINO_ACIDS), blosum62().ravel(), strict=True))
     assert [scores[tuple(pair)] for pair in ("WW", "CC", "IV", "VI", "DL", "FY")] == [11, 9, 3, 3, -4, 3]
+
+
+@given(st.lists(st.text(), min_size=1, max_size=4), st.booleans())
+def test_runs_have_scikit_learns_ids_and_counts(cells, of_words):
+    """Model files hold these ids."""
+    texts = [" ".join(cell.split()) for cell in cells]
+    options = {"token_pattern": r"\S+"} if of_words else {"analyzer": "char"}
+    hasher = HashingVectorizer(
+        n_features=2**31 - 1, alternate_sign=False, norm=None, lowercase=False, ngram_range=(2, 4), **options
+    )
+    for found, expected in zip(run_counts(texts, range(2, 5), of_words), hasher.transform(texts), strict=True):
+        assert (found.ids.tolist(), found.values.tolist()) == (expected.indices.tolist(), expected.data.tolist())
 
 
 def test_idf_is_scikit_learns():

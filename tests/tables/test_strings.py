@@ -34,7 +34,10 @@ def read(table, **types):
     [
         (KINDS["text"], "text", ""),
         (drawn("猫犬が好きです本日", 12), "text", ""),
-        (KINDS["smiles"], "smiles", ""),
+        (KINDS["smiles"], "smiles", "without salts and solvents"),
+        ([f"{cell} |$R1$|" for cell in KINDS["smiles"]], "smiles", "without salts and solvents"),
+        ([f"{cell.replace('Cl', 'O')}->[Fe+2]" for cell in KINDS["smiles"]], "smiles", "without salts and solvents"),
+        ([f"{cell}.CCO" for cell in KINDS["smiles"]], "smiles", ""),
         (KINDS["sequence"], "sequence", "DNA"),
         (drawn("acgu", 20), "sequence", "RNA"),
         (drawn("ARNDCQEGHILKMFPSTWYV", 9), "sequence", "protein"),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from kernevo import limits
 from kernevo.errors import InputError, counted, listed, recorded_warnings
 from kernevo.model.fitted import Model
 from kernevo.tables.columns.schema import Table
+from kernevo.tables.encoding.contents import Contents, counts_of
 from kernevo.tables.encoding.distributions import Distributions, level_counts, measures, number_counts, summarised_names
 from kernevo.tables.encoding.levels import Levels
 
@@ -40,66 +41,79 @@ def drift_of(model: Model, tables: Iterable[Table]) -> dict[str, Any]:
     return {"rows": drift.n_rows, "columns": columns, "warnings": [*drift.remarks(columns), *warnings]}
 
 
+class _Events(NamedTuple):
+    """Events in one column, such as lying below a cut: each one's share of the training rows and of the new rows.
+
+    `distance` sums their differences up, from 0 to 1.
+    """
+
+    old: np.ndarray
+    n_old: np.ndarray | float
+    new: np.ndarray
+    n_new: int
+    distance: float
+
+    def has_changed(self, level: float) -> bool:
+        """Whether any has, by a G-test at this level for them all, and by enough to matter."""
+        is_significant = _p_values(self.old, self.n_old, self.new, self.n_new) < level / len(self.old)
+        effects = 2 * np.abs(np.arcsin(np.sqrt(self.new)) - np.arcsin(np.sqrt(self.old)))
+        return bool((is_significant & (effects >= _LEAST_EFFECT)).any())
+
+
 class Drift:
     """Counts new rows in the training rows' bins, over any number of chunks, and then compares the two."""
 
     def __init__(self, model: Model, distributions: Distributions) -> None:
         self._schema = model.schema
-        self._levels = model.encoder.levels
-        self._distributions = distributions
+        self._levels = {levels.column: levels for levels in model.encoder.levels}
+        self._distributions = dict(zip(summarised_names(model.schema), distributions, strict=True))
         self._time_place = None if model.ranges is None else model.ranges.time_place
-        self._counts = [np.zeros(len(each.counts), int) for each in distributions]
+        self._counts = {name: np.zeros(len(each.counts), int) for name, each in self._distributions.items()}
+        self._contents = {name: each.contents for name, each in self._distributions.items() if each.contents}
+        self._having = {name: np.zeros(len(each.ids), int) for name, each in self._contents.items()}
         self._unread = model.unread
         self._absent = frozenset[str]()
         self.n_rows = 0
 
     def see(self, table: Table) -> None:
-        pairs = zip(measures(table).T, self._distributions, strict=False)
-        chunk = [number_counts(values, distribution.cuts) for values, distribution in pairs]
-        chunk += [level_counts(table, levels) for levels in self._levels]
-        for total, counts in zip(self._counts, chunk, strict=True):
-            total += counts
+        for values, (name, distribution) in zip(measures(table).T, self._distributions.items(), strict=False):
+            self._counts[name] += number_counts(values, distribution.cuts)
+        for name, levels in self._levels.items():
+            self._counts[name] += level_counts(table, levels)
+        for name, contents in self._contents.items():
+            self._having[name] += counts_of(contents.ids, table, name)
         self._absent |= table.absent
         self.n_rows += len(table)
 
     def columns(self) -> list[dict[str, Any]]:
         """Each column's `name`, `distance` and whether it has `drifted`, in the table's order.
 
-        Each of a column's events, such as lying below a cut, gets a G-test, with Bonferroni's correction. The time and
-        the unread columns are never flagged, and an absent column is left out.
+        The tests have Bonferroni's correction. The time and the unread columns are never flagged, and an absent column
+        is left out.
         """
-        names = summarised_names(self._schema)
-        n_measured = len(names) - len(self._levels)
+        level = FALSE_ALARM_RATE / (len(self._distributions) - len(self._unread))
         columns = {}
-        for place, (name, distribution, new) in enumerate(zip(names, self._distributions, self._counts, strict=True)):
-            if name in self._absent:
+        for place, name in enumerate(self._distributions):
+            if name in self._absent or not (kinds := self._events_in(name)):
                 continue
             may_drift = place != self._time_place and name not in self._unread
-            old = np.array(distribution.counts, float)
-            is_number = place < n_measured
-            events = _number_events(len(old)) if is_number else np.eye(len(old))
-            n_old = old.sum() if is_number else _n_rows(old, self._levels[place - n_measured])
-            if not is_number and not old[:-1].any():  # a compressed model knows none of its levels
-                continue
-            old_shares = events @ old / n_old
-            new_shares = events @ new / self.n_rows
-            gaps = np.abs(new_shares - old_shares)
-            sizes = np.full(len(events), n_old)
-            if not is_number:
-                sizes[-1] /= _INFLATION_OF_UNSEEN
-            level = FALSE_ALARM_RATE / (len(names) - len(self._unread)) / len(events)
-            is_significant = _p_values(old_shares, sizes, new_shares, self.n_rows) < level
-            effects = 2 * np.abs(np.arcsin(np.sqrt(new_shares)) - np.arcsin(np.sqrt(old_shares)))
             columns[name] = {
                 "name": name,
-                "distance": float(
-                    gaps.max()
-                    if is_number
-                    else _total_variation(gaps, self._levels[place - n_measured], new_shares[-1])
-                ),
-                "drifted": may_drift and bool((is_significant & (effects >= _LEAST_EFFECT)).any()),
+                "distance": max(events.distance for events in kinds),
+                "drifted": may_drift and any(events.has_changed(level / len(kinds)) for events in kinds),
             }
         return [columns[name] for name in self._schema.names if name in columns]
+
+    def _events_in(self, name: str) -> list[_Events]:
+        old = np.array(self._distributions[name].counts, float)
+        new = self._counts[name]
+        if name in self._levels:  # a compressed model may know none of them
+            return [_level_events(old, new, self.n_rows, self._levels[name])] if old[:-1].any() else []
+        kinds = [_number_events(old, new)]
+        n_filled = int(new[:-1].sum())
+        if name in self._contents and any(self._contents[name].counts) and n_filled:
+            kinds.append(_content_events(self._contents[name], self._having[name], n_filled))
+        return kinds
 
     def remarks(self, columns: Sequence[dict[str, Any]]) -> list[str]:
         remarks = []
@@ -110,17 +124,30 @@ class Drift:
         return remarks
 
 
-def _n_rows(counts: np.ndarray, levels: Levels) -> float:
-    """The last of a category's counts is only an estimate, unless it holds the rows whose levels are hidden."""
-    return float(counts.sum() if levels.hidden_rows and not levels.pooled else counts[:-1].sum())
-
-
-def _number_events(n_bins: int) -> np.ndarray:
-    """A row of flags over the bins for each event: being at or below a cut, being above it, and being a gap."""
+def _number_events(old_counts: np.ndarray, new_counts: np.ndarray) -> _Events:
+    """Being at or below each cut, being above it, and being a gap."""
+    n_bins = len(old_counts)
     at_or_below = np.tri(n_bins - 2, n_bins)
     above = 1 - at_or_below
     above[:, -1] = 0
-    return np.vstack([at_or_below, above, np.eye(n_bins)[-1]])
+    flags = np.vstack([at_or_below, above, np.eye(n_bins)[-1]])
+    old, new = (flags @ counts / counts.sum() for counts in (old_counts, new_counts))
+    return _Events(old, old_counts.sum(), new, new_counts.sum(), float(np.abs(new - old).max()))
+
+
+def _level_events(old_counts: np.ndarray, new_counts: np.ndarray, n_new: int, levels: Levels) -> _Events:
+    """Having each level, and an unseen one. The last old count is an estimate, unless it is that of hidden levels."""
+    n_old = old_counts.sum() if levels.hidden_rows and not levels.pooled else old_counts[:-1].sum()
+    sizes = np.full(len(old_counts), n_old)
+    sizes[-1] /= _INFLATION_OF_UNSEEN
+    old, new = old_counts / n_old, new_counts / n_new
+    return _Events(old, sizes, new, n_new, _total_variation(np.abs(new - old), levels, new[-1]))
+
+
+def _content_events(contents: Contents, new_counts: np.ndarray, n_new: int) -> _Events:
+    """Having each common word, fragment or motif. The distance is Bray and Curtis's."""
+    old, new = np.array(contents.counts) / contents.n_cells, new_counts / n_new
+    return _Events(old, contents.n_cells, new, n_new, float(np.abs(new - old).sum() / (new + old).sum()))
 
 
 def _total_variation(gaps: np.ndarray, levels: Levels, unseen_share: float) -> float:
@@ -130,7 +157,7 @@ def _total_variation(gaps: np.ndarray, levels: Levels, unseen_share: float) -> f
     return float(gaps[:-1].sum() + unseen_share) / 2
 
 
-def _p_values(old: np.ndarray, n_old: np.ndarray, new: np.ndarray, n_new: float) -> np.ndarray:
+def _p_values(old: np.ndarray, n_old: np.ndarray | float, new: np.ndarray, n_new: float) -> np.ndarray:
     """Of the G-test that each pair of shares has one rate."""
     pooled = (n_old * old + n_new * new) / (n_old + n_new)
     statistics = 2 * ((n_old + n_new) * _entropy(pooled) - n_old * _entropy(old) - n_new * _entropy(new))

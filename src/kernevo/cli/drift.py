@@ -19,7 +19,7 @@ _LEGEND = "A distance is the share of rows that would have to move: 0 is no chan
 
 
 def run(options: Namespace) -> None:
-    model = read_model(options.model)
+    model = read_model(options.model, options.text_encoder)
     chunks = new_tables(options.data, model.schema, layout_of(options), hints_of(options), model.unread)
     drift = drift_of(model, (table for _, table in chunks))
     for warning in drift["warnings"]:

@@ -11,7 +11,7 @@ from kernevo.tables.roles import Roles
 
 
 def run(options: Namespace) -> None:
-    model = read_model(options.model)
+    model = read_model(options.model, options.text_encoder)
     target = options.target or model.origin.target
     roles = Roles(target, model.task, weight=options.weight)
     layout = layout_of(options)

@@ -16,7 +16,7 @@ from kernevo.tables.new_files import read_new
 def run(options: Namespace) -> None:
     check_outputs([(options.out, PREDICTIONS)], [options.model, options.future])
     write = writer_for(options.out, "forecast")
-    model = read_model(options.model)
+    model = read_model(options.model, options.text_encoder)
     known_series(model)  # refuses a model that cannot forecast, before a file is read for it
     future = None
     access = model.access

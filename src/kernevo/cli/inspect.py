@@ -32,7 +32,7 @@ def run(options: Namespace) -> None:
 
 
 def _inspect_model(options: Namespace) -> None:
-    model = read_model(options.file)
+    model = read_model(options.file, options.text_encoder)
     facts = _model_facts(model)
     if options.json:
         show_json(facts | options.said)
@@ -42,7 +42,9 @@ def _inspect_model(options: Namespace) -> None:
 
 def _inspect_data(options: Namespace) -> None:
     chunk, roles = chunk_and_roles(options.file, options)
-    facts = survey(chunk, roles, hints_of(options), not options.no_time_column, not options.no_series)
+    facts = survey(
+        chunk, roles, hints_of(options), not options.no_time_column, not options.no_series, options.text_encoder
+    )
     if options.json:
         show_json(facts | options.said)
     else:
@@ -54,6 +56,8 @@ def _model_facts(model: Model) -> dict[str, Any]:
     facts = {"task": model.task, **vars(model.origin), **target_facts(model)}
     del facts["distinct_rows"]  # only counted so far as compression needs
     del facts["descriptions"], facts["naming"], facts["law"]  # the terms and the equation have them
+    del facts["rdkit_probes"]
+    facts["text_encoder"] = model.encoder.text_encoder and model.encoder.text_encoder.record()
     facts["kernel"] = str(model.origin.kernel)
     facts["equation"] = equation_text(model)
     facts["terms"] = [term.as_dict() for term in term_summaries(model)]
@@ -92,6 +96,8 @@ def _model_text(model: Model) -> str:
         lines.append(f"{len(model.series):,} series are named by {listed(model.schema.series)}.")
     if model.schema.exposure:
         lines.append(f"Predictions are proportional to {quoted(model.schema.exposure)}.")
+    if model.encoder.text_encoder:
+        lines.append(f"It needs the text encoder {model.encoder.text_encoder.title}.")
     if model.compression:
         lines.append(compression_text(model))
     elif origin.search_score is not None:

@@ -14,6 +14,7 @@ Add: TypeAlias = Callable[..., argparse.Action]
 METHOD_SETTINGS = ("population", "generations", "crossover", "mutation", "max_depth")
 
 _SEVERAL: dict[str, Any] = {"action": "append", "default": [], "metavar": "COL"}
+_TEXT_ENCODER = "for the meaning of text: a model on huggingface.co, a folder, or none (default: a small English one)"
 _EXAMPLES = """examples:
   kernevo demo
   kernevo fit customers.csv --target churn --report report.html
@@ -91,12 +92,18 @@ def parser() -> argparse.ArgumentParser:
             add("--jobs", type=int, metavar="N", help="threads (default: all cores)")
         if own in (fit, compare, demo):
             _resources(add, is_comparison=own is compare)
+        if own not in (export, compress):
+            add("--text-encoder", type=_text_encoder, metavar="NAME", help=_TEXT_ENCODER)
         add("--quiet", action="store_true", help="no progress; notices and warnings still show")
         if own not in (predict, forecast):
             add("--json", action="store_true", help="print one JSON object")
         if own not in (demo, export, compress):
             _file(own.add_argument_group("file layout (recognised unless given)").add_argument)
     return root
+
+
+def _text_encoder(text: str) -> str | bool:
+    return False if text.lower() == "none" else text
 
 
 def _training(command: argparse.ArgumentParser, reads_files: bool, is_comparison: bool) -> None:
@@ -142,7 +149,7 @@ def _columns(command: argparse.ArgumentParser) -> None:
     add("--number", **_SEVERAL, help="learn from a column as numbers")
     add("--category", **_SEVERAL, help="as categories")
     add("--date", **_SEVERAL, help="as dates")
-    add("--text", **_SEVERAL, help="as words and their spelling")
+    add("--text", **_SEVERAL, help="as words, their spelling and their meaning")
     add("--smiles", **_SEVERAL, help="as molecules (needs the chem extra)")
     add("--sequence", **_SEVERAL, help="as DNA, RNA or protein sequences")
     add("--identifier", **_SEVERAL, help="take a column for an identifier, and leave it out")

@@ -20,7 +20,7 @@ _SLOW_ROWS = 512  # at a time, when each gets reasons or neighbours, so that pro
 def run(options: Namespace) -> None:
     check_outputs([(options.out, PREDICTIONS)], [options.model, options.data])
     write = writer_for(options.out, "predict")
-    model = read_model(options.model)
+    model = read_model(options.model, options.text_encoder)
     if options.threshold is not None:
         model = model.with_threshold(options.threshold)
         _check_threshold_class(model, options.positive)

@@ -45,6 +45,7 @@ def estimator_settings(options: Namespace) -> dict[str, Any]:
         "memory_limit": options.memory,
         "client": options.scheduler,
         "keep_outliers": options.keep_outliers,
+        "text_encoder": options.text_encoder,
         "verbose": int(not options.quiet),
     }
 

@@ -31,7 +31,7 @@ def training_and_test(options: Namespace) -> tuple[Dataset, Dataset | None]:
     data = with_roles(data, settings, may_be_in_time=not options.no_time_column)
     if not options.test:
         return data, None
-    data = with_inputs_chosen(data)
+    data = with_inputs_chosen(data, options.text_encoder)
     test_roles = replace(roles, task=data.task)
     test = read_scored(options.test, data.table.schema, test_roles, layout_of(options), hints_of(options))
     return data, without_copies_of(data, test)

@@ -131,7 +131,7 @@ def compare(
     data = with_roles(data, settings | {"series_column": series_column}, may_be_in_time=time_column is None)
     test = None
     if X_test is not None:
-        data = with_inputs_chosen(data)
+        data = with_inputs_chosen(data, settings.get("text_encoder"))
         test = without_copies_of(data, _dataset(new_table(X_test, data.table.schema), y_test, data.task))
     if methods is None:
         methods = default_methods(data, test)
@@ -203,7 +203,7 @@ class _Contest:
         train, test = train_and_test(self.data, self.holdout, self.seed + repeat)
         if test is None:
             raise InputError("No row is held out to compare on. Raise --holdout, or give --test.")
-        train = with_inputs_chosen(train)
+        train = with_inputs_chosen(train, self.settings.get("text_encoder"))
         return train, test.with_columns(train.table.schema.columns)
 
     def entry(self, task: _Task, **overrides: Any) -> Entry:

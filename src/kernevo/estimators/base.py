@@ -16,7 +16,7 @@ from kernevo.estimators.audit import audit, has_own_splits, with_roles
 from kernevo.estimators.loss_arguments import check_targets, for_refit, loss_settings, weighted_for
 from kernevo.estimators.parameters import SearchParameters, as_strategy, seed_of
 from kernevo.estimators.screening import screened
-from kernevo.fitting import pipeline
+from kernevo.fitting import embed, pipeline
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.conformalize import conformalize, for_refit_on
 from kernevo.fitting.loss import choose_loss, under_loss
@@ -26,6 +26,7 @@ from kernevo.fitting.series import Scaled
 from kernevo.fitting.series_record import series_of
 from kernevo.fitting.summarise import with_summaries, with_terms
 from kernevo.kernels import Kernel
+from kernevo.kernels.string_inputs import embedded_columns
 from kernevo.model.conformal import ClassSets, Intervals
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
@@ -41,13 +42,14 @@ from kernevo.search.executors import Cluster, Threads
 from kernevo.search.progress import Progress, shown
 from kernevo.search.warm_up import compile_search
 from kernevo.serving.facade import ModelMethods
-from kernevo.strings.molecules import rdkit_version
+from kernevo.strings.rdkit_check import probe_sums, rdkit_version
 from kernevo.svm.data import TrainingData
 from kernevo.tables.columns.column import Hints
 from kernevo.tables.columns.frames import collected
 from kernevo.tables.columns.given_labels import labels_of
 from kernevo.tables.columns.new_rows import new_table
 from kernevo.tables.columns.schema import Table
+from kernevo.tables.encoding.blocks import text_encoder_of
 from kernevo.tables.encoding.encoder import Encoder, is_wide
 from kernevo.tables.labelled import Dataset
 from kernevo.version import __version__
@@ -148,7 +150,9 @@ class Evolved(ModelMethods, SearchParameters):
             with connected(self.client) as connection:
                 context = self._context(seed_of(self.random_state), data, started, progress, connection)
                 data, configuration = self._under_its_loss(learned, data, configuration, context)
-                if checkpoint := self._checkpoint(given, configuration, context.seed):
+                data = embed.for_search(data, self.text_encoder, configuration, self._for_choices(context))
+                encoder = replace(encoder, text_encoder=text_encoder_of(data.features.blocks))
+                if checkpoint := self._checkpoint(given, encoder, configuration, context.seed):
                     context = replace(context, seed=checkpoint.seed, checkpoint=checkpoint)
                 run, calibration_rows = pipeline.run(data, configuration, context)
             conformal = conformalize(run, calibration_rows, scaled.rows)
@@ -205,6 +209,10 @@ class Evolved(ModelMethods, SearchParameters):
             learned = weighted_for(self._loss_request.loss, scaled.rows)
             encoder, data = prepare(learned, earlier.head, earlier.configuration.rules, scaled.is_open)
             context = self._context(earlier.seed, data, started, progress, None)
+            if text_encoder := self.model_.encoder.text_encoder:
+                names = embedded_columns(self.model_.spaces)
+                data = embed.embedded(data, names, text_encoder, replace(context, deadline=None))
+                encoder = replace(encoder, text_encoder=text_encoder)
             self._keep(pipeline.rerun(earlier, data, context, may_split), scaled, given, encoder, settings, conformal)
         if isinstance(head, ClassHead) and isinstance(earlier.head, ClassHead):
             has_users_threshold = head.threshold != earlier.head.threshold
@@ -238,10 +246,12 @@ class Evolved(ModelMethods, SearchParameters):
     ) -> tuple[TrainingData, Configuration]:
         if dataset.is_classification:
             return data, configuration
-        if self.checkpoint is not None:  # a search that resumes with more time must make the same choice
-            context = replace(context, deadline=None)
-        loss = choose_loss(self._loss_request, dataset, data, self.time_limit, context)
+        loss = choose_loss(self._loss_request, dataset, data, self.time_limit, self._for_choices(context))
         return under_loss(loss, dataset, data, configuration)
+
+    def _for_choices(self, context: Context) -> Context:
+        """A search that resumes with more time must make the same choices before it starts."""
+        return context if self.checkpoint is None else replace(context, deadline=None)
 
     def loss_for(self, dataset: Dataset) -> Loss:
         """The one that a fit on these trainable rows of a numeric target would take. It is not public."""
@@ -254,7 +264,9 @@ class Evolved(ModelMethods, SearchParameters):
             context = self._context(0, data, time.monotonic(), progress, None)
             return choose_loss(self._loss_request, dataset, data, self.time_limit, context)
 
-    def _checkpoint(self, given: Dataset, configuration: Configuration, seed: int) -> Checkpoint | None:
+    def _checkpoint(
+        self, given: Dataset, encoder: Encoder, configuration: Configuration, seed: int
+    ) -> Checkpoint | None:
         if self.checkpoint is None:
             return None
         settings: dict[str, Any] = {"data": given.digest(), **self._evaluation_settings(configuration, given.splitting)}
@@ -262,6 +274,8 @@ class Evolved(ModelMethods, SearchParameters):
             settings["column names"] = given.table.schema.names
         if strings := [f"{each.name}: {each.type}" for each in given.table.schema.used if each.holds_strings]:
             settings["columns of strings"] = strings
+        if encoder.text_encoder:
+            settings["text encoder"] = encoder.text_encoder.checksum
         if given.table.schema.exposure:
             settings["exposure"] = given.table.schema.exposure
         if given.table.schema.series:
@@ -312,8 +326,11 @@ class Evolved(ModelMethods, SearchParameters):
             trust=run.winners.trust,
             naming=run.winners.naming,
             law=run.winners.law.as_equation() if run.winners.law else None,
-            rdkit=rdkit_version() if run.expansion.sees_molecules else None,
         )
+        if maps := run.expansion.molecule_maps:
+            origin = replace(origin, rdkit=rdkit_version(), rdkit_probes=probe_sums(maps))
+        if not embedded_columns([*origin.kernel.spaces, *run.expansion.spaces]):
+            encoder = replace(encoder, text_encoder=None)
         model = Model(dataset.table.schema, encoder, run.expansion, run.head, origin, conformal=conformal)
         series = series_of(scaled, given, encoder, run.scales)
         model = replace(model, access=dataset.table.access, formula_head=run.formula_head, series=series)

@@ -48,7 +48,10 @@ time_column : str, int or False, optional
     The name or position of a column of dates or numbers that tells each row's time. Candidates are then validated
     on later rows than they learn from, and "auto" and "random" search for trend and seasons in it. By default it is
     recognised, where the rows come in its order and the target follows it.
-    False says that the rows are exchangeable, and so does a splitter in `cv`."""
+    False says that the rows are exchangeable, and so does a splitter in `cv`.
+text_encoder : str, path or False, optional
+    The pretrained encoder by which text is compared in meaning: a model's name on huggingface.co, or a folder. By
+    default it is a small English one, if the extra "text" is installed. False uses none."""
 
 _ATTRIBUTES = """\
 kernel_ : Kernel

@@ -12,6 +12,7 @@ from kernevo.kernels import Kernel
 from kernevo.output.files import PathLike
 from kernevo.serving.facade import ClassifierMethods, ModelMethods, RegressorMethods
 from kernevo.strategies import Strategy
+from kernevo.strings.encoders import EncoderChoice
 
 
 @with_shared_docstring
@@ -58,6 +59,7 @@ class EvolvedSVC(ClassifierMixin, Evolved, ClassifierMethods):
         verbose: int = 0,
         keep_outliers: bool = False,
         time_column: str | int | Literal[False] | None = None,
+        text_encoder: EncoderChoice = None,
     ) -> None:
         super().__init__(
             method,
@@ -79,6 +81,7 @@ class EvolvedSVC(ClassifierMixin, Evolved, ClassifierMethods):
             verbose=verbose,
             keep_outliers=keep_outliers,
             time_column=time_column,
+            text_encoder=text_encoder,
         )
         self.class_weight = class_weight
         self.pos_label = pos_label
@@ -144,6 +147,7 @@ class EvolvedSVR(RegressorMixin, Evolved, RegressorMethods):
         target_transform: str | None = "auto",
         time_column: str | int | Literal[False] | None = None,
         series_column: str | int | Sequence[str | int] | Literal[False] | None = None,
+        text_encoder: EncoderChoice = None,
     ) -> None:
         super().__init__(
             method,
@@ -165,6 +169,7 @@ class EvolvedSVR(RegressorMixin, Evolved, RegressorMethods):
             verbose=verbose,
             keep_outliers=keep_outliers,
             time_column=time_column,
+            text_encoder=text_encoder,
         )
         self.loss = loss
         self.quantile = quantile

@@ -32,6 +32,7 @@ from kernevo.kernels.atoms import Linear
 from kernevo.kernels.reading import read_matrix
 from kernevo.model.expansion import Expansion, Member
 from kernevo.model.heads import class_pairs, class_scores
+from kernevo.model.kept_features import without_cells
 from kernevo.runtime.machine import in_threads, memory_bytes, thread_count
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
@@ -148,7 +149,7 @@ class _Given(BaseEstimator):
         support = features[self.support_]
         self.support_vectors_ = support.matrix if self._reader else X[self.support_]
         member = Member(self.kernel_, self.C, 1.0, coefficients, intercepts)
-        self._expansion = Expansion(support, self.kernel_.maps, (member,))
+        self._expansion = Expansion(without_cells(support, self.kernel_.spaces), self.kernel_.maps, (member,))
 
     def _values(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "support_vectors_")

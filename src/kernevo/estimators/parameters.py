@@ -31,6 +31,7 @@ from kernevo.search.methods.given import Given
 from kernevo.search.metric_names import Measure, known_metric, metric_name, name_of
 from kernevo.search.scoring import Scoring
 from kernevo.strategies import Strategy
+from kernevo.strings.encoders import EncoderChoice, check_choice
 from kernevo.tables.checks.inputs import with_inputs_chosen
 from kernevo.tables.labelled import Dataset
 
@@ -64,6 +65,7 @@ class SearchParameters(BaseEstimator):
         verbose: int = 0,
         keep_outliers: bool = False,
         time_column: str | int | Literal[False] | None = None,
+        text_encoder: EncoderChoice = None,
     ) -> None:
         self.method = method
         self.scoring = scoring
@@ -84,6 +86,7 @@ class SearchParameters(BaseEstimator):
         self.verbose = verbose
         self.keep_outliers = keep_outliers
         self.time_column = time_column
+        self.text_encoder = text_encoder
 
     def _check_parameters(self) -> None:
         """Refuses what is wrong whatever the data."""
@@ -93,6 +96,7 @@ class SearchParameters(BaseEstimator):
         check_positive("ensemble_size (--ensemble-size)", self.ensemble_size, whole=True, optional=True)
         if not isinstance(self.tune_kernel, bool | np.bool_):
             raise InputError(f"tune_kernel must be True or False, not {quoted(self.tune_kernel)}.")
+        check_choice(self.text_encoder)
         as_strategy(self.method)
         _ = self._loss_request
         if self.kernel is not None:
@@ -117,7 +121,7 @@ class SearchParameters(BaseEstimator):
         """With the columns to learn from, less those that were not asked for and that this search cannot use."""
         if self._may_be_blockwise(dataset) and self.kernel is None:
             dataset = without_static_columns(dataset)
-        dataset = with_inputs_chosen(dataset)
+        dataset = with_inputs_chosen(dataset, self.text_encoder)
         schema = dataset.table.schema
         strategy = as_strategy(self.method)
         is_searched = self.kernel is None

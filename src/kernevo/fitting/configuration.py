@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernevo.kernels import Kernel
+from kernevo.kernels import Input, Kernel
 from kernevo.search.checkpoint import Checkpoint
 from kernevo.search.executors import Executor
 from kernevo.search.methods.base import Strategy
@@ -59,10 +59,15 @@ class Configuration:
         return self.strategy.rules
 
     @property
+    def given_spaces(self) -> list[Input]:
+        """The inputs of the formulas that the user gave."""
+        given = [self.strategy.fallback.kernel] if self.strategy.fallback else []
+        return [space for kernel in (*given, *self.seeds) for space in kernel.spaces]
+
+    @property
     def names_columns(self) -> bool:
         """Whether any formula that the user gave does."""
-        given = [self.strategy.fallback.kernel] if self.strategy.fallback else []
-        return any(space.columns for kernel in (*given, *self.seeds) for space in kernel.spaces)
+        return any(space.columns for space in self.given_spaces)
 
     def most_candidates(self, n_seeds: int) -> int | None:
         return self.strategy.budget(self.max_evaluations, self.time_limit, n_seeds)

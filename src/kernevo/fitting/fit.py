@@ -20,6 +20,7 @@ from kernevo.fitting.series import Scales, fitted_series
 from kernevo.fitting.solvers import Solvers
 from kernevo.model.expansion import Expansion
 from kernevo.model.heads import ValueHead
+from kernevo.model.kept_features import without_cells
 from kernevo.model.losses import Pinball
 from kernevo.runtime.stopping import Stop
 from kernevo.search.deriving.laws import Law
@@ -131,7 +132,9 @@ def fit(
         warn(
             f"In the time limit (--time) the model could be fitted on only {fitted.n_rows:,} of the {len(data):,} rows."
         )
-    return fitted
+    spaces = [*winners.best.kernel.spaces, *fitted.expansion.spaces]
+    expansion = replace(fitted.expansion, support=without_cells(fitted.expansion.support, spaces))
+    return replace(fitted, expansion=expansion)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ from kernevo.kernels.atoms import Linear
 from kernevo.kernels.products import Product, sum_of
 from kernevo.kernels.views import column_map
 from kernevo.model.expansion import Expansion, Member
+from kernevo.model.kept_features import without_cells
 from kernevo.search.deriving.laws import Law
 from kernevo.svm.data import TrainingData
 
@@ -47,4 +48,6 @@ def expansion_of(law: Law, data: TrainingData, scale: float, C: float) -> Expans
         slopes += [coefficient * unit, *[0.0] * (selected.shape[1] - 1)]  # the flag of a gap has none
     coefficients = np.linalg.lstsq(np.hstack(coordinates).T, np.array(slopes) / scale, rcond=None)[0]
     member = Member(kernel, C, 1.0, coefficients[:, None], np.array([intercept / scale]))
-    return Expansion(support, maps, (member,), None if data.row_numbers is None else data.row_numbers[rows])
+    return Expansion(
+        without_cells(support, ()), maps, (member,), None if data.row_numbers is None else data.row_numbers[rows]
+    )

@@ -40,6 +40,7 @@ _LEAST_GAIN_OF_CLASSES = 0.005
 _LEAST_GAIN_OF_NUMBERS = 0.02  # which is 1% of the RMSE
 
 # Each step's share of the time that is left when it starts, in the order of the steps. The final fit has the rest.
+EMBEDDING_SHARE = 0.6
 PREPARING_SHARE = 0.4
 DERIVING_SHARE = 0.25
 PILOT_SHARE = 0.2

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from kernevo.fitting.configuration import Configuration
-from kernevo.model.expansion import Expansion
+from kernevo.model.expansion import Expansion, Member
 from kernevo.model.heads import Head, ValueHead
 from kernevo.model.losses import Pinball
 from kernevo.svm.data import TrainingData
@@ -37,12 +37,20 @@ def balanced(
     if not configuration.rules.svm.follows_noise or (head.has_log_link and not configuration.strategy.finds_structure):
         return heads
     mean = float(np.average(head.labels(data.y), weights=data.weight))
-    sample = data.sample(_rows_needed(head, expansion, data, mean), np.random.default_rng(0))
+    both = _with_formula_beside(expansion)
+    sample = data.sample(_rows_needed(head, both, data, mean), np.random.default_rng(0))
     shares = _shares_with_mean(head.labels(sample.y), sample.weight, mean)
-    formula, *others = expansion.members
-    values = expansion(sample.features)
-    formula_values = expansion.alone(formula.kernel, formula.C)(sample.features) if others else values
+    values, formula_values = np.hsplit(both(sample.features), 2)
     return _with_mean(head, values, shares, mean), _with_mean(formula_head, formula_values, shares, mean)
+
+
+def _with_formula_beside(blend: Expansion) -> Expansion:
+    """Its second output is that of its first member alone, which then costs no distances of its own."""
+    members = []
+    for member in blend.members:
+        weights = np.array([member.weight, 1.0 if member is blend.members[0] else 0.0])
+        members.append(Member(member.kernel, member.C, 1.0, member.coefficients * weights, member.intercepts * weights))
+    return replace(blend, members=tuple(members))
 
 
 def _rows_needed(head: ValueHead, expansion: Expansion, data: TrainingData, mean: float) -> int:
@@ -50,7 +58,7 @@ def _rows_needed(head: ValueHead, expansion: Expansion, data: TrainingData, mean
     if len(data) <= _FEWEST_ROWS or not mean:
         return _FEWEST_ROWS
     trial = data.sample(_TRIAL_ROWS, np.random.default_rng(0))
-    errors = (head.predictions(expansion(trial.features)) - head.labels(trial.y)) / mean
+    errors = (head.predictions(expansion(trial.features)[:, :1]) - head.labels(trial.y)) / mean
     needed = np.average(np.square(errors), weights=trial.weight) / _STANDARD_ERROR**2
     affordable = _AFFORDABLE_PAIRS // (len(expansion.members) * len(expansion.support) or 1)
     return int(np.clip(needed, _FEWEST_ROWS, max(affordable, _ALWAYS_AFFORDABLE_ROWS)))

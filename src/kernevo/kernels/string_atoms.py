@@ -9,7 +9,8 @@ from kernevo.kernels.atoms import Atom, Matern, ParameterError, matern
 from kernevo.kernels.expression import Expression
 from kernevo.kernels.inputs import Input
 from kernevo.kernels.parameters import parameter
-from kernevo.kernels.string_inputs import StringFeatures
+from kernevo.kernels.string_inputs import StringFeatures, TextVectors
+from kernevo.strings.encoders import DEFAULT_ENCODER
 from kernevo.strings.feature_map import FeatureMap
 from kernevo.strings.molecules import AtomPairCounts, DescriptorValues, MorganCounts
 from kernevo.strings.sequences import LONGEST_KMER, MOST_GAPS, BlosumResidues, Kmers, Residues
@@ -121,6 +122,29 @@ class Chars(SimilarityAtom):
     @property
     def feature_map(self) -> FeatureMap:
         return CharacterRuns(self.n)
+
+    def _expression(self) -> Expression:
+        return self._sharpened(self._cosine(), self.gamma)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Embedding(SimilarityAtom):
+    """The cosine of a pretrained encoder's vectors"""
+
+    name = "embedding"
+    symbol = r"\mathrm{embedding}"
+    meaning = "their texts in <columns> mean much the same, in whatever words"
+    subject = "the meaning of <columns>"
+
+    gamma: float = parameter(1.0)
+
+    @property
+    def feature_map(self) -> FeatureMap:
+        return DEFAULT_ENCODER
+
+    @property
+    def source(self) -> Input:
+        return TextVectors(self.columns)
 
     def _expression(self) -> Expression:
         return self._sharpened(self._cosine(), self.gamma)

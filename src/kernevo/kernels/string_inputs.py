@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kernevo.data.features import Features, Rows, SparseRows
+from kernevo.data.features import Blocks, Features, Rows, SparseRows
 from kernevo.kernels.inputs import Input, Learner, Map, View
 from kernevo.runtime.pickling import fields_alone
-from kernevo.strings.feature_map import FeatureMap
+from kernevo.strings.encoders import DEFAULT_ENCODER
+from kernevo.strings.feature_map import FeatureMap, scale_to_unit_length
+from kernevo.tables.encoding.blocks import text_encoder_of
 
 if TYPE_CHECKING:  # it imports numba
     from kernevo.strings.products import IdTable
@@ -29,12 +31,31 @@ class StringFeatures(Input):
     def has_feature_ids(self) -> bool:
         return not self.feature_map.is_dense
 
+    def map_for(self, blocks: Blocks) -> FeatureMap:
+        """The map that describes the cells of a table with these blocks."""
+        return self.feature_map
+
     def select(self, features: Features) -> Rows:
-        return self.feature_map(features.cells(self.columns[0], self.feature_map.kind))
+        return self.map_for(features.blocks)(features.cells(self.columns[0], self.feature_map.kind))
 
     def selector(self, like: Features) -> Callable[[Features], Rows]:
         like.blocks.of_strings(self.columns[0], self.feature_map.kind)
         return self.select
+
+
+@dataclass(frozen=True)
+class TextVectors(StringFeatures):
+    """A pretrained encoder's vectors for one column of text. The encoder is the model's, or else the default."""
+
+    feature_map: FeatureMap = DEFAULT_ENCODER
+
+    def map_for(self, blocks: Blocks) -> FeatureMap:
+        return text_encoder_of(blocks) or self.feature_map
+
+
+def embedded_columns(spaces: Iterable[Input]) -> list[str]:
+    """Those whose vectors these inputs compare."""
+    return list(dict.fromkeys(space.columns[0] for space in spaces if isinstance(space.origin, TextVectors)))
 
 
 def string_features(spaces: Iterable[Input]) -> list[StringFeatures]:
@@ -73,12 +94,8 @@ class Vocabulary(Map):
         return np.asarray(1 + np.log((1 + self.n_rows) / (1 + np.r_[self.counts, 1])))
 
     def __call__(self, rows: SparseRows) -> SparseRows:
-        from kernevo.strings.products import squared_norms
-
         values = rows.data * self._weights[self._table.places(rows.indices)]
-        weighted = type(rows)((values, rows.indices, rows.indptr), shape=rows.shape)
-        weighted.data /= np.repeat(np.sqrt(squared_norms(weighted)), np.diff(rows.indptr))
-        return weighted
+        return scale_to_unit_length(type(rows)((values, rows.indices, rows.indptr), shape=rows.shape))
 
     def is_sound(self, width: int | None) -> bool:
         are_counts = self.counts.shape == self.ids.shape and ((self.counts > 0) & (self.counts <= self.n_rows)).all()

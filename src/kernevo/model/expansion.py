@@ -20,6 +20,7 @@ from kernevo.model.series_sum import SeriesSum
 from kernevo.model.tiled_sum import TiledSum
 from kernevo.runtime.machine import serial_blas
 from kernevo.runtime.pickling import fields_alone
+from kernevo.strings.feature_map import FeatureMap
 
 _IMITATING_ROWS = 300  # least squares costs their cube
 _LEAST_SINGULAR_SHARE = 1e-6  # of the largest singular value
@@ -84,8 +85,9 @@ class Expansion:
         return list(dict.fromkeys(space for member in self.members for space in member.kernel.spaces))
 
     @property
-    def sees_molecules(self) -> bool:
-        return any(space.feature_map.kind == "smiles" for space in string_features(self.spaces))
+    def molecule_maps(self) -> list[FeatureMap]:
+        maps = dict.fromkeys(space.feature_map for space in string_features(self.spaces))
+        return [each for each in maps if each.kind == "smiles"]
 
     @property
     def has_derived_columns(self) -> bool:

@@ -10,12 +10,13 @@ import numpy as np
 
 from kernevo import limits
 from kernevo.data.features import Features, Rows
-from kernevo.errors import InputError, quoted, warn
+from kernevo.errors import InputError
 from kernevo.kernels import Kernel
 from kernevo.kernels.column_parser import ColumnParser
 from kernevo.kernels.derived import operand_text
 from kernevo.kernels.inputs import Codes
 from kernevo.kernels.products import derived_in, terms_of
+from kernevo.kernels.string_inputs import embedded_columns
 from kernevo.kernels.tokens import Tokens
 from kernevo.model.archive import Archive, check_types, reading_archive, require, write_archive
 from kernevo.model.edges import Edges
@@ -23,13 +24,13 @@ from kernevo.model.expansion import Expansion, Member
 from kernevo.model.fitted import Model
 from kernevo.model.formula_records import AbsentKernelError, own_kernel_names, read_formula
 from kernevo.model.head_records import head_record, read_head
+from kernevo.model.kept_features import feature_arrays, with_stored_features
 from kernevo.model.map_records import learned_inputs, map_arrays, read_maps
-from kernevo.model.migrations import migrate_model
+from kernevo.model.migrations import migrate_model, with_stored_cells
 from kernevo.model.summaries import Equation, Exponent, Naming, Origin
 from kernevo.model.summary_records import summary_arrays, summary_records, with_stored_summaries
-from kernevo.model.support_strings import string_arrays, with_strings
 from kernevo.output.files import PathLike, access_to
-from kernevo.strings.molecules import rdkit_version
+from kernevo.strings.encoders import EncoderChoice, TextEncoder
 from kernevo.tables.columns.column import TYPES, Column, column_of
 from kernevo.tables.columns.schema import Schema
 from kernevo.tables.encoding.encoder import Encoder, Wave
@@ -38,6 +39,7 @@ from kernevo.tables.encoding.outliers import Fence
 from kernevo.tables.encoding.ranges import Ranges
 
 _ENCODER_ARRAYS = ("kept", "fill", "centre", "scale", "flagged")
+_FIRST_WITH_FEATURES = 3  # the format. Earlier ones hold the cells of strings
 
 
 def write_model(model: Model, path: PathLike) -> None:
@@ -51,7 +53,7 @@ def write_model(model: Model, path: PathLike) -> None:
         arrays["support/rows"] = support
     if expansion.support.codes is not None and _needs_codes(model.origin.kernel, expansion):
         arrays["support/codes"] = expansion.support.codes.astype(np.int64)
-    arrays |= string_arrays(expansion.support, [*expansion.spaces, *model.origin.kernel.spaces])
+    arrays |= feature_arrays(expansion.support, model.spaces)
     kernels = [model.origin.kernel, *(member.kernel for member in expansion.members)]
     arrays |= map_arrays(learned_inputs(kernels), expansion.maps)
     for k, member in enumerate(expansion.members):
@@ -65,6 +67,7 @@ def write_model(model: Model, path: PathLike) -> None:
             "levels": [asdict(each) for each in encoder.levels],
             "sparse": encoder.sparse,
             "local_time": encoder.local_time,
+            "text_encoder": encoder.text_encoder and encoder.text_encoder.record(),
             "takes_slips_as_missing": encoder.spans is not None,
             "fences": [_fence_record(place, fence) for place, fence in encoder.fences.items()],
         },
@@ -107,25 +110,28 @@ def _fence_record(place: int, fence: Fence) -> dict[str, Any]:
     }
 
 
-def read_model(path: PathLike) -> Model:
+def read_model(path: PathLike, text_encoder: EncoderChoice = None) -> Model:
     """A sound file with a base kernel that is not at hand is refused as that, and not as damaged."""
     with reading_archive(path, "model") as archive:
         try:
             migrate_model(archive)
-            model = _model(archive)
-            _warn_of_another_rdkit(model.origin)
-            return replace(model, access=access_to(path))
+            model = replace(_model(archive), access=access_to(path))
         except AbsentKernelError as absent:
             problem = str(absent)
-    raise InputError(f"The model {os.fspath(path)} {problem}")
+        else:
+            problem = ""
+    if problem:
+        raise InputError(f"The model {os.fspath(path)} {problem}")
+    model.check_rdkit()
+    return _with_encoder_from(text_encoder, model)
 
 
-def _warn_of_another_rdkit(origin: Origin) -> None:
-    if origin.rdkit and (installed := rdkit_version()) not in (None, origin.rdkit):
-        warn(
-            f"The model was fitted with RDKit {quoted(origin.rdkit)}, and this is {quoted(installed)}. Descriptors and "
-            "fingerprints change between versions, so predictions may move. Install that version, or fit again."
-        )
+def _with_encoder_from(choice: EncoderChoice, model: Model) -> Model:
+    if model.encoder.text_encoder is None:
+        return model
+    encoder = replace(model.encoder, text_encoder=model.encoder.text_encoder.taken_from(choice))
+    support = replace(model.expansion.support, blocks=encoder.blocks(model.schema))
+    return replace(model, encoder=encoder, expansion=replace(model.expansion, support=support))
 
 
 def _origin(archive: Archive) -> Origin:
@@ -172,7 +178,11 @@ def _model(archive: Archive) -> Model:
         support = replace(support, gaps=is_gap.reshape(support.matrix.shape))
     kernels = [origin.kernel, *(member.kernel for member in members)]
     spaces = [space for kernel in kernels for space in kernel.spaces]
-    support = with_strings(archive, support, spaces)
+    if manifest["format_version"] < _FIRST_WITH_FEATURES:
+        support = with_stored_cells(archive, support, spaces)
+    else:
+        support = with_stored_features(archive, support, spaces)
+    require(encoder.text_encoder or not embedded_columns(spaces), "the text encoder is absent")
     expansion = Expansion(support, read_maps(archive, learned_inputs(kernels), support), members)
     if manifest["is_blockwise"]:
         require(schema.series and manifest["timetable"], "the series are absent")
@@ -184,6 +194,9 @@ def _model(archive: Archive) -> Model:
     ranges = _ranges(archive, schema)
     if ranges is not None:
         encoder = ranges.applied_to(encoder, manifest["encoder"]["takes_slips_as_missing"])
+    if probes := origin.rdkit_probes:
+        are_numbers = all(isinstance(probe, float) for probe in probes)
+        require(are_numbers and len(probes) == len(expansion.molecule_maps), "the probes of RDKit are invalid")
     model = Model(schema, encoder, expansion, head, origin, ranges)
     if manifest["formula_head"] is not None:
         model = replace(model, formula_head=read_head(manifest["task"], manifest["formula_head"]))
@@ -246,6 +259,8 @@ def _encoder(archive: Archive, schema: Schema) -> Encoder:
         )
     encoder = Encoder(kept, fill, centre, scale, flagged, waves, levels, record["sparse"], fences)
     encoder = replace(encoder, local_time=record["local_time"])
+    if stated := record["text_encoder"]:
+        encoder = replace(encoder, text_encoder=TextEncoder(str(stated["name"]), str(stated["checksum"])))
     require(encoder.local_time in (None, *schema.dates), "the local time is unknown")
     check_types(encoder, sparse=bool)
     require((encoder.width or schema.strings) and (scale > 0).all(), "the scales are invalid")

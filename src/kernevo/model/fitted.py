@@ -10,7 +10,7 @@ import numpy as np
 
 from kernevo.data.features import Features
 from kernevo.errors import InputError, counted, quoted
-from kernevo.kernels import Kernel
+from kernevo.kernels import Input, Kernel
 from kernevo.model.conformal import ClassSets, Intervals
 from kernevo.model.expansion import Blended, Expansion
 from kernevo.model.heads import ClassHead, Head, ValueHead
@@ -19,6 +19,7 @@ from kernevo.model.summaries import Compression, Origin
 from kernevo.output.files import OPEN_TO_ALL
 from kernevo.runtime.machine import thread_count
 from kernevo.runtime.pickling import fields_alone
+from kernevo.strings.rdkit_check import warn_of_another_rdkit
 from kernevo.tables.columns.new_rows import new_table
 from kernevo.tables.columns.schema import Schema, Table
 from kernevo.tables.encoding.distributions import Distributions
@@ -118,6 +119,11 @@ class Model:
         """One for all the model's kernels, so that a sum of them reads a table once."""
         return TableReader(self.schema, self.encoder, self.unread)
 
+    @property
+    def spaces(self) -> list[Input]:
+        """The inputs of the formula, and then of the blend."""
+        return [*self.origin.kernel.spaces, *self.expansion.spaces]
+
     @cached_property
     def unread(self) -> frozenset[str]:
         """The used columns, but for the time and the exposure, that neither the blend nor the formula reads.
@@ -125,7 +131,7 @@ class Model:
         New rows may lack them. A kernel that names no column reads all but those of strings. Columns without names are
         all needed.
         """
-        spaces = [*self.expansion.spaces, *self.origin.kernel.spaces]
+        spaces = self.spaces
         if not self.schema.named or not spaces:  # a constant needs its columns to count the rows
             return frozenset()
         blocks = self.expansion.support.blocks
@@ -262,7 +268,16 @@ class Model:
         target = f" of {quoted(self.origin.target)}" if self.origin.target else ""
         return f"<kernevo {self.task} model{target}: {counted(self.schema.width, 'column')}, {rows}>"
 
+    def check_rdkit(self) -> None:
+        """Warns if the installed one may describe its molecules otherwise."""
+        if self.origin.rdkit:
+            warn_of_another_rdkit(self.origin.rdkit, self.origin.rdkit_probes, self.expansion.molecule_maps)
+
     __getstate__ = fields_alone
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.check_rdkit()
 
 
 def once_a_model(work: Callable[[Model], Result]) -> Callable[[Model], Result]:

@@ -1,16 +1,21 @@
 """Files of earlier formats, brought up to the current one. Readers know only that."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from kernevo import limits
+from kernevo.data.features import Features
 from kernevo.data.times import SECONDS_A_DAY
 from kernevo.kernels import Input
 from kernevo.kernels.inputs import Metric, View
 from kernevo.kernels.string_inputs import string_features
 from kernevo.kernels.views import Scaled
-from kernevo.model.archive import Archive
+from kernevo.model.archive import Archive, require
 from kernevo.model.formula_records import read_formula
 from kernevo.model.map_records import learned_inputs
 
@@ -41,11 +46,13 @@ def _from_format_2(archive: Archive) -> None:
     for column in manifest["schema"]["columns"]:
         column.pop("counts_rows", None)
         column.pop("looks_like", None)
-    manifest["encoder"] |= {"takes_slips_as_missing": False, "local_time": None}
+    manifest["encoder"] |= {"takes_slips_as_missing": False, "local_time": None, "text_encoder": None}
     for levels in manifest["encoder"]["levels"]:
         levels |= {"counts": [], "hidden_rows": 0}
     for name in ("distributions", "conformal", "compression"):
         manifest.setdefault(name, None)
+    for distribution in manifest["distributions"] or ():
+        distribution["contents"] = None
     if manifest["conformal"]:
         manifest["conformal"] |= {"rows_by_class": [], "softness": None}
         manifest["conformal"] |= {"zeros": None, "are_whole": False, "sides": [1, 1]}
@@ -126,6 +133,24 @@ def _described(space: Input) -> tuple[Any, ...]:
     assert isinstance(view, View)
     features = next((each.feature_map.key for each in string_features([space])), None)
     return view.name, metric, scaled.unit, space.columns, scaled.scales, features
+
+
+def with_stored_cells(archive: Archive, support: Features, spaces: Sequence[Input]) -> Features:
+    """Format 2 holds the cells of strings. They stay until the model is saved again, so that it opens without RDKit."""
+    if not support.blocks.string_names:
+        return support
+    strings = np.full((len(support), len(support.blocks.string_names)), "", object)
+    for block in {
+        support.blocks.of_strings(each.columns[0], each.feature_map.kind) for each in string_features(spaces)
+    }:
+        folder = f"support/strings/{block.string_place}"
+        text = archive.array(f"{folder}/text", np.uint8, None).tobytes().decode(errors="surrogatepass")
+        lengths = archive.array(f"{folder}/lengths", int, len(support))
+        # A molecule's usual spelling may be longer than the one that was read.
+        are_in_range = ((lengths >= 0) & (lengths <= 2 * limits.STRING_LENGTHS[block.type])).all()
+        require(are_in_range and lengths.sum() == len(text), "the support vectors' strings are invalid")
+        strings[:, block.string_place] = [text[start:end] for start, end in pairwise(np.r_[0, np.cumsum(lengths)])]
+    return replace(support, strings=strings)
 
 
 def migrated_checkpoint(manifest: dict[str, Any]) -> dict[str, Any]:

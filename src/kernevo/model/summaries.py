@@ -53,7 +53,8 @@ class Origin:
     description is None where the support vectors are enough to give it. It has a `naming` if the search named them.
     Without `has_signal`, the formula did no better than a constant, and outputs keep the share `trust` of their
     distance from the base rate. `distinct_rows` are counted up to a few thousand.
-    `rdkit` is the version that described its molecules, if it has any. If a `law` was enough, the model is that law.
+    `rdkit` is the version that described its molecules, if it has any, and `rdkit_probes` is what that made of a few
+    fixed ones. If a `law` was enough, the model is that law.
     """
 
     kernel: Kernel
@@ -73,6 +74,7 @@ class Origin:
     has_signal: bool = True
     distinct_rows: int | None = None
     rdkit: str | None = None
+    rdkit_probes: Sequence[float] | None = None
     trust: float = 1.0
     descriptions: Sequence[str | None] | None = None
     naming: Naming | None = None

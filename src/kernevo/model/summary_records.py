@@ -15,6 +15,7 @@ from kernevo.model.fitted import Model
 from kernevo.model.head_records import head_record, value_head
 from kernevo.model.series import Series
 from kernevo.model.summaries import Compression, Importances, Movement
+from kernevo.tables.encoding.contents import Contents
 from kernevo.tables.encoding.distributions import Distribution, Distributions, summarised_names
 
 _OF_EACH_SERIES = ("ends", "sizes", "spreads")
@@ -31,7 +32,9 @@ def summary_records(model: Model) -> dict[str, Any]:
         "timetable": None if model.series is None else vars(model.series.timetable),
     }
     if model.distributions is not None:
-        records["distributions"] = [vars(distribution) for distribution in model.distributions]
+        records["distributions"] = [
+            vars(each) | {"contents": each.contents and vars(each.contents)} for each in model.distributions
+        ]
     if conformal := model.conformal:
         records["conformal"] = {"rows": conformal.scores.n_rows}
         if isinstance(conformal, ClassSets):
@@ -104,12 +107,23 @@ def _distributions(records: list[Mapping[str, Any]], model: Model) -> Distributi
     widths = [len(record["cuts"]) + 2 for record in records[:n_measured]] + [len(each.kept) + 1 for each in levels]
     require(len(widths) == n_measured + len(levels), "a distribution is absent")
     distributions = tuple(
-        Distribution(_numbers(record["counts"], width), _numbers(record["cuts"]))
+        Distribution(_numbers(record["counts"], width), _numbers(record["cuts"]), _contents(record["contents"]))
         for record, width in zip(records, widths, strict=True)
     )
     for each in distributions:
         require(min(each.counts) >= 0 and sum(each.counts) and _is_sorted(each.cuts), "a distribution is invalid")
+    names = [name for name, each in zip(summarised_names(model.schema), distributions, strict=True) if each.contents]
+    require(set(names) <= set(model.schema.strings), "a distribution is invalid")
     return distributions
+
+
+def _contents(record: Mapping[str, Any] | None) -> Contents | None:
+    if record is None:
+        return None
+    contents = Contents(tuple(map(int, record["ids"])), tuple(map(int, record["counts"])), int(record["n_cells"]))
+    are_counts = all(0 <= count <= contents.n_cells for count in contents.counts)
+    require(are_counts and len(contents.counts) == len(contents.ids), "a column's contents are invalid")
+    return contents
 
 
 def _conformal(archive: Archive, model: Model) -> ClassSets | Intervals:

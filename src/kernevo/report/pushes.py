@@ -7,7 +7,6 @@ ridge regression on the counts of readable features, and the largest coefficient
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ from kernevo.report.responses import Response, linear_response
 from kernevo.strings.feature_map import FeatureMap
 from kernevo.strings.molecules import MorganCounts
 from kernevo.strings.sequences import BlosumResidues, Kmers, Residues
-from kernevo.strings.text import CharacterRuns, WordRuns
+from kernevo.strings.words import WholeWords
 from kernevo.tables.columns.column import Column
 from kernevo.tables.columns.schema import Table
 
@@ -37,7 +36,6 @@ _MOST_COLUMNS = 6
 _MOST_CLASSES = 6
 _SHOWN = 8  # in each list
 _RIDGES = (5.0, 30.0, 200.0)
-_FEWEST_SPACES = 0.5  # in a cell, on average. With fewer, it is one word or in a script without spaces
 _TRIAL_SHARE = 0.8  # of the rows, on which a summary is fitted to be judged on the rest
 _CLEARLY_MORE = 0.1  # of the variance, that a less readable kind of feature must explain
 
@@ -89,7 +87,7 @@ def _pushes(model: Model, table: Table, column: Column, place: int) -> ColumnPus
     cells = [text.values[code] for code in text.codes[rows]]
     response = linear_response(model, _added(model, model.encoder(table[rows]), place))
     best = None
-    for feature_map in _readable_maps(model, column, cells):
+    for feature_map in _readable_maps(model, column):
         summary = _Summary.of(feature_map.readable(cells), cells, response.values)
         if summary and (best is None or summary.explained > best.explained + _CLEARLY_MORE):
             best = summary
@@ -108,10 +106,10 @@ def _added(model: Model, rows: Features, place: int) -> np.ndarray:
     return model.expansion(rows) - model.expansion(replace(rows, strings=emptied))
 
 
-def _readable_maps(model: Model, column: Column, cells: list[str]) -> list[FeatureMap]:
+def _readable_maps(model: Model, column: Column) -> list[FeatureMap]:
     """The most readable first."""
     if column.type == "text":
-        return [WordRuns(2) if fmean(cell.count(" ") for cell in cells) >= _FEWEST_SPACES else CharacterRuns(3)]
+        return [WholeWords()]
     if column.type == "smiles":
         return [MorganCounts(2)]
     maps = [space.feature_map for space in string_features(model.expansion.spaces)]

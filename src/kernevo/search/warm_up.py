@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from kernevo.native.hats import compile_hats
 from kernevo.native.process import compile_process
+from kernevo.strings.hashing import compile_hashing
 from kernevo.strings.products import compile_products
 from kernevo.svm.smo import compile_deviance, compile_engine
 
@@ -23,6 +24,7 @@ def compile_search(has_strings: bool = False, needs_evidence: bool = True, may_n
             compile_deviance()
         if has_strings:
             compile_products()
+            compile_hashing()
     return time.monotonic() - start
 
 

@@ -11,16 +11,18 @@ from kernevo.analysis.drift import drift_of
 from kernevo.analysis.equations import equation_text
 from kernevo.analysis.explaining.importance import importances_of
 from kernevo.analysis.explaining.neighbours import Neighbours, check_neighbours, nearest
+from kernevo.analysis.explaining.reason_words import reasons_in_words
 from kernevo.analysis.explaining.reasons import Explanation, explain
 from kernevo.analysis.terms.summaries import TermSummary, term_summaries
 from kernevo.analysis.uncertainty.intervals import conformalized, predict_interval, predict_set
-from kernevo.errors import InputError, notify
+from kernevo.errors import InputError, notify, quoted
 from kernevo.kernels import Kernel
 from kernevo.model import Model, read_model, write_model
 from kernevo.model.expansion import Blended
 from kernevo.model.heads import ClassHead
 from kernevo.model.summaries import Compression, Importances
 from kernevo.output.files import PathLike
+from kernevo.strings.encoders import EncoderChoice
 from kernevo.tables.columns.given_labels import known_targets
 from kernevo.tables.columns.targets import class_codes
 
@@ -111,6 +113,15 @@ class ModelMethods:
             It has `values`, `base_values`, `feature_names` and `data`, and `to_shap()` for `shap.plots`.
         """
         return explain(self._fitted_model, X)
+
+    def reasons(self, X: Any, count: int = 3) -> list[list[str]]:
+        """Each row's `count` largest reasons, as sentences. One on a column of text names the words that pushed."""
+        if not isinstance(count, int | np.integer) or count < 1:
+            raise InputError(f"count must be a whole number of at least 1, not {quoted(count)}.")
+        model = self._fitted_model
+        table = model.table(X)
+        by_row = reasons_in_words(model, table, model.values(table, self.n_jobs), count, self.n_jobs)
+        return [list(filter(None, sentences)) for sentences in by_row]
 
     def neighbours(self, X: Any, count: int = 5) -> Neighbours:
         """The support vectors that are most like each row, under `kernel_`.
@@ -291,17 +302,20 @@ class LoadedModel(ClassifierMethods, RegressorMethods):
         return self  # it never changes
 
 
-def load(path: PathLike) -> LoadedModel:
+def load(path: PathLike, text_encoder: EncoderChoice = None) -> LoadedModel:
     """Reads a saved model.
 
     Parameters
     ----------
     path : str or path
         A file that `save` or `kernevo fit` wrote, in this release or an earlier one.
+    text_encoder : str, path or False, optional
+        The name or folder of the text encoder that the model was fitted with. Only the default one is ever downloaded
+        or run without this. False runs none.
 
     Returns
     -------
     LoadedModel
         It predicts, explains and is compressed as the estimator that made it is.
     """
-    return LoadedModel(read_model(path))
+    return LoadedModel(read_model(path, text_encoder))

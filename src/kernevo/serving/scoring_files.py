@@ -9,7 +9,6 @@ import polars as pl
 
 from kernevo.analysis.explaining.neighbours import check_neighbours, nearest
 from kernevo.analysis.explaining.reason_words import reasons_in_words
-from kernevo.analysis.explaining.reasons import explanation_of
 from kernevo.analysis.uncertainty.intervals import check_conformal, intervals_of, sets_of
 from kernevo.errors import InputError, listed, quoted
 from kernevo.model.fitted import Model
@@ -23,7 +22,6 @@ from kernevo.tables.new_files import new_tables
 from kernevo.tables.roles import named_columns
 
 _CLASS_SEPARATOR = "|"
-_REASONS_AT_A_TIME = 2**22  # rows times columns and classes
 _RANKING_COLUMNS = ("rank", "row")
 
 
@@ -182,11 +180,5 @@ def _predictions(model: Model, chunk: Scored, request: Request) -> dict[str, pl.
 
 def _reasons(model: Model, chunk: Scored, count: int, n_jobs: int | None) -> dict[str, pl.Series]:
     count = min(count, len(model.schema.used) or model.schema.width)
-    step = max(1, _REASONS_AT_A_TIME // (model.schema.width * model.head.n_outputs))
-    sentences = []
-    for start in range(0, len(chunk.table), step):
-        values = chunk.values[start : start + step]
-        table = chunk.table[start : start + step]
-        explanation = explanation_of(model, table, model.encoder(table), values, n_jobs)
-        sentences += reasons_in_words(model, explanation, values, count)
+    sentences = reasons_in_words(model, chunk.table, chunk.values, count, n_jobs)
     return {f"reason_{k + 1}": pl.Series([own[k] for own in sentences], dtype=pl.String) for k in range(count)}

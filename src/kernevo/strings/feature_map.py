@@ -3,14 +3,14 @@
 A feature has the same id in every table, so no vocabulary is needed: the rows are sparse, and as wide as ids can be.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from cachetools import LRUCache
 
-from kernevo.data.features import Rows, StringKind
+from kernevo.data.features import Rows, SparseRows, StringKind
 from kernevo.runtime.forks import fork_safe_lock
 
 WIDTH = 2**62
@@ -21,19 +21,47 @@ _BATCH_CELLS = 1024
 
 
 class CellFeatures(NamedTuple):
-    """One cell's features: their distinct ids, and a value for each."""
+    """One cell's features: their distinct ids, and a value for each. A missing cell has none."""
 
     ids: np.ndarray
     values: np.ndarray
 
 
-#: A cell that is missing, or has no feature, is like other such cells and like no other.
-NOTHING = CellFeatures(np.array([WIDTH - 1]), np.ones(1))
+NO_FEATURES = CellFeatures(np.empty(0, np.int64), np.empty(0))
+#: In a row, it stands for `NO_FEATURES`. Such a cell is then like other such cells, and like no other.
+_BLANK = CellFeatures(np.array([WIDTH - 1]), np.ones(1))
 
-_remembered: "LRUCache[tuple[FeatureMap, str], CellFeatures]" = LRUCache(
+#: The latest results of the slow maps, which each step of a fit asks for again.
+RECENT: "LRUCache[tuple[FeatureMap, str], CellFeatures]" = LRUCache(
     _REMEMBERED_BYTES, lambda found: found.ids.nbytes + found.values.nbytes + _BYTES_AN_ITEM
 )
 _lock = fork_safe_lock()
+
+
+class DescribedCell(str):
+    """A cell that carries some of its features, by the `key` of their map."""
+
+    features: Mapping[str, CellFeatures]
+
+    @classmethod
+    def of(cls, text: str, features: Mapping[str, CellFeatures]) -> Self:
+        cell = cls(text)
+        cell.features = features
+        return cell
+
+    def carried(self, key: str) -> CellFeatures | None:
+        return self.features.get(key)
+
+
+class KeptCell(DescribedCell):
+    """What a model keeps of a support vector's cell: its features, and a number in place of its text."""
+
+    @classmethod
+    def numbered(cls, number: int, features: Mapping[str, CellFeatures]) -> Self:
+        return cls.of(f"\0{number}", features)
+
+    def carried(self, key: str) -> CellFeatures:
+        return self.features[key]  # no others can be worked out
 
 
 @dataclass(frozen=True)
@@ -45,15 +73,15 @@ class FeatureMap:
     name : str
         As model files have it.
     kind : {"text", "smiles", "sequence"}
-    is_slow : bool
-        Whether its latest results are worth remembering: each step of a fit asks for them again.
+    cache : LRUCache or None
+        Where its latest results are remembered, if it is slow.
     is_dense : bool
-        Whether every cell has the same few features.
+        Whether its rows are a dense matrix.
     """
 
     name: ClassVar[str]
     kind: ClassVar[StringKind]
-    is_slow: ClassVar[bool] = False
+    cache: ClassVar["LRUCache[tuple[FeatureMap, str], CellFeatures] | None"] = None
     is_dense: ClassVar[bool] = False
 
     @property
@@ -72,28 +100,56 @@ class FeatureMap:
     def __call__(self, cells: Sequence[str]) -> Rows:
         from scipy import sparse
 
-        found = [each if each.ids.size else NOTHING for each in self.found_in(cells)]
-        starts = np.cumsum([0, *(len(each.ids) for each in found)])
-        ids = np.concatenate([np.empty(0, np.int64), *(each.ids for each in found)])
-        values = np.concatenate([np.empty(0), *(each.values for each in found)])
-        return sparse.csr_array((values, ids, starts), shape=(len(found), WIDTH))
+        ids, values, starts = joined([each if each.ids.size else _BLANK for each in self.found_in(cells)])
+        return self._weighted(sparse.csr_array((values, ids, starts), shape=(len(cells), WIDTH)))
+
+    def _weighted(self, rows: SparseRows) -> SparseRows:
+        """The rows that kernels compare, from those of the values that were found. It may change them in place."""
+        return rows
 
     def found_in(self, cells: Sequence[str]) -> list[CellFeatures]:
         """As `find`, with no cell worked out twice."""
-        with _lock:
-            known = {cell: _remembered.get((self, cell)) for cell in cells}
-        found = {cell: each for cell, each in known.items() if each is not None}
-        new = [cell for cell in known if cell not in found]
+        key = self.key
+        found: dict[str, CellFeatures] = {
+            cell: each for cell in cells if isinstance(cell, DescribedCell) and (each := cell.carried(key))
+        }
+        new = [cell for cell in dict.fromkeys(cells) if cell not in found]
+        if self.cache is not None:
+            with _lock:
+                found |= {cell: each for cell in new if (each := self.cache.get((self, cell)))}
+            new = [cell for cell in new if cell not in found]
         for start in range(0, len(new), _BATCH_CELLS):
             batch = new[start : start + _BATCH_CELLS]
             found.update(zip(batch, self.find(batch), strict=True))
-            if self.is_slow:
+            if self.cache is not None:
                 with _lock:
-                    _remembered.update(((self, cell), found[cell]) for cell in batch)
+                    self.cache.update(((self, cell), found[cell]) for cell in batch)
         return [found[cell] for cell in cells]
 
 
-def unit_counts(ids: np.ndarray, counts: np.ndarray) -> CellFeatures:
-    """1 + log(count) for each feature, so that a repeat adds less than the first; scaled to length 1."""
-    values = 1 + np.log(counts)
-    return CellFeatures(ids.astype(np.int64), values / np.sqrt(values @ values) if len(values) else values)
+@dataclass(frozen=True)
+class Counts(FeatureMap):
+    """It counts features. A row has 1 + log(count), so that a repeat adds less than the first, and has length 1."""
+
+    def _weighted(self, rows: SparseRows) -> SparseRows:
+        np.log(rows.data, out=rows.data)
+        rows.data += 1
+        return scale_to_unit_length(rows)
+
+
+def joined(found: Sequence[CellFeatures]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """All the ids, all the values, and where each cell's start and the last ends."""
+    ids = np.concatenate([NO_FEATURES.ids, *(each.ids for each in found)])
+    values = np.concatenate([NO_FEATURES.values, *(each.values for each in found)])
+    return ids, values, np.cumsum([0, *(len(each.ids) for each in found)])
+
+
+def squared_norms(rows: SparseRows) -> np.ndarray:
+    """No row is empty."""
+    return np.asarray(np.add.reduceat(np.square(rows.data), rows.indptr[:-1])) if rows.nnz else np.zeros(0)
+
+
+def scale_to_unit_length(rows: SparseRows) -> SparseRows:
+    """It changes the rows in place, and returns them."""
+    rows.data /= np.repeat(np.sqrt(squared_norms(rows)), np.diff(rows.indptr))
+    return rows

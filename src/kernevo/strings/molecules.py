@@ -1,17 +1,18 @@
 """The features of molecules, from RDKit: fingerprints with counts, and descriptors."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from kernevo.errors import optional
 from kernevo.runtime.forks import fork_safe_lock
-from kernevo.strings.feature_map import CellFeatures, FeatureMap
+from kernevo.strings.feature_map import NO_FEATURES, RECENT, CellFeatures, FeatureMap
+from kernevo.strings.salts import has_several_parts, parent_of
 
 _HASH_BITS = 32  # of RDKit's ids
 _FARTHEST_PAIR = 30  # in bonds
@@ -63,28 +64,33 @@ def _chem(module: str = "") -> Any:
     return optional(f"rdkit.Chem.{module}".rstrip("."), "chem")
 
 
+@contextmanager
+def _without_log() -> Iterator[None]:
+    with _logs_lock, optional("rdkit.rdBase", "chem").BlockLogs():
+        yield
+
+
 def molecules(cells: Sequence[str]) -> list[Any]:
     """RDKit's molecule for each cell, or None for one that is empty or invalid."""
     chem = _chem()
     options = chem.SmilesParserParams()
     options.parseName = False  # or "N A" would be ammonia, under the name "A"
-    with _logs_lock, optional("rdkit.rdBase", "chem").BlockLogs():
+    with _without_log():
         found = [chem.MolFromSmiles(cell, options) if cell.isascii() else None for cell in cells]
     return [molecule if molecule and molecule.GetNumAtoms() else None for molecule in found]
 
 
-def canonical_smiles(cells: Sequence[str]) -> list[str]:
-    """One spelling for each molecule, or "" for a cell that is none."""
+def canonical_smiles(cells: Sequence[str], are_parents: bool = False) -> list[str]:
+    """One spelling for each molecule, or "" for a cell that is none. If they `are_parents`, salts are stripped."""
     chem = _chem()
-    unnumbered = [_ATOM_MAP_NUMBER.sub("", cell) for cell in cells]
-    return [chem.MolToSmiles(molecule) if molecule else "" for cell in unnumbered for molecule in molecules([cell])]
-
-
-def rdkit_version() -> str | None:
-    """The year and month of the installed release, since features may change from one to the next."""
-    if find_spec("rdkit") is None:
-        return None
-    return ".".join(optional("rdkit", "chem").__version__.split(".")[:2])
+    spelled = []
+    for cell in cells:
+        (molecule,) = molecules([_ATOM_MAP_NUMBER.sub("", cell)])
+        if molecule and are_parents and has_several_parts(cell):
+            with _without_log():
+                molecule = parent_of(molecule)
+        spelled.append(chem.MolToSmiles(molecule) if molecule else "")
+    return spelled
 
 
 @dataclass(frozen=True)
@@ -92,7 +98,7 @@ class _Fingerprint(FeatureMap):
     """A fragment that occurs three times is three features. The dot product is then the sum of the lesser counts."""
 
     kind = "smiles"
-    is_slow = True
+    cache = RECENT
 
     def _generator(self) -> Any:
         raise NotImplementedError
@@ -175,7 +181,7 @@ class DescriptorValues(FeatureMap):
 
     name = "descriptors"
     kind = "smiles"
-    is_slow = True
+    cache = RECENT
     is_dense = True
 
     def find(self, cells: Sequence[str]) -> list[CellFeatures]:
@@ -183,13 +189,15 @@ class DescriptorValues(FeatureMap):
         ids = np.arange(len(functions))
         found = []
         for molecule in molecules(cells):
-            values = np.full(len(ids), np.nan)
-            if molecule:  # one with a metal has no partial charges
-                values = np.nan_to_num([function(molecule) for function in functions], posinf=0, neginf=0)
-            found.append(CellFeatures(ids, values))
+            if molecule is None:
+                found.append(NO_FEATURES)
+                continue
+            values = [function(molecule) for function in functions]  # one with a metal has no partial charges
+            found.append(CellFeatures(ids, np.nan_to_num(values, posinf=0, neginf=0)))
         return found
 
     def __call__(self, cells: Sequence[str]) -> np.ndarray:
-        if not len(cells):
-            return np.empty((0, len(_descriptor_functions())))
-        return np.array([found.values for found in self.found_in(cells)])
+        rows = np.full((len(cells), len(_descriptor_functions())), np.nan)
+        for row, (ids, values) in zip(rows, self.found_in(cells), strict=True):
+            row[ids] = values
+        return rows

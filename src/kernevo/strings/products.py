@@ -1,16 +1,18 @@
 """Dot products and distances between rows of features, in time proportional to the features that they share."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from kernevo.data.features import CANCELLATION, GOLDEN_RATIO, SparseRows
 from kernevo.runtime.compiling import compiled
 from kernevo.runtime.machine import in_threads, serial_blas
+from kernevo.strings.feature_map import squared_norms
 
 _FREE = -1
 #: For a feature that this share of the rows have, a matrix product beats following its list of rows.
 _COMMON_SHARE = 0.2
-_TILE_ROWS = 1024
+_TILE_ROWS = 1500  # a power of two would make transposing a tile miss the cache
 _DENSE_CELLS = 2**22  # at a time
 
 
@@ -61,11 +63,6 @@ def distinct_ids(rows: SparseRows) -> np.ndarray:
     return np.unique(rows.indices, return_counts=True)[0]  # with the counts NumPy sorts, which is faster than hashing
 
 
-def squared_norms(rows: SparseRows) -> np.ndarray:
-    """No row is empty."""
-    return np.asarray(np.add.reduceat(np.square(rows.data), rows.indptr[:-1])) if rows.nnz else np.zeros(0)
-
-
 class InvertedIndex:
     """Some rows by feature: the common features as a dense matrix, and for each other one the rows that have it."""
 
@@ -86,14 +83,14 @@ class InvertedIndex:
         """x·z for each x of these rows and each z of the index, in shape (n_rows, n_indexed)."""
         columns = self._table.places(rows.indices)
         starts = rows.indptr.astype(np.int64)
-        products = np.zeros((rows.shape[0], len(self._norms)))
+        products = np.empty((rows.shape[0], len(self._norms)), rows.dtype)
         step = max(1, _DENSE_CELLS // max(self._n_common, 1))
         for first in range(0, len(products), step):
             part = products[first : first + step]
-            common = np.zeros((len(part), self._n_common))
-            _add_products(starts[first:], columns, rows.data, *self._lists, common, part)
-            if self._n_common:
-                part += common @ self._common
+            common = np.zeros((len(part), self._n_common), rows.dtype)
+            _spread(starts[first:], columns, rows.data, common)
+            np.matmul(common, self._common, out=part)
+            _add_products(starts[first:], columns, rows.data, *self._lists, self._n_common, part)
         return products
 
     def squared_distances(self, rows: SparseRows) -> np.ndarray:
@@ -109,6 +106,15 @@ class InvertedIndex:
 
 
 @compiled
+def _spread(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, common: np.ndarray) -> None:
+    """Writes the rows' common features into a dense matrix."""
+    for row in range(len(common)):
+        for entry in range(starts[row], starts[row + 1]):
+            if 0 <= columns[entry] < common.shape[1]:
+                common[row, columns[entry]] = values[entry]
+
+
+@compiled
 def _add_products(
     starts: np.ndarray,
     columns: np.ndarray,
@@ -116,11 +122,10 @@ def _add_products(
     list_starts: np.ndarray,
     list_rows: np.ndarray,
     list_values: np.ndarray,
-    common: np.ndarray,
+    n_common: int,
     products: np.ndarray,
 ) -> None:
-    """Adds the rare features' part to `products`, and writes the common features into `common`."""
-    n_common = common.shape[1]
+    """Adds the rare features' part to `products`."""
     for row in range(len(products)):
         sums = products[row]
         for entry in range(starts[row], starts[row + 1]):
@@ -131,19 +136,18 @@ def _add_products(
                 last = np.uint64(list_starts[column - n_common + 1])
                 for other in range(first, last):
                     sums[list_rows[other]] += value * list_values[other]
-            elif column >= 0:
-                common[row, column] = value
 
 
 def fill_symmetric(matrix: np.ndarray, op: str, rows: SparseRows, threads: int) -> None:
     """Writes the sums between all pairs of rows into a matrix, and works out only half of them."""
     tiles = [slice(start, min(start + _TILE_ROWS, rows.shape[0])) for start in range(0, rows.shape[0], _TILE_ROWS)]
-    parts = [rows[tile] for tile in tiles]
+    precision = matrix.dtype if op == "dot" else float  # a distance is a small difference of large sums
+    parts = [_rows_of(rows, tile, precision) for tile in tiles]
 
     def fill(last: int) -> None:
         index = InvertedIndex(parts[last])
         for tile, part in zip(tiles[: last + 1], parts, strict=False):
-            sums = index.sums(op, part).astype(matrix.dtype)
+            sums = index.sums(op, part)
             matrix[tile, tiles[last]] = sums
             matrix[tiles[last], tile] = sums.T
 
@@ -151,6 +155,14 @@ def fill_symmetric(matrix: np.ndarray, op: str, rows: SparseRows, threads: int) 
         in_threads(fill, range(len(tiles))[::-1], threads)
 
 
+def _rows_of(rows: SparseRows, tile: slice, dtype: DTypeLike) -> SparseRows:
+    starts = rows.indptr[tile.start : tile.stop + 1]
+    entries = slice(starts[0], starts[-1])
+    parts = rows.data[entries].astype(dtype), rows.indices[entries], starts - starts[0]
+    return sparse.csr_array(parts, shape=(len(starts) - 1, rows.shape[1]))
+
+
 def compile_products() -> None:
-    rows = sparse.csr_array(np.eye(2))
-    InvertedIndex(rows).dots(rows)
+    for dtype in (np.float32, np.float64):
+        rows = sparse.csr_array(np.eye(2, dtype=dtype))
+        InvertedIndex(rows).dots(rows)

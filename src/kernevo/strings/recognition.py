@@ -8,16 +8,18 @@ from statistics import fmean, median
 from kernevo.data.features import StringKind
 from kernevo.strings.amino_acids import AMINO_ACIDS
 from kernevo.strings.sequences import GAP, alphabet_of, in_capitals
+from kernevo.strings.typography import UNSPACED
 
 _SAMPLED_CELLS = 200
 _SAMPLED_CHARACTERS = 2_000  # of each cell
 _MOST = 0.8  # of the cells
 _SHORTEST = 4  # the median length of molecules and of sequences
 
-_ATOM_IN_BRACKETS = r"\[[0-9]*[A-Za-z*][A-Za-z0-9@+:-]*\]"
+_ATOM_IN_BRACKETS = r"\[[0-9]*[A-Za-z*#][A-Za-z0-9@+:-]*\]"
 _ATOM = rf"{_ATOM_IN_BRACKETS}|Cl|Br|[BCNOPSFIbcnops*]"
-_SMILES = re.compile(rf"(?:{_ATOM})(?:{_ATOM}|[-=#$:/\\.()%0-9])*")
-_RING_LABEL = re.compile(r"%[0-9]{2}|[0-9]")
+_SMILES = re.compile(rf"(?:{_ATOM})(?:{_ATOM}|[-=#$:~<>/\\.()%0-9])*")
+_EXTENSION = re.compile(r"\s+\|.*")  # of CXSMILES, as in C[C@H](N)O |&1:1|
+_RING_LABEL = re.compile(r"%\([0-9]+\)|%[0-9]{2}|[0-9]")
 
 _SEQUENCE = re.compile(r"[A-Za-z*-]+")
 #: Words and codes have B, J, O, U, X and Z, which proteins all but lack.
@@ -26,8 +28,7 @@ _FEWEST_AMINO_ACIDS = 10  # kinds of them, in the whole sample
 _FEWEST_LETTERS = 100
 
 _WORD = re.compile(r"[^\W\d_]{2,}")
-#: Chinese, Japanese, Thai, Lao, Burmese and Khmer, in which about two characters make a word.
-_UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")
+_UNSPACED = re.compile(UNSPACED)
 _CHARACTERS_A_WORD = 2
 _WORDS_IN_TEXT = 2.5  # on average. The names of people and of towns have fewer
 
@@ -48,6 +49,7 @@ def kind_of(cells: Sequence[str]) -> StringKind | None:
 
 def _is_smiles(cell: str) -> bool:
     """By its grammar alone, so that it needs no RDKit. In a code such as C104, a ring would be left open."""
+    cell = _EXTENSION.sub("", cell)
     if not _SMILES.fullmatch(cell) or cell.count("(") != cell.count(")"):
         return False
     bare = re.sub(_ATOM_IN_BRACKETS, "*", cell)

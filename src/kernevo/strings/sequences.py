@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from kernevo.strings.amino_acids import AMINO_ACIDS, GROUPS, blosum_points
-from kernevo.strings.feature_map import CellFeatures, FeatureMap, unit_counts
+from kernevo.strings.feature_map import CellFeatures, Counts, FeatureMap
 
 Alphabet: TypeAlias = Literal["DNA", "RNA", "protein"]
 
@@ -92,7 +92,7 @@ def _patterns(k: int, gaps: int) -> _Patterns:
 
 
 @dataclass(frozen=True)
-class Kmers(FeatureMap):
+class Kmers(Counts):
     """Runs of `k` letters, which may skip up to `gaps` letters in all. Where they skip is part of the k-mer.
 
     On `both_strands` a k-mer and its reverse complement are one, and only A, C, G and T or U count. With `by_group`
@@ -108,7 +108,7 @@ class Kmers(FeatureMap):
     by_group: bool = False
 
     def find(self, cells: Sequence[str]) -> list[CellFeatures]:
-        return [unit_counts(*np.unique(self._ids(cell), return_counts=True)) for cell in cells]
+        return [CellFeatures(*np.unique(self._ids(cell), return_counts=True)) for cell in cells]
 
     def _ids(self, cell: str) -> np.ndarray:
         cell = cell.replace(GAP, "")

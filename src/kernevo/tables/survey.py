@@ -7,6 +7,7 @@ import numpy as np
 
 from kernevo import limits
 from kernevo.errors import InputError, quoted, recorded_warnings, warn
+from kernevo.strings.encoders import EncoderChoice
 from kernevo.tables.checks.inputs import with_inputs_chosen
 from kernevo.tables.checks.leaks import warn_of_suspects
 from kernevo.tables.checks.series import with_series
@@ -26,7 +27,12 @@ _MOST_LISTED = 100_000  # of a wider matrix, only the columns with values are li
 
 
 def survey(
-    chunk: Chunk, roles: Roles, hints: Hints, may_be_in_time: bool = True, may_be_series: bool = True
+    chunk: Chunk,
+    roles: Roles,
+    hints: Hints,
+    may_be_in_time: bool = True,
+    may_be_series: bool = True,
+    text_encoder: EncoderChoice = None,
 ) -> dict[str, Any]:
     """Describes a file's rows, target and columns, ready for JSON. What a fit would refuse is only a warning."""
     task = None
@@ -37,7 +43,7 @@ def survey(
         task, classes = _task_and_classes(data, roles)
         if task:
             data = with_splitting_recognised(data, may_be_in_time)
-            data = with_inputs_chosen(with_series(data) if may_be_series else data)
+            data = with_inputs_chosen(with_series(data) if may_be_series else data, text_encoder)
             warn_of_suspects(data.table, data.numeric_targets(), data.is_classification, data.time_name)
         table = data.table
         time_column = data.time_name

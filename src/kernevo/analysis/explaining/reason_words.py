@@ -2,46 +2,66 @@
 
 import numpy as np
 
-from kernevo.analysis.explaining.reasons import Explanation, cell_text
+from kernevo.analysis.explaining.pushing_words import pushing_words
+from kernevo.analysis.explaining.reasons import cell_text, explanation_of, outputs_of
+from kernevo.data.features import Features
+from kernevo.errors import in_prose
 from kernevo.kernels.descriptions import factor_text, rounded_text
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
+from kernevo.tables.columns.schema import Table
 
+_REASONS_AT_A_TIME = 2**22  # rows times columns and classes
 _NEGLIGIBLE = 1e-6  # of a row's largest reason
 
 
-def reasons_in_words(model: Model, explanation: Explanation, values: np.ndarray, count: int) -> list[list[str | None]]:
-    """For rows with these decision values, with None where a row has fewer reasons.
+def reasons_in_words(
+    model: Model, table: Table, values: np.ndarray, count: int, n_jobs: int | None
+) -> list[list[str | None]]:
+    """For rows with these decision values, with None where a row has fewer reasons."""
+    step = max(1, _REASONS_AT_A_TIME // (model.schema.width * model.head.n_outputs))
+    parts = [slice(start, start + step) for start in range(0, len(table), step)]
+    return [own for part in parts for own in _sentences(model, table[part], values[part], count, n_jobs)]
 
-    They speak of the positive class of two, and of the predicted class of more.
-    """
-    head = model.head
+
+def _sentences(
+    model: Model, table: Table, values: np.ndarray, count: int, n_jobs: int | None
+) -> list[list[str | None]]:
+    features = model.encoder(table)
+    explanation = explanation_of(model, table, features, values, n_jobs)
     reasons = explanation.values if explanation.factors is None else np.log(explanation.factors)
-    labels: list[object] = [None] * len(reasons)
-    if isinstance(head, ClassHead) and head.n_classes == 2:
-        reasons = reasons if head.positive else -reasons
-        labels = [head.classes.tolist()[head.positive]] * len(reasons)
-    elif isinstance(head, ClassHead):
-        codes = head.codes(values)
-        reasons = _against_the_rest(reasons, head.probabilities(values), codes)
-        labels = head.classes[codes].tolist()
+    labels, contrasts = _subjects(model, values)
+    reasons = np.einsum("ijk,ik->ij", np.atleast_3d(reasons), contrasts)
     sentences = []
-    for own, cells, label in zip(reasons, explanation.data, labels, strict=True):
+    for row, own in enumerate(reasons):
         sizes = np.abs(own)
         largest: list[str | None] = [None] * count
         for rank, place in enumerate(np.argsort(-sizes, kind="stable")[:count]):
             if sizes[place] > _NEGLIGIBLE * sizes.max():
-                cause = f"{explanation.feature_names[place]} is {cell_text(cells[place])}"
-                largest[rank] = f"{cause}: {_effect_text(model, own[place], label)}"
+                name = explanation.feature_names[place]
+                cause = f"{name} is {cell_text(explanation.data[row, place])}"
+                words = _words_text(model, features[row : row + 1], name, np.sign(own[place]) * contrasts[row])
+                largest[rank] = f"{cause}: {_effect_text(model, own[place], labels[row])}{words}"
         sentences.append(largest)
     return sentences
 
 
-def _against_the_rest(reasons: np.ndarray, probabilities: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """What each column adds to the predicted class's logit, beyond what it adds to those of its likely rivals."""
-    is_predicted = codes[:, None] == np.arange(probabilities.shape[1])
-    rivals = np.where(is_predicted, 0, probabilities + np.finfo(float).tiny)
-    return np.einsum("ijk,ik->ij", reasons, is_predicted - rivals / rivals.sum(axis=1, keepdims=True))
+def _subjects(model: Model, values: np.ndarray) -> tuple[list[object], np.ndarray]:
+    """The class that each row's sentences speak of, and the weights of the outputs in what they say of it.
+
+    It is the positive class of two. Of more it is the predicted one, against its likely rivals.
+    """
+    head = model.head
+    if not isinstance(head, ClassHead):
+        return [None] * len(values), np.ones((len(values), 1))
+    if head.n_classes == 2:
+        return [head.classes.tolist()[head.positive]] * len(values), np.full(
+            (len(values), 1), 1 if head.positive else -1
+        )
+    codes = head.codes(values)
+    is_predicted = codes[:, None] == np.arange(head.n_classes)
+    rivals = np.where(is_predicted, 0, head.probabilities(values) + np.finfo(float).tiny)
+    return head.classes[codes].tolist(), is_predicted - rivals / rivals.sum(axis=1, keepdims=True)
 
 
 def _effect_text(model: Model, amount: float, label: object) -> str:
@@ -51,3 +71,14 @@ def _effect_text(model: Model, amount: float, label: object) -> str:
     target = model.origin.target or "the prediction"
     size = factor_text(amount) if model.value_head.has_log_link else f"by {rounded_text(abs(amount), 3)}"
     return f"{'raises' if amount > 0 else 'lowers'} {target} {size}"
+
+
+def _words_text(model: Model, row: Features, name: str, contrast: np.ndarray) -> str:
+    """For a column of text, the end of its sentence."""
+    schema = model.schema
+    if name not in schema.strings or schema.column(name).type != "text":
+        return ""
+    place = schema.strings.index(name)
+    words = pushing_words(row, place, lambda rows: outputs_of(model.head, model.expansion(rows)) @ contrast)
+    quoted_words = [f'"{word}"' for word in words]
+    return f", most of all by {in_prose(quoted_words)}" if words else ""

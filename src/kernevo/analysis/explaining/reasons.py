@@ -21,7 +21,7 @@ from kernevo.errors import InputError, counted
 from kernevo.kernels.descriptions import rounded_text
 from kernevo.model.expansion import Expansion
 from kernevo.model.fitted import Model, check_finite, count_overflows, once_a_model
-from kernevo.model.heads import ClassHead
+from kernevo.model.heads import ClassHead, Head
 from kernevo.runtime.machine import thread_count
 from kernevo.tables.columns.schema import Table
 
@@ -173,6 +173,15 @@ def cells_of(table: Table) -> np.ndarray:
     return cells
 
 
+def outputs_of(head: Head, values: np.ndarray) -> np.ndarray:
+    """What the credits add up to, in shape (n_rows, n_outputs)."""
+    if not isinstance(head, ClassHead):
+        predictions = head.predictions(values)[:, None]
+        return np.log(predictions.clip(np.finfo(float).tiny)) if head.has_log_link else predictions
+    logits = head.logits(values)
+    return logits[:, 1:] - logits[:, :1] if head.n_classes == 2 else logits
+
+
 class Explainer:
     """What all rows' walks share."""
 
@@ -197,13 +206,7 @@ class Explainer:
         self._turns = np.argsort(self._orders, axis=1)  # at which each column changes
 
     def _outputs(self, values: np.ndarray) -> np.ndarray:
-        """What the credits add up to, in shape (n_rows, n_outputs)."""
-        head = self._model.head
-        if not isinstance(head, ClassHead):
-            predictions = head.predictions(values)[:, None]
-            return np.log(predictions.clip(np.finfo(float).tiny)) if head.has_log_link else predictions
-        logits = head.logits(values)
-        return logits[:, 1:] - logits[:, :1] if head.n_classes == 2 else logits
+        return outputs_of(self._model.head, values)
 
     def __call__(self, rows: Features, values: np.ndarray, threads: int) -> np.ndarray:
         """The reasons for rows with these decision values, in shape (n_rows, n_columns, n_outputs)."""

@@ -11,6 +11,7 @@ from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.output.file_kinds import ONNX
 from kernevo.output.files import PathLike, check_writable, replacing
+from kernevo.runtime.onnx_runtime import onnx_runtime
 from kernevo.tables.columns.schema import Table
 from kernevo.tables.columns.text import Text
 
@@ -28,7 +29,7 @@ def export(model: Model, path: PathLike) -> None:
             "Ship the model file, which kernevo.load reads."
         )
     onnx = optional("onnx", "onnx")
-    runtime = optional("onnxruntime", "onnx")
+    runtime = onnx_runtime("onnx")
     from kernevo.analysis.onnx.graph import onnx_labels, onnx_model
 
     check_writable(path, ONNX)

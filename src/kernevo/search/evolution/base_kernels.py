@@ -4,6 +4,7 @@ import math
 from collections.abc import Hashable
 from dataclasses import replace
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from kernevo.kernels.metrics import MAPPED_COLUMNS
 from kernevo.kernels.pairs import embedded_gram
 from kernevo.kernels.printing import rounded
 from kernevo.kernels.products import Product, products_of, sum_of
+from kernevo.kernels.string_atoms import Embedding
 from kernevo.search.candidates import Proposal
 from kernevo.search.evolution.string_kernels import atoms_for
 from kernevo.svm.data import TrainingData
@@ -23,6 +25,20 @@ _MOST_COLUMNS_FOR_LARGE_METRICS = MAPPED_COLUMNS // 4  # warps and maps have man
 _UNEVEN_DEVIATIONS = 2.0  # the ratio of two columns' deviations from which their scales look meant
 _ROWS_FOR_SWINGS = 32
 _LEAST_SWING = 1e-3  # of a term's peak, so that an almost constant term gets a bounded weight
+
+
+class Family(NamedTuple):
+    """Base kernels that tell much the same: those on one column of strings, or those on all the other columns.
+
+    A text's meaning is a family apart from its words, since their sum is far better than either.
+    """
+
+    columns: tuple[str, ...] = ()
+    is_meaning: bool = False
+
+
+def family_of(atom: Atom) -> Family:
+    return Family(atom.columns, isinstance(atom, Embedding))
 
 
 class BaseKernels:
@@ -44,11 +60,10 @@ class BaseKernels:
         self._values: dict[Kernel, tuple[float, float]] = {}
 
     @property
-    def by_columns(self) -> dict[tuple[str, ...], list[Atom]]:
-        """Those on each column of strings, and those on all the others."""
-        groups: dict[tuple[str, ...], list[Atom]] = {}
+    def by_family(self) -> dict[Family, list[Atom]]:
+        groups: dict[Family, list[Atom]] = {}
         for atom in self.atoms:
-            groups.setdefault(atom.columns, []).append(atom)
+            groups.setdefault(family_of(atom), []).append(atom)
         return groups
 
     def place_of(self, factor: Kernel) -> int | None:
@@ -56,8 +71,8 @@ class BaseKernels:
         return self._places.get(_without_gamma(factor)) if isinstance(factor, Atom) else None
 
     def first_kernels(self) -> list[Kernel]:
-        """Each alone. Before them comes a sum over all columns, so that even a short search sees every column."""
-        firsts = [atoms[0] for atoms in self.by_columns.values()]
+        """Each alone. Before them comes a sum over all families, so that even a short search sees every column."""
+        firsts = [atoms[0] for atoms in self.by_family.values()]
         overall = sum_of(Product(rounded(self.swing(firsts[0]) / self.swing(atom)), (atom,)) for atom in firsts)
         return [overall, *self.atoms] if len(firsts) > 1 else [*self.atoms]
 

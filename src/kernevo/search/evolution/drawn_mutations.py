@@ -17,7 +17,7 @@ from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import Atom
 from kernevo.kernels.products import Product, products_of, sum_of
 from kernevo.search.draws import pick
-from kernevo.search.evolution.base_kernels import BaseKernels
+from kernevo.search.evolution.base_kernels import BaseKernels, family_of
 
 #: From a mother's terms and a father's, the child's.
 Edit: TypeAlias = Callable[[list[Product], list[Product]], list[Product]]
@@ -92,7 +92,7 @@ def swap(draw: Draw) -> Edit | None:
     if place is None:
         return None
     old = draw.bases.atoms[place]
-    near = [atom for atom in draw.bases.by_columns[old.columns] if _count_differences(atom, old) == 1]
+    near = [atom for atom in draw.bases.by_family[family_of(old)] if _count_differences(atom, old) == 1]
     if not near:
         return None
     usual = pick(draw.rng, near)

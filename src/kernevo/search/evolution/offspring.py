@@ -11,7 +11,7 @@ from kernevo.search.evolution.base_kernels import BaseKernels
 from kernevo.search.evolution.drawn_mutations import Draw, Edit
 from kernevo.search.evolution.mutations import Drawn
 
-MOST_BASE_KERNELS = 4  # and one more for each further column of strings. Longer kernels seldom score better
+MOST_BASE_KERNELS = 4  # and one more for each further family. Longer kernels seldom score better
 _LEAST_STRENGTH = 0.01  # below it an SVM learns nothing
 _MOST_STRENGTH = 1000  # above it an SVM is slow, so only the evidence may go there
 
@@ -23,7 +23,7 @@ def child_of(
     draw = Draw(mother.kernel, father.kernel, bases, rng)
     edit = mutation.edit(draw)
     kernels = _edited(edit, mother, father, bases) if edit else []
-    most = max(MOST_BASE_KERNELS + len(bases.by_columns) - 1, draw.size(mother.kernel))
+    most = max(MOST_BASE_KERNELS + len(bases.by_family) - 1, draw.size(mother.kernel))
     if not kernels or draw.size(kernels[0]) > most:
         return None
     kernel, *counterparts = kernels

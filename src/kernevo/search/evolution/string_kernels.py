@@ -14,6 +14,7 @@ from kernevo.kernels.string_atoms import (
     Blosum,
     Chars,
     Descriptors,
+    Embedding,
     GroupSpectrum,
     Morgan,
     Pharmacophore,
@@ -24,6 +25,7 @@ from kernevo.kernels.string_atoms import (
 )
 from kernevo.strings.sequences import alphabet_of
 from kernevo.svm.hashed_leaves import WHOLE_ROWS
+from kernevo.tables.encoding.blocks import text_encoder_of
 
 #: The features of all rows under one base kernel, which take 16 bytes each. Settings that need more are not tried.
 _MOST_ENTRIES = 16_000_000
@@ -64,6 +66,8 @@ def atoms_for(name: str, features: Features, n_rows: int) -> list[Atom]:
     sample = _sample(features)
     if n_rows > WHOLE_ROWS:
         atoms = _within(_MOST_PRODUCTS, atoms, [n_rows**2 * _shared_features(atom, sample) for atom in atoms])
+    if block.type == "text" and text_encoder_of(features.blocks):
+        atoms.append(Embedding(_USUAL, columns=(name,)))
     return [_scaled(atom, sample) for atom in atoms]
 
 

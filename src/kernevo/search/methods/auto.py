@@ -30,7 +30,7 @@ from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Candidate, Proposal, loss_of
 from kernevo.search.draws import pick, tournament
 from kernevo.search.evolution.archipelago import Archipelago
-from kernevo.search.evolution.base_kernels import BaseKernels, on_all_levels
+from kernevo.search.evolution.base_kernels import BaseKernels, Family, family_of, on_all_levels
 from kernevo.search.evolution.island import KernelWithNoise, proposal_of
 from kernevo.search.evolution.large_table import LargeTable
 from kernevo.search.evolution.mutations import DRAWN
@@ -191,7 +191,7 @@ class Auto(Evolving):
         """Children of tournaments' winners. Each is one that has not been seen, if a few tries find one."""
         parents = _best_of_each_kernel(history, self._fitness)[: self.parents]
         fitness = [self._fitness(parent) for parent in parents]
-        donors_by_columns = _by_columns(_best_of_each_kernel(donors, self._fitness), bases)
+        donors_by_family = _by_family(_best_of_each_kernel(donors, self._fitness), bases)
         seen = {candidate.proposal.key for candidate in history}
 
         def new_child() -> Proposal | None:
@@ -200,7 +200,7 @@ class Auto(Evolving):
             if mutation.father == "rival":
                 father = parents[tournament(rng, fitness)]
             elif mutation.father == "donor":
-                father = _by_rank(rng, pick(rng, donors_by_columns))
+                father = _by_rank(rng, pick(rng, donors_by_family))
             return child_of(mutation, mother, father, bases, rng)
 
         children = []
@@ -273,12 +273,12 @@ def _best_of_each_kernel(candidates: list[Candidate], fitness: Callable[[Candida
     return list(best.values())
 
 
-def _by_columns(donors: list[Candidate], bases: BaseKernels) -> list[list[Candidate]]:
-    """Those on each column of strings, and the others. A column that is weak alone may add the most to a sum."""
-    groups: dict[tuple[str, ...], list[Candidate]] = {}
+def _by_family(donors: list[Candidate], bases: BaseKernels) -> list[list[Candidate]]:
+    """A family that is weak alone may add the most to a sum."""
+    groups: dict[Family, list[Candidate]] = {}
     for donor in donors:
         place = bases.place_of(donor.kernel)
-        groups.setdefault(() if place is None else bases.atoms[place].columns, []).append(donor)
+        groups.setdefault(Family() if place is None else family_of(bases.atoms[place]), []).append(donor)
     return list(groups.values())
 
 

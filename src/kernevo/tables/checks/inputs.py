@@ -1,11 +1,13 @@
 """Which columns are learned from, where only the targets can tell. It is shown training rows alone."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from kernevo.data.features import CONTENTS
-from kernevo.errors import listed, notify, quoted
+from kernevo.errors import listed, notify, quoted, recorded_warnings
+from kernevo.strings.encoders import EncoderChoice, encoder_if_any
 from kernevo.tables.checks.dependence import (
     centred,
     codes_of,
@@ -27,12 +29,13 @@ _FEWEST_PEOPLE = 20
 _FEWEST_TEXTS_TO_JUDGE = 100  # rows: in fewer, a real signal may not show
 _MOST_TEXTS = 2_500
 _MOST_CHARACTERS = 1_000_000  # in all of those
+_MOST_EMBEDDED_CHARACTERS = 100_000  # which take about a second
 _MOST_FEATURES = 3_000
 _TELLING_TEXT = 2.5  # standard errors. It is lenient, since a lost signal costs more than an idle column
 _IDLE_TEXT = "text that tells nothing of the target"
 
 
-def with_inputs_chosen(dataset: Dataset) -> Dataset:
+def with_inputs_chosen(dataset: Dataset, text_encoder: EncoderChoice = None) -> Dataset:
     """Without the columns that are the outcome, or that hold people's names or notes to no purpose; and with the
     quantities that were taken for identifiers. A column whose type was given stays as it is.
     """
@@ -49,7 +52,7 @@ def with_inputs_chosen(dataset: Dataset) -> Dataset:
         are_numbers = all(isinstance(dataset.table.identifiers[name], np.ndarray) for name in keys)
         flags = "--number or --category" if are_numbers else "--category"
         notify(f"Left out {listed(keys)}: {AN_IDENTIFIER}. {flags} (column_types) learns from one.")
-    idle = {column.name: why for column in schema.used if (why := _why_idle(dataset, column, targets))}
+    idle = {column.name: why for column in schema.used if (why := _why_idle(dataset, column, targets, text_encoder))}
     dataset = _without(dataset, idle)
     for column in dataset.table.schema.used:
         if column.holds_strings and not column.is_given and len(dataset.table.schema.used) > 1:
@@ -86,12 +89,12 @@ def _is_a_quantity(dataset: Dataset, name: str, targets: np.ndarray) -> bool:
     return does_a_curve_tell(left, values) or likeness(left, neighbours) > 0
 
 
-def _why_idle(dataset: Dataset, column: Column, targets: np.ndarray) -> str | None:
-    """A model would hold such a column's cells, which are often personal, and gain nothing by them."""
+def _why_idle(dataset: Dataset, column: Column, targets: np.ndarray, text_encoder: EncoderChoice) -> str | None:
+    """Such a column is often personal. A model would hold its levels or features, and gain nothing by them."""
     table = dataset.table
     if column.is_given:
         return None
-    if column.type == "text" and not _do_words_tell(dataset, column.name, targets):
+    if column.type == "text" and not _does_text_tell(dataset, column.name, targets, text_encoder):
         return _IDLE_TEXT
     if column.type != "category":
         return None
@@ -103,10 +106,8 @@ def _why_idle(dataset: Dataset, column: Column, targets: np.ndarray) -> str | No
     return None if has_effect else AN_IDENTIFIER
 
 
-def _do_words_tell(dataset: Dataset, name: str, targets: np.ndarray) -> bool:
-    """The score test of a linear kernel on the texts' words, or on their characters (Lin, 1997)."""
-    from sklearn.feature_extraction.text import TfidfVectorizer
-
+def _does_text_tell(dataset: Dataset, name: str, targets: np.ndarray, text_encoder: EncoderChoice) -> bool:
+    """The score test of a linear kernel on the texts' words, their characters or their meaning (Lin, 1997)."""
     table = dataset.table
     if len(table) < _FEWEST_TEXTS_TO_JUDGE or len(table.schema.used) == 1:
         return True
@@ -116,14 +117,29 @@ def _do_words_tell(dataset: Dataset, name: str, targets: np.ndarray) -> bool:
         : int(np.clip(affordable, _FEWEST_TEXTS_TO_JUDGE, _MOST_TEXTS))
     ]
     cells = [text.values[code] or "(missing)" for code in text.codes[rows]]
-    outputs = [centred(each[rows]) for each in (targets, unexplained(targets, table, []))]
-    for options in ({"token_pattern": r"\w+|\S"}, {"analyzer": "char", "ngram_range": (3, 3)}):
-        vectoriser = TfidfVectorizer(dtype=np.float32, max_features=_MOST_FEATURES, **options)
-        features = centred(vectoriser.fit_transform([f" {cell} " for cell in cells]).toarray())
+    outputs = [each[rows] for each in (targets, unexplained(targets, table, []))]
+    for features in map(centred, _descriptions(cells, text_encoder)):
         gram = features @ features.T
         np.fill_diagonal(gram, 0)
-        for output in outputs:
+        for output in (centred(each[: len(features)]) for each in outputs):
             terms = gram * (output @ output.T)
             if terms.sum() > _TELLING_TEXT * np.sqrt(2 * np.square(terms).sum()):
                 return True
     return False
+
+
+def _descriptions(cells: list[str], text_encoder: EncoderChoice) -> Iterator[np.ndarray]:
+    """Features of the cells, the cheapest first. Vectors are dear, so only the first cells get those."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    from kernevo.strings.products import distinct_ids, narrowed
+
+    for options in ({"token_pattern": r"\w+|\S"}, {"analyzer": "char", "ngram_range": (3, 3)}):
+        vectoriser = TfidfVectorizer(dtype=np.float32, max_features=_MOST_FEATURES, **options)
+        yield vectoriser.fit_transform([f" {cell} " for cell in cells]).toarray()
+    with recorded_warnings():  # a search says so, if it has to do without
+        encoder = encoder_if_any(text_encoder)
+    if encoder:
+        count = np.searchsorted(np.cumsum([len(cell) for cell in cells]), _MOST_EMBEDDED_CHARACTERS)
+        vectors = encoder(cells[: max(int(count), 1)])
+        yield narrowed(vectors, distinct_ids(vectors)).toarray()

@@ -8,7 +8,7 @@ import numpy as np
 from kernevo import limits
 from kernevo.data.features import CONTENTS
 from kernevo.errors import InputError, quoted
-from kernevo.strings.molecules import canonical_smiles
+from kernevo.strings.molecules import canonical_smiles, has_several_parts
 from kernevo.strings.recognition import kind_of
 from kernevo.strings.sequences import GAP, LETTERS, alphabet_of, in_capitals
 from kernevo.tables.columns.categories import MOST_LEVELS
@@ -21,6 +21,8 @@ _SHARE_OF_NEW_CELLS = 0.1
 _ROWS_A_LEVEL = 4  # with fewer, the repeats are more likely copied rows
 #: As programs write a missing value. Each would pass for a short protein.
 _NO_VALUE = frozenset({"NA", "na", "NaN", "nan", "NULL", "null", "None", "none"})
+_PARENTS = "without salts and solvents"
+_OFTEN = 1 / 3  # of the distinct cells. A registry of drugs has fewer salts
 _TO_ALPHABET = {"DNA": str.maketrans("U", "T"), "RNA": str.maketrans("T", "U")}
 
 
@@ -81,15 +83,23 @@ class TextColumn(StringColumn):
 
 @dataclass(frozen=True)
 class SmilesColumn(StringColumn):
+    """Unless the training molecules often have several parts, its spelling says that each is read as its parent."""
+
     type: str = "smiles"
+
+    spellings = (_PARENTS,)
 
     @property
     def contents(self) -> str:
         return "valid SMILES"
 
+    def _fitted(self, text: Text) -> Self:
+        mixtures = sum(map(has_several_parts, text.values))
+        return self if mixtures > _OFTEN * (len(text.values) - 1) else replace(self, spelling=_PARENTS)
+
     def _spelled(self, cells: list[str]) -> list[str]:
         try:
-            return canonical_smiles(cells)
+            return canonical_smiles(cells, are_parents=self.spelling == _PARENTS)
         except InputError as lack:
             raise InputError(f"Column {quoted(self.name)} holds {CONTENTS[self.type]}. {lack}") from None
 

@@ -19,6 +19,7 @@ from kernevo.data.features import (
 )
 from kernevo.data.times import SECONDS_A_DAY
 from kernevo.errors import quoted
+from kernevo.strings.encoders import TextEncoder
 from kernevo.tables.columns.names import Names
 from kernevo.tables.columns.schema import Schema
 from kernevo.tables.encoding.levels import Levels
@@ -40,6 +41,7 @@ class EncodedBlocks(Blocks):
     scale: np.ndarray
     flagged: np.ndarray
     levels: tuple[Levels, ...]
+    text_encoder: TextEncoder | None = None
     are_as_given: bool = False
 
     @property
@@ -129,3 +131,12 @@ class EncodedBlocks(Blocks):
 
     def _hint(self, name: str) -> str:
         return nearest_hint(name, self.schema.names) if self.schema.named else numbered_hint(self.schema.width)
+
+
+def text_encoder_of(blocks: Blocks) -> TextEncoder | None:
+    return blocks.text_encoder if isinstance(blocks, EncodedBlocks) else None
+
+
+def with_text_encoder(blocks: Blocks, encoder: TextEncoder) -> Blocks:
+    assert isinstance(blocks, EncodedBlocks)
+    return replace(blocks, text_encoder=encoder)

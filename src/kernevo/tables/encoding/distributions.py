@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from kernevo.tables.columns.schema import Schema, Table
+from kernevo.tables.encoding.contents import Contents
 from kernevo.tables.encoding.levels import Levels, level_codes
 
 _CUT_QUANTILES = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -31,11 +32,13 @@ class Distribution:
     """A column's training rows, counted in bins.
 
     A number's bins end at its `cuts`, with one more above them and a last one for gaps. A category has one for each of
-    the encoder's kept levels, and last the count of unseen ones that so many rows would bring.
+    the encoder's kept levels, and last the count of unseen ones that so many rows would bring. A column of strings
+    has the bins of its cells' lengths, and its `contents` unless the model is from an older file.
     """
 
     counts: Sequence[float]
     cuts: Sequence[float] = ()
+    contents: Contents | None = None
 
 
 #: For each of the `measures`, and then for each category.
@@ -51,9 +54,10 @@ def distributions_of(table: Table, levels: Sequence[Levels]) -> Distributions:
     if len(table) > most:
         table = table[np.sort(np.random.default_rng(0).choice(len(table), most, replace=False))]
     distributions = []
-    for values in np.sort(measures(table).T, axis=1):
+    contents = {name: Contents.of(table, name) for name in table.schema.strings}
+    for name, values in zip(summarised_names(table.schema), np.sort(measures(table).T, axis=1), strict=False):
         cuts = _cuts(values[~np.isnan(values)])
-        distributions.append(Distribution(number_counts(values, cuts).tolist(), cuts.tolist()))
+        distributions.append(Distribution(number_counts(values, cuts).tolist(), cuts.tolist(), contents.get(name)))
     return (*distributions, *(Distribution(_training_level_counts(table, each).tolist()) for each in levels))
 
 

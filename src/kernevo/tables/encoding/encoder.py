@@ -12,6 +12,7 @@ from kernevo import limits
 from kernevo.data.features import Features, Rows, is_sparse
 from kernevo.data.times import SECONDS_A_DAY, SECONDS_A_YEAR
 from kernevo.errors import InputError, quoted
+from kernevo.strings.encoders import TextEncoder
 from kernevo.tables.columns.categories import MOST_LEVELS
 from kernevo.tables.columns.schema import Schema, Table
 from kernevo.tables.columns.zones import has_changes, in_local_time
@@ -56,6 +57,7 @@ class Encoder:
     `fences` are keyed by place among the numeric columns. A value beyond its column's fence is missing, and so is
     a slip by the `spans`. At the `time_place` the fill stands for a missing time, even in a derived column.
     The column of dates that is named as `local_time` is read by its zone's clock, which daily cycles follow.
+    A model that compares text by its meaning has the `text_encoder` that its vectors came from.
     """
 
     kept: np.ndarray
@@ -70,6 +72,7 @@ class Encoder:
     spans: Spans | None = None
     time_place: int | None = None
     local_time: str | None = None
+    text_encoder: TextEncoder | None = None
 
     @classmethod
     def fit(
@@ -151,7 +154,7 @@ class Encoder:
         return np.r_[sources[self.kept], sources[self.flagged], categories].astype(int)
 
     def blocks(self, schema: Schema) -> EncodedBlocks:
-        return EncodedBlocks(schema, self.kept, self.centre, self.scale, self.flagged, self.levels)
+        return EncodedBlocks(schema, self.kept, self.centre, self.scale, self.flagged, self.levels, self.text_encoder)
 
     def __call__(self, table: Table, unseen: Counter[str] | None = None) -> Features:
         """The encoded rows. Cells with a level that training never saw are counted in `unseen`."""

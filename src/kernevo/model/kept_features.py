@@ -1,0 +1,113 @@
+"""What a model keeps of its support vectors' text, molecules and sequences: their features, and no cell.
+
+A model file has the features by id. Each has the rows that it is in, as small steps that compress well.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from kernevo.data.features import Features
+from kernevo.kernels import Input
+from kernevo.kernels.string_inputs import string_features
+from kernevo.model.archive import Archive, require
+from kernevo.strings.feature_map import WIDTH, CellFeatures, FeatureMap, KeptCell, joined
+
+_BYTES = 8  # of a whole number
+
+
+def without_cells(support: Features, spaces: Iterable[Input]) -> Features:
+    """The rows with the features that these inputs compare, in place of their cells."""
+    return _with_features(support, spaces, lambda _, place, each: each.found_in(_cells_at(support, place)))
+
+
+def feature_arrays(support: Features, spaces: Iterable[Input]) -> dict[str, np.ndarray]:
+    return {
+        f"support/features/{k}/{name}": array
+        for k, (place, feature_map) in enumerate(_sources(support, spaces))
+        for name, array in _packed(feature_map.found_in(_cells_at(support, place))).items()
+    }
+
+
+def with_stored_features(archive: Archive, support: Features, spaces: Iterable[Input]) -> Features:
+    return _with_features(support, spaces, lambda k, *_: _unpacked(archive, f"support/features/{k}", len(support)))
+
+
+def _cells_at(support: Features, place: int) -> list[str]:
+    assert support.strings is not None
+    return list(support.strings[:, place])
+
+
+def _sources(support: Features, spaces: Iterable[Input]) -> list[tuple[int, FeatureMap]]:
+    """Each column's place among the strings with a map that describes it, in the order of the inputs."""
+    sources = []
+    for space in string_features(spaces):
+        place = support.blocks.of_strings(space.columns[0], space.feature_map.kind).string_place
+        assert place is not None
+        sources.append((place, space.map_for(support.blocks)))
+    return list(dict.fromkeys(sources))
+
+
+def _with_features(
+    support: Features, spaces: Iterable[Input], find: Callable[[int, int, FeatureMap], Sequence[CellFeatures]]
+) -> Features:
+    """`find` is given the number of each of the `_sources`, and that source. Any other column is left empty."""
+    if not support.blocks.string_names:
+        return support
+    by_place: dict[int, dict[str, Sequence[CellFeatures]]] = {}
+    for k, (place, feature_map) in enumerate(_sources(support, spaces)):
+        by_place.setdefault(place, {})[feature_map.key] = find(k, place, feature_map)
+    strings = np.full((len(support), len(support.blocks.string_names)), "", object)
+    for place, by_key in by_place.items():
+        for row in range(len(support)):
+            strings[row, place] = KeptCell.numbered(row, {key: found[row] for key, found in by_key.items()})
+    return replace(support, strings=strings)
+
+
+def _packed(found: Sequence[CellFeatures]) -> dict[str, np.ndarray]:
+    from scipy import sparse
+
+    ids, values, starts = joined(found)
+    distinct_ids, columns = np.unique(ids, return_inverse=True)
+    by_id = sparse.csr_array((values, columns, starts), shape=(len(found), len(distinct_ids))).tocsc()
+    distinct_values, choices = np.unique(by_id.data, return_inverse=True)
+    return {
+        "ids": _as_bytes(np.diff(distinct_ids, prepend=0)),
+        "counts": _as_bytes(np.diff(by_id.indptr)),
+        "rows": _as_bytes(np.diff(by_id.indices, prepend=0) % max(len(found), 1)),
+        "values": distinct_values,
+        "choices": _as_bytes(choices),
+    }
+
+
+def _unpacked(archive: Archive, folder: str, n_rows: int) -> list[CellFeatures]:
+    from scipy import sparse
+
+    steps, counts, row_steps, choices = (
+        _from_bytes(archive.array(f"{folder}/{name}", np.uint8, None, None))
+        for name in ("ids", "counts", "rows", "choices")
+    )
+    ids = np.cumsum(steps)
+    require(((ids >= 0) & (ids < WIDTH)).all(), "a feature's id is out of range")
+    values = archive.array(f"{folder}/values", float, None)[choices]
+    rows = np.cumsum(row_steps) % max(n_rows, 1)
+    by_id = sparse.csc_array((values, rows, np.r_[0, np.cumsum(counts)]), shape=(n_rows, len(ids)))
+    by_id.check_format()
+    by_row = by_id.tocsr()
+    ids = ids[by_row.indices]
+    return [CellFeatures(ids[start:end], by_row.data[start:end]) for start, end in pairwise(by_row.indptr)]
+
+
+def _as_bytes(numbers: np.ndarray) -> np.ndarray:
+    """In shape (n_bytes, n_numbers), with the lowest bytes first, and with as many as the largest number needs."""
+    n_bytes = max(1, -(-int(numbers.max(initial=0)).bit_length() // 8))
+    return numbers.astype("<i8").view(np.uint8).reshape(-1, _BYTES).T[:n_bytes].copy()
+
+
+def _from_bytes(planes: np.ndarray) -> np.ndarray:
+    require(0 < len(planes) <= _BYTES, "the support vectors' features are invalid")
+    numbers = np.zeros((planes.shape[1], _BYTES), np.uint8)
+    numbers[:, : len(planes)] = planes.T
+    return numbers.view("<i8")[:, 0]

@@ -1,0 +1,59 @@
+"""A text encoder's two files, from a folder or from huggingface.co."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from kernevo.errors import InputError, optional
+
+#: The first that an encoder has is taken. A quantised network is a quarter of the size, and over twice as fast.
+_NETWORKS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
+_TOKENIZER = "tokenizer.json"
+_SECONDS_TO_ANSWER = 10
+
+
+class EncoderFiles(NamedTuple):
+    """`title` is a name and commit on huggingface.co, or a folder's own name."""
+
+    title: str
+    network: Path
+    tokenizer: Path
+
+
+def files_from(source: str) -> EncoderFiles:
+    """`source` is an absolute path, NAME or NAME@REVISION."""
+    is_folder = os.path.isabs(source)
+    if is_folder and not os.path.isdir(source):
+        raise InputError(f"The text encoder {source!r} is no folder.")
+    find = _in_folder if is_folder else _from_hub
+    tokenizer = find(source, _TOKENIZER)
+    network = tokenizer and next(filter(None, (find(source, file) for file in _NETWORKS)), None)
+    if not tokenizer or not network:
+        raise InputError(f"{source!r} has no {_NETWORKS[1] if tokenizer else _TOKENIZER}, which a text encoder needs.")
+    folder = tokenizer.parent.name  # in the hub's cache, it is the commit
+    return EncoderFiles(folder if is_folder else f"{source.partition('@')[0]}@{folder}", network, tokenizer)
+
+
+def _in_folder(folder: str, file: str) -> Path | None:
+    path = Path(folder, file)
+    return path if path.is_file() else None
+
+
+def _from_hub(source: str, file: str) -> Path | None:
+    """It is downloaded once. From then on nothing is asked of the network."""
+    hub = optional("huggingface_hub", "text")
+    name, _, revision = source.partition("@")
+    try:
+        if cached := hub.try_to_load_from_cache(name, file, revision=revision or None):
+            return Path(cached) if isinstance(cached, str) else None  # or else the hub has said that there is none
+        hub.model_info(name, timeout=_SECONDS_TO_ANSWER)  # with no network, a download would try for half a minute
+        with suppress(hub.errors.EntryNotFoundError):
+            return Path(hub.hf_hub_download(name, file, revision=revision or None))
+        return None
+    except Exception as problem:  # the hub's client, its HTTP library and the file system each raise their own kinds
+        raise InputError(
+            f"The text encoder {name!r} is no folder here, and could not be downloaded from huggingface.co "
+            f"({type(problem).__name__}). Fetch it where there is a network, and give its folder as --text-encoder "
+            "(text_encoder)."
+        ) from None

@@ -1,0 +1,56 @@
+"""What the cells of a column of strings had in them in training: how many had each of some common features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernevo.strings.feature_map import FeatureMap, joined
+from kernevo.strings.molecules import MorganCounts
+from kernevo.strings.sequences import Kmers
+from kernevo.strings.words import WholeWords
+from kernevo.tables.columns.schema import Table
+from kernevo.tables.encoding.levels import FEWEST_ROWS_TO_SHOW
+
+_MAPS: dict[str, FeatureMap] = {"text": WholeWords(), "smiles": MorganCounts(1), "sequence": Kmers(3)}
+_MOST_FEATURES = 50
+_MOST_CELLS = 3_000
+_MOST_CHARACTERS = 500_000  # in those
+_CHOOSING_SHARE = 1 / 3  # of the cells
+_WORTH_OF_A_CONSTANT = 0.1  # a feature of every cell is as telling as one of this share of them
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Of `n_cells` filled cells, the `counts` that have each of the features with these `ids`."""
+
+    ids: Sequence[int]
+    counts: Sequence[int]
+    n_cells: int
+
+    @classmethod
+    def of(cls, table: Table, name: str) -> "Contents":
+        """Some cells choose the features and others count them, or one that was common by chance would seem to fade."""
+        text = table.text(name)
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(text.codes))[:_MOST_CELLS]
+        lengths = np.array([len(cell) for cell in text.values])[text.codes[rows]]
+        rows = rows[np.cumsum(lengths) <= _MOST_CHARACTERS]
+        choosing, counted = np.split(rows, [int(_CHOOSING_SHARE * len(rows))])
+        ids, counts = np.unique(_ids_in(table[choosing], name), return_counts=True)
+        worth = counts * ((1 + _WORTH_OF_A_CONSTANT) * len(choosing) - counts)
+        best = np.argsort(-worth, kind="stable")
+        ids = ids[best[counts[best] >= FEWEST_ROWS_TO_SHOW][:_MOST_FEATURES]]
+        return cls(ids.tolist(), counts_of(ids.tolist(), table[counted], name).tolist(), len(counted))
+
+
+def counts_of(ids: Sequence[int], table: Table, name: str) -> np.ndarray:
+    """How many of a column's cells have each of these features."""
+    found = _ids_in(table, name)
+    return np.array([np.count_nonzero(found == each) for each in ids], int)
+
+
+def _ids_in(table: Table, name: str) -> np.ndarray:
+    """Each feature's id, once for each cell that has it."""
+    text = table.text(name)
+    cells = [text.values[code] for code in text.codes if code]
+    return joined(_MAPS[table.schema.column(name).type].found_in(cells))[0]
