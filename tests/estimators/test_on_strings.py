@@ -223,10 +223,33 @@ def test_a_reason_names_the_word_that_pushed(padding):
     assert re.search(r'lowers .* by "flimsy"$', down)
 
 
+def test_a_comment_that_few_rows_have_is_kept_if_it_tells():
+    cells, is_liked = reviews(1500)
+    is_filled = np.arange(1500) % 25 == 0
+    noise = np.random.default_rng(0).normal(size=(2, 1500))
+    X = {"comment": np.where(is_filled, cells, None).tolist(), "size": noise[0]}
+    with pytest.warns(KernevoWarning, match="'comment' is learned from as text"):
+        EvolvedSVR(max_evaluations=2, text_encoder=False).fit(X, is_filled * (is_liked - 0.5) * 2 + noise[1])
+
+
+def test_notes_among_stock_answers_are_text_and_stay_out_of_the_file(cli):
+    cells, y = reviews(800)
+    notes = np.where(np.arange(800) < 60, cells, np.where(y, "all fine", "no comment"))
+    pl.DataFrame({"comment": notes, "liked": y}).write_csv("survey.csv")
+    cli("fit", "survey.csv", "--evaluations", 2)
+    assert not any(cell.encode() in unzipped("survey.kev") for cell in cells[:60])
+
+
+def test_a_label_may_be_the_name_of_its_column(cli):
+    cells, y = reviews(60)
+    pl.DataFrame({"message": cells, "spam": np.where(y, "spam", "ham")}).write_csv("mail.csv")
+    assert cli("inspect", "mail.csv", "--json").json["rows"] == 60
+
+
 def test_only_whole_words_are_listed():
     (found,) = WholeWords().readable(["Don ' t buy!! It 's 2.5 x worse, I'd say 👎"])
-    assert found == ["don", "buy", "it", "2.5", "worse", "i'd", "say", "👎", "i'd say", "say 👎", "(start) don"]
-    assert WholeWords().readable(["猫が好き。"]) == [["猫が", "が好", "好き", "(start) 猫が"]]
+    assert found == ["don", "buy", "it", "2.5", "worse", "i'd", "say", "👎", "i'd say", "say 👎"]
+    assert WholeWords().readable(["猫が好き。"]) == [["猫が", "が好", "好き"]]
 
 
 def test_numbered_atoms_are_another_spelling():

@@ -6,6 +6,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+import time
 import zipfile
 from itertools import product
 
@@ -94,7 +95,7 @@ def test_the_search_learns_what_words_cannot_tell():
     model = fitted()
     assert "embedding(note" in str(model.kernel_)
     assert model.score(NEW, NEW_LABELS) > 0.9
-    words_alone = fitted(text_encoder=False)
+    words_alone = fitted(text_encoder="none")
     assert not any("embedding" in str(row) for row in words_alone.history_)
     assert words_alone.score(NEW, NEW_LABELS) < 0.8
 
@@ -110,13 +111,16 @@ def test_text_that_tells_only_by_its_meaning_is_not_left_out(shared):
 
 def test_each_distinct_cell_is_embedded_once_and_a_loaded_model_embeds_only_new_rows(cli, embedded):
     X, y = sightings()
-    pl.DataFrame({**X, "is_animal": y}).write_csv("notes.csv")
-    said = cli("fit", "notes.csv", "--evaluations", 12, "--report", "report.html").err
+    replies = np.random.default_rng(0).choice(X["note"], len(y))
+    pl.DataFrame({**X, "reply": replies, "is_animal": y}).write_csv("notes.csv")
+    said = cli(
+        "fit", "notes.csv", "--text", "note", "--text", "reply", "--evaluations", 12, "--report", "report.html"
+    ).err
     assert sorted(filter(None, embedded)) == sorted(X["note"])
     assert "Embedding text" in said
     embedded.clear()
     DEFAULT_ENCODER.cache.clear()
-    load("notes.kev").predict(NEW)
+    load("notes.kev").predict(NEW | {"reply": NEW["note"]})
     assert embedded == NEW["note"]
 
 
@@ -130,11 +134,13 @@ def test_a_row_is_predicted_the_same_in_any_batch_and_by_any_copy(tmp_path):
         np.testing.assert_array_equal(copy.predict_proba(NEW), expected)
 
 
-def test_a_time_limit_that_is_too_short_to_embed_in_leaves_the_words():
+@pytest.mark.parametrize("has_checkpoint", [False, True])
+def test_a_time_limit_that_is_too_short_to_embed_in_leaves_the_words(has_checkpoint, tmp_path):
+    checkpoint = tmp_path / "search" if has_checkpoint else None
     X, y = sightings()
     X = {"note": [f"{note} on day {day}. " * 300 for day, note in enumerate(X["note"])]}
     with pytest.warns(KernevoNotice, match="by its words alone. Embedding 50 texts would take"):
-        model = EvolvedSVC(time_limit=0.5, n_jobs=1, ensemble_size=1, max_evaluations=2).fit(X, y)
+        model = EvolvedSVC(time_limit=0.5, n_jobs=1, max_evaluations=2, checkpoint=checkpoint).fit(X, y)
     assert "embedding" not in str(model.kernel_)
     with pytest.raises(InputError, match=r"more than the time limit \(--time\) leaves"):
         EvolvedSVC(kernel="embedding(note)", time_limit=0.5, n_jobs=1).fit(X, y)
@@ -154,8 +160,8 @@ def test_another_encoder_runs_only_if_the_user_names_it(cli, own_encoder, encode
     assert len(cli("predict", "model.kev", "new.csv", "--text-encoder", "own").out.splitlines()) == 31
 
 
-def test_a_name_in_a_file_is_never_followed(own_encoder, encoder_folder, tmp_path, monkeypatch):
-    fitted(text_encoder=encoder_folder).save(tmp_path / "model.kev")
+def test_a_name_in_a_file_is_never_followed(own_encoder, tmp_path, monkeypatch):
+    fitted(text_encoder=own_encoder).save(tmp_path / "model.kev")
     with zipfile.ZipFile(tmp_path / "model.kev") as original, zipfile.ZipFile(tmp_path / "edited.kev", "w") as edited:
         manifest = json.loads(original.read("kernevo.json"))
         manifest["encoder"]["text_encoder"] |= {"name": str(own_encoder), "source": str(own_encoder)}
@@ -164,8 +170,27 @@ def test_a_name_in_a_file_is_never_followed(own_encoder, encoder_folder, tmp_pat
     sources = []
     network = encoders._network
     monkeypatch.setattr(encoders, "_network", lambda source: sources.append(source) or network(source))
-    load(tmp_path / "edited.kev").predict({"note": ["a note that no test has seen"]})
-    assert set(sources) == {DEFAULT_ENCODER.source}
+    with pytest.raises(InputError, match="only if you name it"):
+        load(tmp_path / "edited.kev").predict(NEW)
+    assert sources == []
+
+
+def test_a_copy_of_the_default_ties_no_model_to_its_folder(encoder_folder, tmp_path):
+    shutil.copytree(encoder_folder, tmp_path / "copy", ignore=shutil.ignore_patterns("model.onnx"))
+    model = fitted(text_encoder=tmp_path / "copy")
+    model.save(tmp_path / "model.kev")
+    shutil.rmtree(tmp_path / "copy")
+    encoders._network.cache_clear()
+    for copy in (load(tmp_path / "model.kev"), pickle.loads(pickle.dumps(model))):
+        assert copy.score(NEW, NEW_LABELS) > 0.9
+
+
+def test_a_slow_download_leaves_the_search_its_time(monkeypatch):
+    files_from = encoders.files_from
+    monkeypatch.setattr(encoders, "files_from", lambda source: time.sleep(3) or files_from(source))
+    encoders._network.cache_clear()
+    encoders._lack_of_the_default.cache_clear()
+    assert len(fitted(time_limit=3).history_) > 1
 
 
 @pytest.mark.parametrize(
@@ -184,7 +209,10 @@ def test_an_encoder_that_was_asked_for_must_work(settings, message):
 
 @pytest.mark.parametrize(
     ("lack", "remedy"),
-    [("", "give its folder as --text-encoder"), ("sys.modules['tokenizers'] = None", "pip install '.[text]'")],
+    [
+        ("", "hf download Xenova/all-MiniLM-L6-v2 --revision 751bff"),
+        ("sys.modules['tokenizers'] = None", "pip install '.[text]'"),
+    ],
     ids=["network", "extra"],
 )
 def test_without_the_encoder_a_search_goes_on_and_a_model_that_needs_it_does_not(lack, remedy, tmp_path):

@@ -131,7 +131,10 @@ def test_a_stray_quote_swallows_no_rows(tmp_path):
 
 
 def test_text_that_recurs_is_a_category():
-    assert read({"cells": KINDS["text"] * 6})[0].schema.categories == ["cells"]
+    assert read({"cells": KINDS["text"] * 10})[0].schema.categories == ["cells"]
+    assert read({"cells": KINDS["text"] * 6})[0].schema.strings == ["cells"]
+    titles = [" ".join(cell.split()[:4]) for cell in KINDS["text"]]
+    assert read({"cells": titles * 6})[0].schema.categories == ["cells"]
 
 
 def test_a_series_keeps_its_name_and_may_be_all_gaps():

@@ -15,7 +15,7 @@ from kernevo.tables.new_files import new_tables
 # These keep the text fit for a terminal; --json has everything.
 _MOST_COLUMNS = 40
 _LONGEST_NAME = 40
-_LEGEND = "A distance is the share of rows that would have to move: 0 is no change, and 1 no overlap."
+_LEGEND = "A distance of 0 is no change, and 1 is no overlap. A column has drifted if it changed beyond chance."
 
 
 def run(options: Namespace) -> None:

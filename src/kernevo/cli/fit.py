@@ -23,6 +23,7 @@ from kernevo.estimators.arguments import trainable
 from kernevo.estimators.base import Evolved
 from kernevo.estimators.baselines import can_forecast, seasonal_naive_outcome
 from kernevo.estimators.parameters import as_strategy
+from kernevo.fitting.embed import seconds_to_load
 from kernevo.model import Model
 from kernevo.output.file_kinds import HISTORY, MODEL, REPORT
 from kernevo.output.files import holds_something, replacing
@@ -119,6 +120,8 @@ def _fitted(
         with shown(settings["verbose"]):
             has_strings = bool(data.table.schema.strings)
             compile_search(has_strings, settings["method"].finds_structure, not data.is_classification)
+            if settings["kernel"] is None and settings["method"].finds_structure:
+                seconds_to_load(options.text_encoder, data.table.schema)
         if needs_refit:
             settings = settings | {"time_limit": options.time * _SEARCH_SHARE}
     started = time.monotonic()

@@ -96,8 +96,8 @@ def _model_text(model: Model) -> str:
         lines.append(f"{len(model.series):,} series are named by {listed(model.schema.series)}.")
     if model.schema.exposure:
         lines.append(f"Predictions are proportional to {quoted(model.schema.exposure)}.")
-    if model.encoder.text_encoder:
-        lines.append(f"It needs the text encoder {model.encoder.text_encoder.title}.")
+    if text_encoder := model.encoder.text_encoder:
+        lines.append(f"It needs the text encoder {text_encoder.title}, whose checksum is {text_encoder.checksum}.")
     if model.compression:
         lines.append(compression_text(model))
     elif origin.search_score is not None:

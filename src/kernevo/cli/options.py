@@ -93,17 +93,13 @@ def parser() -> argparse.ArgumentParser:
         if own in (fit, compare, demo):
             _resources(add, is_comparison=own is compare)
         if own not in (export, compress):
-            add("--text-encoder", type=_text_encoder, metavar="NAME", help=_TEXT_ENCODER)
+            add("--text-encoder", metavar="NAME", help=_TEXT_ENCODER)
         add("--quiet", action="store_true", help="no progress; notices and warnings still show")
         if own not in (predict, forecast):
             add("--json", action="store_true", help="print one JSON object")
         if own not in (demo, export, compress):
             _file(own.add_argument_group("file layout (recognised unless given)").add_argument)
     return root
-
-
-def _text_encoder(text: str) -> str | bool:
-    return False if text.lower() == "none" else text
 
 
 def _training(command: argparse.ArgumentParser, reads_files: bool, is_comparison: bool) -> None:

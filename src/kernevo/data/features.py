@@ -108,7 +108,7 @@ class Blocks:
         block = self[name]
         if block.type != kind:
             raise ColumnError(
-                f"{quoted(block.name)} is not read as {CONTENTS[kind]} (--{kind} or column_types say that it is)"
+                f"{quoted(block.name)} is not read as {CONTENTS[kind]} (--{kind} or column_types would read it so)"
             )
         return block
 

@@ -128,6 +128,7 @@ class Evolved(ModelMethods, SearchParameters):
         dataset = with_roles(dataset, self.get_params(deep=False), may_be_in_time=self.time_column is None)
         shown_to_splitter = None if isinstance(X, Table | Mapping) else X
         dataset = trainable(dataset, self.cv, as_strategy(self.method).rules.folds, shown_to_splitter)
+        started += embed.seconds_to_load(self._usable_encoder, dataset.table.schema)
         given = self._learnable(self._affordable(dataset))
         return self._fit(given, audit(given, self.keep_outliers), started)
 
@@ -135,6 +136,7 @@ class Evolved(ModelMethods, SearchParameters):
         """As `fit`, on trainable rows of a table whose faults the caller has warned of. It is not public."""
         started = time.monotonic()
         self._check_parameters()
+        started += embed.seconds_to_load(self._usable_encoder, dataset.table.schema)
         given = self._learnable(self._affordable(dataset))
         return self._fit(given, self._screened(given), started)
 
@@ -150,9 +152,9 @@ class Evolved(ModelMethods, SearchParameters):
             with connected(self.client) as connection:
                 context = self._context(seed_of(self.random_state), data, started, progress, connection)
                 data, configuration = self._under_its_loss(learned, data, configuration, context)
-                data = embed.for_search(data, self.text_encoder, configuration, self._for_choices(context))
+                data = embed.for_search(data, self.text_encoder, configuration, context)
                 encoder = replace(encoder, text_encoder=text_encoder_of(data.features.blocks))
-                if checkpoint := self._checkpoint(given, encoder, configuration, context.seed):
+                if checkpoint := self._checkpoint(given, configuration, context.seed):
                     context = replace(context, seed=checkpoint.seed, checkpoint=checkpoint)
                 run, calibration_rows = pipeline.run(data, configuration, context)
             conformal = conformalize(run, calibration_rows, scaled.rows)
@@ -246,12 +248,10 @@ class Evolved(ModelMethods, SearchParameters):
     ) -> tuple[TrainingData, Configuration]:
         if dataset.is_classification:
             return data, configuration
-        loss = choose_loss(self._loss_request, dataset, data, self.time_limit, self._for_choices(context))
+        if self.checkpoint is not None:  # a search that resumes with more time must make the same choice
+            context = replace(context, deadline=None)
+        loss = choose_loss(self._loss_request, dataset, data, self.time_limit, context)
         return under_loss(loss, dataset, data, configuration)
-
-    def _for_choices(self, context: Context) -> Context:
-        """A search that resumes with more time must make the same choices before it starts."""
-        return context if self.checkpoint is None else replace(context, deadline=None)
 
     def loss_for(self, dataset: Dataset) -> Loss:
         """The one that a fit on these trainable rows of a numeric target would take. It is not public."""
@@ -264,9 +264,7 @@ class Evolved(ModelMethods, SearchParameters):
             context = self._context(0, data, time.monotonic(), progress, None)
             return choose_loss(self._loss_request, dataset, data, self.time_limit, context)
 
-    def _checkpoint(
-        self, given: Dataset, encoder: Encoder, configuration: Configuration, seed: int
-    ) -> Checkpoint | None:
+    def _checkpoint(self, given: Dataset, configuration: Configuration, seed: int) -> Checkpoint | None:
         if self.checkpoint is None:
             return None
         settings: dict[str, Any] = {"data": given.digest(), **self._evaluation_settings(configuration, given.splitting)}
@@ -274,8 +272,7 @@ class Evolved(ModelMethods, SearchParameters):
             settings["column names"] = given.table.schema.names
         if strings := [f"{each.name}: {each.type}" for each in given.table.schema.used if each.holds_strings]:
             settings["columns of strings"] = strings
-        if encoder.text_encoder:
-            settings["text encoder"] = encoder.text_encoder.checksum
+            settings["text encoders (--text-encoder)"] = str(self._usable_encoder)
         if given.table.schema.exposure:
             settings["exposure"] = given.table.schema.exposure
         if given.table.schema.series:
@@ -329,7 +326,7 @@ class Evolved(ModelMethods, SearchParameters):
         )
         if maps := run.expansion.molecule_maps:
             origin = replace(origin, rdkit=rdkit_version(), rdkit_probes=probe_sums(maps))
-        if not embedded_columns([*origin.kernel.spaces, *run.expansion.spaces]):
+        if not embedded_columns(run.expansion.spaces_beside(origin.kernel)):
             encoder = replace(encoder, text_encoder=None)
         model = Model(dataset.table.schema, encoder, run.expansion, run.head, origin, conformal=conformal)
         series = series_of(scaled, given, encoder, run.scales)

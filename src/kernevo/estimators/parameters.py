@@ -22,6 +22,7 @@ from kernevo.kernels import Kernel, as_kernel
 from kernevo.kernels.parser import kernel_on
 from kernevo.kernels.products import products_of
 from kernevo.kernels.series_atoms import is_own
+from kernevo.kernels.string_inputs import embedded_columns
 from kernevo.model.heads import ClassHead, Head
 from kernevo.model.losses import SQUARED_ERROR, Deviance
 from kernevo.output.files import PathLike
@@ -31,7 +32,7 @@ from kernevo.search.methods.given import Given
 from kernevo.search.metric_names import Measure, known_metric, metric_name, name_of
 from kernevo.search.scoring import Scoring
 from kernevo.strategies import Strategy
-from kernevo.strings.encoders import EncoderChoice, check_choice
+from kernevo.strings.encoders import EncoderChoice, is_none
 from kernevo.tables.checks.inputs import with_inputs_chosen
 from kernevo.tables.labelled import Dataset
 
@@ -96,7 +97,7 @@ class SearchParameters(BaseEstimator):
         check_positive("ensemble_size (--ensemble-size)", self.ensemble_size, whole=True, optional=True)
         if not isinstance(self.tune_kernel, bool | np.bool_):
             raise InputError(f"tune_kernel must be True or False, not {quoted(self.tune_kernel)}.")
-        check_choice(self.text_encoder)
+        is_none(self.text_encoder)
         as_strategy(self.method)
         _ = self._loss_request
         if self.kernel is not None:
@@ -117,11 +118,19 @@ class SearchParameters(BaseEstimator):
             return [self.seed_kernels]
         return self.seed_kernels or ()
 
+    @property
+    def _usable_encoder(self) -> EncoderChoice:
+        """`text_encoder`, or False if no kernel of this fit could need one."""
+        formulas = self._seed_formulas if self.kernel is None else [self.kernel]
+        is_needed = embedded_columns(space for formula in formulas for space in as_kernel(formula).spaces)
+        is_searched = self.kernel is None and as_strategy(self.method).finds_structure
+        return self.text_encoder if is_needed or is_searched else False
+
     def _learnable(self, dataset: Dataset) -> Dataset:
         """With the columns to learn from, less those that were not asked for and that this search cannot use."""
         if self._may_be_blockwise(dataset) and self.kernel is None:
             dataset = without_static_columns(dataset)
-        dataset = with_inputs_chosen(dataset, self.text_encoder)
+        dataset = with_inputs_chosen(dataset, self._usable_encoder)
         schema = dataset.table.schema
         strategy = as_strategy(self.method)
         is_searched = self.kernel is None

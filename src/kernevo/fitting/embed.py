@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from kernevo.data.features import Features
-from kernevo.errors import InputError, notify
+from kernevo.errors import InputError, notify, recorded_warnings
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.plan import EMBEDDING_SHARE
 from kernevo.kernels.string_inputs import embedded_columns
@@ -15,16 +15,26 @@ from kernevo.runtime.machine import map_on_threads
 from kernevo.strings.encoders import DEFAULT_NAME, EncoderChoice, TextEncoder, encoder_for, encoder_if_any
 from kernevo.strings.feature_map import CellFeatures, DescribedCell
 from kernevo.svm.data import TrainingData
+from kernevo.tables.columns.schema import Schema
 from kernevo.tables.encoding.blocks import with_text_encoder
 
 _MOST_CHARACTERS = 50_000_000  # that are embedded unasked. They take one core about ten minutes
 _CHARACTERS_A_ROUND = 8_000  # for each thread, which takes about a tenth of a second
-_CHARACTERS_A_TEXT = 20  # what a text costs beside its own
+_CHARACTERS_A_TEXT = 20  # starting the network for a text takes as long as reading so many
 _TIMED_SHARE = 0.1  # of the time for embedding, after which the pace is known
 
 
 class _TooSlowError(InputError):
     pass
+
+
+def seconds_to_load(choice: EncoderChoice, schema: Schema) -> float:
+    """Loads the encoder ahead of a fit on text, so that a time limit need not cover its download."""
+    started = time.monotonic()
+    if any(column.type == "text" for column in schema.used):
+        with recorded_warnings():  # the search says so, if it has to do without
+            encoder_if_any(choice)
+    return time.monotonic() - started
 
 
 def for_search(
@@ -40,16 +50,13 @@ def for_search(
     )
     if not wanted:
         return data
-    if choice is False and needed:
-        raise InputError("embedding(...) needs a text encoder, and --text-encoder is none (text_encoder=False).")
     if choice is None and not needed and sum(map(len, _texts(data.features, wanted))) > _MOST_CHARACTERS:
         notify(
             f"The search compares text by its words alone, since there are over {_MOST_CHARACTERS:,} characters to "
             f"embed. --text-encoder {DEFAULT_NAME} (text_encoder) embeds them."
         )
         return data
-    context.progress.stage("Loading the text encoder")
-    encoder = encoder_for(choice or None) if needed else encoder_if_any(choice)
+    encoder = encoder_for(choice) if needed else encoder_if_any(choice)
     if encoder is None:
         return data
     try:

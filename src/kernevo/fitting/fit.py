@@ -132,7 +132,7 @@ def fit(
         warn(
             f"In the time limit (--time) the model could be fitted on only {fitted.n_rows:,} of the {len(data):,} rows."
         )
-    spaces = [*winners.best.kernel.spaces, *fitted.expansion.spaces]
+    spaces = fitted.expansion.spaces_beside(winners.best.kernel)
     expansion = replace(fitted.expansion, support=without_cells(fitted.expansion.support, spaces))
     return replace(fitted, expansion=expansion)
 

@@ -45,7 +45,7 @@ def balanced(
 
 
 def _with_formula_beside(blend: Expansion) -> Expansion:
-    """Its second output is that of its first member alone, which then costs no distances of its own."""
+    """The blend with a second output, which is its first member's alone. The two then share their distances."""
     members = []
     for member in blend.members:
         weights = np.array([member.weight, 1.0 if member is blend.members[0] else 0.0])

@@ -90,7 +90,6 @@ class Words(SimilarityAtom):
     name = "words"
     symbol = r"\mathrm{words}_{<n>}"
     meaning = "they have the same words in <columns>"
-    subject = "the words of <columns>"
     _views = ("idf",)
     ranges: ClassVar = {"n": (1, _LONGEST_WORD_RUN)}
 
@@ -100,6 +99,10 @@ class Words(SimilarityAtom):
     @property
     def feature_map(self) -> FeatureMap:
         return WordRuns(self.n)
+
+    @property
+    def subject(self) -> str:  # type: ignore[override]
+        return "the words of <columns>" if self.n > 1 else "the single words of <columns>"
 
     def _expression(self) -> Expression:
         return self._sharpened(self._cosine(), self.gamma)

@@ -84,6 +84,10 @@ class Expansion:
     def spaces(self) -> list[Input]:
         return list(dict.fromkeys(space for member in self.members for space in member.kernel.spaces))
 
+    def spaces_beside(self, formula: Kernel) -> list[Input]:
+        """The inputs of the formula to read, which may be no member, and then its own."""
+        return [*formula.spaces, *self.spaces]
+
     @property
     def molecule_maps(self) -> list[FeatureMap]:
         maps = dict.fromkeys(space.feature_map for space in string_features(self.spaces))

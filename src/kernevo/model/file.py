@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from kernevo import limits
 from kernevo.data.features import Features, Rows
 from kernevo.errors import InputError
-from kernevo.kernels import Kernel
+from kernevo.kernels import Input
 from kernevo.kernels.column_parser import ColumnParser
 from kernevo.kernels.derived import operand_text
 from kernevo.kernels.inputs import Codes
@@ -51,7 +51,7 @@ def write_model(model: Model, path: PathLike) -> None:
         arrays |= {f"support/{name}": getattr(support, name) for name in ("data", "indices", "indptr")}
     else:
         arrays["support/rows"] = support
-    if expansion.support.codes is not None and _needs_codes(model.origin.kernel, expansion):
+    if expansion.support.codes is not None and _needs_codes(model.spaces):
         arrays["support/codes"] = expansion.support.codes.astype(np.int64)
     arrays |= feature_arrays(expansion.support, model.spaces)
     kernels = [model.origin.kernel, *(member.kernel for member in expansion.members)]
@@ -94,8 +94,8 @@ def _origin_record(origin: Origin) -> dict[str, Any]:
     return vars(origin) | {"kernel": str(origin.kernel), "naming": origin.naming and vars(origin.naming), "law": law}
 
 
-def _needs_codes(formula: Kernel, expansion: Expansion) -> bool:
-    return any(isinstance(space.origin, Codes) for space in [*expansion.spaces, *formula.spaces])
+def _needs_codes(spaces: Sequence[Input]) -> bool:
+    return any(isinstance(space.origin, Codes) for space in spaces)
 
 
 def _ranges_record(ranges: Ranges) -> dict[str, Any]:
@@ -170,14 +170,14 @@ def _model(archive: Archive) -> Model:
     head = read_head(manifest["task"], manifest["head"])
     support = Features(_support_vectors(archive, encoder), encoder.blocks(schema))
     members = _members(archive, len(support), head.n_outputs)
-    if encoder.levels and _needs_codes(origin.kernel, Expansion(support, {}, members)):
+    spaces = Expansion(support, {}, members).spaces_beside(origin.kernel)
+    if encoder.levels and _needs_codes(spaces):
         codes = archive.array("support/codes", int, len(support), len(encoder.levels))
         support = replace(support, codes=codes.astype(np.int32))
     if manifest["has_gaps"]:
         is_gap = np.isin(np.arange(len(support) * encoder.width), archive.array("support/gaps", int, None))
         support = replace(support, gaps=is_gap.reshape(support.matrix.shape))
     kernels = [origin.kernel, *(member.kernel for member in members)]
-    spaces = [space for kernel in kernels for space in kernel.spaces]
     if manifest["format_version"] < _FIRST_WITH_FEATURES:
         support = with_stored_cells(archive, support, spaces)
     else:

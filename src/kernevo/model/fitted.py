@@ -121,8 +121,7 @@ class Model:
 
     @property
     def spaces(self) -> list[Input]:
-        """The inputs of the formula, and then of the blend."""
-        return [*self.origin.kernel.spaces, *self.expansion.spaces]
+        return self.expansion.spaces_beside(self.origin.kernel)
 
     @cached_property
     def unread(self) -> frozenset[str]:

@@ -53,7 +53,10 @@ def _sources(support: Features, spaces: Iterable[Input]) -> list[tuple[int, Feat
 def _with_features(
     support: Features, spaces: Iterable[Input], find: Callable[[int, int, FeatureMap], Sequence[CellFeatures]]
 ) -> Features:
-    """`find` is given the number of each of the `_sources`, and that source. Any other column is left empty."""
+    """The rows with kept cells. `find(k, place, feature_map)` gives every row's features under the k-th source.
+
+    A column that no input reads is left empty.
+    """
     if not support.blocks.string_names:
         return support
     by_place: dict[int, dict[str, Sequence[CellFeatures]]] = {}

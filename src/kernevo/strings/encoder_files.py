@@ -1,6 +1,7 @@
 """A text encoder's two files, from a folder or from huggingface.co."""
 
 import os
+import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -52,8 +53,8 @@ def _from_hub(source: str, file: str) -> Path | None:
             return Path(hub.hf_hub_download(name, file, revision=revision or None))
         return None
     except Exception as problem:  # the hub's client, its HTTP library and the file system each raise their own kinds
+        command = ["hf", "download", name, *(["--revision", revision] if revision else []), "--local-dir", "encoder"]
         raise InputError(
-            f"The text encoder {name!r} is no folder here, and could not be downloaded from huggingface.co "
-            f"({type(problem).__name__}). Fetch it where there is a network, and give its folder as --text-encoder "
-            "(text_encoder)."
+            f"The text encoder {name!r} could not be downloaded from huggingface.co ({type(problem).__name__}). Where "
+            f"there is a network, run `{shlex.join(command)}`, and give that folder as --text-encoder (text_encoder)."
         ) from None

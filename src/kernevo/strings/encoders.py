@@ -13,6 +13,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 from cachetools import LRUCache
+from cachetools.func import ttl_cache
 
 from kernevo.data.features import SparseRows
 from kernevo.errors import InputError, notify, optional, quoted
@@ -31,6 +32,7 @@ _DEFAULT_CHECKSUM = "6ea94d8f890e7e0ec326cd8e75eacdcbed9611a0c3d7cbff4e5eac08969
 _WINDOW = 126  # tokens. With the two that mark its ends, it is the length that sentence encoders are trained on
 _REMEMBERED_TEXTS = 250_000
 _LOADED_ENCODERS = 2
+_SECONDS_BETWEEN_TRIES = 60
 _FATAL_ONLY = 4  # onnxruntime's level of logging
 
 
@@ -66,23 +68,31 @@ class TextEncoder(FeatureMap):
 
     def taken_from(self, choice: EncoderChoice) -> "TextEncoder":
         """The encoder that a model file records, with the source that the user chose for it."""
-        check_choice(choice)
-        if choice is None and self.checksum == DEFAULT_ENCODER.checksum:
-            return DEFAULT_ENCODER
-        if choice is None or choice is False:
+        if is_none(choice):
             return self
+        if choice is None:
+            return DEFAULT_ENCODER if self._is_default else self
         chosen = encoder_for(choice)
         self._check_same(chosen.checksum, chosen.title)
         return replace(self, source=chosen.source)
 
+    @property
+    def _is_default(self) -> bool:
+        return self.checksum == _DEFAULT_CHECKSUM
+
     def load(self) -> "_Network":
         """Downloads it if need be, and checks it. It says how to get an encoder that cannot be had."""
-        if self.source is None:
+        source = self.source
+        if source and os.path.isabs(source) and not os.path.isdir(source):  # a pickle has moved to another machine
+            source = _DEFAULT_SOURCE if self._is_default else None
+        if source is None and self._is_default:
+            raise InputError("This model needs its text encoder, so leave out --text-encoder none (text_encoder).")
+        if source is None:
             raise InputError(
-                f"This model reads text with the encoder {self.title!r}, which kernevo runs only if you name it. "
-                "If you trust it, give its name or its folder as --text-encoder, or as text_encoder in kernevo.load."
+                f"This model needs the text encoder {self.title!r}, which kernevo runs only if you name it. If you "
+                "trust it, give its name or its folder as --text-encoder, or as text_encoder in kernevo.load."
             )
-        network = _network(self.source)
+        network = _network(source)
         self._check_same(network.checksum, network.title)
         return network
 
@@ -103,43 +113,55 @@ class TextEncoder(FeatureMap):
 DEFAULT_ENCODER = TextEncoder(_DEFAULT_SOURCE, _DEFAULT_CHECKSUM, _DEFAULT_SOURCE)
 
 
-def encoder_for(choice: str | os.PathLike[str] | None) -> TextEncoder:
+def is_none(choice: object) -> bool:
+    """Whether the user wants no encoder. It refuses what is no `EncoderChoice`."""
+    if choice is not None and choice is not False and not (isinstance(choice, str | os.PathLike) and choice):
+        raise InputError(f"text_encoder is a name on huggingface.co, a folder or False, not {quoted(choice)}.")
+    return choice is False or str(choice) == "none"
+
+
+def encoder_for(choice: EncoderChoice) -> TextEncoder:
     """The one that the user chose, or the default. It is loaded, so that any fault shows at once."""
-    if choice in (None, DEFAULT_NAME):
+    if is_none(choice):
+        raise InputError("embedding(...) needs a text encoder, and --text-encoder (text_encoder) is none.")
+    if not choice or choice == DEFAULT_NAME:
         DEFAULT_ENCODER.load()
         return DEFAULT_ENCODER
     path = Path(choice).expanduser()
     source = str(path.resolve()) if path.exists() or os.fspath(choice).startswith((".", "~")) else os.fspath(choice)
     network = _network(source)
-    if network.checksum == DEFAULT_ENCODER.checksum:
+    if network.checksum == _DEFAULT_CHECKSUM:
         return replace(DEFAULT_ENCODER, source=source)
     return TextEncoder(network.title, network.checksum, source)
 
 
 def encoder_if_any(choice: EncoderChoice) -> TextEncoder | None:
     """For a search, which can do without the default. One that the user chose must work."""
-    if choice is False:
+    if choice is not None:
+        return None if is_none(choice) else encoder_for(choice)
+    if lack := _lack_of_the_default():
+        notify(f"Text is compared by its words alone, and not by its meaning. {lack}")
         return None
+    return DEFAULT_ENCODER
+
+
+@ttl_cache(ttl=_SECONDS_BETWEEN_TRIES)
+def _lack_of_the_default() -> str:
+    """Why it cannot be had, or "". Behind a firewall each try takes many seconds, and a comparison has many fits."""
     try:
-        return encoder_for(choice)
+        DEFAULT_ENCODER.load()
     except InputError as problem:
-        if choice is not None:
-            raise
-        notify(f"Text is compared by its words alone, and not by its meaning. {problem}")
-        return None
-
-
-def check_choice(choice: object) -> None:
-    if choice is not None and choice is not False and not (isinstance(choice, str | os.PathLike) and choice):
-        raise InputError(
-            f"text_encoder (--text-encoder) is a name on huggingface.co, a folder or False, not {quoted(choice)}."
-        )
+        return str(problem)
+    return ""
 
 
 @lru_cache(_LOADED_ENCODERS)
 def _network(source: str) -> "_Network":
-    optional("tokenizers", "text")  # before anything is downloaded
-    onnx_runtime("text")
+    try:  # before anything is downloaded
+        optional("tokenizers", "text")
+        onnx_runtime("text")
+    except InputError as lack:
+        raise InputError(f"The text encoder cannot run. {lack}") from None
     files = files_from(source)
     try:
         return _Network(files)

@@ -31,12 +31,12 @@ _WORD = re.compile(r"[^\W\d_]{2,}")
 _UNSPACED = re.compile(UNSPACED)
 _CHARACTERS_A_WORD = 2
 _WORDS_IN_TEXT = 2.5  # on average. The names of people and of towns have fewer
+_WORDS_IN_A_SENTENCE = 5  # the titles of jobs and of departments have fewer
 
 
 def kind_of(cells: Sequence[str]) -> StringKind | None:
     """What these distinct cells are, if they are of one of the kinds."""
-    step = max(1, len(cells) // _SAMPLED_CELLS)
-    sample = [cell[:_SAMPLED_CHARACTERS] for cell in cells[::step]]
+    sample = _sample(cells)
     if median(map(len, sample)) >= _SHORTEST:
         if fmean(map(_is_smiles, sample)) >= _MOST:
             return "smiles"
@@ -45,6 +45,14 @@ def kind_of(cells: Sequence[str]) -> StringKind | None:
     if fmean(map(_count_words, sample)) >= _WORDS_IN_TEXT:
         return "text"
     return None
+
+
+def are_sentences(cells: Sequence[str]) -> bool:
+    return fmean(map(_count_words, _sample(cells))) >= _WORDS_IN_A_SENTENCE
+
+
+def _sample(cells: Sequence[str]) -> list[str]:
+    return [cell[:_SAMPLED_CHARACTERS] for cell in cells[:: max(1, len(cells) // _SAMPLED_CELLS)]]
 
 
 def _is_smiles(cell: str) -> bool:

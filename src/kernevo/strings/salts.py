@@ -32,7 +32,9 @@ def has_several_parts(smiles: str) -> bool:
 
 
 def parent_of(molecule: Any) -> Any:
-    """Its largest part that is no known counter-ion or solvent, made neutral."""
+    """Its largest part that is no known counter-ion or solvent, made neutral. One with no carbon stays whole."""
+    if all(atom.GetSymbol() != "C" for atom in molecule.GetAtoms()):
+        return molecule
     standardise = _standardise()
     usual, further = _removers()
     stripped = further.StripMol(usual.remove(molecule), dontRemoveEverything=True)

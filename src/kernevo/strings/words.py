@@ -57,11 +57,10 @@ class WholeWords(FeatureMap):
         return [CellFeatures(np.array(sorted(ids), np.int64), np.ones(len(ids))) for ids in by_cell]
 
     def readable(self, cells: Sequence[str]) -> list[list[str]]:
-        """The words, the pairs with only a space between them, and the word that opens the text."""
+        """The words, and the pairs with only a space between them."""
         by_cell = []
         for text in map(well_formed, cells):
             spans = spans_of(text)
             pairs = [f"{one} {other}" for (one, _, end), (other, start, _) in pairwise(spans) if text[end:start] == " "]
-            opening = [f"(start) {word}" for word, start, end in spans[:1] if start == 0 and end < len(text)]
-            by_cell.append([word for word, _, _ in spans] + pairs + opening)
+            by_cell.append([word for word, _, _ in spans] + pairs)
         return by_cell

@@ -14,6 +14,10 @@ _LEAST_SHARE = 0.5  # of the strongest word's push, for another to be named
 _MOST_TRIED_ALONE = 24  # words. More are first narrowed down in passages
 _PASSAGES = 12
 _KEPT_PASSAGES = 4
+#: Taking one out breaks a sentence, which moves its vector, but such a word is no reason.
+_FILLERS = frozenset(
+    {"the", "an", "and", "of", "to", "in", "on", "at", "for", "with", "is", "are", "was", "it", "this"}
+)
 
 
 def pushing_words(row: Features, place: int, output: Callable[[Features], np.ndarray]) -> list[str]:
@@ -21,7 +25,7 @@ def pushing_words(row: Features, place: int, output: Callable[[Features], np.nda
     assert row.strings is not None
     strings = row.strings
     text = well_formed(strings[0, place])
-    words = list(dict.fromkeys(word for word, _, _ in spans_of(text)))
+    words = list(dict.fromkeys(word for word, _, _ in spans_of(text) if word not in _FILLERS))
 
     def pushes(groups: list[list[str]]) -> np.ndarray:
         variants = strings.repeat(1 + len(groups), axis=0)

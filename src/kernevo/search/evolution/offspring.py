@@ -45,6 +45,7 @@ def _edited(edit: Edit, mother: Candidate, father: Candidate, bases: BaseKernels
     pairs = zip(mother.kernels(n_folds), father.kernels(n_folds), strict=True)
     own, *others = [edit(products_of(hers), products_of(his)) for hers, his in pairs]
     own = sorted(own, key=lambda term: -bases.swing(sum_of([term])))
-    if not own or not all(others) or not own[0].weight:
+    has_a_term_twice = len({tuple(sorted(map(str, term.factors))) for term in own}) < len(own)
+    if not own or not all(others) or not own[0].weight or has_a_term_twice:
         return []
     return [weighted(sum_of(terms), 1 / abs(own[0].weight), 2) for terms in (own, *others)]

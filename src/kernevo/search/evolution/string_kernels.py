@@ -90,7 +90,8 @@ def _sample(features: Features) -> Features:
 
 
 def _for_text(name: str) -> list[StringAtom]:
-    words = [Words(n, _BROAD, columns=(name,), view="idf") for n in (2, 1)]
+    """Plain counts serve where a common phrase decides, which the rare words of a long text would drown."""
+    words = [Words(n, _BROAD, columns=(name,), view=view) for n, view in ((2, "idf"), (1, "idf"), (2, None))]
     return [*words, *(Chars(n, _BROAD, columns=(name,), view="idf") for n in (3, 5))]
 
 

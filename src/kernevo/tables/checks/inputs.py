@@ -112,11 +112,15 @@ def _does_text_tell(dataset: Dataset, name: str, targets: np.ndarray, text_encod
     if len(table) < _FEWEST_TEXTS_TO_JUDGE or len(table.schema.used) == 1:
         return True
     text = table.text(name)
+    if likeness(targets, (text.codes > 0).astype(int)):  # whether there is any text
+        return True
     affordable = _MOST_CHARACTERS // np.mean([len(cell) for cell in text.values])
-    rows = np.random.default_rng(0).permutation(len(table))[
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(text.codes))[
         : int(np.clip(affordable, _FEWEST_TEXTS_TO_JUDGE, _MOST_TEXTS))
     ]
-    cells = [text.values[code] or "(missing)" for code in text.codes[rows]]
+    cells = [text.values[code] for code in text.codes[rows]]
+    if not cells:
+        return False
     outputs = [each[rows] for each in (targets, unexplained(targets, table, []))]
     for features in map(centred, _descriptions(cells, text_encoder)):
         gram = features @ features.T

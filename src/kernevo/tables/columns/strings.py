@@ -9,7 +9,7 @@ from kernevo import limits
 from kernevo.data.features import CONTENTS
 from kernevo.errors import InputError, quoted
 from kernevo.strings.molecules import canonical_smiles, has_several_parts
-from kernevo.strings.recognition import kind_of
+from kernevo.strings.recognition import are_sentences, kind_of
 from kernevo.strings.sequences import GAP, LETTERS, alphabet_of, in_capitals
 from kernevo.tables.columns.categories import MOST_LEVELS
 from kernevo.tables.columns.cells import Cells
@@ -19,6 +19,7 @@ from kernevo.tables.columns.text import Text
 _FEWEST_DISTINCT = 8
 _SHARE_OF_NEW_CELLS = 0.1
 _ROWS_A_LEVEL = 4  # with fewer, the repeats are more likely copied rows
+_ROWS_A_SENTENCE = 10
 #: As programs write a missing value. Each would pass for a short protein.
 _NO_VALUE = frozenset({"NA", "na", "NaN", "nan", "NULL", "null", "None", "none"})
 _PARENTS = "without salts and solvents"
@@ -74,16 +75,21 @@ class TextColumn(StringColumn):
 
     @classmethod
     def _recognises(cls, text: Text) -> bool:
-        """Texts that recur, as the titles of jobs do, are levels: by Good and Turing, new rows will have them too."""
+        """Texts that recur, as the titles of jobs do, are levels: by Good and Turing, new rows will have them too.
+
+        Sentences must recur more often, as the long name of a series does, since a model holds levels as written.
+        """
         counts = text.counts()[1:]
         n_rows = counts.sum()
         do_recur = (counts == 1).sum() < _SHARE_OF_NEW_CELLS * n_rows and n_rows > _ROWS_A_LEVEL * len(counts)
+        if do_recur and np.median(counts) < _ROWS_A_SENTENCE:
+            do_recur = not are_sentences(text.values[1:])
         return not do_recur and super()._recognises(text)
 
 
 @dataclass(frozen=True)
 class SmilesColumn(StringColumn):
-    """Unless the training molecules often have several parts, its spelling says that each is read as its parent."""
+    """Salts and solvents are stripped if its `spelling` says so, as it does unless the molecules are often mixtures."""
 
     type: str = "smiles"
 

@@ -9,15 +9,17 @@ from kernevo.strings.feature_map import FeatureMap, joined
 from kernevo.strings.molecules import MorganCounts
 from kernevo.strings.sequences import Kmers
 from kernevo.strings.words import WholeWords
+from kernevo.tables.columns.column import Column
 from kernevo.tables.columns.schema import Table
 from kernevo.tables.encoding.levels import FEWEST_ROWS_TO_SHOW
 
-_MAPS: dict[str, FeatureMap] = {"text": WholeWords(), "smiles": MorganCounts(1), "sequence": Kmers(3)}
 _MOST_FEATURES = 50
 _MOST_CELLS = 3_000
 _MOST_CHARACTERS = 500_000  # in those
+_FEWEST_CELLS = 45  # however long they are
 _CHOOSING_SHARE = 1 / 3  # of the cells
-_WORTH_OF_A_CONSTANT = 0.1  # a feature of every cell is as telling as one of this share of them
+#: Features that half of the cells have are chosen first. One that all have ranks with one that this share have.
+_WORTH_OF_A_CONSTANT = 0.1
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Contents:
         text = table.text(name)
         rows = np.random.default_rng(0).permutation(np.flatnonzero(text.codes))[:_MOST_CELLS]
         lengths = np.array([len(cell) for cell in text.values])[text.codes[rows]]
-        rows = rows[np.cumsum(lengths) <= _MOST_CHARACTERS]
+        rows = rows[: max(_FEWEST_CELLS, np.count_nonzero(np.cumsum(lengths) <= _MOST_CHARACTERS))]
         choosing, counted = np.split(rows, [int(_CHOOSING_SHARE * len(rows))])
         ids, counts = np.unique(_ids_in(table[choosing], name), return_counts=True)
         worth = counts * ((1 + _WORTH_OF_A_CONSTANT) * len(choosing) - counts)
@@ -53,4 +55,10 @@ def _ids_in(table: Table, name: str) -> np.ndarray:
     """Each feature's id, once for each cell that has it."""
     text = table.text(name)
     cells = [text.values[code] for code in text.codes if code]
-    return joined(_MAPS[table.schema.column(name).type].found_in(cells))[0]
+    return joined(_map_for(table.schema.column(name)).found_in(cells))[0]
+
+
+def _map_for(column: Column) -> FeatureMap:
+    if column.type == "sequence":
+        return Kmers(2 if column.spelling == "protein" else 4)
+    return WholeWords() if column.type == "text" else MorganCounts(1)

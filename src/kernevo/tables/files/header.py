@@ -21,6 +21,7 @@ MOST_TITLES = 30
 _MOST_DESCRIBING_LINES = 3  # such as a long name, a unit and a type
 _MOST_TOTALS_ABOVE = 3
 _WIDE_SHARE = 0.6  # of the cells that a row of data fills; a title fills fewer
+_NEARLY_ALL = 0.95
 _COUNTED_NAMES = 4  # so many names are checked for being 0, 1, 2 and so on
 _ROWS_FOR_A_LEVEL = 4  # on average, in a column of a few levels
 
@@ -203,7 +204,13 @@ def _is_header(first: list[str], body: Grid, expected: set[str]) -> bool:
             recurs.append(first[k] in cells)
     if over_figures:
         return bool(recurs) and not any(recurs)
-    return not recurs or not all(recurs)
+    return not recurs or not all(recurs) or any(_names_sentences(first, body, k) for k in outer(range(len(first))))
+
+
+def _names_sentences(first: list[str], body: Grid, column: int) -> bool:
+    """Whether it is one word above texts of several, as in "message,spam" above messages labelled spam or ham."""
+    have_spaces = [" " in row[column] for row in body if column < len(row) and row[column]]
+    return len(first[column].split()) == 1 and sum(have_spaces) > _NEARLY_ALL * len(have_spaces)
 
 
 def _distinct(names: list[str], source: Source) -> list[str]:
