@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import brentq
 
+from kernevo.analysis.costs import steps_a_row
 from kernevo.fitting.configuration import Configuration
 from kernevo.model.expansion import Expansion, Member
 from kernevo.model.heads import Head, ValueHead
@@ -17,6 +18,8 @@ from kernevo.svm.data import TrainingData
 
 _TRIAL_ROWS = 250
 _FEWEST_ROWS = 2_000
+_FEWEST_COSTLY_ROWS = 500  # of a model on which those would take more than `_CHEAP_STEPS`
+_CHEAP_STEPS = 2e9
 _STANDARD_ERROR = 0.005  # of the total, where a sample stands for the rows
 _ALWAYS_AFFORDABLE_ROWS = 4_000
 _AFFORDABLE_PAIRS = 2**27  # of a row and a member's support vector
@@ -61,7 +64,8 @@ def _rows_needed(head: ValueHead, expansion: Expansion, data: TrainingData, mean
     errors = (head.predictions(expansion(trial.features)[:, :1]) - head.labels(trial.y)) / mean
     needed = np.average(np.square(errors), weights=trial.weight) / _STANDARD_ERROR**2
     affordable = _AFFORDABLE_PAIRS // (len(expansion.members) * len(expansion.support) or 1)
-    return int(np.clip(needed, _FEWEST_ROWS, max(affordable, _ALWAYS_AFFORDABLE_ROWS)))
+    fewest = np.clip(_CHEAP_STEPS / steps_a_row(expansion), _FEWEST_COSTLY_ROWS, _FEWEST_ROWS)
+    return int(np.clip(needed, fewest, max(affordable, _ALWAYS_AFFORDABLE_ROWS)))
 
 
 def _shares_with_mean(y: np.ndarray, weight: np.ndarray, mean: float) -> np.ndarray:
