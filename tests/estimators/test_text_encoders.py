@@ -100,13 +100,16 @@ def test_the_search_learns_what_words_cannot_tell():
     assert words_alone.score(NEW, NEW_LABELS) < 0.8
 
 
-def test_text_that_tells_only_by_its_meaning_is_not_left_out(shared):
-    frame = pl.read_csv(shared / "text" / "sentence-polarity.csv.gz").sample(150, seed=0)
-    X = {"note": frame[:, 0].to_list(), "size": np.random.default_rng(0).normal(size=150)}
-    with pytest.warns(KernevoNotice, match="Left out 'note'"):
-        EvolvedSVC(max_evaluations=2, text_encoder=False).fit(X, frame[:, 1])
-    with pytest.warns(KernevoNotice, match="'note' is learned from as text"):
-        EvolvedSVC(max_evaluations=2).fit(X, frame[:, 1])
+@pytest.mark.filterwarnings("ignore::kernevo.errors.KernevoNotice")
+def test_few_texts_whose_words_tell_little_are_kept_for_their_meaning(shared):
+    frame = pl.read_csv(shared / "text" / "sentence-polarity.csv.gz")
+    times_kept = {None: 0, False: 0}
+    for start, text_encoder in product(range(8), times_kept):
+        notes, y = frame[start::71]
+        X = {"note": notes.to_list(), "size": np.random.default_rng(start).normal(size=len(y))}
+        model = EvolvedSVC(max_evaluations=2, text_encoder=text_encoder, time_column=False, random_state=0).fit(X, y)
+        times_kept[text_encoder] += "note" in model.model_.schema.strings
+    assert times_kept[False] < times_kept[None] == 8
 
 
 def test_each_distinct_cell_is_embedded_once_and_a_loaded_model_embeds_only_new_rows(cli, embedded):
