@@ -18,7 +18,7 @@ from kernevo.estimators.loss_arguments import loss_request, loss_settings
 from kernevo.fitting.configuration import Configuration
 from kernevo.fitting.loss import LossRequest
 from kernevo.fitting.series import without_static_columns
-from kernevo.kernels import Kernel, as_kernel
+from kernevo.kernels import Input, Kernel, as_kernel
 from kernevo.kernels.parser import kernel_on
 from kernevo.kernels.products import products_of
 from kernevo.kernels.series_atoms import is_own
@@ -97,7 +97,7 @@ class SearchParameters(BaseEstimator):
         check_positive("ensemble_size (--ensemble-size)", self.ensemble_size, whole=True, optional=True)
         if not isinstance(self.tune_kernel, bool | np.bool_):
             raise InputError(f"tune_kernel must be True or False, not {quoted(self.tune_kernel)}.")
-        is_none(self.text_encoder)
+        is_none(self.text_encoder)  # which refuses what is no choice
         as_strategy(self.method)
         _ = self._loss_request
         if self.kernel is not None:
@@ -109,8 +109,11 @@ class SearchParameters(BaseEstimator):
     def _loss_request(self) -> LossRequest:
         if is_classifier(self):
             return LossRequest()
-        is_searched = self.kernel is None and as_strategy(self.method).finds_structure
-        return loss_request(self.get_params(deep=False), is_searched)
+        return loss_request(self.get_params(deep=False), self._finds_structure)
+
+    @property
+    def _finds_structure(self) -> bool:
+        return self.kernel is None and as_strategy(self.method).finds_structure
 
     @property
     def _seed_formulas(self) -> Sequence[Kernel | str]:
@@ -119,12 +122,15 @@ class SearchParameters(BaseEstimator):
         return self.seed_kernels or ()
 
     @property
+    def _given_spaces(self) -> list[Input]:
+        """The inputs of `kernel`, or else of the seeds."""
+        formulas = self._seed_formulas if self.kernel is None else [self.kernel]
+        return [space for formula in formulas for space in as_kernel(formula).spaces]
+
+    @property
     def _usable_encoder(self) -> EncoderChoice:
         """`text_encoder`, or False if no kernel of this fit could need one."""
-        formulas = self._seed_formulas if self.kernel is None else [self.kernel]
-        is_needed = embedded_columns(space for formula in formulas for space in as_kernel(formula).spaces)
-        is_searched = self.kernel is None and as_strategy(self.method).finds_structure
-        return self.text_encoder if is_needed or is_searched else False
+        return self.text_encoder if embedded_columns(self._given_spaces) or self._finds_structure else False
 
     def _learnable(self, dataset: Dataset) -> Dataset:
         """With the columns to learn from, less those that were not asked for and that this search cannot use."""
@@ -132,17 +138,14 @@ class SearchParameters(BaseEstimator):
             dataset = without_static_columns(dataset)
         dataset = with_inputs_chosen(dataset, self._usable_encoder)
         schema = dataset.table.schema
-        strategy = as_strategy(self.method)
-        is_searched = self.kernel is None
         unasked = [column for column in schema.used if column.holds_strings and not column.is_given]
-        if unasked and len(unasked) < len(schema.used) and not (is_searched and strategy.finds_structure):
-            reader = f"the method {strategy.name}" if is_searched else "the formula"
+        if unasked and len(unasked) < len(schema.used) and not self._finds_structure:
+            reader = f"the method {as_strategy(self.method).name}" if self.kernel is None else "the formula"
             notify(f"Left out {listed(column.name for column in unasked)}: {reader} has no kernel for it.")
             dataset = dataset.with_columns(column.left_out("no kernel reads it") for column in unasked)
         counter = schema.time_counter
-        formulas = self._seed_formulas if self.kernel is None else [self.kernel]
-        names_columns = any(space.needs_names for formula in formulas for space in as_kernel(formula).spaces)
-        if counter is None or names_columns or (is_searched and strategy.finds_structure):
+        names_columns = any(space.needs_names for space in self._given_spaces)
+        if counter is None or names_columns or self._finds_structure:
             return dataset
         notify(
             f"Left out {quoted(counter.name)}: an identifier, which here only orders the splits. "

@@ -43,11 +43,8 @@ def for_search(
     """With the vectors that a given formula needs. A search also gets those of all text, if it can have them."""
     blocks = data.features.blocks
     needed = embedded_columns(configuration.given_spaces)
-    wanted = (
-        [name for name in blocks.string_names if blocks[name].type == "text"]
-        if configuration.strategy.finds_structure
-        else needed
-    )
+    text_columns = [name for name in blocks.string_names if blocks[name].type == "text"]
+    wanted = text_columns if configuration.strategy.finds_structure else needed
     if not wanted:
         return data
     if choice is None and not needed and sum(map(len, _texts(data.features, wanted))) > _MOST_CHARACTERS:

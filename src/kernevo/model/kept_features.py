@@ -3,9 +3,10 @@
 A model file has the features by id. Each has the rows that it is in, as small steps that compress well.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,52 +21,52 @@ _BYTES = 8  # of a whole number
 
 def without_cells(support: Features, spaces: Iterable[Input]) -> Features:
     """The rows with the features that these inputs compare, in place of their cells."""
-    return _with_features(support, spaces, lambda _, place, each: each.found_in(_cells_at(support, place)))
+    return _with_kept_cells(support, {source: source.found_in(support) for source in _sources(support, spaces)})
 
 
 def feature_arrays(support: Features, spaces: Iterable[Input]) -> dict[str, np.ndarray]:
     return {
         f"support/features/{k}/{name}": array
-        for k, (place, feature_map) in enumerate(_sources(support, spaces))
-        for name, array in _packed(feature_map.found_in(_cells_at(support, place))).items()
+        for k, source in enumerate(_sources(support, spaces))
+        for name, array in _packed(source.found_in(support)).items()
     }
 
 
 def with_stored_features(archive: Archive, support: Features, spaces: Iterable[Input]) -> Features:
-    return _with_features(support, spaces, lambda k, *_: _unpacked(archive, f"support/features/{k}", len(support)))
+    sources = enumerate(_sources(support, spaces))
+    found = {source: _unpacked(archive, f"support/features/{k}", len(support)) for k, source in sources}
+    return _with_kept_cells(support, found)
 
 
-def _cells_at(support: Features, place: int) -> list[str]:
-    assert support.strings is not None
-    return list(support.strings[:, place])
+class _Source(NamedTuple):
+    """A column of strings, and one map that describes it."""
+
+    column: str
+    feature_map: FeatureMap
+
+    def found_in(self, rows: Features) -> list[CellFeatures]:
+        return self.feature_map.found_in(rows.cells(self.column, self.feature_map.kind))
 
 
-def _sources(support: Features, spaces: Iterable[Input]) -> list[tuple[int, FeatureMap]]:
-    """Each column's place among the strings with a map that describes it, in the order of the inputs."""
+def _sources(support: Features, spaces: Iterable[Input]) -> list[_Source]:
+    """The distinct ones, in the order of the inputs."""
     sources = []
     for space in string_features(spaces):
-        place = support.blocks.of_strings(space.columns[0], space.feature_map.kind).string_place
-        assert place is not None
-        sources.append((place, space.map_for(support.blocks)))
+        block = support.blocks.of_strings(space.columns[0], space.feature_map.kind)
+        sources.append(_Source(block.name, space.map_for(support.blocks)))
     return list(dict.fromkeys(sources))
 
 
-def _with_features(
-    support: Features, spaces: Iterable[Input], find: Callable[[int, int, FeatureMap], Sequence[CellFeatures]]
-) -> Features:
-    """The rows with kept cells. `find(k, place, feature_map)` gives every row's features under the k-th source.
-
-    A column that no input reads is left empty.
-    """
+def _with_kept_cells(support: Features, found: Mapping[_Source, Sequence[CellFeatures]]) -> Features:
+    """`found` has every row's features under each source. A column that has no source is left empty."""
     if not support.blocks.string_names:
         return support
-    by_place: dict[int, dict[str, Sequence[CellFeatures]]] = {}
-    for k, (place, feature_map) in enumerate(_sources(support, spaces)):
-        by_place.setdefault(place, {})[feature_map.key] = find(k, place, feature_map)
     strings = np.full((len(support), len(support.blocks.string_names)), "", object)
-    for place, by_key in by_place.items():
+    for column in {source.column for source in found}:
+        place = support.blocks[column].string_place
+        by_key = {source.feature_map.key: own for source, own in found.items() if source.column == column}
         for row in range(len(support)):
-            strings[row, place] = KeptCell.numbered(row, {key: found[row] for key, found in by_key.items()})
+            strings[row, place] = KeptCell.numbered(row, {key: own[row] for key, own in by_key.items()})
     return replace(support, strings=strings)
 
 

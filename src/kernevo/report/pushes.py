@@ -79,9 +79,7 @@ def pushes_section(model: Model, table: Table | None) -> list[ColumnPushes]:
 
 def _pushes(model: Model, table: Table, column: Column, place: int) -> ColumnPushes | None:
     text = table.text(column.name)
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(text.codes))[:_MOST_ROWS]
-    lengths = np.array([len(cell) for cell in text.values])[text.codes[rows]]
-    rows = rows[np.cumsum(lengths) <= _MOST_CHARACTERS]
+    rows = text.filled_sample(_MOST_ROWS, _MOST_CHARACTERS)
     if len(rows) < 2 * _FEWEST_ROWS:
         return None
     cells = [text.values[code] for code in text.codes[rows]]

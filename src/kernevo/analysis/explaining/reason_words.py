@@ -32,6 +32,7 @@ def _sentences(
     reasons = explanation.values if explanation.factors is None else np.log(explanation.factors)
     labels, contrasts = _subjects(model, values)
     reasons = np.einsum("ijk,ik->ij", np.atleast_3d(reasons), contrasts)
+    text_columns = {column.name for column in model.schema.used if column.type == "text"}
     sentences = []
     for row, own in enumerate(reasons):
         sizes = np.abs(own)
@@ -39,9 +40,10 @@ def _sentences(
         for rank, place in enumerate(np.argsort(-sizes, kind="stable")[:count]):
             if sizes[place] > _NEGLIGIBLE * sizes.max():
                 name = explanation.feature_names[place]
-                cause = f"{name} is {cell_text(explanation.data[row, place])}"
-                words = _words_text(model, features[row : row + 1], name, np.sign(own[place]) * contrasts[row])
-                largest[rank] = f"{cause}: {_effect_text(model, own[place], labels[row])}{words}"
+                effect = _effect_text(model, own[place], labels[row])
+                if name in text_columns:
+                    effect += _words_text(model, features[row : row + 1], name, np.sign(own[place]) * contrasts[row])
+                largest[rank] = f"{name} is {cell_text(explanation.data[row, place])}: {effect}"
         sentences.append(largest)
     return sentences
 
@@ -75,10 +77,7 @@ def _effect_text(model: Model, amount: float, label: object) -> str:
 
 def _words_text(model: Model, row: Features, name: str, contrast: np.ndarray) -> str:
     """For a column of text, the end of its sentence."""
-    schema = model.schema
-    if name not in schema.strings or schema.column(name).type != "text":
-        return ""
-    place = schema.strings.index(name)
+    place = model.schema.strings.index(name)
     words = pushing_words(row, place, lambda rows: outputs_of(model.head, model.expansion(rows)) @ contrast)
     quoted_words = [f'"{word}"' for word in words]
     return f", most of all by {in_prose(quoted_words)}" if words else ""

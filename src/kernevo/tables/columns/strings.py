@@ -8,8 +8,9 @@ import numpy as np
 from kernevo import limits
 from kernevo.data.features import CONTENTS
 from kernevo.errors import InputError, quoted
-from kernevo.strings.molecules import canonical_smiles, has_several_parts
+from kernevo.strings.molecules import canonical_smiles
 from kernevo.strings.recognition import are_sentences, kind_of
+from kernevo.strings.salts import has_several_parts
 from kernevo.strings.sequences import GAP, LETTERS, alphabet_of, in_capitals
 from kernevo.tables.columns.categories import MOST_LEVELS
 from kernevo.tables.columns.cells import Cells
@@ -56,7 +57,7 @@ class StringColumn(Column):
     def parse(self, cells: Cells, spelling: str = "") -> Parsed:
         text = cells.text
         longest = limits.STRING_LENGTHS[self.type]
-        lengths = np.array(list(map(len, text.values)))[text.codes]
+        lengths = text.lengths()
         if lengths.max(initial=0) > longest:
             limit = f"the limit for {CONTENTS[self.type]} is {longest:,}"
             raise CellError(int(lengths.argmax()), f"has {lengths.max():,} characters; {limit}")

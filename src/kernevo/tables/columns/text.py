@@ -94,6 +94,16 @@ class Text:
     def __getitem__(self, rows: np.ndarray | slice) -> "Text":
         return Text(self.codes[rows], self.values)
 
+    def lengths(self) -> np.ndarray:
+        """Each row's number of characters."""
+        return np.asarray(np.array([len(value) for value in self.values])[self.codes])
+
+    def filled_sample(self, most: int, most_characters: int, fewest: int = 0) -> np.ndarray:
+        """Some filled rows, in a fixed random order. The `fewest` are taken however many characters they have."""
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(self.codes))[:most]
+        n_affordable = int(np.searchsorted(np.cumsum(self.lengths()[rows]), most_characters, "right"))
+        return rows[: max(fewest, n_affordable)]
+
     def counts(self) -> np.ndarray:
         """The number of rows with each value."""
         return np.bincount(self.codes, minlength=len(self.values))

@@ -33,10 +33,7 @@ class Contents:
     @classmethod
     def of(cls, table: Table, name: str) -> "Contents":
         """Some cells choose the features and others count them, or one that was common by chance would seem to fade."""
-        text = table.text(name)
-        rows = np.random.default_rng(0).permutation(np.flatnonzero(text.codes))[:_MOST_CELLS]
-        lengths = np.array([len(cell) for cell in text.values])[text.codes[rows]]
-        rows = rows[: max(_FEWEST_CELLS, np.count_nonzero(np.cumsum(lengths) <= _MOST_CHARACTERS))]
+        rows = table.text(name).filled_sample(_MOST_CELLS, _MOST_CHARACTERS, _FEWEST_CELLS)
         choosing, counted = np.split(rows, [int(_CHOOSING_SHARE * len(rows))])
         ids, counts = np.unique(_ids_in(table[choosing], name), return_counts=True)
         worth = counts * ((1 + _WORTH_OF_A_CONSTANT) * len(choosing) - counts)

@@ -20,10 +20,8 @@ _MOST_CELLS = 2**23
 
 def measures(table: Table) -> np.ndarray:
     """The numeric columns, and then the lengths in each column of strings, with NaN for a gap."""
-    lengths = []
-    for name in table.schema.strings:
-        text = table.text(name)
-        lengths.append(np.array([len(value) or np.nan for value in text.values])[text.codes])
+    texts = map(table.text, table.schema.strings)
+    lengths = [np.where(text.codes > 0, text.lengths(), np.nan) for text in texts]
     return np.column_stack([table.numbers(), *lengths]) if lengths else table.numbers()
 
 
