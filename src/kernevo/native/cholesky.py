@@ -11,35 +11,25 @@ import numpy as np
 
 from kernevo.native import lanes
 from kernevo.native.lanes import WIDTH, Address, address_of, float_at, load, offset, set_float, splat, splat_at, store
-from kernevo.native.tiles import TILE, panel_of, subtract_products
+from kernevo.native.tiles import panel_of, subtract_products
 from kernevo.runtime.compiling import compiled_loop, inlined, subroutine
 
 _TOP = lanes.variable(0)
 
 
 @subroutine
-def _subtract_above(u: Address, v: Address, count: int, tile: Address) -> None:
-    subtract_products(u, v, count, tile)
-
-
-@subroutine
 def _substitute(factor: Address, scales: Address, panel: Address, first: int, last: int) -> None:
-    """Solves Uᵀ·X = B for some rows of the panel B, in place. X is taken to be 0 above `first`."""
-    for row in range(first, last, TILE):
-        u = offset(panel_of(factor, row & -WIDTH), row & (WIDTH - 1))
-        tile = offset(panel, row * WIDTH)
-        subtract_products(offset(u, first * WIDTH), offset(panel, first * WIDTH), row - first, tile)
-        u = offset(u, row * WIDTH)
-        x_0 = load(tile, 0) * splat_at(scales, row)
-        x_1 = (load(tile, WIDTH) - splat_at(u, 1) * x_0) * splat_at(scales, row + 1)
-        x_2 = load(tile, 2 * WIDTH) - splat_at(u, 2) * x_0 - splat_at(u, WIDTH + 2) * x_1
-        x_2 = x_2 * splat_at(scales, row + 2)
-        x_3 = load(tile, 3 * WIDTH) - splat_at(u, 3) * x_0 - splat_at(u, WIDTH + 3) * x_1
-        x_3 = (x_3 - splat_at(u, 2 * WIDTH + 3) * x_2) * splat_at(scales, row + 3)
-        store(tile, 0, x_0)
-        store(tile, WIDTH, x_1)
-        store(tile, 2 * WIDTH, x_2)
-        store(tile, 3 * WIDTH, x_3)
+    """Solves Uᵀ·X = B for some blocks of rows of the panel B, in place. X is taken to be 0 above `first`."""
+    for top in range(first, last, WIDTH):
+        u = panel_of(factor, top)
+        block = offset(panel, top * WIDTH)
+        subtract_products(offset(u, first * WIDTH), offset(panel, first * WIDTH), top - first, block)
+        u = offset(u, top * WIDTH)
+        for row in range(WIDTH):
+            rest = load(block, row * WIDTH)
+            for above in range(row):
+                rest = rest - splat_at(u, above * WIDTH + row) * load(block, above * WIDTH)
+            store(block, row * WIDTH, rest * splat_at(scales, top + row))
 
 
 @inlined
@@ -111,8 +101,7 @@ def factorise(
                 place = lane * WIDTH + lane
                 set_float(block, place, float_at(block, place) * (1 + nugget) + noise[column + lane])
         _substitute(address_of(factor), address_of(scales), panel, _TOP, column)
-        for lane in range(0, WIDTH, TILE):
-            _subtract_above(offset(panel, lane), panel, column, offset(block, lane * WIDTH))
+        subtract_products(panel, panel, column, block)
         is_definite = _factorise_block(block, offset(address_of(scales), column), noise.size - column)
         if not is_definite:
             break
@@ -149,8 +138,8 @@ def invert(
             store(address_of(diagonal), column, squares)
         if not result.size:
             continue
-        for row in range(0, column + WIDTH, TILE):
-            down = offset(panels, (row & -WIDTH) * size + column * WIDTH + (row & (WIDTH - 1)))
-            tile = offset(panel_of(address_of(result), column), row * WIDTH)
-            _subtract_above(down, offset(panel, column * WIDTH), size - column, tile)
+        for row in range(0, column + WIDTH, WIDTH):
+            down = offset(panels, row * size + column * WIDTH)
+            block = offset(panel_of(address_of(result), column), row * WIDTH)
+            subtract_products(down, offset(panel, column * WIDTH), size - column, block)
     lanes.set_float_mode(mode)

@@ -18,7 +18,7 @@ import numpy as np
 from kernevo.native import lanes, smo
 from kernevo.native.kernel_cache import NO_ROW, cache_at, gram_row
 from kernevo.native.lanes import WIDTH, Address, Pointer, Record, address_of, doubles, float_at, int_at, offset
-from kernevo.native.rows import DIAGONAL, fill_row, machine_at
+from kernevo.native.rows import fill_diagonal, machine_at
 from kernevo.native.smo import BARRED, CONVERGED, ITERATION_CAP, NON_FINITE, ActiveSet
 from kernevo.runtime.compiling import compiled_loop, inlined, subroutine
 
@@ -162,7 +162,7 @@ def solve_all(cache_address: Address, problems_address: Address, memory: Address
     cache = cache_at(cache_address, 0)
     problems = smo.problems_at(problems_address, 0)
     frame = smo.frame_at(memory, cache.width + WIDTH, cache.width, np.bool_(False), 0.0, 1.0)
-    if fill_row(machine_at(cache.machine, 0), DIAGONAL, address_of(frame.diagonal)):
+    if fill_diagonal(machine_at(cache.machine, 0), address_of(frame.diagonal)):
         for t in range(cache.n_rows):
             frame.lower[t] = frame.diagonal[t]
         for p in range(problems.count):

@@ -3,8 +3,8 @@
 import numpy as np
 
 from kernevo.native import lanes
-from kernevo.native.lanes import Address, Record, float_at, int_at, ints, offset
-from kernevo.native.rows import fill_row, machine_at
+from kernevo.native.lanes import FLOAT_BYTES, Address, Record, float_at, int_at, ints, offset
+from kernevo.native.rows import fill_wanted, machine_at
 from kernevo.runtime.compiling import inlined, subroutine
 
 NO_ROW = lanes.variable(-1)
@@ -49,6 +49,7 @@ def _claim_slot(cache: Record, i: int, keep: int) -> int:
     if owners[slot]:
         ints(cache.slots)[owners[slot] - 1] = 0
     owners[slot] = i + 1
+    recent[slot] = 1
     return slot
 
 
@@ -62,20 +63,41 @@ def _own_slot(cache: Record, i: int) -> int:
 
 
 @subroutine
+def want(cache: Record, i: int, keep: int) -> None:
+    """Adds row i to those that `make_wanted` will make, unless a thread has taken it on. Row `keep` is not evicted."""
+    if not lanes.claim(cache.slots, i, _BEING_MADE):
+        return
+    machine = machine_at(cache.machine, 0)
+    slot = _own_slot(cache, i) if cache.capacity == cache.n_rows else _claim_slot(cache, i, keep)
+    ints(machine.wanted)[machine.n_wanted] = i
+    lanes.addresses(machine.targets)[machine.n_wanted] = offset(cache.rows, cache.width * slot)
+    machine.n_wanted += 1
+
+
+@subroutine
+def make_wanted(cache: Record) -> bool:
+    """Makes those rows, with their ridge. Returns False, and keeps none of them, if one is not finite."""
+    machine = machine_at(cache.machine, 0)
+    is_finite = not machine.n_wanted or fill_wanted(machine)
+    for place in range(machine.n_wanted):
+        i = int_at(machine.wanted, place)
+        row = lanes.addresses(machine.targets)[place]
+        lanes.set_float(row, i, float_at(row, i) + float_at(cache.ridge, i))
+        slot = (row - cache.rows) // (FLOAT_BYTES * cache.width)
+        lanes.publish(cache.slots, i, slot + 1 if is_finite else 0)
+    machine.n_wanted = 0
+    return is_finite
+
+
+@subroutine
 def gram_row(cache: Record, i: int, keep: int) -> Address:
     """Row i of the Gram matrix with its ridge, or 0 if it is not finite. Row `keep` is not evicted to make room."""
-    has_room_for_all = cache.capacity == cache.n_rows
     slot = int_at(cache.slots, i) - 1
     while slot < 0:
-        if lanes.claim(cache.slots, i, _BEING_MADE):
-            slot = _own_slot(cache, i) if has_room_for_all else _claim_slot(cache, i, keep)
-            row = offset(cache.rows, cache.width * slot)
-            if not fill_row(machine_at(cache.machine, 0), i, row):
-                lanes.publish(cache.slots, i, 0)
-                return 0
-            lanes.set_float(row, i, float_at(row, i) + float_at(cache.ridge, i))
-            lanes.publish(cache.slots, i, slot + 1)
+        want(cache, i, keep)
+        if not make_wanted(cache):
+            return 0
         slot = int_at(cache.slots, i) - 1
-    if not has_room_for_all:
+    if cache.capacity < cache.n_rows:
         ints(cache.recent)[slot] = 1
     return offset(cache.rows, cache.width * slot)

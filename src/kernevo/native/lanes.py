@@ -17,12 +17,15 @@ from llvmlite import ir
 from numba import from_dtype, types
 from numba.core import cgutils
 from numba.core.datamodel import DataModelManager
+from numba.core.registry import cpu_target
 from numba.core.typing.templates import ConcreteTemplate, infer_global, signature
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 WIDTH = 16
 FLOAT_BYTES = 4
 CACHE_LINE_BYTES = 64
+#: Whether a vector does. It changes the order of some work, and no result.
+FITS_ONE_REGISTER = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[-1]
 
 #: The place of an array's data in memory. 0 stands for no array.
 Address: TypeAlias = int

@@ -1,8 +1,9 @@
-"""One row of a Gram matrix, by a small register machine, so that a new formula needs no new machine code.
+"""Rows of a Gram matrix, by a small register machine, so that a new formula needs no new machine code.
 
 A register is the address of a float32 row. A program first fills one register for each of its leaves, the sums
 over columns, and then runs its instructions, each a single vectorised pass. A long row is made a window at a time, so
-that the registers stay in the processor's first cache.
+that the registers stay in the processor's first cache. Up to `TILE` rows are made together, since reading the columns
+takes longer than the arithmetic on them.
 
 Throughout, `i` is the Gram row being made, x is a value of data row i, z one of another data row, and `t` runs along
 the Gram row.
@@ -27,6 +28,7 @@ from kernevo.native.lanes import (
     splat_at,
     store,
 )
+from kernevo.native.tiles import TILE
 from kernevo.runtime.compiling import compiled_loop, inlined, subroutine
 
 #: With u = p·a + q and v = r·b + s, an instruction writes f(u) or f(u, v) to register `out`.
@@ -95,9 +97,8 @@ MISMATCH = tiles.MISMATCH
 DECAY = 10  # exp(−γ·|x − z|)
 GENERAL = 11  # any, given as instructions
 
-#: All but DECAY and GENERAL leaves keep their dense columns in blocks of so many rows: one for each of four sums.
-BLOCK = 4 * WIDTH
-_AHEAD = 8 * BLOCK  # floats: those columns are asked for so far in advance
+#: All but DECAY and GENERAL leaves keep their dense columns in blocks of so many rows: one for each of two tiles.
+BLOCK = 2 * WIDTH
 
 # Registers with a fixed role.
 ZEROS = 0
@@ -105,9 +106,6 @@ X = 1  # one column's x, in every place
 Z = 2  # that column
 RESULT = 3  # the Gram row
 FIRST_LEAF = 4  # the other leaves follow, and then the temporaries
-
-#: In place of a row's number, it asks for the diagonal.
-DIAGONAL = lanes.variable(-1)
 
 _OVERFLOW_BITS = 0x7E000000  # the float32 of about 4e37, which leaves room for a sum of four
 
@@ -121,12 +119,16 @@ MACHINE = np.dtype(
         ("start", "i8"),  # where the main program starts and ends in the code
         ("end", "i8"),
         ("registers", "i8"),  # the address of each register's address
-        ("scratch", "i8"),  # the address of float32 of shape (n_registers, window), where they are at first
-        ("first_column", "i8"),  # a multiple of BLOCK, as is the window unless it takes in all the columns
+        ("leaf_rows", "i8"),  # the address of float32 of shape (n_leaves, TILE, window)
+        ("own_values", "i8"),  # room for the wanted rows' values in one leaf: float32 of shape (n_columns + 1, TILE)
+        ("first_column", "i8"),  # a multiple of BLOCK, as is the window
         ("end_column", "i8"),  # in whole vectors
         ("window", "i8"),
         ("stride", "i8"),  # the length of a whole Gram row, with its padding
-        # The window that is being made.
+        # The rows and the window that are being made.
+        ("wanted", "i8"),  # the address of `TILE` int32 row numbers
+        ("targets", "i8"),  # and that of the addresses at which to write them
+        ("n_wanted", "i8"),
         ("first", "i8"),
         ("width", "i8"),
     ]
@@ -201,43 +203,55 @@ def _execute(machine: Record, start: int, end: int) -> None:
 
 
 @inlined
-def _add_blocks(kind: int, leaf: Record, i: int, out: Address, first: int, width: int) -> None:
-    """Adds the dense columns of a leaf that keeps them in blocks.
+def _start_blocks(kind: int, leaf: Record, count: int, out: Address, machine: Record) -> None:
+    """Two tiles at a time, whose sums stay in registers while the block's columns stream past."""
+    own = machine.own_values
+    lefts = offset(own, count * TILE)
+    for t in range(0, machine.width, BLOCK):
+        z = offset(leaf.dense, (machine.first + t) * count)
+        low = _both_sides(lefts, load(leaf.right, machine.first + t))
+        high = _both_sides(lefts, load(leaf.right, min(machine.first + t + WIDTH, machine.stride - WIDTH)))
+        for k in range(count):
+            weight = splat_at(leaf.dense_weights, k) if kind == MISMATCH else splat(1.0)
+            low = tiles.with_column(kind, low, offset(own, k * TILE), load(z, k * BLOCK), weight)
+            high = tiles.with_column(kind, high, offset(own, k * TILE), load(z, k * BLOCK + WIDTH), weight)
+        tiles.store_tile(offset(out, t), machine.window, low)
+        tiles.store_tile(offset(out, t + WIDTH), machine.window, high)
 
-    Each block of rows has its columns side by side: one stream through memory, with the sums in registers.
+
+@inlined
+def _both_sides(lefts: Address, right: lanes.Floats) -> tiles.Tile:
+    return splat_at(lefts, 0) + right, splat_at(lefts, 1) + right, splat_at(lefts, 2) + right, splat_at(lefts, 3) + right
+
+
+@subroutine
+def _start_rows(leaf: Record, out: Address, machine: Record) -> None:
+    """Starts the leaf's row for each of the machine's `wanted`, a window apart, unless they are all in its memo.
+
+    They get `left`, `right` and any dense columns that are kept in blocks. Each of those is read once for all rows.
     """
-    count = leaf.dense_count
-    row_i = offset(leaf.dense, (i & -BLOCK) * count + (i & (BLOCK - 1)))
-    weights = leaf.dense_weights
-    blocks_end = width & -BLOCK
-    for t in range(0, blocks_end, BLOCK):
-        z = offset(leaf.dense, (first + t) * count)
-        sum_0 = load(out, t)
-        sum_1 = load(out, t + WIDTH)
-        sum_2 = load(out, t + 2 * WIDTH)
-        sum_3 = load(out, t + 3 * WIDTH)
+    count = 0 if leaf.kind >= DECAY else leaf.dense_count
+    is_needed = False
+    for place in range(TILE):
+        i = int_at(machine.wanted, min(place, machine.n_wanted - 1))
+        is_needed |= not (leaf.memo and int_at(leaf.memoised, i))
+    if not is_needed:
+        return
+    own = lanes.floats(machine.own_values)
+    for place in range(TILE):
+        i = int_at(machine.wanted, min(place, machine.n_wanted - 1))
+        row_i = offset(leaf.dense, (i & -BLOCK) * count + (i & (BLOCK - 1)))
         for k in range(count):
-            x = splat_at(row_i, k * BLOCK)
-            weight = splat_at(weights, k) if kind == MISMATCH else x
-            for ahead in range(_AHEAD, _AHEAD + BLOCK, WIDTH):
-                lanes.prefetch(z, ahead)
-            sum_0 = sum_0 + tiles.summand(kind, x, load(z, 0), weight)
-            sum_1 = sum_1 + tiles.summand(kind, x, load(z, WIDTH), weight)
-            sum_2 = sum_2 + tiles.summand(kind, x, load(z, 2 * WIDTH), weight)
-            sum_3 = sum_3 + tiles.summand(kind, x, load(z, 3 * WIDTH), weight)
-            z = offset(z, BLOCK)
-        store(out, t, sum_0)
-        store(out, t + WIDTH, sum_1)
-        store(out, t + 2 * WIDTH, sum_2)
-        store(out, t + 3 * WIDTH, sum_3)
-    for t in range(blocks_end, width, WIDTH):
-        z = offset(leaf.dense, (first + blocks_end) * count + t - blocks_end)
-        total = load(out, t)
-        for k in range(count):
-            x = splat_at(row_i, k * BLOCK)
-            weight = splat_at(weights, k) if kind == MISMATCH else x
-            total = total + tiles.summand(kind, x, load(z, k * BLOCK), weight)
-        store(out, t, total)
+            own[k * TILE + place] = float_at(row_i, k * BLOCK)
+        own[count * TILE + place] = float_at(leaf.left, i)
+    if leaf.kind == DOT:  # with the kind a constant, each call becomes a loop of its own with no branch in it
+        _start_blocks(DOT, leaf, count, out, machine)
+    elif leaf.kind == SQUARED:
+        _start_blocks(SQUARED, leaf, count, out, machine)
+    elif leaf.kind == MISMATCH:
+        _start_blocks(MISMATCH, leaf, count, out, machine)
+    else:
+        _start_blocks(MANHATTAN, leaf, count, out, machine)
 
 
 @inlined
@@ -248,7 +262,7 @@ def _window(rows: Address, k: int, machine: Record) -> Address:
 
 @subroutine
 def _add_dense(leaf: Record, i: int, out: Address, machine: Record) -> None:
-    """Adds the dense columns. `_add_blocks` is given its kind as a constant, so that each kind gets its own loop."""
+    """Adds the dense columns that are not kept in blocks."""
     width = machine.width
     first = machine.first
     registers = addresses(machine.registers)
@@ -267,14 +281,6 @@ def _add_dense(leaf: Record, i: int, out: Address, machine: Record) -> None:
             exp_minus_x = splat_at(exp_minus_z, i - first)
             for t in range(0, width, WIDTH):
                 store(out, t, load(out, t) + at_most(exp_x * load(exp_minus_z, t), exp_minus_x * load(exp_z, t)))
-    elif leaf.kind == DOT:
-        _add_blocks(DOT, leaf, i, out, first, width)
-    elif leaf.kind == SQUARED:
-        _add_blocks(SQUARED, leaf, i, out, first, width)
-    elif leaf.kind == MISMATCH:
-        _add_blocks(MISMATCH, leaf, i, out, first, width)
-    else:
-        _add_blocks(MANHATTAN, leaf, i, out, first, width)
 
 
 @inlined
@@ -322,7 +328,7 @@ def _add_sparse(leaf: Record, i: int, out: Address, machine: Record) -> None:
 
 @subroutine
 def _leaf_row(leaf: Record, i: int, out: Address, machine: Record) -> Address:
-    """Finds the leaf's row i in its memo, or makes it at `out`. Returns where it is.
+    """Finds the leaf's row i in its memo, or finishes the one that was started at `out`. Returns where it is.
 
     Two threads may both memoise a row: they write the same values.
     """
@@ -330,10 +336,6 @@ def _leaf_row(leaf: Record, i: int, out: Address, machine: Record) -> Address:
     memo = _window(leaf.memo, i, machine)
     if leaf.memo and int_at(leaf.memoised, i):
         return memo
-    left = splat_at(leaf.left, i)
-    right = offset(leaf.right, machine.first)
-    for t in range(0, width, WIDTH):
-        store(out, t, left + load(right, t))
     if leaf.flags:
         _add_flags(leaf, i, out, machine)
     for k in range(leaf.table_count):
@@ -355,30 +357,62 @@ def _leaf_row(leaf: Record, i: int, out: Address, machine: Record) -> Address:
 
 
 @subroutine
-def fill_row(machine: Record, i: int, out: Address) -> bool:
-    """Writes row i of the Gram matrix, or its `DIAGONAL`, at `out`. Returns whether all its values are finite."""
-    registers = addresses(machine.registers)
+def _finish_window(machine: Record, out: Address) -> bool:
+    """Runs the main program on the leaves' registers. Returns whether all the values are finite."""
+    addresses(machine.registers)[RESULT] = offset(out, machine.first - machine.first_column)
+    _execute(machine, machine.start, machine.end)
     largest_bits = lanes.splat_int(0)  # as integers, infinity and NaN are larger than every finite value
-    for first in range(machine.first_column, machine.end_column, machine.window):
-        machine.first = first
-        machine.width = min(machine.window, machine.end_column - first)
-        registers[RESULT] = out
-        for k in range(machine.n_leaves):
-            leaf = _leaf_at(machine.leaves, k)
-            own = offset(machine.scratch, (FIRST_LEAF + k) * machine.window)
-            registers[FIRST_LEAF + k] = own  # where the body of a GENERAL leaf writes
-            registers[FIRST_LEAF + k] = offset(leaf.diagonal, first) if i < 0 else _leaf_row(leaf, i, own, machine)
-        _execute(machine, machine.start, machine.end)
-        for t in range(0, machine.width, WIDTH):
-            largest_bits = lanes.max_int(largest_bits, lanes.bits_of(absolute(load(out, t))))
-        out = offset(out, machine.window)
+    for t in range(machine.first - machine.first_column, machine.first - machine.first_column + machine.width, WIDTH):
+        largest_bits = lanes.max_int(largest_bits, lanes.bits_of(absolute(load(out, t))))
     return lanes.reduce_max_int(largest_bits) < _OVERFLOW_BITS
 
 
+@inlined
+def _move_to(machine: Record, first: int) -> None:
+    machine.first = first
+    machine.width = min(machine.window, machine.end_column - first)
+
+
+@subroutine
+def fill_wanted(machine: Record) -> bool:
+    """Writes the machine's `wanted` rows of the Gram matrix. Returns whether all their values are finite."""
+    registers = addresses(machine.registers)
+    is_finite = True
+    for first in range(machine.first_column, machine.end_column, machine.window):
+        _move_to(machine, first)
+        for k in range(machine.n_leaves):
+            _start_rows(_leaf_at(machine.leaves, k), offset(machine.leaf_rows, k * TILE * machine.window), machine)
+        for place in range(machine.n_wanted):
+            i = int_at(machine.wanted, place)
+            for k in range(machine.n_leaves):
+                own = offset(machine.leaf_rows, (k * TILE + place) * machine.window)
+                registers[FIRST_LEAF + k] = own  # where the body of a GENERAL leaf writes
+                registers[FIRST_LEAF + k] = _leaf_row(_leaf_at(machine.leaves, k), i, own, machine)
+            is_finite &= _finish_window(machine, addresses(machine.targets)[place])
+    return is_finite
+
+
+@subroutine
+def fill_diagonal(machine: Record, out: Address) -> bool:
+    """Writes the Gram matrix's diagonal at `out`. Returns whether all its values are finite."""
+    is_finite = True
+    for first in range(machine.first_column, machine.end_column, machine.window):
+        _move_to(machine, first)
+        for k in range(machine.n_leaves):
+            addresses(machine.registers)[FIRST_LEAF + k] = offset(_leaf_at(machine.leaves, k).diagonal, first)
+        is_finite &= _finish_window(machine, out)
+    return is_finite
+
+
 @compiled_loop
-def fill_rows(machine: Address, wanted: np.ndarray, out: Address, row_bytes: int) -> None:
+def fill_rows(machine_address: Address, wanted: np.ndarray, out: Address, row_bytes: int) -> None:
     """Writes the machine's part of each of the `wanted` Gram rows, from `out` on and `row_bytes` apart."""
     mode = lanes.flush_subnormals()
-    for k in range(wanted.size):
-        fill_row(machine_at(machine, 0), wanted[k], out + row_bytes * k)
+    machine = machine_at(machine_address, 0)
+    for start in range(0, wanted.size, TILE):
+        machine.n_wanted = min(TILE, wanted.size - start)
+        for place in range(machine.n_wanted):
+            lanes.ints(machine.wanted)[place] = wanted[start + place]
+            addresses(machine.targets)[place] = out + row_bytes * (start + place)
+        fill_wanted(machine)
     lanes.set_float_mode(mode)

@@ -28,7 +28,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernevo.native import lanes
-from kernevo.native.kernel_cache import NO_ROW, cache_at, gram_row
+from kernevo.native.kernel_cache import NO_ROW, cache_at, gram_row, make_wanted, want
 from kernevo.native.lanes import (
     WIDTH,
     Address,
@@ -49,7 +49,8 @@ from kernevo.native.lanes import (
     splat_int,
     store,
 )
-from kernevo.native.rows import DIAGONAL, fill_row, machine_at
+from kernevo.native.rows import fill_diagonal, machine_at
+from kernevo.native.tiles import TILE
 from kernevo.runtime import stopping
 from kernevo.runtime.compiling import compiled_loop, inlined, subroutine
 
@@ -170,11 +171,36 @@ def _gather_row(cache: Record, shrunk: ActiveSet, i: int) -> Address:
     return target
 
 
+@subroutine
+def _want_worst_violators(cache: Record, frame: ActiveSet, keep: int) -> None:
+    """Fills up the wanted rows with the worst violators that are not cached, as the solver will soon read those."""
+    g_max, g_min = _gradient_extremes(frame)
+    middle = splat((g_max + g_min) / 2)
+    mask = vector_mask(frame.width) * WIDTH + WIDTH - 1  # these low bits of a violation give way to its row's number
+    worst = zero = splat(0.0)
+    for t in range(0, frame.width, WIDTH):
+        excess = load(address_of(frame.residual), t) - middle
+        rising = excess + load(address_of(frame.up_offset), t)
+        violation = at_least(rising, zero - excess - load(address_of(frame.down_offset), t))
+        keys = from_bits(bits_of(violation) & splat_int(~mask) | splat_int(t) + lanes.lane_numbers())
+        keys = lanes.if_unequal(lanes.to_float(bits_of(load(cache.slots, t))), zero, zero, keys)
+        worst = if_greater(keys, worst, keys, worst)
+    for _ in range(TILE - machine_at(cache.machine, 0).n_wanted):
+        key = lanes.reduce_max_int(bits_of(worst))
+        if key and key & mask < cache.n_rows:
+            want(cache, key & mask, keep)
+        worst = if_greater(from_bits(splat_int(key)), worst, worst, zero)
+
+
 @inlined
 def _active_row(cache: Record, frame: ActiveSet, i: int, keep: int) -> Address:
     """Row i of the active set's Gram matrix, or 0 if it is not finite. Row `keep` stays where it is."""
     if frame.is_shrunk:
         return frame.gathered[i] or _gather_row(cache, frame, i)
+    if not int_at(cache.slots, i):
+        want(cache, i, keep)
+        _want_worst_violators(cache, frame, keep)
+        make_wanted(cache)
     return gram_row(cache, i, keep)
 
 
@@ -554,27 +580,13 @@ def _solve(cache: Record, frame: ActiveSet, spare: ActiveSet, problems: Record, 
 def _make_rows_ahead(cache: Record, frame: ActiveSet, problems: Record) -> None:
     """Makes the Gram rows that another thread's solve is most likely to read next, while there are any.
 
-    They are the worst violators of each lane. That thread's `frame` changes as it is read, which only spoils a guess.
+    That thread's `frame` changes as it is read, which only spoils a guess.
     """
-    zero = splat(0.0)
     idle_rounds = 0
     while idle_rounds < _MOST_IDLE_ROUNDS and not int_at(problems.has_ended, 0) and not int_at(cache.stop, 0):
-        idle_rounds += 1
-        g_max, g_min = _gradient_extremes(frame)
-        middle = splat((g_max + g_min) / 2)
-        worst = worst_starts = zero
-        for t in range(0, frame.width, WIDTH):
-            excess = load(address_of(frame.residual), t) - middle
-            rising = excess + load(address_of(frame.up_offset), t)
-            violation = at_least(rising, zero - excess - load(address_of(frame.down_offset), t))
-            violation = lanes.if_unequal(lanes.to_float(bits_of(load(cache.slots, t))), zero, zero, violation)
-            worst_starts = if_greater(violation, worst, splat(t + 1), worst_starts)
-            worst = if_greater(violation, worst, violation, worst)
-        for lane in range(WIDTH):
-            i = np.int64(lanes.lane_at(worst_starts, lane)) - 1
-            if 0 <= i < cache.n_rows - lane:
-                gram_row(cache, i + lane, NO_ROW)
-                idle_rounds = 0
+        _want_worst_violators(cache, frame, NO_ROW)
+        idle_rounds = 0 if machine_at(cache.machine, 0).n_wanted else idle_rounds + 1
+        make_wanted(cache)
 
 
 @compiled_loop
@@ -595,7 +607,7 @@ def solve_all(cache_address: Address, problems_address: Address, memory: Address
     spare = frame_at(memory, room, cache.max_active, np.bool_(True), problems.epsilon, problems.relaxation)
     if not problems.count:
         _make_rows_ahead(cache, frame, problems)
-    elif fill_row(machine_at(cache.machine, 0), DIAGONAL, address_of(frame.diagonal)):
+    elif fill_diagonal(machine_at(cache.machine, 0), address_of(frame.diagonal)):
         for t in range(cache.n_rows):
             frame.diagonal[t] += float_at(cache.ridge, t)
         for p in range(problems.count):

@@ -6,11 +6,15 @@ A symmetric matrix is kept as a *triangle*. Its columns are cut into panels one 
 side by side, down to the end of the square block on the diagonal. So a loop down a panel is one stream through memory.
 """
 
+from typing import TypeAlias
+
 from kernevo.native import lanes
 from kernevo.native.lanes import WIDTH, Address, Floats, load, offset, splat, splat_at, store
 from kernevo.runtime.compiling import inlined, subroutine
 
 TILE = 4
+Tile: TypeAlias = tuple[Floats, Floats, Floats, Floats]
+_ROWS_AT_ONCE = 2 * TILE if lanes.FITS_ONE_REGISTER else TILE
 
 # The kinds of summand.
 SQUARED = lanes.variable(0)  # (u − v)²
@@ -46,26 +50,39 @@ def summand(kind: int, u: Floats, v: Floats, weight: Floats) -> Floats:
 
 
 @inlined
+def load_tile(address: Address, stride: int) -> Tile:
+    return load(address, 0), load(address, stride), load(address, 2 * stride), load(address, 3 * stride)
+
+
+@inlined
+def store_tile(address: Address, stride: int, tile: Tile) -> None:
+    store(address, 0, tile[0])
+    store(address, stride, tile[1])
+    store(address, 2 * stride, tile[2])
+    store(address, 3 * stride, tile[3])
+
+
+@inlined
+def with_column(kind: int, tile: Tile, u: Address, v: Floats, weight: Floats) -> Tile:
+    """The tile plus δ(u[i], v[j]), for one column."""
+    return (
+        tile[0] + summand(kind, splat_at(u, 0), v, weight),
+        tile[1] + summand(kind, splat_at(u, 1), v, weight),
+        tile[2] + summand(kind, splat_at(u, 2), v, weight),
+        tile[3] + summand(kind, splat_at(u, 3), v, weight),
+    )
+
+
+@inlined
 def _add_to_tile(
     kind: int, u: Address, u_stride: int, v: Address, v_stride: int, weights: Address, count: int, tile: Address
 ) -> None:
-    sum_0 = load(tile, 0)
-    sum_1 = load(tile, WIDTH)
-    sum_2 = load(tile, 2 * WIDTH)
-    sum_3 = load(tile, 3 * WIDTH)
+    sums = load_tile(tile, PANEL_STRIDE)
     for k in range(count):
-        across = load(v, 0)
-        weight = splat_at(weights, k)
-        sum_0 = sum_0 + summand(kind, splat_at(u, 0), across, weight)
-        sum_1 = sum_1 + summand(kind, splat_at(u, 1), across, weight)
-        sum_2 = sum_2 + summand(kind, splat_at(u, 2), across, weight)
-        sum_3 = sum_3 + summand(kind, splat_at(u, 3), across, weight)
+        sums = with_column(kind, sums, u, load(v, 0), splat_at(weights, k))
         u = offset(u, u_stride)
         v = offset(v, v_stride)
-    store(tile, 0, sum_0)
-    store(tile, WIDTH, sum_1)
-    store(tile, 2 * WIDTH, sum_2)
-    store(tile, 3 * WIDTH, sum_3)
+    store_tile(tile, PANEL_STRIDE, sums)
 
 
 @subroutine
@@ -83,10 +100,20 @@ def add_sums(
         _add_to_tile(MISMATCH, u, u_stride, v, v_stride, weights, count, tile)
 
 
-@inlined
-def subtract_products(u: Address, v: Address, count: int, tile: Address) -> None:
-    """Takes Σₖ u[k, i]·v[k, j] from tile[i, j], over `count` rows of two panels.
+@subroutine
+def subtract_products(u: Address, v: Address, count: int, block: Address) -> None:
+    """Takes Σₖ u[k, i]·v[k, j] from a square block, over `count` rows of two panels.
 
-    Each product leaves the tile in turn, so that the rounding is that of what is left, and not of the whole.
+    Each product leaves the block in turn, so that the rounding is that of what is left, and not of the whole.
+    It takes eight registers of sums to keep a processor's multipliers busy: one tile, or with AVX-512 two.
     """
-    _add_to_tile(MINUS_DOT, u, PANEL_STRIDE, v, PANEL_STRIDE, v, count, tile)
+    for row in range(0, WIDTH, _ROWS_AT_ONCE):
+        upper = load_tile(offset(block, row * WIDTH), PANEL_STRIDE)
+        lower = load_tile(offset(block, (row + _ROWS_AT_ONCE - TILE) * WIDTH), PANEL_STRIDE)
+        for k in range(0, count * WIDTH, WIDTH):
+            across = load(v, k)
+            upper = with_column(MINUS_DOT, upper, offset(u, k + row), across, across)
+            lower = with_column(MINUS_DOT, lower, offset(u, k + row + TILE), across, across)
+        store_tile(offset(block, row * WIDTH), PANEL_STRIDE, upper)
+        if _ROWS_AT_ONCE > TILE:  # or else the compiler drops all work on it
+            store_tile(offset(block, (row + TILE) * WIDTH), PANEL_STRIDE, lower)

@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
+from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,13 +17,15 @@ from kernevo.kernels.inputs import Input
 from kernevo.kernels.pairs import embedded_gram, spaces_of
 from kernevo.native import rows as native
 from kernevo.native.buffers import address, aligned, padded, record
+from kernevo.native.lanes import FLOAT_BYTES
+from kernevo.native.tiles import TILE
 from kernevo.svm.hashed_leaves import HashedLeaves
 from kernevo.svm.leaves import Leaf, Leaves
 
 LeavesIn: TypeAlias = Callable[[Input], Leaves | HashedLeaves]
 
 _FUNCTIONS = {name: getattr(native, name.upper()) for name in ("exp", "sqrt", "abs", "tanh", "log", "sin", "cos")}
-_WINDOW = 17 * native.BLOCK  # not a power of two, or the registers would compete for the same lines of the cache
+_WINDOW = 33 * native.BLOCK  # not a power of two, or the registers would compete for the same lines of the cache
 _MATRIX_ROWS = 16_000  # the most for a column sum that needs its whole matrix at once
 #: From so many columns, and up to so many rows, one matrix product beats rows on demand.
 _PRODUCT_COLUMNS = 192
@@ -54,10 +57,15 @@ class Program:
         columns = columns or range(self.count)
         width = padded(len(columns))
         has_sparse_leaf = any(leaf.sparse for leaf in self.leaves)  # each window would go through all its entries
-        window = width if has_sparse_leaf else min(width, _WINDOW)
-        scratch = aligned(self.registers, window)
-        first_row = address(scratch)
-        registers = np.arange(first_row, first_row + scratch.nbytes, scratch.strides[0])
+        whole = width + -width % native.BLOCK
+        window = whole if has_sparse_leaf else min(whole, _WINDOW)
+        n_columns = max((leaf.record["dense_count"] for leaf in self.leaves), default=0)
+        # In floats: the registers, the leaves' rows, the wanted rows' values, their targets and their numbers.
+        sizes = [self.registers * window, len(self.leaves) * TILE * window, (n_columns + 1) * TILE, 2 * TILE, TILE]
+        scratch = aligned(sum(sizes))
+        starts = accumulate([FLOAT_BYTES * size for size in sizes[:-1]], initial=address(scratch))
+        first_register, leaf_rows, own_values, targets, wanted = starts
+        registers = np.arange(first_register, leaf_rows, FLOAT_BYTES * window)
         machine = record(
             native.MACHINE,
             leaves=address(self.records),
@@ -66,11 +74,15 @@ class Program:
             start=self.start,
             end=len(self.code),
             registers=address(registers),
-            scratch=first_row,
+            leaf_rows=leaf_rows,
+            own_values=own_values,
             first_column=columns.start,
             end_column=columns.start + width,
             window=window,
             stride=padded(self.count),
+            wanted=wanted,
+            targets=targets,
+            n_wanted=0,
             first=0,
             width=0,
         )
