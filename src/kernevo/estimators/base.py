@@ -32,6 +32,7 @@ from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.model.losses import Loss
 from kernevo.model.summaries import Origin
+from kernevo.native.buffers import keeping_blocks
 from kernevo.output.file_kinds import REPORT
 from kernevo.output.files import PathLike, check_writable
 from kernevo.runtime.machine import memory_bytes, serial_blas, thread_count
@@ -146,7 +147,7 @@ class Evolved(ModelMethods, SearchParameters):
         learned = weighted_for(self._loss_request.loss, scaled.rows)
         head, class_weight = self._head_for(learned)
         check_targets(self._loss_request.loss, given, dataset)
-        with shown(self.verbose) as progress, serial_blas():
+        with shown(self.verbose) as progress, serial_blas(), keeping_blocks():
             encoder, data = prepare(learned, head, as_strategy(self.method).rules, scaled.is_open)
             configuration = self._configuration(head, class_weight, data.features, dataset)
             with connected(self.client) as connection:

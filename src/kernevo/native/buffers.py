@@ -13,7 +13,9 @@ from kernevo.runtime.forks import fork_safe_lock
 _FEWEST_KEPT_BYTES = 2**17  # the allocator reuses smaller blocks by itself
 _MOST_IDLE_BYTES = 256 * 2**20  # what the process may hold on to between solves
 _MOST_IDLE_BLOCKS = 32  # every loan looks through them all
+_LIKE_SIZES = 8  # times, by which a block may be larger than its loan
 _idle: list[np.ndarray] = []  # oldest first
+_keepers: list[None] = []  # one for each `keeping_blocks` under way
 _lock = fork_safe_lock()
 
 
@@ -87,26 +89,46 @@ def borrowed(size: int) -> Iterator[np.ndarray]:
     if size < _FEWEST_KEPT_BYTES:
         yield unfilled(size // FLOAT_BYTES + 1)
         return
-    block = _take_block(size)
+    block = take_block(size)
     yield block
-    _give_back(block)
-
-
-def _take_block(size: int) -> np.ndarray:
-    """The smallest idle block that is large enough, or a new one."""
     with _lock:
-        large_enough = [k for k, block in enumerate(_idle) if block.size >= size]
-        if large_enough:
-            return _idle.pop(min(large_enough, key=lambda k: _idle[k].size))
+        _idle.append(block)
+        _drop_excess()
+
+
+def take_block(size: int) -> np.ndarray:
+    """The smallest idle block of a fitting size. A new block takes the place of the idle ones that are a bit small."""
+    with _lock:
+        fitting = [k for k, block in enumerate(_idle) if size <= block.size <= _LIKE_SIZES * size]
+        if fitting:
+            return _idle.pop(min(fitting, key=lambda k: _idle[k].size))
+        _idle[:] = [block for block in _idle if not size < _LIKE_SIZES * block.size < _LIKE_SIZES * size]
         return aligned(size, dtype=np.uint8)
 
 
-def _give_back(block: np.ndarray) -> None:
-    with _lock:
-        if block.size <= _MOST_IDLE_BYTES:
-            _idle.append(block)
-        while len(_idle) > _MOST_IDLE_BLOCKS or sum(idle.size for idle in _idle) > _MOST_IDLE_BYTES:
-            _idle.pop(0)
+def offer_block(block: np.ndarray) -> None:
+    """Only `keeping_blocks` keeps it. This takes no lock, so the garbage collector may call it at any moment."""
+    if _keepers:
+        _idle.append(block)
+
+
+@contextmanager
+def keeping_blocks() -> Iterator[None]:
+    """A context for many solves in a row, in which idle blocks are kept whatever their size."""
+    _keepers.append(None)
+    try:
+        yield
+    finally:
+        with _lock:
+            _keepers.pop()
+            _drop_excess()
+
+
+def _drop_excess() -> None:
+    most_bytes = math.inf if _keepers else _MOST_IDLE_BYTES
+    _idle[:] = [block for block in _idle[-_MOST_IDLE_BLOCKS:] if block.size <= most_bytes]
+    while sum(block.size for block in _idle) > most_bytes:
+        _idle.pop(0)
 
 
 class Allowance:

@@ -1,10 +1,10 @@
-"""A block of a symmetric matrix times a vector, together with its mirror image, in one pass over the block."""
+"""Products of float32 matrices with vectors, for which NumPy would take two passes or make a copy."""
 
 import numpy as np
 
 from kernevo.native import lanes
 from kernevo.native.lanes import WIDTH, Address, address_of, load, offset, splat, store
-from kernevo.runtime.compiling import compiled_loop
+from kernevo.runtime.compiling import compiled_loop, compiled_sums
 
 _AHEAD = 64 * WIDTH  # floats: the block comes from main memory, and is asked for so far in advance
 
@@ -29,3 +29,21 @@ def multiply_both_ways(
             store(address_of(by_column), t, load(address_of(by_column), t) + weight * values)
         by_row[i] = lanes.reduce_sum(total)
     lanes.set_float_mode(mode)
+
+
+@compiled_loop
+def add_rows(matrix: np.ndarray, weights: np.ndarray, total: np.ndarray) -> None:
+    """Adds weights·matrix to `total`, in float64."""
+    for i in range(matrix.shape[0]):
+        for k in range(matrix.shape[1]):
+            total[k] += weights[i] * matrix[i, k]
+
+
+@compiled_sums
+def subtract_columns(matrix: np.ndarray, weights: np.ndarray, total: np.ndarray) -> None:
+    """Takes matrix·weights from `total`, in float64."""
+    for i in range(matrix.shape[0]):
+        product = 0.0
+        for k in range(matrix.shape[1]):
+            product += weights[k] * matrix[i, k]
+        total[i] -= product

@@ -141,6 +141,11 @@ def compiled_loop(function: Callable[..., Any]) -> Any:
     return _compile(function, _nrt=False, no_rewrites=True, fastmath={"contract"})
 
 
+def compiled_sums(function: Callable[..., Any]) -> Any:
+    """As `compiled_loop`, for code whose sums may be taken in any order, so that they can be vectorised."""
+    return _compile(function, _nrt=False, no_rewrites=True, fastmath={"contract", "reassoc"})
+
+
 def subroutine(function: Callable[..., Any]) -> Any:
     """A function that only compiled code calls. It is cached inside its callers."""
     return njit(**_INTERNAL, forceinline=False)(function)  # else it inherits that from an inlined caller

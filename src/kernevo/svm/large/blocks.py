@@ -6,13 +6,13 @@ The tiles, and the order of every sum over them, depend only on the number of ro
 import math
 import threading
 import uuid
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 
-from kernevo.native.buffers import aligned, padded
+from kernevo.native.buffers import aligned, offer_block, padded, take_block
 from kernevo.native.lanes import FLOAT_BYTES
 from kernevo.runtime.machine import memory_bytes
 from kernevo.runtime.stopping import Stop
@@ -26,7 +26,7 @@ _TILE_CELLS = 2**18
 class TileMemory:
     """What one solve's tiles may take in each process. Its copies on a worker are one.
 
-    It is a single allocation, which goes back to the system whole. Pages that are never lent take no memory.
+    It is a single block, which is given back with the last copy. Pages that are never lent take no memory.
     """
 
     def __init__(self, size: int) -> None:
@@ -42,14 +42,16 @@ class TileMemory:
         """Room for a block, for good; or None if too little is left."""
         with self._lock:
             if self._left is None:
-                self._left = aligned(self._size // FLOAT_BYTES)
+                whole = take_block(self._size)
+                weakref.finalize(self, offer_block, whole)
+                self._left = np.ndarray(self._size // FLOAT_BYTES, np.float32, whole)
             if height * width > len(self._left):
                 return None
             block, self._left = np.split(self._left, [height * width])
         return block.reshape(height, width)
 
 
-_received: WeakValueDictionary[str, TileMemory] = WeakValueDictionary()
+_received = weakref.WeakValueDictionary[str, TileMemory]()
 
 
 def _on_this_machine(name: str, size: int) -> TileMemory:

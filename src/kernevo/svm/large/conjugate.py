@@ -18,15 +18,14 @@ from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Gram
 from kernevo.svm.large.blocks import GramBlocks, TileMemory, cut
-from kernevo.svm.large.preconditioner import Approximation
+from kernevo.svm.large.preconditioner import Preconditioner
 from kernevo.svm.large.whitening import NotFiniteError
 from kernevo.svm.solver import CrossValidation, Solution, SolverOptions, Status
 from kernevo.svm.workers import StoppedError
 
 _SIDE = 1024  # of the square blocks
 _SHARES = 16  # into which the bands of blocks are dealt
-_NUGGET = 2e-5  # of the diagonal: the least noise, which covers the rounding of float32
-_MOST_STEPS = 60
+_MOST_PASSES = 80
 _TIGHTER_TOL = 1.5  # it bounds the root mean square, so the worst row may be off by some three times the tolerance
 _LOOSER_TOL = 6  # for the first solve, which only finds the rows that are beyond their bound
 
@@ -73,8 +72,8 @@ class ConjugateGradients:
         system = None
         try:
             with np.errstate(all="ignore"):
-                system = _System(gram, rows, data.y[rows] - mean, options)
                 noise = self.formulation.huber_width / bounds
+                system = _System(gram, rows, data.y[rows] - mean, noise, options)
                 system.solve(noise, _LOOSER_TOL * options.tol)
                 noise = noise * np.maximum(np.abs(system.alpha) / bounds, 1)
                 has_converged = system.solve(noise, options.tol / _TIGHTER_TOL)
@@ -119,57 +118,61 @@ def _product(share: _Share, vector: np.ndarray, stop: Stop) -> np.ndarray:
 class _System:
     """(K + constant + diag(noise))·α = y on some rows. The constant stands for the intercept."""
 
-    def __init__(self, gram: Gram, rows: np.ndarray, y: np.ndarray, options: SolverOptions) -> None:
+    def __init__(self, gram: Gram, rows: np.ndarray, y: np.ndarray, noise: np.ndarray, options: SolverOptions) -> None:
         self._gram = gram
         self._rows = rows
         self._y = y
         self._options = options
         options.show(f"preparing {len(rows):,} rows")
-        self._approximation = Approximation(gram, rows, options)
-        self.constant = self._approximation.constant
+        self._precondition = Preconditioner(gram, rows, noise, options)
+        self.constant = self._precondition.constant
         all_tiles = FLOAT_BYTES * len(rows) * (len(rows) + 2 * _SIDE) // 2
-        memory = TileMemory(min(all_tiles, options.memory - self._approximation.bytes))
+        memory = TileMemory(min(all_tiles, options.memory - self._precondition.bytes))
         blocks = GramBlocks(gram.among(rows), memory)
         bands = cut(range(len(rows)), _SIDE)[::-1]  # the longest first, so that the threads end together
         self._shares = [_Share(blocks, bands[first::_SHARES]) for first in range(min(_SHARES, len(bands)))]
         self.alpha = np.zeros(len(rows))
-        self._fitted = np.zeros(len(rows))  # (K + constant)·α
+        self._directions = np.empty((_MOST_PASSES, len(rows)))
+        self._moves = np.empty((_MOST_PASSES, len(rows)))  # (K + constant) times each
         self.passes = 0
 
-    def _times(self, vector: np.ndarray) -> np.ndarray:
-        self.passes += 1
-        self._options.show(f"pass {self.passes} over {len(vector):,} rows")
-        parts = self._options.spread.map(_product, self._shares, vector.astype(np.float32), self._options.stop)
-        return np.asarray(np.sum(parts, axis=0) + self.constant * vector.sum())
-
     def solve(self, noise: np.ndarray, tol: float) -> bool:
-        """Goes on from the last `alpha`, until the residuals' root mean square is `tol`. Returns whether it got there.
+        """Goes on until the residuals' root mean square is `tol`. Returns whether it got there.
 
-        Rounding in float32 would spoil the usual short recurrence, so each direction is made conjugate to all others.
+        Rounding in float32 would spoil the usual short recurrence. So `alpha` is the best sum of all directions so far,
+        which include those of a solve with another noise.
         """
-        noise = noise + _NUGGET * self._approximation.diagonal
-        precondition = self._approximation.inverse(noise)
-        earlier: list[tuple[np.ndarray, np.ndarray]] = []
-        for _ in range(_MOST_STEPS):
-            residuals = self._y - self._fitted - noise * self.alpha
+        noise = noise + self._precondition.nugget
+        while True:
+            directions = self._directions[: self.passes]
+            images = self._moves[: self.passes] + noise * directions
+            curvatures = directions @ images.T
+            steps = np.linalg.solve(curvatures, directions @ self._y)
+            self.alpha = steps @ directions
+            residuals = self._y - steps @ images
             if math.sqrt(np.average(np.square(residuals), weights=1 / noise)) <= tol:
                 return True
-            direction = precondition(residuals)
-            for other, image in earlier:
-                direction -= (image @ direction) * other
-            direction = direction.astype(np.float32).astype(float)
-            moved = self._times(direction)
-            image = moved + noise * direction
-            curvature = direction @ image
-            if not math.isfinite(curvature):
-                raise NotFiniteError
-            if curvature <= 0:
-                raise _IndefiniteError
-            step = direction @ residuals / curvature
-            self.alpha += step * direction
-            self._fitted += step * moved
-            earlier.append((direction, image / curvature))
-        return False
+            if self.passes == _MOST_PASSES:
+                return False
+            direction = self._precondition(residuals)
+            direction -= np.linalg.solve(curvatures.T, images @ direction) @ directions
+            self._add(direction / np.linalg.norm(direction), noise)
+
+    def _add(self, direction: np.ndarray, noise: np.ndarray) -> None:
+        """One pass over the Gram matrix."""
+        options = self._options
+        options.show(f"pass {self.passes + 1} over {len(direction):,} rows")
+        rounded = direction.astype(np.float32)
+        move = np.sum(options.spread.map(_product, self._shares, rounded, options.stop), axis=0)
+        move += self.constant * rounded.sum(dtype=float)
+        curvature = rounded @ (move + noise * rounded)
+        if not math.isfinite(curvature):
+            raise NotFiniteError
+        if curvature <= 0:
+            raise _IndefiniteError
+        self._directions[self.passes] = rounded
+        self._moves[self.passes] = move
+        self.passes += 1
 
     def values_at(self, others: np.ndarray) -> np.ndarray:
         """K·α at other rows of the Gram matrix."""
