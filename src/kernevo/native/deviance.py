@@ -16,8 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kernevo.native import lanes, smo
-from kernevo.native.kernel_cache import NO_ROW, cache_at, gram_row
-from kernevo.native.lanes import WIDTH, Address, Pointer, Record, address_of, doubles, float_at, int_at, offset
+from kernevo.native.kernel_cache import NO_ROW, cache_at, gram_row, plain_row, value_at
+from kernevo.native.lanes import WIDTH, Address, Pointer, Record, address_of, doubles, int_at, offset
 from kernevo.native.rows import fill_diagonal, machine_at
 from kernevo.native.smo import BARRED, CONVERGED, ITERATION_CAP, NON_FINITE, ActiveSet
 from kernevo.runtime.compiling import compiled_loop, inlined, subroutine
@@ -93,7 +93,7 @@ def _pair_step(frame: ActiveSet, rows: _Rows, i: int, j: int, between: float) ->
 def _iterate(cache: Record, frame: ActiveSet, rows: _Rows, tol: float, max_iterations: int) -> tuple[int, int]:
     """As `smo._iterate`."""
     mask = smo.vector_mask(frame.width)
-    row_i = row_j = address_of(frame.up_offset)
+    row_i = row_j = plain_row(address_of(frame.up_offset))
     step = 0.0
     for iteration in range(max_iterations + 1):
         i, g_max = smo.move_and_find_top(frame, row_i, row_j, step)
@@ -102,7 +102,7 @@ def _iterate(cache: Record, frame: ActiveSet, rows: _Rows, tol: float, max_itera
         if g_max < -BARRED / 2:  # no row trains
             return CONVERGED, iteration
         row_i = gram_row(cache, i, NO_ROW)
-        if not row_i or not g_max < BARRED / 2:
+        if not row_i.address or not g_max < BARRED / 2:
             return NON_FINITE, iteration
         j, largest_violation = smo.select_second(frame, i, row_i, g_max, mask)
         if not largest_violation >= tol:
@@ -110,9 +110,9 @@ def _iterate(cache: Record, frame: ActiveSet, rows: _Rows, tol: float, max_itera
         if iteration == max_iterations:
             break
         row_j = gram_row(cache, j, i)
-        if not row_j:
+        if not row_j.address:
             return NON_FINITE, iteration
-        step = _pair_step(frame, rows, i, j, np.float64(float_at(row_i, j)))
+        step = _pair_step(frame, rows, i, j, np.float64(value_at(row_i, j)))
         _set(frame, rows, i, frame.beta[i] + step)
         _set(frame, rows, j, frame.beta[j] - step)
     return ITERATION_CAP, max_iterations

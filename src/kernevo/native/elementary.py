@@ -26,7 +26,7 @@ _SIGN_BIT = 31
 _EXPONENT_UNIT = 2**_MANTISSA_BITS
 
 # Adding this rounds to a whole number, which then sits in the sum's low bits.
-_ROUNDER = 1.5 * _EXPONENT_UNIT
+ROUNDER = 1.5 * _EXPONENT_UNIT
 
 # Cody and Waite's reduction: the high part has so few bits that its product with a whole number is exact.
 _PI_HIGH = 3.140625
@@ -46,8 +46,8 @@ def exp(x: Floats) -> Floats:
     The series is a minimax one, summed in pairs: the length of the chain of steps, not their number, limits the speed.
     """
     power = at_most(at_least(x * splat(1 / math.log(2)), splat(_UNDERFLOW)), splat(_OVERFLOW))
-    rounded = power + splat(_ROUNDER)
-    r = power - (rounded - splat(_ROUNDER))
+    rounded = power + splat(ROUNDER)
+    r = power - (rounded - splat(ROUNDER))
     square = r * r
     low = splat(1.0) + r * splat(0.693146978)
     middle = splat(0.240222421) + r * splat(0.0555073374)
@@ -87,8 +87,8 @@ def sine(x: Floats, half_turns: float) -> Floats:
     """sin(x + π·half_turns) = ±sin(r) with |r| ≤ π/2. Beyond `_LARGEST_ANGLE` the result is 0."""
     root = x * splat(0.0) - splat(math.pi * half_turns)  # the product turns infinity into NaN
     x = if_greater(absolute(x), splat(_LARGEST_ANGLE), root, x)
-    rounded = (x * splat(1 / math.pi) + splat(half_turns)) + splat(_ROUNDER)
-    k = (rounded - splat(_ROUNDER)) - splat(half_turns)
+    rounded = (x * splat(1 / math.pi) + splat(half_turns)) + splat(ROUNDER)
+    k = (rounded - splat(ROUNDER)) - splat(half_turns)
     r = x - k * splat(_PI_HIGH) - k * splat(_PI_LOW)
     square = r * r
     tail = splat(-1 / 5040) + square * (splat(1 / 362880) + square * splat(-1 / 39916800))

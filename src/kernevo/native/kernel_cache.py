@@ -1,14 +1,20 @@
 """The kernel cache: Gram rows are made when the solver first reads them, and kept while there is room."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from kernevo.native import lanes
-from kernevo.native.lanes import FLOAT_BYTES, Address, Record, float_at, int_at, ints, offset
+from kernevo.native.elementary import ROUNDER
+from kernevo.native.lanes import WIDTH, Address, Record, float_at, int_at, ints, load, offset, splat
 from kernevo.native.rows import fill_wanted, machine_at
 from kernevo.runtime.compiling import inlined, subroutine
 
 NO_ROW = lanes.variable(-1)
 _BEING_MADE = -1  # among the slots. Another thread that wants the row waits for it
+_AHEAD = 32 * WIDTH  # floats
+_LARGEST_SHORT = np.float32(32_767)
+_LEAST_RANGE = 1e-30  # so that a row of zeros has a unit too
 
 #: The Gram rows made so far, and what it takes to make more. Fields are counts, or addresses.
 #:
@@ -20,7 +26,11 @@ KERNEL_CACHE = np.dtype(
         ("n_rows", "i8"),
         ("width", "i8"),  # the same, in whole vectors
         ("capacity", "i8"),
-        ("rows", "i8"),  # float32 (capacity, width)
+        ("rows", "i8"),  # float32 or int16 (capacity, width)
+        ("row_bytes", "i8"),
+        ("unrounded", "i8"),  # for int16 rows, float32 (TILE, width) in which this thread makes them; or else 0
+        ("units", "i8"),  # float32 (n_rows,): that of each int16 row, or 0
+        ("wanted_slots", "i8"),  # int32 (TILE,): those of the rows that this thread is making
         ("slots", "i8"),  # int32 (n_rows,): each row's slot plus one, or 0
         ("owners", "i8"),  # int32 (capacity,): each slot's row plus one, or 0. With room for all, each row's slot
         ("recent", "i8"),  # int32 (capacity,): whether each slot was read since the clock hand passed it
@@ -33,6 +43,33 @@ KERNEL_CACHE = np.dtype(
     ]
 )
 cache_at = lanes.record_reader(KERNEL_CACHE)
+
+
+class Row(NamedTuple):
+    """A Gram row: float32 values; or, if it has a `unit`, int16 multiples of that, which take half the time to read."""
+
+    address: Address
+    unit: np.float32
+
+
+@inlined
+def plain_row(address: Address) -> Row:
+    return Row(np.int64(address), np.float32(0))
+
+
+@inlined
+def values_at(row: Row, t: int, is_short: bool) -> lanes.Floats:
+    """A vector of the row. It also asks for one further on, since the row comes from main memory."""
+    if is_short:
+        lanes.prefetch(row.address, (t >> 1) + _AHEAD)
+        return lanes.load_shorts(row.address, t) * splat(row.unit)
+    lanes.prefetch(row.address, t + _AHEAD)
+    return load(row.address, t)
+
+
+@inlined
+def value_at(row: Row, j: int) -> np.float32:
+    return np.float32(lanes.shorts(row.address)[j]) * row.unit if row.unit else float_at(row.address, j)
 
 
 @inlined
@@ -62,16 +99,36 @@ def _own_slot(cache: Record, i: int) -> int:
     return int_at(cache.owners, i) - 1
 
 
+@inlined
+def _address_of_slot(cache: Record, slot: int) -> Address:
+    return cache.rows + cache.row_bytes * slot
+
+
 @subroutine
 def want(cache: Record, i: int, keep: int) -> None:
     """Adds row i to those that `make_wanted` will make, unless a thread has taken it on. Row `keep` is not evicted."""
     if not lanes.claim(cache.slots, i, _BEING_MADE):
         return
     machine = machine_at(cache.machine, 0)
+    place = machine.n_wanted
     slot = _own_slot(cache, i) if cache.capacity == cache.n_rows else _claim_slot(cache, i, keep)
-    ints(machine.wanted)[machine.n_wanted] = i
-    lanes.addresses(machine.targets)[machine.n_wanted] = offset(cache.rows, cache.width * slot)
+    ints(machine.wanted)[place] = i
+    ints(cache.wanted_slots)[place] = slot
+    target = offset(cache.unrounded, place * cache.width) if cache.unrounded else _address_of_slot(cache, slot)
+    lanes.addresses(machine.targets)[place] = target
     machine.n_wanted += 1
+
+
+@inlined
+def _round(row: Address, width: int, target: Address) -> np.float32:
+    """Writes the row as int16 multiples of a unit, which it returns."""
+    largest = splat(_LEAST_RANGE)
+    for t in range(0, width, WIDTH):
+        largest = lanes.at_least(largest, lanes.absolute(load(row, t)))
+    unit = lanes.reduce_max(largest) / _LARGEST_SHORT
+    for t in range(0, width, WIDTH):
+        lanes.store_shorts(target, t, lanes.bits_of(load(row, t) * splat(1 / unit) + splat(ROUNDER)))
+    return unit
 
 
 @subroutine
@@ -81,23 +138,25 @@ def make_wanted(cache: Record) -> bool:
     is_finite = not machine.n_wanted or fill_wanted(machine)
     for place in range(machine.n_wanted):
         i = int_at(machine.wanted, place)
+        slot = int_at(cache.wanted_slots, place)
         row = lanes.addresses(machine.targets)[place]
         lanes.set_float(row, i, float_at(row, i) + float_at(cache.ridge, i))
-        slot = (row - cache.rows) // (FLOAT_BYTES * cache.width)
+        if cache.unrounded:
+            lanes.set_float(cache.units, i, _round(row, cache.width, _address_of_slot(cache, slot)))
         lanes.publish(cache.slots, i, slot + 1 if is_finite else 0)
     machine.n_wanted = 0
     return is_finite
 
 
 @subroutine
-def gram_row(cache: Record, i: int, keep: int) -> Address:
-    """Row i of the Gram matrix with its ridge, or 0 if it is not finite. Row `keep` is not evicted to make room."""
+def gram_row(cache: Record, i: int, keep: int) -> Row:
+    """Row i of the Gram matrix with its ridge, at the address 0 if it is not finite. Row `keep` is not evicted."""
     slot = int_at(cache.slots, i) - 1
     while slot < 0:
         want(cache, i, keep)
         if not make_wanted(cache):
-            return 0
+            return plain_row(0)
         slot = int_at(cache.slots, i) - 1
     if cache.capacity < cache.n_rows:
         ints(cache.recent)[slot] = 1
-    return offset(cache.rows, cache.width * slot)
+    return Row(_address_of_slot(cache, slot), float_at(cache.units, i))

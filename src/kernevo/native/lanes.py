@@ -46,10 +46,12 @@ class Floats(Protocol):
 
 _FLOAT = ir.FloatType()
 _INT = ir.IntType(32)
+_SHORT = ir.IntType(16)
 _BYTE = ir.IntType(8)
 _ADDRESS = ir.IntType(64)
 _FLOAT_VECTOR = ir.VectorType(_FLOAT, WIDTH)
 _INT_VECTOR = ir.VectorType(_INT, WIDTH)
+_SHORT_VECTOR = ir.VectorType(_SHORT, WIDTH)
 
 #: Takes an `ir.IRBuilder` and the operands, adds LLVM instructions, and returns their result.
 _Emitter: TypeAlias = Callable[..., ir.Value]
@@ -159,6 +161,7 @@ def _pointer_to(item: types.Type, llvm_item: ir.Type) -> Callable[[Address], Poi
 floats = _pointer_to(types.float32, _FLOAT)
 doubles = _pointer_to(types.float64, ir.DoubleType())
 ints = _pointer_to(types.int32, _INT)
+shorts = _pointer_to(types.int16, _SHORT)
 addresses = _pointer_to(_address, _ADDRESS)
 
 
@@ -191,18 +194,6 @@ def prefetch(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir.Va
     return address
 
 
-@_primitive(_floats, _address, _address, _index)
-def gather(builder: ir.IRBuilder, address: ir.Value, places: ir.Value, index: ir.Value) -> ir.Value:
-    """The floats at the `WIDTH` int32 `places` that start at this index."""
-    first_place = _pointer(builder, places, index, _INT, _INT)
-    vector = ir.Constant(_FLOAT_VECTOR, ir.Undefined)
-    for lane in range(WIDTH):
-        place = builder.load(builder.gep(first_place, [_INT(lane)]))
-        value = builder.load(_pointer(builder, address, place, _FLOAT, _FLOAT))
-        vector = builder.insert_element(vector, value, _INT(lane))
-    return vector
-
-
 @_primitive(_floats, _address, _index)
 def load_column(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir.Value:
     """A column of a square block of floats, whose rows are vectors."""
@@ -218,6 +209,20 @@ def load_bytes(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir.
     """`WIDTH` unsigned bytes, converted to floats."""
     packed = builder.load(_pointer(builder, address, index, _BYTE, ir.VectorType(_BYTE, WIDTH)), align=1)
     return builder.sitofp(builder.zext(packed, _INT_VECTOR), _FLOAT_VECTOR)
+
+
+@_primitive(_floats, _address, _index)
+def load_shorts(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir.Value:
+    """`WIDTH` int16 values, converted to floats."""
+    packed = builder.load(_pointer(builder, address, index, _SHORT, _SHORT_VECTOR), align=2)
+    return builder.sitofp(builder.sext(packed, _INT_VECTOR), _FLOAT_VECTOR)
+
+
+@_primitive(_address, _address, _index, _ints)
+def store_shorts(builder: ir.IRBuilder, address: ir.Value, index: ir.Value, value: ir.Value) -> ir.Value:
+    """Writes the low 16 bits of each lane."""
+    builder.store(builder.trunc(value, _SHORT_VECTOR), _pointer(builder, address, index, _SHORT, _SHORT_VECTOR), align=2)
+    return address
 
 
 @_primitive(_address, _address, _index, _floats)

@@ -28,7 +28,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernevo.native import lanes
-from kernevo.native.kernel_cache import NO_ROW, cache_at, gram_row, make_wanted, want
+from kernevo.native.kernel_cache import NO_ROW, Row, cache_at, gram_row, make_wanted, plain_row, value_at, values_at, want
 from kernevo.native.lanes import (
     WIDTH,
     Address,
@@ -64,7 +64,6 @@ NON_FINITE = 5
 
 BARRED = np.float32(1e30)  # the offset of a move that a bound forbids
 _LARGEST_GRADIENT = float(BARRED) / 2  # anything beyond it comes from `BARRED` or from overflow
-_AHEAD = 32 * WIDTH  # a Gram row comes from main memory, and is asked for so far in advance
 _LOWEST_INT32 = -(2**31)
 _MOST_IDLE_ROUNDS = 2000  # of a thread that makes rows ahead: some milliseconds with none to make
 
@@ -88,7 +87,8 @@ _HOPELESS = 8.0  # times the largest target. The first violation is at most 2
 _PATIENCE = 0.1  # of the cap
 _FEWEST_ROWS_TO_GIVE_UP = 2500  # fewer are quick, and their cap is so high for them that some recover
 
-# The limits of float32.
+# The limits of float32, and of int16 rows.
+_ROUNDING_OF_A_UNIT = 12**-0.5
 _FLOAT32_ROUNDING = 6e-8  # 2⁻²⁴
 _FINEST_TOLERANCE = 1e-6  # of the largest target: the residuals resolve no less
 _TIGHT_TOLERANCE = 1e-3  # at this tolerance or below, the residuals' drift matters
@@ -161,11 +161,11 @@ def _set_offsets(frame: ActiveSet, t: int) -> None:
 def _gather_row(cache: Record, shrunk: ActiveSet, i: int) -> Address:
     """Copies the active set's part of a Gram row, and returns where that is; or 0 if the row is not finite."""
     source = gram_row(cache, np.int64(shrunk.active_set[i]), NO_ROW)
-    if not source:
+    if not source.address:
         return 0
     target = shrunk.gathered[shrunk.width]
-    for t in range(0, shrunk.width, WIDTH):
-        store(target, t, lanes.gather(source, address_of(shrunk.active_set), t))
+    for t in range(shrunk.width):
+        lanes.set_float(target, t, value_at(source, shrunk.active_set[t]))
     shrunk.gathered[i] = target
     shrunk.gathered[shrunk.width] = offset(target, shrunk.width)
     return target
@@ -193,10 +193,10 @@ def _want_worst_violators(cache: Record, frame: ActiveSet, keep: int) -> None:
 
 
 @inlined
-def _active_row(cache: Record, frame: ActiveSet, i: int, keep: int) -> Address:
-    """Row i of the active set's Gram matrix, or 0 if it is not finite. Row `keep` stays where it is."""
+def _active_row(cache: Record, frame: ActiveSet, i: int, keep: int) -> Row:
+    """Row i of the active set's Gram matrix, as `gram_row` gives it."""
     if frame.is_shrunk:
-        return frame.gathered[i] or _gather_row(cache, frame, i)
+        return plain_row(frame.gathered[i] or _gather_row(cache, frame, i))
     if not int_at(cache.slots, i):
         want(cache, i, keep)
         _want_worst_violators(cache, frame, keep)
@@ -211,19 +211,19 @@ def _tau(diagonal: np.float32) -> np.float32:
 
 
 @inlined
-def move_and_find_top(frame: ActiveSet, row_i: Address, row_j: Address, step: float) -> tuple[np.int64, np.float32]:
+def move_and_find_top(frame: ActiveSet, row_i: Row, row_j: Row, step: float) -> tuple[np.int64, np.float32]:
     """Updates the gradient for the last step, and in the same pass selects the first of the next working set.
 
     Returns i, the row of I_up with the largest −yG, and that value, g_max.
     """
     residual = address_of(frame.residual)
     up_offset = address_of(frame.up_offset)
+    is_short = row_i.unit != 0
     steps = splat(step)
     best = splat(-np.inf)
     best_start = splat(0.0)  # the t of each lane's best. Integers go through `if_greater` as bits
     for t in range(0, frame.width, WIDTH):
-        lanes.prefetch(row_j, t + _AHEAD)
-        updated = load(residual, t) - steps * (load(row_i, t) - load(row_j, t))
+        updated = load(residual, t) - steps * (values_at(row_i, t, is_short) - values_at(row_j, t, is_short))
         store(residual, t, updated)
         violation = updated + load(up_offset, t)
         best_start = if_greater(violation, best, from_bits(splat_int(t)), best_start)
@@ -245,7 +245,7 @@ def vector_mask(width: int) -> int:
 
 @inlined
 def select_second(
-    frame: ActiveSet, i: int, row_i: Address, g_max: np.float32, mask: int
+    frame: ActiveSet, i: int, row_i: Row, g_max: np.float32, mask: int
 ) -> tuple[np.int64, np.float32]:
     """Selects the second of the working set: the j of I_low that maximises violation² / curvature when paired with i.
 
@@ -267,9 +267,8 @@ def select_second(
     gain_mask = splat_int(~mask)
     vector_number = splat_int(0)
     for t in range(0, frame.width, WIDTH):
-        lanes.prefetch(row_i, t + _AHEAD)
         violation = g_i - (load(residual, t) + load(down_offset, t))
-        curvature = at_least(k_ii + load(diagonal, t) - splat(2.0) * load(row_i, t), tau)
+        curvature = at_least(k_ii + load(diagonal, t) - splat(2.0) * values_at(row_i, t, row_i.unit != 0), tau)
         log_gain = bits_of(violation * violation) - bits_of(curvature)
         keys = (log_gain & gain_mask) | vector_number
         best_keys = lanes.max_int(best_keys, bits_of(if_greater(violation, zero, from_bits(keys), no_gain)))
@@ -284,14 +283,14 @@ def select_second(
 
 
 @inlined
-def _update_pair(frame: ActiveSet, i: int, j: int, row_i: Address, g_max: np.float32) -> float:
+def _update_pair(frame: ActiveSet, i: int, j: int, row_i: Row, g_max: np.float32) -> float:
     """Solves the two-variable subproblem: raises β[i] and lowers β[j] by one step, which it returns.
 
     A coefficient stops at zero as at a bound, since the ε term has its corner there.
     """
     beta = frame.beta
     diagonal = frame.diagonal
-    curvature = np.float64(diagonal[i]) + np.float64(diagonal[j]) - 2.0 * float_at(row_i, j)
+    curvature = np.float64(diagonal[i]) + np.float64(diagonal[j]) - 2.0 * value_at(row_i, j)
     ceiling = 0.0 if beta[i] < 0 else frame.upper[i]
     floor = 0.0 if beta[j] > 0 else frame.lower[j]
     violation = g_max - (frame.residual[j] + frame.down_offset[j])
@@ -309,7 +308,7 @@ def _iterate(cache: Record, frame: ActiveSet, tol: float, max_iterations: int) -
     """Runs SMO on the active set until no pair violates optimality by `tol`. Returns the status and the iterations."""
     mask = vector_mask(frame.width)
     # Each pass applies the step before it. The first applies a step of 0, for which any finite row will do.
-    row_i = row_j = address_of(frame.up_offset)
+    row_i = row_j = plain_row(address_of(frame.up_offset))
     step = 0.0
     for iteration in range(max_iterations + 1):
         i, g_max = move_and_find_top(frame, row_i, row_j, step)
@@ -318,7 +317,7 @@ def _iterate(cache: Record, frame: ActiveSet, tol: float, max_iterations: int) -
         if g_max < -_LARGEST_GRADIENT:  # I_up is empty
             return CONVERGED, iteration
         row_i = _active_row(cache, frame, i, NO_ROW)
-        if not row_i or not g_max < _LARGEST_GRADIENT:
+        if not row_i.address or not g_max < _LARGEST_GRADIENT:
             return NON_FINITE, iteration
         j, largest_violation = select_second(frame, i, row_i, g_max, mask)
         if not largest_violation >= tol:
@@ -326,7 +325,7 @@ def _iterate(cache: Record, frame: ActiveSet, tol: float, max_iterations: int) -
         if iteration == max_iterations:
             break
         row_j = _active_row(cache, frame, j, i)
-        if not row_j:
+        if not row_j.address:
             return NON_FINITE, iteration
         step = _update_pair(frame, i, j, row_i, g_max)
     return ITERATION_CAP, max_iterations
@@ -390,12 +389,11 @@ def _unshrink(cache: Record, full: ActiveSet, shrunk: ActiveSet, n_active: int) 
         i = np.int64(shrunk.active_set[place])
         if shrunk.beta[place] == full.beta[i]:
             continue
-        row = 0 if int_at(cache.stop, 0) else gram_row(cache, i, NO_ROW)
-        if row:
+        row = plain_row(0) if int_at(cache.stop, 0) else gram_row(cache, i, NO_ROW)
+        if row.address:
             change = splat(shrunk.beta[place] - full.beta[i])
             for t in range(0, full.width, WIDTH):
-                lanes.prefetch(row, t + _AHEAD)
-                store(residual, t, load(residual, t) - change * load(row, t))
+                store(residual, t, load(residual, t) - change * values_at(row, t, row.unit != 0))
         full.beta[i] = shrunk.beta[place]
         _set_offsets(full, i)
     for place in range(n_active):
@@ -469,7 +467,7 @@ def _recompute_gradient(cache: Record, frame: ActiveSet, y: Pointer, exact: Poin
         if beta and not int_at(cache.stop, 0):
             row = gram_row(cache, i, NO_ROW)
             for t in rows:
-                exact[t] -= beta * float_at(row, t)
+                exact[t] -= beta * value_at(row, t)
     if int_at(cache.stop, 0):  # the sums may be unfinished
         return
     for t in rows:
@@ -562,11 +560,11 @@ def _solve(cache: Record, frame: ActiveSet, spare: ActiveSet, problems: Record, 
         beta = frame.beta[t]
         doubles(problems.beta)[first + t] = beta
         values[t] = y[t] - frame.residual[t] - float_at(cache.ridge, t) * beta + intercept
-        noise = _FLOAT32_ROUNDING * beta * frame.diagonal[t]
+        noise = beta * (_FLOAT32_ROUNDING * frame.diagonal[t] + _ROUNDING_OF_A_UNIT * float_at(cache.units, t))
         noise_variance += noise * noise
         if not abs(values[t]) < np.inf:
             status = NON_FINITE
-    most_noise = _MOST_NOISE * largest_target
+    most_noise = tol if cache.unrounded else _MOST_NOISE * largest_target
     if status == CONVERGED and noise_variance > most_noise * most_noise:
         status = IMPRECISE
     results = doubles(problems.results)

@@ -12,9 +12,10 @@ import numpy as np
 from kernevo.data.splits import Folds
 from kernevo.model.losses import Deviance
 from kernevo.native import deviance, smo
-from kernevo.native.buffers import address, aligned, borrowed, padded, record
+from kernevo.native.buffers import address, aligned, borrowed, padded, record, unfilled
 from kernevo.native.kernel_cache import KERNEL_CACHE
 from kernevo.native.lanes import FLOAT_BYTES, WIDTH
+from kernevo.native.tiles import TILE
 from kernevo.runtime.machine import in_threads
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
@@ -32,6 +33,8 @@ _ITERATIONS_A_ROW = 100  # as in LIBSVM
 _OVER_RELAXATION = 1.3  # which saves a fifth of the steps of a long solve. With a ridge it saves none
 _PARTS_A_THREAD = 4  # so that no thread is left with a long part at the end
 _FEWEST_ROWS_TO_HELP = 3_000
+_FEWEST_SHORT_ROWS = 2_500  # fewer fit the processor's caches in float32
+_LEAST_TOL_OF_SHORT_ROWS = 0.005
 _QUICK_WORK = 1e9  # rows² · C · problems; less ends too soon to be worth a thread that watches for Ctrl-C
 _LEAST_COUNTED_C = 30  # below which the work no longer falls with C
 #: These keep C, and what is divided by it, within float64 and float32.
@@ -148,9 +151,18 @@ class Solved:
 def solve(program: Program, problems: Problems, C: float, options: SolverOptions) -> Solved:
     """Solves a batch of problems on one kernel cache.
 
-    Threads share it if it holds every row: they take a part of the problems each, or make Gram rows for a lone one.
+    A large problem with a ridge and a loose tolerance is first tried on Gram rows of 16 bits.
     """
-    batch = _Batch(program, problems, C, options)
+    if program.count >= _FEWEST_SHORT_ROWS and options.tol >= _LEAST_TOL_OF_SHORT_ROWS and np.any(problems.ridge):
+        solved = _solved(program, problems, C, options, np.int16)
+        if solved.status != Status.IMPRECISE:
+            return solved
+    return _solved(program, problems, C, options, np.float32)
+
+
+def _solved(program: Program, problems: Problems, C: float, options: SolverOptions, cell: type) -> Solved:
+    """Threads share the cache if it has room for all rows. Each takes some problems, or makes rows for a lone one."""
+    batch = _Batch(program, problems, C, options, cell)
     n_problems = len(problems.y)
     threads = options.threads if batch.capacity == program.count else 1
     step = n_problems if threads == 1 else max(1, n_problems // (_PARTS_A_THREAD * threads))
@@ -160,7 +172,7 @@ def solve(program: Program, problems: Problems, C: float, options: SolverOptions
         tasks = [partial(batch.solve, slice(1), frames), partial(batch.make_rows_ahead, frames)]
     is_long = program.count**2 * max(batch.bound, _LEAST_COUNTED_C) * n_problems > _QUICK_WORK
     cancel = options.stop.request if is_long or min(threads, len(tasks)) > 1 else None
-    with borrowed(FLOAT_BYTES * batch.capacity * padded(program.count)) as rows:
+    with borrowed(batch.capacity * batch.row_bytes) as rows:
         in_threads(lambda task: task(rows=rows), tasks, threads, cancel)
     intercepts, statuses, steps = batch.results.T
     coefficients = batch.coefficients / program.scale
@@ -170,7 +182,7 @@ def solve(program: Program, problems: Problems, C: float, options: SolverOptions
 class _Batch:
     """The arrays of `native.smo` that all threads share: the problems, their solutions and the cache's tables."""
 
-    def __init__(self, program: Program, problems: Problems, C: float, options: SolverOptions) -> None:
+    def __init__(self, program: Program, problems: Problems, C: float, options: SolverOptions, cell: type) -> None:
         n_rows = program.count
         self._program = program
         self._problems = problems
@@ -179,13 +191,15 @@ class _Batch:
         # The size of the active set shapes the path of a solve, so it must not depend on memory.
         self._max_active = min(padded(n_rows // 2), _ACTIVE_ROWS)
         self._active_bytes = FLOAT_BYTES * self._max_active**2
-        affordable = (options.memory - self._active_bytes) // (FLOAT_BYTES * self._width)
+        self._is_short = cell is np.int16
+        self.row_bytes = np.dtype(cell).itemsize * self._width
+        affordable = (options.memory - self._active_bytes) // self.row_bytes
         self.capacity = min(n_rows, max(_FEWEST_CACHED_ROWS, affordable))
         self.bound = min(C * program.scale, _LARGEST_BOUND)
         ridge = np.minimum(problems.ridge / max(self.bound, 1 / _LARGEST_BOUND), _LARGEST_RIDGE)
         self._ridge = np.full(n_rows, ridge, np.float32)
         self._inputs = [np.ascontiguousarray(each, float) for each in (problems.y, problems.lower, problems.upper)]
-        self._tables = np.zeros((3, self._width), np.int32)
+        self._tables = np.zeros((4, self._width), np.int32)
         self._has_ended, self._filled = np.zeros((2, 1), np.int32)
         self.coefficients, self.values = np.zeros((2, *problems.y.shape))
         self.results = np.zeros((len(problems.y), 3))
@@ -207,7 +221,8 @@ class _Batch:
 
     def _run(self, part: slice, frames: np.ndarray, rows: np.ndarray, shrunk_gram: np.ndarray) -> None:
         machine = self._program.machine()
-        cache = self._cache(machine, rows, shrunk_gram)
+        own = unfilled(WIDTH + TILE * self._width if self._is_short else WIDTH)
+        cache = self._cache(machine, rows, shrunk_gram, own)
         problems = self._record(part)
         is_helping = not len(self._problems.y[part])
         engine = deviance if self._problems.power and not is_helping else smo
@@ -238,8 +253,9 @@ class _Batch:
             results=address(self.results[part]),
         )
 
-    def _cache(self, machine: Machine, rows: np.ndarray, shrunk_gram: np.ndarray) -> np.ndarray:
-        slots, owners, recent = self._tables
+    def _cache(self, machine: Machine, rows: np.ndarray, shrunk_gram: np.ndarray, own: np.ndarray) -> np.ndarray:
+        """One thread's view of the cache, with its `own` memory for the rows that it is making."""
+        slots, owners, recent, units = self._tables
         return record(
             KERNEL_CACHE,
             machine=address(machine.record),
@@ -247,6 +263,10 @@ class _Batch:
             width=self._width,
             capacity=self.capacity,
             rows=address(rows),
+            row_bytes=self.row_bytes,
+            unrounded=address(own[WIDTH:]) if self._is_short else 0,
+            units=address(units),
+            wanted_slots=address(own),
             slots=address(slots),
             owners=address(owners),
             recent=address(recent),
