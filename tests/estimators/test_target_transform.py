@@ -9,7 +9,7 @@ import pytest
 from examples import QUICK
 from kernevo import EvolvedSVR, InputError, KernevoWarning, compare, load, read_table
 from kernevo.fitting import pipeline
-from kernevo.fitting.calibrate import OutOfFold
+from kernevo.fitting.calibrate import BlendValues
 
 LINE = {"kernel": "linear(a) + linear(b)", "C": 10}
 BRIEF = {"max_evaluations": 4, "random_state": 0}
@@ -156,7 +156,7 @@ def either_calibration(request, monkeypatch):
 
     def fit_with_rows_to_calibrate_on(winners, solvers, data, *arguments, **settings):
         fitted = fit(winners, solvers, data, *arguments, **settings)
-        return replace(fitted, out_of_fold=OutOfFold(*[fitted.expansion(data.features)] * 2, data))
+        return replace(fitted, out_of_fold=BlendValues(*[fitted.expansion(data.features)] * 2, data))
 
     if request.param == "calibrated anew":
         monkeypatch.setattr(pipeline, "fit", fit_with_rows_to_calibrate_on)

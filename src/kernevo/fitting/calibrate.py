@@ -10,8 +10,8 @@ from kernevo.svm.data import TrainingData
 
 
 @dataclass(frozen=True, eq=False)
-class OutOfFold:
-    """Decision values of shape (n_rows, n_outputs), each from SVMs that were not trained on its row of `data`.
+class BlendValues:
+    """Decision values of shape (n_rows, n_outputs) for the rows of `data`.
 
     `values` are the blend's, and `formula_values` those of its first member.
     """
@@ -28,7 +28,7 @@ def for_one_split(scoring: Scoring) -> Scoring:
     return replace(scoring, calibration=replace(scoring.calibration, shrinks_biases=True))
 
 
-def calibrate(scoring: Scoring, out_of_fold: OutOfFold) -> tuple[Head, Head]:
+def calibrate(scoring: Scoring, out_of_fold: BlendValues) -> tuple[Head, Head]:
     """The blend's head, and the one with which its formula would predict alone."""
     head = scoring.calibrated(out_of_fold.values, out_of_fold.data)
     return head, scoring.calibrated(out_of_fold.formula_values, out_of_fold.data)

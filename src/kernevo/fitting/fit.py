@@ -10,7 +10,7 @@ import numpy as np
 from kernevo.data.distinct import distinct_rows
 from kernevo.data.splits import Folds
 from kernevo.errors import quoted, warn
-from kernevo.fitting.calibrate import OutOfFold
+from kernevo.fitting.calibrate import BlendValues
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.line import expansion_of
 from kernevo.fitting.plan import CONFIRMING_ROWS, method_sample
@@ -61,15 +61,16 @@ class FinalFit:
 
     `statuses` follow its members, and `note` says where an approximation falls short. On far more rows than the search
     cross-validated, it has `out_of_fold` values of its own to be calibrated by. If a `law` won, it has that with
-    its new coefficients. Many series have `scales`.
+    its new coefficients, and many series have `scales`. Any other has `in_sample` values.
     """
 
     expansion: Expansion
-    out_of_fold: OutOfFold | None
+    out_of_fold: BlendValues | None
     n_rows: int
     statuses: Sequence[Status]
     seconds: float
     note: str = ""
+    in_sample: BlendValues | None = None
     law: Law | None = None
     scales: Scales | None = None
 
@@ -206,13 +207,19 @@ class _Fitter:
         fitted = self._solve(data, split, is_exact, replace(self.options, iterations=iterations, stop=stop), n_retries)
         out_of_fold = None
         if split is not None and fitted.validation_values is not None:
-            values = np.tensordot([member.weight for member in self.winners.blend], fitted.validation_values, 1)
-            out_of_fold = OutOfFold(values, fitted.validation_values[0], data.at_true_rate(split.validation[0]))
+            out_of_fold = self._blended(fitted.validation_values, data.at_true_rate(split.validation[0]))
         note = ""
         if not is_exact:
             self.context.progress.stage(f"Fitted {len(data):,} rows on {len(fitted.expansion.support):,} centres")
             note = _shortfall_of_centres(data, fitted, self.solvers, stop)
-        return FinalFit(fitted.expansion, out_of_fold, rows, fitted.statuses, time.monotonic() - started, note)
+        in_sample = self._blended(fitted.fitted_values, data)
+        return FinalFit(
+            fitted.expansion, out_of_fold, rows, fitted.statuses, time.monotonic() - started, note, in_sample
+        )
+
+    def _blended(self, by_member: np.ndarray, data: TrainingData) -> BlendValues:
+        weights = [member.weight for member in self.winners.blend]
+        return BlendValues(np.tensordot(weights, by_member, 1), by_member[0], data)
 
     def _solve(
         self, data: TrainingData, split: Folds | None, is_exact: bool, options: SolverOptions, n_retries: int

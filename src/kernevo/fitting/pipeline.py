@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from kernevo.errors import notify, warn
-from kernevo.fitting.calibrate import OutOfFold, calibrate, for_one_split
+from kernevo.fitting.calibrate import BlendValues, calibrate, for_one_split
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.confirm import confirm
 from kernevo.fitting.cross_selection import CalibrationRows
@@ -185,7 +185,7 @@ def _finished(
 
     Steady growth goes on far past it. So may many series, whose trend fades by itself unless it is steady.
     """
-    head, formula_head = heads if fitted.law else balanced(heads, fitted.expansion, data, configuration)
+    head, formula_head = balanced(heads, fitted.in_sample, data, configuration) if fitted.in_sample else heads
     times = data.splitting.times
     if times is None or not isinstance(head, ValueHead) or not isinstance(formula_head, ValueHead):
         return head, formula_head
@@ -229,7 +229,7 @@ def _confirmed(first: Search, data: TrainingData, plan: Plan, configuration: Con
 
 def _selected(
     last: Search, n_rows: int, plan: Plan, configuration: Configuration, context: Context
-) -> tuple[Winners, OutOfFold, CalibrationRows]:
+) -> tuple[Winners, BlendValues, CalibrationRows]:
     """After an interruption, the formula alone."""
     strategy = configuration.strategy
     named = None

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from kernevo.errors import InputError, warn
-from kernevo.fitting.calibrate import OutOfFold
+from kernevo.fitting.calibrate import BlendValues
 from kernevo.fitting.contenders import contenders, distinct
 from kernevo.fitting.cross_selection import CalibrationRows, calibration_rows
 from kernevo.fitting.formula import formula_of, has_signal, trust_in
@@ -55,7 +55,7 @@ class Winners:
 
 def select(
     search: Search, named: NamedFormula | None, most: int, least_gain: float, strategy: Strategy, stop: Stop
-) -> tuple[Winners, OutOfFold, CalibrationRows]:
+) -> tuple[Winners, BlendValues, CalibrationRows]:
     """Chooses a blend of at most `most` kernels. Returns it with its out-of-fold values, and with unflattered ones.
 
     The blend starts from the `named` formula, if there is one.
@@ -99,7 +99,7 @@ def select(
     )
     if trust < 1:
         objective = replace(objective, scoring=replace(objective.scoring, trust=trust))
-    return winners, OutOfFold(values, formula_values, validation), calibration_rows(objective, values, chosen_without)
+    return winners, BlendValues(values, formula_values, validation), calibration_rows(objective, values, chosen_without)
 
 
 def blend_pool(search: Search, eligible: list[Candidate], formula: Candidate) -> list[Candidate]:

@@ -54,7 +54,7 @@ class Row(NamedTuple):
 
 @inlined
 def plain_row(address: Address) -> Row:
-    return Row(np.int64(address), np.float32(0))
+    return Row(offset(address, 0), np.float32(0))
 
 
 @inlined

@@ -221,7 +221,9 @@ def load_shorts(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir
 @_primitive(_address, _address, _index, _ints)
 def store_shorts(builder: ir.IRBuilder, address: ir.Value, index: ir.Value, value: ir.Value) -> ir.Value:
     """Writes the low 16 bits of each lane."""
-    builder.store(builder.trunc(value, _SHORT_VECTOR), _pointer(builder, address, index, _SHORT, _SHORT_VECTOR), align=2)
+    builder.store(
+        builder.trunc(value, _SHORT_VECTOR), _pointer(builder, address, index, _SHORT, _SHORT_VECTOR), align=2
+    )
     return address
 
 

@@ -221,7 +221,12 @@ def _start_blocks(kind: int, leaf: Record, count: int, out: Address, machine: Re
 
 @inlined
 def _both_sides(lefts: Address, right: lanes.Floats) -> tiles.Tile:
-    return splat_at(lefts, 0) + right, splat_at(lefts, 1) + right, splat_at(lefts, 2) + right, splat_at(lefts, 3) + right
+    return (
+        splat_at(lefts, 0) + right,
+        splat_at(lefts, 1) + right,
+        splat_at(lefts, 2) + right,
+        splat_at(lefts, 3) + right,
+    )
 
 
 @subroutine

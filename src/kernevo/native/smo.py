@@ -28,7 +28,17 @@ from typing import NamedTuple
 import numpy as np
 
 from kernevo.native import lanes
-from kernevo.native.kernel_cache import NO_ROW, Row, cache_at, gram_row, make_wanted, plain_row, value_at, values_at, want
+from kernevo.native.kernel_cache import (
+    NO_ROW,
+    Row,
+    cache_at,
+    gram_row,
+    make_wanted,
+    plain_row,
+    value_at,
+    values_at,
+    want,
+)
 from kernevo.native.lanes import (
     WIDTH,
     Address,
@@ -244,9 +254,7 @@ def vector_mask(width: int) -> int:
 
 
 @inlined
-def select_second(
-    frame: ActiveSet, i: int, row_i: Row, g_max: np.float32, mask: int
-) -> tuple[np.int64, np.float32]:
+def select_second(frame: ActiveSet, i: int, row_i: Row, g_max: np.float32, mask: int) -> tuple[np.int64, np.float32]:
     """Selects the second of the working set: the j of I_low that maximises violation² / curvature when paired with i.
 
     Returns j and the largest violation, g_max − g_min.

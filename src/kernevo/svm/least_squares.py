@@ -3,7 +3,7 @@
 With A = K + diag(1 / (C·weight)), each output solves A·α + b = y with Σα = 0.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
@@ -34,7 +34,7 @@ class LeastSquares:
         status = Status.CONVERGED
         for train, validation in zip(folds.train, folds.validation, strict=True):
             solution = self._solve(matrix, data, train, C, options)
-            values.append(matrix[validation] @ solution.coefficients + solution.intercepts)
+            values.append(solution.fitted_values[validation])
             intercepts.append(solution.intercepts)
             status = max(status, solution.status)
         return CrossValidation(np.concatenate(values), np.array(intercepts), status)
@@ -47,7 +47,7 @@ class LeastSquares:
             return solution
         second = self.cross_validate(gram, data, calibrating, C, options)
         status = max(solution.status, second.status)
-        return Solution(solution.coefficients, solution.intercepts, solution.iterations, status, second.values)
+        return replace(solution, status=status, held_out_values=second.values)
 
     def _solve(
         self, matrix: np.ndarray, data: TrainingData, train: np.ndarray, C: float, options: SolverOptions
@@ -75,7 +75,7 @@ class LeastSquares:
             for_targets = linalg.cho_solve((factor, True), targets[np.ix_(rows, outputs)], check_finite=False)
             intercepts[outputs] = for_targets.sum(axis=0) / for_ones.sum()
             coefficients[np.ix_(rows, outputs)] = for_targets - np.outer(for_ones, intercepts[outputs])
-        return Solution(coefficients, intercepts, np.ones(n_outputs, int), status)
+        return Solution(coefficients, intercepts, matrix @ coefficients + intercepts, np.ones(n_outputs, int), status)
 
 
 def _whole(gram: Gram, data: TrainingData) -> np.ndarray:

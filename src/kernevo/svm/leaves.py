@@ -19,10 +19,10 @@ __all__ = ["Leaf", "Leaves"]
 
 _MOST_KEPT_LEAVES = 32  # each holds a copy of the rows
 
-# The cost of making a leaf's row, counted in passes: one pass is a dense column of a dot product or a distance.
-_PASSES_PER_COSTLY_COLUMN = 3  # a dense column of a DECAY or GENERAL leaf
-_PASSES_PER_ENTRY = 1.5  # a flag or a sparse entry
-_PASSES_WORTH_A_MEMO = 12  # below this, making a row again is as fast as reading it from memory
+# What making a leaf's row costs, as a multiple of keeping the row in fresh memory and reading it from there.
+_COST_OF_A_COLUMN = 0.0125  # a dense one of a dot product or a distance
+_COST_OF_A_DECAYING_COLUMN = 0.04
+_COST_OF_AN_ENTRY = 0.125  # a flag or a sparse entry
 
 
 class Leaves:
@@ -50,7 +50,7 @@ class Leaves:
                 return self._leaves[node.key]
             leaf = self._new_leaf(node)
             if _is_likely_to_recur(node) and len(self._leaves) < _MOST_KEPT_LEAVES:
-                if _passes_per_row(leaf, self.count) >= _PASSES_WORTH_A_MEMO and self._reserve_memo():
+                if _cost_of_a_row(leaf, self.count) >= 1 and self._reserve_memo():
                     leaf = replace(leaf, memo=Memo.empty(self.count))
                 self._leaves[node.key] = leaf
             return leaf
@@ -85,14 +85,12 @@ def _is_likely_to_recur(node: Expression) -> bool:
     return node.op != "sum"
 
 
-def _passes_per_row(leaf: Leaf, n_rows: int) -> float:
-    """About what it costs to make one of the leaf's rows."""
-    passes = leaf.dense.count if leaf.dense else 0
-    if leaf.kind in (native.DECAY, native.GENERAL):
-        passes *= _PASSES_PER_COSTLY_COLUMN
+def _cost_of_a_row(leaf: Leaf, n_rows: int) -> float:
+    n_columns = leaf.dense.count if leaf.dense else 0
+    of_a_column = _COST_OF_A_DECAYING_COLUMN if leaf.kind >= native.DECAY else _COST_OF_A_COLUMN
     n_entries = 0
     if leaf.flagged:
         n_entries = len(leaf.flagged.row_columns)
     elif leaf.sparse:
         n_entries = len(leaf.sparse.by_row.indices)
-    return passes + _PASSES_PER_ENTRY * n_entries / n_rows
+    return of_a_column * n_columns + _COST_OF_AN_ENTRY * n_entries / n_rows

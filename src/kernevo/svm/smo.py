@@ -71,7 +71,7 @@ class SMO:
         if calibrating is not None:
             train = np.vstack([train, calibrating.train])
             held_out_rows = calibrating.validation_rows
-        coefficients = np.empty((len(data), n_outputs))
+        coefficients, values = np.empty((2, len(data), n_outputs))
         intercepts = np.empty(n_outputs)
         iterations = np.empty(n_outputs, int)
         held_out_values = np.empty((len(held_out_rows), n_outputs))
@@ -80,11 +80,13 @@ class SMO:
             solved = solve(gram.program, self._problems(data, train, outputs), C, options)
             count = len(solved.intercepts) // len(train)
             coefficients[:, outputs] = solved.coefficients[:count].T
+            values[:, outputs] = solved.values[:count].T
             intercepts[outputs] = solved.intercepts[:count]
             iterations[outputs] = solved.iterations[:count]
             held_out_values[:, outputs] = solved.values[-count:, held_out_rows].T
             status = max(status, solved.status)
-        return Solution(coefficients, intercepts, iterations, status, None if calibrating is None else held_out_values)
+        held_out = None if calibrating is None else held_out_values
+        return Solution(coefficients, intercepts, values, iterations, status, held_out)
 
     def _batches(self, rows_an_output: int, options: SolverOptions) -> list[slice]:
         """The outputs, in batches whose problems and solutions fit in half the memory."""

@@ -107,13 +107,14 @@ class CrossValidation:
 class Solution:
     """f(x) = Σᵢ coefficientsᵢ · K(x, rowᵢ) + intercepts, for each output.
 
-    `coefficients` has shape (n_rows, n_outputs); `intercepts` and `iterations` have shape (n_outputs,). With a
-    calibrating split, `held_out_values` are those of its validation rows. A solution `is_rough` if it is of use, but
-    short of the minimum.
+    `coefficients` has shape (n_rows, n_outputs); `intercepts` and `iterations` have shape (n_outputs,). The
+    `fitted_values` are f's at the rows that train, in the shape of the coefficients. With a calibrating split,
+    `held_out_values` are those of its validation rows. A solution `is_rough` if it is of use, but short of the minimum.
     """
 
     coefficients: np.ndarray
     intercepts: np.ndarray
+    fitted_values: np.ndarray
     iterations: np.ndarray
     status: Status
     held_out_values: np.ndarray | None = None

@@ -23,12 +23,13 @@ _LEARNING_ROWS = 100_000
 class BlendFit:
     """A fitted blend, and why each member's solves ended.
 
-    `validation_values` has shape (n_members, n_validation, n_outputs), for rows that a split kept apart.
-    It `is_rough` if a member's solution is.
+    `fitted_values` has shape (n_members, n_rows, n_outputs). `validation_values` are those of rows that a split kept
+    apart. It `is_rough` if a member's solution is.
     """
 
     expansion: Expansion
     statuses: list[Status]
+    fitted_values: np.ndarray
     validation_values: np.ndarray | None = None
     is_rough: bool = False
 
@@ -86,4 +87,7 @@ def fit_blend(
     statuses = [solution.status for solution in solutions]
     is_rough = any(solution.is_rough for solution in solutions)
     kept = data[support]
-    return BlendFit(Expansion(kept.features, maps, members, kept.row_numbers), statuses, values, is_rough)
+    fitted_values = np.array([solution.fitted_values for solution in solutions])
+    return BlendFit(
+        Expansion(kept.features, maps, members, kept.row_numbers), statuses, fitted_values, values, is_rough
+    )

@@ -10,7 +10,7 @@ The rows are cut into batches whose evidences add up, so the time grows with the
 import math
 from collections.abc import Hashable, Iterator
 from functools import partial, reduce
-from typing import Generic, NamedTuple
+from typing import Generic, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -30,6 +30,9 @@ INTERCEPT_VARIANCE = 0.3
 _USUAL_LOG_WEIGHT = -1.5
 _SPREAD_OF_WEIGHT = 2.5
 _SPREAD_OF_NOISE = 4.0
+
+_MOST_BATCHES_WITH_GRAMS = 7  # those of more are made again as fast as they would be read from main memory
+_ByKey: TypeAlias = dict[Hashable, process.Triangles]
 
 
 class Weighted(NamedTuple):
@@ -55,19 +58,25 @@ class Prior(NamedTuple):
 class Posterior(Generic[AnyRows]):
     """A kernel conditioned on one batch. `value` is the log evidence, or −inf if the covariance is singular.
 
-    The factors' Gram matrices are taken from `parent` where it has the same ones.
+    The factors' Gram matrices are taken from `parent` where it has the same ones. Unless it `keeps_grams`, it makes
+    them again when it needs them.
     """
 
     def __init__(
-        self, terms: list[Weighted], log_noise: float, batch: Batch[AnyRows], parent: "Posterior[AnyRows] | None"
+        self,
+        terms: list[Weighted],
+        log_noise: float,
+        keeps_grams: bool,
+        batch: Batch[AnyRows],
+        parent: "Posterior[AnyRows] | None",
     ) -> None:
         self.terms = terms
         self.log_noise = log_noise
         self.batch = batch
-        known = parent._grams_by_key if parent else {}
-        self._grams_by_key: dict[Hashable, process.Triangles] = {}
-        self.grams = [[self._gram(factor, known) for factor in term.factors] for term in terms]
-        weighted = [(math.exp(term.log_weight), _product(own)) for term, own in zip(terms, self.grams, strict=True)]
+        self._kept: _ByKey = {}
+        grams = self._grams(parent._kept if parent else {}, self._kept if keeps_grams else {})
+        self._kept_by_term = grams if keeps_grams else None
+        weighted = [(math.exp(term.log_weight), _product(own)) for term, own in zip(terms, grams, strict=True)]
         noise = math.exp(log_noise) * batch.noise
         targets = np.atleast_2d(batch.targets)
         self.covariance = process.Covariance(weighted, noise, targets, INTERCEPT_VARIANCE, NUGGET)
@@ -79,10 +88,15 @@ class Posterior(Generic[AnyRows]):
             if math.isfinite(value):
                 self.value = value
 
-    def _gram(self, factor: Factor, known: dict[Hashable, process.Triangles]) -> process.Triangles:
-        key = factor.key
-        self._grams_by_key[key] = known.get(key) or self._grams_by_key.get(key) or factor.gram(self.batch.rows)
-        return self._grams_by_key[key]
+    def _grams(self, known: _ByKey, made: _ByKey) -> list[list[process.Triangles]]:
+        """Those of each term's factors. It enters them in `made`."""
+
+        def gram_of(factor: Factor) -> process.Triangles:
+            key = factor.key
+            made[key] = known.get(key) or made.get(key) or factor.gram(self.batch.rows)
+            return made[key]
+
+        return [[gram_of(factor) for factor in term.factors] for term in self.terms]
 
     @property
     def variances(self) -> np.ndarray:
@@ -106,7 +120,7 @@ class Posterior(Generic[AnyRows]):
         process.scale_diagonal(by_gram, n_rows, 1 + NUGGET)
         gradients = []
         changes = []
-        for term, grams in zip(self.terms, self.grams, strict=True):
+        for term, grams in zip(self.terms, self._kept_by_term or self._grams({}, {}), strict=True):
             weight = math.exp(term.log_weight)
             by_weight, change = process.whole_derivative(_product(grams), alpha, by_gram)
             gradients.append([weight * by_weight])
@@ -155,9 +169,8 @@ class Evidence(Generic[AnyRows]):
         self.batches = batches
         self.parallel_map = parallel_map
         parents = parent.posteriors if parent else [None] * len(batches)
-        self.posteriors: list[Posterior[AnyRows]] = list(
-            parallel_map(partial(Posterior, terms, log_noise), batches, parents)
-        )
+        posterior_of = partial(Posterior, terms, log_noise, len(batches) <= _MOST_BATCHES_WITH_GRAMS)
+        self.posteriors: list[Posterior[AnyRows]] = list(parallel_map(posterior_of, batches, parents))
         self.value = sum(posterior.value for posterior in self.posteriors)
         self._derivatives: Derivatives | None = None
         self._prior: Prior | None = None

@@ -13,6 +13,7 @@ from kernevo.kernels.evidence.batches import PROBIT_WIDTH, Amounts, Batch
 from kernevo.kernels.evidence.column_views import ColumnViews, CompiledFactor
 from kernevo.kernels.evidence.evidence import INTERCEPT_VARIANCE, Evidence
 from kernevo.model.losses import Deviance
+from kernevo.native.buffers import with_padding
 from kernevo.svm.data import TrainingData
 
 MOST_ROWS = 1_500
@@ -184,9 +185,11 @@ def fitted_values(evidence: Evidence[ColumnViews], table: ColumnViews, output: i
         if posterior.batch.output != output:
             continue
         mean = INTERCEPT_VARIANCE * posterior.alpha.sum()
-        for term, grams in zip(posterior.terms, posterior.grams, strict=True):
-            pairs = zip(cast(tuple[CompiledFactor, ...], term.factors), grams, strict=True)
-            panels = [factor.panels(gram.coordinates, factor.coordinates(table)) for factor, gram in pairs]
+        for term in posterior.terms:
+            panels = [
+                factor.panels(with_padding(factor.coordinates(posterior.batch.rows)), factor.coordinates(table))
+                for factor in cast(tuple[CompiledFactor, ...], term.factors)
+            ]
             mean = (
                 mean + math.exp(term.log_weight) * (posterior.covariance.alpha[0] @ reduce(np.multiply, panels)).ravel()
             )

@@ -65,7 +65,7 @@ class ConjugateGradients:
         """On the rows flagged in `train`, with the values of the `scored` rows."""
         rows = np.flatnonzero(train * data.weight)
         bounds = C * data.weight[rows]
-        coefficients = np.zeros((len(data), 1))
+        coefficients, fitted = np.zeros((2, len(data), 1))
         values = np.zeros((len(scored), 1))
         mean = np.average(data.y[rows], weights=bounds)
         intercept = mean
@@ -78,6 +78,7 @@ class ConjugateGradients:
                 noise = noise * np.maximum(np.abs(system.alpha) / bounds, 1)
                 has_converged = system.solve(noise, options.tol / _TIGHTER_TOL)
                 coefficients[rows, 0] = system.alpha
+                fitted[rows, 0] = system.fitted + mean
                 intercept += system.constant * system.alpha.sum()
                 values[:, 0] = system.values_at(scored) + intercept
             status = Status.CONVERGED if has_converged else Status.ITERATION_CAP
@@ -87,7 +88,8 @@ class ConjugateGradients:
             status = Status.NON_FINITE
         except _IndefiniteError:
             status = Status.INDEFINITE
-        return Solution(coefficients, np.array([intercept]), np.array([system.passes if system else 0]), status, values)
+        passes = np.array([system.passes if system else 0])
+        return Solution(coefficients, np.array([intercept]), fitted, passes, status, values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +134,7 @@ class _System:
         bands = cut(range(len(rows)), _SIDE)[::-1]  # the longest first, so that the threads end together
         self._shares = [_Share(blocks, bands[first::_SHARES]) for first in range(min(_SHARES, len(bands)))]
         self.alpha = np.zeros(len(rows))
+        self.fitted = np.zeros(len(rows))  # (K + constant)·α
         self._directions = np.empty((_MOST_PASSES, len(rows)))
         self._moves = np.empty((_MOST_PASSES, len(rows)))  # (K + constant) times each
         self.passes = 0
@@ -149,7 +152,8 @@ class _System:
             curvatures = directions @ images.T
             steps = np.linalg.solve(curvatures, directions @ self._y)
             self.alpha = steps @ directions
-            residuals = self._y - steps @ images
+            self.fitted = steps @ self._moves[: self.passes]
+            residuals = self._y - self.fitted - noise * self.alpha
             if math.sqrt(np.average(np.square(residuals), weights=1 / noise)) <= tol:
                 return True
             if self.passes == _MOST_PASSES:

@@ -103,7 +103,10 @@ class Nystrom:
         coefficients = np.zeros((len(data), n_outputs))
         coefficients[centres[: len(primal.best) - 1]] = primal.best[:-1, :n_outputs]
         iterations = np.full(n_outputs, primal.passes)
-        return Solution(coefficients, primal.best[-1, :n_outputs], iterations, status, values, primal.is_rough)
+        intercepts = primal.best[-1, :n_outputs]
+        return Solution(
+            coefficients, intercepts, primal.fitted[:, :n_outputs], iterations, status, values, primal.is_rough
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,29 +171,26 @@ class _Block:
         return range(self.n_centres, self.n_centres + len(self.loss.y))
 
 
-def _loss_and_gradient(block: _Block, parameters: np.ndarray, stop: Stop) -> tuple[float, np.ndarray]:
-    """`parameters` are the coefficients of the first centres, and last the intercepts."""
+def _loss_and_gradient(block: _Block, parameters: np.ndarray, stop: Stop) -> tuple[float, np.ndarray, np.ndarray]:
+    """And the rows' values. `parameters` are the coefficients of the first centres, and last the intercepts."""
     coefficients = parameters[:-1].astype(np.float32)
     total = 0.0
     gradient = np.zeros(parameters.shape)
+    values = np.empty((len(block.rows), parameters.shape[1]))
     has_all_centres = len(coefficients) == block.n_centres
     for places, tile in block.gram.tiles(block.rows, range(len(coefficients)), stop, may_keep=has_all_centres):
-        loss, by_values, _ = block.loss[places].at(tile @ coefficients + parameters[-1])
+        values[places] = tile @ coefficients + parameters[-1]
+        loss, by_values, _ = block.loss[places].at(values[places])
         total += loss
         gradient[:-1] += tile.T @ by_values.astype(np.float32)
         gradient[-1] += by_values.sum(axis=0)
-    return total, gradient
-
-
-def _curvatures(block: _Block, parameters: np.ndarray, stop: Stop) -> np.ndarray:
-    values = block.gram.times(block.rows, parameters[:-1].astype(np.float32), stop) + parameters[-1]
-    return block.loss.at(values)[2]
+    return total, gradient, values
 
 
 class _Primal:
     """The objective, and the `best` parameters so far, of shape (n_centres + 1, n_problems).
 
-    They are `is_rough` if the minimum on all the centres was not reached.
+    They give the rows their `fitted` values, and are `is_rough` if the minimum on all the centres was not reached.
     """
 
     def __init__(self, gram: Gram, centres: np.ndarray, loss: _Loss, options: SolverOptions) -> None:
@@ -205,6 +205,7 @@ class _Primal:
         parts = [self._rows[part.start : part.stop] for part in cut_evenly(range(len(self._rows)), size)]
         self._blocks = [_Block(self._after_centres(rows, memory), len(centres), loss[rows]) for rows in parts]
         self.best = np.zeros((1, loss.n_problems))
+        self.fitted = np.zeros((len(loss.y), loss.n_problems))
         self.passes = 0
         self.is_rough = True
         self._least = math.inf
@@ -220,7 +221,7 @@ class _Primal:
                 curvatures = self._loss[self._rows].weights.mean(axis=1) / self._loss.width
                 self._descend(math.ceil(len(self._centres) / _FEWER_CENTRES), curvatures, _LEAST_FIRST_GAIN)
                 has_a_model = True
-                curvatures = np.concatenate(self._options.spread.map(_curvatures, self._blocks, self.best, stop))
+                curvatures = self._loss[self._rows].at(self.fitted[self._rows])[2]
                 self.is_rough = not self._descend(len(self._centres), curvatures, _LEAST_GAIN)
         except NotFiniteError:
             return Status.NON_FINITE
@@ -256,23 +257,25 @@ class _Primal:
             move[:-1] = _solved(centres_factor, move[:-1], transposed=True)
             parameters = start + move
             parts = options.spread.map(_loss_and_gradient, self._blocks, parameters, options.stop)
+            losses, gradients, fitted = zip(*parts, strict=True)
             white = centres_factor.T @ parameters[:-1]
-            value = sum(loss for loss, _ in parts) + float(np.vdot(white, white)) / 2
-            gradient = np.sum([gradient for _, gradient in parts], axis=0)
+            value = sum(losses) + float(np.vdot(white, white)) / 2
+            gradient = np.sum(gradients, axis=0)
             if not math.isfinite(value) or not np.isfinite(gradient).all():
                 raise NotFiniteError
             gradient[:-1] = _solved(centres_factor, gradient[:-1]) + white
-            self._note(parameters, value)
+            self._note(parameters, value, np.concatenate(fitted))
             return value, _solved(hessian_factor, gradient).ravel()
 
         return _minimised(objective, start.size, least_gain, min(options.iterations or _MOST_PASSES, _MOST_PASSES))
 
-    def _note(self, parameters: np.ndarray, value: float) -> None:
+    def _note(self, parameters: np.ndarray, value: float, fitted: np.ndarray) -> None:
         self.passes += 1
         self._options.show(f"pass {self.passes} over {len(self._rows):,} rows, on {len(parameters) - 1:,} centres")
         if value <= self._least:
             self._least = value
             self.best = parameters
+            self.fitted[self._rows] = fitted
 
     def _hessian(self, centres_factor: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
         """By the whitened coefficients and the intercept, from rows that are drawn by their curvature."""
