@@ -115,7 +115,7 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> t
         scoring = for_one_split(scoring)
         winners = replace(winners, fits_closely=True)
         try:
-            solvers = measured(solvers, last_search, context)
+            solvers = measured(solvers, first_search, last_search, len(data), context)
         except KeyboardInterrupt:
             last_search.interrupted = True
     configuration = replace(configuration, scoring=scoring)

@@ -9,6 +9,7 @@ from kernevo.fitting.select import Winners
 from kernevo.kernels.inputs import Codes
 from kernevo.runtime.stopping import Stop
 from kernevo.search.blending import row_losses
+from kernevo.search.candidates import loss_of
 from kernevo.search.evaluator import Objective
 from kernevo.search.loop import Search
 from kernevo.svm.large.conjugate import ConjugateGradients
@@ -33,6 +34,7 @@ _NEGLIGIBLE_SHORTFALL = 0.004
 _SHORTFALL_WORTH_A_LONG_FIT = 0.025
 _SHORTFALL_WORTH_ANY_FIT = 0.05
 _PAIRS_OF_A_LONG_FIT = 2**31
+_CLEAR_GAIN_FROM_ROWS = 0.08  # of the loss
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,10 +100,16 @@ def unmeasured_solvers(objective: Objective, winners: Winners) -> Solvers:
     )
 
 
-def measured(solvers: Solvers, search: Search, context: Context) -> Solvers:
-    """With the shortfall of the best kernel of a large table's confirmation, unless time is short."""
-    if search.interrupted or context.deadline is not None:
+def measured(solvers: Solvers, first: Search, search: Search, n_rows: int, context: Context) -> Solvers:
+    """With the shortfall of the best kernel of a large table's confirmation, unless time is short.
+
+    Where an exact fit is quick, and the `first` search's few rows did far worse, their shortfall stands for it.
+    """
+    if search.interrupted or context.deadline is not None or not first.best or not search.best:
         return solvers
+    gain = (search.best.score - first.best.score) / loss_of(first.best.score)
+    if solvers.is_exact(n_rows) and gain > _CLEAR_GAIN_FROM_ROWS:
+        return replace(solvers, shortfall=gain)
     return replace(solvers, shortfall=_shortfall(search, context))
 
 

@@ -33,7 +33,9 @@ _MOST_BLOCK_ROWS = 8_192
 
 _BYTES_A_PAIR_OF_CENTRES = 36  # the two factors, and the copies that making them takes
 
-_HESSIAN_ROWS_A_CENTRE = 6
+# More rows make a better Hessian, which saves passes. That is worth the more, the more rows a pass has.
+_HESSIAN_SHARE = 0.2
+_HESSIAN_ROWS_A_CENTRE = (2, 6)  # at least and at most
 _IDLE_CURVATURE = 0.03  # of a row outside the margin, which may yet enter it
 _JITTER_OF_THE_HESSIAN = 1e-9  # it is the identity plus a sum of squares, so only rounding can spoil it
 _MOST_PASSES = 80
@@ -280,7 +282,8 @@ class _Primal:
     def _hessian(self, centres_factor: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
         """By the whitened coefficients and the intercept, from rows that are drawn by their curvature."""
         count = len(centres_factor)
-        chances = np.minimum(_HESSIAN_ROWS_A_CENTRE * count * curvatures / curvatures.sum(), 1)
+        n_drawn = count * np.clip(_HESSIAN_SHARE * len(curvatures) / count, *_HESSIAN_ROWS_A_CENTRE)
+        chances = np.minimum(n_drawn * curvatures / curvatures.sum(), 1)
         drawn = np.flatnonzero(np.random.default_rng(0).random(len(chances)) < chances)
         factor = inverse_factor(centres_factor)
 
