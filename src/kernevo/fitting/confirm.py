@@ -24,6 +24,8 @@ from kernevo.svm.hashed_leaves import rows_that_stay_whole
 from kernevo.svm.large.conjugate import ConjugateGradients
 from kernevo.svm.smo import SMO
 
+_FAR_BEHIND = 0.1  # of the loss
+_LITTLE_GAIN_FROM_ROWS = 0.04
 _MOST_STEPS = 3  # towards one kind of neighbour
 _LEAST_GAIN = 0.005  # of the loss, for a step to be followed by another
 
@@ -65,7 +67,7 @@ def confirm(
 
     context.progress.stage("Confirming the finalists on more rows")
     confirmation = Search(objective, context.executor, C=search.C)
-    proposals = _refined(made, [finalist.proposal for finalist in finalists], configuration.strategy, data)
+    proposals = _refined(made, finalists, configuration.strategy, data)
     confirmation.run(proposals, Budget(deadline=context.deadline_after(CONFIRMING_SHARE)))
     return confirmation
 
@@ -100,12 +102,22 @@ def _from_pool(pool: TrainingData, search: Search, configuration: Configuration,
         return configuration.strategy.on_whole_table(setting, stop, parallel_map)
 
 
-def _refined(made: list[Proposal], finalists: list[Proposal], strategy: Strategy, data: TrainingData) -> Proposals:
+def _refined(made: list[Proposal], finalists: list[Candidate], strategy: Strategy, data: TrainingData) -> Proposals:
     """All of them; then the leader's neighbours; and the formula's, or a longer one could win by refinement alone.
 
-    What was `made` from the pool has the right bandwidths already, and for numbers the right C.
+    What was `made` from the pool has the right bandwidths already, and for numbers the right C. If that leaves the
+    first finalist far behind, the others are not tried. If more rows have brought little, no neighbour is.
     """
-    candidates = yield [*made, *finalists]
+    proposals = [finalist.proposal for finalist in finalists]
+    n_first = 1 if made else len(finalists)
+    candidates = yield [*made, *proposals[:n_first]]
+    best = max(candidate.score for candidate in candidates)
+    is_far_behind = candidates[-1].status == "ok" and candidates[-1].score < best - _FAR_BEHIND * loss_of(best)
+    if finalists[n_first:] and not is_far_behind:
+        candidates += yield proposals[n_first:]
+    earlier = max(finalist.score for finalist in finalists)
+    if made and abs(max(each.score for each in candidates) - earlier) < _LITTLE_GAIN_FROM_ROWS * loss_of(earlier):
+        return
     leaders = ranked(candidates)[:1] + ([] if made else ranked(candidates[:1]))
     for leader in dict.fromkeys(leaders):
         is_made = leader.index < len(made)
@@ -114,11 +126,13 @@ def _refined(made: list[Proposal], finalists: list[Proposal], strategy: Strategy
 
 
 def _climb(best: Candidate, strategy: Strategy, keeps_kernel: bool) -> Proposals:
-    """Towards each kind of neighbour in turn, for as long as that pays."""
+    """Towards each kind of neighbour in turn, for as long as that pays. C does not go back the way it came."""
+    first = best
     for way in range(len(strategy.refinements(best.proposal))):
         for _ in range(_MOST_STEPS):
             neighbour = strategy.refinements(best.proposal)[way]
-            if keeps_kernel and neighbour.kernel != best.kernel:
+            goes_back = (neighbour.C - best.C) * (best.C - first.C) < 0
+            if goes_back or (keeps_kernel and neighbour.kernel != best.kernel):
                 break
             (tried,) = yield [neighbour]
             gain = tried.score - best.score if tried.status == "ok" else 0.0

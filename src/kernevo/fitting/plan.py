@@ -35,6 +35,7 @@ _POOL_CELLS = 2**24
 _FINALISTS = 6
 _FINALISTS_OF_A_LARGE_TABLE = 3  # of classes. They seldom win a regression, where one is enough to fall back on
 _LARGEST_BLEND_ON_MANY_ROWS = 3  # each member costs a whole fit, and its share of every prediction
+_LARGEST_BLEND_OF_NUMBERS = 2  # on a large table, where every row is a support vector
 # Of the loss, that a member must gain on a large table.
 _LEAST_GAIN_OF_CLASSES = 0.005
 _LEAST_GAIN_OF_NUMBERS = 0.02  # which is 1% of the RMSE
@@ -140,7 +141,9 @@ def plan_for(data: TrainingData, configuration: Configuration, context: Context)
             rows=rows,
             folds=sample.folds(_CONFIRMING_FOLDS if data.n_classes else None, context.rng("folds")),
             search_share=_SHARE_ON_A_LARGE_TABLE,
-            most_members=min(most_members, _LARGEST_BLEND_ON_MANY_ROWS),
+            most_members=min(
+                most_members, _LARGEST_BLEND_ON_MANY_ROWS if data.n_classes else _LARGEST_BLEND_OF_NUMBERS
+            ),
             least_gain=_LEAST_GAIN_OF_CLASSES if data.n_classes else _LEAST_GAIN_OF_NUMBERS,
             confirmation=Confirmation(order[:n_rows], split, None, n_finalists, _pool(data, split, context)),
         )

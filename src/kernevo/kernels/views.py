@@ -17,6 +17,7 @@ Unit: TypeAlias = Literal["euclidean", "manhattan", "column"]
 
 _KNOTS = 64  # of a rank
 _ROUNDING = 1e-10  # of the middle half of a column, which no outlier stretches: a smaller step is no change of rank
+_LEAST_VARIANCE = 0.01  # along any direction of the ranks, so that the difference of two near copies stays small
 _NORMALISING_ROWS = 4096  # enough to measure the mean distance to about 1%
 _ROWS_TO_CALL_NUMBA = 1200  # if it is loaded
 
@@ -102,10 +103,11 @@ class Standard(View):
                 return unmoved
         share = weight / weight.sum()
         warp, is_scaled = self._warp(unmoved, rows, share, learner)
-        rows = warp(rows)
+        rows = warp(rows) if warp.warped.size else rows
         centre = share @ rows
-        deviation = np.sqrt(share @ np.square(rows - centre))
-        return replace(warp, centre=centre, projection=1 / np.where(is_scaled & (deviation > 0), deviation, 1 / units))
+        deviation = np.zeros(len(centre))
+        deviation[is_scaled] = np.sqrt(share @ np.square(rows[:, is_scaled] - centre[is_scaled]))
+        return replace(warp, centre=centre, projection=1 / np.where(deviation > 0, deviation, 1 / units))
 
     def _warp(
         self, unmoved: ColumnMap, rows: np.ndarray, share: np.ndarray, learner: Learner
@@ -145,6 +147,22 @@ class Rank(Standard):
         ranks = [learner.once(hash(column.tobytes()), partial(_ranks, column, share)) for column in rows.T[is_ranked]]
         knots, heights = np.array(ranks).transpose(1, 0, 2).copy()
         return replace(unmoved, warped=np.flatnonzero(is_ranked), knots=knots, heights=heights), is_ranked
+
+
+class Decorrelated(Rank):
+    """The ranks, mixed as little as it takes to leave them uncorrelated. Differences between like columns then count."""
+
+    name = "decorrelated"
+
+    def fit(self, learner: Learner) -> ColumnMap:
+        ranked = super().fit(learner)
+        rows = normalising_rows(len(learner.features))
+        ranks = ranked(self.select(learner.features[rows]))[:, ranked.warped]
+        share = learner.weight[rows] / learner.weight[rows].sum()
+        variances, axes = np.linalg.eigh((share * ranks.T) @ ranks)
+        mixing = np.eye(len(ranked.centre))
+        mixing[np.ix_(ranked.warped, ranked.warped)] = (axes / np.sqrt(variances + _LEAST_VARIANCE)) @ axes.T
+        return replace(ranked, projection=ranked.projection[:, None] * mixing)
 
 
 class Frequency(Standard):

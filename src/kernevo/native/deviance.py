@@ -16,9 +16,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kernevo.native import lanes, smo
-from kernevo.native.kernel_cache import NO_ROW, cache_at, gram_row, plain_row, value_at
+from kernevo.native.kernel_cache import NO_ROW, cache_at, gram_row
 from kernevo.native.lanes import WIDTH, Address, Pointer, Record, address_of, doubles, int_at, offset
 from kernevo.native.rows import fill_diagonal, machine_at
+from kernevo.native.short_rows import plain_row, value_at
 from kernevo.native.smo import BARRED, CONVERGED, ITERATION_CAP, NON_FINITE, ActiveSet
 from kernevo.runtime.compiling import compiled_loop, inlined, subroutine
 

@@ -1,20 +1,15 @@
 """The kernel cache: Gram rows are made when the solver first reads them, and kept while there is room."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from kernevo.native import lanes
-from kernevo.native.elementary import ROUNDER
-from kernevo.native.lanes import WIDTH, Address, Record, float_at, int_at, ints, load, offset, splat
+from kernevo.native.lanes import Address, Record, float_at, int_at, ints, offset
 from kernevo.native.rows import fill_wanted, machine_at
+from kernevo.native.short_rows import Row, plain_row, row_at, shorten
 from kernevo.runtime.compiling import inlined, subroutine
 
 NO_ROW = lanes.variable(-1)
 _BEING_MADE = -1  # among the slots. Another thread that wants the row waits for it
-_AHEAD = 32 * WIDTH  # floats
-_LARGEST_SHORT = np.float32(32_767)
-_LEAST_RANGE = 1e-30  # so that a row of zeros has a unit too
 
 #: The Gram rows made so far, and what it takes to make more. Fields are counts, or addresses.
 #:
@@ -29,7 +24,7 @@ KERNEL_CACHE = np.dtype(
         ("rows", "i8"),  # float32 or int16 (capacity, width)
         ("row_bytes", "i8"),
         ("unrounded", "i8"),  # for int16 rows, float32 (TILE, width) in which this thread makes them; or else 0
-        ("units", "i8"),  # float32 (n_rows,): that of each int16 row, or 0
+        ("scales", "i8"),  # float32 (n_rows, 2): those of `short_rows.py`, or zeros
         ("wanted_slots", "i8"),  # int32 (TILE,): those of the rows that this thread is making
         ("slots", "i8"),  # int32 (n_rows,): each row's slot plus one, or 0
         ("owners", "i8"),  # int32 (capacity,): each slot's row plus one, or 0. With room for all, each row's slot
@@ -43,33 +38,6 @@ KERNEL_CACHE = np.dtype(
     ]
 )
 cache_at = lanes.record_reader(KERNEL_CACHE)
-
-
-class Row(NamedTuple):
-    """A Gram row: float32 values; or, if it has a `unit`, int16 multiples of that, which take half the time to read."""
-
-    address: Address
-    unit: np.float32
-
-
-@inlined
-def plain_row(address: Address) -> Row:
-    return Row(offset(address, 0), np.float32(0))
-
-
-@inlined
-def values_at(row: Row, t: int, is_short: bool) -> lanes.Floats:
-    """A vector of the row. It also asks for one further on, since the row comes from main memory."""
-    if is_short:
-        lanes.prefetch(row.address, (t >> 1) + _AHEAD)
-        return lanes.load_shorts(row.address, t) * splat(row.unit)
-    lanes.prefetch(row.address, t + _AHEAD)
-    return load(row.address, t)
-
-
-@inlined
-def value_at(row: Row, j: int) -> np.float32:
-    return np.float32(lanes.shorts(row.address)[j]) * row.unit if row.unit else float_at(row.address, j)
 
 
 @inlined
@@ -119,18 +87,6 @@ def want(cache: Record, i: int, keep: int) -> None:
     machine.n_wanted += 1
 
 
-@inlined
-def _round(row: Address, width: int, target: Address) -> np.float32:
-    """Writes the row as int16 multiples of a unit, which it returns."""
-    largest = splat(_LEAST_RANGE)
-    for t in range(0, width, WIDTH):
-        largest = lanes.at_least(largest, lanes.absolute(load(row, t)))
-    unit = lanes.reduce_max(largest) / _LARGEST_SHORT
-    for t in range(0, width, WIDTH):
-        lanes.store_shorts(target, t, lanes.bits_of(load(row, t) * splat(1 / unit) + splat(ROUNDER)))
-    return unit
-
-
 @subroutine
 def make_wanted(cache: Record) -> bool:
     """Makes those rows, with their ridge. Returns False, and keeps none of them, if one is not finite."""
@@ -142,7 +98,7 @@ def make_wanted(cache: Record) -> bool:
         row = lanes.addresses(machine.targets)[place]
         lanes.set_float(row, i, float_at(row, i) + float_at(cache.ridge, i))
         if cache.unrounded:
-            lanes.set_float(cache.units, i, _round(row, cache.width, _address_of_slot(cache, slot)))
+            shorten(row, cache.width, _address_of_slot(cache, slot), cache.scales, i)
         lanes.publish(cache.slots, i, slot + 1 if is_finite else 0)
     machine.n_wanted = 0
     return is_finite
@@ -159,4 +115,4 @@ def gram_row(cache: Record, i: int, keep: int) -> Row:
         slot = int_at(cache.slots, i) - 1
     if cache.capacity < cache.n_rows:
         ints(cache.recent)[slot] = 1
-    return Row(_address_of_slot(cache, slot), float_at(cache.units, i))
+    return row_at(_address_of_slot(cache, slot), cache.scales, i)

@@ -3,32 +3,43 @@
 import numpy as np
 
 from kernevo.native import lanes
-from kernevo.native.lanes import WIDTH, Address, address_of, load, offset, splat, store
+from kernevo.native.lanes import WIDTH, address_of, load, splat, store
+from kernevo.native.short_rows import row_at, shorten, values_at
 from kernevo.runtime.compiling import compiled_loop, compiled_sums
-
-_AHEAD = 64 * WIDTH  # floats: the block comes from main memory, and is asked for so far in advance
 
 
 @compiled_loop
 def multiply_both_ways(
-    block: Address, left: np.ndarray, right: np.ndarray, by_row: np.ndarray, by_column: np.ndarray
+    block: np.ndarray,
+    scales: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    by_row: np.ndarray,
+    by_column: np.ndarray,
 ) -> None:
-    """Writes block·right to `by_row`, and adds left·block to `by_column`.
+    """Writes block·right to `by_row`, and adds left·block to `by_column`, in float32.
 
-    All are float32. The block has shape (len(left), len(right)), and its rows are whole vectors.
+    The block has a row of whole vectors for each of `left`. They are short ones, unless their `scales` are 0.
     """
     mode = lanes.flush_subnormals()
     for i in range(left.size):
-        row = offset(block, i * right.size)
+        row = row_at(address_of(block) + i * block.strides[0], address_of(scales), i)
         weight = splat(left[i])
         total = splat(0.0)
         for t in range(0, right.size, WIDTH):
-            lanes.prefetch(row, t + _AHEAD)
-            values = load(row, t)
+            values = values_at(row, t, row.unit != 0)
             total = total + values * load(address_of(right), t)
             store(address_of(by_column), t, load(address_of(by_column), t) + weight * values)
         by_row[i] = lanes.reduce_sum(total)
     lanes.set_float_mode(mode)
+
+
+@compiled_loop
+def shorten_rows(block: np.ndarray, shorts: np.ndarray, scales: np.ndarray) -> None:
+    """Writes each row of a float32 block to that of `shorts`, which has half as many floats."""
+    for i in range(block.shape[0]):
+        target = address_of(shorts) + i * shorts.strides[0]
+        shorten(address_of(block) + i * block.strides[0], block.shape[1], target, address_of(scales), i)
 
 
 @compiled_loop

@@ -28,17 +28,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernevo.native import lanes
-from kernevo.native.kernel_cache import (
-    NO_ROW,
-    Row,
-    cache_at,
-    gram_row,
-    make_wanted,
-    plain_row,
-    value_at,
-    values_at,
-    want,
-)
+from kernevo.native.kernel_cache import NO_ROW, cache_at, gram_row, make_wanted, want
 from kernevo.native.lanes import (
     WIDTH,
     Address,
@@ -60,6 +50,7 @@ from kernevo.native.lanes import (
     store,
 )
 from kernevo.native.rows import fill_diagonal, machine_at
+from kernevo.native.short_rows import ROUNDING_IN_UNITS, Row, plain_row, value_at, values_at
 from kernevo.native.tiles import TILE
 from kernevo.runtime import stopping
 from kernevo.runtime.compiling import compiled_loop, inlined, subroutine
@@ -97,8 +88,7 @@ _HOPELESS = 8.0  # times the largest target. The first violation is at most 2
 _PATIENCE = 0.1  # of the cap
 _FEWEST_ROWS_TO_GIVE_UP = 2500  # fewer are quick, and their cap is so high for them that some recover
 
-# The limits of float32, and of int16 rows.
-_ROUNDING_OF_A_UNIT = 12**-0.5
+# The limits of float32.
 _FLOAT32_ROUNDING = 6e-8  # 2⁻²⁴
 _FINEST_TOLERANCE = 1e-6  # of the largest target: the residuals resolve no less
 _TIGHT_TOLERANCE = 1e-3  # at this tolerance or below, the residuals' drift matters
@@ -568,7 +558,7 @@ def _solve(cache: Record, frame: ActiveSet, spare: ActiveSet, problems: Record, 
         beta = frame.beta[t]
         doubles(problems.beta)[first + t] = beta
         values[t] = y[t] - frame.residual[t] - float_at(cache.ridge, t) * beta + intercept
-        noise = beta * (_FLOAT32_ROUNDING * frame.diagonal[t] + _ROUNDING_OF_A_UNIT * float_at(cache.units, t))
+        noise = beta * (_FLOAT32_ROUNDING * frame.diagonal[t] + ROUNDING_IN_UNITS * float_at(cache.scales, 2 * t))
         noise_variance += noise * noise
         if not abs(values[t]) < np.inf:
             status = NON_FINITE

@@ -201,7 +201,8 @@ class _Batch:
         ridge = np.minimum(problems.ridge / max(self.bound, 1 / _LARGEST_BOUND), _LARGEST_RIDGE)
         self._ridge = np.full(n_rows, ridge, np.float32)
         self._inputs = [np.ascontiguousarray(each, float) for each in (problems.y, problems.lower, problems.upper)]
-        self._tables = np.zeros((4, self._width), np.int32)
+        self._tables = np.zeros((3, self._width), np.int32)
+        self._scales = np.zeros((n_rows, 2), np.float32)
         self._has_ended, self._filled = np.zeros((2, 1), np.int32)
         self.coefficients, self.values = np.zeros((2, *problems.y.shape))
         self.results = np.zeros((len(problems.y), 3))
@@ -257,7 +258,7 @@ class _Batch:
 
     def _cache(self, machine: Machine, rows: np.ndarray, shrunk_gram: np.ndarray, own: np.ndarray) -> np.ndarray:
         """One thread's view of the cache, with its `own` memory for the rows that it is making."""
-        slots, owners, recent, units = self._tables
+        slots, owners, recent = self._tables
         return record(
             KERNEL_CACHE,
             machine=address(machine.record),
@@ -267,7 +268,7 @@ class _Batch:
             rows=address(rows),
             row_bytes=self.row_bytes,
             unrounded=address(own[WIDTH:]) if self._is_short else 0,
-            units=address(units),
+            scales=address(self._scales),
             wanted_slots=address(own),
             slots=address(slots),
             owners=address(owners),

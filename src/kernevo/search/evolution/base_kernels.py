@@ -143,6 +143,8 @@ def _on_all_columns(data: TrainingData) -> list[Atom]:
 
 def _suits(atom: Atom, shape: Shape, view: str, metric: str | None, are_rows_sparse: bool) -> bool:
     """A shape that goes column by column needs dense columns on one scale. Only a radial one gains from a mix."""
+    if view == "decorrelated":
+        return shape.is_radial and not metric
     if metric == "linear":
         return shape.is_radial and view != "plain"
     if metric and not shape.tries_weights:
@@ -170,6 +172,8 @@ def _views_for(matrix: Rows, is_forecast: bool) -> list[str]:
         return views
     if not is_forecast:  # a rank is flat past the last time, and the folds cannot show that
         views.append("rank")
+        if is_number.sum() > 1 and len(is_number) <= _MOST_COLUMNS_FOR_LARGE_METRICS:
+            views.append("decorrelated")
     # The encoder leaves a table in [−1, 1] as it is. Someone scaled that, perhaps for a reason.
     least_deviation = matrix[:, is_number].std(axis=0).min(initial=1)
     if np.abs(matrix).max() <= 1 and matrix.std(axis=0).max() > _UNEVEN_DEVIATIONS * least_deviation:

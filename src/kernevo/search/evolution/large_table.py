@@ -1,13 +1,14 @@
 """The evidence's step on a large table, at a cost that does not grow with its rows.
 
-One island breeds a short kernel on random rows. That kernel and a broad one gain the narrow terms that a probe of many
-more rows suggests, and are tuned on neighbourhoods. They need no counterparts: the table has rows enough to keep some
-apart, on which they are scored.
+One island breeds a short kernel on random rows. A probe of many more rows finds narrow terms that it lacks. A broad
+kernel with those is tuned on neighbourhoods, and so is the short one if it does better there. They need no counterparts:
+the table has rows enough to keep some apart, on which they are scored.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -15,27 +16,30 @@ from kernevo.data.splits import even_order
 from kernevo.kernels.atoms import Laplace, Match, Matern
 from kernevo.kernels.derived import Derived
 from kernevo.kernels.evidence.column_views import NUMBER_VIEWS, ColumnViews
-from kernevo.kernels.evidence.tuner import tuned
+from kernevo.kernels.evidence.evidence import Evidence
+from kernevo.kernels.evidence.tuner import climbed, tuned
 from kernevo.kernels.products import Product, products_of, sum_of
 from kernevo.runtime.machine import ParallelMap
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Proposal
 from kernevo.search.evolution.forms import form_of_term
-from kernevo.search.evolution.island import Island, KernelWithNoise, proposal_of
+from kernevo.search.evolution.island import CHILD_STEPS, Island, KernelWithNoise, proposal_of
 from kernevo.search.evolution.neighbourhoods import Neighbourhoods
 from kernevo.search.evolution.probing import fine_terms
 from kernevo.search.evolution.pruning import pruned
 from kernevo.search.evolution.sample import MOST_ROWS, Sample, fitted_values
-from kernevo.search.evolution.steps import Step
+from kernevo.search.evolution.steps import Step, breed, start
 from kernevo.search.setting import Setting
 
 _ISLAND_BATCH_ROWS = 375  # it need not see fine structure
 #: Batches and Newton's steps in each round of tuning. Each round draws new neighbourhoods, by the kernel so far.
 _ROUNDS_OF_THE_CHAMPION = ((10, 4),)
-_ROUNDS_OF_NUMBERS = ((5, 5), (8, 4), (16, 4))
-_ROUNDS_OF_CLASSES = ((6, 5), (20, 7))
+_ROUNDS_OF_NUMBERS = ((5, 5), (8, 3), (24, 4))
+_ROUNDS_OF_CLASSES = ((6, 4), (15, 5))
 _SHARE_OF_C_FOR_CLASSES = 0.5  # the SVM weighs a rare class up, which the evidence does not know
 _RETRIES = 3
+_EVERY_TRIAL_BATCH = 3
+_LEAST_GAIN_A_ROW = 0.01  # in log evidence, by which the champion must beat the broad kernel
 _FIRST_REFINEMENTS = 3  # of new batches of stand-ins, whose first targets are far from their last
 _PROBED_ROWS = 20_000
 _PROBED_PARTS = 40  # so that their Gram matrices stay in the processor's cache
@@ -49,45 +53,51 @@ _WEIGHT_OF_FREQUENCY = 0.14
 class LargeTable:
     """Neighbours are looked for among the setting's rows. Once a `stop` is set, kernels stay as they are."""
 
-    def __init__(self, setting: Setting, parallel_map: ParallelMap, derived: Sequence[Derived] = ()) -> None:
+    def __init__(self, setting: Setting, parallel_map: ParallelMap) -> None:
         self._setting = setting
         self._parallel_map = parallel_map
         data = setting.data
-        self._table = ColumnViews.of(data.learner(), setting.time_column, derived)
+        self._table = ColumnViews.of(data.learner(), setting.time_column, chain(*setting.derived))
         self._pool = Sample.of(self._table, data, setting.rng.permutation(len(data)), most=len(data))
         self.has_columns = bool(self._table.blocks)
+
+    def bred(self, stop: Stop) -> list[Proposal]:
+        """The champion, if it is worth a fit on many rows; and the broad kernel, which has no derived columns."""
+        island = self.settled([start, breed, breed], stop)
+        if self._table.time:  # the broad kernel takes its terms in time from the champion
+            island = _after(island, [breed], stop)
+        columns = island.sample.usable_columns(counts_flags=False)
+        usable = tuple(name for name in columns if not isinstance(name, Derived))
+        if not usable:
+            return [self.champion(island, stop)]
+        fine = self._fine_terms(island, usable, stop)
+        terms = [*_broad_terms(self._table, usable, island.state.view), *fine, *_terms_in_time(island)]
+        rounds = _ROUNDS_OF_CLASSES if self._setting.data.n_classes else _ROUNDS_OF_NUMBERS
+        broad = pruned(self._tuned(island, KernelWithNoise(sum_of(terms)), rounds, stop), 0, stop)
+        proposal = self._proposal(broad, island)
+        if self._table.time:
+            return [self.champion(island, stop, fine), proposal]
+        if _is_better(island, fine, broad, stop):
+            return [self.champion(_after(island, [breed], stop), stop, fine), proposal]
+        return [proposal]
 
     def settled(self, steps: Sequence[Step], stop: Stop) -> Island:
         """An island of random rows, after these steps."""
         data, rng = self._setting.data, self._setting.rng
-        sample = Sample.of(self._table, data, rng.permutation(even_order(data.strata, rng)[:MOST_ROWS]))
-        island = Island(
-            replace(sample, batch_rows=_ISLAND_BATCH_ROWS), int(rng.integers(2**32)), parallel_map=self._parallel_map
-        )
-        for step in steps:
-            island = replace(island, state=step(island, stop))
-        return island
+        rows = rng.permutation(even_order(data.strata, rng)[:MOST_ROWS])
+        sample = replace(Sample.of(self._table, data, rows), batch_rows=_ISLAND_BATCH_ROWS)
+        return _after(Island(sample, int(rng.integers(2**32)), parallel_map=self._parallel_map), steps, stop)
 
-    def proposals(self, island: Island, stop: Stop, is_alone: bool = False) -> list[Proposal]:
-        """The champion; and, unless that `is_alone`, its narrow terms and the broad kernel."""
+    def champion(self, island: Island, stop: Stop, fine: Sequence[Product] = ()) -> Proposal:
+        """The island's champion with any `fine` terms, tuned on neighbourhoods."""
+        evidence = self._tuned(island, _champion_with(island, fine), _ROUNDS_OF_THE_CHAMPION, stop)
+        return self._proposal(pruned(evidence, island.charge, stop), island)
+
+    def _proposal(self, evidence: Evidence[ColumnViews], island: Island) -> Proposal:
         data = self._setting.data
-        champion = products_of(island.champion.kernel)
-        usable = () if is_alone else island.sample.usable_columns(counts_flags=False)
-        fine = self._fine_terms(island, usable, stop)
-        matches = {form_of_term(term) for term in champion if all(isinstance(each, Match) for each in term.factors)}
-        short = sum_of([*champion, *(term for term in fine if form_of_term(term) not in matches)])  # none is finer
-        kernels = [
-            self._tuned(island, island.champion._replace(kernel=short), _ROUNDS_OF_THE_CHAMPION, island.charge, stop)
-        ]
-
-        in_time = [term for term in champion if self._table.time in term.columns]
-        if broad := _broad_terms(self._table, usable, island.state.view):
-            rounds = _ROUNDS_OF_CLASSES if data.n_classes else _ROUNDS_OF_NUMBERS
-            kernels.append(self._tuned(island, KernelWithNoise(sum_of([*broad, *fine, *in_time])), rounds, 0, stop))
-
         C = self._setting.C_at_unit_noise * (_SHARE_OF_C_FOR_CLASSES if data.n_classes else 1)
-        tier = 1 if in_time and data.is_forecast else 0
-        return [replace(proposal_of([each], self._table, C), tier=tier) for each in kernels]
+        tier = 1 if _terms_in_time(island) and data.is_forecast else 0
+        return replace(proposal_of([KernelWithNoise.of(evidence)], self._table, C), tier=tier)
 
     def _fine_terms(self, island: Island, usable: tuple[str, ...], stop: Stop) -> list[Product]:
         """For what the champion leaves unexplained in many more rows. Of several classes, one stands for all."""
@@ -104,19 +114,41 @@ class LargeTable:
         return fine_terms(table, usable, targets - _calibrated(means, targets), self._setting.rng)
 
     def _tuned(
-        self, island: Island, start: KernelWithNoise, rounds: tuple[tuple[int, int], ...], charge: float, stop: Stop
-    ) -> KernelWithNoise:
-        """At the end it loses the parts that add less than `charge` to the log evidence."""
+        self, island: Island, kernel: KernelWithNoise, rounds: tuple[tuple[int, int], ...], stop: Stop
+    ) -> Evidence[ColumnViews]:
         neighbourhoods = Neighbourhoods(self._pool, self._setting.rng)
         for count, steps in rounds:
-            if stop.is_set:
-                return start
-            evidence = island.evidence(start, neighbourhoods.batches(start.kernel, count))
+            evidence = island.evidence(kernel, neighbourhoods.batches(kernel.kernel, 1 if stop.is_set else count))
             for _ in range(0 if evidence.batches[0].is_gaussian else _FIRST_REFINEMENTS):
                 evidence = evidence.refined()
             evidence = tuned(evidence, steps, stop, _RETRIES)
-            start = KernelWithNoise.of(evidence)
-        return KernelWithNoise.of(pruned(evidence, charge, stop))
+            kernel = KernelWithNoise.of(evidence)
+        return evidence
+
+
+def _after(island: Island, steps: Sequence[Step], stop: Stop) -> Island:
+    for step in steps:
+        island = replace(island, state=step(island, stop))
+    return island
+
+
+def _terms_in_time(island: Island) -> list[Product]:
+    return [term for term in products_of(island.champion.kernel) if island.table.time in term.columns]
+
+
+def _champion_with(island: Island, fine: Sequence[Product]) -> KernelWithNoise:
+    terms = products_of(island.champion.kernel)
+    matches = {form_of_term(term) for term in terms if all(isinstance(each, Match) for each in term.factors)}
+    new = [term for term in fine if form_of_term(term) not in matches]  # no match is finer than another
+    return island.champion._replace(kernel=sum_of([*terms, *new]))
+
+
+def _is_better(island: Island, fine: Sequence[Product], broad: Evidence[ColumnViews], stop: Stop) -> bool:
+    """Whether the champion, once it is tuned, has more evidence than the broad kernel on some of that one's batches."""
+    rival = island.evidence(_champion_with(island, fine), broad.batches[::_EVERY_TRIAL_BATCH])
+    to_beat = sum(posterior.value for posterior in broad.posteriors[::_EVERY_TRIAL_BATCH])
+    gain = climbed(rival, CHILD_STEPS, stop, retries=_RETRIES).value - to_beat
+    return gain > _LEAST_GAIN_A_ROW * sum(map(len, rival.batches))
 
 
 def _calibrated(means: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -13,11 +13,11 @@ from kernevo.kernels.products import products_of
 from kernevo.search.evolution.sample import Sample
 
 _BATCH_ROWS = 480
-_NEIGHBOURHOODS_OF_NUMBERS = 6  # in a batch
+_NEIGHBOURHOODS_OF_NUMBERS = 2  # in a batch
 _NEIGHBOURHOODS_OF_CLASSES = 32  # more, since many lie far from the boundary and say nothing
 _OUTLYING = 5.0  # standard deviations: among so many rows, a lesser residual is more often structure than a fault
 _RANDOM_SHARE = 0.25  # of a batch of numbers
-_RANDOM_BATCHES_OF_CLASSES = 0.4  # as a share of all
+_RANDOM_BATCHES_OF_CLASSES = 0.3  # as a share of all
 
 
 @dataclass(frozen=True, eq=False)

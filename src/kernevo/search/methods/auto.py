@@ -24,7 +24,6 @@ from kernevo.data.splits import FEWEST_ROWS_FOR_STRUCTURE
 from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import Atom
 from kernevo.kernels.printing import rounded
-from kernevo.kernels.products import derived_in
 from kernevo.runtime.machine import ParallelMap
 from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Candidate, Proposal, loss_of
@@ -224,20 +223,8 @@ class Auto(Evolving):
         return not gain > least_gain  # the gain is NaN while none is usable
 
     def on_whole_table(self, setting: Setting, stop: Stop, parallel_map: ParallelMap) -> list[Proposal]:
-        """One island breeds on random rows. Its champion and a broad kernel are then tuned at the table's density.
-
-        Another has any derived columns too. Its champion competes if it keeps one.
-        """
         table = LargeTable(setting, parallel_map)
-        if not table.has_columns:
-            return []
-        proposals = table.proposals(table.settled([start, breed, breed, breed], stop), stop)
-        for derived in filter(None, setting.derived):
-            table = LargeTable(setting, parallel_map, derived)
-            island = table.settled([start, breed, breed], stop)
-            if derived_in(island.champion.kernel):
-                proposals += table.proposals(island, stop, is_alone=True)
-        return proposals
+        return table.bred(stop) if table.has_columns else []
 
     def shortcomings(self, setting: Setting, history: list[Candidate], ran_out_of_time: bool) -> list[str]:
         if setting.time_column and setting.folds.train.sum(axis=1).min() < FEWEST_ROWS_FOR_STRUCTURE:

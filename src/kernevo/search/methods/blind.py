@@ -62,7 +62,7 @@ class Random(Evolving):
         table = LargeTable(setting, parallel_map)
         if not table.has_columns:
             return []
-        return table.proposals(table.settled([_drawn] * _ISLAND_GENERATIONS, stop), stop, is_alone=True)
+        return [table.champion(table.settled([_drawn] * _ISLAND_GENERATIONS, stop), stop)]
 
 
 def _sizes(rng: np.random.Generator) -> list[int]:

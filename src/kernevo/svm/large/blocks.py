@@ -7,7 +7,7 @@ import math
 import threading
 import uuid
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -91,17 +91,10 @@ class GramBlocks:
             places = slice(start, min(start + height, len(rows)))
             tile = block[places] if is_kept else block[: places.stop - start]
             if program:
-                _fill(tile, program, rows[places], columns)
+                fill(tile, program, rows[places], columns)
             yield places, tile[:, : len(columns)]
         if is_kept:
             self._kept[rows, columns] = block
-
-    def largest_tiles(self, rows: range, columns: range, stop: Stop) -> Iterable[tuple[slice, np.ndarray]]:
-        """As `tiles`, but a kept block is one tile. It is for sums that are the same however the rows are cut."""
-        if (rows, columns) not in self._kept:
-            return self.tiles(rows, columns, stop)
-        check(stop)
-        return [(slice(len(rows)), self._kept[rows, columns][:, : len(columns)])]
 
     def whole(self, rows: range, columns: range, stop: Stop) -> np.ndarray:
         """The block in a new array."""
@@ -127,7 +120,8 @@ def cut_evenly(rows: range, most: int) -> list[range]:
     return cut(rows, math.ceil(len(rows) / (2 * math.ceil(len(rows) / (2 * most))))) if rows else []
 
 
-def _fill(tile: np.ndarray, program: Program, rows: range, columns: range) -> None:
+def fill(tile: np.ndarray, program: Program, rows: range, columns: range) -> None:
+    """Writes a block of the Gram matrix, with its padding."""
     program.fill(tile, rows, columns)
     if program.scale != 1:
         tile *= np.float32(program.scale)

@@ -5,26 +5,25 @@ SVM's bound get more noise, which is a step of reweighted least squares towards 
 """
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kernevo.data.splits import Folds
-from kernevo.native.buffers import address, with_padding
-from kernevo.native.lanes import FLOAT_BYTES
-from kernevo.native.products import multiply_both_ways
-from kernevo.runtime.stopping import Stop
+from kernevo.native import short_rows
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Gram
-from kernevo.svm.large.blocks import GramBlocks, TileMemory, cut
+from kernevo.svm.large.blocks import GramBlocks, cut
 from kernevo.svm.large.preconditioner import Preconditioner
+from kernevo.svm.large.triangle import Share, shares_of
 from kernevo.svm.large.whitening import NotFiniteError
 from kernevo.svm.solver import CrossValidation, Solution, SolverOptions, Status
 from kernevo.svm.workers import StoppedError
 
-_SIDE = 1024  # of the square blocks
-_SHARES = 16  # into which the bands of blocks are dealt
+_SCORED_ROWS = 1024  # at a time
+_ROUNDING_IN_TOLERANCES = 2  # that Gram values of 16 bits may add to the fitted values
 _MOST_PASSES = 80
 _TIGHTER_TOL = 1.5  # it bounds the root mean square, so the worst row may be off by some three times the tolerance
 _LOOSER_TOL = 6  # for the first solve, which only finds the rows that are beyond their bound
@@ -92,31 +91,6 @@ class ConjugateGradients:
         return Solution(coefficients, np.array([intercept]), fitted, passes, status, values)
 
 
-@dataclass(frozen=True, eq=False)
-class _Share:
-    """Some bands of rows of the Gram matrix's lower triangle."""
-
-    gram: GramBlocks
-    bands: list[range]
-
-
-def _product(share: _Share, vector: np.ndarray, stop: Stop) -> np.ndarray:
-    """What these bands, and their mirror images above the diagonal, add to K·vector."""
-    product = np.zeros(len(vector))
-    for band in share.bands:
-        left = vector[band.start : band.stop]
-        by_row = np.empty(len(band), np.float32)
-        for columns in cut(range(band.stop), _SIDE):
-            right = with_padding(vector[columns.start : columns.stop])
-            by_column = np.zeros_like(right)
-            for places, tile in share.gram.largest_tiles(band, columns, stop):
-                multiply_both_ways(address(tile), left[places], right, by_row[places], by_column)
-            product[band.start : band.stop] += by_row
-            if columns != band:
-                product[columns.start : columns.stop] += by_column[: len(columns)]
-    return product
-
-
 class _System:
     """(K + constant + diag(noise))·α = y on some rows. The constant stands for the intercept."""
 
@@ -128,18 +102,31 @@ class _System:
         options.show(f"preparing {len(rows):,} rows")
         self._precondition = Preconditioner(gram, rows, noise, options)
         self.constant = self._precondition.constant
-        all_tiles = FLOAT_BYTES * len(rows) * (len(rows) + 2 * _SIDE) // 2
-        memory = TileMemory(min(all_tiles, options.memory - self._precondition.bytes))
-        blocks = GramBlocks(gram.among(rows), memory)
-        bands = cut(range(len(rows)), _SIDE)[::-1]  # the longest first, so that the threads end together
-        self._shares = [_Share(blocks, bands[first::_SHARES]) for first in range(min(_SHARES, len(bands)))]
-        self.alpha = np.zeros(len(rows))
-        self.fitted = np.zeros(len(rows))  # (K + constant)·α
-        self._directions = np.empty((_MOST_PASSES, len(rows)))
-        self._moves = np.empty((_MOST_PASSES, len(rows)))  # (K + constant) times each
+        # The preconditioner tells about how large α will be, and so how far rounding would move the fitted values.
+        rounding = short_rows.ROUNDING * self.constant * np.linalg.norm(self._precondition(y))
+        self._start(is_short=bool(rounding <= _ROUNDING_IN_TOLERANCES * options.tol))
+
+    def _start(self, is_short: bool) -> None:
+        count = len(self._rows)
+        most_bytes = self._options.memory - self._precondition.bytes
+        self._is_short = is_short
+        self._shares = shares_of(self._gram.among(self._rows), count, most_bytes, is_short)
+        self._directions = np.empty((_MOST_PASSES, count))
+        self._moves = np.empty((_MOST_PASSES, count))  # (K + constant) times each
         self.passes = 0
+        self.alpha = np.zeros(count)
+        self.fitted = np.zeros(count)  # (K + constant)·α
 
     def solve(self, noise: np.ndarray, tol: float) -> bool:
+        """As `_iterate`. If that fails on Gram values of 16 bits, it starts again in float32."""
+        if self._is_short:
+            with suppress(_IndefiniteError):
+                if self._iterate(noise, tol):
+                    return True
+            self._start(is_short=False)
+        return self._iterate(noise, tol)
+
+    def _iterate(self, noise: np.ndarray, tol: float) -> bool:
         """Goes on until the residuals' root mean square is `tol`. Returns whether it got there.
 
         Rounding in float32 would spoil the usual short recurrence. So `alpha` is the best sum of all directions so far,
@@ -167,7 +154,7 @@ class _System:
         options = self._options
         options.show(f"pass {self.passes + 1} over {len(direction):,} rows")
         rounded = direction.astype(np.float32)
-        move = np.sum(options.spread.map(_product, self._shares, rounded, options.stop), axis=0)
+        move = np.sum(options.spread.map(Share.product, self._shares, rounded, options.stop), axis=0)
         move += self.constant * rounded.sum(dtype=float)
         curvature = rounded @ (move + noise * rounded)
         if not math.isfinite(curvature):
@@ -182,7 +169,7 @@ class _System:
         """K·α at other rows of the Gram matrix."""
         count = len(self._rows)
         blocks = GramBlocks(self._gram.among(np.r_[self._rows, others]))
-        parts = cut(range(count, count + len(others)), _SIDE)
+        parts = cut(range(count, count + len(others)), _SCORED_ROWS)
         alpha = self.alpha.astype(np.float32)
         values = self._options.local.map(blocks.times, parts, alpha, self._options.stop)
         return np.concatenate([np.empty(0), *values])
