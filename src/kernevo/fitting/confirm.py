@@ -9,7 +9,14 @@ from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.contenders import contenders, distinct
 from kernevo.fitting.derive import derive
 from kernevo.fitting.formula import formula_of
-from kernevo.fitting.plan import CONFIRMING_SHARE, FINALISTS_SHARE, POOL_SHARE, WORTH_A_SECOND_STAGE, Confirmation
+from kernevo.fitting.plan import (
+    CLEAR_GAIN_FROM_ROWS,
+    CONFIRMING_SHARE,
+    FINALISTS_SHARE,
+    POOL_SHARE,
+    WORTH_A_SECOND_STAGE,
+    Confirmation,
+)
 from kernevo.fitting.search import setting_for
 from kernevo.fitting.select import blend_members, blend_pool
 from kernevo.model.losses import SquaredError
@@ -25,7 +32,6 @@ from kernevo.svm.large.conjugate import ConjugateGradients
 from kernevo.svm.smo import SMO
 
 _FAR_BEHIND = 0.1  # of the loss
-_LITTLE_GAIN_FROM_ROWS = 0.04
 _MOST_STEPS = 3  # towards one kind of neighbour
 _LEAST_GAIN = 0.005  # of the loss, for a step to be followed by another
 
@@ -116,7 +122,7 @@ def _refined(made: list[Proposal], finalists: list[Candidate], strategy: Strateg
     if finalists[n_first:] and not is_far_behind:
         candidates += yield proposals[n_first:]
     earlier = max(finalist.score for finalist in finalists)
-    if made and abs(max(each.score for each in candidates) - earlier) < _LITTLE_GAIN_FROM_ROWS * loss_of(earlier):
+    if made and abs(max(each.score for each in candidates) - earlier) < CLEAR_GAIN_FROM_ROWS * loss_of(earlier):
         return
     leaders = ranked(candidates)[:1] + ([] if made else ranked(candidates[:1]))
     for leader in dict.fromkeys(leaders):

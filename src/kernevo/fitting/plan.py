@@ -24,6 +24,8 @@ WORTH_A_SECOND_STAGE = 1.5
 LARGE_ROWS = 6_000
 #: The most rows of a confirmation, whose Gram matrix a thread can cache. One split trains on four fifths of its own.
 CONFIRMING_ROWS = 12_000
+#: A confirmation whose loss is not so much lower than the search's shows a table with little fine structure.
+CLEAR_GAIN_FROM_ROWS = 0.05
 _PARTS_OF_A_LARGE_TABLE = 5
 _CONFIRMING_FOLDS = 3  # on so many rows, more would cost time and add little
 _FEWEST_OF_A_CLASS = 3  # to undersample to: two to train and one to validate

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kernevo.fitting.configuration import Context
+from kernevo.fitting.plan import CLEAR_GAIN_FROM_ROWS
 from kernevo.fitting.select import Winners
 from kernevo.kernels.inputs import Codes
 from kernevo.runtime.stopping import Stop
@@ -31,10 +32,8 @@ _TRIAL_CENTRES = 1_000
 _TRIAL_PASSES = 15  # a noisy table needs fewer
 # By how much of the log loss, or of the RMSE, the trial's centres may fall short.
 _NEGLIGIBLE_SHORTFALL = 0.004
-_SHORTFALL_WORTH_A_LONG_FIT = 0.025
 _SHORTFALL_WORTH_ANY_FIT = 0.05
-_PAIRS_OF_A_LONG_FIT = 2**31
-_CLEAR_GAIN_FROM_ROWS = 0.08  # of the loss
+_PAIRS_OF_A_LONG_FIT = 2**31  # which takes about as long as one on `CENTRES`
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +67,7 @@ class Solvers:
             return True
         if self.has_feature_ids:
             return n_rows <= MOST_EXACT_ROWS_WITH_FEATURE_IDS
-        least = _SHORTFALL_WORTH_A_LONG_FIT if pairs <= _PAIRS_OF_A_LONG_FIT else _SHORTFALL_WORTH_ANY_FIT
+        least = _NEGLIGIBLE_SHORTFALL if pairs <= _PAIRS_OF_A_LONG_FIT else _SHORTFALL_WORTH_ANY_FIT
         return n_rows <= MOST_EXACT_ROWS and self.falls_short_by(least)
 
     def falls_short_by(self, share: float = _SHORTFALL_WORTH_ANY_FIT) -> bool:
@@ -108,7 +107,7 @@ def measured(solvers: Solvers, first: Search, search: Search, n_rows: int, conte
     if search.interrupted or context.deadline is not None or not first.best or not search.best:
         return solvers
     gain = (search.best.score - first.best.score) / loss_of(first.best.score)
-    if solvers.is_exact(n_rows) and gain > _CLEAR_GAIN_FROM_ROWS:
+    if solvers.is_exact(n_rows) and gain > CLEAR_GAIN_FROM_ROWS:
         return replace(solvers, shortfall=gain)
     return replace(solvers, shortfall=_shortfall(search, context))
 

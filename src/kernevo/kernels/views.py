@@ -150,7 +150,7 @@ class Rank(Standard):
 
 
 class Decorrelated(Rank):
-    """The ranks, mixed as little as it takes to leave them uncorrelated. Differences between like columns then count."""
+    """The ranks, mixed as little as it takes to leave them uncorrelated. Like columns then differ as much as any."""
 
     name = "decorrelated"
 

@@ -1,8 +1,8 @@
 """The evidence's step on a large table, at a cost that does not grow with its rows.
 
 One island breeds a short kernel on random rows. A probe of many more rows finds narrow terms that it lacks. A broad
-kernel with those is tuned on neighbourhoods, and so is the short one if it does better there. They need no counterparts:
-the table has rows enough to keep some apart, on which they are scored.
+kernel with those is tuned on neighbourhoods, and so is the short one if it does better there. They need no
+counterparts: the table has rows enough to keep some apart, on which they are scored.
 """
 
 from collections.abc import Sequence
