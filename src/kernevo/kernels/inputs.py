@@ -7,7 +7,7 @@ Since `input` is a Python built-in, a variable that holds one is called `space`.
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self, TypeAlias, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -109,6 +109,15 @@ class Input:
         raise NotImplementedError
 
 
+class FromMatrix(NamedTuple):
+    """Selects numbers from the matrix of encoded rows. With no `selection` it takes them all."""
+
+    selection: Selection | None
+
+    def __call__(self, features: Features) -> Rows:
+        return features.matrix if self.selection is None else self.selection(features.matrix)
+
+
 @dataclass(frozen=True)
 class Columns(Input):
     """The numbers that encode some columns."""
@@ -127,10 +136,7 @@ class Columns(Input):
         return self.selector(features)(features)
 
     def selector(self, like: Features) -> Callable[[Features], Rows]:
-        selection = self.selection(like)
-        if selection is None:
-            return lambda features: features.matrix
-        return lambda features: selection(features.matrix)
+        return FromMatrix(self.selection(like))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
@@ -15,11 +15,12 @@ from kernevo.runtime.machine import compiler_is_loaded
 #: What is scaled to 1: the mean squared distance, the mean L1 distance, or the typical column's weight.
 Unit: TypeAlias = Literal["euclidean", "manhattan", "column"]
 
-_KNOTS = 64  # of a rank
+KNOTS = 64  # of a rank
 _ROUNDING = 1e-10  # of the middle half of a column, which no outlier stretches: a smaller step is no change of rank
 _LEAST_VARIANCE = 0.01  # along any direction of the ranks, so that the difference of two near copies stays small
 _NORMALISING_ROWS = 4096  # enough to measure the mean distance to about 1%
 _ROWS_TO_CALL_NUMBA = 1200  # if it is loaded
+_COLUMNS_TO_WARP_AT_ONCE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +35,8 @@ class ColumnMap(Map):
     centre: np.ndarray
     projection: np.ndarray
     warped: np.ndarray = field(default_factory=lambda: np.empty(0, int))
-    knots: np.ndarray = field(default_factory=lambda: np.empty((0, _KNOTS)))
-    heights: np.ndarray = field(default_factory=lambda: np.empty((0, _KNOTS)))
+    knots: np.ndarray = field(default_factory=lambda: np.empty((0, KNOTS)))
+    heights: np.ndarray = field(default_factory=lambda: np.empty((0, KNOTS)))
     fills_gaps: bool = False
     fill: np.ndarray = field(default_factory=lambda: np.empty(0))
 
@@ -60,11 +61,21 @@ class ColumnMap(Map):
         return viewed @ self.projection
 
     def _warp(self, rows: np.ndarray) -> None:
+        if len(rows) == 1 and self.warped.size > _COLUMNS_TO_WARP_AT_ONCE:  # each ramp adds the share that lies below
+            starts, lengths, rises = self._ramps
+            shares = (rows[0, self.warped, None] - starts) / lengths
+            rows[0, self.warped] = self.heights[:, 0] + np.vecdot(np.minimum(np.maximum(shares, 0), 1), rises)
+            return
         interpolated: Callable[..., np.ndarray] = np.interp
         if len(rows) >= _ROWS_TO_CALL_NUMBA and self.warped.size and compiler_is_loaded.is_set():
             from kernevo.kernels.interpolation import interpolated
         for column, knots, heights in zip(self.warped, self.knots, self.heights, strict=True):
             rows[:, column] = interpolated(rows[:, column], knots, heights)
+
+    @cached_property
+    def _ramps(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        lengths = np.diff(self.knots)
+        return self.knots[:, :-1], np.where(lengths > 0, lengths, 1), np.diff(self.heights)
 
     def is_sound(self, width: int | None) -> bool:
         (count,) = self.centre.shape
@@ -282,7 +293,7 @@ def _ranks(column: np.ndarray, share: np.ndarray) -> tuple[np.ndarray, np.ndarra
     mass = np.bincount(index, share)
     ranks = np.cumsum(mass) - mass / 2
     kept = np.arange(len(values))
-    if len(values) > _KNOTS:
-        kept = np.unique(np.searchsorted(ranks, np.linspace(ranks[0], ranks[-1], _KNOTS)).clip(max=len(values) - 1))
-    kept = kept[np.arange(_KNOTS).clip(max=len(kept) - 1)]
+    if len(values) > KNOTS:
+        kept = np.unique(np.searchsorted(ranks, np.linspace(ranks[0], ranks[-1], KNOTS)).clip(max=len(values) - 1))
+    kept = kept[np.arange(KNOTS).clip(max=len(kept) - 1)]
     return values[kept], ranks[kept]

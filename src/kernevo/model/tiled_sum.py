@@ -10,6 +10,7 @@ from kernevo.kernels import Input, Map
 from kernevo.kernels.expression import Expression
 from kernevo.kernels.pairs import Reference, Tile, reference_tiles, row_tiles, spaces_of
 from kernevo.model.folding import FOLDED_SUMS, Folded, folded
+from kernevo.model.joint_inputs import JointInputs
 from kernevo.runtime.machine import in_threads, serial_blas
 
 _BLOCK_ROWS = 2048  # that one thread embeds and scores at a time
@@ -31,10 +32,11 @@ class TiledSum:
         intercepts: np.ndarray,
     ) -> None:
         self._n_support = len(support)
-        self._maps = maps
         self._intercepts = intercepts
-        self._selectors = {space: space.selector(support) for term, _ in terms for space in spaces_of(term)}
-        embedded = self._embedded(support)
+        spaces = sorted({space for term, _ in terms for space in spaces_of(term)}, key=str)
+        self._inputs = JointInputs(support, spaces, maps)
+        _, embedded = self._inputs(support)
+        self._plane = np.zeros((self._inputs.width, len(intercepts)))  # all the lines in the joint coordinates
         merged: dict[str, tuple[Expression, np.ndarray]] = {}
         for term, coefficients in terms:
             merged[term.key] = term, (coefficients + merged[term.key][1] if term.key in merged else coefficients)
@@ -43,19 +45,15 @@ class TiledSum:
         for term, coefficients in merged.values():
             if term.op == "constant":
                 self._intercepts = self._intercepts + term.value * coefficients.sum(axis=0)
+            elif term.op == "dot" and term.space in self._inputs.places:
+                self._plane[self._inputs.places[term.space]] += embedded[term.space].T @ coefficients
             elif term.op in FOLDED_SUMS and (function := folded(term, embedded[term.space], coefficients)):
                 self._folded.append((term.space, function))
             else:
                 self._paired.append((term, coefficients))
         self._support = {space: embedded[space] for term, _ in self._paired for space in spaces_of(term)}
+        self._support |= {space: self._support[space].copy() for space in self._inputs.places if space in self._support}
         np.empty(_HEAP_PRIMING_BYTES, np.uint8)
-
-    def _embedded(self, features: Features) -> dict[Input, Rows]:
-        embedded = {}
-        for space, select in self._selectors.items():
-            rows = select(features)
-            embedded[space] = self._maps[space](rows) if space.map_type else rows
-        return embedded
 
     @cached_property
     def _tiles(self) -> list[tuple[slice, dict[Input, Reference]]]:
@@ -72,8 +70,11 @@ class TiledSum:
 
         def add_block(start: int) -> None:
             block = values[start : start + _BLOCK_ROWS]
-            embedded = self._embedded(features[start : start + _BLOCK_ROWS])
+            joint, embedded = self._inputs(
+                features if len(block) == len(values) else features[start : start + _BLOCK_ROWS]
+            )
             with np.errstate(all="ignore"):
+                block += joint @ self._plane
                 self._add_folded(block, embedded)
                 for part in row_tiles(embedded, len(block)) if self._paired else ():
                     few = {space: embedded[space][part] for space in self._support}

@@ -21,7 +21,7 @@ _NEAREST = 1e-6
 
 
 @inlined
-def _apply_profile(profile: int, values: Address, slopes: Address, count: int) -> None:
+def apply_profile(profile: int, values: Address, slopes: Address, count: int) -> None:
     """Turns sums into values, in place. `slopes` may be the same memory, and then holds the values."""
     for t in range(0, count, WIDTH):
         value = load(values, t)
@@ -62,7 +62,7 @@ def fill_gram(
                 store(tile, t, splat(0.0))
             down = offset(address_of(left), row)
             add_sums(kind, down, left.shape[1], across, right.shape[1], address_of(weights), left.shape[0], tile)
-        _apply_profile(profile, panel, offset(address_of(slopes), done), height * WIDTH)
+        apply_profile(profile, panel, offset(address_of(slopes), done), height * WIDTH)
         done += height * WIDTH
 
 

@@ -7,7 +7,7 @@ no more than two columns act together. The walks are fixed, so a row's reasons d
 
 from dataclasses import dataclass, replace
 from datetime import datetime, time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,10 +22,16 @@ from kernevo.kernels.descriptions import rounded_text
 from kernevo.model.expansion import Expansion
 from kernevo.model.fitted import Model, check_finite, count_overflows, once_a_model
 from kernevo.model.heads import ClassHead, Head
-from kernevo.runtime.machine import thread_count
+from kernevo.runtime.machine import in_threads, serial_blas, thread_count
 from kernevo.tables.columns.schema import Table
 
+if TYPE_CHECKING:
+    from kernevo.analysis.explaining.stepper import Stepper
+
 _AFFORDABLE_STEPS = 1e9  # for a row, as `steps_a_row` counts them
+_STEPS_WORTH_COMPILING = 3e7  # for each background row
+_TRIAL_ROWS = 64
+_MOST_ROUNDING = 0.01  # of the outputs' deviation
 _FEWEST_BACKGROUND_ROWS = 4
 _USUAL_BACKGROUND_ROWS = 16
 _BACKGROUND_CELLS = 320  # few columns can afford more rows
@@ -204,6 +210,7 @@ class Explainer:
         forwards = [rng.permutation(len(self._columns)) for _ in range(len(background))]
         self._orders = np.array([order for forward in forwards for order in (forward, forward[::-1])])
         self._turns = np.argsort(self._orders, axis=1)  # at which each column changes
+        self._stepper = _stepper_for(self._walker) if cost > _STEPS_WORTH_COMPILING else None
 
     def _outputs(self, values: np.ndarray) -> np.ndarray:
         return outputs_of(self._model.head, values)
@@ -216,13 +223,17 @@ class Explainer:
             return reasons
         is_wide = is_sparse(rows.matrix)
         step = 1 if is_wide else max(1, _CELLS_AT_A_TIME // (self._orders.size * max(rows.width, 1)))
-        for start in range(0, len(rows), step):
+
+        def fill(start: int) -> None:
             block = slice(start, start + step)
-            credits = self._sparse_credits(rows[block]) if is_wide else self._credits(rows[block], threads)
+            credits = self._sparse_credits(rows[block]) if is_wide else self._credits(rows[block])
             reasons[block, self._columns.places] = _adding_up(credits, outputs[block] - self.base)
+
+        with serial_blas():
+            in_threads(fill, range(0, len(rows), step), threads)
         return reasons
 
-    def _credits(self, rows: Features, threads: int) -> np.ndarray:
+    def _credits(self, rows: Features) -> np.ndarray:
         """Each column's mean step. A walk skips the columns in which it starts as the row is."""
         n_walks = len(self._orders)
         row_of, walk_of = np.divmod(np.arange(len(rows) * n_walks), n_walks)
@@ -233,12 +244,13 @@ class Explainer:
         is_first = np.diff(pairs, prepend=-1) > 0
         is_last = np.diff(pairs, append=len(differs)) > 0
 
-        after = self._outputs(self._walker(rows, threads))[row_of]
+        after = self._outputs(self._walker(rows))[row_of]
         between = np.flatnonzero(~is_last)
         for part in np.array_split(between, 1 + len(between) * rows.width // _CELLS_AT_A_TIME):
             has_turned = self._turns[walk_of[part]] <= turns[part, None]
             mixed = self._columns.mixed(self._starts[walk_of[part]], rows[row_of[part]], has_turned)
-            after[part] = self._outputs(self._walker(mixed, threads))
+            is_start = np.diff(row_of[part], prepend=-1) > 0
+            after[part] = self._outputs(self._stepper(mixed, is_start) if self._stepper else self._walker(mixed))
         before = np.where(is_first[:, None], self._start_outputs[walk_of], np.roll(after, 1, axis=0))
         credits = np.zeros((len(rows), len(self._columns), after.shape[1]))
         np.add.at(credits, (row_of, self._orders[walk_of, turns]), (after - before) / n_walks)
@@ -262,6 +274,20 @@ class Explainer:
             after = self._outputs(self._walker(Features(walked, row.blocks)))
             credits[0, owners[order]] += np.diff(after, axis=0, prepend=start[None]) / len(self._turns)
         return credits
+
+
+def _stepper_for(expansion: Expansion) -> "Stepper | None":
+    """None unless the rows are plain numbers, and float32 follows the model closely on some of its support vectors."""
+    support = expansion.support
+    if is_sparse(support.matrix) or expansion.string_places() or expansion.key:
+        return None
+    from kernevo.analysis.explaining.stepper import Stepper  # only now, since it imports numba
+
+    stepper = Stepper(expansion)
+    rows = support[np.random.default_rng(0).permutation(len(support))[:_TRIAL_ROWS]]
+    expected = expansion(rows)
+    errors = stepper(rows, np.arange(len(rows)) == 0) - expected
+    return stepper if errors.std() <= _MOST_ROUNDING * expected.std(axis=0).mean() else None
 
 
 def _check_columns(count: int, whose: str) -> None:
