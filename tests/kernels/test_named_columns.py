@@ -89,7 +89,9 @@ def test_the_engine_prediction_the_file_and_onnx_match_numpy(tmp_path):
     np.testing.assert_allclose(predicted, model.predict(new), rtol=1e-8)
 
 
-@pytest.mark.parametrize("option", ["", "view=rank", "metric=weights", "view=standard, metric=linear"])
+@pytest.mark.parametrize(
+    "option", ["", "view=rank", "view=decorrelated", "metric=weights", "view=standard, metric=linear"]
+)
 def test_other_columns_play_no_part(option, tmp_path):
     X, y = shop()
     model = EvolvedSVC(kernel=f"matern(price, town, {option})", random_state=0).fit(X, y > y.median())

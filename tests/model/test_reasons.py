@@ -87,6 +87,25 @@ def test_a_sketch_gives_nearly_the_models_own_reasons(monkeypatch):
     assert not reasons[:, [1, 3]].any()
 
 
+@pytest.mark.parametrize("task", TASKS)
+def test_compiled_walks_give_the_reasons_that_numpy_does(task, monkeypatch):
+    X, y = customers(700, task)
+    formula = (
+        "matern(age, plan, view=rank) * laplace(p=1, view=standard) + 0.5 * rbf(joined, age, view=decorrelated)"
+        " + rest(laplace(gamma=0.5, p=2, view=standard, metric=linear) + 0.1 * linear(age) * rbf(plan))"
+    )
+    model = estimator(task, kernel=formula, C=3).fit(X, y).model_
+    rows, values = model.encoder(model.table(X[:30])), model.values(X[:30])
+    monkeypatch.setattr("kernevo.analysis.explaining.reasons.sketch_of", lambda expansion, *_: expansion)
+    expected = Explainer(model)(rows, values, 1)
+    monkeypatch.setattr("kernevo.analysis.explaining.reasons._STEPS_WORTH_COMPILING", 0)
+    compiled = Explainer(model)
+    assert compiled._stepper
+    reasons = compiled(rows, values, 2)
+    np.testing.assert_allclose(reasons, expected, atol=0.005 * expected.std())
+    np.testing.assert_allclose(compiled(rows[7:8], values[7:8], 1), reasons[7:8], atol=1e-4 * expected.std())
+
+
 def test_reasons_on_a_logged_target_on_sparse_rows_and_on_text():
     X, y = customers(100, "regression")
     logged = estimator("regression", kernel="rbf()", C=1, target_transform="log").fit(X, y)

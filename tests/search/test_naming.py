@@ -84,7 +84,7 @@ def test_a_large_table_and_one_split_get_terms_too(cv):
 def test_on_a_large_table_the_named_terms_cost_predictions_nothing(tmp_path):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(0, 0.7, (6500, 5)), columns=list("abcde"))
-    parts = {"a": 1.5 * np.tanh(2 * X.a), "bcde": np.sin(X.b + X.c - X.d - X.e)}
+    parts = {"a": 1.5 * np.tanh(2 * X.a), "bcde": np.sin(X.b + 0.6 * X.c - 1.5 * X.d - 0.8 * X.e)}
     model = EvolvedSVR(Auto(rows=500), **BRIEF).fit(X, sum(parts.values()) + rng.normal(0, 0.3, 6500))
     first, *_, remainder = model.terms_
     assert first.columns == ("a",)

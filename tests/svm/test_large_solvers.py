@@ -19,7 +19,7 @@ from kernevo.runtime.stopping import Stop
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import gram_on
-from kernevo.svm.large import blocks, conjugate, nystrom, preconditioner
+from kernevo.svm.large import blocks, nystrom, preconditioner, triangle
 from kernevo.svm.large.conjugate import ConjugateGradients
 from kernevo.svm.large.nystrom import Nystrom
 from kernevo.svm.smo import SMO
@@ -34,7 +34,7 @@ NUMBERS = Formulation(np.empty(0), epsilon=0, huber_width=1.0)
 def small_blocks():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(nystrom, "_FEWEST_BLOCK_ROWS", 100)
-        patch.setattr(conjugate, "_SIDE", 128)
+        patch.setattr(triangle, "_SIDE", 128)
         patch.setattr(preconditioner, "_LEAST_RANK", 30)
         patch.setattr(preconditioner, "_LEAF_ROWS", 50)
         patch.setattr(blocks, "_TILE_CELLS", 2**13)
@@ -109,11 +109,30 @@ def test_conjugate_gradients_resist_wild_targets_as_the_huber_loss_does():
 SOLVERS = pytest.mark.parametrize("solver", [Nystrom(NUMBERS, 90), ConjugateGradients(NUMBERS)], ids=["centres", "all"])
 
 
+@pytest.mark.parametrize("solver", [Nystrom(NUMBERS, 90), ConjugateGradients(NUMBERS), SMO(NUMBERS)])
+def test_fitted_values_are_the_solutions_own(solver):
+    data, gram = problem(5, 0)
+    solution = solver.fit(gram, data, 10, SolverOptions())
+    trains = data.weight > 0
+    np.testing.assert_allclose(solution.fitted_values[trains], values_of(solution, gram)[trains], atol=2e-3)
+
+
+@pytest.mark.parametrize("C", [3, 300, 30_000])
+def test_conjugate_gradients_converge_on_a_smooth_kernel_with_however_little_noise(C):
+    data, _ = problem(6, 0, 1500)
+    gram = gram_on(parse_kernel("rbf(gamma=0.05)"), data.features)
+    solver = ConjugateGradients(replace(NUMBERS, huber_width=3))
+    loose, tight = (solver.fit(gram, data, C, SolverOptions(tol)) for tol in (0.03, 0.003))
+    assert loose.status == tight.status == Status.CONVERGED
+    assert np.std(values_of(loose, gram) - values_of(tight, gram)) < 0.06
+
+
 @SOLVERS
-def test_threads_and_memory_change_nothing(solver):
+@pytest.mark.parametrize("tol", [1e-4, 0.03], ids=["float32", "int16"])
+def test_threads_and_memory_change_nothing(solver, tol):
     data, gram = problem(3, 0, 900)
     first, *others = (
-        solver.fit(gram, data, 10, SolverOptions(threads=threads, memory=memory))
+        solver.fit(gram, data, 10, SolverOptions(tol, threads=threads, memory=memory))
         for threads, memory in ((1, 2**30), (3, 0), (2, 200_000))
     )
     for other in others:

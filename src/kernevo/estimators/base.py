@@ -332,7 +332,7 @@ class Evolved(ModelMethods, SearchParameters):
         model = Model(dataset.table.schema, encoder, run.expansion, run.head, origin, conformal=conformal)
         series = series_of(scaled, given, encoder, run.scales)
         model = replace(model, access=dataset.table.access, formula_head=run.formula_head, series=series)
-        self.model_ = with_terms(with_summaries(model, dataset, self.keep_outliers), dataset)
+        self.model_ = with_terms(with_summaries(model, dataset, self.keep_outliers), dataset, thread_count(self.n_jobs))
         self.run_ = run
         self.interrupted_ = run.interrupted
 

@@ -70,6 +70,7 @@ def search(
         is_preliminary=plan.has_pool,
         derived=[derivation.columns for derivation in derivations],
         has_law=is_found_exactly(derivations) and are_laws_complete and not configuration.time_column,
+        threads=context.threads,
     )
     result = Search(objective, context.executor, context.progress, context.checkpoint, configuration.C)
     result.run(strategy.propose(setting), Budget(count, deadline))

@@ -43,11 +43,11 @@ def with_summaries(model: Model, dataset: Dataset, keep_outliers: bool) -> Model
     return replace(model, encoder=encoder, ranges=ranges, distributions=distributions_of(typical, encoder.levels))
 
 
-def with_terms(model: Model, dataset: Dataset) -> Model:
+def with_terms(model: Model, dataset: Dataset, threads: int) -> Model:
     """With what only the training rows can tell of its terms. If the search named those, their curves set its edges."""
     if not model.origin.has_signal or not has_parts(model):
         return model
-    parts = Parts.on(model, dataset)
+    parts = Parts.on(model, dataset, threads)
     origin = replace(model.origin, shares=parts.shares, descriptions=sentences_of(parts))
     edges = edges_of(parts, model) if origin.naming and not origin.law else None
     return replace(model, origin=origin, expansion=replace(model.expansion, edges=edges))

@@ -31,7 +31,7 @@ from kernevo.kernels.views import Scaled, Standard, Unit
 ATOMS: dict[str, type["Atom"]] = {}
 
 _RESERVED_NAMES = frozenset({"x", "z", "precomputed", "rest", *NORMS, *FUNCTIONS})
-_VIEW_SYMBOLS = {"rank": "r", "frequency": "n"}
+_VIEW_SYMBOLS = {"rank": "r", "decorrelated": "u", "frequency": "n"}
 _METRIC_SYMBOLS = {None: "", "weights": "W", "warps": "B", "linear": "M"}
 
 
@@ -123,6 +123,8 @@ class Atom(Kernel):
             raise ParameterError.of("metric" if self.metric else "scales", f"cannot be set beside view={self.view}")
         if self.metric == "warps" and self.view != "rank":
             raise ParameterError.of("metric", "warps bends the columns' ranks, so it needs view=rank")
+        if self.metric and self.view == "decorrelated":
+            raise ParameterError.of("metric", "cannot be set beside view=decorrelated")
         if self.view == "frequency" and (not self.columns or self.has_derived_columns):
             raise ParameterError.of("view", "frequency needs the categories whose levels are to be counted, by name")
         for name, number in self.parameters.items():
@@ -188,6 +190,10 @@ class Atom(Kernel):
         if self.has_derived_columns:
             return DerivedColumns(tuple(sorted(self.columns)))
         return Columns(tuple(sorted(self.columns))) if self.columns else GIVEN
+
+    @property
+    def mixes_columns(self) -> bool:
+        return self.metric == "linear" or self.view == "decorrelated"
 
     @property
     def has_derived_columns(self) -> bool:

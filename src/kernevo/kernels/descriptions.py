@@ -138,7 +138,7 @@ def is_line(term: Kernel) -> bool:
 def is_additive(term: Kernel) -> bool:
     """Whether the term is a sum of an effect for each of its columns."""
     factors = _varying_factors(term)
-    is_mixed = any(isinstance(node, Atom) and node.metric == "linear" for node in term.nodes())
+    is_mixed = any(isinstance(node, Atom) and node.mixes_columns for node in term.nodes())
     return len(factors) == 1 and _form(factors[0]) in ("line", "curves") and not is_mixed
 
 

@@ -7,7 +7,7 @@ Since `input` is a Python built-in, a variable that holds one is called `space`.
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -109,7 +109,8 @@ class Input:
         raise NotImplementedError
 
 
-class FromMatrix(NamedTuple):
+@dataclass(frozen=True)
+class FromMatrix:
     """Selects numbers from the matrix of encoded rows. With no `selection` it takes them all."""
 
     selection: Selection | None

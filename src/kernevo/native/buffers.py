@@ -1,5 +1,6 @@
 """Aligned memory for the compiled loops. Large blocks are reused, because fresh pages cost more than filling them."""
 
+import ctypes
 import math
 import threading
 from collections.abc import Iterator
@@ -26,6 +27,8 @@ def padded(count: int) -> int:
 
 def address(array: np.ndarray) -> Address:
     """Where the array's data starts. The caller must keep the array alive."""
+    if array.flags.c_contiguous and array.flags.writeable and array.size:  # this way is twice as fast
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
     return array.ctypes.data
 
 
@@ -69,14 +72,18 @@ def with_padding(values: np.ndarray) -> np.ndarray:
     return filled
 
 
-def in_blocks(columns: np.ndarray, size: int) -> np.ndarray:
-    """Regroups (n_columns, n_rows) as float32 of shape (n_blocks, n_columns, size). The last row fills the padding."""
+def in_blocks(columns: np.ndarray, size: int, centres: np.ndarray) -> np.ndarray:
+    """Regroups (n_columns, n_rows), less the centres, as float32 of shape (n_blocks, n_columns, size).
+
+    The last row fills the padding.
+    """
     n_columns, n_rows = columns.shape
     n_full, rest = divmod(n_rows, size)
     blocks = unfilled((n_full + 1) * n_columns * size).reshape(n_full + 1, n_columns, size)
-    blocks[:n_full] = columns[:, : n_full * size].reshape(n_columns, n_full, size).transpose(1, 0, 2)
-    blocks[n_full, :, :rest] = columns[:, n_full * size :]
-    blocks[n_full, :, rest:] = columns[:, -1:]
+    centred = np.subtract(columns, centres, out=np.empty(columns.shape, np.float32), casting="same_kind")
+    blocks[:n_full] = centred[:, : n_full * size].reshape(n_columns, n_full, size).transpose(1, 0, 2)
+    blocks[n_full, :, :rest] = centred[:, n_full * size :]
+    blocks[n_full, :, rest:] = centred[:, -1:]
     return blocks
 
 

@@ -97,7 +97,7 @@ def _iterate(cache: Record, frame: ActiveSet, rows: _Rows, tol: float, max_itera
     row_i = row_j = plain_row(address_of(frame.up_offset))
     step = 0.0
     for iteration in range(max_iterations + 1):
-        i, g_max = smo.move_and_find_top(frame, row_i, row_j, step)
+        i, g_max = smo.move_and_find_top(frame, row_i, row_j, step, np.bool_(False))
         if int_at(cache.stop, 0):
             return int_at(cache.stop, 0), iteration
         if g_max < -BARRED / 2:  # no row trains
@@ -105,7 +105,7 @@ def _iterate(cache: Record, frame: ActiveSet, rows: _Rows, tol: float, max_itera
         row_i = gram_row(cache, i, NO_ROW)
         if not row_i.address or not g_max < BARRED / 2:
             return NON_FINITE, iteration
-        j, largest_violation = smo.select_second(frame, i, row_i, g_max, mask)
+        j, largest_violation = smo.select_second(frame, i, row_i, g_max, mask, np.bool_(False))
         if not largest_violation >= tol:
             return CONVERGED, iteration
         if iteration == max_iterations:

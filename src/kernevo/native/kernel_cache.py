@@ -31,6 +31,7 @@ KERNEL_CACHE = np.dtype(
         ("recent", "i8"),  # int32 (capacity,): whether each slot was read since the clock hand passed it
         ("hand", "i8"),
         ("filled", "i8"),  # an int32: how many slots are taken, with room for all
+        ("guesses_rows", "i8"),  # whether to make the likely next rows with each, so that they share the reading
         ("stop", "i8"),  # an int32 flag that holds DEADLINE or STOPPED once set
         ("shrunk_gram", "i8"),  # float32 (max_active, max_active): room for the Gram matrix of a shrunk problem
         ("max_active", "i8"),  # the most rows in a shrunk problem

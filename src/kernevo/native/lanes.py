@@ -194,6 +194,26 @@ def prefetch(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir.Va
     return address
 
 
+def _gathered(builder: ir.IRBuilder, address: ir.Value, places: ir.Value, item: ir.Type) -> ir.Value:
+    vector = ir.Constant(ir.VectorType(item, WIDTH), ir.Undefined)
+    for lane in range(WIDTH):
+        place = builder.load(_pointer(builder, places, _INT(lane), _INT, _INT))
+        vector = builder.insert_element(vector, builder.load(_pointer(builder, address, place, item, item)), _INT(lane))
+    return vector
+
+
+@_primitive(_floats, _address, _address)
+def gather(builder: ir.IRBuilder, address: ir.Value, places: ir.Value) -> ir.Value:
+    """The floats at `WIDTH` int32 places."""
+    return _gathered(builder, address, places, _FLOAT)
+
+
+@_primitive(_floats, _address, _address)
+def gather_shorts(builder: ir.IRBuilder, address: ir.Value, places: ir.Value) -> ir.Value:
+    """The same of int16 values, converted to floats."""
+    return builder.sitofp(builder.sext(_gathered(builder, address, places, _SHORT), _INT_VECTOR), _FLOAT_VECTOR)
+
+
 @_primitive(_floats, _address, _index)
 def load_column(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir.Value:
     """A column of a square block of floats, whose rows are vectors."""

@@ -203,7 +203,7 @@ def _execute(machine: Record, start: int, end: int) -> None:
 
 
 @inlined
-def _start_blocks(kind: int, leaf: Record, count: int, out: Address, machine: Record) -> None:
+def _start_blocks(kind: int, is_alone: np.bool_, leaf: Record, count: int, out: Address, machine: Record) -> None:
     """Two tiles at a time, whose sums stay in registers while the block's columns stream past."""
     own = machine.own_values
     lefts = offset(own, count * TILE)
@@ -215,8 +215,12 @@ def _start_blocks(kind: int, leaf: Record, count: int, out: Address, machine: Re
             weight = splat_at(leaf.dense_weights, k) if kind == MISMATCH else splat(1.0)
             low = tiles.with_column(kind, low, offset(own, k * TILE), load(z, k * BLOCK), weight)
             high = tiles.with_column(kind, high, offset(own, k * TILE), load(z, k * BLOCK + WIDTH), weight)
-        tiles.store_tile(offset(out, t), machine.window, low)
-        tiles.store_tile(offset(out, t + WIDTH), machine.window, high)
+        if is_alone:  # the compiler then drops all work on the other rows
+            store(out, t, low[0])
+            store(out, t + WIDTH, high[0])
+        else:
+            tiles.store_tile(offset(out, t), machine.window, low)
+            tiles.store_tile(offset(out, t + WIDTH), machine.window, high)
 
 
 @inlined
@@ -249,14 +253,22 @@ def _start_rows(leaf: Record, out: Address, machine: Record) -> None:
         for k in range(count):
             own[k * TILE + place] = float_at(row_i, k * BLOCK)
         own[count * TILE + place] = float_at(leaf.left, i)
-    if leaf.kind == DOT:  # with the kind a constant, each call becomes a loop of its own with no branch in it
-        _start_blocks(DOT, leaf, count, out, machine)
-    elif leaf.kind == SQUARED:
-        _start_blocks(SQUARED, leaf, count, out, machine)
-    elif leaf.kind == MISMATCH:
-        _start_blocks(MISMATCH, leaf, count, out, machine)
+    if machine.n_wanted == 1:  # with this and the kind constants, each call becomes a loop with no branch in it
+        _start_by_kind(np.bool_(True), leaf, count, out, machine)
     else:
-        _start_blocks(MANHATTAN, leaf, count, out, machine)
+        _start_by_kind(np.bool_(False), leaf, count, out, machine)
+
+
+@inlined
+def _start_by_kind(is_alone: np.bool_, leaf: Record, count: int, out: Address, machine: Record) -> None:
+    if leaf.kind == DOT:
+        _start_blocks(DOT, is_alone, leaf, count, out, machine)
+    elif leaf.kind == SQUARED:
+        _start_blocks(SQUARED, is_alone, leaf, count, out, machine)
+    elif leaf.kind == MISMATCH:
+        _start_blocks(MISMATCH, is_alone, leaf, count, out, machine)
+    else:
+        _start_blocks(MANHATTAN, is_alone, leaf, count, out, machine)
 
 
 @inlined

@@ -58,13 +58,21 @@ def shorten(source: Address, width: int, target: Address, scales: Address, i: in
 
 
 @inlined
-def values_at(row: Row, t: int, is_short: bool) -> lanes.Floats:
+def values_at(row: Row, t: int, is_short: np.bool_) -> lanes.Floats:
     """A vector of the row. It also asks for one further on, since the row comes from main memory."""
     if is_short:
         lanes.prefetch(row.address, (t >> 1) + _AHEAD)
         return lanes.load_shorts(row.address, t) * splat(row.unit) + splat(row.middle)
     lanes.prefetch(row.address, t + _AHEAD)
     return load(row.address, t)
+
+
+@inlined
+def gathered(row: Row, places: Address) -> lanes.Floats:
+    """The row's values at a vector of int32 places."""
+    if row.unit:
+        return lanes.gather_shorts(row.address, places) * splat(row.unit) + splat(row.middle)
+    return lanes.gather(row.address, places)
 
 
 @inlined

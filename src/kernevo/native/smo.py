@@ -50,7 +50,7 @@ from kernevo.native.lanes import (
     store,
 )
 from kernevo.native.rows import fill_diagonal, machine_at
-from kernevo.native.short_rows import ROUNDING_IN_UNITS, Row, plain_row, value_at, values_at
+from kernevo.native.short_rows import ROUNDING, ROUNDING_IN_UNITS, Row, gathered, plain_row, value_at, values_at
 from kernevo.native.tiles import TILE
 from kernevo.runtime import stopping
 from kernevo.runtime.compiling import compiled_loop, inlined, subroutine
@@ -90,6 +90,7 @@ _FEWEST_ROWS_TO_GIVE_UP = 2500  # fewer are quick, and their cap is so high for 
 
 # The limits of float32.
 _FLOAT32_ROUNDING = 6e-8  # 2⁻²⁴
+_SAFETY = 2.5  # times, by which the rounding of short rows must fall short of doing harm
 _FINEST_TOLERANCE = 1e-6  # of the largest target: the residuals resolve no less
 _TIGHT_TOLERANCE = 1e-3  # at this tolerance or below, the residuals' drift matters
 _DRIFT_ITERATIONS_PER_ROW = 4  # once there have been more updates than this
@@ -164,8 +165,8 @@ def _gather_row(cache: Record, shrunk: ActiveSet, i: int) -> Address:
     if not source.address:
         return 0
     target = shrunk.gathered[shrunk.width]
-    for t in range(shrunk.width):
-        lanes.set_float(target, t, value_at(source, shrunk.active_set[t]))
+    for t in range(0, shrunk.width, WIDTH):
+        store(target, t, gathered(source, offset(address_of(shrunk.active_set), t)))
     shrunk.gathered[i] = target
     shrunk.gathered[shrunk.width] = offset(target, shrunk.width)
     return target
@@ -197,7 +198,7 @@ def _active_row(cache: Record, frame: ActiveSet, i: int, keep: int) -> Row:
     """Row i of the active set's Gram matrix, as `gram_row` gives it."""
     if frame.is_shrunk:
         return plain_row(frame.gathered[i] or _gather_row(cache, frame, i))
-    if not int_at(cache.slots, i):
+    if cache.guesses_rows and not int_at(cache.slots, i):
         want(cache, i, keep)
         _want_worst_violators(cache, frame, keep)
         make_wanted(cache)
@@ -211,14 +212,15 @@ def _tau(diagonal: np.float32) -> np.float32:
 
 
 @inlined
-def move_and_find_top(frame: ActiveSet, row_i: Row, row_j: Row, step: float) -> tuple[np.int64, np.float32]:
+def move_and_find_top(
+    frame: ActiveSet, row_i: Row, row_j: Row, step: float, is_short: np.bool_
+) -> tuple[np.int64, np.float32]:
     """Updates the gradient for the last step, and in the same pass selects the first of the next working set.
 
     Returns i, the row of I_up with the largest −yG, and that value, g_max.
     """
     residual = address_of(frame.residual)
     up_offset = address_of(frame.up_offset)
-    is_short = row_i.unit != 0
     steps = splat(step)
     best = splat(-np.inf)
     best_start = splat(0.0)  # the t of each lane's best. Integers go through `if_greater` as bits
@@ -244,7 +246,9 @@ def vector_mask(width: int) -> int:
 
 
 @inlined
-def select_second(frame: ActiveSet, i: int, row_i: Row, g_max: np.float32, mask: int) -> tuple[np.int64, np.float32]:
+def select_second(
+    frame: ActiveSet, i: int, row_i: Row, g_max: np.float32, mask: int, is_short: np.bool_
+) -> tuple[np.int64, np.float32]:
     """Selects the second of the working set: the j of I_low that maximises violation² / curvature when paired with i.
 
     Returns j and the largest violation, g_max − g_min.
@@ -266,7 +270,7 @@ def select_second(frame: ActiveSet, i: int, row_i: Row, g_max: np.float32, mask:
     vector_number = splat_int(0)
     for t in range(0, frame.width, WIDTH):
         violation = g_i - (load(residual, t) + load(down_offset, t))
-        curvature = at_least(k_ii + load(diagonal, t) - splat(2.0) * values_at(row_i, t, row_i.unit != 0), tau)
+        curvature = at_least(k_ii + load(diagonal, t) - splat(2.0) * values_at(row_i, t, is_short), tau)
         log_gain = bits_of(violation * violation) - bits_of(curvature)
         keys = (log_gain & gain_mask) | vector_number
         best_keys = lanes.max_int(best_keys, bits_of(if_greater(violation, zero, from_bits(keys), no_gain)))
@@ -304,12 +308,21 @@ def _update_pair(frame: ActiveSet, i: int, j: int, row_i: Row, g_max: np.float32
 @subroutine
 def _iterate(cache: Record, frame: ActiveSet, tol: float, max_iterations: int) -> tuple[int, int]:
     """Runs SMO on the active set until no pair violates optimality by `tol`. Returns the status and the iterations."""
+    if cache.unrounded and not frame.is_shrunk:  # with that a constant, each call has loops with no branch in them
+        return _iterate_on(cache, frame, tol, max_iterations, np.bool_(True))
+    return _iterate_on(cache, frame, tol, max_iterations, np.bool_(False))
+
+
+@inlined
+def _iterate_on(
+    cache: Record, frame: ActiveSet, tol: float, max_iterations: int, is_short: np.bool_
+) -> tuple[int, int]:
     mask = vector_mask(frame.width)
     # Each pass applies the step before it. The first applies a step of 0, for which any finite row will do.
     row_i = row_j = plain_row(address_of(frame.up_offset))
     step = 0.0
     for iteration in range(max_iterations + 1):
-        i, g_max = move_and_find_top(frame, row_i, row_j, step)
+        i, g_max = move_and_find_top(frame, row_i, row_j, step, is_short)
         if int_at(cache.stop, 0):
             return int_at(cache.stop, 0), iteration
         if g_max < -_LARGEST_GRADIENT:  # I_up is empty
@@ -317,7 +330,7 @@ def _iterate(cache: Record, frame: ActiveSet, tol: float, max_iterations: int) -
         row_i = _active_row(cache, frame, i, NO_ROW)
         if not row_i.address or not g_max < _LARGEST_GRADIENT:
             return NON_FINITE, iteration
-        j, largest_violation = select_second(frame, i, row_i, g_max, mask)
+        j, largest_violation = select_second(frame, i, row_i, g_max, mask, is_short)
         if not largest_violation >= tol:
             return CONVERGED, iteration
         if iteration == max_iterations:
@@ -585,6 +598,26 @@ def _make_rows_ahead(cache: Record, frame: ActiveSet, problems: Record) -> None:
         make_wanted(cache)
 
 
+@inlined
+def _suits_short_rows(cache: Record, problems: Record, diagonal: Pointer) -> bool:
+    """Whether their rounding stays well within the tolerance even if every β is at its bound.
+
+    For a loose tolerance it is enough that the ridge outweighs the rounding, whose norm is that of a random matrix.
+    """
+    over_ridges = times_bounds = 0.0
+    for t in range(cache.n_rows):
+        rounding = ROUNDING * diagonal[t]
+        bound = 0.0
+        for cell in range(t, problems.count * cache.n_rows, cache.n_rows):
+            bound = max(bound, doubles(problems.upper)[cell], -doubles(problems.lower)[cell])
+        if bound:
+            over_ridges += (rounding / float_at(cache.ridge, t)) ** 2
+            times_bounds += (rounding * bound * problems.bound) ** 2
+    if problems.tol > _TIGHT_TOLERANCE and _SAFETY**2 * over_ridges < 1:
+        return True
+    return _SAFETY**2 * times_bounds < problems.tol**2
+
+
 @compiled_loop
 def solve_all(cache_address: Address, problems_address: Address, memory: Address) -> None:
     """Solves the problems one after another. It stops after one that is NON_FINITE, and unless told to persist, after
@@ -603,13 +636,15 @@ def solve_all(cache_address: Address, problems_address: Address, memory: Address
     spare = frame_at(memory, room, cache.max_active, np.bool_(True), problems.epsilon, problems.relaxation)
     if not problems.count:
         _make_rows_ahead(cache, frame, problems)
-    elif fill_diagonal(machine_at(cache.machine, 0), address_of(frame.diagonal)):
+    elif not fill_diagonal(machine_at(cache.machine, 0), address_of(frame.diagonal)):
+        doubles(problems.results)[1] = NON_FINITE
+    elif cache.unrounded and not _suits_short_rows(cache, problems, frame.diagonal):
+        doubles(problems.results)[1] = IMPRECISE
+    else:
         for t in range(cache.n_rows):
             frame.diagonal[t] += float_at(cache.ridge, t)
         for p in range(problems.count):
             status = _solve(cache, frame, spare, problems, p)
             if status == NON_FINITE or (status != CONVERGED and not problems.persist):
                 break
-    else:
-        doubles(problems.results)[1] = NON_FINITE
     lanes.set_float_mode(mode)

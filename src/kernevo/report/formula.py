@@ -23,6 +23,7 @@ _LEARNED = {
     ("view", "standard"): "Numbers are standardised, and distances are relative to the mean distance between rows.",
     ("view", "plain"): "Columns keep the scales that they came with, and distances are relative to the mean distance.",
     ("view", "rank"): "r(x) replaces each number by its rank, so outliers and skew do not matter.",
+    ("view", "decorrelated"): "u(x) replaces the numbers by their ranks, mixed so that they are uncorrelated.",
     ("view", "frequency"): "n(x) replaces each level by the log of how many training rows have it.",
     ("view", "idf"): "idf weighs each word or run of characters by how few of the training rows have it.",
     ("metric", "weights"): "W holds a learned weight for each column.",

@@ -41,6 +41,8 @@ class Setting:
         The derived columns that were bred on all the rows, and then those of each fold. It is empty if there are none.
     has_law : bool
         Whether each of those sets of rows has a law that leaves nothing to find.
+    threads : int
+        No proposal may depend on it.
     """
 
     data: TrainingData
@@ -56,3 +58,4 @@ class Setting:
     is_preliminary: bool = False
     derived: Sequence[tuple[Derived, ...]] = ()
     has_law: bool = False
+    threads: int = 1

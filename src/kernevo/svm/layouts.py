@@ -79,15 +79,17 @@ class _FewValuedColumn:
 
 def _split_off_two_valued(rows: np.ndarray) -> tuple[np.ndarray, _TwoValuedColumns | None]:
     """The columns of more than two values, with shape (n_columns, n_rows), and any two-valued ones."""
-    first = np.sort(rows[:_SCREENED_ROWS], axis=0)
+    first = np.sort(rows[:: max(1, len(rows) // _SCREENED_ROWS)], axis=0)
     places = np.flatnonzero((first[1:] != first[:-1]).sum(axis=0) < 2)
     if not places.size:
-        return rows.T.copy(), None
-    candidates = rows if len(places) == rows.shape[1] else rows.take(places, axis=1)
+        return np.ascontiguousarray(rows.T), None
+    candidates = rows if len(places) == rows.shape[1] else rows[:, places]
     one = candidates[0]
     differs = candidates != one
     other = candidates[differs.argmax(axis=0), np.arange(len(places))]
     has_a_third = (differs & (candidates != other)).any(axis=0)
+    if has_a_third.all():
+        return np.ascontiguousarray(rows.T), None
     if has_a_third.any():
         places, one, other, differs = (each.compress(~has_a_third, axis=-1) for each in (places, one, other, differs))
     is_other_common = 2 * differs.sum(axis=0, dtype=np.int32) > len(rows)
@@ -98,7 +100,7 @@ def _split_off_two_valued(rows: np.ndarray) -> tuple[np.ndarray, _TwoValuedColum
     )
     is_dense = np.ones(rows.shape[1], bool)
     is_dense[places] = False
-    return rows.T[is_dense], two_valued if places.size else None
+    return rows.T[is_dense], two_valued
 
 
 class DenseLayout:
@@ -120,18 +122,21 @@ class DenseLayout:
 
     def _blocked_leaf(self, node: Expression, kind: int) -> Leaf:
         """A dot product or a distance. Distances are taken between centred columns, to keep float32's digits."""
-        values = self._dense if kind == native.DOT else self._centred()
-        largest = _largest(values)
+        values = self._dense
+        centres = np.zeros((len(values), 1)) if kind == native.DOT else self._means()
+        largest = _largest(np.hstack([values.min(axis=1, keepdims=True), values.max(axis=1, keepdims=True)]) - centres)
         if two_valued := self._two_valued:
             sizes = [two_valued.common, two_valued.rare] if kind == native.DOT else two_valued.rare - two_valued.common
             largest = max(largest, _largest(np.asarray(sizes)))
         unit = range_scale(largest)
-        dense = DenseColumns(self.dense_count, in_blocks(values if unit == 1 else values / unit, native.BLOCK))
+        if unit != 1:
+            values, centres = values / unit, centres / unit
+        dense = DenseColumns(self.dense_count, in_blocks(values, native.BLOCK, centres))
         return self._assemble(node, kind, dense, scale=_scale_of_sum(kind, unit))
 
     def _decay_leaf(self, node: Expression) -> Leaf:
         """Σ exp(−γ·|x − z|), from each cell's exp(±γ·x) if float32 can hold those."""
-        exponents = node.value * self._centred()
+        exponents = node.value * (self._dense - self._means())
         if not _largest(exponents) < _LARGEST_DECAY_EXPONENT:
             return self._general_leaf(node)
         exponentials = np.exp(exponents, out=exponents)
@@ -176,8 +181,8 @@ class DenseLayout:
             return np.full(self._n_rows, float(self.dense_count))
         return summand(node, self._dense, self._dense).sum(axis=0) / scale
 
-    def _centred(self) -> np.ndarray:
-        return np.asarray(self._dense - self._dense.sum(axis=1, keepdims=True) / self._n_rows)
+    def _means(self) -> np.ndarray:
+        return np.asarray(self._dense.sum(axis=1, keepdims=True) / self._n_rows)
 
     @cached_property
     def _few_valued(self) -> list[_FewValuedColumn]:
@@ -214,7 +219,9 @@ def mismatch_leaf(rows: np.ndarray, node: Expression) -> Leaf:
     """The arrays for a count of the columns in which two rows differ. Values are numbered, to fit float32."""
     numbered = np.array([np.unique(column, return_inverse=True)[1] for column in rows.T])
     weights = mismatch_weights(node, len(numbered)).astype(np.float32)
-    dense = DenseColumns(len(numbered), in_blocks(numbered, native.BLOCK), weights=weights)
+    dense = DenseColumns(
+        len(numbered), in_blocks(numbered, native.BLOCK, np.zeros((len(numbered), 1))), weights=weights
+    )
     zeros = pad(np.zeros(len(rows)))
     return Leaf(zeros, left=zeros, right=zeros, kind=native.MISMATCH, dense=dense)
 

@@ -101,6 +101,11 @@ class Program:
         native.fill_rows(address(machine.record), np.array(wanted, np.int64), address(out), out.strides[0])
 
     @property
+    def shared_columns(self) -> int:
+        """How many columns are read once for all the rows that are made together."""
+        return sum(leaf.record["dense_count"] for leaf in self.leaves if leaf.kind < native.DECAY and not leaf.memo)
+
+    @property
     def holds_a_matrix(self) -> bool:
         return any(leaf.memo for leaf in self.leaves)
 

@@ -32,9 +32,9 @@ _MOST_ITERATIONS = 2**62
 _ITERATIONS_A_ROW = 100  # as in LIBSVM
 _OVER_RELAXATION = 1.3  # which saves a fifth of the steps of a long solve. With a ridge it saves none
 _PARTS_A_THREAD = 4  # so that no thread is left with a long part at the end
+_COLUMNS_WORTH_A_GUESS = 10  # a third of the rows that are made on a guess are never read
 _FEWEST_ROWS_TO_HELP = 3_000
-_FEWEST_SHORT_ROWS = 2_500  # fewer fit the processor's caches in float32
-_LEAST_TOL_OF_SHORT_ROWS = 0.005
+_FEWEST_SHORT_ROWS = 2_100  # fewer fit the processor's caches in float32
 _QUICK_WORK = 1e9  # rows² · C · problems; less ends too soon to be worth a thread that watches for Ctrl-C
 _LEAST_COUNTED_C = 30  # below which the work no longer falls with C
 #: These keep C, and what is divided by it, within float64 and float32.
@@ -153,11 +153,12 @@ class Solved:
 def solve(program: Program, problems: Problems, C: float, options: SolverOptions) -> Solved:
     """Solves a batch of problems on one kernel cache.
 
-    A large problem with a ridge and a loose tolerance is first tried on Gram rows of 16 bits.
+    A large one is first tried on Gram rows of 16 bits. The solver says where those are too coarse, mostly at once.
     """
-    if program.count >= _FEWEST_SHORT_ROWS and options.tol >= _LEAST_TOL_OF_SHORT_ROWS and np.any(problems.ridge):
+    if program.count >= _FEWEST_SHORT_ROWS and not problems.power:
         solved = _solved(program, problems, C, options, np.int16)
-        if solved.status != Status.IMPRECISE:
+        is_a_last_try = solved.status == Status.ITERATION_CAP and options.persist
+        if solved.status != Status.IMPRECISE and not is_a_last_try:
             return solved
     return _solved(program, problems, C, options, np.float32)
 
@@ -275,6 +276,7 @@ class _Batch:
             recent=address(recent),
             hand=0,
             filled=address(self._filled),
+            guesses_rows=self._program.shared_columns >= _COLUMNS_WORTH_A_GUESS,
             stop=address(self._options.stop.flag),
             shrunk_gram=address(shrunk_gram),
             max_active=self._max_active,

@@ -6,7 +6,7 @@ pair. So a wider term hands over whatever a narrower one can explain. The parts 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from kernevo.kernels.products import products_of
 from kernevo.kernels.series_atoms import is_own
 from kernevo.model.expansion import Expansion, Member
 from kernevo.model.fitted import Model
-from kernevo.runtime.machine import serial_blas
+from kernevo.runtime.machine import in_threads, serial_blas
 from kernevo.tables.labelled import Dataset
 
 _LEAST_SHARE = 1e-4  # of the variance that is handed over, for the noise and for each term
@@ -53,7 +53,7 @@ class Parts:
     each: Sequence[Part]
 
     @classmethod
-    def on(cls, model: Model, dataset: Dataset | None) -> "Parts":
+    def on(cls, model: Model, dataset: Dataset | None, threads: int = 1) -> "Parts":
         """On a sample of these rows; or, with none, of the support vectors."""
         alone = model.formula_alone
         if model.expansion.key:
@@ -62,7 +62,7 @@ class Parts:
             rows, weight = support_rows(model) if dataset is None else training_rows(alone, dataset)
         may_overlap = not is_sparse(rows.matrix) and not model.expansion.key  # a series' own terms stay its own
         with serial_blas(), np.errstate(all="ignore"):
-            each = [Part(term, (term.own_part,), term.own_part(rows, may_compile=False)) for term in terms_in(model)]
+            each = in_threads(partial(_own_part, rows), terms_in(model), threads)
             if all(np.isfinite(part.values).all() for part in each) and may_overlap:
                 each = _handed_over(each, rows, weight)
         if key := model.expansion.key:
@@ -89,6 +89,10 @@ class Parts:
             variances[:] = 1
         variances /= variances.max()  # so that the sum cannot overflow
         return (variances / variances.sum()).tolist()
+
+
+def _own_part(rows: Features, term: Term) -> Part:
+    return Part(term, (term.own_part,), term.own_part(rows, may_compile=False))
 
 
 def _within_series(part: Part, rows: Features, key: tuple[str, ...]) -> Part:

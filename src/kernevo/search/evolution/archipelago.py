@@ -77,11 +77,14 @@ class Archipelago:
 
         A fold's island that has nothing to offer in a role stands by its champion.
 
-        If the step `may_offer_nothing`, the island of all rows goes first, and the others follow only if it offers.
+        If the step `may_offer_nothing`, the folds' islands take it only if the island of all rows offers. Spare threads
+        start on them meanwhile, which changes no result.
         """
-        n_first = 1 if may_offer_nothing else len(self._islands)
+        n_first = self._setting.threads if may_offer_nothing else len(self._islands)
         states = yield Work(step, self._islands[:n_first])
-        if may_offer_nothing and states[0].offered:
+        if may_offer_nothing and not states[0].offered:
+            states = states[:1]
+        elif self._islands[n_first:]:
             states += yield Work(step, self._islands[n_first:])
         for place, state in enumerate(states):
             self._islands[place] = replace(self._islands[place], state=state)
