@@ -21,12 +21,16 @@ _WIDEST = 500  # encoded columns. Among more, the few that go most with the targ
 
 
 def derive(
-    data: TrainingData, trains: Sequence[np.ndarray], configuration: Configuration, context: Context
+    data: TrainingData,
+    trains: Sequence[np.ndarray],
+    configuration: Configuration,
+    context: Context,
+    needs_a_law: bool = False,
 ) -> list[Derivation]:
     """That of all the rows, and then that of each fold, whose training rows are flagged in `trains`.
 
-    There are none if the first is empty, or time runs out. Where the model may not be a law, only the law's columns
-    are kept.
+    There are none if the first is empty, or has no law where the caller `needs_a_law`, or time runs out. Where the
+    model may not be a law, only the law's columns are kept.
     """
     head = configuration.scoring.uncalibrated
     if not configuration.names_terms or not isinstance(head, ValueHead) or data.features.width > _WIDEST:
@@ -40,7 +44,7 @@ def derive(
         first = deriver.on(data[order[:_MOST_ROWS]], LAW_SEARCHES)
         if not first.is_promising:
             first = replace(first, law=None)
-        if not first.columns and not first.law:
+        if not first.law and (needs_a_law or not first.columns):
             return []
         searches = searches_for(first.law) if first.law else []
         derivations = [first, *(deriver.on(data[order[train[order]][:_MOST_ROWS]], searches) for train in trains)]

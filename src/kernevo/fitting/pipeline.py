@@ -98,7 +98,7 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> t
     try:
         configuration = _prepared(data, plan, configuration, context)
         if has_columns_to_name(sample, plan.folds) and not data.series:
-            derivations = derive(sample, list(plan.folds.train), configuration, context)
+            derivations = derive(sample, list(plan.folds.train), configuration, context, needs_a_law=plan.has_pool)
     except KeyboardInterrupt:
         is_interrupted = True
     first_search = search(data, plan, derivations, configuration, context, is_interrupted)

@@ -28,7 +28,7 @@ def padded(count: int) -> int:
 def address(array: np.ndarray) -> Address:
     """Where the array's data starts. The caller must keep the array alive."""
     if array.flags.c_contiguous and array.flags.writeable and array.size:  # this way is twice as fast
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
     return array.ctypes.data
 
 
