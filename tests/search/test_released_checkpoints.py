@@ -63,6 +63,17 @@ def test_one_of_format_2_seeds_with_no_kernel_that_saw_the_labels(tmp_path):
     assert (tmp_path / "run.version-2").read_bytes() == golden.read_bytes()
 
 
+def test_one_of_format_3_seeds_a_later_release(tmp_path, monkeypatch):
+    golden = GOLDEN / "version-3.checkpoint"
+    monkeypatch.setattr("kernevo.search.checkpoint.__version__", "99")
+    with pytest.warns(KernevoWarning, match="best kernels seed"):
+        seeded = fitted("units", shutil.copy(golden, tmp_path / "run"))
+    with zipfile.ZipFile(golden) as archive:
+        verdicts = json.loads(archive.read("kernevo.json"))["verdicts"]
+    assert seeded.history_[0]["kernel"] == max(verdicts, key=lambda verdict: verdict[3])[0]
+    assert (tmp_path / "run.version-3").read_bytes() == golden.read_bytes()
+
+
 def test_a_checkpoint_of_another_release_seeds_this_one(tmp_path, monkeypatch):
     first = fitted("units", tmp_path / "run")
     monkeypatch.setattr("kernevo.search.checkpoint.__version__", "99")
