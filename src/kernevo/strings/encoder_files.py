@@ -49,7 +49,7 @@ def _from_hub(source: str, file: str) -> Path | None:
         if cached := hub.try_to_load_from_cache(name, file, revision=revision or None):
             return Path(cached) if isinstance(cached, str) else None  # or else the hub has said that there is none
         hub.model_info(name, timeout=_SECONDS_TO_ANSWER)  # with no network, a download would try for half a minute
-        with suppress(hub.errors.EntryNotFoundError):
+        with suppress(hub.errors.RemoteEntryNotFoundError):  # its base class also covers a lost connection
             return Path(hub.hf_hub_download(name, file, revision=revision or None))
         return None
     except Exception as problem:  # the hub's client, its HTTP library and the file system each raise their own kinds
