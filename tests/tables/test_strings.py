@@ -9,6 +9,7 @@ import pytest
 from examples import molecules, reviews, sequences
 from kernevo import InputError, KernevoWarning, limits
 from kernevo.errors import recorded_warnings
+from kernevo.strings.encoder_files import files_from
 from kernevo.tables.columns.column import Hints
 from kernevo.tables.columns.inference import infer_table
 from kernevo.tables.columns.new_rows import new_table
@@ -141,3 +142,32 @@ def test_a_series_keeps_its_name_and_may_be_all_gaps():
     schema = read(pl.Series("structure", KINDS["smiles"]))[0].schema
     assert schema.strings == ["structure"]
     assert new_table([None], schema).column("structure").tolist() == [None]
+
+
+def test_a_lone_string_is_refused_with_what_to_pass():
+    table, _ = read({"review": KINDS["text"]})
+    with pytest.raises(InputError, match=r"single string 'lovely'\. Pass a list"):
+        new_table("lovely", table.schema)
+
+
+def test_text_that_the_formula_does_not_read_is_not_announced(cli):
+    cells, y = reviews(120)
+    frame = pl.DataFrame({"review": cells, "size": np.random.default_rng(0).normal(size=120), "liked": y})
+    frame[:80].write_csv("train.csv")
+    frame[80:].write_csv("test.csv")
+    result = cli("fit", "train.csv", "--test", "test.csv", "--kernel", "rbf(size)", "-C", 1, "--json")
+    (notice,) = [notice for notice in result.json["notices"] if "'review'" in notice]
+    assert notice.startswith("Left out")
+
+
+def test_a_download_that_breaks_off_is_not_taken_for_a_missing_file(monkeypatch):
+    hub = pytest.importorskip("huggingface_hub")
+
+    def break_off(*_, **__):
+        raise hub.errors.LocalEntryNotFoundError("The connection was lost.")
+
+    monkeypatch.setattr(hub, "try_to_load_from_cache", lambda *_, **__: None)
+    monkeypatch.setattr(hub, "model_info", lambda *_, **__: None)
+    monkeypatch.setattr(hub, "hf_hub_download", break_off)
+    with pytest.raises(InputError, match="could not be downloaded"):
+        files_from("someone/encoder")

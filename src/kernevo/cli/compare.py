@@ -1,8 +1,9 @@
 """kernevo compare: several methods on the same splits of a data file."""
 
 from argparse import Namespace
+from functools import partial
 
-from kernevo.cli.output import Steps, check_outputs, show, show_json, tell
+from kernevo.cli.output import Steps, check_outputs, show, show_json, tell_unless_quiet
 from kernevo.cli.settings import configured, estimator_settings
 from kernevo.cli.training_rows import training_and_test
 from kernevo.comparison.contest import DEFAULT_METHODS, default_methods, run_comparison
@@ -25,10 +26,7 @@ def run(options: Namespace) -> None:
     if not standard_error().isatty():
         settings["verbose"] = 0  # in a log, a line for each run is enough
 
-    def say(message: str) -> None:
-        if not options.quiet:
-            tell(message)
-
+    say = partial(tell_unless_quiet, options)
     comparison = run_comparison(data, test, methods, options.holdout, options.repeats, options.seed, settings, say)
     _write_and_show(comparison, options)
 

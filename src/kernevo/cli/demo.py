@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -10,7 +11,7 @@ from sklearn.datasets import load_breast_cancer
 from kernevo.analysis.captions import share_text
 from kernevo.analysis.terms.summaries import TermSummary
 from kernevo.cli.fit import check_fit_outputs, fit_and_show, fit_settings
-from kernevo.cli.output import show, tell
+from kernevo.cli.output import show, tell_unless_quiet
 from kernevo.cli.planets import PLANTED_LAW, simulated_planets
 from kernevo.cli.rents import Rents, simulated_rents
 from kernevo.cli.training_rows import announce
@@ -24,11 +25,7 @@ from kernevo.tables.labelled import Dataset
 def run(options: Namespace) -> None:
     settings = fit_settings(options)
     check_fit_outputs(options, options.out, [])
-
-    def say(message: str) -> None:
-        if not options.quiet:
-            tell(message)
-
+    say = partial(tell_unless_quiet, options)
     if _needs_classes(options):
         say("The Wisconsin breast cancer table (Wolberg, Street and Mangasarian), from scikit-learn.")
         data = _breast_cancer()

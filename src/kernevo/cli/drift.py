@@ -6,15 +6,12 @@ from typing import Any
 
 from kernevo.analysis.drift import drift_of
 from kernevo.cli.files import hints_of, layout_of
-from kernevo.cli.output import CheckFailed, show, show_json, tell
+from kernevo.cli.output import CheckFailed, column_table, show, show_json, tell
 from kernevo.errors import counted
 from kernevo.model import Model, read_model
-from kernevo.output.terminal import aligned
 from kernevo.tables.new_files import new_tables
 
-# These keep the text fit for a terminal; --json has everything.
-_MOST_COLUMNS = 40
-_LONGEST_NAME = 40
+_MOST_COLUMNS = 40  # in the terminal; --json lists them all
 _LEGEND = "A distance of 0 is no change, and 1 is no overlap. A column has drifted if it changed beyond chance."
 
 
@@ -41,15 +38,12 @@ def _verdict(drift: Mapping[str, Any]) -> str:
 def _table(drift: Mapping[str, Any], model: Model) -> str:
     """Those that drifted come first."""
     columns = sorted(drift["columns"], key=lambda column: (not column["drifted"], -column["distance"]))
-    rows = [["column", "distance", "drifted"]]
-    for column in columns[:_MOST_COLUMNS]:
+    rows = []
+    for column in columns:
         verdict = "yes" if column["drifted"] else "no"
         if column["name"] == model.origin.time_column:
             verdict = "no: it tells the time"
         elif column["name"] in model.unread:
             verdict = "no: no kernel reads it"
-        rows.append([column["name"][:_LONGEST_NAME], f"{column['distance']:.3f}", verdict])
-    text = aligned(rows, left=(0, 2))
-    if len(columns) > _MOST_COLUMNS:
-        text += f"\n... and {len(columns) - _MOST_COLUMNS:,} more; --json lists them all."
-    return text
+        rows.append([column["name"], f"{column['distance']:.3f}", verdict])
+    return column_table(["column", "distance", "drifted"], rows, _MOST_COLUMNS, left=(0, 2))

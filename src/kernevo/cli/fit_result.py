@@ -92,28 +92,29 @@ class FitResult:
         recipe = f"Kernel   {origin.kernel}\nC        {origin.C:g}" if has_failed else ""
         scores = self._scores() if has_test_rows else "No rows were held out, so there is no test score."
         files = "\n".join(map(self._file_line, written))
-        return [formula_text(self.final.model_, self._of_the_formula()), recipe, scores, self._generations(), files]
+        return [formula_text(self.final.model_, self._formula_error()), recipe, scores, self._generations(), files]
 
-    def _of_the_formula(self) -> str:
+    def _formula_error(self) -> str:
         """Its own held-out error, for a numeric target."""
         scores = self.formula_scores or self.test_scores
         if scores is None or "rmse" not in scores:
             return ""
-        which = "later" if self.holds_out_latest else "unseen"
         rmse, r2 = (score_text(metric, scores[metric]) for metric in ("rmse", "r2"))
         subject = "Before the refit it had" if self.is_refitted else "It has"
-        return f"{subject} an RMSE of {rmse}, and an R² of {r2}, on {scores['rows']:,} {which} rows."
+        return f"{subject} an RMSE of {rmse}, and an R² of {r2}, on {self._test_rows(scores)}."
+
+    def _test_rows(self, scores: dict[str, Any]) -> str:
+        which = "later" if self.holds_out_latest else "unseen"
+        return f"{scores['rows']:,} {which} rows"
 
     def _threshold_lines(self) -> list[str]:
         head = self.final.model_.head
-        if not isinstance(head, ClassHead):
+        if not isinstance(head, ClassHead) or not head.offsets.any():
             return []
-        if head.threshold is not None and head.offsets.any():
+        if head.threshold is not None:
             positive = quoted(head.classes[head.positive])
             return [f"Predicts {positive} above the probability threshold {head.threshold:.3g}"]
-        if head.offsets.any():
-            return ["Predicts with a threshold for each class that favours the rarer ones (see kernevo inspect)"]
-        return []
+        return ["Predicts with a threshold for each class that favours the rarer ones (see kernevo inspect)"]
 
     def _scores(self) -> str:
         if self.test_scores is None or self.baseline_scores is None:
@@ -125,8 +126,7 @@ class FitResult:
         if self.naive_scores is not None:
             rows["seasonal naive"] = self.naive_scores
         rows[self.baseline_name] = self.baseline_scores
-        which = "later" if self.holds_out_latest else "unseen"
-        text = "\n".join([score_table(f"On {self.test_scores['rows']:,} {which} rows", rows), *self._threshold_lines()])
+        text = "\n".join([score_table(f"On {self._test_rows(self.test_scores)}", rows), *self._threshold_lines()])
         if self.series_scores and self.series_scores.summary:
             text += f"\n{self.series_scores.summary}"
         ignores_rarity = model.origin.scoring in ("neg_log_loss", "accuracy")

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from kernevo.analysis.forecasting import forecast, known_series, optional_columns
 from kernevo.cli.files import hints_of, layout_of
-from kernevo.cli.output import check_outputs, rows_output, tell
+from kernevo.cli.output import check_outputs, rows_output, tell_unless_quiet
 from kernevo.cli.rows import writer_for
 from kernevo.errors import counted
 from kernevo.model import read_model
@@ -26,5 +26,5 @@ def run(options: Namespace) -> None:
     table = forecast(model, options.horizon, future, options.interval)
     with rows_output(options.out, access) as stream:
         write([table], stream)
-    if options.out and not options.quiet:
-        tell(f"Wrote {counted(table.height, 'row')} to {options.out}.")
+    if options.out:
+        tell_unless_quiet(options, f"Wrote {counted(table.height, 'row')} to {options.out}.")

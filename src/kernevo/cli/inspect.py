@@ -9,7 +9,7 @@ from kernevo.analysis.captions import compression_text, search_scores_text
 from kernevo.analysis.equations import equation_text
 from kernevo.analysis.terms.summaries import term_summaries
 from kernevo.cli.files import chunk_and_roles, hints_of
-from kernevo.cli.output import show, show_json
+from kernevo.cli.output import GUESSED_TARGET, column_table, show, show_json
 from kernevo.cli.terms import formula_text, target_facts
 from kernevo.errors import counted, listed, quoted
 from kernevo.model import Model, read_model
@@ -21,7 +21,6 @@ from kernevo.tables.survey import survey
 # These keep the text fit for a terminal; --json has everything.
 _MOST_COLUMNS = 200
 _MOST_CLASSES = 20
-_LONGEST_NAME = 40
 
 
 def run(options: Namespace) -> None:
@@ -37,7 +36,7 @@ def _inspect_model(options: Namespace) -> None:
     if options.json:
         show_json(facts | options.said)
     else:
-        show(_model_text(model), formula_text(model), _blend_table(model), _column_table(facts["columns"]))
+        show(_model_text(model), formula_text(model), _blend_table(model), _columns_text(facts["columns"]))
 
 
 def _inspect_data(options: Namespace) -> None:
@@ -48,7 +47,7 @@ def _inspect_data(options: Namespace) -> None:
     if options.json:
         show_json(facts | options.said)
     else:
-        show(_data_text(facts, options), _column_table(facts["columns"]))
+        show(_data_text(facts, options), _columns_text(facts["columns"]))
 
 
 def _model_facts(model: Model) -> dict[str, Any]:
@@ -130,7 +129,7 @@ def _data_text(facts: Mapping[str, Any], options: Namespace) -> str:
     target = quoted(facts["target"])
     is_libsvm = facts["index_base"] is not None
     if not options.target and not is_libsvm:
-        target += " (the last column; --target picks another)"
+        target += GUESSED_TARGET
     lines = [
         f"{counted(facts['rows'], 'row')}, {counted(len(facts['columns']), 'column')} beside the target.",
         f"Target {target}: {facts['task'] or 'not usable'}.",
@@ -141,15 +140,12 @@ def _data_text(facts: Mapping[str, Any], options: Namespace) -> str:
     return "\n".join(lines)
 
 
-def _column_table(columns: Sequence[Mapping[str, Any]]) -> str | None:
+def _columns_text(columns: Sequence[Mapping[str, Any]]) -> str | None:
     """Tabulates the columns that `--json` lists, if there are any."""
     if not columns:
         return None
-    rows = [["column", "type", "missing", "used", "note"]]
-    for column in columns[:_MOST_COLUMNS]:
+    rows = []
+    for column in columns:
         used = "yes" if column["used"] else "no"
-        rows.append([column["name"][:_LONGEST_NAME], column["type"], f"{column['missing']:,}", used, column["note"]])
-    text = aligned(rows, left=(0, 1, 3, 4))
-    if len(columns) > _MOST_COLUMNS:
-        text += f"\n... and {len(columns) - _MOST_COLUMNS:,} more; --json lists them all."
-    return text
+        rows.append([column["name"], column["type"], f"{column['missing']:,}", used, column["note"]])
+    return column_table(["column", "type", "missing", "used", "note"], rows, _MOST_COLUMNS, left=(0, 1, 3, 4))

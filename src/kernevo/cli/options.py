@@ -165,7 +165,7 @@ def _comparison(add: Add) -> None:
 
 def _prediction_outputs(add: Add) -> None:
     add("--out", metavar="FILE", help="a CSV, .xlsx or .parquet file (default: CSV on standard output)")
-    add("--keep", action="append", default=[], metavar="COL", help="copy a column through; may be repeated")
+    add("--keep", **_SEVERAL, help="copy a column through; may be repeated")
     add("--top", type=int, metavar="N", help="only the N best prospects, ranked")
     add("--positive", metavar="LABEL", help="the class that --top ranks by (default: the model's positive class)")
     add("--threshold", type=float, metavar="T", help="predict the model's positive class above this probability")

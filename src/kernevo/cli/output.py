@@ -4,7 +4,8 @@ import io
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from argparse import Namespace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import IO, Any, Self
 
@@ -15,6 +16,8 @@ from kernevo.output.terminal import aligned, printable, standard_error
 
 #: What a command reports in one line, with no traceback.
 FAILURES = (InputError, OSError, MemoryError)
+GUESSED_TARGET = " (the last column; --target picks another)"
+_LONGEST_NAME = 40  # characters of a column's name in a table; --json has the whole name
 _STANDARD_OUTPUT = "standard output"
 _STANDARD_OUTPUT_DESCRIPTOR = 1
 
@@ -52,6 +55,11 @@ def standard_streams() -> Iterator[None]:
 def tell(message: str) -> None:
     """Prints progress, a warning or an error."""
     print(printable(message), file=standard_error(), flush=True)
+
+
+def tell_unless_quiet(options: Namespace, message: str) -> None:
+    if not options.quiet:
+        tell(message)
 
 
 def show(*paragraphs: str | None) -> None:
@@ -154,6 +162,17 @@ def score_table(corner: str, rows: Mapping[str, Mapping[str, Any]]) -> str:
     for name, scores in rows.items():
         table.append([name, *(score_text(metric, scores[metric]) for metric in metrics)])
     return aligned(table)
+
+
+def column_table(header: Sequence[str], rows: Sequence[Sequence[str]], most: int, left: Collection[int]) -> str:
+    """Tabulates at most `most` rows, each of which starts with a column's name, and counts the rest."""
+    shown = [[name[:_LONGEST_NAME], *cells] for name, *cells in rows[:most]]
+    text = aligned([header, *shown], left)
+    return f"{text}\n{more_in_json(len(rows) - most)}" if len(rows) > most else text
+
+
+def more_in_json(count: int) -> str:
+    return f"... and {count:,} more; --json lists them all."
 
 
 def check_outputs(outputs: Iterable[tuple[str | None, FileKind | None]], inputs: Iterable[str | None]) -> None:

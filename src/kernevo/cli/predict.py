@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from kernevo.cli.files import hints_of, layout_of
-from kernevo.cli.output import check_outputs, rows_output, tell
+from kernevo.cli.output import check_outputs, rows_output, tell, tell_unless_quiet
 from kernevo.cli.rows import write_text, writer_for
 from kernevo.errors import InputError, counted, quoted
 from kernevo.model import Model, read_model
@@ -41,8 +41,8 @@ def run(options: Namespace) -> None:
     n_rows = 0
     with rows_output(options.out, access_to(options.data)) as stream:
         n_rows = write(frames(model, chunks, request, options.jobs), stream)
-    if options.out and not options.quiet:
-        tell(f"Wrote {counted(n_rows, 'row')} to {options.out}.")
+    if options.out:
+        tell_unless_quiet(options, f"Wrote {counted(n_rows, 'row')} to {options.out}.")
 
 
 def _check_threshold_class(model: Model, positive: str | None) -> None:

@@ -14,6 +14,7 @@ from kernevo.analysis.captions import (
 )
 from kernevo.analysis.equations import equation_of
 from kernevo.analysis.terms.summaries import TermSummary, term_summaries
+from kernevo.cli.output import more_in_json
 from kernevo.kernels.derived import python_text
 from kernevo.model import Model
 from kernevo.model.losses import Pinball
@@ -61,7 +62,7 @@ def _terms_text(model: Model, terms: list[TermSummary]) -> str:
     for term in terms[:MOST_SHOWN_TERMS]:
         lines += _wrapped(share_text(term.share), term.description, folds_text(term, model))
     if len(terms) > MOST_SHOWN_TERMS:
-        lines += _wrapped("", f"... and {len(terms) - MOST_SHOWN_TERMS:,} more; --json lists them all.")
+        lines += _wrapped("", more_in_json(len(terms) - MOST_SHOWN_TERMS))
     if scale := transform_text(model):
         lines += _wrapped("", scale)
     return "\n".join(lines)

@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from kernevo.cli.files import chunk_and_roles, hints_of, layout_of
-from kernevo.cli.output import tell
+from kernevo.cli.output import GUESSED_TARGET, tell
 from kernevo.comparison.holdout import without_copies_of
 from kernevo.errors import InputError, counted, quoted
 from kernevo.estimators.audit import with_roles
+from kernevo.estimators.parameters import as_strategy
 from kernevo.kernels import parse_kernel
 from kernevo.tables.checks.inputs import with_inputs_chosen
 from kernevo.tables.columns.names import Names
@@ -31,7 +32,8 @@ def training_and_test(options: Namespace) -> tuple[Dataset, Dataset | None]:
     data = with_roles(data, settings, may_be_in_time=not options.no_time_column)
     if not options.test:
         return data, None
-    data = with_inputs_chosen(data, options.text_encoder)
+    reads_strings = options.kernel is None and as_strategy(getattr(options, "method", "auto")).finds_structure
+    data = with_inputs_chosen(data, options.text_encoder, reads_strings)
     test_roles = replace(roles, task=data.task)
     test = read_scored(options.test, data.table.schema, test_roles, layout_of(options), hints_of(options))
     return data, without_copies_of(data, test)
@@ -54,7 +56,7 @@ def announce(data: Dataset, options: Namespace) -> None:
         return
     target = quoted(data.target)
     if is_guess:
-        target += " (the last column; --target picks another)"
+        target += GUESSED_TARGET
     task = data.task
     if data.is_classification:
         task += f" with {counted(len(np.unique(data.y)), 'class')}"

@@ -35,9 +35,11 @@ _TELLING_TEXT = 2.5  # standard errors. It is lenient, since a lost signal costs
 _IDLE_TEXT = "text that tells nothing of the target"
 
 
-def with_inputs_chosen(dataset: Dataset, text_encoder: EncoderChoice = None) -> Dataset:
-    """Without the columns that are the outcome, or that hold people's names or notes to no purpose; and with the
-    quantities that were taken for identifiers. A column whose type was given stays as it is.
+def with_inputs_chosen(dataset: Dataset, text_encoder: EncoderChoice, reads_strings: bool = True) -> Dataset:
+    """Leaves out the columns that leak the outcome, and the names and notes that tell nothing of the target.
+
+    A column that was taken for an identifier comes back if the target depends on it as on a quantity. A column whose
+    type was given stays as it is. The columns of strings that remain are announced only if the fit `reads_strings`.
     """
     if dataset.are_inputs_chosen or not dataset.table.schema.columns or len(np.unique(dataset.y)) < 2:
         return dataset
@@ -55,7 +57,7 @@ def with_inputs_chosen(dataset: Dataset, text_encoder: EncoderChoice = None) -> 
     idle = {column.name: why for column in schema.used if (why := _why_idle(dataset, column, targets, text_encoder))}
     dataset = _without(dataset, idle)
     for column in dataset.table.schema.used:
-        if column.holds_strings and not column.is_given and len(dataset.table.schema.used) > 1:
+        if reads_strings and column.holds_strings and not column.is_given and len(dataset.table.schema.used) > 1:
             notify(f"{quoted(column.name)} is learned from as {CONTENTS[column.type]}. --drop leaves it out.")
     return replace(dataset, table=replace(dataset.table, identifiers={}), are_inputs_chosen=True)
 

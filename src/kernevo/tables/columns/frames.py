@@ -26,7 +26,7 @@ from kernevo.tables.columns.cells import (
     unmasked,
 )
 from kernevo.tables.columns.column import Column
-from kernevo.tables.columns.names import Names
+from kernevo.tables.columns.names import Names, place_of
 
 if TYPE_CHECKING:
     import polars as pl
@@ -60,6 +60,10 @@ class Frame:
 
     def __getitem__(self, name: str) -> Cells:
         return self.column(self.index.places[name])
+
+    def place(self, label: object, parameter: str) -> int:
+        """The place of the column that the user gave for `parameter`, by its name or its position."""
+        return place_of(label, self.names if self.named else None, len(self.names), parameter)
 
     def select(self, names: Sequence[str]) -> "Frame":
         places = [self.index.places[name] for name in names]
@@ -288,6 +292,11 @@ def _foreign_frame(X: Any) -> Frame:
 
 
 def _array(X: Any) -> Frame | np.ndarray:
+    if isinstance(X, str):
+        raise InputError(
+            f"X is the single string {quoted(X)}. Pass a list with a string for each row, such as [text], or a dict of "
+            "one row's cells by column name. A file is read by kernevo.read_table."
+        )
     if isinstance(X, np.ma.MaskedArray):
         if X.dtype.kind in "iub":
             X = X.astype(float)
