@@ -82,7 +82,7 @@ class Folds:
                 "cv has no split with both training and test rows. "
                 "Its rows may all have been left out, or it is a used-up generator."
             )
-        return self[np.flatnonzero(self.is_usable)]
+        return self[self.is_usable]
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,8 +174,8 @@ class Splitting:
     def extended(self, folds: Folds, rows: np.ndarray, strata: np.ndarray, rng: np.random.Generator) -> Folds:
         """Folds of all rows, from `folds` of some `rows`. Those rows, and the rest of their groups, keep their fold."""
         if self.given is not None:
-            return self.given[np.flatnonzero(self.given.among(rows).is_usable)]
-        unit = np.arange(len(strata)) if self.groups is None else group_codes(self.groups)
+            return self.given[self.given.among(rows).is_usable]
+        unit = _unit_codes(self.groups, len(strata))
         fold_of_unit = np.empty(unit.max() + 1, int)
         fold_of_unit[unit] = _fold_numbers(strata, self.groups, len(folds), rng)
         fold_of_unit[unit[rows]] = folds.validation.argmax(axis=0)
@@ -207,8 +207,8 @@ class Splitting:
         groups = None if self.groups is None else group_codes(self.groups)
         if self.times is not None:
             return _latest_rows(self.times, groups, strata, fraction)
-        units = joined_units(groups, copies)
-        return _stratified_units(np.arange(len(strata)) if units is None else group_codes(units), strata, fraction, rng)
+        unit = _unit_codes(joined_units(groups, copies), len(strata))
+        return _stratified_units(unit, strata, fraction, rng)
 
 
 def group_codes(groups: Any) -> np.ndarray:
@@ -216,6 +216,11 @@ def group_codes(groups: Any) -> np.ndarray:
     if groups.dtype.kind == "O":
         groups = groups.astype(str)
     return np.unique(groups, return_inverse=True)[1]
+
+
+def _unit_codes(groups: np.ndarray | None, n_rows: int) -> np.ndarray:
+    """Numbers the units that a split keeps whole: the groups, or else the rows themselves."""
+    return np.arange(n_rows) if groups is None else group_codes(groups)
 
 
 def do_groups_span(groups: np.ndarray, times: np.ndarray) -> bool:
@@ -288,7 +293,7 @@ def _drawn_by_unit(
 
 def _fold_numbers(strata: np.ndarray, groups: np.ndarray | None, count: int, rng: np.random.Generator) -> np.ndarray:
     """Deals rows, or whole groups, to the folds in turn: those with the rarest class first, and larger ones first."""
-    unit = np.arange(len(strata)) if groups is None else group_codes(groups)
+    unit = _unit_codes(groups, len(strata))
     sizes = np.bincount(unit)
     if len(sizes) < 2:
         raise InputError("Cross-validation needs at least two groups or distinct rows, and there is only one.")

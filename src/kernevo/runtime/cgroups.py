@@ -26,14 +26,9 @@ def _groups() -> set[Path]:
     for line in _text(_MEMBERSHIPS).splitlines():
         _, _, membership = line.partition(":")  # a line is hierarchy:controllers:path
         controllers, _, path = membership.partition(":")
-        if controllers == "":  # version 2 has one tree for all
-            roots = [_MOUNT]
-        elif "memory" in controllers.split(","):
-            roots = [_MOUNT / controllers]
-        else:
-            continue
-        own = PurePosixPath(path.lstrip("/"))
-        groups.update(root / group for root in roots for group in (own, *own.parents))
+        if not controllers or "memory" in controllers.split(","):  # version 2 names none, and has one tree for all
+            own = PurePosixPath(path.lstrip("/"))
+            groups.update(_MOUNT / controllers / group for group in (own, *own.parents))
     return groups
 
 

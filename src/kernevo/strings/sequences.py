@@ -23,7 +23,7 @@ MOST_GAPS = 4
 GAP = "-"  # in an alignment
 _AMBIGUOUS_BASES = "NRYKMSWBDHV"
 #: The letters of each alphabet, with IUPAC's codes for those that are uncertain or rare, and * for a stop.
-LETTERS: dict[str, str] = {
+ALPHABETS: dict[str, str] = {
     "DNA": "ACGT" + _AMBIGUOUS_BASES + GAP,
     "RNA": "ACGU" + _AMBIGUOUS_BASES + GAP,
     "protein": AMINO_ACIDS + "BZXUO*" + GAP,

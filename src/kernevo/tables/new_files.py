@@ -13,7 +13,7 @@ from kernevo.tables.checks.task import infer_task
 from kernevo.tables.columns.column import Hints, agreed
 from kernevo.tables.columns.frames import Frame, as_frame, polars_frame
 from kernevo.tables.columns.names import Names
-from kernevo.tables.columns.new_rows import aligned, matched, new_table, table_of, warn_of_outside
+from kernevo.tables.columns.new_rows import in_model_columns, matched, new_table, table_of, warn_of_outside
 from kernevo.tables.columns.reader import ColumnReader
 from kernevo.tables.columns.schema import Schema, Table
 from kernevo.tables.files.formats import opened, read_whole
@@ -23,7 +23,7 @@ from kernevo.tables.labelled import Dataset
 from kernevo.tables.roles import Roles, full_numbers, with_target
 
 
-def layout_for(schema: Schema, layout: FileLayout, *more: str | None) -> FileLayout:
+def _layout_for(schema: Schema, layout: FileLayout, *more: str | None) -> FileLayout:
     """The layout of a file of new rows, helped by what the training file was like."""
     names = [column.name for column in schema.used]
     layout = replace(layout, is_one_string=len(schema.strings) == len(names) == 1)
@@ -36,13 +36,13 @@ def new_tables(
     path: PathLike, schema: Schema, layout: FileLayout, hints: Hints, unread: frozenset[str] = frozenset()
 ) -> Iterator[tuple[Chunk, Table]]:
     """Chunks of new rows, read as a model's training rows were. They may lack the `unread` columns."""
-    with opened(path, layout_for(schema, layout)) as read:
+    with opened(path, _layout_for(schema, layout)) as read:
         yield from _tables(read, schema, hints, unread)
 
 
 def read_new(path: PathLike, schema: Schema, layout: FileLayout, hints: Hints, unread: frozenset[str]) -> Table:
     """As `new_tables`, in one piece."""
-    chunk = read_whole(path, layout_for(schema, layout))
+    chunk = read_whole(path, _layout_for(schema, layout))
     ((_, table),) = _tables(lambda: iter([chunk]), schema, hints, unread)
     return table
 
@@ -57,7 +57,7 @@ def read_scored(
     unread: frozenset[str] = frozenset(),
 ) -> Dataset:
     """New rows with their targets. They may lack the `unread` columns, and the weights unless it `needs_weight`."""
-    chunk = read_whole(path, layout_for(schema, layout, roles.target))
+    chunk = read_whole(path, _layout_for(schema, layout, roles.target))
     names = Names(chunk.frame.columns)
     name = names.require(_target_name(path, chunk, schema, roles), f"the target in {os.fspath(path)}")
     usual_mark = agreed(column.spelling for column in schema.used if column.type == "number")
@@ -136,7 +136,7 @@ def _libsvm_tables(
         first_index = -1
     n_outside = 0
     for chunk in chunks:
-        rows, count = aligned(chunk.matrix, first_index, schema)
+        rows, count = in_model_columns(chunk.matrix, first_index, schema)
         n_outside += count
         yield chunk, new_table(rows, schema)
     warn_of_outside(n_outside)

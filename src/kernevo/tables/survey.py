@@ -27,12 +27,7 @@ _MOST_LISTED = 100_000  # of a wider matrix, only the columns with values are li
 
 
 def survey(
-    chunk: Chunk,
-    roles: Roles,
-    hints: Hints,
-    may_be_in_time: bool = True,
-    may_be_series: bool = True,
-    text_encoder: EncoderChoice = None,
+    chunk: Chunk, roles: Roles, hints: Hints, may_be_in_time: bool, may_be_series: bool, text_encoder: EncoderChoice
 ) -> dict[str, Any]:
     """Describes a file's rows, target and columns, ready for JSON. What a fit would refuse is only a warning."""
     task = None
@@ -66,11 +61,10 @@ def survey(
 def _task_and_classes(data: Dataset, roles: Roles) -> tuple[str | None, dict[str, int] | None]:
     """The task, unless the target cannot be fitted, and for a classification the rows in each class."""
     labels, counts = np.unique(data.y, return_counts=True)
-    is_classes = data.task == "classification"
-    if len(labels) < 2 or (is_classes and len(labels) > limits.CLASSES):
+    if len(labels) < 2 or (data.is_classification and len(labels) > limits.CLASSES):
         warn(f"{quoted(roles.target)} cannot be the target of a fit: it has {len(labels):,} distinct values.")
         return None, None
-    if not is_classes:
+    if not data.is_classification:
         return data.task, None
     return data.task, dict(zip(map(str, labels), counts.tolist(), strict=True))
 

@@ -34,7 +34,7 @@ class TimeColumn:
                 f"{CONTENTS.get(column.type, 'categories')}. "
                 "If it holds either, say so in column_types."
             )
-        return cls(name, schema.numeric.index(column.name), column.type == "date")
+        return cls(name, schema.numeric_places[column.name], column.type == "date")
 
     def zone_in(self, schema: Schema) -> str:
         """Its time zone, or an empty string."""

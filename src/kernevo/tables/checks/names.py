@@ -2,7 +2,7 @@
 
 import re
 
-from kernevo.tables.columns.names import has_word, words_of
+from kernevo.tables.columns.names import has_word, spaced_words
 
 #: From the largest unit to the smallest.
 CALENDAR_PARTS = ("year", "month", "day", "hour")
@@ -46,17 +46,17 @@ def names_an_origin(name: str) -> bool:
 
 def names_a_row(name: str) -> bool:
     """As `id`, `Unnamed: 0` and `obs` do."""
-    return bool(_ROW.fullmatch(" ".join(words_of(name))))
+    return bool(_ROW.fullmatch(spaced_words(name)))
 
 
 def names_a_subject(name: str) -> bool:
     """As `patient` and `speaker_id` do. A study has few subjects, and its findings are meant for others."""
-    return bool(_SUBJECT.fullmatch(" ".join(words_of(name))))
+    return bool(_SUBJECT.fullmatch(spaced_words(name)))
 
 
 def names_a_person(name: str) -> bool:
     """As `patient`, `CustomerID` and `email` do."""
-    return names_a_subject(name) or bool(_PERSON.fullmatch(" ".join(words_of(name))))
+    return names_a_subject(name) or bool(_PERSON.fullmatch(spaced_words(name)))
 
 
 def names_a_fixture(name: str) -> bool:
@@ -66,4 +66,4 @@ def names_a_fixture(name: str) -> bool:
 
 def names_a_key(name: str) -> bool:
     """As `device_id` does."""
-    return bool(_KEY.fullmatch(" ".join(words_of(name))))
+    return bool(_KEY.fullmatch(spaced_words(name)))

@@ -51,8 +51,8 @@ def _copy_sets(cells: Rows, y: np.ndarray, is_classes: bool, table: Table) -> np
     repeats = len(sets) - len(sizes)
     if not repeats:
         return None
-    by_chance = 0 if _is_one_string(table) else repeats_by_chance(cells, len(table.schema.numeric))
-    if not _is_far_above(repeats, by_chance):
+    by_chance = 0 if _is_one_string(table) else _repeats_by_chance(cells, len(table.schema.numeric))
+    if repeats <= _FAR_ABOVE_CHANCE * by_chance + _STANDARD_ERRORS * np.sqrt(by_chance):
         return None
     targets = np.unique(y, return_inverse=True)[1]
     conflicts = _count_pairs(sets, targets) - len(sizes)
@@ -129,7 +129,7 @@ def tallied_counts(table: Table, y: np.ndarray, weight: np.ndarray) -> np.ndarra
     is_shared = np.bincount(sets)[sets] > 1
     if not is_listed_once or weight[is_shared].sum() < weight.sum() / 2:
         return None
-    if repeats_by_chance(cells) < (len(y) - sets.max() - 1) / 2:  # measured rows, each with its votes for each class
+    if _repeats_by_chance(cells) < (len(y) - sets.max() - 1) / 2:  # measured rows, each with its votes for each class
         return None
     unit = weight.sum() / max(_MOST_TALLIED_ROWS, _ROWS_A_LEVEL * len(y))
     if are_whole:
@@ -140,10 +140,6 @@ def tallied_counts(table: Table, y: np.ndarray, weight: np.ndarray) -> np.ndarra
 def _number_for(level: str) -> int:
     """The same in any table and any process, and exact as a float."""
     return int.from_bytes(hashlib.blake2b(ascii(level).encode(), digest_size=6).digest())
-
-
-def _is_far_above(repeats: int, by_chance: int) -> bool:
-    return bool(repeats > _FAR_ABOVE_CHANCE * by_chance + _STANDARD_ERRORS * np.sqrt(by_chance))
 
 
 def _is_one_string(table: Table) -> bool:
@@ -159,7 +155,7 @@ def _count_pairs(sets: np.ndarray, targets: np.ndarray) -> int:
     return len(np.unique(sets * (targets.max() + 1) + targets))
 
 
-def repeats_by_chance(cells: Rows, n_numeric: int = 0) -> int:
+def _repeats_by_chance(cells: Rows, n_numeric: int = 0) -> int:
     """Counts the rows that repeat an earlier one once each column is shuffled by itself.
 
     Columns that cannot vary by themselves count as one: a run of one-hot columns, or a shop and its region.

@@ -9,6 +9,7 @@ from kernevo.errors import in_prose, listed, notify, quoted
 from kernevo.tables.checks.dependence import codes_of
 from kernevo.tables.checks.entities import entity_column
 from kernevo.tables.checks.near_copies import near_copies
+from kernevo.tables.checks.repeats import count_copies
 from kernevo.tables.checks.series import date_of_a_grid
 from kernevo.tables.checks.time_order import Clock, followed_clock
 from kernevo.tables.labelled import Dataset
@@ -79,7 +80,7 @@ def _with_copies_together(dataset: Dataset) -> Dataset:
     if are_together or any(column.is_given and column.name in marks for column in dataset.table.schema.columns):
         return dataset
     notify(
-        f"{len(sets) - len(np.unique(sets)):,} rows are copies of others but for {listed(marks)}, and stay on their "
+        f"{count_copies(sets):,} rows are copies of others but for {listed(marks)}, and stay on their "
         "side of every split. A type for that column (--category, --number or column_types) lets them part."
     )
     return replace(dataset, splitting=replace(dataset.splitting, groups=units))

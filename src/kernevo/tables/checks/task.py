@@ -8,7 +8,7 @@ import numpy as np
 from kernevo import limits
 from kernevo.errors import notify, quoted
 from kernevo.tables.checks.dependence import additive_terms
-from kernevo.tables.columns.names import words_of
+from kernevo.tables.columns.names import spaced_words
 from kernevo.tables.columns.schema import Table
 from kernevo.tables.columns.targets import MOST_NUMBERED_CLASSES, ROWS_FOR_REPEATS, task_of
 from kernevo.tables.encoding.encoder import is_wide
@@ -64,7 +64,7 @@ def infer_task(y: np.ndarray, name: str | None = None, table: Table | None = Non
     values, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
     if not 2 < len(values) <= limits.CLASSES or ROWS_FOR_REPEATS * len(values) > len(y):
         return task_of(y)
-    words = " ".join(words_of(name or ""))
+    words = spaced_words(name or "")
     is_few = len(values) <= MOST_NUMBERED_CLASSES
     if not is_few and counts.mean() < _ROWS_FOR_A_CLASS:
         return "regression"

@@ -25,8 +25,8 @@ from kernevo.tables.checks.dependence import (
     within,
 )
 from kernevo.tables.checks.names import CALENDAR_PARTS, names_a_row, names_a_time, names_an_origin
-from kernevo.tables.columns.dates import YEARS, spell_dates
-from kernevo.tables.columns.names import words_of
+from kernevo.tables.columns.dates import YEARS, is_between, spell_dates
+from kernevo.tables.columns.names import spaced_words
 from kernevo.tables.columns.schema import Table
 from kernevo.tables.encoding.encoder import is_wide
 from kernevo.tables.time_column import filled
@@ -119,7 +119,7 @@ def _clocks(table: Table) -> Iterator[Clock]:
         kind = _kind_of(name, values, name in table.schema.dates)
         if kind is not None and name != table.schema.exposure:
             yield Clock((name,), values, kind)
-    by_part = {" ".join(words_of(name)): name for name in table.schema.numeric}
+    by_part = {spaced_words(name): name for name in table.schema.numeric}
     first = next((place for place, part in enumerate(CALENDAR_PARTS) if part in by_part), 0)
     names = tuple(by_part[part] for part in takewhile(by_part.__contains__, CALENDAR_PARTS[first:]))
     if len(names) > 1:
@@ -143,17 +143,13 @@ def _kind_of(name: str, values: np.ndarray, is_date: bool) -> _Kind | None:
     is_whole = not (distinct % 1).any()
     if names_a_row(name) and not names_a_time(name):
         return _Kind.ROW_NUMBER if is_whole else None
-    are_years = _are_between(distinct, YEARS) and (is_even or names_a_time(name))
-    are_since_1970 = any(_are_between(distinct / unit, _SECONDS_SINCE_1970) for unit in (1, 1000))  # or milliseconds
+    are_years = is_between(distinct, YEARS).all() and (is_even or names_a_time(name))
+    are_since_1970 = any(is_between(distinct / unit, _SECONDS_SINCE_1970).all() for unit in (1, 1000))  # s or ms
     if are_years or (is_whole and (are_since_1970 or spell_dates(name, distinct))):
         return _Kind.CALENDAR
     if names_a_time(name):
         return _Kind.TIME if is_even else _Kind.QUANTITY
     return _Kind.QUANTITY if is_whole and is_even else None
-
-
-def _are_between(values: np.ndarray, ends: tuple[float, float]) -> bool:
-    return bool(values.min() >= ends[0] and values.max() <= ends[1])
 
 
 def rises(times: np.ndarray, series: np.ndarray | None = None) -> bool:

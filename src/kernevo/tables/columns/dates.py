@@ -145,20 +145,20 @@ def spell_dates(name: str, numbers: np.ndarray) -> bool:
     if has_word(name, _OTHER_NAME) and not is_named:
         return False
     are_likely_months = is_named or (np.ptp(distinct // 100) > 0 and (distinct % 100).max() > 4)
-    return bool(_within(distinct, _DAYS).all() or (_within(distinct, _MONTHS).all() and are_likely_months))
+    return bool(is_between(distinct, _DAYS).all() or (is_between(distinct, _MONTHS).all() and are_likely_months))
 
 
-def _within(numbers: np.ndarray, ends: tuple[int, int]) -> np.ndarray:
+def is_between(numbers: np.ndarray, ends: tuple[float, float]) -> np.ndarray:
     return (numbers >= ends[0]) & (numbers <= ends[1])
 
 
 def _numbered_dates(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The seconds and the offsets of plain numbers, by the range that each lies in."""
-    is_absolute = _within(numbers, _SECONDS)
+    is_absolute = is_between(numbers, _SECONDS)
     seconds = np.where(is_absolute, numbers, nan)
-    seconds = np.where(_within(numbers, _DAY_COUNTS), (numbers - _SPREADSHEET_EPOCH) * SECONDS_A_DAY, seconds)
+    seconds = np.where(is_between(numbers, _DAY_COUNTS), (numbers - _SPREADSHEET_EPOCH) * SECONDS_A_DAY, seconds)
     for ends, first_day in ((YEARS, "0101"), (_MONTHS, "01"), (_DAYS, "")):
-        if (is_spelled := _within(numbers, ends)).any():
+        if (is_spelled := is_between(numbers, ends)).any():
             distinct, codes = np.unique(numbers[is_spelled], return_inverse=True)
             seconds[is_spelled] = np.array([days_of(f"{int(own)}{first_day}")[0] for own in distinct])[codes]
     return seconds, np.where(is_absolute, 0, nan)

@@ -13,7 +13,7 @@ from kernevo.data.times import SECONDS_A_DAY
 from kernevo.errors import quoted
 from kernevo.tables.columns.cells import Cells
 from kernevo.tables.columns.column import NO_ROWS, CellError, Parsed, leader
-from kernevo.tables.columns.marks import BLANK, DECIMAL_MARKS, TRUTH, Form, Marks, form_of
+from kernevo.tables.columns.marks import BLANK, DECIMAL_MARKS, TRUTH, Marks, NumberForm, form_of
 from kernevo.tables.columns.text import BLANKS, factorized
 from kernevo.tables.columns.units import conversion
 
@@ -86,10 +86,10 @@ def numbers_in(cell: str, with_units: bool = False) -> set[float]:
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class FormGroup:
     """The distinct cells that have one form: their places among all, their rows, the first, and their values."""
 
-    form: Form
+    form: NumberForm
     places: np.ndarray
     n_rows: int
     example: str
@@ -110,7 +110,7 @@ class Group:
 class Figures:
     """The cells of a column that are numbers in some form, each in its own unit. The rest are as in `Parsed`."""
 
-    groups: list[Group]
+    groups: list[FormGroup]
     codes: np.ndarray  # each row's place among the distinct cells
     is_filled: np.ndarray  # of each of those
     spelling: str
@@ -145,7 +145,7 @@ class Figures:
             mark = (form.separators or spelling) if has_both_marks else spelling
             if mark in form.decimal_marks:
                 own = cells[places].tolist()
-                groups.append(Group(form, places, count, own[0], form.values(own, mark)))
+                groups.append(FormGroup(form, places, count, own[0], form.values(own, mark)))
         if not set(_distinct(groups)) <= {0, 1}:
             groups = [group for group in groups if group.form is not TRUTH]
         return cls(groups, codes, is_filled, spelling, votes, has_both_marks)
@@ -163,7 +163,7 @@ class Figures:
         del rows[""]
         return max(rows, key=rows.__getitem__, default="")
 
-    def first_row(self, group: Group) -> int:
+    def first_row(self, group: FormGroup) -> int:
         return int((self.codes == group.places[0]).argmax())
 
     def believable(self) -> "Figures":
@@ -186,7 +186,7 @@ class Figures:
     def parsed(self, unit: str) -> Parsed:
         """The values in this unit. A cell whose unit does not convert to it has none."""
         values = np.full(len(self.is_filled), np.nan)
-        remarked: dict[str, Group] = {}
+        remarked: dict[str, FormGroup] = {}
         doubtful = []
         for group in self.groups:
             factor = conversion(group.marks.unit, unit)
@@ -229,23 +229,23 @@ def _special_letter(examples: list[str], unit: str | None) -> str:
     return "m" if not unit and any(ending.endswith("k") for ending in endings) else ""
 
 
-def _n_rows(groups: Iterable[Group]) -> int:
+def _n_rows(groups: Iterable[FormGroup]) -> int:
     return sum(group.n_rows for group in groups)
 
 
-def _distinct(groups: Iterable[Group]) -> np.ndarray:
+def _distinct(groups: Iterable[FormGroup]) -> np.ndarray:
     return np.unique(np.concatenate([NO_ROWS, *(group.values for group in groups)]))
 
 
-def _size(groups: Iterable[Group]) -> float:
+def _size(groups: Iterable[FormGroup]) -> float:
     return float(np.median(np.abs(_distinct(groups))))
 
 
-def _are_measured(groups: Sequence[Group]) -> bool:
+def _are_measured(groups: Sequence[FormGroup]) -> bool:
     return any(group.has_fractions for group in groups) or len(_distinct(groups)) > _FEW_CODES
 
 
-def _are_units(groups: Sequence[Group]) -> bool:
+def _are_units(groups: Sequence[FormGroup]) -> bool:
     """Whether the doubtful marks are part of the numbers. Codes have few values, or several letters."""
     doubtful = [group for group in groups if group.marks.is_doubtful]
     kinds = {(group.marks.unit, group.marks.exponent) for group in doubtful}
@@ -262,7 +262,7 @@ def _are_units(groups: Sequence[Group]) -> bool:
     return len(kinds) == 1 and 2 * _n_rows(doubtful) > _n_rows(groups) and (is_word or _are_measured(doubtful))
 
 
-def _are_estimates(groups: Sequence[Group]) -> bool:
+def _are_estimates(groups: Sequence[FormGroup]) -> bool:
     """Whether the bounds and ranges stand for numbers, as they do among enough exact ones, and are not bands."""
     exact = [group for group in groups if not group.marks.is_rough]
     rough = [group for group in groups if group.marks.is_rough]

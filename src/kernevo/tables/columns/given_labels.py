@@ -101,8 +101,7 @@ def _settled(labels: np.ndarray) -> np.ndarray:
     cells = labels.tolist()
     counts = Counter(cell for cell in cells if isinstance(cell, str))
     words = list(counts)
-    changes: dict[Any, Any] = {}
-    changes |= rarer_variants(words, level_keys(words), np.array(list(counts.values())))
+    changes: dict[Any, Any] = rarer_variants(words, level_keys(words), np.array(list(counts.values())))
     others = {str(cell) for cell in cells if isinstance(cell, Real) and not is_gap(cell)}
     changes |= dict.fromkeys(gaps_among([*words, *others], "the target"))
     if b"?" in cells:  # as SciPy's ARFF reader gives a gap

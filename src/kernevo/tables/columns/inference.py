@@ -11,7 +11,7 @@ from kernevo.errors import InputError, listed, notify, quoted
 from kernevo.tables.columns.cells import Cells
 from kernevo.tables.columns.column import TYPES, CellError, Column, Hints, Parsed, Values, column_of
 from kernevo.tables.columns.frames import Frame, as_data, as_frame, has_default_names, notes_of
-from kernevo.tables.columns.names import EXPOSURE_PARAMETER, SERIES_PARAMETER, place_of
+from kernevo.tables.columns.names import EXPOSURE_PARAMETER, SERIES_PARAMETER, TIME_PARAMETER, place_of
 from kernevo.tables.columns.reader import ColumnReader, cells_for, refusal
 from kernevo.tables.columns.schema import Schema, Table
 from kernevo.tables.columns.text import Text
@@ -44,16 +44,14 @@ def infer_table(X: Any, hints: Hints | None = None) -> Table:
             schema = replace(schema, exposure=schema.numeric_name(place))
         return replace(Table.of_matrix(data, schema), access=notes.access)
     frame = as_frame(data)
+    time_place = None if hints.time is None else frame.place(hints.time, TIME_PARAMETER)
     exposure = None
     if hints.exposure is not None:
-        exposure = _exposure_in(frame, hints)
+        exposure = _exposure_in(frame, hints, time_place)
         hints = replace(hints, types={**hints.types, exposure: "number"})
-    key = _key_in(frame, hints, exposure)
+    key = _key_in(frame, hints, time_place, exposure)
     hints = replace(hints, types={**hints.types, **dict.fromkeys(key, "category")})
     typed, values = typed_columns(frame, hints)
-    time_place = None
-    if hints.time is not None:
-        time_place = place_of(hints.time, frame.names if frame.named else None, len(frame.names))
     columns = _chosen(typed, values, time_place)
     schema = Schema(len(columns), tuple(columns), frame.named, None, has_default_names(X), exposure, key)
     by_name = dict(zip(frame.names, values, strict=True))
@@ -68,21 +66,18 @@ def infer_table(X: Any, hints: Hints | None = None) -> Table:
     return table
 
 
-def _exposure_in(frame: Frame, hints: Hints) -> str:
-    names = frame.names if frame.named else None
-    place = place_of(hints.exposure, names, len(frame.names), EXPOSURE_PARAMETER)
+def _exposure_in(frame: Frame, hints: Hints, time_place: int | None) -> str:
+    place = frame.place(hints.exposure, EXPOSURE_PARAMETER)
     name = frame.names[place]
-    if hints.time is not None and place == place_of(hints.time, names, len(frame.names)):
+    if place == time_place:
         raise InputError(f"{quoted(name)} cannot be both the exposure and the time column.")
     if (kind := given_types(frame, hints.types).get(name, "number")) != "number":
         raise InputError(f"{quoted(name)} is the exposure, and so a number. It cannot have the type {kind}.")
     return name
 
 
-def _key_in(frame: Frame, hints: Hints, exposure: str | None) -> tuple[str, ...]:
-    names = frame.names if frame.named else None
-    places = sorted({place_of(label, names, len(frame.names), SERIES_PARAMETER) for label in hints.series})
-    time_place = None if hints.time is None else place_of(hints.time, names, len(frame.names))
+def _key_in(frame: Frame, hints: Hints, time_place: int | None, exposure: str | None) -> tuple[str, ...]:
+    places = sorted({frame.place(label, SERIES_PARAMETER) for label in hints.series})
     for place in places:
         if place == time_place or frame.names[place] == exposure:
             raise InputError(f"{quoted(frame.names[place])} names the series, so it cannot have another role.")

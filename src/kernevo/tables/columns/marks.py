@@ -62,7 +62,7 @@ class Marks:
 
 
 @dataclass(frozen=True)
-class Form:
+class NumberForm:
     """How a cell writes its number, and so how all cells do that differ from it only in their digits.
 
     The number is a weighted sum of `parts` of the cell: one for most, two for a range, and several for a duration.
@@ -95,11 +95,11 @@ class Form:
 
 
 #: The form of a cell that says "no value", and that of the words true and false.
-BLANK = Form(())
-TRUTH = Form((), Marks(is_doubtful=True))
+BLANK = NumberForm(())
+TRUTH = NumberForm((), Marks(is_doubtful=True))
 
 
-def form_of(cell: str, special_letter: str = "") -> Form | None:
+def form_of(cell: str, special_letter: str = "") -> NumberForm | None:
     """The cell's form, or None if it is no number. A `special_letter` K is kelvins, and m is a million."""
     if len(cell) > _LONGEST_CELL:
         return None
@@ -123,7 +123,7 @@ def form_of(cell: str, special_letter: str = "") -> Form | None:
     if not marks or not decimal_marks or (marks.exponent and "e" in "".join(digits).lower()):
         return None
     parts = tuple((slice(*span), 1 / len(spans)) for span in spans)
-    return Form(parts, marks, decimal_marks, "".join(mark for mark in DECIMAL_MARKS if mark in "".join(digits)))
+    return NumberForm(parts, marks, decimal_marks, "".join(mark for mark in DECIMAL_MARKS if mark in "".join(digits)))
 
 
 def _floats(digits: list[str], decimal_mark: str, exponent: int) -> np.ndarray:
@@ -137,26 +137,26 @@ def _floats(digits: list[str], decimal_mark: str, exponent: int) -> np.ndarray:
     return np.fromiter(map(float, lines.split("\0")), float, len(digits))
 
 
-def _duration_form(cell: str) -> Form | None:
+def _duration_form(cell: str) -> NumberForm | None:
     """As pandas and spreadsheets write a duration: 1 days 06:00:00, or 30:00:00."""
     match = _DURATION.fullmatch(cell)
     if not match:
         return None
     units = enumerate((SECONDS_A_DAY, 3600, 60, 1), start=1)
     parts = tuple((slice(*match.span(group)), seconds) for group, seconds in units if match[group])
-    return Form(parts, Marks(is_doubtful=not match[1]), (".",) if "." in cell else DECIMAL_MARKS)
+    return NumberForm(parts, Marks(is_doubtful=not match[1]), (".",) if "." in cell else DECIMAL_MARKS)
 
 
-def _form_without_digits(cell: str) -> Form | None:
+def _form_without_digits(cell: str) -> NumberForm | None:
     word = tidy(cell)
     if is_blank(word):
         return BLANK
     if cell.strip().lower() in _TRUTHS:
         return TRUTH
     if _INFINITY.fullmatch(cell.strip()):
-        return Form(((slice(None), 1),))
+        return NumberForm(((slice(None), 1),))
     if zero := _ACCOUNTANTS_ZERO.fullmatch(word):
-        return Form((), Marks(unit=zero[1] or zero[2]))
+        return NumberForm((), Marks(unit=zero[1] or zero[2]))
     gap = _FORMATTED_GAP.fullmatch(word)
     marks = gap and _marks_of(gap[1], gap[2] or "", "")
     return BLANK if marks and not marks.is_doubtful and (marks.unit or marks.exponent) else None

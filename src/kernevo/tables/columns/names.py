@@ -1,5 +1,6 @@
 """Finding a column by the name that a user or another file gives it."""
 
+import difflib
 import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
@@ -27,6 +28,11 @@ def words_of(name: str) -> tuple[str, ...]:
     """In lower case, and without digits or signs. `orderDate` has two."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     return tuple(re.findall(r"[^\W\d_]+", spaced.lower()))
+
+
+def spaced_words(name: str) -> str:
+    """The name's words with single spaces between them, for a pattern to match."""
+    return " ".join(words_of(name))
 
 
 def has_word(name: str, word: re.Pattern[str]) -> bool:
@@ -57,8 +63,6 @@ class Names:
         """As `find`, but a name that is not there is refused. `role` says what the column was wanted for."""
         found = self.find(name)
         if found is None:
-            import difflib
-
             if near := difflib.get_close_matches(name, self.places, n=1):
                 hint = f"Did you mean {quoted(near[0])}?"
             else:

@@ -39,8 +39,8 @@ def new_table(X: Any, schema: Schema, unread: frozenset[str] = frozenset()) -> T
     if isinstance(X, Table) and (X.schema is schema or X.schema == schema):
         return X
     access = X.access if isinstance(X, Table) else notes_of(X).access
-    if (shift := libsvm_shift(X, schema)) is not None:
-        X, n_outside = aligned(X, shift, schema)
+    if (shift := _libsvm_shift(X, schema)) is not None:
+        X, n_outside = in_model_columns(X, shift, schema)
         warn_of_outside(n_outside)
     data = matched(X, schema, unread)
     if not isinstance(data, Frame):
@@ -108,7 +108,7 @@ def _in_order(data: Data, schema: Schema, unread: frozenset[str], is_numbered: b
     return frame.select([name for name, column in zip(frame.names, schema.columns, strict=True) if column.used])
 
 
-def aligned(matrix: SparseRows, first_index: int, schema: Schema) -> tuple[SparseRows, int]:
+def in_model_columns(matrix: SparseRows, first_index: int, schema: Schema) -> tuple[SparseRows, int]:
     """LIBSVM rows, whose first column has `first_index`, in a model's columns, and how many values lie outside them."""
     from scipy import sparse
 
@@ -122,7 +122,7 @@ def aligned(matrix: SparseRows, first_index: int, schema: Schema) -> tuple[Spars
     return rows, int((entries.data[~inside] != 0).sum())
 
 
-def libsvm_shift(X: Any, schema: Schema) -> int | None:
+def _libsvm_shift(X: Any, schema: Schema) -> int | None:
     """The `first_index` with which to align X, if it is a LIBSVM file from `read_table` that needs it."""
     base = notes_of(X).index_base
     if base is None or schema.named:

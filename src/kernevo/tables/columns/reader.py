@@ -22,7 +22,7 @@ Reading: TypeAlias = Parsed | Values
 
 
 @dataclass(eq=False, slots=True)
-class _Evidence:
+class _SpellingVotes:
     """What a column's cells have shown of its spelling so far."""
 
     votes: dict[str, int] = field(default_factory=dict)
@@ -50,7 +50,7 @@ class Spellings:
     def __init__(self, columns: Sequence[Column], hints: Hints) -> None:
         self._columns = columns
         self._hints = hints
-        self._evidence: dict[int, _Evidence] = defaultdict(_Evidence)
+        self._evidence: dict[int, _SpellingVotes] = defaultdict(_SpellingVotes)
         self._shared: dict[str, str | None] = {}  # by type
         self.guesses: dict[int, str] = {}  # by place
 
@@ -77,7 +77,7 @@ class Spellings:
     def of(self, place: int) -> str:
         """The column's spelling, or "" if nothing shows it and no cell depends on it."""
         column = self._columns[place]
-        evidence = self._evidence.get(place) or _Evidence()
+        evidence = self._evidence.get(place) or _SpellingVotes()
         known = column.stated_spelling(self._hints) or leader(evidence.votes) or self._shared.get(column.type)
         if known or not evidence.doubtful:
             return known or column.spelling

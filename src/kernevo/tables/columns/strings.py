@@ -11,7 +11,7 @@ from kernevo.errors import InputError, quoted
 from kernevo.strings.molecules import canonical_smiles
 from kernevo.strings.recognition import are_sentences, kind_of
 from kernevo.strings.salts import has_several_parts
-from kernevo.strings.sequences import GAP, LETTERS, alphabet_of, in_capitals
+from kernevo.strings.sequences import ALPHABETS, GAP, alphabet_of, in_capitals
 from kernevo.tables.columns.categories import MOST_LEVELS
 from kernevo.tables.columns.cells import Cells
 from kernevo.tables.columns.column import NEARLY_ALL, CellError, Column, Parsed
@@ -117,7 +117,7 @@ class SequenceColumn(StringColumn):
 
     type: str = "sequence"
 
-    spellings = tuple(LETTERS)
+    spellings = tuple(ALPHABETS)
 
     @property
     def contents(self) -> str:
@@ -127,7 +127,7 @@ class SequenceColumn(StringColumn):
         return replace(self, spelling=alphabet_of(_in_capitals(text.values)))
 
     def _spelled(self, cells: list[str]) -> list[str]:
-        letters = set(LETTERS[self.spelling or "protein"])
+        letters = set(ALPHABETS[self.spelling or "protein"])
         sequences = [sequence.translate(_TO_ALPHABET.get(self.spelling, {})) for sequence in _in_capitals(cells)]
         return [sequence if letters.issuperset(sequence) and sequence.strip(GAP) else "" for sequence in sequences]
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from kernevo.errors import InputError, counted, listed, notify, quoted
 from kernevo.tables.columns.categories import same_values
-from kernevo.tables.columns.cells import Cells, Storage, is_gap
+from kernevo.tables.columns.cells import Cells, Storage, is_gap, text_of
 from kernevo.tables.columns.column import NEARLY_ALL, Parsed
 from kernevo.tables.columns.figures import EXACT_INTEGERS, Figures, are_codes, plain_numbers
 from kernevo.tables.columns.no_label import gaps_among
@@ -42,7 +42,7 @@ def target_numbers(column: Cells, task: str | None, decimal: str = "") -> Parsed
     return figures.parsed(figures.commonest_unit)
 
 
-def read_target(column: Cells, task: str | None = None, decimal: str | None = None, strict: bool = True) -> Target:
+def read_target(column: Cells, task: str | None, decimal: str | None, strict: bool) -> Target:
     """A file's target, as whole numbers, floats, truth values or text.
 
     If `strict`, the values are for a fit: stray text among many numbers is refused, and fractional classes are text.
@@ -96,7 +96,7 @@ def _numbered(name: str, numbers: np.ndarray, task: str | None, strict: bool) ->
         return Target(known, values.astype(int))
     if not strict or (task or task_of(values)) == "regression":
         return Target(known, values)
-    return Target(known, np.array([repr(value).removesuffix(".0") for value in values.tolist()], SETTLED_LABELS))
+    return Target(known, np.array(list(map(text_of, values.tolist())), SETTLED_LABELS))
 
 
 def _declared(text: Text) -> Target:

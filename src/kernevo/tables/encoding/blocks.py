@@ -98,7 +98,7 @@ class EncodedBlocks(Blocks):
         if not self.schema.named:
             return numbered_place(name, self.schema.width)
         found = self._names.find(name)
-        return None if found is None else self._names.places[found]
+        return None if found is None else self.schema.places[found]
 
     def _numeric_block(self, name: str, source: int, kind: Literal["number", "date"]) -> Block:
         values = np.flatnonzero(self.kept == source).tolist()

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -91,8 +91,7 @@ class Encoder:
         fences = fences or {}
         if is_wide(table):
             return cls._fit_sparse(_sparse_within(table.data, fences), fences, table.schema.exposure_place)
-        used = table.schema.used
-        waves = tuple(wave for column in used if column.type == "date" for wave in _waves(table, column.name, fences))
+        waves = tuple(wave for name in table.schema.dates for wave in _waves(table, name, fences))
         levels = tuple(
             levels_of(table, name, weight, _FEWEST_FLAGS if name in unflagged else MOST_LEVELS)
             for name in table.schema.categories
@@ -111,8 +110,9 @@ class Encoder:
         flagged = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0) & (preparation == "mixed"))
         centre = np.where(as_given, 0, centre)
         scale = np.where(as_given, 1, scale)
-        encoder = cls(kept, fill[kept], centre[kept], scale[kept], flagged, waves, levels, fences=fences)
-        encoder = replace(encoder, local_time=local_time)
+        encoder = cls(
+            kept, fill[kept], centre[kept], scale[kept], flagged, waves, levels, fences=fences, local_time=local_time
+        )
         if not encoder.width and not any(len(table.text(name).values) > 1 for name in table.schema.strings):
             has_identifiers = any(column.type == "identifier" for column in table.schema.columns)
             raise InputError(_NO_COLUMNS + _IF_STRINGS if has_identifiers else _NO_COLUMNS)
@@ -130,15 +130,9 @@ class Encoder:
         if not kept.size:
             raise InputError(_NO_COLUMNS)
         scale = np.where(largest > 0, largest, 1) if largest.max() > 1 else np.ones(len(kept))
-        return cls(
-            kept.astype(int),
-            np.zeros(len(kept)),
-            np.zeros(len(kept)),
-            scale,
-            np.empty(0, int),
-            sparse=True,
-            fences=fences,
-        )
+        fill = np.zeros(len(kept))
+        centre = np.zeros(len(kept))
+        return cls(kept.astype(int), fill, centre, scale, flagged=np.empty(0, int), sparse=True, fences=fences)
 
     @cached_property
     def width(self) -> int:
@@ -148,7 +142,7 @@ class Encoder:
         """For each encoded column, the place of the column that it came from."""
         if not schema.columns:
             return np.r_[self.kept, self.flagged]
-        place = {name: k for k, name in enumerate(schema.names)}
+        place = schema.places
         sources = np.array([place[name] for name in schema.numeric + [wave.column for wave in self.waves]], dtype=int)
         categories = [place[levels.column] for levels in self.levels for _ in range(levels.width)]
         return np.r_[sources[self.kept], sources[self.flagged], categories].astype(int)
@@ -276,7 +270,7 @@ def _sparse_within(matrix: "csr_array", fences: Mapping[int, Fence]) -> "csr_arr
 
 def _waves(table: Table, name: str, fences: Mapping[int, Fence]) -> list[Wave]:
     seconds = table.column(name)
-    fence = fences.get(table.schema.numeric.index(name), Fence())
+    fence = fences.get(table.schema.numeric_places[name], Fence())
     known = seconds[~np.isnan(seconds) & ~fence.excludes(seconds)]
     if not known.size:
         return []

@@ -109,7 +109,7 @@ class Watch:
         places = np.flatnonzero((least < low) | (most > high))
         self._far[places] += ((numbers[:, places] < low[places]) | (numbers[:, places] > high[places])).sum(axis=0)
         for name in ranges.trending:
-            place = self._schema.numeric.index(name)
+            place = self._schema.numeric_places[name]
             self._later[place] += np.count_nonzero(numbers[:, place] > ranges.high[place] + _LATER * widths[place])
 
     def warn(self) -> None:
@@ -173,7 +173,7 @@ class Watch:
 
     def _out_of_range(self, ranges: Ranges) -> dict[str, str]:
         names = self._schema.numeric
-        dates = {column.name for column in self._schema.used if column.type == "date"}
+        dates = self._schema.dates
         filled = self._rows - self._blanks[: len(names)]
         is_above = self._most - ranges.high > ranges.low - self._least
         examples = np.where(is_above, self._most, self._least)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
+from kernevo.data.features import numbered_name
 from kernevo.errors import counted, listed, quoted
 from kernevo.tables.columns.frames import check_width
 from kernevo.tables.columns.names import plain_name
@@ -15,7 +16,7 @@ from kernevo.tables.files.row_blocks import Line
 from kernevo.tables.files.source import FileLayout, Source
 from kernevo.tables.files.total_words import word_in
 
-Grid: TypeAlias = list[list[str]]
+TextRows: TypeAlias = list[list[str]]
 
 MOST_TITLES = 30
 _MOST_DESCRIBING_LINES = 3  # such as a long name, a unit and a type
@@ -34,8 +35,8 @@ class Header:
     width: int
     kept: list[int]  # the columns that have a name or a value
     names: list[str]  # of the kept columns
-    descriptions: Grid  # the lines of units under the header
-    body: Grid  # the first rows of data, trimmed
+    descriptions: TextRows  # the lines of units under the header
+    body: TextRows  # the first rows of data, trimmed
 
     @cached_property
     def usual_width(self) -> int:
@@ -46,7 +47,7 @@ class Header:
         return sorted(set(range(self.width)) - set(self.kept))
 
     @property
-    def repeatable(self) -> Grid:
+    def repeatable(self) -> TextRows:
         """The lines that a report may print again on each page."""
         return [] if self.cells is None or len(self.kept) == 1 else [self.cells, *self.descriptions]
 
@@ -81,7 +82,7 @@ def header_of(head: list[Line], source: Source, layout: FileLayout, spanning: Co
         width = _usual_width(body)
         check_width(width)
         kept = [k for k in range(width) if _has_values(body, k)]
-        return Header(None, width, kept, [f"column{k + 1}" for k in kept], [], body)
+        return Header(None, width, kept, [numbered_name(k) for k in kept], [], body)
     cells = rows[start]
     check_width(len(cells))
     body = rows[start + 1 :]
@@ -102,11 +103,11 @@ def names_found(row: Sequence[str], expected: set[str]) -> int:
     return len(expected.intersection(map(plain_name, row))) if expected else 0
 
 
-def _usual_width(rows: Grid) -> int:
+def _usual_width(rows: TextRows) -> int:
     return Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
 
 
-def _has_values(rows: Grid, column: int) -> bool:
+def _has_values(rows: TextRows, column: int) -> bool:
     return any(column < len(row) and row[column] for row in rows)
 
 
@@ -114,7 +115,7 @@ def _fullness(row: Sequence[str]) -> int:
     return len(row) - row.count("")
 
 
-def _heads_a_header(rows: Grid) -> bool:
+def _heads_a_header(rows: TextRows) -> bool:
     """Whether the first row only groups the names in the second."""
     body = rows[2:]
     if not body or are_mostly_units(rows[1]):
@@ -122,7 +123,7 @@ def _heads_a_header(rows: Grid) -> bool:
     return describing_word(rows[1], rows[0], body) is not None
 
 
-def _count_descriptions(header: list[str], body: Grid, numbers: list[int], source: Source) -> int:
+def _count_descriptions(header: list[str], body: TextRows, numbers: list[int], source: Source) -> int:
     count = 0
     for row in body[:_MOST_DESCRIBING_LINES]:
         # The lines that follow may be descriptions too, so they are no sample of the data.
@@ -135,7 +136,7 @@ def _count_descriptions(header: list[str], body: Grid, numbers: list[int], sourc
     return count
 
 
-def _first_row(rows: Grid, numbers: list[int], expected: set[str]) -> int:
+def _first_row(rows: TextRows, numbers: list[int], expected: set[str]) -> int:
     """The header or, with none, the first row of data. Titles are the emptier rows before it."""
     top = rows[:MOST_TITLES]
     is_one_column = len(rows[-1]) == 1
@@ -156,12 +157,12 @@ def _first_row(rows: Grid, numbers: list[int], expected: set[str]) -> int:
     return _likeliest_header(above_data, rows, numbers) if above_data else 0
 
 
-def _is_total_above_header(row: list[str], later: Grid, figures: list[int]) -> bool:
+def _is_total_above_header(row: list[str], later: TextRows, figures: list[int]) -> bool:
     is_name = (_over_figures(other, figures) and not _is_data(other, figures) for other in later[:_MOST_TOTALS_ABOVE])
     return bool(word_in(next(filter(None, row)))) and any(is_name)
 
 
-def _likeliest_header(places: list[int], rows: Grid, numbers: list[int]) -> int:
+def _likeliest_header(places: list[int], rows: TextRows, numbers: list[int]) -> int:
     """It has about the most distinct names, and those are no units. Next it is the fullest, or follows a gap."""
     most_names = max(len(set(rows[k]) - {""}) for k in places)
 
@@ -187,7 +188,7 @@ def _is_data(row: list[str], figures: list[int]) -> bool:
     return 2 * sum(map(is_figure, cells)) > len(cells)
 
 
-def _is_header(first: list[str], body: Grid, expected: set[str]) -> bool:
+def _is_header(first: list[str], body: TextRows, expected: set[str]) -> bool:
     if names_found(first, expected) or not body:
         return True
     counting = [cell for cell in first if cell][:_COUNTED_NAMES]
@@ -207,7 +208,7 @@ def _is_header(first: list[str], body: Grid, expected: set[str]) -> bool:
     return not recurs or not all(recurs) or any(_names_sentences(first, body, k) for k in outer(range(len(first))))
 
 
-def _names_sentences(first: list[str], body: Grid, column: int) -> bool:
+def _names_sentences(first: list[str], body: TextRows, column: int) -> bool:
     """Whether it is one word above texts of several, as in "message,spam" above messages labelled spam or ham."""
     have_spaces = [" " in row[column] for row in body if column < len(row) and row[column]]
     return len(first[column].split()) == 1 and sum(have_spaces) > _NEARLY_ALL * len(have_spaces)

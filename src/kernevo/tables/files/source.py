@@ -19,6 +19,7 @@ import polars as pl
 
 from kernevo import limits
 from kernevo.errors import InputError, KernevoNotice, KernevoWarning, listed, quoted, warn
+from kernevo.output.file_kinds import MANIFEST
 from kernevo.output.files import OPEN_TO_ALL
 
 #: So much of a library's own message is quoted for a damaged file.
@@ -158,7 +159,7 @@ class Source:
         if any(part in archive.namelist() for part in _WORKBOOK_PARTS):
             return whole
         members = [m for m in archive.infolist() if not m.is_dir() and not m.filename.startswith(("__MACOSX/", "."))]
-        if "kernevo.json" in archive.namelist():
+        if MANIFEST in archive.namelist():
             raise self.fault("this is a kernevo model or checkpoint, where a data file is wanted.")
         if len(members) != 1:
             raise self.fault(
