@@ -51,7 +51,7 @@ def test_shares_are_the_terms_weighted_variances(task):
 
 
 def test_a_sample_of_many_rows_gives_nearly_the_same_shares():
-    X, y = plain_rows("regression", 5 * rows.MOST_ROWS)
+    X, y = plain_rows("regression", 5 * rows._MOST_ROWS)
     model = estimator("regression", kernel=BY_HAND, C=1).fit(X, y)
     np.testing.assert_allclose(model.model_.origin.shares, shares_by_hand(model, X), atol=0.05)
 

@@ -1,5 +1,7 @@
 """A search, generation by generation."""
 
+from dataclasses import asdict
+
 import numpy as np
 import pytest
 
@@ -21,7 +23,7 @@ def test_fitness_leaves_out_rejected_candidates_and_usage_does_not():
         candidate("rbf(gamma=2)", "ok", 0.8),
     ]
     (only,) = by_generation(history)
-    assert only.as_dict() == {
+    assert asdict(only) == {
         "generation": 0,
         "candidates": 3,
         "rejected": 1,

@@ -17,7 +17,7 @@ def test_only_a_gap_beyond_chance_after_holms_correction_is_a_win_or_a_loss():
     # Alone, six rows to none has p = 0.031. As the smaller of the two that are left, it has 0.062.
     close = Baseline("close", "close", right_on(144))
     constant = Baseline("constant", "constant", right_on(149), is_constant=True)
-    verdict = verdict_of("own", right_on(150), [better, worse, close, constant], "accuracy", "churn")
+    verdict = verdict_of(right_on(150), [better, worse, close, constant], "accuracy", "churn")
     assert (verdict.wins, verdict.ties, verdict.losses) == ([worse], [close, constant], [better])
     assert verdict.is_unproven
 
@@ -29,5 +29,5 @@ def test_one_rare_case_settles_nothing():
         return Outcome(truth, np.zeros(300, int), np.ones(300), np.column_stack([1 - chances, chances]))
 
     chances = np.linspace(0.4, 0.1, 300)
-    verdict = verdict_of("own", ranking(chances), [Baseline("b", "b", ranking(chances[::-1]))], "roc_auc", "fraud")
+    verdict = verdict_of(ranking(chances), [Baseline("b", "b", ranking(chances[::-1]))], "roc_auc", "fraud")
     assert (verdict.few_cases, len(verdict.ties)) == (1, 1)

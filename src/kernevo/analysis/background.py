@@ -4,8 +4,7 @@ import numpy as np
 
 from kernevo.data.features import Features, is_sparse
 
-BACKGROUND_ROWS = 32
-
+_BACKGROUND_ROWS = 32
 _MOST_ROWS = 1500
 _MOST_CANDIDATES = 1000
 _FEWEST_TO_TAKE_EACH_ONCE = 400  # of fewer, only repeats may strike a balance
@@ -20,7 +19,7 @@ def representatives(support: Features, rows: Features) -> np.ndarray:
     """
     candidates = np.random.default_rng(0).permutation(len(support))[:_MOST_CANDIDATES]
     if is_sparse(support.matrix) or not support.width or not len(candidates):
-        return candidates[:BACKGROUND_ROWS]
+        return candidates[:_BACKGROUND_ROWS]
     places = np.random.default_rng(0).permutation(support.width)[:_MOST_PLACES]
     rows = rows[:_MOST_ROWS]
     knots = np.quantile(rows.matrix[:, places], _KNOT_QUANTILES, axis=0)
@@ -28,7 +27,7 @@ def representatives(support: Features, rows: Features) -> np.ndarray:
     costs = np.square(excesses).sum(axis=1)
     total = np.zeros(excesses.shape[1])
     chosen = []
-    for _ in range(BACKGROUND_ROWS):
+    for _ in range(_BACKGROUND_ROWS):
         best = int((costs + 2 * excesses @ total).argmin())
         chosen.append(best)
         total += excesses[best]

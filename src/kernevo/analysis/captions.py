@@ -59,13 +59,21 @@ def exponent_texts(equation: Equation) -> list[str]:
     return texts
 
 
+def shown_score(scorer: str, score: float) -> float:
+    """A fitness as it is shown: a loss has no minus sign, and a squared error is given as its root."""
+    if scorer == SQUARED_ERROR.scorer:
+        return math.sqrt(abs(score))
+    return -score if scorer.startswith("neg_") else score
+
+
 def plain_score(scorer: str, score: float) -> tuple[str, str]:
-    """A fitness's name and value, with no minus sign on a loss, and an error in the target's units."""
-    if scorer == "neg_mean_squared_error":
-        return "RMSE", rounded_text(math.sqrt(abs(score)), 4)
+    """The name of a fitness and its `shown_score`, as text."""
+    value = rounded_text(shown_score(scorer, score), 4)
+    if scorer == SQUARED_ERROR.scorer:
+        return "RMSE", value
     if scorer.startswith("neg_"):
-        return scorer.removeprefix("neg_").replace("_", " "), rounded_text(-score, 4)
-    return scorer, rounded_text(score, 4)
+        return scorer.removeprefix("neg_").replace("_", " "), value
+    return scorer, value
 
 
 def search_scores_text(model: Model) -> str:

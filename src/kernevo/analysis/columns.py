@@ -32,9 +32,8 @@ class SeenColumns:
         schema = model.schema
         expansion = model.expansion
         origins = model.encoder.origins(schema)
-        place_of = {column.name: place for place, column in enumerate(schema.columns)}
-        code_origins = np.array([place_of[levels.column] for levels in model.encoder.levels], int)
-        string_origins = np.array([place_of[name] for name in schema.strings], int)
+        code_origins = np.array([schema.places[levels.column] for levels in model.encoder.levels], int)
+        string_origins = np.array([schema.places[name] for name in schema.strings], int)
         seen = [string_origins[expansion.string_places()]]
         for space in expansion.spaces:
             if not isinstance(space.origin, StringFeatures):

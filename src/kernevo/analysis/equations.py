@@ -30,8 +30,7 @@ def equation_text(model: Model) -> str | None:
 @once_a_model
 def equation_of(model: Model) -> Equation | None:
     """A law; or a sum of lines in numbers, and of products of such lines, with the slopes that its SVM has."""
-    alone = model.formula_alone if model.origin.has_signal and not model.head.n_classes else None
-    if model.origin.law or alone is None or model.expansion.key or not isinstance(alone.head, ValueHead):
+    if model.origin.law or not model.origin.has_signal or model.head.n_classes or model.expansion.key:
         return model.origin.law
     of_terms = [_summands(term) for term in terms_in(model)]
     summands = list(dict.fromkeys(summand for own in of_terms for summand in own))
@@ -40,7 +39,8 @@ def equation_of(model: Model) -> Equation | None:
     support = model.expansion.support
     design = np.column_stack([*(values_of(each, support.numbers) for each in summands), np.ones(len(support))])
     is_known = ~np.isnan(design).any(axis=1)
-    head = alone.head
+    alone = model.formula_alone
+    head = alone.value_head
     values = head.slope * alone.expansion(support[is_known], may_compile=False)[:, 0] + head.shift
     numbers = _coefficients(design[is_known], head.centre + head.scale * values)
     if numbers is None:

@@ -21,6 +21,7 @@ from kernevo.tables.labelled import Dataset
 #: A hold-out is worth a warning if it is so many times too large or too small, and off by this share of the rows.
 _UNEVEN_RATIO = 2.0
 _UNEVEN_SHARE = 0.1
+_CLASS_PARAMETERS = ("class_weight", "pos_label")
 
 
 def audited(data: Dataset, settings: dict[str, Any]) -> Dataset:
@@ -85,13 +86,9 @@ def fitted_on(data: Dataset, settings: dict[str, Any]) -> Evolved:
 
 
 def estimator_for(data: Dataset, settings: dict[str, Any]) -> Evolved:
-    settings = dict(settings)
+    """An unfitted estimator for the data's task, with those of the `settings` that it takes."""
     if data.is_classification:
-        settings = {name: value for name, value in settings.items() if name not in loss_arguments.PARAMETERS}
-    else:
-        for name in ("class_weight", "pos_label"):
-            if settings.pop(name, None) is not None:
-                raise InputError(
-                    "--positive and --class-weight are for classes, and the task is regression. See --task."
-                )
-    return EvolvedSVC(**settings) if data.is_classification else EvolvedSVR(**settings)
+        return EvolvedSVC(**{name: value for name, value in settings.items() if name not in loss_arguments.PARAMETERS})
+    if any(settings.get(name) is not None for name in _CLASS_PARAMETERS):
+        raise InputError("--positive and --class-weight are for classes, and the task is regression. See --task.")
+    return EvolvedSVR(**{name: value for name, value in settings.items() if name not in _CLASS_PARAMETERS})

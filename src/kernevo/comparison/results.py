@@ -18,8 +18,6 @@ from kernevo.report.lift import DECILES, decile_totals
 from kernevo.report.scores import LOSSES, TITLES, Outcome, score_text
 from kernevo.report.significance import NEGLIGIBLE_SPREAD, PairedTest, corrected_t_test, holm, mcnemar, one_split_test
 
-__all__ = ["Comparison", "Entry"]
-
 #: The table of scores has room for these, beside the metric that ranks the methods.
 _TABULATED_METRICS = ("accuracy", "g_mean", "roc_auc", "log_loss", "total_ratio", "share_below", "rmse", "mae", "r2")
 _SMALLEST_PRINTED_P = 0.001
@@ -255,9 +253,8 @@ class Comparison:
             estimates.append(charts.Estimate(name, score, low, high, is_highlighted=name not in self.baselines))
         chart = charts.intervals(estimates, self.metric)
         kernels = {name: entries[0].kernel for name, entries in self.entries.items() if entries[0].kernel is not None}
-        rendered("comparison.html", comparison=self, chart=chart, kernels=kernels, typeset_terms=typeset_terms).save(
-            path
-        )
+        page = rendered("comparison.html", comparison=self, chart=chart, kernels=kernels, typeset_terms=typeset_terms)
+        page.save(path)
 
     @property
     def _first_entry(self) -> Entry:

@@ -1,5 +1,6 @@
 """A user's X, y, weights, groups and folds, as a `Dataset`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernevo.errors import InputError, counted, listed, notify, warn
+from kernevo.kernels import Kernel
 from kernevo.tables.columns.column import Hints
 from kernevo.tables.columns.given_labels import groups_of, labels_of, row_weights
 from kernevo.tables.columns.inference import infer_table
@@ -14,7 +16,7 @@ from kernevo.tables.columns.targets import is_missing
 from kernevo.tables.labelled import Dataset, mixes_text_and_numbers
 
 #: Rows with times get so many folds where the fit has no count of its own.
-FORWARD_FOLDS = 3
+_FORWARD_FOLDS = 3
 
 
 def read_arguments(X: Any, y: Any, sample_weight: Any, groups: Any, hints: Hints, task: str) -> Dataset:
@@ -41,7 +43,19 @@ def key_labels(series_column: Any) -> tuple[Any, ...]:
     return tuple(series_column) if isinstance(series_column, list | tuple) else (series_column,)
 
 
-def trainable(dataset: Dataset, cv: Any = None, usual_folds: int | None = FORWARD_FOLDS, X: Any = None) -> Dataset:
+def seed_formulas(seed_kernels: Sequence[Kernel | str] | Kernel | None) -> Sequence[Kernel | str]:
+    """The parameter `seed_kernels` as a sequence, whether it holds one formula, several or none."""
+    if isinstance(seed_kernels, str | Kernel):
+        return [seed_kernels]
+    return seed_kernels or ()
+
+
+def has_own_splits(cv: Any) -> bool:
+    """Whether `cv` is a splitter or index pairs, and not just a number of folds."""
+    return not isinstance(cv, Integral | None)
+
+
+def trainable(dataset: Dataset, cv: Any = None, usual_folds: int | None = _FORWARD_FOLDS, X: Any = None) -> Dataset:
     """The rows that have a target, an input and a weight above zero, with their folds.
 
     A splitter is shown all the rows, as `X` if that is given, so that its row numbers mean what the user meant.
@@ -60,12 +74,12 @@ def trainable(dataset: Dataset, cv: Any = None, usual_folds: int | None = FORWAR
         has_target &= ~is_empty
     y = _without_gaps(dataset.y, has_target)
     dataset = replace(dataset, y=y, weight=weight)
-    runs_forward = dataset.splitting.times is not None and isinstance(cv, Integral | None)
+    runs_forward = dataset.splitting.times is not None and not has_own_splits(cv)
     if runs_forward and not has_target.all():  # rows that are yet to be forecast must not take a fold
         return trainable(dataset[np.flatnonzero(has_target)], cv, usual_folds)
     has_many_series = bool(dataset.table.schema.series)
     if has_many_series:
-        usual_folds = usual_folds and FORWARD_FOLDS
+        usual_folds = usual_folds and _FORWARD_FOLDS
     splitting = dataset.splitting.with_cv(cv, dataset.table.data if X is None else X, y, usual_folds, has_many_series)
     dataset = replace(dataset, splitting=splitting)
     is_kept = has_target & (weight > 0)

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from kernevo.errors import notify
+from kernevo.estimators.arguments import has_own_splits, seed_formulas
 from kernevo.estimators.screening import screened
-from kernevo.kernels import Kernel, as_kernel
+from kernevo.kernels import as_kernel
 from kernevo.tables.checks.repeats import copy_sets, count_copies
 from kernevo.tables.checks.series import with_series
 from kernevo.tables.checks.splitting import with_splitting_recognised
@@ -19,18 +19,12 @@ from kernevo.tables.labelled import Dataset
 MANY_COPIES = 0.2  # of the rows
 
 
-def has_own_splits(cv: Any) -> bool:
-    """Whether `cv` is a splitter or index pairs, and no mere count."""
-    return not isinstance(cv, Integral | None)
-
-
 def with_roles(dataset: Dataset, settings: Mapping[str, Any], may_be_in_time: bool) -> Dataset:
     """With the times, series or groups that its rows show, unless an estimator's `settings` say how to split them.
 
     A column that one of their formulas names keeps its role, as if its type had been given.
     """
-    seeds = settings.get("seed_kernels") or ()
-    formulas = [settings.get("kernel"), *([seeds] if isinstance(seeds, str | Kernel) else seeds)]
+    formulas = [settings.get("kernel"), *seed_formulas(settings.get("seed_kernels"))]
     spaces = [space for formula in formulas if formula is not None for space in as_kernel(formula).spaces]
     schema = dataset.table.schema
     index = Names(column.name for column in schema.used)

@@ -3,7 +3,7 @@
 import copy
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -11,39 +11,36 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from kernevo.errors import InputError, listed, notify, warn
-from kernevo.estimators.arguments import key_labels, read_arguments, trainable
-from kernevo.estimators.audit import audit, has_own_splits, with_roles
+from kernevo.estimators.arguments import has_own_splits, key_labels, read_arguments, trainable
+from kernevo.estimators.audit import audit, with_roles
 from kernevo.estimators.loss_arguments import check_targets, for_refit, loss_settings, weighted_for
 from kernevo.estimators.parameters import SearchParameters, as_strategy, seed_of
 from kernevo.estimators.screening import screened
 from kernevo.fitting import embed, pipeline
+from kernevo.fitting.assemble import assemble
 from kernevo.fitting.configuration import Configuration, Context
 from kernevo.fitting.conformalize import conformalize, for_refit_on
 from kernevo.fitting.loss import choose_loss, under_loss
 from kernevo.fitting.pacing import rows_to_keep
 from kernevo.fitting.prepare import prepare
 from kernevo.fitting.series import Scaled
-from kernevo.fitting.series_record import series_of
 from kernevo.fitting.summarise import with_summaries, with_terms
 from kernevo.kernels import Kernel
 from kernevo.kernels.string_inputs import embedded_columns
-from kernevo.model.conformal import ClassSets, Intervals
 from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead
 from kernevo.model.losses import Loss
-from kernevo.model.summaries import Origin
 from kernevo.native.buffers import keeping_blocks
 from kernevo.output.file_kinds import REPORT
 from kernevo.output.files import PathLike, check_writable
 from kernevo.runtime.machine import memory_bytes, serial_blas, thread_count
-from kernevo.search.candidates import best_of_each_size, finite_or_none
+from kernevo.search.candidates import best_of_each_size
 from kernevo.search.checkpoint import Checkpoint
 from kernevo.search.connection import Connection, client_address, connected
 from kernevo.search.executors import Cluster, Threads
 from kernevo.search.progress import Progress, shown
 from kernevo.search.warm_up import compile_search
 from kernevo.serving.facade import ModelMethods
-from kernevo.strings.rdkit_check import probe_sums, rdkit_version
 from kernevo.svm.data import TrainingData
 from kernevo.tables.columns.column import Hints
 from kernevo.tables.columns.frames import collected
@@ -53,7 +50,6 @@ from kernevo.tables.columns.schema import Table
 from kernevo.tables.encoding.blocks import text_encoder_of
 from kernevo.tables.encoding.encoder import Encoder, is_wide
 from kernevo.tables.labelled import Dataset
-from kernevo.version import __version__
 
 if TYPE_CHECKING:
     from kernevo.report.generations import GenerationTable
@@ -160,7 +156,7 @@ class Evolved(ModelMethods, SearchParameters):
                 run, calibration_rows = pipeline.run(data, configuration, context)
             conformal = conformalize(run, calibration_rows, scaled.rows)
             settings = self._stated_settings(run.configuration, dataset.splitting)
-            self._keep(run, scaled, given, encoder, settings, conformal)
+            self._keep(run, assemble(run, scaled, given, encoder, settings, conformal), scaled.rows)
         self._rows = _Rows(dataset, encoder, dataset.splitting.ties_rows_together)
         self.best_score_ = run.winners.score
         self.history_ = [candidate.as_row() for candidate in run.history]
@@ -216,7 +212,8 @@ class Evolved(ModelMethods, SearchParameters):
                 names = embedded_columns(self.model_.spaces)
                 data = embed.embedded(data, names, text_encoder, replace(context, deadline=None))
                 encoder = replace(encoder, text_encoder=text_encoder)
-            self._keep(pipeline.rerun(earlier, data, context, may_split), scaled, given, encoder, settings, conformal)
+            run = pipeline.rerun(earlier, data, context, may_split)
+            self._keep(run, assemble(run, scaled, given, encoder, settings, conformal), scaled.rows)
         if isinstance(head, ClassHead) and isinstance(earlier.head, ClassHead):
             has_users_threshold = head.threshold != earlier.head.threshold
             if has_users_threshold:
@@ -295,43 +292,8 @@ class Evolved(ModelMethods, SearchParameters):
         executor = Threads(threads) if connection is None else Cluster(connection, threads)
         return Context(seed, deadline, threads, memory, executor, progress)
 
-    def _keep(
-        self,
-        run: pipeline.Run,
-        scaled: Scaled,
-        given: Dataset,
-        encoder: Encoder,
-        settings: Mapping[str, Any],
-        conformal: ClassSets | Intervals | None,
-    ) -> None:
-        """Sets the fitted attributes that `fit` and `refit` both change."""
-        dataset = scaled.rows
-        origin = Origin(
-            kernel=run.winners.best.kernel,
-            C=run.expansion.members[0].C,
-            method=settings["method"],
-            scoring=run.configuration.scoring.name,
-            search_score=finite_or_none(run.winners.score),
-            rows=len(dataset),
-            evaluations=len(run.history),
-            seed=run.seed,
-            version=__version__,
-            target=dataset.target,
-            settings=settings,
-            time_column=run.configuration.time_column,
-            blend_score=run.winners.blend_score,
-            has_signal=run.winners.has_signal,
-            trust=run.winners.trust,
-            naming=run.winners.naming,
-            law=run.winners.law.as_equation() if run.winners.law else None,
-        )
-        if maps := run.expansion.molecule_maps:
-            origin = replace(origin, rdkit=rdkit_version(), rdkit_probes=probe_sums(maps))
-        if not embedded_columns(run.expansion.spaces_beside(origin.kernel)):
-            encoder = replace(encoder, text_encoder=None)
-        model = Model(dataset.table.schema, encoder, run.expansion, run.head, origin, conformal=conformal)
-        series = series_of(scaled, given, encoder, run.scales)
-        model = replace(model, access=dataset.table.access, formula_head=run.formula_head, series=series)
+    def _keep(self, run: pipeline.Run, model: Model, dataset: Dataset) -> None:
+        """Summarises the model on its training rows, and sets the attributes that `fit` and `refit` both change."""
         self.model_ = with_terms(with_summaries(model, dataset, self.keep_outliers), dataset, thread_count(self.n_jobs))
         self.run_ = run
         self.interrupted_ = run.interrupted
@@ -369,12 +331,15 @@ class Evolved(ModelMethods, SearchParameters):
         notes: tuple[str, ...] = (),
     ) -> "Report":
         """As `report`, with what the command line adds. It is not public."""
-        from kernevo.estimators.reporting import Fitted, report_on
+        from kernevo.estimators.reporting import report_on
+        from kernevo.report.page import PageSources
 
         if path is not None:
             check_writable(path, REPORT)
-        fitted = Fitted(self.model_, self.run_, self._rows.training, self.n_jobs)
-        report = report_on(fitted, test, self._tuned_rbf, generations, notes)
+        sources = PageSources(
+            self.model_, self.run_.history, self._rows.training, test, generations, notes, self.n_jobs
+        )
+        report = report_on(sources, self.run_.configuration.scoring, self._tuned_rbf)
         if path is not None:
             report.save(path)
         return report
@@ -392,7 +357,7 @@ class Evolved(ModelMethods, SearchParameters):
         from kernevo.report.generations import by_generation
 
         check_is_fitted(self)
-        return [generation.as_dict() for generation in by_generation(self.run_.history)]
+        return [asdict(generation) for generation in by_generation(self.run_.history)]
 
     def generation_table(self, X_test: Any, y_test: Any) -> "GenerationTable":
         """The second paper's table of training, validation and test scores. It fits every candidate once more.

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import sparse
 
-from kernevo.data.features import Features, Rows, is_sparse
+from kernevo.data.features import Features, Rows, dense, is_sparse
 from kernevo.errors import InputError
 from kernevo.estimators.checks import check_positive
 from kernevo.kernels import Kernel, as_kernel
@@ -82,9 +81,8 @@ def _variance(rows: Rows, weight: np.ndarray) -> float:
 
 def called_gram(kernel: Callable[[Any, Any], Any], A: Any, B: Any) -> np.ndarray:
     """What a kernel function gives between raw rows, checked."""
-    gram = kernel(A, B)
-    gram = np.asarray(gram.toarray() if sparse.issparse(gram) else gram, dtype=float)
-    wanted = (row_count(A), row_count(B))
+    gram = np.asarray(dense(kernel(A, B)), dtype=float)
+    wanted = (_row_count(A), _row_count(B))
     if gram.shape != wanted:
         raise InputError(
             f"The kernel function must return a value for each pair of rows, in shape {wanted}, not {gram.shape}."
@@ -98,8 +96,8 @@ def square_gram(X: Any) -> np.ndarray:
     """A precomputed training matrix, dense."""
     if X.shape[0] != X.shape[1]:
         raise InputError(f"Precomputed matrix must be a square matrix. Input is a {X.shape[0]}x{X.shape[1]} matrix.")
-    return np.asarray(X.toarray() if sparse.issparse(X) else X)
+    return np.asarray(dense(X))
 
 
-def row_count(X: Any) -> int:
+def _row_count(X: Any) -> int:
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)

@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 from kernevo.data.features import Features
 from kernevo.data.splits import Splitting
 from kernevo.errors import InputError, listed, notify, quoted, warn
+from kernevo.estimators.arguments import seed_formulas
 from kernevo.estimators.checks import check_positive
 from kernevo.estimators.heads import uncalibrated_head
 from kernevo.estimators.loss_arguments import loss_request, loss_settings
@@ -116,15 +117,9 @@ class SearchParameters(BaseEstimator):
         return self.kernel is None and as_strategy(self.method).finds_structure
 
     @property
-    def _seed_formulas(self) -> Sequence[Kernel | str]:
-        if isinstance(self.seed_kernels, str | Kernel):
-            return [self.seed_kernels]
-        return self.seed_kernels or ()
-
-    @property
     def _given_spaces(self) -> list[Input]:
         """The inputs of `kernel`, or else of the seeds."""
-        formulas = self._seed_formulas if self.kernel is None else [self.kernel]
+        formulas = seed_formulas(self.seed_kernels) if self.kernel is None else [self.kernel]
         return [space for formula in formulas for space in as_kernel(formula).spaces]
 
     @property
@@ -183,7 +178,7 @@ class SearchParameters(BaseEstimator):
         """Each formula's columns are looked up in `features`, so that a bad one is refused before any search."""
         strategy = as_strategy(self.method)
         C = None if self.C is None else float(self.C)
-        seeds = self._seed_formulas
+        seeds = seed_formulas(self.seed_kernels)
         if self.kernel is not None:
             strategy = Given(strategy, kernel_on(_recipe(self.kernel), features), C, bool(self.tune_kernel))
         if self.kernel is not None and seeds:

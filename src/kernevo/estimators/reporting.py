@@ -1,17 +1,16 @@
 """A fitted estimator's report. All that it shows is worked out after the search, and steers nothing."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from kernevo.errors import recorded_warnings
 from kernevo.estimators.baselines import baseline_outcome, can_forecast, obstacle_to_boosting, seasonal_naive_outcome
-from kernevo.fitting.pipeline import Run
 from kernevo.model.fitted import Model
 from kernevo.model.losses import Deviance, SquaredError
-from kernevo.report.generations import GenerationTable
 from kernevo.report.page import NAIVE_NAME, PageSources, Report, model_page
 from kernevo.report.scores import Outcome
 from kernevo.report.verdict import Baseline
+from kernevo.search.scoring import Scoring
 from kernevo.tables.columns.targets import is_missing
 from kernevo.tables.labelled import Dataset
 
@@ -24,49 +23,32 @@ _BOOSTING_ON_TWEEDIE = "It has Poisson's deviance, which is the nearest that it 
 _BOOSTING_ON_SERIES = "It cannot carry a trend past the training rows."
 
 
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    """What a report needs of an estimator."""
-
-    model: Model
-    run: Run
-    training: Dataset | None
-    n_jobs: int | None
-
-
-def report_on(
-    fitted: Fitted,
-    test: Dataset | None,
-    fit_tuned_rbf: Callable[[Dataset], Model],
-    generations: GenerationTable | None,
-    notes: tuple[str, ...],
-) -> Report:
-    """The page. With `test` rows it scores the model and its baselines on them."""
-    own = None
-    baselines: list[Baseline] = []
-    if test is not None:
-        own = Outcome.of(fitted.model, test.table, test.y, test.weight, fitted.n_jobs)
+def report_on(sources: PageSources, scoring: Scoring, fit_tuned_rbf: Callable[[Dataset], Model]) -> Report:
+    """Makes the page. If there are test rows, it first scores the model and its baselines on them."""
+    if (test := sources.test) is not None:
+        own = Outcome.of(sources.model, test.table, test.y, test.weight, sources.n_jobs)
         test = test[~is_missing(test.y)]
         own = replace(own, groups=test.splitting.groups)
-        if fitted.training is None:
-            notes += (_NO_BASELINES,)
-        else:
-            baselines, boosting_notes = _baselines(fitted, fitted.training, test, own, fit_tuned_rbf)
+        baselines: list[Baseline] = []
+        notes: tuple[str, ...] = (_NO_BASELINES,)
+        if sources.training is not None:
+            baselines, notes = _baselines(sources, scoring, sources.training, test, own, fit_tuned_rbf)
             baselines = [replace(each, outcome=replace(each.outcome, groups=own.groups)) for each in baselines]
-            notes += boosting_notes
-    evidence = PageSources(
-        fitted.model, fitted.run.history, fitted.training, test, own, baselines, generations, notes, fitted.n_jobs
-    )
-    with recorded_warnings():  # scoring the test rows has said what is unfamiliar in them
-        return model_page(evidence)
+        sources = replace(sources, test=test, own=own, baselines=baselines, notes=sources.notes + notes)
+    with recorded_warnings():  # scoring the test rows has already warned of what is unfamiliar in them
+        return model_page(sources)
 
 
 def _baselines(
-    fitted: Fitted, training: Dataset, test: Dataset, own: Outcome, fit_tuned_rbf: Callable[[Dataset], Model]
+    sources: PageSources,
+    scoring: Scoring,
+    training: Dataset,
+    test: Dataset,
+    own: Outcome,
+    fit_tuned_rbf: Callable[[Dataset], Model],
 ) -> tuple[list[Baseline], tuple[str, ...]]:
     """The baselines, the strongest kinds first, and what a reader should know of gradient boosting."""
-    scoring = fitted.run.configuration.scoring
-    has_strings = bool(fitted.model.schema.strings)
+    has_strings = bool(sources.model.schema.strings)
     forecasts = []
     if can_forecast(training, test):
         naive = seasonal_naive_outcome(training, test, own)
@@ -93,8 +75,8 @@ def _baselines(
                 notes += (_BOOSTING_ON_STRINGS,)
             if forecasts:
                 notes += (_BOOSTING_ON_SERIES,)
-        if is_plain and (fitted.model.encoder.width or not has_strings):
-            tuned = Outcome.of(fit_tuned_rbf(training), test.table, test.y, own.weight, fitted.n_jobs)
+        if is_plain and (sources.model.encoder.width or not has_strings):
+            tuned = Outcome.of(fit_tuned_rbf(training), test.table, test.y, own.weight, sources.n_jobs)
             if has_strings:
                 baselines.append(Baseline("Tuned RBF (no strings)", "a tuned RBF SVM on the other columns", tuned))
             else:

@@ -89,10 +89,10 @@ def _with_fences(dataset: Dataset, messages: dict[str, str]) -> Dataset:
     table = dataset.table
     numbers = table.data if is_wide(table) else table.numbers()
     names = table.schema.numeric
-    dates = {column.name for column in table.schema.used if column.type == "date"}
     fences: dict[int, Fence] = {}
     for place, values in columns_with_gaps(numbers):
-        fence = fence_of(values, COLUMN_RATIO, is_date=names[place] in dates)
+        is_date = names[place] in table.schema.dates
+        fence = fence_of(values, COLUMN_RATIO, is_date=is_date)
         if fence and dataset.time_column and place == dataset.time_column.place:
             fence = _open_to_later_times(fence)
         if fence is None or place == table.schema.exposure_place:
@@ -108,7 +108,7 @@ def _with_fences(dataset: Dataset, messages: dict[str, str]) -> Dataset:
         fences[place] = fence
         if len(fences) <= _NAMED_COLUMNS:
             messages[f"column {place}"] = (
-                f"Column {quoted(names[place])} has {_described(dataset, column, is_outlier, names[place] in dates)}. "
+                f"Column {quoted(names[place])} has {_described(dataset, column, is_outlier, is_date)}. "
                 f"{counted(int(is_outlier.sum()), 'such cell')} taken as missing. {_TO_KEEP}"
             )
     if others := [names[place] for place in list(fences)[_NAMED_COLUMNS:]]:

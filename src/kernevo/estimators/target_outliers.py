@@ -109,11 +109,10 @@ def _are_explained(dataset: Dataset, is_flagged: np.ndarray) -> bool:
     cells = np.column_stack([cells_of(table), *_calendar_days(dataset, is_flagged)])
     is_telling = stand_apart(dataset, is_flagged, dataset.numeric_targets(), cells)
     is_telling &= np.isfinite(cells[is_flagged]).all(axis=0)
-    dates = {column.name for column in table.schema.used if column.type == "date"}
     for place in np.flatnonzero(is_telling[: len(table.schema.numeric)]):
         values = cells[:, place]
         counts_off = (values[1:] >= values[:-1]).all() and not (values[np.isfinite(values)] % 1).any()
-        if table.schema.numeric[place] in dates or (counts_off and len(np.unique(values)) >= FEWEST_ROWS):
+        if table.schema.numeric[place] in table.schema.dates or (counts_off and len(np.unique(values)) >= FEWEST_ROWS):
             is_telling[place] = False
     telling = cells[:, is_telling]
     is_alike = (telling >= telling[is_flagged].min(axis=0)) & (telling <= telling[is_flagged].max(axis=0))

@@ -67,9 +67,8 @@ class Curves:
         above = below.copy()
         # A scan by doubling (Hillis and Steele, 1986), in which no exponential can overflow.
         for step in 2 ** np.arange(max(sizes).bit_length()):
-            decays = (np.exp(-rate * np.abs(joined[step:] - joined[:-step])) * (owners[step:] == owners[:-step]))[
-                :, None
-            ]
+            is_same_column = owners[step:] == owners[:-step]
+            decays = (np.exp(-rate * np.abs(joined[step:] - joined[:-step])) * is_same_column)[:, None]
             below[step:] += decays * below[:-step]
             above[:-step] += decays * above[step:]
         return cls(rate, joined, np.r_[0, np.cumsum(sizes)], owners + 1j * joined, below, above)

@@ -1,10 +1,9 @@
 """Class labels in a model file. JSON holds text, numbers and booleans; other kinds go as text beside their type."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from typing import Generic, TypeAlias, TypeVar, cast
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,16 +13,13 @@ from kernevo.model.archive import require
 #: A label that JSON can hold. A boolean is an int.
 JsonLabel: TypeAlias = str | int | float
 
-_Label = TypeVar("_Label")
 
+class _Codec(NamedTuple):
+    """Turns labels of one type into text and back."""
 
-@dataclass(frozen=True)
-class _Codec(Generic[_Label]):
-    """The way to text and back, for one type of label."""
-
-    label_type: type[_Label]
-    to_text: Callable[[_Label], str]
-    from_text: Callable[[str], _Label]
+    label_type: type
+    to_text: Callable[[Any], str]
+    from_text: Callable[[Any], object]
 
 
 _MICROSECOND = timedelta(microseconds=1)
@@ -63,4 +59,4 @@ def restored_labels(labels: list[JsonLabel], type_name: str | None) -> np.ndarra
         return np.array(labels, np.int64).astype(type_name)
     require(type_name in _CODECS, "the type of the classes is unknown")
     codec = _CODECS[type_name]
-    return np.array([codec.from_text(cast(str, label)) for label in labels], dtype=object)
+    return np.array([codec.from_text(label) for label in labels], dtype=object)

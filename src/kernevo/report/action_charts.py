@@ -4,7 +4,14 @@ import numpy as np
 
 from kernevo.report.axis_spans import score_limits
 from kernevo.report.cutoffs import confidences
-from kernevo.report.labels import LONGEST_CLASS_LABEL, label_amounts, label_percentages, legend, shortened
+from kernevo.report.labels import (
+    LONGEST_CLASS_LABEL,
+    label_amounts,
+    label_both_in_percent,
+    label_percentages,
+    legend,
+    shortened,
+)
 from kernevo.report.lift import gains_curve
 from kernevo.report.plotting import Axes, MaxNLocator
 from kernevo.report.scores import Outcome
@@ -26,8 +33,7 @@ def gains(axes: Axes, outcome: Outcome, label: object) -> None:
     legend(axes, ["this model", "a perfect one", "chance"], loc="lower right")
     axes.set(xlabel="share of rows acted on, the likeliest first", xlim=_WHOLE_RANGE, ylim=_WHOLE_RANGE)
     axes.set(ylabel=f"share of “{shortened(label, LONGEST_CLASS_LABEL)}” cases reached")
-    label_percentages(axes.xaxis)
-    label_percentages(axes.yaxis)
+    label_both_in_percent(axes)
 
 
 @chart
@@ -42,8 +48,7 @@ def accuracy_by_confidence(axes: Axes, outcome: Outcome) -> None:
     axes.plot(decided[ends] / decided[-1], accuracies, "o-", markevery=[-1], markersize=4, linewidth=2)
     axes.set(xlabel="share of rows decided, the most confident first", ylabel="accuracy on those rows")
     axes.set(xlim=_WHOLE_RANGE, ylim=score_limits(*axes.get_ylim(), "accuracy"))
-    label_percentages(axes.xaxis)
-    label_percentages(axes.yaxis)
+    label_both_in_percent(axes)
 
 
 @chart

@@ -85,7 +85,7 @@ class Budgeting:
     chart: Markup
 
 
-def budgeting(model: Model, own: Outcome) -> Budgeting | None:
+def _budgeting(model: Model, own: Outcome) -> Budgeting | None:
     """None unless the model has a log link, and some held-out target is above 0."""
     if not model.value_head.has_log_link or not own.weight @ own.truth > 0:
         return None
@@ -140,5 +140,5 @@ def planning(model: Model, table: Table, own: Outcome) -> Planning:
         mean_target=float(np.average(own.truth, weights=own.weight)),
         chart=action_charts.errors(own, target_name(model.origin.target)),
         intervals=[coverage for coverage in intervals if math.isfinite(coverage.size)],
-        totals=budgeting(model, own),
+        totals=_budgeting(model, own),
     )

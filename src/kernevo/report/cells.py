@@ -8,7 +8,6 @@ import numpy as np
 from kernevo.data.features import is_sparse
 from kernevo.tables.columns.schema import Table
 from kernevo.tables.columns.text import Text
-from kernevo.tables.encoding.levels import FEWEST_ROWS_TO_SHOW
 
 
 def with_values(table: Table, place: int, values: Sequence[float | str] | np.ndarray) -> Table:
@@ -33,9 +32,3 @@ def numbers_at(table: Table, place: int) -> np.ndarray:
     if table.schema.columns:
         return table.column(table.schema.names[place])
     return replace(table, data=table.data[:, [place]]).numbers().ravel()
-
-
-def commonest_levels(text: Text, most: int) -> list[str]:
-    counts = text.counts()
-    commonest = np.argsort(-counts, kind="stable")[:most]
-    return [text.values[code] for code in commonest if counts[code] >= FEWEST_ROWS_TO_SHOW]

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernevo.report.axis_spans import score_limits
-from kernevo.report.fitness import Fitness
+from kernevo.report.fitness import FitnessDisplay
 from kernevo.report.generations import Generation
 from kernevo.report.labels import LONGEST_AXIS_LABEL, label_amounts, label_percentages, legend, shortened
-from kernevo.report.plotting import Axes, MaxNLocator
+from kernevo.report.plotting import Axes, Axis, MaxNLocator
 from kernevo.report.scores import FULL_TITLES, LOSSES, TITLES, score_text
 from kernevo.report.svg import BLUE, GREY, ORANGE, chart
 
@@ -42,10 +42,14 @@ def intervals(axes: Axes, estimates: Sequence[Estimate], metric: str, target: st
     axes.margins(x=0.12)
     axes.set(xlim=score_limits(*axes.get_xlim(), metric))
     axes.xaxis.set_major_locator(MaxNLocator(nbins=5, steps=[1, 2, 5, 10]))
+    _label_scores(axes.xaxis, metric)
+
+
+def _label_scores(axis: Axis, metric: str) -> None:
     if metric == "accuracy":
-        label_percentages(axes.xaxis)
+        label_percentages(axis)
     else:
-        label_amounts(axes.xaxis)
+        label_amounts(axis)
 
 
 def _score_title(metric: str, target: str | None) -> str:
@@ -61,7 +65,7 @@ def progress(axes: Axes, generations: Sequence[Generation], metric: str) -> None
     """Fitness by generation. One whose candidates were all rejected leaves a gap."""
     numbers = [row.generation for row in generations]
     marker = "o" if len(generations) <= _MOST_MARKED_GENERATIONS else None
-    fitness = Fitness(metric)
+    fitness = FitnessDisplay(metric)
 
     def plot(scores: list[float | None], colour: str) -> None:
         shown = [np.nan if score is None else fitness.shown(score) for score in scores]
@@ -79,20 +83,17 @@ def progress(axes: Axes, generations: Sequence[Generation], metric: str) -> None
 @chart
 def sizes(axes: Axes, score_by_size: Mapping[int, float], metric: str) -> None:
     """The best fitness against the number of base kernels."""
-    fitness = Fitness(metric)
+    fitness = FitnessDisplay(metric)
     axes.plot(list(score_by_size), [fitness.shown(score) for score in score_by_size.values()], "o-")
     _tick_whole_numbers(axes)
     axes.set(xlabel="base kernels in the formula")
     _label_fitness(axes, fitness)
 
 
-def _label_fitness(axes: Axes, fitness: Fitness) -> None:
+def _label_fitness(axes: Axes, fitness: FitnessDisplay) -> None:
     axes.set(ylabel=f"{shortened(fitness.title, LONGEST_AXIS_LABEL)}\n({fitness.direction})")
     axes.set(ylim=score_limits(*axes.get_ylim(), fitness.metric))
-    if fitness.metric == "accuracy":
-        label_percentages(axes.yaxis)
-    else:
-        label_amounts(axes.yaxis)
+    _label_scores(axes.yaxis, fitness.metric)
 
 
 @chart

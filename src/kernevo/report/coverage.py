@@ -31,24 +31,22 @@ class Coverage:
 def interval_coverage(model: Model, table: Table, own: Outcome, promised: float) -> Coverage:
     low, high = predict_interval(model, table, promised).T
     holds = (low <= own.truth) & (own.truth <= high)
-    return _coverage(promised, holds, own.weight, weighted_median(high - low, own.weight))
+    return _coverage(promised, holds, own, weighted_median(high - low, own.weight))
 
 
 def set_coverage(model: Model, table: Table, own: Outcome, promised: float) -> Coverage:
     sets = predict_set(model, table, promised)
     with_unseen_class = np.c_[sets, np.zeros(own.n_rows, bool)]
     holds = with_unseen_class[np.arange(own.n_rows), own.truth]
-    return _coverage(promised, holds, own.weight, float(np.average(sets.sum(axis=1), weights=own.weight)))
+    return _coverage(promised, holds, own, float(np.average(sets.sum(axis=1), weights=own.weight)))
 
 
-def _coverage(promised: float, holds: np.ndarray, weight: np.ndarray, size: float) -> Coverage:
-    held = float(np.average(holds, weights=weight))
-    effective_rows = round(weight.sum() ** 2 / np.square(weight).sum())
+def _coverage(promised: float, holds: np.ndarray, own: Outcome, size: float) -> Coverage:
+    held = float(np.average(holds, weights=own.weight))
+    effective_rows = round(own.effective_rows)
     p = stats.binom.cdf(round(held * effective_rows), effective_rows, promised)
     return Coverage(promised, held, size, falls_short=bool(p < ALPHA / 2))
 
 
 def weighted_median(values: np.ndarray, weight: np.ndarray) -> float:
-    order = np.argsort(values)
-    reached = np.cumsum(weight[order])
-    return float(values[order][np.searchsorted(reached, reached[-1] / 2)])
+    return float(np.quantile(values, 0.5, weights=weight, method="inverted_cdf"))

@@ -40,16 +40,12 @@ class Cutoff:
 
     @property
     def cost_ratio(self) -> float:
-        return cost_ratio(self.threshold)
+        """The cost of a miss, in false alarms, at which this cut-off has the least expected cost."""
+        return (1 - self.threshold) / self.threshold if self.threshold > 0 else math.inf
 
     def cost(self, ratio: float) -> float:
         """In false alarms, if a miss costs `ratio` of them."""
         return ratio * self.missed + self.false_alarms
-
-
-def cost_ratio(threshold: float) -> float:
-    """The cost of a miss, in false alarms, at which this cut-off on a true probability has the least expected cost."""
-    return (1 - threshold) / threshold if threshold > 0 else math.inf
 
 
 def cutoff_at(outcome: Outcome, threshold: float) -> Cutoff:

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from sklearn import metrics
 
-from kernevo.report.labels import label_amounts, label_percentages, legend, shortened
+from kernevo.report.labels import label_amounts, label_both_in_percent, legend, shortened
 from kernevo.report.plotting import Axes, MaxNLocator
 from kernevo.report.scores import Outcome
 from kernevo.report.svg import BLUE, GREY, ORANGE, chart
@@ -32,7 +32,7 @@ def roc(axes: Axes, outcome: Outcome, labels: Labels) -> None:
     legend(axes, labels.values(), loc="lower right")
     _plot_diagonal(axes)
     axes.set(xlabel="share of other rows flagged (false positive rate)", ylabel="share of cases caught (recall)")
-    _label_both_in_percent(axes)
+    label_both_in_percent(axes)
 
 
 @chart
@@ -50,7 +50,7 @@ def precision_recall(axes: Axes, outcome: Outcome, labels: Labels) -> None:
         axes.axhline(outcome.base_rate(code), color=GREY, linestyle=":")
     axes.set(xlabel="share of cases caught (recall)", ylabel="share of flags right (precision)")
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    _label_both_in_percent(axes)
+    label_both_in_percent(axes)
 
 
 @chart
@@ -69,7 +69,7 @@ def calibration(axes: Axes, outcome: Outcome) -> None:
     _plot_diagonal(axes, end=min(1.0, 1.1 * float(np.max(points))))
     axes.plot(*np.transpose(points), "o-", markersize=4)
     axes.set(xlabel="probability that the model stated", ylabel="share of rows where it came true")
-    _label_both_in_percent(axes)
+    label_both_in_percent(axes)
 
 
 @chart
@@ -116,8 +116,3 @@ def _plot_thinned(axes: Axes, x: np.ndarray, y: np.ndarray) -> None:
 
 def _plot_diagonal(axes: Axes, end: float = 1) -> None:
     axes.plot([0, end], [0, end], ":", color=GREY)
-
-
-def _label_both_in_percent(axes: Axes) -> None:
-    label_percentages(axes.xaxis)
-    label_percentages(axes.yaxis)

@@ -8,10 +8,11 @@ from markupsafe import Markup
 
 from kernevo.model.heads import ClassHead
 from kernevo.report import diagnostic_charts
-from kernevo.report.ranking import charted_classes, largest
+from kernevo.report.ranking import largest
 from kernevo.report.scores import Outcome
-from kernevo.svm.calibration import confusion
+from kernevo.svm.confusion import confusion
 
+_MOST_CHARTED_CLASSES = 6  # the templates say "six"
 _MOST_CLASSES_IN_MATRIX = 30  # more would not be legible
 
 
@@ -42,7 +43,8 @@ def classification_section(head: ClassHead, own: Outcome) -> ClassificationSecti
     """Charts a classifier's outcome. A class has curves only if some rows are in it and some are not."""
     n_classes = len(head.classes)
     totals = np.bincount(own.truth, own.weight, n_classes + 1)  # the last is of classes that training never saw
-    codes = [code for code in charted_classes(head, totals[:n_classes]) if 0 < totals[code] < totals.sum()]
+    charted = [head.positive] if n_classes == 2 else sorted(largest(totals[:n_classes], _MOST_CHARTED_CLASSES))
+    codes = [code for code in charted if 0 < totals[code] < totals.sum()]
     curve_charts = {}
     if codes:
         labels = {code: head.classes[code] for code in codes}

@@ -1,16 +1,15 @@
 """The search's fitness as a reader knows it: under its plain name, and a loss without its minus sign."""
 
-import math
 from dataclasses import dataclass
 
+from kernevo.analysis.captions import shown_score
 from kernevo.report.scores import FULL_TITLES, metric_of
 
 _NEGATED = "neg_"
-_SQUARED_ERROR = "neg_mean_squared_error"
 
 
 @dataclass(frozen=True)
-class Fitness:
+class FitnessDisplay:
     """`scorer` is scikit-learn's name for it, or the name of the user's function."""
 
     scorer: str
@@ -32,7 +31,4 @@ class Fitness:
         return "lower is better" if self.is_loss else "higher is better"
 
     def shown(self, score: float) -> float:
-        """A squared error is shown as its root, which is in the target's units."""
-        if self.scorer == _SQUARED_ERROR:
-            return math.sqrt(abs(score))
-        return -score if self.is_loss else score
+        return shown_score(self.scorer, score)

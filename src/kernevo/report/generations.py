@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, TypedDict
 
 import numpy as np
@@ -33,9 +33,6 @@ class Generation:
     best_so_far: float | None
     usage: Mapping[str, int]
 
-    def as_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
 
 def by_generation(history: Sequence[Candidate]) -> list[Generation]:
     """Summarises each generation of a search, the earliest first."""
@@ -62,36 +59,6 @@ def by_generation(history: Sequence[Candidate]) -> list[Generation]:
             )
         )
     return generations
-
-
-@dataclass(frozen=True)
-class MeasureSummary:
-    """The mean and standard deviation of one of `MEASURES` over a generation."""
-
-    name: str
-    mean: float
-    sd: float
-
-    @classmethod
-    def of(cls, name: str, values: np.ndarray) -> "MeasureSummary":
-        sd = float(values.std(ddof=1)) if len(values) > 1 else 0.0
-        return cls(name, float(values.mean()), sd)
-
-
-@dataclass(frozen=True)
-class GenerationRow:
-    """One row of the second paper's table."""
-
-    generation: int
-    candidates: int
-    measures: tuple[MeasureSummary, ...]
-
-    def as_dict(self) -> dict[str, float]:
-        row: dict[str, float] = {"generation": self.generation, "candidates": self.candidates}
-        for measure in self.measures:
-            row[f"{measure.name}_mean"] = measure.mean
-            row[f"{measure.name}_sd"] = measure.sd
-        return row
 
 
 class Analysis(TypedDict):
@@ -121,19 +88,17 @@ class GenerationTable:
     measures: np.ndarray
 
     @property
-    def summaries(self) -> list[GenerationRow]:
-        """`rows`, as records."""
+    def rows(self) -> list[dict[str, Any]]:
+        """For each generation: `generation`, `candidates`, and for each measure keys like `test_mean` and `test_sd`."""
         rows = []
         for generation in np.unique(self.generations):
             measures = self.measures[self.generations == generation]
-            summaries = [MeasureSummary.of(name, values) for name, values in zip(MEASURES, measures.T, strict=True)]
-            rows.append(GenerationRow(int(generation), len(measures), tuple(summaries)))
+            row: dict[str, Any] = {"generation": int(generation), "candidates": len(measures)}
+            for name, values in zip(MEASURES, measures.T, strict=True):
+                row[f"{name}_mean"] = float(values.mean())
+                row[f"{name}_sd"] = float(values.std(ddof=1)) if len(values) > 1 else 0.0
+            rows.append(row)
         return rows
-
-    @property
-    def rows(self) -> list[dict[str, Any]]:
-        """For each generation: `generation`, `candidates`, and for each measure keys like `test_mean` and `test_sd`."""
-        return [row.as_dict() for row in self.summaries]
 
     def analysis(self, measure: str) -> Analysis | None:
         """Tests whether a measure differs between generations, by one-way analysis of variance.

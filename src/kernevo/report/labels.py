@@ -1,12 +1,12 @@
 """The text on a chart: legends, tick labels and dates."""
 
-import calendar
 import math
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from kernevo.analysis.terms.scales import weekday
 from kernevo.data.times import SECONDS_A_DAY
 from kernevo.report.plotting import Axes, Axis, MaxNLocator, PercentFormatter
 
@@ -23,7 +23,7 @@ _LEAST_GROUPED_SPAN = 100  # ticks are then whole numbers
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _MONTH = np.timedelta64(1, "M")
-_WEEKDAY_OF_EPOCH = calendar.THURSDAY
+_DATE_TICKS = 3
 _MOST_FACTOR_TICKS = 6
 _WIDEST_EVEN_FACTORS = 4  # the greatest over the least; beyond it, even steps would crowd at the top of a log scale
 _MONTHS_A_TICK = (1, 2, 3, 6, 12, 24, 60, 120, 240, 600, 1200)
@@ -57,6 +57,11 @@ def label_percentages(axis: Axis) -> None:
     axis.set_major_formatter(PercentFormatter(1, decimals=_decimals(100 * (ticks[1] - ticks[0]))))
 
 
+def label_both_in_percent(axes: Axes) -> None:
+    label_percentages(axes.xaxis)
+    label_percentages(axes.yaxis)
+
+
 def _decimals(step: float) -> int:
     """How many it takes to print the multiples of a round step."""
     return max(0, -math.floor(math.log10(step) + _TICK_ROUNDING))
@@ -84,14 +89,14 @@ def label_factors(axis: Axis) -> None:
     axis.set_ticks(np.log(factors), [f"×{factor:.9g}" for factor in factors])
 
 
-def label_dates(axis: Axis, first: float, last: float, n_ticks: int = 3) -> None:
+def _label_dates(axis: Axis, first: float, last: float) -> None:
     """Labels an axis that is in seconds, at even steps from end to end.
 
     matplotlib's own dates fail as soon as a margin reaches past the years 1 to 9999.
     """
-    ticks = np.linspace(first, last, n_ticks)
+    ticks = np.linspace(first, last, _DATE_TICKS)
     dates_and_times = [text.partition("T") for text in np.datetime_as_string(ticks.astype("M8[s]"))]
-    if last - first > (n_ticks - 1) * SECONDS_A_DAY:
+    if last - first > (_DATE_TICKS - 1) * SECONDS_A_DAY:
         axis.set_ticks(ticks, [date for date, _, _ in dates_and_times])
     elif first >= 0 and last < SECONDS_A_DAY:  # times of day, with no date
         axis.set_ticks(ticks, [time for _, _, time in dates_and_times])
@@ -100,7 +105,7 @@ def label_dates(axis: Axis, first: float, last: float, n_ticks: int = 3) -> None
 
 
 def label_calendar(axis: Axis, first: float, last: float, most_ticks: int = 5) -> None:
-    """Labels an axis that is in seconds at round months or years, or else as `label_dates` does."""
+    """Labels an axis that is in seconds at round months or years, or else as `_label_dates` does."""
     start, end = np.array([first, last]).astype("M8[s]").astype("M8[M]")
     months = np.arange(start, end + _MONTH, _MONTH)
     months = months[months.astype("M8[s]").astype(float) >= first]
@@ -111,12 +116,7 @@ def label_calendar(axis: Axis, first: float, last: float, most_ticks: int = 5) -
             texts = np.datetime_as_string(ticks, unit="M" if step < len(_MONTHS) else "Y")
             axis.set_ticks(ticks.astype("M8[s]").astype(float), texts)
             return
-    label_dates(axis, first, last)
-
-
-def weekday(days: np.ndarray) -> np.ndarray:
-    """From 0 for Monday, of whole days since 1970."""
-    return (days.astype(int) + _WEEKDAY_OF_EPOCH) % len(_WEEKDAYS)
+    _label_dates(axis, first, last)
 
 
 def label_weekdays(axis: Axis, first: float, last: float) -> None:

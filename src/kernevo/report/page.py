@@ -38,8 +38,6 @@ from kernevo.search.candidates import Candidate
 from kernevo.tables.labelled import Dataset
 from kernevo.version import __version__
 
-#: The name of the model's own outcome, among its baselines'.
-OWN = "This model"
 NAIVE_NAME = "Seasonal naive"
 _FRAME_STYLE = "width: 100%; height: 800px; border: 1px solid #e1e6ed; resize: vertical"
 _LIBRARIES = ("numpy", "numba", "scikit-learn", "polars")
@@ -56,11 +54,11 @@ class PageSources:
     history: Sequence[Candidate]
     training: Dataset | None
     test: Dataset | None
+    generation_table: GenerationTable | None
+    notes: tuple[str, ...]
+    n_jobs: int | None
     own: Outcome | None = None
     baselines: Sequence[Baseline] = ()
-    generation_table: GenerationTable | None = None
-    notes: tuple[str, ...] = ()
-    n_jobs: int | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -96,31 +94,28 @@ class Report:
         return f"<kernevo report of {len(self._encoded) / 1000:,.0f} kB: save(path) writes it>"
 
 
-def model_page(evidence: PageSources) -> Report:
-    """The report on one model. A section for which there is no evidence is left out."""
-    model = evidence.model
-    rows = evidence.test if evidence.training is None else evidence.training
+def model_page(sources: PageSources) -> Report:
+    """The report on one model. A section is left out if the sources lack what it needs."""
+    model = sources.model
+    rows = sources.test if sources.training is None else sources.training
     parts = Parts.on(model, rows) if rows is not None and model.origin.has_signal else None
-    naive = next((baseline.outcome for baseline in evidence.baselines if baseline.name == NAIVE_NAME), None)
-    generations = None
-    if evidence.generation_table is not None:
-        generations = sections.generations_section(evidence.generation_table)
+    naive = next((baseline.outcome for baseline in sources.baselines if baseline.name == NAIVE_NAME), None)
     page = rendered(
         "model.html",
         model=model,
         origin=model.origin,
-        notes=evidence.notes,
+        notes=sources.notes,
         equation=equation_section(model),
-        held_out=_held_out(evidence),
+        held_out=_held_out(sources),
         drivers=drivers_section(model),
-        pushes=pushes_section(model, None if evidence.training is None else evidence.training.table),
-        time=time_section(model, parts, evidence.training, evidence.test),
-        series=series_section(model, evidence.training, evidence.test, evidence.own, naive),
+        pushes=pushes_section(model, None if sources.training is None else sources.training.table),
+        time=time_section(model, parts, sources.training, sources.test),
+        series=series_section(model, sources.training, sources.test, sources.own, naive),
         found=terms_section(model, parts, None if rows is None else rows.table),
         terms=typeset_terms(model.origin.kernel),
         legend=legend(model.origin.kernel),
-        search=sections.search_section(evidence.history, model.origin.scoring),
-        generations=generations,
+        search=sections.search_section(sources.history, model.origin.scoring),
+        generations=sources.generation_table and sections.generations_section(sources.generation_table),
         reading=sections.columns_section(model),
     )
     return Report(page.html, model.access)
@@ -136,15 +131,15 @@ class HeldOut:
     diagnostics: ClassificationSection | RegressionSection
 
 
-def _held_out(evidence: PageSources) -> HeldOut | None:
-    model = evidence.model
-    own = evidence.own
-    if own is None or evidence.test is None:
+def _held_out(sources: PageSources) -> HeldOut | None:
+    model = sources.model
+    own = sources.own
+    if own is None or sources.test is None:
         return None
-    table = evidence.test.table
+    table = sources.test.table
     target = target_name(model.origin.target)
-    verdict = verdict_of(OWN, own, evidence.baselines, model.origin.scoring, target)
-    alone = formula_scores(model, evidence.test, evidence.n_jobs)
+    verdict = verdict_of(own, sources.baselines, model.origin.scoring, target)
+    alone = formula_scores(model, sources.test, sources.n_jobs)
     if not isinstance(model.head, ClassHead):
         return HeldOut(verdict, alone, planning(model, table, own), regression_section(own, target))
     diagnostics = classification_section(model.head, own)

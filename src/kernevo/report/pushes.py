@@ -17,6 +17,7 @@ from kernevo.data.features import Features
 from kernevo.kernels.descriptions import rounded_text
 from kernevo.kernels.string_inputs import string_features
 from kernevo.model.fitted import Model
+from kernevo.report.ranking import largest
 from kernevo.report.responses import Response, linear_response
 from kernevo.strings.feature_map import FeatureMap
 from kernevo.strings.molecules import MorganCounts
@@ -166,14 +167,14 @@ def _lists(summary: _Summary, response: Response) -> list[PushList]:
     if len(response.labels) == 1:
         ways = [("Up", 0, 1), ("Down", 0, -1)]
     else:
-        codes = np.sort(np.argsort(-response.values.std(axis=0), kind="stable")[:_MOST_CLASSES])
+        codes = sorted(largest(response.values.std(axis=0), _MOST_CLASSES))
         ways = [(f"Towards {response.labels[code]}", code, 1) for code in codes]
     longest = np.abs(summary.pushes).max()
     lists = []
     for title, output, sign in ways:
         amounts = summary.pushes[:, output]
         pushes = []
-        for k in np.argsort(-sign * amounts, kind="stable")[:_SHOWN]:
+        for k in largest(sign * amounts, _SHOWN):
             if sign * amounts[k] > 0:
                 amount = _amount_text(amounts[k], response.is_logarithmic)
                 pushes.append(Push(summary.features[k], amount, abs(amounts[k]) / longest, summary.shares_of_rows[k]))

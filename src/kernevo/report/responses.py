@@ -11,6 +11,7 @@ from kernevo.model.fitted import Model
 from kernevo.model.heads import ClassHead, pair_signs
 from kernevo.model.transforms import Transform
 from kernevo.report.labels import LONGEST_CLASS_LABEL, shortened
+from kernevo.report.ranking import largest
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +33,7 @@ class Response:
     def strongest(self, count: int) -> "Response":
         """With only the classes that vary most."""
         by_class = self.values.reshape(-1, len(self.labels))
-        return self._of(np.sort(np.argsort(-np.nanstd(by_class, axis=0), kind="stable")[:count]).tolist())
+        return self._of(sorted(largest(np.nanstd(by_class, axis=0), count)))
 
     def each(self) -> "list[Response]":
         """One for each class."""

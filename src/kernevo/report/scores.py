@@ -121,22 +121,19 @@ class Outcome:
         cls,
         model: Model,
         X: Any,
-        y: Any,
-        weight: np.ndarray | None = None,
-        n_jobs: int | None = None,
+        y: np.ndarray,
+        weight: np.ndarray,
+        n_jobs: int | None,
         row_numbers: np.ndarray | None = None,
     ) -> "Outcome":
         """Predicts the rows of X that have a target. A message names a row by its place, or by these numbers."""
         table = model.table(X)
-        y = np.ravel(y)
-        if len(table) != len(y):
-            raise InputError(f"There are {len(table):,} test rows but {len(y):,} true values.")
         known = ~is_missing(y)
         if not known.any():
             raise InputError("No test row has a true value.")
         if not known.all():
             notify(f"Left out {counted(int((~known).sum()), 'test row')} with no target.")
-        weight = np.ones(known.sum()) if weight is None else weight[known]
+        weight = weight[known]
         if (weight < 0).any() or not weight.any():
             raise InputError("The test rows' weights must not be negative, nor all zero.")
 
@@ -156,13 +153,13 @@ class Outcome:
             )
         return cls(truth, model.predictions(table, values), weight, loss=head.loss, exposures=exposures)
 
-    def of_constant(self, y: np.ndarray, weight: np.ndarray | None = None) -> "Outcome":
+    def of_constant(self, y: np.ndarray, weight: np.ndarray) -> "Outcome":
         """What always answering the majority class, or the best constant, of these training targets gives.
 
         With exposures, the targets are rates.
         """
         if self.probabilities is None:
-            rate = self.loss.best_prediction(y.astype(float), np.ones(len(y)) if weight is None else weight)
+            rate = self.loss.best_prediction(y.astype(float), weight)
             return replace(self, predicted=np.full(self.n_rows, rate) * self.exposures)
         totals = np.bincount(y, weight, self.n_classes)
         priors = np.broadcast_to(totals / totals.sum(), self.probabilities.shape)
@@ -171,6 +168,11 @@ class Outcome:
     @property
     def n_rows(self) -> int:
         return len(self.truth)
+
+    @property
+    def effective_rows(self) -> float:
+        """The number of equally weighted rows that would tell as much as these do (Kish, 1965)."""
+        return float(self.weight.sum() ** 2 / np.square(self.weight).sum())
 
     @property
     def n_classes(self) -> int:
@@ -306,8 +308,7 @@ class Outcome:
     def _wald_interval(self) -> tuple[float, float]:
         """a ± 1.96·√(a(1−a)/N) for the accuracy a, where N is the effective number of weighted rows."""
         accuracy = self.score("accuracy")
-        effective_rows = self.weight.sum() ** 2 / np.square(self.weight).sum()
-        margin = float(_Z_95 * np.sqrt(accuracy * (1 - accuracy) / effective_rows))
+        margin = float(_Z_95 * np.sqrt(accuracy * (1 - accuracy) / self.effective_rows))
         return max(0.0, accuracy - margin), min(1.0, accuracy + margin)
 
 

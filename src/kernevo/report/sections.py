@@ -8,8 +8,8 @@ from markupsafe import Markup
 
 from kernevo.model.fitted import Model
 from kernevo.report import charts
-from kernevo.report.fitness import Fitness
-from kernevo.report.generations import GenerationRow, GenerationTable, anova_sentence, by_generation
+from kernevo.report.fitness import FitnessDisplay
+from kernevo.report.generations import MEASURES, GenerationTable, anova_sentence, by_generation
 from kernevo.search.candidates import Candidate, best_of_each_size
 from kernevo.tables.columns.column import Column
 from kernevo.tables.encoding.levels import Levels
@@ -28,7 +28,7 @@ Item = TypeVar("Item")
 class SearchSection:
     """How the search went. There is no chart of usage if no formula has a base kernel or an operator."""
 
-    fitness: Fitness
+    fitness: FitnessDisplay
     progress_chart: Markup
     sizes_chart: Markup
     usage_chart: Markup | None
@@ -47,7 +47,7 @@ def search_section(history: Sequence[Candidate], metric: str) -> SearchSection |
     if any(generation.usage for generation in charted):
         usage_chart = charts.usage(_thinned(charted, _MOST_GENERATIONS_IN_HEAT_MAP))
     return SearchSection(
-        fitness=Fitness(metric),
+        fitness=FitnessDisplay(metric),
         progress_chart=charts.progress(charted, metric),
         sizes_chart=charts.sizes({best.kernel.size: best.score for best in best_by_size}, metric),
         usage_chart=usage_chart,
@@ -61,12 +61,13 @@ class GenerationsSection:
     """The second paper's table, and its analysis of variance in words."""
 
     metric: str
-    rows: Sequence[GenerationRow]
+    rows: Sequence[Mapping[str, float]]
     sentence: str
+    measures: Sequence[str] = MEASURES
 
 
 def generations_section(table: GenerationTable) -> GenerationsSection:
-    rows = table.summaries[:_MOST_GENERATIONS_IN_TABLE]
+    rows = table.rows[:_MOST_GENERATIONS_IN_TABLE]
     return GenerationsSection(table.metric, rows, anova_sentence(table.analysis("test")))
 
 

@@ -70,9 +70,8 @@ def series_section(
         SeriesRow(name_of(scores.codes[k]), scores.errors[k], scores.naive_errors[k], scores.ratios[k])
         for k in ranked[:_MOST_LISTED]
     ]
-    titles = dict.fromkeys(_at_quantiles(np.array(ranked[::-1], int)), "Typical") | dict.fromkeys(
-        ranked[:1], "The worst"
-    )
+    titles = dict.fromkeys(_at_quantiles(np.array(ranked[::-1], int)), "Typical")
+    titles |= dict.fromkeys(ranked[:1], "The worst")
     charts = {}
     for place, title in titles.items():
         code = scores.codes[place]

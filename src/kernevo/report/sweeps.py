@@ -1,29 +1,24 @@
 """The values of one column along which a term is drawn."""
 
-import math
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
 
 import numpy as np
 
+from kernevo.analysis.terms.scales import calendar_cycle, weekday
 from kernevo.analysis.terms.term import Term
 from kernevo.data.features import STRING_KINDS
-from kernevo.data.times import DAYS_A_YEAR, SECONDS_A_DAY
+from kernevo.data.times import SECONDS_A_DAY
 from kernevo.kernels.atoms import Periodic
 from kernevo.kernels.derived import Derived
-from kernevo.report.cells import commonest_levels, numbers_at
-from kernevo.report.labels import weekday
+from kernevo.report.cells import numbers_at
+from kernevo.report.ranking import largest
 from kernevo.tables.columns.schema import Table
-
-#: The last three are dates over one such cycle.
-Scale: TypeAlias = Literal["levels", "number", "date", "day", "week", "year"]
+from kernevo.tables.encoding.levels import FEWEST_ROWS_TO_SHOW
 
 _POINTS = 160
 _MOST_LEVELS = 12
 _RANGE_PERCENTILES = (1, 99)  # so that outliers do not stretch the axis
 _FEWEST_POINTS_OF_CYCLE = 4
-_CALENDAR_DAYS: dict[Scale, float] = {"day": 1, "week": 7, "year": DAYS_A_YEAR}
-_CALENDAR_TOLERANCE = 0.02  # relative
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +30,7 @@ class Sweep:
 
     title: str
     place: int
-    scale: Scale
+    scale: str
     points: np.ndarray
     period: float | None = None
 
@@ -57,7 +52,9 @@ def sweep_of(term: Term, column: str, table: Table, most_numbers_as_levels: int)
     if kind in STRING_KINDS:
         return None
     if kind == "category":
-        levels = commonest_levels(table.text(table.schema.names[place]), _MOST_LEVELS)
+        text = table.text(table.schema.names[place])
+        counts = text.counts()
+        levels = [text.values[code] for code in largest(counts, _MOST_LEVELS) if counts[code] >= FEWEST_ROWS_TO_SHOW]
         return Sweep(title, place, "levels", np.array(sorted(levels), object)) if len(levels) > 1 else None
     values = numbers_at(table, place)
     known = values[~np.isnan(values)]
@@ -74,7 +71,9 @@ def sweep_of(term: Term, column: str, table: Table, most_numbers_as_levels: int)
     period = _longest_period(term, column) * (SECONDS_A_DAY if is_date else 1)
     if not 0 < period < high - low:
         return Sweep(title, place, "date" if is_date else "number", _points(distinct, low, high))
-    scale = _calendar_scale(period) if is_date else "number"
+    scale = "number"
+    if is_date:
+        scale = calendar_cycle(period / SECONDS_A_DAY) or "date"
     start = max(low, _start_of_cycle(high - period, period, scale))
     return Sweep(title, place, scale, _points(distinct, start, start + period), period)
 
@@ -85,14 +84,7 @@ def _longest_period(term: Term, column: str) -> float:
     return max((cycle.period for cycle in cycles if column in term.columns_of(cycle)), default=0)
 
 
-def _calendar_scale(seconds: float) -> Scale:
-    for scale, days in _CALENDAR_DAYS.items():
-        if math.isclose(seconds, days * SECONDS_A_DAY, rel_tol=_CALENDAR_TOLERANCE):
-            return scale
-    return "date"
-
-
-def _start_of_cycle(latest: float, period: float, scale: Scale) -> float:
+def _start_of_cycle(latest: float, period: float, scale: str) -> float:
     """The last round moment up to `latest`: a midnight, a Monday, a New Year or a multiple of the period."""
     if scale == "number":
         round_period = float(f"{period:.2g}")

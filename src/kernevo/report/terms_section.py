@@ -23,7 +23,7 @@ from kernevo.kernels.derived import Derived
 from kernevo.kernels.descriptions import MOST_NAMED
 from kernevo.model.fitted import Model
 from kernevo.report import term_charts
-from kernevo.report.fitness import Fitness
+from kernevo.report.fitness import FitnessDisplay
 from kernevo.report.responses import Response
 from kernevo.report.scores import amount_text
 from kernevo.report.sweeps import Sweep, sweep_of
@@ -83,7 +83,7 @@ def _blend_note(model: Model) -> str:
     note = f"The model that predicts is a blend of {n_members} formulas."
     if origin.search_score is None or origin.blend_score is None:
         return note
-    fitness = Fitness(origin.scoring)
+    fitness = FitnessDisplay(origin.scoring)
     alone, blended = (amount_text(fitness.shown(score)) for score in (origin.search_score, origin.blend_score))
     return f"{note} In the search, its {fitness.title} was {blended}, and this formula's {alone} (not test scores)."
 

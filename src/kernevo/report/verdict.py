@@ -11,6 +11,7 @@ from kernevo.report.charts import Estimate
 from kernevo.report.scores import LOSSES, Outcome, metric_of
 from kernevo.report.significance import ALPHA, holm, one_split_test
 
+_OWN_NAME = "This model"
 _LOPSIDED_SHARE = 2 / 3  # when one class has more of the rows than this, accuracy says little
 _FEWEST_OF_A_CLASS = 10  # a bootstrap of fewer rows is far too sure of itself
 _FEWEST_ROWS = 50  # with fewer, an accuracy is uncertain by more than ten points
@@ -59,14 +60,14 @@ class Verdict:
         return self.constant is not None and self.constant not in self.wins
 
 
-def verdict_of(own_name: str, own: Outcome, baselines: Sequence[Baseline], scoring: str, target: str) -> Verdict:
+def verdict_of(own: Outcome, baselines: Sequence[Baseline], scoring: str, target: str) -> Verdict:
     """Compares the model's outcome with each baseline's. `scoring` names the search's fitness."""
     metric = _headline_metric(own, scoring)
-    outcomes = {own_name: own} | {baseline.name: baseline.outcome for baseline in baselines}
+    outcomes = {_OWN_NAME: own} | {baseline.name: baseline.outcome for baseline in baselines}
     estimates = []
     for name, outcome in outcomes.items():
         low, high = outcome.interval(metric)
-        estimates.append(Estimate(name, outcome.score(metric), low, high, is_highlighted=name == own_name))
+        estimates.append(Estimate(name, outcome.score(metric), low, high, is_highlighted=name == _OWN_NAME))
 
     tests = [one_split_test(own, baseline.outcome, metric) for baseline in baselines]
     is_too_thin = metric != "accuracy" and _fewest_of_two_classes(own) < _FEWEST_OF_A_CLASS

@@ -17,7 +17,7 @@ from kernevo.analysis.compression.centres import (
     rows_near,
     with_numbers_redrawn,
 )
-from kernevo.analysis.compression.hidden_levels import NO_LEVEL, HiddenLevels, level_counts
+from kernevo.analysis.compression.hidden_levels import NO_LEVEL, HiddenLevels, training_counts
 from kernevo.analysis.compression.imitation import TransferSet, imitation
 from kernevo.analysis.explaining.importance import importances_of
 from kernevo.analysis.terms.summaries import shares_and_descriptions
@@ -83,7 +83,7 @@ def _distilled(model: Model, n_centres: int) -> tuple[Model, Movement]:
         pool = pool.followed_by(further_centres(sources, distances, allowed - len(pool)))
     transfer = _transfer_set(model, sources, distances, n_centres)
     del distances
-    hidden = HiddenLevels.of(model, level_counts(model))
+    hidden = HiddenLevels.of(model, training_counts(model))
     pool = hidden.as_unseen(pool, model, NO_LEVEL)
     transfer = replace(transfer, rows=hidden.as_unseen(transfer.rows, model))
     student = imitation(teacher, pool, n_centres, transfer, _tolerance(model, transfer))

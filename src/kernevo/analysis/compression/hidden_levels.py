@@ -86,7 +86,7 @@ def _columns_of(model: Model, place: int) -> np.ndarray:
     return start + np.arange(levels[place].width)
 
 
-def level_counts(model: Model) -> list[np.ndarray]:
+def training_counts(model: Model) -> list[np.ndarray]:
     return [_counts(model, place) for place in range(len(model.encoder.levels))]
 
 

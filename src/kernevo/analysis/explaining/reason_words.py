@@ -57,9 +57,8 @@ def _subjects(model: Model, values: np.ndarray) -> tuple[list[object], np.ndarra
     if not isinstance(head, ClassHead):
         return [None] * len(values), np.ones((len(values), 1))
     if head.n_classes == 2:
-        return [head.classes.tolist()[head.positive]] * len(values), np.full(
-            (len(values), 1), 1 if head.positive else -1
-        )
+        sign = 1 if head.positive else -1
+        return [head.classes.tolist()[head.positive]] * len(values), np.full((len(values), 1), sign)
     codes = head.codes(values)
     is_predicted = codes[:, None] == np.arange(head.n_classes)
     rivals = np.where(is_predicted, 0, head.probabilities(values) + np.finfo(float).tiny)

@@ -149,9 +149,8 @@ def _as_numbers(cells: np.ndarray) -> np.ndarray:
 
 
 def _as_shown(cells: np.ndarray) -> np.ndarray:
-    return np.array([cell if isinstance(cell, float) else cell_text(cell) for cell in cells.flat], object).reshape(
-        cells.shape
-    )
+    shown = [cell if isinstance(cell, float) else cell_text(cell) for cell in cells.flat]
+    return np.array(shown, object).reshape(cells.shape)
 
 
 def cell_text(cell: object) -> str:

@@ -56,9 +56,8 @@ def shuffled_shares(model: Model, n_probes: int | None = None) -> np.ndarray:
             shuffled = columns.of_strings[columns.of_strings >= 0]
         if shuffled.size:
             probes, donors = probes_and_donors(len(expansion.support), len(columns), n_probes)
-            effects[shuffled] = np.square(shuffled_changes(expansion, columns, probes, donors, shuffled)).mean(
-                axis=(1, 2)
-            )
+            changes = shuffled_changes(expansion, columns, probes, donors, shuffled)
+            effects[shuffled] = np.square(changes).mean(axis=(1, 2))
     shares = np.zeros(model.schema.width)
     shares[columns.places] = effects if effects.any() else 1
     if not shares.any():  # a constant kernel

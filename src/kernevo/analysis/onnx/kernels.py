@@ -8,7 +8,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from kernevo.analysis.onnx.derived import derived_values
 from kernevo.analysis.onnx.nodes import DOUBLE, Graph
-from kernevo.data.features import BLUR, Block, Rows, dense, is_sparse
+from kernevo.data.features import BLUR, CANCELLATION, Block, Rows, dense, is_sparse
 from kernevo.data.times import DAYS_OF_THE_CALENDAR, ROUNDING_OF_A_DATE
 from kernevo.errors import InputError
 from kernevo.kernels.derived import Derived
@@ -28,8 +28,7 @@ _BLOCK_CELLS = 2**16  # of the largest tensor, so that it stays in the processor
 _FEWEST_BLOCK_ROWS = 32  # unless they would pass the next limit
 _MOST_BLOCK_CELLS = 2**23
 _FEW_COLUMNS = 4  # up to here, squared distances are summed directly
-_ROUNDING = 1e-13  # of a sparse distance's parts, below which two rows are equal
-_ROUNDING_OF_NORMS = 4e-15  # the same for a squared distance that a matrix product gives
+_ROUNDING_OF_NORMS = 4e-15  # a squared distance below this share of the squared norm is only rounding
 _LARGEST_DECAY_EXPONENT = 300.0  # the product of two such exponentials, or of one with a clipped row's, fits float64
 _CLIPPED_DECAY_EXPONENT = 400.0
 
@@ -330,5 +329,5 @@ class _BlockValues:
         extra = g("Sub", paired, g("Gather", alone, indices, axis=1))
         total = g("ScatterElements", self._expanded(apart, self.count), owners, extra, axis=1, reduction="add")
         if leaf.op in ("squared", "manhattan"):  # equal rows, but for rounding
-            total = g("Where", g("Less", total, g("Mul", apart, _ROUNDING)), zero, total)
+            total = g("Where", g("Less", total, g("Mul", apart, CANCELLATION)), zero, total)
         return total

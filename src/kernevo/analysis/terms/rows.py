@@ -13,7 +13,7 @@ from kernevo.model.expansion import Expansion
 from kernevo.model.fitted import Model
 from kernevo.tables.labelled import Dataset
 
-MOST_ROWS = 1_000
+_MOST_ROWS = 1_000
 _FEWEST_ROWS = 400
 _AFFORDABLE_STEPS = 2e8  # each is one column of one pair of rows
 
@@ -72,4 +72,4 @@ def _unusual_first(training: Dataset, size: int) -> tuple[np.ndarray, np.ndarray
 
 
 def _sample_size(svm: Expansion) -> int:
-    return int(np.clip(_AFFORDABLE_STEPS / steps_a_row(svm), _FEWEST_ROWS, MOST_ROWS))
+    return int(np.clip(_AFFORDABLE_STEPS / steps_a_row(svm), _FEWEST_ROWS, _MOST_ROWS))

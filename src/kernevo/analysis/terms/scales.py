@@ -21,7 +21,7 @@ _MOST_UNITS_IN_SPAN = 1000  # over a longer span, or one below 1, a slope is tol
 _HOURS_A_DAY = 24
 _DAY_OF_BARE_TIMES = "1970-01-01T"
 _LEADING_UNITS = ("$", "£", "¥")
-_THURSDAY = 3  # the weekday of 1970-01-01
+_CALENDAR_DAYS = {"day": 1, "week": 7, "year": DAYS_A_YEAR}
 _CALENDAR_TOLERANCE = 0.02  # relative, of a period
 _PHASES = 8
 
@@ -106,24 +106,38 @@ class Scale:
     def phases(self, period: float) -> Bins | None:
         """The places in a cycle, each with its preposition. None for a date's, unless the calendar names them."""
         values = np.nan_to_num(self.values)
+        cycle = calendar_cycle(period)
         if not self.is_date:
             places = np.round(values % period / period * _PHASES).astype(int) % _PHASES
             starts = [rounded_text(period * phase / _PHASES, 2) for phase in range(_PHASES)]
             labels = [f"about {start} into the cycle" for start in starts]
         elif self.zone:  # the values are in UTC
             return None
-        elif math.isclose(period, 1, rel_tol=_CALENDAR_TOLERANCE):
+        elif cycle == "day":
             places = np.round(values * _HOURS_A_DAY).astype(int) % _HOURS_A_DAY
             labels = [f"at {hour}:00" for hour in range(_HOURS_A_DAY)]
-        elif math.isclose(period, 7, rel_tol=_CALENDAR_TOLERANCE):
-            places = (_days(values) + _THURSDAY) % 7
+        elif cycle == "week":
+            places = weekday(_days(values))
             labels = [f"on {day}s" for day in calendar.day_name]
-        elif math.isclose(period, DAYS_A_YEAR, rel_tol=_CALENDAR_TOLERANCE):
+        elif cycle == "year":
             places = _days(values).astype("M8[D]").astype("M8[M]").astype(int) % 12
             labels = [f"in {month}" for month in calendar.month_name[1:]]
         else:
             return None
         return Bins(np.where(np.isnan(self.values), -1, places), labels)
+
+
+def calendar_cycle(period: float) -> str | None:
+    """Names a period in days as a "day", a "week" or a "year", if it is close to one."""
+    for name, days in _CALENDAR_DAYS.items():
+        if math.isclose(period, days, rel_tol=_CALENDAR_TOLERANCE):
+            return name
+    return None
+
+
+def weekday(days: np.ndarray) -> np.ndarray:
+    """The day of the week, from 0 for Monday, of whole days since 1970."""
+    return (days.astype(int) + calendar.THURSDAY) % 7
 
 
 def _days(values: np.ndarray) -> np.ndarray:

@@ -101,7 +101,7 @@ def _highest_and_lowest(
     shown = np.flatnonzero((counts >= max(fewest, FEWEST_ROWS_TO_SHOW)) & (cells >= 0).all(axis=1))
     if len(shown) < 2:
         return None
-    weights = (owners.ravel() == shown[:, None]) * parts.weight
+    weights = (owners == shown[:, None]) * parts.weight
     heights = outcomes(weights @ part.values / weights.sum(axis=1, keepdims=True))
     leader = int(np.ptp(heights, axis=0).argmax())
 
@@ -141,16 +141,15 @@ def _in_time(parts: Parts, part: Part, atom: Fixed, outcomes: Outcomes) -> str:
     """A walk, a step or the calendar's days."""
     if not isinstance(atom.space, Kinds):
         return _with_swing(part, outcomes)
+    sentence = descriptions.describe(part.term.recipe, part.term)
     kinds = np.asarray(atom.space.select(parts.rows))[:, 0].astype(int)
     bins = Bins(kinds, atom.space.labels)
     if len(bins.labels) == 2 and np.ptp(kinds):  # a day is no person, and so is named however few rows it has
         before, after = outcomes(part.values[[kinds.argmin(), kinds.argmax()]])[:, 0]
         change = f"{outcomes.subject(0)} {verb_of(before, after)} {outcomes.move(before, after)}"
-        return f"{descriptions.describe(part.term.recipe, part.term)}: {change} {bins.labels[1]}"
+        return f"{sentence}: {change} {bins.labels[1]}"
     extremes = _extremes(parts, part, bins, outcomes)
-    return (
-        f"{descriptions.describe(part.term.recipe, part.term)}: {extremes}" if extremes else _with_swing(part, outcomes)
-    )
+    return f"{sentence}: {extremes}" if extremes else _with_swing(part, outcomes)
 
 
 def _direction_within_series(parts: Parts, part: Part) -> str:
