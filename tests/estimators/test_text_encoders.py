@@ -127,6 +127,14 @@ def test_each_distinct_cell_is_embedded_once_and_a_loaded_model_embeds_only_new_
     assert embedded == NEW["note"]
 
 
+def test_a_refit_counts_only_the_texts_that_it_has_yet_to_embed(embedded, capsys):
+    X, y = sightings()
+    model = EvolvedSVC(kernel="embedding(note)", C=1, verbose=1).fit(X, y)
+    capsys.readouterr()
+    model.refit({"note": ["A heron stood in the reeds.", *X["note"][1:]]}, y)
+    assert "Embedding text: 0 of 1\n" in capsys.readouterr().err
+
+
 def test_a_row_is_predicted_the_same_in_any_batch_and_by_any_copy(tmp_path):
     model = fitted()
     expected = model.predict_proba(NEW)
@@ -138,7 +146,7 @@ def test_a_row_is_predicted_the_same_in_any_batch_and_by_any_copy(tmp_path):
 
 
 @pytest.mark.parametrize("has_checkpoint", [False, True])
-def test_a_time_limit_that_is_too_short_to_embed_in_leaves_the_words(has_checkpoint, tmp_path):
+def test_a_time_limit_that_is_too_short_to_embed_in_leaves_the_words(has_checkpoint, tmp_path, embedded):
     checkpoint = tmp_path / "search" if has_checkpoint else None
     X, y = sightings()
     X = {"note": [f"{note} on day {day}. " * 300 for day, note in enumerate(X["note"])]}

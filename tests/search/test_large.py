@@ -69,6 +69,23 @@ def test_a_rare_class_of_a_noisy_table_is_ranked_and_calibrated_on_few_centres(c
     assert len(model.history_) == 20
 
 
+def test_a_search_with_a_perfect_score_is_confirmed():
+    X = np.random.default_rng(0).normal(size=(2500, 2))
+    y = X[:, 0] > 0
+    X[:, 0] += 4 * y
+    assert quick(EvolvedSVC, scoring="accuracy").fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fit_on_a_sample_is_not_shifted_by_its_sampling_error(monkeypatch, seed):
+    monkeypatch.setattr(fit._Fitter, "_next_rows", lambda *_: 0)  # time runs out after the first model
+    X = np.random.default_rng(0).normal(size=(1500, 2))
+    y = X[:, 0] + np.sin(X[:, 1])
+    with pytest.warns(KernevoWarning, match="only 500 of the 1,500 rows"):
+        model = EvolvedSVR(kernel="rbf(gamma=0.2)", C=100, time_limit=100, random_state=seed).fit(X, y)
+    assert model.predict(X).mean() == pytest.approx(y.mean(), abs=0.005)
+
+
 def test_fine_structure_is_found_named_and_fitted_on_every_row():
     (X, y), (X_new, y_new) = ripples(5000, 0), ripples(2000, 1)
     model = quick(EvolvedSVR).fit(X, y)

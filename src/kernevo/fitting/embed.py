@@ -70,8 +70,11 @@ def embedded(data: TrainingData, names: Sequence[str], encoder: TextEncoder, con
     features = data.features
     assert features.strings is not None
     texts = _texts(features, names)
-    vectors = _vectors(texts, encoder, context)
-    cells = {text: DescribedCell.of(text, {encoder.key: vector}) for text, vector in zip(texts, vectors, strict=True)}
+    remembered = [text for text in texts if (encoder, text) in encoder.cache]
+    vectors = dict(zip(remembered, encoder.found_in(remembered), strict=True))
+    new = [text for text in texts if text not in vectors]
+    vectors.update(zip(new, _vectors(new, encoder, context), strict=True))
+    cells = {text: DescribedCell.of(text, {encoder.key: vector}) for text, vector in vectors.items()}
     strings = features.strings.copy()
     for place in (features.blocks[name].string_place for name in names):
         for row, text in enumerate(strings[:, place]):

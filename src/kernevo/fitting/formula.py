@@ -12,7 +12,7 @@ from kernevo.kernels.atoms import Atom
 from kernevo.kernels.products import terms_of
 from kernevo.model.losses import Deviance, Loss, Pinball, SquaredError
 from kernevo.runtime.stopping import Stop
-from kernevo.search.blending import row_losses
+from kernevo.search.blending import row_losses, standard_error
 from kernevo.search.candidates import Candidate, loss_of
 from kernevo.search.evaluator import Objective
 from kernevo.search.loop import Search
@@ -71,7 +71,7 @@ def is_as_good(candidate: Candidate, best: Candidate, search: Search, stop: Stop
     own_losses, least_losses = (row_losses(each, objective.validation, pairwise) for each in (own_values, best_values))
     excess = own_losses - least_losses
     shares = objective.validation.weight / objective.validation.weight.sum()
-    return bool(shares @ excess <= _STANDARD_ERRORS * np.linalg.norm(shares * (excess - shares @ excess)))
+    return bool(shares @ excess <= _STANDARD_ERRORS * standard_error(excess, shares))
 
 
 def _is_near(candidate: Candidate, best: Candidate, objective: Objective) -> bool:

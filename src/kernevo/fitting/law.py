@@ -15,6 +15,7 @@ from kernevo.model.expansion import Blended
 from kernevo.model.heads import ValueHead
 from kernevo.model.losses import Deviance
 from kernevo.model.summaries import Naming
+from kernevo.search.blending import standard_error
 from kernevo.search.candidates import Proposal
 from kernevo.search.deriving.derivation import Derivation, is_found_exactly
 from kernevo.search.deriving.laws import Law
@@ -115,7 +116,7 @@ def _is_as_good(law: Law, is_exact: bool, own: np.ndarray, others: np.ndarray, r
         return False
     excesses = (errors - of_others, np.square((own - y) / y.std()) - np.square((others - y) / y.std()))
     leeway = _STANDARD_ERRORS if law.is_complete else 0
-    return all(shares @ each <= leeway * np.linalg.norm(shares * (each - shares @ each)) for each in excesses)
+    return all(shares @ each <= leeway * standard_error(each, shares) for each in excesses)
 
 
 def _score_of(predictions: np.ndarray, rows: TrainingData, scoring: Scoring) -> float:

@@ -9,8 +9,8 @@ from kernevo.fitting.plan import CLEAR_GAIN_FROM_ROWS
 from kernevo.fitting.select import Winners
 from kernevo.kernels.inputs import Codes
 from kernevo.runtime.stopping import Stop
-from kernevo.search.blending import row_losses
-from kernevo.search.candidates import loss_of
+from kernevo.search.blending import row_losses, standard_error
+from kernevo.search.candidates import Candidate, loss_of
 from kernevo.search.evaluator import Objective
 from kernevo.search.loop import Search
 from kernevo.svm.large.conjugate import ConjugateGradients
@@ -106,28 +106,27 @@ def measured(solvers: Solvers, first: Search, search: Search, n_rows: int, conte
     """
     if search.interrupted or context.deadline is not None or not first.best or not search.best:
         return solvers
-    gain = (search.best.score - first.best.score) / loss_of(first.best.score)
+    first_loss = loss_of(first.best.score)
+    gain = (search.best.score - first.best.score) / first_loss if first_loss else 0.0
     if solvers.is_exact(n_rows) and gain > CLEAR_GAIN_FROM_ROWS:
         return replace(solvers, shortfall=gain)
-    return replace(solvers, shortfall=_shortfall(search, context))
+    return replace(solvers, shortfall=_shortfall(search.best, search, context))
 
 
-def _shortfall(search: Search, context: Context) -> float | None:
+def _shortfall(best: Candidate, search: Search, context: Context) -> float | None:
     """Less one standard error, so that chance alone seldom asks for a large model."""
     objective = search.objective
     formulation = objective.solver.formulation
-    if search.best is None:
-        return None
-    (exact,) = search.values_of([search.best], Stop())
+    (exact,) = search.values_of([best], Stop())
     trial = replace(objective, solver=Nystrom(formulation, _TRIAL_CENTRES))
     options = SolverOptions(iterations=_TRIAL_PASSES, memory=context.memory, threads=context.threads)
-    few = trial.evaluator.cross_validate(search.best.proposal, options)
+    few = trial.evaluator.cross_validate(best.proposal, options)
     if exact is None or few.status != Status.CONVERGED:
         return None
     validation = objective.validation
     losses = row_losses(exact, validation, formulation.pairwise)
     excess = row_losses(few.values, validation, formulation.pairwise) - losses
     shares = validation.weight / validation.weight.sum()
-    standard_error = float(np.linalg.norm(shares * (excess - shares @ excess)))
-    shortfall = float(shares @ excess - standard_error) / max(float(shares @ losses), np.finfo(float).tiny)
+    least_excess = float(shares @ excess) - standard_error(excess, shares)
+    shortfall = least_excess / max(float(shares @ losses), np.finfo(float).tiny)
     return shortfall if validation.n_classes else shortfall / 2

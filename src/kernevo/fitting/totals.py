@@ -17,6 +17,7 @@ from kernevo.svm.data import TrainingData
 
 _LARGEST_SHIFT = 10.0
 _HEADROOM = 3.0  # times the largest fitted mean
+_ROUNDING = 1e-9  # targets whose deviation is below this share of their mean are constant
 
 
 def balanced(
@@ -29,11 +30,24 @@ def balanced(
     if not configuration.rules.svm.follows_noise or (head.has_log_link and not configuration.strategy.finds_structure):
         return heads
     mean = float(np.average(head.labels(data.y), weights=data.weight))
-    shares = in_sample.data.weight / in_sample.data.weight.sum()
+    shares = _shares_with_mean(head.labels(in_sample.data.y), in_sample.data.weight, mean)
     return (
         _with_mean(head, in_sample.values, shares, mean),
         _with_mean(formula_head, in_sample.formula_values, shares, mean),
     )
+
+
+def _shares_with_mean(y: np.ndarray, weight: np.ndarray, mean: float) -> np.ndarray:
+    """The fitted rows' weights, tilted so that their targets have the whole table's mean (Deville and Särndal, 1992).
+
+    A time limit or Ctrl-C may leave the fit only a sample, whose sampling error would otherwise shift every prediction.
+    """
+    shares = weight / weight.sum()
+    deviations = y - shares @ y
+    variance = shares @ np.square(deviations)
+    if variance <= np.square(_ROUNDING * mean):
+        return shares
+    return np.asarray(shares * (1 + (mean - shares @ y) * deviations / variance))
 
 
 def _with_mean(head: ValueHead, values: np.ndarray, shares: np.ndarray, mean: float) -> ValueHead:

@@ -95,6 +95,11 @@ def row_losses(values: np.ndarray, validation: TrainingData, pairwise: bool) -> 
     return np.asarray(logsumexp(logits.astype(float), axis=0))
 
 
+def standard_error(values: np.ndarray, shares: np.ndarray) -> float:
+    """The standard error of the weighted mean, `shares @ values`. The shares add up to 1."""
+    return float(np.linalg.norm(shares * (values - shares @ values)))
+
+
 def _shifted(values: np.ndarray, validation: TrainingData) -> np.ndarray:
     return np.asarray(values[:, 0] + validation.loss.shift(validation.y, values[:, 0], validation.weight))
 
