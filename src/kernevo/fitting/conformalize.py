@@ -72,17 +72,20 @@ def _intervals(
     scales: Scales | None,
     learns_difficulty: bool,
 ) -> Intervals:
-    """Each row's difficulty comes from the errors of the other parts, so that its own error cannot excuse it."""
+    """The intervals for a numeric target. Only a model of many series has `scales`."""
     places = _places_of(rows, dataset)
     y = dataset.numeric_targets()
-    codes = dataset.table.series_codes()
-    if scales:  # in multiples of the sizes that the model keeps
-        y[places] /= scales.factors[codes[places]]
+    codes = dataset.table.series_codes()[places]
     time_place = None if dataset.time_column is None else dataset.time_column.place
     horizons = rows.horizons * (time_place is not None)  # new rows tell their time only in such a column
     exposures = dataset.table.exposures()[places]
     weight = rows.weight if isinstance(head.loss, Pinball) else rows.weight / exposures  # a row counts once
     rows = replace(rows, outputs=rows.outputs * exposures, weight=weight)
+    zeros = None
+    if scales:  # the targets become multiples of the sizes that the model keeps
+        y[places] /= scales.factors[codes]
+    elif y.min() == 0:
+        zeros = Zeros.of(rows.outputs, y[places], rows.weight)
     scale = _scale_of_errors(dataset, head)
     cases = Cases(dataset.table[places], scale.targets(rows.outputs), horizons)
     intervals = replace(
@@ -90,36 +93,58 @@ def _intervals(
         scale=scale,
         may_be_negative=False,
         softness=softness,
-        zeros=Zeros.of(rows.outputs, y[places], rows.weight) if y.min() == 0 and not scales else None,
+        zeros=zeros,
         are_whole=head.has_log_link,
     ).admitting(y)
     errors = (scale.targets(y[places]) - cases.predictions) / intervals.sizes(rows.outputs)
-    forecasts = rows.parts
-    if scales:
-        errors /= scales.spreads[codes[places]]
-        forecasts = joint_codes([rows.parts, codes[places]])
-        rows = replace(rows, weight=rows.weight * _WEIGHT_OF_A_LATER_FOLD**rows.parts)
+
+    parts = [rows.parts == part for part in np.unique(rows.parts)]
+    learns_difficulty &= all(np.count_nonzero(~is_in_part) >= _FEWEST_TO_LEARN_DIFFICULTY for is_in_part in parts)
     most = int(
         np.clip(_MOST_DIFFICULTY_CELLS / dataset.table.schema.width, _FEWEST_DIFFICULTY_ROWS, _MOST_DIFFICULTY_ROWS)
     )
+    difficulty = Difficulty()
+    if scales:
+        errors /= scales.spreads[codes]
+        weight = rows.weight * _WEIGHT_OF_A_LATER_FOLD**rows.parts
+        rows = replace(rows, weight=weight, parts=joint_codes([rows.parts, codes]))
+        if learns_difficulty:
+            difficulty, errors = _difficulty_by_horizon(errors, cases, rows.weight, most)
+    elif learns_difficulty:
+        difficulty, errors = _difficulty_by_columns(errors, cases, rows.weight, most, parts, time_place)
+    if not isinstance(head.loss, SquaredError):  # a quantile, or the mean of an amount, is not in the middle
+        intervals = intervals.with_even_tails(errors, rows.weight)
+    return replace(intervals, scores=_scores(intervals.scores_of(errors), rows), difficulty=difficulty)
+
+
+def _difficulty_by_horizon(
+    errors: np.ndarray, cases: Cases, weight: np.ndarray, most: int
+) -> tuple[Difficulty, np.ndarray]:
+    """The difficulty for many series, learned from at `most` so many rows, and the errors divided by it.
+
+    It reads no columns, because a series' errors come in runs, which would pass for the effect of any column.
+    """
+    some = np.random.default_rng(0).permutation(len(errors))[:most]
+    difficulty = Difficulty.by_horizon(cases.horizons[some], np.abs(errors[some]), weight[some])
+    return difficulty, errors / difficulty(cases)
+
+
+def _difficulty_by_columns(
+    errors: np.ndarray, cases: Cases, weight: np.ndarray, most: int, parts: list[np.ndarray], time_place: int | None
+) -> tuple[Difficulty, np.ndarray]:
+    """The difficulty for any other table, learned from at `most` so many rows, and the errors divided by theirs.
+
+    Each row's difficulty comes from the errors of the other parts, so that its own error cannot excuse it.
+    """
 
     def learned_from(flags: np.ndarray) -> Difficulty:
         some = np.random.default_rng(0).permutation(np.flatnonzero(flags))[:most]
-        if scales:  # a series' errors come in runs, which would pass for the effect of any column
-            return Difficulty.by_horizon(cases.horizons[some], np.abs(errors[some]), rows.weight[some])
-        return Difficulty.fit(cases[some], np.abs(errors[some]), rows.weight[some], time_place)
+        return Difficulty.fit(cases[some], np.abs(errors[some]), weight[some], time_place)
 
-    difficulty = Difficulty()
     scores = errors.copy()
-    parts = [rows.parts == part for part in np.unique(rows.parts)]
-    if learns_difficulty and min(np.count_nonzero(~is_in_part) for is_in_part in parts) >= _FEWEST_TO_LEARN_DIFFICULTY:
-        difficulty = learned_from(np.ones(len(errors), bool))
-        for is_in_part in parts:
-            scores[is_in_part] /= (difficulty if scales else learned_from(~is_in_part))(cases[is_in_part])
-    if not isinstance(head.loss, SquaredError):  # a quantile, or the mean of an amount, is not in the middle
-        intervals = intervals.with_even_tails(scores, rows.weight)
-    bounds = _scores(intervals.scores_of(scores), replace(rows, parts=forecasts))
-    return replace(intervals, scores=bounds, difficulty=difficulty)
+    for is_in_part in parts:
+        scores[is_in_part] /= learned_from(~is_in_part)(cases[is_in_part])
+    return learned_from(np.ones(len(errors), bool)), scores
 
 
 def _scale_of_errors(dataset: Dataset, head: ValueHead) -> ValueHead:

@@ -160,7 +160,7 @@ class _Fitter:
             rows = self._next_rows(best, deadline - time.monotonic())
             if not rows:
                 break
-            with Stop(deadline if self._is_exact(rows) else deadline - _SECONDS_AFTER_A_STOP) as stop:
+            with Stop(deadline if self.solvers.is_exact(rows) else deadline - _SECONDS_AFTER_A_STOP) as stop:
                 attempt = self.on(rows, stop)
             if attempt.was_cut_short:
                 break
@@ -178,18 +178,11 @@ class _Fitter:
         growth = math.sqrt(_SHARE_OF_TIME_LEFT * seconds_left / max(last.seconds, 1e-6))
         rows = int(last.n_rows * min(growth, _MOST_GROWTH))
         is_worth_a_try = total <= 2 * last.n_rows and seconds_left > last.seconds
-        if rows >= total or is_worth_a_try or not self._is_exact(rows):
+        if rows >= total or is_worth_a_try or not self.solvers.is_exact(rows):
             return total
         if rows * _LEAST_GROWTH > total:  # leave no small last step
             return total
         return rows if rows >= _LEAST_GROWTH * last.n_rows else 0
-
-    def _is_exact(self, rows: int) -> bool:
-        return self.solvers.is_exact(rows)
-
-    @property
-    def _is_hurried(self) -> bool:
-        return self.context.deadline is not None
 
     def on(self, rows: int, stop: Stop, iterations: int | None = None) -> FinalFit:
         """The blend on a stratified sample of so many rows."""
@@ -198,7 +191,7 @@ class _Fitter:
         if rows < len(data):
             data = data.sample(rows, self.context.rng("final sample"))
         merges = self.rules.sampling.merges_repeats
-        is_exact = self._is_exact(len(_distinct(data, [])[0]) if merges else rows)
+        is_exact = self.solvers.is_exact(len(_distinct(data, [])[0]) if merges else rows)
         split = self._calibrating_split(data, is_exact, stop)
         if merges:
             data, split = _with_equal_rows_merged(data, split)
@@ -229,7 +222,7 @@ class _Fitter:
         train = np.arange(len(data)) if split is None else np.flatnonzero(split.train[0])
         kernels = [self.winners.best.kernel, *(member.kernel for member in blend)]
         maps = learn_maps(data, train, kernels, options.threads)
-        solver = self.solvers.exact if is_exact else self.solvers.nystrom(self._is_hurried)
+        solver = self.solvers.exact if is_exact else self.solvers.nystrom(is_hurried=self.context.deadline is not None)
         fitted = fit_blend(data, solver, blend, maps, options, split)
         for _ in range(n_retries):
             has_failed = [status in (Status.ITERATION_CAP, Status.IMPRECISE) for status in fitted.statuses]

@@ -135,6 +135,11 @@ class Atom(Kernel):
             if name == "gamma" and number < 0:
                 raise ParameterError.of(name, f"cannot be negative, and is {number:g}")
 
+    def _refuse(self, options: tuple[str, ...], reason: str) -> None:
+        for option in options:
+            if getattr(self, option):
+                raise ParameterError.of(option, f"cannot be set in {self.name}, {reason}")
+
     def _check_columns(self) -> None:
         if isinstance(self.columns, str) or not all(isinstance(name, str) for name in self.columns):
             raise InputError(f"columns must be a list of names, not {self.columns!r}")
@@ -384,9 +389,7 @@ class Periodic(Atom):
         super().__post_init__()
         if not self.period > 0:
             raise ParameterError.of("period", f"must be above 0, not {self.period:g}")
-        for option in ("view", "metric", "scales"):
-            if getattr(self, option):
-                raise ParameterError.of(option, "cannot be set in periodic, whose period is in the column's own units")
+        self._refuse(("view", "metric", "scales"), "whose period is in the column's own units")
 
     @property
     def source(self) -> Input:
@@ -409,9 +412,7 @@ class Match(Atom):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for option in ("view", "metric"):
-            if getattr(self, option):
-                raise ParameterError.of(option, "cannot be set in match, which only asks whether two values are equal")
+        self._refuse(("view", "metric"), "which only asks whether two values are equal")
         if self.scales and self.has_derived_columns:
             raise ParameterError.of("scales", "cannot be set in a match of derived columns")
 

@@ -11,7 +11,7 @@ from kernevo.errors import in_prose
 from kernevo.kernels.algebra import SUM, Kernel
 from kernevo.kernels.atoms import IMQ, RBF, Additive, Anova, Atom, Laplace, Linear, Match, Matern, Periodic, Poly
 from kernevo.kernels.derived import operand_text
-from kernevo.kernels.printing import number_text
+from kernevo.kernels.printing import number_text, rounded
 from kernevo.kernels.products import Product, factors_of, sum_of, terms_of
 from kernevo.kernels.series_atoms import DayOfMonth, DayOfYear, Same, StepAt, Walk
 from kernevo.kernels.string_atoms import StringAtom
@@ -276,7 +276,7 @@ def rounded_text(value: float, digits: int) -> str:
     """So many significant digits, as in 1,200 and 0.035."""
     if not math.isfinite(value):
         return str(value)
-    return f"{float(f'{value:.{digits}g}'):,.12g}"
+    return f"{rounded(value, digits):,.12g}"
 
 
 def _surface(atoms: Sequence[Atom], columns: Sequence[str]) -> str:

@@ -102,9 +102,7 @@ class Fixed(Atom):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for option in ("view", "metric", "scales"):
-            if getattr(self, option):
-                raise ParameterError.of(option, f"cannot be set in {self.name}, which reads a column as it is")
+        self._refuse(("view", "metric", "scales"), "which reads a column as it is")
         if self.has_derived_columns:
             raise ParameterError.of("columns", f"of {self.name} must be plain ones")
 

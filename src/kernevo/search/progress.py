@@ -77,44 +77,41 @@ class Progress:
         """Called many times within such a step, with a phrase that says how far it is."""
 
 
-class _Lines(Progress):
-    """A plain line every few seconds, for a log or a pipe."""
+class _Throttled(Progress):
+    """Shows every stage, but other news no more often than once in so many `seconds`."""
 
-    def __init__(self) -> None:
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
         self._shown_at = -float("inf")
 
-    def update(self, standing: Standing) -> None:
-        if standing.best and time.monotonic() - self._shown_at > _SECONDS_BETWEEN_LINES:
-            self._shown_at = time.monotonic()
-            self.stage(f"{standing}; {standing.leader}")
-
     def detail(self, doing: str) -> None:
-        if time.monotonic() - self._shown_at > _SECONDS_BETWEEN_LINES:
+        if time.monotonic() - self._shown_at > self._seconds:
             self._shown_at = time.monotonic()
             self.stage(doing)
+
+
+class _Lines(_Throttled):
+    """A plain line every few seconds, for a log or a pipe."""
+
+    def update(self, standing: Standing) -> None:
+        if standing.best:
+            self.detail(f"{standing}; {standing.leader}")
 
     def stage(self, doing: str) -> None:
         print(doing, file=standard_error(), flush=True)
 
 
-class _Notebook(Progress):
+class _Notebook(_Throttled):
     """One output of the cell, redrawn in place. It needs no widgets, which rich's live display does."""
 
     def __init__(self) -> None:
         from IPython.display import display
 
+        super().__init__(_SECONDS_BETWEEN_REDRAWS)
         self._output = display({"text/plain": "Starting"}, raw=True, display_id=True)
-        self._shown_at = -float("inf")
 
     def update(self, standing: Standing) -> None:
-        if time.monotonic() - self._shown_at > _SECONDS_BETWEEN_REDRAWS:
-            self._shown_at = time.monotonic()
-            self.stage(f"{standing.done:.0%}: {standing}\n{standing.leader}")
-
-    def detail(self, doing: str) -> None:
-        if time.monotonic() - self._shown_at > _SECONDS_BETWEEN_REDRAWS:
-            self._shown_at = time.monotonic()
-            self.stage(doing)
+        self.detail(f"{standing.done:.0%}: {standing}\n{standing.leader}")
 
     def stage(self, doing: str) -> None:
         self._output.update({"text/plain": doing}, raw=True)
@@ -182,4 +179,4 @@ def shown(verbose: int) -> Iterator[Progress]:
         ):
             yield progress
     else:
-        yield _Lines()
+        yield _Lines(_SECONDS_BETWEEN_LINES)

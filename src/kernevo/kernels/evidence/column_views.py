@@ -192,6 +192,11 @@ class ColumnViews:
         }
         return replace(self, blocks=blocks)
 
+    @property
+    def key(self) -> tuple[str, ...]:
+        """The columns that name each of many series. Any other table has none."""
+        return self.series.key if self.series else ()
+
     def is_category(self, name: str) -> bool:
         return self.blocks[name].type == "category"
 

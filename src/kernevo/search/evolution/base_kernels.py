@@ -76,9 +76,9 @@ class BaseKernels:
         overall = sum_of(Product(rounded(self.swing(firsts[0]) / self.swing(atom)), (atom,)) for atom in firsts)
         return [overall, *self.atoms] if len(firsts) > 1 else [*self.atoms]
 
-    def proposal(self, kernel: Kernel, strength: float = USUAL_C, generation: int = 0) -> Proposal:
+    def proposal(self, kernel: Kernel, strength: float = USUAL_C) -> Proposal:
         """With the C that gives it this strength."""
-        return Proposal(kernel, rounded(strength / self.swing(kernel) / self._mean_weight), generation)
+        return Proposal(kernel, rounded(strength / self.swing(kernel) / self._mean_weight))
 
     def strength(self, kernel: Kernel, C: float) -> float:
         """C on a scale that is free of the kernel's size and the rows' weights."""

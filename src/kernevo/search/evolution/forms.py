@@ -8,7 +8,7 @@ from kernevo.kernels.atoms import RBF, Atom, Laplace, Linear, Matern, Periodic
 from kernevo.kernels.evidence.column_views import ColumnViews, profile_of
 from kernevo.kernels.printing import rounded
 from kernevo.kernels.products import Product, products_of, sum_of
-from kernevo.kernels.series_atoms import Fixed, Same, StepAt, Walk
+from kernevo.kernels.series_atoms import Fixed, Same, StepAt, Walk, is_own, without_key
 
 #: The base kernels that fade with distance, on any columns. One may stand in for another.
 LOCAL_SHAPES = (RBF(), Matern(), Laplace(p=2), Laplace(p=1))
@@ -52,11 +52,6 @@ def _untuned(atom: Atom) -> list[float]:
     return list(atom.parameters.values()) if isinstance(atom, Fixed) else [getattr(atom, "period", 0)]
 
 
-def within_a_series(term: Product) -> Product:
-    """Without the factor that makes it each series' own."""
-    return Product(term.weight, tuple(atom for atom in term.atoms if not isinstance(atom, Same)))
-
-
 def says_something(factors: Sequence[Atom]) -> bool:
     """Whether what is left of a term is a term. The series' key and a cycle's drift only qualify other factors."""
     return not all(isinstance(atom, Same | Walk) for atom in factors)
@@ -79,19 +74,15 @@ def length_of(kernel: Kernel, table: ColumnViews) -> float:
 
 def wanders(term: Product, table: ColumnViews) -> bool:
     """Whether it is a lone walk that lasts longer than a shock."""
-    atom, *others = within_a_series(term).atoms
+    atom, *others = without_key(term, table.key).atoms
     return not others and isinstance(atom, Walk) and atom.reach > _LONGEST_SHOCK * table.step
-
-
-def _is_own(term: Product) -> bool:
-    return within_a_series(term) != term
 
 
 def _length_of_term(whole: Product, table: ColumnViews, has_walks: bool) -> float:
     """A line or a parabola in time is free, unless the levels of many series wander or it is each one's own."""
-    term = within_a_series(whole)
+    term = without_key(whole, table.key)
     if all(isinstance(atom, Linear) and atom.columns == (table.time,) for atom in term.atoms):
-        return _LENGTH_OF_A_DOUBTFUL_TREND * len(term.factors) if has_walks or _is_own(whole) else 0.0
+        return _LENGTH_OF_A_DOUBTFUL_TREND * len(term.factors) if has_walks or is_own(whole, table.key) else 0.0
     if table.series and len(term.factors) == 1 and term.columns == {table.time}:
         (atom,) = term.atoms
         if isinstance(atom, Walk):
@@ -107,7 +98,7 @@ def _length_of_term(whole: Product, table: ColumnViews, has_walks: bool) -> floa
             isinstance(atom, StepAt) or bool(getattr(atom, "day", 0)) for atom in term.atoms
         )
         count += _LENGTH_OF_AN_INTERACTION * min(len(term.columns) - 1, _MOST_CHARGED_INTERACTIONS)
-    return count * _COST_OF_SHARING if table.series and not _is_own(whole) else count
+    return count * _COST_OF_SHARING if table.series and not is_own(whole, table.key) else count
 
 
 def readable(kernel: Kernel, table: ColumnViews) -> Kernel:

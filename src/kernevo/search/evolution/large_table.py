@@ -102,7 +102,7 @@ class LargeTable:
     def _fine_terms(self, island: Island, usable: tuple[str, ...], stop: Stop) -> list[Product]:
         """For what the champion leaves unexplained in many more rows. Of several classes, one stands for all."""
         evidence = island.evidence(island.champion).refined()
-        if stop.is_set or not usable or not evidence.is_sound:
+        if stop.is_set or not evidence.is_sound:
             return []
         pool = self._pool
         rows = np.arange(min(len(pool), _PROBED_ROWS))
@@ -174,8 +174,7 @@ def _broad_terms(table: ColumnViews, usable: tuple[str, ...], better_view: str) 
             factors.append(table.usual(shape, numbers, view, shift))
         if categories:
             factors.append(table.usual(Match(), categories, shift=shift_of_levels))
-        if factors:
-            terms.append(Product(weight, tuple(factors)))
+        terms.append(Product(weight, tuple(factors)))
     if pooled := [name for name in usable if table.blocks[name].pools_levels]:
         terms.append(Product(_WEIGHT_OF_FREQUENCY, (table.usual(Matern(), pooled, "frequency", -0.5),)))
     return terms

@@ -7,8 +7,10 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from kernevo.data.times import DAYS_A_YEAR, usual_step
+from kernevo.kernels.printing import rounded
 
 CALENDAR = (1.0, 7.0, DAYS_A_YEAR / 12, DAYS_A_YEAR)  # in days
+PERIOD_DIGITS = 6
 
 _FEWEST_TIMES = 12
 _FEWEST_CYCLES = 1.5  # in the rows' span
@@ -77,7 +79,7 @@ def strongest_period(times: np.ndarray, targets: np.ndarray, is_date: bool) -> l
 def divided_periods(period: float, times: np.ndarray) -> list[float]:
     """Its half and its third, unless they would fall between the steps of a short cycle."""
     step = usual_step(np.unique(times))
-    periods = [float(f"{period / multiple:.6g}") for multiple in _MULTIPLES[1:]]
+    periods = [rounded(period / multiple, PERIOD_DIGITS) for multiple in _MULTIPLES[1:]]
     in_steps = np.array(periods) / step
     is_whole = np.abs(in_steps - np.rint(in_steps)) < _NEARLY_WHOLE
     return list(compress(periods, (in_steps > _SHORT_CYCLE) | (is_whole & (in_steps > 1.9))))
@@ -119,11 +121,11 @@ def _peaks(times: np.ndarray, residuals: np.ndarray, step: float, span: float) -
 
 def _snapped(period: float, step: float, span: float, is_date: bool, drift: float = _SNAPPING) -> float:
     """The calendar's period, a round number or a whole number of steps, if the rows cannot tell it from this one."""
-    in_steps = float(f"{round(period / step) * step:.6g}")
+    in_steps = rounded(round(period / step) * step, PERIOD_DIGITS)
     whole = float(round(period))
     rounder = [*(CALENDAR if is_date else ()), *((in_steps, whole) if step > 1 else (whole, in_steps))]
-    rounder += [float(f"{period:.{digits}g}") for digits in (3, 4)]
+    rounder += [rounded(period, digits) for digits in (3, 4)]
     for candidate in rounder:
         if candidate and abs(span / candidate - span / period) < drift:
             return candidate
-    return float(f"{period:.6g}")
+    return rounded(period, PERIOD_DIGITS)

@@ -6,9 +6,9 @@ from kernevo.kernels import Kernel
 from kernevo.kernels.evidence.column_views import ColumnViews
 from kernevo.kernels.evidence.evidence import Evidence
 from kernevo.kernels.products import Product, products_of, sum_of
-from kernevo.kernels.series_atoms import Fixed
+from kernevo.kernels.series_atoms import Fixed, without_key
 from kernevo.runtime.stopping import Stop
-from kernevo.search.evolution.forms import is_trend, length_of, says_something, within_a_series
+from kernevo.search.evolution.forms import is_trend, length_of, says_something
 
 _FAILURES = 3  # after so many parts that do pay, the stronger ones are taken to pay too
 _SHARE_OF_CHARGE_IN_A_GROUP = 0.3  # or a group of idle columns could take a useful one with it
@@ -25,17 +25,18 @@ class Removable(NamedTuple):
 
 def weakest_first(evidence: Evidence[ColumnViews]) -> list[Removable]:
     """By how far each part moves the fitted values."""
+    table = evidence.batches[0].rows
     influence = evidence.derivatives.influence
     n_rows = sum(map(len, evidence.batches))
     parts = {}
     for place, (term, (weight, rates)) in enumerate(zip(products_of(evidence.kernel), evidence.places(), strict=True)):
-        if is_trend(term, evidence.batches[0].rows):
+        if is_trend(term, table):
             if len(term.factors) > 1 or influence[weight] <= _FLAT * n_rows:
                 parts[Removable(place)] = influence[weight]
             continue
         parts[Removable(place)] = influence[weight]
         for factor, atom in enumerate(term.atoms):
-            has_others = len(atom.columns) > 1 or len(within_a_series(term).factors) > 1
+            has_others = len(atom.columns) > 1 or len(without_key(term, table.key).factors) > 1
             if has_others and not isinstance(atom, Fixed):
                 for column, value in zip(atom.columns, influence[rates[factor]], strict=True):
                     parts[Removable(place, factor, column)] = value

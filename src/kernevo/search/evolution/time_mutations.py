@@ -9,9 +9,9 @@ import numpy as np
 from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import Linear, Matern, Periodic
 from kernevo.kernels.products import Product, sum_of
-from kernevo.kernels.series_atoms import Walk
+from kernevo.kernels.series_atoms import Walk, without_key
 from kernevo.search.evolution.breeder import NARROWER, WIDER, Breeder, times_in
-from kernevo.search.evolution.forms import form_of_term, is_local, within_a_series
+from kernevo.search.evolution.forms import form_of_term, is_local
 from kernevo.search.evolution.periods import calendar_periods, divided_periods, peak_periods, strongest_period
 from kernevo.search.evolution.walks import drifting, with_own_terms
 
@@ -47,7 +47,7 @@ def repeat(breeder: Breeder) -> Iterator[Kernel]:
     """
     known = sorted(site.atom.period for site in breeder.sites() if isinstance(site.atom, Periodic))
     for column in breeder.table.clocks:
-        followers = [term for term in breeder.terms if _follows(term, column)]
+        followers = [term for term in breeder.terms if _follows(without_key(term, breeder.table.key), column)]
         if not followers:
             continue
         others = [term for term in breeder.terms if term not in followers]
@@ -68,7 +68,7 @@ def _with_period(kernel: Kernel, old: float, new: float) -> Kernel:
 
 
 def _follows(term: Product, column: str) -> bool:
-    atom, *others = within_a_series(term).atoms
+    atom, *others = term.atoms
     return not others and atom.columns == (column,) and (is_local(atom) or isinstance(atom, Walk))
 
 
@@ -130,7 +130,7 @@ def let_drift(breeder: Breeder) -> Iterator[Kernel]:
     """Lets a cycle change its shape slowly. That of many series keeps a lasting part, from which it wanders."""
     for site in breeder.sites():
         cycle = site.atom
-        if not isinstance(cycle, Periodic) or len(within_a_series(site.term).factors) > 1:
+        if not isinstance(cycle, Periodic) or len(without_key(site.term, breeder.table.key).factors) > 1:
             continue
         if breeder.table.series:
             yield from breeder.with_new([drifting(site.term, cycle)])

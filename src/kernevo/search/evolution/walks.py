@@ -11,9 +11,9 @@ from kernevo.kernels.atoms import Linear, Periodic
 from kernevo.kernels.evidence.column_views import ColumnViews
 from kernevo.kernels.printing import rounded
 from kernevo.kernels.products import Product, sum_of
-from kernevo.kernels.series_atoms import Same, Walk
+from kernevo.kernels.series_atoms import Same, Walk, without_key
 from kernevo.search.evolution.breeder import NARROWER, Breeder
-from kernevo.search.evolution.forms import form_of_term, is_straight, wanders, within_a_series
+from kernevo.search.evolution.forms import form_of_term, is_straight, wanders
 from kernevo.search.evolution.periods import calendar_periods
 
 _REACH_OF_A_LEVEL = 6  # times the rows' span, so that it hardly returns within them
@@ -77,7 +77,7 @@ def keep_growing(breeder: Breeder) -> Iterator[Kernel]:
 def mirror(breeder: Breeder) -> Iterator[Kernel]:
     """Lets each of many series depart from a shared term in its own way, or lets them share a term that each has."""
     if breeder.table.series:
-        terms = [within_a_series(term).times(_SHARE_OF_A_NEWCOMER) for term in reversed(breeder.terms)]
+        terms = [without_key(term, breeder.table.key).times(_SHARE_OF_A_NEWCOMER) for term in reversed(breeder.terms)]
         yield from breeder.with_new(with_own_terms(terms, breeder.table))
 
 
@@ -99,5 +99,5 @@ def with_own_terms(terms: list[Product], table: ColumnViews) -> list[Product]:
     """Each term, and if there are many series, the same for each of its own."""
     if not table.series:
         return terms
-    own = Same(columns=table.series.key)
+    own = Same(columns=table.key)
     return [each for term in terms for each in (term, Product(term.weight, (own, *term.factors)))]

@@ -9,6 +9,7 @@ from kernevo.data.times import usual_step
 from kernevo.kernels import Kernel
 from kernevo.kernels.atoms import Atom, Linear, Periodic
 from kernevo.kernels.evidence.column_views import NUMBER_VIEWS, ColumnViews
+from kernevo.kernels.printing import rounded
 from kernevo.kernels.products import Product, sum_of, weighted
 from kernevo.runtime.machine import ParallelMap
 from kernevo.runtime.stopping import Stop
@@ -20,7 +21,7 @@ from kernevo.search.evolution.forms import LOCAL_SHAPES
 from kernevo.search.evolution.island import Island, IslandState, KernelWithNoise
 from kernevo.search.evolution.large_table import LargeTable
 from kernevo.search.evolution.offspring import MOST_BASE_KERNELS
-from kernevo.search.evolution.periods import CALENDAR
+from kernevo.search.evolution.periods import CALENDAR, PERIOD_DIGITS
 from kernevo.search.loop import Proposals
 from kernevo.search.methods.auto import Evolving
 from kernevo.search.methods.base import after_seeds
@@ -123,4 +124,5 @@ def _period(table: ColumnViews, clock: str, rng: np.random.Generator) -> float:
     times = np.unique(table.clocks[clock])
     if table.blocks[clock].type == "date" or len(times) < 2:
         return pick(rng, CALENDAR)
-    return float(f"{usual_step(times) * round(2 * (len(times) / 4) ** rng.random() + 0.5):.6g}")
+    n_steps = round(2 * (len(times) / 4) ** rng.random() + 0.5)
+    return rounded(usual_step(times) * n_steps, PERIOD_DIGITS)

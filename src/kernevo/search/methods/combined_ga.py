@@ -29,6 +29,7 @@ _REALS = slice(9, 25)
 _GENES = 25
 
 _MUTATION_SPREAD = 0.1  # of a real gene's range
+_MOST_DEGREE = 5
 _DIGITS = 4
 _STEPS = 7  # of the solver, for each row: most candidates that need more never converge
 
@@ -171,5 +172,5 @@ def _gamma(place: float) -> float:
     return _power_of_ten(place, least=-4, most=1)
 
 
-def _degree(place: float, most: int = 5) -> int:
-    return min(most, 1 + int(most * place))
+def _degree(place: float) -> int:
+    return min(_MOST_DEGREE, 1 + int(_MOST_DEGREE * place))
