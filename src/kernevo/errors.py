@@ -23,12 +23,12 @@ class KernevoNotice(KernevoWarning):
     """Something was decided for the user, who need not act. The message names the flag that undoes it."""
 
 
-#: While one is set, it gets this thread's messages in place of Python's warnings, whose state all threads share.
+#: While a listener is set, it gets this thread's messages in place of Python's warnings, whose state all threads share.
 _listener: ContextVar[Callable[[str, type[Warning]], None] | None] = ContextVar("listener", default=None)
 
 
 def warn(message: str, category: type[Warning] = KernevoWarning) -> None:
-    """Tells the user of something to act on. It is located at the caller of the function that warns."""
+    """Tells the user of something to act on. The warning points at the caller of the function that warns."""
     if listener := _listener.get():
         listener(message, category)
     else:
@@ -52,7 +52,7 @@ def recorded_warnings() -> Iterator[dict[str, type[Warning]]]:
 
 
 def quoted(value: object) -> str:
-    """Users' text for a message: short, and with control characters escaped."""
+    """Quotes a user's text for a message, shortened and with control characters escaped."""
     text = str(value)
     if len(text) > _LONGEST_QUOTE:
         text = text[: _LONGEST_QUOTE - len(_ELLIPSIS)] + _ELLIPSIS
@@ -69,7 +69,7 @@ def listed(values: Iterable[object], most: int = 8) -> str:
 
 
 def in_prose(words: Sequence[str]) -> str:
-    """As in "a, b and c"."""
+    """Joins words as in "a, b and c"."""
     if len(words) < 2:
         return "".join(words)
     return f"{', '.join(words[:-1])} and {words[-1]}"

@@ -74,7 +74,7 @@ def _run(options: Namespace, has_stdout: bool) -> None:
 
 @contextmanager
 def _telling_warnings() -> Iterator[dict[str, list[str]]]:
-    """Prints each distinct message as it comes, and collects it for --json. A notice is a kind of warning there too."""
+    """Prints each distinct message as it comes, and collects it for --json, where "warnings" include the notices."""
     said: dict[str, list[str]] = {"warnings": [], "notices": []}
 
     def show(message: object, category: type[Warning], *_: object, **__: object) -> None:

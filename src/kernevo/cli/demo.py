@@ -46,7 +46,7 @@ def run(options: Namespace) -> None:
 
 
 def _discover_a_law(settings: dict[str, Any], options: Namespace) -> None:
-    """It writes no file, and takes only the flags that say how to run."""
+    """Fits the planets. This fit writes no file, and takes only the method, the seed, the threads and --quiet."""
     planets, periods = simulated_planets()
     data = Dataset.of(infer_table(planets), periods, "regression", "period")
     announce(data, options)

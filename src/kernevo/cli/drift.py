@@ -36,7 +36,7 @@ def _verdict(drift: Mapping[str, Any]) -> str:
 
 
 def _table(drift: Mapping[str, Any], model: Model) -> str:
-    """Those that drifted come first."""
+    """Tabulates the columns, with those that drifted first."""
     columns = sorted(drift["columns"], key=lambda column: (not column["drifted"], -column["distance"]))
     rows = []
     for column in columns:

@@ -12,7 +12,7 @@ from kernevo.tables.roles import Roles
 
 
 def layout_of(options: Namespace) -> FileLayout:
-    """Where the cells are in a file."""
+    """Gathers the flags that say where the cells are in a file."""
     return FileLayout(
         options.format,
         options.separator,
@@ -25,7 +25,7 @@ def layout_of(options: Namespace) -> FileLayout:
 
 
 def hints_of(options: Namespace) -> Hints:
-    """How to read the cells. Each column type has a flag of its own name, which only some commands take."""
+    """Gathers the flags that say how to read cells. Only some commands have the flags for column types."""
     types: dict[str, str] = {}
     for column_type in TYPES:
         for name in getattr(options, column_type, ()):

@@ -1,4 +1,4 @@
-"""kernevo fit"""
+"""kernevo fit: searches for a kernel, scores it on unseen rows and saves the model."""
 
 import copy
 import time
@@ -40,8 +40,8 @@ _SUFFIXES = (".gz", ".bz2", ".xz", ".zip", ".csv", ".tsv", ".txt", ".xlsx", ".xl
 _REFITTED_NOTE = "The model that was saved was then refitted on {}."
 _NO_TIME_TO_REFIT = "There was no time left to refit on all rows, so the model has not seen the held-out ones."
 _SEARCH_SHARE = 0.85  # of --time, when a refit follows
-_FEWEST_TO_CONFORMALIZE = 500  # rows or groups in effect, on which 90% coverage has a standard error of 1.3%
-_REFIT_COST = 1.5  # times the first final fit's: a quarter more rows, squared
+_FEWEST_TO_CONFORMALIZE = 500  # effective rows or groups; 90% coverage then has a standard error of 1.3%
+_REFIT_COST = 1.5  # a refit has a quarter more rows than the first fit, and time grows with their square
 
 
 def run(options: Namespace) -> None:
@@ -74,7 +74,7 @@ def _default_name(data: str) -> str:
 
 
 def _free_name(wanted: Path) -> str:
-    """The name, with a number if it is taken."""
+    """The wanted name, with a number added if a file already has it."""
     path = wanted
     numbers = count(2)
     while path.exists():
@@ -157,7 +157,10 @@ def _refitted(searched: Evolved, data: Dataset, held_out: Dataset | None, second
 
 
 def _conformalized(model: Model, held_out: Dataset | None) -> Model:
-    """Enough held-out rows calibrate intervals better than the folds do. In time they are only one stretch of it."""
+    """Calibrates the intervals on the held-out rows if there are enough, since they do it better than the folds.
+
+    Rows in time order are not used, because the hold-out covers only one stretch of time.
+    """
     if held_out is None or held_out.splitting.times is not None:
         return model
     groups = held_out.splitting.groups
@@ -174,7 +177,7 @@ def _conformalized(model: Model, held_out: Dataset | None) -> Model:
 
 def _save(result: FitResult, options: Namespace, steps: Steps) -> None:
     def place_for(path: str) -> str:
-        """What an interrupted fit found goes beside an earlier result, and not in its place."""
+        """An interrupted fit writes beside an earlier result, and does not replace it."""
         if result.is_interrupted and holds_something(path):
             return _free_name(Path(path).with_stem(f"{Path(path).stem}-interrupted"))
         return path

@@ -21,7 +21,7 @@ _SELDOM_G_MEAN = 0.3  # below this, some class is hardly ever predicted
 
 @dataclass
 class FitResult:
-    """Filled in step by step, so that whatever was done can be shown if a later step fails.
+    """The outcome of a fit, filled in step by step so that it can be shown even if a later step fails.
 
     `searched` has not seen the test rows. `final` is the one that is saved.
     """
@@ -87,7 +87,10 @@ class FitResult:
         return result | {"interrupted": self.is_interrupted}
 
     def paragraphs(self, has_test_rows: bool, written: Sequence[str], has_failed: bool) -> list[str]:
-        """An empty one is not shown. After a failure they have the recipe too, so that the search is not lost."""
+        """The paragraphs to print, of which some may be empty.
+
+        If a step has failed, they include the kernel and C, so that the result of the search is not lost.
+        """
         origin = self.final.model_.origin
         recipe = f"Kernel   {origin.kernel}\nC        {origin.C:g}" if has_failed else ""
         scores = self._scores() if has_test_rows else "No rows were held out, so there is no test score."
@@ -95,7 +98,7 @@ class FitResult:
         return [formula_text(self.final.model_, self._formula_error()), recipe, scores, self._generations(), files]
 
     def _formula_error(self) -> str:
-        """Its own held-out error, for a numeric target."""
+        """A sentence on the formula's own held-out error, or "" if the target is not numeric."""
         scores = self.formula_scores or self.test_scores
         if scores is None or "rmse" not in scores:
             return ""

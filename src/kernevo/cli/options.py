@@ -32,7 +32,7 @@ class _ArgumentParser(argparse.ArgumentParser):
 
 
 class _Once(argparse.Action):
-    """For a flag that says what the data is. With two values, one of them would be dropped in silence."""
+    """Refuses two different values for one flag, where argparse would silently keep the last."""
 
     def __call__(
         self, parser: argparse.ArgumentParser, options: argparse.Namespace, value: Any, flag: Any = None
@@ -103,7 +103,7 @@ def parser() -> argparse.ArgumentParser:
 
 
 def _training(command: argparse.ArgumentParser, reads_files: bool, is_comparison: bool) -> None:
-    """The flags of a command that fits, from the everyday ones to the rare."""
+    """Adds the flags of a command that fits, from the everyday ones to the rare."""
     add = command.add_argument_group("everyday").add_argument
     if reads_files:
         _target(add)

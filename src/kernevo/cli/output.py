@@ -102,7 +102,7 @@ class CheckFailed(Exception):
 
 
 class Steps:
-    """The steps that follow a long search. One that fails costs neither the others nor the printed result.
+    """The steps that follow a long search. If one fails, the others still run and the result is still printed.
 
     As the `with` block ends, each failure is told, and the command ends with the status that they call for.
     """

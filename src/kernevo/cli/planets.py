@@ -10,7 +10,7 @@ _NOISE = 0.02
 
 
 def simulated_planets() -> tuple[pl.DataFrame, np.ndarray]:
-    """The same planets every time, and their periods in days. Axes are in astronomical units, and masses in suns."""
+    """Draws the same planets every time, and their periods in days. Axes are in AU, and masses in suns."""
     rng = np.random.default_rng(0)
     axis = np.exp(rng.uniform(-3, 1.5, _PLANETS)).round(4)
     star_mass = rng.lognormal(0, 0.35, _PLANETS).round(3)

@@ -13,8 +13,8 @@ from kernevo.output.file_kinds import PREDICTIONS
 from kernevo.output.files import access_to
 from kernevo.serving.scoring_files import Request, Scored, frames, scored_chunks
 
-_SECONDS_BETWEEN_LINES = 2.0  # of progress, so that a short run prints none
-_SLOW_ROWS = 512  # at a time, when each gets reasons or neighbours, so that progress shows
+_SECONDS_BETWEEN_LINES = 2.0  # between lines of progress, so that a short run prints none
+_SLOW_ROWS = 512  # rows in a chunk when each gets reasons or neighbours, so that progress shows
 
 
 def run(options: Namespace) -> None:

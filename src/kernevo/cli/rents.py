@@ -36,12 +36,12 @@ class Rents:
         return [name for name in self.flats.columns if not any(name in part.columns for part in self.parts)]
 
     def share(self, part: Planted) -> float:
-        """Of the variance, as a term's is."""
+        """The part's share of the variance, which is how a term's share is measured too."""
         return float(part.values.var() / sum(other.values.var() for other in self.parts))
 
 
 def simulated_rents() -> Rents:
-    """The same table every time."""
+    """Draws the same table every time."""
     rng = np.random.default_rng(0)
     flats = pl.DataFrame(
         {

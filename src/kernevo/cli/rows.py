@@ -11,7 +11,7 @@ from kernevo.errors import InputError
 from kernevo.output.spreadsheets import write_csv, write_workbook
 from kernevo.output.terminal import one_line
 
-#: It returns the number of rows.
+#: A function that writes chunks of rows to a stream, and returns the number of rows.
 Writer: TypeAlias = Callable[[Iterable[pl.DataFrame], IO[bytes]], int]
 
 _OTHER_FORMATS = (".xls", ".xlsm", ".ods", ".json", ".gz", ".bz2", ".xz", ".zip")

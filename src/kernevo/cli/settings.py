@@ -15,7 +15,7 @@ from kernevo.strategies import Strategy
 
 
 def estimator_settings(options: Namespace) -> dict[str, Any]:
-    """The parameters that the flags give. What can be refused before a file is read, is."""
+    """Turns the flags into an estimator's parameters, and refuses bad values before any file is read."""
     check_positive("--seed", options.seed, whole=True, zero=True)
     check_positive("--time", options.time, optional=True)
     if options.kernel is not None:
@@ -63,7 +63,7 @@ def _class_weight(text: str | None) -> str | dict[str, float] | None:
 
 
 def configured(names: list[str], options: Namespace) -> list[str | Strategy]:
-    """Each method with those of the given settings that it has. One without any stays a name."""
+    """Gives each named method the settings from the flags that apply to it. A method with none stays a name."""
     given = {name: getattr(options, name) for name in METHOD_SETTINGS if getattr(options, name) is not None}
     given |= dict(map(_name_and_value, options.set))
     methods: list[str | Strategy] = []
@@ -84,7 +84,7 @@ def configured(names: list[str], options: Namespace) -> list[str | Strategy]:
 
 
 def _name_and_value(setting: str) -> tuple[str, float | tuple[float, ...]]:
-    """From what follows --set."""
+    """Parses the NAME=VALUE that follows --set."""
     name, _, text = setting.partition("=")
     try:
         numbers = [int(part) if part.strip().isdecimal() else float(part) for part in text.split(",")]

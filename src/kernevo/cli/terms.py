@@ -27,7 +27,10 @@ _INDENT = " " * 9
 
 
 def formula_text(model: Model, held_out: str = "") -> str:
-    """It leads with any equation, beside what is said of its `held_out` scores. A law of one term needs no more."""
+    """Describes the formula, starting with the equation and the sentence `held_out` if the model has an equation.
+
+    A law of one term is shown as its equation alone.
+    """
     terms = term_summaries(model)
     if not terms:
         return no_terms_text(model)
@@ -47,7 +50,7 @@ def formula_text(model: Model, held_out: str = "") -> str:
 
 
 def target_facts(model: Model) -> dict[str, Any]:
-    """For JSON: how the target is learned. What does not apply is None."""
+    """Describes for --json how the target is learned, with None for what does not apply."""
     loss = None if model.head.n_classes else model.value_head.loss
     quantile = loss.quantile if isinstance(loss, Pinball) else None
     roles = {"exposure_column": model.schema.exposure, "series_column": model.schema.series_column}

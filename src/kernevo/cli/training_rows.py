@@ -40,7 +40,7 @@ def training_and_test(options: Namespace) -> tuple[Dataset, Dataset | None]:
 
 
 def _check_formulas(options: Namespace, names: Names, roles: Roles) -> None:
-    """An estimator never sees a column that has a role, and so could only say that there is none."""
+    """Refuses a formula that names a column that is set aside. The estimator would only say that it is missing."""
     for formula in filter(None, (options.kernel, *options.seed_kernel)):
         named = [names.find(name) for space in parse_kernel(formula).spaces for name in space.columns]
         for name, role in roles.set_aside.items():

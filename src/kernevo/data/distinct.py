@@ -4,11 +4,11 @@ import numpy as np
 
 from kernevo.data.features import GOLDEN_RATIO, Rows, is_sparse
 
-_HASHED_CELLS = 2**20  # at a time, which bounds the copies
+_HASHED_CELLS = 2**20  # cells hashed at a time, which bounds the temporary arrays
 
 
 def distinct_rows(rows: Rows, keys: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The first of each set of rows that are equal, and equal in `keys`; and each row's set.
+    """Groups the rows that are equal and have equal `keys`. Returns each set's first row, and each row's set.
 
     The sets are in the order of a hash of their values, so the order of the input does not matter.
     """
@@ -26,7 +26,10 @@ def distinct_rows(rows: Rows, keys: list[np.ndarray]) -> tuple[np.ndarray, np.nd
 
 
 def comparable(numbers: np.ndarray) -> np.ndarray:
-    """With no NaN, and equal for a copy that has been through single precision. Whole numbers may be keys, and stay."""
+    """Rounds fractions to single precision and turns NaN into inf, so that copies compare equal.
+
+    Whole numbers are not rounded, because they may be keys.
+    """
     with np.errstate(over="ignore"):
         rounded = np.where(numbers == np.rint(numbers), numbers, numbers.astype(np.float32))
     return np.where(np.isnan(numbers), np.inf, rounded)

@@ -27,11 +27,11 @@ CONTENTS: dict[str, str] = {"text": "text", "smiles": "molecules (SMILES)", "seq
 GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 #: A distance between sparse rows that is below this share of their own sums is only rounding.
 CANCELLATION = 1e-13
-#: Encoding and decoding a 0 leaves less than this share of its column's centre.
+#: A 0 that is encoded and decoded comes back smaller than this share of its column's centre.
 BLUR = 1e-15
 
-_HALF = 0.5  # a synthetic row may have a part of a flag
-_COMPARED_CHARACTERS = 100  # of a name, in looking for the nearest: the time grows with their square
+_HALF = 0.5  # a flag counts as set above this, since a synthetic row may have a fraction there
+_COMPARED_CHARACTERS = 100  # of a name, when finding the nearest one, which takes quadratic time
 _USUAL_KERNELS = {"text": "words or chars", "smiles": "morgan or descriptors", "sequence": "spectrum or positions"}
 
 
@@ -71,7 +71,7 @@ class Block:
 
 
 class Blocks:
-    """Finds a matrix's blocks by name. If they `are_as_given`, nothing is to be scaled."""
+    """Finds a matrix's blocks by name. `are_as_given` says that the matrix holds the user's numbers, unscaled."""
 
     are_as_given = False
 
@@ -95,7 +95,7 @@ class Blocks:
         return block
 
     def ordinary(self, name: str) -> Block:
-        """The block of a column that is to be numbers, dates or a category."""
+        """The block of a column of numbers, dates or categories. A column of strings is refused."""
         block = self[name]
         if block.string_place is not None:
             raise ColumnError(
@@ -113,14 +113,14 @@ class Blocks:
         return block
 
     def periodic(self, name: str) -> Block:
-        """The block of a column that is to have a period."""
+        """The block of a column for a periodic kernel, which must hold numbers or dates."""
         block = self.ordinary(name)
         if block.type == "category":
             raise ColumnError(f"{quoted(block.name)} is a category, and a period needs numbers or dates")
         return block
 
     def operand(self, name: str) -> Block:
-        """The block of a column that a derived one is worked out from."""
+        """The block of a column in a derived column's expression, which must hold numbers or dates that vary."""
         block = self[name]
         if block.type not in ("number", "date"):
             holds = "is a category" if block.type == "category" else f"holds {CONTENTS[block.type]}"
@@ -216,7 +216,7 @@ class Features:
 
     @property
     def keys(self) -> list[np.ndarray]:
-        """Numbers in which equal rows agree too: for each category that pools levels, and each column of strings."""
+        """Arrays in which two rows must also agree to be equal, since the matrix omits pooled levels and strings."""
         keys = []
         if self.codes is not None:
             blocks = [self.blocks[name] for name in self.blocks.names]
@@ -226,7 +226,7 @@ class Features:
         return keys
 
     def cells(self, name: str, kind: StringKind) -> list[str]:
-        """Those of a column of text, molecules or sequences."""
+        """The cells of a column of text, molecules or sequences."""
         place = self.blocks.of_strings(name, kind).string_place
         assert self.strings is not None
         return list(self.strings[:, place])
@@ -243,7 +243,7 @@ class Features:
 
     @property
     def all_gaps(self) -> np.ndarray:
-        """`gaps`, even if there are none."""
+        """`gaps` as an array, which is all False where `gaps` is None."""
         return np.zeros(self.matrix.shape, bool) if self.gaps is None else self.gaps
 
     def numbers(self, name: str) -> np.ndarray:
@@ -282,7 +282,7 @@ class Features:
     def selection(self, columns: Sequence[str], in_own_units: bool) -> "Selection | None":
         """How to take these columns from the matrix, or None if it serves as it is. No columns means all of them."""
         if not columns and not self.width and self.strings is not None:
-            self.blocks.ordinary(self.blocks.string_names[0])  # which says what kernel it needs
+            self.blocks.ordinary(self.blocks.string_names[0])  # raises an error that names a kernel for it
         if not in_own_units:
             if not columns:
                 return None

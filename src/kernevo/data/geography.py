@@ -16,5 +16,5 @@ def is_latitude(name: str) -> bool:
 
 
 def is_place(names: Sequence[str]) -> bool:
-    """Whether they are a longitude and a latitude."""
+    """Whether the names are those of one longitude and one latitude."""
     return len(names) == 2 and any(map(is_longitude, names)) and any(map(is_latitude, names))

@@ -5,16 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-# Of a sample of whole series.
+# A sample of whole series has at most so many rows, unless that would leave fewer than so many series.
 _ROWS_OF_SERIES = 8_000
 _FEWEST_SERIES = 8
 
 
 @dataclass(frozen=True, eq=False)
 class SeriesRows:
-    """Each row's series, as `codes`; and its `amplitudes`, by which that series' own terms and noise are multiplied.
+    """Which series each row belongs to.
 
-    The `key` has the columns that name a series.
+    `key` has the columns that name a series, and `codes` number each row's series. A series' own terms and noise are
+    multiplied by the `amplitudes` of its rows.
     """
 
     key: tuple[str, ...]
@@ -68,7 +69,7 @@ def some_series(codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def means_by_code(values: np.ndarray, codes: np.ndarray, count: int = 0) -> np.ndarray:
-    """For each code from 0. One with no row has 0."""
+    """The mean of the values for each code from 0. A code with no row has the mean 0."""
     return np.asarray(np.bincount(codes, values, count) / np.maximum(np.bincount(codes, minlength=count), 1))
 
 

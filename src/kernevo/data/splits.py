@@ -20,7 +20,7 @@ _RARE_CLASS_ROWS = 500
 _FEWEST_ON_A_SIDE = 8  # rows of each class, for a split to calibrate on
 _SINGLE_SPLIT_PARTS = 3  # the papers train on two thirds and validate on one
 
-#: In each fold's training part.
+#: A search for structure needs so many rows in each fold's training part.
 FEWEST_ROWS_FOR_STRUCTURE = 12
 
 
@@ -50,7 +50,7 @@ class Folds:
 
     @classmethod
     def of_pairs(cls, pairs: Any, n_rows: int) -> "Folds":
-        """From what a scikit-learn splitter yields."""
+        """Builds folds from the pairs of row indices that a scikit-learn splitter yields."""
         try:
             pairs = [(np.asarray(train), np.asarray(validation)) for train, validation in pairs]
             folds = cls(np.zeros((len(pairs), n_rows), bool), np.zeros((len(pairs), n_rows), bool))
@@ -67,7 +67,7 @@ class Folds:
         return Folds(self.train[:, rows], self.validation[:, rows])
 
     def share_of_new(self, codes: np.ndarray) -> float:
-        """That of the validation rows whose code no training row of their fold has."""
+        """The share of the validation rows whose code is in no training row of their fold."""
         pairs = zip(self.train, self.validation, strict=True)
         return float(np.concatenate([~np.isin(codes[validation], codes[train]) for train, validation in pairs]).mean())
 
@@ -117,9 +117,10 @@ class Splitting:
     def with_cv(
         self, cv: Any, X: Any, y: np.ndarray, usual_count: int | None, starts_late: bool = False
     ) -> "Splitting":
-        """With an estimator's `cv`. Rows with times get that many folds forward in time, or else `usual_count`.
+        """Applies an estimator's `cv`. Rows with times get `cv`, or else `usual_count`, folds forward in time.
 
-        Many series have rows enough to validate on in their last third, and so their first fold `starts_late`.
+        With `starts_late` the folds validate only on the last third of the time. A table of many series has enough rows
+        there.
         """
         groups = None if self.groups is None else group_codes(self.groups)
         if cv is not None and not isinstance(cv, Integral):
@@ -160,7 +161,7 @@ class Splitting:
         return [] if self.groups is None else [self.groups]
 
     def folds(self, strata: np.ndarray, usual_count: int | None, rng: np.random.Generator) -> Folds:
-        """Shuffled and stratified. With no count at all, one split: two thirds train and a third validates."""
+        """The given folds, or else shuffled and stratified ones. With no count, one split validates on a third."""
         if self.given is not None:
             return self.given.usable()
         count = self.count or usual_count
@@ -172,7 +173,7 @@ class Splitting:
         return Folds.holding_out(_a_third(strata, rng))
 
     def extended(self, folds: Folds, rows: np.ndarray, strata: np.ndarray, rng: np.random.Generator) -> Folds:
-        """Folds of all rows, from `folds` of some `rows`. Those rows, and the rest of their groups, keep their fold."""
+        """Extends the `folds` of some `rows` to all rows. Those rows, and the rest of their groups, keep their fold."""
         if self.given is not None:
             return self.given[self.given.among(rows).is_usable]
         unit = _unit_codes(self.groups, len(strata))
@@ -184,7 +185,7 @@ class Splitting:
     def calibrating_split(self, strata: np.ndarray, share: float, rng: np.random.Generator) -> Folds | None:
         """One split that holds out about `share` of the rows; or None if a class would be scarce on either side.
 
-        Of settled folds it is the last, which in time order is the latest.
+        If the folds are given, the split is the last of them, which in time order is the latest.
         """
         counts = np.bincount(strata)
         if self.given is not None:
@@ -224,7 +225,7 @@ def _unit_codes(groups: np.ndarray | None, n_rows: int) -> np.ndarray:
 
 
 def do_groups_span(groups: np.ndarray, times: np.ndarray) -> bool:
-    """Whether most of the latest rows are in groups that were there before them, as those of series are."""
+    """Whether most of the latest rows belong to groups that also have early rows, as series do."""
     codes = group_codes(groups)
     is_late = times > np.quantile(times, 1 - 1 / _SINGLE_SPLIT_PARTS, method="inverted_cdf")
     is_early = times <= np.quantile(times, 1 / _SINGLE_SPLIT_PARTS, method="inverted_cdf")
@@ -314,9 +315,10 @@ def _a_third(strata: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _forward_folds(times: np.ndarray, groups: np.ndarray | None, count: int | None, starts_late: bool) -> Folds:
-    """Each fold trains on rows strictly earlier than those it validates on: with no count, the last third.
+    """Makes folds that each train on rows strictly earlier than those that they validate on.
 
-    The first third only trains; or up to two thirds of a short series, so that its trend and cycles can be sought.
+    With no count, one fold validates on the last third. Otherwise the first third is only trained on, or up to two
+    thirds of a short series, so that its trend and cycles can be sought.
     """
     first_share = 1 / _SINGLE_SPLIT_PARTS
     enough_to_learn = np.clip((FEWEST_ROWS_FOR_STRUCTURE - 0.5) / len(times), first_share, 2 * first_share)

@@ -10,15 +10,15 @@ from kernevo.data.times import SECONDS_A_DAY, SECONDS_A_YEAR, step_among
 _WEEK = 7 * SECONDS_A_DAY
 _MONTH = SECONDS_A_YEAR / 12
 _SHARE_OF_A_MONTH = 0.08  # by which whole months may differ from their mean length. Four weeks differ by more
-_SHORT_GAPS = 0.2  # a quantile, since a series may lack most of its times
-_RARE_SLOT = 0.3  # of the commonest one's weeks
-_FEWEST_WEEKS = 3  # that show a weekly pattern
+_SHORT_GAPS = 0.2  # the quantile of the gaps that gives the step. It is low, since a series may lack most times
+_RARE_SLOT = 0.3  # a time of the week is ignored if it occurs less often than this, relative to the commonest
+_FEWEST_WEEKS = 3  # a weekly pattern needs rows that span more weeks than this
 _MOST_SLOTS = 2_016  # every five minutes
 
 
 @dataclass(frozen=True)
 class Timetable:
-    """Times are `step` apart. Dates are in seconds, and may instead be some `months` apart.
+    """The spacing of a series' times, which are `step` apart. Dates are in seconds, and may be `months` apart.
 
     Where rows come only at some moments of the week, as on working days, `slots` has those.
     """
@@ -29,7 +29,7 @@ class Timetable:
 
     @classmethod
     def of(cls, times: np.ndarray, codes: np.ndarray, is_date: bool) -> "Timetable":
-        """From rows with these times, in the series with these codes. A step is among the shorter gaps within one."""
+        """Infers the timetable from the rows' times and series codes. The step is a short gap within a series."""
         everything = np.unique(times)
         order = np.lexsort((times, codes))
         gaps = np.diff(times[order])[np.diff(codes[order]) == 0]
@@ -52,7 +52,7 @@ class Timetable:
         return self.step >= SECONDS_A_DAY or bool(self.slots)
 
     def after(self, ends: np.ndarray, count: int) -> np.ndarray:
-        """The next so many times after each of these, in shape (n_ends, count)."""
+        """The next `count` times after each of the `ends`, in shape (n_ends, count)."""
         steps = np.arange(1, count + 1)
         if self.months:
             return _months_after(ends[:, None], self.months * steps)
@@ -64,7 +64,7 @@ class Timetable:
 
 
 def _months_after(ends: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """On the same day of the month, or on the last if that is earlier. A month's last day stays the last."""
+    """Adds months and keeps the day, or takes the last day of a shorter month. A month's last day stays last."""
     days, times_of_day = np.divmod(ends, SECONDS_A_DAY)
     months = days.astype("M8[D]").astype("M8[M]").astype(int)
 

@@ -21,7 +21,7 @@ OPEN_TO_ALL = 0o666
 
 _OWNER, _GROUP, _OTHERS = 0o600, 0o060, 0o006
 _READING = 0o444
-_OPENING_BYTES = 2**20  # it holds the header of a wide table
+_OPENING_BYTES = 2**20  # enough to hold the header of a wide table
 _MOST_LINKS = 40  # as many as Linux follows
 
 
@@ -56,7 +56,7 @@ def check_writable(path: PathLike, kind: FileKind | None = None) -> None:
 
 
 def access_to(path: PathLike) -> int:
-    """The widest mode for what is made from this file: closed to all who may not read this one."""
+    """The widest mode for a file made from this one, which is closed to all who may not read this one."""
     if not os.path.isfile(path):
         return OPEN_TO_ALL
     status = os.stat(path)
@@ -114,7 +114,7 @@ def _is_device_or_pipe(path: PathLike) -> bool:
 
 @contextmanager
 def naming(path: PathLike) -> Iterator[None]:
-    """Makes an OSError in the block name this file, where it would name none, or a draft."""
+    """Makes an OSError in the block name this file, where it would name a temporary file or none."""
     try:
         yield
     except OSError as problem:

@@ -20,7 +20,7 @@ _MOST_ROWS = 2**20 - 1  # below the header
 _MOST_COLUMNS = 2**14
 _LONGEST_CELL = 32_767
 _MOST_DIGITS = 15
-_YEARS = (1901, 9998)  # its count of days is wrong in 1900, and rounds past its end in 9999
+_YEARS = (1901, 9998)  # Excel's count of days is wrong in 1900, and rounds past its end in 9999
 _TOO_LONG = -2  # a status of XlsxWriter's
 _INSTEAD = "Write a CSV or Parquet file."
 
@@ -73,7 +73,7 @@ def _write_row(sheet: Any, place: int, row: Sequence[object]) -> None:
 
 
 def _workbook_cells(cells: pl.Series) -> list[object]:
-    """What a workbook would change is written as text. A duration is in seconds, as it is read."""
+    """The cells for a workbook. A value that Excel would alter becomes text, and a duration becomes seconds."""
     if cells.dtype == pl.Duration:
         cells = _writable(cells)
     if cells.dtype not in (pl.Date, pl.Datetime):
@@ -94,7 +94,7 @@ def _workbook_cell(cell: object) -> object:
 
 
 def _writable(cells: pl.Series) -> pl.Series:
-    """A column as it is safe to write. A duration is in seconds, as it is read."""
+    """Escapes the text in a column that would start a formula. A duration becomes seconds."""
     if cells.dtype == pl.Duration:
         return cells.dt.total_microseconds() / 1e6
     if cells.dtype.is_numeric() or cells.dtype.is_temporal() or cells.dtype == pl.Boolean:

@@ -38,7 +38,10 @@ def serial_blas() -> Iterator[None]:
 
 @cache
 def _libraries(has_scipy: bool) -> tuple[list[LibController], ThreadpoolController]:
-    """Finding them takes milliseconds, so it is done again only for the one that SciPy brings, which a fit loads."""
+    """Finds the BLAS libraries: those with one limit for the process, and a controller of those with one a thread.
+
+    The search takes milliseconds, so it is cached. It runs once more after SciPy, which has its own BLAS, is loaded.
+    """
     if has_scipy:
         import scipy.linalg  # noqa: F401  (another thread may still be loading it)
     blas = ThreadpoolController().select(user_api="blas")
@@ -47,7 +50,11 @@ def _libraries(has_scipy: bool) -> tuple[list[LibController], ThreadpoolControll
 
 
 def _set_limits(limits: dict[LibController, int]) -> None:
-    """From threadpoolctl 3.8, a thread that sets OpenBLAS's limit shuts out others until it leaves a `with`."""
+    """Sets each library's number of threads.
+
+    It does so inside a `with`, because from threadpoolctl 3.8 a thread that sets OpenBLAS's limit blocks other threads
+    until it leaves one.
+    """
     if limits:
         with _libraries(has_scipy=False)[1].limit(limits=None):
             for library, limit in limits.items():
@@ -55,7 +62,7 @@ def _set_limits(limits: dict[LibController, int]) -> None:
 
 
 def _restore_if_idle() -> None:
-    """A library that is no longer at one thread has been given another limit by the user."""
+    """Restores the old limits once no call is under way, except where the user has set another limit meanwhile."""
     if not _callers:
         _set_limits({library: limit for library, limit in _old_limits.items() if library.num_threads == 1})
         _old_limits.clear()

@@ -14,7 +14,7 @@ def in_forked_children(repair: Callable[[], None]) -> None:
 
 
 def fork_safe_lock() -> threading.Lock:
-    """A lock for the life of the process. A fork waits for it, so the child finds it free, and what it guards whole."""
+    """A lock that a fork waits for, so that the child finds it free and the data that it guards consistent."""
     lock = threading.Lock()
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)

@@ -18,7 +18,7 @@ __all__ = ["ParallelMap", "in_threads", "map_on_threads", "memory_bytes", "seria
 
 _DEFAULT_MEMORY_DIVISOR = 4  # the rest is left to the rows and to other programs
 _MOST_DEFAULT_BYTES = 2 * 2**30
-_ASSUMED_BYTES = _DEFAULT_MEMORY_DIVISOR * _MOST_DEFAULT_BYTES  # where the system does not say; more changes nothing
+_ASSUMED_BYTES = _DEFAULT_MEMORY_DIVISOR * _MOST_DEFAULT_BYTES  # assumed where the system gives no size
 _LEAST_BYTES = 2**20  # a smaller limit is a number whose unit was forgotten
 _SIZE = re.compile(r"\s*(?P<number>\d+\.?\d*(?:e\+?\d{1,2})?)\s*(?:(?P<prefix>[kmgt])i?)?b?\s*")
 _PREFIX_BYTES = {None: 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
@@ -29,7 +29,7 @@ compiler_is_loaded = threading.Event()
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-#: It does what `map` does, perhaps on several threads.
+#: A function that does what `map` does, perhaps on several threads.
 ParallelMap: TypeAlias = Callable[..., Iterator[Any]]
 
 
@@ -85,7 +85,7 @@ def in_threads(
 ) -> list[Result]:
     """Runs `work` on each item, on up to `threads` threads, and returns the results in order.
 
-    Compiled loops do not see Ctrl-C. Given `cancel`, the work leaves the main thread, which waits and calls it.
+    Compiled loops do not see Ctrl-C. So with `cancel` the main thread only waits, and calls `cancel` on any error.
     """
     watched = cancel is not None and threading.current_thread() is threading.main_thread()
     if min(threads, len(items)) <= 1 and not watched:
@@ -109,7 +109,7 @@ def in_threads(
 
 @contextmanager
 def map_on_threads(threads: int) -> Iterator[ParallelMap]:
-    """For very many small jobs, for each of which `in_threads` would start its threads anew."""
+    """Gives a `map` on one pool of threads, for many small jobs. `in_threads` starts new threads at each call."""
     if threads == 1:
         yield map
         return

@@ -7,6 +7,6 @@ from kernevo.errors import optional
 
 
 def onnx_runtime(extra: str) -> ModuleType:
-    """It comes with this extra. A user who wants the reports sets the variable to 0."""
+    """Imports onnxruntime, which comes with this extra. Its reports are off unless the user has set the variable."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     return optional("onnxruntime", extra)

@@ -23,7 +23,7 @@ class Stop:
 
     @classmethod
     def after(cls, seconds: float | None) -> "Stop":
-        """For another machine, whose clock is its own."""
+        """A stop whose deadline is so many seconds from now, by this machine's clock."""
         return cls(None if seconds is None else time.monotonic() + seconds)
 
     @property
@@ -50,7 +50,7 @@ class Stop:
             self._timer.cancel()
 
     def for_a_share(self, share: float) -> "Stop":
-        """Another, whose deadline is after this share of the time that is left."""
+        """A new stop whose deadline comes after this share of the time that is left."""
         if self.deadline is None:
             return self
         now = time.monotonic()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kernevo.errors import InputError, optional
 
-#: The first that an encoder has is taken. A quantised network is a quarter of the size, and over twice as fast.
+#: The first of these files that exists is used. A quantised network is a quarter of the size, and over twice as fast.
 _NETWORKS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 _TOKENIZER = "tokenizer.json"
 _SECONDS_TO_ANSWER = 10
@@ -23,7 +23,7 @@ class EncoderFiles(NamedTuple):
 
 
 def files_from(source: str) -> EncoderFiles:
-    """`source` is an absolute path, NAME or NAME@REVISION."""
+    """Finds or downloads an encoder's files. `source` is an absolute path, NAME or NAME@REVISION."""
     is_folder = os.path.isabs(source)
     if is_folder and not os.path.isdir(source):
         raise InputError(f"The text encoder {source!r} is no folder.")
@@ -42,12 +42,12 @@ def _in_folder(folder: str, file: str) -> Path | None:
 
 
 def _from_hub(source: str, file: str) -> Path | None:
-    """It is downloaded once. From then on nothing is asked of the network."""
+    """Downloads a file unless it is cached, or returns None if the encoder has no such file."""
     hub = optional("huggingface_hub", "text")
     name, _, revision = source.partition("@")
     try:
         if cached := hub.try_to_load_from_cache(name, file, revision=revision or None):
-            return Path(cached) if isinstance(cached, str) else None  # or else the hub has said that there is none
+            return Path(cached) if isinstance(cached, str) else None  # a marker says that there is no such file
         hub.model_info(name, timeout=_SECONDS_TO_ANSWER)  # with no network, a download would try for half a minute
         with suppress(hub.errors.RemoteEntryNotFoundError):  # its base class also covers a lost connection
             return Path(hub.hf_hub_download(name, file, revision=revision or None))

@@ -29,7 +29,7 @@ DEFAULT_NAME = "Xenova/all-MiniLM-L6-v2"
 _DEFAULT_SOURCE = f"{DEFAULT_NAME}@751bff37182d3f1213fa05d7196b954e230abad9"
 _DEFAULT_CHECKSUM = "6ea94d8f890e7e0ec326cd8e75eacdcbed9611a0c3d7cbff4e5eac08969213a8"
 
-_WINDOW = 126  # tokens. With the two that mark its ends, it is the length that sentence encoders are trained on
+_WINDOW = 126  # tokens; with the two end markers, this is the length that sentence encoders are trained on
 _REMEMBERED_TEXTS = 250_000
 _LOADED_ENCODERS = 2
 _SECONDS_BETWEEN_TRIES = 60
@@ -52,7 +52,7 @@ class TextEncoder(FeatureMap):
 
     name = "embedding"
     kind = "text"
-    cache = LRUCache(_REMEMBERED_TEXTS)  # its own, so that the far larger counts of words push no vector out
+    cache = LRUCache(_REMEMBERED_TEXTS)  # separate, so that the far larger counts of words evict no vector
 
     title: str
     checksum: str
@@ -63,7 +63,7 @@ class TextEncoder(FeatureMap):
         return f"{self.name} {self.checksum}"
 
     def record(self) -> dict[str, str]:
-        """What a model file says of it."""
+        """What a model file stores about the encoder."""
         return {"name": self.title, "checksum": self.checksum}
 
     def taken_from(self, choice: EncoderChoice) -> "TextEncoder":
@@ -81,7 +81,7 @@ class TextEncoder(FeatureMap):
         return self.checksum == _DEFAULT_CHECKSUM
 
     def load(self) -> "_Network":
-        """Downloads it if need be, and checks it. It says how to get an encoder that cannot be had."""
+        """Loads the network, downloading it if need be, and verifies its checksum."""
         source = self.source
         if source and os.path.isabs(source) and not os.path.isdir(source):  # a pickle has moved to another machine
             source = _DEFAULT_SOURCE if self._is_default else None
@@ -114,14 +114,14 @@ DEFAULT_ENCODER = TextEncoder(_DEFAULT_SOURCE, _DEFAULT_CHECKSUM, _DEFAULT_SOURC
 
 
 def is_none(choice: object) -> bool:
-    """Whether the user wants no encoder. It refuses what is no `EncoderChoice`."""
+    """Whether the user wants no encoder. A value that is not an `EncoderChoice` is refused."""
     if choice is not None and choice is not False and not (isinstance(choice, str | os.PathLike) and choice):
         raise InputError(f"text_encoder is a name on huggingface.co, a folder or False, not {quoted(choice)}.")
     return choice is False or str(choice) == "none"
 
 
 def encoder_for(choice: EncoderChoice) -> TextEncoder:
-    """The one that the user chose, or the default. It is loaded, so that any fault shows at once."""
+    """The encoder that the user chose, or the default. It is loaded now, so that any fault shows at once."""
     if is_none(choice):
         raise InputError("embedding(...) needs a text encoder, and --text-encoder (text_encoder) is none.")
     if not choice or choice == DEFAULT_NAME:
@@ -136,7 +136,7 @@ def encoder_for(choice: EncoderChoice) -> TextEncoder:
 
 
 def encoder_if_any(choice: EncoderChoice) -> TextEncoder | None:
-    """For a search, which can do without the default. One that the user chose must work."""
+    """The encoder for a search, or None if the default is unavailable. One that the user chose must load."""
     if choice is not None:
         return None if is_none(choice) else encoder_for(choice)
     if lack := _lack_of_the_default():
@@ -147,7 +147,10 @@ def encoder_if_any(choice: EncoderChoice) -> TextEncoder | None:
 
 @ttl_cache(ttl=_SECONDS_BETWEEN_TRIES)
 def _lack_of_the_default() -> str:
-    """Why it cannot be had, or "". Behind a firewall each try takes many seconds, and a comparison has many fits."""
+    """Why the default encoder cannot be loaded, or "" if it can.
+
+    The answer is cached, because behind a firewall each try takes many seconds, and a comparison has many fits.
+    """
     try:
         DEFAULT_ENCODER.load()
     except InputError as problem:
@@ -195,7 +198,7 @@ class _Network:
         self._ids = np.arange(self._states(bare).shape[1])
 
     def features(self, cell: str) -> CellFeatures:
-        """A long text is read in windows of equal length, and every token counts the same."""
+        """The text's vector. A long text is read in windows of equal length, and every token counts the same."""
         tokens = self._tokens(well_formed(cell))
         if not tokens:
             return NO_FEATURES
@@ -204,14 +207,15 @@ class _Network:
         return CellFeatures(self._ids, (total / np.linalg.norm(total)).astype(np.float16))
 
     def _tokens(self, text: str) -> list[int]:
-        """A "[SEP]" in the text stays text."""
+        """The text's token ids. A marker such as "[SEP]" in the text is read as ordinary text."""
         options = {"add_special_tokens": False, "encode_special_tokens": True, "padding": None, "truncation": None}
         return list(self._tokenizer.encode(text, **options).ids)  # type: ignore[arg-type]
 
     def _states(self, tokens: list[int]) -> np.ndarray:
-        """Of one window, in shape (n_tokens, width).
+        """The network's last states for one window, in shape (n_tokens, width).
 
-        It runs alone. A quantised network scales by the largest number in a batch, so texts would sway each other.
+        Windows are never batched. A quantised network scales by the largest number in a batch, so a text's vector would
+        depend on the other texts.
         """
         ids = np.array([self._opening + tokens + self._closing], np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}

@@ -28,7 +28,7 @@ class CellFeatures(NamedTuple):
 
 
 NO_FEATURES = CellFeatures(np.empty(0, np.int64), np.empty(0))
-#: In a row, it stands for `NO_FEATURES`. Such a cell is then like other such cells, and like no other.
+#: A cell with no features gets this one, which makes it similar to other such cells and to no others.
 _BLANK = CellFeatures(np.array([WIDTH - 1]), np.ones(1))
 
 #: The latest results of the slow maps, which each step of a fit asks for again.
@@ -61,7 +61,7 @@ class KeptCell(DescribedCell):
         return cls.of(f"\0{number}", features)
 
     def carried(self, key: str) -> CellFeatures:
-        return self.features[key]  # no others can be worked out
+        return self.features[key]  # without the text, no other features can be worked out
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class FeatureMap:
 
     @property
     def key(self) -> str:
-        """Its name and its settings."""
+        """A string of the map's name and settings."""
         return " ".join([self.name, *(str(int(value)) for value in vars(self).values())])
 
     def find(self, cells: Sequence[str]) -> list[CellFeatures]:
@@ -104,11 +104,11 @@ class FeatureMap:
         return self._weighted(sparse.csr_array((values, ids, starts), shape=(len(cells), WIDTH)))
 
     def _weighted(self, rows: SparseRows) -> SparseRows:
-        """The rows that kernels compare, from those of the values that were found. It may change them in place."""
+        """Turns rows of raw values into the rows that kernels compare, perhaps in place."""
         return rows
 
     def found_in(self, cells: Sequence[str]) -> list[CellFeatures]:
-        """As `find`, with no cell worked out twice."""
+        """The features of each cell, as from `find`, but reusing those that are carried, cached or repeated."""
         key = self.key
         found: dict[str, CellFeatures] = {
             cell: each for cell in cells if isinstance(cell, DescribedCell) and (each := cell.carried(key))
@@ -129,7 +129,7 @@ class FeatureMap:
 
 @dataclass(frozen=True)
 class Counts(FeatureMap):
-    """It counts features. A row has 1 + log(count), so that a repeat adds less than the first, and has length 1."""
+    """A map that counts features. A row holds 1 + log(count), which damps repeats, and is scaled to length 1."""
 
     def _weighted(self, rows: SparseRows) -> SparseRows:
         np.log(rows.data, out=rows.data)
@@ -138,18 +138,18 @@ class Counts(FeatureMap):
 
 
 def joined(found: Sequence[CellFeatures]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """All the ids, all the values, and where each cell's start and the last ends."""
+    """Joins the cells' features as the three arrays of a CSR matrix: ids, values and row starts."""
     ids = np.concatenate([NO_FEATURES.ids, *(each.ids for each in found)])
     values = np.concatenate([NO_FEATURES.values, *(each.values for each in found)])
     return ids, values, np.cumsum([0, *(len(each.ids) for each in found)])
 
 
 def squared_norms(rows: SparseRows) -> np.ndarray:
-    """No row is empty."""
+    """Each row's ‖x‖². No row may be empty."""
     return np.asarray(np.add.reduceat(np.square(rows.data), rows.indptr[:-1])) if rows.nnz else np.zeros(0)
 
 
 def scale_to_unit_length(rows: SparseRows) -> SparseRows:
-    """It changes the rows in place, and returns them."""
+    """Scales the rows in place, and returns them."""
     rows.data /= np.repeat(np.sqrt(squared_norms(rows)), np.diff(rows.indptr))
     return rows

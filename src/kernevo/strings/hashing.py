@@ -17,7 +17,7 @@ _SPACE = ord(" ")
 
 
 def run_counts(texts: Sequence[str], lengths: range, of_words: bool) -> list[CellFeatures]:
-    """The runs of so many characters in each text; or of so many words, which single spaces separate."""
+    """Counts each text's runs of characters, or of words that single spaces separate, at each of these lengths."""
     encoded = [f"{text} ".encode() if of_words and text else text.encode() for text in texts]
     data = np.frombuffer(b"".join(encoded), np.uint8)
     if of_words:
@@ -41,7 +41,7 @@ def run_counts(texts: Sequence[str], lengths: range, of_words: bool) -> list[Cel
 def _hash_runs(
     data: np.ndarray, starts: np.ndarray, ends: np.ndarray, shortest: int, longest: int, ids: np.ndarray
 ) -> int:
-    """Writes the id of each run of the units that have these bounds in `data`, and returns their number."""
+    """Writes an id for each run of words or characters, whose bounds in `data` are given, and returns the count."""
     count = 0
     for length in range(shortest, longest + 1):
         for first in range(len(starts) - length + 1):
@@ -53,7 +53,7 @@ def _hash_runs(
 
 @compiled
 def _merge_repeats(ids: np.ndarray, counts: np.ndarray) -> int:
-    """Moves the distinct ones of sorted ids to the front, counts each, and returns their number."""
+    """Moves the distinct values of the sorted `ids` to the front, counts each, and returns how many there are."""
     n_distinct = 0
     for k in range(len(ids)):
         if n_distinct == 0 or ids[k] != ids[n_distinct - 1]:

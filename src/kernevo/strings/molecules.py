@@ -18,7 +18,7 @@ _HASH_BITS = 32  # of RDKit's ids
 _FARTHEST_PAIR = 30  # in bonds
 _ATOM_MAP_NUMBER = re.compile(r":\d+(?=])")  # a reaction's label for an atom, as in [CH3:1]O
 
-#: The quick ones, by name, since RDKit's own list of them grows. Its counts of functional groups follow.
+#: The descriptors that are quick to compute. They are listed by name, because RDKit's own list grows.
 _DESCRIPTORS = (
     "MolWt",
     "HeavyAtomMolWt",
@@ -81,7 +81,7 @@ def molecules(cells: Sequence[str]) -> list[Any]:
 
 
 def canonical_smiles(cells: Sequence[str], are_parents: bool = False) -> list[str]:
-    """One spelling for each molecule, or "" for a cell that is none. If they `are_parents`, salts are stripped."""
+    """The canonical SMILES of each cell, or "" for an invalid one. With `are_parents`, salts are stripped."""
     chem = _chem()
     spelled = []
     for cell in cells:
@@ -95,7 +95,7 @@ def canonical_smiles(cells: Sequence[str], are_parents: bool = False) -> list[st
 
 @dataclass(frozen=True)
 class _Fingerprint(FeatureMap):
-    """A fragment that occurs three times is three features. The dot product is then the sum of the lesser counts."""
+    """A map of fragments, in which each repeat is a new feature, so that a dot product sums the lesser counts."""
 
     kind = "smiles"
     cache = RECENT
@@ -150,7 +150,7 @@ class MorganCounts(_Fingerprint):
 
 
 def _fragment(molecule: Any, atom: int, radius: int) -> str:
-    """As SMILES. A lone atom shows its hydrogens."""
+    """The SMILES of an atom's surroundings. A lone atom is written with its hydrogens."""
     chem = _chem()
     if not radius:
         return str(chem.MolFragmentToSmiles(molecule, [atom], allHsExplicit=True, isomericSmiles=False))
@@ -192,7 +192,7 @@ class DescriptorValues(FeatureMap):
             if molecule is None:
                 found.append(NO_FEATURES)
                 continue
-            values = [function(molecule) for function in functions]  # one with a metal has no partial charges
+            values = [function(molecule) for function in functions]  # with a metal, the partial charges are NaN
             found.append(CellFeatures(ids, np.nan_to_num(values, posinf=0, neginf=0)))
         return found
 

@@ -17,7 +17,7 @@ _DENSE_CELLS = 2**22  # at a time
 
 
 class IdTable:
-    """Finds the places of ids among some distinct ones, by open addressing."""
+    """A hash table, with open addressing, from distinct ids to their places."""
 
     def __init__(self, ids: np.ndarray) -> None:
         self._ids = np.ascontiguousarray(ids, np.int64)
@@ -27,7 +27,7 @@ class IdTable:
         _fill_slots(self._ids, self._slots, self._shift)
 
     def places(self, wanted: np.ndarray) -> np.ndarray:
-        """The place of each, or −1."""
+        """The place of each wanted id, or −1 if the table lacks it."""
         return np.asarray(_look_up(self._ids, self._slots, self._shift, np.ascontiguousarray(wanted, np.int64)))
 
 
@@ -64,7 +64,7 @@ def distinct_ids(rows: SparseRows) -> np.ndarray:
 
 
 class InvertedIndex:
-    """Some rows by feature: the common features as a dense matrix, and for each other one the rows that have it."""
+    """An index of rows by feature. Common features form a dense matrix, and each rare one lists its rows."""
 
     def __init__(self, rows: SparseRows) -> None:
         ids, counts = np.unique(rows.indices, return_counts=True)
@@ -94,14 +94,14 @@ class InvertedIndex:
         return products
 
     def squared_distances(self, rows: SparseRows) -> np.ndarray:
-        """As `dots`, for ‖x − z‖²."""
+        """‖x − z‖² for each x of these rows and each z of the index, in shape (n_rows, n_indexed)."""
         norms = squared_norms(rows)[:, None] + self._norms
         distances = norms - 2 * self.dots(rows)
         distances[distances < CANCELLATION * norms] = 0
         return distances
 
     def sums(self, op: str, rows: SparseRows) -> np.ndarray:
-        """For the column sum that an expression calls "dot" or "squared"."""
+        """The dot products if `op` is "dot", and else the squared distances."""
         return self.dots(rows) if op == "dot" else self.squared_distances(rows)
 
 

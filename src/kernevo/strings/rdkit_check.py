@@ -8,7 +8,7 @@ import numpy as np
 from kernevo.errors import optional, quoted, warn
 from kernevo.strings.feature_map import FeatureMap
 
-#: Between them they have the common rings, kinds of nitrogen, oxygen and sulfur, halogens, charges and stereocentres.
+#: These molecules have the common rings, kinds of nitrogen, oxygen and sulfur, halogens, charges and stereocentres.
 _PROBES = (
     "Cn1c(=O)c2c(ncn2C)n(C)c1=O",
     "CC1(C)S[C@@H]2[C@H](NC(=O)[C@H](N)c3ccc(O)cc3)C(=O)N2[C@H]1C(=O)O",
@@ -31,7 +31,7 @@ def probe_sums(maps: Sequence[FeatureMap]) -> list[float]:
 
 
 def warn_of_another_rdkit(version: str, sums: Sequence[float] | None, maps: Sequence[FeatureMap]) -> None:
-    """For a model that was fitted with this `version`, under which its maps had these `probe_sums`."""
+    """Warns if RDKit differs from the `version` that fitted a model, under which its maps had these `probe_sums`."""
     if find_spec("rdkit") is None:  # predicting will say so
         return
     installed = rdkit_version()

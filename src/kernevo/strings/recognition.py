@@ -24,18 +24,18 @@ _RING_LABEL = re.compile(r"%\([0-9]+\)|%[0-9]{2}|[0-9]")
 _SEQUENCE = re.compile(r"[A-Za-z*-]+")
 #: Words and codes have B, J, O, U, X and Z, which proteins all but lack.
 _LEAST_STANDARD_SHARE = 0.98
-_FEWEST_AMINO_ACIDS = 10  # kinds of them, in the whole sample
+_FEWEST_AMINO_ACIDS = 10  # distinct ones, in the whole sample
 _FEWEST_LETTERS = 100
 
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _UNSPACED = re.compile(UNSPACED)
 _CHARACTERS_A_WORD = 2
-_WORDS_IN_TEXT = 2.5  # on average. The names of people and of towns have fewer
+_WORDS_IN_TEXT = 2.5  # words in a cell, on average; the names of people and of towns have fewer
 _WORDS_IN_A_SENTENCE = 5  # the titles of jobs and of departments have fewer
 
 
 def kind_of(cells: Sequence[str]) -> StringKind | None:
-    """What these distinct cells are, if they are of one of the kinds."""
+    """Whether these distinct cells are text, molecules or sequences, or None if they are none of those."""
     sample = _sample(cells)
     if median(map(len, sample)) >= _SHORTEST:
         if fmean(map(_is_smiles, sample)) >= _MOST:
@@ -56,7 +56,7 @@ def _sample(cells: Sequence[str]) -> list[str]:
 
 
 def _is_smiles(cell: str) -> bool:
-    """By its grammar alone, so that it needs no RDKit. In a code such as C104, a ring would be left open."""
+    """Judges by the grammar alone, so that RDKit is not needed. A code such as C104 fails, since a ring stays open."""
     cell = _EXTENSION.sub("", cell)
     if not _SMILES.fullmatch(cell) or cell.count("(") != cell.count(")"):
         return False
@@ -72,13 +72,13 @@ def _are_sequences(sample: list[str]) -> bool:
         return False
     if alphabet_of(sequences) != "protein":
         return True
-    if fmean(cell.isupper() or cell.islower() for cell in sample) < _MOST:  # as names are not
+    if fmean(cell.isupper() or cell.islower() for cell in sample) < _MOST:  # mixed case suggests people's names
         return False
     standard = [counts[letter] for letter in AMINO_ACIDS if counts[letter]]
     return len(standard) >= _FEWEST_AMINO_ACIDS and sum(standard) >= _LEAST_STANDARD_SHARE * counts.total()
 
 
 def _count_words(cell: str) -> float:
-    """A word is what stands between spaces and has letters, so that a path or an address for mail is one."""
+    """Counts the parts between spaces that have letters, so that a path or an e-mail address is one word."""
     unspaced = len(_UNSPACED.findall(cell)) / _CHARACTERS_A_WORD
     return unspaced + sum(bool(_WORD.search(part)) for part in _UNSPACED.sub(" ", cell).split())

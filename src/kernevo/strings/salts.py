@@ -5,7 +5,7 @@ from typing import Any
 
 from kernevo.errors import optional
 
-#: Those that RDKit's own list lacks, and that may be larger than a parent.
+#: Counter-ions that RDKit's own list lacks, and that may be larger than the parent molecule.
 _COUNTER_IONS = """\
 CS(=O)(=O)O mesylate
 OS(=O)(=O)c1ccccc1 besylate
@@ -27,12 +27,12 @@ C1CCC(CC1)NC1CCCCC1 dicyclohexylamine
 
 
 def has_several_parts(smiles: str) -> bool:
-    """As a salt, a solvate or a mixture has. What follows a space is no part of the molecule."""
+    """Whether the SMILES has several parts, as a salt or a mixture has. Anything after a space is ignored."""
     return "." in smiles.partition(" ")[0]
 
 
 def parent_of(molecule: Any) -> Any:
-    """Its largest part that is no known counter-ion or solvent, made neutral. One with no carbon stays whole."""
+    """The largest part that is no known counter-ion or solvent, neutralised. A molecule without carbon stays whole."""
     if all(atom.GetSymbol() != "C" for atom in molecule.GetAtoms()):
         return molecule
     standardise = _standardise()

@@ -16,7 +16,7 @@ from kernevo.strings.feature_map import CellFeatures, Counts, FeatureMap
 
 Alphabet: TypeAlias = Literal["DNA", "RNA", "protein"]
 
-#: With these, the id of every k-mer is a number of its own.
+#: Within these limits, every k-mer has a distinct id.
 LONGEST_KMER = 10
 MOST_GAPS = 4
 
@@ -47,7 +47,7 @@ def alphabet_of(cells: Iterable[str]) -> Alphabet:
 
 
 def in_capitals(cell: str) -> str:
-    """Without spaces and line breaks too."""
+    """The sequence in capitals, without spaces and line breaks."""
     return "".join(cell.split()).upper()
 
 
@@ -126,12 +126,12 @@ class Kmers(Counts):
         return np.asarray(ids[is_broken == 0])
 
     def _windows(self, cell: str) -> np.ndarray:
-        """One from each letter on. The last ones run past the end, where there is no symbol."""
+        """A window of codes that starts at each letter. The last windows are padded with `_NO_SYMBOL`."""
         size = self.k + self.gaps
         return sliding_window_view(_codes(cell + " " * size, "ACGT" if self.both_strands else _SYMBOLS), size)
 
     def readable(self, cells: Sequence[str]) -> list[list[str]]:
-        """Only those without gaps."""
+        """Lists each cell's k-mers, but only those without gaps."""
         letters = [cell.replace(GAP, "") for cell in cells]
         by_cell = [[cell[start : start + self.k] for start in range(len(cell) - self.k + 1)] for cell in letters]
         if not self.both_strands:

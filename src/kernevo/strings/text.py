@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from kernevo.strings.feature_map import RECENT, CellFeatures, Counts
 from kernevo.strings.typography import LETTERS, well_formed
 
-#: It stands before the first word, so that how a text opens is a feature too.
+#: This marker stands before the first word, so that how a text opens is a feature too.
 _START = "\u25b8"
 
 _LENGTHS_OF_RUNS = 3

@@ -21,5 +21,5 @@ def tidy(text: str) -> str:
 
 
 def well_formed(text: str) -> str:
-    """Tidy text, less the code points that are no character by themselves."""
+    """Tidies text, and removes lone surrogates and emoji selectors."""
     return tidy(_NO_CHARACTER.sub("", text))

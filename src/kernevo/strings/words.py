@@ -37,7 +37,7 @@ def spans_of(text: str) -> list[tuple[str, int, int]]:
 
 
 def without_words(text: str, words: Collection[str]) -> str:
-    """Well-formed text, less these words wherever they occur."""
+    """Removes these words from well-formed text, wherever they occur."""
     characters = list(text)
     for word, start, end in spans_of(text):
         if word in words:
@@ -47,7 +47,7 @@ def without_words(text: str, words: Collection[str]) -> str:
 
 @dataclass(frozen=True)
 class WholeWords(FeatureMap):
-    """The words that a text has."""
+    """Which words a text has, without their counts."""
 
     name = "whole words"
     kind = "text"

@@ -13,7 +13,7 @@ class FileMatrix(FromFile, csr_matrix):
 
     @classmethod
     def of(cls, table: Table, access: int) -> Self:
-        """Built from its parts, it gets 32-bit indices, the only kind that scikit-learn's SVC takes."""
+        """Builds the matrix from its three arrays, which gives it the 32-bit indices that scikit-learn's SVC needs."""
         rows = table.data
         matrix = cls((rows.data, rows.indices, rows.indptr), shape=rows.shape)
         matrix.notes = FileNotes(access, table.schema.index_base)

@@ -45,7 +45,7 @@ class Dataset:
     plain_sample : Table or None
         Where these rows are a sample that favours rare classes, one that does not.
     are_inputs_chosen : bool
-        Whether the targets have had their say on which columns are learned from.
+        Whether `with_inputs_chosen` has already chosen the columns to learn from.
     """
 
     table: Table
@@ -103,7 +103,7 @@ class Dataset:
         return None if self.time_column is None else self.time_column.name
 
     def in_time(self, label: str | int | None, is_recognised: bool = False) -> "Dataset":
-        """With the times in the column of this name or position, if one is given.
+        """Takes the rows' times from the column of this name or position, if one is given.
 
         Where the user named the column, a row with a target needs a time. A recognised one may have gaps, or be empty.
         """
@@ -118,7 +118,7 @@ class Dataset:
         return replace(self, splitting=replace(self.splitting, times=times), time_column=column)
 
     def with_columns(self, changed: Iterable[Column]) -> "Dataset":
-        """With these columns in other roles. A time column that is left out still orders the splits."""
+        """Replaces the table's columns of the same names. A time column that is left out still orders the splits."""
         table = self.table.with_columns(changed)
         if table is self.table:
             return self
@@ -133,19 +133,19 @@ class Dataset:
         return replace(self, table=table, fences=fences, time_column=time_column, plain_sample=plain_sample)
 
     def as_rates(self) -> "Dataset":
-        """With each target over its row's exposure, and each weight times that. Every loss learns from these."""
+        """Divides each target by its row's exposure, and multiplies each weight by it. Every loss learns from these."""
         if self.table.schema.exposure is None:
             return self
         exposures = self.table.exposures(self.row_numbers)
         return replace(self, y=self.numeric_targets() / exposures, weight=self.weight * exposures)
 
     def without_time_counter(self) -> "Dataset":
-        """If the time column only counts the rows, it is not learned from."""
+        """Leaves out the time column if it only counts the rows."""
         counter = self.table.schema.time_counter
         return self if counter is None else self.with_columns([counter.as_identifier()])
 
     def sampled(self, most: int) -> "Dataset":
-        """So many rows, with rare classes kept whole and all classes weighted back to their shares."""
+        """Draws `most` rows, with rare classes kept whole and all classes weighted back to their shares."""
         strata = self.strata()
         rows = even_draw(strata, most, np.random.default_rng(0))
         factors = np.bincount(strata, self.weight) / np.bincount(strata[rows], self.weight[rows])
@@ -154,7 +154,7 @@ class Dataset:
         return replace(self[rows], weight=weight, plain_sample=plain_sample)
 
     def latest(self, most: int) -> "Dataset":
-        """About so many rows: the latest of each series."""
+        """Keeps the latest rows of each series, about `most` in all."""
         assert self.splitting.times is not None
         order = np.argsort(-self.splitting.times, kind="stable")
         each = rows_by_code(self.table.series_codes()[order]).values()
@@ -179,7 +179,7 @@ class Dataset:
         return numeric_targets(self.y)
 
     def ranked_targets(self) -> np.ndarray:
-        """Of shape (n_rows, n_outputs): a flag for each of the commonest classes, or the ranks of a numeric target."""
+        """A flag for each of the commonest classes, or a numeric target's ranks, in shape (n_rows, n_outputs)."""
         targets = self.numeric_targets()
         if not self.is_classification:
             ordered = np.sort(targets)  # as `rankdata`, whose import would slow `inspect`
@@ -188,7 +188,7 @@ class Dataset:
         return (targets[:, None] == commonest).astype(float)
 
     def digest(self) -> str:
-        """Tells whether a checkpoint was made from the same rows."""
+        """A hash of the rows, which tells whether a checkpoint was made from the same ones."""
         digest = hashlib.sha256()
         for part in (*self._cells(), self.y, self.weight, *self.splitting.keys):
             if part.dtype.kind in "OU":

@@ -41,7 +41,7 @@ def new_tables(
 
 
 def read_new(path: PathLike, schema: Schema, layout: FileLayout, hints: Hints, unread: frozenset[str]) -> Table:
-    """As `new_tables`, in one piece."""
+    """Reads a whole file of new rows as one table, as `new_tables` does in chunks."""
     chunk = read_whole(path, _layout_for(schema, layout))
     ((_, table),) = _tables(lambda: iter([chunk]), schema, hints, unread)
     return table
@@ -93,7 +93,11 @@ def _target_name(path: PathLike, chunk: Chunk, schema: Schema, roles: Roles) -> 
 def _tables(
     read: Callable[[], Iterator[Chunk]], schema: Schema, hints: Hints, unread: frozenset[str], target: str | None = None
 ) -> Iterator[tuple[Chunk, Table]]:
-    """The cell that settles a spelling may be anywhere. While one is open, the rest of the file is counted first."""
+    """Yields each chunk with its table.
+
+    The cell that settles a spelling may be anywhere. So if a chunk leaves one open, the rest of the file is counted
+    first.
+    """
     chunks = read()
     upcoming: Chunk | None = next(chunks)
     assert upcoming
@@ -130,7 +134,10 @@ def _inputs(chunk: Chunk, schema: Schema, unread: frozenset[str], target: str | 
 def _libsvm_tables(
     read: Callable[[], Iterator[Chunk]], chunks: Iterator[Chunk], schema: Schema
 ) -> Iterator[tuple[Chunk, Table]]:
-    """A model of a plain matrix takes the file's own first index, which any row may show to be 0."""
+    """Yields each LIBSVM chunk with its table.
+
+    A model of a plain matrix knows no first index, so the whole file is searched for an index of 0.
+    """
     first_index = 0
     if schema.index_base is None and all(index_base(chunk.matrix) for chunk in read()):
         first_index = -1

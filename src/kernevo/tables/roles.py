@@ -34,7 +34,7 @@ def named_columns(asked: Sequence[str], names: Sequence[str], flag: str) -> tupl
 
 @dataclass(frozen=True)
 class Roles:
-    """With no `target`, it is the last column that has no other role."""
+    """The columns that the user gave a role. With no `target`, the target is the last column that has no role."""
 
     target: str | None = None
     task: str | None = None
@@ -46,7 +46,7 @@ class Roles:
     series: Sequence[str] = ()
 
     def among(self, names: Sequence[str]) -> "Roles":
-        """With each name as the file has it."""
+        """Resolves each name to the file's own spelling of it, and refuses roles that clash."""
         index = Names(names)
         drop = named_columns(self.drop, names, "--drop")
         flags = {"weight": "--weight", "group": "--group", "time": "--time-column", "exposure": "--exposure"}
@@ -143,7 +143,7 @@ def features_of(chunk: Chunk, roles: Roles, hints: Hints) -> Table:
 
 
 def dataset_of(chunk: Chunk, roles: Roles, hints: Hints) -> Dataset:
-    """`roles` has the file's own names."""
+    """Reads a file's rows as a dataset. `roles` must have been resolved by `Roles.among`."""
     assert roles.target
     check_features(chunk, roles)
     rows = _rows_with_input(chunk, roles)
@@ -165,7 +165,10 @@ def dataset_of(chunk: Chunk, roles: Roles, hints: Hints) -> Dataset:
 
 
 def _rows_with_input(chunk: Chunk, roles: Roles) -> np.ndarray:
-    """Other rows go before the target is read, so that they have no say in the task. A lone column's gaps stay."""
+    """The rows with a cell in some input column, or all rows if there is only one such column.
+
+    The other rows are dropped before the target is read, so that they do not affect the choice of task.
+    """
     inputs = [series for series in chunk.frame.iter_columns() if series.name not in roles.set_aside]
     rows = np.arange(chunk.frame.height)
     empty = rows if len(inputs) > 1 else rows[:0]
@@ -179,6 +182,6 @@ def _rows_with_input(chunk: Chunk, roles: Roles) -> np.ndarray:
 
 
 def _groups(cells: Cells) -> np.ndarray:
-    """A row without a group is a group of its own."""
+    """Numbers the groups. A row without a group is a group of its own."""
     codes = cells.text.merged().codes
     return np.where(codes == 0, -1 - np.arange(len(codes)), codes)

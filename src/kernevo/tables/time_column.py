@@ -20,7 +20,7 @@ class TimeColumn:
 
     @classmethod
     def of(cls, schema: Schema, label: str | int) -> "TimeColumn":
-        """Refuses a column that is unknown, or that holds no times."""
+        """Finds the column by its name or position. One that is unknown, or that holds no times, is refused."""
         place = place_of(label, schema.names if schema.named else None, schema.width)
         name = schema.names[place] if schema.named else numbered_name(place)
         if not schema.columns:
@@ -37,11 +37,11 @@ class TimeColumn:
         return cls(name, schema.numeric_places[column.name], column.type == "date")
 
     def zone_in(self, schema: Schema) -> str:
-        """Its time zone, or an empty string."""
+        """The column's time zone, or ""."""
         return schema.column(schema.numeric[self.place]).zone if self.is_date else ""
 
     def times(self, table: Table) -> np.ndarray:
-        """Of shape (n_rows,), with NaN for a gap. A date is in seconds."""
+        """Each row's time, with NaN for a gap. A date is in seconds."""
         return np.array(dense(table.data[:, [self.place]])[:, 0])
 
     def full_times(self, table: Table, is_needed: np.ndarray) -> np.ndarray:
@@ -57,6 +57,6 @@ class TimeColumn:
 
 
 def filled(times: np.ndarray) -> np.ndarray:
-    """With the time of the row before in each gap."""
+    """Fills each gap with the time of the row before."""
     is_known = ~np.isnan(times)
     return times[np.maximum.accumulate(np.where(is_known, np.arange(len(times)), is_known.argmax()))]

@@ -89,7 +89,7 @@ def _every_row(target: Target) -> np.ndarray:
 
 
 def _typed_frame(frame: Frame, hints: Hints, access: int) -> FileFrame:
-    """Strings stay plain text, and so does a column that an estimator or a model must judge for itself."""
+    """Builds the typed frame. Strings stay plain text, as does a column that an estimator or a model must judge."""
     is_plain = {name: kind in TYPES and TYPES[kind].holds_strings for name, kind in hints.types.items()}
     hints = replace(hints, types={name: "identifier" if is_plain[name] else hints.types[name] for name in is_plain})
     reader, readings = training_reader(frame, hints, types_without_strings())

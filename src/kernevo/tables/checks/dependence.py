@@ -19,13 +19,13 @@ _MOST_LEVELS = 12
 _ROWS_A_TERM = 8
 _FITTED_ROWS = 5_000
 _CURVE_DEGREE = 5
-_TREES = 50  # enough that each row is out of some bag
+_TREES = 50  # enough for every row to be out of bag for some tree
 _SORTED_SHARE = 0.9  # of the steps that change the target
 _RUNS_A_CLASS = 3  # a file may be a few parts, each sorted by class
 
 
 def codes_of(values: np.ndarray | Text) -> np.ndarray:
-    """Equal for equal cells, and rising with a number. A gap is −1."""
+    """Numbers a column's distinct cells from 0, in sorted order. A gap is −1."""
     if isinstance(values, Text):
         return values.codes - 1
     return np.where(np.isnan(values), -1, np.unique(values, return_inverse=True)[1])
@@ -61,7 +61,7 @@ def likeness(targets: np.ndarray, codes: np.ndarray) -> float:
 
 
 def unexplained(targets: np.ndarray, table: Table, without: Collection[str]) -> np.ndarray:
-    """What an additive model of the table's other columns leaves of the targets."""
+    """The targets' residuals from an additive model of the table's columns, except those in `without`."""
     return _residuals(targets, additive_terms(table, without))
 
 
@@ -71,7 +71,7 @@ def do_others_tell(targets: np.ndarray, table: Table, without: Collection[str]) 
 
 
 def beyond_a_forest(targets: np.ndarray, table: Table, without: Collection[str]) -> np.ndarray:
-    """What a forest on the other columns leaves of the targets, out of bag. It sees their interactions too."""
+    """The targets' out-of-bag residuals from a forest on the other columns, which sees interactions too."""
     from sklearn.ensemble import ExtraTreesRegressor
 
     names = [name for name in table.schema.numeric + table.schema.categories if name not in without][:_MOST_COLUMNS]
@@ -84,7 +84,7 @@ def beyond_a_forest(targets: np.ndarray, table: Table, without: Collection[str])
 
 
 def beyond_a_curve(targets: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """What a smooth curve in these values leaves of the targets."""
+    """The targets' residuals from a smooth curve in these values."""
     return _residuals(targets, _curve(values))
 
 
@@ -101,7 +101,7 @@ def is_sorted(targets: np.ndarray, is_classes: bool) -> bool:
 
 
 def _positions(values: np.ndarray) -> np.ndarray:
-    """Ranks from −1 to 1. A gap is in the middle."""
+    """The values' ranks, scaled to run from −1 to 1. A gap gets 0."""
     ordered = np.sort(values[~np.isnan(values)])
     ranks = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")
     return np.where(np.isnan(values), 0, ranks / max(len(ordered), 1) - 1)
@@ -113,7 +113,10 @@ def _curve(values: np.ndarray) -> np.ndarray:
 
 
 def additive_terms(table: Table, without: Collection[str] = ()) -> np.ndarray:
-    """A cubic in each number's rank and a flag for each common level. Where rows are few, the first terms alone."""
+    """A design matrix with a cubic in each number's rank, and a flag for each common level.
+
+    A table with few rows gets only the first terms, which are the linear ones.
+    """
     lines = []
     bends = []
     for name in table.schema.numeric[:_MOST_COLUMNS]:
@@ -138,7 +141,7 @@ def _residuals(targets: np.ndarray, design: np.ndarray) -> np.ndarray:
 
 
 def _tells(targets: np.ndarray, design: np.ndarray) -> bool:
-    """By the F-test of a linear regression, whose chance is that of `STANDARD_ERRORS` in a normal."""
+    """Whether a linear regression passes an F-test, at the level that `STANDARD_ERRORS` has in a normal."""
     from scipy import special
 
     some = np.random.default_rng(0).permutation(len(targets))[:_FITTED_ROWS]

@@ -10,11 +10,12 @@ from kernevo.tables.columns.text import Text
 
 _FEWEST_SUBJECTS = 10
 _FEWEST_ENTITIES = 20
-#: With more rows each, levels are taken to come again in new rows, as shops and products do.
+#: Levels with more rows each than this are expected to recur in new rows, as shops and products do.
 _MOST_ROWS_AN_ENTITY = 20
 _LEAST_SHARE_REPEATED = 0.05  # of the rows
 _LARGEST_ENTITY = 0.25  # of the rows, so that a split can still be even
-#: The shares of a variance that an entity's rows have in common: of the target, of most other columns, and all but all.
+#: An entity's rows have these shares of variance in common: of the target, of most other columns, and of a value
+#: that belongs to the entity itself.
 _ALIKE_TARGETS = 0.25
 _ALIKE_ROWS = 0.8
 _THE_SAME = 0.98
@@ -25,8 +26,8 @@ _MOST_COLUMNS = 50
 def entity_column(table: Table, targets: np.ndarray) -> str | None:
     """The column that names each row's entity, if one does.
 
-    Its levels are many, and their rows have like targets. And either its name says so, or those rows are alike in
-    the other columns too, or the target belongs to the entity outright.
+    Such a column has many levels, and the rows of one level have similar targets. In addition its name suggests an
+    entity, or those rows are alike in the other columns too, or they have almost the same target.
     """
     schema = table.schema
     if not schema.named:
@@ -98,14 +99,17 @@ def _others(table: Table, name: str) -> list[str]:
 
 
 def _are_rows_alike(codes: np.ndarray, table: Table, others: list[str]) -> bool:
-    """Whether the entity could be told by its measurements, of which it needs two at least."""
+    """Whether the rows of one level are alike in most numeric columns, of which there must be at least two."""
     measured = [codes_of(table.values(name)) for name in others if name in table.schema.numeric]
     shares = [likeness(ranks[:, None].astype(float), codes) for ranks in measured]
     return len(shares) > 1 and bool(np.median(shares) >= _ALIKE_ROWS)
 
 
 def _is_one_code_of_many(codes: np.ndarray, table: Table, others: list[str]) -> bool:
-    """Whether half of the other columns are codes that cross this one. New rows then combine known codes anew."""
+    """Whether at least half of the other columns are codes that vary independently of this one.
+
+    New rows are then new combinations of known codes, and not new entities.
+    """
     n_crossing = 0
     for name in others:
         other = codes_of(table.values(name))

@@ -1,4 +1,4 @@
-"""Which columns are learned from, where only the targets can tell. It is shown training rows alone."""
+"""Choosing the columns to learn from, where only the targets can tell. These checks see training rows alone."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -26,10 +26,10 @@ from kernevo.tables.encoding.levels import FEWEST_ROWS_TO_SHOW
 from kernevo.tables.labelled import Dataset
 
 _FEWEST_PEOPLE = 20
-_FEWEST_TEXTS_TO_JUDGE = 100  # rows: in fewer, a real signal may not show
+_FEWEST_TEXTS_TO_JUDGE = 100  # in fewer rows, a real signal may not show
 _MOST_TEXTS = 2_500
-_MOST_CHARACTERS = 1_000_000  # in all of those
-_MOST_EMBEDDED_CHARACTERS = 100_000  # which take about a second
+_MOST_CHARACTERS = 1_000_000  # in all the sampled texts together
+_MOST_EMBEDDED_CHARACTERS = 100_000  # embedding so many takes about a second
 _MOST_FEATURES = 3_000
 _TELLING_TEXT = 2.5  # standard errors. It is lenient, since a lost signal costs more than an idle column
 _IDLE_TEXT = "text that tells nothing of the target"
@@ -63,7 +63,7 @@ def with_inputs_chosen(dataset: Dataset, text_encoder: EncoderChoice, reads_stri
 
 
 def _without(dataset: Dataset, reasons: dict[str, str]) -> Dataset:
-    """It leaves them all in, if no other column would be left."""
+    """Leaves these columns out and says why, unless no other column would be left."""
     schema = dataset.table.schema
     if len(reasons) == len(schema.used):
         return dataset
@@ -77,7 +77,7 @@ def _without(dataset: Dataset, reasons: dict[str, str]) -> Dataset:
 
 
 def _is_a_quantity(dataset: Dataset, name: str, targets: np.ndarray) -> bool:
-    """Whether the target depends on it beyond the other columns, and not because the file was sorted by the target."""
+    """Whether the target depends on an identifier beyond the other columns, and not because of the file's order."""
     table = dataset.table
     values = table.identifiers[name]
     if not isinstance(values, np.ndarray) or names_a_row(name):
@@ -87,12 +87,15 @@ def _is_a_quantity(dataset: Dataset, name: str, targets: np.ndarray) -> bool:
         if numbers_the_rows or do_others_tell(targets, table, []):
             return False
     left = unexplained(targets, table, [])
-    neighbours = codes_of(values) // 2  # these show a curve that has too many bends for a polynomial
+    neighbours = codes_of(values) // 2  # pairs of neighbours reveal a curve with too many bends for a polynomial
     return does_a_curve_tell(left, values) or likeness(left, neighbours) > 0
 
 
 def _why_idle(dataset: Dataset, column: Column, targets: np.ndarray, text_encoder: EncoderChoice) -> str | None:
-    """Such a column is often personal. A model would hold its levels or features, and gain nothing by them."""
+    """The reason to leave out a column of text or of people's names that tells nothing of the target, or None.
+
+    Such a column is often personal, and a model would store its levels or features for no gain.
+    """
     table = dataset.table
     if column.is_given:
         return None
@@ -135,7 +138,7 @@ def _does_text_tell(dataset: Dataset, name: str, targets: np.ndarray, text_encod
 
 
 def _descriptions(cells: list[str], text_encoder: EncoderChoice) -> Iterator[np.ndarray]:
-    """Features of the cells, the cheapest first. Vectors are dear, so only the first cells get those."""
+    """Yields matrices of the cells' features, the cheapest first. Only the first cells are embedded, which is slow."""
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     from kernevo.strings.products import distinct_ids, narrowed
@@ -143,7 +146,7 @@ def _descriptions(cells: list[str], text_encoder: EncoderChoice) -> Iterator[np.
     for options in ({"token_pattern": r"\w+|\S"}, {"analyzer": "char", "ngram_range": (3, 3)}):
         vectoriser = TfidfVectorizer(dtype=np.float32, max_features=_MOST_FEATURES, **options)
         yield vectoriser.fit_transform([f" {cell} " for cell in cells]).toarray()
-    with recorded_warnings():  # a search says so, if it has to do without
+    with recorded_warnings():  # the search itself reports a missing encoder
         encoder = encoder_if_any(text_encoder)
     if encoder:
         count = np.searchsorted(np.cumsum([len(cell) for cell in cells]), _MOST_EMBEDDED_CHARACTERS)

@@ -1,4 +1,4 @@
-"""Recognising a column that is the outcome itself. One that merely predicts it well is none."""
+"""Recognising a column that is the outcome itself. A column that merely predicts it well is no leak."""
 
 import numpy as np
 
@@ -20,8 +20,8 @@ _LEAST_ODDS_RATIO = 130.0
 _NOTHING = ("", "none", "n/a", "na", "-", "not applicable")
 _MOST_SLIPS = 0.02  # of the rows outside the commonest class
 _MOST_ROUNDING = 0.02  # of the deviation
-_DEVIATION_OF_ROUNDING = 0.35  # of the last place. It is 0.29, and a sample may show a little more
-_LINE_CORRELATION = 0.99  # points on a line, but for such rounding, have more
+_DEVIATION_OF_ROUNDING = 0.35  # in units of the last digit; rounding gives 0.29, and a sample may show more
+_LINE_CORRELATION = 0.99  # rounded points on a line correlate more than this
 _SINGLE_PRECISION = 1e-6
 _LEAST_CHANCE_ROUGHNESS = 10  # below this, a column may put the target in order by luck
 #: A suspect leaves less than this share of the roughness of a random order: of changes of class, or of squared steps.
@@ -30,7 +30,7 @@ _RANK_ROUGHNESS = 0.002
 
 
 def leaking_columns(dataset: Dataset) -> dict[str, str]:
-    """Each column that is the outcome, with how that shows."""
+    """Maps each column that is the outcome to the reason for saying so."""
     if not _can_tell(dataset.table):
         return {}
     dataset = dataset[np.random.default_rng(0).permutation(len(dataset))[:_SAMPLED_ROWS]]
@@ -55,7 +55,7 @@ def _suspects(table: Table, time_name: str | None) -> list[str]:
 
 
 def _is_unusual(y: np.ndarray) -> np.ndarray:
-    """An amount that is often one value, as 0, has two classes: that value, and the rest. Any other has one."""
+    """Splits a numeric target into two classes if one value, such as 0, is common. Otherwise all rows get class 0."""
     values, counts = np.unique(y, return_counts=True)
     if counts.max() < _OFTEN * len(y):
         return np.zeros(len(y), int)
@@ -63,9 +63,9 @@ def _is_unusual(y: np.ndarray) -> np.ndarray:
 
 
 def _do_gaps_tell(table: Table, name: str, classes: np.ndarray) -> bool:
-    """Whether it is filled only after the outcome.
+    """Whether the column is filled only after the outcome is known.
 
-    Files also write "none" for a gap. In a flag, or among many classes, that is an ordinary level.
+    A word such as "none" counts as a gap too, unless the column has only two levels or the target has many classes.
     """
     column = table.schema.column(name)
     if column.is_numeric and not column.missing:
@@ -83,7 +83,7 @@ def _do_gaps_tell(table: Table, name: str, classes: np.ndarray) -> bool:
 
 
 def _marks_classes(is_filled: np.ndarray, classes: np.ndarray, least_filled: float) -> bool:
-    """Whether it is filled for some classes, and hardly ever for the others, which are at least as many."""
+    """Whether a column is filled for some classes, and hardly ever for the others, which are at least as many."""
     rows = np.bincount(classes)
     filled = np.bincount(classes, is_filled)
     rates = filled / rows.clip(min=1)
@@ -96,7 +96,7 @@ def _marks_classes(is_filled: np.ndarray, classes: np.ndarray, least_filled: flo
 
 
 def _renames_classes(codes: np.ndarray, classes: np.ndarray) -> bool:
-    """Whether its levels and the classes match one to one, but for a few slips."""
+    """Whether a column's levels match the classes one to one, except in a few rows."""
     is_filled = codes >= 0
     n_classes = classes.max() + 1
     if is_filled.mean() < _MOSTLY or n_levels(codes) > 2 * n_classes:
@@ -111,8 +111,8 @@ def _renames_classes(codes: np.ndarray, classes: np.ndarray) -> bool:
 def _renamings_of_numbers(dataset: Dataset, y: np.ndarray, names: list[str]) -> list[str]:
     """The columns that are the target in another unit, or its log.
 
-    An exact law of one column looks the same. So it takes more: the very same values, the target's name, or a
-    straight line beside other columns that explain the target, as its causes would.
+    An exact law of one column would look the same. So the column must also have the target's own values or its name, or
+    else the other columns must explain the target too, as its causes would.
     """
     table = dataset.table
     target_words = set(words_of(dataset.target or ""))
@@ -154,7 +154,7 @@ def _is_line(values: np.ndarray, y: np.ndarray, last_place_of_y: float | None = 
 
 
 def _last_place(values: np.ndarray) -> float:
-    """The power of ten to which they are rounded; or about what single precision keeps."""
+    """The power of ten to which the values are rounded, but no finer than single precision."""
     finest = _SINGLE_PRECISION * np.abs(values).max()
     place = 10.0 ** np.floor(np.log10(np.abs(values).max()))
     while place > finest and np.abs(values / place - np.rint(values / place)).max() > _SINGLE_PRECISION:

@@ -27,7 +27,7 @@ _PERSON = re.compile(
     rf"{_KEY_ENDING}|((first|last|full) ?)?name"
 )
 _KEY = re.compile(r"(.* )?(id|uuid|guid|key)")
-#: New rows nearly always come from known ones of these.
+#: Words for things such as shops and cities, which nearly always recur in new rows.
 _FIXTURE = re.compile(
     r"store|shop|branch|outlet|warehouse|product|item|sku|brand|category|type|class|department|supplier|vendor|channel"
     r"|country|state|region|city|town|district|zip|location"
@@ -40,30 +40,30 @@ def names_a_time(name: str) -> bool:
 
 
 def names_an_origin(name: str) -> bool:
-    """As `date_of_birth` does. Such a date describes a row, and does not tell when it was observed."""
+    """Whether the name is like `date_of_birth`. Such a date does not tell when a row was observed."""
     return has_word(name, _OF_AN_ORIGIN)
 
 
 def names_a_row(name: str) -> bool:
-    """As `id`, `Unnamed: 0` and `obs` do."""
+    """Whether the name is like `id`, `Unnamed: 0` or `obs`."""
     return bool(_ROW.fullmatch(spaced_words(name)))
 
 
 def names_a_subject(name: str) -> bool:
-    """As `patient` and `speaker_id` do. A study has few subjects, and its findings are meant for others."""
+    """Whether the name is like `patient` or `speaker_id`. A study's findings are meant for other subjects."""
     return bool(_SUBJECT.fullmatch(spaced_words(name)))
 
 
 def names_a_person(name: str) -> bool:
-    """As `patient`, `CustomerID` and `email` do."""
+    """Whether the name is like `patient`, `CustomerID` or `email`."""
     return names_a_subject(name) or bool(_PERSON.fullmatch(spaced_words(name)))
 
 
 def names_a_fixture(name: str) -> bool:
-    """As `store_id` and `city` do."""
+    """Whether the name is like `store_id` or `city`."""
     return has_word(name, _FIXTURE)
 
 
 def names_a_key(name: str) -> bool:
-    """As `device_id` does."""
+    """Whether the name is like `device_id`."""
     return bool(_KEY.fullmatch(spaced_words(name)))

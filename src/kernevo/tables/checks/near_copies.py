@@ -8,9 +8,9 @@ from kernevo.tables.columns.text import Text
 from kernevo.tables.encoding.encoder import is_wide
 
 _MOST_MARKS = 3
-_COLUMNS_A_MARK = 3  # of all that the table has
+_COLUMNS_A_MARK = 3  # a table may have one marking column for each so many of its columns
 _MATCHED_COLUMNS = 3  # rows that agree in so many fine columns are compared in full
-_FINE_VALUES = 20  # rows of coarser columns agree by nature
+_FINE_VALUES = 20  # a fine column has so many distinct values; in coarser ones, rows agree by chance
 _LEAST_SHARE = 0.05  # of the rows. Fewer copies hardly move a score
 _OVER_CHANCE = 5
 _FEWEST_COPIES = 10
@@ -48,15 +48,16 @@ def near_copies(table: Table, y: np.ndarray) -> tuple[list[str], np.ndarray] | N
 
 
 def _is_measured(table: Table, name: str) -> bool:
-    """Rows that differ in a measurement and in more besides were observed one by one."""
+    """Whether the column has fractions. Rows that differ in it and in another column are separate observations."""
     values = table.values(name)
     return isinstance(values, np.ndarray) and name not in table.schema.dates and bool(np.nansum(values % 1))
 
 
 def _marks(cells: np.ndarray, y: np.ndarray, finest_first: np.ndarray) -> np.ndarray | None:
-    """Flags the few columns in which rows most often differ that agree in their target and in all the rest.
+    """Flags the few columns in which rows most often differ while they agree in the target and in all other columns.
 
-    A mark may be a fine column itself, so each of the finest is passed over in turn.
+    Rows are matched on the columns with the most distinct values. Since one of those may be a mark itself, each is
+    skipped in turn.
     """
     most_marks = min(_MOST_MARKS, (cells.shape[1] + 1) // _COLUMNS_A_MARK)
     patterns = []

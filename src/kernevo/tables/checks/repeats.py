@@ -17,9 +17,9 @@ from kernevo.tables.encoding.outliers import heavy_rows
 
 _FAR_ABOVE_CHANCE = 1.25
 _STANDARD_ERRORS = 3.0
-#: A few distinct rows, each so often, are levels if their targets differ at all, or a category names them.
+#: A few distinct rows that each occur so often are levels, not copies, if their targets differ or a category has them.
 _ROWS_A_LEVEL = 5
-#: Equal rows whose targets differ at least this often, over how often random rows' do, were observed one by one.
+#: Equal rows are separate observations if their targets disagree at least this often, relative to random rows.
 _LEAST_DISAGREEMENT = 0.4
 _MOST_TALLIED_ROWS = 2_500
 _TOTALS_OF_SHARES = (1, 100)
@@ -45,7 +45,7 @@ def copy_sets(table: Table, y: np.ndarray, is_classes: bool) -> np.ndarray | Non
 
 
 def _copy_sets(cells: Rows, y: np.ndarray, is_classes: bool, table: Table) -> np.ndarray | None:
-    """`cells` are the table's, or have its columns."""
+    """As `copy_sets`, for `cells` that have the table's columns and perhaps more rows."""
     sets = distinct_rows(cells, [])[1]
     sizes = np.bincount(sets)
     repeats = len(sets) - len(sizes)
@@ -87,8 +87,8 @@ def copied_from(train: Table, y: np.ndarray, test: Table, y_test: np.ndarray) ->
 def equal_sets(table: Table, encoder: Encoder, keys: list[np.ndarray]) -> np.ndarray:
     """A number for each row, which it shares with those that have exactly its cells and its `keys`.
 
-    The numbers follow a hash of the cells as they were read, with the encoder's outliers as gaps. No arithmetic has
-    touched those, so neither the processor nor the order of the rows has a say.
+    The numbers follow a hash of the cells as they were read, with the encoder's outliers as gaps. So they depend on
+    neither the processor's rounding nor the order of the rows.
     """
     if is_wide(table):
         cells = table.data.copy()
@@ -138,12 +138,12 @@ def tallied_counts(table: Table, y: np.ndarray, weight: np.ndarray) -> np.ndarra
 
 
 def _number_for(level: str) -> int:
-    """The same in any table and any process, and exact as a float."""
+    """Hashes a level to a whole number that is the same in any process, and that a float holds exactly."""
     return int.from_bytes(hashlib.blake2b(ascii(level).encode(), digest_size=6).digest())
 
 
 def _is_one_string(table: Table) -> bool:
-    """Shuffling a lone column would keep all its repeats, though a text or a molecule is not drawn twice by chance."""
+    """Whether the only input is a column of strings. Texts and molecules do not repeat by chance."""
     return len(table.schema.strings) == len(table.schema.used) == 1
 
 

@@ -22,12 +22,12 @@ _NEARLY_ALL = 0.9
 _MOST_KEY_COLUMNS = 3
 _MOST_CANDIDATES = 10
 _FEWEST_STEPS = 6  # of a series, on average
-#: Of the table's times between a series' first and last, the share that it has. Events at odd times have far less.
+#: A series has a row at this share of the table's times between its first and last. Irregular events have far fewer.
 _LEAST_FILL = 0.3
 
 
 def with_series(dataset: Dataset) -> Dataset:
-    """With the key that the user gave, or else with any that a table of numbers in time shows."""
+    """Adds the key of the series that a regression table in time order shows, or checks the key that the user gave."""
     schema = dataset.table.schema
     times = dataset.splitting.times
     if schema.series and dataset.is_classification:
@@ -50,7 +50,10 @@ def with_series(dataset: Dataset) -> Dataset:
 
 
 def date_of_a_grid(table: Table) -> str | None:
-    """A date at which nearly every series has a row, in its order. It is the time, however little the target moves."""
+    """Finds a column of dates at which nearly every series has a row, in order.
+
+    That column tells the time even if the target does not follow it.
+    """
     for name in table.schema.dates:
         times = table.column(name)
         n_times = len(np.unique(times))
@@ -64,7 +67,7 @@ def date_of_a_grid(table: Table) -> str | None:
 
 
 def _key_of(table: Table, times: np.ndarray, time_name: str) -> tuple[str, ...]:
-    """Rows that are equal in every column are repeated measurements, and count once."""
+    """The fewest columns that make each time unique, or () if none do. Rows that are wholly equal count once."""
     steps = codes_of(times)
     if n_levels(steps) >= _NEARLY_ALL * len(table):
         return ()
@@ -89,7 +92,7 @@ def _key_of(table: Table, times: np.ndarray, time_name: str) -> tuple[str, ...]:
 
 
 def _candidates(table: Table, time_name: str) -> Sequence[str]:
-    """Categories and text first. Whole numbers may be keys too, unless the user has said that they are numbers."""
+    """The columns that may name a series: categories, text, and whole numbers whose type the user did not give."""
     schema = table.schema
     numbers = [
         column.name

@@ -21,7 +21,7 @@ _SCORED_LATER = (
 
 
 def with_splitting_recognised(dataset: Dataset, may_be_in_time: bool) -> Dataset:
-    """The rows with the times or the groups that the table shows. What the user gave stands."""
+    """Adds the times or the groups that the table shows. Those that the user gave take precedence."""
     schema = dataset.table.schema
     if schema.series and may_be_in_time and dataset.splitting.times is None and len(schema.dates) == 1:
         return dataset.in_time(schema.places[schema.dates[0]], is_recognised=True)  # in whatever order the rows come
@@ -44,7 +44,7 @@ def with_splitting_recognised(dataset: Dataset, may_be_in_time: bool) -> Dataset
 
 
 def _in_time(dataset: Dataset, clock: Clock) -> Dataset:
-    """A date in several columns orders the splits, but no one of them is searched for a trend."""
+    """Orders the splits by the clock. A date in several columns gives no time column to search for a trend."""
     notify(f"The target follows {in_prose([quoted(name) for name in clock.names])} in time{_SCORED_LATER}")
     dataset = replace(dataset, splitting=replace(dataset.splitting, times=clock.times))
     if len(clock.names) > 1:
@@ -57,7 +57,7 @@ def _in_time(dataset: Dataset, clock: Clock) -> Dataset:
 
 
 def _by_entity(dataset: Dataset, name: str) -> Dataset:
-    """A row with no entity is a group of its own."""
+    """Groups the rows by this column, and leaves it out. A row with no entity is a group of its own."""
     codes = codes_of(dataset.table.values(name))
     groups = np.where(codes < 0, -1 - np.arange(len(codes)), codes)
     notify(

@@ -57,7 +57,7 @@ def asks_for_numbers(settings: Mapping[str, object], exposure: object) -> bool:
 def infer_task(y: np.ndarray, name: str | None = None, table: Table | None = None) -> str:
     """The task of a target for which the user gave none.
 
-    Whole numbers may count or may only name. Their column's name decides, then the `table`, then how they are spread.
+    Whole numbers may count or may only name. The column's name decides first, then the `table`, then their spread.
     """
     if y.dtype.kind not in "fiu" or (y % 1).any():
         return task_of(y)

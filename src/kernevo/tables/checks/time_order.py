@@ -32,10 +32,10 @@ from kernevo.tables.encoding.encoder import is_wide
 from kernevo.tables.time_column import filled
 
 _FEWEST_TIMES = 20
-_FEWEST_TIMES_OF_A_CALENDAR = 8  # dates or years, or times that each series has once
+_FEWEST_TIMES_OF_A_CALENDAR = 8  # distinct times suffice if they are dates or years, or if each series has each once
 _NEARLY_ALL = 0.9
 _STEP_TOLERANCE = 0.25  # of the usual step, as months and rounded decimal years need
-_FIRST_ROWS = 5_000  # they show whether a column is in order
+_FIRST_ROWS = 5_000  # so many rows show whether a column is in order
 _ROWS_A_KEY = 4
 _MOST_KEYS = 20
 _FEWEST_LIVES = 10
@@ -50,12 +50,12 @@ _TREND = 0.3  # the least correlation with time
 _LEAST_SPREAD = 1e-300  # so that a constant target divides by no zero
 
 
-#: The name of a column, or None for several or for none; and each row's series.
+#: The column that names the series (None if several do, or none does), and each row's series code.
 _Key: TypeAlias = tuple[str | None, np.ndarray]
 
 
 class _Kind(IntEnum):
-    """What speaks for a clock, the strongest first."""
+    """The kind of evidence that a column tells the time, the strongest first."""
 
     CALENDAR = 0  # dates, or numbers that spell them
     TIME = 1  # even steps, under a name such as `week`
@@ -67,7 +67,7 @@ class _Kind(IntEnum):
 class Clock:
     """The column, or the parts of a date, that may tell each row's time.
 
-    With an `owner` it is no common time, but the age of each of the entities that this column names.
+    If it has an `owner`, that column names entities, and the times are each entity's own age.
     """
 
     names: tuple[str, ...]
@@ -180,14 +180,14 @@ def _keys(table: Table) -> list[_Key]:
 
 
 def _series_in_order(clock: Clock, times: np.ndarray, keys: list[_Key]) -> Iterator[_Key]:
-    """Each row's series, if the rows of each come in the clock's order. They may all be one series."""
+    """Yields each way to divide the rows into series that come in the clock's order. One series may have all rows."""
     codes = codes_of(times)
     n_times = n_levels(codes)
     is_long = n_times >= _FEWEST_TIMES or clock.kind is _Kind.CALENDAR
     # An hour of the day rises too, but then starts again. So do series that stand one below the other with no key.
     starts_again = abs(np.corrcoef(codes, np.arange(len(codes)))[0, 1]) < _NEARLY_ALL
     is_in_order = rises(times) and (clock.kind is _Kind.CALENDAR or not starts_again)
-    has_ties = n_times < _NEARLY_ALL * len(times)  # a mere count with ties numbers something else than the rows
+    has_ties = n_times < _NEARLY_ALL * len(times)  # a counter with ties does not number the rows
     if is_long and is_in_order and not (has_ties and clock.kind >= _Kind.ROW_NUMBER):
         yield None, np.zeros(len(times), int)
     if n_times == len(times) and is_in_order:
@@ -212,7 +212,10 @@ def _do_lives_differ(times: np.ndarray, series: np.ndarray) -> bool:
 def _is_followed(
     clock: Clock, times: np.ndarray, series: np.ndarray, table: Table, targets: np.ndarray, is_classes: bool
 ) -> bool:
-    """Whether targets that are near in time are alike. The weaker the clock, the more is explained away first."""
+    """Whether targets that are near in time are alike.
+
+    The weaker the evidence for the clock, the more of the target is first explained by the other columns.
+    """
     ties_broken = np.random.default_rng(0).random(len(times))
     order = np.lexsort((ties_broken, times, series))
     if clock.kind >= _Kind.ROW_NUMBER and (is_sorted(targets, is_classes) or _is_sorted_by_another(table, clock)):

@@ -20,7 +20,7 @@ _MOST_VARIANTS = 1000  # they are stored in the model
 
 @dataclass(frozen=True)
 class CategoryColumn(Column):
-    """It takes any column that the other types decline."""
+    """A column of levels. This type takes any column that the others decline."""
 
     type: str = "category"
 
@@ -52,7 +52,7 @@ class CategoryColumn(Column):
 
 @dataclass(frozen=True)
 class IdentifierColumn(CategoryColumn):
-    """A column that is not learned from. One of another type becomes it where its values are keys."""
+    """A column that is not learned from. A column of any type becomes one if its values are keys."""
 
     type: str = "identifier"
 
@@ -60,10 +60,10 @@ class IdentifierColumn(CategoryColumn):
 
 
 def same_values(cells: Sequence[str], known: Iterable[str]) -> list[str | None]:
-    """For each cell, the known text that it is, however another program has saved it, or None.
+    """Matches each cell to the known text that it stands for, or to None, however another program has saved it.
 
-    The closest likeness counts: the text itself, another spelling, another case, and last the same number or date,
-    where only one known text has it.
+    The closest match wins: the same text, then another spelling, then another case, and last the same number or date if
+    only one known text has it.
     """
     exact = dict.fromkeys(known)
     found = [cell if cell in exact else None for cell in cells]

@@ -48,7 +48,7 @@ class Cells:
     spell
         Gives the cells as text, with None for a gap.
     cast, factorize
-        Where its library is quicker at that: the text as floats, and as codes with the distinct cells.
+        Faster routes that the column's library may offer: to floats, and to codes with the distinct cells.
     declared
         The type that its source states, as a categorical does.
     unit, zone, spelling
@@ -137,7 +137,7 @@ def from_objects(name: str, cells: list[Any]) -> Cells:
 
 
 def is_polars(value: object, *kinds: str) -> bool:
-    """Whether it is of one of these classes of polars. That is not imported for rows that come without it."""
+    """Whether the value is an instance of one of these polars classes. It never imports polars."""
     polars = sys.modules.get("polars")
     return polars is not None and any(isinstance(value, getattr(polars, kind, ())) for kind in kinds)
 
@@ -254,7 +254,7 @@ def has_decimal_commas(cells: Sequence[Any]) -> bool:
 
 
 def mixed_texts(cells: Sequence[Any], beside_commas: bool) -> list[str | None]:
-    """Stored numbers among other cells, as text. Where its point could be misread, 1.234 is spelled 1234e-3."""
+    """Spells a column that mixes stored numbers and text. Where its point could be misread, 1.234 becomes 1234e-3."""
     texts = _texts(cells)
     if 2 * sum(text[-1].isdigit() for text in texts if text) < sum(map(bool, texts)):  # these are levels
         return texts

@@ -136,7 +136,7 @@ class Column:
     is_time_counter: bool = False  # it would be an identifier if it did not tell the time; new rows may lack it
     is_given: bool = False  # the user gave its type, or named it in a formula, so no check changes its role
 
-    #: The types are offered a column in this order, and the first to accept it has it.
+    #: The types are offered a column in this order, and the first to accept it becomes its type.
     precedence: ClassVar[int] = 0
     spellings: ClassVar[tuple[str, ...]] = ()
     is_numeric: ClassVar[bool] = False  # its values are numbers, as a date's are
@@ -148,7 +148,7 @@ class Column:
 
     @classmethod
     def infer(cls, cells: Cells, is_given: bool) -> tuple[Self, Parsed] | None:
-        """Learns a column from training cells, and parses them. It declines those of another type, unless given."""
+        """Learns a column from training cells and parses them. Returns None for another type's cells, unless given."""
         raise NotImplementedError
 
     def parse(self, cells: Cells, spelling: str = "") -> Parsed:
@@ -156,7 +156,7 @@ class Column:
         raise NotImplementedError
 
     def parse_cell(self, cell: object) -> Any:
-        """The value of one Python object, or None if there is more to say of it. A type may add shortcuts."""
+        """The value of one Python object, or None if it needs the full reader. A type may add shortcuts."""
         if not isinstance(cell, str | bool | date | None):
             return None
         try:
@@ -190,7 +190,7 @@ class Column:
         return False
 
     def described(self, values: Any) -> str:
-        """What `kernevo inspect` says of it."""
+        """The note that `kernevo inspect` shows for the column."""
         return ""
 
     def left_out(self, reason: str) -> Self:
@@ -200,7 +200,7 @@ class Column:
         return column_of(vars(self.left_out(AN_IDENTIFIER)) | {"type": "identifier"})
 
     def as_number(self) -> "Column":
-        """An identifier of whole numbers, as a column of numbers that is learned from."""
+        """Turns an identifier of whole numbers into a column of numbers that is learned from."""
         return column_of(vars(self) | {"type": "number", "used": True, "note": ""})
 
 
@@ -219,6 +219,6 @@ def leader(votes: Mapping[str, int] | None) -> str | None:
 
 
 def agreed(spellings: Iterable[str | None]) -> str | None:
-    """The spelling that a table's columns agree on."""
+    """The one spelling that a table's columns show, or None if they show none or several."""
     seen = set(filter(None, spellings))
     return seen.pop() if len(seen) == 1 else None

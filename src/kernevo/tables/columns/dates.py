@@ -37,7 +37,7 @@ _MONTHS = (1900_00, 2100_00)
 _DAYS = (1900_00_00, 2100_00_00)
 _SECONDS = (10**8, 10**10)
 _SPREADSHEET_EPOCH = 25_569  # a spreadsheet's count for 1 January 1970
-_FEWEST_DATES = 3  # distinct ones, before they say anything together
+_FEWEST_DATES = 3  # it takes so many distinct dates to show a pattern
 _DATE_NAME = re.compile(r"date|dt|day|month|period|time|ym|yyyymm|datum|tag|monat|jour|mois|fecha|mes")
 _OTHER_NAME = re.compile(r"(id|no|nr|num|number|ref|zip|week|wk|q|qtr|quarter|price|amount|cent(er|re)|.*code)")
 
@@ -83,7 +83,7 @@ class DateColumn(Column):
         return self._in_utc(Parsed(seconds, np.flatnonzero(np.isnan(seconds) & ~np.isnan(numbers))), offsets)
 
     def _in_utc(self, parsed: Parsed, offsets: np.ndarray) -> Parsed:
-        """A time without an offset is in the training rows' zone. If that is not known, it has no value."""
+        """Converts times to UTC. One without an offset takes the training zone, or is missing if that is unknown."""
         seconds = np.asarray(parsed.values)
         is_local = np.isnan(offsets) & np.isfinite(seconds)
         offsets = np.where(np.isnan(offsets), 0, offsets)
@@ -108,8 +108,10 @@ class DateColumn(Column):
         return hints.date_order
 
     def likelier_spelling(self, doubtful: Sequence[str]) -> str | None:
-        """Dots are written day first everywhere. And dates of several years that all share one number are evenly
-        spaced if that is their day, whereas as their month it would leave most of each year empty.
+        """The order of day and month that the doubtful dates suggest together.
+
+        Dates with dots have the day first. If dates of several years all share one number, that number is their day: as
+        their month it would leave most of each year empty.
         """
         if any(map(_DOTTED_DAY.search, doubtful)):
             return "dmy"
@@ -131,9 +133,10 @@ class DateColumn(Column):
 
 
 def spell_dates(name: str, numbers: np.ndarray) -> bool:
-    """Whether all are days such as 20240131, or all are months such as 202401.
+    """Whether all the numbers are days such as 20240131, or all are months such as 202401.
 
-    Codes look the same. So unless the name says which they are, months must span years, and not be quarters.
+    Codes look the same. So unless the name suggests dates, months must span several years and go beyond 04, which
+    quarters do not.
     """
     first = numbers[0] if len(numbers) else 0
     if first < _MONTHS[0] or first > _DAYS[1]:  # most columns end here
@@ -180,7 +183,7 @@ def _local_times(cells: Cells, spelling: str = "") -> tuple[Parsed, np.ndarray]:
     is_unread = np.isnan(day_first) & np.isnan(month_first)
     has_strays = not all(map(is_blank, compress(text.values, is_unread)))
     if has_strays and all(_DOTTED_CLOCK.fullmatch(cell) or is_blank(cell) for cell in text.values):
-        moments[:] = [moment_of(cell.replace(".", ":")) for cell in text.values]  # as 18.00.00 is no day
+        moments[:] = [moment_of(cell.replace(".", ":")) for cell in text.values]  # 18.00.00 is a time, not a date
     counts = text.counts()
     votes = {
         "dmy": int(counts[np.isnan(month_first) & ~np.isnan(day_first)].sum()),

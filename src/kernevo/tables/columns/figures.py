@@ -21,12 +21,12 @@ from kernevo.tables.columns.units import conversion
 EXACT_INTEGERS = 2**53
 #: More distinct numbers than a set of codes such as 3G, 4G and 5G would have.
 _FEW_CODES = 10
-#: A decimal mark that alone reads so many cells, and such a share of the telling ones, is no slip of the pen.
+#: A second decimal mark is real, not a typo, if so many cells need it, and this share of those that need either mark.
 _FEWEST_OF_SECOND_MARK = 3
 _SHARE_OF_SECOND_MARK = 0.1
 #: Halfway, as a factor, between a fraction and the same number of percent.
 _NEARER_TO_PERCENT = 10
-_PROBED_CELLS = 2_000  # they show whether it pays to read each distinct cell only once
+_PROBED_CELLS = 2_000  # so many cells show whether it pays to read each distinct cell only once
 
 _AS_NAN: dict[str | None, str] = {None: "nan"} | {
     spelling: "nan" for blank in BLANKS for spelling in (blank, blank.upper(), blank.title())
@@ -87,7 +87,7 @@ def numbers_in(cell: str, with_units: bool = False) -> set[float]:
 
 @dataclass(frozen=True, eq=False)
 class FormGroup:
-    """The distinct cells that have one form: their places among all, their rows, the first, and their values."""
+    """The distinct cells that have one form, with their places among all distinct cells, and their values."""
 
     form: NumberForm
     places: np.ndarray
@@ -101,18 +101,18 @@ class FormGroup:
 
     @property
     def has_fractions(self) -> bool:
-        """Whether its digits have decimals, which those of a code do not."""
+        """Whether any value is written with a fraction, which a code never is."""
         digits = self.values[np.isfinite(self.values)] / 10.0**self.marks.exponent
         return bool(self.form.separators) and bool((digits % 1).any())
 
 
 @dataclass(frozen=True, eq=False)
 class Figures:
-    """The cells of a column that are numbers in some form, each in its own unit. The rest are as in `Parsed`."""
+    """The cells of a column that are numbers in some form, each in its own unit. `Parsed` explains the spelling."""
 
     groups: list[FormGroup]
     codes: np.ndarray  # each row's place among the distinct cells
-    is_filled: np.ndarray  # of each of those
+    is_filled: np.ndarray  # for each distinct cell
     spelling: str
     votes: dict[str, int]
     has_both_marks: bool
@@ -167,7 +167,7 @@ class Figures:
         return int((self.codes == group.places[0]).argmax())
 
     def believable(self) -> "Figures":
-        """Without the cells that are more likely codes, as 3B is, or bands, as 18-24 is."""
+        """Drops the groups that are more likely codes, such as 3B, or bands, such as 18-24."""
         groups = self.groups
         if not _are_units(groups):
             groups = [group for group in groups if not group.marks.is_doubtful]
@@ -222,7 +222,11 @@ def _by_shape(cells: list[str]) -> list[np.ndarray]:
 
 
 def _special_letter(examples: list[str], unit: str | None) -> str:
-    """K is kelvins if every number has it, and m is a million beside a k. Else they are a thousand and metres."""
+    """The letter that has an unusual meaning in this column, or "".
+
+    K means kelvins if every number has it, and m means a million if some number has a k. Otherwise they mean a thousand
+    and metres.
+    """
     endings = [example.split()[-1] for example in examples if any(map(str.isdigit, example))]
     if unit == "K" or (unit is None and set(endings) == {"K"}):
         return "K"

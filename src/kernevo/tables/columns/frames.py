@@ -31,7 +31,7 @@ from kernevo.tables.columns.names import Names, place_of
 if TYPE_CHECKING:
     import polars as pl
 
-_FEW_ROWS = 8  # of a pandas frame, whose cells are then quicker to take all at once than by column
+_FEW_ROWS = 8  # a pandas frame of so few rows is quicker to convert whole than by column
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,7 @@ Data: TypeAlias = "Frame | Rows"
 
 
 class Note(NamedTuple):
-    """Numbers or dates that `read_table` returned, how it read them, and their text where a model may need that."""
+    """A column of numbers or dates from `read_table`, with how it was read, and its text if a model may need that."""
 
     series: "pl.Series"
     column: Column
@@ -110,7 +110,7 @@ def notes_of(X: object) -> FileNotes:
 
 
 def collected(X: Any) -> Any:
-    """The rows of a lazy polars frame or a Dask frame. Anything else is as it came."""
+    """Computes a lazy polars frame or a Dask frame. Anything else is returned unchanged."""
     if is_polars(X, "LazyFrame"):
         return X.collect()
     if hasattr(type(X), "__dask_graph__"):
@@ -161,7 +161,7 @@ def unnamed(count: int) -> list[str]:
 
 
 def as_frame(data: Data) -> Frame:
-    """A matrix as a frame of unnamed columns. A frame is as it came."""
+    """Wraps a matrix as a frame of unnamed columns. A frame is returned unchanged."""
     if isinstance(data, Frame):
         return data
     check_width(data.shape[1])
@@ -249,7 +249,7 @@ def _pandas_frame(X: Any) -> Frame | np.ndarray:
 
 
 def is_column(value: object) -> bool:
-    """Whether a dictionary's value holds cells, and is not one itself."""
+    """Whether a dictionary's value is a column of cells, and not a single cell."""
     return hasattr(value, "__len__") and not isinstance(value, str | bytes)
 
 
@@ -321,7 +321,7 @@ def _array(X: Any) -> Frame | np.ndarray:
 
 
 def _are_strings(cells: np.ndarray) -> bool:
-    """Whether they are all text or gaps."""
+    """Whether there are cells, and all are text or gaps."""
     return len(cells) > 0 and all(isinstance(cell, str) or str(cell) in ("None", "nan", "<NA>") for cell in cells)
 
 

@@ -89,7 +89,7 @@ def _typed(labels: np.ndarray) -> np.ndarray:
 
 
 def _finite(values: np.ndarray) -> np.ndarray:
-    """A target with nothing finite in it is left for the caller to refuse."""
+    """Turns infinite targets into gaps, unless no target is finite, which the caller refuses."""
     is_infinite = np.isinf(values)
     if not is_infinite.any() or not np.isfinite(values).any():
         return values

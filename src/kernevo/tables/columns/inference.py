@@ -126,7 +126,7 @@ def inferred(cells: Cells, given: str | None, types: Sequence[type[Column]]) -> 
 
 
 def learned(reader: ColumnReader, place: int, values: Values) -> Column:
-    """One of the reader's columns, with what its training rows have shown."""
+    """The reader's column at this place, with the gaps, spelling and stray cells that its training rows have shown."""
     column = reader.columns[place]
     missing = len(values) - Parsed(values).n_known
     spelling = column.spelling or (reader.spellings.of(place) if place in reader.spelled else "")

@@ -127,7 +127,7 @@ def form_of(cell: str, special_letter: str = "") -> NumberForm | None:
 
 
 def _floats(digits: list[str], decimal_mark: str, exponent: int) -> np.ndarray:
-    """The texts differ only in their digits. The exponent is written out, so that 12.3% is the very float 0.123."""
+    """Parses texts that differ only in their digits. The exponent is written out, so that 12.3% is exactly 0.123."""
     lines = "\0".join(digits) + "\0"
     separators = {sign for sign in digits[0] if not sign.isalnum() and sign not in "+-"}
     for separator in sorted(separators, key=lambda sign: tidy(sign) == decimal_mark):
@@ -138,7 +138,7 @@ def _floats(digits: list[str], decimal_mark: str, exponent: int) -> np.ndarray:
 
 
 def _duration_form(cell: str) -> NumberForm | None:
-    """As pandas and spreadsheets write a duration: 1 days 06:00:00, or 30:00:00."""
+    """The form of a duration as pandas and spreadsheets write it: 1 days 06:00:00, or 30:00:00."""
     match = _DURATION.fullmatch(cell)
     if not match:
         return None

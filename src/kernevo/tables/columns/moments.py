@@ -128,7 +128,7 @@ def _number_of(word: str, unit: str) -> int:
 
 @cache
 def _names(language: str, unit: str) -> dict[str, int]:
-    """The names, their abbreviations, and any start of three letters or more that only one of them has."""
+    """Numbers a language's months or days, by name, by abbreviation, and by any unique start of three letters."""
     from babel import Locale
 
     calendar = getattr(Locale.parse(language), unit)

@@ -19,13 +19,13 @@ _MOST_LISTED = 30
 
 
 def plain_name(name: str) -> str:
-    """What is left of a name without its case and spacing."""
+    """The name in lower case, without spaces and underscores."""
     return tidy(name).casefold().replace("_", "").replace(" ", "")
 
 
 @lru_cache(maxsize=limits.TABLE_COLUMNS)  # each check asks again
 def words_of(name: str) -> tuple[str, ...]:
-    """In lower case, and without digits or signs. `orderDate` has two."""
+    """The name's words in lower case, without digits or signs. `orderDate` has two."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     return tuple(re.findall(r"[^\W\d_]+", spaced.lower()))
 

@@ -54,7 +54,7 @@ def new_table(X: Any, schema: Schema, unread: frozenset[str] = frozenset()) -> T
 
 
 def table_of(reader: ColumnReader, schema: Schema, frame: Frame, readings: list[Reading]) -> Table:
-    """The next rows of a reader of the schema's inputs."""
+    """Builds a table from the next chunk of rows, whose cells the reader has parsed into `readings`."""
     values = dict(zip((column.name for column in schema.inputs), reader.values(frame, readings), strict=True))
     table = Table.of(schema, frame.height, values)
     for place in np.flatnonzero(np.isinf(table.data).any(axis=0)):
@@ -68,7 +68,7 @@ def warn_of_outside(count: int) -> None:
 
 
 def matched(X: Any, schema: Schema, unread: frozenset[str]) -> Data:
-    """A frame of the model's used columns, in its order. A matrix for a model of a matrix stays one.
+    """The model's used columns of X, in the model's order. A matrix stays a matrix if the model was fitted on one.
 
     Rows with named columns may lack the `unread` ones.
     """
@@ -84,7 +84,7 @@ def matched(X: Any, schema: Schema, unread: frozenset[str]) -> Data:
 
 
 def _is_one_row(X: Any, schema: Schema, unread: frozenset[str]) -> bool:
-    """Whether it is a dict with one cell for each column that the model reads, whatever else it holds."""
+    """Whether X is a dict with a single cell for each column that the model reads, whatever else it holds."""
     if not isinstance(X, Mapping) or not schema.named:
         return False
     needed = (column.name for column in schema.used if column.name not in unread)
@@ -109,7 +109,7 @@ def _in_order(data: Data, schema: Schema, unread: frozenset[str], is_numbered: b
 
 
 def in_model_columns(matrix: SparseRows, first_index: int, schema: Schema) -> tuple[SparseRows, int]:
-    """LIBSVM rows, whose first column has `first_index`, in a model's columns, and how many values lie outside them."""
+    """Shifts LIBSVM rows that start at `first_index` into a model's columns, and counts the values left outside."""
     from scipy import sparse
 
     if schema.named:
@@ -139,7 +139,7 @@ def _libsvm_shift(X: Any, schema: Schema) -> int | None:
 
 
 def _data_of(table: Table) -> Data:
-    """Rows that were read under another schema."""
+    """Turns a table that was read under another schema back into a frame or a matrix."""
     used = table.schema.used
 
     def column(k: int) -> Cells:
@@ -159,7 +159,7 @@ def _are_positions(schema: Schema, width: int) -> bool:
 
 
 def _by_name(frame: Frame, schema: Schema, unread: frozenset[str]) -> Frame:
-    """An empty column stands in for an unread one that is absent, and likewise for an identifier that told the time."""
+    """Picks the model's columns by name. An absent one comes out empty if it is unread or is the time counter."""
     found = {column.name: frame.index.find(column.name) for column in schema.used}
     absent = [name for name, match in found.items() if match is None]
     if needed := [name for name in absent if name not in unread and not schema.column(name).is_time_counter]:

@@ -8,9 +8,9 @@ from kernevo.strings.typography import tidy
 from kernevo.tables.columns.figures import numbers_in
 from kernevo.tables.columns.text import BLANKS
 
-#: Those of the blanks that can also be a class. Any other is a gap wherever it stands.
+#: The words in `BLANKS` that can also name a class. The other blanks are always gaps.
 _ALSO_WORDS = frozenset({"na", "none", "nil", "missing", "undefined", "nat", "-", "--", "---", ".", ".."})
-#: Answers beside which there is no third.
+#: Pairs of labels that allow no third class, so that a blank word beside them is a gap.
 _PAIRS = (
     *("true false", "t f", "yes no", "y n", "ja nein", "oui non", "si no", "sí no", "wahr falsch", "vrai faux"),
     *("positive negative", "pos neg", "pass fail", "male female", "m f", "good bad"),
@@ -20,7 +20,7 @@ _CODE = re.compile(r"[A-Z]{2}")
 
 
 def gaps_among(labels: Collection[str], target: str) -> set[str]:
-    """The labels that mean "no value". One that may be either is settled by the others, or else said in a warning.
+    """The labels that mean "no value". The other labels settle a doubtful one, or else a warning names it.
 
     `target` is how a message refers to the column.
     """

@@ -112,8 +112,9 @@ class NumberColumn(Column):
         return hints.decimal
 
     def guessed_spelling(self, doubtful: str, hints: Hints) -> str:
-        """Programs write a decimal point. Spreadsheets that write a decimal comma part the cells with semicolons.
+        """Guesses the decimal mark by convention, and refuses where none applies.
 
+        Programs write a decimal point, and spreadsheets that write a decimal comma separate the cells with semicolons.
         An amount of money seldom has three decimals.
         """
         if "," not in doubtful and hints.separator != ";":
@@ -130,7 +131,7 @@ class NumberColumn(Column):
         return mark
 
     def is_key(self, values: np.ndarray) -> bool:
-        """Whole numbers that are new in nearly every row, and count the rows or are named as a key."""
+        """Whether the values are whole numbers that count the rows, or that are nearly unique and named as a key."""
         if self.unit or len(values) < FEWEST_FOR_IDENTIFIER or values[0] % 1 > 0:
             return False
         numbers = values[~np.isnan(values)]

@@ -13,11 +13,11 @@ from kernevo.tables.columns.cells import Cells, from_numpy
 from kernevo.tables.columns.column import CellError, Column, Hints, Parsed, Values, agreed, leader
 from kernevo.tables.columns.frames import Frame
 
-#: A spelling that leads by this many cells is no slip of the pen, so the rest of a file need not be seen.
+#: A spelling that leads by this many cells is settled, so the rest of a file need not be seen.
 _DECISIVE_LEAD = 10
 _MOST_DOUBTFUL = 10_000  # cells that are kept of a column
 
-#: A column with nothing left to settle is only its values, which spares the garbage collector in a wide table.
+#: A column with nothing left to settle is held as bare values, which spares the garbage collector in a wide table.
 Reading: TypeAlias = Parsed | Values
 
 
@@ -55,7 +55,7 @@ class Spellings:
         self.guesses: dict[int, str] = {}  # by place
 
     def count(self, readings: Sequence[Reading]) -> None:
-        """Takes the evidence of some rows."""
+        """Adds the votes of some rows for each column's spelling."""
         for place, parsed in enumerate(readings):
             if isinstance(parsed, Parsed) and parsed.depends_on_spelling:
                 self._evidence[place].add(parsed)
@@ -110,12 +110,12 @@ class ColumnReader:
         self._remarks: dict[tuple[int, str], str] = {}
 
     def parse(self, frame: Frame) -> list[Reading]:
-        """Each column under the spelling that its own cells suggest."""
+        """Parses each column under the spelling that its own cells suggest."""
         each = (self._parsed(frame, place, "") for place in range(len(self.columns)))
         return [own if own.spelling or len(own.strays) or own.remarks else own.values for own in each]
 
     def count_ahead(self, frame: Frame) -> None:
-        """Counts the evidence of rows that are read later. Whatever is wrong with them is said then."""
+        """Counts the votes of rows that will be read later. Their faults are reported only then."""
         with suppress(InputError):
             self.spellings.count(self.parse(frame))
 
@@ -145,14 +145,14 @@ class ColumnReader:
         return parsed.values
 
     def finite(self, name: str, values: np.ndarray) -> np.ndarray:
-        """A column with its infinities counted, and missing."""
+        """Counts a column's infinite values, and makes them missing."""
         if count := int(np.count_nonzero(np.isinf(values))):
             self.infinities[name] += count
             return np.where(np.isinf(values), np.nan, values)
         return values
 
     def values(self, frame: Frame, readings: Sequence[Reading]) -> list[Values]:
-        """The settled values of the next rows. `spellings` has counted them."""
+        """The settled values of the next rows, which `spellings` must have counted already."""
         values = [self.settled(frame, k, own) if isinstance(own, Parsed) else own for k, own in enumerate(readings)]
         self._n_rows += frame.height
         return values
@@ -194,7 +194,7 @@ class ColumnReader:
 def cells_for(cells: Cells, kind: str, spelling: str = "") -> Cells:
     """The cells to read as this type.
 
-    They are the file's own text where `read_table` chose otherwise, or guessed.
+    They are the file's original text if `read_table` chose another type, or guessed a spelling that the model knows.
     """
     if cells.written and (kind != cells.declared or (cells.is_guess and spelling)):
         return cells.written

@@ -73,7 +73,7 @@ class Schema:
 
     @property
     def series_column(self) -> str | list[str] | None:
-        """The key, as an estimator's parameter takes it."""
+        """The columns that name the series, in the form of the estimator's parameter."""
         return self.series[0] if len(self.series) == 1 else list(self.series) or None
 
     def column(self, name: str) -> Column:
@@ -89,7 +89,7 @@ class Schema:
 
     @property
     def exposure_place(self) -> int | None:
-        """Among the numeric columns."""
+        """The exposure's place among the numeric columns."""
         return None if self.exposure is None else self.numeric_places[self.exposure]
 
     def numeric_name(self, place: int) -> str:
@@ -131,7 +131,7 @@ class Table:
 
     @classmethod
     def of(cls, schema: Schema, height: int, values: Mapping[str, Values]) -> "Table":
-        """From the values of at least the schema's used columns."""
+        """Builds a table from values by name, which must include the schema's used columns."""
         numbers = np.empty((height, len(schema.numeric)), order="F")
         for place, name in enumerate(schema.numeric):
             numbers[:, place] = np.asarray(values[name])
@@ -140,7 +140,7 @@ class Table:
 
     @classmethod
     def of_matrix(cls, matrix: Rows, schema: Schema) -> "Table":
-        """Infinities are missing."""
+        """Builds a table from a numeric matrix. Infinite values become missing."""
         is_dense = isinstance(matrix, np.ndarray)
         is_infinite = np.isinf(matrix if isinstance(matrix, np.ndarray) else matrix.data)
         if not is_infinite.any():
@@ -162,7 +162,7 @@ class Table:
         return replace(self, data=self.data[rows], texts=texts, identifiers=identifiers)
 
     def with_columns(self, changed: Iterable[Column]) -> "Table":
-        """With these in place of the schema's columns of the same names. It has the values of each that is used."""
+        """Replaces the schema's columns of the same names. The table must hold the values of each one that is used."""
         by_name = {column.name: column for column in changed}
         columns = tuple(by_name.get(column.name, column) for column in self.schema.columns)
         if columns == self.schema.columns:
@@ -173,7 +173,7 @@ class Table:
         return replace(table, access=self.access, identifiers=identifiers)
 
     def with_series(self, key: tuple[str, ...]) -> "Table":
-        """With these columns, of categories, text or whole numbers, as the categories that name a row's series."""
+        """Turns these columns, of categories, text or whole numbers, into the categories that name a row's series."""
         values = {column.name: self.values(column.name) for column in self.schema.used}
         columns = list(self.schema.columns)
         for name in key:
@@ -194,7 +194,7 @@ class Table:
         return joint_codes(self.text(name).codes for name in self.schema.series)
 
     def values(self, name: str) -> Values:
-        """A used column or an identifier as it is held, which for text is as codes."""
+        """The values of a used column or an identifier: an array of floats, or a `Text`."""
         if name in self.identifiers:
             return self.identifiers[name]
         if name in self.texts:
@@ -203,12 +203,12 @@ class Table:
         return self.data[:, place] if isinstance(self.data, np.ndarray) else dense(self.data[:, [place]])[:, 0]
 
     def column(self, name: str) -> np.ndarray:
-        """Its cells: floats with NaN for a gap, or text with None."""
+        """A column's cells: floats with NaN for a gap, or strings with None."""
         values = self.values(name)
         return values.objects() if isinstance(values, Text) else values
 
     def exposures(self, row_numbers: np.ndarray | None = None) -> np.ndarray:
-        """Each row's, or ones if the schema has none. One that is missing or not positive is refused by its row."""
+        """Each row's exposure, or ones if the schema has none. A missing or non-positive exposure is refused."""
         name = self.schema.exposure
         if name is None:
             return np.ones(len(self))

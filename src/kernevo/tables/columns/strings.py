@@ -19,9 +19,9 @@ from kernevo.tables.columns.text import Text
 
 _FEWEST_DISTINCT = 8
 _SHARE_OF_NEW_CELLS = 0.1
-_ROWS_A_LEVEL = 4  # with fewer, the repeats are more likely copied rows
+_ROWS_A_LEVEL = 4  # with fewer rows a level, the repeats are more likely copied rows
 _ROWS_A_SENTENCE = 10
-#: As programs write a missing value. Each would pass for a short protein.
+#: The ways in which programs write a missing value. Each would otherwise pass for a short protein.
 _NO_VALUE = frozenset({"NA", "na", "NaN", "nan", "NULL", "null", "None", "none"})
 _PARENTS = "without salts and solvents"
 _OFTEN = 1 / 3  # of the distinct cells. A registry of drugs has fewer salts
@@ -42,7 +42,7 @@ class StringColumn(Column):
 
     @classmethod
     def _recognises(cls, text: Text) -> bool:
-        """A few levels are only that, whatever they look like."""
+        """Whether the cells are of this type. A few distinct cells are a category, whatever they look like."""
         n_distinct = len(text.values) - 1
         fewest = max(NEARLY_ALL * np.count_nonzero(text.codes), _FEWEST_DISTINCT)
         return (n_distinct > MOST_LEVELS or n_distinct >= fewest) and kind_of(text.values[1:]) == cls.type
@@ -76,9 +76,9 @@ class TextColumn(StringColumn):
 
     @classmethod
     def _recognises(cls, text: Text) -> bool:
-        """Texts that recur, as the titles of jobs do, are levels: by Good and Turing, new rows will have them too.
+        """Texts that recur, such as job titles, are levels, because by the Good-Turing estimate new rows have them too.
 
-        Sentences must recur more often, as the long name of a series does, since a model holds levels as written.
+        Whole sentences must recur more often to be levels, since a model stores its levels as they are written.
         """
         counts = text.counts()[1:]
         n_rows = counts.sum()
@@ -90,7 +90,7 @@ class TextColumn(StringColumn):
 
 @dataclass(frozen=True)
 class SmilesColumn(StringColumn):
-    """Salts and solvents are stripped if its `spelling` says so, as it does unless the molecules are often mixtures."""
+    """A column of molecules. Salts and solvents are stripped, as `spelling` records, unless many cells are mixtures."""
 
     type: str = "smiles"
 
@@ -113,7 +113,7 @@ class SmilesColumn(StringColumn):
 
 @dataclass(frozen=True)
 class SequenceColumn(StringColumn):
-    """Its spelling is its alphabet. With none, a protein's letters are taken, which include those of the others."""
+    """A column of sequences, whose `spelling` is their alphabet. With none, the letters of proteins are accepted."""
 
     type: str = "sequence"
 

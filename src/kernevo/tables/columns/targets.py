@@ -32,7 +32,7 @@ class Target:
 
 
 def target_numbers(column: Cells, task: str | None, decimal: str = "") -> Parsed:
-    """A target of text as numbers. Unless the task is regression, cells that may be codes are no numbers."""
+    """Parses a target of text as numbers. Unless the task is regression, cells that may be codes are left unparsed."""
     parsed = plain_numbers(column)
     if parsed and decimal in ("", parsed.spelling):
         return parsed
@@ -100,7 +100,7 @@ def _numbered(name: str, numbers: np.ndarray, task: str | None, strict: bool) ->
 
 
 def _declared(text: Text) -> Target:
-    """The classes that a file declares, exactly. Those that are plain whole numbers are given as numbers."""
+    """A target whose classes the file declares. If all are plain whole numbers, they are given as integers."""
     known = text.codes > 0
     labels = text.values[1:]
     if all(map(_is_whole_number, labels)):

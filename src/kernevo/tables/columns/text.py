@@ -31,7 +31,7 @@ def is_blank(cell: str) -> bool:
 
 
 def spelling_key(text: str) -> str:
-    """The same for two spellings that are surely one value, such as 3 and 3.0, or TRUE and True."""
+    """A key that two spellings share if they are surely one value, such as 3 and 3.0, or TRUE and True."""
     text = tidy(text)
     if text[-1:].isdigit():
         if whole := _WHOLE.fullmatch(text):
@@ -65,7 +65,7 @@ def trimmed(cell: str | None) -> str:
 
 
 def factorized(cells: Sequence[Any]) -> tuple[np.ndarray, list[Any]]:
-    """Each cell's place among the distinct ones, and those in the order in which they come."""
+    """Each cell's place among the distinct cells, and the distinct cells in order of first appearance."""
     places = {cell: k for k, cell in enumerate(dict.fromkeys(cells))}
     return np.fromiter(map(places.__getitem__, cells), np.int32, len(cells)), list(places)
 
@@ -99,7 +99,7 @@ class Text:
         return np.asarray(np.array([len(value) for value in self.values])[self.codes])
 
     def filled_sample(self, most: int, most_characters: int, fewest: int = 0) -> np.ndarray:
-        """Some filled rows, in a fixed random order. The `fewest` are taken however many characters they have."""
+        """Draws filled rows in a fixed random order, up to both limits. The `fewest` may be of any length."""
         rows = np.random.default_rng(0).permutation(np.flatnonzero(self.codes))[:most]
         n_affordable = int(np.searchsorted(np.cumsum(self.lengths()[rows]), most_characters, "right"))
         return rows[: max(fewest, n_affordable)]
@@ -118,11 +118,11 @@ class Text:
         return self._sorted(self.codes, [changes.get(value, value) for value in self.values])
 
     def merged(self) -> "Text":
-        """With the spellings of one value replaced by the commonest of them."""
+        """Replaces the spellings of each value with the commonest of them."""
         return self.replaced(rarer_variants(self.values, level_keys(self.values), self.counts()))
 
     def case_variants(self) -> dict[str, str]:
-        """Each word that people would type for a commoner one, in lower, upper or title case, with that one.
+        """Maps each word to a commoner one that differs only by lower, upper or title case.
 
         Codes such as AA and Aa, or hid and hId, differ.
         """
@@ -136,7 +136,7 @@ def _is_typed_word(value: str) -> bool:
 
 
 def rarer_variants(values: Sequence[str], keys: Sequence[str], counts: np.ndarray) -> dict[str, str]:
-    """Each value that shares its key with a commoner value, with the commonest of those."""
+    """Maps each value to the commonest value that has the same key, if that is another one."""
     if len(set(keys)) == len(keys):
         return {}
     usual: dict[str, str] = {}

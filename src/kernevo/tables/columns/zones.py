@@ -46,7 +46,7 @@ def zone_info(zone: str) -> tzinfo | None:
 
 
 def has_changes(zone: str) -> bool:
-    """Whether it is a place's zone, whose clocks may change."""
+    """Whether the zone is that of a place, whose clocks may change."""
     return isinstance(zone_info(zone), ZoneInfo)
 
 
@@ -63,7 +63,7 @@ def _offsets(seconds: np.ndarray, in_zone: Callable[[datetime], datetime]) -> np
 
 
 def in_utc(local_seconds: np.ndarray, zone: str) -> np.ndarray:
-    """Where the zone's rules are not known, the times stay as they are."""
+    """Converts local times to UTC. If the zone's rules are not known, the times are returned unchanged."""
     rules = zone_info(zone)
     return local_seconds - offsets_in(rules, local_seconds) if rules else local_seconds
 

@@ -94,7 +94,7 @@ class EncodedBlocks(Blocks):
         )
 
     def _place(self, name: str) -> int | None:
-        """Among all the schema's columns."""
+        """The named column's place among all the schema's columns."""
         if not self.schema.named:
             return numbered_place(name, self.schema.width)
         found = self._names.find(name)

@@ -1,4 +1,4 @@
-"""What the cells of a column of strings had in them in training: how many had each of some common features."""
+"""The common features of a column of strings, and how many training cells had each."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,16 +15,16 @@ from kernevo.tables.encoding.levels import FEWEST_ROWS_TO_SHOW
 
 _MOST_FEATURES = 50
 _MOST_CELLS = 3_000
-_MOST_CHARACTERS = 500_000  # in those
-_FEWEST_CELLS = 45  # however long they are
+_MOST_CHARACTERS = 500_000  # in all the sampled cells together
+_FEWEST_CELLS = 45  # so many cells are sampled however long they are
 _CHOOSING_SHARE = 1 / 3  # of the cells
-#: Features that half of the cells have are chosen first. One that all have ranks with one that this share have.
+#: Features in half of the cells are preferred. A feature in every cell ranks with one in this share of the cells.
 _WORTH_OF_A_CONSTANT = 0.1
 
 
 @dataclass(frozen=True)
 class Contents:
-    """Of `n_cells` filled cells, the `counts` that have each of the features with these `ids`."""
+    """`counts` says how many of `n_cells` filled cells have each of the features with these `ids`."""
 
     ids: Sequence[int]
     counts: Sequence[int]
@@ -32,7 +32,7 @@ class Contents:
 
     @classmethod
     def of(cls, table: Table, name: str) -> "Contents":
-        """Some cells choose the features and others count them, or one that was common by chance would seem to fade."""
+        """Chooses the features on some cells and counts them on others, so that the choice does not bias the counts."""
         rows = table.text(name).filled_sample(_MOST_CELLS, _MOST_CHARACTERS, _FEWEST_CELLS)
         choosing, counted = np.split(rows, [int(_CHOOSING_SHARE * len(rows))])
         ids, counts = np.unique(_ids_in(table[choosing], name), return_counts=True)

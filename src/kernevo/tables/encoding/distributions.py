@@ -39,7 +39,7 @@ class Distribution:
     contents: Contents | None = None
 
 
-#: For each of the `measures`, and then for each category.
+#: One distribution for each of the `measures`, and then for each category.
 Distributions: TypeAlias = tuple[Distribution, ...]
 
 
@@ -60,7 +60,7 @@ def distributions_of(table: Table, levels: Sequence[Levels]) -> Distributions:
 
 
 def _cuts(ordered: np.ndarray) -> np.ndarray:
-    """Just above each quantile, and just below one that repeats, so that a move of that value either way shows."""
+    """Places cuts just above each quantile, and just below one that repeats, so that a move either way shows."""
     if not len(ordered):
         return ordered
     quantiles = np.unique(ordered[(np.array(_CUT_QUANTILES) * len(ordered)).astype(int)])
@@ -75,7 +75,11 @@ def number_counts(values: np.ndarray, cuts: Sequence[float] | np.ndarray) -> np.
 
 
 def level_counts(table: Table, levels: Levels) -> np.ndarray:
-    """Many levels are dealt to the bins by their text: which of them are the commonest in training is partly chance."""
+    """Counts the rows in each of a category's bins, and last the rows with unseen levels.
+
+    If levels are pooled, a hash of the text picks the bin, since which levels were commonest in training is partly
+    chance.
+    """
     codes, _ = level_codes(table, levels)
     bins = codes[codes >= 0]
     if levels.pooled:

@@ -52,10 +52,12 @@ class Wave:
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """`kept` and `flagged` index the numeric columns followed by the waves. The other arrays follow `kept`.
+    """Encodes a table's rows as `Features`.
+
+    `kept` and `flagged` index the numeric columns followed by the waves. The other arrays follow `kept`.
 
     `fences` are keyed by place among the numeric columns. A value beyond its column's fence is missing, and so is
-    a slip by the `spans`. At the `time_place` the fill stands for a missing time, even in a derived column.
+    one far outside `spans`. At the `time_place` the fill stands for a missing time, even in a derived column.
     The column of dates that is named as `local_time` is read by its zone's clock, which daily cycles follow.
     A model that compares text by its meaning has the `text_encoder` that its vectors came from.
     """
@@ -160,7 +162,7 @@ class Encoder:
         return self.features(numbers, codes, blocks, _strings(table))
 
     def codes(self, table: Table, unseen: Counter[str] | None = None) -> np.ndarray:
-        """Of the categories' levels, in shape (n_rows, n_categories)."""
+        """The codes of the categories' levels, in shape (n_rows, n_categories)."""
         codes = np.empty((len(table), len(self.levels)), np.int32)
         for place, levels in enumerate(self.levels):
             codes[:, place], unseen_count = level_codes(table, levels)
@@ -169,7 +171,7 @@ class Encoder:
         return codes
 
     def key_codes(self, table: Table) -> np.ndarray:
-        """Those of the columns that name a row's series, in shape (n_rows, n_key_columns)."""
+        """The level codes of the columns that name a row's series, in shape (n_rows, n_key_columns)."""
         key = [level_codes(table, levels)[0] for levels in self.levels if levels.column in table.schema.series]
         return np.array(key, np.int64).reshape(len(key), len(table)).T
 
@@ -202,7 +204,7 @@ class Encoder:
 
     @cached_property
     def _level_counts(self) -> np.ndarray:
-        """For each category, its kept levels and its encoded columns."""
+        """The number of kept levels, and the number of encoded columns, of each category."""
         return np.array([[len(each.kept) for each in self.levels], [each.width for each in self.levels]], int)
 
     def fenced(self, table: Table) -> np.ndarray:

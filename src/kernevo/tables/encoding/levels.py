@@ -41,7 +41,7 @@ class Levels:
         return {level: k for k, level in enumerate(self.kept + self.pooled)}
 
     def codes_of(self, cells: Sequence[str]) -> np.ndarray:
-        """Each cell's code."""
+        """Each cell's code, or −1 for a level that training never saw."""
         known = self.codes
         if known.keys() >= set(cells):
             return np.array([known[cell] for cell in cells], int)
@@ -49,12 +49,12 @@ class Levels:
 
 
 def flag_places(codes: np.ndarray, n_kept: int | np.ndarray) -> np.ndarray:
-    """Each code's column. An unseen level has that of the rare ones; or, where none was rare, one past the last."""
+    """Each code's encoded column. An unseen level gets the pooled one, or one past the last if there is none."""
     return np.where(codes < 0, n_kept, np.minimum(codes, n_kept))
 
 
 def levels_of(table: Table, name: str, weight: np.ndarray, most: int = MOST_LEVELS) -> Levels:
-    """A category's levels. Past the `most`, those with the least weight are pooled."""
+    """Learns a category's levels. If there are more than `most`, those with the least weight are pooled."""
     text = table.text(name)
     counts = text.counts()
     kept = np.flatnonzero(counts)

@@ -21,9 +21,9 @@ _NINES_RATIO = 2.5
 _ABSURD_RATIO = 1000.0  # one value so far out is a stand-in, in however many rows
 
 FEWEST_ROWS = 20
-_FEW_VALUES = 3  # so many are few in any table
+_FEW_VALUES = 3  # up to so many outliers count as few, however small the table
 _FEW_SHARE = 0.05
-_FEWEST_BESIDE_A_STAND_IN = 4  # other values, if it is in more than a few rows
+_FEWEST_BESIDE_A_STAND_IN = 4  # a common stand-in needs so many other distinct values in its column
 _LEAST_TAIL_VALUES = 4
 _TAIL_VALUES = 20
 _TAIL_DIVISOR = 5  # the tail is the outer fifth of the values, within those two bounds
@@ -56,8 +56,10 @@ class Fence:
 
 @dataclass(frozen=True, eq=False)
 class Spans:
-    """The middle of each numeric column in training, and the distance from there to its ends. A new cell is a slip
-    where it would have been an outlier among those rows. A column with a radius of 0 has no slips.
+    """The middle of each numeric column's training range, and the `radius` from there to its ends.
+
+    A new cell is a slip if it would have been an outlier among the training rows. A column with a radius of 0 has no
+    slips.
     """
 
     middle: np.ndarray
@@ -65,14 +67,14 @@ class Spans:
 
     @classmethod
     def between(cls, low: np.ndarray, high: np.ndarray, time_place: int | None) -> "Spans":
-        """No time is a slip, since new rows are meant to be later."""
+        """Builds the spans from the columns' ends. The time column has no slips, since new rows come later."""
         return cls(low / 2 + high / 2, np.where(np.arange(len(low)) == time_place, 0, high / 2 - low / 2))
 
     def reach(self, of_stand_ins: bool = False) -> np.ndarray:
         return np.where(self.radius > 0, (_NINES_RATIO if of_stand_ins else COLUMN_RATIO) * self.radius, np.inf)
 
     def slips(self, numbers: np.ndarray) -> np.ndarray:
-        """Flags them, in the shape (n_rows, n_numeric) of the numbers."""
+        """Flags the slips among the numbers, in their shape (n_rows, n_numeric)."""
         near = self.reach(of_stand_ins=True)
         highest = np.fmax.reduce(numbers, axis=0, initial=-np.inf)
         lowest = np.fmin.reduce(numbers, axis=0, initial=np.inf)
@@ -117,7 +119,7 @@ def fence_of(values: np.ndarray, least_ratio: float, is_date: bool = False, shar
 
 
 def heavy_rows(weight: np.ndarray, strata: np.ndarray) -> np.ndarray:
-    """Flags the few rows whose weights dwarf the rest. Weights that even out a whole rare class are meant."""
+    """Flags the few rows whose weights dwarf the rest, unless they are a whole class, which is weighted on purpose."""
     distinct = np.unique(weight)[::-1]
     count = _beyond_a_gap(distinct, _WEIGHT_RATIO, _few(len(weight)))
     is_heavy = weight > distinct[count]
@@ -129,7 +131,7 @@ def heavy_rows(weight: np.ndarray, strata: np.ndarray) -> np.ndarray:
 
 
 def columns_with_gaps(numbers: Rows) -> Iterator[tuple[int, np.ndarray]]:
-    """The place and the values of each column that may have outliers. It spares a wide table the full test."""
+    """Yields the place and values of each column that may have outliers. This quick look spares most the full test."""
     if is_sparse(numbers):
         yield from _sparse_columns_with_gaps(numbers)
         return
@@ -208,5 +210,5 @@ def _fence_of_lone_negative(distinct: np.ndarray) -> Fence | None:
 
 
 def is_usual_stand_in(value: float) -> bool:
-    """A run of nines, or the end of an integer type."""
+    """Whether the value is a run of nines, or the limit of an integer type."""
     return value in _INTEGER_ENDS or bool(_NINES.fullmatch(f"{value:.15g}"))

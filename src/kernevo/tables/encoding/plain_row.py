@@ -1,6 +1,6 @@
-"""One row as a dict, without the arrays that a table needs. It is for a server, which answers a row at a time.
+"""A fast path that encodes one row from a dict, for a server that answers a row at a time.
 
-It takes only a row that the `ColumnReader` would take without a word, and gives just what that would.
+It accepts only a row that the `ColumnReader` would read without a message, and gives the same result.
 """
 
 import math
@@ -15,7 +15,7 @@ from kernevo.tables.encoding.ranges import Ranges
 
 
 class PlainRow:
-    """For a model with named columns, no strings and no exposure. Its `unread` columns are taken as empty."""
+    """Encodes a dict for a model with named columns, no strings and no exposure. `unread` columns count as empty."""
 
     def __init__(self, schema: Schema, encoder: Encoder, ranges: Ranges, unread: frozenset[str]) -> None:
         self._unread = unread

@@ -17,15 +17,15 @@ from kernevo.tables.encoding.outliers import Spans, is_usual_stand_in, shown_num
 _FAR = 5.0
 _FAR_SHARE = 0.05
 _ABSURD = 300.0
-_FEWEST_TO_COMPARE = 20  # rows, before it is telling that most of them lie outside
-_SMALLER = 20.0  # times below the training median, for all of the rows
+_FEWEST_TO_COMPARE = 20  # it takes so many rows to warn that most of them lie outside the range
+_SMALLER = 20.0  # a column has shrunk if all its values are so many times below the training median
 _EMPTIER = 0.25  # the least rise in the share of missing cells
 _FEWEST_BLANKS = 3
 _STANDARD_ERRORS = 3.0
 _LARGEST_DEVIATION = 0.5  # of a flag, such as whether a cell is missing
-_UNLIKELY = 1e-3  # the chance of an empty column, at the training rows' share of missing cells, that is no accident
+_UNLIKELY = 1e-3  # an empty column is warned of if its chance, at the training share of gaps, is below this
 _LATER = 0.02  # of the training span, so that a forecast of the very next rows is not warned of
-_NAMED_COLUMNS = 3  # each gets a warning of its own, and the rest share one
+_NAMED_COLUMNS = 3  # so many columns get a warning of their own, and the rest share one
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,7 @@ def summaries(numbers: np.ndarray, weight: np.ndarray) -> np.ndarray:
 
 
 def _of_block(columns: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """The weights are sorted. Equal values keep that order, so that they are always summed alike."""
+    """Summarises some columns. The rows come sorted by weight, so that equal values are always summed in one order."""
     columns = np.ascontiguousarray(columns)
     order = np.argsort(columns, axis=1, kind="stable" if np.ptp(weight) else "quicksort")  # NaN goes last
     values = np.take_along_axis(columns, order, axis=1)

@@ -116,7 +116,7 @@ def _attribute(name: str, declaration: str, source: Source, number: int) -> _Att
 
 
 def _values(line: str, fewest: int) -> list[str]:
-    """A missing value is "?", so an empty one is only a stray comma."""
+    """Splits a line into its values. Empty ones are dropped as stray commas, since ARFF writes a gap as "?"."""
     is_plain = "'" not in line and '"' not in line and "\t" not in line
     values = list(filter(None, map(str.strip, line.split(",") if is_plain else _VALUE.findall(line))))
     return values if len(values) >= fewest else _SPACED_VALUE.findall(line)

@@ -23,7 +23,7 @@ _MOST_COLUMNS = 32  # of numbers, and of text; more would add cost and no certai
 _EDGE_COLUMNS = 4  # the first two and the last two may hold a label even among figures
 _SAMPLED_ROWS = 256
 _UNIT = re.compile(r"[^\W\d]+(?:[23](?![^ )]))?|[^\w\s.,/:()−+-]")  # letters, as in m2, or a sign such as $
-_FEWEST_GROUP_ROWS = 3  # two and their subtotal
+_FEWEST_GROUP_ROWS = 3  # two rows and their subtotal
 _USUALLY_SUMMED = 0.75  # of the groups, if they have subtotals
 _SUBTOTAL_ERROR = 0.01  # relative; this only picks the rows that the ledger then judges
 # Once so many rows have one word, it is a level of a category unless so many of them are totals.
@@ -113,7 +113,7 @@ class Bookkeeper:
             self.suspects = {row: other for row, other in self.suspects.items() if row not in own}
 
     def _marked(self, block: RowBlock, values: np.ndarray, is_empty: dict[int, np.ndarray]) -> dict[int, str]:
-        """The word of each row that stands out at the top, lacks a label, or seems to sum its group."""
+        """Maps to a ledger word each row that is outsize at the top, lacks a label, or seems to sum its group."""
         words = {}
         sizes = np.abs(values)
         is_outsize = sizes[0] > np.fmax.reduce(sizes[1:], initial=0)
@@ -130,7 +130,7 @@ def _is_amount(cell: str) -> bool:
 
 
 def _decimal_mark(figures: list[pl.Series]) -> str | None:
-    """The one that some of the cells with a comma show."""
+    """The decimal mark that a sample of the cells with a comma shows, if they show one."""
     cells = pl.concat([part for cells in figures for part in (cells.head(_SAMPLED_ROWS), cells.tail(EDGE_ROWS))])
     return leader(Figures.of(cells.filter(cells.str.contains(",", literal=True)).head(_SAMPLED_ROWS).to_list()).votes)
 

@@ -55,9 +55,10 @@ def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Itera
 
 
 def _numbered(source: Source, separator: str) -> Iterator[Line]:
-    """Each row with its first line. Only a line with quotes or padding needs the `csv` module.
+    """Yields each row with the number of its first line.
 
-    That is lenient about stray quotes, so they are caught here.
+    Only a line with quotes or padding goes through the `csv` module. That module accepts stray quotes, so they are
+    caught here.
     """
     lines = source.lines()
     waiting: list[str] = []
@@ -134,6 +135,8 @@ def _sniffed(source: Source, layout: FileLayout) -> str:
 
 
 class _Merit(NamedTuple):
+    """How well a separator fits. Merits are compared as tuples, so the earlier fields count most."""
+
     names: int
     has_decimal_commas: bool
     agreeing_lines: int

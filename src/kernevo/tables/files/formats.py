@@ -14,7 +14,7 @@ from kernevo.output.files import PathLike, access_to
 from kernevo.tables.files import arff, delimited, libsvm, parquet, workbooks
 from kernevo.tables.files.source import Chunk, FileLayout, Source
 
-#: Each yields at least one chunk, even of a file with only a header.
+#: Each reader yields at least one chunk, even of a file with only a header.
 FORMATS: dict[str, Callable[[Source, FileLayout], Iterator[Chunk]]] = {
     "csv": delimited.chunks,
     "excel": workbooks.chunks,
@@ -70,7 +70,7 @@ def _recognised(source: Source) -> str:
 
 
 def read_whole(path: PathLike, layout: FileLayout) -> Chunk:
-    """All of a file's rows. One without rows is refused."""
+    """Reads all of a file's rows as one chunk. A file without rows is refused."""
     with opened(path, replace(layout, is_read_whole=True)) as read:
         chunks = list(read())
     frame = chunks[0].frame if len(chunks) == 1 else _joined([chunk.frame for chunk in chunks])
@@ -81,7 +81,7 @@ def read_whole(path: PathLike, layout: FileLayout) -> Chunk:
 
 
 def _joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
-    """An ARFF attribute gains a level when a row has one that was not declared, so the last types hold."""
+    """Joins chunks under the last one's types, because an ARFF attribute gains any undeclared level that a row has."""
     kinds = frames[-1].dtypes
     for frame in frames:
         for place, (own, kind) in enumerate(zip(frame.dtypes, kinds, strict=True)):

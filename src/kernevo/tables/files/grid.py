@@ -11,7 +11,7 @@ from kernevo.tables.files.source import FileLayout, Source, chunk_bytes
 from kernevo.tables.files.totals import without_totals
 
 HEAD_ROWS = 200
-_FEWEST_HEAD_ROWS = 40  # however long they are, because titles may come first
+_FEWEST_HEAD_ROWS = 40  # so many rows are read however long they are, because titles may come first
 _LONGEST_SUMMARY = 1000  # lines; a longer block is data, and is not held in memory
 _PROSE = re.compile(r"^[*†]|^# |\w: |^\S+(?: \S+){4}")  # a footnote's mark, "Source: ...", or five words
 _SUMMARY_TITLE = re.compile(r"(?i)\W*(?:summary|totals|statistics|zusammenfassung|resumen)\b.{0,40}")
@@ -74,7 +74,7 @@ def _opening(row: Sequence[str]) -> str:
 
 
 def _lone_column(lines: Iterator[Line], after: int, header: Header, source: Source) -> Iterator[Line]:
-    """In a table of one column, an empty line between rows is an empty cell."""
+    """Yields the rows of a table of one column, in which an empty line between rows is an empty cell."""
     empty: list[int] = []
     n_given = 0
     for number, row in lines:
@@ -168,7 +168,7 @@ def _rows(lines: Iterator[Line], header: Header, source: Source, has_footnotes: 
 
 
 def _fitted(number: int, row: Sequence[str], header: Header, source: Source) -> Sequence[str]:
-    """A row at the header's width. One that has a value where no column is, is refused."""
+    """Pads or cuts a row to the header's width. A row with a value outside the named columns is refused."""
     width = header.width
     if len(row) > width and (len(row) != header.usual_width or any(map(str.strip, row[width:]))):
         hint = "Quote any cell that holds the separator, or name the right one with --separator."

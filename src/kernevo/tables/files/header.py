@@ -163,7 +163,11 @@ def _is_total_above_header(row: list[str], later: TextRows, figures: list[int]) 
 
 
 def _likeliest_header(places: list[int], rows: TextRows, numbers: list[int]) -> int:
-    """It has about the most distinct names, and those are no units. Next it is the fullest, or follows a gap."""
+    """Picks the header among these rows.
+
+    A row is preferred if it has nearly the most distinct names, then if they are not units, then if it is the fullest,
+    and last if it follows an empty line.
+    """
     most_names = max(len(set(rows[k]) - {""}) for k in places)
 
     def merit(k: int) -> tuple[bool, bool, int, bool]:
@@ -209,7 +213,7 @@ def _is_header(first: list[str], body: TextRows, expected: set[str]) -> bool:
 
 
 def _names_sentences(first: list[str], body: TextRows, column: int) -> bool:
-    """Whether it is one word above texts of several, as in "message,spam" above messages labelled spam or ham."""
+    """Whether a column has one word above texts of several words, as "message" stands above messages."""
     have_spaces = [" " in row[column] for row in body if column < len(row) and row[column]]
     return len(first[column].split()) == 1 and sum(have_spaces) > _NEARLY_ALL * len(have_spaces)
 

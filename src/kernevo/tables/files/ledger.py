@@ -27,7 +27,7 @@ _FEWEST_ROWS_UNMARKED = 4  # 1 + 2 = 3 is no total
 _ROUNDING = 0.87  # three deviations of the error in a rounded number, in units of its last digit
 _FLOAT_ERROR = 1e-11
 _WHOLE_ERROR = 1e-14  # relative; what dividing by a power of ten leaves of a whole number
-_FINEST_SHARE = 0.1  # of a column's numbers show its last digit; fewer may be means
+_FINEST_SHARE = 0.1  # a digit counts if this share of a column's numbers have it; fewer may be means
 _DIGITS = 10.0 ** -np.arange(10)
 
 
@@ -71,7 +71,7 @@ class Ledger:
     def totals(self, known: Collection[int] = ()) -> set[int]:
         """The rows that arithmetic shows to be totals. The `known` rows are no data, and are left out of every sum.
 
-        At first any match will do for a row with a word. That holds only if most rows with its word have one.
+        At first any match is accepted for a row with a word. It stands only if most rows with that word match too.
         """
         by_word = defaultdict(list)
         for entry in self.entries:
@@ -118,12 +118,12 @@ class Ledger:
             del starts[1:-_MOST_STARTS]
 
     def _is_last(self, entry: LedgerEntry, is_downwards: bool) -> bool:
-        """Whether at most a few rows, such as a mean under a sum, part it from the end at which a sweep stops."""
+        """Whether the entry is within a few rows of the end at which the sweep stops, as a sum above a mean is."""
         return (self.n_rows - 1 - entry.row if is_downwards else entry.row) <= _MOST_ROWS_BEYOND
 
     @cached_property
     def _digits(self) -> np.ndarray:
-        """The worth of each column's last digit."""
+        """The place value of each column's last digit."""
         return np.quantile(_last_digits(self.sample), _FINEST_SHARE, axis=0, method="lower")
 
     def _run_chances(self, entry: LedgerEntry, sums: np.ndarray, counts: np.ndarray, may_be_mean: bool) -> np.ndarray:
@@ -178,7 +178,7 @@ def _errors(
 
 
 def _last_digits(values: np.ndarray) -> np.ndarray:
-    """The worth of each number's last digit: 0.01 for 3.25, and at most 1."""
+    """The place value of each number's last digit: 0.01 for 3.25, and at most 1."""
     scaled = np.nan_to_num(values)[..., None] / _DIGITS
     is_whole = np.abs(scaled - scaled.round()) <= _WHOLE_ERROR * np.abs(scaled)
     return np.where(is_whole, _DIGITS, 0).max(axis=-1)

@@ -83,7 +83,7 @@ def describing_word(row: Sequence[str], header: Sequence[str], body: Sequence[Se
 
 
 def _are_names(words: list[str], has_label: bool) -> bool:
-    """Whether words over figures name their columns. One alone is a slip, and a shop may be "closed" in each."""
+    """Whether words above figures name their columns. One word may be a typo, and one repeated word may be a value."""
     if len(words) == 1 or all(len(word) == 1 for word in words):
         return False
     return len(set(words)) > 1 or not has_label

@@ -11,7 +11,7 @@ from kernevo.tables.files.source import LONGEST_CAUSE, Chunk, FileLayout, Source
 _SIGNATURE = b"PAR1"
 
 _PANDAS_INDEX = "__index_level_0__"
-_LARGER_CHUNKS = 4  # than those of text: each slice of the file costs a visit to its row group
+_LARGER_CHUNKS = 4  # times the rows of a chunk of text, since each slice costs a visit to its row group
 _STORED_BYTES = 8  # of a number; longer cells make slices shorter
 _LEAST_CELL_BYTES = 4  # assumed of each cell, to refuse a huge table before any of it is read
 _PROBE_ROWS = 64

@@ -1,4 +1,4 @@
-"""Rows of text in one series, so that work on them costs nothing for each column."""
+"""Rows of text held in one polars series, so that the cost of working on them does not grow with the columns."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from kernevo.tables.files.source import chunk_bytes, chunk_rows
 
 #: A row's line number and its cells.
 Line: TypeAlias = tuple[int, Sequence[str]]
-_CELLS_IN_PYTHON = 2**19  # at a time, since its strings take four times the memory
+_CELLS_IN_PYTHON = 2**19  # cells held as Python strings at a time, which take four times the memory
 
 
 @dataclass(frozen=True, eq=False)

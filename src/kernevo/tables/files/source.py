@@ -175,11 +175,11 @@ class Source:
 
     @cached_property
     def head(self) -> bytes:
-        """One byte more than chardet examines, which tells it that the last character may be cut."""
+        """The first bytes of the file. One more is read than chardet examines, so it knows that the text is cut."""
         return self.read(_EXAMINED_BYTES + 1)
 
     def check_unpacked_size(self) -> None:
-        """A packed stream seeks by unpacking, keeps nothing, and stops at its end."""
+        """Refuses a packed file that unpacks past the limit. Seeking unpacks the stream without keeping the bytes."""
         with self.unpacked() as stream:
             if not isinstance(stream, io.BufferedReader | zipfile.ZipExtFile) and len(self.head) > _EXAMINED_BYTES:
                 self.check_size(stream.seek(limits.DATA_BYTES + 1))

@@ -34,13 +34,13 @@ def labels_in(cells: pl.Series) -> dict[int, str]:
 
 
 def word_in(label: str) -> str:
-    """The word that makes it a label, in lower case."""
+    """The word for a total or a statistic in the label, in lower case, or ""."""
     match = _ANY_WORD.search(label.lower())
     return match[0] if match else ""
 
 
 def is_only_words(label: str) -> bool:
-    """True of "Grand total:", and false of "Total Wine", which may be a name."""
+    """Whether the label has only such words, as "Grand total:" has. "Total Wine" may be a name."""
     return bool(_ONLY_WORDS.fullmatch(label.lower()))
 
 
@@ -49,5 +49,5 @@ def is_sum(word: str) -> bool:
 
 
 def is_unchecked(word: str) -> bool:
-    """Whether running sums and extremes cannot tell such a row, as they cannot a median."""
+    """Whether the word names a statistic, such as the median, that running sums and extremes cannot check."""
     return bool(re.fullmatch(_UNCHECKED, word))

@@ -29,7 +29,10 @@ _DESCRIBED = frozenset({"count", "mean", "std", "min", "max"})  # by `describe()
 def without_totals(
     blocks: Iterator[RowBlock], read_again: Callable[[], Iterator[RowBlock]], header: Header, source: Source
 ) -> Iterator[RowBlock]:
-    """A total may stand above its rows. So from the first row that may be one, the blocks are read a second time."""
+    """Yields the blocks without their rows of totals.
+
+    A total may stand above the rows that it sums. So the blocks from the first suspect row on are read a second time.
+    """
     keeper = Bookkeeper(header)
     if not keeper.summed:
         yield from blocks
@@ -55,7 +58,7 @@ def without_totals(
 
 
 def _lines_of_totals(keeper: Bookkeeper, source: Source) -> list[int]:
-    """Says which rows they are, and names the rows of which only the user can tell."""
+    """The line numbers of the totals. A notice lists them, and a warning lists the rows that stay doubtful."""
     ledger = keeper.ledger()
     if not ledger.entries:
         return []
@@ -86,7 +89,7 @@ def _lines_of_totals(keeper: Bookkeeper, source: Source) -> list[int]:
 
 
 def _margins(ledger: Ledger) -> list[list[LedgerEntry]]:
-    """The rows at the top, and those at the bottom, whose labels are only such words and come once. Outermost first."""
+    """The runs of rows at the top and at the bottom that have unique labels such as Total or Min, outermost first."""
     counts = Counter(entry.label for entry in ledger.entries)
     margins = []
     for rows, entries in ((range(ledger.n_rows), ledger.entries), (range(ledger.n_rows)[::-1], ledger.entries[::-1])):

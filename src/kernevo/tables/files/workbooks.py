@@ -70,7 +70,7 @@ def _read(source: Source, wanted: str | int | None) -> tuple[list[list[Any]], in
     except (InputError, KeyboardInterrupt, MemoryError):
         raise
     except BaseException as problem:  # a panic in the library is no ordinary exception
-        if "limit" in str(problem):  # calamine has the same
+        if "limit" in str(problem):  # calamine has the same limit
             limit = f"the limit of {limits.SHEET_CELLS:,} cells"
             raise source.fault(f"a sheet reaches past {limit}. Clear any stray far cell, or save it as CSV.") from None
         cause = str(problem).partition("\n")[0][:LONGEST_CAUSE] or type(problem).__name__
@@ -184,7 +184,7 @@ def _series(cells: list[Any], has_commas: bool) -> pl.Series:
 
 
 def _as_span(cell: Any) -> Any:
-    """A time as the duration since midnight. In the format of a time, 24 hours or more come as a day in 1900."""
+    """Turns a time into the duration since midnight. A spreadsheet gives a time past 24 hours as a day in 1900."""
     if isinstance(cell, time):
         return datetime.combine(_DAY_ZERO, cell) - _DAY_ZERO
     if isinstance(cell, date) and cell.year == _DAY_ZERO.year + 1:
