@@ -7,13 +7,13 @@ from kernevo.data.features import Features, is_sparse
 _BACKGROUND_ROWS = 32
 _MOST_ROWS = 1500
 _MOST_CANDIDATES = 1000
-_FEWEST_TO_TAKE_EACH_ONCE = 400  # of fewer, only repeats may strike a balance
-_MOST_PLACES = 128  # of the matrix
+_FEWEST_TO_TAKE_EACH_ONCE = 400  # with fewer candidates, a balanced choice may need repeats
+_MOST_PLACES = 128  # columns of the matrix that are balanced
 _KNOT_QUANTILES = np.linspace(0.01, 0.99, 9)
 
 
 def representatives(support: Features, rows: Features) -> np.ndarray:
-    """The places of support vectors whose columns are, each by itself, spread as in these `rows`.
+    """The indices of a few support vectors in which each column is distributed as it is in `rows`.
 
     They are chosen by herding (Welling, 2009), so that the first few are balanced too.
     """

@@ -24,12 +24,12 @@ STILL_REVEALED = (
 
 
 def outline_of(terms: Sequence[TermSummary]) -> str:
-    """Their sum, without its numbers."""
+    """The sum of the terms, written without its numbers."""
     return " + ".join(term.outline for term in terms)
 
 
 def no_terms_text(model: Model) -> str:
-    """For a formula with no terms. The blend may still have gained enough to be trusted."""
+    """What to say of a formula with no terms. Its blend may still have gained enough to be trusted."""
     return NOTHING_FOUND if model.origin.trust < 0.5 else "The rows are too few, or too noisy, to be sure of any term."
 
 

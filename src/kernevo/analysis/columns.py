@@ -17,7 +17,7 @@ class SeenColumns:
     Attributes
     ----------
     places
-        Theirs in the schema, in order.
+        The columns' places in the schema, in order.
     of_matrix, of_codes, of_strings
         For each column of that part of the `Features`, its owner's index in `places`; or −1 if no kernel looks at it.
     """

@@ -6,8 +6,8 @@ from kernevo.kernels import Kernel
 from kernevo.kernels.string_inputs import string_features
 from kernevo.model.expansion import Expansion
 
-_STEPS_A_BASE_KERNEL = 4  # for a pair of rows, beside its columns'
-_STEPS_A_STRING = 30  # about the features that two cells share
+_STEPS_A_BASE_KERNEL = 4  # for each pair of rows, on top of one step for each column
+_STEPS_A_STRING = 30  # roughly the number of features that two cells share
 
 
 def steps_a_row(svm: Expansion) -> float:
@@ -21,7 +21,7 @@ def steps_a_row(svm: Expansion) -> float:
 
 
 def _width(node: Kernel, support: Features) -> float:
-    """How many numbers of a row it reads."""
+    """How many numbers of a row the base kernel reads."""
     columns = node.spaces[0].columns
     if string_features(node.spaces[:1]):
         return _STEPS_A_STRING

@@ -1,4 +1,4 @@
-"""Which columns are spread otherwise in new rows than in a model's training rows."""
+"""Finds the columns whose distribution in new rows differs from that in a model's training rows."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -16,13 +16,13 @@ from kernevo.tables.encoding.levels import Levels
 
 #: The chance that any column at all is flagged, in rows that were drawn as the training rows were.
 FALSE_ALARM_RATE = 0.01
-_LEAST_EFFECT = 0.1  # Cohen's h, half of what he calls small: among very many rows, any difference is significant
-_INFLATION_OF_UNSEEN = 3.0  # of the variance of their estimated share
+_LEAST_EFFECT = 0.1  # Cohen's h, half of a "small" effect. Among very many rows, any difference is significant
+_INFLATION_OF_UNSEEN = 3.0  # multiplies the variance of the estimated share of unseen levels
 _FEWEST_TO_TELL = 30  # new rows
 
 
 def drift_of(model: Model, tables: Iterable[Table]) -> dict[str, Any]:
-    """What reading the `tables` warns of is among the result's warnings."""
+    """Compares the `tables` with the training rows. Any warnings from reading them are returned in the result."""
     if model.encoder.sparse:
         raise InputError(f"A model of sparse rows with over {limits.WIDE:,} columns keeps no summary of them.")
     if model.distributions is None:
@@ -54,7 +54,7 @@ class _Events(NamedTuple):
     distance: float
 
     def has_changed(self, level: float) -> bool:
-        """Whether any has, by a G-test at this level for them all, and by enough to matter."""
+        """Whether any event's share has changed by enough to matter, by G-tests with this joint significance level."""
         is_significant = _p_values(self.old, self.n_old, self.new, self.n_new) < level / len(self.old)
         effects = 2 * np.abs(np.arcsin(np.sqrt(self.new)) - np.arcsin(np.sqrt(self.old)))
         return bool((is_significant & (effects >= _LEAST_EFFECT)).any())
@@ -125,7 +125,7 @@ class Drift:
 
 
 def _number_events(old_counts: np.ndarray, new_counts: np.ndarray) -> _Events:
-    """Being at or below each cut, being above it, and being a gap."""
+    """The events of a number: being at or below each cut, being above it, and being missing."""
     n_bins = len(old_counts)
     at_or_below = np.tri(n_bins - 2, n_bins)
     above = 1 - at_or_below
@@ -136,7 +136,10 @@ def _number_events(old_counts: np.ndarray, new_counts: np.ndarray) -> _Events:
 
 
 def _level_events(old_counts: np.ndarray, new_counts: np.ndarray, n_new: int, levels: Levels) -> _Events:
-    """Having each level, and an unseen one. The last old count is an estimate, unless it is that of hidden levels."""
+    """The events of a category: having each level, and having an unseen one.
+
+    The last of the `old_counts` is an estimate, unless it counts the levels that compression hid.
+    """
     n_old = old_counts.sum() if levels.hidden_rows and not levels.pooled else old_counts[:-1].sum()
     sizes = np.full(len(old_counts), n_old)
     sizes[-1] /= _INFLATION_OF_UNSEEN
@@ -145,20 +148,20 @@ def _level_events(old_counts: np.ndarray, new_counts: np.ndarray, n_new: int, le
 
 
 def _content_events(contents: Contents, new_counts: np.ndarray, n_new: int) -> _Events:
-    """Having each common word, fragment or motif. The distance is Bray and Curtis's."""
+    """The events of a string: having each common word, fragment or motif. The distance is Bray–Curtis."""
     old, new = np.array(contents.counts) / contents.n_cells, new_counts / n_new
     return _Events(old, contents.n_cells, new, n_new, float(np.abs(new - old).sum() / (new + old).sum()))
 
 
 def _total_variation(gaps: np.ndarray, levels: Levels, unseen_share: float) -> float:
-    """Where levels share bins, the unseen ones are in those too."""
+    """The total variation distance. Where levels are pooled, unseen levels are already counted in the shared bins."""
     if levels.pooled:
         return float(max(gaps[:-1].sum() / 2, gaps[-1]))
     return float(gaps[:-1].sum() + unseen_share) / 2
 
 
 def _p_values(old: np.ndarray, n_old: np.ndarray | float, new: np.ndarray, n_new: float) -> np.ndarray:
-    """Of the G-test that each pair of shares has one rate."""
+    """The p-values of the G-tests that each old share and its new share have one rate."""
     pooled = (n_old * old + n_new * new) / (n_old + n_new)
     statistics = 2 * ((n_old + n_new) * _entropy(pooled) - n_old * _entropy(old) - n_new * _entropy(new))
     return np.array([math.erfc(math.sqrt(max(statistic, 0) / 2)) for statistic in statistics])

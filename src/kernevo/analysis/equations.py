@@ -17,7 +17,7 @@ from kernevo.model.summaries import Equation
 from kernevo.model.transforms import Transform
 
 _EXACT = 1e-6  # of the values' deviation
-_ROUNDING = 1e-3  # of that, by which few digits may move them
+_ROUNDING = 1e-3  # of the values' deviation: how far rounding the coefficients may move them
 _DIGITS = range(4, 13)
 _LARGEST_LOG = 20.0  # of a constant before an exponential. A line in years may have a far larger intercept
 
@@ -54,7 +54,7 @@ def equation_of(model: Model) -> Equation | None:
 
 
 def _summands(term: Term) -> list[Operand]:
-    """What its values are a linear function of. It is empty unless the term is a line, or a product of two."""
+    """The operands in which a term is linear. There are none unless it is a linear kernel, or a product of two."""
     lines = [factor for factor in factors_of(term.recipe) if factor.size]
     if not 0 < len(lines) <= 2 or any(type(line) is not Linear for line in lines):
         return []
@@ -70,7 +70,7 @@ def _product(left: str, right: str) -> Derived:
 
 
 def _coefficients(design: np.ndarray, values: np.ndarray) -> list[float] | None:
-    """In few digits. None unless they give the values exactly, and no others would."""
+    """The coefficients that reproduce the values, in few digits. None if they are inexact or not unique."""
     if len(values) < design.shape[1] or not np.ptp(values):
         return None
     sizes = np.abs(design).max(axis=0).clip(np.finfo(float).tiny)

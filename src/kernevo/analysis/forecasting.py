@@ -21,12 +21,12 @@ from kernevo.tables.columns.zones import has_changes, in_local_time, in_utc
 
 _RESULTS = ("prediction", "lower", "upper")
 _FUTURE = "X (--future)"
-_NEAR = 0.25  # of a step. A row of the user's that is so near to a time is at that time
+_NEAR = 0.25  # of a step. A given row this close to a forecast's time counts as being at that time
 _LAST_SECOND = 253_402_300_799  # of the year 9999
 
 
 def forecast(model: Model, horizon: int, X: Any = None, coverage: float = 0.9) -> pl.DataFrame:
-    """A row for each series and each of its next `horizon` times. `X` has the other columns that the model reads."""
+    """Forecasts the next `horizon` times of each series. `X` has the other columns that the model reads."""
     series = known_series(model)
     check_conformal(model, coverage)
     if isinstance(horizon, bool) or not isinstance(horizon, Integral) or horizon < 1:
@@ -62,18 +62,18 @@ def known_series(model: Model) -> Series:
 
 
 def other_columns(model: Model) -> list[str]:
-    """Those that the model reads beside the time and the key."""
+    """The columns that the model reads, apart from the time and the key."""
     optional = optional_columns(model)
     return [column.name for column in model.schema.inputs if column.name not in optional]
 
 
 def optional_columns(model: Model) -> frozenset[str]:
-    """Those that the user's future rows may lack."""
+    """The columns that the user's future rows may lack."""
     return model.unread.union(model.schema.series, [_time_name(model)])
 
 
 def later_times(model: Model, ends: np.ndarray, count: int) -> np.ndarray:
-    """The next so many after each of these, in shape (n_ends, count)."""
+    """The next `count` times after each of the `ends`, in shape (n_ends, count)."""
     timetable = known_series(model).timetable
     zone = model.time.zone_in(model.schema) if timetable.follows_the_clock else ""
     times = timetable.after(in_local_time(ends, zone), count)
@@ -87,7 +87,10 @@ def _time_name(model: Model) -> str:
 
 
 def _later_rows(model: Model, series: Series, given: Table | None, horizon: int) -> Table:
-    """With only their keys and times. A series that is new in the `given` rows starts after the latest known one."""
+    """The rows to forecast, with only their keys and times.
+
+    A series that first appears in the `given` rows starts after the latest known time.
+    """
     schema = model.schema
     key = [levels for levels in model.encoder.levels if levels.column in schema.series]
     names = {
@@ -110,7 +113,7 @@ def _later_rows(model: Model, series: Series, given: Table | None, horizon: int)
 
 
 def _with_columns_of(given: Table, later: Table, model: Model, horizon: int) -> Table:
-    """Each later row with the cells of the given one that has its key and time."""
+    """Fills each later row with the cells of the given row that has the same key and time."""
     time = model.time
     key = [name for name in model.schema.series if name not in given.absent]
     places = _places_in(given, later, model, key, horizon)
@@ -164,7 +167,7 @@ def _names(model: Model, table: Table, name: str) -> np.ndarray:
 
 
 def _key_column(name: str, text: Text) -> pl.Series:
-    """Whole numbers, if that is what all its names are."""
+    """A key column for the result. It holds integers if all its names are whole numbers, and text otherwise."""
     names = pl.Series(name, [None, *text.values[1:]], pl.String)
     numbers = names.cast(pl.Int64, strict=False)
     return (numbers if numbers.cast(pl.String).equals(names) else names).gather(text.codes)

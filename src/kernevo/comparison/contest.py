@@ -51,7 +51,7 @@ LEARNERS = ("majority", "logistic", "boosting", SEASONAL_NAIVE)
 FIXED_KERNELS = {"poly": "poly(degree=2)", "rbf": "rbf(gamma=0.01)", "sigmoid": "sigmoid(gamma=0.01)"}
 PAPER_GRIDS = ("radial-grid", "poly-grid")
 BASELINES = (*LEARNERS, *FIXED_KERNELS, *PAPER_GRIDS, "grid")
-#: A baseline is what it is, whatever budget or formula the searches get.
+#: Baselines ignore these settings, so that they are the same whatever budget or formula the searches get.
 _FOR_SEARCHES_ONLY = (
     "kernel",
     "tune_kernel",
@@ -139,7 +139,7 @@ def compare(
 
 
 def default_methods(data: Dataset, test: Dataset | None) -> list[str]:
-    """An RBF kernel needs columns other than strings."""
+    """The methods to compare by default. "grid" is left out if all columns are strings, which an RBF cannot read."""
     schema = data.table.schema
     has_only_strings = bool(schema.strings) and len(schema.strings) == len(schema.used)
     methods = [method for method in DEFAULT_METHODS if not (method == "grid" and has_only_strings)]
@@ -185,7 +185,10 @@ class _Contest:
     loss: Loss = SQUARED_ERROR
 
     def with_its_loss(self) -> "_Contest":
-        """That which the default search takes on the first training rows. It scores every method."""
+        """A copy with the loss that the default search chooses on the first split.
+
+        Every method is scored by that loss.
+        """
         if self.data.is_classification:
             return self
         with recorded_warnings():  # each fit says these for itself
@@ -275,7 +278,7 @@ def _named(methods: Any) -> dict[str, str | Strategy]:
 
 
 def _under_own_names(methods: Sequence[str | Strategy]) -> dict[str, str | Strategy]:
-    """A second strategy of one name gets a number."""
+    """Names each method after itself. A second strategy with the same name gets a number."""
     named: dict[str, str | Strategy] = {}
     for method in methods:
         own_name = method if isinstance(method, str) else as_strategy(method).name
@@ -343,7 +346,7 @@ def _ranking_metric(scoring: Any, outcome: Outcome) -> str:
 def _entries(
     contest: _Contest, repeats: int, connection: Connection | None, announce: Callable[[str], None]
 ) -> dict[_Task, Entry]:
-    """With repeats, a cluster takes whole runs. What it leaves undone runs here."""
+    """Runs each method on each repeat. With several repeats a cluster takes whole runs, and the rest run here."""
     tasks = [_Task(name, repeat) for repeat in range(repeats) for name in contest.methods]
     entries = {}
     if connection is not None and repeats > 1:

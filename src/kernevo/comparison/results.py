@@ -258,7 +258,7 @@ class Comparison:
 
     @property
     def _first_entry(self) -> Entry:
-        """It stands for all methods in the sizes of the split and the metrics on offer."""
+        """The first run, which has the same split sizes and metrics as every other."""
         return next(iter(self.entries.values()))[0]
 
     @cached_property

@@ -1,4 +1,4 @@
-"""The scikit-learn face."""
+"""The scikit-learn estimators."""
 
 from kernevo.estimators.cross_validation import cross_val_decision
 from kernevo.estimators.evolved import EvolvedSVC, EvolvedSVR

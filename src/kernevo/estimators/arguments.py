@@ -15,7 +15,7 @@ from kernevo.tables.columns.inference import infer_table
 from kernevo.tables.columns.targets import is_missing
 from kernevo.tables.labelled import Dataset, mixes_text_and_numbers
 
-#: Rows with times get so many folds where the fit has no count of its own.
+#: The number of folds for rows with times, where the fit does not set one.
 _FORWARD_FOLDS = 3
 
 
@@ -37,7 +37,7 @@ def read_arguments(X: Any, y: Any, sample_weight: Any, groups: Any, hints: Hints
 
 
 def key_labels(series_column: Any) -> tuple[Any, ...]:
-    """The parameter has one column, several, or none."""
+    """The parameter `series_column` as a tuple, whether it names one column, several or none."""
     if series_column is None or series_column is False:
         return ()
     return tuple(series_column) if isinstance(series_column, list | tuple) else (series_column,)
@@ -95,7 +95,7 @@ def trainable(dataset: Dataset, cv: Any = None, usual_folds: int | None = _FORWA
 
 
 def _without_gaps(y: np.ndarray, has_target: np.ndarray) -> np.ndarray:
-    """Another label stands in each gap, so that the array has the labels' own type."""
+    """Fills each missing target with another label, so that the array can have the labels' own type."""
     if not has_target.any():
         raise InputError("Input y contains NaN in every row: no row has a target.")
     if not has_target.all():

@@ -20,7 +20,7 @@ MANY_COPIES = 0.2  # of the rows
 
 
 def with_roles(dataset: Dataset, settings: Mapping[str, Any], may_be_in_time: bool) -> Dataset:
-    """With the times, series or groups that its rows show, unless an estimator's `settings` say how to split them.
+    """Recognises the dataset's times, series or groups, unless an estimator's `settings` say how to split it.
 
     A column that one of their formulas names keeps its role, as if its type had been given.
     """

@@ -57,7 +57,7 @@ if TYPE_CHECKING:
 
 _SECONDS_TO_LOAD_THE_ENGINE = 2.0  # longer than this is compiling, which does not count against a time limit
 _TRUSTED = 0.9
-_ROWS_TO_SEARCH_AGAIN = 2  # times as many
+_ROWS_TO_SEARCH_AGAIN = 2  # a refit on this many times the rows repeats a search that found nothing
 #: The tuned RBF beside which a report shows the model takes these parameters from it.
 _SHARED_WITH_BASELINE = (
     "scoring",
@@ -138,7 +138,7 @@ class Evolved(ModelMethods, SearchParameters):
         return self._fit(given, self._screened(given), started)
 
     def _fit(self, given: Dataset, dataset: Dataset, started: float) -> Self:
-        """`dataset` is the `given` rows once they are screened for outliers."""
+        """Runs the search and fits the model. `dataset` is the `given` rows after screening for outliers."""
         scaled = Scaled.of(dataset, self._is_blockwise(dataset))
         learned = weighted_for(self._loss_request.loss, scaled.rows)
         head, class_weight = self._head_for(learned)
@@ -226,7 +226,10 @@ class Evolved(ModelMethods, SearchParameters):
         return "classification" if is_classifier(self) else "regression"
 
     def _affordable(self, dataset: Dataset) -> Dataset:
-        """All rows, unless only preparing them would overrun the time limit. A checkpoint may resume with more time."""
+        """All the rows, or a sample if preparing them alone would overrun the time limit.
+
+        A fit with a checkpoint keeps all rows, because it may resume with more time.
+        """
         if self.time_limit is None or self.checkpoint is not None:
             return dataset
         table = dataset.table
@@ -252,7 +255,7 @@ class Evolved(ModelMethods, SearchParameters):
         return under_loss(loss, dataset, data, configuration)
 
     def loss_for(self, dataset: Dataset) -> Loss:
-        """The one that a fit on these trainable rows of a numeric target would take. It is not public."""
+        """The loss that a fit would choose for these trainable rows of a numeric target. It is not public."""
         dataset = self._screened(self._learnable(self._affordable(dataset)))
         if self._is_blockwise(dataset):
             return self._loss_request.loss
@@ -284,7 +287,7 @@ class Evolved(ModelMethods, SearchParameters):
         threads = thread_count(self.n_jobs)
         memory = memory_bytes(self.memory_limit)
         has_strings = data.features.strings is not None
-        is_timed_regression = self.time_limit is not None and not data.n_classes  # any other compiles when it must
+        is_timed_regression = self.time_limit is not None and not data.n_classes  # other fits compile on demand
         compiling = compile_search(has_strings, as_strategy(self.method).finds_structure, is_timed_regression)
         if compiling > _SECONDS_TO_LOAD_THE_ENGINE:
             started += compiling

@@ -36,7 +36,7 @@ _THRESHOLD_FOLDS = 3
 _LEAST_PROBABILITY = 1e-15  # whose logarithm is finite
 _FEWEST_TO_STOP_EARLY = 11  # rows of each class: boosting then holds out a tenth of them
 _LINEAR_ITERATIONS = 500
-_MOST_ROWS_OF_A_LINEAR_PROGRAM = 3_000  # which finds a linear quantile, in a time that grows with their square
+_MOST_ROWS_OF_A_LINEAR_PROGRAM = 3_000  # a linear quantile regression takes time that grows with their square
 _FEWEST_TO_BOOST = 40  # rows: a leaf holds at least 20, so on fewer boosting is a constant
 _ROWS_OF_OVERHEAD = 2_000  # searching a column's histograms costs as much as filling them from so many rows
 _MOST_BOOSTING_WORK = 1e8  # in rows × columns × trees a round: a minute or two
@@ -89,7 +89,7 @@ def can_forecast(training: Dataset, test: Dataset | None) -> bool:
 
 
 def seasonal_naive_outcome(training: Dataset, test: Dataset, truth: Outcome) -> Outcome:
-    """For rows that `can_forecast`. Each series repeats its own season, and a new one gets the median last value."""
+    """The seasonal-naive forecast. Each series repeats its own season, and a new one gets the median last value."""
     assert training.splitting.times is not None
     is_date = training.time_column is not None and training.time_column.is_date
     rates = training.as_rates()
@@ -104,7 +104,7 @@ def seasonal_naive_outcome(training: Dataset, test: Dataset, truth: Outcome) -> 
 
 
 def _test_times(training: Dataset, test: Dataset) -> np.ndarray:
-    """NaN where they are unknown."""
+    """The times of the test rows, with NaN where they are unknown."""
     if test.splitting.times is not None:
         return test.splitting.times
     if training.time_column is not None:
@@ -133,21 +133,25 @@ def _values(name: str, loss: Loss, data: TrainingData, test: Features) -> np.nda
 
 
 def _boosting_for(loss: Loss) -> HistGradientBoostingRegressor:
-    """It has no Tweedie deviance, and takes Poisson's for that."""
+    """Gradient boosting with this loss. scikit-learn's has no Tweedie deviance, so Poisson's stands in for it."""
     if isinstance(loss, Pinball):
         return HistGradientBoostingRegressor(loss="quantile", quantile=loss.quantile, random_state=0)
     return HistGradientBoostingRegressor(loss=loss.name.replace("tweedie", "poisson"), random_state=0)
 
 
 def _linear_model_for(loss: Loss, n_rows: int) -> Any:
-    """Each has about the penalty of `Ridge`, which scikit-learn's others would multiply by the number of rows."""
+    """A linear model with this loss.
+
+    `Ridge` penalises a sum of errors, and the others a mean, so they get alpha = 1 / n_rows to match its strength. The
+    penalty of `QuantileRegressor` is L1.
+    """
     if isinstance(loss, Deviance):
         return TweedieRegressor(power=loss.power, link="log", alpha=1 / n_rows, max_iter=_LINEAR_ITERATIONS)
     return QuantileRegressor(quantile=loss.quantile, alpha=1 / n_rows) if isinstance(loss, Pinball) else Ridge()
 
 
 def _probabilities(name: str, data: TrainingData, test: Features) -> np.ndarray:
-    """Of shape (n_test_rows, n_classes), even if the training rows lack a class."""
+    """A baseline's probabilities, of shape (n_test_rows, n_classes) even if the training rows lack a class."""
     probabilities = np.full((len(test), data.n_classes), _LEAST_PROBABILITY)
     counts = np.bincount(data.y)
     if np.count_nonzero(counts) == 1:

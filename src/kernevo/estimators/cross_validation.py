@@ -1,4 +1,4 @@
-"""The engine's work for one candidate, by itself."""
+"""`cross_val_decision`: the cross-validation that a search runs for each candidate, as a function of its own."""
 
 from typing import Any
 
@@ -122,7 +122,7 @@ def _gram(kernel: KernelArgument, X: Any, data: TrainingData, train: np.ndarray)
 
 
 def _is_plain(X: Any, y: Any) -> bool:
-    """Input that needs none of scikit-learn's checks, which on a small table take longer than the SVMs do."""
+    """Whether the input can skip scikit-learn's checks, which on a small table take longer than the SVMs do."""
     if type(X) is not np.ndarray or type(y) is not np.ndarray or X.dtype != float or y.dtype.kind not in "biuU":
         return False
     return X.ndim == 2 and X.size > 0 and y.shape == X.shape[:1] and bool(np.isfinite(X.sum()))

@@ -1,4 +1,4 @@
-"""The second paper's table: every candidate's training, validation and test scores. It steers nothing."""
+"""The second paper's table of every candidate's training, validation and test scores. It never affects a fit."""
 
 from dataclasses import replace
 
@@ -43,7 +43,7 @@ def generation_table(run: Run, encoder: Encoder, test: Dataset, threads: int) ->
     validation_data = searched[validation]
 
     def measures_of(candidate: Candidate) -> tuple[float, float, float, float]:
-        """In the order of `MEASURES`."""
+        """A candidate's measures, in the order of `MEASURES`."""
         values = np.nan_to_num(evaluator.cross_validate(candidate.proposal, options).values)
         head = scoring.calibrated(values[validation], validation_data)
         training_score = scoring.score(values[train], training_data, head)
@@ -73,7 +73,7 @@ def _test_sample(test: Dataset, head: Head, encoder: Encoder) -> TrainingData:
 
 
 def _joined(searched: TrainingData, unseen: TrainingData) -> TrainingData:
-    """The unseen rows weigh nothing, so that no view learns from them."""
+    """The search's rows, followed by the unseen ones. Those get no weight, so that no view learns from them."""
     features = searched.features.followed_by(unseen.features)
     weight = np.r_[searched.weight, np.zeros(len(unseen))]
     return TrainingData(features, np.r_[searched.y, unseen.y], weight, searched.n_classes, loss=searched.loss)

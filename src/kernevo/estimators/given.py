@@ -43,7 +43,7 @@ from kernevo.svm.training import fitted_kernel
 from kernevo.tables.columns.given_labels import row_weights
 from kernevo.tables.labelled import check_classes
 
-_QUICK_ROWS = 1000  # a fit on so few ends too soon to be worth a thread that watches for Ctrl-C
+_QUICK_ROWS = 1000  # a fit on this few rows ends too soon to be worth a thread that watches for Ctrl-C
 _ROUNDING = 1e-9  # of a coefficient: a smaller remainder makes no copy a support vector
 _NUMERIC = {"accept_sparse": "csr", "dtype": np.float64}
 
@@ -390,7 +390,7 @@ class KernelSVR(RegressorMixin, _Given):
 
 
 def _in_libsvm_layout(coefficients: np.ndarray, codes: np.ndarray, n_classes: int) -> np.ndarray:
-    """From shape (n_support, n_pairs) to (n_classes − 1, n_support): a row for each class but a vector's own."""
+    """Rearranges coefficients from shape (n_support, n_pairs) to LIBSVM's (n_classes − 1, n_support)."""
     dual = np.zeros((n_classes - 1, len(codes)))
     for pair, (first, second) in enumerate(class_pairs(n_classes)):
         for own, row in ((first, second - 1), (second, first)):
@@ -399,7 +399,7 @@ def _in_libsvm_layout(coefficients: np.ndarray, codes: np.ndarray, n_classes: in
 
 
 def _dealt(merged: np.ndarray, index: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """A merged row's coefficient, given to its copies in turn, each up to its bound."""
+    """Divides each merged row's coefficient among its copies, filling each up to its bound in turn."""
     if len(merged) == len(index):
         return merged[index]
     order = np.argsort(index, kind="stable")

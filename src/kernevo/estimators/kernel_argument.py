@@ -33,7 +33,7 @@ def takes_raw_rows(kernel: KernelArgument) -> bool:
 
 
 def column_reader(kernel: KernelArgument, X: Any) -> Reader | None:
-    """For a formula on the named columns of a frame, what picks them out. None where X is just a matrix."""
+    """The reader that picks a formula's named columns out of a frame, or None if X is used as a plain matrix."""
     if is_precomputed(kernel) or is_svc_name(kernel) or takes_raw_rows(kernel):
         return None
     reader = reader_for(as_kernel(kernel).spaces, X)
@@ -71,7 +71,7 @@ def named_kernel(
 
 
 def _variance(rows: Rows, weight: np.ndarray) -> float:
-    """Of all the cells together."""
+    """The weighted variance of all the cells together."""
     share = weight / (weight.sum() * rows.shape[1])
     mean = (rows.T @ share).sum()
     if is_sparse(rows):

@@ -27,7 +27,10 @@ _TRANSFORM = "target_transform (--target-transform)"
 
 
 def loss_request(settings: Mapping[str, Any], is_searched: bool = True) -> LossRequest:
-    """What an estimator's parameters ask for. Unless the kernel `is_searched`, only an exposure calls for a choice."""
+    """The loss that an estimator's parameters ask for, and which parts of it the fit may choose.
+
+    If the kernel is not searched for, the fit chooses a loss only where there is an exposure.
+    """
     name = settings.get("loss", AUTOMATIC)
     if not isinstance(name, str) or name not in LOSSES:
         raise InputError(f"loss (--loss) is one of {listed(LOSSES, len(LOSSES))}, not {quoted(name)}.")
@@ -58,7 +61,7 @@ def _named_transform(parameter: Any) -> Transform | None:
 
 
 def _quantile(settings: Mapping[str, Any], loss: str) -> float | None:
-    """The one that is asked for by its parameter, by the loss, or by a scorer."""
+    """The quantile that `quantile`, `loss` or `scoring` asks for, or None if the mean is wanted."""
     quantile = settings.get("quantile", _MEDIAN)
     if not isinstance(quantile, Real) or not 0 < float(quantile) < 1:
         given = quantile if isinstance(quantile, Real) else quoted(quantile)
@@ -80,14 +83,14 @@ def _deviance_scored_by(scoring: Any) -> str | None:
 
 
 def transform_name(head: Head) -> str | None:
-    """A log link leaves the target as it is."""
+    """The name of the target's transform, or None. A log link does not count, since it leaves the target as it is."""
     if isinstance(head, ValueHead) and head.transform is not None and not head.has_log_link:
         return head.transform.value
     return None
 
 
 def loss_settings(head: Head) -> dict[str, Any]:
-    """What a checkpoint and a model's file say of it, with None for what is usual."""
+    """The head's loss, as a checkpoint and a model file state it. A setting at its default is None."""
     loss = head.loss if isinstance(head, ValueHead) else SQUARED_ERROR
     return {
         "target transform": transform_name(head),
@@ -113,7 +116,7 @@ def check_targets(loss: Loss, given: Dataset, screened: Dataset) -> None:
 
 
 def weighted_for(loss: Loss, dataset: Dataset) -> Dataset:
-    """A mean weighs each rate by its exposure. A quantile is a share of the rows, so for it this undoes that weight."""
+    """The rows weighted for this loss. A mean weighs each rate by its exposure, but a quantile counts rows alike."""
     if not isinstance(loss, Pinball):
         return dataset
     return replace(dataset, weight=dataset.weight / dataset.table.exposures(dataset.row_numbers))
@@ -141,7 +144,7 @@ def for_refit(run: Run, dataset: Dataset) -> Run:
 
 
 def _with_heads(run: Run, head: ValueHead, formula_head: ValueHead) -> Run:
-    """In its scoring too, from which a large table is calibrated anew."""
+    """The run with these heads. Its scoring gets the head too, because a large table is calibrated again from that."""
     uncalibrated = replace(head, smearing_factor=1.0, smearing_offset=0.0, slope=1.0, shift=0.0)
     configuration = replace(run.configuration, scoring=replace(run.configuration.scoring, uncalibrated=uncalibrated))
     return replace(run, head=head, formula_head=formula_head, configuration=configuration)

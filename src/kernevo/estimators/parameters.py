@@ -98,7 +98,7 @@ class SearchParameters(BaseEstimator):
         check_positive("ensemble_size (--ensemble-size)", self.ensemble_size, whole=True, optional=True)
         if not isinstance(self.tune_kernel, bool | np.bool_):
             raise InputError(f"tune_kernel must be True or False, not {quoted(self.tune_kernel)}.")
-        is_none(self.text_encoder)  # which refuses what is no choice
+        is_none(self.text_encoder)  # this raises if the value is invalid
         as_strategy(self.method)
         _ = self._loss_request
         if self.kernel is not None:
@@ -128,7 +128,10 @@ class SearchParameters(BaseEstimator):
         return self.text_encoder if embedded_columns(self._given_spaces) or self._finds_structure else False
 
     def _learnable(self, dataset: Dataset) -> Dataset:
-        """With the columns to learn from, less those that were not asked for and that this search cannot use."""
+        """The dataset with its inputs chosen.
+
+        Columns that this search cannot use are dropped, unless the user gave their type.
+        """
         if self._may_be_blockwise(dataset) and self.kernel is None:
             dataset = without_static_columns(dataset)
         dataset = with_inputs_chosen(dataset, self._usable_encoder)
@@ -157,13 +160,13 @@ class SearchParameters(BaseEstimator):
         if len(np.unique(codes[dataset.numeric_targets() != 0])) < 2:
             return False
         if dataset.splitting.given is not None and dataset.splitting.given.share_of_new(codes) > _MOSTLY_NEW:
-            return False  # their sizes would tell of the very rows that validate
+            return False  # the sizes of new series would leak the validation targets
         if self.kernel is None:
             return isinstance(as_strategy(self.method), Auto)
         return any(is_own(term, key) for term in products_of(as_kernel(self.kernel)))
 
     def _is_blockwise(self, dataset: Dataset) -> bool:
-        """For the columns that are learned from. Islands read no strings."""
+        """As `_may_be_blockwise`, once the inputs are chosen. Strings rule it out, because islands cannot read them."""
         return self._may_be_blockwise(dataset) and not dataset.table.schema.strings
 
     def _head_for(self, dataset: Dataset) -> tuple[Head, np.ndarray]:
@@ -175,7 +178,10 @@ class SearchParameters(BaseEstimator):
     def _configuration(
         self, head: Head, class_weight: np.ndarray, features: Features, dataset: Dataset
     ) -> Configuration:
-        """Each formula's columns are looked up in `features`, so that a bad one is refused before any search."""
+        """The fit's configuration.
+
+        Formulas are checked against `features`, so that a bad one fails before the search.
+        """
         strategy = as_strategy(self.method)
         C = None if self.C is None else float(self.C)
         seeds = seed_formulas(self.seed_kernels)
@@ -203,7 +209,7 @@ class SearchParameters(BaseEstimator):
         )
 
     def _evaluation_settings(self, configuration: Configuration, splitting: Splitting) -> dict[str, Any]:
-        """As plain values, all that the candidates and their scores depend on. The budget is not among them."""
+        """Everything that the candidates and their scores depend on, as plain values. The budget is left out."""
         method = as_strategy(self.method)
         head = configuration.scoring.uncalibrated
         class_weight = configuration.class_weight

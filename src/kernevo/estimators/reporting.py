@@ -1,4 +1,4 @@
-"""A fitted estimator's report. All that it shows is worked out after the search, and steers nothing."""
+"""A fitted estimator's report. Everything in it is worked out after the search, and never affects the model."""
 
 from collections.abc import Callable
 from dataclasses import replace

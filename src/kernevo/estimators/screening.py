@@ -26,7 +26,7 @@ _NAMED_COLUMNS = 3  # each gets a warning of its own, and the rest share one
 def screened(dataset: Dataset) -> Dataset:
     """The rows without outlying targets, with outlying weights capped and fences set.
 
-    It warns of each repair, unless that of the same column is among those already `warned` of.
+    It warns of each repair, unless `dataset.warned` shows that the user has already been told of it.
     """
     messages: dict[str, str] = {}
     if not dataset.is_classification:
@@ -59,9 +59,9 @@ def _without_outlying_targets(dataset: Dataset, messages: dict[str, str]) -> Dat
 
 
 def _in_usual_sizes(dataset: Dataset) -> Dataset:
-    """Of many series, with each target over its series' usual one: a large series is no outlier.
+    """Divides the targets of many series by each series' median size, so that a large series is not an outlier.
 
-    Nor is a zero, which is a day on which it was shut.
+    A zero becomes 1, because it marks a day on which the series was closed.
     """
     if not dataset.table.schema.series:
         return dataset
@@ -117,7 +117,7 @@ def _with_fences(dataset: Dataset, messages: dict[str, str]) -> Dataset:
 
 
 def _open_to_later_times(fence: Fence) -> Fence | None:
-    """Only its lower side, if it has one: the rows to be predicted lie beyond any upper one."""
+    """The lower side of a time column's fence, if it has one. An upper side would exclude the rows to forecast."""
     if fence.low == -np.inf:
         return None
     return Fence(low=fence.low, stand_ins=tuple(value for value in fence.stand_ins if value < fence.low))

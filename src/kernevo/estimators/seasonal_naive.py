@@ -9,8 +9,8 @@ from kernevo.data.series import rows_by_code
 from kernevo.data.times import SECONDS_A_DAY, SECONDS_A_YEAR, usual_step
 
 _CALENDAR_SEASONS = np.r_[SECONDS_A_DAY * np.array([1 / 24, 1, 7]), SECONDS_A_YEAR / np.array([12, 4, 1])]
-_CALENDAR_TOLERANCE = 0.03  # a season that is found so near to one of those is that one
-_MOST_STEPS = 2**17  # the latest so many show the season
+_CALENDAR_TOLERANCE = 0.03  # a season this close to one of the calendar's is taken to be that one
+_MOST_STEPS = 2**17  # only this many of the latest steps are searched for a season
 _MOST_SERIES = 100
 _FEWEST_PAIRS = 6  # of values a lag apart
 _LARGEST_ERROR_RATIO = 0.6  # of repeating a season, over that of holding the last value for as long
@@ -33,7 +33,10 @@ class SeasonalNaive:
     def for_each(
         cls, codes: np.ndarray, times: np.ndarray, y: np.ndarray, weight: np.ndarray, is_date: bool
     ) -> "dict[int, SeasonalNaive]":
-        """One for each series, by its code. They have one season, which the longest show. Dates are in seconds."""
+        """Fits a forecast for each series, by its code.
+
+        All share one season, which is found in the longest series. Dates are in seconds.
+        """
         each = {}
         for code, rows in rows_by_code(codes).items():
             distinct, index = np.unique(times[rows], return_inverse=True)

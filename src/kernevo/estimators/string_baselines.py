@@ -15,7 +15,10 @@ _ROW_LENGTH = 2.0  # at which the linear models' default penalties suit such fea
 
 
 def with_strings_as_numbers(train: Features, test: Features, is_dense: bool) -> tuple[Rows, Rows]:
-    """Both matrices, followed by each column's usual features; or if it `is_dense`, by their principal components."""
+    """The training and test matrices, with each string column's usual features appended.
+
+    If `is_dense`, the features are reduced to their principal components.
+    """
     if train.strings is None:
         return train.matrix, test.matrix
     parts = [(train.matrix, test.matrix)]

@@ -1,4 +1,4 @@
-"""Which numeric targets are slips. Far targets that the columns account for are not, nor is a tail that recurs."""
+"""Finds numeric targets that are slips, such as typing errors. Far targets that recur or are explained are kept."""
 
 import numpy as np
 from scipy.special import ndtri
@@ -11,15 +11,15 @@ from kernevo.tables.encoding.encoder import is_wide
 from kernevo.tables.encoding.outliers import FEWEST_ROWS, TARGET_RATIO, fence_of
 from kernevo.tables.labelled import Dataset
 
-#: Far values count as a kind of row, and no slip, if another column would single out their rows so rarely by chance.
+#: Far values are a kind of row, not slips, if another column singles them out with a chance below this.
 _COINCIDENCE = 0.01
-#: Too many to leave out unasked: a batch in another unit, or else a second kind of row that no column marks.
+#: Up to this share of far targets gets a warning: they may be in another unit, or be a second kind of row.
 _SECOND_SCALE_SHARE = 0.3
 _SECOND_SCALE_RATIO = 10.0
 _LEAST_CODE = 9_999  # a smaller run of nines that a column explains is more likely a price than a stand-in
 _LEAST_SHARE_OF_KIND = 1 / 3  # of the rows that those columns single out
 _SKEWNESS_OF_AN_AMOUNT = 0.7
-# More large targets than these recur.
+# With more large targets than these, they are a tail and not slips.
 _MOST_SLIPS = 3
 _MOST_SLIPS_IF_NOT_SKEWED = 9
 _MOST_SHARE_OF_SLIPS = 0.01
@@ -31,7 +31,7 @@ _MOST_COLUMNS = 100
 
 
 def outlying_targets(dataset: Dataset) -> np.ndarray:
-    """Flags the few rows whose targets lie beyond a gap, by themselves or for what their columns lead one to expect."""
+    """Flags the few targets that lie beyond a gap, either as they are or relative to what the columns predict."""
     y = dataset.numeric_targets()
     fence = fence_of(y, TARGET_RATIO)
     is_outlier = np.zeros(len(y), bool) if fence is None else fence.excludes(y)
@@ -50,7 +50,7 @@ def outlying_targets(dataset: Dataset) -> np.ndarray:
 
 
 def _is_a_tail(count: int, others: np.ndarray) -> bool:
-    """Whether so many large targets are more likely an amount's than slips. A skewed target needs fewer."""
+    """Whether `count` large targets are more likely a real tail than slips. A skewed target needs fewer."""
     deviations = others - others.mean()
     if np.mean(deviations**3) > _SKEWNESS_OF_AN_AMOUNT * np.mean(deviations**2) ** 1.5:
         return count > _MOST_SLIPS
@@ -58,7 +58,7 @@ def _is_a_tail(count: int, others: np.ndarray) -> bool:
 
 
 def _are_in_another_unit(dataset: Dataset, is_large: np.ndarray) -> bool:
-    """Whether these targets follow the columns as the others do, but for one factor. Large claims do not."""
+    """Whether the large targets follow the columns as the others do, up to one factor. A real tail does not."""
     y = dataset.numeric_targets()
     rows = np.flatnonzero(y > 0)
     if is_wide(dataset.table) or len(rows) - is_large.sum() < FEWEST_ROWS:
@@ -85,9 +85,9 @@ def on_a_second_scale(dataset: Dataset) -> np.ndarray:
 
 
 def stand_apart(dataset: Dataset, is_flagged: np.ndarray, targets: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Flags each of the `others`, a matrix of columns, in which the flagged rows lie closer together than by chance."""
+    """Flags the columns of the matrix `others` in which the flagged rows lie closer together than by chance."""
     rows = np.flatnonzero(is_flagged)
-    rows = rows[distinct_rows(cells_of(dataset.table[rows]), [targets[rows]])[0]]  # a slip that was copied is one
+    rows = rows[distinct_rows(cells_of(dataset.table[rows]), [targets[rows]])[0]]  # copies count once
     count = len(rows)
     if count < 2:
         return np.zeros(others.shape[1], bool)
@@ -134,7 +134,10 @@ def _calendar_days(dataset: Dataset, is_flagged: np.ndarray) -> list[np.ndarray]
 
 
 def _hidden_in_the_tail(dataset: Dataset, y: np.ndarray) -> np.ndarray:
-    """A price in cents leaves no gap above a skewed target. It does above the targets over their expected values."""
+    """Flags slips that a skewed target's tail hides, such as a price in cents.
+
+    Such a slip leaves no gap among the targets, but it does among the ratios of target to expected value.
+    """
     is_hidden = np.zeros(len(y), bool)
     rows = np.flatnonzero(y > 0)
     if is_wide(dataset.table) or len(rows) < FEWEST_ROWS or y[rows].max() < _SKEWED * np.median(y[rows]):

@@ -12,14 +12,14 @@ from kernevo.errors import InputError, counted, warn
 from kernevo.model.difficulty import Cases, Difficulty
 from kernevo.model.heads import ValueHead
 
-_MOST_SCORES = 2000  # that are kept. The rest lie between them
-_ROUNDING = 1e-9  # times `sizes`. An exact law has no other error, and its scores do not show this one
+_MOST_SCORES = 2000  # more scores are thinned to this many quantiles
+_ROUNDING = 1e-9  # the least margin, times `sizes`. An exact law still has rounding errors
 _UNCHECKED_HORIZON = 3
 _ROWS_FOR_A_SHARE = 40
 _MOST_SHARES = 20
 _TAIL = 0.05
-_SHORTEST_SIDE = 0.1  # of the other
-_WHOLE = 1e-6  # an end so near to a whole number is that number
+_SHORTEST_SIDE = 0.1  # as a share of the longer side
+_WHOLE = 1e-6  # an end this close to a whole number counts as that number
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Scores:
 
     @classmethod
     def of(cls, scores: np.ndarray, weight: np.ndarray, n_rows: int) -> "Scores":
-        """With equal weights and few rows, the quantiles are the scores themselves."""
+        """Summarises weighted scores. With equal weights and few rows, the quantiles are the scores themselves."""
         count = min(len(scores), _MOST_SCORES)
         order = np.argsort(scores, kind="stable")
         shares = np.cumsum(weight[order]) / weight.sum()
@@ -41,7 +41,7 @@ class Scores:
 
     @classmethod
     def of_weighted(cls, scores: np.ndarray, weight: np.ndarray) -> "Scores":
-        """Unequal weights leave fewer rows in effect (Kish, 1965)."""
+        """As `of`, where `n_rows` is the effective number of rows under these weights (Kish, 1965)."""
         return cls.of(scores, weight, round(weight.sum() ** 2 / (weight @ weight)))
 
     def _rank(self, coverage: float) -> int:
@@ -71,10 +71,10 @@ def check_coverage(coverage: object) -> None:
 
 @dataclass(frozen=True, eq=False)
 class ClassSets:
-    """A row's score is one less its true class's probability, and each class has a bound of its own (Sadinle, Lei and
-    Wasserman, 2019).
+    """Sets of classes, with a separate bound for each class (Sadinle, Lei and Wasserman, 2019).
 
-    `scores` are those of all rows. In `by_class`, a class that had no row has None. If it is empty, one bound serves.
+    A row's score is 1 minus the probability of its true class. `scores` are those of all rows. `by_class` has None for
+    a class that had no row; if it is empty, all classes share one bound.
     """
 
     scores: Scores
@@ -82,7 +82,7 @@ class ClassSets:
 
     @classmethod
     def of(cls, codes: np.ndarray, n_classes: int, scores_among: Callable[[np.ndarray], Scores]) -> "ClassSets":
-        """`scores_among` gives those of the flagged rows."""
+        """Calibrates each class. `scores_among` takes a mask of rows and returns their scores."""
         by_class = tuple(scores_among(codes == code) if code in codes else None for code in range(n_classes))
         return cls(scores_among(np.ones(len(codes), bool)), by_class)
 
@@ -109,7 +109,7 @@ class ClassSets:
 
 @dataclass(frozen=True)
 class Zeros:
-    """The `shares` of the targets that are 0, at some `predictions`. They never rise."""
+    """The `shares` of the targets that are 0, at rising `predictions`. The shares are made non-increasing."""
 
     predictions: Sequence[float]
     shares: Sequence[float]
@@ -131,11 +131,13 @@ class Zeros:
 class Intervals:
     """A row's score is its absolute error over its difficulty (Papadopoulos, Gammerman and Vovk, 2008).
 
-    Errors are measured on the `scale` on which the target was learned, so the interval of a logged target is lopsided.
-    The cases' predictions are on that scale too. Unless the target `may_be_negative`, an interval stops at 0,
-    or at a prediction below that. The errors of a law are relative to hypot(prediction, `softness`).
-    An interval reaches down to 0 wherever `zeros` are too common to leave out, and where targets `are_whole` it ends at
-    whole numbers, or at the prediction. Errors below and above a prediction are relative to its two `sides`.
+    Errors and predictions are on the `scale` on which the target was learned, so the interval of a logged target is
+    lopsided. The errors of a law are relative to hypot(prediction, `softness`). Errors below and above a prediction are
+    divided by the two `sides`.
+
+    Unless the target `may_be_negative`, an interval stops at 0, or at the prediction if that is lower. It reaches down
+    to 0 wherever `zeros` are too common to leave out. If the targets `are_whole`, its ends are whole numbers or the
+    prediction itself.
     """
 
     scores: Scores
@@ -149,7 +151,7 @@ class Intervals:
 
     @classmethod
     def of_one_width(cls) -> "Intervals":
-        """They have no scores until they are `recalibrated`."""
+        """Intervals that are equally wide for all rows. They have no scores until they are `recalibrated`."""
         return cls(Scores(np.empty(0), 0), Difficulty(), ValueHead(0.0, 1.0), may_be_negative=True)
 
     def can_take(self, y: np.ndarray) -> bool:
@@ -165,8 +167,8 @@ class Intervals:
     ) -> np.ndarray:
         """The lower and upper ends, in shape (n_rows, 2). These `cases` have predictions in the target's own units.
 
-        `unknown_deviations` are those of further, normal errors on this scale. A row's exposure may be `excess` times
-        the largest in training. No error was seen there, so its interval grows in proportion, as a wrong rate's would.
+        `unknown_deviations` are the standard deviations of further, normal errors on the learned scale. `excess` is
+        each row's exposure over the largest in training, or 1 if that is more; the interval grows in proportion to it.
         Errors are relative to the `spreads` of the rows' series.
         """
         longest = self.difficulty.growth.longest
@@ -185,22 +187,22 @@ class Intervals:
             lower[self.zeros(within) > (1 - coverage) / 2] = 0
         if self.are_whole:
             lower, upper = np.ceil(lower - _WHOLE), np.floor(upper + _WHOLE)
-        lower = np.minimum(lower, cases.predictions) + 0.0  # which is never −0
+        lower = np.minimum(lower, cases.predictions) + 0.0  # adding 0 turns −0 into 0
         upper = np.maximum(upper, cases.predictions)
         if not self.may_be_negative:
             lower = np.maximum(lower, np.minimum(cases.predictions, 0))
         return np.column_stack([lower, upper])
 
     def sizes(self, predictions: np.ndarray) -> np.ndarray | float:
-        """What the errors of these predictions are relative to, on its scale."""
+        """The unit in which the error of each prediction is measured, on the learned scale."""
         return 1.0 if self.softness is None else np.hypot(predictions, self.softness) / self.scale.scale
 
     def scores_of(self, errors: np.ndarray) -> np.ndarray:
-        """For targets that lie so far above their predictions."""
+        """The scores of signed errors, each a target minus its prediction."""
         return np.maximum(-errors / self.sides[0], errors / self.sides[1])
 
     def with_even_tails(self, errors: np.ndarray, weight: np.ndarray) -> "Intervals":
-        """With the sides for which the usual interval misses as many of these errors below as above."""
+        """A copy whose `sides` make a 90% interval miss as many of these errors below as above."""
         below, above = np.quantile(errors, [_TAIL, 1 - _TAIL], weights=weight, method="inverted_cdf")
         sides = np.array([-below, above])
         if not sides.max() > 0:
@@ -212,14 +214,14 @@ class Intervals:
         return replace(cases, predictions=self.scale.targets(cases.predictions))
 
     def recalibrated(self, cases: Cases, y: np.ndarray, weight: np.ndarray, spreads: np.ndarray) -> "Intervals":
-        """With the scores of these rows in place of its own."""
+        """A copy whose scores are those of these rows."""
         intervals = self.admitting(y)
         learned = intervals.learned(cases)
         scores = self.scores_of(intervals.scale.targets(y) - learned.predictions) / intervals.difficulty(learned)
         return replace(intervals, scores=Scores.of_weighted(scores / self.sizes(cases.predictions) / spreads, weight))
 
     def admitting(self, y: np.ndarray) -> "Intervals":
-        """Fit for these targets too."""
+        """A copy that drops whatever these targets contradict: that targets are never negative, or always whole."""
         if (y < 0).any():
             return replace(self, may_be_negative=True, zeros=None, are_whole=False)
         return replace(self, are_whole=self.are_whole and not (y % 1).any())

@@ -15,12 +15,12 @@ from kernevo.tables.encoding.levels import Levels, level_codes
 _KNOT_QUANTILES = (0.02, 0.25, 0.5, 0.75, 0.98)
 _MOST_LEVELS = 12
 _FEWEST_ROWS_OF_LEVEL = 10
-_MOST_CANDIDATES = 12  # columns of each kind
+_MOST_CANDIDATES = 12  # numeric columns are tried, and as many categories
 _MOST_COLUMNS = 5
 _RIDGE = 5.0  # in rows
 _STEPS = 12
 _LARGEST_EXCESS = 3.0  # an error counts as at most four times the usual one, so that a wild target bends no curve
-_CHARGE_A_PARAMETER = 2.0  # Akaike's, in deviance
+_CHARGE_A_PARAMETER = 2.0  # Akaike's penalty, in units of deviance
 _LEAST_ERROR = 1e-12
 _GROWTH_RATES = (1.0, 3.0, 10.0, 30.0)
 _GROWTH_POWERS = (0.5, 1.0)  # as a random walk's error grows, and as a misjudged trend's does
@@ -40,7 +40,9 @@ class Cases:
 
 @dataclass(frozen=True)
 class Curve:
-    """Piecewise linear in one of a table's `measures`, or with no `place` in the prediction. It is level at each end.
+    """A piecewise linear effect, which is level beyond its knots.
+
+    It is a function of the column at `place` in a table's `measures`, or of the prediction if `place` is None.
 
     `heights` has one for each knot, and a last one for a missing value.
     """
@@ -102,7 +104,7 @@ class Growth:
 
     @classmethod
     def fit(cls, horizons: np.ndarray, errors: np.ndarray, weight: np.ndarray) -> "Growth":
-        """The likeliest, if errors follow Laplace's law."""
+        """The growth that makes the errors likeliest, if they follow a Laplace distribution."""
         longest = float(horizons.max())
 
         def deviance(growth: Growth) -> float:
@@ -136,14 +138,14 @@ class Difficulty:
 
     @classmethod
     def by_horizon(cls, horizons: np.ndarray, errors: np.ndarray, weight: np.ndarray) -> "Difficulty":
-        """With no effects, from absolute `errors`."""
+        """Fits a difficulty that depends only on the horizon to the absolute `errors`."""
         errors = np.maximum(errors, _LEAST_ERROR)
         growth = Growth.fit(horizons, errors, weight)
         return cls(float(np.average(errors / growth(horizons), weights=weight)), (), growth)
 
     @classmethod
     def fit(cls, cases: Cases, errors: np.ndarray, weight: np.ndarray, time_place: int | None) -> "Difficulty":
-        """A gamma regression of the absolute `errors` on the prediction, and on each column that earns its place.
+        """A gamma regression of the absolute `errors` on the prediction, and on the columns that explain them best.
 
         The time column is left out, since new rows lie beyond it.
         """
@@ -212,7 +214,7 @@ def _gamma_regression(design: np.ndarray, errors: np.ndarray, weight: np.ndarray
 def _most_telling(
     bases: dict[Effect, np.ndarray], excess: np.ndarray, weight: np.ndarray, n_columns: int
 ) -> Effect | None:
-    """By the score test, if any passes what the best of so many columns would reach by chance."""
+    """The effect with the best score test, if it beats what the best of `n_columns` would reach by chance."""
     dispersion = max(float(np.average(np.square(excess), weights=weight)), _LEAST_ERROR)
     best = None
     most = 2 * math.log(max(n_columns, 1))

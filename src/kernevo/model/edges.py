@@ -9,16 +9,10 @@ from kernevo.data.features import Features
 
 @dataclass(frozen=True, eq=False)
 class Edges:
-    """Some numbers are held to their range, and what lies beyond it moves the decision values along a straight line.
+    """Clips some columns to their training range, and adds a straight line in the excess to the decision values.
 
-    Attributes
-    ----------
-    places : array of shape (n_numbers,)
-        In the matrix of encoded rows.
-    ends : array of shape (2, n_numbers)
-        The least and the greatest in training, as they are encoded.
-    slopes : array of shape (2, n_numbers, n_outputs)
-        Past each of those ends.
+    `places` are those columns of the encoded matrix. `ends`, of shape (2, n_places), has their least and greatest
+    encoded values in training. `slopes`, of shape (2, n_places, n_outputs), has the slope past each end.
     """
 
     places: np.ndarray
@@ -29,7 +23,7 @@ class Edges:
         return replace(self, slopes=factor * self.slopes)
 
     def split(self, rows: Features) -> tuple[Features, np.ndarray | float]:
-        """The rows within the range, and what is added to their decision values."""
+        """The rows clipped to the range, and what the excess adds to their decision values."""
         numbers = rows.matrix[:, self.places]
         within = np.minimum(np.maximum(numbers, self.ends[0]), self.ends[1])
         excess = numbers - within

@@ -22,7 +22,7 @@ from kernevo.runtime.machine import serial_blas
 from kernevo.runtime.pickling import fields_alone
 from kernevo.strings.feature_map import FeatureMap
 
-_IMITATING_ROWS = 300  # least squares costs their cube
+_IMITATING_ROWS = 300  # the cost of least squares grows with the cube of this
 _LEAST_SINGULAR_SHARE = 1e-6  # of the largest singular value
 
 
@@ -49,11 +49,11 @@ class Member:
 class Expansion:
     """f(x) = Σ over members of weight · (Σᵢ coefficientᵢ · K(x, supportᵢ) + intercept)
 
-    `row_numbers` are the support vectors' in the training table, from 1. `background` has the places of a few of them
-    that stand for that table. Past its `edges` the function goes on in a straight line.
+    `row_numbers` say where the support vectors stood in the training table, counting from 1. `background` indexes a few
+    support vectors that are typical of that table. Past its `edges`, f goes on in a straight line.
 
-    With a `key`, which names many series, the members are no blend but the parts of one formula: the shared terms,
-    each series' own terms, and its level.
+    A model of many series has a `key`, the columns that name a series. Its members are then the parts of one formula
+    and not a blend: the shared terms, each series' own terms, and each series' level.
     """
 
     support: Features
@@ -85,7 +85,7 @@ class Expansion:
         return list(dict.fromkeys(space for member in self.members for space in member.kernel.spaces))
 
     def spaces_beside(self, formula: Kernel) -> list[Input]:
-        """The inputs of the formula to read, which may be no member, and then its own."""
+        """The inputs of `formula`, which need not be one of the members, followed by the members' inputs."""
         return [*formula.spaces, *self.spaces]
 
     @property
@@ -98,17 +98,17 @@ class Expansion:
         return bool(derived_in(*(member.kernel for member in self.members)))
 
     def coded_places(self) -> set[int | None]:
-        """The places among the codes of the categories whose rare levels its kernels tell apart."""
+        """The columns of `Features.codes` that the kernels read. Through those they tell even rare levels apart."""
         spaces = [space for space in self.spaces if isinstance(space.origin, Codes)]
         return {block.code_place for space in spaces for block in self.support.coded_blocks(space.columns)}
 
     def string_places(self) -> list[int]:
-        """The places among the strings of the columns that its kernels look at."""
+        """The columns of `Features.strings` that the kernels read."""
         blocks = [self.support.blocks[space.columns[0]] for space in string_features(self.spaces)]
         return sorted({block.string_place for block in blocks if block.string_place is not None})
 
     def fitted(self, recipe: Kernel, reader: Reader) -> FittedKernel:
-        """One of its kernels, with what that has learned."""
+        """Joins one of the expansion's kernels to the maps that it learned."""
         return FittedKernel(recipe, {space: self.maps[space] for space in recipe.unlearned}, reader)
 
     @cached_property
@@ -127,9 +127,9 @@ class Expansion:
     __getstate__ = fields_alone
 
     def alone(self, kernel: Kernel, C: float) -> "Expansion":
-        """The SVM of one of its kernels, on that SVM's own support vectors.
+        """The SVM of a single member, on that SVM's own support vectors.
 
-        For a kernel that is no member, it is the nearest thing: that kernel's least-squares fit to the blend.
+        If no member has this kernel, the result is the kernel's least-squares fit to the blend's decision values.
         """
         if self.key:
             return self
@@ -152,7 +152,7 @@ class Expansion:
         return Expansion(centres, self.maps, (Member(kernel, C, 1.0, coefficients, intercepts),))
 
     def gram(self, kernel: Kernel, rows: Features, others: Features) -> np.ndarray:
-        """The Gram matrix of one of its kernels between encoded rows."""
+        """The Gram matrix of one of the expansion's kernels, between encoded rows."""
         left = embed(rows, kernel.spaces, self.maps)
         right = left if others is rows else embed(others, kernel.spaces, self.maps)
         with serial_blas():
@@ -163,7 +163,7 @@ class Expansion:
         return np.array([replace(self, members=(member,), edges=None)(features) for member in self.members])
 
     def part(self, term: Kernel) -> "Expansion":
-        """What one term of its one formula adds to its decision values."""
+        """What one term adds to the decision values of an expansion that has a single formula."""
         member = next(each for each in self.members if self._is_own(each.kernel) == self._is_own(term))
         own = replace(member, kernel=term, intercepts=np.zeros(self.n_outputs))
         return Expansion(self.support, self.maps, (own,), key=self.key)
@@ -174,7 +174,7 @@ class Expansion:
     def __call__(self, features: Features, threads: int = 1, may_compile: bool = True) -> np.ndarray:
         """The decision values, of shape (n_rows, n_outputs). Members share each tile's distances.
 
-        Unless it `may_compile`, it keeps to NumPy, which is slower on many rows and has no first call to wait for.
+        With `may_compile=False` only NumPy is used, which is slower on many rows but never waits for the compiler.
         """
         if self.edges is None:
             return self._scorer(features, threads, may_compile)

@@ -39,7 +39,7 @@ from kernevo.tables.encoding.outliers import Fence
 from kernevo.tables.encoding.ranges import Ranges
 
 _ENCODER_ARRAYS = ("kept", "fill", "centre", "scale", "flagged")
-_FIRST_WITH_FEATURES = 3  # the format. Earlier ones hold the cells of strings
+_FIRST_WITH_FEATURES = 3  # the first format that holds the features of strings, and not their cells
 
 
 def write_model(model: Model, path: PathLike) -> None:
@@ -111,7 +111,7 @@ def _fence_record(place: int, fence: Fence) -> dict[str, Any]:
 
 
 def read_model(path: PathLike, text_encoder: EncoderChoice = None) -> Model:
-    """A sound file with a base kernel that is not at hand is refused as that, and not as damaged."""
+    """Reads a model file. If it needs a base kernel that is not installed, the error says so, not "damaged"."""
     with reading_archive(path, "model") as archive:
         try:
             migrate_model(archive)

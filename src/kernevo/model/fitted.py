@@ -34,7 +34,7 @@ Result = TypeVar("Result")
 _CHUNK_CELLS = 2**22
 _LEAST_CHUNK_ROWS = 4096
 _SPARSE_CHUNK_ROWS = 2**16
-_FEWEST_PAIRS_FOR_THREADS = 2**20  # of a row and a support vector
+_FEWEST_PAIRS_FOR_THREADS = 2**20  # pairs of a row and a support vector
 _CHUNK_VALUES = 2**23  # one against one has thousands of values for a row of many classes
 
 
@@ -52,12 +52,12 @@ class TableReader:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A raw table goes through its parts in order: schema, encoder, expansion, head.
+    """A raw table goes through the model's parts in order: schema, encoder, expansion, head.
 
     The other fields summarise the fit, for the functions in `kernevo.analysis`. A model of wide sparse rows has no
-    `ranges` or `distributions`, and one from an old file may lack any of them. `access` is the widest mode for its
-    files: that of its data, or of the file that it was loaded from. The formula of a blend is calibrated by its
-    `formula_head` when it predicts alone. A model of numbers in time has `series`.
+    `ranges` or `distributions`, and a model from an old file may lack any summary. `access` is the most permissive mode
+    for the model's files; it comes from the data, or from the file that was loaded. `formula_head` calibrates a blend's
+    formula when that predicts alone. `series` is set for a numeric target in time.
     """
 
     schema: Schema
@@ -111,12 +111,12 @@ class Model:
         return [Blended(self.fitted(member.kernel), member.C, member.weight) for member in self.expansion.members]
 
     def fitted(self, recipe: Kernel) -> Kernel:
-        """One of its kernels, or a part of one, with what that has learned. It takes raw rows."""
+        """Joins one of the model's kernels, or a part of one, to what it learned. The result takes raw rows."""
         return self.expansion.fitted(recipe, self._reader)
 
     @cached_property
     def _reader(self) -> TableReader:
-        """One for all the model's kernels, so that a sum of them reads a table once."""
+        """All the model's kernels share this reader, so that a sum of them reads a table only once."""
         return TableReader(self.schema, self.encoder, self.unread)
 
     @property
@@ -125,10 +125,10 @@ class Model:
 
     @cached_property
     def unread(self) -> frozenset[str]:
-        """The used columns, but for the time and the exposure, that neither the blend nor the formula reads.
+        """The columns that neither the blend nor the formula reads, and that new rows may therefore lack.
 
-        New rows may lack them. A kernel that names no column reads all but those of strings. Columns without names are
-        all needed.
+        The time and the exposure are always needed, as are all the columns of a table without names. A kernel that
+        names no column reads every column except those of strings.
         """
         spaces = self.spaces
         if not self.schema.named or not spaces:  # a constant needs its columns to count the rows
@@ -164,7 +164,7 @@ class Model:
     ) -> np.ndarray:
         """The SVMs' blended decision values, of shape (n_rows, n_outputs), or what `finish` makes of them.
 
-        A caller that passes a `watch` has it warn of unfamiliar cells itself, after the last of its chunks.
+        A caller that predicts in chunks passes its own `watch`, and calls `watch.warn()` after the last chunk.
         """
         if self._plain_row and (row := self._plain_row(X)):
             values = self.expansion(row)
@@ -210,7 +210,7 @@ class Model:
         return self.predictions(table, self.values(table, n_jobs))
 
     def predictions(self, table: Table, values: np.ndarray) -> np.ndarray:
-        """For rows with these decision values."""
+        """The predictions for rows whose decision values are already known."""
         predictions = self.head.predictions(values)
         if self.expansion.key:
             predictions = predictions * self.sizes(table)
@@ -223,7 +223,7 @@ class Model:
 
     @property
     def scaled_series(self) -> Series | None:
-        """The `series`, if they are many, and each was learned on its own scale."""
+        """`series` if there are many and each was learned on its own scale, and otherwise None."""
         return self.series if self.expansion.key else None
 
     def series_numbers(self, table: Table) -> np.ndarray:
@@ -232,7 +232,7 @@ class Model:
         return self.series.places_of(self.encoder.key_codes(table))
 
     def sizes(self, table: Table) -> np.ndarray:
-        """Those of the rows' series, where the head predicts multiples of them; or else ones."""
+        """The size of each row's series if the head predicts multiples of it, and otherwise ones."""
         if self.scaled_series is None:
             return np.ones(len(table))
         return self.scaled_series.sizes_at(self.series_numbers(table), self.time.times(table))
@@ -251,7 +251,7 @@ class Model:
         return self.with_offsets(self.class_head.with_threshold(float(threshold)).offsets)
 
     def with_offsets(self, offsets: np.ndarray) -> "Model":
-        """A copy that adds these to the logits before it decides, as its formula alone does too."""
+        """A copy whose heads add these offsets to the logits before they choose a class."""
         head = replace(self.class_head, offsets=offsets)
         if not isinstance(self.formula_head, ClassHead):
             return replace(self, head=head)
@@ -259,7 +259,7 @@ class Model:
 
     @cached_property
     def _results(self) -> dict[Callable[["Model"], Any], Any]:
-        """Those of the functions that run `once_a_model`."""
+        """The cached results of the functions that are decorated with `once_a_model`."""
         return {}
 
     def __repr__(self) -> str:
@@ -268,7 +268,7 @@ class Model:
         return f"<kernevo {self.task} model{target}: {counted(self.schema.width, 'column')}, {rows}>"
 
     def check_rdkit(self) -> None:
-        """Warns if the installed one may describe its molecules otherwise."""
+        """Warns if the installed RDKit may describe molecules differently from the one that trained the model."""
         if self.origin.rdkit:
             warn_of_another_rdkit(self.origin.rdkit, self.origin.rdkit_probes, self.expansion.molecule_maps)
 

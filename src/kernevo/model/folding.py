@@ -1,4 +1,4 @@
-"""Terms whose sum over the support vectors can be done once and for all. A row then costs nothing for each of them."""
+"""Terms whose sum over the support vectors can be done in advance, so that a new row need not meet each vector."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _FEW_ROWS = 16
 
 
 def weighted_terms(expression: Expression, weight: float) -> Iterator[tuple[Expression, float]]:
-    """The terms of a sum, each apart from its constant factor."""
+    """Yields each term of a sum, with its constant factor moved into the weight."""
     if expression.op == "add":
         for term in expression.args:
             yield from weighted_terms(term, weight)
@@ -38,11 +38,14 @@ class Plane:
 
 @dataclass(frozen=True, eq=False)
 class Curves:
-    """Σᵢ cᵢ·Σₖ exp(−rate·|xₖ − zᵢₖ|): between two of a column's values, all below decay together, as do all above.
+    """Σᵢ cᵢ·Σₖ exp(−rate·|xₖ − zᵢₖ|), as one curve for each column k.
 
-    `knots` are each column's distinct values in turn, from its place in `starts`, with each end repeated. `below` and
-    `above` have shape (n_knots, n_outputs): what the values on that side, and the knot itself, add up to at a knot.
-    `keys` are complex, since those sort by their real part, the column, and then by the value.
+    Between two neighbouring values of a column, the terms of all lower values decay at one rate, as do those of all
+    higher ones. So two running sums at each value give the whole curve.
+
+    `knots` has each column's distinct values, with both ends repeated; column k begins at `starts[k]`. `below` and
+    `above`, of shape (n_knots, n_outputs), are the sums of the terms on each side of a knot, its own included. `keys`
+    are column + i·value, because complex numbers sort by their real part first.
     """
 
     rate: float
@@ -98,7 +101,7 @@ Folded: TypeAlias = Plane | Curves
 
 
 def folded(term: Expression, support: Rows, coefficients: np.ndarray) -> Folded | None:
-    """A column sum's values for rows in its space, if it can be folded. `support` is in that space too."""
+    """The term, summed over the support vectors, or None if it cannot be folded. `support` is already embedded."""
     if not isinstance(support, np.ndarray) or not support.size or not np.isfinite(support).all():
         return None
     if term.op == "dot":

@@ -1,4 +1,4 @@
-"""In a model file: the formulas, and which of their base kernels are classes of the user's own."""
+"""Stores formulas in a model file, with the names of the base kernels that are the user's own classes."""
 
 from collections.abc import Iterable
 
@@ -16,7 +16,7 @@ _TAKEN = "which was a class of yours and is now the name of one of kernevo's. Re
 
 
 class AbsentKernelError(Exception):
-    """A sound file needs a base kernel that is not at hand. The message follows the file's name."""
+    """An undamaged file needs a base kernel that is not available. The message goes after the file's name."""
 
     def __init__(self, name: str, problem: str, part: str = "base kernel") -> None:
         super().__init__(f"has the {part} {quoted(name)}, {problem}")
@@ -28,7 +28,7 @@ def own_kernel_names(kernels: Iterable[Kernel]) -> list[str]:
 
 
 def read_formula(archive: Archive, formula: str) -> Kernel:
-    """A user's class is never taken for kernevo's base kernel of the same name, nor the reverse."""
+    """Parses a stored formula. It never mistakes a user's class for a built-in kernel of that name, or the reverse."""
     own_names = archive.manifest["own_kernels"]
     for name in own_names:
         if name in ATOMS and is_built_in(ATOMS[name]):

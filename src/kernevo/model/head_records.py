@@ -1,4 +1,4 @@
-"""In a model file: the classes and their calibration, or the target's scale."""
+"""Stores a head in a model file: the classes and their calibration, or the target's scale."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -59,7 +59,7 @@ class ClassHead:
 
     @property
     def n_outputs(self) -> int:
-        """How many SVMs' values it takes."""
+        """The number of decision values that the head takes for a row."""
         if self.pairwise or self.n_classes == 2:
             return math.comb(self.n_classes, 2)
         return self.n_classes
@@ -72,17 +72,17 @@ class ClassHead:
         return self.classes[targets]
 
     def with_class_weights(self, class_weight: np.ndarray) -> "ClassHead":
-        """With the decisions that these costs call for. The probabilities stay true."""
+        """A copy that makes the cheapest decisions under these costs. Its probabilities are unchanged."""
         return replace(self, offsets=np.log(class_weight / class_weight[0]))
 
     def with_threshold(self, threshold: float) -> "ClassHead":
-        """Of two classes, the positive one is then predicted above this probability."""
+        """A copy that predicts the positive class of two above this probability."""
         with np.errstate(divide="ignore"):
             log_odds = np.clip(np.log(threshold) - np.log1p(-threshold), -_CERTAIN_LOG_ODDS, _CERTAIN_LOG_ODDS)
         return replace(self, offsets=np.array([0.0, -log_odds if self.positive else log_odds]))
 
     def scores(self, values: np.ndarray) -> np.ndarray:
-        """Uncalibrated, of shape (n_rows, n_classes)."""
+        """The uncalibrated score of each class, in shape (n_rows, n_classes)."""
         return class_scores(values, self.n_classes, self.pairwise)
 
     def logits(self, values: np.ndarray) -> np.ndarray:
@@ -114,7 +114,7 @@ class ValueHead:
     Attributes
     ----------
     centre, scale : float
-        Of the target, after any transform.
+        The mean and the standard deviation that standardise the transformed target.
     loss : Loss
     largest : float
         Above it the transform is a straight line. It is at most the largest training target, unless growth is steady.
@@ -140,7 +140,10 @@ class ValueHead:
 
     @classmethod
     def of(cls, y: np.ndarray, weight: np.ndarray, loss: Loss = SQUARED_ERROR) -> "ValueHead":
-        """The sums run over sorted values, so that the order of the rows does not change the last digit."""
+        """The head that standardises these targets.
+
+        It sums sorted values, so that the order of the rows cannot matter.
+        """
         values, index = np.unique(y, return_inverse=True)
         head = cls(0.0, 1.0, loss).reaching(values)
         values = head.targets(values)
@@ -152,7 +155,10 @@ class ValueHead:
         return replace(head, centre=centre, scale=deviation or 1.0)
 
     def reaching(self, y: np.ndarray) -> "ValueHead":
-        """For these targets: it is negative only if one of them is, and its transform curves up to the largest."""
+        """A copy for the range of these targets.
+
+        It stops at zero if none is negative, and `largest` is their maximum.
+        """
         head = replace(self, stops_at_zero=bool(y.min() >= 0))
         return head if self.transform is None or y.max() <= 0 else replace(head, largest=float(y.max()))
 

@@ -1,4 +1,4 @@
-"""Many inputs' coordinates in one pass. For a single row, a pass for each would be mostly the overhead of NumPy."""
+"""Embeds many inputs in one pass. For a single row, a pass for each input would be mostly NumPy's overhead."""
 
 from collections.abc import Iterable, Mapping
 
@@ -11,7 +11,7 @@ from kernevo.kernels.views import KNOTS, ColumnMap
 
 
 class JointInputs:
-    """Those inputs that select from the matrix and map each column by itself are side by side, at their `places`."""
+    """Embeds side by side, at their `places`, the inputs that map each column by itself. The rest go one by one."""
 
     def __init__(self, like: Features, spaces: Iterable[Input], maps: Mapping[Input, Map]) -> None:
         self._maps = maps

@@ -1,6 +1,6 @@
-"""What a model keeps of its support vectors' text, molecules and sequences: their features, and no cell.
+"""A model keeps the features of its support vectors' text, molecules and sequences, but not the cells.
 
-A model file has the features by id. Each has the rows that it is in, as small steps that compress well.
+The file lists the features by id, each with the rows that have it. Both are stored as differences, which compress well.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,7 +16,7 @@ from kernevo.kernels.string_inputs import string_features
 from kernevo.model.archive import Archive, require
 from kernevo.strings.feature_map import WIDTH, CellFeatures, FeatureMap, KeptCell, joined
 
-_BYTES = 8  # of a whole number
+_BYTES = 8  # in an int64
 
 
 def without_cells(support: Features, spaces: Iterable[Input]) -> Features:
@@ -49,7 +49,7 @@ class _Source(NamedTuple):
 
 
 def _sources(support: Features, spaces: Iterable[Input]) -> list[_Source]:
-    """The distinct ones, in the order of the inputs."""
+    """The distinct sources that these inputs read, in the inputs' order."""
     sources = []
     for space in string_features(spaces):
         block = support.blocks.of_strings(space.columns[0], space.feature_map.kind)
@@ -58,7 +58,7 @@ def _sources(support: Features, spaces: Iterable[Input]) -> list[_Source]:
 
 
 def _with_kept_cells(support: Features, found: Mapping[_Source, Sequence[CellFeatures]]) -> Features:
-    """`found` has every row's features under each source. A column that has no source is left empty."""
+    """Puts the features that were `found` in place of the rows' cells. A column with no source is left empty."""
     if not support.blocks.string_names:
         return support
     strings = np.full((len(support), len(support.blocks.string_names)), "", object)
@@ -105,7 +105,7 @@ def _unpacked(archive: Archive, folder: str, n_rows: int) -> list[CellFeatures]:
 
 
 def _as_bytes(numbers: np.ndarray) -> np.ndarray:
-    """In shape (n_bytes, n_numbers), with the lowest bytes first, and with as many as the largest number needs."""
+    """Splits numbers into as many bytes as the largest needs, in shape (n_bytes, n_numbers), the lowest first."""
     n_bytes = max(1, -(-int(numbers.max(initial=0)).bit_length() // 8))
     return numbers.astype("<i8").view(np.uint8).reshape(-1, _BYTES).T[:n_bytes].copy()
 

@@ -23,7 +23,7 @@ class _Codec(NamedTuple):
 
 
 _MICROSECOND = timedelta(microseconds=1)
-#: By the type's name in a model file. A datetime is a date too, so it comes first.
+#: The keys are the types' names in a model file. A datetime is also a date, so it comes first.
 _CODECS: dict[str, _Codec] = {
     "bytes": _Codec(bytes, lambda label: label.decode("latin-1"), lambda text: text.encode("latin-1")),
     "datetime": _Codec(datetime, datetime.isoformat, datetime.fromisoformat),

@@ -1,8 +1,8 @@
 """What an error in a numeric target costs. The evidence, the solvers, the fitness and the head all take one `Loss`.
 
-A loss has two parts: the `transform` on whose scale the terms add up, and a distance between target and prediction.
-A logged target and a log link share the first. The one measures its distance between logs, and the other between
-amounts, which may be 0.
+A loss has two parts: the `transform` on whose scale the terms add up, and a distance between target and prediction. A
+logged target and a log link have the same transform. A logged target measures the distance between logs, while a log
+link measures it between amounts, which may be 0.
 
 `targets` and `values` are always on the SVM's scale: transformed, and standardised by the `ValueHead`.
 """
@@ -20,7 +20,7 @@ from kernevo.model.transforms import Transform
 POWERS = {"poisson": 1.0, "tweedie": 1.5, "gamma": 2.0}
 
 _LEAST_LOSS = 1e-24
-_LOG_RANGE = 30.0  # about the mean's log. Beyond it a value is held, so that no deviance overflows
+_LOG_RANGE = 30.0  # values are clipped this far from the log of the mean, so that no deviance overflows
 _STAND_IN_FOR_ZERO = 0.01
 _LEAST_CURVATURE = 1e-3
 _NEWTON_STEPS = 12
@@ -33,7 +33,7 @@ class Loss(ABC):
     @property
     @abstractmethod
     def name(self) -> str:
-        """As the parameter `loss` has it."""
+        """The value of the parameter `loss` that asks for this loss."""
 
     @property
     @abstractmethod
@@ -42,7 +42,7 @@ class Loss(ABC):
 
     @property
     def scorer(self) -> str:
-        """That of the fitness, in scikit-learn's manner."""
+        """The name of the matching fitness, in the style of scikit-learn's scorers."""
         return f"neg_mean_{self.metric}"
 
     def takes(self, y: np.ndarray) -> np.ndarray:
@@ -87,7 +87,7 @@ class Loss(ABC):
 
 @dataclass(frozen=True)
 class SquaredError(Loss):
-    """The SVM rounds it off to Huber's loss, with a tube, as its `Formulation` says."""
+    """The squared error. The SVM approximates it by Huber's loss with a tube; see `Formulation`."""
 
     @property
     def name(self) -> str:
@@ -106,7 +106,7 @@ class SquaredError(Loss):
 
 @dataclass(frozen=True)
 class Pinball(Loss):
-    """A target above the prediction costs `quantile` times the distance, and one below it the rest (Koenker, 1978)."""
+    """A target above the prediction costs `quantile` times the gap, and one below 1 − `quantile` (Koenker, 1978)."""
 
     quantile: float = 0.5
 
@@ -130,11 +130,11 @@ class Pinball(Loss):
         return float(np.quantile(y, self.quantile, weights=weight, method="inverted_cdf"))
 
     def shift(self, targets: np.ndarray, values: np.ndarray, weight: np.ndarray) -> float:
-        """An SVM leaves the right share of its training rows below it, and too few or too many of new rows."""
+        """Corrects the share of targets below the SVM, which is right on its training rows but not on new ones."""
         return self.best_prediction(targets - values, weight)
 
     def gain(self, targets: np.ndarray, values: np.ndarray, others: np.ndarray, weight: np.ndarray) -> float:
-        """Scaled so that on Gaussian noise it varies as a log likelihood does."""
+        """The gain is scaled so that, on Gaussian noise, it varies as much as a log likelihood does."""
         density = NormalDist().pdf(NormalDist().inv_cdf(self.quantile))
         return self._log_ratio(targets, values, others, weight) * density**2 / (self.quantile * (1 - self.quantile))
 
@@ -194,10 +194,10 @@ class Deviance(Loss):
         return float(saved / (2 * self.dispersion_about(targets, values, weight)))
 
     def stand_in(self, targets: np.ndarray, means: np.ndarray, reach: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The Gaussian targets of reweighted least squares, and what each row's weight is multiplied by.
+        """The Gaussian targets of reweighted least squares, and the factors on the rows' weights.
 
-        They are taken at each row's likeliest value, under a normal prior with these `means`. Its `reach` is that
-        prior's variance, times the row's weight over the dispersion.
+        Both are taken at each row's likeliest value under a normal prior with these `means`. `reach` is the prior's
+        variance times the row's weight, divided by the dispersion.
         """
         values = means.astype(float)
         for _ in range(_NEWTON_STEPS):

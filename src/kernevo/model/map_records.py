@@ -1,4 +1,4 @@
-"""In a model file: the maps that its inputs have learned, in the order in which its formulas first name them."""
+"""Stores the inputs' learned maps in a model file, in the order in which the formulas first name them."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import fields

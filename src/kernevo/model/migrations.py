@@ -1,4 +1,4 @@
-"""Files of earlier formats, brought up to the current one. Readers know only that."""
+"""Brings files of earlier formats up to the current one, which is the only format that the readers know."""
 
 import re
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ from kernevo.model.map_records import learned_inputs
 
 _BASE_KERNELS_1 = ("rbf", "matern", "laplace", "additive", "linear", "poly", "sigmoid", "imq", "anova", "tanimoto")
 _FUNCTIONS = ("EN", "SP", "GN", "sin", "cos", "exp", "log")
-#: It passes over a column's name in quotes, and captures a name that is called.
+#: Captures the name of each call in a formula, and skips column names in quotes.
 _CALL = re.compile(r'"(?:[^"\\]|\\.)*"|(\w+)\(')
 _WORKBOOK_MIDNIGHT = -25_568 * SECONDS_A_DAY  # 1899-12-31
 
@@ -86,7 +86,7 @@ def _count_times_from_midnight(archive: Archive) -> None:
 
 
 def _move_descriptions(manifest: dict[str, Any]) -> None:
-    """A compressed model of format 2 kept its terms' sentences apart, with the largest term's first."""
+    """A compressed model of format 2 stored its terms' sentences with its compression, the largest term first."""
     if manifest["compression"] and (largest_first := manifest["compression"]["descriptions"]):
         ranks = np.argsort(np.argsort(np.negative(manifest["origin"]["shares"]), kind="stable"))
         manifest["origin"]["descriptions"] = [largest_first[rank] for rank in ranks]
@@ -154,7 +154,7 @@ def with_stored_cells(archive: Archive, support: Features, spaces: Sequence[Inpu
 
 
 def migrated_checkpoint(manifest: dict[str, Any]) -> dict[str, Any]:
-    """A checkpoint of format 1 or 2 names no search, and so can only seed one. `auto` then had more parents."""
+    """A checkpoint of format 1 or 2 can seed a search but not resume one. Its setting `parents` is dropped."""
     if manifest["format_version"] >= 3:
         return manifest
     settings = {name: value for name, value in manifest["settings"].items() if name != "parents"}

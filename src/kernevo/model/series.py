@@ -9,28 +9,28 @@ import numpy as np
 from kernevo.data.series import places_among
 from kernevo.data.timetable import Timetable
 
-#: It stands for an infinite time, which a model file cannot hold.
+#: A stand-in for an infinite time, which a model file cannot hold.
 ALWAYS = 1e300
-_LEAST_DOUBT_OF_A_SIZE = 0.5  # the standard deviation of its log
+_LEAST_DOUBT_OF_A_SIZE = 0.5  # a standard deviation of the log of a new series' size
 
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """Each array has an entry for each series. A table with no key is one series.
+    """The series of the training rows, with an entry for each in every array. A table with no key is one series.
 
     Attributes
     ----------
     names : array of shape (n_series, n_key_columns)
-        The codes of its levels.
+        The codes of the series' levels in the key columns.
     ends : array
-        Its last time. A date is in seconds.
+        Each series' last time. A date is in seconds.
     timetable : Timetable
     sizes : array
         The model predicts multiples of these.
     spreads : array
         The intervals' widths are in proportion to these.
     lives : array of shape (n_series, 2)
-        When it opened and closed. Before and after, its size is 0.
+        When each series opened and closed. Outside that time its size is 0.
     """
 
     names: np.ndarray
@@ -44,18 +44,18 @@ class Series:
         return len(self.ends)
 
     def places_of(self, names: np.ndarray) -> np.ndarray:
-        """For rows with these codes. A series that training never saw has −1."""
+        """The index of the series that each row of key codes names, or −1 if training never saw it."""
         if not self.names.size:
             return np.zeros(len(names), int)
         return places_among(list(self.names.T), list(names.T))
 
     @property
     def usual_size(self) -> float:
-        """That of a new series."""
+        """The median size, which a new series is assumed to have."""
         return float(np.median(self.sizes[self.sizes > 0]))
 
     def sizes_at(self, places: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """A missing time is taken to be late."""
+        """The size of each row's series, or 0 if it is closed at that time. A missing time counts as the latest."""
         opens, closes = np.vstack([self.lives, [-ALWAYS, ALWAYS]])[places].T
         times = np.nan_to_num(times, nan=ALWAYS)
         return np.where((times >= opens) & (times <= closes), np.r_[self.sizes, self.usual_size][places], 0.0)
@@ -67,7 +67,7 @@ class Series:
         return np.r_[self.ends, self.ends.max()][places]
 
     def doubt_of_size(self, coverage: float) -> float:
-        """The factor by which a new series may be larger or smaller than usual, by how the known ones differ."""
+        """The factor by which a new series' size may differ from the usual one, judged by the known sizes."""
         logs = np.log(self.sizes[self.sizes > 0] / self.usual_size)
         deviation = max(math.sqrt(logs @ logs * (1 + 1 / len(logs)) / max(len(logs) - 1, 1)), _LEAST_DOUBT_OF_A_SIZE)
         return math.exp(NormalDist().inv_cdf((1 + coverage) / 2) * deviation)

@@ -30,7 +30,7 @@ class Naming:
 
 
 class Exponent(NamedTuple):
-    """That of one `factor` of a law, as the rows `estimate` it before it is rounded, with its standard `error`."""
+    """The exponent of one `factor` of a law: its `estimate` before rounding, and its standard `error`."""
 
     factor: str
     estimate: float
@@ -47,14 +47,14 @@ class Equation:
 
 @dataclass(frozen=True)
 class Origin:
-    """How a model came about. `kernel`, `C` and `search_score` are those of the formula to read.
+    """How a model came about. `kernel` is the formula that is shown to the user, with its `C` and `search_score`.
 
-    `blend_score` is the search's score for the whole blend. `shares` and `descriptions` follow the formula's terms; a
-    description is None where the support vectors are enough to give it. It has a `naming` if the search named them.
-    Without `has_signal`, the formula did no better than a constant, and outputs keep the share `trust` of their
-    distance from the base rate. `distinct_rows` are counted up to a few thousand.
-    `rdkit` is the version that described its molecules, if it has any, and `rdkit_probes` is what that made of a few
-    fixed ones. If a `law` was enough, the model is that law.
+    `blend_score` is the search's score for the whole blend. `shares` and `descriptions` have an entry for each of the
+    formula's terms; a description is None if it can be worked out from the support vectors. `naming` is set if the
+    search named the terms. `has_signal` is False if the formula did no better than a constant, and outputs keep the
+    share `trust` of their distance from the base rate. `distinct_rows` are counted only up to a few thousand. `rdkit`
+    is the version of RDKit that described the molecules, and `rdkit_probes` are its results on a few fixed molecules.
+    `law` is set if the model is a law and not an SVM.
     """
 
     kernel: Kernel
@@ -106,8 +106,8 @@ class Importances:
 class Movement:
     """How far a compressed model's predictions, or its probabilities, lie from the full model's.
 
-    It is measured on support vectors, and rows near them, that it was not fitted to. `changed` is the share of them
-    that get another class, and None for a regression.
+    They are compared on support vectors, and rows near those, that the compression was not fitted to. `changed` is the
+    share of these rows that get another class, and is None for a regression.
     """
 
     mean: float
@@ -117,7 +117,7 @@ class Movement:
 
 @dataclass(frozen=True, eq=False)
 class Compression:
-    """What a compressed model keeps of the full one: its count of support vectors, and what only they could tell."""
+    """What a compressed model keeps of the full one: its number of support vectors, and its importances."""
 
     support_vectors: int
     movement: Movement

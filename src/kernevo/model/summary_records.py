@@ -1,4 +1,4 @@
-"""In a model file: the summaries of the fit that reasons, intervals, drift, forecasts and a compressed model need."""
+"""Stores in a model file the summaries that reasons, intervals, drift, forecasts and compression need."""
 
 import math
 from collections.abc import Mapping

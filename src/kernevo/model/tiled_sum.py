@@ -13,9 +13,9 @@ from kernevo.model.folding import FOLDED_SUMS, Folded, folded
 from kernevo.model.joint_inputs import JointInputs
 from kernevo.runtime.machine import in_threads, serial_blas
 
-_BLOCK_ROWS = 2048  # that one thread embeds and scores at a time
+_BLOCK_ROWS = 2048  # one thread embeds and scores this many rows at a time
 _BLOCK_CELLS = 2**19  # of a folded term's columns and outputs
-_FEW_ROWS = 8  # so few are better paired with many support vectors at once
+_FEW_ROWS = 8  # this many rows or fewer are paired with wider tiles of support vectors
 _WIDE_TILE_COLUMNS = 8192
 #: Once glibc has freed a block this large it keeps smaller ones for reuse; else every tile faults in new pages.
 _HEAP_PRIMING_BYTES = 24 * 2**20
@@ -36,7 +36,7 @@ class TiledSum:
         spaces = sorted({space for term, _ in terms for space in spaces_of(term)}, key=str)
         self._inputs = JointInputs(support, spaces, maps)
         _, embedded = self._inputs(support)
-        self._plane = np.zeros((self._inputs.width, len(intercepts)))  # all the lines in the joint coordinates
+        self._plane = np.zeros((self._inputs.width, len(intercepts)))  # the sum of all linear terms
         merged: dict[str, tuple[Expression, np.ndarray]] = {}
         for term, coefficients in terms:
             merged[term.key] = term, (coefficients + merged[term.key][1] if term.key in merged else coefficients)

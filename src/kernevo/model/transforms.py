@@ -8,7 +8,7 @@ import numpy as np
 Numbers = TypeVar("Numbers", float, np.ndarray)
 
 _LEAST_POSITIVE = np.finfo(float).tiny
-_LOG_OF_ZERO = -1000.0  # it is finite, and its exponential is exactly 0
+_LOG_OF_ZERO = -1000.0  # a finite number whose exponential is exactly 0
 
 
 class Transform(StrEnum):
@@ -21,13 +21,13 @@ class Transform(StrEnum):
         return y > 0 if self is Transform.LOG else y >= 0
 
     def forward(self, y: np.ndarray, largest: float) -> np.ndarray:
-        """Above `largest` it follows its tangent there. A value below 0 counts as 0."""
+        """Transforms targets. Above `largest` the curve goes on along its tangent. A value below 0 counts as 0."""
         within = np.clip(y, _LEAST_POSITIVE, largest)
         curve = np.where(y > 0, np.log(within), _LOG_OF_ZERO) if self is Transform.LOG else np.sqrt(within)
         return curve + np.maximum(y - largest, 0) / self.inverse_slope(largest)
 
     def inverse(self, z: np.ndarray, largest: float) -> np.ndarray:
-        """Above `largest` it follows its tangent there, so that one odd row cannot blow up."""
+        """Undoes `forward`. The straight part above `largest` keeps one odd row's prediction from exploding."""
         top = self.top(largest)
         within = np.minimum(z, top)
         curve = np.exp(within) if self is Transform.LOG else np.square(np.maximum(within, 0))

@@ -1,4 +1,4 @@
-"""The charts of what to do with a model. Each is called without its first argument."""
+"""The charts of what to do with a model. The decorator `chart` supplies each function's axes."""
 
 import numpy as np
 
@@ -53,7 +53,7 @@ def accuracy_by_confidence(axes: Axes, outcome: Outcome) -> None:
 
 @chart
 def totals(axes: Axes, predicted: np.ndarray, actual: np.ndarray, target: str) -> None:
-    """Both totals in each decile."""
+    """The predicted and the actual total in each decile."""
     deciles = 1 + np.arange(len(actual))
     (line,) = axes.plot(deciles, predicted, "o-", markersize=4, linewidth=2)
     bars = axes.bar(deciles, actual, color=GREY, alpha=0.4)

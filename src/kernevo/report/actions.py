@@ -86,7 +86,7 @@ class Budgeting:
 
 
 def _budgeting(model: Model, own: Outcome) -> Budgeting | None:
-    """None unless the model has a log link, and some held-out target is above 0."""
+    """The totals by decile, or None unless the model has a log link and some held-out target is above 0."""
     if not model.value_head.has_log_link or not own.weight @ own.truth > 0:
         return None
     predicted, actual = decile_totals(own)
@@ -95,13 +95,13 @@ def _budgeting(model: Model, own: Outcome) -> Budgeting | None:
 
 
 def targeting(head: ClassHead, own: Outcome) -> Targeting | None:
-    """None unless some held-out rows are of the positive class and some are not."""
+    """The advice for two classes, or None unless the held-out rows include both."""
     assert own.probabilities is not None
     assert head.threshold is not None
     rate = own.base_rate(head.positive)
     if not 0 < rate < 1:
         return None
-    # By the model's own idea of the rate, so that the held-out labels choose no cut-off.
+    # The cut-offs follow the rate that the model expects, so that the held-out labels choose none of them.
     expected_rate = float(np.average(own.probabilities[:, head.positive], weights=own.weight))
     priced = cutoffs.priced_thresholds(expected_rate)
     listed = [cutoffs.cutoff_at(own, value) for value in cutoffs.listed_thresholds(expected_rate, head.threshold)]
@@ -120,7 +120,7 @@ def targeting(head: ClassHead, own: Outcome) -> Targeting | None:
 
 
 def automating(model: Model, table: Table, own: Outcome) -> Automating:
-    """`own` is the model's outcome on `table`."""
+    """The advice for more than two classes. `own` is the model's outcome on `table`."""
     sets = None
     if model.conformal is not None:
         sets = set_coverage(model, table, own, USUAL_COVERAGE)
@@ -129,7 +129,7 @@ def automating(model: Model, table: Table, own: Outcome) -> Automating:
 
 
 def planning(model: Model, table: Table, own: Outcome) -> Planning:
-    """`own` is the model's outcome on `table`."""
+    """The advice for a numeric target. `own` is the model's outcome on `table`."""
     intervals = []
     if model.conformal is not None:
         intervals = [interval_coverage(model, table, own, promised) for promised in _COVERAGES]

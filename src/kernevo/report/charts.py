@@ -1,4 +1,4 @@
-"""The charts of scores: the methods', and the search's. Each is called without its first argument."""
+"""The charts of the methods' scores and of the search. The decorator `chart` supplies each function's axes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

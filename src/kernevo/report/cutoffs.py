@@ -27,7 +27,7 @@ class Cutoff:
 
     @property
     def flagged(self) -> float:
-        """A share of all rows."""
+        """The share of all rows that are flagged."""
         return (self.caught + self.false_alarms) / PER_ROWS
 
     @property
@@ -44,7 +44,7 @@ class Cutoff:
         return (1 - self.threshold) / self.threshold if self.threshold > 0 else math.inf
 
     def cost(self, ratio: float) -> float:
-        """In false alarms, if a miss costs `ratio` of them."""
+        """The total cost in false alarms, if one miss costs `ratio` of them."""
         return ratio * self.missed + self.false_alarms
 
 
@@ -110,6 +110,6 @@ def automation_at(outcome: Outcome, confidence: float) -> Automation:
 
 
 def automations(outcome: Outcome) -> list[Automation]:
-    """At each round confidence that some row reaches, the highest first, and then with every row decided."""
+    """The automation at each round confidence that some row reaches, from the highest down to deciding every row."""
     levels = [automation_at(outcome, confidence) for confidence in (*_CONFIDENCES, 0)]
     return [level for level in levels if level.decided > 0]

@@ -1,4 +1,4 @@
-"""The charts of a model on its held-out rows. Each is called without its first argument."""
+"""The charts of a model on its held-out rows. The decorator `chart` supplies each function's axes."""
 
 from collections.abc import Mapping
 from typing import TypeAlias

@@ -14,7 +14,7 @@ from kernevo.report.formula import typeset_equation
 
 @dataclass(frozen=True)
 class EquationSection:
-    """Only a law has `exponents`, and the `folds` that found one in the same columns."""
+    """The equation, typeset and as text. A law also has `exponents`, and the `folds` that found it again."""
 
     mathml: Markup
     text: str

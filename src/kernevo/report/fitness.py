@@ -10,7 +10,7 @@ _NEGATED = "neg_"
 
 @dataclass(frozen=True)
 class FitnessDisplay:
-    """`scorer` is scikit-learn's name for it, or the name of the user's function."""
+    """How to show a fitness. `scorer` is scikit-learn's name for it, or the name of the user's function."""
 
     scorer: str
 

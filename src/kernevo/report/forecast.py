@@ -22,7 +22,7 @@ from kernevo.tables.labelled import Dataset
 
 _MOST_ROWS = 10_000  # each costs a prediction
 _MOST_POINTS = 800  # about one to a pixel, which keeps the page small
-_MOST_POINTS_OF_A_RATE = 60  # one row's class is no rate
+_MOST_POINTS_OF_A_RATE = 60  # a rate needs many rows for each point
 _MOST_CYCLES = 16
 _HORIZON_SHARE = 0.2  # of the span of the known times
 
@@ -68,7 +68,10 @@ class Timeline:
         return head.classes[head.positive] if isinstance(head, ClassHead) else None
 
     def course(self, rows: Dataset, is_forecast: bool = False) -> Course | None:
-        """None if no row has a time. Where rows are averaged, so are the ends of their intervals."""
+        """The target and the predictions over these rows' times, or None if no row has a time.
+
+        Where rows are averaged, so are the ends of their intervals.
+        """
         rows = self._sample(rows)
         if not len(rows):
             return None
@@ -86,7 +89,10 @@ class Timeline:
         return Course(times, means[:, 0], means[:, 1], is_averaged=len(times) < len(rows), band=band)
 
     def future(self, tables: list[Table]) -> Course | None:
-        """Past the last time in these tables, at their usual step. None if the model needs other columns too."""
+        """The forecast past the last time in these tables, at their usual step.
+
+        None if the model needs other columns.
+        """
         if other_columns(self.model):
             return None
         times = np.unique(np.concatenate([numbers_at(table, self.place) for table in tables]))
@@ -124,19 +130,19 @@ class Timeline:
         if others:
             components.append(self._component("The terms with other columns", parts, others, rows))
         head = self.model.head
-        if isinstance(head, ValueHead) and not head.has_log_link:  # which has no log for a target of 0
+        if isinstance(head, ValueHead) and not head.has_log_link:  # a log link may have targets of 0, which have no log
             times, means = self._about_mean(rows, head.targets(rows.as_rates().y)[:, None] - self._sum(varying, rows))
             components.append(Component("What the formula leaves unexplained", times, response_to(parts, [], means)))
         return components
 
     def _longest_cycle(self, term: Term) -> Periodic | None:
-        """Of a named term's cycles in the time column."""
+        """The longest cycle that a named term has in the time column."""
         cycles = [node for node in term.recipe.nodes() if isinstance(node, Periodic) and not term.is_remainder]
         in_time = [cycle for cycle in cycles if self.model.origin.time_column in term.columns_of(cycle)]
         return max(in_time, key=lambda cycle: cycle.period, default=None)
 
     def _of_cycle(self, title: str, parts: Parts, alike: list[Part], training: Dataset) -> Component:
-        """Too many cycles would run together, and means over runs of times would draw a false one."""
+        """The component of one cycle, over its latest repeats only. More would run together, or alias when averaged."""
         cycle = self._longest_cycle(alike[0].term)
         assert cycle is not None
         period = cycle.period * (SECONDS_A_DAY if self.is_date else 1)

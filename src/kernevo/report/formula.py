@@ -55,7 +55,7 @@ def typeset_terms(kernel: Kernel) -> list[TypesetTerm]:
 
 
 def _letters(term: Kernel) -> dict[tuple[str, ...], str]:
-    """A letter for each long list of columns, while they last. None is also the name of a column."""
+    """Assigns a letter to each long list of columns, until the letters run out. It skips any that names a column."""
     lists = dict.fromkeys(node.columns for node in term.nodes() if isinstance(node, Atom))
     long_lists = [columns for columns in lists if len(columns) > _MOST_COLUMNS_IN_SUBSCRIPT]
     free = [letter for letter in _SET_LETTERS if not any(letter in columns for columns in lists)]
@@ -71,7 +71,7 @@ def _with_letters(node: Kernel, letters: dict[tuple[str, ...], str]) -> Kernel:
 
 
 def _mathml(lead: str, factor: Kernel) -> Markup:
-    """The converter knows few of LaTeX's escapes and none of HTML's, so it sees stand-ins for the column names."""
+    """Typesets a factor. The converter does not escape text reliably, so it sees stand-ins for the column names."""
     names: list[str] = []
     latex = _with_stand_ins(factor, names).latex()
     if factor.precedence == SUM:

@@ -63,7 +63,7 @@ def label_both_in_percent(axes: Axes) -> None:
 
 
 def _decimals(step: float) -> int:
-    """How many it takes to print the multiples of a round step."""
+    """How many decimals it takes to print the multiples of a round step."""
     return max(0, -math.floor(math.log10(step) + _TICK_ROUNDING))
 
 

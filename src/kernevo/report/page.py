@@ -86,7 +86,7 @@ class Report:
         return self.html.encode(errors="replace")  # a user's text may hold a lone surrogate
 
     def _repr_html_(self) -> str:
-        """In a frame of its own, so that neither its styles nor the notebook's reach the other."""
+        """Shows the page in an iframe, so that its styles and the notebook's stay apart."""
         document = escape(self._encoded.decode())
         return f'<iframe title="kernevo report" sandbox="" style="{_FRAME_STYLE}" srcdoc="{document}"></iframe>'
 

@@ -38,7 +38,7 @@ _MOST_CLASSES = 6
 _SHOWN = 8  # in each list
 _RIDGES = (5.0, 30.0, 200.0)
 _TRIAL_SHARE = 0.8  # of the rows, on which a summary is fitted to be judged on the rest
-_CLEARLY_MORE = 0.1  # of the variance, that a less readable kind of feature must explain
+_CLEARLY_MORE = 0.1  # a less readable kind of feature must explain this much more of the variance
 
 _NOUNS = {"text": "Words", "smiles": "Fragments", "sequence": "Motifs"}
 
@@ -70,7 +70,7 @@ class ColumnPushes:
 
 
 def pushes_section(model: Model, table: Table | None) -> list[ColumnPushes]:
-    """For each column of strings that the model looks at, and whose training rows share enough."""
+    """The pushes in each column of strings that the model reads, if its training rows share enough features."""
     if table is None or not model.origin.has_signal:
         return []
     columns = [column for column in model.schema.used if column.holds_strings]
@@ -106,7 +106,7 @@ def _added(model: Model, rows: Features, place: int) -> np.ndarray:
 
 
 def _readable_maps(model: Model, column: Column) -> list[FeatureMap]:
-    """The most readable first."""
+    """The kinds of feature that might summarise a column, the most readable first."""
     if column.type == "text":
         return [WholeWords()]
     if column.type == "smiles":
@@ -129,7 +129,7 @@ class _Summary:
 
     @classmethod
     def of(cls, by_row: list[list[str]], cells: list[str], values: np.ndarray) -> "_Summary | None":
-        """None if the rows share nothing."""
+        """Fits the ridge regression, or returns None if the rows share no feature."""
         shared = _shared(by_row, cells)
         if not shared:
             return None
@@ -163,7 +163,7 @@ def _shared(by_row: list[list[str]], cells: list[str]) -> dict[str, int]:
 
 
 def _lists(summary: _Summary, response: Response) -> list[PushList]:
-    """Up and down; or for several classes, towards each."""
+    """The features that push up and those that push down; or with several classes, those that push towards each."""
     if len(response.labels) == 1:
         ways = [("Up", 0, 1), ("Down", 0, -1)]
     else:

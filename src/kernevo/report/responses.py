@@ -16,11 +16,11 @@ from kernevo.report.ranking import largest
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """`values` are changes, with a last axis for the `labels`: the classes, or else one with no name.
+    """Changes in the output. `values` has a last axis for the `labels`, which are the classes or a single "".
 
-    If it `is_logarithmic`, they are the logs of factors, and an axis shows the factors. For classes they are changes
-    from each one's `usual` chance. An axis runs at least `reach` to each side of zero, so that a small response looks
-    small.
+    If `is_logarithmic` is set, the values are the logs of factors, and an axis shows the factors. For classes they are
+    changes from each class's `usual` chance. An axis runs at least `reach` to each side of zero, so that a small
+    response looks small.
     """
 
     values: np.ndarray
@@ -31,12 +31,12 @@ class Response:
     usual: np.ndarray | None = None
 
     def strongest(self, count: int) -> "Response":
-        """With only the classes that vary most."""
+        """A copy with only the `count` classes that vary most."""
         by_class = self.values.reshape(-1, len(self.labels))
         return self._of(sorted(largest(np.nanstd(by_class, axis=0), count)))
 
     def each(self) -> "list[Response]":
-        """One for each class."""
+        """A separate response for each class."""
         if self.labels == [""]:
             return [self]
         return [replace(self._of([code]), labels=[""], title=_chance_of(each)) for code, each in enumerate(self.labels)]
@@ -66,7 +66,7 @@ def response_to(parts: Parts, changing: Sequence[Part], changes: np.ndarray) -> 
 
 
 def linear_response(model: Model, changes: np.ndarray) -> Response:
-    """On the scale on which effects add up: that on which a number was learned, or the log odds of each class."""
+    """The response on the scale on which effects add up: the target as it was learned, or the classes' log-odds."""
     head = model.head
     if isinstance(head, ClassHead):
         if head.n_classes == 2:

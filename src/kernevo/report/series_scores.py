@@ -17,7 +17,7 @@ class SeriesScores:
 
     @classmethod
     def of(cls, places: np.ndarray, own: Outcome, naive: Outcome) -> "SeriesScores":
-        """`places` are the test rows' series. One that is new, at −1, has no past to repeat and is left out."""
+        """Scores each series. `places` has each test row's series; a new one is −1, and is left out."""
         rows = np.flatnonzero((places >= 0) & (own.weight > 0))
         codes, owners = np.unique(places[rows], return_inverse=True)
 
@@ -29,7 +29,7 @@ class SeriesScores:
 
     @property
     def ratios(self) -> np.ndarray:
-        """Equal errors have the ratio 1, even if they are 0."""
+        """Each series' error over its naive error. Equal errors have the ratio 1, even if they are 0."""
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.where(np.isclose(self.errors, self.naive_errors, atol=0), 1, self.errors / self.naive_errors)
 

@@ -18,7 +18,7 @@ from kernevo.tables.labelled import Dataset
 
 _TYPICAL = (0.25, 0.5, 0.75)  # quantiles
 _MOST_LISTED = 200
-_FORECASTS_OF_HISTORY = 3  # a chart has so many times its forecast's rows before it
+_FORECASTS_OF_HISTORY = 3  # a chart shows this many times as much history as forecast
 _FEWEST_ROWS_OF_HISTORY = 100
 
 
@@ -32,7 +32,7 @@ class SeriesRow:
 
 @dataclass(frozen=True)
 class SeriesSection:
-    """`rows` are the worst first, and so many more are `left_out`. `charts` are by title."""
+    """`rows` lists the worst series first, and `left_out` counts those not listed. `charts` are keyed by title."""
 
     key: str
     n_series: int
@@ -45,7 +45,7 @@ class SeriesSection:
 def series_section(
     model: Model, training: Dataset | None, test: Dataset | None, own: Outcome | None, naive: Outcome | None
 ) -> SeriesSection | None:
-    """Without held-out rows it has no scores, and draws a small, a middling and a large series."""
+    """The section, or None without many series. With no held-out rows it draws a small, a middling and a large one."""
     if not model.schema.series or training is None:
         return None
     past = rows_by_code(training.table.series_codes())

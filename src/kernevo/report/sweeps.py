@@ -23,9 +23,10 @@ _FEWEST_POINTS_OF_CYCLE = 4
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    """`points` are a category's levels, or rising numbers; dates are in seconds. `place` is in the schema.
+    """The `points` at which to draw the schema's column at `place`: levels, or rising numbers. Dates are in seconds.
 
-    With a `period`, in the points' units, they cover one cycle.
+    `scale` is "levels", "number" or "date"; or "day", "week" or "year" for dates over one such cycle. If there is a
+    `period`, in the points' units, the points cover one cycle.
     """
 
     title: str
@@ -42,7 +43,7 @@ class Sweep:
 
 
 def sweep_of(term: Term, column: str, table: Table, most_numbers_as_levels: int) -> Sweep | None:
-    """None if the column has fewer than two values to show; or is derived, and so cannot be set."""
+    """The sweep of a column, or None if it has fewer than two values to show, or is derived and so cannot be set."""
     if isinstance(column, Derived):
         return None
     unit = term.unit(column)
@@ -79,7 +80,7 @@ def sweep_of(term: Term, column: str, table: Table, most_numbers_as_levels: int)
 
 
 def _longest_period(term: Term, column: str) -> float:
-    """0 if the term has no cycle in the column."""
+    """The longest period that the term has in the column, or 0 if it has no cycle there."""
     cycles = [node for node in term.recipe.nodes() if isinstance(node, Periodic)]
     return max((cycle.period for cycle in cycles if column in term.columns_of(cycle)), default=0)
 
@@ -100,7 +101,7 @@ def _start_of_cycle(latest: float, period: float, scale: str) -> float:
 
 
 def _points(distinct: np.ndarray, low: float, high: float) -> np.ndarray:
-    """Even steps. Values that are evenly spaced, such as whole days, have nothing between them to draw."""
+    """Even steps from `low` to `high`; or the column's own values, if those are few and evenly spaced."""
     within = distinct[(distinct >= low) & (distinct <= high)]
     if _FEWEST_POINTS_OF_CYCLE <= len(within) <= _POINTS:
         steps = np.diff(within)

@@ -1,4 +1,4 @@
-"""The charts of a formula's terms, and of a model over time. Each is called without its first argument."""
+"""The charts of a formula's terms, and of a model over time. The decorator `chart` supplies each function's axes."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -21,7 +21,7 @@ _WIDE_DATE_TICKS = 8
 _MOST_POINTS_OF_A_THICK_LINE = 200
 _THIN = 0.8  # a line's width
 _HIGHEST_LATITUDE = 80
-_LOPSIDED_MAP = 3  # one side is so many times the other, and the map is not drawn to scale
+_LOPSIDED_MAP = 3  # a map whose sides differ by more than this factor is not drawn to scale
 FITTED = "fitted"
 HELD_OUT = "held-out forecast"
 FUTURE = "future"
@@ -91,14 +91,14 @@ def surface(axes: Axes, across: Sweep, up: Sweep, response: Response, is_geograp
 
 
 def _drawn_range(sweep: Sweep, is_drawn: np.ndarray) -> tuple[float, float]:
-    """From the first cell that is drawn along one side of a map to the last, so that no margin is all blank."""
+    """The range of the drawn cells along one side of a map, so that no margin is all blank."""
     edges = np.linspace(sweep.points[0], sweep.points[-1], len(sweep.points) + 1)
     cells = np.flatnonzero(is_drawn)
     return edges[cells[0]], edges[cells[-1] + 1]
 
 
 def _draw_to_scale(axes: Axes, longitude: Sweep, latitude: Sweep) -> None:
-    """A degree of longitude is the shorter, by the cosine of the latitude."""
+    """Sets a map's aspect. A degree of longitude is shorter than one of latitude, by the cosine of the latitude."""
     if np.abs(latitude.points).max() > _HIGHEST_LATITUDE:
         return
     aspect = 1 / math.cos(math.radians(latitude.points.mean()))
@@ -109,7 +109,7 @@ def _draw_to_scale(axes: Axes, longitude: Sweep, latitude: Sweep) -> None:
 
 @wide_chart
 def forecast(axes: Axes, time: Sweep, courses: Mapping[str, Course], title: str) -> None:
-    """The actual values in grey, under the predictions of each course, which are by their labels."""
+    """The predictions of each course, keyed by its label, over the actual values in grey."""
     for label, course in courses.items():
         axes.plot(course.times, course.predicted, color=_COURSE_COLOURS[label], linewidth=1.2, zorder=3)
     for course in courses.values():

@@ -25,7 +25,7 @@ _NEIGHBOURS = 3  # fewer could give a single row's place away
 _LEAST_REACH = 0.025
 _REACH_PERCENTILE = 95  # of the rows' own distances to that neighbour
 _REACH_MARGIN = 1.3
-_MOST_STEPPED_VALUES = 30  # a column with so few, such as a count, is not blank between them
+_MOST_STEPPED_VALUES = 30  # a column with this few values, such as a count, is not blank between them
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class TermEffects:
     table: Table
 
     def along(self, sweeps: Sequence[Sweep]) -> Response:
-        """At each combination of the sweeps' points, with an axis for each sweep and then one for the classes.
+        """The response at each combination of the sweeps' points, with an axis for each sweep and one for the classes.
 
         Any other columns of the term are averaged over.
         """
@@ -46,7 +46,7 @@ class TermEffects:
         return self._response(changes.reshape(*grids[0].shape, -1))
 
     def along_derived(self) -> tuple[Sweep, Response] | None:
-        """Of a term on one derived column, at the values that some rows have. None if those are all one."""
+        """The course of a term on one derived column, at values that rows have. None if they have only one value."""
         term = self.part.term
         scale = Scale.of(term, term.inputs[0], self.parts.rows)
         if len(np.unique(scale.known)) < 2:
@@ -76,7 +76,7 @@ class TermEffects:
         for sweep, column in zip(sweeps, values, strict=True):
             table = with_values(table, sweep.place, np.repeat(column, len(background)))
         changes = self._values(table).reshape(n_points, len(background), -1).mean(axis=1)
-        if len(background) > 1:  # so few rows have a mean of their own
+        if len(background) > 1:  # these few rows have another mean than the whole table
             return changes - self._values(self.table[background]).mean(axis=0)
         return changes - np.average(self.part.values, axis=0, weights=self.parts.weight)
 
@@ -119,11 +119,11 @@ def _positions(table: Table, sweep: Sweep) -> np.ndarray:
 
 
 def map_sweep(sweep: Sweep) -> Sweep:
-    """With a point for each cell along one side of a map."""
+    """A copy of the sweep with a point for each cell along one side of a map."""
     return replace(sweep, points=np.linspace(sweep.points[0], sweep.points[-1], _MAP_CELLS))
 
 
 def thinned_sweep(sweep: Sweep) -> Sweep:
-    """With few enough points to average each over a background."""
+    """A copy of the sweep with few enough points that each can be averaged over background rows."""
     kept = np.unique(np.linspace(0, len(sweep.points) - 1, _POINTS_OVER_A_BACKGROUND).round().astype(int))
     return replace(sweep, points=sweep.points[kept])

@@ -52,7 +52,7 @@ class DrawnTerm:
 
 @dataclass(frozen=True)
 class TermsSection:
-    """The formula's largest terms. So many more are `left_out`."""
+    """The formula's largest terms. `left_out` counts the others."""
 
     outline: str
     terms: Sequence[DrawnTerm]
@@ -62,7 +62,7 @@ class TermsSection:
 
 
 def terms_section(model: Model, parts: Parts | None, table: Table | None) -> TermsSection:
-    """With its `parts` on a table, whose rows say where to draw them, the terms have charts."""
+    """The section on the terms. They get charts if there are `parts`, and a `table` to say where to draw them."""
     drawn = []
     terms = term_summaries(model)
     for term, place in zip(terms[:MOST_SHOWN_TERMS], reading_order(model) if terms else (), strict=False):
@@ -75,7 +75,7 @@ def terms_section(model: Model, parts: Parts | None, table: Table | None) -> Ter
 
 
 def _blend_note(model: Model) -> str:
-    """Empty if there is no blend."""
+    """A note that the model is a blend, or "" if it is not."""
     origin = model.origin
     n_members = model.expansion.n_formulas
     if n_members == 1:
@@ -89,7 +89,7 @@ def _blend_note(model: Model) -> str:
 
 
 def _drawing(effects: TermEffects, importances: np.ndarray) -> Drawing:
-    """A remainder beside named terms has no chart: they have taken its main effects."""
+    """A term's charts. A remainder beside named terms has none, because they have taken its main effects."""
     term = effects.part.term
     if term.is_remainder and len(effects.parts.each) > 1:
         return Drawing()
@@ -121,7 +121,11 @@ def _by_column(effects: TermEffects, importances: np.ndarray) -> Drawing:
 
 
 def _leading_sweeps(term: Term, table: Table, importances: np.ndarray) -> list[Sweep]:
-    """Not by the kernel's own weights: a column that is nearly always zero can have a large one and do little."""
+    """Sweeps of the term's most important columns.
+
+    The kernel's own weights would mislead, since a column that is nearly always zero can have a large weight and do
+    little.
+    """
     places = term.places
     plain = [name for name in term.inputs if name in places]
     leading = sorted(plain, key=lambda name: -importances[places[name]])[:MOST_NAMED]
@@ -144,7 +148,7 @@ def _by_level(effects: TermEffects, first: Sweep, second: Sweep) -> Drawing:
 
 
 def _maps(effects: TermEffects, first: Sweep, second: Sweep) -> Drawing | None:
-    """One for each class that is drawn. None if they would be blank."""
+    """A map of the term for each class that is drawn, or None if the maps would be blank."""
     across, up = (map_sweep(sweep) for sweep in sorted((first, second), key=_uprightness))
     surface = effects.over(across, up)
     is_blank = np.isnan(surface.values)

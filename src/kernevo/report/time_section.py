@@ -20,7 +20,7 @@ from kernevo.tables.labelled import Dataset
 
 @dataclass(frozen=True)
 class TimeSection:
-    """`part_charts` are by title. A forecast with a band has a `close_up_chart`, without the fitted past."""
+    """`part_charts` are keyed by title. If the forecast has a band, `close_up_chart` shows it without the past."""
 
     forecast_chart: Markup
     close_up_chart: Markup | None
@@ -63,13 +63,13 @@ def time_section(
 
 
 def course_chart(model: Model, training: Dataset, test: Dataset | None) -> Markup:
-    """Of one series' rows."""
+    """The chart of the fit and the forecast of one series."""
     timeline = Timeline(model, column_places(model)[str(model.origin.time_column)])
     return term_charts.forecast(_axis(timeline), _courses(timeline, training, test), _forecast_title(timeline))
 
 
 def _courses(timeline: Timeline, training: Dataset | None, test: Dataset | None) -> dict[str, Course]:
-    """By their labels. There are none if no row has a time."""
+    """The fitted, held-out and future courses, keyed by their labels. There are none if no row has a time."""
     known = {term_charts.FITTED: training, term_charts.HELD_OUT: test}
     attempts = {
         label: timeline.course(rows, is_forecast=rows is test) for label, rows in known.items() if rows is not None

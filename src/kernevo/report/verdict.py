@@ -103,9 +103,9 @@ def _fewest_of_two_classes(own: Outcome) -> float:
 
 
 def _headline_metric(own: Outcome, scoring: str) -> str:
-    """The metric that was asked for.
+    """The metric with which the page opens. It is the search's fitness, unless that is log loss or accuracy.
 
-    The methods' defaults give way, since log loss is hard to read and accuracy flatters where a class is rare.
+    Those two are the methods' defaults. Log loss is hard to read, and accuracy flatters where a class is rare.
     """
     metric = metric_of(scoring)
     if metric in own.metrics and metric not in ("log_loss", "accuracy") and np.isfinite(own.score(metric)):

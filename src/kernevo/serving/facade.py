@@ -141,7 +141,7 @@ class ModelMethods:
         return self._with_model(conformalized(self._fitted_model, X, y, sample_weight))
 
     def drift(self, X: Any) -> dict[str, Any]:
-        """Which columns are spread otherwise in these rows than in the training rows.
+        """Finds the columns whose distribution in these rows differs from that in the training rows.
 
         Returns
         -------
@@ -158,7 +158,7 @@ class ModelMethods:
         Parameters
         ----------
         centres : int, default=256
-            It gets at most a third as many as this model has distinct support vectors.
+            The most centres to use. There is at most one for every three distinct training rows.
 
         Returns
         -------
@@ -284,7 +284,7 @@ class LoadedModel(ClassifierMethods, RegressorMethods):
         return np.array(self.model_.schema.names, dtype=object)
 
     def fit(self, X: Any = None, y: Any = None, **options: Any) -> NoReturn:
-        """It refuses. scikit-learn's tools take only what has a `fit` for an estimator."""
+        """Always raises. It exists because scikit-learn's tools accept only an estimator that has a `fit`."""
         raise InputError(
             "A loaded model cannot be fitted again. Fit an EvolvedSVC or EvolvedSVR with kernel=str(model.kernel_); "
             "or, for a tool that calls fit, wrap this model in sklearn.frozen.FrozenEstimator."

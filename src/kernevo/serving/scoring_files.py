@@ -32,13 +32,13 @@ class Request:
     Attributes
     ----------
     coverage
-        Of an interval, or of a set of classes.
+        The coverage of an interval, or of a set of classes.
     reasons, neighbours
-        How many of each.
+        How many of each to give for a row.
     top, positive
-        Only so many rows, ranked by their prediction or by the probability of this class.
+        Keep only the `top` rows, ranked by their prediction or by the probability of the class `positive`.
     are_labels_text
-        Otherwise labels that are numbers or truth values keep their type.
+        Whether to write labels as text. If not, labels that are numbers or truth values keep their type.
     """
 
     coverage: float | None = None
@@ -50,7 +50,7 @@ class Request:
 
     @property
     def is_slow(self) -> bool:
-        """Whether every row takes milliseconds."""
+        """Whether every row needs reasons or neighbours, which take milliseconds each."""
         return self.top is None and (self.reasons is not None or self.neighbours is not None)
 
     def check(self, model: Model) -> None:
@@ -121,7 +121,7 @@ def _merits(model: Model, chunk: Scored, request: Request) -> np.ndarray:
 
 
 def _leaders(model: Model, chunks: Iterator[Scored], request: Request, count: int) -> list[Scored]:
-    """The best rows, in the file's order. Only they then cost reasons and neighbours."""
+    """The `count` best rows, in the file's order. Reasons and neighbours are then worked out only for them."""
     leaders: list[Scored] = []
     for chunk in chunks:
         leaders.append(chunk)

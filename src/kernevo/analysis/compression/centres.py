@@ -16,10 +16,10 @@ from kernevo.model.fitted import Model
 ROWS_A_CENTRE = 3
 
 _DECIMALS = 6  # of an encoded value: rows that differ by less are one
-_WEIGHT_RANGE = (0.25, 0.42)  # of two of the rows. With equal weights, the mean of three on a grid is often a fourth
+_WEIGHT_RANGE = (0.25, 0.42)  # for two of the three rows. Equal weights on a grid often give another real row
 _NEAR_ROWS = 10
-_FAR_SHARE = 0.25  # of the donors, which may be any row: the support vectors alone do not span where new rows lie
-_REDRAWN_SHARE = 0.25  # of the rows, each in half of its numbers
+_FAR_SHARE = 0.25  # of the donors are any row, since new rows may lie away from the support vectors
+_REDRAWN_SHARE = 0.25  # of the rows have half of their numbers redrawn
 _DONATED_SHARE = 0.3  # of the columns
 
 
@@ -32,7 +32,7 @@ def distinct_support(expansion: Expansion) -> Features:
 
 
 def distances_among(expansion: Expansion, rows: Features) -> np.ndarray:
-    """Squared, in the members' feature spaces. A row is infinitely far from itself."""
+    """The squared distances between rows in the members' feature spaces. The diagonal is infinite."""
     total = np.zeros((len(rows), len(rows)), np.float32)
     for member in expansion.members:
         distances = np.nan_to_num(expansion.gram(member.kernel, rows, rows), copy=False, posinf=0, neginf=0)
@@ -47,7 +47,7 @@ def distances_among(expansion: Expansion, rows: Features) -> np.ndarray:
 
 
 def centres_of(rows: Features, distances: np.ndarray) -> Features:
-    """Each blends three near rows, and no row is in two."""
+    """Makes centres that each blend three nearby rows. No row goes into two centres."""
     is_taken = np.zeros(len(rows), bool)
     trios: list[list[int]] = []
     for row in np.argsort(np.partition(distances, 1, axis=1)[:, 1]):  # the tightest first
@@ -59,7 +59,7 @@ def centres_of(rows: Features, distances: np.ndarray) -> Features:
 
 
 def further_centres(rows: Features, distances: np.ndarray, count: int) -> Features:
-    """At most so many, for dense rows that are too few to go round. Each cell blends three near rows of its own."""
+    """Up to `count` more centres, where dense rows are too few. Each cell blends its own three nearby rows."""
     rng = _secret_generator(rows)
     sources = np.resize(np.arange(len(rows)), count)
     near = np.column_stack([sources, _nearest(distances)[sources]])
@@ -72,14 +72,14 @@ def further_centres(rows: Features, distances: np.ndarray, count: int) -> Featur
 
 
 def _secret_generator(rows: Features) -> np.random.Generator:
-    """Whoever knew the weights could solve a centre for its rows. These are repeatable only by who has the rows."""
+    """A generator seeded by the rows themselves, since anyone who knew its weights could recover the rows."""
     cells = rows.matrix.data if is_sparse(rows.matrix) else np.ascontiguousarray(rows.matrix)
     digest = hashlib.sha256(cells.tobytes() + (b"" if rows.codes is None else rows.codes.tobytes())).digest()
     return np.random.default_rng(int.from_bytes(digest))
 
 
 def _blended(trio: Sequence[Features], rng: np.random.Generator) -> Features:
-    """Each cell has weights of its own, or they would tell which of the rows had which levels.
+    """Blends three sets of rows. Each cell has its own weights, since shared weights would reveal the rows' levels.
 
     A value that all three share stays exactly what it is. A code stays only if all three have it.
     """
@@ -97,7 +97,7 @@ def _blended(trio: Sequence[Features], rng: np.random.Generator) -> Features:
 
 
 def _nearest(distances: np.ndarray) -> np.ndarray:
-    """The places of each row's few nearest."""
+    """The indices of each row's nearest few rows."""
     count = min(_NEAR_ROWS, len(distances) - 1)
     return np.argpartition(distances, count - 1, axis=1)[:, :count].copy()
 
@@ -121,7 +121,7 @@ def with_numbers_redrawn(rows: Features, model: Model, rng: np.random.Generator)
 def rows_near(
     rows: Features, distances: np.ndarray, sources: np.ndarray, columns: SeenColumns, rng: np.random.Generator
 ) -> Features:
-    """Each of the `sources` among the rows, with some cells from a donor and its numbers moved towards it."""
+    """Makes a new row from each of the `sources`. It takes some cells from a donor, and moves along the line to it."""
     nearest = _nearest(distances)
     near = nearest[sources, rng.integers(nearest.shape[1], size=len(sources))]
     is_far = rng.random(len(sources)) < _FAR_SHARE

@@ -42,7 +42,7 @@ _CALIBRATING_STEPS = 30
 
 
 def compressed(model: Model, centres: int) -> Model:
-    """The model on at most so many centres. Its `compression` says how far the outputs moved."""
+    """A copy of the model on at most `centres` centres. Its `compression` says how far the outputs moved."""
     _check_compressible(model, centres)
     with serial_blas():
         small, movement = _distilled(model, int(centres))
@@ -50,7 +50,7 @@ def compressed(model: Model, centres: int) -> Model:
     compression = Compression(len(model.expansion.support), movement, importances_of(model))
     shares, descriptions = shares_and_descriptions(model)
     origin = replace(model.origin, shares=shares, descriptions=descriptions, blend_score=None)
-    series = None if model.schema.series else model.series  # whose names may be among the hidden levels
+    series = None if model.schema.series else model.series  # the series' names might reveal hidden levels
     return replace(small, origin=origin, compression=compression, formula_head=None, series=series)
 
 
@@ -101,7 +101,7 @@ def _distilled(model: Model, n_centres: int) -> tuple[Model, Movement]:
 
 
 def _transfer_set(model: Model, sources: Features, distances: np.ndarray, n_centres: int) -> TransferSet:
-    """The sources, and then rows near them."""
+    """The rows on which to imitate the model: the sources, followed by synthetic rows near them."""
     n_rows = min(
         max(_TRANSFER_ROWS, _TRANSFER_ROWS_A_CENTRE * n_centres), _TRANSFER_CELLS // min(sources.width, limits.WIDE)
     )
@@ -143,7 +143,7 @@ def _tolerance(model: Model, transfer: TransferSet) -> float:
 
 
 def _recalibrated(head: Head, old_values: np.ndarray, new_values: np.ndarray) -> Head:
-    """A model holds no labels, so the full model's probabilities, or its predictions, stand in for them."""
+    """Calibrates the head on the new values. A model has no labels, so its own old outputs are the targets."""
     if isinstance(head, ValueHead):
         if head.transform is None:
             return head
@@ -188,7 +188,7 @@ def _warn_of_large_moves(model: Model, movement: Movement) -> None:
 def _widened(
     conformal: ClassSets | Intervals, old_head: Head, old_values: np.ndarray, head: Head, values: np.ndarray
 ) -> ClassSets | Intervals:
-    """With scores that allow for the moves."""
+    """A copy of the intervals or sets, whose scores allow for how far compression moved the outputs."""
     scores = conformal.scores
     if isinstance(conformal, Intervals):
         ends = [conformal.scale.targets(each) for each in (old_head.predictions(old_values), head.predictions(values))]

@@ -21,7 +21,7 @@ NO_LEVEL = -2
 
 @dataclass(frozen=True, eq=False)
 class HiddenLevels:
-    """For each of a model's categories, `flags` and `counts` of training rows that follow its codes."""
+    """For each category and each of its levels: `flags` says whether it is hidden, and `counts` its training rows."""
 
     flags: list[np.ndarray]
     counts: list[np.ndarray]
@@ -91,7 +91,7 @@ def training_counts(model: Model) -> list[np.ndarray]:
 
 
 def _counts(model: Model, place: int) -> np.ndarray:
-    """A file from before version 3 has no counts, but a level has at least the rows that are support vectors."""
+    """The training rows of each level. A file before version 3 has no counts, so it gets a lower bound on them."""
     levels = model.encoder.levels[place]
     if levels.counts:
         return np.array(levels.counts)
@@ -106,7 +106,7 @@ def _counts(model: Model, place: int) -> np.ndarray:
 
 
 def _renamed(levels: Levels, flags: np.ndarray, counts: np.ndarray) -> Levels:
-    """Each level keeps its code and its column, under a name that says nothing."""
+    """Gives each hidden level an anonymous name. It keeps its code and its column."""
     names = [f"(hidden {code})" if flags[code] else level for level, code in levels.codes.items()]
     n_kept = len(levels.kept)
     n_named = max(n_kept, np.flatnonzero(~flags).max(initial=0)) + 1  # one pooled level keeps their shared column
@@ -114,7 +114,7 @@ def _renamed(levels: Levels, flags: np.ndarray, counts: np.ndarray) -> Levels:
 
 
 def _with_hidden_as_unseen(distribution: Distribution, levels: Levels, flags: np.ndarray) -> Distribution:
-    """Pooled levels are dealt to their bins by their text, whether or not they are known."""
+    """Counts the hidden levels' rows as unseen. Pooled levels stay in their bins, which their text decides."""
     counts = np.array(distribution.counts, float)
     if levels.pooled:
         counts[-1] = max(counts[-1], min(levels.hidden_rows, counts[:-1].sum()))

@@ -12,12 +12,12 @@ from kernevo.model.folding import FOLDED_SUMS, weighted_terms
 _RIDGES = (1e-8, 1e-6, 1e-4, 1e-3, 1e-2, 1e-1)  # of the mean sum of squares
 _LEAST_GAIN = 0.15  # of the squared error, for one more kernel to be worth its time in prediction
 _MOST_COEFFICIENTS = 2_600  # their cube is the cost of a fit
-_SPANNED = 1e-5  # of a centre's own sum of squares, below which those that are chosen already span it
+_SPANNED = 1e-5  # a centre with less than this share of its sum of squares left is spanned by those chosen
 
 
 @dataclass(frozen=True, eq=False)
 class TransferSet:
-    """Rows with the `values` to imitate and a `weight` for each. The flagged ones only validate."""
+    """Rows, with the `values` to imitate and a `weight` for each. Those flagged `is_validation` are not fitted."""
 
     rows: Features
     values: np.ndarray
@@ -26,9 +26,10 @@ class TransferSet:
 
 
 def imitation(teacher: Expansion, pool: Features, count: int, transfer: TransferSet, tolerance: float) -> Expansion:
-    """On `count` centres from the pool. Kernels are added until the weighted squared error is within `tolerance`.
+    """Fits the teacher's values on `count` centres from the pool.
 
-    Of those that would bring it there, the quickest is taken.
+    Kernels are added until the weighted squared error is within `tolerance`. If several would bring it there, the
+    quickest to evaluate is taken.
     """
     members = list({member.kernel: member for member in teacher.members}.values())
     grams = [_scaled_gram(teacher, member, transfer, pool) for member in members]
@@ -124,7 +125,7 @@ class _Ridge:
         self._products = design.T @ (np.sqrt(weight)[:, None] * (transfer.values - self._mean_values))
 
     def fit(self, designs: Sequence[int]) -> _Fit:
-        """With the ridge that suits the validation rows."""
+        """Regresses on the chosen designs, with the ridge that does best on the validation rows."""
         places = np.concatenate([each * self._width + np.arange(self._width) for each in designs])
         normal = self._normal[np.ix_(places, places)]
         unit = np.eye(len(places)) * (normal.diagonal().mean() or 1.0)

@@ -1,9 +1,9 @@
-"""How much of the variance of a model's output each column tells, though others may tell the same.
+"""How much of the variance of a model's output each column explains, even where other columns explain the same.
 
-Shuffling one column hides it wherever its neighbours can stand in, and which of them a search leans on is chance. So
-the output is regressed on a curve for each column, which enter in many orders, and each is credited with its mean gain
-in R² (Lindeman, Merenda and Gold, 1980). An early turn counts most (Kwon and Zou, 2022), or many neighbours would still
-thin its credit out. What no curve explains, such as an interaction, goes to the columns whose shuffling moves it.
+Shuffling one column hides its importance wherever correlated columns can stand in for it. So the output is regressed on
+a curve for each column instead. The curves enter in many orders, and each is credited with its mean gain in R²
+(Lindeman, Merenda and Gold, 1980). Early turns weigh most (Kwon and Zou, 2022), or many correlated columns would still
+thin out the credit. What no curve explains, such as an interaction, goes to the columns whose shuffling changes it.
 """
 
 import math
@@ -35,7 +35,7 @@ _Z_95 = 1.96
 
 @once_a_model
 def importances_of(model: Model) -> Importances:
-    """Worked out on the support vectors. With too few of them, or very many columns, they are `shuffled_shares`."""
+    """The importances on the support vectors. With few of those, or very many columns, they are `shuffled_shares`."""
     if model.compression:
         return model.compression.importances
     expansion = model.expansion
@@ -61,10 +61,10 @@ def importances_of(model: Model) -> Importances:
 
 @dataclass(frozen=True, eq=False)
 class _Regression:
-    """The `outputs` of some support vectors, and a `design` whose columns belong to the user's by `owners`.
+    """A regression of some support vectors' `outputs` on a `design`. `owners` maps its columns to the user's.
 
-    `changes` has shape (n_columns, n_probes, n_outputs): how the outputs of the `probes` among those rows move when one
-    column comes from the `donors`.
+    `changes` has shape (n_columns, n_probes, n_outputs). It says how the outputs of the `probes` among those rows move
+    when one column comes from the `donors`.
     """
 
     outputs: np.ndarray
@@ -76,7 +76,7 @@ class _Regression:
 
     @classmethod
     def of(cls, model: Model, columns: SeenColumns) -> "_Regression | None":
-        """None if the outputs do not vary, or no column does."""
+        """Sets up the regression, or returns None if the outputs do not vary or no column does."""
         expansion = model.expansion
         places = np.random.default_rng(0).permutation(len(expansion.support))[:_MOST_ROWS]
         rows = expansion.support[places]
@@ -100,7 +100,7 @@ class _Regression:
         return cls(outputs, design, np.repeat(order[has_room], widths[has_room]), probes, donors, changes)
 
     def shares(self, is_kept: np.ndarray, n_orders: int) -> np.ndarray:
-        """For each of the columns, on the flagged rows."""
+        """Each column's share of the importance, measured on the flagged rows."""
         design = self.design[is_kept] - self.design[is_kept].mean(axis=0)
         outputs = self.outputs[is_kept] - self.outputs[is_kept].mean(axis=0)
         gram = design.T @ design + _RIDGE * np.eye(len(self.owners))
@@ -126,7 +126,7 @@ class _Regression:
         return shares / shares.sum() if shares.any() else np.full(len(shares), 1 / len(shares))
 
     def _unexplained_changes(self, coefficients: np.ndarray, is_kept: np.ndarray) -> np.ndarray:
-        """Each column's squared changes, beyond what its curve says. It gets no more than the model's own."""
+        """Each column's squared changes that its curve does not explain, capped at its whole squared changes."""
         steps = self.design[self.donors] - self.design[self.probes]
         rest = self.changes.copy()
         for index in np.unique(self.owners):
@@ -137,14 +137,17 @@ class _Regression:
 
 
 def _turns(n_players: int, n_orders: int) -> np.ndarray:
-    """Each player's turn in at least so many orders. Rotations of a random order give every player every turn."""
+    """Each player's turn in at least `n_orders` orders. Rotating a random order gives every player every turn."""
     rng = np.random.default_rng(0)
     orders = [rng.permutation(n_players) for _ in range(math.ceil(n_orders / n_players))]
     return np.array([(order + shift) % n_players for order in orders for shift in range(n_players)])
 
 
 def _basis(model: Model, columns: SeenColumns, rows: Features, index: int) -> np.ndarray:
-    """Functions of one column: a number's hats, and flags. Strings and rare levels have the model's own response."""
+    """Basis functions of one column: hat functions of a number, and flags.
+
+    Strings and rare levels are represented by the model's own response to them.
+    """
     parts = []
     for values in rows.matrix[:, columns.of_matrix == index].T:
         knots = np.unique(np.quantile(values, _KNOT_QUANTILES))
@@ -160,7 +163,7 @@ def _basis(model: Model, columns: SeenColumns, rows: Features, index: int) -> np
 
 
 def _orthonormal(basis: np.ndarray) -> np.ndarray:
-    """Its strongest directions, centred."""
+    """An orthonormal basis of the strongest directions of the centred `basis`."""
     directions, strengths, _ = np.linalg.svd(basis - basis.mean(axis=0), full_matrices=False)
     is_strong = strengths > _LEAST_SINGULAR_SHARE * np.sqrt(len(basis))
     return np.asarray(directions[:, is_strong][:, :_MOST_DIRECTIONS])

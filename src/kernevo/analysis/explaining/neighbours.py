@@ -16,7 +16,7 @@ _DIAGONAL_BLOCK = 64
 
 
 class Neighbours(NamedTuple):
-    """Both have shape (n_rows, count), with the most similar first.
+    """The nearest support vectors of each row, the most similar first. Both fields have shape (n_rows, count).
 
     Attributes
     ----------
@@ -58,7 +58,7 @@ def _norms(expansion: Expansion, kernel: Kernel, rows: Features) -> np.ndarray:
 
 
 def nearest(model: Model, rows: Features, count: int) -> Neighbours:
-    """Equally similar support vectors come in the order of the training table."""
+    """Finds each row's neighbours. Support vectors that are equally similar keep the training table's order."""
     expansion = model.expansion
     kernel = model.origin.kernel
     assert expansion.row_numbers is not None

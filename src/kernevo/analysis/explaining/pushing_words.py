@@ -11,17 +11,17 @@ from kernevo.strings.words import spans_of, without_words
 
 _MOST_NAMED = 3
 _LEAST_SHARE = 0.5  # of the strongest word's push, for another to be named
-_MOST_TRIED_ALONE = 24  # words. More are first narrowed down in passages
+_MOST_TRIED_ALONE = 24  # a text with more words is first narrowed down to its strongest passages
 _PASSAGES = 12
 _KEPT_PASSAGES = 4
-#: Taking one out breaks a sentence, which moves its vector, but such a word is no reason.
+#: Removing one of these words breaks a sentence and moves its embedding, but the word is not a reason.
 _FILLERS = frozenset(
     {"the", "an", "and", "of", "to", "in", "on", "at", "for", "with", "is", "are", "was", "it", "this"}
 )
 
 
 def pushing_words(row: Features, place: int, output: Callable[[Features], np.ndarray]) -> list[str]:
-    """Those that raise the `output` most, in one row's text at this place among its strings."""
+    """The words that raise `output` most, in the text that one row has in column `place` of its strings."""
     assert row.strings is not None
     strings = row.strings
     text = well_formed(strings[0, place])

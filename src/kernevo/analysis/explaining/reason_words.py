@@ -18,7 +18,7 @@ _NEGLIGIBLE = 1e-6  # of a row's largest reason
 def reasons_in_words(
     model: Model, table: Table, values: np.ndarray, count: int, n_jobs: int | None
 ) -> list[list[str | None]]:
-    """For rows with these decision values, with None where a row has fewer reasons."""
+    """The `count` largest reasons of each row, given its decision values. A row with fewer is padded with None."""
     step = max(1, _REASONS_AT_A_TIME // (model.schema.width * model.head.n_outputs))
     parts = [slice(start, start + step) for start in range(0, len(table), step)]
     return [own for part in parts for own in _sentences(model, table[part], values[part], count, n_jobs)]
@@ -49,9 +49,9 @@ def _sentences(
 
 
 def _subjects(model: Model, values: np.ndarray) -> tuple[list[object], np.ndarray]:
-    """The class that each row's sentences speak of, and the weights of the outputs in what they say of it.
+    """The class that each row's sentences speak of, and the weights that combine the outputs into its log-odds.
 
-    It is the positive class of two. Of more it is the predicted one, against its likely rivals.
+    With two classes it is the positive one. With more it is the predicted one, set against its likely rivals.
     """
     head = model.head
     if not isinstance(head, ClassHead):
@@ -75,7 +75,7 @@ def _effect_text(model: Model, amount: float, label: object) -> str:
 
 
 def _words_text(model: Model, row: Features, name: str, contrast: np.ndarray) -> str:
-    """For a column of text, the end of its sentence."""
+    """The end of the sentence on a text column, which names the words that pushed most."""
     place = model.schema.strings.index(name)
     words = pushing_words(row, place, lambda rows: outputs_of(model.head, model.expansion(rows)) @ contrast)
     quoted_words = [f'"{word}"' for word in words]

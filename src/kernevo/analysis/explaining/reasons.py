@@ -34,7 +34,7 @@ _TRIAL_ROWS = 64
 _MOST_ROUNDING = 0.01  # of the outputs' deviation
 _FEWEST_BACKGROUND_ROWS = 4
 _USUAL_BACKGROUND_ROWS = 16
-_BACKGROUND_CELLS = 320  # few columns can afford more rows
+_BACKGROUND_CELLS = 320  # a table with few columns can afford more background rows
 _LONGEST_CELL = 60  # characters, where it is shown
 _DIGITS = 7
 _CELLS_AT_A_TIME = 2**20  # of the walks' rows
@@ -73,7 +73,7 @@ class Explanation:
         return Explanation(self.values[rows], self.base_values[rows], self.feature_names, self.data[rows], factors)
 
     def to_shap(self) -> Any:
-        """The same as a `shap.Explanation`, which `shap.plots` draws."""
+        """Converts the reasons to a `shap.Explanation`, which `shap.plots` draws."""
         try:
             import shap
         except ImportError:
@@ -121,7 +121,10 @@ def explanation_of(
 
 
 def _in_own_sizes(multiples: Explanation, sizes: np.ndarray, usual_size: float, model: Model) -> Explanation:
-    """The base is that of a series of the usual size, and the key's columns share the credit for another size."""
+    """Turns reasons for multiples of a series' size into the target's units.
+
+    The base value is that of a series of the usual size. The key columns share the credit for any other size.
+    """
     places = [model.schema.places[name] for name in model.expansion.key]
     values = multiples.values * sizes[:, None]
     values[:, places] += (multiples.base_values * (sizes - usual_size) / len(places))[:, None]
@@ -129,7 +132,7 @@ def _in_own_sizes(multiples: Explanation, sizes: np.ndarray, usual_size: float, 
 
 
 def _from_logs(logs: Explanation) -> Explanation:
-    """Each column's amount is in proportion to the log of its factor, so that they add up (Ang, 2005)."""
+    """Turns reasons on a log scale into amounts that add up, each in proportion to its log (Ang, 2005)."""
     bases = np.exp(logs.base_values)
     totals = logs.values.sum(axis=1)
     growth = np.divide(np.expm1(totals), totals, out=np.ones(len(totals)), where=totals != 0)
@@ -142,7 +145,7 @@ def _explainer_of(model: Model) -> "Explainer":
 
 
 def _as_numbers(cells: np.ndarray) -> np.ndarray:
-    """shap computes with a column's numbers. Text and dates give their ranks."""
+    """A column as the numbers that shap needs. Text and dates are replaced by their ranks."""
     if all(isinstance(cell, float) for cell in cells):
         return cells.astype(float)
     return np.unique(cells.astype(str), return_inverse=True)[1].astype(float)
@@ -165,7 +168,7 @@ def cell_text(cell: object) -> str:
 
 
 def cells_of(table: Table) -> np.ndarray:
-    """Floats if all columns are numbers, and else objects."""
+    """The table's cells: an array of floats if all columns are numbers, and of objects otherwise."""
     schema = table.schema
     if not schema.columns:
         return table.numbers()
@@ -188,7 +191,7 @@ def outputs_of(head: Head, values: np.ndarray) -> np.ndarray:
 
 
 class Explainer:
-    """What all rows' walks share."""
+    """Works out reasons. It holds the background rows and the orders of the columns, which all rows share."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
@@ -233,7 +236,10 @@ class Explainer:
         return reasons
 
     def _credits(self, rows: Features) -> np.ndarray:
-        """Each column's mean step. A walk skips the columns in which it starts as the row is."""
+        """Each column's mean step over the walks.
+
+        A walk skips the columns in which its start already equals the row.
+        """
         n_walks = len(self._orders)
         row_of, walk_of = np.divmod(np.arange(len(rows) * n_walks), n_walks)
         differs = self._columns.differences(rows[row_of], self._starts[walk_of])
@@ -256,7 +262,7 @@ class Explainer:
         return credits
 
     def _sparse_credits(self, row: Features) -> np.ndarray:
-        """The walks from a row of zeros, through the cells that are not."""
+        """As `_credits`, for one sparse row. Each walk starts from zeros and visits the row's nonzero cells."""
         from scipy import sparse
 
         assert is_sparse(row.matrix)
@@ -276,7 +282,7 @@ class Explainer:
 
 
 def _stepper_for(expansion: Expansion) -> "Stepper | None":
-    """None unless the rows are plain numbers, and float32 follows the model closely on some of its support vectors."""
+    """A `Stepper`, if the rows are dense numbers and float32 is accurate on a trial of the support vectors."""
     support = expansion.support
     if is_sparse(support.matrix) or expansion.string_places() or expansion.key:
         return None
@@ -295,7 +301,7 @@ def _check_columns(count: int, whose: str) -> None:
 
 
 def _background(expansion: Expansion) -> Features:
-    """Wide sparse rows are measured against zeros, as is a model that has no support vectors."""
+    """The rows that walks start from. They are zeros for sparse rows, and for a model with no support vectors."""
     support = expansion.support
     if is_sparse(support.matrix):
         return Features(type(support.matrix)((_FEWEST_BACKGROUND_ROWS, support.width)), support.blocks)
@@ -311,7 +317,7 @@ def _zeros_like(rows: Features) -> Features:
 
 
 def _adding_up(credits: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """What a sketch has missed is shared out in proportion to the credits' sizes."""
+    """Makes the credits add up to the `totals`, by sharing out a sketch's error in proportion to their sizes."""
     credits = np.nan_to_num(credits, posinf=0, neginf=0)
     sizes = np.abs(credits) + ~credits.any(axis=1, keepdims=True)
     return credits + (totals - credits.sum(axis=1))[:, None] * (sizes / sizes.sum(axis=1, keepdims=True))

@@ -11,7 +11,7 @@ from kernevo.model.fitted import Model
 
 _MOST_SHUFFLED = 400  # columns; each costs a prediction of the probe rows
 _FEW_COLUMNS = 64
-_PROBE_ROWS = 192  # a third as many beyond a few columns
+_PROBE_ROWS = 192  # a table with more than `_FEW_COLUMNS` gets a third as many
 _COLUMNS_A_BATCH = 16
 
 
@@ -29,7 +29,10 @@ def probes_and_donors(n_rows: int, n_columns: int, n_probes: int | None = None) 
 def shuffled_changes(
     expansion: Expansion, columns: SeenColumns, probes: np.ndarray, donors: np.ndarray, indices: np.ndarray
 ) -> np.ndarray:
-    """In the decision values, of shape (n_indices, n_probes, n_outputs), for the columns with these `indices`."""
+    """How the decision values change when each of the columns at `indices` comes from a donor.
+
+    The result has shape (n_indices, n_probes, n_outputs).
+    """
     support = expansion.support
     before = expansion(support[probes])
     changes = []

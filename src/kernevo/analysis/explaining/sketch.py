@@ -10,7 +10,7 @@ from kernevo.model.expansion import Expansion, Member
 from kernevo.runtime.machine import serial_blas
 
 _SIZES = (64, 96, 128, 192, 256, 384)
-_LEAST_SAVING = 2.5  # times fewer support vectors
+_LEAST_SAVING = 2.5  # a sketch must have this many times fewer support vectors than the model
 _FITTING_ROWS = 1200
 _CHECKING_ROWS = 200
 _TOLERANCE = 0.04  # of the outputs' deviation
@@ -20,7 +20,7 @@ _RIDGE = 1e-11  # of the mean sum of squares
 
 
 def sketch_of(expansion: Expansion, columns: SeenColumns, background: Features) -> Expansion:
-    """The smallest that follows the model closely on rows like those of the walks; or else the model itself.
+    """The smallest sketch that follows the model closely on rows like the walks', or the model itself if none does.
 
     A model with many support vectors would be very slow, so its sketch may be looser.
     """
@@ -61,7 +61,7 @@ def sketch_of(expansion: Expansion, columns: SeenColumns, background: Features) 
 
 
 def _imitating(member: Member, gram: np.ndarray, values: np.ndarray) -> Member:
-    """By least squares."""
+    """A copy of the member whose coefficients fit `values` by least squares."""
     means = gram.mean(axis=0)
     design = gram - means
     normal = design.T @ design

@@ -18,7 +18,7 @@ _SUPPORT_AT_ONCE = 512  # whose coordinates stay in the processor's cache
 
 
 class Stepper:
-    """It takes the terms that are products of distance kernels, and leaves any others to NumPy."""
+    """Evaluates the terms that are products of distance kernels in compiled code, and any others in NumPy."""
 
     def __init__(self, expansion: Expansion) -> None:
         self._edges = expansion.edges
@@ -34,7 +34,10 @@ class Stepper:
         self._intercepts = expansion.intercepts
 
     def __call__(self, rows: Features, is_start: np.ndarray) -> np.ndarray:
-        """A row's values depend only on the rows since the last one that `is_start`. The first must be one."""
+        """The decision values of consecutive rows of walks.
+
+        `is_start` flags the rows at which the running sums start afresh, and must flag the first.
+        """
         rows, beyond = self._edges.split(rows) if self._edges else (rows, 0.0)
         values = self._others(rows) if self._others else np.zeros((len(rows), len(self._intercepts)))
         return np.asarray(values + self._intercepts + beyond + sum(term(rows, is_start) for term in self._terms))
@@ -53,7 +56,7 @@ class _Term:
         ]
 
     def __call__(self, rows: Features, is_start: np.ndarray) -> np.ndarray:
-        """A step that changes none of its columns costs nothing."""
+        """The term's values. A step that changes none of the term's columns reuses the value before it."""
         by_factor = [factor.coordinates(rows) for factor in self._factors]
         is_new = is_start.copy()
         for coordinates in by_factor:

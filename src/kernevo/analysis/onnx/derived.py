@@ -11,7 +11,7 @@ _OPERATORS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "**": "Pow", NEGAT
 
 
 def derived_values(g: Graph, operand: Operand, column: Callable[[str], str]) -> str:
-    """As `kernels.derived.values_of`."""
+    """Adds the nodes that compute what `kernels.derived.values_of` does."""
     if not isinstance(operand, Derived):
         return column(operand) if isinstance(operand, str) else g.constant(float(operand))
     operator = operand.operator

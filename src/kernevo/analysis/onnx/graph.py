@@ -39,13 +39,13 @@ def onnx_model(model: Model) -> ModelProto:
 
 
 def _input(column: Column, is_optional: bool) -> ValueInfoProto:
-    """An optional input feeds no node. It is there so that a caller may give every column."""
+    """Declares a column's input. An optional one feeds no node, and exists so that a caller may give every column."""
     tensor = helper.make_tensor_type_proto(DOUBLE if column.is_numeric else TensorProto.STRING, ["N"])
     return helper.make_value_info(column.name, helper.make_optional_type_proto(tensor) if is_optional else tensor)
 
 
 def _filled(g: Graph, model: Model, value: float) -> str:
-    """What stands for an unread column, in shape [N]."""
+    """A constant that stands in for an unread column, in shape [N]."""
     first = next(column for column in model.schema.used if column.name not in model.unread)
     return g("Expand", value, g("Shape", first.name))
 
@@ -109,7 +109,7 @@ def _values(g: Graph, model: Model, rows: str) -> str:
 
 
 def _in_local_time(g: Graph, numbers: str, model: Model, name: str) -> str:
-    """The graph knows each change of the clocks from the first training row until long after the last."""
+    """Shifts a column to local time, using every change of the clocks from the first training row to long after."""
     assert model.ranges is not None
     place = model.schema.numeric_places[name]
     first, last = model.ranges.low[place] - SECONDS_A_YEAR, model.ranges.high[place] + _YEARS_AHEAD * SECONDS_A_YEAR
@@ -120,7 +120,7 @@ def _in_local_time(g: Graph, numbers: str, model: Model, name: str) -> str:
 
 
 def _fenced(g: Graph, numbers: str, model: Model) -> str:
-    """An outlier is missing."""
+    """Replaces the numbers outside the encoder's fences by NaN."""
     low = np.full(len(model.schema.numeric), -np.inf)
     high = np.full(len(model.schema.numeric), np.inf)
     for place, fence in model.encoder.fences.items():
@@ -137,7 +137,7 @@ def _without_slips(g: Graph, numbers: str, spans: Spans) -> str:
 
 
 def _codes(g: Graph, levels: Levels, codes: dict[str, int]) -> str:
-    """`codes` are those of the spellings that the graph lists."""
+    """Looks up a category's text among the spellings in `codes`. Any other text gets −1."""
     codes = codes or {"": -1}  # the operator needs a key
     code = g(
         "LabelEncoder",
@@ -182,7 +182,7 @@ def _outputs(g: Graph, model: Model, rows: str) -> list[ValueInfoProto]:
 
 
 def _sizes(g: Graph, model: Model, rows: str) -> str | float:
-    """Those of the rows' series. Their codes are taken as the digits of one number, which is looked up."""
+    """The size of each row's series. The key's codes are read as the digits of one number, which is looked up."""
     series = model.scaled_series
     if series is None:
         return 1.0

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _OPERATORS = {"add": "Add", "multiply": "Mul", "divide": "Div"}
 _BLOCK_CELLS = 2**16  # of the largest tensor, so that it stays in the processor's cache
-_FEWEST_BLOCK_ROWS = 32  # unless they would pass the next limit
+_FEWEST_BLOCK_ROWS = 32  # unless the block would then exceed `_MOST_BLOCK_CELLS`
 _MOST_BLOCK_CELLS = 2**23
 _FEW_COLUMNS = 4  # up to here, squared distances are summed directly
 _ROUNDING_OF_NORMS = 4e-15  # a squared distance below this share of the squared norm is only rounding
@@ -34,13 +34,13 @@ _CLIPPED_DECAY_EXPONENT = 400.0
 
 
 def encoded_width(model: Model) -> int:
-    """That of the matrix of `Features`, followed by the codes; and, for derived columns, by the numbers' gaps."""
+    """The width of an encoded row: the matrix of `Features`, its codes and, for derived columns, its gaps."""
     encoder = model.encoder
     return encoder.width + len(encoder.levels) + (len(encoder.kept) if model.expansion.has_derived_columns else 0)
 
 
 def decision_values(g: Graph, model: Model, rows: str) -> str:
-    """`rows` have the `encoded_width`. Zeros fill the last block, or an empty one."""
+    """Adds the nodes that score `rows` of the `encoded_width`. The last block is padded with zeros."""
     width = encoded_width(model)
     block = _BlockValues(Graph(g.names), model, width)
     count = g("Shape", rows, start=0, end=1)
@@ -119,7 +119,7 @@ class _BlockValues:
         )
 
     def _kinds(self, origin: Kinds, values: str) -> str:
-        """A day's kind is looked up in a whole calendar."""
+        """The side of a step that each value is on, or the kind of each day, looked up in a full calendar cycle."""
         g = self.g
         if isinstance(origin, Sides):
             return g.real(g("Greater", values, origin.at))
@@ -136,7 +136,7 @@ class _BlockValues:
         return [values, self.g.real(self.g("IsNaN", values))] if has_flag else [values]
 
     def _numbers(self, name: str) -> str:
-        """As `Features.numbers`."""
+        """Adds the nodes that compute `Features.numbers`."""
         g = self.g
         encoder = self.model.encoder
         block = self.model.expansion.support.blocks[name]
@@ -146,7 +146,7 @@ class _BlockValues:
         return g("Where", g("Greater", gaps, 0.0), np.nan, values)
 
     def _coded(self, blocks: Sequence[Block], first_code: int) -> str:
-        """As `Features.coded`. A number that never varied is 0."""
+        """Adds the nodes that compute `Features.coded`. A number that never varied is 0."""
         places = [block.value_place if block.code_place is None else first_code + block.code_place for block in blocks]
         varies = np.array([place is not None for place in places], float)
         return self.g("Mul", self.g("Gather", self.encoded, [place or 0 for place in places], axis=1), varies)
@@ -181,7 +181,7 @@ class _BlockValues:
         return g("MatMul", gram if any(node.leaves()) else self._expanded(gram, self.count), coefficients)
 
     def _curves(self, leaf: Expression, z: np.ndarray, coefficients: np.ndarray) -> str:
-        """As `Curves`, with a binary search for each cell's knots."""
+        """Adds the nodes that compute what `Curves` does, with a binary search for each cell's knots."""
         g = self.g
         is_flag = self._flags(leaf.space)
         flags, slopes, levels = self._lines_in_flags(leaf, is_flag, z[:, is_flag])
@@ -205,7 +205,7 @@ class _BlockValues:
         return total
 
     def _value(self, node: Expression, columns: dict[str, str]) -> str:
-        """Inside a column sum, `columns` has x and z, and the values have a middle axis for the columns."""
+        """The value of a node. Inside a sum over columns, `columns` has x and z, and the value has a column axis."""
         if node.op == "constant":
             return self.g.constant(node.value)
         if columns and node.op in LEAVES:

@@ -37,7 +37,10 @@ class Graph:
         return out
 
     def function(self, name: str, value: str) -> str:
-        """The one that NumPy calls so. Older onnxruntimes have a double-precision sine, and no such cosine."""
+        """Applies the function that NumPy calls `name`.
+
+        Older onnxruntimes lack a float64 cosine, so it uses the sine.
+        """
         if name != "cos":
             return self(name.capitalize(), value)
         half = self("Sin", self("Mul", value, 0.5))

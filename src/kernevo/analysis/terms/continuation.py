@@ -10,17 +10,17 @@ from kernevo.kernels.derived import Derived, columns_in
 from kernevo.model.edges import Edges
 from kernevo.model.fitted import Model
 
-#: Of a column's distinct values: the outer stretch that gives the slope, and the longer one that must bear it out.
+#: Shares of a column's distinct values. The outer stretch gives the slope, and the longer one must confirm it.
 _OUTER = 0.1
 _LONGER = 0.4
 _NEAR_COPY = 0.95  # a correlation
 _MOST_STEEPENING = 2.0  # from the longer stretch to the outer one
 _PLATEAU = 0.08  # of the curve's whole swing: a smaller change over the longer stretch is mostly noise
-_MOST_INTERACTION = 0.3  # of a curve's share. With more in its pairs, its slope is not that of most rows
+_MOST_INTERACTION = 0.3  # of a curve's share. If its interactions have more, most rows have another slope
 
 
 def edges_of(parts: Parts, model: Model) -> Edges | None:
-    """For the `model` whose formula has these parts. None if it has no curve in a number."""
+    """The edges of the `model` whose formula has these parts, or None if no term is a curve in one number."""
     shares = {part.term: share for part, share in zip(parts.each, parts.shares, strict=True)}
     curves = [part for part in parts.each if _goes_on(part.term, shares, parts.rows)]
     if not curves or model.ranges is None:
@@ -35,10 +35,10 @@ def edges_of(parts: Parts, model: Model) -> Edges | None:
 
 
 def _goes_on(term: Term, shares: dict[Term, float], rows: Features) -> bool:
-    """Whether it is the main effect of a number that may be held to its range.
+    """Whether the term is the main effect of a number that can safely be clipped to its range.
 
-    A model may lean on a small difference between near copies, which holding only one would spoil. And a strong pair
-    or a derived column may carry the number on by a line of its own.
+    Clipping one of two near copies would spoil a small difference between them that the model may rely on. A derived
+    column, or a strong interaction with a linear factor, already continues the number in its own way.
     """
     if not term.is_short or len(term.inputs) > 1 or term.kind(term.inputs[0]) != "number":
         return False
@@ -66,7 +66,7 @@ def _strong_pairs(term: Term, shares: dict[Term, float]) -> list[Term]:
 
 
 def _slopes(parts: Parts, part: Part, place: int, ends: np.ndarray) -> np.ndarray:
-    """Past each end, in shape (2, n_outputs). A plateau, or a curve that has only just turned, stays level."""
+    """The slope past each end, in shape (2, n_outputs). It is 0 on a plateau, or where the curve has just turned."""
     block = part.term.block(part.term.inputs[0])
     distinct = np.unique(np.r_[ends, parts.rows.matrix[:, place].clip(*ends)])
     points = np.quantile(distinct, [[0, _OUTER, _LONGER], [1, 1 - _OUTER, 1 - _LONGER]])

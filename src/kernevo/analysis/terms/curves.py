@@ -16,7 +16,7 @@ _FLAT = 0.08  # of that rise
 
 
 def turning_points(heights: np.ndarray, least_turn: float = _LEAST_TURN) -> list[int]:
-    """The places of its troughs and peaks, in turn. A curve that never turns has two."""
+    """The indices of a curve's troughs and peaks, in order. A curve that never turns has two."""
     least = least_turn * np.ptp(heights)
     second = int(np.argmax(np.maximum.accumulate(heights) - np.minimum.accumulate(heights) > least))
     direction = np.sign(heights[second] - heights[0])
@@ -49,7 +49,7 @@ def course_text(points: np.ndarray, heights: np.ndarray, scale: Scale, outcomes:
 
 
 def _runs_text(points: np.ndarray, heights: np.ndarray, scale: Scale, outcomes: Outcomes) -> str:
-    """From each of these points to the next."""
+    """Describes the rise or fall from each of these points to the next."""
     clauses: list[str] = []
     for end, (before, after) in zip(points[1:], pairwise(heights), strict=True):
         reach = "up to" if clauses else f"between {scale.text(points[0])} and"
@@ -69,7 +69,7 @@ def _one_way_text(points: np.ndarray, heights: np.ndarray, scale: Scale, outcome
 
 
 def _bend_text(points: np.ndarray, heights: np.ndarray, scale: Scale) -> str:
-    """Of a curve that never turns. Its knees are where it is farthest ahead of a straight line, and behind one."""
+    """Says where a curve that never turns is steep, by where it lies farthest above and below its chord."""
     progress = (heights - heights[0]) / (heights[-1] - heights[0])
     lead = progress - (points - points[0]) / (points[-1] - points[0])
     ahead, behind = lead.argmax(), lead.argmin()

@@ -32,10 +32,10 @@ def predicted_text(model: Model) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Outcomes:
-    """The mean prediction over some rows, with other values in place of what some terms add.
+    """Gives the mean prediction over some rows, with other values in place of what some chosen terms add.
 
-    `others` has what the other terms add on those rows, and `usual` the mean of what these do. The prediction
-    `is_relative` if it is a multiple of its series' mean.
+    `others` is what the remaining terms add on those rows, and `usual` is the mean of what the chosen terms add.
+    `is_relative` says that a prediction is a multiple of its series' mean.
     """
 
     head: Head
@@ -62,20 +62,20 @@ class Outcomes:
 
     @property
     def are_factors(self) -> bool:
-        """Under a log link, an offset from the usual level is told as a factor, as in a tariff."""
+        """Whether an offset from the usual level is told as a factor, as it is under a log link."""
         return not isinstance(self.head, ClassHead) and self.head.has_log_link
 
     @property
     def classes(self) -> list[object]:
-        """Those that have an outcome: the positive one of two, or all of more. A number has none."""
+        """The classes whose chances are reported: the positive one of two, or all of more. A regression has none."""
         if not isinstance(self.head, ClassHead):
             return []
         return [self.head.classes[self.head.positive]] if self.head.n_classes == 2 else list(self.head.classes)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        """For values in shape (n_points, n_outputs): chances or predictions, in shape (n_points, n_classes or 1).
+        """The chances or predictions, in shape (n_points, n_classes or 1), for values in shape (n_points, n_outputs).
 
-        A target that was learned as a log has the logs of its factors.
+        For a target that was learned as a log, the results are the logs of factors.
         """
         head = self.head
         if not isinstance(head, ClassHead) and head.transform is Transform.LOG:
@@ -93,7 +93,7 @@ class Outcomes:
         return np.asarray(self(self.usual[None])[0])
 
     def subject(self, place: int) -> str:
-        """A label such as 1 or True says nothing without the target's name."""
+        """The subject of a sentence on one outcome. A label such as 1 or True is given with the target's name."""
         if not self.is_chance:
             return self.target
         label = self.classes[place]
@@ -109,7 +109,7 @@ class Outcomes:
         return f"by about {self.size(after - before)}"
 
     def size(self, change: float) -> str:
-        """Without its sign."""
+        """The size of a change as text, without its sign."""
         if self.is_chance:
             points = rounded_text(100 * abs(change), 2 if abs(change) >= 0.1 else 1)
             return "1 point" if points == "1" else f"{points} points"
@@ -124,7 +124,7 @@ class Outcomes:
 
 
 def chance_text(chance: float, is_fine: bool = False) -> str:
-    """It is never rounded to all or nothing."""
+    """A chance as a percentage, which is never rounded to 0% or 100%."""
     if chance < 0.001:
         return "under 0.1%"
     if chance > 0.995:

@@ -33,7 +33,7 @@ class Part:
     term: Term
     pieces: tuple[Expansion, ...]
     values: np.ndarray
-    is_within_series: bool = False  # the values are then less each series' mean
+    is_within_series: bool = False  # if so, each series' mean has been taken out of the values
 
     def __call__(self, rows: Features) -> np.ndarray:
         with np.errstate(all="ignore"):
@@ -54,7 +54,7 @@ class Parts:
 
     @classmethod
     def on(cls, model: Model, dataset: Dataset | None, threads: int = 1) -> "Parts":
-        """On a sample of these rows; or, with none, of the support vectors."""
+        """Measures the parts on a sample of the dataset, or of the support vectors if there is no dataset."""
         alone = model.formula_alone
         if model.expansion.key:
             rows, weight = whole_series(model.expansion)
@@ -76,9 +76,10 @@ class Parts:
 
     @cached_property
     def shares(self) -> list[float]:
-        """The remainder has its share of the whole variance. The named terms divide the rest by their own variances.
+        """Each term's share of the variance.
 
-        So named terms on correlated columns, which may swell or cancel each other, cannot hide a remainder.
+        The remainder is set against the sum of the named terms, which then divide that sum's share by their own
+        variances. So named terms on correlated columns, which may swell or cancel each other, cannot hide a remainder.
         """
         variances = np.array([variance_of(part.values, self.weight) for part in self.each])
         is_named = np.array([not part.term.is_remainder for part in self.each])
@@ -96,7 +97,7 @@ def _own_part(rows: Features, term: Term) -> Part:
 
 
 def _within_series(part: Part, rows: Features, key: tuple[str, ...]) -> Part:
-    """With values that leave each series' mean to its level, if the term is its own or mostly tells series apart."""
+    """Takes each series' mean out of a part, if the term is a series' own or mostly tells the series apart."""
     codes = joint_codes(rows.coded(key).T)
     within = centred_by_code(part.values[:, 0], codes)[:, None]
     if is_own(products_of(part.term.recipe)[0], key) or within.var() < part.values.var() / 2:
@@ -105,13 +106,13 @@ def _within_series(part: Part, rows: Features, key: tuple[str, ...]) -> Part:
 
 
 def has_parts(model: Model) -> bool:
-    """Whether its rows can tell anything of its formula. One wide term has all the variance, and no course to tell."""
+    """Whether measuring the parts could tell anything. It cannot if the formula is a single term on many columns."""
     first, *others = terms_in(model)
     return bool(others) or first.is_short
 
 
 def variance_of(values: np.ndarray, weight: np.ndarray) -> float:
-    """Summed over the outputs."""
+    """The weighted variance of the values, summed over the outputs."""
     if not weight.any():
         return 0.0
     with np.errstate(all="ignore"):
@@ -122,7 +123,7 @@ def variance_of(values: np.ndarray, weight: np.ndarray) -> float:
 
 
 def _handed_over(parts: list[Part], rows: Features, weight: np.ndarray) -> list[Part]:
-    """From the widest term down.
+    """Moves what narrower terms can explain out of wider ones, starting with the widest.
 
     The remainder gives up all that the named terms can explain of it on these rows. A named term gives up only its
     mean effect in each narrower set of columns, which shows where the columns are shuffled apart. So a product of two
@@ -169,7 +170,7 @@ class _Basis:
 
 
 def _regressed(targets: np.ndarray, bases: list[np.ndarray], weight: np.ndarray) -> list[np.ndarray]:
-    """The coefficients of each basis in a Gaussian process.
+    """Regresses the targets on the bases as a Gaussian process, and returns the coefficients of each basis.
 
     A first fit tells how large each basis's part is, and how much is noise. So a term that has little to explain does
     not follow the rows by chance.

@@ -26,7 +26,7 @@ def whole_series(expansion: Expansion) -> tuple[Features, np.ndarray]:
 
 
 def training_rows(model: Model, training: Dataset) -> tuple[Features, np.ndarray]:
-    """A sample of them, encoded, with the weights by which it stands for them all."""
+    """An encoded sample of the training rows, with the weights that make it stand for them all."""
     rows, chances = _unusual_first(training, _sample_size(model.expansion))
     return model.encoder(training.table[rows]), training.weight[rows] / chances
 
@@ -39,7 +39,7 @@ def support_rows(model: Model) -> tuple[Features, np.ndarray]:
 
 
 def shuffled(rows: Features, weight: np.ndarray, columns: Sequence[str]) -> Features:
-    """Dense rows of equal weight, in which each of these columns is spread as it was, but apart from the others."""
+    """A resample of dense rows with equal weights, in which each of these columns is shuffled independently."""
     rng = np.random.default_rng(0)
     count = max(len(rows), _FEWEST_ROWS)
     drawn = rows[np.searchsorted(np.cumsum(weight), (np.arange(count) + 0.5) * weight.sum() / count)]
@@ -55,7 +55,7 @@ def shuffled(rows: Features, weight: np.ndarray, columns: Sequence[str]) -> Feat
 
 
 def _unusual_first(training: Dataset, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """About so many rows, and the chance that each had of being drawn.
+    """Draws about `size` rows, and returns them with the chance that each had of being drawn.
 
     A few rows may hold most of a term's variance, as those with a rare flag do. They have far targets or a rare class,
     so such rows get a greater chance.

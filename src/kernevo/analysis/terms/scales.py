@@ -56,7 +56,7 @@ class Scale:
         return float(np.ptp(self.known))
 
     def text(self, value: float) -> str:
-        """With its unit, and to two digits unless the column's span calls for more."""
+        """A value with its unit, to two significant digits unless the column's span calls for more."""
         if self.is_date:
             moment = np.datetime64(round(value * SECONDS_A_DAY), "s")
             if self.span > 2:
@@ -64,7 +64,7 @@ class Scale:
             text = np.datetime_as_string(moment, "m").removeprefix(_DAY_OF_BARE_TIMES).replace("T", " ")
             return text + (" UTC" if self.zone else "")
         step = (self.span or 1.0) / _STEPS_IN_SPAN
-        if abs(value) > step * 1e-6:  # or else it is a 0 that the encoding has blurred
+        if abs(value) > step * 1e-6:  # a smaller value is a 0 with the encoding's rounding error
             step = min(step, abs(value) / 10)
         number = round(value, -math.floor(math.log10(step))) + 0.0
         digits = f"{number:,.12g}" if abs(number) >= 10_000 else f"{number:.12g}"  # a year has no comma
@@ -74,7 +74,7 @@ class Scale:
         return f"{self.unit}{digits}" if self.unit in _LEADING_UNITS else f"{digits} {self.unit}".rstrip()
 
     def step(self) -> tuple[float, str]:
-        """A round step, and its words."""
+        """A round step in the column's units, and the words for it, such as "a day"."""
         if self.is_date:
             if self.span > 2 * DAYS_A_YEAR:
                 return DAYS_A_YEAR, "a year"
@@ -85,7 +85,10 @@ class Scale:
         return step, f"for each {self._with_unit(rounded_text(step, 1))}"
 
     def bins(self, count: int) -> Bins:
-        """So many ranges with about as many rows each; or its values, if it has no more. Missing cells have a bin."""
+        """Divides the rows into `count` ranges of about equal size, or by value if there are no more values than that.
+
+        Missing cells get a bin of their own.
+        """
         distinct = np.unique(self.known)
         if len(distinct) == 1:  # as in a box that is ticked or left blank
             places = np.zeros(len(self.values), int)
@@ -104,7 +107,7 @@ class Scale:
         return Bins(np.where(np.isnan(self.values), len(labels), places), [*labels, "missing"])
 
     def phases(self, period: float) -> Bins | None:
-        """The places in a cycle, each with its preposition. None for a date's, unless the calendar names them."""
+        """Bins the rows by their phase in a cycle. For a date it gives None, unless the calendar names the phases."""
         values = np.nan_to_num(self.values)
         cycle = calendar_cycle(period)
         if not self.is_date:
@@ -141,12 +144,12 @@ def weekday(days: np.ndarray) -> np.ndarray:
 
 
 def _days(values: np.ndarray) -> np.ndarray:
-    """To the second first, since the encoding may leave a midnight just short."""
+    """Whole days since 1970. It rounds to the second first, since the encoding may leave a midnight just short."""
     return np.round(values * SECONDS_A_DAY).astype(np.int64) // SECONDS_A_DAY
 
 
 def levels_of(term: Term, block: Block, rows: Features) -> Bins:
-    """A category's levels. Those that share a place in the matrix are in no bin, unless the term tells them apart."""
+    """Bins the rows by level. Levels that share a matrix column are in no bin, unless the term tells them apart."""
     assert block.code_place is not None
     levels = term.model.encoder.levels[block.code_place]
     labels = [quoted(level) if level else "missing" for level in levels.codes]

@@ -20,13 +20,13 @@ from kernevo.kernels.series_atoms import Fixed, Kinds
 from kernevo.tables.encoding.levels import FEWEST_ROWS_TO_SHOW
 
 _POINTS = np.linspace(0.01, 0.99, 50)  # quantiles, so that no outlier speaks for a curve
-_BINS_BY_COLUMNS = {1: 2, 2: 3, 3: 2}  # of a number. With one column, they only tell a flag's values apart
+_BINS_BY_COLUMNS = {1: 2, 2: 3, 3: 2}  # the bins of a number, by the term's number of columns
 _BINS_OF_A_PLACE = 5
 _LEAST_SHARE_OF_A_CELL = 0.02  # of the rows, where columns act together
 _TELLING_GAP = 0.25  # of a curve's swing, by which the missing values must differ from the others
 _TURNS_OF_A_HILL = 3  # with its two ends
 _MOSTLY_ONE_WAY = 0.8  # the mean sign of the series' slopes
-_NO_STRUCTURE = 0.5  # a remainder's share
+_NO_STRUCTURE = 0.5  # a remainder with more than this share is most of the model
 
 
 class _Cell(NamedTuple):
@@ -37,7 +37,7 @@ class _Cell(NamedTuple):
 
 
 def sentences_of(parts: Parts) -> list[str | None]:
-    """None for a term that `kernels/descriptions.py` must describe by its form, and for the remainder."""
+    """A sentence for each term, or None for the remainder and for terms that only their form can describe."""
     with np.errstate(all="ignore"):
         is_sound = np.isfinite(parts.total).all()
         return [_sentence(parts, part) if is_sound and _can_speak(part.term) else None for part in parts.each]
@@ -53,7 +53,10 @@ def remainder_sentence(terms: Sequence[Term], share: float) -> str:
 
 
 def _can_speak(term: Term) -> bool:
-    """A user's own base kernel speaks for itself, and a sum of an effect for each column has no one course."""
+    """Whether the term's values can be put into a sentence.
+
+    A user's own base kernel has its own description, and a sum of effects in several columns has no single course.
+    """
     is_own = not all(is_built_in(type(node)) for node in term.recipe.nodes())
     return term.is_short and not is_own and not (len(term.inputs) > 1 and term.is_additive)
 
@@ -138,13 +141,13 @@ def _cycle(parts: Parts, part: Part, period: float, outcomes: Outcomes) -> str:
 
 
 def _in_time(parts: Parts, part: Part, atom: Fixed, outcomes: Outcomes) -> str:
-    """A walk, a step or the calendar's days."""
+    """The sentence for a random walk, a step, or an effect of calendar days."""
     if not isinstance(atom.space, Kinds):
         return _with_swing(part, outcomes)
     sentence = descriptions.describe(part.term.recipe, part.term)
     kinds = np.asarray(atom.space.select(parts.rows))[:, 0].astype(int)
     bins = Bins(kinds, atom.space.labels)
-    if len(bins.labels) == 2 and np.ptp(kinds):  # a day is no person, and so is named however few rows it has
+    if len(bins.labels) == 2 and np.ptp(kinds):  # a day reveals nobody, so it is named however few rows it has
         before, after = outcomes(part.values[[kinds.argmin(), kinds.argmax()]])[:, 0]
         change = f"{outcomes.subject(0)} {verb_of(before, after)} {outcomes.move(before, after)}"
         return f"{sentence}: {change} {bins.labels[1]}"
@@ -153,7 +156,7 @@ def _in_time(parts: Parts, part: Part, atom: Fixed, outcomes: Outcomes) -> str:
 
 
 def _direction_within_series(parts: Parts, part: Part) -> str:
-    """For a term in one number. Between series that number may only stand for their levels."""
+    """A clause on which way a term in one number goes within each series, or "" if the series disagree."""
     key = parts.model.expansion.key
     names = [name for name in part.term.inputs if name not in key]
     if len(names) != 1 or part.term.kind(names[0]) not in ("number", "flag"):
@@ -220,7 +223,7 @@ def _curve(parts: Parts, part: Part, scale: Scale, outcomes: Outcomes) -> str:
 
 
 def _rival_text(heights: np.ndarray, leader: int, outcomes: Outcomes) -> str:
-    """Of many classes, the one that gains most of what the leader loses, if both keep to one direction."""
+    """A clause on the class that gains most of what the leader loses, if both keep to one direction."""
     changes = heights[-1] - heights[0]
     rival = int((changes * np.sign(changes[leader])).argmin())
     if changes[rival] * changes[leader] >= 0 or any(len(turning_points(heights[:, k])) > 2 for k in (leader, rival)):

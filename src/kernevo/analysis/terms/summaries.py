@@ -51,7 +51,7 @@ class TermSummary:
 
 @once_a_model
 def term_summaries(model: Model) -> list[TermSummary]:
-    """In `reading_order`. A formula with no signal has none."""
+    """The formula's terms, in `reading_order`. A formula with no signal has none."""
     if not model.origin.has_signal:
         return []
     naming = model.origin.naming
@@ -81,7 +81,7 @@ def reading_order(model: Model) -> list[int]:
 
 @once_a_model
 def shares_and_descriptions(model: Model) -> tuple[Sequence[float], Sequence[str]]:
-    """In the formula's order. What an older file lacks is worked out on its support vectors."""
+    """Each term's share and sentence, in the formula's order. If a file lacks them, the support vectors give them."""
     terms = terms_in(model)
     shares = model.origin.shares
     sentences = model.origin.descriptions

@@ -44,7 +44,7 @@ def column_places(model: Model) -> dict[str, int]:
 
 @once_a_model
 def terms_in(model: Model) -> list["Term"]:
-    """In the formula's order. Of several that are marked as the rest, the last is the remainder."""
+    """The formula's terms, in its order. If several are marked as the rest, the last is the remainder."""
     recipes = terms_of(model.origin.kernel)
     marked = [place for place, recipe in enumerate(recipes) if is_remainder(recipe)]
     return [
@@ -55,7 +55,7 @@ def terms_in(model: Model) -> list["Term"]:
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """It has the `TermFacts` that a description asks for, and knows the rows only by the support vectors."""
+    """One term of a formula. It offers the `TermFacts` that a description needs, judged from the support vectors."""
 
     model: Model
     recipe: Kernel
@@ -64,7 +64,7 @@ class Term:
 
     @cached_property
     def own_part(self) -> Expansion:
-        """What it adds in the SVM itself."""
+        """What the term adds in the SVM itself, before any wider term hands something over."""
         part = self.model.formula_alone.expansion.part(self.recipe)
         if self.is_trained:
             return part
@@ -75,7 +75,7 @@ class Term:
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
-        """The columns that it compares, plain or derived. They are in the formula's order, or else the table's."""
+        """The plain or derived columns that the term compares, in the formula's order or else the table's."""
         return self._seen_by(self.recipe)
 
     @cached_property
@@ -138,14 +138,14 @@ class Term:
         return [name for name in self.columns if self.block(name).type == "date"]
 
     def zone(self, column: str) -> str:
-        """Empty also where the values are in local time."""
+        """The column's time zone, or "" if it has none or its values are already in local time."""
         if column == self.model.encoder.local_time:
             return ""
         columns = self.model.schema.columns
         return columns[self.places[column]].zone if columns and column in self.places else ""
 
     def _values(self, block: Block) -> np.ndarray:
-        """Of the support vectors, in the column's own units. There are none if it never varied."""
+        """The support vectors' values in a column, in its own units. There are none if the column never varied."""
         if block.value_place is None:
             return np.empty(0)
         return block.centre + block.scale * dense(self.model.expansion.support_vectors[:, [block.value_place]]).ravel()
@@ -177,22 +177,23 @@ class Term:
 
     @cached_property
     def is_short(self) -> bool:
-        """Whether it is named, and compares a few numbers, dates or categories."""
+        """Whether the term is not the remainder, and compares only a few numbers, dates or categories."""
         if self.is_remainder or not 0 < len(self.inputs) <= MOST_COLUMNS:
             return False
         return not any(self.block(name).type in STRING_KINDS for name in self.columns)
 
     @property
     def breadth(self) -> float:
-        """A term `gives_to` only those with less."""
+        """The number of inputs, less a half for a straight line. A term `gives_to` only terms of less breadth."""
         if self.is_remainder:
             return math.inf
         return len(self.inputs) - 0.5 if descriptions.is_line(self.recipe) else len(self.inputs)
 
     def gives_to(self, other: "Term") -> bool:
-        """Whether the other term should have all that it can explain of this one's part.
+        """Whether this term hands over to the `other` whatever that one can explain of its part.
 
-        A cycle keeps the slope that it has by chance, between the ends of the rows.
+        A cycle in one column hands over nothing, because any slope that it has between the first and last rows is
+        chance.
         """
         if not other.is_short or other.breadth >= self.breadth:
             return False

@@ -20,11 +20,10 @@ from kernevo.runtime.machine import serial_blas
 from kernevo.tables.columns.schema import Table
 from kernevo.tables.encoding.ranges import Ranges, blank_cells
 
-#: After so many gaps in a column, the errors in training tell half of what a gap there costs, and then all of it.
-_GAPS_TO_LEARN = 20
+_GAPS_TO_LEARN = 20  # with this many missing values in a column, the training errors reveal half of what one costs
 _GAPS_THAT_TELL_ALL = 200
 _CELLS_AT_A_TIME = 2**22
-_DEVIATIONS_A_SPAN = 4  # at most, or each new value in a heavy tail would count as remote
+_DEVIATIONS_A_SPAN = 4  # a column's span counts as at most this many deviations, or heavy tails would be remote
 _MOST_LANDMARKS = 1_000
 _FEWEST_LANDMARKS = 10
 _MOST_FROM_STEEPNESS = 2.0  # a function that bends much does not go on climbing
@@ -33,14 +32,14 @@ _REACH_QUANTILE = 0.99  # of the landmarks' own distances to the nearest other
 
 @dataclass(frozen=True, eq=False)
 class Doubt:
-    """For a model that keeps its training `ranges`. `importances` has a share for each column of the schema."""
+    """Measures both doubts for a model that keeps its training `ranges`. `importances` follows the schema."""
 
     model: Model
     ranges: Ranges
     importances: np.ndarray
 
     def alternatives(self, table: Table) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Some rows with unknown cells at a time, and their decision values with typical rows' cells in those places.
+        """Yields batches of rows that have unknown cells, and their decision values with typical cells filled in.
 
         The values have shape (n_typical_rows, n_rows, n_outputs).
         """
@@ -60,7 +59,7 @@ class Doubt:
             yield some, expansion(mixed).reshape(len(donors), len(some), -1)
 
     def _unknown_shares(self, table: Table) -> np.ndarray:
-        """For each row and each column that a kernel reads, from 0 for a known cell to 1 for one of no use."""
+        """How unknown each cell that a kernel reads is, from 0 (known) to 1 (of no use)."""
         schema = self.model.schema
         encoder = self.model.encoder
         n_gaps = self.ranges.blank * self.model.origin.rows
@@ -88,10 +87,11 @@ class Doubt:
         return SeenColumns.of(self.model)
 
     def remoteness(self, table: Table) -> np.ndarray:
-        """How far each row lies beyond the training rows, in units over which the output changes by its deviation.
+        """How far each row lies beyond the training rows. One unit changes the output by about its deviation.
 
-        That is the distance past their ranges; or for a number, past the usual distance to a support vector. Those
-        of classes lie only along the boundaries.
+        This is the distance past the training ranges. For a numeric target it may instead be the distance to the
+        nearest support vector, beyond the usual one. Classes cannot use that, since their support vectors lie only
+        along the boundaries.
         """
         places, units = self._axes
         if not len(places):
@@ -110,7 +110,10 @@ class Doubt:
 
     @cached_property
     def _axes(self) -> tuple[np.ndarray, np.ndarray]:
-        """The places in the matrix of the numbers that matter, and a unit for each. New rows are meant to be later."""
+        """The matrix columns of the numbers that matter, and a unit for each.
+
+        The time is left out, because new rows are expected to be later.
+        """
         schema = self.model.schema
         kept = self.model.encoder.kept
         places = np.flatnonzero((kept < len(schema.numeric)) & (kept != self.ranges.time_place))
@@ -155,7 +158,7 @@ class Doubt:
 
 
 def _nearest(points: np.ndarray, landmarks: np.ndarray, n_passed_over: int) -> tuple[np.ndarray, np.ndarray]:
-    """The distance from each point to its nearest landmark, and that one's place, once so many are passed over."""
+    """The distance from each point to its nearest landmark, and its index. The `n_passed_over` nearest are skipped."""
     squares = np.square(landmarks).sum(axis=1)
     places = []
     with serial_blas():

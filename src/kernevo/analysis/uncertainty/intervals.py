@@ -18,7 +18,7 @@ from kernevo.tables.labelled import numeric_targets
 
 
 def _eased(remoteness: np.ndarray) -> np.ndarray:
-    """A smooth function goes on as it was for a short way, so a small distance counts for less."""
+    """Shrinks small distances, because a smooth function keeps its course for a short way past the data."""
     return np.asarray(np.square(remoteness) / (1 + remoteness))
 
 
@@ -49,7 +49,7 @@ def intervals_of(model: Model, table: Table, predictions: np.ndarray, coverage: 
 
 
 def _over(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """As multiples of their series' sizes. Any multiple serves for a series that is shut."""
+    """The values as multiples of their series' sizes. A closed series has size 0, and gets the multiple 1."""
     return np.divide(values, sizes, out=np.ones(len(values)), where=sizes > 0)
 
 
@@ -90,7 +90,10 @@ def predict_set(model: Model, X: Any, coverage: float = 0.9) -> np.ndarray:
 
 
 def sets_of(model: Model, table: Table, probabilities: np.ndarray, coverage: float) -> np.ndarray:
-    """A class is also in if it might be with the unknown cells filled. Far from the training rows, all are."""
+    """The calibrated sets, widened by the classes that might be in them if the unknown cells were filled.
+
+    Far from the training rows, a set holds every class.
+    """
     assert isinstance(model.conformal, ClassSets)
     sets = model.conformal(probabilities, coverage)
     doubt = _doubt_of(model) if model.conformal.by_class else None  # sets with one bound for all classes do not widen
