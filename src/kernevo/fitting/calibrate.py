@@ -22,7 +22,7 @@ class BlendValues:
 
 
 def for_one_split(scoring: Scoring) -> Scoring:
-    """One split has few rows for each of many classes, whose biases would then be mostly noise."""
+    """The scoring with shrunken biases, since one split has too few rows of each of many classes to estimate them."""
     if not isinstance(scoring, ClassScoring):
         return scoring
     return replace(scoring, calibration=replace(scoring.calibration, shrinks_biases=True))

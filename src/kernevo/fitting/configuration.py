@@ -31,10 +31,10 @@ class Configuration:
     max_evaluations : int or None
     time_limit : float or None
     C : float or None
-        If given, it is every candidate's.
+        The user's C, which every candidate then has.
     seeds : tuple of Kernel
     time_column : str or None
-        As a formula names it.
+        The name that a formula has for it.
     is_metric_given : bool
         If not, a numeric target is scored by its loss.
     may_be_a_law : bool
@@ -66,7 +66,7 @@ class Configuration:
 
     @property
     def names_columns(self) -> bool:
-        """Whether any formula that the user gave does."""
+        """Whether any formula that the user gave names a column."""
         return any(space.columns for space in self.given_spaces)
 
     def most_candidates(self, n_seeds: int) -> int | None:
@@ -85,7 +85,7 @@ class Configuration:
 
 @dataclass(frozen=True, eq=False)
 class Context:
-    """The chance, time and machines of one fit. `deadline` is that of the whole, on `time.monotonic`'s clock."""
+    """The seed, time and machines of one fit. `deadline` is that of the whole fit, on `time.monotonic`'s clock."""
 
     seed: int
     deadline: float | None

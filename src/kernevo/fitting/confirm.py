@@ -31,9 +31,9 @@ from kernevo.svm.hashed_leaves import rows_that_stay_whole
 from kernevo.svm.large.conjugate import ConjugateGradients
 from kernevo.svm.smo import SMO
 
-_FAR_BEHIND = 0.1  # of the loss
-_MOST_STEPS = 3  # towards one kind of neighbour
-_LEAST_GAIN = 0.005  # of the loss, for a step to be followed by another
+_FAR_BEHIND = 0.1  # a finalist is far behind if its loss exceeds the best by this share
+_MOST_STEPS = 3  # the most steps towards one kind of neighbour
+_LEAST_GAIN = 0.005  # the share of the loss that a step must gain to be followed by another
 
 
 def confirm(
@@ -59,7 +59,7 @@ def confirm(
         folds=folds,
         iterations=configuration.rules.steps * len(rows),
         mercer=False,
-        keeps_distances=n_whole is None,  # or else whole sums take the room
+        keeps_distances=n_whole is None,  # otherwise the whole matrices of string kernels need that memory
     )
     made = []
     if stage.pool is not None:
@@ -79,7 +79,7 @@ def confirm(
 
 
 def _affordable_rows(search: Search, stage: Confirmation, context: Context) -> int:
-    """By what the search's best candidates took, which grows with the square of their rows."""
+    """How many rows there is time for, if the time of the search's best candidates grows with the rows squared."""
     if context.deadline is None:
         return len(stage.rows)
     taken = float(np.mean([candidate.seconds for candidate in ranked(search.history)[: stage.n_finalists]]))
@@ -89,7 +89,10 @@ def _affordable_rows(search: Search, stage: Confirmation, context: Context) -> i
 
 
 def _finalists(search: Search, count: int, configuration: Configuration, context: Context) -> list[Candidate]:
-    """The formula to read, what adds most to it in a blend, and the best with no metric, which gain most from rows."""
+    """The formula to read and the candidates that add most to it in a blend.
+
+    The best candidates with no learned metric join them, since those gain most from more rows.
+    """
     with Stop(context.deadline_after(FINALISTS_SHARE)) as stop:
         eligible = contenders(search, stop)
         pool = blend_pool(search, eligible, formula_of(search, eligible, configuration.strategy, stop))
@@ -109,10 +112,13 @@ def _from_pool(pool: TrainingData, search: Search, configuration: Configuration,
 
 
 def _refined(made: list[Proposal], finalists: list[Candidate], strategy: Strategy, data: TrainingData) -> Proposals:
-    """All of them; then the leader's neighbours; and the formula's, or a longer one could win by refinement alone.
+    """Proposes the kernels `made` from the pool and the finalists, and then the neighbours of the best.
 
-    What was `made` from the pool has the right bandwidths already, and for numbers the right C. If that leaves the
-    first finalist far behind, the others are not tried. If more rows have brought little, no neighbour is.
+    Without a pool the formula's neighbours are tried too, or a longer kernel could win by refinement alone.
+
+    A kernel from the pool has the right bandwidths already, and in a regression the right C. If those kernels leave the
+    first finalist far behind, the other finalists are not tried. If the extra rows have hardly changed the best score,
+    no neighbours are tried.
     """
     proposals = [finalist.proposal for finalist in finalists]
     n_first = 1 if made else len(finalists)
@@ -132,7 +138,7 @@ def _refined(made: list[Proposal], finalists: list[Candidate], strategy: Strateg
 
 
 def _climb(best: Candidate, strategy: Strategy, keeps_kernel: bool) -> Proposals:
-    """Towards each kind of neighbour in turn, for as long as that pays. C does not go back the way it came."""
+    """Steps towards each kind of neighbour in turn, for as long as that pays. C never steps back the way it came."""
     first = best
     for way in range(len(strategy.refinements(best.proposal))):
         for _ in range(_MOST_STEPS):

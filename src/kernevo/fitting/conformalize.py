@@ -18,17 +18,21 @@ from kernevo.tables.checks.repeats import copy_sets
 from kernevo.tables.labelled import Dataset
 
 _FEWEST_TO_LEARN_DIFFICULTY = 50  # rows
-_FEWEST_DIFFICULTY_ROWS = 500  # of a very wide table
+_FEWEST_DIFFICULTY_ROWS = 500  # even a very wide table learns its difficulty from so many
 _MOST_DIFFICULTY_ROWS = 4_000
 _MOST_DIFFICULTY_CELLS = 2**18
 _FEWEST_EFFECTIVE_ROWS = 20  # so that a few large groups still get a 95% interval, from their largest errors
-#: For many series. It is nearer to the forecast in time, and has learned from more rows (Barber et al., 2023).
+#: With many series, each fold weighs this many times the one before. It is nearer to the forecast in time, and has
+#: learned from more rows (Barber et al., 2023).
 _WEIGHT_OF_A_LATER_FOLD = 4.0
-_ANOTHER_SCALE = 3.0  # times the targets' deviation, up or down
+_ANOTHER_SCALE = 3.0  # a refit's targets are on another scale if their deviation has grown or shrunk by this factor
 
 
 def conformalize(run: Run, rows: CalibrationRows, dataset: Dataset) -> ClassSets | Intervals | None:
-    """None if every calibration row had a copy in training. After Ctrl-C, all rows are taken to be equally hard."""
+    """The model's intervals or sets of classes; or None if every calibration row had a copy in training.
+
+    After Ctrl-C, all rows are taken to be equally hard.
+    """
     if not run.configuration.rules.sampling.merges_repeats and _has_parted_copies(rows, dataset):
         rows = rows[~rows.has_equal_in_training]
         if not rows.outputs.size:
@@ -55,7 +59,10 @@ def _has_parted_copies(rows: CalibrationRows, dataset: Dataset) -> bool:
 
 
 def _scores(scores: np.ndarray, rows: CalibrationRows) -> Scores:
-    """Rows whose scores go together, as in a group or one forecast, count as fewer: by their ranks' design effect."""
+    """The scores with their effective count.
+
+    Rows that err together, as in a group or one forecast, count as fewer, by the design effect of their ranks.
+    """
     ranks = group_codes(scores)
     deviations = ranks - ranks.mean()
     totals = np.bincount(group_codes(rows.parts if rows.horizons.any() else rows.units), deviations)
@@ -148,7 +155,10 @@ def _difficulty_by_columns(
 
 
 def _scale_of_errors(dataset: Dataset, head: ValueHead) -> ValueHead:
-    """The head's own, unless that is for rates or has no place for 0. The noise of a count is even in its root."""
+    """The head on whose scale errors are measured.
+
+    It is the model's own, unless that is for rates or has no place for 0. The noise of a count is even in its root.
+    """
     if not head.has_log_link and dataset.table.schema.exposure is None:
         return head
     y = dataset.numeric_targets()
@@ -157,7 +167,7 @@ def _scale_of_errors(dataset: Dataset, head: ValueHead) -> ValueHead:
 
 
 def for_refit_on(dataset: Dataset, conformal: ClassSets | Intervals | None) -> ClassSets | Intervals | None:
-    """What a refit keeps. Errors on another scale than that of its targets are of no use."""
+    """The intervals or sets that a refit keeps. Errors on another scale than that of the new targets are of no use."""
     if not isinstance(conformal, Intervals):
         return conformal
     y = dataset.numeric_targets()

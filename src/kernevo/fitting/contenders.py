@@ -6,12 +6,15 @@ from kernevo.runtime.stopping import Stop
 from kernevo.search.candidates import Candidate, loss_of, ranked
 from kernevo.search.loop import Search
 
-_FAR_BETTER = 2 / 3  # of the loss
+_FAR_BETTER = 2 / 3  # a candidate is far better if its loss is below this share of another's
 _AUTOCORRELATION_OF_A_SERIES = 0.5  # between each error and the next
 
 
 def contenders(search: Search, stop: Stop) -> list[Candidate]:
-    """Those of the highest tier, the best first. All can win if another is far better, and not by luck."""
+    """The candidates of the highest tier, the best first.
+
+    If one of a lower tier is far better, and not by luck, all are.
+    """
     scored = ranked(search.history)
     highest = max(candidate.tier for candidate in scored)
     preferred = [candidate for candidate in scored if candidate.tier == highest]
@@ -28,7 +31,10 @@ def distinct(best_first: list[Candidate]) -> list[Candidate]:
 
 
 def _errs_in_runs(candidate: Candidate, search: Search, stop: Stop) -> bool:
-    """As in a wandering series. A fold is then worth little more than one row, and some kernels win by luck."""
+    """Whether the errors come in runs, as in a wandering series.
+
+    A fold is then worth little more than one row, and some kernels win by luck.
+    """
     validation = search.objective.validation
     (values,) = search.values_of([candidate], stop)
     if values is None or validation.splitting.times is None:

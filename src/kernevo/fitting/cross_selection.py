@@ -25,16 +25,16 @@ class CalibrationRows:
     Attributes
     ----------
     row_numbers
-        Among the rows that the user gave.
+        The row's number among those that the user gave.
     outputs
         A prediction in the target's own units, or for classes the conformal score.
     weight
     parts
-        Numbers that part the rows as a split may: by fold, group or time.
+        The number of the row's part. The rows are parted as a split would part them: by fold, group or time.
     horizons
         How long after the last row that its fold trained on. 0 for rows with no times.
     units
-        Equal for the rows of one group, and for one row in several folds.
+        A number that is equal for the rows of one group, and for one row in several folds.
     has_equal_in_training
         Whether its fold trained on a row with the same cells.
     """
@@ -54,10 +54,11 @@ class CalibrationRows:
 def calibration_rows(
     objective: Objective, own_values: np.ndarray, chosen_without: Callable[[np.ndarray], np.ndarray] | None
 ) -> CalibrationRows:
-    """`chosen_without` gives all rows' values under the blend that is chosen without the flagged ones.
+    """The validation rows with outputs that the choice of the blend has not flattered.
 
-    The winners' `own_values` stand where there was no choice, and where they are the worse, as they may be under
-    another metric than the smooth loss.
+    `chosen_without` gives all rows' values under the blend that is chosen without the flagged rows. The winners'
+    `own_values` are used if there was no choice. They are also used if their loss is the greater, as it may be when the
+    search maximised another metric.
     """
     validation = objective.validation
     assert validation.row_numbers is not None
@@ -94,7 +95,7 @@ def _has_equal_in_training(objective: Objective) -> np.ndarray:
 
 
 def _outputs_and_losses(objective: Objective, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each validation row. The loss is the log loss, or the target's own."""
+    """Each validation row's output and loss. The loss is the log loss, or the numeric target's own."""
     y = objective.validation.y
     head = objective.scoring.calibrated(values, objective.validation)
     if isinstance(head, ClassHead):
@@ -104,7 +105,7 @@ def _outputs_and_losses(objective: Objective, values: np.ndarray) -> tuple[np.nd
 
 
 def _parts(objective: Objective) -> np.ndarray:
-    """A row that several folds validate on goes with the first of them."""
+    """Each validation row's part. A row that several folds validate on goes with the first of them."""
     folds = objective.folds
     if len(folds) > 1:
         first_folds = folds.validation.argmax(axis=0)[folds.validation_rows]

@@ -16,7 +16,7 @@ from kernevo.runtime.stopping import Stop
 from kernevo.search.deriving.derivation import LAW_SEARCHES, Derivation, Deriver, searches_for
 from kernevo.svm.data import TrainingData
 
-_MOST_ROWS = 1_000  # that one breeding sees
+_MOST_ROWS = 1_000  # the most rows that one breeding sees
 _WIDEST = 500  # encoded columns. Among more, the few that go most with the target may do so by chance
 
 
@@ -27,10 +27,10 @@ def derive(
     context: Context,
     needs_a_law: bool = False,
 ) -> list[Derivation]:
-    """That of all the rows, and then that of each fold, whose training rows are flagged in `trains`.
+    """The derivation of all the rows, and then that of each fold, whose training rows are flagged in `trains`.
 
-    There are none if the first is empty, or has no law where the caller `needs_a_law`, or time runs out. Where the
-    model may not be a law, only the law's columns are kept.
+    The list is empty if time runs out, if the first derivation finds nothing, or if it has no law and the caller
+    `needs_a_law`. Where the model may not be a law, only the law's columns are kept.
     """
     head = configuration.scoring.uncalibrated
     if not configuration.names_terms or not isinstance(head, ValueHead) or data.features.width > _WIDEST:

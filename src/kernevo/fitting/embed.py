@@ -18,10 +18,10 @@ from kernevo.svm.data import TrainingData
 from kernevo.tables.columns.schema import Schema
 from kernevo.tables.encoding.blocks import with_text_encoder
 
-_MOST_CHARACTERS = 50_000_000  # that are embedded unasked. They take one core about ten minutes
+_MOST_CHARACTERS = 50_000_000  # the most that are embedded unasked. They take one core about ten minutes
 _CHARACTERS_A_ROUND = 8_000  # for each thread, which takes about a tenth of a second
 _CHARACTERS_A_TEXT = 20  # starting the network for a text takes as long as reading so many
-_TIMED_SHARE = 0.1  # of the time for embedding, after which the pace is known
+_TIMED_SHARE = 0.1  # the pace is trusted once this share of the time for embedding has gone
 
 
 class _TooSlowError(InputError):
@@ -40,7 +40,10 @@ def seconds_to_load(choice: EncoderChoice, schema: Schema) -> float:
 def for_search(
     data: TrainingData, choice: EncoderChoice, configuration: Configuration, context: Context
 ) -> TrainingData:
-    """With the vectors that a given formula needs. A search also gets those of all text, if it can have them."""
+    """The rows with the vectors that a given formula needs.
+
+    A search also gets vectors for all text, if it can have them.
+    """
     blocks = data.features.blocks
     needed = embedded_columns(configuration.given_spaces)
     text_columns = [name for name in blocks.string_names if blocks[name].type == "text"]
@@ -66,7 +69,7 @@ def for_search(
 
 
 def embedded(data: TrainingData, names: Sequence[str], encoder: TextEncoder, context: Context) -> TrainingData:
-    """With the vectors of these columns. It gives up as soon as it sees that it would miss the deadline."""
+    """The rows with the vectors of these columns. It gives up as soon as it sees that it would miss the deadline."""
     features = data.features
     assert features.strings is not None
     texts = _texts(features, names)

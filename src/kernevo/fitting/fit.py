@@ -30,7 +30,7 @@ from kernevo.svm.data import TrainingData
 from kernevo.svm.solver import SolverOptions, Status
 from kernevo.svm.training import BlendFit, fit_blend, learn_maps
 
-_RECALIBRATING = 1.25  # times as many rows as were cross-validated give decision values another scale
+_RECALIBRATING = 1.25  # decision values change their scale on this many times the rows that were cross-validated
 _FEWEST_TO_CALIBRATE = 100  # rows of each class
 _CALIBRATING_SHARE = 0.2  # of the rows, which the second model that calibrates leaves out
 _CALIBRATING_ROWS = 30_000
@@ -40,28 +40,28 @@ _HURRIED_CALIBRATING_ROWS = 4_000
 _TIGHTER_TOL = 3
 _MORE_ITERATIONS = 10
 _STEPS_A_ROW = 100
-_RETRIES = 3  # of a member that does not converge, each with a lower C
+_RETRIES = 3  # how often a member that does not converge is fitted again, each time with a lower C
 _STEP_OF_C = 5
 
 _SECONDS_WHEN_INTERRUPTED = 1.0
 _SECONDS_AFTER_A_STOP = 1.0  # on Nyström centres, the step under way and the calibration cannot be cut short
 _LEAST_SECONDS = 0.2
-#: The first model of a fit against a deadline is bounded by its size alone, so that it always comes to be.
+#: The first model of a fit against a deadline is bounded by its size alone, so that there is always a model.
 _FIRST_ROWS = 500
 _FIRST_ROWS_A_CLASS = 5
 _FIRST_STEPS_A_ROW = 30
 _MOST_GROWTH = 5.0  # in rows, from one model to the next: times do not extrapolate further
 _LEAST_GROWTH = 1.25
-_SHARE_OF_TIME_LEFT = 0.7  # that the next model is expected to take
+_SHARE_OF_TIME_LEFT = 0.7  # the next model is sized to take this share of the time that is left
 
 
 @dataclass(frozen=True, eq=False)
 class FinalFit:
-    """The blend on `n_rows` rows.
+    """The blend, fitted on `n_rows` rows.
 
-    `statuses` follow its members, and `note` says where an approximation falls short. On far more rows than the search
-    cross-validated, it has `out_of_fold` values of its own to be calibrated by. If a `law` won, it has that with
-    its new coefficients, and many series have `scales`. Any other has `in_sample` values.
+    `statuses` has an entry for each member, and `note` says where an approximation falls short. A fit on far more rows
+    than the search cross-validated has its own `out_of_fold` values to calibrate on. If a law won, `law` has its new
+    coefficients. A fit of many series has `scales`, and every other fit has its `in_sample` values.
     """
 
     expansion: Expansion
@@ -217,7 +217,10 @@ class _Fitter:
     def _solve(
         self, data: TrainingData, split: Folds | None, is_exact: bool, options: SolverOptions, n_retries: int
     ) -> BlendFit:
-        """A C that only just converged in the folds may diverge on more rows, whose Gram matrix is rounded more."""
+        """Fits the blend, and lowers the C of a member that fails.
+
+        A C that only just converged in the folds may diverge on more rows, whose Gram matrix is rounded more.
+        """
         blend = self.winners.blend
         train = np.arange(len(data)) if split is None else np.flatnonzero(split.train[0])
         kernels = [self.winners.best.kernel, *(member.kernel for member in blend)]
@@ -242,7 +245,10 @@ class _Fitter:
 
 
 def _needs_calibration(data: TrainingData, is_exact: bool) -> bool:
-    """Centres round a quantile's loss more than the search's solver did, which moves the function too."""
+    """Whether the fit must keep rows apart to calibrate on.
+
+    A quantile on centres must, because they round its loss more than the search's solver did.
+    """
     is_large = len(data) > _RECALIBRATING * CONFIRMING_ROWS
     if data.n_classes:
         return bool(is_large and np.bincount(data.y).min() >= _FEWEST_TO_CALIBRATE)
@@ -250,7 +256,7 @@ def _needs_calibration(data: TrainingData, is_exact: bool) -> bool:
 
 
 def _with_equal_rows_merged(data: TrainingData, split: Folds | None) -> tuple[TrainingData, Folds | None]:
-    """Once the split is made, equal rows on one side of it are one weighted row to the solver."""
+    """Merges equal rows on the same side of the split into one weighted row."""
     sides = [] if split is None else [*split.train, *split.validation]
     first, index = _distinct(data, sides)
     if len(first) == len(data):

@@ -19,22 +19,22 @@ from kernevo.search.loop import Search
 from kernevo.search.methods.base import Strategy
 from kernevo.svm.data import TrainingData
 
-#: Two, and half as much again since five folds share their training rows (Nadeau and Bengio, 2003).
+#: Two standard errors, and half as much again since five folds share their training rows (Nadeau and Bengio, 2003).
 _STANDARD_ERRORS = 3.0
-# Shares of the best loss. On few rows even a large difference is within the noise.
+# A shorter formula may lose at most these shares of the best loss, since on few rows much more is within the noise.
 _MOST_SHORTFALL_OF_CLASSES = 0.015
 _MOST_SHORTFALL_OF_NUMBERS = 0.04  # which is 2% of the RMSE
-#: In log likelihood, over a constant. The best of a whole search on pure noise seldom gains half as much.
+#: The log likelihood that a formula must gain over a constant. A search on pure noise seldom gains half as much.
 _LEAST_SIGNAL = 10.0
 #: A short series cannot gain so much, since its first folds have seen too little of it.
 _LEAST_SIGNAL_OF_A_SERIES = 0.0
 _STANDARD_ERRORS_OF_A_SERIES = 3.0
-#: A blend gains less than this on nine tables of pure noise in ten; and on a few rows, less than so much for each.
+#: A blend gains less than this on nine tables of pure noise in ten. On a few rows the bound is the next, for each row.
 _GAIN_IN_NOISE = 6.2
 _GAIN_A_ROW_IN_NOISE = 0.17
 _STEEPNESS_OF_TRUST = 2.0
 _LEAST_TRUST = 0.01
-_COLUMNS_IN_A_DATE = 3  # for a kernel on all columns, which sees its waves too, and does not say which of them count
+_COLUMNS_IN_A_DATE = 3  # a date counts as so many columns in a kernel on all columns, which sees its seasons too
 
 
 def formula_of(search: Search, eligible: list[Candidate], strategy: Strategy, stop: Stop) -> Candidate:
@@ -57,7 +57,7 @@ def shortest_of_the_best(search: Search, contenders: list[Candidate], stop: Stop
 
 
 def is_as_good(candidate: Candidate, best: Candidate, search: Search, stop: Stop) -> bool:
-    """Whether its score is near the best's, and its loss is within the noise of that, row for row.
+    """Whether the candidate's score is near the best's, and its loss is within the noise of that, row for row.
 
     The metric may have no loss for a row, so the standard error is that of the log loss or the target's loss.
     """
@@ -108,7 +108,10 @@ def trust_in(values: np.ndarray, objective: Objective) -> float:
 
 
 def _gain(values: np.ndarray, objective: Objective) -> float:
-    """In log likelihood, over a constant. A few heavy rows would hide it, so it is measured without weights too."""
+    """The gain in log likelihood over a constant.
+
+    A few heavy rows could hide it, so it is measured without weights too.
+    """
     validation = objective.validation
     gain = _weighted_gain(values, validation, objective)
     if np.ptp(validation.weight) and not isinstance(validation.loss, Deviance):  # whose weights undo the sampling

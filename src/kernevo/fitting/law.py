@@ -28,7 +28,8 @@ _STANDARD_ERRORS = 3.0  # by which the losses of a complete law may exceed the b
 _SHORTFALL = 0.015
 _SHORTFALL_IF_EXACT = 0.04
 _SHORTFALL_IF_ADDITIVE = -0.05
-_MOST_UNEXPLAINED = 0.6  # of a constant's errors. A weaker relation is no law, and reads better as named terms
+#: The share of a constant's errors that a law may leave. A weaker relation reads better as named terms.
+_MOST_UNEXPLAINED = 0.6
 _LEAST_AGREEMENT = 0.5  # the share of the folds whose own law has the same columns
 _C_OF_A_LINE = 100.0  # no SVM is solved. With this C, one would find nearly the same line
 
@@ -41,7 +42,7 @@ def law_if_enough(
     calibration_rows: CalibrationRows,
     configuration: Configuration,
 ) -> tuple[Winners, CalibrationRows] | None:
-    """The law as the winner, and the rows with its outputs.
+    """The law as the winner, and the calibration rows with its outputs; or None if the blend is better.
 
     The `derivations` are of these folds of the sample. The `calibration_rows` are the `validation` rows, with the
     blend's unflattered outputs.
@@ -84,7 +85,10 @@ def _unseen_predictions(
     rows: TrainingData,
     of_blend: np.ndarray,
 ) -> np.ndarray:
-    """For each of the `rows`, that of a law which was not made from it; or NaN. A fold with no law has the blend's."""
+    """Each row's prediction by a law that was bred without it, or NaN.
+
+    A fold with no law uses the blend's prediction.
+    """
     assert sample.row_numbers is not None
     assert rows.row_numbers is not None
     predictions = law.predictions(rows.features, sample.features)
@@ -120,7 +124,7 @@ def _is_as_good(law: Law, is_exact: bool, own: np.ndarray, others: np.ndarray, r
 
 
 def _score_of(predictions: np.ndarray, rows: TrainingData, scoring: Scoring) -> float:
-    """The search's score for these predictions. They and the rows' targets are in the user's units."""
+    """The search's score for these predictions, which like the rows' targets are in the user's units."""
     loss = rows.loss
     if isinstance(loss, Deviance) and scoring.metric == loss.scorer:
         return -float(np.average(loss.errors(rows.y, predictions), weights=rows.weight))

@@ -16,7 +16,7 @@ from kernevo.model.kept_features import without_cells
 from kernevo.search.deriving.laws import Law
 from kernevo.svm.data import TrainingData
 
-_MOST_SUPPORT_VECTORS = 1_000  # a few would do. These stand for the training rows in reasons and neighbours
+_MOST_SUPPORT_VECTORS = 1_000  # a few would do for the line, but these also stand for the training rows in reasons
 
 
 def kernel_of(law: Law) -> Kernel:
@@ -24,7 +24,7 @@ def kernel_of(law: Law) -> Kernel:
 
 
 def expansion_of(law: Law, data: TrainingData, scale: float, C: float) -> Expansion:
-    """Its decision values are the law's over the `scale`."""
+    """An expansion whose decision values are the law's values divided by `scale`."""
     kernel = kernel_of(law)
     learner = data.learner()
     rows = np.sort(np.random.default_rng(0).permutation(len(data))[:_MOST_SUPPORT_VECTORS])
@@ -45,7 +45,7 @@ def expansion_of(law: Law, data: TrainingData, scale: float, C: float) -> Expans
             unit = block.scale
             intercept += coefficient * block.centre
         coordinates.append(selected)
-        slopes += [coefficient * unit, *[0.0] * (selected.shape[1] - 1)]  # the flag of a gap has none
+        slopes += [coefficient * unit, *[0.0] * (selected.shape[1] - 1)]  # a missing flag has no slope
     coefficients = np.linalg.lstsq(np.hstack(coordinates).T, np.array(slopes) / scale, rcond=None)[0]
     member = Member(kernel, C, 1.0, coefficients[:, None], np.array([intercept / scale]))
     return Expansion(

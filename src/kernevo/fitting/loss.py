@@ -26,16 +26,16 @@ from kernevo.tables.encoding.outliers import TARGET_RATIO, fence_of
 from kernevo.tables.labelled import Dataset
 
 _FEWEST_ROWS = 30
-_LEAST_VARIATION = 0.1  # the target's deviation over its mean; with less, a transform is almost a straight line
+_LEAST_VARIATION = 0.1  # if the target's deviation over its mean is less, a transform is almost a straight line
 _LEAST_SKEWNESS = 0.5
 #: A gain in RMSE that is enough without a test, which a few large targets can keep any gain from passing.
 #: It holds for a full pilot. On fewer rows a gain is noisier, and must be larger by the root of the shortfall.
 _DECISIVE_GAIN = 0.05
 _LOWEST_LEVEL = 0.05  # the quantile of the positive targets below which a fitted level is not trusted
-#: The mean squared error, as a share of the squared mean, from which the mean of the noise is not its median.
+#: Above this mean squared error, as a share of the squared mean, the noise's mean differs from its median.
 _NOISE_OF_AN_AMOUNT = 0.2
-_FEW_NEGATIVES = 0.05  # of the rows
-_TIME_SHARE = 0.15  # of what is left
+_FEW_NEGATIVES = 0.05  # below this share of the rows, negative amounts look like mistakes
+_TIME_SHARE = 0.15  # the pilots' share of the time that is left
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,10 @@ class _Leaning(Enum):
 def choose_loss(
     request: LossRequest, dataset: Dataset, data: TrainingData, time_limit: float | None, context: Context
 ) -> Loss:
-    """`data` is the prepared `dataset`, under the plain squared error. The choice does not depend on the seed."""
+    """The loss for a numeric target, which does not depend on the seed.
+
+    `data` is the prepared `dataset`, under the plain squared error.
+    """
     if data.series:  # a pilot knows nothing of a series
         is_open = request.is_transform_open
         return replace(request.loss, transform=steadiest_transform(dataset)) if is_open else request.loss
@@ -112,7 +115,7 @@ def _labels(dataset: Dataset, data: TrainingData, head: ValueHead) -> np.ndarray
 
 
 def _transforms_for(y: np.ndarray, plain: ValueHead, splitting: Splitting, is_skewed: bool) -> list[Transform]:
-    """Those that are worth a pilot."""
+    """The transforms that are worth a pilot."""
     if plain.scale <= _LEAST_VARIATION * plain.centre or not np.ptp(y):
         return []
     if splitting.times is None and (not is_skewed or splitting.runs_forward):
@@ -121,7 +124,7 @@ def _transforms_for(y: np.ndarray, plain: ValueHead, splitting: Splitting, is_sk
 
 
 def _deviance_for(request: LossRequest, dataset: Dataset, is_skewed: bool) -> tuple[Deviance | None, _Leaning]:
-    """The one that is asked for, or that suits the target."""
+    """The deviance that is asked for or that suits the target, and how strongly the target calls for it."""
     if isinstance(request.loss, Deviance):
         return request.loss, _Leaning.SETTLED
     y = dataset.numeric_targets()
@@ -191,7 +194,10 @@ def _unless_beaten(deviance: Deviance, pilot: Pilot, rival: np.ndarray) -> Devia
 
 
 def _best_transform(pilot: Pilot, options: list[Transform], dataset: Dataset) -> tuple[Transform | None, np.ndarray]:
-    """With the pilot's predictions under it. Steady growth takes the log, however poorly a pilot follows it."""
+    """The best transform, and the pilot's predictions under it.
+
+    Steady growth takes the log, however poorly a pilot follows it.
+    """
     times = dataset.splitting.times
     if times is None:
         return _most_accurate(pilot, options)
@@ -201,7 +207,7 @@ def _best_transform(pilot: Pilot, options: list[Transform], dataset: Dataset) ->
 
 
 def _most_accurate(pilot: Pilot, options: list[Transform]) -> tuple[Transform | None, np.ndarray]:
-    """By the out-of-fold squared error in the target's own units. It gives that transform's predictions too."""
+    """The transform with the least out-of-fold squared error in the target's own units, and its predictions."""
     predictions = {transform: pilot.predictions(SquaredError(transform)) for transform in (None, *options)}
     errors = {transform: pilot.errors(SQUARED_ERROR, own) for transform, own in predictions.items()}
     least_gain = _DECISIVE_GAIN * np.sqrt(pilots.ROWS / len(pilot.y))
@@ -216,7 +222,10 @@ def _most_accurate(pilot: Pilot, options: list[Transform]) -> tuple[Transform | 
 
 
 def _likeliest(pilot: Pilot, options: list[Transform]) -> tuple[Transform | None, np.ndarray]:
-    """By whether the swings about the local level grow with it, unless the transform is measurably less accurate."""
+    """The transform that best evens out the swings about the local level, and its predictions.
+
+    A transform that is measurably less accurate than none is passed over.
+    """
     plain = pilot.predictions(SQUARED_ERROR)
     swings = np.abs(pilot.truth - plain)
     positive = pilot.y[pilot.y > 0]
@@ -238,7 +247,7 @@ def _likeliest(pilot: Pilot, options: list[Transform]) -> tuple[Transform | None
 
 
 def _negative_log_likelihoods(swings: np.ndarray, jacobian: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Of Laplace noise on the transformed scale, where a swing is its own size over the `jacobian`, dy/dz.
+    """Each row's, under Laplace noise on the transformed scale, where a swing is divided by the `jacobian`, dy/dz.
 
     The Jacobian is taken at the fitted level. At the target itself it would reward squashing skewed noise of one size.
     """

@@ -32,19 +32,23 @@ from kernevo.search.naming.drafts import Draft, proposal_of
 from kernevo.search.naming.findings import Findings, findings_of
 from kernevo.search.naming.lessons import group_of
 
-_MOST_ROWS = 2_000  # that the searches for terms see
+_MOST_ROWS = 2_000  # the most rows that the searches for terms see
 _FOLDS_WITHIN_ONE_SPLIT = 5
-# Of the teacher's variance, for the named terms to be tried with no remainder. On many rows a small loss shows.
+# The named terms are tried with no remainder if they leave no more than this share of the teacher's variance.
+# The share is smaller on a large table, where a small loss shows.
 _MOST_UNEXPLAINED = 0.12
 _MOST_UNEXPLAINED_IF_LARGE = 0.04
-#: Of the new terms' own weights. Beside a remainder that can do their work too, they seldom gain from more.
+#: The multipliers that are tried on the new terms' weights. Beside a remainder, those seldom gain from a larger one.
 _STRENGTHS = (0.25, 0.02, 0.001, 0.00005)
 _NEGLIGIBLE_LOSS = 0.005  # a share of the teacher's
 
 
 @dataclass(frozen=True, eq=False)
 class NamedFormula:
-    """The `formula` to read, and the `candidate` whose SVM it describes. That lacks the `naming`'s untrained terms."""
+    """The `formula` to read, and the `candidate` whose SVM it describes.
+
+    The SVM lacks the `naming`'s untrained terms.
+    """
 
     formula: Kernel
     candidate: Candidate
@@ -52,7 +56,10 @@ class NamedFormula:
 
 
 def name(search: Search, table_rows: int, configuration: Configuration, context: Context) -> NamedFormula | None:
-    """It takes the teacher's place in the history. None if the table has no terms to name, or time runs out."""
+    """Names the terms, and puts the result in the teacher's place in the history.
+
+    Returns None if the table has no terms to name, or time runs out.
+    """
     objective = _guiding(search.objective, context)
     if objective is None or not search.best:
         return None
@@ -93,7 +100,7 @@ def _named(
 
 
 def _guiding(objective: Objective, context: Context) -> Objective | None:
-    """The rows and folds in which terms are sought. One split has folds made for it, among its training rows."""
+    """The rows and folds in which terms are sought. With a single split, new folds are made among its training rows."""
     data = objective.data
     is_one_split = len(objective.folds) == 1
     rows = np.flatnonzero(objective.folds.train[0]) if is_one_split else np.arange(len(data))
@@ -109,7 +116,10 @@ def _guiding(objective: Objective, context: Context) -> Objective | None:
 
 
 def _drafts(teacher: Candidate, findings: Findings, is_one_split: bool) -> list[Draft]:
-    """The formula's, and then its counterparts'. No search saw the rows that one split validates on."""
+    """The formula's draft, and then those of its counterparts.
+
+    With a single split, the counterpart may have the terms of all the searches, since none saw its validation rows.
+    """
     own = findings.draft(teacher.kernel)
     if is_one_split:
         return [own, *map(findings.draft, teacher.counterparts)]
@@ -117,7 +127,7 @@ def _drafts(teacher: Candidate, findings: Findings, is_one_split: bool) -> list[
 
 
 def _naming(formula: Kernel, guiding: Proposal, findings: Findings, untrained: Sequence[int] = ()) -> Naming:
-    """The remainder's count is of the folds that have one."""
+    """Counts the folds that found each term. For the remainder it counts the folds that have one."""
     folds = range(len(findings.lessons))
     of_remainder = sum(bool(findings.draft_in(fold, guiding.kernel_in(fold)).remainder) for fold in folds)
     groups = [group_of(term, findings.table) for term in products_of(formula)]
@@ -143,7 +153,10 @@ class _Trials:
         return candidate if candidate and is_as_good(candidate, self.teacher, self.search, self.stop) else None
 
     def with_remainder(self) -> Candidate | None:
-        """At the greatest strength that costs no accuracy, or else at the best. None if time ran out before any."""
+        """The formula at the greatest strength that costs no accuracy, or else at the best.
+
+        It is None if none was scored.
+        """
         teacher = self.teacher
         tried = []
         for strength in _STRENGTHS:

@@ -26,7 +26,7 @@ _FEWEST_ROWS_A_CLASS = 5
 _TIMED_TOL = 0.03
 
 # The rows are cut before any work on them that could be timed.
-_CELLS_A_SECOND = 1_000_000  # for each second of the limit: checking and encoding them takes about a quarter of it
+_CELLS_A_SECOND = 1_000_000  # cells kept for each second of the limit. Checking and encoding them takes a quarter of it
 _CELLS_A_ROW = 10  # what a row costs beside its cells
 _FEWEST_KEPT_ROWS = 1_000  # so few are quick to prepare under any limit
 

@@ -41,7 +41,7 @@ class CutShortError(Exception):
 
 
 def about_the_mean(deviance: Deviance, y: np.ndarray, weight: np.ndarray) -> Deviance:
-    """With the dispersion of a model that knows nothing."""
+    """The deviance with the dispersion of a model that always predicts the mean."""
     targets = ValueHead.of(y, weight, deviance).targets(y)
     return replace(deviance, dispersion=deviance.dispersion_about(targets, np.zeros(len(y)), weight))
 
@@ -50,7 +50,7 @@ def about_the_mean(deviance: Deviance, y: np.ndarray, weight: np.ndarray) -> Dev
 class Pilot:
     """A few generic kernels on a sample. Their length scales are those that suit the target as it is.
 
-    That is cheap, and gives the benefit of any doubt to no transform. `y` is in the target's own units.
+    That is cheap, and favours the untransformed target in a close case. `y` is in the target's own units.
     """
 
     data: TrainingData
@@ -97,7 +97,10 @@ class Pilot:
         return min(of_each, key=lambda predictions: self.weight @ self.errors(loss, predictions))
 
     def measured(self, loss: Deviance) -> tuple[Deviance, np.ndarray]:
-        """The loss with the dispersion that is left about its predictions, and those. Each tells the other."""
+        """The loss with the dispersion about its own predictions, and those predictions.
+
+        Each depends on the other, so they are estimated in turn.
+        """
         head = ValueHead.of(self.y, self.data.weight, loss)
         loss = about_the_mean(loss, self.y, self.data.weight)
         for _ in range(_DISPERSION_ROUNDS):
@@ -110,7 +113,7 @@ class Pilot:
         return loss, predictions
 
     def errors(self, loss: Loss, predictions: np.ndarray) -> np.ndarray:
-        """With the mean size of the targets as the unit, so that they can be squared again."""
+        """Each row's loss, in units of the targets' mean size so that it can be squared without overflow."""
         unit = np.average(np.abs(self.y), weights=self.data.weight) or 1.0
         return loss.errors(self.truth / unit, predictions / unit)
 

@@ -37,7 +37,7 @@ from kernevo.svm.data import TrainingData
 from kernevo.svm.hashed_leaves import can_share_sums
 
 _SECONDS_TO_SELECT_WHEN_INTERRUPTED = 0.3
-_ROOM_TO_GROW = 100  # times the largest target
+_ROOM_TO_GROW = 100  # steady growth may go on to this many times the largest target
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Run:
     configuration : Configuration
     seed : int
     objective : Objective
-        The search's.
+        What the first search maximised.
     history : list of Candidate
     winners : Winners
     solvers : Solvers
@@ -61,9 +61,9 @@ class Run:
     is_on_a_sample : bool
         Whether the time limit or the method left the final fit only some of the rows.
     final_seconds : float
-        What the last two steps took.
+        The time that the final fit and its calibration took.
     scales : Scales or None
-        Of many series.
+        Each series' scales, if there are many.
     """
 
     configuration: Configuration
@@ -150,7 +150,10 @@ def run(data: TrainingData, configuration: Configuration, context: Context) -> t
 
 
 def rerun(earlier: Run, data: TrainingData, context: Context, may_split: bool) -> Run:
-    """The last two steps again, on other rows. The earlier calibration stays, unless these rows give a new one."""
+    """Fits and calibrates the earlier winners on other rows.
+
+    The earlier calibration stays, unless these rows give a new one.
+    """
     configuration = earlier.configuration
 
     def fit_and_calibrate(is_interrupted: bool) -> Run:
@@ -181,9 +184,10 @@ def rerun(earlier: Run, data: TrainingData, context: Context, may_split: bool) -
 def _finished(
     heads: tuple[Head, Head], fitted: FinalFit, data: TrainingData, configuration: Configuration
 ) -> tuple[Head, Head]:
-    """With means that add up. Past the largest target a transform follows its tangent, since growth mostly slows.
+    """The heads with means that add up, and with room to grow.
 
-    Steady growth goes on far past it. So may many series, whose trend fades by itself unless it is steady.
+    Past the largest target a transform follows its tangent, since growth mostly slows. That limit is raised for steady
+    growth, and for many series, whose trend fades by itself unless it is steady.
     """
     head, formula_head = balanced(heads, fitted.in_sample, data, configuration) if fitted.in_sample else heads
     times = data.splitting.times
@@ -230,7 +234,7 @@ def _confirmed(first: Search, data: TrainingData, plan: Plan, configuration: Con
 def _selected(
     last: Search, n_rows: int, plan: Plan, configuration: Configuration, context: Context
 ) -> tuple[Winners, BlendValues, CalibrationRows]:
-    """After an interruption, the formula alone."""
+    """Names the terms and chooses the blend. After an interruption the blend is the formula alone."""
     strategy = configuration.strategy
     named = None
     names_terms = configuration.names_terms and not last.objective.data.series  # whose terms all have names already

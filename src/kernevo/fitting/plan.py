@@ -18,27 +18,27 @@ from kernevo.search.blending import LEAST_GAIN
 from kernevo.search.rules import Rules
 from kernevo.svm.data import TrainingData
 
-#: Fewer than this many times the search's rows are not worth a second stage.
+#: A second stage is worth its time only on at least this many times the search's rows.
 WORTH_A_SECOND_STAGE = 1.5
 #: A table with more rows is large: one split of it validates as well as the folds of a small one.
 LARGE_ROWS = 6_000
 #: The most rows of a confirmation, whose Gram matrix a thread can cache. One split trains on four fifths of its own.
 CONFIRMING_ROWS = 12_000
-#: A confirmation whose loss is not so much lower than the search's shows a table with little fine structure.
+#: If the confirmation does not lower the search's loss by this share, the table has little fine structure.
 CLEAR_GAIN_FROM_ROWS = 0.05
 _PARTS_OF_A_LARGE_TABLE = 5
 _CONFIRMING_FOLDS = 3  # on so many rows, more would cost time and add little
-_FEWEST_OF_A_CLASS = 3  # to undersample to: two to train and one to validate
-_FEW_ABOVE_THE_MEAN = 0.2  # of the rows
-_ROWS_FOR_EACH_ABOVE_THE_MEAN = 3  # in a confirmation. More zeros would tell little more
+_FEWEST_OF_A_CLASS = 3  # undersampling keeps at least two rows of a class to train and one to validate
+_FEW_ABOVE_THE_MEAN = 0.2  # a target is mostly low if less than this share of the rows lie above its mean
+_ROWS_FOR_EACH_ABOVE_THE_MEAN = 3  # in the confirmation of a mostly low target, where more zeros would tell little
 _POOL_ROWS = 64_000
 _POOL_CELLS = 2**24
 
 _FINALISTS = 6
-_FINALISTS_OF_A_LARGE_TABLE = 3  # of classes. They seldom win a regression, where one is enough to fall back on
+_FINALISTS_OF_A_LARGE_TABLE = 3  # for classes. Finalists seldom win a large regression, which keeps one to fall back on
 _LARGEST_BLEND_ON_MANY_ROWS = 3  # each member costs a whole fit, and its share of every prediction
 _LARGEST_BLEND_OF_NUMBERS = 2  # on a large table, where every row is a support vector
-# Of the loss, that a member must gain on a large table.
+# The share of the loss that a member of the blend must gain on a large table.
 _LEAST_GAIN_OF_CLASSES = 0.005
 _LEAST_GAIN_OF_NUMBERS = 0.02  # which is 1% of the RMSE
 
@@ -47,7 +47,7 @@ EMBEDDING_SHARE = 0.6
 PREPARING_SHARE = 0.4
 DERIVING_SHARE = 0.25
 PILOT_SHARE = 0.2
-# The search's. The more rows it does not see, the more time the later steps need.
+# The next six are the search's. The more rows it does not see, the more time the later steps need.
 _SHARE_ON_ALL_ROWS = 0.85
 _SHARE_BEFORE_NAMING = 0.7
 _MOST_SHARE_ON_A_SAMPLE = 0.7
@@ -68,12 +68,12 @@ class Confirmation:
     Attributes
     ----------
     rows : array
-        In an order of which any beginning is a stratified sample, since time may be short.
+        They are ordered so that any beginning is a stratified sample, since time may be short.
     folds : Folds
-        Of the whole table.
+        The folds of the whole table.
     extended_folds : Folds or None
-        The search's own, for finalists with counterparts: each is honest only in the fold that it was made for.
-        A single split cannot be extended.
+        The search's folds, extended to the whole table. Finalists with counterparts need them, since a counterpart is
+        honest only in the fold that it was made for. A single split cannot be extended.
     n_finalists : int
     pool : array or None
         On a large table, the rows that the strategy makes kernels from. None of them validates.
@@ -93,15 +93,15 @@ class Plan:
     Attributes
     ----------
     rows : array
-        Those that the search sees.
+        The rows that the search sees.
     folds : Folds
-        Of those rows.
+        The folds of those rows.
     search_share : float
-        Of the time that is left.
+        The search's share of the time that is left.
     most_members : int
-        Of the blend.
+        The most kernels in the blend.
     least_gain : float
-        The share of the loss that each must gain.
+        The share of the loss that each further member must gain.
     confirmation : Confirmation or None
     """
 
@@ -167,7 +167,10 @@ def plan_for(data: TrainingData, configuration: Configuration, context: Context)
 
 
 def _is_mostly_low(data: TrainingData) -> bool:
-    """As claims are, which are mostly 0. A fifth of such rows, or a few neighbourhoods, have too little to tell."""
+    """Whether few targets lie above the mean, as with claims.
+
+    One split or a few neighbourhoods would then hold too few of those.
+    """
     return isinstance(data.loss, Deviance) and bool(data.strata.mean() < _FEW_ABOVE_THE_MEAN)
 
 

@@ -35,12 +35,13 @@ _PILOT_C = 4.0
 _LEAST_NOISE = 0.003  # a narrower tube would be lost in the rounding of float32
 _EPSILON_IN_NOISE = 0.15
 _TOL_IN_NOISE = 0.15
-#: Times those two, where each row has features of its own to teach, which slack would leave unlearned.
+#: Multiplies ε and the tolerance for hashed features. Each row then has features of its own, which a wide tube would
+#: leave unlearned.
 _SLACK_WITH_FEATURE_IDS = 0.3
 
-_VARIANCE_AT_UNIT_C = 0.1  # of the log mean under a deviance, as a Gaussian process with that C expects it
+_VARIANCE_AT_UNIT_C = 0.1  # under a deviance, the prior variance of the log mean that a C of 1 stands for
 _LOOSEST_TOL_OF_A_LOG = 0.03
-_FALL_OF_C = 10  # from one that does not converge
+_FALL_OF_C = 10  # a given C that does not converge is divided by this
 
 
 def search(
@@ -87,7 +88,10 @@ def search(
 
 
 def _is_C_too_large(search: Search, configuration: Configuration) -> bool:
-    """For a GLM with next to no penalty. SMO's steps grow with C, long after the solution has ceased to change."""
+    """Whether no solve converged for a GLM with next to no penalty.
+
+    SMO's steps grow with C, long after the solution has ceased to change.
+    """
     is_kernel_given = configuration.strategy.fallback is not None
     has_failed = bool(search.history) and all(each.status == "not_converged" for each in search.history)
     return is_kernel_given and has_failed and not isinstance(search.objective.data.loss, SquaredError)
@@ -109,7 +113,7 @@ def setting_for(
 
 
 def class_weights_for(data: TrainingData, configuration: Configuration) -> np.ndarray:
-    """The user's class weights, with the method's own."""
+    """The user's class weights, multiplied by the method's own."""
     rules = configuration.rules
     if not data.n_classes:
         return configuration.class_weight

@@ -25,8 +25,8 @@ from kernevo.search.methods.base import Strategy
 from kernevo.search.scorers import UNSCORABLE, UnscorableError
 from kernevo.svm.solver import SolverOptions, Status
 
-_BLEND_POOL = 150  # a whole default search: a weak kernel that errs differently adds more than a near copy of the best
-_BLEND_VALUES = 2**22  # of the whole pool, which is smaller with very many classes
+_BLEND_POOL = 150  # a whole default search, since a weak kernel that errs differently adds more than a near copy
+_BLEND_VALUES = 2**22  # the most decision values in the pool, which therefore shrinks with very many classes
 _FEWEST_IN_POOL = 6
 _LAST_RESORT_ITERATIONS = 2000  # there is no time left, or the user is waiting
 
@@ -105,7 +105,7 @@ def select(
 def blend_pool(search: Search, eligible: list[Candidate], formula: Candidate) -> list[Candidate]:
     """The kernels among which a blend is chosen, with the formula first.
 
-    Where it cannot hold them all, some that the evidence made have a place beside the best.
+    If the pool cannot hold them all, it has the best, and also a few that the evidence made.
     """
     objective = search.objective
     values_each = len(objective.folds.validation_rows) * objective.solver.formulation.n_outputs
@@ -116,7 +116,7 @@ def blend_pool(search: Search, eligible: list[Candidate], formula: Candidate) ->
 
 
 def blend_members(search: Search, pool: list[Candidate], most: int, stop: Stop) -> list[Candidate]:
-    """Those of the best blend from the pool. The pool's first is one."""
+    """The members of the best blend from the pool. The pool's first candidate is always among them."""
     known, blender = _blender(search, pool, most, stop)
     if blender is None:
         return pool[:1]
@@ -124,7 +124,10 @@ def blend_members(search: Search, pool: list[Candidate], most: int, stop: Stop) 
 
 
 def _blender(search: Search, pool: list[Candidate], most: int, stop: Stop) -> tuple[list[Candidate], Blender | None]:
-    """The candidates that have values, and their blender. There is none if `stop` comes before the first's values."""
+    """The candidates that have values, and their blender.
+
+    There is no blender if `stop` leaves the first without values.
+    """
     if most == 1:  # the others only show what choosing was worth, which does not merit a second evaluation
         pool = [pool[0], *filter(search.has_values, pool[1:])]
     pairs = zip(pool, search.values_of(pool, stop), strict=True)

@@ -19,9 +19,9 @@ from kernevo.tables.checks.dependence import codes_of
 from kernevo.tables.encoding.encoder import Encoder
 from kernevo.tables.labelled import Dataset
 
-_STEPS_OF_THE_USUAL_SPREAD = 3  # that each series is credited with, so that a short one is not trusted too far
+_STEPS_OF_THE_USUAL_SPREAD = 3  # each series is credited with so many typical steps, lest a short one mislead
 _LEAST_AMPLITUDE = 0.1  # so that a series that never moves does not settle the shared terms
-# Of the zeros before a series opens, or after it closes.
+# How long a run of zeros must be to show that a series had not yet opened, or had closed.
 _FEWEST_ROWS_OF_A_RUN = 8
 _LEAST_SHARE_OF_A_RUN = 0.05
 _FAR_LONGER = 3
@@ -33,7 +33,8 @@ _STATIC = "the same throughout each series"
 class Scaled(NamedTuple):
     """The `rows` as they are learned. Many series are in order of series and time, and in multiples of their `sizes`.
 
-    A size is the mean absolute target while the series `is_open`. Other rows have nothing to teach, and the target 1.
+    A size is the mean absolute target while the series `is_open`. The rows of a closed series have nothing to teach,
+    and get the target 1.
     """
 
     rows: Dataset
@@ -58,7 +59,7 @@ class Scaled(NamedTuple):
 
 
 def _while_open(y: np.ndarray) -> np.ndarray:
-    """Flags a series' rows, but for a run of zeros at either end that is far longer than any within it."""
+    """Flags a series' rows, except a run of zeros at either end that is far longer than any run within it."""
     active = np.flatnonzero(y)
     is_open = np.full(len(y), len(active) > 0)
     if len(active) >= _FEWEST_ROWS_OF_A_RUN:
@@ -69,14 +70,14 @@ def _while_open(y: np.ndarray) -> np.ndarray:
 
 
 class Scales(NamedTuple):
-    """By each series' code: the `factors` on its size with which its means add up, and its errors' `spreads`."""
+    """For each series, the factor on its size that makes its means add up, and the relative spread of its errors."""
 
     factors: np.ndarray
     spreads: np.ndarray
 
 
 def without_static_columns(dataset: Dataset) -> Dataset:
-    """Without those that never change within a series, whose own size and terms stand for them."""
+    """Leaves out the columns that never change within a series, since its own size and terms stand for them."""
     table = dataset.table
     codes = table.series_codes()
     firsts = np.unique(codes, return_index=True)[1][codes]
@@ -89,7 +90,7 @@ def without_static_columns(dataset: Dataset) -> Dataset:
 
 
 def series_data(dataset: Dataset, is_open: np.ndarray, head: Head) -> tuple[Encoder, TrainingData]:
-    """As `prepare`, for rows that are `Scaled`. Their order depends on no target."""
+    """Does what `prepare` does, for rows that are `Scaled`. Their order depends on no target."""
     key = dataset.table.schema.series
     encoder = Encoder.fit(dataset.table, "mixed", dataset.weight, dataset.fences, key, dataset.time_name)
     codes = dataset.table.series_codes()
@@ -107,7 +108,7 @@ def series_data(dataset: Dataset, is_open: np.ndarray, head: Head) -> tuple[Enco
 
 
 def with_amplitudes(data: TrainingData) -> TrainingData:
-    """Each series' amplitude is its mean step on the scale that is learned, over the median series'."""
+    """Gives each series its amplitude: its mean step on the learned scale, divided by that of the median series."""
     if data.series is None:
         return data
     codes = data.series.codes
@@ -119,7 +120,7 @@ def with_amplitudes(data: TrainingData) -> TrainingData:
 
 
 def _relative(values: np.ndarray, codes: np.ndarray, count: int) -> np.ndarray:
-    """Each series' mean over the median one's."""
+    """Each series' mean divided by that of the median series, and drawn towards 1 if the series is short."""
     means = means_by_code(values, codes, count)
     if not means.any():
         return np.ones(count)
@@ -130,10 +131,10 @@ def _relative(values: np.ndarray, codes: np.ndarray, count: int) -> np.ndarray:
 
 
 def fitted_series(winner: Blended, data: TrainingData, head: ValueHead, threads: int) -> tuple[Expansion, Scales]:
-    """The winner on all the series, and what that tells of each.
+    """Fits the winner on all the series, and gives each one's scales.
 
     Undoing a transform gives less than the mean. A factor makes up for that, and keeps a series' zeros at zero. What
-    it cannot, in a series of rare events, is added to the level.
+    the factor cannot make up, as in a series of rare events, is added to the series' level.
     """
     assert data.series is not None
     maps = learn_maps(data, np.arange(len(data)), [winner.kernel], threads)

@@ -38,7 +38,7 @@ def series_of(scaled: Scaled, given: Dataset, encoder: Encoder, scales: Scales |
 
 
 def _latest(times: np.ndarray, codes: np.ndarray, count: int) -> np.ndarray:
-    """For each code from 0. Rows with −1 are passed over."""
+    """The latest time for each code from 0. Rows with the code −1 are passed over."""
     latest = np.full(count + 1, -ALWAYS)
     np.maximum.at(latest, codes, times)
     return latest[:-1]

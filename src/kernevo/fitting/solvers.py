@@ -24,33 +24,33 @@ MOST_EXACT_ROWS = 100_000
 MOST_EXACT_ROWS_WITH_FEATURE_IDS = 50_000
 CENTRES = 4_000
 CENTRES_FOR_LEVELS = 6_000
-#: Where more would gain nothing; and under a time limit, since their factors cannot be cut short.
+#: The count where more centres would gain nothing, or under a time limit, since factorising cannot be cut short.
 FEW_CENTRES = 2_000
 
 _LEAST_SUPPORT_SHARE = 0.05  # an estimate below this is not trusted
 _TRIAL_CENTRES = 1_000
-_TRIAL_PASSES = 15  # a noisy table needs fewer
+_TRIAL_PASSES = 15  # the most passes of the trial fit. A noisy table converges in fewer
 # By how much of the log loss, or of the RMSE, the trial's centres may fall short.
 _NEGLIGIBLE_SHORTFALL = 0.004
 _SHORTFALL_WORTH_ANY_FIT = 0.05
-_PAIRS_OF_A_LONG_FIT = 2**31  # which takes about as long as one on `CENTRES`
+_PAIRS_OF_A_LONG_FIT = 2**31  # an exact fit on so many Gram values takes about as long as one on `CENTRES`
 
 
 @dataclass(frozen=True, eq=False)
 class Solvers:
-    """What the final fit is chosen by.
+    """The facts by which the final fit's solver is chosen.
 
     Attributes
     ----------
     exact : Solver
     support_share : float
-        Of the rows, in an exact fit.
+        The share of the rows that would be support vectors in an exact fit.
     matched : tuple of str
         The categories of many levels that the blend tells apart. A level needs a support vector to have an effect.
     shortfall : float or None
         By what share of the loss a few centres are worse than an exact fit, if that was measured.
     has_feature_ids : bool
-        Whether any input of the blend has. Its features are far more than any centres could span.
+        Whether the blend reads hashed features of strings, which are far more than any centres could span.
     """
 
     exact: Solver
@@ -71,7 +71,10 @@ class Solvers:
         return n_rows <= MOST_EXACT_ROWS and self.falls_short_by(least)
 
     def falls_short_by(self, share: float = _SHORTFALL_WORTH_ANY_FIT) -> bool:
-        """Where it was not measured, feature ids and many levels are taken to need more than a few centres."""
+        """Whether a few centres lose more than this share.
+
+        Without a measurement, they do for hashed features and many levels.
+        """
         return (bool(self.matched) or self.has_feature_ids) if self.shortfall is None else self.shortfall > share
 
     def nystrom(self, is_hurried: bool) -> Nystrom:
@@ -100,9 +103,9 @@ def unmeasured_solvers(objective: Objective, winners: Winners) -> Solvers:
 
 
 def measured(solvers: Solvers, first: Search, search: Search, n_rows: int, context: Context) -> Solvers:
-    """With the shortfall of the best kernel of a large table's confirmation, unless time is short.
+    """The solvers with the shortfall of a large table's best confirmed kernel. A hurried fit does not measure it.
 
-    Where an exact fit is quick, and the `first` search's few rows did far worse, their shortfall stands for it.
+    If an exact fit is quick, and the `first` search did far worse on its few rows, that gap stands for the shortfall.
     """
     if search.interrupted or context.deadline is not None or not first.best or not search.best:
         return solvers
@@ -114,7 +117,7 @@ def measured(solvers: Solvers, first: Search, search: Search, n_rows: int, conte
 
 
 def _shortfall(best: Candidate, search: Search, context: Context) -> float | None:
-    """Less one standard error, so that chance alone seldom asks for a large model."""
+    """The share of the loss that a few centres give up, less one standard error so that chance seldom decides."""
     objective = search.objective
     formulation = objective.solver.formulation
     (exact,) = search.values_of([best], Stop())

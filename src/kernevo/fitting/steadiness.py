@@ -6,8 +6,8 @@ from kernevo.data.series import means_by_code
 from kernevo.model.transforms import Transform
 from kernevo.tables.labelled import Dataset
 
-_LOWEST_LEVEL = 0.05  # of a series' mean, where it has zeros
-#: In log likelihood for each step. What many series share is nearly always a factor.
+_LOWEST_LEVEL = 0.05  # where a series is 0, its level is taken as this share of its mean
+#: The log is credited with this log likelihood for each step, since what many series share is nearly always a factor.
 _HEAD_START_OF_LOGS = 0.05
 _STRETCHES = 6
 _FEWEST_TIMES_A_STRETCH = 3
@@ -15,7 +15,7 @@ _STEADY = 1.4  # the fastest rate over the slowest
 
 
 def steadiest_transform(dataset: Dataset) -> Transform | None:
-    """That under which steps depend least on the level. The rows are in order of series and time."""
+    """The transform under which steps depend least on the level. The rows are in order of series and time."""
     losses = _losses(dataset)
     if Transform.LOG in losses:
         losses[Transform.LOG] -= _HEAD_START_OF_LOGS * len(dataset)

@@ -44,7 +44,10 @@ def with_summaries(model: Model, dataset: Dataset, keep_outliers: bool) -> Model
 
 
 def with_terms(model: Model, dataset: Dataset, threads: int) -> Model:
-    """With what only the training rows can tell of its terms. If the search named those, their curves set its edges."""
+    """The model with its terms' shares and sentences.
+
+    If the search named the terms, their curves also set the model's edges.
+    """
     if not model.origin.has_signal or not has_parts(model):
         return model
     parts = Parts.on(model, dataset, threads)
@@ -54,7 +57,10 @@ def with_terms(model: Model, dataset: Dataset, threads: int) -> Model:
 
 
 def _for_new_rows(encoder: Encoder, ranges: Ranges, keep_outliers: bool) -> Encoder:
-    """A slip is missing, and a row with no time is taken to be as late as any in training."""
+    """The encoder for new rows.
+
+    It takes a value far out of range as missing, and a missing time as the latest in training.
+    """
     if ranges.time_place is not None:
         fill = np.where(encoder.kept == ranges.time_place, ranges.high[ranges.time_place], encoder.fill)
         encoder = replace(encoder, fill=fill)

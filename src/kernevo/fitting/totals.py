@@ -16,14 +16,17 @@ from kernevo.model.losses import Pinball
 from kernevo.svm.data import TrainingData
 
 _LARGEST_SHIFT = 10.0
-_HEADROOM = 3.0  # times the largest fitted mean
+_HEADROOM = 3.0  # under a log link, predictions follow a tangent past this many times the largest fitted mean
 _ROUNDING = 1e-9  # targets whose deviation is below this share of their mean are constant
 
 
 def balanced(
     heads: tuple[Head, Head], in_sample: BlendValues, data: TrainingData, configuration: Configuration
 ) -> tuple[Head, Head]:
-    """The blend's head and its formula's. A textbook SVM stays as it is, and so does a GLM on a given kernel."""
+    """The blend's head and its formula's, each shifted so that its predictions have the mean of `data`'s targets.
+
+    A quantile, a textbook SVM and a GLM on a given kernel stay as they are.
+    """
     head, formula_head = heads
     if not isinstance(head, ValueHead) or not isinstance(formula_head, ValueHead) or isinstance(head.loss, Pinball):
         return heads
