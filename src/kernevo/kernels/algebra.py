@@ -191,7 +191,7 @@ class Kernel:
         return self.embedded_gradient(*self._embedded_sides(A, B))
 
     def embedded_gradient(self, left: Mapping[Input, Rows], right: Mapping[Input, Rows]) -> np.ndarray:
-        """The same between rows that are already under the kernel's inputs."""
+        """As `gradient`, between rows that are already under the kernel's inputs."""
         values = [parameter.value for parameter in self.all_parameters]
         return gram_gradient(self._differentiable_expression, values, left, right)
 

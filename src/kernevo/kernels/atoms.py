@@ -54,7 +54,7 @@ class Shape:
     Attributes
     ----------
     name : str
-        Tells it from every other shape.
+        It differs from that of every other shape.
     gamma : float
         A bandwidth that suits most tables, where the mean distance between two rows is 1.
     is_radial : bool
@@ -167,7 +167,10 @@ class Atom(Kernel):
         return replace(self, columns=columns, scales=scales)
 
     def with_gamma(self, gamma: float) -> "Atom":
-        """The same with about this gamma, in the few digits that a search needs. One that has no gamma stays."""
+        """This base kernel with the gamma rounded to the few digits that a search needs.
+
+        One that has no gamma is unchanged.
+        """
         if "gamma" not in self.parameters:
             return self
         return replace(self, gamma=rounded(gamma))  # type: ignore[call-arg]
@@ -334,7 +337,7 @@ class Additive(Atom):
     gamma: float = parameter(1.0)
 
     def with_gamma(self, gamma: float) -> Atom:
-        """Only powers of two, since each bandwidth needs its own pass over the columns."""
+        """Rounds the gamma to a power of two, since each bandwidth needs its own pass over the columns."""
         return replace(self, gamma=rounded(2.0 ** round(math.log2(gamma)), 3))
 
     @property

@@ -66,7 +66,7 @@ def nodes_of(operand: Operand) -> Iterator[Operand]:
 
 
 def columns_in(*operands: Operand) -> tuple[str, ...]:
-    """The user's columns that they read, in their order."""
+    """The user's columns that the operands read, in their order."""
     nodes = (node for operand in operands for node in nodes_of(operand))
     return tuple(dict.fromkeys(node for node in nodes if isinstance(node, str) and not isinstance(node, Derived)))
 
@@ -79,7 +79,7 @@ def renamed(operand: Any, name_for: Callable[[str], str]) -> Any:
 
 
 def product_of(powers: Sequence[tuple[Operand, float]], constant: float = 1.0) -> Operand:
-    """As a formula writes it: one numerator over one denominator."""
+    """The product of these powers, as a formula writes it: one numerator over one denominator."""
     above = [_raised(operand, exponent) for operand, exponent in powers if exponent > 0]
     below = [_raised(operand, -exponent) for operand, exponent in powers if exponent < 0]
     if constant != 1 or not above:
@@ -106,7 +106,7 @@ def weighted_sum(pairs: Sequence[tuple[Operand, float]], intercept: float) -> Op
 
 
 def _times(number: float, operand: Operand) -> Operand:
-    """The number goes before the first factor, so that it needs no brackets."""
+    """number · operand. The number goes before the first factor, so that it needs no brackets."""
     if number == 1:
         return operand
     if operand == 1:
@@ -117,7 +117,7 @@ def _times(number: float, operand: Operand) -> Operand:
 
 
 def values_of(operand: Operand, column: Callable[[str], np.ndarray]) -> np.ndarray:
-    """It is NaN wherever any part of it is missing, undefined or huge."""
+    """The operand's values, which are NaN wherever any part of it is missing, undefined or huge."""
     if not isinstance(operand, Derived):
         return column(operand) if isinstance(operand, str) else np.asarray(operand)
     parts = [values_of(each, column) for each in operand.operands]
@@ -131,14 +131,17 @@ def values_of(operand: Operand, column: Callable[[str], np.ndarray]) -> np.ndarr
 
 
 def operand_text(operand: Operand) -> str:
-    """As a formula writes it."""
+    """The operand as a formula writes it."""
     if isinstance(operand, Derived):
         return str(operand)
     return column_text(operand) if isinstance(operand, str) else number_text(operand)
 
 
 def python_text(operand: Operand) -> str:
-    """As Python, NumPy and SymPy read it. Only a name that is no identifier, or is a keyword, is in quotes."""
+    """The operand as Python, NumPy and SymPy read it.
+
+    Only a name that is no identifier, or is a keyword, is in quotes.
+    """
     if isinstance(operand, Derived):
         return _joined(operand.operator, operand.operands, python_text, "**")
     if isinstance(operand, str) and operand.isidentifier():
@@ -179,7 +182,7 @@ def _joined(operator: str, operands: tuple[Operand, ...], text_of: Callable[[Ope
 
 
 def _needs_brackets(operator: str, operands: tuple[Operand, ...]) -> list[bool]:
-    """For each operand. A power groups from the right, and the others from the left."""
+    """Whether each operand needs brackets. A power groups from the right, and the other operators from the left."""
     own = _PRECEDENCES[operator]
     least = (_WHOLE, _SIGNED) if operator == "**" else (own, own + 1)
     return [_precedence(each) < bound for each, bound in zip(operands, least, strict=False)]

@@ -78,7 +78,7 @@ class DerivedColumns(Input):
 
 
 def as_given(rows: Rows) -> Rows:
-    """Stands for the map in a kernel that is not fitted."""
+    """Stands in for the map of derived columns in a kernel that is not fitted, and refuses undefined values."""
     if np.isnan(rows).any():
         raise InputError(
             f"A derived column is undefined in row {np.isnan(rows).any(axis=1).argmax() + 1:,}. A kernel fills such "

@@ -20,7 +20,7 @@ from kernevo.kernels.string_atoms import StringAtom
 Kind: TypeAlias = Literal["number", "flag", "time", "date", "category", "text", "smiles", "sequence"]
 Form: TypeAlias = Literal["cycle", "line", "curves", "polynomial", "smooth", "rough"]
 
-MOST_NAMED = 4  # of a longer list of columns, all but the last of so many are named and the rest are counted
+MOST_NAMED = 4  # a sentence names up to so many columns. Of a longer list it names one fewer, and counts the rest
 _MOST_DIGITS_OF_A_FACTOR = 6
 
 #: Spans shorter than a day, each with its length in seconds.
@@ -41,17 +41,17 @@ class TermFacts(Protocol):
     def kind(self, column: str) -> Kind: ...
 
     def unit(self, column: str) -> str:
-        """Such as "kg", or empty."""
+        """The column's unit, such as "kg", or an empty string."""
 
     def span(self, column: str) -> float:
-        """From its least value to its greatest, in its own units."""
+        """The distance from the column's least value to its greatest, in its own units."""
 
     def lasts(self, atom: Atom, column: str, distance: float) -> bool:
         """Whether the base kernel's effect changes little over this distance, in the column's own units."""
 
 
 def _varying_factors(term: Kernel) -> list[Kernel]:
-    """Its factors without its weight."""
+    """The term's factors without its weight."""
     return [factor for factor in factors_of(term) if factor.size]
 
 
@@ -143,7 +143,10 @@ def is_additive(term: Kernel) -> bool:
 
 
 def _form(kernel: Kernel) -> Form | None:
-    """None for a kernel that must speak for itself. A user's subclass of a built-in one may mean anything."""
+    """The plain form of a built-in base kernel, or None.
+
+    A user's subclass of one has none, since it may mean anything.
+    """
     if type(kernel) is Periodic:
         return "cycle"
     if type(kernel) is Linear or (type(kernel) is Poly and kernel.degree == 1):
@@ -229,7 +232,7 @@ def _change_of_cycle(cycle: Periodic, other: Atom, facts: TermFacts) -> str:
 
 
 def period_text(cycle: Periodic, facts: TermFacts) -> str:
-    """As in "7 days", "a year", "24 hours" or "0.5"."""
+    """The cycle's period, as in "7 days", "a year", "24 hours" or "0.5"."""
     columns = facts.columns_of(cycle)
     if all(facts.kind(name) == "date" for name in columns):
         return _duration_text(cycle.period)
@@ -280,7 +283,7 @@ def rounded_text(value: float, digits: int) -> str:
 
 
 def _surface(atoms: Sequence[Atom], columns: Sequence[str]) -> str:
-    """A product of kernels of distance is one such kernel on all their columns."""
+    """Describes a product of kernels of distance, which is one such kernel on all their columns."""
     texture = "rough" if any(_form(atom) in ("rough", "curves") for atom in atoms) else "smooth"
     return f"A {texture} surface over {_listed(columns)}"
 
@@ -294,7 +297,7 @@ def _on_strings(factors: Sequence[Kernel], facts: TermFacts) -> str:
 
 
 def _other(term: Kernel, facts: TermFacts) -> str:
-    """A tree, a power or a kernel with no plain form. Its base kernels say what they can."""
+    """Describes a tree, a power or a kernel with no plain form, by its base kernels' `meaning` if they have one."""
     columns = facts.columns_of(term)
     sentence = f"An effect of {columns[0]}" if len(columns) == 1 else f"A joint effect of {_listed(columns)}"
     factors = _varying_factors(term)
@@ -306,14 +309,14 @@ def _other(term: Kernel, facts: TermFacts) -> str:
 
 
 def filled(clause: str, atom: Atom, columns: Sequence[str]) -> str:
-    """With the base kernel's parameters and these columns in their places."""
+    """The clause with the base kernel's parameters and these columns filled in."""
     for name, value in atom.parameters.items():
         clause = clause.replace(f"<{name}>", number_text(value))
     return clause.replace("<columns>", _listed(columns))
 
 
 def _listed(columns: Sequence[str]) -> str:
-    """As in "a, b, c and 12 more"."""
+    """The columns in prose, as in "a, b, c and 12 more"."""
     return in_prose(_cut(columns))
 
 

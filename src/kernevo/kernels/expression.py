@@ -23,13 +23,14 @@ FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "tanh": np.tanh,
 }
 
-#: Column sums. Every back end can do "sum"; the others are the same with a faster way, or for "mismatch" with weights.
+#: Column sums. Every back end can do "sum". The others are special cases with a faster way, or for "mismatch" with
+#: weights.
 LEAVES = frozenset({"sum", "dot", "squared", "manhattan", "decay", "cycle", "mismatch"})
 
 #: The coefficient of each xᵃzᵇ, by (a, b).
 Polynomial: TypeAlias = dict[tuple[int, int], float]
 
-_MOST_MONOMIALS = 200  # in one step of multiplying out, beyond which a node is no short polynomial
+_MOST_MONOMIALS = 200  # a node is no short polynomial if one step of multiplying it out makes more terms than this
 
 
 class Expression:
@@ -86,7 +87,7 @@ class Expression:
         return self.apply("abs")
 
     def apply(self, function: str) -> "Expression":
-        """One of `FUNCTIONS`, of this."""
+        """One of the `FUNCTIONS`, applied to this node."""
         return _folded(Expression(function, (self,)))
 
     def over(self, other: "Expression") -> "Expression":

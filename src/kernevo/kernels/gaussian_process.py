@@ -70,7 +70,7 @@ class GaussianProcessKernel(ScikitLearnKernel):
         return np.concatenate([self.kernel(_safe_indexing(X, rows)).diagonal() for rows in batches])
 
     def is_stationary(self) -> bool:
-        """False promises nothing."""
+        """Always False, which promises scikit-learn nothing."""
         return False
 
     def __sklearn_clone__(self) -> Self:

@@ -101,7 +101,7 @@ class Input:
         return self.select
 
     def widths(self, features: Features) -> list[int]:
-        """How many of the selected numbers each of the `compared` has."""
+        """How many of the selected numbers belong to each of the `compared` columns."""
         return [len(features.blocks[name].places) for name in self.columns]
 
     def fit(self, learner: "Learner") -> Map:
@@ -130,7 +130,7 @@ class Columns(Input):
         return bool(self.columns)
 
     def selection(self, features: Features) -> Selection | None:
-        """None if it is the whole matrix."""
+        """The places of its columns in the matrix, or None if it takes the whole matrix."""
         return features.selection(self.columns, in_own_units=False)
 
     def select(self, features: Features) -> Rows:
@@ -323,7 +323,7 @@ class Learner:
         return self._results[key]
 
     def coordinates(self, space: Input, features: Features | None = None) -> Rows:
-        """Those of its own rows, or of others."""
+        """The coordinates under an input of the learner's own rows, or of other `features`."""
         rows = space.select(self.features if features is None else features)
         return self.map_of(space)(rows) if space.map_type else rows
 

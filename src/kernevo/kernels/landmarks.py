@@ -8,7 +8,7 @@ from kernevo.data.geography import is_place
 
 _LANDMARKS_A_COLUMN = 20
 _LANDMARKS_OF_A_PLACE = 150  # a map has finer detail than other pairs
-_LEAST_EIGENVALUE = 1e-6  # of the largest, which is about what float32 resolves
+_LEAST_EIGENVALUE = 1e-6  # as a share of the largest, this is about the least that float32 resolves
 
 
 def spread_rows(coordinates: np.ndarray, columns: Sequence[str]) -> np.ndarray:

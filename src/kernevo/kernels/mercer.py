@@ -9,7 +9,7 @@ from kernevo.kernels.expression import Expression, polynomial
 Fault: TypeAlias = Literal["non_finite", "asymmetric", "indefinite"]
 
 _STRIP_ROWS = 128  # so that the transposed reads stay in cache
-#: How far from symmetric a matrix may be, over its largest entry, by the bytes of an entry.
+#: How far from symmetric a matrix may be, as a share of its largest entry. The key is the bytes of an entry.
 _ASYMMETRY = {4: 1e-4, 8: 1e-6}
 #: Rounding each entry by a relative ε moves an eigenvalue by up to n·ε of the largest entry.
 _JITTER = 2e-5

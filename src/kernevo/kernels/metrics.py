@@ -14,7 +14,10 @@ _MOST_ROWS = 6000
 
 
 class _FromSample(Metric):
-    """A metric that a sample of the rows is enough for. Its learning is imported late, since prediction needs none."""
+    """A metric that learns from a sample of the rows.
+
+    The code that learns is imported late, since prediction needs none.
+    """
 
     def fit(self, learner: Learner) -> ColumnMap:
         if learner.targets is None:

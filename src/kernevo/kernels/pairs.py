@@ -21,11 +21,11 @@ if TYPE_CHECKING:  # it imports numba
 TILE_ROWS = 256
 TILE_COLUMNS = 512
 _SPARSE_TILE_GROWTH = 4  # slicing sparse rows is slow, so their tiles are larger
-_KEPT_SUMS = 64  # a tile of each takes 1 MB, and a long formula can have thousands
+_KEPT_SUMS = 64  # the most column sums that a tile keeps. Each takes 1 MB, and a long formula can have thousands
 _FEW_COLUMNS = 16  # up to here a compiled loop, or for one row plain differences, beat a matrix product for distances
-_FEWEST_TO_SWAP = 32  # rows
-_LEAST_GAIN_OF_A_SWAP = 8  # columns
-_TERMS_AT_ONCE = 2**14  # whose temporaries stay in the cache
+_FEWEST_TO_SWAP = 32  # the two sides of a tile are swapped only from so many rows
+_LEAST_GAIN_OF_A_SWAP = 8  # and only if the other side has so many more columns with two values
+_TERMS_AT_ONCE = 2**14  # the temporary arrays for so many terms stay in the processor's cache
 _TERMS_AN_EXPONENTIAL = 4  # what a function of a pair costs, in terms of a distance
 #: Compiled loops pay from so many terms in a job: the first if numba is loaded, the second if it has yet to be.
 _TERMS_TO_CALL_NUMBA = 1e6
@@ -260,7 +260,10 @@ def _apart_from_weight(node: Expression) -> tuple[float, Expression]:
 
 
 def _has_more_two_valued(x: np.ndarray, z: Reference) -> bool:
-    """Synthetic centres lie between a flag's two values, and real rows do not. The first few rows tell."""
+    """Whether x has clearly more two-valued columns than z, judged by its first few rows.
+
+    That happens when z holds synthetic centres, which lie between a flag's two values.
+    """
     if len(x) < _FEWEST_TO_SWAP or len(z.other_columns) <= _LEAST_GAIN_OF_A_SWAP:
         return False
     return bool(Reference(x[:_FEWEST_TO_SWAP]).two_valued.sum() > z.two_valued.sum() + _LEAST_GAIN_OF_A_SWAP)

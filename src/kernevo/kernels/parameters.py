@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-#: For a number that declares no bounds. They are scikit-learn's, and suit standardised columns.
+#: The bounds of a number that declares none. They are scikit-learn's, and suit standardised columns.
 USUAL_BOUNDS = (1e-5, 1e5)
 
 
@@ -32,7 +32,7 @@ class Parameter:
         return min(math.log(low), self.theta), max(math.log(high), self.theta)
 
     def value_at(self, theta: float) -> float:
-        """exp(log(v)) need not be v, so a number that was not moved is kept to its last digit."""
+        """The value for this `theta`. One that has not moved is kept exactly, since exp(log(v)) need not be v."""
         if theta == self.theta:
             return self.value
         return math.copysign(math.exp(theta), self.value)

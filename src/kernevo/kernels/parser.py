@@ -25,7 +25,7 @@ from kernevo.kernels.remainder import Rest
 from kernevo.kernels.tokens import FormulaError, Token, Tokens
 from kernevo.kernels.trees import FUNCTIONS, NORMS, Function, Norm, Row
 
-_LONGEST_WORD = 40  # that a message repeats
+_LONGEST_WORD = 40  # the most characters of a user's word that a message repeats
 
 
 class UnknownKernelError(FormulaError):
@@ -91,7 +91,7 @@ def kernel_on(formula: Kernel | str, features: Features) -> Kernel:
 
 
 def needs_checking(kernel: Kernel, features: Features) -> bool:
-    """Whether it could name a column that these features lack, or spell otherwise."""
+    """Whether the kernel could name a column that these features lack, or spell otherwise."""
     return not features.width or any(space.needs_names for space in kernel.spaces)
 
 
@@ -224,7 +224,10 @@ class _Parser(Tokens):
                 raise self.error(str(problem), token) from None
 
     def arguments(self, name: Token, operands: list[str], allowed: list[str]) -> _Arguments:
-        """Up to the closing bracket. A call with no `operands` is a base kernel's, and takes columns."""
+        """Reads a call's arguments, up to the closing bracket.
+
+        A call with no `operands` is a base kernel's, and takes columns.
+        """
         arguments = _Arguments()
         signature = f"{name.text}({', '.join(operands + [f'{setting}=' for setting in allowed])})"
         while not self.take(")"):
@@ -266,7 +269,7 @@ class _Parser(Tokens):
         return token.text[:_LONGEST_WORD]
 
     def numbers(self, closing: str) -> tuple[float, ...]:
-        """A list of them, up to its closing bracket."""
+        """Reads a list of numbers, up to its closing bracket."""
         numbers = []
         while not self.take(closing):
             numbers.append(self.number("A scale"))

@@ -18,7 +18,7 @@ class Product(NamedTuple):
 
     @property
     def columns(self) -> frozenset[str]:
-        """Those that it names."""
+        """The columns that its factors name."""
         return frozenset(name for factor in self.factors for name in getattr(factor, "columns", ()))
 
     @property
@@ -58,18 +58,18 @@ def sum_of(products: Iterable[Product]) -> Kernel:
 
 
 def derived_in(*kernels: Kernel) -> list[Derived]:
-    """The derived columns that they compare."""
+    """The derived columns that these kernels compare."""
     names = (name for kernel in kernels for space in kernel.spaces for name in space.compared)
     return list(dict.fromkeys(name for name in names if isinstance(name, Derived)))
 
 
 def without_terms(kernel: Kernel, places: Collection[int]) -> Kernel:
-    """The sum of its other terms."""
+    """The sum of the kernel's terms, without those at these places."""
     return _chain("+", tuple(term for place, term in enumerate(terms_of(kernel)) if place not in places))
 
 
 def weighted(kernel: Kernel, multiplier: float, digits: int) -> Kernel:
-    """The kernel times a number, which goes into each term's weight. Those keep so many digits."""
+    """The kernel times a number, which goes into each term's weight. The weights are rounded to so many digits."""
     return sum_of(Product(rounded(each.weight * multiplier, digits), each.factors) for each in products_of(kernel))
 
 

@@ -100,7 +100,7 @@ def _named_frame(table: Any) -> Frame | None:
 
 
 def _typed(frame: Frame) -> list[Column]:
-    """Stored numbers stay numbers, and no column is left out or taken for strings."""
+    """Types the frame's columns. Stored numbers stay numbers, and no column is left out or taken for strings."""
     numbers = {}
     for cells in frame:
         if cells.is_nested:
@@ -112,7 +112,7 @@ def _typed(frame: Frame) -> list[Column]:
 
 
 def _levels(name: str, frames: Sequence[Frame], needs_flags: bool) -> Levels:
-    """Each has a 0/1 column, unless they are too many and only their codes are compared."""
+    """A category's levels. Each has a 0/1 column, unless they are too many and only their codes are compared."""
     texts = [frame[name].text for frame in frames if name in frame.names]
     levels = tuple(sorted({text.values[code] for text in texts for code in np.unique(text.codes)}))
     if len(levels) <= limits.WIDE:

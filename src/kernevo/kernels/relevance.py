@@ -21,18 +21,18 @@ from kernevo.runtime.stopping import Stop
 
 _STEPS = 3  # more would follow the noise of the labels
 _BATCH_ROWS = 500  # fewer cannot see a fine boundary
-_LEAST_TUNING_ROWS = 1000  # of a larger table it sees half
-_MOST_SEGMENTS = 16  # of a warp, each with as many rows
-_ROWS_A_SEGMENT = 50  # at least, or its slope would be mostly noise
+_LEAST_TUNING_ROWS = 1000  # the tuner sees half of the rows, but at least so many
+_MOST_SEGMENTS = 16  # the most segments in a warp. Each holds an equal share of the rows
+_ROWS_A_SEGMENT = 50  # with fewer rows, a segment's slope would be mostly noise
 _MOST_WARPS = 8
 _MOST_RATES = 500  # a step takes time in their cube
 
 # The fit whose gradients the linear map follows. Each round takes time in the cube of its rows.
 _ROUNDS = 2
 _LEAST_ROWS = 700
-_SUBSAMPLING = 3  # of a larger table it sees one row in so many
+_SUBSAMPLING = 3  # the fit sees one row in so many, but at least `_LEAST_ROWS`
 _RIDGE = 0.03
-_LEAST_EIGENVALUE_SHARE = 1e-4  # of the largest: weaker directions are dropped
+_LEAST_EIGENVALUE_SHARE = 1e-4  # a direction is dropped if it is weaker than this share of the strongest
 
 
 def column_weights(rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -72,7 +72,10 @@ def warped(view: ColumnMap, rows: np.ndarray, targets: np.ndarray) -> ColumnMap:
 
 
 def _tuned_rates(shape: Atom, rows: np.ndarray, targets: np.ndarray, steps: int) -> np.ndarray:
-    """Of very many columns, those that go least with the targets move together."""
+    """Each column's rate in this base kernel.
+
+    Of very many columns, those that go least with the targets share one rate.
+    """
     strongest_first = np.argsort(-np.square(targets @ rows).sum(axis=0), kind="stable")
     groups = np.split(strongest_first, np.arange(1, min(rows.shape[1], _MOST_RATES)))
     table = ColumnViews.of_matrix(rows, groups)
@@ -113,7 +116,10 @@ def linear_map(rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
 
 
 def _gradients(rows: np.ndarray, targets: np.ndarray) -> np.ndarray | None:
-    """Those of a Laplace kernel ridge fit at its own rows, in shape (n_outputs, n_columns, n_rows), if there is one."""
+    """The gradients of a Laplace kernel ridge fit at its own rows, in shape (n_outputs, n_columns, n_rows).
+
+    Returns None if the fit's covariance is singular.
+    """
     bandwidth = 2 * mean_distance(rows, np.ones(len(rows)), "euclidean")
     gram = process.gram_among(SQUARED, LAPLACE, rows.T / bandwidth)
     covariance = process.Covariance([(1.0, gram.values)], np.full(len(rows), _RIDGE), targets)

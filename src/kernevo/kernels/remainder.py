@@ -10,13 +10,13 @@ from kernevo.kernels.products import Product, factors_of, products_of, sum_of
 
 #: A term that reads more columns is not named.
 MOST_COLUMNS = 3
-#: That a search names.
+#: The most terms that a search names.
 MOST_NAMED_TERMS = 12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Rest(Kernel):
-    """It has its kernel's values, and is read as one term however many that has."""
+    """A remainder. It has its kernel's values, and is read as one term however many terms that kernel has."""
 
     name = "rest"
 
@@ -66,7 +66,7 @@ def opened(kernel: Kernel) -> list[Product]:
 
 
 def with_rest(named: list[Product], others: list[Product]) -> Kernel:
-    """The sum of them all, in which any `others` are one remainder."""
+    """The sum of the `named` terms, and of one remainder that holds any `others`."""
     if not others:
         return sum_of(named)
     return sum_of([*named, Product(1, (Rest(sum_of(others)),))])

@@ -38,12 +38,12 @@ class Kinds(Input):
     columns: tuple[str, ...]
 
     def of(self, values: np.ndarray) -> np.ndarray:
-        """For values in the column's own units, which for a date are days."""
+        """The kind of each value. Values are in the column's own units, which for a date are days."""
         raise NotImplementedError
 
     @property
     def labels(self) -> list[str]:
-        """For each kind, with its preposition."""
+        """A phrase for each kind, with its preposition, as in "on day 3"."""
         raise NotImplementedError
 
     def select(self, features: Features) -> Rows:
@@ -98,7 +98,7 @@ class Days(Kinds):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fixed(Atom):
-    """It reads plain columns in their own units, and no tuning moves its numbers."""
+    """A base kernel that reads plain columns in their own units, and whose numbers no tuning moves."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -248,17 +248,17 @@ def _check_count(name: str, value: float, most: int) -> None:
 
 
 def is_own(term: Product, key: Collection[str]) -> bool:
-    """Whether each series has this term to itself, where these columns name the series."""
+    """Whether each series has this term to itself. `key` has the columns that name the series."""
     return any(_is_key(factor, key) for factor in term.factors)
 
 
 def without_key(term: Product, key: Collection[str]) -> Product:
-    """The term within one series."""
+    """The term within one series, which is without its `same` factor on the key."""
     return Product(term.weight, tuple(factor for factor in term.factors if not _is_key(factor, key)))
 
 
 def shared_and_own(kernel: Kernel, key: Collection[str]) -> tuple[list[Product], list[Product]]:
-    """Its terms."""
+    """The kernel's terms that all series share, and those that each series has to itself."""
     terms = products_of(kernel)
     return [term for term in terms if not is_own(term, key)], [term for term in terms if is_own(term, key)]
 

@@ -54,12 +54,12 @@ class TextVectors(StringFeatures):
 
 
 def embedded_columns(spaces: Iterable[Input]) -> list[str]:
-    """Those whose vectors these inputs compare."""
+    """The columns of text whose vectors these inputs compare."""
     return list(dict.fromkeys(space.columns[0] for space in spaces if isinstance(space.origin, TextVectors)))
 
 
 def string_features(spaces: Iterable[Input]) -> list[StringFeatures]:
-    """Those that these inputs are made from."""
+    """The features of strings that these inputs are made from."""
     return [space.origin for space in spaces if isinstance(space.origin, StringFeatures)]
 
 
@@ -90,7 +90,7 @@ class Vocabulary(Map):
 
     @cached_property
     def _weights(self) -> np.ndarray:
-        """The last is for a feature that has no place."""
+        """Each feature's inverse document frequency. The last entry is for any feature outside the vocabulary."""
         return np.asarray(1 + np.log((1 + self.n_rows) / (1 + np.r_[self.counts, 1])))
 
     def __call__(self, rows: SparseRows) -> SparseRows:

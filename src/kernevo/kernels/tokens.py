@@ -29,7 +29,7 @@ class Token(NamedTuple):
 
 
 class Tokens:
-    """Those of one formula, and how far a parser has read them."""
+    """The tokens of one formula, and how far a parser has read them."""
 
     def __init__(self, text: str) -> None:
         self.text = text

@@ -15,11 +15,11 @@ from kernevo.runtime.machine import compiler_is_loaded
 #: What is scaled to 1: the mean squared distance, the mean L1 distance, or the typical column's weight.
 Unit: TypeAlias = Literal["euclidean", "manhattan", "column"]
 
-KNOTS = 64  # of a rank
-_ROUNDING = 1e-10  # of the middle half of a column, which no outlier stretches: a smaller step is no change of rank
-_LEAST_VARIANCE = 0.01  # along any direction of the ranks, so that the difference of two near copies stays small
+KNOTS = 64  # the knots of the piecewise-linear map from a column to its ranks
+_ROUNDING = 1e-10  # a step below this share of the middle half of a column is rounding, and no change of rank
+_LEAST_VARIANCE = 0.01  # added along each direction of the ranks, so that the difference of two near copies stays small
 _NORMALISING_ROWS = 4096  # enough to measure the mean distance to about 1%
-_ROWS_TO_CALL_NUMBA = 1200  # if it is loaded
+_ROWS_TO_CALL_NUMBA = 1200  # from so many rows the compiled interpolation pays, if numba is already loaded
 _COLUMNS_TO_WARP_AT_ONCE = 4
 
 
@@ -161,7 +161,10 @@ class Rank(Standard):
 
 
 class Decorrelated(Rank):
-    """The ranks, mixed as little as it takes to leave them uncorrelated. Like columns then differ as much as any."""
+    """The ranks, mixed as little as it takes to leave them uncorrelated (ZCA whitening).
+
+    The difference between two correlated columns then counts as much as any other direction.
+    """
 
     name = "decorrelated"
 

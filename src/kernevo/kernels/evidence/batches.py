@@ -82,11 +82,14 @@ class Batch(Generic[AnyRows]):
 
     @property
     def is_gaussian(self) -> bool:
-        """If not, its targets are stand-ins, and it has no noise to tune."""
+        """Whether the targets are the rows' own. Otherwise they are stand-ins, and there is no noise to tune."""
         return self.signs is None and self.amounts is None
 
     def refined(self, residuals: np.ndarray, variances: np.ndarray, log_noise: float) -> "Batch[AnyRows]":
-        """With the targets and noise that suit each row's prediction by the others, given as its error and variance."""
+        """The batch with targets and noise that suit each row's prediction by the other rows.
+
+        That prediction is given by its `residuals` and `variances`.
+        """
         unit = math.exp(log_noise)
         noise = unit * self.noise.astype(float)
         variance = np.maximum(variances - noise, 0)

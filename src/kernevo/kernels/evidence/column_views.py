@@ -58,11 +58,11 @@ class Profile(NamedTuple):
     log_reach: float
 
     def usual_log_rate(self, n_columns: int) -> float:
-        """That at which the sum over so many columns has its usual size."""
+        """The log rate at which the sum over so many columns has its usual size."""
         return self.log_reach - math.log(n_columns) / (1 if self.summand in (MANHATTAN, MISMATCH) else 2)
 
 
-#: By a base kernel's class, and its `p` if it has one.
+#: The key is a base kernel's class, and its `p` if it has one.
 _PROFILES = {
     (RBF, None): Profile(SQUARED, EXPONENTIAL, gain=-2, power=2, log_reach=-0.6),
     (Matern, None): Profile(SQUARED, MATERN, gain=-1, power=1, log_reach=0.0),
@@ -79,8 +79,10 @@ def profile_of(atom: Atom) -> Profile:
 
 
 class Layout(NamedTuple):
-    """Of a base kernel's coordinates: their `places` in its view, the column that `owners` says each is of, the
-    `firsts` of each column, and the log of their mean distance.
+    """Where a base kernel's coordinates lie.
+
+    `places` are their places in its view, `owners` has the column of each coordinate, and `firsts` the first coordinate
+    of each column. `log_distance` is the log of the mean distance between rows.
     """
 
     places: np.ndarray
@@ -99,7 +101,7 @@ class ColumnViews:
     Attributes
     ----------
     views : dict
-        Each view in shape (n_places, n_rows). That of None has the codes of the levels.
+        Each view in shape (n_places, n_rows). The view None has the codes of the levels.
     blocks : dict
         Each column's places in the views of numbers, and its place among the codes.
     distances : dict
@@ -110,7 +112,7 @@ class ColumnViews:
         The values, in their own units, of the columns that may have periods: dates, and the time column.
     time : str or None
     step, span : float
-        The usual gap between two times in the whole table, and that from its first to its last.
+        The usual gap between two times in the whole table, and the gap from its first time to its last.
     series : SeriesRows or None
     """
 
@@ -179,14 +181,17 @@ class ColumnViews:
         return replace(self, views=views, clocks=clocks, series=self.series and self.series[rows])
 
     def of_series(self, series: SeriesRows | None) -> "ColumnViews":
-        """The same rows as many series, if they are. Only `same` then reads the columns that name those."""
+        """The same rows, as many series if there are any.
+
+        The columns that name the series are then left to `same` alone.
+        """
         if series is None:
             return self
         blocks = {name: block for name, block in self.blocks.items() if name not in series.key}
         return replace(self, blocks=blocks, series=series)
 
     def only_with(self, derived: Collection[str]) -> "ColumnViews":
-        """Without its other derived columns, which rows that it must not know of may have had a part in."""
+        """The table without its other derived columns, which may have been bred on a fold's validation rows."""
         blocks = {
             name: block for name, block in self.blocks.items() if name in derived or not isinstance(name, Derived)
         }
@@ -201,7 +206,10 @@ class ColumnViews:
         return self.blocks[name].type == "category"
 
     def is_trend(self, factor: Kernel) -> bool:
-        """Whether it is the line in the time column, which one series always has. Many must show that they do."""
+        """Whether the factor is the line in the time column, which a single series always has.
+
+        Many series have no such line for free.
+        """
         return type(factor) is Linear and factor.columns == (self.time,) and not self.series
 
     def log_rates(self, atom: Atom) -> dict[str, float]:
@@ -218,14 +226,17 @@ class ColumnViews:
         return replace(atom, columns=columns, scales=scales, gamma=math.exp(profile.power * logs.max()))  # type: ignore[call-arg]
 
     def on(self, atom: Atom, columns: Sequence[str]) -> Atom:
-        """The same on these of its columns alone."""
+        """The same base kernel on these of its columns alone, at the same rates."""
         if len(columns) == len(atom.columns):
             return atom
         log_rates = self.log_rates(atom)
         return self.with_log_rates(atom, {name: log_rates[name] for name in columns})
 
     def usual(self, shape: Atom, columns: Iterable[str], view: str | None = "standard", shift: float = 0.0) -> Atom:
-        """A base kernel at its usual log rates, plus a shift. A rank says nothing of later times, so time has none."""
+        """A base kernel at its usual log rates, plus a shift.
+
+        Time is never ranked, since a rank says nothing of later times.
+        """
         columns = tuple(columns)
         if isinstance(shape, Match | Periodic):
             view = None
@@ -235,7 +246,7 @@ class ColumnViews:
         return self.with_log_rates(replace(shape, columns=columns, view=view), dict.fromkeys(columns, log_rate))
 
     def layout(self, atom: Atom, columns: tuple[str, ...]) -> Layout:
-        """Of a base kernel like this one, on these columns."""
+        """The layout of a base kernel like this one, on these columns."""
         if isinstance(atom, Periodic):
             return _CIRCLE
         key = (atom.view, atom.unit, columns)
@@ -263,7 +274,7 @@ class ColumnViews:
 
 
 def named_blocks(features: Features, time_column: str | None) -> list[Block]:
-    """Those that a search may name: they vary, and do not only repeat the time."""
+    """The columns that a search may name: those that vary, and do not only repeat the time."""
     varies = np.ptp(features.matrix, axis=0) > 0
     blocks = [features.blocks[name] for name in features.blocks.names]
     blocks = [block for block in blocks if varies[list(block.places)].any()]
@@ -273,7 +284,10 @@ def named_blocks(features: Features, time_column: str | None) -> list[Block]:
 
 
 def _repeats_the_time(block: Block, time: Block, matrix: np.ndarray) -> bool:
-    """Whether it is another number in the very order of the time, such as a row's. A curve in it cannot forecast."""
+    """Whether the column is another number in exactly the time's order, such as a row number.
+
+    A curve in it cannot forecast.
+    """
     if block is time or block.type == "date" or block.value_place is None:
         return False
     own, of_time = (np.unique(matrix[:, each.value_place], return_inverse=True)[1] for each in (block, time))
@@ -291,7 +305,7 @@ def _distances(views: dict[str | None, np.ndarray], weight: np.ndarray) -> dict[
 
 
 class CompiledFactor(NamedTuple):
-    """A base kernel that is `like` some other, but with these `numbers` for its log rates."""
+    """The base kernel `like`, but with these `numbers` for its log rates."""
 
     like: Atom
     numbers: np.ndarray
@@ -350,7 +364,7 @@ class CompiledFactor(NamedTuple):
         return process.gram_panels(self.profile.summand, self.profile.function, left, right, self._weights)
 
     def between(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        """The same in shape (n_left, n_right)."""
+        """Its values between two sets of its coordinates, in shape (n_left, n_right)."""
         panels = self.panels(left, right)
         return panels.transpose(1, 0, 2).reshape(panels.shape[1], -1)[: left.shape[1], : right.shape[1]]
 

@@ -31,7 +31,7 @@ _USUAL_LOG_WEIGHT = -1.5
 _SPREAD_OF_WEIGHT = 2.5
 _SPREAD_OF_NOISE = 4.0
 
-_MOST_BATCHES_WITH_GRAMS = 7  # those of more are made again as fast as they would be read from main memory
+_MOST_BATCHES_WITH_GRAMS = 7  # with more batches, making a Gram matrix again is as fast as reading it from memory
 _ByKey: TypeAlias = dict[Hashable, process.Triangles]
 
 
@@ -43,7 +43,10 @@ class Weighted(NamedTuple):
 
 
 class Derivatives(NamedTuple):
-    """By the evidence's `numbers`. A number's `influence` is the sum of squares by which it moves the fitted values."""
+    """The log evidence's derivatives by its `numbers`.
+
+    A number's `influence` is the sum of squares by which it moves the fitted values.
+    """
 
     gradient: np.ndarray
     curvature: np.ndarray
@@ -89,7 +92,10 @@ class Posterior(Generic[AnyRows]):
                 self.value = value
 
     def _grams(self, known: _ByKey, made: _ByKey) -> list[list[process.Triangles]]:
-        """Those of each term's factors. It enters them in `made`."""
+        """The Gram matrices of each term's factors.
+
+        Each is taken from `known` if it is there, and is entered in `made`.
+        """
 
         def gram_of(factor: Factor) -> process.Triangles:
             key = factor.key
@@ -100,19 +106,22 @@ class Posterior(Generic[AnyRows]):
 
     @property
     def variances(self) -> np.ndarray:
-        """Of each row's target about its prediction by the other rows."""
+        """The variance of each row's target about its prediction by the other rows."""
         return 1 / self.covariance.inverse_diagonal
 
     @property
     def residuals(self) -> np.ndarray:
-        """What each row's target differs by from its prediction by the other rows."""
+        """Each row's target, less its prediction by the other rows."""
         return np.asarray(self.alpha * self.variances)
 
     def refined_batch(self) -> Batch[AnyRows]:
         return self.batch.refined(self.residuals, self.variances, self.log_noise)
 
     def derivatives(self) -> Derivatives:
-        """Of several outputs, the curvature of their sum stands for the sum of their curvatures."""
+        """This batch's derivatives.
+
+        With several outputs, the curvature of their sum stands for the sum of their curvatures.
+        """
         n_rows = len(self.batch)
         alpha = self.covariance.alpha.sum(axis=0) / np.float32(len(self.covariance.alpha) ** 0.5)
         by_gram = self.covariance.by_gram()
@@ -188,7 +197,7 @@ class Evidence(Generic[AnyRows]):
         return cls(_terms(kernel, batches[0]), log_noise, batches, parallel_map)
 
     def of_child(self, kernel: Kernel) -> "Evidence[AnyRows]":
-        """That of a related kernel, with the same rows and noise."""
+        """The evidence of a related kernel, with the same rows and noise."""
         child = Evidence(_terms(kernel, self.batches[0]), self.log_noise, self.batches, self.parallel_map, self)
         child._kernel = kernel
         return child
@@ -203,7 +212,10 @@ class Evidence(Generic[AnyRows]):
         return moved
 
     def refined(self) -> "Evidence[AnyRows]":
-        """On batches whose targets suit this kernel. Its value cannot be compared with this one's."""
+        """The evidence on batches whose targets and noise suit this kernel.
+
+        Its value cannot be compared with this one's.
+        """
         if not self.is_sound:
             return self
         batches = list(self.parallel_map(Posterior.refined_batch, self.posteriors))
@@ -252,7 +264,11 @@ class Evidence(Generic[AnyRows]):
 
     @property
     def prior(self) -> Prior:
-        """A trend keeps its size: the evidence cannot tell it from a slow wave, but a wave turns back in a forecast."""
+        """The normal prior on the numbers.
+
+        It pins a trend's weight, because the evidence cannot tell a trend from a slow wave, which turns back in a
+        forecast.
+        """
         if self._prior is None:
             size = len(self.numbers)
             mean = np.full(size, USUAL_LOG_NOISE)
@@ -268,7 +284,7 @@ class Evidence(Generic[AnyRows]):
 
     @property
     def log_posterior(self) -> float:
-        """Up to a constant."""
+        """The log evidence plus the log prior, up to a constant."""
         offset = self.numbers - self.prior.mean
         return float(self.value - offset @ self.prior.precision @ offset / 2)
 

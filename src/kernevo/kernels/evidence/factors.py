@@ -33,7 +33,7 @@ class Factor(Protocol):
 
     @property
     def key(self) -> Hashable:
-        """What factors share that have one Gram matrix."""
+        """A key that is equal for factors with the same Gram matrix."""
 
     @property
     def is_trend(self) -> bool:

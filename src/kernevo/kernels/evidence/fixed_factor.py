@@ -25,7 +25,10 @@ class _Rows(Protocol):
 
 
 class FixedFactor(NamedTuple):
-    """It has the methods of a `CompiledFactor`. Times are measured from the `origin`, so that float32 can hold them."""
+    """A factor with the methods of a `CompiledFactor`.
+
+    Times are measured from the `origin`, so that float32 can hold them.
+    """
 
     kernel: Fixed
     origin: float
@@ -49,7 +52,7 @@ class FixedFactor(NamedTuple):
         return _NO_NUMBERS, np.empty((0, 0))
 
     def coordinates(self, rows: _Rows) -> np.ndarray:
-        """Of shape (1, n_rows)."""
+        """The rows as the factor compares them, in shape (1, n_rows)."""
         if isinstance(self.kernel, Same):
             assert rows.series is not None
             return rows.series.codes[None].astype(float)
@@ -64,13 +67,13 @@ class FixedFactor(NamedTuple):
         return gram[of_rows][:, of_others]
 
     def panels(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        """As `process.gram_panels` lays them out."""
+        """The factor's values between two sets of its coordinates, as `process.gram_panels` lays them out."""
         values = np.zeros((padded(left.shape[1]), padded(right.shape[1])), np.float32)
         values[: left.shape[1], : right.shape[1]] = self.between(left, right)
         return values.reshape(len(values), -1, WIDTH).transpose(1, 0, 2).copy()
 
     def gram(self, rows: _Rows) -> process.Triangles:
-        """A series' own terms are multiplied by its amplitude."""
+        """The Gram matrix among the rows. A series' own terms are multiplied by the square of its amplitude."""
         coordinates = self.coordinates(rows)
         gram = self.between(coordinates, coordinates)
         if isinstance(self.kernel, Same) and rows.series:

@@ -8,18 +8,18 @@ from kernevo.kernels.evidence.batches import AnyRows
 from kernevo.kernels.evidence.evidence import Evidence
 from kernevo.runtime.stopping import Stop
 
-_LONGEST_STEP = 1.8  # in any one log
+_LONGEST_STEP = 1.8  # the most that one step changes any log
 _FIRST_DAMPING = 0.3
 _DAMPING_GROWTH = 6.0  # after a step that failed
 _DAMPING_DECAY = 0.5
-_LEAST_GAIN = 0.4  # in log evidence, that a step must promise
+_LEAST_GAIN = 0.4  # a step is taken only if it promises so much log evidence
 _REMAINING_GAIN_FACTOR = 3.0  # later steps seldom gain more than three times what the next one promises
 
 
 def climbed(
     evidence: Evidence[AnyRows], steps: int, stop: Stop, goal: float = -math.inf, retries: int = 0
 ) -> Evidence[AnyRows]:
-    """The best of at most so many steps, on the same batches. So many `retries` after a failed step do not count.
+    """The evidence after at most so many Newton steps on the same batches. Up to `retries` failed steps do not count.
 
     It gives up early where the log posterior has no hope of reaching `goal`.
     """
@@ -50,7 +50,7 @@ def climbed(
 
 
 def tuned(evidence: Evidence[AnyRows], steps: int, stop: Stop, retries: int = 0) -> Evidence[AnyRows]:
-    """As `climbed`, with the batches refined on the way: stand-ins before each step, and Gaussian targets once.
+    """As `climbed`, but it refines the batches on the way: stand-ins before each step, and Gaussian targets once.
 
     A step on stand-ins starts undamped, and so may need `retries`. The first step that does not move is the last.
     """
