@@ -12,7 +12,7 @@ from kernevo.svm.calibration import fit_softmax
 from kernevo.svm.data import TrainingData
 
 _ROUNDS_A_MEMBER = 2  # a member may be chosen again, which is how it gains weight
-LEAST_GAIN = 1e-4  # of the loss, for a larger blend to be worth its cost in prediction
+LEAST_GAIN = 1e-4  # a larger blend must gain this share of the loss to be worth its cost in prediction
 _LARGEST_LOGIT = 60  # whose exponential float32 still holds
 
 
@@ -31,7 +31,7 @@ class Blender:
 
     @classmethod
     def of(cls, values: Sequence[np.ndarray], validation: TrainingData, pairwise: bool, stop: Stop) -> "Blender":
-        """Once `stop` is set, the rest of the candidates are left out."""
+        """The blender of these candidates' values. Once `stop` is set, the rest of the candidates are left out."""
         outputs = []
         slopes = []
         for candidate in values:
@@ -80,7 +80,10 @@ class Blender:
         return np.asarray(best_counts * self.slopes / (best_counts @ self.slopes))
 
     def _losses(self, outputs: np.ndarray, row_weight: np.ndarray) -> np.ndarray:
-        """Of each blend. Measured from the true class's logit, the log loss is a log of a sum of exponentials."""
+        """The loss of each blend.
+
+        Measured from the true class's logit, the log loss is a log of a sum of exponentials.
+        """
         shares = row_weight / row_weight.sum()
         if self.validation.n_classes:
             return np.asarray(np.log(np.exp(np.minimum(outputs, _LARGEST_LOGIT)).sum(axis=1)) @ shares)

@@ -40,7 +40,7 @@ class Proposal:
 
     @property
     def key(self) -> tuple[str, tuple[Kernel, ...], float]:
-        """What proposals share that must get the same score."""
+        """A key that is equal for proposals that must get the same score."""
         return self.kernel.canonical, self.counterparts, self.C
 
     def kernel_in(self, fold: int) -> Kernel:
@@ -98,7 +98,7 @@ class Candidate:
         return self.proposal.tier
 
     def kernels(self, n_folds: int) -> list[Kernel]:
-        """Its own, and then the one that each fold scores."""
+        """The candidate's own kernel, and then the one that each fold scores."""
         return [self.kernel, *(self.counterparts or [self.kernel] * n_folds)]
 
     @property

@@ -176,7 +176,10 @@ class Checkpoint:
 
 
 def _key_of(proposal: Proposal) -> tuple[str, float]:
-    """A kernel with counterparts saw the labels. It is marked, since it must never come back as a seed without them."""
+    """A proposal's key in the file.
+
+    A kernel with counterparts saw the labels. It is marked, since it must never come back as a seed without them.
+    """
     if not proposal.counterparts:
         return str(proposal.kernel), proposal.C
     digest = hashlib.sha256(repr(proposal.counterparts).encode(errors="backslashreplace")).hexdigest()[:16]
@@ -184,7 +187,7 @@ def _key_of(proposal: Proposal) -> tuple[str, float]:
 
 
 def _digest_of(objective: Objective) -> str:
-    """Of what a score depends on beside the settings: the release, the folds, and the order of the rows."""
+    """A digest of what a score depends on beside the settings: the release, the folds, and the order of the rows."""
     ranks = np.unique(objective.data.y, return_inverse=True)[1].astype("<i8")
     return hashlib.sha256(__version__.encode() + ranks.tobytes() + objective.folds.validation.tobytes()).hexdigest()
 

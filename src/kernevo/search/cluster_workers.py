@@ -10,7 +10,7 @@ from kernevo.svm.workers import Argument, LocalWorkers, Part, Result, StoppedErr
 
 
 class ClusterWorkers:
-    """What the workers leave undone is done here, on `threads` threads, with the same results."""
+    """Maps work over Dask workers. What they leave undone is done here, on `threads` threads, with the same results."""
 
     def __init__(self, connection: Connection, threads: int) -> None:
         self._connection = connection

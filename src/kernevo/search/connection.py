@@ -27,13 +27,13 @@ if TYPE_CHECKING:
 
 _SECONDS_TO_CONNECT = 10  # a mistyped address should fail soon
 _SECONDS_TO_CLOSE = 0.5  # a scheduler that answers needs a few milliseconds
-_SECONDS_BETWEEN_LOOKS = 0.05  # at the stop flag: it bounds the overrun of a time limit
+_SECONDS_BETWEEN_LOOKS = 0.05  # the stop flag is read so often, which bounds the overrun of a time limit
 _SECONDS_BETWEEN_PINGS = 0.25  # half a heartbeat in a small cluster
 # Patience is how long a cluster may show no sign of life, in seconds.
 _PATIENCE = 10.0  # two heartbeats of a worker in a large cluster
 _LEAST_PATIENCE = 1.0  # two heartbeats in a small one
-_PATIENCE_SHARE = 0.15  # of a time limit, between those two
-_FIRST_RESULT_SHARE = 0.5  # of a time limit, for workers that are alive but busy, or still compiling
+_PATIENCE_SHARE = 0.15  # under a time limit, patience is this share of it, kept between those two
+_FIRST_RESULT_SHARE = 0.5  # workers that are alive but busy, or still compiling, get this share of a time limit
 _LONGEST_CAUSE = 150  # in characters, so that a warning stays readable
 #: These log a traceback when the scheduler goes.
 _CLIENT_LOGGERS = ("distributed.client", "distributed.batched")
@@ -101,7 +101,7 @@ class Connection:
     def results_of(
         self, tasks: Sequence[tuple[Job[Any, _Item, _Result], _Item]], stop: Stop
     ) -> Iterator[tuple[int, _Result]]:
-        """The same for items with a job each. A job stays on the cluster for as long as it lives here.
+        """As `results`, for items with a job each. A job stays on the cluster for as long as it lives here.
 
         It ends early at `stop`, or if the cluster is of no use. A cluster that was silent is tried again once it has a
         live worker. One that has failed is not.

@@ -30,9 +30,9 @@ _FAULTS = {
 }
 #: Any other failed solve is "not_converged".
 _REJECTIONS: dict[Status, Verdict] = {Status.NON_FINITE: "non_finite", Status.INDEFINITE: "indefinite"}
-#: A kernel from the evidence cost much to find, and may fit closely, which takes many steps.
+#: A kernel from the evidence gets this many times the solver's steps. It cost much to find, and may fit closely.
 MORE_ITERATIONS_FOR_CLOSE_FITS = 10
-_MERCER_STAGES = (12, 96)  # rows; most faults show among so few
+_MERCER_STAGES = (12, 96)  # the Mercer test first tries so many rows, among which most faults show
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,11 +59,11 @@ class Objective:
         return Evaluator(self)
 
     def without_caches(self) -> "Objective":
-        """A copy has no evaluator, and so none of the distances that it kept."""
+        """A copy with no evaluator, and so with none of the distances that the evaluator kept."""
         return replace(self)
 
     def without_rows(self) -> "Objective":
-        """Only its settings, which a later fit of the same blend needs."""
+        """A copy with only the settings, which a later fit of the same blend needs."""
         no_rows = np.empty(0, int)
         return replace(self, data=self.data[no_rows], folds=self.folds.among(no_rows))
 
@@ -71,7 +71,10 @@ class Objective:
 
 
 class Evaluator:
-    """All folds share one Gram matrix, unless labels have a part in the kernel: then each fold has its own."""
+    """Cross-validates proposals.
+
+    All folds share one Gram matrix, unless labels have a part in the kernel: then each fold has its own.
+    """
 
     def __init__(self, objective: Objective) -> None:
         self.objective = objective.without_caches()  # so that no cycle keeps the caches alive
@@ -145,7 +148,7 @@ class Evaluator:
         )
 
     def gram_in(self, fold: int, kernel: Kernel) -> Gram:
-        """Of all rows, with whatever sees labels learned from the fold's training rows."""
+        """The Gram matrix of all rows, in which whatever sees labels is learned from the fold's training rows."""
         return self._by_fold[fold].gram(kernel)
 
     def _mercer_fault(self, kernel: Kernel) -> Fault | None:

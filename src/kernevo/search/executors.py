@@ -99,7 +99,7 @@ class Cluster:
         self._local.perform(objective, work, rest, stop, lambda place, result: keep(undone[place], result))
 
     def _undone(self, objective: Objective, work: _Remote, items: Sequence[Any], stop: Stop, keep: Keep) -> list[int]:
-        """Has the workers do what they can, and gives the places of the items that are left."""
+        """Has the workers do what they can, and gives the places of the items that are left undone."""
         if self._job is None or self._job.shared is not objective:
             self._job = Job(_work_remotely, objective)
         seconds = stop.seconds_left

@@ -136,7 +136,7 @@ class Search:
         return rewritten
 
     def has_values(self, candidate: Candidate) -> bool:
-        """Whether its out-of-fold values were kept."""
+        """Whether the candidate's out-of-fold values were kept."""
         return candidate.index in self._values
 
     def _evaluate(self, batch: list[Proposal], stop: Stop, standing: Standing) -> list[Candidate]:

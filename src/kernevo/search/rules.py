@@ -18,7 +18,7 @@ class SVMSettings:
     ----------
     multiclass : {"ovo", "ovr"}
     huber_width : float
-        In margins, or for regression in units of the noise. 0 is the hinge loss.
+        The width over which the loss is quadratic: in margins, or for regression in units of the noise. 0 is the hinge.
     rebalancing : float
         A class weighs share ** -rebalancing, unless the user gives class weights. The hinge loss gives up on a rare
         class, and then ranks it poorly. Calibration undoes the weights.
@@ -91,7 +91,7 @@ class Rules:
     mercer : bool
         Whether a candidate must pass the Mercer test.
     rows : int
-        The search sees at most so many.
+        The most rows that the search sees.
     ensemble_size : int
         The most kernels in the blend.
     tol : float

@@ -30,7 +30,7 @@ class UnscorableError(InputError):
 
 
 class Scorer:
-    """`function` takes `(estimator, X, y)`, or `(y_true, y_pred)`."""
+    """Scores decision values by a `function` that takes `(estimator, X, y)`, or `(y_true, y_pred)`."""
 
     def __init__(self, function: Callable[..., float], name: str) -> None:
         self._function = function if _takes_an_estimator(function) else metrics.make_scorer(function)
@@ -58,7 +58,7 @@ class Scorer:
 
 
 def quantile_of(function: Callable[..., float]) -> float | None:
-    """The quantile that a scorer asks for, if on some probes it is a pinball loss, or a line in one."""
+    """The quantile that a scorer asks for, if on some probes it acts as a scaled and shifted pinball loss."""
     y = np.linspace(10, 20, _PROBING_ROWS)
     rows = TrainingData(Features.unnamed(y[:, None]), y, np.ones(len(y)), 0)
     scorer = Scorer(function, "")

@@ -62,7 +62,10 @@ class Scoring:
         raise NotImplementedError
 
     def score(self, values: np.ndarray, validation: TrainingData, head: Head | None = None) -> float:
-        """Pooled over all validation rows. Greater is better. Without a `head`, one is calibrated on these values."""
+        """The score, pooled over all validation rows.
+
+        Greater is better. Without a `head`, one is calibrated on these values.
+        """
         raise NotImplementedError
 
     def probe(self, validation: TrainingData) -> float | None:
@@ -96,7 +99,7 @@ class ValueScoring(Scoring):
     uncalibrated: ValueHead
 
     def calibrated(self, values: np.ndarray, validation: TrainingData) -> ValueHead:
-        """With predictions that are the quantile; or means, though the target was transformed."""
+        """The head whose predictions are the quantile; or are means, even if the target was transformed."""
         values = self.trust * values
         shift = validation.loss.shift(validation.y, values[:, 0], validation.weight)
         return smeared(replace(self.uncalibrated, slope=self.trust, shift=shift), values, validation)
@@ -123,7 +126,7 @@ class ClassScoring(Scoring):
     calibration: CalibrationSettings
 
     def calibrated(self, values: np.ndarray, validation: TrainingData) -> ClassHead:
-        """At the true class rate, with a tuned threshold where the metric calls for one."""
+        """The head that is calibrated at the true class rate, with a tuned threshold where the metric calls for one."""
         head = self.uncalibrated
         is_thresholded = self.metric in THRESHOLDED
         needs_true_rate = is_thresholded or bool(head.offsets.any())

@@ -19,30 +19,30 @@ class Setting:
     ----------
     data : TrainingData
     folds : Folds
-        Those in which its proposals are scored.
+        The folds in which its proposals are scored.
     rng : Generator
         Its only source of chance.
     table_rows : int
-        Those of the whole table, of which `data` may be a sample.
+        The number of rows in the whole table, of which `data` may be a sample.
     seeds : tuple of Kernel
-        The user's, and those of an earlier checkpoint.
+        The user's kernels, and those of an earlier checkpoint.
     time_column : str or None
     C_at_unit_noise : float
-        That of the SVM's `Formulation`, on these rows.
+        The C that the SVM's `Formulation` gives these rows if their noise has the variance 1.
     is_C_given : bool
         Whether the user's C takes the place of each proposal's.
     may_stop_early : bool
-        Whether the user left its length to the strategy.
+        Whether the user left the search's length to the strategy.
     deadline : float or None
-        On `time.monotonic`'s clock, where time is the only budget.
+        When the search ends, on `time.monotonic`'s clock. It is None unless time is the only budget.
     is_preliminary : bool
-        Whether it only finds the finalists that compete with what `Strategy.on_whole_table` will make.
+        Whether the search only finds the finalists that compete with what `Strategy.on_whole_table` will make.
     derived : sequence of tuple
         The derived columns that were bred on all the rows, and then those of each fold. It is empty if there are none.
     has_law : bool
         Whether each of those sets of rows has a law that leaves nothing to find.
     threads : int
-        No proposal may depend on it.
+        How many items of `Work` can run at once. No proposal may depend on it.
     """
 
     data: TrainingData

@@ -27,8 +27,10 @@ MOST_NUMBERS = 200
 
 _MOST_ROWS = 1_000  # a step takes time in their cube
 _STEPS = 20
-_FIRST_NOISES = (0.3, 0.01)  # of the kernel's size: from the first a smooth fit is found, from the second a close one
-_WIDENINGS = (1, 6, 36)  # of the bandwidths, in the smooth tunings: the last is all but a polynomial
+#: Tuning starts from these noises, as shares of the kernel's size. The first finds a smooth fit, and the second a close
+#: one.
+_FIRST_NOISES = (0.3, 0.01)
+_WIDENINGS = (1, 6, 36)  # the smooth tunings widen the bandwidths by these factors. The last is nearly a polynomial
 _ROWS_FOR_SIZE = 32
 _DIGITS = 3
 _DIGITS_OF_A_PERIOD = 6
@@ -55,7 +57,7 @@ def tunings(kernel: Kernel, setting: Setting, stop: Stop, parallel_map: Parallel
 
 
 def _tunings_on(kernel: Kernel, data: TrainingData, stop: Stop, wants_smooth_ones: bool) -> dict[int, Proposal]:
-    """Those that have evidence, by the number of the way in which they were tuned.
+    """The tunings that have a finite evidence on these rows, by the number of the way in which each was tuned.
 
     The evidence rewards filling in between rows, which narrow kernels do best. Where folds ask for more, as those that
     run forward in time do, smooth tunings with their bandwidths held wide can compete.
@@ -88,7 +90,7 @@ def _tunings_on(kernel: Kernel, data: TrainingData, stop: Stop, wants_smooth_one
 def _optimum(
     start: Kernel, batch: Batch[FormulaRows], noises: tuple[float, ...], pinned: frozenset[str], stop: Stop
 ) -> Evidence[FormulaRows]:
-    """Periods move last, since a wrong one loses the cycle for good."""
+    """The best tuning from any of these noises. Periods move last, since a wrong one loses the cycle for good."""
 
     def climb(kernel: Kernel, log_noise: float, pinned: frozenset[str]) -> Evidence[FormulaRows]:
         batches = [replace(batch, rows=replace(batch.rows, pinned=pinned))]
@@ -100,7 +102,10 @@ def _optimum(
 
 
 def _proposal(evidence: Evidence[FormulaRows], given: Kernel, C_unit: float) -> Proposal:
-    """In few digits. An SVM does not depend on its kernel's overall size, so the largest weight ends as it began."""
+    """The tuned formula in few digits, with its C.
+
+    An SVM does not depend on its kernel's overall size, so the largest weight ends as it began.
+    """
     tuned = products_of(evidence.kernel)
     terms = products_of(given)
     places = [place for place, term in enumerate(terms) if term.weight and term.factors]

@@ -10,18 +10,18 @@ from kernevo.search.deriving.monomials import MOST_LEAVES, Monomial, Quantities,
 
 _GENERATIONS = 7
 _PATIENCE = 2  # generations without a fitter expression
-_CHILDREN = 90  # of crossover and chance, in a generation
+_CHILDREN = 90  # crossover and mutation make so many children in a generation
 _PARENTS = 12
-_OF_ONE_SET_OF_COLUMNS = 2  # parents, so that they do not all say the same
+_OF_ONE_SET_OF_COLUMNS = 2  # the most parents on one set of columns, so that they do not all say the same
 _HOPELESS = -3.0  # in charges for a leaf: if no pair is fitter than this, there is nothing to find
-_CHANCE_OF_A_SUBTREE = 0.4  # that an edit goes into a sum or a wave
+_CHANCE_OF_A_SUBTREE = 0.4  # the chance that an edit goes into a sum or a wave
 _WAVES = ("sin", "cos")
 
 Edit = Callable[[Monomial], Monomial | None]
 
 
 class Breeder:
-    """It serves for one set of rows. Only if it `has_waves` does it take sines and cosines."""
+    """Breeds expressions on one set of rows. Only if it `has_waves` does it take sines and cosines."""
 
     def __init__(self, quantities: Quantities, seed: int, is_blind: bool, has_waves: bool = False) -> None:
         self._quantities = quantities
@@ -102,7 +102,7 @@ class Breeder:
         return self._quantities.sum([(left, 1), (right, 1 if symbol == "+" else -1)])
 
     def _somewhere(self, monomial: Monomial, edit: Edit) -> Monomial | None:
-        """With the edit made to the whole, to one of its bases, or to a subtree of that."""
+        """The monomial with the edit made to the whole, to one of its bases, or to a subtree of that."""
         if self._random.random() >= _CHANCE_OF_A_SUBTREE:
             return edit(monomial)
         key, exponent = self._random.choice(monomial)
@@ -124,7 +124,7 @@ class Breeder:
         return self._random.choice([((key, 1),), *(term for term, _ in self._quantities.bases[key].terms)])
 
     def _grafted(self, monomial: Monomial, graft: Monomial) -> Monomial | None:
-        """The graft joins it by any operator, or takes its place."""
+        """Joins the graft to the monomial by a random operator, or puts it in the monomial's place."""
         symbol = self._random.choice("*/+-=")
         return graft if symbol == "=" else self._joined(monomial, symbol, graft)
 
@@ -139,7 +139,7 @@ class Breeder:
         return monomial[:place] + monomial[place + 1 :]
 
     def _bent(self, monomial: Monomial) -> Monomial | None:
-        """Its square, root or reciprocal; or a wave in it."""
+        """The monomial's square, root or reciprocal; or its sine or cosine."""
         if self._has_waves and self._random.getrandbits(1):
             return self._quantities.wave(self._random.choice(_WAVES), monomial)
         return power(monomial, self._random.choice((2, 0.5, -1)))

@@ -15,11 +15,11 @@ from kernevo.search.deriving.monomials import Monomial, Quantities
 from kernevo.svm.data import TrainingData
 
 _MOST_COLUMNS = 16
-_MOST_DATES = 4  # whose differences are leaves
+_MOST_DATES = 4  # the differences between so many dates may be leaves
 _MOST_DERIVED = 4
-_MOST_LINES = 40  # of the other numbers and levels
+_MOST_LINES = 40  # the additive model has a line in so many of the other numbers and levels
 _RIDGE = 1.0
-_LEAST_SHARE = 0.05  # of what the model leaves, that a curve must explain however many rows can tell that it does
+_LEAST_SHARE = 0.05  # a curve must explain this share of what the model leaves, however many rows there are
 
 
 def leaves_of(data: TrainingData, time_column: str | None) -> tuple[dict[str, np.ndarray], np.ndarray]:
@@ -50,7 +50,7 @@ def _days_between(features: Features, first: str, second: str) -> Derived:
 
 
 class AdditiveModel:
-    """It has a curve in each of the quantities' columns, and lines in the `others`, which are centred."""
+    """A model with a curve in each of the quantities' columns, and lines in the `others`, which are centred."""
 
     def __init__(self, quantities: Quantities, others: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> None:
         self._quantities = quantities
@@ -61,7 +61,7 @@ class AdditiveModel:
         self.fitness = self._with_curves([((key, 1),) for key in quantities.keys])
 
     def _with_curves(self, monomials: list[Monomial]) -> Fitness:
-        """Adds them, and gives the fitness of any further one."""
+        """Adds a curve in each monomial, and gives the fitness of any further curve."""
         self._functions = np.column_stack([self._functions, curves_in(curve_values(self._quantities, monomials))])
         directions = directions_of(self._functions * self._roots[:, None], _RIDGE)
         return Fitness(self._quantities, directions, self._targets, self._roots)

@@ -24,12 +24,15 @@ from kernevo.svm.data import TrainingData
 LawSearch: TypeAlias = Callable[[Observations, Breeder, Stop], Law]
 LAW_SEARCHES: tuple[LawSearch, ...] = (product_on, sum_on)
 
-_NEARLY_AS_GOOD = 1.1  # times the additive model's squared error
+_NEARLY_AS_GOOD = 1.1  # a promising law has less than this many times the additive model's squared error
 
 
 @dataclass(frozen=True, eq=False)
 class Derivation:
-    """It `is_promising` if its law fits about as well as an additive model with the derived columns does."""
+    """What one set of rows gave.
+
+    It `is_promising` if its law fits about as well as an additive model with the derived columns does.
+    """
 
     columns: tuple[Derived, ...] = ()
     law: Law | None = None
@@ -38,7 +41,7 @@ class Derivation:
 
 @dataclass(frozen=True, eq=False)
 class Deriver:
-    """The rows' targets are as its `head` has them."""
+    """Breeds derived columns and laws, on rows whose targets are on the scale of its `head`."""
 
     head: ValueHead
     time_column: str | None
@@ -47,7 +50,7 @@ class Deriver:
     stop: Stop
 
     def on(self, data: TrainingData, law_searches: Sequence[LawSearch]) -> Derivation:
-        """These rows are in random order."""
+        """The derivation of these rows, which are in random order."""
         gaussian = data.as_gaussian()
         leaves, others = leaves_of(gaussian, self.time_column)
         if not leaves or not np.ptp(data.y) or self.stop.is_set:
@@ -75,12 +78,18 @@ class Deriver:
         return Derivation(self._for_kernels(columns), law, error < _NEARLY_AS_GOOD * model.fitness.noise)
 
     def _for_kernels(self, columns: Sequence[Operand]) -> tuple[Derived, ...]:
-        """A curve in a function of one column is only a curve in that column, and a kernel in time cannot forecast."""
+        """The derived columns that kernels may use.
+
+        A curve in a function of one column is only a curve in that column, and a kernel on the time cannot forecast.
+        """
         derived = dict.fromkeys(each for each in columns if isinstance(each, Derived) and len(columns_in(each)) > 1)
         return tuple(each for each in derived if self.time_column not in columns_in(each))
 
     def _cheapest(self, seen: Observations, searches: Sequence[LawSearch]) -> Law | None:
-        """A law that names its columns over and over is only a fitted curve, and does not count."""
+        """The law with the least cost.
+
+        One that names its columns over and over is only a fitted curve, and does not count.
+        """
         laws = []
         for search in searches:
             law = search(seen, Breeder(seen.quantities, self.seed, self.is_blind, has_waves=True), self.stop)
@@ -92,7 +101,7 @@ class Deriver:
 
 
 def searches_for(law: Law) -> Sequence[LawSearch]:
-    """Those that could find it again. A sum of one term is a product too."""
+    """The searches that could find this law again. A sum of one term is a product too."""
     if isinstance(law, ProductLaw):
         return [product_on]
     return LAW_SEARCHES if len(law.summands) == 1 and not law.intercept else [sum_on]

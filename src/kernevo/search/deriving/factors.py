@@ -17,9 +17,9 @@ from kernevo.search.deriving.monomials import RANGE_OF_AN_ANGLE, Monomial, Quant
 _ROUND_NUMBERS = {1: 0.0, 2: 0.3, 1 / 2: 0.3, 3: 0.6, 1 / 3: 0.6, 4: 0.6, 1 / 4: 0.6}
 _ROUND_ANGLES = _ROUND_NUMBERS | {math.pi: 0.6, 2 * math.pi: 0.6}
 LARGEST_EXPONENT = 50.0
-_SIZES = np.geomspace(0.05, 20, 9)  # that are tried for k·e, where e is typical
-_ANGLES = np.linspace(*RANGE_OF_AN_ANGLE, 16)  # that are tried for the range of k·e, in a wave
-_LEEWAY = 10  # times, by which a fitted k may lie beyond the sizes
+_SIZES = np.geomspace(0.05, 20, 9)  # the sizes that are tried for k·e, where e is typical
+_ANGLES = np.linspace(*RANGE_OF_AN_ANGLE, 16)  # the ranges that are tried for k·e in a wave
+_LEEWAY = 10  # a fitted k may lie beyond the sizes by this factor
 _EXPONENTS = (0.2, 3.0)  # the range of sizes for the exponent of a form that has a k
 
 

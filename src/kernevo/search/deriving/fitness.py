@@ -20,7 +20,7 @@ _PRECISION = 3 * _SECOND_DIFFERENCES.T @ _SECOND_DIFFERENCES + 0.3 * np.eye(_KNO
 _ROOT_OF_COVARIANCE = np.linalg.cholesky(np.linalg.inv(_PRECISION))
 _LOG_DETERMINANT = np.linalg.slogdet(_PRECISION)[1]
 _LEAST_RIDGE = 1e-9  # of functions of size 1
-_LEAST_INFORMATION = 1e-6  # of a line, that the model leaves. Less is rounding
+_LEAST_INFORMATION = 1e-6  # if the model leaves less than this share of a line unexplained, that is rounding
 _LEAST_LOG = -60.0  # whose exponential float32 holds
 _LEAST_UNEXPLAINED = 1e-4  # float32 resolves no less
 
@@ -36,7 +36,10 @@ def _are_signed(quantities: Quantities, monomials: Sequence[Monomial]) -> np.nda
 
 
 def curve_values(quantities: Quantities, monomials: Sequence[Monomial]) -> np.ndarray:
-    """What their curves are in, with shape (n_monomials, n_rows). That of a positive monomial is in its log."""
+    """The values that the monomials' curves are in, with shape (n_monomials, n_rows).
+
+    A positive monomial gives its log.
+    """
     logs, is_negative = quantities.logs(monomials)
     is_signed = _are_signed(quantities, monomials)
     logs[is_signed] = _signed(logs[is_signed], is_negative[is_signed])
@@ -44,7 +47,10 @@ def curve_values(quantities: Quantities, monomials: Sequence[Monomial]) -> np.nd
 
 
 def knots_of(values: np.ndarray) -> np.ndarray:
-    """For values of shape (n_expressions, n_rows), whose rows are in random order. The outer two are their ends."""
+    """Each expression's knots, for values of shape (n_expressions, n_rows) with the rows in random order.
+
+    The outer two are its extremes.
+    """
     some = np.sort(values[:, :_ROWS_FOR_KNOTS], axis=1)
     knots = some[:, np.linspace(0, some.shape[1] - 1, _KNOTS).round().astype(int)]
     knots[:, 0] = values.min(axis=1)
@@ -111,7 +117,7 @@ class Fitness:
         return np.asarray(gains - self.charge * lengths)
 
     def gains(self, values: np.ndarray) -> np.ndarray:
-        """In log evidence, of a curve in each row of `values`."""
+        """The gain in log evidence from a curve in each row of `values`."""
         grams, products = hat_sums(values, knots_of(values), self._weight, self._functions)
         shared = products[:, :, 1:]
         precisions = grams - shared @ shared.transpose(0, 2, 1) + _PRECISION
@@ -122,7 +128,7 @@ class Fitness:
 
 
 class LineFitness(Fitness):
-    """That of a straight line in the expression, in place of a curve."""
+    """The fitness of a straight line in the expression, in place of a curve."""
 
     has_curves = False
 

@@ -29,7 +29,7 @@ class Law(ABC):
     summands : tuple of str
         Columns, plain or derived.
     softness : float
-        That of its errors (see `noise.py`).
+        The size below which its errors are absolute, and above which they are relative (see `noise.py`).
     cost : float
         Its negative log likelihood where it was found, with a charge for all that it states.
     is_complete : bool
@@ -45,7 +45,7 @@ class Law(ABC):
 
     @abstractmethod
     def fitted(self, features: Features, y: np.ndarray, weight: np.ndarray) -> Self:
-        """With the coefficients that suit these rows, whose targets are in the user's units."""
+        """The law with the coefficients that suit these rows, whose targets are in the user's units."""
 
     @abstractmethod
     def as_equation(self) -> Equation: ...
@@ -64,7 +64,7 @@ class Law(ABC):
         return ~np.isnan(np.sum([values_of(summand, features.numbers) for summand in self.summands], axis=0))
 
     def predictions(self, features: Features, training: Features) -> np.ndarray:
-        """Where a summand is missing, it has its median in training."""
+        """The law's values on these rows. A missing summand is replaced by its median in `training`."""
         total = np.full(len(features), self.intercept)
         for summand, coefficient in zip(self.summands, self.coefficients, strict=True):
             known = values_of(summand, training.numbers)
@@ -74,12 +74,15 @@ class Law(ABC):
         return total
 
     def errors(self, predictions: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Of any predictions, on the scale that suits this law."""
+        """The absolute errors of any predictions, on the scale that suits this law."""
         return np.abs(residuals_of(y, predictions, self.softness))
 
 
 def in_few_digits(value: float, error: float) -> float:
-    """Its last digit is about as large as its standard error. One that was rounded has none."""
+    """The value, with a last digit about as large as its standard error.
+
+    A number that was held at a round value has no error.
+    """
     if not (error > 0 and value):
         return rounded(value, _DIGITS_OF_A_FRACTION)
     digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(min(error, abs(value)))) + 1

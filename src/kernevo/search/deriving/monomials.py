@@ -85,7 +85,7 @@ class Quantities:
         return sum(self.bases[key].leaves for key, _ in monomial)
 
     def length(self, monomial: Monomial) -> float:
-        """Each column in it counts 1, each function a half and each square, root or sum a quarter."""
+        """The monomial's length, in which a column counts 1, a function a half, and a square, root or sum a quarter."""
         return sum(self.bases[key].length + abs(math.log2(abs(exponent))) / 4 for key, exponent in monomial)
 
     def is_positive(self, monomial: Monomial) -> bool:
@@ -95,7 +95,7 @@ class Quantities:
         return any(not sign or self.has_a_wave(term) for key, _ in monomial for term, sign in self.bases[key].terms)
 
     def is_sensible(self, monomial: Monomial) -> bool:
-        """Whether it is short, and divides only by what stays above 0, or takes its root."""
+        """Whether the monomial is short, and divides by or takes roots of only what stays above 0."""
         for key, exponent in monomial:
             if abs(exponent) > _MOST_EXPONENT or 2 * exponent % 1:
                 return False
@@ -104,7 +104,10 @@ class Quantities:
         return 0 < self.leaves(monomial) <= MOST_LEAVES
 
     def under_a_curve(self, monomial: Monomial) -> Monomial:
-        """Without any outer power, which a curve can stand for. It has whole exponents, and few divisors."""
+        """The monomial without any outer power, which a curve can stand for.
+
+        It has whole exponents, and few divisors.
+        """
         doubled = [round(2 * exponent) for _, exponent in monomial]
         divisor = math.gcd(*doubled)
         if self.is_positive(monomial) and (sum(map(np.sign, doubled)), doubled[0]) < (0, 0):
@@ -130,7 +133,7 @@ class Quantities:
         return logs, (negatives.astype(np.int8) & 1).view(bool)
 
     def parts(self, monomial: Monomial) -> list[Monomial]:
-        """It without its powers; its sums and waves, the angles of those, and the ratio of a sum's two terms."""
+        """The monomial without its powers; its sums and waves; their angles; and the ratio of a sum's two terms."""
         parts: list[Monomial] = [tuple((key, math.copysign(1, exponent)) for key, exponent in monomial)]
         for key, _ in monomial:
             match self.bases[key].terms:
@@ -141,7 +144,10 @@ class Quantities:
         return parts
 
     def sum(self, terms: Iterable[Signed]) -> Monomial | None:
-        """The sum or its negative, whichever has a positive mean. None unless the terms are alike and apart."""
+        """The sum or its negative, whichever has a positive mean.
+
+        None unless the terms are of like size and share no column.
+        """
         flat = sorted(inner for term in terms for inner in self._opened(*term))
         key = tuple((term, sign * flat[0][1]) for term, sign in flat)
         if key not in self._sums:
@@ -182,7 +188,7 @@ class Quantities:
         return ((f"({terms})", 1),)
 
     def wave(self, function: str, angle: Monomial) -> Monomial | None:
-        """Its sine or cosine, if it could be an angle in radians."""
+        """The sine or cosine of a monomial, if its values could be angles in radians."""
         key = f"{function}{angle}"
         if key not in self.bases:
             if not self.is_sensible(angle) or self.has_a_wave(angle):

@@ -16,7 +16,7 @@ _DEGREES_OF_FREEDOM = 6.0
 _LEAST_CHARGE = 5.5  # on few rows, the best of so many expressions gains more by chance than the BIC expects
 _LEAST_NOISE = 1e-9
 _SOFTNESSES = np.array([0.1, 1, 30])  # times the median size of the targets. A fourth is below all of them
-#: Of the error. A number that gains less is not worth stating, however many rows can tell that it gains.
+#: A number that gains less than this share of the error is not worth stating, however many rows show the gain.
 _NEGLIGIBLE_GAIN = 0.015
 
 
@@ -35,7 +35,10 @@ class Observations:
 
     @cached_property
     def charge(self) -> float:
-        """In log likelihood, for a free number and for each leaf. It is the BIC's twice, since both were chosen."""
+        """The log likelihood that a free number or a leaf costs.
+
+        It is twice the BIC's charge, since both were chosen.
+        """
         return max(_LEAST_CHARGE, math.log(len(self.y)), _NEGLIGIBLE_GAIN * len(self.y))
 
     def misfit(self, residuals: np.ndarray, variance: float, softness: float) -> float:

@@ -17,12 +17,15 @@ _LEAST_PROGRESS = 0.1  # in log likelihood
 _STEP_OF_LOG_K = 1e-6
 _LARGEST_LOG = 300.0
 _RIDGE = 1e-12
-_AGREEING_SIGNS = 0.9  # of the targets' total size
+_AGREEING_SIGNS = 0.9  # a law has the right signs if the signed total is this share of the targets' total size
 
 
 @dataclass(frozen=True, eq=False)
 class ProductFit:
-    """Its numbers are log c, each factor's exponent, and the log of each one's k. Only those that `are_free` move."""
+    """A product on some rows.
+
+    Its numbers are log c, each factor's exponent, and the log of each factor's k. Only those that `are_free` move.
+    """
 
     seen: Observations
     factors: tuple[Factor, ...]
@@ -33,7 +36,7 @@ class ProductFit:
 
     @classmethod
     def of(cls, seen: Observations, factors: tuple[Factor, ...]) -> "ProductFit":
-        """From least squares in logs."""
+        """The fit of these factors, started from least squares in logs."""
         are_free = np.array([True] * (1 + len(factors)) + [False] * len(factors))
         start = cls(seen, factors, np.zeros(len(factors)), 0.0, seen.softnesses[0], are_free)
         design = np.column_stack([np.ones(len(seen.y)), start.logs])
@@ -41,7 +44,7 @@ class ProductFit:
         return replace(start, log_constant=numbers[0], exponents=numbers[1:]).with_best_softness()
 
     def with_factor(self, factor: Factor) -> "ProductFit":
-        """With one more, whose exponent is 0. Its k is free unless it is round."""
+        """The fit with one more factor, whose exponent starts at 0. Its k is free unless it is round."""
         count = len(self.factors)
         are_free = np.r_[self.are_free[: 1 + count], True, self.are_free[1 + count :], False]
         grown = replace(self, factors=(*self.factors, factor), exponents=np.r_[self.exponents, 0], are_free=are_free)
@@ -49,23 +52,26 @@ class ProductFit:
         return replace(grown, are_free=np.r_[are_free[:-1], abs(factor.k) not in factor.form.round_numbers]).fitted()
 
     def holding(self, places: Sequence[int] | np.ndarray, values: Sequence[float] | np.ndarray) -> "ProductFit":
-        """With the numbers at these places held at these values. The others are not fitted again."""
+        """The fit with the numbers at these places held at these values. The others are not fitted again."""
         numbers = self.numbers
         numbers[places] = values
         return replace(self, are_free=self.are_free & ~np.isin(np.arange(len(numbers)), places)).at(numbers)
 
     def freed(self) -> "ProductFit":
-        """With every number free."""
+        """The fit with every number free."""
         has_k = [bool(each.form.signs) for each in self.factors]
         return replace(self, are_free=np.array([True] * (1 + len(self.factors)) + has_k)).fitted()
 
     def in_logs(self) -> "ProductFit":
-        """With about relative errors, if the targets have one sign. A missing factor passes for absolute ones."""
+        """The fit with nearly relative errors, if the targets have one sign.
+
+        A missing factor would make its errors look absolute.
+        """
         is_too_soft = self.softness > self.seen.softnesses[1] and not np.ptp(np.sign(self.seen.y))
         return replace(self, softness=self.seen.softnesses[1]).fitted() if is_too_soft else self
 
     def with_halves(self) -> "ProductFit":
-        """With each column's exponent held at a multiple of a half, if it is near one, whatever that loses."""
+        """The fit with each column's exponent held at a multiple of a half, if it is near one, whatever that loses."""
         halves = np.round(2 * self.exponents) / 2
         is_plain = np.array([each.form is PLAIN for each in self.factors], bool)
         places = np.flatnonzero(is_plain & (np.abs(self.exponents - halves) < _NEAR_A_HALF))
@@ -78,7 +84,7 @@ class ProductFit:
 
     @cached_property
     def logs(self) -> np.ndarray:
-        """Of the factors' sizes, in shape (n_rows, n_factors)."""
+        """The logs of the factors' sizes, in shape (n_rows, n_factors)."""
         logs = [logs_of(factor.form, self.argument(factor)) for factor in self.factors]
         return np.array(logs).reshape(len(self.factors), len(self.seen.y)).T
 
@@ -97,7 +103,7 @@ class ProductFit:
 
     @cached_property
     def are_negative(self) -> np.ndarray:
-        """Flags of shape (n_rows, n_factors)."""
+        """Flags where each factor is negative, in shape (n_rows, n_factors)."""
         flags = [each.form.function(self.argument(each)) < 0 for each in self.factors]
         return np.array(flags, bool).reshape(len(self.factors), len(self.seen.y)).T
 
@@ -129,7 +135,7 @@ class ProductFit:
 
     @cached_property
     def design(self) -> np.ndarray:
-        """A column for each free number."""
+        """The design matrix, with a column for each free number."""
         by_k = np.zeros(self.logs.shape)
         for place in np.flatnonzero(self.are_free[1 + len(self.factors) :]):
             factor = self.factors[place]
@@ -139,7 +145,7 @@ class ProductFit:
 
     @cached_property
     def covariance(self) -> np.ndarray:
-        """Of all the numbers. It is 0 for those that are not free."""
+        """The covariance of all the numbers. It is 0 for those that are not free."""
         information = np.nan_to_num(self.design.T @ self.design, posinf=0, neginf=0)
         scales = np.sqrt(information.diagonal()) + _RIDGE
         scales = np.outer(scales, scales)
@@ -174,7 +180,11 @@ class ProductFit:
         return fit
 
     def with_best_softness(self) -> "ProductFit":
-        """A law that cannot yet tell the targets' signs lacks a factor that passes through 0, which logs show best."""
+        """The fit at the softness that suits it best.
+
+        A law that cannot yet tell the targets' signs gets the least. It lacks a factor that passes through 0, which
+        logs show best.
+        """
         softnesses = self.seen.softnesses
         if self.signed_targets is None:
             softnesses = softnesses[:1]
@@ -182,7 +192,7 @@ class ProductFit:
         return min(trials, key=lambda trial: trial.misfit).fitted()
 
     def with_only(self, flags: Sequence[bool] | np.ndarray) -> "ProductFit":
-        """Without the other factors."""
+        """The fit with only the flagged factors."""
         is_kept = np.array(flags, bool)
         factors = tuple(factor for factor, kept in zip(self.factors, is_kept, strict=True) if kept)
         are_free = self.are_free[np.r_[True, is_kept, is_kept]]

@@ -17,19 +17,22 @@ from kernevo.search.deriving.product_fit import ProductFit
 from kernevo.search.deriving.rounding import cost_of
 
 _STEPS_OF_THE_CONSTANT = 8
-_STANDARD_ERRORS = 3.0  # by which the predictions' total must miss the targets', to be made equal to it
+_STANDARD_ERRORS = 3.0  # the predictions' total is made the targets' if it misses by so many standard errors
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ProductLaw(Law):
-    """Its one summand is Π operand ** exponent, over its `powers`."""
+    """A law whose one summand is Π operand ** exponent, over its `powers`."""
 
     powers: tuple[tuple[Operand, float], ...] = ()
     exponents: tuple[Exponent, ...] = ()
 
     @classmethod
     def of(cls, fit: ProductFit, is_complete: bool) -> "ProductLaw":
-        """With each free number in the digits that its standard error supports. Its constant is yet to be fitted."""
+        """The fit's law, with each free number in the digits that its standard error supports.
+
+        Its constant is yet to be fitted.
+        """
         quantities = fit.seen.quantities
         errors = np.sqrt(fit.covariance.diagonal())[1:].reshape(2, -1)
         exponents = [in_few_digits(*each) for each in zip(fit.exponents, errors[0], strict=True)]
@@ -63,7 +66,7 @@ class ProductLaw(Law):
         return Equation(product_of(self.powers, self.coefficients[0]), self.exponents)
 
     def fitted(self, features: Features, y: np.ndarray, weight: np.ndarray) -> "ProductLaw":
-        """With the constant that suits these rows, and its exponents' standard errors on them."""
+        """The law with the constant that suits these rows, and with its exponents' standard errors on them."""
         law = self._signed(features, y)
         values = values_of(law.summands[0], features.numbers)
         is_known = ~np.isnan(values)
@@ -90,7 +93,7 @@ class ProductLaw(Law):
         return replace(law, coefficients=(constant,), exponents=exponents)
 
     def _signed(self, features: Features, y: np.ndarray) -> "ProductLaw":
-        """A difference is turned round where that makes it positive, or the constant."""
+        """The law with a difference turned round wherever that makes the difference, or the constant, positive."""
         powers = list(self.powers)
         for place, (operand, exponent) in enumerate(powers):
             if _is_a_difference(operand) and not (values_of(operand, features.numbers) > 0).any():
@@ -123,7 +126,7 @@ def _exponential(quantities: Quantities, argument: Monomial, rate: float) -> Ope
 
 
 def _as_a_sum(quantities: Quantities, plain: Monomial, factor: Factor, exponent: float) -> tuple[Monomial, Operand]:
-    """1 + k·a/b; or b + k·a, if the plain factors then have fewer columns. It also gives those."""
+    """The plain factors, and this factor as 1 + k·a/b; or as b + k·a, if the plain factors then have fewer columns."""
     divisor = tuple((key, -own) for key, own in factor.argument if own < 0)
     shortened = times(plain, power(divisor, -exponent))
     if len(shortened) >= len(plain):
@@ -135,7 +138,7 @@ def _as_a_sum(quantities: Quantities, plain: Monomial, factor: Factor, exponent:
 def _exponents(
     powers: tuple[tuple[Operand, float], ...], features: Features, roots: np.ndarray, residuals: np.ndarray
 ) -> tuple[Exponent, ...]:
-    """What each would be if all were free, by one step from the law, with its standard error."""
+    """What each exponent would be if all were free, by one step from the law, with its standard error."""
     logs = [log_sizes(values_of(operand, features.numbers)) for operand, _ in powers]
     design = np.column_stack([np.ones(len(roots)), *logs]) * roots[:, None]
     steps = np.linalg.pinv(design)[1:]

@@ -19,10 +19,10 @@ from kernevo.search.deriving.product_law import ProductLaw
 from kernevo.search.deriving.rounding import cost_of, simplest, with_round_numbers
 
 _MOST_ROUNDS = 3
-_EXPRESSIONS = 3  # of the fittest, whose factors are tried
-_FITTED = 2  # of those factors
-_SUMS = 3  # of the form 1 + k·e, which are fitted in any case
-_IN_THE_RUNNING = 3.0  # in charges, behind the closest fit
+_EXPRESSIONS = 3  # factors are tried for so many of the fittest expressions
+_FITTED = 2  # so many of those factors are fitted
+_SUMS = 3  # and so are this many of the form 1 + k·e, in any case
+_IN_THE_RUNNING = 3.0  # a fit is simplified only if it is within so many charges of the closest
 _LEAST_GAIN = 1.0  # in log likelihood
 _STEEPEST_POWER = 10
 _SCREENING_ROWS = 300
@@ -30,7 +30,10 @@ _RIDGE = 1e-9  # of functions of size 1
 
 
 def product_on(seen: Observations, breeder: Breeder, stop: Stop) -> ProductLaw:
-    """Its constant is yet to be fitted. On rows that follow no law, it may have no factor."""
+    """The best product on these rows, whose constant is yet to be fitted.
+
+    If they follow no law, it may have no factor.
+    """
     quantities = seen.quantities
     columns = tuple(Factor(PLAIN, ((key, 1),)) for key in quantities.keys if quantities.bases[key].values.all())
     loose = ProductFit.of(seen, columns)
@@ -63,7 +66,7 @@ def product_on(seen: Observations, breeder: Breeder, stop: Stop) -> ProductLaw:
 
 
 def _fitness(fit: ProductFit) -> Fitness:
-    """Of a curve that multiplies this law."""
+    """The fitness of a curve that multiplies this law."""
     return Fitness(fit.seen.quantities, spanning(fit.design), fit.standardised, fit.roots, is_of_a_law=True)
 
 
@@ -89,7 +92,10 @@ def _promising(fits: list[ProductFit], monomials: Iterable[Monomial]) -> list[Fa
 
 
 def _gains(fit: ProductFit, logs: np.ndarray) -> np.ndarray:
-    """In log likelihood, of the factors with these logs in the first rows: at a round exponent, or paying for any."""
+    """The gain in log likelihood from each factor, whose `logs` are given for the first rows.
+
+    It is the better of the gain at a round exponent, and the gain at a free one less its charge.
+    """
     count = logs.shape[1]
     directions = spanning(fit.design[:count])
     residuals = fit.standardised[:count] - directions @ (directions.T @ fit.standardised[:count])

@@ -16,7 +16,7 @@ _SHARE_OF_A_FREE_POWER = 0.8
 
 
 def cost_of(fit: ProductFit) -> float:
-    """Its misfit, and the charge for all that it states, and for any signs that it cannot tell."""
+    """The fit's misfit, plus a charge for all that it states and for any signs that it cannot tell."""
     length = float(fit.are_free.sum())
     for factor, exponent, free in zip(fit.factors, fit.exponents, fit.are_free[1:].reshape(2, -1).T, strict=True):
         if is_degenerate(factor.form, fit.argument(factor), exponent):
@@ -31,7 +31,10 @@ def cost_of(fit: ProductFit) -> float:
 
 
 def with_round_numbers(fit: ProductFit, keeps_last: bool = False) -> ProductFit:
-    """While that saves more than it loses. An exponent of 0 drops its factor, but not the last if it `keeps_last`."""
+    """Rounds the fit's numbers while that saves more than it loses.
+
+    An exponent of 0 drops its factor, but not the last if it `keeps_last`.
+    """
     signed = np.flatnonzero(fit.are_negative.any(axis=0))  # they have no roots
     if signed.size:
         fit = _held(fit, fit.holding(1 + signed, fit.exponents[signed].round()).numbers, 1 + signed)
@@ -47,7 +50,7 @@ def with_round_numbers(fit: ProductFit, keeps_last: bool = False) -> ProductFit:
 
 
 def simplest(fit: ProductFit) -> ProductFit:
-    """Rounded, with its last factor kept.
+    """The fit with round numbers, and with its last factor kept.
 
     The exponent and the k of 1 + k·e can make up for each other, so that neither seems round by itself. Such a factor
     is also tried as it stands, and under a root.
@@ -115,7 +118,7 @@ def _savings(fit: ProductFit, place: int, number: float, may_drop: bool) -> list
 
 
 def _round_exponents(factor: Factor, exponent: float) -> dict[float, float]:
-    """Those that are near this one, each with its share of a charge."""
+    """The round exponents near this one, each with its share of a charge."""
     if factor.form is EXPONENTIAL:
         return {math.copysign(size, exponent): share for size, share in factor.form.round_numbers.items()}
     of_height = 0 if factor.form is PLAIN else max(abs(exponent) - 1, 0) * _SHARE_OF_A_HIGHER_POWER

@@ -24,7 +24,7 @@ _MOST_SUMMANDS = 5
 _MOST_BREEDINGS = 9
 _STEPS = 4
 _LEAST_GAIN = 1.0  # in log likelihood
-_MOST_CANCELLING = 10  # times, by which a term may vary more than its sum with the others on the same columns
+_MOST_CANCELLING = 10  # a term may vary this many times as much as its sum with the others on the same columns
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -55,7 +55,7 @@ class SumLaw(Law):
 
 
 class _Regression(NamedTuple):
-    """By reweighted least squares. Each row's error times its root has about the variance 1."""
+    """A fit by reweighted least squares. Each row's error times its root has about the variance 1."""
 
     numbers: np.ndarray
     residuals: np.ndarray
@@ -77,7 +77,7 @@ class _Regression(NamedTuple):
 
 
 class _Sum(NamedTuple):
-    """The empty monomial among its `terms` is the intercept."""
+    """A sum of monomials with its cost. The empty monomial among its `terms` is the intercept."""
 
     cost: float
     terms: tuple[Monomial, ...]
@@ -86,7 +86,7 @@ class _Sum(NamedTuple):
 
     @classmethod
     def of(cls, seen: Observations, terms: Sequence[Monomial], softnesses: Sequence[float]) -> "_Sum":
-        """At the best of these softnesses."""
+        """The sum of these terms, at the best of these softnesses."""
         length = sum(1 + seen.quantities.length(term) for term in terms)
         design = _design(seen, terms)
         sums = []
@@ -97,7 +97,7 @@ class _Sum(NamedTuple):
         return min(sums, key=lambda each: each.cost)
 
     def pruned(self, seen: Observations) -> "_Sum":
-        """Without the terms that do not pay, the least useful first. One is always left."""
+        """The sum without the terms that do not pay, which are dropped from the least useful on. One is always left."""
         terms = list(self.terms)
         design = np.nan_to_num(_design(seen, terms) * self.roots[:, None], posinf=0, neginf=0)
         design /= np.linalg.norm(design, axis=0).clip(np.finfo(float).tiny)
@@ -125,7 +125,10 @@ def _design(seen: Observations, terms: Sequence[Monomial]) -> np.ndarray:
 
 
 def sum_on(seen: Observations, breeder: Breeder, stop: Stop) -> SumLaw:
-    """Its coefficients are yet to be fitted. Each breeding may use an intercept and a line in each column for free."""
+    """The best sum on these rows, whose coefficients are yet to be fitted.
+
+    Each breeding may use an intercept and a line in each column for free.
+    """
     softnesses = seen.softnesses.tolist()
     lines: list[Monomial] = [(), *(((key, 1),) for key in seen.quantities.keys)]
     best = _Sum.of(seen, lines, softnesses).pruned(seen)

@@ -24,9 +24,9 @@ from kernevo.search.loop import Work
 from kernevo.search.setting import Setting
 from kernevo.svm.data import TrainingData
 
-_MOST_FOLDS = 20  # each has an island
+_MOST_FOLDS = 20  # each fold needs an island, so with more folds there are none
 _STEP_OF_C = 4.0
-_MOST_STEPS_OF_C = 3  # from the C that the evidence suggests
+_MOST_STEPS_OF_C = 3  # the most steps away from the C that the evidence suggests
 
 
 class Archipelago:
@@ -51,9 +51,9 @@ class Archipelago:
 
     @classmethod
     def all_for(cls, setting: Setting) -> "list[Archipelago]":
-        """One on the plain columns, and one that has any derived columns too. Those may mislead as well as help.
+        """The archipelagos for a search: one on the plain columns, and one that has any derived columns too.
 
-        Beside a law, the first would be a waste of time.
+        Derived columns may mislead as well as help, so both are tried. If there is a law, only the second is.
         """
         if not cls.suits(setting):
             return []
@@ -67,7 +67,7 @@ class Archipelago:
 
     @property
     def state(self) -> IslandState:
-        """That of the island of all rows."""
+        """The state of the island of all rows."""
         return self._islands[0].state
 
     def advance(
@@ -75,7 +75,7 @@ class Archipelago:
     ) -> Generator[Work, list[IslandState], list[Proposal]]:
         """Takes the step on the islands, and gives what they offer. A role goes on from its best C so far.
 
-        A fold's island that has nothing to offer in a role stands by its champion.
+        If a fold's island offers nothing in a role, its champion is the counterpart.
 
         If the step `may_offer_nothing`, the folds' islands take it only if the island of all rows offers. Spare threads
         start on them meanwhile, which changes no result.
@@ -100,10 +100,13 @@ class Archipelago:
         return proposals
 
     def _tier(self, role: str) -> int:
-        """Forward folds are noisy, and a kernel can do well just past its training rows and still lose the trend.
+        """The tier of the proposal in this role.
 
-        The evidence learns from every row. So in a forecast in which time matters, its latest champion comes first.
-        Whether backing helps the champion is left to the folds.
+        In a forecast in which time matters, the latest champion has the highest.
+
+        Forward folds are noisy, and a kernel can do well just past its training rows and still lose the trend, whereas
+        the evidence learns from every row. The backed champion shares the champion's tier, so the folds choose between
+        them.
         """
         if role == "backed":
             return self.latest["champion"].tier
@@ -119,12 +122,15 @@ class Archipelago:
         return next(iter(ranked([each for each in history if each.proposal.differs_only_in_C(proposal)])), None)
 
     def best_score(self, history: list[Candidate]) -> float:
-        """Of the latest proposals."""
+        """The best score of the latest proposals."""
         best = (self.best(proposal, history) for proposal in self.latest.values())
         return max((candidate.score for candidate in best if candidate), default=-np.inf)
 
     def other_Cs(self, history: list[Candidate]) -> list[Proposal]:
-        """For each role a C beside its best, the higher first, until its best has two worse neighbours."""
+        """For each role, a proposal with an untried C next to its best, the higher first.
+
+        A role whose best C has two worse neighbours gets none.
+        """
         proposals = []
         for proposal in [] if self._setting.is_C_given else self.latest.values():
             tried = {_steps(each, proposal) for each in history if each.proposal.differs_only_in_C(proposal)}

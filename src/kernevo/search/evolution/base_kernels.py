@@ -21,10 +21,10 @@ from kernevo.search.evolution.string_kernels import atoms_for
 from kernevo.svm.data import TrainingData
 
 USUAL_C = 2.0  # for a kernel whose swing is 1, on rows of weight 1
-_MOST_COLUMNS_FOR_LARGE_METRICS = MAPPED_COLUMNS // 4  # warps and maps have many numbers for each, in every fold
-_UNEVEN_DEVIATIONS = 2.0  # the ratio of two columns' deviations from which their scales look meant
+_MOST_COLUMNS_FOR_LARGE_METRICS = MAPPED_COLUMNS // 4  # warps and maps learn many numbers a column, in every fold
+_UNEVEN_DEVIATIONS = 2.0  # if two columns' deviations differ by this ratio, their scales look deliberate
 _ROWS_FOR_SWINGS = 32
-_LEAST_SWING = 1e-3  # of a term's peak, so that an almost constant term gets a bounded weight
+_LEAST_SWING = 1e-3  # a swing is at least this share of the peak, so that an almost constant term gets a bounded weight
 
 
 class Family(NamedTuple):
@@ -67,17 +67,20 @@ class BaseKernels:
         return groups
 
     def place_of(self, factor: Kernel) -> int | None:
-        """That of the base kernel which this is but for its gamma, if there is one."""
+        """The place of the base kernel that differs from this factor only in its gamma, if there is one."""
         return self._places.get(_without_gamma(factor)) if isinstance(factor, Atom) else None
 
     def first_kernels(self) -> list[Kernel]:
-        """Each alone. Before them comes a sum over all families, so that even a short search sees every column."""
+        """Each base kernel alone.
+
+        Before them comes a sum over all families, so that even a short search sees every column.
+        """
         firsts = [atoms[0] for atoms in self.by_family.values()]
         overall = sum_of(Product(rounded(self.swing(firsts[0]) / self.swing(atom)), (atom,)) for atom in firsts)
         return [overall, *self.atoms] if len(firsts) > 1 else [*self.atoms]
 
     def proposal(self, kernel: Kernel, strength: float = USUAL_C) -> Proposal:
-        """With the C that gives it this strength."""
+        """A proposal of the kernel, with the C that gives it this strength."""
         return Proposal(kernel, rounded(strength / self.swing(kernel) / self._mean_weight))
 
     def strength(self, kernel: Kernel, C: float) -> float:
@@ -85,7 +88,7 @@ class BaseKernels:
         return C * self.swing(kernel) * self._mean_weight
 
     def swing(self, kernel: Kernel) -> float:
-        """How far its value falls from a row with itself to two typical rows. Only that matters to an SVM."""
+        """How far the kernel's value falls from a row with itself to two typical rows. Only that matters to an SVM."""
         own = typical = 0.0
         for term in products_of(kernel):
             values = [self._typical_values(factor) for factor in term.factors]
@@ -95,7 +98,10 @@ class BaseKernels:
         return swing if 0 < swing < math.inf else 1.0
 
     def _typical_values(self, factor: Kernel) -> tuple[float, float]:
-        """Between a row and itself, and between two rows. A metric's view stands in for it, at the same distance."""
+        """The factor's mean value between a row and itself, and between two rows.
+
+        A learned metric is replaced by its view, which has the same mean distance and needs no labels.
+        """
         if factor not in self._values:
             embedded = {space: self._few_under(space.without_labels) for space in factor.spaces}
             gram = embedded_gram(factor.expression, embedded, embedded, len(self._few), len(self._few))
@@ -142,7 +148,10 @@ def _on_all_columns(data: TrainingData) -> list[Atom]:
 
 
 def _suits(atom: Atom, shape: Shape, view: str, metric: str | None, are_rows_sparse: bool) -> bool:
-    """A shape that goes column by column needs dense columns on one scale. Only a radial one gains from a mix."""
+    """Whether the shape is tried in this view and metric.
+
+    A shape that goes column by column needs dense columns on one scale. Only a radial shape gains from mixing columns.
+    """
     if view == "decorrelated":
         return shape.is_radial and not metric
     if metric == "linear":

@@ -17,14 +17,14 @@ from kernevo.search.evolution.island import IslandState
 from kernevo.search.evolution.screening import screened
 
 _MOST_TERMS = 7
-_MOST_TERMS_OF_MANY_SERIES = 18  # some shared, and some of each its own
+_MOST_TERMS_OF_MANY_SERIES = 18  # more, because the shared terms and each series' own both count
 #: Added to log rates, for a term that is to see finer or broader structure.
 NARROWER = 1.3
 WIDER = -1.2
 
 
 def times_in(evidence: Evidence[ColumnViews], column: str) -> np.ndarray:
-    """Those of all its batches' rows, in the column's own units."""
+    """The times of all the rows in the evidence's batches, in the column's own units."""
     return np.concatenate([batch.rows.clocks[column] for batch in evidence.batches])
 
 
@@ -46,7 +46,7 @@ class Breeder:
 
     @property
     def terms(self) -> list[Product]:
-        """The mother's."""
+        """The mother's terms."""
         return products_of(self.evidence.kernel)
 
     @property
@@ -54,7 +54,10 @@ class Breeder:
         return self.evidence.batches[0].rows
 
     def has_room_for(self, terms: list[Product]) -> bool:
-        """Steps and single days do not count, or a few holidays would leave no room for a cycle."""
+        """Whether a kernel may have so many terms.
+
+        Steps and single days do not count, or a few holidays would leave no room for a cycle.
+        """
         count = sum(not all(isinstance(atom.space, Kinds) for atom in term.atoms) for term in terms)
         return count <= (_MOST_TERMS_OF_MANY_SERIES if self.table.series else _MOST_TERMS)
 
@@ -70,7 +73,7 @@ class Breeder:
         return self.table.usual(shape, columns, self.state.view, shift)
 
     def sites(self) -> list[Site]:
-        """Those that may change, in random order."""
+        """The mother's base kernels that may change, in random order."""
         sites = [
             Site(atom, term, atom_place, term_place)
             for term_place, term in enumerate(self.terms)
@@ -80,7 +83,11 @@ class Breeder:
         return [sites[place] for place in self.rng.permutation(len(sites))]
 
     def _may_change(self, atom: Atom) -> bool:
-        """The trend stays, as do many series' terms in time but for cycles. A match loses columns only by pruning."""
+        """Whether a mutation may edit this base kernel.
+
+        The trend stays as it is, and so do many series' terms in time, except cycles. A match loses columns only by
+        pruning.
+        """
         if self.table.series and self.table.time in atom.columns:
             return isinstance(atom, Periodic)
         return not self.table.is_trend(atom) and not isinstance(atom, Match | Fixed)

@@ -18,7 +18,7 @@ from kernevo.search.evolution.pruning import weakest_first, without
 _SCREENED_SINGLES = 12
 _SCREENED_GROUPS = 24
 _GROUP_SIZES = (2, 2, 2, 3)
-_FAINT = -2.0  # from its factor's mean log rate, for a column on trial
+_FAINT = -2.0  # a column on trial starts so far below its factor's mean log rate
 _MOST_ON_TRIAL = 40
 _DROPS = 3
 
@@ -72,7 +72,7 @@ def join(breeder: Breeder) -> Iterator[Kernel]:
 
 
 def widen(breeder: Breeder) -> Iterator[Kernel]:
-    """Gives a factor one more column: the one that, let in faintly, the evidence most wants more of."""
+    """Gives a factor one more column. Columns are let in at a tiny rate, and the evidence's gradient picks the best."""
     table = breeder.table
     on_trial = [column for column in breeder.drawn_columns(_MOST_ON_TRIAL) if column != table.time]
     terms = [list(term.atoms) for term in breeder.terms]
@@ -179,5 +179,8 @@ def _as_shape(table: ColumnViews, atom: Atom, shape: Atom, view: str | None = No
 
 
 def _as_lines(table: ColumnViews, atom: Atom) -> Atom:
-    """A line in a rank would be a curve in the column, so lines are in the columns themselves."""
+    """Straight lines in the base kernel's columns.
+
+    They use the standard view, since a line in a rank is a curve in the column.
+    """
     return _as_shape(table, atom, Linear(), "standard", shift=WIDER / 2)

@@ -27,14 +27,14 @@ Places: TypeAlias = frozenset[int | None]
 # A spread is the standard deviation of the log of the factor by which a number changes.
 _NUDGE_SPREAD = 0.7  # for one base kernel; more take smaller steps, since all their numbers move
 _SPREAD_OF_NEW_NUMBERS = 0.8
-_NEW_SHARE = 0.6  # of the swing of the mother's strongest term, for a new term
-_SHARE_OF_GAMMA = 0.5  # that each side of a product keeps, since their gammas add up
+_NEW_SHARE = 0.6  # a new term starts with this share of the swing of the mother's strongest term
+_SHARE_OF_GAMMA = 0.5  # each side of a new product keeps this share of its gamma, since their gammas add up
 _GAMMA_RANGE = (0.02, 40)  # times the usual; beyond it a kernel is all but constant, or all but the identity
 
 
 @dataclass(frozen=True, eq=False)
 class Draw:
-    """The parents, and chance."""
+    """What a drawn mutation is given: the parents, the table's base kernels and the source of chance."""
 
     mother: Kernel
     father: Kernel
@@ -45,18 +45,18 @@ class Draw:
         return frozenset(map(self.bases.place_of, term.factors))
 
     def parts(self, kernel: Kernel) -> dict[Places, list[Product]]:
-        """Its terms, with those of a block together."""
+        """The kernel's terms by the places of their factors. The terms of a block are together."""
         parts = defaultdict(list)
         for term in products_of(kernel):
             parts[self.places(term)].append(term)
         return parts
 
     def size(self, kernel: Kernel) -> int:
-        """Its base kernels, where a block counts as one."""
+        """The number of the kernel's base kernels, where a block counts as one."""
         return sum(map(len, self.parts(kernel)))
 
     def site(self) -> tuple[Places, int | None]:
-        """One of the mother's terms, and one of its factors."""
+        """Draws one of the mother's terms, and one of that term's factors."""
         places = pick(self.rng, list(self.parts(self.mother)))
         return places, pick(self.rng, sorted(places, key=lambda place: -1 if place is None else place))
 
@@ -64,7 +64,7 @@ class Draw:
         return math.exp(self.rng.normal(0, spread))
 
     def rescaled(self, factor: Kernel, multiplier: float) -> Kernel:
-        """With its gamma multiplied, if it has one."""
+        """The factor with its gamma multiplied, if it has one."""
         if not isinstance(factor, Atom) or not factor.parameters.get("gamma"):
             return factor
         gamma = factor.parameters["gamma"] * multiplier
@@ -149,6 +149,6 @@ def multiply(draw: Draw) -> Edit | None:
 
 
 def _count_differences(first: Atom, second: Atom) -> int:
-    """Of shape, view and metric."""
+    """In how many of shape, view and metric the two base kernels differ."""
     sides = [(atom.name, {**atom.parameters, "gamma": 0}) for atom in (first, second)]
     return [sides[0] == sides[1], first.view == second.view, first.metric == second.metric].count(False)

@@ -19,7 +19,7 @@ from kernevo.search.evolution.breeder import Breeder, times_in
 _FEWEST_TIMES_ON_A_SIDE = 4  # of a step
 _LONGEST_STEP_FOR_DAYS = 1.5  # in days
 _FEWEST_MONTHS = 3
-_LEAST_GAIN = 2  # times the charge, for a child to be worth tuning
+_LEAST_GAIN = 2  # a child is worth tuning if it promises this many times the charge
 _TINY = 1e-12
 
 

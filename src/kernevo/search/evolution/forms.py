@@ -15,12 +15,12 @@ LOCAL_SHAPES = (RBF(), Matern(), Laplace(p=2), Laplace(p=1))
 
 _LENGTH_OF_STRAIGHTNESS = 0.5  # less than a curve has, so that a curve must show that it bends
 _LENGTH_OF_AN_INTERACTION = 1.5
-_LENGTH_OF_A_PLACE = 2  # that of a step or a single day, which is the best of very many
-_LENGTH_OF_A_DOUBTFUL_TREND = 10.0  # in many series, a trend that fades is mostly right
-_LENGTH_OF_A_WALK = 0.15  # in many series, which nearly always wander
-_LONGEST_SHOCK = 3  # steps
-_COST_OF_SHARING = 2.0  # since each batch of series counts a shared term's evidence again
-_MOST_CHARGED_INTERACTIONS = 2  # in a term. One on more columns claims no particular pair
+_LENGTH_OF_A_PLACE = 2  # a step or a single day costs more, because it is the best of very many
+_LENGTH_OF_A_DOUBTFUL_TREND = 10.0  # a lasting trend costs much in many series, whose trends mostly fade
+_LENGTH_OF_A_WALK = 0.15  # a walk costs little in many series, which nearly always wander
+_LONGEST_SHOCK = 3  # a walk whose reach is at most so many time steps is a shock
+_COST_OF_SHARING = 2.0  # multiplies a shared term's length, since each batch of series counts its evidence again
+_MOST_CHARGED_INTERACTIONS = 2  # a term on more columns pays for no more, since it claims no particular pair
 
 
 def is_local(atom: Atom) -> bool:
@@ -42,28 +42,28 @@ def shape_of(atom: Atom) -> str:
 
 
 def form_of_term(term: Product) -> str:
-    """What terms share that differ only in their weights and rates."""
+    """A key that is equal for terms that differ only in their weights and rates."""
     factors = [(shape_of(each), sorted(each.columns), each.view, _untuned(each)) for each in term.atoms]
     return "*".join(sorted(map(str, factors)))
 
 
 def _untuned(atom: Atom) -> list[float]:
-    """Its numbers that no tuning moves."""
+    """The base kernel's numbers that no tuning moves."""
     return list(atom.parameters.values()) if isinstance(atom, Fixed) else [getattr(atom, "period", 0)]
 
 
 def says_something(factors: Sequence[Atom]) -> bool:
-    """Whether what is left of a term is a term. The series' key and a cycle's drift only qualify other factors."""
+    """Whether these factors still make a term. The series' key and a cycle's drift only qualify other factors."""
     return not all(isinstance(atom, Same | Walk) for atom in factors)
 
 
 def form_of(kernel: Kernel) -> tuple[str, ...]:
-    """What kernels share that differ only in their numbers."""
+    """A key that is equal for kernels that differ only in their numbers."""
     return tuple(sorted(map(form_of_term, products_of(kernel))))
 
 
 def length_of(kernel: Kernel, table: ColumnViews) -> float:
-    """How many things it asserts: each term, each column of a factor, each period, and that columns interact.
+    """How many things the kernel asserts: each term, each column of a factor, each period, and that columns interact.
 
     A wide term on two columns can pass for a line plus a curve, so it must cost more than those two terms do.
     """
@@ -73,13 +73,16 @@ def length_of(kernel: Kernel, table: ColumnViews) -> float:
 
 
 def wanders(term: Product, table: ColumnViews) -> bool:
-    """Whether it is a lone walk that lasts longer than a shock."""
+    """Whether the term is a lone walk that lasts longer than a shock."""
     atom, *others = without_key(term, table.key).atoms
     return not others and isinstance(atom, Walk) and atom.reach > _LONGEST_SHOCK * table.step
 
 
 def _length_of_term(whole: Product, table: ColumnViews, has_walks: bool) -> float:
-    """A line or a parabola in time is free, unless the levels of many series wander or it is each one's own."""
+    """One term's length.
+
+    A line or a parabola in time is free, unless many series wander or each has the term to itself.
+    """
     term = without_key(whole, table.key)
     if all(isinstance(atom, Linear) and atom.columns == (table.time,) for atom in term.atoms):
         return _LENGTH_OF_A_DOUBTFUL_TREND * len(term.factors) if has_walks or is_own(whole, table.key) else 0.0
@@ -102,7 +105,7 @@ def _length_of_term(whole: Product, table: ColumnViews, has_walks: bool) -> floa
 
 
 def readable(kernel: Kernel, table: ColumnViews) -> Kernel:
-    """The same in few digits, with the heaviest terms and columns first. Its weights are not yet rounded."""
+    """The kernel in few digits, with the heaviest terms and columns first. Its weights are not yet rounded."""
     terms = []
     for term in (part for whole in products_of(kernel) for part in _lines_apart_from_levels(whole, table)):
         weight = term.weight

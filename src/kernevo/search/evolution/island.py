@@ -19,7 +19,7 @@ from kernevo.search.candidates import Proposal
 from kernevo.search.evolution.forms import length_of, readable
 from kernevo.search.evolution.sample import Sample
 
-#: Newton's steps for a child, and before those for a kernel that has no parent.
+#: The Newton steps that tune a child. A kernel that has no parent first takes `_FIRST_STEPS` more.
 CHILD_STEPS = 4
 _FIRST_STEPS = 3
 
@@ -48,15 +48,15 @@ class IslandState:
     broad : KernelWithNoise or None
         The first kernel, on all columns.
     runners_up : tuple of Kernel
-        The latest that lost to the champion.
+        The latest kernels that lost to the champion.
     tried : frozenset
         The forms of all its children.
     importance : dict
         How readily each column is drawn.
     view : str
-        That of new factors.
+        The view that new factors get.
     idle_generations : int
-        Since the champion last made progress.
+        The generations since the champion last made progress.
     """
 
     offered: dict[str, KernelWithNoise] = field(default_factory=dict)
@@ -72,7 +72,7 @@ class IslandState:
 
 @dataclass(frozen=True, eq=False)
 class Island:
-    """A step is a function from an island to its next state, and depends on nothing else."""
+    """Some rows and a state. A step is a function from an island to its next state, and depends on nothing else."""
 
     sample: Sample
     seed: int
@@ -95,7 +95,7 @@ class Island:
 
     @property
     def rng(self) -> np.random.Generator:
-        """A new one for this generation."""
+        """A new generator, seeded for this generation."""
         return np.random.default_rng([self.seed, self.state.generation])
 
     def fitness(self, evidence: Evidence[ColumnViews]) -> float:
@@ -104,11 +104,11 @@ class Island:
     def evidence(
         self, start: KernelWithNoise, batches: list[Batch[ColumnViews]] | None = None
     ) -> Evidence[ColumnViews]:
-        """On these batches, or on the sample's own."""
+        """The kernel's evidence on these batches, or on the sample's own."""
         return Evidence.of(start.kernel, batches or self.sample.batches(), start.log_noise, self.parallel_map)
 
     def conditioned(self, start: KernelWithNoise, steps: int, stop: Stop) -> Evidence[ColumnViews]:
-        """The kernel on the batches that suit it, and then tuned."""
+        """The kernel's evidence on the batches that suit it, after so many steps of tuning."""
         evidence = self.evidence(start).refined()
         if self.sample.n_classes and evidence.is_sound:
             evidence = self.evidence(start, self.sample.focused_batches(evidence.refined())).refined().refined()
@@ -117,7 +117,10 @@ class Island:
         return tuned(evidence, steps, stop)
 
     def from_scratch(self, kernel: Kernel, stop: Stop) -> Evidence[ColumnViews]:
-        """A kernel with no parent is tuned a little before it may choose its batches."""
+        """Tunes a kernel that has no parent.
+
+        It takes a few steps first, so that a sensible kernel chooses the batches.
+        """
         rough = tuned(self.evidence(KernelWithNoise(kernel)), _FIRST_STEPS, stop)
         if not self.sample.n_classes:
             return tuned(rough, CHILD_STEPS, stop)

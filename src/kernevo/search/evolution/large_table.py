@@ -31,18 +31,18 @@ from kernevo.search.evolution.sample import MOST_ROWS, Sample, fitted_values
 from kernevo.search.evolution.steps import Step, breed, start
 from kernevo.search.setting import Setting
 
-_ISLAND_BATCH_ROWS = 375  # it need not see fine structure
+_ISLAND_BATCH_ROWS = 375  # the island's batches are small, because it need not see fine structure
 #: Batches and Newton's steps in each round of tuning. Each round draws new neighbourhoods, by the kernel so far.
 _ROUNDS_OF_THE_CHAMPION = ((10, 4),)
 _ROUNDS_OF_NUMBERS = ((5, 5), (8, 3), (24, 4))
 _ROUNDS_OF_CLASSES = ((6, 4), (15, 5))
 _SHARE_OF_C_FOR_CLASSES = 0.5  # the SVM weighs a rare class up, which the evidence does not know
 _RETRIES = 3
-_EVERY_TRIAL_BATCH = 3
-_LEAST_GAIN_A_ROW = 0.01  # in log evidence, by which the champion must beat the broad kernel
-_FIRST_REFINEMENTS = 3  # of new batches of stand-ins, whose first targets are far from their last
+_EVERY_TRIAL_BATCH = 3  # the champion is tried on one in so many of the broad kernel's batches
+_LEAST_GAIN_A_ROW = 0.01  # the champion must beat the broad kernel by so much log evidence for each row
+_FIRST_REFINEMENTS = 3  # new batches of stand-ins are refined so often, since their first targets are poor
 _PROBED_ROWS = 20_000
-_PROBED_PARTS = 40  # so that their Gram matrices stay in the processor's cache
+_PROBED_PARTS = 40  # the probed rows are predicted in so many parts, whose Gram matrices fit the processor's cache
 _CALIBRATING_SETS = 20
 
 #: The broad kernel's terms: a shape for the numbers, a weight, and shifts of the log rates of numbers and levels.
@@ -51,7 +51,7 @@ _WEIGHT_OF_FREQUENCY = 0.14
 
 
 class LargeTable:
-    """Neighbours are looked for among the setting's rows. Once a `stop` is set, kernels stay as they are."""
+    """Makes kernels from the setting's rows, among which it finds neighbours. Once a `stop` is set, tuning ends."""
 
     def __init__(self, setting: Setting, parallel_map: ParallelMap) -> None:
         self._setting = setting
@@ -62,7 +62,7 @@ class LargeTable:
         self.has_columns = bool(self._table.blocks)
 
     def bred(self, stop: Stop) -> list[Proposal]:
-        """The champion, if it is worth a fit on many rows; and the broad kernel, which has no derived columns."""
+        """Proposes the broad kernel, which has no derived columns; and the champion, if that is worth a large fit."""
         island = self.settled([start, breed, breed], stop)
         if self._table.time:  # the broad kernel takes its terms in time from the champion
             island = _after(island, [breed], stop)
@@ -100,7 +100,10 @@ class LargeTable:
         return replace(proposal_of([KernelWithNoise.of(evidence)], self._table, C), tier=tier)
 
     def _fine_terms(self, island: Island, usable: tuple[str, ...], stop: Stop) -> list[Product]:
-        """For what the champion leaves unexplained in many more rows. Of several classes, one stands for all."""
+        """Narrow terms for what the champion leaves unexplained in many more rows.
+
+        Of several classes, one stands for all.
+        """
         evidence = island.evidence(island.champion).refined()
         if stop.is_set or not evidence.is_sound:
             return []
@@ -160,7 +163,10 @@ def _calibrated(means: np.ndarray, targets: np.ndarray) -> np.ndarray:
 
 
 def _broad_terms(table: ColumnViews, usable: tuple[str, ...], better_view: str) -> list[Product]:
-    """Each is a shape on all the numbers, times a match of all the categories. How common a level is may matter too.
+    """The broad kernel's terms.
+
+    Each is a shape on all the numbers, times a match of all the categories. A last one is on how common each pooled
+    level is.
 
     The smooth term has the view that suits the rows better, and the narrow one has the other.
     """

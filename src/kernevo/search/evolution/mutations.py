@@ -12,7 +12,9 @@ from kernevo.search.evolution.breeder import Breeder
 
 
 class Guided(NamedTuple):
-    """A mutation that reads the mother's evidence. Each island tunes at `most` so many of its children a generation.
+    """A mutation that reads the mother's evidence.
+
+    In a generation, each island tunes at `most` so many of its children.
 
     A child is a sum of products of the base kernels in `kernels/evidence/column_views.py`, whose derivatives are
     compiled. Numbers are the tuner's job, so a child is skipped if its form has been tried.

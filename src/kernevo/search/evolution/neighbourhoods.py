@@ -13,11 +13,11 @@ from kernevo.kernels.products import products_of
 from kernevo.search.evolution.sample import Sample
 
 _BATCH_ROWS = 480
-_NEIGHBOURHOODS_OF_NUMBERS = 2  # in a batch
+_NEIGHBOURHOODS_OF_NUMBERS = 2  # in each batch of a numeric target
 _NEIGHBOURHOODS_OF_CLASSES = 32  # more, since many lie far from the boundary and say nothing
 _OUTLYING = 5.0  # standard deviations: among so many rows, a lesser residual is more often structure than a fault
-_RANDOM_SHARE = 0.25  # of a batch of numbers
-_RANDOM_BATCHES_OF_CLASSES = 0.3  # as a share of all
+_RANDOM_SHARE = 0.25  # of the rows in a batch of a numeric target, this share is drawn at random
+_RANDOM_BATCHES_OF_CLASSES = 0.3  # for classes, this share of the batches is drawn at random
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Neighbourhoods:
     rng: np.random.Generator
 
     def batches(self, kernel: Kernel, count: int) -> list[Batch[ColumnViews]]:
-        """At most so many, in which rows are near by this kernel."""
+        """At most `count` batches, of rows that this kernel finds near to each other."""
         pool = self.pool
         count = max(1, min(count, len(pool) // _BATCH_ROWS))
         nearness = _Nearness(kernel, pool.table, self.rng)
@@ -45,7 +45,7 @@ class Neighbourhoods:
         return [batch for batch in batches if len(batch)]
 
     def _of_numbers(self, nearness: "_Nearness", is_free: np.ndarray) -> Batch[ColumnViews]:
-        """Random rows tie the neighbourhoods together."""
+        """A batch of a few neighbourhoods, with some random rows that tie them together."""
         pool = self.pool
         scattered = self._taken(is_free, is_free, int(_RANDOM_SHARE * _BATCH_ROWS))
         anchors = self.rng.choice(len(pool), _NEIGHBOURHOODS_OF_NUMBERS)
@@ -53,7 +53,10 @@ class Neighbourhoods:
         return replace(pool.batch_of_numbers(rows), outlying=_OUTLYING)
 
     def _of_class(self, output: int, nearness: "_Nearness | None", is_free: np.ndarray) -> Batch[ColumnViews]:
-        """Half of the anchors, or of the random rows, are of the class. Each batch has an intercept of its own."""
+        """A batch for one class, with an intercept of its own.
+
+        Half of its anchors, or of its random rows, are of the class.
+        """
         pool = self.pool
         is_own = pool.y == output
         if nearness is None:
@@ -87,9 +90,10 @@ def _around(nearness: np.ndarray, is_free: np.ndarray, count: int) -> np.ndarray
 
 
 class _Nearness:
-    """By a kernel's terms that fade with distance: for every other anchor their sum, and for the rest one of them.
+    """Measures how near rows are to anchors, by the terms of a kernel that fade with distance.
 
-    So a term on a few columns meets rows that are near in those alone.
+    Every other anchor uses the sum of those terms, and each of the rest uses one term. So a term on a few columns meets
+    rows that are near in those columns alone.
     """
 
     def __init__(self, kernel: Kernel, table: ColumnViews, rng: np.random.Generator) -> None:
@@ -102,7 +106,7 @@ class _Nearness:
                 self._terms.append((term.weight, [(factor, factor.coordinates(table)) for factor in factors]))
 
     def __call__(self, anchors: np.ndarray) -> np.ndarray:
-        """Of shape (n_anchors, n_rows)."""
+        """Each row's nearness to each anchor, in shape (n_anchors, n_rows)."""
         total = np.zeros((len(anchors), self._n_rows), np.float32)
         is_by_all = np.arange(len(anchors)) % 2 == 0
         own_terms = self._rng.integers(max(len(self._terms), 1), size=len(anchors))

@@ -11,7 +11,7 @@ from kernevo.search.evolution.base_kernels import BaseKernels
 from kernevo.search.evolution.drawn_mutations import Draw, Edit
 from kernevo.search.evolution.mutations import Drawn
 
-MOST_BASE_KERNELS = 4  # and one more for each further family. Longer kernels seldom score better
+MOST_BASE_KERNELS = 4  # in a child, plus one for each further family. Longer kernels seldom score better
 _LEAST_STRENGTH = 0.01  # below it an SVM learns nothing
 _MOST_STRENGTH = 1000  # above it an SVM is slow, so only the evidence may go there
 
@@ -19,7 +19,7 @@ _MOST_STRENGTH = 1000  # above it an SVM is slow, so only the evidence may go th
 def child_of(
     mutation: Drawn, mother: Candidate, father: Candidate, bases: BaseKernels, rng: np.random.Generator
 ) -> Proposal | None:
-    """None if the mutation does not suit them. The child's C keeps about its mother's strength."""
+    """The parents' child, or None if the mutation does not suit them. Its C keeps about its mother's strength."""
     draw = Draw(mother.kernel, father.kernel, bases, rng)
     edit = mutation.edit(draw)
     kernels = _edited(edit, mother, father, bases) if edit else []

@@ -13,25 +13,25 @@ CALENDAR = (1.0, 7.0, DAYS_A_YEAR / 12, DAYS_A_YEAR)  # in days
 PERIOD_DIGITS = 6
 
 _FEWEST_TIMES = 12
-_FEWEST_CYCLES = 1.5  # in the rows' span
+_FEWEST_CYCLES = 1.5  # a period must fit so often into the rows' span
 _OVERSAMPLING = 8  # frequencies for each one that the span can tell apart
 _MOST_FREQUENCIES = 2**21
 _PEAKS = 3
 _MULTIPLES = (1, 2, 3)  # a peak may be an overtone of the true cycle
-_SHORT_CYCLE = 8  # steps
+_SHORT_CYCLE = 8  # a cycle is short if it has fewer time steps than this
 _NEARLY_WHOLE = 0.05
 _FALSE_ALARMS = 0.05  # the chance that noise alone has a peak as high as one that counts
-_SNAPPING = 0.15  # of a cycle, over the whole span: a rounder period that drifts by less is taken
+_SNAPPING = 0.15  # a rounder period is taken if it drifts by less than this share of a cycle over the whole span
 _SNAPPING_OF_A_FIT = 0.04
 
 
 def calendar_periods(times: np.ndarray, is_date: bool) -> list[float]:
-    """Those that the times can show, in their units. A number may be a decimal year."""
+    """The calendar's periods that the times can show, in their units. Times that are numbers may be decimal years."""
     return _visible(CALENDAR if is_date else [1.0], np.unique(times))
 
 
 def peak_periods(times: np.ndarray, residuals: np.ndarray, is_date: bool) -> list[float]:
-    """Those of the periodogram's peaks, the highest first, each with a few of its multiples."""
+    """The periods of the periodogram's peaks, the highest first, each with a few of its multiples."""
     distinct = np.unique(times)
     if len(distinct) < _FEWEST_TIMES:
         return []
@@ -52,7 +52,10 @@ def _visible(periods: Sequence[float], distinct: np.ndarray) -> list[float]:
 
 
 def strongest_period(times: np.ndarray, targets: np.ndarray, is_date: bool) -> list[float]:
-    """That of the highest peak of the targets themselves, beside a trend, unless it is the calendar's."""
+    """The period of the highest peak in the detrended targets.
+
+    The list is empty if there is none, or it is the calendar's.
+    """
     distinct = np.unique(times)
     if len(distinct) < _FEWEST_TIMES:
         return []
@@ -77,7 +80,7 @@ def strongest_period(times: np.ndarray, targets: np.ndarray, is_date: bool) -> l
 
 
 def divided_periods(period: float, times: np.ndarray) -> list[float]:
-    """Its half and its third, unless they would fall between the steps of a short cycle."""
+    """A half and a third of the period, unless they are short and no whole number of time steps."""
     step = usual_step(np.unique(times))
     periods = [rounded(period / multiple, PERIOD_DIGITS) for multiple in _MULTIPLES[1:]]
     in_steps = np.array(periods) / step
@@ -86,7 +89,10 @@ def divided_periods(period: float, times: np.ndarray) -> list[float]:
 
 
 def _least_whole_multiple(period: float, step: float, span: float) -> int:
-    """In monthly rows a cycle of 2.4 months is an overtone of the year, and repeats only after five of itself."""
+    """The least multiple of a short period that is a whole number of steps.
+
+    In monthly rows a cycle of 2.4 months is an overtone of the year, and repeats only after five of itself.
+    """
     if period < _SHORT_CYCLE * step:
         for multiple in range(1, _SHORT_CYCLE):
             whole = max(1, round(multiple * period / step)) * step

@@ -18,14 +18,17 @@ _ROWS_A_CELL = (5, 30, 200)
 _MOST_PAIRS = 200
 _MOST_COLUMNS = 3  # in a term
 _MOST_TERMS = 2
-_LEAST_SCORE = 7.0  # in standard errors, among many trials
+_LEAST_SCORE = 7.0  # in standard errors. It is high because many grids are tried
 _LARGEST_RESIDUAL = 3.0  # in standard deviations
-_RANGE_OF_RANKS = math.sqrt(12)  # at unit variance
+_RANGE_OF_RANKS = math.sqrt(12)  # the range of a uniform variable with unit variance
 _LOG_RATE_OF_A_MATCH = 0.5
 
 
 class _Grid(NamedTuple):
-    """`covariance` is that of two residuals in one cell, and `score` is it in standard errors."""
+    """A grid on some columns.
+
+    `covariance` is that of two residuals in one cell, and `score` is it in standard errors.
+    """
 
     score: float
     covariance: float
@@ -78,7 +81,7 @@ def _over_pairs(cells: np.ndarray, values: np.ndarray) -> float:
 
 
 def _bins(table: ColumnViews, group: tuple[str, ...], n_cells: int) -> int:
-    """For each number of the group. A category has a bin for each level."""
+    """How many bins each numeric column of the group gets. A category has a bin for each level."""
     n_numbers = sum(not table.is_category(column) for column in group)
     return max(2, round(n_cells ** (1 / max(n_numbers, 1))))
 
@@ -105,7 +108,7 @@ def _others_in_the_cell(cells: np.ndarray, residuals: np.ndarray, grid: _Grid) -
 
 
 def _term(table: ColumnViews, grid: _Grid) -> Product:
-    """It fades over about one cell."""
+    """The term for a grid, which fades over about one cell."""
     numbers = tuple(column for column in grid.columns if not table.is_category(column))
     categories = tuple(column for column in grid.columns if table.is_category(column))
     factors = []

@@ -11,8 +11,8 @@ from kernevo.runtime.stopping import Stop
 from kernevo.search.evolution.forms import is_trend, length_of, says_something
 
 _FAILURES = 3  # after so many parts that do pay, the stronger ones are taken to pay too
-_SHARE_OF_CHARGE_IN_A_GROUP = 0.3  # or a group of idle columns could take a useful one with it
-_FLAT = 0.01  # the variance of a trend that may be dropped, where the target's is 1
+_SHARE_OF_CHARGE_IN_A_GROUP = 0.3  # parts dropped together save less, or idle ones could take a useful one with them
+_FLAT = 0.01  # a trend may be dropped if its variance is below this, where the target's is 1
 
 
 class Removable(NamedTuple):
@@ -24,7 +24,7 @@ class Removable(NamedTuple):
 
 
 def weakest_first(evidence: Evidence[ColumnViews]) -> list[Removable]:
-    """By how far each part moves the fitted values."""
+    """The kernel's removable parts, ordered by how far each moves the fitted values."""
     table = evidence.batches[0].rows
     influence = evidence.derivatives.influence
     n_rows = sum(map(len, evidence.batches))
@@ -44,7 +44,7 @@ def weakest_first(evidence: Evidence[ColumnViews]) -> list[Removable]:
 
 
 def without(kernel: Kernel, parts: set[Removable], table: ColumnViews) -> Kernel | None:
-    """None if nothing is left."""
+    """The kernel without these parts, or None if nothing is left."""
     terms = []
     for place, term in enumerate(products_of(kernel)):
         atoms = []
@@ -57,7 +57,10 @@ def without(kernel: Kernel, parts: set[Removable], table: ColumnViews) -> Kernel
 
 
 def pruned(evidence: Evidence[ColumnViews], charge: float, stop: Stop) -> Evidence[ColumnViews]:
-    """Without the parts whose loss costs less log evidence than `charge` each. It tries the weakest, many at a time."""
+    """Drops the parts whose loss costs less log evidence than `charge` each.
+
+    It tries the weakest first, many at a time.
+    """
     if not evidence.is_sound:
         return evidence
     table = evidence.batches[0].rows

@@ -23,25 +23,25 @@ _ROWS_OF_NUMBERS = 750
 _ROWS_OF_TWO_CLASSES = 300
 _ROWS_OF_ONE_AGAINST_THE_REST = 200
 _ROWS_OF_A_SERIES = 320
-_ODD_TIMES = 20
+_ODD_TIMES = 20  # a batch of many series keeps so many of the times that stand out most
 _NEIGHBOURING_TIMES = 7
 _ROWS_OF_A_FEW_SERIES = 640
 _ROWS_OF_MANY_SERIES = 4_000  # in all their batches
-_MOST_CLASSES = 6  # the commonest stand for all
+_MOST_CLASSES = 6  # of more classes than this, the commonest stand for all
 
 _SAFE_MARGIN = 2.5 * PROBIT_WIDTH  # a row beyond it has next to no part in the evidence
 _SHARE_KEPT_ANYWAY = 0.08  # so that a kernel cannot go wrong far from the boundary unnoticed
 
 _MOST_COLUMNS = 100
-_MOST_PLACES = 500  # a category has one for each level
-_LIGHTEST = 1e-3  # of the median weight
+_MOST_PLACES = 500  # the most encoded columns, of which a category has one for each level
+_LIGHTEST = 1e-3  # weights are clipped to between this share of the median and its inverse
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
     """Rows in random order. `y` has class codes, or a Gaussian target; and `weight` is in the data's `unit_weight`.
 
-    `batch_rows` is for numbers, unless each row has one of the `batch_numbers`.
+    A batch of a numeric target has up to `batch_rows` rows, unless `batch_numbers` gives each row its batch.
     Under a deviance, the rows' own targets are the `amounts`.
     """
 
@@ -55,7 +55,7 @@ class Sample:
 
     @classmethod
     def of(cls, table: ColumnViews, data: TrainingData, rows: np.ndarray, most: int = MOST_ROWS) -> "Sample":
-        """The first of these rows, which are in random order."""
+        """A sample of the first `most` of these rows, which are in random order."""
         if data.series:
             return cls._of_series(table, data, rows, data.series)
         rows = rows[:most]
@@ -90,9 +90,10 @@ class Sample:
         return len(self.y)
 
     def usable_columns(self, counts_flags: bool = True) -> tuple[str, ...]:
-        """All but the time column; or, of too many, those whose ranks go most with the target.
+        """The columns that kernels may name: all but the time; or, of too many, those that go most with the target.
 
-        Unless it `counts_flags`, a category costs no more than a number.
+        If it `counts_flags`, each level of a category counts towards the limit. Otherwise a category counts as one
+        column.
         """
         ranks = self.table.views["rank"]
         ranks = ranks - ranks.mean(axis=1, keepdims=True)
@@ -120,7 +121,7 @@ class Sample:
         return Batch.of_numbers(self.table[rows], self.y[rows], self.weight[rows])
 
     def focused_batches(self, evidence: Evidence[ColumnViews]) -> list[Batch[ColumnViews]]:
-        """Of classes: the rows that lie nearest to this kernel's boundary, so that it is seen at its full density."""
+        """Batches of the rows nearest to this kernel's class boundary, so that it is seen at its full density."""
         batches = []
         for output in self._outputs:
             margins = self.signs(output) * fitted_values(evidence, self.table, output)
@@ -142,7 +143,11 @@ class Sample:
         return np.where(self.y == output, 1, -1).astype(np.float32)
 
     def _of_class(self, output: int, rows: np.ndarray) -> list[Batch[ColumnViews]]:
-        """With two classes all these rows have a place. With more, the first of the class and the first of the rest."""
+        """The batches for one class.
+
+        With two classes they hold all these rows. With more, one batch holds the first rows of the class and the first
+        of the rest.
+        """
         signs = self.signs(output)
         if self.n_classes == 2:
             parts = np.array_split(np.sort(rows), math.ceil(len(rows) / _ROWS_OF_TWO_CLASSES))
@@ -154,9 +159,10 @@ class Sample:
 
 
 def _are_at_some_times(times: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Of rows in random order, it flags those at the few hundred times that a batch has room for.
+    """Flags the rows at the few hundred times that a batch has room for. The rows are in random order.
 
-    The latest show a short memory, and those that stand out from their neighbours may be holidays. The rest are drawn.
+    The latest times are kept because they show a short memory, and those that stand out from their neighbours because
+    they may be holidays. The rest are drawn.
     """
     distinct, firsts, places = np.unique(times, return_index=True, return_inverse=True)
     means = means_by_code(y, places)
@@ -166,7 +172,10 @@ def _are_at_some_times(times: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def _batch_numbers(codes: np.ndarray) -> np.ndarray:
-    """For rows of these series, in random order. Those for which there is no room have −1."""
+    """Each row's batch, or −1 if there is no room for it.
+
+    The rows have these series' `codes`, and are in random order.
+    """
     each = [own[:_ROWS_OF_A_SERIES] for own in rows_by_code(codes).values()]
     each.sort(key=lambda own: own[0] * len(own))  # a random order, which does not favour the long ones
     totals = np.cumsum([len(own) for own in each])

@@ -16,8 +16,8 @@ from kernevo.kernels.products import Product
 from kernevo.native.buffers import with_padding
 
 _LANDMARKS = 32
-_JITTER = 1e-3  # of W's diagonal, since landmarks may coincide
-_LOG_WEIGHTS = (-3.0, -0.5, 2.0)  # that are tried, relative to the noise
+_JITTER = 1e-3  # this share of W's diagonal is added to it, since landmarks may coincide
+_LOG_WEIGHTS = (-3.0, -0.5, 2.0)  # the log weights that are tried, relative to the noise
 
 
 def screened(evidence: Evidence[ColumnViews], terms: list[Product]) -> list[tuple[float, Product]]:
@@ -32,7 +32,10 @@ def screened(evidence: Evidence[ColumnViews], terms: list[Product]) -> list[tupl
 
 
 def _gains(posterior: Posterior[ColumnViews], terms: list[Product], log_weights: np.ndarray) -> np.ndarray:
-    """Of shape (n_terms, n_weights). The batch's rows are in random order, so its first are the landmarks."""
+    """Each term's gain at each weight, in shape (n_terms, n_weights).
+
+    The landmarks are the batch's first rows, which are in random order.
+    """
     count = min(_LANDMARKS, len(posterior.batch))
     panels = np.array([_to_landmarks(term, posterior, count) for term in terms])
     across = _side_by_side(panels, count)
@@ -54,7 +57,7 @@ def _gains(posterior: Posterior[ColumnViews], terms: list[Product], log_weights:
 
 
 def _to_landmarks(term: Product, posterior: Posterior[ColumnViews], count: int) -> np.ndarray:
-    """As panels, with all the rows of the padding."""
+    """The term's values between the batch's rows, with their padding, and the landmarks, as panels."""
     grams = []
     table = posterior.batch.rows
     for factor in map(table.factor, term.factors):
@@ -64,6 +67,6 @@ def _to_landmarks(term: Product, posterior: Posterior[ColumnViews], count: int) 
 
 
 def _side_by_side(panels: np.ndarray, count: int) -> np.ndarray:
-    """Of shape (n_terms, n_rows, count)."""
+    """The panels joined, in shape (n_terms, n_rows, count)."""
     n_terms, _, n_rows, _ = panels.shape
     return panels.transpose(0, 2, 1, 3).reshape(n_terms, n_rows, -1)[:, :, :count]

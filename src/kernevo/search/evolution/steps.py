@@ -29,18 +29,19 @@ _TRIAL_STEPS = 2
 _STEPS_FOR_MANY_SERIES = 20
 _WEIGHT_OF_FIRST_LINES = 0.1
 _MOST_SPECIAL_DAYS = 8
-_GAIN_OF_A_SPECIAL_DAY = 4  # times the charge
+_GAIN_OF_A_SPECIAL_DAY = 4  # a special day must gain this many times the charge
 _RUNNERS_UP = 4
-_LEAST_GAIN = 2.0  # in an island's fitness, over a generation
-_HOPED_SAVING = 2  # of the things that a child asserts, by pruning
-_LEAST_IMPORTANCE = 0.2  # of the mean
+_LEAST_GAIN = 2.0  # a generation makes progress if it raises the island's fitness by more
+_HOPED_SAVING = 2  # a child is tuned in the hope that pruning will shorten it by so much
+_LEAST_IMPORTANCE = 0.2  # every column's importance is raised by this share of the mean
 _WEIGHT_BEHIND_THE_CHAMPION = 0.22
 
 
 def start(island: Island, stop: Stop) -> IslandState:
-    """The first kernels: a "broad" sum of a smooth and a rough term on all columns, and that "trimmed" of idle ones.
+    """Makes the first kernels.
 
-    The first "champion" is the two terms as one, on the columns that pay for themselves.
+    The "broad" one is the sum of a smooth and a rough term on all columns, and the "trimmed" one is that without its
+    idle columns. The first "champion" joins the two terms in one, on the columns that pay for themselves.
     """
     table = island.table
     usable = island.sample.usable_columns()
@@ -88,7 +89,10 @@ def _start_of_many_series(island: Island, usable: tuple[str, ...], stop: Stop) -
 
 
 def _special_days(island: Island, terms: list[Product], stop: Stop) -> list[Product]:
-    """Those that stand far out from these terms. They come first, or their rows would be discounted as outliers."""
+    """Terms for the days that stand far out from these terms.
+
+    They are found first, or their rows would be discounted as outliers.
+    """
     days: list[Product] = []
     if island.sample.n_classes or not daily_time(island.table):
         return days
@@ -147,7 +151,7 @@ def breed(island: Island, stop: Stop, patience: int = 1) -> IslandState:
 def _grown(
     island: Island, mother: Evidence[ColumnViews], child: Kernel, fitness_to_beat: float, stop: Stop
 ) -> Evidence[ColumnViews]:
-    """The child, tuned while it has hope. What is new in it may make some of the old idle, so it is then pruned."""
+    """The child, tuned while it could still win. It is then pruned, since its new parts may make old ones idle."""
     length = length_of(child, island.table)
     if math.isinf(length):
         return mother
@@ -159,7 +163,7 @@ def _grown(
 
 
 def back_champion(island: Island, stop: Stop) -> IslandState:
-    """The champion, with the broad terms behind it for all that is too faint to name."""
+    """Offers the champion plus the broad terms at a low weight, which catch all that is too faint to name."""
     state = island.state
     if state.broad is None:
         return replace(state, offered={})

@@ -27,17 +27,17 @@ from kernevo.strings.sequences import alphabet_of
 from kernevo.svm.hashed_leaves import WHOLE_ROWS
 from kernevo.tables.encoding.blocks import text_encoder_of
 
-#: The features of all rows under one base kernel, which take 16 bytes each. Settings that need more are not tried.
+#: The most features of all rows under one base kernel, at 16 bytes each. Settings that need more are not tried.
 _MOST_ENTRIES = 16_000_000
 #: The same for the multiplications in one Gram matrix, on rows so many that the solver makes it more than once.
 _MOST_PRODUCTS = 6e10
-_ALIGNED_SHARE = 0.9  # of the sequences, that have the commonest length
+_ALIGNED_SHARE = 0.9  # sequences are aligned if this share of them have one length
 _SAMPLED_ROWS = 48
 _GENTLE_GAMMA = 1e-4  # at which no value underflows
 _ROUNDING = 1e-6  # a distance below it is that of equal rows
 
 # Gammas, where two typical rows are at a distance of 1.
-_BROAD = 0.5  # a similarity all but as it is
+_BROAD = 0.5  # this gamma leaves a similarity nearly as it is
 _USUAL = 1.5
 
 #: (k, gaps)
@@ -49,7 +49,10 @@ _KMERS_OF_GROUPS = ((2, 3), (3, 2), (4, 2))
 
 
 def atoms_for(name: str, features: Features, n_rows: int) -> list[Atom]:
-    """Those that suit a column and that a table of so many rows can afford. The first is a sound choice by itself."""
+    """The base kernels that suit a column and that a table of so many rows can afford.
+
+    The first is a sound choice alone.
+    """
     block = features.blocks[name]
     assert features.strings is not None
     cells = [cell for cell in features.strings[:, block.string_place] if cell] or [""]
@@ -72,12 +75,15 @@ def atoms_for(name: str, features: Features, n_rows: int) -> list[Atom]:
 
 
 def _within(limit: float, atoms: list[StringAtom], costs: Sequence[float]) -> list[StringAtom]:
-    """Or the cheapest, if none is."""
+    """The base kernels whose cost is within the limit, or the cheapest if none is."""
     return [atom for atom, cost in zip(atoms, costs, strict=True) if cost <= max(limit, min(costs))]
 
 
 def _shared_features(atom: StringAtom, sample: Features) -> float:
-    """Of two rows, on average. Dense rows cost next to nothing beside sparse ones."""
+    """How many features two rows share on average.
+
+    Dense rows count as 0, since they cost next to nothing beside sparse ones.
+    """
     if not atom.space.has_feature_ids:
         return 0.0
     rows: Any = atom.space.select(sample)
@@ -123,7 +129,10 @@ def _for_sequences(name: str, cells: list[str]) -> list[StringAtom]:
 
 
 def _scaled(atom: StringAtom, sample: Features) -> Atom:
-    """With its gamma over what that multiplies, on average over pairs of rows. Descriptors are scaled to 1 already."""
+    """The base kernel with its gamma divided by the mean distance between two rows.
+
+    Dense features are left as they are.
+    """
     if not atom.space.has_feature_ids:
         return atom
     gentle = atom.with_gamma(_GENTLE_GAMMA)

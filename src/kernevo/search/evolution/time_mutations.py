@@ -17,9 +17,9 @@ from kernevo.search.evolution.walks import drifting, with_own_terms
 
 _WEIGHT_OF_A_BEND = 0.05
 _WEIGHT_OF_A_CYCLE = 0.5
-_TOLD_APART = 0.5  # of a cycle, over the rows' span
+_TOLD_APART = 0.5  # two periods can be told apart if they drift by this share of a cycle over the rows' span
 _SAME_PERIOD = 0.01
-_LEFT_BY_A_CYCLE = 0.02  # of the weight of a term that followed it
+_LEFT_BY_A_CYCLE = 0.02  # a curve that a new cycle replaces keeps this share of its weight
 _FEWEST_CYCLES_OF_MANY_SERIES = 4
 
 
@@ -41,9 +41,10 @@ def add_cycle(breeder: Breeder) -> Iterator[Kernel]:
 
 
 def repeat(breeder: Breeder) -> Iterator[Kernel]:
-    """Makes a cycle of what a curve or a walk follows. Those can follow a few so well that the residuals show none.
+    """Replaces a curve or a walk by a cycle.
 
-    For the same reason, a period from the residuals may be a little off, and is then put right.
+    Those can follow a few cycles so well that the residuals show none. For the same reason a period that came from the
+    residuals may be a little off, and this mutation corrects it.
     """
     known = sorted(site.atom.period for site in breeder.sites() if isinstance(site.atom, Periodic))
     for column in breeder.table.clocks:
@@ -73,7 +74,10 @@ def _follows(term: Product, column: str) -> bool:
 
 
 def _periods_of_targets(breeder: Breeder, column: str) -> list[float]:
-    """The strongest, and the calendar's. Many series have those from the start, and may each have their own phase."""
+    """The strongest period in the targets, and the calendar's periods.
+
+    Many series have the calendar's from the start. Each may have its own phase, so one series is also searched alone.
+    """
     batches = breeder.evidence.batches
     times = times_in(breeder.evidence, column)
     targets = np.concatenate([batch.targets for batch in batches]).astype(float)
@@ -87,13 +91,13 @@ def _periods_of_targets(breeder: Breeder, column: str) -> list[float]:
 
 
 def _is_an_overtone(period: float, breeder: Breeder) -> bool:
-    """Whether a cycle of the mother's repeats it already."""
+    """Whether one of the mother's cycles has a period that is a multiple of this one."""
     multiples = [site.atom.period / period for site in breeder.sites() if isinstance(site.atom, Periodic)]
     return any(each > 1 / 2 and math.isclose(each, round(each), rel_tol=_SAME_PERIOD) for each in multiples)
 
 
 def _seen_often(periods: list[float], times: np.ndarray) -> list[float]:
-    """The slow swings of many series' walks would pass for a cycle that is seen only a few times."""
+    """The periods that recur several times. The slow swings of many series' walks would pass for a longer cycle."""
     return [period for period in periods if period * _FEWEST_CYCLES_OF_MANY_SERIES <= np.ptp(times)]
 
 
@@ -127,7 +131,7 @@ def swell(breeder: Breeder) -> Iterator[Kernel]:
 
 
 def let_drift(breeder: Breeder) -> Iterator[Kernel]:
-    """Lets a cycle change its shape slowly. That of many series keeps a lasting part, from which it wanders."""
+    """Lets a cycle change its shape slowly. With many series the fixed cycle stays, and a drifting one is added."""
     for site in breeder.sites():
         cycle = site.atom
         if not isinstance(cycle, Periodic) or len(without_key(site.term, breeder.table.key).factors) > 1:

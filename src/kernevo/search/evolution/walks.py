@@ -16,7 +16,7 @@ from kernevo.search.evolution.breeder import NARROWER, Breeder
 from kernevo.search.evolution.forms import form_of_term, is_straight, wanders
 from kernevo.search.evolution.periods import calendar_periods
 
-_REACH_OF_A_LEVEL = 6  # times the rows' span, so that it hardly returns within them
+_REACH_OF_A_LEVEL = 6  # a level's reach is this many times the rows' span, so that it hardly returns within them
 _STEPS_OF_A_TREND = 30
 _STEPS_OF_A_SHOCK = 1.5
 _CYCLES_OF_A_DRIFT = 10
@@ -29,11 +29,11 @@ _SHARE_OF_A_NEWCOMER = 0.3
 
 
 def wandering(table: ColumnViews) -> Kernel:
-    """What many series start from: each walk and each of the calendar's cycles, shared and for each its own."""
+    """The kernel that many series start from: each walk and calendar cycle, both shared and as each one's own."""
     assert table.time
     terms = _walks(table, table.time)
     for period in calendar_periods(table.clocks[table.time], table.blocks[table.time].type == "date"):
-        if period != DAYS_A_YEAR / 12:  # which is rare, and has the calendar's days
+        if period != DAYS_A_YEAR / 12:  # a monthly cycle is rare, and `day_of_month` follows it better
             cycle = table.usual(Periodic(period), [table.time], shift=NARROWER)
             lasting = Product(_WEIGHT_OF_A_CYCLE, (cycle,))
             terms += with_own_terms([lasting, drifting(lasting, Periodic(period, columns=cycle.columns))], table)
@@ -96,7 +96,7 @@ def _walks(table: ColumnViews, time: str) -> list[Product]:
 
 
 def with_own_terms(terms: list[Product], table: ColumnViews) -> list[Product]:
-    """Each term, and if there are many series, the same for each of its own."""
+    """The terms; and if there are many series, after each term a copy that each series has to itself."""
     if not table.series:
         return terms
     own = Same(columns=table.key)

@@ -43,8 +43,8 @@ from kernevo.search.setting import Setting
 from kernevo.svm.data import TrainingData
 
 _USUAL_FIRST_GENERATION = 30
-_LEAST_PROGRESS = 0.02  # of the loss. A gain of less is mostly the folds' noise
-_GENERATIONS_BESIDE_A_LAW = 2  # they only put it to the test
+_LEAST_PROGRESS = 0.02  # a gain of less than this share of the loss is mostly the folds' noise
+_GENERATIONS_BESIDE_A_LAW = 2  # if there is a law, a few generations are enough to put it to the test
 _TRIES_FOR_A_NEW_CHILD = 20
 _RANK_OFFSET = 3  # a donor is drawn in proportion to 1 / (this + its rank), so that the best do not take all
 _REFINING_STEP_OF_C = 3
@@ -54,8 +54,10 @@ _REFINING_STEP_OF_GAMMA = 2
 _IN_THE_RUNNING = 0.08
 _CLEAR_PROGRESS = 0.03
 _ISLAND_GENERATIONS = 5
-_MORE_PATIENT = 3  # times, given a budget
-_FIRST_GENERATIONS_FOR_ISLANDS = 4  # under a time limit that has room for fewer, they wait for the other step to stall
+_MORE_PATIENT = 3  # given a budget, the islands are this many times as patient
+#: If the time left is less than this many times the first generation's, the islands wait until the drawn mutations
+#: stall.
+_FIRST_GENERATIONS_FOR_ISLANDS = 4
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,11 @@ class Evolving(Strategy):
         return _USUAL_FIRST_GENERATION + self.population * self.generations
 
     def budget(self, evaluations: int | None, seconds: float | None, seeds: int) -> int | None:
-        """Given only time, it uses the time. Given generations, it ends by itself: the first has no fixed size."""
+        """The most candidates to evaluate, or None if only time is given.
+
+        With set generations the search ends by itself, so the count leaves room for a first generation of any usual
+        size.
+        """
         if self.has_set_length:
             return evaluations or self.planned + seeds + max(_USUAL_FIRST_GENERATION, self.population)
         if seconds is not None and evaluations is None:
@@ -88,14 +94,14 @@ class Evolving(Strategy):
         return range(1, self.generations + 1) if self.has_set_length else count(1)
 
     def refinements(self, proposal: Proposal) -> list[Proposal]:
-        """More rows can carry a narrower kernel and a different C."""
+        """A narrower kernel, a larger C and a smaller C, any of which may suit more rows."""
         counterparts = tuple(map(_narrowed, proposal.counterparts))
         narrower = replace(proposal, kernel=_narrowed(proposal.kernel), counterparts=counterparts)
         steps = (_REFINING_STEP_OF_C, 1 / _REFINING_STEP_OF_C)
         return [narrower, *(replace(proposal, C=rounded(proposal.C * step)) for step in steps)]
 
     def suits_whole_table(self, data: TrainingData) -> bool:
-        """Whether the evidence can read all of its columns."""
+        """Whether the evidence can read all of the table's columns."""
         return not is_sparse(data.features.matrix) and not data.features.blocks.string_names
 
 
@@ -167,7 +173,7 @@ class Auto(Evolving):
             best_fitness.append(self._best_fitness(history))
 
     def _on_many_series(self, setting: Setting) -> Proposals:
-        """Only the evidence's step, since a kernel on all columns knows nothing of a series."""
+        """Takes only the evidence's step, since a kernel on all columns knows nothing of a series."""
         islands = Archipelago(setting)
         plain = proposal_of([KernelWithNoise(wandering(islands.table))], islands.table, setting.C_at_unit_noise)
         history = yield [plain, *(replace(plain, kernel=seed) for seed in setting.seeds)]
@@ -238,7 +244,10 @@ class Auto(Evolving):
 
 
 def _leader(both: list[Archipelago], history: list[Candidate]) -> Archipelago:
-    """The one that breeds on, once both have started. Derived columns must have gained clearly."""
+    """The archipelago that goes on breeding, once both have started.
+
+    The one with derived columns must have gained clearly.
+    """
     plain, with_derived = both
     score = plain.best_score(history)
     return with_derived if with_derived.best_score(history) > score + _CLEAR_PROGRESS * loss_of(score) else plain
@@ -253,7 +262,7 @@ def _is_hurried(setting: Setting, started: float) -> bool:
 
 
 def _best_of_each_kernel(candidates: list[Candidate], fitness: Callable[[Candidate], float]) -> list[Candidate]:
-    """The fittest first."""
+    """The fittest candidate of each kernel, the fittest first."""
     best: dict[Kernel, Candidate] = {}
     for candidate in sorted(candidates, key=lambda candidate: -fitness(candidate)):
         best.setdefault(candidate.kernel, candidate)
@@ -261,7 +270,10 @@ def _best_of_each_kernel(candidates: list[Candidate], fitness: Callable[[Candida
 
 
 def _by_family(donors: list[Candidate], bases: BaseKernels) -> list[list[Candidate]]:
-    """A family that is weak alone may add the most to a sum."""
+    """The donors grouped by family.
+
+    Each family is drawn alike, since one that is weak alone may add the most to a sum.
+    """
     groups: dict[Family, list[Candidate]] = {}
     for donor in donors:
         place = bases.place_of(donor.kernel)
@@ -301,7 +313,8 @@ class _Course:
         # Forward folds are too noisy to stop the islands by.
         is_in_the_running = score >= best - _IN_THE_RUNNING * loss_of(best) or self._data.splitting.runs_forward
         is_gaining = score > self._earlier_score + _CLEAR_PROGRESS * loss_of(score)
-        # Classes give less evidence than numbers, and islands read no strings: there a first champion must be close.
+        # With classes, which give less evidence, or with strings, which islands cannot read, the islands go on only
+        # if their first champion is close to the best.
         if state.generation == 1 and (self._data.n_classes or self._data.features.blocks.string_names):
             is_gaining = False
         self._earlier_score = score

@@ -52,7 +52,7 @@ class Strategy:
 
     @property
     def planned(self) -> int:
-        """How many candidates it evaluates when the user sets no count."""
+        """How many candidates the method evaluates when the user sets no count."""
         raise NotImplementedError
 
     @property
@@ -65,7 +65,10 @@ class Strategy:
         return generations != default
 
     def budget(self, evaluations: int | None, seconds: float | None, seeds: int) -> int | None:
-        """Where the search ends. A user's count replaces the method's own, but not generations that they set."""
+        """The most candidates to evaluate.
+
+        A user's count replaces the method's own, but not generations that they set.
+        """
         own = self.planned + seeds
         if evaluations is None:
             return own
@@ -125,7 +128,10 @@ def within(default: Any, least: float, most: float = np.inf) -> Any:
 
 
 def after_seeds(setting: Setting, proposals: Proposals) -> Proposals:
-    """For a method whose genotype cannot hold any formula: the user's seeds compete, and do not breed."""
+    """Proposes the user's seeds first.
+
+    It serves a method whose genotype cannot hold them, so they compete but do not breed.
+    """
     if setting.seeds:
         yield [Proposal(seed, 1.0) for seed in setting.seeds]
     yield from proposals

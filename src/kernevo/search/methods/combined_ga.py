@@ -31,7 +31,7 @@ _GENES = 25
 _MUTATION_SPREAD = 0.1  # of a real gene's range
 _MOST_DEGREE = 5
 _DIGITS = 4
-_STEPS = 7  # of the solver, for each row: most candidates that need more never converge
+_STEPS = 7  # the solver's steps for each row. Most candidates that need more never converge
 
 
 class _Individual(NamedTuple):
@@ -95,7 +95,7 @@ class CombinedGA(Strategy):
     def _two_children(
         self, rng: np.random.Generator, population: list[_Individual], candidates: list[Candidate]
     ) -> list[_Individual]:
-        """By tournament, two-point crossover and mutation."""
+        """Breeds two children by tournament, two-point crossover and mutation."""
         fitness = [candidate.score for candidate in candidates]
         mother = tournament(rng, fitness)
         father = tournament(rng, fitness)

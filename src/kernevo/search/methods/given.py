@@ -17,12 +17,12 @@ from kernevo.search.tuning import tunings
 
 _FIRST_RUNGS = (0.0, -2.0, -1.0, 1.0, 2.0)  # powers of `C_STEP`
 _MOST_RUNGS = 20
-_LEAST_STEPS = 400  # a row; with so few candidates, each can afford to converge
+_LEAST_STEPS = 400  # the solver's steps for each row. With so few candidates, each can afford to converge
 
 
 @dataclass(frozen=True)
 class Given(Strategy):
-    """One kernel, under the rules of `method`. Without a C, a ladder of them that grows towards the best.
+    """One kernel, under the rules of `method`. If no C is given, it tries a ladder of Cs that grows towards the best.
 
     If it `is_to_be_tuned`, `prepared` fills `tuned`: the same formula with other numbers, each with the C that goes
     with them. They all compete.
@@ -91,9 +91,9 @@ def _score_of(candidate: Candidate) -> float:
 
 
 def _ladder(start: Proposal, scores: dict[float, float]) -> Proposals:
-    """Cs round the start's, then further out while the best is at an end, then half a step to each side of it.
+    """Proposes Cs around the start's, then further out while the best is at an end, then half a step to each side.
 
-    `scores` has those that are known already, by rung.
+    `scores` has the scores that are known already, by rung.
     """
     rungs = [rung for rung in _FIRST_RUNGS if rung not in scores]
     for generation in range(_MOST_RUNGS):

@@ -75,7 +75,7 @@ class Grid(Strategy):
 
 @dataclass(frozen=True)
 class _PaperGrid(Strategy):
-    """Evaluated as `ga`'s candidates are."""
+    """A grid from the second paper. Its candidates are evaluated as those of `ga` are."""
 
     @property
     def rules(self) -> Rules:

@@ -19,7 +19,7 @@ from kernevo.search.setting import Setting
 #: The child to take at each level, from the root.
 Path: TypeAlias = tuple[int, ...]
 
-CHANCE_OF_LEAF = 0.5  # at which a random tree with two children a node neither dies out nor always fills its depth
+CHANCE_OF_LEAF = 0.5  # at this chance a random binary tree neither dies out nor always fills its depth
 _C = 1.0  # the paper evolves the kernel alone
 _TRIES_TO_CROSS = 100
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from kernevo.search.naming.bases import Group
 
-_WEIGHTS = np.geomspace(1e-4, 30, 16)  # that are tried, where an output's variance is 1
+_WEIGHTS = np.geomspace(1e-4, 30, 16)  # the weights that are tried, where an output's variance is 1
 
 
 class Gain(NamedTuple):
@@ -28,7 +28,7 @@ class WeightedBasis(NamedTuple):
 
 
 def gain_of(information: np.ndarray, correlations: np.ndarray, noise: float, total: float) -> Gain:
-    """From S and b, and the outputs' sum of squares."""
+    """A term's gain, from its `information` S, its `correlations` b, and the outputs' `total` sum of squares."""
     strengths, directions = np.linalg.eigh(information.astype(float))
     squares = np.square(directions.T @ correlations).sum(axis=1)
     widened = strengths.clip(0) + noise / _WEIGHTS[:, None]
@@ -40,7 +40,10 @@ def gain_of(information: np.ndarray, correlations: np.ndarray, noise: float, tot
 
 
 class AdditiveFit:
-    """`outputs` has shape (n_rows, n_outputs) and the mean variance 1. It and the bases are already weighted by row."""
+    """A fit that grows a term at a time.
+
+    `outputs` has shape (n_rows, n_outputs) and the mean variance 1. It and the bases are already weighted by row.
+    """
 
     def __init__(self, outputs: np.ndarray, noise: float) -> None:
         self.outputs = outputs
@@ -90,7 +93,7 @@ class JointFit:
         return np.asarray(self._fit.outputs - self._functions.T @ self._coefficients.astype(np.float32))
 
     def gain(self, group: Group, noise: float) -> Gain:
-        """That of adding the term last, where the noise has this variance."""
+        """The gain from adding the term after all the others, where the noise has this variance."""
         own = self._places[group]
         widened = np.linalg.inv(self._inverse[np.ix_(own, own)])
         information = widened - self._ridges[self._owners[own[0]]] * np.eye(len(own))

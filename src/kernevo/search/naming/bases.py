@@ -18,14 +18,14 @@ Group = tuple[str, ...]
 
 _FUNCTIONS_OF_A_NUMBER = 10
 _FUNCTIONS_OF_AN_INTERACTION = 28
-_NARROWER = 0.7  # than usual, in log rate, so that the smaller functions are not lost
+_NARROWER = 0.7  # added to the usual log rate, so that the smaller functions are not lost
 _CALENDAR_DAYS = (1.0, 7.0, DAYS_A_YEAR)
 _STEPS_A_CYCLE = 4
 _LEAST_VARIANCE = 1e-6
 
 
 class Bases:
-    """It works out each basis once. Threads may share it, since a basis that is made twice is the same."""
+    """Works out each basis once. Threads may share it, since a basis that is made twice is the same."""
 
     def __init__(self, table: ColumnViews) -> None:
         self.table = table
@@ -41,7 +41,7 @@ class Bases:
         return self._made[group]
 
     def of_atom(self, atom: Atom) -> np.ndarray:
-        """That of a base kernel. Its variances add up to the kernel's own, and not to 1."""
+        """A base kernel's basis. Its variances add up to the kernel's own, and not to 1."""
         if atom not in self._made:
             factor = self.table.factor(atom)
             functions = factor.coordinates(self.table)
@@ -53,7 +53,7 @@ class Bases:
         return self._made[atom]
 
     def cycles(self, column: str) -> list[Atom]:
-        """Of a date: the day, the week and the year, where its rows are close enough and go round twice."""
+        """A date's cycles: the day, the week and the year, where its rows are close enough and span two periods."""
         if self.table.blocks[column].type != "date":
             return []
         days = np.unique(self.table.clocks[column])

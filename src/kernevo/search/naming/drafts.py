@@ -15,7 +15,7 @@ from kernevo.search.evolution.forms import readable
 from kernevo.search.naming.bases import Group
 from kernevo.search.naming.lessons import group_of, has_a_basis, short_terms
 
-_DIGITS = 3  # of a weight
+_DIGITS = 3  # the significant digits of a weight
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,10 @@ class Draft:
     def of(
         cls, teacher: Kernel, groups: Sequence[Group], found: Mapping[Group, list[Product]], table: ColumnViews
     ) -> "Draft":
-        """It names these groups, in their order and while there is room. The teacher's own term for one comes first."""
+        """A draft that names these groups, in their order and while there is room.
+
+        It prefers the teacher's own term for each.
+        """
         own = short_terms(teacher, table)
         kept: list[Product] = []
         new: list[Product] = []
@@ -51,7 +54,7 @@ class Draft:
         return bool(self.kept or self.new)
 
     def without_remainder(self) -> "Draft":
-        """Unless that is all it has."""
+        """The draft without its remainder, unless that is all it has."""
         return replace(self, remainder=[]) if self.has_named_terms else self
 
     def named(self, strength: float) -> list[Product]:
@@ -65,7 +68,10 @@ class Draft:
 
 
 def _as_one_term(terms: list[Product], group: Group, table: ColumnViews) -> list[Product]:
-    """Two on the same columns would say the same. A trend, a cycle and each way to compare strings say their own."""
+    """Joins a group's terms in one, since they would read the same.
+
+    Trends, cycles and kernels on strings stay apart.
+    """
     kernel = sum_of(terms)
     if len(terms) == 1 or not has_a_basis(group, table) or has_cycle(kernel) or group == (table.time,):
         return terms

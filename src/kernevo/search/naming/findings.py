@@ -37,7 +37,7 @@ class Findings:
     counts : Counter
         How many folds have a term on each group, of the teacher's or of their own.
     overall : dict
-        The terms on all rows.
+        The terms that were found on all rows.
     unexplained : float
         The share of the outputs' variance that those leave.
     unit : float
@@ -53,17 +53,23 @@ class Findings:
     unit: float
 
     def draft(self, teacher: Kernel) -> Draft:
-        """With the terms that recur. Those of the teacher's own that do not are left to the remainder."""
+        """The teacher's draft with the terms that recur in the folds.
+
+        Its own terms that do not recur go to the remainder.
+        """
         groups = [group for group in short_terms(teacher, self.table) if _recurs(self.counts[group], self.lessons)]
         own = {group: float(np.mean([lesson.shares.get(group, 0) for lesson in self.lessons])) for group in groups}
         return self._draft(teacher, own, self.overall)
 
     def draft_in(self, fold: int, teacher: Kernel) -> Draft:
-        """With the terms that one fold found by itself."""
+        """The teacher's draft with the terms that one fold found by itself."""
         return self._draft(teacher, self.lessons[fold].shares, self.by_fold[fold])
 
     def _draft(self, teacher: Kernel, own: Mapping[Group, float], found: Mapping[Group, Found]) -> Draft:
-        """A place is one thing, so its longitude and latitude get no new terms of their own."""
+        """A draft with the largest shares first.
+
+        A place counts as one thing, so its longitude and latitude get no new terms of their own.
+        """
         placing = {(name,) for group in (*own, *found) if is_place(group) for name in group}
         shares = {group: each.share for group, each in found.items() if group not in placing} | dict(own)
         terms = {group: [term.times(self.unit) for term in each.terms] for group, each in found.items()}
@@ -73,7 +79,10 @@ class Findings:
 def findings_of(
     teacher: Proposal, objective: Objective, time_column: str | None, threads: int, stop: Stop
 ) -> Findings | None:
-    """None if `stop` comes first, or the teacher fails in a fold."""
+    """Searches for terms in each fold and on all rows.
+
+    Returns None if `stop` comes first, or the teacher fails in a fold.
+    """
     data = objective.data
     folds = range(len(objective.folds))
     table = ColumnViews.of(data.learner(), time_column, derived_in(teacher.kernel, *teacher.counterparts))

@@ -20,19 +20,20 @@ from kernevo.kernels.remainder import MOST_NAMED_TERMS, is_short
 from kernevo.search.naming.additive import AdditiveFit, Gain, JointFit, WeightedBasis
 from kernevo.search.naming.bases import Bases, Group
 
-#: Of the outputs' variance, that a term must add to all the others for each of its columns.
+#: For each of its columns, a term must explain this share of the outputs' variance beyond all the other terms.
 LEAST_SHARE = 0.003
 
-#: Of the BIC's charge. A model's outputs hold little of the noise against which the whole charge guards.
+#: A term pays this share of the BIC's charge, since a model's outputs hold little of the noise that the charge guards
+#: against.
 _SHARE_OF_CHARGE = 0.1
 _LEAST_UNEXPLAINED = 1e-4
-_USUAL_WEIGHT = 0.05  # of a term, before it is worked out
+_USUAL_WEIGHT = 0.05  # a term is assumed to have this weight until its own is worked out
 _MOST_BY_SIZE = (13, 5, 2)  # main effects, pairs and triples, before pruning
-_TRIED = 4  # terms whose gain is worked out in full, of those that promise most
+_TRIED = 4  # the gain is worked out in full for so many of the most promising terms
 _CHILDREN = (30, 10)  # pairs and triples that compete
-_LEADING = 3  # functions of a basis, and directions of the residuals, that are enough to tell who is promising
-_NEARLY_AS_MUCH = 0.7  # of what a surface explains, for a plain product to take its place
-_SHIFTS = (-0.7, 0.7)  # of a curve's log rate from the usual
+_LEADING = 3  # so many functions of a basis, and directions of the residuals, tell which terms are promising
+_NEARLY_AS_MUCH = 0.7  # a plain product replaces a surface if it explains this share of what the surface does
+_SHIFTS = (-0.7, 0.7)  # a curve is tried at these shifts from its usual log rate
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +61,10 @@ def _length_of(group: Group) -> tuple[int, bool]:
 
 
 class TermSearch:
-    """It serves for one search. Afterwards `unexplained` is the share of the outputs' variance that its terms leave."""
+    """One search, which cannot be run twice.
+
+    Afterwards `unexplained` is the share of the outputs' variance that its terms leave.
+    """
 
     def __init__(self, bases: Bases, guide: Guide) -> None:
         self._bases = bases
@@ -88,7 +92,10 @@ class TermSearch:
         return self._found()
 
     def _add_by_length(self, groups: list[Group]) -> None:
-        """The shortest first. So a derived column must add to the main effects, and pruning may then drop those."""
+        """Adds the shortest groups first.
+
+        So a derived column must add to the main effects, and pruning may then drop those.
+        """
         for length in sorted(set(map(_length_of, groups))):
             self._add_best([group for group in groups if _length_of(group) == length])
 
@@ -109,7 +116,7 @@ class TermSearch:
         return found
 
     def _weighted(self, basis: np.ndarray) -> np.ndarray:
-        """On the guide's rows, and about its mean there."""
+        """The basis on the guide's rows, weighted and centred there."""
         basis = basis.take(self._rows, axis=1) * self._roots
         return np.asarray(basis - np.outer(basis @ self._roots / (self._roots @ self._roots), self._roots))
 
@@ -122,7 +129,10 @@ class TermSearch:
         return gain.evidence > _SHARE_OF_CHARGE * self._charge * len(group) and gain.share > LEAST_SHARE * len(group)
 
     def _add_best(self, groups: list[Group]) -> None:
-        """One at a time, while any pays. Each step ranks them all as if each one's functions were uncorrelated."""
+        """Adds the best of the groups, one at a time, while any pays.
+
+        Each step ranks them as if each one's functions were uncorrelated.
+        """
         if not groups or not self._fit.total:
             return
         fit = self._fit
@@ -173,7 +183,7 @@ class TermSearch:
         return functions.reshape(-1, len(self._rows))
 
     def _pruned(self) -> JointFit:
-        """Without the terms that later ones have made idle, and without the weakest of too many.
+        """The fit without the terms that later ones have made idle, and without the weakest of too many.
 
         A basis also explains some of what no term can follow, by chance, and does so in every fold alike. So a term
         must pay the BIC's whole charge against that too.
@@ -193,7 +203,7 @@ class TermSearch:
         return joint
 
     def _terms_for(self, group: Group, targets: np.ndarray) -> list[Product]:
-        """For what the other groups leave: any cycles that pay, and the best shape for the remaining part."""
+        """The group's terms for what the other groups leave: any cycles that pay, and the best shape for the rest."""
         fit = AdditiveFit(targets, self._fit.noise)
         cycles = []
         for cycle in self._bases.cycles(group[0]) if len(group) == 1 else ():
@@ -212,7 +222,10 @@ class TermSearch:
         return [Product(gains[best].weight * self._variance, (best,)), *cycles]
 
     def _plain_product(self, group: Group, fit: AdditiveFit, of_surface: Gain) -> Product | None:
-        """That of two numbers, if it explains nearly as much. A teacher flattens a product where rows are few."""
+        """The product of two numeric columns, if it explains nearly as much as their surface.
+
+        A teacher flattens a product where rows are few.
+        """
         table = self._bases.table
         if len(group) != 2 or not table.measures.issuperset(group):
             return None

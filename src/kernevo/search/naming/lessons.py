@@ -23,7 +23,7 @@ _LEAST_NOISE = 1e-4  # where the targets' variance is about 1; float32 could not
 
 
 def group_of(term: Product, table: ColumnViews) -> Group | None:
-    """What a term compares, if it may be named: it is short, and is no sum of an effect for each column."""
+    """The columns that a term compares, if it may be named: it is short, and is no sum of an effect for each column."""
     kernel = sum_of([term])
     group = tuple(sorted({name for space in kernel.spaces for name in space.compared or table.only_with(()).blocks}))
     if is_remainder(kernel) or (len(group) > 1 and is_additive(kernel)):
@@ -96,7 +96,7 @@ def _joint_part(values: np.ndarray, group: Group, bases: Bases, is_training: np.
 
 
 def has_a_basis(group: Group, table: ColumnViews) -> bool:
-    """Whether a search may name it. Terms on strings come only from the teacher."""
+    """Whether a search may name the group. Terms on strings come only from the teacher."""
     return all(name in table.blocks for name in group)
 
 
