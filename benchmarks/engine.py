@@ -95,7 +95,7 @@ def threads(data):
             one, two = np.min([[seconds(fit) for fit in fits] for _ in range(2)], axis=0)
             ratios.append(one / two)
             print(f"{name}: {one:.2f} s on one thread, {two:.2f} s on two", flush=True)
-        verdict(f"A default fit on {size}, two threads over one", geometric_mean(ratios), least=1.7)
+        verdict(f"A default fit on {size}, two threads over one", geometric_mean(ratios), least=1.75)
 
 
 if __name__ == "__main__":

@@ -90,9 +90,9 @@ def main(data, names, reuse):
         verdict("flights, peak GiB", flights["gib"], most=4)
     if rows:
         ratios = pd.DataFrame(rows).T
-        verdict("Mean loss over CatBoost's", geometric_mean(ratios["loss"]), most=0.90)
+        verdict("Mean loss over CatBoost's", geometric_mean(ratios["loss"]), most=0.88)
         verdict("Worst loss over CatBoost's", ratios["loss"].max(), most=1.05)
-        verdict("Mean time over CatBoost's", geometric_mean(ratios["time"]), most=2)
+        verdict("Mean time over CatBoost's", geometric_mean(ratios["time"]), most=1.3)
         verdict("Peak GiB", ratios["gib"].max(), most=4)
 
 

@@ -35,7 +35,7 @@ TARGETS = {
     ("rmse", "auto", "release"): 0.975,
     ("loss", "single", "auto"): 1.03,
     ("loss", "auto", "random"): 0.97,
-    ("seconds", "auto", "rbf"): 0.8,
+    ("seconds", "auto", "rbf"): 0.55,
     ("seconds", "auto", "release"): 1.15,
 }
 LOSSES = ("error", "log_loss", "rmse")

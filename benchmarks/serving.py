@@ -1,4 +1,4 @@
-"""How fast a default telco-churn model answers: one dict, reasons, a batch once compressed, and ONNX.
+"""How fast default models answer: on telco-churn one dict, reasons, a compressed batch and ONNX; on ames, reasons.
 
 python benchmarks/serving.py DATA_FOLDER [--seeds 0,1,2] [--reuse]
 
@@ -17,12 +17,14 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import kernevo
+from protocol import split
 from timing import seconds, verdict
 
 TRAINING_ROWS = 2500
 BATCH_ROWS = 20_000
 ONNX_ROWS = 300
 SINGLE_ROWS = 200
+EXPLAINED_ROWS = 300
 
 
 def telco(data):
@@ -54,6 +56,14 @@ def onnx_over_python(model, X, file):
     return seconds(lambda: session.run(None, feeds), 20) / seconds(lambda: model.predict_proba(X), 20)
 
 
+def ames_reasons_a_second(data, seed):
+    """After a first call, which prepares what all rows share."""
+    X, X_test, y, _ = split(data / "regression" / "ames.csv.gz", seed)
+    model = kernevo.EvolvedSVR(random_state=seed, n_jobs=1).fit(X, y)
+    print(f"Seconds for the first row's reasons on ames: {seconds(partial(model.explain, X_test[:1])):.1f}")
+    return EXPLAINED_ROWS / seconds(partial(model.explain, X_test[:EXPLAINED_ROWS]))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -71,7 +81,7 @@ def main():
         name = f"{options.rows}-{seed}.kev"
         model = fitted(X, y, seed, options.cache / name, options.reuse)
         print(f"\nSeed {seed}: {model}, in a blend of {len(model.ensemble_)}")
-        verdict("Milliseconds for one dict", median_milliseconds(model.predict_proba, dicts), most=1)
+        verdict("Milliseconds for one dict", median_milliseconds(model.predict_proba, dicts), most=0.4)
         verdict("Milliseconds for one row's reasons", median_milliseconds(model.explain, dicts), most=10)
         started = time.perf_counter()
         small = model.compress(256)
@@ -82,6 +92,7 @@ def main():
         file = options.cache / "model.onnx"
         verdict("ONNX's time over Python's, compressed", onnx_over_python(small, batch[:ONNX_ROWS], file), most=2)
         print(f"ONNX's time over Python's, in full: {onnx_over_python(model, batch[:ONNX_ROWS], file):.2f}")
+        verdict("Rows of reasons a second on ames", ames_reasons_a_second(options.data, seed), least=100)
 
 
 if __name__ == "__main__":

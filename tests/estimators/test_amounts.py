@@ -35,6 +35,26 @@ def policies(count, seed=0, loss="poisson", has_years=True):
     return X, NOISES[loss](rng, means), means
 
 
+@pytest.mark.parametrize(
+    ("name", "power", "types", "is_exposure"),
+    [
+        ("Exposure", 1, None, True),
+        ("policy_years", 1, None, True),
+        ("exposure", 0.3, None, False),
+        ("exposure", 1, {"exposure": "number"}, False),
+        ("height", 1, None, False),
+    ],
+)
+def test_an_exposure_is_recognised_by_its_name_and_by_proportion(name, power, types, is_exposure, recwarn):
+    X, _, means = policies(500)
+    y = np.random.default_rng(0).poisson(means * X.years ** (power - 1))
+    X = X.rename(columns={"years": name})
+    model = EvolvedSVR(column_types=types, **QUICK).fit(X, y)
+    doubled = model.predict(X[:5].assign(**{name: 1.4})) / model.predict(X[:5].assign(**{name: 0.7}))
+    assert np.allclose(doubled, 2, rtol=1e-9) == is_exposure
+    assert any("proportional to" in str(each.message) for each in recwarn) == is_exposure
+
+
 @cache
 def tariff():
     return EvolvedSVR(exposure_column="years", random_state=0).fit(*policies(900)[:2])

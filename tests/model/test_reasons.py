@@ -1,5 +1,6 @@
 """Reasons, neighbours and importances."""
 
+import re
 from functools import cache
 from itertools import combinations
 from math import comb
@@ -7,10 +8,15 @@ from math import comb
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import logit, softmax
+from sklearn.metrics.pairwise import rbf_kernel
 
 from examples import TASKS, customers, documents, estimator, given, reviews
 from kernevo import InputError, limits, load
 from kernevo.analysis.explaining.reasons import Explainer, explain
+from kernevo.native.grams import EXPONENTIAL
+from kernevo.native.tiles import SQUARED
+from kernevo.native.walks import multiply_along
 
 PARTS = {"a": lambda x: np.sin(2 * x), "b": lambda x: 0.5 * x**2, "c": lambda x: 0.7 * x, "idle": np.zeros_like}
 
@@ -51,6 +57,23 @@ def test_reasons_add_up_whatever_the_batch_and_after_loading(task, tmp_path):
     alone = load(tmp_path / "model.kev").explain(X.iloc[3].to_dict())
     np.testing.assert_allclose(alone.values[0], explanation[3].values, atol=1e-6)
     assert model.explain(X[:0]).values.shape[:2] == (0, 5)
+
+
+def test_with_many_classes_the_sentences_add_up_to_the_change_in_the_predicted_class_s_log_odds():
+    model, X = given("multiclass"), customers(20, seed=1)[0]
+    codes = np.searchsorted(model.classes_, model.predict(X))
+    chances = model.predict_proba(X)[np.arange(len(X)), codes]
+    usual = softmax(model.explain(X).base_values[0])[codes]
+    told = [sum(float(re.search(r"log-odds (.*)\)", each)[1]) for each in row) for row in model.reasons(X, 5)]
+    np.testing.assert_allclose(told, logit(chances) - logit(usual), rtol=0.05, atol=0.1)
+
+
+def test_a_step_to_a_far_value_leaves_no_trace_in_later_steps():
+    rows = np.array([[0.1, 0.2], [3000, 0.2], [0.3, 0.2], [0.3, -0.5]], np.float32)
+    others = np.random.default_rng(0).normal(size=(2, 16)).astype(np.float32)
+    gram = np.ones((4, 16), np.float32)
+    multiply_along(SQUARED, EXPONENTIAL, rows, np.arange(4) == 0, others, np.empty((2, 16), np.float32), gram)
+    np.testing.assert_allclose(gram, rbf_kernel(rows.astype(float), others.T, gamma=1), atol=1e-5)
 
 
 def test_reasons_are_the_planted_parts():

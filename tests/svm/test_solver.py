@@ -20,6 +20,7 @@ from kernevo.data.features import Features
 from kernevo.native import smo
 from kernevo.native.buffers import borrowed
 from kernevo.native.short_rows import plain_row
+from kernevo.native.working_set import frame_at, move_and_find_top
 from kernevo.runtime.stopping import Stop
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
@@ -133,23 +134,24 @@ def test_a_solve_says_why_it_ended():
     )
 
 
-@pytest.mark.parametrize(
-    ("formula", "C"), [("laplace(gamma=0.3) + 0.1 * linear()", 3), ("rbf(gamma=0.02) + 3 * linear()", 300)]
-)
-def test_a_large_loose_solve_is_near_the_tight_one_whatever_its_memory_and_threads(formula, C):
-    """The first is solved on Gram rows of 16 bits. In the second, their rounding would outweigh the ridge."""
-    X, signs = noisy(2600)
-    program = program_on(parse_kernel(formula), X)
-    problems = replace(Problems.of_signs(signs, np.ones((1, len(X)))), ridge=2.0)
-    tight = solve(program, problems, C, SolverOptions(1e-3))
+@pytest.mark.parametrize("C", [1, 6, 17.5, 3000])
+@pytest.mark.parametrize("huber_width", [0, 2])
+def test_a_large_loose_solve_is_near_the_tight_one_whatever_its_memory_and_threads(C, huber_width):
+    """With a small C it is solved on Gram rows of 16 bits. With the largest, rounding would outweigh the ridge."""
+    X, signs = noisy(2300)
+    data = TrainingData(Features.unnamed(X), (signs > 0).astype(int), np.ones(len(X)), 2)
+    gram = gram_on(parse_kernel("laplace(gamma=0.3) + 0.1 * linear()"), data.features)
+    folds = data.folds(3, np.random.default_rng(0))
+    solver = SMO(Formulation(np.ones(2), huber_width=huber_width))
+    tight = solver.cross_validate(gram, data, folds, C, SolverOptions(1e-4))
     loose, *others = (
-        solve(program, problems, C, SolverOptions(0.02, memory=memory, threads=threads))
+        solver.cross_validate(gram, data, folds, C, SolverOptions(0.01, memory=memory, threads=threads))
         for memory, threads in ((2**30, 1), (2**23, 1), (2**30, 2))
     )
     assert loose.status == Status.CONVERGED
-    np.testing.assert_allclose(loose.values, tight.values, atol=0.1)
+    np.testing.assert_allclose(loose.values, tight.values, atol=0.05)
     for other in others:
-        np.testing.assert_array_equal(other.coefficients, loose.coefficients)
+        np.testing.assert_array_equal(other.values, loose.values)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it reads x86 assembly")
@@ -157,7 +159,7 @@ def test_the_inner_loop_is_vectorised():
     @njit
     def step(memory, width):
         row = plain_row(memory)
-        return smo.move_and_find_top(smo.frame_at(memory, 32, width, False, 0.0, 1.0), row, row, 0.5, False)
+        return move_and_find_top(frame_at(memory, 32, width, False, 0.0, 1.0), row, row, 0.5, False)
 
     step.compile("(int64, int64)")
     assert re.search(r"\bv?(fn?m(add|sub)\d+|mul)ps\b", step.inspect_asm(step.signatures[0]))

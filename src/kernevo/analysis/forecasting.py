@@ -20,7 +20,7 @@ from kernevo.tables.columns.text import Text
 from kernevo.tables.columns.zones import has_changes, in_local_time, in_utc
 
 _RESULTS = ("prediction", "lower", "upper")
-_FUTURE = "X (--future)"
+_FUTURE = "the table of future rows (X, or --future FILE)"
 _NEAR = 0.25  # of a step. A given row this close to a forecast's time counts as being at that time
 _LAST_SECOND = 253_402_300_799  # of the year 9999
 
@@ -35,8 +35,10 @@ def forecast(model: Model, horizon: int, X: Any = None, coverage: float = 0.9) -
         raise InputError(f"That is {int(horizon) * len(series):,} rows, and the limit is {limits.FORECAST_ROWS:,}.")
     needed = other_columns(model)
     if needed and X is None:
+        keys = in_prose([quoted(name) for name in (*model.schema.series, _time_name(model))])
         raise InputError(
-            f"A forecast needs the future values of {listed(needed, len(needed))}. Give them as {_FUTURE}."
+            f"A forecast needs the future values of {listed(needed, len(needed))}. Give a table of them as X, or as "
+            f"--future FILE, with each row's {keys}."
         )
     given = None if X is None else new_table(X, model.schema, optional_columns(model))
     table = _later_rows(model, series, given, int(horizon))
@@ -127,7 +129,7 @@ def _with_columns_of(given: Table, later: Table, model: Model, horizon: int) -> 
         row = later[np.flatnonzero(places < 0)[:1]]
         cells = [f"{quoted(name)} {quoted(row.column(name)[0])}" for name in key]
         cells.append(f"{quoted(time.name)} {_time_column(model, row)[0]}")
-        raise InputError(f"{_FUTURE} has no row for {in_prose(cells)}, which the forecast needs.")
+        raise InputError(f"There is no row for {in_prose(cells)} in {_FUTURE}.")
     table = given[places]
     numbers = np.array(table.numbers(), order="F")
     numbers[:, time.place] = time.times(later)
@@ -147,7 +149,7 @@ def _places_in(given: Table, later: Table, model: Model, key: list[str], horizon
     if _time_name(model) in given.absent or np.isnan(given_times).all():
         turns = places_within(joint_codes([np.zeros(len(given)), *known]))
         if turns.max(initial=0) >= horizon:
-            raise InputError(f"{_FUTURE} has more rows than the horizon, and so needs the column {quoted(time.name)}.")
+            raise InputError(f"With more rows than the horizon, {_FUTURE} needs the column {quoted(time.name)}.")
         later_turns = np.arange(len(later)) % horizon if turns.any() else np.zeros(len(later))
         return places_among([*known, turns], [*wanted, later_turns])
     times = time.times(later)

@@ -37,7 +37,7 @@ from kernevo.tables.encoding.levels import series_places
 from kernevo.tables.labelled import Dataset
 
 _SUFFIXES = (".gz", ".bz2", ".xz", ".zip", ".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".parquet", ".arff", ".svm")
-_REFITTED_NOTE = "The model that was saved was then refitted on {}."
+_REFITTED_NOTE = "The saved model was then refitted on {}, so its terms may differ a little from this page's."
 _NO_TIME_TO_REFIT = "There was no time left to refit on all rows, so the model has not seen the held-out ones."
 _SEARCH_SHARE = 0.85  # of --time, when a refit follows
 _FEWEST_TO_CONFORMALIZE = 500  # effective rows or groups; 90% coverage then has a standard error of 1.3%

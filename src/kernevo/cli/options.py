@@ -50,8 +50,8 @@ def parser() -> argparse.ArgumentParser:
     root.add_argument("--version", action="version", version=f"kernevo {__version__}")
     commands = root.add_subparsers(dest="command", title="commands", metavar="COMMAND")
 
-    def command(name: str, job: str, **operands: str) -> argparse.ArgumentParser:
-        usage = " ".join(["kernevo", name, *map(str.upper, operands), "[options]"])
+    def command(name: str, job: str, needs: str = "", **operands: str) -> argparse.ArgumentParser:
+        usage = " ".join(["kernevo", name, *map(str.upper, operands), *needs.split(), "[options]"])
         own = commands.add_parser(name, help=job, description=f"{job[0].upper()}{job[1:]}.", usage=usage)
         for operand, meaning in operands.items():
             own.add_argument(operand, metavar=operand.upper(), help=meaning)
@@ -64,7 +64,7 @@ def parser() -> argparse.ArgumentParser:
     predict = command(
         "predict", "write a prediction for each row, with intervals and reasons if asked", model=model, data=data
     )
-    forecast = command("forecast", "write the next steps of each series, with intervals", model=model)
+    forecast = command("forecast", "write the next steps of each series, with intervals", "--horizon N", model=model)
     evaluate = command("evaluate", "score a model on labelled rows", model=model, data=data)
     inspect = command("inspect", "show how a data file is read, or what a model holds", file=f"{data}; or {model}")
     compare = command("compare", "run methods side by side on the same splits, with statistics", data=data)

@@ -250,7 +250,8 @@ def _with_method(settings: dict[str, Any], method: str | Strategy) -> dict[str, 
 
 
 def _learner_outcome(name: str, train: Dataset, test: Dataset, settings: dict[str, Any], loss: Loss) -> Outcome:
-    training = trainable(train)
+    with recorded_warnings():  # the audit has told of the rows that are left out
+        training = trainable(train)
     if not settings.get("keep_outliers"):
         training = screened(training)
     head, _ = uncalibrated_head(training, settings.get("pos_label"), settings.get("class_weight"), pairwise=False)

@@ -82,7 +82,9 @@ def held_out(data: Dataset, fraction: float, seed: int, copies: np.ndarray | Non
 def fitted_on(data: Dataset, settings: dict[str, Any]) -> Evolved:
     """An estimator with these parameters, fitted on rows of an audited table."""
     estimator = estimator_for(data, settings)
-    return estimator.fit_audited(trainable(data, estimator.cv, as_strategy(estimator.method).rules.folds))
+    with recorded_warnings():  # the audit has told of the rows that are left out
+        data = trainable(data, estimator.cv, as_strategy(estimator.method).rules.folds)
+    return estimator.fit_audited(data)
 
 
 def estimator_for(data: Dataset, settings: dict[str, Any]) -> Evolved:

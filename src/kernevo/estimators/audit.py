@@ -10,6 +10,7 @@ from kernevo.errors import notify
 from kernevo.estimators.arguments import has_own_splits, seed_formulas
 from kernevo.estimators.screening import screened
 from kernevo.kernels import as_kernel
+from kernevo.tables.checks.exposure import with_exposure
 from kernevo.tables.checks.repeats import copy_sets, count_copies
 from kernevo.tables.checks.series import with_series
 from kernevo.tables.checks.splitting import with_splitting_recognised
@@ -32,6 +33,8 @@ def with_roles(dataset: Dataset, settings: Mapping[str, Any], may_be_in_time: bo
     dataset = dataset.with_columns(replace(schema.column(name), is_given=True) for name in named)
     if not has_own_splits(settings.get("cv")):
         dataset = with_splitting_recognised(dataset, may_be_in_time)
+    if settings.get("kernel") is None:
+        dataset = with_exposure(dataset)
     return dataset if settings.get("series_column") is False else with_series(dataset)
 
 

@@ -143,7 +143,7 @@ class Evolved(ModelMethods, SearchParameters):
         learned = weighted_for(self._loss_request.loss, scaled.rows)
         head, class_weight = self._head_for(learned)
         check_targets(self._loss_request.loss, given, dataset)
-        with shown(self.verbose) as progress, serial_blas(), keeping_blocks():
+        with shown(self.verbose) as progress, serial_blas(), keeping_blocks(memory_bytes(self.memory_limit)):
             encoder, data = prepare(learned, head, as_strategy(self.method).rules, scaled.is_open)
             configuration = self._configuration(head, class_weight, data.features, dataset)
             with connected(self.client) as connection:

@@ -134,7 +134,7 @@ class SearchParameters(BaseEstimator):
         """
         if self._may_be_blockwise(dataset) and self.kernel is None:
             dataset = without_static_columns(dataset)
-        dataset = with_inputs_chosen(dataset, self._usable_encoder)
+        dataset = with_inputs_chosen(dataset, self._usable_encoder, self._finds_structure)
         schema = dataset.table.schema
         unasked = [column for column in schema.used if column.holds_strings and not column.is_given]
         if unasked and len(unasked) < len(schema.used) and not self._finds_structure:

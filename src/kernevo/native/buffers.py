@@ -16,7 +16,7 @@ _MOST_IDLE_BYTES = 256 * 2**20  # what the process may hold on to between solves
 _MOST_IDLE_BLOCKS = 32  # every loan looks through them all
 _LIKE_SIZES = 8  # times, by which a block may be larger than its loan
 _idle: list[np.ndarray] = []  # oldest first
-_keepers: list[None] = []  # one for each `keeping_blocks` under way
+_keepers: list[int] = []  # the bytes of each `keeping_blocks` under way
 _lock = fork_safe_lock()
 
 
@@ -120,19 +120,19 @@ def offer_block(block: np.ndarray) -> None:
 
 
 @contextmanager
-def keeping_blocks() -> Iterator[None]:
-    """A context for many solves in a row, in which idle blocks are kept whatever their size."""
-    _keepers.append(None)
+def keeping_blocks(most_bytes: int) -> Iterator[None]:
+    """A context for many solves in a row, in which idle blocks are kept up to this larger total."""
+    _keepers.append(most_bytes)
     try:
         yield
     finally:
         with _lock:
-            _keepers.pop()
+            _keepers.remove(most_bytes)
             _drop_excess()
 
 
 def _drop_excess() -> None:
-    most_bytes = math.inf if _keepers else _MOST_IDLE_BYTES
+    most_bytes = max([_MOST_IDLE_BYTES, *_keepers])
     _idle[:] = [block for block in _idle[-_MOST_IDLE_BLOCKS:] if block.size <= most_bytes]
     while sum(block.size for block in _idle) > most_bytes:
         _idle.pop(0)

@@ -6,8 +6,8 @@ in the dual, where f = Kβ and Σβ = 0. At the minimum, β = weight · (y − �
 each β implies a log mean, which falls as β rises, and the solution is optimal once those all differ from Kβ by the
 same intercept.
 
-That log mean takes the place of the offsets in `smo.py`, whose passes over the rows then serve as they are. No row
-ever settles at a bound, so there is no shrinking.
+That log mean takes the place of the offsets in `working_set.py`, whose passes over the rows then serve as they are.
+No row ever settles at a bound, so there is no shrinking.
 """
 
 import math
@@ -20,7 +20,8 @@ from kernevo.native.kernel_cache import NO_ROW, cache_at, gram_row
 from kernevo.native.lanes import WIDTH, Address, Pointer, Record, address_of, doubles, int_at, offset
 from kernevo.native.rows import fill_diagonal, machine_at
 from kernevo.native.short_rows import plain_row, value_at
-from kernevo.native.smo import BARRED, CONVERGED, ITERATION_CAP, NON_FINITE, ActiveSet
+from kernevo.native.smo import CONVERGED, ITERATION_CAP, NON_FINITE
+from kernevo.native.working_set import BARRED, ActiveSet, frame_at, move_and_find_top, select_second, vector_mask
 from kernevo.runtime.compiling import compiled_loop, inlined, subroutine
 
 _LEAST_TARGET = 1e-7  # of the mean. It stands for 0, so that β = 0 implies a finite log
@@ -93,11 +94,11 @@ def _pair_step(frame: ActiveSet, rows: _Rows, i: int, j: int, between: float) ->
 @subroutine
 def _iterate(cache: Record, frame: ActiveSet, rows: _Rows, tol: float, max_iterations: int) -> tuple[int, int]:
     """As `smo._iterate`."""
-    mask = smo.vector_mask(frame.width)
+    mask = vector_mask(frame.width)
     row_i = row_j = plain_row(address_of(frame.up_offset))
     step = 0.0
     for iteration in range(max_iterations + 1):
-        i, g_max = smo.move_and_find_top(frame, row_i, row_j, step, np.bool_(False))
+        i, g_max = move_and_find_top(frame, row_i, row_j, step, np.bool_(False))
         if int_at(cache.stop, 0):
             return int_at(cache.stop, 0), iteration
         if g_max < -BARRED / 2:  # no row trains
@@ -105,7 +106,7 @@ def _iterate(cache: Record, frame: ActiveSet, rows: _Rows, tol: float, max_itera
         row_i = gram_row(cache, i, NO_ROW)
         if not row_i.address or not g_max < BARRED / 2:
             return NON_FINITE, iteration
-        j, largest_violation = smo.select_second(frame, i, row_i, g_max, mask, np.bool_(False))
+        j, largest_violation = select_second(frame, i, row_i, g_max, mask, np.bool_(False))
         if not largest_violation >= tol:
             return CONVERGED, iteration
         if iteration == max_iterations:
@@ -162,7 +163,7 @@ def solve_all(cache_address: Address, problems_address: Address, memory: Address
     mode = lanes.flush_subnormals()
     cache = cache_at(cache_address, 0)
     problems = smo.problems_at(problems_address, 0)
-    frame = smo.frame_at(memory, cache.width + WIDTH, cache.width, np.bool_(False), 0.0, 1.0)
+    frame = frame_at(memory, cache.width + WIDTH, cache.width, np.bool_(False), 0.0, 1.0)
     if fill_diagonal(machine_at(cache.machine, 0), address_of(frame.diagonal)):
         for t in range(cache.n_rows):
             frame.lower[t] = frame.diagonal[t]

@@ -423,9 +423,14 @@ def fill_diagonal(machine: Record, out: Address) -> bool:
 
 @compiled_loop
 def fill_rows(machine_address: Address, wanted: np.ndarray, out: Address, row_bytes: int) -> None:
-    """Writes the machine's part of each of the `wanted` Gram rows, from `out` on and `row_bytes` apart."""
+    """Writes the machine's part of each of the `wanted` Gram rows, from `out` on and `row_bytes` apart.
+
+    If none is wanted, it writes the diagonal.
+    """
     mode = lanes.flush_subnormals()
     machine = machine_at(machine_address, 0)
+    if not wanted.size:
+        fill_diagonal(machine, out)
     for start in range(0, wanted.size, TILE):
         machine.n_wanted = min(TILE, wanted.size - start)
         for place in range(machine.n_wanted):

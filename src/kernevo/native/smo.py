@@ -11,19 +11,8 @@ by SMO with second-order working-set selection (Fan, Chen and Lin, JMLR 6, 2005)
 
 A ridge on K's diagonal gives the Huber loss: with s / C, the loss is quadratic for margin violations up to s.
 
-Coefficients carry their sign, so there is no branch for each class. In LIBSVM's terms:
-
-    β                         yα, or α − α* in regression
-    residual = y − Kβ         the negative gradient, −yG, without its ε term
-    residual + up_offset      −yG in I_up, the rows whose β can rise; hugely negative in the others
-    residual + down_offset    −yG in I_low, the rows whose β can fall; hugely positive in the others
-    g_max, g_min              the largest −yG in I_up and the smallest in I_low: the paper's m(α) and M(α)
-
-The offsets hold both ε and the bounds, so the passes over the rows have no branches. A solution is optimal once the
-largest violation, g_max − g_min, is below the tolerance.
+`working_set.py` has the state of a solve, and the passes over it that make one step.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
@@ -39,7 +28,6 @@ from kernevo.native.lanes import (
     bits_of,
     doubles,
     float_at,
-    floats,
     from_bits,
     if_greater,
     int_at,
@@ -50,8 +38,20 @@ from kernevo.native.lanes import (
     store,
 )
 from kernevo.native.rows import fill_diagonal, machine_at
-from kernevo.native.short_rows import ROUNDING, ROUNDING_IN_UNITS, Row, gathered, plain_row, value_at, values_at
+from kernevo.native.short_rows import ROUNDING_IN_UNITS, Row, gathered, plain_row, value_at, values_at
 from kernevo.native.tiles import TILE
+from kernevo.native.working_set import (
+    FRAME_FLOATS,
+    LARGEST_GRADIENT,
+    ActiveSet,
+    frame_at,
+    gradient_extremes,
+    move_and_find_top,
+    select_second,
+    set_offsets,
+    update_pair,
+    vector_mask,
+)
 from kernevo.runtime import stopping
 from kernevo.runtime.compiling import compiled_loop, inlined, subroutine
 
@@ -63,15 +63,7 @@ ITERATION_CAP = 3
 IMPRECISE = 4
 NON_FINITE = 5
 
-BARRED = np.float32(1e30)  # the offset of a move that a bound forbids
-_LARGEST_GRADIENT = float(BARRED) / 2  # anything beyond it comes from `BARRED` or from overflow
-_LOWEST_INT32 = -(2**31)
 _MOST_IDLE_ROUNDS = 2000  # of a thread that makes rows ahead: some milliseconds with none to make
-
-# LIBSVM's τ, the floor under the curvature. The relative part is the rounding of a float32 Gram entry.
-_RELATIVE_TAU = np.float32(1e-7)
-_ABSOLUTE_TAU = np.float32(1e-30)
-_SNAP_TO_BOUND = 1 - 1e-12  # a step that goes this much of the way to a bound lands on it, so that no sliver stays free
 
 # Shrinking. A shrunk problem must gather its own Gram rows, so it pays only if it is much smaller.
 _ACTIVE_MARGIN = 0.2  # of the largest violation: rows this near to violating stay active, as they soon may
@@ -90,72 +82,10 @@ _FEWEST_ROWS_TO_GIVE_UP = 2500  # fewer are quick, and their cap is so high for 
 
 # The limits of float32.
 _FLOAT32_ROUNDING = 6e-8  # 2⁻²⁴
-_SAFETY = 2.5  # times, by which the rounding of short rows must fall short of doing harm
 _FINEST_TOLERANCE = 1e-6  # of the largest target: the residuals resolve no less
-_TIGHT_TOLERANCE = 1e-3  # at this tolerance or below, the residuals' drift matters
+TIGHT_TOLERANCE = 1e-3  # at this tolerance or below, the residuals' drift matters
 _DRIFT_ITERATIONS_PER_ROW = 4  # once there have been more updates than this
 _MOST_NOISE = 0.3  # of the largest target: with more rounding in its decision values, a solution is IMPRECISE
-
-
-class ActiveSet(NamedTuple):
-    """The solver's state on its active set: all rows, or a contiguous copy of those that shrinking has left.
-
-    The pointers are to `width` items, a multiple of `WIDTH`. The padding has bounds [0, 0].
-    """
-
-    epsilon: float
-    relaxation: float
-    width: int
-    is_shrunk: bool
-    beta: Pointer  # float64, like the bounds
-    lower: Pointer
-    upper: Pointer
-    residual: Pointer  # float32, like the next three
-    up_offset: Pointer
-    down_offset: Pointer
-    diagonal: Pointer
-    # Only a shrunk frame uses these two.
-    active_set: Pointer  # the row of the whole problem at each place
-    gathered: Pointer  # the address of each place's Gram row, or 0; then where the next one goes
-
-
-#: The room that a frame takes for each of its rows, in floats. It needs `WIDTH` rows to spare.
-FRAME_FLOATS = 13
-
-
-@inlined
-def frame_at(memory: Address, room: int, width: int, is_shrunk: bool, epsilon: float, relaxation: float) -> ActiveSet:
-    """In memory that has `room` for so many rows."""
-    return ActiveSet(
-        epsilon,
-        relaxation,
-        width,
-        is_shrunk,
-        doubles(memory),
-        doubles(offset(memory, 2 * room)),
-        doubles(offset(memory, 4 * room)),
-        floats(offset(memory, 6 * room)),
-        floats(offset(memory, 7 * room)),
-        floats(offset(memory, 8 * room)),
-        floats(offset(memory, 9 * room)),
-        lanes.ints(offset(memory, 10 * room)),
-        lanes.addresses(offset(memory, 11 * room)),
-    )
-
-
-@inlined
-def _set_offsets(frame: ActiveSet, t: int) -> None:
-    """Records whether row t is in I_up and in I_low, and what the ε term adds to its gradient in each direction."""
-    epsilon = frame.epsilon
-    beta = frame.beta[t]
-    if beta < frame.upper[t]:
-        frame.up_offset[t] = -epsilon if beta >= 0 else epsilon
-    else:
-        frame.up_offset[t] = -BARRED
-    if beta > frame.lower[t]:
-        frame.down_offset[t] = epsilon if beta <= 0 else -epsilon
-    else:
-        frame.down_offset[t] = BARRED
 
 
 @subroutine
@@ -175,7 +105,7 @@ def _gather_row(cache: Record, shrunk: ActiveSet, i: int) -> Address:
 @subroutine
 def _want_worst_violators(cache: Record, frame: ActiveSet, keep: int) -> None:
     """Fills up the wanted rows with the worst violators that are not cached, as the solver will soon read those."""
-    g_max, g_min = _gradient_extremes(frame)
+    g_max, g_min = gradient_extremes(frame)
     middle = splat((g_max + g_min) / 2)
     mask = vector_mask(frame.width) * WIDTH + WIDTH - 1  # these low bits of a violation give way to its row's number
     worst = zero = splat(0.0)
@@ -205,106 +135,6 @@ def _active_row(cache: Record, frame: ActiveSet, i: int, keep: int) -> Row:
     return gram_row(cache, i, keep)
 
 
-@inlined
-def _tau(diagonal: np.float32) -> np.float32:
-    """The least curvature of a pair with this row. It keeps the step finite where K is not positive definite."""
-    return _RELATIVE_TAU * abs(diagonal) + _ABSOLUTE_TAU
-
-
-@inlined
-def move_and_find_top(
-    frame: ActiveSet, row_i: Row, row_j: Row, step: float, is_short: np.bool_
-) -> tuple[np.int64, np.float32]:
-    """Updates the gradient for the last step, and in the same pass selects the first of the next working set.
-
-    Returns i, the row of I_up with the largest −yG, and that value, g_max.
-    """
-    residual = address_of(frame.residual)
-    up_offset = address_of(frame.up_offset)
-    steps = splat(step)
-    best = splat(-np.inf)
-    best_start = splat(0.0)  # the t of each lane's best. Integers go through `if_greater` as bits
-    for t in range(0, frame.width, WIDTH):
-        updated = load(residual, t) - steps * (values_at(row_i, t, is_short) - values_at(row_j, t, is_short))
-        store(residual, t, updated)
-        violation = updated + load(up_offset, t)
-        best_start = if_greater(violation, best, from_bits(splat_int(t)), best_start)
-        best = if_greater(violation, best, violation, best)
-    g_max = lanes.reduce_max(best)
-    best_rows = from_bits(bits_of(best_start) + lanes.lane_numbers())
-    winning_rows = if_greater(splat(g_max), best, splat(0.0), best_rows)
-    return np.int64(lanes.reduce_max_int(bits_of(winning_rows))), g_max
-
-
-@inlined
-def vector_mask(width: int) -> int:
-    """Enough bits to number the vectors of rows."""
-    mask = 1
-    while mask * WIDTH < width:
-        mask = 2 * mask + 1
-    return mask
-
-
-@inlined
-def select_second(
-    frame: ActiveSet, i: int, row_i: Row, g_max: np.float32, mask: int, is_short: np.bool_
-) -> tuple[np.int64, np.float32]:
-    """Selects the second of the working set: the j of I_low that maximises violation² / curvature when paired with i.
-
-    Returns j and the largest violation, g_max − g_min.
-
-    A float's bits are nearly its logarithm, so a subtraction of integers ranks the ratios well enough. The low bits,
-    those of `mask`, are then free to say which vector of rows a ratio came from.
-    """
-    residual = address_of(frame.residual)
-    down_offset = address_of(frame.down_offset)
-    diagonal = address_of(frame.diagonal)
-    k_ii = splat(frame.diagonal[i])
-    g_i = splat(g_max)
-    zero = splat(0.0)
-    tau = splat(_tau(frame.diagonal[i]))
-    no_gain = splat(-0.0)  # its bits are the lowest int32
-    best_keys = splat_int(_LOWEST_INT32)
-    violation_bits = splat_int(0)
-    gain_mask = splat_int(~mask)
-    vector_number = splat_int(0)
-    for t in range(0, frame.width, WIDTH):
-        violation = g_i - (load(residual, t) + load(down_offset, t))
-        curvature = at_least(k_ii + load(diagonal, t) - splat(2.0) * values_at(row_i, t, is_short), tau)
-        log_gain = bits_of(violation * violation) - bits_of(curvature)
-        keys = (log_gain & gain_mask) | vector_number
-        best_keys = lanes.max_int(best_keys, bits_of(if_greater(violation, zero, from_bits(keys), no_gain)))
-        violation_bits = lanes.max_int(violation_bits, bits_of(violation))
-        vector_number = vector_number + splat_int(1)
-    best_key = lanes.reduce_max_int(best_keys)
-    shortfall = lanes.to_float(splat_int(best_key) - best_keys)
-    winning_lanes = if_greater(lanes.absolute(shortfall), zero, zero, from_bits(lanes.lane_numbers()))
-    lane = lanes.reduce_max_int(bits_of(winning_lanes))
-    largest_violation = lanes.float_of_bits(lanes.reduce_max_int(violation_bits))
-    return np.int64((best_key & mask) * WIDTH + lane), largest_violation
-
-
-@inlined
-def _update_pair(frame: ActiveSet, i: int, j: int, row_i: Row, g_max: np.float32) -> float:
-    """Solves the two-variable subproblem: raises β[i] and lowers β[j] by one step, which it returns.
-
-    A coefficient stops at zero as at a bound, since the ε term has its corner there.
-    """
-    beta = frame.beta
-    diagonal = frame.diagonal
-    curvature = np.float64(diagonal[i]) + np.float64(diagonal[j]) - 2.0 * value_at(row_i, j)
-    ceiling = 0.0 if beta[i] < 0 else frame.upper[i]
-    floor = 0.0 if beta[j] > 0 else frame.lower[j]
-    violation = g_max - (frame.residual[j] + frame.down_offset[j])
-    newton_step = frame.relaxation * violation / max(curvature, _tau(diagonal[i]))
-    step = min(newton_step, ceiling - beta[i], beta[j] - floor)
-    beta[i] = ceiling if step >= (ceiling - beta[i]) * _SNAP_TO_BOUND else beta[i] + step
-    beta[j] = floor if step >= (beta[j] - floor) * _SNAP_TO_BOUND else beta[j] - step
-    _set_offsets(frame, i)
-    _set_offsets(frame, j)
-    return step
-
-
 @subroutine
 def _iterate(cache: Record, frame: ActiveSet, tol: float, max_iterations: int) -> tuple[int, int]:
     """Runs SMO on the active set until no pair violates optimality by `tol`. Returns the status and the iterations."""
@@ -325,10 +155,10 @@ def _iterate_on(
         i, g_max = move_and_find_top(frame, row_i, row_j, step, is_short)
         if int_at(cache.stop, 0):
             return int_at(cache.stop, 0), iteration
-        if g_max < -_LARGEST_GRADIENT:  # I_up is empty
+        if g_max < -LARGEST_GRADIENT:  # I_up is empty
             return CONVERGED, iteration
         row_i = _active_row(cache, frame, i, NO_ROW)
-        if not row_i.address or not g_max < _LARGEST_GRADIENT:
+        if not row_i.address or not g_max < LARGEST_GRADIENT:
             return NON_FINITE, iteration
         j, largest_violation = select_second(frame, i, row_i, g_max, mask, is_short)
         if not largest_violation >= tol:
@@ -338,22 +168,8 @@ def _iterate_on(
         row_j = _active_row(cache, frame, j, i)
         if not row_j.address:
             return NON_FINITE, iteration
-        step = _update_pair(frame, i, j, row_i, g_max)
+        step = update_pair(frame, i, j, row_i, g_max)
     return ITERATION_CAP, max_iterations
-
-
-@subroutine
-def _gradient_extremes(frame: ActiveSet) -> tuple[float, float]:
-    """g_max and g_min. Each is beyond `_LARGEST_GRADIENT` if its set of rows is empty."""
-    residual = address_of(frame.residual)
-    up_offset = address_of(frame.up_offset)
-    down_offset = address_of(frame.down_offset)
-    g_max = splat(-BARRED)
-    minus_g_min = splat(-BARRED)
-    for t in range(0, frame.width, WIDTH):
-        g_max = at_least(g_max, load(residual, t) + load(up_offset, t))
-        minus_g_min = at_least(minus_g_min, splat(0.0) - load(residual, t) - load(down_offset, t))
-    return lanes.reduce_max(g_max), -lanes.reduce_max(minus_g_min)
 
 
 @subroutine
@@ -386,7 +202,7 @@ def _shrink(full: ActiveSet, shrunk: ActiveSet, n_active: int) -> None:
         shrunk.residual[t] = full.residual[i]
         shrunk.diagonal[t] = full.diagonal[i]
         shrunk.gathered[t] = 0
-        _set_offsets(shrunk, t)
+        set_offsets(shrunk, t)
 
 
 @subroutine
@@ -406,7 +222,7 @@ def _unshrink(cache: Record, full: ActiveSet, shrunk: ActiveSet, n_active: int) 
             for t in range(0, full.width, WIDTH):
                 store(residual, t, load(residual, t) - change * values_at(row, t, row.unit != 0))
         full.beta[i] = shrunk.beta[place]
-        _set_offsets(full, i)
+        set_offsets(full, i)
     for place in range(n_active):
         full.residual[shrunk.active_set[place]] = shrunk.residual[place]
 
@@ -444,7 +260,7 @@ def _optimise(
     shrink_interval = _LEAST_SHRINK_INTERVAL + n_train // _ROWS_PER_INTERVAL_STEP
     iterations = 0
     while True:
-        g_max, g_min = _gradient_extremes(frame)
+        g_max, g_min = gradient_extremes(frame)
         violation = g_max - g_min
         if violation > hopeless and iterations > _PATIENCE * max_iterations:
             return ITERATION_CAP, iterations
@@ -496,9 +312,9 @@ def _intercept(frame: ActiveSet) -> float:
             n_free += 1
     if n_free:
         return total / n_free
-    g_max, g_min = _gradient_extremes(frame)
-    can_rise = g_max > -_LARGEST_GRADIENT
-    can_fall = g_min < _LARGEST_GRADIENT
+    g_max, g_min = gradient_extremes(frame)
+    can_rise = g_max > -LARGEST_GRADIENT
+    can_fall = g_min < LARGEST_GRADIENT
     if can_rise and can_fall:
         return (g_max + g_min) / 2
     if can_rise:
@@ -545,7 +361,7 @@ def _start_at_zero(frame: ActiveSet, problems: Record, first: int, n_rows: int) 
             target = doubles(problems.y)[first + t]
         frame.residual[t] = target
         largest_target = max(largest_target, abs(target))
-        _set_offsets(frame, t)
+        set_offsets(frame, t)
     return largest_target
 
 
@@ -560,7 +376,7 @@ def _solve(cache: Record, frame: ActiveSet, spare: ActiveSet, problems: Record, 
     tol = max(problems.tol, _FINEST_TOLERANCE * largest_target)
     hopeless = np.inf if problems.persist or n_rows < _FEWEST_ROWS_TO_GIVE_UP else _HOPELESS * largest_target
     status, iterations = _optimise(cache, frame, spare, tol, problems.max_iterations, hopeless)
-    if status == CONVERGED and problems.tol <= _TIGHT_TOLERANCE and iterations > _DRIFT_ITERATIONS_PER_ROW * n_rows:
+    if status == CONVERGED and problems.tol <= TIGHT_TOLERANCE and iterations > _DRIFT_ITERATIONS_PER_ROW * n_rows:
         _recompute_gradient(cache, frame, y, values)
         status, more = _optimise(cache, frame, spare, tol, problems.max_iterations - iterations, hopeless)
         iterations += more
@@ -598,26 +414,6 @@ def _make_rows_ahead(cache: Record, frame: ActiveSet, problems: Record) -> None:
         make_wanted(cache)
 
 
-@inlined
-def _suits_short_rows(cache: Record, problems: Record, diagonal: Pointer) -> bool:
-    """Whether their rounding stays well within the tolerance even if every β is at its bound.
-
-    For a loose tolerance it is enough that the ridge outweighs the rounding, whose norm is that of a random matrix.
-    """
-    over_ridges = times_bounds = 0.0
-    for t in range(cache.n_rows):
-        rounding = ROUNDING * diagonal[t]
-        bound = 0.0
-        for cell in range(t, problems.count * cache.n_rows, cache.n_rows):
-            bound = max(bound, doubles(problems.upper)[cell], -doubles(problems.lower)[cell])
-        if bound:
-            over_ridges += (rounding / float_at(cache.ridge, t)) ** 2
-            times_bounds += (rounding * bound * problems.bound) ** 2
-    if problems.tol > _TIGHT_TOLERANCE and _SAFETY**2 * over_ridges < 1:
-        return True
-    return _SAFETY**2 * times_bounds < problems.tol**2
-
-
 @compiled_loop
 def solve_all(cache_address: Address, problems_address: Address, memory: Address) -> None:
     """Solves the problems one after another. It stops after one that is NON_FINITE, and unless told to persist, after
@@ -638,8 +434,6 @@ def solve_all(cache_address: Address, problems_address: Address, memory: Address
         _make_rows_ahead(cache, frame, problems)
     elif not fill_diagonal(machine_at(cache.machine, 0), address_of(frame.diagonal)):
         doubles(problems.results)[1] = NON_FINITE
-    elif cache.unrounded and not _suits_short_rows(cache, problems, frame.diagonal):
-        doubles(problems.results)[1] = IMPRECISE
     else:
         for t in range(cache.n_rows):
             frame.diagonal[t] += float_at(cache.ridge, t)

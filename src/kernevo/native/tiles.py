@@ -113,7 +113,7 @@ def subtract_products(u: Address, v: Address, count: int, block: Address) -> Non
         for k in range(0, count * WIDTH, WIDTH):
             across = load(v, k)
             upper = with_column(MINUS_DOT, upper, offset(u, k + row), across, across)
-            lower = with_column(MINUS_DOT, lower, offset(u, k + row + TILE), across, across)
+            lower = with_column(MINUS_DOT, lower, offset(u, k + row + _ROWS_AT_ONCE - TILE), across, across)
         store_tile(offset(block, row * WIDTH), PANEL_STRIDE, upper)
         if _ROWS_AT_ONCE > TILE:  # or else the compiler drops all work on it
             store_tile(offset(block, (row + TILE) * WIDTH), PANEL_STRIDE, lower)

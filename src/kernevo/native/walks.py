@@ -8,6 +8,8 @@ from kernevo.native.lanes import WIDTH, Address, address_of, load, offset, splat
 from kernevo.native.tiles import MANHATTAN, SQUARED, summand
 from kernevo.runtime.compiling import compiled_loop, inlined
 
+_FAR = 10.0  # from the centre. A step to or from such a coordinate would leave its large rounding in the sums
+
 
 @inlined
 def _add_change(kind: int, new: float, old: float, is_first: bool, z: Address, width: int, sums: Address) -> None:
@@ -40,6 +42,8 @@ def multiply_along(
     values = offset(sums, width)
     for i in range(rows.shape[0]):
         is_first = is_start[i]
+        for k in range(0 if is_first else rows.shape[1]):
+            is_first |= rows[i, k] != rows[i - 1, k] and max(abs(rows[i, k]), abs(rows[i - 1, k])) > _FAR
         last = i if is_first else i - 1
         for t in range(0, width if is_first else 0, WIDTH):
             store(sums, t, splat(0.0))

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, TextIO, cast
 
 _UNPRINTABLE = ("Cc", "Cf", "Cs", "Zl", "Zp")  # controls, formatting, surrogates, and separators of lines
+_LONGEST_RULE = 80  # under one column, whose cells may be as long as a formula
 _DOUBLE_WIDTH = ("W", "F")  # East Asian wide and full-width characters
 
 
@@ -60,7 +61,7 @@ def aligned(rows: Sequence[Sequence[object]], left: Collection[int] = (0,)) -> s
     cells = [[printable(cell).replace("\n", " ") for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     header, *body = cells
-    rule = ["-" * width for width in widths]
+    rule = ["-" * min(width, _LONGEST_RULE) for width in widths]
     return "\n".join(_line(row, widths, left) for row in [header, rule, *body])
 
 

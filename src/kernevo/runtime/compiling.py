@@ -28,7 +28,10 @@ class _Notice:
         is_watched = "ipykernel" in sys.modules or standard_error().isatty()
         if (self.is_wanted or is_watched) and not self.is_given:
             self.is_given = True
-            print("kernevo is compiling for this machine. It takes about ten seconds, once.", file=standard_error())
+            print(
+                "kernevo is compiling code that it has not needed yet. It takes a few seconds, once.",
+                file=standard_error(),
+            )
 
 
 notice = _Notice()

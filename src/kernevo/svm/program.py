@@ -98,7 +98,15 @@ class Program:
         """Writes a block of K / `scale` at the start of each row of `out`, which must have room for its padding."""
         machine = self.machine(columns)
         wanted = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
-        native.fill_rows(address(machine.record), np.array(wanted, np.int64), address(out), out.strides[0])
+        if len(wanted):
+            native.fill_rows(address(machine.record), np.array(wanted, np.int64), address(out), out.strides[0])
+
+    def diagonal(self) -> np.ndarray:
+        """That of K / `scale`, in float32."""
+        machine = self.machine()
+        out = aligned(padded(self.count))
+        native.fill_rows(address(machine.record), np.empty(0, np.int64), address(out), 0)
+        return out[: self.count]
 
     @property
     def shared_columns(self) -> int:

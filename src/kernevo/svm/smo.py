@@ -4,24 +4,29 @@ All folds and outputs share those rows: a validation row has bounds [0, 0], and 
 `native/smo.py` states the problem and solves it, and `native/deviance.py` does so for counts and amounts.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
 from kernevo.data.splits import Folds
 from kernevo.model.losses import Deviance
-from kernevo.native import deviance, smo
+from kernevo.native import deviance, short_rows, smo
 from kernevo.native.buffers import address, aligned, borrowed, padded, record, unfilled
 from kernevo.native.kernel_cache import KERNEL_CACHE
 from kernevo.native.lanes import FLOAT_BYTES, WIDTH
 from kernevo.native.tiles import TILE
+from kernevo.native.working_set import FRAME_FLOATS
 from kernevo.runtime.machine import in_threads
 from kernevo.svm.data import TrainingData
 from kernevo.svm.formulation import Formulation
 from kernevo.svm.gram import Gram
 from kernevo.svm.program import Machine, Program, program_for_matrix
 from kernevo.svm.solver import CrossValidation, Solution, SolverOptions, Status
+
+Result = TypeVar("Result", CrossValidation, Solution)
 
 _BYTES_A_ROW = 80  # that one problem and its solution take while it is solved
 _LEAST_BATCH_BYTES = 32 * 2**20  # each batch may make the Gram rows again, so a smaller one would be slow
@@ -35,6 +40,7 @@ _PARTS_A_THREAD = 4  # so that no thread is left with a long part at the end
 _COLUMNS_WORTH_A_GUESS = 10  # a third of the rows that are made on a guess are never read
 _FEWEST_ROWS_TO_HELP = 3_000
 _FEWEST_SHORT_ROWS = 2_100  # fewer fit the processor's caches in float32
+_SAFETY = 2.5  # the factor by which their rounding must fall short of doing harm
 _QUICK_WORK = 1e9  # rows² · C · problems; less ends too soon to be worth a thread that watches for Ctrl-C
 _LEAST_COUNTED_C = 30  # below which the work no longer falls with C
 #: These keep C, and what is divided by it, within float64 and float32.
@@ -49,11 +55,36 @@ class SMO:
     def cross_validate(
         self, gram: Gram, data: TrainingData, folds: Folds, C: float, options: SolverOptions
     ) -> CrossValidation:
+        work = partial(self._cross_validate, gram, data, folds, C, options)
+        return _in_least_precision(work, self._suits_short_rows(gram.program, data, C, options.tol))
+
+    def fit(
+        self, gram: Gram, data: TrainingData, C: float, options: SolverOptions, calibrating: Folds | None = None
+    ) -> Solution:
+        work = partial(self._fit, gram, data, C, options, calibrating)
+        return _in_least_precision(work, self._suits_short_rows(gram.program, data, C, options.tol))
+
+    def _suits_short_rows(self, program: Program, data: TrainingData, C: float, tol: float) -> bool:
+        """Whether the rounding of 16 bits stays well within the tolerance even if every coefficient is at its bound.
+
+        For a loose tolerance it is enough that the ridge outweighs the rounding, whose norm is that of a random matrix.
+        """
+        if len(data) < _FEWEST_SHORT_ROWS or isinstance(data.loss, Deviance):
+            return False
+        with np.errstate(all="ignore"):
+            bounds = C * program.scale * self.formulation.weights(data)
+            rounding = short_rows.ROUNDING * np.linalg.norm(bounds * program.diagonal())
+        allowed = max(tol, self.formulation.rounding(data.loss)) if tol > smo.TIGHT_TOLERANCE else tol
+        return bool(_SAFETY * rounding < allowed)
+
+    def _cross_validate(
+        self, gram: Gram, data: TrainingData, folds: Folds, C: float, options: SolverOptions, cell: type
+    ) -> CrossValidation:
         values = np.empty((len(folds.validation_rows), self.formulation.n_outputs))
         intercepts = np.empty((len(folds), self.formulation.n_outputs))
         status = Status.CONVERGED
         for outputs in self._batches(len(data) * len(folds), options):
-            solved = solve(gram.program, self._problems(data, folds.train, outputs), C, options)
+            solved = solve(gram.program, self._problems(data, folds.train, outputs), C, options, cell)
             status = max(status, solved.status)
             if status != Status.CONVERGED and not options.persist:
                 break
@@ -62,8 +93,8 @@ class SMO:
             intercepts[:, outputs] = solved.intercepts.reshape(len(folds), -1)
         return CrossValidation(values, intercepts, status)
 
-    def fit(
-        self, gram: Gram, data: TrainingData, C: float, options: SolverOptions, calibrating: Folds | None = None
+    def _fit(
+        self, gram: Gram, data: TrainingData, C: float, options: SolverOptions, calibrating: Folds | None, cell: type
     ) -> Solution:
         n_outputs = self.formulation.n_outputs
         train = np.ones((1, len(data)), bool)
@@ -77,7 +108,7 @@ class SMO:
         held_out_values = np.empty((len(held_out_rows), n_outputs))
         status = Status.CONVERGED
         for outputs in self._batches(train.size, options):
-            solved = solve(gram.program, self._problems(data, train, outputs), C, options)
+            solved = solve(gram.program, self._problems(data, train, outputs), C, options, cell)
             count = len(solved.intercepts) // len(train)
             coefficients[:, outputs] = solved.coefficients[:count].T
             values[:, outputs] = solved.values[:count].T
@@ -107,6 +138,15 @@ class SMO:
         if not formulation.huber_width:
             return problems
         return replace(problems, ridge=formulation.rounding(data.loss) / np.where(weight > 0, weight, np.inf))
+
+
+def _in_least_precision(work: Callable[[type], Result], may_be_short: bool) -> Result:
+    """If any solve fails on Gram rows of 16 bits, all are done again, so that no grouping of them changes a result."""
+    if may_be_short:
+        result = work(np.int16)
+        if result.status not in (Status.ITERATION_CAP, Status.IMPRECISE):
+            return result
+    return work(np.float32)
 
 
 @dataclass(frozen=True)
@@ -150,21 +190,11 @@ class Solved:
     status: Status
 
 
-def solve(program: Program, problems: Problems, C: float, options: SolverOptions) -> Solved:
-    """Solves a batch of problems on one kernel cache.
+def solve(program: Program, problems: Problems, C: float, options: SolverOptions, cell: type = np.float32) -> Solved:
+    """Solves a batch of problems on one kernel cache, whose values are float32 or int16.
 
-    A large one is first tried on Gram rows of 16 bits. The solver says where those are too coarse, mostly at once.
+    Threads share the cache if it has room for all rows. Each takes some problems, or makes rows for a lone one.
     """
-    if program.count >= _FEWEST_SHORT_ROWS and not problems.power:
-        solved = _solved(program, problems, C, options, np.int16)
-        is_a_last_try = solved.status == Status.ITERATION_CAP and options.persist
-        if solved.status != Status.IMPRECISE and not is_a_last_try:
-            return solved
-    return _solved(program, problems, C, options, np.float32)
-
-
-def _solved(program: Program, problems: Problems, C: float, options: SolverOptions, cell: type) -> Solved:
-    """Threads share the cache if it has room for all rows. Each takes some problems, or makes rows for a lone one."""
     batch = _Batch(program, problems, C, options, cell)
     n_problems = len(problems.y)
     threads = options.threads if batch.capacity == program.count else 1
@@ -209,7 +239,7 @@ class _Batch:
         self.results = np.zeros((len(problems.y), 3))
 
     def new_frames(self) -> np.ndarray:
-        return aligned(smo.FRAME_FLOATS * (self._width + self._max_active + 2 * WIDTH))
+        return aligned(FRAME_FLOATS * (self._width + self._max_active + 2 * WIDTH))
 
     def solve(self, part: slice, frames: np.ndarray | None = None, *, rows: np.ndarray) -> None:
         """Solves a part of the problems, with the cache's Gram rows in `rows`."""

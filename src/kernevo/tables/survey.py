@@ -8,6 +8,7 @@ import numpy as np
 from kernevo import limits
 from kernevo.errors import InputError, quoted, recorded_warnings, warn
 from kernevo.strings.encoders import EncoderChoice
+from kernevo.tables.checks.exposure import with_exposure
 from kernevo.tables.checks.inputs import with_inputs_chosen
 from kernevo.tables.checks.leaks import warn_of_suspects
 from kernevo.tables.checks.series import with_series
@@ -37,7 +38,7 @@ def survey(
         data = dataset_of(chunk, roles, hints)
         task, classes = _task_and_classes(data, roles)
         if task:
-            data = with_splitting_recognised(data, may_be_in_time)
+            data = with_exposure(with_splitting_recognised(data, may_be_in_time))
             data = with_inputs_chosen(with_series(data) if may_be_series else data, text_encoder)
             warn_of_suspects(data.table, data.numeric_targets(), data.is_classification, data.time_name)
         table = data.table

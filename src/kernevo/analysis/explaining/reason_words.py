@@ -8,10 +8,11 @@ from kernevo.data.features import Features
 from kernevo.errors import in_prose
 from kernevo.kernels.descriptions import factor_text, rounded_text
 from kernevo.model.fitted import Model
-from kernevo.model.heads import ClassHead
+from kernevo.model.heads import ClassHead, softmax
 from kernevo.tables.columns.schema import Table
 
 _REASONS_AT_A_TIME = 2**22  # rows times columns and classes
+_POINTS_ON_THE_WAY = 32
 _NEGLIGIBLE = 1e-6  # of a row's largest reason
 
 
@@ -30,7 +31,7 @@ def _sentences(
     features = model.encoder(table)
     explanation = explanation_of(model, table, features, values, n_jobs)
     reasons = explanation.values if explanation.factors is None else np.log(explanation.factors)
-    labels, contrasts = _subjects(model, values)
+    labels, contrasts = _subjects(model, values, explanation.base_values)
     reasons = np.einsum("ijk,ik->ij", np.atleast_3d(reasons), contrasts)
     text_columns = {column.name for column in model.schema.used if column.type == "text"}
     sentences = []
@@ -48,10 +49,11 @@ def _sentences(
     return sentences
 
 
-def _subjects(model: Model, values: np.ndarray) -> tuple[list[object], np.ndarray]:
+def _subjects(model: Model, values: np.ndarray, bases: np.ndarray) -> tuple[list[object], np.ndarray]:
     """The class that each row's sentences speak of, and the weights that combine the outputs into its log-odds.
 
     With two classes it is the positive one. With more it is the predicted one, set against its likely rivals.
+    Those are averaged from the base's logits to the row's, so that the reasons add up to the change in its log-odds.
     """
     head = model.head
     if not isinstance(head, ClassHead):
@@ -61,8 +63,10 @@ def _subjects(model: Model, values: np.ndarray) -> tuple[list[object], np.ndarra
         return [head.classes.tolist()[head.positive]] * len(values), np.full((len(values), 1), sign)
     codes = head.codes(values)
     is_predicted = codes[:, None] == np.arange(head.n_classes)
-    rivals = np.where(is_predicted, 0, head.probabilities(values) + np.finfo(float).tiny)
-    return head.classes[codes].tolist(), is_predicted - rivals / rivals.sum(axis=1, keepdims=True)
+    change = head.logits(values) - bases
+    shares = (np.arange(_POINTS_ON_THE_WAY) + 0.5) / _POINTS_ON_THE_WAY
+    rivals = sum(softmax(np.where(is_predicted, -np.inf, bases + share * change)) for share in shares)
+    return head.classes[codes].tolist(), is_predicted - rivals / _POINTS_ON_THE_WAY
 
 
 def _effect_text(model: Model, amount: float, label: object) -> str:

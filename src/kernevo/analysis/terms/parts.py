@@ -93,7 +93,8 @@ class Parts:
 
 
 def _own_part(rows: Features, term: Term) -> Part:
-    return Part(term, (term.own_part,), term.own_part(rows, may_compile=False))
+    with np.errstate(all="ignore"):  # which each thread sets for itself
+        return Part(term, (term.own_part,), term.own_part(rows, may_compile=False))
 
 
 def _within_series(part: Part, rows: Features, key: tuple[str, ...]) -> Part:

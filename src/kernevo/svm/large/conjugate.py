@@ -29,10 +29,6 @@ _TIGHTER_TOL = 1.5  # it bounds the root mean square, so the worst row may be of
 _LOOSER_TOL = 6  # for the first solve, which only finds the rows that are beyond their bound
 
 
-class _IndefiniteError(Exception):
-    """The matrix has a direction of negative curvature."""
-
-
 @dataclass(frozen=True, eq=False)
 class ConjugateGradients:
     """For a numeric target, under a formulation with a Huber width. The time grows with the square of the rows."""
@@ -85,7 +81,7 @@ class ConjugateGradients:
             status = Status(options.stop.flag[0])
         except NotFiniteError:
             status = Status.NON_FINITE
-        except _IndefiniteError:
+        except np.linalg.LinAlgError:
             status = Status.INDEFINITE
         passes = np.array([system.passes if system else 0])
         return Solution(coefficients, np.array([intercept]), fitted, passes, status, values)
@@ -120,7 +116,7 @@ class _System:
     def solve(self, noise: np.ndarray, tol: float) -> bool:
         """As `_iterate`. If that fails on Gram values of 16 bits, it starts again in float32."""
         if self._is_short:
-            with suppress(_IndefiniteError):
+            with suppress(np.linalg.LinAlgError):
                 if self._iterate(noise, tol):
                     return True
             self._start(is_short=False)
@@ -160,7 +156,7 @@ class _System:
         if not math.isfinite(curvature):
             raise NotFiniteError
         if curvature <= 0:
-            raise _IndefiniteError
+            raise np.linalg.LinAlgError("The matrix has a direction of negative curvature.")
         self._directions[self.passes] = rounded
         self._moves[self.passes] = move
         self.passes += 1
