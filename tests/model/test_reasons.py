@@ -115,7 +115,8 @@ def test_compiled_walks_give_the_reasons_that_numpy_does(task, monkeypatch):
     X, y = customers(700, task)
     formula = (
         "matern(age, plan, view=rank) * laplace(p=1, view=standard) + 0.5 * rbf(joined, age, view=decorrelated)"
-        " + rest(laplace(gamma=0.5, p=2, view=standard, metric=linear) + 0.1 * linear(age) * rbf(plan))"
+        " + rest(laplace(gamma=0.5, p=2, view=standard, metric=linear) + 0.1 * linear(age) * additive(view=rank))"
+        " + 0.2 * periodic(joined, period=7) + 0.1 * linear(plan)"
     )
     model = estimator(task, kernel=formula, C=3).fit(X, y).model_
     rows, values = model.encoder(model.table(X[:30])), model.values(X[:30])

@@ -38,6 +38,7 @@ _FINALISTS = 6
 _FINALISTS_OF_A_LARGE_TABLE = 3  # for classes. Finalists seldom win a large regression, which keeps one to fall back on
 _LARGEST_BLEND_ON_MANY_ROWS = 3  # each member costs a whole fit, and its share of every prediction
 _LARGEST_BLEND_OF_NUMBERS = 2  # on a large table, where every row is a support vector
+_MOST_ROWS_TO_BLEND_NUMBERS = 23_000  # on more, a second member would take as long as all the rest of the fit
 # The share of the loss that a member of the blend must gain on a large table.
 _LEAST_GAIN_OF_CLASSES = 0.005
 _LEAST_GAIN_OF_NUMBERS = 0.02  # which is 1% of the RMSE
@@ -143,9 +144,7 @@ def plan_for(data: TrainingData, configuration: Configuration, context: Context)
             rows=rows,
             folds=sample.folds(_CONFIRMING_FOLDS if data.n_classes else None, context.rng("folds")),
             search_share=_SHARE_ON_A_LARGE_TABLE,
-            most_members=min(
-                most_members, _LARGEST_BLEND_ON_MANY_ROWS if data.n_classes else _LARGEST_BLEND_OF_NUMBERS
-            ),
+            most_members=min(most_members, _largest_blend_of_a_large_table(data)),
             least_gain=_LEAST_GAIN_OF_CLASSES if data.n_classes else _LEAST_GAIN_OF_NUMBERS,
             confirmation=Confirmation(order[:n_rows], split, None, n_finalists, _pool(data, split, context)),
         )
@@ -164,6 +163,12 @@ def plan_for(data: TrainingData, configuration: Configuration, context: Context)
         most_members=most_members if len(data) <= CONFIRMING_ROWS else min(most_members, _LARGEST_BLEND_ON_MANY_ROWS),
         confirmation=Confirmation(order[:n_rows], confirming_folds, extended_folds, n_finalists),
     )
+
+
+def _largest_blend_of_a_large_table(data: TrainingData) -> int:
+    if data.n_classes:
+        return _LARGEST_BLEND_ON_MANY_ROWS
+    return _LARGEST_BLEND_OF_NUMBERS if len(data) <= _MOST_ROWS_TO_BLEND_NUMBERS else 1
 
 
 def _is_mostly_low(data: TrainingData) -> bool:

@@ -1,23 +1,30 @@
-"""A kernel of a distance, along rows that each differ from the last in a few coordinates. Only those are worked out."""
+"""A base kernel along rows that each differ from the last in a few coordinates. Only those are worked out."""
 
 import numpy as np
 
-from kernevo.native import lanes
+from kernevo.native import elementary, lanes
 from kernevo.native.grams import apply_profile
 from kernevo.native.lanes import WIDTH, Address, address_of, load, offset, splat, store
-from kernevo.native.tiles import MANHATTAN, SQUARED, summand
+from kernevo.native.rows import DECAY
+from kernevo.native.tiles import DOT, MANHATTAN, SQUARED, summand
 from kernevo.runtime.compiling import compiled_loop, inlined
 
 _FAR = 10.0  # from the centre. A step to or from such a coordinate would leave its large rounding in the sums
 
 
 @inlined
+def _summand(kind: int, value: float, z: lanes.Floats) -> lanes.Floats:
+    if kind == DECAY:
+        return elementary.exp(splat(0.0) - lanes.absolute(splat(value) - z))
+    return summand(kind, splat(value), z, splat(1.0))
+
+
+@inlined
 def _add_change(kind: int, new: float, old: float, is_first: bool, z: Address, width: int, sums: Address) -> None:
     """Adds one coordinate's summand at its new value. Unless that `is_first`, it takes away the old one's."""
-    one = splat(1.0)
     share_of_old = splat(0.0 if is_first else 1.0)
     for t in range(0, width, WIDTH):
-        change = summand(kind, splat(new), load(z, t), one) - share_of_old * summand(kind, splat(old), load(z, t), one)
+        change = _summand(kind, new, load(z, t)) - share_of_old * _summand(kind, old, load(z, t))
         store(sums, t, load(sums, t) + change)
 
 
@@ -38,6 +45,7 @@ def multiply_along(
     """
     mode = lanes.flush_subnormals()
     width = others.shape[1]
+    least = splat(-np.inf if kind == DOT else 0.0)  # rounding must not leave a distance below 0
     sums = address_of(room)
     values = offset(sums, width)
     for i in range(rows.shape[0]):
@@ -53,10 +61,14 @@ def multiply_along(
             z = offset(address_of(others), k * width)
             if kind == SQUARED:
                 _add_change(SQUARED, rows[i, k], rows[last, k], is_first, z, width, sums)
+            elif kind == DOT:
+                _add_change(DOT, rows[i, k], rows[last, k], is_first, z, width, sums)
+            elif kind == DECAY:
+                _add_change(DECAY, rows[i, k], rows[last, k], is_first, z, width, sums)
             else:
                 _add_change(MANHATTAN, rows[i, k], rows[last, k], is_first, z, width, sums)
         for t in range(0, width, WIDTH):
-            store(values, t, lanes.at_least(load(sums, t), splat(0.0)))
+            store(values, t, lanes.at_least(load(sums, t), least))
         apply_profile(profile, values, values, width)
         out = offset(address_of(gram), i * width)
         for t in range(0, width, WIDTH):

@@ -5,20 +5,23 @@ from dataclasses import replace
 import numpy as np
 
 from kernevo.data.features import Features
-from kernevo.kernels.atoms import RBF, Atom, Laplace, Matern
-from kernevo.kernels.evidence.column_views import profile_of
+from kernevo.kernels.atoms import RBF, Additive, Atom, Laplace, Linear, Matern
+from kernevo.kernels.evidence.column_views import Profile, profile_of
 from kernevo.kernels.inputs import embed
 from kernevo.kernels.products import Product, sum_of
 from kernevo.kernels.remainder import opened
 from kernevo.model.expansion import Expansion
 from kernevo.native.buffers import with_padding
+from kernevo.native.grams import IDENTITY
+from kernevo.native.rows import DECAY
 from kernevo.native.walks import multiply_along
 
+_ADDITIVE = Profile(DECAY, IDENTITY, gain=0, power=1, log_reach=0)  # islands do not breed it, so it has no gradient
 _SUPPORT_AT_ONCE = 512  # whose coordinates stay in the processor's cache
 
 
 class Stepper:
-    """Evaluates the terms that are products of distance kernels in compiled code, and any others in NumPy."""
+    """Evaluates the terms that are products of the usual base kernels in compiled code, and any others in NumPy."""
 
     def __init__(self, expansion: Expansion) -> None:
         self._edges = expansion.edges
@@ -27,8 +30,8 @@ class Stepper:
         for member in expansion.members:
             terms = opened(member.kernel)
             coefficients = member.weight * member.coefficients
-            self._terms += [_Term(term, expansion, coefficients) for term in terms if _is_of_distances(term)]
-            if rest := [term for term in terms if not _is_of_distances(term)]:
+            self._terms += [_Term(term, expansion, coefficients) for term in terms if _is_compiled(term)]
+            if rest := [term for term in terms if not _is_compiled(term)]:
                 others.append(replace(member, kernel=sum_of(rest), intercepts=np.zeros(expansion.n_outputs)))
         self._others = replace(expansion, members=tuple(others), edges=None) if others else None
         self._intercepts = expansion.intercepts
@@ -43,8 +46,10 @@ class Stepper:
         return np.asarray(values + self._intercepts + beyond + sum(term(rows, is_start) for term in self._terms))
 
 
-def _is_of_distances(term: Product) -> bool:
-    return bool(term.factors) and all(type(factor) in (RBF, Matern, Laplace) for factor in term.factors)
+def _is_compiled(term: Product) -> bool:
+    """A line or a sum of curves by itself is quicker in NumPy, which sums it over the support vectors beforehand."""
+    kinds = [type(factor) for factor in term.factors]
+    return set(kinds) <= {RBF, Matern, Laplace, Linear, Additive} and kinds not in ([], [Linear], [Additive])
 
 
 class _Term:
@@ -76,9 +81,11 @@ class _Factor:
     def __init__(self, atom: Atom, expansion: Expansion) -> None:
         self._space = atom.space
         self._maps = expansion.maps
-        self._profile = profile_of(atom)
-        self._rate = atom.parameters["gamma"] ** (1 / self._profile.power)
-        self._centre = self._embedded(expansion.support).mean(axis=0)
+        self._profile = _ADDITIVE if isinstance(atom, Additive) else profile_of(atom)
+        self._rate, self._centre = 1.0, 0.0
+        if self._profile.power:
+            self._rate = atom.parameters["gamma"] ** (1 / self._profile.power)
+            self._centre = self._embedded(expansion.support).mean(axis=0)
         support = self.coordinates(expansion.support)
         self._blocks = [
             with_padding(support[start : start + _SUPPORT_AT_ONCE].T)

@@ -1,8 +1,8 @@
 """The evidence's step on a large table, at a cost that does not grow with its rows.
 
 One island breeds a short kernel on random rows. A probe of many more rows finds narrow terms that it lacks. A broad
-kernel with those is tuned on neighbourhoods, and so is the short one if it does better there. They need no
-counterparts: the table has rows enough to keep some apart, on which they are scored.
+kernel with those is tuned on neighbourhoods, and so is the short one, unless a regression does better without it.
+They need no counterparts: the table has rows enough to keep some apart, on which they are scored.
 """
 
 from collections.abc import Sequence
@@ -36,6 +36,8 @@ _ISLAND_BATCH_ROWS = 375  # the island's batches are small, because it need not 
 _ROUNDS_OF_THE_CHAMPION = ((10, 4),)
 _ROUNDS_OF_NUMBERS = ((5, 5), (8, 3), (24, 4))
 _ROUNDS_OF_CLASSES = ((6, 4), (15, 5))
+_LONG_ROUNDS_OF_CLASSES = ((6, 5), (20, 7))
+_ROWS_WORTH_LONG_ROUNDS = 25_000  # beside a fit on so many, their time is small
 _SHARE_OF_C_FOR_CLASSES = 0.5  # the SVM weighs a rare class up, which the evidence does not know
 _RETRIES = 3
 _EVERY_TRIAL_BATCH = 3  # the champion is tried on one in so many of the broad kernel's batches
@@ -72,14 +74,19 @@ class LargeTable:
             return [self.champion(island, stop)]
         fine = self._fine_terms(island, usable, stop)
         terms = [*_broad_terms(self._table, usable, island.state.view), *fine, *_terms_in_time(island)]
-        rounds = _ROUNDS_OF_CLASSES if self._setting.data.n_classes else _ROUNDS_OF_NUMBERS
-        broad = pruned(self._tuned(island, KernelWithNoise(sum_of(terms)), rounds, stop), 0, stop)
+        broad = pruned(self._tuned(island, KernelWithNoise(sum_of(terms)), self._broad_rounds, stop), 0, stop)
         proposal = self._proposal(broad, island)
-        if self._table.time:
+        if self._table.time or self._pool.n_classes:  # a class's stand-ins were made to suit the broad kernel
             return [self.champion(island, stop, fine), proposal]
         if _is_better(island, fine, broad, stop):
             return [self.champion(_after(island, [breed], stop), stop, fine), proposal]
         return [proposal]
+
+    @property
+    def _broad_rounds(self) -> tuple[tuple[int, int], ...]:
+        if not self._pool.n_classes:
+            return _ROUNDS_OF_NUMBERS
+        return _LONG_ROUNDS_OF_CLASSES if len(self._pool) >= _ROWS_WORTH_LONG_ROUNDS else _ROUNDS_OF_CLASSES
 
     def settled(self, steps: Sequence[Step], stop: Stop) -> Island:
         """An island of random rows, after these steps."""
