@@ -139,7 +139,7 @@ def _without_gamma(atom: Atom) -> Hashable:
 def _on_all_columns(data: TrainingData) -> list[Atom]:
     matrix = data.features.matrix
     shapes = [(kind.of_shape(shape), shape) for kind in ATOMS.values() for shape in kind.shapes]
-    places = product(_metrics_for(data.features), _views_for(matrix, data.is_forecast), shapes)
+    places = product(_metrics_for(data.features), _views_for(data.features, data.is_forecast), shapes)
     return [
         replace(atom, view=view, metric=metric)
         for metric, view, (atom, shape) in places
@@ -172,7 +172,8 @@ def _metrics_for(features: Features) -> list[str | None]:
     return [None, "weights", "warps", "linear"]
 
 
-def _views_for(matrix: Rows, is_forecast: bool) -> list[str]:
+def _views_for(features: Features, is_forecast: bool) -> list[str]:
+    matrix = features.matrix
     views = ["standard"]
     if is_sparse(matrix):
         return views
@@ -181,7 +182,7 @@ def _views_for(matrix: Rows, is_forecast: bool) -> list[str]:
         return views
     if not is_forecast:  # a rank is flat past the last time, and the folds cannot show that
         views.append("rank")
-        if is_number.sum() > 1 and len(is_number) <= _MOST_COLUMNS_FOR_LARGE_METRICS:
+        if is_number.sum() > 1 and "linear" in _metrics_for(features):  # it mixes the columns as that metric does
             views.append("decorrelated")
     # The encoder leaves a table in [−1, 1] as it is. Someone scaled that, perhaps for a reason.
     least_deviation = matrix[:, is_number].std(axis=0).min(initial=1)

@@ -66,7 +66,10 @@ class LargeTable:
     def bred(self, stop: Stop) -> list[Proposal]:
         """Proposes the broad kernel, which has no derived columns; and the champion, if that is worth a large fit."""
         island = self.settled([start, breed, breed], stop)
-        if self._table.time:  # the broad kernel takes its terms in time from the champion
+        # The evidence cannot judge between the two in time, where the broad kernel takes terms from the champion;
+        # or for classes, whose stand-ins are made to suit the broad kernel.
+        is_champion_due = bool(self._table.time or self._pool.n_classes)
+        if is_champion_due:
             island = _after(island, [breed], stop)
         columns = island.sample.usable_columns(counts_flags=False)
         usable = tuple(name for name in columns if not isinstance(name, Derived))
@@ -76,7 +79,7 @@ class LargeTable:
         terms = [*_broad_terms(self._table, usable, island.state.view), *fine, *_terms_in_time(island)]
         broad = pruned(self._tuned(island, KernelWithNoise(sum_of(terms)), self._broad_rounds, stop), 0, stop)
         proposal = self._proposal(broad, island)
-        if self._table.time or self._pool.n_classes:  # a class's stand-ins were made to suit the broad kernel
+        if is_champion_due:
             return [self.champion(island, stop, fine), proposal]
         if _is_better(island, fine, broad, stop):
             return [self.champion(_after(island, [breed], stop), stop, fine), proposal]
