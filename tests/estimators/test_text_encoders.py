@@ -146,6 +146,7 @@ def test_a_row_is_predicted_the_same_in_any_batch_and_by_any_copy(tmp_path):
 
 
 @pytest.mark.parametrize("has_checkpoint", [False, True])
+@pytest.mark.filterwarnings("ignore:No candidate was usable")  # A busy machine may finish none in time.
 def test_a_time_limit_that_is_too_short_to_embed_in_leaves_the_words(has_checkpoint, tmp_path, embedded):
     checkpoint = tmp_path / "search" if has_checkpoint else None
     X, y = sightings()

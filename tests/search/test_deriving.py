@@ -254,7 +254,7 @@ def test_pure_noise_gets_no_derived_column_and_no_equation(seed):
 def test_a_fold_breeds_without_its_validation_rows(monkeypatch):
     found = []
     derive = pipeline.derive
-    monkeypatch.setattr(pipeline, "derive", lambda *arguments: found.append(derive(*arguments)) or found[-1])
+    monkeypatch.setattr(pipeline, "derive", lambda *given, **named: found.append(derive(*given, **named)) or found[-1])
     X = uniform(160)
     rows = np.arange(160)
     folds = [(rows[40:], rows[:40]), (rows[:120], rows[120:])]
